@@ -1,0 +1,64 @@
+//! What the checker remembers of one job.
+
+use crate::model::{ActorName, Epoch, JobState, Millis, Op};
+use crate::trace::{JobChange, Kind};
+
+#[derive(Debug, Clone, Default, Hash)]
+pub struct JobFacts {
+    /// Absent until the job is known to be in the queue.
+    pub state: Option<JobState>,
+    /// The latest epoch, and who claimed it.
+    pub epoch: Epoch,
+    pub holder: ActorName,
+    /// Until when the latest epoch's lease is valid; absent once it was given up.
+    pub valid_until: Option<Millis>,
+    released: bool,
+    pub highest_token: Option<i64>,
+    /// The stale epoch that was reported last, so that one write is reported once.
+    pub reported_stale: Option<Epoch>,
+    /// Who committed each effect.
+    pub effects: Vec<Option<ActorName>>,
+    pub deliveries: u32,
+}
+
+impl JobFacts {
+    pub fn apply(&mut self, kind: &Kind) {
+        match kind {
+            Kind::JobEnqueued { .. } => self.state = self.state.or(Some(JobState::Queued)),
+            Kind::LeaseAcquired(lease) => {
+                (self.epoch, self.holder) = (lease.epoch, lease.worker.clone());
+                (self.valid_until, self.released) = (lease.expires_ms, false);
+                self.highest_token = self.highest_token.max(lease.token.as_ref().and_then(|token| token.number()));
+            }
+            Kind::JobCompleted { epoch, .. } | Kind::AttemptFailed { epoch, .. } if *epoch == self.epoch => {
+                self.release()
+            }
+            Kind::JobChanged(change) => self.change(change),
+            Kind::EffectCommitted(effect) => {
+                self.effects.reserve_exact(1);
+                self.effects.push(effect.by.worker.clone());
+            }
+            Kind::EffectRemoved(_) => _ = self.effects.pop(),
+            Kind::Delivered { accepted: true, .. } => self.deliveries += 1,
+            _ => {}
+        }
+    }
+
+    fn change(&mut self, change: &JobChange) {
+        self.state = Some(change.state);
+        let is_own = change.by.epoch == Some(self.epoch) && change.by.epoch_job_id.is_none();
+        let moves_expiry = change.state == JobState::Running && change.expires_ms.is_some() && !self.released;
+        match change.by.op {
+            Some(Op::Sql) => self.release(),
+            Some(Op::Complete | Op::Fail) if is_own => self.release(),
+            Some(Op::Renew) if moves_expiry => self.valid_until = change.expires_ms,
+            Some(Op::Claim | Op::ClaimById) if is_own && moves_expiry => self.valid_until = change.expires_ms,
+            // A reaper or a stale worker that clears a live lease does not make it invalid.
+            _ => {}
+        }
+    }
+
+    fn release(&mut self) {
+        (self.valid_until, self.released) = (None, true);
+    }
+}

@@ -1,0 +1,99 @@
+//! The verdict, as a fold over events. It shares no logic with the director that it judges.
+
+mod facts;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use facts::JobFacts;
+
+use crate::model::{ActorName, Guarantee, Guarantees, JobId};
+use crate::trace::{Event, Kind};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Violation {
+    pub guarantee: Guarantee,
+    pub job: JobId,
+    /// Whose step broke it.
+    pub worker: Option<ActorName>,
+    /// One plain sentence.
+    pub detail: String,
+}
+
+impl From<Violation> for Kind {
+    fn from(Violation { guarantee, job, detail, .. }: Violation) -> Self {
+        Self::GuaranteeBroken { guarantee, job_id: job, detail }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Checker {
+    jobs: BTreeMap<JobId, JobFacts>,
+    free_running: bool,
+    evidenced: Guarantees,
+    broken: Guarantees,
+}
+
+impl Checker {
+    /// What this event breaks. Verdicts written in the trace are not evidence and are passed over.
+    pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
+        let mut found = Vec::new();
+        match &event.kind {
+            Kind::RunStarted(header) => self.free_running = header.free_running,
+            Kind::DrainFinished => {
+                for (id, job) in &self.jobs {
+                    found.extend(rules::no_lost_job(id, job).into_iter().chain(rules::progress(id, job)));
+                }
+            }
+            Kind::GuaranteeBroken { .. } | Kind::Step(_) | Kind::ExecutionStarted { .. } => {}
+            kind => {
+                // Claims that name no job cannot be told apart, so they prove nothing.
+                let Some(id) = kind.job().filter(|id| !id.is_empty()) else { return found };
+                if let Some(author) = kind.author()
+                    && let Some(own) = self.jobs.get_mut(author.epoch_job_id.as_ref().unwrap_or(id))
+                {
+                    found.extend(rules::no_stale_write(author.epoch_job_id.as_ref().unwrap_or(id), own, author));
+                }
+                let job = self.jobs.entry(id.clone()).or_default();
+                if let Kind::LeaseAcquired(lease) = kind {
+                    found.extend(rules::exclusive_lease(job, lease, event.t));
+                    found.extend(rules::rising_token(job, lease));
+                }
+                job.apply(kind);
+                match kind {
+                    Kind::EffectCommitted(effect) => found.extend(rules::single_effect(job, effect)),
+                    Kind::Delivered { worker, accepted: true, .. } => {
+                        found.extend(rules::single_delivery(id, job, worker))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let judged = |guarantee: &Guarantee| !self.free_running || !rules::NEED_ORDER.contains(guarantee);
+        found.retain(|violation| judged(&violation.guarantee));
+        self.evidenced.extend(rules::evidence(&event.kind).iter().copied().filter(judged));
+        self.broken.extend(found.iter().map(|violation| violation.guarantee));
+        found
+    }
+
+    pub fn broken(&self) -> &Guarantees {
+        &self.broken
+    }
+
+    pub fn evidenced(&self) -> &Guarantees {
+        &self.evidenced
+    }
+
+    /// The guarantees that the events so far say nothing about.
+    pub fn unknown(&self) -> Guarantees {
+        let known = |guarantee: &Guarantee| self.evidenced.contains(guarantee) || self.broken.contains(guarantee);
+        Guarantee::ALL.into_iter().filter(|guarantee| !known(guarantee)).collect()
+    }
+
+    /// Everything that a later verdict can depend on.
+    pub fn memory(&self) -> impl std::hash::Hash {
+        &self.jobs
+    }
+}

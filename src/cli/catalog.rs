@@ -1,0 +1,42 @@
+//! `leaselab list` and `leaselab show`
+
+use serde_json::json;
+
+use super::{Exit, Output, output};
+use crate::design::Design;
+use crate::error::{Error, Result};
+use crate::scenario::Scenario;
+use crate::trace::narrate::Tone;
+use crate::{builtin, text};
+
+pub fn list(out: &Output) -> Result<Exit> {
+    let lessons = Scenario::lessons()?;
+    let designs = builtin::DESIGNS.names().into_iter().map(Design::open).collect::<Result<Vec<_>>>()?;
+    out.toned(Tone::Caption, "Scenarios, in teaching order (* marks the core; play one with `leaselab NAME`)")?;
+    for lesson in &lessons {
+        out.line(format_args!("  {:<20} {} {}", lesson.name, if lesson.core { '*' } else { ' ' }, lesson.title))?;
+    }
+    out.toned(Tone::Caption, "\nDesigns (use one with `--design NAME`)")?;
+    for design in &designs {
+        out.line(format_args!("  {:<20}   {}", design.name, design.title))?;
+    }
+    let scenario = |lesson: &Scenario| json!({"name": lesson.name, "title": lesson.title, "design": lesson.design.name, "core": lesson.core, "expect_broken": lesson.expect_broken});
+    out.object(&json!({
+        "scenarios": lessons.iter().map(scenario).collect::<Vec<_>>(),
+        "designs": designs.iter().map(|design| json!({"name": design.name, "title": design.title})).collect::<Vec<_>>(),
+    }))?;
+    Ok(Exit::AsExpected)
+}
+
+pub fn show(name: &str, out: &Output) -> Result<Exit> {
+    let shelves = [&builtin::SCENARIOS, &builtin::DESIGNS];
+    let Some(source) = shelves.iter().find_map(|shelf| shelf.get(name)) else {
+        return Err(Error::Input(text::unknown("built-in", name, shelves.iter().flat_map(|shelf| shelf.names()))));
+    };
+    if out.json {
+        out.object(&json!({"name": source.name, "text": source.text}))?;
+    } else {
+        output::write(source.text.as_bytes())?;
+    }
+    Ok(Exit::AsExpected)
+}

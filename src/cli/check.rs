@@ -1,0 +1,47 @@
+//! `leaselab check`
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{Exit, Output, output};
+use crate::check::Checker;
+use crate::error::Result;
+use crate::text;
+use crate::trace::narrate::Tone;
+use crate::trace::{self, Header, Kind};
+
+/// More than this many sentences would bury the verdict.
+const MOST_DETAILS: usize = 20;
+
+pub fn run(path: &Path, out: &Output) -> Result<Exit> {
+    let (mut checker, mut header) = (Checker::default(), Header::default());
+    let (mut events, mut blocked, mut details) = (0_u64, 0_u64, Vec::new());
+    let reading = trace::read(path, |event| {
+        events += 1;
+        details.extend(
+            checker
+                .observe(&event)
+                .into_iter()
+                .take(MOST_DETAILS - details.len())
+                .map(|violation| (event.t, violation)),
+        );
+        match event.kind {
+            Kind::RunStarted(first) => header = *first,
+            Kind::StaleWriteBlocked(_) => blocked += 1,
+            _ => {}
+        }
+    })?;
+    reading.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    let (broken, unknown) = (checker.broken(), checker.unknown());
+    out.object(&json!({"broken": broken, "unknown": unknown, "allowed": broken & &header.allows, "events": events, "stale_writes_blocked": blocked}))?;
+    out.line(format_args!("{}, {} blocked.\n", text::count(events, "event"), text::count(blocked, "stale write")))?;
+    out.verdict(broken, &unknown, &header.allows)?;
+    if !details.is_empty() {
+        out.line("")?;
+    }
+    for (t, violation) in &details {
+        out.toned(Tone::Harm, format_args!("{:>9} ✗ {}", t.stamp(), text::printable(&violation.detail)))?;
+    }
+    out.expectation(broken, &header.expect_broken, &header.allows).map(Exit::unless)
+}

@@ -1,0 +1,6 @@
+use super::*;
+#[derive(clap::Args)]
+pub struct Args {}
+pub fn run(_: &Cli, _: &Args, _: &crate::postgres::Target, _: &Output) -> Result<Exit> {
+    todo!()
+}

@@ -1,0 +1,117 @@
+//! The command line: a file for each subcommand.
+
+mod args;
+mod catalog;
+mod check;
+mod compare;
+mod explore;
+mod export;
+mod load;
+mod machine;
+mod output;
+mod run;
+mod screen;
+
+use std::fs::File;
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use args::{Cli, Subcommand};
+use clap::{CommandFactory, Parser};
+use output::Output;
+
+use crate::error::{Error, Result};
+use crate::{dirs, signals, text};
+
+/// How a command that ran to its end came out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    AsExpected = 0,
+    Unexpected = 1,
+    /// A search found nothing, but did not cover its bound.
+    CutShort = 4,
+}
+
+impl Exit {
+    fn unless(as_expected: bool) -> Self {
+        if as_expected { Self::AsExpected } else { Self::Unexpected }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => {
+            output::note(text::without_passwords(error.render().to_string().trim_end()));
+            return ExitCode::from(2);
+        }
+        Err(help) => {
+            _ = help.print();
+            return ExitCode::SUCCESS;
+        }
+    };
+    match dispatch(&cli) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            let message = text::without_passwords(&error.to_string());
+            tracing::error!("{}", text::printable(&message));
+            if !matches!(error, Error::Interrupted(_)) {
+                output::note(format_args!("error: {message}"));
+            }
+            ExitCode::from(error.exit_code())
+        }
+    }
+}
+
+fn dispatch(cli: &Cli) -> Result<Exit> {
+    let out = Output::new(cli.json, cli.ascii);
+    let target = cli.server.target();
+    let Some(subcommand) = &cli.subcommand else {
+        prepare()?;
+        return screen::live(cli, target);
+    };
+    if subcommand.may_start_server() {
+        prepare()?;
+    }
+    match subcommand {
+        Subcommand::Run(args) => run::run(cli, args, &target, &out),
+        Subcommand::List => catalog::list(&out),
+        Subcommand::Show { name } => catalog::show(name, &out),
+        Subcommand::Compare { scenarios } => compare::run(scenarios, &cli.design, &target, &out),
+        Subcommand::Replay { file } => screen::replay(cli, file.as_deref(), target),
+        Subcommand::Check { file } => check::run(file, &out),
+        Subcommand::Export(args) => export::run(args, cli.ascii),
+        Subcommand::Explore(args) => explore::run(args, &target, &out),
+        Subcommand::Load(args) => load::run(cli, args, &target, &out),
+        Subcommand::Clean => machine::clean(&target, &out),
+        Subcommand::Doctor => machine::doctor(&target, &out),
+        Subcommand::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "leaselab", &mut script);
+            output::write(&script).map(|()| Exit::AsExpected)
+        }
+    }
+}
+
+/// What a command needs before it starts anything that must be cleaned up.
+fn prepare() -> Result<()> {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    // Each worker is a socket, and some systems allow only 256 by default.
+    if let Ok((soft @ ..4096, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(4096).max(soft), hard);
+    }
+    if let Some(log) = open_log() {
+        tracing_subscriber::fmt().with_writer(Mutex::new(log)).with_target(false).log_internal_errors(false).init();
+    }
+    signals::catch()
+}
+
+/// Diagnostics are a convenience: a run goes ahead without them.
+fn open_log() -> Option<File> {
+    let path = dirs::log().ok()?;
+    std::fs::create_dir_all(path.parent()?).ok()?;
+    if path.metadata().is_ok_and(|data| data.len() > 1 << 20) {
+        _ = std::fs::rename(&path, path.with_extension("log.old"));
+    }
+    File::options().create(true).append(true).open(path).ok()
+}

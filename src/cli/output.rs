@@ -1,0 +1,127 @@
+//! Standard output for people or for programs. Text from files is made harmless on its way out.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use crossterm::style::Stylize;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::error::{Context, Result};
+use crate::model::{Guarantee, Guarantees};
+use crate::text;
+use crate::trace::Event;
+use crate::trace::narrate::{self, Tone};
+
+pub struct Output {
+    pub json: bool,
+    ascii: bool,
+    colour: bool,
+}
+
+/// A reader that has gone away is no error: the command still ends with its own exit code.
+pub fn write(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// A line on standard error.
+pub fn note(message: impl Display) {
+    _ = writeln!(io::stderr(), "{}", text::printable_lines(&message.to_string()));
+}
+
+impl Output {
+    pub fn new(json: bool, ascii: bool) -> Self {
+        Self { json, ascii, colour: io::stdout().is_terminal() && crate::tui::wants_colour() }
+    }
+
+    pub fn line(&self, line: impl Display) -> Result<()> {
+        self.toned(Tone::Plain, line)
+    }
+
+    /// Prints nothing under `--json`.
+    pub fn toned(&self, tone: Tone, line: impl Display) -> Result<()> {
+        if self.json {
+            return Ok(());
+        }
+        let mut line = text::printable_lines(&line.to_string());
+        if self.ascii {
+            line = line.chars().map(text::to_ascii).collect();
+        }
+        let styled = match tone {
+            _ if !self.colour => line.stylize(),
+            Tone::Quiet => line.dim(),
+            Tone::Caption => line.bold(),
+            Tone::Warning => line.dark_yellow(),
+            Tone::Blocked => line.dark_cyan().bold(),
+            Tone::Harm => line.dark_red().bold(),
+            Tone::Plain | Tone::Command => line.stylize(),
+        };
+        write(format!("{styled}\n").as_bytes())
+    }
+
+    /// Prints nothing without `--json`.
+    pub fn object(&self, object: &serde_json::Value) -> Result<()> {
+        if self.json { write(format!("{object}\n").as_bytes()) } else { Ok(()) }
+    }
+
+    /// One line of a timeline, if the event is worth one.
+    pub fn event(&self, event: &Event) -> Result<()> {
+        let Some(tone) = narrate::tone(&event.kind) else { return Ok(()) };
+        let who = event
+            .kind
+            .worker()
+            .filter(|_| tone != Tone::Command)
+            .map_or_else(String::new, |worker| format!("{} ", text::printable(worker)));
+        self.toned(
+            tone,
+            format_args!(
+                "{:>9} {} {}{}",
+                event.t.stamp(),
+                tone.sign(),
+                text::pad(&who, 3),
+                text::printable(&narrate::phrase(event))
+            ),
+        )
+    }
+
+    /// A line for each guarantee.
+    pub fn verdict(&self, broken: &Guarantees, unknown: &Guarantees, allows: &Guarantees) -> Result<()> {
+        for guarantee in Guarantee::ALL {
+            let (tone, sign, standing) = match (broken.contains(&guarantee), allows.contains(&guarantee)) {
+                (true, true) => (Tone::Warning, '~', "broken, as this design allows"),
+                (true, false) => (Tone::Harm, '✗', "BROKEN"),
+                _ if unknown.contains(&guarantee) => (Tone::Quiet, '?', "unknown: no evidence either way"),
+                _ => (Tone::Plain, '✓', "held"),
+            };
+            self.toned(tone, format_args!("  {sign} {:<16} {standing}", guarantee.as_ref()))?;
+        }
+        Ok(())
+    }
+
+    /// What the exit code will say, in words.
+    pub fn expectation(&self, broken: &Guarantees, expected: &Guarantees, allows: &Guarantees) -> Result<bool> {
+        let counted = |set: &Guarantees| set - allows;
+        let (broken, expected) = (counted(broken), counted(expected));
+        let (surprises, missing) = (&broken - &expected, &expected - &broken);
+        if !surprises.is_empty() {
+            self.toned(Tone::Harm, format_args!("Broken: {}.", text::list(&surprises)))?;
+        }
+        if !missing.is_empty() {
+            self.toned(Tone::Warning, format_args!("Expected to break, but held: {}.", text::list(&missing)))?;
+        }
+        if broken == expected && !broken.is_empty() {
+            self.line(format_args!("Broken, as the scenario expects: {}.", text::list(&broken)))?;
+        }
+        Ok(broken == expected)
+    }
+
+    /// A bar on standard error, if that is a terminal.
+    pub fn progress(&self, length: u64) -> ProgressBar {
+        let style = ProgressStyle::with_template("{bar:24} {elapsed:>3} {wide_msg}").expect("a valid template");
+        let style = if self.ascii { style.progress_chars("#-") } else { style };
+        ProgressBar::new(length).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+    }
+}

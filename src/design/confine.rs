@@ -1,0 +1,87 @@
+//! Refuses statements that would leave the scratch schema or the simulated clock.
+//!
+//! This reads the SQL, so it guards against accidents. What a hostile file can do is bounded by
+//! the role that runs it.
+
+use super::Step;
+use super::lex::{self, Lexeme};
+use crate::error::Result;
+
+#[derive(Debug, Clone, Default)]
+pub struct Confinement {
+    pub simulated_clock: bool,
+    /// On a server that is not the lab's own, the schemas that it already has.
+    pub foreign_schemas: Option<Vec<String>>,
+}
+
+const SERVER_WIDE: &[&str] = &[
+    "schema",
+    "database",
+    "role",
+    "user",
+    "system",
+    "tablespace",
+    "extension",
+    "event",
+    "publication",
+    "subscription",
+    "owned",
+    "default",
+];
+
+impl Confinement {
+    pub fn check(&self, step: &Step) -> Result<()> {
+        let mut found = None;
+        lex::visit_code(&step.text, &mut |code| {
+            let offence = |index: usize| Some((code[index].range.start, self.offence(&code[..index], &code[index..])?));
+            found = found.take().or_else(|| (0..code.len()).find_map(offence));
+        });
+        found.map_or(Ok(()), |(offset, message)| Err(step.place.plus(offset).error(message)))
+    }
+
+    fn offence(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
+        const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
+        if sets_search_path(before, rest) {
+            if self.foreign_schemas.is_some() {
+                return Some("changing `search_path` would leave the scratch schema; qualify the names instead".into());
+            }
+            return self.simulated_clock.then(|| {
+                "changing `search_path` would escape the simulated clock; qualify the names, or use --clock real".into()
+            });
+        }
+        let schemas = self.foreign_schemas.as_ref()?;
+        match rest {
+            [verb, what, ..] if verb.is_any(&["create", "alter", "drop", "reassign"]) && what.is_any(SERVER_WIDE) => {
+                let alters_column = what.is("default") && verb.is("drop");
+                let words = format!("{} {}", verb.text, what.text).to_uppercase();
+                (!alters_column).then(|| format!("`{words}` reaches outside the scratch schema; {PRIVATE}"))
+            }
+            [function, ..] if function.is_any(&["pg_terminate_backend", "pg_cancel_backend"]) => {
+                Some(format!("`{}` could end other people's connections; {PRIVATE}", function.text))
+            }
+            [name, dot, ..] | [dot, name, ..]
+                if dot.is(".") && name.range.start < dot.range.start || dot.is("schema") =>
+            {
+                let schema = name.identifier().filter(|name| schemas.contains(name))?;
+                Some(format!("schema `{schema}` is outside the scratch schema; {PRIVATE}"))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn sets_search_path(before: &[Lexeme], rest: &[Lexeme]) -> bool {
+    let starts_statement = before.last().is_none_or(|token| token.is(";"));
+    match (before, rest) {
+        // `SET search_path FROM CURRENT` keeps the lab's own path.
+        (_, [_, from, ..]) if from.is("from") => false,
+        ([.., verb], [name, ..]) if name.identifier().is_some_and(|name| name == "search_path") => {
+            verb.is_any(&["set", "local", "session", "reset"])
+        }
+        ([.., function, _], [name, ..]) if name.is("'search_path'") => function.is("set_config"),
+        (_, [verb, what, ..]) if starts_statement => {
+            (verb.is_any(&["reset", "discard"]) && what.is("all")) || (verb.is("set") && what.is("schema"))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,293 @@
+//! Reads headers and sections, and resolves `extends` and `include`.
+
+use std::sync::Arc;
+
+use smol_str::{SmolStr, ToSmolStr};
+use strum::VariantArray;
+
+use super::lex::{self, Kind};
+use super::split::{Note, Piece, split, starts_line};
+use super::{Design, Guard, Section, Step, StepKind};
+use crate::error::{Error, Result};
+use crate::model::{Guarantee, Op};
+use crate::source::{Place, Source};
+use crate::{builtin, dirs, limits, text};
+
+const HEADERS: [&str; 5] = ["title", "extends", "allows", "lease", "version"];
+const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
+const REQUIRED: [Section; 5] =
+    [Section::Op(Op::Enqueue), Section::Op(Op::Claim), Section::Op(Op::Complete), Section::Jobs, Section::Effects];
+
+pub fn parse(source: &Arc<Source>) -> Result<Design> {
+    let mut design = parse_file(source, 0)?;
+    if let Some(missing) = REQUIRED.iter().find(|section| design.steps(**section).is_empty()) {
+        let message =
+            format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`");
+        return Err(source.at(0).error(message));
+    }
+    for section in [Section::Jobs, Section::Effects] {
+        if let Some(extra) = design.steps(section).get(1) {
+            return Err(extra.place.error(format!("the `{section}` section must be a single query")));
+        }
+    }
+    check_transactions(&design)?;
+    if !design.sections.contains_key(&Section::Schema) {
+        let mut steps = Vec::new();
+        for (name, sql) in builtin::MIGRATIONS.entries() {
+            steps.extend(statements(&Source::embedded(&format!("migration {name}"), sql))?);
+        }
+        design.sections.insert(Section::Schema, steps.into());
+    }
+    Ok(design)
+}
+
+/// Only a claim may leave a transaction open, and then `complete` must end it.
+fn check_transactions(design: &Design) -> Result<()> {
+    let last_boundary = |op: Op| design.steps(op).iter().rfind(|step| !step.does_work());
+    for &op in Op::VARIANTS {
+        let Some(begin) = last_boundary(op).filter(|step| step.kind == StepKind::Begin) else { continue };
+        if !op.is_claim() {
+            return Err(begin.place.error(format!("`{op}` never commits this transaction; end it with `COMMIT;`")));
+        }
+        if last_boundary(Op::Complete).is_none() {
+            return Err(begin.place.error("the claim leaves this transaction open, but `complete` has no `COMMIT;`"));
+        }
+    }
+    Ok(())
+}
+
+fn parse_file(source: &Arc<Source>, depth: usize) -> Result<Design> {
+    let mut file = File {
+        source,
+        depth,
+        own: Design::default(),
+        parent: None,
+        section: None,
+        label: None,
+        guard: None,
+        last_end: 0,
+    };
+    for piece in split(source, true)? {
+        match piece {
+            Piece::Note(note) => file.note(&note)?,
+            Piece::Statement(range) => file.statement(range)?,
+        }
+    }
+    file.finish()
+}
+
+struct File<'a> {
+    source: &'a Arc<Source>,
+    depth: usize,
+    own: Design,
+    parent: Option<Design>,
+    section: Option<Section>,
+    /// Annotations that wait for their statement.
+    label: Option<(SmolStr, Place)>,
+    guard: Option<(Guard, Place)>,
+    last_end: usize,
+}
+
+impl File<'_> {
+    fn note(&mut self, note: &Note) -> Result<()> {
+        let place = self.source.at(note.offset);
+        let in_op = matches!(self.section, Some(Section::Op(_)));
+        match (note.key.as_str(), note.value) {
+            ("name", Some(name)) => self.start_section(name, &place)?,
+            ("include", Some(path)) => self.include(path, &place)?,
+            ("step", Some(label)) if in_op => {
+                if label.is_empty() || !label.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+                    return Err(place.error("a step's name is one word, such as `-- step: write`"));
+                }
+                self.label = Some((label.to_lowercase().into(), place));
+            }
+            ("guard", column) if in_op => {
+                let column = column.filter(|column| !column.is_empty());
+                self.set_guard(
+                    column.map_or(Guard::ChangesRow, |name| Guard::Column(name.to_lowercase().into())),
+                    place,
+                );
+            }
+            ("optional", None) if in_op => self.set_guard(Guard::Optional, place),
+            (key, Some(value)) if self.section.is_none() && HEADERS.contains(&key) => {
+                self.header(key, value, &place)?
+            }
+            (key @ ("extends" | "allows"), Some(_)) => {
+                return Err(place.error(format!("the header `{key}` must stand before the first section")));
+            }
+            // Any other comment is prose, unless it is one slip away from an annotation.
+            (key, value) => {
+                let known = HEADERS.iter().filter(|_| self.section.is_none()).chain(&ANNOTATIONS);
+                let is_terse = value.is_none_or(|value| !value.contains(' ')) || self.section.is_none();
+                let slip = known.into_iter().find(|known| {
+                    let fits = value.is_some() || ["guard", "optional"].contains(known);
+                    fits && strsim::damerau_levenshtein(key, known) == 1
+                });
+                if let Some(meant) = slip.filter(|_| is_terse) {
+                    return Err(place.error(format!("unknown annotation `{key}`; did you mean `{meant}`?")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A guard that trails a statement on its last line belongs to that statement.
+    fn set_guard(&mut self, guard: Guard, place: Place) {
+        let trails =
+            !starts_line(self.source, place.offset) && !self.source.text[self.last_end..place.offset].contains('\n');
+        match self
+            .section
+            .and_then(|section| Arc::make_mut(self.own.sections.get_mut(&section)?).last_mut())
+            .filter(|_| trails)
+        {
+            Some(step) => step.guard = guard,
+            None => self.guard = Some((guard, place)),
+        }
+    }
+
+    fn header(&mut self, key: &str, value: &str, place: &Place) -> Result<()> {
+        match key {
+            "title" => self.own.title = value.into(),
+            "lease" => {
+                let lease = value.parse().map_err(|message| place.error(message))?;
+                if lease == Default::default() {
+                    return Err(place.error("a lease must be longer than 0s"));
+                }
+                self.own.lease = Some(lease);
+            }
+            "allows" => {
+                for name in value.split([',', ' ', '\t']).filter(|name| !name.is_empty()) {
+                    self.own.allows.insert(Guarantee::parse(name).map_err(|message| place.error(message))?);
+                }
+            }
+            "extends" if self.depth >= limits::EXTENDS_DEPTH => {
+                let limit = limits::EXTENDS_DEPTH;
+                return Err(
+                    place.error(format!("`extends` goes deeper than the limit of {limit}; do the files form a cycle?"))
+                );
+            }
+            "extends" => {
+                let parent = builtin::DESIGNS.open(value, self.source.folder()).map_err(|error| place.error(error))?;
+                self.parent = Some(parse_file(&parent, self.depth + 1)?);
+            }
+            _ if value.parse::<u32>().is_ok_and(|version| version > 1) => {
+                return Err(place.error("this design needs a newer leaselab; this one reads version 1"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn start_section(&mut self, name: &str, place: &Place) -> Result<()> {
+        self.expect_no_annotation()?;
+        let plain = name.to_lowercase().replace('-', "_");
+        let Some(section) = Section::ALL.into_iter().find(|section| section.to_string() == plain) else {
+            return Err(place.error(text::unknown("section", name, Section::ALL.map(|section| section.to_string()))));
+        };
+        if self.own.sections.insert(section, Arc::default()).is_some() {
+            return Err(place.error(format!("the section `{section}` is given twice")));
+        }
+        self.section = Some(section);
+        Ok(())
+    }
+
+    fn include(&mut self, path: &str, place: &Place) -> Result<()> {
+        let Some(section @ (Section::Schema | Section::Setup)) = self.section else {
+            return Err(place.error("`include` belongs in the `schema` or `setup` section"));
+        };
+        let Some(folder) = self.source.folder() else {
+            return Err(place.error("only a design that is a file of its own can include another"));
+        };
+        if !path.to_lowercase().ends_with(".sql") {
+            return Err(place.error("`include` takes the path of a .sql file"));
+        }
+        let included = Source::read(&folder.join(path)).map_err(|error| place.error(error))?;
+        let steps = Arc::make_mut(self.own.sections.entry(section).or_default());
+        steps.extend(statements(&included)?);
+        if steps.iter().map(|step| step.text.len() as u64).sum::<u64>() > limits::FILE_BYTES {
+            return Err(
+                place.error(format!("the section is larger than the limit of {} MiB", limits::FILE_BYTES >> 20))
+            );
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, range: std::ops::Range<usize>) -> Result<()> {
+        let (sql, place) = (&self.source.text[range.clone()], self.source.at(range.start));
+        self.last_end = range.end;
+        let Some(section) = self.section else {
+            return Err(
+                place.error("this statement is in no section; start one with `-- name: schema`, `-- name: claim`, ...")
+            );
+        };
+        let mut step = match section {
+            Section::Schema | Section::Setup => Step::plain(sql, place),
+            _ => Step::with_params(sql, place)?,
+        };
+        let steps = Arc::make_mut(self.own.sections.entry(section).or_default());
+        if let Some((label, place)) = self.label.take() {
+            if steps.iter().any(|other| other.label == label) {
+                return Err(place.error(format!("`{section}` already has a step named `{label}`")));
+            }
+            step.label = label;
+        } else if matches!(step.kind, StepKind::Query | StepKind::Utility) {
+            step.label = (steps.len() + 1).to_smolstr();
+        }
+        step.guard = self.guard.take().map(|(guard, _)| guard).unwrap_or_default();
+        steps.push(step);
+        Ok(())
+    }
+
+    fn expect_no_annotation(&self) -> Result<()> {
+        let waiting = self.label.as_ref().map(|(_, place)| place).or(self.guard.as_ref().map(|(_, place)| place));
+        waiting.map_or(Ok(()), |place| {
+            Err(place.error("no statement follows this annotation; it goes above its statement"))
+        })
+    }
+
+    fn finish(self) -> Result<Design, Error> {
+        self.expect_no_annotation()?;
+        let Self { mut own, parent, source, .. } = self;
+        if let Some(mut parent) = parent {
+            // An inherited claim by id would bypass the new claim.
+            if own.sections.contains_key(&Op::Claim.into()) {
+                parent.sections.remove(&Op::ClaimById.into());
+            }
+            parent.sections.append(&mut own.sections);
+            own.sections = parent.sections;
+            own.lease = own.lease.or(parent.lease);
+            if own.allows.is_empty() {
+                own.allows = parent.allows;
+            }
+        }
+        own.name = if source.path.is_some() { dirs::slug(&source.name) } else { source.name.clone() };
+        own.path = source.path.clone();
+        if own.title.is_empty() {
+            own.title = own.name.clone();
+        }
+        Ok(own)
+    }
+}
+
+/// The statements of a file that knows nothing of annotations.
+pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
+    let step = |piece| match piece {
+        Piece::Statement(range) => Some(Step::plain(&source.text[range.clone()], source.at(range.start))),
+        Piece::Note(_) => None,
+    };
+    Ok(split(source, false)?.into_iter().filter_map(step).collect())
+}
+
+/// `sql` with any comment that looks like an annotation put in parentheses. An included file may
+/// have such comments, and they must stay prose once it is part of a flattened design.
+pub fn without_annotations(sql: &str) -> String {
+    let mut out = sql.to_owned();
+    for comment in lex::lex(sql).0.iter().rev().filter(|lexeme| lexeme.kind == Kind::LineComment) {
+        if Note::parse(comment).is_some_and(|note| ANNOTATIONS.contains(&note.key.as_str())) {
+            let body = comment.text.trim_end();
+            let range = comment.range.start..comment.range.start + body.len();
+            out.replace_range(range, &format!("-- ({})", body.trim_start_matches('-').trim()));
+        }
+    }
+    out
+}

@@ -1,0 +1,154 @@
+//! One statement of a design, and the text that PostgreSQL gets for it.
+
+use std::ops::Range;
+
+use smol_str::SmolStr;
+
+use super::lex::{self, Kind, Lexeme};
+use super::shadow;
+use crate::error::{Error, Result};
+use crate::source::Place;
+
+/// Which clock a run uses, and so how much of a design's SQL is redirected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Lockstep on the simulated clock.
+    Simulated,
+    /// Lockstep on the real clock. The director still applies the timeouts, since it must know of them.
+    Real,
+    /// Free-running workers: the SQL is sent as written.
+    Free,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StepKind {
+    Begin,
+    Commit,
+    Rollback,
+    /// `SET`, `CALL` and others that behave differently inside a transaction or a savepoint.
+    Utility,
+    Query,
+}
+
+/// When a step that raised no error still refuses.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Guard {
+    /// If it has result columns and returns no row.
+    #[default]
+    ReturnsRow,
+    Optional,
+    ChangesRow,
+    Column(SmolStr),
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub label: SmolStr,
+    pub kind: StepKind,
+    pub guard: Guard,
+    /// As written, without its semicolon.
+    pub text: String,
+    pub place: Place,
+    /// The `:names` that it uses, in the order of their `$n`.
+    pub params: Vec<SmolStr>,
+    /// Where each use stands in `text`, and which of `params` it is.
+    uses: Vec<(Range<usize>, usize)>,
+}
+
+impl Step {
+    /// A statement without parameters: part of a schema, or the operator's.
+    pub fn plain(text: &str, place: Place) -> Self {
+        let kind = kind_of(&lex::code(text));
+        let label = match kind {
+            StepKind::Begin => "begin",
+            StepKind::Commit => "commit",
+            StepKind::Rollback => "rollback",
+            StepKind::Utility | StepKind::Query => "1",
+        };
+        let (params, uses) = Default::default();
+        Self { label: label.into(), kind, guard: Guard::default(), text: text.into(), place, params, uses }
+    }
+
+    pub fn with_params(text: &str, place: Place) -> Result<Self> {
+        let mut step = Self::plain(text, place);
+        let code = lex::code(text);
+        let mut brackets = 0;
+        for (index, token) in code.iter().enumerate() {
+            brackets += i32::from(token.is("[")) - i32::from(token.is("]"));
+            if token.kind == Kind::Other && token.text.strip_prefix('$').is_some_and(|n| n.parse::<u32>().is_ok()) {
+                let message =
+                    format!("parameters go by name here: write `:job`, `:token` and so on, not `{}`", token.text);
+                return Err(step.place.plus(token.range.start).error(message));
+            }
+            let Some(name) = code.get(index + 1).filter(|_| token.is(":")) else { continue };
+            let is_slice = brackets > 0 && code[..index].last().is_some_and(ends_value);
+            if name.kind == Kind::Word && name.range.start == token.range.end && !is_slice {
+                let param = SmolStr::from(name.text.to_lowercase());
+                let number = step.params.iter().position(|known| *known == param).unwrap_or_else(|| {
+                    step.params.push(param);
+                    step.params.len() - 1
+                });
+                step.uses.push((token.range.start..name.range.end, number));
+            }
+        }
+        Ok(step)
+    }
+
+    pub fn ends_transaction(&self) -> bool {
+        matches!(self.kind, StepKind::Commit | StepKind::Rollback)
+    }
+
+    /// Whether it is a query or a change, as opposed to `BEGIN` and its kin.
+    pub fn does_work(&self) -> bool {
+        matches!(self.kind, StepKind::Query | StepKind::Utility)
+    }
+
+    /// The text to send: `$n` for each `:name`, and the lab's clock in place of what would escape it.
+    pub fn sql(&self, mode: Mode) -> String {
+        let mut sql = String::with_capacity(self.text.len());
+        let mut copied = 0;
+        for (range, replacement) in self.edits(mode) {
+            sql.push_str(&self.text[copied..range.start]);
+            sql.push_str(&replacement);
+            copied = range.end;
+        }
+        sql + &self.text[copied..]
+    }
+
+    fn edits(&self, mode: Mode) -> Vec<(Range<usize>, String)> {
+        let mut edits = shadow::edits(&self.text, mode);
+        edits.extend(self.uses.iter().map(|(range, n)| (range.clone(), format!("${}", n + 1))));
+        edits.sort_by_key(|(range, _)| range.start);
+        edits.dedup_by(|next, kept| next.0.start < kept.0.end);
+        edits
+    }
+
+    /// An error at the character of [`Step::sql`] that PostgreSQL names, counted from 1.
+    pub fn error_at(&self, position: Option<u32>, mode: Mode, message: impl std::fmt::Display) -> Error {
+        let sql = self.sql(mode);
+        let before = sql.chars().take(position.unwrap_or(1).saturating_sub(1) as usize);
+        // No edit adds or removes a line, so the line is all that needs mapping back.
+        let lines = before.filter(|c| *c == '\n').count();
+        self.place.plus(self.text.split_inclusive('\n').take(lines).map(str::len).sum()).error(message)
+    }
+
+    pub fn place_of(&self, param: usize) -> Place {
+        let first = self.uses.iter().find(|(_, n)| *n == param);
+        self.place.plus(first.map_or(0, |(range, _)| range.start))
+    }
+}
+
+fn ends_value(token: &Lexeme) -> bool {
+    token.kind == Kind::Word || token.is_any(&[")", "]"]) || token.text.starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn kind_of(code: &[Lexeme]) -> StepKind {
+    let Some(first) = code.first() else { return StepKind::Query };
+    match first.text.to_lowercase().as_str() {
+        "begin" | "start" => StepKind::Begin,
+        "commit" | "end" => StepKind::Commit,
+        "rollback" | "abort" if !code.iter().any(|word| word.is("to")) => StepKind::Rollback,
+        "set" | "reset" | "call" | "vacuum" | "savepoint" | "release" | "rollback" => StepKind::Utility,
+        _ => StepKind::Query,
+    }
+}

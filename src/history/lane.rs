@@ -1,0 +1,151 @@
+//! What one actor believed, and what it did, over time.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+
+use super::track::{Moment, Track};
+use crate::model::{ActorName, JobId, Millis, Op};
+use crate::trace::{Condition, Event, ExitReason, Kind, Lease};
+
+/// A stretch of a lane that looks the same throughout.
+#[derive(Debug, Clone, Default)]
+pub struct Phase {
+    pub condition: Condition,
+    /// The lease that it is working under, as it was last told.
+    pub lease: Option<Arc<Lease>>,
+    pub detail: Option<Arc<Detail>>,
+}
+
+#[derive(Debug)]
+pub struct Detail {
+    pub at: Option<SmolStr>,
+    pub blocked_by: Option<ActorName>,
+}
+
+/// Something that happened at one instant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    Claim,
+    Renewal,
+    Commit,
+    Step,
+    Delivery,
+    Deduplicated,
+    Failure,
+    OutcomeUnknown,
+    AlreadyDone,
+    Death,
+    Blocked,
+    /// A guarantee broke here.
+    Harm,
+}
+
+impl Mark {
+    pub const LOUDNESSES: usize = 3;
+
+    pub fn of(kind: &Kind) -> Option<Self> {
+        Some(match kind {
+            Kind::LeaseAcquired(_) => Self::Claim,
+            Kind::LeaseRenewed(_) => Self::Renewal,
+            Kind::JobCompleted { .. } => Self::Commit,
+            Kind::Step(step) if matches!(step.op, Op::Reap | Op::Sql) => Self::Step,
+            Kind::Delivered { accepted: true, .. } => Self::Delivery,
+            Kind::Delivered { accepted: false, .. } => Self::Deduplicated,
+            Kind::AttemptFailed { .. } | Kind::EpochAbandoned { .. } | Kind::TimedOut { .. } => Self::Failure,
+            Kind::ReplyLost { .. } => Self::OutcomeUnknown,
+            Kind::AlreadyDone { .. } => Self::AlreadyDone,
+            Kind::WorkerExit { reason: ExitReason::Killed, .. } => Self::Death,
+            Kind::StaleWriteBlocked(_) => Self::Blocked,
+            _ => return None,
+        })
+    }
+
+    /// Where marks crowd, the louder ones stay.
+    pub fn loudness(self) -> usize {
+        match self {
+            Self::Harm => 2,
+            Self::Blocked | Self::Death | Self::OutcomeUnknown => 1,
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Lane {
+    pub name: ActorName,
+    pub born: Moment,
+    pub phases: Track<Phase>,
+    /// By loudness.
+    pub marks: [Track<Mark>; Mark::LOUDNESSES],
+    pub steps: Track<()>,
+    current: Phase,
+    /// A batch is worked in order, so the first is the one in hand.
+    held: Vec<Arc<Lease>>,
+}
+
+impl Lane {
+    pub fn new(name: ActorName, born: Moment, t: Millis) -> Self {
+        let mut lane = Self { name, born, ..Self::default() };
+        lane.phases.push(born, t, Phase::default());
+        lane
+    }
+
+    pub fn mark(&mut self, at: Moment, t: Millis, mark: Mark) {
+        self.marks[mark.loudness()].push(at, t, mark);
+    }
+
+    /// With `exclusive`, a claim ends the one before it: other programs' logs never say when they let go.
+    pub fn apply(&mut self, at: Moment, event: &Event, exclusive: bool) {
+        match &event.kind {
+            Kind::Step(_) => return self.steps.push(at, event.t, ()),
+            Kind::WorkerSpawned { .. } => self.current = Phase::default(),
+            Kind::WorkerState { state, at, blocked_by, .. } => {
+                let detail = (at.is_some() || blocked_by.is_some())
+                    .then(|| Detail { at: at.clone(), blocked_by: blocked_by.clone() });
+                (self.current.condition, self.current.detail) = (*state, detail.map(Arc::new));
+            }
+            Kind::WorkerExit { reason, .. } => {
+                let condition = if *reason == ExitReason::Killed { Condition::Dead } else { Condition::Left };
+                self.current = Phase { condition, ..Phase::default() };
+                self.held.clear();
+            }
+            Kind::LeaseAcquired(lease) => {
+                self.held.retain(|held| !exclusive && held.job_id != lease.job_id);
+                if exclusive {
+                    self.current.condition = Condition::Healthy;
+                }
+                if !matches!(self.current.condition, Condition::Dead | Condition::Left) {
+                    self.held.push(Arc::new(Lease::clone(lease)));
+                }
+            }
+            Kind::LeaseRenewed(lease) => match self.held.iter_mut().find(|held| held.job_id == lease.job_id) {
+                Some(held) => *held = Arc::new(Lease::clone(lease)),
+                None => return,
+            },
+            Kind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),
+            Kind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => self.let_go(&blocked.job_id),
+            Kind::JobCompleted { job_id, .. }
+            | Kind::AttemptFailed { job_id, .. }
+            | Kind::AlreadyDone { job_id, .. }
+            | Kind::EpochAbandoned { job_id, .. } => self.let_go(job_id),
+            _ => return,
+        }
+        self.current.lease = self.held.first().cloned();
+        self.phases.push(at, event.t, self.current.clone());
+    }
+
+    fn let_go(&mut self, job: &JobId) {
+        self.held.retain(|held| held.job_id != *job);
+    }
+
+    pub fn phase(&self, moment: Moment) -> Option<&Phase> {
+        self.phases.latest(moment).map(|entry| &entry.value)
+    }
+
+    pub fn forget(&mut self, moment: Moment) {
+        self.phases.forget(moment);
+        self.steps.forget(moment);
+        self.marks.iter_mut().for_each(|marks| marks.forget(moment));
+    }
+}

@@ -1,0 +1,48 @@
+//! A lab for lease-based job queues and fencing tokens, on a real PostgreSQL.
+//!
+//! The product is the `leaselab` command; its flags, exit codes, JSON and file formats are the stable
+//! interface. This library exposes only its entry point.
+//!
+//! Commands go in and events come out:
+//!
+//! | Module | Its one job |
+//! | --- | --- |
+//! | `cli` | A file for each subcommand |
+//! | `tui` | The screen, drawn from `history` alone |
+//! | `explore` | Search over schedules, and shrinking |
+//! | `load` | Free-running workers on the real clock |
+//! | `export` | A file for each format |
+//! | `sim` | The director: commands and steps in one order |
+//! | `worker` | A state machine with no I/O |
+//! | `postgres` | Servers, scratch schemas, connections, the observer |
+//! | `history`, `check` | Folds over events: the state at any moment, and the verdict |
+//! | `design`, `scenario`, `trace` | The three file formats |
+//! | `model`, `value` | Ids, tokens, times, and values from the database |
+
+mod builtin;
+mod check;
+mod cli;
+mod design;
+mod dirs;
+mod error;
+mod explore;
+mod export;
+mod history;
+mod limits;
+mod load;
+mod model;
+mod postgres;
+mod scenario;
+mod signals;
+mod sim;
+mod source;
+mod text;
+mod trace;
+mod tui;
+mod value;
+mod worker;
+
+/// Runs `leaselab` with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,15 @@
+//! Bounds on input, set well above real use. `docs/commands.md` lists them.
+
+pub const FILE_BYTES: u64 = 8 << 20;
+pub const LINE_BYTES: usize = 256 << 10;
+pub const TRACE_BYTES: u64 = 2 << 30;
+/// The first line of a trace holds a whole scenario and a whole design.
+pub const TRACE_LINE_BYTES: usize = 64 << 20;
+pub const SCRIPT_LINES: usize = 10_000;
+pub const EXTENDS_DEPTH: usize = 16;
+pub const WORKERS: usize = 500;
+pub const NAME_CHARS: usize = 64;
+pub const JOBS: u32 = 100_000;
+pub const LOAD_JOBS: u32 = 10_000_000;
+pub const DURATION_DAYS: i64 = 3650;
+pub const MOVES_PER_LINE: u32 = 1_000_000;

@@ -1,0 +1,200 @@
+use std::fmt;
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, ToSmolStr, format_smolstr};
+use strum::{AsRefStr, Display, EnumString, VariantArray};
+
+macro_rules! name_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(SmolStr);
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+name_type! {
+    /// A job's number in the order enqueued. In another program's log, any text.
+    JobId
+}
+
+name_type! {
+    /// Whoever holds a connection: a worker, its heartbeat, the reaper, the operator or the producer.
+    ActorName
+}
+
+impl From<u32> for JobId {
+    fn from(number: u32) -> Self {
+        Self(number.to_smolstr())
+    }
+}
+
+impl ActorName {
+    pub const REAPER: Self = Self(SmolStr::new_inline("reaper"));
+    pub const OPERATOR: Self = Self(SmolStr::new_inline("operator"));
+    pub const PRODUCER: Self = Self(SmolStr::new_inline("producer"));
+    pub const HEARTBEAT_SUFFIX: &str = ".heartbeat";
+
+    /// A, B, ... Z, AA, AB, ...
+    pub fn nth(n: usize) -> Self {
+        let letter = char::from(b'A' + (n % 26) as u8);
+        match n / 26 {
+            0 => Self(letter.to_smolstr()),
+            rest => Self(format_smolstr!("{}{letter}", Self::nth(rest - 1))),
+        }
+    }
+
+    /// The first of A, B, C and so on that is not `taken`.
+    pub fn first_free(taken: impl Fn(&Self) -> bool) -> Self {
+        (0..).map(Self::nth).find(|name| !taken(name)).unwrap_or_default()
+    }
+
+    pub fn heartbeat(&self) -> Self {
+        Self(format_smolstr!("{self}{}", Self::HEARTBEAT_SUFFIX))
+    }
+
+    pub fn is_heartbeat(&self) -> bool {
+        self.ends_with(Self::HEARTBEAT_SUFFIX)
+    }
+
+    /// The worker that this heartbeat belongs to; any other actor is its own.
+    pub fn worker(&self) -> Self {
+        self.strip_suffix(Self::HEARTBEAT_SUFFIX).map_or_else(|| self.clone(), Self::from)
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        [Self::REAPER, Self::OPERATOR, Self::PRODUCER].contains(self)
+    }
+}
+
+/// Which claim of its job this is, from 1. The lab counts it, whatever token the design gives.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Epoch(pub u32);
+
+impl Epoch {
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+impl fmt::Display for Epoch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What a design gives an epoch to prove itself with.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Token {
+    Number(i64),
+    Receipt(SmolStr),
+}
+
+impl Token {
+    pub fn number(&self) -> Option<i64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Receipt(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Receipt(text) => crate::text::clip(text, 9).fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum JobState {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+impl JobState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+/// One thing that an actor asks of the database, in one or more steps.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    AsRefStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Op {
+    Enqueue,
+    Claim,
+    ClaimById,
+    Renew,
+    Complete,
+    Fail,
+    Reap,
+    /// The operator's own statement.
+    Sql,
+}
+
+impl Op {
+    pub fn is_claim(self) -> bool {
+        matches!(self, Self::Claim | Self::ClaimById)
+    }
+
+    /// Whether it acts in the name of an epoch, and so can be stale.
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Renew | Self::Complete | Self::Fail)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_go_on_past_z() {
+        let names = [0, 25, 26, 27, 702].map(|n| ActorName::nth(n).to_string());
+        assert_eq!(names, ["A", "Z", "AA", "AB", "AAA"]);
+    }
+}

@@ -1,0 +1,111 @@
+//! Has PostgreSQL parse every step before the run, so that a mistake is named at its line at once.
+
+use tokio_postgres::types::Type;
+
+use super::Conn;
+use crate::design::{Design, Guard, Mode, Step};
+use crate::error::{Error, Result};
+use crate::model::Op;
+use crate::text;
+use crate::value::Value;
+use crate::worker::{Ambient, Failure, Scope};
+
+pub async fn check(conn: &Conn, design: &Design, ambient: &Ambient, mode: Mode) -> Result<Catalog> {
+    let checker = Checker { conn, design, ambient, mode };
+    let with_job = |ty: Type| {
+        let mut scope = Scope::default();
+        scope.set(&"job".into(), Value::null(ty));
+        scope
+    };
+    checker.operation(Op::Enqueue, with_job(Type::INT8)).await?;
+    checker.operation(Op::Reap, Scope::default()).await?;
+    let claimed = checker.operation(Op::Claim, Scope::default()).await?;
+    let Some(job) = claimed.get("job") else {
+        let last = design.steps(Op::Claim).iter().rfind(|step| step.does_work()).unwrap_or(&design.steps(Op::Claim)[0]);
+        return Err(last.place.error("`claim` must return a column named `job`, as in `RETURNING id AS job`"));
+    };
+    let job_type = job.ty.clone();
+    let by_id = checker.operation(Op::ClaimById, with_job(job_type.clone())).await?;
+    let mut returned = checker.operation(Op::Renew, claimed).await?;
+    for op in [Op::Complete, Op::Fail] {
+        checker.operation(op, returned.clone()).await?;
+    }
+    returned.absorb(&by_id);
+    Ok(Catalog { returned, job_type })
+}
+
+#[derive(Clone)]
+pub struct Catalog {
+    /// A null of the right type for every parameter that some step returns.
+    returned: Scope,
+    /// The type of the queue's own ids, as its claim returns them.
+    pub job_type: Type,
+}
+
+impl Catalog {
+    /// The values for a step. One that no step has returned yet, such as a renewal's, is null.
+    pub fn bind(&self, step: &Step, scope: &Scope, ambient: &Ambient) -> Vec<Value> {
+        let value = |name: &str| {
+            scope.get(name).cloned().or_else(|| ambient.get(name)).or_else(|| self.returned.get(name).cloned())
+        };
+        step.params.iter().map(|name| value(name).unwrap_or(Value::null(Type::TEXT))).collect()
+    }
+}
+
+struct Checker<'a> {
+    conn: &'a Conn,
+    design: &'a Design,
+    ambient: &'a Ambient,
+    mode: Mode,
+}
+
+impl Checker<'_> {
+    /// Returns the scope that the operation ends with.
+    async fn operation(&self, op: Op, mut scope: Scope) -> Result<Scope> {
+        for step in self.design.steps(op) {
+            let types: Vec<Type> = values(step, &scope, self.ambient)?.into_iter().map(|value| value.ty).collect();
+            let prepared = self
+                .conn
+                .prepare(&step.sql(self.mode), &types)
+                .await
+                .map_err(|failure| mistake(step, &failure, self.mode))?;
+            let names = || prepared.columns.iter().map(|(name, _)| name);
+            if let Guard::Column(column) = &step.guard
+                && !names().any(|name| name == column)
+            {
+                return Err(step.place.error(text::unknown("guard column", column, names())));
+            }
+            prepared.columns.iter().for_each(|(name, ty)| scope.set(name, Value::null(ty.clone())));
+        }
+        Ok(scope)
+    }
+}
+
+/// The values for a step, or an error at the first parameter that nothing supplies.
+pub fn values(step: &Step, scope: &Scope, ambient: &Ambient) -> Result<Vec<Value>> {
+    let value = |(index, name): (usize, &smol_str::SmolStr)| {
+        scope.get(name).cloned().or_else(|| ambient.get(name)).ok_or_else(|| {
+            let known = scope.names().map(|name| name.as_str()).chain(Ambient::NAMES).map(|name| format!(":{name}"));
+            step.place_of(index).error(text::unknown("parameter", &format!(":{name}"), known))
+        })
+    };
+    step.params.iter().enumerate().map(value).collect()
+}
+
+/// PostgreSQL's own error, at its line in the file.
+pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
+    match failure {
+        // Class 53 is the machine's fault: no disk, no memory.
+        Failure::Raised { code, message, .. } if code.code().starts_with("53") => {
+            Error::Environment(format!("PostgreSQL says: {message}"))
+        }
+        Failure::Raised { message, position, .. } => {
+            step.error_at(*position, mode, format!("PostgreSQL says: {message}"))
+        }
+        Failure::LinkLost => server_gone(),
+    }
+}
+
+pub fn server_gone() -> Error {
+    Error::Environment("the PostgreSQL server has gone away: the connection to it was lost".into())
+}

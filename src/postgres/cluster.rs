@@ -1,0 +1,74 @@
+//! The private server's data directory. `initdb` is slow, so its result is cached for each install.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::Install;
+use super::folder::{Folder, copy_tree};
+use crate::dirs;
+use crate::error::{Context, Error, Result};
+
+const BOOTSTRAP: &str = include_str!("sql/bootstrap.sql");
+
+pub struct Template(Option<PathBuf>);
+
+impl Template {
+    pub fn of(install: &Install) -> Self {
+        let mut key = DefaultHasher::new();
+        (&install.bin, BOOTSTRAP).hash(&mut key);
+        Self(dirs::cache().ok().map(|cache| cache.join(format!("cluster-{}-{:016x}", install.version, key.finish()))))
+    }
+
+    /// Whether the cache had a data directory to copy to `data`.
+    pub fn copy(&self, folder: &Folder, data: &Path) -> bool {
+        self.0.as_ref().is_some_and(|cached| copy_tree(cached, data, folder.account).is_ok())
+    }
+
+    /// Makes `data` anew, and caches it in place of whatever was there.
+    pub fn initialise(&self, folder: &Folder, bin: &Path, data: &Path) -> Result<()> {
+        _ = fs::remove_dir_all(data);
+        let mut initdb = folder.command(&bin.join("initdb"));
+        initdb.args([
+            "--no-sync",
+            "--auth=trust",
+            "--username=postgres",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--wal-segsize=2",
+        ]);
+        run(initdb.arg(data), "")?;
+        let mut single = folder.command(&bin.join("postgres"));
+        single.args(["--single", "-F", "-c", "exit_on_error=on", "-D"]).arg(data).arg("postgres");
+        run(&mut single, BOOTSTRAP)?;
+        if let Some(Err(error)) = self.0.as_ref().map(|cached| store(data, cached)) {
+            tracing::warn!("cannot cache the data directory: {error}");
+        }
+        Ok(())
+    }
+}
+
+/// The rename is atomic: another instance sees a whole directory or none.
+fn store(data: &Path, cached: &Path) -> std::io::Result<()> {
+    let cache = cached.parent().unwrap_or(cached);
+    fs::create_dir_all(cache)?;
+    let staging = tempfile::tempdir_in(cache)?;
+    copy_tree(data, &staging.path().join("new"), None)?;
+    _ = fs::rename(cached, staging.path().join("old"));
+    fs::rename(staging.path().join("new"), cached)
+}
+
+fn run(command: &mut Command, input: &str) -> Result<()> {
+    let program = Path::new(command.get_program()).display().to_string();
+    let started = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+    let mut child = started.context(format_args!("cannot run {program}"))?;
+    // If it has died already, its own words say more than a broken pipe would.
+    _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let output = child.wait_with_output().context(format_args!("cannot run {program}"))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(Error::Environment(format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+}

@@ -1,0 +1,177 @@
+//! One connection. Driver errors become replies here, and nowhere else.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use smol_str::SmolStr;
+use tokio_postgres::error::{ErrorPosition, Severity};
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, SimpleQueryMessage, Statement};
+
+use super::host::{Host, Role};
+use crate::design::{Mode, Step, TIMEOUTS};
+use crate::error::{Context, Result};
+use crate::model::{Millis, Op};
+use crate::value::Value;
+use crate::worker::{Failure, Reply, Rows};
+
+/// Rows beyond this are counted but not kept.
+const MAX_ROWS: usize = 100_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BackendId(pub(super) i32);
+
+/// Cheap to clone; the connection closes when the last clone goes.
+#[derive(Clone)]
+pub struct Conn(Rc<Inner>);
+
+struct Inner {
+    client: Client,
+    backend: BackendId,
+    mode: Mode,
+    schema: String,
+    prepared: RefCell<HashMap<(Op, usize), Prepared>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Prepared {
+    statement: Statement,
+    pub columns: Arc<[(SmolStr, Type)]>,
+}
+
+/// The timeouts that a design has set on a connection, for the director to apply.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Timeouts {
+    pub idle_in_transaction: Option<Millis>,
+    pub lock: Option<Millis>,
+    pub statement: Option<Millis>,
+}
+
+impl Conn {
+    pub(super) async fn open(host: &Host, role: Role) -> Result<Self> {
+        let client = host.connect(role).await?;
+        let sql = format!("{}; SELECT pg_backend_pid()", Self::settings(host));
+        let messages = client.simple_query(&sql).await.context("cannot set up a connection")?;
+        let backend = BackendId(texts(&messages).last().and_then(|pid| pid.parse().ok()).unwrap_or_default());
+        Ok(Self(Rc::new(Inner {
+            client,
+            backend,
+            mode: host.mode,
+            schema: host.schema().into(),
+            prepared: RefCell::default(),
+        })))
+    }
+
+    pub(super) fn settings(host: &Host) -> String {
+        let mut sql = format!(
+            "SET search_path = {}; SET timezone = 'UTC'; SET client_min_messages = error; SET idle_session_timeout = 0",
+            host.search_path()
+        );
+        if host.mode != Mode::Free {
+            sql.extend(TIMEOUTS.map(|timeout| format!("; SET {timeout} = 0; SET leaselab.{timeout} = 0")));
+        }
+        sql
+    }
+
+    pub fn backend(&self) -> BackendId {
+        self.0.backend
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.client.is_closed()
+    }
+
+    pub(super) fn client(&self) -> &Client {
+        &self.0.client
+    }
+
+    /// The lab's own SQL, or a design's that has no parameters.
+    pub async fn batch(&self, sql: &str) -> Result<(), Failure> {
+        self.0.client.batch_execute(sql).await.map_err(|error| self.failure(&error))
+    }
+
+    /// Runs a step with its values bound. With a `key`, its plan is kept for next time.
+    pub async fn run(&self, key: Option<(Op, usize)>, step: &Step, values: &[Value]) -> Reply {
+        let types = || values.iter().map(|value| &value.ty);
+        let known = key.and_then(|key| self.0.prepared.borrow().get(&key).cloned());
+        let prepared = match known.filter(|known| known.statement.params().iter().eq(types())) {
+            Some(prepared) => prepared,
+            None => {
+                let prepared = self.prepare(&step.sql(self.0.mode), &types().cloned().collect::<Vec<_>>()).await?;
+                self.0.prepared.borrow_mut().extend(key.map(|key| (key, prepared.clone())));
+                prepared
+            }
+        };
+        let mut rows = Vec::new();
+        let count =
+            self.for_each_row(&prepared, values, |row| rows.extend((rows.len() < MAX_ROWS).then_some(row))).await?;
+        Ok(Rows { columns: prepared.columns, rows, count })
+    }
+
+    pub(super) async fn prepare(&self, sql: &str, types: &[Type]) -> Result<Prepared, Failure> {
+        let statement = self.0.client.prepare_typed(sql, types).await.map_err(|error| self.failure(&error))?;
+        let columns = statement
+            .columns()
+            .iter()
+            .map(|column| (column.name().to_lowercase().into(), column.type_().clone()))
+            .collect();
+        Ok(Prepared { statement, columns })
+    }
+
+    /// Returns how many rows the statement changed or returned.
+    pub(super) async fn for_each_row(
+        &self,
+        prepared: &Prepared,
+        values: &[Value],
+        mut take: impl FnMut(Vec<Value>),
+    ) -> Result<u64, Failure> {
+        let read = async {
+            let mut stream = pin!(self.0.client.query_raw(&prepared.statement, values).await?);
+            let mut returned = 0;
+            while let Some(row) = stream.try_next().await? {
+                take((0..row.len()).map(|column| row.try_get(column)).collect::<Result<_, _>>()?);
+                returned += 1;
+            }
+            Ok(stream.rows_affected().unwrap_or(0).max(returned))
+        };
+        read.await.map_err(|error| self.failure(&error))
+    }
+
+    /// `SHOW` takes no snapshot, so asking changes nothing for a transaction.
+    pub async fn timeouts(&self) -> Result<Timeouts, Failure> {
+        let sql = TIMEOUTS.map(|timeout| format!("SHOW leaselab.{timeout}")).join("; ");
+        let messages = self.0.client.simple_query(&sql).await.map_err(|error| self.failure(&error))?;
+        let mut spans = texts(&messages).map(|text| {
+            text.parse().map(Millis).ok().or_else(|| text.parse().ok()).filter(|span| *span > Millis::ZERO)
+        });
+        let mut next = || spans.next().flatten();
+        Ok(Timeouts { idle_in_transaction: next(), lock: next(), statement: next() })
+    }
+
+    /// Keeps only the code and the first line: details hold process ids, which differ between runs.
+    pub(super) fn failure(&self, error: &tokio_postgres::Error) -> Failure {
+        match error.as_db_error() {
+            Some(error) if error.parsed_severity() == Some(Severity::Error) => {
+                let position = match error.position() {
+                    Some(ErrorPosition::Original(position)) => Some(*position),
+                    _ => None,
+                };
+                let hint = error.hint().filter(|hint| hint.starts_with("Perhaps")).map(|hint| format!(". {hint}"));
+                let message = error.message().replace(&self.0.schema, "leaselab") + &hint.unwrap_or_default();
+                Failure::Raised { code: error.code().clone(), message, position }
+            }
+            _ => Failure::LinkLost,
+        }
+    }
+}
+
+fn texts(messages: &[SimpleQueryMessage]) -> impl Iterator<Item = &str> {
+    messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.get(0),
+        _ => None,
+    })
+}

@@ -1,0 +1,118 @@
+//! A server to run on, the lab's own or the user's, behind one face.
+
+use std::time::Duration;
+
+use tokio_postgres::{Client, NoTls};
+
+use super::external::External;
+use super::server::Server;
+use super::{Install, Target};
+use crate::design::{Confinement, Mode, Step};
+use crate::error::{Context, Error, Result};
+use crate::model::Millis;
+
+pub const CRASH_REFUSAL: &str = "`crash-db` is refused with --database-url: only the private server may be crashed";
+
+pub struct Host {
+    pub mode: Mode,
+    pub step_timeout: Duration,
+    kind: Kind,
+}
+
+enum Kind {
+    Private(Box<Server>),
+    External(Box<External>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    Lab,
+    Observer,
+}
+
+impl Host {
+    pub async fn start(target: &Target, mode: Mode) -> Result<Self> {
+        let kind = match &target.database_url {
+            Some(url) => Kind::External(External::open(url).await?.into()),
+            None => Kind::Private(Server::start(Install::find(target).await?, mode != Mode::Free).await?.into()),
+        };
+        Ok(Self { mode, step_timeout: target.step_timeout, kind })
+    }
+
+    pub fn is_private(&self) -> bool {
+        matches!(self.kind, Kind::Private(_))
+    }
+
+    pub fn schema(&self) -> &str {
+        match &self.kind {
+            Kind::Private(_) => "leaselab",
+            Kind::External(external) => &external.schema,
+        }
+    }
+
+    pub fn version(&self) -> &str {
+        match &self.kind {
+            Kind::Private(server) => &server.install.version,
+            Kind::External(external) => &external.version,
+        }
+    }
+
+    pub fn confinement(&self) -> Confinement {
+        let foreign_schemas = match &self.kind {
+            Kind::Private(_) => None,
+            Kind::External(external) => Some(external.other_schemas.clone()),
+        };
+        Confinement { simulated_clock: self.mode == Mode::Simulated, foreign_schemas }
+    }
+
+    /// The scratch schema comes before `pg_catalog`, which is what lets it shadow the clock.
+    /// On the user's server `public` is left out, so a name can never fall through to their tables.
+    pub(super) fn search_path(&self) -> String {
+        format!("{}, pg_catalog{}", self.schema(), if self.is_private() { ", public" } else { "" })
+    }
+
+    pub(super) async fn connect(&self, role: Role) -> Result<Client> {
+        match &self.kind {
+            Kind::External(external) => external.connect().await,
+            Kind::Private(server) => {
+                let config = server.config(if matches!(role, Role::Lab) { "leaselab" } else { "leaselab_observer" });
+                let (client, connection) =
+                    config.connect(NoTls).await.context("cannot connect to the private server")?;
+                tokio::spawn(connection);
+                Ok(client)
+            }
+        }
+    }
+
+    /// Ends the last run's connections and leaves an empty scratch schema.
+    pub(super) async fn wipe(&self) -> Result<()> {
+        match &self.kind {
+            Kind::External(external) => external.wipe().await,
+            Kind::Private(server) => {
+                let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename LIKE 'leaselab%';";
+                let sql = format!("{end}\n{}", include_str!("sql/wipe.sql"));
+                server.admin().await?.batch_execute(&sql).await.context("cannot empty the private server")
+            }
+        }
+    }
+
+    /// The error for a statement that outran `--step-timeout`.
+    pub fn too_slow(&self, step: &Step, name: &str) -> Error {
+        let limit = Millis::from(self.step_timeout);
+        step.place.error(format!("{name} did not return within {limit} and was cancelled; --step-timeout allows more"))
+    }
+
+    pub fn bin(&self) -> Option<&std::path::Path> {
+        match &self.kind {
+            Kind::Private(server) => Some(&server.install.bin),
+            Kind::External(_) => None,
+        }
+    }
+
+    pub async fn crash(&self) -> Result<()> {
+        match &self.kind {
+            Kind::Private(server) => server.crash().await,
+            Kind::External(_) => Err(Error::Input(CRASH_REFUSAL.into())),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Finds PostgreSQL's programs on this machine.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::Target;
+use crate::dirs;
+use crate::error::{Error, Result};
+
+pub const OLDEST_MAJOR: u32 = 14;
+
+/// The folders to look in, in place of all the usual ones.
+const SEARCH_VARIABLE: &str = "LEASELAB_PG_SEARCH";
+
+/// Folders whose children may each hold a `bin`, and what those children's names start with.
+const USUAL_PLACES: [(&str, &str); 9] = [
+    ("/usr/lib/postgresql", ""),
+    ("/usr", "pgsql"),
+    ("/usr/lib", "postgresql"),
+    ("/usr/local", "pgsql"),
+    ("/opt/homebrew/opt", "postgresql"),
+    ("/usr/local/opt", "postgresql"),
+    ("/home/linuxbrew/.linuxbrew/opt", "postgresql"),
+    ("/Applications/Postgres.app/Contents/Versions", ""),
+    ("/opt", "conda"),
+];
+const CONDA_HOMES: [&str; 5] = ["miniconda3", "miniforge3", "anaconda3", "micromamba", ".conda"];
+
+#[derive(Debug, Clone)]
+pub struct Install {
+    pub bin: PathBuf,
+    pub version: String,
+    pub major: u32,
+}
+
+impl Install {
+    /// `--pg-bin`, else the first on `PATH`, else the newest anywhere else, else a download.
+    pub async fn find(target: &Target) -> Result<Self> {
+        if let Some(bin) = &target.pg_bin {
+            return Self::at(bin).map_err(|why| Error::Environment(format!("--pg-bin {}: {why}", bin.display())));
+        }
+        let folders = |variable| env::var_os(variable).map(|paths| env::split_paths(&paths).collect::<Vec<_>>());
+        let first = |folders: Vec<PathBuf>| folders.iter().find_map(|bin| Self::at(bin).ok());
+        let installed = match folders(SEARCH_VARIABLE) {
+            Some(folders) => newest(folders),
+            None => first(folders("PATH").unwrap_or_default()).or_else(|| newest(usual_places())),
+        };
+        let downloaded = || newest(children(&downloads().ok()?, "postgresql-").map(|home| home.join("bin")).collect());
+        if let Some(install) = installed.or_else(downloaded) {
+            return Ok(install);
+        }
+        let why = match fetch(target.offline).await {
+            Ok(install) => return Ok(install),
+            Err(why) => why,
+        };
+        let command = install_command();
+        Err(Error::Environment(format!(
+            "no PostgreSQL {OLDEST_MAJOR} or newer was found, and {why}\nInstall it with: {command}"
+        )))
+    }
+
+    pub(super) fn at(bin: &Path) -> Result<Self, String> {
+        if let Some(missing) = ["postgres", "initdb"].iter().find(|program| !bin.join(program).is_file()) {
+            return Err(format!("there is no `{missing}` in this folder"));
+        }
+        let program = bin.join("postgres").canonicalize().map_err(|error| error.to_string())?;
+        let output = Command::new(&program).arg("--version").output();
+        let output = output.map_err(|error| format!("`postgres` does not run: {error}"))?;
+        let said = String::from_utf8_lossy(&output.stdout);
+        let version = said.split_whitespace().nth(2).unwrap_or_default().to_owned();
+        match version.split(|c: char| !c.is_ascii_digit()).next().and_then(|major| major.parse().ok()) {
+            Some(major @ OLDEST_MAJOR..) => Ok(Self { bin: program.parent().unwrap_or(bin).into(), version, major }),
+            Some(_) => Err(format!("this is PostgreSQL {version}; leaselab needs {OLDEST_MAJOR} or newer")),
+            None => Err(format!("`postgres` does not run: {}", String::from_utf8_lossy(&output.stderr).trim())),
+        }
+    }
+}
+
+pub(super) fn downloads() -> Result<PathBuf> {
+    Ok(dirs::cache()?.join("downloads"))
+}
+
+#[cfg(feature = "download")]
+async fn fetch(offline: bool) -> Result<Install, String> {
+    if offline {
+        return Err("--offline forbids a download".into());
+    }
+    super::download::fetch().await.map_err(|error| format!("the download failed: {error}"))
+}
+
+#[cfg(not(feature = "download"))]
+async fn fetch(_offline: bool) -> Result<Install, String> {
+    Err("this build of leaselab cannot download it".into())
+}
+
+fn newest(mut folders: Vec<PathBuf>) -> Option<Install> {
+    folders.sort();
+    folders.dedup();
+    folders.iter().filter_map(|bin| Install::at(bin).ok()).max_by_key(|install| install.major)
+}
+
+fn children(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix)).map(|entry| entry.path())
+}
+
+fn usual_places() -> Vec<PathBuf> {
+    let mut homes: Vec<PathBuf> =
+        USUAL_PLACES.iter().flat_map(|(folder, prefix)| children(Path::new(folder), prefix)).collect();
+    homes.extend(["/usr".into(), "/usr/local".into()]);
+    homes.extend(env::var_os("CONDA_PREFIX").map(PathBuf::from));
+    for conda in env::home_dir().iter().flat_map(|home| CONDA_HOMES.map(|name| home.join(name))) {
+        homes.extend(children(&conda.join("envs"), ""));
+        homes.push(conda);
+    }
+    let configured = Command::new("pg_config").arg("--bindir").output().ok();
+    let configured = configured.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
+    homes.iter().map(|home| home.join("bin")).chain(configured.filter(|bin| bin.is_absolute())).collect()
+}
+
+fn install_command() -> &'static str {
+    if cfg!(target_os = "macos") {
+        return "brew install postgresql@18";
+    }
+    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let family: String = release.lines().filter(|line| line.starts_with("ID")).collect();
+    let commands = [
+        ("debian", "sudo apt-get install postgresql"),
+        ("fedora", "sudo dnf install postgresql-server"),
+        ("suse", "sudo zypper install postgresql-server"),
+        ("arch", "sudo pacman -S postgresql"),
+        ("alpine", "apk add postgresql"),
+    ];
+    let known = commands.into_iter().find(|(name, _)| family.contains(name));
+    known.map_or("conda install -c conda-forge postgresql", |(_, command)| command)
+}

@@ -1,0 +1,225 @@
+//! A design installed on a host, ready for one run after another.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio_postgres::types::Type;
+
+use super::catalog::{self, Catalog, mistake};
+use super::conn::Prepared;
+use super::host::Role;
+use super::observer::{Observer, own_failure};
+use super::snapshot::Keeper;
+use super::{Conn, Host, Snapshot};
+use crate::design::{self, Design, Mode, Section, Step};
+use crate::error::{Error, Result};
+use crate::model::Millis;
+use crate::scenario::Scenario;
+use crate::value::{Timestamp, Value};
+use crate::worker::{Ambient, Failure, Scope};
+
+/// The first instant of the simulated clock, as in `sql/clock.sql`: the start of 2030.
+const SIMULATED_ORIGIN: Timestamp = Timestamp(946_771_200_000_000);
+
+/// Whether a connection runs the design's `connect` section.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Seat {
+    Worker,
+    Plain,
+}
+
+pub struct Lab {
+    pub host: Rc<Host>,
+    pub design: Arc<Design>,
+    pub catalog: Catalog,
+    pub observer: Observer,
+    pub keeper: Keeper,
+    ambient: Ambient,
+    /// The tables as the design's schema left them.
+    fresh: Snapshot,
+    /// Absent on the real clock.
+    set_clock: Option<Prepared>,
+    clock: Option<Millis>,
+    spare: Vec<(Seat, Conn)>,
+    resets_sessions: bool,
+    is_used: bool,
+    /// Someone may have changed more than rows, so the next run needs a new schema.
+    spoiled: bool,
+}
+
+impl Lab {
+    pub async fn install(host: Rc<Host>, scenario: &Scenario) -> Result<Self> {
+        let (design, ambient) = (scenario.design.clone(), Ambient::new(scenario));
+        let confinement = host.confinement();
+        design.all_steps().try_for_each(|step| confinement.check(step))?;
+        host.wipe().await?;
+        let conn = Conn::open(&host, Role::Lab).await?;
+        if host.mode == Mode::Simulated {
+            conn.batch(include_str!("sql/clock.sql")).await.map_err(own_failure)?;
+        }
+        for step in design.steps(Section::Schema).iter().chain(design.steps(Section::Setup)) {
+            create(&host, &conn, step).await?;
+        }
+        // An install script may have changed its session, or left its `BEGIN` open.
+        conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host))).await.map_err(own_failure)?;
+        greet(&host, &conn, &design, &Ambient { worker: "leaselab".into(), ..ambient.clone() }).await?;
+        let catalog = catalog::check(&conn, &design, &ambient, host.mode).await?;
+        let (observer, keeper, set_clock) = watch(&host, &design, &ambient).await?;
+        let fresh = keeper.take(true).await?;
+        let resets_sessions = design.keeps_session_state()
+            || design.takes_session_locks()
+            || design.steps(Section::Connect).iter().any(|step| !step.params.is_empty());
+        Ok(Self {
+            host,
+            design,
+            catalog,
+            observer,
+            keeper,
+            ambient,
+            fresh,
+            set_clock,
+            clock: None,
+            spare: Vec::new(),
+            resets_sessions,
+            is_used: false,
+            spoiled: false,
+        })
+    }
+
+    /// Ready for `scenario`: with the tables emptied if that is enough, or else installed anew.
+    pub async fn ready_for(mut self, scenario: &Scenario) -> Result<Self> {
+        let has_params = |section| self.design.steps(section).iter().any(|step| !step.params.is_empty());
+        let same_queries =
+            self.ambient == Ambient::new(scenario) || !(has_params(Section::Jobs) || has_params(Section::Effects));
+        if self.spoiled || !Arc::ptr_eq(&self.design, &scenario.design) || !same_queries {
+            let host = self.host.clone();
+            drop(self);
+            return Ok(Self { is_used: true, ..Self::install(host, scenario).await? });
+        }
+        if std::mem::replace(&mut self.is_used, true) {
+            self.keeper.restore(&self.fresh, true).await?;
+        }
+        Ok(self)
+    }
+
+    pub fn spoil(&mut self) {
+        self.spoiled = true;
+    }
+
+    pub fn is_spoiled(&self) -> bool {
+        self.spoiled
+    }
+
+    /// Seeds the lab's stand-ins for chance, and says which instant is the run's time zero.
+    pub async fn begin_run(&mut self, seed: u64) -> Result<Timestamp> {
+        if self.set_clock.is_none() {
+            return self.observer.real_time().await;
+        }
+        // Durable, so that a crash cannot take the run back to before its start.
+        let start = (seed % (1 << 30) + 1) << 32;
+        let sql = format!("SET LOCAL synchronous_commit = on; SELECT setval('leaselab_random', {start})");
+        self.observer.conn.batch(&sql).await.map_err(own_failure)?;
+        Ok(SIMULATED_ORIGIN)
+    }
+
+    pub async fn set_clock(&mut self, now: Millis) -> Result<()> {
+        let moved = self.clock.replace(now) != Some(now);
+        if let Some(set) = self.set_clock.as_ref().filter(|_| moved) {
+            self.observer.conn.for_each_row(set, &[Value::bigint(now.0)], drop).await.map_err(own_failure)?;
+        }
+        Ok(())
+    }
+
+    pub async fn connect(&mut self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
+        self.spare.retain(|(_, conn)| !conn.is_closed());
+        let Some(spare) = self.spare.iter().rposition(|(kind, _)| *kind == seat) else {
+            return self.open(seat, ambient).await;
+        };
+        let (_, conn) = self.spare.swap_remove(spare);
+        if self.resets_sessions && seat == Seat::Worker {
+            greet(&self.host, &conn, &self.design, ambient).await?;
+        }
+        Ok(conn)
+    }
+
+    /// A connection that nobody has used before.
+    pub async fn open(&self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
+        let conn = Conn::open(&self.host, Role::Lab).await?;
+        if seat == Seat::Worker {
+            greet(&self.host, &conn, &self.design, ambient).await?;
+        }
+        Ok(conn)
+    }
+
+    /// Keeps a connection for the next run: a new one costs more than a whole short scenario.
+    pub async fn release(&mut self, seat: Seat, conn: Conn, in_transaction: bool) {
+        let mut sql = if in_transaction { "ROLLBACK;" } else { "" }.to_owned();
+        if self.resets_sessions {
+            sql += &format!("RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all(); {}", Conn::settings(&self.host));
+        }
+        if sql.is_empty() || conn.batch(&sql).await.is_ok() {
+            self.spare.push((seat, conn));
+        }
+    }
+
+    pub async fn crash(&mut self) -> Result<()> {
+        self.host.crash().await?;
+        self.spare.clear();
+        self.clock = None;
+        (self.observer, self.keeper, self.set_clock) = watch(&self.host, &self.design, &self.ambient).await?;
+        Ok(())
+    }
+
+    /// The error for a failure that is a mistake in the SQL or a fault of the machine, if it is.
+    pub fn fatal(&self, step: &Step, failure: &Failure) -> Option<Error> {
+        let is_resource = matches!(failure, Failure::Raised { code, .. } if code.code().starts_with("53"));
+        (failure.is_mistake() || is_resource).then(|| mistake(step, failure, self.host.mode))
+    }
+
+    pub fn check_alive(&self) -> Result<()> {
+        if self.observer.is_closed() { Err(catalog::server_gone()) } else { Ok(()) }
+    }
+}
+
+async fn watch(host: &Host, design: &Design, ambient: &Ambient) -> Result<(Observer, Keeper, Option<Prepared>)> {
+    let observer = Observer::open(host, design, ambient).await?;
+    let keeper = Keeper::prepare(&observer.conn, host).await?;
+    let mut set_clock = None;
+    if host.mode == Mode::Simulated {
+        set_clock = Some(
+            observer.conn.prepare("SELECT setval('leaselab_clock', $1)", &[Type::INT8]).await.map_err(own_failure)?,
+        );
+    }
+    Ok((observer, keeper, set_clock))
+}
+
+async fn create(host: &Host, conn: &Conn, step: &Step) -> Result<()> {
+    // An extension goes to `public`, where it cannot collide with the lab's stand-ins.
+    let is_extension = design::mentions(step, &["create extension"]) && host.is_private();
+    let work = async {
+        if is_extension {
+            conn.batch("SET search_path = public").await?;
+        }
+        conn.batch(&step.sql(host.mode)).await?;
+        if is_extension {
+            conn.batch(&Conn::settings(host)).await?;
+        }
+        Ok(())
+    };
+    within_limit(host, step, work).await
+}
+
+/// Runs the `connect` section.
+async fn greet(host: &Host, conn: &Conn, design: &Design, ambient: &Ambient) -> Result<()> {
+    for step in design.steps(Section::Connect) {
+        let values = catalog::values(step, &Scope::default(), ambient)?;
+        within_limit(host, step, conn.run(None, step, &values)).await?;
+    }
+    Ok(())
+}
+
+async fn within_limit<T>(host: &Host, step: &Step, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+    let done =
+        tokio::time::timeout(host.step_timeout, work).await.map_err(|_| host.too_slow(step, "this statement"))?;
+    done.map_err(|failure| mistake(step, &failure, host.mode))
+}

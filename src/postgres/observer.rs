@@ -1,0 +1,234 @@
+//! The lab's own connection. It sees only what has been committed, which is what verdicts rest on.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join;
+use smol_str::SmolStr;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
+
+use super::catalog::{self, mistake, server_gone};
+use super::conn::Prepared;
+use super::host::{Host, Role};
+use super::{BackendId, Conn};
+use crate::design::{Design, Mode, Section, Step};
+use crate::error::{Error, Result};
+use crate::model::{JobState, Token};
+use crate::value::{Timestamp, Value};
+use crate::worker::{Ambient, Failure, Scope};
+
+/// A job's id in the queue's own tables, as text.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId(pub SmolStr);
+
+impl QueueId {
+    pub fn of(value: &Value) -> Self {
+        Self(value.as_text().unwrap_or_default())
+    }
+}
+
+/// One row of the `jobs` query.
+#[derive(Debug, Clone, PartialEq)]
+pub struct JobRow {
+    pub id: Value,
+    pub state: JobState,
+    pub owner: Option<SmolStr>,
+    pub expires_at: Option<Timestamp>,
+    pub due_at: Option<Timestamp>,
+    pub token: Option<Token>,
+}
+
+#[derive(Debug, Default)]
+pub struct Sighting {
+    pub jobs: BTreeMap<QueueId, JobRow>,
+    pub effects: BTreeMap<QueueId, u32>,
+}
+
+pub struct Observer {
+    pub(super) conn: Conn,
+    mode: Mode,
+    jobs: Query,
+    effects: Query,
+    blockers: Prepared,
+}
+
+struct Query {
+    step: Step,
+    values: Vec<Value>,
+    whole: Prepared,
+    /// Takes the ids to look at as its last parameter. Absent for exotic types of id.
+    narrowed: Option<Prepared>,
+}
+
+impl Observer {
+    pub async fn open(host: &Host, design: &Design, ambient: &Ambient) -> Result<Self> {
+        let conn = Conn::open(host, Role::Observer).await?;
+        // Its commits must not flush the log, or they would save a design's asynchronous ones.
+        let mut settings =
+            "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'".to_owned();
+        if host.mode != Mode::Free {
+            settings +=
+                &format!("; SET lock_timeout = '100ms'; SET statement_timeout = {}", host.step_timeout.as_millis());
+        }
+        conn.batch(&settings).await.map_err(own_failure)?;
+        let jobs =
+            Query::prepare(&conn, &design.steps(Section::Jobs)[0], &["job", "state"], ambient, host.mode).await?;
+        let effects = Query::prepare(&conn, &design.steps(Section::Effects)[0], &["job"], ambient, host.mode).await?;
+        let blockers = conn.prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4]).await.map_err(own_failure)?;
+        Ok(Self { conn, mode: host.mode, jobs, effects, blockers })
+    }
+
+    /// The given jobs or all of them; nothing if a table lock stands in the way.
+    pub async fn look(&self, only: Option<&[&QueueId]>) -> Result<Option<Sighting>> {
+        let Sighting { mut jobs, mut effects } = Sighting::default();
+        let each_job = |row: JobRow| _ = jobs.insert(QueueId::of(&row.id), row);
+        let each_effect = |job| *effects.entry(job).or_default() += 1;
+        Ok(self.scan(only, each_job, each_effect).await?.then_some(Sighting { jobs, effects }))
+    }
+
+    /// Streams the rows, so that an audit of millions needs no memory for them.
+    pub async fn scan(
+        &self,
+        only: Option<&[&QueueId]>,
+        mut each_job: impl FnMut(JobRow),
+        mut each_effect: impl FnMut(QueueId),
+    ) -> Result<bool> {
+        let quoted = |id: &&QueueId| format!("\"{}\"", id.0.replace('\\', "\\\\").replace('"', "\\\""));
+        let only =
+            only.map(|ids| Value::text(&format!("{{{}}}", ids.iter().map(quoted).collect::<Vec<_>>().join(","))));
+        let mut wrong = None;
+        let jobs = self.jobs.run(&self.conn, &only, |row| match self.job_row(&row) {
+            Ok(row) => each_job(row),
+            Err(error) => wrong = Some(error),
+        });
+        let effects = self.effects.run(&self.conn, &only, |row| {
+            self.effects.cell(&row, "job").into_iter().for_each(|job| each_effect(QueueId::of(job)))
+        });
+        match try_join(jobs, effects).await {
+            Ok(_) => wrong.map_or(Ok(true), Err),
+            Err((_, Failure::Raised { code: SqlState::LOCK_NOT_AVAILABLE, .. })) => Ok(false),
+            Err((step, failure)) => Err(mistake(step, &failure, self.mode)),
+        }
+    }
+
+    fn job_row(&self, row: &[Value]) -> Result<JobRow> {
+        let cell = |name| self.jobs.cell(row, name);
+        let wrong = |message: String| self.jobs.step.place.error(message);
+        let time = |name| match cell(name) {
+            None => Ok(None),
+            Some(value) => value
+                .as_timestamp()
+                .map(Some)
+                .ok_or_else(|| wrong(format!("`{name}` must be a timestamp, not {}", value.ty))),
+        };
+        let state = cell("state").and_then(Value::as_text).unwrap_or_else(|| "null".into());
+        Ok(JobRow {
+            id: cell("job").cloned().ok_or_else(|| wrong("the `jobs` query gave a null `job`".into()))?,
+            state: state.parse().map_err(|_| {
+                wrong(format!(
+                    "the `jobs` query gave the state `{state}`; map it to queued, running, succeeded or failed"
+                ))
+            })?,
+            owner: cell("owner").and_then(Value::as_text),
+            expires_at: time("expires_at")?,
+            due_at: time("due_at")?,
+            token: cell("token").and_then(Value::as_token),
+        })
+    }
+
+    /// The backends that this one waits for; none if it is not waiting for a lock.
+    pub async fn blockers(&self, backend: BackendId) -> Result<Vec<BackendId>> {
+        let mut blockers = Vec::new();
+        let take = |row: Vec<Value>| blockers.extend(row[0].as_integer().map(|pid| BackendId(pid as i32)));
+        self.conn.for_each_row(&self.blockers, &[Value::integer(backend.0)], take).await.map_err(own_failure)?;
+        Ok(blockers)
+    }
+
+    pub async fn cancel(&self, backend: BackendId) -> Result<()> {
+        self.ask(&format!("SELECT pg_cancel_backend({})", backend.0)).await.map(drop)
+    }
+
+    /// A closed connection's locks outlive its socket for a moment.
+    pub async fn wait_until_gone(&self, backend: BackendId) -> Result<()> {
+        let query = format!(
+            "SELECT 1 FROM pg_locks WHERE pid = {0} UNION ALL SELECT 1 FROM pg_stat_get_activity({0})",
+            backend.0
+        );
+        while self.ask(&query).await?.is_some() {}
+        Ok(())
+    }
+
+    pub async fn holds_session_lock(&self, backend: BackendId) -> Result<bool> {
+        Ok(self
+            .ask(&format!("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = {}", backend.0))
+            .await?
+            .is_some())
+    }
+
+    pub async fn real_time(&self) -> Result<Timestamp> {
+        Ok(self
+            .ask("SELECT pg_catalog.clock_timestamp()")
+            .await?
+            .and_then(|now| now.as_timestamp())
+            .unwrap_or_default())
+    }
+
+    /// The first value that one of the lab's own queries returns.
+    pub(super) async fn ask(&self, sql: &str) -> Result<Option<Value>> {
+        let rows =
+            self.conn.client().query_typed(sql, &[]).await.map_err(|error| own_failure(self.conn.failure(&error)))?;
+        Ok(rows.first().map(|row| row.get(0)))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.conn.is_closed()
+    }
+}
+
+impl Query {
+    async fn prepare(conn: &Conn, step: &Step, needs: &[&str], ambient: &Ambient, mode: Mode) -> Result<Self> {
+        let values = catalog::values(step, &Scope::default(), ambient)?;
+        let mut types: Vec<Type> = values.iter().map(|value| value.ty.clone()).collect();
+        let sql = step.sql(mode);
+        let whole = conn.prepare(&sql, &types).await.map_err(|failure| mistake(step, &failure, mode))?;
+        let type_of = |name: &str| whole.columns.iter().find(|(known, _)| known == name).map(|(_, ty)| ty);
+        if let Some(missing) = needs.iter().find(|name| type_of(name).is_none()) {
+            return Err(step
+                .place
+                .error(format!("this query must return a column named `{missing}`; name it with `AS {missing}`")));
+        }
+        let mut narrowed = None;
+        if let Some(id) = type_of("job").filter(|ty| Value::displays_exactly(ty)) {
+            types.push(Type::TEXT);
+            let sql = format!("SELECT * FROM ({sql}) AS seen WHERE job = ANY (${}::{id}[])", types.len());
+            narrowed = conn.prepare(&sql, &types).await.ok();
+        }
+        Ok(Self { step: step.clone(), values, whole, narrowed })
+    }
+
+    async fn run(
+        &self,
+        conn: &Conn,
+        only: &Option<Value>,
+        take: impl FnMut(Vec<Value>),
+    ) -> Result<u64, (&Step, Failure)> {
+        let ran = match self.narrowed.as_ref().zip(only.clone()) {
+            Some((narrowed, ids)) => conn.for_each_row(narrowed, &[&self.values[..], &[ids]].concat(), take).await,
+            None => conn.for_each_row(&self.whole, &self.values, take).await,
+        };
+        ran.map_err(|failure| (&self.step, failure))
+    }
+
+    fn cell<'a>(&self, row: &'a [Value], name: &str) -> Option<&'a Value> {
+        let column = self.whole.columns.iter().position(|(known, _)| known == name)?;
+        row.get(column).filter(|value| !value.is_null())
+    }
+}
+
+/// One of the lab's own statements failed, which is never the design's fault.
+pub(super) fn own_failure(failure: Failure) -> Error {
+    match failure {
+        Failure::LinkLost => server_gone(),
+        failure => Error::Environment(format!("PostgreSQL refused one of the lab's own statements: {failure}")),
+    }
+}

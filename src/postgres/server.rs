@@ -1,0 +1,225 @@
+//! The private server: started for one run, reachable by one user, gone when the run ends.
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio_postgres::{Client, Config, NoTls};
+
+use super::Install;
+use super::cluster::Template;
+use super::folder::{self, Folder};
+use crate::error::{Context, Error, Result};
+use crate::limits;
+
+const START_LIMIT: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(2);
+
+const SETTINGS: &[&str] = &[
+    "listen_addresses=",
+    "unix_socket_permissions=0700",
+    "timezone=UTC",
+    "jit=off",
+    "dynamic_shared_memory_type=mmap",
+    "max_parallel_workers_per_gather=0",
+    "max_logical_replication_workers=0",
+    "max_locks_per_transaction=16",
+    // A crash here kills processes, not the machine, so what was written is safe without a sync.
+    "fsync=off",
+    "full_page_writes=off",
+    "wal_level=minimal",
+    "max_wal_senders=0",
+    "log_min_messages=fatal",
+];
+
+/// Nothing may happen on a timer: no vacuum, no flush, and no deadlock check before the director's.
+const LOCKSTEP: &[&str] = &[
+    "shared_buffers=32MB",
+    "autovacuum=off",
+    "bgwriter_lru_maxpages=0",
+    "checkpoint_timeout=1d",
+    "deadlock_timeout=1d",
+];
+const FREE_RUNNING: &[&str] =
+    &["shared_buffers=256MB", "autovacuum_naptime=1s", "max_wal_size=256MB", "deadlock_timeout=100ms"];
+
+pub struct Server {
+    pub install: Install,
+    lockstep: bool,
+    // In this order: the server stops before its folder goes.
+    process: Process,
+    folder: Folder,
+}
+
+struct Process {
+    postmaster: RefCell<Child>,
+    watchdog: RefCell<Child>,
+    /// Kept stopped in lockstep, so that an asynchronous commit stays unsaved until a crash loses it.
+    stopped_wal_writer: Cell<Option<Pid>>,
+}
+
+impl Server {
+    pub async fn start(install: Install, lockstep: bool) -> Result<Self> {
+        folder::clean();
+        let folder = Folder::create()?;
+        let (bin, data) = (folder.reachable(&install.bin)?, folder.path().join("data"));
+        let template = Template::of(&install);
+        let mut process = None;
+        if template.copy(&folder, &data) {
+            // A cache cleaner may have taken some of its files.
+            let started = Process::start(&folder, &bin, &data, &install, lockstep).await;
+            process =
+                started.inspect_err(|error| tracing::warn!("the cached data directory is unusable: {error}")).ok();
+        }
+        let process = match process {
+            Some(process) => process,
+            None => {
+                template.initialise(&folder, &bin, &data)?;
+                Process::start(&folder, &bin, &data, &install, lockstep).await?
+            }
+        };
+        tracing::info!("PostgreSQL {} is running in {}", install.version, folder.path().display());
+        Ok(Self { install, lockstep, process, folder })
+    }
+
+    pub fn config(&self, role: &str) -> Config {
+        config(&self.folder, role)
+    }
+
+    /// A superuser's connection. It never runs a design's or a scenario's SQL.
+    pub async fn admin(&self) -> Result<Client> {
+        self.process.admin(&self.folder).await
+    }
+
+    /// Kills one of the server's processes, on which it drops everything and recovers from its log.
+    pub async fn crash(&self) -> Result<()> {
+        let witness = self.admin().await?;
+        let victim = match self.process.stopped_wal_writer.take() {
+            Some(pid) => pid,
+            None => sleeping_wal_writer(&witness).await?,
+        };
+        kill(victim, Signal::SIGKILL).context("cannot crash the private server")?;
+        while !witness.is_closed() {
+            tokio::time::sleep(POLL).await;
+        }
+        let admin = self.admin().await?;
+        if self.lockstep {
+            self.process.stop_wal_writer(&admin).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Process {
+    async fn start(folder: &Folder, bin: &Path, data: &Path, install: &Install, lockstep: bool) -> Result<Self> {
+        let log = File::create(folder.path().join("log")).context("cannot create the server's log")?;
+        let mut command = folder.command(&bin.join("postgres"));
+        command.arg("-D").arg(data).arg(format!("--unix_socket_directories=\"{}\"", folder.path().display()));
+        // Each worker may have a heartbeat, and a dead one may leave a statement waiting.
+        command.arg(format!("--max_connections={}", 2 * limits::WORKERS + 50));
+        command.args(
+            SETTINGS.iter().chain(if lockstep { LOCKSTEP } else { FREE_RUNNING }).map(|setting| format!("--{setting}")),
+        );
+        command.args((install.major >= 18).then_some("--io_method=sync"));
+        let mut postmaster = command.stdout(Stdio::null()).stderr(log).spawn().context("cannot start PostgreSQL")?;
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", include_str!("watchdog.sh"), "watchdog", &postmaster.id().to_string()]);
+        watchdog
+            .env_clear()
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0);
+        let watchdog = watchdog.spawn().inspect_err(|_| stop(&mut postmaster, None)).context("cannot start /bin/sh")?;
+        let process =
+            Self { postmaster: postmaster.into(), watchdog: watchdog.into(), stopped_wal_writer: Cell::new(None) };
+        let admin = process.admin(folder).await?;
+        if lockstep {
+            process.stop_wal_writer(&admin).await?;
+        }
+        Ok(process)
+    }
+
+    /// Waits for a server that is starting or recovering.
+    async fn admin(&self, folder: &Folder) -> Result<Client> {
+        let began = Instant::now();
+        loop {
+            if let Ok((client, connection)) = config(folder, "postgres").connect(NoTls).await {
+                tokio::spawn(connection);
+                return Ok(client);
+            }
+            if !matches!(self.postmaster.borrow_mut().try_wait(), Ok(None)) || began.elapsed() > START_LIMIT {
+                let log = std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
+                let last_words =
+                    log.lines().rfind(|line| line.contains("FATAL") || line.contains("PANIC")).or(log.lines().last());
+                return Err(Error::Environment(format!(
+                    "the private server is not running: {}",
+                    last_words.unwrap_or("it left no message")
+                )));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn stop_wal_writer(&self, admin: &Client) -> Result<()> {
+        loop {
+            let pid = sleeping_wal_writer(admin).await?;
+            _ = self.watchdog.borrow_mut().stdin.as_mut().map(|pipe| writeln!(pipe, "{pid}"));
+            self.stopped_wal_writer.set(Some(pid));
+            kill(pid, Signal::SIGSTOP).context("cannot stop the WAL writer")?;
+            // Stopped in the middle of a write, it would hold a lock that every commit needs.
+            if wal_writer_if_asleep(admin).await? == Some(pid) {
+                return Ok(());
+            }
+            _ = kill(pid, Signal::SIGCONT);
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        stop(self.postmaster.get_mut(), self.stopped_wal_writer.get());
+        let watchdog = self.watchdog.get_mut();
+        _ = watchdog.kill();
+        _ = watchdog.wait();
+    }
+}
+
+/// An immediate shutdown: the data is about to be deleted.
+fn stop(postmaster: &mut Child, stopped_wal_writer: Option<Pid>) {
+    _ = stopped_wal_writer.map(|pid| kill(pid, Signal::SIGCONT));
+    if matches!(postmaster.try_wait(), Ok(None)) {
+        _ = kill(Pid::from_raw(postmaster.id() as i32), Signal::SIGQUIT);
+        _ = postmaster.wait();
+    }
+}
+
+fn config(folder: &Folder, role: &str) -> Config {
+    let mut config = Config::new();
+    config.host_path(folder.path()).user(role).dbname("postgres");
+    config
+}
+
+async fn wal_writer_if_asleep(admin: &Client) -> Result<Option<Pid>> {
+    let query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND wait_event_type = 'Activity'";
+    let row = admin.query_typed_opt(query, &[]).await.context("cannot find the WAL writer")?;
+    Ok(row.map(|row| Pid::from_raw(row.get(0))))
+}
+
+async fn sleeping_wal_writer(admin: &Client) -> Result<Pid> {
+    let began = Instant::now();
+    while began.elapsed() < START_LIMIT {
+        if let Some(pid) = wal_writer_if_asleep(admin).await? {
+            return Ok(pid);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Err(Error::Environment("the private server has no WAL writer".into()))
+}

@@ -1,0 +1,44 @@
+-- The simulated clock. The search path lists this schema before pg_catalog, so these functions
+-- stand in for PostgreSQL's own and a design's SQL runs unchanged.
+
+-- Milliseconds since the run began. In a table, time would freeze under REPEATABLE READ.
+CREATE SEQUENCE leaselab_clock MINVALUE 0;
+CREATE SEQUENCE leaselab_random MINVALUE 0;
+SELECT setval('leaselab_clock', 0);
+
+CREATE FUNCTION leaselab_time(pinned_ms text) RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN timestamptz '2030-01-01 00:00:00+00' + interval '1 millisecond'
+        * coalesce(nullif(pinned_ms, '')::bigint, pg_sequence_last_value('leaselab_clock'));
+END $$;
+
+CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS 'SELECT leaselab_time(NULL)';
+CREATE FUNCTION timeofday() RETURNS text LANGUAGE sql AS 'SELECT leaselab_time(NULL)::text';
+
+-- The director pins these two when it opens a transaction and when it sends a statement.
+CREATE FUNCTION now() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN leaselab_time(current_setting('leaselab.transaction_ms', true));
+END $$;
+
+CREATE FUNCTION statement_timestamp() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN leaselab_time(current_setting('leaselab.statement_ms', true));
+END $$;
+
+CREATE FUNCTION transaction_timestamp() RETURNS timestamptz LANGUAGE sql STABLE AS 'SELECT now()';
+
+-- Chance comes from the scenario's seed, so two runs draw the same ids.
+CREATE FUNCTION gen_random_uuid() RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN overlay(overlay(left(encode(sha256(int8send(nextval('leaselab_random'))), 'hex'), 32)
+        PLACING '4' FROM 13) PLACING '8' FROM 17)::uuid;
+END $$;
+
+CREATE FUNCTION uuid_generate_v4() RETURNS uuid LANGUAGE sql AS 'SELECT gen_random_uuid()';
+CREATE FUNCTION uuidv4() RETURNS uuid LANGUAGE sql AS 'SELECT gen_random_uuid()';
+
+CREATE FUNCTION random() RETURNS float8 LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ('x' || left(gen_random_uuid()::text, 8))::bit(32)::bigint / 4294967296::float8;
+END $$;

@@ -1,0 +1,16 @@
+-- The tables and sequences that make up a queue's state: on the private server all that the lab
+-- owns, elsewhere those of the scratch schema $1.
+SELECT format('%I.%I', n.nspname, c.relname) AS name,
+       c.relkind = 'S' AS is_sequence,
+       (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum)
+        FROM pg_attribute
+        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
+       ARRAY(SELECT quote_ident(tgname)
+             FROM pg_trigger
+             WHERE tgrelid = c.oid AND NOT tgisinternal AND tgenabled = 'O'
+               AND current_setting('session_replication_role') <> 'replica') AS triggers
+FROM pg_class c
+JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'S') AND c.relpersistence <> 't' AND c.relname <> 'leaselab_clock'
+  AND (n.nspname = $1 OR $2 AND pg_has_role(c.relowner, 'USAGE'))
+ORDER BY c.oid

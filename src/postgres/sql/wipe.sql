@@ -1,0 +1,7 @@
+-- Takes the private server back to empty, whatever the last design created.
+DROP OWNED BY leaselab, leaselab_observer CASCADE;
+ALTER ROLE leaselab RESET ALL;
+ALTER ROLE leaselab IN DATABASE postgres RESET ALL;
+GRANT CREATE, TEMPORARY ON DATABASE postgres TO leaselab;
+GRANT ALL ON SCHEMA public TO leaselab;
+CREATE SCHEMA leaselab AUTHORIZATION leaselab;

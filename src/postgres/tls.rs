@@ -1,0 +1,147 @@
+//! libpq's `sslmode`s on top of rustls.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres::config::SslMode as DriverMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum SslMode {
+    Disable,
+    #[strum(serialize = "prefer", serialize = "allow")]
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+impl SslMode {
+    pub fn for_driver(self) -> DriverMode {
+        match self {
+            Self::Disable => DriverMode::Disable,
+            Self::Prefer => DriverMode::Prefer,
+            Self::Require | Self::VerifyCa | Self::VerifyFull => DriverMode::Require,
+        }
+    }
+}
+
+pub struct TlsFiles {
+    pub root: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+impl TlsFiles {
+    pub fn trusts_system(&self) -> bool {
+        self.root.as_deref() == Some(Path::new("system"))
+    }
+}
+
+pub fn connector(mode: SslMode, files: &TlsFiles) -> Result<MakeRustlsConnect, String> {
+    // As in libpq, `require` with a root certificate checks the chain too.
+    let verifies = mode >= SslMode::VerifyCa || (mode == SslMode::Require && files.root.is_some());
+    let provider = Arc::new(crypto::ring::default_provider());
+    let verifier = Verifier {
+        trusted: verifies.then(|| trusted(files)).transpose()?,
+        checks_name: mode == SslMode::VerifyFull,
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder =
+        builder.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match (&files.certificate, &files.key) {
+        (Some(certificate), Some(key)) => {
+            let key = PrivateKeyDer::from_pem_file(key)
+                .map_err(|error| format!("cannot read sslkey {}: {error}", key.display()))?;
+            builder
+                .with_client_auth_cert(certificates("sslcert", certificate)?, key)
+                .map_err(|error| error.to_string())?
+        }
+        _ => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok(MakeRustlsConnect::new(config))
+}
+
+fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(found) if found.is_empty() => Err(format!("{key} {} holds no PEM certificate", path.display())),
+        read => read.map_err(|error| format!("cannot read {key} {}: {error}", path.display())),
+    }
+}
+
+/// `sslrootcert`, else psql's usual file, else the system's roots.
+fn trusted(files: &TlsFiles) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), String> {
+    let usual = || Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|path| path.is_file());
+    let certificates = match files.root.clone().or_else(usual).filter(|_| !files.trusts_system()) {
+        Some(path) => certificates("sslrootcert", &path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates.iter().cloned());
+    Ok((roots, certificates))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// Without these, the link is encrypted but the server is not identified.
+    trusted: Option<(RootCertStore, Vec<CertificateDer<'static>>)>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+type Checked<T> = Result<T, rustls::Error>;
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        server: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Checked<ServerCertVerified> {
+        if let Some((roots, certificates)) = &self.trusted {
+            let parsed = ParsedCertificate::try_from(server)?;
+            // A self-signed server is often its own root, which the web's rules would reject.
+            if !certificates.contains(server) {
+                verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all)?;
+            }
+            if self.checks_name {
+                verify_server_name(&parsed, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        server: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls12_signature(message, server, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        server: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls13_signature(message, server, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

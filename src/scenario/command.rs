@@ -1,0 +1,200 @@
+//! Script lines: what a script, a key press, the prompt and the explorer all speak.
+
+use std::fmt;
+
+use smol_str::SmolStr;
+
+use crate::model::{ActorName, Millis, Op};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    Spawn(Spawn),
+    Enqueue(Enqueue),
+    /// Enqueues a job at this interval; zero stops it.
+    Supply(Millis),
+    Fault(Fault),
+    /// A fault that waits until this actor reaches this point.
+    Arm(Fault, ActorName, Point),
+    Step(ActorName, u32),
+    Until(ActorName, Point),
+    /// Without a point, to the end of the operation.
+    Advance(ActorName, Option<Point>),
+    /// With a number, only so many moves are made in the last instant.
+    Wait(Millis, Option<u32>),
+    Expire,
+    /// Moves the clock while everyone stands still.
+    Jump(Millis),
+    Chaos(bool),
+    /// Does what the drain does first, and lets the script go on.
+    Recover,
+    Sql(String),
+    Say(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Spawn {
+    pub worker: ActorName,
+    pub work: Option<Millis>,
+    pub lease: Option<Millis>,
+    pub heartbeat: Option<Millis>,
+    pub job: Option<u32>,
+    /// What `:worker` is bound to.
+    pub name: Option<SmolStr>,
+    pub once: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Enqueue {
+    pub count: u32,
+    pub key: Option<SmolStr>,
+    pub fails: u32,
+    pub poison: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Fault {
+    On(ActorName, Harm),
+    CrashDb,
+}
+
+/// What can be done to one actor. Each lasting harm has its cure here too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::AsRefStr, strum::EnumString, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Harm {
+    Pause,
+    Resume,
+    Kill,
+    Stop,
+    Restart,
+    Delay(Millis),
+    Partition,
+    Heal,
+    Disconnect,
+    DropAck,
+    Fail,
+    Hang,
+    Skew(Millis),
+}
+
+/// Where an actor can stand.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Point {
+    /// Before a step; without a label, before the first.
+    Step(Op, Option<SmolStr>),
+    Work,
+    Send,
+}
+
+/// A command together with the words it was given in.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Line {
+    pub text: String,
+    pub command: Command,
+}
+
+impl From<Command> for Line {
+    fn from(command: Command) -> Self {
+        Self { text: command.to_string(), command }
+    }
+}
+
+impl Command {
+    pub fn harm(target: &ActorName, harm: Harm) -> Self {
+        Self::Fault(Fault::On(target.clone(), harm))
+    }
+
+    pub fn spawn(worker: &ActorName) -> Self {
+        Self::Spawn(Spawn { worker: worker.clone(), ..Spawn::default() })
+    }
+
+    /// The actors that it acts on or waits for.
+    pub fn targets(&self) -> Vec<&ActorName> {
+        match self {
+            Self::Arm(Fault::On(target, _), watched, _) => vec![target, watched],
+            Self::Fault(Fault::On(target, _))
+            | Self::Arm(_, target, _)
+            | Self::Step(target, _)
+            | Self::Until(target, _)
+            | Self::Advance(target, _) => vec![target],
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn point(&self) -> Option<&Point> {
+        match self {
+            Self::Arm(_, _, point) | Self::Until(_, point) | Self::Advance(_, Some(point)) => Some(point),
+            _ => None,
+        }
+    }
+
+    pub fn crashes_database(&self) -> bool {
+        matches!(self, Self::Fault(Fault::CrashDb) | Self::Arm(Fault::CrashDb, ..))
+    }
+}
+
+fn option(f: &mut fmt::Formatter, key: &str, value: Option<impl fmt::Display>) -> fmt::Result {
+    value.map_or(Ok(()), |value| write!(f, " {key}={value}"))
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Spawn(spawn) => {
+                write!(f, "spawn {}", spawn.worker)?;
+                option(f, "work", spawn.work)?;
+                option(f, "lease", spawn.lease)?;
+                option(f, "heartbeat", spawn.heartbeat)?;
+                option(f, "job", spawn.job)?;
+                option(f, "name", spawn.name.as_ref())?;
+                f.write_str(if spawn.once { " once" } else { "" })
+            }
+            Self::Enqueue(enqueue) => {
+                write!(f, "enqueue {}", enqueue.count)?;
+                option(f, "key", enqueue.key.as_ref())?;
+                option(f, "fails", Some(enqueue.fails).filter(|fails| *fails > 0))?;
+                f.write_str(if enqueue.poison { " poison" } else { "" })
+            }
+            Self::Supply(every) => write!(f, "supply {every}"),
+            Self::Fault(fault) => write!(f, "{fault}"),
+            Self::Arm(fault @ Fault::On(target, _), watched, point) if target == watched => {
+                write!(f, "{fault} at {point}")
+            }
+            Self::Arm(fault, watched, point) => write!(f, "{fault} at {watched} {point}"),
+            Self::Step(target, 1) => write!(f, "step {target}"),
+            Self::Step(target, steps) => write!(f, "step {target} {steps}"),
+            Self::Until(target, point) => write!(f, "until {target} {point}"),
+            Self::Advance(target, Some(point)) => write!(f, "advance {target} {point}"),
+            Self::Advance(target, None) => write!(f, "advance {target} done"),
+            Self::Wait(span, moves) => write!(f, "wait {span}").and_then(|()| option(f, "moves", *moves)),
+            Self::Expire => write!(f, "expire"),
+            Self::Jump(span) => write!(f, "jump {span}"),
+            Self::Chaos(on) => write!(f, "chaos {}", if *on { "on" } else { "off" }),
+            Self::Recover => write!(f, "recover"),
+            Self::Sql(statement) => write!(f, "sql {statement}"),
+            Self::Say(caption) => write!(f, "say {caption}"),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::On(target, harm @ (Harm::Delay(span) | Harm::Skew(span))) => {
+                write!(f, "{} {target} {span}", harm.as_ref())
+            }
+            Self::On(target, harm) => write!(f, "{} {target}", harm.as_ref()),
+            Self::CrashDb => write!(f, "crash-db"),
+        }
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Step(op, Some(label)) => write!(f, "{op}.{label}"),
+            Self::Step(op, None) => write!(f, "{op}"),
+            Self::Work => write!(f, "work"),
+            Self::Send => write!(f, "send"),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The TOML form of a scenario, read and written.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use toml::{Spanned, Value};
+
+use super::line::{number, positive};
+use super::{Line, Scenario, Settings, lint};
+use crate::design::Design;
+use crate::error::Result;
+use crate::model::{Guarantee, Millis};
+use crate::source::Source;
+use crate::{builtin, dirs, limits, text};
+
+const VERSION: u32 = 1;
+const KEYS: [&str; 17] = [
+    "version",
+    "title",
+    "about",
+    "core",
+    "design",
+    "lease",
+    "work",
+    "jobs",
+    "heartbeat",
+    "reaper",
+    "max_attempts",
+    "backoff",
+    "max_runtime",
+    "outside",
+    "seed",
+    "expect_broken",
+    "script",
+];
+
+/// With `stored`, that design is used in place of the one that the file names.
+pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenario> {
+    let table = toml::de::DeTable::parse(&source.text).map_err(|error| {
+        let hint = if source.name.ends_with(".sql") { "; a design goes after --design" } else { "" };
+        source.at(error.span().map_or(0, |span| span.start)).error(format!("{}{hint}", error.message().trim()))
+    })?;
+    let values: BTreeMap<String, Spanned<Value>> = toml::from_str(&source.text).map_err(|error: toml::de::Error| {
+        source.at(error.span().map_or(0, |span| span.start)).error(error.message())
+    })?;
+    let name = if source.path.is_some() { dirs::slug(&source.name) } else { source.name.clone() };
+    let mut scenario = Scenario::new(&name, Arc::default(), Settings::default(), Vec::new());
+    let mut design = (builtin::DEFAULT_DESIGN, source.at(0));
+    let mut has_script = false;
+
+    let mut entries: Vec<_> = table.get_ref().iter().collect();
+    // The version comes first: a newer file should be named as that, not for its new keys.
+    entries.sort_by_key(|(key, _)| (!key.get_ref().eq_ignore_ascii_case("version"), key.span().start));
+    for (key, spanned) in entries {
+        let (value, place) = (values[key.get_ref().as_ref()].get_ref(), source.at(key.span().start));
+        match key.get_ref().to_lowercase().replace('-', "_").as_str() {
+            "design" => design = (string(value).map_err(|message| place.error(message))?, place),
+            "script" => {
+                has_script = true;
+                let Some(items) = spanned.get_ref().as_array() else {
+                    return Err(place.error("`script` is a list of lines: script = [\"spawn A\", \"wait 1s\"]"));
+                };
+                if items.len() > limits::SCRIPT_LINES {
+                    return Err(
+                        place.error(format!("the script is longer than the limit of {} lines", limits::SCRIPT_LINES))
+                    );
+                }
+                for item in items.iter() {
+                    let place = source.at(item.span().start);
+                    let text = item.get_ref().as_str().ok_or_else(|| place.error("a script line goes in quotes"))?;
+                    if !text.trim().is_empty() {
+                        scenario.script.push(text.parse::<Line>().map_err(|message| place.error(message))?);
+                        scenario.places.push(place);
+                    }
+                }
+            }
+            key => set(&mut scenario, key, value).map_err(|message| place.error(message))?,
+        }
+    }
+    if !has_script {
+        return Err(source
+            .at(0)
+            .error("the scenario has no `script`; `leaselab show lease-race` prints one to start from"));
+    }
+    if let Some(design) = stored {
+        scenario.design = design;
+        return Ok(scenario);
+    }
+    let (name, place) = design;
+    scenario.design =
+        Design::parse(&builtin::DESIGNS.open(name, source.folder()).map_err(|error| place.error(error))?)?;
+    lint::check(&scenario)?;
+    Ok(scenario)
+}
+
+fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> {
+    let settings = &mut scenario.settings;
+    match key {
+        "version" => match whole(value, 1, u32::MAX)? {
+            VERSION => {}
+            newer => return Err(format!("version {newer} needs a newer leaselab; this one reads version {VERSION}")),
+        },
+        "title" => scenario.title = string(value)?.into(),
+        "about" => scenario.about = string(value)?.into(),
+        "core" => scenario.core = value.as_bool().ok_or("expected true or false")?,
+        "lease" => settings.lease = positive(duration(value)?, "a lease")?,
+        "work" => settings.work = duration(value)?,
+        "jobs" => settings.jobs = whole(value, 0, limits::JOBS)?,
+        "heartbeat" => settings.heartbeat = duration(value)?,
+        "reaper" => settings.reaper = Some(duration(value)?),
+        "max_attempts" => settings.max_attempts = whole(value, 1, 1_000_000)?,
+        "backoff" => settings.backoff = duration(value)?,
+        "max_runtime" => settings.max_runtime = Some(duration(value)?),
+        "outside" => {
+            let mode = string(value)?;
+            let unknown = |_| text::unknown("outside service", mode, ["plain", "token", "key"]);
+            settings.outside = Some(mode.parse().map_err(unknown)?);
+        }
+        "seed" => settings.seed = value.as_integer().ok_or("expected a whole number")? as u64,
+        "expect_broken" => {
+            let names = value.as_array().ok_or("expected a list, such as [\"single_effect\"]")?;
+            scenario.expect_broken =
+                names.iter().map(|name| Guarantee::parse(string(name)?)).collect::<Result<_, _>>()?;
+        }
+        _ => return Err(text::unknown("key", key, KEYS)),
+    }
+    Ok(())
+}
+
+fn string(value: &Value) -> Result<&str, String> {
+    value.as_str().map(str::trim).ok_or_else(|| "expected text in quotes".into())
+}
+
+fn duration(value: &Value) -> Result<Millis, String> {
+    value.as_str().ok_or("expected a duration in quotes, with its unit: \"1.5s\", \"200ms\"")?.parse()
+}
+
+fn whole(value: &Value, least: u32, most: u32) -> Result<u32, String> {
+    number(&value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into()), least, most)
+}
+
+impl Scenario {
+    /// The file that reads back as this scenario, given how it should name its design.
+    pub fn to_toml(&self, design: &str) -> String {
+        let (settings, default) = (&self.settings, Settings::default());
+        let span = |span: Millis| Value::from(span.to_string());
+        let entries = [
+            ("version", Some(VERSION.into())),
+            ("title", Some(self.title.as_str().into())),
+            ("about", (!self.about.is_empty()).then(|| self.about.as_str().into())),
+            ("design", Some(design.into())),
+            ("lease", Some(span(settings.lease))),
+            ("work", Some(span(settings.work))),
+            ("jobs", Some(settings.jobs.into())),
+            ("heartbeat", (settings.heartbeat != default.heartbeat).then(|| span(settings.heartbeat))),
+            ("reaper", settings.reaper.map(span)),
+            ("max_attempts", (settings.max_attempts != default.max_attempts).then(|| settings.max_attempts.into())),
+            ("backoff", (settings.backoff != default.backoff).then(|| span(settings.backoff))),
+            ("max_runtime", settings.max_runtime.map(span)),
+            ("outside", settings.outside.map(|mode| mode.to_string().into())),
+            ("seed", (settings.seed != default.seed).then(|| (settings.seed as i64).into())),
+            ("expect_broken", Some(self.expect_broken.iter().map(Guarantee::as_ref).collect::<Vec<_>>().into())),
+        ];
+        let mut out = String::new();
+        for (key, value) in entries {
+            if let Some::<Value>(value) = value {
+                _ = writeln!(out, "{key} = {value}");
+            }
+        }
+        out.push_str("script = [\n");
+        for line in &self.script {
+            _ = writeln!(out, "  {},", Value::from(line.text.as_str()));
+        }
+        out + "]\n"
+    }
+}

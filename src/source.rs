@@ -1,0 +1,119 @@
+//! Text files as people save them, and errors that point at a line.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::{limits, text};
+
+/// A file's text in UTF-8 with `\n` line ends.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    /// Absent for built-ins and for text stored in a trace, which may not reach for other files.
+    pub path: Option<PathBuf>,
+    pub text: String,
+}
+
+impl Source {
+    pub fn embedded(name: &str, text: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), path: None, text: unix_lines(text) })
+    }
+
+    pub fn read(path: &Path) -> Result<Arc<Self>> {
+        let name = path.display().to_string();
+        let bytes = read_utf8(path, limits::FILE_BYTES)?;
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
+            Error::Input(format!("{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"))
+        })?;
+        let source = Arc::new(Self { name, path: Some(path.into()), text: unix_lines(&text) });
+        let mut offset = 0;
+        for line in source.text.split_inclusive('\n') {
+            if line.len() > limits::LINE_BYTES {
+                let limit = limits::LINE_BYTES >> 10;
+                return Err(source.at(offset).error(format!("this line is longer than the limit of {limit} KiB")));
+            }
+            if line.contains('\0') {
+                return Err(source.at(offset).error("this line holds a zero byte; is the file text?"));
+            }
+            offset += line.len();
+        }
+        Ok(source)
+    }
+
+    pub fn at(self: &Arc<Self>, offset: usize) -> Place {
+        Place { source: self.clone(), offset }
+    }
+
+    /// The folder that relative paths in this file start from.
+    pub fn folder(&self) -> Option<&Path> {
+        self.path.as_deref()?.parent()
+    }
+}
+
+/// A position in a [`Source`].
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub source: Arc<Source>,
+    pub offset: usize,
+}
+
+impl Place {
+    pub fn plus(&self, bytes: usize) -> Self {
+        self.source.at(self.offset + bytes)
+    }
+
+    /// "file:line: message", then the line itself.
+    pub fn error(&self, message: impl Display) -> Error {
+        let all = &self.source.text;
+        let before = &all[..all.floor_char_boundary(self.offset)];
+        let number = before.matches('\n').count() + 1;
+        let start = before.rfind('\n').map_or(0, |end| end + 1);
+        let line = all[start..].lines().next().unwrap_or_default();
+        let line = text::clip(line.trim(), 200);
+        Error::Input(format!("{}:{number}: {message}\n{number:>5} | {line}", self.source.name))
+    }
+}
+
+fn unix_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// A file's bytes without a byte-order mark, converted if they were UTF-16.
+pub fn read_utf8(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
+    let file = std::fs::File::open(path).map_err(unreadable)?;
+    let size = file.metadata().map_err(unreadable)?.len();
+    let mut bytes = Vec::new();
+    if size <= limit {
+        bytes.reserve_exact(size as usize + 1);
+        file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    }
+    if size.max(bytes.len() as u64) > limit {
+        return Err(Error::Input(format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20)));
+    }
+    let mut bytes = match utf16_unit(&bytes) {
+        Some(unit) => from_utf16(&bytes, unit),
+        None => bytes,
+    };
+    bytes.drain(..if bytes.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 });
+    Ok(bytes)
+}
+
+/// How to read two bytes of a file that starts like this, if it is UTF-16.
+pub fn utf16_unit(start: &[u8]) -> Option<fn([u8; 2]) -> u16> {
+    match start {
+        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(u16::from_be_bytes),
+        _ => None,
+    }
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16_lossy(&units).into_bytes()
+}

@@ -1,0 +1,365 @@
+//! The events of a run. `docs/traces.md` describes each one.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Token};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    /// The database clock, from the start of the run.
+    pub t: Millis,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Kind {
+    RunStarted(Box<Header>),
+    Command {
+        text: String,
+    },
+    /// The last command was stopped part-way, and amounted to this line.
+    CommandCut {
+        text: String,
+    },
+    CommandIgnored {
+        text: String,
+        why: String,
+    },
+    BarrierMissed {
+        text: String,
+        why: String,
+    },
+    Caption {
+        text: String,
+        worker: Option<ActorName>,
+    },
+    /// An armed fault, or one of chaos, took effect.
+    FaultFired {
+        text: String,
+        worker: Option<ActorName>,
+    },
+    FaultUnfired {
+        text: String,
+    },
+    WorkerSpawned {
+        worker: ActorName,
+    },
+    WorkerState {
+        worker: ActorName,
+        state: Condition,
+        at: Option<SmolStr>,
+        blocked_by: Option<ActorName>,
+    },
+    WorkerExit {
+        worker: ActorName,
+        #[serde(default)]
+        reason: ExitReason,
+    },
+    JobEnqueued {
+        job_id: JobId,
+        queue_id: Option<SmolStr>,
+    },
+    NothingEnqueued {
+        key: Option<SmolStr>,
+    },
+    Step(Box<StepRecord>),
+    LockWait {
+        worker: ActorName,
+        at: SmolStr,
+        blocked_by: Option<ActorName>,
+    },
+    Retry {
+        worker: ActorName,
+        op: Op,
+        why: String,
+    },
+    TimedOut {
+        worker: ActorName,
+        setting: SmolStr,
+    },
+    ReplyLost {
+        worker: ActorName,
+        op: Op,
+        job_id: Option<JobId>,
+    },
+    DatabaseCrashed,
+    LeaseAcquired(Box<Lease>),
+    LeaseRenewed(Box<Lease>),
+    LeaseExpired {
+        job_id: JobId,
+        epoch: Epoch,
+    },
+    ExecutionStarted {
+        worker: ActorName,
+        job_id: JobId,
+        token: Option<Token>,
+    },
+    Delivered {
+        job_id: JobId,
+        #[serde(default)]
+        worker: ActorName,
+        #[serde(default)]
+        epoch: Epoch,
+        accepted: bool,
+    },
+    JobCompleted {
+        worker: ActorName,
+        job_id: JobId,
+        epoch: Epoch,
+    },
+    AttemptFailed {
+        worker: ActorName,
+        job_id: JobId,
+        epoch: Epoch,
+    },
+    /// The worker let go of the job without telling the database.
+    EpochAbandoned {
+        worker: ActorName,
+        job_id: JobId,
+        why: String,
+    },
+    StaleWriteBlocked(Box<Blocked>),
+    AlreadyDone {
+        worker: ActorName,
+        job_id: JobId,
+    },
+    JobChanged(Box<JobChange>),
+    EffectCommitted(Box<Effect>),
+    EffectRemoved(Box<Effect>),
+    DrainStarted,
+    DrainFinished,
+    GuaranteeBroken {
+        guarantee: Guarantee,
+        job_id: JobId,
+        detail: String,
+    },
+    RunFinished {
+        broken: Guarantees,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub version: u32,
+    pub title: String,
+    pub scenario_name: String,
+    /// The scenario file, whole.
+    pub scenario: String,
+    pub design_name: String,
+    /// The design with all that it inherits and includes.
+    pub design: String,
+    /// Whether the scenario's captions were written for this design.
+    pub own_design: bool,
+    pub lease_ms: Millis,
+    pub expect_broken: Guarantees,
+    pub allows: Guarantees,
+    pub clock: Clock,
+    /// Set by `load`, whose events are not in the order in which PostgreSQL committed them.
+    pub free_running: bool,
+    pub server_version: String,
+    pub started_at: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    /// The lab sets the database's time, so a run takes no longer than its statements
+    #[default]
+    Sim,
+    /// PostgreSQL's own clock
+    Real,
+}
+
+/// One epoch, as its worker was told of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lease {
+    pub worker: ActorName,
+    pub job_id: JobId,
+    pub epoch: Epoch,
+    pub token: Option<Token>,
+    /// Claimed by id.
+    pub forced: bool,
+    pub expires_ms: Option<Millis>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub worker: ActorName,
+    pub op: Op,
+    pub step: SmolStr,
+    /// Its place in the operation, from 1.
+    pub number: u32,
+    pub of: u32,
+    pub job_id: Option<JobId>,
+    /// The bound values: "job = 1, token = 2".
+    pub values: String,
+    pub result: String,
+    pub refused: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Blocked {
+    pub worker: ActorName,
+    pub job_id: JobId,
+    pub stale_token: Option<Token>,
+    pub current_token: Option<Token>,
+    pub reason: BlockReason,
+    pub op: Option<Op>,
+}
+
+/// A job's row as the observer saw it, and who made it so.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobChange {
+    pub job_id: JobId,
+    pub state: JobState,
+    pub owner: Option<SmolStr>,
+    pub expires_ms: Option<Millis>,
+    pub token: Option<Token>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_ms: Option<Millis>,
+    /// The row has left the `jobs` query.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gone: bool,
+    #[serde(flatten)]
+    pub by: Author,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    pub job_id: JobId,
+    #[serde(flatten)]
+    pub by: Author,
+}
+
+/// Whose commit a change came with. Empty when it came with time, a crash or the final audit.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Author {
+    pub worker: Option<ActorName>,
+    pub op: Option<Op>,
+    pub epoch: Option<Epoch>,
+    /// The job that `epoch` belongs to, where that is not the job that changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch_job_id: Option<JobId>,
+}
+
+/// What keeps an actor from going about its business, if anything.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    Paused,
+    Delayed,
+    Partitioned,
+    Hung,
+    Waiting,
+    Dead,
+    Left,
+    #[default]
+    #[serde(other)]
+    Healthy,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExitReason {
+    Success,
+    Stale,
+    Killed,
+    Stopped,
+    Failed,
+    Abandoned,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockReason {
+    TokenMismatch,
+    LeaseExpired,
+    NotRunning,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl Kind {
+    pub fn worker(&self) -> Option<&ActorName> {
+        match self {
+            Self::WorkerSpawned { worker }
+            | Self::WorkerState { worker, .. }
+            | Self::WorkerExit { worker, .. }
+            | Self::LockWait { worker, .. }
+            | Self::Retry { worker, .. }
+            | Self::TimedOut { worker, .. }
+            | Self::ReplyLost { worker, .. }
+            | Self::ExecutionStarted { worker, .. }
+            | Self::Delivered { worker, .. }
+            | Self::JobCompleted { worker, .. }
+            | Self::AttemptFailed { worker, .. }
+            | Self::EpochAbandoned { worker, .. }
+            | Self::AlreadyDone { worker, .. } => Some(worker),
+            Self::FaultFired { worker, .. } => worker.as_ref(),
+            Self::Step(step) => Some(&step.worker),
+            Self::LeaseAcquired(lease) | Self::LeaseRenewed(lease) => Some(&lease.worker),
+            Self::StaleWriteBlocked(blocked) => Some(&blocked.worker),
+            _ => self.author()?.worker.as_ref(),
+        }
+    }
+
+    pub fn job(&self) -> Option<&JobId> {
+        match self {
+            Self::JobEnqueued { job_id, .. }
+            | Self::LeaseExpired { job_id, .. }
+            | Self::ExecutionStarted { job_id, .. }
+            | Self::Delivered { job_id, .. }
+            | Self::JobCompleted { job_id, .. }
+            | Self::AttemptFailed { job_id, .. }
+            | Self::EpochAbandoned { job_id, .. }
+            | Self::AlreadyDone { job_id, .. }
+            | Self::GuaranteeBroken { job_id, .. } => Some(job_id),
+            Self::ReplyLost { job_id, .. } => job_id.as_ref(),
+            Self::Step(step) => step.job_id.as_ref(),
+            Self::LeaseAcquired(lease) | Self::LeaseRenewed(lease) => Some(&lease.job_id),
+            Self::StaleWriteBlocked(blocked) => Some(&blocked.job_id),
+            Self::JobChanged(change) => Some(&change.job_id),
+            Self::EffectCommitted(effect) | Self::EffectRemoved(effect) => Some(&effect.job_id),
+            _ => None,
+        }
+    }
+
+    /// Who committed it, for the events that report what the observer saw.
+    pub fn author(&self) -> Option<&Author> {
+        match self {
+            Self::JobChanged(change) => Some(&change.by),
+            Self::EffectCommitted(effect) | Self::EffectRemoved(effect) => Some(&effect.by),
+            _ => None,
+        }
+    }
+
+    /// Whether it happened to the queue and its workers, as opposed to the script around them.
+    /// Two runs that differ only in how their commands were phrased have the same story.
+    pub fn is_story(&self) -> bool {
+        !matches!(
+            self,
+            Self::RunStarted(_)
+                | Self::Command { .. }
+                | Self::CommandCut { .. }
+                | Self::CommandIgnored { .. }
+                | Self::BarrierMissed { .. }
+                | Self::Caption { .. }
+                | Self::FaultUnfired { .. }
+                | Self::DrainStarted
+                | Self::DrainFinished
+                | Self::RunFinished { .. }
+                | Self::Unknown
+        )
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads lines that another program wrote, or a person edited, and fills in what they leave out.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+
+use super::{ExitReason, Kind};
+use crate::model::{ActorName, Epoch, JobId, Millis, Token};
+
+/// Lines with no time of their own are drawn this far apart.
+const UNTIMED_GAP: Millis = Millis(100);
+
+#[derive(Default)]
+pub struct Guesses {
+    /// The first `ts`, in milliseconds since 1970.
+    origin: Option<i64>,
+    is_timed: bool,
+    untimed: Millis,
+    epochs: HashMap<JobId, Epoch>,
+    /// Claims whose worker has not left, oldest first.
+    holders: Vec<Holder>,
+    unnamed: u32,
+}
+
+#[derive(Clone)]
+struct Holder {
+    worker: ActorName,
+    job: JobId,
+    token: Option<Token>,
+    was_blocked: bool,
+}
+
+impl Guesses {
+    /// In a log that is not `ours`, an event that shares a name with one of ours but not its shape is skipped.
+    pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, Kind), String> {
+        let mut fields: Map<String, Value> = serde_json::from_str(line)
+            .map_err(|error| format!("this is not a JSON object (see column {})", error.column()))?;
+        let has_own_time = fields.contains_key("t_ms");
+        let t = self.time(&fields);
+        tidy(&mut fields);
+        let mut kind = match serde_json::from_value(fields.into()) {
+            Ok(kind) => kind,
+            Err(error) if ours => return Err(error.to_string()),
+            Err(_) => Kind::Unknown,
+        };
+        if ours || kind == Kind::Unknown {
+            return Ok((t, kind));
+        }
+        self.complete(&mut kind, has_own_time);
+        let gap = (!self.is_timed).then_some(self.untimed);
+        self.untimed += UNTIMED_GAP;
+        Ok((t.or(gap), kind))
+    }
+
+    fn time(&mut self, fields: &Map<String, Value>) -> Option<Millis> {
+        let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+        // Milliseconds since 1970, and not since the start of the run.
+        let is_absolute = |ms: f64| ms > 1e12;
+        let absolute = match (fields.get("t_ms").and_then(number), fields.get("ts")) {
+            (Some(ms), _) if !is_absolute(ms) => {
+                self.is_timed = true;
+                return Some(Millis(ms as i64));
+            }
+            (Some(ms), _) => ms as i64,
+            (None, Some(ts)) => match number(ts) {
+                Some(ms) if is_absolute(ms) => ms as i64,
+                Some(seconds) => (seconds * 1000.0).round() as i64,
+                None => iso_millis(ts.as_str()?.trim())?,
+            },
+            (None, None) => return None,
+        };
+        self.is_timed = true;
+        Some(Millis(absolute) - Millis(*self.origin.get_or_insert(absolute)))
+    }
+
+    fn complete(&mut self, kind: &mut Kind, has_own_time: bool) {
+        match kind {
+            Kind::LeaseAcquired(lease) => {
+                if lease.worker.is_empty() {
+                    self.unnamed += 1;
+                    lease.worker = format!("?{}", self.unnamed).as_str().into();
+                }
+                let epoch = self.epochs.entry(lease.job_id.clone()).or_default();
+                *epoch = epoch.next().max(lease.epoch);
+                lease.epoch = *epoch;
+                // An expiry means nothing unless it counts from the same moment as the line's time.
+                let origin = Millis(self.origin.unwrap_or(0));
+                lease.expires_ms = lease.expires_ms.filter(|_| has_own_time).map(|expires| expires - origin);
+                self.holders.retain(|holder| holder.worker != lease.worker);
+                self.holders.drain(..self.holders.len().saturating_sub(1000));
+                let (worker, job, token) = (lease.worker.clone(), lease.job_id.clone(), lease.token.clone());
+                self.holders.push(Holder { worker, job, token, was_blocked: false });
+            }
+            Kind::ExecutionStarted { worker, job_id, token } => _ = self.identify(worker, job_id, token),
+            Kind::StaleWriteBlocked(blocked) => {
+                if let Some(holder) = self.identify(&mut blocked.worker, &mut blocked.job_id, &blocked.stale_token) {
+                    holder.was_blocked = true;
+                }
+            }
+            Kind::WorkerExit { worker, reason } => {
+                let is_stale = *reason == ExitReason::Stale;
+                let likely = self.holders.iter().rfind(|holder| holder.was_blocked == is_stale);
+                if worker.is_empty() {
+                    *worker =
+                        likely.or(self.holders.first()).map_or_else(|| "?".into(), |holder| holder.worker.clone());
+                }
+                self.holders.retain(|holder| holder.worker != *worker);
+            }
+            _ => {}
+        }
+    }
+
+    /// Fills in the worker and the job from the latest claim that agrees with what is given.
+    fn identify(&mut self, worker: &mut ActorName, job: &mut JobId, token: &Option<Token>) -> Option<&mut Holder> {
+        let holder = self.holders.iter_mut().rfind(|holder| {
+            (worker.is_empty() || holder.worker == *worker)
+                && (job.is_empty() || holder.job == *job)
+                && (token.is_none() || holder.token == *token)
+        });
+        match &holder {
+            Some(holder) => (*worker, *job) = (holder.worker.clone(), holder.job.clone()),
+            None if worker.is_empty() => *worker = "?".into(),
+            None => {}
+        }
+        holder
+    }
+}
+
+/// A time with no zone is taken as UTC; only differences matter.
+fn iso_millis(text: &str) -> Option<i64> {
+    let zoneless = || format!("{text}Z").parse().ok();
+    text.parse::<jiff::Timestamp>().ok().or_else(zoneless).map(|time| time.as_millisecond())
+}
+
+/// Gives the fields their usual names and types.
+fn tidy(fields: &mut Map<String, Value>) {
+    fields.retain(|_, value| !value.is_null());
+    if let Some(worker) = fields.remove("worker_id") {
+        fields.entry("worker").or_insert(worker);
+    }
+    for (key, value) in fields.iter_mut() {
+        match (key.as_str(), &*value) {
+            ("worker" | "job_id" | "owner", Value::Number(number)) => *value = number.to_string().into(),
+            ("token" | "stale_token" | "current_token", Value::String(text)) => {
+                *value = text.parse::<i64>().map_or_else(|_| text.as_str().into(), Value::from);
+            }
+            ("token" | "stale_token" | "current_token" | "expires_ms" | "epoch", Value::Number(number))
+                if !number.is_i64() =>
+            {
+                let whole = number.as_f64().filter(|n| n.abs() < 9e15 && (n.fract() == 0.0 || key == "expires_ms"));
+                *value = whole.map_or_else(|| number.to_string().into(), |n| Value::from(n as i64));
+            }
+            ("forced", Value::String(text)) => *value = text.eq_ignore_ascii_case("true").into(),
+            ("forced", Value::Number(number)) => *value = (number.as_i64() != Some(0)).into(),
+            _ => {}
+        }
+    }
+    if matches!(fields.get("event").and_then(Value::as_str), Some("execution_started" | "worker_exit")) {
+        for key in ["worker", "job_id"] {
+            fields.entry(key).or_insert_with(|| "".into());
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Events in plain words: the one wording that the screen, the timeline and the exports share.
+
+use crate::model::{JobState, Op, Token};
+use crate::trace::{BlockReason, Blocked, Event, ExitReason, JobChange, Kind};
+
+/// How an event should strike the reader, from the softest to the loudest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Quiet,
+    Command,
+    Caption,
+    Plain,
+    Warning,
+    /// The system working.
+    Blocked,
+    /// A guarantee breaking.
+    Harm,
+}
+
+impl Tone {
+    /// So that colour never carries the meaning alone.
+    pub fn sign(self) -> char {
+        match self {
+            Self::Warning => '!',
+            Self::Blocked => '⊘',
+            Self::Harm => '✗',
+            Self::Caption => '"',
+            Self::Quiet | Self::Command | Self::Plain => ' ',
+        }
+    }
+}
+
+/// The tone of an event that is worth a line of its own.
+pub fn tone(kind: &Kind) -> Option<Tone> {
+    Some(match kind {
+        Kind::Command { text } => {
+            let verb = text.split_whitespace().next().unwrap_or_default();
+            let shows_itself =
+                ["say", "wait", "until", "advance", "step"].iter().any(|known| known.eq_ignore_ascii_case(verb));
+            return (!shows_itself).then_some(Tone::Command);
+        }
+        Kind::FaultFired { .. } => Tone::Command,
+        Kind::Caption { .. } => Tone::Caption,
+        Kind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
+        Kind::JobChanged(change) if change.by.op.is_none_or(|op| matches!(op, Op::Reap | Op::Sql)) => Tone::Plain,
+        Kind::JobChanged(change) if change.state == JobState::Failed => Tone::Plain,
+        Kind::EffectCommitted(effect) if effect.by.op != Some(Op::Complete) => Tone::Quiet,
+        Kind::JobEnqueued { .. }
+        | Kind::ExecutionStarted { .. }
+        | Kind::LeaseRenewed(_)
+        | Kind::WorkerExit { .. }
+        | Kind::DrainStarted => Tone::Quiet,
+        Kind::LeaseAcquired(_)
+        | Kind::JobCompleted { .. }
+        | Kind::AttemptFailed { .. }
+        | Kind::AlreadyDone { .. }
+        | Kind::Delivered { .. }
+        | Kind::NothingEnqueued { .. }
+        | Kind::RunFinished { .. } => Tone::Plain,
+        Kind::LeaseExpired { .. }
+        | Kind::LockWait { .. }
+        | Kind::Retry { .. }
+        | Kind::TimedOut { .. }
+        | Kind::ReplyLost { .. }
+        | Kind::DatabaseCrashed
+        | Kind::EpochAbandoned { .. }
+        | Kind::EffectRemoved(_)
+        | Kind::CommandIgnored { .. }
+        | Kind::BarrierMissed { .. }
+        | Kind::FaultUnfired { .. } => Tone::Warning,
+        Kind::StaleWriteBlocked(_) => Tone::Blocked,
+        Kind::GuaranteeBroken { .. } => Tone::Harm,
+        _ => return None,
+    })
+}
+
+/// What happened, without the name of the worker that it happened to.
+pub fn phrase(event: &Event) -> String {
+    let job = match event.kind.job() {
+        Some(id) if !id.is_empty() => format!("job {id}"),
+        _ => "a job".into(),
+    };
+    match &event.kind {
+        Kind::Command { text } | Kind::FaultFired { text, .. } => format!("» {text}"),
+        Kind::Caption { text, .. } => text.clone(),
+        Kind::CommandIgnored { text, why } => format!("ignored `{text}`: {why}"),
+        Kind::BarrierMissed { text, why } => format!("missed the barrier `{text}`: {why}"),
+        Kind::FaultUnfired { text } => format!("`{text}` never fired"),
+        Kind::WorkerExit { reason, .. } => exit(*reason).into(),
+        Kind::JobEnqueued { .. } => format!("{job} enqueued"),
+        Kind::NothingEnqueued { key: Some(key) } => format!("no new job: the key {key} is taken"),
+        Kind::NothingEnqueued { key: None } => "no new job".into(),
+        Kind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
+        Kind::Step(step) => format!("{}.{} → {}", step.op, step.step, step.result),
+        Kind::LockWait { at, blocked_by: Some(holder), .. } => format!("waits at {at} for a lock that {holder} holds"),
+        Kind::LockWait { at, .. } => format!("waits at {at} for a lock"),
+        Kind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
+        Kind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
+        Kind::ReplyLost { op, .. } => format!("committed its {op}, but never heard back"),
+        Kind::DatabaseCrashed => "the database crashed and recovered".into(),
+        Kind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
+        Kind::LeaseRenewed(lease) => match lease.expires_ms {
+            Some(until) => format!("renewed the lease on {job} until {}", until.stamp()),
+            None => format!("renewed the lease on {job}"),
+        },
+        Kind::LeaseExpired { .. } => format!("the lease on {job} ran out"),
+        Kind::ExecutionStarted { .. } => format!("started work on {job}"),
+        Kind::Delivered { accepted: true, .. } => format!("called the outside service for {job}: it acted"),
+        Kind::Delivered { .. } => format!("called the outside service for {job}: it did not act"),
+        Kind::JobCompleted { .. } => format!("completed {job}"),
+        Kind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
+        Kind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
+        Kind::StaleWriteBlocked(blocked) => {
+            let what = match blocked.op {
+                Some(Op::Renew) => "renewal of",
+                Some(Op::Fail) => "failure report on",
+                _ => "write to",
+            };
+            format!("{what} {job} blocked: {}", why_blocked(blocked))
+        }
+        Kind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
+        Kind::JobChanged(change) => row(&job, change),
+        Kind::EffectCommitted(_) => format!("an effect of {job} was committed"),
+        Kind::EffectRemoved(_) => format!("an effect of {job} is gone"),
+        Kind::DrainStarted => "the faults stop; the queue drains".into(),
+        Kind::GuaranteeBroken { guarantee, detail, .. } => format!("{guarantee} broken. {detail}"),
+        Kind::RunFinished { .. } => "the run is over".into(),
+        _ => String::new(),
+    }
+}
+
+/// The same as a sentence that can stand alone.
+pub fn sentence(event: &Event) -> String {
+    let phrase = phrase(event);
+    match (&event.kind, event.kind.worker()) {
+        (Kind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
+        (Kind::StaleWriteBlocked(_), Some(worker)) => {
+            format!("{worker}'s {}.", phrase.replacen(" blocked:", " was blocked:", 1))
+        }
+        (Kind::Step(_) | Kind::JobChanged(_) | Kind::EffectCommitted(_) | Kind::EffectRemoved(_), Some(worker)) => {
+            format!("{worker}: {phrase}.")
+        }
+        (Kind::FaultFired { .. }, _) | (_, None) => {
+            let mut letters = phrase.chars();
+            format!("{}{}.", letters.next().unwrap_or_default().to_uppercase(), letters.as_str())
+        }
+        (_, Some(worker)) => format!("{worker} {phrase}."),
+    }
+}
+
+/// "token 1, now 2".
+pub fn why_blocked(blocked: &Blocked) -> String {
+    let token = blocked.stale_token.as_ref().map_or_else(String::new, |token| format!("token {token}, "));
+    match (blocked.reason, &blocked.current_token) {
+        (_, Some(current)) if blocked.stale_token.as_ref().is_some_and(|stale| stale != current) => {
+            format!("{token}now {current}")
+        }
+        (BlockReason::TokenMismatch, _) => format!("{token}no longer current"),
+        (BlockReason::LeaseExpired, _) => format!("{token}lease expired"),
+        (BlockReason::NotRunning, _) => format!("{token}job not running"),
+        (BlockReason::Other, _) => format!("{token}refused"),
+    }
+}
+
+fn with_token(token: &Option<Token>) -> String {
+    token.as_ref().map_or_else(String::new, |token| format!(" with token {token}"))
+}
+
+fn row(job: &str, change: &JobChange) -> String {
+    match &change.token {
+        _ if change.gone => format!("{job} has left the table"),
+        Some(token) if change.by.op != Some(Op::Reap) && !change.state.has_ended() => {
+            format!("{job} is now {}, token {token}", change.state)
+        }
+        _ => format!("{job} is now {}", change.state),
+    }
+}
+
+fn exit(reason: ExitReason) -> &'static str {
+    match reason {
+        ExitReason::Success => "left, its job done",
+        ExitReason::Stale => "left, its write refused",
+        ExitReason::Killed => "died",
+        ExitReason::Failed => "left, its work failed",
+        ExitReason::Stopped | ExitReason::Abandoned | ExitReason::Other => "left",
+    }
+}

@@ -1,0 +1,161 @@
+//! Reads a trace as a stream, so that memory goes to the events and not to their text.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use serde::Deserialize;
+
+use super::foreign::Guesses;
+use super::{Event, Kind, VERSION};
+use crate::error::{Error, Result};
+use crate::model::Millis;
+use crate::{dirs, limits, signals, source, text};
+
+/// What a reader should know about a trace besides its events.
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub warnings: Vec<String>,
+}
+
+/// Hands each event to `take`, in order. Parsing runs on a thread of its own.
+pub fn read(path: &Path, mut take: impl FnMut(Event)) -> Result<Reading> {
+    let input = open(path)?;
+    std::thread::scope(|scope| {
+        let (batches, received) = mpsc::sync_channel(8);
+        let parser = scope.spawn(move || {
+            let mut batch = Vec::new();
+            let reading = parse(input, &path.display().to_string(), |event| {
+                batch.push(event);
+                if batch.len() == 1024 {
+                    _ = batches.send(std::mem::take(&mut batch));
+                }
+            });
+            _ = batches.send(batch);
+            reading
+        });
+        received.iter().flatten().for_each(&mut take);
+        signals::join(parser)
+    })
+}
+
+fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
+    let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata().map_err(unreadable)?.len() > limits::TRACE_BYTES {
+        return Err(Error::Input(format!(
+            "{} is larger than the limit of {} GiB",
+            path.display(),
+            limits::TRACE_BYTES >> 30
+        )));
+    }
+    let mut input = BufReader::with_capacity(1 << 16, file.take(limits::TRACE_BYTES));
+    if source::utf16_unit(input.fill_buf().map_err(unreadable)?).is_some() {
+        return Ok(Box::new(Cursor::new(source::read_utf8(path, limits::TRACE_BYTES)?)));
+    }
+    Ok(Box::new(input))
+}
+
+pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Event)) -> Result<Reading> {
+    let mut lines = Lines::default();
+    let mut bytes = Vec::new();
+    // A line that did not parse is a cut if it is the last, and a mistake if it is not.
+    let mut unparsed: Option<(usize, Error)> = None;
+    let mut skipped = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        let length = input.by_ref().take(limits::TRACE_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
+        match length.map_err(|error| Error::Input(format!("cannot read {name}: {error}")))? {
+            0 => break,
+            length if length > limits::TRACE_LINE_BYTES => {
+                let limit = limits::TRACE_LINE_BYTES >> 20;
+                return Err(Error::Input(format!(
+                    "{name}:{number}: this line is longer than the limit of {limit} MiB"
+                )));
+            }
+            _ => {}
+        }
+        let decoded = std::str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+        let line = decoded.trim_start_matches('\u{feff}').trim();
+        if line.is_empty() {
+            continue;
+        }
+        match unparsed.take() {
+            Some((_, error)) if lines.has_header => return Err(error),
+            earlier => skipped.extend(earlier.filter(|_| skipped.len() < 1000)),
+        }
+        let mistake = |message: &str| {
+            Error::Input(format!("{name}:{number}: {message}\n{number:>5} | {}", text::clip(line, 200)))
+        };
+        match lines.parse(line) {
+            Ok(Some(Event { kind: Kind::RunStarted(header), .. })) if header.version > VERSION => {
+                return Err(mistake(&format!(
+                    "version {} needs a newer leaselab; this one reads version {VERSION}",
+                    header.version
+                )));
+            }
+            Ok(event) => event.into_iter().for_each(&mut take),
+            Err(error) if line.ends_with('}') && lines.has_header => return Err(mistake(&error)),
+            Err(error) => unparsed = Some((number, mistake(&error))),
+        }
+    }
+    if lines.events == 0 {
+        let first = skipped.into_iter().next().or(unparsed).map(|(_, error)| error);
+        return Err(first.unwrap_or_else(|| {
+            Error::Input(format!(
+                "{name} holds no event that leaselab knows, such as {{\"event\": \"lease_acquired\", ...}}"
+            ))
+        }));
+    }
+    let skipped = skipped
+        .first()
+        .map(|(first, _)| format!("{name}:{first}: skipped this line, and any later one that is not a JSON object"));
+    let cut = unparsed
+        .map(|(number, _)| format!("{name}:{number}: the trace is cut off in this line; all before it was read"));
+    Ok(Reading { warnings: skipped.into_iter().chain(cut).collect() })
+}
+
+#[derive(Default)]
+struct Lines {
+    has_header: bool,
+    events: usize,
+    latest: Millis,
+    guesses: Guesses,
+}
+
+impl Lines {
+    fn parse(&mut self, line: &str) -> Result<Option<Event>, String> {
+        let exact = if self.has_header { exact(line) } else { None };
+        let (t, kind) = match exact {
+            Some(parsed) => parsed,
+            None => self.guesses.parse(line, self.has_header)?,
+        };
+        if kind == Kind::Unknown {
+            return Ok(None);
+        }
+        self.has_header |= matches!(&kind, Kind::RunStarted(header) if header.version > 0);
+        self.events += 1;
+        // Time never runs backwards, so it can be searched.
+        self.latest = self.latest.max(t.unwrap_or_default()).min(Millis::NEVER);
+        Ok(Some(Event { t: self.latest, kind }))
+    }
+}
+
+/// The fast way, for lines as [`super::encode`] writes them.
+fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
+    let (_, t) = line.strip_suffix('}')?.rsplit_once(",\"t_ms\":")?;
+    let kind = Kind::deserialize(&mut serde_json::Deserializer::from_str(line)).ok()?;
+    Some((Some(Millis(t.parse().ok()?)), kind))
+}
+
+/// The trace in the state folder that was written last.
+pub fn newest() -> Result<PathBuf> {
+    let folder = dirs::traces()?;
+    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+    let traces = entries.filter(|entry| entry.path().extension().is_some_and(|ending| ending == "jsonl"));
+    let newest = traces.max_by_key(|entry| (entry.metadata().and_then(|data| data.modified()).ok(), entry.path()));
+    let none =
+        || Error::Input(format!("there is no trace in {} yet; `leaselab run lease-race` makes one", folder.display()));
+    newest.map(|entry| entry.path()).ok_or_else(none)
+}

@@ -1,0 +1,182 @@
+//! One run through a section's steps: says its next step, takes the reply.
+
+use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
+
+use super::{Failure, Reply, Rows, Scope};
+use crate::design::{Step, StepKind, Steps};
+use crate::model::Op;
+use crate::value::Value;
+
+/// How often a deadlock, a serialization failure or a lost connection is met before giving up.
+const MAX_TRIES: u8 = 8;
+
+#[derive(Debug, Clone)]
+pub struct Operation {
+    pub op: Op,
+    steps: Steps,
+    start: Scope,
+    /// It began inside a transaction that another operation opened, so it cannot start over.
+    inherits: bool,
+    in_transaction: bool,
+    /// A claim or a reaper pass goes on once for each row that a step returns. The first is in hand.
+    strands: VecDeque<Strand>,
+    finished: Vec<Strand>,
+    tries: u8,
+    touched: bool,
+}
+
+#[derive(Debug, Clone, Hash)]
+struct Strand {
+    next: usize,
+    scope: Scope,
+    /// It shares the open transaction, and ends with it if that is rolled back.
+    uncommitted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Progress {
+    Continues,
+    /// Back at the first step, for this reason.
+    Repeats(&'static str),
+    /// With one scope for each row that made it through.
+    Done(Vec<Scope>),
+    Refused,
+    /// It could neither finish nor start over.
+    GivenUp(&'static str),
+}
+
+impl Operation {
+    pub fn new(op: Op, steps: Steps, start: Scope, in_transaction: bool) -> Self {
+        let strands = [Strand { next: 0, scope: start.clone(), uncommitted: in_transaction }].into();
+        Self {
+            op,
+            steps,
+            start,
+            inherits: in_transaction,
+            in_transaction,
+            strands,
+            finished: Vec::new(),
+            tries: 0,
+            touched: false,
+        }
+    }
+
+    pub fn index(&self) -> usize {
+        self.strands.front().map_or(0, |strand| strand.next)
+    }
+
+    pub fn step(&self) -> &Step {
+        &self.steps[self.index()]
+    }
+
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn scope(&self) -> &Scope {
+        self.strands.front().map_or(&self.start, |strand| &strand.scope)
+    }
+
+    /// The scope of every row that is still in play.
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        self.finished.iter().chain(&self.strands).map(|strand| &strand.scope)
+    }
+
+    /// When this is false and the connection is in a transaction, the caller must roll back.
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
+    pub fn is_at_start(&self) -> bool {
+        self.index() == 0 && self.finished.is_empty()
+    }
+
+    /// Whether any step so far has changed or returned a row.
+    pub fn has_touched_rows(&self) -> bool {
+        self.touched
+    }
+
+    pub fn was_tried(&self) -> bool {
+        self.tries > 0
+    }
+
+    pub fn take(&mut self, reply: &Reply) -> Progress {
+        let steps = self.steps.clone();
+        let step = &steps[self.index()];
+        match reply {
+            Ok(rows) if !rows.refuses(&step.guard) => self.accept(step, rows),
+            Err(failure) if failure.reason_to_retry().is_some() => return self.start_over(failure),
+            _ => {
+                self.strands.pop_front();
+                self.strands.retain(|strand| !strand.uncommitted);
+                self.finished.retain(|strand| !strand.uncommitted);
+                self.in_transaction = false;
+            }
+        }
+        self.choose_strand();
+        match (self.strands.is_empty(), self.finished.is_empty()) {
+            (false, _) => Progress::Continues,
+            (true, true) => Progress::Refused,
+            (true, false) => Progress::Done(self.scopes().cloned().collect()),
+        }
+    }
+
+    fn accept(&mut self, step: &Step, rows: &Rows) {
+        let Some(mut strand) = self.strands.pop_front() else { return };
+        let here = strand.next;
+        self.touched |= rows.count > 0;
+        self.in_transaction = step.kind == StepKind::Begin || (self.in_transaction && !step.ends_transaction());
+        (strand.next, strand.uncommitted) = (here + 1, self.in_transaction);
+        if step.ends_transaction() {
+            for other in self.strands.iter_mut().chain(&mut self.finished).filter(|other| other.uncommitted) {
+                (other.next, other.uncommitted) = (other.next.max(here + 1), false);
+            }
+        }
+        let fans_out = self.op == Op::Reap || (self.op.is_claim() && rows.column("job").is_some());
+        let passing = rows.rows.iter().filter(|row| rows.passes(row, &step.guard));
+        let passing: Vec<_> = passing.take(if fans_out { usize::MAX } else { 1 }).collect();
+        for row in passing.iter().rev() {
+            let mut branch = strand.clone();
+            rows.columns.iter().zip(*row).for_each(|((name, _), value)| branch.scope.set(name, value.clone()));
+            self.strands.push_front(branch);
+        }
+        if passing.is_empty() {
+            for (name, ty) in rows.columns.iter() {
+                if strand.scope.get(name).is_none() {
+                    strand.scope.set(name, Value::null(ty.clone()));
+                }
+            }
+            self.strands.push_front(strand);
+        }
+    }
+
+    /// Retires finished rows. Rows that share a transaction all do their part before it commits.
+    fn choose_strand(&mut self) {
+        let steps = &self.steps;
+        while let Some(done) = self.strands.pop_front_if(|strand| strand.next == steps.len()) {
+            self.finished.push(done);
+        }
+        let is_at_commit = |strand: &Strand| steps.get(strand.next).is_none_or(Step::ends_transaction);
+        if self.strands.front().is_some_and(is_at_commit)
+            && let Some(behind) = self.strands.iter().position(|strand| strand.uncommitted && !is_at_commit(strand))
+            && let Some(strand) = self.strands.remove(behind)
+        {
+            self.strands.push_front(strand);
+        }
+    }
+
+    fn start_over(&mut self, failure: &Failure) -> Progress {
+        let why = failure.reason_to_retry().unwrap_or_default();
+        let (tries, can_repeat) = (self.tries + 1, !self.inherits);
+        *self = Self { tries, ..Self::new(self.op, self.steps.clone(), self.start.clone(), false) };
+        if can_repeat && tries < MAX_TRIES { Progress::Repeats(why) } else { Progress::GivenUp(why) }
+    }
+}
+
+/// The steps follow from `op`, so they are left out.
+impl Hash for Operation {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.op, self.inherits, self.in_transaction, &self.strands, &self.finished, self.tries).hash(state);
+    }
+}
