@@ -70,12 +70,24 @@ impl Place {
     /// "file:line: message", then the line itself.
     pub fn error(&self, message: impl Display) -> Error {
         let all = &self.source.text;
-        let before = &all[..all.floor_char_boundary(self.offset)];
-        let number = before.matches('\n').count() + 1;
-        let start = before.rfind('\n').map_or(0, |end| end + 1);
+        let start = self.before().rfind('\n').map_or(0, |end| end + 1);
         let line = all[start..].lines().next().unwrap_or_default();
         let line = text::clip(line.trim(), 200);
-        Error::Input(format!("{}:{number}: {message}\n{number:>5} | {line}", self.source.name))
+        Error::Input(format!("{self}: {message}\n{:>5} | {line}", self.line_number()))
+    }
+
+    fn before(&self) -> &str {
+        &self.source.text[..self.source.text.floor_char_boundary(self.offset)]
+    }
+
+    fn line_number(&self) -> usize {
+        self.before().matches('\n').count() + 1
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}:{}", self.source.name, self.line_number())
     }
 }
 

@@ -50,7 +50,8 @@ pub fn no_stale_write(id: &JobId, job: &mut JobFacts, by: &Author) -> Option<Vio
         return None;
     }
     let worker = by.worker.as_ref().map_or_else(|| "A worker".into(), ActorName::worker);
-    let detail = format!("{worker}'s {op} of job {id} went through after {} had claimed the job again.", job.holder);
+    let detail =
+        format!("{worker}'s {} job {id} went through after {} had claimed it anew.", op.act_upon(), job.holder);
     broken(Guarantee::NoStaleWrite, id, by.worker.as_ref(), detail)
 }
 

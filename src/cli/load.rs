@@ -1,6 +1,103 @@
-use super::*;
+//! `leaselab load`
+
+use std::rc::Rc;
+
+use serde_json::json;
+
+use super::args::{Cli, positive_span};
+use super::{Exit, Output};
+use crate::design::{Design, Mode};
+use crate::error::Result;
+use crate::load::{self, Plan, Report};
+use crate::model::{Guarantees, Millis};
+use crate::postgres::{Host, Lab, Target};
+use crate::scenario::{Scenario, Settings};
+use crate::trace::Recorder;
+use crate::trace::narrate::Tone;
+use crate::{builtin, limits, signals, sim, text};
+
 #[derive(clap::Args)]
-pub struct Args {}
-pub fn run(_: &Cli, _: &Args, _: &crate::postgres::Target, _: &Output) -> Result<Exit> {
-    todo!()
+pub struct Args {
+    #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::LOAD_JOBS)))]
+    jobs: u32,
+
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=limits::WORKERS as i64))]
+    workers: u16,
+
+    /// Pause and kill workers, cut links, drop replies and crash the private server
+    #[arg(long)]
+    chaos: bool,
+
+    /// For the faults of --chaos
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// How long each job takes
+    #[arg(long, value_name = "DURATION", default_value = "0s")]
+    work: Millis,
+
+    /// [default: 10s, or 200ms with --chaos; either way, plus twice the work]
+    #[arg(long, value_name = "DURATION", value_parser = positive_span)]
+    lease: Option<Millis>,
+}
+
+pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit> {
+    let design = cli.one_design()?.map_or_else(|| Design::open(builtin::DEFAULT_DESIGN), Ok)?;
+    let lease = args.lease.unwrap_or(args.work * 2 + if args.chaos { Millis(200) } else { Millis::secs(10) });
+    let settings = Settings { jobs: args.jobs, work: args.work, lease, seed: args.seed, ..Settings::default() };
+    let plan = Plan {
+        scenario: Scenario::new("load", design.clone(), settings, Vec::new()),
+        workers: args.workers.into(),
+        chaos: args.chaos,
+    };
+    let report = signals::block_on(signals::or_interrupted(async {
+        let lab = Lab::install(Rc::new(Host::start(target, Mode::Free).await?), &plan.scenario).await?;
+        let mut recorder = cli.trace.as_deref().map(|path| Recorder::create(Some(path), "load")).transpose()?;
+        recorder.iter_mut().try_for_each(|recorder| recorder.record(&[sim::header(&plan.scenario, &lab)]))?;
+        let (jobs, workers, chaos) = (
+            text::count(args.jobs, "job"),
+            text::count(args.workers, "worker"),
+            if args.chaos { ", chaos" } else { "" },
+        );
+        let (name, lease, version) = (&design.name, plan.scenario.lease(), lab.host.version());
+        out.toned(
+            Tone::Caption,
+            format_args!("{jobs}, {workers}{chaos}  (design {name}, lease {lease}, PostgreSQL {version})\n"),
+        )?;
+        let report = load::run(lab, &plan, recorder.as_mut(), &out.progress(args.jobs.into())).await?;
+        recorder.iter().try_for_each(Recorder::flush).map(|()| report)
+    }))?;
+
+    let Report { verdict, elapsed, reclaims, blocked, faults, crashes, .. } = &report;
+    let jobs_per_s = if elapsed.is_zero() { 0.0 } else { verdict.succeeded as f64 / elapsed.as_secs_f64() };
+    let [p50, p99] = [report.latency_p50, report.latency_p99].map(|latency| latency.as_secs_f64() * 1000.0);
+    out.object(&json!({
+        "broken": verdict.broken,
+        "unknown": verdict.unknown,
+        "allowed": &verdict.broken & &design.allows,
+        "jobs_per_s": jobs_per_s,
+        "seconds": elapsed.as_secs_f64(),
+        "latency_p50_ms": p50,
+        "latency_p99_ms": p99,
+        "succeeded": verdict.succeeded,
+        "failed": verdict.failed,
+        "reclaims": reclaims,
+        "faults": faults,
+        "crashes": crashes,
+        "stale_writes_blocked": blocked,
+        "trace": cli.trace.as_ref().map(|path| path.to_string_lossy()),
+    }))?;
+    out.line(format_args!(
+        "  {jobs_per_s:.0} jobs/s: {} succeeded and {} failed in {:.2} s",
+        verdict.succeeded,
+        verdict.failed,
+        elapsed.as_secs_f64()
+    ))?;
+    out.line(format_args!("  claim to commit: p50 {p50:.2} ms, p99 {p99:.2} ms"))?;
+    let [faults, reclaims, blocked] =
+        [(faults, "fault"), (reclaims, "reclaim"), (blocked, "stale write")].map(|(n, noun)| text::count(n, noun));
+    out.line(format_args!("  {faults} ({crashes} of them crashes), {reclaims}, {blocked} blocked\n"))?;
+    out.verdict(&verdict.broken, &verdict.unknown, &design.allows)?;
+    cli.trace.iter().try_for_each(|path| out.line(format_args!("\nTrace: {}", path.display())))?;
+    out.expectation(&verdict.broken, &Guarantees::new(), &design.allows).map(Exit::unless)
 }

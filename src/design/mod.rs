@@ -167,6 +167,12 @@ impl Design {
         out
     }
 
+    /// Changes when the design does. FNV-1a, because it must be the same in every build.
+    pub fn digest(&self) -> String {
+        let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        format!("{:016x}", self.flatten().bytes().fold(0xcbf2_9ce4_8422_2325, mix))
+    }
+
     /// The whole design as one file that needs no other.
     pub fn flatten(&self) -> String {
         let mut out = format!("-- title: {}\n", self.title);

@@ -182,6 +182,15 @@ impl Op {
         matches!(self, Self::Claim | Self::ClaimById)
     }
 
+    /// How to speak of it as something done to a job.
+    pub fn act_upon(self) -> &'static str {
+        match self {
+            Self::Renew => "renewal of",
+            Self::Fail => "failure report on",
+            _ => "write to",
+        }
+    }
+
     /// Whether it acts in the name of an epoch, and so can be stale.
     pub fn is_write(self) -> bool {
         matches!(self, Self::Renew | Self::Complete | Self::Fail)

@@ -95,8 +95,7 @@ pub fn values(step: &Step, scope: &Scope, ambient: &Ambient) -> Result<Vec<Value
 /// PostgreSQL's own error, at its line in the file.
 pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
     match failure {
-        // Class 53 is the machine's fault: no disk, no memory.
-        Failure::Raised { code, message, .. } if code.code().starts_with("53") => {
+        Failure::Raised { message, .. } if failure.is_exhaustion() => {
             Error::Environment(format!("PostgreSQL says: {message}"))
         }
         Failure::Raised { message, position, .. } => {

@@ -5,28 +5,20 @@ use std::sync::Arc;
 
 use tokio_postgres::types::Type;
 
-use super::catalog::{self, Catalog, mistake};
+use super::catalog::{self, Catalog};
 use super::conn::Prepared;
-use super::host::Role;
 use super::observer::{Observer, own_failure};
 use super::snapshot::Keeper;
-use super::{Conn, Host, Snapshot};
+use super::{Conn, Door, Host, Seat, Snapshot};
 use crate::design::{self, Design, Mode, Section, Step};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::Millis;
 use crate::scenario::Scenario;
 use crate::value::{Timestamp, Value};
-use crate::worker::{Ambient, Failure, Scope};
+use crate::worker::Ambient;
 
 /// The first instant of the simulated clock, as in `sql/clock.sql`: the start of 2030.
 const SIMULATED_ORIGIN: Timestamp = Timestamp(946_771_200_000_000);
-
-/// Whether a connection runs the design's `connect` section.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Seat {
-    Worker,
-    Plain,
-}
 
 pub struct Lab {
     pub host: Rc<Host>,
@@ -53,16 +45,17 @@ impl Lab {
         let confinement = host.confinement();
         design.all_steps().try_for_each(|step| confinement.check(step))?;
         host.wipe().await?;
-        let conn = Conn::open(&host, Role::Lab).await?;
+        let door = Door { host: host.clone(), design: design.clone() };
+        let conn = door.open(Seat::Plain, &ambient).await?;
         if host.mode == Mode::Simulated {
             conn.batch(include_str!("sql/clock.sql")).await.map_err(own_failure)?;
         }
         for step in design.steps(Section::Schema).iter().chain(design.steps(Section::Setup)) {
-            create(&host, &conn, step).await?;
+            create(&door, &conn, step).await?;
         }
         // An install script may have changed its session, or left its `BEGIN` open.
         conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host))).await.map_err(own_failure)?;
-        greet(&host, &conn, &design, &Ambient { worker: "leaselab".into(), ..ambient.clone() }).await?;
+        door.greet(&conn, Seat::Worker, &Ambient { worker: "leaselab".into(), ..ambient.clone() }).await?;
         let catalog = catalog::check(&conn, &design, &ambient, host.mode).await?;
         let (observer, keeper, set_clock) = watch(&host, &design, &ambient).await?;
         let fresh = keeper.take(true).await?;
@@ -133,22 +126,17 @@ impl Lab {
     pub async fn connect(&mut self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
         self.spare.retain(|(_, conn)| !conn.is_closed());
         let Some(spare) = self.spare.iter().rposition(|(kind, _)| *kind == seat) else {
-            return self.open(seat, ambient).await;
+            return self.door().open(seat, ambient).await;
         };
         let (_, conn) = self.spare.swap_remove(spare);
-        if self.resets_sessions && seat == Seat::Worker {
-            greet(&self.host, &conn, &self.design, ambient).await?;
+        if self.resets_sessions {
+            self.door().greet(&conn, seat, ambient).await?;
         }
         Ok(conn)
     }
 
-    /// A connection that nobody has used before.
-    pub async fn open(&self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
-        let conn = Conn::open(&self.host, Role::Lab).await?;
-        if seat == Seat::Worker {
-            greet(&self.host, &conn, &self.design, ambient).await?;
-        }
-        Ok(conn)
+    pub fn door(&self) -> Door {
+        Door { host: self.host.clone(), design: self.design.clone() }
     }
 
     /// Keeps a connection for the next run: a new one costs more than a whole short scenario.
@@ -170,12 +158,6 @@ impl Lab {
         Ok(())
     }
 
-    /// The error for a failure that is a mistake in the SQL or a fault of the machine, if it is.
-    pub fn fatal(&self, step: &Step, failure: &Failure) -> Option<Error> {
-        let is_resource = matches!(failure, Failure::Raised { code, .. } if code.code().starts_with("53"));
-        (failure.is_mistake() || is_resource).then(|| mistake(step, failure, self.host.mode))
-    }
-
     pub fn check_alive(&self) -> Result<()> {
         if self.observer.is_closed() { Err(catalog::server_gone()) } else { Ok(()) }
     }
@@ -193,7 +175,8 @@ async fn watch(host: &Host, design: &Design, ambient: &Ambient) -> Result<(Obser
     Ok((observer, keeper, set_clock))
 }
 
-async fn create(host: &Host, conn: &Conn, step: &Step) -> Result<()> {
+async fn create(door: &Door, conn: &Conn, step: &Step) -> Result<()> {
+    let host = &door.host;
     // An extension goes to `public`, where it cannot collide with the lab's stand-ins.
     let is_extension = design::mentions(step, &["create extension"]) && host.is_private();
     let work = async {
@@ -206,20 +189,5 @@ async fn create(host: &Host, conn: &Conn, step: &Step) -> Result<()> {
         }
         Ok(())
     };
-    within_limit(host, step, work).await
-}
-
-/// Runs the `connect` section.
-async fn greet(host: &Host, conn: &Conn, design: &Design, ambient: &Ambient) -> Result<()> {
-    for step in design.steps(Section::Connect) {
-        let values = catalog::values(step, &Scope::default(), ambient)?;
-        within_limit(host, step, conn.run(None, step, &values)).await?;
-    }
-    Ok(())
-}
-
-async fn within_limit<T>(host: &Host, step: &Step, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
-    let done =
-        tokio::time::timeout(host.step_timeout, work).await.map_err(|_| host.too_slow(step, "this statement"))?;
-    done.map_err(|failure| mistake(step, &failure, host.mode))
+    door.within_limit(step, work).await
 }

@@ -3,6 +3,7 @@
 mod catalog;
 mod cluster;
 mod conn;
+mod door;
 #[cfg(feature = "download")]
 mod download;
 mod external;
@@ -19,12 +20,14 @@ mod url;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use catalog::Catalog;
 pub use conn::{BackendId, Conn, Timeouts};
+pub use door::{Door, Seat};
 pub use external::clean as clean_schemas;
 pub use folder::clean as clean_folders;
 pub use host::{CRASH_REFUSAL, Host};
 use install::Install;
-pub use lab::{Lab, Seat};
+pub use lab::Lab;
 pub use observer::{JobRow, QueueId, Sighting};
 pub use snapshot::Snapshot;
 

@@ -18,7 +18,7 @@ use crate::value::{Timestamp, Value};
 use crate::worker::{Ambient, Failure, Scope};
 
 /// A job's id in the queue's own tables, as text.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueId(pub SmolStr);
 
 impl QueueId {
@@ -109,6 +109,23 @@ impl Observer {
             Err((_, Failure::Raised { code: SqlState::LOCK_NOT_AVAILABLE, .. })) => Ok(false),
             Err((step, failure)) => Err(mistake(step, &failure, self.mode)),
         }
+    }
+
+    /// How many jobs have not ended.
+    pub async fn count_open(&self) -> Result<u64> {
+        let Query { step, values, .. } = &self.jobs;
+        let sql = format!(
+            "SELECT count(*) FROM ({}) AS seen WHERE lower(state::text) NOT IN ('succeeded', 'failed')",
+            step.sql(self.mode)
+        );
+        let mut open = 0;
+        let count = async {
+            let prepared =
+                self.conn.prepare(&sql, &values.iter().map(|value| value.ty.clone()).collect::<Vec<_>>()).await?;
+            self.conn.for_each_row(&prepared, values, |row| open = row[0].as_integer().unwrap_or(0) as u64).await
+        };
+        count.await.map_err(|failure| mistake(step, &failure, self.mode))?;
+        Ok(open)
     }
 
     fn job_row(&self, row: &[Value]) -> Result<JobRow> {

@@ -15,7 +15,7 @@ use crate::source::Source;
 use crate::{builtin, dirs, limits, text};
 
 const VERSION: u32 = 1;
-const KEYS: [&str; 17] = [
+const KEYS: [&str; 18] = [
     "version",
     "title",
     "about",
@@ -32,6 +32,7 @@ const KEYS: [&str; 17] = [
     "outside",
     "seed",
     "expect_broken",
+    "captions_for",
     "script",
 ];
 
@@ -47,7 +48,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     let name = if source.path.is_some() { dirs::slug(&source.name) } else { source.name.clone() };
     let mut scenario = Scenario::new(&name, Arc::default(), Settings::default(), Vec::new());
     let mut design = (builtin::DEFAULT_DESIGN, source.at(0));
-    let mut has_script = false;
+    let (mut has_script, mut captions_for) = (false, None);
 
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     // The version comes first: a newer file should be named as that, not for its new keys.
@@ -56,6 +57,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
         let (value, place) = (values[key.get_ref().as_ref()].get_ref(), source.at(key.span().start));
         match key.get_ref().to_lowercase().replace('-', "_").as_str() {
             "design" => design = (string(value).map_err(|message| place.error(message))?, place),
+            "captions_for" => captions_for = Some(string(value).map_err(|message| place.error(message))?),
             "script" => {
                 has_script = true;
                 let Some(items) = spanned.get_ref().as_array() else {
@@ -90,6 +92,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     let (name, place) = design;
     scenario.design =
         Design::parse(&builtin::DESIGNS.open(name, source.folder()).map_err(|error| place.error(error))?)?;
+    scenario.own_design = captions_for.is_none_or(|digest| digest == scenario.design.digest());
     lint::check(&scenario)?;
     Ok(scenario)
 }
@@ -150,6 +153,7 @@ impl Scenario {
             ("title", Some(self.title.as_str().into())),
             ("about", (!self.about.is_empty()).then(|| self.about.as_str().into())),
             ("design", Some(design.into())),
+            ("captions_for", self.pins_captions.then(|| self.design.digest().into())),
             ("lease", Some(span(settings.lease))),
             ("work", Some(span(settings.work))),
             ("jobs", Some(settings.jobs.into())),

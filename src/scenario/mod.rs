@@ -4,6 +4,7 @@ mod command;
 mod file;
 mod line;
 mod lint;
+mod save;
 #[cfg(test)]
 mod tests;
 
@@ -33,6 +34,8 @@ pub struct Scenario {
     pub design: Arc<Design>,
     /// Whether its captions are true of `design`.
     pub own_design: bool,
+    /// Its captions describe the design's present text, and give way once that is edited.
+    pub pins_captions: bool,
     pub settings: Settings,
     pub expect_broken: Guarantees,
     pub script: Vec<Line>,
@@ -99,6 +102,7 @@ impl Scenario {
             core,
             design,
             own_design: true,
+            pins_captions: false,
             settings,
             expect_broken,
             script,

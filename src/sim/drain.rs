@@ -1,6 +1,6 @@
 //! The end of a run: the faults stop, and the queue gets a fair, bounded chance to finish its jobs.
 
-use super::actor::{Actor, ActorId, Duty, Faults, Role};
+use super::actor::{ActorId, Duty, Faults, Role};
 use super::{Sim, World, fault};
 use crate::error::Result;
 use crate::model::{Millis, Op};
@@ -128,8 +128,11 @@ impl Sim {
 
     /// Every job has ended, and no epoch or pass is open.
     pub(super) fn is_settled(&self) -> bool {
-        let is_at_rest = |actor: &Actor| actor.is_idle() || !actor.is_alive();
-        self.world.jobs.open_count() == 0 && self.flights.is_empty() && self.world.actors.iter().all(is_at_rest)
+        self.world.jobs.open_count() == 0 && self.is_at_rest()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.flights.is_empty() && self.world.actors.iter().all(|actor| actor.is_idle() || !actor.is_alive())
     }
 
     pub(super) fn has_given_up(&self) -> bool {

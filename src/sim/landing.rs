@@ -36,7 +36,7 @@ impl Sim {
         let own = flight.held.iter().find(|held| Some(&held.id) == own.as_ref()).cloned();
         let worker = self.name(actor);
         self.world.report(changes, |job| author(&worker, op, own.as_ref(), &flight.held, job));
-        if op == Op::Enqueue && !matches!(progress, Progress::Continues | Progress::Repeats(_)) {
+        if op == Op::Enqueue && !progress.goes_on() {
             self.conclude_enqueue(&flight, &after, named.first()).await?;
         }
 
@@ -80,16 +80,12 @@ impl Sim {
                 )
             }
             // With no key there is no duplicate, so a queue has no good reason to turn a job away.
-            (Op::Enqueue, Failure::Raised { message, .. })
+            (Op::Enqueue, _)
                 if flight.order.as_ref().is_some_and(|order| order.key.is_none()) && !self.lab.is_spoiled() =>
             {
-                failure.reason_to_retry().is_none().then(|| {
-                    self.lab
-                        .fatal(step, failure)
-                        .unwrap_or_else(|| step.place.error(format!("PostgreSQL says: {message}")))
-                })
+                failure.reason_to_retry().is_none().then(|| self.lab.door().mistake(step, failure))
             }
-            _ => self.lab.fatal(step, failure),
+            _ => self.lab.door().fatal(step, failure),
         };
         fatal.map_or(Ok(()), Err)
     }

@@ -4,7 +4,6 @@ use std::hash::{Hash, Hasher};
 
 use super::actor::Role;
 use super::{Sim, World};
-use crate::design::Step;
 use crate::error::Result;
 use crate::model::{ActorName, Millis};
 use crate::postgres::Snapshot;
@@ -27,12 +26,6 @@ pub struct Stance<'a> {
     pub operation: Option<&'a Operation>,
 }
 
-impl Stance<'_> {
-    pub fn step(&self) -> Option<&Step> {
-        self.operation.map(Operation::step)
-    }
-}
-
 impl Sim {
     pub fn stance(&self, name: &ActorName) -> Option<Stance<'_>> {
         let id = self.world.find(name)?;
@@ -52,9 +45,11 @@ impl Sim {
         self.end_of_leases().is_some()
     }
 
-    /// How long until the next job is due, if one is waiting for its time.
+    /// How long until a job falls due or the server times someone out, if either is ahead.
     pub fn time_to_deadline(&self) -> Option<Millis> {
-        self.world.jobs.next_deadline(self.world.now + Millis::ONE).map(|deadline| deadline - self.world.now)
+        let deadlines =
+            [self.world.jobs.next_deadline(self.world.now + Millis::ONE), self.next_timeout().map(|(at, _)| at)];
+        deadlines.into_iter().flatten().min().map(|deadline| deadline - self.world.now)
     }
 
     /// The actors whose sessions hold something that a snapshot of the tables does not show.

@@ -255,9 +255,12 @@ impl World {
         let event = Event { t, kind };
         if event.kind.is_story() {
             self.story += 1;
+            // An expiry is only the prelude to whatever comes of it.
+            let tone = narrate::tone(&event.kind)
+                .map(|tone| if matches!(event.kind, Kind::LeaseExpired { .. }) { Tone::Plain } else { tone });
             let is_news =
                 |tone: &Tone| *tone >= Tone::Plain && self.headline.as_ref().is_none_or(|(loudest, _)| tone >= loudest);
-            if let Some(tone) = narrate::tone(&event.kind).filter(is_news) {
+            if let Some(tone) = tone.filter(is_news) {
                 self.headline = Some((tone, event.clone()));
             }
         }

@@ -97,7 +97,7 @@ pub fn phrase(event: &Event) -> String {
         Kind::LockWait { at, .. } => format!("waits at {at} for a lock"),
         Kind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
         Kind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
-        Kind::ReplyLost { op, .. } => format!("committed its {op}, but never heard back"),
+        Kind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
         Kind::DatabaseCrashed => "the database crashed and recovered".into(),
         Kind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
         Kind::LeaseRenewed(lease) => match lease.expires_ms {
@@ -112,12 +112,7 @@ pub fn phrase(event: &Event) -> String {
         Kind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
         Kind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
         Kind::StaleWriteBlocked(blocked) => {
-            let what = match blocked.op {
-                Some(Op::Renew) => "renewal of",
-                Some(Op::Fail) => "failure report on",
-                _ => "write to",
-            };
-            format!("{what} {job} blocked: {}", why_blocked(blocked))
+            format!("{} {job} blocked: {}", blocked.op.unwrap_or(Op::Complete).act_upon(), why_blocked(blocked))
         }
         Kind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
         Kind::JobChanged(change) => row(&job, change),

@@ -46,6 +46,12 @@ pub enum Progress {
     GivenUp(&'static str),
 }
 
+impl Progress {
+    pub fn goes_on(&self) -> bool {
+        matches!(self, Self::Continues | Self::Repeats(_))
+    }
+}
+
 impl Operation {
     pub fn new(op: Op, steps: Steps, start: Scope, in_transaction: bool) -> Self {
         let strands = [Strand { next: 0, scope: start.clone(), uncommitted: in_transaction }].into();

@@ -71,6 +71,11 @@ impl Failure {
         }
     }
 
+    /// No disk or no memory: the machine's fault.
+    pub fn is_exhaustion(&self) -> bool {
+        matches!(self, Self::Raised { code, .. } if code.code().starts_with("53"))
+    }
+
     /// Syntax, unknown names and wrong types: a mistake in the SQL, not an answer from the queue.
     pub fn is_mistake(&self) -> bool {
         matches!(self, Self::Raised { code, .. } if ["42", "3F", "0A"].contains(&&code.code()[..2]))

@@ -1,0 +1,107 @@
+//! A thread and a server for each core. Results come back in the order asked, whoever ran them.
+
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::Scope;
+use std::time::Instant;
+
+use super::Plan;
+use super::runner::{Harvest, Node, Runner};
+use super::shrink::{self, Counterexample, HappyPath};
+use crate::design::Mode;
+use crate::error::{Context, Result};
+use crate::model::Guarantee;
+use crate::postgres::{Host, Lab, Target};
+use crate::scenario::Command;
+use crate::signals;
+
+pub enum Chore {
+    Survey,
+    Expand(Node),
+    Walk(Arc<Node>, u64),
+    Shrink(Vec<Command>, Guarantee),
+}
+
+pub enum Done {
+    Survey(Box<Node>, HappyPath),
+    Harvest(Harvest),
+    Shrunk(Box<Counterexample>),
+}
+
+struct Batch {
+    chores: Vec<Chore>,
+    next: AtomicUsize,
+    deadline: Option<Instant>,
+}
+
+type Results = Result<Vec<(usize, Done)>>;
+
+pub struct Crew {
+    members: Vec<(mpsc::Sender<Arc<Batch>>, mpsc::Receiver<Results>)>,
+}
+
+impl Crew {
+    pub fn hire<'scope>(scope: &'scope Scope<'scope, '_>, plan: &Arc<Plan>, target: &Target) -> Self {
+        let member = |_| {
+            let ((batches, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
+            let (plan, target) = (plan.clone(), target.clone());
+            scope.spawn(move || {
+                if let Err(error) = signals::block_on(signals::or_interrupted(serve(plan, &target, &inbox, &outbox))) {
+                    _ = outbox.send(Err(error));
+                }
+            });
+            (batches, results)
+        };
+        Self { members: (0..target.parallel_runs()).map(member).collect() }
+    }
+
+    /// Chores that are not begun by `deadline` are left out of the results.
+    pub fn run(&self, chores: Vec<Chore>, deadline: Option<Instant>) -> Result<Vec<Done>> {
+        let batch = Arc::new(Batch { chores, next: AtomicUsize::new(0), deadline });
+        // A member that has failed says why in its results.
+        self.members.iter().for_each(|(batches, _)| _ = batches.send(batch.clone()));
+        let mut done = Vec::new();
+        for (_, results) in &self.members {
+            done.extend(results.recv().context("a search thread has stopped")??);
+        }
+        done.sort_by_key(|(place, _)| *place);
+        Ok(done.into_iter().map(|(_, done)| done).collect())
+    }
+}
+
+async fn serve(
+    plan: Arc<Plan>,
+    target: &Target,
+    inbox: &mpsc::Receiver<Arc<Batch>>,
+    outbox: &mpsc::Sender<Results>,
+) -> Result<()> {
+    let lab = Lab::install(Rc::new(Host::start(target, Mode::Simulated).await?), &plan.scenario).await?;
+    let mut runner = Runner::start(plan.clone(), lab).await?;
+    // Blocking here is fine: between batches this thread's connections are all idle.
+    for batch in inbox {
+        let mut results = Vec::new();
+        while batch.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            let place = batch.next.fetch_add(1, Ordering::Relaxed);
+            let done = match batch.chores.get(place) {
+                None => break,
+                Some(Chore::Expand(node)) => Done::Harvest(runner.expand(node).await?),
+                Some(Chore::Walk(root, number)) => Done::Harvest(runner.walk(root, plan.seed, *number).await?),
+                Some(Chore::Survey) => {
+                    let (lab, happy_path) = shrink::happy_path(runner.into_lab().await?, &plan).await?;
+                    runner = Runner::start(plan.clone(), lab).await?;
+                    Done::Survey(runner.root().await?.into(), happy_path)
+                }
+                Some(Chore::Shrink(path, guarantee)) => {
+                    let (lab, counterexample) =
+                        shrink::shrink(runner.into_lab().await?, &plan, path, *guarantee).await?;
+                    runner = Runner::start(plan.clone(), lab).await?;
+                    Done::Shrunk(counterexample.into())
+                }
+            };
+            results.push((place, done));
+        }
+        _ = outbox.send(Ok(results));
+    }
+    Ok(())
+}

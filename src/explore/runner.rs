@@ -1,0 +1,261 @@
+//! One server's share of the search: goes back to a state, makes a choice, and says where that led.
+//!
+//! Two schedules that reach the same state need only be followed once. A state is the director's
+//! world, every committed row and sequence, and a history for each open session. The history stands
+//! in for what cannot be read from outside a transaction: it covers each statement that the session
+//! has sent together with all that the statement could have seen.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::Plan;
+use super::bound::Used;
+use super::choice::{self, Choice};
+use crate::design::{self, Section};
+use crate::error::Result;
+use crate::model::{ActorName, Guarantees};
+use crate::postgres::{Lab, Snapshot};
+use crate::scenario::Command;
+use crate::sim::{Audience, Checkpoint, Sim};
+use crate::trace::Kind;
+
+/// SQL whose result depends on other sessions' locks.
+const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
+/// Under these, even a transaction that has ended can change what another may do.
+const KEEPS_SNAPSHOT: &[&str] = &["repeatable read", "serializable"];
+/// Restores leave dead rows behind; every so often a slower one clears them.
+const RESTORES_PER_TRUNCATE: u32 = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fingerprint(u64);
+
+/// A state, and how to get back to it.
+#[derive(Clone)]
+pub struct Node {
+    pub path: Vec<Command>,
+    /// The last checkpoint on the path, and how long the path was there.
+    base: (Arc<Checkpoint>, usize),
+    tables: Snapshot,
+    histories: BTreeMap<ActorName, u64>,
+    pub fingerprint: Fingerprint,
+    pub used: Used,
+    pub choices: Vec<Choice>,
+    /// A schedule may end here, and there is something for the drain to do.
+    pub needs_drain: bool,
+    pub has_waited: bool,
+}
+
+/// What trying one node's choices, or one random walk, turned up.
+#[derive(Default)]
+pub struct Harvest {
+    pub children: Vec<Node>,
+    /// Each schedule that broke something, and what.
+    pub breaks: Vec<(Vec<Command>, Guarantees)>,
+    /// For each schedule that ran to its end, whether it met a lock wait.
+    pub ended: Vec<bool>,
+}
+
+pub struct Runner {
+    plan: Arc<Plan>,
+    sim: Sim,
+    /// What the tables hold, if that is known.
+    tables: Option<Snapshot>,
+    restores: u32,
+    everything_matters: bool,
+    schema_sees_locks: bool,
+}
+
+impl Runner {
+    pub async fn start(plan: Arc<Plan>, lab: Lab) -> Result<Self> {
+        let sim = Sim::start(lab, plan.scenario.clone(), Audience::Search).await?;
+        let design = &plan.scenario.design;
+        let everything_matters = design.mentions(KEEPS_SNAPSHOT) || !sim.lab().host.is_private();
+        // Only a function can hide such SQL from the step that calls it.
+        let mut schema = design.steps(Section::Schema).iter().chain(design.steps(Section::Setup));
+        let schema_sees_locks =
+            schema.any(|step| design::mentions(step, &["create "]) && design::mentions(step, SEES_LOCKS));
+        Ok(Self { plan, sim, tables: None, restores: 0, everything_matters, schema_sees_locks })
+    }
+
+    pub async fn into_lab(self) -> Result<Lab> {
+        self.sim.into_lab().await
+    }
+
+    /// Only a runner that has just started stands at the root.
+    pub async fn root(&mut self) -> Result<Node> {
+        let tables = self.read_tables().await?;
+        let (base, used) = ((Arc::new(self.sim.checkpoint(tables.clone())), 0), Used::default());
+        let (choices, fingerprint) = (choice::all(&self.plan, &self.sim, used, None), Fingerprint(0));
+        Ok(Node {
+            path: Vec::new(),
+            base,
+            tables,
+            histories: BTreeMap::new(),
+            fingerprint,
+            used,
+            choices,
+            needs_drain: false,
+            has_waited: false,
+        })
+    }
+
+    pub async fn expand(&mut self, node: &Node) -> Result<Harvest> {
+        let mut harvest = Harvest::default();
+        for choice in &node.choices {
+            self.go_to(node).await?;
+            let child = self.choose(node, choice, &mut harvest).await?;
+            harvest.children.extend(child);
+        }
+        if node.needs_drain {
+            self.go_to(node).await?;
+            self.drain(node, &mut harvest).await?;
+        }
+        Ok(harvest)
+    }
+
+    pub async fn walk(&mut self, root: &Node, seed: u64, number: u64) -> Result<Harvest> {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        random.set_stream(number);
+        let mut harvest = Harvest::default();
+        self.go_to(root).await?;
+        let mut latest: Option<Node> = None;
+        loop {
+            let node = latest.as_ref().unwrap_or(root);
+            if node.choices.is_empty() {
+                self.drain(node, &mut harvest).await?;
+                harvest.ended.truncate(1);
+                return Ok(harvest);
+            }
+            // Drawn evenly, the faults would nearly always be spent in the first few moves.
+            let mut draw = || &node.choices[random.random_range(0..node.choices.len())];
+            let choice =
+                [draw(), draw(), draw()].into_iter().min_by_key(|choice| choice.used.of(super::bound::Ration::Fault));
+            match self.choose(node, choice.unwrap_or(&node.choices[0]), &mut harvest).await? {
+                Some(next) => latest = Some(next),
+                None => self.go_to(node).await?,
+            }
+        }
+    }
+
+    async fn go_to(&mut self, node: &Node) -> Result<()> {
+        let (checkpoint, done) = &node.base;
+        self.restores += 1;
+        let exact = self.plan.bound.jobs > 1 || self.restores.is_multiple_of(RESTORES_PER_TRUNCATE);
+        let held = self.tables.take().filter(|_| !exact);
+        self.sim.rewind(checkpoint, held.as_ref(), exact).await?;
+        for command in &node.path[*done..] {
+            self.sim.run(&command.clone().into()).await?;
+        }
+        self.sim.take_events();
+        Ok(())
+    }
+
+    /// Nothing, if the choice came to the same as a plainer one.
+    async fn choose(&mut self, node: &Node, choice: &Choice, harvest: &mut Harvest) -> Result<Option<Node>> {
+        let mut histories = self.histories_after(node, choice);
+        for command in &choice.commands {
+            self.sim.run(&command.clone().into()).await?;
+        }
+        let path = [&node.path[..], &choice.commands].concat();
+        let events = self.collect(&path, harvest);
+        let tables = self.read_tables().await?;
+        let is_waiting = |name: &ActorName| self.sim.stance(name).is_some_and(|stance| stance.is_waiting);
+        let sender = choice.sender.as_ref().map(|(name, _)| name);
+        if choice.drops_ack()
+            && !events.iter().any(|kind| matches!(kind, Kind::ReplyLost { .. }))
+            && !sender.is_some_and(is_waiting)
+        {
+            return Ok(None);
+        }
+        let open = self.sim.open_sessions().await?;
+        histories.retain(|name, _| open.contains(name));
+        for (_, history) in histories
+            .iter_mut()
+            .filter(|(name, _)| events.iter().any(|kind| matches!(kind, Kind::Step(step) if step.worker == **name)))
+        {
+            // A statement that was freed from a wait saw the tables as they are now.
+            *history = digest((*history, &tables, self.sim.now()));
+        }
+        let opener = choice.opener().filter(|name| open.contains(name));
+        let mut state = DefaultHasher::new();
+        self.sim.fingerprint(&mut state);
+        (&tables, &histories, opener).hash(&mut state);
+        let base = if open.is_empty() {
+            (Arc::new(self.sim.checkpoint(tables.clone())), path.len())
+        } else {
+            node.base.clone()
+        };
+        let choices = choice::all(&self.plan, &self.sim, choice.used, opener);
+        // Once its rations are spent a schedule ends where everyone is idle, so each such state is an ending.
+        let needs_drain = choices.is_empty() || (self.plan.prunes && self.sim.is_at_rest());
+        let has_waited = node.has_waited || events.iter().any(|kind| matches!(kind, Kind::LockWait { .. }));
+        let fingerprint = Fingerprint(state.finish());
+        Ok(Some(Node {
+            path,
+            base,
+            tables,
+            histories,
+            fingerprint,
+            used: choice.used,
+            choices,
+            needs_drain,
+            has_waited,
+        }))
+    }
+
+    /// Call while the director still stands at `node`.
+    fn histories_after(&self, node: &Node, choice: &Choice) -> BTreeMap<ActorName, u64> {
+        let mut histories = node.histories.clone();
+        let Some((name, Some(sent))) = &choice.sender else { return histories };
+        let mut history = DefaultHasher::new();
+        (histories.get(name), self.sim.now()).hash(&mut history);
+        if sent.kind != design::StepKind::Begin {
+            self.sim.fingerprint_actor(name, &mut history);
+            node.tables.hash(&mut history);
+            let step = &self.plan.scenario.design.steps(sent.op)[sent.index];
+            if self.everything_matters || self.schema_sees_locks || design::mentions(step, SEES_LOCKS) {
+                node.histories.hash(&mut history);
+            }
+        }
+        let history = history.finish();
+        if self.everything_matters {
+            histories.values_mut().for_each(|other| *other = digest((*other, history)));
+        }
+        histories.insert(name.clone(), history);
+        histories
+    }
+
+    async fn drain(&mut self, node: &Node, harvest: &mut Harvest) -> Result<()> {
+        self.tables = None;
+        self.sim.drain().await?;
+        self.collect(&node.path, harvest);
+        harvest.ended.push(node.has_waited);
+        Ok(())
+    }
+
+    fn collect(&mut self, path: &[Command], harvest: &mut Harvest) -> Vec<Kind> {
+        let events: Vec<Kind> = self.sim.take_events().into_iter().map(|event| event.kind).collect();
+        let broken =
+            |kind: &Kind| if let Kind::GuaranteeBroken { guarantee, .. } = kind { Some(*guarantee) } else { None };
+        let broken: Guarantees = events.iter().filter_map(broken).collect();
+        if !broken.is_empty() {
+            harvest.breaks.push((path.to_vec(), broken));
+        }
+        events
+    }
+
+    async fn read_tables(&mut self) -> Result<Snapshot> {
+        let tables = self.sim.lab().keeper.take(self.plan.bound.jobs > 1).await?;
+        Ok(self.tables.insert(tables).clone())
+    }
+}
+
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,60 @@
+//! Opens connections for a design's actors, and tells a mistake in its SQL from an answer.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::host::Role;
+use super::{Conn, Host, catalog};
+use crate::design::{Design, Section, Step};
+use crate::error::{Error, Result};
+use crate::worker::{Ambient, Failure, Scope};
+
+/// Whether a connection runs the design's `connect` section.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Seat {
+    Worker,
+    Plain,
+}
+
+#[derive(Clone)]
+pub struct Door {
+    pub(super) host: Rc<Host>,
+    pub(super) design: Arc<Design>,
+}
+
+impl Door {
+    pub async fn open(&self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
+        let conn = Conn::open(&self.host, Role::Lab).await?;
+        self.greet(&conn, seat, ambient).await?;
+        Ok(conn)
+    }
+
+    pub(super) async fn greet(&self, conn: &Conn, seat: Seat, ambient: &Ambient) -> Result<()> {
+        for step in self.design.steps(Section::Connect).iter().filter(|_| seat == Seat::Worker) {
+            let values = catalog::values(step, &Scope::default(), ambient)?;
+            self.within_limit(step, conn.run(None, step, &values)).await?;
+        }
+        Ok(())
+    }
+
+    /// For the statements that must simply work.
+    pub(super) async fn within_limit<T>(
+        &self,
+        step: &Step,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T> {
+        let done = tokio::time::timeout(self.host.step_timeout, work)
+            .await
+            .map_err(|_| self.host.too_slow(step, "this statement"))?;
+        done.map_err(|failure| self.mistake(step, &failure))
+    }
+
+    pub fn mistake(&self, step: &Step, failure: &Failure) -> Error {
+        catalog::mistake(step, failure, self.host.mode)
+    }
+
+    /// The error for a failure that is a mistake in the SQL or a fault of the machine, if it is.
+    pub fn fatal(&self, step: &Step, failure: &Failure) -> Option<Error> {
+        (failure.is_mistake() || failure.is_exhaustion()).then(|| self.mistake(step, failure))
+    }
+}
