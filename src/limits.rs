@@ -5,6 +5,8 @@ pub const LINE_BYTES: usize = 256 << 10;
 pub const TRACE_BYTES: u64 = 2 << 30;
 /// The first line of a trace holds a whole scenario and a whole design.
 pub const TRACE_LINE_BYTES: usize = 64 << 20;
+/// For the exports that draw every event.
+pub const DRAWN_EVENTS: u32 = 200_000;
 pub const SCRIPT_LINES: usize = 10_000;
 pub const EXTENDS_DEPTH: usize = 16;
 pub const WORKERS: usize = 500;

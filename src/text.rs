@@ -73,15 +73,44 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
 
 /// The stand-in for one of the lab's own signs under `--ascii`. Users' letters stay as they are.
 pub fn to_ascii(c: char) -> char {
-    const SIGNS: &str = "━─╍┄·…│┃▏┊╭╮╰╯├┤┬┴┼▸»→←↑↓✓✗⊘●◆◇◦↻✝▼░▒█▓▐▁▂▃▄▅▆▇×≠‖▶";
-    const PLAIN: &str = "=-~-..||||+++++++++>>><^v+X#**o,rtv:%#=|__.-=**x!|>";
-    SIGNS.chars().zip(PLAIN.chars()).find(|(sign, _)| *sign == c).map_or(c, |(_, plain)| plain)
+    match c {
+        '━' | '█' | '▅' | '▆' => '=',
+        '─' | '▃' | '▄' => '-',
+        '╍' => '!',
+        '▒' => '%',
+        '░' => ':',
+        '▓' | '▇' => '@',
+        '·' | '…' | '▂' => '.',
+        '▁' => '_',
+        '│' | '┊' | '┥' | '▏' => '|',
+        '╭' | '╮' | '╰' | '╯' | '├' | '┤' | '┬' | '┴' | '✓' => '+',
+        '▸' | '»' | '→' => '>',
+        '←' => '<',
+        '↑' => '^',
+        '↓' | '▼' => 'v',
+        '✗' => 'X',
+        '⊘' => '#',
+        '●' | '◆' => '*',
+        '◇' | '○' => 'o',
+        '↻' => 'r',
+        '†' => 't',
+        '×' => 'x',
+        other => other,
+    }
 }
 
 /// "1 job", "2 jobs".
 pub fn count<N: Display>(n: N, noun: &str) -> String {
     let n = n.to_string();
     format!("{n} {noun}{}", if n == "1" { "" } else { "s" })
+}
+
+pub fn times(n: usize) -> String {
+    match n {
+        1 => "once".into(),
+        2 => "twice".into(),
+        n => format!("{n} times"),
+    }
 }
 
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {

@@ -22,6 +22,24 @@ pub struct Violation {
     pub detail: String,
 }
 
+impl Violation {
+    /// A few words, for where a sentence does not fit.
+    pub fn summary(&self) -> String {
+        let job = &self.job;
+        match self.guarantee {
+            Guarantee::SingleEffect => {
+                self.detail.replacen("Job", "job", 1).replacen(" was", "", 1).trim_end_matches('.').into()
+            }
+            Guarantee::NoStaleWrite => format!("stale write on job {job}"),
+            Guarantee::ExclusiveLease => format!("live lease on job {job} taken"),
+            Guarantee::RisingToken => format!("token of job {job} did not rise"),
+            Guarantee::NoLostJob => format!("job {job} lost"),
+            Guarantee::Progress => format!("job {job} never ended"),
+            Guarantee::SingleDelivery => format!("job {job} delivered again"),
+        }
+    }
+}
+
 impl From<Violation> for Kind {
     fn from(Violation { guarantee, job, detail, .. }: Violation) -> Self {
         Self::GuaranteeBroken { guarantee, job_id: job, detail }

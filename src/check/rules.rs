@@ -29,17 +29,13 @@ fn broken(guarantee: Guarantee, job: &JobId, worker: Option<&ActorName>, detail:
     Some(Violation { guarantee, job: job.clone(), worker: worker.cloned(), detail })
 }
 
-fn times(n: usize) -> String {
-    if n == 2 { "twice".into() } else { format!("{n} times") }
-}
-
 pub fn single_effect(job: &JobFacts, effect: &Effect) -> Option<Violation> {
     if job.effects.len() < 2 {
         return None;
     }
     let payers = text::list(job.effects.iter().flatten().take(8));
     let by = if payers.is_empty() { payers } else { format!(": {payers}") };
-    let detail = format!("Job {} was paid {}{by}.", effect.job_id, times(job.effects.len()));
+    let detail = format!("Job {} was paid {}{by}.", effect.job_id, text::times(job.effects.len()));
     broken(Guarantee::SingleEffect, &effect.job_id, effect.by.worker.as_ref(), detail)
 }
 
@@ -50,8 +46,8 @@ pub fn no_stale_write(id: &JobId, job: &mut JobFacts, by: &Author) -> Option<Vio
         return None;
     }
     let worker = by.worker.as_ref().map_or_else(|| "A worker".into(), ActorName::worker);
-    let detail =
-        format!("{worker}'s {} job {id} went through after {} had claimed it anew.", op.act_upon(), job.holder);
+    let (act, upon) = op.act();
+    let detail = format!("{worker}'s {act} {upon} job {id} went through after {} had claimed it anew.", job.holder);
     broken(Guarantee::NoStaleWrite, id, by.worker.as_ref(), detail)
 }
 
@@ -74,7 +70,7 @@ pub fn single_delivery(id: &JobId, job: &JobFacts, worker: &ActorName) -> Option
     if job.deliveries < 2 {
         return None;
     }
-    let detail = format!("The outside service acted {} for job {id}.", times(job.deliveries as usize));
+    let detail = format!("The outside service acted {} for job {id}.", text::times(job.deliveries as usize));
     broken(Guarantee::SingleDelivery, id, Some(worker), detail)
 }
 

@@ -32,7 +32,7 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
             _ => {}
         }
     })?;
-    reading.warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    output::warn(&reading);
     let (broken, unknown) = (checker.broken(), checker.unknown());
     out.object(&json!({"broken": broken, "unknown": unknown, "allowed": broken & &header.allows, "events": events, "stale_writes_blocked": blocked}))?;
     out.line(format_args!("{}, {} blocked.\n", text::count(events, "event"), text::count(blocked, "stale write")))?;

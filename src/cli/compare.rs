@@ -28,6 +28,7 @@ pub fn run(scenarios: &[String], designs: &[String], target: &Target, out: &Outp
         names(scenarios, &builtin::SCENARIOS).iter().map(|name| Scenario::open(name)).collect::<Result<Vec<_>>>()?;
     let designs =
         names(designs, &builtin::DESIGNS).iter().map(|name| Design::open(name)).collect::<Result<Vec<_>>>()?;
+    let target = &target.clone().resolved()?;
     let progress = out.progress((scenarios.len() * designs.len()) as u64);
     let shares = designs.chunks(designs.len().div_ceil(target.parallel_runs()));
     let work = |share| signals::block_on(signals::or_interrupted(columns(&scenarios, share, target, &progress)));

@@ -70,7 +70,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     out.toned(Tone::Caption, format_args!("Exploring {}: {}", design.name, text::printable(&design.title)))?;
     let mut teller =
         Teller { out, args, bar: out.progress(1), began: Instant::now(), first_seconds: None, files: BTreeMap::new() };
-    let report = explore::explore(plan, target, &mut teller)?;
+    let report = explore::explore(plan, &target.clone().resolved()?, &mut teller)?;
     teller.bar.finish_and_clear();
 
     let (broken, seconds) =

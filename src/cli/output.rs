@@ -9,8 +9,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::error::{Context, Result};
 use crate::model::{Guarantee, Guarantees};
 use crate::text;
-use crate::trace::Event;
 use crate::trace::narrate::{self, Tone};
+use crate::trace::{Event, Reading};
 
 pub struct Output {
     pub json: bool,
@@ -30,6 +30,10 @@ pub fn write(bytes: &[u8]) -> Result<()> {
 /// A line on standard error.
 pub fn note(message: impl Display) {
     _ = writeln!(io::stderr(), "{}", text::printable_lines(&message.to_string()));
+}
+
+pub fn warn(reading: &Reading) {
+    reading.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
 impl Output {

@@ -1,7 +1,71 @@
-use super::*;
-pub fn live(_: &Cli, _: crate::postgres::Target) -> Result<Exit> {
-    todo!()
+//! `leaselab [SCENARIO]` and `leaselab replay`
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use clap::CommandFactory;
+
+use super::args::Cli;
+use super::{Exit, Output, output};
+use crate::error::{Error, Result};
+use crate::history::History;
+use crate::postgres::Target;
+use crate::scenario::Scenario;
+use crate::tui::{self, Opening, Options, Theme};
+use crate::{text, trace};
+
+pub fn live(cli: &Cli, target: Target) -> Result<Exit> {
+    let home = match &cli.scenario {
+        Some(name) => Scenario::open(name).map_err(|error| mistaken_command(name).unwrap_or(error))?,
+        None => Scenario::playground()?,
+    };
+    let scenario = cli.with_design(home.clone())?;
+    need_terminal(&format!(
+        "`leaselab run {}` runs a scenario without one",
+        cli.scenario.as_deref().unwrap_or("lease-race")
+    ))?;
+    let opening = Opening::Live {
+        home: home.into(),
+        scenario: scenario.into(),
+        drains: cli.scenario.is_some(),
+        trace: cli.trace.clone(),
+    };
+    show(cli, opening, target.resolved()?)
 }
-pub fn replay(_: &Cli, _: Option<&std::path::Path>, _: crate::postgres::Target) -> Result<Exit> {
-    todo!()
+
+pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
+    let path = file.map_or_else(trace::newest, |file| Ok(file.into()))?;
+    let (history, reading) = History::open(&path)?;
+    output::warn(&reading);
+    need_terminal("`leaselab check` and `leaselab export` read a trace without one")?;
+    // The file's name is long, and the screen shows only two lines.
+    let warning = reading
+        .warnings
+        .last()
+        .map(|warning| format!("Warning: line {}", warning.trim_start_matches(&format!("{}:", path.display()))));
+    show(cli, Opening::Replay { history: history.into(), warning }, target)
+}
+
+fn mistaken_command(word: &str) -> Option<Error> {
+    let cli = Cli::command();
+    let near = text::nearest(word, cli.get_subcommands().map(clap::Command::get_name))
+        .filter(|_| !Path::new(word).exists())?;
+    Some(Error::Input(format!("unknown command or scenario `{word}`; did you mean `leaselab {near}`?")))
+}
+
+fn need_terminal(instead: &str) -> Result<()> {
+    let is_capable = std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+    if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && is_capable {
+        return Ok(());
+    }
+    Err(Error::Input(format!("the screen needs a terminal; {instead}")))
+}
+
+fn show(cli: &Cli, opening: Opening, target: Target) -> Result<Exit> {
+    let theme = Theme::for_terminal(cli.screen.theme, cli.ascii);
+    let (files, shown) =
+        tui::run(opening, Options { target, theme, autoplay: cli.screen.autoplay, mouse: !cli.screen.no_mouse });
+    let out = Output::new(false, cli.ascii);
+    let listed = files.iter().try_for_each(|(kind, path)| out.line(format_args!("{kind}: {}", path.display())));
+    shown.and(listed).map(|()| Exit::AsExpected)
 }

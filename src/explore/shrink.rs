@@ -57,44 +57,54 @@ pub fn find_break(events: &[Event], guarantee: Guarantee) -> Option<(usize, bool
     Some((place, events[..place].iter().all(|event| event.kind != Kind::DrainStarted)))
 }
 
+/// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
+#[derive(Clone, Copy)]
+struct Length {
+    steps: usize,
+    drained: usize,
+}
+
 struct Shrinker<'a> {
     plan: &'a Plan,
     guarantee: Guarantee,
-    /// The drain may not take over a part of the story that the schedule told itself.
-    before_drain: bool,
+    best: Vec<Command>,
+    length: Option<Length>,
 }
 
 impl Shrinker<'_> {
-    async fn still_breaks(&self, lab: Lab, commands: &[Command]) -> Result<(Lab, bool)> {
-        let (lab, summary, events) = play(lab, self.plan, commands, Audience::Search).await?;
-        let is_clean = summary.barriers_missed == 0
-            && !events.iter().any(|event| matches!(event.kind, Kind::CommandIgnored { .. }));
-        Ok((lab, is_clean && find_break(&events, self.guarantee).is_some_and(|(_, early)| early || !self.before_drain)))
+    /// Takes the first candidate that still breaks the guarantee. A shorter script whose drain has
+    /// more to do tells a longer story, so it does not count.
+    async fn adopt(&mut self, mut lab: Lab, candidates: Vec<Vec<Command>>) -> Result<(Lab, bool)> {
+        for candidate in candidates {
+            let events;
+            (lab, _, events) = play(lab, self.plan, &candidate, Audience::Search).await?;
+            let Some((place, _)) = find_break(&events, self.guarantee) else { continue };
+            let steps = |events: &[Event]| events.iter().filter(|event| matches!(event.kind, Kind::Step(_))).count();
+            let drain = events[..place].iter().position(|event| event.kind == Kind::DrainStarted).unwrap_or(place);
+            let length = Length { steps: steps(&events[..place]), drained: steps(&events[drain..place]) };
+            let is_clean = !events
+                .iter()
+                .any(|event| matches!(event.kind, Kind::CommandIgnored { .. } | Kind::BarrierMissed { .. }));
+            if is_clean && self.length.is_none_or(|best| length.steps <= best.steps && length.drained <= best.drained) {
+                (self.best, self.length) = (candidate, Some(length));
+                return Ok((lab, true));
+            }
+        }
+        Ok((lab, false))
     }
 }
 
 pub async fn shrink(lab: Lab, plan: &Plan, path: &[Command], guarantee: Guarantee) -> Result<(Lab, Counterexample)> {
-    let (mut lab, _, events) = play(lab, plan, path, Audience::Search).await?;
-    let shrinker =
-        Shrinker { plan, guarantee, before_drain: find_break(&events, guarantee).is_some_and(|(_, early)| early) };
-    let mut best = path.to_vec();
-    'smaller: loop {
-        for candidate in smaller(&best) {
-            let breaks;
-            (lab, breaks) = shrinker.still_breaks(lab, &candidate).await?;
-            if breaks {
-                best = candidate;
-                continue 'smaller;
-            }
-        }
-        break;
+    let mut shrinker = Shrinker { plan, guarantee, best: path.to_vec(), length: None };
+    let (mut lab, mut has_changed) = shrinker.adopt(lab, vec![path.to_vec()]).await?;
+    while has_changed {
+        (lab, has_changed) =
+            shrinker.adopt(lab, [smaller(&shrinker.best), straighter(&shrinker.best)].concat()).await?;
     }
-    for tidy in 0..2 {
-        let (candidate, breaks);
-        (lab, candidate) = if tidy == 0 { (lab, spawn_late(&best)) } else { by_operation(lab, plan, &best).await? };
-        (lab, breaks) = shrinker.still_breaks(lab, &candidate).await?;
-        best = if breaks { candidate } else { best };
-    }
+    let (lab, _) = shrinker.adopt(lab, vec![spawn_late(&shrinker.best)]).await?;
+    let (lab, joined) = by_operation(lab, plan, &shrinker.best).await?;
+    let (lab, _) = shrinker.adopt(lab, vec![joined]).await?;
+    let best = shrinker.best;
     // The last word is an ordinary run, in which a kill closes a real connection.
     let (lab, _, events) = play(lab, plan, &best, Audience::Script).await?;
     let scenario = story::captioned(plan, &best, &events, guarantee);
@@ -126,6 +136,24 @@ fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
         candidate.iter().flat_map(Command::targets).map(ActorName::worker).all(is_spawned)
     };
     candidates.retain(has_its_cast);
+    candidates
+}
+
+/// The schedule with two stretches of one actor's lines brought together, for fewer changes of subject.
+fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
+    let stretches: Vec<&[Command]> = commands.chunk_by(|a, b| a.targets() == b.targets()).collect();
+    let mut candidates = Vec::new();
+    for (first, stretch) in stretches.iter().enumerate().filter(|(_, stretch)| !stretch[0].targets().is_empty()) {
+        let Some(next) =
+            (first + 1..stretches.len()).find(|next| stretches[*next][0].targets() == stretch[0].targets())
+        else {
+            continue;
+        };
+        let (mut later, mut sooner) = (stretches.clone(), stretches.clone());
+        later[first..next].rotate_left(1);
+        sooner[first + 1..=next].rotate_right(1);
+        candidates.extend([later.concat(), sooner.concat()]);
+    }
     candidates
 }
 

@@ -36,8 +36,12 @@ pub fn sentences(events: &[Event]) -> Vec<String> {
     let mut told = Vec::new();
     for (place, event) in events.iter().enumerate() {
         let is_own_move = |next: &&Event| !matches!(next.kind, Kind::Step(_) | Kind::Command { .. });
-        let outcome =
-            || events[place + 1..].iter().take_while(is_own_move).find(|next| narrate::tone(&next.kind).is_some());
+        let outcome = || {
+            events[place + 1..]
+                .iter()
+                .take_while(is_own_move)
+                .find(|next| narrate::tone(&next.kind).is_some() && !matches!(next.kind, Kind::LockWait { .. }))
+        };
         told.extend(match &event.kind {
             Kind::Command { text } => text.parse().ok().and_then(|line: Line| command(&line.command)),
             // Most steps are told by what came of them. The last event of a story has only its step.
@@ -58,7 +62,7 @@ pub fn sentences(events: &[Event]) -> Vec<String> {
 }
 
 fn step_sentence(step: &StepRecord) -> String {
-    let StepRecord { worker, op, result, .. } = step;
+    let (worker, op, result) = (narrate::subject(&step.worker), step.op, &step.result);
     match step.step.as_str() {
         "begin" => format!("{worker} began the transaction of its {op}."),
         "commit" => format!("{worker} committed its {op}."),

@@ -1,1 +1,71 @@
+//! A trace as a page, a picture, a diagram or a recording: a file for each format.
 
+mod cast;
+mod html;
+mod mermaid;
+mod movie;
+mod perfetto;
+mod rows;
+mod svg;
+
+use crate::error::{Error, Result};
+use crate::history::History;
+use crate::{limits, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// One page with the timeline, a scrubber, captions, steps and the verdict; no network use
+    Html,
+    /// The timeline, for slides
+    Svg,
+    /// A sequence diagram, for a pull request
+    Mermaid,
+    /// Chrome trace JSON, for ui.perfetto.dev
+    Perfetto,
+    /// The real screen, as asciicast v2
+    Cast,
+    /// The real screen, as an animated SVG
+    Movie,
+}
+
+pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
+    let events = history.end().0;
+    if events > limits::DRAWN_EVENTS && matches!(format, Format::Html | Format::Svg) {
+        let limit = limits::DRAWN_EVENTS;
+        return Err(Error::Input(format!(
+            "{events} events are more than the limit of {limit} for a picture; use --format perfetto, or `leaselab replay`"
+        )));
+    }
+    Ok(match format {
+        Format::Html => html::render(&history),
+        Format::Svg => svg::render(&history).document,
+        Format::Mermaid => mermaid::render(&history),
+        Format::Perfetto => perfetto::render(&history),
+        Format::Cast => cast::render(history, ascii),
+        Format::Movie => movie::render(history, ascii),
+    })
+}
+
+/// Text for an XML or HTML element or attribute.
+fn xml(text: &str) -> String {
+    text::printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
+}
+
+/// JSON in which no character can mean anything to a terminal or to an HTML parser.
+fn inert_json(value: &serde_json::Value) -> String {
+    let mut out = String::new();
+    for c in value.to_string().chars() {
+        match c {
+            '<' | '>' | '&' | '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' => {
+                out += &format!("\\u{:04x}", u32::from(c))
+            }
+            c => out.push(c),
+        }
+    }
+    out
+}

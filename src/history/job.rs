@@ -1,10 +1,10 @@
 //! What PostgreSQL held for one job, over time. Lives are short, so each is folded when it is drawn.
 
 use super::History;
-use super::lane::Mark;
+use super::lane::{Mark, add_mark};
 use super::track::{Moment, Track};
-use crate::model::{JobId, JobState, Millis};
-use crate::trace::{Effect, JobChange, Kind, Lease};
+use crate::model::{ActorName, JobId, JobState, Millis};
+use crate::trace::{Effect, Event, JobChange, Kind, Lease};
 
 #[derive(Debug, Clone, Copy)]
 pub struct JobPhase<'a> {
@@ -24,12 +24,35 @@ pub struct JobLife<'a> {
 }
 
 impl History {
+    /// Every job, in the order of first appearance.
+    pub fn job_ids(&self) -> Vec<&JobId> {
+        let mut ids: Vec<_> = self.jobs.keys().collect();
+        ids.sort_by_cached_key(|id| self.first_seen(id));
+        ids
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn first_seen(&self, job: &JobId) -> Option<Moment> {
+        self.jobs.get(job)?.moments.first().copied()
+    }
+
+    fn job_events(&self, job: &JobId, moment: Moment) -> impl Iterator<Item = (Moment, &Event)> + use<'_> {
+        let moments = self.jobs.get(job).map_or(&[][..], |job| &job.moments);
+        moments.iter().take_while(move |at| **at <= moment).filter_map(|at| Some((*at, self.event(*at)?)))
+    }
+
+    /// Everyone who has had to do with a job.
+    pub fn workers_of(&self, job: &JobId, moment: Moment) -> Vec<&ActorName> {
+        self.job_events(job, moment).filter_map(|(_, event)| event.kind.worker()).collect()
+    }
+
     pub fn job_life(&self, job: &JobId, moment: Moment) -> JobLife<'_> {
         let mut life = JobLife::default();
         let mut phase = JobPhase { state: JobState::Queued, lease: None, expires: None };
-        let moments = self.jobs.get(job).map_or(&[][..], |job| &job.moments);
-        for &at in moments.iter().take_while(|at| **at <= moment) {
-            let Some(event) = self.event(at) else { continue };
+        for (at, event) in self.job_events(job, moment) {
             let is_harm = self.violations.latest(at).is_some_and(|entry| entry.at == at);
             let mark = match &event.kind {
                 _ if is_harm => Some(Mark::Harm),
@@ -41,7 +64,7 @@ impl History {
                 _ => None,
             };
             if let Some(mark) = mark {
-                life.marks[mark.loudness()].push(at, event.t, mark);
+                add_mark(&mut life.marks, at, event.t, mark);
             }
             match &event.kind {
                 Kind::JobEnqueued { .. } => {}
@@ -66,5 +89,17 @@ impl History {
             life.phases.push(at, event.t, phase);
         }
         life
+    }
+}
+
+impl JobLife<'_> {
+    /// "paid once: B", "paid twice: A, B", or nothing while there is nothing to say.
+    pub fn outcome(&self) -> Option<String> {
+        let payers = crate::text::list(self.effects.iter().filter_map(|effect| effect.by.worker.as_ref()).take(6));
+        let by = if payers.is_empty() { payers } else { format!(": {payers}") };
+        match self.effects.len() {
+            0 => self.row.filter(|row| row.state == JobState::Failed).map(|_| "failed".into()),
+            times => Some(format!("paid {}{by}", crate::text::times(times))),
+        }
     }
 }

@@ -8,6 +8,9 @@ use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, Millis, Op};
 use crate::trace::{Condition, Event, ExitReason, Kind, Lease};
 
+/// One commit makes at most this many events: its changes, their verdicts and its outcome.
+const SAME_WRITE: u32 = 4;
+
 /// A stretch of a lane that looks the same throughout.
 #[derive(Debug, Clone, Default)]
 pub struct Phase {
@@ -61,6 +64,23 @@ impl Mark {
         })
     }
 
+    pub fn sign(self) -> char {
+        match self {
+            Self::Claim => '1',
+            Self::Renewal => '↻',
+            Self::Commit => '●',
+            Self::Step => '»',
+            Self::Delivery => '◆',
+            Self::Deduplicated => '◇',
+            Self::Failure => 'f',
+            Self::OutcomeUnknown => '?',
+            Self::AlreadyDone => '○',
+            Self::Death => '†',
+            Self::Blocked => '⊘',
+            Self::Harm => '✗',
+        }
+    }
+
     /// Where marks crowd, the louder ones stay.
     pub fn loudness(self) -> usize {
         match self {
@@ -84,6 +104,15 @@ pub struct Lane {
     held: Vec<Arc<Lease>>,
 }
 
+/// A write that did harm gets that one mark, however many guarantees it broke, and no sign of success.
+pub fn add_mark(marks: &mut [Track<Mark>; Mark::LOUDNESSES], at: Moment, t: Millis, mark: Mark) {
+    let follows_harm =
+        marks[Mark::Harm.loudness()].all().last().is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= SAME_WRITE);
+    if !(follows_harm && matches!(mark, Mark::Harm | Mark::Commit)) {
+        marks[mark.loudness()].push(at, t, mark);
+    }
+}
+
 impl Lane {
     pub fn new(name: ActorName, born: Moment, t: Millis) -> Self {
         let mut lane = Self { name, born, ..Self::default() };
@@ -92,7 +121,7 @@ impl Lane {
     }
 
     pub fn mark(&mut self, at: Moment, t: Millis, mark: Mark) {
-        self.marks[mark.loudness()].push(at, t, mark);
+        add_mark(&mut self.marks, at, t, mark);
     }
 
     /// With `exclusive`, a claim ends the one before it: other programs' logs never say when they let go.

@@ -3,6 +3,7 @@
 
 mod job;
 mod lane;
+mod look;
 mod script;
 mod track;
 
@@ -10,17 +11,18 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-pub use job::JobLife;
+pub use job::JobPhase;
 pub use lane::{Lane, Mark, Phase};
-use script::Cue;
+pub use look::{Look, hue};
+pub use script::{Cue, script};
 pub use track::{Entry, Moment, Track};
 
 use crate::check::{Checker, Violation};
 use crate::design::Design;
 use crate::error::Result;
-use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis};
+use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op};
 use crate::source::Source;
-use crate::trace::{self, Event, Header, Kind, Reading, narrate};
+use crate::trace::{self, Event, Header, Kind, Reading, StepRecord, narrate};
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -43,6 +45,7 @@ pub struct History {
     first_evidence: HashMap<Guarantee, Moment>,
     pub blocked: Track<()>,
     pub effects: Track<()>,
+    pub completions: Track<()>,
     /// How many jobs have not ended.
     pub depth: Track<u32>,
     pub captions: Track<()>,
@@ -66,6 +69,17 @@ pub enum Standing {
     Unknown,
 }
 
+impl Standing {
+    pub fn sign(self) -> char {
+        match self {
+            Self::Held => '✓',
+            Self::Broken => '✗',
+            Self::Allowed => '~',
+            Self::Unknown => '?',
+        }
+    }
+}
+
 impl History {
     pub fn open(path: &Path) -> Result<(Self, Reading)> {
         let mut history = Self::default();
@@ -82,6 +96,7 @@ impl History {
             Kind::RunStarted(header) => self.header = Header::clone(header),
             Kind::StaleWriteBlocked(_) => self.blocked.push(at, t, ()),
             Kind::EffectCommitted(_) => self.effects.push(at, t, ()),
+            Kind::JobCompleted { .. } => self.completions.push(at, t, ()),
             Kind::Caption { .. } => self.captions.push(at, t, ()),
             Kind::DatabaseCrashed => self.crashes.push(at, t, ()),
             kind => Cue::of(kind).into_iter().for_each(|cue| self.cues.push(at, t, cue)),
@@ -138,10 +153,8 @@ impl History {
                 Some(worker) => self.lane_index.get(worker).map(|index| &mut self.lanes[*index]),
                 None => None,
             };
-            // One write can break two guarantees; it gets one mark.
-            let harms = lane.map(|lane| &mut lane.marks[Mark::Harm.loudness()]);
-            if let Some(harms) = harms.filter(|harms| harms.all().last().is_none_or(|last| last.t != event.t)) {
-                harms.push(at, event.t, Mark::Harm);
+            if let Some(lane) = lane {
+                lane.mark(at, event.t, Mark::Harm);
             }
             if let Some(job) = self.jobs.get_mut(&violation.job).filter(|job| job.moments.last() != Some(&at)) {
                 job.moments.push(at);
@@ -220,17 +233,6 @@ impl History {
         self.events_after(moment).take(1000).take_while(belongs).last().map_or(moment, |(at, _)| at)
     }
 
-    /// Every job, in the order of first appearance.
-    pub fn job_ids(&self) -> Vec<&JobId> {
-        let mut ids: Vec<_> = self.jobs.keys().collect();
-        ids.sort_by_key(|id| self.first_seen(id));
-        ids
-    }
-
-    pub fn first_seen(&self, job: &JobId) -> Option<Moment> {
-        self.jobs.get(job)?.moments.first().copied()
-    }
-
     pub fn standing(&self, guarantee: Guarantee, moment: Moment) -> Standing {
         let by = |firsts: &HashMap<Guarantee, Moment>| firsts.get(&guarantee).is_some_and(|at| *at <= moment);
         match (by(&self.first_broken), self.header.allows.contains(&guarantee)) {
@@ -258,6 +260,12 @@ impl History {
         self.design.get_or_init(parse).as_ref()
     }
 
+    /// The statement that a step ran.
+    pub fn sql<'a>(&'a self, step: &'a StepRecord) -> &'a str {
+        let written = || Some(self.design()?.steps(step.op).get(step.number.checked_sub(1)? as usize)?.text.as_str());
+        if step.op == Op::Sql { &step.values } else { written().unwrap_or_default() }
+    }
+
     /// Keeps memory bounded in a long live run: past `most` events, the oldest quarter goes.
     /// The trace file keeps them all.
     pub fn trim(&mut self, most: usize) {
@@ -270,7 +278,9 @@ impl History {
         let horizon = Moment(self.forgotten);
         self.jobs.retain(|_, job| job.is_open || job.moments.last().is_some_and(|last| *last > horizon));
         self.lanes.iter_mut().chain([&mut self.outside]).for_each(|lane| lane.forget(horizon));
-        for track in [&mut self.blocked, &mut self.effects, &mut self.captions, &mut self.crashes] {
+        for track in
+            [&mut self.blocked, &mut self.effects, &mut self.completions, &mut self.captions, &mut self.crashes]
+        {
             track.forget(horizon);
         }
         self.depth.forget(horizon);

@@ -2,6 +2,7 @@
 
 use super::History;
 use super::track::Moment;
+use crate::model::Millis;
 use crate::scenario::{Command, Line};
 use crate::trace::Kind;
 
@@ -24,39 +25,41 @@ impl Cue {
     }
 }
 
-impl History {
-    /// The lines that had begun by `moment`. A drain stands as `recover`.
-    pub fn script(&self, moment: Moment) -> Result<Vec<Line>, String> {
-        let mut script: Vec<Line> = Vec::new();
-        let mut is_draining = false;
-        for entry in self.cues.until(moment) {
-            match &entry.value {
-                Cue::Line(text) => script.push(text.parse()?),
-                Cue::Drain => script.push(Command::Recover.into()),
-                Cue::Cut(text) => {
-                    if !is_draining {
-                        script.pop();
-                    }
-                    script.push(text.parse()?);
-                }
-            }
-            is_draining = matches!(entry.value, Cue::Drain);
+/// The lines that these cues amount to, and whether a drain has begun after the last of them.
+pub fn script<'a>(cues: impl IntoIterator<Item = &'a Cue>) -> Result<(Vec<Line>, bool), String> {
+    let (mut script, mut is_draining) = (Vec::<Line>::new(), false);
+    for cue in cues {
+        // A drain that something else followed stands as `recover`, which is what it begins with.
+        match (std::mem::take(&mut is_draining), cue) {
+            (true, _) => script.push(Command::Recover.into()),
+            (false, Cue::Cut(_)) => _ = script.pop(),
+            _ => {}
         }
-        Ok(script)
+        match cue {
+            Cue::Line(text) | Cue::Cut(text) => script.push(text.parse()?),
+            Cue::Drain => is_draining = true,
+        }
     }
+    Ok((script, is_draining))
+}
 
-    /// The whole run as a script. A drain at its end is left for the next run to do.
-    pub fn whole_script(&self) -> Result<Vec<Line>, String> {
-        let mut script = self.script(self.end())?;
-        if self.cues.all().last().is_some_and(|entry| matches!(entry.value, Cue::Drain)) {
-            script.pop();
-        }
-        Ok(script)
+impl History {
+    /// The [`script`] as far as `moment`.
+    pub fn script(&self, moment: Moment) -> Result<(Vec<Line>, bool), String> {
+        script(self.cues.until(moment).iter().map(|entry| &entry.value))
     }
 
     /// How many events of the story had happened by `moment`; see [`Kind::is_story`].
     pub fn story_length(&self, moment: Moment) -> u64 {
         self.forgotten_story + self.events_until(moment).filter(|(_, event)| event.kind.is_story()).count() as u64
+    }
+
+    /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
+    /// instant, the two are matched by the commands that they have begun.
+    pub fn alongside(&self, other: &Self, moment: Moment, now: Millis) -> Moment {
+        let begun = other.cues.between(moment, now, now + Millis::ONE).len();
+        let next = self.cues.between(self.end(), now, now + Millis::ONE).get(begun);
+        next.map_or_else(|| self.moment_at(now), |next| next.at.previous())
     }
 
     /// The first moment of each run at which the two tell a different story.
@@ -67,7 +70,7 @@ impl History {
                 let is_outcome = matches!(
                     event.kind,
                     Kind::LeaseAcquired(_)
-                        | Kind::EffectCommitted(_)
+                        | Kind::JobCompleted { .. }
                         | Kind::StaleWriteBlocked(_)
                         | Kind::AlreadyDone { .. }
                         | Kind::AttemptFailed { .. }

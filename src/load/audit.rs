@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use crate::model::{Epoch, Guarantee, Guarantees, JobState, Token};
@@ -41,13 +42,15 @@ struct Record {
     token: i64,
     expires: Timestamp,
     claim: Span,
-    /// When the last commit of a `complete` was answered, or lost.
+    /// When the last commit of a `complete` was answered.
     written: Tick,
     epochs: u16,
-    /// The `complete`s that did or may have changed something.
+    /// The `complete`s that were answered as committed.
     writes: u8,
     effects: u8,
     has_stale_write: bool,
+    /// The earliest epoch that lost its connection while it was committing.
+    unanswered: Option<NonZeroU16>,
     is_listed: bool,
     has_failed: bool,
     is_open: bool,
@@ -98,7 +101,7 @@ impl Audit {
                 judge(Guarantee::RisingToken, (is_after || token == record.token).then_some(token > record.token));
             }
             judge(Guarantee::NoStaleWrite, (record.written <= claim.span.sent).then_some(true));
-            let was_released = record.written > record.claim.replied;
+            let was_released = record.written > record.claim.replied || record.unanswered.is_some();
             let exclusive = self.lease.and_then(|lease| match claim.expires.filter(|_| is_after) {
                 Some(expires) if expires.0.saturating_sub(lease.as_micros() as i64) >= record.expires.0 => Some(true),
                 _ if was_released => None,
@@ -114,7 +117,13 @@ impl Audit {
         Epoch(record.epochs.into())
     }
 
-    /// A `complete` committed, or lost its connection on the way to that.
+    /// A `complete` lost its connection, and may or may not have committed.
+    pub fn lost(&mut self, job: &QueueId, epoch: Epoch) {
+        let record = self.records.entry(key(job)).or_default();
+        record.unanswered = record.unanswered.or(u16::try_from(epoch.0).ok().and_then(NonZeroU16::new));
+    }
+
+    /// A `complete` committed.
     pub fn wrote(&mut self, job: &QueueId, epoch: Epoch, span: Span) {
         let record = self.records.entry(key(job)).or_default();
         (record.written, record.writes) = (span.replied, record.writes.saturating_add(1));
@@ -170,6 +179,10 @@ impl Audit {
             self.broken
                 .extend(findings.into_iter().filter_map(|(guarantee, is_broken)| is_broken.then_some(guarantee)));
             self.doubted.extend(record.is_open.then_some(Guarantee::Progress));
+            // An effect that no answered commit explains came from an epoch that may have been stale by then.
+            let is_unexplained =
+                record.effects > record.writes && record.unanswered.is_some_and(|epoch| epoch.get() < record.epochs);
+            self.doubted.extend(is_unexplained.then_some(Guarantee::NoStaleWrite));
         }
         self.doubted.extend(
             (!self.has_tokens).then_some(Guarantee::RisingToken).into_iter().chain([Guarantee::SingleDelivery]),

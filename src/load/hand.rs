@@ -177,11 +177,13 @@ impl<'a> Hand<'a> {
             self.count_fault(Harm::DropAck);
         }
         if let Some(held) = self.held.front_mut() {
-            self.floor.audit.borrow_mut().wrote(
-                &held.job,
-                held.epoch,
-                Span { sent: sent.into(), replied: self.floor.elapsed().into() },
-            );
+            let mut audit = self.floor.audit.borrow_mut();
+            match reply {
+                Ok(_) => {
+                    audit.wrote(&held.job, held.epoch, Span { sent: sent.into(), replied: self.floor.elapsed().into() })
+                }
+                Err(_) => audit.lost(&held.job, held.epoch),
+            }
             held.may_have_landed |= is_dropped || reply.is_err();
         }
         if is_dropped { Err(Failure::LinkLost) } else { reply }

@@ -182,12 +182,12 @@ impl Op {
         matches!(self, Self::Claim | Self::ClaimById)
     }
 
-    /// How to speak of it as something done to a job.
-    pub fn act_upon(self) -> &'static str {
+    /// Its noun, and the word that joins that to a job.
+    pub fn act(self) -> (&'static str, &'static str) {
         match self {
-            Self::Renew => "renewal of",
-            Self::Fail => "failure report on",
-            _ => "write to",
+            Self::Renew => ("renewal", "of"),
+            Self::Fail => ("failure report", "on"),
+            _ => ("write", "to"),
         }
     }
 

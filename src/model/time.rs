@@ -36,6 +36,12 @@ impl Millis {
         tick * (self.0.div_euclid(tick.0) + 1)
     }
 
+    /// The next of 1, 2, 5, 10, 20 and so on: a step that suits an axis.
+    pub fn round_up(self) -> Self {
+        let round = (0..18).flat_map(|power| [1, 2, 5].map(|digit| Self(digit * 10_i64.pow(power))));
+        round.into_iter().find(|round| *round >= self).unwrap_or(self)
+    }
+
     /// As a clock shows it: "2.50s", "4:00:01".
     pub fn stamp(self) -> String {
         match self.0 / 1000 {

@@ -63,7 +63,7 @@ async fn take_turn(folder: &Path) -> Result<File> {
 }
 
 async fn get(url: &str, progress: &ProgressBar) -> Result<Vec<u8>> {
-    _ = rustls::crypto::ring::default_provider().install_default();
+    _ = super::tls::provider().install_default();
     let client =
         reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(30));
     let response = client.build().context("cannot set up HTTPS")?.get(url).send().await;

@@ -31,6 +31,9 @@ pub use lab::Lab;
 pub use observer::{JobRow, QueueId, Sighting};
 pub use snapshot::Snapshot;
 
+use crate::error::Result;
+use crate::signals;
+
 /// Which server to use, as the command line gave it. Not `Debug`: the URL may hold a password.
 #[derive(Clone)]
 pub struct Target {
@@ -42,6 +45,14 @@ pub struct Target {
 }
 
 impl Target {
+    /// Finds PostgreSQL now, so that a download does not happen behind a screen or in several threads.
+    pub fn resolved(mut self) -> Result<Self> {
+        if self.database_url.is_none() {
+            self.pg_bin = Some(signals::block_on(signals::or_interrupted(Install::find(&self)))?.bin);
+        }
+        Ok(self)
+    }
+
     /// How many runs to have under way at once. Each gets a private server of its own; on the
     /// user's server they would share advisory locks, so there is one at a time.
     pub fn parallel_runs(&self) -> usize {

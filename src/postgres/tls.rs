@@ -46,10 +46,15 @@ impl TlsFiles {
     }
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds wherever there is a C compiler")]
+pub fn provider() -> crypto::CryptoProvider {
+    crypto::ring::default_provider()
+}
+
 pub fn connector(mode: SslMode, files: &TlsFiles) -> Result<MakeRustlsConnect, String> {
     // As in libpq, `require` with a root certificate checks the chain too.
     let verifies = mode >= SslMode::VerifyCa || (mode == SslMode::Require && files.root.is_some());
-    let provider = Arc::new(crypto::ring::default_provider());
+    let provider = Arc::new(provider());
     let verifier = Verifier {
         trusted: verifies.then(|| trusted(files)).transpose()?,
         checks_name: mode == SslMode::VerifyFull,

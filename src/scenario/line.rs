@@ -38,7 +38,7 @@ pub const USAGE: [(&str, &str); 27] = [
     ("say", "say TEXT"),
 ];
 
-pub const POINTS: [&str; 8] = ["claim", "claim_by_id", "work", "send", "complete", "fail", "renew", "reap"];
+const POINTS: [&str; 8] = ["claim", "claim_by_id", "work", "send", "complete", "fail", "renew", "reap"];
 
 type Parsed<T> = Result<T, String>;
 

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use command::{Command, Enqueue, Fault, Harm, Line, Point, Spawn};
-pub use line::{POINTS, USAGE};
+pub use line::USAGE;
 pub use lint::check_point;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! Events in plain words: the one wording that the screen, the timeline and the exports share.
 
-use crate::model::{JobState, Op, Token};
+use crate::model::{ActorName, JobState, Op, Token};
 use crate::trace::{BlockReason, Blocked, Event, ExitReason, JobChange, Kind};
 
 /// How an event should strike the reader, from the softest to the loudest.
@@ -77,10 +77,7 @@ pub fn tone(kind: &Kind) -> Option<Tone> {
 
 /// What happened, without the name of the worker that it happened to.
 pub fn phrase(event: &Event) -> String {
-    let job = match event.kind.job() {
-        Some(id) if !id.is_empty() => format!("job {id}"),
-        _ => "a job".into(),
-    };
+    let job = job(event);
     match &event.kind {
         Kind::Command { text } | Kind::FaultFired { text, .. } => format!("» {text}"),
         Kind::Caption { text, .. } => text.clone(),
@@ -112,7 +109,8 @@ pub fn phrase(event: &Event) -> String {
         Kind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
         Kind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
         Kind::StaleWriteBlocked(blocked) => {
-            format!("{} {job} blocked: {}", blocked.op.unwrap_or(Op::Complete).act_upon(), why_blocked(blocked))
+            let (act, _) = blocked.op.unwrap_or(Op::Complete).act();
+            format!("{act} blocked: {} ({job})", why_blocked(blocked))
         }
         Kind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
         Kind::JobChanged(change) => row(&job, change),
@@ -128,12 +126,16 @@ pub fn phrase(event: &Event) -> String {
 /// The same as a sentence that can stand alone.
 pub fn sentence(event: &Event) -> String {
     let phrase = phrase(event);
-    match (&event.kind, event.kind.worker()) {
+    match (&event.kind, event.kind.worker().map(subject)) {
         (Kind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
-        (Kind::StaleWriteBlocked(_), Some(worker)) => {
-            format!("{worker}'s {}.", phrase.replacen(" blocked:", " was blocked:", 1))
+        (Kind::StaleWriteBlocked(blocked), Some(worker)) => {
+            let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
+            format!("{worker}'s {act} {upon} {} was blocked: {}.", job(event), why_blocked(blocked))
         }
-        (Kind::Step(_) | Kind::JobChanged(_) | Kind::EffectCommitted(_) | Kind::EffectRemoved(_), Some(worker)) => {
+        (Kind::JobChanged(change), Some(worker)) => {
+            format!("{worker} marked job {} as {}.", change.job_id, change.state)
+        }
+        (Kind::Step(_) | Kind::EffectCommitted(_) | Kind::EffectRemoved(_), Some(worker)) => {
             format!("{worker}: {phrase}.")
         }
         (Kind::FaultFired { .. }, _) | (_, None) => {
@@ -142,6 +144,15 @@ pub fn sentence(event: &Event) -> String {
         }
         (_, Some(worker)) => format!("{worker} {phrase}."),
     }
+}
+
+fn job(event: &Event) -> String {
+    event.kind.job().filter(|id| !id.is_empty()).map_or_else(|| "a job".into(), |id| format!("job {id}"))
+}
+
+/// A name as it starts a sentence.
+pub fn subject(name: &ActorName) -> String {
+    if name.is_reserved() { format!("The {name}") } else { name.to_string() }
 }
 
 /// "token 1, now 2".

@@ -1,0 +1,91 @@
+//! A whole run as rows of spans and marks, for the formats that are not drawn in cells.
+
+use crate::history::{History, Look, Mark, Moment, Track};
+use crate::model::Millis;
+use crate::trace::Lease;
+
+pub struct Row {
+    pub name: String,
+    pub spans: Vec<Span>,
+    /// In the order that they happened.
+    pub marks: Vec<(Moment, Millis, Mark)>,
+    pub outcome: Option<String>,
+}
+
+pub struct Span {
+    pub from: Millis,
+    pub to: Millis,
+    pub look: Look,
+    pub lease: Option<Lease>,
+    /// Longest first.
+    pub labels: Vec<String>,
+}
+
+/// A little past the last event, so that what holds at the end has a width.
+pub fn end(history: &History) -> Millis {
+    let last = history.time(history.end());
+    last + (last / 12).max(Millis(10))
+}
+
+pub fn workers(history: &History) -> Vec<Row> {
+    let lanes = history
+        .lanes_at(history.end())
+        .into_iter()
+        .chain([&history.outside].into_iter().filter(|lane| !lane.name.is_empty()));
+    let row = |lane: &crate::history::Lane| {
+        let span = |phase: &crate::history::Phase, t| {
+            (phase.look(t), phase.lease.as_deref().cloned(), phase.labels(phase.look(t)))
+        };
+        let spans = spans(&lane.phases, end(history), |phase| phase.expires(), span);
+        Row { name: lane.name.to_string(), spans, marks: marks(&lane.marks), outcome: None }
+    };
+    lanes.map(row).collect()
+}
+
+pub fn jobs(history: &History) -> Vec<Row> {
+    let row = |id| {
+        let life = history.job_life(id, history.end());
+        let span = |phase: &crate::history::JobPhase, t| {
+            let look = phase.look(t);
+            (look, phase.lease.filter(|_| look != Look::Idle).cloned(), phase.labels(look))
+        };
+        Row {
+            name: format!("job {id}"),
+            spans: spans(&life.phases, end(history), |phase| phase.expires, span),
+            marks: marks(&life.marks),
+            outcome: life.outcome(),
+        }
+    };
+    history.job_ids().into_iter().map(row).collect()
+}
+
+fn spans<P>(
+    phases: &Track<P>,
+    end: Millis,
+    expires: impl Fn(&P) -> Option<Millis>,
+    describe: impl Fn(&P, Millis) -> (Look, Option<Lease>, Vec<String>),
+) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    let ends = phases.all().iter().skip(1).map(|next| next.t).chain([end]);
+    for (phase, until) in phases.all().iter().zip(ends) {
+        let expiry = expires(&phase.value).map_or(until, |expires| expires.clamp(phase.t, until));
+        for (from, to) in [(phase.t, expiry), (expiry, until)].into_iter().filter(|(from, to)| from < to) {
+            let (look, lease, labels) = describe(&phase.value, from);
+            let epoch = |lease: &Option<Lease>| lease.as_ref().map(|lease| (lease.job_id.clone(), lease.epoch));
+            match spans.last_mut() {
+                Some(last) if last.to == from && last.look == look && epoch(&last.lease) == epoch(&lease) => {
+                    last.to = to
+                }
+                _ if look == Look::Absent => {}
+                _ => spans.push(Span { from, to, look, lease, labels }),
+            }
+        }
+    }
+    spans
+}
+
+fn marks(tracks: &[Track<Mark>]) -> Vec<(Moment, Millis, Mark)> {
+    let mut marks: Vec<_> = tracks.iter().flat_map(Track::all).map(|entry| (entry.at, entry.t, entry.value)).collect();
+    marks.sort_by_key(|(at, ..)| *at);
+    marks
+}

@@ -1,0 +1,206 @@
+//! The timeline as one picture.
+
+use std::fmt::Write;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::rows::{self, Row, Span};
+use super::xml;
+use crate::history::{self, History, Look, Mark, Moment, Standing};
+use crate::model::{Guarantee, Millis};
+use crate::text;
+use crate::trace::{Kind, narrate};
+
+const WIDTH: f64 = 1100.0;
+const LEFT: f64 = 140.0;
+const RIGHT: f64 = 150.0;
+const ROW: f64 = 44.0;
+const LETTER: f64 = 7.0;
+/// Rows beyond this many in one half are counted, not drawn.
+const MOST_ROWS: usize = 200;
+const HUES: [&str; 5] = ["#1f63b5", "#a8327f", "#0b7a80", "#8a6414", "#6641b8"];
+const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1c2128}.title{font-size:20px;font-weight:700}\
+    .head,.name{font-weight:700}.quiet{fill:#5f6873}.on{fill:#fff;font-weight:600}.sign{fill:#fff;font-weight:700;text-anchor:middle}\
+    .halo{paint-order:stroke;stroke:#fff;stroke-width:4px}.good{fill:#157f3b;font-weight:700}.harm{fill:#cf1322;font-weight:700}";
+
+pub struct Picture {
+    pub document: String,
+    /// Where time zero stands, and how far one millisecond goes.
+    pub left: f64,
+    pub scale: f64,
+}
+
+struct Pen<'a> {
+    history: &'a History,
+    out: String,
+    y: f64,
+    scale: f64,
+}
+
+pub fn render(history: &History) -> Picture {
+    let end = rows::end(history);
+    let mut pen = Pen { history, out: String::new(), y: 92.0, scale: (WIDTH - LEFT - RIGHT) / end.0 as f64 };
+    pen.half("Workers: what each believes", &rows::workers(history), false);
+    pen.half("Jobs: what PostgreSQL holds", &rows::jobs(history), true);
+    let (lanes, bottom) = (std::mem::take(&mut pen.out), pen.y);
+    pen.axis(end, bottom);
+    pen.out += &lanes;
+    pen.verdict();
+
+    let header = &history.header;
+    let facts = if header.design_name.is_empty() {
+        String::new()
+    } else {
+        format!("design {}, lease {}", header.design_name, header.lease_ms)
+    };
+    let (title, facts, height) = (xml(&text::clip(&header.title, 90)), xml(&facts), pen.y + 16.0);
+    let document = format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height}\" width=\"{WIDTH}\" height=\"{height}\" role=\"img\">\n\
+         <title>{title}</title><style>{STYLE}</style><rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
+         <text x=\"20\" y=\"32\" class=\"title\">{title}</text><text x=\"20\" y=\"52\" class=\"quiet\">{facts}</text>\n{}</svg>\n",
+        pen.out
+    );
+    Picture { document, left: LEFT, scale: pen.scale }
+}
+
+impl Pen<'_> {
+    fn x(&self, t: Millis) -> f64 {
+        LEFT + t.0 as f64 * self.scale
+    }
+
+    fn text(&mut self, x: f64, y: f64, class: &str, words: &str) {
+        _ = writeln!(self.out, "<text x=\"{x:.1}\" y=\"{y:.1}\" class=\"{class}\">{}</text>", xml(words));
+    }
+
+    fn axis(&mut self, end: Millis, bottom: f64) {
+        let every = (end / 10).round_up();
+        for tick in (0..).map(|n| every * n).take_while(|tick| *tick <= end) {
+            _ = writeln!(self.out, "<path d=\"M{:.1} 78V{bottom}\" stroke=\"#e1e4e8\"/>", self.x(tick));
+            self.text(self.x(tick) + 4.0, 80.0, "quiet", &format!("{}s", tick.as_secs_f64()));
+        }
+        for crash in self.history.crashes.all() {
+            _ = writeln!(
+                self.out,
+                "<g data-at=\"{}\"><path d=\"M{:.1} 84V{bottom}\" stroke=\"#b45309\" stroke-dasharray=\"3 3\"/>",
+                crash.at.0,
+                self.x(crash.t)
+            );
+            self.text(self.x(crash.t) + 4.0, bottom - 2.0, "head", "the database crashed");
+            self.out += "</g>";
+        }
+    }
+
+    fn half(&mut self, title: &str, rows: &[Row], is_database: bool) {
+        self.y += 16.0;
+        self.text(20.0, self.y, "head halo", title);
+        self.y += 6.0;
+        for row in rows.iter().take(MOST_ROWS) {
+            let middle = self.y + ROW / 2.0;
+            self.text(32.0, middle + 4.0, "name", &text::clip(&row.name, 13));
+            self.out += "<g class=\"spans\">";
+            row.spans.iter().for_each(|span| self.span(span, middle, is_database));
+            self.out += "</g>";
+            let mut free: f64 = 0.0;
+            for &(at, t, mark) in &row.marks {
+                // Marks of one instant stand side by side, unless there are too many for that.
+                let x = Some(self.x(t).max(free)).filter(|x| *x < self.x(t) + 60.0).unwrap_or(self.x(t));
+                self.mark(at, mark, x, middle, !is_database);
+                free = x + 20.0;
+            }
+            if let Some((outcome, (at, ..))) = row.outcome.as_ref().zip(row.marks.last()) {
+                _ = write!(self.out, "<g data-at=\"{}\">", at.0);
+                let is_harmed = row.marks.iter().any(|(.., mark)| *mark == Mark::Harm);
+                self.text(
+                    free.max(WIDTH - RIGHT + 6.0),
+                    middle + 4.0,
+                    if is_harmed { "harm" } else { "quiet" },
+                    outcome,
+                );
+                self.out += "</g>";
+            }
+            self.y += ROW;
+        }
+        if rows.len() > MOST_ROWS {
+            self.y += 20.0;
+            self.text(32.0, self.y, "quiet", &format!("and {} more", rows.len() - MOST_ROWS));
+        }
+    }
+
+    fn span(&mut self, span: &Span, middle: f64, is_database: bool) {
+        let (x, width) = (self.x(span.from), self.x(span.to) - self.x(span.from));
+        if span.look == Look::Idle {
+            _ = writeln!(
+                self.out,
+                "<path d=\"M{x:.1} {middle}h{width:.1}\" stroke=\"#9aa2ad\" stroke-dasharray=\"1 5\" stroke-linecap=\"round\" stroke-width=\"1.5\"/>"
+            );
+            return;
+        }
+        let colour = span.lease.as_ref().map_or("#5f6873", |lease| HUES[history::hue(lease, HUES.len())]);
+        let (opacity, dashes) = match span.look {
+            Look::Working => (1.0, "none"),
+            Look::Overrun | Look::PausedOverrun => (0.06, "5 4"),
+            _ => (0.25, "none"),
+        };
+        let half = if is_database { 13.0 } else { 10.0 };
+        _ = writeln!(
+            self.out,
+            "<rect x=\"{x:.1}\" y=\"{}\" width=\"{width:.1}\" height=\"{}\" rx=\"3\" fill=\"{colour}\" fill-opacity=\"{opacity}\" stroke=\"{colour}\" stroke-dasharray=\"{dashes}\"/>",
+            middle - half,
+            half * 2.0
+        );
+        if let Some(label) = span.labels.iter().find(|label| label.width() as f64 * LETTER + 26.0 < width) {
+            self.text(x + 16.0, middle + 4.5, if span.look == Look::Working { "on" } else { "" }, label);
+        }
+    }
+
+    fn mark(&mut self, at: Moment, mark: Mark, x: f64, y: f64, with_words: bool) {
+        let Some(event) = self.history.event(at) else { return };
+        let harm = self.history.violations.latest(at).filter(|_| mark == Mark::Harm).map(|entry| &entry.value);
+        let (colour, sign) = match (mark, &event.kind) {
+            (Mark::Claim, Kind::LeaseAcquired(lease)) => {
+                let token =
+                    lease.token.as_ref().and_then(|token| token.number()).filter(|token| (0..100).contains(token));
+                (HUES[history::hue(lease, HUES.len())], token.map_or_else(|| "+".into(), |token| token.to_string()))
+            }
+            (Mark::Harm, _) => ("#cf1322", "✗".into()),
+            (Mark::Blocked, _) => ("#157f3b", "⊘".into()),
+            (Mark::Commit | Mark::AlreadyDone, _) => ("#1c2128", "✓".into()),
+            (Mark::Death | Mark::Failure | Mark::OutcomeUnknown, _) => ("#b45309", mark.sign().into()),
+            _ => ("#5f6873", mark.sign().into()),
+        };
+        let (tip, radius) =
+            (harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone()), 9 + 2 * mark.loudness());
+        _ = write!(self.out, "<g data-at=\"{}\"><title>{} {}</title>", at.0, event.t.stamp(), xml(&tip));
+        _ = write!(
+            self.out,
+            "<circle cx=\"{x:.1}\" cy=\"{y}\" r=\"{radius}\" fill=\"{colour}\" stroke=\"#fff\" stroke-width=\"1.5\"/>"
+        );
+        self.text(x, y + 4.5, "sign", &sign);
+        match (&event.kind, harm) {
+            (_, Some(harm)) if with_words => self.text(x - 8.0, y - 16.0, "harm halo", &harm.summary()),
+            (Kind::StaleWriteBlocked(blocked), _) if with_words => {
+                self.text(x - 8.0, y - 15.0, "good halo", &format!("blocked: {}", narrate::why_blocked(blocked)))
+            }
+            _ => {}
+        }
+        self.out += "</g>\n";
+    }
+
+    fn verdict(&mut self) {
+        self.y += 28.0;
+        self.out += "<g class=\"verdict\">";
+        let mut x = 20.0;
+        for guarantee in Guarantee::ALL {
+            let standing = self.history.standing(guarantee, self.history.end());
+            let class = match standing {
+                Standing::Held => "good",
+                Standing::Broken => "harm",
+                Standing::Allowed | Standing::Unknown => "quiet",
+            };
+            let words = format!("{} {}", standing.sign(), guarantee.words());
+            self.text(x, self.y, class, &words);
+            x += words.width() as f64 * 8.0 + 20.0;
+        }
+        self.out += "</g>";
+    }
+}

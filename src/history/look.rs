@@ -1,0 +1,104 @@
+//! What a lane looks like at an instant, for every medium that draws one.
+
+use super::{JobPhase, Phase};
+use crate::model::{JobState, Millis};
+use crate::trace::{Condition, Lease};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Look {
+    Absent,
+    Idle,
+    /// Under a valid lease.
+    Working,
+    /// Still at it, after the lease ran out.
+    Overrun,
+    Paused,
+    PausedOverrun,
+    Delayed,
+    CutOff,
+    Waiting,
+    Hung,
+    /// The part of a lease that is still to come.
+    Promised,
+}
+
+/// Which of the `hues` colours an epoch has. A job's successive epochs always differ.
+pub fn hue(lease: &Lease, hues: usize) -> usize {
+    let job = lease.job_id.bytes().fold(0_usize, |sum, byte| sum.wrapping_mul(11).wrapping_add(byte.into()));
+    job.wrapping_mul(2).wrapping_add(lease.epoch.0 as usize) % hues
+}
+
+impl Phase {
+    pub fn expires(&self) -> Option<Millis> {
+        self.lease.as_ref()?.expires_ms
+    }
+
+    pub fn look(&self, t: Millis) -> Look {
+        let is_over = self.expires().is_some_and(|expires| expires <= t);
+        match self.condition {
+            Condition::Dead | Condition::Left => Look::Absent,
+            Condition::Paused if is_over => Look::PausedOverrun,
+            Condition::Paused => Look::Paused,
+            Condition::Partitioned => Look::CutOff,
+            Condition::Waiting => Look::Waiting,
+            Condition::Delayed => Look::Delayed,
+            _ if self.lease.is_none() => Look::Idle,
+            Condition::Hung => Look::Hung,
+            _ if is_over => Look::Overrun,
+            _ => Look::Working,
+        }
+    }
+
+    /// The words to write on a stretch that looks like this, longest first.
+    pub fn labels(&self, look: Look) -> Vec<String> {
+        let words: &[&str] = match look {
+            Look::Working => {
+                return self
+                    .lease
+                    .iter()
+                    .filter(|lease| !lease.job_id.is_empty())
+                    .map(|lease| format!("job {}", lease.job_id))
+                    .collect();
+            }
+            Look::Waiting => {
+                let holder = self.detail.as_ref().and_then(|detail| detail.blocked_by.as_ref());
+                return holder
+                    .map(|holder| format!("waits for {holder}"))
+                    .into_iter()
+                    .chain(["waits".into()])
+                    .collect();
+            }
+            Look::Overrun => &["lease gone"],
+            Look::Paused => &["paused"],
+            Look::PausedOverrun => &["paused, lease gone", "lease gone"],
+            Look::Delayed => &["delayed"],
+            Look::CutOff => &["cut off"],
+            Look::Hung => &["hung"],
+            Look::Absent | Look::Idle | Look::Promised => &[],
+        };
+        words.iter().map(|word| (*word).into()).collect()
+    }
+}
+
+impl JobPhase<'_> {
+    pub fn look(&self, t: Millis) -> Look {
+        match self.state {
+            JobState::Queued => Look::Idle,
+            JobState::Running if self.expires.is_some_and(|expires| expires <= t) => Look::Overrun,
+            JobState::Running => Look::Working,
+            JobState::Succeeded | JobState::Failed => Look::Absent,
+        }
+    }
+
+    pub fn labels(&self, look: Look) -> Vec<String> {
+        match (look, self.lease) {
+            (Look::Working, Some(Lease { worker, token: Some(token), .. })) => {
+                vec![format!("{worker} · token {token}"), format!("{worker}·{token}"), worker.to_string()]
+            }
+            (Look::Working, Some(Lease { worker, .. })) => vec![worker.to_string()],
+            (Look::Overrun, _) => vec!["expired".into()],
+            _ => Vec::new(),
+        }
+    }
+}

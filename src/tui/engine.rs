@@ -1,0 +1,309 @@
+//! The thread that talks to PostgreSQL, so that the screen never waits for it.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::Message;
+use super::stage::Stage;
+use crate::design::{Design, Mode};
+use crate::error::{Error, Result};
+use crate::model::Millis;
+use crate::postgres::{Host, Target};
+use crate::scenario::{Line, Scenario};
+use crate::sim::Limit;
+use crate::trace::Event;
+use crate::{dirs, signals};
+
+const FRAME: Duration = Duration::from_millis(33);
+/// While frozen, the only thing to do is to notice that the server has died.
+const PULSE: Duration = Duration::from_millis(500);
+const LAST_DRAIN: Duration = Duration::from_secs(1);
+
+pub enum Request {
+    Launch(Launch),
+    Order(Vec<Line>),
+    /// Run the same commands under this design too, or stop doing so.
+    Compare(Option<Arc<Design>>),
+    /// Database milliseconds for each real one; zero is frozen.
+    Pace(f64),
+    /// Go on from a caption.
+    Proceed,
+    Save,
+}
+
+pub struct Launch {
+    pub scenario: Arc<Scenario>,
+    pub drains: bool,
+    pub trace: Option<PathBuf>,
+    /// For a fork: how many events of the story to play at once, and the time that they end at.
+    pub catch_up: Option<(u64, Millis)>,
+}
+
+/// The main run, or the one that it is compared with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Main = 0,
+    Second = 1,
+}
+
+pub enum Update {
+    /// A new run's first events follow. Its trace is at this path.
+    Began(Side, PathBuf),
+    Events(Side, Vec<Event>),
+    Status(Status),
+    Saved(PathBuf),
+    /// The request was refused; the run goes on.
+    Refused(String),
+    /// The run cannot go on.
+    Failed(Error),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Status {
+    pub now: Millis,
+    pub at_caption: bool,
+    /// How many requests have been dealt with.
+    pub handled: u64,
+}
+
+/// Dropping it ends the run, closes the traces and stops the server.
+pub struct Engine {
+    requests: Option<UnboundedSender<Request>>,
+    ended: mpsc::Receiver<Result<()>>,
+}
+
+impl Engine {
+    pub fn start(target: Target, messages: mpsc::Sender<Message>) -> Self {
+        let ((requests, inbox), (end, ended)) = (unbounded_channel(), mpsc::channel());
+        std::thread::spawn(move || {
+            let (hosts, stages, status, sent) = Default::default();
+            let mut theatre =
+                Theatre { target, messages, hosts, stages, pace: 0.0, owed: 0.0, released: 0, status, sent };
+            let closed = signals::block_on(async move {
+                // The signal has been heard by the screen too, which decides what it means.
+                _ = signals::or_interrupted(theatre.serve(inbox)).await;
+                theatre.close()
+            });
+            _ = end.send(closed);
+        });
+        Self { requests: Some(requests), ended }
+    }
+
+    pub fn send(&self, request: Request) {
+        _ = self.requests.as_ref().map(|requests| requests.send(request));
+    }
+
+    /// Fails if a trace could not be written to its end.
+    pub fn stop(&mut self) -> Result<()> {
+        if self.requests.take().is_none() {
+            return Ok(());
+        }
+        self.ended.recv_timeout(LAST_DRAIN * 2).unwrap_or_else(|_| {
+            // It is in the middle of a long statement.
+            signals::raise(signal_hook::consts::SIGINT);
+            self.ended.recv().unwrap_or_else(|_| Err(Error::Environment("the engine stopped with a panic".into())))
+        })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        _ = self.stop();
+    }
+}
+
+struct Theatre {
+    target: Target,
+    messages: mpsc::Sender<Message>,
+    stages: [Option<Stage>; 2],
+    /// One for each side, so that a crash or an advisory lock on one never reaches the other.
+    hosts: [Option<Rc<Host>>; 2],
+    pace: f64,
+    /// The fraction of a millisecond that the last frame could not spend.
+    owed: f64,
+    /// How many captions the presenter has gone on from.
+    released: usize,
+    status: Status,
+    sent: Status,
+}
+
+impl Theatre {
+    async fn serve(&mut self, mut inbox: UnboundedReceiver<Request>) -> Result<()> {
+        let mut last_frame = Instant::now();
+        loop {
+            let is_urgent = self.stages.iter().flatten().any(Stage::is_urgent);
+            let is_moving = self.pace > 0.0
+                && !self.status.at_caption
+                && self.stages.iter().flatten().any(|stage| !stage.is_finished());
+            let wait = if is_urgent {
+                Duration::ZERO
+            } else if is_moving {
+                FRAME.saturating_sub(last_frame.elapsed())
+            } else {
+                PULSE
+            };
+            let done = match tokio::time::timeout(wait, inbox.recv()).await {
+                Ok(None) => break,
+                Ok(Some(request)) => {
+                    last_frame = if is_moving { last_frame } else { Instant::now() };
+                    self.status.handled += 1;
+                    self.handle(request).await
+                }
+                // After a stall the world goes on from where it was; it does not leap.
+                Err(_) => {
+                    self.frame(std::mem::replace(&mut last_frame, Instant::now()).elapsed().min(FRAME * 4), is_moving)
+                        .await
+                }
+            };
+            if let Err(error) = done.and(self.publish()) {
+                signals::check()?;
+                _ = self.close();
+                self.hosts = Default::default();
+                self.tell(Update::Failed(error));
+            }
+        }
+        for stage in self.stages.iter_mut().flatten() {
+            stage.wind_down(Limit { real_time: Some(Instant::now() + LAST_DRAIN / 2), ..Limit::NONE }).await?;
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, request: Request) -> Result<()> {
+        match (request, &mut self.stages[0]) {
+            (Request::Launch(launch), _) => return self.launch(launch).await,
+            (Request::Pace(pace), _) => self.pace = pace,
+            (Request::Compare(design), _) => return self.compare(design).await,
+            (_, None) => {}
+            (Request::Proceed, Some(main)) => self.released = main.captions,
+            (Request::Save, Some(main)) => {
+                let script = main.played()?;
+                let saved = save(main.sim.scenario(), script, main.sim.summary().broken);
+                self.tell(saved.map_or_else(|error| Update::Refused(error.to_string()), Update::Saved));
+            }
+            (Request::Order(lines), Some(main)) => {
+                match lines.iter().try_for_each(|line| main.sim.vet(&line.command)) {
+                    Err(why) => self.tell(Update::Refused(why)),
+                    Ok(()) => {
+                        self.stages.iter_mut().flatten().for_each(|stage| stage.order(&lines));
+                        return self.frame(Duration::ZERO, false).await;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn open(
+        &mut self,
+        side: Side,
+        scenario: Arc<Scenario>,
+        drains: bool,
+        trace: Option<PathBuf>,
+    ) -> Result<Stage> {
+        let host = match &self.hosts[side as usize] {
+            Some(host) => host.clone(),
+            None => {
+                self.hosts[side as usize].insert(Rc::new(Host::start(&self.target, Mode::Simulated).await?)).clone()
+            }
+        };
+        let stage = Stage::open(host, scenario, drains, trace.as_deref()).await?;
+        self.tell(Update::Began(side, stage.trace().into()));
+        Ok(stage)
+    }
+
+    async fn launch(&mut self, launch: Launch) -> Result<()> {
+        self.close()?;
+        (self.released, self.status.now) = (0, Millis::ZERO);
+        let stage = self.open(Side::Main, launch.scenario, launch.drains, launch.trace).await?;
+        let stage = self.stages[0].insert(stage);
+        match launch.catch_up {
+            Some((story, time)) => {
+                stage.catch_up(story, time).await?;
+                self.released = stage.captions;
+                Ok(())
+            }
+            None => stage.play(Limit { time: Millis::ZERO, ..Limit::NONE }, 0).await,
+        }
+    }
+
+    async fn compare(&mut self, design: Option<Arc<Design>>) -> Result<()> {
+        self.stages[1].take().map(Stage::close).transpose()?;
+        let (Some(design), Some(main)) = (design, &mut self.stages[0]) else { return Ok(()) };
+        // A wait that is still going on must be written down first, or its last instant would differ.
+        if !main.sim.is_busy() {
+            main.sim.interrupt();
+        }
+        let ((script, drains), now) = (main.whole_script()?, main.sim.now());
+        let scenario = Arc::new(main.sim.scenario().under(design).with_script(script));
+        match self.open(Side::Second, scenario, drains, None).await {
+            Err(Error::Input(why)) => self.tell(Update::Refused(why)),
+            opened => {
+                let second = self.stages[1].insert(opened?);
+                second.play(Limit { time: now, ..Limit::NONE }, self.released).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn frame(&mut self, elapsed: Duration, is_moving: bool) -> Result<()> {
+        let step = if is_moving { elapsed.as_secs_f64() * 1000.0 * self.pace + self.owed } else { 0.0 };
+        self.owed = if is_moving { step.fract() } else { self.owed };
+        let mut limit =
+            Limit { time: self.status.now + Millis(step as i64), story: None, real_time: Some(Instant::now() + FRAME) };
+        for stage in self.stages.iter_mut().flatten() {
+            stage.sim.lab().check_alive()?;
+            stage.hurry(limit).await?;
+            if is_moving {
+                stage.play(limit, self.released).await?;
+            }
+            // The second run keeps in step with the first, for as long as the first has not finished.
+            limit.real_time = Some(Instant::now() + FRAME * 4);
+            limit.time = if stage.is_finished() { limit.time } else { stage.sim.now() };
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        let mut recorded = Ok(());
+        for side in [Side::Main, Side::Second] {
+            let Some((events, written)) = self.stages[side as usize].as_mut().map(Stage::news) else { continue };
+            recorded = recorded.and(written);
+            if !events.is_empty() {
+                self.tell(Update::Events(side, events));
+            }
+        }
+        let stages = || self.stages.iter().flatten();
+        let leader = stages().find(|stage| !stage.is_finished());
+        self.status.now = leader
+            .map(|stage| stage.sim.now())
+            .or(stages().map(|stage| stage.sim.now()).max())
+            .unwrap_or(self.status.now);
+        self.status.at_caption = stages().next().is_some_and(|main| main.captions > self.released);
+        if std::mem::replace(&mut self.sent, self.status) != self.status {
+            self.tell(Update::Status(self.status));
+        }
+        recorded
+    }
+
+    fn tell(&self, update: Update) {
+        _ = self.messages.send(Message::Engine(update));
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.stages.iter_mut().filter_map(Option::take).map(Stage::close).fold(Ok(()), Result::and)
+    }
+}
+
+/// Writes `script` as a scenario that expects what has broken.
+pub fn save(scenario: &Scenario, script: Vec<Line>, broken: crate::model::Guarantees) -> Result<PathBuf> {
+    let mut saved = scenario.with_script(script);
+    if !scenario.own_design {
+        saved.script.retain(|line| !matches!(line.command, crate::scenario::Command::Say(_)));
+    }
+    (saved.about, saved.expect_broken) = (String::new(), broken);
+    saved.save(&dirs::scenarios()?, &format!("{}-saved", scenario.name.trim_end_matches("-saved")), false)
+}

@@ -1,0 +1,231 @@
+//! What each key and click does.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::app::{App, Filter, Overlay, Panel};
+use super::deeds::Intent;
+use super::keys::{self, Action, Way};
+use super::menu::{Menu, Pick};
+use super::prompt::Prompt;
+use super::view::Spot;
+use crate::model::Op;
+use crate::scenario::{Command, Fault, Harm, Line};
+use crate::trace::narrate::Tone;
+
+const PAGE: isize = 10;
+
+impl App {
+    pub fn input(&mut self, event: &Event) {
+        match *event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
+            Event::Mouse(mouse) => self.click(mouse),
+            _ => {}
+        }
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.notice = None;
+        let is_chord = key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
+        let action = keys::action(key.code).filter(|_| !is_chord);
+        match self.overlay.take() {
+            Some(Overlay::Prompt(prompt)) => self.prompt_key(prompt, key),
+            _ if action == Some(Action::Quit) => self.quits = true,
+            Some(Overlay::Menu(menu)) => self.menu_key(menu, key.code),
+            Some(Overlay::Consent(intent)) if matches!(key.code, KeyCode::Char('y' | 'Y')) => self.consent(intent),
+            Some(Overlay::Consent(_)) => {}
+            Some(Overlay::Help(top)) => self.overlay = scrolled(top, key.code).map(Overlay::Help),
+            // The inspector stays open while the moment changes under it.
+            Some(Overlay::Inspector(top))
+                if matches!(
+                    action,
+                    Some(Action::Event(_) | Action::Incident(_) | Action::Deed(_) | Action::Freeze)
+                ) =>
+            {
+                self.overlay = Some(Overlay::Inspector(top));
+                action.into_iter().for_each(|action| self.act(action));
+            }
+            Some(Overlay::Inspector(top)) => self.overlay = scrolled(top, key.code).map(Overlay::Inspector),
+            None => action.into_iter().for_each(|action| self.act(action)),
+        }
+    }
+
+    fn act(&mut self, action: Action) {
+        let (header, design) = (&self.history.header, self.history.design());
+        match action {
+            Action::Select(way) => self.select(way),
+            Action::Panel(way) => {
+                let panels = [Panel::Workers, Panel::Jobs, Panel::Events];
+                self.focus = panels[(self.focus as usize + if way == Way::On { 1 } else { 2 }) % panels.len()];
+                if self.focus == Panel::Jobs && !self.job.as_ref().is_some_and(|job| self.layout.jobs.contains(job)) {
+                    self.job = self.layout.jobs.first().cloned();
+                }
+            }
+            Action::Deed(deed) => self.ask_deed(deed),
+            Action::Breakpoint => self.arm(&Fault::On(self.worker.clone(), Harm::Pause)),
+            Action::Faults => {
+                let has_heartbeat = design.is_some_and(|design| design.has(Op::Renew))
+                    && self.history.lane(&self.worker.heartbeat()).is_some();
+                self.overlay = Some(Overlay::Menu(Menu::faults(&self.worker, header.lease_ms, has_heartbeat)));
+            }
+            Action::Freeze => self.toggle_freeze(),
+            Action::Speed(way) => self.speed = (self.speed + way.sign() as i32).clamp(-4, 4),
+            Action::Event(way) => self.step_event(way),
+            Action::Incident(way) => self.step_incident(way),
+            Action::Caption(way) => self.step_caption(way),
+            Action::Start => self.seek(self.history.start()),
+            Action::Live => self.go_live(),
+            Action::Zoom(way) => self.zoom = (self.zoom + way.sign() as i32).clamp(-16, 16),
+            Action::Inspect => self.overlay = Some(Overlay::Inspector(0)),
+            Action::Filter if self.filter.is_some() => self.filter = None,
+            Action::Filter => {
+                let job = self.job.clone().filter(|_| self.focus == Panel::Jobs);
+                self.filter = Some(job.map_or_else(|| Filter::Worker(self.worker.worker()), Filter::Job));
+            }
+            Action::Sort => {
+                self.troubled_first ^= true;
+                if let Some(first) = self.lanes(&self.history, self.moment()).first().filter(|_| self.troubled_first) {
+                    self.worker = first.name.clone();
+                }
+            }
+            Action::Charts => self.charts = Some(!self.layout.has_charts),
+            Action::Lessons => self.overlay = Some(Overlay::Menu(Menu::lessons(&header.scenario_name))),
+            Action::NextLesson => self.next_lesson(),
+            Action::Designs => self.choose_design("Start again under", Intent::Restart),
+            Action::Compare if self.second.is_some() => self.stop_comparing(),
+            Action::Compare => self.choose_design("Compare with", Intent::Compare),
+            Action::Autoplay => self.autoplay = self.toggled("Auto-play", self.autoplay),
+            Action::Mouse => self.mouse = self.toggled("The mouse", self.mouse),
+            Action::Prompt => self.overlay = Some(Overlay::Prompt(Prompt::default())),
+            Action::Help => self.overlay = Some(Overlay::Help(0)),
+            Action::Close if self.filter.is_some() => self.filter = None,
+            Action::Close => self.go_live(),
+            Action::Quit => self.quits = true,
+        }
+    }
+
+    fn toggled(&mut self, what: &str, was_on: bool) -> bool {
+        self.notice = Some((Tone::Plain, format!("{what} is {}.", if was_on { "off" } else { "on" })));
+        !was_on
+    }
+
+    fn choose_design(&mut self, title: &str, intent: fn(std::sync::Arc<crate::design::Design>) -> Intent) {
+        let own = self.run.as_ref().and_then(|run| {
+            [&run.scenario, &run.home]
+                .into_iter()
+                .map(|scenario| scenario.design.clone())
+                .find(|design| design.path.is_some())
+        });
+        self.overlay = Some(Overlay::Menu(Menu::designs(title, own, &self.history.header.design_name, intent)));
+    }
+
+    fn arm(&mut self, fault: &Fault) {
+        let watched = if let Fault::On(target, _) = fault { target } else { &self.worker };
+        self.overlay = self.history.design().map(|design| Overlay::Menu(Menu::points(fault, watched, design)));
+    }
+
+    fn select(&mut self, way: Way) {
+        fn beside<'a, T: PartialEq + Clone + 'a>(
+            all: impl Iterator<Item = &'a T>,
+            here: Option<&T>,
+            way: Way,
+        ) -> Option<T> {
+            let all: Vec<&T> = all.collect();
+            let place = all
+                .iter()
+                .position(|item| Some(*item) == here)
+                .map_or(0, |place| place.saturating_add_signed(way.sign()));
+            all.get(place).map(|item| (*item).clone())
+        }
+        match self.focus {
+            Panel::Events => return self.step_event(way),
+            Panel::Jobs => self.job = beside(self.layout.jobs.iter(), self.job.as_ref(), way).or(self.job.take()),
+            Panel::Workers => {
+                let lanes = self.lanes(&self.history, self.moment());
+                self.worker = beside(lanes.iter().map(|lane| &lane.name), Some(&self.worker), way)
+                    .unwrap_or_else(|| self.worker.clone());
+            }
+        }
+        self.subject = None;
+    }
+
+    fn prompt_key(&mut self, mut prompt: Prompt, key: KeyEvent) {
+        let text = prompt.input.value().trim().to_owned();
+        match key.code {
+            KeyCode::Esc => return,
+            KeyCode::Enter | KeyCode::Backspace if prompt.input.value().is_empty() => return,
+            KeyCode::Enter if matches!(text.as_str(), "q" | "quit") => return self.quits = true,
+            KeyCode::Enter => match text.parse::<Line>() {
+                Ok(line) => {
+                    self.typed.retain(|earlier| *earlier != text);
+                    self.typed.push(text);
+                    return self.pursue(Intent::Order(vec![line]));
+                }
+                Err(why) => prompt.error = Some(why),
+            },
+            _ => prompt.edit(key, &self.typed, &self.history),
+        }
+        self.overlay = Some(Overlay::Prompt(prompt));
+    }
+
+    fn menu_key(&mut self, mut menu: Menu, code: KeyCode) {
+        match (code, menu.items.get(menu.selected).map(|item| item.pick.clone())) {
+            (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.arm(&fault),
+            (KeyCode::Enter, Some(Pick::Fault(fault))) => {
+                self.pursue(Intent::Order(vec![Command::Fault(fault).into()]))
+            }
+            (KeyCode::Enter, Some(Pick::Intent(intent))) => self.pursue(intent),
+            (KeyCode::Enter, Some(Pick::Type(start))) => self.overlay = Some(Overlay::Prompt(Prompt::with(&start))),
+            (KeyCode::Enter, Some(Pick::Lesson(name))) => self.open_lesson(name.as_deref()),
+            (KeyCode::Esc | KeyCode::Enter, _) => {}
+            (code, _) => {
+                menu.selected =
+                    scrolled(menu.selected, code).unwrap_or(menu.selected).min(menu.items.len().saturating_sub(1));
+                self.overlay = Some(Overlay::Menu(menu));
+            }
+        }
+    }
+
+    fn click(&mut self, mouse: MouseEvent) {
+        let position = Position::new(mouse.column, mouse.row);
+        let spot = self
+            .layout
+            .spots
+            .iter()
+            .rfind(|(area, _)| area.contains(position))
+            .map(|(area, spot)| (*area, spot.clone()));
+        match (mouse.kind, spot) {
+            (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, spot) => {
+                match spot {
+                    Some((_, Spot::Worker(_))) => self.focus = Panel::Workers,
+                    Some((_, Spot::Job(_))) => self.focus = Panel::Jobs,
+                    Some((_, Spot::Event(_) | Spot::Axis(_))) => self.focus = Panel::Events,
+                    _ => {}
+                }
+                self.key(if mouse.kind == MouseEventKind::ScrollUp { KeyCode::Up } else { KeyCode::Down }.into());
+            }
+            (MouseEventKind::Down(MouseButton::Left), Some((area, spot))) => match (spot, self.overlay.take()) {
+                (Spot::Item(selected), Some(Overlay::Menu(menu))) => {
+                    self.menu_key(Menu { selected, ..menu }, KeyCode::Enter)
+                }
+                (Spot::Worker(name), None) => (self.focus, self.worker, self.subject) = (Panel::Workers, name, None),
+                (Spot::Job(id), None) => (self.focus, self.job) = (Panel::Jobs, Some(id)),
+                (Spot::Event(moment), None) => self.seek(moment),
+                (Spot::Axis(axis), None) => self.seek_time(axis.time(mouse.column - area.x)),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+}
+
+/// Nothing for a key that does not scroll.
+fn scrolled(top: usize, code: KeyCode) -> Option<usize> {
+    Some(top.saturating_add_signed(match keys::action(code)? {
+        Action::Select(way) => way.sign(),
+        Action::Caption(way) => way.sign() * PAGE,
+        Action::Start => isize::MIN,
+        Action::Live => 10_000,
+        _ => return None,
+    }))
+}

@@ -1,0 +1,138 @@
+//! One table gives the keys, the hint line and the help.
+
+use crossterm::event::KeyCode::{
+    self, BackTab, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Tab, Up,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Select(Way),
+    Panel(Way),
+    Deed(Deed),
+    Breakpoint,
+    Faults,
+    Freeze,
+    Speed(Way),
+    Event(Way),
+    Incident(Way),
+    Caption(Way),
+    Start,
+    Live,
+    Zoom(Way),
+    Inspect,
+    Filter,
+    Sort,
+    Charts,
+    Lessons,
+    NextLesson,
+    Designs,
+    Compare,
+    Autoplay,
+    Mouse,
+    Prompt,
+    Help,
+    Close,
+    Quit,
+}
+
+/// An action whose script line depends on how the run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deed {
+    Pause,
+    Kill,
+    Delay,
+    Step,
+    Spawn,
+    Enqueue,
+    Chaos,
+    Save,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Back,
+    On,
+}
+
+impl Way {
+    pub fn sign(self) -> isize {
+        if self == Self::On { 1 } else { -1 }
+    }
+}
+
+/// When a binding is worth its room on the hint line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hint {
+    Never,
+    Always(&'static str),
+    Live(&'static str),
+    Past(&'static str),
+}
+
+pub struct Binding {
+    keys: &'static [(KeyCode, Action)],
+    pub label: &'static str,
+    pub help: &'static str,
+    pub hint: Hint,
+}
+
+const fn bind(keys: &'static [(KeyCode, Action)], label: &'static str, help: &'static str, hint: Hint) -> Binding {
+    Binding { keys, label, help, hint }
+}
+
+use Action as A;
+use Hint::{Always, Live, Never, Past};
+use Way::{Back, On};
+
+/// The hint line drops bindings from the end, but keeps the last two.
+#[rustfmt::skip]
+pub const BINDINGS: &[Binding] = &[
+    bind(&[(Char(' '), A::Freeze)], "space", "freeze or run the world", Always("freeze")),
+    bind(&[(Char('p'), A::Deed(Deed::Pause))], "p", "pause or resume a worker", Live("pause")),
+    bind(&[(Char('x'), A::Deed(Deed::Kill))], "x", "kill it, or bring it back", Live("kill")),
+    bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
+    bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
+    bind(&[(Left, A::Event(Back)), (Right, A::Event(On))], "← →", "one event back or on", Always("rewind")),
+    bind(&[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(On))], "[ ]", "blocked or broken writes", Past("incidents")),
+    bind(&[(Home, A::Start), (End, A::Live)], "Home End", "the start, the present", Past("jump")),
+    bind(&[(Char('d'), A::Deed(Deed::Delay))], "d", "delay it, or stop that", Live("delay")),
+    bind(&[(Char('n'), A::Deed(Deed::Spawn))], "n", "new worker", Live("worker")),
+    bind(&[(Char(':'), A::Prompt)], ":", "type any script line", Live("command")),
+    bind(&[(Enter, A::Inspect)], "Enter", "inspect SQL, rows, design", Always("inspect")),
+    bind(&[(Char('s'), A::Deed(Deed::Step))], "s", "step it once", Live("step")),
+    bind(&[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
+    bind(&[(Char('b'), A::Breakpoint)], "b", "set a breakpoint", Never),
+    bind(&[(Char('e'), A::Deed(Deed::Enqueue))], "e", "enqueue a job", Never),
+    bind(&[(Char('C'), A::Deed(Deed::Chaos))], "C", "seeded chaos on or off", Never),
+    bind(&[(Up, A::Select(Back)), (Down, A::Select(On)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(On))], "↑ ↓ k j", "select a worker or job", Never),
+    bind(&[(Tab, A::Panel(On)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
+    bind(&[(Char('+'), A::Speed(On)), (Char('='), A::Speed(On)), (Char('-'), A::Speed(Back))], "+ -", "speed, 1/16× to 16×", Never),
+    bind(&[(PageDown, A::Caption(On)), (PageUp, A::Caption(Back))], "PgDn PgUp", "next, previous caption", Never),
+    bind(&[(Char('a'), A::Autoplay)], "a", "auto-play captions", Never),
+    bind(&[(Char('z'), A::Zoom(On)), (Char('Z'), A::Zoom(Back))], "z Z", "zoom in, out", Past("zoom")),
+    bind(&[(Char('/'), A::Filter)], "/", "only the selected", Past("filter")),
+    bind(&[(Char('t'), A::Sort)], "t", "troubled workers first", Never),
+    bind(&[(Char('g'), A::Charts)], "g", "show or hide the charts", Never),
+    bind(&[(Char('N'), A::NextLesson)], "N", "next lesson", Never),
+    bind(&[(Char('D'), A::Designs)], "D", "restart under a design", Never),
+    bind(&[(Char('w'), A::Deed(Deed::Save))], "w", "save as a scenario", Never),
+    bind(&[(Char('m'), A::Mouse)], "m", "mouse on or off", Never),
+    bind(&[(Esc, A::Close)], "Esc", "close", Never),
+    bind(&[(Char('?'), A::Help)], "?", "this help", Always("help")),
+    bind(&[(Char('q'), A::Quit)], "q", "quit (Ctrl-C too)", Always("quit")),
+];
+
+pub fn action(code: KeyCode) -> Option<Action> {
+    BINDINGS.iter().flat_map(|binding| binding.keys).find(|(key, _)| *key == code).map(|(_, action)| *action)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_key_is_bound_twice() {
+        let keys: Vec<_> = BINDINGS.iter().flat_map(|binding| binding.keys).map(|(key, _)| *key).collect();
+        assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len());
+    }
+}
