@@ -4,7 +4,7 @@ SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.schema_migrations'))
 
 CREATE TABLE IF NOT EXISTS schema_migrations (
     version    integer     PRIMARY KEY,
-    applied_at timestamptz NOT NULL DEFAULT now()
+    applied_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 
 CREATE TABLE IF NOT EXISTS jobs (
@@ -18,7 +18,7 @@ CREATE TABLE IF NOT EXISTS jobs (
     fencing_token    bigint      NOT NULL DEFAULT 0, -- every claim raises it, and nothing lowers it
     attempts         integer     NOT NULL DEFAULT 0,
     started_at       timestamptz, -- of the current attempt
-    next_run_at      timestamptz NOT NULL DEFAULT now(),
+    next_run_at      timestamptz NOT NULL DEFAULT clock_timestamp(),
     last_error       text,
     is_open          boolean     GENERATED ALWAYS AS (state = ANY ('{queued,running}')) STORED
 ) WITH (
@@ -41,7 +41,7 @@ CREATE TABLE IF NOT EXISTS ledger (
     job_id        bigint      NOT NULL,
     fencing_token bigint      NOT NULL,
     worker        text,
-    committed_at  timestamptz NOT NULL DEFAULT now(),
+    committed_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     CONSTRAINT ledger_one_per_job UNIQUE (job_id)
 );
 

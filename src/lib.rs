@@ -46,3 +46,10 @@ mod worker;
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }
+
+/// The same cases in every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases: 512, rng_seed, failure_persistence: None, ..Default::default() }
+}

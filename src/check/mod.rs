@@ -49,6 +49,8 @@ impl From<Violation> for Kind {
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
     jobs: BTreeMap<JobId, JobFacts>,
+    /// The guarantees that this trace cannot vouch for, whatever else it holds.
+    doubted: Guarantees,
     free_running: bool,
     evidenced: Guarantees,
     broken: Guarantees,
@@ -60,6 +62,10 @@ impl Checker {
         let mut found = Vec::new();
         match &event.kind {
             Kind::RunStarted(header) => self.free_running = header.free_running,
+            Kind::Unobserved { .. } => {
+                self.doubted.insert(Guarantee::NoStaleWrite);
+                self.evidenced.remove(&Guarantee::NoStaleWrite);
+            }
             Kind::DrainFinished => {
                 for (id, job) in &self.jobs {
                     found.extend(rules::no_lost_job(id, job).into_iter().chain(rules::progress(id, job)));
@@ -91,7 +97,12 @@ impl Checker {
         }
         let judged = |guarantee: &Guarantee| !self.free_running || !rules::NEED_ORDER.contains(guarantee);
         found.retain(|violation| judged(&violation.guarantee));
-        self.evidenced.extend(rules::evidence(&event.kind).iter().copied().filter(judged));
+        self.evidenced.extend(
+            rules::evidence(&event.kind)
+                .iter()
+                .copied()
+                .filter(|guarantee| judged(guarantee) && !self.doubted.contains(guarantee)),
+        );
         self.broken.extend(found.iter().map(|violation| violation.guarantee));
         found
     }

@@ -1,1 +1,108 @@
+//! Each rule fires when it should, and not one event sooner.
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::Guarantee::*;
+use crate::model::Millis;
+
+fn judge(events: &[Value]) -> Checker {
+    let mut checker = Checker::default();
+    for event in events {
+        let t = Millis(event["t_ms"].as_i64().unwrap_or(0));
+        checker.observe(&Event { t, kind: serde_json::from_value(event.clone()).unwrap() });
+    }
+    checker
+}
+
+#[track_caller]
+fn last_breaks(guarantee: Guarantee, events: &[Value]) {
+    assert_eq!(judge(&events[..events.len() - 1]).broken(), &Guarantees::new());
+    assert_eq!(judge(events).broken(), &[guarantee].into());
+}
+
+#[track_caller]
+fn holds(events: &[Value]) {
+    assert_eq!(judge(events).broken(), &Guarantees::new());
+}
+
+fn claim(epoch: u32, token: i64, t_ms: i64) -> Value {
+    json!({"event": "lease_acquired", "worker": "A", "job_id": "1", "epoch": epoch, "token": token, "expires_ms": t_ms + 1000, "t_ms": t_ms})
+}
+
+fn change(state: &str, op: &str, epoch: Option<u32>, expires_ms: Option<i64>) -> Value {
+    json!({"event": "job_changed", "job_id": "1", "state": state, "op": op, "epoch": epoch, "expires_ms": expires_ms})
+}
+
+fn effect(event: &str) -> Value {
+    json!({"event": event, "job_id": "1"})
+}
+
+fn drained() -> Value {
+    json!({"event": "drain_finished"})
+}
+
+#[test]
+fn single_effect() {
+    last_breaks(SingleEffect, &[effect("effect_committed"), effect("effect_committed")]);
+    holds(&[effect("effect_committed"), effect("effect_removed"), effect("effect_committed")]);
+}
+
+#[test]
+fn no_stale_write() {
+    for op in ["renew", "complete", "fail"] {
+        last_breaks(
+            NoStaleWrite,
+            &[
+                claim(1, 1, 0),
+                claim(2, 2, 1000),
+                change("running", op, Some(2), None),
+                change("queued", op, Some(1), None),
+            ],
+        );
+    }
+    let elsewhere =
+        json!({"event": "effect_committed", "job_id": "2", "op": "complete", "epoch": 1, "epoch_job_id": "1"});
+    last_breaks(NoStaleWrite, &[claim(1, 1, 0), claim(2, 2, 1000), elsewhere]);
+}
+
+#[test]
+fn exclusive_lease() {
+    last_breaks(ExclusiveLease, &[claim(1, 1, 0), claim(2, 2, 999)]);
+    last_breaks(ExclusiveLease, &[claim(1, 1, 0), change("running", "renew", Some(1), Some(1500)), claim(2, 2, 1200)]);
+    last_breaks(ExclusiveLease, &[claim(1, 1, 0), change("queued", "reap", None, None), claim(2, 2, 500)]);
+    holds(&[claim(1, 1, 0), change("queued", "fail", Some(1), None), claim(2, 2, 500)]);
+    holds(&[claim(1, 1, 0), change("queued", "sql", None, None), claim(2, 2, 500)]);
+}
+
+#[test]
+fn rising_token() {
+    last_breaks(RisingToken, &[claim(1, 5, 0), claim(2, 7, 1000), claim(3, 7, 2000)]);
+}
+
+#[test]
+fn no_lost_job() {
+    last_breaks(NoLostJob, &[change("succeeded", "complete", None, None), drained()]);
+    holds(&[change("succeeded", "complete", None, None), effect("effect_committed"), drained()]);
+}
+
+#[test]
+fn progress() {
+    last_breaks(Progress, &[change("running", "claim", None, None), drained()]);
+    holds(&[change("failed", "reap", None, None), drained()]);
+}
+
+#[test]
+fn single_delivery() {
+    let call = |accepted| json!({"event": "delivered", "job_id": "1", "accepted": accepted});
+    last_breaks(SingleDelivery, &[call(true), call(false), call(true)]);
+}
+
+#[test]
+fn nothing_holds_without_evidence() {
+    assert_eq!(judge(&[]).unknown().len(), Guarantee::ALL.len());
+    assert_eq!(
+        judge(&[claim(1, 1, 0)]).unknown(),
+        [NoLostJob, NoStaleWrite, Progress, SingleDelivery, SingleEffect].into()
+    );
+}

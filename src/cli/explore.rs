@@ -11,7 +11,7 @@ use super::args::positive_span;
 use super::{Exit, Output};
 use crate::design::Design;
 use crate::error::Result;
-use crate::explore::{self, Bound, Counterexample, Listener, Plan, Report, Story};
+use crate::explore::{self, Bound, Counterexample, Listener, Plan, Reclaim, Report, Story};
 use crate::model::{Guarantee, Guarantees, Millis};
 use crate::postgres::Target;
 use crate::scenario::Outside;
@@ -59,14 +59,8 @@ struct Teller<'a> {
 
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     let design = Design::open(&args.subject)?;
-    let scenario = Plan::scenario(design.clone(), &args.bound, args.outside);
-    let plan = Plan {
-        scenario,
-        bound: args.bound,
-        prunes: !args.no_prune,
-        seed: args.seed,
-        time_limit: args.time_limit.to_duration(),
-    };
+    let plan =
+        Plan::new(design.clone(), args.bound, args.outside, !args.no_prune, args.seed, args.time_limit.to_duration());
     out.toned(Tone::Caption, format_args!("Exploring {}: {}", design.name, text::printable(&design.title)))?;
     let mut teller =
         Teller { out, args, bar: out.progress(1), began: Instant::now(), first_seconds: None, files: BTreeMap::new() };
@@ -127,11 +121,24 @@ fn print_coverage(report: &Report, design: &Design, args: &Args, seconds: f64, o
         (false, true) => "\nInterrupted before this bound was covered:",
         (false, false) => "\nThe time limit came before this bound was covered (see --time-limit):",
     })?;
+    let reclaim = match report.reclaim {
+        Reclaim::OnTime => None,
+        Reclaim::Early => {
+            Some("the clock also stops just before a lease ends, as this design reclaims jobs early".into())
+        }
+        Reclaim::Late(grace) => {
+            Some(format!("the clock also stops {grace} after a lease ends, as this design reclaims jobs late"))
+        }
+        Reclaim::Never => {
+            Some("note: a silent worker's job was not reclaimed within a month, so reclaims were hardly tried".into())
+        }
+    };
     let outside = args.outside.map(|mode| format!("a call to an outside service that checks `{mode}`"));
     args.bound
         .describe(design)
         .into_iter()
         .chain(outside)
+        .chain(reclaim)
         .try_for_each(|clause| out.line(format_args!("  {clause}")))?;
     let random = if report.random_schedules == 0 {
         String::new()

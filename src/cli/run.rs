@@ -37,7 +37,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
     let mode = if args.clock == Clock::Sim { Mode::Simulated } else { Mode::Real };
     signals::block_on(signals::or_interrupted(async {
         let mut lab = Lab::install(Rc::new(Host::start(target, mode).await?), &scenario).await?;
-        let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.name)?;
+        let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.label())?;
         recorder.record(&[sim::header(&scenario, &lab)])?;
         let (title, design) = (text::printable(&scenario.title), &scenario.design.name);
         out.toned(

@@ -93,25 +93,27 @@ pub fn visit_code<'a>(sql: &'a str, visit: &mut impl FnMut(&[Lexeme<'a>])) {
 }
 
 fn descend<'a>(sql: &'a str, offset: usize, depth: u8, visit: &mut impl FnMut(&[Lexeme<'a>])) {
-    const STATEMENT_WORDS: &[&str] = &[
-        "select", "update", "insert", "delete", "create", "alter", "drop", "with", "set", "where", "begin", "declare",
-    ];
     let mut lexemes = code(sql);
     for lexeme in &mut lexemes {
         lexeme.range = lexeme.range.start + offset..lexeme.range.end + offset;
-    }
-    if depth > 1 && !lexemes.iter().any(|lexeme| lexeme.is_any(STATEMENT_WORDS)) {
-        return;
     }
     visit(&lexemes);
     let is_routine = lexemes.first().is_some_and(|first| first.is("do"))
         || lexemes.iter().take(4).any(|word| word.is_any(&["function", "procedure"]));
     for (index, lexeme) in lexemes.iter().enumerate().skip(1) {
         let is_body = is_routine && (lexemes[index - 1].is("as") || lexemes[0].is("do"));
-        if let Some((start, inner)) = lexeme.contents().filter(|_| (is_body || depth > 0) && depth < 4) {
+        let is_code = |(_, inner): &(usize, &str)| is_body || (depth > 0 && may_be_sql(&lexemes[..index], inner));
+        if let Some((start, inner)) = lexeme.contents().filter(|text| depth < 4 && is_code(text)) {
             descend(inner, start, depth + 1, visit);
         }
     }
+}
+
+/// Inside a function, any string may end up in `EXECUTE`, unless it is a message or a lone word of data.
+fn may_be_sql(before: &[Lexeme], text: &str) -> bool {
+    let statement = || before.iter().rev().take_while(|token| !token.is(";"));
+    let is_assembled = || statement().any(|token| token.is_any(&["execute", "format", "||"]));
+    !statement().any(|token| token.is("raise")) && (text.trim().contains([' ', '(']) || is_assembled())
 }
 
 /// Turns the tokenizer's lines and columns into byte offsets, moving only forwards.

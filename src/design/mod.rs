@@ -135,6 +135,16 @@ impl Design {
             })
     }
 
+    /// Whether `op`, or anything in the schema that it could set off, reads the time of its `BEGIN`.
+    pub fn may_read_transaction_time(&self, op: Op) -> bool {
+        const WORDS: &[&str] = &["now", "transaction_timestamp", "current_time", "current_date", "localtime"];
+        // A claim's transaction may go on into the operations after it.
+        let later = if op.is_claim() { &[Op::Complete, Op::Fail][..] } else { &[] };
+        let sections =
+            [Section::Schema, Section::Setup, op.into()].into_iter().chain(later.iter().map(|op| (*op).into()));
+        sections.flat_map(|section| self.steps(section)).any(|step| mentions(step, WORDS))
+    }
+
     pub fn takes_session_locks(&self) -> bool {
         self.mentions(&["advisory_lock"])
     }

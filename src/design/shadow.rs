@@ -11,15 +11,11 @@ use super::lex::{self, Kind, Lexeme};
 /// The settings that the director applies itself. A design's value lands in `leaselab.NAME`.
 pub const TIMEOUTS: [&str; 3] = ["idle_in_transaction_session_timeout", "lock_timeout", "statement_timeout"];
 
-const SHADOWED: &[&str] = &[
-    "now",
-    "transaction_timestamp",
-    "statement_timestamp",
-    "clock_timestamp",
-    "timeofday",
-    "random",
-    "gen_random_uuid",
-];
+const SHADOWED: &[&str] =
+    &["now", "transaction_timestamp", "statement_timestamp", "clock_timestamp", "timeofday", "random"];
+
+/// Extensions bring their own of these, which the search path would find first.
+const UUID_MAKERS: &[&str] = &["gen_random_uuid", "uuid_generate_v4", "uuidv4"];
 
 pub fn edits(sql: &str, mode: Mode) -> Vec<(Range<usize>, String)> {
     let mut edits = Vec::new();
@@ -55,6 +51,17 @@ fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<(Range<usize>, String)> {
         }
         [text, cast, to, ..] if text.is("'now'") && cast.is("::") && to.is_any(&["timestamp", "timestamptz"]) => {
             Some((text.range.clone(), "now()".into()))
+        }
+        [ty, text, ..] if text.is("'now'") && ty.is_any(&["timestamp", "timestamptz"]) => {
+            Some((ty.range.start..text.range.end, format!("CAST(now() AS {})", ty.text)))
+        }
+        [function, open, ..] if function.is_any(UUID_MAKERS) && open.is("(") => {
+            let (before, start) = match before {
+                [before @ .., schema, dot] if dot.is(".") => (before, schema.range.start),
+                _ => (before, function.range.start),
+            };
+            let is_call = !before.last().is_some_and(|word| word.is_any(&["function", "exists"]));
+            is_call.then(|| (start..function.range.end, "leaselab_uuid".into()))
         }
         [keyword, after @ ..] if !before.last().is_some_and(|word| word.is_any(&[".", ":", "as"])) => {
             let to = match keyword.text.to_lowercase().as_str() {

@@ -35,27 +35,26 @@ impl<'a> Note<'a> {
 
 /// With `annotated`, a section's start also ends a statement that lacks its semicolon.
 pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
-    let (lexemes, mistake) = lex(&source.text);
-    if let Some((offset, message)) = mistake {
-        return Err(source.at(offset).error(message));
-    }
+    let lexemes = without_psql_commands(source)?;
     let mut pieces = Vec::new();
     let mut open: Option<Range<usize>> = None;
     // Semicolons inside parentheses and `BEGIN ATOMIC ... END` belong to the statement.
     let (mut parentheses, mut blocks) = (0_u32, 0_u32);
-    let mut skip_until = 0;
+
     let mut inner_notes = Vec::new();
-    for (index, lexeme) in lexemes.iter().enumerate() {
-        if lexeme.range.start < skip_until {
-            continue;
+    let ended = |open: Option<Range<usize>>, depth: u32| match open {
+        Some(range) if depth > 0 => {
+            Err(source.at(range.start).error("this statement never closes a `(` or a `BEGIN ATOMIC`"))
         }
+        open => Ok(open.map(Piece::Statement)),
+    };
+    for (index, lexeme) in lexemes.iter().enumerate() {
         if lexeme.kind == Kind::LineComment {
             match Note::parse(lexeme).filter(|_| annotated) {
                 Some(note) if note.starts_section() || open.is_none() => {
-                    pieces.extend(open.take().map(Piece::Statement));
+                    pieces.extend(ended(open.take(), parentheses + blocks)?);
                     pieces.append(&mut inner_notes);
                     pieces.push(Piece::Note(note));
-                    (parentheses, blocks) = (0, 0);
                 }
                 Some(note) if note.key == "step" && note.value.is_some() && starts_line(source, note.offset) => {
                     return Err(source.at(note.offset).error("the statement before this step lacks its `;`"));
@@ -63,15 +62,6 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
                 Some(note) if note.key == "include" => inner_notes.push(Piece::Note(note)),
                 _ => {}
             }
-        } else if lexeme.is("\\") && open.is_none() {
-            // Install scripts often start with a psql command such as `\echo`.
-            let rest = &source.text[lexeme.range.start..];
-            if ["\\i ", "\\ir ", "\\include"].iter().any(|command| rest.starts_with(command)) {
-                return Err(source
-                    .at(lexeme.range.start)
-                    .error("psql's `\\i` does not run here; use `-- include: PATH`"));
-            }
-            skip_until = lexeme.range.start + rest.find('\n').unwrap_or(rest.len());
         } else if lexeme.is(";") && parentheses == 0 && blocks == 0 {
             pieces.extend(open.take().map(Piece::Statement));
             pieces.append(&mut inner_notes);
@@ -87,9 +77,33 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
             open.get_or_insert(lexeme.range.clone()).end = lexeme.range.end;
         }
     }
-    pieces.extend(open.map(Piece::Statement));
+    pieces.extend(ended(open, parentheses + blocks)?);
     pieces.append(&mut inner_notes);
     Ok(pieces)
+}
+
+/// Install scripts often have a line such as `\echo`. It is no SQL, so reading starts afresh after it.
+fn without_psql_commands(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
+    const MOST_COMMANDS: usize = 100;
+    let (mut all, mut start) = (Vec::new(), 0);
+    for _ in 0..=MOST_COMMANDS {
+        let (mut lexemes, mistake) = lex(&source.text[start..]);
+        lexemes.iter_mut().for_each(|lexeme| lexeme.range = lexeme.range.start + start..lexeme.range.end + start);
+        let Some(command) =
+            lexemes.iter().position(|lexeme| lexeme.is("\\") && starts_line(source, lexeme.range.start))
+        else {
+            all.extend(lexemes);
+            return mistake.map_or(Ok(all), |(offset, message)| Err(source.at(start + offset).error(message)));
+        };
+        start = lexemes[command].range.start;
+        let line = source.text[start..].lines().next().unwrap_or_default();
+        if ["\\i ", "\\ir ", "\\include"].iter().any(|name| line.starts_with(name)) {
+            return Err(source.at(start).error("psql's `\\i` does not run here; use `-- include: PATH`"));
+        }
+        all.extend(lexemes.drain(..command));
+        start += line.len();
+    }
+    Err(source.at(start).error(format!("this is more than the limit of {MOST_COMMANDS} psql commands in a file")))
 }
 
 pub fn starts_line(source: &Source, offset: usize) -> bool {

@@ -25,11 +25,9 @@ pub struct Sent {
 
 impl Choice {
     /// Whose `BEGIN` this is, if that is all it is.
-    pub fn opener(&self) -> Option<&ActorName> {
-        self.sender
-            .as_ref()
-            .filter(|(_, sent)| sent.is_some_and(|sent| sent.kind == StepKind::Begin))
-            .map(|(name, _)| name)
+    pub fn opener(&self) -> Option<(ActorName, Op)> {
+        let (name, sent) = self.sender.as_ref()?;
+        sent.filter(|sent| sent.kind == StepKind::Begin).map(|sent| (name.clone(), sent.op))
     }
 
     pub fn drops_ack(&self) -> bool {
@@ -46,8 +44,8 @@ struct Choices<'a> {
     found: Vec<Choice>,
 }
 
-/// `opener` has just sent a bare `BEGIN`, if anyone has.
-pub fn all(plan: &Plan, sim: &Sim, used: Used, opener: Option<&ActorName>) -> Vec<Choice> {
+/// `openers` have each just sent a bare `BEGIN`, and nothing else has happened since.
+pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> Vec<Choice> {
     let mut choices = Choices { plan, sim, used, found: Vec::new() };
     let workers = plan.workers();
     if sim.stance(&workers[0]).is_none() {
@@ -69,14 +67,33 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, opener: Option<&ActorName>) -> Ve
         sim.time_to_deadline().map(|span| Command::Jump(span + Millis::ONE))
     };
     choices.add(pass_time.into_iter().collect(), None, [Ration::Expiry]);
+    let extra_stop =
+        plan.reclaim.get().and_then(|reclaim| Some(sim.end_of_all_leases()? + reclaim.stop()? - sim.now()));
+    choices.add(
+        extra_stop.filter(|span| *span > Millis::ZERO).map(Command::Jump).into_iter().collect(),
+        None,
+        [Ration::Expiry],
+    );
     let time_can_pass = choices.found.len() > before;
-    if let Some(opener) = opener.filter(|_| plan.prunes) {
-        // `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only
-        // be tried right before its sender's next step, or right before time passes.
-        let is_own = |choice: &Choice| {
-            choice.commands.iter().flat_map(Command::targets).all(|name| name.worker() == opener.worker())
+    if plan.prunes {
+        // `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only be tried
+        // right before its sender's next step, and before time passes if the transaction can read `now()`.
+        let awaits_time = time_can_pass && openers.iter().all(|(_, op)| plan.reads_transaction_time.contains(op));
+        let follows = |choice: &Choice| {
+            let mut names = choice.commands.iter().flat_map(Command::targets).peekable();
+            match openers {
+                [] => true,
+                _ if names.peek().is_none() || choice.opener().is_some() => {
+                    awaits_time || names.any(|name| name.worker() == openers[0].0.worker())
+                }
+                [(opener, _)] => names.all(|name| name.worker() == opener.worker()),
+                [(first, _), ..] => {
+                    openers.iter().all(|(name, _)| name.worker() == first.worker())
+                        && names.all(|name| name.worker() == first.worker())
+                }
+            }
         };
-        choices.found.retain(|choice| is_own(choice) || (time_can_pass && choice.opener().is_some()));
+        choices.found.retain(follows);
     }
     choices.found
 }
@@ -139,11 +156,18 @@ impl<'a> Choices<'a> {
         let step = Command::Step(name.clone(), if stance.is_working { 2 } else { 1 });
         let next = self.next_statement(&stance, op);
         let sender = Some((name.clone(), next.map(|(sent, _)| sent)));
-        self.add(vec![step.clone()], sender.clone(), ration);
+        // In the very instant of a later claim, a stale renewal would write the expiry that is there and not show.
+        let is_hidden = stance.is_idle && stance.is_superseded && op == Op::Renew && self.sim.has_valid_lease();
+        let lead_in: Vec<_> = is_hidden.then_some(Command::Jump(Millis::ONE)).into_iter().collect();
+        self.add([&lead_in[..], std::slice::from_ref(&step)].concat(), sender.clone(), ration);
         if next.is_some_and(
             |(_, step)| if stance.in_transaction { step.kind == StepKind::Commit } else { step.does_work() },
         ) {
-            self.add(vec![Command::harm(name, Harm::DropAck), step], sender, ration.into_iter().chain([Ration::Fault]));
+            self.add(
+                [lead_in, vec![Command::harm(name, Harm::DropAck), step]].concat(),
+                sender,
+                ration.into_iter().chain([Ration::Fault]),
+            );
         }
     }
 

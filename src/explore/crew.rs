@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use super::Plan;
 use super::runner::{Harvest, Node, Runner};
-use super::shrink::{self, Counterexample, HappyPath};
+use super::shrink::{self, Counterexample};
+use super::survey::{self, HappyPath};
 use crate::design::Mode;
 use crate::error::{Context, Result};
 use crate::model::Guarantee;
@@ -88,7 +89,9 @@ async fn serve(
                 Some(Chore::Expand(node)) => Done::Harvest(runner.expand(node).await?),
                 Some(Chore::Walk(root, number)) => Done::Harvest(runner.walk(root, plan.seed, *number).await?),
                 Some(Chore::Survey) => {
-                    let (lab, happy_path) = shrink::happy_path(runner.into_lab().await?, &plan).await?;
+                    let (lab, happy_path) = survey::happy_path(runner.into_lab().await?, &plan).await?;
+                    let (lab, reclaim) = survey::reclaim(lab, &plan).await?;
+                    plan.reclaim.get_or_init(|| reclaim);
                     runner = Runner::start(plan.clone(), lab).await?;
                     Done::Survey(runner.root().await?.into(), happy_path)
                 }

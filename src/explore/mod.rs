@@ -9,9 +9,10 @@ mod crew;
 mod runner;
 mod shrink;
 mod story;
+mod survey;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use bound::Bound;
@@ -20,10 +21,13 @@ use crew::{Chore, Crew, Done};
 use runner::{Fingerprint, Harvest, Node};
 pub use shrink::Counterexample;
 pub use story::Story;
+pub use survey::Reclaim;
+
+use strum::VariantArray;
 
 use crate::design::Design;
 use crate::error::{Error, Result};
-use crate::model::{ActorName, Guarantee, Millis};
+use crate::model::{ActorName, Guarantee, Millis, Op};
 use crate::postgres::Target;
 use crate::scenario::{Command, Outside, Scenario, Settings};
 
@@ -32,18 +36,31 @@ const BATCH: usize = 128;
 const MAX_FRONTIER: usize = 100_000;
 
 pub struct Plan {
-    pub scenario: Arc<Scenario>,
-    pub bound: Bound,
-    pub prunes: bool,
-    pub seed: u64,
-    pub time_limit: Duration,
+    scenario: Arc<Scenario>,
+    bound: Bound,
+    prunes: bool,
+    seed: u64,
+    time_limit: Duration,
+    reads_transaction_time: Vec<Op>,
+    /// Measured before the search begins.
+    reclaim: OnceLock<Reclaim>,
 }
 
 impl Plan {
-    /// With no backoff, a retry needs none of the rationed expiries to become due.
-    pub fn scenario(design: Arc<Design>, bound: &Bound, outside: Option<Outside>) -> Arc<Scenario> {
+    pub fn new(
+        design: Arc<Design>,
+        bound: Bound,
+        outside: Option<Outside>,
+        prunes: bool,
+        seed: u64,
+        time_limit: Duration,
+    ) -> Self {
+        let reads_transaction_time =
+            Op::VARIANTS.iter().copied().filter(|op| design.may_read_transaction_time(*op)).collect();
+        // With no backoff, a retry needs none of the rationed expiries to become due.
         let settings = Settings { jobs: bound.jobs.into(), backoff: Millis::ZERO, outside, ..Settings::default() };
-        Arc::new(Scenario::new(&design.name.clone(), design, settings, Vec::new()))
+        let scenario = Arc::new(Scenario::new(&design.name.clone(), design, settings, Vec::new()));
+        Self { scenario, bound, prunes, seed, time_limit, reads_transaction_time, reclaim: OnceLock::new() }
     }
 
     fn workers(&self) -> Vec<ActorName> {
@@ -55,6 +72,7 @@ impl Plan {
 pub struct Report {
     pub is_complete: bool,
     pub was_interrupted: bool,
+    pub reclaim: Reclaim,
     /// What a lone healthy worker did, if it never completed a job.
     pub unhappy_path: Option<Vec<String>>,
     /// Run to their end, or to a state from which every continuation was already covered.
@@ -108,6 +126,7 @@ impl<L: Listener> Search<'_, L> {
             self.note_breaks(vec![(vec![Command::spawn(&ActorName::nth(0))], happy_path.broken)]);
             return self.shrink();
         }
+        self.report.reclaim = self.plan.reclaim.get().copied().unwrap_or_default();
         let root = Arc::new(*root);
         // The last quarter of the time is kept for random walks, which reach depths that this will not.
         let deadline = began + self.plan.time_limit * 3 / 4;

@@ -17,7 +17,7 @@ use super::bound::Used;
 use super::choice::{self, Choice};
 use crate::design::{self, Section};
 use crate::error::Result;
-use crate::model::{ActorName, Guarantees};
+use crate::model::{ActorName, Guarantees, Op};
 use crate::postgres::{Lab, Snapshot};
 use crate::scenario::Command;
 use crate::sim::{Audience, Checkpoint, Sim};
@@ -39,8 +39,13 @@ pub struct Node {
     pub path: Vec<Command>,
     /// The last checkpoint on the path, and how long the path was there.
     base: (Arc<Checkpoint>, usize),
-    tables: Snapshot,
+    /// A digest of what the tables hold.
+    tables: u64,
     histories: BTreeMap<ActorName, u64>,
+    /// Who has just sent a bare `BEGIN`.
+    openers: Vec<(ActorName, Op)>,
+    /// Whether any statement has waited for a lock since the checkpoint.
+    has_waited_since_base: bool,
     pub fingerprint: Fingerprint,
     pub used: Used,
     pub choices: Vec<Choice>,
@@ -87,14 +92,16 @@ impl Runner {
 
     /// Only a runner that has just started stands at the root.
     pub async fn root(&mut self) -> Result<Node> {
-        let tables = self.read_tables().await?;
+        let tables = self.read_tables().await?.unwrap_or_default();
         let (base, used) = ((Arc::new(self.sim.checkpoint(tables.clone())), 0), Used::default());
-        let (choices, fingerprint) = (choice::all(&self.plan, &self.sim, used, None), Fingerprint(0));
+        let (choices, fingerprint) = (choice::all(&self.plan, &self.sim, used, &[]), Fingerprint(0));
         Ok(Node {
             path: Vec::new(),
             base,
-            tables,
+            tables: digest(tables),
             histories: BTreeMap::new(),
+            openers: Vec::new(),
+            has_waited_since_base: false,
             fingerprint,
             used,
             choices,
@@ -105,9 +112,14 @@ impl Runner {
 
     pub async fn expand(&mut self, node: &Node) -> Result<Harvest> {
         let mut harvest = Harvest::default();
+        let mut is_there = false;
         for choice in &node.choices {
-            self.go_to(node).await?;
+            if !is_there {
+                self.go_to(node).await?;
+            }
             let child = self.choose(node, choice, &mut harvest).await?;
+            // A claim or a pass that found nothing has left everything as it was.
+            is_there = self.plan.prunes && child.as_ref().is_some_and(|child| child.fingerprint == node.fingerprint);
             harvest.children.extend(child);
         }
         if node.needs_drain {
@@ -147,9 +159,7 @@ impl Runner {
         let exact = self.plan.bound.jobs > 1 || self.restores.is_multiple_of(RESTORES_PER_TRUNCATE);
         let held = self.tables.take().filter(|_| !exact);
         self.sim.rewind(checkpoint, held.as_ref(), exact).await?;
-        for command in &node.path[*done..] {
-            self.sim.run(&command.clone().into()).await?;
-        }
+        self.sim.retrace(&node.path[*done..], node.has_waited_since_base).await?;
         self.sim.take_events();
         Ok(())
     }
@@ -162,7 +172,9 @@ impl Runner {
         }
         let path = [&node.path[..], &choice.commands].concat();
         let events = self.collect(&path, harvest);
-        let tables = self.read_tables().await?;
+        let snapshot = self.read_tables().await?;
+        // Behind a table lock nothing can be read, so the state equals no other.
+        let tables = snapshot.as_ref().map_or_else(|| digest(format!("{path:?}")), digest);
         let is_waiting = |name: &ActorName| self.sim.stance(name).is_some_and(|stance| stance.is_waiting);
         let sender = choice.sender.as_ref().map(|(name, _)| name);
         if choice.drops_ack()
@@ -178,27 +190,31 @@ impl Runner {
             .filter(|(name, _)| events.iter().any(|kind| matches!(kind, Kind::Step(step) if step.worker == **name)))
         {
             // A statement that was freed from a wait saw the tables as they are now.
-            *history = digest((*history, &tables, self.sim.now()));
+            *history = digest((*history, tables, self.sim.now()));
         }
-        let opener = choice.opener().filter(|name| open.contains(name));
+        let opener = choice.opener().filter(|(name, _)| open.contains(name));
+        let openers = opener.map_or_else(Vec::new, |opener| [&node.openers[..], &[opener]].concat());
         let mut state = DefaultHasher::new();
         self.sim.fingerprint(&mut state);
-        (&tables, &histories, opener).hash(&mut state);
-        let base = if open.is_empty() {
-            (Arc::new(self.sim.checkpoint(tables.clone())), path.len())
-        } else {
-            node.base.clone()
-        };
-        let choices = choice::all(&self.plan, &self.sim, choice.used, opener);
+        (tables, &histories, &openers).hash(&mut state);
+        let base = snapshot
+            .filter(|_| open.is_empty())
+            .map_or_else(|| node.base.clone(), |tables| (Arc::new(self.sim.checkpoint(tables)), path.len()));
+        let choices = choice::all(&self.plan, &self.sim, choice.used, &openers);
         // Once its rations are spent a schedule ends where everyone is idle, so each such state is an ending.
-        let needs_drain = choices.is_empty() || (self.plan.prunes && self.sim.is_at_rest());
+        let needs_drain = (choices.is_empty() && openers.is_empty()) || (self.plan.prunes && self.sim.is_at_rest());
+        // A deadlock's victim has waited too, if only for an instant.
+        let waits = events.iter().any(|kind| matches!(kind, Kind::LockWait { .. } | Kind::Retry { .. }));
         let has_waited = node.has_waited || events.iter().any(|kind| matches!(kind, Kind::LockWait { .. }));
+        let has_waited_since_base = !open.is_empty() && (node.has_waited_since_base || waits);
         let fingerprint = Fingerprint(state.finish());
         Ok(Some(Node {
             path,
             base,
             tables,
             histories,
+            openers,
+            has_waited_since_base,
             fingerprint,
             used: choice.used,
             choices,
@@ -248,9 +264,9 @@ impl Runner {
         events
     }
 
-    async fn read_tables(&mut self) -> Result<Snapshot> {
-        let tables = self.sim.lab().keeper.take(self.plan.bound.jobs > 1).await?;
-        Ok(self.tables.insert(tables).clone())
+    async fn read_tables(&mut self) -> Result<Option<Snapshot>> {
+        self.tables = self.sim.lab().keeper.take(self.plan.bound.jobs > 1).await?;
+        Ok(self.tables.clone())
     }
 }
 

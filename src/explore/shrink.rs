@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Plan;
 use super::story::{self, Story};
 use crate::error::Result;
-use crate::model::{ActorName, Guarantee, Guarantees};
+use crate::model::{ActorName, Guarantee};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Line, Scenario};
 use crate::sim::{self, Audience, Sim};
@@ -18,18 +18,11 @@ pub struct Counterexample {
     pub story: Option<Story>,
 }
 
-/// One healthy worker and no faults.
-pub struct HappyPath {
-    pub completes: bool,
-    pub broken: Guarantees,
-    pub events: Vec<Event>,
-}
-
 pub fn lines(commands: &[Command]) -> Vec<Line> {
     commands.iter().cloned().map(Line::from).collect()
 }
 
-async fn play(
+pub async fn play(
     lab: Lab,
     plan: &Plan,
     commands: &[Command],
@@ -42,11 +35,6 @@ async fn play(
     };
     let (lab, summary) = sim::play(lab, &Arc::new(plan.scenario.with_script(lines(commands))), audience, keep).await?;
     Ok((lab, summary, events))
-}
-
-pub async fn happy_path(lab: Lab, plan: &Plan) -> Result<(Lab, HappyPath)> {
-    let (lab, summary, events) = play(lab, plan, &[Command::spawn(&ActorName::nth(0))], Audience::Script).await?;
-    Ok((lab, HappyPath { completes: summary.succeeded > 0 && summary.effects > 0, broken: summary.broken, events }))
 }
 
 /// Where in `events` the guarantee breaks, and whether that is before the drain.
@@ -139,7 +127,8 @@ fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
     candidates
 }
 
-/// The schedule with two stretches of one actor's lines brought together, for fewer changes of subject.
+/// The schedule with two stretches of one actor's lines brought together, for fewer changes of subject,
+/// or with a line put off until the actor's next stretch.
 fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
     let stretches: Vec<&[Command]> = commands.chunk_by(|a, b| a.targets() == b.targets()).collect();
     let mut candidates = Vec::new();
@@ -153,6 +142,14 @@ fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
         later[first..next].rotate_left(1);
         sooner[first + 1..=next].rotate_right(1);
         candidates.extend([later.concat(), sooner.concat()]);
+        if let [head @ .., last] = stretch
+            && !head.is_empty()
+        {
+            let mut split = stretches.clone();
+            split[first] = head;
+            split.insert(next, std::slice::from_ref(last));
+            candidates.push(split.concat());
+        }
     }
     candidates
 }

@@ -97,6 +97,14 @@ fn culprit(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
         Guarantee::Progress | Guarantee::NoLostJob => {
             events.iter().rposition(|event| matches!(event.kind, Kind::JobChanged(_)))
         }
+        // Whoever freed the job while its lease was valid, if anyone did.
+        Guarantee::ExclusiveLease => {
+            let before_claim = events.iter().rposition(|event| matches!(event.kind, Kind::LeaseAcquired(_)))?;
+            let changed = events[..before_claim].iter().rposition(|event| matches!(event.kind, Kind::JobChanged(_)));
+            changed.filter(|place| {
+                events[*place].kind.author().and_then(|by| by.op).is_some_and(|op| op == Op::Reap || op.is_write())
+            })
+        }
         Guarantee::SingleDelivery => return None,
         _ => None,
     };

@@ -58,9 +58,7 @@ impl History {
                 _ if is_harm => Some(Mark::Harm),
                 Kind::EffectCommitted(_) => Some(Mark::Commit),
                 Kind::JobChanged(change) if change.state == JobState::Failed => Some(Mark::Failure),
-                kind @ (Kind::StaleWriteBlocked(_) | Kind::LeaseRenewed(_) | Kind::AttemptFailed { .. }) => {
-                    Mark::of(kind)
-                }
+                kind @ (Kind::StaleWriteBlocked(_) | Kind::AttemptFailed { .. }) => Mark::of(kind),
                 _ => None,
             };
             if let Some(mark) = mark {

@@ -161,7 +161,8 @@ impl History {
             }
             self.violations.push(at, event.t, violation);
         }
-        if self.checker.evidenced().len() > self.first_evidence.len() {
+        if self.checker.evidenced().len() != self.first_evidence.len() {
+            self.first_evidence.retain(|guarantee, _| self.checker.evidenced().contains(guarantee));
             for guarantee in self.checker.evidenced() {
                 self.first_evidence.entry(*guarantee).or_insert(at);
             }

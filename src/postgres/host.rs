@@ -65,10 +65,11 @@ impl Host {
         Confinement { simulated_clock: self.mode == Mode::Simulated, foreign_schemas }
     }
 
-    /// The scratch schema comes before `pg_catalog`, which is what lets it shadow the clock.
-    /// On the user's server `public` is left out, so a name can never fall through to their tables.
+    /// The scratch schema comes before `pg_catalog`, which is what lets it shadow the clock. On the
+    /// private server tables go to `public`, as install scripts expect. On the user's it is left out,
+    /// so that a name can never fall through to their tables.
     pub(super) fn search_path(&self) -> String {
-        format!("{}, pg_catalog{}", self.schema(), if self.is_private() { ", public" } else { "" })
+        format!("{}{}, pg_catalog", if self.is_private() { "public, " } else { "" }, self.schema())
     }
 
     pub(super) async fn connect(&self, role: Role) -> Result<Client> {
@@ -99,7 +100,10 @@ impl Host {
     /// The error for a statement that outran `--step-timeout`.
     pub fn too_slow(&self, step: &Step, name: &str) -> Error {
         let limit = Millis::from(self.step_timeout);
-        step.place.error(format!("{name} did not return within {limit} and was cancelled; --step-timeout allows more"))
+        let clock =
+            if self.mode == Mode::Simulated { ", but the simulated clock never moves during a statement" } else { "" };
+        step.place
+            .error(format!("{name} did not return within {limit} and was cancelled; --step-timeout allows more{clock}"))
     }
 
     pub fn bin(&self) -> Option<&std::path::Path> {

@@ -10,8 +10,8 @@ use super::conn::Prepared;
 use super::observer::{Observer, own_failure};
 use super::snapshot::Keeper;
 use super::{Conn, Door, Host, Seat, Snapshot};
-use crate::design::{self, Design, Mode, Section, Step};
-use crate::error::Result;
+use crate::design::{Design, Mode, Section};
+use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::scenario::Scenario;
 use crate::value::{Timestamp, Value};
@@ -48,17 +48,26 @@ impl Lab {
         let door = Door { host: host.clone(), design: design.clone() };
         let conn = door.open(Seat::Plain, &ambient).await?;
         if host.mode == Mode::Simulated {
-            conn.batch(include_str!("sql/clock.sql")).await.map_err(own_failure)?;
+            conn.batch(&format!(
+                "SET LOCAL search_path = {}, pg_catalog; {}",
+                host.schema(),
+                include_str!("sql/clock.sql")
+            ))
+            .await
+            .map_err(own_failure)?;
         }
         for step in design.steps(Section::Schema).iter().chain(design.steps(Section::Setup)) {
-            create(&door, &conn, step).await?;
+            door.within_limit(step, conn.batch(&step.sql(host.mode))).await?;
         }
         // An install script may have changed its session, or left its `BEGIN` open.
         conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host))).await.map_err(own_failure)?;
         door.greet(&conn, Seat::Worker, &Ambient { worker: "leaselab".into(), ..ambient.clone() }).await?;
         let catalog = catalog::check(&conn, &design, &ambient, host.mode).await?;
         let (observer, keeper, set_clock) = watch(&host, &design, &ambient).await?;
-        let fresh = keeper.take(true).await?;
+        let fresh = keeper
+            .take(true)
+            .await?
+            .ok_or_else(|| Error::Environment("another session has locked the new tables".into()))?;
         let resets_sessions = design.keeps_session_state()
             || design.takes_session_locks()
             || design.steps(Section::Connect).iter().any(|step| !step.params.is_empty());
@@ -173,21 +182,4 @@ async fn watch(host: &Host, design: &Design, ambient: &Ambient) -> Result<(Obser
         );
     }
     Ok((observer, keeper, set_clock))
-}
-
-async fn create(door: &Door, conn: &Conn, step: &Step) -> Result<()> {
-    let host = &door.host;
-    // An extension goes to `public`, where it cannot collide with the lab's stand-ins.
-    let is_extension = design::mentions(step, &["create extension"]) && host.is_private();
-    let work = async {
-        if is_extension {
-            conn.batch("SET search_path = public").await?;
-        }
-        conn.batch(&step.sql(host.mode)).await?;
-        if is_extension {
-            conn.batch(&Conn::settings(host)).await?;
-        }
-        Ok(())
-    };
-    door.within_limit(step, work).await
 }

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::try_join;
+use futures_util::future::join;
 use smol_str::SmolStr;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::catalog::{self, mistake, server_gone};
@@ -38,10 +37,11 @@ pub struct JobRow {
     pub token: Option<Token>,
 }
 
-#[derive(Debug, Default)]
+/// A half is absent when someone has locked a whole table that it reads.
+#[derive(Debug)]
 pub struct Sighting {
-    pub jobs: BTreeMap<QueueId, JobRow>,
-    pub effects: BTreeMap<QueueId, u32>,
+    pub jobs: Option<BTreeMap<QueueId, JobRow>>,
+    pub effects: Option<BTreeMap<QueueId, u32>>,
 }
 
 pub struct Observer {
@@ -67,8 +67,12 @@ impl Observer {
         let mut settings =
             "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'".to_owned();
         if host.mode != Mode::Free {
-            settings +=
-                &format!("; SET lock_timeout = '100ms'; SET statement_timeout = {}", host.step_timeout.as_millis());
+            // An actor that holds a table lock will not let go while the observer waits. A vacuum will.
+            let patience_ms = if host.is_private() { 5 } else { 200 };
+            settings += &format!(
+                "; SET lock_timeout = {patience_ms}; SET statement_timeout = {}",
+                host.step_timeout.as_millis()
+            );
         }
         conn.batch(&settings).await.map_err(own_failure)?;
         let jobs =
@@ -78,21 +82,23 @@ impl Observer {
         Ok(Self { conn, mode: host.mode, jobs, effects, blockers })
     }
 
-    /// The given jobs or all of them; nothing if a table lock stands in the way.
-    pub async fn look(&self, only: Option<&[&QueueId]>) -> Result<Option<Sighting>> {
-        let Sighting { mut jobs, mut effects } = Sighting::default();
+    /// The given jobs, or all of them.
+    pub async fn look(&self, only: Option<&[&QueueId]>) -> Result<Sighting> {
+        let (mut jobs, mut effects) = (BTreeMap::new(), BTreeMap::new());
         let each_job = |row: JobRow| _ = jobs.insert(QueueId::of(&row.id), row);
         let each_effect = |job| *effects.entry(job).or_default() += 1;
-        Ok(self.scan(only, each_job, each_effect).await?.then_some(Sighting { jobs, effects }))
+        let [saw_jobs, saw_effects] = self.scan(only, each_job, each_effect).await?;
+        Ok(Sighting { jobs: saw_jobs.then_some(jobs), effects: saw_effects.then_some(effects) })
     }
 
-    /// Streams the rows, so that an audit of millions needs no memory for them.
+    /// Streams the rows, so that an audit of millions needs no memory for them. Says which of
+    /// the two queries could run.
     pub async fn scan(
         &self,
         only: Option<&[&QueueId]>,
         mut each_job: impl FnMut(JobRow),
         mut each_effect: impl FnMut(QueueId),
-    ) -> Result<bool> {
+    ) -> Result<[bool; 2]> {
         let quoted = |id: &&QueueId| format!("\"{}\"", id.0.replace('\\', "\\\\").replace('"', "\\\""));
         let only =
             only.map(|ids| Value::text(&format!("{{{}}}", ids.iter().map(quoted).collect::<Vec<_>>().join(","))));
@@ -104,11 +110,12 @@ impl Observer {
         let effects = self.effects.run(&self.conn, &only, |row| {
             self.effects.cell(&row, "job").into_iter().for_each(|job| each_effect(QueueId::of(job)))
         });
-        match try_join(jobs, effects).await {
-            Ok(_) => wrong.map_or(Ok(true), Err),
-            Err((_, Failure::Raised { code: SqlState::LOCK_NOT_AVAILABLE, .. })) => Ok(false),
-            Err((step, failure)) => Err(mistake(step, &failure, self.mode)),
-        }
+        let (jobs, effects) = join(jobs, effects).await;
+        let could_run = |ran: Result<u64, (&Step, Failure)>| match ran {
+            Err((step, failure)) if !failure.is_lock_timeout() => Err(mistake(step, &failure, self.mode)),
+            ran => Ok(ran.is_ok()),
+        };
+        wrong.map_or(Ok([could_run(jobs)?, could_run(effects)?]), Err)
     }
 
     /// How many jobs have not ended.

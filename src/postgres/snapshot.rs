@@ -74,14 +74,14 @@ impl Keeper {
     }
 
     /// With `exact`, the order of the rows on disk counts too: an unordered `LIMIT 1` can see it.
-    pub async fn take(&self, exact: bool) -> Result<Snapshot> {
+    /// Nothing, if someone has locked a whole table.
+    pub async fn take(&self, exact: bool) -> Result<Option<Snapshot>> {
         let mut snapshot = Snapshot::default();
         let take = |row: Vec<Value>| snapshot = Snapshot(row.iter().filter_map(Value::as_text).collect());
-        self.conn
-            .for_each_row(if exact { &self.in_row_order } else { &self.sorted }, &[], take)
-            .await
-            .map_err(own_failure)?;
-        Ok(snapshot)
+        match self.conn.for_each_row(if exact { &self.in_row_order } else { &self.sorted }, &[], take).await {
+            Err(failure) if failure.is_lock_timeout() => Ok(None),
+            read => read.map(|_| Some(snapshot)).map_err(own_failure),
+        }
     }
 
     /// `exact` is slower, but leaves the rows in their order and no dead ones behind.

@@ -29,6 +29,8 @@ pub enum Command {
     Recover,
     Sql(String),
     Say(String),
+    /// A caption made from the events since the last one.
+    Narrate,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -127,6 +129,10 @@ impl Command {
         }
     }
 
+    pub fn is_caption(&self) -> bool {
+        matches!(self, Self::Say(_) | Self::Narrate)
+    }
+
     pub fn crashes_database(&self) -> bool {
         matches!(self, Self::Fault(Fault::CrashDb) | Self::Arm(Fault::CrashDb, ..))
     }
@@ -169,6 +175,7 @@ impl fmt::Display for Command {
             Self::Expire => write!(f, "expire"),
             Self::Jump(span) => write!(f, "jump {span}"),
             Self::Chaos(on) => write!(f, "chaos {}", if *on { "on" } else { "off" }),
+            Self::Narrate => write!(f, "narrate"),
             Self::Recover => write!(f, "recover"),
             Self::Sql(statement) => write!(f, "sql {statement}"),
             Self::Say(caption) => write!(f, "say {caption}"),

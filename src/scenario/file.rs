@@ -15,7 +15,7 @@ use crate::source::Source;
 use crate::{builtin, dirs, limits, text};
 
 const VERSION: u32 = 1;
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 19] = [
     "version",
     "title",
     "about",
@@ -31,6 +31,7 @@ const KEYS: [&str; 18] = [
     "max_runtime",
     "outside",
     "seed",
+    "keep_going",
     "expect_broken",
     "captions_for",
     "script",
@@ -106,6 +107,7 @@ fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> 
         },
         "title" => scenario.title = string(value)?.into(),
         "about" => scenario.about = string(value)?.into(),
+        "keep_going" => settings.keep_going = value.as_bool().ok_or("expected true or false")?,
         "core" => scenario.core = value.as_bool().ok_or("expected true or false")?,
         "lease" => settings.lease = positive(duration(value)?, "a lease")?,
         "work" => settings.work = duration(value)?,
@@ -164,6 +166,7 @@ impl Scenario {
             ("max_runtime", settings.max_runtime.map(span)),
             ("outside", settings.outside.map(|mode| mode.to_string().into())),
             ("seed", (settings.seed != default.seed).then(|| (settings.seed as i64).into())),
+            ("keep_going", settings.keep_going.then(|| true.into())),
             ("expect_broken", Some(self.expect_broken.iter().map(Guarantee::as_ref).collect::<Vec<_>>().into())),
         ];
         let mut out = String::new();

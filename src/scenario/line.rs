@@ -8,7 +8,7 @@ use crate::model::{ActorName, Millis, Op};
 use crate::{limits, text};
 
 /// Each command, and how it is written.
-pub const USAGE: [(&str, &str); 27] = [
+pub const USAGE: [(&str, &str); 28] = [
     ("spawn", "spawn A [work=D] [lease=D] [heartbeat=D] [job=N] [name=S] [once]"),
     ("enqueue", "enqueue N [key=K] [fails=N] [poison]"),
     ("pause", "pause A [at POINT]"),
@@ -36,6 +36,7 @@ pub const USAGE: [(&str, &str); 27] = [
     ("recover", "recover"),
     ("sql", "sql STATEMENT"),
     ("say", "say TEXT"),
+    ("narrate", "narrate"),
 ];
 
 const POINTS: [&str; 8] = ["claim", "claim_by_id", "work", "send", "complete", "fail", "renew", "reap"];
@@ -95,6 +96,7 @@ impl<'a> Words<'a> {
             "chaos" if self.take("off") => Command::Chaos(false),
             "chaos" => self.take("on").then_some(Command::Chaos(true)).ok_or_else(|| self.missing())?,
             "recover" => Command::Recover,
+            "narrate" => Command::Narrate,
             _ => self.fault(verb)?,
         })
     }

@@ -58,6 +58,8 @@ pub struct Settings {
     pub max_runtime: Option<Millis>,
     pub outside: Option<Outside>,
     pub seed: u64,
+    /// A mistake in a `sql` line is shown as its result, and does not end the run.
+    pub keep_going: bool,
 }
 
 impl Default for Settings {
@@ -73,6 +75,7 @@ impl Default for Settings {
             max_runtime: None,
             outside: None,
             seed: 0,
+            keep_going: false,
         }
     }
 }
@@ -136,6 +139,11 @@ impl Scenario {
 
     pub fn with_script(&self, script: Vec<Line>) -> Self {
         Self { script, places: Vec::new(), ..self.clone() }
+    }
+
+    /// What to call its trace.
+    pub fn label(&self) -> String {
+        if self.own_design { self.name.clone() } else { format!("{}-{}", self.name, self.design.name) }
     }
 
     /// The lease that holds: a design that fixes its own overrules the scenario.

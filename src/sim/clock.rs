@@ -82,6 +82,7 @@ impl Sim {
         let only = scope.as_ref().map(|scope| scope.iter().collect::<Vec<_>>());
         self.world.observed_at = Some(self.world.now);
         let seen = self.lab.observer.look(only.as_deref()).await?;
-        Ok(seen.map_or_else(Vec::new, |seen| self.world.jobs.absorb(seen, scope.as_ref(), self.world.origin, order)))
+        self.world.sight.note_look(seen.jobs.is_some(), seen.effects.is_some());
+        Ok(self.world.jobs.absorb(seen, scope.as_ref(), self.world.origin, order))
     }
 }

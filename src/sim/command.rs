@@ -55,7 +55,7 @@ impl Sim {
     pub async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
         self.world.emit(Kind::Command { text: line.text.clone() });
-        if !matches!(line.command, Command::Wait(..) | Command::Until(..) | Command::Say(_)) {
+        if !matches!(line.command, Command::Wait(..) | Command::Until(..)) && !line.command.is_caption() {
             self.world.recovery = None;
         }
         let now = self.world.now;
@@ -83,13 +83,15 @@ impl Sim {
             }
             Command::Wait(span, last_moves) => task = Some(Task::Wait { end: now + *span, last_moves: *last_moves }),
             Command::Expire => {
-                task = Some(Task::Jump { end: self.end_of_leases().map_or(now, |end| end + Millis::ONE) })
+                task = Some(Task::Jump { end: self.end_of_all_leases().map_or(now, |end| now.max(end + Millis::ONE)) })
             }
             Command::Jump(span) => task = Some(Task::Jump { end: now + *span }),
             Command::Chaos(on) => self.world.chaos.switch(*on, now),
             Command::Recover => self.recover().await?,
             Command::Sql(sql) => self.operate(sql).await?,
-            Command::Say(caption) => self.say(caption),
+            // Under another design the script's words may be false, so the events speak instead.
+            Command::Say(caption) => self.say(self.scenario.own_design.then_some(caption)),
+            Command::Narrate => self.say(None),
         }
         if let Some(why) = refusal {
             self.world.emit(Kind::CommandIgnored { text: line.text.clone(), why });
@@ -121,8 +123,8 @@ impl Sim {
         actor.map(|actor| Task::Solo { actor, goal })
     }
 
-    /// When the last of the leases that are now valid ends.
-    pub(super) fn end_of_leases(&self) -> Option<Millis> {
+    /// When the last of the leases that are held ends, or ended.
+    pub fn end_of_all_leases(&self) -> Option<Millis> {
         let world = &self.world;
         let shown = world.jobs.running().filter_map(|job| job.row.as_ref()?.expires);
         let assumed = world
@@ -130,7 +132,7 @@ impl Sim {
             .iter()
             .flat_map(|actor| &actor.held)
             .map(|held| held.lease.expires_ms.unwrap_or(held.assumed_until));
-        shown.chain(assumed).filter(|end| (world.now..Millis::NEVER).contains(end)).max()
+        shown.chain(assumed).filter(|end| *end < Millis::NEVER).max()
     }
 
     pub(super) async fn enqueue(&mut self, order: Enqueue) -> Result<()> {
@@ -169,11 +171,10 @@ impl Sim {
         Ok(())
     }
 
-    /// Under another design the script's words may be false, so the events speak instead.
-    fn say(&mut self, caption: &str) {
+    fn say(&mut self, caption: Option<&str>) {
         let headline = self.world.headline.take().map(|(_, event)| event);
         let subject = headline.as_ref().and_then(|event| event.kind.worker().cloned());
-        if self.scenario.own_design {
+        if let Some(caption) = caption {
             let mut words = caption.split([' ', ',', ':', '\'', '?']).map(|word| word.trim_end_matches('.'));
             let named = words
                 .find_map(|word| self.world.actors.iter().find(|actor| *actor.name == *word && actor.shown.is_some()));

@@ -28,6 +28,7 @@ use crate::worker::{Failure, Operation, Reply, Rows};
 
 /// Between two questions to the server about a statement that is slow rather than blocked.
 const PATIENCE: Duration = Duration::from_millis(2);
+const HEAD_START: Duration = Duration::from_micros(200);
 /// The first questions follow each other with no pause, so that a lock wait is found at once.
 const EAGER_QUESTIONS: u32 = 50;
 
@@ -110,7 +111,7 @@ impl Sim {
 
     fn could_block(&self) -> bool {
         let someone_holds_locks = self.links.values().any(|link| link.in_transaction) || !self.flights.is_empty();
-        someone_holds_locks || self.traits.takes_session_locks || self.lab.is_spoiled()
+        !self.expects_no_wait && (someone_holds_locks || self.traits.takes_session_locks || self.lab.is_spoiled())
     }
 
     fn has_real_waiter(&self) -> bool {
@@ -205,6 +206,11 @@ impl Sim {
             let question = async {
                 if eager == 0 {
                     tokio::time::sleep(PATIENCE).await;
+                }
+                // Most statements do not wait, and a question takes the processor away from them.
+                while began.elapsed() < HEAD_START {
+                    std::thread::yield_now();
+                    tokio::task::yield_now().await;
                 }
                 self.lab.observer.blockers(backend).await
             };

@@ -162,31 +162,31 @@ impl Jobs {
     /// Takes in a look at `scope`, or at everything, and says what differs. Authors are left empty.
     pub fn absorb(
         &mut self,
-        mut seen: Sighting,
+        seen: Sighting,
         scope: Option<&BTreeSet<QueueId>>,
         origin: Timestamp,
         order: Option<&Enqueue>,
     ) -> Vec<Kind> {
+        let (saw_jobs, saw_effects) = (seen.jobs.is_some(), seen.effects.is_some());
+        let (mut rows, effects) = (seen.jobs.unwrap_or_default(), seen.effects.unwrap_or_default());
         let mut changes = Vec::new();
         let mut strangers: Vec<Value> =
-            seen.jobs.iter().filter(|(id, _)| !self.numbers.contains_key(id)).map(|(_, row)| row.id.clone()).collect();
+            rows.iter().filter(|(id, _)| !self.numbers.contains_key(id)).map(|(_, row)| row.id.clone()).collect();
         strangers.sort_by_key(Value::as_integer);
-        let is_stray = |id: &&QueueId| !self.numbers.contains_key(id) && !seen.jobs.contains_key(id);
-        strangers.extend(seen.effects.keys().filter(is_stray).map(|id| Value::text(&id.0)));
+        let is_stray = |id: &&QueueId| saw_jobs && !self.numbers.contains_key(id) && !rows.contains_key(id);
+        strangers.extend(effects.keys().filter(is_stray).map(|id| Value::text(&id.0)));
         changes.extend(strangers.iter().map(|id| self.register(id, order)));
 
         let in_scope: BTreeMap<u32, QueueId> = match scope {
-            Some(scope) => scope
-                .iter()
-                .chain(seen.jobs.keys())
-                .filter_map(|id| Some((*self.numbers.get(id)?, id.clone())))
-                .collect(),
+            Some(scope) => {
+                scope.iter().chain(rows.keys()).filter_map(|id| Some((*self.numbers.get(id)?, id.clone()))).collect()
+            }
             None => self.numbers.iter().map(|(id, number)| (*number, id.clone())).collect(),
         };
         for (number, id) in in_scope {
             let Some(job) = self.by_number.get_mut(&number) else { continue };
-            let row = seen.jobs.remove(&id).map(|row| Row::of(row, origin));
-            if row != job.row || job.is_gone != row.is_none() {
+            let row = rows.remove(&id).map(|row| Row::of(row, origin));
+            if saw_jobs && (row != job.row || job.is_gone != row.is_none()) {
                 (job.is_gone, job.row) = (row.is_none(), row);
                 changes.push(job.change());
                 for (set, is_member) in
@@ -195,7 +195,7 @@ impl Jobs {
                     _ = if is_member { set.insert(number) } else { set.remove(&number) };
                 }
             }
-            let effects = seen.effects.get(&id).copied().unwrap_or(0);
+            let effects = if saw_effects { effects.get(&id).copied().unwrap_or(0) } else { job.effects };
             let effect = || Box::new(Effect { job_id: job.id.clone(), by: Author::default() });
             changes.extend((job.effects..effects).map(|_| Kind::EffectCommitted(effect())));
             changes.extend((effects..job.effects).map(|_| Kind::EffectRemoved(effect())));

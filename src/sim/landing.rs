@@ -27,6 +27,7 @@ impl Sim {
 
         let named: Vec<Value> = after.scopes().filter_map(Scope::job).cloned().collect();
         let mut changes = if committed { self.observe_commit(&flight, &named).await? } else { Vec::new() };
+        let is_unobserved = committed && self.world.sight.note_commit();
         let is_news = !changes.is_empty();
         self.record_step(&flight, &after, &progress, &reply, is_news);
         if op.is_claim() {
@@ -35,7 +36,14 @@ impl Sim {
         let own = flight.operation.scope().job().filter(|_| op.is_write()).map(QueueId::of);
         let own = flight.held.iter().find(|held| Some(&held.id) == own.as_ref()).cloned();
         let worker = self.name(actor);
-        self.world.report(changes, |job| author(&worker, op, own.as_ref(), &flight.held, job));
+        // On the real clock a row can drift between two looks, which a refused step should not answer for.
+        let is_drift = self.real_clock.is_some() && progress == Progress::Refused;
+        self.world.report(changes, |job| {
+            if is_drift { Author::default() } else { author(&worker, op, own.as_ref(), &flight.held, job) }
+        });
+        if is_unobserved && op.is_write() {
+            self.world.emit(Kind::Unobserved { worker: worker.clone(), op });
+        }
         if op == Op::Enqueue && !progress.goes_on() {
             self.conclude_enqueue(&flight, &after, named.first()).await?;
         }
@@ -67,7 +75,7 @@ impl Sim {
         self.lab.check_alive()?;
         let step = flight.operation.step();
         let fatal = match (flight.operation.op, failure) {
-            (Op::Sql, _) if self.audience == Audience::Person => None,
+            (Op::Sql, _) if self.audience == Audience::Person || self.scenario.settings.keep_going => None,
             (Op::Sql, Failure::Raised { message, .. }) if failure.is_mistake() => {
                 let is_it = |line: &&crate::scenario::Line| matches!(&line.command, crate::scenario::Command::Sql(sql) if sql.contains(&step.text));
                 let message = format!("PostgreSQL says: {message}");
@@ -145,7 +153,7 @@ impl Sim {
                 continue;
             }
             // While the claim's transaction is open, the observer still sees the row as it was.
-            let row = job.row.as_ref().filter(|_| !flight.link.in_transaction);
+            let row = job.row.as_ref().filter(|_| !flight.link.in_transaction && !self.world.sight.jobs.is_blind);
             let token = scope.get("token").map_or_else(|| row.filter(|_| !is_done)?.token.clone(), Value::as_token);
             let (worker, expires_ms) =
                 (self.world.actors[flight.actor.0].name.clone(), row.and_then(|row| row.expires));

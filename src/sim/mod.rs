@@ -16,6 +16,7 @@ mod link;
 mod moves;
 mod outcome;
 mod probe;
+mod sight;
 mod task;
 mod world;
 
@@ -53,6 +54,7 @@ pub struct Sim {
     flights: Vec<Flight>,
     pursuit: Option<Pursuit>,
     audience: Audience,
+    expects_no_wait: bool,
 }
 
 /// Who the run is for. This changes what a mistake or a kill costs, never what PostgreSQL does.
@@ -101,6 +103,7 @@ impl Sim {
             links: BTreeMap::new(),
             flights: Vec::new(),
             pursuit: None,
+            expects_no_wait: false,
             lab,
             scenario,
             audience,

@@ -7,6 +7,7 @@ use super::{Sim, World};
 use crate::error::Result;
 use crate::model::{ActorName, Millis};
 use crate::postgres::Snapshot;
+use crate::scenario::{Command, Line};
 use crate::worker::Operation;
 
 /// A moment at which no transaction was open, so that the tables are all there is to restore.
@@ -23,6 +24,8 @@ pub struct Stance<'a> {
     pub is_working: bool,
     pub is_waiting: bool,
     pub in_transaction: bool,
+    /// It, or its worker, holds an epoch that is no longer its job's latest.
+    pub is_superseded: bool,
     pub operation: Option<&'a Operation>,
 }
 
@@ -35,6 +38,10 @@ impl Sim {
             is_alive: actor.is_alive(),
             is_idle: actor.is_idle(),
             is_working: actor.is_working(),
+            is_superseded: self.world[self.world.holder(id)]
+                .held
+                .iter()
+                .any(|held| self.world.jobs.get(&held.id).is_some_and(|job| job.epoch > held.lease.epoch)),
             is_waiting: self.is_waiting(id),
             in_transaction: self.links.get(&id).is_some_and(|link| link.in_transaction),
             operation: actor.operation().filter(|_| actor.is_alive()),
@@ -42,7 +49,7 @@ impl Sim {
     }
 
     pub fn has_valid_lease(&self) -> bool {
-        self.end_of_leases().is_some()
+        self.end_of_all_leases().is_some_and(|end| end >= self.world.now)
     }
 
     /// How long until a job falls due or the server times someone out, if either is ahead.
@@ -73,7 +80,7 @@ impl Sim {
     /// Feeds `state` all that the future can depend on, apart from the database and idle timers.
     pub fn fingerprint(&self, state: &mut impl Hasher) {
         let world = &self.world;
-        (world.now, &world.armed, world.checker.memory()).hash(state);
+        (world.now, world.sight, &world.armed, world.checker.memory()).hash(state);
         world.jobs.all().for_each(|job| job.hash(state));
         for id in world.ids().skip(World::OPERATOR.0 + 1) {
             self.fingerprint_actor(&world[id].name, state);
@@ -106,6 +113,17 @@ impl Sim {
     /// `tables` must be what the database holds now, with no session open.
     pub fn checkpoint(&self, tables: Snapshot) -> Checkpoint {
         Checkpoint { world: self.world.clone(), tables }
+    }
+
+    /// Runs commands that have been run from this state before. If none of them waited for a lock
+    /// then, none will now, and nobody needs to ask the server.
+    pub async fn retrace(&mut self, commands: &[Command], may_wait: bool) -> Result<()> {
+        self.expects_no_wait = !may_wait;
+        for command in commands {
+            self.run(&Line { text: String::new(), command: command.clone() }).await?;
+        }
+        self.expects_no_wait = false;
+        Ok(())
     }
 
     /// `held` is what the tables are known to hold, if that is known.

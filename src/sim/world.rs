@@ -7,6 +7,7 @@ use super::actor::{Actor, ActorId, Duty, Faults, Life, Role};
 use super::chaos::Chaos;
 use super::drain::Recovery;
 use super::jobs::Jobs;
+use super::sight::Sight;
 use crate::check::Checker;
 use crate::model::{ActorName, Guarantees, JobState, Millis, Op};
 use crate::scenario::{Fault, Point, Scenario, Spawn};
@@ -22,6 +23,7 @@ pub struct World {
     pub origin: Timestamp,
     /// When the observer last looked.
     pub observed_at: Option<Millis>,
+    pub sight: Sight,
     pub actors: Vec<Actor>,
     pub jobs: Jobs,
     pub armed: Vec<Armed>,
@@ -86,6 +88,7 @@ impl World {
             headline,
             tick,
             vacuumed_at: 0,
+            sight: Sight::default(),
             summary,
         };
         world.add_helper(ActorName::PRODUCER, Duty::Producer, Ambient::new(scenario));
@@ -223,8 +226,10 @@ impl World {
         let mut verdicts = Vec::new();
         for mut change in changes {
             match &mut change {
-                Kind::JobChanged(change) => change.by = author(&change.job_id),
-                Kind::EffectCommitted(effect) | Kind::EffectRemoved(effect) => effect.by = author(&effect.job_id),
+                Kind::JobChanged(change) if !self.sight.jobs.is_catching_up => change.by = author(&change.job_id),
+                Kind::EffectCommitted(effect) | Kind::EffectRemoved(effect) if !self.sight.effects.is_catching_up => {
+                    effect.by = author(&effect.job_id)
+                }
                 _ => {}
             }
             verdicts.extend(self.record(self.now, change));

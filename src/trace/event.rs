@@ -84,6 +84,11 @@ pub enum Kind {
         op: Op,
         job_id: Option<JobId>,
     },
+    /// A commit that a table lock hid from the observer.
+    Unobserved {
+        worker: ActorName,
+        op: Op,
+    },
     DatabaseCrashed,
     LeaseAcquired(Box<Lease>),
     LeaseRenewed(Box<Lease>),
@@ -306,6 +311,7 @@ impl Kind {
             | Self::WorkerExit { worker, .. }
             | Self::LockWait { worker, .. }
             | Self::Retry { worker, .. }
+            | Self::Unobserved { worker, .. }
             | Self::TimedOut { worker, .. }
             | Self::ReplyLost { worker, .. }
             | Self::ExecutionStarted { worker, .. }

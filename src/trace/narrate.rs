@@ -36,8 +36,9 @@ pub fn tone(kind: &Kind) -> Option<Tone> {
     Some(match kind {
         Kind::Command { text } => {
             let verb = text.split_whitespace().next().unwrap_or_default();
-            let shows_itself =
-                ["say", "wait", "until", "advance", "step"].iter().any(|known| known.eq_ignore_ascii_case(verb));
+            let shows_itself = ["say", "narrate", "wait", "until", "advance", "step"]
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(verb));
             return (!shows_itself).then_some(Tone::Command);
         }
         Kind::FaultFired { .. } => Tone::Command,
@@ -61,6 +62,7 @@ pub fn tone(kind: &Kind) -> Option<Tone> {
         Kind::LeaseExpired { .. }
         | Kind::LockWait { .. }
         | Kind::Retry { .. }
+        | Kind::Unobserved { .. }
         | Kind::TimedOut { .. }
         | Kind::ReplyLost { .. }
         | Kind::DatabaseCrashed
@@ -95,6 +97,7 @@ pub fn phrase(event: &Event) -> String {
         Kind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
         Kind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
         Kind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
+        Kind::Unobserved { op, .. } => format!("committed its {op} while a table lock hid the result from the lab"),
         Kind::DatabaseCrashed => "the database crashed and recovered".into(),
         Kind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
         Kind::LeaseRenewed(lease) => match lease.expires_ms {

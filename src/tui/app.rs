@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::deeds::Intent;
 use super::engine::{Launch, Request, Side, Status, Update};
@@ -15,13 +15,15 @@ use super::view::Layout;
 use crate::design::Design;
 use crate::error::Error;
 use crate::history::{History, Lane, Moment};
-use crate::model::{ActorName, JobId, Millis};
-use crate::scenario::Scenario;
-use crate::trace::narrate::Tone;
-use crate::trace::{Condition, Kind};
+use crate::model::{ActorName, JobId, Millis, Op};
+use crate::scenario::{Command, Line, Scenario};
+use crate::trace::narrate::{self, Tone};
+use crate::trace::{Condition, Event, Kind};
 
 /// How much of a live run stays in memory to rewind through. The trace file has all of it.
 const LIVE_EVENTS: usize = 100_000;
+
+const NOTICE_TIME: Duration = Duration::from_secs(5);
 
 pub struct App {
     pub history: History,
@@ -51,8 +53,10 @@ pub struct App {
     pub theme: Theme,
     pub overlay: Option<Overlay>,
     pub typed: Vec<String>,
-    /// Shown until the next key.
-    pub notice: Option<(Tone, String)>,
+    /// Shown until the next key or caption, or for a few seconds while the world moves.
+    pub notice: Option<(Tone, String, Instant)>,
+    /// The lines of the faults that wait for their point.
+    pub armed: Vec<String>,
     pub failure: Option<Error>,
     /// How long the present caption has been up.
     pub dwelt: Duration,
@@ -66,6 +70,8 @@ pub struct App {
     /// The number of the last request to go on from a caption.
     pub proceeded: u64,
     pace: f64,
+    /// The next events are the past of a fork.
+    is_forking: bool,
     pub quits: bool,
 }
 
@@ -148,6 +154,7 @@ impl App {
             overlay: None,
             typed: Vec::new(),
             notice: None,
+            armed: Vec::new(),
             failure: None,
             dwelt: Duration::ZERO,
             layout: Layout::default(),
@@ -157,6 +164,7 @@ impl App {
             requests: 0,
             proceeded: 0,
             pace: 0.0,
+            is_forking: false,
             quits: false,
         }
     }
@@ -223,18 +231,23 @@ impl App {
 
     pub fn take(&mut self, update: Update) {
         match update {
-            Update::Began(side, trace) => {
+            Update::Began { side, trace, is_fork } => {
                 self.files.push(("Trace", trace));
                 match side {
-                    Side::Main => (self.history, self.cursor, self.chaos) = (History::default(), None, false),
+                    Side::Main => {
+                        (self.history, self.cursor, self.chaos, self.armed) = Default::default();
+                        self.is_forking = is_fork;
+                    }
                     Side::Second => self.second = Some(History::default()),
                 }
             }
             Update::Events(Side::Main, events) => {
+                self.notice.take_if(|(.., since)| since.elapsed() > NOTICE_TIME);
                 for event in events {
-                    self.glance_at(&event.kind);
+                    self.glance_at(&event);
                     self.history.push(event);
                 }
+                self.is_forking = false;
                 if self.cursor.is_none() {
                     self.history.trim(LIVE_EVENTS);
                 }
@@ -268,24 +281,47 @@ impl App {
         }
     }
 
-    fn glance_at(&mut self, kind: &Kind) {
-        match kind {
-            Kind::Caption { worker, .. } => (self.subject, self.dwelt) = (worker.clone(), Duration::ZERO),
-            Kind::Command { text } if text.to_lowercase().starts_with("chaos") => {
-                self.chaos = text.to_lowercase().ends_with("on")
+    fn glance_at(&mut self, event: &Event) {
+        // What a fork replays of its past is no news.
+        let is_news = !self.is_forking;
+        match &event.kind {
+            Kind::Caption { worker, .. } if is_news => {
+                (self.subject, self.dwelt, self.notice) = (worker.clone(), Duration::ZERO, None)
             }
-            Kind::DrainStarted => self.chaos = false,
+            Kind::Command { text } => match text.parse().map(|line: Line| line.command) {
+                Ok(Command::Chaos(on)) => self.chaos = on,
+                Ok(Command::Recover) => (self.chaos, self.armed) = Default::default(),
+                Ok(armed @ Command::Arm(..)) => self.armed.push(armed.to_string()),
+                _ => {}
+            },
+            Kind::FaultFired { text, .. } => {
+                let fired = format!("{text} at ");
+                self.armed.extract_if(.., |armed| armed.starts_with(&fired)).next();
+            }
+            Kind::DrainStarted => (self.chaos, self.armed) = Default::default(),
+            // The log is too narrow for the answer to a typed line.
+            Kind::Step(step) if step.op == Op::Sql && is_news => {
+                self.subject = Some(ActorName::OPERATOR);
+                self.tell(narrate::phrase(event));
+            }
+            Kind::CommandIgnored { .. } | Kind::BarrierMissed { .. } if is_news && !self.chaos => {
+                self.warn(narrate::sentence(event))
+            }
             _ => {}
         }
     }
 
     pub fn saved(&mut self, path: PathBuf) {
-        self.notice = Some((Tone::Plain, format!("Saved {}", path.display())));
+        self.tell(format!("Saved {}", path.display()));
         self.files.push(("Scenario", path));
     }
 
     pub fn warn(&mut self, message: impl Into<String>) {
-        self.notice = Some((Tone::Warning, message.into()));
+        self.notice = Some((Tone::Warning, message.into(), Instant::now()));
+    }
+
+    pub fn tell(&mut self, message: String) {
+        self.notice = Some((Tone::Plain, message, Instant::now()));
     }
 
     /// The worker lanes of `history` in the order drawn.

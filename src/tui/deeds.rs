@@ -109,10 +109,7 @@ impl App {
         let mut scenario = run.scenario.with_script(script);
         scenario.expect_broken.clear();
         let catch_up = Some((self.history.story_length(self.moment()), self.now()));
-        self.notice = Some((
-            crate::trace::narrate::Tone::Plain,
-            format!("Forked at {}. This is a new run; the old trace stays whole.", self.now().stamp()),
-        ));
+        self.tell(format!("Forked at {}. This is a new run; the old trace stays whole.", self.now().stamp()));
         self.launch(run, Launch { scenario: Arc::new(scenario), drains: false, trace: None, catch_up });
         true
     }

@@ -13,7 +13,7 @@ use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::postgres::{Host, Target};
-use crate::scenario::{Line, Scenario};
+use crate::scenario::{Command, Line, Scenario};
 use crate::sim::Limit;
 use crate::trace::Event;
 use crate::{dirs, signals};
@@ -32,6 +32,8 @@ pub enum Request {
     Pace(f64),
     /// Go on from a caption.
     Proceed,
+    /// Stop a long line that was typed.
+    Cancel,
     Save,
 }
 
@@ -51,8 +53,12 @@ pub enum Side {
 }
 
 pub enum Update {
-    /// A new run's first events follow. Its trace is at this path.
-    Began(Side, PathBuf),
+    /// A new run's first events follow.
+    Began {
+        side: Side,
+        trace: PathBuf,
+        is_fork: bool,
+    },
     Events(Side, Vec<Event>),
     Status(Status),
     Saved(PathBuf),
@@ -66,6 +72,8 @@ pub enum Update {
 pub struct Status {
     pub now: Millis,
     pub at_caption: bool,
+    /// A typed line is still running.
+    pub is_hurrying: bool,
     /// How many requests have been dealt with.
     pub handled: u64,
 }
@@ -177,6 +185,7 @@ impl Theatre {
             (Request::Launch(launch), _) => return self.launch(launch).await,
             (Request::Pace(pace), _) => self.pace = pace,
             (Request::Compare(design), _) => return self.compare(design).await,
+            (Request::Cancel, _) => self.stages.iter_mut().flatten().for_each(Stage::cancel),
             (_, None) => {}
             (Request::Proceed, Some(main)) => self.released = main.captions,
             (Request::Save, Some(main)) => {
@@ -210,15 +219,14 @@ impl Theatre {
                 self.hosts[side as usize].insert(Rc::new(Host::start(&self.target, Mode::Simulated).await?)).clone()
             }
         };
-        let stage = Stage::open(host, scenario, drains, trace.as_deref()).await?;
-        self.tell(Update::Began(side, stage.trace().into()));
-        Ok(stage)
+        Stage::open(host, scenario, drains, trace.as_deref()).await
     }
 
     async fn launch(&mut self, launch: Launch) -> Result<()> {
         self.close()?;
         (self.released, self.status.now) = (0, Millis::ZERO);
         let stage = self.open(Side::Main, launch.scenario, launch.drains, launch.trace).await?;
+        self.tell(Update::Began { side: Side::Main, trace: stage.trace().into(), is_fork: launch.catch_up.is_some() });
         let stage = self.stages[0].insert(stage);
         match launch.catch_up {
             Some((story, time)) => {
@@ -242,7 +250,9 @@ impl Theatre {
         match self.open(Side::Second, scenario, drains, None).await {
             Err(Error::Input(why)) => self.tell(Update::Refused(why)),
             opened => {
-                let second = self.stages[1].insert(opened?);
+                let second = opened?;
+                self.tell(Update::Began { side: Side::Second, trace: second.trace().into(), is_fork: false });
+                let second = self.stages[1].insert(second);
                 second.play(Limit { time: now, ..Limit::NONE }, self.released).await?;
             }
         }
@@ -282,6 +292,7 @@ impl Theatre {
             .map(|stage| stage.sim.now())
             .or(stages().map(|stage| stage.sim.now()).max())
             .unwrap_or(self.status.now);
+        self.status.is_hurrying = stages().any(Stage::is_urgent);
         self.status.at_caption = stages().next().is_some_and(|main| main.captions > self.released);
         if std::mem::replace(&mut self.sent, self.status) != self.status {
             self.tell(Update::Status(self.status));
@@ -294,16 +305,18 @@ impl Theatre {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.stages.iter_mut().filter_map(Option::take).map(Stage::close).fold(Ok(()), Result::and)
+        // The main run last, so that its trace is the newest.
+        self.stages.iter_mut().rev().filter_map(Option::take).map(Stage::close).fold(Ok(()), Result::and)
     }
 }
 
 /// Writes `script` as a scenario that expects what has broken.
 pub fn save(scenario: &Scenario, script: Vec<Line>, broken: crate::model::Guarantees) -> Result<PathBuf> {
     let mut saved = scenario.with_script(script);
-    if !scenario.own_design {
-        saved.script.retain(|line| !matches!(line.command, crate::scenario::Command::Say(_)));
+    for line in saved.script.iter_mut().filter(|line| line.command.is_caption() && !scenario.own_design) {
+        *line = Command::Narrate.into();
     }
+    saved.settings.keep_going = saved.script.iter().any(|line| matches!(line.command, Command::Sql(_)));
     (saved.about, saved.expect_broken) = (String::new(), broken);
     saved.save(&dirs::scenarios()?, &format!("{}-saved", scenario.name.trim_end_matches("-saved")), false)
 }

@@ -5,13 +5,13 @@ use ratatui::layout::Position;
 
 use super::app::{App, Filter, Overlay, Panel};
 use super::deeds::Intent;
+use super::engine::Request;
 use super::keys::{self, Action, Way};
 use super::menu::{Menu, Pick};
 use super::prompt::Prompt;
 use super::view::Spot;
 use crate::model::Op;
 use crate::scenario::{Command, Fault, Harm, Line};
-use crate::trace::narrate::Tone;
 
 const PAGE: isize = 10;
 
@@ -53,6 +53,7 @@ impl App {
     fn act(&mut self, action: Action) {
         let (header, design) = (&self.history.header, self.history.design());
         match action {
+            Action::Freeze | Action::Close if self.status.is_hurrying => self.request(Request::Cancel),
             Action::Select(way) => self.select(way),
             Action::Panel(way) => {
                 let panels = [Panel::Workers, Panel::Jobs, Panel::Events];
@@ -105,7 +106,7 @@ impl App {
     }
 
     fn toggled(&mut self, what: &str, was_on: bool) -> bool {
-        self.notice = Some((Tone::Plain, format!("{what} is {}.", if was_on { "off" } else { "on" })));
+        self.tell(format!("{what} is {}.", if was_on { "off" } else { "on" }));
         !was_on
     }
 
@@ -155,6 +156,7 @@ impl App {
             KeyCode::Esc => return,
             KeyCode::Enter | KeyCode::Backspace if prompt.input.value().is_empty() => return,
             KeyCode::Enter if matches!(text.as_str(), "q" | "quit") => return self.quits = true,
+            KeyCode::Enter if matches!(text.as_str(), "help" | "?") => return self.overlay = Some(Overlay::Help(0)),
             KeyCode::Enter => match text.parse::<Line>() {
                 Ok(line) => {
                     self.typed.retain(|earlier| *earlier != text);

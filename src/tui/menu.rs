@@ -74,7 +74,7 @@ impl Menu {
             order(Command::Expire, "move the clock past the leases now held"),
             order(Command::Step(target.clone(), 1), "let it take one step"),
             order(Command::Advance(target.clone(), None), "run it alone to the end of its operation"),
-            order(Command::Recover, "heal every fault"),
+            order(Command::Recover, "heal every fault, and clear the armed ones"),
         ]);
         let typed = [
             ("enqueue 1 fails=2".into(), "a job that fails at first"),

@@ -88,7 +88,7 @@ pub fn run(opening: Opening, options: Options) -> (Vec<(&'static str, PathBuf)>,
     let signalled = signals::check();
     let stopped = engine.stop();
     for message in messages.try_iter() {
-        if let Message::Engine(update @ (Update::Began(..) | Update::Saved(_) | Update::Failed(_))) = message {
+        if let Message::Engine(update @ (Update::Began { .. } | Update::Saved(_) | Update::Failed(_))) = message {
             app.take(update);
         }
     }

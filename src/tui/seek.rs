@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::app::{App, Cursor};
 use super::engine::Request;
 use super::keys::Way;
+use crate::builtin;
 use crate::history::{Moment, Track};
 use crate::model::Millis;
 use crate::trace::{Event, Kind, narrate};
@@ -100,7 +101,12 @@ impl App {
             (Some(moment), _) => self.seek(moment),
             (None, Way::Back) => self.seek(self.history.start()),
             (None, Way::On) if self.cursor.is_some() => self.go_live(),
-            (None, Way::On) if self.history.is_finished() && self.run.is_some() => self.next_lesson(),
+            (None, Way::On) if self.history.is_finished() => {
+                // A clicker goes through the course, but must not click away from a file of the user's.
+                if self.run.as_ref().is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some()) {
+                    self.next_lesson();
+                }
+            }
             (None, Way::On) => self.proceed(),
         }
     }

@@ -43,7 +43,7 @@ impl Stage {
         let unsent = vec![sim::header(&scenario, &lab)];
         let (script, sim) =
             (scenario.script.clone().into(), Sim::start(lab, scenario.clone(), Audience::Person).await?);
-        let mut recorder = Recorder::create(trace, &scenario.name)?;
+        let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;
         let course = if drains { Course::Scripted } else { Course::Open };
         Ok(Self {
@@ -82,7 +82,22 @@ impl Stage {
         if self.course == Course::Draining {
             self.course = Course::Open;
         }
+        // The lesson's words were written for a run that nobody steps into.
+        if !lines.iter().all(|line| line.command.is_caption()) {
+            self.script
+                .iter_mut()
+                .filter(|line| line.command.is_caption())
+                .for_each(|line| *line = Command::Narrate.into());
+        }
         self.urgent.extend(lines.iter().cloned());
+    }
+
+    /// Calls off the person's lines, the one under way included.
+    pub fn cancel(&mut self) {
+        self.urgent.clear();
+        if std::mem::take(&mut self.is_hurrying) {
+            self.sim.interrupt();
+        }
     }
 
     fn pause_script(&mut self) {
@@ -131,7 +146,7 @@ impl Stage {
 
     async fn begin_next(&mut self) -> Result<()> {
         let Some(line) = self.script.pop_front() else { return Ok(()) };
-        self.captions += usize::from(matches!(line.command, Command::Say(_)));
+        self.captions += usize::from(line.command.is_caption());
         self.sim.begin(&line).await
     }
 

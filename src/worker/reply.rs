@@ -71,6 +71,10 @@ impl Failure {
         }
     }
 
+    pub fn is_lock_timeout(&self) -> bool {
+        matches!(self, Self::Raised { code: SqlState::LOCK_NOT_AVAILABLE, .. })
+    }
+
     /// No disk or no memory: the machine's fault.
     pub fn is_exhaustion(&self) -> bool {
         matches!(self, Self::Raised { code, .. } if code.code().starts_with("53"))

@@ -29,16 +29,13 @@ END $$;
 CREATE FUNCTION transaction_timestamp() RETURNS timestamptz LANGUAGE sql STABLE AS 'SELECT now()';
 
 -- Chance comes from the scenario's seed, so two runs draw the same ids.
-CREATE FUNCTION gen_random_uuid() RETURNS uuid LANGUAGE plpgsql AS $$
+CREATE FUNCTION leaselab_uuid() RETURNS uuid LANGUAGE plpgsql AS $$
 BEGIN
     RETURN overlay(overlay(left(encode(sha256(int8send(nextval('leaselab_random'))), 'hex'), 32)
         PLACING '4' FROM 13) PLACING '8' FROM 17)::uuid;
 END $$;
 
-CREATE FUNCTION uuid_generate_v4() RETURNS uuid LANGUAGE sql AS 'SELECT gen_random_uuid()';
-CREATE FUNCTION uuidv4() RETURNS uuid LANGUAGE sql AS 'SELECT gen_random_uuid()';
-
 CREATE FUNCTION random() RETURNS float8 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN ('x' || left(gen_random_uuid()::text, 8))::bit(32)::bigint / 4294967296::float8;
+    RETURN ('x' || left(leaselab_uuid()::text, 8))::bit(32)::bigint / 4294967296::float8;
 END $$;

@@ -16,6 +16,7 @@ pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     let is_still = app.at_caption() || app.cursor.map_or(app.frozen, |cursor| !cursor.is_playing);
     let pace = match app.cursor {
         None if !app.is_live() => piece("", Style::new()),
+        _ if app.status.is_hurrying => piece("running  ", theme.warning().bold()),
         _ if is_still => piece("frozen  ", theme.warning().bold()),
         _ => piece(format!("{speed}  "), Style::new()),
     };
@@ -52,10 +53,18 @@ impl Scene<'_> {
     /// Broken guarantees come first, so that a narrow screen never hides one.
     pub fn guarantees(&self, canvas: &mut Canvas, area: Rect) {
         let theme = &self.app.theme;
+        let is_compared = self.app.second.is_some();
         let blocked = self.history.blocked.count(self.moment);
-        let blocked =
-            piece(format!(" ⊘ blocked {blocked} "), if blocked > 0 { theme.good().bold() } else { theme.quiet() });
-        let mut area = canvas.right(area, &[blocked]);
+        let blocked = piece(
+            format!(" ⊘ {}{blocked} ", if is_compared { "" } else { "blocked " }),
+            if blocked > 0 { theme.good().bold() } else { theme.quiet() },
+        );
+        let area = canvas.right(area, &[blocked]);
+        let mut area = canvas.line(area, &[self.design_tag()]);
+        if is_compared && self.history.violations.count(self.moment) == 0 {
+            canvas.put(area, " ✓ nothing broken ", theme.good());
+            return;
+        }
         let mut standings = Guarantee::ALL.map(|guarantee| (guarantee, self.history.standing(guarantee, self.moment)));
         standings.sort_by_key(|(_, standing)| {
             [Standing::Broken, Standing::Allowed, Standing::Held]

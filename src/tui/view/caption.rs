@@ -25,6 +25,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
 /// What goes on the border above the caption: the key to press next.
 pub fn cue(app: &App) -> (String, Style) {
     let words = match app.cursor {
+        _ if app.status.is_hurrying => "running your line · Esc: stop it",
         _ if app.at_caption() && !app.is_animated() => "space: go on ▸",
         Some(cursor) if !cursor.is_playing && app.history.header.version > 0 && !app.history.header.free_running => {
             "act here to fork · End: back to the present"
@@ -44,8 +45,8 @@ fn words(app: &App) -> (Tone, String) {
             prompt.usage().map_or_else(|| format!("Tab completes: {options}"), |usage| format!("{usage}    {options}"));
         return prompt.error.clone().map_or((Tone::Quiet, help), |error| (Tone::Warning, error));
     }
-    if let Some(notice) = &app.notice {
-        return notice.clone();
+    if let Some((tone, words, _)) = &app.notice {
+        return (*tone, words.clone());
     }
     if let Some(error) = app.failure.as_ref().filter(|_| app.cursor.is_none()) {
         let why = text::without_passwords(error.to_string().lines().next().unwrap_or_default());

@@ -24,9 +24,9 @@ impl Scene<'_> {
         };
         let depth = move |_, to| history.depth.as_of(moment, to - Millis::ONE).map_or(0.0, |entry| entry.value.into());
         let series: [Series; 3] = [
-            ("jobs/s", theme.good(), Box::new(rate)),
+            ("jobs/s", Style::new(), Box::new(rate)),
             ("depth", theme.quiet(), Box::new(depth)),
-            ("blocked", theme.warning(), Box::new(move |from, to| count(&history.blocked, from, to))),
+            ("blocked", theme.good(), Box::new(move |from, to| count(&history.blocked, from, to))),
         ];
         let end = self.now + Millis::ONE;
         for (index, (name, style, value)) in (0..).zip(series) {

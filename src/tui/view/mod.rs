@@ -148,7 +148,7 @@ fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
         let right = |area: Rect| skip(area, divider + 1 - area.x);
         canvas.fill(Rect { x: divider, width: 1, ..titles }, '┬', border);
         canvas.fill(Rect { x: divider, width: 1, ..area }, '│', border);
-        canvas.line(left(titles), &[title(app, "Events", Panel::Events)]);
+        canvas.line(left(titles), &[scenes[0].design_tag(), title(app, "Events", Panel::Events)]);
         canvas.put(right(titles), &format!(" {} ", inspector::title(app)), Style::new().bold());
         layout.spots.extend(events::draw(app, canvas, left(area)));
         inspector::draw(app, canvas, right(area));
@@ -159,7 +159,10 @@ fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
     canvas.fill(Rect { x: divider, width: has_log.into(), ..above }, '┴', border);
     canvas.right(above, &[caption::cue(app)]);
     caption::draw(app, canvas, rows.inside(CAPTION_ROWS).inner(Margin::new(1, 0)));
-    scenes[0].guarantees(canvas, bottom);
+    let width = bottom.width / scenes.len() as u16;
+    (0..)
+        .zip(&scenes)
+        .for_each(|(index, scene)| scene.guarantees(canvas, Rect { width, ..skip(bottom, width * index) }));
     layout
 }
 
@@ -245,8 +248,11 @@ impl Scene<'_> {
             Filter::Job(id) => format!("only job {id}"),
         });
         let range = (shown < all).then(|| format!("{}-{} of {all}", first + 1, first + shown));
-        let notes =
-            text::list([filter, self.app.troubled_first.then(|| "troubled first".into()), range].into_iter().flatten());
+        let armed = (!self.app.armed.is_empty() && self.app.cursor.is_none())
+            .then(|| format!("armed: {}", text::list(&self.app.armed)));
+        let notes = text::list(
+            [armed, filter, self.app.troubled_first.then(|| "troubled first".into()), range].into_iter().flatten(),
+        );
         if notes.is_empty() { notes } else { format!(" {notes} ") }
     }
 

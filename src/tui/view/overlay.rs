@@ -6,6 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Piece, piece, row, skip};
 use super::{Spot, inspector, strip};
+use crate::scenario::USAGE;
 use crate::text;
 use crate::tui::app::{App, Overlay};
 use crate::tui::keys::BINDINGS;
@@ -21,7 +22,9 @@ pub fn draw(app: &App, canvas: &mut Canvas, screen: Rect) -> (Vec<(Rect, Spot)>,
     let (title, footer, lines, top) = match &app.overlay {
         None | Some(Overlay::Prompt(_)) => return (Vec::new(), 0),
         Some(Overlay::Menu(menu)) => return (self::menu(app, canvas, screen, width, menu), 0),
-        Some(Overlay::Help(top)) => ("Keys and signs".into(), "↑↓ scroll  Esc close", help(app, inner), *top),
+        Some(Overlay::Help(top)) => {
+            ("Keys, signs and script lines".into(), "↑↓ scroll  Esc close", help(app, inner), *top)
+        }
         Some(Overlay::Inspector(top)) => {
             let lines = inspector::page(app, inner).into_iter().map(|line| vec![line]).collect();
             (inspector::title(app), "↑↓ scroll  ←→ rewind  s step  Esc close", lines, *top)
@@ -111,5 +114,6 @@ fn help(app: &App, width: u16) -> Vec<Vec<Piece>> {
             .map(|line| entries.iter().skip(line).step_by(rows).flatten().cloned().collect())
             .collect::<Vec<Vec<Piece>>>()
     };
-    [in_columns(keys), vec![Vec::new()], in_columns(signs)].concat()
+    let lines = USAGE.iter().map(|(_, usage)| vec![piece(format!(":{usage}"), Style::new())]).collect();
+    [in_columns(keys), in_columns(signs), lines].join(&Vec::new())
 }

@@ -1,0 +1,64 @@
+//! Every speed target, each beside its peer in the same run. `cargo bench -- WORD` runs some of them.
+//!
+//! The benchmarks see only what a user sees: the binary, its JSON, and its terminal.
+
+mod database;
+mod screen;
+#[allow(dead_code, reason = "shared with the tests, which use the rest")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+use std::fmt::Display;
+
+fn main() {
+    let benchmarks: [(&str, fn()); 10] = [
+        ("load", database::load),
+        ("chaos", database::chaos),
+        ("repeat", database::repeat),
+        ("explore", database::explore),
+        ("lock-waits", database::lock_waits),
+        ("start", screen::start),
+        ("crowd", screen::crowd),
+        ("trace", screen::long_trace),
+        ("soak", screen::soak),
+        ("machine", database::machine),
+    ];
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, run) in
+        benchmarks.into_iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
+    {
+        println!("\n{name}");
+        run();
+    }
+}
+
+fn show(what: &str, figure: impl Display) {
+    println!("  {what:<58} {figure}");
+}
+
+fn judge(what: &str, figure: impl Display, target: &str, is_met: bool) {
+    show(what, format_args!("{:<28} {} {target}", figure.to_string(), if is_met { "meets" } else { "MISSES" }));
+}
+
+fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() * percent / 100).min(values.len() - 1)]
+}
+
+/// A line of `/proc/PID/status`, in megabytes. Absent once the process has gone, and off Linux.
+fn memory_mb(pid: impl Display, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    Some(
+        status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?.parse::<f64>().ok()? * 1024.0
+            / 1e6,
+    )
+}
+
+/// The processor time of all of a process's threads.
+fn cpu_seconds(pid: impl Display) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let nanoseconds = |thread: std::fs::DirEntry| {
+        std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+    };
+    threads.filter_map(nanoseconds).sum::<f64>() / 1e9
+}

@@ -1,0 +1,230 @@
+//! The search finds what is there, says what it covered, and leaves tests behind.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use crate::support::{BINARY, Home, design, names};
+
+/// Covers the default bound, and checks each counterexample by running it.
+#[track_caller]
+fn explore(home: &Home, design: &str, extra: &[&str]) -> Value {
+    let ran = home.run(&[&["explore", design, "--json", "--time-limit", "1h", "--out", "races"], extra].concat());
+    let report = ran.json();
+    ran.exits(i32::from(report["broken"] != report["allowed"]));
+    assert_eq!(report["complete"], true, "{design}");
+    for guarantee in names(&report["broken"]) {
+        let file = report["counterexamples"][guarantee].as_str().unwrap();
+        assert!(
+            names(&home.run(&["run", file, "--json"]).json()["broken"]).contains(&guarantee),
+            "{}",
+            home.read(file)
+        );
+        let lines = home
+            .read(file)
+            .lines()
+            .skip_while(|line| !line.starts_with("script"))
+            .filter(|line| line.starts_with("  ") && !line[3..].starts_with("say"))
+            .count();
+        assert!((1..=15).contains(&lines), "{}", home.read(file));
+    }
+    report
+}
+
+/// Searches until a line holds `words`, then presses Ctrl-C. Returns what was printed after that.
+#[track_caller]
+fn interrupt_after(home: &Home, args: &[&str], words: &str) -> String {
+    let mut child =
+        home.command(BINARY).args(["explore", "--time-limit", "1h"]).args(args).stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    let was_found = output.by_ref().lines().any(|line| line.unwrap().contains(words));
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    let mut rest = String::new();
+    output.read_to_string(&mut rest).unwrap();
+    assert_eq!(
+        (was_found, child.wait().unwrap().code(), home.temporary_folders()),
+        (true, Some(1), vec![]),
+        "{args:?}"
+    );
+    rest
+}
+
+#[test]
+fn designs_on_their_own_tables_break_what_they_should() {
+    let expected: [(&str, &[&str]); 7] = [
+        ("attempt-fence", &[]),
+        ("state-only", &["no_stale_write"]),
+        ("visibility-timeout", &["no_stale_write", "single_effect"]),
+        ("late-failure", &["exclusive_lease", "no_stale_write", "single_effect"]),
+        ("list-then-rescue", &["single_effect"]),
+        ("receipts", &[]),
+        ("serializable", &[]),
+    ];
+    for (name, broken) in expected {
+        assert_eq!(names(&explore(&Home::new(), &design(name), &[])["broken"]), broken, "{name}");
+    }
+}
+
+#[test]
+fn the_safe_built_ins_pass() {
+    for name in ["fenced", "locked-gate", "no-lease"] {
+        assert_eq!(explore(&Home::new(), name, &[])["broken"], serde_json::json!([]), "{name}");
+    }
+}
+
+#[test]
+fn every_flaw_within_the_bound_is_caught_with_no_hint() {
+    let expected = [
+        ("naive", "single_effect"),
+        ("expiry-check", "no_stale_write"),
+        ("unique-job", "no_stale_write"),
+        ("unique-epoch", "single_effect"),
+        ("owner-check", "no_stale_write"),
+        ("check-then-write", "single_effect"),
+        ("unlocked-gate", "no_stale_write"),
+        ("unfenced-fail", "no_stale_write"),
+        ("unfenced-renew", "no_stale_write"),
+        ("worker-clock", "exclusive_lease"),
+        ("wrapping-token", "rising_token"),
+    ];
+    for (name, guarantee) in expected {
+        let printed = interrupt_after(&Home::new(), &[name], &format!("{name}-{guarantee}.toml"));
+        assert!(printed.contains("Broken: "), "{name}: {printed}");
+    }
+}
+
+#[test]
+fn races_that_need_the_clock_between_deadlines_are_found() {
+    let reap = |due| {
+        format!(
+            "-- extends: {}\n-- name: reap\nUPDATE tasks SET status = 'queued' WHERE status = 'running' AND deadline {due} < now()",
+            design("state-only")
+        )
+    };
+    let renew = "-- extends: fenced\n-- name: renew\nUPDATE jobs SET lease_expires_at = now() + :lease WHERE id = :job AND lease_expires_at > now()";
+    for (text, guarantee) in [
+        (reap("+ interval '1 hour'"), "no_stale_write"),
+        (reap("- :lease / 2"), "exclusive_lease"),
+        (renew.into(), "no_stale_write"),
+    ] {
+        let home = Home::new();
+        home.write("d.sql", &text);
+        assert!(
+            names(&explore(&home, "d.sql", &["--faults", "0", "--claims", "1"])["broken"]).contains(&guarantee),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_design_may_lock_a_whole_table() {
+    let home = Home::new();
+    let claim = "BEGIN; LOCK TABLE tasks; UPDATE tasks SET status = 'running', deadline = now() + :lease, attempt = attempt + 1 \
+                 WHERE status = 'queued' OR status = 'running' AND deadline < now() RETURNING id AS job, attempt AS token; COMMIT;";
+    home.write("d.sql", format!("-- extends: {}\n-- name: claim\n{claim}", design("attempt-fence")));
+    let report = explore(&home, "d.sql", &["--faults", "0", "--claims", "1", "--renewals", "0", "--expiries", "1"]);
+    assert!(names(&report["broken"]).is_empty() && report["schedules_with_lock_waits"] != 0, "{report}");
+}
+
+#[test]
+fn pruning_loses_nothing() {
+    let small = |expiries, faults| ["--claims", "1", "--renewals", "0", "--expiries", expiries, "--faults", faults];
+    let cases = [
+        (design("visibility-timeout"), small("1", "0")),
+        (design("list-then-rescue"), small("1", "0")),
+        (design("state-only"), small("1", "0")),
+        (design("serializable"), small("1", "0")),
+        ("owner-check".into(), small("1", "1")),
+        ("unfenced-fail".into(), small("1", "1")),
+        ("worker-clock".into(), small("0", "1")),
+    ];
+    for (design, bound) in cases {
+        let home = Home::new();
+        let (pruned, whole) =
+            (explore(&home, &design, &bound), explore(&home, &design, &[&bound[..], &["--no-prune"]].concat()));
+        assert_eq!(pruned["broken"], whole["broken"], "{design}");
+        assert!(pruned["states"].as_u64() < whole["states"].as_u64(), "{design}");
+    }
+}
+
+#[test]
+fn a_counterexample_fails_until_the_design_is_mended() {
+    let home = Home::new();
+    let template = home.run(&["show", "template"]).exits(0).stdout;
+    home.write("my-queue.sql", &template);
+    let race = "races/my-queue-no_stale_write.toml";
+    home.run(&["explore", "my-queue.sql", "--out", "races"])
+        .exits(1)
+        .says("3. B claimed job 1 with token 2.")
+        .says("my-queue.sql:38")
+        .says("UPDATE tasks SET status = 'succeeded'")
+        .says(race);
+    home.run(&["run", race]).exits(1);
+    home.write(
+        "my-queue.sql",
+        template
+            .replace("AND status = 'running';", "AND status = 'running' AND attempt = :token;")
+            .replace("step: finish", "step: gate"),
+    );
+    assert!(!home.run(&["run", race]).exits(0).stdout.contains("went through"), "its captions describe the old design");
+    home.run(&["explore", "my-queue.sql"])
+        .exits(0)
+        .says("2 workers with 2 claim attempts each")
+        .says("within this bound");
+}
+
+#[test]
+fn the_class_exercises_have_the_solutions_given() {
+    let gate = "\n  AND fencing_token = :token AND state = 'running';";
+    for (name, flaw, fix) in [
+        ("expiry-check", "AND state = 'running'", "AND state = 'running' AND fencing_token = :token"),
+        ("unfenced-fail", "; -- whoever asks", gate),
+        ("unlocked-gate", "clock_timestamp();", "clock_timestamp() FOR UPDATE;"),
+    ] {
+        let home = Home::new();
+        home.write("mine.sql", home.run(&["show", name]).stdout.replace(flaw, fix));
+        assert_eq!(explore(&home, "mine.sql", &["--renewals", "0"])["broken"], serde_json::json!([]), "{name}");
+    }
+}
+
+#[test]
+fn allowed_breaks_are_shown_but_pass() {
+    let home = Home::new();
+    home.write(
+        "d.sql",
+        format!("-- extends: {}\n-- allows: single_effect, no_stale_write", design("visibility-timeout")),
+    );
+    assert_eq!(names(&explore(&home, "d.sql", &["--claims", "1"])["allowed"]), ["no_stale_write", "single_effect"]);
+}
+
+#[test]
+fn only_an_idempotency_key_protects_the_outside_service() {
+    for (mode, broken) in [("token", &["single_delivery"][..]), ("key", &[])] {
+        assert_eq!(names(&explore(&Home::new(), "fenced", &["--outside", mode, "--claims", "1"])["broken"]), broken);
+    }
+}
+
+#[test]
+fn a_design_that_never_completes_a_job_is_no_pass() {
+    let home = Home::new();
+    home.write("d.sql", "-- extends: fenced\n-- name: complete\nSELECT 1 WHERE false;");
+    home.run(&["explore", "d.sql"]).exits(1).says("never completes a job");
+}
+
+#[test]
+fn a_search_that_is_cut_short_says_so() {
+    let report = Home::new()
+        .run(&["explore", "fenced", "--workers", "6", "--jobs", "4", "--faults", "3", "--time-limit", "2s", "--json"])
+        .exits(4)
+        .json();
+    assert_eq!(report["complete"], false);
+}
+
+#[test]
+fn ctrl_c_reports_what_was_found() {
+    let rest = interrupt_after(&Home::new(), &["naive", "--workers", "5", "--faults", "4"], "Test it:");
+    assert!(rest.contains("Interrupted before this bound was covered") && rest.contains("Broken: "), "{rest}");
+}

@@ -1,0 +1,19 @@
+//! Tests that drive the real binary against a real PostgreSQL. One crate, so that it links once.
+
+mod cleanup;
+mod designs;
+#[cfg(feature = "download")]
+mod download;
+mod explore;
+mod exports;
+mod faults;
+mod files;
+mod lessons;
+mod load;
+mod migrations;
+mod own_server;
+mod race;
+mod random_scripts;
+mod screen;
+mod support;
+mod traces;
