@@ -1,5 +1,6 @@
 //! Reads headers and sections, and resolves `extends` and `include`.
 
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use smol_str::{SmolStr, ToSmolStr};
@@ -31,12 +32,12 @@ pub fn parse(source: &Arc<Source>) -> Result<Design> {
         }
     }
     check_transactions(&design)?;
-    if !design.sections.contains_key(&Section::Schema) {
+    if let Entry::Vacant(schema) = design.sections.entry(Section::Schema) {
         let mut steps = Vec::new();
         for (name, sql) in builtin::MIGRATIONS.entries() {
             steps.extend(statements(&Source::embedded(&format!("migration {name}"), sql))?);
         }
-        design.sections.insert(Section::Schema, steps.into());
+        schema.insert(steps.into());
     }
     Ok(design)
 }

@@ -69,6 +69,7 @@ impl Pen<'_> {
     }
 
     fn text(&mut self, x: f64, y: f64, class: &str, words: &str) {
+        let x = x.min(WIDTH - words.width() as f64 * (LETTER + 1.0) - 4.0).max(0.0);
         _ = writeln!(self.out, "<text x=\"{x:.1}\" y=\"{y:.1}\" class=\"{class}\">{}</text>", xml(words));
     }
 

@@ -145,11 +145,11 @@ impl Lane {
                     self.current.condition = Condition::Healthy;
                 }
                 if !matches!(self.current.condition, Condition::Dead | Condition::Left) {
-                    self.held.push(Arc::new(Lease::clone(lease)));
+                    self.held.push(lease.clone());
                 }
             }
             Kind::LeaseRenewed(lease) => match self.held.iter_mut().find(|held| held.job_id == lease.job_id) {
-                Some(held) => *held = Arc::new(Lease::clone(lease)),
+                Some(held) => *held = lease.clone(),
                 None => return,
             },
             Kind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),

@@ -89,10 +89,13 @@ impl Keeper {
         let values: Vec<Value> = snapshot.0.iter().map(|text| Value::text(text)).collect();
         let conn = &self.conn;
         let batch = async |sql: &str| if sql.is_empty() { Ok(()) } else { conn.batch(sql).await };
-        let (off, on) = &self.triggers;
+        // The observer does not wait for locks, but these must: on the user's server a vacuum may hold one.
+        let patient =
+            |sql: &str| if sql.is_empty() { String::new() } else { format!("SET LOCAL lock_timeout = 0; {sql}") };
+        let (off, on) = (&patient(&self.triggers.0), &patient(&self.triggers.1));
         let empty = async {
             if exact && !self.tables.is_empty() {
-                return batch(&format!("{off} TRUNCATE {} CASCADE", self.tables.join(", "))).await;
+                return batch(&patient(&format!("{off} TRUNCATE {} CASCADE", self.tables.join(", ")))).await;
             }
             futures_util::future::try_join(batch(off), conn.for_each_row(&self.delete, &[], drop)).await.map(drop)
         };

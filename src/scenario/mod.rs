@@ -141,6 +141,14 @@ impl Scenario {
         Self { script, places: Vec::new(), ..self.clone() }
     }
 
+    /// Its script, with each caption that may be untrue of its design left to the events.
+    pub fn truthful_script(&self) -> Vec<Line> {
+        let truthful = |line: &Line| {
+            if line.command.is_caption() && !self.own_design { Command::Narrate.into() } else { line.clone() }
+        };
+        self.script.iter().map(truthful).collect()
+    }
+
     /// What to call its trace.
     pub fn label(&self) -> String {
         if self.own_design { self.name.clone() } else { format!("{}-{}", self.name, self.design.name) }

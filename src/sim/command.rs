@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::actor::{ActorId, Errand, Role};
 use super::task::{Goal, Task};
 use super::world::Armed;
-use super::{Sim, World};
+use super::{Audience, Sim, World};
 use crate::design::{self, Guard, Step};
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis, Op};
@@ -90,7 +90,9 @@ impl Sim {
             Command::Recover => self.recover().await?,
             Command::Sql(sql) => self.operate(sql).await?,
             // Under another design the script's words may be false, so the events speak instead.
-            Command::Say(caption) => self.say(self.scenario.own_design.then_some(caption)),
+            Command::Say(caption) => {
+                self.say((self.scenario.own_design || self.audience == Audience::Person).then_some(caption))
+            }
             Command::Narrate => self.say(None),
         }
         if let Some(why) = refusal {

@@ -124,7 +124,11 @@ impl Sim {
             Fault::On(name, _) => self.world.find(name).map(|id| self.name(id)),
             Fault::CrashDb => None,
         };
-        self.world.emit(Kind::FaultFired { text: fault.to_string(), worker });
+        let text = match (fault, &worker) {
+            (Fault::On(_, harm), Some(name)) => Fault::On(name.clone(), *harm).to_string(),
+            _ => fault.to_string(),
+        };
+        self.world.emit(Kind::FaultFired { text, worker });
         if let Some(why) = self.inflict(fault).await? {
             self.world.emit(Kind::CommandIgnored { text: fault.to_string(), why });
         }

@@ -61,7 +61,7 @@ pub struct Sim {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
     Script,
-    /// A slip at the prompt does not end the run.
+    /// A slip at the prompt does not end the run, and a typed caption is always shown.
     Person,
     /// A killed worker's connection is rolled back and used again, where it would be closed.
     Search,

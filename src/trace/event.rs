@@ -1,5 +1,7 @@
 //! The events of a run. `docs/traces.md` describes each one.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -90,8 +92,8 @@ pub enum Kind {
         op: Op,
     },
     DatabaseCrashed,
-    LeaseAcquired(Box<Lease>),
-    LeaseRenewed(Box<Lease>),
+    LeaseAcquired(Arc<Lease>),
+    LeaseRenewed(Arc<Lease>),
     LeaseExpired {
         job_id: JobId,
         epoch: Epoch,

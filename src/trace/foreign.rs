@@ -1,6 +1,7 @@
 //! Reads lines that another program wrote, or a person edited, and fills in what they leave out.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -76,6 +77,7 @@ impl Guesses {
     fn complete(&mut self, kind: &mut Kind, has_own_time: bool) {
         match kind {
             Kind::LeaseAcquired(lease) => {
+                let lease = Arc::make_mut(lease);
                 if lease.worker.is_empty() {
                     self.unnamed += 1;
                     lease.worker = format!("?{}", self.unnamed).as_str().into();

@@ -135,7 +135,11 @@ impl App {
         }
         let saved = self.current_run().and_then(|run| {
             let (script, _) = self.history.script(self.history.end()).map_err(Error::Input)?;
-            engine::save(&run.scenario, script, self.history.broken().clone())
+            engine::save(
+                &run.scenario,
+                run.scenario.with_script(script).truthful_script(),
+                self.history.broken().clone(),
+            )
         });
         match saved {
             Ok(path) => self.saved(path),

@@ -313,9 +313,6 @@ impl Theatre {
 /// Writes `script` as a scenario that expects what has broken.
 pub fn save(scenario: &Scenario, script: Vec<Line>, broken: crate::model::Guarantees) -> Result<PathBuf> {
     let mut saved = scenario.with_script(script);
-    for line in saved.script.iter_mut().filter(|line| line.command.is_caption() && !scenario.own_design) {
-        *line = Command::Narrate.into();
-    }
     saved.settings.keep_going = saved.script.iter().any(|line| matches!(line.command, Command::Sql(_)));
     (saved.about, saved.expect_broken) = (String::new(), broken);
     saved.save(&dirs::scenarios()?, &format!("{}-saved", scenario.name.trim_end_matches("-saved")), false)

@@ -42,7 +42,7 @@ impl Stage {
         let lab = Lab::install(host, &scenario).await?;
         let unsent = vec![sim::header(&scenario, &lab)];
         let (script, sim) =
-            (scenario.script.clone().into(), Sim::start(lab, scenario.clone(), Audience::Person).await?);
+            (scenario.truthful_script().into(), Sim::start(lab, scenario.clone(), Audience::Person).await?);
         let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;
         let course = if drains { Course::Scripted } else { Course::Open };

@@ -33,7 +33,7 @@ fn a_dropped_reply_has_really_committed() {
 
 #[test]
 fn a_claim_whose_reply_is_lost_is_an_epoch_all_the_same() {
-    Home::new().play("", "spawn A once\n drop-ack A").has_in_order(&[
+    Home::new().play("", "spawn A once\n drop-ack A\n step A").has_in_order(&[
         json!({"event": "lease_acquired", "token": 1}),
         json!({"event": "epoch_abandoned"}),
         json!({"event": "lease_acquired", "token": 2, "t_ms": 1050}),
@@ -106,8 +106,7 @@ fn a_table_lock_does_not_stop_the_observer() {
 #[test]
 fn a_lock_on_the_effects_hides_no_change_to_the_jobs() {
     let script = "spawn A once\n fail A\n until A fail\n expire\n spawn B once\n advance B work\n sql BEGIN; LOCK TABLE ledger\n step A\n sql COMMIT\n advance B done\n wait 2s";
-    let trace = Home::new()
-        .play("design = \"unfenced-fail\"\nexpect_broken = [\"no_stale_write\", \"exclusive_lease\"]", script);
+    let trace = Home::new().play("design = \"unfenced-fail\"\nexpect_broken = [\"no_stale_write\"]", script);
     trace.one(json!({"event": "job_changed", "worker": "A", "op": "fail"}));
     trace.one(json!({"event": "unobserved"}));
 }
@@ -169,7 +168,7 @@ fn retries_back_off_up_to_a_cap_and_end_in_failed() {
 #[test]
 fn one_key_gives_one_job() {
     let trace = Home::new()
-        .play("jobs = 0", "enqueue 3 key=k'); --\n enqueue 1\n sql SELECT id FROM jobs WHERE idempotency_key IS NULL");
+        .play("jobs = 0", "enqueue 3 key=k');--\n enqueue 1\n sql SELECT id FROM jobs WHERE idempotency_key IS NULL");
     assert_eq!((trace.all(json!({"event": "job_enqueued"})).len(), trace.results()), (2, vec!["1 row: id = 2"]));
 }
 

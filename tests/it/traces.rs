@@ -77,7 +77,7 @@ fn another_programs_log_is_judged_only_where_it_has_evidence() {
         .see("web-1")
         .see("2.60s")
         .see("token 1, now 2")
-        .press("p")
+        .press("n")
         .see("can only be watched")
         .quit();
     home.write("log", log.replace("\"token\": 2", "\"token\": 1"));

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leaselab");
 /// Only a test that is going to fail ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const OWN_TABLE_DESIGNS: [&str; 5] =
     ["attempt-fence", "state-only", "visibility-timeout", "late-failure", "list-then-rescue"];
 

@@ -2,24 +2,28 @@
 BEGIN;
 SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.schema_migrations'));
 
--- The function keeps this search path, so it finds this jobs table from any session.
-CREATE OR REPLACE FUNCTION ledger_fence() RETURNS trigger
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+-- The schema's name is written into the function, so that it finds this jobs table from any session.
+-- Giving it a search path of its own would do the same, at a cost on every call.
+DO $do$ BEGIN EXECUTE format($sql$
+
+CREATE OR REPLACE FUNCTION ledger_fence() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     -- The lock is the point. Without it a reclaim could commit between this check and our commit.
     -- 'succeeded' is there because a worker ends the job and writes its row in one statement.
-    PERFORM FROM jobs
+    PERFORM FROM %I.jobs
     WHERE id = NEW.job_id
       AND fencing_token = NEW.fencing_token
       AND (state = 'succeeded' OR state = 'running' AND lease_expires_at > clock_timestamp())
     FOR NO KEY UPDATE;
 
     IF NOT FOUND THEN
-        RAISE check_violation USING MESSAGE = format(
-            'stale write: token %s does not hold the lease on job %s', NEW.fencing_token, NEW.job_id);
+        RAISE check_violation USING MESSAGE = concat(
+            'stale write: token ', NEW.fencing_token, ' does not hold the lease on job ', NEW.job_id);
     END IF;
     RETURN NEW;
-END $$;
+END $$
+
+$sql$, current_schema()); END $do$;
 
 CREATE OR REPLACE TRIGGER ledger_fence
     BEFORE INSERT OR UPDATE OF job_id, fencing_token ON ledger
