@@ -73,10 +73,13 @@ pub fn load() {
     let [p50, p99] = ["latency_p50_ms", "latency_p99_ms"].map(|key| median(&|(_, ours)| number(ours, key)));
     show("claim to commit", format!("p50 {p50:.1} ms, p99 {p99:.1} ms"));
     let (large, peak) = run("500000");
-    let share = number(&large, "jobs_per_s") / rate;
+    // The machine's speed drifts, so the large run is set against the small ones on either side of it.
+    let around = rounds[ROUNDS - 2..].iter().map(|(_, ours)| ours.clone()).chain([run("50000").0, run("50000").0]);
+    let around = around.map(|ours| number(&ours, "jobs_per_s")).sum::<f64>() / 4.0;
+    let share = number(&large, "jobs_per_s") / around;
     judge(
         "load, 500,000 jobs",
-        format!("{:.0} jobs/s, {share:.2} of that", number(&large, "jobs_per_s")),
+        format!("{:.0} jobs/s, {share:.2} of {around:.0}", number(&large, "jobs_per_s")),
         "0.8",
         share >= 0.8,
     );
@@ -172,8 +175,21 @@ pub fn lock_waits() {
     show("isolationtester, orders with a lock wait", format!("{theirs:.0} a second"));
 
     // Whole schedules only, and the time spent on those that never wait counts against it too.
-    let (design, url) = (design("state-only"), socket(&server));
-    let args = ["explore", &design, "--json", "--no-prune", "--claims", "1", "--expiries", "1", "--faults", "0"];
+    let (design, url) = (project("benches/targets/contended.sql"), socket(&server));
+    let args = [
+        "explore",
+        &design,
+        "--json",
+        "--no-prune",
+        "--claims",
+        "1",
+        "--expiries",
+        "1",
+        "--faults",
+        "0",
+        "--renewals",
+        "0",
+    ];
     for (label, extra) in
         [("one core, on the same server", &["--database-url", &url][..]), ("all cores, on private servers", &[])]
     {
