@@ -16,7 +16,7 @@ use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, Audience};
 use crate::trace::narrate::Tone;
-use crate::trace::{self, Clock, Event, Recorder};
+use crate::trace::{self, Clock, Event, Kind, Recorder};
 use crate::{signals, text};
 
 #[derive(clap::Args)]
@@ -58,7 +58,9 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
                     return Ok(());
                 }
                 recorder.record(events)?;
-                events.iter().try_for_each(|event| out.event(event))
+                // A caption made from the events would only repeat the line above it.
+                let is_echo = |event: &&Event| matches!(event.kind, Kind::Caption { .. }) && !scenario.own_design;
+                events.iter().filter(|event| !is_echo(event)).try_for_each(|event| out.event(event))
             };
             let summary;
             (lab, summary) = sim::play(lab, &scenario, Audience::Script, watch).await?;

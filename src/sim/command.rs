@@ -62,7 +62,7 @@ impl Sim {
         let (mut task, mut refusal) = (None, None);
         match &line.command {
             Command::Spawn(spawn) => refusal = self.spawn(spawn),
-            Command::Enqueue(order) => self.enqueue(order.clone()).await?,
+            Command::Enqueue(order) => refusal = self.enqueue(order.clone()).await?,
             Command::Supply(every) => self.world.supply = (*every > Millis::ZERO).then_some((*every, now + *every)),
             Command::Fault(fault) => refusal = self.inflict(fault).await?,
             Command::Arm(fault, watched, point) => {
@@ -137,13 +137,29 @@ impl Sim {
         shown.chain(assumed).filter(|end| *end < Millis::NEVER).max()
     }
 
-    pub(super) async fn enqueue(&mut self, order: Enqueue) -> Result<()> {
+    /// Says why not, past the limit. Every job is remembered, so the limit is what bounds a long run's memory.
+    pub(super) async fn enqueue(&mut self, order: Enqueue) -> Result<Option<String>> {
         if order.count == 0 {
-            return Ok(());
+            return Ok(None);
+        }
+        if self.world.jobs.all().len() + order.count as usize > limits::JOBS as usize {
+            return Ok(Some(format!("the limit is {} jobs in a run", limits::JOBS)));
         }
         let operation =
             Operation::new(Op::Enqueue, self.scenario.design.shared_steps(Op::Enqueue), Scope::default(), false);
-        self.run_errands(World::PRODUCER, [Errand { operation, order: Some(order), epoch: None }]).await
+        self.run_errands(World::PRODUCER, [Errand { operation, order: Some(order), epoch: None }]).await?;
+        Ok(None)
+    }
+
+    /// Enqueues the supply's next job.
+    pub(super) async fn supply(&mut self) -> Result<()> {
+        let Some((every, _)) = self.world.supply else { return Ok(()) };
+        self.world.supply = Some((every, self.world.now + every));
+        if let Some(why) = self.enqueue(Enqueue { count: 1, ..Enqueue::default() }).await? {
+            self.world.supply = None;
+            self.world.emit(Kind::CommandIgnored { text: Command::Supply(every).to_string(), why });
+        }
+        Ok(())
     }
 
     async fn operate(&mut self, sql: &str) -> Result<()> {

@@ -97,10 +97,7 @@ impl Sim {
             }
             Move::EndWait(place) => self.time_out(place).await,
             Move::Chaos => self.stir_chaos().await,
-            Move::Supply => {
-                self.world.supply = self.world.supply.map(|(every, _)| (every, self.world.now + every));
-                self.enqueue(Enqueue { count: 1, ..Enqueue::default() }).await
-            }
+            Move::Supply => self.supply().await,
             Move::Act(actor) => self.act(actor, false).await,
             Move::Tend => {
                 self.tend();

@@ -5,11 +5,21 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{ExitReason, Kind};
+use super::{ExitReason, Kind, VERSION};
 use crate::model::{ActorName, Epoch, JobId, Millis, Token};
 
 /// Lines with no time of their own are drawn this far apart.
 const UNTIMED_GAP: Millis = Millis(100);
+/// Any other name in another program's log may mean something else there.
+const SHARED_EVENTS: [&str; 4] = ["lease_acquired", "execution_started", "stale_write_blocked", "worker_exit"];
+
+pub enum Flaw {
+    NotAnObject {
+        column: usize,
+    },
+    /// One of our events that cannot be read. Passing over it could change the verdict.
+    Misshapen(String),
+}
 
 #[derive(Default)]
 pub struct Guesses {
@@ -32,16 +42,26 @@ struct Holder {
 }
 
 impl Guesses {
-    /// In a log that is not `ours`, an event that shares a name with one of ours but not its shape is skipped.
-    pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, Kind), String> {
-        let mut fields: Map<String, Value> = serde_json::from_str(line)
-            .map_err(|error| format!("this is not a JSON object (see column {})", error.column()))?;
+    /// `ours` says whether a header has come before this line.
+    pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, Kind), Flaw> {
+        let mut fields: Map<String, Value> =
+            serde_json::from_str(line).map_err(|error| Flaw::NotAnObject { column: error.column() })?;
         let has_own_time = fields.contains_key("t_ms");
         let t = self.time(&fields);
         tidy(&mut fields);
+        let name = fields.get("event").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let is_header = name == "run_started" && fields.contains_key("version") && fields.contains_key("design");
+        let version = fields.get("version").and_then(Value::as_u64).filter(|_| is_header);
+        if let Some(newer) = version.filter(|version| *version > VERSION.into()) {
+            let why = format!("version {newer} needs a newer leaselab; this one reads version {VERSION}");
+            return Err(Flaw::Misshapen(why));
+        }
         let mut kind = match serde_json::from_value(fields.into()) {
+            Ok(Kind::RunStarted(_)) if !is_header => Kind::Unknown,
             Ok(kind) => kind,
-            Err(error) if ours => return Err(error.to_string()),
+            Err(error) if ours || is_header || SHARED_EVENTS.contains(&name.as_str()) => {
+                return Err(Flaw::Misshapen(format!("this `{name}` cannot be read: {error}")));
+            }
             Err(_) => Kind::Unknown,
         };
         if ours || kind == Kind::Unknown {
@@ -54,7 +74,6 @@ impl Guesses {
     }
 
     fn time(&mut self, fields: &Map<String, Value>) -> Option<Millis> {
-        let number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
         // Milliseconds since 1970, and not since the start of the run.
         let is_absolute = |ms: f64| ms > 1e12;
         let absolute = match (fields.get("t_ms").and_then(number), fields.get("ts")) {
@@ -128,6 +147,15 @@ impl Guesses {
     }
 }
 
+/// Exporters write a number as `7`, `7.0` or `"7"`.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+fn whole(value: &Value) -> Option<Value> {
+    number(value).filter(|n| n.fract() == 0.0 && n.abs() < 9e15).map(|n| Value::from(n as i64))
+}
+
 /// A time with no zone is taken as UTC; only differences matter.
 fn iso_millis(text: &str) -> Option<i64> {
     let zoneless = || format!("{text}Z").parse().ok();
@@ -146,11 +174,12 @@ fn tidy(fields: &mut Map<String, Value>) {
             ("token" | "stale_token" | "current_token", Value::String(text)) => {
                 *value = text.parse::<i64>().map_or_else(|_| text.as_str().into(), Value::from);
             }
-            ("token" | "stale_token" | "current_token" | "expires_ms" | "epoch", Value::Number(number))
-                if !number.is_i64() =>
-            {
-                let whole = number.as_f64().filter(|n| n.abs() < 9e15 && (n.fract() == 0.0 || key == "expires_ms"));
-                *value = whole.map_or_else(|| number.to_string().into(), |n| Value::from(n as i64));
+            ("token" | "stale_token" | "current_token", Value::Number(given)) if !given.is_i64() => {
+                *value = whole(value).unwrap_or_else(|| given.to_string().into());
+            }
+            ("version" | "epoch" | "number" | "of", _) => *value = whole(value).unwrap_or_else(|| value.clone()),
+            ("lease_ms" | "expires_ms" | "due_ms", _) if !value.is_i64() => {
+                *value = number(value).and_then(|ms| whole(&ms.round().into())).unwrap_or_else(|| value.clone());
             }
             ("forced", Value::String(text)) => *value = text.eq_ignore_ascii_case("true").into(),
             ("forced", Value::Number(number)) => *value = (number.as_i64() != Some(0)).into(),

@@ -7,8 +7,8 @@ use std::sync::mpsc;
 
 use serde::Deserialize;
 
-use super::foreign::Guesses;
-use super::{Event, Kind, VERSION};
+use super::foreign::{Flaw, Guesses};
+use super::{Event, Kind};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::{dirs, limits, signals, source, text};
@@ -89,15 +89,15 @@ pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Ev
             Error::Input(format!("{name}:{number}: {message}\n{number:>5} | {}", text::clip(line, 200)))
         };
         match lines.parse(line) {
-            Ok(Some(Event { kind: Kind::RunStarted(header), .. })) if header.version > VERSION => {
-                return Err(mistake(&format!(
-                    "version {} needs a newer leaselab; this one reads version {VERSION}",
-                    header.version
-                )));
-            }
             Ok(event) => event.into_iter().for_each(&mut take),
-            Err(error) if line.ends_with('}') && lines.has_header => return Err(mistake(&error)),
-            Err(error) => unparsed = Some((number, mistake(&error))),
+            Err(Flaw::Misshapen(why)) => return Err(mistake(&why)),
+            Err(Flaw::NotAnObject { column }) => {
+                let error = mistake(&format!("this is not a JSON object (see column {column})"));
+                if lines.has_header && line.ends_with('}') {
+                    return Err(error);
+                }
+                unparsed = Some((number, error));
+            }
         }
     }
     if lines.events == 0 {
@@ -125,7 +125,7 @@ struct Lines {
 }
 
 impl Lines {
-    fn parse(&mut self, line: &str) -> Result<Option<Event>, String> {
+    fn parse(&mut self, line: &str) -> Result<Option<Event>, Flaw> {
         let exact = if self.has_header { exact(line) } else { None };
         let (t, kind) = match exact {
             Some(parsed) => parsed,
@@ -146,7 +146,8 @@ impl Lines {
 fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
     let (_, t) = line.strip_suffix('}')?.rsplit_once(",\"t_ms\":")?;
     let kind = Kind::deserialize(&mut serde_json::Deserializer::from_str(line)).ok()?;
-    Some((Some(Millis(t.parse().ok()?)), kind))
+    // A second header, as in two traces joined, must have its version checked too.
+    Some((Some(Millis(t.parse().ok()?)), kind)).filter(|(_, kind)| !matches!(kind, Kind::RunStarted(_)))
 }
 
 /// The trace in the state folder that was written last.

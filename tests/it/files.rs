@@ -160,3 +160,9 @@ fn the_command_line_helps() {
     home.run(&["run", "lease-rcae"]).exits(2).says("did you mean `lease-race`?");
     home.run(&["replay"]).exits(2).says("there is no trace");
 }
+
+#[test]
+fn the_limit_on_jobs_covers_the_whole_run() {
+    let trace = Home::new().play("jobs = 1", "enqueue 100000");
+    trace.one(serde_json::json!({"event": "command_ignored", "why": "the limit is 100000 jobs in a run"}));
+}

@@ -1,6 +1,6 @@
 //! `check`, damaged traces, other programs' logs, and the files of earlier releases.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::pty::Pty;
 use crate::support::{Home, names, project};
@@ -61,6 +61,28 @@ fn damage_in_the_middle_and_newer_versions_are_errors_but_new_events_are_not() {
             .replace("\"forced\"", "\"extra\":[1],\"forced\""),
     );
     home.run(&["check", "t"]).exits(0);
+}
+
+#[test]
+fn numbers_may_be_written_otherwise_but_an_unreadable_event_is_never_passed_over() {
+    let (home, text) = with_race();
+    let clean = home.run(&["check", "t", "--json"]).exits(0).json();
+    let spellings: [fn(i64) -> Value; 2] = [|n| json!(n as f64), |n| json!(n.to_string())];
+    for spell in spellings {
+        let mut events = home.trace("t").0;
+        for value in events.iter_mut().flat_map(|event| event.as_object_mut().unwrap().values_mut()) {
+            *value = value.as_i64().map_or(value.clone(), spell);
+        }
+        home.write("respelt", events.iter().map(|event| format!("{event}\n")).collect::<String>());
+        assert_eq!(home.run(&["check", "respelt", "--json"]).exits(0).json(), clean);
+    }
+    home.write("t", text.replacen("\"lease_ms\":1000", "\"lease_ms\":\"n/a\"", 1));
+    home.run(&["check", "t"]).exits(2).says("t:1: this `run_started` cannot be read");
+    home.write(
+        "log",
+        "{\"event\": \"run_started\", \"version\": 7}\n{\"event\": \"lease_acquired\", \"token\": [1]}\n",
+    );
+    home.run(&["check", "log"]).exits(2).says("log:2: this `lease_acquired` cannot be read");
 }
 
 #[test]
