@@ -89,13 +89,14 @@ fn without_psql_commands(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
     for _ in 0..=MOST_COMMANDS {
         let (mut lexemes, mistake) = lex(&source.text[start..]);
         lexemes.iter_mut().for_each(|lexeme| lexeme.range = lexeme.range.start + start..lexeme.range.end + start);
-        let Some(command) =
-            lexemes.iter().position(|lexeme| lexeme.is("\\") && starts_line(source, lexeme.range.start))
-        else {
+        let Some(command) = lexemes.iter().position(|lexeme| lexeme.is("\\")) else {
             all.extend(lexemes);
             return mistake.map_or(Ok(all), |(offset, message)| Err(source.at(start + offset).error(message)));
         };
         start = lexemes[command].range.start;
+        if !starts_line(source, start) {
+            return Err(source.at(start).error("psql's `\\` commands do not run here; end the statement with `;`"));
+        }
         let line = source.text[start..].lines().next().unwrap_or_default();
         if ["\\i ", "\\ir ", "\\include"].iter().any(|name| line.starts_with(name)) {
             return Err(source.at(start).error("psql's `\\i` does not run here; use `-- include: PATH`"));

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::deeds::Intent;
+use super::deeds::{Intent, Wish};
 use super::engine::{Launch, Request, Side, Status, Update};
-use super::keys::Deed;
 use super::menu::Menu;
 use super::prompt::Prompt;
 use super::theme::Theme;
@@ -64,8 +63,7 @@ pub struct App {
     pub layout: Layout,
     pub files: Vec<(&'static str, PathBuf)>,
     pub outbox: Vec<Request>,
-    /// Keys that wait for the engine to deal with the one before, so that each acts on a true picture.
-    pub deferred: VecDeque<(Deed, ActorName)>,
+    pub wishes: VecDeque<Wish>,
     pub requests: u64,
     /// The number of the last request to go on from a caption.
     pub proceeded: u64,
@@ -160,7 +158,7 @@ impl App {
             layout: Layout::default(),
             files: Vec::new(),
             outbox: Vec::new(),
-            deferred: VecDeque::new(),
+            wishes: VecDeque::new(),
             requests: 0,
             proceeded: 0,
             pace: 0.0,
@@ -273,12 +271,10 @@ impl App {
                 // With nothing recorded there is nothing to look at.
                 self.quits |= self.history.end() == Moment(0);
                 self.failure.get_or_insert(error);
-                self.deferred.clear();
+                self.wishes.clear();
             }
         }
-        while let Some((deed, worker)) = (!self.is_waiting()).then(|| self.deferred.pop_front()).flatten() {
-            self.do_deed(deed, worker);
-        }
+        self.grant_wishes();
     }
 
     fn glance_at(&mut self, event: &Event) {

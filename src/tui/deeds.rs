@@ -20,16 +20,32 @@ pub enum Intent {
     Restart(Arc<Design>),
 }
 
+/// What a person has asked for, until its turn comes.
+pub enum Wish {
+    /// A key, with the worker that was selected when it was pressed.
+    Deed(Deed, ActorName),
+    Intent(Intent),
+}
+
 impl App {
-    pub fn ask_deed(&mut self, deed: Deed) {
-        if self.is_waiting() || !self.deferred.is_empty() {
-            self.deferred.push_back((deed, self.worker.clone()));
-        } else {
-            self.do_deed(deed, self.worker.clone());
+    pub fn ask(&mut self, wish: Wish) {
+        self.wishes.push_back(wish);
+        self.grant_wishes();
+    }
+
+    /// In the order asked. What a key means depends on the picture, so it waits until that is true.
+    pub fn grant_wishes(&mut self) {
+        loop {
+            let is_behind = self.is_waiting();
+            match self.wishes.pop_front_if(|wish| !is_behind || matches!(wish, Wish::Intent(_))) {
+                Some(Wish::Deed(deed, worker)) => self.do_deed(deed, worker),
+                Some(Wish::Intent(intent)) => self.pursue(intent),
+                None => return,
+            }
         }
     }
 
-    pub fn do_deed(&mut self, deed: Deed, worker: ActorName) {
+    fn do_deed(&mut self, deed: Deed, worker: ActorName) {
         let phase = self.history.lane(&worker).and_then(|lane| lane.phase(self.moment()));
         let (condition, harm) = (phase.map(|phase| phase.condition), |harm| Command::harm(&worker, harm));
         let commands = match (deed, condition) {
@@ -59,7 +75,7 @@ impl App {
         self.pursue(Intent::Order(commands.into_iter().map(Line::from).collect()));
     }
 
-    pub fn pursue(&mut self, intent: Intent) {
+    fn pursue(&mut self, intent: Intent) {
         match self.current_run() {
             Err(error) => self.warn(error.to_string()),
             Ok(_) if self.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),

@@ -4,7 +4,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, Mou
 use ratatui::layout::Position;
 
 use super::app::{App, Filter, Overlay, Panel};
-use super::deeds::Intent;
+use super::deeds::{Intent, Wish};
 use super::engine::Request;
 use super::keys::{self, Action, Way};
 use super::menu::{Menu, Pick};
@@ -62,7 +62,7 @@ impl App {
                     self.job = self.layout.jobs.first().cloned();
                 }
             }
-            Action::Deed(deed) => self.ask_deed(deed),
+            Action::Deed(deed) => self.ask(Wish::Deed(deed, self.worker.clone())),
             Action::Breakpoint => self.arm(&Fault::On(self.worker.clone(), Harm::Pause)),
             Action::Faults => {
                 let has_heartbeat = design.is_some_and(|design| design.has(Op::Renew))
@@ -161,7 +161,7 @@ impl App {
                 Ok(line) => {
                     self.typed.retain(|earlier| *earlier != text);
                     self.typed.push(text);
-                    return self.pursue(Intent::Order(vec![line]));
+                    return self.ask(Wish::Intent(Intent::Order(vec![line])));
                 }
                 Err(why) => prompt.error = Some(why),
             },
@@ -174,9 +174,9 @@ impl App {
         match (code, menu.items.get(menu.selected).map(|item| item.pick.clone())) {
             (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.arm(&fault),
             (KeyCode::Enter, Some(Pick::Fault(fault))) => {
-                self.pursue(Intent::Order(vec![Command::Fault(fault).into()]))
+                self.ask(Wish::Intent(Intent::Order(vec![Command::Fault(fault).into()])))
             }
-            (KeyCode::Enter, Some(Pick::Intent(intent))) => self.pursue(intent),
+            (KeyCode::Enter, Some(Pick::Intent(intent))) => self.ask(Wish::Intent(intent)),
             (KeyCode::Enter, Some(Pick::Type(start))) => self.overlay = Some(Overlay::Prompt(Prompt::with(&start))),
             (KeyCode::Enter, Some(Pick::Lesson(name))) => self.open_lesson(name.as_deref()),
             (KeyCode::Esc | KeyCode::Enter, _) => {}

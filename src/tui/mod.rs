@@ -140,7 +140,7 @@ fn show(
         app.outbox.drain(..).for_each(|request| engine.send(request));
     }
     // A save that was asked for just before must not be lost.
-    if app.deferred.iter().any(|(deed, _)| *deed == keys::Deed::Save) {
+    if app.wishes.iter().any(|wish| matches!(wish, deeds::Wish::Deed(keys::Deed::Save, _))) {
         engine.send(engine::Request::Save);
     }
     Ok(())

@@ -8,6 +8,7 @@ use ratatui::layout::Rect;
 use super::*;
 use crate::history::Moment;
 use crate::seeded;
+use crate::trace::Kind;
 
 fn sample() -> History {
     History::open(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v1/trace.jsonl"))).unwrap().0
@@ -71,11 +72,28 @@ fn a_trimmed_history_draws_and_forks_like_a_whole_one() {
     assert_eq!(trimmed.history.story_length(end), whole.history.story_length(end));
     assert_eq!(trimmed.history.script(end), whole.history.script(end));
     let last_lines = |app: &mut App| {
-        // A's last step is among those forgotten.
-        app.worker = "B".into();
+        // A worker whose last step has been forgotten has none to show.
+        let last_step = app.history.events_until(end).rfind(|(_, event)| matches!(event.kind, Kind::Step(_)));
+        app.worker = last_step.and_then(|(_, event)| event.kind.worker().cloned()).unwrap();
         screen(app, 100, 30).split_once("Events").map(|(_, rest)| rest.to_owned())
     };
     assert_eq!(last_lines(&mut trimmed), last_lines(&mut whole));
+}
+
+#[test]
+fn a_typed_line_does_not_overtake_a_key_that_waits_for_the_engine() {
+    let mut app = app_after(&[Char('n'), Char('y')]);
+    app.outbox.clear();
+    for key in "e:expire".chars().map(Char).chain([KeyCode::Enter]) {
+        app.input(&Event::Key(key.into()));
+    }
+    app.history = History::default();
+    app.take(engine::Update::Status(engine::Status { handled: app.requests, ..app.status }));
+    let line = |request: &engine::Request| match request {
+        engine::Request::Order(lines) => Some(lines[0].text.clone()),
+        _ => None,
+    };
+    assert_eq!(app.outbox.iter().filter_map(line).collect::<Vec<_>>(), ["enqueue 1", "expire"]);
 }
 
 proptest! {

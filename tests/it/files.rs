@@ -163,6 +163,6 @@ fn the_command_line_helps() {
 
 #[test]
 fn the_limit_on_jobs_covers_the_whole_run() {
-    let trace = Home::new().play("jobs = 1", "enqueue 100000");
+    let trace = Home::new().play("jobs = 1", "supply 1s\n wait 1s\n enqueue 99999");
     trace.one(serde_json::json!({"event": "command_ignored", "why": "the limit is 100000 jobs in a run"}));
 }

@@ -82,13 +82,17 @@ fn job_lines(app: &App, job: &JobId) -> Vec<Piece> {
     lines
 }
 
+/// What runs over is marked, so that the end of a comment is not read as SQL.
 fn wrapped(lines: Vec<Piece>, width: u16) -> Vec<Piece> {
-    lines
-        .into_iter()
-        .flat_map(|(line, style)| {
-            text::wrap(&text::printable(&line), width.into()).into_iter().map(move |part| (part, style))
-        })
-        .collect()
+    const RUNS_ON: &str = "  … ";
+    let wrap = |(line, style): Piece| {
+        let line = text::printable(&line);
+        let first = text::wrap(&line, width.into()).swap_remove(0);
+        let rest = text::wrap(line[first.len()..].trim(), usize::from(width).saturating_sub(RUNS_ON.chars().count()));
+        let rest = rest.into_iter().filter(|part| !part.is_empty()).map(|part| format!("{RUNS_ON}{part}"));
+        [first].into_iter().chain(rest).map(move |part| (part, style))
+    };
+    lines.into_iter().flat_map(wrap).collect()
 }
 
 /// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
