@@ -27,7 +27,8 @@ CREATE TABLE IF NOT EXISTS jobs (
     last_error       text,
     is_open          boolean     GENERATED ALWAYS AS (state = ANY ('{queued,running}')) STORED
 ) WITH (
-    fillfactor = 70,
+    -- Room for a claim to write the new row beside the old one, which spares the indexes.
+    fillfactor = 45,
     -- Each finished job leaves a dead entry at the head of jobs_open, which every claim walks past.
     autovacuum_vacuum_scale_factor = 0,
     autovacuum_vacuum_threshold = 5000,

@@ -8,14 +8,18 @@ DO $do$ BEGIN EXECUTE format($sql$
 
 CREATE OR REPLACE FUNCTION ledger_fence() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    -- The lock is the point. Without it a reclaim could commit between this check and our commit.
-    -- 'succeeded' is there because a worker ends the job and writes its row in one statement.
-    PERFORM FROM %I.jobs
-    WHERE id = NEW.job_id
-      AND fencing_token = NEW.fencing_token
-      AND (state = 'succeeded' OR state = 'running' AND lease_expires_at > clock_timestamp())
-    FOR NO KEY UPDATE;
+    -- A worker ends the job and writes its row in one statement. Nobody can reclaim an ended job.
+    PERFORM FROM %1$I.jobs
+    WHERE id = NEW.job_id AND fencing_token = NEW.fencing_token AND state = 'succeeded';
+    IF FOUND THEN
+        RETURN NEW;
+    END IF;
 
+    -- The lock is the point. Without it a reclaim could commit between this check and our commit.
+    PERFORM FROM %1$I.jobs
+    WHERE id = NEW.job_id AND fencing_token = NEW.fencing_token
+      AND state = 'running' AND lease_expires_at > clock_timestamp()
+    FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RAISE check_violation USING MESSAGE = concat(
             'stale write: token ', NEW.fencing_token, ' does not hold the lease on job ', NEW.job_id);

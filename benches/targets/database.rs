@@ -12,9 +12,10 @@ use crate::{judge, memory_mb, percentile, show};
 
 const ROUNDS: usize = 5;
 /// As on the private server.
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 7] = [
     "shared_buffers=256MB",
     "autovacuum_naptime=1s",
+    "default_statistics_target=10",
     "full_page_writes=off",
     "wal_level=minimal",
     "max_wal_senders=0",

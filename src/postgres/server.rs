@@ -46,8 +46,14 @@ const LOCKSTEP: &[&str] = &[
     "checkpoint_timeout=1d",
     "deadlock_timeout=1d",
 ];
-const FREE_RUNNING: &[&str] =
-    &["shared_buffers=256MB", "autovacuum_naptime=1s", "max_wal_size=256MB", "deadlock_timeout=100ms"];
+/// A queue that turns over in seconds needs a vacuum each second, and then small samples for its statistics.
+const FREE_RUNNING: &[&str] = &[
+    "shared_buffers=256MB",
+    "autovacuum_naptime=1s",
+    "default_statistics_target=10",
+    "max_wal_size=256MB",
+    "deadlock_timeout=100ms",
+];
 
 pub struct Server {
     pub install: Install,
