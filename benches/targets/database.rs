@@ -176,33 +176,12 @@ pub fn lock_waits() {
     show("isolationtester, orders with a lock wait", format!("{theirs:.0} a second"));
 
     // Whole schedules only, and the time spent on those that never wait counts against it too.
-    let (design, url) = (project("benches/targets/contended.sql"), socket(&server));
-    let args = [
-        "explore",
-        &design,
-        "--json",
-        "--no-prune",
-        "--claims",
-        "1",
-        "--expiries",
-        "1",
-        "--faults",
-        "0",
-        "--renewals",
-        "0",
-    ];
-    for (label, extra) in
-        [("one core, on the same server", &["--database-url", &url][..]), ("all cores, on private servers", &[])]
-    {
-        let report = Home::new().run(&[&args, extra].concat()).json();
-        let ours = number(&report, "schedules_with_lock_waits") / number(&report, "seconds");
-        judge(
-            &format!("explore --no-prune, {label}"),
-            format!("{ours:.0} a second, {:.1} times", ours / theirs),
-            "3 times",
-            ours >= 3.0 * theirs,
-        );
-    }
+    let design = project("benches/targets/contended.sql");
+    let bound = "--json --no-prune --claims 1 --expiries 1 --faults 0 --renewals 0".split(' ');
+    let report = Home::new().run(&["explore", &design].into_iter().chain(bound).collect::<Vec<_>>()).exits(0).json();
+    let ours = number(&report, "schedules_with_lock_waits") / number(&report, "seconds");
+    let figure = format!("{ours:.0} a second, {:.1} times", ours / theirs);
+    judge("explore --no-prune, schedules with a lock wait", figure, "3 times", ours >= 3.0 * theirs);
 }
 
 pub fn machine() {

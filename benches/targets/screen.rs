@@ -151,34 +151,44 @@ fn cpu_with_server(home: &Home, pty: &Pty) -> f64 {
     children.split_whitespace().map(cpu_seconds).sum::<f64>() + cpu_seconds(pty.pid())
 }
 
-pub fn soak() {
+/// The playground at 16×, in a home of its own.
+fn fast_playground() -> (Home, Pty) {
     let home = Home::new();
     let mut pty = Pty::sized(&home, &[], SIZE);
     pty.see("working").press("++++");
-    let minutes: Vec<_> = (1..=10)
-        .map(|minute| {
-            let (before, began) = (cpu_with_server(&home, &pty), Instant::now());
-            let frame = percentile(key_to_frame(&mut pty, &[DOWN, UP].repeat(200), selection), 50);
-            watch(&mut pty, Duration::from_secs(60) - began.elapsed());
-            let (work, memory) =
-                (cpu_with_server(&home, &pty) - before, memory_mb(pty.pid(), "VmRSS").unwrap_or(f64::NAN));
-            show(
-                &format!("minute {minute}: key to frame, processor time, memory"),
-                format!("{frame:.2} ms, {work:.1} s, {memory:.0} MB"),
-            );
-            (frame, work, memory)
+    (home, pty)
+}
+
+pub fn soak() {
+    let mut old = fast_playground();
+    let memory: Vec<_> = (0..10)
+        .map(|_| {
+            watch(&mut old.1, Duration::from_secs(60));
+            memory_mb(old.1.pid(), "VmRSS").unwrap_or(f64::NAN)
         })
         .collect();
-    show("the clock at the end", header(pty.parser.screen()).split_whitespace().rev().nth(3).unwrap_or_default());
-    let growth = |of: fn(&(f64, f64, f64)) -> f64| {
-        minutes[7..].iter().map(of).sum::<f64>() / minutes[..3].iter().map(of).sum::<f64>()
+    show("the clock after ten minutes", header(old.1.parser.screen()).split_whitespace().rev().nth(3).unwrap_or("?"));
+    show("megabytes after each minute", format!("{memory:.0?}"));
+
+    // The machine's speed drifts, so the old run is set against a new one, in turns of two seconds.
+    let mut new = fast_playground();
+    watch(&mut new.1, Duration::from_secs(5));
+    [&mut old, &mut new].into_iter().for_each(|(_, pty)| _ = pty.press(" ").see("frozen"));
+    let turn = |(home, pty): &mut (Home, Pty)| {
+        let (before, began) = (cpu_with_server(home, pty.press(" ")), Instant::now());
+        let frame = percentile(key_to_frame(pty, &[DOWN, UP].repeat(50), selection), 50);
+        watch(pty, Duration::from_secs(2).saturating_sub(began.elapsed()));
+        let work = (cpu_with_server(home, pty) - before) / began.elapsed().as_secs_f64();
+        pty.press(" ").see("frozen");
+        [frame, work]
     };
-    let (frame, work) = (growth(|minute| minute.0), growth(|minute| minute.1));
+    let turns: Vec<_> = (0..15).map(|_| (turn(&mut old), turn(&mut new))).collect();
+    let [frames, steps] = [0, 1].map(|of| percentile(turns.iter().map(|(old, new)| old[of] / new[of]).collect(), 50));
     judge(
-        "last three minutes against the first three",
-        format!("frames {frame:.2}, steps {work:.2}"),
+        "after ten minutes, against a new run",
+        format!("frames {frames:.2}, steps {steps:.2}"),
         "1.2",
-        frame <= 1.2 && work <= 1.2,
+        frames <= 1.2 && steps <= 1.2,
     );
-    pty.quit();
+    [old, new].iter_mut().for_each(|(_, pty)| _ = pty.quit());
 }

@@ -1,5 +1,6 @@
 //! Everything that touches PostgreSQL: finding it, starting it, and watching what it commits.
 
+mod affinity;
 mod catalog;
 mod cluster;
 mod conn;

@@ -12,9 +12,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio_postgres::{Client, Config, NoTls};
 
-use super::Install;
 use super::cluster::Template;
 use super::folder::{self, Folder};
+use super::{Install, affinity};
 use crate::error::{Context, Error, Result};
 use crate::limits;
 
@@ -72,6 +72,9 @@ struct Process {
 
 impl Server {
     pub async fn start(install: Install, lockstep: bool) -> Result<Self> {
+        if lockstep && let Err(error) = affinity::keep_to_one_core() {
+            tracing::warn!("cannot keep to one core: {error}");
+        }
         folder::clean();
         let folder = Folder::create()?;
         let (bin, data) = (folder.reachable(&install.bin)?, folder.path().join("data"));

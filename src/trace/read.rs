@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use serde::Deserialize;
+use serde_json::from_str;
 
 use super::foreign::{Flaw, Guesses};
 use super::{Event, Kind};
@@ -144,10 +144,18 @@ impl Lines {
 
 /// The fast way, for lines as [`super::encode`] writes them.
 fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
-    let (_, t) = line.strip_suffix('}')?.rsplit_once(",\"t_ms\":")?;
-    let kind = Kind::deserialize(&mut serde_json::Deserializer::from_str(line)).ok()?;
-    // A second header, as in two traces joined, must have its version checked too.
-    Some((Some(Millis(t.parse().ok()?)), kind)).filter(|(_, kind)| !matches!(kind, Kind::RunStarted(_)))
+    let (_, t) = line.strip_suffix('}')?.rsplit_once(':').filter(|(before, _)| before.ends_with(",\"t_ms\""))?;
+    // Read as a `Kind`, a line is first copied whole. The commonest are spared that.
+    let kind = match line.strip_prefix("{\"event\":\"")?.split_once('"')?.0 {
+        "step" => from_str(line).map(Kind::Step),
+        "job_changed" => from_str(line).map(Kind::JobChanged),
+        "lease_acquired" => from_str(line).map(Kind::LeaseAcquired),
+        "effect_committed" => from_str(line).map(Kind::EffectCommitted),
+        // A second header, as in two traces joined, must have its version checked too.
+        "run_started" => return None,
+        _ => from_str(line),
+    };
+    Some((Some(Millis(t.parse().ok()?)), kind.ok()?))
 }
 
 /// The trace in the state folder that was written last.

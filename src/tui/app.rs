@@ -20,7 +20,7 @@ use crate::trace::narrate::{self, Tone};
 use crate::trace::{Condition, Event, Kind};
 
 /// How much of a live run stays in memory to rewind through. The trace file has all of it.
-const LIVE_EVENTS: usize = 100_000;
+const LIVE_EVENTS: usize = 50_000;
 
 const NOTICE_TIME: Duration = Duration::from_secs(5);
 
