@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use bytes::{Buf, Bytes, BytesMut};
-use smol_str::{SmolStr, ToSmolStr};
+use lean_string::{LeanString, ToLeanString};
 use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 use crate::model::{Millis, Token};
@@ -83,8 +83,8 @@ impl Value {
         raw.try_get_i64().ok().map(Timestamp)
     }
 
-    pub fn as_text(&self) -> Option<SmolStr> {
-        (!self.is_null()).then(|| self.to_smolstr())
+    pub fn as_text(&self) -> Option<LeanString> {
+        (!self.is_null()).then(|| self.to_lean_string())
     }
 
     pub fn as_token(&self) -> Option<Token> {

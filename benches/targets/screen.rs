@@ -190,5 +190,5 @@ pub fn soak() {
         "1.2",
         frames <= 1.2 && steps <= 1.2,
     );
-    [old, new].iter_mut().for_each(|(_, pty)| _ = pty.quit());
+    [old, new].iter_mut().for_each(|(_, pty)| pty.quit());
 }

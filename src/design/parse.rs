@@ -3,7 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use smol_str::{SmolStr, ToSmolStr};
+use lean_string::{LeanString, ToLeanString};
 use strum::VariantArray;
 
 use super::lex::{self, Kind};
@@ -84,7 +84,7 @@ struct File<'a> {
     parent: Option<Design>,
     section: Option<Section>,
     /// Annotations that wait for their statement.
-    label: Option<(SmolStr, Place)>,
+    label: Option<(LeanString, Place)>,
     guard: Option<(Guard, Place)>,
     last_end: usize,
 }
@@ -232,7 +232,7 @@ impl File<'_> {
             }
             step.label = label;
         } else if matches!(step.kind, StepKind::Query | StepKind::Utility) {
-            step.label = (steps.len() + 1).to_smolstr();
+            step.label = (steps.len() + 1).to_lean_string();
         }
         step.guard = self.guard.take().map(|(guard, _)| guard).unwrap_or_default();
         steps.push(step);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 
 use super::lex::{self, Kind, Lexeme};
 use super::shadow;
@@ -38,19 +38,19 @@ pub enum Guard {
     ReturnsRow,
     Optional,
     ChangesRow,
-    Column(SmolStr),
+    Column(LeanString),
 }
 
 #[derive(Debug, Clone)]
 pub struct Step {
-    pub label: SmolStr,
+    pub label: LeanString,
     pub kind: StepKind,
     pub guard: Guard,
     /// As written, without its semicolon.
     pub text: String,
     pub place: Place,
     /// The `:names` that it uses, in the order of their `$n`.
-    pub params: Vec<SmolStr>,
+    pub params: Vec<LeanString>,
     /// Where each use stands in `text`, and which of `params` it is.
     uses: Vec<(Range<usize>, usize)>,
 }
@@ -83,7 +83,7 @@ impl Step {
             let Some(name) = code.get(index + 1).filter(|_| token.is(":")) else { continue };
             let is_slice = brackets > 0 && code[..index].last().is_some_and(ends_value);
             if name.kind == Kind::Word && name.range.start == token.range.end && !is_slice {
-                let param = SmolStr::from(name.text.to_lowercase());
+                let param = LeanString::from(name.text.to_lowercase());
                 let number = step.params.iter().position(|known| *known == param).unwrap_or_else(|| {
                     step.params.push(param);
                     step.params.len() - 1

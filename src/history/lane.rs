@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 
 use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, Millis, Op};
@@ -22,7 +22,7 @@ pub struct Phase {
 
 #[derive(Debug)]
 pub struct Detail {
-    pub at: Option<SmolStr>,
+    pub at: Option<LeanString>,
     pub blocked_by: Option<ActorName>,
 }
 

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::ops::Deref;
 
+use lean_string::{LeanString, ToLeanString};
 use serde::{Deserialize, Serialize};
-use smol_str::{SmolStr, ToSmolStr, format_smolstr};
 use strum::{AsRefStr, Display, EnumString, VariantArray};
 
 macro_rules! name_type {
@@ -10,7 +10,7 @@ macro_rules! name_type {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
-        pub struct $name(SmolStr);
+        pub struct $name(LeanString);
 
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
@@ -45,22 +45,22 @@ name_type! {
 
 impl From<u32> for JobId {
     fn from(number: u32) -> Self {
-        Self(number.to_smolstr())
+        Self(number.to_lean_string())
     }
 }
 
 impl ActorName {
-    pub const REAPER: Self = Self(SmolStr::new_inline("reaper"));
-    pub const OPERATOR: Self = Self(SmolStr::new_inline("operator"));
-    pub const PRODUCER: Self = Self(SmolStr::new_inline("producer"));
+    pub const REAPER: Self = Self(LeanString::from_static_str("reaper"));
+    pub const OPERATOR: Self = Self(LeanString::from_static_str("operator"));
+    pub const PRODUCER: Self = Self(LeanString::from_static_str("producer"));
     pub const HEARTBEAT_SUFFIX: &str = ".heartbeat";
 
     /// A, B, ... Z, AA, AB, ...
     pub fn nth(n: usize) -> Self {
         let letter = char::from(b'A' + (n % 26) as u8);
         match n / 26 {
-            0 => Self(letter.to_smolstr()),
-            rest => Self(format_smolstr!("{}{letter}", Self::nth(rest - 1))),
+            0 => Self(letter.to_lean_string()),
+            rest => Self(format!("{}{letter}", Self::nth(rest - 1)).into()),
         }
     }
 
@@ -70,7 +70,7 @@ impl ActorName {
     }
 
     pub fn heartbeat(&self) -> Self {
-        Self(format_smolstr!("{self}{}", Self::HEARTBEAT_SUFFIX))
+        Self(format!("{self}{}", Self::HEARTBEAT_SUFFIX).into())
     }
 
     pub fn is_heartbeat(&self) -> bool {
@@ -109,7 +109,7 @@ impl fmt::Display for Epoch {
 #[serde(untagged)]
 pub enum Token {
     Number(i64),
-    Receipt(SmolStr),
+    Receipt(LeanString),
 }
 
 impl Token {

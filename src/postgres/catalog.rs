@@ -83,7 +83,7 @@ impl Checker<'_> {
 
 /// The values for a step, or an error at the first parameter that nothing supplies.
 pub fn values(step: &Step, scope: &Scope, ambient: &Ambient) -> Result<Vec<Value>> {
-    let value = |(index, name): (usize, &smol_str::SmolStr)| {
+    let value = |(index, name): (usize, &lean_string::LeanString)| {
         scope.get(name).cloned().or_else(|| ambient.get(name)).ok_or_else(|| {
             let known = scope.names().map(|name| name.as_str()).chain(Ambient::NAMES).map(|name| format!(":{name}"));
             step.place_of(index).error(text::unknown("parameter", &format!(":{name}"), known))

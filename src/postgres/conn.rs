@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use smol_str::SmolStr;
+use lean_string::LeanString;
 use tokio_postgres::error::{ErrorPosition, Severity};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
@@ -40,7 +40,7 @@ struct Inner {
 #[derive(Clone)]
 pub(super) struct Prepared {
     statement: Statement,
-    pub columns: Arc<[(SmolStr, Type)]>,
+    pub columns: Arc<[(LeanString, Type)]>,
 }
 
 /// The timeouts that a design has set on a connection, for the director to apply.

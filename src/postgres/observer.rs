@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::join;
-use smol_str::SmolStr;
+use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use super::catalog::{self, mistake, server_gone};
@@ -18,7 +18,7 @@ use crate::worker::{Ambient, Failure, Scope};
 
 /// A job's id in the queue's own tables, as text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct QueueId(pub SmolStr);
+pub struct QueueId(pub LeanString);
 
 impl QueueId {
     pub fn of(value: &Value) -> Self {
@@ -31,7 +31,7 @@ impl QueueId {
 pub struct JobRow {
     pub id: Value,
     pub state: JobState,
-    pub owner: Option<SmolStr>,
+    pub owner: Option<LeanString>,
     pub expires_at: Option<Timestamp>,
     pub due_at: Option<Timestamp>,
     pub token: Option<Token>,

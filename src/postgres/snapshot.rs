@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use futures_util::future::try_join3;
-use smol_str::SmolStr;
+use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use super::conn::Prepared;
@@ -15,7 +15,7 @@ use crate::value::Value;
 
 /// Two snapshots are equal when the database held the same.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Snapshot(Arc<[SmolStr]>);
+pub struct Snapshot(Arc<[LeanString]>);
 
 pub struct Keeper {
     conn: Conn,

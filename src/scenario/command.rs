@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 
 use crate::model::{ActorName, Millis, Op};
 
@@ -41,14 +41,14 @@ pub struct Spawn {
     pub heartbeat: Option<Millis>,
     pub job: Option<u32>,
     /// What `:worker` is bound to.
-    pub name: Option<SmolStr>,
+    pub name: Option<LeanString>,
     pub once: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Enqueue {
     pub count: u32,
-    pub key: Option<SmolStr>,
+    pub key: Option<LeanString>,
     pub fails: u32,
     pub poison: bool,
 }
@@ -82,7 +82,7 @@ pub enum Harm {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Point {
     /// Before a step; without a label, before the first.
-    Step(Op, Option<SmolStr>),
+    Step(Op, Option<LeanString>),
     Work,
     Send,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 
 use crate::design::Design;
 use crate::model::{ActorName, Millis};
@@ -33,7 +33,7 @@ pub struct Actor {
     /// The epochs that it holds, as the director knows them.
     pub held: Vec<Held>,
     /// What the trace last said of it; nothing until it has a lane.
-    pub shown: Option<(Condition, Option<SmolStr>, Option<ActorName>)>,
+    pub shown: Option<(Condition, Option<LeanString>, Option<ActorName>)>,
 }
 
 #[derive(Debug, Clone)]

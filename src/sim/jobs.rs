@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 
 use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
 use crate::postgres::{JobRow, QueueId, Sighting};
@@ -36,7 +36,7 @@ pub struct Job {
 #[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Row {
     pub state: JobState,
-    owner: Option<SmolStr>,
+    owner: Option<LeanString>,
     pub expires: Option<Millis>,
     due: Option<Millis>,
     pub token: Option<Token>,

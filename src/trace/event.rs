@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
 
 use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Token};
 
@@ -51,7 +51,7 @@ pub enum Kind {
     WorkerState {
         worker: ActorName,
         state: Condition,
-        at: Option<SmolStr>,
+        at: Option<LeanString>,
         blocked_by: Option<ActorName>,
     },
     WorkerExit {
@@ -61,15 +61,15 @@ pub enum Kind {
     },
     JobEnqueued {
         job_id: JobId,
-        queue_id: Option<SmolStr>,
+        queue_id: Option<LeanString>,
     },
     NothingEnqueued {
-        key: Option<SmolStr>,
+        key: Option<LeanString>,
     },
     Step(Box<StepRecord>),
     LockWait {
         worker: ActorName,
-        at: SmolStr,
+        at: LeanString,
         blocked_by: Option<ActorName>,
     },
     Retry {
@@ -79,7 +79,7 @@ pub enum Kind {
     },
     TimedOut {
         worker: ActorName,
-        setting: SmolStr,
+        setting: LeanString,
     },
     ReplyLost {
         worker: ActorName,
@@ -199,7 +199,7 @@ pub struct Lease {
 pub struct StepRecord {
     pub worker: ActorName,
     pub op: Op,
-    pub step: SmolStr,
+    pub step: LeanString,
     /// Its place in the operation, from 1.
     pub number: u32,
     pub of: u32,
@@ -226,7 +226,7 @@ pub struct Blocked {
 pub struct JobChange {
     pub job_id: JobId,
     pub state: JobState,
-    pub owner: Option<SmolStr>,
+    pub owner: Option<LeanString>,
     pub expires_ms: Option<Millis>,
     pub token: Option<Token>,
     #[serde(skip_serializing_if = "Option::is_none")]

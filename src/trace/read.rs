@@ -142,11 +142,12 @@ impl Lines {
     }
 }
 
-/// The fast way, for lines as [`super::encode`] writes them.
+/// The fast way, for lines that need no tidying. A quote inside a string is escaped, so these are keys.
 fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
-    let (_, t) = line.strip_suffix('}')?.rsplit_once(':').filter(|(before, _)| before.ends_with(",\"t_ms\""))?;
+    let t = line.rsplit_once("\"t_ms\":")?.1.split([',', '}']).next()?.trim();
+    let name = line.split_once("\"event\":")?.1.split('"').nth(1)?;
     // Read as a `Kind`, a line is first copied whole. The commonest are spared that.
-    let kind = match line.strip_prefix("{\"event\":\"")?.split_once('"')?.0 {
+    let kind = match name {
         "step" => from_str(line).map(Kind::Step),
         "job_changed" => from_str(line).map(Kind::JobChanged),
         "lease_acquired" => from_str(line).map(Kind::LeaseAcquired),

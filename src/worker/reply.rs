@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
@@ -15,7 +15,7 @@ pub type Reply = Result<Rows, Failure>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Rows {
-    pub columns: Arc<[(SmolStr, Type)]>,
+    pub columns: Arc<[(LeanString, Type)]>,
     pub rows: Vec<Vec<Value>>,
     /// How many rows the statement changed or returned.
     pub count: u64,
@@ -106,7 +106,7 @@ impl fmt::Display for Failure {
 }
 
 /// "job = 1, token = 2".
-pub fn assignments<'a>(names: impl IntoIterator<Item = &'a SmolStr>, values: &[Value]) -> String {
+pub fn assignments<'a>(names: impl IntoIterator<Item = &'a LeanString>, values: &[Value]) -> String {
     let pairs = names.into_iter().zip(values).take(16);
     text::list(pairs.map(|(name, value)| format!("{name} = {}", text::clip(&value.to_string(), 60))))
 }

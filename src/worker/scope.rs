@@ -1,6 +1,6 @@
 //! Parameters: those that steps returned, and those that the run supplies.
 
-use smol_str::SmolStr;
+use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use crate::model::Millis;
@@ -9,14 +9,14 @@ use crate::value::{Timestamp, Value};
 
 /// The columns that an epoch's steps have returned so far.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Scope(Vec<(SmolStr, Value)>);
+pub struct Scope(Vec<(LeanString, Value)>);
 
 impl Scope {
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }
 
-    pub fn set(&mut self, name: &SmolStr, value: Value) {
+    pub fn set(&mut self, name: &LeanString, value: Value) {
         match self.0.iter_mut().find(|(known, _)| known == name) {
             Some((_, old)) => *old = value,
             None => self.0.push((name.clone(), value)),
@@ -27,7 +27,7 @@ impl Scope {
         other.0.iter().for_each(|(name, value)| self.set(name, value.clone()));
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &SmolStr> {
+    pub fn names(&self) -> impl Iterator<Item = &LeanString> {
         self.0.iter().map(|(name, _)| name)
     }
 
@@ -39,12 +39,12 @@ impl Scope {
 /// The parameters that every statement can use.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ambient {
-    pub worker: SmolStr,
+    pub worker: LeanString,
     pub worker_now: Timestamp,
     pub lease: Millis,
     /// The job to enqueue, or to claim by id.
     pub job: Option<Value>,
-    pub key: Option<SmolStr>,
+    pub key: Option<LeanString>,
     pub backoff: Millis,
     pub max_runtime: Millis,
     pub max_attempts: u32,
@@ -57,7 +57,7 @@ impl Ambient {
     pub fn new(scenario: &Scenario) -> Self {
         let (settings, lease) = (&scenario.settings, scenario.lease());
         Self {
-            worker: SmolStr::default(),
+            worker: LeanString::default(),
             worker_now: Timestamp::default(),
             lease,
             job: None,
