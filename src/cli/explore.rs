@@ -119,7 +119,9 @@ fn print_coverage(report: &Report, design: &Design, args: &Args, seconds: f64, o
     out.line(match (report.is_complete, report.was_interrupted) {
         (true, _) => "\nCovered, in every order of steps:",
         (false, true) => "\nInterrupted before this bound was covered:",
-        (false, false) => "\nThe time limit came before this bound was covered (see --time-limit):",
+        (false, false) => {
+            "\nThe time limit came before this bound was covered (raise --time-limit, or lower the bound):"
+        }
     })?;
     let reclaim = match report.reclaim {
         Reclaim::OnTime => None,
@@ -134,11 +136,14 @@ fn print_coverage(report: &Report, design: &Design, args: &Args, seconds: f64, o
         }
     };
     let outside = args.outside.map(|mode| format!("a call to an outside service that checks `{mode}`"));
+    let locks = (design.takes_session_locks() && !args.bound.disconnects)
+        .then(|| "note: this design takes session locks; --disconnects also tries losing them".into());
     args.bound
         .describe(design)
         .into_iter()
         .chain(outside)
         .chain(reclaim)
+        .chain(locks)
         .try_for_each(|clause| out.line(format_args!("  {clause}")))?;
     let random = if report.random_schedules == 0 {
         String::new()

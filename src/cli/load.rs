@@ -9,7 +9,7 @@ use super::{Exit, Output};
 use crate::design::{Design, Mode};
 use crate::error::Result;
 use crate::load::{self, Plan, Report};
-use crate::model::{Guarantees, Millis};
+use crate::model::{Guarantee, Guarantees, Millis};
 use crate::postgres::{Host, Lab, Target};
 use crate::scenario::{Scenario, Settings};
 use crate::trace::Recorder;
@@ -70,6 +70,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
 
     let Report { verdict, elapsed, reclaims, blocked, faults, crashes, .. } = &report;
     let jobs_per_s = if elapsed.is_zero() { 0.0 } else { verdict.succeeded as f64 / elapsed.as_secs_f64() };
+    let unfinished = u64::from(args.jobs).saturating_sub(verdict.succeeded + verdict.failed);
     let [p50, p99] = [report.latency_p50, report.latency_p99].map(|latency| latency.as_secs_f64() * 1000.0);
     out.object(&json!({
         "broken": verdict.broken,
@@ -81,6 +82,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
         "latency_p99_ms": p99,
         "succeeded": verdict.succeeded,
         "failed": verdict.failed,
+        "unfinished": unfinished,
         "reclaims": reclaims,
         "faults": faults,
         "crashes": crashes,
@@ -93,6 +95,12 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
         verdict.failed,
         elapsed.as_secs_f64()
     ))?;
+    if unfinished > 0 {
+        let is_excused = verdict.unknown.contains(&Guarantee::Progress);
+        let why = is_excused.then(|| format!("; a lease of {} is too long to wait out", plan.scenario.lease()));
+        let jobs = text::count(unfinished, "job");
+        out.toned(Tone::Warning, format_args!("  {jobs} did not end{}", why.unwrap_or_default()))?;
+    }
     out.line(format_args!("  claim to commit: p50 {p50:.2} ms, p99 {p99:.2} ms"))?;
     let [faults, reclaims, blocked] =
         [(faults, "fault"), (reclaims, "reclaim"), (blocked, "stale write")].map(|(n, noun)| text::count(n, noun));

@@ -95,6 +95,11 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
             text::count(summary.succeeded, "job"),
             summary.failed
         ))?;
+        if summary.barriers_missed > 0 {
+            let missed = text::count(summary.barriers_missed, "barrier");
+            let doubt = "the script did not play as written, so its race may never have happened";
+            out.toned(Tone::Warning, format_args!("{missed} missed: {doubt}."))?;
+        }
         if args.repeat > 1 {
             let each = seconds * 1000.0 / f64::from(args.repeat);
             out.line(format_args!(

@@ -32,6 +32,10 @@ pub struct Bound {
     /// Kills, failed work, dropped replies, shared names and clock skew, in all
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub faults: u8,
+
+    /// A fault may also be a lost connection, which takes the session's locks with it
+    #[arg(long)]
+    pub disconnects: bool,
 }
 
 pub const MAX_WORKERS: usize = 8;
@@ -66,6 +70,10 @@ impl Used {
         self.0[ration.slot()]
     }
 
+    pub fn total(&self) -> u32 {
+        self.0.iter().copied().map(u32::from).sum()
+    }
+
     /// With these added, if the bound allows them.
     pub fn plus(mut self, rations: impl IntoIterator<Item = Ration>, bound: &Bound) -> Option<Self> {
         for ration in rations {
@@ -95,6 +103,7 @@ impl Bound {
         let faults = ["a kill at any step", "failed work", "a dropped reply"].into_iter();
         let faults = faults
             .chain((design.uses_param("worker") && self.workers > 1).then_some("two workers with one name"))
+            .chain(self.disconnects.then_some("a lost connection"))
             .chain(design.uses_param("worker_now").then_some("clock skew"));
         let expiries = format!("{} lease expir{}", self.expiries, if self.expiries == 1 { "y" } else { "ies" });
         vec![

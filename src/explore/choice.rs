@@ -143,6 +143,9 @@ impl<'a> Choices<'a> {
         // A heartbeat dies with its worker.
         if (!stance.is_idle || stance.is_waiting) && !name.is_heartbeat() {
             self.add(vec![Command::harm(name, Harm::Kill)], None, [Ration::Fault]);
+            if self.plan.bound.disconnects {
+                self.add(vec![Command::harm(name, Harm::Disconnect)], None, [Ration::Fault]);
+            }
         }
         if !stance.can_move {
             return;

@@ -1,17 +1,19 @@
 //! Tries every order of steps and faults within a bound, on real PostgreSQL.
 //!
-//! The search is breadth-first, so the first schedule that breaks a guarantee is a shortest one.
+//! The plainest schedules go first: those that use little of the bound and seldom interrupt an
+//! operation, and among those the short ones. Most races need no more, and so are found early.
 //! When time or memory runs short of the bound, seeded random walks take over.
 
 mod bound;
 mod choice;
 mod crew;
 mod runner;
+mod sessions;
 mod shrink;
 mod story;
 mod survey;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -112,7 +114,8 @@ struct Search<'a, L> {
     report: Report,
     /// For each state, the least that any schedule has used to get there.
     seen: HashMap<Fingerprint, Vec<Used>>,
-    frontier: VecDeque<Node>,
+    /// The plainest first, then in the order found.
+    frontier: BTreeMap<(u32, u64), Node>,
     unshrunk: BTreeMap<Guarantee, Vec<Command>>,
 }
 
@@ -137,13 +140,8 @@ impl<L: Listener> Search<'_, L> {
                 return self.walk(&root, began + self.plan.time_limit);
             }
             // Without pruning only depth-first order keeps the frontier small.
-            let size = self.frontier.len().min(BATCH);
-            let nodes = if self.plan.prunes {
-                self.frontier.drain(..size)
-            } else {
-                self.frontier.drain(self.frontier.len() - size..)
-            };
-            batch = nodes.map(Chore::Expand).collect();
+            let next = || if self.plan.prunes { self.frontier.pop_first() } else { self.frontier.pop_last() };
+            batch = std::iter::from_fn(next).take(BATCH).map(|(_, node)| Chore::Expand(node)).collect();
         }
         self.report.is_complete = batch.is_empty();
         if self.report.is_complete { Ok(()) } else { self.walk(&root, began + self.plan.time_limit) }
@@ -187,7 +185,7 @@ impl<L: Listener> Search<'_, L> {
             earlier.push(node.used);
         }
         self.report.states += 1;
-        self.frontier.push_back(node);
+        self.frontier.insert((node.used.total() + node.interruptions, self.report.states), node);
     }
 
     fn count(&mut self, has_waited: bool) {

@@ -1,11 +1,8 @@
 //! One server's share of the search: goes back to a state, makes a choice, and says where that led.
 //!
 //! Two schedules that reach the same state need only be followed once. A state is the director's
-//! world, every committed row and sequence, and a history for each open session. The history stands
-//! in for what cannot be read from outside a transaction: it covers each statement that the session
-//! has sent together with all that the statement could have seen.
+//! world, every committed row and sequence, and the open [`Sessions`].
 
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -15,18 +12,15 @@ use rand_chacha::ChaCha8Rng;
 use super::Plan;
 use super::bound::Used;
 use super::choice::{self, Choice};
-use crate::design::{self, Section};
+use super::sessions::{Reach, Sessions, digest};
+use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Guarantees, Op};
 use crate::postgres::{Lab, Snapshot};
 use crate::scenario::Command;
-use crate::sim::{Audience, Checkpoint, Sim};
+use crate::sim::{Audience, Checkpoint, Sim, Stance};
 use crate::trace::Kind;
 
-/// SQL whose result depends on other sessions' locks.
-const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
-/// Under these, even a transaction that has ended can change what another may do.
-const KEEPS_SNAPSHOT: &[&str] = &["repeatable read", "serializable"];
 /// Restores leave dead rows behind; every so often a slower one clears them.
 const RESTORES_PER_TRUNCATE: u32 = 200;
 
@@ -41,13 +35,17 @@ pub struct Node {
     base: (Arc<Checkpoint>, usize),
     /// A digest of what the tables hold.
     tables: u64,
-    histories: BTreeMap<ActorName, u64>,
+    sessions: Sessions,
     /// Who has just sent a bare `BEGIN`.
     openers: Vec<(ActorName, Op)>,
     /// Whether any statement has waited for a lock since the checkpoint.
     has_waited_since_base: bool,
     pub fingerprint: Fingerprint,
     pub used: Used,
+    /// Who has just moved, and could go straight on with its operation.
+    midway: Option<ActorName>,
+    /// How often something else happened instead.
+    pub interruptions: u32,
     pub choices: Vec<Choice>,
     /// A schedule may end here, and there is something for the drain to do.
     pub needs_drain: bool,
@@ -70,20 +68,14 @@ pub struct Runner {
     /// What the tables hold, if that is known.
     tables: Option<Snapshot>,
     restores: u32,
-    everything_matters: bool,
-    schema_sees_locks: bool,
+    reach: Reach,
 }
 
 impl Runner {
     pub async fn start(plan: Arc<Plan>, lab: Lab) -> Result<Self> {
         let sim = Sim::start(lab, plan.scenario.clone(), Audience::Search).await?;
-        let design = &plan.scenario.design;
-        let everything_matters = design.mentions(KEEPS_SNAPSHOT) || !sim.lab().host.is_private();
-        // Only a function can hide such SQL from the step that calls it.
-        let mut schema = design.steps(Section::Schema).iter().chain(design.steps(Section::Setup));
-        let schema_sees_locks =
-            schema.any(|step| design::mentions(step, &["create "]) && design::mentions(step, SEES_LOCKS));
-        Ok(Self { plan, sim, tables: None, restores: 0, everything_matters, schema_sees_locks })
+        let reach = Reach::of(&plan.scenario.design, sim.lab().host.is_private());
+        Ok(Self { plan, sim, tables: None, restores: 0, reach })
     }
 
     pub async fn into_lab(self) -> Result<Lab> {
@@ -99,11 +91,13 @@ impl Runner {
             path: Vec::new(),
             base,
             tables: digest(tables),
-            histories: BTreeMap::new(),
+            sessions: Sessions::default(),
             openers: Vec::new(),
             has_waited_since_base: false,
             fingerprint,
             used,
+            midway: None,
+            interruptions: 0,
             choices,
             needs_drain: false,
             has_waited: false,
@@ -166,11 +160,12 @@ impl Runner {
 
     /// Nothing, if the choice came to the same as a plainer one.
     async fn choose(&mut self, node: &Node, choice: &Choice, harvest: &mut Harvest) -> Result<Option<Node>> {
-        let mut histories = self.histories_after(node, choice);
+        let mut sessions = self.sessions_after(node, choice);
         for command in &choice.commands {
             self.sim.run(&command.clone().into()).await?;
         }
         let path = [&node.path[..], &choice.commands].concat();
+        self.sim.committers().iter().for_each(|name| sessions.commit(name, self.reach));
         let events = self.collect(&path, harvest);
         let snapshot = self.read_tables().await?;
         // Behind a table lock nothing can be read, so the state equals no other.
@@ -184,19 +179,18 @@ impl Runner {
             return Ok(None);
         }
         let open = self.sim.open_sessions().await?;
-        histories.retain(|name, _| open.contains(name));
-        for (_, history) in histories
-            .iter_mut()
-            .filter(|(name, _)| events.iter().any(|kind| matches!(kind, Kind::Step(step) if step.worker == **name)))
-        {
+        for kind in &events {
             // A statement that was freed from a wait saw the tables as they are now.
-            *history = digest((*history, tables, self.sim.now()));
+            if let Kind::Step(step) = kind {
+                sessions.note(&step.worker, (tables, self.sim.now()));
+            }
         }
+        sessions.keep_only(&open);
         let opener = choice.opener().filter(|(name, _)| open.contains(name));
         let openers = opener.map_or_else(Vec::new, |opener| [&node.openers[..], &[opener]].concat());
         let mut state = DefaultHasher::new();
         self.sim.fingerprint(&mut state);
-        (tables, &histories, &openers).hash(&mut state);
+        (tables, &sessions, &openers).hash(&mut state);
         let base = snapshot
             .filter(|_| open.is_empty())
             .map_or_else(|| node.base.clone(), |tables| (Arc::new(self.sim.checkpoint(tables)), path.len()));
@@ -207,16 +201,20 @@ impl Runner {
         let waits = events.iter().any(|kind| matches!(kind, Kind::LockWait { .. } | Kind::Retry { .. }));
         let has_waited = node.has_waited || events.iter().any(|kind| matches!(kind, Kind::LockWait { .. }));
         let has_waited_since_base = !open.is_empty() && (node.has_waited_since_base || waits);
+        let is_midway = |stance: Stance| stance.can_move && !stance.is_idle && !stance.is_working;
+        let interrupts = node.midway.as_ref().is_some_and(|midway| Some(midway) != sender);
         let fingerprint = Fingerprint(state.finish());
         Ok(Some(Node {
             path,
             base,
             tables,
-            histories,
+            sessions,
             openers,
             has_waited_since_base,
             fingerprint,
             used: choice.used,
+            midway: sender.filter(|name| self.sim.stance(name).is_some_and(is_midway)).cloned(),
+            interruptions: node.interruptions + u32::from(interrupts),
             choices,
             needs_drain,
             has_waited,
@@ -224,25 +222,19 @@ impl Runner {
     }
 
     /// Call while the director still stands at `node`.
-    fn histories_after(&self, node: &Node, choice: &Choice) -> BTreeMap<ActorName, u64> {
-        let mut histories = node.histories.clone();
-        let Some((name, Some(sent))) = &choice.sender else { return histories };
-        let mut history = DefaultHasher::new();
-        (histories.get(name), self.sim.now()).hash(&mut history);
-        if sent.kind != design::StepKind::Begin {
-            self.sim.fingerprint_actor(name, &mut history);
-            node.tables.hash(&mut history);
-            let step = &self.plan.scenario.design.steps(sent.op)[sent.index];
-            if self.everything_matters || self.schema_sees_locks || design::mentions(step, SEES_LOCKS) {
-                node.histories.hash(&mut history);
+    fn sessions_after(&self, node: &Node, choice: &Choice) -> Sessions {
+        let mut sessions = node.sessions.clone();
+        match &choice.sender {
+            Some((name, Some(sent))) if sent.kind == StepKind::Begin => sessions.note(name, self.sim.now()),
+            Some((name, Some(sent))) => {
+                let mut sender = DefaultHasher::new();
+                self.sim.fingerprint_actor(name, &mut sender);
+                let step = &self.plan.scenario.design.steps(sent.op)[sent.index];
+                sessions.send(name, step, (sender.finish(), node.tables, self.sim.now()), self.reach);
             }
+            _ => {}
         }
-        let history = history.finish();
-        if self.everything_matters {
-            histories.values_mut().for_each(|other| *other = digest((*other, history)));
-        }
-        histories.insert(name.clone(), history);
-        histories
+        sessions
     }
 
     async fn drain(&mut self, node: &Node, harvest: &mut Harvest) -> Result<()> {
@@ -268,10 +260,4 @@ impl Runner {
         self.tables = self.sim.lab().keeper.take(self.plan.bound.jobs > 1).await?;
         Ok(self.tables.clone())
     }
-}
-
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -10,7 +10,7 @@ use super::audit::{Claim, Span};
 use super::floor::Floor;
 use crate::design::StepKind;
 use crate::error::Result;
-use crate::model::{ActorName, Epoch, JobId, Op, Token};
+use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
 use crate::postgres::{Conn, QueueId};
 use crate::scenario::{Fault, Harm};
 use crate::trace::{BlockReason, Blocked, Condition, ExitReason, Kind, Lease};
@@ -106,7 +106,10 @@ impl<'a> Hand<'a> {
         let state = |state| Kind::WorkerState { worker: self.name.clone(), state, at: None, blocked_by: None };
         if harm == Harm::Pause {
             self.floor.emit(|| state(Condition::Paused));
-            tokio::time::sleep((self.ambient.lease * 3 / 2).to_duration().min(LONGEST_PAUSE)).await;
+            // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
+            let lease = self.ambient.lease;
+            let extra = Millis(self.random.random_range(0..=super::reaper_interval(lease).0));
+            tokio::time::sleep((lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE)).await;
             return self.floor.emit(|| state(Condition::Healthy));
         }
         self.conn = None;

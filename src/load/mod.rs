@@ -136,13 +136,17 @@ async fn enqueue(floor: &Floor, ambient: &Ambient, jobs: u32, progress: &Progres
     Ok(())
 }
 
+fn reaper_interval(lease: Millis) -> Millis {
+    lease.clamp(Millis(500), LONGEST_LEASE)
+}
+
 async fn reap(floor: &Floor, ambient: &Ambient) -> Result<()> {
     if !floor.design.has(Op::Reap) {
         return std::future::pending().await;
     }
     let ambient = Ambient { worker: "reaper".into(), ..ambient.clone() };
     loop {
-        tokio::time::sleep(ambient.lease.clamp(Millis(500), LONGEST_LEASE).to_duration()).await;
+        tokio::time::sleep(reaper_interval(ambient.lease).to_duration()).await;
         let ambient = Ambient { worker_now: Timestamp::now(), ..ambient.clone() };
         let conn = floor.connect(&ambient).await?;
         _ = floor.perform(&conn, Op::Reap, &ambient).await?;

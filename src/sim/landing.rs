@@ -28,6 +28,7 @@ impl Sim {
         let named: Vec<Value> = after.scopes().filter_map(Scope::job).cloned().collect();
         let mut changes = if committed { self.observe_commit(&flight, &named).await? } else { Vec::new() };
         let is_unobserved = committed && self.world.sight.note_commit();
+        self.committers.extend(committed.then(|| self.world[actor].name.clone()));
         let is_news = !changes.is_empty();
         self.record_step(&flight, &after, &progress, &reply, is_news);
         if op.is_claim() {

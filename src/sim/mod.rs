@@ -55,6 +55,8 @@ pub struct Sim {
     pursuit: Option<Pursuit>,
     audience: Audience,
     expects_no_wait: bool,
+    /// Who has committed since the events were last taken, in order.
+    committers: Vec<ActorName>,
 }
 
 /// Who the run is for. This changes what a mistake or a kill costs, never what PostgreSQL does.
@@ -104,6 +106,7 @@ impl Sim {
             flights: Vec::new(),
             pursuit: None,
             expects_no_wait: false,
+            committers: Vec::new(),
             lab,
             scenario,
             audience,
@@ -127,6 +130,7 @@ impl Sim {
 
     /// The events since the last call.
     pub fn take_events(&mut self) -> Vec<Event> {
+        self.committers.clear();
         std::mem::take(&mut self.world.events)
     }
 

@@ -48,6 +48,10 @@ impl Sim {
         })
     }
 
+    pub fn committers(&self) -> &[ActorName] {
+        &self.committers
+    }
+
     pub fn has_valid_lease(&self) -> bool {
         self.end_of_all_leases().is_some_and(|end| end >= self.world.now)
     }

@@ -8,7 +8,6 @@ use ratatui::layout::Rect;
 use super::*;
 use crate::history::Moment;
 use crate::seeded;
-use crate::trace::Kind;
 
 fn sample() -> History {
     History::open(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v1/trace.jsonl"))).unwrap().0
@@ -72,12 +71,12 @@ fn a_trimmed_history_draws_and_forks_like_a_whole_one() {
     assert_eq!(trimmed.history.story_length(end), whole.history.story_length(end));
     assert_eq!(trimmed.history.script(end), whole.history.script(end));
     let last_lines = |app: &mut App| {
-        // A worker whose last step has been forgotten has none to show.
-        let last_step = app.history.events_until(end).rfind(|(_, event)| matches!(event.kind, Kind::Step(_)));
-        app.worker = last_step.and_then(|(_, event)| event.kind.worker().cloned()).unwrap();
-        screen(app, 100, 30).split_once("Events").map(|(_, rest)| rest.to_owned())
+        // Forgotten jobs and steps leave the other panels, so this is the end of the log and all below it.
+        let cells: Vec<char> = screen(app, 100, 30).chars().collect();
+        cells.chunks(100).skip(20).map(|row| String::from_iter(&row[..54])).collect::<Vec<_>>()
     };
     assert_eq!(last_lines(&mut trimmed), last_lines(&mut whole));
+    assert!(last_lines(&mut trimmed).concat().contains("the run is over"));
 }
 
 #[test]

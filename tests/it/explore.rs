@@ -120,6 +120,26 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
 }
 
 #[test]
+fn write_skew_passes_repeatable_read_but_not_serializable() {
+    let (home, bound) = (Home::new(), ["--faults", "0", "--claims", "1", "--renewals", "0", "--expiries", "1"]);
+    let weaker = std::fs::read_to_string(design("write-skew")).unwrap();
+    let stricter = weaker.replace("REPEATABLE READ", "SERIALIZABLE");
+    home.write("d.sql", stricter.replace("attempt-fence.sql", &design("attempt-fence")));
+    let pays_twice = |design: &str| names(&explore(&home, design, &bound)["broken"]).contains(&"single_effect");
+    assert_eq!([pays_twice(&design("write-skew")), pays_twice("d.sql")], [true, false]);
+}
+
+#[test]
+fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
+    let (home, design) = (Home::new(), design("session-lock"));
+    home.run(&["explore", &design, "--claims", "1", "--faults", "0"]).exits(0).says("--disconnects also tries");
+    let report = explore(&home, &design, &["--claims", "1", "--disconnects"]);
+    assert!(names(&report["broken"]).contains(&"single_effect"), "{report}");
+    let race = home.read(report["counterexamples"]["no_stale_write"].as_str().unwrap());
+    assert!(race.contains("disconnect A"), "{race}");
+}
+
+#[test]
 fn a_design_may_lock_a_whole_table() {
     let home = Home::new();
     let claim = "BEGIN; LOCK TABLE tasks; UPDATE tasks SET status = 'running', deadline = now() + :lease, attempt = attempt + 1 \
@@ -137,6 +157,7 @@ fn pruning_loses_nothing() {
         (design("list-then-rescue"), small("1", "0")),
         (design("state-only"), small("1", "0")),
         (design("serializable"), small("1", "0")),
+        (design("write-skew"), small("1", "0")),
         ("owner-check".into(), small("1", "1")),
         ("unfenced-fail".into(), small("1", "1")),
         ("worker-clock".into(), small("0", "1")),
