@@ -13,7 +13,7 @@ use crate::model::ActorName;
 const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
 
 /// The strictest that any of a design's transactions may have.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Isolation {
     ReadCommitted,
     /// Another's commit can make a later write fail, even if the tables end up as they were.
@@ -65,7 +65,7 @@ impl Sessions {
 
     /// `name` sends `step`, having `seen` this.
     pub fn send(&mut self, name: &ActorName, step: &Step, seen: impl Hash, reach: Reach) {
-        // Until then, conflicts are only recorded, and come to the same in any order.
+        // Until someone has outlived a commit, conflicts are only recorded, and come to the same in any order.
         let order_counts =
             reach.isolation == Isolation::Serializable && self.0.values().any(|session| session.has_outlived_a_commit);
         let sees_others = order_counts || reach.schema_sees_locks || design::mentions(step, SEES_LOCKS);
