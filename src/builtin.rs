@@ -16,12 +16,21 @@ pub struct Shelf {
     dir: Dir<'static>,
 }
 
-pub static MIGRATIONS: Shelf =
-    Shelf { kind: "migration", extension: "sql", dir: include_dir!("$CARGO_MANIFEST_DIR/migrations") };
-pub static DESIGNS: Shelf =
-    Shelf { kind: "design", extension: "sql", dir: include_dir!("$CARGO_MANIFEST_DIR/assets/designs") };
-pub static SCENARIOS: Shelf =
-    Shelf { kind: "scenario", extension: "toml", dir: include_dir!("$CARGO_MANIFEST_DIR/scenarios") };
+pub static MIGRATIONS: Shelf = Shelf {
+    kind: "migration",
+    extension: "sql",
+    dir: include_dir!("$CARGO_MANIFEST_DIR/migrations"),
+};
+pub static DESIGNS: Shelf = Shelf {
+    kind: "design",
+    extension: "sql",
+    dir: include_dir!("$CARGO_MANIFEST_DIR/assets/designs"),
+};
+pub static SCENARIOS: Shelf = Shelf {
+    kind: "scenario",
+    extension: "toml",
+    dir: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
+};
 
 pub const DEFAULT_DESIGN: &str = "fenced";
 pub const PLAYGROUND: &str = include_str!("../assets/playground.toml");
@@ -32,7 +41,11 @@ impl Shelf {
         let mut files: Vec<_> = self.dir.files().collect();
         files.sort_by_key(|file| file.path());
         let entry = |file: &'static include_dir::File| {
-            let stem = file.path().to_str()?.strip_suffix(self.extension)?.strip_suffix('.')?;
+            let stem = file
+                .path()
+                .to_str()?
+                .strip_suffix(self.extension)?
+                .strip_suffix('.')?;
             Some((stem.split_once(['-', '_'])?.1, file.contents_utf8()?))
         };
         files.into_iter().filter_map(entry).collect()
@@ -43,7 +56,10 @@ impl Shelf {
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Source>> {
-        let found = self.entries().into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        let found = self
+            .entries()
+            .into_iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name));
         found.map(|(name, text)| Source::embedded(name, text))
     }
 

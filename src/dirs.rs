@@ -14,7 +14,10 @@ fn base() -> Result<impl BaseStrategy> {
 
 pub fn state() -> Result<PathBuf> {
     let base = base()?;
-    Ok(base.state_dir().unwrap_or_else(|| base.data_dir()).join("leaselab"))
+    Ok(base
+        .state_dir()
+        .unwrap_or_else(|| base.data_dir())
+        .join("leaselab"))
 }
 
 pub fn traces() -> Result<PathBuf> {
@@ -35,8 +38,20 @@ pub fn cache() -> Result<PathBuf> {
 
 /// The last part of a name or path, fit to be part of a file name.
 pub fn slug(name: &str) -> String {
-    let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
-    stem.chars().take(48).map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect()
+    let stem = Path::new(name)
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    stem.chars()
+        .take(48)
+        .map(|c| {
+            if c.is_alphanumeric() || c == '_' {
+                c
+            } else {
+                '-'
+            }
+        })
+        .collect()
 }
 
 /// Creates `stem.extension`, or `stem-2.extension` and so on: never a file that exists.
@@ -60,6 +75,7 @@ pub fn create_new(folder: &Path, stem: &str, extension: &str) -> Result<(PathBuf
 /// Writes `text` under a name that is free.
 pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
     let (path, mut file) = create_new(folder, stem, extension)?;
-    file.write_all(text.as_bytes()).context(format_args!("cannot write {}", path.display()))?;
+    file.write_all(text.as_bytes())
+        .context(format_args!("cannot write {}", path.display()))?;
     Ok(path)
 }

@@ -51,5 +51,10 @@ pub fn main() -> std::process::ExitCode {
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { cases: 512, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases: 512,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -12,7 +12,8 @@ static RECEIVED: LazyLock<watch::Sender<Option<i32>>> = LazyLock::new(|| watch::
 
 /// Call before starting anything that must be cleaned up.
 pub fn catch() -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ]).context("cannot catch signals")?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ])
+        .context("cannot catch signals")?;
     std::thread::spawn(move || {
         // Caught, the signal for an overlong file becomes a write error like any other.
         for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
@@ -27,7 +28,9 @@ pub fn raise(signal: i32) {
 }
 
 pub fn check() -> Result<()> {
-    RECEIVED.borrow().map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))
+    RECEIVED
+        .borrow()
+        .map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))
 }
 
 /// Runs `work`, but drops it when a signal comes.
@@ -44,12 +47,16 @@ pub async fn or_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<
 
 /// A thread's result. Its panic becomes this thread's, so that everything unwinds and cleans up.
 pub fn join<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Runs `work` to its end on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let runtime = runtime.context("cannot start the async runtime")?;
     let done = runtime.block_on(work);
     // A name lookup that hangs must not hold up the exit.

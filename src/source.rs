@@ -19,7 +19,11 @@ pub struct Source {
 
 impl Source {
     pub fn embedded(name: &str, text: &str) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), path: None, text: unix_lines(text) })
+        Arc::new(Self {
+            name: name.into(),
+            path: None,
+            text: unix_lines(text),
+        })
     }
 
     pub fn read(path: &Path) -> Result<Arc<Self>> {
@@ -28,17 +32,27 @@ impl Source {
         let text = String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
-            Error::Input(format!("{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"))
+            Error::Input(format!(
+                "{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"
+            ))
         })?;
-        let source = Arc::new(Self { name, path: Some(path.into()), text: unix_lines(&text) });
+        let source = Arc::new(Self {
+            name,
+            path: Some(path.into()),
+            text: unix_lines(&text),
+        });
         let mut offset = 0;
         for line in source.text.split_inclusive('\n') {
             if line.len() > limits::LINE_BYTES {
                 let limit = limits::LINE_BYTES >> 10;
-                return Err(source.at(offset).error(format!("this line is longer than the limit of {limit} KiB")));
+                return Err(source
+                    .at(offset)
+                    .error(format!("this line is longer than the limit of {limit} KiB")));
             }
             if line.contains('\0') {
-                return Err(source.at(offset).error("this line holds a zero byte; is the file text?"));
+                return Err(source
+                    .at(offset)
+                    .error("this line holds a zero byte; is the file text?"));
             }
             offset += line.len();
         }
@@ -46,7 +60,10 @@ impl Source {
     }
 
     pub fn at(self: &Arc<Self>, offset: usize) -> Place {
-        Place { source: self.clone(), offset }
+        Place {
+            source: self.clone(),
+            offset,
+        }
     }
 
     /// The folder that relative paths in this file start from.
@@ -73,7 +90,10 @@ impl Place {
         let start = self.before().rfind('\n').map_or(0, |end| end + 1);
         let line = all[start..].lines().next().unwrap_or_default();
         let line = text::clip(line.trim(), 200);
-        Error::Input(format!("{self}: {message}\n{:>5} | {line}", self.line_number()))
+        Error::Input(format!(
+            "{self}: {message}\n{:>5} | {line}",
+            self.line_number()
+        ))
     }
 
     fn before(&self) -> &str {
@@ -103,16 +123,28 @@ pub fn read_utf8(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if size <= limit {
         bytes.reserve_exact(size as usize + 1);
-        file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        file.take(limit + 1)
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)?;
     }
     if size.max(bytes.len() as u64) > limit {
-        return Err(Error::Input(format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20)));
+        return Err(Error::Input(format!(
+            "{} is larger than the limit of {} MiB",
+            path.display(),
+            limit >> 20
+        )));
     }
     let mut bytes = match utf16_unit(&bytes) {
         Some(unit) => from_utf16(&bytes, unit),
         None => bytes,
     };
-    bytes.drain(..if bytes.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 });
+    bytes.drain(
+        ..if bytes.starts_with("\u{feff}".as_bytes()) {
+            3
+        } else {
+            0
+        },
+    );
     Ok(bytes)
 }
 

@@ -7,7 +7,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Controls, and the marks that reorder text, are shown rather than obeyed.
 fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    c.is_control()
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// One line that is safe to send to a terminal.
@@ -25,7 +26,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Like [`printable`], but keeps the line breaks.
 pub fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+    text.split('\n')
+        .map(printable)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// At most `width` columns of `text`, with an ellipsis where it was cut.
@@ -68,7 +72,10 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
         }
     }
     lines.push(line);
-    lines.iter().map(|line| line.trim_end().to_owned()).collect()
+    lines
+        .iter()
+        .map(|line| line.trim_end().to_owned())
+        .collect()
 }
 
 /// The stand-in for one of the lab's own signs under `--ascii`. Users' letters stay as they are.
@@ -118,7 +125,11 @@ pub fn times(n: usize) -> String {
 }
 
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// The known word that `word` is probably a slip for.
@@ -128,20 +139,35 @@ pub fn nearest<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) ->
     let slips = (length / 3).max(1).min(length.saturating_sub(1));
     known
         .into_iter()
-        .map(|name| (strsim::damerau_levenshtein(&word, &name.as_ref().to_lowercase()), name))
+        .map(|name| {
+            (
+                strsim::damerau_levenshtein(&word, &name.as_ref().to_lowercase()),
+                name,
+            )
+        })
         .filter(|(distance, _)| *distance <= slips)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
 }
 
 /// "unknown command `puase`; did you mean `pause`?", or the choices when none is near.
-pub fn unknown<S: AsRef<str>>(kind: &str, word: &str, known: impl IntoIterator<Item = S>) -> String {
-    let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+pub fn unknown<S: AsRef<str>>(
+    kind: &str,
+    word: &str,
+    known: impl IntoIterator<Item = S>,
+) -> String {
+    let known: Vec<String> = known
+        .into_iter()
+        .map(|name| name.as_ref().to_owned())
+        .collect();
     let shown = clip(word, 64);
     match nearest(word, &known) {
         Some(near) => format!("unknown {kind} `{shown}`; did you mean `{near}`?"),
         None if known.is_empty() => format!("unknown {kind} `{shown}`"),
-        None => format!("unknown {kind} `{shown}`; expected one of: {}", clip(&list(&known), 400)),
+        None => format!(
+            "unknown {kind} `{shown}`; expected one of: {}",
+            clip(&list(&known), 400)
+        ),
     }
 }
 
@@ -160,8 +186,14 @@ pub fn without_passwords(text: &str) -> String {
         Some((before, _)) => format!("{before}password=***"),
         None => line.to_owned(),
     };
-    let text: String = text.split_inclusive(char::is_whitespace).map(hide).collect();
-    text.split('\n').map(hide_key).collect::<Vec<_>>().join("\n")
+    let text: String = text
+        .split_inclusive(char::is_whitespace)
+        .map(hide)
+        .collect();
+    text.split('\n')
+        .map(hide_key)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[cfg(test)]
@@ -188,7 +220,13 @@ mod tests {
 
     #[test]
     fn passwords_are_hidden_in_both_forms() {
-        assert_eq!(without_passwords("no postgres://u:p@ss@h/db"), "no postgres://u:***@h/db");
-        assert_eq!(without_passwords("`host=h password='a b'`"), "`host=h password=***");
+        assert_eq!(
+            without_passwords("no postgres://u:p@ss@h/db"),
+            "no postgres://u:***@h/db"
+        );
+        assert_eq!(
+            without_passwords("`host=h password='a b'`"),
+            "`host=h password=***"
+        );
     }
 }

@@ -26,7 +26,8 @@ impl Timestamp {
     }
 
     pub fn since(self, origin: Self) -> Millis {
-        Millis(self.0.saturating_sub(origin.0).div_euclid(1000)).clamp(Millis::ZERO - Millis::NEVER, Millis::NEVER)
+        Millis(self.0.saturating_sub(origin.0).div_euclid(1000))
+            .clamp(Millis::ZERO - Millis::NEVER, Millis::NEVER)
     }
 }
 
@@ -39,7 +40,10 @@ pub struct Value {
 
 impl Value {
     fn new(ty: Type, raw: &[u8]) -> Self {
-        Self { ty, raw: Some(Bytes::copy_from_slice(raw)) }
+        Self {
+            ty,
+            raw: Some(Bytes::copy_from_slice(raw)),
+        }
     }
 
     pub fn null(ty: Type) -> Self {
@@ -59,7 +63,10 @@ impl Value {
     }
 
     pub fn interval(span: Millis) -> Self {
-        Self::new(Type::INTERVAL, &[(span * 1000).0.to_be_bytes(), [0; 8]].concat())
+        Self::new(
+            Type::INTERVAL,
+            &[(span * 1000).0.to_be_bytes(), [0; 8]].concat(),
+        )
     }
 
     pub fn timestamp(time: Timestamp) -> Self {
@@ -71,7 +78,9 @@ impl Value {
     }
 
     pub fn is_false_or_null(&self) -> bool {
-        self.raw.as_ref().is_none_or(|raw| self.ty == Type::BOOL && raw[..] == [0])
+        self.raw
+            .as_ref()
+            .is_none_or(|raw| self.ty == Type::BOOL && raw[..] == [0])
     }
 
     pub fn as_integer(&self) -> Option<i64> {
@@ -79,7 +88,10 @@ impl Value {
     }
 
     pub fn as_timestamp(&self) -> Option<Timestamp> {
-        let mut raw = &self.raw.as_ref().filter(|_| matches!(self.ty, Type::TIMESTAMPTZ | Type::TIMESTAMP))?[..];
+        let mut raw = &self
+            .raw
+            .as_ref()
+            .filter(|_| matches!(self.ty, Type::TIMESTAMPTZ | Type::TIMESTAMP))?[..];
         raw.try_get_i64().ok().map(Timestamp)
     }
 
@@ -88,12 +100,17 @@ impl Value {
     }
 
     pub fn as_token(&self) -> Option<Token> {
-        self.as_integer().map(Token::Number).or_else(|| self.as_text().map(Token::Receipt))
+        self.as_integer()
+            .map(Token::Number)
+            .or_else(|| self.as_text().map(Token::Receipt))
     }
 
     /// Whether PostgreSQL reads this type back from the way it is displayed here.
     pub fn displays_exactly(ty: &Type) -> bool {
-        matches!(*ty, Type::INT2 | Type::INT4 | Type::INT8 | Type::UUID | Type::TEXT | Type::VARCHAR)
+        matches!(
+            *ty,
+            Type::INT2 | Type::INT4 | Type::INT8 | Type::UUID | Type::TEXT | Type::VARCHAR
+        )
     }
 }
 
@@ -112,14 +129,40 @@ fn integer(ty: &Type, mut raw: &[u8]) -> Option<i64> {
 /// The wire format is digits in base 10,000, after their count, weight, sign and scale.
 fn numeric(mut raw: &[u8]) -> Option<String> {
     let (_, weight) = (raw.try_get_u16().ok()?, i32::from(raw.try_get_i16().ok()?));
-    let (sign, scale) = (raw.try_get_u16().ok().filter(|sign| *sign <= 0x4000)?, raw.try_get_u16().ok()?);
-    let digits: Vec<u16> = raw.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect();
-    let group = |place: i32| format!("{:04}", usize::try_from(place).ok().and_then(|at| digits.get(at)).unwrap_or(&0));
+    let (sign, scale) = (
+        raw.try_get_u16().ok().filter(|sign| *sign <= 0x4000)?,
+        raw.try_get_u16().ok()?,
+    );
+    let digits: Vec<u16> = raw
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u16::from_be_bytes)
+        .collect();
+    let group = |place: i32| {
+        format!(
+            "{:04}",
+            usize::try_from(place)
+                .ok()
+                .and_then(|at| digits.get(at))
+                .unwrap_or(&0)
+        )
+    };
     let whole: String = (0..=weight).map(group).collect();
-    let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
-    let fraction: String =
-        (weight + 1..).flat_map(|place| group(place).into_bytes()).take(scale.into()).map(char::from).collect();
-    Some(format!("{}{whole}{}{fraction}", if sign == 0 { "" } else { "-" }, if scale == 0 { "" } else { "." }))
+    let whole = Some(whole.trim_start_matches('0'))
+        .filter(|whole| !whole.is_empty())
+        .unwrap_or("0");
+    let fraction: String = (weight + 1..)
+        .flat_map(|place| group(place).into_bytes())
+        .take(scale.into())
+        .map(char::from)
+        .collect();
+    Some(format!(
+        "{}{whole}{}{fraction}",
+        if sign == 0 { "" } else { "-" },
+        if scale == 0 { "" } else { "." }
+    ))
 }
 
 fn display(ty: &Type, mut raw: &[u8]) -> Option<String> {
@@ -131,32 +174,58 @@ fn display(ty: &Type, mut raw: &[u8]) -> Option<String> {
         (&Type::JSONB, _) => String::from_utf8_lossy(raw.get(1..)?).into(),
         (&Type::UUID, _) => {
             let hex = format!("{:032x}", raw.try_get_u128().ok()?);
-            [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+            [
+                &hex[..8],
+                &hex[8..12],
+                &hex[12..16],
+                &hex[16..20],
+                &hex[20..],
+            ]
+            .join("-")
         }
         (&Type::TIMESTAMPTZ | &Type::TIMESTAMP, _) => {
-            let micros = raw.try_get_i64().ok()?.checked_add(Timestamp::UNIX_OFFSET_US);
+            let micros = raw
+                .try_get_i64()
+                .ok()?
+                .checked_add(Timestamp::UNIX_OFFSET_US);
             let time = micros.and_then(|micros| jiff::Timestamp::from_microsecond(micros).ok());
             time.map_or_else(|| "infinity".into(), |time| format!("{time:.3}"))
         }
         (&Type::INTERVAL, _) => {
-            let (micros, days, months) = (raw.try_get_i64().ok()?, raw.try_get_i32().ok()?, raw.try_get_i32().ok()?);
-            (Millis(micros / 1000) + Millis::secs(86_400) * (i64::from(days) + 30 * i64::from(months))).to_string()
+            let (micros, days, months) = (
+                raw.try_get_i64().ok()?,
+                raw.try_get_i32().ok()?,
+                raw.try_get_i32().ok()?,
+            );
+            (Millis(micros / 1000)
+                + Millis::secs(86_400) * (i64::from(days) + 30 * i64::from(months)))
+            .to_string()
         }
         (_, Kind::Domain(base)) => display(base, raw)?,
-        (_, Kind::Array(_)) => format!("{{{}}}", crate::text::list(Vec::<Value>::from_sql(ty, raw).ok()?)),
+        (_, Kind::Array(_)) => format!(
+            "{{{}}}",
+            crate::text::list(Vec::<Value>::from_sql(ty, raw).ok()?)
+        ),
         _ => match integer(ty, raw) {
             Some(number) => number.to_string(),
-            None => std::str::from_utf8(raw).ok().filter(|text| !text.contains('\0'))?.into(),
+            None => std::str::from_utf8(raw)
+                .ok()
+                .filter(|text| !text.contains('\0'))?
+                .into(),
         },
     })
 }
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Some(raw) = &self.raw else { return f.write_str("null") };
+        let Some(raw) = &self.raw else {
+            return f.write_str("null");
+        };
         match display(&self.ty, raw) {
             Some(text) => f.write_str(&text),
-            None => f.write_char('x').and_then(|()| raw.iter().try_for_each(|byte| write!(f, "{byte:02x}"))),
+            None => f
+                .write_char('x')
+                .and_then(|()| raw.iter().try_for_each(|byte| write!(f, "{byte:02x}"))),
         }
     }
 }
@@ -177,7 +246,9 @@ impl FromSql<'_> for Value {
 
 impl ToSql for Value {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
-        let Some(raw) = &self.raw else { return Ok(IsNull::Yes) };
+        let Some(raw) = &self.raw else {
+            return Ok(IsNull::Yes);
+        };
         out.extend_from_slice(raw);
         Ok(IsNull::No)
     }
@@ -195,8 +266,19 @@ mod tests {
 
     #[test]
     fn numerics_decode() {
-        let wire = |words: &[i16]| words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>();
-        assert_eq!(Value::new(Type::NUMERIC, &wire(&[2, 1, 0, 0, 12, 345])).as_token(), Some(Token::Number(120_345)));
-        assert_eq!(Value::new(Type::NUMERIC, &wire(&[1, -1, 0x4000, 2, 500])).to_string(), "-0.05");
+        let wire = |words: &[i16]| {
+            words
+                .iter()
+                .flat_map(|word| word.to_be_bytes())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            Value::new(Type::NUMERIC, &wire(&[2, 1, 0, 0, 12, 345])).as_token(),
+            Some(Token::Number(120_345))
+        );
+        assert_eq!(
+            Value::new(Type::NUMERIC, &wire(&[1, -1, 0x4000, 2, 500])).to_string(),
+            "-0.05"
+        );
     }
 }

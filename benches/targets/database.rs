@@ -23,7 +23,11 @@ const SETTINGS: [&str; 7] = [
 ];
 
 fn socket(server: &Server) -> String {
-    format!("host={} port={} user=postgres dbname=postgres", server.socket_folder().display(), server.port)
+    format!(
+        "host={} port={} user=postgres dbname=postgres",
+        server.socket_folder().display(),
+        server.port
+    )
 }
 
 fn number(report: &Value, key: &str) -> f64 {
@@ -33,13 +37,22 @@ fn number(report: &Value, key: &str) -> f64 {
 /// The report of `leaselab load`, and the most memory that the client ever had.
 fn run_load(args: &[&str]) -> (Value, f64) {
     let home = Home::new();
-    let mut child = home.command(BINARY).args(["load", "--json"]).args(args).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = home
+        .command(BINARY)
+        .args(["load", "--json"])
+        .args(args)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut peak = f64::NAN;
     while child.try_wait().unwrap().is_none() {
         peak = memory_mb(child.id(), "VmHWM").unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(20));
     }
-    (Ran::from(child.wait_with_output().unwrap()).exits(0).json(), peak)
+    (
+        Ran::from(child.wait_with_output().unwrap()).exits(0).json(),
+        peak,
+    )
 }
 
 fn floor(server: &Server) -> f64 {
@@ -53,38 +66,69 @@ fn floor(server: &Server) -> f64 {
         .arg(socket(server));
     let printed = Ran::from(pgbench.output().unwrap()).exits(0).stdout;
     session.sql("DROP TABLE jobs, ledger");
-    printed.split("tps = ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
+    printed
+        .split("tps = ")
+        .nth(1)
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 pub fn load() {
     let server = Server::start(&SETTINGS);
     let url = socket(&server);
     let run = |jobs| run_load(&["--jobs", jobs, "--workers", "16", "--database-url", &url]);
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| (floor(&server), run("50000").0)).collect();
-    let median = |of: &dyn Fn(&(f64, Value)) -> f64| percentile(rounds.iter().map(of).collect(), 50);
-    let (rate, ratio) =
-        (median(&|(_, ours)| number(ours, "jobs_per_s")), median(&|(floor, ours)| number(ours, "jobs_per_s") / floor));
-    show("pgbench floor, 50,000 jobs, 16 clients", format!("{:.0} jobs/s", median(&|(floor, _)| *floor)));
+    let rounds: Vec<_> = (0..ROUNDS)
+        .map(|_| (floor(&server), run("50000").0))
+        .collect();
+    let median =
+        |of: &dyn Fn(&(f64, Value)) -> f64| percentile(rounds.iter().map(of).collect(), 50);
+    let (rate, ratio) = (
+        median(&|(_, ours)| number(ours, "jobs_per_s")),
+        median(&|(floor, ours)| number(ours, "jobs_per_s") / floor),
+    );
+    show(
+        "pgbench floor, 50,000 jobs, 16 clients",
+        format!("{:.0} jobs/s", median(&|(floor, _)| *floor)),
+    );
     judge(
         "load, 50,000 jobs, 16 workers",
         format!("{rate:.0} jobs/s, {ratio:.2} of it"),
         "0.6 (aim: 0.9)",
         ratio >= 0.6,
     );
-    let [p50, p99] = ["latency_p50_ms", "latency_p99_ms"].map(|key| median(&|(_, ours)| number(ours, key)));
-    show("claim to commit", format!("p50 {p50:.1} ms, p99 {p99:.1} ms"));
+    let [p50, p99] =
+        ["latency_p50_ms", "latency_p99_ms"].map(|key| median(&|(_, ours)| number(ours, key)));
+    show(
+        "claim to commit",
+        format!("p50 {p50:.1} ms, p99 {p99:.1} ms"),
+    );
     let (large, peak) = run("500000");
     // The machine's speed drifts, so the large run is set against the small ones on either side of it.
-    let around = rounds[ROUNDS - 2..].iter().map(|(_, ours)| ours.clone()).chain([run("50000").0, run("50000").0]);
+    let around = rounds[ROUNDS - 2..]
+        .iter()
+        .map(|(_, ours)| ours.clone())
+        .chain([run("50000").0, run("50000").0]);
     let around = around.map(|ours| number(&ours, "jobs_per_s")).sum::<f64>() / 4.0;
     let share = number(&large, "jobs_per_s") / around;
     judge(
         "load, 500,000 jobs",
-        format!("{:.0} jobs/s, {share:.2} of {around:.0}", number(&large, "jobs_per_s")),
+        format!(
+            "{:.0} jobs/s, {share:.2} of {around:.0}",
+            number(&large, "jobs_per_s")
+        ),
         "0.8",
         share >= 0.8,
     );
-    judge("the client's peak memory", format!("{peak:.0} MB"), "100 MB", peak < 100.0);
+    judge(
+        "the client's peak memory",
+        format!("{peak:.0} MB"),
+        "100 MB",
+        peak < 100.0,
+    );
 }
 
 pub fn chaos() {
@@ -97,20 +141,41 @@ pub fn chaos() {
         "1,000 faults, some blocked",
         faults >= 1000.0 && blocked > 0.0,
     );
-    judge("jobs ended", format!("{succeeded} + {failed} failed"), "all", succeeded + failed == 1e5);
+    judge(
+        "jobs ended",
+        format!("{succeeded} + {failed} failed"),
+        "all",
+        succeeded + failed == 1e5,
+    );
     show(
         "broken; unknown; rate",
-        format!("{}; {}; {:.0} jobs/s", report["broken"], report["unknown"], number(&report, "jobs_per_s")),
+        format!(
+            "{}; {}; {:.0} jobs/s",
+            report["broken"],
+            report["unknown"],
+            number(&report, "jobs_per_s")
+        ),
     );
     let naive = Home::new().run(&["load", "--chaos", "--design", "naive", "--json"]);
-    judge("naive", &naive.json()["broken"], "exit 1", naive.code == Some(1));
+    judge(
+        "naive",
+        &naive.json()["broken"],
+        "exit 1",
+        naive.code == Some(1),
+    );
 }
 
 pub fn repeat() {
     let timed = |args: &[&str]| {
         let (home, began) = (Home::new(), Instant::now());
-        let report = home.run(&[&["run", "lease-race", "--json"], args].concat()).exits(0).json();
-        (began.elapsed().as_secs_f64() * 1000.0 / number(&report, "runs"), report)
+        let report = home
+            .run(&[&["run", "lease-race", "--json"], args].concat())
+            .exits(0)
+            .json();
+        (
+            began.elapsed().as_secs_f64() * 1000.0 / number(&report, "runs"),
+            report,
+        )
     };
     let ((each, report), (_, real)) = (timed(&["--repeat", "500"]), timed(&["--clock", "real"]));
     judge(
@@ -120,17 +185,34 @@ pub fn repeat() {
         each <= 25.0 && report["distinct_traces"] == 1,
     );
     let speedup = number(&real, "seconds") * 1000.0 / each;
-    judge("against the race on the real clock", format!("{speedup:.0} times"), "100 times", speedup >= 100.0);
+    judge(
+        "against the race on the real clock",
+        format!("{speedup:.0} times"),
+        "100 times",
+        speedup >= 100.0,
+    );
 }
 
 pub fn explore() {
     for name in OWN_TABLE_DESIGNS {
-        let report = Home::new().run(&["explore", &design(name), "--json"]).json();
-        let (first, whole) = (report["first_counterexample_seconds"].as_f64(), number(&report, "seconds"));
-        let figure = format!("{}, {whole:.1} s", first.map_or("none".into(), |first| format!("{first:.1} s")));
-        let is_met = first.is_none_or(|first| first <= 2.0) && whole <= 10.0 && report["complete"] == true;
+        let report = Home::new()
+            .run(&["explore", &design(name), "--json"])
+            .json();
+        let (first, whole) = (
+            report["first_counterexample_seconds"].as_f64(),
+            number(&report, "seconds"),
+        );
+        let figure = format!(
+            "{}, {whole:.1} s",
+            first.map_or("none".into(), |first| format!("{first:.1} s"))
+        );
+        let is_met =
+            first.is_none_or(|first| first <= 2.0) && whole <= 10.0 && report["complete"] == true;
         judge(
-            &format!("{name}, {} schedules: first break, whole bound", report["schedules"]),
+            &format!(
+                "{name}, {} schedules: first break, whole bound",
+                report["schedules"]
+            ),
             figure,
             "2 s, 10 s",
             is_met,
@@ -155,12 +237,13 @@ fn isolation_spec(repeats: usize) -> String {
 }
 
 pub fn lock_waits() {
-    let Some(tester) =
-        ["../lib/pgxs/src/test/isolation/isolationtester", "../lib/postgresql/pgxs/src/test/isolation/isolationtester"]
-            .iter()
-            .map(|path| PG_BIN.join(path))
-            .find(|path| path.exists())
-    else {
+    let Some(tester) = [
+        "../lib/pgxs/src/test/isolation/isolationtester",
+        "../lib/postgresql/pgxs/src/test/isolation/isolationtester",
+    ]
+    .iter()
+    .map(|path| PG_BIN.join(path))
+    .find(|path| path.exists()) else {
         return show("skipped", "this PostgreSQL came without isolationtester");
     };
     let server = Server::start(&SETTINGS);
@@ -168,23 +251,55 @@ pub fn lock_waits() {
         .admin()
         .sql("CREATE TABLE tasks (id bigint PRIMARY KEY, status text); CREATE TABLE payments (task_id bigint)");
     let began = Instant::now();
-    let mut child =
-        Command::new(tester).arg(socket(&server)).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(isolation_spec(100).as_bytes()).unwrap();
-    let waits = Ran::from(child.wait_with_output().unwrap()).exits(0).stdout.matches("<waiting ...>").count();
+    let mut child = Command::new(tester)
+        .arg(socket(&server))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(isolation_spec(100).as_bytes())
+        .unwrap();
+    let waits = Ran::from(child.wait_with_output().unwrap())
+        .exits(0)
+        .stdout
+        .matches("<waiting ...>")
+        .count();
     let theirs = waits as f64 / began.elapsed().as_secs_f64();
-    show("isolationtester, orders with a lock wait", format!("{theirs:.0} a second"));
+    show(
+        "isolationtester, orders with a lock wait",
+        format!("{theirs:.0} a second"),
+    );
 
     // Whole schedules only, and the time spent on those that never wait counts against it too.
     let design = project("benches/targets/contended.sql");
     let bound = "--json --no-prune --claims 1 --expiries 1 --faults 0 --renewals 0".split(' ');
-    let report = Home::new().run(&["explore", &design].into_iter().chain(bound).collect::<Vec<_>>()).exits(0).json();
+    let report = Home::new()
+        .run(
+            &["explore", &design]
+                .into_iter()
+                .chain(bound)
+                .collect::<Vec<_>>(),
+        )
+        .exits(0)
+        .json();
     let ours = number(&report, "schedules_with_lock_waits") / number(&report, "seconds");
     let figure = format!("{ours:.0} a second, {:.1} times", ours / theirs);
-    judge("explore --no-prune, schedules with a lock wait", figure, "3 times", ours >= 3.0 * theirs);
+    judge(
+        "explore --no-prune, schedules with a lock wait",
+        figure,
+        "3 times",
+        ours >= 3.0 * theirs,
+    );
 }
 
 pub fn machine() {
     show("cores", std::thread::available_parallelism().unwrap());
-    show("PostgreSQL", &Home::new().run(&["doctor", "--json"]).json()["server_version"]);
+    show(
+        "PostgreSQL",
+        &Home::new().run(&["doctor", "--json"]).json()["server_version"],
+    );
 }

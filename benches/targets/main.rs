@@ -23,9 +23,13 @@ fn main() {
         ("soak", screen::soak),
         ("machine", database::machine),
     ];
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, run) in
-        benchmarks.into_iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
+    let words: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    for (name, run) in benchmarks
+        .into_iter()
+        .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
     {
         println!("\n{name}");
         run();
@@ -37,7 +41,14 @@ fn show(what: &str, figure: impl Display) {
 }
 
 fn judge(what: &str, figure: impl Display, target: &str, is_met: bool) {
-    show(what, format_args!("{:<28} {} {target}", figure.to_string(), if is_met { "meets" } else { "MISSES" }));
+    show(
+        what,
+        format_args!(
+            "{:<28} {} {target}",
+            figure.to_string(),
+            if is_met { "meets" } else { "MISSES" }
+        ),
+    );
 }
 
 fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
@@ -49,16 +60,31 @@ fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
 fn memory_mb(pid: impl Display, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     Some(
-        status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?.parse::<f64>().ok()? * 1024.0
+        status
+            .lines()
+            .find(|line| line.starts_with(field))?
+            .split_whitespace()
+            .nth(1)?
+            .parse::<f64>()
+            .ok()?
+            * 1024.0
             / 1e6,
     )
 }
 
 /// The processor time of all of a process's threads.
 fn cpu_seconds(pid: impl Display) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let nanoseconds = |thread: std::fs::DirEntry| {
-        std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+        std::fs::read_to_string(thread.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<f64>()
+            .ok()
     };
     threads.filter_map(nanoseconds).sum::<f64>() / 1e9
 }

@@ -33,7 +33,11 @@ fn watch(pty: &mut Pty, span: Duration) {
 }
 
 /// The time from each key to the frame in which `shown` has changed.
-fn key_to_frame<T: PartialEq>(pty: &mut Pty, keys: &[&str], shown: fn(&vt100::Screen) -> T) -> Vec<f64> {
+fn key_to_frame<T: PartialEq>(
+    pty: &mut Pty,
+    keys: &[&str],
+    shown: fn(&vt100::Screen) -> T,
+) -> Vec<f64> {
     let time = |key: &&str| {
         std::thread::sleep(Duration::from_millis(7));
         pty.catch_up();
@@ -45,14 +49,17 @@ fn key_to_frame<T: PartialEq>(pty: &mut Pty, keys: &[&str], shown: fn(&vt100::Sc
 }
 
 pub fn start() {
-    let home = Home::new().without("XDG_CACHE_HOME").without("LEASELAB_PG_BIN");
+    let home = Home::new()
+        .without("XDG_CACHE_HOME")
+        .without("LEASELAB_PG_BIN");
     let starts: Vec<_> = (0..6)
         .map(|_| {
             let began = Instant::now();
             let mut pty = Pty::sized(&home, &[], SIZE);
             pty.see("leaselab");
             let frame = ms(began);
-            pty.see("working").until(|screen| !header(screen).contains(" 0.00s"));
+            pty.see("working")
+                .until(|screen| !header(screen).contains(" 0.00s"));
             let moving = ms(began);
             pty.quit();
             (frame, moving)
@@ -62,17 +69,39 @@ pub fn start() {
         percentile(starts.iter().map(|start| start.0).collect(), 100),
         percentile(starts[1..].iter().map(|start| start.1).collect(), 50),
     );
-    judge("first frame, slowest of six", format!("{frame:.0} ms"), "100 ms", frame <= 100.0);
-    judge("moving timelines, the first time", format!("{:.0} ms", starts[0].1), "1,500 ms", starts[0].1 <= 1500.0);
-    judge("moving timelines, after that", format!("{warm:.0} ms"), "500 ms", warm <= 500.0);
+    judge(
+        "first frame, slowest of six",
+        format!("{frame:.0} ms"),
+        "100 ms",
+        frame <= 100.0,
+    );
+    judge(
+        "moving timelines, the first time",
+        format!("{:.0} ms", starts[0].1),
+        "1,500 ms",
+        starts[0].1 <= 1500.0,
+    );
+    judge(
+        "moving timelines, after that",
+        format!("{warm:.0} ms"),
+        "500 ms",
+        warm <= 500.0,
+    );
 }
 
 pub fn crowd() {
     let home = Home::new();
     let mut pty = Pty::sized(&home, &[], SIZE);
-    pty.see("working").press(&"n".repeat(197)).see("of 201").press(":supply 12ms\rC");
+    pty.see("working")
+        .press(&"n".repeat(197))
+        .see("of 201")
+        .press(":supply 12ms\rC");
     watch(&mut pty, Duration::from_secs(8));
-    let times = key_to_frame(&mut pty, &[[DOWN; 150], [UP; 150]].concat().repeat(3), selection);
+    let times = key_to_frame(
+        &mut pty,
+        &[[DOWN; 150], [UP; 150]].concat().repeat(3),
+        selection,
+    );
     let p99 = percentile(times.clone(), 99);
     judge(
         "200 busy workers under chaos, key to frame",
@@ -85,21 +114,32 @@ pub fn crowd() {
     let before = cpu_seconds(pty.pid());
     std::thread::sleep(Duration::from_secs(10));
     let share = (cpu_seconds(pty.pid()) - before) * 10.0;
-    judge("frozen and idle", format!("{share:.3}% of a core"), "1%", share < 1.0);
+    judge(
+        "frozen and idle",
+        format!("{share:.3}% of a core"),
+        "1%",
+        share < 1.0,
+    );
     pty.quit();
 }
 
 pub fn long_trace() {
     let home = Home::new();
     // A real run's events, played over and over with later times and other jobs.
-    home.scenario("jobs = 0\nwork = \"600ms\"", "spawn A\n spawn B\n spawn C\n supply 400ms\n chaos on\n wait 10m");
+    home.scenario(
+        "jobs = 0\nwork = \"600ms\"",
+        "spawn A\n spawn B\n spawn C\n supply 400ms\n chaos on\n wait 10m",
+    );
     home.run(&["run", "s.toml", "--trace", "seed"]).exits(0);
     let seed = home.trace("seed").0;
-    let (body, length) = (&seed[1..seed.len() - 2], seed.last().unwrap()["t_ms"].as_i64().unwrap());
+    let (body, length) = (
+        &seed[1..seed.len() - 2],
+        seed.last().unwrap()["t_ms"].as_i64().unwrap(),
+    );
     let mut file = std::io::BufWriter::new(std::fs::File::create(home.path("long")).unwrap());
     writeln!(file, "{}", seed[0]).unwrap();
-    for (seq, (round, event)) in
-        (1..1_000_000).zip((0..).flat_map(|round| body.iter().map(move |event| (round, event.clone()))))
+    for (seq, (round, event)) in (1..1_000_000)
+        .zip((0..).flat_map(|round| body.iter().map(move |event| (round, event.clone()))))
     {
         let mut event = event;
         let fields = event.as_object_mut().unwrap();
@@ -107,14 +147,24 @@ pub fn long_trace() {
             match (key.ends_with("_ms"), value.as_i64(), value.as_str()) {
                 (true, Some(time), _) => *value = (time + round * length).into(),
                 (_, _, Some(job)) if key == "job_id" => {
-                    *value = (job.parse::<i64>().unwrap() + round * 10_000).to_string().into()
+                    *value = (job.parse::<i64>().unwrap() + round * 10_000)
+                        .to_string()
+                        .into()
                 }
                 _ => {}
             }
         }
-        let (name, t) = (fields.remove("event").unwrap(), fields.remove("t_ms").unwrap());
+        let (name, t) = (
+            fields.remove("event").unwrap(),
+            fields.remove("t_ms").unwrap(),
+        );
         fields.insert("seq".into(), seq.into());
-        writeln!(file, "{{\"event\":{name},{},\"t_ms\":{t}}}", event.to_string().trim_matches(['{', '}'])).unwrap();
+        writeln!(
+            file,
+            "{{\"event\":{name},{},\"t_ms\":{t}}}",
+            event.to_string().trim_matches(['{', '}'])
+        )
+        .unwrap();
     }
     drop(file);
 
@@ -123,31 +173,47 @@ pub fn long_trace() {
     pty.see("replay");
     let opened = ms(began);
     judge(
-        &format!("1,000,000 events ({} MB): open", home.path("long").metadata().unwrap().len() / 1_000_000),
+        &format!(
+            "1,000,000 events ({} MB): open",
+            home.path("long").metadata().unwrap().len() / 1_000_000
+        ),
         format!("{opened:.0} ms"),
         "2,000 ms",
         opened <= 2000.0,
     );
-    let mut times = key_to_frame(&mut pty, &[HOME, END, "[", "[", "[", HOME, "]", "]", END].repeat(20), header);
+    let mut times = key_to_frame(
+        &mut pty,
+        &[HOME, END, "[", "[", "[", HOME, "]", "]", END].repeat(20),
+        header,
+    );
     times.extend(key_to_frame(&mut pty, &[LEFT; 50], vt100::Screen::contents));
     pty.press(&"Z".repeat(16));
     times.extend(key_to_frame(&mut pty, &[HOME, END, "["].repeat(20), header));
     let slowest = percentile(times.clone(), 100);
     judge(
         "seeks, zoomed in and fully out",
-        format!("p50 {:.1} ms, slowest {slowest:.1} ms", percentile(times, 50)),
+        format!(
+            "p50 {:.1} ms, slowest {slowest:.1} ms",
+            percentile(times, 50)
+        ),
         "16 ms",
         slowest < 16.0,
     );
     let peak = memory_mb(pty.pid(), "VmHWM").unwrap_or(f64::NAN);
-    judge("peak memory", format!("{peak:.0} MB"), "300 MB", peak < 300.0);
+    judge(
+        "peak memory",
+        format!("{peak:.0} MB"),
+        "300 MB",
+        peak < 300.0,
+    );
     pty.quit();
 }
 
 /// A step's time is mostly the server's, so its processes count too.
 fn cpu_with_server(home: &Home, pty: &Pty) -> f64 {
     let children =
-        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", home.server_pid())).unwrap_or_default();
+        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", home.server_pid()))
+            .unwrap_or_default();
     children.split_whitespace().map(cpu_seconds).sum::<f64>() + cpu_seconds(pty.pid())
 }
 
@@ -167,13 +233,22 @@ pub fn soak() {
             memory_mb(old.1.pid(), "VmRSS").unwrap_or(f64::NAN)
         })
         .collect();
-    show("the clock after ten minutes", header(old.1.parser.screen()).split_whitespace().rev().nth(3).unwrap_or("?"));
+    show(
+        "the clock after ten minutes",
+        header(old.1.parser.screen())
+            .split_whitespace()
+            .rev()
+            .nth(3)
+            .unwrap_or("?"),
+    );
     show("megabytes after each minute", format!("{memory:.0?}"));
 
     // The machine's speed drifts, so the old run is set against a new one, in turns of two seconds.
     let mut new = fast_playground();
     watch(&mut new.1, Duration::from_secs(5));
-    [&mut old, &mut new].into_iter().for_each(|(_, pty)| _ = pty.press(" ").see("frozen"));
+    [&mut old, &mut new]
+        .into_iter()
+        .for_each(|(_, pty)| _ = pty.press(" ").see("frozen"));
     let turn = |(home, pty): &mut (Home, Pty)| {
         let (before, began) = (cpu_with_server(home, pty.press(" ")), Instant::now());
         let frame = percentile(key_to_frame(pty, &[DOWN, UP].repeat(50), selection), 50);
@@ -183,7 +258,12 @@ pub fn soak() {
         [frame, work]
     };
     let turns: Vec<_> = (0..15).map(|_| (turn(&mut old), turn(&mut new))).collect();
-    let [frames, steps] = [0, 1].map(|of| percentile(turns.iter().map(|(old, new)| old[of] / new[of]).collect(), 50));
+    let [frames, steps] = [0, 1].map(|of| {
+        percentile(
+            turns.iter().map(|(old, new)| old[of] / new[of]).collect(),
+            50,
+        )
+    });
     judge(
         "after ten minutes, against a new run",
         format!("frames {frames:.2}, steps {steps:.2}"),

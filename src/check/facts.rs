@@ -28,9 +28,13 @@ impl JobFacts {
             Kind::LeaseAcquired(lease) => {
                 (self.epoch, self.holder) = (lease.epoch, lease.worker.clone());
                 (self.valid_until, self.released) = (lease.expires_ms, false);
-                self.highest_token = self.highest_token.max(lease.token.as_ref().and_then(|token| token.number()));
+                self.highest_token = self
+                    .highest_token
+                    .max(lease.token.as_ref().and_then(|token| token.number()));
             }
-            Kind::JobCompleted { epoch, .. } | Kind::AttemptFailed { epoch, .. } if *epoch == self.epoch => {
+            Kind::JobCompleted { epoch, .. } | Kind::AttemptFailed { epoch, .. }
+                if *epoch == self.epoch =>
+            {
                 self.release()
             }
             Kind::JobChanged(change) => self.change(change),
@@ -47,12 +51,15 @@ impl JobFacts {
     fn change(&mut self, change: &JobChange) {
         self.state = Some(change.state);
         let is_own = change.by.epoch == Some(self.epoch) && change.by.epoch_job_id.is_none();
-        let moves_expiry = change.state == JobState::Running && change.expires_ms.is_some() && !self.released;
+        let moves_expiry =
+            change.state == JobState::Running && change.expires_ms.is_some() && !self.released;
         match change.by.op {
             Some(Op::Sql) => self.release(),
             Some(Op::Complete | Op::Fail) if is_own => self.release(),
             Some(Op::Renew) if moves_expiry => self.valid_until = change.expires_ms,
-            Some(Op::Claim | Op::ClaimById) if is_own && moves_expiry => self.valid_until = change.expires_ms,
+            Some(Op::Claim | Op::ClaimById) if is_own && moves_expiry => {
+                self.valid_until = change.expires_ms
+            }
             // A reaper or a stale worker that clears a live lease does not make it invalid.
             _ => {}
         }

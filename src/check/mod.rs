@@ -27,9 +27,12 @@ impl Violation {
     pub fn summary(&self) -> String {
         let job = &self.job;
         match self.guarantee {
-            Guarantee::SingleEffect => {
-                self.detail.replacen("Job", "job", 1).replacen(" was", "", 1).trim_end_matches('.').into()
-            }
+            Guarantee::SingleEffect => self
+                .detail
+                .replacen("Job", "job", 1)
+                .replacen(" was", "", 1)
+                .trim_end_matches('.')
+                .into(),
             Guarantee::NoStaleWrite => format!("stale write on job {job}"),
             Guarantee::ExclusiveLease => format!("live lease on job {job} taken"),
             Guarantee::RisingToken => format!("token of job {job} did not rise"),
@@ -41,8 +44,19 @@ impl Violation {
 }
 
 impl From<Violation> for Kind {
-    fn from(Violation { guarantee, job, detail, .. }: Violation) -> Self {
-        Self::GuaranteeBroken { guarantee, job_id: job, detail }
+    fn from(
+        Violation {
+            guarantee,
+            job,
+            detail,
+            ..
+        }: Violation,
+    ) -> Self {
+        Self::GuaranteeBroken {
+            guarantee,
+            job_id: job,
+            detail,
+        }
     }
 }
 
@@ -68,17 +82,29 @@ impl Checker {
             }
             Kind::DrainFinished => {
                 for (id, job) in &self.jobs {
-                    found.extend(rules::no_lost_job(id, job).into_iter().chain(rules::progress(id, job)));
+                    found.extend(
+                        rules::no_lost_job(id, job)
+                            .into_iter()
+                            .chain(rules::progress(id, job)),
+                    );
                 }
             }
             Kind::GuaranteeBroken { .. } | Kind::Step(_) | Kind::ExecutionStarted { .. } => {}
             kind => {
                 // Claims that name no job cannot be told apart, so they prove nothing.
-                let Some(id) = kind.job().filter(|id| !id.is_empty()) else { return found };
+                let Some(id) = kind.job().filter(|id| !id.is_empty()) else {
+                    return found;
+                };
                 if let Some(author) = kind.author()
-                    && let Some(own) = self.jobs.get_mut(author.epoch_job_id.as_ref().unwrap_or(id))
+                    && let Some(own) = self
+                        .jobs
+                        .get_mut(author.epoch_job_id.as_ref().unwrap_or(id))
                 {
-                    found.extend(rules::no_stale_write(author.epoch_job_id.as_ref().unwrap_or(id), own, author));
+                    found.extend(rules::no_stale_write(
+                        author.epoch_job_id.as_ref().unwrap_or(id),
+                        own,
+                        author,
+                    ));
                 }
                 let job = self.jobs.entry(id.clone()).or_default();
                 if let Kind::LeaseAcquired(lease) = kind {
@@ -87,15 +113,20 @@ impl Checker {
                 }
                 job.apply(kind);
                 match kind {
-                    Kind::EffectCommitted(effect) => found.extend(rules::single_effect(job, effect)),
-                    Kind::Delivered { worker, accepted: true, .. } => {
-                        found.extend(rules::single_delivery(id, job, worker))
+                    Kind::EffectCommitted(effect) => {
+                        found.extend(rules::single_effect(job, effect))
                     }
+                    Kind::Delivered {
+                        worker,
+                        accepted: true,
+                        ..
+                    } => found.extend(rules::single_delivery(id, job, worker)),
                     _ => {}
                 }
             }
         }
-        let judged = |guarantee: &Guarantee| !self.free_running || !rules::NEED_ORDER.contains(guarantee);
+        let judged =
+            |guarantee: &Guarantee| !self.free_running || !rules::NEED_ORDER.contains(guarantee);
         found.retain(|violation| judged(&violation.guarantee));
         self.evidenced.extend(
             rules::evidence(&event.kind)
@@ -103,7 +134,8 @@ impl Checker {
                 .copied()
                 .filter(|guarantee| judged(guarantee) && !self.doubted.contains(guarantee)),
         );
-        self.broken.extend(found.iter().map(|violation| violation.guarantee));
+        self.broken
+            .extend(found.iter().map(|violation| violation.guarantee));
         found
     }
 
@@ -117,8 +149,13 @@ impl Checker {
 
     /// The guarantees that the events so far say nothing about.
     pub fn unknown(&self) -> Guarantees {
-        let known = |guarantee: &Guarantee| self.evidenced.contains(guarantee) || self.broken.contains(guarantee);
-        Guarantee::ALL.into_iter().filter(|guarantee| !known(guarantee)).collect()
+        let known = |guarantee: &Guarantee| {
+            self.evidenced.contains(guarantee) || self.broken.contains(guarantee)
+        };
+        Guarantee::ALL
+            .into_iter()
+            .filter(|guarantee| !known(guarantee))
+            .collect()
     }
 
     /// Everything that a later verdict can depend on.

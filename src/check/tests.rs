@@ -10,14 +10,20 @@ fn judge(events: &[Value]) -> Checker {
     let mut checker = Checker::default();
     for event in events {
         let t = Millis(event["t_ms"].as_i64().unwrap_or(0));
-        checker.observe(&Event { t, kind: serde_json::from_value(event.clone()).unwrap() });
+        checker.observe(&Event {
+            t,
+            kind: serde_json::from_value(event.clone()).unwrap(),
+        });
     }
     checker
 }
 
 #[track_caller]
 fn last_breaks(guarantee: Guarantee, events: &[Value]) {
-    assert_eq!(judge(&events[..events.len() - 1]).broken(), &Guarantees::new());
+    assert_eq!(
+        judge(&events[..events.len() - 1]).broken(),
+        &Guarantees::new()
+    );
     assert_eq!(judge(events).broken(), &[guarantee].into());
 }
 
@@ -44,8 +50,15 @@ fn drained() -> Value {
 
 #[test]
 fn single_effect() {
-    last_breaks(SingleEffect, &[effect("effect_committed"), effect("effect_committed")]);
-    holds(&[effect("effect_committed"), effect("effect_removed"), effect("effect_committed")]);
+    last_breaks(
+        SingleEffect,
+        &[effect("effect_committed"), effect("effect_committed")],
+    );
+    holds(&[
+        effect("effect_committed"),
+        effect("effect_removed"),
+        effect("effect_committed"),
+    ]);
 }
 
 #[test]
@@ -61,34 +74,71 @@ fn no_stale_write() {
             ],
         );
     }
-    let elsewhere =
-        json!({"event": "effect_committed", "job_id": "2", "op": "complete", "epoch": 1, "epoch_job_id": "1"});
-    last_breaks(NoStaleWrite, &[claim(1, 1, 0), claim(2, 2, 1000), elsewhere]);
+    let elsewhere = json!({"event": "effect_committed", "job_id": "2", "op": "complete", "epoch": 1, "epoch_job_id": "1"});
+    last_breaks(
+        NoStaleWrite,
+        &[claim(1, 1, 0), claim(2, 2, 1000), elsewhere],
+    );
 }
 
 #[test]
 fn exclusive_lease() {
     last_breaks(ExclusiveLease, &[claim(1, 1, 0), claim(2, 2, 999)]);
-    last_breaks(ExclusiveLease, &[claim(1, 1, 0), change("running", "renew", Some(1), Some(1500)), claim(2, 2, 1200)]);
-    last_breaks(ExclusiveLease, &[claim(1, 1, 0), change("queued", "reap", None, None), claim(2, 2, 500)]);
-    holds(&[claim(1, 1, 0), change("queued", "fail", Some(1), None), claim(2, 2, 500)]);
-    holds(&[claim(1, 1, 0), change("queued", "sql", None, None), claim(2, 2, 500)]);
+    last_breaks(
+        ExclusiveLease,
+        &[
+            claim(1, 1, 0),
+            change("running", "renew", Some(1), Some(1500)),
+            claim(2, 2, 1200),
+        ],
+    );
+    last_breaks(
+        ExclusiveLease,
+        &[
+            claim(1, 1, 0),
+            change("queued", "reap", None, None),
+            claim(2, 2, 500),
+        ],
+    );
+    holds(&[
+        claim(1, 1, 0),
+        change("queued", "fail", Some(1), None),
+        claim(2, 2, 500),
+    ]);
+    holds(&[
+        claim(1, 1, 0),
+        change("queued", "sql", None, None),
+        claim(2, 2, 500),
+    ]);
 }
 
 #[test]
 fn rising_token() {
-    last_breaks(RisingToken, &[claim(1, 5, 0), claim(2, 7, 1000), claim(3, 7, 2000)]);
+    last_breaks(
+        RisingToken,
+        &[claim(1, 5, 0), claim(2, 7, 1000), claim(3, 7, 2000)],
+    );
 }
 
 #[test]
 fn no_lost_job() {
-    last_breaks(NoLostJob, &[change("succeeded", "complete", None, None), drained()]);
-    holds(&[change("succeeded", "complete", None, None), effect("effect_committed"), drained()]);
+    last_breaks(
+        NoLostJob,
+        &[change("succeeded", "complete", None, None), drained()],
+    );
+    holds(&[
+        change("succeeded", "complete", None, None),
+        effect("effect_committed"),
+        drained(),
+    ]);
 }
 
 #[test]
 fn progress() {
-    last_breaks(Progress, &[change("running", "claim", None, None), drained()]);
+    last_breaks(
+        Progress,
+        &[change("running", "claim", None, None), drained()],
+    );
     holds(&[change("failed", "reap", None, None), drained()]);
 }
 
@@ -103,6 +153,13 @@ fn nothing_holds_without_evidence() {
     assert_eq!(judge(&[]).unknown().len(), Guarantee::ALL.len());
     assert_eq!(
         judge(&[claim(1, 1, 0)]).unknown(),
-        [NoLostJob, NoStaleWrite, Progress, SingleDelivery, SingleEffect].into()
+        [
+            NoLostJob,
+            NoStaleWrite,
+            Progress,
+            SingleDelivery,
+            SingleEffect
+        ]
+        .into()
     );
 }

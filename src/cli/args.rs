@@ -72,7 +72,9 @@ pub enum Subcommand {
     #[command(after_help = "Example:\n  leaselab show template > my-queue.sql")]
     Show { name: String },
     /// Run scenarios under several designs; print what broke in each
-    #[command(after_help = "Example:\n  leaselab compare lease-race same-name --design fenced --design my-queue.sql")]
+    #[command(
+        after_help = "Example:\n  leaselab compare lease-race same-name --design fenced --design my-queue.sql"
+    )]
     Compare {
         /// [default: all the built-in ones]
         #[arg(value_name = "SCENARIO")]
@@ -117,7 +119,11 @@ impl Subcommand {
     pub fn may_start_server(&self) -> bool {
         !matches!(
             self,
-            Self::List | Self::Show { .. } | Self::Check { .. } | Self::Export(_) | Self::Completions { .. }
+            Self::List
+                | Self::Show { .. }
+                | Self::Check { .. }
+                | Self::Export(_)
+                | Self::Completions { .. }
         )
     }
 }
@@ -142,7 +148,13 @@ pub struct ScreenArgs {
 #[command(next_help_heading = "PostgreSQL")]
 pub struct ServerArgs {
     /// Use this server, inside a scratch schema, and not a private one
-    #[arg(long, global = true, value_name = "URL", env = "LEASELAB_DATABASE_URL", hide_env_values = true)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "LEASELAB_DATABASE_URL",
+        hide_env_values = true
+    )]
     database_url: Option<String>,
 
     /// The folder that holds `postgres` and `initdb`
@@ -159,16 +171,28 @@ pub struct ServerArgs {
 }
 
 pub fn positive_span(text: &str) -> Result<Millis, String> {
-    Some(text.parse()?).filter(|span| *span > Millis::ZERO).ok_or_else(|| "it must be longer than 0s".into())
+    Some(text.parse()?)
+        .filter(|span| *span > Millis::ZERO)
+        .ok_or_else(|| "it must be longer than 0s".into())
 }
 
 impl ServerArgs {
     pub fn target(&self) -> Target {
         Target {
-            database_url: self.database_url.clone().filter(|url| !url.trim().is_empty()),
-            pg_bin: self.pg_bin.clone().filter(|bin| !bin.is_empty()).map(Into::into),
+            database_url: self
+                .database_url
+                .clone()
+                .filter(|url| !url.trim().is_empty()),
+            pg_bin: self
+                .pg_bin
+                .clone()
+                .filter(|bin| !bin.is_empty())
+                .map(Into::into),
             offline: self.offline,
-            step_timeout: self.step_timeout.to_duration().min(std::time::Duration::from_secs(86_400)),
+            step_timeout: self
+                .step_timeout
+                .to_duration()
+                .min(std::time::Duration::from_secs(86_400)),
         }
     }
 }
@@ -178,12 +202,17 @@ impl Cli {
         match &self.design[..] {
             [] => Ok(None),
             [name] => Design::open(name).map(Some),
-            _ => Err(Error::Input("only `compare` takes more than one --design".into())),
+            _ => Err(Error::Input(
+                "only `compare` takes more than one --design".into(),
+            )),
         }
     }
 
     /// `scenario`, under `--design` if that was given.
     pub fn with_design(&self, scenario: Scenario) -> Result<Scenario> {
-        Ok(self.one_design()?.map(|design| scenario.under(design)).unwrap_or(scenario))
+        Ok(self
+            .one_design()?
+            .map(|design| scenario.under(design))
+            .unwrap_or(scenario))
     }
 }

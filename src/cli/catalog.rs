@@ -11,10 +11,22 @@ use crate::{builtin, text};
 
 pub fn list(out: &Output) -> Result<Exit> {
     let lessons = Scenario::lessons()?;
-    let designs = builtin::DESIGNS.names().into_iter().map(Design::open).collect::<Result<Vec<_>>>()?;
-    out.toned(Tone::Caption, "Scenarios, in teaching order (* marks the core; play one with `leaselab NAME`)")?;
+    let designs = builtin::DESIGNS
+        .names()
+        .into_iter()
+        .map(Design::open)
+        .collect::<Result<Vec<_>>>()?;
+    out.toned(
+        Tone::Caption,
+        "Scenarios, in teaching order (* marks the core; play one with `leaselab NAME`)",
+    )?;
     for lesson in &lessons {
-        out.line(format_args!("  {:<20} {} {}", lesson.name, if lesson.core { '*' } else { ' ' }, lesson.title))?;
+        out.line(format_args!(
+            "  {:<20} {} {}",
+            lesson.name,
+            if lesson.core { '*' } else { ' ' },
+            lesson.title
+        ))?;
     }
     out.toned(Tone::Caption, "\nDesigns (use one with `--design NAME`)")?;
     for design in &designs {
@@ -31,7 +43,11 @@ pub fn list(out: &Output) -> Result<Exit> {
 pub fn show(name: &str, out: &Output) -> Result<Exit> {
     let shelves = [&builtin::SCENARIOS, &builtin::DESIGNS];
     let Some(source) = shelves.iter().find_map(|shelf| shelf.get(name)) else {
-        return Err(Error::Input(text::unknown("built-in", name, shelves.iter().flat_map(|shelf| shelf.names()))));
+        return Err(Error::Input(text::unknown(
+            "built-in",
+            name,
+            shelves.iter().flat_map(|shelf| shelf.names()),
+        )));
     };
     if out.json {
         out.object(&json!({"name": source.name, "text": source.text}))?;

@@ -35,13 +35,21 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     output::warn(&reading);
     let (broken, unknown) = (checker.broken(), checker.unknown());
     out.object(&json!({"broken": broken, "unknown": unknown, "allowed": broken & &header.allows, "events": events, "stale_writes_blocked": blocked}))?;
-    out.line(format_args!("{}, {} blocked.\n", text::count(events, "event"), text::count(blocked, "stale write")))?;
+    out.line(format_args!(
+        "{}, {} blocked.\n",
+        text::count(events, "event"),
+        text::count(blocked, "stale write")
+    ))?;
     out.verdict(broken, &unknown, &header.allows)?;
     if !details.is_empty() {
         out.line("")?;
     }
     for (t, violation) in &details {
-        out.toned(Tone::Harm, format_args!("{:>9} ✗ {}", t.stamp(), text::printable(&violation.detail)))?;
+        out.toned(
+            Tone::Harm,
+            format_args!("{:>9} ✗ {}", t.stamp(), text::printable(&violation.detail)),
+        )?;
     }
-    out.expectation(broken, &header.expect_broken, &header.allows).map(Exit::unless)
+    out.expectation(broken, &header.expect_broken, &header.allows)
+        .map(Exit::unless)
 }

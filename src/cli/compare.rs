@@ -20,21 +20,43 @@ use crate::{builtin, signals, text};
 /// A verdict, or why this scenario cannot run under this design.
 type Cell = Result<Summary, String>;
 
-pub fn run(scenarios: &[String], designs: &[String], target: &Target, out: &Output) -> Result<Exit> {
+pub fn run(
+    scenarios: &[String],
+    designs: &[String],
+    target: &Target,
+    out: &Output,
+) -> Result<Exit> {
     let names = |given: &[String], shelf: &builtin::Shelf| {
-        if given.is_empty() { shelf.names().into_iter().map(String::from).collect() } else { given.to_vec() }
+        if given.is_empty() {
+            shelf.names().into_iter().map(String::from).collect()
+        } else {
+            given.to_vec()
+        }
     };
-    let scenarios =
-        names(scenarios, &builtin::SCENARIOS).iter().map(|name| Scenario::open(name)).collect::<Result<Vec<_>>>()?;
-    let designs =
-        names(designs, &builtin::DESIGNS).iter().map(|name| Design::open(name)).collect::<Result<Vec<_>>>()?;
+    let scenarios = names(scenarios, &builtin::SCENARIOS)
+        .iter()
+        .map(|name| Scenario::open(name))
+        .collect::<Result<Vec<_>>>()?;
+    let designs = names(designs, &builtin::DESIGNS)
+        .iter()
+        .map(|name| Design::open(name))
+        .collect::<Result<Vec<_>>>()?;
     let target = &target.clone().resolved()?;
     let progress = out.progress((scenarios.len() * designs.len()) as u64);
     let shares = designs.chunks(designs.len().div_ceil(target.parallel_runs()));
-    let work = |share| signals::block_on(signals::or_interrupted(columns(&scenarios, share, target, &progress)));
+    let work = |share| {
+        signals::block_on(signals::or_interrupted(columns(
+            &scenarios, share, target, &progress,
+        )))
+    };
     let columns = std::thread::scope(|scope| {
-        let threads: Vec<_> = shares.map(|share| scope.spawn(move || work(share))).collect();
-        threads.into_iter().map(signals::join).collect::<Result<Vec<_>>>()
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(move || work(share)))
+            .collect();
+        threads
+            .into_iter()
+            .map(signals::join)
+            .collect::<Result<Vec<_>>>()
     })?;
     progress.finish_and_clear();
     let columns: Vec<Vec<Cell>> = columns.into_iter().flatten().collect();
@@ -42,7 +64,9 @@ pub fn run(scenarios: &[String], designs: &[String], target: &Target, out: &Outp
     let mut results = Vec::new();
     for (row, scenario) in scenarios.iter().enumerate() {
         for (design, column) in designs.iter().zip(&columns) {
-            let mut result = column[row].as_ref().map_or_else(|why| json!({"refused": why}), |summary| json!(summary));
+            let mut result = column[row]
+                .as_ref()
+                .map_or_else(|why| json!({"refused": why}), |summary| json!(summary));
             (result["scenario"], result["design"]) = (json!(scenario.name), json!(design.name));
             results.push(result);
         }
@@ -62,20 +86,25 @@ async fn columns(
     for design in designs {
         let mut lab = Some(Lab::install(host.clone(), &scenarios[0].under(design.clone())).await?);
         let mut column = Vec::new();
-        for scenario in scenarios.iter().map(|scenario| Arc::new(scenario.under(design.clone()))) {
+        for scenario in scenarios
+            .iter()
+            .map(|scenario| Arc::new(scenario.under(design.clone())))
+        {
             progress.set_message(format!("{} under {}", scenario.name, design.name));
             let ready = match lab.take() {
                 Some(lab) => lab,
                 None => Lab::install(host.clone(), &scenario).await?,
             };
-            column.push(match sim::play(ready, &scenario, Audience::Script, |_| Ok(())).await {
-                Ok((used, summary)) => {
-                    lab = Some(used);
-                    Ok(summary)
-                }
-                Err(Error::Input(why)) => Err(why.lines().next().unwrap_or_default().into()),
-                Err(error) => return Err(error),
-            });
+            column.push(
+                match sim::play(ready, &scenario, Audience::Script, |_| Ok(())).await {
+                    Ok((used, summary)) => {
+                        lab = Some(used);
+                        Ok(summary)
+                    }
+                    Err(Error::Input(why)) => Err(why.lines().next().unwrap_or_default().into()),
+                    Err(error) => return Err(error),
+                },
+            );
             progress.inc(1);
         }
         columns.push(column);
@@ -83,7 +112,12 @@ async fn columns(
     Ok(columns)
 }
 
-fn print(scenarios: &[Scenario], designs: &[Arc<Design>], columns: &[Vec<Cell>], out: &Output) -> Result<()> {
+fn print(
+    scenarios: &[Scenario],
+    designs: &[Arc<Design>],
+    columns: &[Vec<Cell>],
+    out: &Output,
+) -> Result<()> {
     let letters = |cell: &Cell| match cell {
         Ok(summary) => {
             let letters: String = Guarantee::ALL
@@ -99,31 +133,70 @@ fn print(scenarios: &[Scenario], designs: &[Arc<Design>], columns: &[Vec<Cell>],
         }
         Err(_) => "n/a".into(),
     };
-    let cells: Vec<Vec<String>> = columns.iter().map(|column| column.iter().map(letters).collect()).collect();
-    let widths: Vec<usize> =
-        cells.iter().map(|column| column.iter().map(|cell| cell.width()).max().unwrap_or(0).max(2) + 1).collect();
-    let margin = scenarios.iter().map(|scenario| scenario.name.width()).max().unwrap_or(0) + 2;
+    let cells: Vec<Vec<String>> = columns
+        .iter()
+        .map(|column| column.iter().map(letters).collect())
+        .collect();
+    let widths: Vec<usize> = cells
+        .iter()
+        .map(|column| {
+            column
+                .iter()
+                .map(|cell| cell.width())
+                .max()
+                .unwrap_or(0)
+                .max(2)
+                + 1
+        })
+        .collect();
+    let margin = scenarios
+        .iter()
+        .map(|scenario| scenario.name.width())
+        .max()
+        .unwrap_or(0)
+        + 2;
     // The names stand in a staircase, so that the columns can stay narrow.
     for (column, design) in designs.iter().enumerate() {
-        let rails: String = widths[..column].iter().map(|width| text::pad("│", *width)).collect();
-        out.toned(Tone::Caption, format_args!("{:margin$}{rails}{}", "", design.name))?;
+        let rails: String = widths[..column]
+            .iter()
+            .map(|width| text::pad("│", *width))
+            .collect();
+        out.toned(
+            Tone::Caption,
+            format_args!("{:margin$}{rails}{}", "", design.name),
+        )?;
     }
     for (row, scenario) in scenarios.iter().enumerate() {
-        let line: String = cells.iter().zip(&widths).map(|(column, width)| text::pad(&column[row], *width)).collect();
-        out.line(format_args!("{}{}", text::pad(&scenario.name, margin), line.trim_end()))?;
+        let line: String = cells
+            .iter()
+            .zip(&widths)
+            .map(|(column, width)| text::pad(&column[row], *width))
+            .collect();
+        out.line(format_args!(
+            "{}{}",
+            text::pad(&scenario.name, margin),
+            line.trim_end()
+        ))?;
     }
     let summaries = || columns.iter().flatten().flatten();
     out.line("\n·    nothing broke")?;
-    for guarantee in
-        Guarantee::ALL.iter().filter(|guarantee| summaries().any(|summary| summary.broken.contains(guarantee)))
+    for guarantee in Guarantee::ALL
+        .iter()
+        .filter(|guarantee| summaries().any(|summary| summary.broken.contains(guarantee)))
     {
         out.line(format_args!("{}    {guarantee} broke", guarantee.letter()))?;
     }
     if summaries().any(|summary| summary.barriers_missed > 0) {
         out.line("?    a barrier was missed: under this design the script took another course")?;
     }
-    let mut refusals: Vec<&String> = columns.iter().flatten().filter_map(|cell| cell.as_ref().err()).collect();
+    let mut refusals: Vec<&String> = columns
+        .iter()
+        .flatten()
+        .filter_map(|cell| cell.as_ref().err())
+        .collect();
     refusals.sort();
     refusals.dedup();
-    refusals.into_iter().try_for_each(|why| out.line(format_args!("n/a  {why}")))
+    refusals
+        .into_iter()
+        .try_for_each(|why| out.line(format_args!("n/a  {why}")))
 }

@@ -59,16 +59,37 @@ struct Teller<'a> {
 
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     let design = Design::open(&args.subject)?;
-    let plan =
-        Plan::new(design.clone(), args.bound, args.outside, !args.no_prune, args.seed, args.time_limit.to_duration());
-    out.toned(Tone::Caption, format_args!("Exploring {}: {}", design.name, text::printable(&design.title)))?;
-    let mut teller =
-        Teller { out, args, bar: out.progress(1), began: Instant::now(), first_seconds: None, files: BTreeMap::new() };
+    let plan = Plan::new(
+        design.clone(),
+        args.bound,
+        args.outside,
+        !args.no_prune,
+        args.seed,
+        args.time_limit.to_duration(),
+    );
+    out.toned(
+        Tone::Caption,
+        format_args!(
+            "Exploring {}: {}",
+            design.name,
+            text::printable(&design.title)
+        ),
+    )?;
+    let mut teller = Teller {
+        out,
+        args,
+        bar: out.progress(1),
+        began: Instant::now(),
+        first_seconds: None,
+        files: BTreeMap::new(),
+    };
     let report = explore::explore(plan, &target.clone().resolved()?, &mut teller)?;
     teller.bar.finish_and_clear();
 
-    let (broken, seconds) =
-        (report.broken.iter().copied().collect::<Guarantees>(), teller.began.elapsed().as_secs_f64());
+    let (broken, seconds) = (
+        report.broken.iter().copied().collect::<Guarantees>(),
+        teller.began.elapsed().as_secs_f64(),
+    );
     out.object(&json!({
         "broken": broken,
         "allowed": &broken & &design.allows,
@@ -89,8 +110,13 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
             super::output::note(what);
         }
         out.toned(Tone::Harm, format_args!("\n{what}"))?;
-        sentences.iter().take(8).try_for_each(|sentence| out.line(format_args!("  {}", text::printable(sentence))))?;
-        out.line("Nothing was searched. Check the `claim`, `complete`, `jobs` and `effects` sections.")?;
+        sentences
+            .iter()
+            .take(8)
+            .try_for_each(|sentence| out.line(format_args!("  {}", text::printable(sentence))))?;
+        out.line(
+            "Nothing was searched. Check the `claim`, `complete`, `jobs` and `effects` sections.",
+        )?;
         return Ok(Exit::Unexpected);
     }
     print_coverage(&report, &design, args, seconds, out)?;
@@ -105,17 +131,29 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         format!(", but for what the design allows ({})", text::list(broken))
     };
     if report.is_complete {
-        out.toned(Tone::Caption, format_args!("No guarantee broke within this bound{but}.")).map(|()| Exit::AsExpected)
+        out.toned(
+            Tone::Caption,
+            format_args!("No guarantee broke within this bound{but}."),
+        )
+        .map(|()| Exit::AsExpected)
     } else {
         out.toned(
             Tone::Warning,
-            format_args!("No guarantee broke in the schedules that were tried{but}. This is not a pass."),
+            format_args!(
+                "No guarantee broke in the schedules that were tried{but}. This is not a pass."
+            ),
         )
         .map(|()| Exit::CutShort)
     }
 }
 
-fn print_coverage(report: &Report, design: &Design, args: &Args, seconds: f64, out: &Output) -> Result<()> {
+fn print_coverage(
+    report: &Report,
+    design: &Design,
+    args: &Args,
+    seconds: f64,
+    out: &Output,
+) -> Result<()> {
     out.line(match (report.is_complete, report.was_interrupted) {
         (true, _) => "\nCovered, in every order of steps:",
         (false, true) => "\nInterrupted before this bound was covered:",
@@ -135,9 +173,12 @@ fn print_coverage(report: &Report, design: &Design, args: &Args, seconds: f64, o
             Some("note: a silent worker's job was not reclaimed within a month, so reclaims were hardly tried".into())
         }
     };
-    let outside = args.outside.map(|mode| format!("a call to an outside service that checks `{mode}`"));
-    let locks = (design.takes_session_locks() && !args.bound.disconnects)
-        .then(|| "note: this design takes session locks; --disconnects also tries losing them".into());
+    let outside = args
+        .outside
+        .map(|mode| format!("a call to an outside service that checks `{mode}`"));
+    let locks = (design.takes_session_locks() && !args.bound.disconnects).then(|| {
+        "note: this design takes session locks; --disconnects also tries losing them".into()
+    });
     args.bound
         .describe(design)
         .into_iter()
@@ -148,7 +189,10 @@ fn print_coverage(report: &Report, design: &Design, args: &Args, seconds: f64, o
     let random = if report.random_schedules == 0 {
         String::new()
     } else {
-        format!(", {} of them random (seed {})", report.random_schedules, args.seed)
+        format!(
+            ", {} of them random (seed {})",
+            report.random_schedules, args.seed
+        )
     };
     out.line(format_args!(
         "{} schedules{random}, {} with lock waits, in {seconds:.1} s.",
@@ -160,32 +204,69 @@ impl Listener for Teller<'_> {
     fn progress(&mut self, report: &Report) {
         if report.random_schedules == 0 {
             self.bar.set_length(report.states.max(1));
-            self.bar.set_position(report.states - report.frontier as u64);
+            self.bar
+                .set_position(report.states - report.frontier as u64);
         } else {
             self.bar.set_length(self.args.time_limit.0 as u64);
-            self.bar.set_position(self.began.elapsed().as_millis() as u64);
+            self.bar
+                .set_position(self.began.elapsed().as_millis() as u64);
         }
-        let kind = if report.random_schedules == 0 { "" } else { ", now at random" };
-        self.bar.set_message(format!("{} schedules{kind}; {} broken", report.schedules, report.broken.len()));
+        let kind = if report.random_schedules == 0 {
+            ""
+        } else {
+            ", now at random"
+        };
+        self.bar.set_message(format!(
+            "{} schedules{kind}; {} broken",
+            report.schedules,
+            report.broken.len()
+        ));
     }
 
-    fn found(&mut self, Counterexample { guarantee, scenario, story }: Counterexample) -> Result<()> {
+    fn found(
+        &mut self,
+        Counterexample {
+            guarantee,
+            scenario,
+            story,
+        }: Counterexample,
+    ) -> Result<()> {
         let folder = self.args.out.clone().map_or_else(dirs::scenarios, Ok)?;
-        let path = scenario.save(&folder, &format!("{}-{guarantee}", scenario.design.name), self.args.out.is_some())?;
-        self.first_seconds.get_or_insert(self.began.elapsed().as_secs_f64());
+        let path = scenario.save(
+            &folder,
+            &format!("{}-{guarantee}", scenario.design.name),
+            self.args.out.is_some(),
+        )?;
+        self.first_seconds
+            .get_or_insert(self.began.elapsed().as_secs_f64());
         let path = path.display().to_string();
         let is_allowed = scenario.design.allows.contains(&guarantee);
-        self.bar.suspend(|| print_story(guarantee, is_allowed, story, &path, self.out))?;
+        self.bar
+            .suspend(|| print_story(guarantee, is_allowed, story, &path, self.out))?;
         self.files.insert(guarantee, path);
         Ok(())
     }
 }
 
-fn print_story(guarantee: Guarantee, is_allowed: bool, story: Option<Story>, path: &str, out: &Output) -> Result<()> {
-    let (tone, sign, aside) =
-        if is_allowed { (Tone::Warning, '~', ", as this design allows") } else { (Tone::Harm, '✗', "") };
+fn print_story(
+    guarantee: Guarantee,
+    is_allowed: bool,
+    story: Option<Story>,
+    path: &str,
+    out: &Output,
+) -> Result<()> {
+    let (tone, sign, aside) = if is_allowed {
+        (Tone::Warning, '~', ", as this design allows")
+    } else {
+        (Tone::Harm, '✗', "")
+    };
     out.toned(tone, format_args!("\n{sign} {guarantee} breaks{aside}\n"))?;
-    if let Some(Story { sentences, verdict, culprit }) = story {
+    if let Some(Story {
+        sentences,
+        verdict,
+        culprit,
+    }) = story
+    {
         for (number, sentence) in (1..).zip(&sentences) {
             out.line(format_args!("  {number:>2}. {}", text::printable(sentence)))?;
         }
@@ -198,7 +279,11 @@ fn print_story(guarantee: Guarantee, is_allowed: bool, story: Option<Story>, pat
             ))?;
         }
     } else {
-        out.line("  The search saw this break, but it was not shrunk or confirmed by a fresh run.\n")?;
+        out.line(
+            "  The search saw this break, but it was not shrunk or confirmed by a fresh run.\n",
+        )?;
     }
-    out.line(format_args!("  Watch it:  leaselab {path}\n  Test it:   leaselab run {path}"))
+    out.line(format_args!(
+        "  Watch it:  leaselab {path}\n  Test it:   leaselab run {path}"
+    ))
 }

@@ -23,16 +23,19 @@ pub struct Args {
 pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
     let (history, reading) = History::open(&args.file)?;
     output::warn(&reading);
-    if args
-        .out
-        .as_ref()
-        .is_some_and(|out| out.canonicalize().is_ok_and(|out| args.file.canonicalize().is_ok_and(|trace| trace == out)))
-    {
-        return Err(Error::Input("--out names the trace itself, which would be lost".into()));
+    if args.out.as_ref().is_some_and(|out| {
+        out.canonicalize()
+            .is_ok_and(|out| args.file.canonicalize().is_ok_and(|trace| trace == out))
+    }) {
+        return Err(Error::Input(
+            "--out names the trace itself, which would be lost".into(),
+        ));
     }
     let text = export::render(history, args.format, ascii)?;
     match &args.out {
-        Some(path) => std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?,
+        Some(path) => {
+            std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?
+        }
         None => output::write(text.as_bytes())?,
     }
     Ok(Exit::AsExpected)

@@ -12,21 +12,32 @@ use crate::scenario::Scenario;
 use crate::{dirs, signals};
 
 pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
-    let mut removed: Vec<String> =
-        postgres::clean_folders().iter().map(|folder| folder.display().to_string()).collect();
+    let mut removed: Vec<String> = postgres::clean_folders()
+        .iter()
+        .map(|folder| folder.display().to_string())
+        .collect();
     if let Some(url) = &target.database_url {
-        removed.extend(signals::block_on(signals::or_interrupted(postgres::clean_schemas(url)))?);
+        removed.extend(signals::block_on(signals::or_interrupted(
+            postgres::clean_schemas(url),
+        ))?);
     }
-    removed.iter().try_for_each(|remains| out.line(format_args!("Removed {remains}")))?;
+    removed
+        .iter()
+        .try_for_each(|remains| out.line(format_args!("Removed {remains}")))?;
     if removed.is_empty() {
         out.line("Nothing was left behind.")?;
     }
-    out.object(&json!({"removed": removed})).map(|()| Exit::AsExpected)
+    out.object(&json!({"removed": removed}))
+        .map(|()| Exit::AsExpected)
 }
 
 pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
     signals::block_on(signals::or_interrupted(async {
-        let lab = Lab::install(Rc::new(Host::start(target, Mode::Simulated).await?), &Scenario::playground()?).await?;
+        let lab = Lab::install(
+            Rc::new(Host::start(target, Mode::Simulated).await?),
+            &Scenario::playground()?,
+        )
+        .await?;
         let bin = lab.host.bin().map(|bin| bin.display().to_string());
         let (traces, log, cache) = (
             dirs::traces()?.display().to_string(),
@@ -38,7 +49,9 @@ pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
             lab.host.version(),
             bin.as_deref().unwrap_or("the server at --database-url")
         ))?;
-        out.line(format_args!("Traces: {traces}\nLog:    {log}\nCache:  {cache}"))?;
+        out.line(format_args!(
+            "Traces: {traces}\nLog:    {log}\nCache:  {cache}"
+        ))?;
         out.object(
             &json!({"server_version": lab.host.version(), "pg_bin": bin, "traces": traces, "log": log, "cache": cache}),
         )?;

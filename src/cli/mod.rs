@@ -34,7 +34,11 @@ enum Exit {
 
 impl Exit {
     fn unless(as_expected: bool) -> Self {
-        if as_expected { Self::AsExpected } else { Self::Unexpected }
+        if as_expected {
+            Self::AsExpected
+        } else {
+            Self::Unexpected
+        }
     }
 }
 
@@ -42,7 +46,9 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
-            output::note(text::without_passwords(error.render().to_string().trim_end()));
+            output::note(text::without_passwords(
+                error.render().to_string().trim_end(),
+            ));
             return ExitCode::from(2);
         }
         Err(help) => {
@@ -101,7 +107,11 @@ fn prepare() -> Result<()> {
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(4096).max(soft), hard);
     }
     if let Some(log) = open_log() {
-        tracing_subscriber::fmt().with_writer(Mutex::new(log)).with_target(false).log_internal_errors(false).init();
+        tracing_subscriber::fmt()
+            .with_writer(Mutex::new(log))
+            .with_target(false)
+            .log_internal_errors(false)
+            .init();
     }
     signals::catch()
 }

@@ -29,16 +29,27 @@ pub fn write(bytes: &[u8]) -> Result<()> {
 
 /// A line on standard error.
 pub fn note(message: impl Display) {
-    _ = writeln!(io::stderr(), "{}", text::printable_lines(&message.to_string()));
+    _ = writeln!(
+        io::stderr(),
+        "{}",
+        text::printable_lines(&message.to_string())
+    );
 }
 
 pub fn warn(reading: &Reading) {
-    reading.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    reading
+        .warnings
+        .iter()
+        .for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
 impl Output {
     pub fn new(json: bool, ascii: bool) -> Self {
-        Self { json, ascii, colour: io::stdout().is_terminal() && crate::tui::wants_colour() }
+        Self {
+            json,
+            ascii,
+            colour: io::stdout().is_terminal() && crate::tui::wants_colour(),
+        }
     }
 
     pub fn line(&self, line: impl Display) -> Result<()> {
@@ -68,17 +79,25 @@ impl Output {
 
     /// Prints nothing without `--json`.
     pub fn object(&self, object: &serde_json::Value) -> Result<()> {
-        if self.json { write(format!("{object}\n").as_bytes()) } else { Ok(()) }
+        if self.json {
+            write(format!("{object}\n").as_bytes())
+        } else {
+            Ok(())
+        }
     }
 
     /// One line of a timeline, if the event is worth one.
     pub fn event(&self, event: &Event) -> Result<()> {
-        let Some(tone) = narrate::tone(&event.kind) else { return Ok(()) };
+        let Some(tone) = narrate::tone(&event.kind) else {
+            return Ok(());
+        };
         let who = event
             .kind
             .worker()
             .filter(|_| tone != Tone::Command)
-            .map_or_else(String::new, |worker| format!("{} ", text::printable(worker)));
+            .map_or_else(String::new, |worker| {
+                format!("{} ", text::printable(worker))
+            });
         self.toned(
             tone,
             format_args!(
@@ -92,40 +111,72 @@ impl Output {
     }
 
     /// A line for each guarantee.
-    pub fn verdict(&self, broken: &Guarantees, unknown: &Guarantees, allows: &Guarantees) -> Result<()> {
+    pub fn verdict(
+        &self,
+        broken: &Guarantees,
+        unknown: &Guarantees,
+        allows: &Guarantees,
+    ) -> Result<()> {
         for guarantee in Guarantee::ALL {
-            let (tone, sign, standing) = match (broken.contains(&guarantee), allows.contains(&guarantee)) {
-                (true, true) => (Tone::Warning, '~', "broken, as this design allows"),
-                (true, false) => (Tone::Harm, '✗', "BROKEN"),
-                _ if unknown.contains(&guarantee) => (Tone::Quiet, '?', "unknown: no evidence either way"),
-                _ => (Tone::Plain, '✓', "held"),
-            };
-            self.toned(tone, format_args!("  {sign} {:<16} {standing}", guarantee.as_ref()))?;
+            let (tone, sign, standing) =
+                match (broken.contains(&guarantee), allows.contains(&guarantee)) {
+                    (true, true) => (Tone::Warning, '~', "broken, as this design allows"),
+                    (true, false) => (Tone::Harm, '✗', "BROKEN"),
+                    _ if unknown.contains(&guarantee) => {
+                        (Tone::Quiet, '?', "unknown: no evidence either way")
+                    }
+                    _ => (Tone::Plain, '✓', "held"),
+                };
+            self.toned(
+                tone,
+                format_args!("  {sign} {:<16} {standing}", guarantee.as_ref()),
+            )?;
         }
         Ok(())
     }
 
     /// What the exit code will say, in words.
-    pub fn expectation(&self, broken: &Guarantees, expected: &Guarantees, allows: &Guarantees) -> Result<bool> {
+    pub fn expectation(
+        &self,
+        broken: &Guarantees,
+        expected: &Guarantees,
+        allows: &Guarantees,
+    ) -> Result<bool> {
         let counted = |set: &Guarantees| set - allows;
         let (broken, expected) = (counted(broken), counted(expected));
         let (surprises, missing) = (&broken - &expected, &expected - &broken);
         if !surprises.is_empty() {
-            self.toned(Tone::Harm, format_args!("Broken: {}.", text::list(&surprises)))?;
+            self.toned(
+                Tone::Harm,
+                format_args!("Broken: {}.", text::list(&surprises)),
+            )?;
         }
         if !missing.is_empty() {
-            self.toned(Tone::Warning, format_args!("Expected to break, but held: {}.", text::list(&missing)))?;
+            self.toned(
+                Tone::Warning,
+                format_args!("Expected to break, but held: {}.", text::list(&missing)),
+            )?;
         }
         if broken == expected && !broken.is_empty() {
-            self.line(format_args!("Broken, as the scenario expects: {}.", text::list(&broken)))?;
+            self.line(format_args!(
+                "Broken, as the scenario expects: {}.",
+                text::list(&broken)
+            ))?;
         }
         Ok(broken == expected)
     }
 
     /// A bar on standard error, if that is a terminal.
     pub fn progress(&self, length: u64) -> ProgressBar {
-        let style = ProgressStyle::with_template("{bar:24} {elapsed:>3} {wide_msg}").expect("a valid template");
-        let style = if self.ascii { style.progress_chars("#-") } else { style };
-        ProgressBar::new(length).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+        let style = ProgressStyle::with_template("{bar:24} {elapsed:>3} {wide_msg}")
+            .expect("a valid template");
+        let style = if self.ascii {
+            style.progress_chars("#-")
+        } else {
+            style
+        };
+        ProgressBar::new(length)
+            .with_style(style)
+            .with_finish(indicatif::ProgressFinish::AndClear)
     }
 }

@@ -34,7 +34,11 @@ pub struct Args {
 
 pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     let scenario = Arc::new(cli.with_design(Scenario::open(&args.scenario)?)?);
-    let mode = if args.clock == Clock::Sim { Mode::Simulated } else { Mode::Real };
+    let mode = if args.clock == Clock::Sim {
+        Mode::Simulated
+    } else {
+        Mode::Real
+    };
     signals::block_on(signals::or_interrupted(async {
         let mut lab = Lab::install(Rc::new(Host::start(target, mode).await?), &scenario).await?;
         let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.label())?;
@@ -42,7 +46,11 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
         let (title, design) = (text::printable(&scenario.title), &scenario.design.name);
         out.toned(
             Tone::Caption,
-            format_args!("{title}  (design {design}, lease {}, PostgreSQL {})\n", scenario.lease(), lab.host.version()),
+            format_args!(
+                "{title}  (design {design}, lease {}, PostgreSQL {})\n",
+                scenario.lease(),
+                lab.host.version()
+            ),
         )?;
 
         let began = Instant::now();
@@ -52,22 +60,34 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
             let (mut digest, mut bytes) = (DefaultHasher::new(), Vec::new());
             let watch = |events: &[Event]| {
                 bytes.clear();
-                events.iter().for_each(|event| trace::encode(event, 0, &mut bytes));
+                events
+                    .iter()
+                    .for_each(|event| trace::encode(event, 0, &mut bytes));
                 digest.write(&bytes);
                 if run > 0 {
                     return Ok(());
                 }
                 recorder.record(events)?;
                 // A caption made from the events would only repeat the line above it.
-                let is_echo = |event: &&Event| matches!(event.kind, Kind::Caption { .. }) && !scenario.own_design;
-                events.iter().filter(|event| !is_echo(event)).try_for_each(|event| out.event(event))
+                let is_echo = |event: &&Event| {
+                    matches!(event.kind, Kind::Caption { .. }) && !scenario.own_design
+                };
+                events
+                    .iter()
+                    .filter(|event| !is_echo(event))
+                    .try_for_each(|event| out.event(event))
             };
             let summary;
             (lab, summary) = sim::play(lab, &scenario, Audience::Script, watch).await?;
             traces.insert(digest.finish());
-            first.get_or_insert_with(|| summary.clone()).broken.extend(summary.broken);
+            first
+                .get_or_insert_with(|| summary.clone())
+                .broken
+                .extend(summary.broken);
             if run + 1 < args.repeat {
-                progress.get_or_insert_with(|| out.progress(args.repeat.into())).inc(1);
+                progress
+                    .get_or_insert_with(|| out.progress(args.repeat.into()))
+                    .inc(1);
             }
         }
         drop(progress);
@@ -88,8 +108,10 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
         out.object(&report)?;
         out.line("")?;
         out.verdict(&summary.broken, &summary.unknown, allows)?;
-        let (blocked, effects) =
-            (text::count(summary.stale_writes_blocked, "stale write"), text::count(summary.effects, "effect"));
+        let (blocked, effects) = (
+            text::count(summary.stale_writes_blocked, "stale write"),
+            text::count(summary.effects, "effect"),
+        );
         out.line(format_args!(
             "\n{} succeeded, {} failed, {effects} committed, {blocked} blocked.",
             text::count(summary.succeeded, "job"),

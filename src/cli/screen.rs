@@ -16,7 +16,9 @@ use crate::{text, trace};
 
 pub fn live(cli: &Cli, target: Target) -> Result<Exit> {
     let home = match &cli.scenario {
-        Some(name) => Scenario::open(name).map_err(|error| mistaken_command(name).unwrap_or(error))?,
+        Some(name) => {
+            Scenario::open(name).map_err(|error| mistaken_command(name).unwrap_or(error))?
+        }
         None => Scenario::playground()?,
     };
     let scenario = cli.with_design(home.clone())?;
@@ -39,18 +41,29 @@ pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
     output::warn(&reading);
     need_terminal("`leaselab check` and `leaselab export` read a trace without one")?;
     // The file's name is long, and the screen shows only two lines.
-    let warning = reading
-        .warnings
-        .last()
-        .map(|warning| format!("Warning: line {}", warning.trim_start_matches(&format!("{}:", path.display()))));
-    show(cli, Opening::Replay { history: history.into(), warning }, target)
+    let warning = reading.warnings.last().map(|warning| {
+        format!(
+            "Warning: line {}",
+            warning.trim_start_matches(&format!("{}:", path.display()))
+        )
+    });
+    show(
+        cli,
+        Opening::Replay {
+            history: history.into(),
+            warning,
+        },
+        target,
+    )
 }
 
 fn mistaken_command(word: &str) -> Option<Error> {
     let cli = Cli::command();
     let near = text::nearest(word, cli.get_subcommands().map(clap::Command::get_name))
         .filter(|_| !Path::new(word).exists())?;
-    Some(Error::Input(format!("unknown command or scenario `{word}`; did you mean `leaselab {near}`?")))
+    Some(Error::Input(format!(
+        "unknown command or scenario `{word}`; did you mean `leaselab {near}`?"
+    )))
 }
 
 fn need_terminal(instead: &str) -> Result<()> {
@@ -58,14 +71,25 @@ fn need_terminal(instead: &str) -> Result<()> {
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && is_capable {
         return Ok(());
     }
-    Err(Error::Input(format!("the screen needs a terminal; {instead}")))
+    Err(Error::Input(format!(
+        "the screen needs a terminal; {instead}"
+    )))
 }
 
 fn show(cli: &Cli, opening: Opening, target: Target) -> Result<Exit> {
     let theme = Theme::for_terminal(cli.screen.theme, cli.ascii);
-    let (files, shown) =
-        tui::run(opening, Options { target, theme, autoplay: cli.screen.autoplay, mouse: !cli.screen.no_mouse });
+    let (files, shown) = tui::run(
+        opening,
+        Options {
+            target,
+            theme,
+            autoplay: cli.screen.autoplay,
+            mouse: !cli.screen.no_mouse,
+        },
+    );
     let out = Output::new(false, cli.ascii);
-    let listed = files.iter().try_for_each(|(kind, path)| out.line(format_args!("{kind}: {}", path.display())));
+    let listed = files
+        .iter()
+        .try_for_each(|(kind, path)| out.line(format_args!("{kind}: {}", path.display())));
     shown.and(listed).map(|()| Exit::AsExpected)
 }

@@ -33,10 +33,17 @@ impl Confinement {
     pub fn check(&self, step: &Step) -> Result<()> {
         let mut found = None;
         lex::visit_code(&step.text, &mut |code| {
-            let offence = |index: usize| Some((code[index].range.start, self.offence(&code[..index], &code[index..])?));
+            let offence = |index: usize| {
+                Some((
+                    code[index].range.start,
+                    self.offence(&code[..index], &code[index..])?,
+                ))
+            };
             found = found.take().or_else(|| (0..code.len()).find_map(offence));
         });
-        found.map_or(Ok(()), |(offset, message)| Err(step.place.plus(offset).error(message)))
+        found.map_or(Ok(()), |(offset, message)| {
+            Err(step.place.plus(offset).error(message))
+        })
     }
 
     fn offence(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
@@ -51,19 +58,28 @@ impl Confinement {
         }
         let schemas = self.foreign_schemas.as_ref()?;
         match rest {
-            [verb, what, ..] if verb.is_any(&["create", "alter", "drop", "reassign"]) && what.is_any(SERVER_WIDE) => {
+            [verb, what, ..]
+                if verb.is_any(&["create", "alter", "drop", "reassign"])
+                    && what.is_any(SERVER_WIDE) =>
+            {
                 let alters_column = what.is("default") && verb.is("drop");
                 let words = format!("{} {}", verb.text, what.text).to_uppercase();
-                (!alters_column).then(|| format!("`{words}` reaches outside the scratch schema; {PRIVATE}"))
+                (!alters_column)
+                    .then(|| format!("`{words}` reaches outside the scratch schema; {PRIVATE}"))
             }
             [function, ..] if function.is_any(&["pg_terminate_backend", "pg_cancel_backend"]) => {
-                Some(format!("`{}` could end other people's connections; {PRIVATE}", function.text))
+                Some(format!(
+                    "`{}` could end other people's connections; {PRIVATE}",
+                    function.text
+                ))
             }
             [name, dot, ..] | [dot, name, ..]
                 if dot.is(".") && name.range.start < dot.range.start || dot.is("schema") =>
             {
                 let schema = name.identifier().filter(|name| schemas.contains(name))?;
-                Some(format!("schema `{schema}` is outside the scratch schema; {PRIVATE}"))
+                Some(format!(
+                    "schema `{schema}` is outside the scratch schema; {PRIVATE}"
+                ))
             }
             _ => None,
         }
@@ -80,7 +96,8 @@ fn sets_search_path(before: &[Lexeme], rest: &[Lexeme]) -> bool {
         }
         ([.., function, _], [name, ..]) if name.is("'search_path'") => function.is("set_config"),
         (_, [verb, what, ..]) if starts_statement => {
-            (verb.is_any(&["reset", "discard"]) && what.is("all")) || (verb.is("set") && what.is("schema"))
+            (verb.is_any(&["reset", "discard"]) && what.is("all"))
+                || (verb.is("set") && what.is("schema"))
         }
         _ => false,
     }

@@ -51,16 +51,24 @@ impl<'a> Lexeme<'a> {
             Kind::Text => (self.text.find('\'')? + 1, 1),
             _ => return None,
         };
-        Some((self.range.start + open, self.text.get(open..self.text.len().checked_sub(close)?)?))
+        Some((
+            self.range.start + open,
+            self.text.get(open..self.text.len().checked_sub(close)?)?,
+        ))
     }
 }
 
 /// The tokens up to the first mistake, without white space and block comments; then that mistake.
 pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, String)>) {
     let mut tokens = Vec::new();
-    let result =
-        Tokenizer::new(&PostgreSqlDialect {}, sql).with_unescape(false).tokenize_with_location_into_buf(&mut tokens);
-    let mut cursor = Cursor { rest: sql.chars(), at: Location::new(1, 1), length: sql.len() };
+    let result = Tokenizer::new(&PostgreSqlDialect {}, sql)
+        .with_unescape(false)
+        .tokenize_with_location_into_buf(&mut tokens);
+    let mut cursor = Cursor {
+        rest: sql.chars(),
+        at: Location::new(1, 1),
+        length: sql.len(),
+    };
     let mut lexemes = Vec::new();
     let mut end = 0;
     for token in tokens {
@@ -71,12 +79,23 @@ pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, String)>) {
             Token::Whitespace(_) => continue,
             Token::Word(word) if word.quote_style.is_some() => Kind::QuotedWord,
             Token::Word(_) => Kind::Word,
-            Token::SingleQuotedString(_) | Token::EscapedStringLiteral(_) | Token::DollarQuotedString(_) => Kind::Text,
+            Token::SingleQuotedString(_)
+            | Token::EscapedStringLiteral(_)
+            | Token::DollarQuotedString(_) => Kind::Text,
             _ => Kind::Other,
         };
-        lexemes.push(Lexeme { kind, text: &sql[range.clone()], range });
+        lexemes.push(Lexeme {
+            kind,
+            text: &sql[range.clone()],
+            range,
+        });
     }
-    (lexemes, result.err().map(|error| (end, error.message.to_lowercase())))
+    (
+        lexemes,
+        result
+            .err()
+            .map(|error| (end, error.message.to_lowercase())),
+    )
 }
 
 /// The tokens that PostgreSQL would act on.
@@ -99,10 +118,15 @@ fn descend<'a>(sql: &'a str, offset: usize, depth: u8, visit: &mut impl FnMut(&[
     }
     visit(&lexemes);
     let is_routine = lexemes.first().is_some_and(|first| first.is("do"))
-        || lexemes.iter().take(4).any(|word| word.is_any(&["function", "procedure"]));
+        || lexemes
+            .iter()
+            .take(4)
+            .any(|word| word.is_any(&["function", "procedure"]));
     for (index, lexeme) in lexemes.iter().enumerate().skip(1) {
         let is_body = is_routine && (lexemes[index - 1].is("as") || lexemes[0].is("do"));
-        let is_code = |(_, inner): &(usize, &str)| is_body || (depth > 0 && may_be_sql(&lexemes[..index], inner));
+        let is_code = |(_, inner): &(usize, &str)| {
+            is_body || (depth > 0 && may_be_sql(&lexemes[..index], inner))
+        };
         if let Some((start, inner)) = lexeme.contents().filter(|text| depth < 4 && is_code(text)) {
             descend(inner, start, depth + 1, visit);
         }
@@ -113,7 +137,8 @@ fn descend<'a>(sql: &'a str, offset: usize, depth: u8, visit: &mut impl FnMut(&[
 fn may_be_sql(before: &[Lexeme], text: &str) -> bool {
     let statement = || before.iter().rev().take_while(|token| !token.is(";"));
     let is_assembled = || statement().any(|token| token.is_any(&["execute", "format", "||"]));
-    !statement().any(|token| token.is("raise")) && (text.trim().contains([' ', '(']) || is_assembled())
+    !statement().any(|token| token.is("raise"))
+        && (text.trim().contains([' ', '(']) || is_assembled())
 }
 
 /// Turns the tokenizer's lines and columns into byte offsets, moving only forwards.

@@ -96,7 +96,9 @@ impl Design {
     }
 
     pub fn steps(&self, section: impl Into<Section>) -> &[Step] {
-        self.sections.get(&section.into()).map_or(&[], |steps| steps)
+        self.sections
+            .get(&section.into())
+            .map_or(&[], |steps| steps)
     }
 
     pub fn shared_steps(&self, op: Op) -> Steps {
@@ -112,7 +114,8 @@ impl Design {
     }
 
     pub fn uses_param(&self, name: &str) -> bool {
-        self.all_steps().any(|step| step.params.iter().any(|param| param == name))
+        self.all_steps()
+            .any(|step| step.params.iter().any(|param| param == name))
     }
 
     /// Whether any statement contains one of these lower-case phrases. This only ever turns a
@@ -130,19 +133,37 @@ impl Design {
             .flat_map(|(_, steps)| steps.iter());
         self.mentions(&["temp table", "temporary table"])
             || steps.any(|step| match &lex::code(&step.text)[..] {
-                [set, scope, ..] if set.is("set") => !scope.is_any(&["local", "transaction", "constraints"]),
-                code => code.iter().any(|word| word.is("set_config")) && code.iter().any(|word| word.is("false")),
+                [set, scope, ..] if set.is("set") => {
+                    !scope.is_any(&["local", "transaction", "constraints"])
+                }
+                code => {
+                    code.iter().any(|word| word.is("set_config"))
+                        && code.iter().any(|word| word.is("false"))
+                }
             })
     }
 
     /// Whether `op`, or anything in the schema that it could set off, reads the time of its `BEGIN`.
     pub fn may_read_transaction_time(&self, op: Op) -> bool {
-        const WORDS: &[&str] = &["now", "transaction_timestamp", "current_time", "current_date", "localtime"];
+        const WORDS: &[&str] = &[
+            "now",
+            "transaction_timestamp",
+            "current_time",
+            "current_date",
+            "localtime",
+        ];
         // A claim's transaction may go on into the operations after it.
-        let later = if op.is_claim() { &[Op::Complete, Op::Fail][..] } else { &[] };
-        let sections =
-            [Section::Schema, Section::Setup, op.into()].into_iter().chain(later.iter().map(|op| (*op).into()));
-        sections.flat_map(|section| self.steps(section)).any(|step| mentions(step, WORDS))
+        let later = if op.is_claim() {
+            &[Op::Complete, Op::Fail][..]
+        } else {
+            &[]
+        };
+        let sections = [Section::Schema, Section::Setup, op.into()]
+            .into_iter()
+            .chain(later.iter().map(|op| (*op).into()));
+        sections
+            .flat_map(|section| self.steps(section))
+            .any(|step| mentions(step, WORDS))
     }
 
     pub fn takes_session_locks(&self) -> bool {
@@ -152,17 +173,30 @@ impl Design {
     /// The step of `op` that `label` names. `commit` stands in for the last one where there is no `COMMIT`.
     pub fn find_step(&self, op: Op, label: &str) -> Option<usize> {
         let steps = self.steps(op);
-        let named = steps.iter().rposition(|step| step.label.eq_ignore_ascii_case(label));
-        let numbered = || label.parse::<usize>().ok()?.checked_sub(1).filter(|index| *index < steps.len());
-        named.or_else(numbered).or_else(|| steps.len().checked_sub(1).filter(|_| label.eq_ignore_ascii_case("commit")))
+        let named = steps
+            .iter()
+            .rposition(|step| step.label.eq_ignore_ascii_case(label));
+        let numbered = || {
+            label
+                .parse::<usize>()
+                .ok()?
+                .checked_sub(1)
+                .filter(|index| *index < steps.len())
+        };
+        named.or_else(numbered).or_else(|| {
+            steps
+                .len()
+                .checked_sub(1)
+                .filter(|_| label.eq_ignore_ascii_case("commit"))
+        })
     }
 
     /// One section as a file would hold it.
     pub fn section_text(&self, section: Section) -> String {
         let mut out = String::new();
         for step in self.steps(section) {
-            let is_default =
-                step.label.parse::<u32>().is_ok() || Step::plain(&step.text, step.place.clone()).label == step.label;
+            let is_default = step.label.parse::<u32>().is_ok()
+                || Step::plain(&step.text, step.place.clone()).label == step.label;
             if !is_default {
                 _ = writeln!(out, "-- step: {}", step.label);
             }
@@ -180,7 +214,10 @@ impl Design {
     /// Changes when the design does. FNV-1a, because it must be the same in every build.
     pub fn digest(&self) -> String {
         let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        format!("{:016x}", self.flatten().bytes().fold(0xcbf2_9ce4_8422_2325, mix))
+        format!(
+            "{:016x}",
+            self.flatten().bytes().fold(0xcbf2_9ce4_8422_2325, mix)
+        )
     }
 
     /// The whole design as one file that needs no other.
@@ -200,6 +237,11 @@ impl Design {
 }
 
 pub fn mentions(step: &Step, phrases: &[&str]) -> bool {
-    let words = step.text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = step
+        .text
+        .to_lowercase()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     phrases.iter().any(|phrase| words.contains(phrase))
 }

@@ -16,26 +16,40 @@ use crate::{builtin, dirs, limits, text};
 
 const HEADERS: [&str; 5] = ["title", "extends", "allows", "lease", "version"];
 const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
-const REQUIRED: [Section; 5] =
-    [Section::Op(Op::Enqueue), Section::Op(Op::Claim), Section::Op(Op::Complete), Section::Jobs, Section::Effects];
+const REQUIRED: [Section; 5] = [
+    Section::Op(Op::Enqueue),
+    Section::Op(Op::Claim),
+    Section::Op(Op::Complete),
+    Section::Jobs,
+    Section::Effects,
+];
 
 pub fn parse(source: &Arc<Source>) -> Result<Design> {
     let mut design = parse_file(source, 0)?;
-    if let Some(missing) = REQUIRED.iter().find(|section| design.steps(**section).is_empty()) {
-        let message =
-            format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`");
+    if let Some(missing) = REQUIRED
+        .iter()
+        .find(|section| design.steps(**section).is_empty())
+    {
+        let message = format!(
+            "the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`"
+        );
         return Err(source.at(0).error(message));
     }
     for section in [Section::Jobs, Section::Effects] {
         if let Some(extra) = design.steps(section).get(1) {
-            return Err(extra.place.error(format!("the `{section}` section must be a single query")));
+            return Err(extra
+                .place
+                .error(format!("the `{section}` section must be a single query")));
         }
     }
     check_transactions(&design)?;
     if let Entry::Vacant(schema) = design.sections.entry(Section::Schema) {
         let mut steps = Vec::new();
         for (name, sql) in builtin::MIGRATIONS.entries() {
-            steps.extend(statements(&Source::embedded(&format!("migration {name}"), sql))?);
+            steps.extend(statements(&Source::embedded(
+                &format!("migration {name}"),
+                sql,
+            ))?);
         }
         schema.insert(steps.into());
     }
@@ -46,12 +60,18 @@ pub fn parse(source: &Arc<Source>) -> Result<Design> {
 fn check_transactions(design: &Design) -> Result<()> {
     let last_boundary = |op: Op| design.steps(op).iter().rfind(|step| !step.does_work());
     for &op in Op::VARIANTS {
-        let Some(begin) = last_boundary(op).filter(|step| step.kind == StepKind::Begin) else { continue };
+        let Some(begin) = last_boundary(op).filter(|step| step.kind == StepKind::Begin) else {
+            continue;
+        };
         if !op.is_claim() {
-            return Err(begin.place.error(format!("`{op}` never commits this transaction; end it with `COMMIT;`")));
+            return Err(begin.place.error(format!(
+                "`{op}` never commits this transaction; end it with `COMMIT;`"
+            )));
         }
         if last_boundary(Op::Complete).is_none() {
-            return Err(begin.place.error("the claim leaves this transaction open, but `complete` has no `COMMIT;`"));
+            return Err(begin
+                .place
+                .error("the claim leaves this transaction open, but `complete` has no `COMMIT;`"));
         }
     }
     Ok(())
@@ -97,7 +117,11 @@ impl File<'_> {
             ("name", Some(name)) => self.start_section(name, &place)?,
             ("include", Some(path)) => self.include(path, &place)?,
             ("step", Some(label)) if in_op => {
-                if label.is_empty() || !label.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+                if label.is_empty()
+                    || !label
+                        .chars()
+                        .all(|c| c.is_alphanumeric() || "_-".contains(c))
+                {
                     return Err(place.error("a step's name is one word, such as `-- step: write`"));
                 }
                 self.label = Some((label.to_lowercase().into(), place));
@@ -105,7 +129,9 @@ impl File<'_> {
             ("guard", column) if in_op => {
                 let column = column.filter(|column| !column.is_empty());
                 self.set_guard(
-                    column.map_or(Guard::ChangesRow, |name| Guard::Column(name.to_lowercase().into())),
+                    column.map_or(Guard::ChangesRow, |name| {
+                        Guard::Column(name.to_lowercase().into())
+                    }),
                     place,
                 );
             }
@@ -114,18 +140,26 @@ impl File<'_> {
                 self.header(key, value, &place)?
             }
             (key @ ("extends" | "allows"), Some(_)) => {
-                return Err(place.error(format!("the header `{key}` must stand before the first section")));
+                return Err(place.error(format!(
+                    "the header `{key}` must stand before the first section"
+                )));
             }
             // Any other comment is prose, unless it is one slip away from an annotation.
             (key, value) => {
-                let known = HEADERS.iter().filter(|_| self.section.is_none()).chain(&ANNOTATIONS);
-                let is_terse = value.is_none_or(|value| !value.contains(' ')) || self.section.is_none();
+                let known = HEADERS
+                    .iter()
+                    .filter(|_| self.section.is_none())
+                    .chain(&ANNOTATIONS);
+                let is_terse =
+                    value.is_none_or(|value| !value.contains(' ')) || self.section.is_none();
                 let slip = known.into_iter().find(|known| {
                     let fits = value.is_some() || ["guard", "optional"].contains(known);
                     fits && strsim::damerau_levenshtein(key, known) == 1
                 });
                 if let Some(meant) = slip.filter(|_| is_terse) {
-                    return Err(place.error(format!("unknown annotation `{key}`; did you mean `{meant}`?")));
+                    return Err(place.error(format!(
+                        "unknown annotation `{key}`; did you mean `{meant}`?"
+                    )));
                 }
             }
         }
@@ -134,8 +168,8 @@ impl File<'_> {
 
     /// A guard that trails a statement on its last line belongs to that statement.
     fn set_guard(&mut self, guard: Guard, place: Place) {
-        let trails =
-            !starts_line(self.source, place.offset) && !self.source.text[self.last_end..place.offset].contains('\n');
+        let trails = !starts_line(self.source, place.offset)
+            && !self.source.text[self.last_end..place.offset].contains('\n');
         match self
             .section
             .and_then(|section| Arc::make_mut(self.own.sections.get_mut(&section)?).last_mut())
@@ -157,22 +191,31 @@ impl File<'_> {
                 self.own.lease = Some(lease);
             }
             "allows" => {
-                for name in value.split([',', ' ', '\t']).filter(|name| !name.is_empty()) {
-                    self.own.allows.insert(Guarantee::parse(name).map_err(|message| place.error(message))?);
+                for name in value
+                    .split([',', ' ', '\t'])
+                    .filter(|name| !name.is_empty())
+                {
+                    self.own
+                        .allows
+                        .insert(Guarantee::parse(name).map_err(|message| place.error(message))?);
                 }
             }
             "extends" if self.depth >= limits::EXTENDS_DEPTH => {
                 let limit = limits::EXTENDS_DEPTH;
-                return Err(
-                    place.error(format!("`extends` goes deeper than the limit of {limit}; do the files form a cycle?"))
-                );
+                return Err(place.error(format!(
+                    "`extends` goes deeper than the limit of {limit}; do the files form a cycle?"
+                )));
             }
             "extends" => {
-                let parent = builtin::DESIGNS.open(value, self.source.folder()).map_err(|error| place.error(error))?;
+                let parent = builtin::DESIGNS
+                    .open(value, self.source.folder())
+                    .map_err(|error| place.error(error))?;
                 self.parent = Some(parse_file(&parent, self.depth + 1)?);
             }
             _ if value.parse::<u32>().is_ok_and(|version| version > 1) => {
-                return Err(place.error("this design needs a newer leaselab; this one reads version 1"));
+                return Err(
+                    place.error("this design needs a newer leaselab; this one reads version 1")
+                );
             }
             _ => {}
         }
@@ -182,8 +225,15 @@ impl File<'_> {
     fn start_section(&mut self, name: &str, place: &Place) -> Result<()> {
         self.expect_no_annotation()?;
         let plain = name.to_lowercase().replace('-', "_");
-        let Some(section) = Section::ALL.into_iter().find(|section| section.to_string() == plain) else {
-            return Err(place.error(text::unknown("section", name, Section::ALL.map(|section| section.to_string()))));
+        let Some(section) = Section::ALL
+            .into_iter()
+            .find(|section| section.to_string() == plain)
+        else {
+            return Err(place.error(text::unknown(
+                "section",
+                name,
+                Section::ALL.map(|section| section.to_string()),
+            )));
         };
         if self.own.sections.insert(section, Arc::default()).is_some() {
             return Err(place.error(format!("the section `{section}` is given twice")));
@@ -206,15 +256,19 @@ impl File<'_> {
         let steps = Arc::make_mut(self.own.sections.entry(section).or_default());
         steps.extend(statements(&included)?);
         if steps.iter().map(|step| step.text.len() as u64).sum::<u64>() > limits::FILE_BYTES {
-            return Err(
-                place.error(format!("the section is larger than the limit of {} MiB", limits::FILE_BYTES >> 20))
-            );
+            return Err(place.error(format!(
+                "the section is larger than the limit of {} MiB",
+                limits::FILE_BYTES >> 20
+            )));
         }
         Ok(())
     }
 
     fn statement(&mut self, range: std::ops::Range<usize>) -> Result<()> {
-        let (sql, place) = (&self.source.text[range.clone()], self.source.at(range.start));
+        let (sql, place) = (
+            &self.source.text[range.clone()],
+            self.source.at(range.start),
+        );
         self.last_end = range.end;
         let Some(section) = self.section else {
             return Err(
@@ -234,13 +288,21 @@ impl File<'_> {
         } else if matches!(step.kind, StepKind::Query | StepKind::Utility) {
             step.label = (steps.len() + 1).to_lean_string();
         }
-        step.guard = self.guard.take().map(|(guard, _)| guard).unwrap_or_default();
+        step.guard = self
+            .guard
+            .take()
+            .map(|(guard, _)| guard)
+            .unwrap_or_default();
         steps.push(step);
         Ok(())
     }
 
     fn expect_no_annotation(&self) -> Result<()> {
-        let waiting = self.label.as_ref().map(|(_, place)| place).or(self.guard.as_ref().map(|(_, place)| place));
+        let waiting = self
+            .label
+            .as_ref()
+            .map(|(_, place)| place)
+            .or(self.guard.as_ref().map(|(_, place)| place));
         waiting.map_or(Ok(()), |place| {
             Err(place.error("no statement follows this annotation; it goes above its statement"))
         })
@@ -248,7 +310,12 @@ impl File<'_> {
 
     fn finish(self) -> Result<Design, Error> {
         self.expect_no_annotation()?;
-        let Self { mut own, parent, source, .. } = self;
+        let Self {
+            mut own,
+            parent,
+            source,
+            ..
+        } = self;
         if let Some(mut parent) = parent {
             // An inherited claim by id would bypass the new claim.
             if own.sections.contains_key(&Op::Claim.into()) {
@@ -261,7 +328,11 @@ impl File<'_> {
                 own.allows = parent.allows;
             }
         }
-        own.name = if source.path.is_some() { dirs::slug(&source.name) } else { source.name.clone() };
+        own.name = if source.path.is_some() {
+            dirs::slug(&source.name)
+        } else {
+            source.name.clone()
+        };
         own.path = source.path.clone();
         if own.title.is_empty() {
             own.title = own.name.clone();
@@ -273,7 +344,10 @@ impl File<'_> {
 /// The statements of a file that knows nothing of annotations.
 pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
     let step = |piece| match piece {
-        Piece::Statement(range) => Some(Step::plain(&source.text[range.clone()], source.at(range.start))),
+        Piece::Statement(range) => Some(Step::plain(
+            &source.text[range.clone()],
+            source.at(range.start),
+        )),
         Piece::Note(_) => None,
     };
     Ok(split(source, false)?.into_iter().filter_map(step).collect())
@@ -283,11 +357,19 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
 /// have such comments, and they must stay prose once it is part of a flattened design.
 pub fn without_annotations(sql: &str) -> String {
     let mut out = sql.to_owned();
-    for comment in lex::lex(sql).0.iter().rev().filter(|lexeme| lexeme.kind == Kind::LineComment) {
+    for comment in lex::lex(sql)
+        .0
+        .iter()
+        .rev()
+        .filter(|lexeme| lexeme.kind == Kind::LineComment)
+    {
         if Note::parse(comment).is_some_and(|note| ANNOTATIONS.contains(&note.key.as_str())) {
             let body = comment.text.trim_end();
             let range = comment.range.start..comment.range.start + body.len();
-            out.replace_range(range, &format!("-- ({})", body.trim_start_matches('-').trim()));
+            out.replace_range(
+                range,
+                &format!("-- ({})", body.trim_start_matches('-').trim()),
+            );
         }
     }
     out

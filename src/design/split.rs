@@ -23,9 +23,15 @@ pub struct Note<'a> {
 impl<'a> Note<'a> {
     pub fn parse(comment: &Lexeme<'a>) -> Option<Self> {
         let body = comment.text.trim_start_matches('-').trim();
-        let (key, value) = body.split_once(':').map_or((body, None), |(key, value)| (key.trim(), Some(value.trim())));
+        let (key, value) = body.split_once(':').map_or((body, None), |(key, value)| {
+            (key.trim(), Some(value.trim()))
+        });
         let is_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-        is_word.then(|| Self { key: key.to_lowercase(), value, offset: comment.range.start })
+        is_word.then(|| Self {
+            key: key.to_lowercase(),
+            value,
+            offset: comment.range.start,
+        })
     }
 
     fn starts_section(&self) -> bool {
@@ -43,9 +49,9 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
 
     let mut inner_notes = Vec::new();
     let ended = |open: Option<Range<usize>>, depth: u32| match open {
-        Some(range) if depth > 0 => {
-            Err(source.at(range.start).error("this statement never closes a `(` or a `BEGIN ATOMIC`"))
-        }
+        Some(range) if depth > 0 => Err(source
+            .at(range.start)
+            .error("this statement never closes a `(` or a `BEGIN ATOMIC`")),
         open => Ok(open.map(Piece::Statement)),
     };
     for (index, lexeme) in lexemes.iter().enumerate() {
@@ -56,8 +62,14 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
                     pieces.append(&mut inner_notes);
                     pieces.push(Piece::Note(note));
                 }
-                Some(note) if note.key == "step" && note.value.is_some() && starts_line(source, note.offset) => {
-                    return Err(source.at(note.offset).error("the statement before this step lacks its `;`"));
+                Some(note)
+                    if note.key == "step"
+                        && note.value.is_some()
+                        && starts_line(source, note.offset) =>
+                {
+                    return Err(source
+                        .at(note.offset)
+                        .error("the statement before this step lacks its `;`"));
                 }
                 Some(note) if note.key == "include" => inner_notes.push(Piece::Note(note)),
                 _ => {}
@@ -69,7 +81,9 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
             match lexeme.text {
                 "(" => parentheses += 1,
                 ")" => parentheses = parentheses.saturating_sub(1),
-                _ if lexeme.is("atomic") && index > 0 && lexemes[index - 1].is("begin") => blocks += 1,
+                _ if lexeme.is("atomic") && index > 0 && lexemes[index - 1].is("begin") => {
+                    blocks += 1
+                }
                 _ if blocks > 0 && lexeme.is("case") => blocks += 1,
                 _ if blocks > 0 && lexeme.is("end") => blocks -= 1,
                 _ => {}
@@ -88,25 +102,42 @@ fn without_psql_commands(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
     let (mut all, mut start) = (Vec::new(), 0);
     for _ in 0..=MOST_COMMANDS {
         let (mut lexemes, mistake) = lex(&source.text[start..]);
-        lexemes.iter_mut().for_each(|lexeme| lexeme.range = lexeme.range.start + start..lexeme.range.end + start);
+        lexemes
+            .iter_mut()
+            .for_each(|lexeme| lexeme.range = lexeme.range.start + start..lexeme.range.end + start);
         let Some(command) = lexemes.iter().position(|lexeme| lexeme.is("\\")) else {
             all.extend(lexemes);
-            return mistake.map_or(Ok(all), |(offset, message)| Err(source.at(start + offset).error(message)));
+            return mistake.map_or(Ok(all), |(offset, message)| {
+                Err(source.at(start + offset).error(message))
+            });
         };
         start = lexemes[command].range.start;
         if !starts_line(source, start) {
-            return Err(source.at(start).error("psql's `\\` commands do not run here; end the statement with `;`"));
+            return Err(source
+                .at(start)
+                .error("psql's `\\` commands do not run here; end the statement with `;`"));
         }
         let line = source.text[start..].lines().next().unwrap_or_default();
-        if ["\\i ", "\\ir ", "\\include"].iter().any(|name| line.starts_with(name)) {
-            return Err(source.at(start).error("psql's `\\i` does not run here; use `-- include: PATH`"));
+        if ["\\i ", "\\ir ", "\\include"]
+            .iter()
+            .any(|name| line.starts_with(name))
+        {
+            return Err(source
+                .at(start)
+                .error("psql's `\\i` does not run here; use `-- include: PATH`"));
         }
         all.extend(lexemes.drain(..command));
         start += line.len();
     }
-    Err(source.at(start).error(format!("this is more than the limit of {MOST_COMMANDS} psql commands in a file")))
+    Err(source.at(start).error(format!(
+        "this is more than the limit of {MOST_COMMANDS} psql commands in a file"
+    )))
 }
 
 pub fn starts_line(source: &Source, offset: usize) -> bool {
-    source.text[..offset].trim_end_matches([' ', '\t']).bytes().next_back().is_none_or(|byte| byte == b'\n')
+    source.text[..offset]
+        .trim_end_matches([' ', '\t'])
+        .bytes()
+        .next_back()
+        .is_none_or(|byte| byte == b'\n')
 }

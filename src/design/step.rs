@@ -66,7 +66,15 @@ impl Step {
             StepKind::Utility | StepKind::Query => "1",
         };
         let (params, uses) = Default::default();
-        Self { label: label.into(), kind, guard: Guard::default(), text: text.into(), place, params, uses }
+        Self {
+            label: label.into(),
+            kind,
+            guard: Guard::default(),
+            text: text.into(),
+            place,
+            params,
+            uses,
+        }
     }
 
     pub fn with_params(text: &str, place: Place) -> Result<Self> {
@@ -75,19 +83,32 @@ impl Step {
         let mut brackets = 0;
         for (index, token) in code.iter().enumerate() {
             brackets += i32::from(token.is("[")) - i32::from(token.is("]"));
-            if token.kind == Kind::Other && token.text.strip_prefix('$').is_some_and(|n| n.parse::<u32>().is_ok()) {
-                let message =
-                    format!("parameters go by name here: write `:job`, `:token` and so on, not `{}`", token.text);
+            if token.kind == Kind::Other
+                && token
+                    .text
+                    .strip_prefix('$')
+                    .is_some_and(|n| n.parse::<u32>().is_ok())
+            {
+                let message = format!(
+                    "parameters go by name here: write `:job`, `:token` and so on, not `{}`",
+                    token.text
+                );
                 return Err(step.place.plus(token.range.start).error(message));
             }
-            let Some(name) = code.get(index + 1).filter(|_| token.is(":")) else { continue };
+            let Some(name) = code.get(index + 1).filter(|_| token.is(":")) else {
+                continue;
+            };
             let is_slice = brackets > 0 && code[..index].last().is_some_and(ends_value);
             if name.kind == Kind::Word && name.range.start == token.range.end && !is_slice {
                 let param = LeanString::from(name.text.to_lowercase());
-                let number = step.params.iter().position(|known| *known == param).unwrap_or_else(|| {
-                    step.params.push(param);
-                    step.params.len() - 1
-                });
+                let number = step
+                    .params
+                    .iter()
+                    .position(|known| *known == param)
+                    .unwrap_or_else(|| {
+                        step.params.push(param);
+                        step.params.len() - 1
+                    });
                 step.uses.push((token.range.start..name.range.end, number));
             }
         }
@@ -117,19 +138,38 @@ impl Step {
 
     fn edits(&self, mode: Mode) -> Vec<(Range<usize>, String)> {
         let mut edits = shadow::edits(&self.text, mode);
-        edits.extend(self.uses.iter().map(|(range, n)| (range.clone(), format!("${}", n + 1))));
+        edits.extend(
+            self.uses
+                .iter()
+                .map(|(range, n)| (range.clone(), format!("${}", n + 1))),
+        );
         edits.sort_by_key(|(range, _)| range.start);
         edits.dedup_by(|next, kept| next.0.start < kept.0.end);
         edits
     }
 
     /// An error at the character of [`Step::sql`] that PostgreSQL names, counted from 1.
-    pub fn error_at(&self, position: Option<u32>, mode: Mode, message: impl std::fmt::Display) -> Error {
+    pub fn error_at(
+        &self,
+        position: Option<u32>,
+        mode: Mode,
+        message: impl std::fmt::Display,
+    ) -> Error {
         let sql = self.sql(mode);
-        let before = sql.chars().take(position.unwrap_or(1).saturating_sub(1) as usize);
+        let before = sql
+            .chars()
+            .take(position.unwrap_or(1).saturating_sub(1) as usize);
         // No edit adds or removes a line, so the line is all that needs mapping back.
         let lines = before.filter(|c| *c == '\n').count();
-        self.place.plus(self.text.split_inclusive('\n').take(lines).map(str::len).sum()).error(message)
+        self.place
+            .plus(
+                self.text
+                    .split_inclusive('\n')
+                    .take(lines)
+                    .map(str::len)
+                    .sum(),
+            )
+            .error(message)
     }
 
     pub fn place_of(&self, param: usize) -> Place {
@@ -139,16 +179,22 @@ impl Step {
 }
 
 fn ends_value(token: &Lexeme) -> bool {
-    token.kind == Kind::Word || token.is_any(&[")", "]"]) || token.text.starts_with(|c: char| c.is_ascii_digit())
+    token.kind == Kind::Word
+        || token.is_any(&[")", "]"])
+        || token.text.starts_with(|c: char| c.is_ascii_digit())
 }
 
 fn kind_of(code: &[Lexeme]) -> StepKind {
-    let Some(first) = code.first() else { return StepKind::Query };
+    let Some(first) = code.first() else {
+        return StepKind::Query;
+    };
     match first.text.to_lowercase().as_str() {
         "begin" | "start" => StepKind::Begin,
         "commit" | "end" => StepKind::Commit,
         "rollback" | "abort" if !code.iter().any(|word| word.is("to")) => StepKind::Rollback,
-        "set" | "reset" | "call" | "vacuum" | "savepoint" | "release" | "rollback" => StepKind::Utility,
+        "set" | "reset" | "call" | "vacuum" | "savepoint" | "release" | "rollback" => {
+            StepKind::Utility
+        }
         _ => StepKind::Query,
     }
 }

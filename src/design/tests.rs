@@ -9,7 +9,10 @@ fn parse(text: &str) -> Result<Arc<Design>> {
 }
 
 fn sent(sql: &str) -> String {
-    parse(&format!("-- extends: fenced\n-- name: complete\n{sql}")).unwrap().steps(Op::Complete)[0].sql(Mode::Simulated)
+    parse(&format!("-- extends: fenced\n-- name: complete\n{sql}"))
+        .unwrap()
+        .steps(Op::Complete)[0]
+        .sql(Mode::Simulated)
 }
 
 #[test]
@@ -24,25 +27,41 @@ fn only_real_parameters_are_replaced() {
 
 #[test]
 fn timeouts_are_redirected_but_columns_of_that_name_are_not() {
-    assert_eq!(sent("SET LOCAL lock_timeout = '1s'"), "SET LOCAL leaselab.lock_timeout = '1s'");
+    assert_eq!(
+        sent("SET LOCAL lock_timeout = '1s'"),
+        "SET LOCAL leaselab.lock_timeout = '1s'"
+    );
     assert_eq!(
         sent("SELECT set_config('lock_timeout', '1s', true)"),
         "SELECT set_config('leaselab.lock_timeout', '1s', true)"
     );
-    assert_eq!(sent("UPDATE queues SET lock_timeout = 1"), "UPDATE queues SET lock_timeout = 1");
+    assert_eq!(
+        sent("UPDATE queues SET lock_timeout = 1"),
+        "UPDATE queues SET lock_timeout = 1"
+    );
 }
 
 #[test]
 fn a_new_claim_does_not_inherit_the_claim_by_id() {
     assert!(parse("-- extends: fenced").unwrap().has(Op::ClaimById));
-    assert!(!parse("-- extends: fenced\n-- name: claim\nSELECT 1 AS job").unwrap().has(Op::ClaimById));
+    assert!(
+        !parse("-- extends: fenced\n-- name: claim\nSELECT 1 AS job")
+            .unwrap()
+            .has(Op::ClaimById)
+    );
 }
 
 #[test]
 fn a_guard_may_trail_its_statement() {
-    let design = parse("-- extends: fenced\n-- name: complete\nDELETE FROM a; -- guard\nDELETE FROM b;").unwrap();
+    let design =
+        parse("-- extends: fenced\n-- name: complete\nDELETE FROM a; -- guard\nDELETE FROM b;")
+            .unwrap();
     assert_eq!(
-        design.steps(Op::Complete).iter().map(|step| &step.guard).collect::<Vec<_>>(),
+        design
+            .steps(Op::Complete)
+            .iter()
+            .map(|step| &step.guard)
+            .collect::<Vec<_>>(),
         [&Guard::ChangesRow, &Guard::ReturnsRow]
     );
 }

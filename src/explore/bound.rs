@@ -75,7 +75,11 @@ impl Used {
     }
 
     /// With these added, if the bound allows them.
-    pub fn plus(mut self, rations: impl IntoIterator<Item = Ration>, bound: &Bound) -> Option<Self> {
+    pub fn plus(
+        mut self,
+        rations: impl IntoIterator<Item = Ration>,
+        bound: &Bound,
+    ) -> Option<Self> {
         for ration in rations {
             let most = match ration {
                 Ration::Expiry => bound.expiries,
@@ -84,28 +88,51 @@ impl Used {
                 Ration::Fault => bound.faults,
                 Ration::Claim(_) => bound.claims,
             };
-            self.0[ration.slot()] = self.of(ration).checked_add(1).filter(|used| *used <= most)?;
+            self.0[ration.slot()] = self
+                .of(ration)
+                .checked_add(1)
+                .filter(|used| *used <= most)?;
         }
         Some(self)
     }
 
     /// From one state, whatever can follow with `other` used can follow with this used.
     pub fn leaves_as_much_as(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).all(|(ours, theirs)| *ours <= theirs)
+        self.0
+            .iter()
+            .zip(other.0)
+            .all(|(ours, theirs)| *ours <= theirs)
     }
 }
 
 impl Bound {
     /// What a search of `design` covers, a clause at a time.
     pub fn describe(&self, design: &Design) -> Vec<String> {
-        let optional = |op, amount: String| if design.has(op) { amount } else { format!("no `{op}` section to run") };
-        let passes = format!("{} reaper pass{}", self.reaper_passes, if self.reaper_passes == 1 { "" } else { "es" });
+        let optional = |op, amount: String| {
+            if design.has(op) {
+                amount
+            } else {
+                format!("no `{op}` section to run")
+            }
+        };
+        let passes = format!(
+            "{} reaper pass{}",
+            self.reaper_passes,
+            if self.reaper_passes == 1 { "" } else { "es" }
+        );
         let faults = ["a kill at any step", "failed work", "a dropped reply"].into_iter();
         let faults = faults
-            .chain((design.uses_param("worker") && self.workers > 1).then_some("two workers with one name"))
+            .chain(
+                (design.uses_param("worker") && self.workers > 1)
+                    .then_some("two workers with one name"),
+            )
             .chain(self.disconnects.then_some("a lost connection"))
             .chain(design.uses_param("worker_now").then_some("clock skew"));
-        let expiries = format!("{} lease expir{}", self.expiries, if self.expiries == 1 { "y" } else { "ies" });
+        let expiries = format!(
+            "{} lease expir{}",
+            self.expiries,
+            if self.expiries == 1 { "y" } else { "ies" }
+        );
         vec![
             format!(
                 "{} with {} each, {}",
@@ -120,7 +147,11 @@ impl Bound {
             ),
             match self.faults {
                 0 => "no faults".into(),
-                most => format!("at most {} out of: {}", text::count(most, "fault"), text::list(faults)),
+                most => format!(
+                    "at most {} out of: {}",
+                    text::count(most, "fault"),
+                    text::list(faults)
+                ),
             },
         ]
     }

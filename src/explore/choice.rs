@@ -27,13 +27,17 @@ impl Choice {
     /// Whose `BEGIN` this is, if that is all it is.
     pub fn opener(&self) -> Option<(ActorName, Op)> {
         let (name, sent) = self.sender.as_ref()?;
-        sent.filter(|sent| sent.kind == StepKind::Begin).map(|sent| (name.clone(), sent.op))
+        sent.filter(|sent| sent.kind == StepKind::Begin)
+            .map(|sent| (name.clone(), sent.op))
     }
 
     pub fn drops_ack(&self) -> bool {
-        self.commands
-            .iter()
-            .any(|command| matches!(command, Command::Fault(crate::scenario::Fault::On(_, Harm::DropAck))))
+        self.commands.iter().any(|command| {
+            matches!(
+                command,
+                Command::Fault(crate::scenario::Fault::On(_, Harm::DropAck))
+            )
+        })
     }
 }
 
@@ -46,7 +50,12 @@ struct Choices<'a> {
 
 /// `openers` have each just sent a bare `BEGIN`, and nothing else has happened since.
 pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> Vec<Choice> {
-    let mut choices = Choices { plan, sim, used, found: Vec::new() };
+    let mut choices = Choices {
+        plan,
+        sim,
+        used,
+        found: Vec::new(),
+    };
     let workers = plan.workers();
     if sim.stance(&workers[0]).is_none() {
         choices.casts(&workers);
@@ -64,13 +73,20 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> V
     let pass_time = if sim.has_valid_lease() {
         Some(Command::Expire)
     } else {
-        sim.time_to_deadline().map(|span| Command::Jump(span + Millis::ONE))
+        sim.time_to_deadline()
+            .map(|span| Command::Jump(span + Millis::ONE))
     };
     choices.add(pass_time.into_iter().collect(), None, [Ration::Expiry]);
-    let extra_stop =
-        plan.reclaim.get().and_then(|reclaim| Some(sim.end_of_all_leases()? + reclaim.stop()? - sim.now()));
+    let extra_stop = plan
+        .reclaim
+        .get()
+        .and_then(|reclaim| Some(sim.end_of_all_leases()? + reclaim.stop()? - sim.now()));
     choices.add(
-        extra_stop.filter(|span| *span > Millis::ZERO).map(Command::Jump).into_iter().collect(),
+        extra_stop
+            .filter(|span| *span > Millis::ZERO)
+            .map(Command::Jump)
+            .into_iter()
+            .collect(),
         None,
         [Ration::Expiry],
     );
@@ -78,7 +94,10 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> V
     if plan.prunes {
         // `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only be tried
         // right before its sender's next step, and before time passes if the transaction can read `now()`.
-        let awaits_time = time_can_pass && openers.iter().all(|(_, op)| plan.reads_transaction_time.contains(op));
+        let awaits_time = time_can_pass
+            && openers
+                .iter()
+                .all(|(_, op)| plan.reads_transaction_time.contains(op));
         let follows = |choice: &Choice| {
             let mut names = choice.commands.iter().flat_map(Command::targets).peekable();
             match openers {
@@ -88,7 +107,9 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> V
                 }
                 [(opener, _)] => names.all(|name| name.worker() == opener.worker()),
                 [(first, _), ..] => {
-                    openers.iter().all(|(name, _)| name.worker() == first.worker())
+                    openers
+                        .iter()
+                        .all(|(name, _)| name.worker() == first.worker())
                         && names.all(|name| name.worker() == first.worker())
                 }
             }
@@ -105,8 +126,16 @@ impl<'a> Choices<'a> {
         sender: Option<(ActorName, Option<Sent>)>,
         rations: impl IntoIterator<Item = Ration>,
     ) {
-        if let Some(used) = self.used.plus(rations, &self.plan.bound).filter(|_| !commands.is_empty()) {
-            self.found.push(Choice { commands, sender, used });
+        if let Some(used) = self
+            .used
+            .plus(rations, &self.plan.bound)
+            .filter(|_| !commands.is_empty())
+        {
+            self.found.push(Choice {
+                commands,
+                sender,
+                used,
+            });
         }
     }
 
@@ -130,7 +159,11 @@ impl<'a> Choices<'a> {
             self.add(cast.clone(), None, vec![Ration::Fault; faults]);
             for worker in workers.iter().filter(|_| design.uses_param("worker_now")) {
                 for skew in [lease * 2, lease * -2] {
-                    let skewed = cast.iter().cloned().chain([Command::harm(worker, Harm::Skew(skew))]).collect();
+                    let skewed = cast
+                        .iter()
+                        .cloned()
+                        .chain([Command::harm(worker, Harm::Skew(skew))])
+                        .collect();
                     self.add(skewed, None, vec![Ration::Fault; faults + 1]);
                 }
             }
@@ -139,33 +172,60 @@ impl<'a> Choices<'a> {
 
     /// An actor that is idle needs a `ration` to start its `op`.
     fn moves_of(&mut self, name: &ActorName, ration: Ration, op: Op) {
-        let Some(stance) = self.sim.stance(name).filter(|stance| stance.is_alive) else { return };
+        let Some(stance) = self.sim.stance(name).filter(|stance| stance.is_alive) else {
+            return;
+        };
         // A heartbeat dies with its worker.
         if (!stance.is_idle || stance.is_waiting) && !name.is_heartbeat() {
             self.add(vec![Command::harm(name, Harm::Kill)], None, [Ration::Fault]);
             if self.plan.bound.disconnects {
-                self.add(vec![Command::harm(name, Harm::Disconnect)], None, [Ration::Fault]);
+                self.add(
+                    vec![Command::harm(name, Harm::Disconnect)],
+                    None,
+                    [Ration::Fault],
+                );
             }
         }
         if !stance.can_move {
             return;
         }
         if stance.is_working {
-            self.add(vec![Command::harm(name, Harm::Fail), Command::Step(name.clone(), 1)], None, [Ration::Fault]);
+            self.add(
+                vec![
+                    Command::harm(name, Harm::Fail),
+                    Command::Step(name.clone(), 1),
+                ],
+                None,
+                [Ration::Fault],
+            );
         }
-        let is_retry = stance.operation.is_some_and(|operation| operation.was_tried());
+        let is_retry = stance
+            .operation
+            .is_some_and(|operation| operation.was_tried());
         let ration = (stance.is_idle && !is_retry).then_some(ration);
         // Nobody can see work end, so that goes together with what follows it.
         let step = Command::Step(name.clone(), if stance.is_working { 2 } else { 1 });
         let next = self.next_statement(&stance, op);
         let sender = Some((name.clone(), next.map(|(sent, _)| sent)));
         // In the very instant of a later claim, a stale renewal would write the expiry that is there and not show.
-        let is_hidden = stance.is_idle && stance.is_superseded && op == Op::Renew && self.sim.has_valid_lease();
-        let lead_in: Vec<_> = is_hidden.then_some(Command::Jump(Millis::ONE)).into_iter().collect();
-        self.add([&lead_in[..], std::slice::from_ref(&step)].concat(), sender.clone(), ration);
-        if next.is_some_and(
-            |(_, step)| if stance.in_transaction { step.kind == StepKind::Commit } else { step.does_work() },
-        ) {
+        let is_hidden =
+            stance.is_idle && stance.is_superseded && op == Op::Renew && self.sim.has_valid_lease();
+        let lead_in: Vec<_> = is_hidden
+            .then_some(Command::Jump(Millis::ONE))
+            .into_iter()
+            .collect();
+        self.add(
+            [&lead_in[..], std::slice::from_ref(&step)].concat(),
+            sender.clone(),
+            ration,
+        );
+        if next.is_some_and(|(_, step)| {
+            if stance.in_transaction {
+                step.kind == StepKind::Commit
+            } else {
+                step.does_work()
+            }
+        }) {
             self.add(
                 [lead_in, vec![Command::harm(name, Harm::DropAck), step]].concat(),
                 sender,
@@ -183,6 +243,15 @@ impl<'a> Choices<'a> {
             None if stance.is_working && scenario.settings.outside.is_none() => (Op::Complete, 0),
             None => return None,
         };
-        scenario.design.steps(op).get(index).map(|step| (Sent { op, index, kind: step.kind }, step))
+        scenario.design.steps(op).get(index).map(|step| {
+            (
+                Sent {
+                    op,
+                    index,
+                    kind: step.kind,
+                },
+                step,
+            )
+        })
     }
 }

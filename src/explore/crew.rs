@@ -43,25 +43,39 @@ pub struct Crew {
 }
 
 impl Crew {
-    pub fn hire<'scope>(scope: &'scope Scope<'scope, '_>, plan: &Arc<Plan>, target: &Target) -> Self {
+    pub fn hire<'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        plan: &Arc<Plan>,
+        target: &Target,
+    ) -> Self {
         let member = |_| {
             let ((batches, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
             let (plan, target) = (plan.clone(), target.clone());
             scope.spawn(move || {
-                if let Err(error) = signals::block_on(signals::or_interrupted(serve(plan, &target, &inbox, &outbox))) {
+                if let Err(error) = signals::block_on(signals::or_interrupted(serve(
+                    plan, &target, &inbox, &outbox,
+                ))) {
                     _ = outbox.send(Err(error));
                 }
             });
             (batches, results)
         };
-        Self { members: (0..target.parallel_runs()).map(member).collect() }
+        Self {
+            members: (0..target.parallel_runs()).map(member).collect(),
+        }
     }
 
     /// Chores that are not begun by `deadline` are left out of the results.
     pub fn run(&self, chores: Vec<Chore>, deadline: Option<Instant>) -> Result<Vec<Done>> {
-        let batch = Arc::new(Batch { chores, next: AtomicUsize::new(0), deadline });
+        let batch = Arc::new(Batch {
+            chores,
+            next: AtomicUsize::new(0),
+            deadline,
+        });
         // A member that has failed says why in its results.
-        self.members.iter().for_each(|(batches, _)| _ = batches.send(batch.clone()));
+        self.members
+            .iter()
+            .for_each(|(batches, _)| _ = batches.send(batch.clone()));
         let mut done = Vec::new();
         for (_, results) in &self.members {
             done.extend(results.recv().context("a search thread has stopped")??);
@@ -77,19 +91,29 @@ async fn serve(
     inbox: &mpsc::Receiver<Arc<Batch>>,
     outbox: &mpsc::Sender<Results>,
 ) -> Result<()> {
-    let lab = Lab::install(Rc::new(Host::start(target, Mode::Simulated).await?), &plan.scenario).await?;
+    let lab = Lab::install(
+        Rc::new(Host::start(target, Mode::Simulated).await?),
+        &plan.scenario,
+    )
+    .await?;
     let mut runner = Runner::start(plan.clone(), lab).await?;
     // Blocking here is fine: between batches this thread's connections are all idle.
     for batch in inbox {
         let mut results = Vec::new();
-        while batch.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        while batch
+            .deadline
+            .is_none_or(|deadline| Instant::now() < deadline)
+        {
             let place = batch.next.fetch_add(1, Ordering::Relaxed);
             let done = match batch.chores.get(place) {
                 None => break,
                 Some(Chore::Expand(node)) => Done::Harvest(runner.expand(node).await?),
-                Some(Chore::Walk(root, number)) => Done::Harvest(runner.walk(root, plan.seed, *number).await?),
+                Some(Chore::Walk(root, number)) => {
+                    Done::Harvest(runner.walk(root, plan.seed, *number).await?)
+                }
                 Some(Chore::Survey) => {
-                    let (lab, happy_path) = survey::happy_path(runner.into_lab().await?, &plan).await?;
+                    let (lab, happy_path) =
+                        survey::happy_path(runner.into_lab().await?, &plan).await?;
                     let (lab, reclaim) = survey::reclaim(lab, &plan).await?;
                     plan.reclaim.get_or_init(|| reclaim);
                     runner = Runner::start(plan.clone(), lab).await?;

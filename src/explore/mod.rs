@@ -57,12 +57,33 @@ impl Plan {
         seed: u64,
         time_limit: Duration,
     ) -> Self {
-        let reads_transaction_time =
-            Op::VARIANTS.iter().copied().filter(|op| design.may_read_transaction_time(*op)).collect();
+        let reads_transaction_time = Op::VARIANTS
+            .iter()
+            .copied()
+            .filter(|op| design.may_read_transaction_time(*op))
+            .collect();
         // With no backoff, a retry needs none of the rationed expiries to become due.
-        let settings = Settings { jobs: bound.jobs.into(), backoff: Millis::ZERO, outside, ..Settings::default() };
-        let scenario = Arc::new(Scenario::new(&design.name.clone(), design, settings, Vec::new()));
-        Self { scenario, bound, prunes, seed, time_limit, reads_transaction_time, reclaim: OnceLock::new() }
+        let settings = Settings {
+            jobs: bound.jobs.into(),
+            backoff: Millis::ZERO,
+            outside,
+            ..Settings::default()
+        };
+        let scenario = Arc::new(Scenario::new(
+            &design.name.clone(),
+            design,
+            settings,
+            Vec::new(),
+        ));
+        Self {
+            scenario,
+            bound,
+            prunes,
+            seed,
+            time_limit,
+            reads_transaction_time,
+            reclaim: OnceLock::new(),
+        }
     }
 
     fn workers(&self) -> Vec<ActorName> {
@@ -98,7 +119,15 @@ pub fn explore(plan: Plan, target: &Target, listener: &mut impl Listener) -> Res
     std::thread::scope(|scope| {
         let crew = Crew::hire(scope, &plan, target);
         let (report, seen, frontier, unshrunk) = Default::default();
-        let mut search = Search { plan: &plan, crew, listener, report, seen, frontier, unshrunk };
+        let mut search = Search {
+            plan: &plan,
+            crew,
+            listener,
+            report,
+            seen,
+            frontier,
+            unshrunk,
+        };
         match search.run(began) {
             Err(Error::Interrupted(_)) => search.give_up()?,
             done => done?,
@@ -121,12 +150,16 @@ struct Search<'a, L> {
 
 impl<L: Listener> Search<'_, L> {
     fn run(&mut self, began: Instant) -> Result<()> {
-        let Some(Done::Survey(root, happy_path)) = self.crew.run(vec![Chore::Survey], None)?.pop() else {
+        let Some(Done::Survey(root, happy_path)) = self.crew.run(vec![Chore::Survey], None)?.pop()
+        else {
             unreachable!("one survey was asked for")
         };
         if !happy_path.completes {
             self.report.unhappy_path = Some(story::sentences(&happy_path.events));
-            self.note_breaks(vec![(vec![Command::spawn(&ActorName::nth(0))], happy_path.broken)]);
+            self.note_breaks(vec![(
+                vec![Command::spawn(&ActorName::nth(0))],
+                happy_path.broken,
+            )]);
             return self.shrink();
         }
         self.report.reclaim = self.plan.reclaim.get().copied().unwrap_or_default();
@@ -140,18 +173,33 @@ impl<L: Listener> Search<'_, L> {
                 return self.walk(&root, began + self.plan.time_limit);
             }
             // Without pruning only depth-first order keeps the frontier small.
-            let next = || if self.plan.prunes { self.frontier.pop_first() } else { self.frontier.pop_last() };
-            batch = std::iter::from_fn(next).take(BATCH).map(|(_, node)| Chore::Expand(node)).collect();
+            let next = || {
+                if self.plan.prunes {
+                    self.frontier.pop_first()
+                } else {
+                    self.frontier.pop_last()
+                }
+            };
+            batch = std::iter::from_fn(next)
+                .take(BATCH)
+                .map(|(_, node)| Chore::Expand(node))
+                .collect();
         }
         self.report.is_complete = batch.is_empty();
-        if self.report.is_complete { Ok(()) } else { self.walk(&root, began + self.plan.time_limit) }
+        if self.report.is_complete {
+            Ok(())
+        } else {
+            self.walk(&root, began + self.plan.time_limit)
+        }
     }
 
     fn walk(&mut self, root: &Arc<Node>, deadline: Instant) -> Result<()> {
         self.frontier.clear();
         while Instant::now() < deadline {
             let first = self.report.random_schedules;
-            let walks = (first..first + 32).map(|number| Chore::Walk(root.clone(), number)).collect();
+            let walks = (first..first + 32)
+                .map(|number| Chore::Walk(root.clone(), number))
+                .collect();
             self.report.random_schedules += self.take_in(walks, deadline)? as u64;
         }
         Ok(())
@@ -162,8 +210,17 @@ impl<L: Listener> Search<'_, L> {
         let results = self.crew.run(chores, Some(deadline))?;
         let done = results.len();
         for result in results {
-            let Done::Harvest(Harvest { children, breaks, ended }) = result else { continue };
-            ended.into_iter().for_each(|has_waited| self.count(has_waited));
+            let Done::Harvest(Harvest {
+                children,
+                breaks,
+                ended,
+            }) = result
+            else {
+                continue;
+            };
+            ended
+                .into_iter()
+                .for_each(|has_waited| self.count(has_waited));
             children.into_iter().for_each(|child| self.visit(child));
             self.note_breaks(breaks);
         }
@@ -176,7 +233,10 @@ impl<L: Listener> Search<'_, L> {
     fn visit(&mut self, mut node: Node) {
         if self.plan.prunes {
             let earlier = self.seen.entry(node.fingerprint).or_default();
-            if earlier.iter().any(|used| used.leaves_as_much_as(&node.used)) {
+            if earlier
+                .iter()
+                .any(|used| used.leaves_as_much_as(&node.used))
+            {
                 return self.count(node.has_waited);
             }
             // The drain knows nothing of rations, so once for each state is enough.
@@ -185,7 +245,10 @@ impl<L: Listener> Search<'_, L> {
             earlier.push(node.used);
         }
         self.report.states += 1;
-        self.frontier.insert((node.used.total() + node.interruptions, self.report.states), node);
+        self.frontier.insert(
+            (node.used.total() + node.interruptions, self.report.states),
+            node,
+        );
     }
 
     fn count(&mut self, has_waited: bool) {
@@ -195,8 +258,13 @@ impl<L: Listener> Search<'_, L> {
 
     fn note_breaks(&mut self, breaks: Vec<(Vec<Command>, crate::model::Guarantees)>) {
         for (path, broken) in breaks {
-            for guarantee in broken.into_iter().filter(|guarantee| !self.report.broken.contains(guarantee)) {
-                self.unshrunk.entry(guarantee).or_insert_with(|| path.clone());
+            for guarantee in broken
+                .into_iter()
+                .filter(|guarantee| !self.report.broken.contains(guarantee))
+            {
+                self.unshrunk
+                    .entry(guarantee)
+                    .or_insert_with(|| path.clone());
             }
         }
     }
@@ -205,7 +273,11 @@ impl<L: Listener> Search<'_, L> {
         if self.unshrunk.is_empty() {
             return Ok(());
         }
-        let chores = self.unshrunk.iter().map(|(guarantee, path)| Chore::Shrink(path.clone(), *guarantee)).collect();
+        let chores = self
+            .unshrunk
+            .iter()
+            .map(|(guarantee, path)| Chore::Shrink(path.clone(), *guarantee))
+            .collect();
         for done in self.crew.run(chores, None)? {
             if let Done::Shrunk(counterexample) = done {
                 self.announce(*counterexample)?;

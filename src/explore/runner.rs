@@ -75,7 +75,13 @@ impl Runner {
     pub async fn start(plan: Arc<Plan>, lab: Lab) -> Result<Self> {
         let sim = Sim::start(lab, plan.scenario.clone(), Audience::Search).await?;
         let reach = Reach::of(&plan.scenario.design, sim.lab().host.is_private());
-        Ok(Self { plan, sim, tables: None, restores: 0, reach })
+        Ok(Self {
+            plan,
+            sim,
+            tables: None,
+            restores: 0,
+            reach,
+        })
     }
 
     pub async fn into_lab(self) -> Result<Lab> {
@@ -85,8 +91,14 @@ impl Runner {
     /// Only a runner that has just started stands at the root.
     pub async fn root(&mut self) -> Result<Node> {
         let tables = self.read_tables().await?.unwrap_or_default();
-        let (base, used) = ((Arc::new(self.sim.checkpoint(tables.clone())), 0), Used::default());
-        let (choices, fingerprint) = (choice::all(&self.plan, &self.sim, used, &[]), Fingerprint(0));
+        let (base, used) = (
+            (Arc::new(self.sim.checkpoint(tables.clone())), 0),
+            Used::default(),
+        );
+        let (choices, fingerprint) = (
+            choice::all(&self.plan, &self.sim, used, &[]),
+            Fingerprint(0),
+        );
         Ok(Node {
             path: Vec::new(),
             base,
@@ -113,7 +125,10 @@ impl Runner {
             }
             let child = self.choose(node, choice, &mut harvest).await?;
             // A claim or a pass that found nothing has left everything as it was.
-            is_there = self.plan.prunes && child.as_ref().is_some_and(|child| child.fingerprint == node.fingerprint);
+            is_there = self.plan.prunes
+                && child
+                    .as_ref()
+                    .is_some_and(|child| child.fingerprint == node.fingerprint);
             harvest.children.extend(child);
         }
         if node.needs_drain {
@@ -138,9 +153,13 @@ impl Runner {
             }
             // Drawn evenly, the faults would nearly always be spent in the first few moves.
             let mut draw = || &node.choices[random.random_range(0..node.choices.len())];
-            let choice =
-                [draw(), draw(), draw()].into_iter().min_by_key(|choice| choice.used.of(super::bound::Ration::Fault));
-            match self.choose(node, choice.unwrap_or(&node.choices[0]), &mut harvest).await? {
+            let choice = [draw(), draw(), draw()]
+                .into_iter()
+                .min_by_key(|choice| choice.used.of(super::bound::Ration::Fault));
+            match self
+                .choose(node, choice.unwrap_or(&node.choices[0]), &mut harvest)
+                .await?
+            {
                 Some(next) => latest = Some(next),
                 None => self.go_to(node).await?,
             }
@@ -153,27 +172,45 @@ impl Runner {
         let exact = self.plan.bound.jobs > 1 || self.restores.is_multiple_of(RESTORES_PER_TRUNCATE);
         let held = self.tables.take().filter(|_| !exact);
         self.sim.rewind(checkpoint, held.as_ref(), exact).await?;
-        self.sim.retrace(&node.path[*done..], node.has_waited_since_base).await?;
+        self.sim
+            .retrace(&node.path[*done..], node.has_waited_since_base)
+            .await?;
         self.sim.take_events();
         Ok(())
     }
 
     /// Nothing, if the choice came to the same as a plainer one.
-    async fn choose(&mut self, node: &Node, choice: &Choice, harvest: &mut Harvest) -> Result<Option<Node>> {
+    async fn choose(
+        &mut self,
+        node: &Node,
+        choice: &Choice,
+        harvest: &mut Harvest,
+    ) -> Result<Option<Node>> {
         let mut sessions = self.sessions_after(node, choice);
         for command in &choice.commands {
             self.sim.run(&command.clone().into()).await?;
         }
         let path = [&node.path[..], &choice.commands].concat();
-        self.sim.committers().iter().for_each(|name| sessions.commit(name, self.reach));
+        self.sim
+            .committers()
+            .iter()
+            .for_each(|name| sessions.commit(name, self.reach));
         let events = self.collect(&path, harvest);
         let snapshot = self.read_tables().await?;
         // Behind a table lock nothing can be read, so the state equals no other.
-        let tables = snapshot.as_ref().map_or_else(|| digest(format!("{path:?}")), digest);
-        let is_waiting = |name: &ActorName| self.sim.stance(name).is_some_and(|stance| stance.is_waiting);
+        let tables = snapshot
+            .as_ref()
+            .map_or_else(|| digest(format!("{path:?}")), digest);
+        let is_waiting = |name: &ActorName| {
+            self.sim
+                .stance(name)
+                .is_some_and(|stance| stance.is_waiting)
+        };
         let sender = choice.sender.as_ref().map(|(name, _)| name);
         if choice.drops_ack()
-            && !events.iter().any(|kind| matches!(kind, Kind::ReplyLost { .. }))
+            && !events
+                .iter()
+                .any(|kind| matches!(kind, Kind::ReplyLost { .. }))
             && !sender.is_some_and(is_waiting)
         {
             return Ok(None);
@@ -187,22 +224,33 @@ impl Runner {
         }
         sessions.keep_only(&open);
         let opener = choice.opener().filter(|(name, _)| open.contains(name));
-        let openers = opener.map_or_else(Vec::new, |opener| [&node.openers[..], &[opener]].concat());
+        let openers =
+            opener.map_or_else(Vec::new, |opener| [&node.openers[..], &[opener]].concat());
         let mut state = DefaultHasher::new();
         self.sim.fingerprint(&mut state);
         (tables, &sessions, &openers).hash(&mut state);
-        let base = snapshot
-            .filter(|_| open.is_empty())
-            .map_or_else(|| node.base.clone(), |tables| (Arc::new(self.sim.checkpoint(tables)), path.len()));
+        let base = snapshot.filter(|_| open.is_empty()).map_or_else(
+            || node.base.clone(),
+            |tables| (Arc::new(self.sim.checkpoint(tables)), path.len()),
+        );
         let choices = choice::all(&self.plan, &self.sim, choice.used, &openers);
         // Once its rations are spent a schedule ends where everyone is idle, so each such state is an ending.
-        let needs_drain = (choices.is_empty() && openers.is_empty()) || (self.plan.prunes && self.sim.is_at_rest());
+        let needs_drain = (choices.is_empty() && openers.is_empty())
+            || (self.plan.prunes && self.sim.is_at_rest());
         // A deadlock's victim has waited too, if only for an instant.
-        let waits = events.iter().any(|kind| matches!(kind, Kind::LockWait { .. } | Kind::Retry { .. }));
-        let has_waited = node.has_waited || events.iter().any(|kind| matches!(kind, Kind::LockWait { .. }));
+        let waits = events
+            .iter()
+            .any(|kind| matches!(kind, Kind::LockWait { .. } | Kind::Retry { .. }));
+        let has_waited = node.has_waited
+            || events
+                .iter()
+                .any(|kind| matches!(kind, Kind::LockWait { .. }));
         let has_waited_since_base = !open.is_empty() && (node.has_waited_since_base || waits);
         let is_midway = |stance: Stance| stance.can_move && !stance.is_idle && !stance.is_working;
-        let interrupts = node.midway.as_ref().is_some_and(|midway| Some(midway) != sender);
+        let interrupts = node
+            .midway
+            .as_ref()
+            .is_some_and(|midway| Some(midway) != sender);
         let fingerprint = Fingerprint(state.finish());
         Ok(Some(Node {
             path,
@@ -213,7 +261,9 @@ impl Runner {
             has_waited_since_base,
             fingerprint,
             used: choice.used,
-            midway: sender.filter(|name| self.sim.stance(name).is_some_and(is_midway)).cloned(),
+            midway: sender
+                .filter(|name| self.sim.stance(name).is_some_and(is_midway))
+                .cloned(),
             interruptions: node.interruptions + u32::from(interrupts),
             choices,
             needs_drain,
@@ -225,12 +275,19 @@ impl Runner {
     fn sessions_after(&self, node: &Node, choice: &Choice) -> Sessions {
         let mut sessions = node.sessions.clone();
         match &choice.sender {
-            Some((name, Some(sent))) if sent.kind == StepKind::Begin => sessions.note(name, self.sim.now()),
+            Some((name, Some(sent))) if sent.kind == StepKind::Begin => {
+                sessions.note(name, self.sim.now())
+            }
             Some((name, Some(sent))) => {
                 let mut sender = DefaultHasher::new();
                 self.sim.fingerprint_actor(name, &mut sender);
                 let step = &self.plan.scenario.design.steps(sent.op)[sent.index];
-                sessions.send(name, step, (sender.finish(), node.tables, self.sim.now()), self.reach);
+                sessions.send(
+                    name,
+                    step,
+                    (sender.finish(), node.tables, self.sim.now()),
+                    self.reach,
+                );
             }
             _ => {}
         }
@@ -246,9 +303,19 @@ impl Runner {
     }
 
     fn collect(&mut self, path: &[Command], harvest: &mut Harvest) -> Vec<Kind> {
-        let events: Vec<Kind> = self.sim.take_events().into_iter().map(|event| event.kind).collect();
-        let broken =
-            |kind: &Kind| if let Kind::GuaranteeBroken { guarantee, .. } = kind { Some(*guarantee) } else { None };
+        let events: Vec<Kind> = self
+            .sim
+            .take_events()
+            .into_iter()
+            .map(|event| event.kind)
+            .collect();
+        let broken = |kind: &Kind| {
+            if let Kind::GuaranteeBroken { guarantee, .. } = kind {
+                Some(*guarantee)
+            } else {
+                None
+            }
+        };
         let broken: Guarantees = events.iter().filter_map(broken).collect();
         if !broken.is_empty() {
             harvest.breaks.push((path.to_vec(), broken));

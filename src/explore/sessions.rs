@@ -40,10 +40,16 @@ impl Reach {
             Isolation::ReadCommitted
         };
         // Only a function can hide such SQL from the step that calls it.
-        let mut schema = design.steps(Section::Schema).iter().chain(design.steps(Section::Setup));
-        let schema_sees_locks =
-            schema.any(|step| design::mentions(step, &["create "]) && design::mentions(step, SEES_LOCKS));
-        Self { isolation, schema_sees_locks }
+        let mut schema = design
+            .steps(Section::Schema)
+            .iter()
+            .chain(design.steps(Section::Setup));
+        let schema_sees_locks = schema
+            .any(|step| design::mentions(step, &["create "]) && design::mentions(step, SEES_LOCKS));
+        Self {
+            isolation,
+            schema_sees_locks,
+        }
     }
 }
 
@@ -66,13 +72,16 @@ impl Sessions {
     /// `name` sends `step`, having `seen` this.
     pub fn send(&mut self, name: &ActorName, step: &Step, seen: impl Hash, reach: Reach) {
         // Until someone has outlived a commit, conflicts are only recorded, and come to the same in any order.
-        let order_counts =
-            reach.isolation == Isolation::Serializable && self.0.values().any(|session| session.has_outlived_a_commit);
-        let sees_others = order_counts || reach.schema_sees_locks || design::mentions(step, SEES_LOCKS);
+        let order_counts = reach.isolation == Isolation::Serializable
+            && self.0.values().any(|session| session.has_outlived_a_commit);
+        let sees_others =
+            order_counts || reach.schema_sees_locks || design::mentions(step, SEES_LOCKS);
         self.note(name, (seen, sees_others.then(|| digest(&*self))));
         if order_counts {
             let sent = digest(&*self);
-            self.0.values_mut().for_each(|session| session.digest = digest((session.digest, sent)));
+            self.0
+                .values_mut()
+                .for_each(|session| session.digest = digest((session.digest, sent)));
         }
     }
 
@@ -82,7 +91,10 @@ impl Sessions {
         }
         let committed = self.0.get(name).copied();
         for (_, session) in self.0.iter_mut().filter(|(other, _)| *other != name) {
-            *session = Session { digest: digest((session.digest, committed)), has_outlived_a_commit: true };
+            *session = Session {
+                digest: digest((session.digest, committed)),
+                has_outlived_a_commit: true,
+            };
         }
     }
 

@@ -33,7 +33,13 @@ pub async fn play(
         events.extend_from_slice(new);
         Ok(())
     };
-    let (lab, summary) = sim::play(lab, &Arc::new(plan.scenario.with_script(lines(commands))), audience, keep).await?;
+    let (lab, summary) = sim::play(
+        lab,
+        &Arc::new(plan.scenario.with_script(lines(commands))),
+        audience,
+        keep,
+    )
+    .await?;
     Ok((lab, summary, events))
 }
 
@@ -42,7 +48,12 @@ pub fn find_break(events: &[Event], guarantee: Guarantee) -> Option<(usize, bool
     let place = events.iter().position(
         |event| matches!(event.kind, Kind::GuaranteeBroken { guarantee: broken, .. } if broken == guarantee),
     )?;
-    Some((place, events[..place].iter().all(|event| event.kind != Kind::DrainStarted)))
+    Some((
+        place,
+        events[..place]
+            .iter()
+            .all(|event| event.kind != Kind::DrainStarted),
+    ))
 }
 
 /// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
@@ -66,14 +77,34 @@ impl Shrinker<'_> {
         for candidate in candidates {
             let events;
             (lab, _, events) = play(lab, self.plan, &candidate, Audience::Search).await?;
-            let Some((place, _)) = find_break(&events, self.guarantee) else { continue };
-            let steps = |events: &[Event]| events.iter().filter(|event| matches!(event.kind, Kind::Step(_))).count();
-            let drain = events[..place].iter().position(|event| event.kind == Kind::DrainStarted).unwrap_or(place);
-            let length = Length { steps: steps(&events[..place]), drained: steps(&events[drain..place]) };
-            let is_clean = !events
+            let Some((place, _)) = find_break(&events, self.guarantee) else {
+                continue;
+            };
+            let steps = |events: &[Event]| {
+                events
+                    .iter()
+                    .filter(|event| matches!(event.kind, Kind::Step(_)))
+                    .count()
+            };
+            let drain = events[..place]
                 .iter()
-                .any(|event| matches!(event.kind, Kind::CommandIgnored { .. } | Kind::BarrierMissed { .. }));
-            if is_clean && self.length.is_none_or(|best| length.steps <= best.steps && length.drained <= best.drained) {
+                .position(|event| event.kind == Kind::DrainStarted)
+                .unwrap_or(place);
+            let length = Length {
+                steps: steps(&events[..place]),
+                drained: steps(&events[drain..place]),
+            };
+            let is_clean = !events.iter().any(|event| {
+                matches!(
+                    event.kind,
+                    Kind::CommandIgnored { .. } | Kind::BarrierMissed { .. }
+                )
+            });
+            if is_clean
+                && self
+                    .length
+                    .is_none_or(|best| length.steps <= best.steps && length.drained <= best.drained)
+            {
                 (self.best, self.length) = (candidate, Some(length));
                 return Ok((lab, true));
             }
@@ -82,46 +113,85 @@ impl Shrinker<'_> {
     }
 }
 
-pub async fn shrink(lab: Lab, plan: &Plan, path: &[Command], guarantee: Guarantee) -> Result<(Lab, Counterexample)> {
-    let mut shrinker = Shrinker { plan, guarantee, best: path.to_vec(), length: None };
+pub async fn shrink(
+    lab: Lab,
+    plan: &Plan,
+    path: &[Command],
+    guarantee: Guarantee,
+) -> Result<(Lab, Counterexample)> {
+    let mut shrinker = Shrinker {
+        plan,
+        guarantee,
+        best: path.to_vec(),
+        length: None,
+    };
     let (mut lab, mut has_changed) = shrinker.adopt(lab, vec![path.to_vec()]).await?;
     while has_changed {
-        (lab, has_changed) =
-            shrinker.adopt(lab, [smaller(&shrinker.best), straighter(&shrinker.best)].concat()).await?;
+        (lab, has_changed) = shrinker
+            .adopt(
+                lab,
+                [smaller(&shrinker.best), straighter(&shrinker.best)].concat(),
+            )
+            .await?;
     }
-    let (lab, _) = shrinker.adopt(lab, vec![spawn_late(&shrinker.best)]).await?;
+    let (lab, _) = shrinker
+        .adopt(lab, vec![spawn_late(&shrinker.best)])
+        .await?;
     let (lab, joined) = by_operation(lab, plan, &shrinker.best).await?;
     let (lab, _) = shrinker.adopt(lab, vec![joined]).await?;
     let best = shrinker.best;
     // The last word is an ordinary run, in which a kill closes a real connection.
     let (lab, _, events) = play(lab, plan, &best, Audience::Script).await?;
     let scenario = story::captioned(plan, &best, &events, guarantee);
-    Ok((lab, Counterexample { guarantee, scenario, story: Story::tell(&plan.scenario.design, &events, guarantee) }))
+    Ok((
+        lab,
+        Counterexample {
+            guarantee,
+            scenario,
+            story: Story::tell(&plan.scenario.design, &events, guarantee),
+        },
+    ))
 }
 
 /// The schedule without all of one actor's lines, or without one line or two in a row.
 fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
     let concerns = |command: &Command, name: &ActorName| match command {
         Command::Spawn(spawn) => spawn.worker == *name,
-        command => command.targets().iter().any(|target| *target == name || target.worker() == *name),
+        command => command
+            .targets()
+            .iter()
+            .any(|target| *target == name || target.worker() == *name),
     };
     let mut actors: Vec<&ActorName> = commands.iter().flat_map(Command::targets).collect();
     actors.sort();
     actors.dedup();
     let mut candidates: Vec<Vec<Command>> = actors
         .iter()
-        .map(|name| commands.iter().filter(|command| !concerns(command, name)).cloned().collect())
+        .map(|name| {
+            commands
+                .iter()
+                .filter(|command| !concerns(command, name))
+                .cloned()
+                .collect()
+        })
         .collect();
     for width in [2, 1] {
         let starts = (0..(commands.len() + 1).saturating_sub(width)).rev();
-        candidates.extend(starts.map(|start| [&commands[..start], &commands[start + width..]].concat()));
+        candidates
+            .extend(starts.map(|start| [&commands[..start], &commands[start + width..]].concat()));
     }
     let has_its_cast = |candidate: &Vec<Command>| {
         let is_spawned = |name: ActorName| {
             name.is_reserved()
-                || candidate.iter().any(|command| matches!(command, Command::Spawn(spawn) if spawn.worker == name))
+                || candidate
+                    .iter()
+                    .any(|command| matches!(command, Command::Spawn(spawn) if spawn.worker == name))
         };
-        candidate.iter().flat_map(Command::targets).map(ActorName::worker).all(is_spawned)
+        candidate
+            .iter()
+            .flat_map(Command::targets)
+            .map(ActorName::worker)
+            .all(is_spawned)
     };
     candidates.retain(has_its_cast);
     candidates
@@ -130,11 +200,17 @@ fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
 /// The schedule with two stretches of one actor's lines brought together, for fewer changes of subject,
 /// or with a line put off until the actor's next stretch.
 fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
-    let stretches: Vec<&[Command]> = commands.chunk_by(|a, b| a.targets() == b.targets()).collect();
+    let stretches: Vec<&[Command]> = commands
+        .chunk_by(|a, b| a.targets() == b.targets())
+        .collect();
     let mut candidates = Vec::new();
-    for (first, stretch) in stretches.iter().enumerate().filter(|(_, stretch)| !stretch[0].targets().is_empty()) {
-        let Some(next) =
-            (first + 1..stretches.len()).find(|next| stretches[*next][0].targets() == stretch[0].targets())
+    for (first, stretch) in stretches
+        .iter()
+        .enumerate()
+        .filter(|(_, stretch)| !stretch[0].targets().is_empty())
+    {
+        let Some(next) = (first + 1..stretches.len())
+            .find(|next| stretches[*next][0].targets() == stretch[0].targets())
         else {
             continue;
         };
@@ -156,8 +232,10 @@ fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
 
 /// Each worker enters just before its first move.
 fn spawn_late(commands: &[Command]) -> Vec<Command> {
-    let (mut waiting, rest): (Vec<_>, Vec<_>) =
-        commands.iter().cloned().partition(|command| matches!(command, Command::Spawn(_)));
+    let (mut waiting, rest): (Vec<_>, Vec<_>) = commands
+        .iter()
+        .cloned()
+        .partition(|command| matches!(command, Command::Spawn(_)));
     let mut script = Vec::new();
     for command in rest {
         let is_needed = |other: &mut Command| matches!(other, Command::Spawn(spawn) if command.targets().iter().any(|name| name.worker() == spawn.worker));
@@ -178,14 +256,17 @@ async fn by_operation(lab: Lab, plan: &Plan, commands: &[Command]) -> Result<(La
             script.push(command.clone());
             continue;
         };
-        let earlier = match script.pop_if(|last| matches!(last, Command::Step(same, _) if same == name)) {
-            Some(Command::Step(_, earlier)) => earlier,
-            _ => 0,
-        };
+        let earlier =
+            match script.pop_if(|last| matches!(last, Command::Step(same, _) if same == name)) {
+                Some(Command::Step(_, earlier)) => earlier,
+                _ => 0,
+            };
         let is_over = sim.stance(name).is_some_and(|stance| {
             !stance.is_waiting
                 && (stance.is_working || stance.is_idle)
-                && !stance.operation.is_some_and(|operation| operation.was_tried())
+                && !stance
+                    .operation
+                    .is_some_and(|operation| operation.was_tried())
         });
         script.push(if is_over {
             Command::Advance(name.clone(), None)

@@ -16,25 +16,38 @@ pub fn render(history: &History) -> String {
     for (at, event) in history.events_until(end) {
         if let Kind::Step(record) = &event.kind {
             let sql = text::printable_lines(&history.sql(record).replace('\t', "    "));
-            let values = text::printable(if record.op == Op::Sql { "" } else { &record.values });
+            let values = text::printable(if record.op == Op::Sql {
+                ""
+            } else {
+                &record.values
+            });
             step = Some(steps.len());
             steps.push(json!({"title": text::printable(&record.title()), "sql": sql, "values": values, "result": text::printable(&record.result), "refused": record.refused}));
         }
         if let Some(tone) = narrate::tone(&event.kind) {
-            let words = if matches!(event.kind, Kind::Caption { .. } | Kind::Command { .. } | Kind::FaultFired { .. }) {
+            let words = if matches!(
+                event.kind,
+                Kind::Caption { .. } | Kind::Command { .. } | Kind::FaultFired { .. }
+            ) {
                 narrate::phrase(event)
             } else {
                 narrate::sentence(event)
             };
             let at = history.settled(at);
-            let standings: String =
-                Guarantee::ALL.iter().map(|guarantee| history.standing(*guarantee, at).sign()).collect();
+            let standings: String = Guarantee::ALL
+                .iter()
+                .map(|guarantee| history.standing(*guarantee, at).sign())
+                .collect();
             stops.push(json!({"at": at.0, "t": event.t, "stamp": event.t.stamp(), "tone": tone, "text": text::printable(&words), "step": step, "standings": standings}));
         }
     }
     let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": Guarantee::ALL, "stops": stops, "steps": steps});
     let with = |standing| {
-        text::list(Guarantee::ALL.into_iter().filter(|guarantee| history.standing(*guarantee, end) == standing))
+        text::list(
+            Guarantee::ALL
+                .into_iter()
+                .filter(|guarantee| history.standing(*guarantee, end) == standing),
+        )
     };
     let parts = [
         ("Broken", with(Standing::Broken)),

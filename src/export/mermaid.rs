@@ -13,22 +13,38 @@ const MOST_BYTES: usize = 45_000;
 
 pub fn render(history: &History) -> String {
     let (mut cast, mut body) = (Vec::<ActorName>::new(), String::new());
-    let mut events = history.events_until(history.end()).map(|(_, event)| event).filter(|event| is_drawn(event));
+    let mut events = history
+        .events_until(history.end())
+        .map(|(_, event)| event)
+        .filter(|event| is_drawn(event));
     for event in events.by_ref() {
-        let who = event.kind.worker().filter(|name| **name != ActorName::PRODUCER).map(|name| {
-            cast.extend((!cast.contains(name)).then(|| name.clone()));
-            format!("w{}", cast.iter().position(|known| known == name).unwrap_or(0))
-        });
+        let who = event
+            .kind
+            .worker()
+            .filter(|name| **name != ActorName::PRODUCER)
+            .map(|name| {
+                cast.extend((!cast.contains(name)).then(|| name.clone()));
+                format!(
+                    "w{}",
+                    cast.iter().position(|known| known == name).unwrap_or(0)
+                )
+            });
         line(&mut body, event, who.as_deref());
         if body.len() + cast.len() * 100 > MOST_BYTES {
             break;
         }
     }
     if let left_out @ 1.. = events.count() {
-        _ = writeln!(body, "    Note over db: and {} more", text::count(left_out, "event"));
+        _ = writeln!(
+            body,
+            "    Note over db: and {} more",
+            text::count(left_out, "event")
+        );
     }
     let mut out = String::from("sequenceDiagram\n");
-    cast.iter().enumerate().for_each(|(index, name)| _ = writeln!(out, "    participant w{index} as {}", escape(name)));
+    cast.iter().enumerate().for_each(|(index, name)| {
+        _ = writeln!(out, "    participant w{index} as {}", escape(name))
+    });
     out += "    participant db as PostgreSQL\n";
     if !history.outside.name.is_empty() {
         out += "    participant outside as Outside service\n";
@@ -38,10 +54,13 @@ pub fn render(history: &History) -> String {
 
 fn is_drawn(event: &Event) -> bool {
     match &event.kind {
-        Kind::Command { text } => narrate::tone(&event.kind).is_some() && !text.to_lowercase().starts_with("spawn"),
-        Kind::ExecutionStarted { .. } | Kind::RunFinished { .. } | Kind::JobEnqueued { .. } | Kind::DrainStarted => {
-            false
+        Kind::Command { text } => {
+            narrate::tone(&event.kind).is_some() && !text.to_lowercase().starts_with("spawn")
         }
+        Kind::ExecutionStarted { .. }
+        | Kind::RunFinished { .. }
+        | Kind::JobEnqueued { .. }
+        | Kind::DrainStarted => false,
         kind => narrate::tone(kind).is_some(),
     }
 }
@@ -53,8 +72,11 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
     } else {
         format!("{} {}", event.t.stamp(), narrate::phrase(event))
     };
-    let words =
-        text::wrap(&text::printable(&phrase), 48).iter().map(|line| escape(line)).collect::<Vec<_>>().join("<br/>");
+    let words = text::wrap(&text::printable(&phrase), 48)
+        .iter()
+        .map(|line| escape(line))
+        .collect::<Vec<_>>()
+        .join("<br/>");
     let arrow = match (&event.kind, who) {
         (_, None) => "Note over db".into(),
         (Kind::StaleWriteBlocked(_), Some(who)) => format!("{who}-xdb"),
@@ -64,14 +86,23 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
         (Kind::ReplyLost { .. }, Some(who)) => format!("db--x{who}"),
         (Kind::Step(step), Some(who)) if step.refused && step.op != Op::Sql => format!("{who}-xdb"),
         (
-            Kind::WorkerExit { .. } | Kind::FaultFired { .. } | Kind::Retry { .. } | Kind::EpochAbandoned { .. },
+            Kind::WorkerExit { .. }
+            | Kind::FaultFired { .. }
+            | Kind::Retry { .. }
+            | Kind::EpochAbandoned { .. },
             Some(who),
         ) => format!("Note over {who}"),
         (_, Some(who)) => format!("{who}->>db"),
     };
     _ = match tone {
-        Some(Tone::Harm) => writeln!(out, "    rect rgba(255, 0, 0, 0.25)\n    {arrow}: {words}\n    end"),
-        Some(Tone::Blocked) => writeln!(out, "    rect rgba(0, 160, 60, 0.2)\n    {arrow}: {words}\n    end"),
+        Some(Tone::Harm) => writeln!(
+            out,
+            "    rect rgba(255, 0, 0, 0.25)\n    {arrow}: {words}\n    end"
+        ),
+        Some(Tone::Blocked) => writeln!(
+            out,
+            "    rect rgba(0, 160, 60, 0.2)\n    {arrow}: {words}\n    end"
+        ),
         _ => writeln!(out, "    {arrow}: {words}"),
     };
 }
@@ -86,5 +117,9 @@ fn escape(words: &str) -> String {
         }
     };
     let escaped: String = text::printable(words).chars().map(safe).collect();
-    if escaped.trim().is_empty() { "#32;".into() } else { escaped }
+    if escaped.trim().is_empty() {
+        "#32;".into()
+    } else {
+        escaped
+    }
 }

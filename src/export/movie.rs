@@ -34,7 +34,10 @@ pub fn render(history: History, ascii: bool) -> String {
             }
         }
     }
-    let (width, height) = (FILM_SIZE.width * CELL.0 + 24, FILM_SIZE.height * CELL.1 + 24);
+    let (width, height) = (
+        FILM_SIZE.width * CELL.0 + 24,
+        FILM_SIZE.height * CELL.1 + 24,
+    );
     let mut out = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"-12 -12 {width} {height}\" width=\"{width}\" height=\"{height}\" role=\"img\" \
          font-family=\"Menlo,'DejaVu Sans Mono',Consolas,monospace\" font-size=\"15\">\n<title>{title}</title>\
@@ -45,9 +48,18 @@ pub fn render(history: History, ascii: bool) -> String {
             _ = writeln!(out, "{piece}");
             continue;
         }
-        let state = |switched: usize| if switched % 2 == 1 { "visible" } else { "hidden" };
+        let state = |switched: usize| {
+            if switched % 2 == 1 {
+                "visible"
+            } else {
+                "hidden"
+            }
+        };
         let values: Vec<_> = (0..=switches.len()).map(state).collect();
-        let times: String = switches.iter().map(|at| format!(";{:.4}", at.as_secs_f64() / length)).collect();
+        let times: String = switches
+            .iter()
+            .map(|at| format!(";{:.4}", at.as_secs_f64() / length))
+            .collect();
         // A viewer that does not animate shows the last frame.
         _ = writeln!(
             out,
@@ -65,9 +77,9 @@ fn pieces(screen: &Buffer) -> std::collections::BTreeSet<String> {
     for (y, row) in (0..).zip(screen.content.chunks(screen.area.width.into())) {
         let mut x = 0;
         let is_plain = |cell: &Cell| cell.symbol().is_ascii();
-        for run in
-            row.chunk_by(|a, b| a.style() == b.style() && (a.symbol() == b.symbol() || is_plain(a) && is_plain(b)))
-        {
+        for run in row.chunk_by(|a, b| {
+            a.style() == b.style() && (a.symbol() == b.symbol() || is_plain(a) && is_plain(b))
+        }) {
             pieces.extend(piece(run, x * CELL.0, y * CELL.1));
             x += run.len() as u16;
         }
@@ -91,8 +103,15 @@ fn piece(run: &[Cell], x: u16, y: u16) -> Option<String> {
     if let Some(path) = line_drawing(cell.symbol(), x, y, width) {
         _ = write!(out, "<path {path} stroke=\"{ink}\"/>");
     } else if !text.trim().is_empty() {
-        let weight = if cell.modifier.contains(Modifier::BOLD) { " font-weight=\"700\"" } else { "" };
-        let (x, text) = (x + (text.len() - text.trim_start_matches(' ').len()) as u16 * CELL.0, text.trim_matches(' '));
+        let weight = if cell.modifier.contains(Modifier::BOLD) {
+            " font-weight=\"700\""
+        } else {
+            ""
+        };
+        let (x, text) = (
+            x + (text.len() - text.trim_start_matches(' ').len()) as u16 * CELL.0,
+            text.trim_matches(' '),
+        );
         _ = write!(
             out,
             "<text x=\"{x}\" y=\"{}\" textLength=\"{}\" fill=\"{ink}\"{weight}>{}</text>",
@@ -106,15 +125,29 @@ fn piece(run: &[Cell], x: u16, y: u16) -> Option<String> {
 
 /// Fonts leave gaps between box-drawing characters at this line height, so those are drawn as lines.
 fn line_drawing(symbol: &str, x: u16, y: u16, width: u16) -> Option<String> {
-    let (middle, centre, bottom, right) = (f32::from(y) + 9.5, f32::from(x) + 4.5, y + CELL.1, x + width);
+    let (middle, centre, bottom, right) = (
+        f32::from(y) + 9.5,
+        f32::from(x) + 4.5,
+        y + CELL.1,
+        x + width,
+    );
     let (path, extra) = match symbol {
         "─" => (format!("M{x} {middle}H{right}"), ""),
         "━" => (format!("M{x} {middle}H{right}"), " stroke-width=\"3\""),
-        "╍" => (format!("M{x} {middle}H{right}"), " stroke-width=\"3\" stroke-dasharray=\"3 1.5\""),
+        "╍" => (
+            format!("M{x} {middle}H{right}"),
+            " stroke-width=\"3\" stroke-dasharray=\"3 1.5\"",
+        ),
         "│" => (format!("M{centre} {y}V{bottom}"), ""),
-        "├" => (format!("M{centre} {y}V{bottom}M{centre} {middle}H{right}"), ""),
+        "├" => (
+            format!("M{centre} {y}V{bottom}M{centre} {middle}H{right}"),
+            "",
+        ),
         "┤" => (format!("M{centre} {y}V{bottom}M{x} {middle}H{centre}"), ""),
-        "┬" => (format!("M{x} {middle}H{right}M{centre} {middle}V{bottom}"), ""),
+        "┬" => (
+            format!("M{x} {middle}H{right}M{centre} {middle}V{bottom}"),
+            "",
+        ),
         "┴" => (format!("M{x} {middle}H{right}M{centre} {middle}V{y}"), ""),
         "╭" => (format!("M{right} {middle}H{centre}V{bottom}"), ""),
         "╮" => (format!("M{x} {middle}H{centre}V{bottom}"), ""),

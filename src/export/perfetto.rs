@@ -18,7 +18,12 @@ pub fn render(history: &History) -> String {
     let mut lines = Vec::new();
     let mut emit = |event: Value| lines.push(inert_json(&event));
     let name = |kind, pid, tid, name: &str| json!({"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": printable(name)}});
-    emit(name("process_name", WORKERS, 0, "Workers: what each believes"));
+    emit(name(
+        "process_name",
+        WORKERS,
+        0,
+        "Workers: what each believes",
+    ));
     emit(name("process_name", JOBS, 0, "Jobs: what PostgreSQL holds"));
 
     let mut threads = HashMap::new();
@@ -34,7 +39,10 @@ pub fn render(history: &History) -> String {
     }
 
     for (id, (lease, from, to)) in leases(history).into_iter().enumerate() {
-        let token = lease.token.as_ref().map_or_else(String::new, |token| format!(", token {token}"));
+        let token = lease
+            .token
+            .as_ref()
+            .map_or_else(String::new, |token| format!(", token {token}"));
         let label = format!("job {}: {}{token}", lease.job_id, lease.worker);
         for (phase, t) in [("b", from), ("e", to)] {
             emit(
@@ -43,15 +51,24 @@ pub fn render(history: &History) -> String {
         }
     }
 
-    for (_, event) in history.events_until(history.end()).filter(|(_, event)| narrate::tone(&event.kind).is_some()) {
-        let thread = event.kind.worker().and_then(|worker| threads.get(&worker[..]));
+    for (_, event) in history
+        .events_until(history.end())
+        .filter(|(_, event)| narrate::tone(&event.kind).is_some())
+    {
+        let thread = event
+            .kind
+            .worker()
+            .and_then(|worker| threads.get(&worker[..]));
         let (pid, tid, scope) = thread.map_or((JOBS, JOBS, "p"), |tid| (WORKERS, *tid, "t"));
         let category = json!(event.kind)["event"].take();
         emit(
             json!({"ph": "i", "s": scope, "cat": category, "name": printable(&narrate::phrase(event)), "pid": pid, "tid": tid, "ts": micros(event.t)}),
         );
     }
-    format!("{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n", lines.join(",\n"))
+    format!(
+        "{{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n{}\n]}}\n",
+        lines.join(",\n")
+    )
 }
 
 /// Each epoch from its claim until its worker let go of it, which may be long after the next began.
@@ -60,7 +77,13 @@ fn leases(history: &History) -> Vec<(&Lease, Millis, Millis)> {
     let mut leases: Vec<(&Lease, Millis, Millis)> = Vec::new();
     let mut open: HashMap<_, Vec<(&JobId, usize)>> = HashMap::new();
     for (_, event) in history.events_until(history.end()) {
-        let Some(held) = event.kind.worker().map(|worker| open.entry(worker).or_default()) else { continue };
+        let Some(held) = event
+            .kind
+            .worker()
+            .map(|worker| open.entry(worker).or_default())
+        else {
+            continue;
+        };
         let lets_go = match &event.kind {
             Kind::LeaseAcquired(lease) => {
                 held.push((&lease.job_id, leases.len()));

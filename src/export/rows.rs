@@ -28,16 +28,26 @@ pub fn end(history: &History) -> Millis {
 }
 
 pub fn workers(history: &History) -> Vec<Row> {
-    let lanes = history
-        .lanes_at(history.end())
-        .into_iter()
-        .chain([&history.outside].into_iter().filter(|lane| !lane.name.is_empty()));
+    let lanes = history.lanes_at(history.end()).into_iter().chain(
+        [&history.outside]
+            .into_iter()
+            .filter(|lane| !lane.name.is_empty()),
+    );
     let row = |lane: &crate::history::Lane| {
         let span = |phase: &crate::history::Phase, t| {
-            (phase.look(t), phase.lease.as_deref().cloned(), phase.labels(phase.look(t)))
+            (
+                phase.look(t),
+                phase.lease.as_deref().cloned(),
+                phase.labels(phase.look(t)),
+            )
         };
         let spans = spans(&lane.phases, end(history), |phase| phase.expires(), span);
-        Row { name: lane.name.to_string(), spans, marks: marks(&lane.marks), outcome: None }
+        Row {
+            name: lane.name.to_string(),
+            spans,
+            marks: marks(&lane.marks),
+            outcome: None,
+        }
     };
     lanes.map(row).collect()
 }
@@ -47,7 +57,11 @@ pub fn jobs(history: &History) -> Vec<Row> {
         let life = history.job_life(id, history.end());
         let span = |phase: &crate::history::JobPhase, t| {
             let look = phase.look(t);
-            (look, phase.lease.filter(|_| look != Look::Idle).cloned(), phase.labels(look))
+            (
+                look,
+                phase.lease.filter(|_| look != Look::Idle).cloned(),
+                phase.labels(look),
+            )
         };
         Row {
             name: format!("job {id}"),
@@ -69,15 +83,32 @@ fn spans<P>(
     let ends = phases.all().iter().skip(1).map(|next| next.t).chain([end]);
     for (phase, until) in phases.all().iter().zip(ends) {
         let expiry = expires(&phase.value).map_or(until, |expires| expires.clamp(phase.t, until));
-        for (from, to) in [(phase.t, expiry), (expiry, until)].into_iter().filter(|(from, to)| from < to) {
+        for (from, to) in [(phase.t, expiry), (expiry, until)]
+            .into_iter()
+            .filter(|(from, to)| from < to)
+        {
             let (look, lease, labels) = describe(&phase.value, from);
-            let epoch = |lease: &Option<Lease>| lease.as_ref().map(|lease| (lease.job_id.clone(), lease.epoch));
+            let epoch = |lease: &Option<Lease>| {
+                lease
+                    .as_ref()
+                    .map(|lease| (lease.job_id.clone(), lease.epoch))
+            };
             match spans.last_mut() {
-                Some(last) if last.to == from && last.look == look && epoch(&last.lease) == epoch(&lease) => {
+                Some(last)
+                    if last.to == from
+                        && last.look == look
+                        && epoch(&last.lease) == epoch(&lease) =>
+                {
                     last.to = to
                 }
                 _ if look == Look::Absent => {}
-                _ => spans.push(Span { from, to, look, lease, labels }),
+                _ => spans.push(Span {
+                    from,
+                    to,
+                    look,
+                    lease,
+                    labels,
+                }),
             }
         }
     }
@@ -85,7 +116,11 @@ fn spans<P>(
 }
 
 fn marks(tracks: &[Track<Mark>]) -> Vec<(Moment, Millis, Mark)> {
-    let mut marks: Vec<_> = tracks.iter().flat_map(Track::all).map(|entry| (entry.at, entry.t, entry.value)).collect();
+    let mut marks: Vec<_> = tracks
+        .iter()
+        .flat_map(Track::all)
+        .map(|entry| (entry.at, entry.t, entry.value))
+        .collect();
     marks.sort_by_key(|(at, ..)| *at);
     marks
 }

@@ -39,8 +39,17 @@ struct Pen<'a> {
 
 pub fn render(history: &History) -> Picture {
     let end = rows::end(history);
-    let mut pen = Pen { history, out: String::new(), y: 92.0, scale: (WIDTH - LEFT - RIGHT) / end.0 as f64 };
-    pen.half("Workers: what each believes", &rows::workers(history), false);
+    let mut pen = Pen {
+        history,
+        out: String::new(),
+        y: 92.0,
+        scale: (WIDTH - LEFT - RIGHT) / end.0 as f64,
+    };
+    pen.half(
+        "Workers: what each believes",
+        &rows::workers(history),
+        false,
+    );
     pen.half("Jobs: what PostgreSQL holds", &rows::jobs(history), true);
     let (lanes, bottom) = (std::mem::take(&mut pen.out), pen.y);
     pen.axis(end, bottom);
@@ -53,14 +62,22 @@ pub fn render(history: &History) -> Picture {
     } else {
         format!("design {}, lease {}", header.design_name, header.lease_ms)
     };
-    let (title, facts, height) = (xml(&text::clip(&header.title, 90)), xml(&facts), pen.y + 16.0);
+    let (title, facts, height) = (
+        xml(&text::clip(&header.title, 90)),
+        xml(&facts),
+        pen.y + 16.0,
+    );
     let document = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height}\" width=\"{WIDTH}\" height=\"{height}\" role=\"img\">\n\
          <title>{title}</title><style>{STYLE}</style><rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
          <text x=\"20\" y=\"32\" class=\"title\">{title}</text><text x=\"20\" y=\"52\" class=\"quiet\">{facts}</text>\n{}</svg>\n",
         pen.out
     );
-    Picture { document, left: LEFT, scale: pen.scale }
+    Picture {
+        document,
+        left: LEFT,
+        scale: pen.scale,
+    }
 }
 
 impl Pen<'_> {
@@ -69,15 +86,30 @@ impl Pen<'_> {
     }
 
     fn text(&mut self, x: f64, y: f64, class: &str, words: &str) {
-        let x = x.min(WIDTH - words.width() as f64 * (LETTER + 1.0) - 4.0).max(0.0);
-        _ = writeln!(self.out, "<text x=\"{x:.1}\" y=\"{y:.1}\" class=\"{class}\">{}</text>", xml(words));
+        let x = x
+            .min(WIDTH - words.width() as f64 * (LETTER + 1.0) - 4.0)
+            .max(0.0);
+        _ = writeln!(
+            self.out,
+            "<text x=\"{x:.1}\" y=\"{y:.1}\" class=\"{class}\">{}</text>",
+            xml(words)
+        );
     }
 
     fn axis(&mut self, end: Millis, bottom: f64) {
         let every = (end / 10).round_up();
         for tick in (0..).map(|n| every * n).take_while(|tick| *tick <= end) {
-            _ = writeln!(self.out, "<path d=\"M{:.1} 78V{bottom}\" stroke=\"#e1e4e8\"/>", self.x(tick));
-            self.text(self.x(tick) + 4.0, 80.0, "quiet", &format!("{}s", tick.as_secs_f64()));
+            _ = writeln!(
+                self.out,
+                "<path d=\"M{:.1} 78V{bottom}\" stroke=\"#e1e4e8\"/>",
+                self.x(tick)
+            );
+            self.text(
+                self.x(tick) + 4.0,
+                80.0,
+                "quiet",
+                &format!("{}s", tick.as_secs_f64()),
+            );
         }
         for crash in self.history.crashes.all() {
             _ = writeln!(
@@ -86,7 +118,12 @@ impl Pen<'_> {
                 crash.at.0,
                 self.x(crash.t)
             );
-            self.text(self.x(crash.t) + 4.0, bottom - 2.0, "head", "the database crashed");
+            self.text(
+                self.x(crash.t) + 4.0,
+                bottom - 2.0,
+                "head",
+                "the database crashed",
+            );
             self.out += "</g>";
         }
     }
@@ -99,12 +136,16 @@ impl Pen<'_> {
             let middle = self.y + ROW / 2.0;
             self.text(32.0, middle + 4.0, "name", &text::clip(&row.name, 13));
             self.out += "<g class=\"spans\">";
-            row.spans.iter().for_each(|span| self.span(span, middle, is_database));
+            row.spans
+                .iter()
+                .for_each(|span| self.span(span, middle, is_database));
             self.out += "</g>";
             let mut free: f64 = 0.0;
             for &(at, t, mark) in &row.marks {
                 // Marks of one instant stand side by side, unless there are too many for that.
-                let x = Some(self.x(t).max(free)).filter(|x| *x < self.x(t) + 60.0).unwrap_or(self.x(t));
+                let x = Some(self.x(t).max(free))
+                    .filter(|x| *x < self.x(t) + 60.0)
+                    .unwrap_or(self.x(t));
                 self.mark(at, mark, x, middle, !is_database);
                 free = x + 20.0;
             }
@@ -123,7 +164,12 @@ impl Pen<'_> {
         }
         if rows.len() > MOST_ROWS {
             self.y += 20.0;
-            self.text(32.0, self.y, "quiet", &format!("and {} more", rows.len() - MOST_ROWS));
+            self.text(
+                32.0,
+                self.y,
+                "quiet",
+                &format!("and {} more", rows.len() - MOST_ROWS),
+            );
         }
     }
 
@@ -136,7 +182,10 @@ impl Pen<'_> {
             );
             return;
         }
-        let colour = span.lease.as_ref().map_or("#5f6873", |lease| HUES[history::hue(lease, HUES.len())]);
+        let colour = span
+            .lease
+            .as_ref()
+            .map_or("#5f6873", |lease| HUES[history::hue(lease, HUES.len())]);
         let (opacity, dashes) = match span.look {
             Look::Working => (1.0, "none"),
             Look::Overrun | Look::PausedOverrun => (0.06, "5 4"),
@@ -149,39 +198,76 @@ impl Pen<'_> {
             middle - half,
             half * 2.0
         );
-        if let Some(label) = span.labels.iter().find(|label| label.width() as f64 * LETTER + 26.0 < width) {
-            self.text(x + 16.0, middle + 4.5, if span.look == Look::Working { "on" } else { "" }, label);
+        if let Some(label) = span
+            .labels
+            .iter()
+            .find(|label| label.width() as f64 * LETTER + 26.0 < width)
+        {
+            self.text(
+                x + 16.0,
+                middle + 4.5,
+                if span.look == Look::Working { "on" } else { "" },
+                label,
+            );
         }
     }
 
     fn mark(&mut self, at: Moment, mark: Mark, x: f64, y: f64, with_words: bool) {
-        let Some(event) = self.history.event(at) else { return };
-        let harm = self.history.violations.latest(at).filter(|_| mark == Mark::Harm).map(|entry| &entry.value);
+        let Some(event) = self.history.event(at) else {
+            return;
+        };
+        let harm = self
+            .history
+            .violations
+            .latest(at)
+            .filter(|_| mark == Mark::Harm)
+            .map(|entry| &entry.value);
         let (colour, sign) = match (mark, &event.kind) {
             (Mark::Claim, Kind::LeaseAcquired(lease)) => {
-                let token =
-                    lease.token.as_ref().and_then(|token| token.number()).filter(|token| (0..100).contains(token));
-                (HUES[history::hue(lease, HUES.len())], token.map_or_else(|| "+".into(), |token| token.to_string()))
+                let token = lease
+                    .token
+                    .as_ref()
+                    .and_then(|token| token.number())
+                    .filter(|token| (0..100).contains(token));
+                (
+                    HUES[history::hue(lease, HUES.len())],
+                    token.map_or_else(|| "+".into(), |token| token.to_string()),
+                )
             }
             (Mark::Harm, _) => ("#cf1322", "✗".into()),
             (Mark::Blocked, _) => ("#157f3b", "⊘".into()),
             (Mark::Commit | Mark::AlreadyDone, _) => ("#1c2128", "✓".into()),
-            (Mark::Death | Mark::Failure | Mark::OutcomeUnknown, _) => ("#b45309", mark.sign().into()),
+            (Mark::Death | Mark::Failure | Mark::OutcomeUnknown, _) => {
+                ("#b45309", mark.sign().into())
+            }
             _ => ("#5f6873", mark.sign().into()),
         };
-        let (tip, radius) =
-            (harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone()), 9 + 2 * mark.loudness());
-        _ = write!(self.out, "<g data-at=\"{}\"><title>{} {}</title>", at.0, event.t.stamp(), xml(&tip));
+        let (tip, radius) = (
+            harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone()),
+            9 + 2 * mark.loudness(),
+        );
+        _ = write!(
+            self.out,
+            "<g data-at=\"{}\"><title>{} {}</title>",
+            at.0,
+            event.t.stamp(),
+            xml(&tip)
+        );
         _ = write!(
             self.out,
             "<circle cx=\"{x:.1}\" cy=\"{y}\" r=\"{radius}\" fill=\"{colour}\" stroke=\"#fff\" stroke-width=\"1.5\"/>"
         );
         self.text(x, y + 4.5, "sign", &sign);
         match (&event.kind, harm) {
-            (_, Some(harm)) if with_words => self.text(x - 8.0, y - 16.0, "harm halo", &harm.summary()),
-            (Kind::StaleWriteBlocked(blocked), _) if with_words => {
-                self.text(x - 8.0, y - 15.0, "good halo", &format!("blocked: {}", narrate::why_blocked(blocked)))
+            (_, Some(harm)) if with_words => {
+                self.text(x - 8.0, y - 16.0, "harm halo", &harm.summary())
             }
+            (Kind::StaleWriteBlocked(blocked), _) if with_words => self.text(
+                x - 8.0,
+                y - 15.0,
+                "good halo",
+                &format!("blocked: {}", narrate::why_blocked(blocked)),
+            ),
             _ => {}
         }
         self.out += "</g>\n";

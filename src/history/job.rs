@@ -39,21 +39,37 @@ impl History {
         self.jobs.get(job)?.moments.first().copied()
     }
 
-    fn job_events(&self, job: &JobId, moment: Moment) -> impl Iterator<Item = (Moment, &Event)> + use<'_> {
+    fn job_events(
+        &self,
+        job: &JobId,
+        moment: Moment,
+    ) -> impl Iterator<Item = (Moment, &Event)> + use<'_> {
         let moments = self.jobs.get(job).map_or(&[][..], |job| &job.moments);
-        moments.iter().take_while(move |at| **at <= moment).filter_map(|at| Some((*at, self.event(*at)?)))
+        moments
+            .iter()
+            .take_while(move |at| **at <= moment)
+            .filter_map(|at| Some((*at, self.event(*at)?)))
     }
 
     /// Everyone who has had to do with a job.
     pub fn workers_of(&self, job: &JobId, moment: Moment) -> Vec<&ActorName> {
-        self.job_events(job, moment).filter_map(|(_, event)| event.kind.worker()).collect()
+        self.job_events(job, moment)
+            .filter_map(|(_, event)| event.kind.worker())
+            .collect()
     }
 
     pub fn job_life(&self, job: &JobId, moment: Moment) -> JobLife<'_> {
         let mut life = JobLife::default();
-        let mut phase = JobPhase { state: JobState::Queued, lease: None, expires: None };
+        let mut phase = JobPhase {
+            state: JobState::Queued,
+            lease: None,
+            expires: None,
+        };
         for (at, event) in self.job_events(job, moment) {
-            let is_harm = self.violations.latest(at).is_some_and(|entry| entry.at == at);
+            let is_harm = self
+                .violations
+                .latest(at)
+                .is_some_and(|entry| entry.at == at);
             let mark = match &event.kind {
                 _ if is_harm => Some(Mark::Harm),
                 Kind::EffectCommitted(_) => Some(Mark::Commit),
@@ -67,14 +83,20 @@ impl History {
             match &event.kind {
                 Kind::JobEnqueued { .. } => {}
                 Kind::LeaseAcquired(lease) => {
-                    phase = JobPhase { state: JobState::Running, lease: Some(lease), expires: lease.expires_ms }
+                    phase = JobPhase {
+                        state: JobState::Running,
+                        lease: Some(lease),
+                        expires: lease.expires_ms,
+                    }
                 }
                 Kind::JobChanged(change) => {
                     (phase.state, phase.expires) = (change.state, change.expires_ms);
                     life.row = Some(change);
                 }
                 // Free-running workers are audited only at the end; until then their word is all there is.
-                Kind::JobCompleted { .. } if self.header.free_running => phase.state = JobState::Succeeded,
+                Kind::JobCompleted { .. } if self.header.free_running => {
+                    phase.state = JobState::Succeeded
+                }
                 kind => {
                     match kind {
                         Kind::EffectCommitted(effect) => life.effects.push(effect),
@@ -93,10 +115,22 @@ impl History {
 impl JobLife<'_> {
     /// "paid once: B", "paid twice: A, B", or nothing while there is nothing to say.
     pub fn outcome(&self) -> Option<String> {
-        let payers = crate::text::list(self.effects.iter().filter_map(|effect| effect.by.worker.as_ref()).take(6));
-        let by = if payers.is_empty() { payers } else { format!(": {payers}") };
+        let payers = crate::text::list(
+            self.effects
+                .iter()
+                .filter_map(|effect| effect.by.worker.as_ref())
+                .take(6),
+        );
+        let by = if payers.is_empty() {
+            payers
+        } else {
+            format!(": {payers}")
+        };
         match self.effects.len() {
-            0 => self.row.filter(|row| row.state == JobState::Failed).map(|_| "failed".into()),
+            0 => self
+                .row
+                .filter(|row| row.state == JobState::Failed)
+                .map(|_| "failed".into()),
             times => Some(format!("paid {}{by}", crate::text::times(times))),
         }
     }

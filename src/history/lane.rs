@@ -54,11 +54,18 @@ impl Mark {
             Kind::JobCompleted { .. } => Self::Commit,
             Kind::Step(step) if matches!(step.op, Op::Reap | Op::Sql) => Self::Step,
             Kind::Delivered { accepted: true, .. } => Self::Delivery,
-            Kind::Delivered { accepted: false, .. } => Self::Deduplicated,
-            Kind::AttemptFailed { .. } | Kind::EpochAbandoned { .. } | Kind::TimedOut { .. } => Self::Failure,
+            Kind::Delivered {
+                accepted: false, ..
+            } => Self::Deduplicated,
+            Kind::AttemptFailed { .. } | Kind::EpochAbandoned { .. } | Kind::TimedOut { .. } => {
+                Self::Failure
+            }
             Kind::ReplyLost { .. } => Self::OutcomeUnknown,
             Kind::AlreadyDone { .. } => Self::AlreadyDone,
-            Kind::WorkerExit { reason: ExitReason::Killed, .. } => Self::Death,
+            Kind::WorkerExit {
+                reason: ExitReason::Killed,
+                ..
+            } => Self::Death,
             Kind::StaleWriteBlocked(_) => Self::Blocked,
             _ => return None,
         })
@@ -106,8 +113,10 @@ pub struct Lane {
 
 /// A write that did harm gets that one mark, however many guarantees it broke, and no sign of success.
 pub fn add_mark(marks: &mut [Track<Mark>; Mark::LOUDNESSES], at: Moment, t: Millis, mark: Mark) {
-    let follows_harm =
-        marks[Mark::Harm.loudness()].all().last().is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= SAME_WRITE);
+    let follows_harm = marks[Mark::Harm.loudness()]
+        .all()
+        .last()
+        .is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= SAME_WRITE);
     if !(follows_harm && matches!(mark, Mark::Harm | Mark::Commit)) {
         marks[mark.loudness()].push(at, t, mark);
     }
@@ -115,7 +124,11 @@ pub fn add_mark(marks: &mut [Track<Mark>; Mark::LOUDNESSES], at: Moment, t: Mill
 
 impl Lane {
     pub fn new(name: ActorName, born: Moment, t: Millis) -> Self {
-        let mut lane = Self { name, born, ..Self::default() };
+        let mut lane = Self {
+            name,
+            born,
+            ..Self::default()
+        };
         lane.phases.push(born, t, Phase::default());
         lane
     }
@@ -129,18 +142,33 @@ impl Lane {
         match &event.kind {
             Kind::Step(_) => return self.steps.push(at, event.t, ()),
             Kind::WorkerSpawned { .. } => self.current = Phase::default(),
-            Kind::WorkerState { state, at, blocked_by, .. } => {
-                let detail = (at.is_some() || blocked_by.is_some())
-                    .then(|| Detail { at: at.clone(), blocked_by: blocked_by.clone() });
+            Kind::WorkerState {
+                state,
+                at,
+                blocked_by,
+                ..
+            } => {
+                let detail = (at.is_some() || blocked_by.is_some()).then(|| Detail {
+                    at: at.clone(),
+                    blocked_by: blocked_by.clone(),
+                });
                 (self.current.condition, self.current.detail) = (*state, detail.map(Arc::new));
             }
             Kind::WorkerExit { reason, .. } => {
-                let condition = if *reason == ExitReason::Killed { Condition::Dead } else { Condition::Left };
-                self.current = Phase { condition, ..Phase::default() };
+                let condition = if *reason == ExitReason::Killed {
+                    Condition::Dead
+                } else {
+                    Condition::Left
+                };
+                self.current = Phase {
+                    condition,
+                    ..Phase::default()
+                };
                 self.held.clear();
             }
             Kind::LeaseAcquired(lease) => {
-                self.held.retain(|held| !exclusive && held.job_id != lease.job_id);
+                self.held
+                    .retain(|held| !exclusive && held.job_id != lease.job_id);
                 if exclusive {
                     self.current.condition = Condition::Healthy;
                 }
@@ -148,12 +176,18 @@ impl Lane {
                     self.held.push(lease.clone());
                 }
             }
-            Kind::LeaseRenewed(lease) => match self.held.iter_mut().find(|held| held.job_id == lease.job_id) {
+            Kind::LeaseRenewed(lease) => match self
+                .held
+                .iter_mut()
+                .find(|held| held.job_id == lease.job_id)
+            {
                 Some(held) => *held = lease.clone(),
                 None => return,
             },
             Kind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),
-            Kind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => self.let_go(&blocked.job_id),
+            Kind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => {
+                self.let_go(&blocked.job_id)
+            }
             Kind::JobCompleted { job_id, .. }
             | Kind::AttemptFailed { job_id, .. }
             | Kind::AlreadyDone { job_id, .. }

@@ -25,7 +25,9 @@ pub enum Look {
 
 /// Which of the `hues` colours an epoch has. A job's successive epochs always differ.
 pub fn hue(lease: &Lease, hues: usize) -> usize {
-    let job = lease.job_id.bytes().fold(0_usize, |sum, byte| sum.wrapping_mul(11).wrapping_add(byte.into()));
+    let job = lease.job_id.bytes().fold(0_usize, |sum, byte| {
+        sum.wrapping_mul(11).wrapping_add(byte.into())
+    });
     job.wrapping_mul(2).wrapping_add(lease.epoch.0 as usize) % hues
 }
 
@@ -62,7 +64,10 @@ impl Phase {
                     .collect();
             }
             Look::Waiting => {
-                let holder = self.detail.as_ref().and_then(|detail| detail.blocked_by.as_ref());
+                let holder = self
+                    .detail
+                    .as_ref()
+                    .and_then(|detail| detail.blocked_by.as_ref());
                 return holder
                     .map(|holder| format!("waits for {holder}"))
                     .into_iter()
@@ -93,8 +98,19 @@ impl JobPhase<'_> {
 
     pub fn labels(&self, look: Look) -> Vec<String> {
         match (look, self.lease) {
-            (Look::Working, Some(Lease { worker, token: Some(token), .. })) => {
-                vec![format!("{worker} · token {token}"), format!("{worker}·{token}"), worker.to_string()]
+            (
+                Look::Working,
+                Some(Lease {
+                    worker,
+                    token: Some(token),
+                    ..
+                }),
+            ) => {
+                vec![
+                    format!("{worker} · token {token}"),
+                    format!("{worker}·{token}"),
+                    worker.to_string(),
+                ]
             }
             (Look::Working, Some(Lease { worker, .. })) => vec![worker.to_string()],
             (Look::Overrun, _) => vec!["expired".into()],

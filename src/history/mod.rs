@@ -85,7 +85,11 @@ impl History {
         let mut history = Self::default();
         let reading = trace::read(path, |event| history.push(event))?;
         if history.header.title.is_empty() {
-            history.header.title = path.file_name().unwrap_or_default().to_string_lossy().into();
+            history.header.title = path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into();
         }
         Ok((history, reading))
     }
@@ -99,7 +103,9 @@ impl History {
             Kind::JobCompleted { .. } => self.completions.push(at, t, ()),
             Kind::Caption { .. } => self.captions.push(at, t, ()),
             Kind::DatabaseCrashed => self.crashes.push(at, t, ()),
-            kind => Cue::of(kind).into_iter().for_each(|cue| self.cues.push(at, t, cue)),
+            kind => Cue::of(kind)
+                .into_iter()
+                .for_each(|cue| self.cues.push(at, t, cue)),
         }
         self.index_job(at, &event);
         self.index_actor(at, &event);
@@ -117,19 +123,27 @@ impl History {
         };
         if std::mem::replace(&mut job.is_open, is_open) != is_open {
             let depth = self.depth.all().last().map_or(0, |entry| entry.value);
-            self.depth.push(at, event.t, if is_open { depth + 1 } else { depth - 1 });
+            self.depth
+                .push(at, event.t, if is_open { depth + 1 } else { depth - 1 });
         }
     }
 
     fn index_actor(&mut self, at: Moment, event: &Event) {
-        let Some(name) = event.kind.worker().filter(|name| **name != ActorName::PRODUCER) else { return };
+        let Some(name) = event
+            .kind
+            .worker()
+            .filter(|name| **name != ActorName::PRODUCER)
+        else {
+            return;
+        };
         if event.kind.author().is_some() {
             return;
         }
         let exclusive = self.header.version == 0;
         let mark = Mark::of(&event.kind);
         if matches!(event.kind, Kind::LeaseRenewed(_)) && name.is_heartbeat() {
-            self.lane_mut(&name.worker(), at, event.t).apply(at, event, exclusive);
+            self.lane_mut(&name.worker(), at, event.t)
+                .apply(at, event, exclusive);
         }
         let lane = self.lane_mut(name, at, event.t);
         lane.apply(at, event, exclusive);
@@ -149,20 +163,30 @@ impl History {
         for violation in self.checker.observe(event) {
             self.first_broken.entry(violation.guarantee).or_insert(at);
             let lane = match &violation.worker {
-                Some(_) if violation.guarantee == Guarantee::SingleDelivery => Some(&mut self.outside),
-                Some(worker) => self.lane_index.get(worker).map(|index| &mut self.lanes[*index]),
+                Some(_) if violation.guarantee == Guarantee::SingleDelivery => {
+                    Some(&mut self.outside)
+                }
+                Some(worker) => self
+                    .lane_index
+                    .get(worker)
+                    .map(|index| &mut self.lanes[*index]),
                 None => None,
             };
             if let Some(lane) = lane {
                 lane.mark(at, event.t, Mark::Harm);
             }
-            if let Some(job) = self.jobs.get_mut(&violation.job).filter(|job| job.moments.last() != Some(&at)) {
+            if let Some(job) = self
+                .jobs
+                .get_mut(&violation.job)
+                .filter(|job| job.moments.last() != Some(&at))
+            {
                 job.moments.push(at);
             }
             self.violations.push(at, event.t, violation);
         }
         if self.checker.evidenced().len() != self.first_evidence.len() {
-            self.first_evidence.retain(|guarantee, _| self.checker.evidenced().contains(guarantee));
+            self.first_evidence
+                .retain(|guarantee, _| self.checker.evidenced().contains(guarantee));
             for guarantee in self.checker.evidenced() {
                 self.first_evidence.entry(*guarantee).or_insert(at);
             }
@@ -183,9 +207,17 @@ impl History {
 
     /// The lanes that exist at `moment`: each heartbeat under its worker, the reaper and operator last.
     pub fn lanes_at(&self, moment: Moment) -> Vec<&Lane> {
-        let mut lanes: Vec<&Lane> = self.lanes.iter().filter(|lane| lane.born <= moment).collect();
+        let mut lanes: Vec<&Lane> = self
+            .lanes
+            .iter()
+            .filter(|lane| lane.born <= moment)
+            .collect();
         lanes.sort_by_cached_key(|lane| {
-            (lane.name.is_reserved(), self.lane_index.get(&lane.name.worker()), lane.name.is_heartbeat())
+            (
+                lane.name.is_reserved(),
+                self.lane_index.get(&lane.name.worker()),
+                lane.name.is_heartbeat(),
+            )
         });
         lanes
     }
@@ -200,7 +232,8 @@ impl History {
 
     /// The event that brought `moment` about.
     pub fn event(&self, moment: Moment) -> Option<&Event> {
-        self.events.get(moment.0.checked_sub(self.forgotten + 1)? as usize)
+        self.events
+            .get(moment.0.checked_sub(self.forgotten + 1)? as usize)
     }
 
     pub fn time(&self, moment: Moment) -> Millis {
@@ -212,7 +245,10 @@ impl History {
         Moment(self.forgotten + self.events.partition_point(|event| event.t <= t) as u32)
     }
 
-    pub fn events_until(&self, moment: Moment) -> impl DoubleEndedIterator<Item = (Moment, &Event)> {
+    pub fn events_until(
+        &self,
+        moment: Moment,
+    ) -> impl DoubleEndedIterator<Item = (Moment, &Event)> {
         let length = (moment.0.saturating_sub(self.forgotten) as usize).min(self.events.len());
         self.events[..length]
             .iter()
@@ -221,7 +257,8 @@ impl History {
     }
 
     pub fn events_after(&self, moment: Moment) -> impl Iterator<Item = (Moment, &Event)> {
-        (moment.0.max(self.forgotten) + 1..=self.end().0).filter_map(|at| Some((Moment(at), self.event(Moment(at))?)))
+        (moment.0.max(self.forgotten) + 1..=self.end().0)
+            .filter_map(|at| Some((Moment(at), self.event(Moment(at))?)))
     }
 
     /// `moment`, moved on past the bookkeeping that belongs to its event.
@@ -231,12 +268,21 @@ impl History {
             let starts_anew = matches!(event.kind, Kind::Step(_) | Kind::Command { .. });
             event.t == t && !starts_anew && narrate::tone(&event.kind).is_none()
         };
-        self.events_after(moment).take(1000).take_while(belongs).last().map_or(moment, |(at, _)| at)
+        self.events_after(moment)
+            .take(1000)
+            .take_while(belongs)
+            .last()
+            .map_or(moment, |(at, _)| at)
     }
 
     pub fn standing(&self, guarantee: Guarantee, moment: Moment) -> Standing {
-        let by = |firsts: &HashMap<Guarantee, Moment>| firsts.get(&guarantee).is_some_and(|at| *at <= moment);
-        match (by(&self.first_broken), self.header.allows.contains(&guarantee)) {
+        let by = |firsts: &HashMap<Guarantee, Moment>| {
+            firsts.get(&guarantee).is_some_and(|at| *at <= moment)
+        };
+        match (
+            by(&self.first_broken),
+            self.header.allows.contains(&guarantee),
+        ) {
             (true, true) => Standing::Allowed,
             (true, false) => Standing::Broken,
             _ if by(&self.first_evidence) => Standing::Held,
@@ -249,7 +295,9 @@ impl History {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.events.last().is_some_and(|event| matches!(event.kind, Kind::RunFinished { .. }))
+        self.events
+            .last()
+            .is_some_and(|event| matches!(event.kind, Kind::RunFinished { .. }))
     }
 
     /// The design that the trace carries. Parsing it runs no SQL and reads no file.
@@ -257,14 +305,32 @@ impl History {
         if self.header.design.is_empty() {
             return None;
         }
-        let parse = || Design::parse(&Source::embedded(&self.header.design_name, &self.header.design)).ok();
+        let parse = || {
+            Design::parse(&Source::embedded(
+                &self.header.design_name,
+                &self.header.design,
+            ))
+            .ok()
+        };
         self.design.get_or_init(parse).as_ref()
     }
 
     /// The statement that a step ran.
     pub fn sql<'a>(&'a self, step: &'a StepRecord) -> &'a str {
-        let written = || Some(self.design()?.steps(step.op).get(step.number.checked_sub(1)? as usize)?.text.as_str());
-        if step.op == Op::Sql { &step.values } else { written().unwrap_or_default() }
+        let written = || {
+            Some(
+                self.design()?
+                    .steps(step.op)
+                    .get(step.number.checked_sub(1)? as usize)?
+                    .text
+                    .as_str(),
+            )
+        };
+        if step.op == Op::Sql {
+            &step.values
+        } else {
+            written().unwrap_or_default()
+        }
     }
 
     /// Keeps memory bounded in a long live run: past `most` events, the oldest quarter goes.
@@ -274,14 +340,26 @@ impl History {
             return;
         }
         let old = self.events.len() - most * 3 / 4;
-        self.forgotten_story += self.events.drain(..old).filter(|event| event.kind.is_story()).count() as u64;
+        self.forgotten_story += self
+            .events
+            .drain(..old)
+            .filter(|event| event.kind.is_story())
+            .count() as u64;
         self.forgotten += old as u32;
         let horizon = Moment(self.forgotten);
-        self.jobs.retain(|_, job| job.is_open || job.moments.last().is_some_and(|last| *last > horizon));
-        self.lanes.iter_mut().chain([&mut self.outside]).for_each(|lane| lane.forget(horizon));
-        for track in
-            [&mut self.blocked, &mut self.effects, &mut self.completions, &mut self.captions, &mut self.crashes]
-        {
+        self.jobs
+            .retain(|_, job| job.is_open || job.moments.last().is_some_and(|last| *last > horizon));
+        self.lanes
+            .iter_mut()
+            .chain([&mut self.outside])
+            .for_each(|lane| lane.forget(horizon));
+        for track in [
+            &mut self.blocked,
+            &mut self.effects,
+            &mut self.completions,
+            &mut self.captions,
+            &mut self.crashes,
+        ] {
             track.forget(horizon);
         }
         self.depth.forget(horizon);

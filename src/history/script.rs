@@ -51,14 +51,21 @@ impl History {
 
     /// How many events of the story had happened by `moment`; see [`Kind::is_story`].
     pub fn story_length(&self, moment: Moment) -> u64 {
-        self.forgotten_story + self.events_until(moment).filter(|(_, event)| event.kind.is_story()).count() as u64
+        self.forgotten_story
+            + self
+                .events_until(moment)
+                .filter(|(_, event)| event.kind.is_story())
+                .count() as u64
     }
 
     /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
     /// instant, the two are matched by the commands that they have begun.
     pub fn alongside(&self, other: &Self, moment: Moment, now: Millis) -> Moment {
         let begun = other.cues.between(moment, now, now + Millis::ONE).len();
-        let next = self.cues.between(self.end(), now, now + Millis::ONE).get(begun);
+        let next = self
+            .cues
+            .between(self.end(), now, now + Millis::ONE)
+            .get(begun);
         next.map_or_else(|| self.moment_at(now), |next| next.at.previous())
     }
 
@@ -66,22 +73,32 @@ impl History {
     pub fn first_difference(&self, other: &Self) -> Option<(Moment, Moment)> {
         // Steps and row images differ between any two designs; what workers were told need not.
         fn outcomes(history: &History) -> impl Iterator<Item = (Moment, impl PartialEq)> {
-            history.events_until(history.end()).filter_map(|(at, event)| {
-                let is_outcome = matches!(
-                    event.kind,
-                    Kind::LeaseAcquired(_)
-                        | Kind::JobCompleted { .. }
-                        | Kind::StaleWriteBlocked(_)
-                        | Kind::AlreadyDone { .. }
-                        | Kind::AttemptFailed { .. }
-                        | Kind::LeaseRenewed(_)
-                        | Kind::LockWait { .. }
-                        | Kind::GuaranteeBroken { .. }
-                );
-                is_outcome.then(|| {
-                    (at, (std::mem::discriminant(&event.kind), event.t, event.kind.worker(), event.kind.job()))
+            history
+                .events_until(history.end())
+                .filter_map(|(at, event)| {
+                    let is_outcome = matches!(
+                        event.kind,
+                        Kind::LeaseAcquired(_)
+                            | Kind::JobCompleted { .. }
+                            | Kind::StaleWriteBlocked(_)
+                            | Kind::AlreadyDone { .. }
+                            | Kind::AttemptFailed { .. }
+                            | Kind::LeaseRenewed(_)
+                            | Kind::LockWait { .. }
+                            | Kind::GuaranteeBroken { .. }
+                    );
+                    is_outcome.then(|| {
+                        (
+                            at,
+                            (
+                                std::mem::discriminant(&event.kind),
+                                event.t,
+                                event.kind.worker(),
+                                event.kind.job(),
+                            ),
+                        )
+                    })
                 })
-            })
         }
         outcomes(self)
             .zip(outcomes(other))

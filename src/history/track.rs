@@ -32,7 +32,10 @@ pub struct Track<T> {
 
 impl<T> Default for Track<T> {
     fn default() -> Self {
-        Self { entries: Vec::new(), forgotten: 0 }
+        Self {
+            entries: Vec::new(),
+            forgotten: 0,
+        }
     }
 }
 

@@ -50,7 +50,10 @@ impl Floor {
 
     pub fn emit(&self, event: impl FnOnce() -> Kind) {
         if let Some(events) = &self.events {
-            events.borrow_mut().push(Event { t: Millis::from(self.elapsed()), kind: event() });
+            events.borrow_mut().push(Event {
+                t: Millis::from(self.elapsed()),
+                kind: event(),
+            });
         }
     }
 
@@ -60,7 +63,8 @@ impl Floor {
         loop {
             match self.door.open(Seat::Worker, ambient).await {
                 Err(_) if self.is_crashing.get() => failing_since = Instant::now(),
-                Err(crate::error::Error::Environment(_)) if failing_since.elapsed() < RECONNECT_PATIENCE => {}
+                Err(crate::error::Error::Environment(_))
+                    if failing_since.elapsed() < RECONNECT_PATIENCE => {}
                 opened => return opened,
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -68,16 +72,28 @@ impl Floor {
     }
 
     /// Sends the next step of `operation`. A mistake in the SQL ends the run.
-    pub async fn send(&self, conn: &Conn, operation: &Operation, ambient: &Ambient) -> Result<Reply> {
+    pub async fn send(
+        &self,
+        conn: &Conn,
+        operation: &Operation,
+        ambient: &Ambient,
+    ) -> Result<Reply> {
         let step = operation.step();
         let values = self.catalog.bind(step, operation.scope(), ambient);
-        let reply = conn.run(Some((operation.op, operation.index())), step, &values).await;
-        reply.as_ref().err().and_then(|failure| self.door.fatal(step, failure)).map_or(Ok(reply), Err)
+        let reply = conn
+            .run(Some((operation.op, operation.index())), step, &values)
+            .await;
+        reply
+            .as_ref()
+            .err()
+            .and_then(|failure| self.door.fatal(step, failure))
+            .map_or(Ok(reply), Err)
     }
 
     /// Runs an operation that needs no supervision to its end. Returns its last reply.
     pub async fn perform(&self, conn: &Conn, op: Op, ambient: &Ambient) -> Result<Reply> {
-        let mut operation = Operation::new(op, self.design.shared_steps(op), Default::default(), false);
+        let mut operation =
+            Operation::new(op, self.design.shared_steps(op), Default::default(), false);
         loop {
             let was_inside = operation.in_transaction() && !operation.step().ends_transaction();
             let reply = self.send(conn, &operation, ambient).await?;

@@ -46,12 +46,24 @@ struct Holding {
 }
 
 impl<'a> Hand<'a> {
-    pub async fn hire(floor: &'a Floor, number: usize, ambient: &Ambient, work: Duration, seed: u64) -> Result<Self> {
+    pub async fn hire(
+        floor: &'a Floor,
+        number: usize,
+        ambient: &Ambient,
+        work: Duration,
+        seed: u64,
+    ) -> Result<Self> {
         let name = ActorName::nth(number);
-        let ambient = Ambient { worker: name[..].into(), ..ambient.clone() };
+        let ambient = Ambient {
+            worker: name[..].into(),
+            ..ambient.clone()
+        };
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(number as u64 + 1);
-        let (machine, conn) = (Worker::new(&floor.design, false, false), Some(floor.connect(&ambient).await?));
+        let (machine, conn) = (
+            Worker::new(&floor.design, false, false),
+            Some(floor.connect(&ambient).await?),
+        );
         Ok(Self {
             floor,
             number,
@@ -69,14 +81,19 @@ impl<'a> Hand<'a> {
 
     /// Returns only with an error; the run drops it when the queue is done.
     pub async fn run(mut self) -> Result<()> {
-        self.floor.emit(|| Kind::WorkerSpawned { worker: self.name.clone() });
+        self.floor.emit(|| Kind::WorkerSpawned {
+            worker: self.name.clone(),
+        });
         loop {
             let Some(operation) = self.machine.operation() else {
                 self.work().await;
                 continue;
             };
             let here = (operation.op == Op::Complete).then(|| operation.index());
-            match self.doom.take_if(|(harm, before)| *harm != Harm::DropAck && here == Some(*before)) {
+            match self
+                .doom
+                .take_if(|(harm, before)| *harm != Harm::DropAck && here == Some(*before))
+            {
                 Some((harm, _)) => self.suffer(harm).await,
                 None => self.step().await?,
             }
@@ -91,10 +108,14 @@ impl<'a> Hand<'a> {
                 token: held.token.clone(),
             });
         }
-        self.doom = (self.floor.faults_are_on.get() && self.random.random_ratio(1, FAULT_ONE_IN)).then(|| {
-            let steps = self.floor.design.steps(Op::Complete).len();
-            (HARMS[self.random.random_range(0..HARMS.len())], self.random.random_range(0..steps))
-        });
+        self.doom = (self.floor.faults_are_on.get() && self.random.random_ratio(1, FAULT_ONE_IN))
+            .then(|| {
+                let steps = self.floor.design.steps(Op::Complete).len();
+                (
+                    HARMS[self.random.random_range(0..HARMS.len())],
+                    self.random.random_range(0..steps),
+                )
+            });
         if !self.work.is_zero() {
             tokio::time::sleep(self.work).await;
         }
@@ -103,24 +124,39 @@ impl<'a> Hand<'a> {
 
     async fn suffer(&mut self, harm: Harm) {
         self.count_fault(harm);
-        let state = |state| Kind::WorkerState { worker: self.name.clone(), state, at: None, blocked_by: None };
+        let state = |state| Kind::WorkerState {
+            worker: self.name.clone(),
+            state,
+            at: None,
+            blocked_by: None,
+        };
         if harm == Harm::Pause {
             self.floor.emit(|| state(Condition::Paused));
             // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
             let lease = self.ambient.lease;
-            let extra = Millis(self.random.random_range(0..=super::reaper_interval(lease).0));
+            let extra = Millis(
+                self.random
+                    .random_range(0..=super::reaper_interval(lease).0),
+            );
             tokio::time::sleep((lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE)).await;
             return self.floor.emit(|| state(Condition::Healthy));
         }
         self.conn = None;
         if harm == Harm::Kill {
-            self.floor.emit(|| Kind::WorkerExit { worker: self.name.clone(), reason: ExitReason::Killed });
-            self.floor.emit(|| Kind::WorkerSpawned { worker: self.name.clone() });
+            self.floor.emit(|| Kind::WorkerExit {
+                worker: self.name.clone(),
+                reason: ExitReason::Killed,
+            });
+            self.floor.emit(|| Kind::WorkerSpawned {
+                worker: self.name.clone(),
+            });
             self.machine = Worker::new(&self.floor.design, false, false);
             self.held.clear();
             self.floor.tally.borrow_mut().busy -= 1;
         } else if self.machine.in_transaction() {
-            let outcome = self.machine.take(&self.floor.design, &Err(Failure::LinkLost));
+            let outcome = self
+                .machine
+                .take(&self.floor.design, &Err(Failure::LinkLost));
             self.act_on(outcome, Duration::ZERO).await;
         }
     }
@@ -135,28 +171,43 @@ impl<'a> Hand<'a> {
 
     async fn step(&mut self) -> Result<()> {
         let (floor, was_inside) = (self.floor, self.machine.in_transaction());
-        let conn = match self.conn.take().filter(|conn| was_inside || !conn.is_closed()) {
+        let conn = match self
+            .conn
+            .take()
+            .filter(|conn| was_inside || !conn.is_closed())
+        {
             Some(conn) => conn,
             None => floor.connect(&self.ambient).await?,
         };
-        let Some(operation) = self.machine.operation() else { return Ok(()) };
+        let Some(operation) = self.machine.operation() else {
+            return Ok(());
+        };
         let (step, sent) = (operation.step(), floor.elapsed());
         if self.machine.is_idle() {
             self.claim_sent = sent;
         }
         self.ambient.worker_now = Timestamp::now();
-        floor.tally.borrow_mut().in_flight[self.number] = Some((sent.into(), operation.op, operation.index()));
+        floor.tally.borrow_mut().in_flight[self.number] =
+            Some((sent.into(), operation.op, operation.index()));
         let mut reply = floor.send(&conn, operation, &self.ambient).await?;
         floor.tally.borrow_mut().in_flight[self.number] = None;
 
-        let commits =
-            operation.op == Op::Complete && if was_inside { step.kind == StepKind::Commit } else { step.does_work() };
+        let commits = operation.op == Op::Complete
+            && if was_inside {
+                step.kind == StepKind::Commit
+            } else {
+                step.does_work()
+            };
         let (is_last, stays_inside) = (
             operation.index() + 1 == operation.step_count(),
             step.kind == StepKind::Begin || (was_inside && !step.ends_transaction()),
         );
         let may_have_written = match &reply {
-            Ok(rows) => is_last && !rows.refuses(&step.guard) && (rows.count > 0 || operation.has_touched_rows()),
+            Ok(rows) => {
+                is_last
+                    && !rows.refuses(&step.guard)
+                    && (rows.count > 0 || operation.has_touched_rows())
+            }
             Err(failure) => matches!(failure, Failure::LinkLost),
         };
         if commits && may_have_written {
@@ -175,21 +226,34 @@ impl<'a> Hand<'a> {
 
     /// Tells the audit, and gives back the reply as the worker gets it.
     fn committed(&mut self, reply: Reply, sent: Duration) -> Reply {
-        let is_dropped = reply.is_ok() && self.doom.take_if(|(harm, _)| *harm == Harm::DropAck).is_some();
+        let is_dropped = reply.is_ok()
+            && self
+                .doom
+                .take_if(|(harm, _)| *harm == Harm::DropAck)
+                .is_some();
         if is_dropped {
             self.count_fault(Harm::DropAck);
         }
         if let Some(held) = self.held.front_mut() {
             let mut audit = self.floor.audit.borrow_mut();
             match reply {
-                Ok(_) => {
-                    audit.wrote(&held.job, held.epoch, Span { sent: sent.into(), replied: self.floor.elapsed().into() })
-                }
+                Ok(_) => audit.wrote(
+                    &held.job,
+                    held.epoch,
+                    Span {
+                        sent: sent.into(),
+                        replied: self.floor.elapsed().into(),
+                    },
+                ),
                 Err(_) => audit.lost(&held.job, held.epoch),
             }
             held.may_have_landed |= is_dropped || reply.is_err();
         }
-        if is_dropped { Err(Failure::LinkLost) } else { reply }
+        if is_dropped {
+            Err(Failure::LinkLost)
+        } else {
+            reply
+        }
     }
 
     async fn act_on(&mut self, outcome: Outcome, now: Duration) {
@@ -207,18 +271,30 @@ impl<'a> Hand<'a> {
     fn claimed(&mut self, now: Duration) {
         self.floor.tally.borrow_mut().busy += 1;
         for scope in self.machine.held() {
-            let (job, token) =
-                (scope.job().map(QueueId::of).unwrap_or_default(), scope.get("token").and_then(Value::as_token));
-            let span = Span { sent: self.claim_sent.into(), replied: now.into() };
+            let (job, token) = (
+                scope.job().map(QueueId::of).unwrap_or_default(),
+                scope.get("token").and_then(Value::as_token),
+            );
+            let span = Span {
+                sent: self.claim_sent.into(),
+                replied: now.into(),
+            };
             let claim = Claim {
                 span,
                 token: token.as_ref().and_then(Token::number),
                 expires: scope.get("expires_at").and_then(Value::as_timestamp),
             };
             let epoch = self.floor.audit.borrow_mut().claimed(&job, &claim);
-            let held = Holding { job, epoch, token, may_have_landed: false };
+            let held = Holding {
+                job,
+                epoch,
+                token,
+                may_have_landed: false,
+            };
             self.floor.emit(|| {
-                let expires_ms = claim.expires.map(|expires| expires.since(Timestamp::now()) + now.into());
+                let expires_ms = claim
+                    .expires
+                    .map(|expires| expires.since(Timestamp::now()) + now.into());
                 Kind::LeaseAcquired(
                     Lease {
                         worker: self.name.clone(),
@@ -236,7 +312,9 @@ impl<'a> Hand<'a> {
     }
 
     fn ended(&mut self, ending: Ending, now: Duration) {
-        let Some(held) = self.held.pop_front() else { return };
+        let Some(held) = self.held.pop_front() else {
+            return;
+        };
         let mut tally = self.floor.tally.borrow_mut();
         tally.busy -= usize::from(self.held.is_empty());
         let who = || (self.name.clone(), held.job_id());
@@ -244,8 +322,14 @@ impl<'a> Hand<'a> {
             Ending::Refused(op) if !held.may_have_landed => {
                 tally.blocked += 1;
                 self.floor.emit(|| {
-                    let ((worker, job_id), (epoch, current_token)) =
-                        (who(), self.floor.audit.borrow().current(&held.job).unwrap_or_default());
+                    let ((worker, job_id), (epoch, current_token)) = (
+                        who(),
+                        self.floor
+                            .audit
+                            .borrow()
+                            .current(&held.job)
+                            .unwrap_or_default(),
+                    );
                     let reason = if epoch > held.epoch && held.token.is_some() {
                         BlockReason::TokenMismatch
                     } else {
@@ -264,17 +348,28 @@ impl<'a> Hand<'a> {
                     )
                 });
             }
-            Ending::Abandoned(why) => {
-                self.floor.emit(|| Kind::EpochAbandoned { worker: who().0, job_id: who().1, why: why.into() })
-            }
+            Ending::Abandoned(why) => self.floor.emit(|| Kind::EpochAbandoned {
+                worker: who().0,
+                job_id: who().1,
+                why: why.into(),
+            }),
             Ending::Refused(_) => {
                 tally.completed += 1;
-                self.floor.emit(|| Kind::AlreadyDone { worker: who().0, job_id: who().1 });
+                self.floor.emit(|| Kind::AlreadyDone {
+                    worker: who().0,
+                    job_id: who().1,
+                });
             }
             Ending::Committed(_) => {
                 (tally.completed, tally.last_commit) = (tally.completed + 1, now);
-                tally.latencies_us.push(u32::try_from((now - self.claim_sent).as_micros()).unwrap_or(u32::MAX));
-                self.floor.emit(|| Kind::JobCompleted { worker: who().0, job_id: who().1, epoch: held.epoch });
+                tally
+                    .latencies_us
+                    .push(u32::try_from((now - self.claim_sent).as_micros()).unwrap_or(u32::MAX));
+                self.floor.emit(|| Kind::JobCompleted {
+                    worker: who().0,
+                    job_id: who().1,
+                    epoch: held.epoch,
+                });
             }
         }
     }

@@ -59,14 +59,18 @@ pub async fn run(
 ) -> Result<Report> {
     let (scenario, design) = (&plan.scenario, plan.scenario.design.clone());
     let (ambient, jobs) = (Ambient::new(scenario), scenario.settings.jobs);
-    let known_lease = (design.uses_param("lease") || design.lease.is_some()).then(|| scenario.lease().to_duration());
+    let known_lease = (design.uses_param("lease") || design.lease.is_some())
+        .then(|| scenario.lease().to_duration());
     let floor = Floor {
         door: lab.door(),
         catalog: lab.catalog.clone(),
         design,
         began: Cell::new(Instant::now()),
         audit: RefCell::new(Audit::new(jobs, known_lease)),
-        tally: RefCell::new(Tally { in_flight: vec![None; plan.workers], ..Tally::default() }),
+        tally: RefCell::new(Tally {
+            in_flight: vec![None; plan.workers],
+            ..Tally::default()
+        }),
         events: recorder.is_some().then(RefCell::default),
         is_crashing: Cell::new(false),
         faults_are_on: Cell::new(plan.chaos),
@@ -74,7 +78,14 @@ pub async fn run(
     let mut hands = Vec::new();
     for number in 0..plan.workers {
         hands.push(
-            Hand::hire(&floor, number, &ambient, scenario.settings.work.to_duration(), scenario.settings.seed).await?,
+            Hand::hire(
+                &floor,
+                number,
+                &ambient,
+                scenario.settings.work.to_duration(),
+                scenario.settings.seed,
+            )
+            .await?,
         );
     }
     enqueue(&floor, &ambient, jobs, progress).await?;
@@ -83,8 +94,14 @@ pub async fn run(
     floor.began.set(Instant::now());
     let origin = Timestamp::now();
     let mut hands: FuturesUnordered<_> = hands.into_iter().map(Hand::run).collect();
-    let mut supervisor =
-        Supervisor { floor: &floor, lab: &mut lab, plan, recorder: &mut recorder, progress, crashes: 0 };
+    let mut supervisor = Supervisor {
+        floor: &floor,
+        lab: &mut lab,
+        plan,
+        recorder: &mut recorder,
+        progress,
+        crashes: 0,
+    };
     tokio::select! {
         Some(Err(error)) = hands.next() => return Err(error),
         Err(error) = reap(&floor, &ambient) => return Err(error),
@@ -97,11 +114,20 @@ pub async fn run(
     let (audit, mut tally) = (floor.audit.replace(Audit::new(0, None)), floor.tally.take());
     let reclaims = audit.reclaims;
     let verdict = audit.verdict(jobs, scenario.lease() <= LONGEST_LEASE);
-    floor.emit(|| Kind::RunFinished { broken: verdict.broken.clone() });
+    floor.emit(|| Kind::RunFinished {
+        broken: verdict.broken.clone(),
+    });
     flush(&floor, &mut recorder)?;
     tally.latencies_us.sort_unstable();
     let percentile = |p: usize| {
-        Duration::from_micros(tally.latencies_us.get(tally.latencies_us.len() * p / 100).copied().unwrap_or(0).into())
+        Duration::from_micros(
+            tally
+                .latencies_us
+                .get(tally.latencies_us.len() * p / 100)
+                .copied()
+                .unwrap_or(0)
+                .into(),
+        )
     };
     let (latency_p50, latency_p99) = (percentile(50), percentile(99));
     Ok(Report {
@@ -116,19 +142,40 @@ pub async fn run(
     })
 }
 
-async fn enqueue(floor: &Floor, ambient: &Ambient, jobs: u32, progress: &ProgressBar) -> Result<()> {
+async fn enqueue(
+    floor: &Floor,
+    ambient: &Ambient,
+    jobs: u32,
+    progress: &ProgressBar,
+) -> Result<()> {
     progress.set_message("enqueueing");
     let conn = floor.door.open(Seat::Plain, ambient).await?;
     let one = async |job: u32| {
-        let ambient = Ambient { job: Some(Value::bigint(job.into())), worker_now: Timestamp::now(), ..ambient.clone() };
+        let ambient = Ambient {
+            job: Some(Value::bigint(job.into())),
+            worker_now: Timestamp::now(),
+            ..ambient.clone()
+        };
         let reply = floor.perform(&conn, Op::Enqueue, &ambient).await?;
-        reply.map(drop).map_err(|failure| floor.door.mistake(&floor.design.steps(Op::Enqueue)[0], &failure))
+        reply.map(drop).map_err(|failure| {
+            floor
+                .door
+                .mistake(&floor.design.steps(Op::Enqueue)[0], &failure)
+        })
     };
     // A lone statement can be sent a thousand times over without waiting. The first prepares it.
-    let batch = if floor.design.steps(Op::Enqueue).len() == 1 { ENQUEUE_BATCH } else { 1 };
+    let batch = if floor.design.steps(Op::Enqueue).len() == 1 {
+        ENQUEUE_BATCH
+    } else {
+        1
+    };
     let mut next = 1;
     while next <= jobs {
-        let last = if next == 1 { 1 } else { jobs.min(next + batch - 1) };
+        let last = if next == 1 {
+            1
+        } else {
+            jobs.min(next + batch - 1)
+        };
         try_join_all((next..=last).map(&one)).await?;
         progress.set_position(last.into());
         next = last + 1;
@@ -144,17 +191,26 @@ async fn reap(floor: &Floor, ambient: &Ambient) -> Result<()> {
     if !floor.design.has(Op::Reap) {
         return std::future::pending().await;
     }
-    let ambient = Ambient { worker: "reaper".into(), ..ambient.clone() };
+    let ambient = Ambient {
+        worker: "reaper".into(),
+        ..ambient.clone()
+    };
     loop {
         tokio::time::sleep(reaper_interval(ambient.lease).to_duration()).await;
-        let ambient = Ambient { worker_now: Timestamp::now(), ..ambient.clone() };
+        let ambient = Ambient {
+            worker_now: Timestamp::now(),
+            ..ambient.clone()
+        };
         let conn = floor.connect(&ambient).await?;
         _ = floor.perform(&conn, Op::Reap, &ambient).await?;
     }
 }
 
 fn flush(floor: &Floor, recorder: &mut Option<&mut Recorder>) -> Result<()> {
-    recorder.as_mut().zip(floor.events.as_ref()).map_or(Ok(()), |(recorder, events)| recorder.record(&events.take()))
+    recorder
+        .as_mut()
+        .zip(floor.events.as_ref())
+        .map_or(Ok(()), |(recorder, events)| recorder.record(&events.take()))
 }
 
 struct Supervisor<'a, 'r> {
@@ -171,12 +227,21 @@ impl Supervisor<'_, '_> {
     async fn watch(&mut self) -> Result<()> {
         let (floor, scenario) = (self.floor, &self.plan.scenario);
         let jobs = u64::from(scenario.settings.jobs);
-        let patience = (scenario.lease().min(LONGEST_LEASE) * 2 + scenario.settings.work * 2).to_duration() + CENSUS;
+        let patience = (scenario.lease().min(LONGEST_LEASE) * 2 + scenario.settings.work * 2)
+            .to_duration()
+            + CENSUS;
         let mut random = ChaCha8Rng::seed_from_u64(scenario.settings.seed);
-        let crashes = if self.plan.chaos && self.lab.host.is_private() { CRASHES } else { 0 };
-        let mut crash_points: Vec<u64> = (0..crashes).map(|_| random.random_range(0..=jobs * 3 / 4)).collect();
+        let crashes = if self.plan.chaos && self.lab.host.is_private() {
+            CRASHES
+        } else {
+            0
+        };
+        let mut crash_points: Vec<u64> = (0..crashes)
+            .map(|_| random.random_range(0..=jobs * 3 / 4))
+            .collect();
         crash_points.sort_by_key(|point| std::cmp::Reverse(*point));
-        let (mut fewest_open, mut last_fall, mut last_census) = (jobs, Instant::now(), Instant::now());
+        let (mut fewest_open, mut last_fall, mut last_census) =
+            (jobs, Instant::now(), Instant::now());
         loop {
             tokio::time::sleep(BEAT).await;
             flush(floor, self.recorder)?;
@@ -189,13 +254,18 @@ impl Supervisor<'_, '_> {
                     "{} jobs, {} faults, {} blocked",
                     tally.completed, tally.faults, tally.blocked
                 ));
-                (tally.completed, std::mem::take(&mut tally.empty_claims) > 0 && tally.busy == 0)
+                (
+                    tally.completed,
+                    std::mem::take(&mut tally.empty_claims) > 0 && tally.busy == 0,
+                )
             };
             if crash_points.pop_if(|point| *point <= completed).is_some() {
                 self.crash().await?;
             }
             if is_drying_up || last_census.elapsed() > CENSUS {
-                floor.faults_are_on.set(floor.faults_are_on.get() && completed < jobs);
+                floor
+                    .faults_are_on
+                    .set(floor.faults_are_on.get() && completed < jobs);
                 let open = self.lab.observer.count_open().await?;
                 last_census = Instant::now();
                 if open < fewest_open {
@@ -209,19 +279,30 @@ impl Supervisor<'_, '_> {
     }
 
     fn check_steps(&self) -> Result<()> {
-        let Some(limit) = self.floor.elapsed().checked_sub(self.lab.host.step_timeout) else { return Ok(()) };
+        let Some(limit) = self.floor.elapsed().checked_sub(self.lab.host.step_timeout) else {
+            return Ok(());
+        };
         let tally = self.floor.tally.borrow();
-        match tally.in_flight.iter().flatten().find(|(sent, ..)| *sent < Tick::from(limit)) {
-            Some((_, op, index)) => {
-                Err(self.lab.host.too_slow(&self.floor.design.steps(*op)[*index], &format!("a step of `{op}`")))
-            }
+        match tally
+            .in_flight
+            .iter()
+            .flatten()
+            .find(|(sent, ..)| *sent < Tick::from(limit))
+        {
+            Some((_, op, index)) => Err(self.lab.host.too_slow(
+                &self.floor.design.steps(*op)[*index],
+                &format!("a step of `{op}`"),
+            )),
             None => Ok(()),
         }
     }
 
     async fn crash(&mut self) -> Result<()> {
         self.floor.is_crashing.set(true);
-        self.floor.emit(|| Kind::FaultFired { text: Fault::CrashDb.to_string(), worker: None });
+        self.floor.emit(|| Kind::FaultFired {
+            text: Fault::CrashDb.to_string(),
+            worker: None,
+        });
         self.lab.crash().await?;
         self.floor.emit(|| Kind::DatabaseCrashed);
         self.floor.is_crashing.set(false);
@@ -236,7 +317,11 @@ impl Supervisor<'_, '_> {
         let (floor, recorder) = (self.floor, RefCell::new((&mut *self.recorder, Ok(()))));
         let record = |event: &dyn Fn() -> Kind| {
             floor.emit(event);
-            if floor.events.as_ref().is_some_and(|events| events.borrow().len() > 1000) {
+            if floor
+                .events
+                .as_ref()
+                .is_some_and(|events| events.borrow().len() > 1000)
+            {
                 let (recorder, outcome) = &mut *recorder.borrow_mut();
                 *outcome = flush(floor, recorder);
             }
@@ -245,8 +330,18 @@ impl Supervisor<'_, '_> {
         let each_job = |row: JobRow| {
             floor.audit.borrow_mut().see_job(&row);
             record(&|| {
-                let JobRow { id, state, owner, expires_at, token, .. } = row.clone();
-                let (job_id, expires_ms) = (job_id(&QueueId::of(&id)), expires_at.map(|expires| expires.since(origin)));
+                let JobRow {
+                    id,
+                    state,
+                    owner,
+                    expires_at,
+                    token,
+                    ..
+                } = row.clone();
+                let (job_id, expires_ms) = (
+                    job_id(&QueueId::of(&id)),
+                    expires_at.map(|expires| expires.since(origin)),
+                );
                 Kind::JobChanged(
                     JobChange {
                         job_id,
@@ -264,7 +359,15 @@ impl Supervisor<'_, '_> {
         };
         let each_effect = |job: QueueId| {
             floor.audit.borrow_mut().see_effect(&job);
-            record(&|| Kind::EffectCommitted(Effect { job_id: job_id(&job), by: Author::default() }.into()));
+            record(&|| {
+                Kind::EffectCommitted(
+                    Effect {
+                        job_id: job_id(&job),
+                        by: Author::default(),
+                    }
+                    .into(),
+                )
+            });
         };
         self.lab.observer.scan(None, each_job, each_effect).await?;
         floor.emit(|| Kind::DrainFinished);

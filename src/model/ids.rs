@@ -66,7 +66,10 @@ impl ActorName {
 
     /// The first of A, B, C and so on that is not `taken`.
     pub fn first_free(taken: impl Fn(&Self) -> bool) -> Self {
-        (0..).map(Self::nth).find(|name| !taken(name)).unwrap_or_default()
+        (0..)
+            .map(Self::nth)
+            .find(|name| !taken(name))
+            .unwrap_or_default()
     }
 
     pub fn heartbeat(&self) -> Self {
@@ -79,7 +82,8 @@ impl ActorName {
 
     /// The worker that this heartbeat belongs to; any other actor is its own.
     pub fn worker(&self) -> Self {
-        self.strip_suffix(Self::HEARTBEAT_SUFFIX).map_or_else(|| self.clone(), Self::from)
+        self.strip_suffix(Self::HEARTBEAT_SUFFIX)
+            .map_or_else(|| self.clone(), Self::from)
     }
 
     pub fn is_reserved(&self) -> bool {
@@ -88,7 +92,9 @@ impl ActorName {
 }
 
 /// Which claim of its job this is, from 1. The lab counts it, whatever token the design gives.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Epoch(pub u32);
 

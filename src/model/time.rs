@@ -9,7 +9,9 @@ use crate::limits;
 
 /// A span of database time, or a moment counted from the start of the run.
 /// Arithmetic saturates, so no number in a file can overflow it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct Millis(pub i64);
 
@@ -38,8 +40,12 @@ impl Millis {
 
     /// The next of 1, 2, 5, 10, 20 and so on: a step that suits an axis.
     pub fn round_up(self) -> Self {
-        let round = (0..18).flat_map(|power| [1, 2, 5].map(|digit| Self(digit * 10_i64.pow(power))));
-        round.into_iter().find(|round| *round >= self).unwrap_or(self)
+        let round =
+            (0..18).flat_map(|power| [1, 2, 5].map(|digit| Self(digit * 10_i64.pow(power))));
+        round
+            .into_iter()
+            .find(|round| *round >= self)
+            .unwrap_or(self)
     }
 
     /// As a clock shows it: "2.50s", "4:00:01".
@@ -70,14 +76,21 @@ impl FromStr for Millis {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let shown = crate::text::clip(text, 40);
-        let duration = humantime::parse_duration(text.trim().to_lowercase().as_str())
-            .map_err(|_| format!("`{shown}` is not a duration; write it like 1.5s, 200ms or 1m 30s"))?;
+        let duration =
+            humantime::parse_duration(text.trim().to_lowercase().as_str()).map_err(|_| {
+                format!("`{shown}` is not a duration; write it like 1.5s, 200ms or 1m 30s")
+            })?;
         if duration.subsec_nanos() % 1_000_000 != 0 {
-            return Err(format!("`{shown}` is finer than the clock, which counts whole milliseconds"));
+            return Err(format!(
+                "`{shown}` is finer than the clock, which counts whole milliseconds"
+            ));
         }
         let span = Self::from(duration);
         if span > Self::secs(limits::DURATION_DAYS * 86_400) {
-            return Err(format!("`{shown}` is longer than the limit of {} days", limits::DURATION_DAYS));
+            return Err(format!(
+                "`{shown}` is longer than the limit of {} days",
+                limits::DURATION_DAYS
+            ));
         }
         Ok(span)
     }
@@ -136,7 +149,14 @@ mod tests {
 
     #[test]
     fn one_span_has_many_spellings() {
-        for text in ["1.5s", "1.5 s", "1500ms", "1s 500ms", "1S500MS", " 1.5 seconds "] {
+        for text in [
+            "1.5s",
+            "1.5 s",
+            "1500ms",
+            "1s 500ms",
+            "1S500MS",
+            " 1.5 seconds ",
+        ] {
             assert_eq!(text.parse(), Ok(Millis(1500)), "{text}");
         }
         assert_eq!(Millis::parse_signed("-2s"), Ok(Millis(-2000)));

@@ -16,9 +16,13 @@ pub fn keep_to_one_core() -> nix::Result<()> {
     static CALLERS: AtomicUsize = AtomicUsize::new(0);
 
     let (allowed, here) = (sched_getaffinity(THIS_THREAD)?, sched_getcpu()?);
-    let cores = (0..CpuSet::count()).cycle().skip(*FIRST.get_or_init(|| here));
+    let cores = (0..CpuSet::count())
+        .cycle()
+        .skip(*FIRST.get_or_init(|| here));
     let mut chosen = CpuSet::new();
-    let core = cores.filter(|core| allowed.is_set(*core) == Ok(true)).nth(CALLERS.fetch_add(1, Ordering::Relaxed));
+    let core = cores
+        .filter(|core| allowed.is_set(*core) == Ok(true))
+        .nth(CALLERS.fetch_add(1, Ordering::Relaxed));
     chosen.set(core.unwrap_or(here))?;
     sched_setaffinity(THIS_THREAD, &chosen)
 }

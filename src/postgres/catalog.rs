@@ -11,7 +11,12 @@ use crate::value::Value;
 use crate::worker::{Ambient, Failure, Scope};
 
 pub async fn check(conn: &Conn, design: &Design, ambient: &Ambient, mode: Mode) -> Result<Catalog> {
-    let checker = Checker { conn, design, ambient, mode };
+    let checker = Checker {
+        conn,
+        design,
+        ambient,
+        mode,
+    };
     let with_job = |ty: Type| {
         let mut scope = Scope::default();
         scope.set(&"job".into(), Value::null(ty));
@@ -21,11 +26,19 @@ pub async fn check(conn: &Conn, design: &Design, ambient: &Ambient, mode: Mode) 
     checker.operation(Op::Reap, Scope::default()).await?;
     let claimed = checker.operation(Op::Claim, Scope::default()).await?;
     let Some(job) = claimed.get("job") else {
-        let last = design.steps(Op::Claim).iter().rfind(|step| step.does_work()).unwrap_or(&design.steps(Op::Claim)[0]);
-        return Err(last.place.error("`claim` must return a column named `job`, as in `RETURNING id AS job`"));
+        let last = design
+            .steps(Op::Claim)
+            .iter()
+            .rfind(|step| step.does_work())
+            .unwrap_or(&design.steps(Op::Claim)[0]);
+        return Err(last
+            .place
+            .error("`claim` must return a column named `job`, as in `RETURNING id AS job`"));
     };
     let job_type = job.ty.clone();
-    let by_id = checker.operation(Op::ClaimById, with_job(job_type.clone())).await?;
+    let by_id = checker
+        .operation(Op::ClaimById, with_job(job_type.clone()))
+        .await?;
     let mut returned = checker.operation(Op::Renew, claimed).await?;
     for op in [Op::Complete, Op::Fail] {
         checker.operation(op, returned.clone()).await?;
@@ -46,9 +59,16 @@ impl Catalog {
     /// The values for a step. One that no step has returned yet, such as a renewal's, is null.
     pub fn bind(&self, step: &Step, scope: &Scope, ambient: &Ambient) -> Vec<Value> {
         let value = |name: &str| {
-            scope.get(name).cloned().or_else(|| ambient.get(name)).or_else(|| self.returned.get(name).cloned())
+            scope
+                .get(name)
+                .cloned()
+                .or_else(|| ambient.get(name))
+                .or_else(|| self.returned.get(name).cloned())
         };
-        step.params.iter().map(|name| value(name).unwrap_or(Value::null(Type::TEXT))).collect()
+        step.params
+            .iter()
+            .map(|name| value(name).unwrap_or(Value::null(Type::TEXT)))
+            .collect()
     }
 }
 
@@ -63,7 +83,10 @@ impl Checker<'_> {
     /// Returns the scope that the operation ends with.
     async fn operation(&self, op: Op, mut scope: Scope) -> Result<Scope> {
         for step in self.design.steps(op) {
-            let types: Vec<Type> = values(step, &scope, self.ambient)?.into_iter().map(|value| value.ty).collect();
+            let types: Vec<Type> = values(step, &scope, self.ambient)?
+                .into_iter()
+                .map(|value| value.ty)
+                .collect();
             let prepared = self
                 .conn
                 .prepare(&step.sql(self.mode), &types)
@@ -73,9 +96,14 @@ impl Checker<'_> {
             if let Guard::Column(column) = &step.guard
                 && !names().any(|name| name == column)
             {
-                return Err(step.place.error(text::unknown("guard column", column, names())));
+                return Err(step
+                    .place
+                    .error(text::unknown("guard column", column, names())));
             }
-            prepared.columns.iter().for_each(|(name, ty)| scope.set(name, Value::null(ty.clone())));
+            prepared
+                .columns
+                .iter()
+                .for_each(|(name, ty)| scope.set(name, Value::null(ty.clone())));
         }
         Ok(scope)
     }
@@ -84,10 +112,19 @@ impl Checker<'_> {
 /// The values for a step, or an error at the first parameter that nothing supplies.
 pub fn values(step: &Step, scope: &Scope, ambient: &Ambient) -> Result<Vec<Value>> {
     let value = |(index, name): (usize, &lean_string::LeanString)| {
-        scope.get(name).cloned().or_else(|| ambient.get(name)).ok_or_else(|| {
-            let known = scope.names().map(|name| name.as_str()).chain(Ambient::NAMES).map(|name| format!(":{name}"));
-            step.place_of(index).error(text::unknown("parameter", &format!(":{name}"), known))
-        })
+        scope
+            .get(name)
+            .cloned()
+            .or_else(|| ambient.get(name))
+            .ok_or_else(|| {
+                let known = scope
+                    .names()
+                    .map(|name| name.as_str())
+                    .chain(Ambient::NAMES)
+                    .map(|name| format!(":{name}"));
+                step.place_of(index)
+                    .error(text::unknown("parameter", &format!(":{name}"), known))
+            })
     };
     step.params.iter().enumerate().map(value).collect()
 }
@@ -98,9 +135,9 @@ pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
         Failure::Raised { message, .. } if failure.is_exhaustion() => {
             Error::Environment(format!("PostgreSQL says: {message}"))
         }
-        Failure::Raised { message, position, .. } => {
-            step.error_at(*position, mode, format!("PostgreSQL says: {message}"))
-        }
+        Failure::Raised {
+            message, position, ..
+        } => step.error_at(*position, mode, format!("PostgreSQL says: {message}")),
         Failure::LinkLost => server_gone(),
     }
 }

@@ -19,12 +19,18 @@ impl Template {
     pub fn of(install: &Install) -> Self {
         let mut key = DefaultHasher::new();
         (&install.bin, BOOTSTRAP).hash(&mut key);
-        Self(dirs::cache().ok().map(|cache| cache.join(format!("cluster-{}-{:016x}", install.version, key.finish()))))
+        Self(
+            dirs::cache().ok().map(|cache| {
+                cache.join(format!("cluster-{}-{:016x}", install.version, key.finish()))
+            }),
+        )
     }
 
     /// Whether the cache had a data directory to copy to `data`.
     pub fn copy(&self, folder: &Folder, data: &Path) -> bool {
-        self.0.as_ref().is_some_and(|cached| copy_tree(cached, data, folder.account).is_ok())
+        self.0
+            .as_ref()
+            .is_some_and(|cached| copy_tree(cached, data, folder.account).is_ok())
     }
 
     /// Makes `data` anew, and caches it in place of whatever was there.
@@ -41,7 +47,10 @@ impl Template {
         ]);
         run(initdb.arg(data), "")?;
         let mut single = folder.command(&bin.join("postgres"));
-        single.args(["--single", "-F", "-c", "exit_on_error=on", "-D"]).arg(data).arg("postgres");
+        single
+            .args(["--single", "-F", "-c", "exit_on_error=on", "-D"])
+            .arg(data)
+            .arg("postgres");
         run(&mut single, BOOTSTRAP)?;
         if let Some(Err(error)) = self.0.as_ref().map(|cached| store(data, cached)) {
             tracing::warn!("cannot cache the data directory: {error}");
@@ -62,13 +71,25 @@ fn store(data: &Path, cached: &Path) -> std::io::Result<()> {
 
 fn run(command: &mut Command, input: &str) -> Result<()> {
     let program = Path::new(command.get_program()).display().to_string();
-    let started = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
+    let started = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn();
     let mut child = started.context(format_args!("cannot run {program}"))?;
     // If it has died already, its own words say more than a broken pipe would.
-    _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-    let output = child.wait_with_output().context(format_args!("cannot run {program}"))?;
+    _ = child
+        .stdin
+        .take()
+        .map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let output = child
+        .wait_with_output()
+        .context(format_args!("cannot run {program}"))?;
     if output.status.success() {
         return Ok(());
     }
-    Err(Error::Environment(format!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+    Err(Error::Environment(format!(
+        "{program} failed: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    )))
 }

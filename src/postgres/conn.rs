@@ -55,8 +55,16 @@ impl Conn {
     pub(super) async fn open(host: &Host, role: Role) -> Result<Self> {
         let client = host.connect(role).await?;
         let sql = format!("{}; SELECT pg_backend_pid()", Self::settings(host));
-        let messages = client.simple_query(&sql).await.context("cannot set up a connection")?;
-        let backend = BackendId(texts(&messages).last().and_then(|pid| pid.parse().ok()).unwrap_or_default());
+        let messages = client
+            .simple_query(&sql)
+            .await
+            .context("cannot set up a connection")?;
+        let backend = BackendId(
+            texts(&messages)
+                .last()
+                .and_then(|pid| pid.parse().ok())
+                .unwrap_or_default(),
+        );
         Ok(Self(Rc::new(Inner {
             client,
             backend,
@@ -72,7 +80,9 @@ impl Conn {
             host.search_path()
         );
         if host.mode != Mode::Free {
-            sql.extend(TIMEOUTS.map(|timeout| format!("; SET {timeout} = 0; SET leaselab.{timeout} = 0")));
+            sql.extend(
+                TIMEOUTS.map(|timeout| format!("; SET {timeout} = 0; SET leaselab.{timeout} = 0")),
+            );
         }
         sql
     }
@@ -91,7 +101,11 @@ impl Conn {
 
     /// The lab's own SQL, or a design's that has no parameters.
     pub async fn batch(&self, sql: &str) -> Result<(), Failure> {
-        self.0.client.batch_execute(sql).await.map_err(|error| self.failure(&error))
+        self.0
+            .client
+            .batch_execute(sql)
+            .await
+            .map_err(|error| self.failure(&error))
     }
 
     /// Runs a step with its values bound. With a `key`, its plan is kept for next time.
@@ -101,19 +115,39 @@ impl Conn {
         let prepared = match known.filter(|known| known.statement.params().iter().eq(types())) {
             Some(prepared) => prepared,
             None => {
-                let prepared = self.prepare(&step.sql(self.0.mode), &types().cloned().collect::<Vec<_>>()).await?;
-                self.0.prepared.borrow_mut().extend(key.map(|key| (key, prepared.clone())));
+                let prepared = self
+                    .prepare(
+                        &step.sql(self.0.mode),
+                        &types().cloned().collect::<Vec<_>>(),
+                    )
+                    .await?;
+                self.0
+                    .prepared
+                    .borrow_mut()
+                    .extend(key.map(|key| (key, prepared.clone())));
                 prepared
             }
         };
         let mut rows = Vec::new();
-        let count =
-            self.for_each_row(&prepared, values, |row| rows.extend((rows.len() < MAX_ROWS).then_some(row))).await?;
-        Ok(Rows { columns: prepared.columns, rows, count })
+        let count = self
+            .for_each_row(&prepared, values, |row| {
+                rows.extend((rows.len() < MAX_ROWS).then_some(row))
+            })
+            .await?;
+        Ok(Rows {
+            columns: prepared.columns,
+            rows,
+            count,
+        })
     }
 
     pub(super) async fn prepare(&self, sql: &str, types: &[Type]) -> Result<Prepared, Failure> {
-        let statement = self.0.client.prepare_typed(sql, types).await.map_err(|error| self.failure(&error))?;
+        let statement = self
+            .0
+            .client
+            .prepare_typed(sql, types)
+            .await
+            .map_err(|error| self.failure(&error))?;
         let columns = statement
             .columns()
             .iter()
@@ -133,7 +167,11 @@ impl Conn {
             let mut stream = pin!(self.0.client.query_raw(&prepared.statement, values).await?);
             let mut returned = 0;
             while let Some(row) = stream.try_next().await? {
-                take((0..row.len()).map(|column| row.try_get(column)).collect::<Result<_, _>>()?);
+                take(
+                    (0..row.len())
+                        .map(|column| row.try_get(column))
+                        .collect::<Result<_, _>>()?,
+                );
                 returned += 1;
             }
             Ok(stream.rows_affected().unwrap_or(0).max(returned))
@@ -143,13 +181,28 @@ impl Conn {
 
     /// `SHOW` takes no snapshot, so asking changes nothing for a transaction.
     pub async fn timeouts(&self) -> Result<Timeouts, Failure> {
-        let sql = TIMEOUTS.map(|timeout| format!("SHOW leaselab.{timeout}")).join("; ");
-        let messages = self.0.client.simple_query(&sql).await.map_err(|error| self.failure(&error))?;
+        let sql = TIMEOUTS
+            .map(|timeout| format!("SHOW leaselab.{timeout}"))
+            .join("; ");
+        let messages = self
+            .0
+            .client
+            .simple_query(&sql)
+            .await
+            .map_err(|error| self.failure(&error))?;
         let mut spans = texts(&messages).map(|text| {
-            text.parse().map(Millis).ok().or_else(|| text.parse().ok()).filter(|span| *span > Millis::ZERO)
+            text.parse()
+                .map(Millis)
+                .ok()
+                .or_else(|| text.parse().ok())
+                .filter(|span| *span > Millis::ZERO)
         });
         let mut next = || spans.next().flatten();
-        Ok(Timeouts { idle_in_transaction: next(), lock: next(), statement: next() })
+        Ok(Timeouts {
+            idle_in_transaction: next(),
+            lock: next(),
+            statement: next(),
+        })
     }
 
     /// Keeps only the code and the first line: details hold process ids, which differ between runs.
@@ -160,9 +213,17 @@ impl Conn {
                     Some(ErrorPosition::Original(position)) => Some(*position),
                     _ => None,
                 };
-                let hint = error.hint().filter(|hint| hint.starts_with("Perhaps")).map(|hint| format!(". {hint}"));
-                let message = error.message().replace(&self.0.schema, "leaselab") + &hint.unwrap_or_default();
-                Failure::Raised { code: error.code().clone(), message, position }
+                let hint = error
+                    .hint()
+                    .filter(|hint| hint.starts_with("Perhaps"))
+                    .map(|hint| format!(". {hint}"));
+                let message =
+                    error.message().replace(&self.0.schema, "leaselab") + &hint.unwrap_or_default();
+                Failure::Raised {
+                    code: error.code().clone(),
+                    message,
+                    position,
+                }
             }
             _ => Failure::LinkLost,
         }

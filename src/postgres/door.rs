@@ -30,9 +30,15 @@ impl Door {
     }
 
     pub(super) async fn greet(&self, conn: &Conn, seat: Seat, ambient: &Ambient) -> Result<()> {
-        for step in self.design.steps(Section::Connect).iter().filter(|_| seat == Seat::Worker) {
+        for step in self
+            .design
+            .steps(Section::Connect)
+            .iter()
+            .filter(|_| seat == Seat::Worker)
+        {
             let values = catalog::values(step, &Scope::default(), ambient)?;
-            self.within_limit(step, conn.run(None, step, &values)).await?;
+            self.within_limit(step, conn.run(None, step, &values))
+                .await?;
         }
         Ok(())
     }

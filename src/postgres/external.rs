@@ -32,14 +32,16 @@ pub struct External {
 impl External {
     pub async fn open(url: &str) -> Result<Self> {
         let mut address = Address::parse(url)?;
-        let schema = format!("leaselab_{:016x}", RandomState::new().hash_one(std::process::id()));
+        let schema = format!(
+            "leaselab_{:016x}",
+            RandomState::new().hash_one(std::process::id())
+        );
         address.config.application_name(&schema);
         let probe = connect(&address).await?;
         let version = inspect(&probe).await?;
         refuse_pooler(&probe, &address).await?;
         drop_abandoned(&probe).await?;
-        let query =
-            "SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'";
+        let query = "SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'";
         let other_schemas = probe
             .query_typed(query, &[])
             .await
@@ -54,12 +56,21 @@ impl External {
         let (ready, is_ready) = mpsc::channel();
         let (kept_address, kept_schema) = (address.clone(), schema.clone());
         let keeper = std::thread::spawn(move || {
-            if let Err(error) = signals::block_on(keep(&kept_address, &kept_schema, ready, stopped)) {
+            if let Err(error) = signals::block_on(keep(&kept_address, &kept_schema, ready, stopped))
+            {
                 tracing::warn!("{error}; `leaselab clean` removes {kept_schema}");
             }
         });
-        let external = Self { address, schema, version, other_schemas, keeper: Some((stop, keeper)) };
-        is_ready.recv().context("the connection thread has stopped")??;
+        let external = Self {
+            address,
+            schema,
+            version,
+            other_schemas,
+            keeper: Some((stop, keeper)),
+        };
+        is_ready
+            .recv()
+            .context("the connection thread has stopped")??;
         Ok(external)
     }
 
@@ -103,7 +114,10 @@ async fn keep(
         let sql = format!(
             "SET application_name = '{schema} keeper'; SET idle_session_timeout = 0; SELECT pg_advisory_lock(hashtextextended('{schema}', 0))"
         );
-        client.batch_execute(&sql).await.context("cannot take an advisory lock")?;
+        client
+            .batch_execute(&sql)
+            .await
+            .context("cannot take an advisory lock")?;
         Ok(client)
     };
     let locked: Result<Client> = lock.await;
@@ -111,18 +125,31 @@ async fn keep(
     let Ok(client) = locked else { return Ok(()) };
     _ = stopped.await;
     let tidy = async {
-        let client = if client.is_closed() { connect(address).await? } else { client };
+        let client = if client.is_closed() {
+            connect(address).await?
+        } else {
+            client
+        };
         drop_schema(&client, schema).await
     };
-    tokio::time::timeout(Duration::from_secs(20), tidy).await.context("cannot drop the scratch schema")?
+    tokio::time::timeout(Duration::from_secs(20), tidy)
+        .await
+        .context("cannot drop the scratch schema")?
 }
 
 async fn connect(address: &Address) -> Result<Client> {
     // The driver's own limit covers only the socket, not a server that then says nothing.
-    let limit = address.config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(3600));
+    let limit = address
+        .config
+        .get_connect_timeout()
+        .copied()
+        .unwrap_or(Duration::from_secs(3600));
     let connected = tokio::time::timeout(limit, address.config.connect(address.tls.clone())).await;
-    let connected = connected
-        .map_err(|_| Error::Environment(format!("cannot connect to --database-url: no answer within {limit:?}")))?;
+    let connected = connected.map_err(|_| {
+        Error::Environment(format!(
+            "cannot connect to --database-url: no answer within {limit:?}"
+        ))
+    })?;
     let doing = match connected.as_ref().err().and_then(|error| error.code()) {
         Some(&SqlState::TOO_MANY_CONNECTIONS) => {
             "the server has too few free connections; a run needs one for each worker and heartbeat, and five more"
@@ -137,14 +164,21 @@ async fn connect(address: &Address) -> Result<Client> {
 async fn inspect(client: &Client) -> Result<String> {
     let query = "SELECT split_part(current_setting('server_version'), ' ', 1), current_setting('server_version_num')::int / 10000, \
                  pg_is_in_recovery(), current_setting('transaction_read_only')::bool";
-    let row = client.query_typed_one(query, &[]).await.context("cannot query the server")?;
+    let row = client
+        .query_typed_one(query, &[])
+        .await
+        .context("cannot query the server")?;
     let version: String = row.get(0);
     let unfit = match (row.get::<_, i32>(1), row.get(2), row.get(3)) {
         (major, ..) if major < OLDEST_MAJOR as i32 => {
             format!("the server is PostgreSQL {version}; leaselab needs {OLDEST_MAJOR} or newer")
         }
-        (_, true, _) => "the server is a read-only standby; point --database-url at the primary".into(),
-        (_, _, true) => "this role's transactions are read-only (default_transaction_read_only is on)".into(),
+        (_, true, _) => {
+            "the server is a read-only standby; point --database-url at the primary".into()
+        }
+        (_, _, true) => {
+            "this role's transactions are read-only (default_transaction_read_only is on)".into()
+        }
         _ => return Ok(version),
     };
     Err(Error::Environment(unfit))
@@ -153,7 +187,10 @@ async fn inspect(client: &Client) -> Result<String> {
 /// Behind such a pooler two clients share a backend, or one client changes its backend.
 async fn refuse_pooler(first: &Client, address: &Address) -> Result<()> {
     let backend = async |client: &Client| {
-        let row = client.query_typed_one("SELECT pg_backend_pid()", &[]).await.context("cannot query the server")?;
+        let row = client
+            .query_typed_one("SELECT pg_backend_pid()", &[])
+            .await
+            .context("cannot query the server")?;
         Ok::<i32, Error>(row.get(0))
     };
     let second = connect(address).await?;
@@ -162,20 +199,31 @@ async fn refuse_pooler(first: &Client, address: &Address) -> Result<()> {
     for _ in 0..3 {
         is_stable &= backend(&second).await? != own && backend(first).await? == own;
     }
-    if is_stable { Ok(()) } else { Err(Error::Environment(POOLER.into())) }
+    if is_stable {
+        Ok(())
+    } else {
+        Err(Error::Environment(POOLER.into()))
+    }
 }
 
 /// Only connections that carry this run's random name, under this role, are ever ended.
 async fn end_connections(client: &Client, schema: &str) -> Result<()> {
     let query = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
                  WHERE application_name = $1 AND usename = session_user AND pid <> pg_backend_pid()";
-    client.query_typed(query, &[(&schema, Type::TEXT)]).await.map(drop).context("cannot end this run's connections")
+    client
+        .query_typed(query, &[(&schema, Type::TEXT)])
+        .await
+        .map(drop)
+        .context("cannot end this run's connections")
 }
 
 async fn drop_schema(client: &Client, schema: &str) -> Result<()> {
     end_connections(client, schema).await?;
     let sql = format!("SET LOCAL lock_timeout = '10s'; DROP SCHEMA IF EXISTS {schema} CASCADE");
-    client.batch_execute(&sql).await.context("cannot drop the scratch schema")
+    client
+        .batch_execute(&sql)
+        .await
+        .context("cannot drop the scratch schema")
 }
 
 async fn drop_abandoned(client: &Client) -> Result<Vec<String>> {
@@ -183,12 +231,21 @@ async fn drop_abandoned(client: &Client) -> Result<Vec<String>> {
                  WHERE nspname ~ '^leaselab_[0-9a-f]{16}$' AND nspowner = (SELECT oid FROM pg_roles WHERE rolname = current_user) \
                    AND obj_description(oid, 'pg_namespace') = $1";
     let mut dropped = Vec::new();
-    for row in client.query_typed(query, &[(&MARKER, Type::TEXT)]).await.context("cannot list the schemas")? {
+    for row in client
+        .query_typed(query, &[(&MARKER, Type::TEXT)])
+        .await
+        .context("cannot list the schemas")?
+    {
         let schema: String = row.get(0);
         let free = client
-            .query_typed_one("SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))", &[(&schema, Type::TEXT)])
+            .query_typed_one(
+                "SELECT pg_try_advisory_xact_lock(hashtextextended($1, 0))",
+                &[(&schema, Type::TEXT)],
+            )
             .await;
-        if free.context("cannot take an advisory lock")?.get(0) && drop_schema(client, &schema).await.is_ok() {
+        if free.context("cannot take an advisory lock")?.get(0)
+            && drop_schema(client, &schema).await.is_ok()
+        {
             dropped.push(schema);
         }
     }

@@ -28,14 +28,30 @@ pub struct Account {
 impl Account {
     fn for_root() -> Option<Self> {
         Uid::effective().is_root().then(|| {
-            let user = ["postgres", "nobody"].iter().find_map(|name| User::from_name(name).ok()?);
-            user.map_or(Self { uid: 65534, gid: 65534 }, |user| Self { uid: user.uid.as_raw(), gid: user.gid.as_raw() })
+            let user = ["postgres", "nobody"]
+                .iter()
+                .find_map(|name| User::from_name(name).ok()?);
+            user.map_or(
+                Self {
+                    uid: 65534,
+                    gid: 65534,
+                },
+                |user| Self {
+                    uid: user.uid.as_raw(),
+                    gid: user.gid.as_raw(),
+                },
+            )
         })
     }
 
     fn can_enter(self, folder: &Path) -> bool {
-        let is_open = |data: fs::Metadata| data.mode() & if data.uid() == self.uid { 0o100 } else { 0o001 } != 0;
-        folder.canonicalize().is_ok_and(|real| real.ancestors().all(|folder| folder.metadata().is_ok_and(is_open)))
+        let is_open = |data: fs::Metadata| {
+            data.mode() & if data.uid() == self.uid { 0o100 } else { 0o001 } != 0
+        };
+        folder.canonicalize().is_ok_and(|real| {
+            real.ancestors()
+                .all(|folder| folder.metadata().is_ok_and(is_open))
+        })
     }
 }
 
@@ -54,7 +70,10 @@ impl Folder {
                 && parent.is_dir()
                 && account.is_none_or(|account| account.can_enter(parent))
         };
-        let parent = parents().into_iter().find(suits).unwrap_or_else(std::env::temp_dir);
+        let parent = parents()
+            .into_iter()
+            .find(suits)
+            .unwrap_or_else(std::env::temp_dir);
         let create = || {
             let dir = tempfile::Builder::new()
                 .prefix(PREFIX)
@@ -64,9 +83,16 @@ impl Folder {
             lock.lock()?;
             File::create(dir.path().join(MARKER))?;
             give(dir.path(), account)?;
-            io::Result::Ok(Self { dir, account, _lock: lock })
+            io::Result::Ok(Self {
+                dir,
+                account,
+                _lock: lock,
+            })
         };
-        create().context(format_args!("cannot create a folder for PostgreSQL in {}", parent.display()))
+        create().context(format_args!(
+            "cannot create a folder for PostgreSQL in {}",
+            parent.display()
+        ))
     }
 
     pub fn path(&self) -> &Path {
@@ -76,8 +102,9 @@ impl Folder {
     /// A command that runs as the server's account, out of reach of the terminal's signals.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        let inherited = std::env::vars_os()
-            .filter(|(name, _)| !name.to_string_lossy().starts_with("PG") && name != "LEASELAB_DATABASE_URL");
+        let inherited = std::env::vars_os().filter(|(name, _)| {
+            !name.to_string_lossy().starts_with("PG") && name != "LEASELAB_DATABASE_URL"
+        });
         command
             .env_clear()
             .envs(inherited)
@@ -93,24 +120,35 @@ impl Folder {
 
     /// `bin`, or a twin of it in this folder if the account cannot get there, as under root's home.
     pub fn reachable(&self, bin: &Path) -> Result<PathBuf> {
-        let (Some(home), Some(false)) = (bin.parent(), self.account.map(|account| account.can_enter(bin))) else {
+        let (Some(home), Some(false)) = (
+            bin.parent(),
+            self.account.map(|account| account.can_enter(bin)),
+        ) else {
             return Ok(bin.into());
         };
         let twin = self.path().join("install");
         let link = || {
             fs::create_dir(&twin)?;
-            for part in ["bin", "lib", "lib64", "share"].iter().filter(|part| home.join(part).is_dir()) {
+            for part in ["bin", "lib", "lib64", "share"]
+                .iter()
+                .filter(|part| home.join(part).is_dir())
+            {
                 link_tree(&home.join(part), &twin.join(part))?;
             }
             fs::set_permissions(&twin, fs::Permissions::from_mode(0o755))
         };
-        link().context(format_args!("cannot make {} readable for the server's account", bin.display()))?;
+        link().context(format_args!(
+            "cannot make {} readable for the server's account",
+            bin.display()
+        ))?;
         Ok(twin.join("bin"))
     }
 }
 
 fn give(path: &Path, account: Option<Account>) -> io::Result<()> {
-    account.map_or(Ok(()), |account| lchown(path, Some(account.uid), Some(account.gid)))
+    account.map_or(Ok(()), |account| {
+        lchown(path, Some(account.uid), Some(account.gid))
+    })
 }
 
 /// Copies a data directory, for `account` to own.
@@ -147,19 +185,29 @@ fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 fn parents() -> Vec<PathBuf> {
-    let mut parents = vec![std::path::absolute(std::env::temp_dir()).unwrap_or_default(), "/tmp".into()];
+    let mut parents = vec![
+        std::path::absolute(std::env::temp_dir()).unwrap_or_default(),
+        "/tmp".into(),
+    ];
     parents.dedup();
     parents
 }
 
 /// Removes the folders of runs that were killed, and says which.
 pub fn clean() -> Vec<PathBuf> {
-    let entries = parents().into_iter().filter_map(|parent| fs::read_dir(parent).ok()).flatten().flatten();
+    let entries = parents()
+        .into_iter()
+        .filter_map(|parent| fs::read_dir(parent).ok())
+        .flatten()
+        .flatten();
     let ours = entries.filter(|entry| {
-        entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.file_type().is_ok_and(|kind| kind.is_dir())
+        entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
     });
     let remove = |path: &PathBuf| {
-        let lock = File::open(path).ok().filter(|_| path.join(MARKER).is_file());
+        let lock = File::open(path)
+            .ok()
+            .filter(|_| path.join(MARKER).is_file());
         lock.is_some_and(|lock| lock.try_lock().is_ok() && fs::remove_dir_all(path).is_ok())
     };
     ours.map(|entry| entry.path()).filter(remove).collect()

@@ -11,7 +11,8 @@ use crate::design::{Confinement, Mode, Step};
 use crate::error::{Context, Error, Result};
 use crate::model::Millis;
 
-pub const CRASH_REFUSAL: &str = "`crash-db` is refused with --database-url: only the private server may be crashed";
+pub const CRASH_REFUSAL: &str =
+    "`crash-db` is refused with --database-url: only the private server may be crashed";
 
 pub struct Host {
     pub mode: Mode,
@@ -34,9 +35,17 @@ impl Host {
     pub async fn start(target: &Target, mode: Mode) -> Result<Self> {
         let kind = match &target.database_url {
             Some(url) => Kind::External(External::open(url).await?.into()),
-            None => Kind::Private(Server::start(Install::find(target).await?, mode != Mode::Free).await?.into()),
+            None => Kind::Private(
+                Server::start(Install::find(target).await?, mode != Mode::Free)
+                    .await?
+                    .into(),
+            ),
         };
-        Ok(Self { mode, step_timeout: target.step_timeout, kind })
+        Ok(Self {
+            mode,
+            step_timeout: target.step_timeout,
+            kind,
+        })
     }
 
     pub fn is_private(&self) -> bool {
@@ -62,23 +71,36 @@ impl Host {
             Kind::Private(_) => None,
             Kind::External(external) => Some(external.other_schemas.clone()),
         };
-        Confinement { simulated_clock: self.mode == Mode::Simulated, foreign_schemas }
+        Confinement {
+            simulated_clock: self.mode == Mode::Simulated,
+            foreign_schemas,
+        }
     }
 
     /// The scratch schema comes before `pg_catalog`, which is what lets it shadow the clock. On the
     /// private server tables go to `public`, as install scripts expect. On the user's it is left out,
     /// so that a name can never fall through to their tables.
     pub(super) fn search_path(&self) -> String {
-        format!("{}{}, pg_catalog", if self.is_private() { "public, " } else { "" }, self.schema())
+        format!(
+            "{}{}, pg_catalog",
+            if self.is_private() { "public, " } else { "" },
+            self.schema()
+        )
     }
 
     pub(super) async fn connect(&self, role: Role) -> Result<Client> {
         match &self.kind {
             Kind::External(external) => external.connect().await,
             Kind::Private(server) => {
-                let config = server.config(if matches!(role, Role::Lab) { "leaselab" } else { "leaselab_observer" });
-                let (client, connection) =
-                    config.connect(NoTls).await.context("cannot connect to the private server")?;
+                let config = server.config(if matches!(role, Role::Lab) {
+                    "leaselab"
+                } else {
+                    "leaselab_observer"
+                });
+                let (client, connection) = config
+                    .connect(NoTls)
+                    .await
+                    .context("cannot connect to the private server")?;
                 tokio::spawn(connection);
                 Ok(client)
             }
@@ -92,7 +114,12 @@ impl Host {
             Kind::Private(server) => {
                 let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename LIKE 'leaselab%';";
                 let sql = format!("{end}\n{}", include_str!("sql/wipe.sql"));
-                server.admin().await?.batch_execute(&sql).await.context("cannot empty the private server")
+                server
+                    .admin()
+                    .await?
+                    .batch_execute(&sql)
+                    .await
+                    .context("cannot empty the private server")
             }
         }
     }
@@ -100,8 +127,11 @@ impl Host {
     /// The error for a statement that outran `--step-timeout`.
     pub fn too_slow(&self, step: &Step, name: &str) -> Error {
         let limit = Millis::from(self.step_timeout);
-        let clock =
-            if self.mode == Mode::Simulated { ", but the simulated clock never moves during a statement" } else { "" };
+        let clock = if self.mode == Mode::Simulated {
+            ", but the simulated clock never moves during a statement"
+        } else {
+            ""
+        };
         step.place
             .error(format!("{name} did not return within {limit} and was cancelled; --step-timeout allows more{clock}"))
     }

@@ -25,7 +25,13 @@ const USUAL_PLACES: [(&str, &str); 9] = [
     ("/Applications/Postgres.app/Contents/Versions", ""),
     ("/opt", "conda"),
 ];
-const CONDA_HOMES: [&str; 5] = ["miniconda3", "miniforge3", "anaconda3", "micromamba", ".conda"];
+const CONDA_HOMES: [&str; 5] = [
+    "miniconda3",
+    "miniforge3",
+    "anaconda3",
+    "micromamba",
+    ".conda",
+];
 
 #[derive(Debug, Clone)]
 pub struct Install {
@@ -38,15 +44,24 @@ impl Install {
     /// `--pg-bin`, else the first on `PATH`, else the newest anywhere else, else a download.
     pub async fn find(target: &Target) -> Result<Self> {
         if let Some(bin) = &target.pg_bin {
-            return Self::at(bin).map_err(|why| Error::Environment(format!("--pg-bin {}: {why}", bin.display())));
+            return Self::at(bin)
+                .map_err(|why| Error::Environment(format!("--pg-bin {}: {why}", bin.display())));
         }
-        let folders = |variable| env::var_os(variable).map(|paths| env::split_paths(&paths).collect::<Vec<_>>());
+        let folders = |variable| {
+            env::var_os(variable).map(|paths| env::split_paths(&paths).collect::<Vec<_>>())
+        };
         let first = |folders: Vec<PathBuf>| folders.iter().find_map(|bin| Self::at(bin).ok());
         let installed = match folders(SEARCH_VARIABLE) {
             Some(folders) => newest(folders),
             None => first(folders("PATH").unwrap_or_default()).or_else(|| newest(usual_places())),
         };
-        let downloaded = || newest(children(&downloads().ok()?, "postgresql-").map(|home| home.join("bin")).collect());
+        let downloaded = || {
+            newest(
+                children(&downloads().ok()?, "postgresql-")
+                    .map(|home| home.join("bin"))
+                    .collect(),
+            )
+        };
         if let Some(install) = installed.or_else(downloaded) {
             return Ok(install);
         }
@@ -61,18 +76,41 @@ impl Install {
     }
 
     pub(super) fn at(bin: &Path) -> Result<Self, String> {
-        if let Some(missing) = ["postgres", "initdb"].iter().find(|program| !bin.join(program).is_file()) {
+        if let Some(missing) = ["postgres", "initdb"]
+            .iter()
+            .find(|program| !bin.join(program).is_file())
+        {
             return Err(format!("there is no `{missing}` in this folder"));
         }
-        let program = bin.join("postgres").canonicalize().map_err(|error| error.to_string())?;
+        let program = bin
+            .join("postgres")
+            .canonicalize()
+            .map_err(|error| error.to_string())?;
         let output = Command::new(&program).arg("--version").output();
         let output = output.map_err(|error| format!("`postgres` does not run: {error}"))?;
         let said = String::from_utf8_lossy(&output.stdout);
-        let version = said.split_whitespace().nth(2).unwrap_or_default().to_owned();
-        match version.split(|c: char| !c.is_ascii_digit()).next().and_then(|major| major.parse().ok()) {
-            Some(major @ OLDEST_MAJOR..) => Ok(Self { bin: program.parent().unwrap_or(bin).into(), version, major }),
-            Some(_) => Err(format!("this is PostgreSQL {version}; leaselab needs {OLDEST_MAJOR} or newer")),
-            None => Err(format!("`postgres` does not run: {}", String::from_utf8_lossy(&output.stderr).trim())),
+        let version = said
+            .split_whitespace()
+            .nth(2)
+            .unwrap_or_default()
+            .to_owned();
+        match version
+            .split(|c: char| !c.is_ascii_digit())
+            .next()
+            .and_then(|major| major.parse().ok())
+        {
+            Some(major @ OLDEST_MAJOR..) => Ok(Self {
+                bin: program.parent().unwrap_or(bin).into(),
+                version,
+                major,
+            }),
+            Some(_) => Err(format!(
+                "this is PostgreSQL {version}; leaselab needs {OLDEST_MAJOR} or newer"
+            )),
+            None => Err(format!(
+                "`postgres` does not run: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            )),
         }
     }
 }
@@ -86,7 +124,9 @@ async fn fetch(offline: bool) -> Result<Install, String> {
     if offline {
         return Err("--offline forbids a download".into());
     }
-    super::download::fetch().await.map_err(|error| format!("the download failed: {error}"))
+    super::download::fetch()
+        .await
+        .map_err(|error| format!("the download failed: {error}"))
 }
 
 #[cfg(not(feature = "download"))]
@@ -97,26 +137,41 @@ async fn fetch(_offline: bool) -> Result<Install, String> {
 fn newest(mut folders: Vec<PathBuf>) -> Option<Install> {
     folders.sort();
     folders.dedup();
-    folders.iter().filter_map(|bin| Install::at(bin).ok()).max_by_key(|install| install.major)
+    folders
+        .iter()
+        .filter_map(|bin| Install::at(bin).ok())
+        .max_by_key(|install| install.major)
 }
 
 fn children(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix)).map(|entry| entry.path())
+    entries
+        .filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix))
+        .map(|entry| entry.path())
 }
 
 fn usual_places() -> Vec<PathBuf> {
-    let mut homes: Vec<PathBuf> =
-        USUAL_PLACES.iter().flat_map(|(folder, prefix)| children(Path::new(folder), prefix)).collect();
+    let mut homes: Vec<PathBuf> = USUAL_PLACES
+        .iter()
+        .flat_map(|(folder, prefix)| children(Path::new(folder), prefix))
+        .collect();
     homes.extend(["/usr".into(), "/usr/local".into()]);
     homes.extend(env::var_os("CONDA_PREFIX").map(PathBuf::from));
-    for conda in env::home_dir().iter().flat_map(|home| CONDA_HOMES.map(|name| home.join(name))) {
+    for conda in env::home_dir()
+        .iter()
+        .flat_map(|home| CONDA_HOMES.map(|name| home.join(name)))
+    {
         homes.extend(children(&conda.join("envs"), ""));
         homes.push(conda);
     }
     let configured = Command::new("pg_config").arg("--bindir").output().ok();
-    let configured = configured.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
-    homes.iter().map(|home| home.join("bin")).chain(configured.filter(|bin| bin.is_absolute())).collect()
+    let configured =
+        configured.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()));
+    homes
+        .iter()
+        .map(|home| home.join("bin"))
+        .chain(configured.filter(|bin| bin.is_absolute()))
+        .collect()
 }
 
 fn install_command() -> &'static str {
@@ -124,7 +179,10 @@ fn install_command() -> &'static str {
         return "brew install postgresql@18";
     }
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
-    let family: String = release.lines().filter(|line| line.starts_with("ID")).collect();
+    let family: String = release
+        .lines()
+        .filter(|line| line.starts_with("ID"))
+        .collect();
     let commands = [
         ("debian", "sudo apt-get install postgresql"),
         ("fedora", "sudo dnf install postgresql-server"),
@@ -133,5 +191,7 @@ fn install_command() -> &'static str {
         ("alpine", "apk add postgresql"),
     ];
     let known = commands.into_iter().find(|(name, _)| family.contains(name));
-    known.map_or("conda install -c conda-forge postgresql", |(_, command)| command)
+    known.map_or("conda install -c conda-forge postgresql", |(_, command)| {
+        command
+    })
 }

@@ -43,9 +43,14 @@ impl Lab {
     pub async fn install(host: Rc<Host>, scenario: &Scenario) -> Result<Self> {
         let (design, ambient) = (scenario.design.clone(), Ambient::new(scenario));
         let confinement = host.confinement();
-        design.all_steps().try_for_each(|step| confinement.check(step))?;
+        design
+            .all_steps()
+            .try_for_each(|step| confinement.check(step))?;
         host.wipe().await?;
-        let door = Door { host: host.clone(), design: design.clone() };
+        let door = Door {
+            host: host.clone(),
+            design: design.clone(),
+        };
         let conn = door.open(Seat::Plain, &ambient).await?;
         if host.mode == Mode::Simulated {
             conn.batch(&format!(
@@ -56,21 +61,38 @@ impl Lab {
             .await
             .map_err(own_failure)?;
         }
-        for step in design.steps(Section::Schema).iter().chain(design.steps(Section::Setup)) {
-            door.within_limit(step, conn.batch(&step.sql(host.mode))).await?;
+        for step in design
+            .steps(Section::Schema)
+            .iter()
+            .chain(design.steps(Section::Setup))
+        {
+            door.within_limit(step, conn.batch(&step.sql(host.mode)))
+                .await?;
         }
         // An install script may have changed its session, or left its `BEGIN` open.
-        conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host))).await.map_err(own_failure)?;
-        door.greet(&conn, Seat::Worker, &Ambient { worker: "leaselab".into(), ..ambient.clone() }).await?;
+        conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host)))
+            .await
+            .map_err(own_failure)?;
+        door.greet(
+            &conn,
+            Seat::Worker,
+            &Ambient {
+                worker: "leaselab".into(),
+                ..ambient.clone()
+            },
+        )
+        .await?;
         let catalog = catalog::check(&conn, &design, &ambient, host.mode).await?;
         let (observer, keeper, set_clock) = watch(&host, &design, &ambient).await?;
-        let fresh = keeper
-            .take(true)
-            .await?
-            .ok_or_else(|| Error::Environment("another session has locked the new tables".into()))?;
+        let fresh = keeper.take(true).await?.ok_or_else(|| {
+            Error::Environment("another session has locked the new tables".into())
+        })?;
         let resets_sessions = design.keeps_session_state()
             || design.takes_session_locks()
-            || design.steps(Section::Connect).iter().any(|step| !step.params.is_empty());
+            || design
+                .steps(Section::Connect)
+                .iter()
+                .any(|step| !step.params.is_empty());
         Ok(Self {
             host,
             design,
@@ -90,13 +112,21 @@ impl Lab {
 
     /// Ready for `scenario`: with the tables emptied if that is enough, or else installed anew.
     pub async fn ready_for(mut self, scenario: &Scenario) -> Result<Self> {
-        let has_params = |section| self.design.steps(section).iter().any(|step| !step.params.is_empty());
-        let same_queries =
-            self.ambient == Ambient::new(scenario) || !(has_params(Section::Jobs) || has_params(Section::Effects));
+        let has_params = |section| {
+            self.design
+                .steps(section)
+                .iter()
+                .any(|step| !step.params.is_empty())
+        };
+        let same_queries = self.ambient == Ambient::new(scenario)
+            || !(has_params(Section::Jobs) || has_params(Section::Effects));
         if self.spoiled || !Arc::ptr_eq(&self.design, &scenario.design) || !same_queries {
             let host = self.host.clone();
             drop(self);
-            return Ok(Self { is_used: true, ..Self::install(host, scenario).await? });
+            return Ok(Self {
+                is_used: true,
+                ..Self::install(host, scenario).await?
+            });
         }
         if std::mem::replace(&mut self.is_used, true) {
             self.keeper.restore(&self.fresh, true).await?;
@@ -119,7 +149,8 @@ impl Lab {
         }
         // Durable, so that a crash cannot take the run back to before its start.
         let start = (seed % (1 << 30) + 1) << 32;
-        let sql = format!("SET LOCAL synchronous_commit = on; SELECT setval('leaselab_random', {start})");
+        let sql =
+            format!("SET LOCAL synchronous_commit = on; SELECT setval('leaselab_random', {start})");
         self.observer.conn.batch(&sql).await.map_err(own_failure)?;
         Ok(SIMULATED_ORIGIN)
     }
@@ -127,7 +158,11 @@ impl Lab {
     pub async fn set_clock(&mut self, now: Millis) -> Result<()> {
         let moved = self.clock.replace(now) != Some(now);
         if let Some(set) = self.set_clock.as_ref().filter(|_| moved) {
-            self.observer.conn.for_each_row(set, &[Value::bigint(now.0)], drop).await.map_err(own_failure)?;
+            self.observer
+                .conn
+                .for_each_row(set, &[Value::bigint(now.0)], drop)
+                .await
+                .map_err(own_failure)?;
         }
         Ok(())
     }
@@ -145,14 +180,20 @@ impl Lab {
     }
 
     pub fn door(&self) -> Door {
-        Door { host: self.host.clone(), design: self.design.clone() }
+        Door {
+            host: self.host.clone(),
+            design: self.design.clone(),
+        }
     }
 
     /// Keeps a connection for the next run: a new one costs more than a whole short scenario.
     pub async fn release(&mut self, seat: Seat, conn: Conn, in_transaction: bool) {
         let mut sql = if in_transaction { "ROLLBACK;" } else { "" }.to_owned();
         if self.resets_sessions {
-            sql += &format!("RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all(); {}", Conn::settings(&self.host));
+            sql += &format!(
+                "RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all(); {}",
+                Conn::settings(&self.host)
+            );
         }
         if sql.is_empty() || conn.batch(&sql).await.is_ok() {
             self.spare.push((seat, conn));
@@ -163,22 +204,35 @@ impl Lab {
         self.host.crash().await?;
         self.spare.clear();
         self.clock = None;
-        (self.observer, self.keeper, self.set_clock) = watch(&self.host, &self.design, &self.ambient).await?;
+        (self.observer, self.keeper, self.set_clock) =
+            watch(&self.host, &self.design, &self.ambient).await?;
         Ok(())
     }
 
     pub fn check_alive(&self) -> Result<()> {
-        if self.observer.is_closed() { Err(catalog::server_gone()) } else { Ok(()) }
+        if self.observer.is_closed() {
+            Err(catalog::server_gone())
+        } else {
+            Ok(())
+        }
     }
 }
 
-async fn watch(host: &Host, design: &Design, ambient: &Ambient) -> Result<(Observer, Keeper, Option<Prepared>)> {
+async fn watch(
+    host: &Host,
+    design: &Design,
+    ambient: &Ambient,
+) -> Result<(Observer, Keeper, Option<Prepared>)> {
     let observer = Observer::open(host, design, ambient).await?;
     let keeper = Keeper::prepare(&observer.conn, host).await?;
     let mut set_clock = None;
     if host.mode == Mode::Simulated {
         set_clock = Some(
-            observer.conn.prepare("SELECT setval('leaselab_clock', $1)", &[Type::INT8]).await.map_err(own_failure)?,
+            observer
+                .conn
+                .prepare("SELECT setval('leaselab_clock', $1)", &[Type::INT8])
+                .await
+                .map_err(own_failure)?,
         );
     }
     Ok((observer, keeper, set_clock))

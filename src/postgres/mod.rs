@@ -49,7 +49,8 @@ impl Target {
     /// Finds PostgreSQL now, so that a download does not happen behind a screen or in several threads.
     pub fn resolved(mut self) -> Result<Self> {
         if self.database_url.is_none() {
-            self.pg_bin = Some(signals::block_on(signals::or_interrupted(Install::find(&self)))?.bin);
+            self.pg_bin =
+                Some(signals::block_on(signals::or_interrupted(Install::find(&self)))?.bin);
         }
         Ok(self)
     }
@@ -58,6 +59,10 @@ impl Target {
     /// user's server they would share advisory locks, so there is one at a time.
     pub fn parallel_runs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        if self.database_url.is_some() { 1 } else { cores.min(16) }
+        if self.database_url.is_some() {
+            1
+        } else {
+            cores.min(16)
+        }
     }
 }

@@ -65,7 +65,8 @@ impl Observer {
         let conn = Conn::open(host, Role::Observer).await?;
         // Its commits must not flush the log, or they would save a design's asynchronous ones.
         let mut settings =
-            "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'".to_owned();
+            "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'"
+                .to_owned();
         if host.mode != Mode::Free {
             // An actor that holds a table lock will not let go while the observer waits. A vacuum will.
             let patience_ms = if host.is_private() { 5 } else { 200 };
@@ -75,11 +76,33 @@ impl Observer {
             );
         }
         conn.batch(&settings).await.map_err(own_failure)?;
-        let jobs =
-            Query::prepare(&conn, &design.steps(Section::Jobs)[0], &["job", "state"], ambient, host.mode).await?;
-        let effects = Query::prepare(&conn, &design.steps(Section::Effects)[0], &["job"], ambient, host.mode).await?;
-        let blockers = conn.prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4]).await.map_err(own_failure)?;
-        Ok(Self { conn, mode: host.mode, jobs, effects, blockers })
+        let jobs = Query::prepare(
+            &conn,
+            &design.steps(Section::Jobs)[0],
+            &["job", "state"],
+            ambient,
+            host.mode,
+        )
+        .await?;
+        let effects = Query::prepare(
+            &conn,
+            &design.steps(Section::Effects)[0],
+            &["job"],
+            ambient,
+            host.mode,
+        )
+        .await?;
+        let blockers = conn
+            .prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4])
+            .await
+            .map_err(own_failure)?;
+        Ok(Self {
+            conn,
+            mode: host.mode,
+            jobs,
+            effects,
+            blockers,
+        })
     }
 
     /// The given jobs, or all of them.
@@ -88,7 +111,10 @@ impl Observer {
         let each_job = |row: JobRow| _ = jobs.insert(QueueId::of(&row.id), row);
         let each_effect = |job| *effects.entry(job).or_default() += 1;
         let [saw_jobs, saw_effects] = self.scan(only, each_job, each_effect).await?;
-        Ok(Sighting { jobs: saw_jobs.then_some(jobs), effects: saw_effects.then_some(effects) })
+        Ok(Sighting {
+            jobs: saw_jobs.then_some(jobs),
+            effects: saw_effects.then_some(effects),
+        })
     }
 
     /// Streams the rows, so that an audit of millions needs no memory for them. Says which of
@@ -99,20 +125,32 @@ impl Observer {
         mut each_job: impl FnMut(JobRow),
         mut each_effect: impl FnMut(QueueId),
     ) -> Result<[bool; 2]> {
-        let quoted = |id: &&QueueId| format!("\"{}\"", id.0.replace('\\', "\\\\").replace('"', "\\\""));
-        let only =
-            only.map(|ids| Value::text(&format!("{{{}}}", ids.iter().map(quoted).collect::<Vec<_>>().join(","))));
-        let mut wrong = None;
-        let jobs = self.jobs.run(&self.conn, &only, |row| match self.job_row(&row) {
-            Ok(row) => each_job(row),
-            Err(error) => wrong = Some(error),
+        let quoted =
+            |id: &&QueueId| format!("\"{}\"", id.0.replace('\\', "\\\\").replace('"', "\\\""));
+        let only = only.map(|ids| {
+            Value::text(&format!(
+                "{{{}}}",
+                ids.iter().map(quoted).collect::<Vec<_>>().join(",")
+            ))
         });
+        let mut wrong = None;
+        let jobs = self
+            .jobs
+            .run(&self.conn, &only, |row| match self.job_row(&row) {
+                Ok(row) => each_job(row),
+                Err(error) => wrong = Some(error),
+            });
         let effects = self.effects.run(&self.conn, &only, |row| {
-            self.effects.cell(&row, "job").into_iter().for_each(|job| each_effect(QueueId::of(job)))
+            self.effects
+                .cell(&row, "job")
+                .into_iter()
+                .for_each(|job| each_effect(QueueId::of(job)))
         });
         let (jobs, effects) = join(jobs, effects).await;
         let could_run = |ran: Result<u64, (&Step, Failure)>| match ran {
-            Err((step, failure)) if !failure.is_lock_timeout() => Err(mistake(step, &failure, self.mode)),
+            Err((step, failure)) if !failure.is_lock_timeout() => {
+                Err(mistake(step, &failure, self.mode))
+            }
             ran => Ok(ran.is_ok()),
         };
         wrong.map_or(Ok([could_run(jobs)?, could_run(effects)?]), Err)
@@ -127,11 +165,25 @@ impl Observer {
         );
         let mut open = 0;
         let count = async {
-            let prepared =
-                self.conn.prepare(&sql, &values.iter().map(|value| value.ty.clone()).collect::<Vec<_>>()).await?;
-            self.conn.for_each_row(&prepared, values, |row| open = row[0].as_integer().unwrap_or(0) as u64).await
+            let prepared = self
+                .conn
+                .prepare(
+                    &sql,
+                    &values
+                        .iter()
+                        .map(|value| value.ty.clone())
+                        .collect::<Vec<_>>(),
+                )
+                .await?;
+            self.conn
+                .for_each_row(&prepared, values, |row| {
+                    open = row[0].as_integer().unwrap_or(0) as u64
+                })
+                .await
         };
-        count.await.map_err(|failure| mistake(step, &failure, self.mode))?;
+        count
+            .await
+            .map_err(|failure| mistake(step, &failure, self.mode))?;
         Ok(open)
     }
 
@@ -145,7 +197,9 @@ impl Observer {
                 .map(Some)
                 .ok_or_else(|| wrong(format!("`{name}` must be a timestamp, not {}", value.ty))),
         };
-        let state = cell("state").and_then(Value::as_text).unwrap_or_else(|| "null".into());
+        let state = cell("state")
+            .and_then(Value::as_text)
+            .unwrap_or_else(|| "null".into());
         Ok(JobRow {
             id: cell("job").cloned().ok_or_else(|| wrong("the `jobs` query gave a null `job`".into()))?,
             state: state.parse().map_err(|_| {
@@ -163,13 +217,19 @@ impl Observer {
     /// The backends that this one waits for; none if it is not waiting for a lock.
     pub async fn blockers(&self, backend: BackendId) -> Result<Vec<BackendId>> {
         let mut blockers = Vec::new();
-        let take = |row: Vec<Value>| blockers.extend(row[0].as_integer().map(|pid| BackendId(pid as i32)));
-        self.conn.for_each_row(&self.blockers, &[Value::integer(backend.0)], take).await.map_err(own_failure)?;
+        let take =
+            |row: Vec<Value>| blockers.extend(row[0].as_integer().map(|pid| BackendId(pid as i32)));
+        self.conn
+            .for_each_row(&self.blockers, &[Value::integer(backend.0)], take)
+            .await
+            .map_err(own_failure)?;
         Ok(blockers)
     }
 
     pub async fn cancel(&self, backend: BackendId) -> Result<()> {
-        self.ask(&format!("SELECT pg_cancel_backend({})", backend.0)).await.map(drop)
+        self.ask(&format!("SELECT pg_cancel_backend({})", backend.0))
+            .await
+            .map(drop)
     }
 
     /// A closed connection's locks outlive its socket for a moment.
@@ -184,7 +244,10 @@ impl Observer {
 
     pub async fn holds_session_lock(&self, backend: BackendId) -> Result<bool> {
         Ok(self
-            .ask(&format!("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = {}", backend.0))
+            .ask(&format!(
+                "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = {}",
+                backend.0
+            ))
             .await?
             .is_some())
     }
@@ -199,8 +262,12 @@ impl Observer {
 
     /// The first value that one of the lab's own queries returns.
     pub(super) async fn ask(&self, sql: &str) -> Result<Option<Value>> {
-        let rows =
-            self.conn.client().query_typed(sql, &[]).await.map_err(|error| own_failure(self.conn.failure(&error)))?;
+        let rows = self
+            .conn
+            .client()
+            .query_typed(sql, &[])
+            .await
+            .map_err(|error| own_failure(self.conn.failure(&error)))?;
         Ok(rows.first().map(|row| row.get(0)))
     }
 
@@ -210,24 +277,47 @@ impl Observer {
 }
 
 impl Query {
-    async fn prepare(conn: &Conn, step: &Step, needs: &[&str], ambient: &Ambient, mode: Mode) -> Result<Self> {
+    async fn prepare(
+        conn: &Conn,
+        step: &Step,
+        needs: &[&str],
+        ambient: &Ambient,
+        mode: Mode,
+    ) -> Result<Self> {
         let values = catalog::values(step, &Scope::default(), ambient)?;
         let mut types: Vec<Type> = values.iter().map(|value| value.ty.clone()).collect();
         let sql = step.sql(mode);
-        let whole = conn.prepare(&sql, &types).await.map_err(|failure| mistake(step, &failure, mode))?;
-        let type_of = |name: &str| whole.columns.iter().find(|(known, _)| known == name).map(|(_, ty)| ty);
+        let whole = conn
+            .prepare(&sql, &types)
+            .await
+            .map_err(|failure| mistake(step, &failure, mode))?;
+        let type_of = |name: &str| {
+            whole
+                .columns
+                .iter()
+                .find(|(known, _)| known == name)
+                .map(|(_, ty)| ty)
+        };
         if let Some(missing) = needs.iter().find(|name| type_of(name).is_none()) {
-            return Err(step
-                .place
-                .error(format!("this query must return a column named `{missing}`; name it with `AS {missing}`")));
+            return Err(step.place.error(format!(
+                "this query must return a column named `{missing}`; name it with `AS {missing}`"
+            )));
         }
         let mut narrowed = None;
         if let Some(id) = type_of("job").filter(|ty| Value::displays_exactly(ty)) {
             types.push(Type::TEXT);
-            let sql = format!("SELECT * FROM ({sql}) AS seen WHERE job = ANY (${}::{id}[])", types.len());
+            let sql = format!(
+                "SELECT * FROM ({sql}) AS seen WHERE job = ANY (${}::{id}[])",
+                types.len()
+            );
             narrowed = conn.prepare(&sql, &types).await.ok();
         }
-        Ok(Self { step: step.clone(), values, whole, narrowed })
+        Ok(Self {
+            step: step.clone(),
+            values,
+            whole,
+            narrowed,
+        })
     }
 
     async fn run(
@@ -237,14 +327,21 @@ impl Query {
         take: impl FnMut(Vec<Value>),
     ) -> Result<u64, (&Step, Failure)> {
         let ran = match self.narrowed.as_ref().zip(only.clone()) {
-            Some((narrowed, ids)) => conn.for_each_row(narrowed, &[&self.values[..], &[ids]].concat(), take).await,
+            Some((narrowed, ids)) => {
+                conn.for_each_row(narrowed, &[&self.values[..], &[ids]].concat(), take)
+                    .await
+            }
             None => conn.for_each_row(&self.whole, &self.values, take).await,
         };
         ran.map_err(|failure| (&self.step, failure))
     }
 
     fn cell<'a>(&self, row: &'a [Value], name: &str) -> Option<&'a Value> {
-        let column = self.whole.columns.iter().position(|(known, _)| known == name)?;
+        let column = self
+            .whole
+            .columns
+            .iter()
+            .position(|(known, _)| known == name)?;
         row.get(column).filter(|value| !value.is_null())
     }
 }
@@ -253,6 +350,8 @@ impl Query {
 pub(super) fn own_failure(failure: Failure) -> Error {
     match failure {
         Failure::LinkLost => server_gone(),
-        failure => Error::Environment(format!("PostgreSQL refused one of the lab's own statements: {failure}")),
+        failure => Error::Environment(format!(
+            "PostgreSQL refused one of the lab's own statements: {failure}"
+        )),
     }
 }

@@ -83,8 +83,11 @@ impl Server {
         if template.copy(&folder, &data) {
             // A cache cleaner may have taken some of its files.
             let started = Process::start(&folder, &bin, &data, &install, lockstep).await;
-            process =
-                started.inspect_err(|error| tracing::warn!("the cached data directory is unusable: {error}")).ok();
+            process = started
+                .inspect_err(|error| {
+                    tracing::warn!("the cached data directory is unusable: {error}")
+                })
+                .ok();
         }
         let process = match process {
             Some(process) => process,
@@ -93,8 +96,17 @@ impl Server {
                 Process::start(&folder, &bin, &data, &install, lockstep).await?
             }
         };
-        tracing::info!("PostgreSQL {} is running in {}", install.version, folder.path().display());
-        Ok(Self { install, lockstep, process, folder })
+        tracing::info!(
+            "PostgreSQL {} is running in {}",
+            install.version,
+            folder.path().display()
+        );
+        Ok(Self {
+            install,
+            lockstep,
+            process,
+            folder,
+        })
     }
 
     pub fn config(&self, role: &str) -> Config {
@@ -126,19 +138,41 @@ impl Server {
 }
 
 impl Process {
-    async fn start(folder: &Folder, bin: &Path, data: &Path, install: &Install, lockstep: bool) -> Result<Self> {
-        let log = File::create(folder.path().join("log")).context("cannot create the server's log")?;
+    async fn start(
+        folder: &Folder,
+        bin: &Path,
+        data: &Path,
+        install: &Install,
+        lockstep: bool,
+    ) -> Result<Self> {
+        let log =
+            File::create(folder.path().join("log")).context("cannot create the server's log")?;
         let mut command = folder.command(&bin.join("postgres"));
-        command.arg("-D").arg(data).arg(format!("--unix_socket_directories=\"{}\"", folder.path().display()));
+        command.arg("-D").arg(data).arg(format!(
+            "--unix_socket_directories=\"{}\"",
+            folder.path().display()
+        ));
         // Each worker may have a heartbeat, and a dead one may leave a statement waiting.
         command.arg(format!("--max_connections={}", 2 * limits::WORKERS + 50));
         command.args(
-            SETTINGS.iter().chain(if lockstep { LOCKSTEP } else { FREE_RUNNING }).map(|setting| format!("--{setting}")),
+            SETTINGS
+                .iter()
+                .chain(if lockstep { LOCKSTEP } else { FREE_RUNNING })
+                .map(|setting| format!("--{setting}")),
         );
         command.args((install.major >= 18).then_some("--io_method=sync"));
-        let mut postmaster = command.stdout(Stdio::null()).stderr(log).spawn().context("cannot start PostgreSQL")?;
+        let mut postmaster = command
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
+            .context("cannot start PostgreSQL")?;
         let mut watchdog = Command::new("/bin/sh");
-        watchdog.args(["-c", include_str!("watchdog.sh"), "watchdog", &postmaster.id().to_string()]);
+        watchdog.args([
+            "-c",
+            include_str!("watchdog.sh"),
+            "watchdog",
+            &postmaster.id().to_string(),
+        ]);
         watchdog
             .env_clear()
             .current_dir("/")
@@ -146,9 +180,15 @@ impl Process {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0);
-        let watchdog = watchdog.spawn().inspect_err(|_| stop(&mut postmaster, None)).context("cannot start /bin/sh")?;
-        let process =
-            Self { postmaster: postmaster.into(), watchdog: watchdog.into(), stopped_wal_writer: Cell::new(None) };
+        let watchdog = watchdog
+            .spawn()
+            .inspect_err(|_| stop(&mut postmaster, None))
+            .context("cannot start /bin/sh")?;
+        let process = Self {
+            postmaster: postmaster.into(),
+            watchdog: watchdog.into(),
+            stopped_wal_writer: Cell::new(None),
+        };
         let admin = process.admin(folder).await?;
         if lockstep {
             process.stop_wal_writer(&admin).await?;
@@ -164,10 +204,14 @@ impl Process {
                 tokio::spawn(connection);
                 return Ok(client);
             }
-            if !matches!(self.postmaster.borrow_mut().try_wait(), Ok(None)) || began.elapsed() > START_LIMIT {
+            if !matches!(self.postmaster.borrow_mut().try_wait(), Ok(None))
+                || began.elapsed() > START_LIMIT
+            {
                 let log = std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
-                let last_words =
-                    log.lines().rfind(|line| line.contains("FATAL") || line.contains("PANIC")).or(log.lines().last());
+                let last_words = log
+                    .lines()
+                    .rfind(|line| line.contains("FATAL") || line.contains("PANIC"))
+                    .or(log.lines().last());
                 return Err(Error::Environment(format!(
                     "the private server is not running: {}",
                     last_words.unwrap_or("it left no message")
@@ -180,7 +224,12 @@ impl Process {
     async fn stop_wal_writer(&self, admin: &Client) -> Result<()> {
         loop {
             let pid = sleeping_wal_writer(admin).await?;
-            _ = self.watchdog.borrow_mut().stdin.as_mut().map(|pipe| writeln!(pipe, "{pid}"));
+            _ = self
+                .watchdog
+                .borrow_mut()
+                .stdin
+                .as_mut()
+                .map(|pipe| writeln!(pipe, "{pid}"));
             self.stopped_wal_writer.set(Some(pid));
             kill(pid, Signal::SIGSTOP).context("cannot stop the WAL writer")?;
             // Stopped in the middle of a write, it would hold a lock that every commit needs.
@@ -212,13 +261,19 @@ fn stop(postmaster: &mut Child, stopped_wal_writer: Option<Pid>) {
 
 fn config(folder: &Folder, role: &str) -> Config {
     let mut config = Config::new();
-    config.host_path(folder.path()).user(role).dbname("postgres");
+    config
+        .host_path(folder.path())
+        .user(role)
+        .dbname("postgres");
     config
 }
 
 async fn wal_writer_if_asleep(admin: &Client) -> Result<Option<Pid>> {
     let query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND wait_event_type = 'Activity'";
-    let row = admin.query_typed_opt(query, &[]).await.context("cannot find the WAL writer")?;
+    let row = admin
+        .query_typed_opt(query, &[])
+        .await
+        .context("cannot find the WAL writer")?;
     Ok(row.map(|row| Pid::from_raw(row.get(0))))
 }
 
@@ -230,5 +285,7 @@ async fn sleeping_wal_writer(admin: &Client) -> Result<Pid> {
         }
         tokio::time::sleep(POLL).await;
     }
-    Err(Error::Environment("the private server has no WAL writer".into()))
+    Err(Error::Environment(
+        "the private server has no WAL writer".into(),
+    ))
 }

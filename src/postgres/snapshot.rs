@@ -33,40 +33,66 @@ impl Keeper {
         let (schema, is_private) = (host.schema(), host.is_private());
         let listed = conn
             .client()
-            .query_typed(include_str!("sql/relations.sql"), &[(&schema, Type::TEXT), (&is_private, Type::BOOL)])
+            .query_typed(
+                include_str!("sql/relations.sql"),
+                &[(&schema, Type::TEXT), (&is_private, Type::BOOL)],
+            )
             .await;
-        let (mut tables, mut reads, mut deletes, mut inserts, mut setvals) = (vec![], vec![], vec![], vec![], vec![]);
+        let (mut tables, mut reads, mut deletes, mut inserts, mut setvals) =
+            (vec![], vec![], vec![], vec![], vec![]);
         let mut triggers = (String::new(), String::new());
         for relation in listed.map_err(|error| own_failure(conn.failure(&error)))? {
             let (name, n): (String, _) = (relation.get("name"), reads.len() + 1);
             if relation.get("is_sequence") {
-                reads.push(format!("(SELECT last_value || ' ' || is_called FROM {name})"));
+                reads.push(format!(
+                    "(SELECT last_value || ' ' || is_called FROM {name})"
+                ));
                 let literal = name.replace('\'', "''");
                 setvals.push(format!(
                     "setval('{literal}', split_part(${n}, ' ', 1)::bigint, split_part(${n}, ' ', 2)::bool)"
                 ));
             } else if let Some::<String>(columns) = relation.get("columns") {
-                reads.push(format!("ARRAY(SELECT ROW(t.*)::text FROM ONLY {name} t /* order */)::text"));
+                reads.push(format!(
+                    "ARRAY(SELECT ROW(t.*)::text FROM ONLY {name} t /* order */)::text"
+                ));
                 deletes.push(format!("d{n} AS (DELETE FROM ONLY {name})"));
                 inserts.push(format!("i{n} AS (INSERT INTO {name} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM unnest(${n}::{name}[]))"));
                 for trigger in relation.get::<_, Vec<String>>("triggers") {
-                    _ = write!(triggers.0, "ALTER TABLE ONLY {name} DISABLE TRIGGER {trigger};");
-                    _ = write!(triggers.1, "ALTER TABLE ONLY {name} ENABLE TRIGGER {trigger};");
+                    _ = write!(
+                        triggers.0,
+                        "ALTER TABLE ONLY {name} DISABLE TRIGGER {trigger};"
+                    );
+                    _ = write!(
+                        triggers.1,
+                        "ALTER TABLE ONLY {name} ENABLE TRIGGER {trigger};"
+                    );
                 }
                 tables.push(name);
             }
         }
         // One statement each, since foreign keys are checked only at a statement's end.
-        let with =
-            |parts: Vec<String>| if parts.is_empty() { String::new() } else { format!("WITH {}", parts.join(", ")) };
-        let prepare =
-            async |sql: String, params| conn.prepare(&sql, &vec![Type::TEXT; params]).await.map_err(own_failure);
+        let with = |parts: Vec<String>| {
+            if parts.is_empty() {
+                String::new()
+            } else {
+                format!("WITH {}", parts.join(", "))
+            }
+        };
+        let prepare = async |sql: String, params| {
+            conn.prepare(&sql, &vec![Type::TEXT; params])
+                .await
+                .map_err(own_failure)
+        };
         let read = format!("SELECT {}", reads.join(", "));
         Ok(Self {
             sorted: prepare(read.replace("/* order */", "ORDER BY 1"), 0).await?,
             in_row_order: prepare(read, 0).await?,
             delete: prepare(format!("{} SELECT", with(deletes)), 0).await?,
-            insert: prepare(format!("{} SELECT {}", with(inserts), setvals.join(", ")), reads.len()).await?,
+            insert: prepare(
+                format!("{} SELECT {}", with(inserts), setvals.join(", ")),
+                reads.len(),
+            )
+            .await?,
             conn: conn.clone(),
             tables,
             triggers,
@@ -77,8 +103,21 @@ impl Keeper {
     /// Nothing, if someone has locked a whole table.
     pub async fn take(&self, exact: bool) -> Result<Option<Snapshot>> {
         let mut snapshot = Snapshot::default();
-        let take = |row: Vec<Value>| snapshot = Snapshot(row.iter().filter_map(Value::as_text).collect());
-        match self.conn.for_each_row(if exact { &self.in_row_order } else { &self.sorted }, &[], take).await {
+        let take =
+            |row: Vec<Value>| snapshot = Snapshot(row.iter().filter_map(Value::as_text).collect());
+        match self
+            .conn
+            .for_each_row(
+                if exact {
+                    &self.in_row_order
+                } else {
+                    &self.sorted
+                },
+                &[],
+                take,
+            )
+            .await
+        {
             Err(failure) if failure.is_lock_timeout() => Ok(None),
             read => read.map(|_| Some(snapshot)).map_err(own_failure),
         }
@@ -88,18 +127,42 @@ impl Keeper {
     pub async fn restore(&self, snapshot: &Snapshot, exact: bool) -> Result<()> {
         let values: Vec<Value> = snapshot.0.iter().map(|text| Value::text(text)).collect();
         let conn = &self.conn;
-        let batch = async |sql: &str| if sql.is_empty() { Ok(()) } else { conn.batch(sql).await };
+        let batch = async |sql: &str| {
+            if sql.is_empty() {
+                Ok(())
+            } else {
+                conn.batch(sql).await
+            }
+        };
         // The observer does not wait for locks, but these must: on the user's server a vacuum may hold one.
-        let patient =
-            |sql: &str| if sql.is_empty() { String::new() } else { format!("SET LOCAL lock_timeout = 0; {sql}") };
+        let patient = |sql: &str| {
+            if sql.is_empty() {
+                String::new()
+            } else {
+                format!("SET LOCAL lock_timeout = 0; {sql}")
+            }
+        };
         let (off, on) = (&patient(&self.triggers.0), &patient(&self.triggers.1));
         let empty = async {
             if exact && !self.tables.is_empty() {
-                return batch(&patient(&format!("{off} TRUNCATE {} CASCADE", self.tables.join(", ")))).await;
+                return batch(&patient(&format!(
+                    "{off} TRUNCATE {} CASCADE",
+                    self.tables.join(", ")
+                )))
+                .await;
             }
-            futures_util::future::try_join(batch(off), conn.for_each_row(&self.delete, &[], drop)).await.map(drop)
+            futures_util::future::try_join(batch(off), conn.for_each_row(&self.delete, &[], drop))
+                .await
+                .map(drop)
         };
-        try_join3(empty, conn.for_each_row(&self.insert, &values, drop), batch(on)).await.map(drop).map_err(own_failure)
+        try_join3(
+            empty,
+            conn.for_each_row(&self.insert, &values, drop),
+            batch(on),
+        )
+        .await
+        .map(drop)
+        .map_err(own_failure)
     }
 
     /// Lockstep runs have no autovacuum, so a long one clears its dead rows at points of its own.

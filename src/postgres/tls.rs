@@ -46,7 +46,10 @@ impl TlsFiles {
     }
 }
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds wherever there is a C compiler")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds wherever there is a C compiler"
+)]
 pub fn provider() -> crypto::CryptoProvider {
     crypto::ring::default_provider()
 }
@@ -60,9 +63,12 @@ pub fn connector(mode: SslMode, files: &TlsFiles) -> Result<MakeRustlsConnect, S
         checks_name: mode == SslMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder =
-        builder.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match (&files.certificate, &files.key) {
         (Some(certificate), Some(key)) => {
             let key = PrivateKeyDer::from_pem_file(key)
@@ -79,15 +85,23 @@ pub fn connector(mode: SslMode, files: &TlsFiles) -> Result<MakeRustlsConnect, S
 
 fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(format!("{key} {} holds no PEM certificate", path.display())),
+        Ok(found) if found.is_empty() => {
+            Err(format!("{key} {} holds no PEM certificate", path.display()))
+        }
         read => read.map_err(|error| format!("cannot read {key} {}: {error}", path.display())),
     }
 }
 
 /// `sslrootcert`, else psql's usual file, else the system's roots.
 fn trusted(files: &TlsFiles) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), String> {
-    let usual = || Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|path| path.is_file());
-    let certificates = match files.root.clone().or_else(usual).filter(|_| !files.trusts_system()) {
+    let usual =
+        || Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|path| path.is_file());
+    let certificates = match files
+        .root
+        .clone()
+        .or_else(usual)
+        .filter(|_| !files.trusts_system())
+    {
         Some(path) => certificates("sslrootcert", &path)?,
         None => rustls_native_certs::load_native_certs().certs,
     };
@@ -119,7 +133,13 @@ impl ServerCertVerifier for Verifier {
             let parsed = ParsedCertificate::try_from(server)?;
             // A self-signed server is often its own root, which the web's rules would reject.
             if !certificates.contains(server) {
-                verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all)?;
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    roots,
+                    chain,
+                    now,
+                    self.algorithms.all,
+                )?;
             }
             if self.checks_name {
                 verify_server_name(&parsed, name)?;

@@ -60,7 +60,9 @@ pub enum Fault {
 }
 
 /// What can be done to one actor. Each lasting harm has its cure here too.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::AsRefStr, strum::EnumString, strum::EnumIter)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, strum::AsRefStr, strum::EnumString, strum::EnumIter,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Harm {
     Pause,
@@ -96,7 +98,10 @@ pub struct Line {
 
 impl From<Command> for Line {
     fn from(command: Command) -> Self {
-        Self { text: command.to_string(), command }
+        Self {
+            text: command.to_string(),
+            command,
+        }
     }
 }
 
@@ -106,7 +111,10 @@ impl Command {
     }
 
     pub fn spawn(worker: &ActorName) -> Self {
-        Self::Spawn(Spawn { worker: worker.clone(), ..Spawn::default() })
+        Self::Spawn(Spawn {
+            worker: worker.clone(),
+            ..Spawn::default()
+        })
     }
 
     /// The actors that it acts on or waits for.
@@ -124,7 +132,9 @@ impl Command {
 
     pub fn point(&self) -> Option<&Point> {
         match self {
-            Self::Arm(_, _, point) | Self::Until(_, point) | Self::Advance(_, Some(point)) => Some(point),
+            Self::Arm(_, _, point) | Self::Until(_, point) | Self::Advance(_, Some(point)) => {
+                Some(point)
+            }
             _ => None,
         }
     }
@@ -134,7 +144,10 @@ impl Command {
     }
 
     pub fn crashes_database(&self) -> bool {
-        matches!(self, Self::Fault(Fault::CrashDb) | Self::Arm(Fault::CrashDb, ..))
+        matches!(
+            self,
+            Self::Fault(Fault::CrashDb) | Self::Arm(Fault::CrashDb, ..)
+        )
     }
 }
 
@@ -171,7 +184,9 @@ impl fmt::Display for Command {
             Self::Until(target, point) => write!(f, "until {target} {point}"),
             Self::Advance(target, Some(point)) => write!(f, "advance {target} {point}"),
             Self::Advance(target, None) => write!(f, "advance {target} done"),
-            Self::Wait(span, moves) => write!(f, "wait {span}").and_then(|()| option(f, "moves", *moves)),
+            Self::Wait(span, moves) => {
+                write!(f, "wait {span}").and_then(|()| option(f, "moves", *moves))
+            }
             Self::Expire => write!(f, "expire"),
             Self::Jump(span) => write!(f, "jump {span}"),
             Self::Chaos(on) => write!(f, "chaos {}", if *on { "on" } else { "off" }),

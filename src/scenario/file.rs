@@ -40,40 +40,77 @@ const KEYS: [&str; 19] = [
 /// With `stored`, that design is used in place of the one that the file names.
 pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenario> {
     let table = toml::de::DeTable::parse(&source.text).map_err(|error| {
-        let hint = if source.name.ends_with(".sql") { "; a design goes after --design" } else { "" };
-        source.at(error.span().map_or(0, |span| span.start)).error(format!("{}{hint}", error.message().trim()))
+        let hint = if source.name.ends_with(".sql") {
+            "; a design goes after --design"
+        } else {
+            ""
+        };
+        source
+            .at(error.span().map_or(0, |span| span.start))
+            .error(format!("{}{hint}", error.message().trim()))
     })?;
-    let values: BTreeMap<String, Spanned<Value>> = toml::from_str(&source.text).map_err(|error: toml::de::Error| {
-        source.at(error.span().map_or(0, |span| span.start)).error(error.message())
-    })?;
-    let name = if source.path.is_some() { dirs::slug(&source.name) } else { source.name.clone() };
+    let values: BTreeMap<String, Spanned<Value>> =
+        toml::from_str(&source.text).map_err(|error: toml::de::Error| {
+            source
+                .at(error.span().map_or(0, |span| span.start))
+                .error(error.message())
+        })?;
+    let name = if source.path.is_some() {
+        dirs::slug(&source.name)
+    } else {
+        source.name.clone()
+    };
     let mut scenario = Scenario::new(&name, Arc::default(), Settings::default(), Vec::new());
     let mut design = (builtin::DEFAULT_DESIGN, source.at(0));
     let (mut has_script, mut captions_for) = (false, None);
 
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     // The version comes first: a newer file should be named as that, not for its new keys.
-    entries.sort_by_key(|(key, _)| (!key.get_ref().eq_ignore_ascii_case("version"), key.span().start));
+    entries.sort_by_key(|(key, _)| {
+        (
+            !key.get_ref().eq_ignore_ascii_case("version"),
+            key.span().start,
+        )
+    });
     for (key, spanned) in entries {
-        let (value, place) = (values[key.get_ref().as_ref()].get_ref(), source.at(key.span().start));
+        let (value, place) = (
+            values[key.get_ref().as_ref()].get_ref(),
+            source.at(key.span().start),
+        );
         match key.get_ref().to_lowercase().replace('-', "_").as_str() {
-            "design" => design = (string(value).map_err(|message| place.error(message))?, place),
-            "captions_for" => captions_for = Some(string(value).map_err(|message| place.error(message))?),
+            "design" => {
+                design = (
+                    string(value).map_err(|message| place.error(message))?,
+                    place,
+                )
+            }
+            "captions_for" => {
+                captions_for = Some(string(value).map_err(|message| place.error(message))?)
+            }
             "script" => {
                 has_script = true;
                 let Some(items) = spanned.get_ref().as_array() else {
-                    return Err(place.error("`script` is a list of lines: script = [\"spawn A\", \"wait 1s\"]"));
+                    return Err(place.error(
+                        "`script` is a list of lines: script = [\"spawn A\", \"wait 1s\"]",
+                    ));
                 };
                 if items.len() > limits::SCRIPT_LINES {
-                    return Err(
-                        place.error(format!("the script is longer than the limit of {} lines", limits::SCRIPT_LINES))
-                    );
+                    return Err(place.error(format!(
+                        "the script is longer than the limit of {} lines",
+                        limits::SCRIPT_LINES
+                    )));
                 }
                 for item in items.iter() {
                     let place = source.at(item.span().start);
-                    let text = item.get_ref().as_str().ok_or_else(|| place.error("a script line goes in quotes"))?;
+                    let text = item
+                        .get_ref()
+                        .as_str()
+                        .ok_or_else(|| place.error("a script line goes in quotes"))?;
                     if !text.trim().is_empty() {
-                        scenario.script.push(text.parse::<Line>().map_err(|message| place.error(message))?);
+                        scenario.script.push(
+                            text.parse::<Line>()
+                                .map_err(|message| place.error(message))?,
+                        );
                         scenario.places.push(place);
                     }
                 }
@@ -82,17 +119,20 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
         }
     }
     if !has_script {
-        return Err(source
-            .at(0)
-            .error("the scenario has no `script`; `leaselab show lease-race` prints one to start from"));
+        return Err(source.at(0).error(
+            "the scenario has no `script`; `leaselab show lease-race` prints one to start from",
+        ));
     }
     if let Some(design) = stored {
         scenario.design = design;
         return Ok(scenario);
     }
     let (name, place) = design;
-    scenario.design =
-        Design::parse(&builtin::DESIGNS.open(name, source.folder()).map_err(|error| place.error(error))?)?;
+    scenario.design = Design::parse(
+        &builtin::DESIGNS
+            .open(name, source.folder())
+            .map_err(|error| place.error(error))?,
+    )?;
     scenario.own_design = captions_for.is_none_or(|digest| digest == scenario.design.digest());
     lint::check(&scenario)?;
     Ok(scenario)
@@ -103,7 +143,11 @@ fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> 
     match key {
         "version" => match whole(value, 1, u32::MAX)? {
             VERSION => {}
-            newer => return Err(format!("version {newer} needs a newer leaselab; this one reads version {VERSION}")),
+            newer => {
+                return Err(format!(
+                    "version {newer} needs a newer leaselab; this one reads version {VERSION}"
+                ));
+            }
         },
         "title" => scenario.title = string(value)?.into(),
         "about" => scenario.about = string(value)?.into(),
@@ -124,9 +168,13 @@ fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> 
         }
         "seed" => settings.seed = value.as_integer().ok_or("expected a whole number")? as u64,
         "expect_broken" => {
-            let names = value.as_array().ok_or("expected a list, such as [\"single_effect\"]")?;
-            scenario.expect_broken =
-                names.iter().map(|name| Guarantee::parse(string(name)?)).collect::<Result<_, _>>()?;
+            let names = value
+                .as_array()
+                .ok_or("expected a list, such as [\"single_effect\"]")?;
+            scenario.expect_broken = names
+                .iter()
+                .map(|name| Guarantee::parse(string(name)?))
+                .collect::<Result<_, _>>()?;
         }
         _ => return Err(text::unknown("key", key, KEYS)),
     }
@@ -134,15 +182,27 @@ fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> 
 }
 
 fn string(value: &Value) -> Result<&str, String> {
-    value.as_str().map(str::trim).ok_or_else(|| "expected text in quotes".into())
+    value
+        .as_str()
+        .map(str::trim)
+        .ok_or_else(|| "expected text in quotes".into())
 }
 
 fn duration(value: &Value) -> Result<Millis, String> {
-    value.as_str().ok_or("expected a duration in quotes, with its unit: \"1.5s\", \"200ms\"")?.parse()
+    value
+        .as_str()
+        .ok_or("expected a duration in quotes, with its unit: \"1.5s\", \"200ms\"")?
+        .parse()
 }
 
 fn whole(value: &Value, least: u32, most: u32) -> Result<u32, String> {
-    number(&value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into()), least, most)
+    number(
+        &value
+            .as_str()
+            .map_or_else(|| value.to_string(), |text| text.trim().into()),
+        least,
+        most,
+    )
 }
 
 impl Scenario {
@@ -153,21 +213,52 @@ impl Scenario {
         let entries = [
             ("version", Some(VERSION.into())),
             ("title", Some(self.title.as_str().into())),
-            ("about", (!self.about.is_empty()).then(|| self.about.as_str().into())),
+            (
+                "about",
+                (!self.about.is_empty()).then(|| self.about.as_str().into()),
+            ),
             ("design", Some(design.into())),
-            ("captions_for", self.pins_captions.then(|| self.design.digest().into())),
+            (
+                "captions_for",
+                self.pins_captions.then(|| self.design.digest().into()),
+            ),
             ("lease", Some(span(settings.lease))),
             ("work", Some(span(settings.work))),
             ("jobs", Some(settings.jobs.into())),
-            ("heartbeat", (settings.heartbeat != default.heartbeat).then(|| span(settings.heartbeat))),
+            (
+                "heartbeat",
+                (settings.heartbeat != default.heartbeat).then(|| span(settings.heartbeat)),
+            ),
             ("reaper", settings.reaper.map(span)),
-            ("max_attempts", (settings.max_attempts != default.max_attempts).then(|| settings.max_attempts.into())),
-            ("backoff", (settings.backoff != default.backoff).then(|| span(settings.backoff))),
+            (
+                "max_attempts",
+                (settings.max_attempts != default.max_attempts)
+                    .then(|| settings.max_attempts.into()),
+            ),
+            (
+                "backoff",
+                (settings.backoff != default.backoff).then(|| span(settings.backoff)),
+            ),
             ("max_runtime", settings.max_runtime.map(span)),
-            ("outside", settings.outside.map(|mode| mode.to_string().into())),
-            ("seed", (settings.seed != default.seed).then(|| (settings.seed as i64).into())),
+            (
+                "outside",
+                settings.outside.map(|mode| mode.to_string().into()),
+            ),
+            (
+                "seed",
+                (settings.seed != default.seed).then(|| (settings.seed as i64).into()),
+            ),
             ("keep_going", settings.keep_going.then(|| true.into())),
-            ("expect_broken", Some(self.expect_broken.iter().map(Guarantee::as_ref).collect::<Vec<_>>().into())),
+            (
+                "expect_broken",
+                Some(
+                    self.expect_broken
+                        .iter()
+                        .map(Guarantee::as_ref)
+                        .collect::<Vec<_>>()
+                        .into(),
+                ),
+            ),
         ];
         let mut out = String::new();
         for (key, value) in entries {

@@ -9,7 +9,10 @@ use crate::{limits, text};
 
 /// Each command, and how it is written.
 pub const USAGE: [(&str, &str); 28] = [
-    ("spawn", "spawn A [work=D] [lease=D] [heartbeat=D] [job=N] [name=S] [once]"),
+    (
+        "spawn",
+        "spawn A [work=D] [lease=D] [heartbeat=D] [job=N] [name=S] [once]",
+    ),
     ("enqueue", "enqueue N [key=K] [fails=N] [poison]"),
     ("pause", "pause A [at POINT]"),
     ("resume", "resume A"),
@@ -39,7 +42,16 @@ pub const USAGE: [(&str, &str); 28] = [
     ("narrate", "narrate"),
 ];
 
-const POINTS: [&str; 8] = ["claim", "claim_by_id", "work", "send", "complete", "fail", "renew", "reap"];
+const POINTS: [&str; 8] = [
+    "claim",
+    "claim_by_id",
+    "work",
+    "send",
+    "complete",
+    "fail",
+    "renew",
+    "reap",
+];
 
 type Parsed<T> = Result<T, String>;
 
@@ -53,7 +65,10 @@ impl FromStr for Line {
         let Some((verb, usage)) = USAGE.into_iter().find(|(known, _)| *known == plain) else {
             return Err(text::unknown("command", verb, USAGE.map(|(verb, _)| verb)));
         };
-        let mut words = Words { rest: rest.split_whitespace().collect(), usage };
+        let mut words = Words {
+            rest: rest.split_whitespace().collect(),
+            usage,
+        };
         let command = match verb {
             "sql" | "say" if words.rest.is_empty() => return Err(words.missing()),
             "sql" => Command::Sql(rest.trim().into()),
@@ -61,12 +76,18 @@ impl FromStr for Line {
             _ => {
                 let command = words.command(verb)?;
                 if let Some(extra) = words.rest.front() {
-                    return Err(format!("unexpected `{}`; write `{usage}`", text::clip(extra, 40)));
+                    return Err(format!(
+                        "unexpected `{}`; write `{usage}`",
+                        text::clip(extra, 40)
+                    ));
                 }
                 command
             }
         };
-        Ok(Self { text: text.into(), command })
+        Ok(Self {
+            text: text.into(),
+            command,
+        })
     }
 }
 
@@ -80,13 +101,30 @@ impl<'a> Words<'a> {
         Ok(match verb {
             "spawn" => Command::Spawn(self.spawn()?),
             "enqueue" => Command::Enqueue(self.enqueue()?),
-            "step" => Command::Step(self.target()?, self.rest.pop_front().map_or(Ok(1), |n| number(n, 1, 1000))?),
+            "step" => Command::Step(
+                self.target()?,
+                self.rest
+                    .pop_front()
+                    .map_or(Ok(1), |n| number(n, 1, 1000))?,
+            ),
             "until" => Command::Until(self.target()?, self.point()?),
-            "advance" => Command::Advance(self.target()?, if self.take("done") { None } else { Some(self.point()?) }),
+            "advance" => Command::Advance(
+                self.target()?,
+                if self.take("done") {
+                    None
+                } else {
+                    Some(self.point()?)
+                },
+            ),
             "wait" => {
                 let span = self.duration()?.parse()?;
-                let moves = self.rest.front().and_then(|word| word.strip_prefix("moves="));
-                let moves = moves.map(|n| number(n, 0, limits::MOVES_PER_LINE)).transpose()?;
+                let moves = self
+                    .rest
+                    .front()
+                    .and_then(|word| word.strip_prefix("moves="));
+                let moves = moves
+                    .map(|n| number(n, 0, limits::MOVES_PER_LINE))
+                    .transpose()?;
                 self.rest.drain(..usize::from(moves.is_some()));
                 Command::Wait(span, moves)
             }
@@ -94,7 +132,10 @@ impl<'a> Words<'a> {
             "jump" => Command::Jump(self.duration()?.parse()?),
             "supply" => Command::Supply(self.duration()?.parse()?),
             "chaos" if self.take("off") => Command::Chaos(false),
-            "chaos" => self.take("on").then_some(Command::Chaos(true)).ok_or_else(|| self.missing())?,
+            "chaos" => self
+                .take("on")
+                .then_some(Command::Chaos(true))
+                .ok_or_else(|| self.missing())?,
             "recover" => Command::Recover,
             "narrate" => Command::Narrate,
             _ => self.fault(verb)?,
@@ -104,7 +145,10 @@ impl<'a> Words<'a> {
     fn fault(&mut self, verb: &str) -> Parsed<Command> {
         let fault = match verb.parse() {
             Ok(Harm::Delay(_)) => Fault::On(self.target()?, Harm::Delay(self.duration()?.parse()?)),
-            Ok(Harm::Skew(_)) => Fault::On(self.target()?, Harm::Skew(Millis::parse_signed(&self.duration()?)?)),
+            Ok(Harm::Skew(_)) => Fault::On(
+                self.target()?,
+                Harm::Skew(Millis::parse_signed(&self.duration()?)?),
+            ),
             Ok(harm) => Fault::On(self.target()?, harm),
             Err(_) => Fault::CrashDb,
         };
@@ -119,17 +163,27 @@ impl<'a> Words<'a> {
     }
 
     fn spawn(&mut self) -> Parsed<Spawn> {
-        let mut spawn = Spawn { worker: self.target()?, ..Spawn::default() };
+        let mut spawn = Spawn {
+            worker: self.target()?,
+            ..Spawn::default()
+        };
         if spawn.worker.is_reserved() || spawn.worker.is_heartbeat() {
-            return Err(format!("the name `{}` is reserved; choose another", spawn.worker));
+            return Err(format!(
+                "the name `{}` is reserved; choose another",
+                spawn.worker
+            ));
         }
         if spawn.worker.contains('=') {
             return Err(self.missing());
         }
-        while let Some((key, value)) = self.option(&["work", "lease", "heartbeat", "job", "name"], "once")? {
+        while let Some((key, value)) =
+            self.option(&["work", "lease", "heartbeat", "job", "name"], "once")?
+        {
             match key {
                 "work" => spawn.work = Some(self.duration_from(value).parse()?),
-                "lease" => spawn.lease = Some(positive(self.duration_from(value).parse()?, "a lease")?),
+                "lease" => {
+                    spawn.lease = Some(positive(self.duration_from(value).parse()?, "a lease")?)
+                }
                 "heartbeat" => spawn.heartbeat = Some(self.duration_from(value).parse()?),
                 "job" => spawn.job = Some(number(value, 1, u32::MAX)?),
                 "name" => spawn.name = Some(value.into()),
@@ -140,9 +194,19 @@ impl<'a> Words<'a> {
     }
 
     fn enqueue(&mut self) -> Parsed<Enqueue> {
-        let counted = self.rest.front().is_some_and(|word| !word.starts_with(char::is_alphabetic));
-        let count = if counted { number(self.next()?, 0, limits::JOBS)? } else { 1 };
-        let mut enqueue = Enqueue { count, ..Enqueue::default() };
+        let counted = self
+            .rest
+            .front()
+            .is_some_and(|word| !word.starts_with(char::is_alphabetic));
+        let count = if counted {
+            number(self.next()?, 0, limits::JOBS)?
+        } else {
+            1
+        };
+        let mut enqueue = Enqueue {
+            count,
+            ..Enqueue::default()
+        };
         while let Some((key, value)) = self.option(&["key", "fails"], "poison")? {
             match key {
                 "key" => enqueue.key = Some(value.into()),
@@ -154,25 +218,48 @@ impl<'a> Words<'a> {
     }
 
     /// The next `key=value`, with or without spaces around the sign, or the one bare `flag`.
-    fn option(&mut self, keys: &[&'static str], flag: &'static str) -> Parsed<Option<(&'static str, &'a str)>> {
+    fn option(
+        &mut self,
+        keys: &[&'static str],
+        flag: &'static str,
+    ) -> Parsed<Option<(&'static str, &'a str)>> {
         if self.take(flag) {
             return Ok(Some((flag, "")));
         }
-        let Some(word) = self.rest.pop_front() else { return Ok(None) };
-        let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        let Some(word) = self.rest.pop_front() else {
+            return Ok(None);
+        };
+        let (name, value) = word
+            .split_once('=')
+            .map_or((word, None), |(name, value)| (name, Some(value)));
         let Some(key) = keys.iter().find(|key| key.eq_ignore_ascii_case(name)) else {
             return Err(text::unknown("option", name, keys.iter().chain([&flag])));
         };
-        let value = value.or_else(|| self.rest.pop_front()?.strip_prefix('=')).ok_or_else(|| self.missing())?;
-        Ok(Some((key, if value.is_empty() { self.next()? } else { value })))
+        let value = value
+            .or_else(|| self.rest.pop_front()?.strip_prefix('='))
+            .ok_or_else(|| self.missing())?;
+        Ok(Some((
+            key,
+            if value.is_empty() {
+                self.next()?
+            } else {
+                value
+            },
+        )))
     }
 
     fn target(&mut self) -> Parsed<ActorName> {
         let word = self.next()?;
         let lower = word.to_ascii_lowercase();
-        let worker = &word[..lower.strip_suffix(ActorName::HEARTBEAT_SUFFIX).unwrap_or(&lower).len()];
+        let worker = &word[..lower
+            .strip_suffix(ActorName::HEARTBEAT_SUFFIX)
+            .unwrap_or(&lower)
+            .len()];
         if worker.chars().count() > limits::NAME_CHARS {
-            return Err(format!("this name is longer than the limit of {} characters", limits::NAME_CHARS));
+            return Err(format!(
+                "this name is longer than the limit of {} characters",
+                limits::NAME_CHARS
+            ));
         }
         Ok(match ActorName::from(lower.as_str()) {
             reserved if reserved.is_reserved() => reserved,
@@ -183,7 +270,9 @@ impl<'a> Words<'a> {
 
     fn point(&mut self) -> Parsed<Point> {
         let word = self.next()?.to_lowercase();
-        let (name, label) = word.split_once('.').map_or((word.as_str(), None), |(name, label)| (name, Some(label)));
+        let (name, label) = word
+            .split_once('.')
+            .map_or((word.as_str(), None), |(name, label)| (name, Some(label)));
         match (name, name.parse::<Op>()) {
             ("work", _) if label.is_none() => Ok(Point::Work),
             ("send", _) if label.is_none() => Ok(Point::Send),
@@ -201,7 +290,8 @@ impl<'a> Words<'a> {
     fn duration_from(&mut self, first: &str) -> String {
         let mut text = first.to_owned();
         while let Some(word) = self.rest.front() {
-            let is_unit = text.ends_with(|c: char| c.is_ascii_digit()) && format!("1{word}").parse::<Millis>().is_ok();
+            let is_unit = text.ends_with(|c: char| c.is_ascii_digit())
+                && format!("1{word}").parse::<Millis>().is_ok();
             if !is_unit && !word.starts_with(|c: char| c.is_ascii_digit()) {
                 break;
             }
@@ -212,7 +302,9 @@ impl<'a> Words<'a> {
     }
 
     fn take(&mut self, word: &str) -> bool {
-        self.rest.pop_front_if(|next| next.eq_ignore_ascii_case(word)).is_some()
+        self.rest
+            .pop_front_if(|next| next.eq_ignore_ascii_case(word))
+            .is_some()
     }
 
     fn next(&mut self) -> Parsed<&'a str> {
@@ -225,11 +317,19 @@ impl<'a> Words<'a> {
 }
 
 pub fn positive(span: Millis, what: &str) -> Parsed<Millis> {
-    if span > Millis::ZERO { Ok(span) } else { Err(format!("{what} must be longer than 0s")) }
+    if span > Millis::ZERO {
+        Ok(span)
+    } else {
+        Err(format!("{what} must be longer than 0s"))
+    }
 }
 
 pub fn number(word: &str, least: u32, most: u32) -> Parsed<u32> {
     let in_range = word.parse().ok().filter(|n| (least..=most).contains(n));
-    in_range
-        .ok_or_else(|| format!("`{}` is not a whole number from {least} to the limit of {most}", text::clip(word, 40)))
+    in_range.ok_or_else(|| {
+        format!(
+            "`{}` is not a whole number from {least} to the limit of {most}",
+            text::clip(word, 40)
+        )
+    })
 }

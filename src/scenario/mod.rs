@@ -82,7 +82,16 @@ impl Default for Settings {
 
 /// What the outside service checks before it acts.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, strum::Display, strum::EnumString,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -123,7 +132,11 @@ impl Scenario {
     }
 
     pub fn lessons() -> Result<Vec<Self>> {
-        builtin::SCENARIOS.names().into_iter().map(Self::open).collect()
+        builtin::SCENARIOS
+            .names()
+            .into_iter()
+            .map(Self::open)
+            .collect()
     }
 
     /// From the texts that a trace stores. No file is read.
@@ -134,24 +147,41 @@ impl Scenario {
     /// The same script under another design, of which nothing is expected to break.
     pub fn under(&self, design: Arc<Design>) -> Self {
         let own_design = self.own_design && design.flatten() == self.design.flatten();
-        Self { design, own_design, expect_broken: Guarantees::new(), ..self.clone() }
+        Self {
+            design,
+            own_design,
+            expect_broken: Guarantees::new(),
+            ..self.clone()
+        }
     }
 
     pub fn with_script(&self, script: Vec<Line>) -> Self {
-        Self { script, places: Vec::new(), ..self.clone() }
+        Self {
+            script,
+            places: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Its script, with each caption that may be untrue of its design left to the events.
     pub fn truthful_script(&self) -> Vec<Line> {
         let truthful = |line: &Line| {
-            if line.command.is_caption() && !self.own_design { Command::Narrate.into() } else { line.clone() }
+            if line.command.is_caption() && !self.own_design {
+                Command::Narrate.into()
+            } else {
+                line.clone()
+            }
         };
         self.script.iter().map(truthful).collect()
     }
 
     /// What to call its trace.
     pub fn label(&self) -> String {
-        if self.own_design { self.name.clone() } else { format!("{}-{}", self.name, self.design.name) }
+        if self.own_design {
+            self.name.clone()
+        } else {
+            format!("{}-{}", self.name, self.design.name)
+        }
     }
 
     /// The lease that holds: a design that fixes its own overrules the scenario.
@@ -161,7 +191,12 @@ impl Scenario {
 
     /// An error that points at `line` where it stands in the file.
     pub fn error_in(&self, line: &Line, message: impl std::fmt::Display) -> Error {
-        match self.script.iter().zip(&self.places).find(|(known, _)| *known == line) {
+        match self
+            .script
+            .iter()
+            .zip(&self.places)
+            .find(|(known, _)| *known == line)
+        {
             Some((_, place)) => place.error(message),
             None => Error::Input(message.to_string()),
         }

@@ -33,7 +33,10 @@ const WORDS: &[&str] = &[
 ];
 
 fn words() -> impl Strategy<Value = String> {
-    (select(&USAGE[..]), proptest::collection::vec(select(WORDS), 0..4))
+    (
+        select(&USAGE[..]),
+        proptest::collection::vec(select(WORDS), 0..4),
+    )
         .prop_map(|((verb, _), words)| format!("{verb} {}", words.join(" ")))
 }
 

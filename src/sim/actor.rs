@@ -38,8 +38,15 @@ pub struct Actor {
 
 #[derive(Debug, Clone)]
 pub enum Role {
-    Worker { machine: Worker, spawn: Spawn, work: Millis },
-    Helper { duty: Duty, errands: VecDeque<Errand> },
+    Worker {
+        machine: Worker,
+        spawn: Spawn,
+        work: Millis,
+    },
+    Helper {
+        duty: Duty,
+        errands: VecDeque<Errand>,
+    },
 }
 
 /// The intervals are zero where the helper moves only when it is told to.
@@ -91,7 +98,19 @@ pub struct Held {
 impl Actor {
     pub fn new(name: ActorName, role: Role, ambient: Ambient, wake: Millis) -> Self {
         let (faults, quiet, link_lost, leaving, held, shown) = Default::default();
-        Self { name, role, life: Life::Alive, faults, ambient, wake, quiet, link_lost, leaving, held, shown }
+        Self {
+            name,
+            role,
+            life: Life::Alive,
+            faults,
+            ambient,
+            wake,
+            quiet,
+            link_lost,
+            leaving,
+            held,
+            shown,
+        }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -113,7 +132,11 @@ impl Actor {
     }
 
     pub fn seat(&self) -> Seat {
-        if matches!(self.duty(), Some(Duty::Producer | Duty::Operator)) { Seat::Plain } else { Seat::Worker }
+        if matches!(self.duty(), Some(Duty::Producer | Duty::Operator)) {
+            Seat::Plain
+        } else {
+            Seat::Worker
+        }
     }
 
     /// The operation whose next step it stands before.
@@ -129,7 +152,8 @@ impl Actor {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.machine().map_or_else(|| self.operation().is_none(), Worker::is_idle)
+        self.machine()
+            .map_or_else(|| self.operation().is_none(), Worker::is_idle)
     }
 
     pub fn point(&self) -> Option<Point> {
@@ -137,7 +161,10 @@ impl Actor {
             Some(Phase::Working) => Some(Point::Work),
             Some(Phase::Sending) => Some(Point::Send),
             _ => self.operation().map(|operation| {
-                Point::Step(operation.op, (operation.step_count() > 1).then(|| operation.step().label.clone()))
+                Point::Step(
+                    operation.op,
+                    (operation.step_count() > 1).then(|| operation.step().label.clone()),
+                )
             }),
         }
     }
@@ -148,8 +175,13 @@ impl Actor {
         };
         let same_op = operation.op == *op || (operation.op.is_claim() && op.is_claim());
         // Under a design that lacks the label, the nearest thing is the moment before the commit.
-        let find =
-            |label: &str| design.find_step(operation.op, label).or_else(|| design.find_step(operation.op, "commit"));
-        self.is_alive() && same_op && label.as_deref().map_or(Some(0), find) == Some(operation.index())
+        let find = |label: &str| {
+            design
+                .find_step(operation.op, label)
+                .or_else(|| design.find_step(operation.op, "commit"))
+        };
+        self.is_alive()
+            && same_op
+            && label.as_deref().map_or(Some(0), find) == Some(operation.index())
     }
 }

@@ -21,7 +21,10 @@ pub struct RealClock {
 
 impl RealClock {
     pub fn read_since(asked: Instant) -> Self {
-        Self { asked, doubt: asked.elapsed() }
+        Self {
+            asked,
+            doubt: asked.elapsed(),
+        }
     }
 }
 
@@ -30,17 +33,27 @@ impl Sim {
         if let Some(clock) = self.real_clock.as_ref().filter(|_| to > self.world.now) {
             tokio::time::sleep_until((clock.asked + clock.doubt + to.to_duration()).into()).await;
         }
-        let (from, to) =
-            (self.world.now, self.real_clock.as_ref().map_or(to, |clock| to.max(clock.asked.elapsed().into())));
+        let (from, to) = (
+            self.world.now,
+            self.real_clock
+                .as_ref()
+                .map_or(to, |clock| to.max(clock.asked.elapsed().into())),
+        );
         if to <= from {
             return;
         }
-        let ends =
-            self.world.jobs.running().filter_map(|job| Some((job.row.as_ref()?.expires?, job.id.clone(), job.epoch)));
-        let mut ends: Vec<_> = ends.filter(|(expires, ..)| from < *expires && *expires <= to).collect();
+        let ends = self
+            .world
+            .jobs
+            .running()
+            .filter_map(|job| Some((job.row.as_ref()?.expires?, job.id.clone(), job.epoch)));
+        let mut ends: Vec<_> = ends
+            .filter(|(expires, ..)| from < *expires && *expires <= to)
+            .collect();
         ends.sort_by_key(|(expires, ..)| *expires);
         for (expires, job_id, epoch) in ends {
-            self.world.emit_at(expires, Kind::LeaseExpired { job_id, epoch });
+            self.world
+                .emit_at(expires, Kind::LeaseExpired { job_id, epoch });
         }
         self.world.now = to;
     }
@@ -71,18 +84,35 @@ impl Sim {
     }
 
     /// What has changed among the watched jobs and those in `also`; without `also`, among all jobs.
-    pub(super) async fn observe(&mut self, also: Option<&[QueueId]>, order: Option<&Enqueue>) -> Result<Vec<Kind>> {
+    pub(super) async fn observe(
+        &mut self,
+        also: Option<&[QueueId]>,
+        order: Option<&Enqueue>,
+    ) -> Result<Vec<Kind>> {
         let scope = also.and_then(|also| {
             let mut scope = self.world.jobs.watch_list()?;
             scope.extend(
-                also.iter().chain(self.world.actors.iter().flat_map(|actor| &actor.held).map(|held| &held.id)).cloned(),
+                also.iter()
+                    .chain(
+                        self.world
+                            .actors
+                            .iter()
+                            .flat_map(|actor| &actor.held)
+                            .map(|held| &held.id),
+                    )
+                    .cloned(),
             );
             Some(scope)
         });
         let only = scope.as_ref().map(|scope| scope.iter().collect::<Vec<_>>());
         self.world.observed_at = Some(self.world.now);
         let seen = self.lab.observer.look(only.as_deref()).await?;
-        self.world.sight.note_look(seen.jobs.is_some(), seen.effects.is_some());
-        Ok(self.world.jobs.absorb(seen, scope.as_ref(), self.world.origin, order))
+        self.world
+            .sight
+            .note_look(seen.jobs.is_some(), seen.effects.is_some());
+        Ok(self
+            .world
+            .jobs
+            .absorb(seen, scope.as_ref(), self.world.origin, order))
     }
 }

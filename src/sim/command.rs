@@ -23,7 +23,8 @@ pub fn permitted(command: &Command, host: &Host) -> Result<(), String> {
     }
     if let Command::Sql(sql) = command {
         let confinement = host.confinement();
-        let checked = statements(sql).and_then(|steps| steps.iter().try_for_each(|step| confinement.check(step)));
+        let checked = statements(sql)
+            .and_then(|steps| steps.iter().try_for_each(|step| confinement.check(step)));
         // The place is the caller's to give: here it would be line 1 of the statement.
         checked.map_err(|error| {
             error
@@ -45,17 +46,32 @@ impl Sim {
     /// Why a line that a person typed cannot run, if it cannot.
     pub fn vet(&self, command: &Command) -> Result<(), String> {
         permitted(command, &self.lab.host)?;
-        if let Some(stranger) = command.targets().into_iter().find(|name| self.world.find(name).is_none()) {
-            let cast = self.world.actors.iter().skip(World::OPERATOR.0 + 1).map(|actor| &actor.name[..]);
+        if let Some(stranger) = command
+            .targets()
+            .into_iter()
+            .find(|name| self.world.find(name).is_none())
+        {
+            let cast = self
+                .world
+                .actors
+                .iter()
+                .skip(World::OPERATOR.0 + 1)
+                .map(|actor| &actor.name[..]);
             return Err(text::unknown("worker", stranger, cast));
         }
-        command.point().map_or(Ok(()), |point| scenario::check_point(point, &self.scenario.design))
+        command.point().map_or(Ok(()), |point| {
+            scenario::check_point(point, &self.scenario.design)
+        })
     }
 
     pub async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
-        self.world.emit(Kind::Command { text: line.text.clone() });
-        if !matches!(line.command, Command::Wait(..) | Command::Until(..)) && !line.command.is_caption() {
+        self.world.emit(Kind::Command {
+            text: line.text.clone(),
+        });
+        if !matches!(line.command, Command::Wait(..) | Command::Until(..))
+            && !line.command.is_caption()
+        {
             self.world.recovery = None;
         }
         let now = self.world.now;
@@ -63,7 +79,9 @@ impl Sim {
         match &line.command {
             Command::Spawn(spawn) => refusal = self.spawn(spawn),
             Command::Enqueue(order) => refusal = self.enqueue(order.clone()).await?,
-            Command::Supply(every) => self.world.supply = (*every > Millis::ZERO).then_some((*every, now + *every)),
+            Command::Supply(every) => {
+                self.world.supply = (*every > Millis::ZERO).then_some((*every, now + *every))
+            }
             Command::Fault(fault) => refusal = self.inflict(fault).await?,
             Command::Arm(fault, watched, point) => {
                 self.world.armed.push(Armed {
@@ -75,28 +93,47 @@ impl Sim {
             }
             Command::Step(name, steps) => task = self.solo_task(name, Goal::Steps(*steps), line),
             Command::Advance(name, point) => {
-                task = self.solo_task(name, point.clone().map_or(Goal::EndOfOperation, Goal::Point), line)
+                task = self.solo_task(
+                    name,
+                    point.clone().map_or(Goal::EndOfOperation, Goal::Point),
+                    line,
+                )
             }
             Command::Until(target, point) => {
-                task =
-                    Some(Task::Until { target: target.clone(), point: point.clone(), give_up: now + self.patience() })
+                task = Some(Task::Until {
+                    target: target.clone(),
+                    point: point.clone(),
+                    give_up: now + self.patience(),
+                })
             }
-            Command::Wait(span, last_moves) => task = Some(Task::Wait { end: now + *span, last_moves: *last_moves }),
+            Command::Wait(span, last_moves) => {
+                task = Some(Task::Wait {
+                    end: now + *span,
+                    last_moves: *last_moves,
+                })
+            }
             Command::Expire => {
-                task = Some(Task::Jump { end: self.end_of_all_leases().map_or(now, |end| now.max(end + Millis::ONE)) })
+                task = Some(Task::Jump {
+                    end: self
+                        .end_of_all_leases()
+                        .map_or(now, |end| now.max(end + Millis::ONE)),
+                })
             }
             Command::Jump(span) => task = Some(Task::Jump { end: now + *span }),
             Command::Chaos(on) => self.world.chaos.switch(*on, now),
             Command::Recover => self.recover().await?,
             Command::Sql(sql) => self.operate(sql).await?,
             // Under another design the script's words may be false, so the events speak instead.
-            Command::Say(caption) => {
-                self.say((self.scenario.own_design || self.audience == Audience::Person).then_some(caption))
-            }
+            Command::Say(caption) => self.say(
+                (self.scenario.own_design || self.audience == Audience::Person).then_some(caption),
+            ),
             Command::Narrate => self.say(None),
         }
         if let Some(why) = refusal {
-            self.world.emit(Kind::CommandIgnored { text: line.text.clone(), why });
+            self.world.emit(Kind::CommandIgnored {
+                text: line.text.clone(),
+                why,
+            });
         }
         self.wrap_up().await?;
         self.fire_armed().await?;
@@ -107,7 +144,11 @@ impl Sim {
     }
 
     fn spawn(&mut self, spawn: &Spawn) -> Option<String> {
-        if self.world.workers().any(|worker| worker.name == spawn.worker) {
+        if self
+            .world
+            .workers()
+            .any(|worker| worker.name == spawn.worker)
+        {
             return Some(format!("{} is already running", spawn.worker));
         }
         if self.world.workers().count() >= limits::WORKERS {
@@ -120,7 +161,10 @@ impl Sim {
     fn solo_task(&mut self, name: &ActorName, goal: Goal, line: &Line) -> Option<Task> {
         let actor = self.world.find(name);
         if actor.is_none() {
-            self.world.emit(Kind::BarrierMissed { text: line.text.clone(), why: format!("this run has no {name}") });
+            self.world.emit(Kind::BarrierMissed {
+                text: line.text.clone(),
+                why: format!("this run has no {name}"),
+            });
         }
         actor.map(|actor| Task::Solo { actor, goal })
     }
@@ -128,13 +172,19 @@ impl Sim {
     /// When the last of the leases that are held ends, or ended.
     pub fn end_of_all_leases(&self) -> Option<Millis> {
         let world = &self.world;
-        let shown = world.jobs.running().filter_map(|job| job.row.as_ref()?.expires);
+        let shown = world
+            .jobs
+            .running()
+            .filter_map(|job| job.row.as_ref()?.expires);
         let assumed = world
             .actors
             .iter()
             .flat_map(|actor| &actor.held)
             .map(|held| held.lease.expires_ms.unwrap_or(held.assumed_until));
-        shown.chain(assumed).filter(|end| *end < Millis::NEVER).max()
+        shown
+            .chain(assumed)
+            .filter(|end| *end < Millis::NEVER)
+            .max()
     }
 
     /// Says why not, past the limit. Every job is remembered, so the limit is what bounds a long run's memory.
@@ -145,19 +195,42 @@ impl Sim {
         if self.world.jobs.all().len() + order.count as usize > limits::JOBS as usize {
             return Ok(Some(format!("the limit is {} jobs in a run", limits::JOBS)));
         }
-        let operation =
-            Operation::new(Op::Enqueue, self.scenario.design.shared_steps(Op::Enqueue), Scope::default(), false);
-        self.run_errands(World::PRODUCER, [Errand { operation, order: Some(order), epoch: None }]).await?;
+        let operation = Operation::new(
+            Op::Enqueue,
+            self.scenario.design.shared_steps(Op::Enqueue),
+            Scope::default(),
+            false,
+        );
+        self.run_errands(
+            World::PRODUCER,
+            [Errand {
+                operation,
+                order: Some(order),
+                epoch: None,
+            }],
+        )
+        .await?;
         Ok(None)
     }
 
     /// Enqueues the supply's next job.
     pub(super) async fn supply(&mut self) -> Result<()> {
-        let Some((every, _)) = self.world.supply else { return Ok(()) };
+        let Some((every, _)) = self.world.supply else {
+            return Ok(());
+        };
         self.world.supply = Some((every, self.world.now + every));
-        if let Some(why) = self.enqueue(Enqueue { count: 1, ..Enqueue::default() }).await? {
+        if let Some(why) = self
+            .enqueue(Enqueue {
+                count: 1,
+                ..Enqueue::default()
+            })
+            .await?
+        {
             self.world.supply = None;
-            self.world.emit(Kind::CommandIgnored { text: Command::Supply(every).to_string(), why });
+            self.world.emit(Kind::CommandIgnored {
+                text: Command::Supply(every).to_string(),
+                why,
+            });
         }
         Ok(())
     }
@@ -173,11 +246,16 @@ impl Sim {
                 epoch: None,
             }
         };
-        self.run_errands(World::OPERATOR, statements(sql)?.into_iter().map(errand)).await
+        self.run_errands(World::OPERATOR, statements(sql)?.into_iter().map(errand))
+            .await
     }
 
     /// These run at once, unless a lock holds them up; then they finish when it is freed.
-    async fn run_errands(&mut self, helper: ActorId, new: impl IntoIterator<Item = Errand>) -> Result<()> {
+    async fn run_errands(
+        &mut self,
+        helper: ActorId,
+        new: impl IntoIterator<Item = Errand>,
+    ) -> Result<()> {
         if let Role::Helper { errands, .. } = &mut self.world[helper].role {
             errands.extend(new);
         }
@@ -191,17 +269,28 @@ impl Sim {
 
     fn say(&mut self, caption: Option<&str>) {
         let headline = self.world.headline.take().map(|(_, event)| event);
-        let subject = headline.as_ref().and_then(|event| event.kind.worker().cloned());
+        let subject = headline
+            .as_ref()
+            .and_then(|event| event.kind.worker().cloned());
         if let Some(caption) = caption {
-            let mut words = caption.split([' ', ',', ':', '\'', '?']).map(|word| word.trim_end_matches('.'));
-            let named = words
-                .find_map(|word| self.world.actors.iter().find(|actor| *actor.name == *word && actor.shown.is_some()));
+            let mut words = caption
+                .split([' ', ',', ':', '\'', '?'])
+                .map(|word| word.trim_end_matches('.'));
+            let named = words.find_map(|word| {
+                self.world
+                    .actors
+                    .iter()
+                    .find(|actor| *actor.name == *word && actor.shown.is_some())
+            });
             self.world.emit(Kind::Caption {
                 text: caption.into(),
                 worker: named.map(|actor| actor.name.clone()).or(subject),
             });
         } else if let Some(event) = headline {
-            self.world.emit(Kind::Caption { text: narrate::sentence(&event), worker: subject });
+            self.world.emit(Kind::Caption {
+                text: narrate::sentence(&event),
+                worker: subject,
+            });
         }
     }
 }

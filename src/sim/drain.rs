@@ -31,10 +31,15 @@ impl World {
     }
 
     pub fn note_move(&mut self) {
-        let Some(recovery) = &mut self.recovery else { return };
+        let Some(recovery) = &mut self.recovery else {
+            return;
+        };
         recovery.idle_moves += u32::from(self.actors.iter().all(|actor| actor.held.is_empty()));
         if self.jobs.open_count() < recovery.fewest_open {
-            *recovery = Recovery { fewest_open: self.jobs.open_count(), ..Recovery::default() };
+            *recovery = Recovery {
+                fewest_open: self.jobs.open_count(),
+                ..Recovery::default()
+            };
         }
     }
 }
@@ -68,21 +73,37 @@ impl Sim {
         if self.world.jobs.watch_list().is_some() {
             self.audit().await?;
         }
-        self.world.recovery = Some(Recovery { fewest_open: self.world.jobs.open_count(), ..Recovery::default() });
+        self.world.recovery = Some(Recovery {
+            fewest_open: self.world.jobs.open_count(),
+            ..Recovery::default()
+        });
         Ok(())
     }
 
     fn work_fits_lease(&self, id: ActorId) -> bool {
         let (actor, lease) = (&self.world[id], self.world[id].ambient.lease);
-        let Role::Worker { work, .. } = actor.role else { return false };
-        let duty = self.world.heartbeat_of(id).and_then(|heartbeat| self.world[heartbeat].duty());
-        work < lease || matches!(duty, Some(Duty::Heartbeat { every, .. }) if Millis::ZERO < every && every < lease)
+        let Role::Worker { work, .. } = actor.role else {
+            return false;
+        };
+        let duty = self
+            .world
+            .heartbeat_of(id)
+            .and_then(|heartbeat| self.world[heartbeat].duty());
+        work < lease
+            || matches!(duty, Some(Duty::Heartbeat { every, .. }) if Millis::ZERO < every && every < lease)
     }
 
     fn can_finish(&self, id: ActorId) -> bool {
         let actor = &self.world[id];
-        let Role::Worker { spawn, .. } = &actor.role else { return false };
-        let is_open = |number| self.world.jobs.numbered(number).is_some_and(|job| !job.state().has_ended());
+        let Role::Worker { spawn, .. } = &actor.role else {
+            return false;
+        };
+        let is_open = |number| {
+            self.world
+                .jobs
+                .numbered(number)
+                .is_some_and(|job| !job.state().has_ended())
+        };
         let has_a_job = spawn.job.is_none_or(is_open) || !self.scenario.design.has(Op::ClaimById);
         actor.is_alive() && self.work_fits_lease(id) && has_a_job
     }
@@ -95,13 +116,17 @@ impl Sim {
     fn is_stalled(&self) -> bool {
         let rests = |id: ActorId| {
             let actor = &self.world[id];
-            actor.quiet || self.due(id).is_none() || matches!(actor.duty(), Some(Duty::Heartbeat { .. }))
+            actor.quiet
+                || self.due(id).is_none()
+                || matches!(actor.duty(), Some(Duty::Heartbeat { .. }))
         };
         self.next_timeout().is_none() && !self.is_settled() && self.world.ids().all(rests)
     }
 
     pub(super) fn needs_tending(&self) -> bool {
-        self.world.recovery.is_some() && !self.has_given_up() && (self.needs_worker() || self.is_stalled())
+        self.world.recovery.is_some()
+            && !self.has_given_up()
+            && (self.needs_worker() || self.is_stalled())
     }
 
     pub(super) fn tend(&mut self) {
@@ -111,12 +136,19 @@ impl Sim {
             let work = Some(self.scenario.settings.work.min(lease / 2));
             self.world.spawn(
                 &self.scenario,
-                &Spawn { worker: self.world.free_name(), work, lease: Some(lease), ..Spawn::default() },
+                &Spawn {
+                    worker: self.world.free_name(),
+                    work,
+                    lease: Some(lease),
+                    ..Spawn::default()
+                },
             );
             return self.world.note_epoch();
         }
         let deadline = self.world.jobs.next_deadline(now);
-        let Some(recovery) = &mut self.world.recovery else { return };
+        let Some(recovery) = &mut self.world.recovery else {
+            return;
+        };
         recovery.skips += 1;
         recovery.blind_skips += u32::from(deadline.is_none());
         let blind = now + (lease * (1 << recovery.blind_skips.saturating_sub(1))).min(LONGEST_SKIP);
@@ -132,18 +164,33 @@ impl Sim {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        self.flights.is_empty() && self.world.actors.iter().all(|actor| actor.is_idle() || !actor.is_alive())
+        self.flights.is_empty()
+            && self
+                .world
+                .actors
+                .iter()
+                .all(|actor| actor.is_idle() || !actor.is_alive())
     }
 
     pub(super) fn has_given_up(&self) -> bool {
-        let Some(recovery) = &self.world.recovery else { return false };
+        let Some(recovery) = &self.world.recovery else {
+            return false;
+        };
         // A job may need each of its attempts, and each of those a skip and a new worker.
-        let tries = 40 + 3 * self.scenario.settings.max_attempts.min(1000).max(self.world.jobs.most_fails());
+        let tries = 40
+            + 3 * self
+                .scenario
+                .settings
+                .max_attempts
+                .min(1000)
+                .max(self.world.jobs.most_fails());
         let crowd = self.world.actors.len() as u32;
         recovery.blind_skips > MAX_BLIND_SKIPS
             || recovery.skips > tries
             || recovery.epochs
-                > tries.saturating_mul(recovery.fewest_open.max(1) as u32).saturating_add(crowd.min(1000) / 4)
+                > tries
+                    .saturating_mul(recovery.fewest_open.max(1) as u32)
+                    .saturating_add(crowd.min(1000) / 4)
             || recovery.idle_moves > tries * 10 * (self.world.workers().count() as u32 + 2)
     }
 }

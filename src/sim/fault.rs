@@ -11,13 +11,21 @@ use crate::worker::Failure;
 impl Sim {
     /// Returns why it could not be done, if it could not.
     pub(super) async fn inflict(&mut self, fault: &Fault) -> Result<Option<String>> {
-        let Fault::On(name, harm) = fault else { return self.crash().await.map(|()| None) };
-        let Some(id) = self.world.find(name) else { return Ok(Some(format!("there is no {name} in this run"))) };
+        let Fault::On(name, harm) = fault else {
+            return self.crash().await.map(|()| None);
+        };
+        let Some(id) = self.world.find(name) else {
+            return Ok(Some(format!("there is no {name} in this run")));
+        };
         let now = self.world.now;
         let actor = &mut self.world[id];
         match *harm {
             Harm::Restart => return self.restart(id).await,
-            _ if !actor.is_alive() => return Ok(Some(format!("{name} is gone; `restart {name}` brings it back"))),
+            _ if !actor.is_alive() => {
+                return Ok(Some(format!(
+                    "{name} is gone; `restart {name}` brings it back"
+                )));
+            }
             Harm::Pause => _ = actor.faults.paused_at.get_or_insert(now),
             Harm::Resume => resume(actor, now),
             Harm::Kill => self.remove(id, ExitReason::Killed).await?,
@@ -32,7 +40,9 @@ impl Sim {
             Harm::Heal => actor.faults.partitioned = false,
             Harm::Disconnect => self.cut(id).await?,
             Harm::DropAck => actor.faults.drops_ack = true,
-            Harm::Fail if actor.machine().is_none() => return Ok(Some(format!("{name} does no work that could fail"))),
+            Harm::Fail if actor.machine().is_none() => {
+                return Ok(Some(format!("{name} does no work that could fail")));
+            }
             Harm::Fail => self.fail(id),
             Harm::Hang => actor.faults.hung = true,
             Harm::Skew(skew) => {
@@ -46,8 +56,9 @@ impl Sim {
     /// A worker that has its result in hand, but has told nobody yet, can still find it to be wrong.
     fn fail(&mut self, worker: ActorId) {
         let actor = &self.world[worker];
-        let is_untold =
-            actor.operation().is_some_and(|next| next.op == Op::Complete && next.is_at_start() && !next.was_tried());
+        let is_untold = actor
+            .operation()
+            .is_some_and(|next| next.op == Op::Complete && next.is_at_start() && !next.was_tried());
         if is_untold && !self.is_waiting(worker) {
             self.finish_work(worker, true);
         } else {
@@ -58,12 +69,29 @@ impl Sim {
     /// Takes an actor off the stage, and its heartbeat with it.
     pub(super) async fn remove(&mut self, id: ActorId, reason: ExitReason) -> Result<()> {
         let is_killed = reason == ExitReason::Killed;
-        self.world.emit(Kind::WorkerExit { worker: self.name(id), reason });
-        self.world[id].shown = Some((if is_killed { Condition::Dead } else { Condition::Left }, None, None));
-        for id in [Some(id), self.world.heartbeat_of(id)].into_iter().flatten() {
+        self.world.emit(Kind::WorkerExit {
+            worker: self.name(id),
+            reason,
+        });
+        self.world[id].shown = Some((
+            if is_killed {
+                Condition::Dead
+            } else {
+                Condition::Left
+            },
+            None,
+            None,
+        ));
+        for id in [Some(id), self.world.heartbeat_of(id)]
+            .into_iter()
+            .flatten()
+        {
             let actor = &mut self.world[id];
-            (actor.life, actor.faults, actor.leaving) =
-                (if is_killed { Life::Dead } else { Life::Left }, Faults::default(), None);
+            (actor.life, actor.faults, actor.leaving) = (
+                if is_killed { Life::Dead } else { Life::Left },
+                Faults::default(),
+                None,
+            );
             actor.held.clear();
             if let Role::Helper { errands, .. } = &mut actor.role {
                 errands.clear();
@@ -102,7 +130,10 @@ impl Sim {
         for (actor, link) in std::mem::take(&mut self.links) {
             self.world[actor].link_lost = link.in_transaction && actor != super::World::OPERATOR;
         }
-        for flight in std::mem::take(&mut self.flights).into_iter().filter(|flight| !flight.is_orphan) {
+        for flight in std::mem::take(&mut self.flights)
+            .into_iter()
+            .filter(|flight| !flight.is_orphan)
+        {
             self.deliver(flight.actor, &Err(Failure::LinkLost), None);
         }
         self.world.nudge();
@@ -111,7 +142,12 @@ impl Sim {
 
     /// Fires each armed fault whose actor stands at its point.
     pub(super) async fn fire_armed(&mut self) -> Result<()> {
-        while let Some(place) = self.world.armed.iter().position(|armed| self.stands_at(&armed.watched, &armed.point)) {
+        while let Some(place) = self
+            .world
+            .armed
+            .iter()
+            .position(|armed| self.stands_at(&armed.watched, &armed.point))
+        {
             let armed = self.world.armed.remove(place);
             self.fire(&armed.fault).await?;
         }
@@ -130,7 +166,10 @@ impl Sim {
         };
         self.world.emit(Kind::FaultFired { text, worker });
         if let Some(why) = self.inflict(fault).await? {
-            self.world.emit(Kind::CommandIgnored { text: fault.to_string(), why });
+            self.world.emit(Kind::CommandIgnored {
+                text: fault.to_string(),
+                why,
+            });
         }
         self.wrap_up().await
     }

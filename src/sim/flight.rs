@@ -74,8 +74,14 @@ impl Flight {
 
     /// When `lock_timeout` or `statement_timeout` would end the wait, and which.
     pub fn deadline(&self) -> Option<(Millis, &'static str)> {
-        let limits = [(self.link.timeouts.statement, "statement_timeout"), (self.link.timeouts.lock, "lock_timeout")];
-        limits.into_iter().filter_map(|(limit, name)| Some((self.sent + limit?, name))).min_by_key(|(at, _)| *at)
+        let limits = [
+            (self.link.timeouts.statement, "statement_timeout"),
+            (self.link.timeouts.lock, "lock_timeout"),
+        ];
+        limits
+            .into_iter()
+            .filter_map(|(limit, name)| Some((self.sent + limit?, name)))
+            .min_by_key(|(at, _)| *at)
     }
 
     fn label(&self) -> String {
@@ -88,60 +94,99 @@ impl Flight {
 
 impl Sim {
     pub(super) fn is_waiting(&self, actor: ActorId) -> bool {
-        self.flights.iter().any(|flight| flight.is_awaited_by(actor))
+        self.flights
+            .iter()
+            .any(|flight| flight.is_awaited_by(actor))
     }
 
     /// Who holds the lock that `actor` waits for.
     pub(super) fn blocker_of(&self, actor: ActorId) -> Option<ActorName> {
-        let mut flight = self.flights.iter().find(|flight| flight.is_awaited_by(actor))?;
+        let mut flight = self
+            .flights
+            .iter()
+            .find(|flight| flight.is_awaited_by(actor))?;
         // Behind another waiter, name the holder at the head of the line.
         for _ in 0..self.flights.len() {
-            let ahead =
-                self.flights.iter().find(|other| flight.progress.blockers.first() == Some(&other.link.conn.backend()));
-            flight = ahead.filter(|ahead| !ahead.link.in_transaction).unwrap_or(flight);
+            let ahead = self
+                .flights
+                .iter()
+                .find(|other| flight.progress.blockers.first() == Some(&other.link.conn.backend()));
+            flight = ahead
+                .filter(|ahead| !ahead.link.in_transaction)
+                .unwrap_or(flight);
         }
-        self.owner(*flight.progress.blockers.first()?).map(|owner| self.name(owner))
+        self.owner(*flight.progress.blockers.first()?)
+            .map(|owner| self.name(owner))
     }
 
     fn owner(&self, backend: BackendId) -> Option<ActorId> {
         let idle = self.links.iter().map(|(actor, link)| (*actor, link));
-        let busy = self.flights.iter().map(|flight| (flight.actor, &flight.link));
-        idle.chain(busy).find(|(_, link)| link.conn.backend() == backend).map(|(actor, _)| actor)
+        let busy = self
+            .flights
+            .iter()
+            .map(|flight| (flight.actor, &flight.link));
+        idle.chain(busy)
+            .find(|(_, link)| link.conn.backend() == backend)
+            .map(|(actor, _)| actor)
     }
 
     fn could_block(&self) -> bool {
-        let someone_holds_locks = self.links.values().any(|link| link.in_transaction) || !self.flights.is_empty();
-        !self.expects_no_wait && (someone_holds_locks || self.traits.takes_session_locks || self.lab.is_spoiled())
+        let someone_holds_locks =
+            self.links.values().any(|link| link.in_transaction) || !self.flights.is_empty();
+        !self.expects_no_wait
+            && (someone_holds_locks || self.traits.takes_session_locks || self.lab.is_spoiled())
     }
 
     fn has_real_waiter(&self) -> bool {
-        self.flights.iter().any(|flight| flight.progress.pending.is_some())
+        self.flights
+            .iter()
+            .any(|flight| flight.progress.pending.is_some())
     }
 
     fn launch(&self, flight: &mut Flight) {
-        let (kind, sent, inside) = (flight.operation.step().kind, flight.sent.0, flight.link.in_transaction);
+        let (kind, sent, inside) = (
+            flight.operation.step().kind,
+            flight.sent.0,
+            flight.link.in_transaction,
+        );
         let pin_transaction = format!("SET LOCAL leaselab.transaction_ms = {sent};");
         let pin_statement = format!("SET LOCAL leaselab.statement_ms = {sent};");
         let (shield, mut before) = match kind {
             StepKind::Query if !inside && self.could_block() => {
                 (Shield::Transaction, format!("BEGIN; {pin_transaction}"))
             }
-            StepKind::Query if inside && self.has_real_waiter() => (Shield::Savepoint, "SAVEPOINT leaselab;".into()),
+            StepKind::Query if inside && self.has_real_waiter() => {
+                (Shield::Savepoint, "SAVEPOINT leaselab;".into())
+            }
             _ => (Shield::None, String::new()),
         };
         if self.traits.reads_statement_time && (inside || shield == Shield::Transaction) {
             before += &pin_statement;
         }
-        let (conn, operation, values) = (flight.link.conn.clone(), flight.operation.clone(), flight.values.clone());
+        let (conn, operation, values) = (
+            flight.link.conn.clone(),
+            flight.operation.clone(),
+            flight.values.clone(),
+        );
         let mode = self.lab.host.mode;
         let send = async move {
             let step = operation.step();
             if !step.does_work() {
-                let pin = if kind == StepKind::Begin && !inside { &pin_transaction } else { "" };
-                return conn.batch(&format!("{}; {pin}", step.sql(mode))).await.map(|()| Rows::default());
+                let pin = if kind == StepKind::Begin && !inside {
+                    &pin_transaction
+                } else {
+                    ""
+                };
+                return conn
+                    .batch(&format!("{}; {pin}", step.sql(mode)))
+                    .await
+                    .map(|()| Rows::default());
             }
-            let statement =
-                conn.run((operation.op != Op::Sql).then(|| (operation.op, operation.index())), step, &values);
+            let statement = conn.run(
+                (operation.op != Op::Sql).then(|| (operation.op, operation.index())),
+                step,
+                &values,
+            );
             if before.is_empty() {
                 return statement.await;
             }
@@ -166,8 +211,10 @@ impl Sim {
                         Some(async move { conn.batch("COMMIT").await.map(|()| rows) }.boxed_local())
                 }
                 (Shield::Savepoint, Ok(rows)) => {
-                    flight.progress.pending =
-                        Some(async move { conn.batch("RELEASE leaselab").await.map(|()| rows) }.boxed_local())
+                    flight.progress.pending = Some(
+                        async move { conn.batch("RELEASE leaselab").await.map(|()| rows) }
+                            .boxed_local(),
+                    )
                 }
                 (_, reply) => {
                     drop(conn);
@@ -177,7 +224,15 @@ impl Sim {
         }
         if self.closes_cycle(&flight) {
             self.cancel(&mut flight).await?;
-            return self.land(flight, Err(Failure::raised(SqlState::T_R_DEADLOCK_DETECTED, "deadlock detected"))).await;
+            return self
+                .land(
+                    flight,
+                    Err(Failure::raised(
+                        SqlState::T_R_DEADLOCK_DETECTED,
+                        "deadlock detected",
+                    )),
+                )
+                .await;
         }
         if self.has_real_waiter() && flight.progress.shield != Shield::None {
             self.cancel(&mut flight).await?;
@@ -192,16 +247,26 @@ impl Sim {
         let (actor, at) = (flight.actor, flight.label().into());
         self.flights.insert(place, flight);
         if !was_waiting {
-            self.world.emit(Kind::LockWait { worker: self.name(actor), at, blocked_by: self.blocker_of(actor) });
+            self.world.emit(Kind::LockWait {
+                worker: self.name(actor),
+                at,
+                blocked_by: self.blocker_of(actor),
+            });
         }
         Ok(())
     }
 
     /// The reply, or nothing once the server says that the statement waits for one of the actors.
     async fn reply_or_wait(&self, flight: &mut Flight) -> Result<Option<Reply>> {
-        let Some(mut pending) = flight.progress.pending.take() else { return Ok(None) };
+        let Some(mut pending) = flight.progress.pending.take() else {
+            return Ok(None);
+        };
         let (began, backend) = (Instant::now(), flight.link.conn.backend());
-        let mut eager = if self.could_block() && flight.operation.step().does_work() { EAGER_QUESTIONS } else { 0 };
+        let mut eager = if self.could_block() && flight.operation.step().does_work() {
+            EAGER_QUESTIONS
+        } else {
+            0
+        };
         while began.elapsed() < self.lab.host.step_timeout {
             let question = async {
                 if eager == 0 {
@@ -224,25 +289,34 @@ impl Sim {
             blockers.retain(|blocker| self.owner(*blocker).is_some());
             if !blockers.is_empty() {
                 blockers.sort_by_key(|blocker| self.owner(*blocker));
-                flight.progress =
-                    Transit { pending: Some(pending), shield: flight.progress.shield, blockers, is_stirred: false };
+                flight.progress = Transit {
+                    pending: Some(pending),
+                    shield: flight.progress.shield,
+                    blockers,
+                    is_stirred: false,
+                };
                 return Ok(None);
             }
         }
         self.lab.observer.cancel(backend).await?;
-        Err(self
-            .lab
-            .host
-            .too_slow(flight.operation.step(), &format!("{}'s step `{}`", self.name(flight.actor), flight.label())))
+        Err(self.lab.host.too_slow(
+            flight.operation.step(),
+            &format!("{}'s step `{}`", self.name(flight.actor), flight.label()),
+        ))
     }
 
     fn closes_cycle(&self, flight: &Flight) -> bool {
         let mut reached = flight.progress.blockers.clone();
         let mut next = 0;
         while let Some(&backend) = reached.get(next) {
-            let waiter =
-                self.flights.iter().find(|other| other.link.conn.backend() == backend && !other.progress.is_stirred);
-            for blocker in waiter.into_iter().flat_map(|waiter| &waiter.progress.blockers) {
+            let waiter = self
+                .flights
+                .iter()
+                .find(|other| other.link.conn.backend() == backend && !other.progress.is_stirred);
+            for blocker in waiter
+                .into_iter()
+                .flat_map(|waiter| &waiter.progress.blockers)
+            {
                 if !reached.contains(blocker) {
                     reached.push(*blocker);
                 }
@@ -270,8 +344,14 @@ impl Sim {
     /// Follows every statement that may have been freed: the real waiter first, as it is already running.
     pub(super) async fn settle(&mut self) -> Result<()> {
         loop {
-            let stirred = self.flights.iter().enumerate().filter(|(_, flight)| flight.progress.is_stirred);
-            let Some((place, _)) = stirred.min_by_key(|(_, flight)| flight.progress.pending.is_none()) else {
+            let stirred = self
+                .flights
+                .iter()
+                .enumerate()
+                .filter(|(_, flight)| flight.progress.is_stirred);
+            let Some((place, _)) =
+                stirred.min_by_key(|(_, flight)| flight.progress.pending.is_none())
+            else {
                 return Ok(());
             };
             let flight = self.flights.remove(place);
@@ -283,12 +363,24 @@ impl Sim {
         self.sync_clock().await?;
         let mut flight = self.flights.remove(place);
         self.cancel(&mut flight).await?;
-        let setting = flight.deadline().map_or("lock_timeout", |(_, setting)| setting);
-        self.world.emit(Kind::TimedOut { worker: self.name(flight.actor), setting: setting.into() });
-        let code = if setting == "lock_timeout" { SqlState::LOCK_NOT_AVAILABLE } else { SqlState::QUERY_CANCELED };
+        let setting = flight
+            .deadline()
+            .map_or("lock_timeout", |(_, setting)| setting);
+        self.world.emit(Kind::TimedOut {
+            worker: self.name(flight.actor),
+            setting: setting.into(),
+        });
+        let code = if setting == "lock_timeout" {
+            SqlState::LOCK_NOT_AVAILABLE
+        } else {
+            SqlState::QUERY_CANCELED
+        };
         self.land(
             flight,
-            Err(Failure::raised(code, &format!("canceling statement due to {}", setting.replace('_', " ")))),
+            Err(Failure::raised(
+                code,
+                &format!("canceling statement due to {}", setting.replace('_', " ")),
+            )),
         )
         .await
     }

@@ -44,7 +44,14 @@ pub struct Row {
 
 impl Job {
     pub fn state(&self) -> JobState {
-        self.row.as_ref().map_or(if self.is_gone { JobState::Succeeded } else { JobState::Queued }, |row| row.state)
+        self.row.as_ref().map_or(
+            if self.is_gone {
+                JobState::Succeeded
+            } else {
+                JobState::Queued
+            },
+            |row| row.state,
+        )
     }
 
     /// Whether the outside service acts on a call made with `token`.
@@ -60,11 +67,34 @@ impl Job {
     }
 
     fn change(&self) -> Kind {
-        let row =
-            self.row.clone().unwrap_or(Row { state: self.state(), owner: None, expires: None, due: None, token: None });
-        let Row { state, owner, expires, due, token } = row;
+        let row = self.row.clone().unwrap_or(Row {
+            state: self.state(),
+            owner: None,
+            expires: None,
+            due: None,
+            token: None,
+        });
+        let Row {
+            state,
+            owner,
+            expires,
+            due,
+            token,
+        } = row;
         let (job_id, gone, by) = (self.id.clone(), self.is_gone, Author::default());
-        Kind::JobChanged(JobChange { job_id, state, owner, expires_ms: expires, token, due_ms: due, gone, by }.into())
+        Kind::JobChanged(
+            JobChange {
+                job_id,
+                state,
+                owner,
+                expires_ms: expires,
+                token,
+                due_ms: due,
+                gone,
+                by,
+            }
+            .into(),
+        )
     }
 }
 
@@ -97,7 +127,9 @@ impl Jobs {
     }
 
     pub fn next_number(&self) -> u32 {
-        (self.enqueued + 1..).find(|number| !self.by_number.contains_key(number)).unwrap_or_default()
+        (self.enqueued + 1..)
+            .find(|number| !self.by_number.contains_key(number))
+            .unwrap_or_default()
     }
 
     /// The most failures that any job was told to have.
@@ -114,18 +146,33 @@ impl Jobs {
     }
 
     fn watched(&self) -> impl Iterator<Item = &Job> {
-        self.running().chain(self.open.iter().take(WATCHED).map(|number| &self.by_number[number]))
+        self.running().chain(
+            self.open
+                .iter()
+                .take(WATCHED)
+                .map(|number| &self.by_number[number]),
+        )
     }
 
     /// The jobs to look at, or nothing for all of them.
     pub fn watch_list(&self) -> Option<BTreeSet<QueueId>> {
-        (self.by_number.len() > WATCHED).then(|| self.watched().map(|job| QueueId::of(&job.queue_id)).collect())
+        (self.by_number.len() > WATCHED).then(|| {
+            self.watched()
+                .map(|job| QueueId::of(&job.queue_id))
+                .collect()
+        })
     }
 
     /// The first expiry or due time that is not yet past.
     pub fn next_deadline(&self, now: Millis) -> Option<Millis> {
-        let times = self.watched().filter_map(|job| job.row.as_ref()).flat_map(|row| [row.expires, row.due]);
-        times.flatten().filter(|time| (now..Millis::NEVER).contains(time)).min()
+        let times = self
+            .watched()
+            .filter_map(|job| job.row.as_ref())
+            .flat_map(|row| [row.expires, row.due]);
+        times
+            .flatten()
+            .filter(|time| (now..Millis::NEVER).contains(time))
+            .min()
     }
 
     /// Gives a job its number: the next one if it came by `order`, and its own id where that can serve.
@@ -156,7 +203,10 @@ impl Jobs {
         self.by_number.insert(number, job);
         self.numbers.insert(key.clone(), number);
         self.open.insert(number);
-        Kind::JobEnqueued { queue_id: (key.0 != *id).then_some(key.0), job_id: id }
+        Kind::JobEnqueued {
+            queue_id: (key.0 != *id).then_some(key.0),
+            job_id: id,
+        }
     }
 
     /// Takes in a look at `scope`, or at everything, and says what differs. Authors are left empty.
@@ -168,35 +218,64 @@ impl Jobs {
         order: Option<&Enqueue>,
     ) -> Vec<Kind> {
         let (saw_jobs, saw_effects) = (seen.jobs.is_some(), seen.effects.is_some());
-        let (mut rows, effects) = (seen.jobs.unwrap_or_default(), seen.effects.unwrap_or_default());
+        let (mut rows, effects) = (
+            seen.jobs.unwrap_or_default(),
+            seen.effects.unwrap_or_default(),
+        );
         let mut changes = Vec::new();
-        let mut strangers: Vec<Value> =
-            rows.iter().filter(|(id, _)| !self.numbers.contains_key(id)).map(|(_, row)| row.id.clone()).collect();
+        let mut strangers: Vec<Value> = rows
+            .iter()
+            .filter(|(id, _)| !self.numbers.contains_key(id))
+            .map(|(_, row)| row.id.clone())
+            .collect();
         strangers.sort_by_key(Value::as_integer);
-        let is_stray = |id: &&QueueId| saw_jobs && !self.numbers.contains_key(id) && !rows.contains_key(id);
+        let is_stray =
+            |id: &&QueueId| saw_jobs && !self.numbers.contains_key(id) && !rows.contains_key(id);
         strangers.extend(effects.keys().filter(is_stray).map(|id| Value::text(&id.0)));
         changes.extend(strangers.iter().map(|id| self.register(id, order)));
 
         let in_scope: BTreeMap<u32, QueueId> = match scope {
-            Some(scope) => {
-                scope.iter().chain(rows.keys()).filter_map(|id| Some((*self.numbers.get(id)?, id.clone()))).collect()
-            }
-            None => self.numbers.iter().map(|(id, number)| (*number, id.clone())).collect(),
+            Some(scope) => scope
+                .iter()
+                .chain(rows.keys())
+                .filter_map(|id| Some((*self.numbers.get(id)?, id.clone())))
+                .collect(),
+            None => self
+                .numbers
+                .iter()
+                .map(|(id, number)| (*number, id.clone()))
+                .collect(),
         };
         for (number, id) in in_scope {
-            let Some(job) = self.by_number.get_mut(&number) else { continue };
+            let Some(job) = self.by_number.get_mut(&number) else {
+                continue;
+            };
             let row = rows.remove(&id).map(|row| Row::of(row, origin));
             if saw_jobs && (row != job.row || job.is_gone != row.is_none()) {
                 (job.is_gone, job.row) = (row.is_none(), row);
                 changes.push(job.change());
-                for (set, is_member) in
-                    [(&mut self.open, !job.state().has_ended()), (&mut self.running, job.state() == JobState::Running)]
-                {
-                    _ = if is_member { set.insert(number) } else { set.remove(&number) };
+                for (set, is_member) in [
+                    (&mut self.open, !job.state().has_ended()),
+                    (&mut self.running, job.state() == JobState::Running),
+                ] {
+                    _ = if is_member {
+                        set.insert(number)
+                    } else {
+                        set.remove(&number)
+                    };
                 }
             }
-            let effects = if saw_effects { effects.get(&id).copied().unwrap_or(0) } else { job.effects };
-            let effect = || Box::new(Effect { job_id: job.id.clone(), by: Author::default() });
+            let effects = if saw_effects {
+                effects.get(&id).copied().unwrap_or(0)
+            } else {
+                job.effects
+            };
+            let effect = || {
+                Box::new(Effect {
+                    job_id: job.id.clone(),
+                    by: Author::default(),
+                })
+            };
             changes.extend((job.effects..effects).map(|_| Kind::EffectCommitted(effect())));
             changes.extend((effects..job.effects).map(|_| Kind::EffectRemoved(effect())));
             job.effects = effects;

@@ -19,19 +19,31 @@ pub struct Link {
 impl Link {
     /// When the server would end this session for holding a transaction open in silence.
     pub fn deadline(&self) -> Option<Millis> {
-        self.timeouts.idle_in_transaction.filter(|_| self.in_transaction).map(|limit| self.idle_since + limit)
+        self.timeouts
+            .idle_in_transaction
+            .filter(|_| self.in_transaction)
+            .map(|limit| self.idle_since + limit)
     }
 }
 
 impl Sim {
     pub(super) async fn take_link(&mut self, actor: ActorId) -> Result<Link> {
-        if let Some(link) = self.links.remove(&actor).filter(|link| link.in_transaction || !link.conn.is_closed()) {
+        if let Some(link) = self
+            .links
+            .remove(&actor)
+            .filter(|link| link.in_transaction || !link.conn.is_closed())
+        {
             return Ok(link);
         }
         let seat = self.world[actor].seat();
         let conn = self.lab.connect(seat, &self.world[actor].ambient).await?;
-        let mut link =
-            Link { conn, seat, in_transaction: false, timeouts: Timeouts::default(), idle_since: self.world.now };
+        let mut link = Link {
+            conn,
+            seat,
+            in_transaction: false,
+            timeouts: Timeouts::default(),
+            idle_since: self.world.now,
+        };
         self.read_timeouts(&mut link).await;
         Ok(link)
     }
@@ -49,7 +61,9 @@ impl Sim {
             self.world.nudge();
         }
         if self.audience == Audience::Search {
-            self.lab.release(link.seat, link.conn, link.in_transaction).await;
+            self.lab
+                .release(link.seat, link.conn, link.in_transaction)
+                .await;
         } else {
             drop(link);
             self.lab.observer.wait_until_gone(backend).await?;
@@ -62,7 +76,11 @@ impl Sim {
     /// as in PostgreSQL, which notices a closed socket only when it next reads or writes.
     pub(super) async fn cut(&mut self, actor: ActorId) -> Result<()> {
         self.sync_clock().await?;
-        if let Some(flight) = self.flights.iter_mut().find(|flight| flight.is_awaited_by(actor)) {
+        if let Some(flight) = self
+            .flights
+            .iter_mut()
+            .find(|flight| flight.is_awaited_by(actor))
+        {
             flight.is_orphan = true;
             if self.world[actor].is_alive() {
                 self.deliver(actor, &Err(Failure::LinkLost), None);
@@ -77,7 +95,9 @@ impl Sim {
     /// An orderly goodbye: the connection is kept for whoever comes next.
     pub(super) async fn hang_up(&mut self, actor: ActorId) -> Result<()> {
         match self.links.remove(&actor) {
-            Some(link) if link.in_transaction || self.traits.takes_session_locks => self.close(link).await?,
+            Some(link) if link.in_transaction || self.traits.takes_session_locks => {
+                self.close(link).await?
+            }
             Some(link) => self.lab.release(link.seat, link.conn, false).await,
             None => self.cut(actor).await?,
         }
@@ -87,10 +107,14 @@ impl Sim {
     pub(super) async fn release_all(&mut self) -> Result<()> {
         for mut flight in std::mem::take(&mut self.flights) {
             self.cancel(&mut flight).await?;
-            self.lab.release(flight.link.seat, flight.link.conn, true).await;
+            self.lab
+                .release(flight.link.seat, flight.link.conn, true)
+                .await;
         }
         for link in std::mem::take(&mut self.links).into_values() {
-            self.lab.release(link.seat, link.conn, link.in_transaction).await;
+            self.lab
+                .release(link.seat, link.conn, link.in_transaction)
+                .await;
         }
         Ok(())
     }

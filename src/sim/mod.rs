@@ -94,7 +94,8 @@ impl Sim {
     pub async fn start(lab: Lab, scenario: Arc<Scenario>, audience: Audience) -> Result<Self> {
         let mut lab = lab.ready_for(&scenario).await?;
         for line in &scenario.script {
-            command::permitted(&line.command, &lab.host).map_err(|why| scenario.error_in(line, why))?;
+            command::permitted(&line.command, &lab.host)
+                .map_err(|why| scenario.error_in(line, why))?;
         }
         let asked = Instant::now();
         let origin = lab.begin_run(scenario.settings.seed).await?;
@@ -112,7 +113,11 @@ impl Sim {
             audience,
         };
         sim.sync_clock().await?;
-        sim.enqueue(Enqueue { count: sim.scenario.settings.jobs, ..Enqueue::default() }).await?;
+        sim.enqueue(Enqueue {
+            count: sim.scenario.settings.jobs,
+            ..Enqueue::default()
+        })
+        .await?;
         Ok(sim)
     }
 
@@ -141,7 +146,9 @@ impl Sim {
     /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
     pub fn finish(&mut self) {
         self.interrupt();
-        self.world.emit(Kind::RunFinished { broken: self.world.checker.broken().clone() });
+        self.world.emit(Kind::RunFinished {
+            broken: self.world.checker.broken().clone(),
+        });
     }
 
     /// Hands the lab back, for the next run.
@@ -171,8 +178,12 @@ pub async fn play(
         .map(|()| false);
         // What led up to an error belongs in the trace too.
         while watch(&sim.take_events()).and(done).map(|done| !done)? {
-            done =
-                sim.pursue(Limit { real_time: Some(Instant::now() + Duration::from_millis(100)), ..Limit::NONE }).await;
+            done = sim
+                .pursue(Limit {
+                    real_time: Some(Instant::now() + Duration::from_millis(100)),
+                    ..Limit::NONE
+                })
+                .await;
         }
     }
     sim.finish();
@@ -195,10 +206,17 @@ pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
         lease_ms: scenario.lease(),
         expect_broken: scenario.expect_broken.clone(),
         allows: design.allows.clone(),
-        clock: if lab.host.mode == Mode::Simulated { Clock::Sim } else { Clock::Real },
+        clock: if lab.host.mode == Mode::Simulated {
+            Clock::Sim
+        } else {
+            Clock::Real
+        },
         free_running: lab.host.mode == Mode::Free,
         server_version: lab.host.version().into(),
         started_at: format!("{:.3}", jiff::Timestamp::now()),
     };
-    Event { t: Millis::ZERO, kind: Kind::RunStarted(header.into()) }
+    Event {
+        t: Millis::ZERO,
+        kind: Kind::RunStarted(header.into()),
+    }
 }

@@ -28,25 +28,36 @@ pub enum Move {
 impl Sim {
     /// What the server does by itself, even while every actor stands still.
     pub(super) fn next_timeout(&self) -> Option<(Millis, Move)> {
-        let sessions = self.links.iter().filter_map(|(actor, link)| Some((link.deadline()?, Move::EndSession(*actor))));
+        let sessions = self
+            .links
+            .iter()
+            .filter_map(|(actor, link)| Some((link.deadline()?, Move::EndSession(*actor))));
         let waits = self
             .flights
             .iter()
             .enumerate()
             .filter_map(|(place, flight)| Some((flight.deadline()?.0, Move::EndWait(place))));
-        sessions.chain(waits).map(|(at, what)| (at.max(self.world.now), what)).min()
+        sessions
+            .chain(waits)
+            .map(|(at, what)| (at.max(self.world.now), what))
+            .min()
     }
 
     pub(super) fn next_move(&self) -> Option<(Millis, Move)> {
         let world = &self.world;
-        let actors = world.ids().filter_map(|actor| Some((self.due(actor)?, Move::Act(actor))));
+        let actors = world
+            .ids()
+            .filter_map(|actor| Some((self.due(actor)?, Move::Act(actor))));
         let others = [
             self.next_timeout(),
             world.chaos.due().map(|at| (at, Move::Chaos)),
             world.supply.map(|(_, at)| (at, Move::Supply)),
             self.needs_tending().then_some((world.now, Move::Tend)),
         ];
-        actors.chain(others.into_iter().flatten()).map(|(at, what)| (at.max(world.now), what)).min()
+        actors
+            .chain(others.into_iter().flatten())
+            .map(|(at, what)| (at.max(world.now), what))
+            .min()
     }
 
     /// When an actor would move if it were left to itself.
@@ -57,10 +68,17 @@ impl Sim {
             Some(Duty::Reaper { every }) => every == Millis::ZERO && self.world.recovery.is_none(),
             _ => false,
         };
-        if faults.paused_at.is_some() || (is_switched_off && actor.is_idle()) || self.obstacle(id).is_some() {
+        if faults.paused_at.is_some()
+            || (is_switched_off && actor.is_idle())
+            || self.obstacle(id).is_some()
+        {
             return None;
         }
-        Some(if actor.operation().is_some() { actor.wake + faults.delay } else { actor.wake })
+        Some(if actor.operation().is_some() {
+            actor.wake + faults.delay
+        } else {
+            actor.wake
+        })
     }
 
     /// Why an actor cannot move even when it is told to.
@@ -68,7 +86,8 @@ impl Sim {
         let (actor, faults) = (&self.world[id], self.world.faults(id));
         let has_work = match actor.duty() {
             Some(Duty::Heartbeat { worker, .. }) => {
-                self.world[worker].held.iter().any(|held| held.renewable) && !self.is_claiming(worker)
+                self.world[worker].held.iter().any(|held| held.renewable)
+                    && !self.is_claiming(worker)
             }
             Some(Duty::Producer | Duty::Operator) => false,
             _ => true,
@@ -85,14 +104,18 @@ impl Sim {
     }
 
     fn is_claiming(&self, worker: ActorId) -> bool {
-        self.world[worker].operation().is_some_and(|operation| operation.op.is_claim())
+        self.world[worker]
+            .operation()
+            .is_some_and(|operation| operation.op.is_claim())
     }
 
     pub(super) async fn make(&mut self, what: Move) -> Result<()> {
         match what {
             Move::EndSession(actor) => {
-                self.world
-                    .emit(Kind::TimedOut { worker: self.name(actor), setting: crate::design::TIMEOUTS[0].into() });
+                self.world.emit(Kind::TimedOut {
+                    worker: self.name(actor),
+                    setting: crate::design::TIMEOUTS[0].into(),
+                });
                 self.cut(actor).await
             }
             Move::EndWait(place) => self.time_out(place).await,
@@ -110,7 +133,9 @@ impl Sim {
         match self.world[actor].machine().map(|machine| machine.phase()) {
             Some(Phase::Working) => return self.end_work(actor).await,
             Some(Phase::Sending) => self.call_outside(actor),
-            _ if self.world[actor].operation().is_some() => return self.send(actor, is_commanded).await,
+            _ if self.world[actor].operation().is_some() => {
+                return self.send(actor, is_commanded).await;
+            }
             _ => self.begin_pass(actor),
         }
         Ok(())
@@ -125,17 +150,34 @@ impl Sim {
         let order = self.set_ambient(actor);
         let link = self.take_link(actor).await?;
         let sender = &self.world[actor];
-        let Some(operation) = sender.operation().cloned() else { return Ok(()) };
-        let values = self.lab.catalog.bind(operation.step(), operation.scope(), &sender.ambient);
+        let Some(operation) = sender.operation().cloned() else {
+            return Ok(());
+        };
+        let values = self
+            .lab
+            .catalog
+            .bind(operation.step(), operation.scope(), &sender.ambient);
         let held = match &sender.role {
             Role::Worker { .. } => sender.held.clone(),
-            Role::Helper { errands, .. } => {
-                errands.front().and_then(|errand| errand.epoch.clone()).into_iter().collect()
-            }
+            Role::Helper { errands, .. } => errands
+                .front()
+                .and_then(|errand| errand.epoch.clone())
+                .into_iter()
+                .collect(),
         };
         let (sent, progress) = (self.world.now, Transit::default());
-        let flight =
-            Flight { actor, is_orphan: false, is_commanded, link, operation, held, order, values, sent, progress };
+        let flight = Flight {
+            actor,
+            is_orphan: false,
+            is_commanded,
+            link,
+            operation,
+            held,
+            order,
+            values,
+            sent,
+            progress,
+        };
         self.follow(flight, self.flights.len()).await
     }
 
@@ -146,27 +188,44 @@ impl Sim {
             Role::Worker { spawn, .. } => {
                 let absent = || Value::null(self.lab.catalog.job_type.clone());
                 (
-                    spawn.job.map(|number| world.jobs.numbered(number).map_or_else(absent, |job| job.queue_id.clone())),
+                    spawn.job.map(|number| {
+                        world
+                            .jobs
+                            .numbered(number)
+                            .map_or_else(absent, |job| job.queue_id.clone())
+                    }),
                     None,
                 )
             }
-            Role::Helper { errands, .. } => match errands.front().filter(|errand| errand.order.is_some()) {
-                Some(errand) if errand.operation.is_at_start() => {
-                    (Some(Value::bigint(world.jobs.next_number().into())), errand.order.clone())
+            Role::Helper { errands, .. } => {
+                match errands.front().filter(|errand| errand.order.is_some()) {
+                    Some(errand) if errand.operation.is_at_start() => (
+                        Some(Value::bigint(world.jobs.next_number().into())),
+                        errand.order.clone(),
+                    ),
+                    errand => (
+                        world[id].ambient.job.clone(),
+                        errand.and_then(|errand| errand.order.clone()),
+                    ),
                 }
-                errand => (world[id].ambient.job.clone(), errand.and_then(|errand| errand.order.clone())),
-            },
+            }
         };
         let worker_now = world.origin.plus(world.now + world.faults(id).skew);
         let ambient = &mut self.world[id].ambient;
-        (ambient.job, ambient.key, ambient.worker_now) =
-            (job, order.as_ref().and_then(|order| order.key.clone()), worker_now);
+        (ambient.job, ambient.key, ambient.worker_now) = (
+            job,
+            order.as_ref().and_then(|order| order.key.clone()),
+            worker_now,
+        );
         order
     }
 
     async fn end_work(&mut self, worker: ActorId) -> Result<()> {
         let mut fails = std::mem::take(&mut self.world[worker].faults.fails);
-        if let Some(job) = self.in_hand(worker).map(|held| held.id.clone()).and_then(|id| self.world.jobs.get_mut(&id))
+        if let Some(job) = self
+            .in_hand(worker)
+            .map(|held| held.id.clone())
+            .and_then(|id| self.world.jobs.get_mut(&id))
         {
             if job.poison {
                 return self.remove(worker, ExitReason::Killed).await;
@@ -192,10 +251,14 @@ impl Sim {
     }
 
     fn call_outside(&mut self, worker: ActorId) {
-        if let Some((held, checks)) = self.in_hand(worker).cloned().zip(self.scenario.settings.outside)
+        if let Some((held, checks)) = self
+            .in_hand(worker)
+            .cloned()
+            .zip(self.scenario.settings.outside)
             && let Some(job) = self.world.jobs.get_mut(&held.id)
         {
-            let accepted = job.call_outside(checks, held.lease.token.as_ref().and_then(Token::number));
+            let accepted =
+                job.call_outside(checks, held.lease.token.as_ref().and_then(Token::number));
             self.world.emit(Kind::Delivered {
                 job_id: held.lease.job_id,
                 worker: held.lease.worker,
@@ -208,7 +271,12 @@ impl Sim {
 
     pub(super) fn begin_pass(&mut self, helper: ActorId) {
         let errand = |op, scope: &Scope, epoch| Errand {
-            operation: Operation::new(op, self.scenario.design.shared_steps(op), scope.clone(), false),
+            operation: Operation::new(
+                op,
+                self.scenario.design.shared_steps(op),
+                scope.clone(),
+                false,
+            ),
             order: None,
             epoch,
         };
@@ -216,10 +284,9 @@ impl Sim {
         let pass = match holder.machine() {
             Some(machine) => {
                 let epoch = |scope: &Scope| {
-                    holder
-                        .held
-                        .iter()
-                        .find(|held| held.renewable && scope.job().map(QueueId::of).as_ref() == Some(&held.id))
+                    holder.held.iter().find(|held| {
+                        held.renewable && scope.job().map(QueueId::of).as_ref() == Some(&held.id)
+                    })
                 };
                 machine
                     .held()
@@ -240,9 +307,14 @@ impl Sim {
         loop {
             self.settle().await?;
             // A worker that gave up without a step, as when work fails, may still hold its claim's transaction.
-            let is_done = |actor: &ActorId| self.world[*actor].is_idle() && *actor != World::OPERATOR;
-            if let Some(actor) =
-                self.links.iter().filter(|(_, link)| link.in_transaction).map(|(actor, _)| *actor).find(is_done)
+            let is_done =
+                |actor: &ActorId| self.world[*actor].is_idle() && *actor != World::OPERATOR;
+            if let Some(actor) = self
+                .links
+                .iter()
+                .filter(|(_, link)| link.in_transaction)
+                .map(|(actor, _)| *actor)
+                .find(is_done)
             {
                 self.cut(actor).await?;
                 self.world[actor].link_lost = false;
@@ -251,7 +323,8 @@ impl Sim {
             let leaver = self.world.ids().find_map(|id| {
                 let actor = &self.world[id];
                 let reason = actor.leaving.filter(|_| actor.is_alive())?;
-                (reason != ExitReason::Stopped || (actor.is_idle() && !self.is_waiting(id))).then_some((id, reason))
+                (reason != ExitReason::Stopped || (actor.is_idle() && !self.is_waiting(id)))
+                    .then_some((id, reason))
             });
             match leaver {
                 Some((actor, reason)) => self.remove(actor, reason).await?,
@@ -266,17 +339,29 @@ impl Sim {
         for id in self.world.ids().skip(World::OPERATOR.0) {
             let state = self.world.condition(id, self.is_waiting(id));
             let actor = &self.world[id];
-            let is_own_trouble =
-                actor.faults.paused_at.is_some() || actor.faults.partitioned || state == Condition::Waiting;
+            let is_own_trouble = actor.faults.paused_at.is_some()
+                || actor.faults.partitioned
+                || state == Condition::Waiting;
             if actor.shown.is_none() && !is_own_trouble {
                 continue;
             }
-            let stands_still = matches!(state, Condition::Paused | Condition::Partitioned | Condition::Waiting);
-            let at = actor.point().filter(|_| stands_still).map(|point| point.to_string().into());
+            let stands_still = matches!(
+                state,
+                Condition::Paused | Condition::Partitioned | Condition::Waiting
+            );
+            let at = actor
+                .point()
+                .filter(|_| stands_still)
+                .map(|point| point.to_string().into());
             let shown = Some((state, at, self.blocker_of(id)));
             if let Some((state, at, blocked_by)) = shown.clone().filter(|_| shown != actor.shown) {
                 self.world[id].shown = shown;
-                self.world.emit(Kind::WorkerState { worker: self.name(id), state, at, blocked_by });
+                self.world.emit(Kind::WorkerState {
+                    worker: self.name(id),
+                    state,
+                    at,
+                    blocked_by,
+                });
             }
         }
     }

@@ -38,10 +38,12 @@ impl Sim {
             is_alive: actor.is_alive(),
             is_idle: actor.is_idle(),
             is_working: actor.is_working(),
-            is_superseded: self.world[self.world.holder(id)]
-                .held
-                .iter()
-                .any(|held| self.world.jobs.get(&held.id).is_some_and(|job| job.epoch > held.lease.epoch)),
+            is_superseded: self.world[self.world.holder(id)].held.iter().any(|held| {
+                self.world
+                    .jobs
+                    .get(&held.id)
+                    .is_some_and(|job| job.epoch > held.lease.epoch)
+            }),
             is_waiting: self.is_waiting(id),
             in_transaction: self.links.get(&id).is_some_and(|link| link.in_transaction),
             operation: actor.operation().filter(|_| actor.is_alive()),
@@ -53,24 +55,39 @@ impl Sim {
     }
 
     pub fn has_valid_lease(&self) -> bool {
-        self.end_of_all_leases().is_some_and(|end| end >= self.world.now)
+        self.end_of_all_leases()
+            .is_some_and(|end| end >= self.world.now)
     }
 
     /// How long until a job falls due or the server times someone out, if either is ahead.
     pub fn time_to_deadline(&self) -> Option<Millis> {
-        let deadlines =
-            [self.world.jobs.next_deadline(self.world.now + Millis::ONE), self.next_timeout().map(|(at, _)| at)];
-        deadlines.into_iter().flatten().min().map(|deadline| deadline - self.world.now)
+        let deadlines = [
+            self.world.jobs.next_deadline(self.world.now + Millis::ONE),
+            self.next_timeout().map(|(at, _)| at),
+        ];
+        deadlines
+            .into_iter()
+            .flatten()
+            .min()
+            .map(|deadline| deadline - self.world.now)
     }
 
     /// The actors whose sessions hold something that a snapshot of the tables does not show.
     pub async fn open_sessions(&self) -> Result<Vec<ActorName>> {
         let mut open: Vec<_> = self.flights.iter().map(|flight| flight.actor).collect();
-        for (actor, link) in self.links.iter().filter(|(actor, _)| **actor != World::PRODUCER) {
+        for (actor, link) in self
+            .links
+            .iter()
+            .filter(|(actor, _)| **actor != World::PRODUCER)
+        {
             let holds_lock = async || {
                 Ok::<_, crate::error::Error>(
                     self.traits.takes_session_locks
-                        && self.lab.observer.holds_session_lock(link.conn.backend()).await?,
+                        && self
+                            .lab
+                            .observer
+                            .holds_session_lock(link.conn.backend())
+                            .await?,
                 )
             };
             if link.in_transaction || self.traits.keeps_session_state || holds_lock().await? {
@@ -90,12 +107,20 @@ impl Sim {
             self.fingerprint_actor(&world[id].name, state);
         }
         for flight in &self.flights {
-            (self.name(flight.actor), flight.is_orphan, &flight.operation, flight.deadline()).hash(state);
+            (
+                self.name(flight.actor),
+                flight.is_orphan,
+                &flight.operation,
+                flight.deadline(),
+            )
+                .hash(state);
         }
     }
 
     pub fn fingerprint_actor(&self, name: &ActorName, state: &mut impl Hasher) {
-        let Some(id) = self.world.find(name) else { return };
+        let Some(id) = self.world.find(name) else {
+            return;
+        };
         let actor = &self.world[id];
         (name, actor.life).hash(state);
         if actor.is_alive() {
@@ -116,7 +141,10 @@ impl Sim {
 
     /// `tables` must be what the database holds now, with no session open.
     pub fn checkpoint(&self, tables: Snapshot) -> Checkpoint {
-        Checkpoint { world: self.world.clone(), tables }
+        Checkpoint {
+            world: self.world.clone(),
+            tables,
+        }
     }
 
     /// Runs commands that have been run from this state before. If none of them waited for a lock
@@ -124,14 +152,23 @@ impl Sim {
     pub async fn retrace(&mut self, commands: &[Command], may_wait: bool) -> Result<()> {
         self.expects_no_wait = !may_wait;
         for command in commands {
-            self.run(&Line { text: String::new(), command: command.clone() }).await?;
+            self.run(&Line {
+                text: String::new(),
+                command: command.clone(),
+            })
+            .await?;
         }
         self.expects_no_wait = false;
         Ok(())
     }
 
     /// `held` is what the tables are known to hold, if that is known.
-    pub async fn rewind(&mut self, to: &Checkpoint, held: Option<&Snapshot>, exact: bool) -> Result<()> {
+    pub async fn rewind(
+        &mut self,
+        to: &Checkpoint,
+        held: Option<&Snapshot>,
+        exact: bool,
+    ) -> Result<()> {
         self.release_all().await?;
         if held != Some(&to.tables) {
             self.lab.keeper.restore(&to.tables, exact).await?;

@@ -20,7 +20,8 @@ pub struct Half {
 impl Sight {
     pub fn note_look(&mut self, saw_jobs: bool, saw_effects: bool) {
         for (half, saw) in [(&mut self.jobs, saw_jobs), (&mut self.effects, saw_effects)] {
-            (half.is_blind, half.is_catching_up) = (!saw, saw && std::mem::take(&mut half.has_missed_commit));
+            (half.is_blind, half.is_catching_up) =
+                (!saw, saw && std::mem::take(&mut half.has_missed_commit));
         }
     }
 

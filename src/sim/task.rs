@@ -59,7 +59,11 @@ pub struct Limit {
 }
 
 impl Limit {
-    pub const NONE: Self = Self { time: Millis(i64::MAX), story: None, real_time: None };
+    pub const NONE: Self = Self {
+        time: Millis(i64::MAX),
+        story: None,
+        real_time: None,
+    };
 }
 
 enum Turn {
@@ -71,7 +75,14 @@ enum Turn {
 
 impl Sim {
     pub(super) fn take_on(&mut self, task: Task, line: Option<Line>) {
-        self.pursuit = Some(Pursuit { task, line, began: self.world.now, moves: 0, moves_now: 0, is_reached: false });
+        self.pursuit = Some(Pursuit {
+            task,
+            line,
+            began: self.world.now,
+            moves: 0,
+            moves_now: 0,
+            is_reached: false,
+        });
     }
 
     /// Runs one line to its end.
@@ -102,7 +113,9 @@ impl Sim {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.pursuit.as_ref().is_some_and(|pursuit| !matches!(pursuit.task, Task::Free))
+        self.pursuit
+            .as_ref()
+            .is_some_and(|pursuit| !matches!(pursuit.task, Task::Free))
     }
 
     /// Works on the task in hand. Returns whether it is done.
@@ -118,8 +131,11 @@ impl Sim {
             };
             match (turn, &pursuit.line) {
                 (Turn::Moved, Some(line)) if pursuit.moves > limits::MOVES_PER_LINE => {
-                    let message =
-                        format!("`{}` takes more than the limit of {} moves", line.text, limits::MOVES_PER_LINE);
+                    let message = format!(
+                        "`{}` takes more than the limit of {} moves",
+                        line.text,
+                        limits::MOVES_PER_LINE
+                    );
                     return Err::<_, Error>(self.scenario.error_in(line, message));
                 }
                 (Turn::Moved, _) => self.pursuit = Some(pursuit),
@@ -127,9 +143,10 @@ impl Sim {
                     self.pursuit = Some(pursuit);
                     return Ok(false);
                 }
-                (Turn::Missed(why), Some(line)) => {
-                    self.world.emit(Kind::BarrierMissed { text: line.text.clone(), why })
-                }
+                (Turn::Missed(why), Some(line)) => self.world.emit(Kind::BarrierMissed {
+                    text: line.text.clone(),
+                    why,
+                }),
                 _ => {}
             }
         }
@@ -142,10 +159,22 @@ impl Sim {
             Task::Solo { actor, goal } => return self.solo(*actor, goal.clone(), pursuit).await,
             Task::Jump { end } => (self.next_timeout(), *end),
             Task::Wait { end, last_moves } => {
-                let made = if self.world.now == *end { pursuit.moves_now } else { 0 };
-                (self.next_move().filter(|(at, _)| at < end || last_moves.is_none_or(|most| made < most)), *end)
+                let made = if self.world.now == *end {
+                    pursuit.moves_now
+                } else {
+                    0
+                };
+                (
+                    self.next_move()
+                        .filter(|(at, _)| at < end || last_moves.is_none_or(|most| made < most)),
+                    *end,
+                )
             }
-            Task::Until { target, point, give_up } => {
+            Task::Until {
+                target,
+                point,
+                give_up,
+            } => {
                 if self.stands_at(target, point) {
                     return Ok(Turn::Done);
                 }
@@ -154,7 +183,9 @@ impl Sim {
                 }
                 (self.next_move(), *give_up)
             }
-            Task::Drain if self.is_settled() || self.has_given_up() || self.next_move().is_none() => {
+            Task::Drain
+                if self.is_settled() || self.has_given_up() || self.next_move().is_none() =>
+            {
                 return self.end_drain().await;
             }
             Task::Drain | Task::Free => (self.next_move(), Millis(i64::MAX)),
@@ -172,9 +203,10 @@ impl Sim {
                 self.make(what).await?;
                 self.moved(pursuit).await
             }
-            (None, Task::Until { target, .. }) => {
-                Ok(Turn::Missed(format!("{target} did not get there within {}", end - pursuit.began)))
-            }
+            (None, Task::Until { target, .. }) => Ok(Turn::Missed(format!(
+                "{target} did not get there within {}",
+                end - pursuit.began
+            ))),
             (None, _) => Ok(Turn::Done),
         }
     }
@@ -183,11 +215,18 @@ impl Sim {
     async fn moved(&mut self, pursuit: &mut Pursuit) -> Result<Turn> {
         self.wrap_up().await?;
         self.world.note_move();
-        (pursuit.moves, pursuit.moves_now) = (pursuit.moves.saturating_add(1), pursuit.moves_now + 1);
+        (pursuit.moves, pursuit.moves_now) =
+            (pursuit.moves.saturating_add(1), pursuit.moves_now + 1);
         pursuit.is_reached |= match &pursuit.task {
             Task::Until { target, point, .. } => self.stands_at(target, point),
-            Task::Solo { actor, goal: Goal::Point(point) } => self.stands_at(&self.name(*actor), point),
-            Task::Solo { goal: Goal::Steps(steps), .. } => pursuit.moves >= *steps,
+            Task::Solo {
+                actor,
+                goal: Goal::Point(point),
+            } => self.stands_at(&self.name(*actor), point),
+            Task::Solo {
+                goal: Goal::Steps(steps),
+                ..
+            } => pursuit.moves >= *steps,
             _ => false,
         };
         self.fire_armed().await?;
@@ -202,7 +241,11 @@ impl Sim {
         if let Some(obstacle) = self.obstacle(actor) {
             // A step that ran into a lock, or a fault, has still been taken.
             let is_short = matches!(goal, Goal::Point(_)) || pursuit.moves == 0;
-            return Ok(if is_short { Turn::Missed(format!("{name} {obstacle}")) } else { Turn::Done });
+            return Ok(if is_short {
+                Turn::Missed(format!("{name} {obstacle}"))
+            } else {
+                Turn::Done
+            });
         }
         if self.world[actor].is_idle() && self.world[actor].duty().is_some() {
             self.begin_pass(actor);
@@ -213,14 +256,22 @@ impl Sim {
                 return Ok(Turn::Done);
             }
         }
-        let held = |sim: &Self| sim.world[actor].machine().map(|machine| machine.held().len());
+        let held = |sim: &Self| {
+            sim.world[actor]
+                .machine()
+                .map(|machine| machine.held().len())
+        };
         let (held_before, was_paused) = (held(self), self.world[actor].faults.paused_at.is_some());
         self.act(actor, true).await?;
         let is_waiting = self.is_waiting(actor);
         // Back at the start with nothing in hand, unless it is about to try again.
-        let is_retrying = self.world[actor].operation().is_some_and(|operation| operation.was_tried());
-        let is_over = !is_waiting && ((self.world[actor].is_idle() && !is_retrying) || held(self) != held_before);
-        let came_back_empty = is_over && held_before.unwrap_or(0) == 0 && self.world[actor].is_idle();
+        let is_retrying = self.world[actor]
+            .operation()
+            .is_some_and(|operation| operation.was_tried());
+        let is_over = !is_waiting
+            && ((self.world[actor].is_idle() && !is_retrying) || held(self) != held_before);
+        let came_back_empty =
+            is_over && held_before.unwrap_or(0) == 0 && self.world[actor].is_idle();
         self.moved(pursuit).await?;
         let was_stopped = !was_paused && self.world[actor].faults.paused_at.is_some();
         Ok(match goal {
@@ -247,9 +298,9 @@ impl Sim {
     }
 
     pub(super) fn stands_at(&self, name: &ActorName, point: &Point) -> bool {
-        self.world
-            .find(name)
-            .is_some_and(|id| !self.is_waiting(id) && self.world[id].stands_at(point, &self.scenario.design))
+        self.world.find(name).is_some_and(|id| {
+            !self.is_waiting(id) && self.world[id].stands_at(point, &self.scenario.design)
+        })
     }
 
     /// Why waiting for this barrier is pointless, if it plainly is.
@@ -270,7 +321,8 @@ impl Sim {
         } else if world.faults(id).paused_at.is_some() && !may_be_revived && !self.is_waiting(id) {
             Some(format!("{name} is paused"))
         } else {
-            let is_mid_claim = matches!(point, Point::Step(op, _) if op.is_claim()) && !world[id].quiet;
+            let is_mid_claim =
+                matches!(point, Point::Step(op, _) if op.is_claim()) && !world[id].quiet;
             (needs_a_job && !is_mid_claim && self.is_settled() && world.supply.is_none())
                 .then(|| "every job has ended".into())
         }
@@ -280,22 +332,49 @@ impl Sim {
     pub(super) fn patience(&self) -> Millis {
         let (world, settings) = (&self.world, &self.scenario.settings);
         let turn = |actor: &super::actor::Actor| {
-            let work = if let Role::Worker { work, .. } = actor.role { work } else { Millis::ZERO };
-            actor.ambient.lease + work + actor.faults.delay * 8 + (actor.wake - world.now).max(Millis::ZERO)
+            let work = if let Role::Worker { work, .. } = actor.role {
+                work
+            } else {
+                Millis::ZERO
+            };
+            actor.ambient.lease
+                + work
+                + actor.faults.delay * 8
+                + (actor.wake - world.now).max(Millis::ZERO)
         };
-        let slowest = world.actors.iter().filter(|actor| actor.is_alive()).map(turn).max().unwrap_or_default();
-        let pending =
-            [world.jobs.next_deadline(world.now), self.next_timeout().map(|(at, _)| at)].into_iter().flatten().max();
+        let slowest = world
+            .actors
+            .iter()
+            .filter(|actor| actor.is_alive())
+            .map(turn)
+            .max()
+            .unwrap_or_default();
+        let pending = [
+            world.jobs.next_deadline(world.now),
+            self.next_timeout().map(|(at, _)| at),
+        ]
+        .into_iter()
+        .flatten()
+        .max();
         let backlog = settings.work * world.jobs.open_count() as i64;
         slowest * 8
             + backlog
             + settings.backoff * 32
-            + pending.map_or(Millis::ZERO, |at| at - world.now).min(Millis::secs(3600))
+            + pending
+                .map_or(Millis::ZERO, |at| at - world.now)
+                .min(Millis::secs(3600))
     }
 
     /// Stops the task in hand and records what it amounted to. Returns the line that would finish it.
     pub fn interrupt(&mut self) -> Option<Line> {
-        let Pursuit { task, line, began, moves, moves_now, is_reached } = self.pursuit.take()?;
+        let Pursuit {
+            task,
+            line,
+            began,
+            moves,
+            moves_now,
+            is_reached,
+        } = self.pursuit.take()?;
         let (now, passed) = (self.world.now, self.world.now - began);
         let is_mid_instant = self.next_move().is_some_and(|(at, _)| at <= now);
         let waited = Command::Wait(passed, is_mid_instant.then_some(moves_now));
@@ -303,7 +382,9 @@ impl Sim {
             _ if is_reached => return None,
             Task::Free => {
                 if passed > Millis::ZERO || moves > 0 {
-                    self.world.emit(Kind::Command { text: waited.to_string() });
+                    self.world.emit(Kind::Command {
+                        text: waited.to_string(),
+                    });
                 }
                 return None;
             }
@@ -313,7 +394,9 @@ impl Sim {
             Task::Solo { .. } => (Command::Jump(Millis::ZERO), line),
             Task::Until { .. } | Task::Drain => (waited, line),
         };
-        self.world.emit(Kind::CommandCut { text: amounted_to.to_string() });
+        self.world.emit(Kind::CommandCut {
+            text: amounted_to.to_string(),
+        });
         rest
     }
 }

@@ -69,9 +69,24 @@ impl World {
     pub const OPERATOR: ActorId = ActorId(1);
 
     pub fn new(scenario: &Scenario, origin: Timestamp) -> Self {
-        let (now, observed_at, actors, jobs, armed, supply, recovery, checker, events, story, headline, summary) =
-            Default::default();
-        let (chaos, tick) = (Chaos::new(scenario), (scenario.lease() / 20).max(Millis::ONE));
+        let (
+            now,
+            observed_at,
+            actors,
+            jobs,
+            armed,
+            supply,
+            recovery,
+            checker,
+            events,
+            story,
+            headline,
+            summary,
+        ) = Default::default();
+        let (chaos, tick) = (
+            Chaos::new(scenario),
+            (scenario.lease() / 20).max(Millis::ONE),
+        );
         let mut world = Self {
             now,
             origin,
@@ -95,7 +110,10 @@ impl World {
         world.add_helper(ActorName::OPERATOR, Duty::Operator, Ambient::new(scenario));
         if scenario.design.has(Op::Reap) {
             let every = scenario.settings.reaper.unwrap_or(scenario.lease());
-            let ambient = Ambient { worker: "reaper".into(), ..Ambient::new(scenario) };
+            let ambient = Ambient {
+                worker: "reaper".into(),
+                ..Ambient::new(scenario)
+            };
             let reaper = world.add_helper(ActorName::REAPER, Duty::Reaper { every }, ambient);
             world[reaper].wake = every;
             world.announce(reaper);
@@ -109,12 +127,18 @@ impl World {
 
     /// By its exact name if there is one; otherwise letter case is forgiven.
     pub fn find(&self, name: &ActorName) -> Option<ActorId> {
-        let find = |same: fn(&str, &str) -> bool| self.actors.iter().position(|actor| same(&actor.name, name));
-        find(|a, b| a == b).or_else(|| find(str::eq_ignore_ascii_case)).map(ActorId)
+        let find = |same: fn(&str, &str) -> bool| {
+            self.actors.iter().position(|actor| same(&actor.name, name))
+        };
+        find(|a, b| a == b)
+            .or_else(|| find(str::eq_ignore_ascii_case))
+            .map(ActorId)
     }
 
     pub fn workers(&self) -> impl Iterator<Item = &Actor> {
-        self.actors.iter().filter(|actor| actor.machine().is_some() && actor.is_alive())
+        self.actors
+            .iter()
+            .filter(|actor| actor.machine().is_some() && actor.is_alive())
     }
 
     pub fn free_name(&self) -> ActorName {
@@ -128,16 +152,32 @@ impl World {
         // Work that took no time could loop forever within one instant.
         let work = spawn.work.unwrap_or(settings.work).max(Millis::ONE);
         let ambient = Ambient {
-            worker: spawn.name.clone().unwrap_or_else(|| spawn.worker[..].into()),
+            worker: spawn
+                .name
+                .clone()
+                .unwrap_or_else(|| spawn.worker[..].into()),
             lease: design.lease.or(spawn.lease).unwrap_or(settings.lease),
             ..Ambient::new(scenario)
         };
-        let role = Role::Worker { machine, spawn: spawn.clone(), work };
-        let worker = self.place(Actor::new(spawn.worker.clone(), role, ambient.clone(), self.now));
+        let role = Role::Worker {
+            machine,
+            spawn: spawn.clone(),
+            work,
+        };
+        let worker = self.place(Actor::new(
+            spawn.worker.clone(),
+            role,
+            ambient.clone(),
+            self.now,
+        ));
         self.announce(worker);
         if design.has(Op::Renew) {
             let every = spawn.heartbeat.unwrap_or(settings.heartbeat);
-            let heartbeat = self.add_helper(spawn.worker.heartbeat(), Duty::Heartbeat { worker, every }, ambient);
+            let heartbeat = self.add_helper(
+                spawn.worker.heartbeat(),
+                Duty::Heartbeat { worker, every },
+                ambient,
+            );
             if every > Millis::ZERO {
                 self.announce(heartbeat);
             }
@@ -146,11 +186,23 @@ impl World {
     }
 
     fn add_helper(&mut self, name: ActorName, duty: Duty, ambient: Ambient) -> ActorId {
-        self.place(Actor::new(name, Role::Helper { duty, errands: VecDeque::new() }, ambient, self.now))
+        self.place(Actor::new(
+            name,
+            Role::Helper {
+                duty,
+                errands: VecDeque::new(),
+            },
+            ambient,
+            self.now,
+        ))
     }
 
     fn place(&mut self, mut actor: Actor) -> ActorId {
-        let place = self.actors.iter().position(|old| old.name == actor.name).unwrap_or(self.actors.len());
+        let place = self
+            .actors
+            .iter()
+            .position(|old| old.name == actor.name)
+            .unwrap_or(self.actors.len());
         match self.actors.get_mut(place) {
             Some(old) => {
                 actor.shown = old.shown.take();
@@ -164,7 +216,9 @@ impl World {
     /// Gives an actor its lane.
     pub fn announce(&mut self, actor: ActorId) {
         self[actor].shown = Some((Condition::Healthy, None, None));
-        self.emit(Kind::WorkerSpawned { worker: self[actor].name.clone() });
+        self.emit(Kind::WorkerSpawned {
+            worker: self[actor].name.clone(),
+        });
     }
 
     /// The worker whose epochs this actor works on: itself, unless it is a heartbeat.
@@ -177,7 +231,8 @@ impl World {
 
     pub fn heartbeat_of(&self, worker: ActorId) -> Option<ActorId> {
         // It is placed right after its worker.
-        Some(ActorId(worker.0 + 1)).filter(|next| next.0 < self.actors.len() && self.holder(*next) == worker)
+        Some(ActorId(worker.0 + 1))
+            .filter(|next| next.0 < self.actors.len() && self.holder(*next) == worker)
     }
 
     /// An actor's own faults, and those that a heartbeat shares with its worker.
@@ -187,7 +242,11 @@ impl World {
             paused_at: own.paused_at.or(shared.paused_at),
             partitioned: own.partitioned || shared.partitioned,
             delay: own.delay.max(shared.delay),
-            skew: if own.skew == Millis::ZERO { shared.skew } else { own.skew },
+            skew: if own.skew == Millis::ZERO {
+                shared.skew
+            } else {
+                own.skew
+            },
             ..own.clone()
         }
     }
@@ -210,8 +269,8 @@ impl World {
     pub fn nudge(&mut self) {
         let (soon, is_recovering) = (self.now.next_tick(self.tick), self.recovery.is_some());
         for actor in &mut self.actors {
-            let looks =
-                actor.machine().is_some() || (is_recovering && matches!(actor.duty(), Some(Duty::Reaper { .. })));
+            let looks = actor.machine().is_some()
+                || (is_recovering && matches!(actor.duty(), Some(Duty::Reaper { .. })));
             if std::mem::take(&mut actor.quiet) && looks {
                 actor.wake = actor.wake.min(soon);
             }
@@ -226,8 +285,12 @@ impl World {
         let mut verdicts = Vec::new();
         for mut change in changes {
             match &mut change {
-                Kind::JobChanged(change) if !self.sight.jobs.is_catching_up => change.by = author(&change.job_id),
-                Kind::EffectCommitted(effect) | Kind::EffectRemoved(effect) if !self.sight.effects.is_catching_up => {
+                Kind::JobChanged(change) if !self.sight.jobs.is_catching_up => {
+                    change.by = author(&change.job_id)
+                }
+                Kind::EffectCommitted(effect) | Kind::EffectRemoved(effect)
+                    if !self.sight.effects.is_catching_up =>
+                {
                     effect.by = author(&effect.job_id)
                 }
                 _ => {}
@@ -261,10 +324,20 @@ impl World {
         if event.kind.is_story() {
             self.story += 1;
             // An expiry is only the prelude to whatever comes of it.
-            let tone = narrate::tone(&event.kind)
-                .map(|tone| if matches!(event.kind, Kind::LeaseExpired { .. }) { Tone::Plain } else { tone });
-            let is_news =
-                |tone: &Tone| *tone >= Tone::Plain && self.headline.as_ref().is_none_or(|(loudest, _)| tone >= loudest);
+            let tone = narrate::tone(&event.kind).map(|tone| {
+                if matches!(event.kind, Kind::LeaseExpired { .. }) {
+                    Tone::Plain
+                } else {
+                    tone
+                }
+            });
+            let is_news = |tone: &Tone| {
+                *tone >= Tone::Plain
+                    && self
+                        .headline
+                        .as_ref()
+                        .is_none_or(|(loudest, _)| tone >= loudest)
+            };
             if let Some(tone) = tone.filter(is_news) {
                 self.headline = Some((tone, event.clone()));
             }

@@ -300,8 +300,19 @@ pub enum BlockReason {
 impl StepRecord {
     /// "A: complete.write, step 2 of 3".
     pub fn title(&self) -> String {
-        let Self { worker, op, step, number, of, .. } = self;
-        if *of > 1 { format!("{worker}: {op}.{step}, step {number} of {of}") } else { format!("{worker}: {op}") }
+        let Self {
+            worker,
+            op,
+            step,
+            number,
+            of,
+            ..
+        } = self;
+        if *of > 1 {
+            format!("{worker}: {op}.{step}, step {number} of {of}")
+        } else {
+            format!("{worker}: {op}")
+        }
     }
 }
 

@@ -11,7 +11,12 @@ use crate::model::{ActorName, Epoch, JobId, Millis, Token};
 /// Lines with no time of their own are drawn this far apart.
 const UNTIMED_GAP: Millis = Millis(100);
 /// Any other name in another program's log may mean something else there.
-const SHARED_EVENTS: [&str; 4] = ["lease_acquired", "execution_started", "stale_write_blocked", "worker_exit"];
+const SHARED_EVENTS: [&str; 4] = [
+    "lease_acquired",
+    "execution_started",
+    "stale_write_blocked",
+    "worker_exit",
+];
 
 pub enum Flaw {
     NotAnObject {
@@ -45,22 +50,36 @@ impl Guesses {
     /// `ours` says whether a header has come before this line.
     pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, Kind), Flaw> {
         let mut fields: Map<String, Value> =
-            serde_json::from_str(line).map_err(|error| Flaw::NotAnObject { column: error.column() })?;
+            serde_json::from_str(line).map_err(|error| Flaw::NotAnObject {
+                column: error.column(),
+            })?;
         let has_own_time = fields.contains_key("t_ms");
         let t = self.time(&fields);
         tidy(&mut fields);
-        let name = fields.get("event").and_then(Value::as_str).unwrap_or_default().to_owned();
-        let is_header = name == "run_started" && fields.contains_key("version") && fields.contains_key("design");
-        let version = fields.get("version").and_then(Value::as_u64).filter(|_| is_header);
+        let name = fields
+            .get("event")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .to_owned();
+        let is_header = name == "run_started"
+            && fields.contains_key("version")
+            && fields.contains_key("design");
+        let version = fields
+            .get("version")
+            .and_then(Value::as_u64)
+            .filter(|_| is_header);
         if let Some(newer) = version.filter(|version| *version > VERSION.into()) {
-            let why = format!("version {newer} needs a newer leaselab; this one reads version {VERSION}");
+            let why =
+                format!("version {newer} needs a newer leaselab; this one reads version {VERSION}");
             return Err(Flaw::Misshapen(why));
         }
         let mut kind = match serde_json::from_value(fields.into()) {
             Ok(Kind::RunStarted(_)) if !is_header => Kind::Unknown,
             Ok(kind) => kind,
             Err(error) if ours || is_header || SHARED_EVENTS.contains(&name.as_str()) => {
-                return Err(Flaw::Misshapen(format!("this `{name}` cannot be read: {error}")));
+                return Err(Flaw::Misshapen(format!(
+                    "this `{name}` cannot be read: {error}"
+                )));
             }
             Err(_) => Kind::Unknown,
         };
@@ -106,24 +125,49 @@ impl Guesses {
                 lease.epoch = *epoch;
                 // An expiry means nothing unless it counts from the same moment as the line's time.
                 let origin = Millis(self.origin.unwrap_or(0));
-                lease.expires_ms = lease.expires_ms.filter(|_| has_own_time).map(|expires| expires - origin);
+                lease.expires_ms = lease
+                    .expires_ms
+                    .filter(|_| has_own_time)
+                    .map(|expires| expires - origin);
                 self.holders.retain(|holder| holder.worker != lease.worker);
-                self.holders.drain(..self.holders.len().saturating_sub(1000));
-                let (worker, job, token) = (lease.worker.clone(), lease.job_id.clone(), lease.token.clone());
-                self.holders.push(Holder { worker, job, token, was_blocked: false });
+                self.holders
+                    .drain(..self.holders.len().saturating_sub(1000));
+                let (worker, job, token) = (
+                    lease.worker.clone(),
+                    lease.job_id.clone(),
+                    lease.token.clone(),
+                );
+                self.holders.push(Holder {
+                    worker,
+                    job,
+                    token,
+                    was_blocked: false,
+                });
             }
-            Kind::ExecutionStarted { worker, job_id, token } => _ = self.identify(worker, job_id, token),
+            Kind::ExecutionStarted {
+                worker,
+                job_id,
+                token,
+            } => _ = self.identify(worker, job_id, token),
             Kind::StaleWriteBlocked(blocked) => {
-                if let Some(holder) = self.identify(&mut blocked.worker, &mut blocked.job_id, &blocked.stale_token) {
+                if let Some(holder) = self.identify(
+                    &mut blocked.worker,
+                    &mut blocked.job_id,
+                    &blocked.stale_token,
+                ) {
                     holder.was_blocked = true;
                 }
             }
             Kind::WorkerExit { worker, reason } => {
                 let is_stale = *reason == ExitReason::Stale;
-                let likely = self.holders.iter().rfind(|holder| holder.was_blocked == is_stale);
+                let likely = self
+                    .holders
+                    .iter()
+                    .rfind(|holder| holder.was_blocked == is_stale);
                 if worker.is_empty() {
-                    *worker =
-                        likely.or(self.holders.first()).map_or_else(|| "?".into(), |holder| holder.worker.clone());
+                    *worker = likely
+                        .or(self.holders.first())
+                        .map_or_else(|| "?".into(), |holder| holder.worker.clone());
                 }
                 self.holders.retain(|holder| holder.worker != *worker);
             }
@@ -132,7 +176,12 @@ impl Guesses {
     }
 
     /// Fills in the worker and the job from the latest claim that agrees with what is given.
-    fn identify(&mut self, worker: &mut ActorName, job: &mut JobId, token: &Option<Token>) -> Option<&mut Holder> {
+    fn identify(
+        &mut self,
+        worker: &mut ActorName,
+        job: &mut JobId,
+        token: &Option<Token>,
+    ) -> Option<&mut Holder> {
         let holder = self.holders.iter_mut().rfind(|holder| {
             (worker.is_empty() || holder.worker == *worker)
                 && (job.is_empty() || holder.job == *job)
@@ -149,17 +198,24 @@ impl Guesses {
 
 /// Exporters write a number as `7`, `7.0` or `"7"`.
 fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn whole(value: &Value) -> Option<Value> {
-    number(value).filter(|n| n.fract() == 0.0 && n.abs() < 9e15).map(|n| Value::from(n as i64))
+    number(value)
+        .filter(|n| n.fract() == 0.0 && n.abs() < 9e15)
+        .map(|n| Value::from(n as i64))
 }
 
 /// A time with no zone is taken as UTC; only differences matter.
 fn iso_millis(text: &str) -> Option<i64> {
     let zoneless = || format!("{text}Z").parse().ok();
-    text.parse::<jiff::Timestamp>().ok().or_else(zoneless).map(|time| time.as_millisecond())
+    text.parse::<jiff::Timestamp>()
+        .ok()
+        .or_else(zoneless)
+        .map(|time| time.as_millisecond())
 }
 
 /// Gives the fields their usual names and types.
@@ -170,23 +226,36 @@ fn tidy(fields: &mut Map<String, Value>) {
     }
     for (key, value) in fields.iter_mut() {
         match (key.as_str(), &*value) {
-            ("worker" | "job_id" | "owner", Value::Number(number)) => *value = number.to_string().into(),
-            ("token" | "stale_token" | "current_token", Value::String(text)) => {
-                *value = text.parse::<i64>().map_or_else(|_| text.as_str().into(), Value::from);
+            ("worker" | "job_id" | "owner", Value::Number(number)) => {
+                *value = number.to_string().into()
             }
-            ("token" | "stale_token" | "current_token", Value::Number(given)) if !given.is_i64() => {
+            ("token" | "stale_token" | "current_token", Value::String(text)) => {
+                *value = text
+                    .parse::<i64>()
+                    .map_or_else(|_| text.as_str().into(), Value::from);
+            }
+            ("token" | "stale_token" | "current_token", Value::Number(given))
+                if !given.is_i64() =>
+            {
                 *value = whole(value).unwrap_or_else(|| given.to_string().into());
             }
-            ("version" | "epoch" | "number" | "of", _) => *value = whole(value).unwrap_or_else(|| value.clone()),
+            ("version" | "epoch" | "number" | "of", _) => {
+                *value = whole(value).unwrap_or_else(|| value.clone())
+            }
             ("lease_ms" | "expires_ms" | "due_ms", _) if !value.is_i64() => {
-                *value = number(value).and_then(|ms| whole(&ms.round().into())).unwrap_or_else(|| value.clone());
+                *value = number(value)
+                    .and_then(|ms| whole(&ms.round().into()))
+                    .unwrap_or_else(|| value.clone());
             }
             ("forced", Value::String(text)) => *value = text.eq_ignore_ascii_case("true").into(),
             ("forced", Value::Number(number)) => *value = (number.as_i64() != Some(0)).into(),
             _ => {}
         }
     }
-    if matches!(fields.get("event").and_then(Value::as_str), Some("execution_started" | "worker_exit")) {
+    if matches!(
+        fields.get("event").and_then(Value::as_str),
+        Some("execution_started" | "worker_exit")
+    ) {
         for key in ["worker", "job_id"] {
             fields.entry(key).or_insert_with(|| "".into());
         }

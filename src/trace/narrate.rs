@@ -44,7 +44,14 @@ pub fn tone(kind: &Kind) -> Option<Tone> {
         Kind::FaultFired { .. } => Tone::Command,
         Kind::Caption { .. } => Tone::Caption,
         Kind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
-        Kind::JobChanged(change) if change.by.op.is_none_or(|op| matches!(op, Op::Reap | Op::Sql)) => Tone::Plain,
+        Kind::JobChanged(change)
+            if change
+                .by
+                .op
+                .is_none_or(|op| matches!(op, Op::Reap | Op::Sql)) =>
+        {
+            Tone::Plain
+        }
         Kind::JobChanged(change) if change.state == JobState::Failed => Tone::Plain,
         Kind::EffectCommitted(effect) if effect.by.op != Some(Op::Complete) => Tone::Quiet,
         Kind::JobEnqueued { .. }
@@ -92,12 +99,18 @@ pub fn phrase(event: &Event) -> String {
         Kind::NothingEnqueued { key: None } => "no new job".into(),
         Kind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
         Kind::Step(step) => format!("{}.{} → {}", step.op, step.step, step.result),
-        Kind::LockWait { at, blocked_by: Some(holder), .. } => format!("waits at {at} for a lock that {holder} holds"),
+        Kind::LockWait {
+            at,
+            blocked_by: Some(holder),
+            ..
+        } => format!("waits at {at} for a lock that {holder} holds"),
         Kind::LockWait { at, .. } => format!("waits at {at} for a lock"),
         Kind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
         Kind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
         Kind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
-        Kind::Unobserved { op, .. } => format!("committed its {op} while a table lock hid the result from the lab"),
+        Kind::Unobserved { op, .. } => {
+            format!("committed its {op} while a table lock hid the result from the lab")
+        }
         Kind::DatabaseCrashed => "the database crashed and recovered".into(),
         Kind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
         Kind::LeaseRenewed(lease) => match lease.expires_ms {
@@ -106,7 +119,9 @@ pub fn phrase(event: &Event) -> String {
         },
         Kind::LeaseExpired { .. } => format!("the lease on {job} ran out"),
         Kind::ExecutionStarted { .. } => format!("started work on {job}"),
-        Kind::Delivered { accepted: true, .. } => format!("called the outside service for {job}: it acted"),
+        Kind::Delivered { accepted: true, .. } => {
+            format!("called the outside service for {job}: it acted")
+        }
         Kind::Delivered { .. } => format!("called the outside service for {job}: it did not act"),
         Kind::JobCompleted { .. } => format!("completed {job}"),
         Kind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
@@ -120,7 +135,9 @@ pub fn phrase(event: &Event) -> String {
         Kind::EffectCommitted(_) => format!("an effect of {job} was committed"),
         Kind::EffectRemoved(_) => format!("an effect of {job} is gone"),
         Kind::DrainStarted => "the faults stop; the queue drains".into(),
-        Kind::GuaranteeBroken { guarantee, detail, .. } => format!("{guarantee} broken. {detail}"),
+        Kind::GuaranteeBroken {
+            guarantee, detail, ..
+        } => format!("{guarantee} broken. {detail}"),
         Kind::RunFinished { .. } => "the run is over".into(),
         _ => String::new(),
     }
@@ -133,7 +150,11 @@ pub fn sentence(event: &Event) -> String {
         (Kind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
         (Kind::StaleWriteBlocked(blocked), Some(worker)) => {
             let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
-            format!("{worker}'s {act} {upon} {} was blocked: {}.", job(event), why_blocked(blocked))
+            format!(
+                "{worker}'s {act} {upon} {} was blocked: {}.",
+                job(event),
+                why_blocked(blocked)
+            )
         }
         (Kind::JobChanged(change), Some(worker)) => {
             format!("{worker} marked job {} as {}.", change.job_id, change.state)
@@ -143,26 +164,46 @@ pub fn sentence(event: &Event) -> String {
         }
         (Kind::FaultFired { .. }, _) | (_, None) => {
             let mut letters = phrase.chars();
-            format!("{}{}.", letters.next().unwrap_or_default().to_uppercase(), letters.as_str())
+            format!(
+                "{}{}.",
+                letters.next().unwrap_or_default().to_uppercase(),
+                letters.as_str()
+            )
         }
         (_, Some(worker)) => format!("{worker} {phrase}."),
     }
 }
 
 fn job(event: &Event) -> String {
-    event.kind.job().filter(|id| !id.is_empty()).map_or_else(|| "a job".into(), |id| format!("job {id}"))
+    event
+        .kind
+        .job()
+        .filter(|id| !id.is_empty())
+        .map_or_else(|| "a job".into(), |id| format!("job {id}"))
 }
 
 /// A name as it starts a sentence.
 pub fn subject(name: &ActorName) -> String {
-    if name.is_reserved() { format!("The {name}") } else { name.to_string() }
+    if name.is_reserved() {
+        format!("The {name}")
+    } else {
+        name.to_string()
+    }
 }
 
 /// "token 1, now 2".
 pub fn why_blocked(blocked: &Blocked) -> String {
-    let token = blocked.stale_token.as_ref().map_or_else(String::new, |token| format!("token {token}, "));
+    let token = blocked
+        .stale_token
+        .as_ref()
+        .map_or_else(String::new, |token| format!("token {token}, "));
     match (blocked.reason, &blocked.current_token) {
-        (_, Some(current)) if blocked.stale_token.as_ref().is_some_and(|stale| stale != current) => {
+        (_, Some(current))
+            if blocked
+                .stale_token
+                .as_ref()
+                .is_some_and(|stale| stale != current) =>
+        {
             format!("{token}now {current}")
         }
         (BlockReason::TokenMismatch, _) => format!("{token}no longer current"),
@@ -173,7 +214,9 @@ pub fn why_blocked(blocked: &Blocked) -> String {
 }
 
 fn with_token(token: &Option<Token>) -> String {
-    token.as_ref().map_or_else(String::new, |token| format!(" with token {token}"))
+    token
+        .as_ref()
+        .map_or_else(String::new, |token| format!(" with token {token}"))
 }
 
 fn row(job: &str, change: &JobChange) -> String {

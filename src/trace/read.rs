@@ -52,12 +52,19 @@ fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
     }
     let mut input = BufReader::with_capacity(1 << 16, file.take(limits::TRACE_BYTES));
     if source::utf16_unit(input.fill_buf().map_err(unreadable)?).is_some() {
-        return Ok(Box::new(Cursor::new(source::read_utf8(path, limits::TRACE_BYTES)?)));
+        return Ok(Box::new(Cursor::new(source::read_utf8(
+            path,
+            limits::TRACE_BYTES,
+        )?)));
     }
     Ok(Box::new(input))
 }
 
-pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Event)) -> Result<Reading> {
+pub(super) fn parse(
+    mut input: impl BufRead,
+    name: &str,
+    mut take: impl FnMut(Event),
+) -> Result<Reading> {
     let mut lines = Lines::default();
     let mut bytes = Vec::new();
     // A line that did not parse is a cut if it is the last, and a mistake if it is not.
@@ -65,7 +72,10 @@ pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Ev
     let mut skipped = Vec::new();
     for number in 1.. {
         bytes.clear();
-        let length = input.by_ref().take(limits::TRACE_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
+        let length = input
+            .by_ref()
+            .take(limits::TRACE_LINE_BYTES as u64 + 1)
+            .read_until(b'\n', &mut bytes);
         match length.map_err(|error| Error::Input(format!("cannot read {name}: {error}")))? {
             0 => break,
             length if length > limits::TRACE_LINE_BYTES => {
@@ -76,7 +86,8 @@ pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Ev
             }
             _ => {}
         }
-        let decoded = std::str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
+        let decoded = std::str::from_utf8(&bytes)
+            .map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
         let line = decoded.trim_start_matches('\u{feff}').trim();
         if line.is_empty() {
             continue;
@@ -86,7 +97,10 @@ pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Ev
             earlier => skipped.extend(earlier.filter(|_| skipped.len() < 1000)),
         }
         let mistake = |message: &str| {
-            Error::Input(format!("{name}:{number}: {message}\n{number:>5} | {}", text::clip(line, 200)))
+            Error::Input(format!(
+                "{name}:{number}: {message}\n{number:>5} | {}",
+                text::clip(line, 200)
+            ))
         };
         match lines.parse(line) {
             Ok(event) => event.into_iter().for_each(&mut take),
@@ -101,19 +115,26 @@ pub(super) fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Ev
         }
     }
     if lines.events == 0 {
-        let first = skipped.into_iter().next().or(unparsed).map(|(_, error)| error);
+        let first = skipped
+            .into_iter()
+            .next()
+            .or(unparsed)
+            .map(|(_, error)| error);
         return Err(first.unwrap_or_else(|| {
             Error::Input(format!(
                 "{name} holds no event that leaselab knows, such as {{\"event\": \"lease_acquired\", ...}}"
             ))
         }));
     }
-    let skipped = skipped
-        .first()
-        .map(|(first, _)| format!("{name}:{first}: skipped this line, and any later one that is not a JSON object"));
-    let cut = unparsed
-        .map(|(number, _)| format!("{name}:{number}: the trace is cut off in this line; all before it was read"));
-    Ok(Reading { warnings: skipped.into_iter().chain(cut).collect() })
+    let skipped = skipped.first().map(|(first, _)| {
+        format!("{name}:{first}: skipped this line, and any later one that is not a JSON object")
+    });
+    let cut = unparsed.map(|(number, _)| {
+        format!("{name}:{number}: the trace is cut off in this line; all before it was read")
+    });
+    Ok(Reading {
+        warnings: skipped.into_iter().chain(cut).collect(),
+    })
 }
 
 #[derive(Default)]
@@ -138,13 +159,21 @@ impl Lines {
         self.events += 1;
         // Time never runs backwards, so it can be searched.
         self.latest = self.latest.max(t.unwrap_or_default()).min(Millis::NEVER);
-        Ok(Some(Event { t: self.latest, kind }))
+        Ok(Some(Event {
+            t: self.latest,
+            kind,
+        }))
     }
 }
 
 /// The fast way, for lines that need no tidying. A quote inside a string is escaped, so these are keys.
 fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
-    let t = line.rsplit_once("\"t_ms\":")?.1.split([',', '}']).next()?.trim();
+    let t = line
+        .rsplit_once("\"t_ms\":")?
+        .1
+        .split([',', '}'])
+        .next()?
+        .trim();
     let name = line.split_once("\"event\":")?.1.split('"').nth(1)?;
     // Read as a `Kind`, a line is first copied whole. The commonest are spared that.
     let kind = match name {
@@ -163,9 +192,23 @@ fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
 pub fn newest() -> Result<PathBuf> {
     let folder = dirs::traces()?;
     let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-    let traces = entries.filter(|entry| entry.path().extension().is_some_and(|ending| ending == "jsonl"));
-    let newest = traces.max_by_key(|entry| (entry.metadata().and_then(|data| data.modified()).ok(), entry.path()));
-    let none =
-        || Error::Input(format!("there is no trace in {} yet; `leaselab run lease-race` makes one", folder.display()));
+    let traces = entries.filter(|entry| {
+        entry
+            .path()
+            .extension()
+            .is_some_and(|ending| ending == "jsonl")
+    });
+    let newest = traces.max_by_key(|entry| {
+        (
+            entry.metadata().and_then(|data| data.modified()).ok(),
+            entry.path(),
+        )
+    });
+    let none = || {
+        Error::Input(format!(
+            "there is no trace in {} yet; `leaselab run lease-race` makes one",
+            folder.display()
+        ))
+    };
     newest.map(|entry| entry.path()).ok_or_else(none)
 }

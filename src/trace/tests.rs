@@ -14,11 +14,22 @@ fn events(bytes: &[u8]) -> crate::error::Result<(Vec<Event>, Reading)> {
 #[test]
 fn what_is_read_is_written_back_the_same() {
     let mut bytes = Vec::new();
-    (0..).zip(events(SAMPLE.as_bytes()).unwrap().0).for_each(|(seq, event)| encode(&event, seq, &mut bytes));
-    for (written, stored) in String::from_utf8(bytes).unwrap().lines().zip(SAMPLE.lines()) {
-        let [written, stored] =
-            [written, stored].map(|line| serde_json::from_str::<serde_json::Map<_, _>>(line).unwrap());
-        assert!(stored.iter().all(|(key, value)| written.get(key) == Some(value)), "{stored:?}");
+    (0..)
+        .zip(events(SAMPLE.as_bytes()).unwrap().0)
+        .for_each(|(seq, event)| encode(&event, seq, &mut bytes));
+    for (written, stored) in String::from_utf8(bytes)
+        .unwrap()
+        .lines()
+        .zip(SAMPLE.lines())
+    {
+        let [written, stored] = [written, stored]
+            .map(|line| serde_json::from_str::<serde_json::Map<_, _>>(line).unwrap());
+        assert!(
+            stored
+                .iter()
+                .all(|(key, value)| written.get(key) == Some(value)),
+            "{stored:?}"
+        );
     }
 }
 

@@ -22,7 +22,11 @@ pub fn encode(event: &Event, seq: u64, out: &mut Vec<u8>) {
         seq: u64,
         t_ms: Millis,
     }
-    let line = Line { kind: &event.kind, seq, t_ms: event.t };
+    let line = Line {
+        kind: &event.kind,
+        seq,
+        t_ms: event.t,
+    };
     serde_json::to_writer(&mut *out, &line).expect("events hold only strings, numbers and lists");
     out.push(b'\n');
 }
@@ -50,7 +54,10 @@ impl Write for Watched {
         let result = self.0.write_all(bytes);
         let mut state = self.1.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.0 += bytes.len() as u64;
-        state.1 = state.1.take().or(result.err().map(|error| error.to_string()));
+        state.1 = state
+            .1
+            .take()
+            .or(result.err().map(|error| error.to_string()));
         self.1.moved.notify_all();
         Ok(bytes.len())
     }
@@ -69,17 +76,35 @@ impl Recorder {
                     // Creating the file reports whatever is wrong with its folder.
                     _ = std::fs::create_dir_all(folder);
                 }
-                (path.into(), File::create(path).context(format_args!("cannot create the trace {}", path.display()))?)
+                (
+                    path.into(),
+                    File::create(path)
+                        .context(format_args!("cannot create the trace {}", path.display()))?,
+                )
             }
             None => {
-                let stem = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), dirs::slug(scenario));
+                let stem = format!(
+                    "{}-{}",
+                    jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+                    dirs::slug(scenario)
+                );
                 dirs::create_new(&dirs::traces()?, &stem, "jsonl")?
             }
         };
         let progress = Arc::<Progress>::default();
-        let builder = NonBlockingBuilder::default().lossy(false).buffered_lines_limit(1024).thread_name("trace");
+        let builder = NonBlockingBuilder::default()
+            .lossy(false)
+            .buffered_lines_limit(1024)
+            .thread_name("trace");
         let (writer, thread) = builder.finish(Watched(file, progress.clone()));
-        Ok(Self { path, writer, progress, next_seq: 0, sent_bytes: 0, _thread: thread })
+        Ok(Self {
+            path,
+            writer,
+            progress,
+            next_seq: 0,
+            sent_bytes: 0,
+            _thread: thread,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -94,7 +119,9 @@ impl Recorder {
             self.next_seq += 1;
         }
         if !bytes.is_empty() {
-            self.writer.write_all(&bytes).context("the trace writer has stopped")?;
+            self.writer
+                .write_all(&bytes)
+                .context("the trace writer has stopped")?;
             self.sent_bytes += bytes.len() as u64;
         }
         self.wait_for(0)
@@ -106,11 +133,21 @@ impl Recorder {
     }
 
     fn wait_for(&self, bytes: u64) -> Result<()> {
-        let state = self.progress.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let state =
-            self.progress.moved.wait_while(state, |state| state.0 < bytes).unwrap_or_else(PoisonError::into_inner);
+        let state = self
+            .progress
+            .state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let state = self
+            .progress
+            .moved
+            .wait_while(state, |state| state.0 < bytes)
+            .unwrap_or_else(PoisonError::into_inner);
         match &state.1 {
-            Some(error) => Err(Error::Environment(format!("cannot write the trace {}: {error}", self.path.display()))),
+            Some(error) => Err(Error::Environment(format!(
+                "cannot write the trace {}: {error}",
+                self.path.display()
+            ))),
             None => Ok(()),
         }
     }

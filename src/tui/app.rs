@@ -127,10 +127,15 @@ pub enum Overlay {
 
 impl App {
     pub fn new(history: History, theme: Theme) -> Self {
-        let worker =
-            history.lanes_at(history.end()).first().map_or_else(|| ActorName::nth(0), |lane| lane.name.clone());
+        let worker = history
+            .lanes_at(history.end())
+            .first()
+            .map_or_else(|| ActorName::nth(0), |lane| lane.name.clone());
         Self {
-            status: Status { now: history.time(history.end()), ..Status::default() },
+            status: Status {
+                now: history.time(history.end()),
+                ..Status::default()
+            },
             history,
             second: None,
             run: None,
@@ -168,15 +173,18 @@ impl App {
     }
 
     pub fn moment(&self) -> Moment {
-        self.cursor.map_or(self.history.end(), |cursor| cursor.moment)
+        self.cursor
+            .map_or(self.history.end(), |cursor| cursor.moment)
     }
 
     pub fn now(&self) -> Millis {
-        self.cursor.map_or(self.status.now, |cursor| Millis(cursor.time as i64))
+        self.cursor
+            .map_or(self.status.now, |cursor| Millis(cursor.time as i64))
     }
 
     pub fn at_caption(&self) -> bool {
-        self.cursor.map_or(self.status.at_caption, |cursor| cursor.at_caption)
+        self.cursor
+            .map_or(self.status.at_caption, |cursor| cursor.at_caption)
     }
 
     /// Whether a key acts on a run that is under way, with no fork.
@@ -204,7 +212,11 @@ impl App {
 
     /// The world waits while the screen looks at the past.
     pub fn sync_pace(&mut self) {
-        let pace = if self.frozen || self.cursor.is_some() || self.run.is_none() { 0.0 } else { self.rate() };
+        let pace = if self.frozen || self.cursor.is_some() || self.run.is_none() {
+            0.0
+        } else {
+            self.rate()
+        };
         if std::mem::replace(&mut self.pace, pace) != pace {
             self.request(Request::Pace(pace));
         }
@@ -223,13 +235,22 @@ impl App {
     /// Plays a scenario from its start.
     pub fn open(&mut self, run: Run, trace: Option<PathBuf>) {
         (self.frozen, self.filter, self.job, self.zoom) = (false, None, None, 0);
-        let launch = Launch { scenario: run.scenario.clone(), drains: run.drains, trace, catch_up: None };
+        let launch = Launch {
+            scenario: run.scenario.clone(),
+            drains: run.drains,
+            trace,
+            catch_up: None,
+        };
         self.launch(run, launch);
     }
 
     pub fn take(&mut self, update: Update) {
         match update {
-            Update::Began { side, trace, is_fork } => {
+            Update::Began {
+                side,
+                trace,
+                is_fork,
+            } => {
                 self.files.push(("Trace", trace));
                 match side {
                     Side::Main => {
@@ -240,7 +261,8 @@ impl App {
                 }
             }
             Update::Events(Side::Main, events) => {
-                self.notice.take_if(|(.., since)| since.elapsed() > NOTICE_TIME);
+                self.notice
+                    .take_if(|(.., since)| since.elapsed() > NOTICE_TIME);
                 for event in events {
                     self.glance_at(&event);
                     self.history.push(event);
@@ -250,7 +272,11 @@ impl App {
                     self.history.trim(LIVE_EVENTS);
                 }
                 if self.history.lane(&self.worker).is_none()
-                    && let Some(first) = self.history.lanes.iter().find(|lane| !lane.name.is_reserved())
+                    && let Some(first) = self
+                        .history
+                        .lanes
+                        .iter()
+                        .find(|lane| !lane.name.is_reserved())
                 {
                     self.worker = first.name.clone();
                 }
@@ -263,7 +289,10 @@ impl App {
             }
             // Sent before the engine heard of it, a status would bring back a caption that was just left.
             Update::Status(status) => {
-                self.status = Status { at_caption: status.at_caption && status.handled >= self.proceeded, ..status }
+                self.status = Status {
+                    at_caption: status.at_caption && status.handled >= self.proceeded,
+                    ..status
+                }
             }
             Update::Saved(path) => self.saved(path),
             Update::Refused(why) => self.warn(why),
@@ -292,7 +321,9 @@ impl App {
             },
             Kind::FaultFired { text, .. } => {
                 let fired = format!("{text} at ");
-                self.armed.extract_if(.., |armed| armed.starts_with(&fired)).next();
+                self.armed
+                    .extract_if(.., |armed| armed.starts_with(&fired))
+                    .next();
             }
             Kind::DrainStarted => (self.chaos, self.armed) = Default::default(),
             // The log is too narrow for the answer to a typed line.

@@ -37,7 +37,10 @@ impl App {
     pub fn grant_wishes(&mut self) {
         loop {
             let is_behind = self.is_waiting();
-            match self.wishes.pop_front_if(|wish| !is_behind || matches!(wish, Wish::Intent(_))) {
+            match self
+                .wishes
+                .pop_front_if(|wish| !is_behind || matches!(wish, Wish::Intent(_)))
+            {
                 Some(Wish::Deed(deed, worker)) => self.do_deed(deed, worker),
                 Some(Wish::Intent(intent)) => self.pursue(intent),
                 None => return,
@@ -46,12 +49,22 @@ impl App {
     }
 
     fn do_deed(&mut self, deed: Deed, worker: ActorName) {
-        let phase = self.history.lane(&worker).and_then(|lane| lane.phase(self.moment()));
-        let (condition, harm) = (phase.map(|phase| phase.condition), |harm| Command::harm(&worker, harm));
+        let phase = self
+            .history
+            .lane(&worker)
+            .and_then(|lane| lane.phase(self.moment()));
+        let (condition, harm) = (phase.map(|phase| phase.condition), |harm| {
+            Command::harm(&worker, harm)
+        });
         let commands = match (deed, condition) {
             (Deed::Save, _) => return self.save(),
-            (Deed::Spawn, _) => vec![Command::spawn(&ActorName::first_free(|name| self.history.lane(name).is_some()))],
-            (Deed::Enqueue, _) => vec![Command::Enqueue(Enqueue { count: 1, ..Enqueue::default() })],
+            (Deed::Spawn, _) => vec![Command::spawn(&ActorName::first_free(|name| {
+                self.history.lane(name).is_some()
+            }))],
+            (Deed::Enqueue, _) => vec![Command::Enqueue(Enqueue {
+                count: 1,
+                ..Enqueue::default()
+            })],
             (Deed::Chaos, _) => {
                 self.charts = self.charts.or(Some(true));
                 vec![Command::Chaos(!self.chaos)]
@@ -72,7 +85,9 @@ impl App {
             (Deed::Step, Some(Condition::Paused)) => vec![Command::Step(worker.clone(), 1)],
             (Deed::Step, _) => vec![harm(Harm::Pause), Command::Step(worker.clone(), 1)],
         };
-        self.pursue(Intent::Order(commands.into_iter().map(Line::from).collect()));
+        self.pursue(Intent::Order(
+            commands.into_iter().map(Line::from).collect(),
+        ));
     }
 
     fn pursue(&mut self, intent: Intent) {
@@ -93,16 +108,26 @@ impl App {
         match intent {
             Intent::Restart(design) => {
                 let is_own = design.flatten() == run.home.design.flatten();
-                let scenario = if is_own { run.home.clone() } else { Arc::new(run.home.under(design)) };
+                let scenario = if is_own {
+                    run.home.clone()
+                } else {
+                    Arc::new(run.home.under(design))
+                };
                 self.open(Run { scenario, ..run }, None);
             }
             Intent::Compare(design) if self.run.is_some() && self.failure.is_none() => {
-                self.run = Some(Run { compared: Some(design.clone()), ..run });
+                self.run = Some(Run {
+                    compared: Some(design.clone()),
+                    ..run
+                });
                 self.request(Request::Compare(Some(design)));
             }
             Intent::Compare(design) => {
                 self.frozen = true;
-                self.fork(Run { compared: Some(design), ..run });
+                self.fork(Run {
+                    compared: Some(design),
+                    ..run
+                });
             }
             Intent::Order(lines) => {
                 if self.is_live() || self.fork(run) {
@@ -125,8 +150,19 @@ impl App {
         let mut scenario = run.scenario.with_script(script);
         scenario.expect_broken.clear();
         let catch_up = Some((self.history.story_length(self.moment()), self.now()));
-        self.tell(format!("Forked at {}. This is a new run; the old trace stays whole.", self.now().stamp()));
-        self.launch(run, Launch { scenario: Arc::new(scenario), drains: false, trace: None, catch_up });
+        self.tell(format!(
+            "Forked at {}. This is a new run; the old trace stays whole.",
+            self.now().stamp()
+        ));
+        self.launch(
+            run,
+            Launch {
+                scenario: Arc::new(scenario),
+                drains: false,
+                trace: None,
+                catch_up,
+            },
+        );
         true
     }
 
@@ -137,12 +173,20 @@ impl App {
         }
         let header = &self.history.header;
         let Some(design) = self.history.design().filter(|_| !header.free_running) else {
-            return Err(Error::Input("This trace has no script to run again; it can only be watched.".into()));
+            return Err(Error::Input(
+                "This trace has no script to run again; it can only be watched.".into(),
+            ));
         };
-        let mut scenario = Scenario::from_stored(&header.scenario_name, &header.scenario, design.clone())?;
+        let mut scenario =
+            Scenario::from_stored(&header.scenario_name, &header.scenario, design.clone())?;
         scenario.own_design = header.own_design;
         let scenario = Arc::new(scenario);
-        Ok(Run { home: scenario.clone(), scenario, drains: true, compared: None })
+        Ok(Run {
+            home: scenario.clone(),
+            scenario,
+            drains: true,
+            compared: None,
+        })
     }
 
     fn save(&mut self) {
@@ -150,7 +194,10 @@ impl App {
             return self.request(Request::Save);
         }
         let saved = self.current_run().and_then(|run| {
-            let (script, _) = self.history.script(self.history.end()).map_err(Error::Input)?;
+            let (script, _) = self
+                .history
+                .script(self.history.end())
+                .map_err(Error::Input)?;
             engine::save(
                 &run.scenario,
                 run.scenario.with_script(script).truthful_script(),
@@ -175,17 +222,35 @@ impl App {
             Ok(scenario) => {
                 let scenario = Arc::new(scenario);
                 self.worker = ActorName::nth(0);
-                self.open(Run { home: scenario.clone(), scenario, drains: name.is_some(), compared: None }, None);
+                self.open(
+                    Run {
+                        home: scenario.clone(),
+                        scenario,
+                        drains: name.is_some(),
+                        compared: None,
+                    },
+                    None,
+                );
             }
             Err(error) => self.warn(error.to_string()),
         }
     }
 
     pub fn next_lesson(&mut self) {
-        let (lessons, here) = (builtin::SCENARIOS.names(), self.run.as_ref().map(|run| run.home.name.as_str()));
-        match lessons.get(lessons.iter().position(|name| Some(*name) == here).map_or(0, |place| place + 1)) {
+        let (lessons, here) = (
+            builtin::SCENARIOS.names(),
+            self.run.as_ref().map(|run| run.home.name.as_str()),
+        );
+        match lessons.get(
+            lessons
+                .iter()
+                .position(|name| Some(*name) == here)
+                .map_or(0, |place| place + 1),
+        ) {
             Some(next) => self.open_lesson(Some(next)),
-            None => self.warn("That was the last lesson. Press o for the list, or for the playground."),
+            None => {
+                self.warn("That was the last lesson. Press o for the list, or for the playground.")
+            }
         }
     }
 }

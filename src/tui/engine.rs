@@ -89,8 +89,17 @@ impl Engine {
         let ((requests, inbox), (end, ended)) = (unbounded_channel(), mpsc::channel());
         std::thread::spawn(move || {
             let (hosts, stages, status, sent) = Default::default();
-            let mut theatre =
-                Theatre { target, messages, hosts, stages, pace: 0.0, owed: 0.0, released: 0, status, sent };
+            let mut theatre = Theatre {
+                target,
+                messages,
+                hosts,
+                stages,
+                pace: 0.0,
+                owed: 0.0,
+                released: 0,
+                status,
+                sent,
+            };
             let closed = signals::block_on(async move {
                 // The signal has been heard by the screen too, which decides what it means.
                 _ = signals::or_interrupted(theatre.serve(inbox)).await;
@@ -98,11 +107,17 @@ impl Engine {
             });
             _ = end.send(closed);
         });
-        Self { requests: Some(requests), ended }
+        Self {
+            requests: Some(requests),
+            ended,
+        }
     }
 
     pub fn send(&self, request: Request) {
-        _ = self.requests.as_ref().map(|requests| requests.send(request));
+        _ = self
+            .requests
+            .as_ref()
+            .map(|requests| requests.send(request));
     }
 
     /// Fails if a trace could not be written to its end.
@@ -113,7 +128,9 @@ impl Engine {
         self.ended.recv_timeout(LAST_DRAIN * 2).unwrap_or_else(|_| {
             // It is in the middle of a long statement.
             signals::raise(signal_hook::consts::SIGINT);
-            self.ended.recv().unwrap_or_else(|_| Err(Error::Environment("the engine stopped with a panic".into())))
+            self.ended.recv().unwrap_or_else(|_| {
+                Err(Error::Environment("the engine stopped with a panic".into()))
+            })
         })
     }
 }
@@ -146,7 +163,11 @@ impl Theatre {
             let is_urgent = self.stages.iter().flatten().any(Stage::is_urgent);
             let is_moving = self.pace > 0.0
                 && !self.status.at_caption
-                && self.stages.iter().flatten().any(|stage| !stage.is_finished());
+                && self
+                    .stages
+                    .iter()
+                    .flatten()
+                    .any(|stage| !stage.is_finished());
             let wait = if is_urgent {
                 Duration::ZERO
             } else if is_moving {
@@ -157,14 +178,23 @@ impl Theatre {
             let done = match tokio::time::timeout(wait, inbox.recv()).await {
                 Ok(None) => break,
                 Ok(Some(request)) => {
-                    last_frame = if is_moving { last_frame } else { Instant::now() };
+                    last_frame = if is_moving {
+                        last_frame
+                    } else {
+                        Instant::now()
+                    };
                     self.status.handled += 1;
                     self.handle(request).await
                 }
                 // After a stall the world goes on from where it was; it does not leap.
                 Err(_) => {
-                    self.frame(std::mem::replace(&mut last_frame, Instant::now()).elapsed().min(FRAME * 4), is_moving)
-                        .await
+                    self.frame(
+                        std::mem::replace(&mut last_frame, Instant::now())
+                            .elapsed()
+                            .min(FRAME * 4),
+                        is_moving,
+                    )
+                    .await
                 }
             };
             if let Err(error) = done.and(self.publish()) {
@@ -175,7 +205,12 @@ impl Theatre {
             }
         }
         for stage in self.stages.iter_mut().flatten() {
-            stage.wind_down(Limit { real_time: Some(Instant::now() + LAST_DRAIN / 2), ..Limit::NONE }).await?;
+            stage
+                .wind_down(Limit {
+                    real_time: Some(Instant::now() + LAST_DRAIN / 2),
+                    ..Limit::NONE
+                })
+                .await?;
         }
         Ok(())
     }
@@ -191,13 +226,21 @@ impl Theatre {
             (Request::Save, Some(main)) => {
                 let script = main.played()?;
                 let saved = save(main.sim.scenario(), script, main.sim.summary().broken);
-                self.tell(saved.map_or_else(|error| Update::Refused(error.to_string()), Update::Saved));
+                self.tell(
+                    saved.map_or_else(|error| Update::Refused(error.to_string()), Update::Saved),
+                );
             }
             (Request::Order(lines), Some(main)) => {
-                match lines.iter().try_for_each(|line| main.sim.vet(&line.command)) {
+                match lines
+                    .iter()
+                    .try_for_each(|line| main.sim.vet(&line.command))
+                {
                     Err(why) => self.tell(Update::Refused(why)),
                     Ok(()) => {
-                        self.stages.iter_mut().flatten().for_each(|stage| stage.order(&lines));
+                        self.stages
+                            .iter_mut()
+                            .flatten()
+                            .for_each(|stage| stage.order(&lines));
                         return self.frame(Duration::ZERO, false).await;
                     }
                 }
@@ -215,9 +258,9 @@ impl Theatre {
     ) -> Result<Stage> {
         let host = match &self.hosts[side as usize] {
             Some(host) => host.clone(),
-            None => {
-                self.hosts[side as usize].insert(Rc::new(Host::start(&self.target, Mode::Simulated).await?)).clone()
-            }
+            None => self.hosts[side as usize]
+                .insert(Rc::new(Host::start(&self.target, Mode::Simulated).await?))
+                .clone(),
         };
         Stage::open(host, scenario, drains, trace.as_deref()).await
     }
@@ -225,8 +268,14 @@ impl Theatre {
     async fn launch(&mut self, launch: Launch) -> Result<()> {
         self.close()?;
         (self.released, self.status.now) = (0, Millis::ZERO);
-        let stage = self.open(Side::Main, launch.scenario, launch.drains, launch.trace).await?;
-        self.tell(Update::Began { side: Side::Main, trace: stage.trace().into(), is_fork: launch.catch_up.is_some() });
+        let stage = self
+            .open(Side::Main, launch.scenario, launch.drains, launch.trace)
+            .await?;
+        self.tell(Update::Began {
+            side: Side::Main,
+            trace: stage.trace().into(),
+            is_fork: launch.catch_up.is_some(),
+        });
         let stage = self.stages[0].insert(stage);
         match launch.catch_up {
             Some((story, time)) => {
@@ -234,13 +283,25 @@ impl Theatre {
                 self.released = stage.captions;
                 Ok(())
             }
-            None => stage.play(Limit { time: Millis::ZERO, ..Limit::NONE }, 0).await,
+            None => {
+                stage
+                    .play(
+                        Limit {
+                            time: Millis::ZERO,
+                            ..Limit::NONE
+                        },
+                        0,
+                    )
+                    .await
+            }
         }
     }
 
     async fn compare(&mut self, design: Option<Arc<Design>>) -> Result<()> {
         self.stages[1].take().map(Stage::close).transpose()?;
-        let (Some(design), Some(main)) = (design, &mut self.stages[0]) else { return Ok(()) };
+        let (Some(design), Some(main)) = (design, &mut self.stages[0]) else {
+            return Ok(());
+        };
         // A wait that is still going on must be written down first, or its last instant would differ.
         if !main.sim.is_busy() {
             main.sim.interrupt();
@@ -251,19 +312,38 @@ impl Theatre {
             Err(Error::Input(why)) => self.tell(Update::Refused(why)),
             opened => {
                 let second = opened?;
-                self.tell(Update::Began { side: Side::Second, trace: second.trace().into(), is_fork: false });
+                self.tell(Update::Began {
+                    side: Side::Second,
+                    trace: second.trace().into(),
+                    is_fork: false,
+                });
                 let second = self.stages[1].insert(second);
-                second.play(Limit { time: now, ..Limit::NONE }, self.released).await?;
+                second
+                    .play(
+                        Limit {
+                            time: now,
+                            ..Limit::NONE
+                        },
+                        self.released,
+                    )
+                    .await?;
             }
         }
         Ok(())
     }
 
     async fn frame(&mut self, elapsed: Duration, is_moving: bool) -> Result<()> {
-        let step = if is_moving { elapsed.as_secs_f64() * 1000.0 * self.pace + self.owed } else { 0.0 };
+        let step = if is_moving {
+            elapsed.as_secs_f64() * 1000.0 * self.pace + self.owed
+        } else {
+            0.0
+        };
         self.owed = if is_moving { step.fract() } else { self.owed };
-        let mut limit =
-            Limit { time: self.status.now + Millis(step as i64), story: None, real_time: Some(Instant::now() + FRAME) };
+        let mut limit = Limit {
+            time: self.status.now + Millis(step as i64),
+            story: None,
+            real_time: Some(Instant::now() + FRAME),
+        };
         for stage in self.stages.iter_mut().flatten() {
             stage.sim.lab().check_alive()?;
             stage.hurry(limit).await?;
@@ -272,7 +352,11 @@ impl Theatre {
             }
             // The second run keeps in step with the first, for as long as the first has not finished.
             limit.real_time = Some(Instant::now() + FRAME * 4);
-            limit.time = if stage.is_finished() { limit.time } else { stage.sim.now() };
+            limit.time = if stage.is_finished() {
+                limit.time
+            } else {
+                stage.sim.now()
+            };
         }
         Ok(())
     }
@@ -280,7 +364,10 @@ impl Theatre {
     fn publish(&mut self) -> Result<()> {
         let mut recorded = Ok(());
         for side in [Side::Main, Side::Second] {
-            let Some((events, written)) = self.stages[side as usize].as_mut().map(Stage::news) else { continue };
+            let Some((events, written)) = self.stages[side as usize].as_mut().map(Stage::news)
+            else {
+                continue;
+            };
             recorded = recorded.and(written);
             if !events.is_empty() {
                 self.tell(Update::Events(side, events));
@@ -293,7 +380,9 @@ impl Theatre {
             .or(stages().map(|stage| stage.sim.now()).max())
             .unwrap_or(self.status.now);
         self.status.is_hurrying = stages().any(Stage::is_urgent);
-        self.status.at_caption = stages().next().is_some_and(|main| main.captions > self.released);
+        self.status.at_caption = stages()
+            .next()
+            .is_some_and(|main| main.captions > self.released);
         if std::mem::replace(&mut self.sent, self.status) != self.status {
             self.tell(Update::Status(self.status));
         }
@@ -306,14 +395,30 @@ impl Theatre {
 
     fn close(&mut self) -> Result<()> {
         // The main run last, so that its trace is the newest.
-        self.stages.iter_mut().rev().filter_map(Option::take).map(Stage::close).fold(Ok(()), Result::and)
+        self.stages
+            .iter_mut()
+            .rev()
+            .filter_map(Option::take)
+            .map(Stage::close)
+            .fold(Ok(()), Result::and)
     }
 }
 
 /// Writes `script` as a scenario that expects what has broken.
-pub fn save(scenario: &Scenario, script: Vec<Line>, broken: crate::model::Guarantees) -> Result<PathBuf> {
+pub fn save(
+    scenario: &Scenario,
+    script: Vec<Line>,
+    broken: crate::model::Guarantees,
+) -> Result<PathBuf> {
     let mut saved = scenario.with_script(script);
-    saved.settings.keep_going = saved.script.iter().any(|line| matches!(line.command, Command::Sql(_)));
+    saved.settings.keep_going = saved
+        .script
+        .iter()
+        .any(|line| matches!(line.command, Command::Sql(_)));
     (saved.about, saved.expect_broken) = (String::new(), broken);
-    saved.save(&dirs::scenarios()?, &format!("{}-saved", scenario.name.trim_end_matches("-saved")), false)
+    saved.save(
+        &dirs::scenarios()?,
+        &format!("{}-saved", scenario.name.trim_end_matches("-saved")),
+        false,
+    )
 }

@@ -19,7 +19,10 @@ const LONGEST_SECS: f64 = 60.0;
 pub fn film(history: History, ascii: bool) -> Vec<(Duration, Buffer)> {
     let mut app = App::new(history, Theme::for_recording(ascii));
     app.autoplay = true;
-    app.speed = (app.now().as_secs_f64() / app.rate() / LONGEST_SECS).log2().ceil().max(0.0) as i32;
+    app.speed = (app.now().as_secs_f64() / app.rate() / LONGEST_SECS)
+        .log2()
+        .ceil()
+        .max(0.0) as i32;
     app.proceed();
     let (mut frames, mut at) = (Vec::<(Duration, Buffer)>::new(), Duration::ZERO);
     loop {

@@ -1,6 +1,8 @@
 //! What each key and click does.
 
-use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use ratatui::layout::Position;
 
 use super::app::{App, Filter, Overlay, Panel};
@@ -26,13 +28,17 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) {
         self.notice = None;
-        let is_chord = key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
+        let is_chord = key
+            .modifiers
+            .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
         let action = keys::action(key.code).filter(|_| !is_chord);
         match self.overlay.take() {
             Some(Overlay::Prompt(prompt)) => self.prompt_key(prompt, key),
             _ if action == Some(Action::Quit) => self.quits = true,
             Some(Overlay::Menu(menu)) => self.menu_key(menu, key.code),
-            Some(Overlay::Consent(intent)) if matches!(key.code, KeyCode::Char('y' | 'Y')) => self.consent(intent),
+            Some(Overlay::Consent(intent)) if matches!(key.code, KeyCode::Char('y' | 'Y')) => {
+                self.consent(intent)
+            }
             Some(Overlay::Consent(_)) => {}
             Some(Overlay::Help(top)) => self.overlay = scrolled(top, key.code).map(Overlay::Help),
             // The inspector stays open while the moment changes under it.
@@ -45,7 +51,9 @@ impl App {
                 self.overlay = Some(Overlay::Inspector(top));
                 action.into_iter().for_each(|action| self.act(action));
             }
-            Some(Overlay::Inspector(top)) => self.overlay = scrolled(top, key.code).map(Overlay::Inspector),
+            Some(Overlay::Inspector(top)) => {
+                self.overlay = scrolled(top, key.code).map(Overlay::Inspector)
+            }
             None => action.into_iter().for_each(|action| self.act(action)),
         }
     }
@@ -53,12 +61,20 @@ impl App {
     fn act(&mut self, action: Action) {
         let (header, design) = (&self.history.header, self.history.design());
         match action {
-            Action::Freeze | Action::Close if self.status.is_hurrying => self.request(Request::Cancel),
+            Action::Freeze | Action::Close if self.status.is_hurrying => {
+                self.request(Request::Cancel)
+            }
             Action::Select(way) => self.select(way),
             Action::Panel(way) => {
                 let panels = [Panel::Workers, Panel::Jobs, Panel::Events];
-                self.focus = panels[(self.focus as usize + if way == Way::On { 1 } else { 2 }) % panels.len()];
-                if self.focus == Panel::Jobs && !self.job.as_ref().is_some_and(|job| self.layout.jobs.contains(job)) {
+                self.focus = panels
+                    [(self.focus as usize + if way == Way::On { 1 } else { 2 }) % panels.len()];
+                if self.focus == Panel::Jobs
+                    && !self
+                        .job
+                        .as_ref()
+                        .is_some_and(|job| self.layout.jobs.contains(job))
+                {
                     self.job = self.layout.jobs.first().cloned();
                 }
             }
@@ -67,7 +83,11 @@ impl App {
             Action::Faults => {
                 let has_heartbeat = design.is_some_and(|design| design.has(Op::Renew))
                     && self.history.lane(&self.worker.heartbeat()).is_some();
-                self.overlay = Some(Overlay::Menu(Menu::faults(&self.worker, header.lease_ms, has_heartbeat)));
+                self.overlay = Some(Overlay::Menu(Menu::faults(
+                    &self.worker,
+                    header.lease_ms,
+                    has_heartbeat,
+                )));
             }
             Action::Freeze => self.toggle_freeze(),
             Action::Speed(way) => self.speed = (self.speed + way.sign() as i32).clamp(-4, 4),
@@ -81,16 +101,23 @@ impl App {
             Action::Filter if self.filter.is_some() => self.filter = None,
             Action::Filter => {
                 let job = self.job.clone().filter(|_| self.focus == Panel::Jobs);
-                self.filter = Some(job.map_or_else(|| Filter::Worker(self.worker.worker()), Filter::Job));
+                self.filter =
+                    Some(job.map_or_else(|| Filter::Worker(self.worker.worker()), Filter::Job));
             }
             Action::Sort => {
                 self.troubled_first ^= true;
-                if let Some(first) = self.lanes(&self.history, self.moment()).first().filter(|_| self.troubled_first) {
+                if let Some(first) = self
+                    .lanes(&self.history, self.moment())
+                    .first()
+                    .filter(|_| self.troubled_first)
+                {
                     self.worker = first.name.clone();
                 }
             }
             Action::Charts => self.charts = Some(!self.layout.has_charts),
-            Action::Lessons => self.overlay = Some(Overlay::Menu(Menu::lessons(&header.scenario_name))),
+            Action::Lessons => {
+                self.overlay = Some(Overlay::Menu(Menu::lessons(&header.scenario_name)))
+            }
             Action::NextLesson => self.next_lesson(),
             Action::Designs => self.choose_design("Start again under", Intent::Restart),
             Action::Compare if self.second.is_some() => self.stop_comparing(),
@@ -110,19 +137,35 @@ impl App {
         !was_on
     }
 
-    fn choose_design(&mut self, title: &str, intent: fn(std::sync::Arc<crate::design::Design>) -> Intent) {
+    fn choose_design(
+        &mut self,
+        title: &str,
+        intent: fn(std::sync::Arc<crate::design::Design>) -> Intent,
+    ) {
         let own = self.run.as_ref().and_then(|run| {
             [&run.scenario, &run.home]
                 .into_iter()
                 .map(|scenario| scenario.design.clone())
                 .find(|design| design.path.is_some())
         });
-        self.overlay = Some(Overlay::Menu(Menu::designs(title, own, &self.history.header.design_name, intent)));
+        self.overlay = Some(Overlay::Menu(Menu::designs(
+            title,
+            own,
+            &self.history.header.design_name,
+            intent,
+        )));
     }
 
     fn arm(&mut self, fault: &Fault) {
-        let watched = if let Fault::On(target, _) = fault { target } else { &self.worker };
-        self.overlay = self.history.design().map(|design| Overlay::Menu(Menu::points(fault, watched, design)));
+        let watched = if let Fault::On(target, _) = fault {
+            target
+        } else {
+            &self.worker
+        };
+        self.overlay = self
+            .history
+            .design()
+            .map(|design| Overlay::Menu(Menu::points(fault, watched, design)));
     }
 
     fn select(&mut self, way: Way) {
@@ -140,7 +183,10 @@ impl App {
         }
         match self.focus {
             Panel::Events => return self.step_event(way),
-            Panel::Jobs => self.job = beside(self.layout.jobs.iter(), self.job.as_ref(), way).or(self.job.take()),
+            Panel::Jobs => {
+                self.job =
+                    beside(self.layout.jobs.iter(), self.job.as_ref(), way).or(self.job.take())
+            }
             Panel::Workers => {
                 let lanes = self.lanes(&self.history, self.moment());
                 self.worker = beside(lanes.iter().map(|lane| &lane.name), Some(&self.worker), way)
@@ -156,7 +202,9 @@ impl App {
             KeyCode::Esc => return,
             KeyCode::Enter | KeyCode::Backspace if prompt.input.value().is_empty() => return,
             KeyCode::Enter if matches!(text.as_str(), "q" | "quit") => return self.quits = true,
-            KeyCode::Enter if matches!(text.as_str(), "help" | "?") => return self.overlay = Some(Overlay::Help(0)),
+            KeyCode::Enter if matches!(text.as_str(), "help" | "?") => {
+                return self.overlay = Some(Overlay::Help(0));
+            }
             KeyCode::Enter => match text.parse::<Line>() {
                 Ok(line) => {
                     self.typed.retain(|earlier| *earlier != text);
@@ -171,18 +219,26 @@ impl App {
     }
 
     fn menu_key(&mut self, mut menu: Menu, code: KeyCode) {
-        match (code, menu.items.get(menu.selected).map(|item| item.pick.clone())) {
+        match (
+            code,
+            menu.items.get(menu.selected).map(|item| item.pick.clone()),
+        ) {
             (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.arm(&fault),
             (KeyCode::Enter, Some(Pick::Fault(fault))) => {
-                self.ask(Wish::Intent(Intent::Order(vec![Command::Fault(fault).into()])))
+                self.ask(Wish::Intent(Intent::Order(vec![
+                    Command::Fault(fault).into(),
+                ])))
             }
             (KeyCode::Enter, Some(Pick::Intent(intent))) => self.ask(Wish::Intent(intent)),
-            (KeyCode::Enter, Some(Pick::Type(start))) => self.overlay = Some(Overlay::Prompt(Prompt::with(&start))),
+            (KeyCode::Enter, Some(Pick::Type(start))) => {
+                self.overlay = Some(Overlay::Prompt(Prompt::with(&start)))
+            }
             (KeyCode::Enter, Some(Pick::Lesson(name))) => self.open_lesson(name.as_deref()),
             (KeyCode::Esc | KeyCode::Enter, _) => {}
             (code, _) => {
-                menu.selected =
-                    scrolled(menu.selected, code).unwrap_or(menu.selected).min(menu.items.len().saturating_sub(1));
+                menu.selected = scrolled(menu.selected, code)
+                    .unwrap_or(menu.selected)
+                    .min(menu.items.len().saturating_sub(1));
                 self.overlay = Some(Overlay::Menu(menu));
             }
         }
@@ -204,18 +260,29 @@ impl App {
                     Some((_, Spot::Event(_) | Spot::Axis(_))) => self.focus = Panel::Events,
                     _ => {}
                 }
-                self.key(if mouse.kind == MouseEventKind::ScrollUp { KeyCode::Up } else { KeyCode::Down }.into());
+                self.key(
+                    if mouse.kind == MouseEventKind::ScrollUp {
+                        KeyCode::Up
+                    } else {
+                        KeyCode::Down
+                    }
+                    .into(),
+                );
             }
-            (MouseEventKind::Down(MouseButton::Left), Some((area, spot))) => match (spot, self.overlay.take()) {
-                (Spot::Item(selected), Some(Overlay::Menu(menu))) => {
-                    self.menu_key(Menu { selected, ..menu }, KeyCode::Enter)
+            (MouseEventKind::Down(MouseButton::Left), Some((area, spot))) => {
+                match (spot, self.overlay.take()) {
+                    (Spot::Item(selected), Some(Overlay::Menu(menu))) => {
+                        self.menu_key(Menu { selected, ..menu }, KeyCode::Enter)
+                    }
+                    (Spot::Worker(name), None) => {
+                        (self.focus, self.worker, self.subject) = (Panel::Workers, name, None)
+                    }
+                    (Spot::Job(id), None) => (self.focus, self.job) = (Panel::Jobs, Some(id)),
+                    (Spot::Event(moment), None) => self.seek(moment),
+                    (Spot::Axis(axis), None) => self.seek_time(axis.time(mouse.column - area.x)),
+                    _ => {}
                 }
-                (Spot::Worker(name), None) => (self.focus, self.worker, self.subject) = (Panel::Workers, name, None),
-                (Spot::Job(id), None) => (self.focus, self.job) = (Panel::Jobs, Some(id)),
-                (Spot::Event(moment), None) => self.seek(moment),
-                (Spot::Axis(axis), None) => self.seek_time(axis.time(mouse.column - area.x)),
-                _ => {}
-            },
+            }
             _ => {}
         }
     }

@@ -76,8 +76,18 @@ pub struct Binding {
     pub hint: Hint,
 }
 
-const fn bind(keys: &'static [(KeyCode, Action)], label: &'static str, help: &'static str, hint: Hint) -> Binding {
-    Binding { keys, label, help, hint }
+const fn bind(
+    keys: &'static [(KeyCode, Action)],
+    label: &'static str,
+    help: &'static str,
+    hint: Hint,
+) -> Binding {
+    Binding {
+        keys,
+        label,
+        help,
+        hint,
+    }
 }
 
 use Action as A;
@@ -123,7 +133,11 @@ pub const BINDINGS: &[Binding] = &[
 ];
 
 pub fn action(code: KeyCode) -> Option<Action> {
-    BINDINGS.iter().flat_map(|binding| binding.keys).find(|(key, _)| *key == code).map(|(_, action)| *action)
+    BINDINGS
+        .iter()
+        .flat_map(|binding| binding.keys)
+        .find(|(key, _)| *key == code)
+        .map(|(_, action)| *action)
 }
 
 #[cfg(test)]
@@ -132,7 +146,14 @@ mod tests {
 
     #[test]
     fn no_key_is_bound_twice() {
-        let keys: Vec<_> = BINDINGS.iter().flat_map(|binding| binding.keys).map(|(key, _)| *key).collect();
-        assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len());
+        let keys: Vec<_> = BINDINGS
+            .iter()
+            .flat_map(|binding| binding.keys)
+            .map(|(key, _)| *key)
+            .collect();
+        assert_eq!(
+            keys.iter().collect::<std::collections::HashSet<_>>().len(),
+            keys.len()
+        );
     }
 }

@@ -37,11 +37,19 @@ pub enum Pick {
 const CHOOSE: &str = "Enter choose  Esc close";
 
 fn item(label: impl ToString, detail: impl ToString, pick: Pick) -> Item {
-    Item { label: label.to_string(), detail: detail.to_string(), pick }
+    Item {
+        label: label.to_string(),
+        detail: detail.to_string(),
+        pick,
+    }
 }
 
 fn order(command: Command, detail: &str) -> Item {
-    item(&command, detail, Pick::Intent(Intent::Order(vec![command.clone().into()])))
+    item(
+        &command,
+        detail,
+        Pick::Intent(Intent::Order(vec![command.clone().into()])),
+    )
 }
 
 impl Menu {
@@ -52,44 +60,72 @@ impl Menu {
             (Harm::Kill, "die at once; the connection closes"),
             (Harm::Stop, "finish the job and leave"),
             (Harm::Restart, "come back under the same name"),
-            (Harm::Delay(lease / 2), "each statement arrives this much later"),
+            (
+                Harm::Delay(lease / 2),
+                "each statement arrives this much later",
+            ),
             (Harm::Delay(Millis::ZERO), "take the delay away"),
             (Harm::Partition, "the link goes silent, and keeps its locks"),
             (Harm::Heal, "the link comes back"),
-            (Harm::Disconnect, "the connection closes, and loses its locks"),
-            (Harm::DropAck, "the next commit lands, but its reply is lost"),
+            (
+                Harm::Disconnect,
+                "the connection closes, and loses its locks",
+            ),
+            (
+                Harm::DropAck,
+                "the next commit lands, but its reply is lost",
+            ),
             (Harm::Fail, "the work fails"),
             (Harm::Hang, "the work never ends; the heartbeat goes on"),
             (Harm::Skew(lease * 2), "its own clock runs ahead"),
         ];
-        let mut faults: Vec<_> =
-            harms.into_iter().map(|(harm, detail)| (Fault::On(target.clone(), harm), detail)).collect();
-        faults.extend(
-            has_heartbeat.then(|| (Fault::On(target.worker().heartbeat(), Harm::Pause), "only the heartbeat stalls")),
-        );
+        let mut faults: Vec<_> = harms
+            .into_iter()
+            .map(|(harm, detail)| (Fault::On(target.clone(), harm), detail))
+            .collect();
+        faults.extend(has_heartbeat.then(|| {
+            (
+                Fault::On(target.worker().heartbeat(), Harm::Pause),
+                "only the heartbeat stalls",
+            )
+        }));
         faults.push((Fault::CrashDb, "PostgreSQL crashes and recovers"));
-        let mut items: Vec<_> =
-            faults.into_iter().map(|(fault, detail)| item(&fault, detail, Pick::Fault(fault.clone()))).collect();
+        let mut items: Vec<_> = faults
+            .into_iter()
+            .map(|(fault, detail)| item(&fault, detail, Pick::Fault(fault.clone())))
+            .collect();
         items.extend([
             order(Command::Expire, "move the clock past the leases now held"),
             order(Command::Step(target.clone(), 1), "let it take one step"),
-            order(Command::Advance(target.clone(), None), "run it alone to the end of its operation"),
-            order(Command::Recover, "heal every fault, and clear the armed ones"),
+            order(
+                Command::Advance(target.clone(), None),
+                "run it alone to the end of its operation",
+            ),
+            order(
+                Command::Recover,
+                "heal every fault, and clear the armed ones",
+            ),
         ]);
         let typed = [
             ("enqueue 1 fails=2".into(), "a job that fails at first"),
             ("enqueue 1 poison".into(), "a job that kills its worker"),
             ("enqueue 1 key=".into(), "a job with an idempotency key"),
-            ("spawn ".into(), "a worker with its own work, lease or heartbeat"),
-            (format!("until {target} "), "run everything until it stands at a point"),
+            (
+                "spawn ".into(),
+                "a worker with its own work, lease or heartbeat",
+            ),
+            (
+                format!("until {target} "),
+                "run everything until it stands at a point",
+            ),
             ("wait ".into(), "let time pass"),
             ("supply ".into(), "enqueue a job at this interval"),
             ("sql ".into(), "an operator's statement"),
             ("say ".into(), "a caption"),
         ];
-        items.extend(
-            typed.map(|(start, detail): (String, _)| item(format!("{start}…"), detail, Pick::Type(start.clone()))),
-        );
+        items.extend(typed.map(|(start, detail): (String, _)| {
+            item(format!("{start}…"), detail, Pick::Type(start.clone()))
+        }));
         Self {
             title: format!("Faults for {target}"),
             footer: "Enter now  → arm it at a step  Esc close",
@@ -104,7 +140,9 @@ impl Menu {
             item(
                 &point,
                 detail,
-                Pick::Intent(Intent::Order(vec![Command::Arm(fault.clone(), watched.clone(), point.clone()).into()])),
+                Pick::Intent(Intent::Order(vec![
+                    Command::Arm(fault.clone(), watched.clone(), point.clone()).into(),
+                ])),
             )
         };
         Self {
@@ -119,28 +157,67 @@ impl Menu {
         let lessons = Scenario::lessons().unwrap_or_default();
         let lesson = |(number, lesson): (usize, &Scenario)| {
             item(
-                format!("{number:>2} {} {}", if lesson.core { '*' } else { ' ' }, lesson.title),
+                format!(
+                    "{number:>2} {} {}",
+                    if lesson.core { '*' } else { ' ' },
+                    lesson.title
+                ),
                 &lesson.about,
                 Pick::Lesson(Some(lesson.name.clone())),
             )
         };
-        let mut items =
-            vec![item("     Playground", "Three workers, a steady supply of jobs, and no script.", Pick::Lesson(None))];
+        let mut items = vec![item(
+            "     Playground",
+            "Three workers, a steady supply of jobs, and no script.",
+            Pick::Lesson(None),
+        )];
         items.extend((1..).zip(&lessons).map(lesson));
-        let selected = lessons.iter().position(|lesson| lesson.name == here).map_or(1, |place| place + 1);
-        Self { title: "Lessons (* marks the core)".into(), footer: CHOOSE, items, selected }
+        let selected = lessons
+            .iter()
+            .position(|lesson| lesson.name == here)
+            .map_or(1, |place| place + 1);
+        Self {
+            title: "Lessons (* marks the core)".into(),
+            footer: CHOOSE,
+            items,
+            selected,
+        }
     }
 
     /// The built-in designs and `own`, starting on one that differs from `current`.
-    pub fn designs(title: &str, own: Option<Arc<Design>>, current: &str, intent: fn(Arc<Design>) -> Intent) -> Self {
-        let built_in = builtin::DESIGNS.names().into_iter().filter_map(|name| Design::open(name).ok());
-        let designs: Vec<_> = built_in.chain(own.filter(|own| own.path.is_some())).collect();
-        let selected = designs.iter().position(|design| design.name != current).unwrap_or(0);
+    pub fn designs(
+        title: &str,
+        own: Option<Arc<Design>>,
+        current: &str,
+        intent: fn(Arc<Design>) -> Intent,
+    ) -> Self {
+        let built_in = builtin::DESIGNS
+            .names()
+            .into_iter()
+            .filter_map(|name| Design::open(name).ok());
+        let designs: Vec<_> = built_in
+            .chain(own.filter(|own| own.path.is_some()))
+            .collect();
+        let selected = designs
+            .iter()
+            .position(|design| design.name != current)
+            .unwrap_or(0);
         let items = designs
             .iter()
-            .map(|design| item(&design.name, &design.title, Pick::Intent(intent(design.clone()))))
+            .map(|design| {
+                item(
+                    &design.name,
+                    &design.title,
+                    Pick::Intent(intent(design.clone())),
+                )
+            })
             .collect();
-        Self { title: title.into(), footer: CHOOSE, items, selected }
+        Self {
+            title: title.into(),
+            footer: CHOOSE,
+            items,
+            selected,
+        }
     }
 }
 
@@ -157,15 +234,19 @@ pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
     for &op in Op::VARIANTS.iter().filter(runs) {
         let steps = design.steps(op);
         let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-        points.extend(
-            steps
-                .iter()
-                .map(|step| (Point::Step(op, (steps.len() > 1).then(|| step.label.clone())), first_line(&step.text))),
-        );
+        points.extend(steps.iter().map(|step| {
+            (
+                Point::Step(op, (steps.len() > 1).then(|| step.label.clone())),
+                first_line(&step.text),
+            )
+        }));
         if op == Op::Claim {
             points.extend([
                 (Point::Work, "the start of its work".into()),
-                (Point::Send, "the call to the outside service, if there is one".into()),
+                (
+                    Point::Send,
+                    "the call to the outside service, if there is one".into(),
+                ),
             ]);
         }
     }

@@ -68,9 +68,22 @@ pub enum Opening {
 /// Returns the files that were written, whether or not all went well.
 pub fn run(opening: Opening, options: Options) -> (Vec<(&'static str, PathBuf)>, Result<()>) {
     let mut app = match opening {
-        Opening::Live { home, scenario, drains, trace } => {
+        Opening::Live {
+            home,
+            scenario,
+            drains,
+            trace,
+        } => {
             let mut app = App::new(History::default(), options.theme);
-            app.open(Run { home: Arc::from(home), scenario: Arc::from(scenario), drains, compared: None }, trace);
+            app.open(
+                Run {
+                    home: Arc::from(home),
+                    scenario: Arc::from(scenario),
+                    drains,
+                    compared: None,
+                },
+                trace,
+            );
             app
         }
         Opening::Replay { history, warning } => {
@@ -83,12 +96,17 @@ pub fn run(opening: Opening, options: Options) -> (Vec<(&'static str, PathBuf)>,
     let (sender, messages) = mpsc::channel();
     let mut engine = Engine::start(options.target, sender.clone());
     // Sent before the terminal is touched, so that the server starts while the first frame is drawn.
-    app.outbox.drain(..).for_each(|request| engine.send(request));
+    app.outbox
+        .drain(..)
+        .for_each(|request| engine.send(request));
     let shown = show(&mut app, &engine, &sender, &messages).context("cannot use the terminal");
     let signalled = signals::check();
     let stopped = engine.stop();
     for message in messages.try_iter() {
-        if let Message::Engine(update @ (Update::Began { .. } | Update::Saved(_) | Update::Failed(_))) = message {
+        if let Message::Engine(
+            update @ (Update::Began { .. } | Update::Saved(_) | Update::Failed(_)),
+        ) = message
+        {
             app.take(update);
         }
     }
@@ -114,21 +132,29 @@ fn show(
             }
         })?;
         let (waiting_since, was_animated) = (Instant::now(), app.is_animated());
-        let first = if was_animated { messages.recv_timeout(FRAME).ok() } else { messages.recv().ok() };
+        let first = if was_animated {
+            messages.recv_timeout(FRAME).ok()
+        } else {
+            messages.recv().ok()
+        };
         if was_animated {
             app.tick(waiting_since.elapsed());
         }
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Input(Event::Key(key)) if key.modifiers == KeyModifiers::CONTROL => match key.code {
-                    KeyCode::Char('c') => app.quits = true,
-                    // To the whole job, as the terminal itself would send it.
-                    KeyCode::Char('z') => _ = kill(Pid::from_raw(0), Signal::SIGTSTP),
-                    KeyCode::Char('l') => terminal.repaint()?,
-                    // The tests' way to a panic.
-                    KeyCode::Char('g') if cfg!(debug_assertions) => panic!("asked for by Ctrl-G in a debug build"),
-                    _ => app.input(&Event::Key(key)),
-                },
+                Message::Input(Event::Key(key)) if key.modifiers == KeyModifiers::CONTROL => {
+                    match key.code {
+                        KeyCode::Char('c') => app.quits = true,
+                        // To the whole job, as the terminal itself would send it.
+                        KeyCode::Char('z') => _ = kill(Pid::from_raw(0), Signal::SIGTSTP),
+                        KeyCode::Char('l') => terminal.repaint()?,
+                        // The tests' way to a panic.
+                        KeyCode::Char('g') if cfg!(debug_assertions) => {
+                            panic!("asked for by Ctrl-G in a debug build")
+                        }
+                        _ => app.input(&Event::Key(key)),
+                    }
+                }
                 Message::Input(event) => app.input(&event),
                 Message::Engine(update) => app.take(update),
                 Message::Suspend => terminal.suspend()?,
@@ -137,10 +163,16 @@ fn show(
             app.sync_pace();
         }
         app.sync_pace();
-        app.outbox.drain(..).for_each(|request| engine.send(request));
+        app.outbox
+            .drain(..)
+            .for_each(|request| engine.send(request));
     }
     // A save that was asked for just before must not be lost.
-    if app.wishes.iter().any(|wish| matches!(wish, deeds::Wish::Deed(keys::Deed::Save, _))) {
+    if app
+        .wishes
+        .iter()
+        .any(|wish| matches!(wish, deeds::Wish::Deed(keys::Deed::Save, _)))
+    {
         engine.send(engine::Request::Save);
     }
     Ok(())

@@ -20,7 +20,10 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn with(text: &str) -> Self {
-        Self { input: Input::new(text.into()), ..Self::default() }
+        Self {
+            input: Input::new(text.into()),
+            ..Self::default()
+        }
     }
 
     pub fn edit(&mut self, key: KeyEvent, typed: &[String], history: &History) {
@@ -28,9 +31,16 @@ impl Prompt {
         match key.code {
             KeyCode::Tab => self.complete(history),
             KeyCode::Up | KeyCode::Down => {
-                self.recalled =
-                    self.recalled.saturating_add_signed(if key.code == KeyCode::Up { 1 } else { -1 }).min(typed.len());
-                self.input = Input::new(typed.get(typed.len() - self.recalled).cloned().unwrap_or_default());
+                self.recalled = self
+                    .recalled
+                    .saturating_add_signed(if key.code == KeyCode::Up { 1 } else { -1 })
+                    .min(typed.len());
+                self.input = Input::new(
+                    typed
+                        .get(typed.len() - self.recalled)
+                        .cloned()
+                        .unwrap_or_default(),
+                );
             }
             _ => _ = self.input.handle_event(&Event::Key(key)),
         }
@@ -39,30 +49,57 @@ impl Prompt {
     /// How the command that is being typed is written.
     pub fn usage(&self) -> Option<&'static str> {
         let (verb, _) = self.input.value().trim_start().split_once(' ')?;
-        USAGE.iter().find(|(known, _)| known.eq_ignore_ascii_case(verb)).map(|(_, usage)| *usage)
+        USAGE
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(verb))
+            .map(|(_, usage)| *usage)
     }
 
     /// The words that the last one could become.
     pub fn candidates(&self, history: &History) -> Vec<String> {
         let words: Vec<&str> = self.input.value().trim_start().split(' ').collect();
         let (last, before) = words.split_last().unwrap_or((&"", &[]));
-        let workers = || history.lanes.iter().map(|lane| lane.name.to_string()).collect();
-        let points = |actor: &str| {
-            let points = history.design().map(|design| menu::points(&ActorName::from(actor), design));
-            points.into_iter().flatten().map(|(point, _)| point.to_string()).collect::<Vec<_>>()
+        let workers = || {
+            history
+                .lanes
+                .iter()
+                .map(|lane| lane.name.to_string())
+                .collect()
         };
-        let listed = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
+        let points = |actor: &str| {
+            let points = history
+                .design()
+                .map(|design| menu::points(&ActorName::from(actor), design));
+            points
+                .into_iter()
+                .flatten()
+                .map(|(point, _)| point.to_string())
+                .collect::<Vec<_>>()
+        };
+        let listed = |words: &[&str]| {
+            words
+                .iter()
+                .map(|word| (*word).to_owned())
+                .collect::<Vec<_>>()
+        };
         let mut all = match *before {
             [] => listed(&USAGE.map(|(verb, _)| verb)),
-            ["spawn"] => vec![ActorName::first_free(|name| history.lane(name).is_some()).to_string()],
+            ["spawn"] => {
+                vec![ActorName::first_free(|name| history.lane(name).is_some()).to_string()]
+            }
             ["spawn", ..] => listed(&["work=", "lease=", "heartbeat=", "job=", "name=", "once"]),
             ["enqueue", ..] => listed(&["key=", "fails=", "poison"]),
             ["chaos"] => listed(&["on", "off"]),
-            ["sql" | "say" | "wait" | "jump" | "supply" | "expire" | "recover", ..]
+            [
+                "sql" | "say" | "wait" | "jump" | "supply" | "expire" | "recover",
+                ..,
+            ]
             | ["step" | "delay" | "skew", _] => Vec::new(),
             ["advance", actor] => [points(actor), listed(&["done"])].concat(),
             ["crash-db", "at"] => workers(),
-            ["until", actor] | [.., "at", actor] if history.lane(&actor.into()).is_some() => points(actor),
+            ["until", actor] | [.., "at", actor] if history.lane(&actor.into()).is_some() => {
+                points(actor)
+            }
             [_, actor, .., "at"] => points(actor),
             ["crash-db"] | [_, _] | ["delay" | "skew", _, _] => listed(&["at"]),
             [_] => workers(),
@@ -75,12 +112,31 @@ impl Prompt {
     /// Fills in as much as all the candidates share.
     fn complete(&mut self, history: &History) {
         let candidates = self.candidates(history);
-        let Some(first) = candidates.first() else { return };
-        let shared = |end: &usize| candidates.iter().all(|word| word.starts_with(&first[..*end]));
-        let end = first.char_indices().map(|(at, _)| at).chain([first.len()]).filter(shared).max().unwrap_or(0);
-        let (line, start) = (self.input.value(), self.input.value().rfind(' ').map_or(0, |space| space + 1));
+        let Some(first) = candidates.first() else {
+            return;
+        };
+        let shared = |end: &usize| {
+            candidates
+                .iter()
+                .all(|word| word.starts_with(&first[..*end]))
+        };
+        let end = first
+            .char_indices()
+            .map(|(at, _)| at)
+            .chain([first.len()])
+            .filter(shared)
+            .max()
+            .unwrap_or(0);
+        let (line, start) = (
+            self.input.value(),
+            self.input.value().rfind(' ').map_or(0, |space| space + 1),
+        );
         if end >= line.len() - start {
-            let space = if candidates.len() == 1 && !first.ends_with('=') { " " } else { "" };
+            let space = if candidates.len() == 1 && !first.ends_with('=') {
+                " "
+            } else {
+                ""
+            };
             self.input = Input::new(format!("{}{}{space}", &line[..start], &first[..end]));
         }
     }

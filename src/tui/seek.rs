@@ -21,7 +21,12 @@ impl App {
             kind => kind.worker().cloned(),
         });
         let time = self.history.time(moment).0 as f64;
-        self.cursor = Some(Cursor { moment: self.history.settled(moment), time, is_playing: false, at_caption });
+        self.cursor = Some(Cursor {
+            moment: self.history.settled(moment),
+            time,
+            is_playing: false,
+            at_caption,
+        });
         self.dwelt = Duration::ZERO;
     }
 
@@ -44,7 +49,11 @@ impl App {
 
     /// Whether the event has a line in the log.
     pub fn shows(&self, event: &Event) -> bool {
-        narrate::tone(&event.kind).is_some() && self.filter.as_ref().is_none_or(|filter| filter.admits(&event.kind))
+        narrate::tone(&event.kind).is_some()
+            && self
+                .filter
+                .as_ref()
+                .is_none_or(|filter| filter.admits(&event.kind))
     }
 
     pub fn step_event(&mut self, way: Way) {
@@ -56,7 +65,8 @@ impl App {
                 let mut earlier = history.events_until(here).rev().filter(shown);
                 // Time may have run on since the last event; then that one is the first stop.
                 let last = earlier.next();
-                last.filter(|(_, event)| event.t < self.now()).or_else(|| earlier.next())
+                last.filter(|(_, event)| event.t < self.now())
+                    .or_else(|| earlier.next())
             }
         };
         match (found.map(|(moment, _)| moment), way) {
@@ -70,24 +80,38 @@ impl App {
     fn neighbour<T>(&self, track: &Track<T>, way: Way) -> Option<Moment> {
         let (here, all) = (self.moment(), track.all());
         let admitted = |at: &Moment| {
-            self.history
-                .event(*at)
-                .is_some_and(|event| self.filter.as_ref().is_none_or(|filter| filter.admits(&event.kind)))
+            self.history.event(*at).is_some_and(|event| {
+                self.filter
+                    .as_ref()
+                    .is_none_or(|filter| filter.admits(&event.kind))
+            })
         };
         let (before, after) = all.split_at(track.until(here).len());
-        let is_underfoot =
-            |at: &Moment| (self.cursor.is_some() || self.at_caption()) && self.history.settled(*at) >= here;
+        let is_underfoot = |at: &Moment| {
+            (self.cursor.is_some() || self.at_caption()) && self.history.settled(*at) >= here
+        };
         match way {
             Way::On => after.iter().map(|entry| entry.at).find(admitted),
-            Way::Back => before.iter().rev().map(|entry| entry.at).find(|at| admitted(at) && !is_underfoot(at)),
+            Way::Back => before
+                .iter()
+                .rev()
+                .map(|entry| entry.at)
+                .find(|at| admitted(at) && !is_underfoot(at)),
         }
     }
 
     pub fn step_incident(&mut self, way: Way) {
-        let found = [self.neighbour(&self.history.blocked, way), self.neighbour(&self.history.violations, way)]
-            .into_iter()
-            .flatten();
-        match if way == Way::On { found.min() } else { found.max() } {
+        let found = [
+            self.neighbour(&self.history.blocked, way),
+            self.neighbour(&self.history.violations, way),
+        ]
+        .into_iter()
+        .flatten();
+        match if way == Way::On {
+            found.min()
+        } else {
+            found.max()
+        } {
             Some(moment) => self.seek(moment),
             None => self.warn(format!(
                 "There is no {} blocked or broken write.",
@@ -103,7 +127,11 @@ impl App {
             (None, Way::On) if self.cursor.is_some() => self.go_live(),
             (None, Way::On) if self.history.is_finished() => {
                 // A clicker goes through the course, but must not click away from a file of the user's.
-                if self.run.as_ref().is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some()) {
+                if self
+                    .run
+                    .as_ref()
+                    .is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some())
+                {
                     self.next_lesson();
                 }
             }
@@ -144,14 +172,22 @@ impl App {
     pub fn is_animated(&self) -> bool {
         match self.cursor {
             Some(cursor) => cursor.is_playing && (!cursor.at_caption || self.autoplay),
-            None => self.autoplay && self.status.at_caption && !self.frozen && self.failure.is_none(),
+            None => {
+                self.autoplay && self.status.at_caption && !self.frozen && self.failure.is_none()
+            }
         }
     }
 
     /// Long enough to read the caption aloud.
     pub fn reading_time(&self) -> Duration {
-        let caption = self.history.captions.latest(self.moment()).and_then(|entry| self.history.event(entry.at));
-        Duration::from_millis(800 + 35 * caption.map_or(0, |event| narrate::phrase(event).len().min(200)) as u64)
+        let caption = self
+            .history
+            .captions
+            .latest(self.moment())
+            .and_then(|entry| self.history.event(entry.at));
+        Duration::from_millis(
+            800 + 35 * caption.map_or(0, |event| narrate::phrase(event).len().min(200)) as u64,
+        )
     }
 
     pub fn tick(&mut self, elapsed: Duration) {
@@ -167,14 +203,29 @@ impl App {
         }
         let Some(cursor) = self.cursor else { return };
         let time = cursor.time + elapsed.as_secs_f64() * 1000.0 * self.rate();
-        let moment = self.history.moment_at(Millis(time as i64)).max(cursor.moment);
-        match self.neighbour(&self.history.captions, Way::On).filter(|caption| *caption <= moment) {
+        let moment = self
+            .history
+            .moment_at(Millis(time as i64))
+            .max(cursor.moment);
+        match self
+            .neighbour(&self.history.captions, Way::On)
+            .filter(|caption| *caption <= moment)
+        {
             Some(caption) => {
                 self.seek(caption);
-                self.cursor = self.cursor.map(|cursor| Cursor { is_playing: true, ..cursor });
+                self.cursor = self.cursor.map(|cursor| Cursor {
+                    is_playing: true,
+                    ..cursor
+                });
             }
             None if time >= self.status.now.0 as f64 => self.go_live(),
-            None => self.cursor = Some(Cursor { moment, time, ..cursor }),
+            None => {
+                self.cursor = Some(Cursor {
+                    moment,
+                    time,
+                    ..cursor
+                })
+            }
         }
     }
 }

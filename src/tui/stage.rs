@@ -38,14 +38,25 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub async fn open(host: Rc<Host>, scenario: Arc<Scenario>, drains: bool, trace: Option<&Path>) -> Result<Self> {
+    pub async fn open(
+        host: Rc<Host>,
+        scenario: Arc<Scenario>,
+        drains: bool,
+        trace: Option<&Path>,
+    ) -> Result<Self> {
         let lab = Lab::install(host, &scenario).await?;
         let unsent = vec![sim::header(&scenario, &lab)];
-        let (script, sim) =
-            (scenario.truthful_script().into(), Sim::start(lab, scenario.clone(), Audience::Person).await?);
+        let (script, sim) = (
+            scenario.truthful_script().into(),
+            Sim::start(lab, scenario.clone(), Audience::Person).await?,
+        );
         let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;
-        let course = if drains { Course::Scripted } else { Course::Open };
+        let course = if drains {
+            Course::Scripted
+        } else {
+            Course::Open
+        };
         Ok(Self {
             sim,
             recorder,
@@ -109,7 +120,15 @@ impl Stage {
     /// Runs the person's lines, for as long as `limit` allows in real time.
     pub async fn hurry(&mut self, limit: Limit) -> Result<()> {
         loop {
-            if self.is_hurrying && !self.sim.pursue(Limit { real_time: limit.real_time, ..Limit::NONE }).await? {
+            if self.is_hurrying
+                && !self
+                    .sim
+                    .pursue(Limit {
+                        real_time: limit.real_time,
+                        ..Limit::NONE
+                    })
+                    .await?
+            {
                 return Ok(());
             }
             let next = self.urgent.pop_front();
@@ -145,7 +164,9 @@ impl Stage {
     }
 
     async fn begin_next(&mut self) -> Result<()> {
-        let Some(line) = self.script.pop_front() else { return Ok(()) };
+        let Some(line) = self.script.pop_front() else {
+            return Ok(());
+        };
         self.captions += usize::from(line.command.is_caption());
         self.sim.begin(&line).await
     }
@@ -157,7 +178,15 @@ impl Stage {
             self.sim.pursue(Limit::NONE).await?;
             self.record()?;
         }
-        self.play(Limit { time, story: Some(story), real_time: None }, usize::MAX).await?;
+        self.play(
+            Limit {
+                time,
+                story: Some(story),
+                real_time: None,
+            },
+            usize::MAX,
+        )
+        .await?;
         // The rest of a line that was under way belongs to the future that is being replaced.
         if self.sim.is_busy() {
             self.sim.interrupt();
@@ -187,7 +216,8 @@ impl Stage {
 
     fn record(&mut self) -> Result<()> {
         let events = self.sim.take_events();
-        self.cues.extend(events.iter().filter_map(|event| Cue::of(&event.kind)));
+        self.cues
+            .extend(events.iter().filter_map(|event| Cue::of(&event.kind)));
         let recorded = self.recorder.record(&events);
         self.unsent.extend(events);
         recorded

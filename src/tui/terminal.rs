@@ -38,7 +38,10 @@ impl Terminal {
             signals::raise(SIGABRT);
         }));
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let terminal = Self { inner: ManuallyDrop::new(ratatui::Terminal::new(backend)?), mouse: false };
+        let terminal = Self {
+            inner: ManuallyDrop::new(ratatui::Terminal::new(backend)?),
+            mouse: false,
+        };
         enter().map(|()| terminal)
     }
 
@@ -47,7 +50,10 @@ impl Terminal {
             return Ok(());
         }
         if std::mem::replace(&mut self.mouse, mouse) != mouse {
-            execute!(io::stdout(), style::Print(if mouse { MOUSE_ON } else { MOUSE_OFF }))?;
+            execute!(
+                io::stdout(),
+                style::Print(if mouse { MOUSE_ON } else { MOUSE_OFF })
+            )?;
         }
         self.inner.draw(draw).map(drop)
     }
@@ -78,7 +84,12 @@ impl Drop for Terminal {
 fn enter() -> io::Result<()> {
     IS_TAKEN.store(true, Ordering::SeqCst);
     terminal::enable_raw_mode()?;
-    execute!(io::stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All), cursor::Hide)
+    execute!(
+        io::stdout(),
+        EnterAlternateScreen,
+        terminal::Clear(terminal::ClearType::All),
+        cursor::Hide
+    )
 }
 
 fn give_back() {
@@ -106,14 +117,23 @@ pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
         let stdin = io::stdin();
         let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
         while poll(&mut watched, PollTimeout::NONE) == Err(nix::errno::Errno::EINTR) {}
-        if watched[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
+        if watched[0]
+            .revents()
+            .is_some_and(|events| events.contains(PollFlags::POLLHUP))
+        {
             signals::raise(SIGHUP);
         }
     });
     let mut suspensions = Signals::new([SIGTSTP])?;
-    std::thread::spawn(move || suspensions.forever().try_for_each(|_| stops.send(Message::Suspend)));
     std::thread::spawn(move || {
-        _ = signals::block_on(signals::or_interrupted(std::future::pending::<crate::error::Result<()>>()));
+        suspensions
+            .forever()
+            .try_for_each(|_| stops.send(Message::Suspend))
+    });
+    std::thread::spawn(move || {
+        _ = signals::block_on(signals::or_interrupted(std::future::pending::<
+            crate::error::Result<()>,
+        >()));
         ends.send(Message::Signalled)
     });
     Ok(())

@@ -10,12 +10,18 @@ use crate::history::Moment;
 use crate::seeded;
 
 fn sample() -> History {
-    History::open(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v1/trace.jsonl"))).unwrap().0
+    History::open(Path::new(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/samples/v1/trace.jsonl"
+    )))
+    .unwrap()
+    .0
 }
 
 fn app_after(keys: &[KeyCode]) -> App {
     let mut app = App::new(sample(), Theme::for_recording(false));
-    keys.iter().for_each(|key| app.input(&Event::Key((*key).into())));
+    keys.iter()
+        .for_each(|key| app.input(&Event::Key((*key).into())));
     app
 }
 
@@ -28,9 +34,15 @@ fn screen(app: &mut App, width: u16, height: u16) -> String {
 #[test]
 fn every_screen_draws_at_every_size() {
     let overlays = ['?', 'f', 'o', 'D', 'b', ':', 'p', 'g'].map(|key| app_after(&[Char(key)]));
-    let (empty, mut compared) = (App::new(History::default(), Theme::for_recording(true)), app_after(&[]));
+    let (empty, mut compared) = (
+        App::new(History::default(), Theme::for_recording(true)),
+        app_after(&[]),
+    );
     compared.second = Some(sample());
-    for mut app in overlays.into_iter().chain([app_after(&[KeyCode::Enter]), empty, compared]) {
+    for mut app in overlays
+        .into_iter()
+        .chain([app_after(&[KeyCode::Enter]), empty, compared])
+    {
         for width in (1..=64).chain([79, 80, 81, 113, 300]) {
             for height in (1..=26).chain([31, 32, 36, 90]) {
                 let is_whole = screen(&mut app, width, height).contains(" leaselab ");
@@ -44,7 +56,11 @@ fn every_screen_draws_at_every_size() {
 fn harm_is_never_lost_to_zooming_out() {
     let mut app = app_after(&[Char('Z'); 16]);
     let text = screen(&mut app, 120, 50).chars().collect::<Vec<_>>();
-    assert!(text.chunks(120).map(String::from_iter).any(|row| row.starts_with("│▸ A ") && row.contains('✗')));
+    assert!(
+        text.chunks(120)
+            .map(String::from_iter)
+            .any(|row| row.starts_with("│▸ A ") && row.contains('✗'))
+    );
 }
 
 #[test]
@@ -68,15 +84,26 @@ fn a_trimmed_history_draws_and_forks_like_a_whole_one() {
     trimmed.history.trim(120);
     let end = whole.history.end();
     assert!(trimmed.history.start() > Moment(1));
-    assert_eq!(trimmed.history.story_length(end), whole.history.story_length(end));
+    assert_eq!(
+        trimmed.history.story_length(end),
+        whole.history.story_length(end)
+    );
     assert_eq!(trimmed.history.script(end), whole.history.script(end));
     let last_lines = |app: &mut App| {
         // Forgotten jobs and steps leave the other panels, so this is the end of the log and all below it.
         let cells: Vec<char> = screen(app, 100, 30).chars().collect();
-        cells.chunks(100).skip(20).map(|row| String::from_iter(&row[..54])).collect::<Vec<_>>()
+        cells
+            .chunks(100)
+            .skip(20)
+            .map(|row| String::from_iter(&row[..54]))
+            .collect::<Vec<_>>()
     };
     assert_eq!(last_lines(&mut trimmed), last_lines(&mut whole));
-    assert!(last_lines(&mut trimmed).concat().contains("the run is over"));
+    assert!(
+        last_lines(&mut trimmed)
+            .concat()
+            .contains("the run is over")
+    );
 }
 
 #[test]
@@ -87,12 +114,18 @@ fn a_typed_line_does_not_overtake_a_key_that_waits_for_the_engine() {
         app.input(&Event::Key(key.into()));
     }
     app.history = History::default();
-    app.take(engine::Update::Status(engine::Status { handled: app.requests, ..app.status }));
+    app.take(engine::Update::Status(engine::Status {
+        handled: app.requests,
+        ..app.status
+    }));
     let line = |request: &engine::Request| match request {
         engine::Request::Order(lines) => Some(lines[0].text.clone()),
         _ => None,
     };
-    assert_eq!(app.outbox.iter().filter_map(line).collect::<Vec<_>>(), ["enqueue 1", "expire"]);
+    assert_eq!(
+        app.outbox.iter().filter_map(line).collect::<Vec<_>>(),
+        ["enqueue 1", "expire"]
+    );
 }
 
 proptest! {

@@ -24,9 +24,27 @@ struct Palette {
     quiet: u8,
 }
 
-const DARK: Palette = Palette { epochs: [75, 176, 80, 180, 141], good: 78, warning: 214, harm: 203, quiet: 244 };
-const LIGHT: Palette = Palette { epochs: [25, 127, 30, 94, 56], good: 28, warning: 130, harm: 160, quiet: 242 };
-const EITHER: Palette = Palette { epochs: [32, 169, 30, 136, 99], good: 34, warning: 166, harm: 196, quiet: 244 };
+const DARK: Palette = Palette {
+    epochs: [75, 176, 80, 180, 141],
+    good: 78,
+    warning: 214,
+    harm: 203,
+    quiet: 244,
+};
+const LIGHT: Palette = Palette {
+    epochs: [25, 127, 30, 94, 56],
+    good: 28,
+    warning: 130,
+    harm: 160,
+    quiet: 242,
+};
+const EITHER: Palette = Palette {
+    epochs: [32, 169, 30, 136, 99],
+    good: 34,
+    warning: 166,
+    harm: 196,
+    quiet: 244,
+};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Theme {
@@ -43,22 +61,31 @@ impl Theme {
     pub const HUES: usize = 5;
 
     pub fn for_terminal(name: ThemeName, ascii: bool) -> Self {
-        let background =
-            std::env::var("COLORFGBG").ok().and_then(|colours| colours.rsplit(';').next()?.parse::<u8>().ok());
+        let background = std::env::var("COLORFGBG")
+            .ok()
+            .and_then(|colours| colours.rsplit(';').next()?.parse::<u8>().ok());
         let palette = match (name, background) {
             (ThemeName::Light, _) | (ThemeName::Auto, Some(7 | 9..)) => LIGHT,
             (ThemeName::Dark, _) | (ThemeName::Auto, Some(_)) => DARK,
             (ThemeName::Auto, None) => EITHER,
         };
-        Self { palette: wants_colour().then_some(palette), ascii }
+        Self {
+            palette: wants_colour().then_some(palette),
+            ascii,
+        }
     }
 
     pub fn for_recording(ascii: bool) -> Self {
-        Self { palette: Some(DARK), ascii }
+        Self {
+            palette: Some(DARK),
+            ascii,
+        }
     }
 
     fn colour(&self, pick: impl Fn(&Palette) -> u8) -> Style {
-        self.palette.map_or(Style::new(), |palette| Style::new().fg(Color::Indexed(pick(&palette))))
+        self.palette.map_or(Style::new(), |palette| {
+            Style::new().fg(Color::Indexed(pick(&palette)))
+        })
     }
 
     pub fn epoch(&self, lease: &Lease) -> Style {
@@ -74,7 +101,8 @@ impl Theme {
     }
 
     pub fn harm(&self) -> Style {
-        self.colour(|palette| palette.harm).add_modifier(Modifier::BOLD)
+        self.colour(|palette| palette.harm)
+            .add_modifier(Modifier::BOLD)
     }
 
     pub fn quiet(&self) -> Style {

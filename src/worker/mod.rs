@@ -55,8 +55,18 @@ pub enum Ending {
 
 impl Worker {
     pub fn new(design: &Design, by_id: bool, calls_outside: bool) -> Self {
-        let claim = if by_id && design.has(Op::ClaimById) { Op::ClaimById } else { Op::Claim };
-        Self { phase: idle(design, claim), held: VecDeque::new(), claim, calls_outside, in_transaction: false }
+        let claim = if by_id && design.has(Op::ClaimById) {
+            Op::ClaimById
+        } else {
+            Op::Claim
+        };
+        Self {
+            phase: idle(design, claim),
+            held: VecDeque::new(),
+            claim,
+            calls_outside,
+            in_transaction: false,
+        }
     }
 
     pub fn phase(&self) -> &Phase {
@@ -80,11 +90,14 @@ impl Worker {
     }
 
     pub fn in_transaction(&self) -> bool {
-        self.operation().map_or(self.in_transaction, Operation::in_transaction)
+        self.operation()
+            .map_or(self.in_transaction, Operation::in_transaction)
     }
 
     pub fn take(&mut self, design: &Design, reply: &Reply) -> Outcome {
-        let Phase::Running(operation) = &mut self.phase else { unreachable!("a reply comes only for a step") };
+        let Phase::Running(operation) = &mut self.phase else {
+            unreachable!("a reply comes only for a step")
+        };
         let (op, progress) = (operation.op, operation.take(reply));
         self.in_transaction = operation.in_transaction();
         match progress {
@@ -92,10 +105,17 @@ impl Worker {
             Progress::Repeats(why) => Outcome::Retrying(why),
             progress if op.is_claim() => {
                 if let Progress::Done(scopes) = progress {
-                    self.held = scopes.into_iter().filter(|scope| scope.job().is_some()).collect();
+                    self.held = scopes
+                        .into_iter()
+                        .filter(|scope| scope.job().is_some())
+                        .collect();
                 }
                 self.go_on(design);
-                if self.held.is_empty() { Outcome::NothingToClaim } else { Outcome::Claimed }
+                if self.held.is_empty() {
+                    Outcome::NothingToClaim
+                } else {
+                    Outcome::Claimed
+                }
             }
             Progress::Done(_) => self.end_epoch(design, Ending::Committed(op)),
             Progress::Refused => self.end_epoch(design, Ending::Refused(op)),
@@ -122,11 +142,16 @@ impl Worker {
 
     /// Takes over what a renewal returned, such as a new receipt.
     pub fn renewed(&mut self, design: &Design, renewal: &Scope) {
-        if let Some(scope) = self.held.iter_mut().find(|scope| scope.job() == renewal.job()) {
+        if let Some(scope) = self
+            .held
+            .iter_mut()
+            .find(|scope| scope.job() == renewal.job())
+        {
             scope.absorb(renewal);
         }
-        let unsent =
-            |operation: &&Operation| operation.op.is_write() && operation.is_at_start() && !operation.was_tried();
+        let unsent = |operation: &&Operation| {
+            operation.op.is_write() && operation.is_at_start() && !operation.was_tried()
+        };
         if let Some(operation) = self.operation().filter(unsent) {
             self.phase = self.begin(design, operation.op);
         }
@@ -134,7 +159,12 @@ impl Worker {
 
     fn begin(&self, design: &Design, op: Op) -> Phase {
         let scope = self.held.front().cloned().unwrap_or_default();
-        Phase::Running(Operation::new(op, design.shared_steps(op), scope, self.in_transaction))
+        Phase::Running(Operation::new(
+            op,
+            design.shared_steps(op),
+            scope,
+            self.in_transaction,
+        ))
     }
 
     fn end_epoch(&mut self, design: &Design, ending: Ending) -> Outcome {
@@ -146,10 +176,19 @@ impl Worker {
 
     fn go_on(&mut self, design: &Design) {
         self.in_transaction &= !self.held.is_empty();
-        self.phase = if self.held.is_empty() { idle(design, self.claim) } else { Phase::Working };
+        self.phase = if self.held.is_empty() {
+            idle(design, self.claim)
+        } else {
+            Phase::Working
+        };
     }
 }
 
 fn idle(design: &Design, claim: Op) -> Phase {
-    Phase::Running(Operation::new(claim, design.shared_steps(claim), Scope::default(), false))
+    Phase::Running(Operation::new(
+        claim,
+        design.shared_steps(claim),
+        Scope::default(),
+        false,
+    ))
 }

@@ -54,7 +54,12 @@ impl Progress {
 
 impl Operation {
     pub fn new(op: Op, steps: Steps, start: Scope, in_transaction: bool) -> Self {
-        let strands = [Strand { next: 0, scope: start.clone(), uncommitted: in_transaction }].into();
+        let strands = [Strand {
+            next: 0,
+            scope: start.clone(),
+            uncommitted: in_transaction,
+        }]
+        .into();
         Self {
             op,
             steps,
@@ -81,12 +86,17 @@ impl Operation {
     }
 
     pub fn scope(&self) -> &Scope {
-        self.strands.front().map_or(&self.start, |strand| &strand.scope)
+        self.strands
+            .front()
+            .map_or(&self.start, |strand| &strand.scope)
     }
 
     /// The scope of every row that is still in play.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        self.finished.iter().chain(&self.strands).map(|strand| &strand.scope)
+        self.finished
+            .iter()
+            .chain(&self.strands)
+            .map(|strand| &strand.scope)
     }
 
     /// When this is false and the connection is in a transaction, the caller must roll back.
@@ -129,22 +139,35 @@ impl Operation {
     }
 
     fn accept(&mut self, step: &Step, rows: &Rows) {
-        let Some(mut strand) = self.strands.pop_front() else { return };
+        let Some(mut strand) = self.strands.pop_front() else {
+            return;
+        };
         let here = strand.next;
         self.touched |= rows.count > 0;
-        self.in_transaction = step.kind == StepKind::Begin || (self.in_transaction && !step.ends_transaction());
+        self.in_transaction =
+            step.kind == StepKind::Begin || (self.in_transaction && !step.ends_transaction());
         (strand.next, strand.uncommitted) = (here + 1, self.in_transaction);
         if step.ends_transaction() {
-            for other in self.strands.iter_mut().chain(&mut self.finished).filter(|other| other.uncommitted) {
+            for other in self
+                .strands
+                .iter_mut()
+                .chain(&mut self.finished)
+                .filter(|other| other.uncommitted)
+            {
                 (other.next, other.uncommitted) = (other.next.max(here + 1), false);
             }
         }
         let fans_out = self.op == Op::Reap || (self.op.is_claim() && rows.column("job").is_some());
         let passing = rows.rows.iter().filter(|row| rows.passes(row, &step.guard));
-        let passing: Vec<_> = passing.take(if fans_out { usize::MAX } else { 1 }).collect();
+        let passing: Vec<_> = passing
+            .take(if fans_out { usize::MAX } else { 1 })
+            .collect();
         for row in passing.iter().rev() {
             let mut branch = strand.clone();
-            rows.columns.iter().zip(*row).for_each(|((name, _), value)| branch.scope.set(name, value.clone()));
+            rows.columns
+                .iter()
+                .zip(*row)
+                .for_each(|((name, _), value)| branch.scope.set(name, value.clone()));
             self.strands.push_front(branch);
         }
         if passing.is_empty() {
@@ -160,12 +183,19 @@ impl Operation {
     /// Retires finished rows. Rows that share a transaction all do their part before it commits.
     fn choose_strand(&mut self) {
         let steps = &self.steps;
-        while let Some(done) = self.strands.pop_front_if(|strand| strand.next == steps.len()) {
+        while let Some(done) = self
+            .strands
+            .pop_front_if(|strand| strand.next == steps.len())
+        {
             self.finished.push(done);
         }
-        let is_at_commit = |strand: &Strand| steps.get(strand.next).is_none_or(Step::ends_transaction);
+        let is_at_commit =
+            |strand: &Strand| steps.get(strand.next).is_none_or(Step::ends_transaction);
         if self.strands.front().is_some_and(is_at_commit)
-            && let Some(behind) = self.strands.iter().position(|strand| strand.uncommitted && !is_at_commit(strand))
+            && let Some(behind) = self
+                .strands
+                .iter()
+                .position(|strand| strand.uncommitted && !is_at_commit(strand))
             && let Some(strand) = self.strands.remove(behind)
         {
             self.strands.push_front(strand);
@@ -175,14 +205,29 @@ impl Operation {
     fn start_over(&mut self, failure: &Failure) -> Progress {
         let why = failure.reason_to_retry().unwrap_or_default();
         let (tries, can_repeat) = (self.tries + 1, !self.inherits);
-        *self = Self { tries, ..Self::new(self.op, self.steps.clone(), self.start.clone(), false) };
-        if can_repeat && tries < MAX_TRIES { Progress::Repeats(why) } else { Progress::GivenUp(why) }
+        *self = Self {
+            tries,
+            ..Self::new(self.op, self.steps.clone(), self.start.clone(), false)
+        };
+        if can_repeat && tries < MAX_TRIES {
+            Progress::Repeats(why)
+        } else {
+            Progress::GivenUp(why)
+        }
     }
 }
 
 /// The steps follow from `op`, so they are left out.
 impl Hash for Operation {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.op, self.inherits, self.in_transaction, &self.strands, &self.finished, self.tries).hash(state);
+        (
+            self.op,
+            self.inherits,
+            self.in_transaction,
+            &self.strands,
+            &self.finished,
+            self.tries,
+        )
+            .hash(state);
     }
 }

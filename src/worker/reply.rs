@@ -49,21 +49,30 @@ impl Rows {
     }
 
     pub fn passes(&self, row: &[Value], guard: &Guard) -> bool {
-        let Guard::Column(name) = guard else { return true };
-        self.column(name).is_some_and(|column| !row[column].is_false_or_null())
+        let Guard::Column(name) = guard else {
+            return true;
+        };
+        self.column(name)
+            .is_some_and(|column| !row[column].is_false_or_null())
     }
 }
 
 impl Failure {
     pub fn raised(code: SqlState, message: &str) -> Self {
-        Self::Raised { code, message: message.into(), position: None }
+        Self::Raised {
+            code,
+            message: message.into(),
+            position: None,
+        }
     }
 
     /// Why the whole operation is worth another try, if it is.
     pub fn reason_to_retry(&self) -> Option<&'static str> {
         match self {
             Self::LinkLost => Some("the connection was lost"),
-            Self::Raised { code, .. } if *code == SqlState::T_R_DEADLOCK_DETECTED => Some("a deadlock"),
+            Self::Raised { code, .. } if *code == SqlState::T_R_DEADLOCK_DETECTED => {
+                Some("a deadlock")
+            }
             Self::Raised { code, .. } if *code == SqlState::T_R_SERIALIZATION_FAILURE => {
                 Some("a serialization failure")
             }
@@ -72,7 +81,13 @@ impl Failure {
     }
 
     pub fn is_lock_timeout(&self) -> bool {
-        matches!(self, Self::Raised { code: SqlState::LOCK_NOT_AVAILABLE, .. })
+        matches!(
+            self,
+            Self::Raised {
+                code: SqlState::LOCK_NOT_AVAILABLE,
+                ..
+            }
+        )
     }
 
     /// No disk or no memory: the machine's fault.
@@ -90,9 +105,16 @@ impl Failure {
 impl fmt::Display for Rows {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&text::count(self.count, "row"))?;
-        let Some(first) = self.rows.first() else { return Ok(()) };
+        let Some(first) = self.rows.first() else {
+            return Ok(());
+        };
         let names = self.columns.iter().map(|(name, _)| name);
-        write!(f, ": {}{}", assignments(names, first), if self.rows.len() > 1 { "; …" } else { "" })
+        write!(
+            f,
+            ": {}{}",
+            assignments(names, first),
+            if self.rows.len() > 1 { "; …" } else { "" }
+        )
     }
 }
 
@@ -106,7 +128,12 @@ impl fmt::Display for Failure {
 }
 
 /// "job = 1, token = 2".
-pub fn assignments<'a>(names: impl IntoIterator<Item = &'a LeanString>, values: &[Value]) -> String {
+pub fn assignments<'a>(
+    names: impl IntoIterator<Item = &'a LeanString>,
+    values: &[Value],
+) -> String {
     let pairs = names.into_iter().zip(values).take(16);
-    text::list(pairs.map(|(name, value)| format!("{name} = {}", text::clip(&value.to_string(), 60))))
+    text::list(
+        pairs.map(|(name, value)| format!("{name} = {}", text::clip(&value.to_string(), 60))),
+    )
 }

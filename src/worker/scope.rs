@@ -13,7 +13,10 @@ pub struct Scope(Vec<(LeanString, Value)>);
 
 impl Scope {
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value)
     }
 
     pub fn set(&mut self, name: &LeanString, value: Value) {
@@ -24,7 +27,10 @@ impl Scope {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other.0.iter().for_each(|(name, value)| self.set(name, value.clone()));
+        other
+            .0
+            .iter()
+            .for_each(|(name, value)| self.set(name, value.clone()));
     }
 
     pub fn names(&self) -> impl Iterator<Item = &LeanString> {
@@ -51,8 +57,17 @@ pub struct Ambient {
 }
 
 impl Ambient {
-    pub const NAMES: [&str; 9] =
-        ["worker", "error", "key", "lease", "backoff", "max_runtime", "lease_secs", "max_attempts", "worker_now"];
+    pub const NAMES: [&str; 9] = [
+        "worker",
+        "error",
+        "key",
+        "lease",
+        "backoff",
+        "max_runtime",
+        "lease_secs",
+        "max_attempts",
+        "worker_now",
+    ];
 
     pub fn new(scenario: &Scenario) -> Self {
         let (settings, lease) = (&scenario.settings, scenario.lease());
@@ -73,7 +88,10 @@ impl Ambient {
             "job" => self.job.clone()?,
             "worker" => Value::text(&self.worker),
             "error" => Value::text("the work failed"),
-            "key" => self.key.as_deref().map_or(Value::null(Type::TEXT), Value::text),
+            "key" => self
+                .key
+                .as_deref()
+                .map_or(Value::null(Type::TEXT), Value::text),
             "lease" => Value::interval(self.lease),
             "backoff" => Value::interval(self.backoff),
             "max_runtime" => Value::interval(self.max_runtime),

@@ -7,7 +7,11 @@ use crate::source::Source;
 use crate::value::Value;
 
 fn design(sections: &str) -> Arc<Design> {
-    Design::parse(&Source::embedded("test", &format!("-- extends: fenced\n{sections}"))).unwrap()
+    Design::parse(&Source::embedded(
+        "test",
+        &format!("-- extends: fenced\n{sections}"),
+    ))
+    .unwrap()
 }
 
 fn jobs(ids: &[i64]) -> Reply {
@@ -35,7 +39,10 @@ fn pass(reap: &str, replies: &[Reply]) -> (Vec<String>, Progress) {
         sent.push(format!(
             "{}{}",
             pass.step().text,
-            pass.scope().job().map(|job| format!(" {job}")).unwrap_or_default()
+            pass.scope()
+                .job()
+                .map(|job| format!(" {job}"))
+                .unwrap_or_default()
         ));
         progress = pass.take(reply);
     }
@@ -44,24 +51,50 @@ fn pass(reap: &str, replies: &[Reply]) -> (Vec<String>, Progress) {
 
 #[test]
 fn rows_that_share_a_transaction_share_its_commit() {
-    let (sent, progress) =
-        pass("BEGIN; list; fix; COMMIT; tell", &[done(), jobs(&[1, 2]), done(), done(), done(), done(), done()]);
-    assert_eq!(sent, ["BEGIN", "list", "fix 1", "fix 2", "COMMIT 2", "tell 2", "tell 1"]);
+    let (sent, progress) = pass(
+        "BEGIN; list; fix; COMMIT; tell",
+        &[
+            done(),
+            jobs(&[1, 2]),
+            done(),
+            done(),
+            done(),
+            done(),
+            done(),
+        ],
+    );
+    assert_eq!(
+        sent,
+        [
+            "BEGIN", "list", "fix 1", "fix 2", "COMMIT 2", "tell 2", "tell 1"
+        ]
+    );
     assert!(matches!(progress, Progress::Done(scopes) if scopes.len() == 2));
 }
 
 #[test]
 fn a_refusal_ends_only_its_own_row() {
-    let (sent, progress) =
-        pass("list; BEGIN; fix; COMMIT", &[jobs(&[1, 2]), done(), jobs(&[]), done(), done(), done()]);
-    assert_eq!(sent, ["list", "BEGIN 1", "fix 1", "BEGIN 2", "fix 2", "COMMIT 2"]);
+    let (sent, progress) = pass(
+        "list; BEGIN; fix; COMMIT",
+        &[jobs(&[1, 2]), done(), jobs(&[]), done(), done(), done()],
+    );
+    assert_eq!(
+        sent,
+        ["list", "BEGIN 1", "fix 1", "BEGIN 2", "fix 2", "COMMIT 2"]
+    );
     assert!(matches!(progress, Progress::Done(scopes) if scopes.len() == 1));
 }
 
 #[test]
 fn tries_are_bounded() {
-    assert!(matches!(pass("a", &vec![Err(Failure::LinkLost); 7]).1, Progress::Repeats(_)));
-    assert!(matches!(pass("a", &vec![Err(Failure::LinkLost); 8]).1, Progress::GivenUp(_)));
+    assert!(matches!(
+        pass("a", &vec![Err(Failure::LinkLost); 7]).1,
+        Progress::Repeats(_)
+    ));
+    assert!(matches!(
+        pass("a", &vec![Err(Failure::LinkLost); 8]).1,
+        Progress::GivenUp(_)
+    ));
 }
 
 #[test]
@@ -69,10 +102,16 @@ fn a_job_is_given_up_with_the_transaction_that_held_it() {
     let design = design("-- name: claim\nBEGIN; lock;\n-- name: complete\nwrite; COMMIT;");
     let mut worker = Worker::new(&design, false, false);
     assert_eq!(
-        [worker.take(&design, &done()), worker.take(&design, &jobs(&[1]))],
+        [
+            worker.take(&design, &done()),
+            worker.take(&design, &jobs(&[1]))
+        ],
         [Outcome::Stepped, Outcome::Claimed]
     );
     worker.succeed(&design);
-    assert!(matches!(worker.take(&design, &Err(Failure::LinkLost)), Outcome::Ended(_, Ending::Abandoned(_))));
+    assert!(matches!(
+        worker.take(&design, &Err(Failure::LinkLost)),
+        Outcome::Ended(_, Ending::Abandoned(_))
+    ));
     assert!(worker.is_idle() && !worker.in_transaction());
 }

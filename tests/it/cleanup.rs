@@ -72,10 +72,15 @@ fn after_sigkill_the_server_stops_and_only_its_remains_are_removed() {
         let mut alive = Pty::open(&home, &[]);
         alive.see_lane("A working");
         kill(killed.pid(), Signal::SIGKILL).unwrap();
-        eventually("the server stops", || !remains.join("data/postmaster.pid").exists());
+        eventually("the server stops", || {
+            !remains.join("data/postmaster.pid").exists()
+        });
         home.run(remover).exits(0);
         assert!(!remains.exists() && home.temporary_folders().len() == 1);
-        alive.press(":sql SELECT 6 * 7 AS alive\r").see("alive = 42").quit();
+        alive
+            .press(":sql SELECT 6 * 7 AS alive\r")
+            .see("alive = 42")
+            .quit();
     }
 }
 
@@ -83,11 +88,18 @@ fn after_sigkill_the_server_stops_and_only_its_remains_are_removed() {
 fn ctrl_z_gives_the_terminal_back_until_the_job_goes_on() {
     let home = Home::new();
     let (mut pty, _) = running(&home);
-    pty.press("\x1a").until(|screen| !screen.alternate_screen() && !screen.hide_cursor());
-    assert!(matches!(waitpid(pty.pid(), Some(WaitPidFlag::WUNTRACED)), Ok(WaitStatus::Stopped(..))));
+    pty.press("\x1a")
+        .until(|screen| !screen.alternate_screen() && !screen.hide_cursor());
+    assert!(matches!(
+        waitpid(pty.pid(), Some(WaitPidFlag::WUNTRACED)),
+        Ok(WaitStatus::Stopped(..))
+    ));
     assert!(pty.is_restored());
     kill(pty.pid(), Signal::SIGCONT).unwrap();
-    pty.see("Jobs: what PostgreSQL holds").press("p").see_lane("A paused").quit();
+    pty.see("Jobs: what PostgreSQL holds")
+        .press("p")
+        .see_lane("A paused")
+        .quit();
 }
 
 #[test]
@@ -105,8 +117,13 @@ fn a_server_that_dies_is_reported_and_the_past_stays_open() {
 fn the_private_server_is_for_one_user_and_has_no_tcp() {
     let home = Home::new();
     let (mut pty, _) = running(&home);
-    assert_eq!(home.temporary_folders()[0].metadata().unwrap().mode() & 0o777, 0o700);
-    pty.press(":sql SELECT length(current_setting('listen_addresses')) AS tcp\r").see("tcp = 0").quit();
+    assert_eq!(
+        home.temporary_folders()[0].metadata().unwrap().mode() & 0o777,
+        0o700
+    );
+    pty.press(":sql SELECT length(current_setting('listen_addresses')) AS tcp\r")
+        .see("tcp = 0")
+        .quit();
 }
 
 #[test]
@@ -116,18 +133,38 @@ fn a_full_disk_is_an_error_and_never_a_short_trace() {
     home.run(&["run", "lease-race", "--trace", "/dev/full"])
         .exits(3)
         .says("cannot write the trace /dev/full: No space left");
-    home.run(&["load", "--jobs", "50", "--trace", "/dev/full"]).exits(3).says("No space left");
-    assert_eq!(Pty::open(&home, &["--trace", "/dev/full"]).see("No space left").press("q").exit_code(), 3);
+    home.run(&["load", "--jobs", "50", "--trace", "/dev/full"])
+        .exits(3)
+        .says("No space left");
+    assert_eq!(
+        Pty::open(&home, &["--trace", "/dev/full"])
+            .see("No space left")
+            .press("q")
+            .exit_code(),
+        3
+    );
     assert!(home.temporary_folders().is_empty());
 }
 
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let home = Home::new();
-    for args in [&["list"][..], &["run", "lease-race"], &["completions", "bash"], &["--help"]] {
+    for args in [
+        &["list"][..],
+        &["run", "lease-race"],
+        &["completions", "bash"],
+        &["--help"],
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let ran = Ran::from(home.command(BINARY).args(args).stdout(writer).stderr(Stdio::piped()).output().unwrap());
+        let ran = Ran::from(
+            home.command(BINARY)
+                .args(args)
+                .stdout(writer)
+                .stderr(Stdio::piped())
+                .output()
+                .unwrap(),
+        );
         assert_eq!(ran.exits(0).stderr, "");
     }
 }
@@ -135,10 +172,14 @@ fn a_closed_pipe_ends_quietly() {
 #[test]
 fn instances_run_side_by_side_and_overwrite_nothing() {
     let home = Home::new().with("XDG_CACHE_HOME", "");
-    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| home.run(&["run", "lease-race"]).exits(0)))));
+    std::thread::scope(|scope| {
+        (0..3).for_each(|_| drop(scope.spawn(|| home.run(&["run", "lease-race"]).exits(0))))
+    });
     let traces = home.stored("traces");
     assert_eq!(traces.len(), 3);
-    traces.iter().for_each(|path| _ = home.trace(path).one(json!({"event": "run_finished"})));
+    traces
+        .iter()
+        .for_each(|path| _ = home.trace(path).one(json!({"event": "run_finished"})));
     assert!(home.temporary_folders().is_empty());
 }
 
@@ -146,7 +187,14 @@ fn instances_run_side_by_side_and_overwrite_nothing() {
 fn a_damaged_cache_is_made_anew() {
     let home = Home::new().without("XDG_CACHE_HOME");
     home.run(&["doctor"]).exits(0);
-    let cached = home.path(".cache/leaselab").read_dir().unwrap().next().unwrap().unwrap().path();
+    let cached = home
+        .path(".cache/leaselab")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     std::fs::remove_file(cached.join("global/pg_control")).unwrap();
     home.run(&["run", "lease-race"]).exits(0);
     assert!(cached.join("global/pg_control").exists());
@@ -156,10 +204,22 @@ fn a_damaged_cache_is_made_anew() {
 fn it_works_for_a_user_who_is_not_root() {
     let home = Home::new().without("XDG_CACHE_HOME");
     // The build folder may be closed to others.
-    let mut command = home.command(if Uid::effective().is_root() { home.path("leaselab") } else { BINARY.into() });
+    let mut command = home.command(if Uid::effective().is_root() {
+        home.path("leaselab")
+    } else {
+        BINARY.into()
+    });
     if Uid::effective().is_root() {
-        assert!(home.command("cp").args([BINARY, "leaselab"]).status().unwrap().success());
-        ["", "tmp"].iter().for_each(|folder| chown(home.path(folder), Some(NOBODY), Some(NOBODY)).unwrap());
+        assert!(
+            home.command("cp")
+                .args([BINARY, "leaselab"])
+                .status()
+                .unwrap()
+                .success()
+        );
+        ["", "tmp"]
+            .iter()
+            .for_each(|folder| chown(home.path(folder), Some(NOBODY), Some(NOBODY)).unwrap());
         command.uid(NOBODY).gid(NOBODY);
     }
     Ran::from(command.args(["run", "database-crash"]).output().unwrap())

@@ -12,7 +12,21 @@ use crate::support::{BINARY, Home, design, names};
 /// Covers the default bound, and checks each counterexample by running it.
 #[track_caller]
 fn explore(home: &Home, design: &str, extra: &[&str]) -> Value {
-    let ran = home.run(&[&["explore", design, "--json", "--time-limit", "1h", "--out", "races"], extra].concat());
+    let ran = home.run(
+        &[
+            &[
+                "explore",
+                design,
+                "--json",
+                "--time-limit",
+                "1h",
+                "--out",
+                "races",
+            ],
+            extra,
+        ]
+        .concat(),
+    );
     let report = ran.json();
     ran.exits(i32::from(report["broken"] != report["allowed"]));
     assert_eq!(report["complete"], true, "{design}");
@@ -37,15 +51,27 @@ fn explore(home: &Home, design: &str, extra: &[&str]) -> Value {
 /// Searches until a line holds `words`, then presses Ctrl-C. Returns what was printed after that.
 #[track_caller]
 fn interrupt_after(home: &Home, args: &[&str], words: &str) -> String {
-    let mut child =
-        home.command(BINARY).args(["explore", "--time-limit", "1h"]).args(args).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = home
+        .command(BINARY)
+        .args(["explore", "--time-limit", "1h"])
+        .args(args)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut output = BufReader::new(child.stdout.take().unwrap());
-    let was_found = output.by_ref().lines().any(|line| line.unwrap().contains(words));
+    let was_found = output
+        .by_ref()
+        .lines()
+        .any(|line| line.unwrap().contains(words));
     kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
     let mut rest = String::new();
     output.read_to_string(&mut rest).unwrap();
     assert_eq!(
-        (was_found, child.wait().unwrap().code(), home.temporary_folders()),
+        (
+            was_found,
+            child.wait().unwrap().code(),
+            home.temporary_folders()
+        ),
         (true, Some(1), vec![]),
         "{args:?}"
     );
@@ -58,20 +84,31 @@ fn designs_on_their_own_tables_break_what_they_should() {
         ("attempt-fence", &[]),
         ("state-only", &["no_stale_write"]),
         ("visibility-timeout", &["no_stale_write", "single_effect"]),
-        ("late-failure", &["exclusive_lease", "no_stale_write", "single_effect"]),
+        (
+            "late-failure",
+            &["exclusive_lease", "no_stale_write", "single_effect"],
+        ),
         ("list-then-rescue", &["single_effect"]),
         ("receipts", &[]),
         ("serializable", &[]),
     ];
     for (name, broken) in expected {
-        assert_eq!(names(&explore(&Home::new(), &design(name), &[])["broken"]), broken, "{name}");
+        assert_eq!(
+            names(&explore(&Home::new(), &design(name), &[])["broken"]),
+            broken,
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn the_safe_built_ins_pass() {
     for name in ["fenced", "locked-gate", "no-lease"] {
-        assert_eq!(explore(&Home::new(), name, &[])["broken"], serde_json::json!([]), "{name}");
+        assert_eq!(
+            explore(&Home::new(), name, &[])["broken"],
+            serde_json::json!([]),
+            "{name}"
+        );
     }
 }
 
@@ -113,7 +150,8 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
         let home = Home::new();
         home.write("d.sql", &text);
         assert!(
-            names(&explore(&home, "d.sql", &["--faults", "0", "--claims", "1"])["broken"]).contains(&guarantee),
+            names(&explore(&home, "d.sql", &["--faults", "0", "--claims", "1"])["broken"])
+                .contains(&guarantee),
             "{text}"
         );
     }
@@ -121,21 +159,49 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
 
 #[test]
 fn write_skew_passes_repeatable_read_but_not_serializable() {
-    let (home, bound) = (Home::new(), ["--faults", "0", "--claims", "1", "--renewals", "0", "--expiries", "1"]);
+    let (home, bound) = (
+        Home::new(),
+        [
+            "--faults",
+            "0",
+            "--claims",
+            "1",
+            "--renewals",
+            "0",
+            "--expiries",
+            "1",
+        ],
+    );
     let weaker = std::fs::read_to_string(design("write-skew")).unwrap();
     let stricter = weaker.replace("REPEATABLE READ", "SERIALIZABLE");
-    home.write("d.sql", stricter.replace("attempt-fence.sql", &design("attempt-fence")));
-    let pays_twice = |design: &str| names(&explore(&home, design, &bound)["broken"]).contains(&"single_effect");
-    assert_eq!([pays_twice(&design("write-skew")), pays_twice("d.sql")], [true, false]);
+    home.write(
+        "d.sql",
+        stricter.replace("attempt-fence.sql", &design("attempt-fence")),
+    );
+    let pays_twice =
+        |design: &str| names(&explore(&home, design, &bound)["broken"]).contains(&"single_effect");
+    assert_eq!(
+        [pays_twice(&design("write-skew")), pays_twice("d.sql")],
+        [true, false]
+    );
 }
 
 #[test]
 fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
     let (home, design) = (Home::new(), design("session-lock"));
-    home.run(&["explore", &design, "--claims", "1", "--faults", "0"]).exits(0).says("--disconnects also tries");
+    home.run(&["explore", &design, "--claims", "1", "--faults", "0"])
+        .exits(0)
+        .says("--disconnects also tries");
     let report = explore(&home, &design, &["--claims", "1", "--disconnects"]);
-    assert!(names(&report["broken"]).contains(&"single_effect"), "{report}");
-    let race = home.read(report["counterexamples"]["no_stale_write"].as_str().unwrap());
+    assert!(
+        names(&report["broken"]).contains(&"single_effect"),
+        "{report}"
+    );
+    let race = home.read(
+        report["counterexamples"]["no_stale_write"]
+            .as_str()
+            .unwrap(),
+    );
     assert!(race.contains("disconnect A"), "{race}");
 }
 
@@ -144,14 +210,47 @@ fn a_design_may_lock_a_whole_table() {
     let home = Home::new();
     let claim = "BEGIN; LOCK TABLE tasks; UPDATE tasks SET status = 'running', deadline = now() + :lease, attempt = attempt + 1 \
                  WHERE status = 'queued' OR status = 'running' AND deadline < now() RETURNING id AS job, attempt AS token; COMMIT;";
-    home.write("d.sql", format!("-- extends: {}\n-- name: claim\n{claim}", design("attempt-fence")));
-    let report = explore(&home, "d.sql", &["--faults", "0", "--claims", "1", "--renewals", "0", "--expiries", "1"]);
-    assert!(names(&report["broken"]).is_empty() && report["schedules_with_lock_waits"] != 0, "{report}");
+    home.write(
+        "d.sql",
+        format!(
+            "-- extends: {}\n-- name: claim\n{claim}",
+            design("attempt-fence")
+        ),
+    );
+    let report = explore(
+        &home,
+        "d.sql",
+        &[
+            "--faults",
+            "0",
+            "--claims",
+            "1",
+            "--renewals",
+            "0",
+            "--expiries",
+            "1",
+        ],
+    );
+    assert!(
+        names(&report["broken"]).is_empty() && report["schedules_with_lock_waits"] != 0,
+        "{report}"
+    );
 }
 
 #[test]
 fn pruning_loses_nothing() {
-    let small = |expiries, faults| ["--claims", "1", "--renewals", "0", "--expiries", expiries, "--faults", faults];
+    let small = |expiries, faults| {
+        [
+            "--claims",
+            "1",
+            "--renewals",
+            "0",
+            "--expiries",
+            expiries,
+            "--faults",
+            faults,
+        ]
+    };
     let cases = [
         (design("visibility-timeout"), small("1", "0")),
         (design("list-then-rescue"), small("1", "0")),
@@ -164,10 +263,15 @@ fn pruning_loses_nothing() {
     ];
     for (design, bound) in cases {
         let home = Home::new();
-        let (pruned, whole) =
-            (explore(&home, &design, &bound), explore(&home, &design, &[&bound[..], &["--no-prune"]].concat()));
+        let (pruned, whole) = (
+            explore(&home, &design, &bound),
+            explore(&home, &design, &[&bound[..], &["--no-prune"]].concat()),
+        );
         assert_eq!(pruned["broken"], whole["broken"], "{design}");
-        assert!(pruned["states"].as_u64() < whole["states"].as_u64(), "{design}");
+        assert!(
+            pruned["states"].as_u64() < whole["states"].as_u64(),
+            "{design}"
+        );
     }
 }
 
@@ -187,10 +291,20 @@ fn a_counterexample_fails_until_the_design_is_mended() {
     home.write(
         "my-queue.sql",
         template
-            .replace("AND status = 'running';", "AND status = 'running' AND attempt = :token;")
+            .replace(
+                "AND status = 'running';",
+                "AND status = 'running' AND attempt = :token;",
+            )
             .replace("step: finish", "step: gate"),
     );
-    assert!(!home.run(&["run", race]).exits(0).stdout.contains("went through"), "its captions describe the old design");
+    assert!(
+        !home
+            .run(&["run", race])
+            .exits(0)
+            .stdout
+            .contains("went through"),
+        "its captions describe the old design"
+    );
     home.run(&["explore", "my-queue.sql"])
         .exits(0)
         .says("2 workers with 2 claim attempts each")
@@ -201,13 +315,28 @@ fn a_counterexample_fails_until_the_design_is_mended() {
 fn the_class_exercises_have_the_solutions_given() {
     let gate = "\n  AND fencing_token = :token AND state = 'running';";
     for (name, flaw, fix) in [
-        ("expiry-check", "AND state = 'running'", "AND state = 'running' AND fencing_token = :token"),
+        (
+            "expiry-check",
+            "AND state = 'running'",
+            "AND state = 'running' AND fencing_token = :token",
+        ),
         ("unfenced-fail", "; -- whoever asks", gate),
-        ("unlocked-gate", "clock_timestamp();", "clock_timestamp() FOR UPDATE;"),
+        (
+            "unlocked-gate",
+            "clock_timestamp();",
+            "clock_timestamp() FOR UPDATE;",
+        ),
     ] {
         let home = Home::new();
-        home.write("mine.sql", home.run(&["show", name]).stdout.replace(flaw, fix));
-        assert_eq!(explore(&home, "mine.sql", &["--renewals", "0"])["broken"], serde_json::json!([]), "{name}");
+        home.write(
+            "mine.sql",
+            home.run(&["show", name]).stdout.replace(flaw, fix),
+        );
+        assert_eq!(
+            explore(&home, "mine.sql", &["--renewals", "0"])["broken"],
+            serde_json::json!([]),
+            "{name}"
+        );
     }
 }
 
@@ -216,29 +345,61 @@ fn allowed_breaks_are_shown_but_pass() {
     let home = Home::new();
     home.write(
         "d.sql",
-        format!("-- extends: {}\n-- allows: single_effect, no_stale_write", design("visibility-timeout")),
+        format!(
+            "-- extends: {}\n-- allows: single_effect, no_stale_write",
+            design("visibility-timeout")
+        ),
     );
-    assert_eq!(names(&explore(&home, "d.sql", &["--claims", "1"])["allowed"]), ["no_stale_write", "single_effect"]);
+    assert_eq!(
+        names(&explore(&home, "d.sql", &["--claims", "1"])["allowed"]),
+        ["no_stale_write", "single_effect"]
+    );
 }
 
 #[test]
 fn only_an_idempotency_key_protects_the_outside_service() {
     for (mode, broken) in [("token", &["single_delivery"][..]), ("key", &[])] {
-        assert_eq!(names(&explore(&Home::new(), "fenced", &["--outside", mode, "--claims", "1"])["broken"]), broken);
+        assert_eq!(
+            names(
+                &explore(
+                    &Home::new(),
+                    "fenced",
+                    &["--outside", mode, "--claims", "1"]
+                )["broken"]
+            ),
+            broken
+        );
     }
 }
 
 #[test]
 fn a_design_that_never_completes_a_job_is_no_pass() {
     let home = Home::new();
-    home.write("d.sql", "-- extends: fenced\n-- name: complete\nSELECT 1 WHERE false;");
-    home.run(&["explore", "d.sql"]).exits(1).says("never completes a job");
+    home.write(
+        "d.sql",
+        "-- extends: fenced\n-- name: complete\nSELECT 1 WHERE false;",
+    );
+    home.run(&["explore", "d.sql"])
+        .exits(1)
+        .says("never completes a job");
 }
 
 #[test]
 fn a_search_that_is_cut_short_says_so() {
     let report = Home::new()
-        .run(&["explore", "fenced", "--workers", "6", "--jobs", "4", "--faults", "3", "--time-limit", "2s", "--json"])
+        .run(&[
+            "explore",
+            "fenced",
+            "--workers",
+            "6",
+            "--jobs",
+            "4",
+            "--faults",
+            "3",
+            "--time-limit",
+            "2s",
+            "--json",
+        ])
         .exits(4)
         .json();
     assert_eq!(report["complete"], false);
@@ -246,6 +407,13 @@ fn a_search_that_is_cut_short_says_so() {
 
 #[test]
 fn ctrl_c_reports_what_was_found() {
-    let rest = interrupt_after(&Home::new(), &["naive", "--workers", "5", "--faults", "4"], "Test it:");
-    assert!(rest.contains("Interrupted before this bound was covered") && rest.contains("Broken: "), "{rest}");
+    let rest = interrupt_after(
+        &Home::new(),
+        &["naive", "--workers", "5", "--faults", "4"],
+        "Test it:",
+    );
+    assert!(
+        rest.contains("Interrupted before this bound was covered") && rest.contains("Broken: "),
+        "{rest}"
+    );
 }

@@ -18,7 +18,9 @@ fn hostile_run() -> (Home, String) {
 }
 
 fn export(home: &Home, format: &str) -> String {
-    home.run(&["export", "t", "--format", format]).exits(0).stdout
+    home.run(&["export", "t", "--format", format])
+        .exits(0)
+        .stdout
 }
 
 fn is_inert(text: &str) -> bool {
@@ -30,7 +32,9 @@ fn escape_sequences_never_reach_the_terminal() {
     let (home, printed) = hostile_run();
     assert!(is_inert(&printed) && printed.contains("a;b #9"));
     assert!(
-        ["html", "svg", "mermaid", "perfetto", "cast", "movie"].iter().all(|format| is_inert(&export(&home, format)))
+        ["html", "svg", "mermaid", "perfetto", "cast", "movie"]
+            .iter()
+            .all(|format| is_inert(&export(&home, format)))
     );
     let mut pty = Pty::open(&home, &["replay", "t"]);
     pty.see("a;b #9").quit();
@@ -43,20 +47,36 @@ fn escape_sequences_never_reach_the_terminal() {
 fn the_page_and_the_pictures_hold_no_markup_of_the_users() {
     let (home, _) = hostile_run();
     let page = export(&home, "html");
-    assert_eq!((page.matches("<script").count(), page.matches("</script").count()), (2, 2));
-    assert!(!page.contains("src=") && !page.contains("href=") && page.contains("default-src 'none'"));
-    let data = page.split_once("application/json\">").unwrap().1.split_once("</script>").unwrap().0;
-    let stops = serde_json::from_str::<Value>(data).unwrap()["stops"].take();
-    assert!(
-        stops
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|stop| stop["tone"] == "caption" && stop["text"].as_str().unwrap().starts_with("</script><script>"))
+    assert_eq!(
+        (
+            page.matches("<script").count(),
+            page.matches("</script").count()
+        ),
+        (2, 2)
     );
+    assert!(
+        !page.contains("src=") && !page.contains("href=") && page.contains("default-src 'none'")
+    );
+    let data = page
+        .split_once("application/json\">")
+        .unwrap()
+        .1
+        .split_once("</script>")
+        .unwrap()
+        .0;
+    let stops = serde_json::from_str::<Value>(data).unwrap()["stops"].take();
+    assert!(stops.as_array().unwrap().iter().any(|stop| {
+        stop["tone"] == "caption"
+            && stop["text"]
+                .as_str()
+                .unwrap()
+                .starts_with("</script><script>")
+    }));
     for picture in [export(&home, "svg"), export(&home, "movie")] {
         assert!(
-            !picture.contains("<script") && picture.contains("&lt;script&gt;") && picture.contains("token 1, now 2")
+            !picture.contains("<script")
+                && picture.contains("&lt;script&gt;")
+                && picture.contains("token 1, now 2")
         );
     }
 }
@@ -65,10 +85,15 @@ fn the_page_and_the_pictures_hold_no_markup_of_the_users() {
 fn mermaid_names_are_never_keywords() {
     let diagram = export(&hostile_run().0, "mermaid");
     assert!(
-        diagram.starts_with("sequenceDiagram\n    participant w0 as end\n    participant w1 as #60;script#62;\n"),
+        diagram.starts_with(
+            "sequenceDiagram\n    participant w0 as end\n    participant w1 as #60;script#62;\n"
+        ),
         "{diagram}"
     );
-    assert!(diagram.contains("w0-xdb: ") && diagram.contains("a#59;b #35;9"), "{diagram}");
+    assert!(
+        diagram.contains("w0-xdb: ") && diagram.contains("a#59;b #35;9"),
+        "{diagram}"
+    );
 }
 
 #[test]
@@ -76,31 +101,52 @@ fn overlapping_leases_are_async_slices() {
     let home = Home::new();
     home.run(&["run", "lease-race", "--trace", "t"]).exits(0);
     let trace: Value = serde_json::from_str(&export(&home, "perfetto")).unwrap();
-    let slices = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "lease");
+    let slices = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["cat"] == "lease");
     let slices: Vec<_> = slices
         .map(|event| {
-            (event["id"].as_u64().unwrap(), event["ph"].as_str().unwrap(), event["ts"].as_u64().unwrap() / 1000)
+            (
+                event["id"].as_u64().unwrap(),
+                event["ph"].as_str().unwrap(),
+                event["ts"].as_u64().unwrap() / 1000,
+            )
         })
         .collect();
-    assert_eq!(slices, [(1, "b", 0), (1, "e", 2500), (2, "b", 1050), (2, "e", 3050)]);
+    assert_eq!(
+        slices,
+        [(1, "b", 0), (1, "e", 2500), (2, "b", 1050), (2, "e", 3050)]
+    );
 }
 
 #[test]
 fn the_cast_plays_the_real_screen() {
     let home = Home::new();
     home.run(&["run", "lease-race", "--trace", "t"]).exits(0);
-    home.run(&["export", "t", "--format", "cast", "--out", "race.cast"]).exits(0);
+    home.run(&["export", "t", "--format", "cast", "--out", "race.cast"])
+        .exits(0);
     let cast = home.trace("race.cast").0;
     assert_eq!(cast[0]["version"], 2);
-    let mut terminal = emulator(cast[0]["width"].as_u64().unwrap() as u16, cast[0]["height"].as_u64().unwrap() as u16);
+    let mut terminal = emulator(
+        cast[0]["width"].as_u64().unwrap() as u16,
+        cast[0]["height"].as_u64().unwrap() as u16,
+    );
     let mut screens = cast[1..].iter().map(|frame| {
         terminal.process(frame[2].as_str().unwrap().as_bytes());
         terminal.screen().contents()
     });
     assert!(
-        ["What happens when it writes?", "blocked: token 1, now 2", "paid once: B"]
-            .iter()
-            .all(|words| screens.any(|screen| screen.contains(words)))
+        [
+            "What happens when it writes?",
+            "blocked: token 1, now 2",
+            "paid once: B"
+        ]
+        .iter()
+        .all(|words| screens.any(|screen| screen.contains(words)))
     );
-    home.run(&["export", "t", "--format", "svg", "--out", "./t"]).exits(2).says("would be lost");
+    home.run(&["export", "t", "--format", "svg", "--out", "./t"])
+        .exits(2)
+        .says("would be lost");
 }

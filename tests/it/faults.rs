@@ -9,11 +9,17 @@ const LOCKED: &str = "design = \"locked-gate\"";
 #[test]
 fn a_partition_keeps_its_locks_and_a_disconnect_loses_them() {
     let probe = "sql SELECT id FROM jobs FOR UPDATE SKIP LOCKED";
-    let trace = Home::new()
-        .play(LOCKED, &format!("spawn A\n until A complete.write\n partition A\n {probe}\n disconnect A\n {probe}"));
+    let trace = Home::new().play(
+        LOCKED,
+        &format!(
+            "spawn A\n until A complete.write\n partition A\n {probe}\n disconnect A\n {probe}"
+        ),
+    );
     assert_eq!(trace.results(), ["0 rows", "1 row: id = 1"]);
-    trace
-        .has_in_order(&[json!({"event": "retry", "op": "complete"}), json!({"event": "job_completed", "worker": "A"})]);
+    trace.has_in_order(&[
+        json!({"event": "retry", "op": "complete"}),
+        json!({"event": "job_completed", "worker": "A"}),
+    ]);
 }
 
 #[test]
@@ -28,16 +34,22 @@ fn a_dropped_reply_has_really_committed() {
         json!({"event": "already_done"}),
         json!({"event": "worker_exit", "reason": "success"}),
     ]);
-    assert!(trace.all(json!({"event": "stale_write_blocked"})).is_empty());
+    assert!(
+        trace
+            .all(json!({"event": "stale_write_blocked"}))
+            .is_empty()
+    );
 }
 
 #[test]
 fn a_claim_whose_reply_is_lost_is_an_epoch_all_the_same() {
-    Home::new().play("", "spawn A once\n drop-ack A\n step A").has_in_order(&[
-        json!({"event": "lease_acquired", "token": 1}),
-        json!({"event": "epoch_abandoned"}),
-        json!({"event": "lease_acquired", "token": 2, "t_ms": 1050}),
-    ]);
+    Home::new()
+        .play("", "spawn A once\n drop-ack A\n step A")
+        .has_in_order(&[
+            json!({"event": "lease_acquired", "token": 1}),
+            json!({"event": "epoch_abandoned"}),
+            json!({"event": "lease_acquired", "token": 2, "t_ms": 1050}),
+        ]);
 }
 
 #[test]
@@ -56,7 +68,8 @@ fn a_crash_rolls_back_what_was_open() {
 #[test]
 fn a_killed_workers_waiting_statement_commits_in_its_name() {
     let home = Home::new();
-    home.run(&["run", "dead-worker-writes", "--trace", "t"]).exits(0);
+    home.run(&["run", "dead-worker-writes", "--trace", "t"])
+        .exits(0);
     home.trace("t").has_in_order(&[
         json!({"event": "lock_wait", "worker": "A", "blocked_by": "operator"}),
         json!({"event": "worker_exit", "reason": "killed"}),
@@ -68,7 +81,12 @@ fn a_killed_workers_waiting_statement_commits_in_its_name() {
 fn of_several_waiters_the_first_wins() {
     let script = "spawn A job=1 once\n spawn B job=1 once\n spawn C job=1 once\n sql BEGIN; SELECT FROM jobs FOR UPDATE\n step C\n step A\n step B\n sql COMMIT";
     let trace = Home::new().play("", script);
-    assert_eq!(trace.all(json!({"event": "lock_wait", "blocked_by": "operator"})).len(), 3);
+    assert_eq!(
+        trace
+            .all(json!({"event": "lock_wait", "blocked_by": "operator"}))
+            .len(),
+        3
+    );
     assert_eq!(trace.one(json!({"event": "lease_acquired"}))["worker"], "C");
 }
 
@@ -76,7 +94,10 @@ fn of_several_waiters_the_first_wins() {
 fn the_statement_that_closes_a_deadlock_is_its_victim() {
     let script = "spawn A once\n until A complete.write\n sql BEGIN; INSERT INTO ledger (job_id, fencing_token) VALUES (1, 9)\n sql SELECT FROM jobs FOR UPDATE\n step A\n sql ROLLBACK";
     let home = Home::new();
-    home.write("d.sql", "-- extends: locked-gate\n-- name: setup\nDROP TRIGGER ledger_fence ON ledger;");
+    home.write(
+        "d.sql",
+        "-- extends: locked-gate\n-- name: setup\nDROP TRIGGER ledger_fence ON ledger;",
+    );
     home.play("design = \"d.sql\"", script).has_in_order(&[
         json!({"event": "lock_wait", "worker": "operator", "blocked_by": "A"}),
         json!({"event": "step", "worker": "A", "result": "error 40P01: deadlock detected"}),
@@ -88,7 +109,10 @@ fn the_statement_that_closes_a_deadlock_is_its_victim() {
 #[test]
 fn server_timeouts_count_the_runs_time() {
     let home = Home::new();
-    home.write("d.sql", "-- extends: fenced\n-- name: connect\nSET lock_timeout = '1h';");
+    home.write(
+        "d.sql",
+        "-- extends: fenced\n-- name: connect\nSET lock_timeout = '1h';",
+    );
     let trace = home.play(
         "design = \"d.sql\"\nlease = \"4h\"",
         "spawn A once\n until A complete\n sql BEGIN; SELECT FROM jobs FOR UPDATE\n step A\n wait 2h",
@@ -98,44 +122,67 @@ fn server_timeouts_count_the_runs_time() {
 
 #[test]
 fn a_table_lock_does_not_stop_the_observer() {
-    let trace =
-        Home::new().play("", "spawn A once\n until A complete\n sql BEGIN; LOCK TABLE jobs\n wait 100ms\n sql COMMIT");
-    trace.has_in_order(&[json!({"event": "lock_wait"}), json!({"event": "effect_committed", "worker": "A"})]);
+    let trace = Home::new().play(
+        "",
+        "spawn A once\n until A complete\n sql BEGIN; LOCK TABLE jobs\n wait 100ms\n sql COMMIT",
+    );
+    trace.has_in_order(&[
+        json!({"event": "lock_wait"}),
+        json!({"event": "effect_committed", "worker": "A"}),
+    ]);
 }
 
 #[test]
 fn a_lock_on_the_effects_hides_no_change_to_the_jobs() {
     let script = "spawn A once\n fail A\n until A fail\n expire\n spawn B once\n advance B work\n sql BEGIN; LOCK TABLE ledger\n step A\n sql COMMIT\n advance B done\n wait 2s";
-    let trace = Home::new().play("design = \"unfenced-fail\"\nexpect_broken = [\"no_stale_write\"]", script);
+    let trace = Home::new().play(
+        "design = \"unfenced-fail\"\nexpect_broken = [\"no_stale_write\"]",
+        script,
+    );
     trace.one(json!({"event": "job_changed", "worker": "A", "op": "fail"}));
     trace.one(json!({"event": "unobserved"}));
 }
 
 #[test]
 fn a_pause_freezes_work_and_a_delay_holds_each_statement() {
-    let trace = Home::new()
-        .play("lease = \"9s\"", "spawn A once\n wait 50ms\n pause A\n wait 1s\n resume A\n delay A 300ms\n wait 2s");
+    let trace = Home::new().play(
+        "lease = \"9s\"",
+        "spawn A once\n wait 50ms\n pause A\n wait 1s\n resume A\n delay A 300ms\n wait 2s",
+    );
     trace.one(json!({"event": "job_completed", "t_ms": 1500}));
 }
 
 #[test]
 fn stop_finishes_the_job_and_restart_comes_back() {
-    Home::new().play("jobs = 2", "spawn A\n until A work\n stop A\n wait 1s\n restart A").has_in_order(&[
-        json!({"event": "job_completed", "job_id": "1"}),
-        json!({"event": "worker_exit", "reason": "stopped"}),
-        json!({"event": "lease_acquired", "worker": "A", "job_id": "2", "t_ms": 1000}),
-    ]);
+    Home::new()
+        .play(
+            "jobs = 2",
+            "spawn A\n until A work\n stop A\n wait 1s\n restart A",
+        )
+        .has_in_order(&[
+            json!({"event": "job_completed", "job_id": "1"}),
+            json!({"event": "worker_exit", "reason": "stopped"}),
+            json!({"event": "lease_acquired", "worker": "A", "job_id": "2", "t_ms": 1000}),
+        ]);
 }
 
 #[test]
 fn a_heartbeat_and_the_reaper_can_be_faulted_alone() {
-    let trace =
-        Home::new().play("heartbeat = \"300ms\"", "spawn A work=2s once\n wait 400ms\n kill A.heartbeat\n wait 2s");
+    let trace = Home::new().play(
+        "heartbeat = \"300ms\"",
+        "spawn A work=2s once\n wait 400ms\n kill A.heartbeat\n wait 2s",
+    );
     trace.one(json!({"event": "lease_renewed", "token": 1, "expires_ms": 1300}));
     trace.one(json!({"event": "stale_write_blocked", "reason": "lease_expired"}));
 
-    let keys = format!("design = {:?}\nexpect_broken = [\"single_effect\"]", design("list-then-rescue"));
-    let trace = Home::new().play(&keys, "spawn A work=2.5s once\n pause reaper at reap.requeue\n wait 3s");
+    let keys = format!(
+        "design = {:?}\nexpect_broken = [\"single_effect\"]",
+        design("list-then-rescue")
+    );
+    let trace = Home::new().play(
+        &keys,
+        "spawn A work=2.5s once\n pause reaper at reap.requeue\n wait 3s",
+    );
     trace.has_in_order(&[
         json!({"event": "job_completed"}),
         json!({"event": "job_changed", "worker": "reaper", "state": "queued"}),
@@ -144,7 +191,10 @@ fn a_heartbeat_and_the_reaper_can_be_faulted_alone() {
 
 #[test]
 fn what_cannot_happen_is_reported_and_the_script_goes_on() {
-    let trace = Home::new().play("jobs = 0", "spawn A\n kill A at fail\n until A work\n kill A\n pause A\n enqueue 1");
+    let trace = Home::new().play(
+        "jobs = 0",
+        "spawn A\n kill A at fail\n until A work\n kill A\n pause A\n enqueue 1",
+    );
     trace.has_in_order(&[
         json!({"event": "barrier_missed", "text": "until A work"}),
         json!({"event": "command_ignored", "text": "pause A"}),
@@ -155,7 +205,10 @@ fn what_cannot_happen_is_reported_and_the_script_goes_on() {
 
 #[test]
 fn retries_back_off_up_to_a_cap_and_end_in_failed() {
-    let trace = Home::new().play("jobs = 0\nmax_attempts = 10\nbackoff = \"1s\"", "enqueue 1 fails=99");
+    let trace = Home::new().play(
+        "jobs = 0\nmax_attempts = 10\nbackoff = \"1s\"",
+        "enqueue 1 fails=99",
+    );
     let requeued = trace.all(json!({"event": "job_changed", "op": "fail", "state": "queued"}));
     let delays: Vec<_> = requeued
         .iter()
@@ -167,17 +220,38 @@ fn retries_back_off_up_to_a_cap_and_end_in_failed() {
 
 #[test]
 fn one_key_gives_one_job() {
-    let trace = Home::new()
-        .play("jobs = 0", "enqueue 3 key=k');--\n enqueue 1\n sql SELECT id FROM jobs WHERE idempotency_key IS NULL");
-    assert_eq!((trace.all(json!({"event": "job_enqueued"})).len(), trace.results()), (2, vec!["1 row: id = 2"]));
+    let trace = Home::new().play(
+        "jobs = 0",
+        "enqueue 3 key=k');--\n enqueue 1\n sql SELECT id FROM jobs WHERE idempotency_key IS NULL",
+    );
+    assert_eq!(
+        (
+            trace.all(json!({"event": "job_enqueued"})).len(),
+            trace.results()
+        ),
+        (2, vec!["1 row: id = 2"])
+    );
 }
 
 #[test]
 fn the_outside_service_checks_what_it_is_told_to() {
     let late_call = "spawn A once\n until A send\n pause A\n spawn B once\n until B complete";
-    for (checks, broken, accepted) in [("plain", "\"single_delivery\"", 2), ("token", "", 1), ("key", "", 1)] {
-        let trace = Home::new().play(&format!("outside = \"{checks}\"\nexpect_broken = [{broken}]"), late_call);
-        assert_eq!(trace.all(json!({"event": "delivered", "accepted": true})).len(), accepted, "{checks}");
+    for (checks, broken, accepted) in [
+        ("plain", "\"single_delivery\"", 2),
+        ("token", "", 1),
+        ("key", "", 1),
+    ] {
+        let trace = Home::new().play(
+            &format!("outside = \"{checks}\"\nexpect_broken = [{broken}]"),
+            late_call,
+        );
+        assert_eq!(
+            trace
+                .all(json!({"event": "delivered", "accepted": true}))
+                .len(),
+            accepted,
+            "{checks}"
+        );
     }
 }
 

@@ -36,16 +36,25 @@ fn a_scenario_means_the_same_however_it_is_written() {
     for form in forms {
         home.write("other.toml", &form);
         home.run(&["run", "other.toml", "--trace", "t"]).exits(0);
-        assert_eq!(home.trace("t").story(), clean, "{}", String::from_utf8_lossy(&form));
+        assert_eq!(
+            home.trace("t").story(),
+            clean,
+            "{}",
+            String::from_utf8_lossy(&form)
+        );
     }
 }
 
 #[test]
 fn a_design_means_the_same_however_it_is_written() {
-    let (home, text) = (Home::new(), std::fs::read_to_string(design("attempt-fence")).unwrap());
+    let (home, text) = (
+        Home::new(),
+        std::fs::read_to_string(design("attempt-fence")).unwrap(),
+    );
     let story = |bytes: &[u8]| {
         home.write("d.sql", bytes);
-        home.run(&["run", "lease-race", "--design", "d.sql", "--trace", "t"]).exits(0);
+        home.run(&["run", "lease-race", "--design", "d.sql", "--trace", "t"])
+            .exits(0);
         home.trace("t").story()
     };
     let clean = story(text.as_bytes());
@@ -54,7 +63,10 @@ fn a_design_means_the_same_however_it_is_written() {
         .replace("-- guard", "--Guard")
         .replace("-- step: gate", "--\tStep : GATE")
         .replace(";\n\n", "\n\n");
-    for form in saved_forms(&text).into_iter().chain([terse.trim_end_matches(['\n', ';']).into()]) {
+    for form in saved_forms(&text)
+        .into_iter()
+        .chain([terse.trim_end_matches(['\n', ';']).into()])
+    {
         assert_eq!(story(&form), clean, "{}", String::from_utf8_lossy(&form));
     }
 }
@@ -63,11 +75,18 @@ fn a_design_means_the_same_however_it_is_written() {
 fn a_trace_means_the_same_however_it_is_saved() {
     let home = Home::new();
     home.run(&["run", "paid-twice", "--trace", "t"]).exits(0);
-    let clean = home.run(&["export", "t", "--format", "html"]).exits(0).stdout;
+    let clean = home
+        .run(&["export", "t", "--format", "html"])
+        .exits(0)
+        .stdout;
     for form in saved_forms(&home.read("t")) {
         home.write("other", form);
         let ran = home.run(&["export", "other", "--format", "html"]).exits(0);
-        assert!(ran.stdout == clean && ran.stderr.is_empty(), "{}", ran.stderr);
+        assert!(
+            ran.stdout == clean && ran.stderr.is_empty(),
+            "{}",
+            ran.stderr
+        );
     }
 }
 
@@ -75,26 +94,51 @@ fn a_trace_means_the_same_however_it_is_saved() {
 fn a_mistake_in_a_scenario_is_shown_at_its_line() {
     let home = Home::new();
     for (keys, line, at, message) in [
-        ("leese = \"1s\"", "wait 1s", 1, "unknown key `leese`; did you mean `lease`?"),
+        (
+            "leese = \"1s\"",
+            "wait 1s",
+            1,
+            "unknown key `leese`; did you mean `lease`?",
+        ),
         ("lease = 5", "wait 1s", 1, "expected a duration in quotes"),
         ("version = 2", "wait 1s", 1, "needs a newer leaselab"),
-        ("design = \"fensed\"", "wait 1s", 1, "did you mean `fenced`?"),
-        ("expect_broken = [\"single_efect\"]", "wait 1s", 1, "did you mean `single_effect`?"),
+        (
+            "design = \"fensed\"",
+            "wait 1s",
+            1,
+            "did you mean `fenced`?",
+        ),
+        (
+            "expect_broken = [\"single_efect\"]",
+            "wait 1s",
+            1,
+            "did you mean `single_effect`?",
+        ),
         ("jobs = 99999999", "wait 1s", 1, "the limit of 100000"),
         ("", "puase alice", 4, "did you mean `pause`?"),
-        ("", "pause alcie", 4, "unknown worker `alcie`; did you mean `alice`?"),
+        (
+            "",
+            "pause alcie",
+            4,
+            "unknown worker `alcie`; did you mean `alice`?",
+        ),
         ("", "until alice compleet", 4, "did you mean `complete`?"),
-        ("design = \"locked-gate\"", "until alice complete.wirte", 4, "did you mean `complete.write`?"),
+        (
+            "design = \"locked-gate\"",
+            "until alice complete.wirte",
+            4,
+            "did you mean `complete.write`?",
+        ),
         ("", "spawn B wrok=1s", 4, "did you mean `work`?"),
         ("", "wait 15", 4, "`15` is not a duration"),
         ("", "sql SELEC 1", 4, "syntax error"),
     ] {
         home.scenario(keys, &format!("spawn alice\n{line}"));
-        home.run(&["run", "s.toml"]).exits(2).says(&format!("s.toml:{at}: ")).says(message).says(if at == 1 {
-            keys
-        } else {
-            line
-        });
+        home.run(&["run", "s.toml"])
+            .exits(2)
+            .says(&format!("s.toml:{at}: "))
+            .says(message)
+            .says(if at == 1 { keys } else { line });
     }
 }
 
@@ -102,25 +146,61 @@ fn a_mistake_in_a_scenario_is_shown_at_its_line() {
 fn a_mistake_in_a_design_is_shown_at_its_line() {
     let home = Home::new();
     for (text, line, message) in [
-        ("-- name: compleet\nSELECT 1;", "-- name: compleet", "did you mean `complete`?"),
-        ("-- name: complete\n-- gaurd\nSELECT 1;", "-- gaurd", "did you mean `guard`?"),
-        ("-- name: complete\nSELECT 1\nWHERE :tokn = 1;", "WHERE :tokn = 1;", "did you mean `:token`?"),
-        ("-- name: complete\nSELECT 1\nWHERE $1 = 1;", "WHERE $1 = 1;", "parameters go by name"),
+        (
+            "-- name: compleet\nSELECT 1;",
+            "-- name: compleet",
+            "did you mean `complete`?",
+        ),
+        (
+            "-- name: complete\n-- gaurd\nSELECT 1;",
+            "-- gaurd",
+            "did you mean `guard`?",
+        ),
+        (
+            "-- name: complete\nSELECT 1\nWHERE :tokn = 1;",
+            "WHERE :tokn = 1;",
+            "did you mean `:token`?",
+        ),
+        (
+            "-- name: complete\nSELECT 1\nWHERE $1 = 1;",
+            "WHERE $1 = 1;",
+            "parameters go by name",
+        ),
         (
             "-- name: fail\nUPDATE jobs SET state = 'é', last_error = :error\nWHERE stat = 'x';",
             "WHERE stat = 'x';",
             "column \"stat\" does not exist",
         ),
-        ("-- name: setup\nCREATE TABLE t (\n  n integr);", "n integr);", "type \"integr\" does not exist"),
-        ("-- name: complete\nSELECT 'open;", "SELECT 'open;", "unterminated"),
-        ("-- name: complete\nBEGIN;\nSELECT 1;", "BEGIN;", "never commits"),
-        ("-- name: claim\nSELECT id FROM jobs;", "SELECT id FROM jobs;", "a column named `job`"),
+        (
+            "-- name: setup\nCREATE TABLE t (\n  n integr);",
+            "n integr);",
+            "type \"integr\" does not exist",
+        ),
+        (
+            "-- name: complete\nSELECT 'open;",
+            "SELECT 'open;",
+            "unterminated",
+        ),
+        (
+            "-- name: complete\nBEGIN;\nSELECT 1;",
+            "BEGIN;",
+            "never commits",
+        ),
+        (
+            "-- name: claim\nSELECT id FROM jobs;",
+            "SELECT id FROM jobs;",
+            "a column named `job`",
+        ),
         (
             "-- name: jobs\nSELECT id AS job, 'new' AS state FROM jobs;",
             "SELECT id AS job, 'new' AS state FROM jobs;",
             "the state `new`",
         ),
-        ("-- name: schema\n-- include: missing.sql", "-- include: missing.sql", "cannot read missing.sql"),
+        (
+            "-- name: schema\n-- include: missing.sql",
+            "-- include: missing.sql",
+            "cannot read missing.sql",
+        ),
     ] {
         home.write("d.sql", format!("-- extends: fenced\n{text}"));
         let at = text.lines().position(|known| known.trim() == line).unwrap() + 2;
@@ -142,10 +222,18 @@ fn input_beyond_the_limits_is_refused_before_any_server_starts() {
     refused(&["explore", "d.sql"], "larger than the limit of 8 MiB");
     refused(&["explore", "/dev/zero"], "larger than the limit");
     home.scenario("", &format!("say {}", "x".repeat(300_000)));
-    refused(&["run", "s.toml"], "s.toml:3: this line is longer than the limit");
+    refused(
+        &["run", "s.toml"],
+        "s.toml:3: this line is longer than the limit",
+    );
     home.scenario("", &"expire\n".repeat(10_001));
     refused(&["run", "s.toml"], "limit of 10000 lines");
-    home.scenario("", &(0..501).map(|n| format!("spawn w{n}\n")).collect::<String>());
+    home.scenario(
+        "",
+        &(0..501)
+            .map(|n| format!("spawn w{n}\n"))
+            .collect::<String>(),
+    );
     refused(&["run", "s.toml"], "limit of 500 workers");
     refused(&["load", "--workers", "9999"], "--workers");
     refused(&["check", "/dev/zero"], "longer than the limit");
@@ -155,14 +243,22 @@ fn input_beyond_the_limits_is_refused_before_any_server_starts() {
 fn the_command_line_helps() {
     let home = Home::new();
     home.run(&["--help"]).exits(0).says("Examples:");
-    home.run(&["completions", "zsh"]).exits(0).says("#compdef leaselab");
-    home.run(&["explor"]).exits(2).says("did you mean `leaselab explore`?");
-    home.run(&["run", "lease-rcae"]).exits(2).says("did you mean `lease-race`?");
+    home.run(&["completions", "zsh"])
+        .exits(0)
+        .says("#compdef leaselab");
+    home.run(&["explor"])
+        .exits(2)
+        .says("did you mean `leaselab explore`?");
+    home.run(&["run", "lease-rcae"])
+        .exits(2)
+        .says("did you mean `lease-race`?");
     home.run(&["replay"]).exits(2).says("there is no trace");
 }
 
 #[test]
 fn the_limit_on_jobs_covers_the_whole_run() {
     let trace = Home::new().play("jobs = 1", "supply 1s\n wait 1s\n enqueue 99999");
-    trace.one(serde_json::json!({"event": "command_ignored", "why": "the limit is 100000 jobs in a run"}));
+    trace.one(
+        serde_json::json!({"event": "command_ignored", "why": "the limit is 100000 jobs in a run"}),
+    );
 }

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use crate::support::{Home, OWN_TABLE_DESIGNS, design, names, project};
 
 fn listed(home: &Home, kind: &str) -> Vec<Value> {
-    home.run(&["list", "--json"]).exits(0).json()[kind].as_array().unwrap().clone()
+    home.run(&["list", "--json"]).exits(0).json()[kind]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 #[test]
@@ -14,14 +17,24 @@ fn every_lesson_plays_as_written_and_repeats_exactly() {
     let course = std::fs::read_to_string(project("docs/course.md")).unwrap();
     for lesson in listed(&home, "scenarios") {
         let name = lesson["name"].as_str().unwrap();
-        let report = home.run(&["run", name, "--repeat", "20", "--json", "--trace", "t"]).exits(0).json();
+        let report = home
+            .run(&["run", name, "--repeat", "20", "--json", "--trace", "t"])
+            .exits(0)
+            .json();
         assert_eq!(
-            [&report["barriers_missed"], &report["faults_unfired"], &report["distinct_traces"]],
+            [
+                &report["barriers_missed"],
+                &report["faults_unfired"],
+                &report["distinct_traces"]
+            ],
             [0, 0, 1],
             "{name}"
         );
         let trace = home.trace("t");
-        assert!(trace.all(json!({"event": "command_ignored"})).is_empty(), "{name}");
+        assert!(
+            trace.all(json!({"event": "command_ignored"})).is_empty(),
+            "{name}"
+        );
         assert!(
             trace
                 .all(json!({"event": "caption"}))
@@ -29,7 +42,10 @@ fn every_lesson_plays_as_written_and_repeats_exactly() {
                 .any(|caption| caption["text"].as_str().unwrap().ends_with('?')),
             "{name} asks nothing"
         );
-        assert!(course.contains(&format!("`{name}`")), "the course leaves out {name}");
+        assert!(
+            course.contains(&format!("`{name}`")),
+            "the course leaves out {name}"
+        );
     }
 }
 
@@ -37,7 +53,10 @@ fn every_lesson_plays_as_written_and_repeats_exactly() {
 fn each_flaw_shows_in_its_lesson_and_not_under_fenced() {
     let home = Home::new();
     let lessons = listed(&home, "scenarios");
-    for design in listed(&home, "designs").iter().map(|design| design["name"].as_str().unwrap()) {
+    for design in listed(&home, "designs")
+        .iter()
+        .map(|design| design["name"].as_str().unwrap())
+    {
         if ["fenced", "template"].contains(&design) {
             continue;
         }
@@ -47,8 +66,13 @@ fn each_flaw_shows_in_its_lesson_and_not_under_fenced() {
             .unwrap_or_else(|| panic!("{design} has no lesson"));
         let lesson = lesson["name"].as_str().unwrap();
         let only_stalls = ["no-lease", "locked-gate"].contains(&design);
-        home.run(&["run", lesson, "--design", design, "--trace", "t"]).exits(if only_stalls { 0 } else { 1 });
-        assert_eq!(home.trace("t").all(json!({"event": "timed_out"})).len(), usize::from(only_stalls), "{design}");
+        home.run(&["run", lesson, "--design", design, "--trace", "t"])
+            .exits(if only_stalls { 0 } else { 1 });
+        assert_eq!(
+            home.trace("t").all(json!({"event": "timed_out"})).len(),
+            usize::from(only_stalls),
+            "{design}"
+        );
         home.run(&["run", lesson, "--design", "fenced"]).exits(0);
     }
 }
@@ -56,19 +80,31 @@ fn each_flaw_shows_in_its_lesson_and_not_under_fenced() {
 #[test]
 fn every_scenario_under_every_design_gets_a_verdict_or_a_refusal() {
     let home = Home::new();
-    let mut designs: Vec<String> =
-        listed(&home, "designs").iter().map(|design| design["name"].as_str().unwrap().into()).collect();
+    let mut designs: Vec<String> = listed(&home, "designs")
+        .iter()
+        .map(|design| design["name"].as_str().unwrap().into())
+        .collect();
     designs.extend(OWN_TABLE_DESIGNS.map(design));
-    let args = ["compare", "--json"].into_iter().chain(designs.iter().flat_map(|design| ["--design", design]));
+    let args = ["compare", "--json"]
+        .into_iter()
+        .chain(designs.iter().flat_map(|design| ["--design", design]));
     let report = home.run(&args.collect::<Vec<_>>()).exits(0).json();
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), designs.len() * listed(&home, "scenarios").len());
+    assert_eq!(
+        results.len(),
+        designs.len() * listed(&home, "scenarios").len()
+    );
     for result in results {
         match result["refused"].as_str() {
             // Only a script whose own SQL names the built-in tables may be refused.
             Some(why) => assert!(why.contains("\"jobs\" does not exist"), "{result}"),
             None if result["design"] == "fenced" => {
-                assert!(names(&result["broken"]).iter().all(|name| *name == "single_delivery"), "{result}")
+                assert!(
+                    names(&result["broken"])
+                        .iter()
+                        .all(|name| *name == "single_delivery"),
+                    "{result}"
+                )
             }
             None => assert!(!names(&result["unknown"]).contains(&"progress"), "{result}"),
         }
@@ -78,31 +114,66 @@ fn every_scenario_under_every_design_gets_a_verdict_or_a_refusal() {
 #[test]
 fn the_race_gives_a_verdict_on_designs_with_their_own_tables() {
     let home = Home::new();
-    let expected: [&[&str]; 5] = [&[], &["no_stale_write"], &["no_stale_write", "single_effect"], &[], &[]];
+    let expected: [&[&str]; 5] = [
+        &[],
+        &["no_stale_write"],
+        &["no_stale_write", "single_effect"],
+        &[],
+        &[],
+    ];
     for (name, broken) in OWN_TABLE_DESIGNS.into_iter().zip(expected) {
         let report = home
             .run(&["run", "lease-race", "--design", &design(name), "--json"])
             .exits(i32::from(!broken.is_empty()))
             .json();
-        assert_eq!((names(&report["broken"]), &report["barriers_missed"]), (broken.to_vec(), &json!(0)), "{name}");
+        assert_eq!(
+            (names(&report["broken"]), &report["barriers_missed"]),
+            (broken.to_vec(), &json!(0)),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn compare_prints_a_table() {
     let table = Home::new()
-        .run(&["compare", "lease-race", "same-name", "--design", "fenced", "--design", "owner-check"])
+        .run(&[
+            "compare",
+            "lease-race",
+            "same-name",
+            "--design",
+            "fenced",
+            "--design",
+            "owner-check",
+        ])
         .exits(0)
         .stdout;
-    let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
-    assert_eq!(rows[2..4], [["lease-race", "·", "·"], ["same-name", "·", "S"]]);
+    let rows: Vec<Vec<&str>> = table
+        .lines()
+        .map(|line| line.split_whitespace().collect())
+        .collect();
+    assert_eq!(
+        rows[2..4],
+        [["lease-race", "·", "·"], ["same-name", "·", "S"]]
+    );
     assert!(table.contains("S    no_stale_write broke"));
 }
 
 #[test]
 fn what_show_prints_runs_as_a_file() {
     let home = Home::new();
-    home.write("mine.sql", home.run(&["show", "unique-job"]).exits(0).stdout);
-    home.write("mine.toml", home.run(&["show", "first-one-wins"]).exits(0).stdout.replace("unique-job", "mine.sql"));
-    home.run(&["run", "mine.toml"]).exits(0).says("as the scenario expects: no_stale_write");
+    home.write(
+        "mine.sql",
+        home.run(&["show", "unique-job"]).exits(0).stdout,
+    );
+    home.write(
+        "mine.toml",
+        home.run(&["show", "first-one-wins"])
+            .exits(0)
+            .stdout
+            .replace("unique-job", "mine.sql"),
+    );
+    home.run(&["run", "mine.toml"])
+        .exits(0)
+        .says("as the scenario expects: no_stale_write");
 }

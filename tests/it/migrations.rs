@@ -4,10 +4,14 @@ use crate::support::server::{Server, Session};
 use crate::support::{eventually, project};
 
 fn migrate(session: &Session) {
-    let mut files: Vec<_> =
-        std::fs::read_dir(project("migrations")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<_> = std::fs::read_dir(project("migrations"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.sort();
-    files.iter().for_each(|file| drop(session.sql(&std::fs::read_to_string(file).unwrap())));
+    files
+        .iter()
+        .for_each(|file| drop(session.sql(&std::fs::read_to_string(file).unwrap())));
 }
 
 fn running_job(session: &Session) {
@@ -27,7 +31,10 @@ fn migrations_are_recorded_and_safe_to_apply_twice() {
     migrate(&session);
     running_job(&session);
     migrate(&session);
-    assert_eq!(session.sql("SELECT version FROM schema_migrations ORDER BY 1"), ["1", "2"]);
+    assert_eq!(
+        session.sql("SELECT version FROM schema_migrations ORDER BY 1"),
+        ["1", "2"]
+    );
     assert_eq!(session.sql("SELECT fencing_token FROM jobs"), ["2"]);
 }
 
@@ -37,15 +44,28 @@ fn only_the_holder_of_a_valid_lease_can_write_and_only_once() {
     let session = server.admin();
     migrate(&session);
     running_job(&session);
-    assert!(session.try_sql(&pay(1)).unwrap_err().starts_with("stale write: token 1"));
     assert!(
         session
-            .try_sql(&format!("UPDATE jobs SET lease_expires_at = now(); {}", pay(2)))
+            .try_sql(&pay(1))
+            .unwrap_err()
+            .starts_with("stale write: token 1")
+    );
+    assert!(
+        session
+            .try_sql(&format!(
+                "UPDATE jobs SET lease_expires_at = now(); {}",
+                pay(2)
+            ))
             .unwrap_err()
             .starts_with("stale write")
     );
     session.sql(&pay(2));
-    assert!(session.try_sql(&pay(2)).unwrap_err().contains("ledger_one_per_job"));
+    assert!(
+        session
+            .try_sql(&pay(2))
+            .unwrap_err()
+            .contains("ledger_one_per_job")
+    );
 }
 
 #[test]
@@ -58,9 +78,18 @@ fn a_row_that_races_a_reclaim_is_rejected() {
     std::thread::scope(|scope| {
         let stale = scope.spawn(|| server.admin().try_sql(&pay(2)));
         eventually("the insert waits, or has got through", || {
-            stale.is_finished() || !reclaimer.sql("SELECT 1 FROM pg_locks WHERE NOT granted").is_empty()
+            stale.is_finished()
+                || !reclaimer
+                    .sql("SELECT 1 FROM pg_locks WHERE NOT granted")
+                    .is_empty()
         });
         reclaimer.sql("COMMIT");
-        assert!(stale.join().unwrap().unwrap_err().starts_with("stale write: token 2"));
+        assert!(
+            stale
+                .join()
+                .unwrap()
+                .unwrap_err()
+                .starts_with("stale write: token 2")
+        );
     });
 }

@@ -11,9 +11,22 @@ const SCRIPTS: usize = 150;
 
 fn line() -> impl Strategy<Value = String> {
     let worker = || select(&["A", "B", "C"][..]);
-    let target = || prop_oneof![6 => worker(), 1 => select(&["A.heartbeat", "B.heartbeat", "reaper"][..])];
+    let target =
+        || prop_oneof![6 => worker(), 1 => select(&["A.heartbeat", "B.heartbeat", "reaper"][..])];
     let span = || select(&["0s", "1ms", "150ms", "600ms", "1s", "2.5s"][..]);
-    let point = || select(&["claim", "work", "complete", "complete.commit", "fail", "renew", "reap"][..]);
+    let point = || {
+        select(
+            &[
+                "claim",
+                "work",
+                "complete",
+                "complete.commit",
+                "fail",
+                "renew",
+                "reap",
+            ][..],
+        )
+    };
     let harm = select(
         &[
             "pause",
@@ -34,7 +47,17 @@ fn line() -> impl Strategy<Value = String> {
         12 => (harm, target()).prop_map(|(harm, target)| format!("{harm} {target}")),
         2 => (select(&["delay", "skew"][..]), target(), span()).prop_map(|(harm, target, span)| format!("{harm} {target} {span}")),
     ];
-    let options = select(&["", "once", "job=1", "name=A", "work=1.5s", "lease=100ms", "heartbeat=300ms work=2s"][..]);
+    let options = select(
+        &[
+            "",
+            "once",
+            "job=1",
+            "name=A",
+            "work=1.5s",
+            "lease=100ms",
+            "heartbeat=300ms work=2s",
+        ][..],
+    );
     prop_oneof![
         40 => (fault, proptest::option::weighted(0.3, point())).prop_map(|(fault, at)| at.map_or(fault.clone(), |at| format!("{fault} at {at}"))),
         20 => span().prop_map(|span| format!("wait {span}")),
@@ -51,23 +74,51 @@ fn fenced_survives_the_scripts_that_catch_naive() {
     let (home, mut runner) = (Home::new(), TestRunner::deterministic());
     let files: Vec<String> = (0..SCRIPTS).map(|n| format!("s{n}.toml")).collect();
     for (seed, file) in files.iter().enumerate() {
-        let lines = proptest::collection::vec(line(), 5..30).new_tree(&mut runner).unwrap().current();
+        let lines = proptest::collection::vec(line(), 5..30)
+            .new_tree(&mut runner)
+            .unwrap()
+            .current();
         home.scenario(
             &format!("jobs = 3\nseed = {seed}"),
-            &format!("spawn A heartbeat=300ms\n spawn B\n spawn C work=700ms\n{}", lines.join("\n")),
+            &format!(
+                "spawn A heartbeat=300ms\n spawn B\n spawn C work=700ms\n{}",
+                lines.join("\n")
+            ),
         );
         home.write(file, home.read("s.toml"));
     }
-    let args = ["compare", "--json", "--design", "fenced", "--design", "naive"]
-        .into_iter()
-        .chain(files.iter().map(String::as_str));
+    let args = [
+        "compare", "--json", "--design", "fenced", "--design", "naive",
+    ]
+    .into_iter()
+    .chain(files.iter().map(String::as_str));
     let report = home.run(&args.collect::<Vec<_>>()).exits(0).json();
-    let (fenced, naive): (Vec<_>, Vec<_>) =
-        report["results"].as_array().unwrap().iter().partition(|result| result["design"] == "fenced");
+    let (fenced, naive): (Vec<_>, Vec<_>) = report["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .partition(|result| result["design"] == "fenced");
     assert_eq!(fenced.len(), SCRIPTS);
     for (result, file) in fenced.iter().zip(&files) {
-        assert_eq!(result["broken"], serde_json::json!([]), "{result}\n{}", home.read(file));
+        assert_eq!(
+            result["broken"],
+            serde_json::json!([]),
+            "{result}\n{}",
+            home.read(file)
+        );
     }
-    assert!(fenced.iter().filter(|result| result["stale_writes_blocked"] != 0).count() > SCRIPTS / 4);
-    assert!(naive.iter().filter(|result| names(&result["broken"]).contains(&"single_effect")).count() > SCRIPTS / 10);
+    assert!(
+        fenced
+            .iter()
+            .filter(|result| result["stale_writes_blocked"] != 0)
+            .count()
+            > SCRIPTS / 4
+    );
+    assert!(
+        naive
+            .iter()
+            .filter(|result| names(&result["broken"]).contains(&"single_effect"))
+            .count()
+            > SCRIPTS / 10
+    );
 }

@@ -18,7 +18,11 @@ fn playground(home: &Home, args: &[&str]) -> Pty {
 
 /// Pauses A until B or C has taken its job over, then wakes it.
 fn stall_a(pty: &mut Pty) {
-    pty.press("p").see_lane("A paused").press("++ ").see("with token 2").press("p");
+    pty.press("p")
+        .see_lane("A paused")
+        .press("++ ")
+        .see("with token 2")
+        .press("p");
 }
 
 #[test]
@@ -26,9 +30,17 @@ fn a_worker_paused_past_its_lease_has_its_write_blocked() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
     stall_a(&mut pty);
-    pty.see("was blocked: token 1, now 2").see("blocked 1").quit();
-    let [path] = &home.stored("traces")[..] else { panic!("one run leaves one trace") };
-    assert!(pty.text().replace('\n', "").contains(path.to_str().unwrap()));
+    pty.see("was blocked: token 1, now 2")
+        .see("blocked 1")
+        .quit();
+    let [path] = &home.stored("traces")[..] else {
+        panic!("one run leaves one trace")
+    };
+    assert!(
+        pty.text()
+            .replace('\n', "")
+            .contains(path.to_str().unwrap())
+    );
     home.trace(path).has_in_order(&[
         json!({"event": "command", "text": "pause A"}),
         json!({"event": "command", "text": "resume A"}),
@@ -54,14 +66,33 @@ fn what_was_played_by_hand_runs_again_with_the_same_events() {
         .see("chaos ")
         .see("» ");
     pty.press(" ").see("frozen").press("w").see("Saved ").quit();
-    home.run(&["run", home.stored("scenarios")[0].to_str().unwrap(), "--trace", "again.jsonl"]).exits(0);
-    assert_eq!(home.trace("again.jsonl").story(), home.trace("live.jsonl").story());
+    home.run(&[
+        "run",
+        home.stored("scenarios")[0].to_str().unwrap(),
+        "--trace",
+        "again.jsonl",
+    ])
+    .exits(0);
+    assert_eq!(
+        home.trace("again.jsonl").story(),
+        home.trace("live.jsonl").story()
+    );
 }
 
 #[test]
 fn acting_in_the_past_forks_the_run_and_changes_the_outcome() {
     let home = Home::new();
-    let mut pty = Pty::open(&home, &["lease-race", "--design", "naive", "--autoplay", "--trace", "old.jsonl"]);
+    let mut pty = Pty::open(
+        &home,
+        &[
+            "lease-race",
+            "--design",
+            "naive",
+            "--autoplay",
+            "--trace",
+            "old.jsonl",
+        ],
+    );
     pty.press("++++").see("finished").see("paid twice");
     let old = home.read("old.jsonl");
     pty.press("[[")
@@ -73,9 +104,19 @@ fn acting_in_the_past_forks_the_run_and_changes_the_outcome() {
         .see("paid once: B")
         .quit();
     assert_eq!(home.read("old.jsonl"), old);
-    let (old, new) = (home.trace("old.jsonl").story(), home.trace(&home.stored("traces")[0]).story());
-    let shared = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
-    assert_eq!((&new[shared]["reason"], &new[shared]["t_ms"]), (&json!("killed"), &json!(1050)));
+    let (old, new) = (
+        home.trace("old.jsonl").story(),
+        home.trace(&home.stored("traces")[0]).story(),
+    );
+    let shared = old
+        .iter()
+        .zip(&new)
+        .take_while(|(old, new)| old == new)
+        .count();
+    assert_eq!(
+        (&new[shared]["reason"], &new[shared]["t_ms"]),
+        (&json!("killed"), &json!(1050))
+    );
     assert_eq!(new.last().unwrap()["broken"], json!([]));
 }
 
@@ -94,9 +135,18 @@ fn a_fork_can_fall_between_two_steps_of_one_instant() {
         .see("Saved ")
         .quit();
     let fork = home.trace(&home.stored("traces")[0]);
-    fork.has_in_order(&[json!({"step": "check", "worker": "A"}), json!({"reason": "killed", "t_ms": 200})]);
+    fork.has_in_order(&[
+        json!({"step": "check", "worker": "A"}),
+        json!({"reason": "killed", "t_ms": 200}),
+    ]);
     assert!(fork.all(json!({"step": "write", "worker": "A"})).is_empty());
-    home.run(&["run", home.stored("scenarios")[0].to_str().unwrap(), "--trace", "again"]).exits(0);
+    home.run(&[
+        "run",
+        home.stored("scenarios")[0].to_str().unwrap(),
+        "--trace",
+        "again",
+    ])
+    .exits(0);
     assert_eq!(home.trace("again").story()[..12], fork.story()[..12]);
 }
 
@@ -114,8 +164,16 @@ fn replay_needs_no_database_and_asks_before_it_runs_sql() {
         .press("\r")
         .see("row: running, token 2")
         .press("\r");
-    pty.press("/").see("only A").until(|screen| !screen.contents().contains("B claimed")).press("/");
-    pty.press("p").see("Run this trace's SQL?").press("n").press(END).see("paid once: B").quit();
+    pty.press("/")
+        .see("only A")
+        .until(|screen| !screen.contents().contains("B claimed"))
+        .press("/");
+    pty.press("p")
+        .see("Run this trace's SQL?")
+        .press("n")
+        .press(END)
+        .see("paid once: B")
+        .quit();
     assert_eq!(home.stored("traces").len(), 1);
 }
 
@@ -123,7 +181,10 @@ fn replay_needs_no_database_and_asks_before_it_runs_sql() {
 fn one_key_goes_to_both_designs() {
     let home = Home::new();
     let mut pty = playground(&home, &["--design", "naive"]);
-    pty.press("c").see("Compare with").press("\r").see(" fenced  Workers");
+    pty.press("c")
+        .see("Compare with")
+        .press("\r")
+        .see(" fenced  Workers");
     pty.press("p")
         .see_lane("A paused")
         .press(":wait 6s\rp:wait 2.5s\r")
@@ -131,7 +192,11 @@ fn one_key_goes_to_both_designs() {
         .see("paid twice")
         .see("was blocked: token 1, now 2")
         .quit();
-    let blocked = |path| home.trace(path).all(json!({"event": "stale_write_blocked"})).len();
+    let blocked = |path| {
+        home.trace(path)
+            .all(json!({"event": "stale_write_blocked"}))
+            .len()
+    };
     let mut blocked: Vec<_> = home.stored("traces").iter().map(blocked).collect();
     blocked.sort();
     assert_eq!(blocked, [0, 1]);
@@ -141,8 +206,15 @@ fn one_key_goes_to_both_designs() {
 fn a_lesson_waits_at_each_caption() {
     let home = Home::new();
     let mut pty = Pty::open(&home, &["lease-race"]);
-    pty.see("A has job 1").see("space: go on").press(PAGE_DOWN).see("Nobody has told A").see("1.05s  frozen");
-    pty.press(PAGE_UP).see("A has job 1").press(PAGE_DOWN).see("Nobody has told A");
+    pty.see("A has job 1")
+        .see("space: go on")
+        .press(PAGE_DOWN)
+        .see("Nobody has told A")
+        .see("1.05s  frozen");
+    pty.press(PAGE_UP)
+        .see("A has job 1")
+        .press(PAGE_DOWN)
+        .see("Nobody has told A");
     pty.press("N")
         .see("A lease alone pays twice")
         .see("design naive")
@@ -150,14 +222,24 @@ fn a_lesson_waits_at_each_caption() {
         .see("Start again under")
         .press("\r")
         .see("design fenced");
-    pty.press("o").see("marks the core").press(DOWN).press("\r").see("Who will notice?").quit();
+    pty.press("o")
+        .see("marks the core")
+        .press(DOWN)
+        .press("\r")
+        .see("Who will notice?")
+        .quit();
 }
 
 #[test]
 fn a_lesson_that_is_stepped_into_stops_telling_its_own_story() {
     let home = Home::new();
     let mut pty = Pty::open(&home, &["lease-race", "--trace", "t"]);
-    pty.see("A has job 1").press("x").see_lane("A dead").press("a++++").see("finished").quit();
+    pty.see("A has job 1")
+        .press("x")
+        .see_lane("A dead")
+        .press("a++++")
+        .see("finished")
+        .quit();
     let trace = home.trace("t");
     assert!(
         trace
@@ -171,39 +253,68 @@ fn a_lesson_that_is_stepped_into_stops_telling_its_own_story() {
 fn a_long_line_can_be_called_off() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
-    pty.press(":wait 100h\r").see("running your line").press(" ").see("frozen").quit();
-    home.trace(&home.stored("traces")[0]).one(json!({"event": "command_cut"}));
+    pty.press(":wait 100h\r")
+        .see("running your line")
+        .press(" ")
+        .see("frozen")
+        .quit();
+    home.trace(&home.stored("traces")[0])
+        .one(json!({"event": "command_cut"}));
 }
 
 #[test]
 fn a_fault_from_the_menu_can_be_armed_and_stepped_past() {
     let home = Home::new();
     let mut pty = playground(&home, &["--design", "check-then-write"]);
-    pty.press("f").see("Faults for A").press(RIGHT).see("complete.write").press(&DOWN.repeat(4)).press("\r++ ");
-    pty.see("now stands at complete.write").press(" s").see("now stands at complete.finish");
-    pty.press("\r").press(END).see("- WITH done AS").see("+ -- step: check").quit();
+    pty.press("f")
+        .see("Faults for A")
+        .press(RIGHT)
+        .see("complete.write")
+        .press(&DOWN.repeat(4))
+        .press("\r++ ");
+    pty.see("now stands at complete.write")
+        .press(" s")
+        .see("now stands at complete.finish");
+    pty.press("\r")
+        .press(END)
+        .see("- WITH done AS")
+        .see("+ -- step: check")
+        .quit();
 }
 
 #[test]
 fn a_slip_at_the_prompt_is_explained_and_costs_nothing() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
-    pty.press(":puase A\r").see("did you mean `pause`?").press("\x15pause Z\r").see("unknown worker `Z`");
-    pty.press(":sql SELECT nothing\r").see("error 42703").press(":par\tB\r").see_lane("B cut off").quit();
+    pty.press(":puase A\r")
+        .see("did you mean `pause`?")
+        .press("\x15pause Z\r")
+        .see("unknown worker `Z`");
+    pty.press(":sql SELECT nothing\r")
+        .see("error 42703")
+        .press(":par\tB\r")
+        .see_lane("B cut off")
+        .quit();
 }
 
 #[test]
 fn the_screen_answers_while_a_statement_runs() {
     let home = Home::new();
     let mut pty = playground(&home, &["--step-timeout", "1h"]);
-    pty.press(":sql SELECT pg_sleep(3000)\r?").see("Keys, signs").quit();
+    pty.press(":sql SELECT pg_sleep(3000)\r?")
+        .see("Keys, signs")
+        .quit();
     assert!(home.temporary_folders().is_empty());
 }
 
 #[test]
 fn designs_on_their_own_tables_play_on_screen() {
     for name in OWN_TABLE_DESIGNS {
-        Pty::open(&Home::new(), &["--design", &design(name)]).press("++++").see(name).see("paid once").quit();
+        Pty::open(&Home::new(), &["--design", &design(name)])
+            .press("++++")
+            .see(name)
+            .see("paid once")
+            .quit();
     }
 }
 
@@ -211,10 +322,16 @@ fn designs_on_their_own_tables_play_on_screen() {
 fn a_resize_and_wide_names_leave_the_frame_whole() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
-    pty.press(":spawn 工人🦀\r").see_lane("工人🦀").resize(20, 5).see("Too small").resize(80, 24).see("q quit");
+    pty.press(":spawn 工人🦀\r")
+        .see_lane("工人🦀")
+        .resize(20, 5)
+        .see("Too small")
+        .resize(80, 24)
+        .see("q quit");
     pty.until(|screen| {
         (1..23).all(|row| {
-            "│┤╮╯".contains(screen.cell(row, 79).unwrap().contents()) && screen.cell(row, 79).unwrap().has_contents()
+            "│┤╮╯".contains(screen.cell(row, 79).unwrap().contents())
+                && screen.cell(row, 79).unwrap().has_contents()
         })
     })
     .quit();
@@ -223,14 +340,21 @@ fn a_resize_and_wide_names_leave_the_frame_whole() {
 #[test]
 fn a_click_selects_a_worker() {
     let home = Home::new();
-    playground(&home, &[]).press("\x1b[<0;5;6M\x1b[<0;5;6mp").see_lane("C paused").quit();
+    playground(&home, &[])
+        .press("\x1b[<0;5;6M\x1b[<0;5;6mp")
+        .see_lane("C paused")
+        .quit();
 }
 
 #[test]
 fn plain_terminals_get_no_colour_and_only_ascii() {
     let home = Home::new().with("NO_COLOR", "1");
     let mut pty = Pty::open(&home, &["paid-twice", "--ascii", "--autoplay"]);
-    pty.press("++++").see("finished").press("?").press(PAGE_DOWN).see("a guarantee broke");
+    pty.press("++++")
+        .see("finished")
+        .press("?")
+        .press(PAGE_DOWN)
+        .see("a guarantee broke");
     assert!(pty.parser.screen().cell(0, 1).unwrap().inverse());
     pty.quit();
     let raw = String::from_utf8(pty.raw.clone()).unwrap();
@@ -239,5 +363,8 @@ fn plain_terminals_get_no_colour_and_only_ascii() {
 
 #[test]
 fn with_no_terminal_the_bare_command_says_to_use_run() {
-    Home::new().run(&[]).exits(2).says("leaselab run lease-race");
+    Home::new()
+        .run(&[])
+        .exits(2)
+        .says("leaselab run lease-race");
 }

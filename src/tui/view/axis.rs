@@ -24,15 +24,30 @@ impl Axis {
             .clamp(Millis(4), Millis::NEVER);
         let is_endless = app.run.as_ref().is_some_and(|run| !run.drains);
         // It grows in a few large steps, since each one redraws the past.
-        let whole = [4, 6, 8, 12, 16].map(|leases| lease * leases).into_iter().find(|span| end + *span / 5 <= *span);
-        let span = whole.filter(|_| !is_endless).unwrap_or(lease * i64::from(columns / 24).clamp(4, 8));
-        let step = (span.0 as f64 * 2_f64.powi(-app.zoom) / f64::from(columns.max(1))).ceil().clamp(1.0, 1e14);
+        let whole = [4, 6, 8, 12, 16]
+            .map(|leases| lease * leases)
+            .into_iter()
+            .find(|span| end + *span / 5 <= *span);
+        let span = whole
+            .filter(|_| !is_endless)
+            .unwrap_or(lease * i64::from(columns / 24).clamp(4, 8));
+        let step = (span.0 as f64 * 2_f64.powi(-app.zoom) / f64::from(columns.max(1)))
+            .ceil()
+            .clamp(1.0, 1e14);
         let step = Millis(step as i64);
         let behind = step * (i64::from(columns) * 3 / 4);
         let fits = !is_endless && end < step * i64::from(columns);
         // On a multiple of the step, so that a column covers the same time from frame to frame.
-        let start = if fits || now < behind { Millis::ZERO } else { (now - behind).next_tick(step) };
-        Self { start, step, columns }
+        let start = if fits || now < behind {
+            Millis::ZERO
+        } else {
+            (now - behind).next_tick(step)
+        };
+        Self {
+            start,
+            step,
+            columns,
+        }
     }
 
     /// When a column begins.
@@ -41,7 +56,9 @@ impl Axis {
     }
 
     pub fn column(&self, t: Millis) -> Option<u16> {
-        u16::try_from((t - self.start).0.div_euclid(self.step.0)).ok().filter(|column| *column < self.columns)
+        u16::try_from((t - self.start).0.div_euclid(self.step.0))
+            .ok()
+            .filter(|column| *column < self.columns)
     }
 
     pub fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
@@ -58,9 +75,18 @@ impl Axis {
             }
             tick += every;
         }
-        for crash in app.history.crashes.between(app.moment(), self.start, self.time(self.columns)) {
-            self.column(crash.t)
-                .map(|column| canvas.put(skip(area, column), "! crash ", app.theme.warning().bold().reversed()));
+        for crash in app
+            .history
+            .crashes
+            .between(app.moment(), self.start, self.time(self.columns))
+        {
+            self.column(crash.t).map(|column| {
+                canvas.put(
+                    skip(area, column),
+                    "! crash ",
+                    app.theme.warning().bold().reversed(),
+                )
+            });
         }
     }
 }

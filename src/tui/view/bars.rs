@@ -12,7 +12,11 @@ use crate::tui::keys::{BINDINGS, Hint};
 
 pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     let (header, theme) = (&app.history.header, &app.theme);
-    let speed = if app.speed < 0 { format!("1/{}×", 1 << -app.speed) } else { format!("{}×", 1_u64 << app.speed) };
+    let speed = if app.speed < 0 {
+        format!("1/{}×", 1 << -app.speed)
+    } else {
+        format!("{}×", 1_u64 << app.speed)
+    };
     let is_still = app.at_caption() || app.cursor.map_or(app.frozen, |cursor| !cursor.is_playing);
     let pace = match app.cursor {
         None if !app.is_live() => piece("", Style::new()),
@@ -27,24 +31,46 @@ pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
         _ if app.history.is_finished() => piece("finished", Style::new().bold()),
         _ => piece("● recording", theme.quiet()),
     };
-    let chaos = piece(if app.chaos { "chaos  " } else { "" }, theme.warning().bold());
+    let chaos = piece(
+        if app.chaos { "chaos  " } else { "" },
+        theme.warning().bold(),
+    );
     let clock = piece(format!("  {}  ", app.now().stamp()), Style::new().bold());
     let area = canvas.right(area, &[clock, pace, chaos, state, piece(" ", Style::new())]);
     let area = canvas.put(area, " leaselab ", Style::new().bold().reversed());
 
-    let title = app.run.as_ref().filter(|_| header.title.is_empty()).map_or(&header.title, |run| &run.scenario.title);
+    let title = app
+        .run
+        .as_ref()
+        .filter(|_| header.title.is_empty())
+        .map_or(&header.title, |run| &run.scenario.title);
     let title = piece(format!(" {title}"), Style::new().bold());
     let mut facts = Vec::new();
     if !header.design_name.is_empty() {
-        facts.extend([piece("  design ", theme.quiet()), piece(&header.design_name, Style::new())]);
+        facts.extend([
+            piece("  design ", theme.quiet()),
+            piece(&header.design_name, Style::new()),
+        ]);
     }
-    let lease = [piece("  lease ", theme.quiet()), piece(header.lease_ms.to_string(), Style::new())];
+    let lease = [
+        piece("  lease ", theme.quiet()),
+        piece(header.lease_ms.to_string(), Style::new()),
+    ];
     if header.lease_ms > Millis::ZERO
-        && canvas::width(&facts) + canvas::width(&lease) + canvas::width(std::slice::from_ref(&title)) <= area.width
+        && canvas::width(&facts)
+            + canvas::width(&lease)
+            + canvas::width(std::slice::from_ref(&title))
+            <= area.width
     {
         facts.extend(lease);
     }
-    let room = Rect { width: area.width.saturating_sub(canvas::width(&facts)).max(area.width / 3), ..area };
+    let room = Rect {
+        width: area
+            .width
+            .saturating_sub(canvas::width(&facts))
+            .max(area.width / 3),
+        ..area
+    };
     let used = room.width - canvas.line(room, &[title]).width;
     canvas.line(skip(area, used), &facts);
 }
@@ -57,7 +83,11 @@ impl Scene<'_> {
         let blocked = self.history.blocked.count(self.moment);
         let blocked = piece(
             format!(" ⊘ {}{blocked} ", if is_compared { "" } else { "blocked " }),
-            if blocked > 0 { theme.good().bold() } else { theme.quiet() },
+            if blocked > 0 {
+                theme.good().bold()
+            } else {
+                theme.quiet()
+            },
         );
         let area = canvas.right(area, &[blocked]);
         let mut area = canvas.line(area, &[self.design_tag()]);
@@ -65,7 +95,8 @@ impl Scene<'_> {
             canvas.put(area, " ✓ nothing broken ", theme.good());
             return;
         }
-        let mut standings = Guarantee::ALL.map(|guarantee| (guarantee, self.history.standing(guarantee, self.moment)));
+        let mut standings = Guarantee::ALL
+            .map(|guarantee| (guarantee, self.history.standing(guarantee, self.moment)));
         standings.sort_by_key(|(_, standing)| {
             [Standing::Broken, Standing::Allowed, Standing::Held]
                 .iter()
@@ -79,7 +110,10 @@ impl Scene<'_> {
                 Standing::Held => theme.good(),
                 Standing::Unknown => theme.quiet(),
             };
-            let label = [piece(format!(" {} {} ", standing.sign(), guarantee.words()), style)];
+            let label = [piece(
+                format!(" {} {} ", standing.sign(), guarantee.words()),
+                style,
+            )];
             if canvas::width(&label) > area.width && standing != Standing::Broken {
                 break;
             }
@@ -92,7 +126,9 @@ impl Scene<'_> {
 pub fn footer(app: &App, canvas: &mut Canvas, area: Rect) -> Option<Position> {
     if let Some(Overlay::Prompt(prompt)) = &app.overlay {
         let field = canvas.put(area, ":", Style::new().bold());
-        let scroll = prompt.input.visual_scroll(usize::from(field.width.saturating_sub(2)));
+        let scroll = prompt
+            .input
+            .visual_scroll(usize::from(field.width.saturating_sub(2)));
         let mut hidden = 0;
         let visible: String = prompt
             .input
@@ -105,13 +141,19 @@ pub fn footer(app: &App, canvas: &mut Canvas, area: Rect) -> Option<Position> {
             .collect();
         canvas.put(field, &visible, Style::new());
         return Some(Position::new(
-            field.x + prompt.input.visual_cursor().saturating_sub(scroll).min(field.width.into()) as u16,
+            field.x
+                + prompt
+                    .input
+                    .visual_cursor()
+                    .saturating_sub(scroll)
+                    .min(field.width.into()) as u16,
             field.y,
         ));
     }
     let (is_past, is_moving) = (
         app.cursor.is_some() || app.run.is_none(),
-        app.cursor.map_or(app.is_live() && !app.frozen, |cursor| cursor.is_playing),
+        app.cursor
+            .map_or(app.is_live() && !app.frozen, |cursor| cursor.is_playing),
     );
     let hint = |binding: &crate::tui::keys::Binding| -> Option<[Piece; 2]> {
         let words = match binding.hint {
@@ -124,7 +166,12 @@ pub fn footer(app: &App, canvas: &mut Canvas, area: Rect) -> Option<Position> {
         };
         Some([
             piece(
-                format!(" {}", binding.label.replace(' ', if binding.label.len() > 7 { "/" } else { "" })),
+                format!(
+                    " {}",
+                    binding
+                        .label
+                        .replace(' ', if binding.label.len() > 7 { "/" } else { "" })
+                ),
                 Style::new().bold(),
             ),
             piece(format!(" {words} "), app.theme.quiet()),

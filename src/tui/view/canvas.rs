@@ -15,18 +15,31 @@ pub fn piece(text: impl Into<String>, style: Style) -> Piece {
 }
 
 pub fn width(pieces: &[Piece]) -> u16 {
-    pieces.iter().map(|(text, _)| text::printable(text).width()).sum::<usize>().min(10_000) as u16
+    pieces
+        .iter()
+        .map(|(text, _)| text::printable(text).width())
+        .sum::<usize>()
+        .min(10_000) as u16
 }
 
 /// Row `index` of `area`; empty if there is no such row.
 pub fn row(area: Rect, index: u16) -> Rect {
-    Rect { y: area.y.saturating_add(index), height: 1, ..area }.intersection(area)
+    Rect {
+        y: area.y.saturating_add(index),
+        height: 1,
+        ..area
+    }
+    .intersection(area)
 }
 
 /// `area` without its first `columns`.
 pub fn skip(area: Rect, columns: u16) -> Rect {
     let columns = columns.min(area.width);
-    Rect { x: area.x + columns, width: area.width - columns, ..area }
+    Rect {
+        x: area.x + columns,
+        width: area.width - columns,
+        ..area
+    }
 }
 
 pub struct Canvas<'a>(pub &'a mut Buffer);
@@ -50,14 +63,19 @@ impl Canvas<'_> {
     }
 
     pub fn line(&mut self, area: Rect, pieces: &[Piece]) -> Rect {
-        pieces.iter().fold(area, |rest, (text, style)| self.put(rest, text, *style))
+        pieces
+            .iter()
+            .fold(area, |rest, (text, style)| self.put(rest, text, *style))
     }
 
     /// Writes against the right of `area`, and returns what is left of it.
     pub fn right(&mut self, area: Rect, pieces: &[Piece]) -> Rect {
         let before = area.width.saturating_sub(width(pieces));
         self.line(skip(area, before), pieces);
-        Rect { width: before, ..area }
+        Rect {
+            width: before,
+            ..area
+        }
     }
 
     pub fn fill(&mut self, area: Rect, symbol: char, style: Style) {
@@ -72,7 +90,13 @@ impl Canvas<'_> {
         self.fill(area, '─', style);
         self.fill(Rect { width: 1, ..area }, left, style);
         self.fill(skip(area, area.width.saturating_sub(1)), right, style);
-        skip(Rect { width: area.width.saturating_sub(1), ..area }, 1)
+        skip(
+            Rect {
+                width: area.width.saturating_sub(1),
+                ..area
+            },
+            1,
+        )
     }
 
     /// An empty box. Returns the room on its top, inside it, and on its bottom.

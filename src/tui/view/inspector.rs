@@ -21,8 +21,17 @@ fn subject(app: &App) -> &ActorName {
 }
 
 fn last_step(app: &App) -> Option<&StepRecord> {
-    let at = app.history.lane(subject(app))?.steps.latest(app.moment())?.at;
-    if let Kind::Step(step) = &app.history.event(at)?.kind { Some(step) } else { None }
+    let at = app
+        .history
+        .lane(subject(app))?
+        .steps
+        .latest(app.moment())?
+        .at;
+    if let Kind::Step(step) = &app.history.event(at)?.kind {
+        Some(step)
+    } else {
+        None
+    }
 }
 
 fn selected_job(app: &App) -> Option<&JobId> {
@@ -45,10 +54,24 @@ fn outcome(app: &App) -> Vec<Piece> {
             (!step.values.is_empty() && step.op != Op::Sql)
                 .then(|| piece(format!("with {}", step.values), app.theme.quiet())),
         );
-        let style = if step.refused { app.theme.warning().bold() } else { Style::new().bold() };
-        lines.push(piece(format!("→ {}{}", step.result, if step.refused { ": refused" } else { "" }), style));
+        let style = if step.refused {
+            app.theme.warning().bold()
+        } else {
+            Style::new().bold()
+        };
+        lines.push(piece(
+            format!(
+                "→ {}{}",
+                step.result,
+                if step.refused { ": refused" } else { "" }
+            ),
+            style,
+        ));
     }
-    let detail = app.history.lane(subject(app)).and_then(|lane| lane.phase(app.moment())?.detail.as_ref());
+    let detail = app
+        .history
+        .lane(subject(app))
+        .and_then(|lane| lane.phase(app.moment())?.detail.as_ref());
     lines.extend(
         detail
             .and_then(|detail| detail.at.as_ref())
@@ -64,21 +87,41 @@ fn job_lines(app: &App, job: &JobId) -> Vec<Piece> {
         let fields = [
             row.token.as_ref().map(|token| format!("token {token}")),
             row.owner.as_ref().map(|owner| format!("owner {owner}")),
-            row.expires_ms.map(|expires| format!("expires {}", expires.stamp())),
+            row.expires_ms
+                .map(|expires| format!("expires {}", expires.stamp())),
             row.gone.then(|| "no longer listed".into()),
         ];
         lines.push(piece(
-            format!("row: {}", text::list([row.state.to_string()].into_iter().chain(fields.into_iter().flatten()))),
+            format!(
+                "row: {}",
+                text::list(
+                    [row.state.to_string()]
+                        .into_iter()
+                        .chain(fields.into_iter().flatten())
+                )
+            ),
             plain,
         ));
     }
-    let style = if life.effects.len() > 1 { app.theme.harm() } else { plain };
-    lines.extend(life.effects.iter().take(50).map(|effect| match (&effect.by.worker, effect.by.epoch) {
-        (Some(worker), Some(epoch)) => piece(format!("ledger: a row by {worker}, in epoch {epoch}"), style),
-        (Some(worker), None) => piece(format!("ledger: a row by {worker}"), style),
-        _ => piece("ledger: a row", style),
+    let style = if life.effects.len() > 1 {
+        app.theme.harm()
+    } else {
+        plain
+    };
+    lines.extend(life.effects.iter().take(50).map(|effect| {
+        match (&effect.by.worker, effect.by.epoch) {
+            (Some(worker), Some(epoch)) => piece(
+                format!("ledger: a row by {worker}, in epoch {epoch}"),
+                style,
+            ),
+            (Some(worker), None) => piece(format!("ledger: a row by {worker}"), style),
+            _ => piece("ledger: a row", style),
+        }
     }));
-    lines.extend((life.effects.is_empty() && life.row.is_some()).then(|| piece("ledger: no row", app.theme.quiet())));
+    lines.extend(
+        (life.effects.is_empty() && life.row.is_some())
+            .then(|| piece("ledger: no row", app.theme.quiet())),
+    );
     lines
 }
 
@@ -88,9 +131,18 @@ fn wrapped(lines: Vec<Piece>, width: u16) -> Vec<Piece> {
     let wrap = |(line, style): Piece| {
         let line = text::printable(&line);
         let first = text::wrap(&line, width.into()).swap_remove(0);
-        let rest = text::wrap(line[first.len()..].trim(), usize::from(width).saturating_sub(RUNS_ON.chars().count()));
-        let rest = rest.into_iter().filter(|part| !part.is_empty()).map(|part| format!("{RUNS_ON}{part}"));
-        [first].into_iter().chain(rest).map(move |part| (part, style))
+        let rest = text::wrap(
+            line[first.len()..].trim(),
+            usize::from(width).saturating_sub(RUNS_ON.chars().count()),
+        );
+        let rest = rest
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .map(|part| format!("{RUNS_ON}{part}"));
+        [first]
+            .into_iter()
+            .chain(rest)
+            .map(move |part| (part, style))
     };
     lines.into_iter().flat_map(wrap).collect()
 }
@@ -98,29 +150,53 @@ fn wrapped(lines: Vec<Piece>, width: u16) -> Vec<Piece> {
 /// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let area = skip(area, 1);
-    let mut lines = selected_job(app).map_or_else(|| outcome(app), |job| wrapped(job_lines(app, job), area.width));
+    let mut lines = selected_job(app).map_or_else(
+        || outcome(app),
+        |job| wrapped(job_lines(app, job), area.width),
+    );
     if let Some(step) = last_step(app).filter(|_| selected_job(app).is_none()) {
-        let (sql, room) =
-            (app.history.sql(step).lines().collect::<Vec<_>>(), usize::from(area.height).saturating_sub(lines.len()));
-        let conditions =
-            sql.iter().position(|line| line.to_lowercase().contains("where")).filter(|_| !step.op.is_claim());
-        let shown = sql.iter().skip(conditions.unwrap_or(0).min(sql.len().saturating_sub(room))).take(room);
-        let indent = shown.clone().map(|line| line.len() - line.trim_start_matches(' ').len()).min().unwrap_or(0);
+        let (sql, room) = (
+            app.history.sql(step).lines().collect::<Vec<_>>(),
+            usize::from(area.height).saturating_sub(lines.len()),
+        );
+        let conditions = sql
+            .iter()
+            .position(|line| line.to_lowercase().contains("where"))
+            .filter(|_| !step.op.is_claim());
+        let shown = sql
+            .iter()
+            .skip(conditions.unwrap_or(0).min(sql.len().saturating_sub(room)))
+            .take(room);
+        let indent = shown
+            .clone()
+            .map(|line| line.len() - line.trim_start_matches(' ').len())
+            .min()
+            .unwrap_or(0);
         lines.splice(..0, shown.map(|line| piece(&line[indent..], Style::new())));
     }
     if lines.is_empty() {
         lines.push(piece("no step on record", app.theme.quiet()));
     }
-    (0..area.height).zip(lines).for_each(|(index, line)| _ = canvas.line(row(area, index), &[line]));
+    (0..area.height)
+        .zip(lines)
+        .for_each(|(index, line)| _ = canvas.line(row(area, index), &[line]));
 }
 
 /// Everything, for the overlay.
 pub fn page(app: &App, width: u16) -> Vec<Piece> {
-    let (heading, blank) = (|text: String| piece(text, Style::new().bold().underlined()), || piece("", Style::new()));
+    let (heading, blank) = (
+        |text: String| piece(text, Style::new().bold().underlined()),
+        || piece("", Style::new()),
+    );
     let mut lines = Vec::new();
     let step = last_step(app).filter(|_| selected_job(app).is_none());
     if let Some(step) = step {
-        lines.extend(app.history.sql(step).lines().map(|line| piece(line, Style::new())));
+        lines.extend(
+            app.history
+                .sql(step)
+                .lines()
+                .map(|line| piece(line, Style::new())),
+        );
         lines.extend(outcome(app).into_iter().chain([blank()]));
     }
     if let Some(job) = selected_job(app).or(step.and_then(|step| step.job_id.as_ref())) {
@@ -140,18 +216,28 @@ fn difference(app: &App, design: &Design, reference: &Design) -> Vec<Piece> {
     }
     let mut lines = Vec::new();
     for section in Section::ALL {
-        let (old, new) = (reference.section_text(section), design.section_text(section));
+        let (old, new) = (
+            reference.section_text(section),
+            design.section_text(section),
+        );
         if old == new {
             continue;
         }
-        lines.push(piece(format!("-- name: {section}  (against {})", reference.name), Style::new().bold()));
-        lines.extend(TextDiff::from_lines(&old, &new).iter_all_changes().map(|change| {
-            match (change.tag(), change.value().trim_end()) {
-                (ChangeTag::Delete, line) => piece(format!("- {line}"), app.theme.harm().not_bold()),
-                (ChangeTag::Insert, line) => piece(format!("+ {line}"), app.theme.good()),
-                (ChangeTag::Equal, line) => piece(format!("  {line}"), app.theme.quiet()),
-            }
-        }));
+        lines.push(piece(
+            format!("-- name: {section}  (against {})", reference.name),
+            Style::new().bold(),
+        ));
+        lines.extend(
+            TextDiff::from_lines(&old, &new)
+                .iter_all_changes()
+                .map(|change| match (change.tag(), change.value().trim_end()) {
+                    (ChangeTag::Delete, line) => {
+                        piece(format!("- {line}"), app.theme.harm().not_bold())
+                    }
+                    (ChangeTag::Insert, line) => piece(format!("+ {line}"), app.theme.good()),
+                    (ChangeTag::Equal, line) => piece(format!("  {line}"), app.theme.quiet()),
+                }),
+        );
     }
     lines
 }

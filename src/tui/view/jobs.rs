@@ -23,21 +23,40 @@ impl<'a> Scene<'a> {
     pub fn choose_jobs(&self, lanes: &[&'a Lane], most: usize) -> Vec<&'a JobId> {
         let (app, history, moment) = (self.app, self.history, self.moment);
         let recent = || {
-            let admitted = history.events_until(moment).rev().take(LOOK_BACK).map(|(_, event)| event);
-            admitted.filter(|event| app.filter.as_ref().is_none_or(|filter| filter.admits(&event.kind)))
+            let admitted = history
+                .events_until(moment)
+                .rev()
+                .take(LOOK_BACK)
+                .map(|(_, event)| event);
+            admitted.filter(|event| {
+                app.filter
+                    .as_ref()
+                    .is_none_or(|filter| filter.admits(&event.kind))
+            })
         };
         let held = |lane: &&'a Lane| Some(&lane.phase(moment)?.lease.as_ref()?.job_id);
         let job_of = |at| history.event(at)?.kind.job();
         let (from, to) = (self.axis.start, self.axis.time(self.axis.columns));
-        let harmed = history.violations.between(moment, from, to).iter().rev().map(|entry| &entry.value.job).take(2);
-        let blocked =
-            history.blocked.between(moment, from, to).iter().rev().filter_map(|entry| job_of(entry.at)).take(1);
-        let selected = app
-            .job
-            .as_ref()
-            .filter(|job| app.focus == Panel::Jobs && history.first_seen(job).is_some_and(|at| at <= moment));
-        let claimed =
-            recent().filter(|event| matches!(event.kind, Kind::LeaseAcquired(_))).filter_map(|event| event.kind.job());
+        let harmed = history
+            .violations
+            .between(moment, from, to)
+            .iter()
+            .rev()
+            .map(|entry| &entry.value.job)
+            .take(2);
+        let blocked = history
+            .blocked
+            .between(moment, from, to)
+            .iter()
+            .rev()
+            .filter_map(|entry| job_of(entry.at))
+            .take(1);
+        let selected = app.job.as_ref().filter(|job| {
+            app.focus == Panel::Jobs && history.first_seen(job).is_some_and(|at| at <= moment)
+        });
+        let claimed = recent()
+            .filter(|event| matches!(event.kind, Kind::LeaseAcquired(_)))
+            .filter_map(|event| event.kind.job());
         let wanted: Box<dyn Iterator<Item = &'a JobId>> = match &app.filter {
             Some(Filter::Job(job)) => Box::new([job].into_iter()),
             Some(Filter::Worker(_)) => Box::new(claimed),
@@ -65,11 +84,17 @@ impl<'a> Scene<'a> {
     }
 
     pub fn job(&self, canvas: &mut Canvas, area: Rect, id: &JobId) -> Spot {
-        let (app, theme, life) = (self.app, &self.app.theme, self.history.job_life(id, self.moment));
+        let (app, theme, life) = (
+            self.app,
+            &self.app.theme,
+            self.history.job_life(id, self.moment),
+        );
         let is_harmed = life.effects.len() > 1;
         let status = match life.phases.all().last().map(|entry| entry.value) {
             _ if is_harmed => piece(format!("paid {}×", life.effects.len()), theme.harm()),
-            Some(phase) if phase.look(self.now) == Look::Overrun => piece("expired", theme.warning()),
+            Some(phase) if phase.look(self.now) == Look::Overrun => {
+                piece("expired", theme.warning())
+            }
             Some(phase) => match phase.state {
                 JobState::Queued => piece("queued", theme.quiet()),
                 JobState::Running => piece("running", Style::new()),
@@ -88,32 +113,72 @@ impl<'a> Scene<'a> {
         );
 
         let phase_at = |t| life.phases.as_of(self.moment, t).map(|entry| entry.value);
-        let mut strip = Strip::paint(canvas, theme, self.axis, area, self.now, true, |t| match phase_at(t) {
-            Some(phase) => {
-                let is_running = phase.state == JobState::Running;
-                (
-                    Cell { look: phase.look(t), lease: phase.lease.filter(|_| is_running) },
-                    phase.expires.filter(|_| is_running),
-                )
-            }
-            None => (Cell::EMPTY, None),
+        let mut strip =
+            Strip::paint(
+                canvas,
+                theme,
+                self.axis,
+                area,
+                self.now,
+                true,
+                |t| match phase_at(t) {
+                    Some(phase) => {
+                        let is_running = phase.state == JobState::Running;
+                        (
+                            Cell {
+                                look: phase.look(t),
+                                lease: phase.lease.filter(|_| is_running),
+                            },
+                            phase.expires.filter(|_| is_running),
+                        )
+                    }
+                    None => (Cell::EMPTY, None),
+                },
+            );
+        strip.marks(canvas, &life.marks, self.moment, |entry| {
+            strip::sign(entry.value, theme)
         });
-        strip.marks(canvas, &life.marks, self.moment, |entry| strip::sign(entry.value, theme));
-        strip.label(canvas, |t, look| phase_at(t.min(self.now)).map(|phase| phase.labels(look)).unwrap_or_default());
-        strip.append(canvas, life.outcome().as_slice(), if is_harmed { theme.harm() } else { theme.quiet() });
+        strip.label(canvas, |t, look| {
+            phase_at(t.min(self.now))
+                .map(|phase| phase.labels(look))
+                .unwrap_or_default()
+        });
+        strip.append(
+            canvas,
+            life.outcome().as_slice(),
+            if is_harmed {
+                theme.harm()
+            } else {
+                theme.quiet()
+            },
+        );
         Spot::Job(id.clone())
     }
 
     /// The harm stays in view for as long as the run lasts; until there is any, the ledger does.
     pub fn ledger(&self) -> Piece {
         let (history, theme) = (self.history, &self.app.theme);
-        let harms = || history.violations.until(self.moment).iter().rev().take(100).map(|entry| &entry.value);
-        match harms().find(|harm| harm.guarantee == Guarantee::SingleEffect).or(harms().next()) {
+        let harms = || {
+            history
+                .violations
+                .until(self.moment)
+                .iter()
+                .rev()
+                .take(100)
+                .map(|entry| &entry.value)
+        };
+        match harms()
+            .find(|harm| harm.guarantee == Guarantee::SingleEffect)
+            .or(harms().next())
+        {
             Some(harm) => piece(format!(" ✗ {} ", harm.summary()), theme.harm()),
             None if history.header.version == 0 => piece("", Style::new()),
             None => match history.effects.count(self.moment) {
                 0 => piece(" ledger: empty ", theme.quiet()),
-                rows => piece(format!(" ledger: {} ", text::count(rows, "row")), theme.quiet()),
+                rows => piece(
+                    format!(" ledger: {} ", text::count(rows, "row")),
+                    theme.quiet(),
+                ),
             },
         }
     }

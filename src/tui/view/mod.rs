@@ -65,7 +65,11 @@ impl Rows {
     fn take(&mut self, height: u16) -> Rect {
         let height = height.min(self.0.height);
         let taken = Rect { height, ..self.0 };
-        self.0 = Rect { y: self.0.y + height, height: self.0.height - height, ..self.0 };
+        self.0 = Rect {
+            y: self.0.y + height,
+            height: self.0.height - height,
+            ..self.0
+        };
         taken
     }
 
@@ -80,15 +84,19 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     let (screen, mut canvas) = (buffer.area, Canvas(buffer));
     let mut cursor = None;
     if screen.width < SMALLEST.0 || screen.height < SMALLEST.1 {
-        let words = format!("Too small: leaselab needs {}×{}. Enlarge the window, or press q.", SMALLEST.0, SMALLEST.1);
+        let words = format!(
+            "Too small: leaselab needs {}×{}. Enlarge the window, or press q.",
+            SMALLEST.0, SMALLEST.1
+        );
         (0..)
             .zip(text::wrap(&words, screen.width.into()))
             .for_each(|(index, line)| _ = canvas.put(row(screen, index), &line, Style::new()));
     } else {
-        app.layout.difference = app
-            .second
-            .as_ref()
-            .and_then(|second| app.layout.difference.or_else(|| app.history.first_difference(second)));
+        app.layout.difference = app.second.as_ref().and_then(|second| {
+            app.layout
+                .difference
+                .or_else(|| app.history.first_difference(second))
+        });
         let mut layout = body(app, &mut canvas, screen);
         let (spots, most) = overlay::draw(app, &mut canvas, screen);
         cursor = bars::footer(app, &mut canvas, row(screen, screen.height - 1));
@@ -99,7 +107,11 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
         }
     }
     if app.theme.ascii {
-        for cell in buffer.content.iter_mut().filter(|cell| !cell.symbol().is_ascii()) {
+        for cell in buffer
+            .content
+            .iter_mut()
+            .filter(|cell| !cell.symbol().is_ascii())
+        {
             let plain: String = cell.symbol().chars().map(text::to_ascii).collect();
             cell.set_symbol(&plain);
         }
@@ -108,17 +120,33 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
 }
 
 fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
-    let mut layout =
-        Layout { first_lane: app.layout.first_lane, difference: app.layout.difference, ..Layout::default() };
+    let mut layout = Layout {
+        first_lane: app.layout.first_lane,
+        difference: app.layout.difference,
+        ..Layout::default()
+    };
     bars::header(app, canvas, row(screen, 0));
-    let (frame, border) = (Rect { y: screen.y + 1, height: screen.height - 2, ..screen }, app.theme.quiet());
+    let (frame, border) = (
+        Rect {
+            y: screen.y + 1,
+            height: screen.height - 2,
+            ..screen
+        },
+        app.theme.quiet(),
+    );
     let [_, _, bottom] = canvas.frame(frame, border);
-    let mut rows = Rows(Rect { height: frame.height - 1, ..frame });
+    let mut rows = Rows(Rect {
+        height: frame.height - 1,
+        ..frame
+    });
 
     let scenes = scenes(app, frame.width - 2);
-    let is_lesson = app.history.captions.count(app.history.end()) > 0 || app.run.as_ref().is_some_and(|run| run.drains);
-    layout.has_charts =
-        scenes.len() == 1 && app.charts.unwrap_or(screen.height >= 36 && !is_lesson && app.history.header.version > 0);
+    let is_lesson = app.history.captions.count(app.history.end()) > 0
+        || app.run.as_ref().is_some_and(|run| run.drains);
+    layout.has_charts = scenes.len() == 1
+        && app
+            .charts
+            .unwrap_or(screen.height >= 36 && !is_lesson && app.history.header.version > 0);
     let chart_rows = if !layout.has_charts {
         0
     } else if screen.height >= 32 {
@@ -128,7 +156,11 @@ fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
     };
     // What is left for lanes and the log, after the axis, the caption, the charts and the borders.
     let room = rows.0.height - 1 - (CAPTION_ROWS + 1) - chart_rows - 2 * scenes.len() as u16;
-    let log_rows = if scenes.len() > 1 { if room >= 20 { 6 } else { 0 } } else { (room * 3 / 10).clamp(4, 12) + 1 };
+    let log_rows = if scenes.len() > 1 {
+        if room >= 20 { 6 } else { 0 }
+    } else {
+        (room * 3 / 10).clamp(4, 12) + 1
+    };
     let share = room.saturating_sub(log_rows) / scenes.len() as u16;
     for (index, scene) in scenes.iter().enumerate() {
         scene.lanes(canvas, &mut rows, share, index == 0, &mut layout);
@@ -144,49 +176,133 @@ fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
     if has_log {
         let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
         let area = rows.inside(log_rows - 1);
-        let left = |area: Rect| Rect { width: divider - area.x, ..area };
+        let left = |area: Rect| Rect {
+            width: divider - area.x,
+            ..area
+        };
         let right = |area: Rect| skip(area, divider + 1 - area.x);
-        canvas.fill(Rect { x: divider, width: 1, ..titles }, '┬', border);
-        canvas.fill(Rect { x: divider, width: 1, ..area }, '│', border);
-        canvas.line(left(titles), &[scenes[0].design_tag(), title(app, "Events", Panel::Events)]);
-        canvas.put(right(titles), &format!(" {} ", inspector::title(app)), Style::new().bold());
+        canvas.fill(
+            Rect {
+                x: divider,
+                width: 1,
+                ..titles
+            },
+            '┬',
+            border,
+        );
+        canvas.fill(
+            Rect {
+                x: divider,
+                width: 1,
+                ..area
+            },
+            '│',
+            border,
+        );
+        canvas.line(
+            left(titles),
+            &[scenes[0].design_tag(), title(app, "Events", Panel::Events)],
+        );
+        canvas.put(
+            right(titles),
+            &format!(" {} ", inspector::title(app)),
+            Style::new().bold(),
+        );
         layout.spots.extend(events::draw(app, canvas, left(area)));
         inspector::draw(app, canvas, right(area));
     } else {
         rows.take(log_rows);
     }
     let above = canvas.rule(rows.take(1), ['├', '┤'], border);
-    canvas.fill(Rect { x: divider, width: has_log.into(), ..above }, '┴', border);
+    canvas.fill(
+        Rect {
+            x: divider,
+            width: has_log.into(),
+            ..above
+        },
+        '┴',
+        border,
+    );
     canvas.right(above, &[caption::cue(app)]);
-    caption::draw(app, canvas, rows.inside(CAPTION_ROWS).inner(Margin::new(1, 0)));
+    caption::draw(
+        app,
+        canvas,
+        rows.inside(CAPTION_ROWS).inner(Margin::new(1, 0)),
+    );
     let width = bottom.width / scenes.len() as u16;
-    (0..)
-        .zip(&scenes)
-        .for_each(|(index, scene)| scene.guarantees(canvas, Rect { width, ..skip(bottom, width * index) }));
+    (0..).zip(&scenes).for_each(|(index, scene)| {
+        scene.guarantees(
+            canvas,
+            Rect {
+                width,
+                ..skip(bottom, width * index)
+            },
+        )
+    });
     layout
 }
 
 fn title(app: &App, words: &str, panel: Panel) -> Piece {
-    piece(format!(" {words} "), if app.focus == panel { Style::new().bold().underlined() } else { Style::new().bold() })
+    piece(
+        format!(" {words} "),
+        if app.focus == panel {
+            Style::new().bold().underlined()
+        } else {
+            Style::new().bold()
+        },
+    )
 }
 
 fn scenes(app: &App, width: u16) -> Vec<Scene<'_>> {
-    let name = |lane: &Lane| if lane.name.is_heartbeat() { 10 } else { lane.name.width() };
+    let name = |lane: &Lane| {
+        if lane.name.is_heartbeat() {
+            10
+        } else {
+            lane.name.width()
+        }
+    };
     let job = app.layout.jobs.iter().map(|job| job.width() + 4);
-    let name_width =
-        app.history.lanes.iter().map(name).chain(job).max().unwrap_or(0).clamp(7, usize::from(width / 6)) as u16;
+    let name_width = app
+        .history
+        .lanes
+        .iter()
+        .map(name)
+        .chain(job)
+        .max()
+        .unwrap_or(0)
+        .clamp(7, usize::from(width / 6)) as u16;
     let axis = Axis::of(app, width - name_width - STATUS_WIDTH - 4);
-    let main = Scene { app, history: &app.history, moment: app.moment(), now: app.now(), axis, name_width };
+    let main = Scene {
+        app,
+        history: &app.history,
+        moment: app.moment(),
+        now: app.now(),
+        axis,
+        name_width,
+    };
     let second = app.second.as_ref().map(|history| {
-        let moment = app.cursor.map_or(history.end(), |_| history.alongside(&app.history, app.moment(), app.now()));
-        Scene { history, moment, ..main }
+        let moment = app.cursor.map_or(history.end(), |_| {
+            history.alongside(&app.history, app.moment(), app.now())
+        });
+        Scene {
+            history,
+            moment,
+            ..main
+        }
     });
     [main].into_iter().chain(second).collect()
 }
 
 impl Scene<'_> {
     /// Both halves of one run, in at most `room` rows besides their titles and the axis.
-    fn lanes(&self, canvas: &mut Canvas, rows: &mut Rows, room: u16, is_main: bool, layout: &mut Layout) {
+    fn lanes(
+        &self,
+        canvas: &mut Canvas,
+        rows: &mut Rows,
+        room: u16,
+        is_main: bool,
+        layout: &mut Layout,
+    ) {
         let (app, border, room) = (self.app, self.app.theme.quiet(), usize::from(room).max(2));
         let mut lanes = app.lanes(self.history, self.moment);
         lanes.extend(self.has_outside().then_some(&self.history.outside));
@@ -195,18 +311,44 @@ impl Scene<'_> {
         let all_jobs = self.history.job_count().max(1);
         let lane_rows = all_lanes.max(3).min(room - all_jobs.min(room / 3).max(1));
         let job_rows = all_jobs.min(room - lane_rows);
-        let pitch = if (lane_rows + job_rows) * 2 <= room { 2 } else { 1 };
+        let pitch = if (lane_rows + job_rows) * 2 <= room {
+            2
+        } else {
+            1
+        };
 
-        let selected = lanes.iter().position(|lane| lane.name == app.worker).unwrap_or(0);
+        let selected = lanes
+            .iter()
+            .position(|lane| lane.name == app.worker)
+            .unwrap_or(0);
         let first = layout
             .first_lane
             .clamp((selected + 1).saturating_sub(lane_rows), selected)
             .min(lanes.len().saturating_sub(lane_rows));
         let shown = &lanes[first..lanes.len().min(first + lane_rows)];
-        let titles = canvas.rule(rows.take(1), if is_main { ['╭', '╮'] } else { ['├', '┤'] }, border);
-        let titles =
-            canvas.line(titles, &[self.design_tag(), title(app, "Workers: what each believes", Panel::Workers)]);
-        canvas.right(titles, &[piece(self.lanes_note(first, shown.len(), lanes.len()), app.theme.warning())]);
+        let titles = canvas.rule(
+            rows.take(1),
+            if is_main {
+                ['╭', '╮']
+            } else {
+                ['├', '┤']
+            },
+            border,
+        );
+        let titles = canvas.line(
+            titles,
+            &[
+                self.design_tag(),
+                title(app, "Workers: what each believes", Panel::Workers),
+            ],
+        );
+        canvas.right(
+            titles,
+            &[piece(
+                self.lanes_note(first, shown.len(), lanes.len()),
+                app.theme.warning(),
+            )],
+        );
         if is_main {
             let area = skip(rows.inside(1), self.margin_width());
             self.axis.draw(app, canvas, area);
@@ -214,20 +356,40 @@ impl Scene<'_> {
                 .difference
                 .filter(|(at, _)| *at <= self.moment)
                 .and_then(|(at, _)| self.axis.column(self.history.time(at)));
-            parted.map(|column| canvas.put(skip(area, column), "▼ first difference    ", Style::new().bold()));
+            parted.map(|column| {
+                canvas.put(
+                    skip(area, column),
+                    "▼ first difference    ",
+                    Style::new().bold(),
+                )
+            });
             layout.spots.push((area, Spot::Axis(self.axis)));
             layout.first_lane = first;
         }
         let area = rows.inside((lane_rows * pitch) as u16);
-        for (line, lane) in (0..).step_by(pitch).map(|index| row(area, index)).zip(shown) {
+        for (line, lane) in (0..)
+            .step_by(pitch)
+            .map(|index| row(area, index))
+            .zip(shown)
+        {
             layout.spots.push((line, self.worker(canvas, line, lane)));
         }
 
         let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
-        let titles = canvas.line(titles, &[title(app, "Jobs: what PostgreSQL holds", Panel::Jobs)]);
+        let titles = canvas.line(
+            titles,
+            &[title(app, "Jobs: what PostgreSQL holds", Panel::Jobs)],
+        );
         canvas.right(titles, &[self.ledger()]);
-        let (jobs, area) = (self.choose_jobs(shown, job_rows), rows.inside((job_rows * pitch) as u16));
-        for (line, job) in (pitch as u16 - 1..).step_by(pitch).map(|index| row(area, index)).zip(&jobs) {
+        let (jobs, area) = (
+            self.choose_jobs(shown, job_rows),
+            rows.inside((job_rows * pitch) as u16),
+        );
+        for (line, job) in (pitch as u16 - 1..)
+            .step_by(pitch)
+            .map(|index| row(area, index))
+            .zip(&jobs)
+        {
             layout.spots.push((line, self.job(canvas, line, job)));
         }
         if is_main {
@@ -237,7 +399,11 @@ impl Scene<'_> {
 
     fn design_tag(&self) -> Piece {
         piece(
-            if self.app.second.is_some() { format!(" {} ", self.history.header.design_name) } else { String::new() },
+            if self.app.second.is_some() {
+                format!(" {} ", self.history.header.design_name)
+            } else {
+                String::new()
+            },
             Style::new().bold().reversed(),
         )
     }
@@ -251,9 +417,20 @@ impl Scene<'_> {
         let armed = (!self.app.armed.is_empty() && self.app.cursor.is_none())
             .then(|| format!("armed: {}", text::list(&self.app.armed)));
         let notes = text::list(
-            [armed, filter, self.app.troubled_first.then(|| "troubled first".into()), range].into_iter().flatten(),
+            [
+                armed,
+                filter,
+                self.app.troubled_first.then(|| "troubled first".into()),
+                range,
+            ]
+            .into_iter()
+            .flatten(),
         );
-        if notes.is_empty() { notes } else { format!(" {notes} ") }
+        if notes.is_empty() {
+            notes
+        } else {
+            format!(" {notes} ")
+        }
     }
 
     fn margin_width(&self) -> u16 {
@@ -261,12 +438,42 @@ impl Scene<'_> {
     }
 
     /// A lane's name and state. Returns the room for its timeline.
-    fn margin(&self, canvas: &mut Canvas, area: Rect, selected: Option<Panel>, name: Piece, status: Piece) -> Rect {
+    fn margin(
+        &self,
+        canvas: &mut Canvas,
+        area: Rect,
+        selected: Option<Panel>,
+        name: Piece,
+        status: Piece,
+    ) -> Rect {
         if let Some(panel) = selected {
-            canvas.put(area, "▸", if panel == self.app.focus { Style::new().bold() } else { self.app.theme.quiet() });
+            canvas.put(
+                area,
+                "▸",
+                if panel == self.app.focus {
+                    Style::new().bold()
+                } else {
+                    self.app.theme.quiet()
+                },
+            );
         }
-        canvas.line(Rect { width: self.name_width, ..skip(area, 2) }, &[name]);
-        canvas.line(Rect { width: STATUS_WIDTH - 1, ..skip(area, self.name_width + 3) }, &[status]);
-        Rect { width: self.axis.columns, ..skip(area, self.margin_width()) }
+        canvas.line(
+            Rect {
+                width: self.name_width,
+                ..skip(area, 2)
+            },
+            &[name],
+        );
+        canvas.line(
+            Rect {
+                width: STATUS_WIDTH - 1,
+                ..skip(area, self.name_width + 3)
+            },
+            &[status],
+        );
+        Rect {
+            width: self.axis.columns,
+            ..skip(area, self.margin_width())
+        }
     }
 }

@@ -63,7 +63,10 @@ pub struct Cell<'a> {
 }
 
 impl Cell<'_> {
-    pub const EMPTY: Self = Self { look: Look::Absent, lease: None };
+    pub const EMPTY: Self = Self {
+        look: Look::Absent,
+        lease: None,
+    };
 
     fn joins(&self, other: &Self) -> bool {
         let epoch = |cell: &Self| cell.lease.map(|lease| (&lease.job_id, lease.epoch));
@@ -93,16 +96,32 @@ impl<'a> Strip<'a> {
         solid: bool,
         cell: impl Fn(Millis) -> (Cell<'a>, Option<Millis>),
     ) -> Self {
-        let mut strip = Self { theme, axis, area, cells: Vec::new(), taken: vec![false; axis.columns.into()], solid };
+        let mut strip = Self {
+            theme,
+            axis,
+            area,
+            cells: Vec::new(),
+            taken: vec![false; axis.columns.into()],
+            solid,
+        };
         for column in 0..axis.columns {
             let (from, to) = (axis.time(column), axis.time(column + 1));
             let (mut cell, expires) = cell((to - Millis::ONE).min(now));
             if from > now {
-                let is_promised = cell.look != Look::Absent && expires.is_some_and(|expires| from <= expires);
-                cell = if is_promised { Cell { look: Look::Promised, ..cell } } else { Cell::EMPTY };
+                let is_promised =
+                    cell.look != Look::Absent && expires.is_some_and(|expires| from <= expires);
+                cell = if is_promised {
+                    Cell {
+                        look: Look::Promised,
+                        ..cell
+                    }
+                } else {
+                    Cell::EMPTY
+                };
             }
-            let ends_here =
-                !solid && cell.look != Look::Absent && expires.is_some_and(|expires| from <= expires && expires < to);
+            let ends_here = !solid
+                && cell.look != Look::Absent
+                && expires.is_some_and(|expires| from <= expires && expires < to);
             let is_first = strip.cells.last().is_none_or(|last| !last.joins(&cell));
             let glyph = match cell.look {
                 _ if ends_here => '┥',
@@ -114,9 +133,19 @@ impl<'a> Strip<'a> {
                     }
                 }
                 Look::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
-                look => LOOKS.iter().find(|(known, ..)| *known == look).map_or(' ', |(_, glyph, _)| *glyph),
+                look => LOOKS
+                    .iter()
+                    .find(|(known, ..)| *known == look)
+                    .map_or(' ', |(_, glyph, _)| *glyph),
             };
-            canvas.fill(Rect { width: 1, ..skip(area, column) }, glyph, strip.style(&cell));
+            canvas.fill(
+                Rect {
+                    width: 1,
+                    ..skip(area, column)
+                },
+                glyph,
+                strip.style(&cell),
+            );
             strip.taken[usize::from(column)] = ends_here;
             strip.cells.push(cell);
         }
@@ -127,9 +156,9 @@ impl<'a> Strip<'a> {
         match (cell.look, cell.lease) {
             (Look::Absent, _) => Style::new(),
             (Look::Idle, _) => self.theme.quiet(),
-            (Look::Working, lease) if self.solid => {
-                lease.map_or(Style::new(), |lease| self.theme.epoch(lease)).reversed()
-            }
+            (Look::Working, lease) if self.solid => lease
+                .map_or(Style::new(), |lease| self.theme.epoch(lease))
+                .reversed(),
             (_, Some(lease)) => self.theme.epoch(lease),
             (_, None) => self.theme.warning(),
         }
@@ -149,7 +178,8 @@ impl<'a> Strip<'a> {
         for track in marks.iter().rev() {
             let mut rest = track.between(moment, axis.start, axis.time(axis.columns));
             while let Some(column) = rest.first().and_then(|entry| axis.column(entry.t)) {
-                let (here, later) = rest.split_at(rest.partition_point(|entry| entry.t < axis.time(column + 1)));
+                let (here, later) =
+                    rest.split_at(rest.partition_point(|entry| entry.t < axis.time(column + 1)));
                 wanted.extend(here.iter().take(4).map(|entry| (column, entry)));
                 rest = later;
             }
@@ -162,14 +192,23 @@ impl<'a> Strip<'a> {
             free = placed + sign(entry).0.width() as u16;
             (placed <= column + MOST_SHIFT && free <= axis.columns).then_some((placed, entry))
         });
-        let (spread, mut used) = (spread.collect::<Option<Vec<_>>>(), vec![false; axis.columns.into()]);
+        let (spread, mut used) = (
+            spread.collect::<Option<Vec<_>>>(),
+            vec![false; axis.columns.into()],
+        );
         let mut placed = Vec::new();
         for (column, entry) in spread.unwrap_or(wanted) {
             let (text, style) = sign(entry);
             let span = |start: u16| usize::from(start)..usize::from(start) + text.width();
-            let is_free = |start: &u16| used.get(span(*start)).is_some_and(|columns| !columns.contains(&true));
+            let is_free = |start: &u16| {
+                used.get(span(*start))
+                    .is_some_and(|columns| !columns.contains(&true))
+            };
             let nearby = [column, column + 1, column.saturating_sub(1)];
-            let Some(column) = nearby.into_iter().take(if entry.value.loudness() > 0 { 3 } else { 1 }).find(is_free)
+            let Some(column) = nearby
+                .into_iter()
+                .take(if entry.value.loudness() > 0 { 3 } else { 1 })
+                .find(is_free)
             else {
                 continue;
             };
@@ -190,8 +229,13 @@ impl<'a> Strip<'a> {
         may_cover: impl Fn(Look) -> bool,
     ) -> bool {
         let span = start..start + text::printable(text).width();
-        let fits = self.taken.get(span.clone()).is_some_and(|taken| !taken.contains(&true))
-            && self.cells[span.clone()].iter().all(|cell| may_cover(cell.look));
+        let fits = self
+            .taken
+            .get(span.clone())
+            .is_some_and(|taken| !taken.contains(&true))
+            && self.cells[span.clone()]
+                .iter()
+                .all(|cell| may_cover(cell.look));
         if fits {
             self.taken[span].fill(true);
             canvas.put(skip(self.area, start as u16), text, *style);
@@ -201,23 +245,31 @@ impl<'a> Strip<'a> {
 
     /// Words for the mark at `column`: after it if the lane is quiet there, or else before it.
     pub fn annotate(&mut self, canvas: &mut Canvas, column: u16, texts: &[String], style: Style) {
-        let after =
-            (usize::from(column)..self.taken.len()).find(|column| !self.taken[*column]).unwrap_or(usize::MAX / 2);
+        let after = (usize::from(column)..self.taken.len())
+            .find(|column| !self.taken[*column])
+            .unwrap_or(usize::MAX / 2);
         let is_quiet = |look| matches!(look, Look::Absent | Look::Idle);
         _ = texts.iter().any(|text| {
             let words = piece(format!(" {text} "), style);
             self.write(canvas, after, &words, is_quiet)
                 || usize::from(column)
                     .checked_sub(words.0.width())
-                    .is_some_and(|start| self.write(canvas, start, &words, |look| look != Look::Working))
+                    .is_some_and(|start| {
+                        self.write(canvas, start, &words, |look| look != Look::Working)
+                    })
         });
     }
 
     /// Words after everything else in the lane.
     pub fn append(&mut self, canvas: &mut Canvas, texts: &[String], style: Style) {
-        let is_used = |column: &usize| self.taken[*column] || self.cells[*column].look != Look::Absent;
-        let start = (0..self.cells.len()).rfind(is_used).map_or(0, |last| last + 1);
-        _ = texts.iter().any(|text| self.write(canvas, start, &piece(format!(" {text}"), style), |_| true));
+        let is_used =
+            |column: &usize| self.taken[*column] || self.cells[*column].look != Look::Absent;
+        let start = (0..self.cells.len())
+            .rfind(is_used)
+            .map_or(0, |last| last + 1);
+        _ = texts
+            .iter()
+            .any(|text| self.write(canvas, start, &piece(format!(" {text}"), style), |_| true));
     }
 
     /// Writes on each stretch the longest of its `labels` that fits.
@@ -227,10 +279,26 @@ impl<'a> Strip<'a> {
             let (end, style) = (start + stretch.len(), self.style(&stretch[0]));
             let is_block = self.solid && stretch[0].look == Look::Working;
             if stretch.len() > 1 {
-                _ = labels(self.axis.time(start as u16 + 1) - Millis::ONE, stretch[0].look).iter().any(|label| {
-                    let words = piece(if is_block { label.clone() } else { format!(" {label} ") }, style);
+                _ = labels(
+                    self.axis.time(start as u16 + 1) - Millis::ONE,
+                    stretch[0].look,
+                )
+                .iter()
+                .any(|label| {
+                    let words = piece(
+                        if is_block {
+                            label.clone()
+                        } else {
+                            format!(" {label} ")
+                        },
+                        style,
+                    );
                     // The same offset in every frame, so that words do not crawl as a stretch grows.
-                    let (first, margin) = if is_block { (start + 1, 0) } else { (start + 2, 1) };
+                    let (first, margin) = if is_block {
+                        (start + 1, 0)
+                    } else {
+                        (start + 2, 1)
+                    };
                     (first..(end + 1).saturating_sub(words.0.width() + margin))
                         .any(|at| self.write(canvas, at, &words, |_| true))
                 });

@@ -15,23 +15,54 @@ impl Scene<'_> {
     pub fn worker(&self, canvas: &mut Canvas, area: Rect, lane: &Lane) -> Spot {
         let (app, moment) = (self.app, self.moment);
         let is_subject = app.at_caption() && app.subject.as_ref() == Some(&lane.name);
-        let name = if lane.name.is_heartbeat() { " heartbeat" } else { &lane.name };
-        let name = piece(name, if is_subject { Style::new().bold().reversed() } else { Style::new().bold() });
-        let area =
-            self.margin(canvas, area, (lane.name == app.worker).then_some(Panel::Workers), name, self.status(lane));
+        let name = if lane.name.is_heartbeat() {
+            " heartbeat"
+        } else {
+            &lane.name
+        };
+        let name = piece(
+            name,
+            if is_subject {
+                Style::new().bold().reversed()
+            } else {
+                Style::new().bold()
+            },
+        );
+        let area = self.margin(
+            canvas,
+            area,
+            (lane.name == app.worker).then_some(Panel::Workers),
+            name,
+            self.status(lane),
+        );
 
         let phase_at = |t| lane.phases.as_of(moment, t).map(|entry| &entry.value);
         let mut strip = Strip::paint(canvas, &app.theme, self.axis, area, self.now, false, |t| {
             phase_at(t).map_or((Cell::EMPTY, None), |phase| {
-                (Cell { look: phase.look(t), lease: phase.lease.as_deref() }, phase.expires())
+                (
+                    Cell {
+                        look: phase.look(t),
+                        lease: phase.lease.as_deref(),
+                    },
+                    phase.expires(),
+                )
             })
         });
         let marks = strip.marks(canvas, &lane.marks, moment, |entry| self.sign(entry));
         for (column, entry) in marks.into_iter().rev() {
             let words = self.words(entry);
-            strip.annotate(canvas, column, &words, strip::sign(entry.value, &app.theme).1.not_reversed());
+            strip.annotate(
+                canvas,
+                column,
+                &words,
+                strip::sign(entry.value, &app.theme).1.not_reversed(),
+            );
         }
-        strip.label(canvas, |t, look| phase_at(t.min(self.now)).map(|phase| phase.labels(look)).unwrap_or_default());
+        strip.label(canvas, |t, look| {
+            phase_at(t.min(self.now))
+                .map(|phase| phase.labels(look))
+                .unwrap_or_default()
+        });
         Spot::Worker(lane.name.clone())
     }
 
@@ -39,7 +70,11 @@ impl Scene<'_> {
     fn sign(&self, entry: &Entry<Mark>) -> Piece {
         match self.history.event(entry.at).map(|event| &event.kind) {
             Some(Kind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
-                let token = lease.token.as_ref().and_then(Token::number).filter(|token| (0..1000).contains(token));
+                let token = lease
+                    .token
+                    .as_ref()
+                    .and_then(Token::number)
+                    .filter(|token| (0..1000).contains(token));
                 piece(
                     token.map_or_else(|| "+".into(), |token| token.to_string()),
                     self.app.theme.epoch(lease).bold().reversed(),
@@ -51,9 +86,19 @@ impl Scene<'_> {
 
     /// What to write beside a mark, longest first.
     fn words(&self, entry: &Entry<Mark>) -> Vec<String> {
-        let broken =
-            || self.history.violations.until(entry.at).iter().rev().take_while(|found| found.at == entry.at).last();
-        let words: &[&str] = match (entry.value, self.history.event(entry.at).map(|event| &event.kind)) {
+        let broken = || {
+            self.history
+                .violations
+                .until(entry.at)
+                .iter()
+                .rev()
+                .take_while(|found| found.at == entry.at)
+                .last()
+        };
+        let words: &[&str] = match (
+            entry.value,
+            self.history.event(entry.at).map(|event| &event.kind),
+        ) {
             (Mark::Blocked, Some(Kind::StaleWriteBlocked(blocked))) => {
                 let why = narrate::why_blocked(blocked);
                 return vec![format!("blocked: {why}"), why, "blocked".into()];
@@ -74,7 +119,9 @@ impl Scene<'_> {
 
     fn status(&self, lane: &Lane) -> Piece {
         let theme = &self.app.theme;
-        let Some(phase) = lane.phase(self.moment) else { return piece("", Style::new()) };
+        let Some(phase) = lane.phase(self.moment) else {
+            return piece("", Style::new());
+        };
         let word = match phase.look(self.now) {
             Look::Absent if phase.condition == Condition::Dead => "dead",
             Look::Absent => return piece("left", theme.quiet()),

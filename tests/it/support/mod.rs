@@ -17,8 +17,13 @@ use tempfile::TempDir;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leaselab");
 /// Only a test that is going to fail ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
-pub const OWN_TABLE_DESIGNS: [&str; 5] =
-    ["attempt-fence", "state-only", "visibility-timeout", "late-failure", "list-then-rescue"];
+pub const OWN_TABLE_DESIGNS: [&str; 5] = [
+    "attempt-fence",
+    "state-only",
+    "visibility-timeout",
+    "late-failure",
+    "list-then-rescue",
+];
 
 /// Found once, the way that the program finds it.
 pub static PG_BIN: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -28,7 +33,10 @@ pub static PG_BIN: LazyLock<PathBuf> = LazyLock::new(|| {
         .env_remove("LEASELAB_DATABASE_URL")
         .env("XDG_CACHE_HOME", cache())
         .env("XDG_STATE_HOME", cache());
-    Ran::from(doctor.output().unwrap()).exits(0).json()["pg_bin"].as_str().unwrap().into()
+    Ran::from(doctor.output().unwrap()).exits(0).json()["pg_bin"]
+        .as_str()
+        .unwrap()
+        .into()
 });
 
 fn cache() -> PathBuf {
@@ -60,7 +68,10 @@ pub struct Home {
 
 impl Home {
     pub fn new() -> Self {
-        let dir = tempfile::Builder::new().prefix("home-").tempdir_in("/tmp").unwrap();
+        let dir = tempfile::Builder::new()
+            .prefix("home-")
+            .tempdir_in("/tmp")
+            .unwrap();
         // Under root the server runs as someone else, who must be able to get to its folder.
         fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755)).unwrap();
         fs::create_dir(dir.path().join("tmp")).unwrap();
@@ -102,7 +113,10 @@ impl Home {
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.env.iter().cloned()).current_dir(self.dir.path());
+        command
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .current_dir(self.dir.path());
         command
     }
 
@@ -112,15 +126,30 @@ impl Home {
 
     /// Writes `s.toml` from its other keys and a script with a line on each line.
     pub fn scenario(&self, keys: &str, script: &str) {
-        let lines: Vec<_> = script.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        self.write("s.toml", format!("{keys}\nscript = {}\n", serde_json::to_string_pretty(&lines).unwrap()));
+        let lines: Vec<_> = script
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
+        self.write(
+            "s.toml",
+            format!(
+                "{keys}\nscript = {}\n",
+                serde_json::to_string_pretty(&lines).unwrap()
+            ),
+        );
     }
 
     /// Runs a script, which must give the same trace each time and exit with 0.
     #[track_caller]
     pub fn play(&self, keys: &str, script: &str) -> Trace {
         self.scenario(keys, script);
-        let report = self.run(&["run", "s.toml", "--trace", "t.jsonl", "--repeat", "5", "--json"]).exits(0).json();
+        let report = self
+            .run(&[
+                "run", "s.toml", "--trace", "t.jsonl", "--repeat", "5", "--json",
+            ])
+            .exits(0)
+            .json();
         assert_eq!(report["distinct_traces"], 1);
         self.trace("t.jsonl")
     }
@@ -148,13 +177,18 @@ impl Home {
 
     /// The process id of the one private server that is running here.
     pub fn server_pid(&self) -> nix::unistd::Pid {
-        let pid = fs::read_to_string(self.temporary_folders()[0].join("data/postmaster.pid")).unwrap();
+        let pid =
+            fs::read_to_string(self.temporary_folders()[0].join("data/postmaster.pid")).unwrap();
         nix::unistd::Pid::from_raw(pid.lines().next().unwrap().parse().unwrap())
     }
 }
 
 fn list(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path())
+        .collect()
 }
 
 pub struct Ran {
@@ -166,7 +200,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -190,12 +228,17 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr))
     }
 }
 
 pub fn names(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|name| name.as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|name| name.as_str().unwrap())
+        .collect()
 }
 
 pub struct Trace(pub Vec<Value>);
@@ -203,7 +246,10 @@ pub struct Trace(pub Vec<Value>);
 impl Trace {
     /// The events that have all the fields of `pattern`.
     pub fn all(&self, pattern: Value) -> Vec<&Value> {
-        self.0.iter().filter(|event| matches(event, &pattern)).collect()
+        self.0
+            .iter()
+            .filter(|event| matches(event, &pattern))
+            .collect()
     }
 
     #[track_caller]
@@ -218,7 +264,10 @@ impl Trace {
     pub fn has_in_order(&self, patterns: &[Value]) {
         let mut events = self.0.iter();
         for pattern in patterns {
-            assert!(events.any(|event| matches(event, pattern)), "no {pattern} at its place in:\n{self}");
+            assert!(
+                events.any(|event| matches(event, pattern)),
+                "no {pattern} at its place in:\n{self}"
+            );
         }
     }
 
@@ -232,20 +281,30 @@ impl Trace {
 
     /// What happened, apart from how the commands were phrased.
     pub fn story(&self) -> Vec<Value> {
-        let is_story =
-            |event: &&Value| !["run_started", "command", "command_cut"].contains(&event["event"].as_str().unwrap());
+        let is_story = |event: &&Value| {
+            !["run_started", "command", "command_cut"].contains(&event["event"].as_str().unwrap())
+        };
         let mut story: Vec<_> = self.0.iter().filter(is_story).cloned().collect();
-        story.iter_mut().for_each(|event| event["seq"] = Value::Null);
+        story
+            .iter_mut()
+            .for_each(|event| event["seq"] = Value::Null);
         story
     }
 }
 
 impl std::fmt::Display for Trace {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.iter().skip(1).try_for_each(|event| writeln!(f, "{event}"))
+        self.0
+            .iter()
+            .skip(1)
+            .try_for_each(|event| writeln!(f, "{event}"))
     }
 }
 
 fn matches(event: &Value, pattern: &Value) -> bool {
-    pattern.as_object().unwrap().iter().all(|(key, value)| event[key] == *value)
+    pattern
+        .as_object()
+        .unwrap()
+        .iter()
+        .all(|(key, value)| event[key] == *value)
 }

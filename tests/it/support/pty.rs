@@ -27,7 +27,11 @@ pub struct Pty {
 }
 
 fn size(cols: u16, rows: u16) -> PtySize {
-    PtySize { rows, cols, ..PtySize::default() }
+    PtySize {
+        rows,
+        cols,
+        ..PtySize::default()
+    }
 }
 
 pub fn emulator(cols: u16, rows: u16) -> vt100::Parser {
@@ -43,7 +47,9 @@ pub fn spawn(
     let pair = native_pty_system().openpty(size(cols, rows)).unwrap();
     let mut command = CommandBuilder::new(BINARY);
     command.env_clear();
-    home.env.iter().for_each(|(name, value)| command.env(name, value));
+    home.env
+        .iter()
+        .for_each(|(name, value)| command.env(name, value));
     command.args(args);
     command.cwd(home.path(""));
     (pair.master, pair.slave.spawn_command(command).unwrap())
@@ -62,7 +68,8 @@ impl Pty {
             while reader
                 .read(&mut buffer)
                 .is_ok_and(|length| length > 0 && sender.send(buffer[..length].to_vec()).is_ok())
-            {}
+            {
+            }
         });
         Self {
             parser: emulator(cols, rows),
@@ -89,7 +96,9 @@ impl Pty {
 
     pub fn resize(&mut self, cols: u16, rows: u16) -> &mut Self {
         self.catch_up();
-        self.parser.screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
+        self.parser
+            .screen_mut()
+            .set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
         self.master.resize(size(cols, rows)).unwrap();
         self
     }
@@ -115,7 +124,9 @@ impl Pty {
                 true
             }
             Err(mpsc::RecvTimeoutError::Disconnected) => false,
-            Err(mpsc::RecvTimeoutError::Timeout) => panic!("the screen stands still:\n{}", self.text()),
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                panic!("the screen stands still:\n{}", self.text())
+            }
         }
     }
 
@@ -123,7 +134,11 @@ impl Pty {
     pub fn until(&mut self, is_so: impl Fn(&vt100::Screen) -> bool) -> &mut Self {
         let began = std::time::Instant::now();
         while !is_so(self.parser.screen()) {
-            assert!(self.read() && began.elapsed() < PATIENCE, "the screen never got there:\n{}", self.text());
+            assert!(
+                self.read() && began.elapsed() < PATIENCE,
+                "the screen never got there:\n{}",
+                self.text()
+            );
         }
         self
     }
@@ -137,23 +152,37 @@ impl Pty {
     #[track_caller]
     pub fn see_lane(&mut self, words: &str) -> &mut Self {
         let starts = |line: &str| {
-            line.replace(['│', '▸'], " ").split_whitespace().collect::<Vec<_>>().join(" ").starts_with(words)
+            line.replace(['│', '▸'], " ")
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .starts_with(words)
         };
-        self.until(|screen| screen.rows(0, screen.size().1.get()).any(|line| starts(&line)))
+        self.until(|screen| {
+            screen
+                .rows(0, screen.size().1.get())
+                .any(|line| starts(&line))
+        })
     }
 
     /// Waits for the exit, checks that the terminal is as it was found, and returns the exit code.
     #[track_caller]
     pub fn exit_code(&mut self) -> u32 {
         while self.read() {}
-        assert!(self.is_restored(), "the terminal was left changed:\n{}", self.text());
+        assert!(
+            self.is_restored(),
+            "the terminal was left changed:\n{}",
+            self.text()
+        );
         self.child.wait().unwrap().exit_code()
     }
 
     pub fn is_restored(&self) -> bool {
         let screen = self.parser.screen();
-        let is_cooked =
-            self.master.get_termios().is_none_or(|termios| termios.local_flags.bits() & nix::libc::ICANON != 0);
+        let is_cooked = self
+            .master
+            .get_termios()
+            .is_none_or(|termios| termios.local_flags.bits() & nix::libc::ICANON != 0);
         is_cooked
             && !screen.alternate_screen()
             && !screen.hide_cursor()

@@ -30,7 +30,10 @@ pub struct Session {
 impl Server {
     /// With a role `ann` that may create schemas, and one `bob` that needs no password and may not.
     pub fn start(settings: &[&str]) -> Self {
-        let dir = tempfile::Builder::new().prefix("server-").tempdir_in("/tmp").unwrap();
+        let dir = tempfile::Builder::new()
+            .prefix("server-")
+            .tempdir_in("/tmp")
+            .unwrap();
         let certified = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         let rules = "local all all trust\nhost all bob 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
         for (name, text) in [
@@ -44,12 +47,30 @@ impl Server {
         }
         give(dir.path());
         let made = program("initdb", dir.path())
-            .args(["--no-sync", "--username=postgres", "--locale=C", "--encoding=UTF8", "data"])
+            .args([
+                "--no-sync",
+                "--username=postgres",
+                "--locale=C",
+                "--encoding=UTF8",
+                "data",
+            ])
             .output()
             .unwrap();
-        assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { port, child: launch(dir.path(), port, settings), dir };
+        assert!(
+            made.status.success(),
+            "{}",
+            String::from_utf8_lossy(&made.stderr)
+        );
+        let port = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let server = Self {
+            port,
+            child: launch(dir.path(), port, settings),
+            dir,
+        };
         server.admin().sql(&format!("CREATE ROLE ann LOGIN PASSWORD '{PASSWORD}'; CREATE ROLE bob LOGIN; GRANT CREATE ON DATABASE postgres TO ann"));
         server
     }
@@ -78,9 +99,16 @@ impl Server {
     }
 
     pub fn session(&self, role: &str) -> Session {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         let mut config = tokio_postgres::Config::new();
-        config.host_path(self.dir.path()).port(self.port).user(role).dbname("postgres");
+        config
+            .host_path(self.dir.path())
+            .port(self.port)
+            .user(role)
+            .dbname("postgres");
         let mut connected = None;
         eventually("the server takes connections", || {
             connected = runtime.block_on(config.connect(NoTls)).ok();
@@ -92,7 +120,8 @@ impl Server {
     }
 
     pub fn scratch_schemas(&self) -> Vec<String> {
-        self.admin().sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'leaselab%'")
+        self.admin()
+            .sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'leaselab%'")
     }
 
     fn stop(&mut self, signal: Signal) {
@@ -111,8 +140,11 @@ impl Session {
     /// The first column of each row, or the server's message.
     pub fn try_sql(&self, sql: &str) -> Result<Vec<String>, String> {
         let messages = self.runtime.block_on(self.client.simple_query(sql));
-        let messages = messages
-            .map_err(|error| error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().into()))?;
+        let messages = messages.map_err(|error| {
+            error
+                .as_db_error()
+                .map_or_else(|| error.to_string(), |error| error.message().into())
+        })?;
         let first = |message| {
             if let SimpleQueryMessage::Row(row) = message {
                 Some(row.get(0).unwrap_or("null").to_owned())
@@ -137,7 +169,10 @@ fn give(path: &Path) {
 
 fn program(name: &str, folder: &Path) -> Command {
     let mut command = Command::new(PG_BIN.join(name));
-    command.current_dir(folder).env("LC_ALL", "C").stdin(Stdio::null());
+    command
+        .current_dir(folder)
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null());
     if Uid::effective().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }
@@ -149,7 +184,10 @@ fn launch(folder: &Path, port: u16, settings: &[&str]) -> Child {
     let own = format!(
         "port={port} listen_addresses=127.0.0.1 unix_socket_directories={at} hba_file={at}/hba fsync=off ssl=on ssl_cert_file={at}/server.crt ssl_key_file={at}/server.key"
     );
-    let settings = own.split(' ').chain(settings.iter().copied()).map(|setting| format!("--{setting}"));
+    let settings = own
+        .split(' ')
+        .chain(settings.iter().copied())
+        .map(|setting| format!("--{setting}"));
     program("postgres", folder)
         .args(["-D", "data"])
         .args(settings)
