@@ -3,7 +3,7 @@
 mod confine;
 mod lex;
 mod parse;
-mod shadow;
+mod redirect;
 mod split;
 mod step;
 #[cfg(test)]
@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use confine::Confinement;
 pub use parse::statements;
-pub use shadow::TIMEOUTS;
+pub use redirect::TIMEOUTS;
 pub use step::{Guard, Mode, Step, StepKind};
 
 use crate::error::Result;

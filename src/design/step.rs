@@ -5,7 +5,7 @@ use std::ops::Range;
 use lean_string::LeanString;
 
 use super::lex::{self, Kind, Lexeme};
-use super::shadow;
+use super::redirect;
 use crate::error::{Error, Result};
 use crate::source::Place;
 
@@ -137,7 +137,7 @@ impl Step {
     }
 
     fn edits(&self, mode: Mode) -> Vec<(Range<usize>, String)> {
-        let mut edits = shadow::edits(&self.text, mode);
+        let mut edits = redirect::edits(&self.text, mode);
         edits.extend(
             self.uses
                 .iter()

@@ -6,7 +6,7 @@
 
 mod bound;
 mod choice;
-mod crew;
+mod pool;
 mod runner;
 mod sessions;
 mod shrink;
@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use bound::Bound;
 use bound::Used;
-use crew::{Chore, Crew, Done};
+use pool::{Chore, Crew, Done};
 use runner::{Fingerprint, Harvest, Node};
 pub use shrink::Counterexample;
 pub use story::Story;

@@ -3,8 +3,8 @@
 
 mod job;
 mod lane;
-mod look;
 mod script;
+mod style;
 mod track;
 
 use std::collections::HashMap;
@@ -13,8 +13,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use job::JobPhase;
 pub use lane::{Lane, Mark, Phase};
-pub use look::{Look, hue};
 pub use script::{Cue, script};
+pub use style::{Look, hue};
 pub use track::{Entry, Moment, Track};
 
 use crate::check::{Checker, Violation};

@@ -1,21 +1,21 @@
 //! Free-running workers on the real clock: what a design costs, and whether it holds with nothing in lockstep.
 
 mod audit;
-mod floor;
-mod hand;
+mod shared;
+mod worker;
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 pub use audit::Verdict;
 use audit::{Audit, Tick};
-use floor::{Floor, Tally};
 use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use hand::Hand;
 use indicatif::ProgressBar;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use shared::{Floor, Tally};
+use worker::Hand;
 
 use crate::error::Result;
 use crate::model::{JobId, Millis, Op};

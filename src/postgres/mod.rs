@@ -4,7 +4,7 @@ mod affinity;
 mod catalog;
 mod cluster;
 mod conn;
-mod door;
+mod connector;
 #[cfg(feature = "download")]
 mod download;
 mod external;
@@ -23,7 +23,7 @@ use std::time::Duration;
 
 pub use catalog::Catalog;
 pub use conn::{BackendId, Conn, Timeouts};
-pub use door::{Door, Seat};
+pub use connector::{Door, Seat};
 pub use external::clean as clean_schemas;
 pub use folder::clean as clean_folders;
 pub use host::{CRASH_REFUSAL, Host};

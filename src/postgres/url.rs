@@ -115,7 +115,9 @@ fn settings(text: &str) -> Result<Settings, String> {
         Some(("postgres" | "postgresql", rest)) => from_url(rest)?,
         _ if text.contains('=') => from_pairs(text)?,
         _ => {
-            return Err("expected postgres://user@host/database, or \"host=... dbname=...\"".into());
+            return Err(
+                "expected postgres://user@host/database, or \"host=... dbname=...\"".into(),
+            );
         }
     };
     // Any other key may be the tail of a password that lacked its quotes.

@@ -7,6 +7,7 @@ mod actor;
 mod chaos;
 mod clock;
 mod command;
+mod coverage;
 mod drain;
 mod fault;
 mod flight;
@@ -16,7 +17,6 @@ mod link;
 mod moves;
 mod outcome;
 mod probe;
-mod sight;
 mod task;
 mod world;
 

@@ -5,9 +5,9 @@ use std::ops::{Index, IndexMut};
 
 use super::actor::{Actor, ActorId, Duty, Faults, Life, Role};
 use super::chaos::Chaos;
+use super::coverage::Sight;
 use super::drain::Recovery;
 use super::jobs::Jobs;
-use super::sight::Sight;
 use crate::check::Checker;
 use crate::model::{ActorName, Guarantees, JobState, Millis, Op};
 use crate::scenario::{Fault, Point, Scenario, Spawn};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::deeds::{Intent, Wish};
+use super::actions::{Intent, Wish};
 use super::engine::{Launch, Request, Side, Status, Update};
 use super::menu::Menu;
 use super::prompt::Prompt;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Message;
-use super::stage::Stage;
+use super::live_run::Stage;
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::Millis;

@@ -5,8 +5,8 @@ use crossterm::event::{
 };
 use ratatui::layout::Position;
 
+use super::actions::{Intent, Wish};
 use super::app::{App, Filter, Overlay, Panel};
-use super::deeds::{Intent, Wish};
 use super::engine::Request;
 use super::keys::{self, Action, Way};
 use super::menu::{Menu, Pick};

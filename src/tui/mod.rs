@@ -1,15 +1,15 @@
 //! The terminal UI. It draws from `history` alone, so a live run, a replay and a recording look the same.
 
+mod actions;
 mod app;
-mod deeds;
 mod engine;
-mod film;
 mod input;
 mod keys;
+mod live_run;
 mod menu;
 mod prompt;
+mod recording;
 mod seek;
-mod stage;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -23,9 +23,9 @@ use std::time::{Duration, Instant};
 use app::{App, Run};
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 use engine::{Engine, Update};
-pub use film::{SIZE as FILM_SIZE, film};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+pub use recording::{SIZE as FILM_SIZE, film};
 use terminal::Terminal;
 pub use theme::{Theme, ThemeName, wants_colour};
 
@@ -171,7 +171,7 @@ fn show(
     if app
         .wishes
         .iter()
-        .any(|wish| matches!(wish, deeds::Wish::Deed(keys::Deed::Save, _)))
+        .any(|wish| matches!(wish, actions::Wish::Deed(keys::Deed::Save, _)))
     {
         engine.send(engine::Request::Save);
     }

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::audit::{Claim, Span};
-use super::floor::Floor;
+use super::shared::Floor;
 use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
