@@ -10,23 +10,23 @@ use crate::source::Source;
 use crate::text;
 
 /// A folder of built-in files. A file's name starts with its place in teaching order: `03-name.ext`.
-pub struct Shelf {
+pub struct Folder {
     kind: &'static str,
     extension: &'static str,
     dir: Dir<'static>,
 }
 
-pub static MIGRATIONS: Shelf = Shelf {
+pub static MIGRATIONS: Folder = Folder {
     kind: "migration",
     extension: "sql",
     dir: include_dir!("$CARGO_MANIFEST_DIR/migrations"),
 };
-pub static DESIGNS: Shelf = Shelf {
+pub static DESIGNS: Folder = Folder {
     kind: "design",
     extension: "sql",
     dir: include_dir!("$CARGO_MANIFEST_DIR/assets/designs"),
 };
-pub static SCENARIOS: Shelf = Shelf {
+pub static SCENARIOS: Folder = Folder {
     kind: "scenario",
     extension: "toml",
     dir: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
@@ -35,7 +35,7 @@ pub static SCENARIOS: Shelf = Shelf {
 pub const DEFAULT_DESIGN: &str = "fenced";
 pub const PLAYGROUND: &str = include_str!("../assets/playground.toml");
 
-impl Shelf {
+impl Folder {
     /// Each file's name and text, in order.
     pub fn entries(&self) -> Vec<(&'static str, &'static str)> {
         let mut files: Vec<_> = self.dir.files().collect();

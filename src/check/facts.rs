@@ -1,7 +1,7 @@
 //! What the checker remembers of one job.
 
 use crate::model::{ActorName, Epoch, JobState, Millis, Op};
-use crate::trace::{JobChange, Kind};
+use crate::trace::{EventKind, JobChange};
 
 #[derive(Debug, Clone, Default, Hash)]
 pub struct JobFacts {
@@ -22,28 +22,28 @@ pub struct JobFacts {
 }
 
 impl JobFacts {
-    pub fn apply(&mut self, kind: &Kind) {
+    pub fn apply(&mut self, kind: &EventKind) {
         match kind {
-            Kind::JobEnqueued { .. } => self.state = self.state.or(Some(JobState::Queued)),
-            Kind::LeaseAcquired(lease) => {
+            EventKind::JobEnqueued { .. } => self.state = self.state.or(Some(JobState::Queued)),
+            EventKind::LeaseAcquired(lease) => {
                 (self.epoch, self.holder) = (lease.epoch, lease.worker.clone());
                 (self.valid_until, self.released) = (lease.expires_ms, false);
                 self.highest_token = self
                     .highest_token
                     .max(lease.token.as_ref().and_then(|token| token.number()));
             }
-            Kind::JobCompleted { epoch, .. } | Kind::AttemptFailed { epoch, .. }
+            EventKind::JobCompleted { epoch, .. } | EventKind::AttemptFailed { epoch, .. }
                 if *epoch == self.epoch =>
             {
                 self.release()
             }
-            Kind::JobChanged(change) => self.change(change),
-            Kind::EffectCommitted(effect) => {
+            EventKind::JobChanged(change) => self.change(change),
+            EventKind::EffectCommitted(effect) => {
                 self.effects.reserve_exact(1);
                 self.effects.push(effect.by.worker.clone());
             }
-            Kind::EffectRemoved(_) => _ = self.effects.pop(),
-            Kind::Delivered { accepted: true, .. } => self.deliveries += 1,
+            EventKind::EffectRemoved(_) => _ = self.effects.pop(),
+            EventKind::Delivered { accepted: true, .. } => self.deliveries += 1,
             _ => {}
         }
     }

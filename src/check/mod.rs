@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use facts::JobFacts;
 
 use crate::model::{ActorName, Guarantee, Guarantees, JobId};
-use crate::trace::{Event, Kind};
+use crate::trace::{Event, EventKind};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Violation {
@@ -43,7 +43,7 @@ impl Violation {
     }
 }
 
-impl From<Violation> for Kind {
+impl From<Violation> for EventKind {
     fn from(
         Violation {
             guarantee,
@@ -75,12 +75,12 @@ impl Checker {
     pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
         let mut found = Vec::new();
         match &event.kind {
-            Kind::RunStarted(header) => self.free_running = header.free_running,
-            Kind::Unobserved { .. } => {
+            EventKind::RunStarted(header) => self.free_running = header.free_running,
+            EventKind::Unobserved { .. } => {
                 self.doubted.insert(Guarantee::NoStaleWrite);
                 self.evidenced.remove(&Guarantee::NoStaleWrite);
             }
-            Kind::DrainFinished => {
+            EventKind::DrainFinished => {
                 for (id, job) in &self.jobs {
                     found.extend(
                         rules::no_lost_job(id, job)
@@ -89,7 +89,9 @@ impl Checker {
                     );
                 }
             }
-            Kind::GuaranteeBroken { .. } | Kind::Step(_) | Kind::ExecutionStarted { .. } => {}
+            EventKind::GuaranteeBroken { .. }
+            | EventKind::Step(_)
+            | EventKind::ExecutionStarted { .. } => {}
             kind => {
                 // Claims that name no job cannot be told apart, so they prove nothing.
                 let Some(id) = kind.job().filter(|id| !id.is_empty()) else {
@@ -107,16 +109,16 @@ impl Checker {
                     ));
                 }
                 let job = self.jobs.entry(id.clone()).or_default();
-                if let Kind::LeaseAcquired(lease) = kind {
+                if let EventKind::LeaseAcquired(lease) = kind {
                     found.extend(rules::exclusive_lease(job, lease, event.t));
                     found.extend(rules::rising_token(job, lease));
                 }
                 job.apply(kind);
                 match kind {
-                    Kind::EffectCommitted(effect) => {
+                    EventKind::EffectCommitted(effect) => {
                         found.extend(rules::single_effect(job, effect))
                     }
-                    Kind::Delivered {
+                    EventKind::Delivered {
                         worker,
                         accepted: true,
                         ..

@@ -3,7 +3,7 @@
 use super::{JobFacts, Violation};
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Token};
 use crate::text;
-use crate::trace::{Author, Effect, Kind, Lease};
+use crate::trace::{Author, Effect, EventKind, Lease};
 
 /// These compare one commit with another, so they need the events in the order of their commits.
 pub const NEED_ORDER: [Guarantee; 3] = [
@@ -13,18 +13,18 @@ pub const NEED_ORDER: [Guarantee; 3] = [
 ];
 
 /// The guarantees that an event of this kind can testify to.
-pub fn evidence(kind: &Kind) -> &'static [Guarantee] {
+pub fn evidence(kind: &EventKind) -> &'static [Guarantee] {
     use Guarantee::*;
     match kind {
-        Kind::JobChanged(_) | Kind::EffectCommitted(_) => &[SingleEffect, NoStaleWrite],
-        Kind::LeaseAcquired(lease) => match (&lease.token, lease.expires_ms) {
+        EventKind::JobChanged(_) | EventKind::EffectCommitted(_) => &[SingleEffect, NoStaleWrite],
+        EventKind::LeaseAcquired(lease) => match (&lease.token, lease.expires_ms) {
             (Some(Token::Number(_)), Some(_)) => &[RisingToken, ExclusiveLease],
             (Some(Token::Number(_)), None) => &[RisingToken],
             (_, Some(_)) => &[ExclusiveLease],
             (_, None) => &[],
         },
-        Kind::Delivered { .. } => &[SingleDelivery],
-        Kind::DrainFinished => &[NoLostJob, Progress],
+        EventKind::Delivered { .. } => &[SingleDelivery],
+        EventKind::DrainFinished => &[NoLostJob, Progress],
         _ => &[],
     }
 }

@@ -41,12 +41,12 @@ pub fn list(out: &Output) -> Result<Exit> {
 }
 
 pub fn show(name: &str, out: &Output) -> Result<Exit> {
-    let shelves = [&builtin::SCENARIOS, &builtin::DESIGNS];
-    let Some(source) = shelves.iter().find_map(|shelf| shelf.get(name)) else {
+    let folders = [&builtin::SCENARIOS, &builtin::DESIGNS];
+    let Some(source) = folders.iter().find_map(|folder| folder.get(name)) else {
         return Err(Error::Input(text::unknown(
             "built-in",
             name,
-            shelves.iter().flat_map(|shelf| shelf.names()),
+            folders.iter().flat_map(|folder| folder.names()),
         )));
     };
     if out.json {

@@ -9,7 +9,7 @@ use crate::check::Checker;
 use crate::error::Result;
 use crate::text;
 use crate::trace::narrate::Tone;
-use crate::trace::{self, Header, Kind};
+use crate::trace::{self, EventKind, Header};
 
 /// More than this many sentences would bury the verdict.
 const MOST_DETAILS: usize = 20;
@@ -27,8 +27,8 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
                 .map(|violation| (event.t, violation)),
         );
         match event.kind {
-            Kind::RunStarted(first) => header = *first,
-            Kind::StaleWriteBlocked(_) => blocked += 1,
+            EventKind::RunStarted(first) => header = *first,
+            EventKind::StaleWriteBlocked(_) => blocked += 1,
             _ => {}
         }
     })?;

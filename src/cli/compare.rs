@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::model::Guarantee;
 use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
-use crate::sim::{self, Audience, Summary};
+use crate::sim::{self, RunMode, Summary};
 use crate::trace::narrate::Tone;
 use crate::{builtin, signals, text};
 
@@ -26,9 +26,9 @@ pub fn run(
     target: &Target,
     out: &Output,
 ) -> Result<Exit> {
-    let names = |given: &[String], shelf: &builtin::Shelf| {
+    let names = |given: &[String], folder: &builtin::Folder| {
         if given.is_empty() {
-            shelf.names().into_iter().map(String::from).collect()
+            folder.names().into_iter().map(String::from).collect()
         } else {
             given.to_vec()
         }
@@ -96,7 +96,7 @@ async fn columns(
                 None => Lab::install(host.clone(), &scenario).await?,
             };
             column.push(
-                match sim::play(ready, &scenario, Audience::Script, |_| Ok(())).await {
+                match sim::play(ready, &scenario, RunMode::Script, |_| Ok(())).await {
                     Ok((used, summary)) => {
                         lab = Some(used);
                         Ok(summary)

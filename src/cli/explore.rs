@@ -48,7 +48,7 @@ pub struct Args {
     bound: Bound,
 }
 
-struct Teller<'a> {
+struct Printer<'a> {
     out: &'a Output,
     args: &'a Args,
     bar: ProgressBar,
@@ -75,7 +75,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
             text::printable(&design.title)
         ),
     )?;
-    let mut teller = Teller {
+    let mut teller = Printer {
         out,
         args,
         bar: out.progress(1),
@@ -200,7 +200,7 @@ fn print_coverage(
     ))
 }
 
-impl Listener for Teller<'_> {
+impl Listener for Printer<'_> {
     fn progress(&mut self, report: &Report) {
         if report.random_schedules == 0 {
             self.bar.set_length(report.states.max(1));

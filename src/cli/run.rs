@@ -14,9 +14,9 @@ use crate::design::Mode;
 use crate::error::Result;
 use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
-use crate::sim::{self, Audience};
+use crate::sim::{self, RunMode};
 use crate::trace::narrate::Tone;
-use crate::trace::{self, Clock, Event, Kind, Recorder};
+use crate::trace::{self, Clock, Event, EventKind, Recorder};
 use crate::{signals, text};
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
                 recorder.record(events)?;
                 // A caption made from the events would only repeat the line above it.
                 let is_echo = |event: &&Event| {
-                    matches!(event.kind, Kind::Caption { .. }) && !scenario.own_design
+                    matches!(event.kind, EventKind::Caption { .. }) && !scenario.own_design
                 };
                 events
                     .iter()
@@ -78,7 +78,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
                     .try_for_each(|event| out.event(event))
             };
             let summary;
-            (lab, summary) = sim::play(lab, &scenario, Audience::Script, watch).await?;
+            (lab, summary) = sim::play(lab, &scenario, RunMode::Script, watch).await?;
             traces.insert(digest.finish());
             first
                 .get_or_insert_with(|| summary.clone())

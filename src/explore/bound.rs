@@ -42,7 +42,7 @@ pub const MAX_WORKERS: usize = 8;
 
 /// One thing that the bound rations.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ration {
+pub enum Budget {
     Expiry,
     ReaperPass,
     Renewal,
@@ -53,7 +53,7 @@ pub enum Ration {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Used([u8; 4 + MAX_WORKERS]);
 
-impl Ration {
+impl Budget {
     fn slot(self) -> usize {
         match self {
             Self::Expiry => 0,
@@ -66,7 +66,7 @@ impl Ration {
 }
 
 impl Used {
-    pub fn of(&self, ration: Ration) -> u8 {
+    pub fn of(&self, ration: Budget) -> u8 {
         self.0[ration.slot()]
     }
 
@@ -77,16 +77,16 @@ impl Used {
     /// With these added, if the bound allows them.
     pub fn plus(
         mut self,
-        rations: impl IntoIterator<Item = Ration>,
+        rations: impl IntoIterator<Item = Budget>,
         bound: &Bound,
     ) -> Option<Self> {
         for ration in rations {
             let most = match ration {
-                Ration::Expiry => bound.expiries,
-                Ration::ReaperPass => bound.reaper_passes,
-                Ration::Renewal => bound.renewals,
-                Ration::Fault => bound.faults,
-                Ration::Claim(_) => bound.claims,
+                Budget::Expiry => bound.expiries,
+                Budget::ReaperPass => bound.reaper_passes,
+                Budget::Renewal => bound.renewals,
+                Budget::Fault => bound.faults,
+                Budget::Claim(_) => bound.claims,
             };
             self.0[ration.slot()] = self
                 .of(ration)

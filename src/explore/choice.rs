@@ -1,11 +1,11 @@
 //! What can happen next, as script lines.
 
 use super::Plan;
-use super::bound::{Ration, Used};
+use super::bound::{Budget, Used};
 use crate::design::{Step, StepKind};
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::{Command, Harm, Spawn};
-use crate::sim::{Sim, Stance};
+use crate::scenario::{ActorFault, Command, Spawn};
+use crate::sim::{ActorStatus, Sim};
 
 #[derive(Debug, Clone)]
 pub struct Choice {
@@ -35,7 +35,7 @@ impl Choice {
         self.commands.iter().any(|command| {
             matches!(
                 command,
-                Command::Fault(crate::scenario::Fault::On(_, Harm::DropAck))
+                Command::Fault(crate::scenario::Fault::On(_, ActorFault::DropAck))
             )
         })
     }
@@ -63,12 +63,12 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> V
     }
     for (index, worker) in workers.iter().enumerate() {
         // Until they have claimed, workers differ only in name, so they may as well start in order.
-        if !plan.prunes || index == 0 || used.of(Ration::Claim(index - 1)) > 0 {
-            choices.moves_of(worker, Ration::Claim(index), Op::Claim);
+        if !plan.prunes || index == 0 || used.of(Budget::Claim(index - 1)) > 0 {
+            choices.moves_of(worker, Budget::Claim(index), Op::Claim);
         }
-        choices.moves_of(&worker.heartbeat(), Ration::Renewal, Op::Renew);
+        choices.moves_of(&worker.heartbeat(), Budget::Renewal, Op::Renew);
     }
-    choices.moves_of(&ActorName::REAPER, Ration::ReaperPass, Op::Reap);
+    choices.moves_of(&ActorName::REAPER, Budget::ReaperPass, Op::Reap);
     let before = choices.found.len();
     let pass_time = if sim.has_valid_lease() {
         Some(Command::Expire)
@@ -76,7 +76,7 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> V
         sim.time_to_deadline()
             .map(|span| Command::Jump(span + Millis::ONE))
     };
-    choices.add(pass_time.into_iter().collect(), None, [Ration::Expiry]);
+    choices.add(pass_time.into_iter().collect(), None, [Budget::Expiry]);
     let extra_stop = plan
         .reclaim
         .get()
@@ -88,7 +88,7 @@ pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> V
             .into_iter()
             .collect(),
         None,
-        [Ration::Expiry],
+        [Budget::Expiry],
     );
     let time_can_pass = choices.found.len() > before;
     if plan.prunes {
@@ -124,7 +124,7 @@ impl<'a> Choices<'a> {
         &mut self,
         commands: Vec<Command>,
         sender: Option<(ActorName, Option<Sent>)>,
-        rations: impl IntoIterator<Item = Ration>,
+        rations: impl IntoIterator<Item = Budget>,
     ) {
         if let Some(used) = self
             .used
@@ -156,33 +156,37 @@ impl<'a> Choices<'a> {
             }
         }
         for (cast, faults) in casts {
-            self.add(cast.clone(), None, vec![Ration::Fault; faults]);
+            self.add(cast.clone(), None, vec![Budget::Fault; faults]);
             for worker in workers.iter().filter(|_| design.uses_param("worker_now")) {
                 for skew in [lease * 2, lease * -2] {
                     let skewed = cast
                         .iter()
                         .cloned()
-                        .chain([Command::harm(worker, Harm::Skew(skew))])
+                        .chain([Command::fault(worker, ActorFault::Skew(skew))])
                         .collect();
-                    self.add(skewed, None, vec![Ration::Fault; faults + 1]);
+                    self.add(skewed, None, vec![Budget::Fault; faults + 1]);
                 }
             }
         }
     }
 
     /// An actor that is idle needs a `ration` to start its `op`.
-    fn moves_of(&mut self, name: &ActorName, ration: Ration, op: Op) {
+    fn moves_of(&mut self, name: &ActorName, ration: Budget, op: Op) {
         let Some(stance) = self.sim.stance(name).filter(|stance| stance.is_alive) else {
             return;
         };
         // A heartbeat dies with its worker.
         if (!stance.is_idle || stance.is_waiting) && !name.is_heartbeat() {
-            self.add(vec![Command::harm(name, Harm::Kill)], None, [Ration::Fault]);
+            self.add(
+                vec![Command::fault(name, ActorFault::Kill)],
+                None,
+                [Budget::Fault],
+            );
             if self.plan.bound.disconnects {
                 self.add(
-                    vec![Command::harm(name, Harm::Disconnect)],
+                    vec![Command::fault(name, ActorFault::Disconnect)],
                     None,
-                    [Ration::Fault],
+                    [Budget::Fault],
                 );
             }
         }
@@ -192,11 +196,11 @@ impl<'a> Choices<'a> {
         if stance.is_working {
             self.add(
                 vec![
-                    Command::harm(name, Harm::Fail),
+                    Command::fault(name, ActorFault::Fail),
                     Command::Step(name.clone(), 1),
                 ],
                 None,
-                [Ration::Fault],
+                [Budget::Fault],
             );
         }
         let is_retry = stance
@@ -227,15 +231,19 @@ impl<'a> Choices<'a> {
             }
         }) {
             self.add(
-                [lead_in, vec![Command::harm(name, Harm::DropAck), step]].concat(),
+                [
+                    lead_in,
+                    vec![Command::fault(name, ActorFault::DropAck), step],
+                ]
+                .concat(),
                 sender,
-                ration.into_iter().chain([Ration::Fault]),
+                ration.into_iter().chain([Budget::Fault]),
             );
         }
     }
 
     /// Nothing, if the next move is the call to the outside service.
-    fn next_statement(&self, stance: &Stance, when_idle: Op) -> Option<(Sent, &'a Step)> {
+    fn next_statement(&self, stance: &ActorStatus, when_idle: Op) -> Option<(Sent, &'a Step)> {
         let scenario = &self.plan.scenario;
         let (op, index) = match stance.operation {
             Some(operation) => (operation.op, operation.index()),

@@ -19,8 +19,8 @@ use std::time::{Duration, Instant};
 
 pub use bound::Bound;
 use bound::Used;
-use pool::{Chore, Crew, Done};
-use runner::{Fingerprint, Harvest, Node};
+use pool::{Done, RunnerPool, SearchTask};
+use runner::{Expansion, Fingerprint, Node};
 pub use shrink::Counterexample;
 pub use story::Story;
 pub use survey::Reclaim;
@@ -117,7 +117,7 @@ pub trait Listener {
 pub fn explore(plan: Plan, target: &Target, listener: &mut impl Listener) -> Result<Report> {
     let (plan, began) = (Arc::new(plan), Instant::now());
     std::thread::scope(|scope| {
-        let crew = Crew::hire(scope, &plan, target);
+        let crew = RunnerPool::start(scope, &plan, target);
         let (report, seen, frontier, unshrunk) = Default::default();
         let mut search = Search {
             plan: &plan,
@@ -138,7 +138,7 @@ pub fn explore(plan: Plan, target: &Target, listener: &mut impl Listener) -> Res
 
 struct Search<'a, L> {
     plan: &'a Plan,
-    crew: Crew,
+    crew: RunnerPool,
     listener: &'a mut L,
     report: Report,
     /// For each state, the least that any schedule has used to get there.
@@ -150,7 +150,8 @@ struct Search<'a, L> {
 
 impl<L: Listener> Search<'_, L> {
     fn run(&mut self, began: Instant) -> Result<()> {
-        let Some(Done::Survey(root, happy_path)) = self.crew.run(vec![Chore::Survey], None)?.pop()
+        let Some(Done::Survey(root, happy_path)) =
+            self.crew.run(vec![SearchTask::Survey], None)?.pop()
         else {
             unreachable!("one survey was asked for")
         };
@@ -166,7 +167,7 @@ impl<L: Listener> Search<'_, L> {
         let root = Arc::new(*root);
         // The last quarter of the time is kept for random walks, which reach depths that this will not.
         let deadline = began + self.plan.time_limit * 3 / 4;
-        let mut batch = vec![Chore::Expand(Node::clone(&root))];
+        let mut batch = vec![SearchTask::Expand(Node::clone(&root))];
         while !batch.is_empty() && self.frontier.len() < MAX_FRONTIER {
             let asked = batch.len();
             if self.take_in(batch, deadline)? < asked {
@@ -182,7 +183,7 @@ impl<L: Listener> Search<'_, L> {
             };
             batch = std::iter::from_fn(next)
                 .take(BATCH)
-                .map(|(_, node)| Chore::Expand(node))
+                .map(|(_, node)| SearchTask::Expand(node))
                 .collect();
         }
         self.report.is_complete = batch.is_empty();
@@ -198,7 +199,7 @@ impl<L: Listener> Search<'_, L> {
         while Instant::now() < deadline {
             let first = self.report.random_schedules;
             let walks = (first..first + 32)
-                .map(|number| Chore::Walk(root.clone(), number))
+                .map(|number| SearchTask::Walk(root.clone(), number))
                 .collect();
             self.report.random_schedules += self.take_in(walks, deadline)? as u64;
         }
@@ -206,11 +207,11 @@ impl<L: Listener> Search<'_, L> {
     }
 
     /// Returns how many of the chores were done.
-    fn take_in(&mut self, chores: Vec<Chore>, deadline: Instant) -> Result<usize> {
+    fn take_in(&mut self, chores: Vec<SearchTask>, deadline: Instant) -> Result<usize> {
         let results = self.crew.run(chores, Some(deadline))?;
         let done = results.len();
         for result in results {
-            let Done::Harvest(Harvest {
+            let Done::Expansion(Expansion {
                 children,
                 breaks,
                 ended,
@@ -276,7 +277,7 @@ impl<L: Listener> Search<'_, L> {
         let chores = self
             .unshrunk
             .iter()
-            .map(|(guarantee, path)| Chore::Shrink(path.clone(), *guarantee))
+            .map(|(guarantee, path)| SearchTask::Shrink(path.clone(), *guarantee))
             .collect();
         for done in self.crew.run(chores, None)? {
             if let Done::Shrunk(counterexample) = done {

@@ -7,7 +7,7 @@ use std::thread::Scope;
 use std::time::Instant;
 
 use super::Plan;
-use super::runner::{Harvest, Node, Runner};
+use super::runner::{Expansion, Node, Runner};
 use super::shrink::{self, Counterexample};
 use super::survey::{self, HappyPath};
 use crate::design::Mode;
@@ -17,7 +17,7 @@ use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Command;
 use crate::signals;
 
-pub enum Chore {
+pub enum SearchTask {
     Survey,
     Expand(Node),
     Walk(Arc<Node>, u64),
@@ -26,24 +26,24 @@ pub enum Chore {
 
 pub enum Done {
     Survey(Box<Node>, HappyPath),
-    Harvest(Harvest),
+    Expansion(Expansion),
     Shrunk(Box<Counterexample>),
 }
 
 struct Batch {
-    chores: Vec<Chore>,
+    chores: Vec<SearchTask>,
     next: AtomicUsize,
     deadline: Option<Instant>,
 }
 
 type Results = Result<Vec<(usize, Done)>>;
 
-pub struct Crew {
+pub struct RunnerPool {
     members: Vec<(mpsc::Sender<Arc<Batch>>, mpsc::Receiver<Results>)>,
 }
 
-impl Crew {
-    pub fn hire<'scope>(
+impl RunnerPool {
+    pub fn start<'scope>(
         scope: &'scope Scope<'scope, '_>,
         plan: &Arc<Plan>,
         target: &Target,
@@ -66,7 +66,7 @@ impl Crew {
     }
 
     /// Chores that are not begun by `deadline` are left out of the results.
-    pub fn run(&self, chores: Vec<Chore>, deadline: Option<Instant>) -> Result<Vec<Done>> {
+    pub fn run(&self, chores: Vec<SearchTask>, deadline: Option<Instant>) -> Result<Vec<Done>> {
         let batch = Arc::new(Batch {
             chores,
             next: AtomicUsize::new(0),
@@ -107,11 +107,11 @@ async fn serve(
             let place = batch.next.fetch_add(1, Ordering::Relaxed);
             let done = match batch.chores.get(place) {
                 None => break,
-                Some(Chore::Expand(node)) => Done::Harvest(runner.expand(node).await?),
-                Some(Chore::Walk(root, number)) => {
-                    Done::Harvest(runner.walk(root, plan.seed, *number).await?)
+                Some(SearchTask::Expand(node)) => Done::Expansion(runner.expand(node).await?),
+                Some(SearchTask::Walk(root, number)) => {
+                    Done::Expansion(runner.walk(root, plan.seed, *number).await?)
                 }
-                Some(Chore::Survey) => {
+                Some(SearchTask::Survey) => {
                     let (lab, happy_path) =
                         survey::happy_path(runner.into_lab().await?, &plan).await?;
                     let (lab, reclaim) = survey::reclaim(lab, &plan).await?;
@@ -119,7 +119,7 @@ async fn serve(
                     runner = Runner::start(plan.clone(), lab).await?;
                     Done::Survey(runner.root().await?.into(), happy_path)
                 }
-                Some(Chore::Shrink(path, guarantee)) => {
+                Some(SearchTask::Shrink(path, guarantee)) => {
                     let (lab, counterexample) =
                         shrink::shrink(runner.into_lab().await?, &plan, path, *guarantee).await?;
                     runner = Runner::start(plan.clone(), lab).await?;

@@ -18,8 +18,8 @@ use crate::error::Result;
 use crate::model::{ActorName, Guarantees, Op};
 use crate::postgres::{Lab, Snapshot};
 use crate::scenario::Command;
-use crate::sim::{Audience, Checkpoint, Sim, Stance};
-use crate::trace::Kind;
+use crate::sim::{ActorStatus, Checkpoint, RunMode, Sim};
+use crate::trace::EventKind;
 
 /// Restores leave dead rows behind; every so often a slower one clears them.
 const RESTORES_PER_TRUNCATE: u32 = 200;
@@ -54,7 +54,7 @@ pub struct Node {
 
 /// What trying one node's choices, or one random walk, turned up.
 #[derive(Default)]
-pub struct Harvest {
+pub struct Expansion {
     pub children: Vec<Node>,
     /// Each schedule that broke something, and what.
     pub breaks: Vec<(Vec<Command>, Guarantees)>,
@@ -73,7 +73,7 @@ pub struct Runner {
 
 impl Runner {
     pub async fn start(plan: Arc<Plan>, lab: Lab) -> Result<Self> {
-        let sim = Sim::start(lab, plan.scenario.clone(), Audience::Search).await?;
+        let sim = Sim::start(lab, plan.scenario.clone(), RunMode::Search).await?;
         let reach = Reach::of(&plan.scenario.design, sim.lab().host.is_private());
         Ok(Self {
             plan,
@@ -116,8 +116,8 @@ impl Runner {
         })
     }
 
-    pub async fn expand(&mut self, node: &Node) -> Result<Harvest> {
-        let mut harvest = Harvest::default();
+    pub async fn expand(&mut self, node: &Node) -> Result<Expansion> {
+        let mut harvest = Expansion::default();
         let mut is_there = false;
         for choice in &node.choices {
             if !is_there {
@@ -138,10 +138,10 @@ impl Runner {
         Ok(harvest)
     }
 
-    pub async fn walk(&mut self, root: &Node, seed: u64, number: u64) -> Result<Harvest> {
+    pub async fn walk(&mut self, root: &Node, seed: u64, number: u64) -> Result<Expansion> {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(number);
-        let mut harvest = Harvest::default();
+        let mut harvest = Expansion::default();
         self.go_to(root).await?;
         let mut latest: Option<Node> = None;
         loop {
@@ -155,7 +155,7 @@ impl Runner {
             let mut draw = || &node.choices[random.random_range(0..node.choices.len())];
             let choice = [draw(), draw(), draw()]
                 .into_iter()
-                .min_by_key(|choice| choice.used.of(super::bound::Ration::Fault));
+                .min_by_key(|choice| choice.used.of(super::bound::Budget::Fault));
             match self
                 .choose(node, choice.unwrap_or(&node.choices[0]), &mut harvest)
                 .await?
@@ -184,7 +184,7 @@ impl Runner {
         &mut self,
         node: &Node,
         choice: &Choice,
-        harvest: &mut Harvest,
+        harvest: &mut Expansion,
     ) -> Result<Option<Node>> {
         let mut sessions = self.sessions_after(node, choice);
         for command in &choice.commands {
@@ -210,7 +210,7 @@ impl Runner {
         if choice.drops_ack()
             && !events
                 .iter()
-                .any(|kind| matches!(kind, Kind::ReplyLost { .. }))
+                .any(|kind| matches!(kind, EventKind::ReplyLost { .. }))
             && !sender.is_some_and(is_waiting)
         {
             return Ok(None);
@@ -218,7 +218,7 @@ impl Runner {
         let open = self.sim.open_sessions().await?;
         for kind in &events {
             // A statement that was freed from a wait saw the tables as they are now.
-            if let Kind::Step(step) = kind {
+            if let EventKind::Step(step) = kind {
                 sessions.note(&step.worker, (tables, self.sim.now()));
             }
         }
@@ -240,13 +240,14 @@ impl Runner {
         // A deadlock's victim has waited too, if only for an instant.
         let waits = events
             .iter()
-            .any(|kind| matches!(kind, Kind::LockWait { .. } | Kind::Retry { .. }));
+            .any(|kind| matches!(kind, EventKind::LockWait { .. } | EventKind::Retry { .. }));
         let has_waited = node.has_waited
             || events
                 .iter()
-                .any(|kind| matches!(kind, Kind::LockWait { .. }));
+                .any(|kind| matches!(kind, EventKind::LockWait { .. }));
         let has_waited_since_base = !open.is_empty() && (node.has_waited_since_base || waits);
-        let is_midway = |stance: Stance| stance.can_move && !stance.is_idle && !stance.is_working;
+        let is_midway =
+            |stance: ActorStatus| stance.can_move && !stance.is_idle && !stance.is_working;
         let interrupts = node
             .midway
             .as_ref()
@@ -294,7 +295,7 @@ impl Runner {
         sessions
     }
 
-    async fn drain(&mut self, node: &Node, harvest: &mut Harvest) -> Result<()> {
+    async fn drain(&mut self, node: &Node, harvest: &mut Expansion) -> Result<()> {
         self.tables = None;
         self.sim.drain().await?;
         self.collect(&node.path, harvest);
@@ -302,15 +303,15 @@ impl Runner {
         Ok(())
     }
 
-    fn collect(&mut self, path: &[Command], harvest: &mut Harvest) -> Vec<Kind> {
-        let events: Vec<Kind> = self
+    fn collect(&mut self, path: &[Command], harvest: &mut Expansion) -> Vec<EventKind> {
+        let events: Vec<EventKind> = self
             .sim
             .take_events()
             .into_iter()
             .map(|event| event.kind)
             .collect();
-        let broken = |kind: &Kind| {
-            if let Kind::GuaranteeBroken { guarantee, .. } = kind {
+        let broken = |kind: &EventKind| {
+            if let EventKind::GuaranteeBroken { guarantee, .. } = kind {
                 Some(*guarantee)
             } else {
                 None
@@ -324,7 +325,12 @@ impl Runner {
     }
 
     async fn read_tables(&mut self) -> Result<Option<Snapshot>> {
-        self.tables = self.sim.lab().keeper.take(self.plan.bound.jobs > 1).await?;
+        self.tables = self
+            .sim
+            .lab()
+            .snapshotter
+            .take(self.plan.bound.jobs > 1)
+            .await?;
         Ok(self.tables.clone())
     }
 }

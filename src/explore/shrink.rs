@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::model::{ActorName, Guarantee};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Line, Scenario};
-use crate::sim::{self, Audience, Sim};
-use crate::trace::{Event, Kind};
+use crate::sim::{self, RunMode, Sim};
+use crate::trace::{Event, EventKind};
 
 pub struct Counterexample {
     pub guarantee: Guarantee,
@@ -26,7 +26,7 @@ pub async fn play(
     lab: Lab,
     plan: &Plan,
     commands: &[Command],
-    audience: Audience,
+    audience: RunMode,
 ) -> Result<(Lab, sim::Summary, Vec<Event>)> {
     let mut events = Vec::new();
     let keep = |new: &[Event]| {
@@ -46,13 +46,13 @@ pub async fn play(
 /// Where in `events` the guarantee breaks, and whether that is before the drain.
 pub fn find_break(events: &[Event], guarantee: Guarantee) -> Option<(usize, bool)> {
     let place = events.iter().position(
-        |event| matches!(event.kind, Kind::GuaranteeBroken { guarantee: broken, .. } if broken == guarantee),
+        |event| matches!(event.kind, EventKind::GuaranteeBroken { guarantee: broken, .. } if broken == guarantee),
     )?;
     Some((
         place,
         events[..place]
             .iter()
-            .all(|event| event.kind != Kind::DrainStarted),
+            .all(|event| event.kind != EventKind::DrainStarted),
     ))
 }
 
@@ -76,19 +76,19 @@ impl Shrinker<'_> {
     async fn adopt(&mut self, mut lab: Lab, candidates: Vec<Vec<Command>>) -> Result<(Lab, bool)> {
         for candidate in candidates {
             let events;
-            (lab, _, events) = play(lab, self.plan, &candidate, Audience::Search).await?;
+            (lab, _, events) = play(lab, self.plan, &candidate, RunMode::Search).await?;
             let Some((place, _)) = find_break(&events, self.guarantee) else {
                 continue;
             };
             let steps = |events: &[Event]| {
                 events
                     .iter()
-                    .filter(|event| matches!(event.kind, Kind::Step(_)))
+                    .filter(|event| matches!(event.kind, EventKind::Step(_)))
                     .count()
             };
             let drain = events[..place]
                 .iter()
-                .position(|event| event.kind == Kind::DrainStarted)
+                .position(|event| event.kind == EventKind::DrainStarted)
                 .unwrap_or(place);
             let length = Length {
                 steps: steps(&events[..place]),
@@ -97,7 +97,7 @@ impl Shrinker<'_> {
             let is_clean = !events.iter().any(|event| {
                 matches!(
                     event.kind,
-                    Kind::CommandIgnored { .. } | Kind::BarrierMissed { .. }
+                    EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
                 )
             });
             if is_clean
@@ -141,7 +141,7 @@ pub async fn shrink(
     let (lab, _) = shrinker.adopt(lab, vec![joined]).await?;
     let best = shrinker.best;
     // The last word is an ordinary run, in which a kill closes a real connection.
-    let (lab, _, events) = play(lab, plan, &best, Audience::Script).await?;
+    let (lab, _, events) = play(lab, plan, &best, RunMode::Script).await?;
     let scenario = story::captioned(plan, &best, &events, guarantee);
     Ok((
         lab,
@@ -248,7 +248,7 @@ fn spawn_late(commands: &[Command]) -> Vec<Command> {
 /// Joins an actor's steps into `advance A done` where they end an operation. No line names a step's
 /// label, so the scenario still runs once the design has been mended.
 async fn by_operation(lab: Lab, plan: &Plan, commands: &[Command]) -> Result<(Lab, Vec<Command>)> {
-    let mut sim = Sim::start(lab, plan.scenario.clone(), Audience::Search).await?;
+    let mut sim = Sim::start(lab, plan.scenario.clone(), RunMode::Search).await?;
     let mut script: Vec<Command> = Vec::new();
     for command in commands {
         sim.run(&command.clone().into()).await?;

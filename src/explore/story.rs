@@ -4,9 +4,9 @@ use super::Plan;
 use super::shrink::{find_break, lines};
 use crate::design::{Design, StepKind};
 use crate::model::{Guarantee, Op};
-use crate::scenario::{Command, Fault, Harm, Line, Scenario};
+use crate::scenario::{ActorFault, Command, Fault, Line, Scenario};
 use crate::text;
-use crate::trace::{Event, Kind, StepRecord, narrate};
+use crate::trace::{Event, EventKind, StepRecord, narrate};
 
 /// A drain that never ends repeats itself; this much of it makes the point.
 const MOST_SENTENCES: usize = 24;
@@ -40,36 +40,36 @@ pub fn sentences(events: &[Event]) -> Vec<String> {
     let mut told = Vec::new();
     for (place, event) in events.iter().enumerate() {
         let is_own_move =
-            |next: &&Event| !matches!(next.kind, Kind::Step(_) | Kind::Command { .. });
+            |next: &&Event| !matches!(next.kind, EventKind::Step(_) | EventKind::Command { .. });
         let outcome = || {
             events[place + 1..]
                 .iter()
                 .take_while(is_own_move)
                 .find(|next| {
                     narrate::tone(&next.kind).is_some()
-                        && !matches!(next.kind, Kind::LockWait { .. })
+                        && !matches!(next.kind, EventKind::LockWait { .. })
                 })
         };
         told.extend(match &event.kind {
-            Kind::Command { text } => text
+            EventKind::Command { text } => text
                 .parse()
                 .ok()
                 .and_then(|line: Line| command(&line.command)),
             // Most steps are told by what came of them. The last event of a story has only its step.
-            Kind::Step(step)
+            EventKind::Step(step)
                 if outcome()
-                    .is_none_or(|next| matches!(next.kind, Kind::GuaranteeBroken { .. })) =>
+                    .is_none_or(|next| matches!(next.kind, EventKind::GuaranteeBroken { .. })) =>
             {
                 let is_told_later =
                     outcome().is_some() && step.number == step.of && step.op.is_write();
                 (!is_told_later).then(|| step_sentence(step))
             }
-            Kind::DrainStarted => Some("The faults stop, and healthy workers go on.".into()),
-            Kind::Step(_)
-            | Kind::JobEnqueued { .. }
-            | Kind::ExecutionStarted { .. }
-            | Kind::GuaranteeBroken { .. }
-            | Kind::RunFinished { .. } => None,
+            EventKind::DrainStarted => Some("The faults stop, and healthy workers go on.".into()),
+            EventKind::Step(_)
+            | EventKind::JobEnqueued { .. }
+            | EventKind::ExecutionStarted { .. }
+            | EventKind::GuaranteeBroken { .. }
+            | EventKind::RunFinished { .. } => None,
             kind => narrate::tone(kind).map(|_| narrate::sentence(event)),
         });
     }
@@ -92,8 +92,10 @@ fn command(command: &Command) -> Option<String> {
             .name
             .as_ref()
             .map(|name| format!("{} started, under the same name as {name}.", spawn.worker)),
-        Command::Fault(Fault::On(worker, Harm::Fail)) => Some(format!("{worker}'s work failed.")),
-        Command::Fault(Fault::On(worker, Harm::Skew(skew))) => {
+        Command::Fault(Fault::On(worker, ActorFault::Fail)) => {
+            Some(format!("{worker}'s work failed."))
+        }
+        Command::Fault(Fault::On(worker, ActorFault::Skew(skew))) => {
             Some(format!("{worker}'s clock is off by {skew}."))
         }
         Command::Jump(span) => Some(format!("{span} passed.")),
@@ -105,7 +107,7 @@ fn command(command: &Command) -> Option<String> {
 fn culprit(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
     let mut has_ended = false;
     let reopened = events.iter().position(|event| match &event.kind {
-        Kind::JobChanged(change)
+        EventKind::JobChanged(change)
             if Some(&change.job_id) == events.last().and_then(|last| last.kind.job()) =>
         {
             std::mem::replace(&mut has_ended, change.state.has_ended()) && !has_ended
@@ -118,15 +120,15 @@ fn culprit(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
         }
         Guarantee::Progress | Guarantee::NoLostJob => events
             .iter()
-            .rposition(|event| matches!(event.kind, Kind::JobChanged(_))),
+            .rposition(|event| matches!(event.kind, EventKind::JobChanged(_))),
         // Whoever freed the job while its lease was valid, if anyone did.
         Guarantee::ExclusiveLease => {
             let before_claim = events
                 .iter()
-                .rposition(|event| matches!(event.kind, Kind::LeaseAcquired(_)))?;
+                .rposition(|event| matches!(event.kind, EventKind::LeaseAcquired(_)))?;
             let changed = events[..before_claim]
                 .iter()
-                .rposition(|event| matches!(event.kind, Kind::JobChanged(_)));
+                .rposition(|event| matches!(event.kind, EventKind::JobChanged(_)));
             changed.filter(|place| {
                 events[*place]
                     .kind
@@ -142,7 +144,7 @@ fn culprit(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
         .iter()
         .rev()
         .find_map(|event| {
-            if let Kind::Step(step) = &event.kind {
+            if let EventKind::Step(step) = &event.kind {
                 Some(&**step)
             } else {
                 None
@@ -202,7 +204,12 @@ pub fn captioned(
         return scenario;
     };
     let starts: Vec<usize> = (0..events.len())
-        .filter(|at| matches!(events[*at].kind, Kind::Command { .. } | Kind::DrainStarted))
+        .filter(|at| {
+            matches!(
+                events[*at].kind,
+                EventKind::Command { .. } | EventKind::DrainStarted
+            )
+        })
         .collect();
     let verdict = narrate::sentence(&events[place]);
     let mut script = Vec::new();

@@ -6,8 +6,8 @@ use crate::error::Result;
 use crate::model::{ActorName, Guarantees, Millis, Op};
 use crate::postgres::Lab;
 use crate::scenario::Command;
-use crate::sim::{Audience, Sim};
-use crate::trace::{Event, Kind};
+use crate::sim::{RunMode, Sim};
+use crate::trace::{Event, EventKind};
 
 /// From a tenth of a second to about a month.
 const GRACE_DOUBLINGS: u32 = 25;
@@ -47,7 +47,7 @@ pub async fn happy_path(lab: Lab, plan: &Plan) -> Result<(Lab, HappyPath)> {
         lab,
         plan,
         &[Command::spawn(&ActorName::nth(0))],
-        Audience::Script,
+        RunMode::Script,
     )
     .await?;
     Ok((
@@ -63,7 +63,7 @@ pub async fn happy_path(lab: Lab, plan: &Plan) -> Result<(Lab, HappyPath)> {
 pub async fn reclaim(lab: Lab, plan: &Plan) -> Result<(Lab, Reclaim)> {
     let mut one_job = plan.scenario.with_script(Vec::new());
     one_job.settings.jobs = 1;
-    let mut sim = Sim::start(lab, one_job.into(), Audience::Search).await?;
+    let mut sim = Sim::start(lab, one_job.into(), RunMode::Search).await?;
     let (silent, rival) = (ActorName::nth(0), ActorName::nth(1));
     for command in [
         Command::spawn(&silent),
@@ -97,7 +97,7 @@ pub async fn reclaim(lab: Lab, plan: &Plan) -> Result<(Lab, Reclaim)> {
         if sim
             .take_events()
             .iter()
-            .any(|event| matches!(event.kind, Kind::LeaseAcquired(_)))
+            .any(|event| matches!(event.kind, EventKind::LeaseAcquired(_)))
         {
             return Ok((sim.into_lab().await?, reclaim));
         }

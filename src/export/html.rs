@@ -6,7 +6,7 @@ use super::{inert_json, svg, xml};
 use crate::history::{History, Standing};
 use crate::model::{Guarantee, Op};
 use crate::text;
-use crate::trace::{Kind, narrate};
+use crate::trace::{EventKind, narrate};
 
 pub fn render(history: &History) -> String {
     let (picture, end) = (svg::render(history), history.end());
@@ -14,7 +14,7 @@ pub fn render(history: &History) -> String {
     let mut steps = Vec::new();
     let mut stops = Vec::new();
     for (at, event) in history.events_until(end) {
-        if let Kind::Step(record) = &event.kind {
+        if let EventKind::Step(record) = &event.kind {
             let sql = text::printable_lines(&history.sql(record).replace('\t', "    "));
             let values = text::printable(if record.op == Op::Sql {
                 ""
@@ -27,7 +27,9 @@ pub fn render(history: &History) -> String {
         if let Some(tone) = narrate::tone(&event.kind) {
             let words = if matches!(
                 event.kind,
-                Kind::Caption { .. } | Kind::Command { .. } | Kind::FaultFired { .. }
+                EventKind::Caption { .. }
+                    | EventKind::Command { .. }
+                    | EventKind::FaultFired { .. }
             ) {
                 narrate::phrase(event)
             } else {

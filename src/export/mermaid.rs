@@ -6,7 +6,7 @@ use crate::history::History;
 use crate::model::{ActorName, Op};
 use crate::text;
 use crate::trace::narrate::{self, Tone};
-use crate::trace::{Event, Kind};
+use crate::trace::{Event, EventKind};
 
 /// Mermaid refuses a text of more than 50,000 characters.
 const MOST_BYTES: usize = 45_000;
@@ -54,13 +54,13 @@ pub fn render(history: &History) -> String {
 
 fn is_drawn(event: &Event) -> bool {
     match &event.kind {
-        Kind::Command { text } => {
+        EventKind::Command { text } => {
             narrate::tone(&event.kind).is_some() && !text.to_lowercase().starts_with("spawn")
         }
-        Kind::ExecutionStarted { .. }
-        | Kind::RunFinished { .. }
-        | Kind::JobEnqueued { .. }
-        | Kind::DrainStarted => false,
+        EventKind::ExecutionStarted { .. }
+        | EventKind::RunFinished { .. }
+        | EventKind::JobEnqueued { .. }
+        | EventKind::DrainStarted => false,
         kind => narrate::tone(kind).is_some(),
     }
 }
@@ -79,17 +79,19 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
         .join("<br/>");
     let arrow = match (&event.kind, who) {
         (_, None) => "Note over db".into(),
-        (Kind::StaleWriteBlocked(_), Some(who)) => format!("{who}-xdb"),
-        (Kind::Delivered { accepted, .. }, Some(who)) => {
+        (EventKind::StaleWriteBlocked(_), Some(who)) => format!("{who}-xdb"),
+        (EventKind::Delivered { accepted, .. }, Some(who)) => {
             format!("{who}{}outside", if *accepted { "->>" } else { "-x" })
         }
-        (Kind::ReplyLost { .. }, Some(who)) => format!("db--x{who}"),
-        (Kind::Step(step), Some(who)) if step.refused && step.op != Op::Sql => format!("{who}-xdb"),
+        (EventKind::ReplyLost { .. }, Some(who)) => format!("db--x{who}"),
+        (EventKind::Step(step), Some(who)) if step.refused && step.op != Op::Sql => {
+            format!("{who}-xdb")
+        }
         (
-            Kind::WorkerExit { .. }
-            | Kind::FaultFired { .. }
-            | Kind::Retry { .. }
-            | Kind::EpochAbandoned { .. },
+            EventKind::WorkerExit { .. }
+            | EventKind::FaultFired { .. }
+            | EventKind::Retry { .. }
+            | EventKind::EpochAbandoned { .. },
             Some(who),
         ) => format!("Note over {who}"),
         (_, Some(who)) => format!("{who}->>db"),

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{inert_json, rows};
-use crate::history::{History, Look};
+use crate::history::{History, LaneStyle};
 use crate::model::{JobId, Millis};
 use crate::text::printable;
-use crate::trace::{Kind, Lease, narrate};
+use crate::trace::{EventKind, Lease, narrate};
 
 const WORKERS: u32 = 1;
 const JOBS: u32 = 2;
@@ -29,7 +29,7 @@ pub fn render(history: &History) -> String {
     let mut threads = HashMap::new();
     for (tid, row) in (10..).zip(rows::workers(history)) {
         emit(name("thread_name", WORKERS, tid, &row.name));
-        for span in row.spans.iter().filter(|span| span.look != Look::Idle) {
+        for span in row.spans.iter().filter(|span| span.look != LaneStyle::Idle) {
             let label = span.labels.first().map_or("working", String::as_str);
             emit(
                 json!({"ph": "X", "cat": "worker", "name": printable(label), "pid": WORKERS, "tid": tid, "ts": micros(span.from), "dur": micros(span.to - span.from)}),
@@ -85,17 +85,17 @@ fn leases(history: &History) -> Vec<(&Lease, Millis, Millis)> {
             continue;
         };
         let lets_go = match &event.kind {
-            Kind::LeaseAcquired(lease) => {
+            EventKind::LeaseAcquired(lease) => {
                 held.push((&lease.job_id, leases.len()));
                 leases.push((lease, event.t, end));
                 continue;
             }
-            Kind::WorkerExit { .. } => None,
-            Kind::JobCompleted { .. }
-            | Kind::AttemptFailed { .. }
-            | Kind::AlreadyDone { .. }
-            | Kind::EpochAbandoned { .. }
-            | Kind::StaleWriteBlocked(_) => event.kind.job(),
+            EventKind::WorkerExit { .. } => None,
+            EventKind::JobCompleted { .. }
+            | EventKind::AttemptFailed { .. }
+            | EventKind::AlreadyDone { .. }
+            | EventKind::EpochAbandoned { .. }
+            | EventKind::StaleWriteBlocked(_) => event.kind.job(),
             _ => continue,
         };
         held.extract_if(.., |(job, _)| lets_go.is_none_or(|gone| gone == *job))

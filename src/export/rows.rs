@@ -1,6 +1,6 @@
 //! A whole run as rows of spans and marks, for the formats that are not drawn in cells.
 
-use crate::history::{History, Look, Mark, Moment, Track};
+use crate::history::{History, LaneStyle, Mark, Moment, Track};
 use crate::model::Millis;
 use crate::trace::Lease;
 
@@ -15,7 +15,7 @@ pub struct Row {
 pub struct Span {
     pub from: Millis,
     pub to: Millis,
-    pub look: Look,
+    pub look: LaneStyle,
     pub lease: Option<Lease>,
     /// Longest first.
     pub labels: Vec<String>,
@@ -59,7 +59,7 @@ pub fn jobs(history: &History) -> Vec<Row> {
             let look = phase.look(t);
             (
                 look,
-                phase.lease.filter(|_| look != Look::Idle).cloned(),
+                phase.lease.filter(|_| look != LaneStyle::Idle).cloned(),
                 phase.labels(look),
             )
         };
@@ -77,7 +77,7 @@ fn spans<P>(
     phases: &Track<P>,
     end: Millis,
     expires: impl Fn(&P) -> Option<Millis>,
-    describe: impl Fn(&P, Millis) -> (Look, Option<Lease>, Vec<String>),
+    describe: impl Fn(&P, Millis) -> (LaneStyle, Option<Lease>, Vec<String>),
 ) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     let ends = phases.all().iter().skip(1).map(|next| next.t).chain([end]);
@@ -101,7 +101,7 @@ fn spans<P>(
                 {
                     last.to = to
                 }
-                _ if look == Look::Absent => {}
+                _ if look == LaneStyle::Absent => {}
                 _ => spans.push(Span {
                     from,
                     to,

@@ -6,10 +6,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::rows::{self, Row, Span};
 use super::xml;
-use crate::history::{self, History, Look, Mark, Moment, Standing};
+use crate::history::{self, History, LaneStyle, Mark, Moment, Standing};
 use crate::model::{Guarantee, Millis};
 use crate::text;
-use crate::trace::{Kind, narrate};
+use crate::trace::{EventKind, narrate};
 
 const WIDTH: f64 = 1100.0;
 const LEFT: f64 = 140.0;
@@ -175,7 +175,7 @@ impl Pen<'_> {
 
     fn span(&mut self, span: &Span, middle: f64, is_database: bool) {
         let (x, width) = (self.x(span.from), self.x(span.to) - self.x(span.from));
-        if span.look == Look::Idle {
+        if span.look == LaneStyle::Idle {
             _ = writeln!(
                 self.out,
                 "<path d=\"M{x:.1} {middle}h{width:.1}\" stroke=\"#9aa2ad\" stroke-dasharray=\"1 5\" stroke-linecap=\"round\" stroke-width=\"1.5\"/>"
@@ -187,8 +187,8 @@ impl Pen<'_> {
             .as_ref()
             .map_or("#5f6873", |lease| HUES[history::hue(lease, HUES.len())]);
         let (opacity, dashes) = match span.look {
-            Look::Working => (1.0, "none"),
-            Look::Overrun | Look::PausedOverrun => (0.06, "5 4"),
+            LaneStyle::Working => (1.0, "none"),
+            LaneStyle::Overrun | LaneStyle::PausedOverrun => (0.06, "5 4"),
             _ => (0.25, "none"),
         };
         let half = if is_database { 13.0 } else { 10.0 };
@@ -206,7 +206,11 @@ impl Pen<'_> {
             self.text(
                 x + 16.0,
                 middle + 4.5,
-                if span.look == Look::Working { "on" } else { "" },
+                if span.look == LaneStyle::Working {
+                    "on"
+                } else {
+                    ""
+                },
                 label,
             );
         }
@@ -223,7 +227,7 @@ impl Pen<'_> {
             .filter(|_| mark == Mark::Harm)
             .map(|entry| &entry.value);
         let (colour, sign) = match (mark, &event.kind) {
-            (Mark::Claim, Kind::LeaseAcquired(lease)) => {
+            (Mark::Claim, EventKind::LeaseAcquired(lease)) => {
                 let token = lease
                     .token
                     .as_ref()
@@ -262,7 +266,7 @@ impl Pen<'_> {
             (_, Some(harm)) if with_words => {
                 self.text(x - 8.0, y - 16.0, "harm halo", &harm.summary())
             }
-            (Kind::StaleWriteBlocked(blocked), _) if with_words => self.text(
+            (EventKind::StaleWriteBlocked(blocked), _) if with_words => self.text(
                 x - 8.0,
                 y - 15.0,
                 "good halo",

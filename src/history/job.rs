@@ -4,7 +4,7 @@ use super::History;
 use super::lane::{Mark, add_mark};
 use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, JobState, Millis};
-use crate::trace::{Effect, Event, JobChange, Kind, Lease};
+use crate::trace::{Effect, Event, EventKind, JobChange, Lease};
 
 #[derive(Debug, Clone, Copy)]
 pub struct JobPhase<'a> {
@@ -72,35 +72,39 @@ impl History {
                 .is_some_and(|entry| entry.at == at);
             let mark = match &event.kind {
                 _ if is_harm => Some(Mark::Harm),
-                Kind::EffectCommitted(_) => Some(Mark::Commit),
-                Kind::JobChanged(change) if change.state == JobState::Failed => Some(Mark::Failure),
-                kind @ (Kind::StaleWriteBlocked(_) | Kind::AttemptFailed { .. }) => Mark::of(kind),
+                EventKind::EffectCommitted(_) => Some(Mark::Commit),
+                EventKind::JobChanged(change) if change.state == JobState::Failed => {
+                    Some(Mark::Failure)
+                }
+                kind @ (EventKind::StaleWriteBlocked(_) | EventKind::AttemptFailed { .. }) => {
+                    Mark::of(kind)
+                }
                 _ => None,
             };
             if let Some(mark) = mark {
                 add_mark(&mut life.marks, at, event.t, mark);
             }
             match &event.kind {
-                Kind::JobEnqueued { .. } => {}
-                Kind::LeaseAcquired(lease) => {
+                EventKind::JobEnqueued { .. } => {}
+                EventKind::LeaseAcquired(lease) => {
                     phase = JobPhase {
                         state: JobState::Running,
                         lease: Some(lease),
                         expires: lease.expires_ms,
                     }
                 }
-                Kind::JobChanged(change) => {
+                EventKind::JobChanged(change) => {
                     (phase.state, phase.expires) = (change.state, change.expires_ms);
                     life.row = Some(change);
                 }
                 // Free-running workers are audited only at the end; until then their word is all there is.
-                Kind::JobCompleted { .. } if self.header.free_running => {
+                EventKind::JobCompleted { .. } if self.header.free_running => {
                     phase.state = JobState::Succeeded
                 }
                 kind => {
                     match kind {
-                        Kind::EffectCommitted(effect) => life.effects.push(effect),
-                        Kind::EffectRemoved(_) => _ = life.effects.pop(),
+                        EventKind::EffectCommitted(effect) => life.effects.push(effect),
+                        EventKind::EffectRemoved(_) => _ = life.effects.pop(),
                         _ => {}
                     }
                     continue;

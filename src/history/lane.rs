@@ -6,7 +6,7 @@ use lean_string::LeanString;
 
 use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, Millis, Op};
-use crate::trace::{Condition, Event, ExitReason, Kind, Lease};
+use crate::trace::{Condition, Event, EventKind, ExitReason, Lease};
 
 /// One commit makes at most this many events: its changes, their verdicts and its outcome.
 const SAME_WRITE: u32 = 4;
@@ -47,26 +47,26 @@ pub enum Mark {
 impl Mark {
     pub const LOUDNESSES: usize = 3;
 
-    pub fn of(kind: &Kind) -> Option<Self> {
+    pub fn of(kind: &EventKind) -> Option<Self> {
         Some(match kind {
-            Kind::LeaseAcquired(_) => Self::Claim,
-            Kind::LeaseRenewed(_) => Self::Renewal,
-            Kind::JobCompleted { .. } => Self::Commit,
-            Kind::Step(step) if matches!(step.op, Op::Reap | Op::Sql) => Self::Step,
-            Kind::Delivered { accepted: true, .. } => Self::Delivery,
-            Kind::Delivered {
+            EventKind::LeaseAcquired(_) => Self::Claim,
+            EventKind::LeaseRenewed(_) => Self::Renewal,
+            EventKind::JobCompleted { .. } => Self::Commit,
+            EventKind::Step(step) if matches!(step.op, Op::Reap | Op::Sql) => Self::Step,
+            EventKind::Delivered { accepted: true, .. } => Self::Delivery,
+            EventKind::Delivered {
                 accepted: false, ..
             } => Self::Deduplicated,
-            Kind::AttemptFailed { .. } | Kind::EpochAbandoned { .. } | Kind::TimedOut { .. } => {
-                Self::Failure
-            }
-            Kind::ReplyLost { .. } => Self::OutcomeUnknown,
-            Kind::AlreadyDone { .. } => Self::AlreadyDone,
-            Kind::WorkerExit {
+            EventKind::AttemptFailed { .. }
+            | EventKind::EpochAbandoned { .. }
+            | EventKind::TimedOut { .. } => Self::Failure,
+            EventKind::ReplyLost { .. } => Self::OutcomeUnknown,
+            EventKind::AlreadyDone { .. } => Self::AlreadyDone,
+            EventKind::WorkerExit {
                 reason: ExitReason::Killed,
                 ..
             } => Self::Death,
-            Kind::StaleWriteBlocked(_) => Self::Blocked,
+            EventKind::StaleWriteBlocked(_) => Self::Blocked,
             _ => return None,
         })
     }
@@ -140,9 +140,9 @@ impl Lane {
     /// With `exclusive`, a claim ends the one before it: other programs' logs never say when they let go.
     pub fn apply(&mut self, at: Moment, event: &Event, exclusive: bool) {
         match &event.kind {
-            Kind::Step(_) => return self.steps.push(at, event.t, ()),
-            Kind::WorkerSpawned { .. } => self.current = Phase::default(),
-            Kind::WorkerState {
+            EventKind::Step(_) => return self.steps.push(at, event.t, ()),
+            EventKind::WorkerSpawned { .. } => self.current = Phase::default(),
+            EventKind::WorkerState {
                 state,
                 at,
                 blocked_by,
@@ -154,7 +154,7 @@ impl Lane {
                 });
                 (self.current.condition, self.current.detail) = (*state, detail.map(Arc::new));
             }
-            Kind::WorkerExit { reason, .. } => {
+            EventKind::WorkerExit { reason, .. } => {
                 let condition = if *reason == ExitReason::Killed {
                     Condition::Dead
                 } else {
@@ -166,7 +166,7 @@ impl Lane {
                 };
                 self.held.clear();
             }
-            Kind::LeaseAcquired(lease) => {
+            EventKind::LeaseAcquired(lease) => {
                 self.held
                     .retain(|held| !exclusive && held.job_id != lease.job_id);
                 if exclusive {
@@ -176,7 +176,7 @@ impl Lane {
                     self.held.push(lease.clone());
                 }
             }
-            Kind::LeaseRenewed(lease) => match self
+            EventKind::LeaseRenewed(lease) => match self
                 .held
                 .iter_mut()
                 .find(|held| held.job_id == lease.job_id)
@@ -184,14 +184,14 @@ impl Lane {
                 Some(held) => *held = lease.clone(),
                 None => return,
             },
-            Kind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),
-            Kind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => {
+            EventKind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),
+            EventKind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => {
                 self.let_go(&blocked.job_id)
             }
-            Kind::JobCompleted { job_id, .. }
-            | Kind::AttemptFailed { job_id, .. }
-            | Kind::AlreadyDone { job_id, .. }
-            | Kind::EpochAbandoned { job_id, .. } => self.let_go(job_id),
+            EventKind::JobCompleted { job_id, .. }
+            | EventKind::AttemptFailed { job_id, .. }
+            | EventKind::AlreadyDone { job_id, .. }
+            | EventKind::EpochAbandoned { job_id, .. } => self.let_go(job_id),
             _ => return,
         }
         self.current.lease = self.held.first().cloned();

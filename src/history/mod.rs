@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 pub use job::JobPhase;
 pub use lane::{Lane, Mark, Phase};
 pub use script::{Cue, script};
-pub use style::{Look, hue};
+pub use style::{LaneStyle, hue};
 pub use track::{Entry, Moment, Track};
 
 use crate::check::{Checker, Violation};
@@ -22,7 +22,7 @@ use crate::design::Design;
 use crate::error::Result;
 use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op};
 use crate::source::Source;
-use crate::trace::{self, Event, Header, Kind, Reading, StepRecord, narrate};
+use crate::trace::{self, Event, EventKind, Header, Reading, StepRecord, narrate};
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -97,12 +97,12 @@ impl History {
     pub fn push(&mut self, event: Event) {
         let (at, t) = (self.end().next(), event.t);
         match &event.kind {
-            Kind::RunStarted(header) => self.header = Header::clone(header),
-            Kind::StaleWriteBlocked(_) => self.blocked.push(at, t, ()),
-            Kind::EffectCommitted(_) => self.effects.push(at, t, ()),
-            Kind::JobCompleted { .. } => self.completions.push(at, t, ()),
-            Kind::Caption { .. } => self.captions.push(at, t, ()),
-            Kind::DatabaseCrashed => self.crashes.push(at, t, ()),
+            EventKind::RunStarted(header) => self.header = Header::clone(header),
+            EventKind::StaleWriteBlocked(_) => self.blocked.push(at, t, ()),
+            EventKind::EffectCommitted(_) => self.effects.push(at, t, ()),
+            EventKind::JobCompleted { .. } => self.completions.push(at, t, ()),
+            EventKind::Caption { .. } => self.captions.push(at, t, ()),
+            EventKind::DatabaseCrashed => self.crashes.push(at, t, ()),
             kind => Cue::of(kind)
                 .into_iter()
                 .for_each(|cue| self.cues.push(at, t, cue)),
@@ -118,7 +118,7 @@ impl History {
         let job = self.jobs.entry(id.clone()).or_default();
         job.moments.push(at);
         let is_open = match &event.kind {
-            Kind::JobChanged(change) => !change.state.has_ended(),
+            EventKind::JobChanged(change) => !change.state.has_ended(),
             _ => return,
         };
         if std::mem::replace(&mut job.is_open, is_open) != is_open {
@@ -141,7 +141,7 @@ impl History {
         }
         let exclusive = self.header.version == 0;
         let mark = Mark::of(&event.kind);
-        if matches!(event.kind, Kind::LeaseRenewed(_)) && name.is_heartbeat() {
+        if matches!(event.kind, EventKind::LeaseRenewed(_)) && name.is_heartbeat() {
             self.lane_mut(&name.worker(), at, event.t)
                 .apply(at, event, exclusive);
         }
@@ -265,7 +265,7 @@ impl History {
     pub fn settled(&self, moment: Moment) -> Moment {
         let t = self.time(moment);
         let belongs = |(_, event): &(Moment, &Event)| {
-            let starts_anew = matches!(event.kind, Kind::Step(_) | Kind::Command { .. });
+            let starts_anew = matches!(event.kind, EventKind::Step(_) | EventKind::Command { .. });
             event.t == t && !starts_anew && narrate::tone(&event.kind).is_none()
         };
         self.events_after(moment)
@@ -297,7 +297,7 @@ impl History {
     pub fn is_finished(&self) -> bool {
         self.events
             .last()
-            .is_some_and(|event| matches!(event.kind, Kind::RunFinished { .. }))
+            .is_some_and(|event| matches!(event.kind, EventKind::RunFinished { .. }))
     }
 
     /// The design that the trace carries. Parsing it runs no SQL and reads no file.

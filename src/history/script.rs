@@ -4,7 +4,7 @@ use super::History;
 use super::track::Moment;
 use crate::model::Millis;
 use crate::scenario::{Command, Line};
-use crate::trace::Kind;
+use crate::trace::EventKind;
 
 /// What a run's events say about its commands.
 #[derive(Debug)]
@@ -15,11 +15,11 @@ pub enum Cue {
 }
 
 impl Cue {
-    pub fn of(kind: &Kind) -> Option<Self> {
+    pub fn of(kind: &EventKind) -> Option<Self> {
         match kind {
-            Kind::Command { text } => Some(Self::Line(text.clone())),
-            Kind::CommandCut { text } => Some(Self::Cut(text.clone())),
-            Kind::DrainStarted => Some(Self::Drain),
+            EventKind::Command { text } => Some(Self::Line(text.clone())),
+            EventKind::CommandCut { text } => Some(Self::Cut(text.clone())),
+            EventKind::DrainStarted => Some(Self::Drain),
             _ => None,
         }
     }
@@ -49,7 +49,7 @@ impl History {
         script(self.cues.until(moment).iter().map(|entry| &entry.value))
     }
 
-    /// How many events of the story had happened by `moment`; see [`Kind::is_story`].
+    /// How many events of the story had happened by `moment`; see [`EventKind::is_story`].
     pub fn story_length(&self, moment: Moment) -> u64 {
         self.forgotten_story
             + self
@@ -78,14 +78,14 @@ impl History {
                 .filter_map(|(at, event)| {
                     let is_outcome = matches!(
                         event.kind,
-                        Kind::LeaseAcquired(_)
-                            | Kind::JobCompleted { .. }
-                            | Kind::StaleWriteBlocked(_)
-                            | Kind::AlreadyDone { .. }
-                            | Kind::AttemptFailed { .. }
-                            | Kind::LeaseRenewed(_)
-                            | Kind::LockWait { .. }
-                            | Kind::GuaranteeBroken { .. }
+                        EventKind::LeaseAcquired(_)
+                            | EventKind::JobCompleted { .. }
+                            | EventKind::StaleWriteBlocked(_)
+                            | EventKind::AlreadyDone { .. }
+                            | EventKind::AttemptFailed { .. }
+                            | EventKind::LeaseRenewed(_)
+                            | EventKind::LockWait { .. }
+                            | EventKind::GuaranteeBroken { .. }
                     );
                     is_outcome.then(|| {
                         (

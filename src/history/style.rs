@@ -6,7 +6,7 @@ use crate::trace::{Condition, Lease};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Look {
+pub enum LaneStyle {
     Absent,
     Idle,
     /// Under a valid lease.
@@ -36,26 +36,26 @@ impl Phase {
         self.lease.as_ref()?.expires_ms
     }
 
-    pub fn look(&self, t: Millis) -> Look {
+    pub fn look(&self, t: Millis) -> LaneStyle {
         let is_over = self.expires().is_some_and(|expires| expires <= t);
         match self.condition {
-            Condition::Dead | Condition::Left => Look::Absent,
-            Condition::Paused if is_over => Look::PausedOverrun,
-            Condition::Paused => Look::Paused,
-            Condition::Partitioned => Look::CutOff,
-            Condition::Waiting => Look::Waiting,
-            Condition::Delayed => Look::Delayed,
-            _ if self.lease.is_none() => Look::Idle,
-            Condition::Hung => Look::Hung,
-            _ if is_over => Look::Overrun,
-            _ => Look::Working,
+            Condition::Dead | Condition::Left => LaneStyle::Absent,
+            Condition::Paused if is_over => LaneStyle::PausedOverrun,
+            Condition::Paused => LaneStyle::Paused,
+            Condition::Partitioned => LaneStyle::CutOff,
+            Condition::Waiting => LaneStyle::Waiting,
+            Condition::Delayed => LaneStyle::Delayed,
+            _ if self.lease.is_none() => LaneStyle::Idle,
+            Condition::Hung => LaneStyle::Hung,
+            _ if is_over => LaneStyle::Overrun,
+            _ => LaneStyle::Working,
         }
     }
 
     /// The words to write on a stretch that looks like this, longest first.
-    pub fn labels(&self, look: Look) -> Vec<String> {
+    pub fn labels(&self, look: LaneStyle) -> Vec<String> {
         let words: &[&str] = match look {
-            Look::Working => {
+            LaneStyle::Working => {
                 return self
                     .lease
                     .iter()
@@ -63,7 +63,7 @@ impl Phase {
                     .map(|lease| format!("job {}", lease.job_id))
                     .collect();
             }
-            Look::Waiting => {
+            LaneStyle::Waiting => {
                 let holder = self
                     .detail
                     .as_ref()
@@ -74,32 +74,34 @@ impl Phase {
                     .chain(["waits".into()])
                     .collect();
             }
-            Look::Overrun => &["lease gone"],
-            Look::Paused => &["paused"],
-            Look::PausedOverrun => &["paused, lease gone", "lease gone"],
-            Look::Delayed => &["delayed"],
-            Look::CutOff => &["cut off"],
-            Look::Hung => &["hung"],
-            Look::Absent | Look::Idle | Look::Promised => &[],
+            LaneStyle::Overrun => &["lease gone"],
+            LaneStyle::Paused => &["paused"],
+            LaneStyle::PausedOverrun => &["paused, lease gone", "lease gone"],
+            LaneStyle::Delayed => &["delayed"],
+            LaneStyle::CutOff => &["cut off"],
+            LaneStyle::Hung => &["hung"],
+            LaneStyle::Absent | LaneStyle::Idle | LaneStyle::Promised => &[],
         };
         words.iter().map(|word| (*word).into()).collect()
     }
 }
 
 impl JobPhase<'_> {
-    pub fn look(&self, t: Millis) -> Look {
+    pub fn look(&self, t: Millis) -> LaneStyle {
         match self.state {
-            JobState::Queued => Look::Idle,
-            JobState::Running if self.expires.is_some_and(|expires| expires <= t) => Look::Overrun,
-            JobState::Running => Look::Working,
-            JobState::Succeeded | JobState::Failed => Look::Absent,
+            JobState::Queued => LaneStyle::Idle,
+            JobState::Running if self.expires.is_some_and(|expires| expires <= t) => {
+                LaneStyle::Overrun
+            }
+            JobState::Running => LaneStyle::Working,
+            JobState::Succeeded | JobState::Failed => LaneStyle::Absent,
         }
     }
 
-    pub fn labels(&self, look: Look) -> Vec<String> {
+    pub fn labels(&self, look: LaneStyle) -> Vec<String> {
         match (look, self.lease) {
             (
-                Look::Working,
+                LaneStyle::Working,
                 Some(Lease {
                     worker,
                     token: Some(token),
@@ -112,8 +114,8 @@ impl JobPhase<'_> {
                     worker.to_string(),
                 ]
             }
-            (Look::Working, Some(Lease { worker, .. })) => vec![worker.to_string()],
-            (Look::Overrun, _) => vec!["expired".into()],
+            (LaneStyle::Working, Some(Lease { worker, .. })) => vec![worker.to_string()],
+            (LaneStyle::Overrun, _) => vec!["expired".into()],
             _ => Vec::new(),
         }
     }

@@ -14,16 +14,16 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use indicatif::ProgressBar;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use shared::{Floor, Tally};
-use worker::Hand;
+use shared::{SharedState, Tally};
+use worker::LoadWorker;
 
 use crate::error::Result;
 use crate::model::{JobId, Millis, Op};
-use crate::postgres::{JobRow, Lab, QueueId, Seat};
+use crate::postgres::{JobRow, Lab, QueueId, SessionKind};
 use crate::scenario::{Fault, Scenario};
-use crate::trace::{Author, Effect, JobChange, Kind, Recorder};
+use crate::trace::{Author, Effect, EventKind, JobChange, Recorder};
 use crate::value::{Timestamp, Value};
-use crate::worker::Ambient;
+use crate::worker::BuiltinParams;
 
 const ENQUEUE_BATCH: u32 = 1000;
 const BEAT: Duration = Duration::from_millis(20);
@@ -58,11 +58,11 @@ pub async fn run(
     progress: &ProgressBar,
 ) -> Result<Report> {
     let (scenario, design) = (&plan.scenario, plan.scenario.design.clone());
-    let (ambient, jobs) = (Ambient::new(scenario), scenario.settings.jobs);
+    let (params, jobs) = (BuiltinParams::new(scenario), scenario.settings.jobs);
     let known_lease = (design.uses_param("lease") || design.lease.is_some())
         .then(|| scenario.lease().to_duration());
-    let floor = Floor {
-        door: lab.door(),
+    let shared = SharedState {
+        connector: lab.connector(),
         catalog: lab.catalog.clone(),
         design,
         began: Cell::new(Instant::now()),
@@ -75,27 +75,27 @@ pub async fn run(
         is_crashing: Cell::new(false),
         faults_are_on: Cell::new(plan.chaos),
     };
-    let mut hands = Vec::new();
+    let mut workers = Vec::new();
     for number in 0..plan.workers {
-        hands.push(
-            Hand::hire(
-                &floor,
+        workers.push(
+            LoadWorker::start(
+                &shared,
                 number,
-                &ambient,
+                &params,
                 scenario.settings.work.to_duration(),
                 scenario.settings.seed,
             )
             .await?,
         );
     }
-    enqueue(&floor, &ambient, jobs, progress).await?;
-    lab.keeper.vacuum(true).await?;
+    enqueue(&shared, &params, jobs, progress).await?;
+    lab.snapshotter.vacuum(true).await?;
 
-    floor.began.set(Instant::now());
+    shared.began.set(Instant::now());
     let origin = Timestamp::now();
-    let mut hands: FuturesUnordered<_> = hands.into_iter().map(Hand::run).collect();
+    let mut workers: FuturesUnordered<_> = workers.into_iter().map(LoadWorker::run).collect();
     let mut supervisor = Supervisor {
-        floor: &floor,
+        shared: &shared,
         lab: &mut lab,
         plan,
         recorder: &mut recorder,
@@ -103,21 +103,24 @@ pub async fn run(
         crashes: 0,
     };
     tokio::select! {
-        Some(Err(error)) = hands.next() => return Err(error),
-        Err(error) = reap(&floor, &ambient) => return Err(error),
+        Some(Err(error)) = workers.next() => return Err(error),
+        Err(error) = reap(&shared, &params) => return Err(error),
         watched = supervisor.watch() => watched?,
     }
-    drop(hands);
+    drop(workers);
     supervisor.audit(origin).await?;
     let crashes = supervisor.crashes;
 
-    let (audit, mut tally) = (floor.audit.replace(Audit::new(0, None)), floor.tally.take());
+    let (audit, mut tally) = (
+        shared.audit.replace(Audit::new(0, None)),
+        shared.tally.take(),
+    );
     let reclaims = audit.reclaims;
     let verdict = audit.verdict(jobs, scenario.lease() <= LONGEST_LEASE);
-    floor.emit(|| Kind::RunFinished {
+    shared.emit(|| EventKind::RunFinished {
         broken: verdict.broken.clone(),
     });
-    flush(&floor, &mut recorder)?;
+    flush(&shared, &mut recorder)?;
     tally.latencies_us.sort_unstable();
     let percentile = |p: usize| {
         Duration::from_micros(
@@ -143,28 +146,28 @@ pub async fn run(
 }
 
 async fn enqueue(
-    floor: &Floor,
-    ambient: &Ambient,
+    shared: &SharedState,
+    params: &BuiltinParams,
     jobs: u32,
     progress: &ProgressBar,
 ) -> Result<()> {
     progress.set_message("enqueueing");
-    let conn = floor.door.open(Seat::Plain, ambient).await?;
+    let conn = shared.connector.open(SessionKind::Plain, params).await?;
     let one = async |job: u32| {
-        let ambient = Ambient {
+        let params = BuiltinParams {
             job: Some(Value::bigint(job.into())),
             worker_now: Timestamp::now(),
-            ..ambient.clone()
+            ..params.clone()
         };
-        let reply = floor.perform(&conn, Op::Enqueue, &ambient).await?;
+        let reply = shared.perform(&conn, Op::Enqueue, &params).await?;
         reply.map(drop).map_err(|failure| {
-            floor
-                .door
-                .mistake(&floor.design.steps(Op::Enqueue)[0], &failure)
+            shared
+                .connector
+                .mistake(&shared.design.steps(Op::Enqueue)[0], &failure)
         })
     };
     // A lone statement can be sent a thousand times over without waiting. The first prepares it.
-    let batch = if floor.design.steps(Op::Enqueue).len() == 1 {
+    let batch = if shared.design.steps(Op::Enqueue).len() == 1 {
         ENQUEUE_BATCH
     } else {
         1
@@ -187,34 +190,34 @@ fn reaper_interval(lease: Millis) -> Millis {
     lease.clamp(Millis(500), LONGEST_LEASE)
 }
 
-async fn reap(floor: &Floor, ambient: &Ambient) -> Result<()> {
-    if !floor.design.has(Op::Reap) {
+async fn reap(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
+    if !shared.design.has(Op::Reap) {
         return std::future::pending().await;
     }
-    let ambient = Ambient {
+    let params = BuiltinParams {
         worker: "reaper".into(),
-        ..ambient.clone()
+        ..params.clone()
     };
     loop {
-        tokio::time::sleep(reaper_interval(ambient.lease).to_duration()).await;
-        let ambient = Ambient {
+        tokio::time::sleep(reaper_interval(params.lease).to_duration()).await;
+        let params = BuiltinParams {
             worker_now: Timestamp::now(),
-            ..ambient.clone()
+            ..params.clone()
         };
-        let conn = floor.connect(&ambient).await?;
-        _ = floor.perform(&conn, Op::Reap, &ambient).await?;
+        let conn = shared.connect(&params).await?;
+        _ = shared.perform(&conn, Op::Reap, &params).await?;
     }
 }
 
-fn flush(floor: &Floor, recorder: &mut Option<&mut Recorder>) -> Result<()> {
+fn flush(shared: &SharedState, recorder: &mut Option<&mut Recorder>) -> Result<()> {
     recorder
         .as_mut()
-        .zip(floor.events.as_ref())
+        .zip(shared.events.as_ref())
         .map_or(Ok(()), |(recorder, events)| recorder.record(&events.take()))
 }
 
 struct Supervisor<'a, 'r> {
-    floor: &'a Floor,
+    shared: &'a SharedState,
     lab: &'a mut Lab,
     plan: &'a Plan,
     recorder: &'a mut Option<&'r mut Recorder>,
@@ -225,7 +228,7 @@ struct Supervisor<'a, 'r> {
 impl Supervisor<'_, '_> {
     /// Returns once every job has ended and every worker has let go, or nothing has ended for too long.
     async fn watch(&mut self) -> Result<()> {
-        let (floor, scenario) = (self.floor, &self.plan.scenario);
+        let (shared, scenario) = (self.shared, &self.plan.scenario);
         let jobs = u64::from(scenario.settings.jobs);
         let patience = (scenario.lease().min(LONGEST_LEASE) * 2 + scenario.settings.work * 2)
             .to_duration()
@@ -244,11 +247,11 @@ impl Supervisor<'_, '_> {
             (jobs, Instant::now(), Instant::now());
         loop {
             tokio::time::sleep(BEAT).await;
-            flush(floor, self.recorder)?;
+            flush(shared, self.recorder)?;
             self.lab.check_alive()?;
             self.check_steps()?;
             let (completed, is_drying_up) = {
-                let mut tally = floor.tally.borrow_mut();
+                let mut tally = shared.tally.borrow_mut();
                 self.progress.set_position(tally.completed);
                 self.progress.set_message(format!(
                     "{} jobs, {} faults, {} blocked",
@@ -263,15 +266,16 @@ impl Supervisor<'_, '_> {
                 self.crash().await?;
             }
             if is_drying_up || last_census.elapsed() > CENSUS {
-                floor
+                shared
                     .faults_are_on
-                    .set(floor.faults_are_on.get() && completed < jobs);
+                    .set(shared.faults_are_on.get() && completed < jobs);
                 let open = self.lab.observer.count_open().await?;
                 last_census = Instant::now();
                 if open < fewest_open {
                     (fewest_open, last_fall) = (open, last_census);
                 }
-                if (open == 0 && floor.tally.borrow().busy == 0) || last_fall.elapsed() > patience {
+                if (open == 0 && shared.tally.borrow().busy == 0) || last_fall.elapsed() > patience
+                {
                     return Ok(());
                 }
             }
@@ -279,10 +283,14 @@ impl Supervisor<'_, '_> {
     }
 
     fn check_steps(&self) -> Result<()> {
-        let Some(limit) = self.floor.elapsed().checked_sub(self.lab.host.step_timeout) else {
+        let Some(limit) = self
+            .shared
+            .elapsed()
+            .checked_sub(self.lab.host.step_timeout)
+        else {
             return Ok(());
         };
-        let tally = self.floor.tally.borrow();
+        let tally = self.shared.tally.borrow();
         match tally
             .in_flight
             .iter()
@@ -290,7 +298,7 @@ impl Supervisor<'_, '_> {
             .find(|(sent, ..)| *sent < Tick::from(limit))
         {
             Some((_, op, index)) => Err(self.lab.host.too_slow(
-                &self.floor.design.steps(*op)[*index],
+                &self.shared.design.steps(*op)[*index],
                 &format!("a step of `{op}`"),
             )),
             None => Ok(()),
@@ -298,15 +306,15 @@ impl Supervisor<'_, '_> {
     }
 
     async fn crash(&mut self) -> Result<()> {
-        self.floor.is_crashing.set(true);
-        self.floor.emit(|| Kind::FaultFired {
+        self.shared.is_crashing.set(true);
+        self.shared.emit(|| EventKind::FaultFired {
             text: Fault::CrashDb.to_string(),
             worker: None,
         });
         self.lab.crash().await?;
-        self.floor.emit(|| Kind::DatabaseCrashed);
-        self.floor.is_crashing.set(false);
-        self.floor.tally.borrow_mut().faults += 1;
+        self.shared.emit(|| EventKind::DatabaseCrashed);
+        self.shared.is_crashing.set(false);
+        self.shared.tally.borrow_mut().faults += 1;
         self.crashes += 1;
         Ok(())
     }
@@ -314,21 +322,21 @@ impl Supervisor<'_, '_> {
     /// Reads every job and every effect.
     async fn audit(&mut self, origin: Timestamp) -> Result<()> {
         self.progress.set_message("auditing");
-        let (floor, recorder) = (self.floor, RefCell::new((&mut *self.recorder, Ok(()))));
-        let record = |event: &dyn Fn() -> Kind| {
-            floor.emit(event);
-            if floor
+        let (shared, recorder) = (self.shared, RefCell::new((&mut *self.recorder, Ok(()))));
+        let record = |event: &dyn Fn() -> EventKind| {
+            shared.emit(event);
+            if shared
                 .events
                 .as_ref()
                 .is_some_and(|events| events.borrow().len() > 1000)
             {
                 let (recorder, outcome) = &mut *recorder.borrow_mut();
-                *outcome = flush(floor, recorder);
+                *outcome = flush(shared, recorder);
             }
         };
         let job_id = |id: &QueueId| JobId::from(id.0.as_str());
         let each_job = |row: JobRow| {
-            floor.audit.borrow_mut().see_job(&row);
+            shared.audit.borrow_mut().see_job(&row);
             record(&|| {
                 let JobRow {
                     id,
@@ -342,7 +350,7 @@ impl Supervisor<'_, '_> {
                     job_id(&QueueId::of(&id)),
                     expires_at.map(|expires| expires.since(origin)),
                 );
-                Kind::JobChanged(
+                EventKind::JobChanged(
                     JobChange {
                         job_id,
                         state,
@@ -358,9 +366,9 @@ impl Supervisor<'_, '_> {
             });
         };
         let each_effect = |job: QueueId| {
-            floor.audit.borrow_mut().see_effect(&job);
+            shared.audit.borrow_mut().see_effect(&job);
             record(&|| {
-                Kind::EffectCommitted(
+                EventKind::EffectCommitted(
                     Effect {
                         job_id: job_id(&job),
                         by: Author::default(),
@@ -370,7 +378,7 @@ impl Supervisor<'_, '_> {
             });
         };
         self.lab.observer.scan(None, each_job, each_effect).await?;
-        floor.emit(|| Kind::DrainFinished);
+        shared.emit(|| EventKind::DrainFinished);
         recorder.into_inner().1
     }
 }

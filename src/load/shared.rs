@@ -8,15 +8,15 @@ use super::audit::{Audit, Tick};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Millis, Op};
-use crate::postgres::{Catalog, Conn, Door, Seat};
-use crate::trace::{Event, Kind};
-use crate::worker::{Ambient, Operation, Reply};
+use crate::postgres::{Catalog, Conn, Connector, SessionKind};
+use crate::trace::{Event, EventKind};
+use crate::worker::{BuiltinParams, Operation, Reply};
 
 /// A server that has just lost a connection may still count it against the limit.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Floor {
-    pub door: Door,
+pub struct SharedState {
+    pub connector: Connector,
     pub design: Arc<Design>,
     pub catalog: Catalog,
     pub began: Cell<Instant>,
@@ -43,12 +43,12 @@ pub struct Tally {
     pub in_flight: Vec<Option<(Tick, Op, usize)>>,
 }
 
-impl Floor {
+impl SharedState {
     pub fn elapsed(&self) -> Duration {
         self.began.get().elapsed()
     }
 
-    pub fn emit(&self, event: impl FnOnce() -> Kind) {
+    pub fn emit(&self, event: impl FnOnce() -> EventKind) {
         if let Some(events) = &self.events {
             events.borrow_mut().push(Event {
                 t: Millis::from(self.elapsed()),
@@ -58,10 +58,10 @@ impl Floor {
     }
 
     /// Waits out a crash.
-    pub async fn connect(&self, ambient: &Ambient) -> Result<Conn> {
+    pub async fn connect(&self, params: &BuiltinParams) -> Result<Conn> {
         let mut failing_since = Instant::now();
         loop {
-            match self.door.open(Seat::Worker, ambient).await {
+            match self.connector.open(SessionKind::Worker, params).await {
                 Err(_) if self.is_crashing.get() => failing_since = Instant::now(),
                 Err(crate::error::Error::Environment(_))
                     if failing_since.elapsed() < RECONNECT_PATIENCE => {}
@@ -76,27 +76,27 @@ impl Floor {
         &self,
         conn: &Conn,
         operation: &Operation,
-        ambient: &Ambient,
+        params: &BuiltinParams,
     ) -> Result<Reply> {
         let step = operation.step();
-        let values = self.catalog.bind(step, operation.scope(), ambient);
+        let values = self.catalog.bind(step, operation.scope(), params);
         let reply = conn
             .run(Some((operation.op, operation.index())), step, &values)
             .await;
         reply
             .as_ref()
             .err()
-            .and_then(|failure| self.door.fatal(step, failure))
+            .and_then(|failure| self.connector.fatal(step, failure))
             .map_or(Ok(reply), Err)
     }
 
     /// Runs an operation that needs no supervision to its end. Returns its last reply.
-    pub async fn perform(&self, conn: &Conn, op: Op, ambient: &Ambient) -> Result<Reply> {
+    pub async fn perform(&self, conn: &Conn, op: Op, params: &BuiltinParams) -> Result<Reply> {
         let mut operation =
             Operation::new(op, self.design.shared_steps(op), Default::default(), false);
         loop {
             let was_inside = operation.in_transaction() && !operation.step().ends_transaction();
-            let reply = self.send(conn, &operation, ambient).await?;
+            let reply = self.send(conn, &operation, params).await?;
             let goes_on = operation.take(&reply).goes_on();
             if was_inside && !operation.in_transaction() {
                 _ = conn.batch("ROLLBACK").await;

@@ -7,26 +7,31 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::audit::{Claim, Span};
-use super::shared::Floor;
+use super::shared::SharedState;
 use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
 use crate::postgres::{Conn, QueueId};
-use crate::scenario::{Fault, Harm};
-use crate::trace::{BlockReason, Blocked, Condition, ExitReason, Kind, Lease};
+use crate::scenario::{ActorFault, Fault};
+use crate::trace::{BlockReason, Blocked, Condition, EventKind, ExitReason, Lease};
 use crate::value::{Timestamp, Value};
-use crate::worker::{Ambient, Ending, Failure, Outcome, Reply, Worker};
+use crate::worker::{BuiltinParams, Ending, Failure, Outcome, Reply, Worker};
 
 /// Under chaos, one epoch in this many meets a fault.
 const FAULT_ONE_IN: u32 = 50;
-const HARMS: [Harm; 4] = [Harm::Pause, Harm::Kill, Harm::Disconnect, Harm::DropAck];
+const HARMS: [ActorFault; 4] = [
+    ActorFault::Pause,
+    ActorFault::Kill,
+    ActorFault::Disconnect,
+    ActorFault::DropAck,
+];
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-pub struct Hand<'a> {
-    floor: &'a Floor,
+pub struct LoadWorker<'a> {
+    shared: &'a SharedState,
     number: usize,
     name: ActorName,
-    ambient: Ambient,
+    params: BuiltinParams,
     work: Duration,
     random: ChaCha8Rng,
     machine: Worker,
@@ -35,7 +40,7 @@ pub struct Hand<'a> {
     /// When the claim under way was begun.
     claim_sent: Duration,
     /// The fault in store for the job in hand, and the step of `complete` that it comes before.
-    doom: Option<(Harm, usize)>,
+    planned_fault: Option<(ActorFault, usize)>,
 }
 
 struct Holding {
@@ -45,43 +50,43 @@ struct Holding {
     may_have_landed: bool,
 }
 
-impl<'a> Hand<'a> {
-    pub async fn hire(
-        floor: &'a Floor,
+impl<'a> LoadWorker<'a> {
+    pub async fn start(
+        shared: &'a SharedState,
         number: usize,
-        ambient: &Ambient,
+        params: &BuiltinParams,
         work: Duration,
         seed: u64,
     ) -> Result<Self> {
         let name = ActorName::nth(number);
-        let ambient = Ambient {
+        let params = BuiltinParams {
             worker: name[..].into(),
-            ..ambient.clone()
+            ..params.clone()
         };
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(number as u64 + 1);
         let (machine, conn) = (
-            Worker::new(&floor.design, false, false),
-            Some(floor.connect(&ambient).await?),
+            Worker::new(&shared.design, false, false),
+            Some(shared.connect(&params).await?),
         );
         Ok(Self {
-            floor,
+            shared,
             number,
             name,
-            ambient,
+            params,
             work,
             random,
             machine,
             conn,
             held: VecDeque::new(),
             claim_sent: Duration::ZERO,
-            doom: None,
+            planned_fault: None,
         })
     }
 
     /// Returns only with an error; the run drops it when the queue is done.
     pub async fn run(mut self) -> Result<()> {
-        self.floor.emit(|| Kind::WorkerSpawned {
+        self.shared.emit(|| EventKind::WorkerSpawned {
             worker: self.name.clone(),
         });
         loop {
@@ -91,8 +96,8 @@ impl<'a> Hand<'a> {
             };
             let here = (operation.op == Op::Complete).then(|| operation.index());
             match self
-                .doom
-                .take_if(|(harm, before)| *harm != Harm::DropAck && here == Some(*before))
+                .planned_fault
+                .take_if(|(harm, before)| *harm != ActorFault::DropAck && here == Some(*before))
             {
                 Some((harm, _)) => self.suffer(harm).await,
                 None => self.step().await?,
@@ -102,95 +107,96 @@ impl<'a> Hand<'a> {
 
     async fn work(&mut self) {
         if let Some(held) = self.held.front() {
-            self.floor.emit(|| Kind::ExecutionStarted {
+            self.shared.emit(|| EventKind::ExecutionStarted {
                 worker: self.name.clone(),
                 job_id: held.job_id(),
                 token: held.token.clone(),
             });
         }
-        self.doom = (self.floor.faults_are_on.get() && self.random.random_ratio(1, FAULT_ONE_IN))
-            .then(|| {
-                let steps = self.floor.design.steps(Op::Complete).len();
-                (
-                    HARMS[self.random.random_range(0..HARMS.len())],
-                    self.random.random_range(0..steps),
-                )
-            });
+        self.planned_fault = (self.shared.faults_are_on.get()
+            && self.random.random_ratio(1, FAULT_ONE_IN))
+        .then(|| {
+            let steps = self.shared.design.steps(Op::Complete).len();
+            (
+                HARMS[self.random.random_range(0..HARMS.len())],
+                self.random.random_range(0..steps),
+            )
+        });
         if !self.work.is_zero() {
             tokio::time::sleep(self.work).await;
         }
-        self.machine.succeed(&self.floor.design);
+        self.machine.succeed(&self.shared.design);
     }
 
-    async fn suffer(&mut self, harm: Harm) {
+    async fn suffer(&mut self, harm: ActorFault) {
         self.count_fault(harm);
-        let state = |state| Kind::WorkerState {
+        let state = |state| EventKind::WorkerState {
             worker: self.name.clone(),
             state,
             at: None,
             blocked_by: None,
         };
-        if harm == Harm::Pause {
-            self.floor.emit(|| state(Condition::Paused));
+        if harm == ActorFault::Pause {
+            self.shared.emit(|| state(Condition::Paused));
             // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
-            let lease = self.ambient.lease;
+            let lease = self.params.lease;
             let extra = Millis(
                 self.random
                     .random_range(0..=super::reaper_interval(lease).0),
             );
             tokio::time::sleep((lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE)).await;
-            return self.floor.emit(|| state(Condition::Healthy));
+            return self.shared.emit(|| state(Condition::Healthy));
         }
         self.conn = None;
-        if harm == Harm::Kill {
-            self.floor.emit(|| Kind::WorkerExit {
+        if harm == ActorFault::Kill {
+            self.shared.emit(|| EventKind::WorkerExit {
                 worker: self.name.clone(),
                 reason: ExitReason::Killed,
             });
-            self.floor.emit(|| Kind::WorkerSpawned {
+            self.shared.emit(|| EventKind::WorkerSpawned {
                 worker: self.name.clone(),
             });
-            self.machine = Worker::new(&self.floor.design, false, false);
+            self.machine = Worker::new(&self.shared.design, false, false);
             self.held.clear();
-            self.floor.tally.borrow_mut().busy -= 1;
+            self.shared.tally.borrow_mut().busy -= 1;
         } else if self.machine.in_transaction() {
             let outcome = self
                 .machine
-                .take(&self.floor.design, &Err(Failure::LinkLost));
+                .take(&self.shared.design, &Err(Failure::LinkLost));
             self.act_on(outcome, Duration::ZERO).await;
         }
     }
 
-    fn count_fault(&self, harm: Harm) {
-        self.floor.tally.borrow_mut().faults += 1;
-        self.floor.emit(|| Kind::FaultFired {
+    fn count_fault(&self, harm: ActorFault) {
+        self.shared.tally.borrow_mut().faults += 1;
+        self.shared.emit(|| EventKind::FaultFired {
             text: Fault::On(self.name.clone(), harm).to_string(),
             worker: Some(self.name.clone()),
         });
     }
 
     async fn step(&mut self) -> Result<()> {
-        let (floor, was_inside) = (self.floor, self.machine.in_transaction());
+        let (shared, was_inside) = (self.shared, self.machine.in_transaction());
         let conn = match self
             .conn
             .take()
             .filter(|conn| was_inside || !conn.is_closed())
         {
             Some(conn) => conn,
-            None => floor.connect(&self.ambient).await?,
+            None => shared.connect(&self.params).await?,
         };
         let Some(operation) = self.machine.operation() else {
             return Ok(());
         };
-        let (step, sent) = (operation.step(), floor.elapsed());
+        let (step, sent) = (operation.step(), shared.elapsed());
         if self.machine.is_idle() {
             self.claim_sent = sent;
         }
-        self.ambient.worker_now = Timestamp::now();
-        floor.tally.borrow_mut().in_flight[self.number] =
+        self.params.worker_now = Timestamp::now();
+        shared.tally.borrow_mut().in_flight[self.number] =
             Some((sent.into(), operation.op, operation.index()));
-        let mut reply = floor.send(&conn, operation, &self.ambient).await?;
-        floor.tally.borrow_mut().in_flight[self.number] = None;
+        let mut reply = shared.send(&conn, operation, &self.params).await?;
+        shared.tally.borrow_mut().in_flight[self.number] = None;
 
         let commits = operation.op == Op::Complete
             && if was_inside {
@@ -213,14 +219,14 @@ impl<'a> Hand<'a> {
         if commits && may_have_written {
             reply = self.committed(reply, sent);
         }
-        let outcome = self.machine.take(&floor.design, &reply);
+        let outcome = self.machine.take(&shared.design, &reply);
         if !matches!(reply, Err(Failure::LinkLost)) {
             if stays_inside && !self.machine.in_transaction() {
                 _ = conn.batch("ROLLBACK").await;
             }
             self.conn = Some(conn);
         }
-        self.act_on(outcome, floor.elapsed()).await;
+        self.act_on(outcome, shared.elapsed()).await;
         Ok(())
     }
 
@@ -228,21 +234,21 @@ impl<'a> Hand<'a> {
     fn committed(&mut self, reply: Reply, sent: Duration) -> Reply {
         let is_dropped = reply.is_ok()
             && self
-                .doom
-                .take_if(|(harm, _)| *harm == Harm::DropAck)
+                .planned_fault
+                .take_if(|(harm, _)| *harm == ActorFault::DropAck)
                 .is_some();
         if is_dropped {
-            self.count_fault(Harm::DropAck);
+            self.count_fault(ActorFault::DropAck);
         }
         if let Some(held) = self.held.front_mut() {
-            let mut audit = self.floor.audit.borrow_mut();
+            let mut audit = self.shared.audit.borrow_mut();
             match reply {
                 Ok(_) => audit.wrote(
                     &held.job,
                     held.epoch,
                     Span {
                         sent: sent.into(),
-                        replied: self.floor.elapsed().into(),
+                        replied: self.shared.elapsed().into(),
                     },
                 ),
                 Err(_) => audit.lost(&held.job, held.epoch),
@@ -262,14 +268,14 @@ impl<'a> Hand<'a> {
             Outcome::Claimed => self.claimed(now),
             Outcome::Ended(_, ending) => self.ended(ending, now),
             Outcome::NothingToClaim => {
-                self.floor.tally.borrow_mut().empty_claims += 1;
+                self.shared.tally.borrow_mut().empty_claims += 1;
                 tokio::time::sleep(Duration::from_millis(self.random.random_range(5..25))).await;
             }
         }
     }
 
     fn claimed(&mut self, now: Duration) {
-        self.floor.tally.borrow_mut().busy += 1;
+        self.shared.tally.borrow_mut().busy += 1;
         for scope in self.machine.held() {
             let (job, token) = (
                 scope.job().map(QueueId::of).unwrap_or_default(),
@@ -284,18 +290,18 @@ impl<'a> Hand<'a> {
                 token: token.as_ref().and_then(Token::number),
                 expires: scope.get("expires_at").and_then(Value::as_timestamp),
             };
-            let epoch = self.floor.audit.borrow_mut().claimed(&job, &claim);
+            let epoch = self.shared.audit.borrow_mut().claimed(&job, &claim);
             let held = Holding {
                 job,
                 epoch,
                 token,
                 may_have_landed: false,
             };
-            self.floor.emit(|| {
+            self.shared.emit(|| {
                 let expires_ms = claim
                     .expires
                     .map(|expires| expires.since(Timestamp::now()) + now.into());
-                Kind::LeaseAcquired(
+                EventKind::LeaseAcquired(
                     Lease {
                         worker: self.name.clone(),
                         job_id: held.job_id(),
@@ -315,16 +321,16 @@ impl<'a> Hand<'a> {
         let Some(held) = self.held.pop_front() else {
             return;
         };
-        let mut tally = self.floor.tally.borrow_mut();
+        let mut tally = self.shared.tally.borrow_mut();
         tally.busy -= usize::from(self.held.is_empty());
         let who = || (self.name.clone(), held.job_id());
         match ending {
             Ending::Refused(op) if !held.may_have_landed => {
                 tally.blocked += 1;
-                self.floor.emit(|| {
+                self.shared.emit(|| {
                     let ((worker, job_id), (epoch, current_token)) = (
                         who(),
-                        self.floor
+                        self.shared
                             .audit
                             .borrow()
                             .current(&held.job)
@@ -335,7 +341,7 @@ impl<'a> Hand<'a> {
                     } else {
                         BlockReason::Other
                     };
-                    Kind::StaleWriteBlocked(
+                    EventKind::StaleWriteBlocked(
                         Blocked {
                             worker,
                             job_id,
@@ -348,14 +354,14 @@ impl<'a> Hand<'a> {
                     )
                 });
             }
-            Ending::Abandoned(why) => self.floor.emit(|| Kind::EpochAbandoned {
+            Ending::Abandoned(why) => self.shared.emit(|| EventKind::EpochAbandoned {
                 worker: who().0,
                 job_id: who().1,
                 why: why.into(),
             }),
             Ending::Refused(_) => {
                 tally.completed += 1;
-                self.floor.emit(|| Kind::AlreadyDone {
+                self.shared.emit(|| EventKind::AlreadyDone {
                     worker: who().0,
                     job_id: who().1,
                 });
@@ -365,7 +371,7 @@ impl<'a> Hand<'a> {
                 tally
                     .latencies_us
                     .push(u32::try_from((now - self.claim_sent).as_micros()).unwrap_or(u32::MAX));
-                self.floor.emit(|| Kind::JobCompleted {
+                self.shared.emit(|| EventKind::JobCompleted {
                     worker: who().0,
                     job_id: who().1,
                     epoch: held.epoch,

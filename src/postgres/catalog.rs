@@ -8,13 +8,18 @@ use crate::error::{Error, Result};
 use crate::model::Op;
 use crate::text;
 use crate::value::Value;
-use crate::worker::{Ambient, Failure, Scope};
+use crate::worker::{BuiltinParams, Failure, Scope};
 
-pub async fn check(conn: &Conn, design: &Design, ambient: &Ambient, mode: Mode) -> Result<Catalog> {
+pub async fn check(
+    conn: &Conn,
+    design: &Design,
+    params: &BuiltinParams,
+    mode: Mode,
+) -> Result<Catalog> {
     let checker = Checker {
         conn,
         design,
-        ambient,
+        params,
         mode,
     };
     let with_job = |ty: Type| {
@@ -57,12 +62,12 @@ pub struct Catalog {
 
 impl Catalog {
     /// The values for a step. One that no step has returned yet, such as a renewal's, is null.
-    pub fn bind(&self, step: &Step, scope: &Scope, ambient: &Ambient) -> Vec<Value> {
+    pub fn bind(&self, step: &Step, scope: &Scope, params: &BuiltinParams) -> Vec<Value> {
         let value = |name: &str| {
             scope
                 .get(name)
                 .cloned()
-                .or_else(|| ambient.get(name))
+                .or_else(|| params.get(name))
                 .or_else(|| self.returned.get(name).cloned())
         };
         step.params
@@ -75,7 +80,7 @@ impl Catalog {
 struct Checker<'a> {
     conn: &'a Conn,
     design: &'a Design,
-    ambient: &'a Ambient,
+    params: &'a BuiltinParams,
     mode: Mode,
 }
 
@@ -83,7 +88,7 @@ impl Checker<'_> {
     /// Returns the scope that the operation ends with.
     async fn operation(&self, op: Op, mut scope: Scope) -> Result<Scope> {
         for step in self.design.steps(op) {
-            let types: Vec<Type> = values(step, &scope, self.ambient)?
+            let types: Vec<Type> = values(step, &scope, self.params)?
                 .into_iter()
                 .map(|value| value.ty)
                 .collect();
@@ -110,17 +115,17 @@ impl Checker<'_> {
 }
 
 /// The values for a step, or an error at the first parameter that nothing supplies.
-pub fn values(step: &Step, scope: &Scope, ambient: &Ambient) -> Result<Vec<Value>> {
+pub fn values(step: &Step, scope: &Scope, params: &BuiltinParams) -> Result<Vec<Value>> {
     let value = |(index, name): (usize, &lean_string::LeanString)| {
         scope
             .get(name)
             .cloned()
-            .or_else(|| ambient.get(name))
+            .or_else(|| params.get(name))
             .ok_or_else(|| {
                 let known = scope
                     .names()
                     .map(|name| name.as_str())
-                    .chain(Ambient::NAMES)
+                    .chain(BuiltinParams::NAMES)
                     .map(|name| format!(":{name}"));
                 step.place_of(index)
                     .error(text::unknown("parameter", &format!(":{name}"), known))

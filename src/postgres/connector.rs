@@ -7,36 +7,41 @@ use super::host::Role;
 use super::{Conn, Host, catalog};
 use crate::design::{Design, Section, Step};
 use crate::error::{Error, Result};
-use crate::worker::{Ambient, Failure, Scope};
+use crate::worker::{BuiltinParams, Failure, Scope};
 
 /// Whether a connection runs the design's `connect` section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Seat {
+pub enum SessionKind {
     Worker,
     Plain,
 }
 
 #[derive(Clone)]
-pub struct Door {
+pub struct Connector {
     pub(super) host: Rc<Host>,
     pub(super) design: Arc<Design>,
 }
 
-impl Door {
-    pub async fn open(&self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
+impl Connector {
+    pub async fn open(&self, kind: SessionKind, params: &BuiltinParams) -> Result<Conn> {
         let conn = Conn::open(&self.host, Role::Lab).await?;
-        self.greet(&conn, seat, ambient).await?;
+        self.run_connect(&conn, kind, params).await?;
         Ok(conn)
     }
 
-    pub(super) async fn greet(&self, conn: &Conn, seat: Seat, ambient: &Ambient) -> Result<()> {
+    pub(super) async fn run_connect(
+        &self,
+        conn: &Conn,
+        kind: SessionKind,
+        params: &BuiltinParams,
+    ) -> Result<()> {
         for step in self
             .design
             .steps(Section::Connect)
             .iter()
-            .filter(|_| seat == Seat::Worker)
+            .filter(|_| kind == SessionKind::Worker)
         {
-            let values = catalog::values(step, &Scope::default(), ambient)?;
+            let values = catalog::values(step, &Scope::default(), params)?;
             self.within_limit(step, conn.run(None, step, &values))
                 .await?;
         }

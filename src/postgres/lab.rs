@@ -8,14 +8,14 @@ use tokio_postgres::types::Type;
 use super::catalog::{self, Catalog};
 use super::conn::Prepared;
 use super::observer::{Observer, own_failure};
-use super::snapshot::Keeper;
-use super::{Conn, Door, Host, Seat, Snapshot};
+use super::snapshot::Snapshotter;
+use super::{Conn, Connector, Host, SessionKind, Snapshot};
 use crate::design::{Design, Mode, Section};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::scenario::Scenario;
 use crate::value::{Timestamp, Value};
-use crate::worker::Ambient;
+use crate::worker::BuiltinParams;
 
 /// The first instant of the simulated clock, as in `sql/clock.sql`: the start of 2030.
 const SIMULATED_ORIGIN: Timestamp = Timestamp(946_771_200_000_000);
@@ -25,14 +25,14 @@ pub struct Lab {
     pub design: Arc<Design>,
     pub catalog: Catalog,
     pub observer: Observer,
-    pub keeper: Keeper,
-    ambient: Ambient,
+    pub snapshotter: Snapshotter,
+    params: BuiltinParams,
     /// The tables as the design's schema left them.
     fresh: Snapshot,
     /// Absent on the real clock.
     set_clock: Option<Prepared>,
     clock: Option<Millis>,
-    spare: Vec<(Seat, Conn)>,
+    spare: Vec<(SessionKind, Conn)>,
     resets_sessions: bool,
     is_used: bool,
     /// Someone may have changed more than rows, so the next run needs a new schema.
@@ -41,17 +41,17 @@ pub struct Lab {
 
 impl Lab {
     pub async fn install(host: Rc<Host>, scenario: &Scenario) -> Result<Self> {
-        let (design, ambient) = (scenario.design.clone(), Ambient::new(scenario));
+        let (design, params) = (scenario.design.clone(), BuiltinParams::new(scenario));
         let confinement = host.confinement();
         design
             .all_steps()
             .try_for_each(|step| confinement.check(step))?;
         host.wipe().await?;
-        let door = Door {
+        let connector = Connector {
             host: host.clone(),
             design: design.clone(),
         };
-        let conn = door.open(Seat::Plain, &ambient).await?;
+        let conn = connector.open(SessionKind::Plain, &params).await?;
         if host.mode == Mode::Simulated {
             conn.batch(&format!(
                 "SET LOCAL search_path = {}, pg_catalog; {}",
@@ -66,25 +66,27 @@ impl Lab {
             .iter()
             .chain(design.steps(Section::Setup))
         {
-            door.within_limit(step, conn.batch(&step.sql(host.mode)))
+            connector
+                .within_limit(step, conn.batch(&step.sql(host.mode)))
                 .await?;
         }
         // An install script may have changed its session, or left its `BEGIN` open.
         conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host)))
             .await
             .map_err(own_failure)?;
-        door.greet(
-            &conn,
-            Seat::Worker,
-            &Ambient {
-                worker: "leaselab".into(),
-                ..ambient.clone()
-            },
-        )
-        .await?;
-        let catalog = catalog::check(&conn, &design, &ambient, host.mode).await?;
-        let (observer, keeper, set_clock) = watch(&host, &design, &ambient).await?;
-        let fresh = keeper.take(true).await?.ok_or_else(|| {
+        connector
+            .run_connect(
+                &conn,
+                SessionKind::Worker,
+                &BuiltinParams {
+                    worker: "leaselab".into(),
+                    ..params.clone()
+                },
+            )
+            .await?;
+        let catalog = catalog::check(&conn, &design, &params, host.mode).await?;
+        let (observer, snapshotter, set_clock) = watch(&host, &design, &params).await?;
+        let fresh = snapshotter.take(true).await?.ok_or_else(|| {
             Error::Environment("another session has locked the new tables".into())
         })?;
         let resets_sessions = design.keeps_session_state()
@@ -98,8 +100,8 @@ impl Lab {
             design,
             catalog,
             observer,
-            keeper,
-            ambient,
+            snapshotter,
+            params,
             fresh,
             set_clock,
             clock: None,
@@ -118,7 +120,7 @@ impl Lab {
                 .iter()
                 .any(|step| !step.params.is_empty())
         };
-        let same_queries = self.ambient == Ambient::new(scenario)
+        let same_queries = self.params == BuiltinParams::new(scenario)
             || !(has_params(Section::Jobs) || has_params(Section::Effects));
         if self.spoiled || !Arc::ptr_eq(&self.design, &scenario.design) || !same_queries {
             let host = self.host.clone();
@@ -129,7 +131,7 @@ impl Lab {
             });
         }
         if std::mem::replace(&mut self.is_used, true) {
-            self.keeper.restore(&self.fresh, true).await?;
+            self.snapshotter.restore(&self.fresh, true).await?;
         }
         Ok(self)
     }
@@ -167,27 +169,27 @@ impl Lab {
         Ok(())
     }
 
-    pub async fn connect(&mut self, seat: Seat, ambient: &Ambient) -> Result<Conn> {
+    pub async fn connect(&mut self, kind: SessionKind, params: &BuiltinParams) -> Result<Conn> {
         self.spare.retain(|(_, conn)| !conn.is_closed());
-        let Some(spare) = self.spare.iter().rposition(|(kind, _)| *kind == seat) else {
-            return self.door().open(seat, ambient).await;
+        let Some(spare) = self.spare.iter().rposition(|(kind, _)| *kind == kind) else {
+            return self.connector().open(kind, params).await;
         };
         let (_, conn) = self.spare.swap_remove(spare);
         if self.resets_sessions {
-            self.door().greet(&conn, seat, ambient).await?;
+            self.connector().run_connect(&conn, kind, params).await?;
         }
         Ok(conn)
     }
 
-    pub fn door(&self) -> Door {
-        Door {
+    pub fn connector(&self) -> Connector {
+        Connector {
             host: self.host.clone(),
             design: self.design.clone(),
         }
     }
 
     /// Keeps a connection for the next run: a new one costs more than a whole short scenario.
-    pub async fn release(&mut self, seat: Seat, conn: Conn, in_transaction: bool) {
+    pub async fn release(&mut self, kind: SessionKind, conn: Conn, in_transaction: bool) {
         let mut sql = if in_transaction { "ROLLBACK;" } else { "" }.to_owned();
         if self.resets_sessions {
             sql += &format!(
@@ -196,7 +198,7 @@ impl Lab {
             );
         }
         if sql.is_empty() || conn.batch(&sql).await.is_ok() {
-            self.spare.push((seat, conn));
+            self.spare.push((kind, conn));
         }
     }
 
@@ -204,8 +206,8 @@ impl Lab {
         self.host.crash().await?;
         self.spare.clear();
         self.clock = None;
-        (self.observer, self.keeper, self.set_clock) =
-            watch(&self.host, &self.design, &self.ambient).await?;
+        (self.observer, self.snapshotter, self.set_clock) =
+            watch(&self.host, &self.design, &self.params).await?;
         Ok(())
     }
 
@@ -221,10 +223,10 @@ impl Lab {
 async fn watch(
     host: &Host,
     design: &Design,
-    ambient: &Ambient,
-) -> Result<(Observer, Keeper, Option<Prepared>)> {
-    let observer = Observer::open(host, design, ambient).await?;
-    let keeper = Keeper::prepare(&observer.conn, host).await?;
+    params: &BuiltinParams,
+) -> Result<(Observer, Snapshotter, Option<Prepared>)> {
+    let observer = Observer::open(host, design, params).await?;
+    let snapshotter = Snapshotter::prepare(&observer.conn, host).await?;
     let mut set_clock = None;
     if host.mode == Mode::Simulated {
         set_clock = Some(
@@ -235,5 +237,5 @@ async fn watch(
                 .map_err(own_failure)?,
         );
     }
-    Ok((observer, keeper, set_clock))
+    Ok((observer, snapshotter, set_clock))
 }

@@ -23,13 +23,13 @@ use std::time::Duration;
 
 pub use catalog::Catalog;
 pub use conn::{BackendId, Conn, Timeouts};
-pub use connector::{Door, Seat};
+pub use connector::{Connector, SessionKind};
 pub use external::clean as clean_schemas;
 pub use folder::clean as clean_folders;
 pub use host::{CRASH_REFUSAL, Host};
 use install::Install;
 pub use lab::Lab;
-pub use observer::{JobRow, QueueId, Sighting};
+pub use observer::{JobRow, Observation, QueueId};
 pub use snapshot::Snapshot;
 
 use crate::error::Result;

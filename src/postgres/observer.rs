@@ -14,7 +14,7 @@ use crate::design::{Design, Mode, Section, Step};
 use crate::error::{Error, Result};
 use crate::model::{JobState, Token};
 use crate::value::{Timestamp, Value};
-use crate::worker::{Ambient, Failure, Scope};
+use crate::worker::{BuiltinParams, Failure, Scope};
 
 /// A job's id in the queue's own tables, as text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,7 +39,7 @@ pub struct JobRow {
 
 /// A half is absent when someone has locked a whole table that it reads.
 #[derive(Debug)]
-pub struct Sighting {
+pub struct Observation {
     pub jobs: Option<BTreeMap<QueueId, JobRow>>,
     pub effects: Option<BTreeMap<QueueId, u32>>,
 }
@@ -61,7 +61,7 @@ struct Query {
 }
 
 impl Observer {
-    pub async fn open(host: &Host, design: &Design, ambient: &Ambient) -> Result<Self> {
+    pub async fn open(host: &Host, design: &Design, params: &BuiltinParams) -> Result<Self> {
         let conn = Conn::open(host, Role::Observer).await?;
         // Its commits must not flush the log, or they would save a design's asynchronous ones.
         let mut settings =
@@ -80,7 +80,7 @@ impl Observer {
             &conn,
             &design.steps(Section::Jobs)[0],
             &["job", "state"],
-            ambient,
+            params,
             host.mode,
         )
         .await?;
@@ -88,7 +88,7 @@ impl Observer {
             &conn,
             &design.steps(Section::Effects)[0],
             &["job"],
-            ambient,
+            params,
             host.mode,
         )
         .await?;
@@ -106,12 +106,12 @@ impl Observer {
     }
 
     /// The given jobs, or all of them.
-    pub async fn look(&self, only: Option<&[&QueueId]>) -> Result<Sighting> {
+    pub async fn look(&self, only: Option<&[&QueueId]>) -> Result<Observation> {
         let (mut jobs, mut effects) = (BTreeMap::new(), BTreeMap::new());
         let each_job = |row: JobRow| _ = jobs.insert(QueueId::of(&row.id), row);
         let each_effect = |job| *effects.entry(job).or_default() += 1;
         let [saw_jobs, saw_effects] = self.scan(only, each_job, each_effect).await?;
-        Ok(Sighting {
+        Ok(Observation {
             jobs: saw_jobs.then_some(jobs),
             effects: saw_effects.then_some(effects),
         })
@@ -281,10 +281,10 @@ impl Query {
         conn: &Conn,
         step: &Step,
         needs: &[&str],
-        ambient: &Ambient,
+        params: &BuiltinParams,
         mode: Mode,
     ) -> Result<Self> {
-        let values = catalog::values(step, &Scope::default(), ambient)?;
+        let values = catalog::values(step, &Scope::default(), params)?;
         let mut types: Vec<Type> = values.iter().map(|value| value.ty.clone()).collect();
         let sql = step.sql(mode);
         let whole = conn

@@ -17,7 +17,7 @@ use crate::value::Value;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Snapshot(Arc<[LeanString]>);
 
-pub struct Keeper {
+pub struct Snapshotter {
     conn: Conn,
     tables: Vec<String>,
     sorted: Prepared,
@@ -28,7 +28,7 @@ pub struct Keeper {
     triggers: (String, String),
 }
 
-impl Keeper {
+impl Snapshotter {
     pub async fn prepare(conn: &Conn, host: &Host) -> Result<Self> {
         let (schema, is_private) = (host.schema(), host.is_private());
         let listed = conn

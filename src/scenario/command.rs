@@ -55,16 +55,16 @@ pub struct Enqueue {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Fault {
-    On(ActorName, Harm),
+    On(ActorName, ActorFault),
     CrashDb,
 }
 
-/// What can be done to one actor. Each lasting harm has its cure here too.
+/// What can be done to one actor. Each lasting fault has its cure here too.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Hash, strum::AsRefStr, strum::EnumString, strum::EnumIter,
 )]
 #[strum(serialize_all = "kebab-case")]
-pub enum Harm {
+pub enum ActorFault {
     Pause,
     Resume,
     Kill,
@@ -106,8 +106,8 @@ impl From<Command> for Line {
 }
 
 impl Command {
-    pub fn harm(target: &ActorName, harm: Harm) -> Self {
-        Self::Fault(Fault::On(target.clone(), harm))
+    pub fn fault(target: &ActorName, fault: ActorFault) -> Self {
+        Self::Fault(Fault::On(target.clone(), fault))
     }
 
     pub fn spawn(worker: &ActorName) -> Self {
@@ -201,10 +201,10 @@ impl fmt::Display for Command {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::On(target, harm @ (Harm::Delay(span) | Harm::Skew(span))) => {
-                write!(f, "{} {target} {span}", harm.as_ref())
+            Self::On(target, fault @ (ActorFault::Delay(span) | ActorFault::Skew(span))) => {
+                write!(f, "{} {target} {span}", fault.as_ref())
             }
-            Self::On(target, harm) => write!(f, "{} {target}", harm.as_ref()),
+            Self::On(target, fault) => write!(f, "{} {target}", fault.as_ref()),
             Self::CrashDb => write!(f, "crash-db"),
         }
     }

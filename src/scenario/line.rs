@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::str::FromStr;
 
-use super::command::{Command, Enqueue, Fault, Harm, Line, Point, Spawn};
+use super::command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
 use crate::model::{ActorName, Millis, Op};
 use crate::{limits, text};
 
@@ -144,12 +144,14 @@ impl<'a> Words<'a> {
 
     fn fault(&mut self, verb: &str) -> Parsed<Command> {
         let fault = match verb.parse() {
-            Ok(Harm::Delay(_)) => Fault::On(self.target()?, Harm::Delay(self.duration()?.parse()?)),
-            Ok(Harm::Skew(_)) => Fault::On(
+            Ok(ActorFault::Delay(_)) => {
+                Fault::On(self.target()?, ActorFault::Delay(self.duration()?.parse()?))
+            }
+            Ok(ActorFault::Skew(_)) => Fault::On(
                 self.target()?,
-                Harm::Skew(Millis::parse_signed(&self.duration()?)?),
+                ActorFault::Skew(Millis::parse_signed(&self.duration()?)?),
             ),
-            Ok(harm) => Fault::On(self.target()?, harm),
+            Ok(fault) => Fault::On(self.target()?, fault),
             Err(_) => Fault::CrashDb,
         };
         if !self.take("at") {

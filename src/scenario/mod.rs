@@ -11,7 +11,7 @@ mod tests;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use command::{Command, Enqueue, Fault, Harm, Line, Point, Spawn};
+pub use command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
 pub use line::USAGE;
 pub use lint::check_point;
 use serde::{Deserialize, Serialize};

@@ -6,10 +6,10 @@ use lean_string::LeanString;
 
 use crate::design::Design;
 use crate::model::{ActorName, Millis};
-use crate::postgres::{QueueId, Seat};
+use crate::postgres::{QueueId, SessionKind};
 use crate::scenario::{Enqueue, Point, Spawn};
 use crate::trace::{Condition, ExitReason, Lease};
-use crate::worker::{Ambient, Operation, Phase, Worker};
+use crate::worker::{BuiltinParams, Operation, Phase, Worker};
 
 /// An actor's place in the order of spawning, which is also the order in which ties go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +21,7 @@ pub struct Actor {
     pub role: Role,
     pub life: Life,
     pub faults: Faults,
-    pub ambient: Ambient,
+    pub params: BuiltinParams,
     /// When it next wants to move.
     pub wake: Millis,
     /// It has looked and found nothing to do, and nothing has changed since.
@@ -45,7 +45,7 @@ pub enum Role {
     },
     Helper {
         duty: Duty,
-        errands: VecDeque<Errand>,
+        errands: VecDeque<QueuedOperation>,
     },
 }
 
@@ -59,7 +59,7 @@ pub enum Duty {
 }
 
 #[derive(Debug, Clone, Hash)]
-pub struct Errand {
+pub struct QueuedOperation {
     pub operation: Operation,
     /// For the producer: the jobs still to enqueue, this one included.
     pub order: Option<Enqueue>,
@@ -96,14 +96,14 @@ pub struct Held {
 }
 
 impl Actor {
-    pub fn new(name: ActorName, role: Role, ambient: Ambient, wake: Millis) -> Self {
+    pub fn new(name: ActorName, role: Role, params: BuiltinParams, wake: Millis) -> Self {
         let (faults, quiet, link_lost, leaving, held, shown) = Default::default();
         Self {
             name,
             role,
             life: Life::Alive,
             faults,
-            ambient,
+            params,
             wake,
             quiet,
             link_lost,
@@ -131,11 +131,11 @@ impl Actor {
         }
     }
 
-    pub fn seat(&self) -> Seat {
+    pub fn seat(&self) -> SessionKind {
         if matches!(self.duty(), Some(Duty::Producer | Duty::Operator)) {
-            Seat::Plain
+            SessionKind::Plain
         } else {
-            Seat::Worker
+            SessionKind::Worker
         }
     }
 

@@ -6,18 +6,18 @@ use rand_chacha::ChaCha8Rng;
 use super::Sim;
 use crate::error::Result;
 use crate::model::Millis;
-use crate::scenario::{Fault, Harm, Scenario};
+use crate::scenario::{ActorFault, Fault, Scenario};
 use crate::trace::Condition;
 
 /// Each harm, and what undoes it. Pauses come up more often, since they make the race.
-const HARMS: [(Harm, Option<Harm>); 7] = [
-    (Harm::Pause, Some(Harm::Resume)),
-    (Harm::Pause, Some(Harm::Resume)),
-    (Harm::Partition, Some(Harm::Heal)),
-    (Harm::Kill, Some(Harm::Restart)),
-    (Harm::Disconnect, None),
-    (Harm::DropAck, None),
-    (Harm::Fail, None),
+const HARMS: [(ActorFault, Option<ActorFault>); 7] = [
+    (ActorFault::Pause, Some(ActorFault::Resume)),
+    (ActorFault::Pause, Some(ActorFault::Resume)),
+    (ActorFault::Partition, Some(ActorFault::Heal)),
+    (ActorFault::Kill, Some(ActorFault::Restart)),
+    (ActorFault::Disconnect, None),
+    (ActorFault::DropAck, None),
+    (ActorFault::Fail, None),
 ];
 
 #[derive(Debug, Clone)]

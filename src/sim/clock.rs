@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::Millis;
 use crate::postgres::QueueId;
 use crate::scenario::Enqueue;
-use crate::trace::{Author, Kind};
+use crate::trace::{Author, EventKind};
 
 /// How many jobs end between two vacuums.
 const VACUUM_EVERY: usize = 1000;
@@ -53,7 +53,7 @@ impl Sim {
         ends.sort_by_key(|(expires, ..)| *expires);
         for (expires, job_id, epoch) in ends {
             self.world
-                .emit_at(expires, Kind::LeaseExpired { job_id, epoch });
+                .emit_at(expires, EventKind::LeaseExpired { job_id, epoch });
         }
         self.world.now = to;
     }
@@ -70,7 +70,7 @@ impl Sim {
         let ended = self.world.jobs.all().len() - self.world.jobs.open_count();
         if ended >= self.world.vacuumed_at + VACUUM_EVERY {
             self.world.vacuumed_at = ended;
-            self.lab.keeper.vacuum(false).await?;
+            self.lab.snapshotter.vacuum(false).await?;
         }
         Ok(())
     }
@@ -88,7 +88,7 @@ impl Sim {
         &mut self,
         also: Option<&[QueueId]>,
         order: Option<&Enqueue>,
-    ) -> Result<Vec<Kind>> {
+    ) -> Result<Vec<EventKind>> {
         let scope = also.and_then(|also| {
             let mut scope = self.world.jobs.watch_list()?;
             scope.extend(

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::actor::{ActorId, Errand, Role};
+use super::actor::{ActorId, QueuedOperation, Role};
 use super::task::{Goal, Task};
 use super::world::Armed;
-use super::{Audience, Sim, World};
+use super::{RunMode, Sim, World};
 use crate::design::{self, Guard, Step};
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::{CRASH_REFUSAL, Host};
 use crate::scenario::{self, Command, Enqueue, Line, Spawn};
 use crate::source::Source;
-use crate::trace::{Kind, narrate};
+use crate::trace::{EventKind, narrate};
 use crate::worker::{Operation, Scope};
 use crate::{limits, text};
 
@@ -66,7 +66,7 @@ impl Sim {
 
     pub async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
-        self.world.emit(Kind::Command {
+        self.world.emit(EventKind::Command {
             text: line.text.clone(),
         });
         if !matches!(line.command, Command::Wait(..) | Command::Until(..))
@@ -125,12 +125,12 @@ impl Sim {
             Command::Sql(sql) => self.operate(sql).await?,
             // Under another design the script's words may be false, so the events speak instead.
             Command::Say(caption) => self.say(
-                (self.scenario.own_design || self.audience == Audience::Person).then_some(caption),
+                (self.scenario.own_design || self.audience == RunMode::Person).then_some(caption),
             ),
             Command::Narrate => self.say(None),
         }
         if let Some(why) = refusal {
-            self.world.emit(Kind::CommandIgnored {
+            self.world.emit(EventKind::CommandIgnored {
                 text: line.text.clone(),
                 why,
             });
@@ -161,7 +161,7 @@ impl Sim {
     fn solo_task(&mut self, name: &ActorName, goal: Goal, line: &Line) -> Option<Task> {
         let actor = self.world.find(name);
         if actor.is_none() {
-            self.world.emit(Kind::BarrierMissed {
+            self.world.emit(EventKind::BarrierMissed {
                 text: line.text.clone(),
                 why: format!("this run has no {name}"),
             });
@@ -203,7 +203,7 @@ impl Sim {
         );
         self.run_errands(
             World::PRODUCER,
-            [Errand {
+            [QueuedOperation {
                 operation,
                 order: Some(order),
                 epoch: None,
@@ -227,7 +227,7 @@ impl Sim {
             .await?
         {
             self.world.supply = None;
-            self.world.emit(Kind::CommandIgnored {
+            self.world.emit(EventKind::CommandIgnored {
                 text: Command::Supply(every).to_string(),
                 why,
             });
@@ -240,7 +240,7 @@ impl Sim {
         let errand = |mut step: Step| {
             step.guard = Guard::Optional;
             // Starting over is the operator's decision, so each counts as part of a larger transaction.
-            Errand {
+            QueuedOperation {
                 operation: Operation::new(Op::Sql, Arc::new(vec![step]), Scope::default(), true),
                 order: None,
                 epoch: None,
@@ -254,7 +254,7 @@ impl Sim {
     async fn run_errands(
         &mut self,
         helper: ActorId,
-        new: impl IntoIterator<Item = Errand>,
+        new: impl IntoIterator<Item = QueuedOperation>,
     ) -> Result<()> {
         if let Role::Helper { errands, .. } = &mut self.world[helper].role {
             errands.extend(new);
@@ -282,12 +282,12 @@ impl Sim {
                     .iter()
                     .find(|actor| *actor.name == *word && actor.shown.is_some())
             });
-            self.world.emit(Kind::Caption {
+            self.world.emit(EventKind::Caption {
                 text: caption.into(),
                 worker: named.map(|actor| actor.name.clone()).or(subject),
             });
         } else if let Some(event) = headline {
-            self.world.emit(Kind::Caption {
+            self.world.emit(EventKind::Caption {
                 text: narrate::sentence(&event),
                 worker: subject,
             });

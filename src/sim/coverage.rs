@@ -4,7 +4,7 @@
 //! meanwhile shows up later, and must not be blamed on whoever happens to commit then.
 
 #[derive(Debug, Clone, Copy, Default, Hash)]
-pub struct Sight {
+pub struct Coverage {
     pub jobs: Half,
     pub effects: Half,
 }
@@ -17,7 +17,7 @@ pub struct Half {
     pub is_catching_up: bool,
 }
 
-impl Sight {
+impl Coverage {
     pub fn note_look(&mut self, saw_jobs: bool, saw_effects: bool) {
         for (half, saw) in [(&mut self.jobs, saw_jobs), (&mut self.effects, saw_effects)] {
             (half.is_blind, half.is_catching_up) =

@@ -5,7 +5,7 @@ use super::{Sim, World, fault};
 use crate::error::Result;
 use crate::model::{Millis, Op};
 use crate::scenario::Spawn;
-use crate::trace::Kind;
+use crate::trace::EventKind;
 
 /// Skips with no expiry or due time in sight. Each is twice the last, so a delay that the `jobs`
 /// query does not show is still outlasted.
@@ -49,7 +49,8 @@ impl Sim {
     pub(super) async fn recover(&mut self) -> Result<()> {
         let now = self.world.now;
         for armed in std::mem::take(&mut self.world.armed) {
-            self.world.emit(Kind::FaultUnfired { text: armed.text });
+            self.world
+                .emit(EventKind::FaultUnfired { text: armed.text });
         }
         self.world.supply = None;
         self.world.chaos.switch(false, now);
@@ -81,7 +82,7 @@ impl Sim {
     }
 
     fn work_fits_lease(&self, id: ActorId) -> bool {
-        let (actor, lease) = (&self.world[id], self.world[id].ambient.lease);
+        let (actor, lease) = (&self.world[id], self.world[id].params.lease);
         let Role::Worker { work, .. } = actor.role else {
             return false;
         };

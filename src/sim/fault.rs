@@ -4,8 +4,8 @@ use super::Sim;
 use super::actor::{Actor, ActorId, Faults, Life, Role};
 use crate::error::Result;
 use crate::model::{Millis, Op};
-use crate::scenario::{Fault, Harm};
-use crate::trace::{Condition, ExitReason, Kind};
+use crate::scenario::{ActorFault, Fault};
+use crate::trace::{Condition, EventKind, ExitReason};
 use crate::worker::Failure;
 
 impl Sim {
@@ -20,32 +20,32 @@ impl Sim {
         let now = self.world.now;
         let actor = &mut self.world[id];
         match *harm {
-            Harm::Restart => return self.restart(id).await,
+            ActorFault::Restart => return self.restart(id).await,
             _ if !actor.is_alive() => {
                 return Ok(Some(format!(
                     "{name} is gone; `restart {name}` brings it back"
                 )));
             }
-            Harm::Pause => _ = actor.faults.paused_at.get_or_insert(now),
-            Harm::Resume => resume(actor, now),
-            Harm::Kill => self.remove(id, ExitReason::Killed).await?,
-            Harm::Stop => actor.leaving = Some(ExitReason::Stopped),
-            Harm::Delay(delay) => {
+            ActorFault::Pause => _ = actor.faults.paused_at.get_or_insert(now),
+            ActorFault::Resume => resume(actor, now),
+            ActorFault::Kill => self.remove(id, ExitReason::Killed).await?,
+            ActorFault::Stop => actor.leaving = Some(ExitReason::Stopped),
+            ActorFault::Delay(delay) => {
                 actor.faults.delay = delay;
                 if !actor.is_working() {
                     actor.wake = actor.wake.max(now);
                 }
             }
-            Harm::Partition => actor.faults.partitioned = true,
-            Harm::Heal => actor.faults.partitioned = false,
-            Harm::Disconnect => self.cut(id).await?,
-            Harm::DropAck => actor.faults.drops_ack = true,
-            Harm::Fail if actor.machine().is_none() => {
+            ActorFault::Partition => actor.faults.partitioned = true,
+            ActorFault::Heal => actor.faults.partitioned = false,
+            ActorFault::Disconnect => self.cut(id).await?,
+            ActorFault::DropAck => actor.faults.drops_ack = true,
+            ActorFault::Fail if actor.machine().is_none() => {
                 return Ok(Some(format!("{name} does no work that could fail")));
             }
-            Harm::Fail => self.fail(id),
-            Harm::Hang => actor.faults.hung = true,
-            Harm::Skew(skew) => {
+            ActorFault::Fail => self.fail(id),
+            ActorFault::Hang => actor.faults.hung = true,
+            ActorFault::Skew(skew) => {
                 actor.faults.skew = skew;
                 self.world.nudge();
             }
@@ -69,7 +69,7 @@ impl Sim {
     /// Takes an actor off the stage, and its heartbeat with it.
     pub(super) async fn remove(&mut self, id: ActorId, reason: ExitReason) -> Result<()> {
         let is_killed = reason == ExitReason::Killed;
-        self.world.emit(Kind::WorkerExit {
+        self.world.emit(EventKind::WorkerExit {
             worker: self.name(id),
             reason,
         });
@@ -126,7 +126,7 @@ impl Sim {
     async fn crash(&mut self) -> Result<()> {
         self.sync_clock().await?;
         self.lab.crash().await?;
-        self.world.emit(Kind::DatabaseCrashed);
+        self.world.emit(EventKind::DatabaseCrashed);
         for (actor, link) in std::mem::take(&mut self.links) {
             self.world[actor].link_lost = link.in_transaction && actor != super::World::OPERATOR;
         }
@@ -164,9 +164,9 @@ impl Sim {
             (Fault::On(_, harm), Some(name)) => Fault::On(name.clone(), *harm).to_string(),
             _ => fault.to_string(),
         };
-        self.world.emit(Kind::FaultFired { text, worker });
+        self.world.emit(EventKind::FaultFired { text, worker });
         if let Some(why) = self.inflict(fault).await? {
-            self.world.emit(Kind::CommandIgnored {
+            self.world.emit(EventKind::CommandIgnored {
                 text: fault.to_string(),
                 why,
             });

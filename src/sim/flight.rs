@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::BackendId;
 use crate::scenario::Enqueue;
-use crate::trace::Kind;
+use crate::trace::EventKind;
 use crate::value::Value;
 use crate::worker::{Failure, Operation, Reply, Rows};
 
@@ -247,7 +247,7 @@ impl Sim {
         let (actor, at) = (flight.actor, flight.label().into());
         self.flights.insert(place, flight);
         if !was_waiting {
-            self.world.emit(Kind::LockWait {
+            self.world.emit(EventKind::LockWait {
                 worker: self.name(actor),
                 at,
                 blocked_by: self.blocker_of(actor),
@@ -366,7 +366,7 @@ impl Sim {
         let setting = flight
             .deadline()
             .map_or("lock_timeout", |(_, setting)| setting);
-        self.world.emit(Kind::TimedOut {
+        self.world.emit(EventKind::TimedOut {
             worker: self.name(flight.actor),
             setting: setting.into(),
         });

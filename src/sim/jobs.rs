@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use lean_string::LeanString;
 
 use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
-use crate::postgres::{JobRow, QueueId, Sighting};
+use crate::postgres::{JobRow, Observation, QueueId};
 use crate::scenario::{Enqueue, Outside};
-use crate::trace::{Author, Effect, JobChange, Kind};
+use crate::trace::{Author, Effect, EventKind, JobChange};
 use crate::value::{Timestamp, Value};
 
 /// Up to this many jobs, every look takes in the whole queue. Beyond it a look covers the running
@@ -66,7 +66,7 @@ impl Job {
         acts
     }
 
-    fn change(&self) -> Kind {
+    fn change(&self) -> EventKind {
         let row = self.row.clone().unwrap_or(Row {
             state: self.state(),
             owner: None,
@@ -82,7 +82,7 @@ impl Job {
             token,
         } = row;
         let (job_id, gone, by) = (self.id.clone(), self.is_gone, Author::default());
-        Kind::JobChanged(
+        EventKind::JobChanged(
             JobChange {
                 job_id,
                 state,
@@ -176,7 +176,7 @@ impl Jobs {
     }
 
     /// Gives a job its number: the next one if it came by `order`, and its own id where that can serve.
-    pub fn register(&mut self, queue_id: &Value, order: Option<&Enqueue>) -> Kind {
+    pub fn register(&mut self, queue_id: &Value, order: Option<&Enqueue>) -> EventKind {
         let own = queue_id.as_integer().and_then(|id| u32::try_from(id).ok());
         let own = own.filter(|id| order.is_none() && *id > 0 && !self.by_number.contains_key(id));
         let number = own.unwrap_or_else(|| {
@@ -203,7 +203,7 @@ impl Jobs {
         self.by_number.insert(number, job);
         self.numbers.insert(key.clone(), number);
         self.open.insert(number);
-        Kind::JobEnqueued {
+        EventKind::JobEnqueued {
             queue_id: (key.0 != *id).then_some(key.0),
             job_id: id,
         }
@@ -212,11 +212,11 @@ impl Jobs {
     /// Takes in a look at `scope`, or at everything, and says what differs. Authors are left empty.
     pub fn absorb(
         &mut self,
-        seen: Sighting,
+        seen: Observation,
         scope: Option<&BTreeSet<QueueId>>,
         origin: Timestamp,
         order: Option<&Enqueue>,
-    ) -> Vec<Kind> {
+    ) -> Vec<EventKind> {
         let (saw_jobs, saw_effects) = (seen.jobs.is_some(), seen.effects.is_some());
         let (mut rows, effects) = (
             seen.jobs.unwrap_or_default(),
@@ -276,8 +276,8 @@ impl Jobs {
                     by: Author::default(),
                 })
             };
-            changes.extend((job.effects..effects).map(|_| Kind::EffectCommitted(effect())));
-            changes.extend((effects..job.effects).map(|_| Kind::EffectRemoved(effect())));
+            changes.extend((job.effects..effects).map(|_| EventKind::EffectCommitted(effect())));
+            changes.extend((effects..job.effects).map(|_| EventKind::EffectRemoved(effect())));
             job.effects = effects;
         }
         changes

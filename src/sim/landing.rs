@@ -2,12 +2,12 @@
 
 use super::actor::{ActorId, Held};
 use super::flight::Flight;
-use super::{Audience, Sim, World};
+use super::{RunMode, Sim, World};
 use crate::design::StepKind;
 use crate::error::{Error, Result};
 use crate::model::{JobId, Op};
 use crate::postgres::QueueId;
-use crate::trace::{Author, Kind, Lease, StepRecord};
+use crate::trace::{Author, EventKind, Lease, StepRecord};
 use crate::value::Value;
 use crate::worker::{Ending, Failure, Operation, Progress, Reply, Scope, assignments};
 
@@ -74,7 +74,7 @@ impl Sim {
             }
         });
         if is_unobserved && op.is_write() {
-            self.world.emit(Kind::Unobserved {
+            self.world.emit(EventKind::Unobserved {
                 worker: worker.clone(),
                 op,
             });
@@ -96,7 +96,7 @@ impl Sim {
             {
                 job.unacknowledged = Some((own.lease.epoch, op));
             }
-            self.world.emit(Kind::ReplyLost {
+            self.world.emit(EventKind::ReplyLost {
                 worker,
                 op,
                 job_id: own.as_ref().map(|own| own.lease.job_id.clone()),
@@ -126,7 +126,7 @@ impl Sim {
         let step = flight.operation.step();
         let fatal = match (flight.operation.op, failure) {
             (Op::Sql, _)
-                if self.audience == Audience::Person || self.scenario.settings.keep_going =>
+                if self.audience == RunMode::Person || self.scenario.settings.keep_going =>
             {
                 None
             }
@@ -154,15 +154,15 @@ impl Sim {
                 failure
                     .reason_to_retry()
                     .is_none()
-                    .then(|| self.lab.door().mistake(step, failure))
+                    .then(|| self.lab.connector().mistake(step, failure))
             }
-            _ => self.lab.door().fatal(step, failure),
+            _ => self.lab.connector().fatal(step, failure),
         };
         fatal.map_or(Ok(()), Err)
     }
 
-    async fn observe_commit(&mut self, flight: &Flight, named: &[Value]) -> Result<Vec<Kind>> {
-        let asked = self.world[flight.actor].ambient.job.iter();
+    async fn observe_commit(&mut self, flight: &Flight, named: &[Value]) -> Result<Vec<EventKind>> {
+        let asked = self.world[flight.actor].params.job.iter();
         let also: Vec<QueueId> = named
             .iter()
             .chain(asked)
@@ -229,7 +229,7 @@ impl Sim {
             result,
             refused: reply.is_err() || *progress == Progress::Refused,
         };
-        self.world.emit(Kind::Step(record.into()));
+        self.world.emit(EventKind::Step(record.into()));
     }
 
     /// An epoch begins when its claim has finished, or sooner if a step of it has visibly taken the job.
@@ -238,7 +238,7 @@ impl Sim {
         flight: &mut Flight,
         claim: &Operation,
         is_done: bool,
-        changes: &mut Vec<Kind>,
+        changes: &mut Vec<EventKind>,
     ) {
         for scope in claim.scopes() {
             let Some((value, id)) = scope.job().map(|value| (value, QueueId::of(value))) else {
@@ -275,8 +275,9 @@ impl Sim {
                 forced: claim.op == Op::ClaimById,
                 expires_ms,
             };
-            let assumed_until = self.world.now + self.world[flight.actor].ambient.lease;
-            self.world.emit(Kind::LeaseAcquired(lease.clone().into()));
+            let assumed_until = self.world.now + self.world[flight.actor].params.lease;
+            self.world
+                .emit(EventKind::LeaseAcquired(lease.clone().into()));
             self.world.note_epoch();
             flight.held.push(Held {
                 id,
@@ -297,7 +298,7 @@ impl Sim {
         returned: Option<&Value>,
     ) -> Result<()> {
         let (Some(order), Some(asked)) =
-            (&flight.order, self.world[flight.actor].ambient.job.clone())
+            (&flight.order, self.world[flight.actor].params.job.clone())
         else {
             return Ok(());
         };
@@ -313,7 +314,7 @@ impl Sim {
                 self.world.emit(enqueued);
                 self.audit().await?;
             }
-            None => self.world.emit(Kind::NothingEnqueued {
+            None => self.world.emit(EventKind::NothingEnqueued {
                 key: order.key.clone(),
             }),
         }

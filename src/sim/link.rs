@@ -1,15 +1,15 @@
 //! An actor's connection: opened when first needed, and really closed by the faults that close it.
 
 use super::actor::ActorId;
-use super::{Audience, Sim};
+use super::{RunMode, Sim};
 use crate::error::Result;
 use crate::model::Millis;
-use crate::postgres::{Conn, Seat, Timeouts};
+use crate::postgres::{Conn, SessionKind, Timeouts};
 use crate::worker::Failure;
 
 pub struct Link {
     pub conn: Conn,
-    seat: Seat,
+    seat: SessionKind,
     /// Inside a transaction that the actor itself began.
     pub in_transaction: bool,
     pub timeouts: Timeouts,
@@ -36,7 +36,7 @@ impl Sim {
             return Ok(link);
         }
         let seat = self.world[actor].seat();
-        let conn = self.lab.connect(seat, &self.world[actor].ambient).await?;
+        let conn = self.lab.connect(seat, &self.world[actor].params).await?;
         let mut link = Link {
             conn,
             seat,
@@ -60,7 +60,7 @@ impl Sim {
         if link.in_transaction || self.traits.takes_session_locks {
             self.world.nudge();
         }
-        if self.audience == Audience::Search {
+        if self.audience == RunMode::Search {
             self.lab
                 .release(link.seat, link.conn, link.in_transaction)
                 .await;

@@ -28,9 +28,9 @@ use actor::ActorId;
 use clock::RealClock;
 use flight::Flight;
 use link::Link;
-pub use probe::{Checkpoint, Stance};
+pub use probe::{ActorStatus, Checkpoint};
 pub use task::Limit;
-use task::Pursuit;
+use task::RunningCommand;
 pub use world::Summary;
 use world::World;
 
@@ -39,12 +39,12 @@ use crate::error::Result;
 use crate::model::{ActorName, Millis};
 use crate::postgres::Lab;
 use crate::scenario::{Enqueue, Scenario};
-use crate::trace::{self, Clock, Event, Header, Kind};
+use crate::trace::{self, Clock, Event, EventKind, Header};
 
 pub struct Sim {
     lab: Lab,
     scenario: Arc<Scenario>,
-    traits: Traits,
+    traits: SqlFeatures,
     real_clock: Option<RealClock>,
     /// Everything but the connections; it can be copied and put back.
     world: World,
@@ -52,8 +52,8 @@ pub struct Sim {
     links: BTreeMap<ActorId, Link>,
     /// The statements that wait for a lock, oldest first.
     flights: Vec<Flight>,
-    pursuit: Option<Pursuit>,
-    audience: Audience,
+    pursuit: Option<RunningCommand>,
+    audience: RunMode,
     expects_no_wait: bool,
     /// Who has committed since the events were last taken, in order.
     committers: Vec<ActorName>,
@@ -61,7 +61,7 @@ pub struct Sim {
 
 /// Who the run is for. This changes what a mistake or a kill costs, never what PostgreSQL does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
+pub enum RunMode {
     Script,
     /// A slip at the prompt does not end the run, and a typed caption is always shown.
     Person,
@@ -71,14 +71,14 @@ pub enum Audience {
 
 /// What in a design rules out one of the director's shortcuts.
 #[derive(Clone, Copy)]
-struct Traits {
+struct SqlFeatures {
     sets_timeouts: bool,
     reads_statement_time: bool,
     takes_session_locks: bool,
     keeps_session_state: bool,
 }
 
-impl Traits {
+impl SqlFeatures {
     fn of(design: &Design) -> Self {
         Self {
             sets_timeouts: design.mentions(&design::TIMEOUTS),
@@ -91,7 +91,7 @@ impl Traits {
 
 impl Sim {
     /// Enqueues the scenario's first jobs. The script is the caller's to feed.
-    pub async fn start(lab: Lab, scenario: Arc<Scenario>, audience: Audience) -> Result<Self> {
+    pub async fn start(lab: Lab, scenario: Arc<Scenario>, audience: RunMode) -> Result<Self> {
         let mut lab = lab.ready_for(&scenario).await?;
         for line in &scenario.script {
             command::permitted(&line.command, &lab.host)
@@ -100,7 +100,7 @@ impl Sim {
         let asked = Instant::now();
         let origin = lab.begin_run(scenario.settings.seed).await?;
         let mut sim = Self {
-            traits: Traits::of(&scenario.design),
+            traits: SqlFeatures::of(&scenario.design),
             real_clock: (lab.host.mode == Mode::Real).then(|| RealClock::read_since(asked)),
             world: World::new(&scenario, origin),
             links: BTreeMap::new(),
@@ -146,7 +146,7 @@ impl Sim {
     /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
     pub fn finish(&mut self) {
         self.interrupt();
-        self.world.emit(Kind::RunFinished {
+        self.world.emit(EventKind::RunFinished {
             broken: self.world.checker.broken().clone(),
         });
     }
@@ -166,7 +166,7 @@ impl Sim {
 pub async fn play(
     lab: Lab,
     scenario: &Arc<Scenario>,
-    audience: Audience,
+    audience: RunMode,
     mut watch: impl FnMut(&[Event]) -> Result<()>,
 ) -> Result<(Lab, Summary)> {
     let mut sim = Sim::start(lab, scenario.clone(), audience).await?;
@@ -217,6 +217,6 @@ pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
     };
     Event {
         t: Millis::ZERO,
-        kind: Kind::RunStarted(header.into()),
+        kind: EventKind::RunStarted(header.into()),
     }
 }

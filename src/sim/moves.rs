@@ -1,13 +1,13 @@
 //! Whose turn it is, and the smallest thing that each actor can do with it.
 
-use super::actor::{ActorId, Duty, Errand, Life, Role};
+use super::actor::{ActorId, Duty, Life, QueuedOperation, Role};
 use super::flight::{Flight, Transit};
 use super::{Sim, World};
 use crate::error::Result;
 use crate::model::{Millis, Op, Token};
 use crate::postgres::QueueId;
 use crate::scenario::Enqueue;
-use crate::trace::{Condition, ExitReason, Kind};
+use crate::trace::{Condition, EventKind, ExitReason};
 use crate::value::Value;
 use crate::worker::{Failure, Operation, Phase, Scope};
 
@@ -112,7 +112,7 @@ impl Sim {
     pub(super) async fn make(&mut self, what: Move) -> Result<()> {
         match what {
             Move::EndSession(actor) => {
-                self.world.emit(Kind::TimedOut {
+                self.world.emit(EventKind::TimedOut {
                     worker: self.name(actor),
                     setting: crate::design::TIMEOUTS[0].into(),
                 });
@@ -156,7 +156,7 @@ impl Sim {
         let values = self
             .lab
             .catalog
-            .bind(operation.step(), operation.scope(), &sender.ambient);
+            .bind(operation.step(), operation.scope(), &sender.params);
         let held = match &sender.role {
             Role::Worker { .. } => sender.held.clone(),
             Role::Helper { errands, .. } => errands
@@ -204,15 +204,15 @@ impl Sim {
                         errand.order.clone(),
                     ),
                     errand => (
-                        world[id].ambient.job.clone(),
+                        world[id].params.job.clone(),
                         errand.and_then(|errand| errand.order.clone()),
                     ),
                 }
             }
         };
         let worker_now = world.origin.plus(world.now + world.faults(id).skew);
-        let ambient = &mut self.world[id].ambient;
-        (ambient.job, ambient.key, ambient.worker_now) = (
+        let params = &mut self.world[id].params;
+        (params.job, params.key, params.worker_now) = (
             job,
             order.as_ref().and_then(|order| order.key.clone()),
             worker_now,
@@ -259,7 +259,7 @@ impl Sim {
         {
             let accepted =
                 job.call_outside(checks, held.lease.token.as_ref().and_then(Token::number));
-            self.world.emit(Kind::Delivered {
+            self.world.emit(EventKind::Delivered {
                 job_id: held.lease.job_id,
                 worker: held.lease.worker,
                 epoch: held.lease.epoch,
@@ -270,7 +270,7 @@ impl Sim {
     }
 
     pub(super) fn begin_pass(&mut self, helper: ActorId) {
-        let errand = |op, scope: &Scope, epoch| Errand {
+        let errand = |op, scope: &Scope, epoch| QueuedOperation {
             operation: Operation::new(
                 op,
                 self.scenario.design.shared_steps(op),
@@ -356,7 +356,7 @@ impl Sim {
             let shown = Some((state, at, self.blocker_of(id)));
             if let Some((state, at, blocked_by)) = shown.clone().filter(|_| shown != actor.shown) {
                 self.world[id].shown = shown;
-                self.world.emit(Kind::WorkerState {
+                self.world.emit(EventKind::WorkerState {
                     worker: self.name(id),
                     state,
                     at,

@@ -1,10 +1,10 @@
 //! The actor's side of a finished statement: what it makes of the reply, and what it does next.
 
 use super::Sim;
-use super::actor::{ActorId, Duty, Errand, Held, Role};
+use super::actor::{ActorId, Duty, Held, QueuedOperation, Role};
 use crate::model::{JobState, Millis, Op};
 use crate::postgres::QueueId;
-use crate::trace::{BlockReason, Blocked, ExitReason, Kind, Lease};
+use crate::trace::{BlockReason, Blocked, EventKind, ExitReason, Lease};
 use crate::value::Value;
 use crate::worker::{Ending, Operation, Outcome, Progress, Reply, Scope};
 
@@ -30,7 +30,7 @@ impl Sim {
                 };
                 match progress {
                     Progress::Continues => {}
-                    Progress::Repeats(why) => self.world.emit(Kind::Retry {
+                    Progress::Repeats(why) => self.world.emit(EventKind::Retry {
                         worker: self.name(actor),
                         op,
                         why: why.into(),
@@ -48,7 +48,7 @@ impl Sim {
                 if op.is_claim() {
                     self.forget_unclaimed(worker);
                 }
-                self.world.emit(Kind::Retry {
+                self.world.emit(EventKind::Retry {
                     worker: self.name(worker),
                     op,
                     why: why.into(),
@@ -117,7 +117,7 @@ impl Sim {
             ..
         }) = self.in_hand(worker).map(|held| held.lease.clone())
         {
-            self.world.emit(Kind::ExecutionStarted {
+            self.world.emit(EventKind::ExecutionStarted {
                 worker,
                 job_id,
                 token,
@@ -174,7 +174,7 @@ impl Sim {
         };
         let (event, reason) = match ending {
             Ending::Committed(Op::Fail) => (
-                Kind::AttemptFailed {
+                EventKind::AttemptFailed {
                     worker,
                     job_id,
                     epoch,
@@ -182,7 +182,7 @@ impl Sim {
                 ExitReason::Failed,
             ),
             Ending::Committed(_) => (
-                Kind::JobCompleted {
+                EventKind::JobCompleted {
                     worker,
                     job_id,
                     epoch,
@@ -190,7 +190,7 @@ impl Sim {
                 ExitReason::Success,
             ),
             Ending::Refused(op) if had_landed(op) => (
-                Kind::AlreadyDone { worker, job_id },
+                EventKind::AlreadyDone { worker, job_id },
                 if op == Op::Fail {
                     ExitReason::Failed
                 } else {
@@ -207,10 +207,13 @@ impl Sim {
                     reason,
                     op: Some(op),
                 };
-                (Kind::StaleWriteBlocked(blocked.into()), ExitReason::Stale)
+                (
+                    EventKind::StaleWriteBlocked(blocked.into()),
+                    ExitReason::Stale,
+                )
             }
             Ending::Abandoned(why) => (
-                Kind::EpochAbandoned {
+                EventKind::EpochAbandoned {
                     worker,
                     job_id,
                     why: why.into(),
@@ -255,7 +258,7 @@ impl Sim {
         };
         let (
             duty,
-            Some(Errand {
+            Some(QueuedOperation {
                 operation, order, ..
             }),
         ) = (*duty, errands.pop_front())
@@ -270,7 +273,7 @@ impl Sim {
                 Scope::default(),
                 false,
             );
-            errands.push_front(Errand {
+            errands.push_front(QueuedOperation {
                 operation,
                 order: Some(rest),
                 epoch: None,
@@ -316,7 +319,7 @@ impl Sim {
             expires_ms: job.row.as_ref().and_then(|row| row.expires),
             ..own.lease.clone()
         };
-        let assumed_until = self.world.now + self.world[worker].ambient.lease;
+        let assumed_until = self.world.now + self.world[worker].params.lease;
         let actor = &mut self.world[worker];
         // The worker may have moved on to a later epoch of the same job while this was under way.
         if let Some(held) = actor
@@ -329,7 +332,7 @@ impl Sim {
                 machine.renewed(&design, scope);
             }
         }
-        self.world.emit(Kind::LeaseRenewed(
+        self.world.emit(EventKind::LeaseRenewed(
             Lease {
                 worker: self.name(heartbeat),
                 ..lease

@@ -17,7 +17,7 @@ pub struct Checkpoint {
 }
 
 /// Where one actor stands.
-pub struct Stance<'a> {
+pub struct ActorStatus<'a> {
     pub can_move: bool,
     pub is_alive: bool,
     pub is_idle: bool,
@@ -30,10 +30,10 @@ pub struct Stance<'a> {
 }
 
 impl Sim {
-    pub fn stance(&self, name: &ActorName) -> Option<Stance<'_>> {
+    pub fn stance(&self, name: &ActorName) -> Option<ActorStatus<'_>> {
         let id = self.world.find(name)?;
         let actor = &self.world[id];
-        Some(Stance {
+        Some(ActorStatus {
             can_move: self.obstacle(id).is_none(),
             is_alive: actor.is_alive(),
             is_idle: actor.is_idle(),
@@ -126,7 +126,7 @@ impl Sim {
         if actor.is_alive() {
             (
                 &actor.faults,
-                &actor.ambient.worker,
+                &actor.params.worker,
                 actor.link_lost,
                 &actor.held,
                 self.links.get(&id).and_then(|link| link.deadline()),
@@ -171,7 +171,7 @@ impl Sim {
     ) -> Result<()> {
         self.release_all().await?;
         if held != Some(&to.tables) {
-            self.lab.keeper.restore(&to.tables, exact).await?;
+            self.lab.snapshotter.restore(&to.tables, exact).await?;
         }
         self.pursuit = None;
         self.world.clone_from(&to.world);

@@ -7,7 +7,7 @@ use super::actor::{ActorId, Role};
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis};
 use crate::scenario::{Command, Line, Point};
-use crate::trace::Kind;
+use crate::trace::EventKind;
 use crate::{limits, signals};
 
 pub enum Task {
@@ -39,7 +39,7 @@ pub enum Goal {
     EndOfOperation,
 }
 
-pub struct Pursuit {
+pub struct RunningCommand {
     task: Task,
     line: Option<Line>,
     began: Millis,
@@ -75,7 +75,7 @@ enum Turn {
 
 impl Sim {
     pub(super) fn take_on(&mut self, task: Task, line: Option<Line>) {
-        self.pursuit = Some(Pursuit {
+        self.pursuit = Some(RunningCommand {
             task,
             line,
             began: self.world.now,
@@ -98,7 +98,7 @@ impl Sim {
 
     pub async fn begin_drain(&mut self) -> Result<()> {
         self.interrupt();
-        self.world.emit(Kind::DrainStarted);
+        self.world.emit(EventKind::DrainStarted);
         self.recover().await?;
         self.wrap_up().await?;
         self.take_on(Task::Drain, None);
@@ -143,7 +143,7 @@ impl Sim {
                     self.pursuit = Some(pursuit);
                     return Ok(false);
                 }
-                (Turn::Missed(why), Some(line)) => self.world.emit(Kind::BarrierMissed {
+                (Turn::Missed(why), Some(line)) => self.world.emit(EventKind::BarrierMissed {
                     text: line.text.clone(),
                     why,
                 }),
@@ -153,7 +153,7 @@ impl Sim {
         Ok(true)
     }
 
-    async fn turn(&mut self, pursuit: &mut Pursuit, limit: Millis) -> Result<Turn> {
+    async fn turn(&mut self, pursuit: &mut RunningCommand, limit: Millis) -> Result<Turn> {
         let (next, end) = match &pursuit.task {
             _ if pursuit.is_reached => return Ok(Turn::Done),
             Task::Solo { actor, goal } => return self.solo(*actor, goal.clone(), pursuit).await,
@@ -212,7 +212,7 @@ impl Sim {
     }
 
     /// A barrier counts as reached even if a fault armed for the same point then takes its actor away.
-    async fn moved(&mut self, pursuit: &mut Pursuit) -> Result<Turn> {
+    async fn moved(&mut self, pursuit: &mut RunningCommand) -> Result<Turn> {
         self.wrap_up().await?;
         self.world.note_move();
         (pursuit.moves, pursuit.moves_now) =
@@ -233,7 +233,12 @@ impl Sim {
         Ok(Turn::Moved)
     }
 
-    async fn solo(&mut self, actor: ActorId, goal: Goal, pursuit: &mut Pursuit) -> Result<Turn> {
+    async fn solo(
+        &mut self,
+        actor: ActorId,
+        goal: Goal,
+        pursuit: &mut RunningCommand,
+    ) -> Result<Turn> {
         let name = self.name(actor);
         if matches!(&goal, Goal::Point(point) if self.stands_at(&name, point)) {
             return Ok(Turn::Done);
@@ -293,7 +298,7 @@ impl Sim {
         if self.world.jobs.watch_list().is_some() {
             self.audit().await?;
         }
-        self.world.emit(Kind::DrainFinished);
+        self.world.emit(EventKind::DrainFinished);
         Ok(Turn::Done)
     }
 
@@ -337,7 +342,7 @@ impl Sim {
             } else {
                 Millis::ZERO
             };
-            actor.ambient.lease
+            actor.params.lease
                 + work
                 + actor.faults.delay * 8
                 + (actor.wake - world.now).max(Millis::ZERO)
@@ -367,7 +372,7 @@ impl Sim {
 
     /// Stops the task in hand and records what it amounted to. Returns the line that would finish it.
     pub fn interrupt(&mut self) -> Option<Line> {
-        let Pursuit {
+        let RunningCommand {
             task,
             line,
             began,
@@ -382,7 +387,7 @@ impl Sim {
             _ if is_reached => return None,
             Task::Free => {
                 if passed > Millis::ZERO || moves > 0 {
-                    self.world.emit(Kind::Command {
+                    self.world.emit(EventKind::Command {
                         text: waited.to_string(),
                     });
                 }
@@ -394,7 +399,7 @@ impl Sim {
             Task::Solo { .. } => (Command::Jump(Millis::ZERO), line),
             Task::Until { .. } | Task::Drain => (waited, line),
         };
-        self.world.emit(Kind::CommandCut {
+        self.world.emit(EventKind::CommandCut {
             text: amounted_to.to_string(),
         });
         rest

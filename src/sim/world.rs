@@ -5,16 +5,16 @@ use std::ops::{Index, IndexMut};
 
 use super::actor::{Actor, ActorId, Duty, Faults, Life, Role};
 use super::chaos::Chaos;
-use super::coverage::Sight;
+use super::coverage::Coverage;
 use super::drain::Recovery;
 use super::jobs::Jobs;
 use crate::check::Checker;
 use crate::model::{ActorName, Guarantees, JobState, Millis, Op};
 use crate::scenario::{Fault, Point, Scenario, Spawn};
 use crate::trace::narrate::{self, Tone};
-use crate::trace::{Author, Condition, Event, Kind};
+use crate::trace::{Author, Condition, Event, EventKind};
 use crate::value::Timestamp;
-use crate::worker::{Ambient, Worker};
+use crate::worker::{BuiltinParams, Worker};
 
 #[derive(Debug, Clone)]
 pub struct World {
@@ -23,7 +23,7 @@ pub struct World {
     pub origin: Timestamp,
     /// When the observer last looked.
     pub observed_at: Option<Millis>,
-    pub sight: Sight,
+    pub sight: Coverage,
     pub actors: Vec<Actor>,
     pub jobs: Jobs,
     pub armed: Vec<Armed>,
@@ -103,18 +103,26 @@ impl World {
             headline,
             tick,
             vacuumed_at: 0,
-            sight: Sight::default(),
+            sight: Coverage::default(),
             summary,
         };
-        world.add_helper(ActorName::PRODUCER, Duty::Producer, Ambient::new(scenario));
-        world.add_helper(ActorName::OPERATOR, Duty::Operator, Ambient::new(scenario));
+        world.add_helper(
+            ActorName::PRODUCER,
+            Duty::Producer,
+            BuiltinParams::new(scenario),
+        );
+        world.add_helper(
+            ActorName::OPERATOR,
+            Duty::Operator,
+            BuiltinParams::new(scenario),
+        );
         if scenario.design.has(Op::Reap) {
             let every = scenario.settings.reaper.unwrap_or(scenario.lease());
-            let ambient = Ambient {
+            let params = BuiltinParams {
                 worker: "reaper".into(),
-                ..Ambient::new(scenario)
+                ..BuiltinParams::new(scenario)
             };
-            let reaper = world.add_helper(ActorName::REAPER, Duty::Reaper { every }, ambient);
+            let reaper = world.add_helper(ActorName::REAPER, Duty::Reaper { every }, params);
             world[reaper].wake = every;
             world.announce(reaper);
         }
@@ -151,13 +159,13 @@ impl World {
         let machine = Worker::new(design, spawn.job.is_some(), settings.outside.is_some());
         // Work that took no time could loop forever within one instant.
         let work = spawn.work.unwrap_or(settings.work).max(Millis::ONE);
-        let ambient = Ambient {
+        let params = BuiltinParams {
             worker: spawn
                 .name
                 .clone()
                 .unwrap_or_else(|| spawn.worker[..].into()),
             lease: design.lease.or(spawn.lease).unwrap_or(settings.lease),
-            ..Ambient::new(scenario)
+            ..BuiltinParams::new(scenario)
         };
         let role = Role::Worker {
             machine,
@@ -167,7 +175,7 @@ impl World {
         let worker = self.place(Actor::new(
             spawn.worker.clone(),
             role,
-            ambient.clone(),
+            params.clone(),
             self.now,
         ));
         self.announce(worker);
@@ -176,7 +184,7 @@ impl World {
             let heartbeat = self.add_helper(
                 spawn.worker.heartbeat(),
                 Duty::Heartbeat { worker, every },
-                ambient,
+                params,
             );
             if every > Millis::ZERO {
                 self.announce(heartbeat);
@@ -185,14 +193,14 @@ impl World {
         worker
     }
 
-    fn add_helper(&mut self, name: ActorName, duty: Duty, ambient: Ambient) -> ActorId {
+    fn add_helper(&mut self, name: ActorName, duty: Duty, params: BuiltinParams) -> ActorId {
         self.place(Actor::new(
             name,
             Role::Helper {
                 duty,
                 errands: VecDeque::new(),
             },
-            ambient,
+            params,
             self.now,
         ))
     }
@@ -216,7 +224,7 @@ impl World {
     /// Gives an actor its lane.
     pub fn announce(&mut self, actor: ActorId) {
         self[actor].shown = Some((Condition::Healthy, None, None));
-        self.emit(Kind::WorkerSpawned {
+        self.emit(EventKind::WorkerSpawned {
             worker: self[actor].name.clone(),
         });
     }
@@ -278,17 +286,21 @@ impl World {
     }
 
     /// Emits what the observer saw, in the name of whoever committed it.
-    pub fn report(&mut self, changes: Vec<Kind>, author: impl Fn(&crate::model::JobId) -> Author) {
+    pub fn report(
+        &mut self,
+        changes: Vec<EventKind>,
+        author: impl Fn(&crate::model::JobId) -> Author,
+    ) {
         if !changes.is_empty() {
             self.nudge();
         }
         let mut verdicts = Vec::new();
         for mut change in changes {
             match &mut change {
-                Kind::JobChanged(change) if !self.sight.jobs.is_catching_up => {
+                EventKind::JobChanged(change) if !self.sight.jobs.is_catching_up => {
                     change.by = author(&change.job_id)
                 }
-                Kind::EffectCommitted(effect) | Kind::EffectRemoved(effect)
+                EventKind::EffectCommitted(effect) | EventKind::EffectRemoved(effect)
                     if !self.sight.effects.is_catching_up =>
                 {
                     effect.by = author(&effect.job_id)
@@ -300,24 +312,24 @@ impl World {
         verdicts.into_iter().for_each(|verdict| self.emit(verdict));
     }
 
-    pub fn emit(&mut self, kind: Kind) {
+    pub fn emit(&mut self, kind: EventKind) {
         self.emit_at(self.now, kind);
     }
 
-    pub fn emit_at(&mut self, t: Millis, kind: Kind) {
+    pub fn emit_at(&mut self, t: Millis, kind: EventKind) {
         for verdict in self.record(t, kind) {
             self.record(t, verdict);
         }
     }
 
     /// Returns the events that report what this one broke.
-    fn record(&mut self, t: Millis, kind: Kind) -> Vec<Kind> {
+    fn record(&mut self, t: Millis, kind: EventKind) -> Vec<EventKind> {
         match kind {
-            Kind::StaleWriteBlocked(_) => self.summary.stale_writes_blocked += 1,
-            Kind::EffectCommitted(_) => self.summary.effects += 1,
-            Kind::EffectRemoved(_) => self.summary.effects -= 1,
-            Kind::BarrierMissed { .. } => self.summary.barriers_missed += 1,
-            Kind::FaultUnfired { .. } => self.summary.faults_unfired += 1,
+            EventKind::StaleWriteBlocked(_) => self.summary.stale_writes_blocked += 1,
+            EventKind::EffectCommitted(_) => self.summary.effects += 1,
+            EventKind::EffectRemoved(_) => self.summary.effects -= 1,
+            EventKind::BarrierMissed { .. } => self.summary.barriers_missed += 1,
+            EventKind::FaultUnfired { .. } => self.summary.faults_unfired += 1,
             _ => {}
         }
         let event = Event { t, kind };
@@ -325,7 +337,7 @@ impl World {
             self.story += 1;
             // An expiry is only the prelude to whatever comes of it.
             let tone = narrate::tone(&event.kind).map(|tone| {
-                if matches!(event.kind, Kind::LeaseExpired { .. }) {
+                if matches!(event.kind, EventKind::LeaseExpired { .. }) {
                     Tone::Plain
                 } else {
                     tone
@@ -344,7 +356,7 @@ impl World {
         }
         let violations = self.checker.observe(&event);
         self.events.push(event);
-        violations.into_iter().map(Kind::from).collect()
+        violations.into_iter().map(EventKind::from).collect()
     }
 
     pub fn summary(&self) -> Summary {

@@ -11,12 +11,12 @@ use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Mil
 pub struct Event {
     /// The database clock, from the start of the run.
     pub t: Millis,
-    pub kind: Kind,
+    pub kind: EventKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Kind {
+pub enum EventKind {
     RunStarted(Box<Header>),
     Command {
         text: String,
@@ -316,7 +316,7 @@ impl StepRecord {
     }
 }
 
-impl Kind {
+impl EventKind {
     pub fn worker(&self) -> Option<&ActorName> {
         match self {
             Self::WorkerSpawned { worker }

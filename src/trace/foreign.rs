@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::{ExitReason, Kind, VERSION};
+use super::{EventKind, ExitReason, VERSION};
 use crate::model::{ActorName, Epoch, JobId, Millis, Token};
 
 /// Lines with no time of their own are drawn this far apart.
@@ -48,7 +48,7 @@ struct Holder {
 
 impl Guesses {
     /// `ours` says whether a header has come before this line.
-    pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, Kind), Flaw> {
+    pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, EventKind), Flaw> {
         let mut fields: Map<String, Value> =
             serde_json::from_str(line).map_err(|error| Flaw::NotAnObject {
                 column: error.column(),
@@ -74,16 +74,16 @@ impl Guesses {
             return Err(Flaw::Misshapen(why));
         }
         let mut kind = match serde_json::from_value(fields.into()) {
-            Ok(Kind::RunStarted(_)) if !is_header => Kind::Unknown,
+            Ok(EventKind::RunStarted(_)) if !is_header => EventKind::Unknown,
             Ok(kind) => kind,
             Err(error) if ours || is_header || SHARED_EVENTS.contains(&name.as_str()) => {
                 return Err(Flaw::Misshapen(format!(
                     "this `{name}` cannot be read: {error}"
                 )));
             }
-            Err(_) => Kind::Unknown,
+            Err(_) => EventKind::Unknown,
         };
-        if ours || kind == Kind::Unknown {
+        if ours || kind == EventKind::Unknown {
             return Ok((t, kind));
         }
         self.complete(&mut kind, has_own_time);
@@ -112,9 +112,9 @@ impl Guesses {
         Some(Millis(absolute) - Millis(*self.origin.get_or_insert(absolute)))
     }
 
-    fn complete(&mut self, kind: &mut Kind, has_own_time: bool) {
+    fn complete(&mut self, kind: &mut EventKind, has_own_time: bool) {
         match kind {
-            Kind::LeaseAcquired(lease) => {
+            EventKind::LeaseAcquired(lease) => {
                 let lease = Arc::make_mut(lease);
                 if lease.worker.is_empty() {
                     self.unnamed += 1;
@@ -144,12 +144,12 @@ impl Guesses {
                     was_blocked: false,
                 });
             }
-            Kind::ExecutionStarted {
+            EventKind::ExecutionStarted {
                 worker,
                 job_id,
                 token,
             } => _ = self.identify(worker, job_id, token),
-            Kind::StaleWriteBlocked(blocked) => {
+            EventKind::StaleWriteBlocked(blocked) => {
                 if let Some(holder) = self.identify(
                     &mut blocked.worker,
                     &mut blocked.job_id,
@@ -158,7 +158,7 @@ impl Guesses {
                     holder.was_blocked = true;
                 }
             }
-            Kind::WorkerExit { worker, reason } => {
+            EventKind::WorkerExit { worker, reason } => {
                 let is_stale = *reason == ExitReason::Stale;
                 let likely = self
                     .holders

@@ -1,7 +1,7 @@
 //! Events in plain words: the one wording that the screen, the timeline and the exports share.
 
 use crate::model::{ActorName, JobState, Op, Token};
-use crate::trace::{BlockReason, Blocked, Event, ExitReason, JobChange, Kind};
+use crate::trace::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
 
 /// How an event should strike the reader, from the softest to the loudest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -32,19 +32,19 @@ impl Tone {
 }
 
 /// The tone of an event that is worth a line of its own.
-pub fn tone(kind: &Kind) -> Option<Tone> {
+pub fn tone(kind: &EventKind) -> Option<Tone> {
     Some(match kind {
-        Kind::Command { text } => {
+        EventKind::Command { text } => {
             let verb = text.split_whitespace().next().unwrap_or_default();
             let shows_itself = ["say", "narrate", "wait", "until", "advance", "step"]
                 .iter()
                 .any(|known| known.eq_ignore_ascii_case(verb));
             return (!shows_itself).then_some(Tone::Command);
         }
-        Kind::FaultFired { .. } => Tone::Command,
-        Kind::Caption { .. } => Tone::Caption,
-        Kind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
-        Kind::JobChanged(change)
+        EventKind::FaultFired { .. } => Tone::Command,
+        EventKind::Caption { .. } => Tone::Caption,
+        EventKind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
+        EventKind::JobChanged(change)
             if change
                 .by
                 .op
@@ -52,34 +52,34 @@ pub fn tone(kind: &Kind) -> Option<Tone> {
         {
             Tone::Plain
         }
-        Kind::JobChanged(change) if change.state == JobState::Failed => Tone::Plain,
-        Kind::EffectCommitted(effect) if effect.by.op != Some(Op::Complete) => Tone::Quiet,
-        Kind::JobEnqueued { .. }
-        | Kind::ExecutionStarted { .. }
-        | Kind::LeaseRenewed(_)
-        | Kind::WorkerExit { .. }
-        | Kind::DrainStarted => Tone::Quiet,
-        Kind::LeaseAcquired(_)
-        | Kind::JobCompleted { .. }
-        | Kind::AttemptFailed { .. }
-        | Kind::AlreadyDone { .. }
-        | Kind::Delivered { .. }
-        | Kind::NothingEnqueued { .. }
-        | Kind::RunFinished { .. } => Tone::Plain,
-        Kind::LeaseExpired { .. }
-        | Kind::LockWait { .. }
-        | Kind::Retry { .. }
-        | Kind::Unobserved { .. }
-        | Kind::TimedOut { .. }
-        | Kind::ReplyLost { .. }
-        | Kind::DatabaseCrashed
-        | Kind::EpochAbandoned { .. }
-        | Kind::EffectRemoved(_)
-        | Kind::CommandIgnored { .. }
-        | Kind::BarrierMissed { .. }
-        | Kind::FaultUnfired { .. } => Tone::Warning,
-        Kind::StaleWriteBlocked(_) => Tone::Blocked,
-        Kind::GuaranteeBroken { .. } => Tone::Harm,
+        EventKind::JobChanged(change) if change.state == JobState::Failed => Tone::Plain,
+        EventKind::EffectCommitted(effect) if effect.by.op != Some(Op::Complete) => Tone::Quiet,
+        EventKind::JobEnqueued { .. }
+        | EventKind::ExecutionStarted { .. }
+        | EventKind::LeaseRenewed(_)
+        | EventKind::WorkerExit { .. }
+        | EventKind::DrainStarted => Tone::Quiet,
+        EventKind::LeaseAcquired(_)
+        | EventKind::JobCompleted { .. }
+        | EventKind::AttemptFailed { .. }
+        | EventKind::AlreadyDone { .. }
+        | EventKind::Delivered { .. }
+        | EventKind::NothingEnqueued { .. }
+        | EventKind::RunFinished { .. } => Tone::Plain,
+        EventKind::LeaseExpired { .. }
+        | EventKind::LockWait { .. }
+        | EventKind::Retry { .. }
+        | EventKind::Unobserved { .. }
+        | EventKind::TimedOut { .. }
+        | EventKind::ReplyLost { .. }
+        | EventKind::DatabaseCrashed
+        | EventKind::EpochAbandoned { .. }
+        | EventKind::EffectRemoved(_)
+        | EventKind::CommandIgnored { .. }
+        | EventKind::BarrierMissed { .. }
+        | EventKind::FaultUnfired { .. } => Tone::Warning,
+        EventKind::StaleWriteBlocked(_) => Tone::Blocked,
+        EventKind::GuaranteeBroken { .. } => Tone::Harm,
         _ => return None,
     })
 }
@@ -88,57 +88,61 @@ pub fn tone(kind: &Kind) -> Option<Tone> {
 pub fn phrase(event: &Event) -> String {
     let job = job(event);
     match &event.kind {
-        Kind::Command { text } | Kind::FaultFired { text, .. } => format!("» {text}"),
-        Kind::Caption { text, .. } => text.clone(),
-        Kind::CommandIgnored { text, why } => format!("ignored `{text}`: {why}"),
-        Kind::BarrierMissed { text, why } => format!("missed the barrier `{text}`: {why}"),
-        Kind::FaultUnfired { text } => format!("`{text}` never fired"),
-        Kind::WorkerExit { reason, .. } => exit(*reason).into(),
-        Kind::JobEnqueued { .. } => format!("{job} enqueued"),
-        Kind::NothingEnqueued { key: Some(key) } => format!("no new job: the key {key} is taken"),
-        Kind::NothingEnqueued { key: None } => "no new job".into(),
-        Kind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
-        Kind::Step(step) => format!("{}.{} → {}", step.op, step.step, step.result),
-        Kind::LockWait {
+        EventKind::Command { text } | EventKind::FaultFired { text, .. } => format!("» {text}"),
+        EventKind::Caption { text, .. } => text.clone(),
+        EventKind::CommandIgnored { text, why } => format!("ignored `{text}`: {why}"),
+        EventKind::BarrierMissed { text, why } => format!("missed the barrier `{text}`: {why}"),
+        EventKind::FaultUnfired { text } => format!("`{text}` never fired"),
+        EventKind::WorkerExit { reason, .. } => exit(*reason).into(),
+        EventKind::JobEnqueued { .. } => format!("{job} enqueued"),
+        EventKind::NothingEnqueued { key: Some(key) } => {
+            format!("no new job: the key {key} is taken")
+        }
+        EventKind::NothingEnqueued { key: None } => "no new job".into(),
+        EventKind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
+        EventKind::Step(step) => format!("{}.{} → {}", step.op, step.step, step.result),
+        EventKind::LockWait {
             at,
             blocked_by: Some(holder),
             ..
         } => format!("waits at {at} for a lock that {holder} holds"),
-        Kind::LockWait { at, .. } => format!("waits at {at} for a lock"),
-        Kind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
-        Kind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
-        Kind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
-        Kind::Unobserved { op, .. } => {
+        EventKind::LockWait { at, .. } => format!("waits at {at} for a lock"),
+        EventKind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
+        EventKind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
+        EventKind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
+        EventKind::Unobserved { op, .. } => {
             format!("committed its {op} while a table lock hid the result from the lab")
         }
-        Kind::DatabaseCrashed => "the database crashed and recovered".into(),
-        Kind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
-        Kind::LeaseRenewed(lease) => match lease.expires_ms {
+        EventKind::DatabaseCrashed => "the database crashed and recovered".into(),
+        EventKind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
+        EventKind::LeaseRenewed(lease) => match lease.expires_ms {
             Some(until) => format!("renewed the lease on {job} until {}", until.stamp()),
             None => format!("renewed the lease on {job}"),
         },
-        Kind::LeaseExpired { .. } => format!("the lease on {job} ran out"),
-        Kind::ExecutionStarted { .. } => format!("started work on {job}"),
-        Kind::Delivered { accepted: true, .. } => {
+        EventKind::LeaseExpired { .. } => format!("the lease on {job} ran out"),
+        EventKind::ExecutionStarted { .. } => format!("started work on {job}"),
+        EventKind::Delivered { accepted: true, .. } => {
             format!("called the outside service for {job}: it acted")
         }
-        Kind::Delivered { .. } => format!("called the outside service for {job}: it did not act"),
-        Kind::JobCompleted { .. } => format!("completed {job}"),
-        Kind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
-        Kind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
-        Kind::StaleWriteBlocked(blocked) => {
+        EventKind::Delivered { .. } => {
+            format!("called the outside service for {job}: it did not act")
+        }
+        EventKind::JobCompleted { .. } => format!("completed {job}"),
+        EventKind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
+        EventKind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
+        EventKind::StaleWriteBlocked(blocked) => {
             let (act, _) = blocked.op.unwrap_or(Op::Complete).act();
             format!("{act} blocked: {} ({job})", why_blocked(blocked))
         }
-        Kind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
-        Kind::JobChanged(change) => row(&job, change),
-        Kind::EffectCommitted(_) => format!("an effect of {job} was committed"),
-        Kind::EffectRemoved(_) => format!("an effect of {job} is gone"),
-        Kind::DrainStarted => "the faults stop; the queue drains".into(),
-        Kind::GuaranteeBroken {
+        EventKind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
+        EventKind::JobChanged(change) => row(&job, change),
+        EventKind::EffectCommitted(_) => format!("an effect of {job} was committed"),
+        EventKind::EffectRemoved(_) => format!("an effect of {job} is gone"),
+        EventKind::DrainStarted => "the faults stop; the queue drains".into(),
+        EventKind::GuaranteeBroken {
             guarantee, detail, ..
         } => format!("{guarantee} broken. {detail}"),
-        Kind::RunFinished { .. } => "the run is over".into(),
+        EventKind::RunFinished { .. } => "the run is over".into(),
         _ => String::new(),
     }
 }
@@ -147,8 +151,8 @@ pub fn phrase(event: &Event) -> String {
 pub fn sentence(event: &Event) -> String {
     let phrase = phrase(event);
     match (&event.kind, event.kind.worker().map(subject)) {
-        (Kind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
-        (Kind::StaleWriteBlocked(blocked), Some(worker)) => {
+        (EventKind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
+        (EventKind::StaleWriteBlocked(blocked), Some(worker)) => {
             let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
             format!(
                 "{worker}'s {act} {upon} {} was blocked: {}.",
@@ -156,13 +160,16 @@ pub fn sentence(event: &Event) -> String {
                 why_blocked(blocked)
             )
         }
-        (Kind::JobChanged(change), Some(worker)) => {
+        (EventKind::JobChanged(change), Some(worker)) => {
             format!("{worker} marked job {} as {}.", change.job_id, change.state)
         }
-        (Kind::Step(_) | Kind::EffectCommitted(_) | Kind::EffectRemoved(_), Some(worker)) => {
+        (
+            EventKind::Step(_) | EventKind::EffectCommitted(_) | EventKind::EffectRemoved(_),
+            Some(worker),
+        ) => {
             format!("{worker}: {phrase}.")
         }
-        (Kind::FaultFired { .. }, _) | (_, None) => {
+        (EventKind::FaultFired { .. }, _) | (_, None) => {
             let mut letters = phrase.chars();
             format!(
                 "{}{}.",

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use serde_json::from_str;
 
 use super::foreign::{Flaw, Guesses};
-use super::{Event, Kind};
+use super::{Event, EventKind};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::{dirs, limits, signals, source, text};
@@ -152,10 +152,10 @@ impl Lines {
             Some(parsed) => parsed,
             None => self.guesses.parse(line, self.has_header)?,
         };
-        if kind == Kind::Unknown {
+        if kind == EventKind::Unknown {
             return Ok(None);
         }
-        self.has_header |= matches!(&kind, Kind::RunStarted(header) if header.version > 0);
+        self.has_header |= matches!(&kind, EventKind::RunStarted(header) if header.version > 0);
         self.events += 1;
         // Time never runs backwards, so it can be searched.
         self.latest = self.latest.max(t.unwrap_or_default()).min(Millis::NEVER);
@@ -167,7 +167,7 @@ impl Lines {
 }
 
 /// The fast way, for lines that need no tidying. A quote inside a string is escaped, so these are keys.
-fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
+fn exact(line: &str) -> Option<(Option<Millis>, EventKind)> {
     let t = line
         .rsplit_once("\"t_ms\":")?
         .1
@@ -175,12 +175,12 @@ fn exact(line: &str) -> Option<(Option<Millis>, Kind)> {
         .next()?
         .trim();
     let name = line.split_once("\"event\":")?.1.split('"').nth(1)?;
-    // Read as a `Kind`, a line is first copied whole. The commonest are spared that.
+    // Read as a `EventKind`, a line is first copied whole. The commonest are spared that.
     let kind = match name {
-        "step" => from_str(line).map(Kind::Step),
-        "job_changed" => from_str(line).map(Kind::JobChanged),
-        "lease_acquired" => from_str(line).map(Kind::LeaseAcquired),
-        "effect_committed" => from_str(line).map(Kind::EffectCommitted),
+        "step" => from_str(line).map(EventKind::Step),
+        "job_changed" => from_str(line).map(EventKind::JobChanged),
+        "lease_acquired" => from_str(line).map(EventKind::LeaseAcquired),
+        "effect_committed" => from_str(line).map(EventKind::EffectCommitted),
         // A second header, as in two traces joined, must have its version checked too.
         "run_started" => return None,
         _ => from_str(line),

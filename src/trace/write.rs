@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use serde::Serialize;
 use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
 
-use super::{Event, Kind};
+use super::{Event, EventKind};
 use crate::dirs;
 use crate::error::{Context, Error, Result};
 use crate::model::Millis;
@@ -18,7 +18,7 @@ pub fn encode(event: &Event, seq: u64, out: &mut Vec<u8>) {
     #[derive(Serialize)]
     struct Line<'a> {
         #[serde(flatten)]
-        kind: &'a Kind,
+        kind: &'a EventKind,
         seq: u64,
         t_ms: Millis,
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::app::{App, Overlay, Run};
 use super::engine::{self, Launch, Request};
-use super::keys::Deed;
+use super::keys::KeyAction;
 use crate::builtin;
 use crate::design::Design;
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis};
-use crate::scenario::{Command, Enqueue, Harm, Line, Scenario};
+use crate::scenario::{ActorFault, Command, Enqueue, Line, Scenario};
 use crate::trace::Condition;
 
 /// Something that needs the run's SQL to be running.
@@ -21,14 +21,14 @@ pub enum Intent {
 }
 
 /// What a person has asked for, until its turn comes.
-pub enum Wish {
+pub enum PendingAction {
     /// A key, with the worker that was selected when it was pressed.
-    Deed(Deed, ActorName),
+    KeyAction(KeyAction, ActorName),
     Intent(Intent),
 }
 
 impl App {
-    pub fn ask(&mut self, wish: Wish) {
+    pub fn ask(&mut self, wish: PendingAction) {
         self.wishes.push_back(wish);
         self.grant_wishes();
     }
@@ -39,33 +39,33 @@ impl App {
             let is_behind = self.is_waiting();
             match self
                 .wishes
-                .pop_front_if(|wish| !is_behind || matches!(wish, Wish::Intent(_)))
+                .pop_front_if(|wish| !is_behind || matches!(wish, PendingAction::Intent(_)))
             {
-                Some(Wish::Deed(deed, worker)) => self.do_deed(deed, worker),
-                Some(Wish::Intent(intent)) => self.pursue(intent),
+                Some(PendingAction::KeyAction(deed, worker)) => self.do_deed(deed, worker),
+                Some(PendingAction::Intent(intent)) => self.pursue(intent),
                 None => return,
             }
         }
     }
 
-    fn do_deed(&mut self, deed: Deed, worker: ActorName) {
+    fn do_deed(&mut self, deed: KeyAction, worker: ActorName) {
         let phase = self
             .history
             .lane(&worker)
             .and_then(|lane| lane.phase(self.moment()));
         let (condition, harm) = (phase.map(|phase| phase.condition), |harm| {
-            Command::harm(&worker, harm)
+            Command::fault(&worker, harm)
         });
         let commands = match (deed, condition) {
-            (Deed::Save, _) => return self.save(),
-            (Deed::Spawn, _) => vec![Command::spawn(&ActorName::first_free(|name| {
+            (KeyAction::Save, _) => return self.save(),
+            (KeyAction::Spawn, _) => vec![Command::spawn(&ActorName::first_free(|name| {
                 self.history.lane(name).is_some()
             }))],
-            (Deed::Enqueue, _) => vec![Command::Enqueue(Enqueue {
+            (KeyAction::Enqueue, _) => vec![Command::Enqueue(Enqueue {
                 count: 1,
                 ..Enqueue::default()
             })],
-            (Deed::Chaos, _) => {
+            (KeyAction::Chaos, _) => {
                 self.charts = self.charts.or(Some(true));
                 vec![Command::Chaos(!self.chaos)]
             }
@@ -73,17 +73,23 @@ impl App {
                 return self
                     .warn(format!("There is no {worker} at this moment. Select a worker, or press n for a new one."));
             }
-            (Deed::Kill, Some(Condition::Dead | Condition::Left)) => vec![harm(Harm::Restart)],
+            (KeyAction::Kill, Some(Condition::Dead | Condition::Left)) => {
+                vec![harm(ActorFault::Restart)]
+            }
             (_, Some(Condition::Dead | Condition::Left)) => {
                 return self.warn(format!("{worker} is gone. Press x to bring it back."));
             }
-            (Deed::Kill, _) => vec![harm(Harm::Kill)],
-            (Deed::Pause, Some(Condition::Paused)) => vec![harm(Harm::Resume)],
-            (Deed::Pause, _) => vec![harm(Harm::Pause)],
-            (Deed::Delay, Some(Condition::Delayed)) => vec![harm(Harm::Delay(Millis::ZERO))],
-            (Deed::Delay, _) => vec![harm(Harm::Delay(self.history.header.lease_ms / 2))],
-            (Deed::Step, Some(Condition::Paused)) => vec![Command::Step(worker.clone(), 1)],
-            (Deed::Step, _) => vec![harm(Harm::Pause), Command::Step(worker.clone(), 1)],
+            (KeyAction::Kill, _) => vec![harm(ActorFault::Kill)],
+            (KeyAction::Pause, Some(Condition::Paused)) => vec![harm(ActorFault::Resume)],
+            (KeyAction::Pause, _) => vec![harm(ActorFault::Pause)],
+            (KeyAction::Delay, Some(Condition::Delayed)) => {
+                vec![harm(ActorFault::Delay(Millis::ZERO))]
+            }
+            (KeyAction::Delay, _) => {
+                vec![harm(ActorFault::Delay(self.history.header.lease_ms / 2))]
+            }
+            (KeyAction::Step, Some(Condition::Paused)) => vec![Command::Step(worker.clone(), 1)],
+            (KeyAction::Step, _) => vec![harm(ActorFault::Pause), Command::Step(worker.clone(), 1)],
         };
         self.pursue(Intent::Order(
             commands.into_iter().map(Line::from).collect(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::actions::{Intent, Wish};
+use super::actions::{Intent, PendingAction};
 use super::engine::{Launch, Request, Side, Status, Update};
 use super::menu::Menu;
 use super::prompt::Prompt;
@@ -17,7 +17,7 @@ use crate::history::{History, Lane, Moment};
 use crate::model::{ActorName, JobId, Millis, Op};
 use crate::scenario::{Command, Line, Scenario};
 use crate::trace::narrate::{self, Tone};
-use crate::trace::{Condition, Event, Kind};
+use crate::trace::{Condition, Event, EventKind};
 
 /// How much of a live run stays in memory to rewind through. The trace file has all of it.
 const LIVE_EVENTS: usize = 50_000;
@@ -63,7 +63,7 @@ pub struct App {
     pub layout: Layout,
     pub files: Vec<(&'static str, PathBuf)>,
     pub outbox: Vec<Request>,
-    pub wishes: VecDeque<Wish>,
+    pub wishes: VecDeque<PendingAction>,
     pub requests: u64,
     /// The number of the last request to go on from a caption.
     pub proceeded: u64,
@@ -107,7 +107,7 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub fn admits(&self, kind: &Kind) -> bool {
+    pub fn admits(&self, kind: &EventKind) -> bool {
         match self {
             Self::Worker(name) => kind.worker().is_some_and(|worker| worker.worker() == *name),
             Self::Job(id) => kind.job() == Some(id),
@@ -310,28 +310,30 @@ impl App {
         // What a fork replays of its past is no news.
         let is_news = !self.is_forking;
         match &event.kind {
-            Kind::Caption { worker, .. } if is_news => {
+            EventKind::Caption { worker, .. } if is_news => {
                 (self.subject, self.dwelt, self.notice) = (worker.clone(), Duration::ZERO, None)
             }
-            Kind::Command { text } => match text.parse().map(|line: Line| line.command) {
+            EventKind::Command { text } => match text.parse().map(|line: Line| line.command) {
                 Ok(Command::Chaos(on)) => self.chaos = on,
                 Ok(Command::Recover) => (self.chaos, self.armed) = Default::default(),
                 Ok(armed @ Command::Arm(..)) => self.armed.push(armed.to_string()),
                 _ => {}
             },
-            Kind::FaultFired { text, .. } => {
+            EventKind::FaultFired { text, .. } => {
                 let fired = format!("{text} at ");
                 self.armed
                     .extract_if(.., |armed| armed.starts_with(&fired))
                     .next();
             }
-            Kind::DrainStarted => (self.chaos, self.armed) = Default::default(),
+            EventKind::DrainStarted => (self.chaos, self.armed) = Default::default(),
             // The log is too narrow for the answer to a typed line.
-            Kind::Step(step) if step.op == Op::Sql && is_news => {
+            EventKind::Step(step) if step.op == Op::Sql && is_news => {
                 self.subject = Some(ActorName::OPERATOR);
                 self.tell(narrate::phrase(event));
             }
-            Kind::CommandIgnored { .. } | Kind::BarrierMissed { .. } if is_news && !self.chaos => {
+            EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
+                if is_news && !self.chaos =>
+            {
                 self.warn(narrate::sentence(event))
             }
             _ => {}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::Message;
-use super::live_run::Stage;
+use super::live_run::LiveRun;
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::Millis;
@@ -89,7 +89,7 @@ impl Engine {
         let ((requests, inbox), (end, ended)) = (unbounded_channel(), mpsc::channel());
         std::thread::spawn(move || {
             let (hosts, stages, status, sent) = Default::default();
-            let mut theatre = Theatre {
+            let mut theatre = EngineLoop {
                 target,
                 messages,
                 hosts,
@@ -141,10 +141,10 @@ impl Drop for Engine {
     }
 }
 
-struct Theatre {
+struct EngineLoop {
     target: Target,
     messages: mpsc::Sender<Message>,
-    stages: [Option<Stage>; 2],
+    stages: [Option<LiveRun>; 2],
     /// One for each side, so that a crash or an advisory lock on one never reaches the other.
     hosts: [Option<Rc<Host>>; 2],
     pace: f64,
@@ -156,11 +156,11 @@ struct Theatre {
     sent: Status,
 }
 
-impl Theatre {
+impl EngineLoop {
     async fn serve(&mut self, mut inbox: UnboundedReceiver<Request>) -> Result<()> {
         let mut last_frame = Instant::now();
         loop {
-            let is_urgent = self.stages.iter().flatten().any(Stage::is_urgent);
+            let is_urgent = self.stages.iter().flatten().any(LiveRun::is_urgent);
             let is_moving = self.pace > 0.0
                 && !self.status.at_caption
                 && self
@@ -220,7 +220,7 @@ impl Theatre {
             (Request::Launch(launch), _) => return self.launch(launch).await,
             (Request::Pace(pace), _) => self.pace = pace,
             (Request::Compare(design), _) => return self.compare(design).await,
-            (Request::Cancel, _) => self.stages.iter_mut().flatten().for_each(Stage::cancel),
+            (Request::Cancel, _) => self.stages.iter_mut().flatten().for_each(LiveRun::cancel),
             (_, None) => {}
             (Request::Proceed, Some(main)) => self.released = main.captions,
             (Request::Save, Some(main)) => {
@@ -255,14 +255,14 @@ impl Theatre {
         scenario: Arc<Scenario>,
         drains: bool,
         trace: Option<PathBuf>,
-    ) -> Result<Stage> {
+    ) -> Result<LiveRun> {
         let host = match &self.hosts[side as usize] {
             Some(host) => host.clone(),
             None => self.hosts[side as usize]
                 .insert(Rc::new(Host::start(&self.target, Mode::Simulated).await?))
                 .clone(),
         };
-        Stage::open(host, scenario, drains, trace.as_deref()).await
+        LiveRun::open(host, scenario, drains, trace.as_deref()).await
     }
 
     async fn launch(&mut self, launch: Launch) -> Result<()> {
@@ -298,7 +298,7 @@ impl Theatre {
     }
 
     async fn compare(&mut self, design: Option<Arc<Design>>) -> Result<()> {
-        self.stages[1].take().map(Stage::close).transpose()?;
+        self.stages[1].take().map(LiveRun::close).transpose()?;
         let (Some(design), Some(main)) = (design, &mut self.stages[0]) else {
             return Ok(());
         };
@@ -364,7 +364,7 @@ impl Theatre {
     fn publish(&mut self) -> Result<()> {
         let mut recorded = Ok(());
         for side in [Side::Main, Side::Second] {
-            let Some((events, written)) = self.stages[side as usize].as_mut().map(Stage::news)
+            let Some((events, written)) = self.stages[side as usize].as_mut().map(LiveRun::news)
             else {
                 continue;
             };
@@ -379,7 +379,7 @@ impl Theatre {
             .map(|stage| stage.sim.now())
             .or(stages().map(|stage| stage.sim.now()).max())
             .unwrap_or(self.status.now);
-        self.status.is_hurrying = stages().any(Stage::is_urgent);
+        self.status.is_hurrying = stages().any(LiveRun::is_urgent);
         self.status.at_caption = stages()
             .next()
             .is_some_and(|main| main.captions > self.released);
@@ -399,7 +399,7 @@ impl Theatre {
             .iter_mut()
             .rev()
             .filter_map(Option::take)
-            .map(Stage::close)
+            .map(LiveRun::close)
             .fold(Ok(()), Result::and)
     }
 }

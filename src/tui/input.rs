@@ -5,7 +5,7 @@ use crossterm::event::{
 };
 use ratatui::layout::Position;
 
-use super::actions::{Intent, Wish};
+use super::actions::{Intent, PendingAction};
 use super::app::{App, Filter, Overlay, Panel};
 use super::engine::Request;
 use super::keys::{self, Action, Way};
@@ -13,7 +13,7 @@ use super::menu::{Menu, Pick};
 use super::prompt::Prompt;
 use super::view::Spot;
 use crate::model::Op;
-use crate::scenario::{Command, Fault, Harm, Line};
+use crate::scenario::{ActorFault, Command, Fault, Line};
 
 const PAGE: isize = 10;
 
@@ -45,7 +45,12 @@ impl App {
             Some(Overlay::Inspector(top))
                 if matches!(
                     action,
-                    Some(Action::Event(_) | Action::Incident(_) | Action::Deed(_) | Action::Freeze)
+                    Some(
+                        Action::Event(_)
+                            | Action::Incident(_)
+                            | Action::KeyAction(_)
+                            | Action::Freeze
+                    )
                 ) =>
             {
                 self.overlay = Some(Overlay::Inspector(top));
@@ -78,8 +83,10 @@ impl App {
                     self.job = self.layout.jobs.first().cloned();
                 }
             }
-            Action::Deed(deed) => self.ask(Wish::Deed(deed, self.worker.clone())),
-            Action::Breakpoint => self.arm(&Fault::On(self.worker.clone(), Harm::Pause)),
+            Action::KeyAction(deed) => {
+                self.ask(PendingAction::KeyAction(deed, self.worker.clone()))
+            }
+            Action::Breakpoint => self.arm(&Fault::On(self.worker.clone(), ActorFault::Pause)),
             Action::Faults => {
                 let has_heartbeat = design.is_some_and(|design| design.has(Op::Renew))
                     && self.history.lane(&self.worker.heartbeat()).is_some();
@@ -209,7 +216,7 @@ impl App {
                 Ok(line) => {
                     self.typed.retain(|earlier| *earlier != text);
                     self.typed.push(text);
-                    return self.ask(Wish::Intent(Intent::Order(vec![line])));
+                    return self.ask(PendingAction::Intent(Intent::Order(vec![line])));
                 }
                 Err(why) => prompt.error = Some(why),
             },
@@ -225,11 +232,11 @@ impl App {
         ) {
             (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.arm(&fault),
             (KeyCode::Enter, Some(Pick::Fault(fault))) => {
-                self.ask(Wish::Intent(Intent::Order(vec![
+                self.ask(PendingAction::Intent(Intent::Order(vec![
                     Command::Fault(fault).into(),
                 ])))
             }
-            (KeyCode::Enter, Some(Pick::Intent(intent))) => self.ask(Wish::Intent(intent)),
+            (KeyCode::Enter, Some(Pick::Intent(intent))) => self.ask(PendingAction::Intent(intent)),
             (KeyCode::Enter, Some(Pick::Type(start))) => {
                 self.overlay = Some(Overlay::Prompt(Prompt::with(&start)))
             }

@@ -8,7 +8,7 @@ use crossterm::event::KeyCode::{
 pub enum Action {
     Select(Way),
     Panel(Way),
-    Deed(Deed),
+    KeyAction(KeyAction),
     Breakpoint,
     Faults,
     Freeze,
@@ -37,7 +37,7 @@ pub enum Action {
 
 /// An action whose script line depends on how the run stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Deed {
+pub enum KeyAction {
     Pause,
     Kill,
     Delay,
@@ -98,22 +98,22 @@ use Way::{Back, On};
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
     bind(&[(Char(' '), A::Freeze)], "space", "freeze or run the world", Always("freeze")),
-    bind(&[(Char('p'), A::Deed(Deed::Pause))], "p", "pause or resume a worker", Live("pause")),
-    bind(&[(Char('x'), A::Deed(Deed::Kill))], "x", "kill it, or bring it back", Live("kill")),
+    bind(&[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause or resume a worker", Live("pause")),
+    bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
     bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
     bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
     bind(&[(Left, A::Event(Back)), (Right, A::Event(On))], "← →", "one event back or on", Always("rewind")),
     bind(&[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(On))], "[ ]", "blocked or broken writes", Past("incidents")),
     bind(&[(Home, A::Start), (End, A::Live)], "Home End", "the start, the present", Past("jump")),
-    bind(&[(Char('d'), A::Deed(Deed::Delay))], "d", "delay it, or stop that", Live("delay")),
-    bind(&[(Char('n'), A::Deed(Deed::Spawn))], "n", "new worker", Live("worker")),
+    bind(&[(Char('d'), A::KeyAction(KeyAction::Delay))], "d", "delay it, or stop that", Live("delay")),
+    bind(&[(Char('n'), A::KeyAction(KeyAction::Spawn))], "n", "new worker", Live("worker")),
     bind(&[(Char(':'), A::Prompt)], ":", "type any script line", Live("command")),
     bind(&[(Enter, A::Inspect)], "Enter", "inspect SQL, rows, design", Always("inspect")),
-    bind(&[(Char('s'), A::Deed(Deed::Step))], "s", "step it once", Live("step")),
+    bind(&[(Char('s'), A::KeyAction(KeyAction::Step))], "s", "step it once", Live("step")),
     bind(&[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
     bind(&[(Char('b'), A::Breakpoint)], "b", "set a breakpoint", Never),
-    bind(&[(Char('e'), A::Deed(Deed::Enqueue))], "e", "enqueue a job", Never),
-    bind(&[(Char('C'), A::Deed(Deed::Chaos))], "C", "seeded chaos on or off", Never),
+    bind(&[(Char('e'), A::KeyAction(KeyAction::Enqueue))], "e", "enqueue a job", Never),
+    bind(&[(Char('C'), A::KeyAction(KeyAction::Chaos))], "C", "seeded chaos on or off", Never),
     bind(&[(Up, A::Select(Back)), (Down, A::Select(On)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(On))], "↑ ↓ k j", "select a worker or job", Never),
     bind(&[(Tab, A::Panel(On)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
     bind(&[(Char('+'), A::Speed(On)), (Char('='), A::Speed(On)), (Char('-'), A::Speed(Back))], "+ -", "speed, 1/16× to 16×", Never),
@@ -125,7 +125,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('g'), A::Charts)], "g", "show or hide the charts", Never),
     bind(&[(Char('N'), A::NextLesson)], "N", "next lesson", Never),
     bind(&[(Char('D'), A::Designs)], "D", "restart under a design", Never),
-    bind(&[(Char('w'), A::Deed(Deed::Save))], "w", "save as a scenario", Never),
+    bind(&[(Char('w'), A::KeyAction(KeyAction::Save))], "w", "save as a scenario", Never),
     bind(&[(Char('m'), A::Mouse)], "m", "mouse on or off", Never),
     bind(&[(Esc, A::Close)], "Esc", "close", Never),
     bind(&[(Char('?'), A::Help)], "?", "this help", Always("help")),

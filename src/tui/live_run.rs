@@ -10,7 +10,7 @@ use crate::history::{self, Cue};
 use crate::model::Millis;
 use crate::postgres::{Host, Lab};
 use crate::scenario::{Command, Line, Scenario};
-use crate::sim::{self, Audience, Limit, Sim};
+use crate::sim::{self, Limit, RunMode, Sim};
 use crate::trace::{Event, Recorder};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,7 +23,7 @@ enum Course {
     Finished,
 }
 
-pub struct Stage {
+pub struct LiveRun {
     pub sim: Sim,
     recorder: Recorder,
     course: Course,
@@ -37,7 +37,7 @@ pub struct Stage {
     unsent: Vec<Event>,
 }
 
-impl Stage {
+impl LiveRun {
     pub async fn open(
         host: Rc<Host>,
         scenario: Arc<Scenario>,
@@ -48,7 +48,7 @@ impl Stage {
         let unsent = vec![sim::header(&scenario, &lab)];
         let (script, sim) = (
             scenario.truthful_script().into(),
-            Sim::start(lab, scenario.clone(), Audience::Person).await?,
+            Sim::start(lab, scenario.clone(), RunMode::Person).await?,
         );
         let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;

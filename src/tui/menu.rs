@@ -8,7 +8,7 @@ use super::actions::Intent;
 use crate::builtin;
 use crate::design::Design;
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::{Command, Fault, Harm, Point, Scenario};
+use crate::scenario::{ActorFault, Command, Fault, Point, Scenario};
 
 pub struct Menu {
     pub title: String,
@@ -55,29 +55,35 @@ fn order(command: Command, detail: &str) -> Item {
 impl Menu {
     pub fn faults(target: &ActorName, lease: Millis, has_heartbeat: bool) -> Self {
         let harms = [
-            (Harm::Pause, "freeze the whole worker"),
-            (Harm::Resume, "thaw it, or end a hang"),
-            (Harm::Kill, "die at once; the connection closes"),
-            (Harm::Stop, "finish the job and leave"),
-            (Harm::Restart, "come back under the same name"),
+            (ActorFault::Pause, "freeze the whole worker"),
+            (ActorFault::Resume, "thaw it, or end a hang"),
+            (ActorFault::Kill, "die at once; the connection closes"),
+            (ActorFault::Stop, "finish the job and leave"),
+            (ActorFault::Restart, "come back under the same name"),
             (
-                Harm::Delay(lease / 2),
+                ActorFault::Delay(lease / 2),
                 "each statement arrives this much later",
             ),
-            (Harm::Delay(Millis::ZERO), "take the delay away"),
-            (Harm::Partition, "the link goes silent, and keeps its locks"),
-            (Harm::Heal, "the link comes back"),
+            (ActorFault::Delay(Millis::ZERO), "take the delay away"),
             (
-                Harm::Disconnect,
+                ActorFault::Partition,
+                "the link goes silent, and keeps its locks",
+            ),
+            (ActorFault::Heal, "the link comes back"),
+            (
+                ActorFault::Disconnect,
                 "the connection closes, and loses its locks",
             ),
             (
-                Harm::DropAck,
+                ActorFault::DropAck,
                 "the next commit lands, but its reply is lost",
             ),
-            (Harm::Fail, "the work fails"),
-            (Harm::Hang, "the work never ends; the heartbeat goes on"),
-            (Harm::Skew(lease * 2), "its own clock runs ahead"),
+            (ActorFault::Fail, "the work fails"),
+            (
+                ActorFault::Hang,
+                "the work never ends; the heartbeat goes on",
+            ),
+            (ActorFault::Skew(lease * 2), "its own clock runs ahead"),
         ];
         let mut faults: Vec<_> = harms
             .into_iter()
@@ -85,7 +91,7 @@ impl Menu {
             .collect();
         faults.extend(has_heartbeat.then(|| {
             (
-                Fault::On(target.worker().heartbeat(), Harm::Pause),
+                Fault::On(target.worker().heartbeat(), ActorFault::Pause),
                 "only the heartbeat stalls",
             )
         }));

@@ -168,11 +168,12 @@ fn show(
             .for_each(|request| engine.send(request));
     }
     // A save that was asked for just before must not be lost.
-    if app
-        .wishes
-        .iter()
-        .any(|wish| matches!(wish, actions::Wish::Deed(keys::Deed::Save, _)))
-    {
+    if app.wishes.iter().any(|wish| {
+        matches!(
+            wish,
+            actions::PendingAction::KeyAction(keys::KeyAction::Save, _)
+        )
+    }) {
         engine.send(engine::Request::Save);
     }
     Ok(())

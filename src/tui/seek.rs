@@ -8,16 +8,16 @@ use super::keys::Way;
 use crate::builtin;
 use crate::history::{Moment, Track};
 use crate::model::Millis;
-use crate::trace::{Event, Kind, narrate};
+use crate::trace::{Event, EventKind, narrate};
 
 impl App {
     /// Shows the run as it stood just after the event of `moment`.
     pub fn seek(&mut self, moment: Moment) {
         let moment = moment.clamp(self.history.start(), self.history.end());
         let event = self.history.event(moment);
-        let at_caption = event.is_some_and(|event| matches!(event.kind, Kind::Caption { .. }));
+        let at_caption = event.is_some_and(|event| matches!(event.kind, EventKind::Caption { .. }));
         self.subject = event.and_then(|event| match &event.kind {
-            Kind::Caption { worker, .. } => worker.clone(),
+            EventKind::Caption { worker, .. } => worker.clone(),
             kind => kind.worker().cloned(),
         });
         let time = self.history.time(moment).0 as f64;

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 pub use operation::{Operation, Progress};
 pub use reply::{Failure, Reply, Rows, assignments};
-pub use scope::{Ambient, Scope};
+pub use scope::{BuiltinParams, Scope};
 
 use crate::design::Design;
 use crate::model::Op;

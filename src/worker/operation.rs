@@ -20,14 +20,14 @@ pub struct Operation {
     inherits: bool,
     in_transaction: bool,
     /// A claim or a reaper pass goes on once for each row that a step returns. The first is in hand.
-    strands: VecDeque<Strand>,
-    finished: Vec<Strand>,
+    branches: VecDeque<Branch>,
+    finished: Vec<Branch>,
     tries: u8,
     touched: bool,
 }
 
 #[derive(Debug, Clone, Hash)]
-struct Strand {
+struct Branch {
     next: usize,
     scope: Scope,
     /// It shares the open transaction, and ends with it if that is rolled back.
@@ -54,7 +54,7 @@ impl Progress {
 
 impl Operation {
     pub fn new(op: Op, steps: Steps, start: Scope, in_transaction: bool) -> Self {
-        let strands = [Strand {
+        let branches = [Branch {
             next: 0,
             scope: start.clone(),
             uncommitted: in_transaction,
@@ -66,7 +66,7 @@ impl Operation {
             start,
             inherits: in_transaction,
             in_transaction,
-            strands,
+            branches,
             finished: Vec::new(),
             tries: 0,
             touched: false,
@@ -74,7 +74,7 @@ impl Operation {
     }
 
     pub fn index(&self) -> usize {
-        self.strands.front().map_or(0, |strand| strand.next)
+        self.branches.front().map_or(0, |branch| branch.next)
     }
 
     pub fn step(&self) -> &Step {
@@ -86,17 +86,17 @@ impl Operation {
     }
 
     pub fn scope(&self) -> &Scope {
-        self.strands
+        self.branches
             .front()
-            .map_or(&self.start, |strand| &strand.scope)
+            .map_or(&self.start, |branch| &branch.scope)
     }
 
     /// The scope of every row that is still in play.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         self.finished
             .iter()
-            .chain(&self.strands)
-            .map(|strand| &strand.scope)
+            .chain(&self.branches)
+            .map(|branch| &branch.scope)
     }
 
     /// When this is false and the connection is in a transaction, the caller must roll back.
@@ -124,14 +124,14 @@ impl Operation {
             Ok(rows) if !rows.refuses(&step.guard) => self.accept(step, rows),
             Err(failure) if failure.reason_to_retry().is_some() => return self.start_over(failure),
             _ => {
-                self.strands.pop_front();
-                self.strands.retain(|strand| !strand.uncommitted);
-                self.finished.retain(|strand| !strand.uncommitted);
+                self.branches.pop_front();
+                self.branches.retain(|branch| !branch.uncommitted);
+                self.finished.retain(|branch| !branch.uncommitted);
                 self.in_transaction = false;
             }
         }
-        self.choose_strand();
-        match (self.strands.is_empty(), self.finished.is_empty()) {
+        self.choose_branch();
+        match (self.branches.is_empty(), self.finished.is_empty()) {
             (false, _) => Progress::Continues,
             (true, true) => Progress::Refused,
             (true, false) => Progress::Done(self.scopes().cloned().collect()),
@@ -139,17 +139,17 @@ impl Operation {
     }
 
     fn accept(&mut self, step: &Step, rows: &Rows) {
-        let Some(mut strand) = self.strands.pop_front() else {
+        let Some(mut branch) = self.branches.pop_front() else {
             return;
         };
-        let here = strand.next;
+        let here = branch.next;
         self.touched |= rows.count > 0;
         self.in_transaction =
             step.kind == StepKind::Begin || (self.in_transaction && !step.ends_transaction());
-        (strand.next, strand.uncommitted) = (here + 1, self.in_transaction);
+        (branch.next, branch.uncommitted) = (here + 1, self.in_transaction);
         if step.ends_transaction() {
             for other in self
-                .strands
+                .branches
                 .iter_mut()
                 .chain(&mut self.finished)
                 .filter(|other| other.uncommitted)
@@ -163,42 +163,42 @@ impl Operation {
             .take(if fans_out { usize::MAX } else { 1 })
             .collect();
         for row in passing.iter().rev() {
-            let mut branch = strand.clone();
+            let mut forked = branch.clone();
             rows.columns
                 .iter()
                 .zip(*row)
-                .for_each(|((name, _), value)| branch.scope.set(name, value.clone()));
-            self.strands.push_front(branch);
+                .for_each(|((name, _), value)| forked.scope.set(name, value.clone()));
+            self.branches.push_front(forked);
         }
         if passing.is_empty() {
             for (name, ty) in rows.columns.iter() {
-                if strand.scope.get(name).is_none() {
-                    strand.scope.set(name, Value::null(ty.clone()));
+                if branch.scope.get(name).is_none() {
+                    branch.scope.set(name, Value::null(ty.clone()));
                 }
             }
-            self.strands.push_front(strand);
+            self.branches.push_front(branch);
         }
     }
 
     /// Retires finished rows. Rows that share a transaction all do their part before it commits.
-    fn choose_strand(&mut self) {
+    fn choose_branch(&mut self) {
         let steps = &self.steps;
         while let Some(done) = self
-            .strands
-            .pop_front_if(|strand| strand.next == steps.len())
+            .branches
+            .pop_front_if(|branch| branch.next == steps.len())
         {
             self.finished.push(done);
         }
         let is_at_commit =
-            |strand: &Strand| steps.get(strand.next).is_none_or(Step::ends_transaction);
-        if self.strands.front().is_some_and(is_at_commit)
+            |branch: &Branch| steps.get(branch.next).is_none_or(Step::ends_transaction);
+        if self.branches.front().is_some_and(is_at_commit)
             && let Some(behind) = self
-                .strands
+                .branches
                 .iter()
-                .position(|strand| strand.uncommitted && !is_at_commit(strand))
-            && let Some(strand) = self.strands.remove(behind)
+                .position(|branch| branch.uncommitted && !is_at_commit(branch))
+            && let Some(branch) = self.branches.remove(behind)
         {
-            self.strands.push_front(strand);
+            self.branches.push_front(branch);
         }
     }
 
@@ -224,7 +224,7 @@ impl Hash for Operation {
             self.op,
             self.inherits,
             self.in_transaction,
-            &self.strands,
+            &self.branches,
             &self.finished,
             self.tries,
         )

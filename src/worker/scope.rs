@@ -44,7 +44,7 @@ impl Scope {
 
 /// The parameters that every statement can use.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Ambient {
+pub struct BuiltinParams {
     pub worker: LeanString,
     pub worker_now: Timestamp,
     pub lease: Millis,
@@ -56,7 +56,7 @@ pub struct Ambient {
     pub max_attempts: u32,
 }
 
-impl Ambient {
+impl BuiltinParams {
     pub const NAMES: [&str; 9] = [
         "worker",
         "error",

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::canvas::{Canvas, piece, row};
-use crate::history::{History, Look, Moment};
+use crate::history::{History, LaneStyle, Moment};
 use crate::model::Millis;
 use crate::text;
 use crate::trace::narrate::{self, Tone};
@@ -137,20 +137,20 @@ fn coaching(app: &App) -> Option<(Tone, String)> {
         return None;
     }
     let words = match (phase.look(app.now()), &phase.lease) {
-        (Look::Paused, None) => format!(
+        (LaneStyle::Paused, None) => format!(
             "{name} is paused, but it holds no job. Press p to resume it, and pause it again while it is working."
         ),
-        (Look::Paused, Some(lease)) if lease.expires_ms.is_some() => {
+        (LaneStyle::Paused, Some(lease)) if lease.expires_ms.is_some() => {
             format!(
                 "{name} is paused, but the database clock is not. Watch its lease on job {} run out.",
                 lease.job_id
             )
         }
-        (Look::PausedOverrun, Some(lease)) => format!(
+        (LaneStyle::PausedOverrun, Some(lease)) => format!(
             "{name}'s lease is gone, but {name} still believes that job {} is its own. Press p to wake it.",
             lease.job_id
         ),
-        (Look::Overrun, Some(lease)) => {
+        (LaneStyle::Overrun, Some(lease)) => {
             format!(
                 "{name} is finishing job {} with no lease. What will happen when it writes?",
                 lease.job_id

@@ -9,7 +9,7 @@ use similar::{ChangeTag, TextDiff};
 use super::canvas::{Canvas, Piece, piece, row, skip};
 use crate::design::{Design, Section};
 use crate::model::{ActorName, JobId, Op};
-use crate::trace::{Kind, StepRecord};
+use crate::trace::{EventKind, StepRecord};
 use crate::tui::app::{App, Panel};
 use crate::{builtin, text};
 
@@ -27,7 +27,7 @@ fn last_step(app: &App) -> Option<&StepRecord> {
         .steps
         .latest(app.moment())?
         .at;
-    if let Kind::Step(step) = &app.history.event(at)?.kind {
+    if let EventKind::Step(step) = &app.history.event(at)?.kind {
         Some(step)
     } else {
         None

@@ -8,10 +8,10 @@ use ratatui::style::Style;
 use super::canvas::{Canvas, Piece, piece};
 use super::strip::{self, Cell, Strip};
 use super::{Scene, Spot};
-use crate::history::{Lane, Look};
+use crate::history::{Lane, LaneStyle};
 use crate::model::{Guarantee, JobId, JobState};
 use crate::text;
-use crate::trace::Kind;
+use crate::trace::EventKind;
 use crate::tui::app::{Filter, Panel};
 
 /// How many events to look back over for jobs to show.
@@ -55,7 +55,7 @@ impl<'a> Scene<'a> {
             app.focus == Panel::Jobs && history.first_seen(job).is_some_and(|at| at <= moment)
         });
         let claimed = recent()
-            .filter(|event| matches!(event.kind, Kind::LeaseAcquired(_)))
+            .filter(|event| matches!(event.kind, EventKind::LeaseAcquired(_)))
             .filter_map(|event| event.kind.job());
         let wanted: Box<dyn Iterator<Item = &'a JobId>> = match &app.filter {
             Some(Filter::Job(job)) => Box::new([job].into_iter()),
@@ -92,7 +92,7 @@ impl<'a> Scene<'a> {
         let is_harmed = life.effects.len() > 1;
         let status = match life.phases.all().last().map(|entry| entry.value) {
             _ if is_harmed => piece(format!("paid {}×", life.effects.len()), theme.harm()),
-            Some(phase) if phase.look(self.now) == Look::Overrun => {
+            Some(phase) if phase.look(self.now) == LaneStyle::Overrun => {
                 piece("expired", theme.warning())
             }
             Some(phase) => match phase.state {

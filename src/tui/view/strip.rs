@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::axis::Axis;
 use super::canvas::{Canvas, Piece, piece, skip};
-use crate::history::{Entry, Look, Mark, Moment, Track};
+use crate::history::{Entry, LaneStyle, Mark, Moment, Track};
 use crate::model::Millis;
 use crate::text;
 use crate::trace::Lease;
@@ -15,17 +15,17 @@ use crate::tui::theme::Theme;
 /// How far a mark may be pushed from its time to make room for those of the same instant.
 const MOST_SHIFT: u16 = 8;
 
-pub const LOOKS: [(Look, char, &str); 10] = [
-    (Look::Working, '━', "working, lease valid"),
-    (Look::Overrun, '╍', "working, lease gone"),
-    (Look::Promised, '─', "lease still to come"),
-    (Look::Idle, '·', "idle"),
-    (Look::Paused, '▒', "paused"),
-    (Look::PausedOverrun, '░', "paused, lease gone"),
-    (Look::Delayed, '~', "delayed"),
-    (Look::CutOff, '/', "cut off"),
-    (Look::Waiting, 'w', "waiting for a lock"),
-    (Look::Hung, '▓', "hung"),
+pub const LOOKS: [(LaneStyle, char, &str); 10] = [
+    (LaneStyle::Working, '━', "working, lease valid"),
+    (LaneStyle::Overrun, '╍', "working, lease gone"),
+    (LaneStyle::Promised, '─', "lease still to come"),
+    (LaneStyle::Idle, '·', "idle"),
+    (LaneStyle::Paused, '▒', "paused"),
+    (LaneStyle::PausedOverrun, '░', "paused, lease gone"),
+    (LaneStyle::Delayed, '~', "delayed"),
+    (LaneStyle::CutOff, '/', "cut off"),
+    (LaneStyle::Waiting, 'w', "waiting for a lock"),
+    (LaneStyle::Hung, '▓', "hung"),
 ];
 
 pub const MARKS: [(Mark, &str); 12] = [
@@ -58,13 +58,13 @@ pub fn sign(mark: Mark, theme: &Theme) -> Piece {
 /// What one column shows. Neighbours that are equal form a stretch.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cell<'a> {
-    pub look: Look,
+    pub look: LaneStyle,
     pub lease: Option<&'a Lease>,
 }
 
 impl Cell<'_> {
     pub const EMPTY: Self = Self {
-        look: Look::Absent,
+        look: LaneStyle::Absent,
         lease: None,
     };
 
@@ -108,11 +108,11 @@ impl<'a> Strip<'a> {
             let (from, to) = (axis.time(column), axis.time(column + 1));
             let (mut cell, expires) = cell((to - Millis::ONE).min(now));
             if from > now {
-                let is_promised =
-                    cell.look != Look::Absent && expires.is_some_and(|expires| from <= expires);
+                let is_promised = cell.look != LaneStyle::Absent
+                    && expires.is_some_and(|expires| from <= expires);
                 cell = if is_promised {
                     Cell {
-                        look: Look::Promised,
+                        look: LaneStyle::Promised,
                         ..cell
                     }
                 } else {
@@ -120,19 +120,19 @@ impl<'a> Strip<'a> {
                 };
             }
             let ends_here = !solid
-                && cell.look != Look::Absent
+                && cell.look != LaneStyle::Absent
                 && expires.is_some_and(|expires| from <= expires && expires < to);
             let is_first = strip.cells.last().is_none_or(|last| !last.joins(&cell));
             let glyph = match cell.look {
                 _ if ends_here => '┥',
-                Look::Working if solid => {
+                LaneStyle::Working if solid => {
                     if is_first {
                         '▏'
                     } else {
                         ' '
                     }
                 }
-                Look::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
+                LaneStyle::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
                 look => LOOKS
                     .iter()
                     .find(|(known, ..)| *known == look)
@@ -154,9 +154,9 @@ impl<'a> Strip<'a> {
 
     fn style(&self, cell: &Cell) -> Style {
         match (cell.look, cell.lease) {
-            (Look::Absent, _) => Style::new(),
-            (Look::Idle, _) => self.theme.quiet(),
-            (Look::Working, lease) if self.solid => lease
+            (LaneStyle::Absent, _) => Style::new(),
+            (LaneStyle::Idle, _) => self.theme.quiet(),
+            (LaneStyle::Working, lease) if self.solid => lease
                 .map_or(Style::new(), |lease| self.theme.epoch(lease))
                 .reversed(),
             (_, Some(lease)) => self.theme.epoch(lease),
@@ -226,7 +226,7 @@ impl<'a> Strip<'a> {
         canvas: &mut Canvas,
         start: usize,
         (text, style): &Piece,
-        may_cover: impl Fn(Look) -> bool,
+        may_cover: impl Fn(LaneStyle) -> bool,
     ) -> bool {
         let span = start..start + text::printable(text).width();
         let fits = self
@@ -248,14 +248,14 @@ impl<'a> Strip<'a> {
         let after = (usize::from(column)..self.taken.len())
             .find(|column| !self.taken[*column])
             .unwrap_or(usize::MAX / 2);
-        let is_quiet = |look| matches!(look, Look::Absent | Look::Idle);
+        let is_quiet = |look| matches!(look, LaneStyle::Absent | LaneStyle::Idle);
         _ = texts.iter().any(|text| {
             let words = piece(format!(" {text} "), style);
             self.write(canvas, after, &words, is_quiet)
                 || usize::from(column)
                     .checked_sub(words.0.width())
                     .is_some_and(|start| {
-                        self.write(canvas, start, &words, |look| look != Look::Working)
+                        self.write(canvas, start, &words, |look| look != LaneStyle::Working)
                     })
         });
     }
@@ -263,7 +263,7 @@ impl<'a> Strip<'a> {
     /// Words after everything else in the lane.
     pub fn append(&mut self, canvas: &mut Canvas, texts: &[String], style: Style) {
         let is_used =
-            |column: &usize| self.taken[*column] || self.cells[*column].look != Look::Absent;
+            |column: &usize| self.taken[*column] || self.cells[*column].look != LaneStyle::Absent;
         let start = (0..self.cells.len())
             .rfind(is_used)
             .map_or(0, |last| last + 1);
@@ -273,11 +273,15 @@ impl<'a> Strip<'a> {
     }
 
     /// Writes on each stretch the longest of its `labels` that fits.
-    pub fn label(&mut self, canvas: &mut Canvas, labels: impl Fn(Millis, Look) -> Vec<String>) {
+    pub fn label(
+        &mut self,
+        canvas: &mut Canvas,
+        labels: impl Fn(Millis, LaneStyle) -> Vec<String>,
+    ) {
         let (cells, mut start) = (self.cells.clone(), 0);
         for stretch in cells.chunk_by(Cell::joins) {
             let (end, style) = (start + stretch.len(), self.style(&stretch[0]));
-            let is_block = self.solid && stretch[0].look == Look::Working;
+            let is_block = self.solid && stretch[0].look == LaneStyle::Working;
             if stretch.len() > 1 {
                 _ = labels(
                     self.axis.time(start as u16 + 1) - Millis::ONE,

@@ -6,9 +6,9 @@ use ratatui::style::Style;
 use super::canvas::{Canvas, Piece, piece};
 use super::strip::{self, Cell, Strip};
 use super::{Scene, Spot};
-use crate::history::{Entry, Lane, Look, Mark};
+use crate::history::{Entry, Lane, LaneStyle, Mark};
 use crate::model::{ActorName, Guarantee, Token};
-use crate::trace::{Condition, Kind, narrate};
+use crate::trace::{Condition, EventKind, narrate};
 use crate::tui::app::Panel;
 
 impl Scene<'_> {
@@ -69,7 +69,7 @@ impl Scene<'_> {
     /// A claim shows its token, in its epoch's colour.
     fn sign(&self, entry: &Entry<Mark>) -> Piece {
         match self.history.event(entry.at).map(|event| &event.kind) {
-            Some(Kind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
+            Some(EventKind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
                 let token = lease
                     .token
                     .as_ref()
@@ -99,7 +99,7 @@ impl Scene<'_> {
             entry.value,
             self.history.event(entry.at).map(|event| &event.kind),
         ) {
-            (Mark::Blocked, Some(Kind::StaleWriteBlocked(blocked))) => {
+            (Mark::Blocked, Some(EventKind::StaleWriteBlocked(blocked))) => {
                 let why = narrate::why_blocked(blocked);
                 return vec![format!("blocked: {why}"), why, "blocked".into()];
             }
@@ -123,17 +123,17 @@ impl Scene<'_> {
             return piece("", Style::new());
         };
         let word = match phase.look(self.now) {
-            Look::Absent if phase.condition == Condition::Dead => "dead",
-            Look::Absent => return piece("left", theme.quiet()),
-            Look::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
-            Look::Idle | Look::Promised => return piece("idle", theme.quiet()),
-            Look::Working => return piece("working", Style::new()),
-            Look::Overrun => "stale",
-            Look::Paused | Look::PausedOverrun => "paused",
-            Look::Delayed => "delayed",
-            Look::CutOff => "cut off",
-            Look::Waiting => "waiting",
-            Look::Hung => "hung",
+            LaneStyle::Absent if phase.condition == Condition::Dead => "dead",
+            LaneStyle::Absent => return piece("left", theme.quiet()),
+            LaneStyle::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
+            LaneStyle::Idle | LaneStyle::Promised => return piece("idle", theme.quiet()),
+            LaneStyle::Working => return piece("working", Style::new()),
+            LaneStyle::Overrun => "stale",
+            LaneStyle::Paused | LaneStyle::PausedOverrun => "paused",
+            LaneStyle::Delayed => "delayed",
+            LaneStyle::CutOff => "cut off",
+            LaneStyle::Waiting => "waiting",
+            LaneStyle::Hung => "hung",
         };
         piece(word, theme.warning())
     }
