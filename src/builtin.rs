@@ -10,23 +10,23 @@ use crate::source::Source;
 use crate::text;
 
 /// A folder of built-in files. A file's name starts with its place in teaching order: `03-name.ext`.
-pub struct Folder {
+pub struct Builtins {
     kind: &'static str,
     extension: &'static str,
     dir: Dir<'static>,
 }
 
-pub static MIGRATIONS: Folder = Folder {
+pub static MIGRATIONS: Builtins = Builtins {
     kind: "migration",
     extension: "sql",
     dir: include_dir!("$CARGO_MANIFEST_DIR/migrations"),
 };
-pub static DESIGNS: Folder = Folder {
+pub static DESIGNS: Builtins = Builtins {
     kind: "design",
     extension: "sql",
     dir: include_dir!("$CARGO_MANIFEST_DIR/assets/designs"),
 };
-pub static SCENARIOS: Folder = Folder {
+pub static SCENARIOS: Builtins = Builtins {
     kind: "scenario",
     extension: "toml",
     dir: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
@@ -35,7 +35,7 @@ pub static SCENARIOS: Folder = Folder {
 pub const DEFAULT_DESIGN: &str = "fenced";
 pub const PLAYGROUND: &str = include_str!("../assets/playground.toml");
 
-impl Folder {
+impl Builtins {
     /// Each file's name and text, in order.
     pub fn entries(&self) -> Vec<(&'static str, &'static str)> {
         let mut files: Vec<_> = self.dir.files().collect();
@@ -70,7 +70,7 @@ impl Folder {
         }
         match folder.map(|folder| folder.join(name)) {
             Some(path) if name.contains(['/', '.']) || path.exists() => Source::read(&path),
-            _ => Err(Error::Input(text::unknown(self.kind, name, self.names()))),
+            _ => Err(Error::input(text::unknown(self.kind, name, self.names()))),
         }
     }
 }

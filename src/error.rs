@@ -1,6 +1,6 @@
 //! What can go wrong, sorted by the exit code that it earns.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// Bad usage or a bad input file.
     #[error("{0}")]
-    Input(String),
+    Input(Box<InputError>),
     /// No PostgreSQL, no connection, no room for the trace.
     #[error("{0}")]
     Environment(String),
@@ -17,7 +17,68 @@ pub enum Error {
     Interrupted(i32),
 }
 
+#[derive(Debug, Clone)]
+pub struct InputError {
+    /// Absent when the mistake is in no file, as with a flag.
+    pub location: Option<Location>,
+    pub message: String,
+}
+
+/// A line of a file.
+#[derive(Debug, Clone)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+    /// The line itself, cut to a length that suits a message.
+    pub excerpt: String,
+}
+
+impl Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let message = &self.message;
+        match &self.location {
+            None => f.write_str(message),
+            Some(Location {
+                file,
+                line,
+                excerpt,
+            }) => write!(f, "{file}:{line}: {message}\n{line:>5} | {excerpt}"),
+        }
+    }
+}
+
 impl Error {
+    pub fn input(message: impl Display) -> Self {
+        Self::Input(Box::new(InputError {
+            location: None,
+            message: message.to_string(),
+        }))
+    }
+
+    pub fn input_at(location: Location, message: impl Display) -> Self {
+        Self::Input(Box::new(InputError {
+            location: Some(location),
+            message: message.to_string(),
+        }))
+    }
+
+    /// What is wrong, without where.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Input(error) => error.message.clone(),
+            other => other.to_string(),
+        }
+    }
+
+    /// What is wrong and where, without the excerpt.
+    pub fn headline(&self) -> String {
+        match self {
+            Self::Input(error) if let Some(Location { file, line, .. }) = &error.location => {
+                format!("{file}:{line}: {}", error.message)
+            }
+            other => other.message(),
+        }
+    }
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Input(_) => 2,

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Location, Result};
 use crate::{limits, text};
 
 /// A file's text in UTF-8 with `\n` line ends.
@@ -32,7 +32,7 @@ impl Source {
         let text = String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
-            Error::Input(format!(
+            Error::input(format!(
                 "{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"
             ))
         })?;
@@ -84,16 +84,19 @@ impl Place {
         self.source.at(self.offset + bytes)
     }
 
-    /// "file:line: message", then the line itself.
     pub fn error(&self, message: impl Display) -> Error {
-        let all = &self.source.text;
+        Error::input_at(self.location(), message)
+    }
+
+    pub fn location(&self) -> Location {
         let start = self.before().rfind('\n').map_or(0, |end| end + 1);
-        let line = all[start..].lines().next().unwrap_or_default();
-        let line = text::clip(line.trim(), 200);
-        Error::Input(format!(
-            "{self}: {message}\n{:>5} | {line}",
-            self.line_number()
-        ))
+        let line = self.source.text[start..].lines().next().unwrap_or_default();
+
+        Location {
+            file: self.source.name.clone(),
+            line: self.line_number(),
+            excerpt: text::clip(line.trim(), 200).into(),
+        }
     }
 
     fn before(&self) -> &str {
@@ -117,7 +120,7 @@ fn unix_lines(text: &str) -> String {
 
 /// A file's bytes without a byte-order mark, converted if they were UTF-16.
 pub fn read_utf8(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
+    let unreadable = |error| Error::input(format!("cannot read {}: {error}", path.display()));
     let file = std::fs::File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
     let mut bytes = Vec::new();
@@ -128,7 +131,7 @@ pub fn read_utf8(path: &Path, limit: u64) -> Result<Vec<u8>> {
             .map_err(unreadable)?;
     }
     if size.max(bytes.len() as u64) > limit {
-        return Err(Error::Input(format!(
+        return Err(Error::input(format!(
             "{} is larger than the limit of {} MiB",
             path.display(),
             limit >> 20

@@ -43,7 +43,7 @@ pub fn list(out: &Output) -> Result<Exit> {
 pub fn show(name: &str, out: &Output) -> Result<Exit> {
     let folders = [&builtin::SCENARIOS, &builtin::DESIGNS];
     let Some(source) = folders.iter().find_map(|folder| folder.get(name)) else {
-        return Err(Error::Input(text::unknown(
+        return Err(Error::input(text::unknown(
             "built-in",
             name,
             folders.iter().flat_map(|folder| folder.names()),

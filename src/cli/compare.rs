@@ -11,7 +11,7 @@ use super::{Exit, Output};
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::Guarantee;
-use crate::postgres::{Host, Lab, Target};
+use crate::postgres::{Host, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, RunMode, Summary};
 use crate::trace::narrate::Tone;
@@ -26,7 +26,7 @@ pub fn run(
     target: &Target,
     out: &Output,
 ) -> Result<Exit> {
-    let names = |given: &[String], folder: &builtin::Folder| {
+    let names = |given: &[String], folder: &builtin::Builtins| {
         if given.is_empty() {
             folder.names().into_iter().map(String::from).collect()
         } else {
@@ -84,7 +84,7 @@ async fn columns(
     let host = Rc::new(Host::start(target, Mode::Simulated).await?);
     let mut columns = Vec::new();
     for design in designs {
-        let mut lab = Some(Lab::install(host.clone(), &scenarios[0].under(design.clone())).await?);
+        let mut lab = Some(scenarios[0].under(design.clone()).install(host.clone()).await?);
         let mut column = Vec::new();
         for scenario in scenarios
             .iter()
@@ -93,7 +93,7 @@ async fn columns(
             progress.set_message(format!("{} under {}", scenario.name, design.name));
             let ready = match lab.take() {
                 Some(lab) => lab,
-                None => Lab::install(host.clone(), &scenario).await?,
+                None => scenario.install(host.clone()).await?,
             };
             column.push(
                 match sim::play(ready, &scenario, RunMode::Script, |_| Ok(())).await {
@@ -101,7 +101,7 @@ async fn columns(
                         lab = Some(used);
                         Ok(summary)
                     }
-                    Err(Error::Input(why)) => Err(why.lines().next().unwrap_or_default().into()),
+                    Err(error @ Error::Input(_)) => Err(error.headline()),
                     Err(error) => return Err(error),
                 },
             );

@@ -27,7 +27,7 @@ pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
         out.canonicalize()
             .is_ok_and(|out| args.file.canonicalize().is_ok_and(|trace| trace == out))
     }) {
-        return Err(Error::Input(
+        return Err(Error::input(
             "--out names the trace itself, which would be lost".into(),
         ));
     }

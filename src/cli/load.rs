@@ -10,7 +10,7 @@ use crate::design::{Design, Mode};
 use crate::error::Result;
 use crate::load::{self, Plan, Report};
 use crate::model::{Guarantee, Guarantees, Millis};
-use crate::postgres::{Host, Lab, Target};
+use crate::postgres::{Host, Target};
 use crate::scenario::{Scenario, Settings};
 use crate::trace::Recorder;
 use crate::trace::narrate::Tone;
@@ -66,11 +66,8 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
         chaos: args.chaos,
     };
     let report = signals::block_on(signals::or_interrupted(async {
-        let lab = Lab::install(
-            Rc::new(Host::start(target, Mode::Free).await?),
-            &plan.scenario,
-        )
-        .await?;
+        let host = Rc::new(Host::start(target, Mode::Free).await?);
+let lab = plan.scenario.install(host)
         let mut recorder = cli
             .trace
             .as_deref()

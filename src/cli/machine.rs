@@ -33,10 +33,8 @@ pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
 
 pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
     signals::block_on(signals::or_interrupted(async {
-        let lab = Lab::install(
-            Rc::new(Host::start(target, Mode::Simulated).await?),
-            &Scenario::playground()?,
-        )
+        let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+let lab = Scenario::playground()?.install(host)
         .await?;
         let bin = lab.host.bin().map(|bin| bin.display().to_string());
         let (traces, log, cache) = (

@@ -60,7 +60,7 @@ pub fn main() -> ExitCode {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             let message = text::without_passwords(&error.to_string());
-            tracing::error!("{}", text::printable(&message));
+            log::error!("{}", text::printable(&message));
             if !matches!(error, Error::Interrupted(_)) {
                 output::note(format_args!("error: {message}"));
             }

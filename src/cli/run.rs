@@ -12,7 +12,7 @@ use super::args::Cli;
 use super::{Exit, Output};
 use crate::design::Mode;
 use crate::error::Result;
-use crate::postgres::{Host, Lab, Target};
+use crate::postgres::{Host, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, RunMode};
 use crate::trace::narrate::Tone;
@@ -40,7 +40,8 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
         Mode::Real
     };
     signals::block_on(signals::or_interrupted(async {
-        let mut lab = Lab::install(Rc::new(Host::start(target, mode).await?), &scenario).await?;
+        let host = Rc::new(Host::start(target, mode).await?);
+let mut lab = scenario.install(host).await?;
         let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.label())?;
         recorder.record(&[sim::header(&scenario, &lab)])?;
         let (title, design) = (text::printable(&scenario.title), &scenario.design.name);

@@ -61,7 +61,7 @@ fn mistaken_command(word: &str) -> Option<Error> {
     let cli = Cli::command();
     let near = text::nearest(word, cli.get_subcommands().map(clap::Command::get_name))
         .filter(|_| !Path::new(word).exists())?;
-    Some(Error::Input(format!(
+    Some(Error::input(format!(
         "unknown command or scenario `{word}`; did you mean `leaselab {near}`?"
     )))
 }
@@ -71,7 +71,7 @@ fn need_terminal(instead: &str) -> Result<()> {
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && is_capable {
         return Ok(());
     }
-    Err(Error::Input(format!(
+    Err(Error::input(format!(
         "the screen needs a terminal; {instead}"
     )))
 }

@@ -13,7 +13,7 @@ use super::survey::{self, HappyPath};
 use crate::design::Mode;
 use crate::error::{Context, Result};
 use crate::model::Guarantee;
-use crate::postgres::{Host, Lab, Target};
+use crate::postgres::{Host, Target};
 use crate::scenario::Command;
 use crate::signals;
 
@@ -91,10 +91,8 @@ async fn serve(
     inbox: &mpsc::Receiver<Arc<Batch>>,
     outbox: &mpsc::Sender<Results>,
 ) -> Result<()> {
-    let lab = Lab::install(
-        Rc::new(Host::start(target, Mode::Simulated).await?),
-        &plan.scenario,
-    )
+    let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+let lab = plan.scenario.install(host)
     .await?;
     let mut runner = Runner::start(plan.clone(), lab).await?;
     // Blocking here is fine: between batches this thread's connections are all idle.

@@ -32,7 +32,7 @@ pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
     let events = history.end().0;
     if events > limits::DRAWN_EVENTS && matches!(format, Format::Html | Format::Svg) {
         let limit = limits::DRAWN_EVENTS;
-        return Err(Error::Input(format!(
+        return Err(Error::input(format!(
             "{events} events are more than the limit of {limit} for a picture; use --format perfetto, or `leaselab replay`"
         )));
     }

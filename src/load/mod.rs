@@ -19,11 +19,11 @@ use worker::LoadWorker;
 
 use crate::error::Result;
 use crate::model::{JobId, Millis, Op};
+use crate::postgres::BuiltinParams;
 use crate::postgres::{JobRow, Lab, QueueId, SessionKind};
 use crate::scenario::{Fault, Scenario};
 use crate::trace::{Author, Effect, EventKind, JobChange, Recorder};
 use crate::value::{Timestamp, Value};
-use crate::worker::BuiltinParams;
 
 const ENQUEUE_BATCH: u32 = 1000;
 const BEAT: Duration = Duration::from_millis(20);
@@ -58,7 +58,7 @@ pub async fn run(
     progress: &ProgressBar,
 ) -> Result<Report> {
     let (scenario, design) = (&plan.scenario, plan.scenario.design.clone());
-    let (params, jobs) = (BuiltinParams::new(scenario), scenario.settings.jobs);
+    let (params, jobs) = (scenario.params(), scenario.settings.jobs);
     let known_lease = (design.uses_param("lease") || design.lease.is_some())
         .then(|| scenario.lease().to_duration());
     let shared = SharedState {

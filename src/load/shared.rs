@@ -8,9 +8,10 @@ use super::audit::{Audit, Tick};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Millis, Op};
+use crate::postgres::{BuiltinParams, Reply};
 use crate::postgres::{Catalog, Conn, Connector, SessionKind};
 use crate::trace::{Event, EventKind};
-use crate::worker::{BuiltinParams, Operation, Reply};
+use crate::worker::Operation;
 
 /// A server that has just lost a connection may still count it against the limit.
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(1);

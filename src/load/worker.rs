@@ -11,11 +11,12 @@ use super::shared::SharedState;
 use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
+use crate::postgres::{BuiltinParams, Failure, Reply};
 use crate::postgres::{Conn, QueueId};
 use crate::scenario::{ActorFault, Fault};
 use crate::trace::{BlockReason, Blocked, Condition, EventKind, ExitReason, Lease};
 use crate::value::{Timestamp, Value};
-use crate::worker::{BuiltinParams, Ending, Failure, Outcome, Reply, Worker};
+use crate::worker::{Ending, Outcome, Worker};
 
 /// Under chaos, one epoch in this many meets a fault.
 const FAULT_ONE_IN: u32 = 50;

@@ -3,12 +3,12 @@
 use tokio_postgres::types::Type;
 
 use super::Conn;
+use super::{BuiltinParams, Failure, Scope};
 use crate::design::{Design, Guard, Mode, Step};
 use crate::error::{Error, Result};
 use crate::model::Op;
 use crate::text;
 use crate::value::Value;
-use crate::worker::{BuiltinParams, Failure, Scope};
 
 pub async fn check(
     conn: &Conn,

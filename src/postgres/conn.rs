@@ -13,11 +13,11 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::host::{Host, Role};
+use super::{Failure, Reply, Rows};
 use crate::design::{Mode, Step, TIMEOUTS};
 use crate::error::{Context, Result};
 use crate::model::{Millis, Op};
 use crate::value::Value;
-use crate::worker::{Failure, Reply, Rows};
 
 /// Rows beyond this are counted but not kept.
 const MAX_ROWS: usize = 100_000;

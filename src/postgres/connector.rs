@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::host::Role;
+use super::{BuiltinParams, Failure, Scope};
 use super::{Conn, Host, catalog};
 use crate::design::{Design, Section, Step};
 use crate::error::{Error, Result};
-use crate::worker::{BuiltinParams, Failure, Scope};
 
 /// Whether a connection runs the design's `connect` section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio_postgres::{Client, NoTls};
 
-use super::external::External;
-use super::server::Server;
-use super::{Install, Target};
+use super::Target;
+use super::connect::External;
+use super::server::{Install, Server};
 use crate::design::{Confinement, Mode, Step};
 use crate::error::{Context, Error, Result};
 use crate::model::Millis;
@@ -36,9 +36,12 @@ impl Host {
         let kind = match &target.database_url {
             Some(url) => Kind::External(External::open(url).await?.into()),
             None => Kind::Private(
-                Server::start(Install::find(target).await?, mode != Mode::Free)
-                    .await?
-                    .into(),
+                Server::start(
+                    Install::find(target.pg_bin.as_deref(), target.offline).await?,
+                    mode != Mode::Free,
+                )
+                .await?
+                .into(),
             ),
         };
         Ok(Self {
@@ -146,7 +149,7 @@ impl Host {
     pub async fn crash(&self) -> Result<()> {
         match &self.kind {
             Kind::Private(server) => server.crash().await,
-            Kind::External(_) => Err(Error::Input(CRASH_REFUSAL.into())),
+            Kind::External(_) => Err(Error::input(CRASH_REFUSAL.into())),
         }
     }
 }

@@ -13,9 +13,9 @@ use super::{Conn, Connector, Host, SessionKind, Snapshot};
 use crate::design::{Design, Mode, Section};
 use crate::error::{Error, Result};
 use crate::model::Millis;
-use crate::scenario::Scenario;
+
+use super::BuiltinParams;
 use crate::value::{Timestamp, Value};
-use crate::worker::BuiltinParams;
 
 /// The first instant of the simulated clock, as in `sql/clock.sql`: the start of 2030.
 const SIMULATED_ORIGIN: Timestamp = Timestamp(946_771_200_000_000);
@@ -40,8 +40,11 @@ pub struct Lab {
 }
 
 impl Lab {
-    pub async fn install(host: Rc<Host>, scenario: &Scenario) -> Result<Self> {
-        let (design, params) = (scenario.design.clone(), BuiltinParams::new(scenario));
+    pub async fn install(
+        host: Rc<Host>,
+        design: Arc<Design>,
+        params: BuiltinParams,
+    ) -> Result<Self> {
         let confinement = host.confinement();
         design
             .all_steps()
@@ -112,22 +115,22 @@ impl Lab {
         })
     }
 
-    /// Ready for `scenario`: with the tables emptied if that is enough, or else installed anew.
-    pub async fn ready_for(mut self, scenario: &Scenario) -> Result<Self> {
+    /// Ready for a run: with the tables emptied if that is enough, or else installed anew.
+    pub async fn ready_for(mut self, design: &Arc<Design>, params: BuiltinParams) -> Result<Self> {
         let has_params = |section| {
             self.design
                 .steps(section)
                 .iter()
                 .any(|step| !step.params.is_empty())
         };
-        let same_queries = self.params == BuiltinParams::new(scenario)
-            || !(has_params(Section::Jobs) || has_params(Section::Effects));
-        if self.spoiled || !Arc::ptr_eq(&self.design, &scenario.design) || !same_queries {
+        let same_queries =
+            self.params == params || !(has_params(Section::Jobs) || has_params(Section::Effects));
+        if self.spoiled || !Arc::ptr_eq(&self.design, design) || !same_queries {
             let host = self.host.clone();
             drop(self);
             return Ok(Self {
                 is_used: true,
-                ..Self::install(host, scenario).await?
+                ..Self::install(host, design.clone(), params).await?
             });
         }
         if std::mem::replace(&mut self.is_used, true) {

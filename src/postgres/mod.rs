@@ -1,68 +1,27 @@
 //! Everything that touches PostgreSQL: finding it, starting it, and watching what it commits.
 
-mod affinity;
 mod catalog;
-mod cluster;
 mod conn;
+mod connect;
 mod connector;
-#[cfg(feature = "download")]
-mod download;
-mod external;
-mod folder;
 mod host;
-mod install;
 mod lab;
 mod observer;
+mod params;
+mod reply;
 mod server;
 mod snapshot;
-mod tls;
-mod url;
-
-use std::path::PathBuf;
-use std::time::Duration;
+mod target;
 
 pub use catalog::Catalog;
 pub use conn::{BackendId, Conn, Timeouts};
+pub use connect::clean as clean_schemas;
 pub use connector::{Connector, SessionKind};
-pub use external::clean as clean_schemas;
-pub use folder::clean as clean_folders;
 pub use host::{CRASH_REFUSAL, Host};
-use install::Install;
 pub use lab::Lab;
 pub use observer::{JobRow, Observation, QueueId};
+pub use params::{BuiltinParams, Scope};
+pub use reply::{Failure, Reply, Rows, assignments};
+pub use server::clean_folders;
 pub use snapshot::Snapshot;
-
-use crate::error::Result;
-use crate::signals;
-
-/// Which server to use, as the command line gave it. Not `Debug`: the URL may hold a password.
-#[derive(Clone)]
-pub struct Target {
-    pub database_url: Option<String>,
-    pub pg_bin: Option<PathBuf>,
-    pub offline: bool,
-    /// How long one statement may run, in real time, before it is cancelled.
-    pub step_timeout: Duration,
-}
-
-impl Target {
-    /// Finds PostgreSQL now, so that a download does not happen behind a screen or in several threads.
-    pub fn resolved(mut self) -> Result<Self> {
-        if self.database_url.is_none() {
-            self.pg_bin =
-                Some(signals::block_on(signals::or_interrupted(Install::find(&self)))?.bin);
-        }
-        Ok(self)
-    }
-
-    /// How many runs to have under way at once. Each gets a private server of its own; on the
-    /// user's server they would share advisory locks, so there is one at a time.
-    pub fn parallel_runs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        if self.database_url.is_some() {
-            1
-        } else {
-            cores.min(16)
-        }
-    }
-}
+pub use target::Target;

@@ -10,11 +10,11 @@ use super::catalog::{self, mistake, server_gone};
 use super::conn::Prepared;
 use super::host::{Host, Role};
 use super::{BackendId, Conn};
+use super::{BuiltinParams, Failure, Scope};
 use crate::design::{Design, Mode, Section, Step};
 use crate::error::{Error, Result};
 use crate::model::{JobState, Token};
 use crate::value::{Timestamp, Value};
-use crate::worker::{BuiltinParams, Failure, Scope};
 
 /// A job's id in the queue's own tables, as text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

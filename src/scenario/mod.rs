@@ -9,6 +9,7 @@ mod save;
 mod tests;
 
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
@@ -20,6 +21,7 @@ use crate::builtin;
 use crate::design::Design;
 use crate::error::{Error, Result};
 use crate::model::{Guarantees, Millis};
+use crate::postgres::{BuiltinParams, Host, Lab};
 use crate::source::{Place, Source};
 
 #[derive(Debug, Clone)]
@@ -189,6 +191,24 @@ impl Scenario {
         self.design.lease.unwrap_or(self.settings.lease)
     }
 
+    /// The parameters that hold for everyone, before an actor adds its own.
+    pub fn params(&self) -> BuiltinParams {
+        let (settings, lease) = (&self.settings, self.lease());
+
+        BuiltinParams {
+            lease,
+            backoff: settings.backoff,
+            max_runtime: settings.max_runtime.unwrap_or(lease * 100),
+            max_attempts: settings.max_attempts,
+            ..BuiltinParams::default()
+        }
+    }
+
+    /// Makes its design's tables on `host`.
+    pub async fn install(&self, host: Rc<Host>) -> Result<Lab> {
+        Lab::install(host, self.design.clone(), self.params()).await
+    }
+
     /// An error that points at `line` where it stands in the file.
     pub fn error_in(&self, line: &Line, message: impl std::fmt::Display) -> Error {
         match self
@@ -198,7 +218,7 @@ impl Scenario {
             .find(|(known, _)| *known == line)
         {
             Some((_, place)) => place.error(message),
-            None => Error::Input(message.to_string()),
+            None => Error::input(message.to_string()),
         }
     }
 }

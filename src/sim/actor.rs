@@ -6,10 +6,11 @@ use lean_string::LeanString;
 
 use crate::design::Design;
 use crate::model::{ActorName, Millis};
+use crate::postgres::BuiltinParams;
 use crate::postgres::{QueueId, SessionKind};
 use crate::scenario::{Enqueue, Point, Spawn};
 use crate::trace::{Condition, ExitReason, Lease};
-use crate::worker::{BuiltinParams, Operation, Phase, Worker};
+use crate::worker::{Operation, Phase, Worker};
 
 /// An actor's place in the order of spawning, which is also the order in which ties go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -9,11 +9,12 @@ use super::{RunMode, Sim, World};
 use crate::design::{self, Guard, Step};
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis, Op};
+use crate::postgres::Scope;
 use crate::postgres::{CRASH_REFUSAL, Host};
 use crate::scenario::{self, Command, Enqueue, Line, Spawn};
 use crate::source::Source;
 use crate::trace::{EventKind, narrate};
-use crate::worker::{Operation, Scope};
+use crate::worker::Operation;
 use crate::{limits, text};
 
 /// Whether this server lets the command run at all.
@@ -26,14 +27,7 @@ pub fn permitted(command: &Command, host: &Host) -> Result<(), String> {
         let checked = statements(sql)
             .and_then(|steps| steps.iter().try_for_each(|step| confinement.check(step)));
         // The place is the caller's to give: here it would be line 1 of the statement.
-        checked.map_err(|error| {
-            error
-                .to_string()
-                .lines()
-                .next()
-                .and_then(|line| line.split_once(": "))
-                .map_or_else(String::new, |(_, why)| why.into())
-        })?;
+        checked.map_err(|error| error.message())?;
     }
     Ok(())
 }

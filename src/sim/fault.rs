@@ -4,9 +4,9 @@ use super::Sim;
 use super::actor::{Actor, ActorId, Faults, Life, Role};
 use crate::error::Result;
 use crate::model::{Millis, Op};
+use crate::postgres::Failure;
 use crate::scenario::{ActorFault, Fault};
 use crate::trace::{Condition, EventKind, ExitReason};
-use crate::worker::Failure;
 
 impl Sim {
     /// Returns why it could not be done, if it could not.

@@ -21,10 +21,11 @@ use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::BackendId;
+use crate::postgres::{Failure, Reply, Rows};
 use crate::scenario::Enqueue;
 use crate::trace::EventKind;
 use crate::value::Value;
-use crate::worker::{Failure, Operation, Reply, Rows};
+use crate::worker::Operation;
 
 /// Between two questions to the server about a statement that is slow rather than blocked.
 const PATIENCE: Duration = Duration::from_millis(2);

@@ -7,9 +7,10 @@ use crate::design::StepKind;
 use crate::error::{Error, Result};
 use crate::model::{JobId, Op};
 use crate::postgres::QueueId;
+use crate::postgres::{Failure, Reply, Scope, assignments};
 use crate::trace::{Author, EventKind, Lease, StepRecord};
 use crate::value::Value;
-use crate::worker::{Ending, Failure, Operation, Progress, Reply, Scope, assignments};
+use crate::worker::{Ending, Operation, Progress};
 
 impl Sim {
     pub(super) async fn land(&mut self, mut flight: Flight, reply: Reply) -> Result<()> {
@@ -138,7 +139,7 @@ impl Sim {
                         .script
                         .iter()
                         .find(is_it)
-                        .map_or(Error::Input(message.clone()), |line| {
+                        .map_or(Error::input(message.clone()), |line| {
                             self.scenario.error_in(line, &message)
                         }),
                 )

@@ -4,8 +4,8 @@ use super::actor::ActorId;
 use super::{RunMode, Sim};
 use crate::error::Result;
 use crate::model::Millis;
+use crate::postgres::Failure;
 use crate::postgres::{Conn, SessionKind, Timeouts};
-use crate::worker::Failure;
 
 pub struct Link {
     pub conn: Conn,

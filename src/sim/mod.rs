@@ -92,7 +92,7 @@ impl SqlFeatures {
 impl Sim {
     /// Enqueues the scenario's first jobs. The script is the caller's to feed.
     pub async fn start(lab: Lab, scenario: Arc<Scenario>, audience: RunMode) -> Result<Self> {
-        let mut lab = lab.ready_for(&scenario).await?;
+        let mut lab = lab.ready_for(&scenario.design, scenario.params()).await?;
         for line in &scenario.script {
             command::permitted(&line.command, &lab.host)
                 .map_err(|why| scenario.error_in(line, why))?;

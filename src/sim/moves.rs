@@ -6,10 +6,11 @@ use super::{Sim, World};
 use crate::error::Result;
 use crate::model::{Millis, Op, Token};
 use crate::postgres::QueueId;
+use crate::postgres::{Failure, Scope};
 use crate::scenario::Enqueue;
 use crate::trace::{Condition, EventKind, ExitReason};
 use crate::value::Value;
-use crate::worker::{Failure, Operation, Phase, Scope};
+use crate::worker::{Operation, Phase};
 
 /// Within one instant, moves go in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,9 +4,10 @@ use super::Sim;
 use super::actor::{ActorId, Duty, Held, QueuedOperation, Role};
 use crate::model::{JobState, Millis, Op};
 use crate::postgres::QueueId;
+use crate::postgres::{Reply, Scope};
 use crate::trace::{BlockReason, Blocked, EventKind, ExitReason, Lease};
 use crate::value::Value;
-use crate::worker::{Ending, Operation, Outcome, Progress, Reply, Scope};
+use crate::worker::{Ending, Operation, Outcome, Progress};
 
 impl Sim {
     /// `own` is the epoch that the step was sent for, if the caller knows it.

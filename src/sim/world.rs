@@ -10,11 +10,12 @@ use super::drain::Recovery;
 use super::jobs::Jobs;
 use crate::check::Checker;
 use crate::model::{ActorName, Guarantees, JobState, Millis, Op};
+use crate::postgres::BuiltinParams;
 use crate::scenario::{Fault, Point, Scenario, Spawn};
 use crate::trace::narrate::{self, Tone};
 use crate::trace::{Author, Condition, Event, EventKind};
 use crate::value::Timestamp;
-use crate::worker::{BuiltinParams, Worker};
+use crate::worker::Worker;
 
 #[derive(Debug, Clone)]
 pub struct World {
@@ -106,21 +107,13 @@ impl World {
             sight: Coverage::default(),
             summary,
         };
-        world.add_helper(
-            ActorName::PRODUCER,
-            Duty::Producer,
-            BuiltinParams::new(scenario),
-        );
-        world.add_helper(
-            ActorName::OPERATOR,
-            Duty::Operator,
-            BuiltinParams::new(scenario),
-        );
+        world.add_helper(ActorName::PRODUCER, Duty::Producer, scenario.params());
+        world.add_helper(ActorName::OPERATOR, Duty::Operator, scenario.params());
         if scenario.design.has(Op::Reap) {
             let every = scenario.settings.reaper.unwrap_or(scenario.lease());
             let params = BuiltinParams {
                 worker: "reaper".into(),
-                ..BuiltinParams::new(scenario)
+                ..scenario.params()
             };
             let reaper = world.add_helper(ActorName::REAPER, Duty::Reaper { every }, params);
             world[reaper].wake = every;
@@ -165,7 +158,7 @@ impl World {
                 .clone()
                 .unwrap_or_else(|| spawn.worker[..].into()),
             lease: design.lease.or(spawn.lease).unwrap_or(settings.lease),
-            ..BuiltinParams::new(scenario)
+            ..scenario.params()
         };
         let role = Role::Worker {
             machine,

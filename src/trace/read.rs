@@ -41,10 +41,10 @@ pub fn read(path: &Path, mut take: impl FnMut(Event)) -> Result<Reading> {
 }
 
 fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
-    let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
+    let unreadable = |error| Error::input(format!("cannot read {}: {error}", path.display()));
     let file = File::open(path).map_err(unreadable)?;
     if file.metadata().map_err(unreadable)?.len() > limits::TRACE_BYTES {
-        return Err(Error::Input(format!(
+        return Err(Error::input(format!(
             "{} is larger than the limit of {} GiB",
             path.display(),
             limits::TRACE_BYTES >> 30
@@ -76,11 +76,11 @@ pub(super) fn parse(
             .by_ref()
             .take(limits::TRACE_LINE_BYTES as u64 + 1)
             .read_until(b'\n', &mut bytes);
-        match length.map_err(|error| Error::Input(format!("cannot read {name}: {error}")))? {
+        match length.map_err(|error| Error::input(format!("cannot read {name}: {error}")))? {
             0 => break,
             length if length > limits::TRACE_LINE_BYTES => {
                 let limit = limits::TRACE_LINE_BYTES >> 20;
-                return Err(Error::Input(format!(
+                return Err(Error::input(format!(
                     "{name}:{number}: this line is longer than the limit of {limit} MiB"
                 )));
             }
@@ -97,7 +97,7 @@ pub(super) fn parse(
             earlier => skipped.extend(earlier.filter(|_| skipped.len() < 1000)),
         }
         let mistake = |message: &str| {
-            Error::Input(format!(
+            Error::input(format!(
                 "{name}:{number}: {message}\n{number:>5} | {}",
                 text::clip(line, 200)
             ))
@@ -121,7 +121,7 @@ pub(super) fn parse(
             .or(unparsed)
             .map(|(_, error)| error);
         return Err(first.unwrap_or_else(|| {
-            Error::Input(format!(
+            Error::input(format!(
                 "{name} holds no event that leaselab knows, such as {{\"event\": \"lease_acquired\", ...}}"
             ))
         }));
@@ -205,7 +205,7 @@ pub fn newest() -> Result<PathBuf> {
         )
     });
     let none = || {
-        Error::Input(format!(
+        Error::input(format!(
             "there is no trace in {} yet; `leaselab run lease-race` makes one",
             folder.display()
         ))

@@ -179,7 +179,7 @@ impl App {
         }
         let header = &self.history.header;
         let Some(design) = self.history.design().filter(|_| !header.free_running) else {
-            return Err(Error::Input(
+            return Err(Error::input(
                 "This trace has no script to run again; it can only be watched.".into(),
             ));
         };
@@ -203,7 +203,7 @@ impl App {
             let (script, _) = self
                 .history
                 .script(self.history.end())
-                .map_err(Error::Input)?;
+                .map_err(Error::input)?;
             engine::save(
                 &run.scenario,
                 run.scenario.with_script(script).truthful_script(),

@@ -309,7 +309,7 @@ impl EngineLoop {
         let ((script, drains), now) = (main.whole_script()?, main.sim.now());
         let scenario = Arc::new(main.sim.scenario().under(design).with_script(script));
         match self.open(Side::Second, scenario, drains, None).await {
-            Err(Error::Input(why)) => self.tell(Update::Refused(why)),
+            Err(error @ Error::Input(_)) => self.tell(Update::Refused(error.headline())),
             opened => {
                 let second = opened?;
                 self.tell(Update::Began {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::history::{self, Cue};
 use crate::model::Millis;
-use crate::postgres::{Host, Lab};
+use crate::postgres::{Host};
 use crate::scenario::{Command, Line, Scenario};
 use crate::sim::{self, Limit, RunMode, Sim};
 use crate::trace::{Event, Recorder};
@@ -44,7 +44,7 @@ impl LiveRun {
         drains: bool,
         trace: Option<&Path>,
     ) -> Result<Self> {
-        let lab = Lab::install(host, &scenario).await?;
+        let lab = scenario.install(host).await?;
         let unsent = vec![sim::header(&scenario, &lab)];
         let (script, sim) = (
             scenario.truthful_script().into(),
@@ -204,7 +204,7 @@ impl LiveRun {
 
     fn begun(&mut self) -> Result<(Vec<Line>, bool)> {
         self.record()?;
-        history::script(&self.cues).map_err(Error::Input)
+        history::script(&self.cues).map_err(Error::input)
     }
 
     /// The lines that have begun and those still to come, and whether a drain follows them.

@@ -1,19 +1,17 @@
 //! A worker as a state machine with no I/O and no clock. The director and `load` both drive it.
 
 mod operation;
-mod reply;
-mod scope;
+
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
 
 pub use operation::{Operation, Progress};
-pub use reply::{Failure, Reply, Rows, assignments};
-pub use scope::{BuiltinParams, Scope};
 
 use crate::design::Design;
 use crate::model::Op;
+use crate::postgres::{Reply, Scope};
 
 #[derive(Debug, Clone, Hash)]
 pub struct Worker {

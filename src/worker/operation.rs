@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 
-use super::{Failure, Reply, Rows, Scope};
 use crate::design::{Step, StepKind, Steps};
 use crate::model::Op;
+use crate::postgres::{Failure, Reply, Rows, Scope};
 use crate::value::Value;
 
 /// How often a deadlock, a serialization failure or a lost connection is met before giving up.

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use tokio_postgres::types::Type;
 
 use super::*;
+use crate::postgres::{Failure, Rows};
 use crate::source::Source;
 use crate::value::Value;
 

@@ -68,7 +68,7 @@ fn words(app: &App) -> (Tone, String) {
         return (*tone, words.clone());
     }
     if let Some(error) = app.failure.as_ref().filter(|_| app.cursor.is_none()) {
-        let why = text::without_passwords(error.to_string().lines().next().unwrap_or_default());
+        let why = text::without_passwords(&error.headline());
         return (
             Tone::Harm,
             format!("Stopped: {why}. What was recorded is still here: ← rewinds, q quits."),

@@ -44,7 +44,7 @@ pub struct Address {
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
-        let bad = |why: String| Error::Input(format!("--database-url: {why}"));
+        let bad = |why: String| Error::input(format!("--database-url: {why}"));
         let mut settings = settings(text.trim()).map_err(bad)?;
         settings.retain(|key, value| !value.is_empty() && !IGNORED.contains(&key.as_str()));
         for (key, variable) in ENVIRONMENT {

@@ -1,5 +1,12 @@
 //! The private server: started for one run, reachable by one user, gone when the run ends.
 
+mod affinity;
+mod cluster;
+#[cfg(feature = "download")]
+mod download;
+mod folder;
+mod install;
+
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::Write;
@@ -12,9 +19,10 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio_postgres::{Client, Config, NoTls};
 
-use super::cluster::Template;
-use super::folder::{self, Folder};
-use super::{Install, affinity};
+use self::cluster::Template;
+use self::folder::Folder;
+pub use self::folder::clean as clean_folders;
+pub use self::install::{Install, OLDEST_MAJOR};
 use crate::error::{Context, Error, Result};
 use crate::limits;
 
@@ -73,7 +81,7 @@ struct Process {
 impl Server {
     pub async fn start(install: Install, lockstep: bool) -> Result<Self> {
         if lockstep && let Err(error) = affinity::keep_to_one_core() {
-            tracing::warn!("cannot keep to one core: {error}");
+            log::warn!("cannot keep to one core: {error}");
         }
         folder::clean();
         let folder = Folder::create()?;
@@ -84,9 +92,7 @@ impl Server {
             // A cache cleaner may have taken some of its files.
             let started = Process::start(&folder, &bin, &data, &install, lockstep).await;
             process = started
-                .inspect_err(|error| {
-                    tracing::warn!("the cached data directory is unusable: {error}")
-                })
+                .inspect_err(|error| log::warn!("the cached data directory is unusable: {error}"))
                 .ok();
         }
         let process = match process {
@@ -96,7 +102,7 @@ impl Server {
                 Process::start(&folder, &bin, &data, &install, lockstep).await?
             }
         };
-        tracing::info!(
+        log::info!(
             "PostgreSQL {} is running in {}",
             install.version,
             folder.path().display()

@@ -1,5 +1,8 @@
 //! Someone else's server. The lab lives in one scratch schema there, and takes it along when it goes.
 
+mod tls;
+mod url;
+
 use std::hash::{BuildHasher, RandomState};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
@@ -10,8 +13,8 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use super::install::OLDEST_MAJOR;
-use super::url::Address;
+use self::url::Address;
+use super::server::OLDEST_MAJOR;
 use crate::error::{Context, Error, Result};
 use crate::signals;
 
@@ -58,7 +61,7 @@ impl External {
         let keeper = std::thread::spawn(move || {
             if let Err(error) = signals::block_on(keep(&kept_address, &kept_schema, ready, stopped))
             {
-                tracing::warn!("{error}; `leaselab clean` removes {kept_schema}");
+                log::warn!("{error}; `leaselab clean` removes {kept_schema}");
             }
         });
         let external = Self {

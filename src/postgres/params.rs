@@ -4,7 +4,7 @@ use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use crate::model::Millis;
-use crate::scenario::Scenario;
+
 use crate::value::{Timestamp, Value};
 
 /// The columns that an epoch's steps have returned so far.
@@ -43,7 +43,7 @@ impl Scope {
 }
 
 /// The parameters that every statement can use.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct BuiltinParams {
     pub worker: LeanString,
     pub worker_now: Timestamp,
@@ -68,20 +68,6 @@ impl BuiltinParams {
         "max_attempts",
         "worker_now",
     ];
-
-    pub fn new(scenario: &Scenario) -> Self {
-        let (settings, lease) = (&scenario.settings, scenario.lease());
-        Self {
-            worker: LeanString::default(),
-            worker_now: Timestamp::default(),
-            lease,
-            job: None,
-            key: None,
-            backoff: settings.backoff,
-            max_runtime: settings.max_runtime.unwrap_or(lease * 100),
-            max_attempts: settings.max_attempts,
-        }
-    }
 
     pub fn get(&self, name: &str) -> Option<Value> {
         Some(match name {

@@ -4,7 +4,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Target;
 use crate::dirs;
 use crate::error::{Error, Result};
 
@@ -42,8 +41,8 @@ pub struct Install {
 
 impl Install {
     /// `--pg-bin`, else the first on `PATH`, else the newest anywhere else, else a download.
-    pub async fn find(target: &Target) -> Result<Self> {
-        if let Some(bin) = &target.pg_bin {
+    pub async fn find(pg_bin: Option<&Path>, offline: bool) -> Result<Self> {
+        if let Some(bin) = pg_bin {
             return Self::at(bin)
                 .map_err(|why| Error::Environment(format!("--pg-bin {}: {why}", bin.display())));
         }
@@ -65,7 +64,7 @@ impl Install {
         if let Some(install) = installed.or_else(downloaded) {
             return Ok(install);
         }
-        let why = match fetch(target.offline).await {
+        let why = match fetch(offline).await {
             Ok(install) => return Ok(install),
             Err(why) => why,
         };
@@ -115,7 +114,7 @@ impl Install {
     }
 }
 
-pub(super) fn downloads() -> Result<PathBuf> {
+fn downloads() -> Result<PathBuf> {
     Ok(dirs::cache()?.join("downloads"))
 }
 
@@ -124,9 +123,14 @@ async fn fetch(offline: bool) -> Result<Install, String> {
     if offline {
         return Err("--offline forbids a download".into());
     }
-    super::download::fetch()
+    let failed = |error| format!("the download failed: {error}");
+    let folder = downloads().map_err(failed)?;
+    let is_usable = |bin: &Path| Install::at(bin).is_ok();
+    let bin = super::download::fetch(&folder, is_usable)
         .await
-        .map_err(|error| format!("the download failed: {error}"))
+        .map_err(failed)?;
+
+    Install::at(&bin).map_err(|why| format!("the download does not work: {why}"))
 }
 
 #[cfg(not(feature = "download"))]

@@ -11,7 +11,7 @@ use super::folder::{Folder, copy_tree};
 use crate::dirs;
 use crate::error::{Context, Error, Result};
 
-const BOOTSTRAP: &str = include_str!("sql/bootstrap.sql");
+const BOOTSTRAP: &str = include_str!("../sql/bootstrap.sql");
 
 pub struct Template(Option<PathBuf>);
 
@@ -53,7 +53,7 @@ impl Template {
             .arg("postgres");
         run(&mut single, BOOTSTRAP)?;
         if let Some(Err(error)) = self.0.as_ref().map(|cached| store(data, cached)) {
-            tracing::warn!("cannot cache the data directory: {error}");
+            log::warn!("cannot cache the data directory: {error}");
         }
         Ok(())
     }

@@ -1,0 +1,45 @@
+//! Which server to use.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::server::Install;
+use crate::error::Result;
+use crate::signals;
+
+/// Which server to use, as the command line gave it. Not `Debug`: the URL may hold a password.
+#[derive(Clone)]
+pub struct Target {
+    pub database_url: Option<String>,
+    pub pg_bin: Option<PathBuf>,
+    pub offline: bool,
+    /// How long one statement may run, in real time, before it is cancelled.
+    pub step_timeout: Duration,
+}
+
+impl Target {
+    /// Finds PostgreSQL now, so that a download does not happen behind a screen or in several threads.
+    pub fn resolved(mut self) -> Result<Self> {
+        if self.database_url.is_none() {
+            self.pg_bin = Some(
+                signals::block_on(signals::or_interrupted(Install::find(
+                    self.pg_bin.as_deref(),
+                    self.offline,
+                )))?
+                .bin,
+            );
+        }
+        Ok(self)
+    }
+
+    /// How many runs to have under way at once. Each gets a private server of its own; on the
+    /// user's server they would share advisory locks, so there is one at a time.
+    pub fn parallel_runs(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        if self.database_url.is_some() {
+            1
+        } else {
+            cores.min(16)
+        }
+    }
+}
