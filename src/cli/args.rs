@@ -202,9 +202,7 @@ impl Cli {
         match &self.design[..] {
             [] => Ok(None),
             [name] => Design::open(name).map(Some),
-            _ => Err(Error::input(
-                "only `compare` takes more than one --design".into(),
-            )),
+            _ => Err(Error::input("only `compare` takes more than one --design")),
         }
     }
 

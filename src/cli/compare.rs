@@ -84,7 +84,12 @@ async fn columns(
     let host = Rc::new(Host::start(target, Mode::Simulated).await?);
     let mut columns = Vec::new();
     for design in designs {
-        let mut lab = Some(scenarios[0].under(design.clone()).install(host.clone()).await?);
+        let mut lab = Some(
+            scenarios[0]
+                .under(design.clone())
+                .install(host.clone())
+                .await?,
+        );
         let mut column = Vec::new();
         for scenario in scenarios
             .iter()

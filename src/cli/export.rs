@@ -28,7 +28,7 @@ pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
             .is_ok_and(|out| args.file.canonicalize().is_ok_and(|trace| trace == out))
     }) {
         return Err(Error::input(
-            "--out names the trace itself, which would be lost".into(),
+            "--out names the trace itself, which would be lost",
         ));
     }
     let text = export::render(history, args.format, ascii)?;

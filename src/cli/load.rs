@@ -67,7 +67,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
     };
     let report = signals::block_on(signals::or_interrupted(async {
         let host = Rc::new(Host::start(target, Mode::Free).await?);
-let lab = plan.scenario.install(host)
+        let lab = plan.scenario.install(host).await?;
         let mut recorder = cli
             .trace
             .as_deref()

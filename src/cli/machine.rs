@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Exit, Output};
 use crate::design::Mode;
 use crate::error::Result;
-use crate::postgres::{self, Host, Lab, Target};
+use crate::postgres::{self, Host, Target};
 use crate::scenario::Scenario;
 use crate::{dirs, signals};
 
@@ -34,8 +34,7 @@ pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
 pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
     signals::block_on(signals::or_interrupted(async {
         let host = Rc::new(Host::start(target, Mode::Simulated).await?);
-let lab = Scenario::playground()?.install(host)
-        .await?;
+        let lab = Scenario::playground()?.install(host).await?;
         let bin = lab.host.bin().map(|bin| bin.display().to_string());
         let (traces, log, cache) = (
             dirs::traces()?.display().to_string(),

@@ -13,8 +13,8 @@ mod run;
 mod screen;
 
 use std::fs::File;
+use std::io::Write;
 use std::process::ExitCode;
-use std::sync::Mutex;
 
 use args::{Cli, Subcommand};
 use clap::{CommandFactory, Parser};
@@ -107,10 +107,18 @@ fn prepare() -> Result<()> {
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(4096).max(soft), hard);
     }
     if let Some(log) = open_log() {
-        tracing_subscriber::fmt()
-            .with_writer(Mutex::new(log))
-            .with_target(false)
-            .log_internal_errors(false)
+        env_logger::builder()
+            .filter_module("leaselab", log::LevelFilter::Info)
+            .format(|out, record| {
+                writeln!(
+                    out,
+                    "{:.3} {} {}",
+                    jiff::Timestamp::now(),
+                    record.level(),
+                    record.args()
+                )
+            })
+            .target(env_logger::Target::Pipe(Box::new(log)))
             .init();
     }
     signals::catch()

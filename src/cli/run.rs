@@ -41,7 +41,7 @@ pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit
     };
     signals::block_on(signals::or_interrupted(async {
         let host = Rc::new(Host::start(target, mode).await?);
-let mut lab = scenario.install(host).await?;
+        let mut lab = scenario.install(host).await?;
         let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.label())?;
         recorder.record(&[sim::header(&scenario, &lab)])?;
         let (title, design) = (text::printable(&scenario.title), &scenario.design.name);

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use sqlparser::dialect::PostgreSqlDialect;
-use sqlparser::tokenizer::{Location, Token, Tokenizer, Whitespace};
+use squawk_lexer::{LiteralKind, TokenKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -59,43 +58,69 @@ impl<'a> Lexeme<'a> {
 }
 
 /// The tokens up to the first mistake, without white space and block comments; then that mistake.
-pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, String)>) {
-    let mut tokens = Vec::new();
-    let result = Tokenizer::new(&PostgreSqlDialect {}, sql)
-        .with_unescape(false)
-        .tokenize_with_location_into_buf(&mut tokens);
-    let mut cursor = Cursor {
-        rest: sql.chars(),
-        at: Location::new(1, 1),
-        length: sql.len(),
-    };
-    let mut lexemes = Vec::new();
+pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, &'static str)>) {
+    let mut lexemes: Vec<Lexeme> = Vec::new();
     let mut end = 0;
-    for token in tokens {
-        let range = cursor.seek(token.span.start)..cursor.seek(token.span.end);
+
+    for token in squawk_lexer::tokenize(sql) {
+        let mut range = end..end + token.len as usize;
         end = range.end;
-        let kind = match token.token {
-            Token::Whitespace(Whitespace::SingleLineComment { .. }) => Kind::LineComment,
-            Token::Whitespace(_) => continue,
-            Token::Word(word) if word.quote_style.is_some() => Kind::QuotedWord,
-            Token::Word(_) => Kind::Word,
-            Token::SingleQuotedString(_)
-            | Token::EscapedStringLiteral(_)
-            | Token::DollarQuotedString(_) => Kind::Text,
-            _ => Kind::Other,
+
+        let kind = match classify(token.kind) {
+            Ok(Some(kind)) => kind,
+            Ok(None) => continue,
+            Err(mistake) => return (lexemes, Some((range.start, mistake))),
         };
+
+        // The lexer gives each sign by itself, but `::` must not be taken for the start of a parameter.
+        let is_doubled = |last: &mut Lexeme| {
+            last.range.end == range.start
+                && last.is_any(&[":", "|"])
+                && last.is(&sql[range.clone()])
+        };
+        if let Some(first) = lexemes.pop_if(is_doubled) {
+            range.start = first.range.start;
+        }
+
         lexemes.push(Lexeme {
             kind,
             text: &sql[range.clone()],
             range,
         });
     }
-    (
-        lexemes,
-        result
-            .err()
-            .map(|error| (end, error.message.to_lowercase())),
-    )
+
+    (lexemes, None)
+}
+
+/// Nothing for a token that has no meaning.
+fn classify(token: TokenKind) -> Result<Option<Kind>, &'static str> {
+    use LiteralKind::*;
+
+    let closed = |terminated, kind, mistake| if terminated { Ok(kind) } else { Err(mistake) };
+    match token {
+        TokenKind::Whitespace | TokenKind::Eof => Ok(None),
+        TokenKind::LineComment => Ok(Some(Kind::LineComment)),
+        TokenKind::Ident => Ok(Some(Kind::Word)),
+        TokenKind::BlockComment { terminated } => closed(terminated, None, "unterminated comment"),
+        TokenKind::QuotedIdent { terminated, .. } => closed(
+            terminated,
+            Some(Kind::QuotedWord),
+            "unterminated quoted name",
+        ),
+        TokenKind::Literal { kind } => match kind {
+            Str { terminated } | EscStr { terminated } | DollarQuotedString { terminated } => {
+                closed(terminated, Some(Kind::Text), "unterminated string")
+            }
+            NationalStr { terminated }
+            | ByteStr { terminated }
+            | BitStr { terminated }
+            | UnicodeEscStr { terminated } => {
+                closed(terminated, Some(Kind::Other), "unterminated string")
+            }
+            Int { .. } | Numeric { .. } => Ok(Some(Kind::Other)),
+        },
+        _ => Ok(Some(Kind::Other)),
+    }
 }
 
 /// The tokens that PostgreSQL would act on.
@@ -139,24 +164,4 @@ fn may_be_sql(before: &[Lexeme], text: &str) -> bool {
     let is_assembled = || statement().any(|token| token.is_any(&["execute", "format", "||"]));
     !statement().any(|token| token.is("raise"))
         && (text.trim().contains([' ', '(']) || is_assembled())
-}
-
-/// Turns the tokenizer's lines and columns into byte offsets, moving only forwards.
-struct Cursor<'a> {
-    rest: std::str::Chars<'a>,
-    at: Location,
-    length: usize,
-}
-
-impl Cursor<'_> {
-    fn seek(&mut self, to: Location) -> usize {
-        while self.at < to {
-            match self.rest.next() {
-                Some('\n') => self.at = Location::new(self.at.line + 1, 1),
-                Some(_) => self.at.column += 1,
-                None => break,
-            }
-        }
-        self.length - self.rest.as_str().len()
-    }
 }

@@ -92,8 +92,7 @@ async fn serve(
     outbox: &mpsc::Sender<Results>,
 ) -> Result<()> {
     let host = Rc::new(Host::start(target, Mode::Simulated).await?);
-let lab = plan.scenario.install(host)
-    .await?;
+    let lab = plan.scenario.install(host).await?;
     let mut runner = Runner::start(plan.clone(), lab).await?;
     // Blocking here is fine: between batches this thread's connections are all idle.
     for batch in inbox {

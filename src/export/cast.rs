@@ -1,7 +1,8 @@
 //! asciicast v2 of the real screen.
 
-use ratatui::backend::{Backend, CrosstermBackend};
-use ratatui::buffer::Buffer;
+use ratatui_core::backend::Backend;
+use ratatui_core::buffer::Buffer;
+use ratatui_crossterm::CrosstermBackend;
 use serde_json::json;
 
 use super::inert_json;

@@ -149,7 +149,7 @@ impl Host {
     pub async fn crash(&self) -> Result<()> {
         match &self.kind {
             Kind::Private(server) => server.crash().await,
-            Kind::External(_) => Err(Error::input(CRASH_REFUSAL.into())),
+            Kind::External(_) => Err(Error::input(CRASH_REFUSAL)),
         }
     }
 }

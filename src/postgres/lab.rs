@@ -174,7 +174,7 @@ impl Lab {
 
     pub async fn connect(&mut self, kind: SessionKind, params: &BuiltinParams) -> Result<Conn> {
         self.spare.retain(|(_, conn)| !conn.is_closed());
-        let Some(spare) = self.spare.iter().rposition(|(kind, _)| *kind == kind) else {
+        let Some(spare) = self.spare.iter().rposition(|(spare, _)| *spare == kind) else {
             return self.connector().open(kind, params).await;
         };
         let (_, conn) = self.spare.swap_remove(spare);

@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, OnceLock, mpsc};
 
 use serde::Serialize;
-use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
 
 use super::{Event, EventKind};
 use crate::dirs;
@@ -31,39 +30,33 @@ pub fn encode(event: &Event, seq: u64, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
+/// How many batches of lines may wait for a slow disk before the run does.
+const BACKLOG: usize = 1024;
+
 pub struct Recorder {
     path: PathBuf,
-    writer: NonBlocking,
-    progress: Arc<Progress>,
     next_seq: u64,
-    sent_bytes: u64,
-    _thread: WorkerGuard,
+    writer: mpsc::SyncSender<Order>,
+    /// The first write that failed.
+    failure: Arc<OnceLock<io::Error>>,
 }
 
-/// What the writer's thread has done. `tracing-appender` itself reports neither errors nor progress.
-#[derive(Default)]
-struct Progress {
-    state: Mutex<(u64, Option<String>)>,
-    moved: Condvar,
+enum Order {
+    Write(Vec<u8>),
+    /// Answered once all before it is in the file.
+    Flush(mpsc::Sender<()>),
 }
 
-struct Watched(File, Arc<Progress>);
-
-impl Write for Watched {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let result = self.0.write_all(bytes);
-        let mut state = self.1.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.0 += bytes.len() as u64;
-        state.1 = state
-            .1
-            .take()
-            .or(result.err().map(|error| error.to_string()));
-        self.1.moved.notify_all();
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+fn serve(mut file: File, orders: mpsc::Receiver<Order>, failure: &OnceLock<io::Error>) {
+    for order in orders {
+        match order {
+            Order::Write(bytes) => {
+                if let Err(error) = file.write_all(&bytes) {
+                    failure.get_or_init(|| error);
+                }
+            }
+            Order::Flush(done) => _ = done.send(()),
+        }
     }
 }
 
@@ -91,19 +84,16 @@ impl Recorder {
                 dirs::create_new(&dirs::traces()?, &stem, "jsonl")?
             }
         };
-        let progress = Arc::<Progress>::default();
-        let builder = NonBlockingBuilder::default()
-            .lossy(false)
-            .buffered_lines_limit(1024)
-            .thread_name("trace");
-        let (writer, thread) = builder.finish(Watched(file, progress.clone()));
+        let (writer, orders) = mpsc::sync_channel(BACKLOG);
+        let failure = Arc::<OnceLock<io::Error>>::default();
+        let reported = failure.clone();
+        std::thread::spawn(move || serve(file, orders, &reported));
+
         Ok(Self {
             path,
-            writer,
-            progress,
             next_seq: 0,
-            sent_bytes: 0,
-            _thread: thread,
+            writer,
+            failure,
         })
     }
 
@@ -120,30 +110,25 @@ impl Recorder {
         }
         if !bytes.is_empty() {
             self.writer
-                .write_all(&bytes)
+                .send(Order::Write(bytes))
                 .context("the trace writer has stopped")?;
-            self.sent_bytes += bytes.len() as u64;
         }
-        self.wait_for(0)
+        self.check()
     }
 
     /// Returns once every line is in the file.
     pub fn flush(&self) -> Result<()> {
-        self.wait_for(self.sent_bytes)
+        let (done, is_done) = mpsc::channel();
+        self.writer
+            .send(Order::Flush(done))
+            .context("the trace writer has stopped")?;
+        is_done.recv().context("the trace writer has stopped")?;
+
+        self.check()
     }
 
-    fn wait_for(&self, bytes: u64) -> Result<()> {
-        let state = self
-            .progress
-            .state
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let state = self
-            .progress
-            .moved
-            .wait_while(state, |state| state.0 < bytes)
-            .unwrap_or_else(PoisonError::into_inner);
-        match &state.1 {
+    fn check(&self) -> Result<()> {
+        match self.failure.get() {
             Some(error) => Err(Error::Environment(format!(
                 "cannot write the trace {}: {error}",
                 self.path.display()
@@ -155,7 +140,6 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        // The guard gives its thread only a second, which a slow disk may not meet.
         _ = self.flush();
     }
 }

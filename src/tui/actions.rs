@@ -180,7 +180,7 @@ impl App {
         let header = &self.history.header;
         let Some(design) = self.history.design().filter(|_| !header.free_running) else {
             return Err(Error::input(
-                "This trace has no script to run again; it can only be watched.".into(),
+                "This trace has no script to run again; it can only be watched.",
             ));
         };
         let mut scenario =

@@ -3,7 +3,7 @@
 use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
-use ratatui::layout::Position;
+use ratatui_core::layout::Position;
 
 use super::actions::{Intent, PendingAction};
 use super::app::{App, Filter, Overlay, Panel};

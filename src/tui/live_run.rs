@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::history::{self, Cue};
 use crate::model::Millis;
-use crate::postgres::{Host};
+use crate::postgres::Host;
 use crate::scenario::{Command, Line, Scenario};
 use crate::sim::{self, Limit, RunMode, Sim};
 use crate::trace::{Event, Recorder};

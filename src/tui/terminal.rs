@@ -9,8 +9,8 @@ use std::sync::mpsc::Sender;
 use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, event, execute, style};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ratatui::Frame;
-use ratatui::backend::CrosstermBackend;
+use ratatui_core::terminal::Frame;
+use ratatui_crossterm::CrosstermBackend;
 use signal_hook::consts::{SIGABRT, SIGHUP, SIGTSTP};
 use signal_hook::iterator::Signals;
 
@@ -25,7 +25,7 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     // Its own drop prints when the terminal has gone, and that print would panic.
-    inner: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    inner: ManuallyDrop<ratatui_core::terminal::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     mouse: bool,
 }
 
@@ -39,7 +39,7 @@ impl Terminal {
         }));
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
         let terminal = Self {
-            inner: ManuallyDrop::new(ratatui::Terminal::new(backend)?),
+            inner: ManuallyDrop::new(ratatui_core::terminal::Terminal::new(backend)?),
             mouse: false,
         };
         enter().map(|()| terminal)

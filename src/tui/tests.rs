@@ -2,8 +2,8 @@ use std::path::Path;
 
 use crossterm::event::KeyCode::{self, Char};
 use proptest::prelude::*;
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui_core::buffer::Buffer;
+use ratatui_core::layout::Rect;
 
 use super::*;
 use crate::history::Moment;

@@ -1,6 +1,6 @@
 //! Colours. The terminal keeps its own foreground and background, and colour never carries meaning alone.
 
-use ratatui::style::{Color, Modifier, Style};
+use ratatui_core::style::{Color, Modifier, Style};
 
 use crate::history;
 use crate::trace::Lease;

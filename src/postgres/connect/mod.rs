@@ -1,6 +1,6 @@
 //! Someone else's server. The lab lives in one scratch schema there, and takes it along when it goes.
 
-mod tls;
+pub(super) mod tls;
 mod url;
 
 use std::hash::{BuildHasher, RandomState};

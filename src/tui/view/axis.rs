@@ -1,6 +1,6 @@
 //! The one time axis that every lane shares.
 
-use ratatui::layout::Rect;
+use ratatui_core::layout::Rect;
 
 use super::canvas::{Canvas, skip};
 use crate::model::Millis;

@@ -1,7 +1,7 @@
 //! The single lines: the header, the guarantees, and the hints or the prompt.
 
-use ratatui::layout::{Position, Rect};
-use ratatui::style::Style;
+use ratatui_core::layout::{Position, Rect};
+use ratatui_core::style::Style;
 
 use super::Scene;
 use super::canvas::{self, Canvas, Piece, piece, skip};

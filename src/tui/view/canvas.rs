@@ -1,8 +1,8 @@
 //! Drawing that cannot leave its area, and cannot pass an escape sequence on.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::buffer::Buffer;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use crate::text;
@@ -101,7 +101,7 @@ impl Canvas<'_> {
 
     /// An empty box. Returns the room on its top, inside it, and on its bottom.
     pub fn frame(&mut self, area: Rect, style: Style) -> [Rect; 3] {
-        let inside = area.inner(ratatui::layout::Margin::new(1, 1));
+        let inside = area.inner(ratatui_core::layout::Margin::new(1, 1));
         self.fill(area, '│', style);
         self.fill(inside, ' ', Style::new());
         [

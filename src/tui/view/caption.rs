@@ -1,7 +1,7 @@
 //! The sentence for the back of the room.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 
 use super::canvas::{Canvas, piece, row};
 use crate::history::{History, LaneStyle, Moment};

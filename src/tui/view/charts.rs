@@ -1,7 +1,7 @@
 //! The strip of charts: jobs a second, queue depth and blocked writes, over the visible time.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 
 use super::Scene;
 use super::canvas::{Canvas, piece, row, skip};

@@ -1,7 +1,7 @@
 //! The log: the latest events up to the moment on screen.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 
 use super::Spot;
 use super::canvas::{Canvas, piece, row};

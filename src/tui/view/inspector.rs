@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 use similar::{ChangeTag, TextDiff};
 
 use super::canvas::{Canvas, Piece, piece, row, skip};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 
 use super::canvas::{Canvas, Piece, piece};
 use super::strip::{self, Cell, Strip};

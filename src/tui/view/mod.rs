@@ -14,9 +14,9 @@ mod workers;
 
 use axis::Axis;
 use canvas::{Canvas, Piece, piece, row, skip};
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Position, Rect};
-use ratatui::style::Style;
+use ratatui_core::buffer::Buffer;
+use ratatui_core::layout::{Margin, Position, Rect};
+use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, Filter, Overlay, Panel};

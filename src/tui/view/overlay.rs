@@ -1,7 +1,7 @@
 //! The boxes that open over the screen.
 
-use ratatui::layout::{Margin, Rect};
-use ratatui::style::Style;
+use ratatui_core::layout::{Margin, Rect};
+use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Piece, piece, row, skip};

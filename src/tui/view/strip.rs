@@ -1,7 +1,7 @@
 //! One lane's row of cells: stretches first, then marks, then words wherever there is room.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::axis::Axis;

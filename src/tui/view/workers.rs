@@ -1,7 +1,7 @@
 //! The upper half: what each worker believes.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 
 use super::canvas::{Canvas, Piece, piece};
 use super::strip::{self, Cell, Strip};
