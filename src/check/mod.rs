@@ -1,5 +1,6 @@
 //! The verdict, as a fold over events. It shares no logic with the director that it judges.
 
+pub mod audit;
 mod facts;
 mod rules;
 #[cfg(test)]

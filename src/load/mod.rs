@@ -1,14 +1,11 @@
 //! Free-running workers on the real clock: what a design costs, and whether it holds with nothing in lockstep.
 
-mod audit;
 mod shared;
 mod worker;
 
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-pub use audit::Verdict;
-use audit::{Audit, Tick};
 use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use indicatif::ProgressBar;
@@ -17,6 +14,7 @@ use rand_chacha::ChaCha8Rng;
 use shared::{SharedState, Tally};
 use worker::LoadWorker;
 
+use crate::check::audit::{Audit, Tick, Verdict};
 use crate::error::Result;
 use crate::model::{JobId, Millis, Op};
 use crate::postgres::BuiltinParams;

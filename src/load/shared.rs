@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::audit::{Audit, Tick};
+use crate::check::audit::{Audit, Tick};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Millis, Op};

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::audit::{Claim, Span};
 use super::shared::SharedState;
+use crate::check::audit::{Claim, Span};
 use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
