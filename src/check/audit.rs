@@ -1,4 +1,4 @@
-//! The verdict on free-running workers.
+//! The unordered audit: the verdict on free-running workers.
 //!
 //! Effects and final states are read from the database. The guarantees that compare one commit with
 //! another are judged from PostgreSQL's replies, and only where their order is certain: one reply
@@ -9,8 +9,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use super::rules;
 use crate::model::{Epoch, Guarantee, Guarantees, JobState, Token};
-use crate::postgres::{JobRow, QueueId};
 use crate::value::Timestamp;
 
 /// An instant on this process's clock, in tens of microseconds: small, as there is one for each job.
@@ -37,8 +37,10 @@ pub struct Claim {
     pub expires: Option<Timestamp>,
 }
 
+/// What the audit remembers of one job. It holds nothing on the heap, as there may be very many.
 #[derive(Default)]
 struct Record {
+    /// The token, expiry and span of the latest claim.
     token: i64,
     expires: Timestamp,
     claim: Span,
@@ -51,17 +53,25 @@ struct Record {
     has_stale_write: bool,
     /// The earliest epoch that lost its connection while it was committing.
     unanswered: Option<NonZeroU16>,
-    is_listed: bool,
-    has_failed: bool,
-    is_open: bool,
+    /// Absent if the job had left the table by the end.
+    state: Option<JobState>,
+}
+
+/// What one reclaim shows of one guarantee.
+enum Finding {
+    Held,
+    Broken,
+    /// It depends on the order of statements that overlapped.
+    Uncertain,
 }
 
 pub struct Audit {
+    /// By the hash of the job's id.
     records: HashMap<u64, Record>,
     /// The lease that claims are known to give, if the design takes it from the lab.
     lease: Option<Duration>,
     has_tokens: bool,
-    pub broken: Guarantees,
+    broken: Guarantees,
     doubted: Guarantees,
     pub reclaims: u64,
 }
@@ -74,7 +84,82 @@ pub struct Verdict {
     pub failed: u64,
 }
 
-fn key(job: &QueueId) -> u64 {
+impl Span {
+    fn is_certainly_before(self, other: Self) -> bool {
+        self.replied <= other.sent
+    }
+}
+
+impl Record {
+    fn epoch(&self) -> Epoch {
+        Epoch(self.epochs.into())
+    }
+
+    fn rising_token(&self, claim: &Claim) -> Finding {
+        let Some(token) = claim.token else {
+            return Finding::Held;
+        };
+
+        // Equal tokens give the same answer in either order.
+        if !self.claim.is_certainly_before(claim.span) && token != self.token {
+            Finding::Uncertain
+        } else if rules::breaks_rising_token(token, self.token) {
+            Finding::Broken
+        } else {
+            Finding::Held
+        }
+    }
+
+    /// A write that was answered after this claim was sent may have committed after it.
+    fn no_stale_write(&self, claim: &Claim) -> Finding {
+        if self.written <= claim.span.sent {
+            Finding::Held
+        } else {
+            Finding::Uncertain
+        }
+    }
+
+    fn exclusive_lease(&self, claim: &Claim, lease: Option<Duration>) -> Finding {
+        let Some(lease) = lease else {
+            return Finding::Uncertain;
+        };
+
+        let was_live = match claim.expires {
+            // An expiry tells when its claim ran, on the database's own clock.
+            Some(expires) if self.claim.is_certainly_before(claim.span) => {
+                let claimed_at = expires.0.saturating_sub(lease.as_micros() as i64);
+                if !rules::breaks_exclusive_lease(claimed_at, self.expires.0) {
+                    return Finding::Held;
+                }
+                true
+            }
+            // Otherwise all that is known is how far apart the two claims can have been.
+            _ => {
+                let longest_gap = Tick(claim.span.replied.0.saturating_sub(self.claim.sent.0));
+                rules::breaks_exclusive_lease(longest_gap, lease.into())
+            }
+        };
+        let may_be_released = self.written > self.claim.replied || self.unanswered.is_some();
+
+        if was_live && !may_be_released {
+            Finding::Broken
+        } else {
+            Finding::Uncertain
+        }
+    }
+
+    /// An effect that no answered commit explains came from an epoch that may have been stale.
+    fn has_unexplained_effect(&self) -> bool {
+        let Some(unanswered) = self.unanswered else {
+            return false;
+        };
+        let writer = Epoch(unanswered.get().into());
+
+        self.effects > self.writes && rules::breaks_no_stale_write(writer, self.epoch())
+    }
+}
+
+fn key(job: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     job.hash(&mut hasher);
     hasher.finish()
@@ -82,161 +167,148 @@ fn key(job: &QueueId) -> u64 {
 
 impl Audit {
     pub fn new(jobs: u32, lease: Option<Duration>) -> Self {
-        let (has_tokens, broken, doubted, reclaims) = Default::default();
         Self {
             records: HashMap::with_capacity(jobs as usize),
             lease,
-            has_tokens,
-            broken,
-            doubted,
-            reclaims,
+            has_tokens: false,
+            broken: Guarantees::new(),
+            doubted: Guarantees::new(),
+            reclaims: 0,
         }
     }
 
-    pub fn claimed(&mut self, job: &QueueId, claim: &Claim) -> Epoch {
+    pub fn claimed(&mut self, job: &str, claim: &Claim) -> Epoch {
         let record = self.records.entry(key(job)).or_default();
         self.has_tokens |= claim.token.is_some();
+
         if record.epochs > 0 {
             self.reclaims += 1;
-            let mut judge = |guarantee, holds: Option<bool>| match holds {
-                Some(true) => {}
-                Some(false) => _ = self.broken.insert(guarantee),
-                None => _ = self.doubted.insert(guarantee),
-            };
-            let is_after = record.claim.replied <= claim.span.sent;
-            if let Some(token) = claim.token {
-                judge(
-                    Guarantee::RisingToken,
-                    (is_after || token == record.token).then_some(token > record.token),
-                );
+
+            let findings = [
+                (Guarantee::RisingToken, record.rising_token(claim)),
+                (Guarantee::NoStaleWrite, record.no_stale_write(claim)),
+                (
+                    Guarantee::ExclusiveLease,
+                    record.exclusive_lease(claim, self.lease),
+                ),
+            ];
+            for (guarantee, finding) in findings {
+                match finding {
+                    Finding::Held => {}
+                    Finding::Broken => _ = self.broken.insert(guarantee),
+                    Finding::Uncertain => _ = self.doubted.insert(guarantee),
+                }
             }
-            judge(
-                Guarantee::NoStaleWrite,
-                (record.written <= claim.span.sent).then_some(true),
-            );
-            let was_released = record.written > record.claim.replied || record.unanswered.is_some();
-            let exclusive = self
-                .lease
-                .and_then(|lease| match claim.expires.filter(|_| is_after) {
-                    Some(expires)
-                        if expires.0.saturating_sub(lease.as_micros() as i64)
-                            >= record.expires.0 =>
-                    {
-                        Some(true)
-                    }
-                    _ if was_released => None,
-                    Some(_) => Some(false),
-                    None => (claim.span.replied.0.saturating_sub(record.claim.sent.0)
-                        < Tick::from(lease).0)
-                        .then_some(false),
-                });
-            judge(Guarantee::ExclusiveLease, exclusive);
         }
-        (record.token, record.expires) = (
-            claim.token.unwrap_or_default(),
-            claim.expires.unwrap_or_default(),
-        );
-        (record.claim, record.epochs) = (claim.span, record.epochs.saturating_add(1));
-        Epoch(record.epochs.into())
+
+        record.token = claim.token.unwrap_or_default();
+        record.expires = claim.expires.unwrap_or_default();
+        record.claim = claim.span;
+        record.epochs = record.epochs.saturating_add(1);
+        record.epoch()
     }
 
     /// A `complete` lost its connection, and may or may not have committed.
-    pub fn lost(&mut self, job: &QueueId, epoch: Epoch) {
+    pub fn lost(&mut self, job: &str, epoch: Epoch) {
         let record = self.records.entry(key(job)).or_default();
-        record.unanswered = record
-            .unanswered
-            .or(u16::try_from(epoch.0).ok().and_then(NonZeroU16::new));
+
+        if record.unanswered.is_none() {
+            record.unanswered = u16::try_from(epoch.0).ok().and_then(NonZeroU16::new);
+        }
     }
 
     /// A `complete` committed.
-    pub fn wrote(&mut self, job: &QueueId, epoch: Epoch, span: Span) {
+    pub fn wrote(&mut self, job: &str, epoch: Epoch, span: Span) {
         let record = self.records.entry(key(job)).or_default();
-        (record.written, record.writes) = (span.replied, record.writes.saturating_add(1));
-        if epoch.0 < record.epochs.into() {
-            record.has_stale_write |= record.claim.replied <= span.sent;
+        record.written = span.replied;
+        record.writes = record.writes.saturating_add(1);
+
+        if rules::breaks_no_stale_write(epoch, record.epoch()) {
+            record.has_stale_write |= record.claim.is_certainly_before(span);
+            // It counts as broken only once the effects show that the write changed something.
             self.doubted.insert(Guarantee::NoStaleWrite);
         }
     }
 
     /// The job's latest epoch, and its token.
-    pub fn current(&self, job: &QueueId) -> Option<(Epoch, Option<Token>)> {
-        self.records.get(&key(job)).map(|record| {
-            (
-                Epoch(record.epochs.into()),
-                self.has_tokens.then_some(Token::Number(record.token)),
-            )
-        })
+    pub fn current(&self, job: &str) -> Option<(Epoch, Option<Token>)> {
+        let record = self.records.get(&key(job))?;
+        let token = self.has_tokens.then_some(Token::Number(record.token));
+
+        Some((record.epoch(), token))
     }
 
-    pub fn see_job(&mut self, row: &JobRow) {
-        let record = self.records.entry(key(&QueueId::of(&row.id))).or_default();
-        (record.is_listed, record.has_failed, record.is_open) =
-            (true, row.state == JobState::Failed, !row.state.has_ended());
+    /// A job's row, as the run left it.
+    pub fn see_job(&mut self, job: &str, state: JobState, token: Option<&Token>) {
+        let record = self.records.entry(key(job)).or_default();
+        record.state = Some(state);
+
         // A claim whose reply was lost in a crash came after the last one that anybody saw.
-        if self.has_tokens
-            && record.writes > 0
-            && row
-                .token
-                .as_ref()
-                .and_then(Token::number)
-                .is_some_and(|token| token > record.token)
-        {
+        let has_unseen_claim = token
+            .and_then(Token::number)
+            .is_some_and(|token| token > record.token);
+        if self.has_tokens && record.writes > 0 && has_unseen_claim {
             self.doubted.insert(Guarantee::NoStaleWrite);
         }
     }
 
-    pub fn see_effect(&mut self, job: &QueueId) {
+    pub fn see_effect(&mut self, job: &str) {
         let record = self.records.entry(key(job)).or_default();
         record.effects = record.effects.saturating_add(1);
     }
 
-    /// `was_patient` says whether the run waited long enough for every lease to end.
-    pub fn verdict(mut self, jobs: u32, was_patient: bool) -> Verdict {
+    /// `has_drained` says whether the run waited long enough for every lease to end.
+    pub fn verdict(mut self, jobs: u32, has_drained: bool) -> Verdict {
+        let records = std::mem::take(&mut self.records);
+
+        // A job that left the table unclaimed has no record, which says the same as an empty one.
+        let vanished = (jobs as usize).saturating_sub(records.len());
+        let empty = std::iter::repeat_with(Record::default).take(vanished);
+
         let mut verdict = Verdict::default();
-        // A job that left the table unclaimed has no record, and no effect.
-        let vanished = u64::from(jobs).saturating_sub(self.records.len() as u64);
-        verdict.succeeded = vanished;
-        self.broken
-            .extend((vanished > 0).then_some(Guarantee::NoLostJob));
-        for record in self.records.values() {
-            let has_succeeded = !record.is_listed || !(record.has_failed || record.is_open);
-            verdict.succeeded += u64::from(has_succeeded);
-            verdict.failed += u64::from(record.has_failed);
-            let findings = [
-                (Guarantee::SingleEffect, record.effects > 1),
-                (Guarantee::NoLostJob, has_succeeded && record.effects == 0),
-                // Each write left an effect, so the stale one did.
-                (
-                    Guarantee::NoStaleWrite,
-                    record.has_stale_write && record.effects >= record.writes,
-                ),
-                (Guarantee::Progress, record.is_open && was_patient),
-            ];
-            self.broken.extend(
-                findings
-                    .into_iter()
-                    .filter_map(|(guarantee, is_broken)| is_broken.then_some(guarantee)),
-            );
-            self.doubted
-                .extend(record.is_open.then_some(Guarantee::Progress));
-            // An effect that no answered commit explains came from an epoch that may have been stale by then.
-            let is_unexplained = record.effects > record.writes
-                && record
-                    .unanswered
-                    .is_some_and(|epoch| epoch.get() < record.epochs);
-            self.doubted
-                .extend(is_unexplained.then_some(Guarantee::NoStaleWrite));
+        for record in records.into_values().chain(empty) {
+            let state = record.state.unwrap_or(JobState::Succeeded);
+            verdict.succeeded += u64::from(state == JobState::Succeeded);
+            verdict.failed += u64::from(state == JobState::Failed);
+
+            self.check_final_state(&record, state, has_drained);
         }
-        self.doubted.extend(
-            (!self.has_tokens)
-                .then_some(Guarantee::RisingToken)
-                .into_iter()
-                .chain([Guarantee::SingleDelivery]),
-        );
-        Verdict {
-            unknown: &self.doubted - &self.broken,
-            broken: self.broken,
-            ..verdict
+
+        if !self.has_tokens {
+            self.doubted.insert(Guarantee::RisingToken);
+        }
+        // Free-running workers call no outside service.
+        self.doubted.insert(Guarantee::SingleDelivery);
+
+        verdict.unknown = &self.doubted - &self.broken;
+        verdict.broken = self.broken;
+        verdict
+    }
+
+    fn check_final_state(&mut self, record: &Record, state: JobState, has_drained: bool) {
+        let effects = usize::from(record.effects);
+
+        if rules::breaks_single_effect(effects) {
+            self.broken.insert(Guarantee::SingleEffect);
+        }
+        if rules::breaks_no_lost_job(state, effects) {
+            self.broken.insert(Guarantee::NoLostJob);
+        }
+
+        if rules::breaks_progress(state) {
+            if has_drained {
+                self.broken.insert(Guarantee::Progress);
+            } else {
+                self.doubted.insert(Guarantee::Progress);
+            }
+        }
+
+        // If each write left an effect, the stale one did.
+        if record.has_stale_write && record.effects >= record.writes {
+            self.broken.insert(Guarantee::NoStaleWrite);
+        }
+        if record.has_unexplained_effect() {
+            self.doubted.insert(Guarantee::NoStaleWrite);
         }
     }
 }
@@ -256,10 +328,12 @@ mod tests {
 
     /// A job that is claimed at each of `claims`, with that token, and then paid by each of `writes`.
     fn verdict(claims: &[(Span, i64)], writes: &[(u32, Span)]) -> Verdict {
-        let (mut audit, job) = (Audit::new(1, Some(LEASE)), QueueId("1".into()));
+        let mut audit = Audit::new(1, Some(LEASE));
+        let job = "1";
+
         for (span, token) in claims {
             audit.claimed(
-                &job,
+                job,
                 &Claim {
                     span: *span,
                     token: Some(*token),
@@ -268,10 +342,15 @@ mod tests {
             );
         }
         for (epoch, span) in writes {
-            audit.wrote(&job, Epoch(*epoch), *span);
-            audit.see_effect(&job);
+            audit.wrote(job, Epoch(*epoch), *span);
+            audit.see_effect(job);
         }
         audit.verdict(1, true)
+    }
+
+    #[test]
+    fn a_job_costs_forty_bytes() {
+        assert!(size_of::<Record>() <= 40);
     }
 
     #[test]

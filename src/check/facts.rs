@@ -1,6 +1,6 @@
 //! What the checker remembers of one job.
 
-use crate::model::{ActorName, Epoch, JobState, Millis, Op};
+use crate::model::{ActorName, Epoch, JobState, Millis, Op, Token};
 use crate::trace::{EventKind, JobChange};
 
 #[derive(Debug, Clone, Default, Hash)]
@@ -26,11 +26,13 @@ impl JobFacts {
         match kind {
             EventKind::JobEnqueued { .. } => self.state = self.state.or(Some(JobState::Queued)),
             EventKind::LeaseAcquired(lease) => {
-                (self.epoch, self.holder) = (lease.epoch, lease.worker.clone());
-                (self.valid_until, self.released) = (lease.expires_ms, false);
-                self.highest_token = self
-                    .highest_token
-                    .max(lease.token.as_ref().and_then(|token| token.number()));
+                let token = lease.token.as_ref().and_then(Token::number);
+
+                self.epoch = lease.epoch;
+                self.holder = lease.worker.clone();
+                self.valid_until = lease.expires_ms;
+                self.released = false;
+                self.highest_token = self.highest_token.max(token);
             }
             EventKind::JobCompleted { epoch, .. } | EventKind::AttemptFailed { epoch, .. }
                 if *epoch == self.epoch =>
@@ -39,6 +41,7 @@ impl JobFacts {
             }
             EventKind::JobChanged(change) => self.change(change),
             EventKind::EffectCommitted(effect) => {
+                // Nearly every job has one effect, and a trace may have very many jobs.
                 self.effects.reserve_exact(1);
                 self.effects.push(effect.by.worker.clone());
             }
@@ -50,9 +53,11 @@ impl JobFacts {
 
     fn change(&mut self, change: &JobChange) {
         self.state = Some(change.state);
+
         let is_own = change.by.epoch == Some(self.epoch) && change.by.epoch_job_id.is_none();
         let moves_expiry =
             change.state == JobState::Running && change.expires_ms.is_some() && !self.released;
+
         match change.by.op {
             Some(Op::Sql) => self.release(),
             Some(Op::Complete | Op::Fail) if is_own => self.release(),
@@ -66,6 +71,7 @@ impl JobFacts {
     }
 
     fn release(&mut self) {
-        (self.valid_until, self.released) = (None, true);
+        self.valid_until = None;
+        self.released = true;
     }
 }

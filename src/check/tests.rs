@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::Guarantee::*;
-use crate::model::Millis;
+use crate::model::{Guarantee, Guarantees, Millis};
+use crate::trace::Event;
 
 fn judge(events: &[Value]) -> Checker {
     let mut checker = Checker::default();

@@ -334,7 +334,11 @@ impl Supervisor<'_, '_> {
         };
         let job_id = |id: &QueueId| JobId::from(id.0.as_str());
         let each_job = |row: JobRow| {
-            shared.audit.borrow_mut().see_job(&row);
+            shared.audit.borrow_mut().see_job(
+                &QueueId::of(&row.id).0,
+                row.state,
+                row.token.as_ref(),
+            );
             record(&|| {
                 let JobRow {
                     id,
@@ -364,7 +368,7 @@ impl Supervisor<'_, '_> {
             });
         };
         let each_effect = |job: QueueId| {
-            shared.audit.borrow_mut().see_effect(&job);
+            shared.audit.borrow_mut().see_effect(&job.0);
             record(&|| {
                 EventKind::EffectCommitted(
                     Effect {

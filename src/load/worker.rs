@@ -245,14 +245,14 @@ impl<'a> LoadWorker<'a> {
             let mut audit = self.shared.audit.borrow_mut();
             match reply {
                 Ok(_) => audit.wrote(
-                    &held.job,
+                    &held.job.0,
                     held.epoch,
                     Span {
                         sent: sent.into(),
                         replied: self.shared.elapsed().into(),
                     },
                 ),
-                Err(_) => audit.lost(&held.job, held.epoch),
+                Err(_) => audit.lost(&held.job.0, held.epoch),
             }
             held.may_have_landed |= is_dropped || reply.is_err();
         }
@@ -291,7 +291,7 @@ impl<'a> LoadWorker<'a> {
                 token: token.as_ref().and_then(Token::number),
                 expires: scope.get("expires_at").and_then(Value::as_timestamp),
             };
-            let epoch = self.shared.audit.borrow_mut().claimed(&job, &claim);
+            let epoch = self.shared.audit.borrow_mut().claimed(&job.0, &claim);
             let held = Holding {
                 job,
                 epoch,
@@ -334,7 +334,7 @@ impl<'a> LoadWorker<'a> {
                         self.shared
                             .audit
                             .borrow()
-                            .current(&held.job)
+                            .current(&held.job.0)
                             .unwrap_or_default(),
                     );
                     let reason = if epoch > held.epoch && held.token.is_some() {

@@ -1,0 +1,178 @@
+//! The verdict on a trace, as a fold over its events.
+
+use std::collections::BTreeMap;
+
+use super::facts::JobFacts;
+use super::rules;
+use super::violation::Violation;
+use crate::model::{Guarantee, Guarantees, JobId, Millis, Token};
+use crate::trace::{Author, Event, EventKind, Lease};
+
+#[derive(Debug, Clone, Default)]
+pub struct Checker {
+    jobs: BTreeMap<JobId, JobFacts>,
+    /// The guarantees that this trace cannot vouch for, whatever else it holds.
+    doubted: Guarantees,
+    free_running: bool,
+    evidenced: Guarantees,
+    broken: Guarantees,
+}
+
+impl Checker {
+    /// What this event breaks. Verdicts written in the trace are not evidence and are passed over.
+    pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
+        let mut found = Vec::new();
+
+        match &event.kind {
+            EventKind::RunStarted(header) => self.free_running = header.free_running,
+            EventKind::Unobserved { .. } => {
+                self.doubted.insert(Guarantee::NoStaleWrite);
+                self.evidenced.remove(&Guarantee::NoStaleWrite);
+            }
+            EventKind::DrainFinished => self.check_final_states(&mut found),
+            EventKind::GuaranteeBroken { .. }
+            | EventKind::Step(_)
+            | EventKind::ExecutionStarted { .. } => {}
+            kind => match kind.job() {
+                Some(id) if !id.is_empty() => self.check_job_event(id, event, &mut found),
+                // Claims that name no job cannot be told apart, so they prove nothing.
+                _ => return found,
+            },
+        }
+
+        for &guarantee in evidence(&event.kind) {
+            if self.can_judge(guarantee) && !self.doubted.contains(&guarantee) {
+                self.evidenced.insert(guarantee);
+            }
+        }
+
+        found.retain(|violation| self.can_judge(violation.guarantee));
+        for violation in &found {
+            self.broken.insert(violation.guarantee);
+        }
+
+        found
+    }
+
+    pub fn broken(&self) -> &Guarantees {
+        &self.broken
+    }
+
+    pub fn evidenced(&self) -> &Guarantees {
+        &self.evidenced
+    }
+
+    /// The guarantees that the events so far say nothing about.
+    pub fn unknown(&self) -> Guarantees {
+        Guarantee::ALL
+            .into_iter()
+            .filter(|guarantee| !self.evidenced.contains(guarantee))
+            .filter(|guarantee| !self.broken.contains(guarantee))
+            .collect()
+    }
+
+    /// Everything that a later verdict can depend on.
+    pub fn memory(&self) -> impl std::hash::Hash {
+        &self.jobs
+    }
+
+    /// The events of free-running workers are not in the order of their commits.
+    fn can_judge(&self, guarantee: Guarantee) -> bool {
+        !self.free_running || !rules::NEED_ORDER.contains(&guarantee)
+    }
+
+    fn check_job_event(&mut self, id: &JobId, event: &Event, found: &mut Vec<Violation>) {
+        // Writes and claims are judged by what held before them.
+        if let Some(author) = event.kind.author() {
+            found.extend(self.check_write(id, author));
+        }
+        let job = self.jobs.entry(id.clone()).or_default();
+        if let EventKind::LeaseAcquired(claim) = &event.kind {
+            check_claim(job, claim, event.t, found);
+        }
+
+        job.apply(&event.kind);
+
+        // Effects and deliveries are counted with this one among them.
+        match &event.kind {
+            EventKind::EffectCommitted(effect)
+                if rules::breaks_single_effect(job.effects.len()) =>
+            {
+                found.push(Violation::single_effect(effect, &job.effects));
+            }
+            EventKind::Delivered {
+                worker,
+                accepted: true,
+                ..
+            } if rules::breaks_single_delivery(job.deliveries) => {
+                found.push(Violation::single_delivery(id, worker, job.deliveries));
+            }
+            _ => {}
+        }
+    }
+
+    fn check_write(&mut self, changed: &JobId, author: &Author) -> Option<Violation> {
+        let op = author.op.filter(|op| op.is_write())?;
+        let epoch = author.epoch?;
+        let id = author.epoch_job_id.as_ref().unwrap_or(changed);
+        let job = self.jobs.get_mut(id)?;
+
+        if !rules::breaks_no_stale_write(epoch, job.epoch) || job.reported_stale == Some(epoch) {
+            return None;
+        }
+
+        job.reported_stale = Some(epoch);
+        Some(Violation::no_stale_write(
+            id,
+            author.worker.as_ref(),
+            op,
+            &job.holder,
+        ))
+    }
+
+    fn check_final_states(&self, found: &mut Vec<Violation>) {
+        for (id, job) in &self.jobs {
+            let Some(state) = job.state else { continue };
+
+            if rules::breaks_no_lost_job(state, job.effects.len()) {
+                found.push(Violation::no_lost_job(id));
+            }
+            if rules::breaks_progress(state) {
+                found.push(Violation::progress(id, state));
+            }
+        }
+    }
+}
+
+fn check_claim(job: &JobFacts, claim: &Lease, now: Millis, found: &mut Vec<Violation>) {
+    if let Some(until) = job.valid_until
+        && rules::breaks_exclusive_lease(now, until)
+    {
+        found.push(Violation::exclusive_lease(claim, &job.holder, until - now));
+    }
+
+    if let Some(Token::Number(token)) = claim.token
+        && let Some(highest) = job.highest_token
+        && rules::breaks_rising_token(token, highest)
+    {
+        found.push(Violation::rising_token(claim, token, highest));
+    }
+}
+
+/// The guarantees that an event of this kind can testify to.
+fn evidence(kind: &EventKind) -> &'static [Guarantee] {
+    use Guarantee::*;
+
+    match kind {
+        EventKind::JobChanged(_) | EventKind::EffectCommitted(_) => &[SingleEffect, NoStaleWrite],
+        EventKind::LeaseAcquired(lease) => match (&lease.token, lease.expires_ms) {
+            (Some(Token::Number(_)), Some(_)) => &[RisingToken, ExclusiveLease],
+            (Some(Token::Number(_)), None) => &[RisingToken],
+            (_, Some(_)) => &[ExclusiveLease],
+            (_, None) => &[],
+        },
+        EventKind::Delivered { .. } => &[SingleDelivery],
+        EventKind::DrainFinished => &[NoLostJob, Progress],
+        _ => &[],
+    }
+}

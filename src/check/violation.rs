@@ -1,0 +1,135 @@
+//! A broken guarantee, and the words for each way of breaking one.
+
+use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op};
+use crate::text;
+use crate::trace::{Effect, EventKind, Lease};
+
+/// A sentence names at most this many of those who paid a job.
+const PAYERS_SHOWN: usize = 8;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Violation {
+    pub guarantee: Guarantee,
+    pub job: JobId,
+    /// Whose step broke it.
+    pub worker: Option<ActorName>,
+    /// One plain sentence.
+    pub detail: String,
+    summary: String,
+}
+
+impl Violation {
+    /// A few words, for where a sentence does not fit.
+    pub fn summary(&self) -> String {
+        self.summary.clone()
+    }
+
+    /// `payers` has an entry for each effect of the job, this one included.
+    pub(super) fn single_effect(effect: &Effect, payers: &[Option<ActorName>]) -> Self {
+        let job = &effect.job_id;
+        let names = text::list(payers.iter().flatten().take(PAYERS_SHOWN));
+
+        let mut paid = format!("paid {}", text::times(payers.len()));
+        if !names.is_empty() {
+            paid = format!("{paid}: {names}");
+        }
+
+        Self {
+            guarantee: Guarantee::SingleEffect,
+            job: job.clone(),
+            worker: effect.by.worker.clone(),
+            detail: format!("Job {job} was {paid}."),
+            summary: format!("job {job} {paid}"),
+        }
+    }
+
+    pub(super) fn no_stale_write(
+        job: &JobId,
+        writer: Option<&ActorName>,
+        op: Op,
+        holder: &ActorName,
+    ) -> Self {
+        let worker = writer.map_or_else(|| "A worker".into(), ActorName::worker);
+        let (act, upon) = op.act();
+
+        Self {
+            guarantee: Guarantee::NoStaleWrite,
+            job: job.clone(),
+            worker: writer.cloned(),
+            detail: format!(
+                "{worker}'s {act} {upon} job {job} went through after {holder} had claimed it anew."
+            ),
+            summary: format!("stale write on job {job}"),
+        }
+    }
+
+    pub(super) fn exclusive_lease(claim: &Lease, holder: &ActorName, left: Millis) -> Self {
+        let Lease { worker, job_id, .. } = claim;
+
+        Self {
+            guarantee: Guarantee::ExclusiveLease,
+            job: job_id.clone(),
+            worker: Some(worker.clone()),
+            detail: format!(
+                "{worker} claimed job {job_id} while {holder}'s lease had {left} to run."
+            ),
+            summary: format!("live lease on job {job_id} taken"),
+        }
+    }
+
+    pub(super) fn rising_token(claim: &Lease, token: i64, highest: i64) -> Self {
+        let Lease { worker, job_id, .. } = claim;
+
+        Self {
+            guarantee: Guarantee::RisingToken,
+            job: job_id.clone(),
+            worker: Some(worker.clone()),
+            detail: format!(
+                "{worker} got token {token} for job {job_id}, which had already had token {highest}."
+            ),
+            summary: format!("token of job {job_id} did not rise"),
+        }
+    }
+
+    pub(super) fn single_delivery(job: &JobId, worker: &ActorName, deliveries: u32) -> Self {
+        let times = text::times(deliveries as usize);
+
+        Self {
+            guarantee: Guarantee::SingleDelivery,
+            job: job.clone(),
+            worker: Some(worker.clone()),
+            detail: format!("The outside service acted {times} for job {job}."),
+            summary: format!("job {job} delivered again"),
+        }
+    }
+
+    pub(super) fn no_lost_job(job: &JobId) -> Self {
+        Self {
+            guarantee: Guarantee::NoLostJob,
+            job: job.clone(),
+            worker: None,
+            detail: format!("Job {job} counts as done, but it has no effect."),
+            summary: format!("job {job} lost"),
+        }
+    }
+
+    pub(super) fn progress(job: &JobId, state: JobState) -> Self {
+        Self {
+            guarantee: Guarantee::Progress,
+            job: job.clone(),
+            worker: None,
+            detail: format!("Job {job} never ended: it is still {state} after the faults stopped."),
+            summary: format!("job {job} never ended"),
+        }
+    }
+}
+
+impl From<Violation> for EventKind {
+    fn from(violation: Violation) -> Self {
+        Self::GuaranteeBroken {
+            guarantee: violation.guarantee,
+            job_id: violation.job,
+            detail: violation.detail,
+        }
+    }
+}
