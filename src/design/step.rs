@@ -124,6 +124,20 @@ impl Step {
         matches!(self.kind, StepKind::Query | StepKind::Utility)
     }
 
+    /// Whether its success is a commit, given whether a transaction was open when it was sent.
+    pub fn commits(&self, in_transaction: bool) -> bool {
+        if in_transaction {
+            self.kind == StepKind::Commit
+        } else {
+            self.does_work()
+        }
+    }
+
+    /// Whether a transaction is open after it, given whether one was open before.
+    pub fn leaves_transaction_open(&self, in_transaction: bool) -> bool {
+        self.kind == StepKind::Begin || (in_transaction && !self.ends_transaction())
+    }
+
     /// The text to send: `$n` for each `:name`, and the lab's clock in place of what would escape it.
     pub fn sql(&self, mode: Mode) -> String {
         let mut sql = String::with_capacity(self.text.len());

@@ -8,7 +8,6 @@ use rand_chacha::ChaCha8Rng;
 
 use super::shared::SharedState;
 use crate::check::audit::{Claim, Span};
-use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
 use crate::postgres::{BuiltinParams, Failure, Reply};
@@ -199,16 +198,9 @@ impl<'a> LoadWorker<'a> {
         let mut reply = shared.send(&conn, operation, &self.params).await?;
         shared.tally.borrow_mut().in_flight[self.number] = None;
 
-        let commits = operation.op == Op::Complete
-            && if was_inside {
-                step.kind == StepKind::Commit
-            } else {
-                step.does_work()
-            };
-        let (is_last, stays_inside) = (
-            operation.index() + 1 == operation.step_count(),
-            step.kind == StepKind::Begin || (was_inside && !step.ends_transaction()),
-        );
+        let commits = operation.op == Op::Complete && step.commits(was_inside);
+        let stays_inside = step.leaves_transaction_open(was_inside);
+        let is_last = operation.index() + 1 == operation.step_count();
         let may_have_written = match &reply {
             Ok(rows) => {
                 is_last
