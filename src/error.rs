@@ -101,14 +101,20 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
 
 /// Drivers keep the useful part of a message in its causes.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
+    // What the driver puts before the server's own message adds nothing to it.
+    if let Some(cause) = error.source()
+        && cause.is::<tokio_postgres::error::DbError>()
+    {
+        return cause.to_string();
+    }
+
     let mut message = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()) {
         let cause = cause.to_string();
-        if message == "db error" {
-            message = cause;
-        } else if !message.contains(&cause) {
+        if !message.contains(&cause) {
             message = format!("{message}: {cause}");
         }
     }
+
     message
 }

@@ -10,7 +10,7 @@ use crate::error::{Context, Result};
 use crate::model::{Guarantee, Guarantees};
 use crate::text;
 use crate::trace::narrate::{self, Tone};
-use crate::trace::{Event, Reading};
+use crate::trace::{Event, Reading, Warning};
 
 pub struct Output {
     pub json: bool,
@@ -37,10 +37,9 @@ pub fn note(message: impl Display) {
 }
 
 pub fn warn(reading: &Reading) {
-    reading
-        .warnings
-        .iter()
-        .for_each(|warning| note(format_args!("warning: {warning}")));
+    for Warning { line, message } in &reading.warnings {
+        note(format_args!("warning: {}:{line}: {message}", reading.file));
+    }
 }
 
 impl Output {

@@ -41,12 +41,10 @@ pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
     output::warn(&reading);
     need_terminal("`leaselab check` and `leaselab export` read a trace without one")?;
     // The file's name is long, and the screen shows only two lines.
-    let warning = reading.warnings.last().map(|warning| {
-        format!(
-            "Warning: line {}",
-            warning.trim_start_matches(&format!("{}:", path.display()))
-        )
-    });
+    let warning = reading
+        .warnings
+        .last()
+        .map(|warning| format!("Warning: line {}: {}", warning.line, warning.message));
     show(
         cli,
         Opening::Replay {

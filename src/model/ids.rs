@@ -5,89 +5,34 @@ use lean_string::{LeanString, ToLeanString};
 use serde::{Deserialize, Serialize};
 use strum::{AsRefStr, Display, EnumString, VariantArray};
 
-macro_rules! name_type {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(transparent)]
-        pub struct $name(LeanString);
+/// A job's number in the order enqueued. In another program's log, any text.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobId(LeanString);
 
-        impl From<&str> for $name {
-            fn from(text: &str) -> Self {
-                Self(text.into())
-            }
-        }
-
-        impl Deref for $name {
-            type Target = str;
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
-    };
+impl From<&str> for JobId {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
 }
 
-name_type! {
-    /// A job's number in the order enqueued. In another program's log, any text.
-    JobId
+impl Deref for JobId {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }
 
-name_type! {
-    /// Whoever holds a connection: a worker, its heartbeat, the reaper, the operator or the producer.
-    ActorName
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 impl From<u32> for JobId {
     fn from(number: u32) -> Self {
         Self(number.to_lean_string())
-    }
-}
-
-impl ActorName {
-    pub const REAPER: Self = Self(LeanString::from_static_str("reaper"));
-    pub const OPERATOR: Self = Self(LeanString::from_static_str("operator"));
-    pub const PRODUCER: Self = Self(LeanString::from_static_str("producer"));
-    pub const HEARTBEAT_SUFFIX: &str = ".heartbeat";
-
-    /// A, B, ... Z, AA, AB, ...
-    pub fn nth(n: usize) -> Self {
-        let letter = char::from(b'A' + (n % 26) as u8);
-        match n / 26 {
-            0 => Self(letter.to_lean_string()),
-            rest => Self(format!("{}{letter}", Self::nth(rest - 1)).into()),
-        }
-    }
-
-    /// The first of A, B, C and so on that is not `taken`.
-    pub fn first_free(taken: impl Fn(&Self) -> bool) -> Self {
-        (0..)
-            .map(Self::nth)
-            .find(|name| !taken(name))
-            .unwrap_or_default()
-    }
-
-    pub fn heartbeat(&self) -> Self {
-        Self(format!("{self}{}", Self::HEARTBEAT_SUFFIX).into())
-    }
-
-    pub fn is_heartbeat(&self) -> bool {
-        self.ends_with(Self::HEARTBEAT_SUFFIX)
-    }
-
-    /// The worker that this heartbeat belongs to; any other actor is its own.
-    pub fn worker(&self) -> Self {
-        self.strip_suffix(Self::HEARTBEAT_SUFFIX)
-            .map_or_else(|| self.clone(), Self::from)
-    }
-
-    pub fn is_reserved(&self) -> bool {
-        [Self::REAPER, Self::OPERATOR, Self::PRODUCER].contains(self)
     }
 }
 
@@ -200,16 +145,5 @@ impl Op {
     /// Whether it acts in the name of an epoch, and so can be stale.
     pub fn is_write(self) -> bool {
         matches!(self, Self::Renew | Self::Complete | Self::Fail)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_go_on_past_z() {
-        let names = [0, 25, 26, 27, 702].map(|n| ActorName::nth(n).to_string());
-        assert_eq!(names, ["A", "Z", "AA", "AB", "AAA"]);
     }
 }

@@ -1,9 +1,11 @@
 //! The words that every other module speaks: ids, tokens, times and guarantees.
 
+mod actor;
 mod guarantee;
 mod ids;
 mod time;
 
+pub use actor::{ActorName, Role};
 pub use guarantee::{Guarantee, Guarantees};
-pub use ids::{ActorName, Epoch, JobId, JobState, Op, Token};
+pub use ids::{Epoch, JobId, JobState, Op, Token};
 pub use time::Millis;

@@ -9,7 +9,7 @@ mod tests;
 mod write;
 
 pub use event::*;
-pub use read::{Reading, newest, read};
+pub use read::{Reading, Warning, newest, read};
 pub use write::{Recorder, encode};
 
 /// The format version that this release writes. It reads every version up to this one.

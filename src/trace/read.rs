@@ -16,7 +16,16 @@ use crate::{dirs, limits, signals, source, text};
 /// What a reader should know about a trace besides its events.
 #[derive(Debug, Default)]
 pub struct Reading {
-    pub warnings: Vec<String>,
+    /// The trace's name in messages.
+    pub file: String,
+    pub warnings: Vec<Warning>,
+}
+
+/// A line that could not be read, and that reading went on without.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Warning {
+    pub line: usize,
+    pub message: String,
 }
 
 /// Hands each event to `take`, in order. Parsing runs on a thread of its own.
@@ -126,14 +135,20 @@ pub(super) fn parse(
             ))
         }));
     }
-    let skipped = skipped.first().map(|(first, _)| {
-        format!("{name}:{first}: skipped this line, and any later one that is not a JSON object")
-    });
-    let cut = unparsed.map(|(number, _)| {
-        format!("{name}:{number}: the trace is cut off in this line; all before it was read")
-    });
+
+    let mut warnings = Vec::new();
+    if let Some(&(line, _)) = skipped.first() {
+        let message = "skipped this line, and any later one that is not a JSON object".into();
+        warnings.push(Warning { line, message });
+    }
+    if let Some((line, _)) = unparsed {
+        let message = "the trace is cut off in this line; all before it was read".into();
+        warnings.push(Warning { line, message });
+    }
+
     Ok(Reading {
-        warnings: skipped.into_iter().chain(cut).collect(),
+        file: name.into(),
+        warnings,
     })
 }
 
