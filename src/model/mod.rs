@@ -4,8 +4,10 @@ mod actor;
 mod guarantee;
 mod ids;
 mod time;
+mod verb;
 
 pub use actor::{ActorName, Role};
 pub use guarantee::{Guarantee, Guarantees};
 pub use ids::{Epoch, JobId, JobState, Op, Token};
 pub use time::Millis;
+pub use verb::Verb;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::str::FromStr;
 
 use super::command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
-use crate::model::{ActorName, Millis, Op};
+use crate::model::{ActorName, Millis, Op, Verb};
 use crate::{limits, text};
 
 /// Each command, and how it is written.
@@ -59,33 +59,34 @@ impl FromStr for Line {
     type Err = String;
 
     fn from_str(text: &str) -> Parsed<Self> {
-        let text = text.trim();
-        let (verb, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let plain = verb.to_lowercase().replace('_', "-");
-        let Some((verb, usage)) = USAGE.into_iter().find(|(known, _)| *known == plain) else {
-            return Err(text::unknown("command", verb, USAGE.map(|(verb, _)| verb)));
-        };
+        let unknown = |word| text::unknown("command", word, USAGE.map(|(verb, _)| verb));
+        let (verb, rest) = Verb::read(text).map_err(unknown)?;
+        let (_, usage) = USAGE
+            .into_iter()
+            .find(|(name, _)| *name == verb.as_ref())
+            .expect("every verb has a usage");
+
         let mut words = Words {
             rest: rest.split_whitespace().collect(),
             usage,
         };
+
         let command = match verb {
-            "sql" | "say" if words.rest.is_empty() => return Err(words.missing()),
-            "sql" => Command::Sql(rest.trim().into()),
-            "say" => Command::Say(rest.trim().into()),
+            Verb::Sql | Verb::Say if rest.is_empty() => return Err(words.missing()),
+            Verb::Sql => Command::Sql(rest.into()),
+            Verb::Say => Command::Say(rest.into()),
             _ => {
                 let command = words.command(verb)?;
                 if let Some(extra) = words.rest.front() {
-                    return Err(format!(
-                        "unexpected `{}`; write `{usage}`",
-                        text::clip(extra, 40)
-                    ));
+                    let extra = text::clip(extra, 40);
+                    return Err(format!("unexpected `{extra}`; write `{usage}`"));
                 }
                 command
             }
         };
+
         Ok(Self {
-            text: text.into(),
+            text: text.trim().into(),
             command,
         })
     }
@@ -97,53 +98,62 @@ struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
-    fn command(&mut self, verb: &str) -> Parsed<Command> {
+    fn command(&mut self, verb: Verb) -> Parsed<Command> {
         Ok(match verb {
-            "spawn" => Command::Spawn(self.spawn()?),
-            "enqueue" => Command::Enqueue(self.enqueue()?),
-            "step" => Command::Step(
-                self.target()?,
-                self.rest
-                    .pop_front()
-                    .map_or(Ok(1), |n| number(n, 1, 1000))?,
-            ),
-            "until" => Command::Until(self.target()?, self.point()?),
-            "advance" => Command::Advance(
-                self.target()?,
-                if self.take("done") {
-                    None
-                } else {
-                    Some(self.point()?)
-                },
-            ),
-            "wait" => {
-                let span = self.duration()?.parse()?;
-                let moves = self
-                    .rest
-                    .front()
-                    .and_then(|word| word.strip_prefix("moves="));
-                let moves = moves
-                    .map(|n| number(n, 0, limits::MOVES_PER_LINE))
-                    .transpose()?;
-                self.rest.drain(..usize::from(moves.is_some()));
-                Command::Wait(span, moves)
-            }
-            "expire" => Command::Expire,
-            "jump" => Command::Jump(self.duration()?.parse()?),
-            "supply" => Command::Supply(self.duration()?.parse()?),
-            "chaos" if self.take("off") => Command::Chaos(false),
-            "chaos" => self
-                .take("on")
-                .then_some(Command::Chaos(true))
-                .ok_or_else(|| self.missing())?,
-            "recover" => Command::Recover,
-            "narrate" => Command::Narrate,
+            Verb::Spawn => Command::Spawn(self.spawn()?),
+            Verb::Enqueue => Command::Enqueue(self.enqueue()?),
+            Verb::Step => self.step()?,
+            Verb::Until => Command::Until(self.target()?, self.point()?),
+            Verb::Advance => self.advance()?,
+            Verb::Wait => self.wait()?,
+            Verb::Expire => Command::Expire,
+            Verb::Jump => Command::Jump(self.duration()?.parse()?),
+            Verb::Supply => Command::Supply(self.duration()?.parse()?),
+            Verb::Chaos if self.take("off") => Command::Chaos(false),
+            Verb::Chaos if self.take("on") => Command::Chaos(true),
+            Verb::Chaos => return Err(self.missing()),
+            Verb::Recover => Command::Recover,
+            Verb::Narrate => Command::Narrate,
             _ => self.fault(verb)?,
         })
     }
 
-    fn fault(&mut self, verb: &str) -> Parsed<Command> {
-        let fault = match verb.parse() {
+    fn step(&mut self) -> Parsed<Command> {
+        let target = self.target()?;
+        let count = match self.rest.pop_front() {
+            Some(count) => number(count, 1, 1000)?,
+            None => 1,
+        };
+
+        Ok(Command::Step(target, count))
+    }
+
+    fn advance(&mut self) -> Parsed<Command> {
+        let target = self.target()?;
+        if self.take("done") {
+            return Ok(Command::Advance(target, None));
+        }
+
+        Ok(Command::Advance(target, Some(self.point()?)))
+    }
+
+    fn wait(&mut self) -> Parsed<Command> {
+        let span = self.duration()?.parse()?;
+        let Some(moves) = self
+            .rest
+            .front()
+            .and_then(|word| word.strip_prefix("moves="))
+        else {
+            return Ok(Command::Wait(span, None));
+        };
+
+        let moves = number(moves, 0, limits::MOVES_PER_LINE)?;
+        self.rest.pop_front();
+        Ok(Command::Wait(span, Some(moves)))
+    }
+
+    fn fault(&mut self, verb: Verb) -> Parsed<Command> {
+        let fault = match verb.as_ref().parse() {
             Ok(ActorFault::Delay(_)) => {
                 Fault::On(self.target()?, ActorFault::Delay(self.duration()?.parse()?))
             }
@@ -154,9 +164,11 @@ impl<'a> Words<'a> {
             Ok(fault) => Fault::On(self.target()?, fault),
             Err(_) => Fault::CrashDb,
         };
+
         if !self.take("at") {
             return Ok(Command::Fault(fault));
         }
+
         let watched = match &fault {
             Fault::On(target, _) if self.rest.len() < 2 => target.clone(),
             _ => self.target()?,
@@ -178,6 +190,7 @@ impl<'a> Words<'a> {
         if spawn.worker.contains('=') {
             return Err(self.missing());
         }
+
         while let Some((key, value)) =
             self.option(&["work", "lease", "heartbeat", "job", "name"], "once")?
         {
@@ -192,6 +205,7 @@ impl<'a> Words<'a> {
                 _ => spawn.once = true,
             }
         }
+
         Ok(spawn)
     }
 
@@ -209,6 +223,7 @@ impl<'a> Words<'a> {
             count,
             ..Enqueue::default()
         };
+
         while let Some((key, value)) = self.option(&["key", "fails"], "poison")? {
             match key {
                 "key" => enqueue.key = Some(value.into()),
@@ -216,6 +231,7 @@ impl<'a> Words<'a> {
                 _ => enqueue.poison = true,
             }
         }
+
         Ok(enqueue)
     }
 
@@ -231,12 +247,14 @@ impl<'a> Words<'a> {
         let Some(word) = self.rest.pop_front() else {
             return Ok(None);
         };
+
         let (name, value) = word
             .split_once('=')
             .map_or((word, None), |(name, value)| (name, Some(value)));
         let Some(key) = keys.iter().find(|key| key.eq_ignore_ascii_case(name)) else {
             return Err(text::unknown("option", name, keys.iter().chain([&flag])));
         };
+
         let value = value
             .or_else(|| self.rest.pop_front()?.strip_prefix('='))
             .ok_or_else(|| self.missing())?;

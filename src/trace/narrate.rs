@@ -1,7 +1,7 @@
 //! Events in plain words: the one wording that the screen, the timeline and the exports share.
 
-use crate::model::{ActorName, JobState, Op, Token};
-use crate::trace::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
+use super::event::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
+use crate::model::{ActorName, JobState, Op, Token, Verb};
 
 /// How an event should strike the reader, from the softest to the loudest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -34,13 +34,14 @@ impl Tone {
 /// The tone of an event that is worth a line of its own.
 pub fn tone(kind: &EventKind) -> Option<Tone> {
     Some(match kind {
-        EventKind::Command { text } => {
-            let verb = text.split_whitespace().next().unwrap_or_default();
-            let shows_itself = ["say", "narrate", "wait", "until", "advance", "step"]
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(verb));
-            return (!shows_itself).then_some(Tone::Command);
-        }
+        EventKind::Command { text } => match Verb::read(text) {
+            // The events that follow these say all there is to say.
+            Ok((
+                Verb::Say | Verb::Narrate | Verb::Wait | Verb::Until | Verb::Advance | Verb::Step,
+                _,
+            )) => return None,
+            _ => Tone::Command,
+        },
         EventKind::FaultFired { .. } => Tone::Command,
         EventKind::Caption { .. } => Tone::Caption,
         EventKind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
