@@ -5,6 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
 use crate::error::{Error, Location, Result};
 use crate::{limits, text};
 
@@ -36,11 +38,13 @@ impl Source {
                 "{name}:{line}: this is not UTF-8 or UTF-16 text; save the file as UTF-8"
             ))
         })?;
+
         let source = Arc::new(Self {
             name,
             path: Some(path.into()),
             text: unix_lines(&text),
         });
+
         let mut offset = 0;
         for line in source.text.split_inclusive('\n') {
             if line.len() > limits::LINE_BYTES {
@@ -56,6 +60,7 @@ impl Source {
             }
             offset += line.len();
         }
+
         Ok(source)
     }
 
@@ -123,6 +128,7 @@ pub fn read_utf8(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let unreadable = |error| Error::input(format!("cannot read {}: {error}", path.display()));
     let file = std::fs::File::open(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
+
     let mut bytes = Vec::new();
     if size <= limit {
         bytes.reserve_exact(size as usize + 1);
@@ -137,30 +143,27 @@ pub fn read_utf8(path: &Path, limit: u64) -> Result<Vec<u8>> {
             limit >> 20
         )));
     }
-    let mut bytes = match utf16_unit(&bytes) {
-        Some(unit) => from_utf16(&bytes, unit),
-        None => bytes,
-    };
-    bytes.drain(
-        ..if bytes.starts_with("\u{feff}".as_bytes()) {
-            3
-        } else {
-            0
-        },
-    );
+
+    if let Some(encoding) = utf16_encoding(&bytes) {
+        // A file that was cut off may end in half a code unit.
+        let whole = bytes.as_chunks::<2>().0.as_flattened();
+        let (text, _) = encoding.decode_with_bom_removal(whole);
+        return Ok(text.into_owned().into_bytes());
+    }
+
+    if let Some((_, mark_length)) = Encoding::for_bom(&bytes) {
+        bytes.drain(..mark_length);
+    }
     Ok(bytes)
 }
 
-/// How to read two bytes of a file that starts like this, if it is UTF-16.
-pub fn utf16_unit(start: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match start {
-        [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(u16::from_be_bytes),
+/// Which UTF-16 a file that starts like this is in, if either.
+pub fn utf16_encoding(start: &[u8]) -> Option<&'static Encoding> {
+    match (Encoding::for_bom(start), start) {
+        (Some((encoding, _)), _) if encoding != UTF_8 => Some(encoding),
+        // Without a byte-order mark, the zero bytes of two Latin letters give it away.
+        (_, [1..=255, 0, 1..=255, 0, ..]) => Some(UTF_16LE),
+        (_, [0, 1..=255, 0, 1..=255, ..]) => Some(UTF_16BE),
         _ => None,
     }
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units).into_bytes()
 }

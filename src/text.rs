@@ -37,13 +37,17 @@ pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }
+
     let mut used = 0;
     let fits = |c: &char| {
         used += c.width().unwrap_or(0);
         used < width
     };
     let mut kept: String = text.chars().take_while(fits).collect();
-    kept.extend((width > 0).then_some('…'));
+    if width > 0 {
+        kept.push('…');
+    }
+
     kept.into()
 }
 
@@ -54,27 +58,14 @@ pub fn pad(text: &str, width: usize) -> String {
 
 /// Breaks at spaces into lines of at most `width` columns; a longer word is split.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    let (mut line, mut used) = (String::new(), 0);
-    for word in text.split_inclusive(' ') {
-        if used > 0 && used + word.trim_end().width() > width {
-            lines.push(std::mem::take(&mut line));
-            used = 0;
-        }
-        for c in word.chars() {
-            let wide = c.width().unwrap_or(0);
-            if used > 0 && used + wide > width && c != ' ' {
-                lines.push(std::mem::take(&mut line));
-                used = 0;
-            }
-            line.push(c);
-            used += wide;
-        }
-    }
-    lines.push(line);
-    lines
-        .iter()
-        .map(|line| line.trim_end().to_owned())
+    let options = textwrap::Options::new(width)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit);
+
+    textwrap::wrap(text, options)
+        .into_iter()
+        .map(Cow::into_owned)
         .collect()
 }
 

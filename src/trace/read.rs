@@ -59,13 +59,14 @@ fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
             limits::TRACE_BYTES >> 30
         )));
     }
+
     let mut input = BufReader::with_capacity(1 << 16, file.take(limits::TRACE_BYTES));
-    if source::utf16_unit(input.fill_buf().map_err(unreadable)?).is_some() {
-        return Ok(Box::new(Cursor::new(source::read_utf8(
-            path,
-            limits::TRACE_BYTES,
-        )?)));
+    let start = input.fill_buf().map_err(unreadable)?;
+    if source::utf16_encoding(start).is_some() {
+        let converted = source::read_utf8(path, limits::TRACE_BYTES)?;
+        return Ok(Box::new(Cursor::new(converted)));
     }
+
     Ok(Box::new(input))
 }
 
