@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use clap::{Args, Parser};
 
-use super::{explore, export, load, run};
+use super::span::positive_span;
+use super::{explore, export};
 use crate::design::Design;
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::model::Millis;
 use crate::postgres::Target;
 use crate::scenario::Scenario;
+use crate::trace::Clock;
 use crate::tui::ThemeName;
 
 const EXAMPLES: &str = "\
@@ -65,7 +68,7 @@ pub enum Subcommand {
     #[command(
         after_help = "Examples:\n  leaselab run lease-race --design naive\n  leaselab run my-race.toml --repeat 500 --json"
     )]
-    Run(run::Args),
+    Run(RunArgs),
     /// List the built-in scenarios and designs
     List,
     /// Print a built-in scenario or design, ready to save and edit
@@ -103,7 +106,7 @@ pub enum Subcommand {
     #[command(
         after_help = "Examples:\n  leaselab load --jobs 50000 --workers 16\n  leaselab load --chaos --design naive"
     )]
-    Load(load::Args),
+    Load(LoadArgs),
     /// Remove what killed runs left behind
     Clean,
     /// Start PostgreSQL once, and say which one it is and where files go
@@ -126,6 +129,44 @@ impl Subcommand {
                 | Self::Completions { .. }
         )
     }
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// A built-in name or a path
+    pub scenario: String,
+
+    /// Run it this many times and count the distinct traces; the first is the one that is kept
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub repeat: u32,
+
+    #[arg(long, default_value = "sim")]
+    pub clock: Clock,
+}
+
+#[derive(Args)]
+pub struct LoadArgs {
+    #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::LOAD_JOBS)))]
+    pub jobs: u32,
+
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=limits::WORKERS as i64))]
+    pub workers: u16,
+
+    /// Pause and kill workers, cut links, drop replies and crash the private server
+    #[arg(long)]
+    pub chaos: bool,
+
+    /// For the faults of --chaos
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+
+    /// How long each job takes
+    #[arg(long, value_name = "DURATION", default_value = "0s")]
+    pub work: Millis,
+
+    /// [default: 10s, or 200ms with --chaos; either way, plus twice the work]
+    #[arg(long, value_name = "DURATION", value_parser = positive_span)]
+    pub lease: Option<Millis>,
 }
 
 #[derive(Args)]
@@ -168,12 +209,6 @@ pub struct ServerArgs {
     /// Cancel a statement that runs for longer than this, in real time
     #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = positive_span)]
     step_timeout: Millis,
-}
-
-pub fn positive_span(text: &str) -> Result<Millis, String> {
-    Some(text.parse()?)
-        .filter(|span| *span > Millis::ZERO)
-        .ok_or_else(|| "it must be longer than 0s".into())
 }
 
 impl ServerArgs {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Exit, Output, output};
+use super::exit::Exit;
+use super::output::{self, Output};
 use crate::design::Design;
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;

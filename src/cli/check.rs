@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Exit, Output, output};
+use super::exit::Exit;
+use super::output::{self, Output};
 use crate::check::Checker;
 use crate::error::Result;
 use crate::text;

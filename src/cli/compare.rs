@@ -7,7 +7,8 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Exit, Output};
+use super::exit::Exit;
+use super::output::Output;
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::Guarantee;

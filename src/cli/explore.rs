@@ -7,8 +7,9 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::args::positive_span;
-use super::{Exit, Output};
+use super::exit::Exit;
+use super::output::Output;
+use super::span::positive_span;
 use crate::design::Design;
 use crate::error::Result;
 use crate::explore::{self, Bound, Counterexample, Listener, Plan, Reclaim, Report, Story};

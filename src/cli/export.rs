@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, output};
+use super::exit::Exit;
+use super::output;
 use crate::error::{Context, Error, Result};
 use crate::export::{self, Format};
 use crate::history::History;

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::args::{Cli, positive_span};
-use super::{Exit, Output};
+use super::args::{Cli, LoadArgs};
+use super::exit::Exit;
+use super::output::Output;
 use crate::design::{Design, Mode};
 use crate::error::Result;
 use crate::load::{self, Plan, Report};
@@ -14,34 +15,9 @@ use crate::postgres::{Host, Target};
 use crate::scenario::{Scenario, Settings};
 use crate::trace::Recorder;
 use crate::trace::narrate::Tone;
-use crate::{builtin, limits, signals, sim, text};
+use crate::{builtin, signals, sim, text};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::LOAD_JOBS)))]
-    jobs: u32,
-
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=limits::WORKERS as i64))]
-    workers: u16,
-
-    /// Pause and kill workers, cut links, drop replies and crash the private server
-    #[arg(long)]
-    chaos: bool,
-
-    /// For the faults of --chaos
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
-
-    /// How long each job takes
-    #[arg(long, value_name = "DURATION", default_value = "0s")]
-    work: Millis,
-
-    /// [default: 10s, or 200ms with --chaos; either way, plus twice the work]
-    #[arg(long, value_name = "DURATION", value_parser = positive_span)]
-    lease: Option<Millis>,
-}
-
-pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit> {
+pub fn run(cli: &Cli, args: &LoadArgs, target: &Target, out: &Output) -> Result<Exit> {
     let design = cli
         .one_design()?
         .map_or_else(|| Design::open(builtin::DEFAULT_DESIGN), Ok)?;

@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Exit, Output};
+use super::exit::Exit;
+use super::output::Output;
 use crate::design::Mode;
 use crate::error::Result;
 use crate::postgres::{self, Host, Target};

@@ -4,6 +4,7 @@ mod args;
 mod catalog;
 mod check;
 mod compare;
+mod exit;
 mod explore;
 mod export;
 mod load;
@@ -11,6 +12,7 @@ mod machine;
 mod output;
 mod run;
 mod screen;
+mod span;
 
 use std::fs::File;
 use std::io::Write;
@@ -18,29 +20,11 @@ use std::process::ExitCode;
 
 use args::{Cli, Subcommand};
 use clap::{CommandFactory, Parser};
+use exit::Exit;
 use output::Output;
 
 use crate::error::{Error, Result};
 use crate::{dirs, signals, text};
-
-/// How a command that ran to its end came out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    AsExpected = 0,
-    Unexpected = 1,
-    /// A search found nothing, but did not cover its bound.
-    CutShort = 4,
-}
-
-impl Exit {
-    fn unless(as_expected: bool) -> Self {
-        if as_expected {
-            Self::AsExpected
-        } else {
-            Self::Unexpected
-        }
-    }
-}
 
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {

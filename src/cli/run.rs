@@ -8,8 +8,9 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::args::Cli;
-use super::{Exit, Output};
+use super::args::{Cli, RunArgs};
+use super::exit::Exit;
+use super::output::Output;
 use crate::design::Mode;
 use crate::error::Result;
 use crate::postgres::{Host, Target};
@@ -19,20 +20,7 @@ use crate::trace::narrate::Tone;
 use crate::trace::{self, Clock, Event, EventKind, Recorder};
 use crate::{signals, text};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// A built-in name or a path
-    scenario: String,
-
-    /// Run it this many times and count the distinct traces; the first is the one that is kept
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    repeat: u32,
-
-    #[arg(long, default_value = "sim")]
-    clock: Clock,
-}
-
-pub fn run(cli: &Cli, args: &Args, target: &Target, out: &Output) -> Result<Exit> {
+pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<Exit> {
     let scenario = Arc::new(cli.with_design(Scenario::open(&args.scenario)?)?);
     let mode = if args.clock == Clock::Sim {
         Mode::Simulated

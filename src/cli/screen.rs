@@ -6,7 +6,8 @@ use std::path::Path;
 use clap::CommandFactory;
 
 use super::args::Cli;
-use super::{Exit, Output, output};
+use super::exit::Exit;
+use super::output::{self, Output};
 use crate::error::{Error, Result};
 use crate::history::History;
 use crate::postgres::Target;

@@ -3,8 +3,8 @@
 //! This reads the SQL, so it guards against accidents. What a hostile file can do is bounded by
 //! the role that runs it.
 
-use super::Step;
 use super::lex::{self, Lexeme};
+use super::step::Step;
 use crate::error::Result;
 
 #[derive(Debug, Clone, Default)]

@@ -1,14 +1,17 @@
 //! Reads headers and sections, and resolves `extends` and `include`.
 
 use std::collections::btree_map::Entry;
+use std::path::Path;
 use std::sync::Arc;
 
 use lean_string::{LeanString, ToLeanString};
 use strum::VariantArray;
 
+use super::definition::Design;
 use super::lex::{self, Kind};
+use super::section::Section;
 use super::split::{Note, Piece, split, starts_line};
-use super::{Design, Guard, Section, Step, StepKind};
+use super::step::{Guard, Step, StepKind};
 use crate::error::{Error, Result};
 use crate::model::{Guarantee, Op};
 use crate::source::{Place, Source};
@@ -24,7 +27,18 @@ const REQUIRED: [Section; 5] = [
     Section::Effects,
 ];
 
-pub fn parse(source: &Arc<Source>) -> Result<Design> {
+impl Design {
+    /// A built-in, or a path from the current folder.
+    pub fn open(name: &str) -> Result<Arc<Self>> {
+        Self::parse(&builtin::DESIGNS.open(name, Some(Path::new("")))?)
+    }
+
+    pub fn parse(source: &Arc<Source>) -> Result<Arc<Self>> {
+        parse(source).map(Arc::new)
+    }
+}
+
+fn parse(source: &Arc<Source>) -> Result<Design> {
     let mut design = parse_file(source, 0)?;
     if let Some(missing) = REQUIRED
         .iter()

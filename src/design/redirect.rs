@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::Mode;
 use super::lex::{self, Kind, Lexeme};
+use super::mode::Mode;
 
 /// The settings that the director applies itself. A design's value lands in `leaselab.NAME`.
 pub const TIMEOUTS: [&str; 3] = [

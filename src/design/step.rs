@@ -5,20 +5,10 @@ use std::ops::Range;
 use lean_string::LeanString;
 
 use super::lex::{self, Kind, Lexeme};
+use super::mode::Mode;
 use super::redirect;
 use crate::error::{Error, Result};
 use crate::source::Place;
-
-/// Which clock a run uses, and so how much of a design's SQL is redirected.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// Lockstep on the simulated clock.
-    Simulated,
-    /// Lockstep on the real clock. The director still applies the timeouts, since it must know of them.
-    Real,
-    /// Free-running workers: the SQL is sent as written.
-    Free,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StepKind {

@@ -1,8 +1,14 @@
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
+use crate::builtin;
+use crate::error::Result;
+use crate::model::Op;
 use crate::seeded;
+use crate::source::Source;
 
 fn parse(text: &str) -> Result<Arc<Design>> {
     Design::parse(&Source::embedded("test", text))

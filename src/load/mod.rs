@@ -1,5 +1,7 @@
 //! Free-running workers on the real clock: what a design costs, and whether it holds with nothing in lockstep.
 
+mod plan;
+mod reaper;
 mod shared;
 mod worker;
 
@@ -9,12 +11,14 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use indicatif::ProgressBar;
+use plan::LONGEST_LEASE;
+pub use plan::{Plan, Report};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use shared::{SharedState, Tally};
 use worker::LoadWorker;
 
-use crate::check::audit::{Audit, Tick, Verdict};
+use crate::check::audit::{Audit, Tick};
 use crate::error::Result;
 use crate::model::{JobId, Millis, Op};
 use crate::postgres::BuiltinParams;
@@ -27,27 +31,7 @@ const ENQUEUE_BATCH: u32 = 1000;
 const BEAT: Duration = Duration::from_millis(20);
 /// How often the open jobs are counted while there is no sign of the end.
 const CENSUS: Duration = Duration::from_secs(5);
-/// A lease longer than this is not waited out.
-const LONGEST_LEASE: Millis = Millis::secs(10);
 const CRASHES: u32 = 3;
-
-pub struct Plan {
-    pub scenario: Scenario,
-    pub workers: usize,
-    pub chaos: bool,
-}
-
-pub struct Report {
-    pub verdict: Verdict,
-    /// From the first claim to the last commit.
-    pub elapsed: Duration,
-    pub latency_p50: Duration,
-    pub latency_p99: Duration,
-    pub reclaims: u64,
-    pub blocked: u64,
-    pub faults: u64,
-    pub crashes: u32,
-}
 
 pub async fn run(
     mut lab: Lab,
@@ -102,7 +86,7 @@ pub async fn run(
     };
     tokio::select! {
         Some(Err(error)) = workers.next() => return Err(error),
-        Err(error) = reap(&shared, &params) => return Err(error),
+        Err(error) = reaper::run(&shared, &params) => return Err(error),
         watched = supervisor.watch() => watched?,
     }
     drop(workers);
@@ -182,29 +166,6 @@ async fn enqueue(
         next = last + 1;
     }
     Ok(())
-}
-
-fn reaper_interval(lease: Millis) -> Millis {
-    lease.clamp(Millis(500), LONGEST_LEASE)
-}
-
-async fn reap(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
-    if !shared.design.has(Op::Reap) {
-        return std::future::pending().await;
-    }
-    let params = BuiltinParams {
-        worker: "reaper".into(),
-        ..params.clone()
-    };
-    loop {
-        tokio::time::sleep(reaper_interval(params.lease).to_duration()).await;
-        let params = BuiltinParams {
-            worker_now: Timestamp::now(),
-            ..params.clone()
-        };
-        let conn = shared.connect(&params).await?;
-        _ = shared.perform(&conn, Op::Reap, &params).await?;
-    }
 }
 
 fn flush(shared: &SharedState, recorder: &mut Option<&mut Recorder>) -> Result<()> {

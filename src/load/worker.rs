@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::reaper;
 use super::shared::SharedState;
 use crate::check::audit::{Claim, Span};
 use crate::error::Result;
@@ -140,10 +141,7 @@ impl<'a> LoadWorker<'a> {
             self.shared.emit(|| state(Condition::Paused));
             // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
             let lease = self.params.lease;
-            let extra = Millis(
-                self.random
-                    .random_range(0..=super::reaper_interval(lease).0),
-            );
+            let extra = Millis(self.random.random_range(0..=reaper::interval(lease).0));
             tokio::time::sleep((lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE)).await;
             return self.shared.emit(|| state(Condition::Healthy));
         }

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use toml::{Spanned, Value};
 
+use super::command::Line;
+use super::definition::Scenario;
 use super::line::{number, positive};
-use super::{Line, Scenario, Settings, lint};
+use super::lint;
+use super::settings::Settings;
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Guarantee, Millis};
@@ -206,6 +210,28 @@ fn whole(value: &Value, least: u32, most: u32) -> Result<u32, String> {
 }
 
 impl Scenario {
+    /// A built-in, or a path from the current folder.
+    pub fn open(name: &str) -> Result<Self> {
+        parse(&builtin::SCENARIOS.open(name, Some(Path::new("")))?, None)
+    }
+
+    pub fn playground() -> Result<Self> {
+        parse(&Source::embedded("playground", builtin::PLAYGROUND), None)
+    }
+
+    pub fn lessons() -> Result<Vec<Self>> {
+        builtin::SCENARIOS
+            .names()
+            .into_iter()
+            .map(Self::open)
+            .collect()
+    }
+
+    /// From the texts that a trace stores. No file is read.
+    pub fn from_stored(name: &str, text: &str, design: Arc<Design>) -> Result<Self> {
+        parse(&Source::embedded(name, text), Some(design))
+    }
+
     /// The file that reads back as this scenario, given how it should name its design.
     pub fn to_toml(&self, design: &str) -> String {
         let (settings, default) = (&self.settings, Settings::default());

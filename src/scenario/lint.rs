@@ -1,6 +1,7 @@
 //! Mistakes in a script that show without running it.
 
-use super::{Command, Point, Scenario};
+use super::command::{Command, Point};
+use super::definition::Scenario;
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{ActorName, Op};

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::Scenario;
+use super::definition::Scenario;
 use crate::design::Design;
 use crate::dirs;
 use crate::error::{Context, Result};

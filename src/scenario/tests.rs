@@ -1,7 +1,12 @@
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
+use crate::builtin;
+use crate::error::Result;
+use crate::model::Millis;
 use crate::seeded;
 
 const WORDS: &[&str] = &[

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Token};
 
+/// The format version that this release writes. It reads every version up to this one.
+pub const VERSION: u32 = 1;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Event {
     /// The database clock, from the start of the run.

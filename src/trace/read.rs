@@ -7,8 +7,8 @@ use std::sync::mpsc;
 
 use serde_json::from_str;
 
+use super::event::{Event, EventKind};
 use super::foreign::{Flaw, Guesses};
-use super::{Event, EventKind};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::{dirs, limits, signals, source, text};

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use serde::Serialize;
 
-use super::{Event, EventKind};
+use super::event::{Event, EventKind};
 use crate::dirs;
 use crate::error::{Context, Error, Result};
 use crate::model::Millis;

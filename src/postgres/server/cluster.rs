@@ -6,8 +6,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::Install;
 use super::folder::{Folder, copy_tree};
+use super::install::Install;
 use crate::dirs;
 use crate::error::{Context, Error, Result};
 

@@ -1,0 +1,19 @@
+//! The exit codes of commands that ran to their end. An `Error` has codes of its own.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    AsExpected = 0,
+    Unexpected = 1,
+    /// A search found nothing, but did not cover its bound.
+    CutShort = 4,
+}
+
+impl Exit {
+    pub fn unless(as_expected: bool) -> Self {
+        if as_expected {
+            Self::AsExpected
+        } else {
+            Self::Unexpected
+        }
+    }
+}

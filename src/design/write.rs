@@ -1,0 +1,55 @@
+//! A design as the text of a file.
+
+use std::fmt::Write;
+
+use super::definition::Design;
+use super::parse;
+use super::section::Section;
+use super::step::{Guard, Step};
+use crate::text;
+
+impl Design {
+    /// One section as a file would hold it.
+    pub fn section_text(&self, section: Section) -> String {
+        let mut out = String::new();
+        for step in self.steps(section) {
+            let is_default = step.label.parse::<u32>().is_ok()
+                || Step::plain(&step.text, step.place.clone()).label == step.label;
+            if !is_default {
+                _ = writeln!(out, "-- step: {}", step.label);
+            }
+            _ = match &step.guard {
+                Guard::ReturnsRow => Ok(()),
+                Guard::Optional => writeln!(out, "-- optional"),
+                Guard::ChangesRow => writeln!(out, "-- guard"),
+                Guard::Column(column) => writeln!(out, "-- guard: {column}"),
+            };
+            _ = writeln!(out, "{};", parse::without_annotations(&step.text));
+        }
+        out
+    }
+
+    /// Changes when the design does. FNV-1a, because it must be the same in every build.
+    pub fn digest(&self) -> String {
+        let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        format!(
+            "{:016x}",
+            self.flatten().bytes().fold(0xcbf2_9ce4_8422_2325, mix)
+        )
+    }
+
+    /// The whole design as one file that needs no other.
+    pub fn flatten(&self) -> String {
+        let mut out = format!("-- title: {}\n", self.title);
+        if !self.allows.is_empty() {
+            _ = writeln!(out, "-- allows: {}", text::list(&self.allows));
+        }
+        if let Some(lease) = self.lease {
+            _ = writeln!(out, "-- lease: {lease}");
+        }
+        for section in self.sections.keys() {
+            _ = write!(out, "\n-- name: {section}\n{}", self.section_text(*section));
+        }
+        out
+    }
+}

@@ -1,0 +1,28 @@
+//! What a load run is asked to do, and what it reports.
+
+use std::time::Duration;
+
+use crate::check::audit::Verdict;
+use crate::model::Millis;
+use crate::scenario::Scenario;
+
+/// A lease longer than this is not waited out.
+pub const LONGEST_LEASE: Millis = Millis::secs(10);
+
+pub struct Plan {
+    pub scenario: Scenario,
+    pub workers: usize,
+    pub chaos: bool,
+}
+
+pub struct Report {
+    pub verdict: Verdict,
+    /// From the first claim to the last commit.
+    pub elapsed: Duration,
+    pub latency_p50: Duration,
+    pub latency_p99: Duration,
+    pub reclaims: u64,
+    pub blocked: u64,
+    pub faults: u64,
+    pub crashes: u32,
+}

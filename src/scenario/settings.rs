@@ -1,0 +1,66 @@
+//! The numbers and switches of a scenario.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Millis;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub lease: Millis,
+    pub work: Millis,
+    pub jobs: u32,
+    /// Zero is off.
+    pub heartbeat: Millis,
+    /// Once a lease if not given; zero is off until the drain.
+    pub reaper: Option<Millis>,
+    pub max_attempts: u32,
+    pub backoff: Millis,
+    /// A hundred leases if not given.
+    pub max_runtime: Option<Millis>,
+    pub outside: Option<Outside>,
+    pub seed: u64,
+    /// A mistake in a `sql` line is shown as its result, and does not end the run.
+    pub keep_going: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            lease: Millis::secs(1),
+            work: Millis(200),
+            jobs: 1,
+            heartbeat: Millis::ZERO,
+            reaper: None,
+            max_attempts: 5,
+            backoff: Millis(200),
+            max_runtime: None,
+            outside: None,
+            seed: 0,
+            keep_going: false,
+        }
+    }
+}
+
+/// What the outside service checks before it acts.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Outside {
+    /// Nothing: it accepts every call
+    Plain,
+    /// It refuses a token below the highest that it has seen for the job
+    Token,
+    /// It acts once for each job's idempotency key
+    Key,
+}
