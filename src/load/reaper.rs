@@ -16,16 +16,15 @@ pub async fn run(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
     if !shared.design.has(Op::Reap) {
         return std::future::pending().await;
     }
-    let params = BuiltinParams {
+
+    let mut params = BuiltinParams {
         worker: "reaper".into(),
         ..params.clone()
     };
     loop {
         tokio::time::sleep(interval(params.lease).to_duration()).await;
-        let params = BuiltinParams {
-            worker_now: Timestamp::now(),
-            ..params.clone()
-        };
+
+        params.worker_now = Timestamp::now();
         let conn = shared.connect(&params).await?;
         _ = shared.perform(&conn, Op::Reap, &params).await?;
     }

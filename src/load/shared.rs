@@ -4,17 +4,17 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::plan::Plan;
 use crate::check::audit::{Audit, Tick};
 use crate::design::Design;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Millis, Op};
-use crate::postgres::{BuiltinParams, Reply};
-use crate::postgres::{Catalog, Conn, Connector, SessionKind};
-use crate::trace::{Event, EventKind};
+use crate::postgres::{BuiltinParams, Catalog, Conn, Connector, Lab, Reply, SessionKind};
+use crate::trace::{Event, EventKind, Recorder};
 use crate::worker::Operation;
 
 /// A server that has just lost a connection may still count it against the limit.
-const RECONNECT_PATIENCE: Duration = Duration::from_secs(1);
+const RECONNECT_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct SharedState {
     pub connector: Connector,
@@ -24,7 +24,7 @@ pub struct SharedState {
     pub audit: RefCell<Audit>,
     pub tally: RefCell<Tally>,
     /// Absent when no trace was asked for.
-    pub events: Option<RefCell<Vec<Event>>>,
+    events: Option<RefCell<Vec<Event>>>,
     pub is_crashing: Cell<bool>,
     pub faults_are_on: Cell<bool>,
 }
@@ -40,11 +40,43 @@ pub struct Tally {
     pub empty_claims: u64,
     /// How many workers hold a job.
     pub busy: usize,
-    /// For each worker, the step that it has sent and when.
-    pub in_flight: Vec<Option<(Tick, Op, usize)>>,
+    /// For each worker, the step whose reply it waits for.
+    pub pending: Vec<Option<PendingStep>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct PendingStep {
+    pub sent: Tick,
+    pub op: Op,
+    pub index: usize,
 }
 
 impl SharedState {
+    pub fn new(lab: &Lab, plan: &Plan, keeps_events: bool) -> Self {
+        let design = plan.scenario.design.clone();
+
+        let knows_lease = design.uses_param("lease") || design.lease.is_some();
+        let lease = knows_lease.then(|| plan.scenario.lease().to_duration());
+        let audit = Audit::new(plan.scenario.settings.jobs, lease);
+
+        let tally = Tally {
+            pending: vec![None; plan.workers],
+            ..Tally::default()
+        };
+
+        Self {
+            connector: lab.connector(),
+            catalog: lab.catalog.clone(),
+            design,
+            began: Cell::new(Instant::now()),
+            audit: RefCell::new(audit),
+            tally: RefCell::new(tally),
+            events: keeps_events.then(RefCell::default),
+            is_crashing: Cell::new(false),
+            faults_are_on: Cell::new(plan.chaos),
+        }
+    }
+
     pub fn elapsed(&self) -> Duration {
         self.began.get().elapsed()
     }
@@ -58,14 +90,28 @@ impl SharedState {
         }
     }
 
+    pub fn pending_events(&self) -> usize {
+        self.events
+            .as_ref()
+            .map_or(0, |events| events.borrow().len())
+    }
+
+    /// Writes the events since the last call.
+    pub fn flush(&self, recorder: Option<&mut Recorder>) -> Result<()> {
+        match (recorder, &self.events) {
+            (Some(recorder), Some(events)) => recorder.record(&events.take()),
+            _ => Ok(()),
+        }
+    }
+
     /// Waits out a crash.
     pub async fn connect(&self, params: &BuiltinParams) -> Result<Conn> {
         let mut failing_since = Instant::now();
+
         loop {
             match self.connector.open(SessionKind::Worker, params).await {
                 Err(_) if self.is_crashing.get() => failing_since = Instant::now(),
-                Err(crate::error::Error::Environment(_))
-                    if failing_since.elapsed() < RECONNECT_PATIENCE => {}
+                Err(Error::Environment(_)) if failing_since.elapsed() < RECONNECT_LIMIT => {}
                 opened => return opened,
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -84,21 +130,26 @@ impl SharedState {
         let reply = conn
             .run(Some((operation.op, operation.index())), step, &values)
             .await;
-        reply
-            .as_ref()
-            .err()
-            .and_then(|failure| self.connector.fatal(step, failure))
-            .map_or(Ok(reply), Err)
+
+        if let Err(failure) = &reply
+            && let Some(error) = self.connector.fatal(step, failure)
+        {
+            return Err(error);
+        }
+        Ok(reply)
     }
 
     /// Runs an operation that needs no supervision to its end. Returns its last reply.
     pub async fn perform(&self, conn: &Conn, op: Op, params: &BuiltinParams) -> Result<Reply> {
         let mut operation =
             Operation::new(op, self.design.shared_steps(op), Default::default(), false);
+
         loop {
             let was_inside = operation.in_transaction() && !operation.step().ends_transaction();
             let reply = self.send(conn, &operation, params).await?;
             let goes_on = operation.take(&reply).goes_on();
+
+            // A step that fails or refuses leaves its transaction open on the server.
             if was_inside && !operation.in_transaction() {
                 _ = conn.batch("ROLLBACK").await;
             }

@@ -7,20 +7,19 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::reaper;
-use super::shared::SharedState;
+use super::shared::{PendingStep, SharedState};
 use crate::check::audit::{Claim, Span};
 use crate::error::Result;
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
-use crate::postgres::{BuiltinParams, Failure, Reply};
-use crate::postgres::{Conn, QueueId};
-use crate::scenario::{ActorFault, Fault};
+use crate::postgres::{BuiltinParams, Conn, Failure, QueueId, Reply};
+use crate::scenario::{ActorFault, Fault, Settings};
 use crate::trace::{BlockReason, Blocked, Condition, EventKind, ExitReason, Lease};
 use crate::value::{Timestamp, Value};
-use crate::worker::{Ending, Outcome, Worker};
+use crate::worker::{Ending, Operation, Outcome, Worker};
 
 /// Under chaos, one epoch in this many meets a fault.
 const FAULT_ONE_IN: u32 = 50;
-const HARMS: [ActorFault; 4] = [
+const FAULTS: [ActorFault; 4] = [
     ActorFault::Pause,
     ActorFault::Kill,
     ActorFault::Disconnect,
@@ -37,18 +36,26 @@ pub struct LoadWorker<'a> {
     random: ChaCha8Rng,
     machine: Worker,
     conn: Option<Conn>,
-    held: VecDeque<Holding>,
+    held: VecDeque<HeldJob>,
     /// When the claim under way was begun.
     claim_sent: Duration,
-    /// The fault in store for the job in hand, and the step of `complete` that it comes before.
-    planned_fault: Option<(ActorFault, usize)>,
+    planned_fault: Option<PlannedFault>,
 }
 
-struct Holding {
+struct HeldJob {
     job: QueueId,
     epoch: Epoch,
     token: Option<Token>,
-    may_have_landed: bool,
+    /// The reply to a commit was lost, so a later refusal may only mean that the job is done.
+    may_have_committed: bool,
+}
+
+/// What chaos has chosen for the current job.
+#[derive(Clone, Copy)]
+struct PlannedFault {
+    fault: ActorFault,
+    /// The step of `complete` that it comes before. A dropped reply waits for the commit instead.
+    before_step: usize,
 }
 
 impl<'a> LoadWorker<'a> {
@@ -56,29 +63,28 @@ impl<'a> LoadWorker<'a> {
         shared: &'a SharedState,
         number: usize,
         params: &BuiltinParams,
-        work: Duration,
-        seed: u64,
+        settings: &Settings,
     ) -> Result<Self> {
         let name = ActorName::nth(number);
         let params = BuiltinParams {
             worker: name[..].into(),
             ..params.clone()
         };
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let conn = shared.connect(&params).await?;
+
+        // Stream 0 picks the crashes.
+        let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
         random.set_stream(number as u64 + 1);
-        let (machine, conn) = (
-            Worker::new(&shared.design, false, false),
-            Some(shared.connect(&params).await?),
-        );
+
         Ok(Self {
             shared,
             number,
             name,
             params,
-            work,
+            work: settings.work.to_duration(),
             random,
-            machine,
-            conn,
+            machine: Worker::new(&shared.design, false, false),
+            conn: Some(conn),
             held: VecDeque::new(),
             claim_sent: Duration::ZERO,
             planned_fault: None,
@@ -87,21 +93,15 @@ impl<'a> LoadWorker<'a> {
 
     /// Returns only with an error; the run drops it when the queue is done.
     pub async fn run(mut self) -> Result<()> {
-        self.shared.emit(|| EventKind::WorkerSpawned {
-            worker: self.name.clone(),
-        });
+        self.emit_spawned();
+
         loop {
-            let Some(operation) = self.machine.operation() else {
+            if self.machine.operation().is_none() {
                 self.work().await;
-                continue;
-            };
-            let here = (operation.op == Op::Complete).then(|| operation.index());
-            match self
-                .planned_fault
-                .take_if(|(harm, before)| *harm != ActorFault::DropAck && here == Some(*before))
-            {
-                Some((harm, _)) => self.suffer(harm).await,
-                None => self.step().await?,
+            } else if let Some(fault) = self.take_due_fault() {
+                self.inject(fault).await;
+            } else {
+                self.step().await?;
             }
         }
     }
@@ -114,50 +114,79 @@ impl<'a> LoadWorker<'a> {
                 token: held.token.clone(),
             });
         }
-        self.planned_fault = (self.shared.faults_are_on.get()
-            && self.random.random_ratio(1, FAULT_ONE_IN))
-        .then(|| {
-            let steps = self.shared.design.steps(Op::Complete).len();
-            (
-                HARMS[self.random.random_range(0..HARMS.len())],
-                self.random.random_range(0..steps),
-            )
-        });
+        self.planned_fault = self.plan_fault();
+
         if !self.work.is_zero() {
             tokio::time::sleep(self.work).await;
         }
         self.machine.succeed(&self.shared.design);
     }
 
-    async fn suffer(&mut self, harm: ActorFault) {
-        self.count_fault(harm);
-        let state = |state| EventKind::WorkerState {
-            worker: self.name.clone(),
-            state,
-            at: None,
-            blocked_by: None,
-        };
-        if harm == ActorFault::Pause {
-            self.shared.emit(|| state(Condition::Paused));
-            // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
-            let lease = self.params.lease;
-            let extra = Millis(self.random.random_range(0..=reaper::interval(lease).0));
-            tokio::time::sleep((lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE)).await;
-            return self.shared.emit(|| state(Condition::Healthy));
+    fn plan_fault(&mut self) -> Option<PlannedFault> {
+        if !self.shared.faults_are_on.get() || !self.random.random_ratio(1, FAULT_ONE_IN) {
+            return None;
         }
+
+        let steps = self.shared.design.steps(Op::Complete).len();
+        Some(PlannedFault {
+            fault: FAULTS[self.random.random_range(0..FAULTS.len())],
+            before_step: self.random.random_range(0..steps),
+        })
+    }
+
+    /// The planned fault, if it comes before the next step.
+    fn take_due_fault(&mut self) -> Option<ActorFault> {
+        let PlannedFault { fault, before_step } = self.planned_fault?;
+        let operation = self.machine.operation()?;
+
+        let is_due = operation.op == Op::Complete && operation.index() == before_step;
+        if !is_due || fault == ActorFault::DropAck {
+            return None;
+        }
+
+        self.planned_fault = None;
+        Some(fault)
+    }
+
+    async fn inject(&mut self, fault: ActorFault) {
+        self.record_fault(fault);
+
+        match fault {
+            ActorFault::Pause => self.pause().await,
+            ActorFault::Kill => self.kill_and_restart(),
+            _ => self.disconnect().await,
+        }
+    }
+
+    async fn pause(&mut self) {
+        // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
+        let lease = self.params.lease;
+        let extra = Millis(self.random.random_range(0..=reaper::interval(lease).0));
+        let pause = (lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE);
+
+        self.emit_state(Condition::Paused);
+        tokio::time::sleep(pause).await;
+        self.emit_state(Condition::Healthy);
+    }
+
+    fn kill_and_restart(&mut self) {
         self.conn = None;
-        if harm == ActorFault::Kill {
-            self.shared.emit(|| EventKind::WorkerExit {
-                worker: self.name.clone(),
-                reason: ExitReason::Killed,
-            });
-            self.shared.emit(|| EventKind::WorkerSpawned {
-                worker: self.name.clone(),
-            });
-            self.machine = Worker::new(&self.shared.design, false, false);
-            self.held.clear();
-            self.shared.tally.borrow_mut().busy -= 1;
-        } else if self.machine.in_transaction() {
+        self.held.clear();
+        self.shared.tally.borrow_mut().busy -= 1;
+        self.shared.emit(|| EventKind::WorkerExit {
+            worker: self.name.clone(),
+            reason: ExitReason::Killed,
+        });
+
+        self.machine = Worker::new(&self.shared.design, false, false);
+        self.emit_spawned();
+    }
+
+    async fn disconnect(&mut self) {
+        self.conn = None;
+
+        // Outside a transaction nothing is lost, and the next step connects again.
+        if self.machine.in_transaction() {
             let outcome = self
                 .machine
                 .take(&self.shared.design, &Err(Failure::LinkLost));
@@ -165,87 +194,76 @@ impl<'a> LoadWorker<'a> {
         }
     }
 
-    fn count_fault(&self, harm: ActorFault) {
-        self.shared.tally.borrow_mut().faults += 1;
-        self.shared.emit(|| EventKind::FaultFired {
-            text: Fault::On(self.name.clone(), harm).to_string(),
-            worker: Some(self.name.clone()),
-        });
-    }
-
     async fn step(&mut self) -> Result<()> {
-        let (shared, was_inside) = (self.shared, self.machine.in_transaction());
-        let conn = match self
-            .conn
-            .take()
-            .filter(|conn| was_inside || !conn.is_closed())
-        {
-            Some(conn) => conn,
-            None => shared.connect(&self.params).await?,
+        let shared = self.shared;
+        let in_transaction = self.machine.in_transaction();
+
+        // A transaction cannot move to a new connection: its next step must fail on the old one.
+        let conn = match self.conn.take() {
+            Some(conn) if in_transaction || !conn.is_closed() => conn,
+            _ => shared.connect(&self.params).await?,
         };
         let Some(operation) = self.machine.operation() else {
             return Ok(());
         };
-        let (step, sent) = (operation.step(), shared.elapsed());
+
+        let sent = shared.elapsed();
         if self.machine.is_idle() {
             self.claim_sent = sent;
         }
         self.params.worker_now = Timestamp::now();
-        shared.tally.borrow_mut().in_flight[self.number] =
-            Some((sent.into(), operation.op, operation.index()));
-        let mut reply = shared.send(&conn, operation, &self.params).await?;
-        shared.tally.borrow_mut().in_flight[self.number] = None;
 
-        let commits = operation.op == Op::Complete && step.commits(was_inside);
-        let stays_inside = step.leaves_transaction_open(was_inside);
-        let is_last = operation.index() + 1 == operation.step_count();
-        let may_have_written = match &reply {
-            Ok(rows) => {
-                is_last
-                    && !rows.refuses(&step.guard)
-                    && (rows.count > 0 || operation.has_touched_rows())
-            }
-            Err(failure) => matches!(failure, Failure::LinkLost),
-        };
-        if commits && may_have_written {
+        shared.tally.borrow_mut().pending[self.number] = Some(PendingStep {
+            sent: sent.into(),
+            op: operation.op,
+            index: operation.index(),
+        });
+        let mut reply = shared.send(&conn, operation, &self.params).await?;
+        shared.tally.borrow_mut().pending[self.number] = None;
+
+        let step = operation.step();
+        let leaves_transaction_open = step.leaves_transaction_open(in_transaction);
+        let commits = operation.op == Op::Complete && step.commits(in_transaction);
+        if commits && may_have_written(operation, &reply) {
             reply = self.committed(reply, sent);
         }
+
         let outcome = self.machine.take(&shared.design, &reply);
         if !matches!(reply, Err(Failure::LinkLost)) {
-            if stays_inside && !self.machine.in_transaction() {
+            // The worker has given up a transaction that the server still holds.
+            if leaves_transaction_open && !self.machine.in_transaction() {
                 _ = conn.batch("ROLLBACK").await;
             }
             self.conn = Some(conn);
         }
+
         self.act_on(outcome, shared.elapsed()).await;
         Ok(())
     }
 
     /// Tells the audit, and gives back the reply as the worker gets it.
     fn committed(&mut self, reply: Reply, sent: Duration) -> Reply {
-        let is_dropped = reply.is_ok()
-            && self
-                .planned_fault
-                .take_if(|(harm, _)| *harm == ActorFault::DropAck)
-                .is_some();
+        let planned = self.planned_fault.map(|planned| planned.fault);
+        let is_dropped = reply.is_ok() && planned == Some(ActorFault::DropAck);
         if is_dropped {
-            self.count_fault(ActorFault::DropAck);
+            self.planned_fault = None;
+            self.record_fault(ActorFault::DropAck);
         }
+
         if let Some(held) = self.held.front_mut() {
+            let span = Span {
+                sent: sent.into(),
+                replied: self.shared.elapsed().into(),
+            };
             let mut audit = self.shared.audit.borrow_mut();
             match reply {
-                Ok(_) => audit.wrote(
-                    &held.job.0,
-                    held.epoch,
-                    Span {
-                        sent: sent.into(),
-                        replied: self.shared.elapsed().into(),
-                    },
-                ),
+                Ok(_) => audit.wrote(&held.job.0, held.epoch, span),
                 Err(_) => audit.lost(&held.job.0, held.epoch),
             }
-            held.may_have_landed |= is_dropped || reply.is_err();
+
+            held.may_have_committed |= is_dropped || reply.is_err();
         }
+
         if is_dropped {
             Err(Failure::LinkLost)
         } else {
@@ -260,50 +278,40 @@ impl<'a> LoadWorker<'a> {
             Outcome::Ended(_, ending) => self.ended(ending, now),
             Outcome::NothingToClaim => {
                 self.shared.tally.borrow_mut().empty_claims += 1;
-                tokio::time::sleep(Duration::from_millis(self.random.random_range(5..25))).await;
+
+                let backoff = Duration::from_millis(self.random.random_range(5..25));
+                tokio::time::sleep(backoff).await;
             }
         }
     }
 
     fn claimed(&mut self, now: Duration) {
         self.shared.tally.borrow_mut().busy += 1;
+        let span = Span {
+            sent: self.claim_sent.into(),
+            replied: now.into(),
+        };
+
         for scope in self.machine.held() {
-            let (job, token) = (
-                scope.job().map(QueueId::of).unwrap_or_default(),
-                scope.get("token").and_then(Value::as_token),
-            );
-            let span = Span {
-                sent: self.claim_sent.into(),
-                replied: now.into(),
-            };
+            let job = scope.job().map(QueueId::of).unwrap_or_default();
+            let token = scope.get("token").and_then(Value::as_token);
+            let expires = scope.get("expires_at").and_then(Value::as_timestamp);
+
             let claim = Claim {
                 span,
                 token: token.as_ref().and_then(Token::number),
-                expires: scope.get("expires_at").and_then(Value::as_timestamp),
+                expires,
             };
             let epoch = self.shared.audit.borrow_mut().claimed(&job.0, &claim);
-            let held = Holding {
+
+            let held = HeldJob {
                 job,
                 epoch,
                 token,
-                may_have_landed: false,
+                may_have_committed: false,
             };
-            self.shared.emit(|| {
-                let expires_ms = claim
-                    .expires
-                    .map(|expires| expires.since(Timestamp::now()) + now.into());
-                EventKind::LeaseAcquired(
-                    Lease {
-                        worker: self.name.clone(),
-                        job_id: held.job_id(),
-                        epoch,
-                        token: held.token.clone(),
-                        forced: false,
-                        expires_ms,
-                    }
-                    .into(),
-                )
-            });
+            self.shared
+                .emit(|| self.lease_acquired(&held, expires, now));
             self.held.push_back(held);
         }
     }
@@ -313,66 +321,118 @@ impl<'a> LoadWorker<'a> {
             return;
         };
         let mut tally = self.shared.tally.borrow_mut();
-        tally.busy -= usize::from(self.held.is_empty());
-        let who = || (self.name.clone(), held.job_id());
+        if self.held.is_empty() {
+            tally.busy -= 1;
+        }
+
         match ending {
-            Ending::Refused(op) if !held.may_have_landed => {
+            Ending::Refused(op) if !held.may_have_committed => {
                 tally.blocked += 1;
-                self.shared.emit(|| {
-                    let ((worker, job_id), (epoch, current_token)) = (
-                        who(),
-                        self.shared
-                            .audit
-                            .borrow()
-                            .current(&held.job.0)
-                            .unwrap_or_default(),
-                    );
-                    let reason = if epoch > held.epoch && held.token.is_some() {
-                        BlockReason::TokenMismatch
-                    } else {
-                        BlockReason::Other
-                    };
-                    EventKind::StaleWriteBlocked(
-                        Blocked {
-                            worker,
-                            job_id,
-                            stale_token: held.token.clone(),
-                            current_token,
-                            reason,
-                            op: Some(op),
-                        }
-                        .into(),
-                    )
-                });
+                self.shared.emit(|| self.write_blocked(&held, op));
             }
-            Ending::Abandoned(why) => self.shared.emit(|| EventKind::EpochAbandoned {
-                worker: who().0,
-                job_id: who().1,
-                why: why.into(),
-            }),
             Ending::Refused(_) => {
                 tally.completed += 1;
                 self.shared.emit(|| EventKind::AlreadyDone {
-                    worker: who().0,
-                    job_id: who().1,
+                    worker: self.name.clone(),
+                    job_id: held.job_id(),
                 });
             }
+            Ending::Abandoned(why) => self.shared.emit(|| EventKind::EpochAbandoned {
+                worker: self.name.clone(),
+                job_id: held.job_id(),
+                why: why.into(),
+            }),
             Ending::Committed(_) => {
-                (tally.completed, tally.last_commit) = (tally.completed + 1, now);
+                let latency_us = (now - self.claim_sent).as_micros();
+                tally.completed += 1;
+                tally.last_commit = now;
                 tally
                     .latencies_us
-                    .push(u32::try_from((now - self.claim_sent).as_micros()).unwrap_or(u32::MAX));
+                    .push(latency_us.try_into().unwrap_or(u32::MAX));
+
                 self.shared.emit(|| EventKind::JobCompleted {
-                    worker: who().0,
-                    job_id: who().1,
+                    worker: self.name.clone(),
+                    job_id: held.job_id(),
                     epoch: held.epoch,
                 });
             }
         }
     }
+
+    fn lease_acquired(
+        &self,
+        held: &HeldJob,
+        expires: Option<Timestamp>,
+        now: Duration,
+    ) -> EventKind {
+        let lease = Lease {
+            worker: self.name.clone(),
+            job_id: held.job_id(),
+            epoch: held.epoch,
+            token: held.token.clone(),
+            forced: false,
+            expires_ms: expires.map(|expires| expires.since(Timestamp::now()) + now.into()),
+        };
+
+        EventKind::LeaseAcquired(lease.into())
+    }
+
+    fn write_blocked(&self, held: &HeldJob, op: Op) -> EventKind {
+        let audit = self.shared.audit.borrow();
+        let (latest_epoch, current_token) = audit.current(&held.job.0).unwrap_or_default();
+        let reason = if latest_epoch > held.epoch && held.token.is_some() {
+            BlockReason::TokenMismatch
+        } else {
+            BlockReason::Other
+        };
+
+        EventKind::StaleWriteBlocked(Box::new(Blocked {
+            worker: self.name.clone(),
+            job_id: held.job_id(),
+            stale_token: held.token.clone(),
+            current_token,
+            reason,
+            op: Some(op),
+        }))
+    }
+
+    fn record_fault(&self, fault: ActorFault) {
+        self.shared.tally.borrow_mut().faults += 1;
+        self.shared.emit(|| EventKind::FaultFired {
+            text: Fault::On(self.name.clone(), fault).to_string(),
+            worker: Some(self.name.clone()),
+        });
+    }
+
+    fn emit_spawned(&self) {
+        self.shared.emit(|| EventKind::WorkerSpawned {
+            worker: self.name.clone(),
+        });
+    }
+
+    fn emit_state(&self, state: Condition) {
+        self.shared.emit(|| EventKind::WorkerState {
+            worker: self.name.clone(),
+            state,
+            at: None,
+            blocked_by: None,
+        });
+    }
 }
 
-impl Holding {
+/// Whether the commit that got this reply can have changed anything.
+fn may_have_written(operation: &Operation, reply: &Reply) -> bool {
+    let rows = match reply {
+        Ok(rows) => rows,
+        Err(failure) => return matches!(failure, Failure::LinkLost),
+    };
+
+    let is_last = operation.index() + 1 == operation.step_count();
+    let has_touched_rows = rows.count > 0 || operation.has_touched_rows();
+    is_last && has_touched_rows && !rows.refuses(&operation.step().guard)
+}
+
+impl HeldJob {
     fn job_id(&self) -> JobId {
         self.job.0.as_str().into()
     }
