@@ -243,9 +243,9 @@ impl Cli {
 
     /// `scenario`, under `--design` if that was given.
     pub fn with_design(&self, scenario: Scenario) -> Result<Scenario> {
-        Ok(self
-            .one_design()?
-            .map(|design| scenario.under(design))
-            .unwrap_or(scenario))
+        match self.one_design()? {
+            Some(design) => Ok(scenario.under(design)),
+            None => Ok(scenario),
+        }
     }
 }

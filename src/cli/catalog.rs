@@ -1,5 +1,7 @@
 //! `leaselab list` and `leaselab show`
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::exit::Exit;
@@ -17,6 +19,7 @@ pub fn list(out: &Output) -> Result<Exit> {
         .into_iter()
         .map(Design::open)
         .collect::<Result<Vec<_>>>()?;
+
     out.toned(
         Tone::Caption,
         "Scenarios, in teaching order (* marks the core; play one with `leaselab NAME`)",
@@ -29,15 +32,27 @@ pub fn list(out: &Output) -> Result<Exit> {
             lesson.title
         ))?;
     }
+
     out.toned(Tone::Caption, "\nDesigns (use one with `--design NAME`)")?;
     for design in &designs {
         out.line(format_args!("  {:<20}   {}", design.name, design.title))?;
     }
-    let scenario = |lesson: &Scenario| json!({"name": lesson.name, "title": lesson.title, "design": lesson.design.name, "core": lesson.core, "expect_broken": lesson.expect_broken});
+
+    let scenario_json = |lesson: &Scenario| {
+        json!({
+            "name": lesson.name,
+            "title": lesson.title,
+            "design": lesson.design.name,
+            "core": lesson.core,
+            "expect_broken": lesson.expect_broken,
+        })
+    };
+    let design_json = |design: &Arc<Design>| json!({"name": design.name, "title": design.title});
     out.object(&json!({
-        "scenarios": lessons.iter().map(scenario).collect::<Vec<_>>(),
-        "designs": designs.iter().map(|design| json!({"name": design.name, "title": design.title})).collect::<Vec<_>>(),
+        "scenarios": lessons.iter().map(scenario_json).collect::<Vec<_>>(),
+        "designs": designs.iter().map(design_json).collect::<Vec<_>>(),
     }))?;
+
     Ok(Exit::AsExpected)
 }
 
@@ -50,6 +65,7 @@ pub fn show(name: &str, out: &Output) -> Result<Exit> {
             folders.iter().flat_map(|folder| folder.names()),
         )));
     };
+
     if out.json {
         out.object(&json!({"name": source.name, "text": source.text}))?;
     } else {

@@ -16,17 +16,20 @@ use crate::trace::{self, EventKind, Header};
 const MOST_DETAILS: usize = 20;
 
 pub fn run(path: &Path, out: &Output) -> Result<Exit> {
-    let (mut checker, mut header) = (Checker::default(), Header::default());
-    let (mut events, mut blocked, mut details) = (0_u64, 0_u64, Vec::new());
+    let mut checker = Checker::default();
+    let mut header = Header::default();
+    let mut events = 0_u64;
+    let mut blocked = 0_u64;
+    let mut details = Vec::new();
+
     let reading = trace::read(path, |event| {
         events += 1;
-        details.extend(
-            checker
-                .observe(&event)
-                .into_iter()
-                .take(MOST_DETAILS - details.len())
-                .map(|violation| (event.t, violation)),
-        );
+        for violation in checker.observe(&event) {
+            if details.len() < MOST_DETAILS {
+                details.push((event.t, violation));
+            }
+        }
+
         match event.kind {
             EventKind::RunStarted(first) => header = *first,
             EventKind::StaleWriteBlocked(_) => blocked += 1,
@@ -34,14 +37,24 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         }
     })?;
     output::warn(&reading);
-    let (broken, unknown) = (checker.broken(), checker.unknown());
-    out.object(&json!({"broken": broken, "unknown": unknown, "allowed": broken & &header.allows, "events": events, "stale_writes_blocked": blocked}))?;
+
+    let broken = checker.broken();
+    let unknown = checker.unknown();
+    out.object(&json!({
+        "broken": broken,
+        "unknown": unknown,
+        "allowed": broken & &header.allows,
+        "events": events,
+        "stale_writes_blocked": blocked,
+    }))?;
+
     out.line(format_args!(
         "{}, {} blocked.\n",
         text::count(events, "event"),
         text::count(blocked, "stale write")
     ))?;
     out.verdict(broken, &unknown, &header.allows)?;
+
     if !details.is_empty() {
         out.line("")?;
     }
@@ -51,6 +64,7 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
             format_args!("{:>9} ✗ {}", t.stamp(), text::printable(&violation.detail)),
         )?;
     }
+
     out.expectation(broken, &header.expect_broken, &header.allows)
         .map(Exit::unless)
 }

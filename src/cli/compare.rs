@@ -1,5 +1,6 @@
 //! `leaselab compare`
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -27,23 +28,12 @@ pub fn run(
     target: &Target,
     out: &Output,
 ) -> Result<Exit> {
-    let names = |given: &[String], folder: &builtin::Builtins| {
-        if given.is_empty() {
-            folder.names().into_iter().map(String::from).collect()
-        } else {
-            given.to_vec()
-        }
-    };
-    let scenarios = names(scenarios, &builtin::SCENARIOS)
-        .iter()
-        .map(|name| Scenario::open(name))
-        .collect::<Result<Vec<_>>>()?;
-    let designs = names(designs, &builtin::DESIGNS)
-        .iter()
-        .map(|name| Design::open(name))
-        .collect::<Result<Vec<_>>>()?;
+    let scenarios = open_all(scenarios, &builtin::SCENARIOS, Scenario::open)?;
+    let designs = open_all(designs, &builtin::DESIGNS, Design::open)?;
     let target = &target.clone().resolved()?;
     let progress = out.progress((scenarios.len() * designs.len()) as u64);
+
+    // Each thread has a server of its own, and a share of the designs.
     let shares = designs.chunks(designs.len().div_ceil(target.parallel_runs()));
     let work = |share| {
         signals::block_on(signals::or_interrupted(columns(
@@ -65,15 +55,33 @@ pub fn run(
     let mut results = Vec::new();
     for (row, scenario) in scenarios.iter().enumerate() {
         for (design, column) in designs.iter().zip(&columns) {
-            let mut result = column[row]
-                .as_ref()
-                .map_or_else(|why| json!({"refused": why}), |summary| json!(summary));
-            (result["scenario"], result["design"]) = (json!(scenario.name), json!(design.name));
+            let mut result = match &column[row] {
+                Ok(summary) => json!(summary),
+                Err(why) => json!({"refused": why}),
+            };
+            result["scenario"] = json!(scenario.name);
+            result["design"] = json!(design.name);
             results.push(result);
         }
     }
     out.object(&json!({"results": results}))?;
-    print(&scenarios, &designs, &columns, out).map(|()| Exit::AsExpected)
+
+    print_table(&scenarios, &designs, &columns, out)?;
+    print_legend(&columns, out)?;
+    Ok(Exit::AsExpected)
+}
+
+/// Those that are named, or else all the built-in ones.
+fn open_all<T>(
+    names: &[String],
+    builtins: &builtin::Builtins,
+    open: impl Fn(&str) -> Result<T>,
+) -> Result<Vec<T>> {
+    if names.is_empty() {
+        builtins.names().into_iter().map(open).collect()
+    } else {
+        names.iter().map(|name| open(name)).collect()
+    }
 }
 
 async fn columns(
@@ -83,126 +91,117 @@ async fn columns(
     progress: &ProgressBar,
 ) -> Result<Vec<Vec<Cell>>> {
     let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+
     let mut columns = Vec::new();
     for design in designs {
-        let mut lab = Some(
-            scenarios[0]
-                .under(design.clone())
-                .install(host.clone())
-                .await?,
-        );
+        // A design that cannot be installed at all ends the command. A refused run loses its lab.
+        let first = scenarios[0].under(design.clone());
+        let mut spare_lab = Some(first.install(host.clone()).await?);
+
         let mut column = Vec::new();
-        for scenario in scenarios
-            .iter()
-            .map(|scenario| Arc::new(scenario.under(design.clone())))
-        {
+        for scenario in scenarios {
+            let scenario = Arc::new(scenario.under(design.clone()));
             progress.set_message(format!("{} under {}", scenario.name, design.name));
-            let ready = match lab.take() {
+
+            let lab = match spare_lab.take() {
                 Some(lab) => lab,
                 None => scenario.install(host.clone()).await?,
             };
-            column.push(
-                match sim::play(ready, &scenario, RunMode::Script, |_| Ok(())).await {
-                    Ok((used, summary)) => {
-                        lab = Some(used);
-                        Ok(summary)
-                    }
-                    Err(error @ Error::Input(_)) => Err(error.headline()),
-                    Err(error) => return Err(error),
-                },
-            );
+            match sim::play(lab, &scenario, RunMode::Script, |_| Ok(())).await {
+                Ok((lab, summary)) => {
+                    spare_lab = Some(lab);
+                    column.push(Ok(summary));
+                }
+                Err(error @ Error::Input(_)) => column.push(Err(error.headline())),
+                Err(error) => return Err(error),
+            }
             progress.inc(1);
         }
         columns.push(column);
     }
+
     Ok(columns)
 }
 
-fn print(
+fn cell_text(cell: &Cell) -> String {
+    let Ok(summary) = cell else {
+        return "n/a".into();
+    };
+
+    let mut letters: String = Guarantee::ALL
+        .iter()
+        .filter(|guarantee| summary.broken.contains(guarantee))
+        .map(|guarantee| guarantee.letter())
+        .collect();
+    if letters.is_empty() {
+        letters.push('·');
+    }
+    if summary.barriers_missed > 0 {
+        letters.push('?');
+    }
+
+    letters
+}
+
+fn widest<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
+    texts
+        .into_iter()
+        .map(|text| text.width())
+        .max()
+        .unwrap_or(0)
+}
+
+fn print_table(
     scenarios: &[Scenario],
     designs: &[Arc<Design>],
     columns: &[Vec<Cell>],
     out: &Output,
 ) -> Result<()> {
-    let letters = |cell: &Cell| match cell {
-        Ok(summary) => {
-            let letters: String = Guarantee::ALL
-                .iter()
-                .filter(|guarantee| summary.broken.contains(guarantee))
-                .map(|guarantee| guarantee.letter())
-                .collect();
-            format!(
-                "{}{}",
-                if letters.is_empty() { "·" } else { &letters },
-                if summary.barriers_missed > 0 { "?" } else { "" }
-            )
-        }
-        Err(_) => "n/a".into(),
-    };
     let cells: Vec<Vec<String>> = columns
         .iter()
-        .map(|column| column.iter().map(letters).collect())
+        .map(|column| column.iter().map(cell_text).collect())
         .collect();
     let widths: Vec<usize> = cells
         .iter()
-        .map(|column| {
-            column
-                .iter()
-                .map(|cell| cell.width())
-                .max()
-                .unwrap_or(0)
-                .max(2)
-                + 1
-        })
+        .map(|column| widest(column).max(2) + 1)
         .collect();
-    let margin = scenarios
-        .iter()
-        .map(|scenario| scenario.name.width())
-        .max()
-        .unwrap_or(0)
-        + 2;
+    let margin = widest(scenarios.iter().map(|scenario| &scenario.name)) + 2;
+
     // The names stand in a staircase, so that the columns can stay narrow.
-    for (column, design) in designs.iter().enumerate() {
-        let rails: String = widths[..column]
-            .iter()
-            .map(|width| text::pad("│", *width))
-            .collect();
-        out.toned(
-            Tone::Caption,
-            format_args!("{:margin$}{rails}{}", "", design.name),
-        )?;
+    let mut indent = " ".repeat(margin);
+    for (design, width) in designs.iter().zip(&widths) {
+        out.toned(Tone::Caption, format_args!("{indent}{}", design.name))?;
+        indent += &text::pad("│", *width);
     }
+
     for (row, scenario) in scenarios.iter().enumerate() {
-        let line: String = cells
-            .iter()
-            .zip(&widths)
-            .map(|(column, width)| text::pad(&column[row], *width))
-            .collect();
-        out.line(format_args!(
-            "{}{}",
-            text::pad(&scenario.name, margin),
-            line.trim_end()
-        ))?;
+        let mut line = text::pad(&scenario.name, margin);
+        for (column, width) in cells.iter().zip(&widths) {
+            line += &text::pad(&column[row], *width);
+        }
+        out.line(line.trim_end())?;
     }
-    let summaries = || columns.iter().flatten().flatten();
+    Ok(())
+}
+
+/// Explains only the signs that the table uses.
+fn print_legend(columns: &[Vec<Cell>], out: &Output) -> Result<()> {
+    let cells = || columns.iter().flatten();
+    let summaries = || cells().flatten();
+
     out.line("\n·    nothing broke")?;
-    for guarantee in Guarantee::ALL
-        .iter()
-        .filter(|guarantee| summaries().any(|summary| summary.broken.contains(guarantee)))
-    {
-        out.line(format_args!("{}    {guarantee} broke", guarantee.letter()))?;
+    for guarantee in Guarantee::ALL {
+        if summaries().any(|summary| summary.broken.contains(&guarantee)) {
+            out.line(format_args!("{}    {guarantee} broke", guarantee.letter()))?;
+        }
     }
     if summaries().any(|summary| summary.barriers_missed > 0) {
         out.line("?    a barrier was missed: under this design the script took another course")?;
     }
-    let mut refusals: Vec<&String> = columns
-        .iter()
-        .flatten()
-        .filter_map(|cell| cell.as_ref().err())
-        .collect();
-    refusals.sort();
-    refusals.dedup();
-    refusals
-        .into_iter()
-        .try_for_each(|why| out.line(format_args!("n/a  {why}")))
+
+    let refusals: BTreeSet<&String> = cells().filter_map(|cell| cell.as_ref().err()).collect();
+    for why in refusals {
+        out.line(format_args!("n/a  {why}"))?;
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! `leaselab load`
 
+use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::json;
@@ -18,135 +19,140 @@ use crate::trace::narrate::Tone;
 use crate::{builtin, signals, sim, text};
 
 pub fn run(cli: &Cli, args: &LoadArgs, target: &Target, out: &Output) -> Result<Exit> {
-    let design = cli
-        .one_design()?
-        .map_or_else(|| Design::open(builtin::DEFAULT_DESIGN), Ok)?;
-    let lease = args.lease.unwrap_or(
-        args.work * 2
-            + if args.chaos {
-                Millis(200)
-            } else {
-                Millis::secs(10)
-            },
-    );
+    let plan = plan(cli, args)?;
+    let trace = cli.trace.as_deref();
+
+    let report = signals::block_on(signals::or_interrupted(execute(&plan, trace, target, out)))?;
+    print(&plan, &report, trace, out)?;
+
+    let allows = &plan.scenario.design.allows;
+    let as_expected = out.expectation(&report.verdict.broken, &Guarantees::new(), allows)?;
+    Ok(Exit::unless(as_expected))
+}
+
+fn plan(cli: &Cli, args: &LoadArgs) -> Result<Plan> {
+    let design = match cli.one_design()? {
+        Some(design) => design,
+        None => Design::open(builtin::DEFAULT_DESIGN)?,
+    };
+
+    // Under chaos leases must run out often, or nothing is raced.
+    let slack = if args.chaos {
+        Millis(200)
+    } else {
+        Millis::secs(10)
+    };
     let settings = Settings {
         jobs: args.jobs,
         work: args.work,
-        lease,
+        lease: args.lease.unwrap_or(args.work * 2 + slack),
         seed: args.seed,
         ..Settings::default()
     };
-    let plan = Plan {
-        scenario: Scenario::new("load", design.clone(), settings, Vec::new()),
+
+    Ok(Plan {
+        scenario: Scenario::new("load", design, settings, Vec::new()),
         workers: args.workers.into(),
         chaos: args.chaos,
-    };
-    let report = signals::block_on(signals::or_interrupted(async {
-        let host = Rc::new(Host::start(target, Mode::Free).await?);
-        let lab = plan.scenario.install(host).await?;
-        let mut recorder = cli
-            .trace
-            .as_deref()
-            .map(|path| Recorder::create(Some(path), "load"))
-            .transpose()?;
-        recorder
-            .iter_mut()
-            .try_for_each(|recorder| recorder.record(&[sim::header(&plan.scenario, &lab)]))?;
-        let (jobs, workers, chaos) = (
-            text::count(args.jobs, "job"),
-            text::count(args.workers, "worker"),
-            if args.chaos { ", chaos" } else { "" },
-        );
-        let (name, lease, version) = (&design.name, plan.scenario.lease(), lab.host.version());
-        out.toned(
-            Tone::Caption,
-            format_args!(
-                "{jobs}, {workers}{chaos}  (design {name}, lease {lease}, PostgreSQL {version})\n"
-            ),
-        )?;
-        let report = load::run(
-            lab,
-            &plan,
-            recorder.as_mut(),
-            &out.progress(args.jobs.into()),
-        )
-        .await?;
-        recorder
-            .iter()
-            .try_for_each(Recorder::flush)
-            .map(|()| report)
-    }))?;
+    })
+}
 
-    let Report {
-        verdict,
-        elapsed,
-        reclaims,
-        blocked,
-        faults,
-        crashes,
-        ..
-    } = &report;
-    let jobs_per_s = if elapsed.is_zero() {
+async fn execute(
+    plan: &Plan,
+    trace: Option<&Path>,
+    target: &Target,
+    out: &Output,
+) -> Result<Report> {
+    let scenario = &plan.scenario;
+    let host = Rc::new(Host::start(target, Mode::Free).await?);
+    let lab = scenario.install(host).await?;
+
+    let mut recorder = None;
+    if trace.is_some() {
+        let recorder = recorder.insert(Recorder::create(trace, "load")?);
+        recorder.record(&[sim::header(scenario, &lab)])?;
+    }
+
+    let heading = format!(
+        "{}, {}{}  (design {}, lease {}, PostgreSQL {})\n",
+        text::count(scenario.settings.jobs, "job"),
+        text::count(plan.workers, "worker"),
+        if plan.chaos { ", chaos" } else { "" },
+        scenario.design.name,
+        scenario.lease(),
+        lab.host.version(),
+    );
+    out.toned(Tone::Caption, heading)?;
+
+    let progress = out.progress(scenario.settings.jobs.into());
+    let report = load::run(lab, plan, recorder.as_mut(), &progress).await?;
+    if let Some(recorder) = &recorder {
+        recorder.flush()?;
+    }
+
+    Ok(report)
+}
+
+fn print(plan: &Plan, report: &Report, trace: Option<&Path>, out: &Output) -> Result<()> {
+    let scenario = &plan.scenario;
+    let allows = &scenario.design.allows;
+    let verdict = &report.verdict;
+
+    let seconds = report.elapsed.as_secs_f64();
+    let jobs_per_s = if report.elapsed.is_zero() {
         0.0
     } else {
-        verdict.succeeded as f64 / elapsed.as_secs_f64()
+        verdict.succeeded as f64 / seconds
     };
-    let unfinished = u64::from(args.jobs).saturating_sub(verdict.succeeded + verdict.failed);
-    let [p50, p99] =
-        [report.latency_p50, report.latency_p99].map(|latency| latency.as_secs_f64() * 1000.0);
+    let ended = verdict.succeeded + verdict.failed;
+    let unfinished = u64::from(scenario.settings.jobs).saturating_sub(ended);
+    let p50 = report.latency_p50.as_secs_f64() * 1000.0;
+    let p99 = report.latency_p99.as_secs_f64() * 1000.0;
+
     out.object(&json!({
         "broken": verdict.broken,
         "unknown": verdict.unknown,
-        "allowed": &verdict.broken & &design.allows,
+        "allowed": &verdict.broken & allows,
         "jobs_per_s": jobs_per_s,
-        "seconds": elapsed.as_secs_f64(),
+        "seconds": seconds,
         "latency_p50_ms": p50,
         "latency_p99_ms": p99,
         "succeeded": verdict.succeeded,
         "failed": verdict.failed,
         "unfinished": unfinished,
-        "reclaims": reclaims,
-        "faults": faults,
-        "crashes": crashes,
-        "stale_writes_blocked": blocked,
-        "trace": cli.trace.as_ref().map(|path| path.to_string_lossy()),
+        "reclaims": report.reclaims,
+        "faults": report.faults,
+        "crashes": report.crashes,
+        "stale_writes_blocked": report.blocked,
+        "trace": trace.map(Path::to_string_lossy),
     }))?;
+
     out.line(format_args!(
-        "  {jobs_per_s:.0} jobs/s: {} succeeded and {} failed in {:.2} s",
-        verdict.succeeded,
-        verdict.failed,
-        elapsed.as_secs_f64()
+        "  {jobs_per_s:.0} jobs/s: {} succeeded and {} failed in {seconds:.2} s",
+        verdict.succeeded, verdict.failed,
     ))?;
     if unfinished > 0 {
-        let is_excused = verdict.unknown.contains(&Guarantee::Progress);
-        let why = is_excused.then(|| {
-            format!(
-                "; a lease of {} is too long to wait out",
-                plan.scenario.lease()
-            )
-        });
-        let jobs = text::count(unfinished, "job");
-        out.toned(
-            Tone::Warning,
-            format_args!("  {jobs} did not end{}", why.unwrap_or_default()),
-        )?;
+        let mut warning = format!("  {} did not end", text::count(unfinished, "job"));
+        if verdict.unknown.contains(&Guarantee::Progress) {
+            warning += &format!("; a lease of {} is too long to wait out", scenario.lease());
+        }
+        out.toned(Tone::Warning, warning)?;
     }
+
     out.line(format_args!(
         "  claim to commit: p50 {p50:.2} ms, p99 {p99:.2} ms"
     ))?;
-    let [faults, reclaims, blocked] = [
-        (faults, "fault"),
-        (reclaims, "reclaim"),
-        (blocked, "stale write"),
-    ]
-    .map(|(n, noun)| text::count(n, noun));
     out.line(format_args!(
-        "  {faults} ({crashes} of them crashes), {reclaims}, {blocked} blocked\n"
+        "  {} ({} of them crashes), {}, {} blocked\n",
+        text::count(report.faults, "fault"),
+        report.crashes,
+        text::count(report.reclaims, "reclaim"),
+        text::count(report.blocked, "stale write"),
     ))?;
-    out.verdict(&verdict.broken, &verdict.unknown, &design.allows)?;
-    cli.trace
-        .iter()
-        .try_for_each(|path| out.line(format_args!("\nTrace: {}", path.display())))?;
-    out.expectation(&verdict.broken, &Guarantees::new(), &design.allows)
-        .map(Exit::unless)
+
+    out.verdict(&verdict.broken, &verdict.unknown, allows)?;
+    if let Some(path) = trace {
+        out.line(format_args!("\nTrace: {}", path.display()))?;
+    }
+    Ok(())
 }

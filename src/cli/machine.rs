@@ -18,30 +18,31 @@ pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
         .map(|folder| folder.display().to_string())
         .collect();
     if let Some(url) = &target.database_url {
-        removed.extend(signals::block_on(signals::or_interrupted(
-            postgres::clean_schemas(url),
-        ))?);
+        let schemas = signals::block_on(signals::or_interrupted(postgres::clean_schemas(url)))?;
+        removed.extend(schemas);
     }
-    removed
-        .iter()
-        .try_for_each(|remains| out.line(format_args!("Removed {remains}")))?;
+
+    for name in &removed {
+        out.line(format_args!("Removed {name}"))?;
+    }
     if removed.is_empty() {
         out.line("Nothing was left behind.")?;
     }
-    out.object(&json!({"removed": removed}))
-        .map(|()| Exit::AsExpected)
+    out.object(&json!({"removed": removed}))?;
+
+    Ok(Exit::AsExpected)
 }
 
 pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
     signals::block_on(signals::or_interrupted(async {
         let host = Rc::new(Host::start(target, Mode::Simulated).await?);
         let lab = Scenario::playground()?.install(host).await?;
+
         let bin = lab.host.bin().map(|bin| bin.display().to_string());
-        let (traces, log, cache) = (
-            dirs::traces()?.display().to_string(),
-            dirs::log()?.display().to_string(),
-            dirs::cache()?.display().to_string(),
-        );
+        let traces = dirs::traces()?.display().to_string();
+        let log = dirs::log()?.display().to_string();
+        let cache = dirs::cache()?.display().to_string();
+
         out.line(format_args!(
             "PostgreSQL {} works: {}",
             lab.host.version(),
@@ -50,9 +51,14 @@ pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
         out.line(format_args!(
             "Traces: {traces}\nLog:    {log}\nCache:  {cache}"
         ))?;
-        out.object(
-            &json!({"server_version": lab.host.version(), "pg_bin": bin, "traces": traces, "log": log, "cache": cache}),
-        )?;
+        out.object(&json!({
+            "server_version": lab.host.version(),
+            "pg_bin": bin,
+            "traces": traces,
+            "log": log,
+            "cache": cache,
+        }))?;
+
         Ok(Exit::AsExpected)
     }))
 }

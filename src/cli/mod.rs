@@ -40,6 +40,7 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
     };
+
     match dispatch(&cli) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
@@ -56,6 +57,7 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: &Cli) -> Result<Exit> {
     let out = Output::new(cli.json, cli.ascii);
     let target = cli.server.target();
+
     let Some(subcommand) = &cli.subcommand else {
         prepare()?;
         return screen::live(cli, target);
@@ -63,6 +65,7 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     if subcommand.may_start_server() {
         prepare()?;
     }
+
     match subcommand {
         Subcommand::Run(args) => run::run(cli, args, &target, &out),
         Subcommand::List => catalog::list(&out),
@@ -86,10 +89,12 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
 /// What a command needs before it starts anything that must be cleaned up.
 fn prepare() -> Result<()> {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
     // Each worker is a socket, and some systems allow only 256 by default.
     if let Ok((soft @ ..4096, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(4096).max(soft), hard);
     }
+
     if let Some(log) = open_log() {
         env_logger::builder()
             .filter_module("leaselab", log::LevelFilter::Info)
@@ -105,6 +110,7 @@ fn prepare() -> Result<()> {
             .target(env_logger::Target::Pipe(Box::new(log)))
             .init();
     }
+
     signals::catch()
 }
 
@@ -112,8 +118,10 @@ fn prepare() -> Result<()> {
 fn open_log() -> Option<File> {
     let path = dirs::log().ok()?;
     std::fs::create_dir_all(path.parent()?).ok()?;
+
     if path.metadata().is_ok_and(|data| data.len() > 1 << 20) {
         _ = std::fs::rename(&path, path.with_extension("log.old"));
     }
+
     File::options().create(true).append(true).open(path).ok()
 }

@@ -60,10 +60,12 @@ impl Output {
         if self.json {
             return Ok(());
         }
+
         let mut line = text::printable_lines(&line.to_string());
         if self.ascii {
             line = line.chars().map(text::to_ascii).collect();
         }
+
         let styled = match tone {
             _ if !self.colour => line.stylize(),
             Tone::Quiet => line.dim(),
@@ -90,23 +92,21 @@ impl Output {
         let Some(tone) = narrate::tone(&event.kind) else {
             return Ok(());
         };
-        let who = event
-            .kind
-            .worker()
-            .filter(|_| tone != Tone::Command)
-            .map_or_else(String::new, |worker| {
-                format!("{} ", text::printable(worker))
-            });
-        self.toned(
-            tone,
-            format_args!(
-                "{:>9} {} {}{}",
-                event.t.stamp(),
-                tone.sign(),
-                text::pad(&who, 3),
-                text::printable(&narrate::phrase(event))
-            ),
-        )
+
+        // A command names its worker itself.
+        let who = match event.kind.worker() {
+            Some(worker) if tone != Tone::Command => format!("{} ", text::printable(worker)),
+            _ => String::new(),
+        };
+        let line = format!(
+            "{:>9} {} {}{}",
+            event.t.stamp(),
+            tone.sign(),
+            text::pad(&who, 3),
+            text::printable(&narrate::phrase(event))
+        );
+
+        self.toned(tone, line)
     }
 
     /// A line for each guarantee.
@@ -141,9 +141,11 @@ impl Output {
         expected: &Guarantees,
         allows: &Guarantees,
     ) -> Result<bool> {
-        let counted = |set: &Guarantees| set - allows;
-        let (broken, expected) = (counted(broken), counted(expected));
-        let (surprises, missing) = (&broken - &expected, &expected - &broken);
+        let broken = broken - allows;
+        let expected = expected - allows;
+        let surprises = &broken - &expected;
+        let missing = &expected - &broken;
+
         if !surprises.is_empty() {
             self.toned(
                 Tone::Harm,
@@ -162,6 +164,7 @@ impl Output {
                 text::list(&broken)
             ))?;
         }
+
         Ok(broken == expected)
     }
 
@@ -174,6 +177,7 @@ impl Output {
         } else {
             style
         };
+
         ProgressBar::new(length)
             .with_style(style)
             .with_finish(indicatif::ProgressFinish::AndClear)

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,114 +14,156 @@ use super::exit::Exit;
 use super::output::Output;
 use crate::design::Mode;
 use crate::error::Result;
-use crate::postgres::{Host, Target};
+use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
-use crate::sim::{self, RunMode};
+use crate::sim::{self, RunMode, Summary};
 use crate::trace::narrate::Tone;
 use crate::trace::{self, Clock, Event, EventKind, Recorder};
 use crate::{signals, text};
 
+/// What came of playing one scenario one or more times.
+struct Runs {
+    count: u32,
+    /// The first run's, with every guarantee that any run broke.
+    summary: Summary,
+    distinct_traces: usize,
+    seconds: f64,
+}
+
 pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<Exit> {
     let scenario = Arc::new(cli.with_design(Scenario::open(&args.scenario)?)?);
-    let mode = if args.clock == Clock::Sim {
-        Mode::Simulated
-    } else {
-        Mode::Real
+    let mode = match args.clock {
+        Clock::Sim => Mode::Simulated,
+        Clock::Real => Mode::Real,
     };
+
     signals::block_on(signals::or_interrupted(async {
         let host = Rc::new(Host::start(target, mode).await?);
-        let mut lab = scenario.install(host).await?;
+        let lab = scenario.install(host.clone()).await?;
+
         let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.label())?;
         recorder.record(&[sim::header(&scenario, &lab)])?;
-        let (title, design) = (text::printable(&scenario.title), &scenario.design.name);
-        out.toned(
-            Tone::Caption,
-            format_args!(
-                "{title}  (design {design}, lease {}, PostgreSQL {})\n",
-                scenario.lease(),
-                lab.host.version()
-            ),
-        )?;
 
-        let began = Instant::now();
-        let (mut traces, mut first) = (HashSet::new(), None::<sim::Summary>);
-        let mut progress = None;
-        for run in 0..args.repeat {
-            let (mut digest, mut bytes) = (DefaultHasher::new(), Vec::new());
-            let watch = |events: &[Event]| {
-                bytes.clear();
-                events
-                    .iter()
-                    .for_each(|event| trace::encode(event, 0, &mut bytes));
-                digest.write(&bytes);
-                if run > 0 {
-                    return Ok(());
-                }
-                recorder.record(events)?;
-                // A caption made from the events would only repeat the line above it.
-                let is_echo = |event: &&Event| {
-                    matches!(event.kind, EventKind::Caption { .. }) && !scenario.own_design
-                };
-                events
-                    .iter()
-                    .filter(|event| !is_echo(event))
-                    .try_for_each(|event| out.event(event))
-            };
-            let summary;
-            (lab, summary) = sim::play(lab, &scenario, RunMode::Script, watch).await?;
-            traces.insert(digest.finish());
-            first
-                .get_or_insert_with(|| summary.clone())
-                .broken
-                .extend(summary.broken);
-            if run + 1 < args.repeat {
-                progress
-                    .get_or_insert_with(|| out.progress(args.repeat.into()))
-                    .inc(1);
-            }
-        }
-        drop(progress);
-        let seconds = began.elapsed().as_secs_f64();
+        let heading = format!(
+            "{}  (design {}, lease {}, PostgreSQL {})\n",
+            text::printable(&scenario.title),
+            scenario.design.name,
+            scenario.lease(),
+            host.version()
+        );
+        out.toned(Tone::Caption, heading)?;
+
+        let runs = play(lab, &scenario, args.repeat, &mut recorder, out).await?;
         recorder.flush()?;
 
-        let (summary, allows) = (first.unwrap_or_default(), &scenario.design.allows);
-        let mut report = json!(summary);
-        for (key, value) in [
-            ("trace", json!(recorder.path().to_string_lossy())),
-            ("runs", json!(args.repeat)),
-            ("distinct_traces", json!(traces.len())),
-            ("seconds", json!(seconds)),
-            ("allowed", json!(&summary.broken & allows)),
-        ] {
-            report[key] = value;
-        }
-        out.object(&report)?;
-        out.line("")?;
-        out.verdict(&summary.broken, &summary.unknown, allows)?;
-        let (blocked, effects) = (
-            text::count(summary.stale_writes_blocked, "stale write"),
-            text::count(summary.effects, "effect"),
-        );
-        out.line(format_args!(
-            "\n{} succeeded, {} failed, {effects} committed, {blocked} blocked.",
-            text::count(summary.succeeded, "job"),
-            summary.failed
-        ))?;
-        if summary.barriers_missed > 0 {
-            let missed = text::count(summary.barriers_missed, "barrier");
-            let doubt = "the script did not play as written, so its race may never have happened";
-            out.toned(Tone::Warning, format_args!("{missed} missed: {doubt}."))?;
-        }
-        if args.repeat > 1 {
-            let each = seconds * 1000.0 / f64::from(args.repeat);
-            out.line(format_args!(
-                "{} runs, {}, {each:.1} ms a run.",
-                args.repeat,
-                text::count(traces.len(), "distinct trace")
-            ))?;
-        }
-        let as_expected = out.expectation(&summary.broken, &scenario.expect_broken, allows)?;
-        out.line(format_args!("Trace: {}", recorder.path().display()))?;
-        Ok(Exit::unless(as_expected))
+        report(&scenario, &runs, recorder.path(), out)
     }))
+}
+
+/// Only the first run is recorded and printed. The others are compared with it by a digest.
+async fn play(
+    mut lab: Lab,
+    scenario: &Arc<Scenario>,
+    count: u32,
+    recorder: &mut Recorder,
+    out: &Output,
+) -> Result<Runs> {
+    let began = Instant::now();
+    let mut digests = HashSet::new();
+    let mut total = Summary::default();
+    let mut progress = None;
+
+    for run in 0..count {
+        let mut digest = DefaultHasher::new();
+        let mut bytes = Vec::new();
+        let watch = |events: &[Event]| {
+            bytes.clear();
+            for event in events {
+                trace::encode(event, 0, &mut bytes);
+            }
+            digest.write(&bytes);
+
+            if run == 0 {
+                recorder.record(events)?;
+                print_timeline(scenario, events, out)?;
+            }
+            Ok(())
+        };
+
+        let (used_lab, summary) = sim::play(lab, scenario, RunMode::Script, watch).await?;
+        lab = used_lab;
+
+        digests.insert(digest.finish());
+        if run == 0 {
+            total = summary;
+        } else {
+            total.broken.extend(summary.broken);
+        }
+
+        // The bar must not appear before the timeline has been printed.
+        if run + 1 < count {
+            progress
+                .get_or_insert_with(|| out.progress(count.into()))
+                .inc(1);
+        }
+    }
+
+    Ok(Runs {
+        count,
+        summary: total,
+        distinct_traces: digests.len(),
+        seconds: began.elapsed().as_secs_f64(),
+    })
+}
+
+fn print_timeline(scenario: &Scenario, events: &[Event], out: &Output) -> Result<()> {
+    for event in events {
+        // A caption made from the events would only repeat the line above it.
+        let is_echo = matches!(event.kind, EventKind::Caption { .. }) && !scenario.own_design;
+        if !is_echo {
+            out.event(event)?;
+        }
+    }
+    Ok(())
+}
+
+fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Result<Exit> {
+    let summary = &runs.summary;
+    let allows = &scenario.design.allows;
+
+    let mut object = json!(summary);
+    object["trace"] = json!(trace.to_string_lossy());
+    object["runs"] = json!(runs.count);
+    object["distinct_traces"] = json!(runs.distinct_traces);
+    object["seconds"] = json!(runs.seconds);
+    object["allowed"] = json!(&summary.broken & allows);
+    out.object(&object)?;
+
+    out.line("")?;
+    out.verdict(&summary.broken, &summary.unknown, allows)?;
+    out.line(format_args!(
+        "\n{} succeeded, {} failed, {} committed, {} blocked.",
+        text::count(summary.succeeded, "job"),
+        summary.failed,
+        text::count(summary.effects, "effect"),
+        text::count(summary.stale_writes_blocked, "stale write"),
+    ))?;
+
+    if summary.barriers_missed > 0 {
+        let missed = text::count(summary.barriers_missed, "barrier");
+        let doubt = "the script did not play as written, so its race may never have happened";
+        out.toned(Tone::Warning, format_args!("{missed} missed: {doubt}."))?;
+    }
+    if runs.count > 1 {
+        let traces = text::count(runs.distinct_traces, "distinct trace");
+        let each = runs.seconds * 1000.0 / f64::from(runs.count);
+        out.line(format_args!(
+            "{} runs, {traces}, {each:.1} ms a run.",
+            runs.count
+        ))?;
+    }
+
+    let as_expected = out.expectation(&summary.broken, &scenario.expect_broken, allows)?;
+    out.line(format_args!("Trace: {}", trace.display()))?;
+    Ok(Exit::unless(as_expected))
 }
