@@ -61,16 +61,8 @@ impl Design {
             .iter()
             .filter(|(section, _)| matches!(section, Section::Op(_)))
             .flat_map(|(_, steps)| steps.iter());
-        self.mentions(&["temp table", "temporary table"])
-            || steps.any(|step| match &lex::code(&step.text)[..] {
-                [set, scope, ..] if set.is("set") => {
-                    !scope.is_any(&["local", "transaction", "constraints"])
-                }
-                code => {
-                    code.iter().any(|word| word.is("set_config"))
-                        && code.iter().any(|word| word.is("false"))
-                }
-            })
+
+        self.mentions(&["temp table", "temporary table"]) || steps.any(changes_session_setting)
     }
 
     /// Whether `op`, or anything in the schema that it could set off, reads the time of its `BEGIN`.
@@ -82,6 +74,7 @@ impl Design {
             "current_date",
             "localtime",
         ];
+
         // A claim's transaction may go on into the operations after it.
         let later = if op.is_claim() {
             &[Op::Complete, Op::Fail][..]
@@ -106,19 +99,27 @@ impl Design {
         let named = steps
             .iter()
             .rposition(|step| step.label.eq_ignore_ascii_case(label));
-        let numbered = || {
-            label
-                .parse::<usize>()
-                .ok()?
-                .checked_sub(1)
-                .filter(|index| *index < steps.len())
-        };
-        named.or_else(numbered).or_else(|| {
-            steps
-                .len()
-                .checked_sub(1)
-                .filter(|_| label.eq_ignore_ascii_case("commit"))
-        })
+        if named.is_some() {
+            return named;
+        }
+
+        match label.parse::<usize>() {
+            Ok(number) if (1..=steps.len()).contains(&number) => Some(number - 1),
+            _ if label.eq_ignore_ascii_case("commit") => steps.len().checked_sub(1),
+            _ => None,
+        }
+    }
+}
+
+fn changes_session_setting(step: &Step) -> bool {
+    let code = lex::code(&step.text);
+    let has_word = |word| code.iter().any(|token| token.is(word));
+
+    match &code[..] {
+        [set, scope, ..] if set.is("set") => {
+            !scope.is_any(&["local", "transaction", "constraints"])
+        }
+        _ => has_word("set_config") && has_word("false"),
     }
 }
 

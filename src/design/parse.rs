@@ -40,6 +40,7 @@ impl Design {
 
 fn parse(source: &Arc<Source>) -> Result<Design> {
     let mut design = parse_file(source, 0)?;
+
     if let Some(missing) = REQUIRED
         .iter()
         .find(|section| design.steps(**section).is_empty())
@@ -49,6 +50,7 @@ fn parse(source: &Arc<Source>) -> Result<Design> {
         );
         return Err(source.at(0).error(message));
     }
+
     for section in [Section::Jobs, Section::Effects] {
         if let Some(extra) = design.steps(section).get(1) {
             return Err(extra
@@ -57,6 +59,8 @@ fn parse(source: &Arc<Source>) -> Result<Design> {
         }
     }
     check_transactions(&design)?;
+
+    // A design without a schema uses the lab's own tables.
     if let Entry::Vacant(schema) = design.sections.entry(Section::Schema) {
         let mut steps = Vec::new();
         for (name, sql) in builtin::MIGRATIONS.entries() {
@@ -73,10 +77,12 @@ fn parse(source: &Arc<Source>) -> Result<Design> {
 /// Only a claim may leave a transaction open, and then `complete` must end it.
 fn check_transactions(design: &Design) -> Result<()> {
     let last_boundary = |op: Op| design.steps(op).iter().rfind(|step| !step.does_work());
+
     for &op in Op::VARIANTS {
         let Some(begin) = last_boundary(op).filter(|step| step.kind == StepKind::Begin) else {
             continue;
         };
+
         if !op.is_claim() {
             return Err(begin.place.error(format!(
                 "`{op}` never commits this transaction; end it with `COMMIT;`"
@@ -102,12 +108,14 @@ fn parse_file(source: &Arc<Source>, depth: usize) -> Result<Design> {
         guard: None,
         last_end: 0,
     };
+
     for piece in split(source, true)? {
         match piece {
             Piece::Note(note) => file.note(&note)?,
             Piece::Statement(range) => file.statement(range)?,
         }
     }
+
     file.finish()
 }
 

@@ -55,54 +55,63 @@ impl Step {
             StepKind::Rollback => "rollback",
             StepKind::Utility | StepKind::Query => "1",
         };
-        let (params, uses) = Default::default();
+
         Self {
             label: label.into(),
             kind,
             guard: Guard::default(),
             text: text.into(),
             place,
-            params,
-            uses,
+            params: Vec::new(),
+            uses: Vec::new(),
         }
     }
 
     pub fn with_params(text: &str, place: Place) -> Result<Self> {
         let mut step = Self::plain(text, place);
         let code = lex::code(text);
-        let mut brackets = 0;
+        let mut open_brackets = 0;
+
         for (index, token) in code.iter().enumerate() {
-            brackets += i32::from(token.is("[")) - i32::from(token.is("]"));
-            if token.kind == Kind::Other
-                && token
-                    .text
-                    .strip_prefix('$')
-                    .is_some_and(|n| n.parse::<u32>().is_ok())
-            {
+            if token.is("[") {
+                open_brackets += 1;
+            } else if token.is("]") {
+                open_brackets -= 1;
+            }
+
+            if is_positional_param(token) {
                 let message = format!(
                     "parameters go by name here: write `:job`, `:token` and so on, not `{}`",
                     token.text
                 );
                 return Err(step.place.plus(token.range.start).error(message));
             }
-            let Some(name) = code.get(index + 1).filter(|_| token.is(":")) else {
-                continue;
-            };
-            let is_slice = brackets > 0 && code[..index].last().is_some_and(ends_value);
-            if name.kind == Kind::Word && name.range.start == token.range.end && !is_slice {
-                let param = LeanString::from(name.text.to_lowercase());
-                let number = step
-                    .params
-                    .iter()
-                    .position(|known| *known == param)
-                    .unwrap_or_else(|| {
-                        step.params.push(param);
-                        step.params.len() - 1
-                    });
-                step.uses.push((token.range.start..name.range.end, number));
+
+            if token.is(":")
+                && let Some(name) = code.get(index + 1)
+                && name.kind == Kind::Word
+                && name.range.start == token.range.end
+            {
+                // The colon in `array[low:high]` starts no parameter.
+                let is_slice = open_brackets > 0 && code[..index].last().is_some_and(ends_value);
+                if !is_slice {
+                    step.add_use(name.text, token.range.start..name.range.end);
+                }
             }
         }
+
         Ok(step)
+    }
+
+    fn add_use(&mut self, name: &str, range: Range<usize>) {
+        let name = LeanString::from(name.to_lowercase());
+        let known = self.params.iter().position(|param| *param == name);
+        let number = known.unwrap_or(self.params.len());
+
+        if known.is_none() {
+            self.params.push(name);
+        }
+        self.uses.push((range, number));
     }
 
     pub fn ends_transaction(&self) -> bool {
@@ -147,6 +156,7 @@ impl Step {
                 .iter()
                 .map(|(range, n)| (range.clone(), format!("${}", n + 1))),
         );
+
         edits.sort_by_key(|(range, _)| range.start);
         edits.dedup_by(|next, kept| next.0.start < kept.0.end);
         edits
@@ -163,23 +173,28 @@ impl Step {
         let before = sql
             .chars()
             .take(position.unwrap_or(1).saturating_sub(1) as usize);
+
         // No edit adds or removes a line, so the line is all that needs mapping back.
         let lines = before.filter(|c| *c == '\n').count();
-        self.place
-            .plus(
-                self.text
-                    .split_inclusive('\n')
-                    .take(lines)
-                    .map(str::len)
-                    .sum(),
-            )
-            .error(message)
+        let offset = self
+            .text
+            .split_inclusive('\n')
+            .take(lines)
+            .map(str::len)
+            .sum();
+
+        self.place.plus(offset).error(message)
     }
 
     pub fn place_of(&self, param: usize) -> Place {
         let first = self.uses.iter().find(|(_, n)| *n == param);
         self.place.plus(first.map_or(0, |(range, _)| range.start))
     }
+}
+
+fn is_positional_param(token: &Lexeme) -> bool {
+    let digits = token.text.strip_prefix('$');
+    token.kind == Kind::Other && digits.is_some_and(|digits| digits.parse::<u32>().is_ok())
 }
 
 fn ends_value(token: &Lexeme) -> bool {
@@ -192,6 +207,7 @@ fn kind_of(code: &[Lexeme]) -> StepKind {
     let Some(first) = code.first() else {
         return StepKind::Query;
     };
+
     match first.text.to_lowercase().as_str() {
         "begin" | "start" => StepKind::Begin,
         "commit" | "end" => StepKind::Commit,

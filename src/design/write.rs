@@ -18,6 +18,7 @@ impl Design {
             if !is_default {
                 _ = writeln!(out, "-- step: {}", step.label);
             }
+
             _ = match &step.guard {
                 Guard::ReturnsRow => Ok(()),
                 Guard::Optional => writeln!(out, "-- optional"),
@@ -47,6 +48,7 @@ impl Design {
         if let Some(lease) = self.lease {
             _ = writeln!(out, "-- lease: {lease}");
         }
+
         for section in self.sections.keys() {
             _ = write!(out, "\n-- name: {section}\n{}", self.section_text(*section));
         }

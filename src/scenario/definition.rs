@@ -34,19 +34,18 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn new(name: &str, design: Arc<Design>, settings: Settings, script: Vec<Line>) -> Self {
-        let (about, core, expect_broken, places) = Default::default();
         Self {
             name: name.into(),
             title: name.into(),
-            about,
-            core,
+            about: String::new(),
+            core: false,
             design,
             own_design: true,
             pins_captions: false,
             settings,
-            expect_broken,
+            expect_broken: Guarantees::new(),
             script,
-            places,
+            places: Vec::new(),
         }
     }
 
@@ -97,7 +96,8 @@ impl Scenario {
 
     /// The parameters that hold for everyone, before an actor adds its own.
     pub fn params(&self) -> BuiltinParams {
-        let (settings, lease) = (&self.settings, self.lease());
+        let settings = &self.settings;
+        let lease = self.lease();
 
         BuiltinParams {
             lease,

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::sync::Arc;
 
+use toml::de::DeValue;
 use toml::{Spanned, Value};
 
 use super::command::Line;
@@ -15,7 +16,7 @@ use super::settings::Settings;
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Guarantee, Millis};
-use crate::source::Source;
+use crate::source::{Place, Source};
 use crate::{builtin, dirs, limits, text};
 
 const VERSION: u32 = 1;
@@ -59,6 +60,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
                 .at(error.span().map_or(0, |span| span.start))
                 .error(error.message())
         })?;
+
     let name = if source.path.is_some() {
         dirs::slug(&source.name)
     } else {
@@ -66,7 +68,8 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     };
     let mut scenario = Scenario::new(&name, Arc::default(), Settings::default(), Vec::new());
     let mut design = (builtin::DEFAULT_DESIGN, source.at(0));
-    let (mut has_script, mut captions_for) = (false, None);
+    let mut has_script = false;
+    let mut captions_for = None;
 
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     // The version comes first: a newer file should be named as that, not for its new keys.
@@ -76,11 +79,11 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
             key.span().start,
         )
     });
+
     for (key, spanned) in entries {
-        let (value, place) = (
-            values[key.get_ref().as_ref()].get_ref(),
-            source.at(key.span().start),
-        );
+        let value = values[key.get_ref().as_ref()].get_ref();
+        let place = source.at(key.span().start);
+
         match key.get_ref().to_lowercase().replace('-', "_").as_str() {
             "design" => {
                 design = (
@@ -93,44 +96,23 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
             }
             "script" => {
                 has_script = true;
-                let Some(items) = spanned.get_ref().as_array() else {
-                    return Err(place.error(
-                        "`script` is a list of lines: script = [\"spawn A\", \"wait 1s\"]",
-                    ));
-                };
-                if items.len() > limits::SCRIPT_LINES {
-                    return Err(place.error(format!(
-                        "the script is longer than the limit of {} lines",
-                        limits::SCRIPT_LINES
-                    )));
-                }
-                for item in items.iter() {
-                    let place = source.at(item.span().start);
-                    let text = item
-                        .get_ref()
-                        .as_str()
-                        .ok_or_else(|| place.error("a script line goes in quotes"))?;
-                    if !text.trim().is_empty() {
-                        scenario.script.push(
-                            text.parse::<Line>()
-                                .map_err(|message| place.error(message))?,
-                        );
-                        scenario.places.push(place);
-                    }
-                }
+                read_script(&mut scenario, spanned.get_ref(), &place)?;
             }
             key => set(&mut scenario, key, value).map_err(|message| place.error(message))?,
         }
     }
+
     if !has_script {
         return Err(source.at(0).error(
             "the scenario has no `script`; `leaselab show lease-race` prints one to start from",
         ));
     }
+
     if let Some(design) = stored {
         scenario.design = design;
         return Ok(scenario);
     }
+
     let (name, place) = design;
     scenario.design = Design::parse(
         &builtin::DESIGNS
@@ -140,6 +122,34 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     scenario.own_design = captions_for.is_none_or(|digest| digest == scenario.design.digest());
     lint::check(&scenario)?;
     Ok(scenario)
+}
+
+/// `place` is where the key `script` stands.
+fn read_script(scenario: &mut Scenario, script: &DeValue, place: &Place) -> Result<()> {
+    let Some(items) = script.as_array() else {
+        return Err(place.error("`script` is a list of lines: script = [\"spawn A\", \"wait 1s\"]"));
+    };
+    if items.len() > limits::SCRIPT_LINES {
+        return Err(place.error(format!(
+            "the script is longer than the limit of {} lines",
+            limits::SCRIPT_LINES
+        )));
+    }
+
+    for item in items.iter() {
+        let place = place.source.at(item.span().start);
+        let text = item
+            .get_ref()
+            .as_str()
+            .ok_or_else(|| place.error("a script line goes in quotes"))?;
+        if !text.trim().is_empty() {
+            let line: Line = text.parse().map_err(|message| place.error(message))?;
+            scenario.script.push(line);
+            scenario.places.push(place);
+        }
+    }
+
+    Ok(())
 }
 
 fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> {
@@ -234,7 +244,8 @@ impl Scenario {
 
     /// The file that reads back as this scenario, given how it should name its design.
     pub fn to_toml(&self, design: &str) -> String {
-        let (settings, default) = (&self.settings, Settings::default());
+        let settings = &self.settings;
+        let default = Settings::default();
         let span = |span: Millis| Value::from(span.to_string());
         let entries = [
             ("version", Some(VERSION.into())),
@@ -286,12 +297,14 @@ impl Scenario {
                 ),
             ),
         ];
+
         let mut out = String::new();
         for (key, value) in entries {
             if let Some::<Value>(value) = value {
                 _ = writeln!(out, "{key} = {value}");
             }
         }
+
         out.push_str("script = [\n");
         for line in &self.script {
             _ = writeln!(out, "  {},", Value::from(line.text.as_str()));

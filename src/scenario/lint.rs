@@ -11,14 +11,14 @@ pub fn check(scenario: &Scenario) -> Result<()> {
     let mut workers: Vec<&ActorName> = Vec::new();
     let mut jobs = scenario.settings.jobs;
     // Chaos and recovery bring in workers that the script never spawned.
-    let mut cast_is_known = true;
+    let mut workers_are_known = true;
     for (line, place) in scenario.script.iter().zip(&scenario.places) {
         match &line.command {
             Command::Spawn(spawn) if !workers.contains(&&spawn.worker) => {
                 workers.push(&spawn.worker)
             }
             Command::Enqueue(enqueue) => jobs += enqueue.count,
-            Command::Recover | Command::Chaos(true) => cast_is_known = false,
+            Command::Recover | Command::Chaos(true) => workers_are_known = false,
             _ => {}
         }
         if workers.len() > limits::WORKERS {
@@ -38,7 +38,7 @@ pub fn check(scenario: &Scenario) -> Result<()> {
                 || workers
                     .iter()
                     .any(|known| known.eq_ignore_ascii_case(&worker));
-            if cast_is_known && !is_known {
+            if workers_are_known && !is_known {
                 let known = workers.iter().map(|name| &name[..]).chain(["reaper"]);
                 return Err(place.error(text::unknown("worker", &worker, known)));
             }

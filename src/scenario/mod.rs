@@ -1,4 +1,4 @@
-//! Scenario files: a cast of workers and a script of faults.
+//! Scenario files: settings, and a script of workers and faults.
 
 mod command;
 mod definition;

@@ -18,16 +18,16 @@ const SHARED_EVENTS: [&str; 4] = [
     "worker_exit",
 ];
 
-pub enum Flaw {
+pub enum LineError {
     NotAnObject {
         column: usize,
     },
     /// One of our events that cannot be read. Passing over it could change the verdict.
-    Misshapen(String),
+    Malformed(String),
 }
 
 #[derive(Default)]
-pub struct Guesses {
+pub struct ForeignParser {
     /// The first `ts`, in milliseconds since 1970.
     origin: Option<i64>,
     is_timed: bool,
@@ -46,16 +46,21 @@ struct Holder {
     was_blocked: bool,
 }
 
-impl Guesses {
+impl ForeignParser {
     /// `ours` says whether a header has come before this line.
-    pub fn parse(&mut self, line: &str, ours: bool) -> Result<(Option<Millis>, EventKind), Flaw> {
+    pub fn parse(
+        &mut self,
+        line: &str,
+        ours: bool,
+    ) -> Result<(Option<Millis>, EventKind), LineError> {
         let mut fields: Map<String, Value> =
-            serde_json::from_str(line).map_err(|error| Flaw::NotAnObject {
+            serde_json::from_str(line).map_err(|error| LineError::NotAnObject {
                 column: error.column(),
             })?;
         let has_own_time = fields.contains_key("t_ms");
         let t = self.time(&fields);
         tidy(&mut fields);
+
         let name = fields
             .get("event")
             .and_then(Value::as_str)
@@ -71,13 +76,14 @@ impl Guesses {
         if let Some(newer) = version.filter(|version| *version > VERSION.into()) {
             let why =
                 format!("version {newer} needs a newer leaselab; this one reads version {VERSION}");
-            return Err(Flaw::Misshapen(why));
+            return Err(LineError::Malformed(why));
         }
+
         let mut kind = match serde_json::from_value(fields.into()) {
             Ok(EventKind::RunStarted(_)) if !is_header => EventKind::Unknown,
             Ok(kind) => kind,
             Err(error) if ours || is_header || SHARED_EVENTS.contains(&name.as_str()) => {
-                return Err(Flaw::Misshapen(format!(
+                return Err(LineError::Malformed(format!(
                     "this `{name}` cannot be read: {error}"
                 )));
             }
@@ -86,6 +92,7 @@ impl Guesses {
         if ours || kind == EventKind::Unknown {
             return Ok((t, kind));
         }
+
         self.complete(&mut kind, has_own_time);
         let gap = (!self.is_timed).then_some(self.untimed);
         self.untimed += UNTIMED_GAP;

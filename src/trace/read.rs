@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use serde_json::from_str;
 
 use super::event::{Event, EventKind};
-use super::foreign::{Flaw, Guesses};
+use super::foreign::{ForeignParser, LineError};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::{dirs, limits, signals, source, text};
@@ -80,6 +80,7 @@ pub(super) fn parse(
     // A line that did not parse is a cut if it is the last, and a mistake if it is not.
     let mut unparsed: Option<(usize, Error)> = None;
     let mut skipped = Vec::new();
+
     for number in 1.. {
         bytes.clear();
         let length = input
@@ -96,16 +97,20 @@ pub(super) fn parse(
             }
             _ => {}
         }
+
         let decoded = std::str::from_utf8(&bytes)
             .map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
         let line = decoded.trim_start_matches('\u{feff}').trim();
         if line.is_empty() {
             continue;
         }
+
         match unparsed.take() {
             Some((_, error)) if lines.has_header => return Err(error),
-            earlier => skipped.extend(earlier.filter(|_| skipped.len() < 1000)),
+            Some(earlier) if skipped.len() < 1000 => skipped.push(earlier),
+            _ => {}
         }
+
         let mistake = |message: &str| {
             Error::input(format!(
                 "{name}:{number}: {message}\n{number:>5} | {}",
@@ -114,8 +119,8 @@ pub(super) fn parse(
         };
         match lines.parse(line) {
             Ok(event) => event.into_iter().for_each(&mut take),
-            Err(Flaw::Misshapen(why)) => return Err(mistake(&why)),
-            Err(Flaw::NotAnObject { column }) => {
+            Err(LineError::Malformed(why)) => return Err(mistake(&why)),
+            Err(LineError::NotAnObject { column }) => {
                 let error = mistake(&format!("this is not a JSON object (see column {column})"));
                 if lines.has_header && line.ends_with('}') {
                     return Err(error);
@@ -124,6 +129,7 @@ pub(super) fn parse(
             }
         }
     }
+
     if lines.events == 0 {
         let first = skipped
             .into_iter()
@@ -158,19 +164,20 @@ struct Lines {
     has_header: bool,
     events: usize,
     latest: Millis,
-    guesses: Guesses,
+    foreign: ForeignParser,
 }
 
 impl Lines {
-    fn parse(&mut self, line: &str) -> Result<Option<Event>, Flaw> {
+    fn parse(&mut self, line: &str) -> Result<Option<Event>, LineError> {
         let exact = if self.has_header { exact(line) } else { None };
         let (t, kind) = match exact {
             Some(parsed) => parsed,
-            None => self.guesses.parse(line, self.has_header)?,
+            None => self.foreign.parse(line, self.has_header)?,
         };
         if kind == EventKind::Unknown {
             return Ok(None);
         }
+
         self.has_header |= matches!(&kind, EventKind::RunStarted(header) if header.version > 0);
         self.events += 1;
         // Time never runs backwards, so it can be searched.
@@ -191,7 +198,8 @@ fn exact(line: &str) -> Option<(Option<Millis>, EventKind)> {
         .next()?
         .trim();
     let name = line.split_once("\"event\":")?.1.split('"').nth(1)?;
-    // Read as a `EventKind`, a line is first copied whole. The commonest are spared that.
+
+    // Read as an `EventKind`, a line is first copied whole. The commonest are spared that.
     let kind = match name {
         "step" => from_str(line).map(EventKind::Step),
         "job_changed" => from_str(line).map(EventKind::JobChanged),
@@ -220,6 +228,7 @@ pub fn newest() -> Result<PathBuf> {
             entry.path(),
         )
     });
+
     let none = || {
         Error::input(format!(
             "there is no trace in {} yet; `leaselab run lease-race` makes one",

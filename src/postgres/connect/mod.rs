@@ -29,7 +29,7 @@ pub struct External {
     pub schema: String,
     pub version: String,
     pub other_schemas: Vec<String>,
-    keeper: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    lock_holder: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl External {
@@ -40,10 +40,12 @@ impl External {
             RandomState::new().hash_one(std::process::id())
         );
         address.config.application_name(&schema);
+
         let probe = connect(&address).await?;
         let version = inspect(&probe).await?;
         refuse_pooler(&probe, &address).await?;
         drop_abandoned(&probe).await?;
+
         let query = "SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'";
         let other_schemas = probe
             .query_typed(query, &[])
@@ -57,19 +59,22 @@ impl External {
         // A thread of its own drops the schema, so that this works from `Drop`, in a panic too.
         let (stop, stopped) = oneshot::channel();
         let (ready, is_ready) = mpsc::channel();
-        let (kept_address, kept_schema) = (address.clone(), schema.clone());
-        let keeper = std::thread::spawn(move || {
-            if let Err(error) = signals::block_on(keep(&kept_address, &kept_schema, ready, stopped))
+        let kept_address = address.clone();
+        let kept_schema = schema.clone();
+        let lock_holder = std::thread::spawn(move || {
+            if let Err(error) =
+                signals::block_on(hold_lock(&kept_address, &kept_schema, ready, stopped))
             {
                 log::warn!("{error}; `leaselab clean` removes {kept_schema}");
             }
         });
+
         let external = Self {
             address,
             schema,
             version,
             other_schemas,
-            keeper: Some((stop, keeper)),
+            lock_holder: Some((stop, lock_holder)),
         };
         is_ready
             .recv()
@@ -98,15 +103,15 @@ impl External {
 
 impl Drop for External {
     fn drop(&mut self) {
-        if let Some((stop, keeper)) = self.keeper.take() {
+        if let Some((stop, lock_holder)) = self.lock_holder.take() {
             drop(stop);
-            _ = keeper.join();
+            _ = lock_holder.join();
         }
     }
 }
 
 /// Holds an advisory lock while the run lives, which tells other instances to leave its schema alone.
-async fn keep(
+async fn hold_lock(
     address: &Address,
     schema: &str,
     ready: mpsc::Sender<Result<()>>,
@@ -123,9 +128,11 @@ async fn keep(
             .context("cannot take an advisory lock")?;
         Ok(client)
     };
+
     let locked: Result<Client> = lock.await;
     _ = ready.send(locked.as_ref().map(drop).map_err(Error::clone));
     let Ok(client) = locked else { return Ok(()) };
+
     _ = stopped.await;
     let tidy = async {
         let client = if client.is_closed() {
@@ -153,12 +160,14 @@ async fn connect(address: &Address) -> Result<Client> {
             "cannot connect to --database-url: no answer within {limit:?}"
         ))
     })?;
+
     let doing = match connected.as_ref().err().and_then(|error| error.code()) {
         Some(&SqlState::TOO_MANY_CONNECTIONS) => {
             "the server has too few free connections; a run needs one for each worker and heartbeat, and five more"
         }
         _ => "cannot connect to --database-url",
     };
+
     let (client, connection) = connected.context(doing)?;
     tokio::spawn(connection);
     Ok(client)
@@ -171,6 +180,7 @@ async fn inspect(client: &Client) -> Result<String> {
         .query_typed_one(query, &[])
         .await
         .context("cannot query the server")?;
+
     let version: String = row.get(0);
     let unfit = match (row.get::<_, i32>(1), row.get(2), row.get(3)) {
         (major, ..) if major < OLDEST_MAJOR as i32 => {
@@ -196,6 +206,7 @@ async fn refuse_pooler(first: &Client, address: &Address) -> Result<()> {
             .context("cannot query the server")?;
         Ok::<i32, Error>(row.get(0))
     };
+
     let second = connect(address).await?;
     let own = backend(first).await?;
     let mut is_stable = true;
@@ -233,6 +244,7 @@ async fn drop_abandoned(client: &Client) -> Result<Vec<String>> {
     let query = "SELECT nspname::text FROM pg_namespace \
                  WHERE nspname ~ '^leaselab_[0-9a-f]{16}$' AND nspowner = (SELECT oid FROM pg_roles WHERE rolname = current_user) \
                    AND obj_description(oid, 'pg_namespace') = $1";
+
     let mut dropped = Vec::new();
     for row in client
         .query_typed(query, &[(&MARKER, Type::TEXT)])
