@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::str::FromStr;
 
 use super::command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
-use crate::model::{ActorName, Millis, Op, Verb};
+use crate::model::{ActorName, Millis, Op, Role, Verb};
 use crate::{limits, text};
 
 /// Each command, and how it is written.
@@ -181,7 +181,7 @@ impl<'a> Words<'a> {
             worker: self.target()?,
             ..Spawn::default()
         };
-        if spawn.worker.is_reserved() || spawn.worker.is_heartbeat() {
+        if spawn.worker.role() != Role::Worker {
             return Err(format!(
                 "the name `{}` is reserved; choose another",
                 spawn.worker
