@@ -136,7 +136,7 @@ fn cell_text(cell: &Cell) -> String {
     if letters.is_empty() {
         letters.push('·');
     }
-    if summary.barriers_missed > 0 {
+    if summary.counts.barriers_missed > 0 {
         letters.push('?');
     }
 
@@ -195,7 +195,7 @@ fn print_legend(columns: &[Vec<Cell>], out: &Output) -> Result<()> {
             out.line(format_args!("{}    {guarantee} broke", guarantee.letter()))?;
         }
     }
-    if summaries().any(|summary| summary.barriers_missed > 0) {
+    if summaries().any(|summary| summary.counts.barriers_missed > 0) {
         out.line("?    a barrier was missed: under this design the script took another course")?;
     }
 

@@ -145,12 +145,12 @@ fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Resul
         "\n{} succeeded, {} failed, {} committed, {} blocked.",
         text::count(summary.succeeded, "job"),
         summary.failed,
-        text::count(summary.effects, "effect"),
-        text::count(summary.stale_writes_blocked, "stale write"),
+        text::count(summary.counts.effects, "effect"),
+        text::count(summary.counts.stale_writes_blocked, "stale write"),
     ))?;
 
-    if summary.barriers_missed > 0 {
-        let missed = text::count(summary.barriers_missed, "barrier");
+    if summary.counts.barriers_missed > 0 {
+        let missed = text::count(summary.counts.barriers_missed, "barrier");
         let doubt = "the script did not play as written, so its race may never have happened";
         out.toned(Tone::Warning, format_args!("{missed} missed: {doubt}."))?;
     }

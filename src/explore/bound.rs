@@ -40,7 +40,7 @@ pub struct Bound {
 
 pub const MAX_WORKERS: usize = 8;
 
-/// One thing that the bound rations.
+/// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Budget {
     Expiry,
@@ -66,8 +66,8 @@ impl Budget {
 }
 
 impl Used {
-    pub fn of(&self, ration: Budget) -> u8 {
-        self.0[ration.slot()]
+    pub fn of(&self, budget: Budget) -> u8 {
+        self.0[budget.slot()]
     }
 
     pub fn total(&self) -> u32 {
@@ -75,21 +75,17 @@ impl Used {
     }
 
     /// With these added, if the bound allows them.
-    pub fn plus(
-        mut self,
-        rations: impl IntoIterator<Item = Budget>,
-        bound: &Bound,
-    ) -> Option<Self> {
-        for ration in rations {
-            let most = match ration {
+    pub fn plus(mut self, budgets: &[Budget], bound: &Bound) -> Option<Self> {
+        for &budget in budgets {
+            let most = match budget {
                 Budget::Expiry => bound.expiries,
                 Budget::ReaperPass => bound.reaper_passes,
                 Budget::Renewal => bound.renewals,
                 Budget::Fault => bound.faults,
                 Budget::Claim(_) => bound.claims,
             };
-            self.0[ration.slot()] = self
-                .of(ration)
+            self.0[budget.slot()] = self
+                .of(budget)
                 .checked_add(1)
                 .filter(|used| *used <= most)?;
         }

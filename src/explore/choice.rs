@@ -1,136 +1,121 @@
 //! What can happen next, as script lines.
 
-use super::Plan;
 use super::bound::{Budget, Used};
-use crate::design::{Step, StepKind};
+use super::plan::Plan;
+use crate::design::StepKind;
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::{ActorFault, Command, Spawn};
-use crate::sim::{ActorStatus, Sim};
+use crate::scenario::{ActorFault, Command, Fault, Spawn};
+use crate::sim::{ActorStatus, NextStatement, Sim};
 
 #[derive(Debug, Clone)]
 pub struct Choice {
     pub commands: Vec<Command>,
-    /// Who sends a statement, and which.
-    pub sender: Option<(ActorName, Option<Sent>)>,
+    /// Who moves, and with which statement.
+    pub sender: Option<(ActorName, Option<NextStatement>)>,
     /// What the schedule has used once this is done.
     pub used: Used,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Sent {
-    pub op: Op,
-    pub index: usize,
-    pub kind: StepKind,
 }
 
 impl Choice {
     /// Whose `BEGIN` this is, if that is all it is.
     pub fn opener(&self) -> Option<(ActorName, Op)> {
-        let (name, sent) = self.sender.as_ref()?;
-        sent.filter(|sent| sent.kind == StepKind::Begin)
-            .map(|sent| (name.clone(), sent.op))
+        match &self.sender {
+            Some((name, Some(next))) if next.kind == StepKind::Begin => {
+                Some((name.clone(), next.op))
+            }
+            _ => None,
+        }
     }
 
     pub fn drops_ack(&self) -> bool {
-        self.commands.iter().any(|command| {
-            matches!(
-                command,
-                Command::Fault(crate::scenario::Fault::On(_, ActorFault::DropAck))
-            )
-        })
+        let is_it = |command: &Command| {
+            matches!(command, Command::Fault(Fault::On(_, ActorFault::DropAck)))
+        };
+        self.commands.iter().any(is_it)
     }
+
+    pub fn targets(&self) -> impl Iterator<Item = &ActorName> {
+        self.commands.iter().flat_map(Command::targets)
+    }
+
+    pub fn passes_time(&self) -> bool {
+        matches!(self.commands[..], [Command::Expire | Command::Jump(_)])
+    }
+}
+
+/// All that the choices depend on.
+#[derive(Debug, Default)]
+pub struct Situation {
+    pub now: Millis,
+    /// Whether the workers have been spawned.
+    pub has_begun: bool,
+    /// The living, each with the budget that its next operation needs.
+    pub actors: Vec<(ActorName, Budget, ActorStatus)>,
+    pub end_of_leases: Option<Millis>,
+    pub next_deadline: Option<Millis>,
+}
+
+impl Situation {
+    pub fn of(plan: &Plan, sim: &Sim, has_begun: bool) -> Self {
+        let mut names = Vec::new();
+        for (index, worker) in plan.workers().into_iter().enumerate() {
+            let heartbeat = worker.heartbeat();
+            names.extend([(worker, Budget::Claim(index)), (heartbeat, Budget::Renewal)]);
+        }
+        names.push((ActorName::REAPER, Budget::ReaperPass));
+
+        let alive = |(name, budget)| sim.status(&name).map(|status| (name, budget, status));
+        Self {
+            now: sim.now(),
+            has_begun,
+            actors: names.into_iter().filter_map(alive).collect(),
+            end_of_leases: sim.end_of_all_leases(),
+            next_deadline: sim.next_deadline(),
+        }
+    }
+
+    fn has_valid_lease(&self) -> bool {
+        self.end_of_leases.is_some_and(|end| end >= self.now)
+    }
+}
+
+/// Every choice that the bound has room for.
+pub fn all(plan: &Plan, situation: &Situation, used: Used) -> Vec<Choice> {
+    let mut choices = Choices {
+        plan,
+        situation,
+        used,
+        found: Vec::new(),
+    };
+
+    if situation.has_begun {
+        for (name, budget, status) in &situation.actors {
+            choices.faults_of(name, status);
+            choices.moves_of(name, *budget, status);
+        }
+        choices.clock_moves();
+    } else {
+        choices.casts();
+    }
+
+    choices.found
 }
 
 struct Choices<'a> {
     plan: &'a Plan,
-    sim: &'a Sim,
+    situation: &'a Situation,
     used: Used,
     found: Vec<Choice>,
 }
 
-/// `openers` have each just sent a bare `BEGIN`, and nothing else has happened since.
-pub fn all(plan: &Plan, sim: &Sim, used: Used, openers: &[(ActorName, Op)]) -> Vec<Choice> {
-    let mut choices = Choices {
-        plan,
-        sim,
-        used,
-        found: Vec::new(),
-    };
-    let workers = plan.workers();
-    if sim.stance(&workers[0]).is_none() {
-        choices.casts(&workers);
-        return choices.found;
-    }
-    for (index, worker) in workers.iter().enumerate() {
-        // Until they have claimed, workers differ only in name, so they may as well start in order.
-        if !plan.prunes || index == 0 || used.of(Budget::Claim(index - 1)) > 0 {
-            choices.moves_of(worker, Budget::Claim(index), Op::Claim);
-        }
-        choices.moves_of(&worker.heartbeat(), Budget::Renewal, Op::Renew);
-    }
-    choices.moves_of(&ActorName::REAPER, Budget::ReaperPass, Op::Reap);
-    let before = choices.found.len();
-    let pass_time = if sim.has_valid_lease() {
-        Some(Command::Expire)
-    } else {
-        sim.time_to_deadline()
-            .map(|span| Command::Jump(span + Millis::ONE))
-    };
-    choices.add(pass_time.into_iter().collect(), None, [Budget::Expiry]);
-    let extra_stop = plan
-        .reclaim
-        .get()
-        .and_then(|reclaim| Some(sim.end_of_all_leases()? + reclaim.stop()? - sim.now()));
-    choices.add(
-        extra_stop
-            .filter(|span| *span > Millis::ZERO)
-            .map(Command::Jump)
-            .into_iter()
-            .collect(),
-        None,
-        [Budget::Expiry],
-    );
-    let time_can_pass = choices.found.len() > before;
-    if plan.prunes {
-        // `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only be tried
-        // right before its sender's next step, and before time passes if the transaction can read `now()`.
-        let awaits_time = time_can_pass
-            && openers
-                .iter()
-                .all(|(_, op)| plan.reads_transaction_time.contains(op));
-        let follows = |choice: &Choice| {
-            let mut names = choice.commands.iter().flat_map(Command::targets).peekable();
-            match openers {
-                [] => true,
-                _ if names.peek().is_none() || choice.opener().is_some() => {
-                    awaits_time || names.any(|name| name.worker() == openers[0].0.worker())
-                }
-                [(opener, _)] => names.all(|name| name.worker() == opener.worker()),
-                [(first, _), ..] => {
-                    openers
-                        .iter()
-                        .all(|(name, _)| name.worker() == first.worker())
-                        && names.all(|name| name.worker() == first.worker())
-                }
-            }
-        };
-        choices.found.retain(follows);
-    }
-    choices.found
-}
-
-impl<'a> Choices<'a> {
+impl Choices<'_> {
     fn add(
         &mut self,
         commands: Vec<Command>,
-        sender: Option<(ActorName, Option<Sent>)>,
-        rations: impl IntoIterator<Item = Budget>,
+        sender: Option<(ActorName, Option<NextStatement>)>,
+        costs: &[Budget],
     ) {
-        if let Some(used) = self
-            .used
-            .plus(rations, &self.plan.bound)
-            .filter(|_| !commands.is_empty())
-        {
+        if let Some(used) = self.used.plus(costs, &self.plan.bound) {
             self.found.push(Choice {
                 commands,
                 sender,
@@ -140,126 +125,133 @@ impl<'a> Choices<'a> {
     }
 
     /// A shared name and a wrong clock hold from the start. Each matters only to SQL that reads it.
-    fn casts(&mut self, workers: &[ActorName]) {
-        let (design, lease) = (&self.plan.scenario.design, self.plan.scenario.lease());
+    fn casts(&mut self) {
+        let workers = self.plan.workers();
         let plain: Vec<Command> = workers.iter().map(Command::spawn).collect();
-        let mut casts = vec![(plain.clone(), 0)];
-        for second in (1..workers.len()).filter(|_| design.uses_param("worker")) {
+        self.cast(&plain, 0);
+
+        if !self.plan.scenario.design.uses_param("worker") {
+            return;
+        }
+        for (second, worker) in workers.iter().enumerate() {
             for first in &workers[..second] {
-                let mut twins = plain.clone();
-                twins[second] = Command::Spawn(Spawn {
-                    worker: workers[second].clone(),
+                let twin = Spawn {
+                    worker: worker.clone(),
                     name: Some(first[..].into()),
                     ..Spawn::default()
-                });
-                casts.push((twins, 1));
-            }
-        }
-        for (cast, faults) in casts {
-            self.add(cast.clone(), None, vec![Budget::Fault; faults]);
-            for worker in workers.iter().filter(|_| design.uses_param("worker_now")) {
-                for skew in [lease * 2, lease * -2] {
-                    let skewed = cast
-                        .iter()
-                        .cloned()
-                        .chain([Command::fault(worker, ActorFault::Skew(skew))])
-                        .collect();
-                    self.add(skewed, None, vec![Budget::Fault; faults + 1]);
-                }
+                };
+                let mut cast = plain.clone();
+                cast[second] = Command::Spawn(twin);
+                self.cast(&cast, 1);
             }
         }
     }
 
-    /// An actor that is idle needs a `ration` to start its `op`.
-    fn moves_of(&mut self, name: &ActorName, ration: Budget, op: Op) {
-        let Some(stance) = self.sim.stance(name).filter(|stance| stance.is_alive) else {
+    fn cast(&mut self, spawns: &[Command], faults: usize) {
+        self.add(spawns.to_vec(), None, &vec![Budget::Fault; faults]);
+
+        let scenario = &self.plan.scenario;
+        if !scenario.design.uses_param("worker_now") {
             return;
-        };
+        }
+        for worker in self.plan.workers() {
+            for skew in [scenario.lease() * 2, scenario.lease() * -2] {
+                let mut commands = spawns.to_vec();
+                commands.push(Command::fault(&worker, ActorFault::Skew(skew)));
+                self.add(commands, None, &vec![Budget::Fault; faults + 1]);
+            }
+        }
+    }
+
+    fn faults_of(&mut self, name: &ActorName, status: &ActorStatus) {
         // A heartbeat dies with its worker.
-        if (!stance.is_idle || stance.is_waiting) && !name.is_heartbeat() {
+        let is_busy = !status.is_idle || status.is_waiting;
+        if is_busy && !name.is_heartbeat() {
             self.add(
                 vec![Command::fault(name, ActorFault::Kill)],
                 None,
-                [Budget::Fault],
+                &[Budget::Fault],
             );
             if self.plan.bound.disconnects {
                 self.add(
                     vec![Command::fault(name, ActorFault::Disconnect)],
                     None,
-                    [Budget::Fault],
+                    &[Budget::Fault],
                 );
             }
         }
-        if !stance.can_move {
-            return;
-        }
-        if stance.is_working {
-            self.add(
-                vec![
-                    Command::fault(name, ActorFault::Fail),
-                    Command::Step(name.clone(), 1),
-                ],
-                None,
-                [Budget::Fault],
-            );
-        }
-        let is_retry = stance
-            .operation
-            .is_some_and(|operation| operation.was_tried());
-        let ration = (stance.is_idle && !is_retry).then_some(ration);
-        // Nobody can see work end, so that goes together with what follows it.
-        let step = Command::Step(name.clone(), if stance.is_working { 2 } else { 1 });
-        let next = self.next_statement(&stance, op);
-        let sender = Some((name.clone(), next.map(|(sent, _)| sent)));
-        // In the very instant of a later claim, a stale renewal would write the expiry that is there and not show.
-        let is_hidden =
-            stance.is_idle && stance.is_superseded && op == Op::Renew && self.sim.has_valid_lease();
-        let lead_in: Vec<_> = is_hidden
-            .then_some(Command::Jump(Millis::ONE))
-            .into_iter()
-            .collect();
-        self.add(
-            [&lead_in[..], std::slice::from_ref(&step)].concat(),
-            sender.clone(),
-            ration,
-        );
-        if next.is_some_and(|(_, step)| {
-            if stance.in_transaction {
-                step.kind == StepKind::Commit
-            } else {
-                step.does_work()
-            }
-        }) {
-            self.add(
-                [
-                    lead_in,
-                    vec![Command::fault(name, ActorFault::DropAck), step],
-                ]
-                .concat(),
-                sender,
-                ration.into_iter().chain([Budget::Fault]),
-            );
+
+        if status.can_move && status.is_working {
+            let commands = vec![
+                Command::fault(name, ActorFault::Fail),
+                Command::Step(name.clone(), 1),
+            ];
+            self.add(commands, None, &[Budget::Fault]);
         }
     }
 
-    /// Nothing, if the next move is the call to the outside service.
-    fn next_statement(&self, stance: &ActorStatus, when_idle: Op) -> Option<(Sent, &'a Step)> {
-        let scenario = &self.plan.scenario;
-        let (op, index) = match stance.operation {
-            Some(operation) => (operation.op, operation.index()),
-            None if stance.is_idle => (when_idle, 0),
-            None if stance.is_working && scenario.settings.outside.is_none() => (Op::Complete, 0),
-            None => return None,
-        };
-        scenario.design.steps(op).get(index).map(|step| {
-            (
-                Sent {
-                    op,
-                    index,
-                    kind: step.kind,
-                },
-                step,
-            )
-        })
+    /// An actor that is idle needs its `budget` to begin an operation.
+    fn moves_of(&mut self, name: &ActorName, budget: Budget, status: &ActorStatus) {
+        if !status.can_move {
+            return;
+        }
+        let mut costs = Vec::new();
+        if status.is_idle && !status.is_retrying {
+            costs.push(budget);
+        }
+
+        // In the very instant of a later claim, a stale renewal would write the expiry that is there and not show.
+        let mut commands = Vec::new();
+        let is_stale_renewal = status.is_idle && status.is_superseded && budget == Budget::Renewal;
+        if is_stale_renewal && self.situation.has_valid_lease() {
+            commands.push(Command::Jump(Millis::ONE));
+        }
+
+        // Nobody can see work end, so that goes together with what follows it.
+        commands.push(Command::Step(
+            name.clone(),
+            if status.is_working { 2 } else { 1 },
+        ));
+        let sender = Some((name.clone(), status.next));
+        self.add(commands.clone(), sender.clone(), &costs);
+
+        if status.next.is_some_and(|next| next.commits) {
+            commands.insert(
+                commands.len() - 1,
+                Command::fault(name, ActorFault::DropAck),
+            );
+            costs.push(Budget::Fault);
+            self.add(commands, sender, &costs);
+        }
+    }
+
+    fn clock_moves(&mut self) {
+        let Situation {
+            now,
+            end_of_leases,
+            next_deadline,
+            ..
+        } = *self.situation;
+
+        if self.situation.has_valid_lease() {
+            self.add(vec![Command::Expire], None, &[Budget::Expiry]);
+        } else if let Some(deadline) = next_deadline {
+            self.add(
+                vec![Command::Jump(deadline - now + Millis::ONE)],
+                None,
+                &[Budget::Expiry],
+            );
+        }
+
+        let offset = self.plan.reclaim.get().and_then(|reclaim| reclaim.stop());
+        if let Some((end, offset)) = end_of_leases.zip(offset)
+            && end + offset > now
+        {
+            self.add(
+                vec![Command::Jump(end + offset - now)],
+                None,
+                &[Budget::Expiry],
+            );
+        }
     }
 }

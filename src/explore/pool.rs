@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::Scope;
 use std::time::Instant;
 
-use super::Plan;
+use super::plan::Plan;
 use super::runner::{Expansion, Node, Runner};
 use super::shrink::{self, Counterexample};
 use super::survey::{self, HappyPath};
@@ -31,7 +31,7 @@ pub enum Done {
 }
 
 struct Batch {
-    chores: Vec<SearchTask>,
+    tasks: Vec<SearchTask>,
     next: AtomicUsize,
     deadline: Option<Instant>,
 }
@@ -65,10 +65,10 @@ impl RunnerPool {
         }
     }
 
-    /// Chores that are not begun by `deadline` are left out of the results.
-    pub fn run(&self, chores: Vec<SearchTask>, deadline: Option<Instant>) -> Result<Vec<Done>> {
+    /// Tasks that are not begun by `deadline` are left out of the results.
+    pub fn run(&self, tasks: Vec<SearchTask>, deadline: Option<Instant>) -> Result<Vec<Done>> {
         let batch = Arc::new(Batch {
-            chores,
+            tasks,
             next: AtomicUsize::new(0),
             deadline,
         });
@@ -102,7 +102,7 @@ async fn serve(
             .is_none_or(|deadline| Instant::now() < deadline)
         {
             let place = batch.next.fetch_add(1, Ordering::Relaxed);
-            let done = match batch.chores.get(place) {
+            let done = match batch.tasks.get(place) {
                 None => break,
                 Some(SearchTask::Expand(node)) => Done::Expansion(runner.expand(node).await?),
                 Some(SearchTask::Walk(root, number)) => {

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::Plan;
 use super::bound::Used;
-use super::choice::{self, Choice};
+use super::choice::{self, Choice, Situation};
+use super::plan::Plan;
+use super::reduction;
 use super::sessions::{Reach, Sessions, digest};
 use crate::design::StepKind;
 use crate::error::Result;
@@ -91,65 +92,59 @@ impl Runner {
     /// Only a runner that has just started stands at the root.
     pub async fn root(&mut self) -> Result<Node> {
         let tables = self.read_tables().await?.unwrap_or_default();
-        let (base, used) = (
-            (Arc::new(self.sim.checkpoint(tables.clone())), 0),
-            Used::default(),
-        );
-        let (choices, fingerprint) = (
-            choice::all(&self.plan, &self.sim, used, &[]),
-            Fingerprint(0),
-        );
+        let situation = Situation::of(&self.plan, &self.sim, false);
+
         Ok(Node {
             path: Vec::new(),
-            base,
+            base: (Arc::new(self.sim.checkpoint(tables.clone())), 0),
             tables: digest(tables),
             sessions: Sessions::default(),
             openers: Vec::new(),
             has_waited_since_base: false,
-            fingerprint,
-            used,
+            fingerprint: Fingerprint(0),
+            used: Used::default(),
             midway: None,
             interruptions: 0,
-            choices,
+            choices: choice::all(&self.plan, &situation, Used::default()),
             needs_drain: false,
             has_waited: false,
         })
     }
 
     pub async fn expand(&mut self, node: &Node) -> Result<Expansion> {
-        let mut harvest = Expansion::default();
+        let mut expansion = Expansion::default();
         let mut is_there = false;
         for choice in &node.choices {
             if !is_there {
                 self.go_to(node).await?;
             }
-            let child = self.choose(node, choice, &mut harvest).await?;
+            let child = self.choose(node, choice, &mut expansion).await?;
             // A claim or a pass that found nothing has left everything as it was.
             is_there = self.plan.prunes
                 && child
                     .as_ref()
                     .is_some_and(|child| child.fingerprint == node.fingerprint);
-            harvest.children.extend(child);
+            expansion.children.extend(child);
         }
         if node.needs_drain {
             self.go_to(node).await?;
-            self.drain(node, &mut harvest).await?;
+            self.drain(node, &mut expansion).await?;
         }
-        Ok(harvest)
+        Ok(expansion)
     }
 
     pub async fn walk(&mut self, root: &Node, seed: u64, number: u64) -> Result<Expansion> {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(number);
-        let mut harvest = Expansion::default();
+        let mut expansion = Expansion::default();
         self.go_to(root).await?;
         let mut latest: Option<Node> = None;
         loop {
             let node = latest.as_ref().unwrap_or(root);
             if node.choices.is_empty() {
-                self.drain(node, &mut harvest).await?;
-                harvest.ended.truncate(1);
-                return Ok(harvest);
+                self.drain(node, &mut expansion).await?;
+                expansion.ended.truncate(1);
+                return Ok(expansion);
             }
             // Drawn evenly, the faults would nearly always be spent in the first few moves.
             let mut draw = || &node.choices[random.random_range(0..node.choices.len())];
@@ -157,7 +152,7 @@ impl Runner {
                 .into_iter()
                 .min_by_key(|choice| choice.used.of(super::bound::Budget::Fault));
             match self
-                .choose(node, choice.unwrap_or(&node.choices[0]), &mut harvest)
+                .choose(node, choice.unwrap_or(&node.choices[0]), &mut expansion)
                 .await?
             {
                 Some(next) => latest = Some(next),
@@ -184,95 +179,120 @@ impl Runner {
         &mut self,
         node: &Node,
         choice: &Choice,
-        harvest: &mut Expansion,
+        expansion: &mut Expansion,
     ) -> Result<Option<Node>> {
-        let mut sessions = self.sessions_after(node, choice);
+        let mut child = Node {
+            used: choice.used,
+            sessions: self.sessions_after(node, choice),
+            ..node.clone()
+        };
+        child.path.extend_from_slice(&choice.commands);
+
         for command in &choice.commands {
             self.sim.run(&command.clone().into()).await?;
         }
-        let path = [&node.path[..], &choice.commands].concat();
-        self.sim
-            .committers()
-            .iter()
-            .for_each(|name| sessions.commit(name, self.reach));
-        let events = self.collect(&path, harvest);
+        for name in self.sim.committers() {
+            child.sessions.commit(&name, self.reach);
+        }
+        let events = self.collect(&child.path, expansion);
+
         let snapshot = self.read_tables().await?;
-        // Behind a table lock nothing can be read, so the state equals no other.
-        let tables = snapshot
-            .as_ref()
-            .map_or_else(|| digest(format!("{path:?}")), digest);
-        let is_waiting = |name: &ActorName| {
-            self.sim
-                .stance(name)
-                .is_some_and(|stance| stance.is_waiting)
-        };
-        let sender = choice.sender.as_ref().map(|(name, _)| name);
-        if choice.drops_ack()
-            && !events
-                .iter()
-                .any(|kind| matches!(kind, EventKind::ReplyLost { .. }))
-            && !sender.is_some_and(is_waiting)
-        {
+        if self.lost_no_reply(choice, &events) {
             return Ok(None);
         }
+
+        self.note_state(&mut child, choice, &events, snapshot)
+            .await?;
+        self.note_future(&mut child, choice);
+        Ok(Some(child))
+    }
+
+    /// A reply that was to be dropped, of a statement that committed nothing worth one.
+    fn lost_no_reply(&self, choice: &Choice, events: &[EventKind]) -> bool {
+        let was_lost = events
+            .iter()
+            .any(|kind| matches!(kind, EventKind::ReplyLost { .. }));
+        let sender = choice
+            .sender
+            .as_ref()
+            .and_then(|(name, _)| self.sim.status(name));
+
+        choice.drops_ack() && !was_lost && !sender.is_some_and(|sender| sender.is_waiting)
+    }
+
+    /// Fills in what identifies the state that `choice` has led to, and how to get back to it.
+    async fn note_state(
+        &mut self,
+        node: &mut Node,
+        choice: &Choice,
+        events: &[EventKind],
+        snapshot: Option<Snapshot>,
+    ) -> Result<()> {
+        node.tables = match &snapshot {
+            Some(snapshot) => digest(snapshot),
+            // Behind a table lock nothing can be read, so the state equals no other.
+            None => digest(format!("{:?}", node.path)),
+        };
+
         let open = self.sim.open_sessions().await?;
-        for kind in &events {
+        for kind in events {
             // A statement that was freed from a wait saw the tables as they are now.
             if let EventKind::Step(step) = kind {
-                sessions.note(&step.worker, (tables, self.sim.now()));
+                node.sessions
+                    .note(&step.worker, (node.tables, self.sim.now()));
             }
         }
-        sessions.keep_only(&open);
-        let opener = choice.opener().filter(|(name, _)| open.contains(name));
-        let openers =
-            opener.map_or_else(Vec::new, |opener| [&node.openers[..], &[opener]].concat());
+        node.sessions.keep_only(&open);
+
+        match choice.opener().filter(|(name, _)| open.contains(name)) {
+            Some(opener) => node.openers.push(opener),
+            None => node.openers.clear(),
+        }
+
         let mut state = DefaultHasher::new();
         self.sim.fingerprint(&mut state);
-        (tables, &sessions, &openers).hash(&mut state);
-        let base = snapshot.filter(|_| open.is_empty()).map_or_else(
-            || node.base.clone(),
-            |tables| (Arc::new(self.sim.checkpoint(tables)), path.len()),
-        );
-        let choices = choice::all(&self.plan, &self.sim, choice.used, &openers);
-        // Once its rations are spent a schedule ends where everyone is idle, so each such state is an ending.
-        let needs_drain = (choices.is_empty() && openers.is_empty())
-            || (self.plan.prunes && self.sim.is_at_rest());
+        (node.tables, &node.sessions, &node.openers).hash(&mut state);
+        node.fingerprint = Fingerprint(state.finish());
+
+        if let Some(tables) = snapshot.filter(|_| open.is_empty()) {
+            node.base = (Arc::new(self.sim.checkpoint(tables)), node.path.len());
+        }
+
         // A deadlock's victim has waited too, if only for an instant.
         let waits = events
             .iter()
-            .any(|kind| matches!(kind, EventKind::LockWait { .. } | EventKind::Retry { .. }));
-        let has_waited = node.has_waited
-            || events
-                .iter()
-                .any(|kind| matches!(kind, EventKind::LockWait { .. }));
-        let has_waited_since_base = !open.is_empty() && (node.has_waited_since_base || waits);
-        let is_midway =
-            |stance: ActorStatus| stance.can_move && !stance.is_idle && !stance.is_working;
-        let interrupts = node
-            .midway
-            .as_ref()
-            .is_some_and(|midway| Some(midway) != sender);
-        let fingerprint = Fingerprint(state.finish());
-        Ok(Some(Node {
-            path,
-            base,
-            tables,
-            sessions,
-            openers,
-            has_waited_since_base,
-            fingerprint,
-            used: choice.used,
-            midway: sender
-                .filter(|name| self.sim.stance(name).is_some_and(is_midway))
-                .cloned(),
-            interruptions: node.interruptions + u32::from(interrupts),
-            choices,
-            needs_drain,
-            has_waited,
-        }))
+            .any(|kind| matches!(kind, EventKind::LockWait { .. }));
+        let retries = events
+            .iter()
+            .any(|kind| matches!(kind, EventKind::Retry { .. }));
+        node.has_waited |= waits;
+        node.has_waited_since_base =
+            !open.is_empty() && (node.has_waited_since_base || waits || retries);
+        Ok(())
     }
 
-    /// Call while the director still stands at `node`.
+    /// Fills in what can follow `choice`.
+    fn note_future(&self, node: &mut Node, choice: &Choice) {
+        let situation = Situation::of(&self.plan, &self.sim, true);
+        node.choices = choice::all(&self.plan, &situation, node.used);
+        reduction::prune(&self.plan, &mut node.choices, node.used, &node.openers);
+
+        // Once its budgets are spent a schedule ends where everyone is idle, so each such state is an ending.
+        let is_last = node.choices.is_empty() && node.openers.is_empty();
+        node.needs_drain = is_last || (self.plan.prunes && self.sim.is_at_rest());
+
+        let sender = choice.sender.as_ref().map(|(name, _)| name);
+        let is_midway =
+            |status: ActorStatus| status.can_move && !status.is_idle && !status.is_working;
+        if node.midway.is_some() && node.midway.as_ref() != sender {
+            node.interruptions += 1;
+        }
+        node.midway = sender
+            .filter(|name| self.sim.status(name).is_some_and(is_midway))
+            .cloned();
+    }
+
+    /// Call while the run still stands at `node`.
     fn sessions_after(&self, node: &Node, choice: &Choice) -> Sessions {
         let mut sessions = node.sessions.clone();
         match &choice.sender {
@@ -295,15 +315,15 @@ impl Runner {
         sessions
     }
 
-    async fn drain(&mut self, node: &Node, harvest: &mut Expansion) -> Result<()> {
+    async fn drain(&mut self, node: &Node, expansion: &mut Expansion) -> Result<()> {
         self.tables = None;
         self.sim.drain().await?;
-        self.collect(&node.path, harvest);
-        harvest.ended.push(node.has_waited);
+        self.collect(&node.path, expansion);
+        expansion.ended.push(node.has_waited);
         Ok(())
     }
 
-    fn collect(&mut self, path: &[Command], harvest: &mut Expansion) -> Vec<EventKind> {
+    fn collect(&mut self, path: &[Command], expansion: &mut Expansion) -> Vec<EventKind> {
         let events: Vec<EventKind> = self
             .sim
             .take_events()
@@ -319,7 +339,7 @@ impl Runner {
         };
         let broken: Guarantees = events.iter().filter_map(broken).collect();
         if !broken.is_empty() {
-            harvest.breaks.push((path.to_vec(), broken));
+            expansion.breaks.push((path.to_vec(), broken));
         }
         events
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::Plan;
-use super::story::{self, Story};
+use super::plan::Plan;
+use super::story::{self, Story, find_break, lines};
 use crate::error::Result;
 use crate::model::{ActorName, Guarantee};
 use crate::postgres::Lab;
-use crate::scenario::{Command, Line, Scenario};
+use crate::scenario::{Command, Scenario};
 use crate::sim::{self, RunMode, Sim};
 use crate::trace::{Event, EventKind};
 
@@ -18,15 +18,11 @@ pub struct Counterexample {
     pub story: Option<Story>,
 }
 
-pub fn lines(commands: &[Command]) -> Vec<Line> {
-    commands.iter().cloned().map(Line::from).collect()
-}
-
 pub async fn play(
     lab: Lab,
     plan: &Plan,
     commands: &[Command],
-    audience: RunMode,
+    mode: RunMode,
 ) -> Result<(Lab, sim::Summary, Vec<Event>)> {
     let mut events = Vec::new();
     let keep = |new: &[Event]| {
@@ -36,24 +32,11 @@ pub async fn play(
     let (lab, summary) = sim::play(
         lab,
         &Arc::new(plan.scenario.with_script(lines(commands))),
-        audience,
+        mode,
         keep,
     )
     .await?;
     Ok((lab, summary, events))
-}
-
-/// Where in `events` the guarantee breaks, and whether that is before the drain.
-pub fn find_break(events: &[Event], guarantee: Guarantee) -> Option<(usize, bool)> {
-    let place = events.iter().position(
-        |event| matches!(event.kind, EventKind::GuaranteeBroken { guarantee: broken, .. } if broken == guarantee),
-    )?;
-    Some((
-        place,
-        events[..place]
-            .iter()
-            .all(|event| event.kind != EventKind::DrainStarted),
-    ))
 }
 
 /// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
@@ -261,12 +244,8 @@ async fn by_operation(lab: Lab, plan: &Plan, commands: &[Command]) -> Result<(La
                 Some(Command::Step(_, earlier)) => earlier,
                 _ => 0,
             };
-        let is_over = sim.stance(name).is_some_and(|stance| {
-            !stance.is_waiting
-                && (stance.is_working || stance.is_idle)
-                && !stance
-                    .operation
-                    .is_some_and(|operation| operation.was_tried())
+        let is_over = sim.status(name).is_some_and(|status| {
+            !status.is_waiting && (status.is_working || status.is_idle) && !status.is_retrying
         });
         script.push(if is_over {
             Command::Advance(name.clone(), None)

@@ -1,7 +1,6 @@
 //! A counterexample in plain words: numbered sentences, the SQL at fault, and captions.
 
-use super::Plan;
-use super::shrink::{find_break, lines};
+use super::plan::Plan;
 use crate::design::{Design, StepKind};
 use crate::model::{Guarantee, Op};
 use crate::scenario::{ActorFault, Command, Fault, Line, Scenario};
@@ -234,4 +233,21 @@ pub fn captioned(
     scenario.about = format!("Found by leaselab explore. {verdict}");
     scenario.pins_captions = true;
     scenario
+}
+
+pub fn lines(commands: &[Command]) -> Vec<Line> {
+    commands.iter().cloned().map(Line::from).collect()
+}
+
+/// Where in `events` the guarantee breaks, and whether that is before the drain.
+pub fn find_break(events: &[Event], guarantee: Guarantee) -> Option<(usize, bool)> {
+    let place = events.iter().position(
+        |event| matches!(event.kind, EventKind::GuaranteeBroken { guarantee: broken, .. } if broken == guarantee),
+    )?;
+    Some((
+        place,
+        events[..place]
+            .iter()
+            .all(|event| event.kind != EventKind::DrainStarted),
+    ))
 }

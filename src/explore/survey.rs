@@ -1,6 +1,6 @@
 //! Two plain runs before the search: does the design work at all, and when can a job be reclaimed?
 
-use super::Plan;
+use super::plan::{Plan, Reclaim};
 use super::shrink::play;
 use crate::error::Result;
 use crate::model::{ActorName, Guarantees, Millis, Op};
@@ -19,29 +19,6 @@ pub struct HappyPath {
     pub events: Vec<Event>,
 }
 
-/// When a silent worker's job goes to another. A reaper's threshold need not be the lease's end,
-/// and a search whose clock stopped only there would never see such a design's races.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Reclaim {
-    #[default]
-    OnTime,
-    Early,
-    /// By this long after the lease's end.
-    Late(Millis),
-    Never,
-}
-
-impl Reclaim {
-    /// One more place for the clock to stop, counted from the end of the leases held.
-    pub fn stop(self) -> Option<Millis> {
-        match self {
-            Self::Early => Some(Millis(-1)),
-            Self::Late(grace) => Some(grace),
-            Self::OnTime | Self::Never => None,
-        }
-    }
-}
-
 pub async fn happy_path(lab: Lab, plan: &Plan) -> Result<(Lab, HappyPath)> {
     let (lab, summary, events) = play(
         lab,
@@ -53,7 +30,7 @@ pub async fn happy_path(lab: Lab, plan: &Plan) -> Result<(Lab, HappyPath)> {
     Ok((
         lab,
         HappyPath {
-            completes: summary.succeeded > 0 && summary.effects > 0,
+            completes: summary.succeeded > 0 && summary.counts.effects > 0,
             broken: summary.broken,
             events,
         },

@@ -1,290 +1,255 @@
-//! Starts a script line: does what is instant, and hands the rest to a task.
+//! Starts a script line: does what is instant, and says what is left to take time.
 
 use std::sync::Arc;
 
-use super::actor::{ActorId, QueuedOperation, Role};
-use super::task::{Goal, Task};
-use super::world::Armed;
-use super::{RunMode, Sim, World};
+use super::running::{Goal, SoloGoal};
+use super::scheduler::{RunMode, Scheduler};
+use super::world::{Armed, Supply, World};
+use crate::client::{Actor, Actors, QueuedOperation, Role};
 use crate::design::{self, Guard, Step};
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis, Op};
-use crate::postgres::Scope;
-use crate::postgres::{CRASH_REFUSAL, Host};
-use crate::scenario::{self, Command, Enqueue, Line, Spawn};
+use crate::postgres::{CRASH_REFUSAL, Host, Scope};
+use crate::scenario::{self, Command, Line, Spawn};
 use crate::source::Source;
 use crate::trace::{EventKind, narrate};
 use crate::worker::Operation;
 use crate::{limits, text};
 
 /// Whether this server lets the command run at all.
-pub fn permitted(command: &Command, host: &Host) -> Result<(), String> {
+pub fn permitted(command: &Command, host: &Host) -> Result<()> {
     if command.crashes_database() && !host.is_private() {
-        return Err(CRASH_REFUSAL.into());
+        return Err(Error::input(CRASH_REFUSAL));
     }
+
     if let Command::Sql(sql) = command {
         let confinement = host.confinement();
-        let checked = statements(sql)
-            .and_then(|steps| steps.iter().try_for_each(|step| confinement.check(step)));
-        // The place is the caller's to give: here it would be line 1 of the statement.
-        checked.map_err(|error| error.message())?;
+        for step in statements(sql)? {
+            confinement.check(&step)?;
+        }
     }
     Ok(())
 }
 
-fn statements(sql: &str) -> Result<Vec<Step>, Error> {
+/// Whether the actors and the point that a command names exist.
+pub fn makes_sense(command: &Command, world: &World) -> Result<()> {
+    let actors = &world.actors;
+    if let Some(stranger) = command
+        .targets()
+        .into_iter()
+        .find(|name| actors.find(name).is_none())
+    {
+        let known = actors.targets().map(|id| &actors[id].name[..]);
+        return Err(Error::input(text::unknown("worker", stranger, known)));
+    }
+
+    match command.point() {
+        Some(point) => scenario::check_point(point, &world.scenario.design).map_err(Error::input),
+        None => Ok(()),
+    }
+}
+
+fn statements(sql: &str) -> Result<Vec<Step>> {
     design::statements(&Source::embedded("sql", sql))
 }
 
-impl Sim {
-    /// Why a line that a person typed cannot run, if it cannot.
-    pub fn vet(&self, command: &Command) -> Result<(), String> {
-        permitted(command, &self.lab.host)?;
-        if let Some(stranger) = command
-            .targets()
-            .into_iter()
-            .find(|name| self.world.find(name).is_none())
-        {
-            let cast = self
-                .world
-                .actors
-                .iter()
-                .skip(World::OPERATOR.0 + 1)
-                .map(|actor| &actor.name[..]);
-            return Err(text::unknown("worker", stranger, cast));
-        }
-        command.point().map_or(Ok(()), |point| {
-            scenario::check_point(point, &self.scenario.design)
-        })
+pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal>> {
+    let world = &mut scheduler.world;
+    world.emit(EventKind::Command {
+        text: line.text.clone(),
+    });
+
+    let only_watches =
+        matches!(line.command, Command::Wait(..) | Command::Until(..)) || line.command.is_caption();
+    if !only_watches {
+        world.queue.drain = None;
     }
 
-    pub async fn begin(&mut self, line: &Line) -> Result<()> {
-        self.interrupt();
-        self.world.emit(EventKind::Command {
+    let goal = goal(world, line);
+    if let Some(why) = apply(scheduler, line).await? {
+        scheduler.world.emit(EventKind::CommandIgnored {
             text: line.text.clone(),
+            why,
         });
-        if !matches!(line.command, Command::Wait(..) | Command::Until(..))
-            && !line.command.is_caption()
-        {
-            self.world.recovery = None;
-        }
-        let now = self.world.now;
-        let (mut task, mut refusal) = (None, None);
-        match &line.command {
-            Command::Spawn(spawn) => refusal = self.spawn(spawn),
-            Command::Enqueue(order) => refusal = self.enqueue(order.clone()).await?,
-            Command::Supply(every) => {
-                self.world.supply = (*every > Millis::ZERO).then_some((*every, now + *every))
-            }
-            Command::Fault(fault) => refusal = self.inflict(fault).await?,
-            Command::Arm(fault, watched, point) => {
-                self.world.armed.push(Armed {
-                    fault: fault.clone(),
-                    watched: watched.clone(),
-                    point: point.clone(),
-                    text: line.text.clone(),
-                });
-            }
-            Command::Step(name, steps) => task = self.solo_task(name, Goal::Steps(*steps), line),
-            Command::Advance(name, point) => {
-                task = self.solo_task(
-                    name,
-                    point.clone().map_or(Goal::EndOfOperation, Goal::Point),
-                    line,
-                )
-            }
-            Command::Until(target, point) => {
-                task = Some(Task::Until {
-                    target: target.clone(),
-                    point: point.clone(),
-                    give_up: now + self.patience(),
-                })
-            }
-            Command::Wait(span, last_moves) => {
-                task = Some(Task::Wait {
-                    end: now + *span,
-                    last_moves: *last_moves,
-                })
-            }
-            Command::Expire => {
-                task = Some(Task::Jump {
-                    end: self
-                        .end_of_all_leases()
-                        .map_or(now, |end| now.max(end + Millis::ONE)),
-                })
-            }
-            Command::Jump(span) => task = Some(Task::Jump { end: now + *span }),
-            Command::Chaos(on) => self.world.chaos.switch(*on, now),
-            Command::Recover => self.recover().await?,
-            Command::Sql(sql) => self.operate(sql).await?,
-            // Under another design the script's words may be false, so the events speak instead.
-            Command::Say(caption) => self.say(
-                (self.scenario.own_design || self.audience == RunMode::Person).then_some(caption),
-            ),
-            Command::Narrate => self.say(None),
-        }
-        if let Some(why) = refusal {
-            self.world.emit(EventKind::CommandIgnored {
-                text: line.text.clone(),
-                why,
-            });
-        }
-        self.wrap_up().await?;
-        self.fire_armed().await?;
-        if let Some(task) = task {
-            self.take_on(task, Some(line.clone()));
-        }
-        Ok(())
     }
 
-    fn spawn(&mut self, spawn: &Spawn) -> Option<String> {
-        if self
-            .world
-            .workers()
-            .any(|worker| worker.name == spawn.worker)
-        {
-            return Some(format!("{} is already running", spawn.worker));
+    scheduler.settle().await?;
+    scheduler.fire_armed().await?;
+    Ok(goal)
+}
+
+/// Returns why it could not be done, if it could not.
+async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>> {
+    let world = &mut scheduler.world;
+    let now = world.now();
+
+    match &line.command {
+        Command::Spawn(spawn) => return Ok(self::spawn(world, spawn)),
+        Command::Enqueue(order) => return scheduler.enqueue(order.clone()).await,
+        Command::Fault(fault) => return scheduler.inflict(fault).await,
+        Command::Supply(Millis::ZERO) => world.supply = None,
+        &Command::Supply(every) => {
+            world.supply = Some(Supply {
+                every,
+                next: now + every,
+            })
         }
-        if self.world.workers().count() >= limits::WORKERS {
-            return Some(format!("the limit is {} workers", limits::WORKERS));
+        Command::Arm(fault, watched, point) => world.armed.push(Armed {
+            fault: fault.clone(),
+            watched: watched.clone(),
+            point: point.clone(),
+            text: line.text.clone(),
+        }),
+        Command::Chaos(on) => world.chaos.switch(*on, now),
+        Command::Recover => scheduler.recover().await?,
+        Command::Sql(sql) => run_sql(scheduler, sql).await?,
+        Command::Say(caption) if world.scenario.own_design || scheduler.mode == RunMode::Person => {
+            say(world, caption)
         }
-        self.world.spawn(&self.scenario, spawn);
-        None
+        // Under another design the script's words may be false, so the events speak instead.
+        Command::Say(_) | Command::Narrate => say_headline(world),
+        Command::Step(..)
+        | Command::Advance(..)
+        | Command::Until(..)
+        | Command::Wait(..)
+        | Command::Expire
+        | Command::Jump(_) => {}
+    }
+    Ok(None)
+}
+
+fn goal(world: &mut World, line: &Line) -> Option<Goal> {
+    let now = world.now();
+
+    Some(match &line.command {
+        Command::Step(name, steps) => solo(world, name, SoloGoal::Steps(*steps), line)?,
+        Command::Advance(name, Some(point)) => {
+            solo(world, name, SoloGoal::Point(point.clone()), line)?
+        }
+        Command::Advance(name, None) => solo(world, name, SoloGoal::EndOfOperation, line)?,
+        Command::Until(target, point) => Goal::Until {
+            target: target.clone(),
+            point: point.clone(),
+            give_up: now + patience(world),
+        },
+        &Command::Wait(span, last_moves) => Goal::Wait {
+            end: now + span,
+            last_moves,
+        },
+        &Command::Jump(span) => Goal::Jump { end: now + span },
+        Command::Expire => Goal::Jump {
+            end: world
+                .end_of_all_leases()
+                .map_or(now, |end| now.max(end + Millis::ONE)),
+        },
+        _ => return None,
+    })
+}
+
+fn solo(world: &mut World, name: &ActorName, goal: SoloGoal, line: &Line) -> Option<Goal> {
+    let Some(actor) = world.actors.find(name) else {
+        world.emit(EventKind::BarrierMissed {
+            text: line.text.clone(),
+            why: format!("this run has no {name}"),
+        });
+        return None;
+    };
+
+    Some(Goal::Solo { actor, goal })
+}
+
+/// How long `until` waits: enough for everyone to work, lose a lease and be retried several times.
+fn patience(world: &World) -> Millis {
+    let now = world.now();
+    let settings = &world.scenario.settings;
+
+    let turn = |actor: &Actor| {
+        let work = if let Role::Worker { work, .. } = actor.role {
+            work
+        } else {
+            Millis::ZERO
+        };
+        let asleep = (actor.wake - now).max(Millis::ZERO);
+        actor.params.lease + work + actor.faults.delay * 8 + asleep
+    };
+    let slowest = world
+        .actors
+        .iter()
+        .filter(|actor| actor.is_alive())
+        .map(turn)
+        .max();
+
+    let timeout = world.next_timeout().map(|(at, _)| at);
+    let deadline = world.queue.jobs.next_deadline(now).max(timeout);
+    let pending = deadline
+        .map_or(Millis::ZERO, |at| at - now)
+        .min(Millis::secs(3600));
+    let backlog = settings.work * world.queue.jobs.open_count() as i64;
+
+    slowest.unwrap_or_default() * 8 + backlog + settings.backoff * 32 + pending
+}
+
+fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {
+    if world
+        .actors
+        .workers()
+        .any(|worker| worker.name == spawn.worker)
+    {
+        return Some(format!("{} is already running", spawn.worker));
+    }
+    if world.actors.workers().count() >= limits::WORKERS {
+        return Some(format!("the limit is {} workers", limits::WORKERS));
     }
 
-    fn solo_task(&mut self, name: &ActorName, goal: Goal, line: &Line) -> Option<Task> {
-        let actor = self.world.find(name);
-        if actor.is_none() {
-            self.world.emit(EventKind::BarrierMissed {
-                text: line.text.clone(),
-                why: format!("this run has no {name}"),
-            });
-        }
-        actor.map(|actor| Task::Solo { actor, goal })
-    }
+    world
+        .actors
+        .spawn(&world.scenario, spawn, &mut world.journal);
+    None
+}
 
-    /// When the last of the leases that are held ends, or ended.
-    pub fn end_of_all_leases(&self) -> Option<Millis> {
-        let world = &self.world;
-        let shown = world
-            .jobs
-            .running()
-            .filter_map(|job| job.row.as_ref()?.expires);
-        let assumed = world
+async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
+    scheduler.driver.lab.spoil();
+
+    let operations = statements(sql)?.into_iter().map(|mut step| {
+        step.guard = Guard::Optional;
+        // Starting over is the operator's decision, so each counts as part of a larger transaction.
+        QueuedOperation::new(Operation::new(
+            Op::Sql,
+            Arc::new(vec![step]),
+            Scope::default(),
+            true,
+        ))
+    });
+    scheduler.run_at_once(Actors::OPERATOR, operations).await
+}
+
+/// A caption is about the first actor that it names, or else about whoever made the news.
+fn say(world: &mut World, caption: &str) {
+    let headline = world.journal.take_headline();
+    let in_the_news = headline.and_then(|event| event.kind.worker().cloned());
+
+    let mut words = caption
+        .split([' ', ',', ':', '\'', '?'])
+        .map(|word| word.trim_end_matches('.'));
+    let with_lane = |word: &str| {
+        world
             .actors
             .iter()
-            .flat_map(|actor| &actor.held)
-            .map(|held| held.lease.expires_ms.unwrap_or(held.assumed_until));
-        shown
-            .chain(assumed)
-            .filter(|end| *end < Millis::NEVER)
-            .max()
-    }
+            .find(|actor| *actor.name == *word && actor.shown.is_some())
+    };
+    let named = words.find_map(with_lane).map(|actor| actor.name.clone());
 
-    /// Says why not, past the limit. Every job is remembered, so the limit is what bounds a long run's memory.
-    pub(super) async fn enqueue(&mut self, order: Enqueue) -> Result<Option<String>> {
-        if order.count == 0 {
-            return Ok(None);
-        }
-        if self.world.jobs.all().len() + order.count as usize > limits::JOBS as usize {
-            return Ok(Some(format!("the limit is {} jobs in a run", limits::JOBS)));
-        }
-        let operation = Operation::new(
-            Op::Enqueue,
-            self.scenario.design.shared_steps(Op::Enqueue),
-            Scope::default(),
-            false,
-        );
-        self.run_errands(
-            World::PRODUCER,
-            [QueuedOperation {
-                operation,
-                order: Some(order),
-                epoch: None,
-            }],
-        )
-        .await?;
-        Ok(None)
-    }
+    world.emit(EventKind::Caption {
+        text: caption.into(),
+        worker: named.or(in_the_news),
+    });
+}
 
-    /// Enqueues the supply's next job.
-    pub(super) async fn supply(&mut self) -> Result<()> {
-        let Some((every, _)) = self.world.supply else {
-            return Ok(());
-        };
-        self.world.supply = Some((every, self.world.now + every));
-        if let Some(why) = self
-            .enqueue(Enqueue {
-                count: 1,
-                ..Enqueue::default()
-            })
-            .await?
-        {
-            self.world.supply = None;
-            self.world.emit(EventKind::CommandIgnored {
-                text: Command::Supply(every).to_string(),
-                why,
-            });
-        }
-        Ok(())
-    }
-
-    async fn operate(&mut self, sql: &str) -> Result<()> {
-        self.lab.spoil();
-        let errand = |mut step: Step| {
-            step.guard = Guard::Optional;
-            // Starting over is the operator's decision, so each counts as part of a larger transaction.
-            QueuedOperation {
-                operation: Operation::new(Op::Sql, Arc::new(vec![step]), Scope::default(), true),
-                order: None,
-                epoch: None,
-            }
-        };
-        self.run_errands(World::OPERATOR, statements(sql)?.into_iter().map(errand))
-            .await
-    }
-
-    /// These run at once, unless a lock holds them up; then they finish when it is freed.
-    async fn run_errands(
-        &mut self,
-        helper: ActorId,
-        new: impl IntoIterator<Item = QueuedOperation>,
-    ) -> Result<()> {
-        if let Role::Helper { errands, .. } = &mut self.world[helper].role {
-            errands.extend(new);
-        }
-        while self.obstacle(helper).is_none() {
-            crate::signals::check()?;
-            self.act(helper, false).await?;
-            self.settle().await?;
-        }
-        Ok(())
-    }
-
-    fn say(&mut self, caption: Option<&str>) {
-        let headline = self.world.headline.take().map(|(_, event)| event);
-        let subject = headline
-            .as_ref()
-            .and_then(|event| event.kind.worker().cloned());
-        if let Some(caption) = caption {
-            let mut words = caption
-                .split([' ', ',', ':', '\'', '?'])
-                .map(|word| word.trim_end_matches('.'));
-            let named = words.find_map(|word| {
-                self.world
-                    .actors
-                    .iter()
-                    .find(|actor| *actor.name == *word && actor.shown.is_some())
-            });
-            self.world.emit(EventKind::Caption {
-                text: caption.into(),
-                worker: named.map(|actor| actor.name.clone()).or(subject),
-            });
-        } else if let Some(event) = headline {
-            self.world.emit(EventKind::Caption {
-                text: narrate::sentence(&event),
-                worker: subject,
-            });
-        }
+fn say_headline(world: &mut World) {
+    if let Some(event) = world.journal.take_headline() {
+        world.emit(EventKind::Caption {
+            text: narrate::sentence(&event),
+            worker: event.kind.worker().cloned(),
+        });
     }
 }

@@ -1,14 +1,16 @@
-//! What a search needs from the director: to see where everyone stands, and to go back.
+//! What a search needs from a run: to see where everyone stands, and to go back.
 
 use std::hash::{Hash, Hasher};
 
-use super::actor::Role;
-use super::{Sim, World};
+use super::run::Sim;
+use super::world::World;
+use crate::client::{Actors, Role};
+use crate::design::StepKind;
 use crate::error::Result;
-use crate::model::{ActorName, Millis};
+use crate::lockstep::Sessions;
+use crate::model::{ActorName, Millis, Op};
 use crate::postgres::Snapshot;
 use crate::scenario::{Command, Line};
-use crate::worker::Operation;
 
 /// A moment at which no transaction was open, so that the tables are all there is to restore.
 pub struct Checkpoint {
@@ -16,112 +18,164 @@ pub struct Checkpoint {
     tables: Snapshot,
 }
 
-/// Where one actor stands.
-pub struct ActorStatus<'a> {
+/// Where one living actor stands.
+#[derive(Debug, Clone, Default)]
+pub struct ActorStatus {
     pub can_move: bool,
-    pub is_alive: bool,
     pub is_idle: bool,
     pub is_working: bool,
     pub is_waiting: bool,
-    pub in_transaction: bool,
+    /// Its operation is starting over.
+    pub is_retrying: bool,
     /// It, or its worker, holds an epoch that is no longer its job's latest.
     pub is_superseded: bool,
-    pub operation: Option<&'a Operation>,
+    /// Absent if its next move is the call to the outside service.
+    pub next: Option<NextStatement>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct NextStatement {
+    pub op: Op,
+    pub index: usize,
+    pub kind: StepKind,
+    pub commits: bool,
 }
 
 impl Sim {
-    pub fn stance(&self, name: &ActorName) -> Option<ActorStatus<'_>> {
-        let id = self.world.find(name)?;
-        let actor = &self.world[id];
+    pub fn status(&self, name: &ActorName) -> Option<ActorStatus> {
+        let world = &self.scheduler.world;
+        let id = world
+            .actors
+            .find(name)
+            .filter(|id| world.actors[*id].is_alive())?;
+        let actor = &world.actors[id];
+
+        let next = match actor.operation() {
+            Some(operation) => Some((operation.op, operation.index())),
+            None if actor.is_heartbeat() => Some((Op::Renew, 0)),
+            None if actor.is_idle() => Some((Op::Reap, 0)),
+            None if actor.is_working() && world.scenario.settings.outside.is_none() => {
+                Some((Op::Complete, 0))
+            }
+            None => None,
+        };
+        let next = next.and_then(|(op, index)| {
+            let step = world.scenario.design.steps(op).get(index)?;
+            Some(NextStatement {
+                op,
+                index,
+                kind: step.kind,
+                commits: step.commits(world.is_idle_in_transaction(id)),
+            })
+        });
+
+        let held = &world.actors[world.actors.holder(id)].held;
+        let latest =
+            |held: &crate::queue::HeldEpoch| world.queue.jobs.get(&held.id).map(|job| job.epoch);
+
         Some(ActorStatus {
-            can_move: self.obstacle(id).is_none(),
-            is_alive: actor.is_alive(),
+            can_move: world.obstacle(id).is_none(),
             is_idle: actor.is_idle(),
             is_working: actor.is_working(),
-            is_superseded: self.world[self.world.holder(id)].held.iter().any(|held| {
-                self.world
-                    .jobs
-                    .get(&held.id)
-                    .is_some_and(|job| job.epoch > held.lease.epoch)
-            }),
-            is_waiting: self.is_waiting(id),
-            in_transaction: self.links.get(&id).is_some_and(|link| link.in_transaction),
-            operation: actor.operation().filter(|_| actor.is_alive()),
+            is_waiting: world.is_waiting(id),
+            is_retrying: actor
+                .operation()
+                .is_some_and(|operation| operation.was_tried()),
+            is_superseded: held
+                .iter()
+                .any(|held| latest(held) > Some(held.lease.epoch)),
+            next,
         })
     }
 
-    pub fn committers(&self) -> &[ActorName] {
-        &self.committers
+    pub fn committers(&self) -> Vec<ActorName> {
+        let actors = &self.scheduler.world.actors;
+        self.scheduler
+            .committers
+            .iter()
+            .map(|id| actors.name(*id))
+            .collect()
     }
 
-    pub fn has_valid_lease(&self) -> bool {
-        self.end_of_all_leases()
-            .is_some_and(|end| end >= self.world.now)
+    pub fn is_at_rest(&self) -> bool {
+        self.scheduler.world.is_at_rest()
     }
 
-    /// How long until a job falls due or the server times someone out, if either is ahead.
-    pub fn time_to_deadline(&self) -> Option<Millis> {
-        let deadlines = [
-            self.world.jobs.next_deadline(self.world.now + Millis::ONE),
-            self.next_timeout().map(|(at, _)| at),
-        ];
-        deadlines
-            .into_iter()
-            .flatten()
-            .min()
-            .map(|deadline| deadline - self.world.now)
+    pub fn end_of_all_leases(&self) -> Option<Millis> {
+        self.scheduler.world.end_of_all_leases()
+    }
+
+    /// When a job next falls due or the server times someone out, if either is ahead.
+    pub fn next_deadline(&self) -> Option<Millis> {
+        let world = &self.scheduler.world;
+        let due = world.queue.jobs.next_deadline(world.now() + Millis::ONE);
+        let timeout = world.next_timeout().map(|(at, _)| at);
+
+        due.into_iter().chain(timeout).min()
     }
 
     /// The actors whose sessions hold something that a snapshot of the tables does not show.
     pub async fn open_sessions(&self) -> Result<Vec<ActorName>> {
-        let mut open: Vec<_> = self.flights.iter().map(|flight| flight.actor).collect();
-        for (actor, link) in self
-            .links
-            .iter()
-            .filter(|(actor, _)| **actor != World::PRODUCER)
+        let (world, driver) = (&self.scheduler.world, &self.scheduler.driver);
+        let mut open = Vec::new();
+
+        for session in world
+            .sessions
+            .ids()
+            .filter(|session| session.owner != Actors::PRODUCER.0)
         {
-            let holds_lock = async || {
-                Ok::<_, crate::error::Error>(
-                    self.traits.takes_session_locks
-                        && self
-                            .lab
-                            .observer
-                            .holds_session_lock(link.conn.backend())
-                            .await?,
-                )
-            };
-            if link.in_transaction || self.traits.keeps_session_state || holds_lock().await? {
-                open.push(*actor);
+            let is_busy =
+                world.sessions.in_transaction(session) || world.sessions.waiting(session).is_some();
+            if is_busy
+                || driver.features.keeps_session_state
+                || driver.holds_session_lock(session).await?
+            {
+                open.push(world.owner(session));
             }
         }
-        open.sort();
-        Ok(open.into_iter().map(|actor| self.name(actor)).collect())
+        Ok(open)
     }
 
     /// Feeds `state` all that the future can depend on, apart from the database and idle timers.
     pub fn fingerprint(&self, state: &mut impl Hasher) {
-        let world = &self.world;
-        (world.now, world.sight, &world.armed, world.checker.memory()).hash(state);
-        world.jobs.all().for_each(|job| job.hash(state));
-        for id in world.ids().skip(World::OPERATOR.0 + 1) {
-            self.fingerprint_actor(&world[id].name, state);
+        let world = &self.scheduler.world;
+        (
+            world.now(),
+            world.queue.coverage,
+            &world.armed,
+            world.journal.checker().memory(),
+        )
+            .hash(state);
+
+        for job in world.queue.jobs.all() {
+            job.hash(state);
         }
-        for flight in &self.flights {
+        for id in world.actors.targets() {
+            self.fingerprint_actor(&world.actors[id].name, state);
+        }
+        for session in world.sessions.waiters() {
+            let operation = world
+                .sessions
+                .waiting(session)
+                .map(|(_, sender)| &sender.operation);
             (
-                self.name(flight.actor),
-                flight.is_orphan,
-                &flight.operation,
-                flight.deadline(),
+                session.owner,
+                world.sessions.is_abandoned(session),
+                operation,
             )
                 .hash(state);
+        }
+        for (at, timeout) in world.sessions.timeouts() {
+            (at, timeout.session().owner).hash(state);
         }
     }
 
     pub fn fingerprint_actor(&self, name: &ActorName, state: &mut impl Hasher) {
-        let Some(id) = self.world.find(name) else {
+        let actors = &self.scheduler.world.actors;
+        let Some(actor) = actors.find(name).map(|id| &actors[id]) else {
             return;
         };
-        let actor = &self.world[id];
+
         (name, actor.life).hash(state);
         if actor.is_alive() {
             (
@@ -129,28 +183,28 @@ impl Sim {
                 &actor.params.worker,
                 actor.link_lost,
                 &actor.held,
-                self.links.get(&id).and_then(|link| link.deadline()),
             )
                 .hash(state);
             match &actor.role {
                 Role::Worker { machine, .. } => machine.hash(state),
-                Role::Helper { errands, .. } => errands.hash(state),
+                Role::Helper { queued, .. } => queued.hash(state),
             }
         }
     }
 
     /// `tables` must be what the database holds now, with no session open.
     pub fn checkpoint(&self, tables: Snapshot) -> Checkpoint {
-        Checkpoint {
-            world: self.world.clone(),
-            tables,
-        }
+        let world = World {
+            sessions: Sessions::default(),
+            ..self.scheduler.world.clone()
+        };
+        Checkpoint { world, tables }
     }
 
     /// Runs commands that have been run from this state before. If none of them waited for a lock
     /// then, none will now, and nobody needs to ask the server.
     pub async fn retrace(&mut self, commands: &[Command], may_wait: bool) -> Result<()> {
-        self.expects_no_wait = !may_wait;
+        self.scheduler.driver.expects_no_wait = !may_wait;
         for command in commands {
             self.run(&Line {
                 text: String::new(),
@@ -158,7 +212,8 @@ impl Sim {
             })
             .await?;
         }
-        self.expects_no_wait = false;
+
+        self.scheduler.driver.expects_no_wait = false;
         Ok(())
     }
 
@@ -169,12 +224,23 @@ impl Sim {
         held: Option<&Snapshot>,
         exact: bool,
     ) -> Result<()> {
-        self.release_all().await?;
+        let scheduler = &mut self.scheduler;
+        scheduler
+            .world
+            .sessions
+            .release_all(&mut scheduler.driver)
+            .await?;
         if held != Some(&to.tables) {
-            self.lab.snapshotter.restore(&to.tables, exact).await?;
+            scheduler
+                .driver
+                .lab
+                .snapshotter
+                .restore(&to.tables, exact)
+                .await?;
         }
-        self.pursuit = None;
-        self.world.clone_from(&to.world);
+
+        self.running = None;
+        scheduler.world.clone_from(&to.world);
         Ok(())
     }
 }

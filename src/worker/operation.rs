@@ -81,6 +81,10 @@ impl Operation {
         &self.steps[self.index()]
     }
 
+    pub fn steps(&self) -> &Steps {
+        &self.steps
+    }
+
     pub fn step_count(&self) -> usize {
         self.steps.len()
     }

@@ -6,10 +6,10 @@ use lean_string::LeanString;
 
 use crate::design::Design;
 use crate::model::{ActorName, Millis};
-use crate::postgres::BuiltinParams;
-use crate::postgres::{QueueId, SessionKind};
+use crate::postgres::{BuiltinParams, QueueId, SessionKind};
+use crate::queue::HeldEpoch;
 use crate::scenario::{Enqueue, Point, Spawn};
-use crate::trace::{Condition, ExitReason, Lease};
+use crate::trace::{Condition, ExitReason};
 use crate::worker::{Operation, Phase, Worker};
 
 /// An actor's place in the order of spawning, which is also the order in which ties go.
@@ -31,10 +31,10 @@ pub struct Actor {
     pub link_lost: bool,
     /// It leaves once it is free to.
     pub leaving: Option<ExitReason>,
-    /// The epochs that it holds, as the director knows them.
-    pub held: Vec<Held>,
+    /// The epochs that it holds, as the lab knows them.
+    pub held: Vec<HeldEpoch>,
     /// What the trace last said of it; nothing until it has a lane.
-    pub shown: Option<(Condition, Option<LeanString>, Option<ActorName>)>,
+    pub shown: Option<Shown>,
 }
 
 #[derive(Debug, Clone)]
@@ -46,7 +46,7 @@ pub enum Role {
     },
     Helper {
         duty: Duty,
-        errands: VecDeque<QueuedOperation>,
+        queued: VecDeque<QueuedOperation>,
     },
 }
 
@@ -65,7 +65,7 @@ pub struct QueuedOperation {
     /// For the producer: the jobs still to enqueue, this one included.
     pub order: Option<Enqueue>,
     /// For a heartbeat: the epoch to renew.
-    pub epoch: Option<Held>,
+    pub epoch: Option<HeldEpoch>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -86,32 +86,75 @@ pub struct Faults {
     pub skew: Millis,
 }
 
-#[derive(Debug, Clone, Hash)]
-pub struct Held {
-    pub id: QueueId,
-    pub lease: Lease,
-    /// Where the design shows no expiry, the lease that the worker asked for stands in.
-    pub assumed_until: Millis,
-    /// A heartbeat that was refused does not ask again. The work goes on: stopping it is best effort.
-    pub renewable: bool,
+/// What a lane says of its actor.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Shown {
+    pub condition: Condition,
+    pub at: Option<LeanString>,
+    pub blocked_by: Option<ActorName>,
+}
+
+impl QueuedOperation {
+    pub fn new(operation: Operation) -> Self {
+        Self {
+            operation,
+            order: None,
+            epoch: None,
+        }
+    }
 }
 
 impl Actor {
     pub fn new(name: ActorName, role: Role, params: BuiltinParams, wake: Millis) -> Self {
-        let (faults, quiet, link_lost, leaving, held, shown) = Default::default();
         Self {
             name,
             role,
             life: Life::Alive,
-            faults,
+            faults: Faults::default(),
             params,
             wake,
-            quiet,
-            link_lost,
-            leaving,
-            held,
-            shown,
+            quiet: false,
+            link_lost: false,
+            leaving: None,
+            held: Vec::new(),
+            shown: None,
         }
+    }
+
+    /// The epoch whose job it is working on.
+    pub fn in_hand(&self) -> Option<&HeldEpoch> {
+        let id = QueueId::of(self.machine()?.held().front()?.job()?);
+        self.held.iter().find(|held| held.id == id)
+    }
+
+    /// The operation that a helper has in hand.
+    pub fn queued(&self) -> Option<&QueuedOperation> {
+        match &self.role {
+            Role::Worker { .. } => None,
+            Role::Helper { queued, .. } => queued.front(),
+        }
+    }
+
+    pub fn is_heartbeat(&self) -> bool {
+        matches!(self.duty(), Some(Duty::Heartbeat { .. }))
+    }
+
+    /// Whether it takes itself to be in a transaction.
+    pub fn in_transaction(&self) -> bool {
+        match self.machine() {
+            Some(machine) => machine.in_transaction(),
+            None => self.operation().is_some_and(Operation::in_transaction),
+        }
+    }
+
+    /// Ends a pause or a hang. Work that was frozen takes up where it stopped.
+    pub fn resume(&mut self, now: Millis) {
+        if let Some(since) = self.faults.paused_at.take()
+            && self.is_working()
+        {
+            self.wake += now - since;
+        }
+        self.faults.hung = false;
     }
 
     pub fn is_alive(&self) -> bool {
@@ -132,7 +175,7 @@ impl Actor {
         }
     }
 
-    pub fn seat(&self) -> SessionKind {
+    pub fn session_kind(&self) -> SessionKind {
         if matches!(self.duty(), Some(Duty::Producer | Duty::Operator)) {
             SessionKind::Plain
         } else {
@@ -144,7 +187,7 @@ impl Actor {
     pub fn operation(&self) -> Option<&Operation> {
         match &self.role {
             Role::Worker { machine, .. } => machine.operation(),
-            Role::Helper { errands, .. } => errands.front().map(|errand| &errand.operation),
+            Role::Helper { queued, .. } => queued.front().map(|next| &next.operation),
         }
     }
 

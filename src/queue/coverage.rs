@@ -20,8 +20,8 @@ pub struct Half {
 impl Coverage {
     pub fn note_look(&mut self, saw_jobs: bool, saw_effects: bool) {
         for (half, saw) in [(&mut self.jobs, saw_jobs), (&mut self.effects, saw_effects)] {
-            (half.is_blind, half.is_catching_up) =
-                (!saw, saw && std::mem::take(&mut half.has_missed_commit));
+            half.is_blind = !saw;
+            half.is_catching_up = saw && std::mem::take(&mut half.has_missed_commit);
         }
     }
 

@@ -54,6 +54,10 @@ impl Job {
         )
     }
 
+    pub fn expires(&self) -> Option<Millis> {
+        self.row.as_ref()?.expires
+    }
+
     /// Whether the outside service acts on a call made with `token`.
     pub fn call_outside(&mut self, checks: Outside, token: Option<i64>) -> bool {
         let (highest, has_acted) = self.outside;
@@ -67,34 +71,32 @@ impl Job {
     }
 
     fn change(&self) -> EventKind {
-        let row = self.row.clone().unwrap_or(Row {
+        let row = self.row.as_ref();
+
+        EventKind::JobChanged(Box::new(JobChange {
+            job_id: self.id.clone(),
             state: self.state(),
-            owner: None,
-            expires: None,
-            due: None,
-            token: None,
-        });
-        let Row {
-            state,
-            owner,
-            expires,
-            due,
-            token,
-        } = row;
-        let (job_id, gone, by) = (self.id.clone(), self.is_gone, Author::default());
-        EventKind::JobChanged(
-            JobChange {
-                job_id,
-                state,
-                owner,
-                expires_ms: expires,
-                token,
-                due_ms: due,
-                gone,
-                by,
-            }
-            .into(),
-        )
+            owner: row.and_then(|row| row.owner.clone()),
+            expires_ms: self.expires(),
+            token: row.and_then(|row| row.token.clone()),
+            due_ms: row.and_then(|row| row.due),
+            gone: self.is_gone,
+            by: Author::default(),
+        }))
+    }
+
+    /// Takes in how many effects it now has.
+    fn count_effects(&mut self, effects: u32, changes: &mut Vec<EventKind>) {
+        let effect = || {
+            Box::new(Effect {
+                job_id: self.id.clone(),
+                by: Author::default(),
+            })
+        };
+
+        changes.extend((self.effects..effects).map(|_| EventKind::EffectCommitted(effect())));
+        changes.extend((effects..self.effects).map(|_| EventKind::EffectRemoved(effect())));
+        self.effects = effects;
     }
 }
 
@@ -183,23 +185,23 @@ impl Jobs {
             self.enqueued = self.next_number();
             self.enqueued
         });
-        let (id, key) = (JobId::from(number), QueueId::of(queue_id));
-        let (fails, poison) = order.map_or((0, false), |order| (order.fails, order.poison));
-        self.most_fails = self.most_fails.max(fails);
-        let (row, is_gone, effects, epoch, token, unacknowledged, outside) = Default::default();
+        let id = JobId::from(number);
+        let key = QueueId::of(queue_id);
         let job = Job {
             id: id.clone(),
             queue_id: queue_id.clone(),
-            row,
-            is_gone,
-            effects,
-            epoch,
-            token,
-            fails,
-            poison,
-            unacknowledged,
-            outside,
+            row: None,
+            is_gone: false,
+            effects: 0,
+            epoch: Epoch::default(),
+            token: None,
+            fails: order.map_or(0, |order| order.fails),
+            poison: order.is_some_and(|order| order.poison),
+            unacknowledged: None,
+            outside: (None, false),
         };
+
+        self.most_fails = self.most_fails.max(job.fails);
         self.by_number.insert(number, job);
         self.numbers.insert(key.clone(), number);
         self.open.insert(number);
@@ -217,70 +219,75 @@ impl Jobs {
         origin: Timestamp,
         order: Option<&Enqueue>,
     ) -> Vec<EventKind> {
-        let (saw_jobs, saw_effects) = (seen.jobs.is_some(), seen.effects.is_some());
-        let (mut rows, effects) = (
-            seen.jobs.unwrap_or_default(),
-            seen.effects.unwrap_or_default(),
-        );
-        let mut changes = Vec::new();
-        let mut strangers: Vec<Value> = rows
-            .iter()
-            .filter(|(id, _)| !self.numbers.contains_key(id))
-            .map(|(_, row)| row.id.clone())
-            .collect();
-        strangers.sort_by_key(Value::as_integer);
-        let is_stray =
-            |id: &&QueueId| saw_jobs && !self.numbers.contains_key(id) && !rows.contains_key(id);
-        strangers.extend(effects.keys().filter(is_stray).map(|id| Value::text(&id.0)));
-        changes.extend(strangers.iter().map(|id| self.register(id, order)));
+        let mut changes = self.register_new(&seen, order);
+        let Observation {
+            jobs: mut rows,
+            effects,
+        } = seen;
 
         let in_scope: BTreeMap<u32, QueueId> = match scope {
-            Some(scope) => scope
-                .iter()
-                .chain(rows.keys())
-                .filter_map(|id| Some((*self.numbers.get(id)?, id.clone())))
-                .collect(),
+            Some(scope) => {
+                let ids = scope.iter().chain(rows.iter().flat_map(BTreeMap::keys));
+                ids.filter_map(|id| Some((*self.numbers.get(id)?, id.clone())))
+                    .collect()
+            }
             None => self
                 .numbers
                 .iter()
                 .map(|(id, number)| (*number, id.clone()))
                 .collect(),
         };
+
         for (number, id) in in_scope {
-            let Some(job) = self.by_number.get_mut(&number) else {
-                continue;
-            };
-            let row = rows.remove(&id).map(|row| Row::of(row, origin));
-            if saw_jobs && (row != job.row || job.is_gone != row.is_none()) {
-                (job.is_gone, job.row) = (row.is_none(), row);
-                changes.push(job.change());
-                for (set, is_member) in [
-                    (&mut self.open, !job.state().has_ended()),
-                    (&mut self.running, job.state() == JobState::Running),
-                ] {
-                    _ = if is_member {
-                        set.insert(number)
-                    } else {
-                        set.remove(&number)
-                    };
-                }
+            if let Some(rows) = &mut rows {
+                let row = rows.remove(&id).map(|row| Row::of(row, origin));
+                changes.extend(self.update(number, row));
             }
-            let effects = if saw_effects {
-                effects.get(&id).copied().unwrap_or(0)
-            } else {
-                job.effects
-            };
-            let effect = || {
-                Box::new(Effect {
-                    job_id: job.id.clone(),
-                    by: Author::default(),
-                })
-            };
-            changes.extend((job.effects..effects).map(|_| EventKind::EffectCommitted(effect())));
-            changes.extend((effects..job.effects).map(|_| EventKind::EffectRemoved(effect())));
-            job.effects = effects;
+            if let Some((effects, job)) = effects.as_ref().zip(self.by_number.get_mut(&number)) {
+                job.count_effects(effects.get(&id).copied().unwrap_or(0), &mut changes);
+            }
         }
+
         changes
+    }
+
+    /// Registers the jobs that show for the first time, if only by an effect.
+    fn register_new(&mut self, seen: &Observation, order: Option<&Enqueue>) -> Vec<EventKind> {
+        let Some(rows) = &seen.jobs else {
+            return Vec::new();
+        };
+        let is_new = |id: &QueueId| !self.numbers.contains_key(id);
+
+        let listed = rows.iter().filter(|(id, _)| is_new(id));
+        let mut new: Vec<Value> = listed.map(|(_, row)| row.id.clone()).collect();
+        new.sort_by_key(Value::as_integer);
+
+        let paid = seen.effects.iter().flat_map(BTreeMap::keys);
+        let unlisted = paid.filter(|id| is_new(id) && !rows.contains_key(id));
+        new.extend(unlisted.map(|id| Value::text(&id.0)));
+
+        new.iter().map(|id| self.register(id, order)).collect()
+    }
+
+    /// Takes in a job's row, or its absence. Returns the change, if it is one.
+    fn update(&mut self, number: u32, row: Option<Row>) -> Option<EventKind> {
+        let job = self.by_number.get_mut(&number)?;
+        if row == job.row && job.is_gone == row.is_none() {
+            return None;
+        }
+        job.is_gone = row.is_none();
+        job.row = row;
+
+        self.open.remove(&number);
+        self.running.remove(&number);
+        if !job.state().has_ended() {
+            self.open.insert(number);
+        }
+        if job.state() == JobState::Running {
+            self.running.insert(number);
+        }
+
+        Some(job.change())
     }
 }
 

@@ -1,0 +1,143 @@
+//! The search's choices, from situations that are written out and need no database.
+
+use std::time::Duration;
+
+use super::bound::{Bound, Budget, Used};
+use super::choice::{self, Choice, Situation};
+use super::plan::Plan;
+use super::reduction;
+use crate::design::{Design, StepKind};
+use crate::model::{ActorName, Millis, Op};
+use crate::sim::{ActorStatus, NextStatement};
+use crate::text;
+
+fn plan(design: &str, faults: u8) -> Plan {
+    let bound = Bound {
+        workers: 2,
+        claims: 1,
+        jobs: 1,
+        expiries: 1,
+        reaper_passes: 1,
+        renewals: 1,
+        faults,
+        disconnects: false,
+    };
+    Plan::new(
+        Design::open(design).unwrap(),
+        bound,
+        None,
+        true,
+        0,
+        Duration::ZERO,
+    )
+}
+
+fn about_to(op: Op, kind: StepKind) -> ActorStatus {
+    ActorStatus {
+        can_move: true,
+        is_idle: op == Op::Claim,
+        next: Some(NextStatement {
+            op,
+            index: 0,
+            kind,
+            commits: kind == StepKind::Query,
+        }),
+        ..ActorStatus::default()
+    }
+}
+
+fn situation(a: ActorStatus, b: ActorStatus) -> Situation {
+    Situation {
+        has_begun: true,
+        actors: vec![
+            ("A".into(), Budget::Claim(0), a),
+            ("B".into(), Budget::Claim(1), b),
+        ],
+        end_of_leases: Some(Millis::secs(1)),
+        ..Situation::default()
+    }
+}
+
+fn lines(choices: &[Choice]) -> Vec<String> {
+    choices
+        .iter()
+        .map(|choice| text::list(&choice.commands))
+        .collect()
+}
+
+#[test]
+fn a_busy_worker_can_be_faulted_while_the_budget_lasts() {
+    let situation = situation(
+        about_to(Op::Complete, StepKind::Query),
+        ActorStatus {
+            is_idle: true,
+            ..ActorStatus::default()
+        },
+    );
+    let choices = |faults| {
+        lines(&choice::all(
+            &plan("fenced", faults),
+            &situation,
+            Used::default(),
+        ))
+    };
+
+    assert_eq!(choices(0), ["step A", "expire"]);
+    assert_eq!(
+        choices(1),
+        ["kill A", "step A", "drop-ack A, step A", "expire"]
+    );
+}
+
+#[test]
+fn a_claim_needs_its_budget_but_its_retry_does_not() {
+    let plan = plan("fenced", 0);
+    let idle = about_to(Op::Claim, StepKind::Query);
+    let situation = situation(
+        idle.clone(),
+        ActorStatus {
+            is_retrying: true,
+            ..idle
+        },
+    );
+    let used = Used::default().plus(
+        &[Budget::Claim(0), Budget::Claim(1), Budget::Expiry],
+        &plan.bound,
+    );
+
+    assert_eq!(
+        lines(&choice::all(&plan, &situation, used.unwrap())),
+        ["step B"]
+    );
+}
+
+#[test]
+fn a_clock_is_skewed_only_for_sql_that_reads_it() {
+    let is_tried = |design| {
+        let casts = choice::all(&plan(design, 1), &Situation::default(), Used::default());
+        lines(&casts).concat().contains("skew")
+    };
+
+    assert!(is_tried("worker-clock"));
+    assert!(!is_tried("fenced"));
+}
+
+#[test]
+fn after_a_begin_only_its_sender_or_the_clock_moves() {
+    let plan = plan("locked-gate", 0);
+    let situation = situation(
+        about_to(Op::Complete, StepKind::Query),
+        about_to(Op::Claim, StepKind::Query),
+    );
+    let used = Used::default()
+        .plus(&[Budget::Claim(0)], &plan.bound)
+        .unwrap();
+    let after = |openers: &[(ActorName, Op)]| {
+        let mut choices = choice::all(&plan, &situation, used);
+        reduction::prune(&plan, &mut choices, used, openers);
+        lines(&choices)
+    };
+
+    assert_eq!(after(&[]), ["step A", "step B", "expire"]);
+    assert_eq!(after(&[("A".into(), Op::Complete)]), ["step A", "expire"]);
+}

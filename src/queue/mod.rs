@@ -1,0 +1,11 @@
+//! What commits mean for the queue: which jobs changed, which epochs began, and who is to blame.
+
+mod coverage;
+mod drain;
+mod epoch;
+mod jobs;
+mod state;
+
+pub use drain::Drain;
+pub use epoch::{Claim, HeldEpoch, author};
+pub use state::Queue;

@@ -1,0 +1,449 @@
+//! One statement: sent for its actor, and once it has finished, observed, recorded and answered.
+
+use super::scheduler::{RunMode, Scheduler};
+use super::world::Sender;
+use crate::client::{ActorId, Actors, Role};
+use crate::design::StepKind;
+use crate::error::{Error, Result};
+use crate::lockstep::{Finished, Request, Turn};
+use crate::model::Op;
+use crate::postgres::{Failure, QueueId, Scope, assignments};
+use crate::queue::{self, Claim, HeldEpoch};
+use crate::scenario::{Command, Line};
+use crate::trace::{Author, EventKind, StepRecord};
+use crate::value::Value;
+use crate::worker::{Ending, Operation, Progress};
+
+/// What the sender would conclude if the reply reached it.
+struct Meaning {
+    operation: Operation,
+    progress: Progress,
+}
+
+impl Meaning {
+    fn of(done: &Finished<Sender>) -> Self {
+        let mut operation = done.sender.operation.clone();
+        let progress = operation.take(&done.reply);
+        Self {
+            operation,
+            progress,
+        }
+    }
+
+    /// The jobs that the operation has named so far.
+    fn jobs(&self) -> impl Iterator<Item = &Value> {
+        self.operation.scopes().filter_map(Scope::job)
+    }
+}
+
+impl Scheduler {
+    pub async fn send(&mut self, id: ActorId, is_commanded: bool) -> Result<()> {
+        if std::mem::take(&mut self.world.actors[id].link_lost) {
+            self.world
+                .client()
+                .deliver(id, &Err(Failure::LinkLost), None);
+            return Ok(());
+        }
+
+        self.sync_clock().await?;
+        self.update_params(id);
+
+        let world = &mut self.world;
+        let actor = &world.actors[id];
+        let Some(operation) = actor.operation().cloned() else {
+            return Ok(());
+        };
+        let session = world
+            .sessions
+            .connect(&mut self.driver, id.0, actor.session_kind(), &actor.params)
+            .await?;
+
+        let request = Request {
+            op: operation.op,
+            steps: operation.steps().clone(),
+            index: operation.index(),
+            values: self.driver.lab.catalog.bind(
+                operation.step(),
+                operation.scope(),
+                &actor.params,
+            ),
+            sent: world.journal.now,
+        };
+        let sender = Sender {
+            actor: id,
+            is_commanded,
+            operation,
+            held: match actor.queued() {
+                Some(queued) => queued.epoch.iter().cloned().collect(),
+                None => actor.held.clone(),
+            },
+            order: actor.queued().and_then(|queued| queued.order.clone()),
+        };
+
+        let turn = world
+            .sessions
+            .send(&mut self.driver, session, request, sender)
+            .await?;
+        self.take_turn(turn).await
+    }
+
+    /// Fills in the parameters that depend on the moment.
+    fn update_params(&mut self, id: ActorId) {
+        let world = &mut self.world;
+        let worker_now = world
+            .queue
+            .origin
+            .plus(world.now() + world.actors.faults(id).skew);
+        let actor = &mut world.actors[id];
+        actor.params.worker_now = worker_now;
+
+        match &actor.role {
+            Role::Worker { spawn, .. } => {
+                actor.params.job =
+                    spawn
+                        .job
+                        .map(|number| match world.queue.jobs.numbered(number) {
+                            Some(job) => job.queue_id.clone(),
+                            None => Value::null(self.driver.lab.catalog.job_type.clone()),
+                        });
+            }
+            Role::Helper { queued, .. } => {
+                let Some(next) = queued.front() else { return };
+                let Some(order) = &next.order else { return };
+
+                actor.params.key = order.key.clone();
+                if next.operation.is_at_start() {
+                    actor.params.job = Some(Value::bigint(world.queue.jobs.next_number().into()));
+                }
+            }
+        }
+    }
+
+    /// Follows every statement that may have been freed.
+    pub async fn follow_freed(&mut self) -> Result<()> {
+        while let Some(turn) = self.world.sessions.recheck(&mut self.driver).await? {
+            self.take_turn(turn).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn take_turn(&mut self, turn: Turn<Sender>) -> Result<()> {
+        match turn {
+            Turn::Finished(done) => self.finish_statement(*done).await,
+            Turn::StillWaits => Ok(()),
+            Turn::BeganToWait(session) => {
+                let world = &mut self.world;
+                let at = world
+                    .sessions
+                    .waiting(session)
+                    .map(|(request, _)| request.label());
+
+                world.emit(EventKind::LockWait {
+                    worker: world.owner(session),
+                    at: at.unwrap_or_default().into(),
+                    blocked_by: world.blocker_of(ActorId(session.owner)),
+                });
+                Ok(())
+            }
+            Turn::TooSlow(session, request) => {
+                let name = format!("{}'s step `{}`", self.world.owner(session), request.label());
+                Err(self.driver.lab.host.too_slow(request.step(), &name))
+            }
+        }
+    }
+
+    async fn finish_statement(&mut self, mut done: Finished<Sender>) -> Result<()> {
+        self.move_clock(self.world.now()).await;
+        self.refuse_mistake(&done)?;
+
+        let meaning = Meaning::of(&done);
+        let is_news = self.account_for(&mut done, &meaning).await?;
+        if done.request.op == Op::Enqueue && !meaning.progress.goes_on() {
+            self.conclude_enqueue(&done.sender, &meaning).await?;
+        }
+
+        let is_reply_lost = self.answer(&done, &meaning, is_news);
+        let is_cut =
+            is_reply_lost || done.is_abandoned || matches!(done.reply, Err(Failure::LinkLost));
+        self.put_back(&done, &meaning, is_cut).await
+    }
+
+    /// A mistake in the SQL, or a fault of the machine, ends the run.
+    fn refuse_mistake(&self, done: &Finished<Sender>) -> Result<()> {
+        let Err(failure) = &done.reply else {
+            return Ok(());
+        };
+        let lab = &self.driver.lab;
+        lab.check_alive()?;
+
+        let scenario = &self.world.scenario;
+        let step = done.request.step();
+        // With no key there is no duplicate, so a queue has no good reason to turn a job away.
+        let must_succeed = done
+            .sender
+            .order
+            .as_ref()
+            .is_some_and(|order| order.key.is_none())
+            && !lab.is_spoiled();
+
+        match (done.request.op, failure) {
+            (Op::Sql, _) if self.mode == RunMode::Person || scenario.settings.keep_going => Ok(()),
+            (Op::Sql, Failure::Raised { message, .. }) if failure.is_mistake() => {
+                let message = format!("PostgreSQL says: {message}");
+                let sent_it = |line: &&Line| matches!(&line.command, Command::Sql(sql) if sql.contains(&step.text));
+
+                Err(match scenario.script.iter().find(sent_it) {
+                    Some(line) => scenario.error_in(line, message),
+                    None => Error::input(message),
+                })
+            }
+            _ if must_succeed && failure.reason_to_retry().is_none() => {
+                Err(lab.connector().mistake(step, failure))
+            }
+            _ => lab.connector().fatal(step, failure).map_or(Ok(()), Err),
+        }
+    }
+
+    /// Records the step, the epochs that it began and what it committed. Returns whether that was anything.
+    async fn account_for(
+        &mut self,
+        done: &mut Finished<Sender>,
+        meaning: &Meaning,
+    ) -> Result<bool> {
+        let op = done.request.op;
+        let worker = self.world.actors.name(done.sender.actor);
+
+        let mut changes = Vec::new();
+        let mut is_unobserved = false;
+        if done.committed {
+            changes = self.observe_commit(done, meaning).await?;
+            is_unobserved = self.world.queue.coverage.note_commit();
+            self.committers.push(done.sender.actor);
+        }
+        let is_news = !changes.is_empty();
+
+        self.record_step(done, meaning, is_news);
+        if op.is_claim() {
+            self.begin_epochs(done, meaning, &mut changes);
+        }
+
+        // On the real clock a row can drift between two looks, which a refused step should not answer for.
+        let is_drift = self.driver.has_real_clock() && meaning.progress == Progress::Refused;
+        let own = own_epoch(&done.sender);
+        self.world.report(changes, |job| match is_drift {
+            true => Author::default(),
+            false => queue::author(&worker, op, own, &done.sender.held, job),
+        });
+
+        if is_unobserved && op.is_write() {
+            self.world.emit(EventKind::Unobserved { worker, op });
+        }
+        Ok(is_news)
+    }
+
+    async fn observe_commit(
+        &mut self,
+        done: &Finished<Sender>,
+        meaning: &Meaning,
+    ) -> Result<Vec<EventKind>> {
+        let sender = &done.sender;
+        let asked = self.world.actors[sender.actor].params.job.iter();
+        let mut also: Vec<QueueId> = meaning.jobs().chain(asked).map(QueueId::of).collect();
+        also.extend(sender.held.iter().map(|held| held.id.clone()));
+
+        // The operator can change anything, and a queue that keeps its ids to itself can add any job.
+        let names_job = meaning.jobs().next().is_some()
+            || done
+                .request
+                .step()
+                .params
+                .iter()
+                .any(|param| param == "job");
+        let could_be_any =
+            sender.actor == Actors::OPERATOR || (sender.order.is_some() && !names_job);
+
+        self.observe((!could_be_any).then_some(&also), sender.order.as_ref())
+            .await
+    }
+
+    /// A poll that finds nothing is not worth a line, unless someone asked for that very step.
+    fn record_step(&mut self, done: &Finished<Sender>, meaning: &Meaning, is_news: bool) {
+        let Finished {
+            request,
+            sender,
+            reply,
+            ..
+        } = done;
+        let step = request.step();
+        let is_routine = match request.op {
+            Op::Enqueue => true,
+            Op::Claim | Op::ClaimById | Op::Reap => {
+                !is_news && !meaning.operation.has_touched_rows()
+            }
+            _ => false,
+        };
+        if is_routine && !sender.is_commanded && reply.is_ok() {
+            return;
+        }
+
+        let job = sender.operation.scope().job().or(meaning.jobs().next());
+        let job = job.and_then(|job| self.world.queue.jobs.get(&QueueId::of(job)));
+        let record = StepRecord {
+            worker: self.world.actors.name(sender.actor),
+            op: request.op,
+            step: step.label.clone(),
+            number: request.index as u32 + 1,
+            of: request.steps.len() as u32,
+            job_id: job.map(|job| job.id.clone()),
+            values: match request.op {
+                Op::Sql => step.text.clone(),
+                _ => assignments(&step.params, &request.values),
+            },
+            result: match reply {
+                Ok(rows) if step.kind == StepKind::Query => rows.to_string(),
+                Ok(_) => "ok".into(),
+                Err(failure) => failure.to_string(),
+            },
+            refused: reply.is_err() || meaning.progress == Progress::Refused,
+        };
+
+        self.world.emit(EventKind::Step(record.into()));
+    }
+
+    fn begin_epochs(
+        &mut self,
+        done: &mut Finished<Sender>,
+        meaning: &Meaning,
+        changes: &mut Vec<EventKind>,
+    ) {
+        let world = &mut self.world;
+        let actor = &mut world.actors[done.sender.actor];
+        let claim = Claim {
+            worker: &actor.name,
+            operation: &meaning.operation,
+            lease: actor.params.lease,
+            is_done: matches!(meaning.progress, Progress::Done(_)),
+            in_transaction: done.in_transaction,
+        };
+
+        world
+            .queue
+            .begin_epochs(&mut world.journal, &claim, &mut done.sender.held, changes);
+        if !done.is_abandoned {
+            actor.held.clone_from(&done.sender.held);
+        }
+    }
+
+    /// Says so if an `enqueue` has ended and no new job has shown.
+    async fn conclude_enqueue(&mut self, sender: &Sender, meaning: &Meaning) -> Result<()> {
+        let jobs = &mut self.world.queue.jobs;
+        let (Some(order), Some(asked)) =
+            (&sender.order, &self.world.actors[sender.actor].params.job)
+        else {
+            return Ok(());
+        };
+        if asked.as_integer() != Some(jobs.next_number().into()) {
+            return Ok(());
+        }
+
+        // The queue took the job but does not list it. It counts, so that its loss is noticed.
+        let was_accepted = order.key.is_none() && meaning.operation.has_touched_rows();
+        let taken = meaning.jobs().next().or(was_accepted.then_some(asked));
+        let Some(id) = taken.filter(|id| jobs.get(&QueueId::of(id)).is_none()) else {
+            self.world.emit(EventKind::NothingEnqueued {
+                key: order.key.clone(),
+            });
+            return Ok(());
+        };
+
+        let enqueued = jobs.register(id, Some(order));
+        self.world.emit(enqueued);
+        self.audit().await
+    }
+
+    /// Gives the sender its reply, if it is there to hear it. Returns whether news of a commit was lost.
+    fn answer(&mut self, done: &Finished<Sender>, meaning: &Meaning, is_news: bool) -> bool {
+        let actor = done.sender.actor;
+        let op = done.request.op;
+        let own = own_epoch(&done.sender);
+
+        let matters = is_news
+            || meaning.progress != Progress::Continues
+            || done.request.step().kind == StepKind::Commit;
+        let took_effect = done.committed && meaning.progress != Progress::Refused && matters;
+        let is_lost = took_effect
+            && (done.is_abandoned
+                || std::mem::take(&mut self.world.actors[actor].faults.drops_ack));
+        if is_lost {
+            self.report_lost_reply(actor, op, own);
+        }
+
+        let mut client = self.world.client();
+        match own {
+            Some(own) if done.is_abandoned && meaning.progress == Progress::Refused => {
+                client.conclude_write(actor, own, Ending::Refused(op));
+            }
+            _ if done.is_abandoned => {}
+            _ if is_lost => client.deliver(actor, &Err(Failure::LinkLost), own),
+            _ => client.deliver(actor, &done.reply, own),
+        }
+        is_lost
+    }
+
+    fn report_lost_reply(&mut self, actor: ActorId, op: Op, own: Option<&HeldEpoch>) {
+        if let Some(own) = own
+            && let Some(job) = self.world.queue.jobs.get_mut(&own.id)
+        {
+            job.unacknowledged = Some((own.lease.epoch, op));
+        }
+
+        let worker = self.world.actors.name(actor);
+        let job_id = own.map(|own| own.lease.job_id.clone());
+        self.world.emit(EventKind::ReplyLost { worker, op, job_id });
+    }
+
+    /// Rolls back if the sender is done with its transaction, and frees whoever waited on it.
+    async fn put_back(
+        &mut self,
+        done: &Finished<Sender>,
+        meaning: &Meaning,
+        is_cut: bool,
+    ) -> Result<()> {
+        let world = &mut self.world;
+        let actor = done.sender.actor;
+
+        // Also after an error outside a transaction: its report arrives before its locks are freed.
+        let wants_transaction =
+            !is_cut && (actor == Actors::OPERATOR || world.actors[actor].in_transaction());
+        if done.reply.is_err() || (done.in_transaction && !wants_transaction) {
+            world
+                .sessions
+                .roll_back(&mut self.driver, done.session)
+                .await;
+        }
+
+        let held_rows = done.was_in_transaction && meaning.operation.has_touched_rows();
+        if held_rows && !world.sessions.in_transaction(done.session) {
+            world.client().wake_idle();
+        }
+
+        if is_cut {
+            return self.close(done.session).await;
+        }
+        world
+            .sessions
+            .put_back(&mut self.driver, done.session, world.journal.now)
+            .await;
+        Ok(())
+    }
+}
+
+/// The epoch in whose name a write was sent.
+fn own_epoch(sender: &Sender) -> Option<&HeldEpoch> {
+    if !sender.operation.op.is_write() {
+        return None;
+    }
+
+    let id = QueueId::of(sender.operation.scope().job()?);
+    sender.held.iter().find(|held| held.id == id)
+}
