@@ -12,7 +12,7 @@
 //! | `explore` | Search over schedules, and shrinking |
 //! | `load` | Free-running workers on the real clock |
 //! | `export` | A file for each format |
-//! | `sim` | The director: commands and steps in one order |
+//! | `sim` | The scheduler: commands and steps in one order |
 //! | `worker` | A state machine with no I/O |
 //! | `postgres` | Servers, scratch schemas, connections, the observer |
 //! | `history`, `check` | Folds over events: the state at any moment, and the verdict |

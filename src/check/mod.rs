@@ -1,4 +1,4 @@
-//! Verdicts. Nothing here shares logic with the director or the workers that it judges.
+//! Verdicts. Nothing here shares logic with the scheduler or the workers that it judges.
 //!
 //! `rules` says what breaks each guarantee. The [`Checker`] applies the rules to events in the
 //! order of their commits, and the [`audit`] to statements whose order is only partly known.

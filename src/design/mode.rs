@@ -5,7 +5,7 @@
 pub enum Mode {
     /// Lockstep on the simulated clock.
     Simulated,
-    /// Lockstep on the real clock. The director still applies the timeouts, since it must know of them.
+    /// Lockstep on the real clock. The scheduler still applies the timeouts, since it must know of them.
     Real,
     /// Free-running workers: the SQL is sent as written.
     Free,

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::lex::{self, Kind, Lexeme};
 use super::mode::Mode;
 
-/// The settings that the director applies itself. A design's value lands in `leaselab.NAME`.
+/// The settings that the scheduler applies itself. A design's value lands in `leaselab.NAME`.
 pub const TIMEOUTS: [&str; 3] = [
     "idle_in_transaction_session_timeout",
     "lock_timeout",

@@ -1,6 +1,6 @@
 //! One server's share of the search: goes back to a state, makes a choice, and says where that led.
 //!
-//! Two schedules that reach the same state need only be followed once. A state is the director's
+//! Two schedules that reach the same state need only be followed once. A state is the scheduler's
 //! world, every committed row and sequence, and the open [`Sessions`].
 
 use std::hash::{DefaultHasher, Hash, Hasher};

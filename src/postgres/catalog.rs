@@ -2,8 +2,9 @@
 
 use tokio_postgres::types::Type;
 
-use super::Conn;
-use super::{BuiltinParams, Failure, Scope};
+use super::conn::Conn;
+use super::params::{BuiltinParams, Scope};
+use super::reply::Failure;
 use crate::design::{Design, Guard, Mode, Step};
 use crate::error::{Error, Result};
 use crate::model::Op;

@@ -13,7 +13,7 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::host::{Host, Role};
-use super::{Failure, Reply, Rows};
+use super::reply::{Failure, Reply, Rows};
 use crate::design::{Mode, Step, TIMEOUTS};
 use crate::error::{Context, Result};
 use crate::model::{Millis, Op};
@@ -43,7 +43,7 @@ pub(super) struct Prepared {
     pub columns: Arc<[(LeanString, Type)]>,
 }
 
-/// The timeouts that a design has set on a connection, for the director to apply.
+/// The timeouts that a design has set on a connection, for the scheduler to apply.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Timeouts {
     pub idle_in_transaction: Option<Millis>,

@@ -3,9 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::host::Role;
-use super::{BuiltinParams, Failure, Scope};
-use super::{Conn, Host, catalog};
+use super::catalog;
+use super::conn::Conn;
+use super::host::{Host, Role};
+use super::params::{BuiltinParams, Scope};
+use super::reply::Failure;
 use crate::design::{Design, Section, Step};
 use crate::error::{Error, Result};
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio_postgres::{Client, NoTls};
 
-use super::Target;
 use super::connect::External;
 use super::server::{Install, Server};
+use super::target::Target;
 use crate::design::{Confinement, Mode, Step};
 use crate::error::{Context, Error, Result};
 use crate::model::Millis;

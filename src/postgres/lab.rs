@@ -6,15 +6,16 @@ use std::sync::Arc;
 use tokio_postgres::types::Type;
 
 use super::catalog::{self, Catalog};
-use super::conn::Prepared;
+use super::conn::{Conn, Prepared};
+use super::connector::{Connector, SessionKind};
+use super::host::Host;
 use super::observer::{Observer, own_failure};
-use super::snapshot::Snapshotter;
-use super::{Conn, Connector, Host, SessionKind, Snapshot};
+use super::snapshot::{Snapshot, Snapshotter};
 use crate::design::{Design, Mode, Section};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 
-use super::BuiltinParams;
+use super::params::BuiltinParams;
 use crate::value::{Timestamp, Value};
 
 /// The first instant of the simulated clock, as in `sql/clock.sql`: the start of 2030.

@@ -7,10 +7,10 @@ use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use super::catalog::{self, mistake, server_gone};
-use super::conn::Prepared;
+use super::conn::{BackendId, Conn, Prepared};
 use super::host::{Host, Role};
-use super::{BackendId, Conn};
-use super::{BuiltinParams, Failure, Scope};
+use super::params::{BuiltinParams, Scope};
+use super::reply::Failure;
 use crate::design::{Design, Mode, Section, Step};
 use crate::error::{Error, Result};
 use crate::model::{JobState, Token};

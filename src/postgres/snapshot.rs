@@ -7,9 +7,9 @@ use futures_util::future::try_join3;
 use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
-use super::conn::Prepared;
+use super::conn::{Conn, Prepared};
+use super::host::Host;
 use super::observer::own_failure;
-use super::{Conn, Host};
 use crate::error::Result;
 use crate::value::Value;
 

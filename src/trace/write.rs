@@ -1,4 +1,4 @@
-//! Writes a trace off the director's thread, with no line dropped and no error hidden.
+//! Writes a trace off the scheduler's thread, with no line dropped and no error hidden.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! A worker as a state machine with no I/O and no clock. The director and `load` both drive it.
+//! A worker as a state machine with no I/O and no clock. The scheduler and `load` both drive it.
 
 mod operation;
 

@@ -1,4 +1,4 @@
-//! In lockstep the director and its server take turns, so one core serves both. Waking each other
+//! In lockstep the scheduler and its server take turns, so one core serves both. Waking each other
 //! across two can cost more than the statements do, above all in a virtual machine.
 
 /// Keeps this thread, and the processes that it starts, on one core: for the first caller the one

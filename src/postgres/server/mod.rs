@@ -46,7 +46,7 @@ const SETTINGS: &[&str] = &[
     "log_min_messages=fatal",
 ];
 
-/// Nothing may happen on a timer: no vacuum, no flush, and no deadlock check before the director's.
+/// Nothing may happen on a timer: no vacuum, no flush, and no deadlock check before the scheduler's.
 const LOCKSTEP: &[&str] = &[
     "shared_buffers=32MB",
     "autovacuum=off",

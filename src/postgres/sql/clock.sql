@@ -15,7 +15,7 @@ END $$;
 CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql AS 'SELECT leaselab_time(NULL)';
 CREATE FUNCTION timeofday() RETURNS text LANGUAGE sql AS 'SELECT leaselab_time(NULL)::text';
 
--- The director pins these two when it opens a transaction and when it sends a statement.
+-- The scheduler pins these two when it opens a transaction and when it sends a statement.
 CREATE FUNCTION now() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN leaselab_time(current_setting('leaselab.transaction_ms', true));
