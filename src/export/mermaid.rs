@@ -12,7 +12,7 @@ use crate::trace::{Event, EventKind};
 const MOST_BYTES: usize = 45_000;
 
 pub fn render(history: &History) -> String {
-    let (mut cast, mut body) = (Vec::<ActorName>::new(), String::new());
+    let (mut participants, mut body) = (Vec::<ActorName>::new(), String::new());
     let mut events = history
         .events_until(history.end())
         .map(|(_, event)| event)
@@ -23,14 +23,17 @@ pub fn render(history: &History) -> String {
             .worker()
             .filter(|name| **name != ActorName::PRODUCER)
             .map(|name| {
-                cast.extend((!cast.contains(name)).then(|| name.clone()));
+                participants.extend((!participants.contains(name)).then(|| name.clone()));
                 format!(
                     "w{}",
-                    cast.iter().position(|known| known == name).unwrap_or(0)
+                    participants
+                        .iter()
+                        .position(|known| known == name)
+                        .unwrap_or(0)
                 )
             });
         line(&mut body, event, who.as_deref());
-        if body.len() + cast.len() * 100 > MOST_BYTES {
+        if body.len() + participants.len() * 100 > MOST_BYTES {
             break;
         }
     }
@@ -42,7 +45,7 @@ pub fn render(history: &History) -> String {
         );
     }
     let mut out = String::from("sequenceDiagram\n");
-    cast.iter().enumerate().for_each(|(index, name)| {
+    participants.iter().enumerate().for_each(|(index, name)| {
         _ = writeln!(out, "    participant w{index} as {}", escape(name))
     });
     out += "    participant db as PostgreSQL\n";

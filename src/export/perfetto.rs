@@ -29,7 +29,11 @@ pub fn render(history: &History) -> String {
     let mut threads = HashMap::new();
     for (tid, row) in (10..).zip(rows::workers(history)) {
         emit(name("thread_name", WORKERS, tid, &row.name));
-        for span in row.spans.iter().filter(|span| span.look != LaneStyle::Idle) {
+        for span in row
+            .spans
+            .iter()
+            .filter(|span| span.lane_style != LaneStyle::Idle)
+        {
             let label = span.labels.first().map_or("working", String::as_str);
             emit(
                 json!({"ph": "X", "cat": "worker", "name": printable(label), "pid": WORKERS, "tid": tid, "ts": micros(span.from), "dur": micros(span.to - span.from)}),
@@ -84,7 +88,7 @@ fn leases(history: &History) -> Vec<(&Lease, Millis, Millis)> {
         else {
             continue;
         };
-        let lets_go = match &event.kind {
+        let released = match &event.kind {
             EventKind::LeaseAcquired(lease) => {
                 held.push((&lease.job_id, leases.len()));
                 leases.push((lease, event.t, end));
@@ -98,7 +102,7 @@ fn leases(history: &History) -> Vec<(&Lease, Millis, Millis)> {
             | EventKind::StaleWriteBlocked(_) => event.kind.job(),
             _ => continue,
         };
-        held.extract_if(.., |(job, _)| lets_go.is_none_or(|gone| gone == *job))
+        held.extract_if(.., |(job, _)| released.is_none_or(|gone| gone == *job))
             .for_each(|(_, index)| leases[index].2 = event.t);
     }
     leases

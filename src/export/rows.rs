@@ -15,7 +15,7 @@ pub struct Row {
 pub struct Span {
     pub from: Millis,
     pub to: Millis,
-    pub look: LaneStyle,
+    pub lane_style: LaneStyle,
     pub lease: Option<Lease>,
     /// Longest first.
     pub labels: Vec<String>,
@@ -36,9 +36,9 @@ pub fn workers(history: &History) -> Vec<Row> {
     let row = |lane: &crate::history::Lane| {
         let span = |phase: &crate::history::Phase, t| {
             (
-                phase.look(t),
+                phase.lane_style(t),
                 phase.lease.as_deref().cloned(),
-                phase.labels(phase.look(t)),
+                phase.labels(phase.lane_style(t)),
             )
         };
         let spans = spans(&lane.phases, end(history), |phase| phase.expires(), span);
@@ -56,11 +56,14 @@ pub fn jobs(history: &History) -> Vec<Row> {
     let row = |id| {
         let life = history.job_life(id, history.end());
         let span = |phase: &crate::history::JobPhase, t| {
-            let look = phase.look(t);
+            let lane_style = phase.lane_style(t);
             (
-                look,
-                phase.lease.filter(|_| look != LaneStyle::Idle).cloned(),
-                phase.labels(look),
+                lane_style,
+                phase
+                    .lease
+                    .filter(|_| lane_style != LaneStyle::Idle)
+                    .cloned(),
+                phase.labels(lane_style),
             )
         };
         Row {
@@ -87,7 +90,7 @@ fn spans<P>(
             .into_iter()
             .filter(|(from, to)| from < to)
         {
-            let (look, lease, labels) = describe(&phase.value, from);
+            let (lane_style, lease, labels) = describe(&phase.value, from);
             let epoch = |lease: &Option<Lease>| {
                 lease
                     .as_ref()
@@ -96,16 +99,16 @@ fn spans<P>(
             match spans.last_mut() {
                 Some(last)
                     if last.to == from
-                        && last.look == look
+                        && last.lane_style == lane_style
                         && epoch(&last.lease) == epoch(&lease) =>
                 {
                     last.to = to
                 }
-                _ if look == LaneStyle::Absent => {}
+                _ if lane_style == LaneStyle::Absent => {}
                 _ => spans.push(Span {
                     from,
                     to,
-                    look,
+                    lane_style,
                     lease,
                     labels,
                 }),

@@ -175,7 +175,7 @@ impl Pen<'_> {
 
     fn span(&mut self, span: &Span, middle: f64, is_database: bool) {
         let (x, width) = (self.x(span.from), self.x(span.to) - self.x(span.from));
-        if span.look == LaneStyle::Idle {
+        if span.lane_style == LaneStyle::Idle {
             _ = writeln!(
                 self.out,
                 "<path d=\"M{x:.1} {middle}h{width:.1}\" stroke=\"#9aa2ad\" stroke-dasharray=\"1 5\" stroke-linecap=\"round\" stroke-width=\"1.5\"/>"
@@ -186,7 +186,7 @@ impl Pen<'_> {
             .lease
             .as_ref()
             .map_or("#5f6873", |lease| HUES[history::hue(lease, HUES.len())]);
-        let (opacity, dashes) = match span.look {
+        let (opacity, dashes) = match span.lane_style {
             LaneStyle::Working => (1.0, "none"),
             LaneStyle::Overrun | LaneStyle::PausedOverrun => (0.06, "5 4"),
             _ => (0.25, "none"),
@@ -206,7 +206,7 @@ impl Pen<'_> {
             self.text(
                 x + 16.0,
                 middle + 4.5,
-                if span.look == LaneStyle::Working {
+                if span.lane_style == LaneStyle::Working {
                     "on"
                 } else {
                     ""
@@ -248,7 +248,7 @@ impl Pen<'_> {
         };
         let (tip, radius) = (
             harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone()),
-            9 + 2 * mark.loudness(),
+            9 + 2 * mark.priority(),
         );
         _ = write!(
             self.out,

@@ -17,7 +17,7 @@ pub struct JobPhase<'a> {
 #[derive(Debug, Default)]
 pub struct JobLife<'a> {
     pub phases: Track<JobPhase<'a>>,
-    pub marks: [Track<Mark>; Mark::LOUDNESSES],
+    pub marks: [Track<Mark>; Mark::PRIORITIES],
     /// The row as it was last seen.
     pub row: Option<&'a JobChange>,
     pub effects: Vec<&'a Effect>,

@@ -45,7 +45,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    pub const LOUDNESSES: usize = 3;
+    pub const PRIORITIES: usize = 3;
 
     pub fn of(kind: &EventKind) -> Option<Self> {
         Some(match kind {
@@ -88,8 +88,8 @@ impl Mark {
         }
     }
 
-    /// Where marks crowd, the louder ones stay.
-    pub fn loudness(self) -> usize {
+    /// Where marks crowd, those of higher priority stay.
+    pub fn priority(self) -> usize {
         match self {
             Self::Harm => 2,
             Self::Blocked | Self::Death | Self::OutcomeUnknown => 1,
@@ -103,8 +103,8 @@ pub struct Lane {
     pub name: ActorName,
     pub born: Moment,
     pub phases: Track<Phase>,
-    /// By loudness.
-    pub marks: [Track<Mark>; Mark::LOUDNESSES],
+    /// By priority.
+    pub marks: [Track<Mark>; Mark::PRIORITIES],
     pub steps: Track<()>,
     current: Phase,
     /// A batch is worked in order, so the first is the one in hand.
@@ -112,13 +112,13 @@ pub struct Lane {
 }
 
 /// A write that did harm gets that one mark, however many guarantees it broke, and no sign of success.
-pub fn add_mark(marks: &mut [Track<Mark>; Mark::LOUDNESSES], at: Moment, t: Millis, mark: Mark) {
-    let follows_harm = marks[Mark::Harm.loudness()]
+pub fn add_mark(marks: &mut [Track<Mark>; Mark::PRIORITIES], at: Moment, t: Millis, mark: Mark) {
+    let follows_harm = marks[Mark::Harm.priority()]
         .all()
         .last()
         .is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= SAME_WRITE);
     if !(follows_harm && matches!(mark, Mark::Harm | Mark::Commit)) {
-        marks[mark.loudness()].push(at, t, mark);
+        marks[mark.priority()].push(at, t, mark);
     }
 }
 
@@ -186,19 +186,19 @@ impl Lane {
             },
             EventKind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),
             EventKind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => {
-                self.let_go(&blocked.job_id)
+                self.release(&blocked.job_id)
             }
             EventKind::JobCompleted { job_id, .. }
             | EventKind::AttemptFailed { job_id, .. }
             | EventKind::AlreadyDone { job_id, .. }
-            | EventKind::EpochAbandoned { job_id, .. } => self.let_go(job_id),
+            | EventKind::EpochAbandoned { job_id, .. } => self.release(job_id),
             _ => return,
         }
         self.current.lease = self.held.first().cloned();
         self.phases.push(at, event.t, self.current.clone());
     }
 
-    fn let_go(&mut self, job: &JobId) {
+    fn release(&mut self, job: &JobId) {
         self.held.retain(|held| held.job_id != *job);
     }
 

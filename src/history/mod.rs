@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use job::JobPhase;
 pub use lane::{Lane, Mark, Phase};
-pub use script::{Cue, script};
+pub use script::{ScriptEvent, script};
 pub use style::{LaneStyle, hue};
 pub use track::{Entry, Moment, Track};
 
@@ -50,7 +50,7 @@ pub struct History {
     pub depth: Track<u32>,
     pub captions: Track<()>,
     pub crashes: Track<()>,
-    cues: Track<Cue>,
+    script_events: Track<ScriptEvent>,
     design: OnceLock<Option<Arc<Design>>>,
 }
 
@@ -103,13 +103,13 @@ impl History {
             EventKind::JobCompleted { .. } => self.completions.push(at, t, ()),
             EventKind::Caption { .. } => self.captions.push(at, t, ()),
             EventKind::DatabaseCrashed => self.crashes.push(at, t, ()),
-            kind => Cue::of(kind)
+            kind => ScriptEvent::of(kind)
                 .into_iter()
-                .for_each(|cue| self.cues.push(at, t, cue)),
+                .for_each(|script_event| self.script_events.push(at, t, script_event)),
         }
         self.index_job(at, &event);
         self.index_actor(at, &event);
-        self.judge(at, &event);
+        self.check(at, &event);
         self.events.push(event);
     }
 
@@ -159,7 +159,7 @@ impl History {
         }
     }
 
-    fn judge(&mut self, at: Moment, event: &Event) {
+    fn check(&mut self, at: Moment, event: &Event) {
         for violation in self.checker.observe(event) {
             self.first_broken.entry(violation.guarantee).or_insert(at);
             let lane = match &violation.worker {

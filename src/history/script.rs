@@ -8,13 +8,13 @@ use crate::trace::EventKind;
 
 /// What a run's events say about its commands.
 #[derive(Debug)]
-pub enum Cue {
+pub enum ScriptEvent {
     Line(String),
     Cut(String),
     Drain,
 }
 
-impl Cue {
+impl ScriptEvent {
     pub fn of(kind: &EventKind) -> Option<Self> {
         match kind {
             EventKind::Command { text } => Some(Self::Line(text.clone())),
@@ -25,19 +25,21 @@ impl Cue {
     }
 }
 
-/// The lines that these cues amount to, and whether a drain has begun after the last of them.
-pub fn script<'a>(cues: impl IntoIterator<Item = &'a Cue>) -> Result<(Vec<Line>, bool), String> {
+/// The lines that these events amount to, and whether a drain has begun after the last of them.
+pub fn script<'a>(
+    script_events: impl IntoIterator<Item = &'a ScriptEvent>,
+) -> Result<(Vec<Line>, bool), String> {
     let (mut script, mut is_draining) = (Vec::<Line>::new(), false);
-    for cue in cues {
+    for script_event in script_events {
         // A drain that something else followed stands as `recover`, which is what it begins with.
-        match (std::mem::take(&mut is_draining), cue) {
+        match (std::mem::take(&mut is_draining), script_event) {
             (true, _) => script.push(Command::Recover.into()),
-            (false, Cue::Cut(_)) => _ = script.pop(),
+            (false, ScriptEvent::Cut(_)) => _ = script.pop(),
             _ => {}
         }
-        match cue {
-            Cue::Line(text) | Cue::Cut(text) => script.push(text.parse()?),
-            Cue::Drain => is_draining = true,
+        match script_event {
+            ScriptEvent::Line(text) | ScriptEvent::Cut(text) => script.push(text.parse()?),
+            ScriptEvent::Drain => is_draining = true,
         }
     }
     Ok((script, is_draining))
@@ -46,7 +48,12 @@ pub fn script<'a>(cues: impl IntoIterator<Item = &'a Cue>) -> Result<(Vec<Line>,
 impl History {
     /// The [`script`] as far as `moment`.
     pub fn script(&self, moment: Moment) -> Result<(Vec<Line>, bool), String> {
-        script(self.cues.until(moment).iter().map(|entry| &entry.value))
+        script(
+            self.script_events
+                .until(moment)
+                .iter()
+                .map(|entry| &entry.value),
+        )
     }
 
     /// How many events of the story had happened by `moment`; see [`EventKind::is_story`].
@@ -61,9 +68,12 @@ impl History {
     /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
     /// instant, the two are matched by the commands that they have begun.
     pub fn alongside(&self, other: &Self, moment: Moment, now: Millis) -> Moment {
-        let begun = other.cues.between(moment, now, now + Millis::ONE).len();
+        let begun = other
+            .script_events
+            .between(moment, now, now + Millis::ONE)
+            .len();
         let next = self
-            .cues
+            .script_events
             .between(self.end(), now, now + Millis::ONE)
             .get(begun);
         next.map_or_else(|| self.moment_at(now), |next| next.at.previous())

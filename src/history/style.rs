@@ -36,7 +36,7 @@ impl Phase {
         self.lease.as_ref()?.expires_ms
     }
 
-    pub fn look(&self, t: Millis) -> LaneStyle {
+    pub fn lane_style(&self, t: Millis) -> LaneStyle {
         let is_over = self.expires().is_some_and(|expires| expires <= t);
         match self.condition {
             Condition::Dead | Condition::Left => LaneStyle::Absent,
@@ -53,8 +53,8 @@ impl Phase {
     }
 
     /// The words to write on a stretch that looks like this, longest first.
-    pub fn labels(&self, look: LaneStyle) -> Vec<String> {
-        let words: &[&str] = match look {
+    pub fn labels(&self, lane_style: LaneStyle) -> Vec<String> {
+        let words: &[&str] = match lane_style {
             LaneStyle::Working => {
                 return self
                     .lease
@@ -87,7 +87,7 @@ impl Phase {
 }
 
 impl JobPhase<'_> {
-    pub fn look(&self, t: Millis) -> LaneStyle {
+    pub fn lane_style(&self, t: Millis) -> LaneStyle {
         match self.state {
             JobState::Queued => LaneStyle::Idle,
             JobState::Running if self.expires.is_some_and(|expires| expires <= t) => {
@@ -98,8 +98,8 @@ impl JobPhase<'_> {
         }
     }
 
-    pub fn labels(&self, look: LaneStyle) -> Vec<String> {
-        match (look, self.lease) {
+    pub fn labels(&self, lane_style: LaneStyle) -> Vec<String> {
+        match (lane_style, self.lease) {
             (
                 LaneStyle::Working,
                 Some(Lease {

@@ -15,7 +15,7 @@ use crate::trace::Condition;
 /// Something that needs the run's SQL to be running.
 #[derive(Clone)]
 pub enum Intent {
-    Order(Vec<Line>),
+    Lines(Vec<Line>),
     Compare(Arc<Design>),
     Restart(Arc<Design>),
 }
@@ -28,27 +28,29 @@ pub enum PendingAction {
 }
 
 impl App {
-    pub fn ask(&mut self, wish: PendingAction) {
-        self.wishes.push_back(wish);
-        self.grant_wishes();
+    pub fn ask(&mut self, pending: PendingAction) {
+        self.pending.push_back(pending);
+        self.run_pending();
     }
 
     /// In the order asked. What a key means depends on the picture, so it waits until that is true.
-    pub fn grant_wishes(&mut self) {
+    pub fn run_pending(&mut self) {
         loop {
             let is_behind = self.is_waiting();
             match self
-                .wishes
-                .pop_front_if(|wish| !is_behind || matches!(wish, PendingAction::Intent(_)))
+                .pending
+                .pop_front_if(|pending| !is_behind || matches!(pending, PendingAction::Intent(_)))
             {
-                Some(PendingAction::KeyAction(deed, worker)) => self.do_deed(deed, worker),
-                Some(PendingAction::Intent(intent)) => self.pursue(intent),
+                Some(PendingAction::KeyAction(action, worker)) => {
+                    self.run_key_action(action, worker)
+                }
+                Some(PendingAction::Intent(intent)) => self.submit(intent),
                 None => return,
             }
         }
     }
 
-    fn do_deed(&mut self, deed: KeyAction, worker: ActorName) {
+    fn run_key_action(&mut self, action: KeyAction, worker: ActorName) {
         let phase = self
             .history
             .lane(&worker)
@@ -56,7 +58,7 @@ impl App {
         let (condition, harm) = (phase.map(|phase| phase.condition), |harm| {
             Command::fault(&worker, harm)
         });
-        let commands = match (deed, condition) {
+        let commands = match (action, condition) {
             (KeyAction::Save, _) => return self.save(),
             (KeyAction::Spawn, _) => vec![Command::spawn(&ActorName::first_free(|name| {
                 self.history.lane(name).is_some()
@@ -91,26 +93,26 @@ impl App {
             (KeyAction::Step, Some(Condition::Paused)) => vec![Command::Step(worker.clone(), 1)],
             (KeyAction::Step, _) => vec![harm(ActorFault::Pause), Command::Step(worker.clone(), 1)],
         };
-        self.pursue(Intent::Order(
+        self.submit(Intent::Lines(
             commands.into_iter().map(Line::from).collect(),
         ));
     }
 
-    fn pursue(&mut self, intent: Intent) {
+    fn submit(&mut self, intent: Intent) {
         match self.current_run() {
             Err(error) => self.warn(error.to_string()),
             Ok(_) if self.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),
-            Ok(run) => self.carry_out(intent, run),
+            Ok(run) => self.execute(intent, run),
         }
     }
 
     pub fn consent(&mut self, intent: Intent) {
         if let Ok(run) = self.current_run() {
-            self.carry_out(intent, run);
+            self.execute(intent, run);
         }
     }
 
-    fn carry_out(&mut self, intent: Intent, run: Run) {
+    fn execute(&mut self, intent: Intent, run: Run) {
         match intent {
             Intent::Restart(design) => {
                 let is_own = design.flatten() == run.home.design.flatten();
@@ -135,9 +137,9 @@ impl App {
                     ..run
                 });
             }
-            Intent::Order(lines) => {
+            Intent::Lines(lines) => {
                 if self.is_live() || self.fork(run) {
-                    self.request(Request::Order(lines));
+                    self.request(Request::Lines(lines));
                 }
             }
         }

@@ -58,12 +58,12 @@ pub struct App {
     pub armed: Vec<String>,
     pub failure: Option<Error>,
     /// How long the present caption has been up.
-    pub dwelt: Duration,
+    pub caption_age: Duration,
     /// Where things were drawn last, for the mouse and for scrolling.
     pub layout: Layout,
     pub files: Vec<(&'static str, PathBuf)>,
     pub outbox: Vec<Request>,
-    pub wishes: VecDeque<PendingAction>,
+    pub pending: VecDeque<PendingAction>,
     pub requests: u64,
     /// The number of the last request to go on from a caption.
     pub proceeded: u64,
@@ -159,11 +159,11 @@ impl App {
             notice: None,
             armed: Vec::new(),
             failure: None,
-            dwelt: Duration::ZERO,
+            caption_age: Duration::ZERO,
             layout: Layout::default(),
             files: Vec::new(),
             outbox: Vec::new(),
-            wishes: VecDeque::new(),
+            pending: VecDeque::new(),
             requests: 0,
             proceeded: 0,
             pace: 0.0,
@@ -264,7 +264,7 @@ impl App {
                 self.notice
                     .take_if(|(.., since)| since.elapsed() > NOTICE_TIME);
                 for event in events {
-                    self.glance_at(&event);
+                    self.react_to(&event);
                     self.history.push(event);
                 }
                 self.is_forking = false;
@@ -300,18 +300,19 @@ impl App {
                 // With nothing recorded there is nothing to look at.
                 self.quits |= self.history.end() == Moment(0);
                 self.failure.get_or_insert(error);
-                self.wishes.clear();
+                self.pending.clear();
             }
         }
-        self.grant_wishes();
+        self.run_pending();
     }
 
-    fn glance_at(&mut self, event: &Event) {
+    fn react_to(&mut self, event: &Event) {
         // What a fork replays of its past is no news.
-        let is_news = !self.is_forking;
+        let is_new = !self.is_forking;
         match &event.kind {
-            EventKind::Caption { worker, .. } if is_news => {
-                (self.subject, self.dwelt, self.notice) = (worker.clone(), Duration::ZERO, None)
+            EventKind::Caption { worker, .. } if is_new => {
+                (self.subject, self.caption_age, self.notice) =
+                    (worker.clone(), Duration::ZERO, None)
             }
             EventKind::Command { text } => match text.parse().map(|line: Line| line.command) {
                 Ok(Command::Chaos(on)) => self.chaos = on,
@@ -327,12 +328,12 @@ impl App {
             }
             EventKind::DrainStarted => (self.chaos, self.armed) = Default::default(),
             // The log is too narrow for the answer to a typed line.
-            EventKind::Step(step) if step.op == Op::Sql && is_news => {
+            EventKind::Step(step) if step.op == Op::Sql && is_new => {
                 self.subject = Some(ActorName::OPERATOR);
                 self.tell(narrate::phrase(event));
             }
             EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
-                if is_news && !self.chaos =>
+                if is_new && !self.chaos =>
             {
                 self.warn(narrate::sentence(event))
             }

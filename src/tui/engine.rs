@@ -20,12 +20,12 @@ use crate::{dirs, signals};
 
 const FRAME: Duration = Duration::from_millis(33);
 /// While frozen, the only thing to do is to notice that the server has died.
-const PULSE: Duration = Duration::from_millis(500);
+const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 const LAST_DRAIN: Duration = Duration::from_secs(1);
 
 pub enum Request {
     Launch(Launch),
-    Order(Vec<Line>),
+    Lines(Vec<Line>),
     /// Run the same commands under this design too, or stop doing so.
     Compare(Option<Arc<Design>>),
     /// Database milliseconds for each real one; zero is frozen.
@@ -73,7 +73,7 @@ pub struct Status {
     pub now: Millis,
     pub at_caption: bool,
     /// A typed line is still running.
-    pub is_hurrying: bool,
+    pub is_running_line: bool,
     /// How many requests have been dealt with.
     pub handled: u64,
 }
@@ -88,22 +88,22 @@ impl Engine {
     pub fn start(target: Target, messages: mpsc::Sender<Message>) -> Self {
         let ((requests, inbox), (end, ended)) = (unbounded_channel(), mpsc::channel());
         std::thread::spawn(move || {
-            let (hosts, stages, status, sent) = Default::default();
-            let mut theatre = EngineLoop {
+            let (hosts, runs, status, sent) = Default::default();
+            let mut engine_loop = EngineLoop {
                 target,
                 messages,
                 hosts,
-                stages,
+                runs,
                 pace: 0.0,
-                owed: 0.0,
-                released: 0,
+                leftover_ms: 0.0,
+                captions_passed: 0,
                 status,
                 sent,
             };
             let closed = signals::block_on(async move {
                 // The signal has been heard by the screen too, which decides what it means.
-                _ = signals::or_interrupted(theatre.serve(inbox)).await;
-                theatre.close()
+                _ = signals::or_interrupted(engine_loop.serve(inbox)).await;
+                engine_loop.close()
             });
             _ = end.send(closed);
         });
@@ -144,14 +144,14 @@ impl Drop for Engine {
 struct EngineLoop {
     target: Target,
     messages: mpsc::Sender<Message>,
-    stages: [Option<LiveRun>; 2],
+    runs: [Option<LiveRun>; 2],
     /// One for each side, so that a crash or an advisory lock on one never reaches the other.
     hosts: [Option<Rc<Host>>; 2],
     pace: f64,
     /// The fraction of a millisecond that the last frame could not spend.
-    owed: f64,
+    leftover_ms: f64,
     /// How many captions the presenter has gone on from.
-    released: usize,
+    captions_passed: usize,
     status: Status,
     sent: Status,
 }
@@ -160,20 +160,16 @@ impl EngineLoop {
     async fn serve(&mut self, mut inbox: UnboundedReceiver<Request>) -> Result<()> {
         let mut last_frame = Instant::now();
         loop {
-            let is_urgent = self.stages.iter().flatten().any(LiveRun::is_urgent);
+            let has_typed_lines = self.runs.iter().flatten().any(LiveRun::has_typed_lines);
             let is_moving = self.pace > 0.0
                 && !self.status.at_caption
-                && self
-                    .stages
-                    .iter()
-                    .flatten()
-                    .any(|stage| !stage.is_finished());
-            let wait = if is_urgent {
+                && self.runs.iter().flatten().any(|run| !run.is_finished());
+            let wait = if has_typed_lines {
                 Duration::ZERO
             } else if is_moving {
                 FRAME.saturating_sub(last_frame.elapsed())
             } else {
-                PULSE
+                LIVENESS_CHECK
             };
             let done = match tokio::time::timeout(wait, inbox.recv()).await {
                 Ok(None) => break,
@@ -201,46 +197,45 @@ impl EngineLoop {
                 signals::check()?;
                 _ = self.close();
                 self.hosts = Default::default();
-                self.tell(Update::Failed(error));
+                self.send(Update::Failed(error));
             }
         }
-        for stage in self.stages.iter_mut().flatten() {
-            stage
-                .wind_down(Limit {
-                    real_time: Some(Instant::now() + LAST_DRAIN / 2),
-                    ..Limit::NONE
-                })
-                .await?;
+        for run in self.runs.iter_mut().flatten() {
+            run.drain_until(Limit {
+                real_time: Some(Instant::now() + LAST_DRAIN / 2),
+                ..Limit::NONE
+            })
+            .await?;
         }
         Ok(())
     }
 
     async fn handle(&mut self, request: Request) -> Result<()> {
-        match (request, &mut self.stages[0]) {
+        match (request, &mut self.runs[0]) {
             (Request::Launch(launch), _) => return self.launch(launch).await,
             (Request::Pace(pace), _) => self.pace = pace,
             (Request::Compare(design), _) => return self.compare(design).await,
-            (Request::Cancel, _) => self.stages.iter_mut().flatten().for_each(LiveRun::cancel),
+            (Request::Cancel, _) => self.runs.iter_mut().flatten().for_each(LiveRun::cancel),
             (_, None) => {}
-            (Request::Proceed, Some(main)) => self.released = main.captions,
+            (Request::Proceed, Some(main)) => self.captions_passed = main.captions,
             (Request::Save, Some(main)) => {
                 let script = main.played()?;
                 let saved = save(main.sim.scenario(), script, main.sim.summary().broken);
-                self.tell(
+                self.send(
                     saved.map_or_else(|error| Update::Refused(error.to_string()), Update::Saved),
                 );
             }
-            (Request::Order(lines), Some(main)) => {
+            (Request::Lines(lines), Some(main)) => {
                 match lines
                     .iter()
                     .try_for_each(|line| main.sim.vet(&line.command))
                 {
-                    Err(why) => self.tell(Update::Refused(why)),
+                    Err(why) => self.send(Update::Refused(why)),
                     Ok(()) => {
-                        self.stages
+                        self.runs
                             .iter_mut()
                             .flatten()
-                            .for_each(|stage| stage.order(&lines));
+                            .for_each(|run| run.queue_lines(&lines));
                         return self.frame(Duration::ZERO, false).await;
                     }
                 }
@@ -267,39 +262,38 @@ impl EngineLoop {
 
     async fn launch(&mut self, launch: Launch) -> Result<()> {
         self.close()?;
-        (self.released, self.status.now) = (0, Millis::ZERO);
-        let stage = self
+        (self.captions_passed, self.status.now) = (0, Millis::ZERO);
+        let run = self
             .open(Side::Main, launch.scenario, launch.drains, launch.trace)
             .await?;
-        self.tell(Update::Began {
+        self.send(Update::Began {
             side: Side::Main,
-            trace: stage.trace().into(),
+            trace: run.trace().into(),
             is_fork: launch.catch_up.is_some(),
         });
-        let stage = self.stages[0].insert(stage);
+        let run = self.runs[0].insert(run);
         match launch.catch_up {
             Some((story, time)) => {
-                stage.catch_up(story, time).await?;
-                self.released = stage.captions;
+                run.catch_up(story, time).await?;
+                self.captions_passed = run.captions;
                 Ok(())
             }
             None => {
-                stage
-                    .play(
-                        Limit {
-                            time: Millis::ZERO,
-                            ..Limit::NONE
-                        },
-                        0,
-                    )
-                    .await
+                run.play(
+                    Limit {
+                        time: Millis::ZERO,
+                        ..Limit::NONE
+                    },
+                    0,
+                )
+                .await
             }
         }
     }
 
     async fn compare(&mut self, design: Option<Arc<Design>>) -> Result<()> {
-        self.stages[1].take().map(LiveRun::close).transpose()?;
-        let (Some(design), Some(main)) = (design, &mut self.stages[0]) else {
+        self.runs[1].take().map(LiveRun::close).transpose()?;
+        let (Some(design), Some(main)) = (design, &mut self.runs[0]) else {
             return Ok(());
         };
         // A wait that is still going on must be written down first, or its last instant would differ.
@@ -309,22 +303,22 @@ impl EngineLoop {
         let ((script, drains), now) = (main.whole_script()?, main.sim.now());
         let scenario = Arc::new(main.sim.scenario().under(design).with_script(script));
         match self.open(Side::Second, scenario, drains, None).await {
-            Err(error @ Error::Input(_)) => self.tell(Update::Refused(error.headline())),
+            Err(error @ Error::Input(_)) => self.send(Update::Refused(error.headline())),
             opened => {
                 let second = opened?;
-                self.tell(Update::Began {
+                self.send(Update::Began {
                     side: Side::Second,
                     trace: second.trace().into(),
                     is_fork: false,
                 });
-                let second = self.stages[1].insert(second);
+                let second = self.runs[1].insert(second);
                 second
                     .play(
                         Limit {
                             time: now,
                             ..Limit::NONE
                         },
-                        self.released,
+                        self.captions_passed,
                     )
                     .await?;
             }
@@ -334,28 +328,32 @@ impl EngineLoop {
 
     async fn frame(&mut self, elapsed: Duration, is_moving: bool) -> Result<()> {
         let step = if is_moving {
-            elapsed.as_secs_f64() * 1000.0 * self.pace + self.owed
+            elapsed.as_secs_f64() * 1000.0 * self.pace + self.leftover_ms
         } else {
             0.0
         };
-        self.owed = if is_moving { step.fract() } else { self.owed };
+        self.leftover_ms = if is_moving {
+            step.fract()
+        } else {
+            self.leftover_ms
+        };
         let mut limit = Limit {
             time: self.status.now + Millis(step as i64),
             story: None,
             real_time: Some(Instant::now() + FRAME),
         };
-        for stage in self.stages.iter_mut().flatten() {
-            stage.sim.lab().check_alive()?;
-            stage.hurry(limit).await?;
+        for run in self.runs.iter_mut().flatten() {
+            run.sim.lab().check_alive()?;
+            run.run_typed_lines(limit).await?;
             if is_moving {
-                stage.play(limit, self.released).await?;
+                run.play(limit, self.captions_passed).await?;
             }
             // The second run keeps in step with the first, for as long as the first has not finished.
             limit.real_time = Some(Instant::now() + FRAME * 4);
-            limit.time = if stage.is_finished() {
+            limit.time = if run.is_finished() {
                 limit.time
             } else {
-                stage.sim.now()
+                run.sim.now()
             };
         }
         Ok(())
@@ -364,38 +362,39 @@ impl EngineLoop {
     fn publish(&mut self) -> Result<()> {
         let mut recorded = Ok(());
         for side in [Side::Main, Side::Second] {
-            let Some((events, written)) = self.stages[side as usize].as_mut().map(LiveRun::news)
+            let Some((events, written)) =
+                self.runs[side as usize].as_mut().map(LiveRun::take_events)
             else {
                 continue;
             };
             recorded = recorded.and(written);
             if !events.is_empty() {
-                self.tell(Update::Events(side, events));
+                self.send(Update::Events(side, events));
             }
         }
-        let stages = || self.stages.iter().flatten();
-        let leader = stages().find(|stage| !stage.is_finished());
+        let runs = || self.runs.iter().flatten();
+        let leader = runs().find(|run| !run.is_finished());
         self.status.now = leader
-            .map(|stage| stage.sim.now())
-            .or(stages().map(|stage| stage.sim.now()).max())
+            .map(|run| run.sim.now())
+            .or(runs().map(|run| run.sim.now()).max())
             .unwrap_or(self.status.now);
-        self.status.is_hurrying = stages().any(LiveRun::is_urgent);
-        self.status.at_caption = stages()
+        self.status.is_running_line = runs().any(LiveRun::has_typed_lines);
+        self.status.at_caption = runs()
             .next()
-            .is_some_and(|main| main.captions > self.released);
+            .is_some_and(|main| main.captions > self.captions_passed);
         if std::mem::replace(&mut self.sent, self.status) != self.status {
-            self.tell(Update::Status(self.status));
+            self.send(Update::Status(self.status));
         }
         recorded
     }
 
-    fn tell(&self, update: Update) {
+    fn send(&self, update: Update) {
         _ = self.messages.send(Message::Engine(update));
     }
 
     fn close(&mut self) -> Result<()> {
         // The main run last, so that its trace is the newest.
-        self.stages
+        self.runs
             .iter_mut()
             .rev()
             .filter_map(Option::take)

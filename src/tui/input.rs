@@ -8,10 +8,10 @@ use ratatui_core::layout::Position;
 use super::actions::{Intent, PendingAction};
 use super::app::{App, Filter, Overlay, Panel};
 use super::engine::Request;
-use super::keys::{self, Action, Way};
+use super::keys::{self, Action, Direction};
 use super::menu::{Menu, Pick};
 use super::prompt::Prompt;
-use super::view::Spot;
+use super::view::ClickTarget;
 use crate::model::Op;
 use crate::scenario::{ActorFault, Command, Fault, Line};
 
@@ -66,14 +66,19 @@ impl App {
     fn act(&mut self, action: Action) {
         let (header, design) = (&self.history.header, self.history.design());
         match action {
-            Action::Freeze | Action::Close if self.status.is_hurrying => {
+            Action::Freeze | Action::Close if self.status.is_running_line => {
                 self.request(Request::Cancel)
             }
-            Action::Select(way) => self.select(way),
-            Action::Panel(way) => {
+            Action::Select(direction) => self.select(direction),
+            Action::Panel(direction) => {
                 let panels = [Panel::Workers, Panel::Jobs, Panel::Events];
-                self.focus = panels
-                    [(self.focus as usize + if way == Way::On { 1 } else { 2 }) % panels.len()];
+                self.focus = panels[(self.focus as usize
+                    + if direction == Direction::Forward {
+                        1
+                    } else {
+                        2
+                    })
+                    % panels.len()];
                 if self.focus == Panel::Jobs
                     && !self
                         .job
@@ -83,8 +88,8 @@ impl App {
                     self.job = self.layout.jobs.first().cloned();
                 }
             }
-            Action::KeyAction(deed) => {
-                self.ask(PendingAction::KeyAction(deed, self.worker.clone()))
+            Action::KeyAction(action) => {
+                self.ask(PendingAction::KeyAction(action, self.worker.clone()))
             }
             Action::Breakpoint => self.arm(&Fault::On(self.worker.clone(), ActorFault::Pause)),
             Action::Faults => {
@@ -97,13 +102,17 @@ impl App {
                 )));
             }
             Action::Freeze => self.toggle_freeze(),
-            Action::Speed(way) => self.speed = (self.speed + way.sign() as i32).clamp(-4, 4),
-            Action::Event(way) => self.step_event(way),
-            Action::Incident(way) => self.step_incident(way),
-            Action::Caption(way) => self.step_caption(way),
+            Action::Speed(direction) => {
+                self.speed = (self.speed + direction.sign() as i32).clamp(-4, 4)
+            }
+            Action::Event(direction) => self.step_event(direction),
+            Action::Incident(direction) => self.step_incident(direction),
+            Action::Caption(direction) => self.step_caption(direction),
             Action::Start => self.seek(self.history.start()),
             Action::Live => self.go_live(),
-            Action::Zoom(way) => self.zoom = (self.zoom + way.sign() as i32).clamp(-16, 16),
+            Action::Zoom(direction) => {
+                self.zoom = (self.zoom + direction.sign() as i32).clamp(-16, 16)
+            }
             Action::Inspect => self.overlay = Some(Overlay::Inspector(0)),
             Action::Filter if self.filter.is_some() => self.filter = None,
             Action::Filter => {
@@ -175,29 +184,33 @@ impl App {
             .map(|design| Overlay::Menu(Menu::points(fault, watched, design)));
     }
 
-    fn select(&mut self, way: Way) {
+    fn select(&mut self, direction: Direction) {
         fn beside<'a, T: PartialEq + Clone + 'a>(
             all: impl Iterator<Item = &'a T>,
             here: Option<&T>,
-            way: Way,
+            direction: Direction,
         ) -> Option<T> {
             let all: Vec<&T> = all.collect();
             let place = all
                 .iter()
                 .position(|item| Some(*item) == here)
-                .map_or(0, |place| place.saturating_add_signed(way.sign()));
+                .map_or(0, |place| place.saturating_add_signed(direction.sign()));
             all.get(place).map(|item| (*item).clone())
         }
         match self.focus {
-            Panel::Events => return self.step_event(way),
+            Panel::Events => return self.step_event(direction),
             Panel::Jobs => {
-                self.job =
-                    beside(self.layout.jobs.iter(), self.job.as_ref(), way).or(self.job.take())
+                self.job = beside(self.layout.jobs.iter(), self.job.as_ref(), direction)
+                    .or(self.job.take())
             }
             Panel::Workers => {
                 let lanes = self.lanes(&self.history, self.moment());
-                self.worker = beside(lanes.iter().map(|lane| &lane.name), Some(&self.worker), way)
-                    .unwrap_or_else(|| self.worker.clone());
+                self.worker = beside(
+                    lanes.iter().map(|lane| &lane.name),
+                    Some(&self.worker),
+                    direction,
+                )
+                .unwrap_or_else(|| self.worker.clone());
             }
         }
         self.subject = None;
@@ -216,7 +229,7 @@ impl App {
                 Ok(line) => {
                     self.typed.retain(|earlier| *earlier != text);
                     self.typed.push(text);
-                    return self.ask(PendingAction::Intent(Intent::Order(vec![line])));
+                    return self.ask(PendingAction::Intent(Intent::Lines(vec![line])));
                 }
                 Err(why) => prompt.error = Some(why),
             },
@@ -232,7 +245,7 @@ impl App {
         ) {
             (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.arm(&fault),
             (KeyCode::Enter, Some(Pick::Fault(fault))) => {
-                self.ask(PendingAction::Intent(Intent::Order(vec![
+                self.ask(PendingAction::Intent(Intent::Lines(vec![
                     Command::Fault(fault).into(),
                 ])))
             }
@@ -253,18 +266,20 @@ impl App {
 
     fn click(&mut self, mouse: MouseEvent) {
         let position = Position::new(mouse.column, mouse.row);
-        let spot = self
+        let target = self
             .layout
-            .spots
+            .targets
             .iter()
             .rfind(|(area, _)| area.contains(position))
-            .map(|(area, spot)| (*area, spot.clone()));
-        match (mouse.kind, spot) {
-            (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, spot) => {
-                match spot {
-                    Some((_, Spot::Worker(_))) => self.focus = Panel::Workers,
-                    Some((_, Spot::Job(_))) => self.focus = Panel::Jobs,
-                    Some((_, Spot::Event(_) | Spot::Axis(_))) => self.focus = Panel::Events,
+            .map(|(area, target)| (*area, target.clone()));
+        match (mouse.kind, target) {
+            (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, target) => {
+                match target {
+                    Some((_, ClickTarget::Worker(_))) => self.focus = Panel::Workers,
+                    Some((_, ClickTarget::Job(_))) => self.focus = Panel::Jobs,
+                    Some((_, ClickTarget::Event(_) | ClickTarget::Axis(_))) => {
+                        self.focus = Panel::Events
+                    }
                     _ => {}
                 }
                 self.key(
@@ -276,17 +291,21 @@ impl App {
                     .into(),
                 );
             }
-            (MouseEventKind::Down(MouseButton::Left), Some((area, spot))) => {
-                match (spot, self.overlay.take()) {
-                    (Spot::Item(selected), Some(Overlay::Menu(menu))) => {
+            (MouseEventKind::Down(MouseButton::Left), Some((area, target))) => {
+                match (target, self.overlay.take()) {
+                    (ClickTarget::Item(selected), Some(Overlay::Menu(menu))) => {
                         self.menu_key(Menu { selected, ..menu }, KeyCode::Enter)
                     }
-                    (Spot::Worker(name), None) => {
+                    (ClickTarget::Worker(name), None) => {
                         (self.focus, self.worker, self.subject) = (Panel::Workers, name, None)
                     }
-                    (Spot::Job(id), None) => (self.focus, self.job) = (Panel::Jobs, Some(id)),
-                    (Spot::Event(moment), None) => self.seek(moment),
-                    (Spot::Axis(axis), None) => self.seek_time(axis.time(mouse.column - area.x)),
+                    (ClickTarget::Job(id), None) => {
+                        (self.focus, self.job) = (Panel::Jobs, Some(id))
+                    }
+                    (ClickTarget::Event(moment), None) => self.seek(moment),
+                    (ClickTarget::Axis(axis), None) => {
+                        self.seek_time(axis.time(mouse.column - area.x))
+                    }
                     _ => {}
                 }
             }
@@ -298,8 +317,8 @@ impl App {
 /// Nothing for a key that does not scroll.
 fn scrolled(top: usize, code: KeyCode) -> Option<usize> {
     Some(top.saturating_add_signed(match keys::action(code)? {
-        Action::Select(way) => way.sign(),
-        Action::Caption(way) => way.sign() * PAGE,
+        Action::Select(direction) => direction.sign(),
+        Action::Caption(direction) => direction.sign() * PAGE,
         Action::Start => isize::MIN,
         Action::Live => 10_000,
         _ => return None,

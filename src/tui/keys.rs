@@ -6,19 +6,19 @@ use crossterm::event::KeyCode::{
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    Select(Way),
-    Panel(Way),
+    Select(Direction),
+    Panel(Direction),
     KeyAction(KeyAction),
     Breakpoint,
     Faults,
     Freeze,
-    Speed(Way),
-    Event(Way),
-    Incident(Way),
-    Caption(Way),
+    Speed(Direction),
+    Event(Direction),
+    Incident(Direction),
+    Caption(Direction),
     Start,
     Live,
-    Zoom(Way),
+    Zoom(Direction),
     Inspect,
     Filter,
     Sort,
@@ -49,14 +49,14 @@ pub enum KeyAction {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum Direction {
     Back,
-    On,
+    Forward,
 }
 
-impl Way {
+impl Direction {
     pub fn sign(self) -> isize {
-        if self == Self::On { 1 } else { -1 }
+        if self == Self::Forward { 1 } else { -1 }
     }
 }
 
@@ -91,8 +91,8 @@ const fn bind(
 }
 
 use Action as A;
+use Direction::{Back, Forward};
 use Hint::{Always, Live, Never, Past};
-use Way::{Back, On};
 
 /// The hint line drops bindings from the end, but keeps the last two.
 #[rustfmt::skip]
@@ -102,8 +102,8 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
     bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
     bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
-    bind(&[(Left, A::Event(Back)), (Right, A::Event(On))], "← →", "one event back or on", Always("rewind")),
-    bind(&[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(On))], "[ ]", "blocked or broken writes", Past("incidents")),
+    bind(&[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "one event back or on", Always("rewind")),
+    bind(&[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(Forward))], "[ ]", "blocked or broken writes", Past("incidents")),
     bind(&[(Home, A::Start), (End, A::Live)], "Home End", "the start, the present", Past("jump")),
     bind(&[(Char('d'), A::KeyAction(KeyAction::Delay))], "d", "delay it, or stop that", Live("delay")),
     bind(&[(Char('n'), A::KeyAction(KeyAction::Spawn))], "n", "new worker", Live("worker")),
@@ -114,12 +114,12 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('b'), A::Breakpoint)], "b", "set a breakpoint", Never),
     bind(&[(Char('e'), A::KeyAction(KeyAction::Enqueue))], "e", "enqueue a job", Never),
     bind(&[(Char('C'), A::KeyAction(KeyAction::Chaos))], "C", "seeded chaos on or off", Never),
-    bind(&[(Up, A::Select(Back)), (Down, A::Select(On)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(On))], "↑ ↓ k j", "select a worker or job", Never),
-    bind(&[(Tab, A::Panel(On)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
-    bind(&[(Char('+'), A::Speed(On)), (Char('='), A::Speed(On)), (Char('-'), A::Speed(Back))], "+ -", "speed, 1/16× to 16×", Never),
-    bind(&[(PageDown, A::Caption(On)), (PageUp, A::Caption(Back))], "PgDn PgUp", "next, previous caption", Never),
+    bind(&[(Up, A::Select(Back)), (Down, A::Select(Forward)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(Forward))], "↑ ↓ k j", "select a worker or job", Never),
+    bind(&[(Tab, A::Panel(Forward)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
+    bind(&[(Char('+'), A::Speed(Forward)), (Char('='), A::Speed(Forward)), (Char('-'), A::Speed(Back))], "+ -", "speed, 1/16× to 16×", Never),
+    bind(&[(PageDown, A::Caption(Forward)), (PageUp, A::Caption(Back))], "PgDn PgUp", "next, previous caption", Never),
     bind(&[(Char('a'), A::Autoplay)], "a", "auto-play captions", Never),
-    bind(&[(Char('z'), A::Zoom(On)), (Char('Z'), A::Zoom(Back))], "z Z", "zoom in, out", Past("zoom")),
+    bind(&[(Char('z'), A::Zoom(Forward)), (Char('Z'), A::Zoom(Back))], "z Z", "zoom in, out", Past("zoom")),
     bind(&[(Char('/'), A::Filter)], "/", "only the selected", Past("filter")),
     bind(&[(Char('t'), A::Sort)], "t", "troubled workers first", Never),
     bind(&[(Char('g'), A::Charts)], "g", "show or hide the charts", Never),

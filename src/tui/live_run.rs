@@ -1,4 +1,4 @@
-//! One live run: a director, its trace, and the lines still to play.
+//! One live run: a simulation, its trace, and the lines still to play.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::history::{self, Cue};
+use crate::history::{self, ScriptEvent};
 use crate::model::Millis;
 use crate::postgres::Host;
 use crate::scenario::{Command, Line, Scenario};
@@ -14,7 +14,7 @@ use crate::sim::{self, Limit, RunMode, Sim};
 use crate::trace::{Event, Recorder};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Course {
+enum RunPhase {
     /// When the lines run out, time goes on.
     Open,
     /// When the lines run out, the drain begins.
@@ -26,14 +26,14 @@ enum Course {
 pub struct LiveRun {
     pub sim: Sim,
     recorder: Recorder,
-    course: Course,
+    phase: RunPhase,
     script: VecDeque<Line>,
     /// A person's lines. They go first, and at full speed even while the world is frozen.
-    urgent: VecDeque<Line>,
-    is_hurrying: bool,
+    typed_lines: VecDeque<Line>,
+    is_running_line: bool,
     /// How many `say` lines have been played.
     pub captions: usize,
-    cues: Vec<Cue>,
+    script_events: Vec<ScriptEvent>,
     unsent: Vec<Event>,
 }
 
@@ -52,20 +52,20 @@ impl LiveRun {
         );
         let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;
-        let course = if drains {
-            Course::Scripted
+        let phase = if drains {
+            RunPhase::Scripted
         } else {
-            Course::Open
+            RunPhase::Open
         };
         Ok(Self {
             sim,
             recorder,
-            course,
+            phase,
             script,
-            urgent: VecDeque::new(),
-            is_hurrying: false,
+            typed_lines: VecDeque::new(),
+            is_running_line: false,
             captions: 0,
-            cues: Vec::new(),
+            script_events: Vec::new(),
             unsent,
         })
     }
@@ -75,23 +75,23 @@ impl LiveRun {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.course == Course::Finished
+        self.phase == RunPhase::Finished
     }
 
-    pub fn is_urgent(&self) -> bool {
-        self.is_hurrying || !self.urgent.is_empty()
+    pub fn has_typed_lines(&self) -> bool {
+        self.is_running_line || !self.typed_lines.is_empty()
     }
 
     /// Stepping in during the drain calls it off: the run is the person's from there.
-    pub fn order(&mut self, lines: &[Line]) {
+    pub fn queue_lines(&mut self, lines: &[Line]) {
         if self.is_finished() {
             return;
         }
-        if !self.is_hurrying {
+        if !self.is_running_line {
             self.pause_script();
         }
-        if self.course == Course::Draining {
-            self.course = Course::Open;
+        if self.phase == RunPhase::Draining {
+            self.phase = RunPhase::Open;
         }
         // The lesson's words were written for a run that nobody steps into.
         if !lines.iter().all(|line| line.command.is_caption()) {
@@ -100,13 +100,13 @@ impl LiveRun {
                 .filter(|line| line.command.is_caption())
                 .for_each(|line| *line = Command::Narrate.into());
         }
-        self.urgent.extend(lines.iter().cloned());
+        self.typed_lines.extend(lines.iter().cloned());
     }
 
     /// Calls off the person's lines, the one under way included.
     pub fn cancel(&mut self) {
-        self.urgent.clear();
-        if std::mem::take(&mut self.is_hurrying) {
+        self.typed_lines.clear();
+        if std::mem::take(&mut self.is_running_line) {
             self.sim.interrupt();
         }
     }
@@ -118,9 +118,9 @@ impl LiveRun {
     }
 
     /// Runs the person's lines, for as long as `limit` allows in real time.
-    pub async fn hurry(&mut self, limit: Limit) -> Result<()> {
+    pub async fn run_typed_lines(&mut self, limit: Limit) -> Result<()> {
         loop {
-            if self.is_hurrying
+            if self.is_running_line
                 && !self
                     .sim
                     .pursue(Limit {
@@ -131,8 +131,8 @@ impl LiveRun {
             {
                 return Ok(());
             }
-            let next = self.urgent.pop_front();
-            self.is_hurrying = next.is_some();
+            let next = self.typed_lines.pop_front();
+            self.is_running_line = next.is_some();
             match next {
                 Some(line) => self.sim.begin(&line).await?,
                 None => return Ok(()),
@@ -142,17 +142,17 @@ impl LiveRun {
 
     /// Plays on up to `limit`, or until it has played more than `captions` captions.
     pub async fn play(&mut self, limit: Limit, captions: usize) -> Result<()> {
-        while self.captions <= captions && !self.is_finished() && !self.is_urgent() {
+        while self.captions <= captions && !self.is_finished() && !self.has_typed_lines() {
             if self.sim.is_busy() {
                 if !self.sim.pursue(limit).await? {
                     break;
                 }
             } else if !self.script.is_empty() {
                 self.begin_next().await?;
-            } else if self.course == Course::Scripted {
-                self.course = Course::Draining;
+            } else if self.phase == RunPhase::Scripted {
+                self.phase = RunPhase::Draining;
                 self.sim.begin_drain().await?;
-            } else if self.course == Course::Draining {
+            } else if self.phase == RunPhase::Draining {
                 self.finish();
             } else {
                 self.sim.run_free();
@@ -196,7 +196,7 @@ impl LiveRun {
 
     /// What has been played, as a script that ends at this instant.
     pub fn played(&mut self) -> Result<Vec<Line>> {
-        if self.course != Course::Draining && !self.is_hurrying {
+        if self.phase != RunPhase::Draining && !self.is_running_line {
             self.pause_script();
         }
         self.begun().map(|(lines, _)| lines)
@@ -204,41 +204,44 @@ impl LiveRun {
 
     fn begun(&mut self) -> Result<(Vec<Line>, bool)> {
         self.record()?;
-        history::script(&self.cues).map_err(Error::input)
+        history::script(&self.script_events).map_err(Error::input)
     }
 
     /// The lines that have begun and those still to come, and whether a drain follows them.
     pub fn whole_script(&mut self) -> Result<(Vec<Line>, bool)> {
         let (mut lines, _) = self.begun()?;
-        lines.extend(self.urgent.iter().chain(&self.script).cloned());
-        Ok((lines, self.course != Course::Open))
+        lines.extend(self.typed_lines.iter().chain(&self.script).cloned());
+        Ok((lines, self.phase != RunPhase::Open))
     }
 
     fn record(&mut self) -> Result<()> {
         let events = self.sim.take_events();
-        self.cues
-            .extend(events.iter().filter_map(|event| Cue::of(&event.kind)));
+        self.script_events.extend(
+            events
+                .iter()
+                .filter_map(|event| ScriptEvent::of(&event.kind)),
+        );
         let recorded = self.recorder.record(&events);
         self.unsent.extend(events);
         recorded
     }
 
     /// The events that the screen has not had yet, and whether the trace took them.
-    pub fn news(&mut self) -> (Vec<Event>, Result<()>) {
+    pub fn take_events(&mut self) -> (Vec<Event>, Result<()>) {
         let recorded = self.record();
         (std::mem::take(&mut self.unsent), recorded)
     }
 
     /// Drains, so that the verdict is whole, unless that takes until `limit`.
-    pub async fn wind_down(&mut self, limit: Limit) -> Result<()> {
-        if !matches!(self.course, Course::Draining | Course::Finished) {
+    pub async fn drain_until(&mut self, limit: Limit) -> Result<()> {
+        if !matches!(self.phase, RunPhase::Draining | RunPhase::Finished) {
             self.sim.begin_drain().await?;
         }
         self.sim.pursue(limit).await.map(drop)
     }
 
     fn finish(&mut self) {
-        if std::mem::replace(&mut self.course, Course::Finished) != Course::Finished {
+        if std::mem::replace(&mut self.phase, RunPhase::Finished) != RunPhase::Finished {
             self.sim.finish();
         }
     }

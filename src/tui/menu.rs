@@ -44,17 +44,17 @@ fn item(label: impl ToString, detail: impl ToString, pick: Pick) -> Item {
     }
 }
 
-fn order(command: Command, detail: &str) -> Item {
+fn command_item(command: Command, detail: &str) -> Item {
     item(
         &command,
         detail,
-        Pick::Intent(Intent::Order(vec![command.clone().into()])),
+        Pick::Intent(Intent::Lines(vec![command.clone().into()])),
     )
 }
 
 impl Menu {
     pub fn faults(target: &ActorName, lease: Millis, has_heartbeat: bool) -> Self {
-        let harms = [
+        let actor_faults = [
             (ActorFault::Pause, "freeze the whole worker"),
             (ActorFault::Resume, "thaw it, or end a hang"),
             (ActorFault::Kill, "die at once; the connection closes"),
@@ -85,9 +85,9 @@ impl Menu {
             ),
             (ActorFault::Skew(lease * 2), "its own clock runs ahead"),
         ];
-        let mut faults: Vec<_> = harms
+        let mut faults: Vec<_> = actor_faults
             .into_iter()
-            .map(|(harm, detail)| (Fault::On(target.clone(), harm), detail))
+            .map(|(fault, detail)| (Fault::On(target.clone(), fault), detail))
             .collect();
         faults.extend(has_heartbeat.then(|| {
             (
@@ -101,13 +101,13 @@ impl Menu {
             .map(|(fault, detail)| item(&fault, detail, Pick::Fault(fault.clone())))
             .collect();
         items.extend([
-            order(Command::Expire, "move the clock past the leases now held"),
-            order(Command::Step(target.clone(), 1), "let it take one step"),
-            order(
+            command_item(Command::Expire, "move the clock past the leases now held"),
+            command_item(Command::Step(target.clone(), 1), "let it take one step"),
+            command_item(
                 Command::Advance(target.clone(), None),
                 "run it alone to the end of its operation",
             ),
-            order(
+            command_item(
                 Command::Recover,
                 "heal every fault, and clear the armed ones",
             ),
@@ -146,7 +146,7 @@ impl Menu {
             item(
                 &point,
                 detail,
-                Pick::Intent(Intent::Order(vec![
+                Pick::Intent(Intent::Lines(vec![
                     Command::Arm(fault.clone(), watched.clone(), point.clone()).into(),
                 ])),
             )

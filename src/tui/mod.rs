@@ -168,9 +168,9 @@ fn show(
             .for_each(|request| engine.send(request));
     }
     // A save that was asked for just before must not be lost.
-    if app.wishes.iter().any(|wish| {
+    if app.pending.iter().any(|pending| {
         matches!(
-            wish,
+            pending,
             actions::PendingAction::KeyAction(keys::KeyAction::Save, _)
         )
     }) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::app::{App, Cursor};
 use super::engine::Request;
-use super::keys::Way;
+use super::keys::Direction;
 use crate::builtin;
 use crate::history::{Moment, Track};
 use crate::model::Millis;
@@ -27,7 +27,7 @@ impl App {
             is_playing: false,
             at_caption,
         });
-        self.dwelt = Duration::ZERO;
+        self.caption_age = Duration::ZERO;
     }
 
     pub fn seek_time(&mut self, t: Millis) {
@@ -56,12 +56,12 @@ impl App {
                 .is_none_or(|filter| filter.admits(&event.kind))
     }
 
-    pub fn step_event(&mut self, way: Way) {
+    pub fn step_event(&mut self, direction: Direction) {
         let (history, here) = (&self.history, self.moment());
         let shown = |(_, event): &(Moment, &Event)| self.shows(event);
-        let found = match way {
-            Way::On => history.events_after(here).find(shown),
-            Way::Back => {
+        let found = match direction {
+            Direction::Forward => history.events_after(here).find(shown),
+            Direction::Back => {
                 let mut earlier = history.events_until(here).rev().filter(shown);
                 // Time may have run on since the last event; then that one is the first stop.
                 let last = earlier.next();
@@ -69,15 +69,15 @@ impl App {
                     .or_else(|| earlier.next())
             }
         };
-        match (found.map(|(moment, _)| moment), way) {
+        match (found.map(|(moment, _)| moment), direction) {
             (Some(moment), _) => self.seek(moment),
-            (None, Way::Back) => self.seek(self.history.start()),
-            (None, Way::On) => self.go_live(),
+            (None, Direction::Back) => self.seek(self.history.start()),
+            (None, Direction::Forward) => self.go_live(),
         }
     }
 
     /// The nearest entry that way, not counting one that the cursor stands on.
-    fn neighbour<T>(&self, track: &Track<T>, way: Way) -> Option<Moment> {
+    fn neighbour<T>(&self, track: &Track<T>, direction: Direction) -> Option<Moment> {
         let (here, all) = (self.moment(), track.all());
         let admitted = |at: &Moment| {
             self.history.event(*at).is_some_and(|event| {
@@ -87,27 +87,27 @@ impl App {
             })
         };
         let (before, after) = all.split_at(track.until(here).len());
-        let is_underfoot = |at: &Moment| {
+        let is_current = |at: &Moment| {
             (self.cursor.is_some() || self.at_caption()) && self.history.settled(*at) >= here
         };
-        match way {
-            Way::On => after.iter().map(|entry| entry.at).find(admitted),
-            Way::Back => before
+        match direction {
+            Direction::Forward => after.iter().map(|entry| entry.at).find(admitted),
+            Direction::Back => before
                 .iter()
                 .rev()
                 .map(|entry| entry.at)
-                .find(|at| admitted(at) && !is_underfoot(at)),
+                .find(|at| admitted(at) && !is_current(at)),
         }
     }
 
-    pub fn step_incident(&mut self, way: Way) {
+    pub fn step_incident(&mut self, direction: Direction) {
         let found = [
-            self.neighbour(&self.history.blocked, way),
-            self.neighbour(&self.history.violations, way),
+            self.neighbour(&self.history.blocked, direction),
+            self.neighbour(&self.history.violations, direction),
         ]
         .into_iter()
         .flatten();
-        match if way == Way::On {
+        match if direction == Direction::Forward {
             found.min()
         } else {
             found.max()
@@ -115,17 +115,21 @@ impl App {
             Some(moment) => self.seek(moment),
             None => self.warn(format!(
                 "There is no {} blocked or broken write.",
-                if way == Way::On { "later" } else { "earlier" }
+                if direction == Direction::Forward {
+                    "later"
+                } else {
+                    "earlier"
+                }
             )),
         }
     }
 
-    pub fn step_caption(&mut self, way: Way) {
-        match (self.neighbour(&self.history.captions, way), way) {
+    pub fn step_caption(&mut self, direction: Direction) {
+        match (self.neighbour(&self.history.captions, direction), direction) {
             (Some(moment), _) => self.seek(moment),
-            (None, Way::Back) => self.seek(self.history.start()),
-            (None, Way::On) if self.cursor.is_some() => self.go_live(),
-            (None, Way::On) if self.history.is_finished() => {
+            (None, Direction::Back) => self.seek(self.history.start()),
+            (None, Direction::Forward) if self.cursor.is_some() => self.go_live(),
+            (None, Direction::Forward) if self.history.is_finished() => {
                 // A clicker goes through the course, but must not click away from a file of the user's.
                 if self
                     .run
@@ -135,13 +139,13 @@ impl App {
                     self.next_lesson();
                 }
             }
-            (None, Way::On) => self.proceed(),
+            (None, Direction::Forward) => self.proceed(),
         }
     }
 
     /// Lets time run: the world's in the present, the recording's in the past.
     pub fn proceed(&mut self) {
-        self.dwelt = Duration::ZERO;
+        self.caption_age = Duration::ZERO;
         let is_live = self.is_live();
         match &mut self.cursor {
             Some(cursor) => (cursor.is_playing, cursor.at_caption) = (true, false),
@@ -195,8 +199,8 @@ impl App {
             return;
         }
         if self.at_caption() {
-            self.dwelt += elapsed.mul_f64(2_f64.powi(self.speed.clamp(-2, 4)));
-            if self.dwelt >= self.reading_time() {
+            self.caption_age += elapsed.mul_f64(2_f64.powi(self.speed.clamp(-2, 4)));
+            if self.caption_age >= self.reading_time() {
                 self.proceed();
             }
             return;
@@ -208,7 +212,7 @@ impl App {
             .moment_at(Millis(time as i64))
             .max(cursor.moment);
         match self
-            .neighbour(&self.history.captions, Way::On)
+            .neighbour(&self.history.captions, Direction::Forward)
             .filter(|caption| *caption <= moment)
         {
             Some(caption) => {

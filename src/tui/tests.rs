@@ -69,11 +69,11 @@ fn stepping_back_undoes_stepping_on() {
     let mut stops = Vec::new();
     while app.cursor.is_some() {
         stops.push(app.moment());
-        app.step_event(keys::Way::On);
+        app.step_event(keys::Direction::Forward);
     }
     assert!(stops.len() > 100 && stops.is_sorted());
     for stop in stops.into_iter().rev().skip(1) {
-        app.step_event(keys::Way::Back);
+        app.step_event(keys::Direction::Back);
         assert_eq!(app.moment(), stop);
     }
 }
@@ -119,7 +119,7 @@ fn a_typed_line_does_not_overtake_a_key_that_waits_for_the_engine() {
         ..app.status
     }));
     let line = |request: &engine::Request| match request {
-        engine::Request::Order(lines) => Some(lines[0].text.clone()),
+        engine::Request::Lines(lines) => Some(lines[0].text.clone()),
         _ => None,
     };
     assert_eq!(

@@ -20,7 +20,7 @@ pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     let is_still = app.at_caption() || app.cursor.map_or(app.frozen, |cursor| !cursor.is_playing);
     let pace = match app.cursor {
         None if !app.is_live() => piece("", Style::new()),
-        _ if app.status.is_hurrying => piece("running  ", theme.warning().bold()),
+        _ if app.status.is_running_line => piece("running  ", theme.warning().bold()),
         _ if is_still => piece("frozen  ", theme.warning().bold()),
         _ => piece(format!("{speed}  "), Style::new()),
     };

@@ -26,9 +26,9 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
 }
 
 /// What goes on the border above the caption: the key to press next.
-pub fn cue(app: &App) -> (String, Style) {
+pub fn next_key_hint(app: &App) -> (String, Style) {
     let words = match app.cursor {
-        _ if app.status.is_hurrying => "running your line · Esc: stop it",
+        _ if app.status.is_running_line => "running your line · Esc: stop it",
         _ if app.at_caption() && !app.is_animated() => "space: go on ▸",
         Some(cursor)
             if !cursor.is_playing
@@ -78,11 +78,11 @@ fn words(app: &App) -> (Tone, String) {
         return (Tone::Quiet, "Starting PostgreSQL…".into());
     }
     if !app.at_caption()
-        && let Some(words) = difference(app).or_else(|| coaching(app))
+        && let Some(words) = difference(app).or_else(|| pause_hint(app))
     {
         return words;
     }
-    told(app).unwrap_or_else(|| match &app.run {
+    latest_message(app).unwrap_or_else(|| match &app.run {
         Some(run) => (Tone::Plain, run.home.about.clone()),
         None => (
             Tone::Quiet,
@@ -92,7 +92,7 @@ fn words(app: &App) -> (Tone, String) {
 }
 
 /// The latest caption, unless an incident came after it. Without captions, an incident fades with time.
-fn told(app: &App) -> Option<(Tone, String)> {
+fn latest_message(app: &App) -> Option<(Tone, String)> {
     let (history, moment) = (&app.history, app.moment());
     let is_fresh = |t: Millis| {
         app.now() - t <= history.header.lease_ms * 3 || app.run.is_none() || history.is_finished()
@@ -128,7 +128,7 @@ fn told(app: &App) -> Option<(Tone, String)> {
 }
 
 /// In the playground, what the selected worker's pause is leading up to.
-fn coaching(app: &App) -> Option<(Tone, String)> {
+fn pause_hint(app: &App) -> Option<(Tone, String)> {
     let (name, phase) = (
         &app.worker,
         app.history.lane(&app.worker)?.phase(app.moment())?,
@@ -136,7 +136,7 @@ fn coaching(app: &App) -> Option<(Tone, String)> {
     if !app.is_live() || app.run.as_ref()?.drains || app.chaos {
         return None;
     }
-    let words = match (phase.look(app.now()), &phase.lease) {
+    let words = match (phase.lane_style(app.now()), &phase.lease) {
         (LaneStyle::Paused, None) => format!(
             "{name} is paused, but it holds no job. Press p to resume it, and pause it again while it is working."
         ),

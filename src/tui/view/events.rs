@@ -3,13 +3,13 @@
 use ratatui_core::layout::Rect;
 use ratatui_core::style::Style;
 
-use super::Spot;
+use super::ClickTarget;
 use super::canvas::{Canvas, piece, row};
 use crate::text;
 use crate::trace::narrate::{self, Tone};
 use crate::tui::app::App;
 
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, Spot)> {
+pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, ClickTarget)> {
     let is_logged = |tone: &Tone| *tone != Tone::Caption;
     let shown = app
         .history
@@ -24,7 +24,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, Spot)> {
     let stamp_width = lines
         .last()
         .map_or(0, |(_, event, _)| event.t.stamp().len());
-    let mut spots = Vec::new();
+    let mut targets = Vec::new();
     for (index, (at, event, tone)) in (0..).zip(&lines) {
         let is_cursor = app.cursor.is_some() && usize::from(index) + 1 == lines.len();
         let who = event
@@ -49,7 +49,7 @@ pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, Spot)> {
             ),
         ];
         canvas.line(row(area, index), &pieces);
-        spots.push((row(area, index), Spot::Event(*at)));
+        targets.push((row(area, index), ClickTarget::Event(*at)));
     }
-    spots
+    targets
 }

@@ -7,7 +7,7 @@ use ratatui_core::style::Style;
 
 use super::canvas::{Canvas, Piece, piece};
 use super::strip::{self, Cell, Strip};
-use super::{Scene, Spot};
+use super::{ClickTarget, Scene};
 use crate::history::{Lane, LaneStyle};
 use crate::model::{Guarantee, JobId, JobState};
 use crate::text;
@@ -61,7 +61,7 @@ impl<'a> Scene<'a> {
             Some(Filter::Job(job)) => Box::new([job].into_iter()),
             Some(Filter::Worker(_)) => Box::new(claimed),
             None => {
-                let in_hand = lanes
+                let being_worked = lanes
                     .iter()
                     .filter(|lane| lane.name == app.worker)
                     .chain(lanes)
@@ -72,7 +72,7 @@ impl<'a> Scene<'a> {
                         .into_iter()
                         .chain(harmed)
                         .chain(blocked)
-                        .chain(in_hand)
+                        .chain(being_worked)
                         .chain(recent().filter_map(|event| event.kind.job())),
                 )
             }
@@ -83,7 +83,7 @@ impl<'a> Scene<'a> {
         jobs
     }
 
-    pub fn job(&self, canvas: &mut Canvas, area: Rect, id: &JobId) -> Spot {
+    pub fn job(&self, canvas: &mut Canvas, area: Rect, id: &JobId) -> ClickTarget {
         let (app, theme, life) = (
             self.app,
             &self.app.theme,
@@ -92,7 +92,7 @@ impl<'a> Scene<'a> {
         let is_harmed = life.effects.len() > 1;
         let status = match life.phases.all().last().map(|entry| entry.value) {
             _ if is_harmed => piece(format!("paid {}×", life.effects.len()), theme.harm()),
-            Some(phase) if phase.look(self.now) == LaneStyle::Overrun => {
+            Some(phase) if phase.lane_style(self.now) == LaneStyle::Overrun => {
                 piece("expired", theme.warning())
             }
             Some(phase) => match phase.state {
@@ -126,7 +126,7 @@ impl<'a> Scene<'a> {
                         let is_running = phase.state == JobState::Running;
                         (
                             Cell {
-                                look: phase.look(t),
+                                lane_style: phase.lane_style(t),
                                 lease: phase.lease.filter(|_| is_running),
                             },
                             phase.expires.filter(|_| is_running),
@@ -138,9 +138,9 @@ impl<'a> Scene<'a> {
         strip.marks(canvas, &life.marks, self.moment, |entry| {
             strip::sign(entry.value, theme)
         });
-        strip.label(canvas, |t, look| {
+        strip.label(canvas, |t, lane_style| {
             phase_at(t.min(self.now))
-                .map(|phase| phase.labels(look))
+                .map(|phase| phase.labels(lane_style))
                 .unwrap_or_default()
         });
         strip.append(
@@ -152,7 +152,7 @@ impl<'a> Scene<'a> {
                 theme.quiet()
             },
         );
-        Spot::Job(id.clone())
+        ClickTarget::Job(id.clone())
     }
 
     /// The harm stays in view for as long as the run lasts; until there is any, the ledger does.

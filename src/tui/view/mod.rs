@@ -31,7 +31,7 @@ const CAPTION_ROWS: u16 = 2;
 /// What the last frame put where.
 #[derive(Default)]
 pub struct Layout {
-    pub spots: Vec<(Rect, Spot)>,
+    pub targets: Vec<(Rect, ClickTarget)>,
     pub jobs: Vec<JobId>,
     pub has_charts: bool,
     first_lane: usize,
@@ -40,7 +40,7 @@ pub struct Layout {
 }
 
 #[derive(Clone)]
-pub enum Spot {
+pub enum ClickTarget {
     Worker(ActorName),
     Job(JobId),
     Event(Moment),
@@ -98,9 +98,9 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
                 .or_else(|| app.history.first_difference(second))
         });
         let mut layout = body(app, &mut canvas, screen);
-        let (spots, most) = overlay::draw(app, &mut canvas, screen);
+        let (targets, most) = overlay::draw(app, &mut canvas, screen);
         cursor = bars::footer(app, &mut canvas, row(screen, screen.height - 1));
-        layout.spots.extend(spots);
+        layout.targets.extend(targets);
         app.layout = layout;
         if let Some(Overlay::Help(top) | Overlay::Inspector(top)) = &mut app.overlay {
             *top = most.min(*top);
@@ -208,7 +208,7 @@ fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
             &format!(" {} ", inspector::title(app)),
             Style::new().bold(),
         );
-        layout.spots.extend(events::draw(app, canvas, left(area)));
+        layout.targets.extend(events::draw(app, canvas, left(area)));
         inspector::draw(app, canvas, right(area));
     } else {
         rows.take(log_rows);
@@ -223,7 +223,7 @@ fn body(app: &App, canvas: &mut Canvas, screen: Rect) -> Layout {
         '┴',
         border,
     );
-    canvas.right(above, &[caption::cue(app)]);
+    canvas.right(above, &[caption::next_key_hint(app)]);
     caption::draw(
         app,
         canvas,
@@ -363,7 +363,7 @@ impl Scene<'_> {
                     Style::new().bold(),
                 )
             });
-            layout.spots.push((area, Spot::Axis(self.axis)));
+            layout.targets.push((area, ClickTarget::Axis(self.axis)));
             layout.first_lane = first;
         }
         let area = rows.inside((lane_rows * pitch) as u16);
@@ -372,7 +372,7 @@ impl Scene<'_> {
             .map(|index| row(area, index))
             .zip(shown)
         {
-            layout.spots.push((line, self.worker(canvas, line, lane)));
+            layout.targets.push((line, self.worker(canvas, line, lane)));
         }
 
         let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
@@ -390,7 +390,7 @@ impl Scene<'_> {
             .map(|index| row(area, index))
             .zip(&jobs)
         {
-            layout.spots.push((line, self.job(canvas, line, job)));
+            layout.targets.push((line, self.job(canvas, line, job)));
         }
         if is_main {
             layout.jobs = jobs.into_iter().cloned().collect();

@@ -5,7 +5,7 @@ use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Piece, piece, row, skip};
-use super::{Spot, inspector, strip};
+use super::{ClickTarget, inspector, strip};
 use crate::scenario::USAGE;
 use crate::text;
 use crate::tui::app::{App, Overlay};
@@ -16,7 +16,7 @@ const WIDEST: u16 = 110;
 const HELP_COLUMN: u16 = 37;
 
 /// Returns the spots that can be clicked, and how far the text can scroll.
-pub fn draw(app: &App, canvas: &mut Canvas, screen: Rect) -> (Vec<(Rect, Spot)>, usize) {
+pub fn draw(app: &App, canvas: &mut Canvas, screen: Rect) -> (Vec<(Rect, ClickTarget)>, usize) {
     let width = screen.width.saturating_sub(2).min(WIDEST);
     let inner = width.saturating_sub(4);
     let (title, footer, lines, top) = match &app.overlay {
@@ -105,7 +105,7 @@ fn menu(
     screen: Rect,
     width: u16,
     menu: &Menu,
-) -> Vec<(Rect, Spot)> {
+) -> Vec<(Rect, ClickTarget)> {
     let label_width = menu
         .items
         .iter()
@@ -129,7 +129,7 @@ fn menu(
         .selected
         .saturating_sub(rows / 2)
         .min(menu.items.len().saturating_sub(rows));
-    let mut spots = Vec::new();
+    let mut targets = Vec::new();
     for (line, (index, item)) in (0..)
         .map(|line| row(area, line))
         .zip(menu.items.iter().enumerate().skip(first).take(rows))
@@ -154,7 +154,7 @@ fn menu(
                 app.theme.quiet(),
             );
         }
-        spots.push((line, Spot::Item(index)));
+        targets.push((line, ClickTarget::Item(index)));
     }
     if rows < menu.items.len() {
         canvas.right(
@@ -169,7 +169,7 @@ fn menu(
             )],
         );
     }
-    spots
+    targets
 }
 
 fn help(app: &App, width: u16) -> Vec<Vec<Piece>> {
@@ -190,13 +190,13 @@ fn help(app: &App, width: u16) -> Vec<Vec<Piece>> {
         .iter()
         .map(|binding| entry(piece(binding.label, Style::new().bold()), binding.help))
         .collect();
-    let looks = strip::LOOKS
+    let glyphs = strip::GLYPHS
         .iter()
         .map(|(_, glyph, words)| entry(piece(glyph.to_string().repeat(4), Style::new()), words));
     let marks = strip::MARKS
         .iter()
         .map(|(mark, words)| entry(strip::sign(*mark, &app.theme), words));
-    let signs: Vec<_> = looks
+    let signs: Vec<_> = glyphs
         .chain([entry(piece("┥", Style::new()), "the lease ends")])
         .chain(marks)
         .collect();

@@ -15,7 +15,7 @@ use crate::tui::theme::Theme;
 /// How far a mark may be pushed from its time to make room for those of the same instant.
 const MOST_SHIFT: u16 = 8;
 
-pub const LOOKS: [(LaneStyle, char, &str); 10] = [
+pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Working, '━', "working, lease valid"),
     (LaneStyle::Overrun, '╍', "working, lease gone"),
     (LaneStyle::Promised, '─', "lease still to come"),
@@ -58,19 +58,19 @@ pub fn sign(mark: Mark, theme: &Theme) -> Piece {
 /// What one column shows. Neighbours that are equal form a stretch.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cell<'a> {
-    pub look: LaneStyle,
+    pub lane_style: LaneStyle,
     pub lease: Option<&'a Lease>,
 }
 
 impl Cell<'_> {
     pub const EMPTY: Self = Self {
-        look: LaneStyle::Absent,
+        lane_style: LaneStyle::Absent,
         lease: None,
     };
 
     fn joins(&self, other: &Self) -> bool {
         let epoch = |cell: &Self| cell.lease.map(|lease| (&lease.job_id, lease.epoch));
-        self.look == other.look && epoch(self) == epoch(other)
+        self.lane_style == other.lane_style && epoch(self) == epoch(other)
     }
 }
 
@@ -108,11 +108,11 @@ impl<'a> Strip<'a> {
             let (from, to) = (axis.time(column), axis.time(column + 1));
             let (mut cell, expires) = cell((to - Millis::ONE).min(now));
             if from > now {
-                let is_promised = cell.look != LaneStyle::Absent
+                let is_promised = cell.lane_style != LaneStyle::Absent
                     && expires.is_some_and(|expires| from <= expires);
                 cell = if is_promised {
                     Cell {
-                        look: LaneStyle::Promised,
+                        lane_style: LaneStyle::Promised,
                         ..cell
                     }
                 } else {
@@ -120,10 +120,10 @@ impl<'a> Strip<'a> {
                 };
             }
             let ends_here = !solid
-                && cell.look != LaneStyle::Absent
+                && cell.lane_style != LaneStyle::Absent
                 && expires.is_some_and(|expires| from <= expires && expires < to);
             let is_first = strip.cells.last().is_none_or(|last| !last.joins(&cell));
-            let glyph = match cell.look {
+            let glyph = match cell.lane_style {
                 _ if ends_here => '┥',
                 LaneStyle::Working if solid => {
                     if is_first {
@@ -133,9 +133,9 @@ impl<'a> Strip<'a> {
                     }
                 }
                 LaneStyle::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
-                look => LOOKS
+                lane_style => GLYPHS
                     .iter()
-                    .find(|(known, ..)| *known == look)
+                    .find(|(known, ..)| *known == lane_style)
                     .map_or(' ', |(_, glyph, _)| *glyph),
             };
             canvas.fill(
@@ -153,7 +153,7 @@ impl<'a> Strip<'a> {
     }
 
     fn style(&self, cell: &Cell) -> Style {
-        match (cell.look, cell.lease) {
+        match (cell.lane_style, cell.lease) {
             (LaneStyle::Absent, _) => Style::new(),
             (LaneStyle::Idle, _) => self.theme.quiet(),
             (LaneStyle::Working, lease) if self.solid => lease
@@ -165,7 +165,7 @@ impl<'a> Strip<'a> {
     }
 
     /// Draws the marks and returns the column of each. Marks of one instant stand side by side in
-    /// their order. Where even that leaves no room, the louder ones take the columns first.
+    /// their order. Where even that leaves no room, those of higher priority go first.
     pub fn marks<'m>(
         &mut self,
         canvas: &mut Canvas,
@@ -207,7 +207,7 @@ impl<'a> Strip<'a> {
             let nearby = [column, column + 1, column.saturating_sub(1)];
             let Some(column) = nearby
                 .into_iter()
-                .take(if entry.value.loudness() > 0 { 3 } else { 1 })
+                .take(if entry.value.priority() > 0 { 3 } else { 1 })
                 .find(is_free)
             else {
                 continue;
@@ -235,7 +235,7 @@ impl<'a> Strip<'a> {
             .is_some_and(|taken| !taken.contains(&true))
             && self.cells[span.clone()]
                 .iter()
-                .all(|cell| may_cover(cell.look));
+                .all(|cell| may_cover(cell.lane_style));
         if fits {
             self.taken[span].fill(true);
             canvas.put(skip(self.area, start as u16), text, *style);
@@ -248,22 +248,25 @@ impl<'a> Strip<'a> {
         let after = (usize::from(column)..self.taken.len())
             .find(|column| !self.taken[*column])
             .unwrap_or(usize::MAX / 2);
-        let is_quiet = |look| matches!(look, LaneStyle::Absent | LaneStyle::Idle);
+        let is_quiet = |lane_style| matches!(lane_style, LaneStyle::Absent | LaneStyle::Idle);
         _ = texts.iter().any(|text| {
             let words = piece(format!(" {text} "), style);
             self.write(canvas, after, &words, is_quiet)
                 || usize::from(column)
                     .checked_sub(words.0.width())
                     .is_some_and(|start| {
-                        self.write(canvas, start, &words, |look| look != LaneStyle::Working)
+                        self.write(canvas, start, &words, |lane_style| {
+                            lane_style != LaneStyle::Working
+                        })
                     })
         });
     }
 
     /// Words after everything else in the lane.
     pub fn append(&mut self, canvas: &mut Canvas, texts: &[String], style: Style) {
-        let is_used =
-            |column: &usize| self.taken[*column] || self.cells[*column].look != LaneStyle::Absent;
+        let is_used = |column: &usize| {
+            self.taken[*column] || self.cells[*column].lane_style != LaneStyle::Absent
+        };
         let start = (0..self.cells.len())
             .rfind(is_used)
             .map_or(0, |last| last + 1);
@@ -281,11 +284,11 @@ impl<'a> Strip<'a> {
         let (cells, mut start) = (self.cells.clone(), 0);
         for stretch in cells.chunk_by(Cell::joins) {
             let (end, style) = (start + stretch.len(), self.style(&stretch[0]));
-            let is_block = self.solid && stretch[0].look == LaneStyle::Working;
+            let is_block = self.solid && stretch[0].lane_style == LaneStyle::Working;
             if stretch.len() > 1 {
                 _ = labels(
                     self.axis.time(start as u16 + 1) - Millis::ONE,
-                    stretch[0].look,
+                    stretch[0].lane_style,
                 )
                 .iter()
                 .any(|label| {

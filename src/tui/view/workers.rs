@@ -5,14 +5,14 @@ use ratatui_core::style::Style;
 
 use super::canvas::{Canvas, Piece, piece};
 use super::strip::{self, Cell, Strip};
-use super::{Scene, Spot};
+use super::{ClickTarget, Scene};
 use crate::history::{Entry, Lane, LaneStyle, Mark};
 use crate::model::{ActorName, Guarantee, Token};
 use crate::trace::{Condition, EventKind, narrate};
 use crate::tui::app::Panel;
 
 impl Scene<'_> {
-    pub fn worker(&self, canvas: &mut Canvas, area: Rect, lane: &Lane) -> Spot {
+    pub fn worker(&self, canvas: &mut Canvas, area: Rect, lane: &Lane) -> ClickTarget {
         let (app, moment) = (self.app, self.moment);
         let is_subject = app.at_caption() && app.subject.as_ref() == Some(&lane.name);
         let name = if lane.name.is_heartbeat() {
@@ -41,7 +41,7 @@ impl Scene<'_> {
             phase_at(t).map_or((Cell::EMPTY, None), |phase| {
                 (
                     Cell {
-                        look: phase.look(t),
+                        lane_style: phase.lane_style(t),
                         lease: phase.lease.as_deref(),
                     },
                     phase.expires(),
@@ -58,12 +58,12 @@ impl Scene<'_> {
                 strip::sign(entry.value, &app.theme).1.not_reversed(),
             );
         }
-        strip.label(canvas, |t, look| {
+        strip.label(canvas, |t, lane_style| {
             phase_at(t.min(self.now))
-                .map(|phase| phase.labels(look))
+                .map(|phase| phase.labels(lane_style))
                 .unwrap_or_default()
         });
-        Spot::Worker(lane.name.clone())
+        ClickTarget::Worker(lane.name.clone())
     }
 
     /// A claim shows its token, in its epoch's colour.
@@ -122,7 +122,7 @@ impl Scene<'_> {
         let Some(phase) = lane.phase(self.moment) else {
             return piece("", Style::new());
         };
-        let word = match phase.look(self.now) {
+        let word = match phase.lane_style(self.now) {
             LaneStyle::Absent if phase.condition == Condition::Dead => "dead",
             LaneStyle::Absent => return piece("left", theme.quiet()),
             LaneStyle::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
