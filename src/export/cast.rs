@@ -5,7 +5,7 @@ use ratatui_core::buffer::Buffer;
 use ratatui_crossterm::CrosstermBackend;
 use serde_json::json;
 
-use super::inert_json;
+use super::escape::inert_json;
 use crate::history::History;
 use crate::text;
 use crate::tui::{self, FILM_SIZE};

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{inert_json, svg, xml};
+use super::escape::{inert_json, xml};
+use super::svg;
 use crate::history::{History, Standing};
 use crate::model::{Guarantee, Op};
 use crate::text;

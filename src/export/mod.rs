@@ -1,6 +1,7 @@
 //! A trace as a page, a picture, a diagram or a recording: a file for each format.
 
 mod cast;
+mod escape;
 mod html;
 mod mermaid;
 mod movie;
@@ -10,7 +11,7 @@ mod svg;
 
 use crate::error::{Error, Result};
 use crate::history::History;
-use crate::{limits, text};
+use crate::limits;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -44,28 +45,4 @@ pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
         Format::Cast => cast::render(history, ascii),
         Format::Movie => movie::render(history, ascii),
     })
-}
-
-/// Text for an XML or HTML element or attribute.
-fn xml(text: &str) -> String {
-    text::printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\'', "&#39;")
-}
-
-/// JSON in which no character can mean anything to a terminal or to an HTML parser.
-fn inert_json(value: &serde_json::Value) -> String {
-    let mut out = String::new();
-    for c in value.to_string().chars() {
-        match c {
-            '<' | '>' | '&' | '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' => {
-                out += &format!("\\u{:04x}", u32::from(c))
-            }
-            c => out.push(c),
-        }
-    }
-    out
 }

@@ -8,7 +8,7 @@ use ratatui_core::buffer::{Buffer, Cell};
 use ratatui_core::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
-use super::xml;
+use super::escape::xml;
 use crate::history::History;
 use crate::tui::{self, FILM_SIZE};
 

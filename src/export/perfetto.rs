@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{inert_json, rows};
+use super::escape::inert_json;
+use super::rows;
 use crate::history::{History, LaneStyle};
 use crate::model::{JobId, Millis};
 use crate::text::printable;

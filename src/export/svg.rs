@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use unicode_width::UnicodeWidthStr;
 
+use super::escape::xml;
 use super::rows::{self, Row, Span};
-use super::xml;
 use crate::history::{self, History, LaneStyle, Mark, Moment, Standing};
 use crate::model::{Guarantee, Millis};
 use crate::text;

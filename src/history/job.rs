@@ -1,6 +1,6 @@
 //! What PostgreSQL held for one job, over time. Lives are short, so each is folded when it is drawn.
 
-use super::History;
+use super::index::History;
 use super::lane::{Mark, add_mark};
 use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, JobState, Millis};

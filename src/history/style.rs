@@ -1,6 +1,7 @@
 //! What a lane looks like at an instant, for every medium that draws one.
 
-use super::{JobPhase, Phase};
+use super::job::JobPhase;
+use super::lane::Phase;
 use crate::model::{JobState, Millis};
 use crate::trace::{Condition, Lease};
 

@@ -2,30 +2,19 @@
 
 use std::sync::Arc;
 
-use super::app::{App, Overlay, Run};
-use super::engine::{self, Launch, Request};
+use super::app::App;
+use super::engine;
+use super::intent::{Intent, PendingAction};
 use super::keys::KeyAction;
+use super::link::Run;
+use super::overlay::Overlay;
+use super::protocol::{Launch, Request};
 use crate::builtin;
-use crate::design::Design;
+
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis};
 use crate::scenario::{ActorFault, Command, Enqueue, Line, Scenario};
 use crate::trace::Condition;
-
-/// Something that needs the run's SQL to be running.
-#[derive(Clone)]
-pub enum Intent {
-    Lines(Vec<Line>),
-    Compare(Arc<Design>),
-    Restart(Arc<Design>),
-}
-
-/// What a person has asked for, until its turn comes.
-pub enum PendingAction {
-    /// A key, with the worker that was selected when it was pressed.
-    KeyAction(KeyAction, ActorName),
-    Intent(Intent),
-}
 
 impl App {
     pub fn ask(&mut self, pending: PendingAction) {

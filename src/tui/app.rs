@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::actions::{Intent, PendingAction};
-use super::engine::{Launch, Request, Side, Status, Update};
-use super::menu::Menu;
-use super::prompt::Prompt;
+use super::intent::PendingAction;
+use super::link::Run;
+use super::overlay::Overlay;
+use super::playback::Cursor;
+use super::protocol::{Launch, Request, Side, Status, Update};
+use super::selection::{Filter, Panel};
 use super::theme::Theme;
 use super::view::Layout;
 use crate::design::Design;
@@ -71,58 +73,6 @@ pub struct App {
     /// The next events are the past of a fork.
     is_forking: bool,
     pub quits: bool,
-}
-
-/// What is being played live.
-#[derive(Clone)]
-pub struct Run {
-    /// As it was opened, under its own design.
-    pub home: Arc<Scenario>,
-    pub scenario: Arc<Scenario>,
-    /// The playground goes on when its script has ended; a lesson drains.
-    pub drains: bool,
-    pub compared: Option<Arc<Design>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Cursor {
-    pub moment: Moment,
-    /// In milliseconds; it runs on between events while the past is playing.
-    pub time: f64,
-    pub is_playing: bool,
-    pub at_caption: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Panel {
-    Workers,
-    Jobs,
-    Events,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Filter {
-    Worker(ActorName),
-    Job(JobId),
-}
-
-impl Filter {
-    pub fn admits(&self, kind: &EventKind) -> bool {
-        match self {
-            Self::Worker(name) => kind.worker().is_some_and(|worker| worker.worker() == *name),
-            Self::Job(id) => kind.job() == Some(id),
-        }
-    }
-}
-
-pub enum Overlay {
-    /// Each of these two has scrolled by so many lines.
-    Help(usize),
-    Inspector(usize),
-    Menu(Menu),
-    Prompt(Prompt),
-    /// May the SQL in a trace be run?
-    Consent(Intent),
 }
 
 impl App {

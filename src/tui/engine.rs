@@ -7,76 +7,21 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::Message;
 use super::live_run::LiveRun;
+use super::protocol::{Launch, Message, Request, Side, Status, Update};
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::postgres::{Host, Target};
 use crate::scenario::{Command, Line, Scenario};
 use crate::sim::Limit;
-use crate::trace::Event;
+
 use crate::{dirs, signals};
 
 const FRAME: Duration = Duration::from_millis(33);
 /// While frozen, the only thing to do is to notice that the server has died.
 const LIVENESS_CHECK: Duration = Duration::from_millis(500);
 const LAST_DRAIN: Duration = Duration::from_secs(1);
-
-pub enum Request {
-    Launch(Launch),
-    Lines(Vec<Line>),
-    /// Run the same commands under this design too, or stop doing so.
-    Compare(Option<Arc<Design>>),
-    /// Database milliseconds for each real one; zero is frozen.
-    Pace(f64),
-    /// Go on from a caption.
-    Proceed,
-    /// Stop a long line that was typed.
-    Cancel,
-    Save,
-}
-
-pub struct Launch {
-    pub scenario: Arc<Scenario>,
-    pub drains: bool,
-    pub trace: Option<PathBuf>,
-    /// For a fork: how many events of the story to play at once, and the time that they end at.
-    pub catch_up: Option<(u64, Millis)>,
-}
-
-/// The main run, or the one that it is compared with.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
-    Main = 0,
-    Second = 1,
-}
-
-pub enum Update {
-    /// A new run's first events follow.
-    Began {
-        side: Side,
-        trace: PathBuf,
-        is_fork: bool,
-    },
-    Events(Side, Vec<Event>),
-    Status(Status),
-    Saved(PathBuf),
-    /// The request was refused; the run goes on.
-    Refused(String),
-    /// The run cannot go on.
-    Failed(Error),
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Status {
-    pub now: Millis,
-    pub at_caption: bool,
-    /// A typed line is still running.
-    pub is_running_line: bool,
-    /// How many requests have been dealt with.
-    pub handled: u64,
-}
 
 /// Dropping it ends the run, closes the traces and stops the server.
 pub struct Engine {

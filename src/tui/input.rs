@@ -5,12 +5,14 @@ use crossterm::event::{
 };
 use ratatui_core::layout::Position;
 
-use super::actions::{Intent, PendingAction};
-use super::app::{App, Filter, Overlay, Panel};
-use super::engine::Request;
+use super::app::App;
+use super::intent::{Intent, PendingAction};
 use super::keys::{self, Action, Direction};
 use super::menu::{Menu, Pick};
+use super::overlay::Overlay;
 use super::prompt::Prompt;
+use super::protocol::Request;
+use super::selection::{Filter, Panel};
 use super::view::ClickTarget;
 use crate::model::Op;
 use crate::scenario::{ActorFault, Command, Fault, Line};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use strum::VariantArray;
 
-use super::actions::Intent;
+use super::intent::Intent;
 use crate::builtin;
 use crate::design::Design;
 use crate::model::{ActorName, Millis, Op};

@@ -4,12 +4,18 @@ mod actions;
 mod app;
 mod engine;
 mod input;
+mod intent;
 mod keys;
+mod link;
 mod live_run;
 mod menu;
+mod overlay;
+mod playback;
 mod prompt;
+mod protocol;
 mod recording;
 mod seek;
+mod selection;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -20,11 +26,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use app::{App, Run};
+use app::App;
 use crossterm::event::{Event, KeyCode, KeyModifiers};
-use engine::{Engine, Update};
+use engine::Engine;
+use link::Run;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use protocol::{Message, Request, Update};
 pub use recording::{SIZE as FILM_SIZE, film};
 use terminal::Terminal;
 pub use theme::{Theme, ThemeName, wants_colour};
@@ -36,13 +44,6 @@ use crate::scenario::Scenario;
 use crate::signals;
 
 const FRAME: Duration = Duration::from_millis(33);
-
-enum Message {
-    Input(Event),
-    Engine(Update),
-    Suspend,
-    Signalled,
-}
 
 pub struct Options {
     pub target: Target,
@@ -171,10 +172,10 @@ fn show(
     if app.pending.iter().any(|pending| {
         matches!(
             pending,
-            actions::PendingAction::KeyAction(keys::KeyAction::Save, _)
+            intent::PendingAction::KeyAction(keys::KeyAction::Save, _)
         )
     }) {
-        engine.send(engine::Request::Save);
+        engine.send(Request::Save);
     }
     Ok(())
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::app::{App, Cursor};
-use super::engine::Request;
+use super::app::App;
 use super::keys::Direction;
+use super::playback::Cursor;
+use super::protocol::Request;
 use crate::builtin;
 use crate::history::{Moment, Track};
 use crate::model::Millis;

@@ -14,7 +14,7 @@ use ratatui_crossterm::CrosstermBackend;
 use signal_hook::consts::{SIGABRT, SIGHUP, SIGTSTP};
 use signal_hook::iterator::Signals;
 
-use super::Message;
+use super::protocol::Message;
 use crate::signals;
 
 /// Presses and the wheel only. crossterm's own command also reports every move of the pointer.

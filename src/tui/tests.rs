@@ -114,12 +114,12 @@ fn a_typed_line_does_not_overtake_a_key_that_waits_for_the_engine() {
         app.input(&Event::Key(key.into()));
     }
     app.history = History::default();
-    app.take(engine::Update::Status(engine::Status {
+    app.take(protocol::Update::Status(protocol::Status {
         handled: app.requests,
         ..app.status
     }));
-    let line = |request: &engine::Request| match request {
-        engine::Request::Lines(lines) => Some(lines[0].text.clone()),
+    let line = |request: &protocol::Request| match request {
+        protocol::Request::Lines(lines) => Some(lines[0].text.clone()),
         _ => None,
     };
     assert_eq!(

@@ -7,8 +7,9 @@ use super::Scene;
 use super::canvas::{self, Canvas, Piece, piece, skip};
 use crate::history::Standing;
 use crate::model::{Guarantee, Millis};
-use crate::tui::app::{App, Overlay};
+use crate::tui::app::App;
 use crate::tui::keys::{BINDINGS, Hint};
+use crate::tui::overlay::Overlay;
 
 pub fn header(app: &App, canvas: &mut Canvas, area: Rect) {
     let (header, theme) = (&app.history.header, &app.theme);

@@ -8,7 +8,8 @@ use crate::history::{History, LaneStyle, Moment};
 use crate::model::Millis;
 use crate::text;
 use crate::trace::narrate::{self, Tone};
-use crate::tui::app::{App, Overlay};
+use crate::tui::app::App;
+use crate::tui::overlay::Overlay;
 
 pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
     let (tone, words) = words(app);

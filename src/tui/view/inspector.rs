@@ -10,7 +10,8 @@ use super::canvas::{Canvas, Piece, piece, row, skip};
 use crate::design::{Design, Section};
 use crate::model::{ActorName, JobId, Op};
 use crate::trace::{EventKind, StepRecord};
-use crate::tui::app::{App, Panel};
+use crate::tui::app::App;
+use crate::tui::selection::Panel;
 use crate::{builtin, text};
 
 static REFERENCE: LazyLock<Option<std::sync::Arc<Design>>> =

@@ -12,7 +12,8 @@ use crate::history::{Lane, LaneStyle};
 use crate::model::{Guarantee, JobId, JobState};
 use crate::text;
 use crate::trace::EventKind;
-use crate::tui::app::{Filter, Panel};
+use crate::tui::selection::Filter;
+use crate::tui::selection::Panel;
 
 /// How many events to look back over for jobs to show.
 const LOOK_BACK: usize = 2000;

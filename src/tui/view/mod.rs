@@ -19,10 +19,13 @@ use ratatui_core::layout::{Margin, Position, Rect};
 use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::app::{App, Filter, Overlay, Panel};
 use crate::history::{History, Lane, Moment};
 use crate::model::{ActorName, JobId, Millis};
 use crate::text;
+use crate::tui::app::App;
+use crate::tui::overlay::Overlay;
+use crate::tui::selection::Filter;
+use crate::tui::selection::Panel;
 
 const SMALLEST: (u16, u16) = (60, 18);
 const STATUS_WIDTH: u16 = 9;

@@ -8,9 +8,10 @@ use super::canvas::{Canvas, Piece, piece, row, skip};
 use super::{ClickTarget, inspector, strip};
 use crate::scenario::USAGE;
 use crate::text;
-use crate::tui::app::{App, Overlay};
+use crate::tui::app::App;
 use crate::tui::keys::BINDINGS;
 use crate::tui::menu::Menu;
+use crate::tui::overlay::Overlay;
 
 const WIDEST: u16 = 110;
 const HELP_COLUMN: u16 = 37;

@@ -9,7 +9,7 @@ use super::{ClickTarget, Scene};
 use crate::history::{Entry, Lane, LaneStyle, Mark};
 use crate::model::{ActorName, Guarantee, Token};
 use crate::trace::{Condition, EventKind, narrate};
-use crate::tui::app::Panel;
+use crate::tui::selection::Panel;
 
 impl Scene<'_> {
     pub fn worker(&self, canvas: &mut Canvas, area: Rect, lane: &Lane) -> ClickTarget {

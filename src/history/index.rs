@@ -1,0 +1,359 @@
+//! Takes in a run's events one by one, and answers questions about any moment of it.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use super::lane::{Lane, Mark};
+use super::script::{ScriptEvent, script};
+use super::standing::Standing;
+use super::track::{Moment, Track};
+use crate::check::{Checker, Violation};
+use crate::design::Design;
+use crate::error::Result;
+use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op};
+use crate::scenario::Line;
+use crate::source::Source;
+use crate::trace::{self, Event, EventKind, Header, Reading, StepRecord, narrate};
+
+#[derive(Debug, Default)]
+pub struct History {
+    /// Empty, with version 0, for another program's log.
+    pub header: Header,
+    events: Vec<Event>,
+    /// How many events were dropped from the front, and how many of those were story.
+    forgotten: u32,
+    forgotten_story: u64,
+    /// In the order of first appearance.
+    pub lanes: Vec<Lane>,
+    lane_index: HashMap<ActorName, usize>,
+    /// Calls to the outside service.
+    pub outside: Lane,
+    pub(super) jobs: HashMap<JobId, JobIndex>,
+    checker: Checker,
+    /// From this history's own checker, whatever the trace claims.
+    pub violations: Track<Violation>,
+    first_broken: HashMap<Guarantee, Moment>,
+    first_evidence: HashMap<Guarantee, Moment>,
+    pub blocked: Track<()>,
+    pub effects: Track<()>,
+    pub completions: Track<()>,
+    /// How many jobs have not ended.
+    pub depth: Track<u32>,
+    pub captions: Track<()>,
+    pub crashes: Track<()>,
+    pub(super) script_events: Track<ScriptEvent>,
+    design: OnceLock<Option<Arc<Design>>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct JobIndex {
+    pub moments: Vec<Moment>,
+    is_open: bool,
+}
+
+impl History {
+    pub fn open(path: &Path) -> Result<(Self, Reading)> {
+        let mut history = Self::default();
+        let reading = trace::read(path, |event| history.push(event))?;
+        if history.header.title.is_empty() {
+            history.header.title = path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into();
+        }
+        Ok((history, reading))
+    }
+
+    pub fn push(&mut self, event: Event) {
+        let (at, t) = (self.end().next(), event.t);
+        match &event.kind {
+            EventKind::RunStarted(header) => self.header = Header::clone(header),
+            EventKind::StaleWriteBlocked(_) => self.blocked.push(at, t, ()),
+            EventKind::EffectCommitted(_) => self.effects.push(at, t, ()),
+            EventKind::JobCompleted { .. } => self.completions.push(at, t, ()),
+            EventKind::Caption { .. } => self.captions.push(at, t, ()),
+            EventKind::DatabaseCrashed => self.crashes.push(at, t, ()),
+            kind => ScriptEvent::of(kind)
+                .into_iter()
+                .for_each(|script_event| self.script_events.push(at, t, script_event)),
+        }
+        self.index_job(at, &event);
+        self.index_actor(at, &event);
+        self.check(at, &event);
+        self.events.push(event);
+    }
+
+    fn index_job(&mut self, at: Moment, event: &Event) {
+        let Some(id) = event.kind.job() else { return };
+        let job = self.jobs.entry(id.clone()).or_default();
+        job.moments.push(at);
+        let is_open = match &event.kind {
+            EventKind::JobChanged(change) => !change.state.has_ended(),
+            _ => return,
+        };
+        if std::mem::replace(&mut job.is_open, is_open) != is_open {
+            let depth = self.depth.all().last().map_or(0, |entry| entry.value);
+            self.depth
+                .push(at, event.t, if is_open { depth + 1 } else { depth - 1 });
+        }
+    }
+
+    fn index_actor(&mut self, at: Moment, event: &Event) {
+        let Some(name) = event
+            .kind
+            .worker()
+            .filter(|name| **name != ActorName::PRODUCER)
+        else {
+            return;
+        };
+        if event.kind.author().is_some() {
+            return;
+        }
+        let exclusive = self.header.version == 0;
+        let mark = Mark::of(&event.kind);
+        if matches!(event.kind, EventKind::LeaseRenewed(_)) && name.is_heartbeat() {
+            self.lane_mut(&name.worker(), at, event.t)
+                .apply(at, event, exclusive);
+        }
+        let lane = self.lane_mut(name, at, event.t);
+        lane.apply(at, event, exclusive);
+        match mark {
+            Some(mark @ (Mark::Delivery | Mark::Deduplicated)) => {
+                if self.outside.name.is_empty() {
+                    self.outside = Lane::new("outside".into(), Moment(0), Millis::ZERO);
+                }
+                self.outside.mark(at, event.t, mark);
+            }
+            Some(mark) => lane.mark(at, event.t, mark),
+            None => {}
+        }
+    }
+
+    fn check(&mut self, at: Moment, event: &Event) {
+        for violation in self.checker.observe(event) {
+            self.first_broken.entry(violation.guarantee).or_insert(at);
+            let lane = match &violation.worker {
+                Some(_) if violation.guarantee == Guarantee::SingleDelivery => {
+                    Some(&mut self.outside)
+                }
+                Some(worker) => self
+                    .lane_index
+                    .get(worker)
+                    .map(|index| &mut self.lanes[*index]),
+                None => None,
+            };
+            if let Some(lane) = lane {
+                lane.mark(at, event.t, Mark::Harm);
+            }
+            if let Some(job) = self
+                .jobs
+                .get_mut(&violation.job)
+                .filter(|job| job.moments.last() != Some(&at))
+            {
+                job.moments.push(at);
+            }
+            self.violations.push(at, event.t, violation);
+        }
+        if self.checker.evidenced().len() != self.first_evidence.len() {
+            self.first_evidence
+                .retain(|guarantee, _| self.checker.evidenced().contains(guarantee));
+            for guarantee in self.checker.evidenced() {
+                self.first_evidence.entry(*guarantee).or_insert(at);
+            }
+        }
+    }
+
+    fn lane_mut(&mut self, name: &ActorName, at: Moment, t: Millis) -> &mut Lane {
+        let index = *self.lane_index.entry(name.clone()).or_insert_with(|| {
+            self.lanes.push(Lane::new(name.clone(), at, t));
+            self.lanes.len() - 1
+        });
+        &mut self.lanes[index]
+    }
+
+    pub fn lane(&self, name: &ActorName) -> Option<&Lane> {
+        self.lane_index.get(name).map(|index| &self.lanes[*index])
+    }
+
+    /// The lanes that exist at `moment`: each heartbeat under its worker, the reaper and operator last.
+    pub fn lanes_at(&self, moment: Moment) -> Vec<&Lane> {
+        let mut lanes: Vec<&Lane> = self
+            .lanes
+            .iter()
+            .filter(|lane| lane.born <= moment)
+            .collect();
+        lanes.sort_by_cached_key(|lane| {
+            (
+                lane.name.is_reserved(),
+                self.lane_index.get(&lane.name.worker()),
+                lane.name.is_heartbeat(),
+            )
+        });
+        lanes
+    }
+
+    pub fn start(&self) -> Moment {
+        Moment(self.forgotten + 1).min(self.end())
+    }
+
+    pub fn end(&self) -> Moment {
+        Moment(self.forgotten + self.events.len() as u32)
+    }
+
+    /// The event that brought `moment` about.
+    pub fn event(&self, moment: Moment) -> Option<&Event> {
+        self.events
+            .get(moment.0.checked_sub(self.forgotten + 1)? as usize)
+    }
+
+    pub fn time(&self, moment: Moment) -> Millis {
+        self.event(moment).map_or(Millis::ZERO, |event| event.t)
+    }
+
+    /// The last moment at or before `t`.
+    pub fn moment_at(&self, t: Millis) -> Moment {
+        Moment(self.forgotten + self.events.partition_point(|event| event.t <= t) as u32)
+    }
+
+    pub fn events_until(
+        &self,
+        moment: Moment,
+    ) -> impl DoubleEndedIterator<Item = (Moment, &Event)> {
+        let length = (moment.0.saturating_sub(self.forgotten) as usize).min(self.events.len());
+        self.events[..length]
+            .iter()
+            .enumerate()
+            .map(|(index, event)| (Moment(self.forgotten + 1 + index as u32), event))
+    }
+
+    pub fn events_after(&self, moment: Moment) -> impl Iterator<Item = (Moment, &Event)> {
+        (moment.0.max(self.forgotten) + 1..=self.end().0)
+            .filter_map(|at| Some((Moment(at), self.event(Moment(at))?)))
+    }
+
+    /// `moment`, moved on past the bookkeeping that belongs to its event.
+    pub fn settled(&self, moment: Moment) -> Moment {
+        let t = self.time(moment);
+        let belongs = |(_, event): &(Moment, &Event)| {
+            let starts_anew = matches!(event.kind, EventKind::Step(_) | EventKind::Command { .. });
+            event.t == t && !starts_anew && narrate::tone(&event.kind).is_none()
+        };
+        self.events_after(moment)
+            .take(1000)
+            .take_while(belongs)
+            .last()
+            .map_or(moment, |(at, _)| at)
+    }
+
+    pub fn standing(&self, guarantee: Guarantee, moment: Moment) -> Standing {
+        let by = |firsts: &HashMap<Guarantee, Moment>| {
+            firsts.get(&guarantee).is_some_and(|at| *at <= moment)
+        };
+        match (
+            by(&self.first_broken),
+            self.header.allows.contains(&guarantee),
+        ) {
+            (true, true) => Standing::Allowed,
+            (true, false) => Standing::Broken,
+            _ if by(&self.first_evidence) => Standing::Held,
+            _ => Standing::Unknown,
+        }
+    }
+
+    pub fn broken(&self) -> &Guarantees {
+        self.checker.broken()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.events
+            .last()
+            .is_some_and(|event| matches!(event.kind, EventKind::RunFinished { .. }))
+    }
+
+    /// The design that the trace carries. Parsing it runs no SQL and reads no file.
+    pub fn design(&self) -> Option<&Arc<Design>> {
+        if self.header.design.is_empty() {
+            return None;
+        }
+        let parse = || {
+            Design::parse(&Source::embedded(
+                &self.header.design_name,
+                &self.header.design,
+            ))
+            .ok()
+        };
+        self.design.get_or_init(parse).as_ref()
+    }
+
+    /// The statement that a step ran.
+    pub fn sql<'a>(&'a self, step: &'a StepRecord) -> &'a str {
+        let written = || {
+            Some(
+                self.design()?
+                    .steps(step.op)
+                    .get(step.number.checked_sub(1)? as usize)?
+                    .text
+                    .as_str(),
+            )
+        };
+        if step.op == Op::Sql {
+            &step.values
+        } else {
+            written().unwrap_or_default()
+        }
+    }
+
+    /// Keeps memory bounded in a long live run: past `most` events, the oldest quarter goes.
+    /// The trace file keeps them all.
+    pub fn trim(&mut self, most: usize) {
+        if self.events.len() <= most {
+            return;
+        }
+        let old = self.events.len() - most * 3 / 4;
+        self.forgotten_story += self
+            .events
+            .drain(..old)
+            .filter(|event| event.kind.is_story())
+            .count() as u64;
+        self.forgotten += old as u32;
+        let horizon = Moment(self.forgotten);
+        self.jobs
+            .retain(|_, job| job.is_open || job.moments.last().is_some_and(|last| *last > horizon));
+        self.lanes
+            .iter_mut()
+            .chain([&mut self.outside])
+            .for_each(|lane| lane.forget(horizon));
+        for track in [
+            &mut self.blocked,
+            &mut self.effects,
+            &mut self.completions,
+            &mut self.captions,
+            &mut self.crashes,
+        ] {
+            track.forget(horizon);
+        }
+        self.depth.forget(horizon);
+        self.violations.forget(horizon);
+    }
+
+    /// The script as far as `moment`.
+    pub fn script(&self, moment: Moment) -> Result<(Vec<Line>, bool), String> {
+        script(
+            self.script_events
+                .until(moment)
+                .iter()
+                .map(|entry| &entry.value),
+        )
+    }
+
+    /// How many events of the story had happened by `moment`; see [`EventKind::is_story`].
+    pub fn story_length(&self, moment: Moment) -> u64 {
+        self.forgotten_story
+            + self
+                .events_until(moment)
+                .filter(|(_, event)| event.kind.is_story())
+                .count() as u64
+    }
+}

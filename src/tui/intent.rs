@@ -1,0 +1,23 @@
+//! What a person can ask of a run.
+
+use std::sync::Arc;
+
+use super::keys::KeyAction;
+use crate::design::Design;
+use crate::model::ActorName;
+use crate::scenario::Line;
+
+/// Something that needs the run's SQL to be running.
+#[derive(Clone)]
+pub enum Intent {
+    Lines(Vec<Line>),
+    Compare(Arc<Design>),
+    Restart(Arc<Design>),
+}
+
+/// What a person has asked for, until its turn comes.
+pub enum PendingAction {
+    /// A key, with the worker that was selected when it was pressed.
+    KeyAction(KeyAction, ActorName),
+    Intent(Intent),
+}

@@ -1,0 +1,15 @@
+//! What can be open over the screen, and takes the keys while it is.
+
+use super::intent::Intent;
+use super::menu::Menu;
+use super::prompt::Prompt;
+
+pub enum Overlay {
+    /// Each of these two has scrolled by so many lines.
+    Help(usize),
+    Inspector(usize),
+    Menu(Menu),
+    Prompt(Prompt),
+    /// May the SQL in a trace be run?
+    Consent(Intent),
+}

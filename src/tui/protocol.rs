@@ -1,0 +1,75 @@
+//! What the screen and the engine say to each other.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crossterm::event::Event as TerminalEvent;
+
+use crate::design::Design;
+use crate::error::Error;
+use crate::model::Millis;
+use crate::scenario::{Line, Scenario};
+use crate::trace::Event;
+
+/// Anything that wakes the screen's loop.
+pub enum Message {
+    Input(TerminalEvent),
+    Engine(Update),
+    Suspend,
+    Signalled,
+}
+
+pub enum Request {
+    Launch(Launch),
+    Lines(Vec<Line>),
+    /// Run the same commands under this design too, or stop doing so.
+    Compare(Option<Arc<Design>>),
+    /// Database milliseconds for each real one; zero is frozen.
+    Pace(f64),
+    /// Go on from a caption.
+    Proceed,
+    /// Stop a long line that was typed.
+    Cancel,
+    Save,
+}
+
+pub struct Launch {
+    pub scenario: Arc<Scenario>,
+    pub drains: bool,
+    pub trace: Option<PathBuf>,
+    /// For a fork: how many events of the story to play at once, and the time that they end at.
+    pub catch_up: Option<(u64, Millis)>,
+}
+
+/// The main run, or the one that it is compared with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Main = 0,
+    Second = 1,
+}
+
+pub enum Update {
+    /// A new run's first events follow.
+    Began {
+        side: Side,
+        trace: PathBuf,
+        is_fork: bool,
+    },
+    Events(Side, Vec<Event>),
+    Status(Status),
+    Saved(PathBuf),
+    /// The request was refused; the run goes on.
+    Refused(String),
+    /// The run cannot go on.
+    Failed(Error),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Status {
+    pub now: Millis,
+    pub at_caption: bool,
+    /// A typed line is still running.
+    pub is_running_line: bool,
+    /// How many requests have been dealt with.
+    pub handled: u64,
+}
