@@ -27,6 +27,7 @@ mod dirs;
 mod error;
 mod explore;
 mod export;
+mod frames;
 mod history;
 mod limits;
 mod load;

@@ -1,11 +1,12 @@
 //! `leaselab export`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Exit, output};
 use crate::error::{Context, Error, Result};
-use crate::export::{self, Format};
+use crate::export::{self, Format, Input};
 use crate::history::History;
+use crate::tui;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,15 +24,24 @@ pub struct Args {
 pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
     let (history, reading) = History::open(&args.file)?;
     output::warn(&reading);
-    if args.out.as_ref().is_some_and(|out| {
-        out.canonicalize()
-            .is_ok_and(|out| args.file.canonicalize().is_ok_and(|trace| trace == out))
-    }) {
+    if args
+        .out
+        .as_ref()
+        .is_some_and(|out| is_same_file(out, &args.file))
+    {
         return Err(Error::input(
             "--out names the trace itself, which would be lost",
         ));
     }
-    let text = export::render(history, args.format, ascii)?;
+
+    let input = if args.format.needs_frames() {
+        let (history, frames) = tui::record(history);
+        Input { history, frames }
+    } else {
+        Input::from(history)
+    };
+    let text = export::render(input, args.format, ascii)?;
+
     match &args.out {
         Some(path) => {
             std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?
@@ -39,4 +49,11 @@ pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
         None => output::write(text.as_bytes())?,
     }
     Ok(Exit::AsExpected)
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.canonicalize(), other.canonicalize()) {
+        (Ok(one), Ok(other)) => one == other,
+        _ => false,
+    }
 }

@@ -77,19 +77,17 @@ fn need_terminal(instead: &str) -> Result<()> {
 }
 
 fn show(cli: &Cli, opening: Opening, target: Target) -> Result<Exit> {
-    let theme = Theme::for_terminal(cli.screen.theme, cli.ascii);
-    let (files, shown) = tui::run(
-        opening,
-        Options {
-            target,
-            theme,
-            autoplay: cli.screen.autoplay,
-            mouse: !cli.screen.no_mouse,
-        },
-    );
+    let options = Options {
+        target,
+        theme: Theme::for_terminal(cli.screen.theme, cli.ascii),
+        autoplay: cli.screen.autoplay,
+        mouse: !cli.screen.no_mouse,
+    };
+    let (files, shown) = tui::run(opening, options);
+
     let out = Output::new(false, cli.ascii);
     let listed = files
         .iter()
-        .try_for_each(|(kind, path)| out.line(format_args!("{kind}: {}", path.display())));
+        .try_for_each(|file| out.line(format_args!("{file}")));
     shown.and(listed).map(|()| Exit::AsExpected)
 }

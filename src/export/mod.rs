@@ -10,6 +10,7 @@ mod rows;
 mod svg;
 
 use crate::error::{Error, Result};
+use crate::frames::Frames;
 use crate::history::History;
 use crate::limits;
 
@@ -29,7 +30,38 @@ pub enum Format {
     Movie,
 }
 
-pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
+impl Format {
+    /// Whether it is made from frames of the screen.
+    pub fn needs_frames(self) -> bool {
+        matches!(self, Self::Cast | Self::Movie)
+    }
+}
+
+/// What an export is made from.
+pub struct Input {
+    pub history: History,
+    /// Empty, unless the format [needs them](Format::needs_frames).
+    pub frames: Frames,
+}
+
+impl From<History> for Input {
+    fn from(history: History) -> Self {
+        Self {
+            history,
+            frames: Frames::default(),
+        }
+    }
+}
+
+pub fn render(input: impl Into<Input>, format: Format, ascii: bool) -> Result<String> {
+    let Input {
+        history,
+        mut frames,
+    } = input.into();
+    if ascii {
+        frames = frames.into_ascii();
+    }
+
     let events = history.end().0;
     if events > limits::DRAWN_EVENTS && matches!(format, Format::Html | Format::Svg) {
         let limit = limits::DRAWN_EVENTS;
@@ -37,12 +69,13 @@ pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
             "{events} events are more than the limit of {limit} for a picture; use --format perfetto, or `leaselab replay`"
         )));
     }
+
     Ok(match format {
         Format::Html => html::render(&history),
         Format::Svg => svg::render(&history).document,
         Format::Mermaid => mermaid::render(&history),
         Format::Perfetto => perfetto::render(&history),
-        Format::Cast => cast::render(history, ascii),
-        Format::Movie => movie::render(history, ascii),
+        Format::Cast => cast::render(&history.header.title, &frames),
+        Format::Movie => movie::render(&history.header.title, &frames),
     })
 }

@@ -9,21 +9,20 @@ use ratatui_core::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
 use super::escape::xml;
-use crate::history::History;
-use crate::tui::{self, FILM_SIZE};
+use crate::frames::{Frames, SIZE};
 
 const CELL: (u16, u16) = (9, 19);
 const BACKGROUND: &str = "#14171c";
 const FOREGROUND: &str = "#dde1e6";
 const REST: Duration = Duration::from_secs(3);
 
-pub fn render(history: History, ascii: bool) -> String {
-    let title = xml(&history.header.title);
-    let frames = tui::film(history, ascii);
-    let length = (frames.last().map_or(Duration::ZERO, |(at, _)| *at) + REST).as_secs_f64();
+pub fn render(title: &str, frames: &Frames) -> String {
+    let title = xml(title);
+    let length = (frames.end() + REST).as_secs_f64();
+
     // Each piece is drawn once, with the times at which it appears and disappears.
     let mut pieces: BTreeMap<String, Vec<Duration>> = BTreeMap::new();
-    for (at, screen) in &frames {
+    for (at, screen) in frames.all() {
         let shown = self::pieces(screen);
         for piece in &shown {
             pieces.entry(piece.clone()).or_default();
@@ -34,10 +33,9 @@ pub fn render(history: History, ascii: bool) -> String {
             }
         }
     }
-    let (width, height) = (
-        FILM_SIZE.width * CELL.0 + 24,
-        FILM_SIZE.height * CELL.1 + 24,
-    );
+
+    let width = SIZE.width * CELL.0 + 24;
+    let height = SIZE.height * CELL.1 + 24;
     let mut out = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"-12 -12 {width} {height}\" width=\"{width}\" height=\"{height}\" role=\"img\" \
          font-family=\"Menlo,'DejaVu Sans Mono',Consolas,monospace\" font-size=\"15\">\n<title>{title}</title>\

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::lane::{Lane, Mark};
-use super::script::{ScriptEvent, script};
+use super::script::{Script, ScriptError, ScriptEvent};
 use super::standing::Standing;
 use super::track::{Moment, Track};
 use crate::check::{Checker, Violation};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op};
-use crate::scenario::Line;
+
 use crate::source::Source;
 use crate::trace::{self, Event, EventKind, Header, Reading, StepRecord, narrate};
 
@@ -339,13 +339,9 @@ impl History {
     }
 
     /// The script as far as `moment`.
-    pub fn script(&self, moment: Moment) -> Result<(Vec<Line>, bool), String> {
-        script(
-            self.script_events
-                .until(moment)
-                .iter()
-                .map(|entry| &entry.value),
-        )
+    pub fn script(&self, moment: Moment) -> Result<Script, ScriptError> {
+        let entries = self.script_events.until(moment);
+        Script::from_events(entries.iter().map(|entry| &entry.value))
     }
 
     /// How many events of the story had happened by `moment`; see [`EventKind::is_story`].

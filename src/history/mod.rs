@@ -13,7 +13,7 @@ mod track;
 pub use index::History;
 pub use job::JobPhase;
 pub use lane::{Lane, Mark, Phase};
-pub use script::{ScriptEvent, script};
+pub use script::{Script, ScriptEvent};
 pub use standing::Standing;
 pub use style::{LaneStyle, hue};
 pub use track::{Entry, Moment, Track};

@@ -1,5 +1,8 @@
 //! The script that a run amounts to, whether it was read from a file or played by hand.
 
+use std::fmt;
+
+use crate::error::Error;
 use crate::scenario::{Command, Line};
 use crate::trace::EventKind;
 
@@ -22,22 +25,59 @@ impl ScriptEvent {
     }
 }
 
-/// The lines that these events amount to, and whether a drain has begun after the last of them.
-pub fn script<'a>(
-    script_events: impl IntoIterator<Item = &'a ScriptEvent>,
-) -> Result<(Vec<Line>, bool), String> {
-    let (mut script, mut is_draining) = (Vec::<Line>::new(), false);
-    for script_event in script_events {
-        // A drain that something else followed stands as `recover`, which is what it begins with.
-        match (std::mem::take(&mut is_draining), script_event) {
-            (true, _) => script.push(Command::Recover.into()),
-            (false, ScriptEvent::Cut(_)) => _ = script.pop(),
-            _ => {}
-        }
-        match script_event {
-            ScriptEvent::Line(text) | ScriptEvent::Cut(text) => script.push(text.parse()?),
-            ScriptEvent::Drain => is_draining = true,
-        }
+#[derive(Debug, Default, PartialEq)]
+pub struct Script {
+    pub lines: Vec<Line>,
+    /// A drain has begun after the last line.
+    pub is_draining: bool,
+}
+
+/// A trace records a command that is no script line.
+#[derive(Debug, PartialEq)]
+pub struct ScriptError {
+    why: String,
+}
+
+impl fmt::Display for ScriptError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.why)
     }
-    Ok((script, is_draining))
+}
+
+impl From<ScriptError> for Error {
+    fn from(error: ScriptError) -> Self {
+        Self::input(error)
+    }
+}
+
+impl Script {
+    pub fn from_events<'a>(
+        events: impl IntoIterator<Item = &'a ScriptEvent>,
+    ) -> Result<Self, ScriptError> {
+        let mut script = Self::default();
+        for event in events {
+            script.apply(event)?;
+        }
+        Ok(script)
+    }
+
+    fn apply(&mut self, event: &ScriptEvent) -> Result<(), ScriptError> {
+        if self.is_draining {
+            // A drain that something else followed stands as `recover`, which is what it begins with.
+            self.is_draining = false;
+            self.lines.push(Command::Recover.into());
+        } else if matches!(event, ScriptEvent::Cut(_)) {
+            // The part that ran takes the place of the whole line.
+            self.lines.pop();
+        }
+
+        match event {
+            ScriptEvent::Line(text) | ScriptEvent::Cut(text) => {
+                let line = text.parse().map_err(|why| ScriptError { why })?;
+                self.lines.push(line);
+            }
+            ScriptEvent::Drain => self.is_draining = true,
+        }
+        Ok(())
+    }
 }

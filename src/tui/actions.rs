@@ -1,14 +1,16 @@
 //! Acting on a run. Acting on its past, or on a run that is over, forks it first.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::app::App;
-use super::engine;
+use super::files::save_scenario;
 use super::intent::{Intent, PendingAction};
 use super::keys::KeyAction;
 use super::link::Run;
 use super::overlay::Overlay;
-use super::protocol::{Launch, Request};
+use super::playback::Playhead;
+use super::protocol::{CatchUp, Launch, Request};
 use crate::builtin;
 
 use crate::error::{Error, Result};
@@ -25,11 +27,12 @@ impl App {
     /// In the order asked. What a key means depends on the picture, so it waits until that is true.
     pub fn run_pending(&mut self) {
         loop {
-            let is_behind = self.is_waiting();
-            match self
-                .pending
-                .pop_front_if(|pending| !is_behind || matches!(pending, PendingAction::Intent(_)))
-            {
+            let is_behind = self.link.is_waiting();
+            let is_ready = |pending: &mut PendingAction| {
+                !is_behind || matches!(pending, PendingAction::Intent(_))
+            };
+
+            match self.pending.pop_front_if(is_ready) {
                 Some(PendingAction::KeyAction(action, worker)) => {
                     self.run_key_action(action, worker)
                 }
@@ -40,57 +43,64 @@ impl App {
     }
 
     fn run_key_action(&mut self, action: KeyAction, worker: ActorName) {
-        let phase = self
-            .history
-            .lane(&worker)
-            .and_then(|lane| lane.phase(self.moment()));
-        let (condition, harm) = (phase.map(|phase| phase.condition), |harm| {
-            Command::fault(&worker, harm)
-        });
+        let lane = self.history.lane(&worker);
+        let phase = lane.and_then(|lane| lane.phase(self.playhead().moment));
+        let condition = phase.map(|phase| phase.condition);
+
+        let fault = |fault| Command::fault(&worker, fault);
+        let step = Command::Step(worker.clone(), 1);
         let commands = match (action, condition) {
             (KeyAction::Save, _) => return self.save(),
-            (KeyAction::Spawn, _) => vec![Command::spawn(&ActorName::first_free(|name| {
-                self.history.lane(name).is_some()
-            }))],
+            (KeyAction::Spawn, _) => {
+                let name = ActorName::first_free(|name| self.history.lane(name).is_some());
+                vec![Command::spawn(&name)]
+            }
             (KeyAction::Enqueue, _) => vec![Command::Enqueue(Enqueue {
                 count: 1,
                 ..Enqueue::default()
             })],
             (KeyAction::Chaos, _) => {
-                self.charts = self.charts.or(Some(true));
-                vec![Command::Chaos(!self.chaos)]
+                self.settings.charts.get_or_insert(true);
+                vec![Command::Chaos(!self.faults.chaos)]
             }
+
+            // The rest act on the worker.
             (_, None) => {
-                return self
-                    .warn(format!("There is no {worker} at this moment. Select a worker, or press n for a new one."));
+                self.notices.warn(format!(
+                    "There is no {worker} at this moment. Select a worker, or press n for a new one."
+                ));
+                return;
             }
             (KeyAction::Kill, Some(Condition::Dead | Condition::Left)) => {
-                vec![harm(ActorFault::Restart)]
+                vec![fault(ActorFault::Restart)]
             }
             (_, Some(Condition::Dead | Condition::Left)) => {
-                return self.warn(format!("{worker} is gone. Press x to bring it back."));
+                self.notices
+                    .warn(format!("{worker} is gone. Press x to bring it back."));
+                return;
             }
-            (KeyAction::Kill, _) => vec![harm(ActorFault::Kill)],
-            (KeyAction::Pause, Some(Condition::Paused)) => vec![harm(ActorFault::Resume)],
-            (KeyAction::Pause, _) => vec![harm(ActorFault::Pause)],
+            (KeyAction::Kill, _) => vec![fault(ActorFault::Kill)],
+            (KeyAction::Pause, Some(Condition::Paused)) => vec![fault(ActorFault::Resume)],
+            (KeyAction::Pause, _) => vec![fault(ActorFault::Pause)],
             (KeyAction::Delay, Some(Condition::Delayed)) => {
-                vec![harm(ActorFault::Delay(Millis::ZERO))]
+                vec![fault(ActorFault::Delay(Millis::ZERO))]
             }
             (KeyAction::Delay, _) => {
-                vec![harm(ActorFault::Delay(self.history.header.lease_ms / 2))]
+                vec![fault(ActorFault::Delay(self.history.header.lease_ms / 2))]
             }
-            (KeyAction::Step, Some(Condition::Paused)) => vec![Command::Step(worker.clone(), 1)],
-            (KeyAction::Step, _) => vec![harm(ActorFault::Pause), Command::Step(worker.clone(), 1)],
+            (KeyAction::Step, Some(Condition::Paused)) => vec![step],
+            (KeyAction::Step, _) => vec![fault(ActorFault::Pause), step],
         };
-        self.submit(Intent::Lines(
-            commands.into_iter().map(Line::from).collect(),
-        ));
+
+        let lines = commands.into_iter().map(Line::from).collect();
+        self.submit(Intent::Lines(lines));
     }
 
+    /// Executes `intent`, unless that would run a trace's SQL before the person has agreed.
     fn submit(&mut self, intent: Intent) {
         match self.current_run() {
-            Err(error) => self.warn(error.to_string()),
-            Ok(_) if self.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),
+            Err(error) => self.notices.warn(error.to_string()),
+            Ok(_) if self.link.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),
             Ok(run) => self.execute(intent, run),
         }
     }
@@ -112,60 +122,65 @@ impl App {
                 };
                 self.open(Run { scenario, ..run }, None);
             }
-            Intent::Compare(design) if self.run.is_some() && self.failure.is_none() => {
-                self.run = Some(Run {
-                    compared: Some(design.clone()),
-                    ..run
-                });
-                self.request(Request::Compare(Some(design)));
+            Intent::Compare(design) if self.link.has_working_run() => {
+                self.link.compare(Some(design))
             }
             Intent::Compare(design) => {
-                self.frozen = true;
+                self.playback.frozen = true;
                 self.fork(Run {
                     compared: Some(design),
                     ..run
                 });
             }
             Intent::Lines(lines) => {
-                if self.is_live() || self.fork(run) {
-                    self.request(Request::Lines(lines));
+                let is_running = self.playhead().is_live || self.fork(run);
+                if is_running {
+                    self.link.request(Request::Lines(lines));
                 }
             }
         }
     }
 
     /// Plays the commands up to the moment on screen again, on a fresh schema and in a new trace.
+    /// Returns whether it could.
     fn fork(&mut self, run: Run) -> bool {
-        let (mut script, is_draining) = match self.history.script(self.moment()) {
+        let Playhead { moment, now, .. } = self.playhead();
+        let mut script = match self.history.script(moment) {
             Ok(script) => script,
-            Err(why) => {
-                self.warn(format!("This trace cannot be forked: {why}"));
+            Err(error) => {
+                self.notices
+                    .warn(format!("This trace cannot be forked: {error}"));
                 return false;
             }
         };
-        script.extend(is_draining.then(|| Command::Recover.into()));
-        let mut scenario = run.scenario.with_script(script);
+        if script.is_draining {
+            script.lines.push(Command::Recover.into());
+        }
+
+        let mut scenario = run.scenario.with_script(script.lines);
         scenario.expect_broken.clear();
-        let catch_up = Some((self.history.story_length(self.moment()), self.now()));
-        self.tell(format!(
+        let catch_up = CatchUp {
+            story_length: self.history.story_length(moment),
+            time: now,
+        };
+        let launch = Launch {
+            scenario: Arc::new(scenario),
+            drains: false,
+            trace: None,
+            catch_up: Some(catch_up),
+        };
+
+        self.notices.inform(format!(
             "Forked at {}. This is a new run; the old trace stays whole.",
-            self.now().stamp()
+            now.stamp()
         ));
-        self.launch(
-            run,
-            Launch {
-                scenario: Arc::new(scenario),
-                drains: false,
-                trace: None,
-                catch_up,
-            },
-        );
+        self.launch(run, launch);
         true
     }
 
     /// The live run, or the one that the trace on screen records.
     fn current_run(&self) -> Result<Run> {
-        if let Some(run) = &self.run {
+        if let Some(run) = &self.link.run {
             return Ok(run.clone());
         }
         let header = &self.history.header;
@@ -174,80 +189,60 @@ impl App {
                 "This trace has no script to run again; it can only be watched.",
             ));
         };
+
         let mut scenario =
             Scenario::from_stored(&header.scenario_name, &header.scenario, design.clone())?;
         scenario.own_design = header.own_design;
-        let scenario = Arc::new(scenario);
-        Ok(Run {
-            home: scenario.clone(),
-            scenario,
-            drains: true,
-            compared: None,
-        })
+        Ok(Run::new(scenario, true))
     }
 
     fn save(&mut self) {
-        if self.run.is_some() && self.failure.is_none() {
-            return self.request(Request::Save);
+        if self.link.has_working_run() {
+            self.link.request(Request::Save);
+            return;
         }
-        let saved = self.current_run().and_then(|run| {
-            let (script, _) = self
-                .history
-                .script(self.history.end())
-                .map_err(Error::input)?;
-            engine::save(
-                &run.scenario,
-                run.scenario.with_script(script).truthful_script(),
-                self.history.broken().clone(),
-            )
-        });
-        match saved {
+
+        match self.save_history() {
             Ok(path) => self.saved(path),
-            Err(error) => self.warn(error.to_string()),
+            Err(error) => self.notices.warn(error.to_string()),
         }
+    }
+
+    /// With no engine to ask, the script comes from the events on screen.
+    fn save_history(&self) -> Result<PathBuf> {
+        let run = self.current_run()?;
+        let script = self.history.script(self.history.end())?;
+        let lines = run.scenario.with_script(script.lines).truthful_script();
+
+        save_scenario(&run.scenario, lines, self.history.broken().clone())
     }
 
     pub fn stop_comparing(&mut self) {
         self.second = None;
-        self.run.iter_mut().for_each(|run| run.compared = None);
-        self.request(Request::Compare(None));
+        self.link.compare(None);
     }
 
     /// A built-in lesson, or with no name the playground.
     pub fn open_lesson(&mut self, name: Option<&str>) {
         match name.map_or_else(Scenario::playground, Scenario::open) {
             Ok(scenario) => {
-                let scenario = Arc::new(scenario);
-                self.worker = ActorName::nth(0);
-                self.open(
-                    Run {
-                        home: scenario.clone(),
-                        scenario,
-                        drains: name.is_some(),
-                        compared: None,
-                    },
-                    None,
-                );
+                self.selection.worker = ActorName::nth(0);
+                self.open(Run::new(scenario, name.is_some()), None);
             }
-            Err(error) => self.warn(error.to_string()),
+            Err(error) => self.notices.warn(error.to_string()),
         }
     }
 
     pub fn next_lesson(&mut self) {
-        let (lessons, here) = (
-            builtin::SCENARIOS.names(),
-            self.run.as_ref().map(|run| run.home.name.as_str()),
-        );
-        match lessons.get(
-            lessons
-                .iter()
-                .position(|name| Some(*name) == here)
-                .map_or(0, |place| place + 1),
-        ) {
+        let lessons = builtin::SCENARIOS.names();
+        let current = self.link.run.as_ref().map(|run| run.home.name.as_str());
+        let place = lessons.iter().position(|name| Some(*name) == current);
+
+        match lessons.get(place.map_or(0, |place| place + 1)) {
             Some(next) => self.open_lesson(Some(next)),
-            None => {
-                self.warn("That was the last lesson. Press o for the list, or for the playground.")
-            }
+            None => self
+                .notices
+                .warn("That was the last lesson. Press o for the list, or for the playground."),
         }
     }
 }

@@ -1,190 +1,126 @@
-//! Everything that the screen shows, with no terminal and no database in it.
+//! The parts of the screen's state, and how the engine's updates reach them.
+//! There is no terminal and no database in here.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use ratatui_core::buffer::Buffer;
+use ratatui_core::layout::Position;
+
+use super::faults::PendingFaults;
+use super::files::WrittenFile;
 use super::intent::PendingAction;
-use super::link::Run;
+use super::link::{EngineLink, Run};
+use super::notice::Notices;
 use super::overlay::Overlay;
-use super::playback::Cursor;
-use super::protocol::{Launch, Request, Side, Status, Update};
-use super::selection::{Filter, Panel};
+use super::playback::{Playback, Playhead};
+use super::protocol::{Launch, Side, Update};
+use super::selection::Selection;
+use super::settings::Settings;
 use super::theme::Theme;
-use super::view::Layout;
-use crate::design::Design;
-use crate::error::Error;
-use crate::history::{History, Lane, Moment};
-use crate::model::{ActorName, JobId, Millis, Op};
-use crate::scenario::{Command, Line, Scenario};
-use crate::trace::narrate::{self, Tone};
-use crate::trace::{Condition, Event, EventKind};
+use super::view::{Layout, Screen};
+use crate::history::{History, Moment};
+use crate::model::{ActorName, Op};
+use crate::trace::{Event, EventKind, narrate};
 
 /// How much of a live run stays in memory to rewind through. The trace file has all of it.
 const LIVE_EVENTS: usize = 50_000;
-
-const NOTICE_TIME: Duration = Duration::from_secs(5);
 
 pub struct App {
     pub history: History,
     /// The same commands under a second design.
     pub second: Option<History>,
-    /// Absent in a replay, until it is forked.
-    pub run: Option<Run>,
-    pub status: Status,
-    /// Absent while the screen shows the present.
-    pub cursor: Option<Cursor>,
-    pub frozen: bool,
-    /// As a power of two.
-    pub speed: i32,
-    pub zoom: i32,
-    pub focus: Panel,
-    pub worker: ActorName,
-    pub job: Option<JobId>,
-    /// Whom the moment is about, until the person selects someone.
-    pub subject: Option<ActorName>,
-    pub filter: Option<Filter>,
-    pub troubled_first: bool,
-    /// Absent until the person decides; then the height does.
-    pub charts: Option<bool>,
-    pub chaos: bool,
-    pub autoplay: bool,
-    pub mouse: bool,
-    pub theme: Theme,
+    pub link: EngineLink,
+    pub playback: Playback,
+    pub selection: Selection,
+    pub settings: Settings,
+    pub notices: Notices,
+    pub faults: PendingFaults,
     pub overlay: Option<Overlay>,
-    pub typed: Vec<String>,
-    /// Shown until the next key or caption, or for a few seconds while the world moves.
-    pub notice: Option<(Tone, String, Instant)>,
-    /// The lines of the faults that wait for their point.
-    pub armed: Vec<String>,
-    pub failure: Option<Error>,
-    /// How long the present caption has been up.
-    pub caption_age: Duration,
     /// Where things were drawn last, for the mouse and for scrolling.
     pub layout: Layout,
-    pub files: Vec<(&'static str, PathBuf)>,
-    pub outbox: Vec<Request>,
+    /// The prompt's earlier lines.
+    pub typed: Vec<String>,
     pub pending: VecDeque<PendingAction>,
-    pub requests: u64,
-    /// The number of the last request to go on from a caption.
-    pub proceeded: u64,
-    pace: f64,
+    pub files: Vec<WrittenFile>,
+    pub quits: bool,
     /// The next events are the past of a fork.
     is_forking: bool,
-    pub quits: bool,
 }
 
 impl App {
     pub fn new(history: History, theme: Theme) -> Self {
-        let worker = history
-            .lanes_at(history.end())
-            .first()
-            .map_or_else(|| ActorName::nth(0), |lane| lane.name.clone());
         Self {
-            status: Status {
-                now: history.time(history.end()),
-                ..Status::default()
-            },
+            link: EngineLink::new(history.time(history.end())),
+            selection: Selection::new(&history),
             history,
             second: None,
-            run: None,
-            cursor: None,
-            frozen: false,
-            speed: 0,
-            zoom: 0,
-            focus: Panel::Workers,
-            worker,
-            job: None,
-            subject: None,
-            filter: None,
-            troubled_first: false,
-            charts: None,
-            chaos: false,
-            autoplay: false,
-            mouse: true,
-            theme,
+            playback: Playback::default(),
+            settings: Settings::new(theme),
+            notices: Notices::default(),
+            faults: PendingFaults::default(),
             overlay: None,
-            typed: Vec::new(),
-            notice: None,
-            armed: Vec::new(),
-            failure: None,
-            caption_age: Duration::ZERO,
             layout: Layout::default(),
-            files: Vec::new(),
-            outbox: Vec::new(),
+            typed: Vec::new(),
             pending: VecDeque::new(),
-            requests: 0,
-            proceeded: 0,
-            pace: 0.0,
-            is_forking: false,
+            files: Vec::new(),
             quits: false,
+            is_forking: false,
         }
     }
 
-    pub fn moment(&self) -> Moment {
-        self.cursor
-            .map_or(self.history.end(), |cursor| cursor.moment)
+    pub fn playhead(&self) -> Playhead {
+        self.playback.playhead(&self.history, &self.link)
     }
 
-    pub fn now(&self) -> Millis {
-        self.cursor
-            .map_or(self.status.now, |cursor| Millis(cursor.time as i64))
-    }
+    /// Returns where the text cursor goes, if it is shown.
+    pub fn draw(&mut self, buffer: &mut Buffer) -> Option<Position> {
+        let screen = Screen {
+            history: &self.history,
+            second: self.second.as_ref(),
+            playhead: self.playhead(),
+            run: self.link.run.as_ref(),
+            failure: self.link.failure.as_ref(),
+            selection: &self.selection,
+            settings: &self.settings,
+            notice: self.notices.current(),
+            faults: &self.faults,
+            overlay: self.overlay.as_ref(),
+        };
+        let cursor = screen.draw(buffer, &mut self.layout);
 
-    pub fn at_caption(&self) -> bool {
-        self.cursor
-            .map_or(self.status.at_caption, |cursor| cursor.at_caption)
-    }
-
-    /// Whether a key acts on a run that is under way, with no fork.
-    pub fn is_live(&self) -> bool {
-        self.run.is_some()
-            && self.cursor.is_none()
-            && self.failure.is_none()
-            && (!self.history.is_finished() || self.is_waiting())
-    }
-
-    /// The engine has requests that it has not dealt with yet.
-    pub fn is_waiting(&self) -> bool {
-        self.status.handled < self.requests && self.failure.is_none()
-    }
-
-    pub fn request(&mut self, request: Request) {
-        self.requests += 1;
-        self.outbox.push(request);
-    }
-
-    /// Database milliseconds for each real one. A lease of hours passes as fast as one of seconds.
-    pub fn rate(&self) -> f64 {
-        (self.history.header.lease_ms.as_secs_f64() / 5.0).max(1.0) * 2_f64.powi(self.speed)
+        // Only drawing finds out how long the text is.
+        if let Some(Overlay::Help(top) | Overlay::Inspector(top)) = &mut self.overlay
+            && let Some(most) = self.layout.most_scroll
+        {
+            *top = most.min(*top);
+        }
+        cursor
     }
 
     /// The world waits while the screen looks at the past.
     pub fn sync_pace(&mut self) {
-        let pace = if self.frozen || self.cursor.is_some() || self.run.is_none() {
-            0.0
-        } else {
-            self.rate()
-        };
-        if std::mem::replace(&mut self.pace, pace) != pace {
-            self.request(Request::Pace(pace));
-        }
+        let is_still =
+            self.playback.frozen || self.playback.cursor.is_some() || self.link.run.is_none();
+        let rate = self.playback.rate(self.history.header.lease_ms);
+        self.link.set_pace(if is_still { 0.0 } else { rate });
     }
 
     pub fn launch(&mut self, run: Run, launch: Launch) {
-        (self.cursor, self.failure, self.subject, self.second) = (None, None, None, None);
-        let compared = run.compared.clone();
-        self.run = Some(run);
-        self.request(Request::Launch(launch));
-        if compared.is_some() {
-            self.request(Request::Compare(compared));
-        }
+        self.playback.cursor = None;
+        self.selection.subject = None;
+        self.second = None;
+        self.link.launch(run, launch);
     }
 
     /// Plays a scenario from its start.
     pub fn open(&mut self, run: Run, trace: Option<PathBuf>) {
-        (self.frozen, self.filter, self.job, self.zoom) = (false, None, None, 0);
+        self.playback.frozen = false;
+        self.selection.filter = None;
+        self.selection.job = None;
+        self.settings.zoom = 0;
+
         let launch = Launch {
             scenario: run.scenario.clone(),
             drains: run.drains,
@@ -194,141 +130,97 @@ impl App {
         self.launch(run, launch);
     }
 
-    pub fn take(&mut self, update: Update) {
+    pub fn apply(&mut self, update: Update) {
         match update {
             Update::Began {
                 side,
                 trace,
                 is_fork,
             } => {
-                self.files.push(("Trace", trace));
-                match side {
-                    Side::Main => {
-                        (self.history, self.cursor, self.chaos, self.armed) = Default::default();
-                        self.is_forking = is_fork;
-                    }
-                    Side::Second => self.second = Some(History::default()),
-                }
+                self.files.push(WrittenFile::Trace(trace));
+                self.begin(side, is_fork);
             }
-            Update::Events(Side::Main, events) => {
-                self.notice
-                    .take_if(|(.., since)| since.elapsed() > NOTICE_TIME);
-                for event in events {
-                    self.react_to(&event);
-                    self.history.push(event);
-                }
-                self.is_forking = false;
-                if self.cursor.is_none() {
-                    self.history.trim(LIVE_EVENTS);
-                }
-                if self.history.lane(&self.worker).is_none()
-                    && let Some(first) = self
-                        .history
-                        .lanes
-                        .iter()
-                        .find(|lane| !lane.name.is_reserved())
-                {
-                    self.worker = first.name.clone();
-                }
-            }
-            Update::Events(Side::Second, events) => {
-                if let Some(second) = &mut self.second {
-                    events.into_iter().for_each(|event| second.push(event));
-                    second.trim(LIVE_EVENTS);
-                }
-            }
-            // Sent before the engine heard of it, a status would bring back a caption that was just left.
-            Update::Status(status) => {
-                self.status = Status {
-                    at_caption: status.at_caption && status.handled >= self.proceeded,
-                    ..status
-                }
-            }
+            Update::Events(Side::Main, events) => self.extend_main(events),
+            Update::Events(Side::Second, events) => self.extend_second(events),
+            Update::Status(status) => self.link.set_status(status),
             Update::Saved(path) => self.saved(path),
-            Update::Refused(why) => self.warn(why),
+            Update::Refused(why) => self.notices.warn(why),
             Update::Failed(error) => {
                 // With nothing recorded there is nothing to look at.
                 self.quits |= self.history.end() == Moment(0);
-                self.failure.get_or_insert(error);
+                self.link.failure.get_or_insert(error);
                 self.pending.clear();
             }
         }
+
         self.run_pending();
     }
 
-    fn react_to(&mut self, event: &Event) {
-        // What a fork replays of its past is no news.
-        let is_new = !self.is_forking;
+    fn begin(&mut self, side: Side, is_fork: bool) {
+        match side {
+            Side::Main => {
+                self.history = History::default();
+                self.playback.cursor = None;
+                self.faults = PendingFaults::default();
+                self.is_forking = is_fork;
+            }
+            Side::Second => self.second = Some(History::default()),
+        }
+    }
+
+    fn extend_main(&mut self, events: Vec<Event>) {
+        self.notices.clear_if_old();
+
+        for event in events {
+            self.faults.observe(&event.kind);
+            // What a fork replays of its past is no news.
+            if !self.is_forking {
+                self.announce(&event);
+            }
+            self.history.push(event);
+        }
+        self.is_forking = false;
+
+        if self.playback.cursor.is_none() {
+            self.history.trim(LIVE_EVENTS);
+        }
+        self.selection.keep_within(&self.history);
+    }
+
+    fn extend_second(&mut self, events: Vec<Event>) {
+        let Some(second) = &mut self.second else {
+            return;
+        };
+        for event in events {
+            second.push(event);
+        }
+        second.trim(LIVE_EVENTS);
+    }
+
+    /// Draws the person's attention to an event that needs it.
+    fn announce(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::Caption { worker, .. } if is_new => {
-                (self.subject, self.caption_age, self.notice) =
-                    (worker.clone(), Duration::ZERO, None)
+            EventKind::Caption { worker, .. } => {
+                self.selection.subject = worker.clone();
+                self.playback.caption_age = Duration::ZERO;
+                self.notices.clear();
             }
-            EventKind::Command { text } => match text.parse().map(|line: Line| line.command) {
-                Ok(Command::Chaos(on)) => self.chaos = on,
-                Ok(Command::Recover) => (self.chaos, self.armed) = Default::default(),
-                Ok(armed @ Command::Arm(..)) => self.armed.push(armed.to_string()),
-                _ => {}
-            },
-            EventKind::FaultFired { text, .. } => {
-                let fired = format!("{text} at ");
-                self.armed
-                    .extract_if(.., |armed| armed.starts_with(&fired))
-                    .next();
-            }
-            EventKind::DrainStarted => (self.chaos, self.armed) = Default::default(),
             // The log is too narrow for the answer to a typed line.
-            EventKind::Step(step) if step.op == Op::Sql && is_new => {
-                self.subject = Some(ActorName::OPERATOR);
-                self.tell(narrate::phrase(event));
+            EventKind::Step(step) if step.op == Op::Sql => {
+                self.selection.subject = Some(ActorName::OPERATOR);
+                self.notices.inform(narrate::phrase(event));
             }
             EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
-                if is_new && !self.chaos =>
+                if !self.faults.chaos =>
             {
-                self.warn(narrate::sentence(event))
+                self.notices.warn(narrate::sentence(event));
             }
             _ => {}
         }
     }
 
     pub fn saved(&mut self, path: PathBuf) {
-        self.tell(format!("Saved {}", path.display()));
-        self.files.push(("Scenario", path));
-    }
-
-    pub fn warn(&mut self, message: impl Into<String>) {
-        self.notice = Some((Tone::Warning, message.into(), Instant::now()));
-    }
-
-    pub fn tell(&mut self, message: String) {
-        self.notice = Some((Tone::Plain, message, Instant::now()));
-    }
-
-    /// The worker lanes of `history` in the order drawn.
-    pub fn lanes<'h>(&self, history: &'h History, moment: Moment) -> Vec<&'h Lane> {
-        let mut lanes = history.lanes_at(moment);
-        match &self.filter {
-            Some(Filter::Worker(name)) => lanes.retain(|lane| lane.name.worker() == *name),
-            Some(Filter::Job(job)) => {
-                let involved = history.workers_of(job, moment);
-                lanes.retain(|lane| involved.contains(&&lane.name));
-            }
-            None => {}
-        }
-        if self.troubled_first {
-            let now = self.now();
-            lanes.sort_by_cached_key(|lane| {
-                let phase = lane.phase(moment).cloned().unwrap_or_default();
-                let is_late = phase.expires().is_some_and(|expires| expires <= now);
-                match phase.condition {
-                    Condition::Left => 4,
-                    _ if is_late => 0,
-                    Condition::Healthy => 3,
-                    Condition::Dead => 2,
-                    _ => 1,
-                }
-            });
-        }
-        lanes
+        self.notices.inform(format!("Saved {}", path.display()));
+        self.files.push(WrittenFile::Scenario(path));
     }
 }

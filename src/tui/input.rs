@@ -1,9 +1,11 @@
 //! What each key and click does.
 
+use std::sync::Arc;
+
 use crossterm::event::{
     Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
 };
-use ratatui_core::layout::Position;
+use ratatui_core::layout::{Position, Rect};
 
 use super::app::App;
 use super::intent::{Intent, PendingAction};
@@ -12,8 +14,9 @@ use super::menu::{Menu, Pick};
 use super::overlay::Overlay;
 use super::prompt::Prompt;
 use super::protocol::Request;
-use super::selection::{Filter, Panel};
+use super::selection::Panel;
 use super::view::ClickTarget;
+use crate::design::Design;
 use crate::model::Op;
 use crate::scenario::{ActorFault, Command, Fault, Line};
 
@@ -23,306 +26,297 @@ impl App {
     pub fn input(&mut self, event: &Event) {
         match *event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
-            Event::Mouse(mouse) => self.click(mouse),
+            Event::Mouse(mouse) => self.mouse_event(mouse),
             _ => {}
         }
     }
 
     fn key(&mut self, key: KeyEvent) {
-        self.notice = None;
+        self.notices.clear();
+
         let is_chord = key
             .modifiers
             .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
-        let action = keys::action(key.code).filter(|_| !is_chord);
-        match self.overlay.take() {
-            Some(Overlay::Prompt(prompt)) => self.prompt_key(prompt, key),
-            _ if action == Some(Action::Quit) => self.quits = true,
-            Some(Overlay::Menu(menu)) => self.menu_key(menu, key.code),
-            Some(Overlay::Consent(intent)) if matches!(key.code, KeyCode::Char('y' | 'Y')) => {
-                self.consent(intent)
+        let action = if is_chord {
+            None
+        } else {
+            keys::action(key.code)
+        };
+
+        // An overlay closes unless its arm puts it back.
+        match (self.overlay.take(), action) {
+            (Some(Overlay::Prompt(prompt)), _) => self.prompt_key(prompt, key),
+            (_, Some(Action::Quit)) => self.quits = true,
+            (Some(Overlay::Menu(menu)), _) => self.menu_key(menu, key.code),
+            (Some(Overlay::Consent(intent)), _) => {
+                if matches!(key.code, KeyCode::Char('y' | 'Y')) {
+                    self.consent(intent);
+                }
             }
-            Some(Overlay::Consent(_)) => {}
-            Some(Overlay::Help(top)) => self.overlay = scrolled(top, key.code).map(Overlay::Help),
-            // The inspector stays open while the moment changes under it.
-            Some(Overlay::Inspector(top))
-                if matches!(
-                    action,
-                    Some(
-                        Action::Event(_)
-                            | Action::Incident(_)
-                            | Action::KeyAction(_)
-                            | Action::Freeze
-                    )
-                ) =>
-            {
+            (Some(Overlay::Help(top)), _) => {
+                self.overlay = scrolled(top, key.code).map(Overlay::Help)
+            }
+            (Some(Overlay::Inspector(top)), Some(action)) if keeps_inspector_open(action) => {
                 self.overlay = Some(Overlay::Inspector(top));
-                action.into_iter().for_each(|action| self.act(action));
+                self.act(action);
             }
-            Some(Overlay::Inspector(top)) => {
+            (Some(Overlay::Inspector(top)), _) => {
                 self.overlay = scrolled(top, key.code).map(Overlay::Inspector)
             }
-            None => action.into_iter().for_each(|action| self.act(action)),
+            (None, Some(action)) => self.act(action),
+            (None, None) => {}
         }
     }
 
     fn act(&mut self, action: Action) {
-        let (header, design) = (&self.history.header, self.history.design());
         match action {
-            Action::Freeze | Action::Close if self.status.is_running_line => {
-                self.request(Request::Cancel)
+            Action::Freeze | Action::Close if self.link.status.is_running_line => {
+                self.link.request(Request::Cancel)
             }
             Action::Select(direction) => self.select(direction),
-            Action::Panel(direction) => {
-                let panels = [Panel::Workers, Panel::Jobs, Panel::Events];
-                self.focus = panels[(self.focus as usize
-                    + if direction == Direction::Forward {
-                        1
-                    } else {
-                        2
-                    })
-                    % panels.len()];
-                if self.focus == Panel::Jobs
-                    && !self
-                        .job
-                        .as_ref()
-                        .is_some_and(|job| self.layout.jobs.contains(job))
-                {
-                    self.job = self.layout.jobs.first().cloned();
-                }
+            Action::Panel(direction) => self.selection.move_focus(direction, &self.layout.jobs),
+            Action::KeyAction(action) => self.ask(PendingAction::KeyAction(
+                action,
+                self.selection.worker.clone(),
+            )),
+            Action::Breakpoint => {
+                self.choose_point(&Fault::On(self.selection.worker.clone(), ActorFault::Pause))
             }
-            Action::KeyAction(action) => {
-                self.ask(PendingAction::KeyAction(action, self.worker.clone()))
-            }
-            Action::Breakpoint => self.arm(&Fault::On(self.worker.clone(), ActorFault::Pause)),
-            Action::Faults => {
-                let has_heartbeat = design.is_some_and(|design| design.has(Op::Renew))
-                    && self.history.lane(&self.worker.heartbeat()).is_some();
-                self.overlay = Some(Overlay::Menu(Menu::faults(
-                    &self.worker,
-                    header.lease_ms,
-                    has_heartbeat,
-                )));
-            }
+            Action::Faults => self.choose_fault(),
             Action::Freeze => self.toggle_freeze(),
-            Action::Speed(direction) => {
-                self.speed = (self.speed + direction.sign() as i32).clamp(-4, 4)
-            }
+            Action::Speed(direction) => self.playback.change_speed(direction),
             Action::Event(direction) => self.step_event(direction),
             Action::Incident(direction) => self.step_incident(direction),
             Action::Caption(direction) => self.step_caption(direction),
             Action::Start => self.seek(self.history.start()),
             Action::Live => self.go_live(),
             Action::Zoom(direction) => {
-                self.zoom = (self.zoom + direction.sign() as i32).clamp(-16, 16)
+                self.settings.zoom = (self.settings.zoom + direction.sign() as i32).clamp(-16, 16)
             }
             Action::Inspect => self.overlay = Some(Overlay::Inspector(0)),
-            Action::Filter if self.filter.is_some() => self.filter = None,
-            Action::Filter => {
-                let job = self.job.clone().filter(|_| self.focus == Panel::Jobs);
-                self.filter =
-                    Some(job.map_or_else(|| Filter::Worker(self.worker.worker()), Filter::Job));
-            }
-            Action::Sort => {
-                self.troubled_first ^= true;
-                if let Some(first) = self
-                    .lanes(&self.history, self.moment())
-                    .first()
-                    .filter(|_| self.troubled_first)
-                {
-                    self.worker = first.name.clone();
-                }
-            }
-            Action::Charts => self.charts = Some(!self.layout.has_charts),
-            Action::Lessons => {
-                self.overlay = Some(Overlay::Menu(Menu::lessons(&header.scenario_name)))
-            }
+            Action::Filter => self.selection.toggle_filter(),
+            Action::Sort => self.toggle_sort(),
+            Action::Charts => self.settings.charts = Some(!self.layout.has_charts),
+            Action::Lessons => self.open_menu(Menu::lessons(&self.history.header.scenario_name)),
             Action::NextLesson => self.next_lesson(),
             Action::Designs => self.choose_design("Start again under", Intent::Restart),
             Action::Compare if self.second.is_some() => self.stop_comparing(),
             Action::Compare => self.choose_design("Compare with", Intent::Compare),
-            Action::Autoplay => self.autoplay = self.toggled("Auto-play", self.autoplay),
-            Action::Mouse => self.mouse = self.toggled("The mouse", self.mouse),
+            Action::Autoplay => {
+                self.playback.autoplay = self.toggled("Auto-play", self.playback.autoplay)
+            }
+            Action::Mouse => self.settings.mouse = self.toggled("The mouse", self.settings.mouse),
             Action::Prompt => self.overlay = Some(Overlay::Prompt(Prompt::default())),
             Action::Help => self.overlay = Some(Overlay::Help(0)),
-            Action::Close if self.filter.is_some() => self.filter = None,
+            Action::Close if self.selection.filter.is_some() => self.selection.filter = None,
             Action::Close => self.go_live(),
             Action::Quit => self.quits = true,
         }
     }
 
     fn toggled(&mut self, what: &str, was_on: bool) -> bool {
-        self.tell(format!("{what} is {}.", if was_on { "off" } else { "on" }));
+        let state = if was_on { "off" } else { "on" };
+        self.notices.inform(format!("{what} is {state}."));
         !was_on
     }
 
-    fn choose_design(
-        &mut self,
-        title: &str,
-        intent: fn(std::sync::Arc<crate::design::Design>) -> Intent,
-    ) {
-        let own = self.run.as_ref().and_then(|run| {
-            [&run.scenario, &run.home]
-                .into_iter()
-                .map(|scenario| scenario.design.clone())
-                .find(|design| design.path.is_some())
-        });
-        self.overlay = Some(Overlay::Menu(Menu::designs(
-            title,
-            own,
-            &self.history.header.design_name,
-            intent,
-        )));
+    fn toggle_sort(&mut self) {
+        self.selection.troubled_first = !self.selection.troubled_first;
+        if !self.selection.troubled_first {
+            return;
+        }
+
+        let playhead = self.playhead();
+        let lanes = self
+            .selection
+            .lanes(&self.history, playhead.moment, playhead.now);
+        if let Some(first) = lanes.first() {
+            self.selection.worker = first.name.clone();
+        }
     }
 
-    fn arm(&mut self, fault: &Fault) {
-        let watched = if let Fault::On(target, _) = fault {
-            target
-        } else {
-            &self.worker
-        };
-        self.overlay = self
+    fn open_menu(&mut self, menu: Menu) {
+        self.overlay = Some(Overlay::Menu(menu));
+    }
+
+    fn choose_fault(&mut self) {
+        let worker = &self.selection.worker;
+        let renews = self
             .history
             .design()
-            .map(|design| Overlay::Menu(Menu::points(fault, watched, design)));
+            .is_some_and(|design| design.has(Op::Renew));
+        let has_heartbeat = renews && self.history.lane(&worker.heartbeat()).is_some();
+
+        self.open_menu(Menu::faults(
+            worker,
+            self.history.header.lease_ms,
+            has_heartbeat,
+        ));
+    }
+
+    fn choose_design(&mut self, title: &str, intent: fn(Arc<Design>) -> Intent) {
+        let own = self.link.run.as_ref().and_then(|run| {
+            let designs = [&run.scenario.design, &run.home.design];
+            designs.into_iter().find(|design| design.path.is_some())
+        });
+
+        let current = &self.history.header.design_name;
+        self.open_menu(Menu::designs(title, own.cloned(), current, intent));
+    }
+
+    /// Asks where `fault` should wait.
+    fn choose_point(&mut self, fault: &Fault) {
+        let watched = match fault {
+            Fault::On(target, _) => target,
+            Fault::CrashDb => &self.selection.worker,
+        };
+        let menu = self
+            .history
+            .design()
+            .map(|design| Menu::points(fault, watched, design));
+        self.overlay = menu.map(Overlay::Menu);
     }
 
     fn select(&mut self, direction: Direction) {
-        fn beside<'a, T: PartialEq + Clone + 'a>(
-            all: impl Iterator<Item = &'a T>,
-            here: Option<&T>,
-            direction: Direction,
-        ) -> Option<T> {
-            let all: Vec<&T> = all.collect();
-            let place = all
-                .iter()
-                .position(|item| Some(*item) == here)
-                .map_or(0, |place| place.saturating_add_signed(direction.sign()));
-            all.get(place).map(|item| (*item).clone())
-        }
-        match self.focus {
-            Panel::Events => return self.step_event(direction),
-            Panel::Jobs => {
-                self.job = beside(self.layout.jobs.iter(), self.job.as_ref(), direction)
-                    .or(self.job.take())
-            }
+        match self.selection.focus {
+            Panel::Events => self.step_event(direction),
+            Panel::Jobs => self.selection.move_job(direction, &self.layout.jobs),
             Panel::Workers => {
-                let lanes = self.lanes(&self.history, self.moment());
-                self.worker = beside(
-                    lanes.iter().map(|lane| &lane.name),
-                    Some(&self.worker),
-                    direction,
-                )
-                .unwrap_or_else(|| self.worker.clone());
+                let playhead = self.playhead();
+                let lanes = self
+                    .selection
+                    .lanes(&self.history, playhead.moment, playhead.now);
+                self.selection.move_worker(direction, &lanes);
             }
         }
-        self.subject = None;
     }
 
     fn prompt_key(&mut self, mut prompt: Prompt, key: KeyEvent) {
-        let text = prompt.input.value().trim().to_owned();
         match key.code {
-            KeyCode::Esc => return,
-            KeyCode::Enter | KeyCode::Backspace if prompt.input.value().is_empty() => return,
-            KeyCode::Enter if matches!(text.as_str(), "q" | "quit") => return self.quits = true,
-            KeyCode::Enter if matches!(text.as_str(), "help" | "?") => {
-                return self.overlay = Some(Overlay::Help(0));
+            KeyCode::Esc => {}
+            KeyCode::Enter | KeyCode::Backspace if prompt.input.value().is_empty() => {}
+            KeyCode::Enter => self.enter_line(prompt),
+            _ => {
+                prompt.edit(key, &self.typed, &self.history);
+                self.overlay = Some(Overlay::Prompt(prompt));
             }
-            KeyCode::Enter => match text.parse::<Line>() {
+        }
+    }
+
+    fn enter_line(&mut self, mut prompt: Prompt) {
+        let text = prompt.input.value().trim().to_owned();
+
+        match text.as_str() {
+            "q" | "quit" => self.quits = true,
+            "help" | "?" => self.overlay = Some(Overlay::Help(0)),
+            _ => match text.parse::<Line>() {
                 Ok(line) => {
                     self.typed.retain(|earlier| *earlier != text);
                     self.typed.push(text);
-                    return self.ask(PendingAction::Intent(Intent::Lines(vec![line])));
+                    self.ask_to_run(line);
                 }
-                Err(why) => prompt.error = Some(why),
+                Err(why) => {
+                    prompt.error = Some(why);
+                    self.overlay = Some(Overlay::Prompt(prompt));
+                }
             },
-            _ => prompt.edit(key, &self.typed, &self.history),
         }
-        self.overlay = Some(Overlay::Prompt(prompt));
+    }
+
+    fn ask_to_run(&mut self, line: Line) {
+        self.ask(PendingAction::Intent(Intent::Lines(vec![line])));
     }
 
     fn menu_key(&mut self, mut menu: Menu, code: KeyCode) {
-        match (
-            code,
-            menu.items.get(menu.selected).map(|item| item.pick.clone()),
-        ) {
-            (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.arm(&fault),
-            (KeyCode::Enter, Some(Pick::Fault(fault))) => {
-                self.ask(PendingAction::Intent(Intent::Lines(vec![
-                    Command::Fault(fault).into(),
-                ])))
-            }
-            (KeyCode::Enter, Some(Pick::Intent(intent))) => self.ask(PendingAction::Intent(intent)),
-            (KeyCode::Enter, Some(Pick::Type(start))) => {
-                self.overlay = Some(Overlay::Prompt(Prompt::with(&start)))
-            }
-            (KeyCode::Enter, Some(Pick::Lesson(name))) => self.open_lesson(name.as_deref()),
+        let pick = menu.items.get(menu.selected).map(|item| item.pick.clone());
+
+        match (code, pick) {
+            (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.choose_point(&fault),
+            (KeyCode::Enter, Some(pick)) => self.pick(pick),
             (KeyCode::Esc | KeyCode::Enter, _) => {}
-            (code, _) => {
-                menu.selected = scrolled(menu.selected, code)
-                    .unwrap_or(menu.selected)
-                    .min(menu.items.len().saturating_sub(1));
-                self.overlay = Some(Overlay::Menu(menu));
+            _ => {
+                let wanted = scrolled(menu.selected, code).unwrap_or(menu.selected);
+                menu.selected = wanted.min(menu.items.len().saturating_sub(1));
+                self.open_menu(menu);
             }
         }
     }
 
-    fn click(&mut self, mouse: MouseEvent) {
-        let position = Position::new(mouse.column, mouse.row);
-        let target = self
+    fn pick(&mut self, pick: Pick) {
+        match pick {
+            Pick::Fault(fault) => self.ask_to_run(Command::Fault(fault).into()),
+            Pick::Intent(intent) => self.ask(PendingAction::Intent(intent)),
+            Pick::Type(start) => self.overlay = Some(Overlay::Prompt(Prompt::with(&start))),
+            Pick::Lesson(name) => self.open_lesson(name.as_deref()),
+        }
+    }
+
+    fn mouse_event(&mut self, mouse: MouseEvent) {
+        let under = self
             .layout
-            .targets
-            .iter()
-            .rfind(|(area, _)| area.contains(position))
-            .map(|(area, target)| (*area, target.clone()));
-        match (mouse.kind, target) {
-            (MouseEventKind::ScrollUp | MouseEventKind::ScrollDown, target) => {
-                match target {
-                    Some((_, ClickTarget::Worker(_))) => self.focus = Panel::Workers,
-                    Some((_, ClickTarget::Job(_))) => self.focus = Panel::Jobs,
-                    Some((_, ClickTarget::Event(_) | ClickTarget::Axis(_))) => {
-                        self.focus = Panel::Events
-                    }
-                    _ => {}
-                }
-                self.key(
-                    if mouse.kind == MouseEventKind::ScrollUp {
-                        KeyCode::Up
-                    } else {
-                        KeyCode::Down
-                    }
-                    .into(),
-                );
-            }
+            .target_at(Position::new(mouse.column, mouse.row));
+
+        match (mouse.kind, under) {
+            (MouseEventKind::ScrollUp, under) => self.wheel(KeyCode::Up, under),
+            (MouseEventKind::ScrollDown, under) => self.wheel(KeyCode::Down, under),
             (MouseEventKind::Down(MouseButton::Left), Some((area, target))) => {
-                match (target, self.overlay.take()) {
-                    (ClickTarget::Item(selected), Some(Overlay::Menu(menu))) => {
-                        self.menu_key(Menu { selected, ..menu }, KeyCode::Enter)
-                    }
-                    (ClickTarget::Worker(name), None) => {
-                        (self.focus, self.worker, self.subject) = (Panel::Workers, name, None)
-                    }
-                    (ClickTarget::Job(id), None) => {
-                        (self.focus, self.job) = (Panel::Jobs, Some(id))
-                    }
-                    (ClickTarget::Event(moment), None) => self.seek(moment),
-                    (ClickTarget::Axis(axis), None) => {
-                        self.seek_time(axis.time(mouse.column - area.x))
-                    }
-                    _ => {}
-                }
+                self.click(target, mouse.column - area.x)
             }
+            _ => {}
+        }
+    }
+
+    /// The wheel is an arrow key in the panel under the pointer.
+    fn wheel(&mut self, arrow: KeyCode, under: Option<(Rect, ClickTarget)>) {
+        match under.map(|(_, target)| target) {
+            Some(ClickTarget::Worker(_)) => self.selection.focus = Panel::Workers,
+            Some(ClickTarget::Job(_)) => self.selection.focus = Panel::Jobs,
+            Some(ClickTarget::Event(_) | ClickTarget::Axis(_)) => {
+                self.selection.focus = Panel::Events
+            }
+            Some(ClickTarget::Item(_)) | None => {}
+        }
+        self.key(arrow.into());
+    }
+
+    /// `column` counts from the left of the target.
+    fn click(&mut self, target: ClickTarget, column: u16) {
+        match (target, self.overlay.take()) {
+            (ClickTarget::Item(selected), Some(Overlay::Menu(menu))) => {
+                self.menu_key(Menu { selected, ..menu }, KeyCode::Enter);
+            }
+            (ClickTarget::Worker(name), None) => {
+                self.selection.focus = Panel::Workers;
+                self.selection.worker = name;
+                self.selection.subject = None;
+            }
+            (ClickTarget::Job(id), None) => {
+                self.selection.focus = Panel::Jobs;
+                self.selection.job = Some(id);
+            }
+            (ClickTarget::Event(moment), None) => self.seek(moment),
+            (ClickTarget::Axis(axis), None) => self.seek_time(axis.time(column)),
             _ => {}
         }
     }
 }
 
+/// The inspector stays open while the moment changes under it.
+fn keeps_inspector_open(action: Action) -> bool {
+    matches!(
+        action,
+        Action::Event(_) | Action::Incident(_) | Action::KeyAction(_) | Action::Freeze
+    )
+}
+
 /// Nothing for a key that does not scroll.
 fn scrolled(top: usize, code: KeyCode) -> Option<usize> {
-    Some(top.saturating_add_signed(match keys::action(code)? {
+    let lines = match keys::action(code)? {
         Action::Select(direction) => direction.sign(),
         Action::Caption(direction) => direction.sign() * PAGE,
         Action::Start => isize::MIN,
         Action::Live => 10_000,
         _ => return None,
-    }))
+    };
+    Some(top.saturating_add_signed(lines))
 }

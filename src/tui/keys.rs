@@ -67,6 +67,10 @@ pub enum Hint {
     Always(&'static str),
     Live(&'static str),
     Past(&'static str),
+    /// Always shown, as "freeze" or "run".
+    Freeze,
+    /// Always shown, as "rewind" or "step".
+    Rewind,
 }
 
 pub struct Binding {
@@ -97,12 +101,12 @@ use Hint::{Always, Live, Never, Past};
 /// The hint line drops bindings from the end, but keeps the last two.
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
-    bind(&[(Char(' '), A::Freeze)], "space", "freeze or run the world", Always("freeze")),
+    bind(&[(Char(' '), A::Freeze)], "space", "freeze or run the world", Hint::Freeze),
     bind(&[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause or resume a worker", Live("pause")),
     bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
     bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
     bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
-    bind(&[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "one event back or on", Always("rewind")),
+    bind(&[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "one event back or on", Hint::Rewind),
     bind(&[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(Forward))], "[ ]", "blocked or broken writes", Past("incidents")),
     bind(&[(Home, A::Start), (End, A::Live)], "Home End", "the start, the present", Past("jump")),
     bind(&[(Char('d'), A::KeyAction(KeyAction::Delay))], "d", "delay it, or stop that", Live("delay")),

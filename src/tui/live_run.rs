@@ -5,8 +5,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
-use crate::history::{self, ScriptEvent};
+use crate::error::Result;
+use crate::history::{Script, ScriptEvent};
 use crate::model::Millis;
 use crate::postgres::Host;
 use crate::scenario::{Command, Line, Scenario};
@@ -199,17 +199,17 @@ impl LiveRun {
         if self.phase != RunPhase::Draining && !self.is_running_line {
             self.pause_script();
         }
-        self.begun().map(|(lines, _)| lines)
+        Ok(self.begun()?.lines)
     }
 
-    fn begun(&mut self) -> Result<(Vec<Line>, bool)> {
+    fn begun(&mut self) -> Result<Script> {
         self.record()?;
-        history::script(&self.script_events).map_err(Error::input)
+        Ok(Script::from_events(&self.script_events)?)
     }
 
     /// The lines that have begun and those still to come, and whether a drain follows them.
     pub fn whole_script(&mut self) -> Result<(Vec<Line>, bool)> {
-        let (mut lines, _) = self.begun()?;
+        let mut lines = self.begun()?.lines;
         lines.extend(self.typed_lines.iter().chain(&self.script).cloned());
         Ok((lines, self.phase != RunPhase::Open))
     }

@@ -3,12 +3,16 @@
 mod actions;
 mod app;
 mod engine;
+mod engine_loop;
+mod faults;
+mod files;
 mod input;
 mod intent;
 mod keys;
 mod link;
 mod live_run;
 mod menu;
+mod notice;
 mod overlay;
 mod playback;
 mod prompt;
@@ -16,6 +20,7 @@ mod protocol;
 mod recording;
 mod seek;
 mod selection;
+mod settings;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -27,13 +32,16 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use app::App;
-use crossterm::event::{Event, KeyCode, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use engine::Engine;
+use files::WrittenFile;
+use intent::PendingAction;
+use keys::KeyAction;
 use link::Run;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use protocol::{Message, Request, Update};
-pub use recording::{SIZE as FILM_SIZE, film};
+pub use recording::record;
 use terminal::Terminal;
 pub use theme::{Theme, ThemeName, wants_colour};
 
@@ -67,55 +75,63 @@ pub enum Opening {
 }
 
 /// Returns the files that were written, whether or not all went well.
-pub fn run(opening: Opening, options: Options) -> (Vec<(&'static str, PathBuf)>, Result<()>) {
-    let mut app = match opening {
+pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>) {
+    let mut app = open(opening, options.theme);
+    app.playback.autoplay = options.autoplay;
+    app.settings.mouse = options.mouse;
+
+    let (sender, messages) = mpsc::channel();
+    let mut engine = Engine::start(options.target, sender.clone());
+    // Sent before the terminal is touched, so that the server starts while the first frame is drawn.
+    send_requests(&mut app, &engine);
+
+    let shown = show(&mut app, &engine, &sender, &messages).context("cannot use the terminal");
+    let signalled = signals::check();
+    let stopped = engine.stop();
+
+    // Of the engine's last updates, only files and failures still matter.
+    for message in messages.try_iter() {
+        if let Message::Engine(
+            update @ (Update::Began { .. } | Update::Saved(_) | Update::Failed(_)),
+        ) = message
+        {
+            app.apply(update);
+        }
+    }
+    let failed = app.link.failure.take().map_or(Ok(()), Err);
+    let files = std::mem::take(&mut app.files);
+
+    // Freeing a million events one by one would only hold up the exit.
+    std::mem::forget(app);
+    (files, failed.and(stopped).and(signalled).and(shown))
+}
+
+fn open(opening: Opening, theme: Theme) -> App {
+    match opening {
         Opening::Live {
             home,
             scenario,
             drains,
             trace,
         } => {
-            let mut app = App::new(History::default(), options.theme);
-            app.open(
-                Run {
-                    home: Arc::from(home),
-                    scenario: Arc::from(scenario),
-                    drains,
-                    compared: None,
-                },
-                trace,
-            );
+            let run = Run {
+                home: Arc::from(home),
+                scenario: Arc::from(scenario),
+                drains,
+                compared: None,
+            };
+            let mut app = App::new(History::default(), theme);
+            app.open(run, trace);
             app
         }
         Opening::Replay { history, warning } => {
-            let mut app = App::new(*history, options.theme);
-            warning.into_iter().for_each(|warning| app.warn(warning));
+            let mut app = App::new(*history, theme);
+            if let Some(warning) = warning {
+                app.notices.warn(warning);
+            }
             app
         }
-    };
-    (app.autoplay, app.mouse) = (options.autoplay, options.mouse);
-    let (sender, messages) = mpsc::channel();
-    let mut engine = Engine::start(options.target, sender.clone());
-    // Sent before the terminal is touched, so that the server starts while the first frame is drawn.
-    app.outbox
-        .drain(..)
-        .for_each(|request| engine.send(request));
-    let shown = show(&mut app, &engine, &sender, &messages).context("cannot use the terminal");
-    let signalled = signals::check();
-    let stopped = engine.stop();
-    for message in messages.try_iter() {
-        if let Message::Engine(
-            update @ (Update::Began { .. } | Update::Saved(_) | Update::Failed(_)),
-        ) = message
-        {
-            app.take(update);
-        }
     }
-    let failed = app.failure.take().map_or(Ok(()), Err);
-    let files = std::mem::take(&mut app.files);
-    // Freeing a million events one by one would only hold up the exit.
-    std::mem::forget(app);
-    (files, failed.and(stopped).and(signalled).and(shown))
 }
 
 fn show(
@@ -126,56 +142,70 @@ fn show(
 ) -> std::io::Result<()> {
     let mut terminal = Terminal::take()?;
     terminal::listen(sender)?;
+
     while !app.quits {
-        terminal.draw(app.mouse, |frame| {
-            if let Some(cursor) = view::draw(app, frame.buffer_mut()) {
+        terminal.draw(app.settings.mouse, |frame| {
+            if let Some(cursor) = app.draw(frame.buffer_mut()) {
                 frame.set_cursor_position(cursor);
             }
         })?;
-        let (waiting_since, was_animated) = (Instant::now(), app.is_animated());
-        let first = if was_animated {
-            messages.recv_timeout(FRAME).ok()
-        } else {
-            messages.recv().ok()
-        };
-        if was_animated {
-            app.tick(waiting_since.elapsed());
-        }
+
+        let first = wait(app, messages);
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
                 Message::Input(Event::Key(key)) if key.modifiers == KeyModifiers::CONTROL => {
-                    match key.code {
-                        KeyCode::Char('c') => app.quits = true,
-                        // To the whole job, as the terminal itself would send it.
-                        KeyCode::Char('z') => _ = kill(Pid::from_raw(0), Signal::SIGTSTP),
-                        KeyCode::Char('l') => terminal.repaint()?,
-                        // The tests' way to a panic.
-                        KeyCode::Char('g') if cfg!(debug_assertions) => {
-                            panic!("asked for by Ctrl-G in a debug build")
-                        }
-                        _ => app.input(&Event::Key(key)),
-                    }
+                    control_key(app, &mut terminal, key)?
                 }
                 Message::Input(event) => app.input(&event),
-                Message::Engine(update) => app.take(update),
+                Message::Engine(update) => app.apply(update),
                 Message::Suspend => terminal.suspend()?,
                 Message::Signalled => app.quits = true,
             }
             app.sync_pace();
         }
+
         app.sync_pace();
-        app.outbox
-            .drain(..)
-            .for_each(|request| engine.send(request));
+        send_requests(app, engine);
     }
+
     // A save that was asked for just before must not be lost.
-    if app.pending.iter().any(|pending| {
-        matches!(
-            pending,
-            intent::PendingAction::KeyAction(keys::KeyAction::Save, _)
-        )
-    }) {
+    let is_save =
+        |pending: &PendingAction| matches!(pending, PendingAction::KeyAction(KeyAction::Save, _));
+    if app.pending.iter().any(is_save) {
         engine.send(Request::Save);
     }
     Ok(())
+}
+
+/// Waits for a message, but for no more than a frame while the screen moves by itself.
+fn wait(app: &mut App, messages: &mpsc::Receiver<Message>) -> Option<Message> {
+    if !app.playhead().is_animated {
+        return messages.recv().ok();
+    }
+
+    let since = Instant::now();
+    let message = messages.recv_timeout(FRAME).ok();
+    app.tick(since.elapsed());
+    message
+}
+
+fn control_key(app: &mut App, terminal: &mut Terminal, key: KeyEvent) -> std::io::Result<()> {
+    match key.code {
+        KeyCode::Char('c') => app.quits = true,
+        // To the whole job, as the terminal itself would send it.
+        KeyCode::Char('z') => _ = kill(Pid::from_raw(0), Signal::SIGTSTP),
+        KeyCode::Char('l') => terminal.repaint()?,
+        // The tests' way to a panic.
+        KeyCode::Char('g') if cfg!(debug_assertions) => {
+            panic!("asked for by Ctrl-G in a debug build")
+        }
+        _ => app.input(&Event::Key(key)),
+    }
+    Ok(())
+}
+
+fn send_requests(app: &mut App, engine: &Engine) {
+    for request in app.link.take_requests() {
+        engine.send(request);
+    }
 }

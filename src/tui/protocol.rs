@@ -37,8 +37,16 @@ pub struct Launch {
     pub scenario: Arc<Scenario>,
     pub drains: bool,
     pub trace: Option<PathBuf>,
-    /// For a fork: how many events of the story to play at once, and the time that they end at.
-    pub catch_up: Option<(u64, Millis)>,
+    pub catch_up: Option<CatchUp>,
+}
+
+/// How much of its past a fork plays at once.
+#[derive(Clone, Copy)]
+pub struct CatchUp {
+    /// In events of the story.
+    pub story_length: u64,
+    /// When the last of them happens.
+    pub time: Millis,
 }
 
 /// The main run, or the one that it is compared with.

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::app::App;
 use super::keys::Direction;
+use super::link::Run;
 use super::playback::Cursor;
-use super::protocol::Request;
 use crate::builtin;
 use crate::history::{Moment, Track};
 use crate::model::Millis;
-use crate::trace::{Event, EventKind, narrate};
+use crate::trace::{EventKind, narrate};
 
 impl App {
     /// Shows the run as it stood just after the event of `moment`.
@@ -17,26 +17,28 @@ impl App {
         let moment = moment.clamp(self.history.start(), self.history.end());
         let event = self.history.event(moment);
         let at_caption = event.is_some_and(|event| matches!(event.kind, EventKind::Caption { .. }));
-        self.subject = event.and_then(|event| match &event.kind {
+
+        self.selection.subject = event.and_then(|event| match &event.kind {
             EventKind::Caption { worker, .. } => worker.clone(),
             kind => kind.worker().cloned(),
         });
+
         let time = self.history.time(moment).0 as f64;
-        self.cursor = Some(Cursor {
+        self.playback.cursor = Some(Cursor {
             moment: self.history.settled(moment),
             time,
             is_playing: false,
             at_caption,
         });
-        self.caption_age = Duration::ZERO;
+        self.playback.caption_age = Duration::ZERO;
     }
 
     pub fn seek_time(&mut self, t: Millis) {
-        if t >= self.status.now {
+        if t >= self.link.status.now {
             return self.go_live();
         }
         let moment = self.history.moment_at(t).max(self.history.start());
-        self.cursor = Some(Cursor {
+        self.playback.cursor = Some(Cursor {
             moment,
             time: t.max(self.history.time(moment)).0 as f64,
             is_playing: false,
@@ -45,83 +47,82 @@ impl App {
     }
 
     pub fn go_live(&mut self) {
-        (self.cursor, self.subject) = (None, None);
-    }
-
-    /// Whether the event has a line in the log.
-    pub fn shows(&self, event: &Event) -> bool {
-        narrate::tone(&event.kind).is_some()
-            && self
-                .filter
-                .as_ref()
-                .is_none_or(|filter| filter.admits(&event.kind))
+        self.playback.cursor = None;
+        self.selection.subject = None;
     }
 
     pub fn step_event(&mut self, direction: Direction) {
-        let (history, here) = (&self.history, self.moment());
-        let shown = |(_, event): &(Moment, &Event)| self.shows(event);
         let found = match direction {
-            Direction::Forward => history.events_after(here).find(shown),
-            Direction::Back => {
-                let mut earlier = history.events_until(here).rev().filter(shown);
-                // Time may have run on since the last event; then that one is the first stop.
-                let last = earlier.next();
-                last.filter(|(_, event)| event.t < self.now())
-                    .or_else(|| earlier.next())
-            }
+            Direction::Forward => self.next_logged(),
+            Direction::Back => self.previous_logged(),
         };
-        match (found.map(|(moment, _)| moment), direction) {
+
+        match (found, direction) {
             (Some(moment), _) => self.seek(moment),
             (None, Direction::Back) => self.seek(self.history.start()),
             (None, Direction::Forward) => self.go_live(),
         }
     }
 
-    /// The nearest entry that way, not counting one that the cursor stands on.
+    fn next_logged(&self) -> Option<Moment> {
+        let mut later = self.history.events_after(self.playhead().moment);
+        let (moment, _) = later.find(|(_, event)| self.selection.shows(event))?;
+        Some(moment)
+    }
+
+    fn previous_logged(&self) -> Option<Moment> {
+        let playhead = self.playhead();
+        let mut earlier = self
+            .history
+            .events_until(playhead.moment)
+            .rev()
+            .filter(|(_, event)| self.selection.shows(event));
+
+        // Time may have run on since the last event; then that one is the first stop.
+        let (last, event) = earlier.next()?;
+        if event.t < playhead.now {
+            return Some(last);
+        }
+        earlier.next().map(|(moment, _)| moment)
+    }
+
+    /// The nearest entry in that direction, not counting one that the cursor stands on.
     fn neighbour<T>(&self, track: &Track<T>, direction: Direction) -> Option<Moment> {
-        let (here, all) = (self.moment(), track.all());
-        let admitted = |at: &Moment| {
-            self.history.event(*at).is_some_and(|event| {
-                self.filter
-                    .as_ref()
-                    .is_none_or(|filter| filter.admits(&event.kind))
-            })
+        let playhead = self.playhead();
+        let is_admitted = |at: &Moment| {
+            self.history
+                .event(*at)
+                .is_some_and(|event| self.selection.admits(event))
         };
-        let (before, after) = all.split_at(track.until(here).len());
         let is_current = |at: &Moment| {
-            (self.cursor.is_some() || self.at_caption()) && self.history.settled(*at) >= here
+            (playhead.in_past || playhead.at_caption)
+                && self.history.settled(*at) >= playhead.moment
         };
+
+        let (before, after) = track.all().split_at(track.until(playhead.moment).len());
         match direction {
-            Direction::Forward => after.iter().map(|entry| entry.at).find(admitted),
+            Direction::Forward => after.iter().map(|entry| entry.at).find(is_admitted),
             Direction::Back => before
                 .iter()
-                .rev()
                 .map(|entry| entry.at)
-                .find(|at| admitted(at) && !is_current(at)),
+                .rfind(|at| is_admitted(at) && !is_current(at)),
         }
     }
 
     pub fn step_incident(&mut self, direction: Direction) {
-        let found = [
-            self.neighbour(&self.history.blocked, direction),
-            self.neighbour(&self.history.violations, direction),
-        ]
-        .into_iter()
-        .flatten();
-        match if direction == Direction::Forward {
-            found.min()
-        } else {
-            found.max()
-        } {
+        let blocked = self.neighbour(&self.history.blocked, direction);
+        let broken = self.neighbour(&self.history.violations, direction);
+        let incidents = blocked.into_iter().chain(broken);
+
+        let (nearest, side) = match direction {
+            Direction::Forward => (incidents.min(), "later"),
+            Direction::Back => (incidents.max(), "earlier"),
+        };
+        match nearest {
             Some(moment) => self.seek(moment),
-            None => self.warn(format!(
-                "There is no {} blocked or broken write.",
-                if direction == Direction::Forward {
-                    "later"
-                } else {
-                    "earlier"
-                }
-            )),
+            None => self
+                .notices
+                .warn(format!("There is no {side} blocked or broken write.")),
         }
     }
 
@@ -129,14 +130,11 @@ impl App {
         match (self.neighbour(&self.history.captions, direction), direction) {
             (Some(moment), _) => self.seek(moment),
             (None, Direction::Back) => self.seek(self.history.start()),
-            (None, Direction::Forward) if self.cursor.is_some() => self.go_live(),
+            (None, Direction::Forward) if self.playback.cursor.is_some() => self.go_live(),
             (None, Direction::Forward) if self.history.is_finished() => {
-                // A clicker goes through the course, but must not click away from a file of the user's.
-                if self
-                    .run
-                    .as_ref()
-                    .is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some())
-                {
+                // A clicker goes through the lessons, but must not click away from a file of the user's.
+                let is_lesson = |run: &Run| builtin::SCENARIOS.get(&run.home.name).is_some();
+                if self.link.run.as_ref().is_some_and(is_lesson) {
                     self.next_lesson();
                 }
             }
@@ -146,86 +144,73 @@ impl App {
 
     /// Lets time run: the world's in the present, the recording's in the past.
     pub fn proceed(&mut self) {
-        self.caption_age = Duration::ZERO;
-        let is_live = self.is_live();
-        match &mut self.cursor {
-            Some(cursor) => (cursor.is_playing, cursor.at_caption) = (true, false),
-            None if is_live => {
-                self.frozen = false;
-                if std::mem::take(&mut self.status.at_caption) {
-                    self.request(Request::Proceed);
-                    self.proceeded = self.requests;
-                }
-            }
-            None => {
-                self.seek(self.history.start());
-                self.proceed();
-            }
+        self.playback.caption_age = Duration::ZERO;
+
+        if self.playhead().is_live {
+            self.playback.frozen = false;
+            self.link.leave_caption();
+            return;
+        }
+
+        // A run that is over plays again.
+        if self.playback.cursor.is_none() {
+            self.seek(self.history.start());
+        }
+        if let Some(cursor) = &mut self.playback.cursor {
+            cursor.is_playing = true;
+            cursor.at_caption = false;
         }
     }
 
     pub fn toggle_freeze(&mut self) {
-        let is_live = self.is_live();
-        match &mut self.cursor {
-            Some(cursor) if cursor.is_playing && !cursor.at_caption => cursor.is_playing = false,
-            None if is_live && !self.frozen && !self.status.at_caption => self.frozen = true,
+        let playhead = self.playhead();
+        let is_moving = !playhead.is_stopped && !playhead.at_caption;
+
+        match &mut self.playback.cursor {
+            Some(cursor) if is_moving => cursor.is_playing = false,
+            None if is_moving && playhead.is_live => self.playback.frozen = true,
             _ => self.proceed(),
         }
     }
 
-    /// Whether the screen changes with real time alone.
-    pub fn is_animated(&self) -> bool {
-        match self.cursor {
-            Some(cursor) => cursor.is_playing && (!cursor.at_caption || self.autoplay),
-            None => {
-                self.autoplay && self.status.at_caption && !self.frozen && self.failure.is_none()
-            }
-        }
-    }
-
-    /// Long enough to read the caption aloud.
-    pub fn reading_time(&self) -> Duration {
-        let caption = self
-            .history
-            .captions
-            .latest(self.moment())
-            .and_then(|entry| self.history.event(entry.at));
-        Duration::from_millis(
-            800 + 35 * caption.map_or(0, |event| narrate::phrase(event).len().min(200)) as u64,
-        )
-    }
-
+    /// Lets real time pass.
     pub fn tick(&mut self, elapsed: Duration) {
-        if !self.is_animated() {
+        let playhead = self.playhead();
+        if !playhead.is_animated {
             return;
         }
-        if self.at_caption() {
-            self.caption_age += elapsed.mul_f64(2_f64.powi(self.speed.clamp(-2, 4)));
-            if self.caption_age >= self.reading_time() {
+
+        if playhead.at_caption {
+            let entry = self.history.captions.latest(playhead.moment);
+            let event = entry.and_then(|entry| self.history.event(entry.at));
+            let caption = event.map(narrate::phrase).unwrap_or_default();
+            if self.playback.wait_at_caption(&caption, elapsed) {
                 self.proceed();
             }
-            return;
+        } else if let Some(cursor) = self.playback.cursor {
+            self.play_past(cursor, elapsed);
         }
-        let Some(cursor) = self.cursor else { return };
-        let time = cursor.time + elapsed.as_secs_f64() * 1000.0 * self.rate();
+    }
+
+    /// Moves the cursor on, but not beyond the next caption.
+    fn play_past(&mut self, cursor: Cursor, elapsed: Duration) {
+        let rate = self.playback.rate(self.history.header.lease_ms);
+        let time = cursor.time + elapsed.as_secs_f64() * 1000.0 * rate;
         let moment = self
             .history
             .moment_at(Millis(time as i64))
             .max(cursor.moment);
-        match self
-            .neighbour(&self.history.captions, Direction::Forward)
-            .filter(|caption| *caption <= moment)
-        {
-            Some(caption) => {
+
+        match self.neighbour(&self.history.captions, Direction::Forward) {
+            Some(caption) if caption <= moment => {
                 self.seek(caption);
-                self.cursor = self.cursor.map(|cursor| Cursor {
-                    is_playing: true,
-                    ..cursor
-                });
+                if let Some(cursor) = &mut self.playback.cursor {
+                    cursor.is_playing = true;
+                }
             }
-            None if time >= self.status.now.0 as f64 => self.go_live(),
-            None => {
-                self.cursor = Some(Cursor {
+            _ if time >= self.link.status.now.0 as f64 => self.go_live(),
+            _ => {
+                self.playback.cursor = Some(Cursor {
                     moment,
                     time,
                     ..cursor

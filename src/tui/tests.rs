@@ -27,17 +27,15 @@ fn app_after(keys: &[KeyCode]) -> App {
 
 fn screen(app: &mut App, width: u16, height: u16) -> String {
     let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
-    view::draw(app, &mut buffer);
+    app.draw(&mut buffer);
     buffer.content.iter().map(|cell| cell.symbol()).collect()
 }
 
 #[test]
 fn every_screen_draws_at_every_size() {
     let overlays = ['?', 'f', 'o', 'D', 'b', ':', 'p', 'g'].map(|key| app_after(&[Char(key)]));
-    let (empty, mut compared) = (
-        App::new(History::default(), Theme::for_recording(true)),
-        app_after(&[]),
-    );
+    let empty = App::new(History::default(), Theme::for_recording(true));
+    let mut compared = app_after(&[]);
     compared.second = Some(sample());
     for mut app in overlays
         .into_iter()
@@ -67,20 +65,21 @@ fn harm_is_never_lost_to_zooming_out() {
 fn stepping_back_undoes_stepping_on() {
     let mut app = app_after(&[KeyCode::Home, KeyCode::Right]);
     let mut stops = Vec::new();
-    while app.cursor.is_some() {
-        stops.push(app.moment());
+    while app.playback.cursor.is_some() {
+        stops.push(app.playhead().moment);
         app.step_event(keys::Direction::Forward);
     }
     assert!(stops.len() > 100 && stops.is_sorted());
     for stop in stops.into_iter().rev().skip(1) {
         app.step_event(keys::Direction::Back);
-        assert_eq!(app.moment(), stop);
+        assert_eq!(app.playhead().moment, stop);
     }
 }
 
 #[test]
 fn a_trimmed_history_draws_and_forks_like_a_whole_one() {
-    let (mut whole, mut trimmed) = (app_after(&[]), app_after(&[]));
+    let mut whole = app_after(&[]);
+    let mut trimmed = app_after(&[]);
     trimmed.history.trim(120);
     let end = whole.history.end();
     assert!(trimmed.history.start() > Moment(1));
@@ -109,21 +108,25 @@ fn a_trimmed_history_draws_and_forks_like_a_whole_one() {
 #[test]
 fn a_typed_line_does_not_overtake_a_key_that_waits_for_the_engine() {
     let mut app = app_after(&[Char('n'), Char('y')]);
-    app.outbox.clear();
+    let handled = app.link.take_requests().len() as u64;
     for key in "e:expire".chars().map(Char).chain([KeyCode::Enter]) {
         app.input(&Event::Key(key.into()));
     }
     app.history = History::default();
-    app.take(protocol::Update::Status(protocol::Status {
-        handled: app.requests,
-        ..app.status
+    app.apply(protocol::Update::Status(protocol::Status {
+        handled,
+        ..app.link.status
     }));
     let line = |request: &protocol::Request| match request {
         protocol::Request::Lines(lines) => Some(lines[0].text.clone()),
         _ => None,
     };
     assert_eq!(
-        app.outbox.iter().filter_map(line).collect::<Vec<_>>(),
+        app.link
+            .take_requests()
+            .iter()
+            .filter_map(line)
+            .collect::<Vec<_>>(),
         ["enqueue 1", "expire"]
     );
 }

@@ -4,7 +4,8 @@ use ratatui_core::layout::Rect;
 
 use super::canvas::{Canvas, skip};
 use crate::model::Millis;
-use crate::tui::app::App;
+use crate::tui::playback::Playhead;
+use crate::tui::theme::Theme;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Axis {
@@ -16,25 +17,30 @@ pub struct Axis {
 
 impl Axis {
     /// A short run is shown whole. A long or endless one scrolls, with room ahead for leases to come.
-    pub fn of(app: &App, columns: u16) -> Self {
-        let (now, end) = (app.now(), app.status.now);
-        let lease = Some(app.history.header.lease_ms)
-            .filter(|lease| *lease > Millis::ZERO)
-            .unwrap_or(end / 3)
-            .clamp(Millis(4), Millis::NEVER);
-        let is_endless = app.run.as_ref().is_some_and(|run| !run.drains);
+    pub fn new(
+        playhead: Playhead,
+        lease: Millis,
+        is_endless: bool,
+        zoom: i32,
+        columns: u16,
+    ) -> Self {
+        let now = playhead.now;
+        let end = playhead.present;
+
+        // Another program's log does not say how long its leases are.
+        let lease = if lease > Millis::ZERO { lease } else { end / 3 };
+        let lease = lease.clamp(Millis(4), Millis::NEVER);
+
         // It grows in a few large steps, since each one redraws the past.
-        let whole = [4, 6, 8, 12, 16]
-            .map(|leases| lease * leases)
-            .into_iter()
-            .find(|span| end + *span / 5 <= *span);
-        let span = whole
-            .filter(|_| !is_endless)
-            .unwrap_or(lease * i64::from(columns / 24).clamp(4, 8));
-        let step = (span.0 as f64 * 2_f64.powi(-app.zoom) / f64::from(columns.max(1)))
-            .ceil()
-            .clamp(1.0, 1e14);
-        let step = Millis(step as i64);
+        let spans = [4, 6, 8, 12, 16].map(|leases| lease * leases);
+        let span = match spans.into_iter().find(|span| end + *span / 5 <= *span) {
+            Some(whole) if !is_endless => whole,
+            _ => lease * i64::from(columns / 24).clamp(4, 8),
+        };
+
+        let step = span.0 as f64 * 2_f64.powi(-zoom) / f64::from(columns.max(1));
+        let step = Millis(step.ceil().clamp(1.0, 1e14) as i64);
+
         let behind = step * (i64::from(columns) * 3 / 4);
         let fits = !is_endless && end < step * i64::from(columns);
         // On a multiple of the step, so that a column covers the same time from frame to frame.
@@ -55,13 +61,17 @@ impl Axis {
         self.start + self.step * i64::from(column)
     }
 
+    pub fn end(&self) -> Millis {
+        self.time(self.columns)
+    }
+
     pub fn column(&self, t: Millis) -> Option<u16> {
         u16::try_from((t - self.start).0.div_euclid(self.step.0))
             .ok()
             .filter(|column| *column < self.columns)
     }
 
-    pub fn draw(&self, app: &App, canvas: &mut Canvas, area: Rect) {
+    pub fn draw_ticks(&self, theme: &Theme, canvas: &mut Canvas, area: Rect) {
         let every = (self.step * 9).round_up();
         let mut tick = (self.start - Millis::ONE).next_tick(every);
         while let Some(column) = self.column(tick) {
@@ -71,22 +81,9 @@ impl Axis {
                 format!("▏{}", tick.stamp())
             };
             if usize::from(column) + label.chars().count() <= self.columns.into() {
-                canvas.put(skip(area, column), &label, app.theme.quiet());
+                canvas.put(skip(area, column), &label, theme.quiet());
             }
             tick += every;
-        }
-        for crash in app
-            .history
-            .crashes
-            .between(app.moment(), self.start, self.time(self.columns))
-        {
-            self.column(crash.t).map(|column| {
-                canvas.put(
-                    skip(area, column),
-                    "! crash ",
-                    app.theme.warning().bold().reversed(),
-                )
-            });
         }
     }
 }

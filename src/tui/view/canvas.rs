@@ -42,6 +42,11 @@ pub fn skip(area: Rect, columns: u16) -> Rect {
     }
 }
 
+/// `width` columns from the left edge of `area`.
+pub fn first_columns(area: Rect, width: u16) -> Rect {
+    Rect { width, ..area }
+}
+
 pub struct Canvas<'a>(pub &'a mut Buffer);
 
 impl Canvas<'_> {

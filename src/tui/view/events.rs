@@ -3,53 +3,70 @@
 use ratatui_core::layout::Rect;
 use ratatui_core::style::Style;
 
-use super::ClickTarget;
 use super::canvas::{Canvas, piece, row};
+use super::layout::ClickTarget;
+use crate::history::{History, Moment};
 use crate::text;
+use crate::trace::Event;
 use crate::trace::narrate::{self, Tone};
-use crate::tui::app::App;
+use crate::tui::playback::Playhead;
+use crate::tui::selection::Selection;
+use crate::tui::theme::Theme;
 
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, ClickTarget)> {
-    let is_logged = |tone: &Tone| *tone != Tone::Caption;
-    let shown = app
-        .history
-        .events_until(app.moment())
-        .rev()
-        .filter(|(_, event)| app.shows(event));
-    let mut lines: Vec<_> = shown
-        .filter_map(|(at, event)| Some((at, event, narrate::tone(&event.kind).filter(is_logged)?)))
-        .take(area.height.into())
-        .collect();
-    lines.reverse();
-    let stamp_width = lines
-        .last()
-        .map_or(0, |(_, event, _)| event.t.stamp().len());
-    let mut targets = Vec::new();
-    for (index, (at, event, tone)) in (0..).zip(&lines) {
-        let is_cursor = app.cursor.is_some() && usize::from(index) + 1 == lines.len();
-        let who = event
-            .kind
-            .worker()
-            .filter(|_| *tone != Tone::Command)
-            .map_or_else(String::new, |worker| format!("{worker} "));
-        let sign = if tone.sign() == ' ' {
-            String::new()
-        } else {
-            format!("{} ", tone.sign())
-        };
-        let pieces = [
-            piece(if is_cursor { "▸" } else { " " }, Style::new().bold()),
-            piece(
-                format!("{:>stamp_width$} ", event.t.stamp()),
-                app.theme.quiet(),
-            ),
-            piece(
-                format!("{sign}{who}{}", text::clip(&narrate::phrase(event), 300)),
-                app.theme.tone(*tone),
-            ),
-        ];
-        canvas.line(row(area, index), &pieces);
-        targets.push((row(area, index), ClickTarget::Event(*at)));
+pub struct EventLog<'a> {
+    pub history: &'a History,
+    pub playhead: Playhead,
+    pub selection: &'a Selection,
+    pub theme: &'a Theme,
+}
+
+impl EventLog<'_> {
+    pub fn draw(&self, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, ClickTarget)> {
+        let lines = self.latest(area.height.into());
+        let stamp_width = lines
+            .last()
+            .map_or(0, |(_, event, _)| event.t.stamp().len());
+
+        let mut targets = Vec::new();
+        for (index, &(at, event, tone)) in (0..).zip(&lines) {
+            let is_cursor = self.playhead.in_past && usize::from(index) + 1 == lines.len();
+            let stamp = format!("{:>stamp_width$} ", event.t.stamp());
+            let pieces = [
+                piece(if is_cursor { "▸" } else { " " }, Style::new().bold()),
+                piece(stamp, self.theme.quiet()),
+                piece(describe(event, tone), self.theme.tone(tone)),
+            ];
+
+            canvas.line(row(area, index), &pieces);
+            targets.push((row(area, index), ClickTarget::Event(at)));
+        }
+        targets
     }
-    targets
+
+    /// Oldest first. Captions have their own place on the screen.
+    fn latest(&self, most: usize) -> Vec<(Moment, &Event, Tone)> {
+        let mut lines: Vec<_> = self
+            .history
+            .events_until(self.playhead.moment)
+            .rev()
+            .filter(|(_, event)| self.selection.admits(event))
+            .filter_map(|(at, event)| Some((at, event, narrate::tone(&event.kind)?)))
+            .filter(|(.., tone)| *tone != Tone::Caption)
+            .take(most)
+            .collect();
+        lines.reverse();
+        lines
+    }
+}
+
+fn describe(event: &Event, tone: Tone) -> String {
+    let sign = match tone.sign() {
+        ' ' => String::new(),
+        sign => format!("{sign} "),
+    };
+    let who = match event.kind.worker() {
+        Some(worker) if tone != Tone::Command => format!("{worker} "),
+        _ => String::new(),
+    };
+    format!("{sign}{who}{}", text::clip(&narrate::phrase(event), 300))
 }

@@ -8,122 +8,190 @@ use similar::{ChangeTag, TextDiff};
 
 use super::canvas::{Canvas, Piece, piece, row, skip};
 use crate::design::{Design, Section};
-use crate::model::{ActorName, JobId, Op};
-use crate::trace::{EventKind, StepRecord};
-use crate::tui::app::App;
-use crate::tui::selection::Panel;
+use crate::history::{History, Moment};
+use crate::model::{ActorName, JobId, Millis, Op};
+use crate::trace::{EventKind, JobChange, StepRecord};
+use crate::tui::theme::Theme;
 use crate::{builtin, text};
 
 static REFERENCE: LazyLock<Option<std::sync::Arc<Design>>> =
     LazyLock::new(|| Design::open(builtin::DEFAULT_DESIGN).ok());
 
-fn subject(app: &App) -> &ActorName {
-    app.subject.as_ref().unwrap_or(&app.worker)
+pub struct Inspector<'a> {
+    pub history: &'a History,
+    pub moment: Moment,
+    pub now: Millis,
+    /// Whose last step is shown, unless a job is selected.
+    pub actor: &'a ActorName,
+    pub job: Option<&'a JobId>,
+    pub theme: &'a Theme,
 }
 
-fn last_step(app: &App) -> Option<&StepRecord> {
-    let at = app
-        .history
-        .lane(subject(app))?
-        .steps
-        .latest(app.moment())?
-        .at;
-    if let EventKind::Step(step) = &app.history.event(at)?.kind {
-        Some(step)
-    } else {
-        None
-    }
-}
-
-fn selected_job(app: &App) -> Option<&JobId> {
-    app.job.as_ref().filter(|_| app.focus == Panel::Jobs)
-}
-
-pub fn title(app: &App) -> String {
-    match (selected_job(app), last_step(app)) {
-        (Some(job), _) => format!("Job {job}"),
-        (_, Some(step)) => step.title(),
-        (_, None) => subject(app).to_string(),
-    }
-}
-
-/// The bound values, the result, and where a stopped worker now stands.
-fn outcome(app: &App) -> Vec<Piece> {
-    let mut lines = Vec::new();
-    if let Some(step) = last_step(app) {
-        lines.extend(
-            (!step.values.is_empty() && step.op != Op::Sql)
-                .then(|| piece(format!("with {}", step.values), app.theme.quiet())),
-        );
-        let style = if step.refused {
-            app.theme.warning().bold()
-        } else {
-            Style::new().bold()
-        };
-        lines.push(piece(
-            format!(
-                "→ {}{}",
-                step.result,
-                if step.refused { ": refused" } else { "" }
-            ),
-            style,
-        ));
-    }
-    let detail = app
-        .history
-        .lane(subject(app))
-        .and_then(|lane| lane.phase(app.moment())?.detail.as_ref());
-    lines.extend(
-        detail
-            .and_then(|detail| detail.at.as_ref())
-            .map(|at| piece(format!("now stands at {at}"), app.theme.warning())),
-    );
-    lines
-}
-
-fn job_lines(app: &App, job: &JobId) -> Vec<Piece> {
-    let (life, plain) = (app.history.job_life(job, app.moment()), Style::new());
-    let mut lines = Vec::new();
-    if let Some(row) = life.row {
-        let fields = [
-            row.token.as_ref().map(|token| format!("token {token}")),
-            row.owner.as_ref().map(|owner| format!("owner {owner}")),
-            row.expires_ms
-                .map(|expires| format!("expires {}", expires.stamp())),
-            row.gone.then(|| "no longer listed".into()),
-        ];
-        lines.push(piece(
-            format!(
-                "row: {}",
-                text::list(
-                    [row.state.to_string()]
-                        .into_iter()
-                        .chain(fields.into_iter().flatten())
-                )
-            ),
-            plain,
-        ));
-    }
-    let style = if life.effects.len() > 1 {
-        app.theme.harm()
-    } else {
-        plain
-    };
-    lines.extend(life.effects.iter().take(50).map(|effect| {
-        match (&effect.by.worker, effect.by.epoch) {
-            (Some(worker), Some(epoch)) => piece(
-                format!("ledger: a row by {worker}, in epoch {epoch}"),
-                style,
-            ),
-            (Some(worker), None) => piece(format!("ledger: a row by {worker}"), style),
-            _ => piece("ledger: a row", style),
+impl Inspector<'_> {
+    pub fn title(&self) -> String {
+        match (self.job, self.step()) {
+            (Some(job), _) => format!("Job {job}"),
+            (None, Some(step)) => step.title(),
+            (None, None) => self.actor.to_string(),
         }
-    }));
-    lines.extend(
-        (life.effects.is_empty() && life.row.is_some())
-            .then(|| piece("ledger: no row", app.theme.quiet())),
-    );
-    lines
+    }
+
+    /// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
+    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+        let area = skip(area, 1);
+        let mut lines = match self.job {
+            Some(job) => wrapped(self.job_lines(job), area.width),
+            None => self.outcome(),
+        };
+
+        if let Some(step) = self.step() {
+            let room = usize::from(area.height).saturating_sub(lines.len());
+            lines.splice(..0, self.sql_excerpt(step, room));
+        }
+        if lines.is_empty() {
+            lines.push(piece("no step on record", self.theme.quiet()));
+        }
+
+        for (index, line) in (0..area.height).zip(lines) {
+            canvas.line(row(area, index), &[line]);
+        }
+    }
+
+    /// Everything, for the overlay.
+    pub fn page(&self, width: u16) -> Vec<Piece> {
+        let heading = |text: String| piece(text, Style::new().bold().underlined());
+        let plain = |text: &str| piece(text, Style::new());
+        let mut lines = Vec::new();
+
+        let step = self.step();
+        if let Some(step) = step {
+            lines.extend(self.history.sql(step).lines().map(plain));
+            lines.extend(self.outcome());
+            lines.push(plain(""));
+        }
+
+        if let Some(job) = self.job.or(step.and_then(|step| step.job_id.as_ref())) {
+            lines.push(heading(format!("Job {job} at {}", self.now.stamp())));
+            lines.extend(self.job_lines(job));
+            lines.push(plain(""));
+        }
+
+        if let Some(design) = self.history.design()
+            && let Some(reference) = REFERENCE.as_ref()
+        {
+            lines.push(heading(format!("Design {}: {}", design.name, design.title)));
+            lines.extend(difference(self.theme, design, reference));
+        }
+
+        wrapped(lines, width)
+    }
+
+    /// The actor's last step, unless a job is shown in its place.
+    fn step(&self) -> Option<&StepRecord> {
+        if self.job.is_some() {
+            return None;
+        }
+
+        let entry = self.history.lane(self.actor)?.steps.latest(self.moment)?;
+        match &self.history.event(entry.at)?.kind {
+            EventKind::Step(step) => Some(step),
+            _ => None,
+        }
+    }
+
+    /// At most `room` lines of the statement. Those of a write start as near its conditions as they can.
+    fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Piece> {
+        let sql: Vec<_> = self.history.sql(step).lines().collect();
+        let conditions = sql
+            .iter()
+            .position(|line| line.to_lowercase().contains("where"));
+        let first = match conditions {
+            Some(line) if !step.op.is_claim() => line.min(sql.len().saturating_sub(room)),
+            _ => 0,
+        };
+        let shown = &sql[first..sql.len().min(first + room)];
+
+        let indent_of = |line: &&str| line.len() - line.trim_start_matches(' ').len();
+        let indent = shown.iter().map(indent_of).min().unwrap_or(0);
+        shown
+            .iter()
+            .map(|line| piece(&line[indent..], Style::new()))
+            .collect()
+    }
+
+    /// The bound values, the result, and where a stopped worker now stands.
+    fn outcome(&self) -> Vec<Piece> {
+        let mut lines = Vec::new();
+
+        if let Some(step) = self.step() {
+            if !step.values.is_empty() && step.op != Op::Sql {
+                lines.push(piece(format!("with {}", step.values), self.theme.quiet()));
+            }
+            lines.push(if step.refused {
+                piece(
+                    format!("→ {}: refused", step.result),
+                    self.theme.warning().bold(),
+                )
+            } else {
+                piece(format!("→ {}", step.result), Style::new().bold())
+            });
+        }
+
+        if let Some(lane) = self.history.lane(self.actor)
+            && let Some(phase) = lane.phase(self.moment)
+            && let Some(detail) = &phase.detail
+            && let Some(at) = &detail.at
+        {
+            lines.push(piece(format!("now stands at {at}"), self.theme.warning()));
+        }
+        lines
+    }
+
+    fn job_lines(&self, job: &JobId) -> Vec<Piece> {
+        let life = self.history.job_life(job, self.moment);
+        let mut lines = Vec::new();
+
+        if let Some(row) = life.row {
+            lines.push(piece(describe_row(row), Style::new()));
+            if life.effects.is_empty() {
+                lines.push(piece("ledger: no row", self.theme.quiet()));
+            }
+        }
+
+        let style = if life.effects.len() > 1 {
+            self.theme.harm()
+        } else {
+            Style::new()
+        };
+        for effect in life.effects.iter().take(50) {
+            let words = match (&effect.by.worker, effect.by.epoch) {
+                (Some(worker), Some(epoch)) => {
+                    format!("ledger: a row by {worker}, in epoch {epoch}")
+                }
+                (Some(worker), None) => format!("ledger: a row by {worker}"),
+                (None, _) => "ledger: a row".into(),
+            };
+            lines.push(piece(words, style));
+        }
+        lines
+    }
+}
+
+fn describe_row(row: &JobChange) -> String {
+    let mut fields = vec![row.state.to_string()];
+    if let Some(token) = &row.token {
+        fields.push(format!("token {token}"));
+    }
+    if let Some(owner) = &row.owner {
+        fields.push(format!("owner {owner}"));
+    }
+    if let Some(expires) = row.expires_ms {
+        fields.push(format!("expires {}", expires.stamp()));
+    }
+    if row.gone {
+        fields.push("no longer listed".into());
+    }
+    format!("row: {}", text::list(fields))
 }
 
 /// What runs over is marked, so that the end of a comment is not read as SQL.
@@ -148,82 +216,19 @@ fn wrapped(lines: Vec<Piece>, width: u16) -> Vec<Piece> {
     lines.into_iter().flat_map(wrap).collect()
 }
 
-/// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
-pub fn draw(app: &App, canvas: &mut Canvas, area: Rect) {
-    let area = skip(area, 1);
-    let mut lines = selected_job(app).map_or_else(
-        || outcome(app),
-        |job| wrapped(job_lines(app, job), area.width),
-    );
-    if let Some(step) = last_step(app).filter(|_| selected_job(app).is_none()) {
-        let (sql, room) = (
-            app.history.sql(step).lines().collect::<Vec<_>>(),
-            usize::from(area.height).saturating_sub(lines.len()),
-        );
-        let conditions = sql
-            .iter()
-            .position(|line| line.to_lowercase().contains("where"))
-            .filter(|_| !step.op.is_claim());
-        let shown = sql
-            .iter()
-            .skip(conditions.unwrap_or(0).min(sql.len().saturating_sub(room)))
-            .take(room);
-        let indent = shown
-            .clone()
-            .map(|line| line.len() - line.trim_start_matches(' ').len())
-            .min()
-            .unwrap_or(0);
-        lines.splice(..0, shown.map(|line| piece(&line[indent..], Style::new())));
-    }
-    if lines.is_empty() {
-        lines.push(piece("no step on record", app.theme.quiet()));
-    }
-    (0..area.height)
-        .zip(lines)
-        .for_each(|(index, line)| _ = canvas.line(row(area, index), &[line]));
-}
-
-/// Everything, for the overlay.
-pub fn page(app: &App, width: u16) -> Vec<Piece> {
-    let (heading, blank) = (
-        |text: String| piece(text, Style::new().bold().underlined()),
-        || piece("", Style::new()),
-    );
-    let mut lines = Vec::new();
-    let step = last_step(app).filter(|_| selected_job(app).is_none());
-    if let Some(step) = step {
-        lines.extend(
-            app.history
-                .sql(step)
-                .lines()
-                .map(|line| piece(line, Style::new())),
-        );
-        lines.extend(outcome(app).into_iter().chain([blank()]));
-    }
-    if let Some(job) = selected_job(app).or(step.and_then(|step| step.job_id.as_ref())) {
-        lines.push(heading(format!("Job {job} at {}", app.now().stamp())));
-        lines.extend(job_lines(app, job).into_iter().chain([blank()]));
-    }
-    if let Some((design, reference)) = app.history.design().zip(REFERENCE.as_ref()) {
-        lines.push(heading(format!("Design {}: {}", design.name, design.title)));
-        lines.extend(difference(app, design, reference));
-    }
-    wrapped(lines, width)
-}
-
-fn difference(app: &App, design: &Design, reference: &Design) -> Vec<Piece> {
+fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Piece> {
     if design.section_text(Section::Schema) != reference.section_text(Section::Schema) {
-        return vec![piece("It has its own tables.", app.theme.quiet())];
+        return vec![piece("It has its own tables.", theme.quiet())];
     }
+
     let mut lines = Vec::new();
     for section in Section::ALL {
-        let (old, new) = (
-            reference.section_text(section),
-            design.section_text(section),
-        );
+        let old = reference.section_text(section);
+        let new = design.section_text(section);
         if old == new {
             continue;
         }
+
         lines.push(piece(
             format!("-- name: {section}  (against {})", reference.name),
             Style::new().bold(),
@@ -233,10 +238,10 @@ fn difference(app: &App, design: &Design, reference: &Design) -> Vec<Piece> {
                 .iter_all_changes()
                 .map(|change| match (change.tag(), change.value().trim_end()) {
                     (ChangeTag::Delete, line) => {
-                        piece(format!("- {line}"), app.theme.harm().not_bold())
+                        piece(format!("- {line}"), theme.harm().not_bold())
                     }
-                    (ChangeTag::Insert, line) => piece(format!("+ {line}"), app.theme.good()),
-                    (ChangeTag::Equal, line) => piece(format!("  {line}"), app.theme.quiet()),
+                    (ChangeTag::Insert, line) => piece(format!("+ {line}"), theme.good()),
+                    (ChangeTag::Equal, line) => piece(format!("  {line}"), theme.quiet()),
                 }),
         );
     }

@@ -6,181 +6,188 @@ use ratatui_core::layout::Rect;
 use ratatui_core::style::Style;
 
 use super::canvas::{Canvas, Piece, piece};
+use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
-use super::{ClickTarget, Scene};
-use crate::history::{Lane, LaneStyle};
+use crate::history::{JobPhase, Lane, LaneStyle};
 use crate::model::{Guarantee, JobId, JobState};
 use crate::text;
 use crate::trace::EventKind;
-use crate::tui::selection::Filter;
-use crate::tui::selection::Panel;
+use crate::tui::selection::{Filter, Panel};
 
 /// How many events to look back over for jobs to show.
 const LOOK_BACK: usize = 2000;
 
-impl<'a> Scene<'a> {
-    /// Up to `most` jobs, in the order enqueued. The selected one comes first for a place, then those
-    /// with an incident in view, then those that the `lanes` on screen hold, then the latest.
-    pub fn choose_jobs(&self, lanes: &[&'a Lane], most: usize) -> Vec<&'a JobId> {
-        let (app, history, moment) = (self.app, self.history, self.moment);
-        let recent = || {
-            let admitted = history
-                .events_until(moment)
-                .rev()
-                .take(LOOK_BACK)
-                .map(|(_, event)| event);
-            admitted.filter(|event| {
-                app.filter
-                    .as_ref()
-                    .is_none_or(|filter| filter.admits(&event.kind))
-            })
-        };
-        let held = |lane: &&'a Lane| Some(&lane.phase(moment)?.lease.as_ref()?.job_id);
-        let job_of = |at| history.event(at)?.kind.job();
-        let (from, to) = (self.axis.start, self.axis.time(self.axis.columns));
-        let harmed = history
-            .violations
-            .between(moment, from, to)
-            .iter()
-            .rev()
-            .map(|entry| &entry.value.job)
-            .take(2);
-        let blocked = history
-            .blocked
-            .between(moment, from, to)
-            .iter()
-            .rev()
-            .filter_map(|entry| job_of(entry.at))
-            .take(1);
-        let selected = app.job.as_ref().filter(|job| {
-            app.focus == Panel::Jobs && history.first_seen(job).is_some_and(|at| at <= moment)
-        });
-        let claimed = recent()
-            .filter(|event| matches!(event.kind, EventKind::LeaseAcquired(_)))
-            .filter_map(|event| event.kind.job());
-        let wanted: Box<dyn Iterator<Item = &'a JobId>> = match &app.filter {
-            Some(Filter::Job(job)) => Box::new([job].into_iter()),
-            Some(Filter::Worker(_)) => Box::new(claimed),
-            None => {
-                let being_worked = lanes
-                    .iter()
-                    .filter(|lane| lane.name == app.worker)
-                    .chain(lanes)
-                    .filter_map(held)
-                    .collect::<Vec<_>>();
-                Box::new(
-                    selected
-                        .into_iter()
-                        .chain(harmed)
-                        .chain(blocked)
-                        .chain(being_worked)
-                        .chain(recent().filter_map(|event| event.kind.job())),
-                )
-            }
-        };
-        let mut seen = HashSet::new();
-        let mut jobs: Vec<_> = wanted.filter(|job| seen.insert(*job)).take(most).collect();
-        jobs.sort_by_key(|job| history.first_seen(job));
-        jobs
+/// Up to `most` jobs, in the order enqueued.
+pub fn choose<'a>(scene: &Scene<'a>, lanes: &[&'a Lane], most: usize) -> Vec<&'a JobId> {
+    let Scene {
+        history,
+        moment,
+        selection,
+        ..
+    } = *scene;
+
+    let recent = history
+        .events_until(moment)
+        .rev()
+        .take(LOOK_BACK)
+        .filter(|(_, event)| selection.admits(event))
+        .map(|(_, event)| &event.kind);
+    let wanted: Box<dyn Iterator<Item = &'a JobId>> = match &selection.filter {
+        Some(Filter::Job(job)) => Box::new([job].into_iter()),
+        Some(Filter::Worker(_)) => {
+            let claims = recent.filter(|kind| matches!(kind, EventKind::LeaseAcquired(_)));
+            Box::new(claims.filter_map(EventKind::job))
+        }
+        None => {
+            let notable = notable(scene, lanes).into_iter();
+            Box::new(notable.chain(recent.filter_map(EventKind::job)))
+        }
+    };
+
+    let mut seen = HashSet::new();
+    let mut jobs: Vec<_> = wanted.filter(|job| seen.insert(*job)).take(most).collect();
+    jobs.sort_by_key(|job| history.first_seen(job));
+    jobs
+}
+
+/// The selected job, then those with an incident in view, then those that the `lanes` on screen hold.
+fn notable<'a>(scene: &Scene<'a>, lanes: &[&'a Lane]) -> Vec<&'a JobId> {
+    let Scene {
+        history,
+        moment,
+        axis,
+        selection,
+        ..
+    } = *scene;
+    let mut jobs = Vec::new();
+
+    if let Some(job) = selection.focused_job()
+        && history.first_seen(job).is_some_and(|at| at <= moment)
+    {
+        jobs.push(job);
     }
 
-    pub fn job(&self, canvas: &mut Canvas, area: Rect, id: &JobId) -> ClickTarget {
-        let (app, theme, life) = (
-            self.app,
-            &self.app.theme,
-            self.history.job_life(id, self.moment),
-        );
-        let is_harmed = life.effects.len() > 1;
-        let status = match life.phases.all().last().map(|entry| entry.value) {
-            _ if is_harmed => piece(format!("paid {}×", life.effects.len()), theme.harm()),
-            Some(phase) if phase.lane_style(self.now) == LaneStyle::Overrun => {
-                piece("expired", theme.warning())
-            }
-            Some(phase) => match phase.state {
-                JobState::Queued => piece("queued", theme.quiet()),
-                JobState::Running => piece("running", Style::new()),
-                JobState::Succeeded => piece("done", theme.good()),
-                JobState::Failed => piece("failed", theme.warning()),
-            },
-            None => piece("", Style::new()),
-        };
-        let name = piece(format!("job {id}"), Style::new().bold());
-        let area = self.margin(
-            canvas,
-            area,
-            (app.job.as_ref() == Some(id) && app.focus == Panel::Jobs).then_some(Panel::Jobs),
-            name,
-            status,
-        );
+    let violations = history.violations.between(moment, axis.start, axis.end());
+    jobs.extend(
+        violations
+            .iter()
+            .rev()
+            .take(2)
+            .map(|entry| &entry.value.job),
+    );
 
-        let phase_at = |t| life.phases.as_of(self.moment, t).map(|entry| entry.value);
-        let mut strip =
-            Strip::paint(
-                canvas,
-                theme,
-                self.axis,
-                area,
-                self.now,
-                true,
-                |t| match phase_at(t) {
-                    Some(phase) => {
-                        let is_running = phase.state == JobState::Running;
-                        (
-                            Cell {
-                                lane_style: phase.lane_style(t),
-                                lease: phase.lease.filter(|_| is_running),
-                            },
-                            phase.expires.filter(|_| is_running),
-                        )
-                    }
-                    None => (Cell::EMPTY, None),
-                },
-            );
-        strip.marks(canvas, &life.marks, self.moment, |entry| {
-            strip::sign(entry.value, theme)
-        });
-        strip.label(canvas, |t, lane_style| {
-            phase_at(t.min(self.now))
-                .map(|phase| phase.labels(lane_style))
-                .unwrap_or_default()
-        });
-        strip.append(
-            canvas,
-            life.outcome().as_slice(),
-            if is_harmed {
-                theme.harm()
-            } else {
-                theme.quiet()
-            },
-        );
-        ClickTarget::Job(id.clone())
-    }
+    let blocked = history.blocked.between(moment, axis.start, axis.end());
+    jobs.extend(
+        blocked
+            .iter()
+            .rev()
+            .find_map(|entry| history.event(entry.at)?.kind.job()),
+    );
 
-    /// The harm stays in view for as long as the run lasts; until there is any, the ledger does.
-    pub fn ledger(&self) -> Piece {
-        let (history, theme) = (self.history, &self.app.theme);
-        let harms = || {
-            history
-                .violations
-                .until(self.moment)
-                .iter()
-                .rev()
-                .take(100)
-                .map(|entry| &entry.value)
-        };
-        match harms()
-            .find(|harm| harm.guarantee == Guarantee::SingleEffect)
-            .or(harms().next())
+    let selected = lanes.iter().filter(|lane| lane.name == selection.worker);
+    for lane in selected.chain(lanes) {
+        if let Some(phase) = lane.phase(moment)
+            && let Some(lease) = &phase.lease
         {
-            Some(harm) => piece(format!(" ✗ {} ", harm.summary()), theme.harm()),
-            None if history.header.version == 0 => piece("", Style::new()),
-            None => match history.effects.count(self.moment) {
-                0 => piece(" ledger: empty ", theme.quiet()),
-                rows => piece(
-                    format!(" ledger: {} ", text::count(rows, "row")),
-                    theme.quiet(),
-                ),
-            },
+            jobs.push(&lease.job_id);
         }
     }
+    jobs
+}
+
+pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, id: &JobId) {
+    let Scene {
+        moment, now, theme, ..
+    } = *scene;
+    let life = scene.history.job_life(id, moment);
+
+    let is_paid_again = life.effects.len() > 1;
+    let status = match life.phases.all().last() {
+        _ if is_paid_again => piece(format!("paid {}×", life.effects.len()), theme.harm()),
+        Some(entry) => status(scene, entry.value),
+        None => piece("", Style::new()),
+    };
+    let name = piece(format!("job {id}"), Style::new().bold());
+    let selected = (scene.selection.focused_job() == Some(id)).then_some(Panel::Jobs);
+    let area = scene.margin(canvas, area, selected, name, status);
+
+    let phase_at = |t| life.phases.as_of(moment, t).map(|entry| entry.value);
+    let cell_at = |t| {
+        let Some(phase) = phase_at(t) else {
+            return (Cell::EMPTY, None);
+        };
+        let lane_style = phase.lane_style(t);
+        if phase.state == JobState::Running {
+            let lease = phase.lease;
+            (Cell { lane_style, lease }, phase.expires)
+        } else {
+            (
+                Cell {
+                    lane_style,
+                    lease: None,
+                },
+                None,
+            )
+        }
+    };
+    let mut strip = Strip::paint(canvas, theme, scene.axis, area, now, true, cell_at);
+
+    strip.marks(canvas, &life.marks, moment, |entry| {
+        strip::sign(entry.value, theme)
+    });
+    strip.label(canvas, |t, lane_style| {
+        let phase = phase_at(t.min(now));
+        phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
+    });
+
+    let style = if is_paid_again {
+        theme.harm()
+    } else {
+        theme.quiet()
+    };
+    strip.append(canvas, life.outcome().as_slice(), style);
+}
+
+fn status(scene: &Scene, phase: JobPhase) -> Piece {
+    let theme = scene.theme;
+    if phase.lane_style(scene.now) == LaneStyle::Overrun {
+        return piece("expired", theme.warning());
+    }
+
+    match phase.state {
+        JobState::Queued => piece("queued", theme.quiet()),
+        JobState::Running => piece("running", Style::new()),
+        JobState::Succeeded => piece("done", theme.good()),
+        JobState::Failed => piece("failed", theme.warning()),
+    }
+}
+
+/// A violation stays in view for as long as the run lasts; until there is one, the ledger does.
+pub fn ledger(scene: &Scene) -> Piece {
+    let Scene {
+        history,
+        moment,
+        theme,
+        ..
+    } = *scene;
+
+    let violations = history.violations.until(moment);
+    let paid_again = violations
+        .iter()
+        .rev()
+        .take(100)
+        .find(|entry| entry.value.guarantee == Guarantee::SingleEffect);
+    if let Some(entry) = paid_again.or(violations.last()) {
+        return piece(format!(" ✗ {} ", entry.value.summary()), theme.harm());
+    }
+
+    // Another program's log has no ledger.
+    if history.header.version == 0 {
+        return piece("", Style::new());
+    }
+    let contents = match history.effects.count(moment) {
+        0 => "empty".into(),
+        rows => text::count(rows, "row"),
+    };
+    piece(format!(" ledger: {contents} "), theme.quiet())
 }

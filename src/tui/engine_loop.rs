@@ -1,0 +1,324 @@
+//! Serves the screen's requests, and moves the live runs on frame by frame.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::files::save_scenario;
+use super::live_run::LiveRun;
+use super::protocol::{Launch, Message, Request, Side, Status, Update};
+use crate::design::{Design, Mode};
+use crate::error::{Error, Result};
+use crate::model::Millis;
+use crate::postgres::{Host, Target};
+use crate::scenario::{Line, Scenario};
+use crate::signals;
+use crate::sim::Limit;
+
+const FRAME: Duration = Duration::from_millis(33);
+/// While frozen, the only thing to do is to notice that the server has died.
+const LIVENESS_CHECK: Duration = Duration::from_millis(500);
+pub const LAST_DRAIN: Duration = Duration::from_secs(1);
+
+const MAIN: usize = Side::Main as usize;
+const SECOND: usize = Side::Second as usize;
+
+pub struct EngineLoop {
+    target: Target,
+    messages: mpsc::Sender<Message>,
+    runs: [Option<LiveRun>; 2],
+    /// One for each side, so that a crash or an advisory lock on one never reaches the other.
+    hosts: [Option<Rc<Host>>; 2],
+    pace: f64,
+    /// The fraction of a millisecond that the last frame could not spend.
+    leftover_ms: f64,
+    /// How many captions the presenter has gone on from.
+    captions_passed: usize,
+    status: Status,
+    sent: Status,
+}
+
+impl EngineLoop {
+    pub fn new(target: Target, messages: mpsc::Sender<Message>) -> Self {
+        Self {
+            target,
+            messages,
+            runs: [None, None],
+            hosts: [None, None],
+            pace: 0.0,
+            leftover_ms: 0.0,
+            captions_passed: 0,
+            status: Status::default(),
+            sent: Status::default(),
+        }
+    }
+
+    pub async fn serve(&mut self, mut inbox: UnboundedReceiver<Request>) -> Result<()> {
+        let mut last_frame = Instant::now();
+        loop {
+            let is_moving = self.is_moving();
+            let wait = if self.runs().any(LiveRun::has_typed_lines) {
+                Duration::ZERO
+            } else if is_moving {
+                FRAME.saturating_sub(last_frame.elapsed())
+            } else {
+                LIVENESS_CHECK
+            };
+
+            let done = match tokio::time::timeout(wait, inbox.recv()).await {
+                Ok(None) => break,
+                Ok(Some(request)) => {
+                    if !is_moving {
+                        last_frame = Instant::now();
+                    }
+                    self.status.handled += 1;
+                    self.handle(request).await
+                }
+                Err(_) => {
+                    // After a stall the world goes on from where it was; it does not leap.
+                    let elapsed = last_frame.elapsed().min(FRAME * 4);
+                    last_frame = Instant::now();
+                    self.frame(elapsed, is_moving).await
+                }
+            };
+
+            let published = self.publish();
+            if let Err(error) = done.and(published) {
+                signals::check()?;
+                _ = self.close();
+                self.hosts = [None, None];
+                self.send(Update::Failed(error));
+            }
+        }
+
+        for run in self.runs.iter_mut().flatten() {
+            let real_time = Some(Instant::now() + LAST_DRAIN / 2);
+            run.drain_until(Limit {
+                real_time,
+                ..Limit::NONE
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &LiveRun> {
+        self.runs.iter().flatten()
+    }
+
+    fn is_moving(&self) -> bool {
+        self.pace > 0.0 && !self.status.at_caption && self.runs().any(|run| !run.is_finished())
+    }
+
+    async fn handle(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Launch(launch) => self.launch(launch).await?,
+            Request::Lines(lines) => self.run_lines(&lines).await?,
+            Request::Compare(design) => self.compare(design).await?,
+            Request::Pace(pace) => self.pace = pace,
+            Request::Proceed => {
+                if let Some(main) = &self.runs[MAIN] {
+                    self.captions_passed = main.captions;
+                }
+            }
+            Request::Cancel => self.runs.iter_mut().flatten().for_each(LiveRun::cancel),
+            Request::Save => self.save()?,
+        }
+        Ok(())
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let Some(main) = &mut self.runs[MAIN] else {
+            return Ok(());
+        };
+
+        let script = main.played()?;
+        match save_scenario(main.sim.scenario(), script, main.sim.summary().broken) {
+            Ok(path) => self.send(Update::Saved(path)),
+            Err(error) => self.send(Update::Refused(error.to_string())),
+        }
+        Ok(())
+    }
+
+    async fn run_lines(&mut self, lines: &[Line]) -> Result<()> {
+        let Some(main) = &mut self.runs[MAIN] else {
+            return Ok(());
+        };
+        if let Err(why) = lines
+            .iter()
+            .try_for_each(|line| main.sim.vet(&line.command))
+        {
+            self.send(Update::Refused(why));
+            return Ok(());
+        }
+
+        for run in self.runs.iter_mut().flatten() {
+            run.queue_lines(lines);
+        }
+        self.frame(Duration::ZERO, false).await
+    }
+
+    async fn open(
+        &mut self,
+        side: Side,
+        scenario: Arc<Scenario>,
+        drains: bool,
+        trace: Option<PathBuf>,
+    ) -> Result<LiveRun> {
+        let host = match &self.hosts[side as usize] {
+            Some(host) => host.clone(),
+            None => Rc::new(Host::start(&self.target, Mode::Simulated).await?),
+        };
+        self.hosts[side as usize] = Some(host.clone());
+
+        LiveRun::open(host, scenario, drains, trace.as_deref()).await
+    }
+
+    async fn launch(&mut self, launch: Launch) -> Result<()> {
+        self.close()?;
+        self.captions_passed = 0;
+        self.status.now = Millis::ZERO;
+
+        let run = self
+            .open(Side::Main, launch.scenario, launch.drains, launch.trace)
+            .await?;
+        self.send(Update::Began {
+            side: Side::Main,
+            trace: run.trace().into(),
+            is_fork: launch.catch_up.is_some(),
+        });
+        let run = self.runs[MAIN].insert(run);
+
+        match launch.catch_up {
+            Some(past) => {
+                run.catch_up(past.story_length, past.time).await?;
+                self.captions_passed = run.captions;
+            }
+            None => run.play(until(Millis::ZERO), 0).await?,
+        }
+        Ok(())
+    }
+
+    async fn compare(&mut self, design: Option<Arc<Design>>) -> Result<()> {
+        if let Some(second) = self.runs[SECOND].take() {
+            second.close()?;
+        }
+        let (Some(design), Some(main)) = (design, &mut self.runs[MAIN]) else {
+            return Ok(());
+        };
+
+        // A wait that is still going on must be written down first, or its last instant would differ.
+        if !main.sim.is_busy() {
+            main.sim.interrupt();
+        }
+        let (script, drains) = main.whole_script()?;
+        let now = main.sim.now();
+        let scenario = Arc::new(main.sim.scenario().under(design).with_script(script));
+
+        let second = match self.open(Side::Second, scenario, drains, None).await {
+            Err(error @ Error::Input(_)) => {
+                self.send(Update::Refused(error.headline()));
+                return Ok(());
+            }
+            opened => opened?,
+        };
+        self.send(Update::Began {
+            side: Side::Second,
+            trace: second.trace().into(),
+            is_fork: false,
+        });
+
+        let second = self.runs[SECOND].insert(second);
+        second.play(until(now), self.captions_passed).await
+    }
+
+    async fn frame(&mut self, elapsed: Duration, is_moving: bool) -> Result<()> {
+        let mut step = 0.0;
+        if is_moving {
+            step = elapsed.as_secs_f64() * 1000.0 * self.pace + self.leftover_ms;
+            self.leftover_ms = step.fract();
+        }
+
+        let mut limit = Limit {
+            time: self.status.now + Millis(step as i64),
+            story: None,
+            real_time: Some(Instant::now() + FRAME),
+        };
+        for run in self.runs.iter_mut().flatten() {
+            run.sim.lab().check_alive()?;
+            run.run_typed_lines(limit).await?;
+            if is_moving {
+                run.play(limit, self.captions_passed).await?;
+            }
+
+            // The second run keeps in step with the first, for as long as the first has not finished.
+            limit.real_time = Some(Instant::now() + FRAME * 4);
+            if !run.is_finished() {
+                limit.time = run.sim.now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells the screen what is new. Fails if a trace could not be written.
+    fn publish(&mut self) -> Result<()> {
+        let mut recorded = Ok(());
+        for side in [Side::Main, Side::Second] {
+            let Some(run) = &mut self.runs[side as usize] else {
+                continue;
+            };
+            let (events, written) = run.take_events();
+            recorded = recorded.and(written);
+            if !events.is_empty() {
+                self.send(Update::Events(side, events));
+            }
+        }
+
+        self.status = self.current_status();
+        if self.sent != self.status {
+            self.sent = self.status;
+            self.send(Update::Status(self.status));
+        }
+        recorded
+    }
+
+    fn current_status(&self) -> Status {
+        let now = match self.runs().find(|run| !run.is_finished()) {
+            Some(leader) => Some(leader.sim.now()),
+            None => self.runs().map(|run| run.sim.now()).max(),
+        };
+        let main = self.runs().next();
+
+        Status {
+            now: now.unwrap_or(self.status.now),
+            at_caption: main.is_some_and(|main| main.captions > self.captions_passed),
+            is_running_line: self.runs().any(LiveRun::has_typed_lines),
+            handled: self.status.handled,
+        }
+    }
+
+    fn send(&self, update: Update) {
+        _ = self.messages.send(Message::Engine(update));
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        let mut closed = Ok(());
+        // The main run last, so that its trace is the newest.
+        for side in [SECOND, MAIN] {
+            if let Some(run) = self.runs[side].take() {
+                closed = closed.and(run.close());
+            }
+        }
+        closed
+    }
+}
+
+fn until(time: Millis) -> Limit {
+    Limit {
+        time,
+        ..Limit::NONE
+    }
+}

@@ -1,0 +1,162 @@
+//! Both halves of one run: the workers' lanes over the jobs'.
+
+use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
+
+use super::canvas::{Canvas, piece, row, skip};
+use super::layout::{ClickTarget, Layout, Rows};
+use super::scene::{self, Scene};
+use super::{jobs, workers};
+use crate::history::Lane;
+use crate::scenario::Command;
+use crate::text;
+use crate::tui::selection::{Filter, Panel};
+
+pub struct Timeline<'a> {
+    pub scene: &'a Scene<'a>,
+    pub armed: &'a [Command],
+    /// The main run has the axis, and is the one that scrolls.
+    pub is_main: bool,
+}
+
+impl Timeline<'_> {
+    /// Takes at most `room` rows besides the titles and the axis.
+    pub fn draw(&self, canvas: &mut Canvas, rows: &mut Rows, room: u16, layout: &mut Layout) {
+        let scene = self.scene;
+        let history = scene.history;
+        let border = scene.theme.quiet();
+
+        let mut lanes = scene.selection.lanes(history, scene.moment, scene.now);
+        let has_outside = !history.outside.name.is_empty();
+        if has_outside {
+            lanes.push(&history.outside);
+        }
+
+        // Counted over the whole run, so that the panels stay put while it is rewound.
+        let all_lanes = history.lanes.len() + usize::from(has_outside);
+        let all_jobs = history.job_count().max(1);
+        let room = usize::from(room).max(2);
+        let lane_rows = all_lanes.max(3).min(room - all_jobs.min(room / 3).max(1));
+        let job_rows = all_jobs.min(room - lane_rows);
+        let has_room_for_gaps = (lane_rows + job_rows) * 2 <= room;
+        let pitch = if has_room_for_gaps { 2 } else { 1 };
+
+        let first = self.first_lane(&lanes, lane_rows, layout.first_lane);
+        let shown = &lanes[first..lanes.len().min(first + lane_rows)];
+
+        let corners = if self.is_main {
+            ['╭', '╮']
+        } else {
+            ['├', '┤']
+        };
+        let titles = canvas.rule(rows.take(1), corners, border);
+        let title = scene.title("Workers: what each believes", Panel::Workers);
+        let titles = canvas.line(titles, &[scene.design_tag(), title]);
+        let note = self.note(first, shown.len(), lanes.len());
+        canvas.right(titles, &[piece(note, scene.theme.warning())]);
+
+        if self.is_main {
+            self.draw_axis(canvas, rows.inside(1), layout);
+            layout.first_lane = first;
+        }
+
+        let area = rows.inside(lane_rows as u16 * pitch);
+        for (index, lane) in (0..).zip(shown) {
+            let line = row(area, index * pitch);
+            workers::draw(scene, canvas, line, lane);
+            layout
+                .targets
+                .push((line, ClickTarget::Worker(lane.name.clone())));
+        }
+
+        let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
+        let title = scene.title("Jobs: what PostgreSQL holds", Panel::Jobs);
+        let titles = canvas.line(titles, &[title]);
+        canvas.right(titles, &[jobs::ledger(scene)]);
+
+        let jobs = jobs::choose(scene, shown, job_rows);
+        let area = rows.inside(job_rows as u16 * pitch);
+        for (index, &job) in (0..).zip(&jobs) {
+            let line = row(area, index * pitch + pitch - 1);
+            jobs::draw(scene, canvas, line, job);
+            layout.targets.push((line, ClickTarget::Job(job.clone())));
+        }
+        if self.is_main {
+            layout.jobs = jobs.into_iter().cloned().collect();
+        }
+    }
+
+    /// Scrolls from `previous` no further than it takes to show the selected lane.
+    fn first_lane(&self, lanes: &[&Lane], rows: usize, previous: usize) -> usize {
+        let worker = &self.scene.selection.worker;
+        let selected = lanes
+            .iter()
+            .position(|lane| lane.name == *worker)
+            .unwrap_or(0);
+
+        let first = previous.clamp((selected + 1).saturating_sub(rows), selected);
+        first.min(lanes.len().saturating_sub(rows))
+    }
+
+    fn draw_axis(&self, canvas: &mut Canvas, line: Rect, layout: &mut Layout) {
+        let Scene {
+            axis,
+            history,
+            moment,
+            theme,
+            ..
+        } = *self.scene;
+        let area = skip(line, scene::margin_width(self.scene.name_width));
+
+        axis.draw_ticks(theme, canvas, area);
+        layout.targets.push((area, ClickTarget::Axis(axis)));
+
+        for crash in history.crashes.between(moment, axis.start, axis.end()) {
+            if let Some(column) = axis.column(crash.t) {
+                canvas.put(
+                    skip(area, column),
+                    "! crash ",
+                    theme.warning().bold().reversed(),
+                );
+            }
+        }
+
+        if let Some((parted, _)) = layout.difference
+            && parted <= moment
+            && let Some(column) = axis.column(history.time(parted))
+        {
+            canvas.put(
+                skip(area, column),
+                "▼ first difference    ",
+                Style::new().bold(),
+            );
+        }
+    }
+
+    /// What is armed, and why some lanes are missing or out of order.
+    fn note(&self, first: usize, shown: usize, all: usize) -> String {
+        let selection = self.scene.selection;
+        let mut notes = Vec::new();
+
+        if !self.armed.is_empty() {
+            notes.push(format!("armed: {}", text::list(self.armed)));
+        }
+        match &selection.filter {
+            Some(Filter::Worker(name)) => notes.push(format!("only {name}")),
+            Some(Filter::Job(id)) => notes.push(format!("only job {id}")),
+            None => {}
+        }
+        if selection.troubled_first {
+            notes.push("troubled first".into());
+        }
+        if shown < all {
+            notes.push(format!("{}-{} of {all}", first + 1, first + shown));
+        }
+
+        if notes.is_empty() {
+            String::new()
+        } else {
+            format!(" {} ", text::list(notes))
+        }
+    }
+}
