@@ -46,12 +46,12 @@ impl LiveRun {
     ) -> Result<Self> {
         let lab = scenario.install(host).await?;
         let unsent = vec![sim::header(&scenario, &lab)];
-        let (script, sim) = (
-            scenario.truthful_script().into(),
-            Sim::start(lab, scenario.clone(), RunMode::Person).await?,
-        );
+        let script = scenario.truthful_script().into();
+        let sim = Sim::start(lab, scenario.clone(), RunMode::Person).await?;
+
         let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;
+
         let phase = if drains {
             RunPhase::Scripted
         } else {
@@ -87,19 +87,23 @@ impl LiveRun {
         if self.is_finished() {
             return;
         }
+
         if !self.is_running_line {
             self.pause_script();
         }
         if self.phase == RunPhase::Draining {
             self.phase = RunPhase::Open;
         }
+
         // The lesson's words were written for a run that nobody steps into.
         if !lines.iter().all(|line| line.command.is_caption()) {
-            self.script
-                .iter_mut()
-                .filter(|line| line.command.is_caption())
-                .for_each(|line| *line = Command::Narrate.into());
+            for line in &mut self.script {
+                if line.command.is_caption() {
+                    *line = Command::Narrate.into();
+                }
+            }
         }
+
         self.typed_lines.extend(lines.iter().cloned());
     }
 
@@ -119,18 +123,16 @@ impl LiveRun {
 
     /// Runs the person's lines, for as long as `limit` allows in real time.
     pub async fn run_typed_lines(&mut self, limit: Limit) -> Result<()> {
+        let limit = Limit {
+            real_time: limit.real_time,
+            ..Limit::NONE
+        };
+
         loop {
-            if self.is_running_line
-                && !self
-                    .sim
-                    .pursue(Limit {
-                        real_time: limit.real_time,
-                        ..Limit::NONE
-                    })
-                    .await?
-            {
+            if self.is_running_line && !self.sim.pursue(limit).await? {
                 return Ok(());
             }
+
             let next = self.typed_lines.pop_front();
             self.is_running_line = next.is_some();
             match next {
@@ -178,15 +180,14 @@ impl LiveRun {
             self.sim.pursue(Limit::NONE).await?;
             self.record()?;
         }
-        self.play(
-            Limit {
-                time,
-                story: Some(story),
-                real_time: None,
-            },
-            usize::MAX,
-        )
-        .await?;
+
+        let limit = Limit {
+            time,
+            story: Some(story),
+            real_time: None,
+        };
+        self.play(limit, usize::MAX).await?;
+
         // The rest of a line that was under way belongs to the future that is being replaced.
         if self.sim.is_busy() {
             self.sim.interrupt();
@@ -241,7 +242,8 @@ impl LiveRun {
     }
 
     fn finish(&mut self) {
-        if std::mem::replace(&mut self.phase, RunPhase::Finished) != RunPhase::Finished {
+        if !self.is_finished() {
+            self.phase = RunPhase::Finished;
             self.sim.finish();
         }
     }

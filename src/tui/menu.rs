@@ -44,12 +44,12 @@ fn item(label: impl ToString, detail: impl ToString, pick: Pick) -> Item {
     }
 }
 
+fn run(command: Command) -> Pick {
+    Pick::Intent(Intent::Lines(vec![command.into()]))
+}
+
 fn command_item(command: Command, detail: &str) -> Item {
-    item(
-        &command,
-        detail,
-        Pick::Intent(Intent::Lines(vec![command.clone().into()])),
-    )
+    item(&command, detail, run(command.clone()))
 }
 
 impl Menu {
@@ -85,17 +85,17 @@ impl Menu {
             ),
             (ActorFault::Skew(lease * 2), "its own clock runs ahead"),
         ];
+
         let mut faults: Vec<_> = actor_faults
             .into_iter()
             .map(|(fault, detail)| (Fault::On(target.clone(), fault), detail))
             .collect();
-        faults.extend(has_heartbeat.then(|| {
-            (
-                Fault::On(target.worker().heartbeat(), ActorFault::Pause),
-                "only the heartbeat stalls",
-            )
-        }));
+        if has_heartbeat {
+            let stall = Fault::On(target.worker().heartbeat(), ActorFault::Pause);
+            faults.push((stall, "only the heartbeat stalls"));
+        }
         faults.push((Fault::CrashDb, "PostgreSQL crashes and recovers"));
+
         let mut items: Vec<_> = faults
             .into_iter()
             .map(|(fault, detail)| item(&fault, detail, Pick::Fault(fault.clone())))
@@ -112,6 +112,7 @@ impl Menu {
                 "heal every fault, and clear the armed ones",
             ),
         ]);
+
         let typed = [
             ("enqueue 1 fails=2".into(), "a job that fails at first"),
             ("enqueue 1 poison".into(), "a job that kills its worker"),
@@ -132,6 +133,7 @@ impl Menu {
         items.extend(typed.map(|(start, detail): (String, _)| {
             item(format!("{start}…"), detail, Pick::Type(start.clone()))
         }));
+
         Self {
             title: format!("Faults for {target}"),
             footer: "Enter now  → arm it at a step  Esc close",
@@ -143,14 +145,10 @@ impl Menu {
     /// Where `fault` can wait for `watched`.
     pub fn points(fault: &Fault, watched: &ActorName, design: &Design) -> Self {
         let arm = |(point, detail): (Point, String)| {
-            item(
-                &point,
-                detail,
-                Pick::Intent(Intent::Lines(vec![
-                    Command::Arm(fault.clone(), watched.clone(), point.clone()).into(),
-                ])),
-            )
+            let command = Command::Arm(fault.clone(), watched.clone(), point.clone());
+            item(&point, detail, run(command))
         };
+
         Self {
             title: format!("{fault}, when {watched} comes to"),
             footer: CHOOSE,
@@ -162,26 +160,27 @@ impl Menu {
     pub fn lessons(here: &str) -> Self {
         let lessons = Scenario::lessons().unwrap_or_default();
         let lesson = |(number, lesson): (usize, &Scenario)| {
+            let star = if lesson.core { '*' } else { ' ' };
+            let label = format!("{number:>2} {star} {}", lesson.title);
             item(
-                format!(
-                    "{number:>2} {} {}",
-                    if lesson.core { '*' } else { ' ' },
-                    lesson.title
-                ),
+                label,
                 &lesson.about,
                 Pick::Lesson(Some(lesson.name.clone())),
             )
         };
+
         let mut items = vec![item(
             "     Playground",
             "Three workers, a steady supply of jobs, and no script.",
             Pick::Lesson(None),
         )];
         items.extend((1..).zip(&lessons).map(lesson));
+
         let selected = lessons
             .iter()
             .position(|lesson| lesson.name == here)
             .map_or(1, |place| place + 1);
+
         Self {
             title: "Lessons (* marks the core)".into(),
             footer: CHOOSE,
@@ -204,10 +203,12 @@ impl Menu {
         let designs: Vec<_> = built_in
             .chain(own.filter(|own| own.path.is_some()))
             .collect();
+
         let selected = designs
             .iter()
             .position(|design| design.name != current)
             .unwrap_or(0);
+
         let items = designs
             .iter()
             .map(|design| {
@@ -218,6 +219,7 @@ impl Menu {
                 )
             })
             .collect();
+
         Self {
             title: title.into(),
             footer: CHOOSE,
@@ -236,16 +238,17 @@ pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
         Op::Claim | Op::Complete | Op::Fail => is_worker,
         _ => false,
     };
+
     let mut points = Vec::new();
     for &op in Op::VARIANTS.iter().filter(runs) {
         let steps = design.steps(op);
         let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-        points.extend(steps.iter().map(|step| {
-            (
-                Point::Step(op, (steps.len() > 1).then(|| step.label.clone())),
-                first_line(&step.text),
-            )
-        }));
+        for step in steps {
+            // The only step of an operation goes by the operation's name.
+            let label = (steps.len() > 1).then(|| step.label.clone());
+            points.push((Point::Step(op, label), first_line(&step.text)));
+        }
+
         if op == Op::Claim {
             points.extend([
                 (Point::Work, "the start of its work".into()),

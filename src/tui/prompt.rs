@@ -30,20 +30,17 @@ impl Prompt {
         self.error = None;
         match key.code {
             KeyCode::Tab => self.complete(history),
-            KeyCode::Up | KeyCode::Down => {
-                self.recalled = self
-                    .recalled
-                    .saturating_add_signed(if key.code == KeyCode::Up { 1 } else { -1 })
-                    .min(typed.len());
-                self.input = Input::new(
-                    typed
-                        .get(typed.len() - self.recalled)
-                        .cloned()
-                        .unwrap_or_default(),
-                );
-            }
+            KeyCode::Up => self.recall(self.recalled + 1, typed),
+            KeyCode::Down => self.recall(self.recalled.saturating_sub(1), typed),
             _ => _ = self.input.handle_event(&Event::Key(key)),
         }
+    }
+
+    /// Shows the line typed `back` lines ago; zero is an empty line.
+    fn recall(&mut self, back: usize, typed: &[String]) {
+        self.recalled = back.min(typed.len());
+        let line = typed.get(typed.len() - self.recalled);
+        self.input = Input::new(line.cloned().unwrap_or_default());
     }
 
     /// How the command that is being typed is written.
@@ -59,6 +56,7 @@ impl Prompt {
     pub fn candidates(&self, history: &History) -> Vec<String> {
         let words: Vec<&str> = self.input.value().trim_start().split(' ').collect();
         let (last, before) = words.split_last().unwrap_or((&"", &[]));
+
         let workers = || {
             history
                 .lanes
@@ -82,6 +80,7 @@ impl Prompt {
                 .map(|word| (*word).to_owned())
                 .collect::<Vec<_>>()
         };
+
         let mut all = match *before {
             [] => listed(&USAGE.map(|(verb, _)| verb)),
             ["spawn"] => {
@@ -105,6 +104,7 @@ impl Prompt {
             [_] => workers(),
             _ => Vec::new(),
         };
+
         all.retain(|word| word.to_lowercase().starts_with(&last.to_lowercase()));
         all
     }
@@ -115,6 +115,7 @@ impl Prompt {
         let Some(first) = candidates.first() else {
             return;
         };
+
         let shared = |end: &usize| {
             candidates
                 .iter()
@@ -127,10 +128,9 @@ impl Prompt {
             .filter(shared)
             .max()
             .unwrap_or(0);
-        let (line, start) = (
-            self.input.value(),
-            self.input.value().rfind(' ').map_or(0, |space| space + 1),
-        );
+
+        let line = self.input.value();
+        let start = line.rfind(' ').map_or(0, |space| space + 1);
         if end >= line.len() - start {
             let space = if candidates.len() == 1 && !first.ends_with('=') {
                 " "

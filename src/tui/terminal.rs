@@ -37,6 +37,7 @@ impl Terminal {
             report(panic);
             signals::raise(SIGABRT);
         }));
+
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
         let terminal = Self {
             inner: ManuallyDrop::new(ratatui_core::terminal::Terminal::new(backend)?),
@@ -107,11 +108,12 @@ fn give_back() {
 
 /// These threads are never joined: crossterm's reader may spin for ever once the terminal is gone.
 pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
-    let (keys, stops, ends) = (messages.clone(), messages.clone(), messages.clone());
+    let keys = messages.clone();
     std::thread::spawn(move || {
         while event::read().is_ok_and(|event| keys.send(Message::Input(event)).is_ok()) {}
         signals::raise(SIGHUP);
     });
+
     // A closed terminal sends no signal to a program that it does not control.
     std::thread::spawn(|| {
         let stdin = io::stdin();
@@ -124,16 +126,19 @@ pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
             signals::raise(SIGHUP);
         }
     });
+
+    let stops = messages.clone();
     let mut suspensions = Signals::new([SIGTSTP])?;
     std::thread::spawn(move || {
         suspensions
             .forever()
             .try_for_each(|_| stops.send(Message::Suspend))
     });
+
+    let ends = messages.clone();
     std::thread::spawn(move || {
-        _ = signals::block_on(signals::or_interrupted(std::future::pending::<
-            crate::error::Result<()>,
-        >()));
+        let never = std::future::pending::<crate::error::Result<()>>();
+        _ = signals::block_on(signals::or_interrupted(never));
         ends.send(Message::Signalled)
     });
     Ok(())

@@ -1,11 +1,13 @@
 //! One lane's row of cells: stretches first, then marks, then words wherever there is room.
 
+use std::ops::Range;
+
 use ratatui_core::layout::Rect;
 use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::axis::Axis;
-use super::canvas::{Canvas, Piece, piece, skip};
+use super::canvas::{Canvas, Piece, first_columns, piece, skip};
 use crate::history::{Entry, LaneStyle, Mark, Moment, Track};
 use crate::model::Millis;
 use crate::text;
@@ -104,8 +106,10 @@ impl<'a> Strip<'a> {
             taken: vec![false; axis.columns.into()],
             solid,
         };
+
         for column in 0..axis.columns {
-            let (from, to) = (axis.time(column), axis.time(column + 1));
+            let from = axis.time(column);
+            let to = axis.time(column + 1);
             let (mut cell, expires) = cell((to - Millis::ONE).min(now));
             if from > now {
                 let is_promised = cell.lane_style != LaneStyle::Absent
@@ -119,33 +123,24 @@ impl<'a> Strip<'a> {
                     Cell::EMPTY
                 };
             }
+
             let ends_here = !solid
                 && cell.lane_style != LaneStyle::Absent
                 && expires.is_some_and(|expires| from <= expires && expires < to);
             let is_first = strip.cells.last().is_none_or(|last| !last.joins(&cell));
             let glyph = match cell.lane_style {
                 _ if ends_here => '┥',
-                LaneStyle::Working if solid => {
-                    if is_first {
-                        '▏'
-                    } else {
-                        ' '
-                    }
-                }
+                LaneStyle::Working if solid && is_first => '▏',
+                LaneStyle::Working if solid => ' ',
                 LaneStyle::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
                 lane_style => GLYPHS
                     .iter()
                     .find(|(known, ..)| *known == lane_style)
                     .map_or(' ', |(_, glyph, _)| *glyph),
             };
-            canvas.fill(
-                Rect {
-                    width: 1,
-                    ..skip(area, column)
-                },
-                glyph,
-                strip.style(&cell),
-            );
+
+            let place = first_columns(skip(area, column), 1);
+            canvas.fill(place, glyph, strip.style(&cell));
             strip.taken[usize::from(column)] = ends_here;
             strip.cells.push(cell);
         }
@@ -172,46 +167,30 @@ impl<'a> Strip<'a> {
         marks: &'m [Track<Mark>],
         moment: Moment,
         sign: impl Fn(&Entry<Mark>) -> Piece,
-    ) -> Vec<(u16, &'m Entry<Mark>)> {
-        let axis = self.axis;
-        let mut wanted = Vec::new();
-        for track in marks.iter().rev() {
-            let mut rest = track.between(moment, axis.start, axis.time(axis.columns));
-            while let Some(column) = rest.first().and_then(|entry| axis.column(entry.t)) {
-                let (here, later) =
-                    rest.split_at(rest.partition_point(|entry| entry.t < axis.time(column + 1)));
-                wanted.extend(here.iter().take(4).map(|entry| (column, entry)));
-                rest = later;
-            }
-        }
-        let mut in_order = wanted.clone();
-        in_order.sort_by_key(|(_, entry)| entry.at);
-        let mut free = 0;
-        let spread = in_order.iter().map(|&(column, entry)| {
-            let placed = column.max(free);
-            free = placed + sign(entry).0.width() as u16;
-            (placed <= column + MOST_SHIFT && free <= axis.columns).then_some((placed, entry))
-        });
-        let (spread, mut used) = (
-            spread.collect::<Option<Vec<_>>>(),
-            vec![false; axis.columns.into()],
-        );
+    ) -> Vec<Placed<'m>> {
+        let wanted = in_view(marks, moment, self.axis);
+        let width = |entry: &Entry<Mark>| sign(entry).0.width() as u16;
+        let wanted = side_by_side(&wanted, self.axis.columns, width).unwrap_or(wanted);
+
+        let mut used = vec![false; self.axis.columns.into()];
         let mut placed = Vec::new();
-        for (column, entry) in spread.unwrap_or(wanted) {
+        for (column, entry) in wanted {
             let (text, style) = sign(entry);
             let span = |start: u16| usize::from(start)..usize::from(start) + text.width();
-            let is_free = |start: &u16| {
-                used.get(span(*start))
+            let is_free = |start: u16| {
+                used.get(span(start))
                     .is_some_and(|columns| !columns.contains(&true))
             };
-            let nearby = [column, column + 1, column.saturating_sub(1)];
-            let Some(column) = nearby
-                .into_iter()
-                .take(if entry.value.priority() > 0 { 3 } else { 1 })
-                .find(is_free)
-            else {
+
+            // Only a mark that matters is worth drawing a column off its time.
+            let places: &[u16] = match entry.value.priority() {
+                0 => &[column],
+                _ => &[column, column + 1, column.saturating_sub(1)],
+            };
+            let Some(&column) = places.iter().find(|start| is_free(**start)) else {
                 continue;
             };
+
             used[span(column)].fill(true);
             self.taken[span(column)].fill(true);
             canvas.put(skip(self.area, column), &text, style);
@@ -236,6 +215,7 @@ impl<'a> Strip<'a> {
             && self.cells[span.clone()]
                 .iter()
                 .all(|cell| may_cover(cell.lane_style));
+
         if fits {
             self.taken[span].fill(true);
             canvas.put(skip(self.area, start as u16), text, *style);
@@ -249,17 +229,19 @@ impl<'a> Strip<'a> {
             .find(|column| !self.taken[*column])
             .unwrap_or(usize::MAX / 2);
         let is_quiet = |lane_style| matches!(lane_style, LaneStyle::Absent | LaneStyle::Idle);
-        _ = texts.iter().any(|text| {
+        let is_not_working = |lane_style| lane_style != LaneStyle::Working;
+
+        for text in texts {
             let words = piece(format!(" {text} "), style);
-            self.write(canvas, after, &words, is_quiet)
-                || usize::from(column)
-                    .checked_sub(words.0.width())
-                    .is_some_and(|start| {
-                        self.write(canvas, start, &words, |lane_style| {
-                            lane_style != LaneStyle::Working
-                        })
-                    })
-        });
+            if self.write(canvas, after, &words, is_quiet) {
+                return;
+            }
+            if let Some(before) = usize::from(column).checked_sub(words.0.width())
+                && self.write(canvas, before, &words, is_not_working)
+            {
+                return;
+            }
+        }
     }
 
     /// Words after everything else in the lane.
@@ -270,9 +252,12 @@ impl<'a> Strip<'a> {
         let start = (0..self.cells.len())
             .rfind(is_used)
             .map_or(0, |last| last + 1);
-        _ = texts
-            .iter()
-            .any(|text| self.write(canvas, start, &piece(format!(" {text}"), style), |_| true));
+
+        for text in texts {
+            if self.write(canvas, start, &piece(format!(" {text}"), style), |_| true) {
+                return;
+            }
+        }
     }
 
     /// Writes on each stretch the longest of its `labels` that fits.
@@ -281,36 +266,74 @@ impl<'a> Strip<'a> {
         canvas: &mut Canvas,
         labels: impl Fn(Millis, LaneStyle) -> Vec<String>,
     ) {
-        let (cells, mut start) = (self.cells.clone(), 0);
+        let cells = self.cells.clone();
+        let mut start = 0;
         for stretch in cells.chunk_by(Cell::joins) {
-            let (end, style) = (start + stretch.len(), self.style(&stretch[0]));
-            let is_block = self.solid && stretch[0].lane_style == LaneStyle::Working;
+            let end = start + stretch.len();
             if stretch.len() > 1 {
-                _ = labels(
-                    self.axis.time(start as u16 + 1) - Millis::ONE,
-                    stretch[0].lane_style,
-                )
-                .iter()
-                .any(|label| {
-                    let words = piece(
-                        if is_block {
-                            label.clone()
-                        } else {
-                            format!(" {label} ")
-                        },
-                        style,
-                    );
-                    // The same offset in every frame, so that words do not crawl as a stretch grows.
-                    let (first, margin) = if is_block {
-                        (start + 1, 0)
-                    } else {
-                        (start + 2, 1)
-                    };
-                    (first..(end + 1).saturating_sub(words.0.width() + margin))
-                        .any(|at| self.write(canvas, at, &words, |_| true))
-                });
+                let t = self.axis.time(start as u16 + 1) - Millis::ONE;
+                self.label_stretch(canvas, start..end, &labels(t, stretch[0].lane_style));
             }
             start = end;
         }
     }
+
+    fn label_stretch(&mut self, canvas: &mut Canvas, columns: Range<usize>, labels: &[String]) {
+        let cell = self.cells[columns.start];
+        let is_block = self.solid && cell.lane_style == LaneStyle::Working;
+        let margin = usize::from(!is_block);
+        let padding = " ".repeat(margin);
+
+        for label in labels {
+            let words = piece(format!("{padding}{label}{padding}"), self.style(&cell));
+
+            // The same offset in every frame, so that words do not crawl as a stretch grows.
+            let first = columns.start + 1 + margin;
+            let end = (columns.end + 1).saturating_sub(words.0.width() + margin);
+            for start in first..end {
+                if self.write(canvas, start, &words, |_| true) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// A mark and its column.
+type Placed<'m> = (u16, &'m Entry<Mark>);
+
+/// The marks on the axis, highest priority first, and no more than four of a priority in a column.
+fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>> {
+    let mut found = Vec::new();
+    for track in marks.iter().rev() {
+        let mut rest = track.between(moment, axis.start, axis.end());
+        while let Some(column) = rest.first().and_then(|entry| axis.column(entry.t)) {
+            let count = rest.partition_point(|entry| entry.t < axis.time(column + 1));
+            let (here, later) = rest.split_at(count);
+            found.extend(here.iter().take(4).map(|entry| (column, entry)));
+            rest = later;
+        }
+    }
+    found
+}
+
+/// Pushes each mark clear of the one before it. Nothing if one would have to go too far.
+fn side_by_side<'m>(
+    marks: &[Placed<'m>],
+    columns: u16,
+    width: impl Fn(&Entry<Mark>) -> u16,
+) -> Option<Vec<Placed<'m>>> {
+    let mut marks = marks.to_vec();
+    marks.sort_by_key(|(_, entry)| entry.at);
+
+    let mut free = 0;
+    for (column, entry) in &mut marks {
+        let shifted = free.max(*column);
+        free = shifted + width(entry);
+        if shifted > *column + MOST_SHIFT || free > columns {
+            return None;
+        }
+        *column = shifted;
+    }
+    Some(marks)
 }
