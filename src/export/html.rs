@@ -10,7 +10,9 @@ use crate::text;
 use crate::trace::{EventKind, narrate};
 
 pub fn render(history: &History) -> String {
-    let (picture, end) = (svg::render(history), history.end());
+    let picture = svg::render(history);
+    let end = history.end();
+
     let mut step = None;
     let mut steps = Vec::new();
     let mut stops = Vec::new();
@@ -25,6 +27,7 @@ pub fn render(history: &History) -> String {
             step = Some(steps.len());
             steps.push(json!({"title": text::printable(&record.title()), "sql": sql, "values": values, "result": text::printable(&record.result), "refused": record.refused}));
         }
+
         if let Some(tone) = narrate::tone(&event.kind) {
             let words = if matches!(
                 event.kind,
@@ -44,7 +47,9 @@ pub fn render(history: &History) -> String {
             stops.push(json!({"at": at.0, "t": event.t, "stamp": event.t.stamp(), "tone": tone, "text": text::printable(&words), "step": step, "standings": standings}));
         }
     }
+
     let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": Guarantee::ALL, "stops": stops, "steps": steps});
+
     let with = |standing| {
         text::list(
             Guarantee::ALL
@@ -63,6 +68,7 @@ pub fn render(history: &History) -> String {
         .filter(|(_, names)| !names.is_empty())
         .map(|(kind, names)| format!("<b>{kind}:</b> {names}."))
         .collect();
+
     let fills = [
         xml(&history.header.title),
         picture.document,

@@ -12,7 +12,9 @@ use crate::trace::{Event, EventKind};
 const MOST_BYTES: usize = 45_000;
 
 pub fn render(history: &History) -> String {
-    let (mut participants, mut body) = (Vec::<ActorName>::new(), String::new());
+    let mut participants = Vec::new();
+    let mut body = String::new();
+
     let mut events = history
         .events_until(history.end())
         .map(|(_, event)| event)
@@ -22,16 +24,7 @@ pub fn render(history: &History) -> String {
             .kind
             .worker()
             .filter(|name| **name != ActorName::PRODUCER)
-            .map(|name| {
-                participants.extend((!participants.contains(name)).then(|| name.clone()));
-                format!(
-                    "w{}",
-                    participants
-                        .iter()
-                        .position(|known| known == name)
-                        .unwrap_or(0)
-                )
-            });
+            .map(|name| participant_id(&mut participants, name));
         line(&mut body, event, who.as_deref());
         if body.len() + participants.len() * 100 > MOST_BYTES {
             break;
@@ -44,15 +37,28 @@ pub fn render(history: &History) -> String {
             text::count(left_out, "event")
         );
     }
+
     let mut out = String::from("sequenceDiagram\n");
-    participants.iter().enumerate().for_each(|(index, name)| {
-        _ = writeln!(out, "    participant w{index} as {}", escape(name))
-    });
+    for (index, name) in participants.iter().enumerate() {
+        _ = writeln!(out, "    participant w{index} as {}", escape(name));
+    }
     out += "    participant db as PostgreSQL\n";
     if !history.outside.name.is_empty() {
         out += "    participant outside as Outside service\n";
     }
     out + &body
+}
+
+/// Adds `name` to the participants if it is new.
+fn participant_id(participants: &mut Vec<ActorName>, name: &ActorName) -> String {
+    let index = participants
+        .iter()
+        .position(|known| known == name)
+        .unwrap_or(participants.len());
+    if index == participants.len() {
+        participants.push(name.clone());
+    }
+    format!("w{index}")
 }
 
 fn is_drawn(event: &Event) -> bool {
@@ -80,6 +86,7 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
         .map(|line| escape(line))
         .collect::<Vec<_>>()
         .join("<br/>");
+
     let arrow = match (&event.kind, who) {
         (_, None) => "Note over db".into(),
         (EventKind::StaleWriteBlocked(_), Some(who)) => format!("{who}-xdb"),
@@ -99,6 +106,7 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
         ) => format!("Note over {who}"),
         (_, Some(who)) => format!("{who}->>db"),
     };
+
     _ = match tone {
         Some(Tone::Harm) => writeln!(
             out,

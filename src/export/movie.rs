@@ -11,7 +11,8 @@ use unicode_width::UnicodeWidthStr;
 use super::escape::xml;
 use crate::frames::{Frames, SIZE};
 
-const CELL: (u16, u16) = (9, 19);
+const CELL_WIDTH: u16 = 9;
+const CELL_HEIGHT: u16 = 19;
 const BACKGROUND: &str = "#14171c";
 const FOREGROUND: &str = "#dde1e6";
 const REST: Duration = Duration::from_secs(3);
@@ -34,18 +35,20 @@ pub fn render(title: &str, frames: &Frames) -> String {
         }
     }
 
-    let width = SIZE.width * CELL.0 + 24;
-    let height = SIZE.height * CELL.1 + 24;
+    let width = SIZE.width * CELL_WIDTH + 24;
+    let height = SIZE.height * CELL_HEIGHT + 24;
     let mut out = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"-12 -12 {width} {height}\" width=\"{width}\" height=\"{height}\" role=\"img\" \
          font-family=\"Menlo,'DejaVu Sans Mono',Consolas,monospace\" font-size=\"15\">\n<title>{title}</title>\
          <style>text{{white-space:pre}}path{{fill:none}}</style><rect x=\"-12\" y=\"-12\" width=\"100%\" height=\"100%\" rx=\"8\" fill=\"{BACKGROUND}\"/>\n"
     );
+
     for (piece, switches) in pieces {
         if switches == [Duration::ZERO] {
             _ = writeln!(out, "{piece}");
             continue;
         }
+
         let state = |switched: usize| {
             if switched % 2 == 1 {
                 "visible"
@@ -58,6 +61,7 @@ pub fn render(title: &str, frames: &Frames) -> String {
             .iter()
             .map(|at| format!(";{:.4}", at.as_secs_f64() / length))
             .collect();
+
         // A viewer that does not animate shows the last frame.
         _ = writeln!(
             out,
@@ -78,7 +82,7 @@ fn pieces(screen: &Buffer) -> std::collections::BTreeSet<String> {
         for run in row.chunk_by(|a, b| {
             a.style() == b.style() && (a.symbol() == b.symbol() || is_plain(a) && is_plain(b))
         }) {
-            pieces.extend(piece(run, x * CELL.0, y * CELL.1));
+            pieces.extend(piece(run, x * CELL_WIDTH, y * CELL_HEIGHT));
             x += run.len() as u16;
         }
     }
@@ -86,18 +90,23 @@ fn pieces(screen: &Buffer) -> std::collections::BTreeSet<String> {
 }
 
 fn piece(run: &[Cell], x: u16, y: u16) -> Option<String> {
-    let (text, cell): (String, _) = (run.iter().map(Cell::symbol).collect(), &run[0]);
-    let (colour, width) = (colour(cell.fg), run.len() as u16 * CELL.0);
-    let (mut out, mut ink) = (String::new(), colour.as_str());
+    let text: String = run.iter().map(Cell::symbol).collect();
+    let cell = &run[0];
+    let colour = colour(cell.fg);
+    let width = run.len() as u16 * CELL_WIDTH;
+
+    let mut out = String::new();
+    let mut ink = colour.as_str();
     if cell.modifier.contains(Modifier::REVERSED) {
         _ = write!(
             out,
             "<rect x=\"{x}\" y=\"{}\" width=\"{width}\" height=\"{}\" fill=\"{colour}\"/>",
             y + 1,
-            CELL.1 - 2
+            CELL_HEIGHT - 2
         );
         ink = BACKGROUND;
     }
+
     if let Some(path) = line_drawing(cell.symbol(), x, y, width) {
         _ = write!(out, "<path {path} stroke=\"{ink}\"/>");
     } else if !text.trim().is_empty() {
@@ -106,15 +115,14 @@ fn piece(run: &[Cell], x: u16, y: u16) -> Option<String> {
         } else {
             ""
         };
-        let (x, text) = (
-            x + (text.len() - text.trim_start_matches(' ').len()) as u16 * CELL.0,
-            text.trim_matches(' '),
-        );
+        let indent = text.len() - text.trim_start_matches(' ').len();
+        let x = x + indent as u16 * CELL_WIDTH;
+        let text = text.trim_matches(' ');
         _ = write!(
             out,
             "<text x=\"{x}\" y=\"{}\" textLength=\"{}\" fill=\"{ink}\"{weight}>{}</text>",
             y + 14,
-            text.width() as u16 * CELL.0,
+            text.width() as u16 * CELL_WIDTH,
             xml(text)
         );
     }
@@ -123,12 +131,11 @@ fn piece(run: &[Cell], x: u16, y: u16) -> Option<String> {
 
 /// Fonts leave gaps between box-drawing characters at this line height, so those are drawn as lines.
 fn line_drawing(symbol: &str, x: u16, y: u16, width: u16) -> Option<String> {
-    let (middle, centre, bottom, right) = (
-        f32::from(y) + 9.5,
-        f32::from(x) + 4.5,
-        y + CELL.1,
-        x + width,
-    );
+    let middle = f32::from(y) + 9.5;
+    let centre = f32::from(x) + 4.5;
+    let bottom = y + CELL_HEIGHT;
+    let right = x + width;
+
     let (path, extra) = match symbol {
         "─" => (format!("M{x} {middle}H{right}"), ""),
         "━" => (format!("M{x} {middle}H{right}"), " stroke-width=\"3\""),

@@ -103,8 +103,10 @@ fn leases(history: &History) -> Vec<(&Lease, Millis, Millis)> {
             | EventKind::StaleWriteBlocked(_) => event.kind.job(),
             _ => continue,
         };
-        held.extract_if(.., |(job, _)| released.is_none_or(|gone| gone == *job))
-            .for_each(|(_, index)| leases[index].2 = event.t);
+
+        for (_, index) in held.extract_if(.., |(job, _)| released.is_none_or(|gone| gone == *job)) {
+            leases[index].2 = event.t;
+        }
     }
     leases
 }

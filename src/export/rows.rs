@@ -28,11 +28,11 @@ pub fn end(history: &History) -> Millis {
 }
 
 pub fn workers(history: &History) -> Vec<Row> {
-    let lanes = history.lanes_at(history.end()).into_iter().chain(
-        [&history.outside]
-            .into_iter()
-            .filter(|lane| !lane.name.is_empty()),
-    );
+    let mut lanes = history.lanes_at(history.end());
+    if !history.outside.name.is_empty() {
+        lanes.push(&history.outside);
+    }
+
     let row = |lane: &crate::history::Lane| {
         let span = |phase: &crate::history::Phase, t| {
             (
@@ -49,7 +49,7 @@ pub fn workers(history: &History) -> Vec<Row> {
             outcome: None,
         }
     };
-    lanes.map(row).collect()
+    lanes.into_iter().map(row).collect()
 }
 
 pub fn jobs(history: &History) -> Vec<Row> {

@@ -51,7 +51,10 @@ pub fn render(history: &History) -> Picture {
         false,
     );
     pen.half("Jobs: what PostgreSQL holds", &rows::jobs(history), true);
-    let (lanes, bottom) = (std::mem::take(&mut pen.out), pen.y);
+
+    // The axis goes under the lanes, but its height is known only after them.
+    let lanes = std::mem::take(&mut pen.out);
+    let bottom = pen.y;
     pen.axis(end, bottom);
     pen.out += &lanes;
     pen.verdict();
@@ -62,11 +65,10 @@ pub fn render(history: &History) -> Picture {
     } else {
         format!("design {}, lease {}", header.design_name, header.lease_ms)
     };
-    let (title, facts, height) = (
-        xml(&text::clip(&header.title, 90)),
-        xml(&facts),
-        pen.y + 16.0,
-    );
+    let facts = xml(&facts);
+    let title = xml(&text::clip(&header.title, 90));
+    let height = pen.y + 16.0;
+
     let document = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height}\" width=\"{WIDTH}\" height=\"{height}\" role=\"img\">\n\
          <title>{title}</title><style>{STYLE}</style><rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
@@ -111,6 +113,7 @@ impl Pen<'_> {
                 &format!("{}s", tick.as_secs_f64()),
             );
         }
+
         for crash in self.history.crashes.all() {
             _ = writeln!(
                 self.out,
@@ -132,23 +135,29 @@ impl Pen<'_> {
         self.y += 16.0;
         self.text(20.0, self.y, "head halo", title);
         self.y += 6.0;
+
         for row in rows.iter().take(MOST_ROWS) {
             let middle = self.y + ROW / 2.0;
             self.text(32.0, middle + 4.0, "name", &text::clip(&row.name, 13));
             self.out += "<g class=\"spans\">";
-            row.spans
-                .iter()
-                .for_each(|span| self.span(span, middle, is_database));
+            for span in &row.spans {
+                self.span(span, middle, is_database);
+            }
             self.out += "</g>";
+
             let mut free: f64 = 0.0;
             for &(at, t, mark) in &row.marks {
                 // Marks of one instant stand side by side, unless there are too many for that.
-                let x = Some(self.x(t).max(free))
-                    .filter(|x| *x < self.x(t) + 60.0)
-                    .unwrap_or(self.x(t));
+                let exact = self.x(t);
+                let x = if free < exact + 60.0 {
+                    exact.max(free)
+                } else {
+                    exact
+                };
                 self.mark(at, mark, x, middle, !is_database);
                 free = x + 20.0;
             }
+
             if let Some((outcome, (at, ..))) = row.outcome.as_ref().zip(row.marks.last()) {
                 _ = write!(self.out, "<g data-at=\"{}\">", at.0);
                 let is_harmed = row.marks.iter().any(|(.., mark)| *mark == Mark::Harm);
@@ -162,6 +171,7 @@ impl Pen<'_> {
             }
             self.y += ROW;
         }
+
         if rows.len() > MOST_ROWS {
             self.y += 20.0;
             self.text(
@@ -174,7 +184,8 @@ impl Pen<'_> {
     }
 
     fn span(&mut self, span: &Span, middle: f64, is_database: bool) {
-        let (x, width) = (self.x(span.from), self.x(span.to) - self.x(span.from));
+        let x = self.x(span.from);
+        let width = self.x(span.to) - x;
         if span.lane_style == LaneStyle::Idle {
             _ = writeln!(
                 self.out,
@@ -182,6 +193,7 @@ impl Pen<'_> {
             );
             return;
         }
+
         let colour = span
             .lease
             .as_ref()
@@ -198,6 +210,7 @@ impl Pen<'_> {
             middle - half,
             half * 2.0
         );
+
         if let Some(label) = span
             .labels
             .iter()
@@ -246,10 +259,9 @@ impl Pen<'_> {
             }
             _ => ("#5f6873", mark.sign().into()),
         };
-        let (tip, radius) = (
-            harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone()),
-            9 + 2 * mark.priority(),
-        );
+
+        let tip = harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone());
+        let radius = 9 + 2 * mark.priority();
         _ = write!(
             self.out,
             "<g data-at=\"{}\"><title>{} {}</title>",
@@ -262,6 +274,7 @@ impl Pen<'_> {
             "<circle cx=\"{x:.1}\" cy=\"{y}\" r=\"{radius}\" fill=\"{colour}\" stroke=\"#fff\" stroke-width=\"1.5\"/>"
         );
         self.text(x, y + 4.5, "sign", &sign);
+
         match (&event.kind, harm) {
             (_, Some(harm)) if with_words => {
                 self.text(x - 8.0, y - 16.0, "harm halo", &harm.summary())

@@ -1,9 +1,11 @@
 //! Lines two runs of the same commands up with each other.
 
+use std::mem::discriminant;
+
 use super::index::History;
 use super::track::Moment;
 use crate::model::Millis;
-use crate::trace::EventKind;
+use crate::trace::{Event, EventKind};
 
 impl History {
     /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
@@ -22,38 +24,33 @@ impl History {
 
     /// The first moment of each run at which the two tell a different story.
     pub fn first_difference(&self, other: &Self) -> Option<(Moment, Moment)> {
-        // Steps and row images differ between any two designs; what workers were told need not.
-        fn outcomes(history: &History) -> impl Iterator<Item = (Moment, impl PartialEq)> {
-            history
-                .events_until(history.end())
-                .filter_map(|(at, event)| {
-                    let is_outcome = matches!(
-                        event.kind,
-                        EventKind::LeaseAcquired(_)
-                            | EventKind::JobCompleted { .. }
-                            | EventKind::StaleWriteBlocked(_)
-                            | EventKind::AlreadyDone { .. }
-                            | EventKind::AttemptFailed { .. }
-                            | EventKind::LeaseRenewed(_)
-                            | EventKind::LockWait { .. }
-                            | EventKind::GuaranteeBroken { .. }
-                    );
-                    is_outcome.then(|| {
-                        (
-                            at,
-                            (
-                                std::mem::discriminant(&event.kind),
-                                event.t,
-                                event.kind.worker(),
-                                event.kind.job(),
-                            ),
-                        )
-                    })
-                })
-        }
-        outcomes(self)
-            .zip(outcomes(other))
-            .find(|(ours, theirs)| ours.1 != theirs.1)
-            .map(|(ours, theirs)| (ours.0, theirs.0))
+        let mut pairs = outcomes(self).zip(outcomes(other));
+        let ((ours, _), (theirs, _)) =
+            pairs.find(|((_, ours), (_, theirs))| !is_alike(ours, theirs))?;
+        Some((ours, theirs))
     }
+}
+
+/// Steps and row images differ between any two designs; what workers were told need not.
+fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
+    history.events_until(history.end()).filter(|(_, event)| {
+        matches!(
+            event.kind,
+            EventKind::LeaseAcquired(_)
+                | EventKind::JobCompleted { .. }
+                | EventKind::StaleWriteBlocked(_)
+                | EventKind::AlreadyDone { .. }
+                | EventKind::AttemptFailed { .. }
+                | EventKind::LeaseRenewed(_)
+                | EventKind::LockWait { .. }
+                | EventKind::GuaranteeBroken { .. }
+        )
+    })
+}
+
+fn is_alike(one: &Event, other: &Event) -> bool {
+    discriminant(&one.kind) == discriminant(&other.kind)
+        && one.t == other.t
+        && one.kind.worker() == other.kind.worker()
+        && one.kind.job() == other.kind.job()
 }

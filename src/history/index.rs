@@ -67,7 +67,9 @@ impl History {
     }
 
     pub fn push(&mut self, event: Event) {
-        let (at, t) = (self.end().next(), event.t);
+        let at = self.end().next();
+        let t = event.t;
+
         match &event.kind {
             EventKind::RunStarted(header) => self.header = Header::clone(header),
             EventKind::StaleWriteBlocked(_) => self.blocked.push(at, t, ()),
@@ -75,10 +77,13 @@ impl History {
             EventKind::JobCompleted { .. } => self.completions.push(at, t, ()),
             EventKind::Caption { .. } => self.captions.push(at, t, ()),
             EventKind::DatabaseCrashed => self.crashes.push(at, t, ()),
-            kind => ScriptEvent::of(kind)
-                .into_iter()
-                .for_each(|script_event| self.script_events.push(at, t, script_event)),
+            kind => {
+                if let Some(script_event) = ScriptEvent::of(kind) {
+                    self.script_events.push(at, t, script_event);
+                }
+            }
         }
+
         self.index_job(at, &event);
         self.index_actor(at, &event);
         self.check(at, &event);
@@ -89,11 +94,13 @@ impl History {
         let Some(id) = event.kind.job() else { return };
         let job = self.jobs.entry(id.clone()).or_default();
         job.moments.push(at);
+
         let is_open = match &event.kind {
             EventKind::JobChanged(change) => !change.state.has_ended(),
             _ => return,
         };
-        if std::mem::replace(&mut job.is_open, is_open) != is_open {
+        if job.is_open != is_open {
+            job.is_open = is_open;
             let depth = self.depth.all().last().map_or(0, |entry| entry.value);
             self.depth
                 .push(at, event.t, if is_open { depth + 1 } else { depth - 1 });
@@ -111,6 +118,7 @@ impl History {
         if event.kind.author().is_some() {
             return;
         }
+
         let exclusive = self.header.version == 0;
         let mark = Mark::of(&event.kind);
         if matches!(event.kind, EventKind::LeaseRenewed(_)) && name.is_heartbeat() {
@@ -119,6 +127,7 @@ impl History {
         }
         let lane = self.lane_mut(name, at, event.t);
         lane.apply(at, event, exclusive);
+
         match mark {
             Some(mark @ (Mark::Delivery | Mark::Deduplicated)) => {
                 if self.outside.name.is_empty() {
@@ -147,6 +156,7 @@ impl History {
             if let Some(lane) = lane {
                 lane.mark(at, event.t, Mark::Harm);
             }
+
             if let Some(job) = self
                 .jobs
                 .get_mut(&violation.job)
@@ -156,6 +166,7 @@ impl History {
             }
             self.violations.push(at, event.t, violation);
         }
+
         if self.checker.evidenced().len() != self.first_evidence.len() {
             self.first_evidence
                 .retain(|guarantee, _| self.checker.evidenced().contains(guarantee));
@@ -311,6 +322,7 @@ impl History {
         if self.events.len() <= most {
             return;
         }
+
         let old = self.events.len() - most * 3 / 4;
         self.forgotten_story += self
             .events
@@ -318,13 +330,14 @@ impl History {
             .filter(|event| event.kind.is_story())
             .count() as u64;
         self.forgotten += old as u32;
+
         let horizon = Moment(self.forgotten);
         self.jobs
             .retain(|_, job| job.is_open || job.moments.last().is_some_and(|last| *last > horizon));
-        self.lanes
-            .iter_mut()
-            .chain([&mut self.outside])
-            .for_each(|lane| lane.forget(horizon));
+        for lane in &mut self.lanes {
+            lane.forget(horizon);
+        }
+        self.outside.forget(horizon);
         for track in [
             &mut self.blocked,
             &mut self.effects,

@@ -65,6 +65,7 @@ impl History {
             lease: None,
             expires: None,
         };
+
         for (at, event) in self.job_events(job, moment) {
             let is_harm = self
                 .violations
@@ -84,6 +85,7 @@ impl History {
             if let Some(mark) = mark {
                 add_mark(&mut life.marks, at, event.t, mark);
             }
+
             match &event.kind {
                 EventKind::JobEnqueued { .. } => {}
                 EventKind::LeaseAcquired(lease) => {
@@ -94,21 +96,23 @@ impl History {
                     }
                 }
                 EventKind::JobChanged(change) => {
-                    (phase.state, phase.expires) = (change.state, change.expires_ms);
+                    phase.state = change.state;
+                    phase.expires = change.expires_ms;
                     life.row = Some(change);
                 }
                 // Free-running workers are audited only at the end; until then their word is all there is.
                 EventKind::JobCompleted { .. } if self.header.free_running => {
                     phase.state = JobState::Succeeded
                 }
-                kind => {
-                    match kind {
-                        EventKind::EffectCommitted(effect) => life.effects.push(effect),
-                        EventKind::EffectRemoved(_) => _ = life.effects.pop(),
-                        _ => {}
-                    }
+                EventKind::EffectCommitted(effect) => {
+                    life.effects.push(effect);
                     continue;
                 }
+                EventKind::EffectRemoved(_) => {
+                    life.effects.pop();
+                    continue;
+                }
+                _ => continue,
             }
             life.phases.push(at, event.t, phase);
         }
@@ -130,6 +134,7 @@ impl JobLife<'_> {
         } else {
             format!(": {payers}")
         };
+
         match self.effects.len() {
             0 => self
                 .row

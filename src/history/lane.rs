@@ -152,7 +152,8 @@ impl Lane {
                     at: at.clone(),
                     blocked_by: blocked_by.clone(),
                 });
-                (self.current.condition, self.current.detail) = (*state, detail.map(Arc::new));
+                self.current.condition = *state;
+                self.current.detail = detail.map(Arc::new);
             }
             EventKind::WorkerExit { reason, .. } => {
                 let condition = if *reason == ExitReason::Killed {
@@ -194,6 +195,7 @@ impl Lane {
             | EventKind::EpochAbandoned { job_id, .. } => self.release(job_id),
             _ => return,
         }
+
         self.current.lease = self.held.first().cloned();
         self.phases.push(at, event.t, self.current.clone());
     }
