@@ -28,6 +28,7 @@ mod dirs;
 mod error;
 mod explore;
 mod export;
+mod frames;
 mod history;
 mod journal;
 mod limits;

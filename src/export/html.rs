@@ -2,14 +2,17 @@
 
 use serde_json::json;
 
-use super::{inert_json, svg, xml};
+use super::escape::{inert_json, xml};
+use super::svg;
 use crate::history::{History, Standing};
 use crate::model::{Guarantee, Op};
 use crate::text;
 use crate::trace::{EventKind, narrate};
 
 pub fn render(history: &History) -> String {
-    let (picture, end) = (svg::render(history), history.end());
+    let picture = svg::render(history);
+    let end = history.end();
+
     let mut step = None;
     let mut steps = Vec::new();
     let mut stops = Vec::new();
@@ -24,6 +27,7 @@ pub fn render(history: &History) -> String {
             step = Some(steps.len());
             steps.push(json!({"title": text::printable(&record.title()), "sql": sql, "values": values, "result": text::printable(&record.result), "refused": record.refused}));
         }
+
         if let Some(tone) = narrate::tone(&event.kind) {
             let words = if matches!(
                 event.kind,
@@ -43,7 +47,9 @@ pub fn render(history: &History) -> String {
             stops.push(json!({"at": at.0, "t": event.t, "stamp": event.t.stamp(), "tone": tone, "text": text::printable(&words), "step": step, "standings": standings}));
         }
     }
+
     let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": Guarantee::ALL, "stops": stops, "steps": steps});
+
     let with = |standing| {
         text::list(
             Guarantee::ALL
@@ -62,6 +68,7 @@ pub fn render(history: &History) -> String {
         .filter(|(_, names)| !names.is_empty())
         .map(|(kind, names)| format!("<b>{kind}:</b> {names}."))
         .collect();
+
     let fills = [
         xml(&history.header.title),
         picture.document,

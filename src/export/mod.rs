@@ -1,6 +1,7 @@
 //! A trace as a page, a picture, a diagram or a recording: a file for each format.
 
 mod cast;
+mod escape;
 mod html;
 mod mermaid;
 mod movie;
@@ -9,8 +10,9 @@ mod rows;
 mod svg;
 
 use crate::error::{Error, Result};
+use crate::frames::Frames;
 use crate::history::History;
-use crate::{limits, text};
+use crate::limits;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -28,7 +30,38 @@ pub enum Format {
     Movie,
 }
 
-pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
+impl Format {
+    /// Whether it is made from frames of the screen.
+    pub fn needs_frames(self) -> bool {
+        matches!(self, Self::Cast | Self::Movie)
+    }
+}
+
+/// What an export is made from.
+pub struct Input {
+    pub history: History,
+    /// Empty, unless the format [needs them](Format::needs_frames).
+    pub frames: Frames,
+}
+
+impl From<History> for Input {
+    fn from(history: History) -> Self {
+        Self {
+            history,
+            frames: Frames::default(),
+        }
+    }
+}
+
+pub fn render(input: impl Into<Input>, format: Format, ascii: bool) -> Result<String> {
+    let Input {
+        history,
+        mut frames,
+    } = input.into();
+    if ascii {
+        frames = frames.into_ascii();
+    }
+
     let events = history.end().0;
     if events > limits::DRAWN_EVENTS && matches!(format, Format::Html | Format::Svg) {
         let limit = limits::DRAWN_EVENTS;
@@ -36,36 +69,13 @@ pub fn render(history: History, format: Format, ascii: bool) -> Result<String> {
             "{events} events are more than the limit of {limit} for a picture; use --format perfetto, or `leaselab replay`"
         )));
     }
+
     Ok(match format {
         Format::Html => html::render(&history),
         Format::Svg => svg::render(&history).document,
         Format::Mermaid => mermaid::render(&history),
         Format::Perfetto => perfetto::render(&history),
-        Format::Cast => cast::render(history, ascii),
-        Format::Movie => movie::render(history, ascii),
+        Format::Cast => cast::render(&history.header.title, &frames),
+        Format::Movie => movie::render(&history.header.title, &frames),
     })
-}
-
-/// Text for an XML or HTML element or attribute.
-fn xml(text: &str) -> String {
-    text::printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\'', "&#39;")
-}
-
-/// JSON in which no character can mean anything to a terminal or to an HTML parser.
-fn inert_json(value: &serde_json::Value) -> String {
-    let mut out = String::new();
-    for c in value.to_string().chars() {
-        match c {
-            '<' | '>' | '&' | '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' => {
-                out += &format!("\\u{:04x}", u32::from(c))
-            }
-            c => out.push(c),
-        }
-    }
-    out
 }

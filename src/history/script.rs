@@ -1,20 +1,20 @@
 //! The script that a run amounts to, whether it was read from a file or played by hand.
 
-use super::History;
-use super::track::Moment;
-use crate::model::Millis;
+use std::fmt;
+
+use crate::error::Error;
 use crate::scenario::{Command, Line};
 use crate::trace::EventKind;
 
 /// What a run's events say about its commands.
 #[derive(Debug)]
-pub enum Cue {
+pub enum ScriptEvent {
     Line(String),
     Cut(String),
     Drain,
 }
 
-impl Cue {
+impl ScriptEvent {
     pub fn of(kind: &EventKind) -> Option<Self> {
         match kind {
             EventKind::Command { text } => Some(Self::Line(text.clone())),
@@ -25,84 +25,59 @@ impl Cue {
     }
 }
 
-/// The lines that these cues amount to, and whether a drain has begun after the last of them.
-pub fn script<'a>(cues: impl IntoIterator<Item = &'a Cue>) -> Result<(Vec<Line>, bool), String> {
-    let (mut script, mut is_draining) = (Vec::<Line>::new(), false);
-    for cue in cues {
-        // A drain that something else followed stands as `recover`, which is what it begins with.
-        match (std::mem::take(&mut is_draining), cue) {
-            (true, _) => script.push(Command::Recover.into()),
-            (false, Cue::Cut(_)) => _ = script.pop(),
-            _ => {}
-        }
-        match cue {
-            Cue::Line(text) | Cue::Cut(text) => script.push(text.parse()?),
-            Cue::Drain => is_draining = true,
-        }
-    }
-    Ok((script, is_draining))
+#[derive(Debug, Default, PartialEq)]
+pub struct Script {
+    pub lines: Vec<Line>,
+    /// A drain has begun after the last line.
+    pub is_draining: bool,
 }
 
-impl History {
-    /// The [`script`] as far as `moment`.
-    pub fn script(&self, moment: Moment) -> Result<(Vec<Line>, bool), String> {
-        script(self.cues.until(moment).iter().map(|entry| &entry.value))
-    }
+/// A trace records a command that is no script line.
+#[derive(Debug, PartialEq)]
+pub struct ScriptError {
+    why: String,
+}
 
-    /// How many events of the story had happened by `moment`; see [`EventKind::is_story`].
-    pub fn story_length(&self, moment: Moment) -> u64 {
-        self.forgotten_story
-            + self
-                .events_until(moment)
-                .filter(|(_, event)| event.kind.is_story())
-                .count() as u64
+impl fmt::Display for ScriptError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.why)
     }
+}
 
-    /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
-    /// instant, the two are matched by the commands that they have begun.
-    pub fn alongside(&self, other: &Self, moment: Moment, now: Millis) -> Moment {
-        let begun = other.cues.between(moment, now, now + Millis::ONE).len();
-        let next = self
-            .cues
-            .between(self.end(), now, now + Millis::ONE)
-            .get(begun);
-        next.map_or_else(|| self.moment_at(now), |next| next.at.previous())
+impl From<ScriptError> for Error {
+    fn from(error: ScriptError) -> Self {
+        Self::input(error)
     }
+}
 
-    /// The first moment of each run at which the two tell a different story.
-    pub fn first_difference(&self, other: &Self) -> Option<(Moment, Moment)> {
-        // Steps and row images differ between any two designs; what workers were told need not.
-        fn outcomes(history: &History) -> impl Iterator<Item = (Moment, impl PartialEq)> {
-            history
-                .events_until(history.end())
-                .filter_map(|(at, event)| {
-                    let is_outcome = matches!(
-                        event.kind,
-                        EventKind::LeaseAcquired(_)
-                            | EventKind::JobCompleted { .. }
-                            | EventKind::StaleWriteBlocked(_)
-                            | EventKind::AlreadyDone { .. }
-                            | EventKind::AttemptFailed { .. }
-                            | EventKind::LeaseRenewed(_)
-                            | EventKind::LockWait { .. }
-                            | EventKind::GuaranteeBroken { .. }
-                    );
-                    is_outcome.then(|| {
-                        (
-                            at,
-                            (
-                                std::mem::discriminant(&event.kind),
-                                event.t,
-                                event.kind.worker(),
-                                event.kind.job(),
-                            ),
-                        )
-                    })
-                })
+impl Script {
+    pub fn from_events<'a>(
+        events: impl IntoIterator<Item = &'a ScriptEvent>,
+    ) -> Result<Self, ScriptError> {
+        let mut script = Self::default();
+        for event in events {
+            script.apply(event)?;
         }
-        outcomes(self)
-            .zip(outcomes(other))
-            .find(|(ours, theirs)| ours.1 != theirs.1)
-            .map(|(ours, theirs)| (ours.0, theirs.0))
+        Ok(script)
+    }
+
+    fn apply(&mut self, event: &ScriptEvent) -> Result<(), ScriptError> {
+        if self.is_draining {
+            // A drain that something else followed stands as `recover`, which is what it begins with.
+            self.is_draining = false;
+            self.lines.push(Command::Recover.into());
+        } else if matches!(event, ScriptEvent::Cut(_)) {
+            // The part that ran takes the place of the whole line.
+            self.lines.pop();
+        }
+
+        match event {
+            ScriptEvent::Line(text) | ScriptEvent::Cut(text) => {
+                let line = text.parse().map_err(|why| ScriptError { why })?;
+                self.lines.push(line);
+            }
+            ScriptEvent::Drain => self.is_draining = true,
+        }
+        Ok(())
     }
 }

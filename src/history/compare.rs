@@ -1,0 +1,56 @@
+//! Lines two runs of the same commands up with each other.
+
+use std::mem::discriminant;
+
+use super::index::History;
+use super::track::Moment;
+use crate::model::Millis;
+use crate::trace::{Event, EventKind};
+
+impl History {
+    /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
+    /// instant, the two are matched by the commands that they have begun.
+    pub fn alongside(&self, other: &Self, moment: Moment, now: Millis) -> Moment {
+        let begun = other
+            .script_events
+            .between(moment, now, now + Millis::ONE)
+            .len();
+        let next = self
+            .script_events
+            .between(self.end(), now, now + Millis::ONE)
+            .get(begun);
+        next.map_or_else(|| self.moment_at(now), |next| next.at.previous())
+    }
+
+    /// The first moment of each run at which the two tell a different story.
+    pub fn first_difference(&self, other: &Self) -> Option<(Moment, Moment)> {
+        let mut pairs = outcomes(self).zip(outcomes(other));
+        let ((ours, _), (theirs, _)) =
+            pairs.find(|((_, ours), (_, theirs))| !is_alike(ours, theirs))?;
+        Some((ours, theirs))
+    }
+}
+
+/// Steps and row images differ between any two designs; what workers were told need not.
+fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
+    history.events_until(history.end()).filter(|(_, event)| {
+        matches!(
+            event.kind,
+            EventKind::LeaseAcquired(_)
+                | EventKind::JobCompleted { .. }
+                | EventKind::StaleWriteBlocked(_)
+                | EventKind::AlreadyDone { .. }
+                | EventKind::AttemptFailed { .. }
+                | EventKind::LeaseRenewed(_)
+                | EventKind::LockWait { .. }
+                | EventKind::GuaranteeBroken { .. }
+        )
+    })
+}
+
+fn is_alike(one: &Event, other: &Event) -> bool {
+    discriminant(&one.kind) == discriminant(&other.kind)
+        && one.t == other.t
+        && one.kind.worker() == other.kind.worker()
+        && one.kind.job() == other.kind.job()
+}
