@@ -11,8 +11,12 @@
 //! | `tui` | The screen, drawn from `history` alone |
 //! | `explore` | Search over schedules, and shrinking |
 //! | `load` | Free-running workers on the real clock |
-//! | `export` | A file for each format |
+//! | `export`, `frames` | A file for each format; recorded screens |
 //! | `sim` | The scheduler: commands and steps in one order |
+//! | `client` | The actors: what each believes, and what it does next |
+//! | `queue` | What commits mean: jobs, epochs, blame |
+//! | `lockstep` | Sessions and lock waits, with no word of jobs |
+//! | `journal` | A run's clock and events |
 //! | `worker` | A state machine with no I/O |
 //! | `postgres` | Servers, scratch schemas, connections, the observer |
 //! | `history`, `check` | Folds over events: the state at any moment, and the verdict |

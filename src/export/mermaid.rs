@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::history::History;
-use crate::model::{ActorName, Op};
+use crate::model::{ActorName, Op, Verb};
 use crate::text;
 use crate::trace::narrate::{self, Tone};
 use crate::trace::{Event, EventKind};
@@ -64,7 +64,8 @@ fn participant_id(participants: &mut Vec<ActorName>, name: &ActorName) -> String
 fn is_drawn(event: &Event) -> bool {
     match &event.kind {
         EventKind::Command { text } => {
-            narrate::tone(&event.kind).is_some() && !text.to_lowercase().starts_with("spawn")
+            narrate::tone(&event.kind).is_some()
+                && !matches!(Verb::read(text), Ok((Verb::Spawn, _)))
         }
         EventKind::ExecutionStarted { .. }
         | EventKind::RunFinished { .. }

@@ -22,7 +22,7 @@ pub async fn final_state(
     let recorder = RefCell::new(recorder);
     let written = RefCell::new(Ok(()));
     let flush_if_full = || {
-        if shared.pending_events() > MOST_PENDING_EVENTS {
+        if shared.pending_events() > MOST_PENDING_EVENTS && written.borrow().is_ok() {
             *written.borrow_mut() = shared.flush(recorder.borrow_mut().as_deref_mut());
         }
     };
