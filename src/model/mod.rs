@@ -3,11 +3,13 @@
 mod actor;
 mod guarantee;
 mod ids;
+mod stop;
 mod time;
 mod verb;
 
 pub use actor::{ActorName, Role};
 pub use guarantee::{Guarantee, Guarantees};
 pub use ids::{Epoch, JobId, JobState, Op, Token};
+pub use stop::Stop;
 pub use time::Millis;
 pub use verb::Verb;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use lean_string::LeanString;
 
-use crate::model::{ActorName, Millis, Op};
+use crate::model::{ActorName, Millis, Op, Stop};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
@@ -16,6 +16,8 @@ pub enum Command {
     /// A fault that waits until this actor reaches this point.
     Arm(Fault, ActorName, Point),
     Step(ActorName, u32),
+    /// One move, which ends at the next point inside a statement if it comes to one.
+    StepInto(ActorName),
     Until(ActorName, Point),
     /// Without a point, to the end of the operation.
     Advance(ActorName, Option<Point>),
@@ -85,6 +87,8 @@ pub enum ActorFault {
 pub enum Point {
     /// Before a step; without a label, before the first.
     Step(Op, Option<LeanString>),
+    /// Inside a step; without a label, inside the first.
+    Inside(Op, Option<LeanString>, Stop),
     Work,
     Send,
 }
@@ -124,6 +128,7 @@ impl Command {
             Self::Fault(Fault::On(target, _))
             | Self::Arm(_, target, _)
             | Self::Step(target, _)
+            | Self::StepInto(target)
             | Self::Until(target, _)
             | Self::Advance(target, _) => vec![target],
             _ => Vec::new(),
@@ -179,6 +184,7 @@ impl fmt::Display for Command {
                 write!(f, "{fault} at {point}")
             }
             Self::Arm(fault, watched, point) => write!(f, "{fault} at {watched} {point}"),
+            Self::StepInto(target) => write!(f, "step {target} into"),
             Self::Step(target, 1) => write!(f, "step {target}"),
             Self::Step(target, steps) => write!(f, "step {target} {steps}"),
             Self::Until(target, point) => write!(f, "until {target} {point}"),
@@ -215,6 +221,8 @@ impl fmt::Display for Point {
         match self {
             Self::Step(op, Some(label)) => write!(f, "{op}.{label}"),
             Self::Step(op, None) => write!(f, "{op}"),
+            Self::Inside(op, Some(label), stop) => write!(f, "{op}.{label}@{stop}"),
+            Self::Inside(op, None, stop) => write!(f, "{op}@{stop}"),
             Self::Work => write!(f, "work"),
             Self::Send => write!(f, "send"),
         }

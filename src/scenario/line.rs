@@ -16,7 +16,7 @@ pub const USAGE: [(&str, &str); 28] = [
     ("enqueue", "enqueue N [key=K] [fails=N] [poison]"),
     ("pause", "pause A [at POINT]"),
     ("resume", "resume A"),
-    ("step", "step A [N]"),
+    ("step", "step A [N|into]"),
     ("kill", "kill A [at POINT]"),
     ("stop", "stop A [at POINT]"),
     ("restart", "restart A [at POINT]"),
@@ -120,6 +120,9 @@ impl<'a> Words<'a> {
 
     fn step(&mut self) -> Parsed<Command> {
         let target = self.target()?;
+        if self.take("into") {
+            return Ok(Command::StepInto(target));
+        }
         let count = match self.rest.pop_front() {
             Some(count) => number(count, 1, 1000)?,
             None => 1,
@@ -290,13 +293,20 @@ impl<'a> Words<'a> {
 
     fn point(&mut self) -> Parsed<Point> {
         let word = self.next()?.to_lowercase();
-        let (name, label) = word
-            .split_once('.')
-            .map_or((word.as_str(), None), |(name, label)| (name, Some(label)));
-        match (name, name.parse::<Op>()) {
-            ("work", _) if label.is_none() => Ok(Point::Work),
-            ("send", _) if label.is_none() => Ok(Point::Send),
-            (_, Ok(op)) if POINTS.contains(&name) => Ok(Point::Step(op, label.map(Into::into))),
+        let (step, stop) = match word.split_once('@') {
+            Some((step, stop)) => (step, Some(stop.parse()?)),
+            None => (word.as_str(), None),
+        };
+        let (name, label) = match step.split_once('.') {
+            Some((name, label)) => (name, Some(label.into())),
+            None => (step, None),
+        };
+
+        match (word.as_str(), name.parse::<Op>(), stop) {
+            ("work", ..) => Ok(Point::Work),
+            ("send", ..) => Ok(Point::Send),
+            (_, Ok(op), None) if POINTS.contains(&name) => Ok(Point::Step(op, label)),
+            (_, Ok(op), Some(stop)) if POINTS.contains(&name) => Ok(Point::Inside(op, label, stop)),
             _ => Err(text::unknown("point", name, POINTS)),
         }
     }

@@ -52,7 +52,7 @@ pub fn check(scenario: &Scenario) -> Result<()> {
 
 /// Whether `design` has the step that `point` names. A missing operation is only a missed barrier.
 pub fn check_point(point: &Point, design: &Design) -> Result<(), String> {
-    let Point::Step(op, Some(label)) = point else {
+    let (Point::Step(op, Some(label)) | Point::Inside(op, Some(label), _)) = point else {
         return Ok(());
     };
     let ops = if op.is_claim() {

@@ -109,6 +109,7 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
         // Under another design the script's words may be false, so the events speak instead.
         Command::Say(_) | Command::Narrate => say_headline(world),
         Command::Step(..)
+        | Command::StepInto(_)
         | Command::Advance(..)
         | Command::Until(..)
         | Command::Wait(..)

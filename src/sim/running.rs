@@ -350,7 +350,9 @@ impl RunningCommand {
 /// Why waiting for this barrier is pointless, if it plainly is.
 fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String> {
     let exists = match point {
-        Point::Step(op, _) => op.is_claim() || world.scenario.design.has(*op),
+        Point::Step(op, _) | Point::Inside(op, ..) => {
+            op.is_claim() || world.scenario.design.has(*op)
+        }
         Point::Send => world.scenario.settings.outside.is_some(),
         Point::Work => true,
     };

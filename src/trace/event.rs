@@ -5,7 +5,9 @@ use std::sync::Arc;
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Token};
+use crate::model::{
+    ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Stop, Token,
+};
 
 /// The format version that this release writes. It reads every version up to this one.
 pub const VERSION: u32 = 1;
@@ -70,6 +72,15 @@ pub enum EventKind {
         key: Option<LeanString>,
     },
     Step(Box<StepRecord>),
+    /// A statement stands still at a point inside it. Its `step` event comes once it has finished.
+    StatementStopped {
+        worker: ActorName,
+        /// The step: `claim`, `complete.write`.
+        at: LeanString,
+        before: Stop,
+    },
+    /// The drain moved the clock past polls that would have written, which may have freed a job.
+    PollsSkipped,
     LockWait {
         worker: ActorName,
         at: LeanString,
@@ -326,6 +337,7 @@ impl EventKind {
             | Self::WorkerState { worker, .. }
             | Self::WorkerExit { worker, .. }
             | Self::LockWait { worker, .. }
+            | Self::StatementStopped { worker, .. }
             | Self::Retry { worker, .. }
             | Self::Unobserved { worker, .. }
             | Self::TimedOut { worker, .. }

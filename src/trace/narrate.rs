@@ -1,7 +1,7 @@
 //! Events in plain words: the one wording that the screen, the timeline and the exports share.
 
 use super::event::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
-use crate::model::{ActorName, JobState, Op, Token, Verb};
+use crate::model::{ActorName, JobState, Op, Stop, Token, Verb};
 
 /// How an event should strike the reader, from the softest to the loudest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -68,6 +68,8 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         | EventKind::NothingEnqueued { .. }
         | EventKind::RunFinished { .. } => Tone::Plain,
         EventKind::LeaseExpired { .. }
+        | EventKind::StatementStopped { .. }
+        | EventKind::PollsSkipped
         | EventKind::LockWait { .. }
         | EventKind::Retry { .. }
         | EventKind::Unobserved { .. }
@@ -108,6 +110,16 @@ pub fn phrase(event: &Event) -> String {
             ..
         } => format!("waits at {at} for a lock that {holder} holds"),
         EventKind::LockWait { at, .. } => format!("waits at {at} for a lock"),
+        EventKind::StatementStopped { at, before, .. } => match before {
+            Stop::Write(1) => {
+                format!("stalled inside {at}, after its snapshot and before it wrote")
+            }
+            Stop::Write(number) => format!("stalled inside {at}, before write {number}"),
+            Stop::Commit => format!("stalled inside {at}, just before its commit"),
+        },
+        EventKind::PollsSkipped => {
+            "the clock skips ahead, past polls that would have written".into()
+        }
         EventKind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
         EventKind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
         EventKind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
