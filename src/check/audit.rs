@@ -73,6 +73,8 @@ pub struct Audit {
     has_tokens: bool,
     broken: Guarantees,
     doubted: Guarantees,
+    /// The guarantees that something could have broken.
+    tested: Guarantees,
     pub reclaims: u64,
 }
 
@@ -80,6 +82,7 @@ pub struct Audit {
 pub struct Verdict {
     pub broken: Guarantees,
     pub unknown: Guarantees,
+    pub untested: Guarantees,
     pub succeeded: u64,
     pub failed: u64,
 }
@@ -173,6 +176,7 @@ impl Audit {
             has_tokens: false,
             broken: Guarantees::new(),
             doubted: Guarantees::new(),
+            tested: Guarantees::new(),
             reclaims: 0,
         }
     }
@@ -183,6 +187,11 @@ impl Audit {
 
         if record.epochs > 0 {
             self.reclaims += 1;
+            self.tested.extend([
+                Guarantee::ExclusiveLease,
+                Guarantee::RisingToken,
+                Guarantee::SingleEffect,
+            ]);
 
             let findings = [
                 (Guarantee::RisingToken, record.rising_token(claim)),
@@ -223,11 +232,33 @@ impl Audit {
         record.written = span.replied;
         record.writes = record.writes.saturating_add(1);
 
+        if record.writes > 1 {
+            self.tested.insert(Guarantee::SingleEffect);
+        }
+
         if rules::breaks_no_stale_write(epoch, record.epoch()) {
             record.has_stale_write |= record.claim.is_certainly_before(span);
             // It counts as broken only once the effects show that the write changed something.
             self.doubted.insert(Guarantee::NoStaleWrite);
         }
+    }
+
+    /// A write was refused.
+    pub fn refused(&mut self, job: &str, epoch: Epoch) {
+        if self.is_superseded(job, epoch) {
+            self.tested.insert(Guarantee::NoStaleWrite);
+        }
+    }
+
+    /// A `complete` that had committed was sent again.
+    pub fn repeated(&mut self) {
+        self.tested.insert(Guarantee::SingleEffect);
+    }
+
+    pub fn is_superseded(&self, job: &str, epoch: Epoch) -> bool {
+        self.records
+            .get(&key(job))
+            .is_some_and(|record| rules::breaks_no_stale_write(epoch, record.epoch()))
     }
 
     /// The job's latest epoch, and its token.
@@ -280,6 +311,13 @@ impl Audit {
         // Free-running workers call no outside service.
         self.doubted.insert(Guarantee::SingleDelivery);
 
+        if jobs > 0 {
+            self.tested
+                .extend([Guarantee::NoLostJob, Guarantee::Progress]);
+        }
+
+        let judged = &(&self.tested | &self.doubted) | &self.broken;
+        verdict.untested = &Guarantees::from(Guarantee::ALL) - &judged;
         verdict.unknown = &self.doubted - &self.broken;
         verdict.broken = self.broken;
         verdict
@@ -379,6 +417,21 @@ mod tests {
             verdict.broken,
             [Guarantee::ExclusiveLease, Guarantee::RisingToken].into()
         );
+    }
+
+    #[test]
+    fn a_reclaim_tests_all_but_stale_writes() {
+        use Guarantee::*;
+
+        let calm = verdict(&[(span(0, 1), 1)], &[(1, span(2, 3))]);
+        assert_eq!(
+            calm.untested,
+            [ExclusiveLease, NoStaleWrite, RisingToken, SingleEffect].into()
+        );
+
+        let claims = [(span(0, 1), 1), (span(200, 201), 2)];
+        let reclaimed = verdict(&claims, &[(2, span(300, 301))]);
+        assert_eq!(reclaimed.untested, [NoStaleWrite].into());
     }
 
     #[test]

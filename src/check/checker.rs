@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::facts::JobFacts;
 use super::rules;
+use super::trials::Trials;
 use super::violation::Violation;
 use crate::model::{Guarantee, Guarantees, JobId, Millis, Token};
 use crate::trace::{Author, Event, EventKind, Lease};
@@ -15,6 +16,8 @@ pub struct Checker {
     doubted: Guarantees,
     free_running: bool,
     evidenced: Guarantees,
+    trials: Trials,
+    tested: Guarantees,
     broken: Guarantees,
 }
 
@@ -23,12 +26,16 @@ impl Checker {
     pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
         let mut found = Vec::new();
 
+        for &guarantee in self.trials.observe(event, &self.jobs) {
+            if self.can_vouch_for(guarantee) {
+                self.tested.insert(guarantee);
+            }
+        }
+
         match &event.kind {
             EventKind::RunStarted(header) => self.free_running = header.free_running,
-            EventKind::Unobserved { .. } => {
-                self.doubted.insert(Guarantee::NoStaleWrite);
-                self.evidenced.remove(&Guarantee::NoStaleWrite);
-            }
+            EventKind::Unobserved { .. } => self.doubt(Guarantee::NoStaleWrite),
+            EventKind::PollsSkipped => self.doubt(Guarantee::Progress),
             EventKind::DrainFinished => self.check_final_states(&mut found),
             EventKind::GuaranteeBroken { .. }
             | EventKind::Step(_)
@@ -41,7 +48,7 @@ impl Checker {
         }
 
         for &guarantee in evidence(&event.kind) {
-            if self.can_judge(guarantee) && !self.doubted.contains(&guarantee) {
+            if self.can_vouch_for(guarantee) {
                 self.evidenced.insert(guarantee);
             }
         }
@@ -49,6 +56,7 @@ impl Checker {
         found.retain(|violation| self.can_judge(violation.guarantee));
         for violation in &found {
             self.broken.insert(violation.guarantee);
+            self.tested.insert(violation.guarantee);
         }
 
         found
@@ -60,6 +68,16 @@ impl Checker {
 
     pub fn evidenced(&self) -> &Guarantees {
         &self.evidenced
+    }
+
+    /// The guarantees that something could have broken, or did.
+    pub fn tested(&self) -> &Guarantees {
+        &self.tested
+    }
+
+    /// The guarantees that held although nothing happened that could have broken them.
+    pub fn untested(&self) -> Guarantees {
+        &(&self.evidenced - &self.tested) - &self.broken
     }
 
     /// The guarantees that the events so far say nothing about.
@@ -74,6 +92,19 @@ impl Checker {
     /// Everything that a later verdict can depend on.
     pub fn memory(&self) -> impl std::hash::Hash {
         &self.jobs
+    }
+
+    fn doubt(&mut self, guarantee: Guarantee) {
+        self.doubted.insert(guarantee);
+        self.evidenced.remove(&guarantee);
+
+        if !self.broken.contains(&guarantee) {
+            self.tested.remove(&guarantee);
+        }
+    }
+
+    fn can_vouch_for(&self, guarantee: Guarantee) -> bool {
+        self.can_judge(guarantee) && !self.doubted.contains(&guarantee)
     }
 
     /// The events of free-running workers are not in the order of their commits.

@@ -9,6 +9,7 @@ mod facts;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod violation;
 
 pub use checker::Checker;

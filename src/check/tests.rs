@@ -164,3 +164,78 @@ fn nothing_holds_without_evidence() {
         .into()
     );
 }
+
+fn blocked(worker: &str, stale_token: i64, current_token: i64) -> Value {
+    json!({"event": "stale_write_blocked", "worker": worker, "job_id": "1", "stale_token": stale_token, "current_token": current_token})
+}
+
+#[test]
+fn one_undisturbed_job_tests_only_the_final_states() {
+    let checker = judge(&[
+        claim(1, 1, 0),
+        change("succeeded", "complete", Some(1), None),
+        effect("effect_committed"),
+        drained(),
+    ]);
+
+    assert_eq!(checker.tested(), &[NoLostJob, Progress].into());
+    assert_eq!(
+        checker.untested(),
+        [ExclusiveLease, NoStaleWrite, RisingToken, SingleEffect].into()
+    );
+    assert_eq!(checker.unknown(), [SingleDelivery].into());
+    assert_eq!(judge(&[drained()]).untested(), [NoLostJob, Progress].into());
+}
+
+#[test]
+fn only_a_superseded_writer_tests_no_stale_write() {
+    let is_tested = |events: &[Value]| judge(events).tested().contains(&NoStaleWrite);
+    let (first, second) = (claim(1, 1, 0), claim(2, 2, 1000));
+
+    assert!(!is_tested(&[first.clone(), blocked("A", 1, 1)]));
+    assert!(!is_tested(&[
+        first.clone(),
+        second.clone(),
+        blocked("A", 2, 2)
+    ]));
+    assert!(is_tested(&[first, second, blocked("A", 1, 2)]));
+}
+
+#[test]
+fn an_empty_claim_tests_a_lease_while_it_is_live() {
+    let is_tested = |t_ms| {
+        let poll = json!({"event": "step", "worker": "B", "op": "claim", "step": "1", "number": 1, "of": 1, "values": "", "result": "0 rows", "refused": true, "t_ms": t_ms});
+        judge(&[claim(1, 1, 0), poll])
+            .tested()
+            .contains(&ExclusiveLease)
+    };
+
+    assert!(is_tested(999));
+    assert!(!is_tested(1000));
+}
+
+#[test]
+fn a_repeated_completion_tests_single_effect() {
+    let is_tested = |op| {
+        let lost = json!({"event": "reply_lost", "worker": "A", "op": op, "job_id": "1"});
+        let again = json!({"event": "already_done", "worker": "A", "job_id": "1"});
+        judge(&[claim(1, 1, 0), lost, again])
+            .tested()
+            .contains(&SingleEffect)
+    };
+
+    assert!(is_tested("complete"));
+    assert!(!is_tested("fail"));
+}
+
+#[test]
+fn skipped_polls_leave_progress_unknown_unless_it_breaks() {
+    let ending_in = |state| {
+        let skipped = json!({"event": "polls_skipped"});
+        judge(&[skipped, change(state, "reap", None, None), drained()])
+    };
+
+    assert!(ending_in("failed").unknown().contains(&Progress));
+    assert!(!ending_in("failed").tested().contains(&Progress));
+    assert_eq!(ending_in("running").broken(), &[Progress].into());
+}

@@ -40,9 +40,11 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
 
     let broken = checker.broken();
     let unknown = checker.unknown();
+    let untested = checker.untested();
     out.object(&json!({
         "broken": broken,
         "unknown": unknown,
+        "untested": untested,
         "allowed": broken & &header.allows,
         "events": events,
         "stale_writes_blocked": blocked,
@@ -53,7 +55,7 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         text::count(events, "event"),
         text::count(blocked, "stale write")
     ))?;
-    out.verdict(broken, &unknown, &header.allows)?;
+    out.verdict(broken, &unknown, &untested, &header.allows)?;
 
     if !details.is_empty() {
         out.line("")?;

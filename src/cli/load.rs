@@ -112,6 +112,7 @@ fn print(plan: &Plan, report: &Report, trace: Option<&Path>, out: &Output) -> Re
     out.object(&json!({
         "broken": verdict.broken,
         "unknown": verdict.unknown,
+        "untested": verdict.untested,
         "allowed": &verdict.broken & allows,
         "jobs_per_s": jobs_per_s,
         "seconds": seconds,
@@ -150,7 +151,7 @@ fn print(plan: &Plan, report: &Report, trace: Option<&Path>, out: &Output) -> Re
         text::count(report.blocked, "stale write"),
     ))?;
 
-    out.verdict(&verdict.broken, &verdict.unknown, allows)?;
+    out.verdict(&verdict.broken, &verdict.unknown, &verdict.untested, allows)?;
     if let Some(path) = trace {
         out.line(format_args!("\nTrace: {}", path.display()))?;
     }

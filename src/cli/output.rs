@@ -114,6 +114,7 @@ impl Output {
         &self,
         broken: &Guarantees,
         unknown: &Guarantees,
+        untested: &Guarantees,
         allows: &Guarantees,
     ) -> Result<()> {
         for guarantee in Guarantee::ALL {
@@ -124,6 +125,11 @@ impl Output {
                     _ if unknown.contains(&guarantee) => {
                         (Tone::Quiet, '?', "unknown: no evidence either way")
                     }
+                    _ if untested.contains(&guarantee) => (
+                        Tone::Quiet,
+                        '-',
+                        "untested: nothing happened that could break it",
+                    ),
                     _ => (Tone::Plain, '✓', "held"),
                 };
             self.toned(

@@ -98,6 +98,8 @@ async fn play(
             total = summary;
         } else {
             total.broken.extend(summary.broken);
+            total.unknown = &total.unknown - &total.broken;
+            total.untested = &total.untested - &total.broken;
         }
 
         // The bar must not appear before the timeline has been printed.
@@ -140,7 +142,7 @@ fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Resul
     out.object(&object)?;
 
     out.line("")?;
-    out.verdict(&summary.broken, &summary.unknown, allows)?;
+    out.verdict(&summary.broken, &summary.unknown, &summary.untested, allows)?;
     out.line(format_args!(
         "\n{} succeeded, {} failed, {} committed, {} blocked.",
         text::count(summary.succeeded, "job"),

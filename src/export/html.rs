@@ -61,6 +61,7 @@ pub fn render(history: &History) -> String {
         ("Broken", with(Standing::Broken)),
         ("Broken, as the design allows", with(Standing::Allowed)),
         ("Held", with(Standing::Held)),
+        ("Untested", with(Standing::Untested)),
         ("Unknown", with(Standing::Unknown)),
     ];
     let verdict: Vec<_> = parts

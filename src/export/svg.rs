@@ -299,7 +299,7 @@ impl Pen<'_> {
             let class = match standing {
                 Standing::Held => "good",
                 Standing::Broken => "harm",
-                Standing::Allowed | Standing::Unknown => "quiet",
+                Standing::Allowed | Standing::Untested | Standing::Unknown => "quiet",
             };
             let words = format!("{} {}", standing.sign(), guarantee.words());
             self.text(x, self.y, class, &words);

@@ -35,6 +35,7 @@ pub struct History {
     pub violations: Track<Violation>,
     first_broken: HashMap<Guarantee, Moment>,
     first_evidence: HashMap<Guarantee, Moment>,
+    first_tested: HashMap<Guarantee, Moment>,
     pub blocked: Track<()>,
     pub effects: Track<()>,
     pub completions: Track<()>,
@@ -167,13 +168,8 @@ impl History {
             self.violations.push(at, event.t, violation);
         }
 
-        if self.checker.evidenced().len() != self.first_evidence.len() {
-            self.first_evidence
-                .retain(|guarantee, _| self.checker.evidenced().contains(guarantee));
-            for guarantee in self.checker.evidenced() {
-                self.first_evidence.entry(*guarantee).or_insert(at);
-            }
-        }
+        note_firsts(&mut self.first_evidence, self.checker.evidenced(), at);
+        note_firsts(&mut self.first_tested, self.checker.tested(), at);
     }
 
     fn lane_mut(&mut self, name: &ActorName, at: Moment, t: Millis) -> &mut Lane {
@@ -268,8 +264,9 @@ impl History {
         ) {
             (true, true) => Standing::Allowed,
             (true, false) => Standing::Broken,
-            _ if by(&self.first_evidence) => Standing::Held,
-            _ => Standing::Unknown,
+            _ if !by(&self.first_evidence) => Standing::Unknown,
+            _ if !by(&self.first_tested) => Standing::Untested,
+            _ => Standing::Held,
         }
     }
 
@@ -364,5 +361,17 @@ impl History {
                 .events_until(moment)
                 .filter(|(_, event)| event.kind.is_story())
                 .count() as u64
+    }
+}
+
+/// Keeps the moment at which each of `current` first appeared. One that was withdrawn is forgotten.
+fn note_firsts(firsts: &mut HashMap<Guarantee, Moment>, current: &Guarantees, at: Moment) {
+    if current.len() == firsts.len() {
+        return;
+    }
+
+    firsts.retain(|guarantee, _| current.contains(guarantee));
+    for guarantee in current {
+        firsts.entry(*guarantee).or_insert(at);
     }
 }

@@ -6,6 +6,8 @@ pub enum Standing {
     Broken,
     /// Broken, but the design does not promise it.
     Allowed,
+    /// Not broken, but nothing has happened that could have broken it.
+    Untested,
     Unknown,
 }
 
@@ -15,6 +17,7 @@ impl Standing {
             Self::Held => '✓',
             Self::Broken => '✗',
             Self::Allowed => '~',
+            Self::Untested => '-',
             Self::Unknown => '?',
         }
     }

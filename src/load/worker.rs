@@ -328,10 +328,15 @@ impl<'a> LoadWorker<'a> {
         match ending {
             Ending::Refused(op) if !held.may_have_committed => {
                 tally.blocked += 1;
+                self.shared
+                    .audit
+                    .borrow_mut()
+                    .refused(&held.job.0, held.epoch);
                 self.shared.emit(|| self.write_blocked(&held, op));
             }
             Ending::Refused(_) => {
                 tally.completed += 1;
+                self.shared.audit.borrow_mut().repeated();
                 self.shared.emit(|| EventKind::AlreadyDone {
                     worker: self.name.clone(),
                     job_id: held.job_id(),

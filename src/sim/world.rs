@@ -56,6 +56,7 @@ pub struct Supply {
 pub struct Summary {
     pub broken: Guarantees,
     pub unknown: Guarantees,
+    pub untested: Guarantees,
     pub succeeded: usize,
     pub failed: usize,
     #[serde(flatten)]
@@ -229,6 +230,7 @@ impl World {
         Summary {
             broken: checker.broken().clone(),
             unknown: checker.unknown(),
+            untested: checker.untested(),
             succeeded: count(JobState::Succeeded),
             failed: count(JobState::Failed),
             counts: self.journal.counts(),

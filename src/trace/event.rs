@@ -312,6 +312,11 @@ pub enum BlockReason {
 }
 
 impl StepRecord {
+    /// Whether PostgreSQL raised an error, which `result` then holds.
+    pub fn is_error(&self) -> bool {
+        self.refused && self.result.starts_with("error ")
+    }
+
     /// "A: complete.write, step 2 of 3".
     pub fn title(&self) -> String {
         let Self {

@@ -29,7 +29,8 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
         Standing::Broken => 0,
         Standing::Allowed => 1,
         Standing::Held => 2,
-        Standing::Unknown => 3,
+        Standing::Untested => 3,
+        Standing::Unknown => 4,
     });
 
     for (guarantee, standing) in standings {
@@ -37,7 +38,7 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
             Standing::Broken => theme.harm().reversed(),
             Standing::Allowed => theme.warning(),
             Standing::Held => theme.good(),
-            Standing::Unknown => theme.quiet(),
+            Standing::Untested | Standing::Unknown => theme.quiet(),
         };
         let words = format!(" {} {} ", standing.sign(), guarantee.words());
         let label = [piece(words, style)];

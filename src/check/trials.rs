@@ -1,0 +1,94 @@
+//! What puts each guarantee to the test: the events that could have broken it.
+
+use std::collections::BTreeMap;
+
+use super::facts::JobFacts;
+use super::rules;
+use crate::model::Guarantee::{self, *};
+use crate::model::{Epoch, JobId, Millis, Op, Token};
+use crate::trace::{Blocked, Event, EventKind, Lease, StepRecord};
+
+type Jobs = BTreeMap<JobId, JobFacts>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Trials {
+    /// The last commit whose reply was lost, which its worker will send again.
+    unanswered: Option<(JobId, Op)>,
+}
+
+impl Trials {
+    /// The guarantees that `event` tests, given the jobs as they were before it.
+    pub fn observe(&mut self, event: &Event, jobs: &Jobs) -> &'static [Guarantee] {
+        let job = || jobs.get(event.kind.job()?);
+        let is_superseded =
+            |epoch| job().is_some_and(|job| rules::breaks_no_stale_write(epoch, job.epoch));
+
+        match &event.kind {
+            EventKind::LeaseAcquired(claim) => job().map_or(&[], |job| tested_by_claim(claim, job)),
+            EventKind::Step(step) if meets_live_lease(step, event.t, jobs) => &[ExclusiveLease],
+
+            EventKind::StaleWriteBlocked(blocked)
+                if job().is_some_and(|job| was_superseded(blocked, job)) =>
+            {
+                &[NoStaleWrite]
+            }
+            EventKind::LeaseRenewed(lease) if is_superseded(lease.epoch) => &[NoStaleWrite],
+            EventKind::JobCompleted { epoch, .. } | EventKind::AttemptFailed { epoch, .. }
+                if is_superseded(*epoch) =>
+            {
+                &[NoStaleWrite]
+            }
+
+            EventKind::ReplyLost { op, job_id, .. } => {
+                self.unanswered = job_id.clone().map(|id| (id, *op));
+                &[]
+            }
+            EventKind::JobCompleted { job_id, .. } if self.repeats(job_id, Op::Complete) => {
+                &[SingleEffect]
+            }
+            EventKind::AlreadyDone { job_id, .. } if !self.repeats(job_id, Op::Fail) => {
+                &[SingleEffect]
+            }
+
+            EventKind::DrainFinished if jobs.values().any(|job| job.state.is_some()) => {
+                &[NoLostJob, Progress]
+            }
+            _ => &[],
+        }
+    }
+
+    fn repeats(&self, job: &JobId, op: Op) -> bool {
+        matches!(&self.unanswered, Some((id, lost)) if id == job && *lost == op)
+    }
+}
+
+/// A job's first claim has nothing to collide with.
+fn tested_by_claim(claim: &Lease, job: &JobFacts) -> &'static [Guarantee] {
+    if job.epoch == Epoch::default() {
+        return &[];
+    }
+
+    match (&claim.token, job.highest_token) {
+        (Some(Token::Number(_)), Some(_)) => {
+            &[ExclusiveLease, SingleEffect, SingleDelivery, RisingToken]
+        }
+        _ => &[ExclusiveLease, SingleEffect, SingleDelivery],
+    }
+}
+
+/// Whether a claim came away empty while someone else's lease was valid.
+fn meets_live_lease(step: &StepRecord, now: Millis, jobs: &Jobs) -> bool {
+    let is_live = |job: &JobFacts| {
+        job.holder != step.worker && job.valid_until.is_some_and(|until| now < until)
+    };
+
+    step.op.is_claim() && step.refused && !step.is_error() && jobs.values().any(is_live)
+}
+
+/// A write that was refused only because its lease had ended could not have been a stale one.
+fn was_superseded(blocked: &Blocked, job: &JobFacts) -> bool {
+    let has_old_token = blocked.stale_token != blocked.current_token;
+    let has_other_holder = blocked.worker.worker() != job.holder;
+
+    job.epoch > Epoch(1) && (has_other_holder || has_old_token && blocked.stale_token.is_some())
+}
