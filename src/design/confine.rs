@@ -5,6 +5,7 @@
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
+use super::timeout;
 use crate::error::Result;
 
 #[derive(Debug, Clone, Default)]
@@ -32,15 +33,15 @@ const SERVER_WIDE: &[&str] = &[
 impl Confinement {
     pub fn check(&self, step: &Step) -> Result<()> {
         let mut found = None;
-        lex::visit_code(&step.text, &mut |code| {
-            let offence = |index: usize| {
-                Some((
-                    code[index].range.start,
-                    self.offence(&code[..index], &code[index..])?,
-                ))
+        lex::visit_pieces(&step.text, &mut |piece| {
+            let offence = |(before, rest): (&[Lexeme], &[Lexeme])| {
+                let message =
+                    timeout::refusal(before, rest).or_else(|| self.offence(before, rest))?;
+                Some((piece.offset_of(&rest[0]), message))
             };
-            found = found.take().or_else(|| (0..code.len()).find_map(offence));
+            found = found.take().or_else(|| piece.splits().find_map(offence));
         });
+
         found.map_or(Ok(()), |(offset, message)| {
             Err(step.place.plus(offset).error(message))
         })

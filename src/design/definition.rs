@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::lex;
 use super::section::Section;
 use super::step::Step;
 use crate::model::{Guarantees, Millis, Op};
@@ -54,17 +53,6 @@ impl Design {
         self.all_steps().any(|step| mentions(step, phrases))
     }
 
-    /// Whether an operation can leave something on its connection that outlasts the transaction.
-    pub fn keeps_session_state(&self) -> bool {
-        let mut steps = self
-            .sections
-            .iter()
-            .filter(|(section, _)| matches!(section, Section::Op(_)))
-            .flat_map(|(_, steps)| steps.iter());
-
-        self.mentions(&["temp table", "temporary table"]) || steps.any(changes_session_setting)
-    }
-
     /// Whether `op`, or anything in the schema that it could set off, reads the time of its `BEGIN`.
     pub fn may_read_transaction_time(&self, op: Op) -> bool {
         const WORDS: &[&str] = &[
@@ -108,18 +96,6 @@ impl Design {
             _ if label.eq_ignore_ascii_case("commit") => steps.len().checked_sub(1),
             _ => None,
         }
-    }
-}
-
-fn changes_session_setting(step: &Step) -> bool {
-    let code = lex::code(&step.text);
-    let has_word = |word| code.iter().any(|token| token.is(word));
-
-    match &code[..] {
-        [set, scope, ..] if set.is("set") => {
-            !scope.is_any(&["local", "transaction", "constraints"])
-        }
-        _ => has_word("set_config") && has_word("false"),
     }
 }
 

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use squawk_lexer::{LiteralKind, TokenKind};
 
+/// A range of the SQL, and the text that takes its place.
+pub type Edit = (Range<usize>, String);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Word,
@@ -38,6 +41,19 @@ impl<'a> Lexeme<'a> {
             Kind::QuotedWord => Some(self.text.trim_matches('"').to_owned()),
             _ => None,
         }
+    }
+
+    /// Whether this is an identifier for `name`, quoted or not.
+    pub fn names(&self, name: &str) -> bool {
+        match self.kind {
+            Kind::Word => self.is(name),
+            Kind::QuotedWord => self.text.trim_matches('"') == name,
+            _ => false,
+        }
+    }
+
+    pub fn number(&self) -> Option<f64> {
+        self.text.parse().ok().filter(|_| self.kind == Kind::Other)
     }
 
     /// What stands between a string's quotes, and where it starts.
@@ -130,13 +146,135 @@ pub fn code(sql: &str) -> Vec<Lexeme<'_>> {
     lexemes
 }
 
-/// Calls `visit` with a statement's tokens, then with those of each piece of SQL quoted inside it:
-/// function bodies, and the statements that those build. Ranges count from the start of `sql`.
-pub fn visit_code<'a>(sql: &'a str, visit: &mut impl FnMut(&[Lexeme<'a>])) {
-    descend(sql, 0, 0, visit);
+/// `sql` with `edits` made. Of two that overlap, the one that starts first wins.
+pub fn edited(sql: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(range, _)| range.start);
+    edits.dedup_by(|next, kept| next.0.start < kept.0.end);
+
+    let mut out = String::with_capacity(sql.len());
+    let mut copied = 0;
+    for (range, replacement) in edits {
+        out.push_str(&sql[copied..range.start]);
+        out.push_str(&replacement);
+        copied = range.end;
+    }
+    out + &sql[copied..]
 }
 
-fn descend<'a>(sql: &'a str, offset: usize, depth: u8, visit: &mut impl FnMut(&[Lexeme<'a>])) {
+/// Whether a statement can start after `before`, in SQL or in PL/pgSQL.
+pub fn starts_statement(before: &[Lexeme]) -> bool {
+    before
+        .last()
+        .is_none_or(|token| token.is_any(&[";", "begin", "then", "else", "loop"]))
+}
+
+/// The part of `before` since the last semicolon.
+pub fn statement<'t, 'a>(before: &'t [Lexeme<'a>]) -> &'t [Lexeme<'a>] {
+    before.rsplit(|end| end.is(";")).next().unwrap_or_default()
+}
+
+fn nesting(token: &Lexeme) -> i32 {
+    i32::from(token.is_any(&["(", "["])) - i32::from(token.is_any(&[")", "]"]))
+}
+
+/// How many brackets are open after `before`.
+pub fn depth(before: &[Lexeme]) -> i32 {
+    before.iter().map(nesting).sum()
+}
+
+/// Where the parenthesis that `tokens` start with is closed.
+pub fn closing(tokens: &[Lexeme]) -> Option<usize> {
+    tokens.first().filter(|open| open.is("("))?;
+
+    let mut depth = 0;
+    tokens.iter().position(|token| {
+        depth += nesting(token);
+        depth == 0
+    })
+}
+
+/// The items of the list in parentheses that `tokens` start with.
+pub fn arguments<'t, 'a>(tokens: &'t [Lexeme<'a>]) -> Vec<&'t [Lexeme<'a>]> {
+    let Some(close) = closing(tokens) else {
+        return Vec::new();
+    };
+
+    let mut depth = 0;
+    let ends_item = |token: &Lexeme| {
+        depth += nesting(token);
+        depth == 0 && token.is(",")
+    };
+    tokens[1..close].split(ends_item).collect()
+}
+
+/// A statement, or some SQL that is quoted inside one.
+pub struct Piece<'t> {
+    pub code: &'t [Lexeme<'t>],
+    pub is_quoted: bool,
+    /// Where its string starts, if its quotes were doubled. Its ranges are then those of a copy.
+    copied_from: Option<usize>,
+}
+
+impl<'t> Piece<'t> {
+    /// For each token, those before it, and the rest from it on.
+    pub fn splits(&self) -> impl Iterator<Item = (&'t [Lexeme<'t>], &'t [Lexeme<'t>])> + use<'t> {
+        let code = self.code;
+        (0..code.len()).map(move |index| code.split_at(index))
+    }
+
+    /// Where to point in the statement for one of this piece's tokens.
+    pub fn offset_of(&self, token: &Lexeme) -> usize {
+        self.copied_from.unwrap_or(token.range.start)
+    }
+}
+
+/// Calls `visit` with a statement's tokens, then with those of each piece of SQL quoted inside it:
+/// function bodies, and the statements that those build.
+pub fn visit_pieces(sql: &str, visit: &mut dyn FnMut(&Piece)) {
+    visit_copy(sql, 0, None, visit);
+}
+
+pub fn any_piece(sql: &str, test: impl Fn(&Piece) -> bool) -> bool {
+    let mut found = false;
+    visit_pieces(sql, &mut |piece| found = found || test(piece));
+    found
+}
+
+fn visit_copy(sql: &str, depth: u8, copied_from: Option<usize>, visit: &mut dyn FnMut(&Piece)) {
+    let mut is_quoted = depth > 0;
+    let escaped = visit_code(sql, depth, &mut |code| {
+        visit(&Piece {
+            code,
+            is_quoted,
+            copied_from,
+        });
+        is_quoted = true;
+    });
+
+    for (range, inner) in escaped {
+        visit_copy(&inner, depth + 1, copied_from.or(Some(range.start)), visit);
+    }
+}
+
+/// Visits the pieces that can be read in place, in SQL that stood inside `depth` strings. Ranges count
+/// from the start of `sql`. Returns those whose quotes are doubled, each with a copy in which they are not.
+pub fn visit_code<'a>(
+    sql: &'a str,
+    depth: u8,
+    visit: &mut impl FnMut(&[Lexeme<'a>]),
+) -> Vec<(Range<usize>, String)> {
+    let mut escaped = Vec::new();
+    descend(sql, 0, depth, visit, &mut escaped);
+    escaped
+}
+
+fn descend<'a>(
+    sql: &'a str,
+    offset: usize,
+    depth: u8,
+    visit: &mut impl FnMut(&[Lexeme<'a>]),
+    escaped: &mut Vec<(Range<usize>, String)>,
+) {
     let mut lexemes = code(sql);
     for lexeme in &mut lexemes {
         lexeme.range = lexeme.range.start + offset..lexeme.range.end + offset;
@@ -153,7 +291,11 @@ fn descend<'a>(sql: &'a str, offset: usize, depth: u8, visit: &mut impl FnMut(&[
             is_body || (depth > 0 && may_be_sql(&lexemes[..index], inner))
         };
         if let Some((start, inner)) = lexeme.contents().filter(|text| depth < 4 && is_code(text)) {
-            descend(inner, start, depth + 1, visit);
+            if !lexeme.text.starts_with('$') && inner.contains("''") {
+                escaped.push((start..start + inner.len(), inner.replace("''", "'")));
+            } else {
+                descend(inner, start, depth + 1, visit, escaped);
+            }
         }
     }
 }

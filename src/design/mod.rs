@@ -2,6 +2,8 @@
 
 mod confine;
 mod definition;
+mod hidden_state;
+mod interval;
 mod lex;
 mod mode;
 mod parse;
@@ -11,12 +13,14 @@ mod split;
 mod step;
 #[cfg(test)]
 mod tests;
+mod timeout;
 mod write;
+mod writes;
 
 pub use confine::Confinement;
 pub use definition::{Design, Steps, mentions};
 pub use mode::Mode;
 pub use parse::statements;
-pub use redirect::TIMEOUTS;
 pub use section::Section;
 pub use step::{Guard, Step, StepKind};
+pub use timeout::{TIMEOUTS, read_timeout};

@@ -3,17 +3,9 @@
 //! `now()` and its kin are shadowed by the search path. Keywords and qualified names are not looked
 //! up there, and server timeouts count real time, so those few are respelled before they are sent.
 
-use std::ops::Range;
-
-use super::lex::{self, Kind, Lexeme};
+use super::lex::{self, Edit, Lexeme};
 use super::mode::Mode;
-
-/// The settings that the scheduler applies itself. A design's value lands in `leaselab.NAME`.
-pub const TIMEOUTS: [&str; 3] = [
-    "idle_in_transaction_session_timeout",
-    "lock_timeout",
-    "statement_timeout",
-];
+use super::timeout;
 
 const SHADOWED: &[&str] = &[
     "now",
@@ -27,43 +19,36 @@ const SHADOWED: &[&str] = &[
 /// Extensions bring their own of these, which the search path would find first.
 const UUID_MAKERS: &[&str] = &["gen_random_uuid", "uuid_generate_v4", "uuidv4"];
 
-pub fn edits(sql: &str, mode: Mode) -> Vec<(Range<usize>, String)> {
+pub fn edits(sql: &str, mode: Mode) -> Vec<Edit> {
+    match mode {
+        Mode::Free => Vec::new(),
+        _ => edits_at_depth(sql, 0, mode),
+    }
+}
+
+fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
     let mut edits = Vec::new();
-    if mode != Mode::Free {
-        lex::visit_code(sql, &mut |code| {
-            for index in 0..code.len() {
-                let (before, rest) = code.split_at(index);
-                edits.extend(timeout(before, &rest[0]));
-                edits.extend(clock(before, rest).filter(|_| mode == Mode::Simulated));
+    let escaped = lex::visit_code(sql, depth, &mut |code| {
+        for index in 0..code.len() {
+            let (before, rest) = code.split_at(index);
+            edits.extend(timeout::edits(before, rest));
+            if mode == Mode::Simulated {
+                edits.extend(clock(before, rest));
             }
-        });
+        }
+    });
+
+    // SQL in single quotes is edited as PostgreSQL will read it, and then quoted again.
+    for (range, inner) in escaped {
+        let inner_edits = edits_at_depth(&inner, depth + 1, mode);
+        if !inner_edits.is_empty() {
+            edits.push((range, lex::edited(&inner, inner_edits).replace('\'', "''")));
+        }
     }
     edits
 }
 
-fn timeout(before: &[Lexeme], token: &Lexeme) -> Option<(Range<usize>, String)> {
-    let (start, name) = match before {
-        [.., verb] if verb.is_any(&["set", "local", "session", "reset", "show"]) => {
-            (token.range.start, token.text)
-        }
-        [.., function, _] if function.is_any(&["set_config", "current_setting"]) => {
-            token.contents()?
-        }
-        _ => return None,
-    };
-    // `UPDATE queues SET lock_timeout = ...` names a column.
-    let statement = before
-        .rsplit(|token| token.is(";"))
-        .next()
-        .unwrap_or_default();
-    let is_column = token.kind == Kind::Word && statement.iter().any(|word| word.is("update"));
-    let is_timeout = TIMEOUTS
-        .iter()
-        .any(|known| known.eq_ignore_ascii_case(name));
-    (is_timeout && !is_column).then(|| (start..start, "leaselab.".into()))
-}
-
-fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<(Range<usize>, String)> {
+fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
     match rest {
         [schema, dot, function, ..]
             if schema.is("pg_catalog") && dot.is(".") && function.is_any(SHADOWED) =>

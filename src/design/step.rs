@@ -139,17 +139,6 @@ impl Step {
 
     /// The text to send: `$n` for each `:name`, and the lab's clock in place of what would escape it.
     pub fn sql(&self, mode: Mode) -> String {
-        let mut sql = String::with_capacity(self.text.len());
-        let mut copied = 0;
-        for (range, replacement) in self.edits(mode) {
-            sql.push_str(&self.text[copied..range.start]);
-            sql.push_str(&replacement);
-            copied = range.end;
-        }
-        sql + &self.text[copied..]
-    }
-
-    fn edits(&self, mode: Mode) -> Vec<(Range<usize>, String)> {
         let mut edits = redirect::edits(&self.text, mode);
         edits.extend(
             self.uses
@@ -157,9 +146,7 @@ impl Step {
                 .map(|(range, n)| (range.clone(), format!("${}", n + 1))),
         );
 
-        edits.sort_by_key(|(range, _)| range.start);
-        edits.dedup_by(|next, kept| next.0.start < kept.0.end);
-        edits
+        lex::edited(&self.text, edits)
     }
 
     /// An error at the character of [`Step::sql`] that PostgreSQL names, counted from 1.

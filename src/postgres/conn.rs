@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use lean_string::LeanString;
-use tokio_postgres::error::{ErrorPosition, Severity};
+use tokio_postgres::error::{ErrorPosition, Severity, SqlState};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::host::{Host, Role};
 use super::reply::{Failure, Reply, Rows};
-use crate::design::{Mode, Step, TIMEOUTS};
+use crate::design::{Mode, Step, TIMEOUTS, read_timeout};
 use crate::error::{Context, Result};
 use crate::model::{Millis, Op};
 use crate::value::Value;
@@ -44,11 +44,12 @@ pub(super) struct Prepared {
 }
 
 /// The timeouts that a design has set on a connection, for the scheduler to apply.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Timeouts {
     pub idle_in_transaction: Option<Millis>,
     pub lock: Option<Millis>,
     pub statement: Option<Millis>,
+    pub transaction: Option<Millis>,
 }
 
 impl Conn {
@@ -80,9 +81,13 @@ impl Conn {
             host.search_path()
         );
         if host.mode != Mode::Free {
-            sql.extend(
-                TIMEOUTS.map(|timeout| format!("; SET {timeout} = 0; SET leaselab.{timeout} = 0")),
-            );
+            // Servers before 17 have no `transaction_timeout` to switch off.
+            sql.extend(TIMEOUTS.map(|timeout| {
+                format!(
+                    "; SET leaselab.{timeout} = 0; SELECT set_config('{timeout}', '0', false) \
+                     WHERE current_setting('{timeout}', true) <> '0'"
+                )
+            }));
         }
         sql
     }
@@ -190,18 +195,22 @@ impl Conn {
             .simple_query(&sql)
             .await
             .map_err(|error| self.failure(&error))?;
-        let mut spans = texts(&messages).map(|text| {
-            text.parse()
-                .map(Millis)
-                .ok()
-                .or_else(|| text.parse().ok())
-                .filter(|span| *span > Millis::ZERO)
-        });
-        let mut next = || spans.next().flatten();
+
+        let mut values = texts(&messages);
+        let mut next = || match values.next() {
+            // `RESET` and `SET TO DEFAULT` leave the lab's setting empty.
+            None | Some("") => Ok(None),
+            Some(text) => match read_timeout(text) {
+                Ok(span) => Ok(Some(span).filter(|span| *span > Millis::ZERO)),
+                Err(why) => Err(Failure::raised(SqlState::INVALID_PARAMETER_VALUE, &why)),
+            },
+        };
+
         Ok(Timeouts {
-            idle_in_transaction: next(),
-            lock: next(),
-            statement: next(),
+            idle_in_transaction: next()?,
+            lock: next()?,
+            statement: next()?,
+            transaction: next()?,
         })
     }
 

@@ -1,0 +1,131 @@
+//! Which statements can write or lock, as far as their text tells. Doubt counts as a write.
+
+use super::definition::Design;
+use super::lex::{self, Lexeme};
+use super::step::{Guard, Step};
+use crate::model::Op;
+
+impl Step {
+    /// Whether it is a query that changes nothing itself, but takes row locks or advisory locks.
+    pub fn only_locks(&self) -> bool {
+        let code = lex::code(&self.text);
+        let first = code.iter().find(|token| !token.is("("));
+        let is_query = first.is_some_and(|first| first.is_any(&["select", "with"]));
+
+        is_query
+            && write_verbs(&code).next().is_none()
+            && !code.iter().any(|token| token.is("into"))
+            && code.windows(2).any(|pair| locks(&pair[0], &pair[1]))
+    }
+}
+
+impl Design {
+    /// Whether a claim that finds no job could still write.
+    pub fn polls_may_write(&self) -> bool {
+        [Op::Claim, Op::ClaimById].into_iter().any(|op| {
+            let working: Vec<_> = self.steps(op).iter().filter(|s| s.does_work()).collect();
+            match working[..] {
+                [] => false,
+                [step] => self.may_write_and_return_nothing(step),
+                _ => true,
+            }
+        })
+    }
+
+    /// Whether `step` writes, or calls something of the design's that might.
+    pub fn may_write(&self, step: &Step) -> bool {
+        let code = lex::code(&step.text);
+        write_verbs(&code).next().is_some() || self.calls_own_routine(&code)
+    }
+
+    /// A lone `UPDATE` or `DELETE` returns each row that it changes, so with no row it wrote nothing.
+    fn may_write_and_return_nothing(&self, step: &Step) -> bool {
+        let code = lex::code(&step.text);
+        let is_unseen = |index: usize| {
+            code[index].is_any(&["insert", "merge"])
+                || lex::depth(&code[..index]) > 0
+                || matches!(step.guard, Guard::Column(_))
+        };
+        let moves_sequence = code.iter().any(|f| f.names("nextval") || f.names("setval"));
+
+        write_verbs(&code).any(is_unseen)
+            || moves_sequence
+            || self.calls_own_routine(&code)
+            || self.any_definition(&["rule"], |_| true)
+            || self.any_definition(&["trigger"], |trigger| fires_unseen(trigger, &code))
+    }
+
+    fn calls_own_routine(&self, code: &[Lexeme]) -> bool {
+        const ROUTINES: &[&str] = &["function", "procedure"];
+        let is_used = |definition: &[Lexeme]| is_named_in(defined_name(definition), code);
+
+        let is_call = |first: &Lexeme| first.is_any(&["call", "do"]);
+        let through_view =
+            || self.any_definition(&["view"], is_used) && self.any_definition(ROUTINES, |_| true);
+
+        code.first().is_some_and(is_call)
+            || self.any_definition(ROUTINES, is_used)
+            || through_view()
+    }
+
+    /// Asks `test` about what follows each `CREATE` of one of these kinds, up to the statement's end.
+    fn any_definition(&self, kinds: &[&str], test: impl Fn(&[Lexeme]) -> bool) -> bool {
+        let passes = |(before, rest): (&[Lexeme], &[Lexeme])| {
+            let is_created = before
+                .last()
+                .is_some_and(|word| word.is_any(&["create", "replace", "constraint", "recursive"]));
+
+            is_created
+                && rest[0].is_any(kinds)
+                && rest[1..].split(|end| end.is(";")).next().is_some_and(&test)
+        };
+
+        self.all_steps()
+            .any(|step| lex::any_piece(&step.text, |piece| piece.splits().any(passes)))
+    }
+}
+
+/// Where `INSERT`, `UPDATE`, `DELETE` and `MERGE` stand, but for the `UPDATE` of a lock clause.
+fn write_verbs(code: &[Lexeme]) -> impl Iterator<Item = usize> {
+    (0..code.len()).filter(|&index| {
+        let is_lock_clause = index > 0 && code[index - 1].is_any(&["for", "key"]);
+        code[index].is_any(&["insert", "update", "delete", "merge"]) && !is_lock_clause
+    })
+}
+
+fn locks(first: &Lexeme, second: &Lexeme) -> bool {
+    let is_advisory = |name: String| {
+        (name.starts_with("pg_advisory_") || name.starts_with("pg_try_advisory_"))
+            && !name.contains("unlock")
+    };
+
+    (first.is("for") && second.is_any(&["update", "share", "no", "key"]))
+        || (second.is("(") && first.identifier().is_some_and(is_advisory))
+}
+
+/// A statement's trigger fires with no row, and one that runs before a row's write can cancel it.
+fn fires_unseen(trigger: &[Lexeme], claim: &[Lexeme]) -> bool {
+    let has = |words: &[&str]| trigger.iter().any(|token| token.is_any(words));
+    let table = trigger.split(|token| token.is("on")).nth(1);
+
+    !has(&["row"])
+        || (has(&["before", "instead"]) && is_named_in(table.and_then(defined_name), claim))
+}
+
+/// The name that `tokens` start with, less its schema. Nothing if `format` fills it in.
+fn defined_name(tokens: &[Lexeme]) -> Option<String> {
+    let end = tokens
+        .iter()
+        .position(|token| token.is_any(&["(", "as", "for", "with", "referencing"]))?;
+
+    match &tokens[..end] {
+        [name] => name.identifier(),
+        [.., dot, name] if dot.is(".") => name.identifier(),
+        _ => None,
+    }
+}
+
+/// A name that is not known could be any.
+fn is_named_in(name: Option<String>, code: &[Lexeme]) -> bool {
+    name.is_none_or(|name| code.iter().any(|token| token.names(&name)))
+}
