@@ -28,6 +28,7 @@ mod check;
 mod cli;
 mod client;
 mod design;
+mod digest;
 mod dirs;
 mod error;
 mod explore;

@@ -70,6 +70,11 @@ impl Checker {
         &self.evidenced
     }
 
+    /// The guarantees that part of the run was hidden from.
+    pub fn doubted(&self) -> &Guarantees {
+        &self.doubted
+    }
+
     /// The guarantees that something could have broken, or did.
     pub fn tested(&self) -> &Guarantees {
         &self.tested

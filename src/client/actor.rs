@@ -213,8 +213,11 @@ impl Actor {
         }
     }
 
+    /// For a point inside a step, whether that is its step.
     pub fn stands_at(&self, point: &Point, design: &Design) -> bool {
-        let (Point::Step(op, label), Some(operation)) = (point, self.operation()) else {
+        let (Point::Step(op, label) | Point::Inside(op, label, _), Some(operation)) =
+            (point, self.operation())
+        else {
             return self.is_alive() && self.point().as_ref() == Some(point);
         };
         let same_op = operation.op == *op || (operation.op.is_claim() && op.is_claim());

@@ -38,6 +38,26 @@ impl Design {
         !self.steps(op).is_empty()
     }
 
+    /// The operations that it has steps for.
+    pub fn operations(&self) -> impl Iterator<Item = Op> {
+        self.sections
+            .iter()
+            .filter_map(|(section, steps)| match section {
+                Section::Op(op) if !steps.is_empty() => Some(*op),
+                _ => None,
+            })
+    }
+
+    /// Whether `connect` does more than `SET`.
+    pub fn connect_may_write(&self) -> bool {
+        let is_set = |step: &Step| {
+            lex::code(&step.text)
+                .first()
+                .is_some_and(|word| word.is("set"))
+        };
+        !self.steps(Section::Connect).iter().all(is_set)
+    }
+
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         self.sections.values().flat_map(|steps| steps.iter())
     }

@@ -38,6 +38,11 @@ impl Design {
         write_verbs(&code).next().is_some() || self.calls_own_routine(&code)
     }
 
+    /// Whether `step` calls a function or procedure of the design's, which may write many times.
+    pub fn calls_routine(&self, step: &Step) -> bool {
+        self.calls_own_routine(&lex::code(&step.text))
+    }
+
     /// A lone `UPDATE` or `DELETE` returns each row that it changes, so with no row it wrote nothing.
     fn may_write_and_return_nothing(&self, step: &Step) -> bool {
         let code = lex::code(&step.text);

@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use crate::design::Design;
 use crate::model::Op;
-use crate::text;
+
+pub const MAX_WORKERS: usize = 8;
 
 #[derive(Debug, Clone, Copy, Serialize, clap::Args)]
 #[command(next_help_heading = "Bound")]
@@ -19,7 +20,7 @@ pub struct Bound {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
     pub jobs: u8,
 
-    /// Times that the clock moves past the leases then held
+    /// Moves of the clock: just past a deadline, exactly on one, or far ahead
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub expiries: u8,
 
@@ -36,14 +37,24 @@ pub struct Bound {
     /// A fault may also be a lost connection, which takes the session's locks with it
     #[arg(long)]
     pub disconnects: bool,
-}
 
-pub const MAX_WORKERS: usize = 8;
+    /// Stops inside a statement: before one of its writes, or before its commit
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub stops: u8,
+
+    /// Expiries, renewals, faults and stops in all, in a schedule that has a stop, or that has the clock
+    /// exactly on a deadline or far ahead
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub depth: u8,
+}
 
 /// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Budget {
     Expiry,
+    /// Spent with an expiry that lands exactly on a deadline, or far ahead.
+    RareTime,
+    Stop,
     ReaperPass,
     Renewal,
     Fault,
@@ -51,16 +62,43 @@ pub enum Budget {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Used([u8; 4 + MAX_WORKERS]);
+pub struct Used([u8; 6 + MAX_WORKERS]);
 
 impl Budget {
     fn slot(self) -> usize {
         match self {
             Self::Expiry => 0,
-            Self::ReaperPass => 1,
-            Self::Renewal => 2,
-            Self::Fault => 3,
-            Self::Claim(worker) => 4 + worker,
+            Self::RareTime => 1,
+            Self::Stop => 2,
+            Self::ReaperPass => 3,
+            Self::Renewal => 4,
+            Self::Fault => 5,
+            Self::Claim(worker) => 6 + worker,
+        }
+    }
+}
+
+impl Bound {
+    /// Without what `design` has no SQL for.
+    pub fn fitted_to(mut self, design: &Design) -> Self {
+        if !design.has(Op::Reap) {
+            self.reaper_passes = 0;
+        }
+        if !design.has(Op::Renew) {
+            self.renewals = 0;
+        }
+        self
+    }
+
+    fn most(&self, budget: Budget) -> u8 {
+        match budget {
+            Budget::Expiry => self.expiries,
+            Budget::RareTime => 1,
+            Budget::Stop => self.stops,
+            Budget::ReaperPass => self.reaper_passes,
+            Budget::Renewal => self.renewals,
+            Budget::Fault => self.faults,
+            Budget::Claim(_) => self.claims,
         }
     }
 }
@@ -77,19 +115,22 @@ impl Used {
     /// With these added, if the bound allows them.
     pub fn plus(mut self, budgets: &[Budget], bound: &Bound) -> Option<Self> {
         for &budget in budgets {
-            let most = match budget {
-                Budget::Expiry => bound.expiries,
-                Budget::ReaperPass => bound.reaper_passes,
-                Budget::Renewal => bound.renewals,
-                Budget::Fault => bound.faults,
-                Budget::Claim(_) => bound.claims,
-            };
-            self.0[budget.slot()] = self
-                .of(budget)
-                .checked_add(1)
-                .filter(|used| *used <= most)?;
+            if self.of(budget) >= bound.most(budget) {
+                return None;
+            }
+            self.0[budget.slot()] += 1;
         }
-        Some(self)
+
+        let is_rare = self.of(Budget::Stop) > 0 || self.of(Budget::RareTime) > 0;
+        (!is_rare || self.depth() <= bound.depth.into()).then_some(self)
+    }
+
+    fn depth(&self) -> u32 {
+        let counted = [Budget::Expiry, Budget::Renewal, Budget::Fault, Budget::Stop];
+        counted
+            .into_iter()
+            .map(|budget| u32::from(self.of(budget)))
+            .sum()
     }
 
     /// From one state, whatever can follow with `other` used can follow with this used.
@@ -98,57 +139,5 @@ impl Used {
             .iter()
             .zip(other.0)
             .all(|(ours, theirs)| *ours <= theirs)
-    }
-}
-
-impl Bound {
-    /// What a search of `design` covers, a clause at a time.
-    pub fn describe(&self, design: &Design) -> Vec<String> {
-        let optional = |op, amount: String| {
-            if design.has(op) {
-                amount
-            } else {
-                format!("no `{op}` section to run")
-            }
-        };
-        let passes = format!(
-            "{} reaper pass{}",
-            self.reaper_passes,
-            if self.reaper_passes == 1 { "" } else { "es" }
-        );
-        let faults = ["a kill at any step", "failed work", "a dropped reply"].into_iter();
-        let faults = faults
-            .chain(
-                (design.uses_param("worker") && self.workers > 1)
-                    .then_some("two workers with one name"),
-            )
-            .chain(self.disconnects.then_some("a lost connection"))
-            .chain(design.uses_param("worker_now").then_some("clock skew"));
-        let expiries = format!(
-            "{} lease expir{}",
-            self.expiries,
-            if self.expiries == 1 { "y" } else { "ies" }
-        );
-        vec![
-            format!(
-                "{} with {} each, {}",
-                text::count(self.workers, "worker"),
-                text::count(self.claims, "claim attempt"),
-                text::count(self.jobs, "job")
-            ),
-            format!(
-                "{expiries}, {}, {}",
-                optional(Op::Reap, passes),
-                optional(Op::Renew, text::count(self.renewals, "renewal"))
-            ),
-            match self.faults {
-                0 => "no faults".into(),
-                most => format!(
-                    "at most {} out of: {}",
-                    text::count(most, "fault"),
-                    text::list(faults)
-                ),
-            },
-        ]
     }
 }

@@ -1,11 +1,13 @@
 //! What can happen next, as script lines.
 
 use super::bound::{Budget, Used};
+use super::clock;
 use super::plan::Plan;
+use super::situation::Situation;
 use crate::design::StepKind;
-use crate::model::{ActorName, Millis, Op};
+use crate::model::{ActorName, Op, Stop};
 use crate::scenario::{ActorFault, Command, Fault, Spawn};
-use crate::sim::{ActorStatus, NextStatement, Sim};
+use crate::sim::{ActorStatus, NextStatement};
 
 #[derive(Debug, Clone)]
 pub struct Choice {
@@ -39,43 +41,15 @@ impl Choice {
     }
 
     pub fn passes_time(&self) -> bool {
-        matches!(self.commands[..], [Command::Expire | Command::Jump(_)])
-    }
-}
-
-/// All that the choices depend on.
-#[derive(Debug, Default)]
-pub struct Situation {
-    pub now: Millis,
-    /// Whether the workers have been spawned.
-    pub has_begun: bool,
-    /// The living, each with the budget that its next operation needs.
-    pub actors: Vec<(ActorName, Budget, ActorStatus)>,
-    pub end_of_leases: Option<Millis>,
-    pub next_deadline: Option<Millis>,
-}
-
-impl Situation {
-    pub fn of(plan: &Plan, sim: &Sim, has_begun: bool) -> Self {
-        let mut names = Vec::new();
-        for (index, worker) in plan.workers().into_iter().enumerate() {
-            let heartbeat = worker.heartbeat();
-            names.extend([(worker, Budget::Claim(index)), (heartbeat, Budget::Renewal)]);
-        }
-        names.push((ActorName::REAPER, Budget::ReaperPass));
-
-        let alive = |(name, budget)| sim.status(&name).map(|status| (name, budget, status));
-        Self {
-            now: sim.now(),
-            has_begun,
-            actors: names.into_iter().filter_map(alive).collect(),
-            end_of_leases: sim.end_of_all_leases(),
-            next_deadline: sim.next_deadline(),
-        }
+        matches!(self.commands[0], Command::Expire | Command::Jump(_))
     }
 
-    fn has_valid_lease(&self) -> bool {
-        self.end_of_leases.is_some_and(|end| end >= self.now)
+    /// Who stops inside a statement. Each further `step into` leads to one more choice.
+    pub fn stopper(&self) -> Option<&ActorName> {
+        match self.commands.last() {
+            Some(Command::StepInto(name)) => Some(name),
+            _ => None,
+        }
     }
 }
 
@@ -93,7 +67,12 @@ pub fn all(plan: &Plan, situation: &Situation, used: Used) -> Vec<Choice> {
             choices.faults_of(name, status);
             choices.moves_of(name, *budget, status);
         }
-        choices.clock_moves();
+        for (command, costs) in clock::moves(plan, situation) {
+            choices.add(vec![command], None, costs);
+        }
+        if let Some(commands) = &situation.until_due {
+            choices.add(commands.clone(), None, &[]);
+        }
     } else {
         choices.casts();
     }
@@ -126,11 +105,11 @@ impl Choices<'_> {
 
     /// A shared name and a wrong clock hold from the start. Each matters only to SQL that reads it.
     fn casts(&mut self) {
-        let workers = self.plan.workers();
+        let workers = &self.plan.workers;
         let plain: Vec<Command> = workers.iter().map(Command::spawn).collect();
         self.cast(&plain, 0);
 
-        if !self.plan.scenario.design.uses_param("worker") {
+        if !self.plan.uses_names {
             return;
         }
         for (second, worker) in workers.iter().enumerate() {
@@ -154,10 +133,10 @@ impl Choices<'_> {
         if !scenario.design.uses_param("worker_now") {
             return;
         }
-        for worker in self.plan.workers() {
+        for worker in &self.plan.workers {
             for skew in [scenario.lease() * 2, scenario.lease() * -2] {
                 let mut commands = spawns.to_vec();
-                commands.push(Command::fault(&worker, ActorFault::Skew(skew)));
+                commands.push(Command::fault(worker, ActorFault::Skew(skew)));
                 self.add(commands, None, &vec![Budget::Fault; faults + 1]);
             }
         }
@@ -165,8 +144,7 @@ impl Choices<'_> {
 
     fn faults_of(&mut self, name: &ActorName, status: &ActorStatus) {
         // A heartbeat dies with its worker.
-        let is_busy = !status.is_idle || status.is_waiting;
-        if is_busy && !name.is_heartbeat() {
+        if !status.is_idle && !name.is_heartbeat() {
             self.add(
                 vec![Command::fault(name, ActorFault::Kill)],
                 None,
@@ -195,62 +173,41 @@ impl Choices<'_> {
         if !status.can_move {
             return;
         }
-        let mut costs = Vec::new();
-        if status.is_idle && !status.is_retrying {
-            costs.push(budget);
-        }
-
-        // In the very instant of a later claim, a stale renewal would write the expiry that is there and not show.
-        let mut commands = Vec::new();
-        let is_stale_renewal = status.is_idle && status.is_superseded && budget == Budget::Renewal;
-        if is_stale_renewal && self.situation.has_valid_lease() {
-            commands.push(Command::Jump(Millis::ONE));
-        }
-
-        // Nobody can see work end, so that goes together with what follows it.
-        commands.push(Command::Step(
-            name.clone(),
-            if status.is_working { 2 } else { 1 },
-        ));
+        let begins = status.is_idle && !status.is_retrying;
+        let costs = if begins { vec![budget] } else { Vec::new() };
         let sender = Some((name.clone(), status.next));
-        self.add(commands.clone(), sender.clone(), &costs);
 
-        if status.next.is_some_and(|next| next.commits) {
-            commands.insert(
-                commands.len() - 1,
-                Command::fault(name, ActorFault::DropAck),
-            );
-            costs.push(Budget::Fault);
-            self.add(commands, sender, &costs);
+        // In the instant of its claim, a renewal would write the expiry that is there already.
+        let mut lead_in = Vec::new();
+        if begins && budget == Budget::Renewal {
+            lead_in.extend(clock::mid_lease(self.situation));
         }
-    }
+        // Nobody can see work end, so that goes together with what follows it.
+        if status.is_working {
+            lead_in.push(Command::Step(name.clone(), 1));
+        }
+        let with = |last: &[Command]| [&lead_in, last].concat();
+        let plus = |more: Budget| [&costs[..], &[more]].concat();
 
-    fn clock_moves(&mut self) {
-        let Situation {
-            now,
-            end_of_leases,
-            next_deadline,
-            ..
-        } = *self.situation;
+        let step = Command::Step(name.clone(), 1);
+        self.add(with(std::slice::from_ref(&step)), sender.clone(), &costs);
 
-        if self.situation.has_valid_lease() {
-            self.add(vec![Command::Expire], None, &[Budget::Expiry]);
-        } else if let Some(deadline) = next_deadline {
+        let Some(next) = status.next else { return };
+        if next.commits {
+            let drop_ack = Command::fault(name, ActorFault::DropAck);
             self.add(
-                vec![Command::Jump(deadline - now + Millis::ONE)],
-                None,
-                &[Budget::Expiry],
+                with(&[drop_ack, step]),
+                sender.clone(),
+                &plus(Budget::Fault),
             );
         }
-
-        let offset = self.plan.reclaim.get().and_then(|reclaim| reclaim.stop());
-        if let Some((end, offset)) = end_of_leases.zip(offset)
-            && end + offset > now
+        if matches!(next.kind, StepKind::Query | StepKind::Utility)
+            && status.stopped != Some(Stop::Commit)
         {
             self.add(
-                vec![Command::Jump(end + offset - now)],
-                None,
-                &[Budget::Expiry],
+                with(&[Command::StepInto(name.clone())]),
+                sender,
+                &plus(Budget::Stop),
             );
         }
     }

@@ -6,20 +6,29 @@
 
 mod bound;
 mod choice;
+mod clock;
+mod due;
+mod estimate;
+mod node;
 mod plan;
 mod pool;
 mod reduction;
+mod report;
 mod runner;
 mod search;
-mod sessions;
 mod shrink;
+mod situation;
 mod story;
 mod survey;
+mod tally;
 #[cfg(test)]
 mod tests;
 
 pub use bound::Bound;
-pub use plan::{Plan, Reclaim};
-pub use search::{Listener, Report, explore};
+pub use estimate::WorkLeft;
+pub use plan::{Options, Reclaim, Restoring};
+pub use report::{Ending, Listener, Report};
+pub use search::explore;
 pub use shrink::Counterexample;
 pub use story::Story;
+pub use survey::{Unhappiness, UnhappyPath};

@@ -1,67 +1,54 @@
-//! What is to be searched.
+//! What is to be searched, and how.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use strum::VariantArray;
-
 use super::bound::Bound;
 use crate::design::Design;
+use crate::lockstep::Memo;
 use crate::model::{ActorName, Millis, Op};
 use crate::scenario::{Outside, Scenario, Settings};
 
-pub struct Plan {
-    pub scenario: Arc<Scenario>,
+/// Far ahead is at least this far: past a day, a week, a month and a quarter.
+const FAR: Millis = Millis::secs(100 * 86_400);
+/// Besides far ahead, the clock passes this many of the longest intervals that the SQL names.
+const MOST_THRESHOLDS: usize = 3;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
     pub bound: Bound,
+    pub outside: Option<Outside>,
     pub prunes: bool,
+    /// Stop at the first finding that counts.
+    pub first_only: bool,
     pub seed: u64,
     pub time_limit: Duration,
+}
+
+pub struct Plan {
+    pub scenario: Arc<Scenario>,
+    pub options: Options,
+    pub bound: Bound,
+    pub workers: Vec<ActorName>,
+    pub restoring: Restoring,
+    pub memo: Arc<Memo>,
+    /// Some statement is given a worker's name, and so could treat two workers differently.
+    pub uses_names: bool,
     pub reads_transaction_time: Vec<Op>,
+    /// The steps that run SQL of the design's own routines, by operation and index.
+    pub routine_calls: Vec<(Op, usize)>,
+    /// How far past the last lease the clock goes, when it goes far.
+    pub horizons: Vec<Millis>,
     /// Measured before the search begins.
     pub reclaim: OnceLock<Reclaim>,
 }
 
-impl Plan {
-    pub fn new(
-        design: Arc<Design>,
-        bound: Bound,
-        outside: Option<Outside>,
-        prunes: bool,
-        seed: u64,
-        time_limit: Duration,
-    ) -> Self {
-        let reads_transaction_time = Op::VARIANTS
-            .iter()
-            .copied()
-            .filter(|op| design.may_read_transaction_time(*op))
-            .collect();
-        // With no backoff, a retry needs none of the budgeted expiries to become due.
-        let settings = Settings {
-            jobs: bound.jobs.into(),
-            backoff: Millis::ZERO,
-            outside,
-            ..Settings::default()
-        };
-        let scenario = Arc::new(Scenario::new(
-            &design.name.clone(),
-            design,
-            settings,
-            Vec::new(),
-        ));
-        Self {
-            scenario,
-            bound,
-            prunes,
-            seed,
-            time_limit,
-            reads_transaction_time,
-            reclaim: OnceLock::new(),
-        }
-    }
-
-    pub fn workers(&self) -> Vec<ActorName> {
-        (0..self.bound.workers.into()).map(ActorName::nth).collect()
-    }
+/// How the search gets back to a state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Restoring {
+    BySnapshot,
+    /// From the start each time, for SQL that sees more than a copy of the rows holds.
+    ByReplay,
 }
 
 /// When a silent worker's job goes to another. A reaper's threshold need not be the lease's end,
@@ -76,6 +63,37 @@ pub enum Reclaim {
     Never,
 }
 
+impl Plan {
+    pub fn new(design: &Arc<Design>, options: Options, restoring: Restoring) -> Self {
+        let settings = Settings {
+            jobs: options.bound.jobs.into(),
+            backoff: Millis::ZERO,
+            outside: options.outside,
+            ..Settings::default()
+        };
+        let scenario = Scenario::new(&design.name, design.clone(), settings, Vec::new());
+
+        Self {
+            options,
+            bound: options.bound.fitted_to(design),
+            workers: (0..options.bound.workers.into())
+                .map(ActorName::nth)
+                .collect(),
+            restoring,
+            memo: Memo::new(options.prunes && restoring == Restoring::BySnapshot),
+            uses_names: design.uses_param("worker"),
+            reads_transaction_time: design
+                .operations()
+                .filter(|op| design.may_read_transaction_time(*op))
+                .collect(),
+            routine_calls: routine_calls(design),
+            horizons: horizons(design, scenario.lease()),
+            reclaim: OnceLock::new(),
+            scenario: Arc::new(scenario),
+        }
+    }
+}
+
 impl Reclaim {
     /// One more place for the clock to stop, counted from the end of the leases held.
     pub fn stop(self) -> Option<Millis> {
@@ -85,4 +103,33 @@ impl Reclaim {
             Self::OnTime | Self::Never => None,
         }
     }
+}
+
+fn routine_calls(design: &Design) -> Vec<(Op, usize)> {
+    let mut calls = Vec::new();
+
+    for op in design.operations() {
+        let steps = design.steps(op).iter().enumerate();
+        calls.extend(
+            steps
+                .filter(|(_, step)| design.calls_routine(step))
+                .map(|(index, _)| (op, index)),
+        );
+    }
+    calls
+}
+
+/// Each threshold but the longest is passed by itself, or the longest would hide what it does.
+fn horizons(design: &Design, lease: Millis) -> Vec<Millis> {
+    let mut thresholds = design.intervals();
+    thresholds.retain(|interval| *interval > lease);
+    let longest = thresholds.pop().unwrap_or_default();
+
+    let between = thresholds.iter().rev().take(MOST_THRESHOLDS).rev();
+    let far = (longest * 2).clamp(FAR, Millis::secs(crate::limits::DURATION_DAYS * 86_400 / 2));
+    between
+        .map(|interval| *interval + lease)
+        .filter(|horizon| *horizon < far)
+        .chain([far])
+        .collect()
 }

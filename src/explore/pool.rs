@@ -6,28 +6,29 @@ use std::sync::{Arc, mpsc};
 use std::thread::Scope;
 use std::time::Instant;
 
+use super::node::{Node, Path};
 use super::plan::Plan;
-use super::runner::{Expansion, Node, Runner};
+use super::runner::{Expansion, Runner};
 use super::shrink::{self, Counterexample};
-use super::survey::{self, HappyPath};
+use super::survey::{self, Survey};
 use crate::design::Mode;
 use crate::error::{Context, Result};
 use crate::model::Guarantee;
 use crate::postgres::{Host, Target};
-use crate::scenario::Command;
 use crate::signals;
 
 pub enum SearchTask {
     Survey,
     Expand(Node),
-    Walk(Arc<Node>, u64),
-    Shrink(Vec<Command>, Guarantee),
+    Walk(u64),
+    Confirm(Path, Guarantee),
 }
 
 pub enum Done {
-    Survey(Box<Node>, HappyPath),
+    Survey(Survey),
     Expansion(Expansion),
-    Shrunk(Box<Counterexample>),
+    /// Without a counterexample if a fresh run did not break the guarantee.
+    Confirmation(Guarantee, Option<Box<Counterexample>>),
 }
 
 struct Batch {
@@ -38,8 +39,13 @@ struct Batch {
 
 type Results = Result<Vec<(usize, Done)>>;
 
+struct Member {
+    batches: mpsc::Sender<Arc<Batch>>,
+    results: mpsc::Receiver<Results>,
+}
+
 pub struct RunnerPool {
-    members: Vec<(mpsc::Sender<Arc<Batch>>, mpsc::Receiver<Results>)>,
+    members: Vec<Member>,
 }
 
 impl RunnerPool {
@@ -48,20 +54,23 @@ impl RunnerPool {
         plan: &Arc<Plan>,
         target: &Target,
     ) -> Self {
-        let member = |_| {
-            let ((batches, inbox), (outbox, results)) = (mpsc::channel(), mpsc::channel());
-            let (plan, target) = (plan.clone(), target.clone());
+        let start_member = |_| {
+            let (batches, inbox) = mpsc::channel();
+            let (outbox, results) = mpsc::channel();
+            let plan = plan.clone();
+            let target = target.clone();
+
             scope.spawn(move || {
-                if let Err(error) = signals::block_on(signals::or_interrupted(serve(
-                    plan, &target, &inbox, &outbox,
-                ))) {
+                let work = signals::or_interrupted(serve(plan, &target, &inbox, &outbox));
+                if let Err(error) = signals::block_on(work) {
                     _ = outbox.send(Err(error));
                 }
             });
-            (batches, results)
+            Member { batches, results }
         };
+
         Self {
-            members: (0..target.parallel_runs()).map(member).collect(),
+            members: (0..target.parallel_runs()).map(start_member).collect(),
         }
     }
 
@@ -72,16 +81,37 @@ impl RunnerPool {
             next: AtomicUsize::new(0),
             deadline,
         });
-        // A member that has failed says why in its results.
-        self.members
-            .iter()
-            .for_each(|(batches, _)| _ = batches.send(batch.clone()));
-        let mut done = Vec::new();
-        for (_, results) in &self.members {
-            done.extend(results.recv().context("a search thread has stopped")??);
+        for member in &self.members {
+            // A member that has failed says why in its results.
+            _ = member.batches.send(batch.clone());
         }
+
+        let mut done = Vec::new();
+        for member in &self.members {
+            done.extend(
+                member
+                    .results
+                    .recv()
+                    .context("a search thread has stopped")??,
+            );
+        }
+
         done.sort_by_key(|(place, _)| *place);
         Ok(done.into_iter().map(|(_, done)| done).collect())
+    }
+}
+
+impl Batch {
+    fn take(&self) -> Option<(usize, &SearchTask)> {
+        if self
+            .deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
+        {
+            return None;
+        }
+
+        let place = self.next.fetch_add(1, Ordering::Relaxed);
+        Some((place, self.tasks.get(place)?))
     }
 }
 
@@ -93,39 +123,47 @@ async fn serve(
 ) -> Result<()> {
     let host = Rc::new(Host::start(target, Mode::Simulated).await?);
     let lab = plan.scenario.install(host).await?;
-    let mut runner = Runner::start(plan.clone(), lab).await?;
-    // Blocking here is fine: between batches this thread's connections are all idle.
+    let mut runner = Runner::start(plan, lab).await?;
+
+    // Blocking here is fine: between batches nothing is expected on this thread's connections.
     for batch in inbox {
         let mut results = Vec::new();
-        while batch
-            .deadline
-            .is_none_or(|deadline| Instant::now() < deadline)
-        {
-            let place = batch.next.fetch_add(1, Ordering::Relaxed);
-            let done = match batch.tasks.get(place) {
-                None => break,
-                Some(SearchTask::Expand(node)) => Done::Expansion(runner.expand(node).await?),
-                Some(SearchTask::Walk(root, number)) => {
-                    Done::Expansion(runner.walk(root, plan.seed, *number).await?)
-                }
-                Some(SearchTask::Survey) => {
-                    let (lab, happy_path) =
-                        survey::happy_path(runner.into_lab().await?, &plan).await?;
-                    let (lab, reclaim) = survey::reclaim(lab, &plan).await?;
-                    plan.reclaim.get_or_init(|| reclaim);
-                    runner = Runner::start(plan.clone(), lab).await?;
-                    Done::Survey(runner.root().await?.into(), happy_path)
-                }
-                Some(SearchTask::Shrink(path, guarantee)) => {
-                    let (lab, counterexample) =
-                        shrink::shrink(runner.into_lab().await?, &plan, path, *guarantee).await?;
-                    runner = Runner::start(plan.clone(), lab).await?;
-                    Done::Shrunk(counterexample.into())
-                }
-            };
+
+        while let Some((place, task)) = batch.take() {
+            let done;
+            (runner, done) = perform(runner, task).await?;
             results.push((place, done));
+
+            // An answer from the memo never waits, so a signal would not be heard otherwise.
+            signals::check()?;
         }
         _ = outbox.send(Ok(results));
     }
     Ok(())
+}
+
+/// A fresh run needs the whole server, so those tasks end with a new runner.
+async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, Done)> {
+    let plan = runner.plan.clone();
+
+    let (lab, done) = match task {
+        SearchTask::Expand(node) => {
+            let expansion = runner.expand(node).await?;
+            return Ok((runner, Done::Expansion(expansion)));
+        }
+        SearchTask::Walk(number) => {
+            let expansion = runner.walk(*number).await?;
+            return Ok((runner, Done::Expansion(expansion)));
+        }
+        SearchTask::Survey => {
+            let (lab, survey) = survey::survey(runner).await?;
+            (lab, Done::Survey(survey))
+        }
+        SearchTask::Confirm(path, guarantee) => {
+            let (lab, found) = shrink::confirm(runner, path.commands(), *guarantee).await?;
+            (lab, Done::Confirmation(*guarantee, found.map(Box::new)))
+        }
+    };
+
+    Ok((Runner::start(plan, lab).await?, done))
 }

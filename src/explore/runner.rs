@@ -1,356 +1,335 @@
 //! One server's share of the search: goes back to a state, makes a choice, and says where that led.
 //!
 //! Two schedules that reach the same state need only be followed once. A state is the scheduler's
-//! world, every committed row and sequence, and the open [`Sessions`].
+//! world, every committed row and sequence, and what the open sessions have sent and seen.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::bound::Used;
-use super::choice::{self, Choice, Situation};
-use super::plan::Plan;
-use super::reduction;
-use super::sessions::{Reach, Sessions, digest};
-use crate::design::StepKind;
+use super::bound::Budget;
+use super::choice::{self, Choice};
+use super::node::{Node, Path};
+use super::plan::{Plan, Restoring};
+use super::situation::Situation;
+use super::tally::Tally;
+use super::{due, reduction};
+use crate::digest::Digest;
 use crate::error::Result;
-use crate::model::{ActorName, Guarantees, Op};
-use crate::postgres::{Lab, Snapshot};
+use crate::model::{ActorName, Guarantee};
+use crate::postgres::Lab;
 use crate::scenario::Command;
-use crate::sim::{ActorStatus, Checkpoint, RunMode, Sim};
-use crate::trace::EventKind;
+use crate::sim::{Checkpoint, RunMode, Sim};
+use crate::trace::{Event, EventKind};
 
-/// Restores leave dead rows behind; every so often a slower one clears them.
-const RESTORES_PER_TRUNCATE: u32 = 200;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Fingerprint(u64);
-
-/// A state, and how to get back to it.
-#[derive(Clone)]
-pub struct Node {
-    pub path: Vec<Command>,
-    /// The last checkpoint on the path, and how long the path was there.
-    base: (Arc<Checkpoint>, usize),
-    /// A digest of what the tables hold.
-    tables: u64,
-    sessions: Sessions,
-    /// Who has just sent a bare `BEGIN`.
-    openers: Vec<(ActorName, Op)>,
-    /// Whether any statement has waited for a lock since the checkpoint.
-    has_waited_since_base: bool,
-    pub fingerprint: Fingerprint,
-    pub used: Used,
-    /// Who has just moved, and could go straight on with its operation.
-    midway: Option<ActorName>,
-    /// How often something else happened instead.
-    pub interruptions: u32,
-    pub choices: Vec<Choice>,
-    /// A schedule may end here, and there is something for the drain to do.
-    pub needs_drain: bool,
-    pub has_waited: bool,
-}
+/// A statement that writes in a loop is stopped at no more than this many points.
+const MOST_POINTS: usize = 8;
 
 /// What trying one node's choices, or one random walk, turned up.
 #[derive(Default)]
 pub struct Expansion {
     pub children: Vec<Node>,
     /// Each schedule that broke something, and what.
-    pub breaks: Vec<(Vec<Command>, Guarantees)>,
-    /// For each schedule that ran to its end, whether it met a lock wait.
-    pub ended: Vec<bool>,
+    pub breaks: Vec<(Path, Guarantee)>,
+    pub tally: Tally,
 }
 
 pub struct Runner {
-    plan: Arc<Plan>,
-    sim: Sim,
-    /// What the tables hold, if that is known.
-    tables: Option<Snapshot>,
-    restores: u32,
-    reach: Reach,
+    pub plan: Arc<Plan>,
+    pub sim: Sim,
+    start: Arc<Checkpoint>,
+}
+
+/// A node that the run has come to.
+struct Visit<'a> {
+    node: &'a Node,
+    checkpoint: Arc<Checkpoint>,
+    situation: Situation,
+    choices: Vec<Choice>,
 }
 
 impl Runner {
     pub async fn start(plan: Arc<Plan>, lab: Lab) -> Result<Self> {
-        let sim = Sim::start(lab, plan.scenario.clone(), RunMode::Search).await?;
-        let reach = Reach::of(&plan.scenario.design, sim.lab().host.is_private());
+        let mut sim = Sim::start(lab, plan.scenario.clone(), RunMode::Search).await?;
+        sim.track(plan.memo.clone(), plan.bound.jobs > 1).await?;
+
         Ok(Self {
             plan,
+            start: sim.checkpoint(),
             sim,
-            tables: None,
-            restores: 0,
-            reach,
         })
     }
 
-    pub async fn into_lab(self) -> Result<Lab> {
-        self.sim.into_lab().await
+    pub fn rewind(&mut self) {
+        self.sim.rewind(&self.start);
     }
 
-    /// Only a runner that has just started stands at the root.
-    pub async fn root(&mut self) -> Result<Node> {
-        let tables = self.read_tables().await?.unwrap_or_default();
-        let situation = Situation::of(&self.plan, &self.sim, false);
+    /// The events of a whole run of `commands`, with its drain.
+    pub async fn play(&mut self, commands: &[Command]) -> Result<Vec<Event>> {
+        self.rewind();
+        for command in commands {
+            self.sim.run(&command.clone().into()).await?;
+        }
 
-        Ok(Node {
-            path: Vec::new(),
-            base: (Arc::new(self.sim.checkpoint(tables.clone())), 0),
-            tables: digest(tables),
-            sessions: Sessions::default(),
-            openers: Vec::new(),
-            has_waited_since_base: false,
-            fingerprint: Fingerprint(0),
-            used: Used::default(),
-            midway: None,
-            interruptions: 0,
-            choices: choice::all(&self.plan, &situation, Used::default()),
-            needs_drain: false,
-            has_waited: false,
-        })
+        self.sim.drain().await?;
+        Ok(self.sim.take_events())
     }
 
     pub async fn expand(&mut self, node: &Node) -> Result<Expansion> {
         let mut expansion = Expansion::default();
-        let mut is_there = false;
-        for choice in &node.choices {
-            if !is_there {
-                self.go_to(node).await?;
-            }
-            let child = self.choose(node, choice, &mut expansion).await?;
-            // A claim or a pass that found nothing has left everything as it was.
-            is_there = self.plan.prunes
-                && child
-                    .as_ref()
-                    .is_some_and(|child| child.fingerprint == node.fingerprint);
-            expansion.children.extend(child);
+        self.go_to(node).await?;
+
+        let tables = self.sim.database().tables();
+        let is_at_rest = self.sim.is_at_rest();
+        let is_database_at_rest = self.sim.database().is_at_rest();
+        if is_at_rest {
+            expansion.tally.end_states.insert(tables);
         }
-        if node.needs_drain {
-            self.go_to(node).await?;
+
+        let visit = self.visit(node).await?;
+        let mut changed_nothing: Option<&ActorName> = None;
+        for choice in &visit.choices {
+            if choice.stopper().is_some()
+                && choice.stopper() == changed_nothing
+                && reduction::stop_needs_a_row(&self.plan, choice)
+            {
+                continue;
+            }
+
+            self.return_to(&visit).await?;
+            self.try_choice(&visit, choice, &mut expansion).await?;
+
+            let database = self.sim.database();
+            if is_database_at_rest && database.is_at_rest() && database.tables() == tables {
+                changed_nothing = choice.sender.as_ref().map(|(name, _)| name);
+            }
+        }
+
+        // Once its budgets are spent a schedule ends where everyone is idle, so each such state is an ending.
+        let is_last = visit.choices.is_empty() && node.openers.is_empty();
+        if is_last
+            || (self.plan.options.prunes && is_at_rest && !node.is_revisit && !node.path.is_empty())
+        {
+            self.return_to(&visit).await?;
             self.drain(node, &mut expansion).await?;
         }
+
         Ok(expansion)
     }
 
-    pub async fn walk(&mut self, root: &Node, seed: u64, number: u64) -> Result<Expansion> {
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
+    pub async fn walk(&mut self, number: u64) -> Result<Expansion> {
+        let mut random = ChaCha8Rng::seed_from_u64(self.plan.options.seed);
         random.set_stream(number);
+
         let mut expansion = Expansion::default();
-        self.go_to(root).await?;
-        let mut latest: Option<Node> = None;
+        let mut node = Node::default();
+        self.go_to(&node).await?;
+
         loop {
-            let node = latest.as_ref().unwrap_or(root);
-            if node.choices.is_empty() {
-                self.drain(node, &mut expansion).await?;
-                expansion.ended.truncate(1);
+            let mut visit = self.visit(&node).await?;
+            while expansion.children.is_empty() && !visit.choices.is_empty() {
+                let choice = draw(&mut visit.choices, &mut random);
+                self.return_to(&visit).await?;
+                self.try_choice(&visit, &choice, &mut expansion).await?;
+            }
+
+            if expansion.children.is_empty() {
+                self.return_to(&visit).await?;
+                self.drain(&node, &mut expansion).await?;
                 return Ok(expansion);
             }
-            // Drawn evenly, the faults would nearly always be spent in the first few moves.
-            let mut draw = || &node.choices[random.random_range(0..node.choices.len())];
-            let choice = [draw(), draw(), draw()]
-                .into_iter()
-                .min_by_key(|choice| choice.used.of(super::bound::Budget::Fault));
-            match self
-                .choose(node, choice.unwrap_or(&node.choices[0]), &mut expansion)
-                .await?
-            {
-                Some(next) => latest = Some(next),
-                None => self.go_to(node).await?,
-            }
+
+            node = expansion
+                .children
+                .swap_remove(random.random_range(0..expansion.children.len()));
+            expansion.children.clear();
+            self.go_to(&node).await?;
         }
     }
 
     async fn go_to(&mut self, node: &Node) -> Result<()> {
-        let (checkpoint, done) = &node.base;
-        self.restores += 1;
-        let exact = self.plan.bound.jobs > 1 || self.restores.is_multiple_of(RESTORES_PER_TRUNCATE);
-        let held = self.tables.take().filter(|_| !exact);
-        self.sim.rewind(checkpoint, held.as_ref(), exact).await?;
-        self.sim
-            .retrace(&node.path[*done..], node.has_waited_since_base)
-            .await?;
+        match &node.parent {
+            Some(parent) => {
+                self.sim.rewind(parent);
+                self.sim.run_quietly(node.path.last_choice()).await?;
+            }
+            None => {
+                self.rewind();
+                self.sim.run_quietly(&node.path.commands()).await?;
+            }
+        }
+
         self.sim.take_events();
         Ok(())
     }
 
-    /// Nothing, if the choice came to the same as a plainer one.
-    async fn choose(
-        &mut self,
-        node: &Node,
-        choice: &Choice,
-        expansion: &mut Expansion,
-    ) -> Result<Option<Node>> {
-        let mut child = Node {
-            used: choice.used,
-            sessions: self.sessions_after(node, choice),
-            ..node.clone()
-        };
-        child.path.extend_from_slice(&choice.commands);
-
-        for command in &choice.commands {
-            self.sim.run(&command.clone().into()).await?;
-        }
-        for name in self.sim.committers() {
-            child.sessions.commit(&name, self.reach);
-        }
-        let events = self.collect(&child.path, expansion);
-
-        let snapshot = self.read_tables().await?;
-        if self.lost_no_reply(choice, &events) {
-            return Ok(None);
+    /// Call with the run at `node`.
+    async fn visit<'a>(&mut self, node: &'a Node) -> Result<Visit<'a>> {
+        let checkpoint = self.sim.checkpoint();
+        let mut situation = Situation::of(&self.plan, &self.sim, !node.path.is_empty());
+        if situation.has_begun {
+            situation.until_due =
+                due::until_due(&mut self.sim, &checkpoint, &self.plan.workers).await?;
         }
 
-        self.note_state(&mut child, choice, &events, snapshot)
-            .await?;
-        self.note_future(&mut child, choice);
-        Ok(Some(child))
+        let mut choices = choice::all(&self.plan, &situation, node.used);
+        reduction::prune(&self.plan, node, &situation, &mut choices);
+
+        Ok(Visit {
+            node,
+            checkpoint,
+            situation,
+            choices,
+        })
     }
 
-    /// A reply that was to be dropped, of a statement that committed nothing worth one.
-    fn lost_no_reply(&self, choice: &Choice, events: &[EventKind]) -> bool {
-        let was_lost = events
-            .iter()
-            .any(|kind| matches!(kind, EventKind::ReplyLost { .. }));
+    async fn return_to(&mut self, visit: &Visit<'_>) -> Result<()> {
+        match self.plan.restoring {
+            Restoring::BySnapshot => self.sim.rewind(&visit.checkpoint),
+            Restoring::ByReplay => self.go_to(visit.node).await?,
+        }
+        Ok(())
+    }
+
+    /// Adds the states that `choice` leads to. There are none if it came to the same as a plainer
+    /// choice, and for a stop there is one for each point inside the statement.
+    async fn try_choice(
+        &mut self,
+        visit: &Visit<'_>,
+        choice: &Choice,
+        expansion: &mut Expansion,
+    ) -> Result<()> {
+        let mut commands = choice.commands.clone();
+        self.sim.run_quietly(&commands).await?;
+
+        for _ in 0..MOST_POINTS {
+            let events = self.sim.take_events();
+            if self.came_to_nothing(choice, &events) {
+                break;
+            }
+
+            let child = self.child(visit, choice, commands.clone(), &events);
+            note_breaks(&child.path, &events, expansion);
+            self.count(visit, choice, &events, &mut expansion.tally);
+            expansion.children.push(child);
+
+            let is_stopped = |name: &&ActorName| {
+                self.sim
+                    .status(name)
+                    .is_some_and(|status| status.stopped.is_some())
+            };
+            let Some(name) = choice.stopper().filter(is_stopped) else {
+                break;
+            };
+
+            commands.push(Command::StepInto(name.clone()));
+            self.sim
+                .run_quietly(&commands[commands.len() - 1..])
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// A stop that its statement never came to, or a reply that was not worth dropping.
+    fn came_to_nothing(&self, choice: &Choice, events: &[Event]) -> bool {
         let sender = choice
             .sender
             .as_ref()
             .and_then(|(name, _)| self.sim.status(name));
+        if sender.is_some_and(|sender| sender.is_waiting || sender.stopped.is_some()) {
+            return false;
+        }
 
-        choice.drops_ack() && !was_lost && !sender.is_some_and(|sender| sender.is_waiting)
+        let lost_reply = events
+            .iter()
+            .any(|event| matches!(event.kind, EventKind::ReplyLost { .. }));
+        choice.stopper().is_some() || (choice.drops_ack() && !lost_reply)
     }
 
-    /// Fills in what identifies the state that `choice` has led to, and how to get back to it.
-    async fn note_state(
-        &mut self,
-        node: &mut Node,
+    fn child(
+        &self,
+        visit: &Visit<'_>,
         choice: &Choice,
-        events: &[EventKind],
-        snapshot: Option<Snapshot>,
-    ) -> Result<()> {
-        node.tables = match &snapshot {
-            Some(snapshot) => digest(snapshot),
-            // Behind a table lock nothing can be read, so the state equals no other.
-            None => digest(format!("{:?}", node.path)),
+        commands: Vec<Command>,
+        events: &[Event],
+    ) -> Node {
+        let parent = visit.node;
+        let sender = choice.sender.as_ref().map(|(name, _)| name);
+
+        let mut openers = Vec::new();
+        if let Some(opener) = choice
+            .opener()
+            .filter(|_| !self.sim.database().is_at_rest())
+        {
+            openers = [&parent.openers[..], &[opener]].concat();
+        }
+
+        let can_go_on = |name: &&ActorName| {
+            self.sim
+                .status(name)
+                .is_some_and(|status| status.can_move && !status.is_idle && !status.is_working)
         };
-
-        let open = self.sim.open_sessions().await?;
-        for kind in events {
-            // A statement that was freed from a wait saw the tables as they are now.
-            if let EventKind::Step(step) = kind {
-                node.sessions
-                    .note(&step.worker, (node.tables, self.sim.now()));
-            }
-        }
-        node.sessions.keep_only(&open);
-
-        match choice.opener().filter(|(name, _)| open.contains(name)) {
-            Some(opener) => node.openers.push(opener),
-            None => node.openers.clear(),
-        }
-
-        let mut state = DefaultHasher::new();
-        self.sim.fingerprint(&mut state);
-        (node.tables, &node.sessions, &node.openers).hash(&mut state);
-        node.fingerprint = Fingerprint(state.finish());
-
-        if let Some(tables) = snapshot.filter(|_| open.is_empty()) {
-            node.base = (Arc::new(self.sim.checkpoint(tables)), node.path.len());
-        }
-
-        // A deadlock's victim has waited too, if only for an instant.
+        let interrupts = parent.midway.is_some() && parent.midway.as_ref() != sender;
         let waits = events
             .iter()
-            .any(|kind| matches!(kind, EventKind::LockWait { .. }));
-        let retries = events
-            .iter()
-            .any(|kind| matches!(kind, EventKind::Retry { .. }));
-        node.has_waited |= waits;
-        node.has_waited_since_base =
-            !open.is_empty() && (node.has_waited_since_base || waits || retries);
-        Ok(())
+            .any(|event| matches!(event.kind, EventKind::LockWait { .. }));
+
+        Node {
+            path: parent.path.then(commands),
+            parent: (self.plan.restoring == Restoring::BySnapshot)
+                .then(|| visit.checkpoint.clone()),
+            fingerprint: Digest::of((self.sim.fingerprint(), &openers)),
+            used: choice.used,
+            openers,
+            midway: sender.filter(can_go_on).cloned(),
+            interruptions: parent.interruptions + u32::from(interrupts),
+            has_waited: parent.has_waited || waits,
+            is_revisit: false,
+        }
     }
 
-    /// Fills in what can follow `choice`.
-    fn note_future(&self, node: &mut Node, choice: &Choice) {
-        let situation = Situation::of(&self.plan, &self.sim, true);
-        node.choices = choice::all(&self.plan, &situation, node.used);
-        reduction::prune(&self.plan, &mut node.choices, node.used, &node.openers);
+    fn count(&self, visit: &Visit<'_>, choice: &Choice, events: &[Event], tally: &mut Tally) {
+        tally.count_events(events);
+        tally.note_verdict(self.sim.checker());
 
-        // Once its budgets are spent a schedule ends where everyone is idle, so each such state is an ending.
-        let is_last = node.choices.is_empty() && node.openers.is_empty();
-        node.needs_drain = is_last || (self.plan.prunes && self.sim.is_at_rest());
-
-        let sender = choice.sender.as_ref().map(|(name, _)| name);
-        let is_midway =
-            |status: ActorStatus| status.can_move && !status.is_idle && !status.is_working;
-        if node.midway.is_some() && node.midway.as_ref() != sender {
-            node.interruptions += 1;
+        if let Some((name, Some(next))) = &choice.sender
+            && let Some(status) = visit.situation.status(name)
+        {
+            let begins_write = next.op.is_write() && next.index == 0 && status.stopped.is_none();
+            tally.reached.stale_attempts += u64::from(begins_write && status.is_superseded);
         }
-        node.midway = sender
-            .filter(|name| self.sim.status(name).is_some_and(is_midway))
-            .cloned();
-    }
-
-    /// Call while the run still stands at `node`.
-    fn sessions_after(&self, node: &Node, choice: &Choice) -> Sessions {
-        let mut sessions = node.sessions.clone();
-        match &choice.sender {
-            Some((name, Some(sent))) if sent.kind == StepKind::Begin => {
-                sessions.note(name, self.sim.now())
-            }
-            Some((name, Some(sent))) => {
-                let mut sender = DefaultHasher::new();
-                self.sim.fingerprint_actor(name, &mut sender);
-                let step = &self.plan.scenario.design.steps(sent.op)[sent.index];
-                sessions.send(
-                    name,
-                    step,
-                    (sender.finish(), node.tables, self.sim.now()),
-                    self.reach,
-                );
-            }
-            _ => {}
-        }
-        sessions
     }
 
     async fn drain(&mut self, node: &Node, expansion: &mut Expansion) -> Result<()> {
-        self.tables = None;
         self.sim.drain().await?;
-        self.collect(&node.path, expansion);
-        expansion.ended.push(node.has_waited);
+
+        note_breaks(&node.path, &self.sim.take_events(), expansion);
+        expansion.tally.note_verdict(self.sim.checker());
+        expansion.tally.count_schedule(node.has_waited);
         Ok(())
     }
+}
 
-    fn collect(&mut self, path: &[Command], expansion: &mut Expansion) -> Vec<EventKind> {
-        let events: Vec<EventKind> = self
-            .sim
-            .take_events()
-            .into_iter()
-            .map(|event| event.kind)
-            .collect();
-        let broken = |kind: &EventKind| {
-            if let EventKind::GuaranteeBroken { guarantee, .. } = kind {
-                Some(*guarantee)
-            } else {
-                None
-            }
-        };
-        let broken: Guarantees = events.iter().filter_map(broken).collect();
-        if !broken.is_empty() {
-            expansion.breaks.push((path.to_vec(), broken));
+fn note_breaks(path: &Path, events: &[Event], expansion: &mut Expansion) {
+    for event in events {
+        if let EventKind::GuaranteeBroken { guarantee, .. } = event.kind {
+            expansion.breaks.push((path.clone(), guarantee));
         }
-        events
     }
+}
 
-    async fn read_tables(&mut self) -> Result<Option<Snapshot>> {
-        self.tables = self
-            .sim
-            .lab()
-            .snapshotter
-            .take(self.plan.bound.jobs > 1)
-            .await?;
-        Ok(self.tables.clone())
-    }
+/// Takes out one choice. Drawn evenly, the faults would nearly always be spent in the first few moves.
+fn draw(choices: &mut Vec<Choice>, random: &mut ChaCha8Rng) -> Choice {
+    let rare = |place: &usize| {
+        let used = choices[*place].used;
+        [Budget::Fault, Budget::Stop, Budget::RareTime]
+            .map(|budget| u32::from(used.of(budget)))
+            .iter()
+            .sum::<u32>()
+    };
+    let drawn = [(); 3].map(|()| random.random_range(0..choices.len()));
+
+    let place = drawn.into_iter().min_by_key(rare).unwrap_or(0);
+    choices.swap_remove(place)
 }

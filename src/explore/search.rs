@@ -5,63 +5,63 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::bound::Used;
-use super::plan::{Plan, Reclaim};
+use super::estimate::{Estimator, WorkLeft};
+use super::node::{Node, Path};
+use super::plan::{Options, Plan, Reclaim, Restoring};
 use super::pool::{Done, RunnerPool, SearchTask};
-use super::runner::{Expansion, Fingerprint, Node};
-use super::shrink::Counterexample;
-use super::story;
+use super::report::{Ending, Listener, Report};
+use super::survey;
+use super::tally::Tally;
+use crate::design::Design;
+use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::model::{ActorName, Guarantee};
+use crate::model::{Guarantee, Guarantees};
 use crate::postgres::Target;
-use crate::scenario::Command;
 
 /// The same on every machine, so that the result does not depend on the number of cores.
-const BATCH: usize = 128;
-const MAX_FRONTIER: usize = 100_000;
+const BATCH: usize = 256;
+const WALKS: u64 = 32;
+const MAX_FRONTIER: usize = 500_000;
 
-#[derive(Default)]
-pub struct Report {
-    pub is_complete: bool,
-    pub was_interrupted: bool,
-    pub reclaim: Reclaim,
-    /// What a lone healthy worker did, if it never completed a job.
-    pub unhappy_path: Option<Vec<String>>,
-    /// Run to their end, or to a state from which every continuation was already covered.
-    pub schedules: u64,
-    pub schedules_with_lock_waits: u64,
-    pub random_schedules: u64,
-    pub states: u64,
-    /// States whose continuations have not been tried yet.
-    pub frontier: usize,
-    pub broken: Vec<Guarantee>,
-}
+pub fn explore(
+    design: &Arc<Design>,
+    options: Options,
+    target: &Target,
+    listener: &mut impl Listener,
+) -> Result<Report> {
+    let began = Instant::now();
+    let mut broken = Guarantees::new();
+    let mut restoring = match design.reads_transaction_ids() {
+        true => Restoring::ByReplay,
+        false => Restoring::BySnapshot,
+    };
 
-/// Hears of the search as it goes.
-pub trait Listener {
-    fn progress(&mut self, report: &Report);
-    fn found(&mut self, counterexample: Counterexample) -> Result<()>;
-}
+    loop {
+        let plan = Arc::new(Plan::new(design, options, restoring));
+        let (mut report, outcome) = std::thread::scope(|scope| {
+            let mut search = Search::new(
+                &plan,
+                RunnerPool::start(scope, &plan, target),
+                listener,
+                broken,
+            );
+            let outcome = search.run(began);
+            (search.report, outcome)
+        });
 
-pub fn explore(plan: Plan, target: &Target, listener: &mut impl Listener) -> Result<Report> {
-    let (plan, began) = (Arc::new(plan), Instant::now());
-    std::thread::scope(|scope| {
-        let pool = RunnerPool::start(scope, &plan, target);
-        let (report, seen, frontier, unshrunk) = Default::default();
-        let mut search = Search {
-            plan: &plan,
-            pool,
-            listener,
-            report,
-            seen,
-            frontier,
-            unshrunk,
-        };
-        match search.run(began) {
-            Err(Error::Interrupted(_)) => search.give_up()?,
-            done => done?,
+        match outcome {
+            Ok(ending) => report.ending = ending,
+            Err(Error::Interrupted(_)) => report.ending = Ending::Interrupted,
+            // The SQL draws on something that no snapshot holds. What was confirmed still stands.
+            Err(_) if plan.memo.has_diverged() && restoring == Restoring::BySnapshot => {
+                restoring = Restoring::ByReplay;
+                broken = report.broken;
+                continue;
+            }
+            Err(error) => return Err(error),
         }
-        Ok(search.report)
-    })
+        return Ok(report);
+    }
 }
 
 struct Search<'a, L> {
@@ -70,109 +70,187 @@ struct Search<'a, L> {
     listener: &'a mut L,
     report: Report,
     /// For each state, the least that any schedule has used to get there.
-    seen: HashMap<Fingerprint, Vec<Used>>,
+    seen: HashMap<Digest, Vec<Used>>,
     /// The plainest first, then in the order found.
     frontier: BTreeMap<(u32, u64), Node>,
-    unshrunk: BTreeMap<Guarantee, Vec<Command>>,
+    estimator: Estimator,
 }
 
-impl<L: Listener> Search<'_, L> {
-    fn run(&mut self, began: Instant) -> Result<()> {
-        let Some(Done::Survey(root, happy_path)) =
-            self.pool.run(vec![SearchTask::Survey], None)?.pop()
-        else {
-            unreachable!("one survey was asked for")
+impl<'a, L: Listener> Search<'a, L> {
+    fn new(plan: &'a Plan, pool: RunnerPool, listener: &'a mut L, broken: Guarantees) -> Self {
+        let report = Report {
+            ending: Ending::default(),
+            restoring: plan.restoring,
+            jobs: 0,
+            reclaim: Reclaim::default(),
+            horizons: plan.horizons.clone(),
+            unhappy_path: None,
+            tally: Tally::default(),
+            random_schedules: 0,
+            states: 0,
+            frontier: 0,
+            work_left: None,
+            calls: 0,
+            broken,
+            unconfirmed: Guarantees::new(),
         };
-        if !happy_path.completes {
-            self.report.unhappy_path = Some(story::sentences(&happy_path.events));
-            self.note_breaks(vec![(
-                vec![Command::spawn(&ActorName::nth(0))],
-                happy_path.broken,
-            )]);
-            return self.shrink();
-        }
-        self.report.reclaim = self.plan.reclaim.get().copied().unwrap_or_default();
-        let root = Arc::new(*root);
-        // The last quarter of the time is kept for random walks, which reach depths that this will not.
-        let deadline = began + self.plan.time_limit * 3 / 4;
-        let mut batch = vec![SearchTask::Expand(Node::clone(&root))];
-        while !batch.is_empty() && self.frontier.len() < MAX_FRONTIER {
-            let asked = batch.len();
-            if self.take_in(batch, deadline)? < asked {
-                return self.walk(&root, began + self.plan.time_limit);
-            }
-            // Without pruning only depth-first order keeps the frontier small.
-            let next = || {
-                if self.plan.prunes {
-                    self.frontier.pop_first()
-                } else {
-                    self.frontier.pop_last()
-                }
-            };
-            batch = std::iter::from_fn(next)
-                .take(BATCH)
-                .map(|(_, node)| SearchTask::Expand(node))
-                .collect();
-        }
-        self.report.is_complete = batch.is_empty();
-        if self.report.is_complete {
-            Ok(())
-        } else {
-            self.walk(&root, began + self.plan.time_limit)
+
+        Self {
+            plan,
+            pool,
+            listener,
+            report,
+            seen: HashMap::new(),
+            frontier: BTreeMap::new(),
+            estimator: Estimator::default(),
         }
     }
 
-    fn walk(&mut self, root: &Arc<Node>, deadline: Instant) -> Result<()> {
+    fn run(&mut self, began: Instant) -> Result<Ending> {
+        let time_limit = self.plan.options.time_limit;
+        let deadline = began + time_limit;
+
+        self.survey(deadline)?;
+        if self.report.unhappy_path.is_some() {
+            return Ok(Ending::FirstFinding);
+        }
+
+        // The last quarter of the time is kept for random walks, which reach depths that this will not.
+        self.visit(Node::default());
+        let ending = self.cover(began + time_limit * 3 / 4, deadline)?;
+        if matches!(ending, Ending::Covered | Ending::FirstFinding) {
+            return Ok(ending);
+        }
+
         self.frontier.clear();
         while Instant::now() < deadline {
             let first = self.report.random_schedules;
-            let walks = (first..first + 32)
-                .map(|number| SearchTask::Walk(root.clone(), number))
-                .collect();
+            let walks = (first..first + WALKS).map(SearchTask::Walk).collect();
             self.report.random_schedules += self.take_in(walks, deadline)? as u64;
+
+            if self.has_enough() {
+                return Ok(Ending::FirstFinding);
+            }
         }
+        Ok(ending)
+    }
+
+    fn survey(&mut self, deadline: Instant) -> Result<()> {
+        let Some(Done::Survey(survey)) = self.pool.run(vec![SearchTask::Survey], None)?.pop()
+        else {
+            unreachable!("one survey was asked for")
+        };
+        self.report.jobs = survey.jobs;
+        self.report.reclaim = *self.plan.reclaim.get_or_init(|| survey.reclaim);
+
+        if let Some(unhappy) = &survey.unhappy_path {
+            let path = Path::default().then(survey::lone_worker());
+            self.confirm(
+                unhappy
+                    .broken
+                    .iter()
+                    .map(|guarantee| (path.clone(), *guarantee))
+                    .collect(),
+                deadline,
+            )?;
+        }
+        self.report.unhappy_path = survey.unhappy_path;
         Ok(())
+    }
+
+    /// Goes on past `soft_deadline` while the end is expected before `deadline`.
+    fn cover(&mut self, soft_deadline: Instant, deadline: Instant) -> Result<Ending> {
+        while !self.frontier.is_empty() {
+            let now = Instant::now();
+            let is_end_near = matches!(self.report.work_left, Some(WorkLeft::About(left)) if now + left < deadline);
+            if now >= soft_deadline && !is_end_near {
+                return Ok(Ending::OutOfTime);
+            }
+            if self.frontier.len() > MAX_FRONTIER {
+                return Ok(Ending::OutOfRoom);
+            }
+
+            let batch = self.next_batch();
+            let asked = batch.len();
+            if self.take_in(batch, deadline)? < asked {
+                return Ok(Ending::OutOfTime);
+            }
+
+            self.report.frontier = self.frontier.len();
+            self.estimator.note(
+                Instant::now(),
+                self.report.states - self.frontier.len() as u64,
+                self.report.states,
+            );
+            self.report.work_left = self.estimator.work_left();
+
+            if self.has_enough() {
+                return Ok(Ending::FirstFinding);
+            }
+        }
+        Ok(Ending::Covered)
+    }
+
+    fn next_batch(&mut self) -> Vec<SearchTask> {
+        // Without pruning only depth-first order keeps the frontier small.
+        let next = || match self.plan.options.prunes {
+            true => self.frontier.pop_first(),
+            false => self.frontier.pop_last(),
+        };
+
+        std::iter::from_fn(next)
+            .take(BATCH)
+            .map(|(_, node)| SearchTask::Expand(node))
+            .collect()
+    }
+
+    fn has_enough(&self) -> bool {
+        self.plan.options.first_only
+            && !self
+                .report
+                .broken
+                .is_subset(&self.plan.scenario.design.allows)
     }
 
     /// Returns how many of the tasks were done.
     fn take_in(&mut self, tasks: Vec<SearchTask>, deadline: Instant) -> Result<usize> {
         let results = self.pool.run(tasks, Some(deadline))?;
         let done = results.len();
+
+        let mut breaks = Vec::new();
         for result in results {
-            let Done::Expansion(Expansion {
-                children,
-                breaks,
-                ended,
-            }) = result
-            else {
+            let Done::Expansion(expansion) = result else {
                 continue;
             };
-            ended
-                .into_iter()
-                .for_each(|has_waited| self.count(has_waited));
-            children.into_iter().for_each(|child| self.visit(child));
-            self.note_breaks(breaks);
+            self.report.tally.add(expansion.tally);
+            breaks.extend(expansion.breaks);
+
+            for child in expansion.children {
+                self.visit(child);
+            }
         }
-        self.shrink()?;
-        self.report.frontier = self.frontier.len();
+
+        self.confirm(breaks, deadline)?;
+        self.report.calls = self.plan.memo.asked();
         self.listener.progress(&self.report);
         Ok(done)
     }
 
     fn visit(&mut self, mut node: Node) {
-        if self.plan.prunes {
+        if self.plan.options.prunes {
             let earlier = self.seen.entry(node.fingerprint).or_default();
             if earlier
                 .iter()
                 .any(|used| used.leaves_as_much_as(&node.used))
             {
-                return self.count(node.has_waited);
+                return self.report.tally.count_schedule(node.has_waited);
             }
-            // The drain knows nothing of budgets, so once for each state is enough.
-            node.needs_drain &= earlier.is_empty() || node.choices.is_empty();
+
+            node.is_revisit = !earlier.is_empty();
             earlier.retain(|used| !node.used.leaves_as_much_as(used));
             earlier.push(node.used);
         }
+
         self.report.states += 1;
         self.frontier.insert(
             (node.used.total() + node.interruptions, self.report.states),
@@ -180,57 +258,32 @@ impl<L: Listener> Search<'_, L> {
         );
     }
 
-    fn count(&mut self, has_waited: bool) {
-        self.report.schedules += 1;
-        self.report.schedules_with_lock_waits += u64::from(has_waited);
-    }
+    /// Tries the first schedule for each guarantee; where a fresh run does not confirm it, the next.
+    fn confirm(&mut self, mut breaks: Vec<(Path, Guarantee)>, deadline: Instant) -> Result<()> {
+        loop {
+            breaks.retain(|(_, guarantee)| !self.report.broken.contains(guarantee));
+            if breaks.is_empty() || self.has_enough() {
+                return Ok(());
+            }
 
-    fn note_breaks(&mut self, breaks: Vec<(Vec<Command>, crate::model::Guarantees)>) {
-        for (path, broken) in breaks {
-            for guarantee in broken
-                .into_iter()
-                .filter(|guarantee| !self.report.broken.contains(guarantee))
-            {
-                self.unshrunk
-                    .entry(guarantee)
-                    .or_insert_with(|| path.clone());
+            let mut tried = Guarantees::new();
+            let firsts = breaks.extract_if(.., |(_, guarantee)| tried.insert(*guarantee));
+            let tasks = firsts
+                .map(|(path, guarantee)| SearchTask::Confirm(path, guarantee))
+                .collect();
+            self.report.unconfirmed.extend(tried);
+
+            for done in self.pool.run(tasks, None)? {
+                if let Done::Confirmation(guarantee, Some(counterexample)) = done {
+                    self.report.unconfirmed.remove(&guarantee);
+                    self.report.broken.insert(guarantee);
+                    self.listener.found(*counterexample)?;
+                }
+            }
+
+            if Instant::now() >= deadline {
+                return Ok(());
             }
         }
-    }
-
-    fn shrink(&mut self) -> Result<()> {
-        if self.unshrunk.is_empty() {
-            return Ok(());
-        }
-        let tasks = self
-            .unshrunk
-            .iter()
-            .map(|(guarantee, path)| SearchTask::Shrink(path.clone(), *guarantee))
-            .collect();
-        for done in self.pool.run(tasks, None)? {
-            if let Done::Shrunk(counterexample) = done {
-                self.announce(*counterexample)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn announce(&mut self, counterexample: Counterexample) -> Result<()> {
-        self.unshrunk.remove(&counterexample.guarantee);
-        self.report.broken.push(counterexample.guarantee);
-        self.listener.found(counterexample)
-    }
-
-    /// What was found but not yet shrunk is handed over as it is.
-    fn give_up(&mut self) -> Result<()> {
-        self.report.was_interrupted = true;
-        for (guarantee, path) in self.unshrunk.clone() {
-            self.announce(Counterexample {
-                guarantee,
-                scenario: story::captioned(self.plan, &path, &[], guarantee),
-                story: None,
-            })?;
-        }
-        Ok(())
     }
 }

@@ -1,42 +1,77 @@
-//! Cuts a schedule down until no line can go, and turns it into an ordinary scenario.
+//! Cuts a schedule down until no line can go, and has a fresh run confirm it.
 
 use std::sync::Arc;
 
 use super::plan::Plan;
+use super::runner::Runner;
 use super::story::{self, Story, find_break, lines};
 use crate::error::Result;
 use crate::model::{ActorName, Guarantee};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Scenario};
-use crate::sim::{self, RunMode, Sim};
+use crate::sim::{self, RunMode, Summary};
 use crate::trace::{Event, EventKind};
 
 pub struct Counterexample {
     pub guarantee: Guarantee,
     pub scenario: Scenario,
-    /// Absent if a fresh run of the scenario did not break the guarantee again.
-    pub story: Option<Story>,
+    pub story: Story,
 }
 
-pub async fn play(
-    lab: Lab,
+/// An ordinary run: on new connections, with no answer remembered, and where a kill closes a socket.
+pub async fn fresh_run(
+    mut lab: Lab,
     plan: &Plan,
     commands: &[Command],
-    mode: RunMode,
-) -> Result<(Lab, sim::Summary, Vec<Event>)> {
+) -> Result<(Lab, Summary, Vec<Event>)> {
+    lab.close_spare_connections();
+    let scenario = Arc::new(plan.scenario.with_script(lines(commands)));
+
     let mut events = Vec::new();
     let keep = |new: &[Event]| {
         events.extend_from_slice(new);
         Ok(())
     };
-    let (lab, summary) = sim::play(
-        lab,
-        &Arc::new(plan.scenario.with_script(lines(commands))),
-        mode,
-        keep,
-    )
-    .await?;
+    let (lab, summary) = sim::play(lab, &scenario, RunMode::Script, keep).await?;
+
     Ok((lab, summary, events))
+}
+
+/// Nothing, unless a fresh run of the shrunk schedule, or else of the whole one, breaks `guarantee`.
+pub async fn confirm(
+    mut runner: Runner,
+    path: Vec<Command>,
+    guarantee: Guarantee,
+) -> Result<(Lab, Option<Counterexample>)> {
+    let shrinker = Shrinker {
+        runner: &mut runner,
+        guarantee,
+        best: path.clone(),
+        length: None,
+    };
+    let mut candidates = vec![shrinker.shrink().await?, path];
+    candidates.dedup();
+
+    let plan = runner.plan;
+    let mut lab = runner.sim.into_lab().await?;
+    for commands in candidates {
+        let events;
+        (lab, _, events) = fresh_run(lab, &plan, &commands).await?;
+
+        if let Some(story) = Story::tell(&plan.scenario.design, &events, guarantee) {
+            let scenario = story::captioned(&plan, &commands, &events, guarantee);
+            return Ok((
+                lab,
+                Some(Counterexample {
+                    guarantee,
+                    scenario,
+                    story,
+                }),
+            ));
+        }
+    }
+
+    Ok((lab, None))
 }
 
 /// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
@@ -47,137 +82,160 @@ struct Length {
 }
 
 struct Shrinker<'a> {
-    plan: &'a Plan,
+    runner: &'a mut Runner,
     guarantee: Guarantee,
     best: Vec<Command>,
     length: Option<Length>,
 }
 
 impl Shrinker<'_> {
+    async fn shrink(mut self) -> Result<Vec<Command>> {
+        let mut has_changed = self.adopt(vec![self.best.clone()]).await?;
+        while has_changed {
+            has_changed = self
+                .adopt([smaller(&self.best), straighter(&self.best)].concat())
+                .await?;
+        }
+
+        self.adopt(vec![spawn_late(&self.best)]).await?;
+        let joined = self.by_operation().await?;
+        self.adopt(vec![joined]).await?;
+
+        Ok(self.best)
+    }
+
     /// Takes the first candidate that still breaks the guarantee. A shorter script whose drain has
     /// more to do tells a longer story, so it does not count.
-    async fn adopt(&mut self, mut lab: Lab, candidates: Vec<Vec<Command>>) -> Result<(Lab, bool)> {
+    async fn adopt(&mut self, candidates: Vec<Vec<Command>>) -> Result<bool> {
         for candidate in candidates {
-            let events;
-            (lab, _, events) = play(lab, self.plan, &candidate, RunMode::Search).await?;
-            let Some((place, _)) = find_break(&events, self.guarantee) else {
+            let events = self.runner.play(&candidate).await?;
+            let Some(length) = self.measure(&events) else {
                 continue;
             };
-            let steps = |events: &[Event]| {
-                events
-                    .iter()
-                    .filter(|event| matches!(event.kind, EventKind::Step(_)))
-                    .count()
-            };
-            let drain = events[..place]
-                .iter()
-                .position(|event| event.kind == EventKind::DrainStarted)
-                .unwrap_or(place);
-            let length = Length {
-                steps: steps(&events[..place]),
-                drained: steps(&events[drain..place]),
-            };
-            let is_clean = !events.iter().any(|event| {
-                matches!(
-                    event.kind,
-                    EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
-                )
-            });
-            if is_clean
-                && self
-                    .length
-                    .is_none_or(|best| length.steps <= best.steps && length.drained <= best.drained)
+
+            if self
+                .length
+                .is_none_or(|best| length.steps <= best.steps && length.drained <= best.drained)
             {
-                (self.best, self.length) = (candidate, Some(length));
-                return Ok((lab, true));
+                self.best = candidate;
+                self.length = Some(length);
+                return Ok(true);
             }
         }
-        Ok((lab, false))
+        Ok(false)
+    }
+
+    /// Nothing for a run that does not break the guarantee, or did not play as written.
+    fn measure(&self, events: &[Event]) -> Option<Length> {
+        let went_astray = |event: &Event| {
+            matches!(
+                event.kind,
+                EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
+            )
+        };
+        if events.iter().any(went_astray) {
+            return None;
+        }
+
+        let (place, _) = find_break(events, self.guarantee)?;
+        let drain = events[..place]
+            .iter()
+            .position(|event| event.kind == EventKind::DrainStarted);
+        let steps = |events: &[Event]| {
+            events
+                .iter()
+                .filter(|event| matches!(event.kind, EventKind::Step(_)))
+                .count()
+        };
+
+        Some(Length {
+            steps: steps(&events[..place]),
+            drained: steps(&events[drain.unwrap_or(place)..place]),
+        })
+    }
+
+    /// Joins an actor's steps into `advance A done` where they end an operation. No line names a step's
+    /// label, so the scenario still runs once the design has been mended.
+    async fn by_operation(&mut self) -> Result<Vec<Command>> {
+        self.runner.rewind();
+        let sim = &mut self.runner.sim;
+        let mut script: Vec<Command> = Vec::new();
+
+        for command in &self.best {
+            sim.run_quietly(std::slice::from_ref(command)).await?;
+            let Command::Step(name, steps) = command else {
+                script.push(command.clone());
+                continue;
+            };
+
+            let earlier = match script
+                .pop_if(|last| matches!(last, Command::Step(same, _) if same == name))
+            {
+                Some(Command::Step(_, earlier)) => earlier,
+                _ => 0,
+            };
+            let is_over = sim
+                .status(name)
+                .is_some_and(|status| (status.is_working || status.is_idle) && !status.is_retrying);
+            script.push(match is_over {
+                true => Command::Advance(name.clone(), None),
+                false => Command::Step(name.clone(), earlier + steps),
+            });
+        }
+        Ok(script)
     }
 }
 
-pub async fn shrink(
-    lab: Lab,
-    plan: &Plan,
-    path: &[Command],
-    guarantee: Guarantee,
-) -> Result<(Lab, Counterexample)> {
-    let mut shrinker = Shrinker {
-        plan,
-        guarantee,
-        best: path.to_vec(),
-        length: None,
-    };
-    let (mut lab, mut has_changed) = shrinker.adopt(lab, vec![path.to_vec()]).await?;
-    while has_changed {
-        (lab, has_changed) = shrinker
-            .adopt(
-                lab,
-                [smaller(&shrinker.best), straighter(&shrinker.best)].concat(),
-            )
-            .await?;
+/// Whose line this is.
+fn actors(command: &Command) -> Vec<&ActorName> {
+    match command {
+        Command::Spawn(spawn) => vec![&spawn.worker],
+        command => command.targets(),
     }
-    let (lab, _) = shrinker
-        .adopt(lab, vec![spawn_late(&shrinker.best)])
-        .await?;
-    let (lab, joined) = by_operation(lab, plan, &shrinker.best).await?;
-    let (lab, _) = shrinker.adopt(lab, vec![joined]).await?;
-    let best = shrinker.best;
-    // The last word is an ordinary run, in which a kill closes a real connection.
-    let (lab, _, events) = play(lab, plan, &best, RunMode::Script).await?;
-    let scenario = story::captioned(plan, &best, &events, guarantee);
-    Ok((
-        lab,
-        Counterexample {
-            guarantee,
-            scenario,
-            story: Story::tell(&plan.scenario.design, &events, guarantee),
-        },
-    ))
 }
 
 /// The schedule without all of one actor's lines, or without one line or two in a row.
 fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
-    let concerns = |command: &Command, name: &ActorName| match command {
-        Command::Spawn(spawn) => spawn.worker == *name,
-        command => command
-            .targets()
-            .iter()
-            .any(|target| *target == name || target.worker() == *name),
-    };
-    let mut actors: Vec<&ActorName> = commands.iter().flat_map(Command::targets).collect();
-    actors.sort();
-    actors.dedup();
-    let mut candidates: Vec<Vec<Command>> = actors
-        .iter()
-        .map(|name| {
+    let mut names: Vec<&ActorName> = commands.iter().flat_map(Command::targets).collect();
+    names.sort();
+    names.dedup();
+
+    let mut candidates: Vec<Vec<Command>> = Vec::new();
+    for name in names {
+        let is_own = |command: &&Command| {
+            actors(command)
+                .iter()
+                .any(|actor| *actor == name || actor.worker() == *name)
+        };
+        candidates.push(
             commands
                 .iter()
-                .filter(|command| !concerns(command, name))
+                .filter(|command| !is_own(command))
                 .cloned()
-                .collect()
-        })
-        .collect();
-    for width in [2, 1] {
-        let starts = (0..(commands.len() + 1).saturating_sub(width)).rev();
-        candidates
-            .extend(starts.map(|start| [&commands[..start], &commands[start + width..]].concat()));
+                .collect(),
+        );
     }
-    let has_its_cast = |candidate: &Vec<Command>| {
-        let is_spawned = |name: ActorName| {
-            name.is_reserved()
-                || candidate
-                    .iter()
-                    .any(|command| matches!(command, Command::Spawn(spawn) if spawn.worker == name))
-        };
-        candidate
-            .iter()
-            .flat_map(Command::targets)
-            .map(ActorName::worker)
-            .all(is_spawned)
-    };
-    candidates.retain(has_its_cast);
+    for width in [2, 1] {
+        for start in (0..(commands.len() + 1).saturating_sub(width)).rev() {
+            candidates.push([&commands[..start], &commands[start + width..]].concat());
+        }
+    }
+
+    candidates.retain(|candidate| spawns_its_actors(candidate));
     candidates
+}
+
+fn spawns_its_actors(commands: &[Command]) -> bool {
+    let spawns = commands
+        .iter()
+        .filter(|command| command.targets().is_empty());
+    let spawned: Vec<&ActorName> = spawns.flat_map(actors).collect();
+    let mut needed = commands
+        .iter()
+        .flat_map(Command::targets)
+        .map(ActorName::worker);
+
+    needed.all(|name| name.is_reserved() || spawned.contains(&&name))
 }
 
 /// The schedule with two stretches of one actor's lines brought together, for fewer changes of subject,
@@ -187,20 +245,21 @@ fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
         .chunk_by(|a, b| a.targets() == b.targets())
         .collect();
     let mut candidates = Vec::new();
-    for (first, stretch) in stretches
-        .iter()
-        .enumerate()
-        .filter(|(_, stretch)| !stretch[0].targets().is_empty())
-    {
-        let Some(next) = (first + 1..stretches.len())
-            .find(|next| stretches[*next][0].targets() == stretch[0].targets())
-        else {
+
+    for (first, stretch) in stretches.iter().enumerate() {
+        let subject = stretch[0].targets();
+        let next =
+            (first + 1..stretches.len()).find(|next| stretches[*next][0].targets() == subject);
+        let Some(next) = next.filter(|_| !subject.is_empty()) else {
             continue;
         };
-        let (mut later, mut sooner) = (stretches.clone(), stretches.clone());
+
+        let mut later = stretches.clone();
         later[first..next].rotate_left(1);
+        let mut sooner = stretches.clone();
         sooner[first + 1..=next].rotate_right(1);
         candidates.extend([later.concat(), sooner.concat()]);
+
         if let [head @ .., last] = stretch
             && !head.is_empty()
         {
@@ -215,43 +274,21 @@ fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
 
 /// Each worker enters just before its first move.
 fn spawn_late(commands: &[Command]) -> Vec<Command> {
-    let (mut waiting, rest): (Vec<_>, Vec<_>) = commands
-        .iter()
-        .cloned()
-        .partition(|command| matches!(command, Command::Spawn(_)));
+    let is_spawn = |command: &Command| matches!(command, Command::Spawn(_));
+    let (mut waiting, rest): (Vec<_>, Vec<_>) = commands.iter().cloned().partition(is_spawn);
     let mut script = Vec::new();
+
     for command in rest {
-        let is_needed = |other: &mut Command| matches!(other, Command::Spawn(spawn) if command.targets().iter().any(|name| name.worker() == spawn.worker));
-        script.extend(waiting.extract_if(.., is_needed));
+        let needed: Vec<ActorName> = command
+            .targets()
+            .into_iter()
+            .map(ActorName::worker)
+            .collect();
+        script.extend(waiting.extract_if(.., |spawn| {
+            actors(spawn).iter().any(|name| needed.contains(name))
+        }));
         script.push(command);
     }
-    [script, waiting].concat()
-}
 
-/// Joins an actor's steps into `advance A done` where they end an operation. No line names a step's
-/// label, so the scenario still runs once the design has been mended.
-async fn by_operation(lab: Lab, plan: &Plan, commands: &[Command]) -> Result<(Lab, Vec<Command>)> {
-    let mut sim = Sim::start(lab, plan.scenario.clone(), RunMode::Search).await?;
-    let mut script: Vec<Command> = Vec::new();
-    for command in commands {
-        sim.run(&command.clone().into()).await?;
-        let Command::Step(name, steps) = command else {
-            script.push(command.clone());
-            continue;
-        };
-        let earlier =
-            match script.pop_if(|last| matches!(last, Command::Step(same, _) if same == name)) {
-                Some(Command::Step(_, earlier)) => earlier,
-                _ => 0,
-            };
-        let is_over = sim.status(name).is_some_and(|status| {
-            !status.is_waiting && (status.is_working || status.is_idle) && !status.is_retrying
-        });
-        script.push(if is_over {
-            Command::Advance(name.clone(), None)
-        } else {
-            Command::Step(name.clone(), earlier + steps)
-        });
-    }
-    Ok((sim.into_lab().await?, script))
+    [script, waiting].concat()
 }

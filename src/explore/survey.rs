@@ -1,83 +1,125 @@
-//! Two plain runs before the search: does the design work at all, and when can a job be reclaimed?
+//! Plain runs before the search: does the design work at all, and when can a job be reclaimed?
 
-use super::plan::{Plan, Reclaim};
-use super::shrink::play;
+use super::plan::Reclaim;
+use super::runner::Runner;
+use super::{due, shrink, story};
 use crate::error::Result;
 use crate::model::{ActorName, Guarantees, Millis, Op};
 use crate::postgres::Lab;
 use crate::scenario::Command;
-use crate::sim::{RunMode, Sim};
+use crate::sim::Summary;
 use crate::trace::{Event, EventKind};
 
-/// From a tenth of a second to about a month.
-const GRACE_DOUBLINGS: u32 = 25;
-
-/// One healthy worker and no faults.
-pub struct HappyPath {
-    pub completes: bool,
-    pub broken: Guarantees,
-    pub events: Vec<Event>,
+pub struct Survey {
+    /// How many jobs the queue took at the start.
+    pub jobs: usize,
+    pub reclaim: Reclaim,
+    pub unhappy_path: Option<UnhappyPath>,
 }
 
-pub async fn happy_path(lab: Lab, plan: &Plan) -> Result<(Lab, HappyPath)> {
-    let (lab, summary, events) = play(
-        lab,
-        plan,
-        &[Command::spawn(&ActorName::nth(0))],
-        RunMode::Script,
-    )
-    .await?;
+/// One healthy worker, with no faults, did not get on.
+pub struct UnhappyPath {
+    pub reason: Unhappiness,
+    /// What it did.
+    pub sentences: Vec<String>,
+    pub broken: Guarantees,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Unhappiness {
+    NeverCompletes,
+    /// Its claim gave it a lease that had ended this long before.
+    LeaseAlreadyOver(Millis),
+}
+
+pub fn lone_worker() -> Vec<Command> {
+    vec![Command::spawn(&ActorName::nth(0))]
+}
+
+pub async fn survey(mut runner: Runner) -> Result<(Lab, Survey)> {
+    runner.rewind();
+    let jobs = runner.sim.queued_jobs().len();
+    let reclaim = reclaim(&mut runner).await?;
+
+    let lab = runner.sim.into_lab().await?;
+    let (lab, summary, events) = shrink::fresh_run(lab, &runner.plan, &lone_worker()).await?;
+    let unhappy_path = unhappiness(&summary, &events).map(|reason| UnhappyPath {
+        reason,
+        sentences: story::sentences(&events),
+        broken: summary.broken,
+    });
+
     Ok((
         lab,
-        HappyPath {
-            completes: summary.succeeded > 0 && summary.counts.effects > 0,
-            broken: summary.broken,
-            events,
+        Survey {
+            jobs,
+            reclaim,
+            unhappy_path,
         },
     ))
 }
 
-pub async fn reclaim(lab: Lab, plan: &Plan) -> Result<(Lab, Reclaim)> {
-    let mut one_job = plan.scenario.with_script(Vec::new());
-    one_job.settings.jobs = 1;
-    let mut sim = Sim::start(lab, one_job.into(), RunMode::Search).await?;
-    let (silent, rival) = (ActorName::nth(0), ActorName::nth(1));
-    for command in [
-        Command::spawn(&silent),
-        Command::Advance(silent, None),
-        Command::spawn(&rival),
-    ] {
-        sim.run(&command.into()).await?;
+fn unhappiness(summary: &Summary, events: &[Event]) -> Option<Unhappiness> {
+    for event in events {
+        if let EventKind::LeaseAcquired(lease) = &event.kind
+            && let Some(expires) = lease.expires_ms.filter(|expires| *expires <= event.t)
+        {
+            return Some(Unhappiness::LeaseAlreadyOver(event.t - expires));
+        }
     }
+
+    let completes = summary.succeeded > 0 && summary.counts.effects > 0;
+    (!completes).then_some(Unhappiness::NeverCompletes)
+}
+
+async fn reclaim(runner: &mut Runner) -> Result<Reclaim> {
+    let sim = &mut runner.sim;
+    let workers = [ActorName::nth(0), ActorName::nth(1)];
+    let [silent, rival] = &workers;
+    sim.run_quietly(&[Command::spawn(silent), Command::spawn(rival)])
+        .await?;
+
+    let start = sim.checkpoint();
+    let mut claim = due::until_due(sim, &start, &workers)
+        .await?
+        .unwrap_or_default();
+    claim.push(Command::Advance(silent.clone(), None));
+    sim.run_quietly(&claim).await?;
+
     let end = sim.end_of_all_leases().unwrap_or_default();
+    let has_reaper = sim.scenario().design.has(Op::Reap);
+
     // Twice the delay that worked, since a threshold that is rounded varies with the time of the claim.
-    let late = (0..GRACE_DOUBLINGS)
-        .map(|power| Millis(100 << power))
+    let late = due::ladder()
+        .skip(1)
         .map(|grace| (grace, Reclaim::Late(grace * 2)));
-    for (offset, reclaim) in [(Millis(-1), Reclaim::Early), (Millis::ONE, Reclaim::OnTime)]
-        .into_iter()
-        .chain(late)
-    {
-        sim.take_events();
-        sim.run(&Command::Jump((end + offset - sim.now()).max(Millis::ZERO)).into())
+    let in_time = [(Millis(-1), Reclaim::Early), (Millis::ONE, Reclaim::OnTime)];
+
+    for (offset, reclaim) in in_time.into_iter().chain(late) {
+        sim.run_quietly(&[Command::Jump((end + offset - sim.now()).max(Millis::ZERO))])
             .await?;
-        for name in plan
-            .scenario
-            .design
-            .has(Op::Reap)
-            .then_some(ActorName::REAPER)
-            .into_iter()
-            .chain([rival.clone()])
-        {
-            sim.run(&Command::Advance(name, None).into()).await?;
+        if has_reaper {
+            sim.run_quietly(&[Command::Advance(ActorName::REAPER, None)])
+                .await?;
         }
-        if sim
-            .take_events()
-            .iter()
-            .any(|event| matches!(event.kind, EventKind::LeaseAcquired(_)))
-        {
-            return Ok((sim.into_lab().await?, reclaim));
+
+        let here = sim.checkpoint();
+        let mut attempt = due::until_due(sim, &here, &workers)
+            .await?
+            .unwrap_or_default();
+        // The rival may first have other jobs to get through.
+        attempt.extend(vec![
+            Command::Advance(rival.clone(), None);
+            2 * usize::from(runner.plan.bound.jobs) - 1
+        ]);
+        sim.take_events();
+        sim.run_quietly(&attempt).await?;
+
+        let is_reclaim = |event: &Event| matches!(&event.kind, EventKind::LeaseAcquired(lease) if lease.epoch.0 > 1);
+        if sim.take_events().iter().any(is_reclaim) {
+            return Ok(reclaim);
         }
     }
-    Ok((sim.into_lab().await?, Reclaim::Never))
+
+    Ok(Reclaim::Never)
 }

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::bound::{Bound, Budget, Used};
-use super::choice::{self, Choice, Situation};
-use super::plan::Plan;
+use super::choice::{self, Choice};
+use super::node::Node;
+use super::plan::{Options, Plan, Restoring};
 use super::reduction;
+use super::situation::Situation;
 use crate::design::{Design, StepKind};
 use crate::model::{ActorName, Millis, Op};
 use crate::sim::{ActorStatus, NextStatement};
@@ -21,14 +23,21 @@ fn plan(design: &str, faults: u8) -> Plan {
         renewals: 1,
         faults,
         disconnects: false,
+        stops: 0,
+        depth: 0,
+    };
+    let options = Options {
+        bound,
+        outside: None,
+        prunes: true,
+        first_only: false,
+        seed: 0,
+        time_limit: Duration::ZERO,
     };
     Plan::new(
-        Design::open(design).unwrap(),
-        bound,
-        None,
-        true,
-        0,
-        Duration::ZERO,
+        &Design::open(design).unwrap(),
+        options,
+        Restoring::BySnapshot,
     )
 }
 
@@ -54,6 +63,7 @@ fn situation(a: ActorStatus, b: ActorStatus) -> Situation {
             ("B".into(), Budget::Claim(1), b),
         ],
         end_of_leases: Some(Millis::secs(1)),
+        deadlines: vec![Millis::secs(1)],
         ..Situation::default()
     }
 }
@@ -134,10 +144,64 @@ fn after_a_begin_only_its_sender_or_the_clock_moves() {
         .unwrap();
     let after = |openers: &[(ActorName, Op)]| {
         let mut choices = choice::all(&plan, &situation, used);
-        reduction::prune(&plan, &mut choices, used, openers);
+        let node = Node {
+            used,
+            openers: openers.to_vec(),
+            ..Node::default()
+        };
+        reduction::prune(&plan, &node, &situation, &mut choices);
         lines(&choices)
     };
 
     assert_eq!(after(&[]), ["step A", "step B", "expire"]);
     assert_eq!(after(&[("A".into(), Op::Complete)]), ["step A", "expire"]);
+}
+
+#[test]
+fn a_rare_time_or_a_stop_is_tried_only_within_the_depth() {
+    let mut plan = plan("fenced", 1);
+    plan.bound.stops = 1;
+    plan.bound.depth = 1;
+    let situation = situation(
+        about_to(Op::Claim, StepKind::Query),
+        ActorStatus {
+            is_idle: true,
+            ..ActorStatus::default()
+        },
+    );
+    let after = |spent: &[Budget]| {
+        lines(&choice::all(
+            &plan,
+            &situation,
+            Used::default().plus(spent, &plan.bound).unwrap(),
+        ))
+    };
+
+    assert_eq!(
+        after(&[]),
+        [
+            "step A",
+            "drop-ack A, step A",
+            "step A into",
+            "expire",
+            "jump 1s",
+            "jump 8640001s"
+        ]
+    );
+    assert_eq!(after(&[Budget::Fault]), ["step A", "expire"]);
+}
+
+#[test]
+fn workers_start_in_any_order_once_the_sql_is_given_their_names() {
+    let mut plan = plan("fenced", 0);
+    let idle = about_to(Op::Claim, StepKind::Query);
+    let situation = situation(idle.clone(), idle);
+
+    for uses_names in [true, false] {
+        plan.uses_names = uses_names;
+        let mut choices = choice::all(&plan, &situation, Used::default());
+        reduction::prune(&plan, &Node::default(), &situation, &mut choices);
+
+        assert_eq!(lines(&choices).contains(&"step B".into()), uses_names);
+    }
 }

@@ -1,49 +1,44 @@
-//! The real connections. Each call returns once PostgreSQL has answered, or says that it must wait.
+//! Puts each call to PostgreSQL.
+//!
+//! In a search the driver tracks the database's state, and looks in the [`Memo`] first. The server
+//! then lags behind, and is brought to that state only when there is something new to ask it.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, join};
-
+use super::call::{Action, Answer, Call, LookScope, Seen};
 use super::clock::RealClock;
-use super::request::{Request, SessionId, SqlFeatures};
+use super::connections::Connections;
+use super::features::SqlFeatures;
+use super::memo::{Memo, Outcome};
+use super::request::SessionId;
+use super::state::{DatabaseState, Tables};
 use crate::design::Mode;
-use crate::error::Result;
-use crate::model::{Millis, Op};
-use crate::postgres::{
-    BackendId, BuiltinParams, Conn, Failure, Lab, Reply, Rows, SessionKind, Timeouts,
-};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::model::Millis;
+use crate::postgres::Lab;
 use crate::value::Timestamp;
 
-/// Between two questions to the server about a statement that is slow rather than blocked.
-const POLL: Duration = Duration::from_millis(2);
-/// Most statements do not wait, and a question takes the processor away from them.
-const HEAD_START: Duration = Duration::from_micros(200);
-/// The first questions follow each other with no pause, so that a lock wait is found at once.
-const EAGER_QUESTIONS: u32 = 50;
+/// Restores leave dead rows behind; every so often a slower one clears them.
+const RESTORES_PER_TRUNCATE: u32 = 500;
 
 pub struct Driver {
-    pub lab: Lab,
     pub features: SqlFeatures,
-    /// The caller has sent these very statements before, and none of them waited.
-    pub expects_no_wait: bool,
+    connections: Connections,
     real_clock: Option<RealClock>,
-    connections: BTreeMap<SessionId, Connection>,
+    clock: Millis,
+    tracker: Option<Tracker>,
 }
 
-struct Connection {
-    conn: Conn,
-    kind: SessionKind,
-    running: Option<LocalBoxFuture<'static, Reply>>,
-}
-
-pub enum Answer {
-    Reply(Reply),
-    /// It waits for a lock of these sessions.
-    Blocked(Vec<SessionId>),
-    /// It outran the step timeout, and was cancelled.
-    TooSlow,
+struct Tracker {
+    memo: Arc<Memo>,
+    /// Where the run stands.
+    state: DatabaseState,
+    /// Where the server stands, unless that is the same.
+    server: Option<DatabaseState>,
+    keeps_row_order: bool,
+    restores: u32,
 }
 
 impl Driver {
@@ -53,13 +48,36 @@ impl Driver {
         let origin = lab.begin_run(seed).await?;
 
         let driver = Self {
-            features: SqlFeatures::of(&lab.design),
-            expects_no_wait: false,
+            features: SqlFeatures::of(&lab.design, lab.host.is_private()),
             real_clock: (lab.host.mode == Mode::Real).then(|| RealClock::read_since(asked)),
-            connections: BTreeMap::new(),
-            lab,
+            connections: Connections::new(lab),
+            clock: Millis::ZERO,
+            tracker: None,
         };
         Ok((driver, origin))
+    }
+
+    pub fn lab(&self) -> &Lab {
+        &self.connections.lab
+    }
+
+    pub fn lab_mut(&mut self) -> &mut Lab {
+        &mut self.connections.lab
+    }
+
+    /// `busy` are the sessions that the run has left in a transaction or a statement.
+    pub(super) async fn into_lab(self, busy: Vec<SessionId>) -> Result<Lab> {
+        let busy = match &self.tracker {
+            Some(tracker) => tracker
+                .server
+                .as_ref()
+                .unwrap_or(&tracker.state)
+                .sessions
+                .ids(),
+            None => busy,
+        };
+
+        self.connections.into_lab(&busy).await
     }
 
     pub fn has_real_clock(&self) -> bool {
@@ -78,174 +96,215 @@ impl Driver {
         to.max(clock.now())
     }
 
-    pub(super) async fn open(
-        &mut self,
-        session: SessionId,
-        kind: SessionKind,
-        params: &BuiltinParams,
-    ) -> Result<()> {
-        let conn = self.lab.connect(kind, params).await?;
-        self.connections.insert(
-            session,
-            Connection {
-                conn,
-                kind,
-                running: None,
-            },
-        );
+    /// The simulated time of the calls that follow.
+    pub fn set_clock(&mut self, now: Millis) {
+        self.clock = now;
+    }
+
+    /// From now on the state is tracked. No session may hold anything yet.
+    pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
+        let keeps_row_order = has_several_jobs && self.features.sees_row_order;
+        let snapshot = self.lab().snapshotter.take(keeps_row_order).await?;
+        let state = DatabaseState::at_rest(snapshot.unwrap_or_default());
+
+        self.tracker = Some(Tracker {
+            memo,
+            state,
+            server: None,
+            keeps_row_order,
+            restores: 0,
+        });
         Ok(())
     }
 
-    /// Whether the server has ended the session.
-    pub(super) fn is_lost(&self, session: SessionId) -> bool {
-        self.connections[&session].conn.is_closed()
+    /// Absent unless it is tracked.
+    pub fn state(&self) -> Option<&DatabaseState> {
+        self.tracker.as_ref().map(|tracker| &tracker.state)
     }
 
-    /// Sends `request`, after the lab's own SQL in `before`.
-    pub(super) fn send(&mut self, session: SessionId, request: &Request, before: String) {
-        let request = request.clone();
-
-        self.run(session, async move |conn| {
-            // The operator's statements all have the same place, so their plans cannot be kept.
-            let key = (request.op != Op::Sql).then_some((request.op, request.index));
-            let statement = conn.run(key, request.step(), &request.values);
-            if before.is_empty() {
-                return statement.await;
-            }
-
-            let (opened, reply) = join(conn.batch(&before), statement).await;
-            opened.and(reply)
-        });
-    }
-
-    /// Sends SQL that has no parameters and no rows.
-    pub(super) fn send_text(&mut self, session: SessionId, sql: String) {
-        self.run(session, async move |conn| {
-            conn.batch(&sql).await.map(|()| Rows::default())
-        });
-    }
-
-    fn run(&mut self, session: SessionId, work: impl AsyncFnOnce(Conn) -> Reply + 'static) {
-        if let Some(connection) = self.connections.get_mut(&session) {
-            let conn = connection.conn.clone();
-            connection.running = Some(async move { work(conn).await }.boxed_local());
+    /// Goes back to a state that this driver, or another with the same design, has been in.
+    pub fn rewind(&mut self, to: &DatabaseState) {
+        if let Some(tracker) = &mut self.tracker {
+            let left = std::mem::replace(&mut tracker.state, to.clone());
+            tracker.server.get_or_insert(left);
         }
     }
 
-    /// Waits for what was sent. Where it is `likely_blocked`, the server is asked at once.
-    pub(super) async fn follow(
-        &mut self,
-        session: SessionId,
-        likely_blocked: bool,
-    ) -> Result<Answer> {
-        let Some((backend, mut running)) = self.take_running(session) else {
-            return Ok(Answer::Reply(Err(Failure::LinkLost)));
-        };
-        let began = Instant::now();
-        let mut eager = if likely_blocked { EAGER_QUESTIONS } else { 0 };
+    /// Equal when every row and sequence is. Absent behind a table lock.
+    pub async fn tables_digest(&self) -> Result<Option<Digest>> {
+        match self.state() {
+            Some(state) => Ok(Some(state.tables())),
+            None => Ok(self.lab().snapshotter.take(false).await?.map(Digest::of)),
+        }
+    }
 
-        while began.elapsed() < self.lab.host.step_timeout {
-            let blockers = tokio::select! {
-                biased;
-                reply = &mut running => return Ok(Answer::Reply(reply)),
-                blockers = self.blockers(backend, began, eager > 0) => blockers?,
+    pub async fn look(&mut self, only: LookScope<'_>) -> Result<Seen> {
+        // The observer sees only what is committed, so the open sessions make no difference.
+        let question = self
+            .state()
+            .map(|state| Digest::of((state.tables(), self.clock, only)));
+        let memo = self
+            .tracker
+            .as_ref()
+            .map(|tracker| tracker.memo.clone())
+            .zip(question);
+        if let Some(seen) = memo
+            .as_ref()
+            .and_then(|(memo, question)| memo.look(*question))
+        {
+            return Ok(seen);
+        }
+
+        self.catch_up(None).await?;
+        let seen = Arc::new(self.lab().observer.look(only).await?);
+        if let Some((memo, question)) = memo {
+            memo.keep_look(question, &seen);
+        }
+        Ok(seen)
+    }
+
+    pub(super) async fn call(&mut self, call: Call, likely_held: bool) -> Result<Answer> {
+        let Some(tracker) = &self.tracker else {
+            self.catch_up(None).await?;
+            return self.connections.execute(&call, likely_held).await;
+        };
+
+        let question = match call.action {
+            Action::ReadTimeouts if !self.features.changes_timeouts => Digest::of(&call),
+            _ => Digest::of((tracker.state.id(), self.clock, &call)),
+        };
+        let (outcome, was_asked) = match tracker.memo.outcome(question) {
+            Some(outcome) => (outcome, false),
+            None => (self.ask(question, &call, likely_held).await?, true),
+        };
+
+        if let Some(tracker) = self.tracker.as_mut().filter(|_| !call.action.only_reads()) {
+            if !was_asked && tracker.server.is_none() {
+                tracker.server = Some(tracker.state.clone());
+            }
+            tracker.state.advance(
+                call,
+                self.clock,
+                &outcome.answer,
+                outcome.tables.as_ref(),
+                &self.features,
+            );
+        }
+        Ok(outcome.answer.clone())
+    }
+
+    async fn ask(
+        &mut self,
+        question: Digest,
+        call: &Call,
+        likely_held: bool,
+    ) -> Result<Arc<Outcome>> {
+        self.catch_up(Some(call)).await?;
+        let answer = self.connections.execute(call, likely_held).await?;
+        let tracker = self
+            .tracker
+            .as_ref()
+            .expect("only a tracked call is asked for");
+
+        let mut tables = None;
+        if !call.action.only_reads() && !matches!(call.action, Action::Begin(_)) {
+            let snapshot = self.lab().snapshotter.take(tracker.keeps_row_order).await?;
+            let digest = snapshot.as_ref().map_or(question, Digest::of);
+            tables = Some(Tables { digest, snapshot });
+        }
+
+        Ok(tracker
+            .memo
+            .keep_outcome(question, Outcome { answer, tables }))
+    }
+
+    /// Brings the server to the run's state and time, ready for `next`.
+    async fn catch_up(&mut self, next: Option<&Call>) -> Result<()> {
+        if let Some(tracker) = &mut self.tracker {
+            // Opened late, a connection would write what its session wrote long ago.
+            let must_open = |call: &&Call| {
+                !matches!(call.action, Action::Connect) && !self.connections.is_open_for(call)
             };
-            eager = eager.saturating_sub(1);
+            let to_open = next
+                .filter(|_| self.features.connect_may_write)
+                .filter(must_open);
 
-            if !blockers.is_empty() {
-                self.connections
-                    .entry(session)
-                    .and_modify(|connection| connection.running = Some(running));
-                return Ok(Answer::Blocked(blockers));
+            let server = tracker.server.as_ref().unwrap_or(&tracker.state);
+            if to_open.is_some() || server.id() != tracker.state.id() {
+                tracker
+                    .restore(&mut self.connections, to_open, &self.features)
+                    .await?;
             }
+            tracker.server = None;
         }
 
-        self.lab.observer.cancel(backend).await?;
-        Ok(Answer::TooSlow)
+        self.connections.lab.set_clock(self.clock).await
     }
 
-    /// Anyone who is not one of the sessions, such as a vacuum, will move on by itself.
-    async fn blockers(
-        &self,
-        backend: BackendId,
-        sent: Instant,
-        is_eager: bool,
-    ) -> Result<Vec<SessionId>> {
-        if !is_eager {
-            tokio::time::sleep(POLL).await;
+    /// Whether the server has ended the session. In a search it ends none.
+    pub(super) fn is_lost(&self, session: SessionId) -> bool {
+        self.tracker.is_none() && self.connections.is_lost(session)
+    }
+
+    pub(super) fn note_commit(&mut self, session: SessionId) {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.state.sessions.note_commit(session, &self.features);
         }
-        while sent.elapsed() < HEAD_START {
-            std::thread::yield_now();
-            tokio::task::yield_now().await;
-        }
-
-        let backends = self.lab.observer.blockers(backend).await?;
-        let blocking = self
-            .connections
-            .iter()
-            .filter(|(_, other)| backends.contains(&other.conn.backend()));
-        Ok(blocking.map(|(session, _)| *session).collect())
     }
 
-    fn take_running(
-        &mut self,
-        session: SessionId,
-    ) -> Option<(BackendId, LocalBoxFuture<'static, Reply>)> {
-        let connection = self.connections.get_mut(&session)?;
-        Some((connection.conn.backend(), connection.running.take()?))
-    }
-
-    pub(super) async fn cancel(&mut self, session: SessionId) -> Result<()> {
-        if let Some((backend, running)) = self.take_running(session) {
-            self.lab.observer.cancel(backend).await?;
-            _ = tokio::time::timeout(self.lab.host.step_timeout, running).await;
-        }
-        Ok(())
-    }
-
-    /// If the connection has gone, its next statement will say so.
-    pub(super) async fn undo(&self, session: SessionId, sql: &str) {
-        _ = self.connections[&session].conn.batch(sql).await;
-    }
-
-    pub(super) async fn timeouts(&self, session: SessionId) -> Timeouts {
-        if !self.features.sets_timeouts && !self.lab.is_spoiled() {
-            return Timeouts::default();
-        }
-        self.connections[&session]
-            .conn
-            .timeouts()
-            .await
-            .unwrap_or_default()
-    }
-
-    pub async fn holds_session_lock(&self, session: SessionId) -> Result<bool> {
-        let backend = self.connections[&session].conn.backend();
-        Ok(self.features.takes_session_locks
-            && self.lab.observer.holds_session_lock(backend).await?)
-    }
-
-    /// Closes the connection, and returns once its locks are free.
-    pub(super) async fn close(&mut self, session: SessionId) -> Result<()> {
-        let Some(connection) = self.connections.remove(&session) else {
-            return Ok(());
-        };
-        let backend = connection.conn.backend();
-
-        drop(connection);
-        self.lab.observer.wait_until_gone(backend).await
-    }
-
-    /// Keeps the connection for whoever comes next.
-    pub(super) async fn release(&mut self, session: SessionId, rolls_back: bool) {
-        if let Some(Connection { conn, kind, .. }) = self.connections.remove(&session) {
-            self.lab.release(kind, conn, rolls_back).await;
+    /// The session holds nothing that the tables do not show.
+    pub(super) fn note_at_rest(&mut self, session: SessionId) {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.state.forget(session);
         }
     }
 
     pub(super) async fn crash(&mut self) -> Result<()> {
-        self.lab.crash().await?;
-        self.connections.clear();
+        self.connections.crash().await
+    }
+}
+
+impl Tracker {
+    /// Puts back the tables of the last state at rest, and makes the calls since then again.
+    async fn restore(
+        &mut self,
+        connections: &mut Connections,
+        to_open: Option<&Call>,
+        features: &SqlFeatures,
+    ) -> Result<()> {
+        let server = self.server.as_ref().unwrap_or(&self.state);
+        connections.reset(&server.sessions.ids()).await?;
+
+        let log = self.state.log();
+        let mut held = server.tables.snapshot.as_ref();
+        for call in log.iter().map(|logged| &logged.call).chain(to_open) {
+            if !connections.is_open_for(call) {
+                connections.open_for(call).await?;
+                held = held.filter(|_| !features.connect_may_write);
+            }
+        }
+
+        self.restores += 1;
+        let is_exact = self.keeps_row_order || self.restores.is_multiple_of(RESTORES_PER_TRUNCATE);
+        if is_exact || held != Some(&self.state.base) {
+            connections
+                .lab
+                .snapshotter
+                .restore(&self.state.base, is_exact)
+                .await?;
+        }
+
+        for logged in log {
+            connections.lab.set_clock(logged.clock).await?;
+            let answer = connections.execute(&logged.call, logged.was_held).await?;
+
+            if Digest::of(&answer) != logged.answer {
+                self.memo.note_divergence();
+                return Err(Error::Environment(
+                    "the same statement on the same rows gave another answer".into(),
+                ));
+            }
+        }
         Ok(())
     }
 }

@@ -1,14 +1,25 @@
 //! Sessions on a real PostgreSQL, one statement at a time. Nothing here knows of jobs.
 //!
-//! A statement is sent and followed until it has finished or waits for a lock. [`Sessions`] is the
-//! state of that, and can be copied; the [`Driver`] holds the connections.
+//! A statement is sent and followed until it has finished, waits for a lock, or stands at a point
+//! inside it. [`Sessions`] is the state of that, and can be copied. The [`Driver`] puts each question
+//! to PostgreSQL, or in a search to the [`Memo`] of what PostgreSQL answered before.
 
+mod call;
 mod clock;
+mod connections;
+mod digests;
 mod driver;
+mod features;
+mod memo;
 mod request;
 mod sessions;
+mod state;
+mod timeouts;
 mod waits;
 
 pub use driver::Driver;
-pub use request::{Request, SessionId};
-pub use sessions::{Finished, Sessions, Timeout, Turn};
+pub use memo::Memo;
+pub use request::{Request, SessionId, StopAt};
+pub use sessions::{Finished, Sessions, Turn};
+pub use state::DatabaseState;
+pub use timeouts::Timeout;

@@ -1,7 +1,9 @@
 //! What is sent, and on which session.
 
-use crate::design::{self, Design, Step, Steps};
-use crate::model::{Millis, Op};
+use std::hash::{Hash, Hasher};
+
+use crate::design::{Step, Steps};
+use crate::model::{Millis, Op, Stop};
 use crate::value::Value;
 
 /// The same in every run, unlike a backend's process id. Ties go in this order.
@@ -37,22 +39,28 @@ impl Request {
     }
 }
 
-/// What in a design rules out a shortcut.
-#[derive(Debug, Clone, Copy)]
-pub struct SqlFeatures {
-    pub sets_timeouts: bool,
-    pub reads_statement_time: bool,
-    pub takes_session_locks: bool,
-    pub keeps_session_state: bool,
+/// The steps follow from `op`, so they are left out.
+impl Hash for Request {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.op, self.index, &self.values).hash(state);
+    }
 }
 
-impl SqlFeatures {
-    pub fn of(design: &Design) -> Self {
-        Self {
-            sets_timeouts: design.mentions(&design::TIMEOUTS),
-            reads_statement_time: design.mentions(&["statement_timestamp"]),
-            takes_session_locks: design.takes_session_locks(),
-            keeps_session_state: design.keeps_session_state(),
+/// Where a statement is to stand still, if it comes there. The sooner comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum StopAt {
+    Next,
+    Point(Stop),
+    Nowhere,
+}
+
+impl StopAt {
+    /// The write to stop before, for a statement that has come to `passed` of them.
+    pub(super) fn write(self, passed: u8) -> Option<u8> {
+        match self {
+            Self::Next => passed.checked_add(1),
+            Self::Point(Stop::Write(number)) => Some(number).filter(|number| *number > passed),
+            Self::Point(Stop::Commit) | Self::Nowhere => None,
         }
     }
 }

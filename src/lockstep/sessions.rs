@@ -1,64 +1,65 @@
-//! A statement from the moment it is sent until it has an answer: lock waits, deadlocks and timeouts.
+//! A statement from the moment it is sent until it has an answer: stops, lock waits and deadlocks.
 //!
 //! Sending in one order is not yet determinism. Three more rules make it so:
 //!
 //! - A statement that could be freed by someone else's commit is wrapped in a transaction, so that
 //!   commits happen, and are observed, one at a time.
-//! - Only one statement waits for real. Of two waiters either may win, so the others are taken
-//!   back, shown as waiting, and sent again in order.
+//! - Freed statements go on one at a time, the oldest first.
 //! - Deadlocks are found here, and the statement that closed the cycle is cancelled.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use tokio_postgres::error::SqlState;
 
-use super::driver::{Answer, Driver};
-use super::request::{Request, SessionId};
+use super::call::{Action, Answer, Call, Login};
+use super::driver::Driver;
+use super::request::{Request, SessionId, StopAt};
+use super::timeouts::{Setting, Timeout};
 use super::waits::WaitGraph;
 use crate::design::StepKind;
 use crate::error::Result;
-use crate::model::Millis;
-use crate::postgres::{BuiltinParams, Failure, Reply, Rows, SessionKind, Timeouts};
+use crate::model::{Millis, Stop};
+use crate::postgres::{BuiltinParams, Failure, Lab, Reply, Rows, SessionKind, Timeouts};
 
 /// Each statement carries a `T` of its sender's, which comes back with the reply.
 #[derive(Debug, Clone)]
 pub struct Sessions<T> {
     open: BTreeMap<SessionId, Session>,
-    waiting: BTreeMap<SessionId, PendingStatement<T>>,
+    /// The statements that wait for a lock, or stand at a stop.
+    pending: BTreeMap<SessionId, Box<PendingStatement<T>>>,
     waits: WaitGraph,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 struct Session {
+    login: Arc<Login>,
     /// Inside a transaction that its owner began.
     in_transaction: bool,
     /// Its owner has closed the socket. PostgreSQL notices that only when it next reads or writes.
     is_abandoned: bool,
     timeouts: Timeouts,
     idle_since: Millis,
+    /// When `transaction_timeout` ends the open transaction.
+    deadline: Option<Millis>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Hash)]
 struct PendingStatement<T> {
     request: Request,
     sender: T,
-    wrapper: Wrapper,
-    /// False until it is sent, and while it is taken back.
-    is_sent: bool,
-    /// Its own result, once only the end of its wrapper is left.
+    /// It runs in a transaction of the lab's, whose commit has not been sent.
+    is_wrapped: bool,
+    /// Its own result, once only that commit is left.
     rows: Option<Rows>,
-}
-
-/// What has been put around a statement.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Wrapper {
-    None,
-    Transaction,
-    Savepoint,
+    stop_at: StopAt,
+    stopped: Option<Stop>,
 }
 
 pub enum Turn<T> {
     Finished(Box<Finished<T>>),
+    Stopped(SessionId, Stop),
     BeganToWait(SessionId),
     StillWaits,
     /// It outran the step timeout, and was cancelled.
@@ -78,44 +79,26 @@ pub struct Finished<T> {
     pub is_abandoned: bool,
 }
 
-/// What the server does by itself. Within one instant, these go in this order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Timeout {
-    /// It ends a session that sat in a transaction for too long.
-    Session(SessionId),
-    /// It cancels a statement. The older wait has the lower `place`.
-    Wait {
-        place: usize,
-        session: SessionId,
-        is_lock_timeout: bool,
-    },
-}
-
-impl Timeout {
-    pub fn session(self) -> SessionId {
-        match self {
-            Self::Session(session) | Self::Wait { session, .. } => session,
-        }
-    }
-
-    pub fn setting(self) -> &'static str {
-        match self {
-            Self::Session(_) => "idle_in_transaction_session_timeout",
-            Self::Wait {
-                is_lock_timeout: true,
-                ..
-            } => "lock_timeout",
-            Self::Wait { .. } => "statement_timeout",
-        }
-    }
-}
-
 impl<T> Default for Sessions<T> {
     fn default() -> Self {
         Self {
             open: BTreeMap::new(),
-            waiting: BTreeMap::new(),
+            pending: BTreeMap::new(),
             waits: WaitGraph::default(),
+        }
+    }
+}
+
+/// All that the future depends on. A session that is merely connected makes no difference.
+impl<T: Hash> Hash for Sessions<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.pending, &self.waits).hash(state);
+
+        for session in self.pending.keys() {
+            self.is_abandoned(*session).hash(state);
+        }
+        for timeout in self.timeouts() {
+            timeout.hash(state);
         }
     }
 }
@@ -149,16 +132,18 @@ impl<T> Sessions<T> {
             .is_some_and(|session| session.is_abandoned)
     }
 
-    /// The statement that waits for a lock on this session.
-    pub fn waiting(&self, session: SessionId) -> Option<(&Request, &T)> {
-        self.waiting
-            .get(&session)
-            .map(|pending| (&pending.request, &pending.sender))
+    /// The statement that this session has under way.
+    pub fn pending(&self, session: SessionId) -> Option<&Request> {
+        self.pending.get(&session).map(|pending| &pending.request)
     }
 
-    /// The sessions whose statements wait, oldest first.
-    pub fn waiters(&self) -> impl Iterator<Item = SessionId> {
-        self.waits.waiters()
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Where its statement stands still, if it does.
+    pub fn stopped(&self, session: SessionId) -> Option<Stop> {
+        self.pending.get(&session)?.stopped
     }
 
     /// Who holds the lock that `session` waits for.
@@ -169,32 +154,57 @@ impl<T> Sessions<T> {
 
     /// When each timeout that is running will strike.
     pub fn timeouts(&self) -> impl Iterator<Item = (Millis, Timeout)> {
-        let idle = self.open.iter().filter_map(|(id, session)| {
-            let limit = session.timeouts.idle_in_transaction?;
-            let is_idle = session.in_transaction && !self.waiting.contains_key(id);
-            is_idle.then_some((session.idle_since + limit, Timeout::Session(*id)))
-        });
+        self.open.iter().flat_map(|(id, session)| {
+            let limits = session.timeouts;
+            let sent = self.pending(*id).map(|request| request.sent);
+            let place = sent.and_then(|_| self.waits.waiters().position(|waiter| waiter == *id));
+            let idle_since =
+                (session.in_transaction && sent.is_none()).then_some(session.idle_since);
 
-        let waits = self.waiters().enumerate().flat_map(|(place, session)| {
-            let timeouts = self.open[&session].timeouts;
-            let sent = self.waiting[&session].request.sent;
-            let limits = [(timeouts.statement, false), (timeouts.lock, true)];
+            let after = |since: Option<Millis>, limit: Option<Millis>| Some(since? + limit?);
+            let deadlines = [
+                (
+                    session.deadline.or(after(sent, limits.transaction)),
+                    Setting::TransactionTimeout,
+                ),
+                (
+                    after(idle_since, limits.idle_in_transaction),
+                    Setting::IdleInTransactionSessionTimeout,
+                ),
+                (after(sent, limits.statement), Setting::StatementTimeout),
+                (after(place.and(sent), limits.lock), Setting::LockTimeout),
+            ];
 
-            limits
+            let timeout = move |setting| Timeout::new(*id, setting, place.unwrap_or(0));
+            deadlines
                 .into_iter()
-                .filter_map(move |(limit, is_lock_timeout)| {
-                    Some((
-                        sent + limit?,
-                        Timeout::Wait {
-                            place,
-                            session,
-                            is_lock_timeout,
-                        },
-                    ))
-                })
-        });
+                .filter_map(move |(at, setting)| Some((at?, timeout(setting))))
+        })
+    }
 
-        idle.chain(waits)
+    async fn call(
+        &self,
+        driver: &mut Driver,
+        session: SessionId,
+        action: Action,
+    ) -> Result<Answer> {
+        let likely_held = match &action {
+            Action::Send { stop: Some(_), .. } | Action::Resume(Some(_)) | Action::Follow => true,
+            Action::Send { .. } | Action::Resume(None) => self.could_block(driver, session),
+            _ => false,
+        };
+
+        let login = self.open[&session].login.clone();
+        driver
+            .call(
+                Call {
+                    session,
+                    login,
+                    action,
+                },
+                likely_held,
+            )
+            .await
     }
 
     /// The session of `owner`, which is opened if it has none.
@@ -210,7 +220,7 @@ impl<T> Sessions<T> {
             if self.in_transaction(id) || !driver.is_lost(id) {
                 return Ok(id);
             }
-            self.open.remove(&id);
+            self.close(driver, id, false).await?;
         }
 
         let mut id = SessionId { owner, number: 0 };
@@ -218,15 +228,27 @@ impl<T> Sessions<T> {
             id.number += 1;
         }
 
-        driver.open(id, kind, params).await?;
-        let timeouts = driver.timeouts(id).await;
-        self.open.insert(
-            id,
-            Session {
-                timeouts,
-                ..Session::default()
-            },
-        );
+        let params = if driver.features.connect_has_params {
+            params.clone()
+        } else {
+            BuiltinParams::default()
+        };
+        let session = Session {
+            login: Arc::new(Login { kind, params }),
+            in_transaction: false,
+            is_abandoned: false,
+            timeouts: Timeouts::default(),
+            idle_since: Millis::ZERO,
+            deadline: None,
+        };
+        self.open.insert(id, session);
+
+        // Where `connect` only sets things, the connection can wait for its first statement.
+        if driver.features.connect_may_write {
+            self.call(driver, id, Action::Connect).await?;
+        }
+        self.read_timeouts(driver, id, driver.features.sets_timeouts)
+            .await?;
         Ok(id)
     }
 
@@ -236,129 +258,161 @@ impl<T> Sessions<T> {
         session: SessionId,
         request: Request,
         sender: T,
+        stop_at: StopAt,
     ) -> Result<Turn<T>> {
+        let can_wrap = driver.features.can_wrap(request.step());
+        let stop_at = if can_wrap { stop_at } else { StopAt::Nowhere };
+        let may_be_held = stop_at != StopAt::Nowhere || self.could_block(driver, session);
+        let is_wrapped = can_wrap && may_be_held && !self.in_transaction(session);
+
         let pending = PendingStatement {
             request,
             sender,
-            wrapper: Wrapper::None,
-            is_sent: false,
+            is_wrapped,
             rows: None,
+            stop_at,
+            stopped: None,
         };
-        self.follow(driver, session, pending).await
+        let action = self.first_action(driver, session, &pending);
+        self.follow(driver, session, Box::new(pending), action)
+            .await
     }
 
-    /// Follows a statement that may have been freed: the real waiter first, as it is already running.
+    fn first_action(
+        &self,
+        driver: &Driver,
+        session: SessionId,
+        pending: &PendingStatement<T>,
+    ) -> Action {
+        let request = &pending.request;
+        let step = request.step();
+        let is_inside = self.in_transaction(session);
+        let pin = |time: &str| format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0);
+
+        if step.kind == StepKind::Begin && !is_inside {
+            return Action::Begin(format!("{}; {}", step.text, pin("transaction")));
+        }
+        if !step.does_work() {
+            return Action::SendText(step.text.clone());
+        }
+
+        let stop = pending.stop_at.write(0);
+        let mut before = String::new();
+        if pending.is_wrapped {
+            before = format!("BEGIN; {}", pin("transaction"));
+        }
+        if driver.features.reads_statement_time && (is_inside || pending.is_wrapped) {
+            before += &pin("statement");
+        }
+        if stop.is_some() {
+            before += "SET LOCAL leaselab.stops = 0;";
+        }
+
+        Action::Send {
+            request: request.clone(),
+            before,
+            stop,
+        }
+    }
+
+    /// Lets a stopped statement go on.
+    pub async fn resume(
+        &mut self,
+        driver: &mut Driver,
+        session: SessionId,
+        stop_at: StopAt,
+    ) -> Result<Turn<T>> {
+        let Some(mut pending) = self.pending.remove(&session) else {
+            return Ok(Turn::StillWaits);
+        };
+        pending.stop_at = stop_at;
+
+        let action = match pending.stopped.take() {
+            Some(Stop::Write(passed)) => Action::Resume(stop_at.write(passed)),
+            _ => pending.commit(),
+        };
+        self.follow(driver, session, pending, action).await
+    }
+
+    /// Follows the oldest statement that may have been freed.
     pub async fn recheck(&mut self, driver: &mut Driver) -> Result<Option<Turn<T>>> {
-        let next = self
-            .waits
-            .to_recheck()
-            .min_by_key(|session| !self.waiting[session].is_sent);
-        let Some((session, pending)) = next.and_then(|session| self.waiting.remove_entry(&session))
+        let next = self.waits.to_recheck().next();
+        let Some((session, pending)) = next.and_then(|session| self.pending.remove_entry(&session))
         else {
             return Ok(None);
         };
 
-        self.follow(driver, session, pending).await.map(Some)
+        self.follow(driver, session, pending, Action::Follow)
+            .await
+            .map(Some)
     }
 
     async fn follow(
         &mut self,
         driver: &mut Driver,
         session: SessionId,
-        mut pending: PendingStatement<T>,
+        mut pending: Box<PendingStatement<T>>,
+        mut action: Action,
     ) -> Result<Turn<T>> {
-        if !pending.is_sent {
-            self.launch(driver, session, &mut pending);
-        }
+        // Nobody would tell an abandoned statement to go on.
+        let may_stop = !self.is_abandoned(session);
 
         loop {
-            let likely_blocked =
-                self.could_block(driver, session) && pending.request.step().does_work();
-
-            match driver.follow(session, likely_blocked).await? {
-                Answer::TooSlow => return Ok(Turn::TooSlow(session, pending.request)),
+            action = match self.call(driver, session, action).await? {
                 Answer::Blocked(blockers) => {
                     return self.block(driver, session, pending, blockers).await;
                 }
-                Answer::Reply(Ok(rows)) if pending.wrapper != Wrapper::None => {
-                    // A commit can wait too, for a deferred constraint.
-                    let end = if pending.wrapper == Wrapper::Transaction {
-                        "COMMIT"
-                    } else {
-                        "RELEASE leaselab"
-                    };
-                    driver.send_text(session, end.into());
-                    pending.wrapper = Wrapper::None;
+                Answer::Stopped(number) if may_stop => {
+                    return Ok(self.stop(session, pending, Stop::Write(number)));
+                }
+                Answer::Stopped(_) => Action::Resume(None),
+                Answer::Reply(Ok(rows)) if pending.is_wrapped => {
                     pending.rows = Some(rows);
+                    let is_wanted =
+                        matches!(pending.stop_at, StopAt::Next | StopAt::Point(Stop::Commit));
+                    // Nobody could tell when a statement that holds no lock commits.
+                    if may_stop && is_wanted && self.holds_locks(driver, session).await? {
+                        return Ok(self.stop(session, pending, Stop::Commit));
+                    }
+                    pending.commit()
                 }
                 Answer::Reply(reply) => {
                     let reply = reply.map(|last| pending.rows.take().unwrap_or(last));
-                    return Ok(self.finish(session, pending, reply));
+                    return Ok(self.finish(driver, session, *pending, reply));
                 }
-            }
+                _ => return Ok(Turn::TooSlow(session, pending.request)),
+            };
         }
     }
 
-    fn launch(&self, driver: &mut Driver, session: SessionId, pending: &mut PendingStatement<T>) {
-        let request = &pending.request;
-        let step = request.step();
-        let is_inside = self.in_transaction(session);
-        let pin = |time: &str| format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0);
-        pending.is_sent = true;
+    fn stop(
+        &mut self,
+        session: SessionId,
+        mut pending: Box<PendingStatement<T>>,
+        stop: Stop,
+    ) -> Turn<T> {
+        pending.stopped = Some(stop);
+        self.pending.insert(session, pending);
+        self.waits.unblock(session);
+        self.waits.moved(session);
 
-        if !step.does_work() {
-            let mut sql = step.sql(driver.lab.host.mode) + ";";
-            if step.kind == StepKind::Begin && !is_inside {
-                sql += &pin("transaction");
-            }
-            return driver.send_text(session, sql);
-        }
-
-        pending.wrapper = match step.kind {
-            StepKind::Query if !is_inside && self.could_block(driver, session) => {
-                Wrapper::Transaction
-            }
-            StepKind::Query if is_inside && self.has_real_waiter() => Wrapper::Savepoint,
-            _ => Wrapper::None,
-        };
-        let mut before = match pending.wrapper {
-            Wrapper::Transaction => format!("BEGIN; {}", pin("transaction")),
-            Wrapper::Savepoint => "SAVEPOINT leaselab;".into(),
-            Wrapper::None => String::new(),
-        };
-        if driver.features.reads_statement_time
-            && (is_inside || pending.wrapper == Wrapper::Transaction)
-        {
-            before += &pin("statement");
-        }
-
-        driver.send(session, request, before);
+        Turn::Stopped(session, stop)
     }
 
     async fn block(
         &mut self,
         driver: &mut Driver,
         session: SessionId,
-        mut pending: PendingStatement<T>,
+        pending: Box<PendingStatement<T>>,
         blockers: Vec<SessionId>,
     ) -> Result<Turn<T>> {
         if self.waits.closes_cycle(session, &blockers) {
-            driver.cancel(session).await?;
+            self.call(driver, session, Action::Cancel).await?;
             let deadlock = Failure::raised(SqlState::T_R_DEADLOCK_DETECTED, "deadlock detected");
-            return Ok(self.finish(session, pending, Err(deadlock)));
+            return Ok(self.finish(driver, session, *pending, Err(deadlock)));
         }
 
-        if self.has_real_waiter() && pending.wrapper != Wrapper::None {
-            let undo = match pending.wrapper {
-                Wrapper::Savepoint => "ROLLBACK TO leaselab; RELEASE leaselab",
-                _ => "ROLLBACK",
-            };
-            driver.cancel(session).await?;
-            driver.undo(session, undo).await;
-            pending.is_sent = false;
-        }
-
-        self.waiting.insert(session, pending);
+        self.pending.insert(session, pending);
         let is_new = self.waits.block(session, blockers);
         Ok(if is_new {
             Turn::BeganToWait(session)
@@ -367,20 +421,32 @@ impl<T> Sessions<T> {
         })
     }
 
-    fn finish(&mut self, id: SessionId, pending: PendingStatement<T>, reply: Reply) -> Turn<T> {
-        self.waits.unblock(id);
-        let session = self.open.entry(id).or_default();
+    fn finish(
+        &mut self,
+        driver: &mut Driver,
+        id: SessionId,
+        pending: PendingStatement<T>,
+        reply: Reply,
+    ) -> Turn<T> {
         let step = pending.request.step();
+        let was_in_transaction = self.in_transaction(id);
+        let in_transaction = step.leaves_transaction_open(was_in_transaction);
+        let committed = reply.is_ok() && step.commits(was_in_transaction);
 
-        let was_in_transaction = session.in_transaction;
-        session.in_transaction = step.leaves_transaction_open(was_in_transaction);
+        self.waits.unblock(id);
+        self.open
+            .entry(id)
+            .and_modify(|session| session.in_transaction = in_transaction);
+        if committed {
+            driver.note_commit(id);
+        }
 
         Turn::Finished(Box::new(Finished {
             session: id,
-            committed: reply.is_ok() && step.commits(was_in_transaction),
+            committed,
             was_in_transaction,
-            in_transaction: session.in_transaction,
-            is_abandoned: session.is_abandoned,
+            in_transaction,
+            is_abandoned: self.is_abandoned(id),
             request: pending.request,
             sender: pending.sender,
             reply,
@@ -390,57 +456,90 @@ impl<T> Sessions<T> {
     fn could_block(&self, driver: &Driver, session: SessionId) -> bool {
         let holds_locks =
             |(id, other): (&SessionId, &Session)| *id != session && other.in_transaction;
-        let someone_holds_locks = self.open.iter().any(holds_locks) || !self.waiting.is_empty();
 
-        !driver.expects_no_wait
-            && (someone_holds_locks
-                || driver.features.takes_session_locks
-                || driver.lab.is_spoiled())
+        self.open.iter().any(holds_locks)
+            || self.has_pending()
+            || driver.features.takes_session_locks
+            || driver.lab().is_spoiled()
     }
 
-    fn has_real_waiter(&self) -> bool {
-        self.waiting.values().any(|pending| pending.is_sent)
+    async fn holds_locks(&self, driver: &mut Driver, session: SessionId) -> Result<bool> {
+        let answer = self.call(driver, session, Action::HoldsLocks).await?;
+        Ok(matches!(answer, Answer::HoldsLocks(true)))
     }
 
-    /// Cancels a waiting statement, as the server would have by now.
+    async fn read_timeouts(
+        &mut self,
+        driver: &mut Driver,
+        id: SessionId,
+        may_have_changed: bool,
+    ) -> Result<()> {
+        if (may_have_changed || driver.lab().is_spoiled())
+            && let Answer::Timeouts(timeouts) = self.call(driver, id, Action::ReadTimeouts).await?
+        {
+            self.open
+                .entry(id)
+                .and_modify(|session| session.timeouts = timeouts);
+        }
+        Ok(())
+    }
+
+    /// Ends the statement under way, as the server would have by now.
     pub async fn time_out(&mut self, driver: &mut Driver, timeout: Timeout) -> Result<Turn<T>> {
-        let session = timeout.session();
-        let Some(pending) = self.waiting.remove(&session) else {
+        let session = timeout.session;
+        let Some(pending) = self.pending.remove(&session) else {
             return Ok(Turn::StillWaits);
         };
-        driver.cancel(session).await?;
 
-        let code = match timeout {
-            Timeout::Wait {
-                is_lock_timeout: true,
-                ..
-            } => SqlState::LOCK_NOT_AVAILABLE,
-            _ => SqlState::QUERY_CANCELED,
-        };
-        let message = format!(
-            "canceling statement due to {}",
-            timeout.setting().replace('_', " ")
-        );
-        Ok(self.finish(session, pending, Err(Failure::raised(code, &message))))
+        self.call(driver, session, Action::Cancel).await?;
+        Ok(self.finish(driver, session, *pending, Err(timeout.failure())))
     }
 
-    pub async fn roll_back(&mut self, driver: &mut Driver, session: SessionId) {
-        driver.undo(session, "ROLLBACK").await;
-        self.open.entry(session).or_default().in_transaction = false;
+    /// If the connection has gone, its next statement will say so.
+    pub async fn roll_back(&mut self, driver: &mut Driver, id: SessionId) -> Result<()> {
+        self.call(driver, id, Action::SendText("ROLLBACK".into()))
+            .await?;
+        self.open
+            .entry(id)
+            .and_modify(|session| session.in_transaction = false);
+        Ok(())
     }
 
     /// After a statement: the session is idle from `now`, and whoever waited for it may be free.
-    pub async fn put_back(&mut self, driver: &mut Driver, id: SessionId, now: Millis) {
-        let session = self.open.entry(id).or_default();
-        session.idle_since = now;
-        session.timeouts = driver.timeouts(id).await;
-
+    pub async fn put_back(
+        &mut self,
+        driver: &mut Driver,
+        id: SessionId,
+        now: Millis,
+    ) -> Result<()> {
+        self.read_timeouts(driver, id, driver.features.changes_timeouts)
+            .await?;
         self.waits.moved(id);
+
+        self.open.entry(id).and_modify(|session| {
+            let limit = session
+                .timeouts
+                .transaction
+                .filter(|_| session.in_transaction);
+            session.deadline = limit.map(|limit| session.deadline.unwrap_or(now + limit));
+            session.idle_since = now;
+        });
+
+        let is_tracked = driver.state().is_some();
+        if !is_tracked || self.in_transaction(id) || driver.features.keeps_session_state {
+            return Ok(());
+        }
+        if !driver.features.takes_session_locks || !self.holds_locks(driver, id).await? {
+            driver.note_at_rest(id);
+        }
+        Ok(())
     }
 
-    /// The owner goes away, and leaves its waiting statement to run on.
-    pub fn abandon(&mut self, session: SessionId) {
-        self.open.entry(session).or_default().is_abandoned = true;
+    /// The owner goes away, and leaves its statement to run on.
+    pub fn abandon(&mut self, id: SessionId) {
+        self.open
+            .entry(id)
+            .and_modify(|session| session.is_abandoned = true);
     }
 
     /// Ends a session and frees its locks. With `keeps_connection` that is done by a rollback.
@@ -450,10 +549,16 @@ impl<T> Sessions<T> {
         session: SessionId,
         keeps_connection: bool,
     ) -> Result<()> {
-        if keeps_connection {
-            driver.release(session, self.in_transaction(session)).await;
-        } else {
-            driver.close(session).await?;
+        let in_transaction = self.in_transaction(session);
+        let holds_nothing = driver.state().is_some_and(|state| !state.holds(session));
+
+        if !holds_nothing {
+            let action = if keeps_connection {
+                Action::Release { in_transaction }
+            } else {
+                Action::Close
+            };
+            self.call(driver, session, action).await?;
         }
 
         self.open.remove(&session);
@@ -462,22 +567,24 @@ impl<T> Sessions<T> {
     }
 
     /// Ends every session, and keeps the connections for the next run.
-    pub async fn release_all(&mut self, driver: &mut Driver) -> Result<()> {
-        for session in self.waiters() {
-            driver.cancel(session).await?;
-            driver.release(session, true).await;
-        }
-        for (id, session) in &self.open {
-            driver.release(*id, session.in_transaction).await;
-        }
-
-        *self = Self::default();
-        Ok(())
+    pub async fn into_lab(self, driver: Driver) -> Result<Lab> {
+        let is_busy = |session: &SessionId| {
+            self.in_transaction(*session) || self.pending.contains_key(session)
+        };
+        driver.into_lab(self.ids().filter(is_busy).collect()).await
     }
 
     /// Crashes the server. Returns the sessions as they were.
     pub async fn crash(&mut self, driver: &mut Driver) -> Result<Self> {
         driver.crash().await?;
         Ok(std::mem::take(self))
+    }
+}
+
+impl<T> PendingStatement<T> {
+    /// A commit can wait too, for a deferred constraint.
+    fn commit(&mut self) -> Action {
+        self.is_wrapped = false;
+        Action::SendText("COMMIT".into())
     }
 }

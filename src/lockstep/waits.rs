@@ -24,6 +24,13 @@ impl WaitGraph {
 
     /// A session that already waits keeps its place. Returns whether the wait is new.
     pub fn block(&mut self, session: SessionId, blockers: Vec<SessionId>) -> bool {
+        // On its way to another lock, it may have let go of its place in the line for the last.
+        if self
+            .find(session)
+            .is_some_and(|old| old.blockers != blockers)
+        {
+            self.moved(session);
+        }
         let wait = Wait {
             session,
             blockers,

@@ -12,6 +12,7 @@ use tokio_postgres::error::{ErrorPosition, Severity, SqlState};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
+use super::backend::BackendId;
 use super::host::{Host, Role};
 use super::reply::{Failure, Reply, Rows};
 use crate::design::{Mode, Step, TIMEOUTS, read_timeout};
@@ -21,9 +22,6 @@ use crate::value::Value;
 
 /// Rows beyond this are counted but not kept.
 const MAX_ROWS: usize = 100_000;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct BackendId(pub(super) i32);
 
 /// Cheap to clone; the connection closes when the last clone goes.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use crate::design::{Design, Section, Step};
 use crate::error::{Error, Result};
 
 /// Whether a connection runs the design's `connect` section.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum SessionKind {
     Worker,
     Plain,

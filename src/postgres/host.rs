@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio_postgres::{Client, NoTls};
 
+use super::backend::BackendId;
 use super::connect::External;
-use super::server::{Install, Server};
+use super::server::{Install, Server, Suspended};
 use super::target::Target;
 use crate::design::{Confinement, Mode, Step};
 use crate::error::{Context, Error, Result};
@@ -144,6 +145,11 @@ impl Host {
             Kind::Private(server) => Some(&server.install.bin),
             Kind::External(_) => None,
         }
+    }
+
+    /// Keeps a backend that sleeps on a lock from waking. Only the private server's are the lab's to signal.
+    pub fn suspend(&self, backend: BackendId) -> Option<Suspended> {
+        self.is_private().then(|| Suspended::new(backend.0))
     }
 
     pub async fn crash(&self) -> Result<()> {

@@ -34,10 +34,32 @@ pub struct Lab {
     set_clock: Option<Prepared>,
     clock: Option<Millis>,
     spare: Vec<(SessionKind, Conn)>,
-    resets_sessions: bool,
+    reuse: Reuse,
     is_used: bool,
     /// Someone may have changed more than rows, so the next run needs a new schema.
     spoiled: bool,
+}
+
+/// What it takes to make a used connection as good as a new one.
+#[derive(Clone, Copy, PartialEq)]
+enum Reuse {
+    AsItIs,
+    /// Its locks are freed and its settings reset, and it runs `connect` again.
+    AfterReset,
+    /// Some state outlives every reset: a setting that was once made is never null again.
+    Never,
+}
+
+impl Reuse {
+    fn of(design: &Design) -> Self {
+        if design.keeps_session_state() {
+            Self::Never
+        } else if design.takes_session_locks() || design.connect_may_write() {
+            Self::AfterReset
+        } else {
+            Self::AsItIs
+        }
+    }
 }
 
 impl Lab {
@@ -78,28 +100,34 @@ impl Lab {
         conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host)))
             .await
             .map_err(own_failure)?;
+        if host.mode != Mode::Free {
+            let stops = include_str!("sql/stops.sql").replace("@schema", host.schema());
+            let stops = stops.replace("@private", &host.is_private().to_string());
+            conn.batch(&stops).await.map_err(own_failure)?;
+        }
+
+        // What `connect` writes here belongs to no run.
+        let (observer, snapshotter, set_clock) = watch(&host, &design, &params).await?;
+        let Some(fresh) = snapshotter.take(true).await? else {
+            return Err(Error::Environment(
+                "another session has locked the new tables".into(),
+            ));
+        };
+
+        let checker = BuiltinParams {
+            worker: "leaselab".into(),
+            ..params.clone()
+        };
         connector
-            .run_connect(
-                &conn,
-                SessionKind::Worker,
-                &BuiltinParams {
-                    worker: "leaselab".into(),
-                    ..params.clone()
-                },
-            )
+            .run_connect(&conn, SessionKind::Worker, &checker)
             .await?;
         let catalog = catalog::check(&conn, &design, &params, host.mode).await?;
-        let (observer, snapshotter, set_clock) = watch(&host, &design, &params).await?;
-        let fresh = snapshotter.take(true).await?.ok_or_else(|| {
-            Error::Environment("another session has locked the new tables".into())
-        })?;
-        let resets_sessions = design.keeps_session_state()
-            || design.takes_session_locks()
-            || design
-                .steps(Section::Connect)
-                .iter()
-                .any(|step| !step.params.is_empty());
+        if design.connect_may_write() {
+            snapshotter.restore(&fresh, true).await?;
+        }
+
         Ok(Self {
+            reuse: Reuse::of(&design),
             host,
             design,
             catalog,
@@ -110,7 +138,7 @@ impl Lab {
             set_clock,
             clock: None,
             spare: Vec::new(),
-            resets_sessions,
+
             is_used: false,
             spoiled: false,
         })
@@ -179,7 +207,7 @@ impl Lab {
             return self.connector().open(kind, params).await;
         };
         let (_, conn) = self.spare.swap_remove(spare);
-        if self.resets_sessions {
+        if self.reuse == Reuse::AfterReset {
             self.connector().run_connect(&conn, kind, params).await?;
         }
         Ok(conn)
@@ -193,17 +221,33 @@ impl Lab {
     }
 
     /// Keeps a connection for the next run: a new one costs more than a whole short scenario.
-    pub async fn release(&mut self, kind: SessionKind, conn: Conn, in_transaction: bool) {
-        let mut sql = if in_transaction { "ROLLBACK;" } else { "" }.to_owned();
-        if self.resets_sessions {
-            sql += &format!(
-                "RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all(); {}",
-                Conn::settings(&self.host)
-            );
+    pub async fn release(
+        &mut self,
+        kind: SessionKind,
+        conn: Conn,
+        in_transaction: bool,
+    ) -> Result<()> {
+        if self.reuse == Reuse::Never {
+            let backend = conn.backend();
+            drop(conn);
+            return self.observer.wait_until_gone(backend).await;
         }
+
+        let mut sql = if in_transaction { "ROLLBACK;" } else { "" }.to_owned();
+        if self.reuse == Reuse::AfterReset {
+            sql += "RESET ALL; DISCARD TEMP; SELECT pg_advisory_unlock_all();";
+            sql += &Conn::settings(&self.host);
+        }
+
         if sql.is_empty() || conn.batch(&sql).await.is_ok() {
             self.spare.push((kind, conn));
         }
+        Ok(())
+    }
+
+    /// The next run opens all its connections anew.
+    pub fn close_spare_connections(&mut self) {
+        self.spare.clear();
     }
 
     pub async fn crash(&mut self) -> Result<()> {

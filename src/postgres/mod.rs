@@ -1,5 +1,6 @@
 //! Everything that touches PostgreSQL: finding it, starting it, and watching what it commits.
 
+mod backend;
 mod catalog;
 mod conn;
 mod connect;
@@ -13,8 +14,9 @@ mod server;
 mod snapshot;
 mod target;
 
+pub use backend::BackendId;
 pub use catalog::Catalog;
-pub use conn::{BackendId, Conn, Timeouts};
+pub use conn::{Conn, Timeouts};
 pub use connect::clean as clean_schemas;
 pub use connector::{Connector, SessionKind};
 pub use host::{CRASH_REFUSAL, Host};
@@ -22,6 +24,6 @@ pub use lab::Lab;
 pub use observer::{JobRow, Observation, QueueId};
 pub use params::{BuiltinParams, Scope};
 pub use reply::{Failure, Reply, Rows, assignments};
-pub use server::clean_folders;
+pub use server::{Suspended, clean_folders};
 pub use snapshot::Snapshot;
 pub use target::Target;

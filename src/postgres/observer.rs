@@ -6,8 +6,9 @@ use futures_util::future::join;
 use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
+use super::backend::BackendId;
 use super::catalog::{self, mistake, server_gone};
-use super::conn::{BackendId, Conn, Prepared};
+use super::conn::{Conn, Prepared};
 use super::host::{Host, Role};
 use super::params::{BuiltinParams, Scope};
 use super::reply::Failure;
@@ -38,7 +39,7 @@ pub struct JobRow {
 }
 
 /// A half is absent when someone has locked a whole table that it reads.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Observation {
     pub jobs: Option<BTreeMap<QueueId, JobRow>>,
     pub effects: Option<BTreeMap<QueueId, u32>>,
@@ -50,6 +51,8 @@ pub struct Observer {
     jobs: Query,
     effects: Query,
     blockers: Prepared,
+    locks: Prepared,
+    move_stop: Prepared,
 }
 
 struct Query {
@@ -92,16 +95,27 @@ impl Observer {
             host.mode,
         )
         .await?;
-        let blockers = conn
-            .prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4])
-            .await
-            .map_err(own_failure)?;
+        let prepare = async |sql, types| conn.prepare(sql, types).await.map_err(own_failure);
+        let blockers = prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4]).await?;
+        let locks = prepare(
+            "SELECT FROM pg_locks WHERE pid = $1 AND locktype IN ('transactionid', 'advisory')",
+            &[Type::INT4],
+        )
+        .await?;
+        let move_stop = prepare(
+            "SELECT pg_advisory_lock($1), pg_advisory_unlock($2)",
+            &[Type::INT8, Type::INT8],
+        )
+        .await?;
+
         Ok(Self {
             conn,
             mode: host.mode,
             jobs,
             effects,
             blockers,
+            locks,
+            move_stop,
         })
     }
 
@@ -242,14 +256,38 @@ impl Observer {
         Ok(())
     }
 
-    pub async fn holds_session_lock(&self, backend: BackendId) -> Result<bool> {
-        Ok(self
-            .ask(&format!(
-                "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = {}",
-                backend.0
-            ))
-            .await?
-            .is_some())
+    /// Whether a backend has written or locked a row in its open transaction, or holds an advisory lock.
+    pub async fn holds_locks(&self, backend: BackendId) -> Result<bool> {
+        let locks = self
+            .conn
+            .for_each_row(&self.locks, &[Value::integer(backend.0)], drop)
+            .await;
+        Ok(locks.map_err(own_failure)? > 0)
+    }
+
+    /// Bars one of a backend's writes in place of another. The keys are those of `sql/stops.sql`.
+    pub async fn move_stop(
+        &self,
+        backend: BackendId,
+        from: Option<u8>,
+        to: Option<u8>,
+    ) -> Result<()> {
+        let key = |write: Option<u8>| match write {
+            Some(write) => {
+                Value::bigint((27756 << 48) + (i64::from(backend.0) << 16) + i64::from(write))
+            }
+            None => Value::null(Type::INT8),
+        };
+
+        let moved = self
+            .conn
+            .for_each_row(&self.move_stop, &[key(to), key(from)], drop)
+            .await;
+        moved.map(drop).map_err(own_failure)
+    }
+
+    pub fn backend(&self) -> BackendId {
+        self.conn.backend()
     }
 
     pub async fn real_time(&self) -> Result<Timestamp> {

@@ -1,6 +1,7 @@
 //! What came back for one step.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use lean_string::LeanString;
@@ -13,7 +14,7 @@ use crate::value::Value;
 
 pub type Reply = Result<Rows, Failure>;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Hash)]
 pub struct Rows {
     pub columns: Arc<[(LeanString, Type)]>,
     pub rows: Vec<Vec<Value>>,
@@ -31,6 +32,14 @@ pub enum Failure {
     },
     /// The connection went away, so the step may or may not have happened.
     LinkLost,
+}
+
+impl Hash for Failure {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if let Self::Raised { code, message, .. } = self {
+            (code.code(), message).hash(state);
+        }
+    }
 }
 
 impl Rows {

@@ -29,6 +29,8 @@ pub struct Job {
     pub poison: bool,
     /// A commit that landed without its worker hearing of it.
     pub unacknowledged: Option<(Epoch, Op)>,
+    /// Expiries that a renewal or a claim has replaced, and that are not yet past.
+    superseded: Vec<Millis>,
     /// What the outside service remembers: the highest token, and whether it has acted.
     outside: (Option<i64>, bool),
 }
@@ -56,6 +58,10 @@ impl Job {
 
     pub fn expires(&self) -> Option<Millis> {
         self.row.as_ref()?.expires
+    }
+
+    pub fn due(&self) -> Option<Millis> {
+        self.row.as_ref()?.due
     }
 
     /// Whether the outside service acts on a call made with `token`.
@@ -177,6 +183,27 @@ impl Jobs {
             .min()
     }
 
+    /// Every expiry and due time of the jobs that have not ended, superseded expiries too.
+    pub fn deadlines(&self) -> impl Iterator<Item = Millis> {
+        self.watched().flat_map(|job| {
+            let current = job
+                .row
+                .iter()
+                .flat_map(|row| [row.expires, row.due])
+                .flatten();
+            current.chain(job.superseded.iter().copied())
+        })
+    }
+
+    /// Forgets the superseded expiries before `now`.
+    pub fn pass_time(&mut self, now: Millis) {
+        for number in &self.running {
+            self.by_number
+                .entry(*number)
+                .and_modify(|job| job.superseded.retain(|expires| *expires >= now));
+        }
+    }
+
     /// Gives a job its number: the next one if it came by `order`, and its own id where that can serve.
     pub fn register(&mut self, queue_id: &Value, order: Option<&Enqueue>) -> EventKind {
         let own = queue_id.as_integer().and_then(|id| u32::try_from(id).ok());
@@ -198,6 +225,7 @@ impl Jobs {
             fails: order.map_or(0, |order| order.fails),
             poison: order.is_some_and(|order| order.poison),
             unacknowledged: None,
+            superseded: Vec::new(),
             outside: (None, false),
         };
 
@@ -214,14 +242,15 @@ impl Jobs {
     /// Takes in a look at `scope`, or at everything, and says what differs. Authors are left empty.
     pub fn absorb(
         &mut self,
-        seen: Observation,
+        seen: &Observation,
         scope: Option<&BTreeSet<QueueId>>,
         origin: Timestamp,
+        now: Millis,
         order: Option<&Enqueue>,
     ) -> Vec<EventKind> {
-        let mut changes = self.register_new(&seen, order);
+        let mut changes = self.register_new(seen, order);
         let Observation {
-            jobs: mut rows,
+            jobs: rows,
             effects,
         } = seen;
 
@@ -239,9 +268,9 @@ impl Jobs {
         };
 
         for (number, id) in in_scope {
-            if let Some(rows) = &mut rows {
-                let row = rows.remove(&id).map(|row| Row::of(row, origin));
-                changes.extend(self.update(number, row));
+            if let Some(rows) = rows {
+                let row = rows.get(&id).cloned().map(|row| Row::of(row, origin));
+                changes.extend(self.update(number, row, now));
             }
             if let Some((effects, job)) = effects.as_ref().zip(self.by_number.get_mut(&number)) {
                 job.count_effects(effects.get(&id).copied().unwrap_or(0), &mut changes);
@@ -270,13 +299,21 @@ impl Jobs {
     }
 
     /// Takes in a job's row, or its absence. Returns the change, if it is one.
-    fn update(&mut self, number: u32, row: Option<Row>) -> Option<EventKind> {
+    fn update(&mut self, number: u32, row: Option<Row>, now: Millis) -> Option<EventKind> {
         let job = self.by_number.get_mut(&number)?;
         if row == job.row && job.is_gone == row.is_none() {
             return None;
         }
+        let replaced = job.expires();
         job.is_gone = row.is_none();
         job.row = row;
+
+        if job.state() != JobState::Running {
+            job.superseded.clear();
+        } else if replaced != job.expires() {
+            job.superseded
+                .extend(replaced.filter(|expires| *expires >= now));
+        }
 
         self.open.remove(&number);
         self.running.remove(&number);

@@ -6,6 +6,6 @@ mod epoch;
 mod jobs;
 mod state;
 
-pub use drain::Drain;
+pub use drain::{Drain, Polls};
 pub use epoch::{Claim, HeldEpoch, author};
 pub use state::Queue;

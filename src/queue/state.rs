@@ -42,13 +42,15 @@ impl Queue {
     /// Takes in a look at `scope`, or at everything, and says what differs. New jobs came by `order`.
     pub fn absorb(
         &mut self,
-        seen: Observation,
+        seen: &Observation,
+        now: Millis,
         scope: Option<&BTreeSet<QueueId>>,
         order: Option<&Enqueue>,
     ) -> Vec<EventKind> {
         self.coverage
             .note_look(seen.jobs.is_some(), seen.effects.is_some());
-        self.jobs.absorb(seen, scope, self.origin, order)
+        self.observed_at = Some(now);
+        self.jobs.absorb(seen, scope, self.origin, now, order)
     }
 
     /// Emits what the observer saw, in the name of whoever committed it.

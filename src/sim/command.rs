@@ -124,6 +124,7 @@ fn goal(world: &mut World, line: &Line) -> Option<Goal> {
 
     Some(match &line.command {
         Command::Step(name, steps) => solo(world, name, SoloGoal::Steps(*steps), line)?,
+        Command::StepInto(name) => solo(world, name, SoloGoal::Into, line)?,
         Command::Advance(name, Some(point)) => {
             solo(world, name, SoloGoal::Point(point.clone()), line)?
         }
@@ -209,7 +210,7 @@ fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {
 }
 
 async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
-    scheduler.driver.lab.spoil();
+    scheduler.driver.lab_mut().spoil();
 
     let operations = statements(sql)?.into_iter().map(|mut step| {
         step.guard = Guard::Optional;

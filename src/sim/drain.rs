@@ -1,9 +1,12 @@
 //! The end of a run: the faults stop, and the queue gets a fair, bounded chance to finish its jobs.
 
 use super::world::World;
-use crate::client::{ActorId, Faults, Role};
-use crate::model::{Millis, Op};
+use crate::client::{ActorId, Duty, Faults, Role};
+use crate::digest::Digest;
+use crate::model::{JobState, Millis, Op};
+use crate::queue::Polls;
 use crate::scenario::Spawn;
+use crate::trace::EventKind;
 
 impl World {
     /// Ends an actor's faults, and has it look for work at once.
@@ -40,15 +43,7 @@ impl World {
             && (self.needs_worker() || self.is_stalled())
     }
 
-    pub fn help_drain(&mut self) {
-        if self.needs_worker() {
-            self.spawn_healthy_worker();
-        } else {
-            self.skip_ahead();
-        }
-    }
-
-    fn needs_worker(&self) -> bool {
+    pub fn needs_worker(&self) -> bool {
         self.queue.jobs.open_count() > 0 && !self.actors.ids().any(|id| self.can_finish(id))
     }
 
@@ -69,7 +64,7 @@ impl World {
         actor.is_alive() && has_a_job && self.actors.work_fits_lease(id)
     }
 
-    fn spawn_healthy_worker(&mut self) {
+    pub fn spawn_healthy_worker(&mut self) {
         let lease = self.scenario.lease().max(Millis(10));
         let spawn = Spawn {
             worker: self.actors.free_name(),
@@ -84,19 +79,57 @@ impl World {
         }
     }
 
-    fn skip_ahead(&mut self) {
+    /// Wakes the idle when something could next happen. `tables` is given if their polls may write.
+    ///
+    /// A poll that writes may be what keeps a dead worker's job from being rescued. Skipping it
+    /// would stall a live worker, and cure what in real life stays stuck.
+    pub fn skip_ahead(&mut self, tables: Option<Digest>) {
         let now = self.now();
+        let lease = self.scenario.lease();
         let deadline = self.queue.jobs.next_deadline(now);
         let deadline = deadline.map(|deadline| deadline.next_tick(self.actors.tick));
+        let has_later_hope = tables.is_some() && self.has_hope_after(deadline.unwrap_or(now));
         let Some(drain) = &mut self.queue.drain else {
             return;
         };
-        let target = drain.skip(now, deadline, self.scenario.lease());
+
+        let polls = tables.map_or(Polls::Harmless, |tables| {
+            drain.judge_polls(now, tables, deadline)
+        });
+        let target = match polls {
+            Polls::Harmless | Polls::Write => drain.skip(now, deadline, lease),
+            Polls::KeepLeaseAlive if has_later_hope => drain.skip(now, None, lease),
+            Polls::KeepLeaseAlive => return drain.give_up(),
+            Polls::MustRun => deadline.unwrap_or(Millis::NEVER).min(now + lease),
+        };
+
+        let skips_writes = polls != Polls::Harmless && target > now + lease;
+        if skips_writes && self.queue.jobs.running().next().is_some() {
+            self.emit(EventKind::PollsSkipped);
+        }
 
         for actor in self.actors.iter_mut().filter(|actor| actor.is_idle()) {
-            actor.wake = target;
             actor.quiet = false;
+            actor.wake = match actor.duty() {
+                _ if polls == Polls::MustRun => actor.wake.min(target),
+                // The living show that they are alive before the reaper looks.
+                Some(Duty::Reaper { .. }) if skips_writes => target + Millis::ONE,
+                _ => target,
+            };
         }
+    }
+
+    /// Whether a job could yet be moved by something that lies beyond `deadline`.
+    fn has_hope_after(&self, deadline: Millis) -> bool {
+        let design = &self.scenario.design;
+        let ahead = deadline - self.now() + self.scenario.lease();
+        let is_queued = self
+            .queue
+            .jobs
+            .all()
+            .any(|job| job.state() == JobState::Queued && job.due() > Some(self.now()));
+
+        is_queued || design.uses_param("max_runtime") || design.intervals().last() > Some(&ahead)
     }
 
     /// Every job has ended, and no epoch or pass is open.
@@ -105,8 +138,7 @@ impl World {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        let nobody_waits = self.sessions.waiters().next().is_none();
-        nobody_waits
+        !self.sessions.has_pending()
             && self
                 .actors
                 .iter()

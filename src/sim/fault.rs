@@ -3,7 +3,7 @@
 use super::scheduler::{RunMode, Scheduler};
 use crate::client::{ActorId, Actors, Faults, Life, Role, Shown};
 use crate::error::Result;
-use crate::lockstep::SessionId;
+use crate::lockstep::{SessionId, StopAt};
 use crate::model::Op;
 use crate::postgres::Failure;
 use crate::queue::Drain;
@@ -63,7 +63,7 @@ impl Scheduler {
         let is_untold = next
             .is_some_and(|next| next.op == Op::Complete && next.is_at_start() && !next.was_tried());
 
-        if is_untold && !self.world.is_waiting(worker) {
+        if is_untold && !self.world.is_mid_statement(worker) {
             self.world.client().finish_work(worker, true);
         } else {
             self.world.actors[worker].faults.fails = true;
@@ -127,7 +127,7 @@ impl Scheduler {
         Ok(None)
     }
 
-    /// Cuts an actor's connection. A statement that waits for a lock is left to run on without it.
+    /// Cuts an actor's connection. A statement that is under way is left to run on without it.
     pub async fn disconnect(&mut self, actor: ActorId) -> Result<()> {
         self.sync_clock().await?;
         let world = &mut self.world;
@@ -135,10 +135,13 @@ impl Scheduler {
             return Ok(());
         };
 
-        if world.is_waiting(actor) {
+        if world.is_mid_statement(actor) {
             world.sessions.abandon(session);
             if world.actors[actor].is_alive() {
                 world.client().deliver(actor, &Err(Failure::LinkLost), None);
+            }
+            if world.sessions.stopped(session).is_some() {
+                self.resume(session, StopAt::Nowhere).await?;
             }
             return Ok(());
         }
@@ -153,7 +156,7 @@ impl Scheduler {
         let Some(session) = self
             .world
             .session(actor)
-            .filter(|_| !self.world.is_waiting(actor))
+            .filter(|_| !self.world.is_mid_statement(actor))
         else {
             return self.disconnect(actor).await;
         };
@@ -188,21 +191,16 @@ impl Scheduler {
         let lost = self.world.sessions.crash(&mut self.driver).await?;
         self.world.emit(EventKind::DatabaseCrashed);
 
-        for session in lost
-            .ids()
-            .filter(|session| lost.waiting(*session).is_none())
-        {
+        for session in lost.ids().filter(|session| !lost.is_abandoned(*session)) {
             let actor = ActorId(session.owner);
-            self.world.actors[actor].link_lost =
-                lost.in_transaction(session) && actor != Actors::OPERATOR;
-        }
-        for session in lost
-            .waiters()
-            .filter(|session| !lost.is_abandoned(*session))
-        {
-            self.world
-                .client()
-                .deliver(ActorId(session.owner), &Err(Failure::LinkLost), None);
+            if lost.pending(session).is_some() {
+                self.world
+                    .client()
+                    .deliver(actor, &Err(Failure::LinkLost), None);
+            } else {
+                self.world.actors[actor].link_lost =
+                    lost.in_transaction(session) && actor != Actors::OPERATOR;
+            }
         }
 
         self.world.client().wake_idle();

@@ -1,35 +1,40 @@
 //! What a search needs from a run: to see where everyone stands, and to go back.
 
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
+use std::sync::Arc;
 
 use super::run::Sim;
 use super::world::World;
-use crate::client::{Actors, Role};
+use crate::check::Checker;
+use crate::client::Role;
 use crate::design::StepKind;
+use crate::digest::Digest;
 use crate::error::Result;
-use crate::lockstep::Sessions;
-use crate::model::{ActorName, Millis, Op};
-use crate::postgres::Snapshot;
+use crate::lockstep::{DatabaseState, Memo};
+use crate::model::{ActorName, JobId, JobState, Millis, Op, Stop};
+use crate::queue::HeldEpoch;
 use crate::scenario::{Command, Line};
 
-/// A moment at which no transaction was open, so that the tables are all there is to restore.
+/// A moment of a tracked run, to which any run of the same design can go.
 pub struct Checkpoint {
     world: World,
-    tables: Snapshot,
+    database: DatabaseState,
 }
 
 /// Where one living actor stands.
 #[derive(Debug, Clone, Default)]
 pub struct ActorStatus {
     pub can_move: bool,
+    /// Between operations, with nothing sent.
     pub is_idle: bool,
     pub is_working: bool,
     pub is_waiting: bool,
+    pub stopped: Option<Stop>,
     /// Its operation is starting over.
     pub is_retrying: bool,
     /// It, or its worker, holds an epoch that is no longer its job's latest.
     pub is_superseded: bool,
-    /// Absent if its next move is the call to the outside service.
+    /// The one that it sends next, or is in. Absent if its next move is the call to the outside service.
     pub next: Option<NextStatement>,
 }
 
@@ -42,6 +47,48 @@ pub struct NextStatement {
 }
 
 impl Sim {
+    /// From now on the database's state is tracked, and `memo` answers what it can.
+    pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
+        self.scheduler.driver.track(memo, has_several_jobs).await
+    }
+
+    pub fn database(&self) -> &DatabaseState {
+        self.scheduler
+            .driver
+            .state()
+            .expect("a search tracks its runs")
+    }
+
+    pub fn checkpoint(&self) -> Arc<Checkpoint> {
+        Arc::new(Checkpoint {
+            world: self.scheduler.world.clone(),
+            database: self.database().clone(),
+        })
+    }
+
+    pub fn rewind(&mut self, to: &Checkpoint) {
+        self.running = None;
+        self.scheduler.world = to.world.clone();
+        self.scheduler.driver.rewind(&to.database);
+        self.scheduler.driver.set_clock(to.world.now());
+    }
+
+    /// Runs commands whose words nobody will read.
+    pub async fn run_quietly(&mut self, commands: &[Command]) -> Result<()> {
+        for command in commands {
+            self.run(&Line {
+                text: String::new(),
+                command: command.clone(),
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub fn checker(&self) -> &Checker {
+        self.scheduler.world.journal.checker()
+    }
+
     pub fn status(&self, name: &ActorName) -> Option<ActorStatus> {
         let world = &self.scheduler.world;
         let id = world
@@ -59,25 +106,28 @@ impl Sim {
             }
             None => None,
         };
+        let in_transaction = world
+            .session(id)
+            .is_some_and(|session| world.sessions.in_transaction(session));
         let next = next.and_then(|(op, index)| {
             let step = world.scenario.design.steps(op).get(index)?;
             Some(NextStatement {
                 op,
                 index,
                 kind: step.kind,
-                commits: step.commits(world.is_idle_in_transaction(id)),
+                commits: step.commits(in_transaction),
             })
         });
 
         let held = &world.actors[world.actors.holder(id)].held;
-        let latest =
-            |held: &crate::queue::HeldEpoch| world.queue.jobs.get(&held.id).map(|job| job.epoch);
+        let latest = |held: &HeldEpoch| world.queue.jobs.get(&held.id).map(|job| job.epoch);
 
         Some(ActorStatus {
             can_move: world.obstacle(id).is_none(),
-            is_idle: actor.is_idle(),
+            is_idle: actor.is_idle() && !world.is_mid_statement(id),
             is_working: actor.is_working(),
             is_waiting: world.is_waiting(id),
+            stopped: world.stopped(id),
             is_retrying: actor
                 .operation()
                 .is_some_and(|operation| operation.was_tried()),
@@ -88,15 +138,6 @@ impl Sim {
         })
     }
 
-    pub fn committers(&self) -> Vec<ActorName> {
-        let actors = &self.scheduler.world.actors;
-        self.scheduler
-            .committers
-            .iter()
-            .map(|id| actors.name(*id))
-            .collect()
-    }
-
     pub fn is_at_rest(&self) -> bool {
         self.scheduler.world.is_at_rest()
     }
@@ -105,142 +146,74 @@ impl Sim {
         self.scheduler.world.end_of_all_leases()
     }
 
-    /// When a job next falls due or the server times someone out, if either is ahead.
-    pub fn next_deadline(&self) -> Option<Millis> {
+    /// Each expiry and due time that is not past, in order: the table's, superseded ones, and those that workers believe.
+    pub fn deadlines(&self) -> Vec<Millis> {
         let world = &self.scheduler.world;
-        let due = world.queue.jobs.next_deadline(world.now() + Millis::ONE);
-        let timeout = world.next_timeout().map(|(at, _)| at);
+        let all = world
+            .queue
+            .jobs
+            .deadlines()
+            .chain(world.actors.held().map(HeldEpoch::end));
+        let mut ahead: Vec<Millis> = all
+            .filter(|at| (world.now()..Millis::NEVER).contains(at))
+            .collect();
 
-        due.into_iter().chain(timeout).min()
+        ahead.sort();
+        ahead.dedup();
+        ahead
     }
 
-    /// The actors whose sessions hold something that a snapshot of the tables does not show.
-    pub async fn open_sessions(&self) -> Result<Vec<ActorName>> {
-        let (world, driver) = (&self.scheduler.world, &self.scheduler.driver);
-        let mut open = Vec::new();
-
-        for session in world
-            .sessions
-            .ids()
-            .filter(|session| session.owner != Actors::PRODUCER.0)
-        {
-            let is_busy =
-                world.sessions.in_transaction(session) || world.sessions.waiting(session).is_some();
-            if is_busy
-                || driver.features.keeps_session_state
-                || driver.holds_session_lock(session).await?
-            {
-                open.push(world.owner(session));
-            }
-        }
-        Ok(open)
+    /// When the server next times someone out.
+    pub fn next_timeout(&self) -> Option<Millis> {
+        self.scheduler.world.next_timeout().map(|(at, _)| at)
     }
 
-    /// Feeds `state` all that the future can depend on, apart from the database and idle timers.
-    pub fn fingerprint(&self, state: &mut impl Hasher) {
-        let world = &self.scheduler.world;
-        (
-            world.now(),
-            world.queue.coverage,
-            &world.armed,
-            world.journal.checker().memory(),
-        )
-            .hash(state);
-
-        for job in world.queue.jobs.all() {
-            job.hash(state);
-        }
-        for id in world.actors.targets() {
-            self.fingerprint_actor(&world.actors[id].name, state);
-        }
-        for session in world.sessions.waiters() {
-            let operation = world
-                .sessions
-                .waiting(session)
-                .map(|(_, sender)| &sender.operation);
-            (
-                session.owner,
-                world.sessions.is_abandoned(session),
-                operation,
-            )
-                .hash(state);
-        }
-        for (at, timeout) in world.sessions.timeouts() {
-            (at, timeout.session().owner).hash(state);
-        }
-    }
-
-    pub fn fingerprint_actor(&self, name: &ActorName, state: &mut impl Hasher) {
-        let actors = &self.scheduler.world.actors;
-        let Some(actor) = actors.find(name).map(|id| &actors[id]) else {
-            return;
-        };
-
-        (name, actor.life).hash(state);
-        if actor.is_alive() {
-            (
-                &actor.faults,
-                &actor.params.worker,
-                actor.link_lost,
-                &actor.held,
-            )
-                .hash(state);
-            match &actor.role {
-                Role::Worker { machine, .. } => machine.hash(state),
-                Role::Helper { queued, .. } => queued.hash(state),
-            }
-        }
-    }
-
-    /// `tables` must be what the database holds now, with no session open.
-    pub fn checkpoint(&self, tables: Snapshot) -> Checkpoint {
-        let world = World {
-            sessions: Sessions::default(),
-            ..self.scheduler.world.clone()
-        };
-        Checkpoint { world, tables }
-    }
-
-    /// Runs commands that have been run from this state before. If none of them waited for a lock
-    /// then, none will now, and nobody needs to ask the server.
-    pub async fn retrace(&mut self, commands: &[Command], may_wait: bool) -> Result<()> {
-        self.scheduler.driver.expects_no_wait = !may_wait;
-        for command in commands {
-            self.run(&Line {
-                text: String::new(),
-                command: command.clone(),
-            })
-            .await?;
-        }
-
-        self.scheduler.driver.expects_no_wait = false;
-        Ok(())
-    }
-
-    /// `held` is what the tables are known to hold, if that is known.
-    pub async fn rewind(
-        &mut self,
-        to: &Checkpoint,
-        held: Option<&Snapshot>,
-        exact: bool,
-    ) -> Result<()> {
-        let scheduler = &mut self.scheduler;
-        scheduler
+    /// The jobs that wait to be claimed, each with its due time if the design shows one.
+    pub fn queued_jobs(&self) -> Vec<(JobId, Option<Millis>)> {
+        let queued = self
+            .scheduler
             .world
-            .sessions
-            .release_all(&mut scheduler.driver)
-            .await?;
-        if held != Some(&to.tables) {
-            scheduler
-                .driver
-                .lab
-                .snapshotter
-                .restore(&to.tables, exact)
-                .await?;
-        }
+            .queue
+            .jobs
+            .all()
+            .filter(|job| job.state() == JobState::Queued);
+        queued.map(|job| (job.id.clone(), job.due())).collect()
+    }
 
-        self.running = None;
-        scheduler.world.clone_from(&to.world);
-        Ok(())
+    /// Stands for all that the future can depend on, apart from idle timers.
+    pub fn fingerprint(&self) -> Digest {
+        let world = &self.scheduler.world;
+
+        Digest::build(|state| {
+            (world.now(), self.database().id(), &world.sessions).hash(state);
+            (world.queue.coverage, &world.armed, self.checker().memory()).hash(state);
+
+            for job in world.queue.jobs.all() {
+                job.hash(state);
+            }
+
+            for id in world.actors.targets() {
+                let actor = &world.actors[id];
+                (&actor.name, actor.life).hash(state);
+                if !actor.is_alive() {
+                    continue;
+                }
+
+                (
+                    &actor.faults,
+                    &actor.params.worker,
+                    actor.link_lost,
+                    &actor.held,
+                )
+                    .hash(state);
+                match &actor.role {
+                    Role::Worker { machine, .. } => machine.hash(state),
+                    Role::Helper { queued, .. } => queued.hash(state),
+                }
+                if self.scheduler.driver.features.connect_may_write {
+                    world.session(id).hash(state);
+                }
+            }
+        })
     }
 }

@@ -41,7 +41,7 @@ impl Sim {
             world: World::new(scenario, origin),
             driver,
             mode,
-            committers: Vec::new(),
+            barrier: None,
         };
 
         scheduler.sync_clock().await?;
@@ -57,7 +57,7 @@ impl Sim {
     }
 
     pub fn lab(&self) -> &Lab {
-        &self.scheduler.driver.lab
+        self.scheduler.driver.lab()
     }
 
     pub fn now(&self) -> Millis {
@@ -66,7 +66,6 @@ impl Sim {
 
     /// The events since the last call.
     pub fn take_events(&mut self) -> Vec<Event> {
-        self.scheduler.committers.clear();
         self.scheduler.world.journal.take_events()
     }
 
@@ -158,14 +157,8 @@ impl Sim {
 
     /// Hands the lab back, for the next run.
     pub async fn into_lab(self) -> Result<Lab> {
-        let Scheduler {
-            mut world,
-            mut driver,
-            ..
-        } = self.scheduler;
-
-        world.sessions.release_all(&mut driver).await?;
-        Ok(driver.lab)
+        let Scheduler { world, driver, .. } = self.scheduler;
+        world.sessions.into_lab(driver).await
     }
 
     async fn play_script(&mut self, watch: &mut impl FnMut(&[Event]) -> Result<()>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::scheduler::Scheduler;
+use super::scheduler::{Cause, Scheduler};
 use super::turns::Move;
 use super::world::World;
 use crate::client::ActorId;
@@ -42,6 +42,8 @@ pub enum Goal {
 #[derive(Clone)]
 pub enum SoloGoal {
     Steps(u32),
+    /// One move, as far as the next point inside a statement.
+    Into,
     Point(Point),
     EndOfOperation,
 }
@@ -105,6 +107,21 @@ impl RunningCommand {
 
     /// Returns whether it is done.
     pub async fn run(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
+        scheduler.barrier = match &self.goal {
+            Goal::Until { target, point, .. } => Some((target.clone(), point.clone())),
+            Goal::Solo {
+                actor,
+                goal: SoloGoal::Point(point),
+            } => Some((scheduler.world.actors.name(*actor), point.clone())),
+            _ => None,
+        };
+
+        let is_done = self.run_steps(scheduler, limit).await;
+        scheduler.barrier = None;
+        is_done
+    }
+
+    async fn run_steps(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
         while !self.is_reached {
             signals::check()?;
             if limit.is_spent(&scheduler.world) {
@@ -240,6 +257,10 @@ impl RunningCommand {
                 goal: SoloGoal::Steps(steps),
                 ..
             } => self.moves >= *steps,
+            Goal::Solo {
+                goal: SoloGoal::Into,
+                ..
+            } => true,
             _ => false,
         };
 
@@ -290,7 +311,12 @@ impl RunningCommand {
         let is_paused = |world: &World| world.actors[id].faults.paused_at.is_some();
         let held_before = jobs_held(&scheduler.world);
         let was_paused = is_paused(&scheduler.world);
-        scheduler.act(id, true).await?;
+        let cause = if matches!(goal, SoloGoal::Into) {
+            Cause::StepInto
+        } else {
+            Cause::Command
+        };
+        scheduler.act(id, cause).await?;
 
         // Back at the start with nothing in hand, unless it is about to try again.
         let world = &scheduler.world;
@@ -298,7 +324,7 @@ impl RunningCommand {
         let is_retrying = actor
             .operation()
             .is_some_and(|operation| operation.was_tried());
-        let is_over = !world.is_waiting(id)
+        let is_over = !world.is_mid_statement(id)
             && ((actor.is_idle() && !is_retrying) || jobs_held(world) != held_before);
         let found_nothing = is_over && held_before == 0 && actor.is_idle();
 
@@ -369,7 +395,8 @@ fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String
         return Some(format!("{name} is paused"));
     }
 
-    let is_mid_claim = matches!(point, Point::Step(op, _) if op.is_claim()) && !actor.quiet;
+    let is_mid_claim = matches!(point, Point::Step(op, _) | Point::Inside(op, ..) if op.is_claim())
+        && !actor.quiet;
     let needs_a_job = (actor.machine().is_some() || actor.is_heartbeat()) && !is_mid_claim;
     (needs_a_job && world.is_settled() && world.supply.is_none())
         .then(|| "every job has ended".into())

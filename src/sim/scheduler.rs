@@ -5,9 +5,9 @@ use super::world::{Supply, World};
 use crate::client::{ActorId, Actors, QueuedOperation, Role};
 use crate::error::Result;
 use crate::lockstep::{Driver, Timeout};
-use crate::model::Millis;
+use crate::model::{ActorName, Millis};
 use crate::postgres::QueueId;
-use crate::scenario::{Command, Enqueue};
+use crate::scenario::{Command, Enqueue, Point};
 use crate::trace::{Author, EventKind, ExitReason};
 use crate::worker::Phase;
 use crate::{limits, signals};
@@ -16,8 +16,18 @@ pub struct Scheduler {
     pub world: World,
     pub driver: Driver,
     pub mode: RunMode,
-    /// Who has committed since the events were last taken, in order.
-    pub committers: Vec<ActorId>,
+    /// The point that the running command waits for.
+    pub barrier: Option<(ActorName, Point)>,
+}
+
+/// Why an actor moves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    OwnAccord,
+    /// A script's `step` or `advance`.
+    Command,
+    /// `step into`, which goes no further than the next point inside a statement.
+    StepInto,
 }
 
 /// Who the run is for. This changes what a mistake or a kill costs, never what PostgreSQL does.
@@ -36,16 +46,21 @@ impl Scheduler {
             Move::Timeout(timeout) => self.time_out(timeout).await?,
             Move::Chaos => self.fire_chaos().await?,
             Move::Supply => self.supply().await?,
-            Move::Act(actor) => self.act(actor, false).await?,
-            Move::Drain => self.world.help_drain(),
+            Move::Act(actor) => self.act(actor, Cause::OwnAccord).await?,
+            Move::Drain if self.world.needs_worker() => self.world.spawn_healthy_worker(),
+            Move::Drain if self.driver.features.polls_may_write => {
+                let tables = self.driver.tables_digest().await?;
+                self.world.skip_ahead(tables);
+            }
+            Move::Drain => self.world.skip_ahead(None),
         }
         Ok(())
     }
 
     /// The smallest thing that an actor can do with its turn.
-    pub async fn act(&mut self, id: ActorId, is_commanded: bool) -> Result<()> {
+    pub async fn act(&mut self, id: ActorId, cause: Cause) -> Result<()> {
         if self.world.actors[id].operation().is_some() {
-            return self.send(id, is_commanded).await;
+            return self.send(id, cause).await;
         }
 
         let mut client = self.world.client();
@@ -61,12 +76,13 @@ impl Scheduler {
     }
 
     async fn time_out(&mut self, timeout: Timeout) -> Result<()> {
+        let session = timeout.session;
         let event = EventKind::TimedOut {
-            worker: self.world.owner(timeout.session()),
-            setting: timeout.setting().into(),
+            worker: self.world.owner(session),
+            setting: timeout.setting.as_ref().into(),
         };
 
-        if let Timeout::Session(session) = timeout {
+        if self.world.sessions.pending(session).is_none() {
             self.world.emit(event);
             return self.disconnect(ActorId(session.owner)).await;
         }
@@ -117,7 +133,7 @@ impl Scheduler {
             let actor = &self.world.actors[id];
             let reason = actor.leaving?;
 
-            let is_busy = !actor.is_idle() || self.world.is_waiting(id);
+            let is_busy = !actor.is_idle() || self.world.is_mid_statement(id);
             let stays = !actor.is_alive() || (reason == ExitReason::Stopped && is_busy);
             (!stays).then_some((id, reason))
         })
@@ -174,7 +190,7 @@ impl Scheduler {
 
         while self.world.obstacle(helper).is_none() {
             signals::check()?;
-            self.act(helper, false).await?;
+            self.act(helper, Cause::OwnAccord).await?;
             self.follow_freed().await?;
         }
         Ok(())
@@ -185,6 +201,7 @@ impl Scheduler {
 
         if to > self.world.now() {
             self.world.queue.expire_leases(&mut self.world.journal, to);
+            self.world.queue.jobs.pass_time(to);
             self.world.journal.now = to;
         }
     }
@@ -193,7 +210,7 @@ impl Scheduler {
     /// observer looks too: otherwise the next commit would be blamed for the change.
     pub async fn sync_clock(&mut self) -> Result<()> {
         self.move_clock(self.world.now()).await;
-        self.driver.lab.set_clock(self.world.now()).await?;
+        self.driver.set_clock(self.world.now());
 
         if self.world.queue.observed_at != Some(self.world.now()) {
             let changes = self.observe(Some(&[]), None).await?;
@@ -201,7 +218,7 @@ impl Scheduler {
         }
 
         if self.world.queue.take_vacuum_turn() {
-            self.driver.lab.snapshotter.vacuum(false).await?;
+            self.driver.lab().snapshotter.vacuum(false).await?;
         }
         Ok(())
     }
@@ -238,9 +255,10 @@ impl Scheduler {
         });
 
         let only = scope.as_ref().map(|scope| scope.iter().collect::<Vec<_>>());
-        let seen = self.driver.lab.observer.look(only.as_deref()).await?;
+        let seen = self.driver.look(only.as_deref()).await?;
 
-        world.queue.observed_at = Some(world.journal.now);
-        Ok(world.queue.absorb(seen, scope.as_ref(), order))
+        Ok(world
+            .queue
+            .absorb(&seen, world.journal.now, scope.as_ref(), order))
     }
 }

@@ -1,11 +1,13 @@
 //! One statement: sent for its actor, and once it has finished, observed, recorded and answered.
 
-use super::scheduler::{RunMode, Scheduler};
+use lean_string::LeanString;
+
+use super::scheduler::{Cause, RunMode, Scheduler};
 use super::world::Sender;
 use crate::client::{ActorId, Actors, Role};
 use crate::design::StepKind;
 use crate::error::{Error, Result};
-use crate::lockstep::{Finished, Request, Turn};
+use crate::lockstep::{Finished, Request, SessionId, StopAt, Turn};
 use crate::model::Op;
 use crate::postgres::{Failure, QueueId, Scope, assignments};
 use crate::queue::{self, Claim, HeldEpoch};
@@ -37,7 +39,8 @@ impl Meaning {
 }
 
 impl Scheduler {
-    pub async fn send(&mut self, id: ActorId, is_commanded: bool) -> Result<()> {
+    /// Sends an actor's next statement, or lets the one that it is stopped in go on.
+    pub async fn send(&mut self, id: ActorId, cause: Cause) -> Result<()> {
         if std::mem::take(&mut self.world.actors[id].link_lost) {
             self.world
                 .client()
@@ -46,6 +49,18 @@ impl Scheduler {
         }
 
         self.sync_clock().await?;
+        let stop_at = match cause {
+            Cause::StepInto => StopAt::Next,
+            _ => self.world.wanted_stop(id, self.barrier.as_ref()),
+        };
+        if let Some(session) = self
+            .world
+            .session(id)
+            .filter(|_| self.world.stopped(id).is_some())
+        {
+            return self.resume(session, stop_at).await;
+        }
+
         self.update_params(id);
 
         let world = &mut self.world;
@@ -62,7 +77,7 @@ impl Scheduler {
             op: operation.op,
             steps: operation.steps().clone(),
             index: operation.index(),
-            values: self.driver.lab.catalog.bind(
+            values: self.driver.lab().catalog.bind(
                 operation.step(),
                 operation.scope(),
                 &actor.params,
@@ -71,7 +86,7 @@ impl Scheduler {
         };
         let sender = Sender {
             actor: id,
-            is_commanded,
+            is_commanded: cause != Cause::OwnAccord,
             operation,
             held: match actor.queued() {
                 Some(queued) => queued.epoch.iter().cloned().collect(),
@@ -82,9 +97,27 @@ impl Scheduler {
 
         let turn = world
             .sessions
-            .send(&mut self.driver, session, request, sender)
+            .send(&mut self.driver, session, request, sender, stop_at)
             .await?;
         self.take_turn(turn).await
+    }
+
+    pub async fn resume(&mut self, session: SessionId, stop_at: StopAt) -> Result<()> {
+        let turn = self
+            .world
+            .sessions
+            .resume(&mut self.driver, session, stop_at)
+            .await?;
+        self.take_turn(turn).await
+    }
+
+    fn pending_label(&self, session: SessionId) -> LeanString {
+        self.world
+            .sessions
+            .pending(session)
+            .map(Request::label)
+            .unwrap_or_default()
+            .into()
     }
 
     /// Fills in the parameters that depend on the moment.
@@ -104,7 +137,7 @@ impl Scheduler {
                         .job
                         .map(|number| match world.queue.jobs.numbered(number) {
                             Some(job) => job.queue_id.clone(),
-                            None => Value::null(self.driver.lab.catalog.job_type.clone()),
+                            None => Value::null(self.driver.lab().catalog.job_type.clone()),
                         });
             }
             Role::Helper { queued, .. } => {
@@ -132,22 +165,25 @@ impl Scheduler {
             Turn::Finished(done) => self.finish_statement(*done).await,
             Turn::StillWaits => Ok(()),
             Turn::BeganToWait(session) => {
-                let world = &mut self.world;
-                let at = world
-                    .sessions
-                    .waiting(session)
-                    .map(|(request, _)| request.label());
-
-                world.emit(EventKind::LockWait {
-                    worker: world.owner(session),
-                    at: at.unwrap_or_default().into(),
-                    blocked_by: world.blocker_of(ActorId(session.owner)),
+                self.world.emit(EventKind::LockWait {
+                    worker: self.world.owner(session),
+                    at: self.pending_label(session),
+                    blocked_by: self.world.blocker_of(ActorId(session.owner)),
+                });
+                Ok(())
+            }
+            Turn::Stopped(session, before) => {
+                let worker = self.world.owner(session);
+                self.world.emit(EventKind::StatementStopped {
+                    worker,
+                    at: self.pending_label(session),
+                    before,
                 });
                 Ok(())
             }
             Turn::TooSlow(session, request) => {
                 let name = format!("{}'s step `{}`", self.world.owner(session), request.label());
-                Err(self.driver.lab.host.too_slow(request.step(), &name))
+                Err(self.driver.lab().host.too_slow(request.step(), &name))
             }
         }
     }
@@ -173,7 +209,7 @@ impl Scheduler {
         let Err(failure) = &done.reply else {
             return Ok(());
         };
-        let lab = &self.driver.lab;
+        let lab = self.driver.lab();
         lab.check_alive()?;
 
         let scenario = &self.world.scenario;
@@ -218,7 +254,6 @@ impl Scheduler {
         if done.committed {
             changes = self.observe_commit(done, meaning).await?;
             is_unobserved = self.world.queue.coverage.note_commit();
-            self.committers.push(done.sender.actor);
         }
         let is_news = !changes.is_empty();
 
@@ -419,7 +454,7 @@ impl Scheduler {
             world
                 .sessions
                 .roll_back(&mut self.driver, done.session)
-                .await;
+                .await?;
         }
 
         let held_rows = done.was_in_transaction && meaning.operation.has_touched_rows();
@@ -433,8 +468,7 @@ impl Scheduler {
         world
             .sessions
             .put_back(&mut self.driver, done.session, world.journal.now)
-            .await;
-        Ok(())
+            .await
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::chaos::Chaos;
 use crate::client::{ActorId, Actors, Client, Duty, Life, Shown};
 use crate::journal::{Counts, Journal};
-use crate::lockstep::{SessionId, Sessions};
-use crate::model::{ActorName, Guarantees, JobId, JobState, Millis};
+use crate::lockstep::{SessionId, Sessions, StopAt};
+use crate::model::{ActorName, Guarantees, JobId, JobState, Millis, Stop};
 use crate::queue::{HeldEpoch, Queue};
 use crate::scenario::{Enqueue, Fault, Point, Scenario};
 use crate::trace::{Author, Condition, EventKind};
@@ -112,14 +112,24 @@ impl World {
         self.actors.name(ActorId(session.owner))
     }
 
-    pub fn is_waiting(&self, actor: ActorId) -> bool {
+    /// Whether it has sent a statement that has not finished.
+    pub fn is_mid_statement(&self, actor: ActorId) -> bool {
         self.session(actor)
-            .is_some_and(|session| self.sessions.waiting(session).is_some())
+            .is_some_and(|session| self.sessions.pending(session).is_some())
+    }
+
+    /// Where inside its statement it stands still, if it does.
+    pub fn stopped(&self, actor: ActorId) -> Option<Stop> {
+        self.sessions.stopped(self.session(actor)?)
+    }
+
+    pub fn is_waiting(&self, actor: ActorId) -> bool {
+        self.sessions.has_pending() && self.is_mid_statement(actor) && self.stopped(actor).is_none()
     }
 
     /// Whether it sits in a transaction, between two statements.
     pub fn is_idle_in_transaction(&self, actor: ActorId) -> bool {
-        !self.is_waiting(actor)
+        !self.is_mid_statement(actor)
             && self
                 .session(actor)
                 .is_some_and(|session| self.sessions.in_transaction(session))
@@ -166,7 +176,37 @@ impl World {
         let Some(id) = self.actors.find(name) else {
             return false;
         };
-        !self.is_waiting(id) && self.actors[id].stands_at(point, &self.scenario.design)
+        let is_there = match point {
+            Point::Inside(.., stop) => self.stopped(id) == Some(*stop),
+            _ => !self.is_mid_statement(id),
+        };
+        is_there && self.actors[id].stands_at(point, &self.scenario.design)
+    }
+
+    /// The first point ahead, inside an actor's statement, that an armed fault or `barrier` waits for.
+    pub fn wanted_stop(&self, id: ActorId, barrier: Option<&(ActorName, Point)>) -> StopAt {
+        let armed = self
+            .armed
+            .iter()
+            .map(|armed| (&armed.watched, &armed.point));
+        let wanted = armed.chain(barrier.map(|(name, point)| (name, point)));
+
+        let ahead = wanted.filter_map(|(name, point)| {
+            let Point::Inside(.., stop) = point else {
+                return None;
+            };
+            let is_here = self.actors.find(name) == Some(id)
+                && self.actors[id].stands_at(point, &self.scenario.design);
+            (is_here && Some(*stop) > self.stopped(id)).then_some(StopAt::Point(*stop))
+        });
+        ahead.min().unwrap_or(StopAt::Nowhere)
+    }
+
+    fn point(&self, id: ActorId) -> Option<Point> {
+        match (self.actors[id].point()?, self.stopped(id)) {
+            (Point::Step(op, label), Some(stop)) => Some(Point::Inside(op, label, stop)),
+            (point, _) => Some(point),
+        }
     }
 
     /// When the last of the leases that are held ends, or ended.
@@ -197,7 +237,7 @@ impl World {
                 condition,
                 Condition::Paused | Condition::Partitioned | Condition::Waiting
             );
-            let point = if stands_still { actor.point() } else { None };
+            let point = if stands_still { self.point(id) } else { None };
             let shown = Shown {
                 condition,
                 at: point.map(|point| point.to_string().into()),

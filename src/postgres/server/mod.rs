@@ -6,6 +6,7 @@ mod cluster;
 mod download;
 mod folder;
 mod install;
+mod suspended;
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
@@ -23,6 +24,7 @@ use self::cluster::Template;
 use self::folder::Folder;
 pub use self::folder::clean as clean_folders;
 pub use self::install::{Install, OLDEST_MAJOR};
+pub use self::suspended::Suspended;
 use crate::error::{Context, Error, Result};
 use crate::limits;
 

@@ -7,7 +7,7 @@ SELECT format('%I.%I', n.nspname, c.relname) AS name,
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
        ARRAY(SELECT quote_ident(tgname)
              FROM pg_trigger
-             WHERE tgrelid = c.oid AND NOT tgisinternal AND tgenabled = 'O'
+             WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname <> 'leaselab_stop' AND tgenabled = 'O'
                AND current_setting('session_replication_role') <> 'replica') AS triggers
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -1,0 +1,148 @@
+//! `leaselab explore`
+
+mod args;
+mod coverage;
+mod printer;
+
+use serde_json::json;
+
+pub use self::args::Args;
+use self::printer::Printer;
+use super::exit::Exit;
+use super::output::{self, Output};
+use crate::design::Design;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::explore::{self, Report, Unhappiness, UnhappyPath, WorkLeft};
+use crate::postgres::Target;
+use crate::text;
+use crate::trace::narrate::Tone;
+
+/// How much of a lone worker's run is shown when it does not get on.
+const UNHAPPY_SENTENCES: usize = 8;
+
+pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
+    let design = Design::open(&args.subject)?;
+    out.toned(
+        Tone::Caption,
+        format_args!(
+            "Exploring {}: {}",
+            design.name,
+            text::printable(&design.title)
+        ),
+    )?;
+
+    let mut printer = Printer::new(args, out);
+    let report = explore::explore(
+        &design,
+        args.options(),
+        &target.clone().resolved()?,
+        &mut printer,
+    )?;
+    let seconds = printer.finish();
+    out.object(&object(&report, &design, args, &printer, seconds))?;
+
+    if let Some(unhappy) = &report.unhappy_path {
+        print_unhappy_path(unhappy, out)?;
+        return Ok(Exit::Unexpected);
+    }
+
+    coverage::print(&report, &design, args, seconds, out)?;
+    conclude(&report, &design, out)
+}
+
+fn object(
+    report: &Report,
+    design: &Design,
+    args: &Args,
+    printer: &Printer,
+    seconds: f64,
+) -> serde_json::Value {
+    let tally = &report.tally;
+    let seconds_left = match report.work_left {
+        _ if report.is_complete() => None,
+        Some(WorkLeft::About(left)) => Some(left.as_secs_f64()),
+        _ => None,
+    };
+
+    json!({
+        "broken": report.broken,
+        "allowed": &report.broken & &design.allows,
+        "unknown": tally.unknown(&report.broken),
+        "untested": tally.untested(&report.broken),
+        "unconfirmed": report.unconfirmed,
+        "complete": report.is_complete(),
+        "happy_path": report.unhappy_path.is_none(),
+        "bound": args.bound.fitted_to(design),
+        "reached": tally.reached,
+        "schedules": tally.schedules,
+        "schedules_with_lock_waits": tally.schedules_with_lock_waits,
+        "random_schedules": report.random_schedules,
+        "states": report.states,
+        "end_states": tally.end_states.len(),
+        "end_states_digest": Digest::of(&tally.end_states).to_string(),
+        "database_calls": report.calls,
+        "seconds": seconds,
+        "estimated_seconds_left": seconds_left,
+        "first_counterexample_seconds": printer.first_seconds,
+        "counterexamples": printer.files,
+    })
+}
+
+fn print_unhappy_path(unhappy: &UnhappyPath, out: &Output) -> Result<()> {
+    let (what, advice) = match unhappy.reason {
+        Unhappiness::NeverCompletes => (
+            "The happy path never completes a job: one healthy worker, with no faults, left no job succeeded with its effect.".into(),
+            "Check the `claim`, `complete`, `jobs` and `effects` sections.",
+        ),
+        Unhappiness::LeaseAlreadyOver(since) => (
+            format!("The happy path fails: a healthy claim was given a lease that had already ended, {since} before."),
+            "Look for a slip between time zones, or a `timestamp` that should be a `timestamptz`, in `claim` and in `expires_at` of `jobs`.",
+        ),
+    };
+
+    if out.json {
+        output::note(&what);
+    }
+    out.toned(Tone::Harm, format_args!("\n{what}"))?;
+    for sentence in unhappy.sentences.iter().take(UNHAPPY_SENTENCES) {
+        out.line(format_args!("  {}", text::printable(sentence)))?;
+    }
+    out.line(format_args!("Nothing was searched. {advice}"))
+}
+
+fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
+    let counted = &report.broken - &design.allows;
+    if !counted.is_empty() {
+        out.toned(Tone::Harm, format_args!("Broken: {}.", text::list(counted)))?;
+        return Ok(Exit::Unexpected);
+    }
+
+    let mut but = String::new();
+    if !report.broken.is_empty() {
+        but = format!(
+            ", but for what the design allows ({})",
+            text::list(&report.broken)
+        );
+    }
+
+    let doubt = if !report.unconfirmed.is_empty() {
+        format!(
+            "The search saw {} break, but no fresh run did.",
+            text::list(&report.unconfirmed)
+        )
+    } else if !report.is_complete() {
+        format!("No guarantee broke in the schedules that were tried{but}.")
+    } else if report.tally.reached.claims == 0 {
+        "No schedule reached a claim, so nothing was put to the test.".into()
+    } else {
+        out.toned(
+            Tone::Caption,
+            format_args!("No guarantee broke within this bound{but}."),
+        )?;
+        return Ok(Exit::AsExpected);
+    };
+
+    out.toned(Tone::Warning, format_args!("{doubt} This is not a pass."))?;
+    Ok(Exit::CutShort)
+}

@@ -1,0 +1,29 @@
+//! A short stand-in for a value, by which equal states are recognised within one process.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest(u64);
+
+impl Digest {
+    pub fn of(value: impl Hash) -> Self {
+        Self::build(|state| value.hash(state))
+    }
+
+    pub fn build(feed: impl FnOnce(&mut DefaultHasher)) -> Self {
+        let mut state = DefaultHasher::new();
+        feed(&mut state);
+        Self(state.finish())
+    }
+
+    /// Makes it stand for `more` too.
+    pub fn add(&mut self, more: impl Hash) {
+        *self = Self::of((*self, more));
+    }
+}
+
+impl std::fmt::Display for Digest {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}

@@ -1,0 +1,56 @@
+//! What a search has done and found.
+
+use super::estimate::WorkLeft;
+use super::plan::{Reclaim, Restoring};
+use super::shrink::Counterexample;
+use super::survey::UnhappyPath;
+use super::tally::Tally;
+use crate::error::Result;
+use crate::model::{Guarantees, Millis};
+
+/// Why a search stopped.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    Covered,
+    /// It was asked for the first finding only.
+    FirstFinding,
+    #[default]
+    OutOfTime,
+    /// More states were waiting than it keeps.
+    OutOfRoom,
+    Interrupted,
+}
+
+pub struct Report {
+    pub ending: Ending,
+    pub restoring: Restoring,
+    /// How many jobs the queue took at the start.
+    pub jobs: usize,
+    pub reclaim: Reclaim,
+    pub horizons: Vec<Millis>,
+    pub unhappy_path: Option<UnhappyPath>,
+    pub tally: Tally,
+    pub random_schedules: u64,
+    pub states: u64,
+    /// States whose continuations have not been tried yet.
+    pub frontier: usize,
+    pub work_left: Option<WorkLeft>,
+    /// How many calls PostgreSQL itself answered.
+    pub calls: u64,
+    pub broken: Guarantees,
+    /// These broke in the search, but in no fresh run.
+    pub unconfirmed: Guarantees,
+}
+
+/// Hears of the search as it goes.
+pub trait Listener {
+    fn progress(&mut self, report: &Report);
+    fn found(&mut self, counterexample: Counterexample) -> Result<()>;
+}
+
+impl Report {
+    /// A schedule that cannot be repeated has not been judged.
+    pub fn is_complete(&self) -> bool {
+        self.ending == Ending::Covered && self.unconfirmed.is_empty()
+    }
+}

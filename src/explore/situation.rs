@@ -1,0 +1,51 @@
+//! All that the choices in a state depend on.
+
+use super::bound::Budget;
+use super::plan::Plan;
+use crate::model::{ActorName, Millis};
+use crate::scenario::Command;
+use crate::sim::{ActorStatus, Sim};
+
+#[derive(Debug, Default)]
+pub struct Situation {
+    pub now: Millis,
+    /// Whether the workers have been spawned.
+    pub has_begun: bool,
+    /// The living, each with the budget that its next operation needs.
+    pub actors: Vec<(ActorName, Budget, ActorStatus)>,
+    pub end_of_leases: Option<Millis>,
+    /// The expiries and due times that are not past, in order.
+    pub deadlines: Vec<Millis>,
+    pub next_timeout: Option<Millis>,
+    /// What it takes until a waiting job can be claimed, if none can be now.
+    pub until_due: Option<Vec<Command>>,
+}
+
+impl Situation {
+    pub fn of(plan: &Plan, sim: &Sim, has_begun: bool) -> Self {
+        let mut names = Vec::new();
+        for (index, worker) in plan.workers.iter().enumerate() {
+            names.push((worker.clone(), Budget::Claim(index)));
+            names.push((worker.heartbeat(), Budget::Renewal));
+        }
+        names.push((ActorName::REAPER, Budget::ReaperPass));
+
+        let alive = |(name, budget)| sim.status(&name).map(|status| (name, budget, status));
+        Self {
+            now: sim.now(),
+            has_begun,
+            actors: names.into_iter().filter_map(alive).collect(),
+            end_of_leases: sim.end_of_all_leases(),
+            deadlines: sim.deadlines(),
+            next_timeout: sim.next_timeout(),
+            until_due: None,
+        }
+    }
+
+    pub fn status(&self, name: &ActorName) -> Option<&ActorStatus> {
+        self.actors
+            .iter()
+            .find(|(known, ..)| known == name)
+            .map(|(.., status)| status)
+    }
+}

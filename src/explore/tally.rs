@@ -1,0 +1,97 @@
+//! What the schedules so far have come to, which is what a pass rests on.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::check::Checker;
+use crate::digest::Digest;
+use crate::model::{Epoch, Guarantee, Guarantees};
+use crate::trace::{Event, EventKind};
+
+/// How often each of these happened in a step of the search. The drain's do not count.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Reached {
+    pub claims: u64,
+    pub reclaims: u64,
+    /// Writes that a superseded worker began.
+    pub stale_attempts: u64,
+    pub renewals: u64,
+    pub lock_waits: u64,
+    pub stops: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    /// Run to their end, or to a state from which every continuation was already covered.
+    pub schedules: u64,
+    pub schedules_with_lock_waits: u64,
+    pub reached: Reached,
+    /// What the tables held wherever everyone was idle.
+    pub end_states: BTreeSet<Digest>,
+    evidenced: Guarantees,
+    tested: Guarantees,
+    doubted: Guarantees,
+}
+
+impl Tally {
+    pub fn count_schedule(&mut self, has_waited: bool) {
+        self.schedules += 1;
+        self.schedules_with_lock_waits += u64::from(has_waited);
+    }
+
+    pub fn count_events(&mut self, events: &[Event]) {
+        for event in events {
+            match &event.kind {
+                EventKind::LeaseAcquired(lease) => {
+                    self.reached.claims += 1;
+                    self.reached.reclaims += u64::from(lease.epoch > Epoch(1));
+                }
+                EventKind::LeaseRenewed(_) => self.reached.renewals += 1,
+                EventKind::LockWait { .. } => self.reached.lock_waits += 1,
+                EventKind::StatementStopped { .. } => self.reached.stops += 1,
+                _ => {}
+            }
+        }
+    }
+
+    pub fn note_verdict(&mut self, checker: &Checker) {
+        self.evidenced.extend(checker.evidenced());
+        self.tested.extend(checker.tested());
+        self.doubted.extend(checker.doubted());
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.schedules += other.schedules;
+        self.schedules_with_lock_waits += other.schedules_with_lock_waits;
+        self.end_states.extend(other.end_states);
+        self.evidenced.extend(other.evidenced);
+        self.tested.extend(other.tested);
+        self.doubted.extend(other.doubted);
+
+        self.reached.claims += other.reached.claims;
+        self.reached.reclaims += other.reached.reclaims;
+        self.reached.stale_attempts += other.reached.stale_attempts;
+        self.reached.renewals += other.reached.renewals;
+        self.reached.lock_waits += other.reached.lock_waits;
+        self.reached.stops += other.reached.stops;
+    }
+
+    /// Those with no evidence in any schedule, and those that some schedule could not judge.
+    pub fn unknown(&self, broken: &Guarantees) -> Guarantees {
+        let is_known = |guarantee: &Guarantee| {
+            self.evidenced.contains(guarantee) && !self.doubted.contains(guarantee)
+        };
+        let unknown = Guarantee::ALL
+            .into_iter()
+            .filter(|guarantee| !is_known(guarantee));
+
+        unknown
+            .filter(|guarantee| !broken.contains(guarantee))
+            .collect()
+    }
+
+    pub fn untested(&self, broken: &Guarantees) -> Guarantees {
+        &(&(&self.evidenced - &self.doubted) - &self.tested) - broken
+    }
+}

@@ -1,0 +1,131 @@
+//! A state of the database: how to recognise it, and how to bring a server to it.
+
+use std::sync::Arc;
+
+use super::call::{Answer, Call};
+use super::digests::SessionDigests;
+use super::features::SqlFeatures;
+use super::request::SessionId;
+use crate::digest::Digest;
+use crate::model::Millis;
+use crate::postgres::Snapshot;
+
+/// Every committed row and sequence.
+#[derive(Debug, Clone)]
+pub struct Tables {
+    pub digest: Digest,
+    /// Absent while someone has locked a whole table. The digest then equals no other.
+    pub snapshot: Option<Snapshot>,
+}
+
+#[derive(Debug, Clone)]
+pub struct DatabaseState {
+    pub(super) tables: Tables,
+    pub(super) sessions: SessionDigests,
+    /// The tables when no session last held anything.
+    pub(super) base: Snapshot,
+    /// The calls since then.
+    log: Option<Arc<Logged>>,
+}
+
+#[derive(Debug)]
+pub struct Logged {
+    earlier: Option<Arc<Logged>>,
+    pub call: Call,
+    pub clock: Millis,
+    pub answer: Digest,
+    /// It waited for a lock, or stopped.
+    pub was_held: bool,
+}
+
+impl DatabaseState {
+    pub(super) fn at_rest(snapshot: Snapshot) -> Self {
+        Self {
+            tables: Tables {
+                digest: Digest::of(&snapshot),
+                snapshot: Some(snapshot.clone()),
+            },
+            sessions: SessionDigests::default(),
+            base: snapshot,
+            log: None,
+        }
+    }
+
+    /// From states with one id, PostgreSQL gives the same answers at the same time.
+    pub fn id(&self) -> Digest {
+        Digest::of((self.tables.digest, &self.sessions))
+    }
+
+    pub fn tables(&self) -> Digest {
+        self.tables.digest
+    }
+
+    /// No session holds anything that the tables do not show.
+    pub fn is_at_rest(&self) -> bool {
+        self.sessions.is_empty()
+    }
+
+    pub(super) fn holds(&self, session: SessionId) -> bool {
+        self.sessions.ids().contains(&session)
+    }
+
+    /// The calls that lead from `base` to here, in order.
+    pub(super) fn log(&self) -> Vec<&Logged> {
+        let newest_first =
+            std::iter::successors(self.log.as_deref(), |logged| logged.earlier.as_deref());
+        let mut log: Vec<&Logged> = newest_first.collect();
+
+        log.reverse();
+        log
+    }
+
+    /// `tables` is what they held after the call, if it could have changed them.
+    pub(super) fn advance(
+        &mut self,
+        call: Call,
+        clock: Millis,
+        answer: &Answer,
+        tables: Option<&Tables>,
+        features: &SqlFeatures,
+    ) {
+        let session = call.session;
+        let ends_session = call.action.ends_session();
+        self.sessions.note(
+            &call,
+            answer,
+            Digest::of((self.tables.digest, clock)),
+            features,
+        );
+
+        if let Some(tables) = tables.filter(|tables| tables.digest != self.tables.digest) {
+            self.tables = tables.clone();
+            self.sessions.note_change(tables.digest);
+        }
+
+        self.log = Some(Arc::new(Logged {
+            earlier: self.log.take(),
+            call,
+            clock,
+            answer: Digest::of(answer),
+            was_held: matches!(answer, Answer::Blocked(_) | Answer::Stopped(_)),
+        }));
+
+        if ends_session {
+            self.forget(session);
+        }
+    }
+
+    pub(super) fn forget(&mut self, session: SessionId) {
+        self.sessions.forget(session);
+
+        if let Some(snapshot) = self
+            .tables
+            .snapshot
+            .as_ref()
+            .filter(|_| self.sessions.is_empty())
+        {
+            self.base = snapshot.clone();
+            self.log = None;
+        }
+    }
+}
