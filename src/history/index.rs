@@ -11,7 +11,7 @@ use super::track::{Moment, Track};
 use crate::check::{Checker, Violation};
 use crate::design::Design;
 use crate::error::Result;
-use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op};
+use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op, TimeScale};
 
 use crate::source::Source;
 use crate::trace::{self, Event, EventKind, Header, Reading, StepRecord, narrate};
@@ -68,6 +68,19 @@ impl History {
     }
 
     pub fn push(&mut self, event: Event) {
+        let violations = self.checker.observe(&event);
+        self.index(event, violations);
+    }
+
+    /// Takes in an event at the pace of a run whose lease is `lease`, so that both fit one axis.
+    /// It is judged first, since scaling rounds its times.
+    pub fn push_beside(&mut self, mut event: Event, lease: Millis) {
+        let violations = self.checker.observe(&event);
+        event.rescale(TimeScale::between(self.header.lease_ms, lease));
+        self.index(event, violations);
+    }
+
+    fn index(&mut self, event: Event, violations: Vec<Violation>) {
         let at = self.end().next();
         let t = event.t;
 
@@ -87,7 +100,7 @@ impl History {
 
         self.index_job(at, &event);
         self.index_actor(at, &event);
-        self.check(at, &event);
+        self.index_verdicts(at, &event, violations);
         self.events.push(event);
     }
 
@@ -141,8 +154,8 @@ impl History {
         }
     }
 
-    fn check(&mut self, at: Moment, event: &Event) {
-        for violation in self.checker.observe(event) {
+    fn index_verdicts(&mut self, at: Moment, event: &Event, violations: Vec<Violation>) {
+        for violation in violations {
             self.first_broken.entry(violation.guarantee).or_insert(at);
             let lane = match &violation.worker {
                 Some(_) if violation.guarantee == Guarantee::SingleDelivery => {

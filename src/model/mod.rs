@@ -3,6 +3,7 @@
 mod actor;
 mod guarantee;
 mod ids;
+mod scale;
 mod stop;
 mod time;
 mod verb;
@@ -10,6 +11,7 @@ mod verb;
 pub use actor::{ActorName, Role};
 pub use guarantee::{Guarantee, Guarantees};
 pub use ids::{Epoch, JobId, JobState, Op, Token};
+pub use scale::TimeScale;
 pub use stop::Stop;
 pub use time::Millis;
 pub use verb::Verb;

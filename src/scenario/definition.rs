@@ -7,7 +7,7 @@ use super::command::{Command, Line};
 use super::settings::Settings;
 use crate::design::Design;
 use crate::error::{Error, Result};
-use crate::model::{Guarantees, Millis};
+use crate::model::{Guarantees, Millis, TimeScale};
 use crate::postgres::{BuiltinParams, Host, Lab};
 use crate::source::Place;
 
@@ -50,11 +50,21 @@ impl Scenario {
     }
 
     /// The same script under another design, of which nothing is expected to break.
+    /// If that design fixes its lease, every duration keeps its proportion to the lease.
     pub fn under(&self, design: Arc<Design>) -> Self {
         let own_design = self.own_design && design.flatten() == self.design.flatten();
+        let lease = design.lease.unwrap_or(self.lease());
+        let scale = TimeScale::between(self.lease(), lease);
+
+        // The result states the lease that its durations go with, so it is never scaled twice.
         Self {
             design,
             own_design,
+            settings: Settings {
+                lease,
+                ..self.settings.scaled(scale)
+            },
+            script: self.script.iter().map(|line| line.scaled(scale)).collect(),
             expect_broken: Guarantees::new(),
             ..self.clone()
         }

@@ -6,6 +6,7 @@ mod file;
 mod line;
 mod lint;
 mod save;
+mod scale;
 mod settings;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Stop, Token,
+    ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Stop, TimeScale, Token,
 };
 
 /// The format version that this release writes. It reads every version up to this one.
@@ -311,7 +311,37 @@ pub enum BlockReason {
     Other,
 }
 
+impl Event {
+    /// Moves every time in it to another clock.
+    pub fn rescale(&mut self, scale: TimeScale) {
+        if scale.changes_nothing() {
+            return;
+        }
+        let moved = |time: Option<Millis>| time.map(|time| scale.time(time));
+
+        self.t = scale.time(self.t);
+        match &mut self.kind {
+            EventKind::LeaseAcquired(lease) | EventKind::LeaseRenewed(lease) => {
+                Arc::make_mut(lease).expires_ms = moved(lease.expires_ms);
+            }
+            EventKind::JobChanged(change) => {
+                change.expires_ms = moved(change.expires_ms);
+                change.due_ms = moved(change.due_ms);
+            }
+            _ => {}
+        }
+    }
+}
+
 impl StepRecord {
+    /// "complete.write", or "claim" where the operation has one step.
+    pub fn name(&self) -> String {
+        match self.of {
+            1 => self.op.to_string(),
+            _ => format!("{}.{}", self.op, self.step),
+        }
+    }
+
     /// Whether PostgreSQL raised an error, which `result` then holds.
     pub fn is_error(&self) -> bool {
         self.refused && self.result.starts_with("error ")

@@ -192,7 +192,7 @@ impl App {
             return;
         };
         for event in events {
-            second.push(event);
+            second.push_beside(event, self.history.header.lease_ms);
         }
         second.trim(LIVE_EVENTS);
     }

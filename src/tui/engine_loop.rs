@@ -12,7 +12,7 @@ use super::live_run::LiveRun;
 use super::protocol::{Launch, Message, Request, Side, Status, Update};
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
-use crate::model::Millis;
+use crate::model::{Millis, TimeScale};
 use crate::postgres::{Host, Target};
 use crate::scenario::{Line, Scenario};
 use crate::signals;
@@ -109,6 +109,21 @@ impl EngineLoop {
         self.runs.iter().flatten()
     }
 
+    /// From the screen's time, which is the main run's, to the time of `side`.
+    fn scale(&self, side: usize) -> TimeScale {
+        let lease = |run: &LiveRun| run.sim.scenario().lease();
+
+        match (&self.runs[MAIN], &self.runs[side]) {
+            (Some(main), Some(run)) => TimeScale::between(lease(main), lease(run)),
+            _ => TimeScale::default(),
+        }
+    }
+
+    fn scaled_runs(&mut self) -> impl Iterator<Item = (&mut LiveRun, TimeScale)> {
+        let scales = [self.scale(MAIN), self.scale(SECOND)];
+        self.runs.iter_mut().flatten().zip(scales)
+    }
+
     fn is_moving(&self) -> bool {
         self.pace > 0.0 && !self.status.at_caption && self.runs().any(|run| !run.is_finished())
     }
@@ -155,8 +170,9 @@ impl EngineLoop {
             return Ok(());
         }
 
-        for run in self.runs.iter_mut().flatten() {
-            run.queue_lines(lines);
+        for (run, scale) in self.scaled_runs() {
+            let lines: Vec<Line> = lines.iter().map(|line| line.scaled(scale)).collect();
+            run.queue_lines(&lines);
         }
         self.frame(Duration::ZERO, false).await
     }
@@ -216,7 +232,8 @@ impl EngineLoop {
         }
         let (script, drains) = main.whole_script()?;
         let now = main.sim.now();
-        let scenario = Arc::new(main.sim.scenario().under(design).with_script(script));
+        let lease = main.sim.scenario().lease();
+        let scenario = Arc::new(main.sim.scenario().with_script(script).under(design));
 
         let second = match self.open(Side::Second, scenario, drains, None).await {
             Err(error @ Error::Input(_)) => {
@@ -231,6 +248,7 @@ impl EngineLoop {
             is_fork: false,
         });
 
+        let now = TimeScale::between(lease, second.sim.scenario().lease()).time(now);
         let second = self.runs[SECOND].insert(second);
         second.play(until(now), self.captions_passed).await
     }
@@ -247,11 +265,14 @@ impl EngineLoop {
             story: None,
             real_time: Some(Instant::now() + FRAME),
         };
-        for run in self.runs.iter_mut().flatten() {
+        let captions_passed = self.captions_passed;
+        for (run, scale) in self.scaled_runs() {
+            limit.time = scale.time(limit.time);
+
             run.sim.lab().check_alive()?;
             run.run_typed_lines(limit).await?;
             if is_moving {
-                run.play(limit, self.captions_passed).await?;
+                run.play(limit, captions_passed).await?;
             }
 
             // The second run keeps in step with the first, for as long as the first has not finished.
@@ -286,9 +307,13 @@ impl EngineLoop {
     }
 
     fn current_status(&self) -> Status {
-        let now = match self.runs().find(|run| !run.is_finished()) {
-            Some(leader) => Some(leader.sim.now()),
-            None => self.runs().map(|run| run.sim.now()).max(),
+        let clocks = || {
+            let runs = self.runs().zip([MAIN, SECOND]);
+            runs.map(|(run, side)| (run, self.scale(side).inverse().time(run.sim.now())))
+        };
+        let now = match clocks().find(|(run, _)| !run.is_finished()) {
+            Some((_, leader)) => Some(leader),
+            None => clocks().map(|(_, now)| now).max(),
         };
         let main = self.runs().next();
 
