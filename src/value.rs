@@ -77,10 +77,9 @@ impl Value {
         self.raw.is_none()
     }
 
-    pub fn is_false_or_null(&self) -> bool {
-        self.raw
-            .as_ref()
-            .is_none_or(|raw| self.ty == Type::BOOL && raw[..] == [0])
+    /// Whether it is null, false or zero.
+    pub fn fails_guard(&self) -> bool {
+        self.raw.as_ref().is_none_or(|raw| is_zero(&self.ty, raw))
     }
 
     pub fn as_integer(&self) -> Option<i64> {
@@ -111,6 +110,19 @@ impl Value {
             *ty,
             Type::INT2 | Type::INT4 | Type::INT8 | Type::UUID | Type::TEXT | Type::VARCHAR
         )
+    }
+}
+
+fn is_zero(ty: &Type, mut raw: &[u8]) -> bool {
+    match (ty, ty.kind()) {
+        (&Type::BOOL | &Type::MONEY, _) => raw.iter().all(|byte| *byte == 0),
+        (&Type::FLOAT4, _) => raw.try_get_f32().is_ok_and(|number| number == 0.0),
+        (&Type::FLOAT8, _) => raw.try_get_f64().is_ok_and(|number| number == 0.0),
+        (&Type::NUMERIC, _) => {
+            numeric(raw).is_some_and(|text| text.chars().all(|c| "-0.".contains(c)))
+        }
+        (_, Kind::Domain(base)) => is_zero(base, raw),
+        _ => integer(ty, raw) == Some(0),
     }
 }
 

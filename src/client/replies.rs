@@ -36,7 +36,7 @@ impl Client<'_> {
             Role::Helper { queued, .. } => match queued[0].operation.take(reply) {
                 Progress::Continues => {}
                 Progress::Repeats(why) => self.report_retry(id, op, why),
-                ended => self.end_queued(id, ended, own),
+                ended => self.end_queued(id, ended, reply, own),
             },
         }
     }
@@ -279,7 +279,13 @@ impl Client<'_> {
         }
     }
 
-    fn end_queued(&mut self, helper: ActorId, ended: Progress, own: Option<&HeldEpoch>) {
+    fn end_queued(
+        &mut self,
+        helper: ActorId,
+        ended: Progress,
+        reply: &Reply,
+        own: Option<&HeldEpoch>,
+    ) {
         let order = self.actors[helper]
             .queued()
             .and_then(|queued| queued.order.clone());
@@ -302,7 +308,7 @@ impl Client<'_> {
         }
 
         if let (Duty::Heartbeat { worker, .. }, Some(own)) = (*duty, own) {
-            self.end_renewal(helper, worker, own, ended);
+            self.end_renewal(helper, worker, own, ended, reply);
         }
 
         if self.actors[helper].is_idle() {
@@ -317,6 +323,7 @@ impl Client<'_> {
         worker: ActorId,
         own: &HeldEpoch,
         ended: Progress,
+        reply: &Reply,
     ) {
         match ended {
             Progress::Done(scopes) => {
@@ -325,7 +332,7 @@ impl Client<'_> {
                 }
             }
             Progress::Refused => {
-                self.conclude_write(heartbeat, own, Ending::Refused(Op::Renew));
+                self.conclude_write(heartbeat, own, Ending::stopped_by(Op::Renew, reply));
                 for held in &mut self.actors[worker].held {
                     held.renewable &= held.id != own.id;
                 }

@@ -46,6 +46,8 @@ struct HeldJob {
     job: QueueId,
     epoch: Epoch,
     token: Option<Token>,
+    /// The earliest that its lease can end, from the start of the run.
+    lease_end: Duration,
     /// The reply to a commit was lost, so a later refusal may only mean that the job is done.
     may_have_committed: bool,
 }
@@ -308,6 +310,7 @@ impl<'a> LoadWorker<'a> {
                 job,
                 epoch,
                 token,
+                lease_end: self.claim_sent + self.params.lease.to_duration(),
                 may_have_committed: false,
             };
             self.shared
@@ -325,8 +328,23 @@ impl<'a> LoadWorker<'a> {
             tally.busy -= 1;
         }
 
+        let is_stale = || {
+            now >= held.lease_end
+                || self
+                    .shared
+                    .audit
+                    .borrow()
+                    .is_superseded(&held.job.0, held.epoch)
+        };
         match ending {
-            Ending::Refused(op) if !held.may_have_committed => {
+            Ending::Raised(op) if !held.may_have_committed && !is_stale() => {
+                self.shared.emit(|| EventKind::EpochAbandoned {
+                    worker: self.name.clone(),
+                    job_id: held.job_id(),
+                    why: format!("its {op} raised an error"),
+                });
+            }
+            Ending::Refused(op) | Ending::Raised(op) if !held.may_have_committed => {
                 tally.blocked += 1;
                 self.shared
                     .audit
@@ -334,7 +352,7 @@ impl<'a> LoadWorker<'a> {
                     .refused(&held.job.0, held.epoch);
                 self.shared.emit(|| self.write_blocked(&held, op));
             }
-            Ending::Refused(_) => {
+            Ending::Refused(_) | Ending::Raised(_) => {
                 tally.completed += 1;
                 self.shared.audit.borrow_mut().repeated();
                 self.shared.emit(|| EventKind::AlreadyDone {

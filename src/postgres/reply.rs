@@ -53,7 +53,7 @@ impl Rows {
             return true;
         };
         self.column(name)
-            .is_some_and(|column| !row[column].is_false_or_null())
+            .is_some_and(|column| !row[column].fails_guard())
     }
 }
 

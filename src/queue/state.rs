@@ -219,7 +219,7 @@ impl Queue {
                 },
                 ExitReason::Success,
             ),
-            Ending::Refused(op) if self.take_unacknowledged(held, op) => {
+            Ending::Refused(op) | Ending::Raised(op) if self.take_unacknowledged(held, op) => {
                 let reason = if op == Op::Fail {
                     ExitReason::Failed
                 } else {
@@ -227,7 +227,19 @@ impl Queue {
                 };
                 (EventKind::AlreadyDone { worker, job_id }, reason)
             }
-            Ending::Refused(op) => {
+            // The work goes on without its heartbeat, and the step has told of the error.
+            Ending::Raised(Op::Renew) if !self.is_stale(held, journal.now) => {
+                return ExitReason::Abandoned;
+            }
+            Ending::Raised(op) if !self.is_stale(held, journal.now) => (
+                EventKind::EpochAbandoned {
+                    worker,
+                    job_id,
+                    why: format!("its {op} raised an error"),
+                },
+                ExitReason::Abandoned,
+            ),
+            Ending::Refused(op) | Ending::Raised(op) => {
                 let (current_token, reason) = self.why_refused(held, journal.now);
                 let stale_token = held.lease.token.clone();
                 let blocked = Blocked {
@@ -255,6 +267,16 @@ impl Queue {
 
         journal.emit(event);
         reason
+    }
+
+    /// Whether the epoch has been superseded, or its lease is over.
+    fn is_stale(&self, held: &HeldEpoch, now: Millis) -> bool {
+        let Some(job) = self.jobs.get(&held.id) else {
+            return held.end() <= now;
+        };
+
+        // The row knows of a renewal whose reply was lost.
+        job.epoch > held.lease.epoch || job.expires().unwrap_or(held.end()) <= now
     }
 
     /// Whether this very write had committed before, without its worker hearing of it.

@@ -381,7 +381,7 @@ impl Scheduler {
         let mut client = self.world.client();
         match own {
             Some(own) if done.is_abandoned && meaning.progress == Progress::Refused => {
-                client.conclude_write(actor, own, Ending::Refused(op));
+                client.conclude_write(actor, own, Ending::stopped_by(op, &done.reply));
             }
             _ if done.is_abandoned => {}
             _ if is_lost => client.deliver(actor, &Err(Failure::LinkLost), own),

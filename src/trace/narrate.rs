@@ -44,6 +44,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         },
         EventKind::FaultFired { .. } => Tone::Command,
         EventKind::Caption { .. } => Tone::Caption,
+        EventKind::Step(step) if step.is_error() && step.op != Op::Sql => Tone::Warning,
         EventKind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
         EventKind::JobChanged(change)
             if change
@@ -103,7 +104,7 @@ pub fn phrase(event: &Event) -> String {
         }
         EventKind::NothingEnqueued { key: None } => "no new job".into(),
         EventKind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
-        EventKind::Step(step) => format!("{}.{} → {}", step.op, step.step, step.result),
+        EventKind::Step(step) => format!("{} → {}", step.name(), step.result),
         EventKind::LockWait {
             at,
             blocked_by: Some(holder),

@@ -48,7 +48,19 @@ pub enum Outcome {
 pub enum Ending {
     Committed(Op),
     Refused(Op),
+    /// A step raised an error, which is a verdict on the writer only if that was stale.
+    Raised(Op),
     Abandoned(&'static str),
+}
+
+impl Ending {
+    /// How a write ends that `reply` has stopped.
+    pub fn stopped_by(op: Op, reply: &Reply) -> Self {
+        match reply {
+            Ok(_) => Self::Refused(op),
+            Err(_) => Self::Raised(op),
+        }
+    }
 }
 
 impl Worker {
@@ -116,7 +128,7 @@ impl Worker {
                 }
             }
             Progress::Done(_) => self.end_epoch(design, Ending::Committed(op)),
-            Progress::Refused => self.end_epoch(design, Ending::Refused(op)),
+            Progress::Refused => self.end_epoch(design, Ending::stopped_by(op, reply)),
             Progress::GivenUp(why) => self.end_epoch(design, Ending::Abandoned(why)),
         }
     }
