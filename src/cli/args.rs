@@ -142,6 +142,10 @@ pub struct RunArgs {
 
     #[arg(long, default_value = "sim")]
     pub clock: Clock,
+
+    /// Exit with 4 if a barrier was missed or a fault never fired, and nothing else is wrong
+    #[arg(long)]
+    pub strict: bool,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@
 pub enum Exit {
     AsExpected = 0,
     Unexpected = 1,
-    /// A search found nothing, but did not cover its bound.
+    /// A search found nothing, but did not cover its bound; or a strict run strayed from its script.
     CutShort = 4,
 }
 

@@ -13,6 +13,7 @@ mod output;
 mod run;
 mod screen;
 mod span;
+mod timeline;
 
 use std::fs::File;
 use std::io::Write;

@@ -12,13 +12,14 @@ use serde_json::json;
 use super::args::{Cli, RunArgs};
 use super::exit::Exit;
 use super::output::Output;
+use super::timeline::Timeline;
 use crate::design::Mode;
 use crate::error::Result;
 use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, RunMode, Summary};
 use crate::trace::narrate::Tone;
-use crate::trace::{self, Clock, Event, EventKind, Recorder};
+use crate::trace::{self, Clock, Event, Recorder};
 use crate::{signals, text};
 
 /// What came of playing one scenario one or more times.
@@ -27,6 +28,8 @@ struct Runs {
     /// The first run's, with every guarantee that any run broke.
     summary: Summary,
     distinct_traces: usize,
+    /// How many runs missed a barrier, or left a fault unfired.
+    strayed: u32,
     seconds: f64,
 }
 
@@ -56,7 +59,17 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         let runs = play(lab, &scenario, args.repeat, &mut recorder, out).await?;
         recorder.flush()?;
 
-        report(&scenario, &runs, recorder.path(), out)
+        let exit = report(&scenario, &runs, recorder.path(), out)?;
+        if args.strict && exit == Exit::AsExpected && runs.strayed > 0 {
+            let strayed = text::count(runs.strayed, "run");
+            let why = "missed a barrier or left a fault unfired";
+            out.toned(
+                Tone::Warning,
+                format_args!("Not a pass under --strict: {strayed} {why}."),
+            )?;
+            return Ok(Exit::CutShort);
+        }
+        Ok(exit)
     }))
 }
 
@@ -71,6 +84,8 @@ async fn play(
     let began = Instant::now();
     let mut digests = HashSet::new();
     let mut total = Summary::default();
+    let mut strayed = 0;
+    let mut timeline = Timeline::new(scenario, out);
     let mut progress = None;
 
     for run in 0..count {
@@ -85,7 +100,7 @@ async fn play(
 
             if run == 0 {
                 recorder.record(events)?;
-                print_timeline(scenario, events, out)?;
+                events.iter().try_for_each(|event| timeline.print(event))?;
             }
             Ok(())
         };
@@ -94,6 +109,7 @@ async fn play(
         lab = used_lab;
 
         digests.insert(digest.finish());
+        strayed += u32::from(summary.counts.barriers_missed + summary.counts.faults_unfired > 0);
         if run == 0 {
             total = summary;
         } else {
@@ -114,19 +130,9 @@ async fn play(
         count,
         summary: total,
         distinct_traces: digests.len(),
+        strayed,
         seconds: began.elapsed().as_secs_f64(),
     })
-}
-
-fn print_timeline(scenario: &Scenario, events: &[Event], out: &Output) -> Result<()> {
-    for event in events {
-        // A caption made from the events would only repeat the line above it.
-        let is_echo = matches!(event.kind, EventKind::Caption { .. }) && !scenario.own_design;
-        if !is_echo {
-            out.event(event)?;
-        }
-    }
-    Ok(())
 }
 
 fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Result<Exit> {
