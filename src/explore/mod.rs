@@ -4,6 +4,7 @@
 //! operation, and among those the short ones. Most races need no more, and so are found early.
 //! When time or memory runs short of the bound, seeded random walks take over.
 
+mod blame;
 mod bound;
 mod choice;
 mod plan;
@@ -11,6 +12,7 @@ mod pool;
 mod reduction;
 mod runner;
 mod search;
+mod sentences;
 mod sessions;
 mod shrink;
 mod story;

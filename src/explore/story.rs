@@ -1,14 +1,13 @@
 //! A counterexample in plain words: numbered sentences, the SQL at fault, and captions.
 
+use super::blame::blame;
 use super::plan::Plan;
-use crate::design::{Design, StepKind};
+use super::sentences;
+use crate::design::{Design, Step, StepKind};
 use crate::model::{Guarantee, Op};
-use crate::scenario::{ActorFault, Command, Fault, Line, Scenario};
+use crate::scenario::{Command, Line, Scenario};
 use crate::text;
 use crate::trace::{Event, EventKind, StepRecord, narrate};
-
-/// A drain that never ends repeats itself; this much of it makes the point.
-const MOST_SENTENCES: usize = 24;
 
 pub struct Story {
     pub sentences: Vec<String>,
@@ -21,173 +20,59 @@ pub struct Story {
 impl Story {
     pub fn tell(design: &Design, events: &[Event], guarantee: Guarantee) -> Option<Self> {
         let (place, _) = find_break(events, guarantee)?;
-        let mut sentences = sentences(&events[..place]);
-        if sentences.len() > MOST_SENTENCES {
-            sentences.truncate(MOST_SENTENCES);
-            sentences.push("And so on.".into());
-        }
-        let culprit = culprit(&events[..=place], guarantee).map(|step| quote(design, step));
+
         Some(Self {
-            sentences,
+            sentences: sentences(&events[..place]),
             verdict: narrate::sentence(&events[place]),
-            culprit,
+            culprit: blame(events, guarantee).and_then(|step| quote(design, step)),
         })
     }
 }
 
 pub fn sentences(events: &[Event]) -> Vec<String> {
-    let mut told = Vec::new();
-    for (place, event) in events.iter().enumerate() {
-        let is_own_move =
-            |next: &&Event| !matches!(next.kind, EventKind::Step(_) | EventKind::Command { .. });
-        let outcome = || {
-            events[place + 1..]
-                .iter()
-                .take_while(is_own_move)
-                .find(|next| {
-                    narrate::tone(&next.kind).is_some()
-                        && !matches!(next.kind, EventKind::LockWait { .. })
-                })
-        };
-        told.extend(match &event.kind {
-            EventKind::Command { text } => text
-                .parse()
-                .ok()
-                .and_then(|line: Line| command(&line.command)),
-            // Most steps are told by what came of them. The last event of a story has only its step.
-            EventKind::Step(step)
-                if outcome()
-                    .is_none_or(|next| matches!(next.kind, EventKind::GuaranteeBroken { .. })) =>
-            {
-                let is_told_later =
-                    outcome().is_some() && step.number == step.of && step.op.is_write();
-                (!is_told_later).then(|| step_sentence(step))
-            }
-            EventKind::DrainStarted => Some("The faults stop, and healthy workers go on.".into()),
-            EventKind::Step(_)
-            | EventKind::JobEnqueued { .. }
-            | EventKind::ExecutionStarted { .. }
-            | EventKind::GuaranteeBroken { .. }
-            | EventKind::RunFinished { .. } => None,
-            kind => narrate::tone(kind).map(|_| narrate::sentence(event)),
-        });
+    sentences::fold(sentences::tell(events), events)
+}
+
+/// Whose step it was and where it stands, and its SQL together with the rest of its transaction.
+fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
+    let steps = design.steps(record.op);
+    let index = record.number as usize - 1;
+    let step = steps.get(index)?;
+
+    let who = match record.op {
+        Op::Reap => "the reaper".into(),
+        _ => record.worker.to_string(),
+    };
+    let mut whose = format!("{who}'s `{}` ({}", record.name(), step.place);
+    if !record.values.is_empty() {
+        whose += &format!(", with {}", record.values);
     }
-    told
-}
+    whose += ")";
 
-fn step_sentence(step: &StepRecord) -> String {
-    let (worker, op, result) = (narrate::subject(&step.worker), step.op, &step.result);
-    match step.step.as_str() {
-        "begin" => format!("{worker} began the transaction of its {op}."),
-        "commit" => format!("{worker} committed its {op}."),
-        _ if step.of == 1 => format!("{worker} ran {op} ({result})."),
-        label => format!("{worker} ran {op}.{label} ({result})."),
+    let quoted = transaction_around(steps, index);
+    if quoted.len() > 1 {
+        whose += &format!(", in the transaction at {}", quoted[0].place);
     }
-}
 
-fn command(command: &Command) -> Option<String> {
-    match command {
-        Command::Spawn(spawn) => spawn
-            .name
-            .as_ref()
-            .map(|name| format!("{} started, under the same name as {name}.", spawn.worker)),
-        Command::Fault(Fault::On(worker, ActorFault::Fail)) => {
-            Some(format!("{worker}'s work failed."))
-        }
-        Command::Fault(Fault::On(worker, ActorFault::Skew(skew))) => {
-            Some(format!("{worker}'s clock is off by {skew}."))
-        }
-        Command::Jump(span) => Some(format!("{span} passed.")),
-        _ => None,
-    }
-}
-
-/// The step that made the break possible: one that reopened a finished job or was stale, or else the last.
-fn culprit(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
-    let mut has_ended = false;
-    let reopened = events.iter().position(|event| match &event.kind {
-        EventKind::JobChanged(change)
-            if Some(&change.job_id) == events.last().and_then(|last| last.kind.job()) =>
-        {
-            std::mem::replace(&mut has_ended, change.state.has_ended()) && !has_ended
-        }
-        _ => false,
-    });
-    let cause = match guarantee {
-        Guarantee::SingleEffect => {
-            reopened.or_else(|| Some(find_break(events, Guarantee::NoStaleWrite)?.0))
-        }
-        Guarantee::Progress | Guarantee::NoLostJob => events
-            .iter()
-            .rposition(|event| matches!(event.kind, EventKind::JobChanged(_))),
-        // Whoever freed the job while its lease was valid, if anyone did.
-        Guarantee::ExclusiveLease => {
-            let before_claim = events
-                .iter()
-                .rposition(|event| matches!(event.kind, EventKind::LeaseAcquired(_)))?;
-            let changed = events[..before_claim]
-                .iter()
-                .rposition(|event| matches!(event.kind, EventKind::JobChanged(_)));
-            changed.filter(|place| {
-                events[*place]
-                    .kind
-                    .author()
-                    .and_then(|by| by.op)
-                    .is_some_and(|op| op == Op::Reap || op.is_write())
-            })
-        }
-        Guarantee::SingleDelivery => return None,
-        _ => None,
-    };
-    events[..cause.unwrap_or(events.len())]
-        .iter()
-        .rev()
-        .find_map(|event| {
-            if let EventKind::Step(step) = &event.kind {
-                Some(&**step)
-            } else {
-                None
-            }
-        })
-}
-
-/// A `COMMIT` says nothing by itself, so its whole transaction is quoted.
-fn quote(design: &Design, record: &StepRecord) -> (String, String) {
-    let steps = &design.steps(record.op)[..record.number as usize];
-    let is_commit = steps
-        .last()
-        .is_some_and(|step| step.kind == StepKind::Commit);
-    let first = if is_commit {
-        steps
-            .iter()
-            .rposition(|step| step.kind == StepKind::Begin)
-            .unwrap_or(0)
-    } else {
-        steps.len() - 1
-    };
-    let name = if is_commit || record.of == 1 {
-        record.op.to_string()
-    } else {
-        format!("{}.{}", record.op, record.step)
-    };
-    let values = if record.values.is_empty() {
-        String::new()
-    } else {
-        format!(", with {}", record.values)
-    };
-    let who = if record.op == Op::Reap {
-        "the reaper".into()
-    } else {
-        record.worker.to_string()
-    };
-    let sql: Vec<String> = steps[first..]
+    let sql: Vec<String> = quoted
         .iter()
         .map(|step| format!("{};", step.text))
         .collect();
-    (
-        format!("{who}'s `{name}` ({}{values})", steps[first].place),
-        sql.join("\n"),
-    )
+    Some((whose, sql.join("\n")))
+}
+
+/// Just the step at `index`, if it stands outside a transaction.
+fn transaction_around(steps: &[Step], index: usize) -> &[Step] {
+    let begin = steps[..index]
+        .iter()
+        .rposition(|step| step.kind == StepKind::Begin || step.ends_transaction())
+        .filter(|begin| steps[*begin].kind == StepKind::Begin);
+    let Some(begin) = begin else {
+        return &steps[index..=index];
+    };
+
+    let end = (index..steps.len()).find(|end| steps[*end].ends_transaction());
+    &steps[begin..=end.unwrap_or(steps.len() - 1)]
 }
 
 /// The schedule with a caption after each line that says what it did.
@@ -211,10 +96,16 @@ pub fn captioned(
         })
         .collect();
     let verdict = narrate::sentence(&events[place]);
+    let all = sentences::tell(events);
+
     let mut script = Vec::new();
     for (command, span) in commands.iter().zip(starts.windows(2)) {
         script.push(command.clone());
-        let told = sentences(&events[span[0]..span[1]]);
+        let told: Vec<&str> = all
+            .iter()
+            .filter(|sentence| (span[0]..span[1]).contains(&sentence.place))
+            .map(|sentence| sentence.text.as_str())
+            .collect();
         let caption = if (span[0]..span[1]).contains(&place) {
             verdict.clone()
         } else {

@@ -17,3 +17,4 @@ mod random_scripts;
 mod screen;
 mod support;
 mod traces;
+mod verdicts;

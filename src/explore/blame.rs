@@ -1,0 +1,247 @@
+//! Which statement is at fault for a broken guarantee.
+//!
+//! Findings are told apart by this, so it follows what happened to the job, and not the order of the
+//! schedule: one flaw names one step, however it was reached.
+
+use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
+use crate::trace::{Author, Event, EventKind, JobChange, StepRecord};
+
+/// A drain that claims one job this often is going in circles.
+const CIRCLING_CLAIMS: usize = 3;
+
+/// The step whose SQL let `guarantee` break. There is none if it held, or if no SQL can keep it.
+pub fn blame(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
+    let (place, job) = events
+        .iter()
+        .enumerate()
+        .find_map(|(place, event)| match &event.kind {
+            EventKind::GuaranteeBroken {
+                guarantee: broken,
+                job_id,
+                ..
+            } if *broken == guarantee => Some((place, job_id)),
+            _ => None,
+        })?;
+    let past = JobPast {
+        events: &events[..place],
+        job,
+    };
+
+    let cause = match guarantee {
+        Guarantee::SingleEffect => past.second_effect(),
+        Guarantee::NoStaleWrite => past.reused_token().or_else(|| past.last_step()),
+        Guarantee::ExclusiveLease => past.early_release().or_else(|| past.last_step()),
+        Guarantee::RisingToken => past.token_reset().or_else(|| past.last_step()),
+        Guarantee::NoLostJob => past.loss(),
+        Guarantee::Progress => past.standstill(),
+        Guarantee::SingleDelivery => None,
+    }?;
+
+    deciding_step(&events[..=cause], guarantee)
+}
+
+/// What led up to a break. Each method gives the place of an event whose step is to blame.
+struct JobPast<'a> {
+    events: &'a [Event],
+    job: &'a JobId,
+}
+
+impl<'a> JobPast<'a> {
+    fn of_job(&self) -> impl DoubleEndedIterator<Item = (usize, &'a EventKind)> {
+        let kinds = self.events.iter().map(|event| &event.kind).enumerate();
+        kinds.filter(|(_, kind)| kind.job() == Some(self.job))
+    }
+
+    fn changes(&self) -> impl DoubleEndedIterator<Item = (usize, &'a JobChange)> {
+        self.of_job().filter_map(|(place, kind)| match kind {
+            EventKind::JobChanged(change) => Some((place, &**change)),
+            _ => None,
+        })
+    }
+
+    fn claims(&self) -> impl DoubleEndedIterator<Item = (usize, Epoch)> {
+        self.of_job().filter_map(|(place, kind)| match kind {
+            EventKind::LeaseAcquired(lease) => Some((place, lease.epoch)),
+            _ => None,
+        })
+    }
+
+    /// The last change by somebody for which `matters` holds, given the row before and after.
+    fn last_change(&self, matters: impl Fn(&JobChange, &JobChange) -> bool) -> Option<usize> {
+        self.changes()
+            .zip(self.changes().skip(1))
+            .filter(|((_, old), (_, new))| new.by.op.is_some() && matters(old, new))
+            .last()
+            .map(|(_, (place, _))| place)
+    }
+
+    fn last_step(&self) -> Option<usize> {
+        self.events
+            .iter()
+            .rposition(|event| as_step(event).is_some())
+    }
+
+    fn is_stale(&self, place: usize, by: &Author) -> bool {
+        let Some(own) = by.epoch else { return false };
+        self.claims()
+            .any(|(claimed, epoch)| claimed < place && epoch > own)
+    }
+
+    /// A payment by a stale worker, or else whatever reopened the job, or else the second payment.
+    fn second_effect(&self) -> Option<usize> {
+        let effects = || {
+            self.of_job().filter_map(|(place, kind)| match kind {
+                EventKind::EffectCommitted(effect) => Some((place, &effect.by)),
+                _ => None,
+            })
+        };
+
+        if let Some((stale, _)) = effects().find(|(place, by)| self.is_stale(*place, by)) {
+            return self.reused_token().or(Some(stale));
+        }
+
+        self.last_change(|old, new| old.state.has_ended() && !new.state.has_ended())
+            .or_else(|| effects().next_back().map(|(place, _)| place))
+    }
+
+    /// A gate cannot tell two epochs apart once they were given the same token.
+    fn reused_token(&self) -> Option<usize> {
+        let (place, _) = self.of_job().find(|(_, kind)| {
+            matches!(
+                kind,
+                EventKind::GuaranteeBroken {
+                    guarantee: Guarantee::RisingToken,
+                    ..
+                }
+            )
+        })?;
+        let earlier = Self {
+            events: &self.events[..place],
+            job: self.job,
+        };
+
+        earlier.token_reset().or_else(|| earlier.last_step())
+    }
+
+    fn token_reset(&self) -> Option<usize> {
+        let token = |change: &JobChange| change.token.as_ref().and_then(Token::number);
+
+        self.last_change(|old, new| token(new).is_some() && token(new) < token(old))
+    }
+
+    /// Whoever freed the job while its lease was valid, if that was not the claim itself.
+    fn early_release(&self) -> Option<usize> {
+        let (granted, _) = self.claims().nth_back(1)?;
+        let now = self.events.last()?.t;
+
+        let frees = |change: &JobChange| {
+            change.state != JobState::Running || change.expires_ms.is_none_or(|end| end <= now)
+        };
+        let is_meddling = |place, by: &Author| {
+            by.op
+                .is_some_and(|op| op == Op::Reap || op.is_write() && self.is_stale(place, by))
+        };
+
+        self.changes()
+            .find(|(place, change)| {
+                *place > granted && frees(change) && is_meddling(*place, &change.by)
+            })
+            .map(|(place, _)| place)
+    }
+
+    /// Whoever took the effect away, or else marked the job as done.
+    fn loss(&self) -> Option<usize> {
+        let removal = self.of_job().rfind(
+            |(_, kind)| matches!(kind, EventKind::EffectRemoved(effect) if effect.by.op.is_some()),
+        );
+
+        removal
+            .map(|(place, _)| place)
+            .or_else(|| self.last_change(|old, new| old.state != new.state))
+    }
+
+    /// A step that fails even for healthy workers, or else the one that left the job where it is.
+    fn standstill(&self) -> Option<usize> {
+        let drain = self
+            .events
+            .iter()
+            .rposition(|event| event.kind == EventKind::DrainStarted)?;
+        let last_claim = self.claims().next_back().map(|(place, _)| place);
+        let is_circling =
+            self.claims().filter(|(place, _)| *place > drain).count() >= CIRCLING_CLAIMS;
+
+        let since = match last_claim {
+            Some(claim) if !is_circling => claim.max(drain),
+            _ => drain,
+        };
+        let fails = |step: &StepRecord| {
+            let is_turned_away = step.refused && matches!(step.op, Op::Complete | Op::Fail);
+            let concerns_job = step.job_id.as_ref().is_none_or(|id| id == self.job);
+            concerns_job && (step.is_error() || is_circling && is_turned_away)
+        };
+        let failure = (since..self.events.len())
+            .rfind(|place| as_step(&self.events[*place]).is_some_and(fails));
+        if failure.is_some() || is_circling {
+            return failure.or(last_claim);
+        }
+
+        // A renewal that only moves the deadline on is not why nobody takes the job over.
+        let has_end = |change: &JobChange| change.expires_ms.is_some_and(|end| end < Millis::NEVER);
+        let stranding = self.last_change(|old, new| {
+            new.by.op != Some(Op::Renew) || old.state != new.state || has_end(old) != has_end(new)
+        });
+        stranding.max(last_claim)
+    }
+}
+
+fn as_step(event: &Event) -> Option<&StepRecord> {
+    match &event.kind {
+        EventKind::Step(step) => Some(step),
+        _ => None,
+    }
+}
+
+/// The step that the last of `events` came with. A `COMMIT` decides nothing, so for a transaction it
+/// is the first statement that looked at the job, and let the others through.
+fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
+    let worker = events.last()?.kind.worker()?;
+    let mut steps = events
+        .iter()
+        .rev()
+        .filter_map(as_step)
+        .filter(|step| step.worker == *worker);
+
+    let last = steps.next()?;
+    if last.refused || is_query(last) {
+        return Some(last);
+    }
+
+    // Each row of a batch goes through the same steps, so numbers may repeat on the way back.
+    let mut queries = Vec::new();
+    for step in steps.take_while(|step| step.op == last.op && step.number < last.number) {
+        if is_query(step) {
+            queries.push(step);
+        }
+        if step.number == 1 || step.step == "begin" {
+            break;
+        }
+    }
+    queries.reverse();
+
+    let first_with = |column: &str| {
+        let mentions =
+            |step: &&StepRecord| step.values.contains(column) || step.result.contains(column);
+        queries.iter().copied().find(mentions)
+    };
+    let token_giver = first_with("token = ").filter(|_| guarantee == Guarantee::RisingToken);
+
+    token_giver
+        .or_else(|| first_with("job = "))
+        .or(queries.first().copied())
+        .or(Some(last))
+}
+
+/// `BEGIN`, `COMMIT`, `SET` and their kin report no rows.
+fn is_query(step: &StepRecord) -> bool {
+    step.result != "ok"
+}

@@ -1,0 +1,196 @@
+//! Events as the sentences of a story.
+
+use crate::model::{ActorName, Op};
+use crate::scenario::{ActorFault, Command, Fault, Line};
+use crate::trace::{Event, EventKind, Repeats, StepRecord, narrate};
+
+/// A drain that never ends repeats itself; this much of it makes the point.
+const MOST_REPEATS: u32 = 2;
+const MOST_DRAIN_SENTENCES: usize = 20;
+
+pub struct Sentence {
+    /// The event that it tells of.
+    pub place: usize,
+    pub text: String,
+}
+
+/// A sentence for each event that is worth one.
+pub fn tell(events: &[Event]) -> Vec<Sentence> {
+    let mut told = Vec::new();
+    let mut stopped: Vec<&ActorName> = Vec::new();
+
+    for (place, event) in events.iter().enumerate() {
+        let text = match &event.kind {
+            EventKind::Step(step) => {
+                let was_stopped = stopped.contains(&&step.worker);
+                stopped.retain(|worker| **worker != step.worker);
+                tell_step(step, was_stopped, &events[place + 1..])
+            }
+            EventKind::StatementStopped { worker, .. } => {
+                stopped.push(worker);
+                Some(narrate::sentence(event))
+            }
+            EventKind::Retry { worker, .. } => {
+                stopped.retain(|other| *other != worker);
+                Some(narrate::sentence(event))
+            }
+            EventKind::Command { text } | EventKind::FaultFired { text, .. } => text
+                .parse()
+                .ok()
+                .and_then(|line: Line| tell_command(&line.command)),
+            EventKind::DrainStarted => Some("The faults stop, and healthy workers go on.".into()),
+            EventKind::JobEnqueued { .. }
+            | EventKind::ExecutionStarted { .. }
+            | EventKind::GuaranteeBroken { .. }
+            | EventKind::RunFinished { .. } => None,
+            kind => narrate::tone(kind).map(|_| narrate::sentence(event)),
+        };
+        told.extend(text.map(|text| Sentence { place, text }));
+    }
+
+    told
+}
+
+/// Leaves out polls that find nothing once more, and the later rounds of a drain that goes in circles.
+pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
+    let drain = events
+        .iter()
+        .position(|event| event.kind == EventKind::DrainStarted);
+    let mut repeats = Repeats::after(MOST_REPEATS);
+    let mut story = Vec::new();
+    let mut polls = Vec::new();
+    let mut drain_sentences = 0;
+    let mut is_cut = false;
+
+    for Sentence { place, text } in told {
+        let event = &events[place];
+        match &event.kind {
+            EventKind::Step(step) if is_empty_poll(step) => {
+                if polls.contains(&text) {
+                    continue;
+                }
+                polls.push(text.clone());
+            }
+            _ => polls.clear(),
+        }
+
+        if drain.is_some_and(|drain| place >= drain) {
+            if repeats.is_repeat(event) || drain_sentences == MOST_DRAIN_SENTENCES {
+                is_cut = true;
+                continue;
+            }
+            drain_sentences += 1;
+        }
+        story.push(text);
+    }
+
+    if is_cut {
+        story.push("And so on.".into());
+    }
+    story
+}
+
+/// Most steps are told by what came of them, which is among the events `after`.
+fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<String> {
+    let worker = narrate::subject(&step.worker);
+    let (name, op, result) = (step.name(), step.op, &step.result);
+    let outcome = outcome(after);
+
+    if step.is_error() {
+        return Some(format!("{worker}'s {name} raised {result}."));
+    }
+    if was_stopped {
+        return Some(format!("{worker}'s {name} went on ({result})."));
+    }
+    if is_empty_poll(step) {
+        let what = if op == Op::Reap { "reap" } else { "claim" };
+        return Some(format!("{worker} found nothing to {what}."));
+    }
+
+    let is_told_by_outcome = match outcome {
+        Some(EventKind::GuaranteeBroken { .. }) => step.number == step.of && op.is_write(),
+        Some(_) => true,
+        None => {
+            step.step == "begin"
+                && next_step(after)
+                    .is_some_and(|next| next.worker == step.worker && is_empty_poll(next))
+        }
+    };
+    if is_told_by_outcome {
+        return None;
+    }
+
+    Some(match step.step.as_str() {
+        "begin" => format!("{worker} began a transaction for {op}."),
+        "commit" => format!("{worker} committed its {op}."),
+        _ => format!("{worker} ran {name} ({result})."),
+    })
+}
+
+/// The first thing worth telling that came of a step.
+fn outcome(after: &[Event]) -> Option<&EventKind> {
+    let is_another_move = |kind: &EventKind| {
+        matches!(
+            kind,
+            EventKind::Step(_)
+                | EventKind::StatementStopped { .. }
+                | EventKind::Command { .. }
+                | EventKind::FaultFired { .. }
+                | EventKind::LeaseExpired { .. }
+                | EventKind::DrainStarted
+        )
+    };
+
+    after
+        .iter()
+        .map(|event| &event.kind)
+        .take_while(|kind| !is_another_move(kind))
+        .find(|kind| narrate::tone(kind).is_some() && !matches!(kind, EventKind::LockWait { .. }))
+}
+
+fn next_step(after: &[Event]) -> Option<&StepRecord> {
+    after.iter().find_map(|event| match &event.kind {
+        EventKind::Step(step) => Some(&**step),
+        _ => None,
+    })
+}
+
+fn is_empty_poll(step: &StepRecord) -> bool {
+    let is_poll = (step.op.is_claim() || step.op == Op::Reap) && step.job_id.is_none();
+    let is_empty = step.refused || (step.of == 1 && step.result == "0 rows");
+
+    is_poll && is_empty && !step.is_error()
+}
+
+fn tell_command(command: &Command) -> Option<String> {
+    match command {
+        Command::Spawn(spawn) => {
+            let name = spawn.name.as_ref()?;
+            Some(format!(
+                "{} started, under the same name as {name}.",
+                spawn.worker
+            ))
+        }
+        Command::Fault(Fault::On(actor, fault)) => tell_fault(&narrate::subject(actor), *fault),
+        Command::Jump(span) => Some(format!("{span} passed.")),
+        _ => None,
+    }
+}
+
+fn tell_fault(actor: &str, fault: ActorFault) -> Option<String> {
+    Some(match fault {
+        ActorFault::Fail => format!("{actor}'s work failed."),
+        ActorFault::Skew(skew) => format!("{actor}'s clock is off by {skew}."),
+        ActorFault::Disconnect => format!("{actor}'s connection was cut."),
+        ActorFault::Partition => format!("{actor} was cut off from the database."),
+        ActorFault::Heal => format!("{actor} could reach the database again."),
+        ActorFault::Hang => format!("{actor}'s work hung."),
+        ActorFault::Delay(delay) => format!("{actor}'s statements are delayed by {delay}."),
+        ActorFault::Restart => format!("{actor} was restarted."),
+        ActorFault::Stop => format!("{actor} was told to stop."),
+        // A death and a lost reply have events of their own, and a pause shows in the order of steps.
+        ActorFault::Kill | ActorFault::DropAck | ActorFault::Pause | ActorFault::Resume => {
+            return None;
+        }
+    })
+}
