@@ -1,5 +1,8 @@
 //! A counterexample in plain words: numbered sentences, the SQL at fault, and captions.
 
+#[cfg(test)]
+mod tests;
+
 use super::blame::blame;
 use super::plan::Plan;
 use super::sentences;

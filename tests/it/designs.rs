@@ -110,15 +110,22 @@ fn every_way_to_ask_the_time_reads_the_labs_clock() {
 
 #[test]
 fn each_guard_refuses_when_it_should() {
+    let blocked = json!({"event": "stale_write_blocked", "reason": "other"});
+    let completed = json!({"event": "job_completed"});
+    let raised = json!({"event": "epoch_abandoned", "why": "its complete raised an error"});
+
     let home = Home::new();
-    for (step, refuses) in [
-        ("SELECT 1 WHERE false", true),
-        ("-- optional\nSELECT 1 WHERE false", false),
-        ("UPDATE jobs SET attempts = 0 WHERE false", false),
-        ("-- guard\nUPDATE jobs SET attempts = 0 WHERE false", true),
-        ("-- guard: ok\nSELECT NULL::bool AS ok", true),
-        ("-- guard: ok\nSELECT true AS ok", false),
-        ("SELECT 1 / (:job - 1)", true),
+    for (step, ending) in [
+        ("SELECT 1 WHERE false", &blocked),
+        ("-- optional\nSELECT 1 WHERE false", &completed),
+        ("UPDATE jobs SET attempts = 0 WHERE false", &completed),
+        (
+            "-- guard\nUPDATE jobs SET attempts = 0 WHERE false",
+            &blocked,
+        ),
+        ("-- guard: ok\nSELECT NULL::bool AS ok", &blocked),
+        ("-- guard: ok\nSELECT true AS ok", &completed),
+        ("SELECT 1 / (:job - 1)", &raised),
     ] {
         let finish = "WITH paid AS (INSERT INTO ledger VALUES (:job, :token)) UPDATE jobs SET state = 'succeeded'";
         home.write(
@@ -126,13 +133,10 @@ fn each_guard_refuses_when_it_should() {
             format!("-- extends: naive\n-- name: complete\n{step};\n{finish}"),
         );
         let trace = home.play("design = \"d.sql\"\nmax_attempts = 1", "spawn A");
-        assert_eq!(
-            trace
-                .all(json!({"event": "stale_write_blocked", "reason": "other"}))
-                .len(),
-            usize::from(refuses),
-            "{step}"
-        );
+        for outcome in [&blocked, &completed, &raised] {
+            let count = trace.all(outcome.clone()).len();
+            assert_eq!(count, usize::from(outcome == ending), "{step}: {outcome}");
+        }
     }
 }
 

@@ -1,0 +1,106 @@
+//! Stories and blame, for events that are written out here.
+
+use serde_json::{Value, json};
+
+use super::{blame, sentences};
+use crate::model::{Guarantee, Millis};
+use crate::trace::Event;
+
+fn events(kinds: &[&[Value]]) -> Vec<Event> {
+    let event = |kind| Event {
+        t: Millis::ZERO,
+        kind: serde_json::from_value(kind).unwrap(),
+    };
+    kinds.concat().into_iter().map(event).collect()
+}
+
+fn step(worker: &str, op: &str) -> Value {
+    json!({"event": "step", "worker": worker, "op": op, "step": "1", "number": 1, "of": 1, "job_id": "1", "values": "", "result": "1 row", "refused": false})
+}
+
+fn change(worker: &str, op: &str, epoch: u32, state: &str) -> Value {
+    json!({"event": "job_changed", "job_id": "1", "state": state, "worker": worker, "op": op, "epoch": epoch, "expires_ms": 1000})
+}
+
+fn claim(worker: &str, epoch: u32) -> [Value; 3] {
+    let lease = json!({"event": "lease_acquired", "worker": worker, "job_id": "1", "epoch": epoch});
+    [
+        step(worker, "claim"),
+        lease,
+        change(worker, "claim", epoch, "running"),
+    ]
+}
+
+fn renew(worker: &str, epoch: u32) -> [Value; 2] {
+    [
+        step(worker, "renew"),
+        change(worker, "renew", epoch, "running"),
+    ]
+}
+
+fn pay(worker: &str, epoch: u32) -> [Value; 2] {
+    let effect = json!({"event": "effect_committed", "job_id": "1", "worker": worker, "op": "complete", "epoch": epoch});
+    [step(worker, "complete"), effect]
+}
+
+fn broken(guarantee: Guarantee) -> [Value; 1] {
+    [json!({"event": "guarantee_broken", "guarantee": guarantee, "job_id": "1", "detail": ""})]
+}
+
+fn blamed(guarantee: Guarantee, kinds: &[&[Value]]) -> String {
+    let events = events(&[&kinds.concat(), &broken(guarantee)]);
+    blame(&events, guarantee).unwrap().title()
+}
+
+#[test]
+fn a_stale_renewal_on_the_way_is_not_blamed_for_a_second_payment() {
+    let stale = [&renew("A", 1)[..], &broken(Guarantee::NoStaleWrite)].concat();
+
+    for detour in [&[][..], &stale] {
+        let run = [
+            &claim("A", 1)[..],
+            &claim("B", 2),
+            detour,
+            &pay("A", 1),
+            &pay("B", 2),
+        ];
+        assert_eq!(blamed(Guarantee::SingleEffect, &run), "A: complete");
+    }
+}
+
+#[test]
+fn a_renewal_is_not_blamed_for_a_job_that_nobody_takes_over() {
+    let drain = [json!({"event": "drain_started"})];
+
+    for detour in [&[][..], &renew("A", 1)] {
+        let run = [&claim("A", 1)[..], detour, &drain];
+        assert_eq!(blamed(Guarantee::Progress, &run), "A: claim");
+    }
+}
+
+#[test]
+fn a_stopped_statement_that_goes_on_is_the_one_at_fault() {
+    let stop =
+        [json!({"event": "statement_stopped", "worker": "A", "at": "claim", "before": "write"})];
+    let run = [&stop[..], &claim("B", 1), &claim("A", 2)[..2]];
+
+    assert_eq!(blamed(Guarantee::ExclusiveLease, &run), "A: claim");
+    assert_eq!(
+        sentences(&events(&run))[1..],
+        [
+            "B claimed job 1.",
+            "A's claim went on (1 row).",
+            "A claimed job 1."
+        ]
+    );
+}
+
+#[test]
+fn empty_polls_are_told_once() {
+    let poll = |worker| json!({"event": "step", "worker": worker, "op": "claim", "step": "1", "number": 1, "of": 1, "values": "", "result": "0 rows", "refused": true});
+
+    assert_eq!(
+        sentences(&events(&[&["A", "B", "A", "A"].map(poll)])),
+        ["A found nothing to claim.", "B found nothing to claim."]
+    );
+}
