@@ -54,3 +54,27 @@ fn is_alike(one: &Event, other: &Event) -> bool {
         && one.kind.worker() == other.kind.worker()
         && one.kind.job() == other.kind.job()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Guarantee;
+
+    #[test]
+    fn a_slower_run_is_drawn_lease_for_lease_but_judged_in_its_own_time() {
+        let hour = 3_600_000;
+        let claim = |epoch| json!({"event": "lease_acquired", "worker": "A", "job_id": "1", "epoch": epoch, "expires_ms": epoch * hour});
+        let header = json!({"event": "run_started", "lease_ms": hour});
+
+        let mut history = History::default();
+        for (t, kind) in [(0, header), (0, claim(1)), (hour - 1, claim(2))] {
+            let kind = serde_json::from_value(kind).unwrap();
+            history.push_beside(Event { t: Millis(t), kind }, Millis::secs(1));
+        }
+
+        assert_eq!(history.event(history.end()).unwrap().t, Millis::secs(1));
+        assert_eq!(history.broken(), &[Guarantee::ExclusiveLease].into());
+    }
+}
