@@ -4,6 +4,7 @@
 //! operation, and among those the short ones. Most races need no more, and so are found early.
 //! When time or memory runs short of the bound, seeded random walks take over.
 
+mod blame;
 mod bound;
 mod choice;
 mod clock;
@@ -16,6 +17,7 @@ mod reduction;
 mod report;
 mod runner;
 mod search;
+mod sentences;
 mod shrink;
 mod situation;
 mod story;
