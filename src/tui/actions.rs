@@ -48,7 +48,10 @@ impl App {
         let condition = phase.map(|phase| phase.condition);
 
         let fault = |fault| Command::fault(&worker, fault);
-        let step = Command::Step(worker.clone(), 1);
+        let step = match action {
+            KeyAction::StepInto => Command::StepInto(worker.clone()),
+            _ => Command::Step(worker.clone(), 1),
+        };
         let commands = match (action, condition) {
             (KeyAction::Save, _) => return self.save(),
             (KeyAction::Spawn, _) => {
@@ -88,8 +91,8 @@ impl App {
             (KeyAction::Delay, _) => {
                 vec![fault(ActorFault::Delay(self.history.header.lease_ms / 2))]
             }
-            (KeyAction::Step, Some(Condition::Paused)) => vec![step],
-            (KeyAction::Step, _) => vec![fault(ActorFault::Pause), step],
+            (KeyAction::Step | KeyAction::StepInto, Some(Condition::Paused)) => vec![step],
+            (KeyAction::Step | KeyAction::StepInto, _) => vec![fault(ActorFault::Pause), step],
         };
 
         let lines = commands.into_iter().map(Line::from).collect();

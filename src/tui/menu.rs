@@ -6,8 +6,8 @@ use strum::VariantArray;
 
 use super::intent::Intent;
 use crate::builtin;
-use crate::design::Design;
-use crate::model::{ActorName, Millis, Op};
+use crate::design::{Design, Step, StepKind};
+use crate::model::{ActorName, Millis, Op, Stop};
 use crate::scenario::{ActorFault, Command, Fault, Point, Scenario};
 
 pub struct Menu {
@@ -239,14 +239,27 @@ pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
         _ => false,
     };
 
+    // A claim may leave its transaction open for the operation that ends the job.
+    let claim_stays_open = design
+        .steps(Op::Claim)
+        .iter()
+        .fold(false, |open, step| step.leaves_transaction_open(open));
+
     let mut points = Vec::new();
     for &op in Op::VARIANTS.iter().filter(runs) {
         let steps = design.steps(op);
         let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
+        let mut in_transaction = claim_stays_open && matches!(op, Op::Complete | Op::Fail);
+
         for step in steps {
             // The only step of an operation goes by the operation's name.
             let label = (steps.len() > 1).then(|| step.label.clone());
-            points.push((Point::Step(op, label), first_line(&step.text)));
+            points.push((Point::Step(op, label.clone()), first_line(&step.text)));
+
+            for (stop, detail) in stops(step, in_transaction, design) {
+                points.push((Point::Inside(op, label.clone(), stop), detail.into()));
+            }
+            in_transaction = step.leaves_transaction_open(in_transaction);
         }
 
         if op == Op::Claim {
@@ -260,4 +273,38 @@ pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
         }
     }
     points
+}
+
+/// The points inside `step`. Only running it tells whether it has a second write.
+fn stops(step: &Step, in_transaction: bool, design: &Design) -> Vec<(Stop, &'static str)> {
+    let mut stops = Vec::new();
+    if design.may_write(step) {
+        stops.push((Stop::Write(1), "it has its snapshot, and has not written"));
+    } else if !step.only_locks() {
+        return stops;
+    }
+
+    if step.kind == StepKind::Query && !in_transaction {
+        stops.push((Stop::Commit, "it has done all but commit"));
+    }
+    stops
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn points_inside_a_statement_are_listed_where_they_can_occur() {
+        let design = Design::open("unlocked-gate").unwrap();
+        let points = points(&ActorName::nth(0), &design);
+        let names: Vec<_> = points.iter().map(|(point, _)| point.to_string()).collect();
+
+        assert_eq!(
+            names.join(" "),
+            "claim claim@write claim@commit work send complete.begin complete.check \
+             complete.write complete.write@write complete.finish complete.finish@write \
+             complete.commit fail fail@write fail@commit"
+        );
+    }
 }

@@ -93,7 +93,8 @@ impl Prompt {
                 "sql" | "say" | "wait" | "jump" | "supply" | "expire" | "recover",
                 ..,
             ]
-            | ["step" | "delay" | "skew", _] => Vec::new(),
+            | ["delay" | "skew", _] => Vec::new(),
+            ["step", _] => listed(&["into"]),
             ["advance", actor] => [points(actor), listed(&["done"])].concat(),
             ["crash-db", "at"] => workers(),
             ["until", actor] | [.., "at", actor] if history.lane(&actor.into()).is_some() => {

@@ -270,10 +270,10 @@ fn a_fault_from_the_menu_can_be_armed_and_stepped_past() {
         .see("Faults for A")
         .press(RIGHT)
         .see("complete.write")
-        .press(&DOWN.repeat(4))
+        .press(&DOWN.repeat(6))
         .press("\r++ ");
     pty.see("now stands at complete.write")
-        .press(" s")
+        .press(" S")
         .see("now stands at complete.finish");
     pty.press("\r")
         .press(END)
