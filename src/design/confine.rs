@@ -1,11 +1,12 @@
-//! Refuses statements that would leave the scratch schema or the simulated clock.
+//! Refuses statements that would leave the scratch schema or the simulated clock, and timeouts
+//! that PostgreSQL would refuse if it saw them.
 //!
 //! This reads the SQL, so it guards against accidents. What a hostile file can do is bounded by
 //! the role that runs it.
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
-use super::timeout;
+use super::{relative_time, timeout};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Default)]
@@ -57,6 +58,12 @@ impl Confinement {
                 "changing `search_path` would escape the simulated clock; qualify the names, or use --clock real".into()
             });
         }
+        if self.simulated_clock
+            && let Some(why) = relative_time::refusal(before, rest)
+        {
+            return Some(why);
+        }
+
         let schemas = self.foreign_schemas.as_ref()?;
         match rest {
             [verb, what, ..]

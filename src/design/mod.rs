@@ -8,6 +8,7 @@ mod lex;
 mod mode;
 mod parse;
 mod redirect;
+mod relative_time;
 mod section;
 mod split;
 mod step;

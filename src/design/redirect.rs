@@ -5,7 +5,7 @@
 
 use super::lex::{self, Edit, Lexeme};
 use super::mode::Mode;
-use super::timeout;
+use super::{relative_time, timeout};
 
 const SHADOWED: &[&str] = &[
     "now",
@@ -13,6 +13,7 @@ const SHADOWED: &[&str] = &[
     "statement_timestamp",
     "clock_timestamp",
     "timeofday",
+    "age",
     "random",
 ];
 
@@ -34,6 +35,7 @@ fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
             edits.extend(timeout::edits(before, rest));
             if mode == Mode::Simulated {
                 edits.extend(clock(before, rest));
+                edits.extend(relative_time::edit(before, rest));
             }
         }
     });
@@ -51,19 +53,12 @@ fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
 fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
     match rest {
         [schema, dot, function, ..]
-            if schema.is("pg_catalog") && dot.is(".") && function.is_any(SHADOWED) =>
+            if schema.names("pg_catalog")
+                && dot.is(".")
+                && SHADOWED.iter().any(|name| function.names(name)) =>
         {
             Some((schema.range.start..dot.range.end, String::new()))
         }
-        [text, cast, to, ..]
-            if text.is("'now'") && cast.is("::") && to.is_any(&["timestamp", "timestamptz"]) =>
-        {
-            Some((text.range.clone(), "now()".into()))
-        }
-        [ty, text, ..] if text.is("'now'") && ty.is_any(&["timestamp", "timestamptz"]) => Some((
-            ty.range.start..text.range.end,
-            format!("CAST(now() AS {})", ty.text),
-        )),
         [function, open, ..] if function.is_any(UUID_MAKERS) && open.is("(") => {
             let (before, start) = match before {
                 [before @ .., schema, dot] if dot.is(".") => (before, schema.range.start),

@@ -80,6 +80,203 @@ fn every_built_in_flattens_to_itself() {
     }
 }
 
+/// `fenced`, with this section in place of its own.
+fn with(section: &str, sql: &str) -> Arc<Design> {
+    parse(&format!("-- extends: fenced\n-- name: {section}\n{sql}")).unwrap()
+}
+
+fn function(body: &str) -> String {
+    format!("CREATE FUNCTION f() RETURNS void LANGUAGE plpgsql AS $$ BEGIN {body}; END $$;")
+}
+
+/// Each is a section and its SQL. The answer for `fenced` itself must be no.
+#[track_caller]
+fn assert_answers(ask: fn(&Design) -> bool, yes: &[(&str, &str)], no: &[(&str, &str)]) {
+    assert!(!ask(&Design::open("fenced").unwrap()));
+    for (section, sql) in yes {
+        assert!(ask(&with(section, sql)), "{sql}");
+    }
+    for (section, sql) in no {
+        assert!(!ask(&with(section, sql)), "{sql}");
+    }
+}
+
+#[test]
+fn session_state_is_seen_wherever_an_operation_could_leave_it() {
+    assert_answers(
+        Design::keeps_session_state,
+        &[
+            ("fail", "SET ROLE other"),
+            ("fail", "SELECT set_config('a.b', f(1, true), 1 = 2)"),
+            ("fail", "SELECT lastval()"),
+            ("fail", "PREPARE p AS SELECT 1"),
+            ("fail", "DECLARE c CURSOR WITH HOLD FOR SELECT 1"),
+            ("fail", "LISTEN jobs"),
+            ("setup", &function("IF true THEN SET a.b = 1; END IF")),
+            ("setup", &function("CREATE TEMP TABLE t ()")),
+            (
+                "setup",
+                "CREATE FUNCTION f() RETURNS void AS 'BEGIN EXECUTE ''SET a.b = 1''; END'",
+            ),
+            (
+                "setup",
+                "CREATE VIEW v AS SELECT set_config('a.b', '', false)",
+            ),
+            ("connect", "CREATE TEMP TABLE seen (job bigint)"),
+        ],
+        &[
+            ("fail", "SET LOCAL a.b = 1 /* temp table */"),
+            ("fail", "SELECT set_config('a.b', f(1, false), true)"),
+            ("setup", &function("UPDATE jobs SET attempts = 0")),
+            (
+                "setup",
+                "CREATE FUNCTION f() RETURNS int SET a.b = 1 AS 'SELECT 1'",
+            ),
+            ("setup", "SET a.b = 1; SELECT set_config('a.b', '', false)"),
+            ("connect", "SET a.b = 1"),
+        ],
+    );
+}
+
+#[test]
+fn a_timeout_set_on_connecting_never_changes() {
+    assert_answers(
+        Design::changes_timeouts,
+        &[
+            ("fail", "SET LOCAL transaction_timeout = 1"),
+            ("fail", "SELECT set_config(:error, '1', true)"),
+            ("setup", &function("RESET lock_timeout")),
+        ],
+        &[
+            ("connect", "SET lock_timeout = 1"),
+            ("setup", "SET statement_timeout = 0"),
+        ],
+    );
+}
+
+#[test]
+fn reading_the_servers_own_state_is_told_from_the_usual_idioms() {
+    assert_answers(
+        Design::reads_transaction_ids,
+        &[
+            ("setup", "CREATE TABLE t (x bigint DEFAULT txid_current())"),
+            ("setup", &function("PERFORM pg_current_wal_lsn()")),
+            ("fail", "SELECT xmin FROM jobs"),
+            ("fail", "SELECT xmax FROM jobs"),
+            (
+                "fail",
+                "DELETE FROM jobs WHERE ctid = (SELECT ctid FROM jobs) RETURNING ctid",
+            ),
+        ],
+        &[
+            ("fail", "SELECT xmax = 0 FROM jobs -- xmin"),
+            (
+                "fail",
+                "DELETE FROM jobs WHERE ctid = ANY (ARRAY(SELECT j.ctid FROM jobs j))",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn an_empty_poll_may_write_unless_it_is_one_plain_statement() {
+    let calls = format!("SELECT public.f();\n-- name: setup\n{}", function("NULL"));
+
+    assert_answers(
+        Design::polls_may_write,
+        &[
+            ("claim", "DELETE FROM a; SELECT 1"),
+            ("claim", "WITH gone AS (DELETE FROM a) SELECT 1"),
+            ("claim", "INSERT INTO a SELECT 1 RETURNING job"),
+            ("claim", &calls),
+            (
+                "setup",
+                "CREATE TRIGGER t AFTER UPDATE ON jobs EXECUTE FUNCTION f()",
+            ),
+        ],
+        &[(
+            "claim",
+            "BEGIN; WITH c AS (SELECT 1 FOR NO KEY UPDATE) UPDATE a SET b = 1; COMMIT",
+        )],
+    );
+}
+
+#[test]
+fn a_query_that_locks_and_changes_nothing_only_locks() {
+    let only_locks = |sql| with("fail", sql).steps(Op::Fail)[0].only_locks();
+
+    assert!(only_locks("SELECT 1 FROM jobs FOR NO KEY UPDATE"));
+    assert!(only_locks(
+        "WITH a AS (SELECT pg_try_advisory_xact_lock(1)) TABLE a"
+    ));
+    assert!(!only_locks("SELECT substring('a' FOR 1)"));
+    assert!(!only_locks("SELECT 1 INTO t FROM jobs FOR SHARE"));
+    assert!(!only_locks("WITH a AS (SELECT 1 FOR UPDATE) DELETE FROM b"));
+}
+
+#[test]
+fn intervals_are_read_in_each_spelling() {
+    let spans = |sql: &str| {
+        let spans = with("setup", &function(&format!("PERFORM {sql}"))).intervals();
+        crate::text::list(spans)
+    };
+
+    assert_eq!(
+        spans("interval '1 hour', '01:00:00'::interval, interval '5' minute"),
+        "5m, 1h"
+    );
+    assert_eq!(
+        spans("now() - '7 days', CAST('3 mons' AS interval)"),
+        "168h, 2160h"
+    );
+    assert_eq!(
+        spans("make_interval(days => 90), make_interval(0, 0, 1)"),
+        "168h, 2160h"
+    );
+    assert_eq!(
+        spans("2 * interval '1 day', interval 'PT1M' * 3"),
+        "3m, 48h"
+    );
+    assert_eq!(
+        spans("make_interval(secs => n), interval 'soon', '12', 'p'"),
+        ""
+    );
+}
+
+#[test]
+fn timeouts_have_postgresqls_units_and_rounding() {
+    for (text, ms) in [
+        ("250", 250),
+        ("5min", 300_000),
+        (" 1.5 s ", 1500),
+        ("2h", 7_200_000),
+        ("1d", 86_400_000),
+        ("1.01d", 86_400_000),
+        ("500us", 0),
+        ("1500us", 2),
+        ("2.5", 2),
+        ("1e3", 1000),
+        ("0x10", 16),
+        ("010", 8),
+    ] {
+        assert_eq!(read_timeout(text).map(|span| span.0), Ok(ms), "{text}");
+    }
+
+    for text in [
+        "",
+        "off",
+        "-1",
+        "5m",
+        "1S",
+        "1s 5ms",
+        "25d",
+        "08",
+        "5 seconds",
+    ] {
+        assert!(read_timeout(text).is_err(), "{text}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

@@ -111,14 +111,17 @@ pub fn edits(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
     }
 
     // The lab's setting takes any text, so a computed value first passes through a real one, which
-    // is switched off again at once. All four take the same values, and every server has this one.
+    // is switched off again at once. All four take the same values, but not every server has the last.
     if rest[0].names("set_config")
         && let [[name], value @ [first, ..], _] = lex::arguments(&rest[1..])[..]
         && is_named_by(name)
         && (value.len() > 1 || first.kind != Kind::Text)
     {
-        let real = "set_config('lock_timeout', ";
-        edits.push(insert(first.range.start, real.into()));
+        let real = match unquoted(name).to_lowercase().as_str() {
+            "transaction_timeout" => "set_config('lock_timeout', ".to_owned(),
+            name => format!("set_config('{name}', "),
+        };
+        edits.push(insert(first.range.start, real.clone()));
         edits.push(insert(
             value[value.len() - 1].range.end,
             format!(", true) || left({real}'0', true), 0)"),

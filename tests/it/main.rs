@@ -1,6 +1,7 @@
 //! Tests that drive the real binary against a real PostgreSQL. One crate, so that it links once.
 
 mod cleanup;
+mod clock;
 mod designs;
 #[cfg(feature = "download")]
 mod download;

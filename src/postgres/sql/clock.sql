@@ -28,6 +28,36 @@ END $$;
 
 CREATE FUNCTION transaction_timestamp() RETURNS timestamptz LANGUAGE sql STABLE AS 'SELECT now()';
 
+-- With one argument, age() counts from midnight.
+CREATE FUNCTION age(timestamptz) RETURNS interval LANGUAGE sql STABLE
+AS 'SELECT pg_catalog.age(now()::date::timestamptz, $1)';
+CREATE FUNCTION age(timestamp) RETURNS interval LANGUAGE sql STABLE
+AS 'SELECT pg_catalog.age(now()::date::timestamp, $1)';
+
+-- Spells out 'now' or 'tomorrow 10:00', so that a cast of it has no need of the real clock.
+CREATE FUNCTION leaselab_time_text(words text) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT replace(replace(replace(replace(lower(words),
+        'now', now()::text),
+        'today', now()::date::text),
+        'tomorrow', (now()::date + 1)::text),
+        'yesterday', (now()::date - 1)::text)
+$$;
+
+-- Reads a string as a value of the first argument's type. PostgreSQL picks the function by that
+-- type, so 'now' is the lab's time beside a time, and stays a word beside anything else.
+CREATE FUNCTION leaselab_like(anyelement, text) RETURNS anyelement LANGUAGE plpgsql IMMUTABLE
+AS 'BEGIN RETURN $2; END';
+
+DO $$
+DECLARE
+    type text;
+BEGIN
+    FOREACH type IN ARRAY '{timestamptz,timestamp,date,timetz,time}'::text[] LOOP
+        EXECUTE format('CREATE FUNCTION leaselab_like(%1$s, text) RETURNS %1$s LANGUAGE sql STABLE
+                        AS ''SELECT leaselab_time_text($2)::%1$s''', type);
+    END LOOP;
+END $$;
+
 -- Chance comes from the scenario's seed, so two runs draw the same ids.
 CREATE FUNCTION leaselab_uuid() RETURNS uuid LANGUAGE plpgsql AS $$
 BEGIN
