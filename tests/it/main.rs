@@ -12,6 +12,7 @@ mod files;
 mod lessons;
 mod load;
 mod migrations;
+mod mutants;
 mod own_server;
 mod race;
 mod random_scripts;

@@ -69,10 +69,11 @@ fn line() -> impl Strategy<Value = String> {
     ]
 }
 
-#[test]
-fn fenced_survives_the_scripts_that_catch_naive() {
-    let (home, mut runner) = (Home::new(), TestRunner::deterministic());
-    let files: Vec<String> = (0..SCRIPTS).map(|n| format!("s{n}.toml")).collect();
+/// Writes the same `count` scenarios each time, and returns their names.
+pub fn write_scripts(home: &Home, count: usize) -> Vec<String> {
+    let mut runner = TestRunner::deterministic();
+    let files: Vec<String> = (0..count).map(|n| format!("s{n}.toml")).collect();
+
     for (seed, file) in files.iter().enumerate() {
         let lines = proptest::collection::vec(line(), 5..30)
             .new_tree(&mut runner)
@@ -87,6 +88,14 @@ fn fenced_survives_the_scripts_that_catch_naive() {
         );
         home.write(file, home.read("s.toml"));
     }
+    files
+}
+
+#[test]
+fn fenced_survives_the_scripts_that_catch_naive() {
+    let home = Home::new();
+    let files = write_scripts(&home, SCRIPTS);
+
     let args = [
         "compare", "--json", "--design", "fenced", "--design", "naive",
     ]
