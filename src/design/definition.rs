@@ -51,7 +51,7 @@ impl Design {
     /// Whether `connect` does more than `SET`.
     pub fn connect_may_write(&self) -> bool {
         let is_set = |step: &Step| {
-            lex::code(&step.text)
+            super::lex::code(&step.text)
                 .first()
                 .is_some_and(|word| word.is("set"))
         };
