@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join};
+use tokio_postgres::error::SqlState;
 
 use super::call::{Action, Answer, Call, Login};
 use super::request::{Request, SessionId};
 use crate::design::Step;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Op;
 use crate::postgres::{BackendId, Conn, Failure, Lab, Reply, Rows, Suspended};
 
@@ -106,7 +107,15 @@ impl Connections {
             Action::Connect | Action::Release { .. } | Action::Close => return Ok(Answer::Done),
             Action::Cancel => return self.cancel(session).await.map(|()| Answer::Done),
             Action::ReadTimeouts => {
-                return Ok(Answer::Timeouts(conn.timeouts().await.unwrap_or_default()));
+                return match conn.timeouts().await {
+                    Err(Failure::Raised {
+                        code: SqlState::INVALID_PARAMETER_VALUE,
+                        message,
+                        ..
+                    }) => Err(Error::input(message)),
+                    // A failed transaction answers nothing, and waits for nothing either.
+                    timeouts => Ok(Answer::Timeouts(timeouts.unwrap_or_default())),
+                };
             }
             Action::HoldsLocks => {
                 return self
