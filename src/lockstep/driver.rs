@@ -6,6 +6,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
 use super::call::{Action, Answer, Call, LookScope, Seen};
 use super::clock::RealClock;
 use super::connections::Connections;
@@ -155,8 +158,11 @@ impl Driver {
             return Ok(seen);
         }
 
-        self.catch_up(None).await?;
-        let seen = Arc::new(self.lab().observer.look(only).await?);
+        let ask = async {
+            self.catch_up(None).await?;
+            self.lab().observer.look(only).await
+        };
+        let seen = Arc::new(ask.boxed_local().await?);
         if let Some((memo, question)) = memo {
             memo.keep_look(question, &seen);
         }
@@ -165,8 +171,7 @@ impl Driver {
 
     pub(super) async fn call(&mut self, call: Call, likely_held: bool) -> Result<Answer> {
         let Some(tracker) = &self.tracker else {
-            self.catch_up(None).await?;
-            return self.connections.execute(&call, likely_held).await;
+            return self.execute(&call, likely_held).await;
         };
 
         let question = match call.action {
@@ -175,7 +180,10 @@ impl Driver {
         };
         let (outcome, was_asked) = match tracker.memo.outcome(question) {
             Some(outcome) => (outcome, false),
-            None => (self.ask(question, &call, likely_held).await?, true),
+            None => (
+                self.ask(question, &call, likely_held).boxed_local().await?,
+                true,
+            ),
         };
 
         if let Some(tracker) = self.tracker.as_mut().filter(|_| !call.action.only_reads()) {
@@ -193,14 +201,25 @@ impl Driver {
         Ok(outcome.answer.clone())
     }
 
+    /// Boxed, since its state would otherwise be part of every future above it.
+    fn execute<'a>(
+        &'a mut self,
+        call: &'a Call,
+        likely_held: bool,
+    ) -> LocalBoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            self.catch_up(Some(call)).await?;
+            self.connections.execute(call, likely_held).await
+        })
+    }
+
     async fn ask(
         &mut self,
         question: Digest,
         call: &Call,
         likely_held: bool,
     ) -> Result<Arc<Outcome>> {
-        self.catch_up(Some(call)).await?;
-        let answer = self.connections.execute(call, likely_held).await?;
+        let answer = self.execute(call, likely_held).await?;
         let tracker = self
             .tracker
             .as_ref()

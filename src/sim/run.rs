@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+
 use super::command;
 use super::running::{Goal, Limit, RunningCommand};
 use super::scheduler::{RunMode, Scheduler};
@@ -84,7 +86,10 @@ impl Sim {
     pub async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
 
-        if let Some(goal) = command::begin(&mut self.scheduler, line).await? {
+        if let Some(goal) = command::begin(&mut self.scheduler, line)
+            .boxed_local()
+            .await?
+        {
             self.running = Some(RunningCommand::new(goal, Some(line.clone()), self.now()));
         }
         Ok(())
@@ -120,7 +125,10 @@ impl Sim {
             return Ok(true);
         };
 
-        let is_done = running.run(&mut self.scheduler, limit).await?;
+        let is_done = running
+            .run(&mut self.scheduler, limit)
+            .boxed_local()
+            .await?;
         if !is_done {
             self.running = Some(running);
         }

@@ -1,5 +1,6 @@
 //! One statement: sent for its actor, and once it has finished, observed, recorded and answered.
 
+use futures_util::FutureExt;
 use lean_string::LeanString;
 
 use super::scheduler::{Cause, RunMode, Scheduler};
@@ -162,7 +163,7 @@ impl Scheduler {
 
     pub async fn take_turn(&mut self, turn: Turn<Sender>) -> Result<()> {
         match turn {
-            Turn::Finished(done) => self.finish_statement(*done).await,
+            Turn::Finished(done) => self.finish_statement(*done).boxed_local().await,
             Turn::StillWaits => Ok(()),
             Turn::BeganToWait(session) => {
                 self.world.emit(EventKind::LockWait {
