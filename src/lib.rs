@@ -9,13 +9,13 @@
 //! | --- | --- |
 //! | `cli` | A file for each subcommand |
 //! | `tui` | The screen, drawn from `history` alone |
-//! | `explore` | Search over schedules, and shrinking |
+//! | `explore` | Search over schedules within a bound; shrinking and confirming what breaks |
 //! | `load` | Free-running workers on the real clock |
 //! | `export`, `frames` | A file for each format; recorded screens |
 //! | `sim` | The scheduler: commands and steps in one order |
 //! | `client` | The actors: what each believes, and what it does next |
-//! | `queue` | What commits mean: jobs, epochs, blame |
-//! | `lockstep` | Sessions and lock waits, with no word of jobs |
+//! | `queue` | What commits mean: jobs, epochs, blame, and when the drain gives up |
+//! | `lockstep` | Sessions, lock waits, stops and remembered answers, with no word of jobs |
 //! | `journal` | A run's clock and events |
 //! | `worker` | A state machine with no I/O |
 //! | `postgres` | Servers, scratch schemas, connections, the observer |
