@@ -30,6 +30,7 @@ pub use bound::Bound;
 pub use estimate::WorkLeft;
 pub use plan::{Options, Reclaim, Restoring};
 pub use report::{Ending, Listener, Report};
+pub use runner::MOST_POINTS;
 pub use search::explore;
 pub use shrink::Counterexample;
 pub use story::Story;

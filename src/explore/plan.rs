@@ -35,8 +35,9 @@ pub struct Plan {
     /// Some statement is given a worker's name, and so could treat two workers differently.
     pub uses_names: bool,
     pub reads_transaction_time: Vec<Op>,
-    /// The steps that run SQL of the design's own routines, by operation and index.
-    pub routine_calls: Vec<(Op, usize)>,
+    /// The steps, by operation and index, that can learn something after their snapshot: they run a
+    /// routine of the design's, or read a clock that moves within a statement.
+    pub late_readers: Vec<(Op, usize)>,
     /// How far past the last lease the clock goes, when it goes far.
     pub horizons: Vec<Millis>,
     /// Measured before the search begins.
@@ -86,7 +87,7 @@ impl Plan {
                 .operations()
                 .filter(|op| design.may_read_transaction_time(*op))
                 .collect(),
-            routine_calls: routine_calls(design),
+            late_readers: late_readers(design),
             horizons: horizons(design, scenario.lease()),
             reclaim: OnceLock::new(),
             scenario: Arc::new(scenario),
@@ -105,14 +106,15 @@ impl Reclaim {
     }
 }
 
-fn routine_calls(design: &Design) -> Vec<(Op, usize)> {
+fn late_readers(design: &Design) -> Vec<(Op, usize)> {
+    let has_moving_clock = design.mentions(&["clock_timestamp", "timeofday"]);
     let mut calls = Vec::new();
 
     for op in design.operations() {
         let steps = design.steps(op).iter().enumerate();
         calls.extend(
             steps
-                .filter(|(_, step)| design.calls_routine(step))
+                .filter(|(_, step)| has_moving_clock || design.calls_routine(step))
                 .map(|(index, _)| (op, index)),
         );
     }

@@ -77,12 +77,11 @@ fn follows_begin(choice: &Choice, openers: &[(ActorName, Op)], awaits_time: bool
 }
 
 /// Whether a stop may be left out where its statement, run whole with nobody in its way, changed
-/// nothing. A plain statement's snapshot then has no row for it, however long it is stopped; a
-/// routine takes a new snapshot for each statement in it.
+/// nothing. A plain statement's snapshot then has no row for it, however long it is stopped.
 pub fn stop_needs_a_row(plan: &Plan, choice: &Choice) -> bool {
     let Some((_, Some(next))) = &choice.sender else {
         return false;
     };
 
-    plan.options.prunes && !plan.routine_calls.contains(&(next.op, next.index))
+    plan.options.prunes && !plan.late_readers.contains(&(next.op, next.index))
 }

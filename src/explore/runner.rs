@@ -24,7 +24,7 @@ use crate::sim::{Checkpoint, RunMode, Sim};
 use crate::trace::{Event, EventKind};
 
 /// A statement that writes in a loop is stopped at no more than this many points.
-const MOST_POINTS: usize = 8;
+pub const MOST_POINTS: usize = 8;
 
 /// What trying one node's choices, or one random walk, turned up.
 #[derive(Default)]

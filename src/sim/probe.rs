@@ -142,6 +142,11 @@ impl Sim {
         self.scheduler.world.is_at_rest()
     }
 
+    pub fn has_open_transaction(&self) -> bool {
+        let sessions = &self.scheduler.world.sessions;
+        sessions.has_pending() || sessions.ids().any(|id| sessions.in_transaction(id))
+    }
+
     pub fn end_of_all_leases(&self) -> Option<Millis> {
         self.scheduler.world.end_of_all_leases()
     }

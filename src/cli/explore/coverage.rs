@@ -4,7 +4,7 @@ use super::args::Args;
 use crate::cli::output::Output;
 use crate::design::Design;
 use crate::error::Result;
-use crate::explore::{Bound, Ending, Reclaim, Report, Restoring, WorkLeft};
+use crate::explore::{Bound, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft};
 use crate::model::Millis;
 use crate::text;
 
@@ -120,7 +120,7 @@ fn clauses(bound: &Bound, report: &Report, design: &Design, args: &Args) -> Vec<
     clauses.push(match bound.stops {
         0 => "no stops inside a statement".into(),
         most => format!(
-            "at most {} inside a statement, before a write or its commit",
+            "at most {} inside a statement, before one of its first {MOST_POINTS} writes or its commit",
             text::count(most, "stop")
         ),
     });
