@@ -6,6 +6,7 @@ mod hidden_state;
 mod interval;
 mod lex;
 mod mode;
+mod names;
 mod parse;
 mod redirect;
 mod relative_time;

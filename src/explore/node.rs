@@ -22,6 +22,8 @@ pub struct Node {
     /// How often something else happened instead.
     pub interruptions: u32,
     pub has_waited: bool,
+    /// Only kills and the drain are left to try.
+    pub is_ending: bool,
     /// Its state has been reached before, so the drain has nothing new to show.
     pub is_revisit: bool,
 }

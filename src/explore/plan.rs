@@ -32,8 +32,9 @@ pub struct Plan {
     pub workers: Vec<ActorName>,
     pub restoring: Restoring,
     pub memo: Arc<Memo>,
-    /// Some statement is given a worker's name, and so could treat two workers differently.
+    /// Some statement is given a worker's name.
     pub uses_names: bool,
+    pub treats_names_alike: bool,
     pub reads_transaction_time: Vec<Op>,
     /// The steps, by operation and index, that can learn something after their snapshot: they run a
     /// routine of the design's, or read a clock that moves within a statement.
@@ -83,6 +84,7 @@ impl Plan {
             restoring,
             memo: Memo::new(options.prunes && restoring == Restoring::BySnapshot),
             uses_names: design.uses_param("worker"),
+            treats_names_alike: design.treats_names_alike(),
             reads_transaction_time: design
                 .operations()
                 .filter(|op| design.may_read_transaction_time(*op))

@@ -6,7 +6,7 @@ use super::node::Node;
 use super::plan::Plan;
 use super::situation::Situation;
 use crate::model::{ActorName, Op};
-use crate::scenario::{Command, Fault};
+use crate::scenario::{ActorFault, Command, Fault};
 
 pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<Choice>) {
     if !plan.options.prunes {
@@ -17,16 +17,18 @@ pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<
     choices.retain(|choice| !resumes_at_once(node, choice));
     choices.retain(|choice| !cuts_off_a_stopped_statement(situation, choice));
 
+    choices.retain(|choice| kills_last(node, situation, choice));
+
     let reads_its_time = |(_, op): &(ActorName, Op)| plan.reads_transaction_time.contains(op);
     let awaits_time =
         choices.iter().any(Choice::passes_time) && node.openers.iter().all(reads_its_time);
     choices.retain(|choice| follows_begin(choice, &node.openers, awaits_time));
 }
 
-/// Until they have claimed, workers differ only in name. If no statement is given a name, they may
-/// as well start in order. If one is, it could compare names, and every order counts.
+/// Until they have claimed, workers differ only in name. Unless the SQL could put their names in
+/// order, they may as well start in order.
 fn starts_in_order(plan: &Plan, node: &Node, choice: &Choice) -> bool {
-    let Some((sender, _)) = choice.sender.as_ref().filter(|_| !plan.uses_names) else {
+    let Some((sender, _)) = choice.sender.as_ref().filter(|_| plan.treats_names_alike) else {
         return true;
     };
 
@@ -58,6 +60,24 @@ fn cuts_off_a_stopped_statement(situation: &Situation, choice: &Choice) -> bool 
     situation
         .status(target)
         .is_some_and(|status| status.stopped.is_some())
+}
+
+/// The death of an actor whose session holds nothing is, to the others, a stall that does not end.
+/// Only the drain can tell the two apart, so nothing but other such deaths need follow it.
+fn kills_last(node: &Node, situation: &Situation, choice: &Choice) -> bool {
+    !node.is_ending || is_silent_kill(situation, choice)
+}
+
+pub fn is_silent_kill(situation: &Situation, choice: &Choice) -> bool {
+    let [Command::Fault(Fault::On(target, ActorFault::Kill))] = &choice.commands[..] else {
+        return false;
+    };
+    let mut own = situation
+        .actors
+        .iter()
+        .filter(|(name, ..)| name.worker() == *target);
+
+    own.all(|(name, _, status)| !status.holds_session && (name == target || status.is_idle))
 }
 
 /// `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only be tried

@@ -107,7 +107,7 @@ impl Runner {
         }
 
         // Once its budgets are spent a schedule ends where everyone is idle, so each such state is an ending.
-        let is_last = visit.choices.is_empty() && node.openers.is_empty();
+        let is_last = visit.choices.is_empty() && node.openers.is_empty() && !node.is_ending;
         if is_last
             || (self.plan.options.prunes && is_at_rest && !node.is_revisit && !node.path.is_empty())
         {
@@ -168,7 +168,7 @@ impl Runner {
     async fn visit<'a>(&mut self, node: &'a Node) -> Result<Visit<'a>> {
         let checkpoint = self.sim.checkpoint();
         let mut situation = Situation::of(&self.plan, &self.sim, !node.path.is_empty());
-        if situation.has_begun {
+        if situation.has_begun && !node.is_ending {
             situation.until_due =
                 due::until_due(&mut self.sim, &checkpoint, &self.plan.workers).await?;
         }
@@ -275,11 +275,15 @@ impl Runner {
             .iter()
             .any(|event| matches!(event.kind, EventKind::LockWait { .. }));
 
+        let is_ending =
+            self.plan.options.prunes && reduction::is_silent_kill(&visit.situation, choice);
+
         Node {
             path: parent.path.then(commands),
+            is_ending,
             parent: (self.plan.restoring == Restoring::BySnapshot)
                 .then(|| visit.checkpoint.clone()),
-            fingerprint: Digest::of((self.sim.fingerprint(), &openers)),
+            fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
             used: choice.used,
             openers,
             midway: sender.filter(can_go_on).cloned(),

@@ -74,6 +74,10 @@ impl Action {
         matches!(self, Self::ReadTimeouts | Self::HoldsLocks)
     }
 
+    pub fn rolls_back(&self) -> bool {
+        self.ends_session() || matches!(self, Self::SendText(sql) if sql == "ROLLBACK")
+    }
+
     pub fn ends_session(&self) -> bool {
         matches!(self, Self::Release { .. } | Self::Close)
     }

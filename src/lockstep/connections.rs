@@ -118,12 +118,7 @@ impl Connections {
                 };
             }
             Action::HoldsLocks => {
-                return self
-                    .lab
-                    .observer
-                    .holds_locks(conn.backend())
-                    .await
-                    .map(Answer::HoldsLocks);
+                return self.holds_locks(session).await.map(Answer::HoldsLocks);
             }
             Action::Send {
                 request,
@@ -147,6 +142,13 @@ impl Connections {
         }
 
         self.follow(session, likely_held).await
+    }
+
+    pub async fn holds_locks(&self, session: SessionId) -> Result<bool> {
+        self.lab
+            .observer
+            .holds_locks(self.open[&session].conn.backend())
+            .await
     }
 
     fn start(&mut self, session: SessionId, work: impl Future<Output = Reply> + 'static) {

@@ -3,6 +3,8 @@
 //! Each open session has a digest of the statements that it has sent, together with all that those
 //! could have seen. The less goes into it, the more schedules meet; too little, and races are lost.
 
+use std::hash::Hash;
+
 use super::call::{Action, Answer, Call};
 use super::features::{Isolation, SqlFeatures};
 use super::request::SessionId;
@@ -21,6 +23,8 @@ struct Session {
     sees_locks: bool,
     /// Its latest statement has not finished.
     is_running: bool,
+    /// No other session can tell that it is there.
+    is_aloof: bool,
 }
 
 impl SessionDigests {
@@ -30,6 +34,21 @@ impl SessionDigests {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Stands for `id` itself, and for the sessions that it could notice.
+    pub fn as_seen_by(&self, id: SessionId) -> Digest {
+        let noticed = self
+            .0
+            .iter()
+            .filter(|session| session.id == id || !session.is_aloof);
+
+        Digest::build(|state| noticed.for_each(|session| session.hash(state)))
+    }
+
+    pub fn note_aloof(&mut self, id: SessionId, is_aloof: bool) {
+        let place = self.place_of(id);
+        self.0[place].is_aloof = is_aloof;
     }
 
     /// `surroundings` stands for the tables and the time when the call was made.
@@ -52,7 +71,7 @@ impl SessionDigests {
         let order_counts = features.isolation == Isolation::Serializable
             && self.0.iter().any(|session| session.has_outlived_a_commit);
         let sees_others = order_counts || self.0[place].sees_locks;
-        let others = sees_others.then(|| Digest::of(&*self));
+        let others = sees_others.then(|| self.as_seen_by(call.session));
 
         let session = &mut self.0[place];
         session.digest.add((call, answer, surroundings, others));
@@ -107,6 +126,7 @@ impl SessionDigests {
                     has_outlived_a_commit: false,
                     sees_locks: false,
                     is_running: false,
+                    is_aloof: false,
                 },
             );
         }

@@ -176,7 +176,11 @@ impl Driver {
 
         let question = match call.action {
             Action::ReadTimeouts if !self.features.changes_timeouts => Digest::of(&call),
-            _ => Digest::of((tracker.state.id(), self.clock, &call)),
+            Action::Begin(_) if !self.features.keeps_session_state => Digest::of(&call),
+            _ if call.action.rolls_back() && !self.features.keeps_session_state => {
+                Digest::of((tracker.state.tables(), &call))
+            }
+            _ => Digest::of((tracker.state.as_seen_by(call.session), self.clock, &call)),
         };
         let (outcome, was_asked) = match tracker.memo.outcome(question) {
             Some(outcome) => (outcome, false),
@@ -190,13 +194,9 @@ impl Driver {
             if !was_asked && tracker.server.is_none() {
                 tracker.server = Some(tracker.state.clone());
             }
-            tracker.state.advance(
-                call,
-                self.clock,
-                &outcome.answer,
-                outcome.tables.as_ref(),
-                &self.features,
-            );
+            tracker
+                .state
+                .advance(call, self.clock, &outcome, &self.features);
         }
         Ok(outcome.answer.clone())
     }
@@ -232,9 +232,21 @@ impl Driver {
             tables = Some(Tables { digest, snapshot });
         }
 
-        Ok(tracker
-            .memo
-            .keep_outcome(question, Outcome { answer, tables }))
+        let is_aloof = match (&call.action, &answer) {
+            _ if self.features.sees_readers || self.features.takes_session_locks => false,
+            (Action::Begin(_), _) => true,
+            (_, Answer::Stopped(_)) => !self.connections.holds_locks(call.session).await?,
+            _ => false,
+        };
+
+        Ok(tracker.memo.keep_outcome(
+            question,
+            Outcome {
+                answer,
+                tables,
+                is_aloof,
+            },
+        ))
     }
 
     /// Brings the server to the run's state and time, ready for `next`.

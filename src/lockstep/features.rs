@@ -8,6 +8,17 @@ use crate::model::Op;
 /// SQL whose result depends on other sessions' locks.
 const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
 
+/// SQL that takes a table's lock, or looks at other sessions.
+const SEES_READERS: &[&str] = &[
+    "lock table",
+    "truncate",
+    "pg_locks",
+    "pg_stat",
+    "snapshot",
+    "exclusive mode",
+    "share mode",
+];
+
 /// The strictest that any of a design's transactions may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Isolation {
@@ -33,6 +44,8 @@ pub struct SqlFeatures {
     pub connect_has_params: bool,
     /// Some `LIMIT` has no `ORDER BY`, and so can see the order of the rows on disk.
     pub sees_row_order: bool,
+    /// A session could notice another that has written nothing and locked no row.
+    pub sees_readers: bool,
     procedures_commit: bool,
     sees_locks: BTreeSet<(Op, usize)>,
 }
@@ -64,6 +77,14 @@ impl SqlFeatures {
             connect_may_write: design.connect_may_write(),
             connect_has_params: connect.iter().any(|step| !step.params.is_empty()),
             sees_row_order: design.all_steps().any(has_unordered_limit),
+            sees_readers: isolation == Isolation::Serializable
+                || design.mentions(SEES_READERS)
+                || design
+                    .operations()
+                    .flat_map(|op| design.steps(op))
+                    .any(|step| {
+                        step.kind == StepKind::Utility && !design::mentions(step, &["set "])
+                    }),
             procedures_commit: design.all_steps().any(commits_itself),
             sees_locks: steps_that_see_locks(design),
         }

@@ -34,6 +34,8 @@ pub(super) struct Outcome {
     pub answer: Answer,
     /// Absent if the call cannot have changed them.
     pub tables: Option<Tables>,
+    /// The session has written and locked nothing, so no other can tell that it is there.
+    pub is_aloof: bool,
 }
 
 impl Memo {

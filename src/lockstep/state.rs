@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::call::{Answer, Call};
 use super::digests::SessionDigests;
 use super::features::SqlFeatures;
+use super::memo::Outcome;
 use super::request::SessionId;
 use crate::digest::Digest;
 use crate::model::Millis;
@@ -65,7 +66,12 @@ impl DatabaseState {
         self.sessions.is_empty()
     }
 
-    pub(super) fn holds(&self, session: SessionId) -> bool {
+    /// Equal in states where PostgreSQL gives `session` the same answers at the same time.
+    pub(super) fn as_seen_by(&self, session: SessionId) -> Digest {
+        Digest::of((self.tables.digest, self.sessions.as_seen_by(session)))
+    }
+
+    pub fn holds(&self, session: SessionId) -> bool {
         self.sessions.ids().contains(&session)
     }
 
@@ -79,15 +85,18 @@ impl DatabaseState {
         log
     }
 
-    /// `tables` is what they held after the call, if it could have changed them.
     pub(super) fn advance(
         &mut self,
         call: Call,
         clock: Millis,
-        answer: &Answer,
-        tables: Option<&Tables>,
+        outcome: &Outcome,
         features: &SqlFeatures,
     ) {
+        let Outcome {
+            answer,
+            tables,
+            is_aloof,
+        } = outcome;
         let session = call.session;
         let ends_session = call.action.ends_session();
         self.sessions.note(
@@ -97,7 +106,12 @@ impl DatabaseState {
             features,
         );
 
-        if let Some(tables) = tables.filter(|tables| tables.digest != self.tables.digest) {
+        self.sessions.note_aloof(session, *is_aloof);
+
+        if let Some(tables) = tables
+            .as_ref()
+            .filter(|tables| tables.digest != self.tables.digest)
+        {
             self.tables = tables.clone();
             self.sessions.note_change(tables.digest);
         }

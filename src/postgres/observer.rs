@@ -98,7 +98,7 @@ impl Observer {
         let prepare = async |sql, types| conn.prepare(sql, types).await.map_err(own_failure);
         let blockers = prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4]).await?;
         let locks = prepare(
-            "SELECT FROM pg_locks WHERE pid = $1 AND locktype IN ('transactionid', 'advisory')",
+            "SELECT FROM pg_locks WHERE pid = $1 AND granted AND locktype IN ('transactionid', 'advisory')",
             &[Type::INT4],
         )
         .await?;

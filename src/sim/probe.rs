@@ -29,6 +29,8 @@ pub struct ActorStatus {
     pub is_idle: bool,
     pub is_working: bool,
     pub is_waiting: bool,
+    /// Its session holds something that the tables do not show.
+    pub holds_session: bool,
     pub stopped: Option<Stop>,
     /// Its operation is starting over.
     pub is_retrying: bool,
@@ -127,6 +129,9 @@ impl Sim {
             is_idle: actor.is_idle() && !world.is_mid_statement(id),
             is_working: actor.is_working(),
             is_waiting: world.is_waiting(id),
+            holds_session: world
+                .session(id)
+                .is_some_and(|session| self.database().holds(session)),
             stopped: world.stopped(id),
             is_retrying: actor
                 .operation()
