@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::bound::Bound;
-use crate::design::Design;
+use crate::design::{Design, mentions};
 use crate::lockstep::Memo;
 use crate::model::{ActorName, Millis, Op};
 use crate::scenario::{Outside, Scenario, Settings};
@@ -109,14 +109,17 @@ impl Reclaim {
 }
 
 fn late_readers(design: &Design) -> Vec<(Op, usize)> {
-    let has_moving_clock = design.mentions(&["clock_timestamp", "timeofday"]);
+    const MOVING_CLOCK: &[&str] = &["clock_timestamp", "timeofday"];
+    let has_views = design.mentions(&[" view "]) && design.mentions(MOVING_CLOCK);
     let mut calls = Vec::new();
 
     for op in design.operations() {
         let steps = design.steps(op).iter().enumerate();
         calls.extend(
             steps
-                .filter(|(_, step)| has_moving_clock || design.calls_routine(step))
+                .filter(|(_, step)| {
+                    has_views || mentions(step, MOVING_CLOCK) || design.calls_routine(step)
+                })
                 .map(|(index, _)| (op, index)),
         );
     }

@@ -96,12 +96,33 @@ fn follows_begin(choice: &Choice, openers: &[(ActorName, Op)], awaits_time: bool
     openers.iter().all(|(name, _)| is_first(name)) && choice.targets().all(is_first)
 }
 
-/// Whether a stop may be left out where its statement, run whole with nobody in its way, changed
-/// nothing. A plain statement's snapshot then has no row for it, however long it is stopped.
-pub fn stop_needs_a_row(plan: &Plan, choice: &Choice) -> bool {
-    let Some((_, Some(next))) = &choice.sender else {
-        return false;
+/// For a stop, the commands that run its statement whole with nobody in its way. If those change
+/// nothing, the statement's snapshot has no row for it, however long it is stopped.
+pub fn trial_for_stop(plan: &Plan, situation: &Situation, choice: &Choice) -> Option<Vec<Command>> {
+    let (sender, Some(next)) = choice
+        .sender
+        .as_ref()
+        .filter(|_| choice.stopper().is_some())?
+    else {
+        return None;
     };
+    if !plan.options.prunes || plan.late_readers.contains(&(next.op, next.index)) {
+        return None;
+    }
 
-    plan.options.prunes && !plan.late_readers.contains(&(next.op, next.index))
+    let mut commands = Vec::new();
+    for (name, _, status) in situation
+        .actors
+        .iter()
+        .filter(|(.., status)| status.holds_session)
+    {
+        if name == sender || status.is_waiting || status.stopped.is_some() {
+            return None;
+        }
+        commands.push(Command::fault(name, ActorFault::Disconnect));
+    }
+
+    commands.extend_from_slice(&choice.commands[..choice.commands.len() - 1]);
+    commands.push(Command::Step(sender.clone(), 1));
+    Some(commands)
 }

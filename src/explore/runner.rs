@@ -80,30 +80,24 @@ impl Runner {
         let mut expansion = Expansion::default();
         self.go_to(node).await?;
 
-        let tables = self.sim.database().tables();
         let is_at_rest = self.sim.is_at_rest();
-        let is_database_at_rest = self.sim.database().is_at_rest();
         if is_at_rest {
-            expansion.tally.end_states.insert(tables);
+            expansion
+                .tally
+                .end_states
+                .insert(self.sim.database().tables());
         }
 
         let visit = self.visit(node).await?;
-        let mut changed_nothing: Option<&ActorName> = None;
         for choice in &visit.choices {
-            if choice.stopper().is_some()
-                && choice.stopper() == changed_nothing
-                && reduction::stop_needs_a_row(&self.plan, choice)
+            if let Some(trial) = reduction::trial_for_stop(&self.plan, &visit.situation, choice)
+                && self.changes_nothing(&visit, &trial).await?
             {
                 continue;
             }
 
             self.return_to(&visit).await?;
             self.try_choice(&visit, choice, &mut expansion).await?;
-
-            let database = self.sim.database();
-            if is_database_at_rest && database.is_at_rest() && database.tables() == tables {
-                changed_nothing = choice.sender.as_ref().map(|(name, _)| name);
-            }
         }
 
         // Once its budgets are spent a schedule ends where everyone is idle, so each such state is an ending.
@@ -190,6 +184,15 @@ impl Runner {
             Restoring::ByReplay => self.go_to(visit.node).await?,
         }
         Ok(())
+    }
+
+    async fn changes_nothing(&mut self, visit: &Visit<'_>, commands: &[Command]) -> Result<bool> {
+        self.return_to(visit).await?;
+        let tables = self.sim.database().tables();
+        self.sim.run_quietly(commands).await?;
+
+        let database = self.sim.database();
+        Ok(database.is_at_rest() && database.tables() == tables)
     }
 
     /// Adds the states that `choice` leads to. There are none if it came to the same as a plainer

@@ -46,6 +46,12 @@ impl SessionDigests {
         Digest::build(|state| noticed.for_each(|session| session.hash(state)))
     }
 
+    pub fn is_aloof(&self, id: SessionId) -> bool {
+        self.0
+            .iter()
+            .any(|session| session.id == id && session.is_aloof)
+    }
+
     pub fn note_aloof(&mut self, id: SessionId, is_aloof: bool) {
         let place = self.place_of(id);
         self.0[place].is_aloof = is_aloof;

@@ -454,11 +454,14 @@ impl<T> Sessions<T> {
     }
 
     fn could_block(&self, driver: &Driver, session: SessionId) -> bool {
-        let holds_locks =
-            |(id, other): (&SessionId, &Session)| *id != session && other.in_transaction;
+        let is_aloof = |id| driver.state().is_some_and(|state| state.is_aloof(id));
+        let holds_locks = |(id, other): (&SessionId, &Session)| {
+            *id != session
+                && (other.in_transaction || self.pending.contains_key(id))
+                && !is_aloof(*id)
+        };
 
         self.open.iter().any(holds_locks)
-            || self.has_pending()
             || driver.features.takes_session_locks
             || driver.lab().is_spoiled()
     }

@@ -71,6 +71,10 @@ impl DatabaseState {
         Digest::of((self.tables.digest, self.sessions.as_seen_by(session)))
     }
 
+    pub(super) fn is_aloof(&self, session: SessionId) -> bool {
+        self.sessions.is_aloof(session)
+    }
+
     pub fn holds(&self, session: SessionId) -> bool {
         self.sessions.ids().contains(&session)
     }
