@@ -152,3 +152,22 @@ fn a_timeout_is_read_as_postgresql_reads_it_and_can_be_reset() {
     assert_eq!(fires_at(&format!("{set}; RESET {name}")), None);
     assert_eq!(fires_at(&format!("{set}; SET {name} TO DEFAULT")), None);
 }
+
+#[test]
+fn a_transaction_timeout_counts_the_labs_time_from_the_begin() {
+    let home = Home::new();
+    home.write(
+        "d.sql",
+        "-- extends: locked-gate\n-- name: connect\nSET transaction_timeout = '2min';",
+    );
+
+    // The step in between would restart an idle timeout, but not this one.
+    let trace = home.play(
+        "design = \"d.sql\"\nwork = \"1ms\"\nlease = \"10m\"",
+        "spawn A once\n until A complete.write\n pause A\n wait 1m\n step A\n wait 5m",
+    );
+
+    let fired = trace.one(serde_json::json!({"event": "timed_out", "worker": "A"}));
+    assert_eq!(fired["setting"], "transaction_timeout");
+    assert_eq!(fired["t_ms"], 120_001);
+}

@@ -5,48 +5,9 @@ use std::process::Stdio;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
 
+use crate::support::search::{ONE_RECLAIM, assert_breaks, cover};
 use crate::support::{BINARY, Home, design, names};
-
-/// Covers the default bound, and checks each counterexample by running it.
-#[track_caller]
-fn explore(home: &Home, design: &str, extra: &[&str]) -> Value {
-    let ran = home.run(
-        &[
-            &[
-                "explore",
-                design,
-                "--json",
-                "--time-limit",
-                "1h",
-                "--out",
-                "races",
-            ],
-            extra,
-        ]
-        .concat(),
-    );
-    let report = ran.json();
-    ran.exits(i32::from(report["broken"] != report["allowed"]));
-    assert_eq!(report["complete"], true, "{design}");
-    for guarantee in names(&report["broken"]) {
-        let file = report["counterexamples"][guarantee].as_str().unwrap();
-        assert!(
-            names(&home.run(&["run", file, "--json"]).json()["broken"]).contains(&guarantee),
-            "{}",
-            home.read(file)
-        );
-        let lines = home
-            .read(file)
-            .lines()
-            .skip_while(|line| !line.starts_with("script"))
-            .filter(|line| line.starts_with("  ") && !line[3..].starts_with("say"))
-            .count();
-        assert!((1..=15).contains(&lines), "{}", home.read(file));
-    }
-    report
-}
 
 /// Searches until a line holds `words`, then presses Ctrl-C. Returns what was printed after that.
 #[track_caller]
@@ -94,7 +55,7 @@ fn designs_on_their_own_tables_break_what_they_should() {
     ];
     for (name, broken) in expected {
         assert_eq!(
-            names(&explore(&Home::new(), &design(name), &[])["broken"]),
+            names(&cover(&Home::new(), &design(name), "")["broken"]),
             broken,
             "{name}"
         );
@@ -105,7 +66,7 @@ fn designs_on_their_own_tables_break_what_they_should() {
 fn the_safe_built_ins_pass() {
     for name in ["fenced", "locked-gate", "no-lease"] {
         assert_eq!(
-            explore(&Home::new(), name, &[])["broken"],
+            cover(&Home::new(), name, "")["broken"],
             serde_json::json!([]),
             "{name}"
         );
@@ -126,6 +87,7 @@ fn every_flaw_within_the_bound_is_caught_with_no_hint() {
         ("unfenced-renew", "no_stale_write"),
         ("worker-clock", "exclusive_lease"),
         ("wrapping-token", "rising_token"),
+        ("unlocked-claim", "exclusive_lease"),
     ];
     for (name, guarantee) in expected {
         let printed = interrupt_after(&Home::new(), &[name], &format!("{name}-{guarantee}.toml"));
@@ -150,8 +112,7 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
         let home = Home::new();
         home.write("d.sql", &text);
         assert!(
-            names(&explore(&home, "d.sql", &["--faults", "0", "--claims", "1"])["broken"])
-                .contains(&guarantee),
+            names(&cover(&home, "d.sql", "--faults 0 --claims 1")["broken"]).contains(&guarantee),
             "{text}"
         );
     }
@@ -159,27 +120,16 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
 
 #[test]
 fn write_skew_passes_repeatable_read_but_not_serializable() {
-    let (home, bound) = (
-        Home::new(),
-        [
-            "--faults",
-            "0",
-            "--claims",
-            "1",
-            "--renewals",
-            "0",
-            "--expiries",
-            "1",
-        ],
-    );
+    let home = Home::new();
     let weaker = std::fs::read_to_string(design("write-skew")).unwrap();
     let stricter = weaker.replace("REPEATABLE READ", "SERIALIZABLE");
     home.write(
         "d.sql",
         stricter.replace("attempt-fence.sql", &design("attempt-fence")),
     );
-    let pays_twice =
-        |design: &str| names(&explore(&home, design, &bound)["broken"]).contains(&"single_effect");
+    let pays_twice = |design: &str| {
+        names(&cover(&home, design, ONE_RECLAIM)["broken"]).contains(&"single_effect")
+    };
     assert_eq!(
         [pays_twice(&design("write-skew")), pays_twice("d.sql")],
         [true, false]
@@ -192,11 +142,8 @@ fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
     home.run(&["explore", &design, "--claims", "1", "--faults", "0"])
         .exits(0)
         .says("--disconnects also tries");
-    let report = explore(&home, &design, &["--claims", "1", "--disconnects"]);
-    assert!(
-        names(&report["broken"]).contains(&"single_effect"),
-        "{report}"
-    );
+    let report = cover(&home, &design, "--claims 1 --stops 0 --disconnects");
+    assert_breaks(&report, "single_effect");
     let race = home.read(
         report["counterexamples"]["no_stale_write"]
             .as_str()
@@ -217,62 +164,11 @@ fn a_design_may_lock_a_whole_table() {
             design("attempt-fence")
         ),
     );
-    let report = explore(
-        &home,
-        "d.sql",
-        &[
-            "--faults",
-            "0",
-            "--claims",
-            "1",
-            "--renewals",
-            "0",
-            "--expiries",
-            "1",
-        ],
-    );
+    let report = cover(&home, "d.sql", ONE_RECLAIM);
     assert!(
         names(&report["broken"]).is_empty() && report["schedules_with_lock_waits"] != 0,
         "{report}"
     );
-}
-
-#[test]
-fn pruning_loses_nothing() {
-    let small = |expiries, faults| {
-        [
-            "--claims",
-            "1",
-            "--renewals",
-            "0",
-            "--expiries",
-            expiries,
-            "--faults",
-            faults,
-        ]
-    };
-    let cases = [
-        (design("visibility-timeout"), small("1", "0")),
-        (design("list-then-rescue"), small("1", "0")),
-        (design("state-only"), small("1", "0")),
-        (design("serializable"), small("1", "0")),
-        (design("write-skew"), small("1", "0")),
-        ("owner-check".into(), small("1", "1")),
-        ("unfenced-fail".into(), small("1", "1")),
-        ("worker-clock".into(), small("0", "1")),
-    ];
-    for (design, bound) in cases {
-        let home = Home::new();
-        let (pruned, whole) = (
-            explore(&home, &design, &bound),
-            explore(&home, &design, &[&bound[..], &["--no-prune"]].concat()),
-        );
-        assert_eq!(pruned["broken"], whole["broken"], "{design}");
-        assert!(
-            pruned["states"].as_u64() < whole["states"].as_u64(),
-            "{design}"
-        );
-    }
 }
 
 #[test]
@@ -281,7 +177,7 @@ fn a_counterexample_fails_until_the_design_is_mended() {
     let template = home.run(&["show", "template"]).exits(0).stdout;
     home.write("my-queue.sql", &template);
     let race = "races/my-queue-no_stale_write.toml";
-    home.run(&["explore", "my-queue.sql", "--out", "races"])
+    home.run(&["explore", "my-queue.sql", "--first", "--out", "races"])
         .exits(1)
         .says("3. B claimed job 1 with token 2.")
         .says("my-queue.sql:38")
@@ -333,7 +229,7 @@ fn the_class_exercises_have_the_solutions_given() {
             home.run(&["show", name]).stdout.replace(flaw, fix),
         );
         assert_eq!(
-            explore(&home, "mine.sql", &["--renewals", "0"])["broken"],
+            cover(&home, "mine.sql", "--renewals 0")["broken"],
             serde_json::json!([]),
             "{name}"
         );
@@ -351,7 +247,7 @@ fn allowed_breaks_are_shown_but_pass() {
         ),
     );
     assert_eq!(
-        names(&explore(&home, "d.sql", &["--claims", "1"])["allowed"]),
+        names(&cover(&home, "d.sql", ONE_RECLAIM)["allowed"]),
         ["no_stale_write", "single_effect"]
     );
 }
@@ -361,10 +257,10 @@ fn only_an_idempotency_key_protects_the_outside_service() {
     for (mode, broken) in [("token", &["single_delivery"][..]), ("key", &[])] {
         assert_eq!(
             names(
-                &explore(
+                &cover(
                     &Home::new(),
                     "fenced",
-                    &["--outside", mode, "--claims", "1"]
+                    &format!("--outside {mode} --claims 1 --renewals 0 --stops 0")
                 )["broken"]
             ),
             broken

@@ -2,6 +2,7 @@
 
 pub mod mutate;
 pub mod pty;
+pub mod search;
 pub mod server;
 
 use std::ffi::OsString;

@@ -1,0 +1,176 @@
+//! The search's shortcuts lose no state, and invent no break.
+
+use serde_json::json;
+
+use crate::support::search::{ONE_RECLAIM, assert_breaks, case, cover, search, write_variant};
+use crate::support::{Home, design, names};
+
+/// Returns what the pruned search reached.
+#[track_caller]
+fn assert_pruning_loses_nothing(design: &str, bound: &str) -> serde_json::Value {
+    let home = Home::new();
+    let pruned = cover(&home, design, bound);
+    let whole = cover(&home, design, &format!("{bound} --no-prune"));
+
+    for key in ["end_states", "end_states_digest", "broken"] {
+        assert_eq!(pruned[key], whole[key], "{key} of {design} {bound}");
+    }
+    assert!(pruned["end_states"].as_u64() > Some(1), "{pruned}");
+    assert!(
+        pruned["states"].as_u64() < whole["states"].as_u64(),
+        "{design}"
+    );
+    pruned["reached"].clone()
+}
+
+#[test]
+fn pruning_keeps_every_end_state_with_renewals() {
+    let bound = "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 0 --reaper-passes 0";
+
+    for design in ["fenced", &case("ignored-heartbeat.sql")] {
+        let reached = assert_pruning_loses_nothing(design, bound);
+        assert!(
+            reached["renewals"] != 0 && reached["reclaims"] != 0,
+            "{reached}"
+        );
+    }
+}
+
+#[test]
+fn pruning_keeps_every_end_state_with_a_stop() {
+    let bound = "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 1 --reaper-passes 0";
+    let reached = assert_pruning_loses_nothing("unlocked-claim", bound);
+
+    for what in ["renewals", "stops", "lock_waits"] {
+        assert_ne!(reached[what], 0, "{reached}");
+    }
+}
+
+#[test]
+fn pruning_keeps_every_end_state_with_transactions_and_faults() {
+    for name in [
+        "visibility-timeout",
+        "list-then-rescue",
+        "state-only",
+        "serializable",
+        "write-skew",
+    ] {
+        assert_pruning_loses_nothing(&design(name), ONE_RECLAIM);
+    }
+
+    for (name, expiries) in [
+        ("owner-check", 1),
+        ("unfenced-fail", 1),
+        ("worker-clock", 0),
+    ] {
+        let bound = format!("--claims 1 --renewals 0 --stops 0 --faults 1 --expiries {expiries}");
+        assert_pruning_loses_nothing(name, &bound);
+    }
+}
+
+/// Ways to note `n` on the connection, and to set `seen` if it was noted there before.
+const SESSION_MEMORIES: [&str; 3] = [
+    "seen := current_setting('app.seen_' || n, true) IS NOT DISTINCT FROM 'yes';
+     PERFORM set_config('app.seen_' || n, 'yes', false);",
+    "CREATE TEMP TABLE IF NOT EXISTS noted (number integer);
+     seen := EXISTS (SELECT FROM noted WHERE number = n);
+     INSERT INTO noted VALUES (n);",
+    "seen := pg_advisory_unlock_shared(n);
+     PERFORM pg_advisory_lock_shared(n);",
+];
+
+fn seen_before(memory: &str) -> String {
+    format!(
+        "-- name: setup
+CREATE FUNCTION seen_before(n integer) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE seen boolean;
+BEGIN {memory} RETURN seen; END $$;"
+    )
+}
+
+#[test]
+fn a_connection_starts_each_schedule_as_connect_left_it() {
+    // A token completes once in a schedule, so only a leak or a lost setting can pay twice.
+    let rest = "
+-- name: connect
+SET app.payments = 1;
+-- name: complete
+WITH done AS (
+    UPDATE tasks SET status = 'succeeded' WHERE id = :job AND attempt = :token AND status = 'running'
+    RETURNING id, seen_before(attempt) OR current_setting('app.payments', true) IS DISTINCT FROM '1' AS is_tainted)
+INSERT INTO receipts SELECT id FROM done, generate_series(0, is_tainted::integer) RETURNING task_id;";
+
+    for memory in SESSION_MEMORIES {
+        let home = Home::new();
+        write_variant(&home, &(seen_before(memory) + rest));
+
+        let report = cover(&home, "d.sql", ONE_RECLAIM);
+        assert_eq!(report["broken"], json!([]), "{memory}");
+        assert_ne!(report["reached"]["reclaims"], 0, "{memory}");
+    }
+}
+
+#[test]
+fn session_state_lasts_within_a_schedule() {
+    // A connection's second poll takes a job whose lease has not ended.
+    let claim = "
+-- name: claim
+WITH poll AS MATERIALIZED (SELECT seen_before(0) AS is_second)
+UPDATE tasks SET status = 'running', holder = :worker, deadline = now() + :lease, attempt = attempt + 1
+FROM poll WHERE CASE WHEN is_second THEN status <> 'succeeded' ELSE status = 'queued' END
+RETURNING id AS job, attempt AS token, deadline AS expires_at;";
+
+    for memory in SESSION_MEMORIES {
+        let home = Home::new();
+        write_variant(&home, &(seen_before(memory) + claim));
+
+        let bound = "--claims 2 --expiries 0 --faults 0 --stops 0";
+        assert_breaks(&cover(&home, "d.sql", bound), "exclusive_lease");
+    }
+}
+
+/// The first second attempt to complete on the private server pays twice, and no later one does:
+/// a role's settings outlive a schedule. Attempts from `flawed_from` on always pay twice.
+fn write_fluke(home: &Home, flawed_from: u32) {
+    let sections = format!(
+        "-- name: setup
+CREATE FUNCTION is_first_ever() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_db_role_setting WHERE 'work_mem=4097kB' = ANY (setconfig)) THEN
+        RETURN false;
+    END IF;
+    ALTER ROLE CURRENT_USER SET work_mem = '4097kB';
+    RETURN true;
+EXCEPTION WHEN unique_violation OR internal_error THEN -- another runner got there first
+    RETURN false;
+END $$;
+-- name: complete
+WITH done AS (
+    UPDATE tasks SET status = 'succeeded' WHERE id = :job AND attempt = :token AND status = 'running'
+    RETURNING id, CASE WHEN attempt = 2 THEN is_first_ever() ELSE attempt >= {flawed_from} END AS pays_twice)
+INSERT INTO receipts SELECT id FROM done, generate_series(0, pays_twice::integer) RETURNING task_id;"
+    );
+    write_variant(home, &sections);
+}
+
+#[test]
+fn a_break_that_no_fresh_run_confirms_is_neither_broken_nor_a_pass() {
+    let home = Home::new();
+    write_fluke(&home, 100);
+
+    let report = search(&home, "d.sql", ONE_RECLAIM);
+    assert_eq!(report["broken"], json!([]), "{report}");
+    assert_eq!(names(&report["unconfirmed"]), ["single_effect"], "{report}");
+    assert_eq!(report["complete"], false);
+    assert_eq!(report["counterexamples"], json!({}));
+}
+
+#[test]
+fn an_unconfirmed_break_hides_no_later_one() {
+    let home = Home::new();
+    write_fluke(&home, 3);
+
+    let report = search(&home, "d.sql", "--faults 0 --stops 0 --first");
+    assert_eq!(names(&report["broken"]), ["single_effect"], "{report}");
+    assert_eq!(report["unconfirmed"], json!([]));
+}

@@ -1,0 +1,97 @@
+//! Runs `explore`, and checks every counterexample by running it.
+
+use serde_json::Value;
+
+use super::{Home, names, project};
+
+/// One claim each and one expiry: enough for a reclaim and a stale write.
+pub const ONE_RECLAIM: &str = "--claims 1 --expiries 1 --renewals 0 --faults 0 --stops 0";
+const LONGEST_SCRIPT: usize = 15;
+
+/// The path of a file in `tests/cases/search/`.
+pub fn case(file: &str) -> String {
+    project(&format!("tests/cases/search/{file}"))
+}
+
+/// Writes `d.sql`: the sound queue of the cases, with these sections changed.
+pub fn write_variant(home: &Home, sections: &str) {
+    let base = project("tests/cases/base.sql");
+    home.write("d.sql", format!("-- extends: {base}\n{sections}"));
+}
+
+/// The guarantee that a case's `Right verdict:` line says must break, or `safe`.
+pub fn right_verdict(path: &str) -> Option<String> {
+    let text = std::fs::read_to_string(path).unwrap();
+    text.lines()
+        .find_map(|line| line.strip_prefix("-- Right verdict:"))
+        .map(|verdict| verdict.trim().into())
+}
+
+/// Every design in `tests/cases/search/` that has a right verdict: its name, and that verdict.
+pub fn judged_cases() -> Vec<(String, String)> {
+    let mut cases: Vec<_> = std::fs::read_dir(case(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .filter_map(|file| {
+            let name = file.strip_suffix(".sql")?;
+            Some((name.into(), right_verdict(&case(&file))?))
+        })
+        .collect();
+
+    cases.sort();
+    cases
+}
+
+/// The report of a search that is not hurried, and whose exit code agrees with it.
+#[track_caller]
+pub fn search(home: &Home, design: &str, flags: &str) -> Value {
+    let mut args = vec!["explore", design];
+    args.extend("--json --time-limit 1h --out races".split(' '));
+    args.extend(flags.split_whitespace());
+
+    let ran = home.run(&args);
+    let report = ran.json();
+    let is_pass = report["complete"] == true && report["reached"]["claims"] != 0;
+    ran.exits(match report["broken"] == report["allowed"] {
+        false => 1,
+        true if is_pass => 0,
+        true => 4,
+    });
+
+    for guarantee in names(&report["broken"]) {
+        let file = report["counterexamples"][guarantee].as_str().unwrap();
+        assert_reproduces(home, file, guarantee);
+    }
+    report
+}
+
+/// The report of a search that covered its bound.
+#[track_caller]
+pub fn cover(home: &Home, design: &str, flags: &str) -> Value {
+    let report = search(home, design, flags);
+    assert_eq!(report["complete"], true, "{design}: {report}");
+    assert_ne!(report["reached"]["claims"], 0, "{design}: {report}");
+    report
+}
+
+#[track_caller]
+pub fn assert_breaks(report: &Value, guarantee: &str) {
+    assert!(
+        names(&report["broken"]).contains(&guarantee),
+        "{guarantee} is not broken in {report}"
+    );
+}
+
+#[track_caller]
+fn assert_reproduces(home: &Home, file: &str, guarantee: &str) {
+    let text = home.read(file);
+    let report = home.run(&["run", file, "--json"]).json();
+    assert!(names(&report["broken"]).contains(&guarantee), "{text}");
+
+    let lines = text
+        .lines()
+        .skip_while(|line| !line.starts_with("script"))
+        .filter(|line| line.starts_with("  ") && !line[3..].starts_with("say"))
+        .count();
+    assert!((1..=LONGEST_SCRIPT).contains(&lines), "{text}");
+}
