@@ -1,11 +1,14 @@
 //! The commands that run without a screen, against pgbench and isolationtester.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 
+use crate::support::search::{case, judged_cases};
 use crate::support::server::Server;
 use crate::support::{BINARY, Home, OWN_TABLE_DESIGNS, PG_BIN, Ran, design, project};
 use crate::{judge, memory_mb, percentile, show};
@@ -218,6 +221,63 @@ pub fn explore() {
             is_met,
         );
     }
+}
+
+pub fn search_cases() {
+    for (name, verdict) in judged_cases() {
+        let path = case(&format!("{name}.sql"));
+        match verdict.as_str() {
+            "safe" => time_to_cover(&name, &path, 10.0),
+            guarantee => time_to_find(&name, &path, guarantee, 3.0),
+        }
+    }
+    time_to_cover("locked-gate", "locked-gate", 25.0);
+}
+
+fn time_to_cover(name: &str, design: &str, target: f64) {
+    let ran = Home::new().run(&["explore", design, "--json"]);
+    let report = ran.json();
+    let (seconds, has_passed) = (number(&report, "seconds"), ran.code == Some(0));
+
+    judge(
+        &format!("{name}, {} schedules: whole bound", report["schedules"]),
+        format!(
+            "{seconds:.1} s{}",
+            if has_passed { "" } else { ", no pass" }
+        ),
+        &format!("{target} s"),
+        has_passed && seconds <= target,
+    );
+}
+
+/// Another guarantee may break first, so this waits for the right one to be printed.
+fn time_to_find(name: &str, design: &str, guarantee: &str, target: f64) {
+    let (home, began) = (Home::new(), Instant::now());
+    let mut child = home
+        .command(BINARY)
+        .args(["explore", design])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+
+    let heading = format!("{guarantee} breaks");
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let was_found = lines.any(|line| line.unwrap().contains(&heading));
+    let seconds = began.elapsed().as_secs_f64();
+
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    lines.for_each(drop);
+    child.wait().unwrap();
+
+    judge(
+        &format!("{name}: {guarantee} found"),
+        match was_found {
+            true => format!("{seconds:.1} s"),
+            false => "never".into(),
+        },
+        &format!("{target} s"),
+        was_found && seconds <= target,
+    );
 }
 
 /// Two workers finish one job, as `state-only` would. In each order one waits for the other's row lock.

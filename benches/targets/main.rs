@@ -11,11 +11,12 @@ mod support;
 use std::fmt::Display;
 
 fn main() {
-    let benchmarks: [(&str, fn()); 10] = [
+    let benchmarks: [(&str, fn()); 11] = [
         ("load", database::load),
         ("chaos", database::chaos),
         ("repeat", database::repeat),
         ("explore", database::explore),
+        ("cases", database::search_cases),
         ("lock-waits", database::lock_waits),
         ("start", screen::start),
         ("crowd", screen::crowd),
