@@ -6,7 +6,7 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::search::{ONE_RECLAIM, assert_breaks, cover};
+use crate::support::search::{ONE_RECLAIM, assert_breaks, cover, search};
 use crate::support::{BINARY, Home, design, names};
 
 /// Searches until a line holds `words`, then presses Ctrl-C. Returns what was printed after that.
@@ -112,7 +112,8 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
         let home = Home::new();
         home.write("d.sql", &text);
         assert!(
-            names(&cover(&home, "d.sql", "--faults 0 --claims 1")["broken"]).contains(&guarantee),
+            names(&cover(&home, "d.sql", "--faults 0 --claims 1 --stops 0")["broken"])
+                .contains(&guarantee),
             "{text}"
         );
     }
@@ -139,9 +140,11 @@ fn write_skew_passes_repeatable_read_but_not_serializable() {
 #[test]
 fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
     let (home, design) = (Home::new(), design("session-lock"));
-    home.run(&["explore", &design, "--claims", "1", "--faults", "0"])
-        .exits(0)
-        .says("--disconnects also tries");
+    home.run(&[
+        "explore", &design, "--claims", "1", "--faults", "0", "--stops", "0",
+    ])
+    .exits(0)
+    .says("--disconnects also tries");
     let report = cover(&home, &design, "--claims 1 --stops 0 --disconnects");
     assert_breaks(&report, "single_effect");
     let race = home.read(
@@ -150,6 +153,14 @@ fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
             .unwrap(),
     );
     assert!(race.contains("disconnect A"), "{race}");
+}
+
+#[test]
+fn a_session_lock_does_not_refresh_the_claims_snapshot() {
+    let bound = "--claims 1 --expiries 0 --faults 0 --first";
+    let report = search(&Home::new(), &design("session-lock"), bound);
+
+    assert_breaks(&report, "single_effect");
 }
 
 #[test]

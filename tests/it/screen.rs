@@ -283,6 +283,22 @@ fn a_fault_from_the_menu_can_be_armed_and_stepped_past() {
 }
 
 #[test]
+fn the_step_key_stops_inside_a_statement() {
+    let home = Home::new();
+    let mut pty = playground(&home, &["--trace", "t"]);
+    pty.press(":until A complete\rs")
+        .see("now stands at complete@write")
+        .press("S")
+        .see("now stands at claim")
+        .quit();
+
+    home.trace("t").has_in_order(&[
+        json!({"event": "statement_stopped", "worker": "A", "at": "complete", "before": "write"}),
+        json!({"event": "job_completed", "worker": "A"}),
+    ]);
+}
+
+#[test]
 fn a_slip_at_the_prompt_is_explained_and_costs_nothing() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
