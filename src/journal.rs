@@ -1,7 +1,7 @@
 //! The run's clock and its events, judged as they are written.
 
 use crate::check::Checker;
-use crate::model::Millis;
+use crate::model::{Guarantee, Millis};
 use crate::trace::narrate::{self, Tone};
 use crate::trace::{Event, EventKind};
 
@@ -26,6 +26,12 @@ pub struct Counts {
 }
 
 impl Journal {
+    pub fn new(judged: &[Guarantee]) -> Self {
+        Self {
+            checker: Checker::new(judged),
+            ..Self::default()
+        }
+    }
     pub fn checker(&self) -> &Checker {
         &self.checker
     }

@@ -15,3 +15,6 @@ pub const JOBS: u32 = 100_000;
 pub const LOAD_JOBS: u32 = 10_000_000;
 pub const DURATION_DAYS: i64 = 3650;
 pub const MOVES_PER_LINE: u32 = 1_000_000;
+
+/// Of one task, or of the reaper, at once.
+pub const COPIES: u8 = 4;

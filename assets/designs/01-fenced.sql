@@ -1,4 +1,5 @@
 -- title: A fencing token, raised by every claim and checked by every write
+-- promises: stays_ended
 --
 -- There is no schema section, so the tables are those of migrations/.
 -- Every time here is the database's. No worker's clock takes part in any decision.

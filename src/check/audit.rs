@@ -317,7 +317,7 @@ impl Audit {
         }
 
         let judged = &(&self.tested | &self.doubted) | &self.broken;
-        verdict.untested = &Guarantees::from(Guarantee::ALL) - &judged;
+        verdict.untested = &Guarantees::from(Guarantee::STANDARD) - &judged;
         verdict.unknown = &self.doubted - &self.broken;
         verdict.broken = self.broken;
         verdict

@@ -1,17 +1,22 @@
 //! The verdict on a trace, as a fold over its events.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::facts::JobFacts;
 use super::rules;
 use super::trials::Trials;
 use super::violation::Violation;
 use crate::model::{Guarantee, Guarantees, JobId, Millis, Token};
-use crate::trace::{Author, Event, EventKind, Lease};
+use crate::trace::{Author, Event, EventKind, Lease, RuleResult};
 
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
+    /// What the run is judged by, unless that is the standard seven.
+    judged: Option<Arc<[Guarantee]>>,
     jobs: BTreeMap<JobId, JobFacts>,
+    /// The rules whose latest result had rows.
+    false_rules: Guarantees,
     /// The guarantees that this trace cannot vouch for, whatever else it holds.
     doubted: Guarantees,
     free_running: bool,
@@ -22,6 +27,12 @@ pub struct Checker {
 }
 
 impl Checker {
+    pub fn new(judged: &[Guarantee]) -> Self {
+        Self {
+            judged: Some(judged.into()),
+            ..Self::default()
+        }
+    }
     /// What this event breaks. Verdicts written in the trace are not evidence and are passed over.
     pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
         let mut found = Vec::new();
@@ -33,7 +44,11 @@ impl Checker {
         }
 
         match &event.kind {
-            EventKind::RunStarted(header) => self.free_running = header.free_running,
+            EventKind::RunStarted(header) => {
+                self.free_running = header.free_running;
+                self.judged = Some(header.guarantees().into());
+            }
+            EventKind::RuleChecked(result) => found.extend(self.check_rule(result)),
             EventKind::Unobserved { .. } => self.doubt(Guarantee::NoStaleWrite),
             EventKind::PollsSkipped => self.doubt(Guarantee::Progress),
             EventKind::DrainFinished => self.check_final_states(&mut found),
@@ -87,8 +102,9 @@ impl Checker {
 
     /// The guarantees that the events so far say nothing about.
     pub fn unknown(&self) -> Guarantees {
-        Guarantee::ALL
-            .into_iter()
+        self.judged()
+            .iter()
+            .copied()
             .filter(|guarantee| !self.evidenced.contains(guarantee))
             .filter(|guarantee| !self.broken.contains(guarantee))
             .collect()
@@ -96,7 +112,38 @@ impl Checker {
 
     /// Everything that a later verdict can depend on.
     pub fn memory(&self) -> impl std::hash::Hash {
-        &self.jobs
+        (&self.jobs, &self.false_rules)
+    }
+
+    /// Whether any actor has done anything yet.
+    pub fn has_seen_work(&self) -> bool {
+        self.trials.has_seen_work()
+    }
+
+    fn judged(&self) -> &[Guarantee] {
+        self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
+    }
+
+    /// A rule breaks each time that it turns false, and not again while it stays so.
+    fn check_rule(&mut self, result: &RuleResult) -> Option<Violation> {
+        let rule = result.rule;
+        let Some(count) = result.count else {
+            self.doubt(rule);
+            return None;
+        };
+
+        if self.can_vouch_for(rule) {
+            self.evidenced.insert(rule);
+            self.tested
+                .extend(self.trials.has_seen_work().then_some(rule));
+        }
+        if !rules::breaks_rule(count) {
+            self.false_rules.remove(&rule);
+            return None;
+        }
+        self.false_rules
+            .insert(rule)
+            .then(|| Violation::rule(result, count))
     }
 
     fn doubt(&mut self, guarantee: Guarantee) {
@@ -114,7 +161,9 @@ impl Checker {
 
     /// The events of free-running workers are not in the order of their commits.
     fn can_judge(&self, guarantee: Guarantee) -> bool {
-        !self.free_running || !rules::NEED_ORDER.contains(&guarantee)
+        let lacks_order = self.free_running && rules::NEED_ORDER.contains(&guarantee);
+        !lacks_order
+            && (matches!(guarantee, Guarantee::Rule(_)) || self.judged().contains(&guarantee))
     }
 
     fn check_job_event(&mut self, id: &JobId, event: &Event, found: &mut Vec<Violation>) {
@@ -125,6 +174,13 @@ impl Checker {
         let job = self.jobs.entry(id.clone()).or_default();
         if let EventKind::LeaseAcquired(claim) = &event.kind {
             check_claim(job, claim, event.t, found);
+        }
+        if let EventKind::JobChanged(change) = &event.kind
+            && let Some(before) = job.state
+            && !change.gone
+            && rules::breaks_stays_ended(before, change.state, change.by.op)
+        {
+            found.push(Violation::stays_ended(change, before));
         }
 
         job.apply(&event.kind);
@@ -200,7 +256,8 @@ fn evidence(kind: &EventKind) -> &'static [Guarantee] {
     use Guarantee::*;
 
     match kind {
-        EventKind::JobChanged(_) | EventKind::EffectCommitted(_) => &[SingleEffect, NoStaleWrite],
+        EventKind::JobChanged(_) => &[SingleEffect, NoStaleWrite, StaysEnded],
+        EventKind::EffectCommitted(_) => &[SingleEffect, NoStaleWrite],
         EventKind::LeaseAcquired(lease) => match (&lease.token, lease.expires_ms) {
             (Some(Token::Number(_)), Some(_)) => &[RisingToken, ExclusiveLease],
             (Some(Token::Number(_)), None) => &[RisingToken],

@@ -1,9 +1,10 @@
 //! What breaks each guarantee. Whoever asks must first have put the facts in their true order.
 
-use crate::model::{Epoch, Guarantee, JobState};
+use crate::model::{Epoch, Guarantee, JobState, Op};
 
 /// These compare one commit with another, so they need to know which came first.
-pub const NEED_ORDER: [Guarantee; 3] = [
+pub const NEED_ORDER: [Guarantee; 4] = [
+    Guarantee::StaysEnded,
     Guarantee::NoStaleWrite,
     Guarantee::ExclusiveLease,
     Guarantee::RisingToken,
@@ -25,6 +26,15 @@ pub fn breaks_exclusive_lease<Time: Ord>(claimed_at: Time, valid_until: Time) ->
 
 pub fn breaks_rising_token(token: i64, earlier_token: i64) -> bool {
     token <= earlier_token
+}
+
+/// The operator and the design's tasks may reopen a job on purpose.
+pub fn breaks_stays_ended(before: JobState, after: JobState, by: Option<Op>) -> bool {
+    before.has_ended() && after != before && !matches!(by, Some(Op::Sql | Op::Task(_)))
+}
+
+pub fn breaks_rule(rows: u64) -> bool {
+    rows > 0
 }
 
 pub fn breaks_single_delivery(deliveries: u32) -> bool {

@@ -151,7 +151,7 @@ fn single_delivery() {
 
 #[test]
 fn nothing_holds_without_evidence() {
-    assert_eq!(judge(&[]).unknown().len(), Guarantee::ALL.len());
+    assert_eq!(judge(&[]).unknown().len(), Guarantee::STANDARD.len());
     assert_eq!(
         judge(&[claim(1, 1, 0)]).unknown(),
         [

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::facts::JobFacts;
 use super::rules;
 use crate::model::Guarantee::{self, *};
-use crate::model::{Epoch, JobId, Millis, Op, Token};
+use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
 use crate::trace::{Blocked, Event, EventKind, Lease, StepRecord};
 
 type Jobs = BTreeMap<JobId, JobFacts>;
@@ -14,11 +14,15 @@ type Jobs = BTreeMap<JobId, JobFacts>;
 pub struct Trials {
     /// The last commit whose reply was lost, which its worker will send again.
     unanswered: Option<(JobId, Op)>,
+    has_seen_work: bool,
 }
 
 impl Trials {
     /// The guarantees that `event` tests, given the jobs as they were before it.
     pub fn observe(&mut self, event: &Event, jobs: &Jobs) -> &'static [Guarantee] {
+        self.has_seen_work |=
+            matches!(event.kind, EventKind::Step(_) | EventKind::LeaseAcquired(_));
+
         let job = || jobs.get(event.kind.job()?);
         let is_superseded =
             |epoch| job().is_some_and(|job| rules::breaks_no_stale_write(epoch, job.epoch));
@@ -26,6 +30,14 @@ impl Trials {
         match &event.kind {
             EventKind::LeaseAcquired(claim) => job().map_or(&[], |job| tested_by_claim(claim, job)),
             EventKind::Step(step) if meets_live_lease(step, event.t, jobs) => &[ExclusiveLease],
+            EventKind::Step(step)
+                if step.op.is_write()
+                    && job()
+                        .and_then(|job| job.state)
+                        .is_some_and(JobState::has_ended) =>
+            {
+                &[StaysEnded]
+            }
 
             EventKind::StaleWriteBlocked(blocked)
                 if job().is_some_and(|job| was_superseded(blocked, job)) =>
@@ -55,6 +67,11 @@ impl Trials {
             }
             _ => &[],
         }
+    }
+
+    /// Whether anything has happened that could have made a rule false.
+    pub fn has_seen_work(&self) -> bool {
+        self.has_seen_work
     }
 
     fn repeats(&self, job: &JobId, op: Op) -> bool {

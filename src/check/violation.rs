@@ -2,7 +2,7 @@
 
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op};
 use crate::text;
-use crate::trace::{Effect, EventKind, Lease};
+use crate::trace::{Effect, EventKind, JobChange, Lease, RuleResult};
 
 /// A sentence names at most this many of those who paid a job.
 const PAYERS_SHOWN: usize = 8;
@@ -10,6 +10,7 @@ const PAYERS_SHOWN: usize = 8;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Violation {
     pub guarantee: Guarantee,
+    /// Empty for a rule.
     pub job: JobId,
     /// Whose step broke it.
     pub worker: Option<ActorName>,
@@ -100,6 +101,45 @@ impl Violation {
             worker: Some(worker.clone()),
             detail: format!("The outside service acted {times} for job {job}."),
             summary: format!("job {job} delivered again"),
+        }
+    }
+
+    pub(super) fn stays_ended(change: &JobChange, before: JobState) -> Self {
+        let JobChange {
+            job_id, state, by, ..
+        } = change;
+        let then = match by.worker.as_ref().zip(by.op) {
+            Some((worker, op)) => format!("{}'s {op} made it {state}", worker.worker()),
+            None => format!("it became {state}"),
+        };
+
+        Self {
+            guarantee: Guarantee::StaysEnded,
+            job: job_id.clone(),
+            worker: by.worker.clone(),
+            detail: format!("Job {job_id} had {before}, and then {then}."),
+            summary: format!("job {job_id} {before}, then {state}"),
+        }
+    }
+
+    pub(super) fn rule(result: &RuleResult, count: u64) -> Self {
+        let rule = result.rule;
+        let mut rows = result.rows.join("; ");
+        if count > result.rows.len() as u64 {
+            rows += "; …";
+        }
+
+        let mut detail = format!("The rule {rule} returned {}", text::count(count, "row"));
+        if result.rows.iter().any(|row| !row.is_empty()) {
+            detail += &format!(": {rows}");
+        }
+
+        Self {
+            guarantee: rule,
+            job: JobId::default(),
+            worker: result.by.worker.clone(),
+            detail: detail + ".",
+            summary: format!("{rule} is false"),
         }
     }
 

@@ -55,7 +55,13 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         text::count(events, "event"),
         text::count(blocked, "stale write")
     ))?;
-    out.verdict(broken, &unknown, &untested, &header.allows)?;
+    out.verdict(
+        header.guarantees(),
+        broken,
+        &unknown,
+        &untested,
+        &header.allows,
+    )?;
 
     if !details.is_empty() {
         out.line("")?;

@@ -128,7 +128,7 @@ fn cell_text(cell: &Cell) -> String {
         return "n/a".into();
     };
 
-    let mut letters: String = Guarantee::ALL
+    let mut letters: String = Guarantee::STANDARD
         .iter()
         .filter(|guarantee| summary.broken.contains(guarantee))
         .map(|guarantee| guarantee.letter())
@@ -190,7 +190,7 @@ fn print_legend(columns: &[Vec<Cell>], out: &Output) -> Result<()> {
     let summaries = || cells().flatten();
 
     out.line("\n·    nothing broke")?;
-    for guarantee in Guarantee::ALL {
+    for guarantee in Guarantee::STANDARD {
         if summaries().any(|summary| summary.broken.contains(&guarantee)) {
             out.line(format_args!("{}    {guarantee} broke", guarantee.letter()))?;
         }

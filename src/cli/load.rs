@@ -151,7 +151,13 @@ fn print(plan: &Plan, report: &Report, trace: Option<&Path>, out: &Output) -> Re
         text::count(report.blocked, "stale write"),
     ))?;
 
-    out.verdict(&verdict.broken, &verdict.unknown, &verdict.untested, allows)?;
+    out.verdict(
+        &scenario.design.guarantees(),
+        &verdict.broken,
+        &verdict.unknown,
+        &verdict.untested,
+        allows,
+    )?;
     if let Some(path) = trace {
         out.line(format_args!("\nTrace: {}", path.display()))?;
     }

@@ -112,12 +112,18 @@ impl Output {
     /// A line for each guarantee.
     pub fn verdict(
         &self,
+        judged: &[Guarantee],
         broken: &Guarantees,
         unknown: &Guarantees,
         untested: &Guarantees,
         allows: &Guarantees,
     ) -> Result<()> {
-        for guarantee in Guarantee::ALL {
+        let width = judged
+            .iter()
+            .map(|guarantee| guarantee.as_str().chars().count())
+            .fold(16, usize::max);
+
+        for &guarantee in judged {
             let (tone, sign, standing) =
                 match (broken.contains(&guarantee), allows.contains(&guarantee)) {
                     (true, true) => (Tone::Warning, '~', "broken, as this design allows"),
@@ -134,7 +140,7 @@ impl Output {
                 };
             self.toned(
                 tone,
-                format_args!("  {sign} {:<16} {standing}", guarantee.as_ref()),
+                format_args!("  {sign} {guarantee:<width$} {standing}"),
             )?;
         }
         Ok(())

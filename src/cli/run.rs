@@ -148,7 +148,13 @@ fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Resul
     out.object(&object)?;
 
     out.line("")?;
-    out.verdict(&summary.broken, &summary.unknown, &summary.untested, allows)?;
+    out.verdict(
+        &scenario.design.guarantees(),
+        &summary.broken,
+        &summary.unknown,
+        &summary.untested,
+        allows,
+    )?;
     out.line(format_args!(
         "\n{} succeeded, {} failed, {} committed, {} blocked.",
         text::count(summary.succeeded, "job"),

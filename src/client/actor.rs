@@ -1,13 +1,14 @@
 //! Whoever holds a connection, and what has been done to them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use lean_string::LeanString;
 
 use crate::design::Design;
-use crate::model::{ActorName, Millis};
-use crate::postgres::{BuiltinParams, QueueId, SessionKind};
-use crate::queue::HeldEpoch;
+use crate::model::{ActorName, Millis, Op};
+use crate::postgres::{BuiltinParams, QueueId, Scope, SessionKind};
+use crate::queue::{HeldEpoch, Order};
 use crate::scenario::{Enqueue, Point, Spawn};
 use crate::trace::{Condition, ExitReason};
 use crate::worker::{Operation, Phase, Worker};
@@ -35,6 +36,8 @@ pub struct Actor {
     pub held: Vec<HeldEpoch>,
     /// What the trace last said of it; nothing until it has a lane.
     pub shown: Option<Shown>,
+    /// The one operation that it came for, which a restart begins again.
+    pub purpose: Option<Arc<QueuedOperation>>,
 }
 
 #[derive(Debug, Clone)]
@@ -53,8 +56,17 @@ pub enum Role {
 /// The intervals are zero where the helper moves only when it is told to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Duty {
-    Heartbeat { worker: ActorId, every: Millis },
-    Reaper { every: Millis },
+    Heartbeat {
+        worker: ActorId,
+        every: Millis,
+        /// Whether it also renews leases of its own accord, or only sends `beat`.
+        renews: bool,
+    },
+    /// A named producer's, or a task's.
+    Once(Op),
+    Reaper {
+        every: Millis,
+    },
     Producer,
     Operator,
 }
@@ -62,8 +74,8 @@ pub enum Duty {
 #[derive(Debug, Clone, Hash)]
 pub struct QueuedOperation {
     pub operation: Operation,
-    /// For the producer: the jobs still to enqueue, this one included.
-    pub order: Option<Enqueue>,
+    /// For a producer.
+    pub order: Option<Order>,
     /// For a heartbeat: the epoch to renew.
     pub epoch: Option<HeldEpoch>,
 }
@@ -102,6 +114,18 @@ impl QueuedOperation {
             epoch: None,
         }
     }
+
+    pub fn begin(design: &Design, op: Op, scope: Scope) -> Self {
+        Self::new(Operation::new(op, design.shared_steps(op), scope, false))
+    }
+
+    /// The operation that enqueues the first of `jobs`.
+    pub fn enqueue(design: &Design, jobs: Enqueue) -> Self {
+        Self {
+            order: Some(Order { jobs, number: None }),
+            ..Self::begin(design, Op::Enqueue, Scope::default())
+        }
+    }
 }
 
 impl Actor {
@@ -118,6 +142,7 @@ impl Actor {
             leaving: None,
             held: Vec::new(),
             shown: None,
+            purpose: None,
         }
     }
 
@@ -176,7 +201,10 @@ impl Actor {
     }
 
     pub fn session_kind(&self) -> SessionKind {
-        if matches!(self.duty(), Some(Duty::Producer | Duty::Operator)) {
+        if matches!(
+            self.duty(),
+            Some(Duty::Producer | Duty::Operator | Duty::Once(Op::Enqueue))
+        ) {
             SessionKind::Plain
         } else {
             SessionKind::Worker

@@ -5,12 +5,16 @@ use std::ops::{Index, IndexMut};
 
 use super::actor::{Actor, ActorId, Duty, Faults, Life, Role, Shown};
 use crate::journal::Journal;
+use crate::limits;
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::BuiltinParams;
 use crate::queue::HeldEpoch;
 use crate::scenario::{Scenario, Spawn};
 use crate::trace::{Condition, EventKind};
 use crate::worker::Worker;
+
+/// Where the scenario gives no `heartbeat`.
+const BEATS_PER_LEASE: i64 = 3;
 
 #[derive(Debug, Clone)]
 pub struct Actors {
@@ -41,14 +45,18 @@ impl Actors {
             Millis::ZERO,
         );
 
-        if scenario.design.has(Op::Reap) {
+        let reapers = if scenario.design.has(Op::Reap) {
+            scenario.design.copies(Op::Reap)
+        } else {
+            0
+        };
+        for name in (0..reapers).map(|copy| ActorName::REAPER.copy(copy)) {
             let every = scenario.settings.reaper.unwrap_or(scenario.lease());
             let params = BuiltinParams {
-                worker: "reaper".into(),
+                worker: name[..].into(),
                 ..scenario.params()
             };
-            let reaper =
-                actors.add_helper(ActorName::REAPER, Duty::Reaper { every }, params, every);
+            let reaper = actors.add_helper(name, Duty::Reaper { every }, params, every);
             actors.announce(reaper, journal);
         }
 
@@ -101,6 +109,20 @@ impl Actors {
         ActorName::first_free(|name| self.find(name).is_some())
     }
 
+    /// Why nobody of this name can come in, if that is so.
+    pub fn admit(&self, name: &ActorName) -> Result<(), String> {
+        let living = || self.iter().filter(|actor| actor.is_alive());
+        let is_counted = |actor: &&Actor| matches!(actor.duty(), None | Some(Duty::Once(_)));
+
+        if living().any(|actor| actor.name == *name) {
+            return Err(format!("{name} is already running"));
+        }
+        if living().filter(is_counted).count() >= limits::WORKERS {
+            return Err(format!("the limit is {} workers", limits::WORKERS));
+        }
+        Ok(())
+    }
+
     /// A worker that was here before takes its old place.
     pub fn spawn(&mut self, scenario: &Scenario, spawn: &Spawn, journal: &mut Journal) {
         let Scenario {
@@ -129,9 +151,18 @@ impl Actors {
         ));
         self.announce(worker, journal);
 
-        if design.has(Op::Renew) {
-            let every = spawn.heartbeat.unwrap_or(settings.heartbeat);
-            let duty = Duty::Heartbeat { worker, every };
+        if design.has(Op::Renew) || design.has(Op::Beat) {
+            let mut every = spawn.heartbeat.unwrap_or(settings.heartbeat);
+            let renews = every > Millis::ZERO;
+            if !renews && design.has(Op::Beat) && spawn.heartbeat.is_none() {
+                every = (params.lease / BEATS_PER_LEASE).max(Millis::ONE);
+            }
+
+            let duty = Duty::Heartbeat {
+                worker,
+                every,
+                renews,
+            };
             let heartbeat = self.add_helper(spawn.worker.heartbeat(), duty, params, journal.now);
             if every > Millis::ZERO {
                 self.announce(heartbeat, journal);
@@ -153,7 +184,7 @@ impl Actors {
         self.place(Actor::new(name, role, params, wake))
     }
 
-    fn place(&mut self, mut actor: Actor) -> ActorId {
+    pub(super) fn place(&mut self, mut actor: Actor) -> ActorId {
         let Some(place) = self.iter().position(|old| old.name == actor.name) else {
             self.all.push(actor);
             return ActorId(self.all.len() - 1);
@@ -167,8 +198,15 @@ impl Actors {
     /// Gives an actor its lane.
     pub fn announce(&mut self, actor: ActorId, journal: &mut Journal) {
         self[actor].shown = Some(Shown::default());
+        let runs = match self[actor].duty() {
+            Some(Duty::Once(op)) => Some(op),
+            Some(Duty::Reaper { .. }) if self[actor].name != ActorName::REAPER => Some(Op::Reap),
+            _ => None,
+        };
+
         journal.emit(EventKind::WorkerSpawned {
             worker: self.name(actor),
+            runs,
         });
     }
 
@@ -181,9 +219,9 @@ impl Actors {
     }
 
     pub fn heartbeat_of(&self, worker: ActorId) -> Option<ActorId> {
-        // It is placed right after its worker.
-        let next = ActorId(worker.0 + 1);
-        (next.0 < self.all.len() && self.holder(next) == worker).then_some(next)
+        // It is placed right after its worker, unless the worker took the place of a task's actor.
+        let mut later = self.ids().skip(worker.0 + 1);
+        later.find(|id| self.holder(*id) == worker)
     }
 
     /// An actor's own faults, and those that a heartbeat shares with its worker.
@@ -230,7 +268,11 @@ impl Actors {
             .heartbeat_of(id)
             .and_then(|heartbeat| self[heartbeat].duty())
         {
-            Some(Duty::Heartbeat { every, .. }) if Millis::ZERO < every && every < lease => true,
+            Some(Duty::Heartbeat {
+                every,
+                renews: true,
+                ..
+            }) if every < lease => true,
             _ => work < lease,
         }
     }

@@ -3,6 +3,7 @@
 
 mod actor;
 mod actors;
+mod once;
 mod replies;
 
 pub use actor::{Actor, ActorId, Duty, Faults, Life, QueuedOperation, Role, Shown};

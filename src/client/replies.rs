@@ -1,14 +1,17 @@
 //! What an actor makes of a reply, and the moves that need no statement.
 
+use lean_string::LeanString;
+
 use super::actor::{ActorId, Duty, QueuedOperation, Role};
 use super::actors::Actors;
+use super::once;
 use crate::journal::Journal;
-use crate::model::{Millis, Op, Token};
+use crate::model::{ActorName, Millis, Op, Token};
 use crate::postgres::{QueueId, Reply, Scope};
 use crate::queue::{HeldEpoch, Queue};
-use crate::scenario::{Enqueue, Scenario};
+use crate::scenario::{Enqueue, Scenario, TaskRun};
 use crate::trace::{EventKind, ExitReason, Lease};
-use crate::worker::{Ending, Operation, Outcome, Progress};
+use crate::worker::{Ending, Outcome, Progress};
 
 /// The actors, with what they need in order to act.
 pub struct Client<'a> {
@@ -49,10 +52,18 @@ impl Client<'_> {
         match outcome {
             Outcome::Stepped => {}
             Outcome::Retrying(why) => self.report_retry(worker, op, why),
+            Outcome::Started => {
+                if let Some(heartbeat) = self.actors.heartbeat_of(worker) {
+                    self.schedule_pass(heartbeat);
+                }
+            }
             Outcome::NothingToClaim => self.rest(worker),
             Outcome::Claimed => {
                 self.start_work(worker);
-                if let Some(heartbeat) = self.actors.heartbeat_of(worker) {
+                // Beats keep their own time, or a worker that claims often would never send one.
+                if let Some(heartbeat) = self.actors.heartbeat_of(worker)
+                    && !self.scenario.design.has(Op::Beat)
+                {
                     self.schedule_pass(heartbeat);
                 }
             }
@@ -239,22 +250,43 @@ impl Client<'_> {
         }
     }
 
-    fn operation(&self, op: Op, scope: Scope) -> QueuedOperation {
-        let steps = self.scenario.design.shared_steps(op);
-        QueuedOperation::new(Operation::new(op, steps, scope, false))
+    /// Says why not, if it cannot be done.
+    pub fn submit(&mut self, producer: &ActorName, key: Option<LeanString>) -> Result<(), String> {
+        let operation = once::submission(self.scenario, key)?;
+        once::bring_in(
+            self.actors,
+            self.scenario,
+            self.journal,
+            producer,
+            operation,
+        )
+        .map(drop)
     }
 
-    /// The operation that enqueues the first job of `order`.
-    pub fn enqueue(&self, order: Enqueue) -> QueuedOperation {
-        QueuedOperation {
-            order: Some(order),
-            ..self.operation(Op::Enqueue, Scope::default())
-        }
+    /// Says why not, if it cannot be done.
+    pub fn begin_task(&mut self, run: &TaskRun) -> Result<(), String> {
+        let operation = once::task_run(self.scenario, &self.queue.jobs, run)?;
+        once::bring_in(
+            self.actors,
+            self.scenario,
+            self.journal,
+            &run.actor,
+            operation,
+        )
+        .map(drop)
     }
 
     /// An idle reaper or heartbeat sets out.
-    pub fn begin_pass(&mut self, helper: ActorId) {
+    pub fn begin_pass(&mut self, helper: ActorId, is_commanded: bool) {
+        let design = &self.scenario.design;
         let holder = &self.actors[self.actors.holder(helper)];
+        let renews = is_commanded
+            || matches!(
+                self.actors[helper].duty(),
+                Some(Duty::Heartbeat { renews: true, .. })
+            );
+
+        let beat = |life: &Scope| QueuedOperation::begin(design, Op::Beat, life.clone());
         let renewal = |scope: &Scope| {
             let id = QueueId::of(scope.job()?);
             let epoch = holder
@@ -263,12 +295,19 @@ impl Client<'_> {
                 .find(|held| held.renewable && held.id == id)?;
             Some(QueuedOperation {
                 epoch: Some(epoch.clone()),
-                ..self.operation(Op::Renew, scope.clone())
+                ..QueuedOperation::begin(design, Op::Renew, scope.clone())
             })
         };
         let pass = match holder.machine() {
-            Some(machine) => machine.held().iter().filter_map(renewal).collect(),
-            None => [self.operation(Op::Reap, Scope::default())].into(),
+            Some(machine) => {
+                let beats = machine.life().filter(|_| design.has(Op::Beat)).map(beat);
+                let held = machine
+                    .held()
+                    .iter()
+                    .filter(|_| renews && design.has(Op::Renew));
+                beats.into_iter().chain(held.filter_map(renewal)).collect()
+            }
+            None => [QueuedOperation::begin(design, Op::Reap, Scope::default())].into(),
         };
 
         let actor = &mut self.actors[helper];
@@ -289,12 +328,10 @@ impl Client<'_> {
         let order = self.actors[helper]
             .queued()
             .and_then(|queued| queued.order.clone());
-        let rest = order.filter(|order| order.count > 1);
-        let rest = rest.map(|order| {
-            self.enqueue(Enqueue {
-                count: order.count - 1,
-                ..order
-            })
+        let rest = order.map(|order| order.jobs).filter(|jobs| jobs.count > 1);
+        let rest = rest.map(|jobs| {
+            let count = jobs.count - 1;
+            QueuedOperation::enqueue(&self.scenario.design, Enqueue { count, ..jobs })
         });
 
         let Role::Helper { duty, queued } = &mut self.actors[helper].role else {
@@ -307,8 +344,12 @@ impl Client<'_> {
             queued.push_front(rest);
         }
 
-        if let (Duty::Heartbeat { worker, .. }, Some(own)) = (*duty, own) {
-            self.end_renewal(helper, worker, own, ended, reply);
+        match (*duty, own) {
+            (Duty::Heartbeat { worker, .. }, Some(own)) => {
+                self.end_renewal(helper, worker, own, ended, reply)
+            }
+            (Duty::Once(_), _) => self.actors[helper].leaving = Some(ExitReason::Success),
+            _ => {}
         }
 
         if self.actors[helper].is_idle() {

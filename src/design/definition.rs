@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::section::Section;
+use super::lex;
+use super::section::{Rule, Section};
 use super::step::Step;
-use crate::model::{Guarantees, Millis, Op};
+use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
 
 /// The statements of one section, shared with the operations that are running them.
 pub type Steps = Arc<Vec<Step>>;
@@ -18,9 +19,13 @@ pub struct Design {
     pub name: String,
     pub path: Option<PathBuf>,
     pub title: String,
+    /// These may break anywhere.
     pub allows: Guarantees,
+    pub waivers: Vec<Waiver>,
+    pub promises: Guarantees,
     pub lease: Option<Millis>,
     pub(super) sections: BTreeMap<Section, Steps>,
+    pub(super) copies: BTreeMap<Op, u8>,
 }
 
 impl Design {
@@ -48,10 +53,71 @@ impl Design {
             })
     }
 
+    /// The sections that it has, in the order of a file.
+    pub fn sections(&self) -> impl Iterator<Item = Section> + Clone {
+        self.sections
+            .iter()
+            .filter(|(_, steps)| !steps.is_empty())
+            .map(|(section, _)| *section)
+    }
+
+    /// Whether it has workers that claim jobs. If not, it is tasks and rules alone.
+    pub fn has_queue(&self) -> bool {
+        self.has(Op::Claim)
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = Op> {
+        self.operations().filter(|op| op.is_task())
+    }
+
+    /// How many actors may run a task, or the reaper's pass, at once.
+    pub fn copies(&self, op: Op) -> u8 {
+        self.copies.get(&op).copied().unwrap_or(1)
+    }
+
+    /// Whether a task must be told which job to act on.
+    pub fn needs_job(&self, op: Op) -> bool {
+        let first_use = self
+            .steps(op)
+            .iter()
+            .position(|step| step.params.iter().any(|param| param == "job"));
+        let names_job = |step: &Step| {
+            let code = lex::code(&step.text);
+            code.windows(2)
+                .any(|pair| !pair[0].is(":") && pair[1].names("job"))
+        };
+
+        first_use.is_some_and(|index| !self.steps(op)[..index].iter().any(names_job))
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = Rule> + Clone {
+        self.sections().filter_map(|section| match section {
+            Section::Rule(rule) => Some(rule),
+            _ => None,
+        })
+    }
+
+    /// All that it is judged by, in the order that a reader should meet them.
+    pub fn guarantees(&self) -> Vec<Guarantee> {
+        let standard = Guarantee::STANDARD.into_iter().filter(|_| self.has_queue());
+        standard
+            .chain(self.promises.iter().copied())
+            .chain(self.rules().map(Rule::guarantee))
+            .collect()
+    }
+
+    /// The built-in guarantee, or the rule of its own, that a person means by `name`.
+    pub fn guarantee(&self, name: &str) -> Result<Guarantee, String> {
+        Guarantee::parse(
+            name,
+            Guarantee::built_in().chain(self.rules().map(Rule::guarantee)),
+        )
+    }
+
     /// Whether `connect` does more than `SET`.
     pub fn connect_may_write(&self) -> bool {
         let is_set = |step: &Step| {
-            super::lex::code(&step.text)
+            lex::code(&step.text)
                 .first()
                 .is_some_and(|word| word.is("set"))
         };

@@ -100,7 +100,7 @@ impl Site {
             Section::Schema | Section::Setup if defines => Self::Definition,
             Section::Schema | Section::Setup => Self::Install,
             Section::Connect => Self::Connect,
-            Section::Op(_) | Section::Jobs | Section::Effects => Self::Running,
+            Section::Op(_) | Section::Jobs | Section::Effects | Section::Rule(_) => Self::Running,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Design files: the SQL of one queue, in named sections.
 
+mod allows;
 mod confine;
 mod definition;
 mod hidden_state;
@@ -16,6 +17,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 mod timeout;
+mod validate;
 mod write;
 mod writes;
 
@@ -23,6 +25,6 @@ pub use confine::Confinement;
 pub use definition::{Design, Steps, mentions};
 pub use mode::Mode;
 pub use parse::statements;
-pub use section::Section;
+pub use section::{Rule, RuleKind, Section};
 pub use step::{Guard, Step, StepKind};
 pub use timeout::{TIMEOUTS, read_timeout};

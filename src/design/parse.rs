@@ -5,27 +5,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lean_string::{LeanString, ToLeanString};
-use strum::VariantArray;
 
 use super::definition::Design;
 use super::lex::{self, Kind};
 use super::section::Section;
 use super::split::{Note, Piece, split, starts_line};
 use super::step::{Guard, Step, StepKind};
+use super::{allows, validate};
 use crate::error::{Error, Result};
 use crate::model::{Guarantee, Op};
 use crate::source::{Place, Source};
-use crate::{builtin, dirs, limits, text};
+use crate::{builtin, dirs, limits};
 
 const HEADERS: [&str; 5] = ["title", "extends", "allows", "lease", "version"];
 const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
-const REQUIRED: [Section; 5] = [
-    Section::Op(Op::Enqueue),
-    Section::Op(Op::Claim),
-    Section::Op(Op::Complete),
-    Section::Jobs,
-    Section::Effects,
-];
 
 impl Design {
     /// A built-in, or a path from the current folder.
@@ -41,24 +34,7 @@ impl Design {
 fn parse(source: &Arc<Source>) -> Result<Design> {
     let mut design = parse_file(source, 0)?;
 
-    if let Some(missing) = REQUIRED
-        .iter()
-        .find(|section| design.steps(**section).is_empty())
-    {
-        let message = format!(
-            "the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`"
-        );
-        return Err(source.at(0).error(message));
-    }
-
-    for section in [Section::Jobs, Section::Effects] {
-        if let Some(extra) = design.steps(section).get(1) {
-            return Err(extra
-                .place
-                .error(format!("the `{section}` section must be a single query")));
-        }
-    }
-    check_transactions(&design)?;
+    validate::check(&design, &source.at(0))?;
 
     // A design without a schema uses the lab's own tables.
     if let Entry::Vacant(schema) = design.sections.entry(Section::Schema) {
@@ -74,35 +50,13 @@ fn parse(source: &Arc<Source>) -> Result<Design> {
     Ok(design)
 }
 
-/// Only a claim may leave a transaction open, and then `complete` must end it.
-fn check_transactions(design: &Design) -> Result<()> {
-    let last_boundary = |op: Op| design.steps(op).iter().rfind(|step| !step.does_work());
-
-    for &op in Op::VARIANTS {
-        let Some(begin) = last_boundary(op).filter(|step| step.kind == StepKind::Begin) else {
-            continue;
-        };
-
-        if !op.is_claim() {
-            return Err(begin.place.error(format!(
-                "`{op}` never commits this transaction; end it with `COMMIT;`"
-            )));
-        }
-        if last_boundary(Op::Complete).is_none() {
-            return Err(begin
-                .place
-                .error("the claim leaves this transaction open, but `complete` has no `COMMIT;`"));
-        }
-    }
-    Ok(())
-}
-
 fn parse_file(source: &Arc<Source>, depth: usize) -> Result<Design> {
     let mut file = File {
         source,
         depth,
         own: Design::default(),
         parent: None,
+        allows: Vec::new(),
         section: None,
         label: None,
         guard: None,
@@ -124,6 +78,8 @@ struct File<'a> {
     depth: usize,
     own: Design,
     parent: Option<Design>,
+    /// Read once the design is whole.
+    allows: Vec<(String, Place)>,
     section: Option<Section>,
     /// Annotations that wait for their statement.
     label: Option<(LeanString, Place)>,
@@ -157,6 +113,10 @@ impl File<'_> {
                     place,
                 );
             }
+            ("copies", Some(count)) if in_op && !count.contains(' ') => {
+                self.set_copies(count, &place)?
+            }
+            ("promises" | "promise", Some(names)) => self.promise(names, &place)?,
             ("optional", None) if in_op => self.set_guard(Guard::Optional, place),
             (key, Some(value)) if self.section.is_none() && HEADERS.contains(&key) => {
                 self.header(key, value, &place)?
@@ -188,6 +148,53 @@ impl File<'_> {
         Ok(())
     }
 
+    fn set_copies(&mut self, count: &str, place: &Place) -> Result<()> {
+        let Some(Section::Op(op @ (Op::Reap | Op::Task(_)))) = self.section else {
+            return Err(place.error("`copies` belongs in a `task` or `reap` section"));
+        };
+        let most = limits::COPIES;
+        let count = count
+            .parse()
+            .ok()
+            .filter(|count| (1..=most).contains(count));
+        let count = count.ok_or_else(|| {
+            place.error(format!(
+                "`copies` is a whole number from 1 to the limit of {most}"
+            ))
+        })?;
+
+        self.own.copies.insert(op, count);
+        Ok(())
+    }
+
+    /// A sentence that starts with the same word, and names no guarantee, is prose.
+    fn promise(&mut self, names: &str, place: &Place) -> Result<()> {
+        let read = |name| Guarantee::parse(name, Guarantee::built_in());
+        let words = names
+            .split([',', ' ', '\t'])
+            .filter(|name| !name.is_empty());
+        if words.clone().count() > 1
+            && words.clone().all(|word| read(word).is_err())
+            && read(names).is_err()
+        {
+            return Ok(());
+        }
+        if self.section.is_some() {
+            return Err(place.error("the header `promises` must stand before the first section"));
+        }
+
+        let promised = read(names)
+            .map(|one| vec![one])
+            .or_else(|_| words.map(read).collect());
+        let promised = promised.map_err(|message| place.error(message))?;
+        self.own.promises.extend(
+            promised
+                .into_iter()
+                .filter(|guarantee| Guarantee::ON_REQUEST.contains(guarantee)),
+        );
+        Ok(())
+    }
+
     /// A guard that trails a statement on its last line belongs to that statement.
     fn set_guard(&mut self, guard: Guard, place: Place) {
         let trails = !starts_line(self.source, place.offset)
@@ -212,16 +219,7 @@ impl File<'_> {
                 }
                 self.own.lease = Some(lease);
             }
-            "allows" => {
-                for name in value
-                    .split([',', ' ', '\t'])
-                    .filter(|name| !name.is_empty())
-                {
-                    self.own
-                        .allows
-                        .insert(Guarantee::parse(name).map_err(|message| place.error(message))?);
-                }
-            }
+            "allows" => self.allows.push((value.into(), place.clone())),
             "extends" if self.depth >= limits::EXTENDS_DEPTH => {
                 let limit = limits::EXTENDS_DEPTH;
                 return Err(place.error(format!(
@@ -246,17 +244,9 @@ impl File<'_> {
 
     fn start_section(&mut self, name: &str, place: &Place) -> Result<()> {
         self.expect_no_annotation()?;
-        let plain = name.to_lowercase().replace('-', "_");
-        let Some(section) = Section::ALL
-            .into_iter()
-            .find(|section| section.to_string() == plain)
-        else {
-            return Err(place.error(text::unknown(
-                "section",
-                name,
-                Section::ALL.map(|section| section.to_string()),
-            )));
-        };
+        let section: Section = name
+            .parse()
+            .map_err(|message: String| place.error(message))?;
         if self.own.sections.insert(section, Arc::default()).is_some() {
             return Err(place.error(format!("the section `{section}` is given twice")));
         }
@@ -336,6 +326,7 @@ impl File<'_> {
             mut own,
             parent,
             source,
+            allows,
             ..
         } = self;
         if let Some(mut parent) = parent {
@@ -343,12 +334,25 @@ impl File<'_> {
             if own.sections.contains_key(&Op::Claim.into()) {
                 parent.sections.remove(&Op::ClaimById.into());
             }
+            parent
+                .copies
+                .retain(|op, _| !own.sections.contains_key(&(*op).into()));
+            own.copies.append(&mut parent.copies);
             parent.sections.append(&mut own.sections);
             own.sections = parent.sections;
             own.lease = own.lease.or(parent.lease);
-            if own.allows.is_empty() {
+            if allows.iter().all(|(header, _)| header.is_empty()) {
                 own.allows = parent.allows;
+                own.waivers = parent.waivers;
+                keep_what_applies(&mut own);
             }
+            // A built-in may come to promise more, and a stored file must keep its verdict.
+            if parent.path.is_some() {
+                own.promises.extend(parent.promises);
+            }
+        }
+        for (header, place) in allows {
+            allows::read(&header, &mut own).map_err(|message| place.error(message))?;
         }
         own.name = if source.path.is_some() {
             dirs::slug(&source.name)
@@ -361,6 +365,21 @@ impl File<'_> {
         }
         Ok(own)
     }
+}
+
+/// Drops inherited leave for a rule or a step that the design has taken away.
+fn keep_what_applies(design: &mut Design) {
+    let whole = design.clone();
+    let is_judged = |guarantee: Guarantee| whole.guarantee(guarantee.as_str()).is_ok();
+
+    design.allows.retain(|guarantee| is_judged(*guarantee));
+    design.waivers.retain(|waiver| {
+        let has_step = waiver
+            .step
+            .as_ref()
+            .is_none_or(|label| whole.find_step(waiver.op, label).is_some());
+        is_judged(waiver.guarantee) && whole.has(waiver.op) && has_step
+    });
 }
 
 /// The statements of a file that knows nothing of annotations.
@@ -385,7 +404,9 @@ pub fn without_annotations(sql: &str) -> String {
         .rev()
         .filter(|lexeme| lexeme.kind == Kind::LineComment)
     {
-        if Note::parse(comment).is_some_and(|note| ANNOTATIONS.contains(&note.key.as_str())) {
+        if Note::parse(comment).is_some_and(|note| {
+            ANNOTATIONS.contains(&note.key.as_str()) || note.key.starts_with("promise")
+        }) {
             let body = comment.text.trim_end();
             let range = comment.range.start..comment.range.start + body.len();
             out.replace_range(

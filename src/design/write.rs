@@ -12,6 +12,11 @@ impl Design {
     /// One section as a file would hold it.
     pub fn section_text(&self, section: Section) -> String {
         let mut out = String::new();
+        if let Section::Op(op) = section
+            && self.copies(op) > 1
+        {
+            _ = writeln!(out, "-- copies: {}", self.copies(op));
+        }
         for step in self.steps(section) {
             let is_default = step.label.parse::<u32>().is_ok()
                 || Step::plain(&step.text, step.place.clone()).label == step.label;
@@ -44,6 +49,12 @@ impl Design {
         let mut out = format!("-- title: {}\n", self.title);
         if !self.allows.is_empty() {
             _ = writeln!(out, "-- allows: {}", text::list(&self.allows));
+        }
+        if !self.waivers.is_empty() {
+            _ = writeln!(out, "-- allows: {}", text::list(&self.waivers));
+        }
+        if !self.promises.is_empty() {
+            _ = writeln!(out, "-- promises: {}", text::list(&self.promises));
         }
         if let Some(lease) = self.lease {
             _ = writeln!(out, "-- lease: {lease}");

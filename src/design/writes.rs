@@ -6,6 +6,11 @@ use super::step::{Guard, Step};
 use crate::model::Op;
 
 impl Step {
+    /// Whether its own text writes, whatever the functions that it calls may do.
+    pub fn writes(&self) -> bool {
+        let code = lex::code(&self.text);
+        write_verbs(&code).next().is_some() || code.iter().any(|token| token.is("into"))
+    }
     /// Whether it is a query that changes nothing itself, but takes row locks or advisory locks.
     pub fn only_locks(&self) -> bool {
         let code = lex::code(&self.text);
@@ -20,16 +25,17 @@ impl Step {
 }
 
 impl Design {
-    /// Whether a claim that finds no job could still write.
+    /// Whether a worker that finds no job could still write.
     pub fn polls_may_write(&self) -> bool {
-        [Op::Claim, Op::ClaimById].into_iter().any(|op| {
-            let working: Vec<_> = self.steps(op).iter().filter(|s| s.does_work()).collect();
-            match working[..] {
-                [] => false,
-                [step] => self.may_write_and_return_nothing(step),
-                _ => true,
-            }
-        })
+        self.has(Op::Beat)
+            || [Op::Claim, Op::ClaimById].into_iter().any(|op| {
+                let working: Vec<_> = self.steps(op).iter().filter(|s| s.does_work()).collect();
+                match working[..] {
+                    [] => false,
+                    [step] => self.may_write_and_return_nothing(step),
+                    _ => true,
+                }
+            })
     }
 
     /// Whether `step` writes, or calls something of the design's that might.

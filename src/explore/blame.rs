@@ -35,6 +35,7 @@ pub fn blame(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
         Guarantee::NoLostJob => past.loss(),
         Guarantee::Progress => past.standstill(),
         Guarantee::SingleDelivery => None,
+        Guarantee::StaysEnded | Guarantee::Rule(_) => past.last_step(),
     }?;
 
     deciding_step(&events[..=cause], guarantee)

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::check::Checker;
+use crate::design::Design;
 use crate::digest::Digest;
 use crate::model::{Epoch, Guarantee, Guarantees};
 use crate::trace::{Event, EventKind};
@@ -78,11 +79,12 @@ impl Tally {
     }
 
     /// Those with no evidence in any schedule, and those that some schedule could not judge.
-    pub fn unknown(&self, broken: &Guarantees) -> Guarantees {
+    pub fn unknown(&self, design: &Design, broken: &Guarantees) -> Guarantees {
         let is_known = |guarantee: &Guarantee| {
             self.evidenced.contains(guarantee) && !self.doubted.contains(guarantee)
         };
-        let unknown = Guarantee::ALL
+        let unknown = design
+            .guarantees()
             .into_iter()
             .filter(|guarantee| !is_known(guarantee));
 

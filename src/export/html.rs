@@ -40,7 +40,7 @@ pub fn render(history: &History) -> String {
                 narrate::sentence(event)
             };
             let at = history.settled(at);
-            let standings: String = Guarantee::ALL
+            let standings: String = Guarantee::STANDARD
                 .iter()
                 .map(|guarantee| history.standing(*guarantee, at).sign())
                 .collect();
@@ -48,11 +48,11 @@ pub fn render(history: &History) -> String {
         }
     }
 
-    let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": Guarantee::ALL, "stops": stops, "steps": steps});
+    let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": Guarantee::STANDARD, "stops": stops, "steps": steps});
 
     let with = |standing| {
         text::list(
-            Guarantee::ALL
+            Guarantee::STANDARD
                 .into_iter()
                 .filter(|guarantee| history.standing(*guarantee, end) == standing),
         )

@@ -294,7 +294,7 @@ impl Pen<'_> {
         self.y += 28.0;
         self.out += "<g class=\"verdict\">";
         let mut x = 20.0;
-        for guarantee in Guarantee::ALL {
+        for guarantee in Guarantee::STANDARD {
             let standing = self.history.standing(guarantee, self.history.end());
             let class = match standing {
                 Standing::Held => "good",

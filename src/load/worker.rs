@@ -275,7 +275,7 @@ impl<'a> LoadWorker<'a> {
 
     async fn act_on(&mut self, outcome: Outcome, now: Duration) {
         match outcome {
-            Outcome::Stepped | Outcome::Retrying(_) => {}
+            Outcome::Stepped | Outcome::Started | Outcome::Retrying(_) => {}
             Outcome::Claimed => self.claimed(now),
             Outcome::Ended(_, ending) => self.ended(ending, now),
             Outcome::NothingToClaim => {
@@ -429,6 +429,7 @@ impl<'a> LoadWorker<'a> {
 
     fn emit_spawned(&self) {
         self.shared.emit(|| EventKind::WorkerSpawned {
+            runs: None,
             worker: self.name.clone(),
         });
     }

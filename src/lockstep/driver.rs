@@ -3,6 +3,7 @@
 //! In a search the driver tracks the database's state, and looks in the [`Memo`] first. The server
 //! then lags behind, and is brought to that state only when there is something new to ask it.
 
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,7 +21,7 @@ use crate::design::Mode;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Millis;
-use crate::postgres::Lab;
+use crate::postgres::{Lab, RuleRows};
 use crate::value::Timestamp;
 
 /// Restores leave dead rows behind; every so often a slower one clears them.
@@ -142,15 +143,7 @@ impl Driver {
     }
 
     pub async fn look(&mut self, only: LookScope<'_>) -> Result<Seen> {
-        // The observer sees only what is committed, so the open sessions make no difference.
-        let question = self
-            .state()
-            .map(|state| Digest::of((state.tables(), self.clock, only)));
-        let memo = self
-            .tracker
-            .as_ref()
-            .map(|tracker| tracker.memo.clone())
-            .zip(question);
+        let memo = self.observers_question(only);
         if let Some(seen) = memo
             .as_ref()
             .and_then(|(memo, question)| memo.look(*question))
@@ -167,6 +160,36 @@ impl Driver {
             memo.keep_look(question, &seen);
         }
         Ok(seen)
+    }
+
+    /// The invariants, and with `is_end` the `finally` rules too.
+    pub async fn ask_rules(&mut self, is_end: bool) -> Result<Arc<[RuleRows]>> {
+        let memo = self.observers_question(is_end);
+        if let Some(results) = memo
+            .as_ref()
+            .and_then(|(memo, question)| memo.rules(*question))
+        {
+            return Ok(results);
+        }
+
+        let ask = async {
+            self.catch_up(None).await?;
+            self.lab().observer.rules.ask(is_end).await
+        };
+        let results = ask.boxed_local().await?.into();
+        if let Some((memo, question)) = memo {
+            memo.keep_rules(question, &results);
+        }
+        Ok(results)
+    }
+
+    /// The observer sees only what is committed, so the open sessions make no difference.
+    fn observers_question(&self, what: impl Hash) -> Option<(Arc<Memo>, Digest)> {
+        let tracker = self.tracker.as_ref()?;
+        Some((
+            tracker.memo.clone(),
+            Digest::of((tracker.state.tables(), self.clock, what)),
+        ))
     }
 
     pub(super) async fn call(&mut self, call: Call, likely_held: bool) -> Result<Answer> {

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::call::{Answer, Seen};
 use super::state::Tables;
 use crate::digest::Digest;
+use crate::postgres::RuleRows;
 
 /// Past this many answers, a search starts its memo afresh: that costs time, and not memory.
 const MOST_ANSWERS: usize = 1_000_000;
@@ -26,6 +27,7 @@ pub struct Memo {
 struct Known {
     outcomes: HashMap<Digest, Arc<Outcome>>,
     looks: HashMap<Digest, Seen>,
+    rules: HashMap<Digest, Arc<[RuleRows]>>,
     /// So that equal tables are kept once.
     tables: HashMap<Digest, Tables>,
 }
@@ -90,6 +92,16 @@ impl Memo {
     pub(super) fn keep_look(&self, question: Digest, seen: &Seen) {
         if !self.is_off {
             self.known().looks.insert(question, seen.clone());
+        }
+    }
+
+    pub(super) fn rules(&self, question: Digest) -> Option<Arc<[RuleRows]>> {
+        self.known().rules.get(&question).cloned()
+    }
+
+    pub(super) fn keep_rules(&self, question: Digest, results: &Arc<[RuleRows]>) {
+        if !self.is_off {
+            self.known().rules.insert(question, results.clone());
         }
     }
 

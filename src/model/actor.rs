@@ -61,6 +61,14 @@ impl ActorName {
             .unwrap_or_default()
     }
 
+    /// The name of one of several who do the same: reaper, reaper2, reaper3.
+    pub fn copy(&self, index: u8) -> Self {
+        match index {
+            0 => self.clone(),
+            _ => format!("{self}{}", index + 1).as_str().into(),
+        }
+    }
+
     pub fn role(&self) -> Role {
         self.role
     }

@@ -1,26 +1,17 @@
+//! What a run is judged by: the built-in guarantees, and a design's own rules.
+
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::fmt;
 
+use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
-use strum::{AsRefStr, Display, VariantArray};
 
-/// In alphabetical order, so that a set of them is the sorted list that `--json` promises.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    AsRefStr,
-    VariantArray,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
+use super::name::Name;
+use crate::text;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "LeanString")]
 pub enum Guarantee {
     ExclusiveLease,
     NoLostJob,
@@ -29,13 +20,15 @@ pub enum Guarantee {
     RisingToken,
     SingleDelivery,
     SingleEffect,
+    StaysEnded,
+    Rule(Name),
 }
 
 pub type Guarantees = BTreeSet<Guarantee>;
 
 impl Guarantee {
-    /// In the order that a reader should meet them.
-    pub const ALL: [Self; 7] = [
+    /// Those that every queue is judged by, in the order that a reader should meet them.
+    pub const STANDARD: [Self; 7] = [
         Self::SingleEffect,
         Self::NoStaleWrite,
         Self::ExclusiveLease,
@@ -45,17 +38,46 @@ impl Guarantee {
         Self::SingleDelivery,
     ];
 
-    pub fn parse(name: &str) -> Result<Self, String> {
+    /// Those that are judged only for a design that promises them.
+    pub const ON_REQUEST: [Self; 1] = [Self::StaysEnded];
+
+    pub fn built_in() -> impl Iterator<Item = Self> + Clone {
+        Self::STANDARD.into_iter().chain(Self::ON_REQUEST)
+    }
+
+    /// The one among `known` that a person means by `name`.
+    pub fn parse(name: &str, known: impl Iterator<Item = Self> + Clone) -> Result<Self, String> {
         let plain = name.trim().to_lowercase().replace(['-', ' '], "_");
-        let found = Self::ALL.into_iter().find(|known| known.as_ref() == plain);
-        found.ok_or_else(|| crate::text::unknown("guarantee", name, Self::VARIANTS))
+        let found = known.clone().find(|known| known.as_str() == plain);
+
+        found.ok_or_else(|| {
+            text::unknown(
+                "guarantee",
+                name,
+                known.collect::<Guarantees>().into_iter().map(Self::as_str),
+            )
+        })
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ExclusiveLease => "exclusive_lease",
+            Self::NoLostJob => "no_lost_job",
+            Self::NoStaleWrite => "no_stale_write",
+            Self::Progress => "progress",
+            Self::RisingToken => "rising_token",
+            Self::SingleDelivery => "single_delivery",
+            Self::SingleEffect => "single_effect",
+            Self::StaysEnded => "stays_ended",
+            Self::Rule(name) => name.as_str(),
+        }
     }
 
     pub fn words(self) -> String {
-        self.as_ref().replace('_', " ")
+        self.as_str().replace('_', " ")
     }
 
-    /// One letter for tables.
+    /// One letter for tables. All rules share theirs.
     pub fn letter(self) -> char {
         match self {
             Self::SingleEffect => 'E',
@@ -65,6 +87,49 @@ impl Guarantee {
             Self::NoLostJob => 'L',
             Self::Progress => 'P',
             Self::SingleDelivery => 'D',
+            Self::StaysEnded => 'N',
+            Self::Rule(_) => 'R',
         }
+    }
+}
+
+/// By name, so that a set of them is the sorted list that `--json` promises.
+impl Ord for Guarantee {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_str().cmp(other.as_str())
+    }
+}
+
+impl PartialOrd for Guarantee {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl From<Name> for Guarantee {
+    fn from(name: Name) -> Self {
+        Self::built_in()
+            .find(|known| known.as_str() == name.as_str())
+            .unwrap_or(Self::Rule(name))
+    }
+}
+
+impl TryFrom<LeanString> for Guarantee {
+    type Error = String;
+
+    fn try_from(word: LeanString) -> Result<Self, String> {
+        Name::parse(&word).map(Self::from)
+    }
+}
+
+impl From<Guarantee> for &str {
+    fn from(guarantee: Guarantee) -> Self {
+        guarantee.as_str()
+    }
+}
+
+impl fmt::Display for Guarantee {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.as_str().fmt(f)
     }
 }

@@ -3,7 +3,7 @@ use std::ops::Deref;
 
 use lean_string::{LeanString, ToLeanString};
 use serde::{Deserialize, Serialize};
-use strum::{AsRefStr, Display, EnumString, VariantArray};
+use strum::{Display, EnumString};
 
 /// A job's number in the order enqueued. In another program's log, any text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -94,56 +94,5 @@ pub enum JobState {
 impl JobState {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed)
-    }
-}
-
-/// One thing that an actor asks of the database, in one or more steps.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    AsRefStr,
-    VariantArray,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Op {
-    Enqueue,
-    Claim,
-    ClaimById,
-    Renew,
-    Complete,
-    Fail,
-    Reap,
-    /// The operator's own statement.
-    Sql,
-}
-
-impl Op {
-    pub fn is_claim(self) -> bool {
-        matches!(self, Self::Claim | Self::ClaimById)
-    }
-
-    /// Its noun, and the word that joins that to a job.
-    pub fn act(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Renew => ("renewal", "of"),
-            Self::Fail => ("failure report", "on"),
-            _ => ("write", "to"),
-        }
-    }
-
-    /// Whether it acts in the name of an epoch, and so can be stale.
-    pub fn is_write(self) -> bool {
-        matches!(self, Self::Renew | Self::Complete | Self::Fail)
     }
 }

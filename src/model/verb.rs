@@ -7,6 +7,8 @@ use strum::{AsRefStr, EnumString};
 pub enum Verb {
     Spawn,
     Enqueue,
+    Submit,
+    Do,
     Pause,
     Resume,
     Step,

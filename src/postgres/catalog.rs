@@ -23,27 +23,36 @@ pub async fn check(
         params,
         mode,
     };
-    let with_job = |ty: Type| {
-        let mut scope = Scope::default();
+    let started = checker.operation(Op::Start, Scope::default()).await?;
+    let with_job = |mut scope: Scope, ty: Type| {
         scope.set(&"job".into(), Value::null(ty));
         scope
     };
-    checker.operation(Op::Enqueue, with_job(Type::INT8)).await?;
+    let enqueued = checker
+        .operation(Op::Enqueue, with_job(Scope::default(), Type::INT8))
+        .await?;
     checker.operation(Op::Reap, Scope::default()).await?;
-    let claimed = checker.operation(Op::Claim, Scope::default()).await?;
-    let Some(job) = claimed.get("job") else {
-        let last = design
-            .steps(Op::Claim)
-            .iter()
-            .rfind(|step| step.does_work())
-            .unwrap_or(&design.steps(Op::Claim)[0]);
-        return Err(last
-            .place
-            .error("`claim` must return a column named `job`, as in `RETURNING id AS job`"));
+    checker.operation(Op::Beat, started.clone()).await?;
+
+    let claimed = checker.operation(Op::Claim, started.clone()).await?;
+    let job = match (claimed.get("job"), design.steps(Op::Claim)) {
+        (None, steps @ [first, ..]) => {
+            let last = steps.iter().rfind(|step| step.does_work()).unwrap_or(first);
+            return Err(last
+                .place
+                .error("`claim` must return a column named `job`, as in `RETURNING id AS job`"));
+        }
+        (job, _) => job.or(enqueued.get("job")),
     };
-    let job_type = job.ty.clone();
+    let job_type = job.map_or(Type::INT8, |job| job.ty.clone());
+
+    for task in design.tasks() {
+        checker
+            .operation(task, with_job(Scope::default(), job_type.clone()))
+            .await?;
+    }
     let by_id = checker
-        .operation(Op::ClaimById, with_job(job_type.clone()))
+        .operation(Op::ClaimById, with_job(started, job_type.clone()))
         .await?;
     let mut returned = checker.operation(Op::Renew, claimed).await?;
     for op in [Op::Complete, Op::Fail] {

@@ -12,6 +12,7 @@ use super::conn::{Conn, Prepared};
 use super::host::{Host, Role};
 use super::params::{BuiltinParams, Scope};
 use super::reply::Failure;
+use super::rules::RuleQueries;
 use crate::design::{Design, Mode, Section, Step};
 use crate::error::{Error, Result};
 use crate::model::{JobState, Token};
@@ -48,8 +49,10 @@ pub struct Observation {
 pub struct Observer {
     pub(super) conn: Conn,
     mode: Mode,
-    jobs: Query,
-    effects: Query,
+    /// A design of tasks and rules need not have these two.
+    jobs: Option<Query>,
+    effects: Option<Query>,
+    pub rules: RuleQueries,
     blockers: Prepared,
     locks: Prepared,
     move_stop: Prepared,
@@ -79,22 +82,16 @@ impl Observer {
             );
         }
         conn.batch(&settings).await.map_err(own_failure)?;
-        let jobs = Query::prepare(
-            &conn,
-            &design.steps(Section::Jobs)[0],
-            &["job", "state"],
-            params,
-            host.mode,
-        )
-        .await?;
-        let effects = Query::prepare(
-            &conn,
-            &design.steps(Section::Effects)[0],
-            &["job"],
-            params,
-            host.mode,
-        )
-        .await?;
+        let query = async |section, needs| match design.steps(section).first() {
+            Some(step) => Query::prepare(&conn, step, needs, params, host.mode)
+                .await
+                .map(Some),
+            None => Ok(None),
+        };
+        let jobs = query(Section::Jobs, &["job", "state"][..]).await?;
+        let effects = query(Section::Effects, &["job"][..]).await?;
+        let rules = RuleQueries::prepare(&conn, design, params, host.mode).await?;
+
         let prepare = async |sql, types| conn.prepare(sql, types).await.map_err(own_failure);
         let blockers = prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4]).await?;
         let locks = prepare(
@@ -113,6 +110,7 @@ impl Observer {
             mode: host.mode,
             jobs,
             effects,
+            rules,
             blockers,
             locks,
             move_stop,
@@ -148,18 +146,28 @@ impl Observer {
             ))
         });
         let mut wrong = None;
-        let jobs = self
-            .jobs
-            .run(&self.conn, &only, |row| match self.job_row(&row) {
+        let jobs = async {
+            let Some(query) = &self.jobs else {
+                return Ok(0);
+            };
+            let take = |row: Vec<Value>| match query.job_row(&row) {
                 Ok(row) => each_job(row),
                 Err(error) => wrong = Some(error),
-            });
-        let effects = self.effects.run(&self.conn, &only, |row| {
-            self.effects
-                .cell(&row, "job")
-                .into_iter()
-                .for_each(|job| each_effect(QueueId::of(job)))
-        });
+            };
+            query.run(&self.conn, &only, take).await
+        };
+        let effects = async {
+            let Some(query) = &self.effects else {
+                return Ok(0);
+            };
+            let take = |row: Vec<Value>| {
+                if let Some(job) = query.cell(&row, "job") {
+                    each_effect(QueueId::of(job));
+                }
+            };
+            query.run(&self.conn, &only, take).await
+        };
+
         let (jobs, effects) = join(jobs, effects).await;
         let could_run = |ran: Result<u64, (&Step, Failure)>| match ran {
             Err((step, failure)) if !failure.is_lock_timeout() => {
@@ -172,7 +180,9 @@ impl Observer {
 
     /// How many jobs have not ended.
     pub async fn count_open(&self) -> Result<u64> {
-        let Query { step, values, .. } = &self.jobs;
+        let Some(Query { step, values, .. }) = &self.jobs else {
+            return Ok(0);
+        };
         let sql = format!(
             "SELECT count(*) FROM ({}) AS seen WHERE lower(state::text) NOT IN ('succeeded', 'failed')",
             step.sql(self.mode)
@@ -199,33 +209,6 @@ impl Observer {
             .await
             .map_err(|failure| mistake(step, &failure, self.mode))?;
         Ok(open)
-    }
-
-    fn job_row(&self, row: &[Value]) -> Result<JobRow> {
-        let cell = |name| self.jobs.cell(row, name);
-        let wrong = |message: String| self.jobs.step.place.error(message);
-        let time = |name| match cell(name) {
-            None => Ok(None),
-            Some(value) => value
-                .as_timestamp()
-                .map(Some)
-                .ok_or_else(|| wrong(format!("`{name}` must be a timestamp, not {}", value.ty))),
-        };
-        let state = cell("state")
-            .and_then(Value::as_text)
-            .unwrap_or_else(|| "null".into());
-        Ok(JobRow {
-            id: cell("job").cloned().ok_or_else(|| wrong("the `jobs` query gave a null `job`".into()))?,
-            state: state.parse().map_err(|_| {
-                wrong(format!(
-                    "the `jobs` query gave the state `{state}`; map it to queued, running, succeeded or failed"
-                ))
-            })?,
-            owner: cell("owner").and_then(Value::as_text),
-            expires_at: time("expires_at")?,
-            due_at: time("due_at")?,
-            token: cell("token").and_then(Value::as_token),
-        })
     }
 
     /// The backends that this one waits for; none if it is not waiting for a lock.
@@ -372,6 +355,33 @@ impl Query {
             None => conn.for_each_row(&self.whole, &self.values, take).await,
         };
         ran.map_err(|failure| (&self.step, failure))
+    }
+
+    fn job_row(&self, row: &[Value]) -> Result<JobRow> {
+        let cell = |name| self.cell(row, name);
+        let wrong = |message: String| self.step.place.error(message);
+        let time = |name| match cell(name) {
+            None => Ok(None),
+            Some(value) => value
+                .as_timestamp()
+                .map(Some)
+                .ok_or_else(|| wrong(format!("`{name}` must be a timestamp, not {}", value.ty))),
+        };
+        let state = cell("state")
+            .and_then(Value::as_text)
+            .unwrap_or_else(|| "null".into());
+        Ok(JobRow {
+            id: cell("job").cloned().ok_or_else(|| wrong("the `jobs` query gave a null `job`".into()))?,
+            state: state.parse().map_err(|_| {
+                wrong(format!(
+                    "the `jobs` query gave the state `{state}`; map it to queued, running, succeeded or failed"
+                ))
+            })?,
+            owner: cell("owner").and_then(Value::as_text),
+            expires_at: time("expires_at")?,
+            due_at: time("due_at")?,
+            token: cell("token").and_then(Value::as_token),
+        })
     }
 
     fn cell<'a>(&self, row: &'a [Value], name: &str) -> Option<&'a Value> {

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lean_string::LeanString;
 
+use super::order::Order;
 use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
 use crate::postgres::{JobRow, Observation, QueueId};
-use crate::scenario::{Enqueue, Outside};
+use crate::scenario::Outside;
 use crate::trace::{Author, Effect, EventKind, JobChange};
 use crate::value::{Timestamp, Value};
 
@@ -114,6 +115,8 @@ pub struct Jobs {
     running: BTreeSet<u32>,
     /// Every number up to this one is taken.
     enqueued: u32,
+    /// The numbers of the jobs that producers are enqueueing.
+    reserved: BTreeSet<u32>,
     most_fails: u32,
 }
 
@@ -134,10 +137,29 @@ impl Jobs {
         self.by_number.get(&number)
     }
 
-    pub fn next_number(&self) -> u32 {
+    fn is_free(&self, number: u32) -> bool {
+        !self.by_number.contains_key(&number) && !self.reserved.contains(&number)
+    }
+
+    fn next_number(&mut self) -> u32 {
+        while self.by_number.contains_key(&(self.enqueued + 1)) {
+            self.enqueued += 1;
+        }
         (self.enqueued + 1..)
-            .find(|number| !self.by_number.contains_key(number))
+            .find(|number| self.is_free(*number))
             .unwrap_or_default()
+    }
+
+    /// Keeps a number for a job that is being enqueued.
+    pub fn reserve(&mut self) -> u32 {
+        let number = self.next_number();
+        self.reserved.insert(number);
+        number
+    }
+
+    /// Returns whether no job has taken the number.
+    pub fn release(&mut self, number: u32) -> bool {
+        self.reserved.remove(&number)
     }
 
     /// The most failures that any job was told to have.
@@ -204,14 +226,15 @@ impl Jobs {
         }
     }
 
-    /// Gives a job its number: the next one if it came by `order`, and its own id where that can serve.
-    pub fn register(&mut self, queue_id: &Value, order: Option<&Enqueue>) -> EventKind {
+    /// Gives a job its number: the one kept for it if it came by `order`, and its own id where that can serve.
+    pub fn register(&mut self, queue_id: &Value, order: Option<&Order>) -> EventKind {
         let own = queue_id.as_integer().and_then(|id| u32::try_from(id).ok());
-        let own = own.filter(|id| order.is_none() && *id > 0 && !self.by_number.contains_key(id));
-        let number = own.unwrap_or_else(|| {
-            self.enqueued = self.next_number();
-            self.enqueued
-        });
+        let own = own.filter(|id| order.is_none() && *id > 0 && self.is_free(*id));
+        let kept = order
+            .and_then(|order| order.number)
+            .filter(|number| self.release(*number));
+        let number = kept.or(own).unwrap_or_else(|| self.next_number());
+
         let id = JobId::from(number);
         let key = QueueId::of(queue_id);
         let job = Job {
@@ -222,8 +245,8 @@ impl Jobs {
             effects: 0,
             epoch: Epoch::default(),
             token: None,
-            fails: order.map_or(0, |order| order.fails),
-            poison: order.is_some_and(|order| order.poison),
+            fails: order.map_or(0, |order| order.jobs.fails),
+            poison: order.is_some_and(|order| order.jobs.poison),
             unacknowledged: None,
             superseded: Vec::new(),
             outside: (None, false),
@@ -246,7 +269,7 @@ impl Jobs {
         scope: Option<&BTreeSet<QueueId>>,
         origin: Timestamp,
         now: Millis,
-        order: Option<&Enqueue>,
+        order: Option<&Order>,
     ) -> Vec<EventKind> {
         let mut changes = self.register_new(seen, order);
         let Observation {
@@ -281,7 +304,7 @@ impl Jobs {
     }
 
     /// Registers the jobs that show for the first time, if only by an effect.
-    fn register_new(&mut self, seen: &Observation, order: Option<&Enqueue>) -> Vec<EventKind> {
+    fn register_new(&mut self, seen: &Observation, order: Option<&Order>) -> Vec<EventKind> {
         let Some(rows) = &seen.jobs else {
             return Vec::new();
         };

@@ -4,8 +4,13 @@ mod coverage;
 mod drain;
 mod epoch;
 mod jobs;
+mod order;
+mod rules;
 mod state;
 
 pub use drain::{Drain, Polls};
 pub use epoch::{Claim, HeldEpoch, author};
+pub use jobs::Jobs;
+pub use order::Order;
+pub use rules::rule_event;
 pub use state::Queue;

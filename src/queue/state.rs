@@ -6,10 +6,11 @@ use super::coverage::Coverage;
 use super::drain::Drain;
 use super::epoch::{Claim, HeldEpoch};
 use super::jobs::Jobs;
+use super::order::Order;
+use super::rules::RuleResults;
 use crate::journal::Journal;
 use crate::model::{ActorName, JobId, JobState, Millis, Op, Token};
 use crate::postgres::{Observation, QueueId, Scope};
-use crate::scenario::Enqueue;
 use crate::trace::{Author, BlockReason, Blocked, EventKind, ExitReason, Lease};
 use crate::value::{Timestamp, Value};
 use crate::worker::Ending;
@@ -22,6 +23,7 @@ pub struct Queue {
     /// The database's time at the start of the run.
     pub origin: Timestamp,
     pub jobs: Jobs,
+    pub rules: RuleResults,
     pub coverage: Coverage,
     /// Present once the faults have stopped.
     pub drain: Option<Drain>,
@@ -45,7 +47,7 @@ impl Queue {
         seen: &Observation,
         now: Millis,
         scope: Option<&BTreeSet<QueueId>>,
-        order: Option<&Enqueue>,
+        order: Option<&Order>,
     ) -> Vec<EventKind> {
         self.coverage
             .note_look(seen.jobs.is_some(), seen.effects.is_some());
@@ -69,6 +71,14 @@ impl Queue {
                     if !self.coverage.effects.is_catching_up =>
                 {
                     effect.by = author(&effect.job_id);
+                }
+                EventKind::RuleChecked(result) => {
+                    let Author { worker, op, .. } = author(&JobId::default());
+                    result.by = Author {
+                        worker,
+                        op,
+                        ..Author::default()
+                    };
                 }
                 _ => {}
             }

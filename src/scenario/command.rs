@@ -10,6 +10,9 @@ use crate::model::{ActorName, Millis, Op, Stop};
 pub enum Command {
     Spawn(Spawn),
     Enqueue(Enqueue),
+    /// A producer of this name runs `enqueue` once, step by step, with this key.
+    Submit(ActorName, Option<LeanString>),
+    Do(TaskRun),
     /// Enqueues a job at this interval; zero stops it.
     Supply(Millis),
     Fault(Fault),
@@ -53,6 +56,14 @@ pub struct Enqueue {
     pub key: Option<LeanString>,
     pub fails: u32,
     pub poison: bool,
+}
+
+/// One run of a task, or one pass of a reaper of its own.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TaskRun {
+    pub op: Op,
+    pub actor: ActorName,
+    pub job: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -121,6 +132,16 @@ impl Command {
         })
     }
 
+    /// The actor that it brings in.
+    pub fn newcomer(&self) -> Option<&ActorName> {
+        match self {
+            Self::Spawn(spawn) => Some(&spawn.worker),
+            Self::Submit(producer, _) => Some(producer),
+            Self::Do(run) => Some(&run.actor),
+            _ => None,
+        }
+    }
+
     /// The actors that it acts on or waits for.
     pub fn targets(&self) -> Vec<&ActorName> {
         match self {
@@ -177,6 +198,17 @@ impl fmt::Display for Command {
                 option(f, "key", enqueue.key.as_ref())?;
                 option(f, "fails", Some(enqueue.fails).filter(|fails| *fails > 0))?;
                 f.write_str(if enqueue.poison { " poison" } else { "" })
+            }
+            Self::Submit(producer, key) => {
+                write!(f, "submit {producer}")?;
+                option(f, "key", key.as_ref())
+            }
+            Self::Do(TaskRun { op, actor, job }) => {
+                write!(f, "do {op}")?;
+                if **actor != *op.as_str() {
+                    write!(f, " as {actor}")?;
+                }
+                option(f, "job", *job)
             }
             Self::Supply(every) => write!(f, "supply {every}"),
             Self::Fault(fault) => write!(f, "{fault}"),

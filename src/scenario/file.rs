@@ -70,6 +70,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     let mut design = (builtin::DEFAULT_DESIGN, source.at(0));
     let mut has_script = false;
     let mut captions_for = None;
+    let mut expect_broken = None;
 
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     // The version comes first: a newer file should be named as that, not for its new keys.
@@ -94,6 +95,8 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
             "captions_for" => {
                 captions_for = Some(string(value).map_err(|message| place.error(message))?)
             }
+            // It may name the design's rules.
+            "expect_broken" => expect_broken = Some((value, place)),
             "script" => {
                 has_script = true;
                 read_script(&mut scenario, spanned.get_ref(), &place)?;
@@ -108,17 +111,23 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
         ));
     }
 
-    if let Some(design) = stored {
-        scenario.design = design;
+    let is_stored = stored.is_some();
+    let (name, place) = design;
+    scenario.design = match stored {
+        Some(design) => design,
+        None => Design::parse(
+            &builtin::DESIGNS
+                .open(name, source.folder())
+                .map_err(|error| place.error(error))?,
+        )?,
+    };
+    if let Some((names, place)) = expect_broken {
+        set(&mut scenario, "expect_broken", names).map_err(|message| place.error(message))?;
+    }
+    if is_stored {
         return Ok(scenario);
     }
 
-    let (name, place) = design;
-    scenario.design = Design::parse(
-        &builtin::DESIGNS
-            .open(name, source.folder())
-            .map_err(|error| place.error(error))?,
-    )?;
     scenario.own_design = captions_for.is_none_or(|digest| digest == scenario.design.digest());
     lint::check(&scenario)?;
     Ok(scenario)
@@ -187,7 +196,7 @@ fn set(scenario: &mut Scenario, key: &str, value: &Value) -> Result<(), String> 
                 .ok_or("expected a list, such as [\"single_effect\"]")?;
             scenario.expect_broken = names
                 .iter()
-                .map(|name| Guarantee::parse(string(name)?))
+                .map(|name| scenario.design.guarantee(string(name)?))
                 .collect::<Result<_, _>>()?;
         }
         _ => return Err(text::unknown("key", key, KEYS)),
@@ -291,7 +300,7 @@ impl Scenario {
                 Some(
                     self.expect_broken
                         .iter()
-                        .map(Guarantee::as_ref)
+                        .map(Guarantee::as_str)
                         .collect::<Vec<_>>()
                         .into(),
                 ),

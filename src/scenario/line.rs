@@ -3,17 +3,19 @@
 use std::collections::VecDeque;
 use std::str::FromStr;
 
-use super::command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
+use super::command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn, TaskRun};
 use crate::model::{ActorName, Millis, Op, Role, Verb};
 use crate::{limits, text};
 
 /// Each command, and how it is written.
-pub const USAGE: [(&str, &str); 28] = [
+pub const USAGE: [(&str, &str); 30] = [
     (
         "spawn",
         "spawn A [work=D] [lease=D] [heartbeat=D] [job=N] [name=S] [once]",
     ),
     ("enqueue", "enqueue N [key=K] [fails=N] [poison]"),
+    ("submit", "submit P [key=K]"),
+    ("do", "do TASK [as NAME] [job=N]"),
     ("pause", "pause A [at POINT]"),
     ("resume", "resume A"),
     ("step", "step A [N|into]"),
@@ -40,17 +42,6 @@ pub const USAGE: [(&str, &str); 28] = [
     ("sql", "sql STATEMENT"),
     ("say", "say TEXT"),
     ("narrate", "narrate"),
-];
-
-const POINTS: [&str; 8] = [
-    "claim",
-    "claim_by_id",
-    "work",
-    "send",
-    "complete",
-    "fail",
-    "renew",
-    "reap",
 ];
 
 type Parsed<T> = Result<T, String>;
@@ -102,6 +93,8 @@ impl<'a> Words<'a> {
         Ok(match verb {
             Verb::Spawn => Command::Spawn(self.spawn()?),
             Verb::Enqueue => Command::Enqueue(self.enqueue()?),
+            Verb::Submit => self.submit()?,
+            Verb::Do => Command::Do(self.task_run()?),
             Verb::Step => self.step()?,
             Verb::Until => Command::Until(self.target()?, self.point()?),
             Verb::Advance => self.advance()?,
@@ -116,6 +109,31 @@ impl<'a> Words<'a> {
             Verb::Narrate => Command::Narrate,
             _ => self.fault(verb)?,
         })
+    }
+
+    fn submit(&mut self) -> Parsed<Command> {
+        let producer = self.newcomer()?;
+        let key = self.option(&["key"], None)?;
+
+        Ok(Command::Submit(producer, key.map(|(_, key)| key.into())))
+    }
+
+    fn task_run(&mut self) -> Parsed<TaskRun> {
+        let op: Op = self.next()?.parse()?;
+        if !op.is_task() && op != Op::Reap {
+            return Err(format!(
+                "`{op}` is not a task; `do` runs a `task` section, or `reap`"
+            ));
+        }
+
+        let actor = if self.take("as") {
+            self.newcomer()?
+        } else {
+            op.as_str().into()
+        };
+        let job = self.option(&["job"], None)?;
+        let job = job.map(|(_, job)| number(job, 1, u32::MAX)).transpose()?;
+        Ok(TaskRun { op, actor, job })
     }
 
     fn step(&mut self) -> Parsed<Command> {
@@ -179,23 +197,25 @@ impl<'a> Words<'a> {
         Ok(Command::Arm(fault, watched, self.point()?))
     }
 
-    fn spawn(&mut self) -> Parsed<Spawn> {
-        let mut spawn = Spawn {
-            worker: self.target()?,
-            ..Spawn::default()
-        };
-        if spawn.worker.role() != Role::Worker {
-            return Err(format!(
-                "the name `{}` is reserved; choose another",
-                spawn.worker
-            ));
+    fn newcomer(&mut self) -> Parsed<ActorName> {
+        let name = self.target()?;
+        if name.role() != Role::Worker {
+            return Err(format!("the name `{name}` is reserved; choose another"));
         }
-        if spawn.worker.contains('=') {
+        if name.contains('=') {
             return Err(self.missing());
         }
+        Ok(name)
+    }
+
+    fn spawn(&mut self) -> Parsed<Spawn> {
+        let mut spawn = Spawn {
+            worker: self.newcomer()?,
+            ..Spawn::default()
+        };
 
         while let Some((key, value)) =
-            self.option(&["work", "lease", "heartbeat", "job", "name"], "once")?
+            self.option(&["work", "lease", "heartbeat", "job", "name"], Some("once"))?
         {
             match key {
                 "work" => spawn.work = Some(self.duration_from(value).parse()?),
@@ -227,7 +247,7 @@ impl<'a> Words<'a> {
             ..Enqueue::default()
         };
 
-        while let Some((key, value)) = self.option(&["key", "fails"], "poison")? {
+        while let Some((key, value)) = self.option(&["key", "fails"], Some("poison"))? {
             match key {
                 "key" => enqueue.key = Some(value.into()),
                 "fails" => enqueue.fails = number(value, 0, 1000)?,
@@ -242,9 +262,9 @@ impl<'a> Words<'a> {
     fn option(
         &mut self,
         keys: &[&'static str],
-        flag: &'static str,
+        flag: Option<&'static str>,
     ) -> Parsed<Option<(&'static str, &'a str)>> {
-        if self.take(flag) {
+        if let Some(flag) = flag.filter(|flag| self.take(flag)) {
             return Ok(Some((flag, "")));
         }
         let Some(word) = self.rest.pop_front() else {
@@ -255,7 +275,7 @@ impl<'a> Words<'a> {
             .split_once('=')
             .map_or((word, None), |(name, value)| (name, Some(value)));
         let Some(key) = keys.iter().find(|key| key.eq_ignore_ascii_case(name)) else {
-            return Err(text::unknown("option", name, keys.iter().chain([&flag])));
+            return Err(text::unknown("option", name, keys.iter().chain(&flag)));
         };
 
         let value = value
@@ -302,13 +322,13 @@ impl<'a> Words<'a> {
             None => (step, None),
         };
 
-        match (word.as_str(), name.parse::<Op>(), stop) {
-            ("work", ..) => Ok(Point::Work),
-            ("send", ..) => Ok(Point::Send),
-            (_, Ok(op), None) if POINTS.contains(&name) => Ok(Point::Step(op, label)),
-            (_, Ok(op), Some(stop)) if POINTS.contains(&name) => Ok(Point::Inside(op, label, stop)),
-            _ => Err(text::unknown("point", name, POINTS)),
-        }
+        // Whether there is such a task is the design's to say.
+        Ok(match (word.as_str(), stop) {
+            ("work", _) => Point::Work,
+            ("send", _) => Point::Send,
+            (_, None) => Point::Step(name.parse()?, label),
+            (_, Some(stop)) => Point::Inside(name.parse()?, label, stop),
+        })
     }
 
     fn duration(&mut self) -> Parsed<String> {

@@ -2,7 +2,7 @@
 
 use super::command::{Command, Point};
 use super::definition::Scenario;
-use crate::design::Design;
+use crate::design::{Design, Section};
 use crate::error::Result;
 use crate::model::{ActorName, Op};
 use crate::{limits, text};
@@ -13,10 +13,12 @@ pub fn check(scenario: &Scenario) -> Result<()> {
     // Chaos and recovery bring in workers that the script never spawned.
     let mut workers_are_known = true;
     for (line, place) in scenario.script.iter().zip(&scenario.places) {
+        workers.extend(
+            line.command
+                .newcomer()
+                .filter(|name| !workers.contains(name)),
+        );
         match &line.command {
-            Command::Spawn(spawn) if !workers.contains(&&spawn.worker) => {
-                workers.push(&spawn.worker)
-            }
             Command::Enqueue(enqueue) => jobs += enqueue.count,
             Command::Recover | Command::Chaos(true) => workers_are_known = false,
             _ => {}
@@ -35,6 +37,8 @@ pub fn check(scenario: &Scenario) -> Result<()> {
         }
         for worker in line.command.targets().into_iter().map(ActorName::worker) {
             let is_known = worker == ActorName::REAPER
+                || (0..scenario.design.copies(Op::Reap))
+                    .any(|copy| ActorName::REAPER.copy(copy) == worker)
                 || workers
                     .iter()
                     .any(|known| known.eq_ignore_ascii_case(&worker));
@@ -43,15 +47,40 @@ pub fn check(scenario: &Scenario) -> Result<()> {
                 return Err(place.error(text::unknown("worker", &worker, known)));
             }
         }
-        if let Some(point) = line.command.point() {
-            check_point(point, &scenario.design).map_err(|message| place.error(message))?;
-        }
+        check_names(&line.command, &scenario.design).map_err(|message| place.error(message))?;
     }
     Ok(())
 }
 
-/// Whether `design` has the step that `point` names. A missing operation is only a missed barrier.
-pub fn check_point(point: &Point, design: &Design) -> Result<(), String> {
+/// Whether `design` has the task and the point that `command` names.
+pub fn check_names(command: &Command, design: &Design) -> Result<(), String> {
+    match command {
+        Command::Do(run) if !design.has(run.op) => Err(match design.tasks().next() {
+            Some(_) => text::unknown("task", run.op.as_str(), design.tasks().map(Op::as_str)),
+            None => format!("this design has no section `{}`", Section::Op(run.op)),
+        }),
+        _ => command
+            .point()
+            .map_or(Ok(()), |point| check_point(point, design)),
+    }
+}
+
+/// Whether `design` has the step that `point` names. A missing built-in operation is only a missed barrier.
+fn check_point(point: &Point, design: &Design) -> Result<(), String> {
+    if let Point::Step(op @ (Op::Task(_) | Op::Sql), _)
+    | Point::Inside(op @ (Op::Task(_) | Op::Sql), ..) = point
+        && !design.has(*op)
+    {
+        let known = Op::BUILT_IN
+            .into_iter()
+            .chain(design.tasks())
+            .map(Op::as_str);
+        return Err(text::unknown(
+            "point",
+            op.as_str(),
+            known.chain(["work", "send"]),
+        ));
+    }
     let (Point::Step(op, Some(label)) | Point::Inside(op, Some(label), _)) = point else {
         return Ok(());
     };

@@ -11,8 +11,8 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn};
+pub use command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn, TaskRun};
 pub use definition::Scenario;
 pub use line::USAGE;
-pub use lint::check_point;
+pub use lint::check_names;
 pub use settings::{Outside, Settings};

@@ -12,9 +12,9 @@ use crate::model::{ActorName, Millis, Op};
 use crate::postgres::{CRASH_REFUSAL, Host, Scope};
 use crate::scenario::{self, Command, Line, Spawn};
 use crate::source::Source;
+use crate::text;
 use crate::trace::{EventKind, narrate};
 use crate::worker::Operation;
-use crate::{limits, text};
 
 /// Whether this server lets the command run at all.
 pub fn permitted(command: &Command, host: &Host) -> Result<()> {
@@ -43,10 +43,7 @@ pub fn makes_sense(command: &Command, world: &World) -> Result<()> {
         return Err(Error::input(text::unknown("worker", stranger, known)));
     }
 
-    match command.point() {
-        Some(point) => scenario::check_point(point, &world.scenario.design).map_err(Error::input),
-        None => Ok(()),
-    }
+    scenario::check_names(command, &world.scenario.design).map_err(Error::input)
 }
 
 fn statements(sql: &str) -> Result<Vec<Step>> {
@@ -86,6 +83,10 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
     match &line.command {
         Command::Spawn(spawn) => return Ok(self::spawn(world, spawn)),
         Command::Enqueue(order) => return scheduler.enqueue(order.clone()).await,
+        Command::Submit(producer, key) => {
+            return Ok(world.client().submit(producer, key.clone()).err());
+        }
+        Command::Do(run) => return Ok(world.client().begin_task(run).err()),
         Command::Fault(fault) => return scheduler.inflict(fault).await,
         Command::Supply(Millis::ZERO) => world.supply = None,
         &Command::Supply(every) => {
@@ -192,15 +193,11 @@ fn patience(world: &World) -> Millis {
 }
 
 fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {
-    if world
-        .actors
-        .workers()
-        .any(|worker| worker.name == spawn.worker)
-    {
-        return Some(format!("{} is already running", spawn.worker));
+    if !world.scenario.design.has_queue() {
+        return Some("this design has no `claim`, so a worker has nothing to do".into());
     }
-    if world.actors.workers().count() >= limits::WORKERS {
-        return Some(format!("the limit is {} workers", limits::WORKERS));
+    if let Err(why) = world.actors.admit(&spawn.worker) {
+        return Some(why);
     }
 
     world

@@ -44,7 +44,7 @@ impl World {
     }
 
     pub fn needs_worker(&self) -> bool {
-        self.queue.jobs.open_count() > 0 && !self.actors.ids().any(|id| self.can_finish(id))
+        self.has_work_left() && !self.actors.ids().any(|id| self.can_finish(id))
     }
 
     fn can_finish(&self, id: ActorId) -> bool {
@@ -134,7 +134,11 @@ impl World {
 
     /// Every job has ended, and no epoch or pass is open.
     pub fn is_settled(&self) -> bool {
-        self.queue.jobs.open_count() == 0 && self.is_at_rest()
+        !self.has_work_left() && self.is_at_rest()
+    }
+
+    fn has_work_left(&self) -> bool {
+        self.queue.jobs.open_count() > 0 && self.scenario.design.has_queue()
     }
 
     pub fn is_at_rest(&self) -> bool {

@@ -120,7 +120,11 @@ impl Scheduler {
                 .actors
                 .spawn(&world.scenario, &spawn, &mut world.journal);
         } else {
-            world.actors[id].life = Life::Alive;
+            let actor = &mut world.actors[id];
+            actor.life = Life::Alive;
+            if let Role::Helper { queued, .. } = &mut actor.role {
+                queued.extend(actor.purpose.as_deref().cloned());
+            }
             world.actors.announce(id, &mut world.journal);
             world.client().schedule_pass(id);
         }
@@ -219,7 +223,7 @@ impl Scheduler {
 
         for id in self.world.actors.ids() {
             let actor = &self.world.actors[id];
-            if actor.duty().is_some() && !actor.is_alive() {
+            if actor.duty().is_some() && actor.purpose.is_none() && !actor.is_alive() {
                 self.restart(id).await?;
             }
             self.world.heal(id);

@@ -101,6 +101,9 @@ impl Sim {
 
         let next = match actor.operation() {
             Some(operation) => Some((operation.op, operation.index())),
+            None if actor.is_heartbeat() && world.scenario.design.has(Op::Beat) => {
+                Some((Op::Beat, 0))
+            }
             None if actor.is_heartbeat() => Some((Op::Renew, 0)),
             None if actor.is_idle() => Some((Op::Reap, 0)),
             None if actor.is_working() && world.scenario.settings.outside.is_none() => {

@@ -12,7 +12,7 @@ use super::world::{Summary, World};
 use crate::design::Mode;
 use crate::error::Result;
 use crate::lockstep::Driver;
-use crate::model::Millis;
+use crate::model::{Guarantee, Millis, Op};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Enqueue, Line, Scenario};
 use crate::trace::{self, Clock, Event, EventKind, Header};
@@ -35,7 +35,11 @@ impl Sim {
         }
 
         let first_jobs = Enqueue {
-            count: scenario.settings.jobs,
+            count: if scenario.design.has(Op::Enqueue) {
+                scenario.settings.jobs
+            } else {
+                0
+            },
             ..Enqueue::default()
         };
         let (driver, origin) = Driver::start(lab, scenario.settings.seed).await?;
@@ -47,6 +51,7 @@ impl Sim {
         };
 
         scheduler.sync_clock().await?;
+        scheduler.check_first_state().await?;
         scheduler.enqueue(first_jobs).await?;
         Ok(Self {
             scheduler,
@@ -232,6 +237,8 @@ pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
         lease_ms: scenario.lease(),
         expect_broken: scenario.expect_broken.clone(),
         allows: design.allows.clone(),
+        waivers: design.waivers.clone(),
+        judged: Some(design.guarantees()).filter(|judged| *judged != Guarantee::STANDARD),
         clock: if lab.host.mode == Mode::Simulated {
             Clock::Sim
         } else {

@@ -7,7 +7,7 @@ use super::turns::Move;
 use super::world::World;
 use crate::client::ActorId;
 use crate::error::Result;
-use crate::model::{ActorName, Millis};
+use crate::model::{ActorName, Millis, Op};
 use crate::scenario::{Command, Line, Point};
 use crate::trace::EventKind;
 use crate::{limits, signals};
@@ -196,8 +196,7 @@ impl RunningCommand {
             Goal::Drain
                 if world.is_settled() || world.has_given_up() || world.next_move().is_none() =>
             {
-                scheduler.audit_if_large().await?;
-                scheduler.world.emit(EventKind::DrainFinished);
+                scheduler.check_last_state().await?;
                 return Ok(Progress::Done);
             }
             Goal::Drain | Goal::Free => (world.next_move(), FOREVER),
@@ -292,7 +291,7 @@ impl RunningCommand {
 
         let actor = &scheduler.world.actors[id];
         if actor.is_idle() && actor.duty().is_some() {
-            scheduler.world.client().begin_pass(id);
+            scheduler.world.client().begin_pass(id, true);
             let was_there = is_there(&scheduler.world);
             scheduler.settle().await?;
             scheduler.fire_armed().await?;
@@ -309,6 +308,12 @@ impl RunningCommand {
                 .map_or(0, |machine| machine.held().len())
         };
         let is_paused = |world: &World| world.actors[id].faults.paused_at.is_some();
+        let is_starting = |world: &World| {
+            world.actors[id]
+                .machine()
+                .is_some_and(|machine| machine.life().is_none())
+        };
+        let was_starting = is_starting(&scheduler.world);
         let held_before = jobs_held(&scheduler.world);
         let was_paused = is_paused(&scheduler.world);
         let cause = if matches!(goal, SoloGoal::Into) {
@@ -324,7 +329,10 @@ impl RunningCommand {
         let is_retrying = actor
             .operation()
             .is_some_and(|operation| operation.was_tried());
+        // `start` is only the way to the first claim.
+        let has_just_started = was_starting && !is_starting(world);
         let is_over = !world.is_mid_statement(id)
+            && !has_just_started
             && ((actor.is_idle() && !is_retrying) || jobs_held(world) != held_before);
         let found_nothing = is_over && held_before == 0 && actor.is_idle();
 
@@ -395,9 +403,13 @@ fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String
         return Some(format!("{name} is paused"));
     }
 
-    let is_mid_claim = matches!(point, Point::Step(op, _) | Point::Inside(op, ..) if op.is_claim())
-        && !actor.quiet;
-    let needs_a_job = (actor.machine().is_some() || actor.is_heartbeat()) && !is_mid_claim;
+    let comes_anyway = match point {
+        Point::Step(op, _) | Point::Inside(op, ..) => {
+            *op == Op::Beat || (op.is_claim() || *op == Op::Start) && !actor.quiet
+        }
+        Point::Work | Point::Send => false,
+    };
+    let needs_a_job = (actor.machine().is_some() || actor.is_heartbeat()) && !comes_anyway;
     (needs_a_job && world.is_settled() && world.supply.is_none())
         .then(|| "every job has ended".into())
 }

@@ -5,8 +5,9 @@ use super::world::{Supply, World};
 use crate::client::{ActorId, Actors, QueuedOperation, Role};
 use crate::error::Result;
 use crate::lockstep::{Driver, Timeout};
-use crate::model::{ActorName, Millis};
+use crate::model::{ActorName, Millis, Op};
 use crate::postgres::QueueId;
+use crate::queue::{Order, rule_event};
 use crate::scenario::{Command, Enqueue, Point};
 use crate::trace::{Author, EventKind, ExitReason};
 use crate::worker::Phase;
@@ -70,7 +71,7 @@ impl Scheduler {
             }
             Some(Phase::Working) => client.end_work(id),
             Some(_) => client.call_outside(id),
-            None => client.begin_pass(id),
+            None => client.begin_pass(id, cause != Cause::OwnAccord),
         }
         Ok(())
     }
@@ -144,11 +145,14 @@ impl Scheduler {
         if order.count == 0 {
             return Ok(None);
         }
+        if !self.world.scenario.design.has(Op::Enqueue) {
+            return Ok(Some("this design has no `enqueue`".into()));
+        }
         if self.world.queue.jobs.all().len() + order.count as usize > limits::JOBS as usize {
             return Ok(Some(format!("the limit is {} jobs in a run", limits::JOBS)));
         }
 
-        let operation = self.world.client().enqueue(order);
+        let operation = QueuedOperation::enqueue(&self.world.scenario.design, order);
         self.run_at_once(Actors::PRODUCER, [operation]).await?;
         Ok(None)
     }
@@ -223,6 +227,29 @@ impl Scheduler {
         Ok(())
     }
 
+    pub async fn check_first_state(&mut self) -> Result<()> {
+        let results = self.driver.lab().observer.rules.vet().await?;
+        let changes = self.world.queue.rules.absorb(results.into());
+
+        self.world.journal.emit_together(changes);
+        Ok(())
+    }
+
+    /// Ends the drain with every rule's last word.
+    pub async fn check_last_state(&mut self) -> Result<()> {
+        self.audit_if_large().await?;
+
+        if self.world.scenario.design.rules().next().is_some() {
+            self.sync_clock().await?;
+            let results = self.driver.ask_rules(true).await?;
+            self.world
+                .journal
+                .emit_together(results.iter().map(rule_event).collect());
+        }
+        self.world.emit(EventKind::DrainFinished);
+        Ok(())
+    }
+
     /// Looks at every job, however many there are.
     pub async fn audit(&mut self) -> Result<()> {
         self.sync_clock().await?;
@@ -244,7 +271,7 @@ impl Scheduler {
     pub async fn observe(
         &mut self,
         also: Option<&[QueueId]>,
-        order: Option<&Enqueue>,
+        order: Option<&Order>,
     ) -> Result<Vec<EventKind>> {
         let world = &mut self.world;
         let scope = also.and_then(|also| {

@@ -131,7 +131,7 @@ impl Scheduler {
         let actor = &mut world.actors[id];
         actor.params.worker_now = worker_now;
 
-        match &actor.role {
+        match &mut actor.role {
             Role::Worker { spawn, .. } => {
                 actor.params.job =
                     spawn
@@ -142,12 +142,12 @@ impl Scheduler {
                         });
             }
             Role::Helper { queued, .. } => {
-                let Some(next) = queued.front() else { return };
-                let Some(order) = &next.order else { return };
-
-                actor.params.key = order.key.clone();
-                if next.operation.is_at_start() {
-                    actor.params.job = Some(Value::bigint(world.queue.jobs.next_number().into()));
+                if let Some(order) = queued.front_mut().and_then(|next| next.order.as_mut()) {
+                    let number = *order
+                        .number
+                        .get_or_insert_with(|| world.queue.jobs.reserve());
+                    actor.params.key = order.jobs.key.clone();
+                    actor.params.job = Some(Value::bigint(number.into()));
                 }
             }
         }
@@ -220,7 +220,8 @@ impl Scheduler {
             .sender
             .order
             .as_ref()
-            .is_some_and(|order| order.key.is_none())
+            .is_some_and(|order| order.jobs.key.is_none())
+            && done.sender.actor == Actors::PRODUCER
             && !lab.is_spoiled();
 
         match (done.request.op, failure) {
@@ -254,11 +255,12 @@ impl Scheduler {
         let mut is_unobserved = false;
         if done.committed {
             changes = self.observe_commit(done, meaning).await?;
+            changes.extend(self.check_invariants(done).await?);
             is_unobserved = self.world.queue.coverage.note_commit();
         }
         let is_news = !changes.is_empty();
 
-        self.record_step(done, meaning, is_news);
+        self.record_step(done, meaning, &changes);
         if op.is_claim() {
             self.begin_epochs(done, meaning, &mut changes);
         }
@@ -277,6 +279,25 @@ impl Scheduler {
         Ok(is_news)
     }
 
+    async fn check_invariants(&mut self, done: &Finished<Sender>) -> Result<Vec<EventKind>> {
+        if self.world.scenario.design.rules().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let results = self.driver.ask_rules(false).await?;
+
+        let world = &mut self.world;
+        let is_first_job =
+            done.sender.actor == Actors::PRODUCER && world.queue.jobs.all().len() == 1;
+        if is_first_job && !world.journal.checker().has_seen_work() {
+            self.driver
+                .lab()
+                .observer
+                .rules
+                .refuse_false(&results, "as soon as there is a job")?;
+        }
+        Ok(world.queue.rules.absorb(results))
+    }
+
     async fn observe_commit(
         &mut self,
         done: &Finished<Sender>,
@@ -287,7 +308,7 @@ impl Scheduler {
         let mut also: Vec<QueueId> = meaning.jobs().chain(asked).map(QueueId::of).collect();
         also.extend(sender.held.iter().map(|held| held.id.clone()));
 
-        // The operator can change anything, and a queue that keeps its ids to itself can add any job.
+        // The operator or a task can change anything, and a queue that keeps its ids to itself can add any job.
         let names_job = meaning.jobs().next().is_some()
             || done
                 .request
@@ -295,15 +316,16 @@ impl Scheduler {
                 .params
                 .iter()
                 .any(|param| param == "job");
-        let could_be_any =
-            sender.actor == Actors::OPERATOR || (sender.order.is_some() && !names_job);
+        let could_be_any = sender.actor == Actors::OPERATOR
+            || done.request.op.is_task()
+            || (sender.order.is_some() && !names_job);
 
         self.observe((!could_be_any).then_some(&also), sender.order.as_ref())
             .await
     }
 
     /// A poll that finds nothing is not worth a line, unless someone asked for that very step.
-    fn record_step(&mut self, done: &Finished<Sender>, meaning: &Meaning, is_news: bool) {
+    fn record_step(&mut self, done: &Finished<Sender>, meaning: &Meaning, changes: &[EventKind]) {
         let Finished {
             request,
             sender,
@@ -312,9 +334,16 @@ impl Scheduler {
         } = done;
         let step = request.step();
         let is_routine = match request.op {
-            Op::Enqueue => true,
+            _ if changes
+                .iter()
+                .any(|change| matches!(change, EventKind::RuleChecked(_))) =>
+            {
+                false
+            }
+            Op::Enqueue => sender.actor == Actors::PRODUCER,
+            Op::Beat => changes.is_empty(),
             Op::Claim | Op::ClaimById | Op::Reap => {
-                !is_news && !meaning.operation.has_touched_rows()
+                changes.is_empty() && !meaning.operation.has_touched_rows()
             }
             _ => false,
         };
@@ -373,21 +402,27 @@ impl Scheduler {
     /// Says so if an `enqueue` has ended and no new job has shown.
     async fn conclude_enqueue(&mut self, sender: &Sender, meaning: &Meaning) -> Result<()> {
         let jobs = &mut self.world.queue.jobs;
-        let (Some(order), Some(asked)) =
-            (&sender.order, &self.world.actors[sender.actor].params.job)
+        let Some((order, number)) = sender
+            .order
+            .as_ref()
+            .and_then(|order| Some((order, order.number?)))
         else {
             return Ok(());
         };
-        if asked.as_integer() != Some(jobs.next_number().into()) {
+        if jobs.numbered(number).is_some() {
             return Ok(());
         }
 
         // The queue took the job but does not list it. It counts, so that its loss is noticed.
-        let was_accepted = order.key.is_none() && meaning.operation.has_touched_rows();
-        let taken = meaning.jobs().next().or(was_accepted.then_some(asked));
+        let asked = Value::bigint(number.into());
+        let is_done = matches!(meaning.progress, Progress::Done(_));
+        let was_accepted =
+            is_done && order.jobs.key.is_none() && meaning.operation.has_touched_rows();
+        let taken = meaning.jobs().next().or(was_accepted.then_some(&asked));
         let Some(id) = taken.filter(|id| jobs.get(&QueueId::of(id)).is_none()) else {
+            jobs.release(number);
             self.world.emit(EventKind::NothingEnqueued {
-                key: order.key.clone(),
+                key: order.jobs.key.clone(),
             });
             return Ok(());
         };

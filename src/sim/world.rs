@@ -6,9 +6,9 @@ use super::chaos::Chaos;
 use crate::client::{ActorId, Actors, Client, Duty, Life, Shown};
 use crate::journal::{Counts, Journal};
 use crate::lockstep::{SessionId, Sessions, StopAt};
-use crate::model::{ActorName, Guarantees, JobId, JobState, Millis, Stop};
-use crate::queue::{HeldEpoch, Queue};
-use crate::scenario::{Enqueue, Fault, Point, Scenario};
+use crate::model::{ActorName, Guarantees, JobId, JobState, Millis, Op, Stop};
+use crate::queue::{HeldEpoch, Order, Queue};
+use crate::scenario::{Fault, Point, Scenario};
 use crate::trace::{Author, Condition, EventKind};
 use crate::value::Timestamp;
 use crate::worker::Operation;
@@ -33,7 +33,7 @@ pub struct Sender {
     pub is_commanded: bool,
     pub operation: Operation,
     pub held: Vec<HeldEpoch>,
-    pub order: Option<Enqueue>,
+    pub order: Option<Order>,
 }
 
 /// A fault that waits for its point.
@@ -65,7 +65,7 @@ pub struct Summary {
 
 impl World {
     pub fn new(scenario: Arc<Scenario>, origin: Timestamp) -> Self {
-        let mut journal = Journal::default();
+        let mut journal = Journal::new(&scenario.design.guarantees());
 
         Self {
             actors: Actors::new(&scenario, &mut journal),
@@ -162,12 +162,17 @@ impl World {
         match self.actors[id].duty() {
             Some(Duty::Heartbeat { worker, .. }) => {
                 let worker = &self.actors[worker];
+                if self.scenario.design.has(Op::Beat) {
+                    return worker
+                        .machine()
+                        .is_some_and(|machine| machine.life().is_some());
+                }
                 let is_claiming = worker
                     .operation()
                     .is_some_and(|operation| operation.op.is_claim());
                 !is_claiming && worker.held.iter().any(|held| held.renewable)
             }
-            Some(Duty::Producer | Duty::Operator) => false,
+            Some(Duty::Producer | Duty::Operator | Duty::Once(_)) => false,
             _ => true,
         }
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Stop, TimeScale, Token,
+    Waiver,
 };
 
 /// The format version that this release writes. It reads every version up to this one.
@@ -52,6 +53,9 @@ pub enum EventKind {
     },
     WorkerSpawned {
         worker: ActorName,
+        /// The one operation of a named producer, of a task's actor, or of a further reaper.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        runs: Option<Op>,
     },
     WorkerState {
         worker: ActorName,
@@ -149,10 +153,12 @@ pub enum EventKind {
     JobChanged(Box<JobChange>),
     EffectCommitted(Box<Effect>),
     EffectRemoved(Box<Effect>),
+    RuleChecked(Box<RuleResult>),
     DrainStarted,
     DrainFinished,
     GuaranteeBroken {
         guarantee: Guarantee,
+        /// Empty for a rule.
         job_id: JobId,
         detail: String,
     },
@@ -179,6 +185,11 @@ pub struct Header {
     pub lease_ms: Millis,
     pub expect_broken: Guarantees,
     pub allows: Guarantees,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<Waiver>,
+    /// What the run is judged by, unless that is the standard seven.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Vec<Guarantee>>,
     pub clock: Clock,
     /// Set by `load`, whose events are not in the order in which PostgreSQL committed them.
     pub free_running: bool,
@@ -259,6 +270,19 @@ pub struct Effect {
     pub by: Author,
 }
 
+/// What a rule's query returned: at the start, whenever that changes, and at the end.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RuleResult {
+    pub rule: Guarantee,
+    /// How many rows there were. Absent if a table lock hid them.
+    pub count: Option<u64>,
+    /// The first few: "entry_id = 1, times = 2".
+    #[serde(default)]
+    pub rows: Vec<String>,
+    #[serde(flatten)]
+    pub by: Author,
+}
+
 /// Whose commit a change came with. Empty when it came with time, a crash or the final audit.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Author {
@@ -309,6 +333,13 @@ pub enum BlockReason {
     #[default]
     #[serde(other)]
     Other,
+}
+
+impl Header {
+    /// All that the run is judged by, in the order that a reader should meet them.
+    pub fn guarantees(&self) -> &[Guarantee] {
+        self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
+    }
 }
 
 impl Event {
@@ -368,7 +399,7 @@ impl StepRecord {
 impl EventKind {
     pub fn worker(&self) -> Option<&ActorName> {
         match self {
-            Self::WorkerSpawned { worker }
+            Self::WorkerSpawned { worker, .. }
             | Self::WorkerState { worker, .. }
             | Self::WorkerExit { worker, .. }
             | Self::LockWait { worker, .. }
@@ -400,8 +431,8 @@ impl EventKind {
             | Self::JobCompleted { job_id, .. }
             | Self::AttemptFailed { job_id, .. }
             | Self::EpochAbandoned { job_id, .. }
-            | Self::AlreadyDone { job_id, .. }
-            | Self::GuaranteeBroken { job_id, .. } => Some(job_id),
+            | Self::AlreadyDone { job_id, .. } => Some(job_id),
+            Self::GuaranteeBroken { job_id, .. } => Some(job_id).filter(|id| !id.is_empty()),
             Self::ReplyLost { job_id, .. } => job_id.as_ref(),
             Self::Step(step) => step.job_id.as_ref(),
             Self::LeaseAcquired(lease) | Self::LeaseRenewed(lease) => Some(&lease.job_id),
@@ -417,6 +448,7 @@ impl EventKind {
         match self {
             Self::JobChanged(change) => Some(&change.by),
             Self::EffectCommitted(effect) | Self::EffectRemoved(effect) => Some(&effect.by),
+            Self::RuleChecked(result) => Some(&result.by),
             _ => None,
         }
     }

@@ -45,12 +45,16 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         EventKind::FaultFired { .. } => Tone::Command,
         EventKind::Caption { .. } => Tone::Caption,
         EventKind::Step(step) if step.is_error() && step.op != Op::Sql => Tone::Warning,
-        EventKind::Step(step) if step.of > 1 || step.op == Op::Sql => Tone::Quiet,
+        EventKind::Step(step)
+            if step.of > 1 || matches!(step.op, Op::Sql | Op::Start | Op::Task(_)) =>
+        {
+            Tone::Quiet
+        }
         EventKind::JobChanged(change)
             if change
                 .by
                 .op
-                .is_none_or(|op| matches!(op, Op::Reap | Op::Sql)) =>
+                .is_none_or(|op| matches!(op, Op::Reap | Op::Sql | Op::Start | Op::Task(_))) =>
         {
             Tone::Plain
         }
@@ -152,6 +156,14 @@ pub fn phrase(event: &Event) -> String {
         EventKind::JobChanged(change) => row(&job, change),
         EventKind::EffectCommitted(_) => format!("an effect of {job} was committed"),
         EventKind::EffectRemoved(_) => format!("an effect of {job} is gone"),
+        EventKind::RuleChecked(result) => match result.count {
+            Some(count) => format!(
+                "the rule {} returns {}",
+                result.rule,
+                crate::text::count(count, "row")
+            ),
+            None => format!("a table lock hid the rule {} from the lab", result.rule),
+        },
         EventKind::DrainStarted => "the faults stop; the queue drains".into(),
         EventKind::GuaranteeBroken {
             guarantee, detail, ..

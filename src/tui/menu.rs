@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use strum::VariantArray;
-
 use super::intent::Intent;
 use crate::builtin;
 use crate::design::{Design, Step, StepKind};
@@ -246,7 +244,7 @@ pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
         .fold(false, |open, step| step.leaves_transaction_open(open));
 
     let mut points = Vec::new();
-    for &op in Op::VARIANTS.iter().filter(runs) {
+    for &op in Op::BUILT_IN.iter().filter(runs) {
         let steps = design.steps(op);
         let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
         let mut in_transaction = claim_stays_open && matches!(op, Op::Complete | Op::Fail);

@@ -18,6 +18,8 @@ pub struct Worker {
     phase: Phase,
     /// One scope for each epoch that it believes it holds. The first is in hand.
     held: VecDeque<Scope>,
+    /// What `start` returned. Absent until that has run.
+    life: Option<Scope>,
     claim: Op,
     calls_outside: bool,
     /// The claim left a transaction open.
@@ -26,7 +28,7 @@ pub struct Worker {
 
 #[derive(Debug, Clone, Hash)]
 pub enum Phase {
-    /// An idle worker stands at the start of its claim.
+    /// An idle worker stands before the first step of its claim, or of `start`.
     Running(Operation),
     Working,
     /// About to call the outside service.
@@ -38,6 +40,8 @@ pub enum Phase {
 pub enum Outcome {
     Stepped,
     Retrying(&'static str),
+    Started,
+    /// Its claim, or its `start`, came to nothing. It will try again later.
     NothingToClaim,
     Claimed,
     /// It is done with this epoch.
@@ -70,8 +74,11 @@ impl Worker {
         } else {
             Op::Claim
         };
+        let life = (!design.has(Op::Start)).then(Scope::default);
+
         Self {
-            phase: idle(design, claim),
+            phase: idle(design, claim, life.as_ref()),
+            life,
             held: VecDeque::new(),
             claim,
             calls_outside,
@@ -94,6 +101,11 @@ impl Worker {
         &self.held
     }
 
+    /// The parameters of its whole life, once it has started.
+    pub fn life(&self) -> Option<&Scope> {
+        self.life.as_ref()
+    }
+
     /// Between jobs, with nothing begun.
     pub fn is_idle(&self) -> bool {
         self.held.is_empty() && self.operation().is_some_and(Operation::is_at_start)
@@ -113,6 +125,17 @@ impl Worker {
         match progress {
             Progress::Continues => Outcome::Stepped,
             Progress::Repeats(why) => Outcome::Retrying(why),
+            progress if op == Op::Start => {
+                if let Progress::Done(scopes) = progress {
+                    self.life = scopes.into_iter().next();
+                }
+                self.go_on(design);
+                if self.life.is_some() {
+                    Outcome::Started
+                } else {
+                    Outcome::NothingToClaim
+                }
+            }
             progress if op.is_claim() => {
                 if let Progress::Done(scopes) = progress {
                     self.held = scopes
@@ -187,18 +210,16 @@ impl Worker {
     fn go_on(&mut self, design: &Design) {
         self.in_transaction &= !self.held.is_empty();
         self.phase = if self.held.is_empty() {
-            idle(design, self.claim)
+            idle(design, self.claim, self.life.as_ref())
         } else {
             Phase::Working
         };
     }
 }
 
-fn idle(design: &Design, claim: Op) -> Phase {
-    Phase::Running(Operation::new(
-        claim,
-        design.shared_steps(claim),
-        Scope::default(),
-        false,
-    ))
+fn idle(design: &Design, claim: Op, life: Option<&Scope>) -> Phase {
+    let op = if life.is_some() { claim } else { Op::Start };
+    let scope = life.cloned().unwrap_or_default();
+
+    Phase::Running(Operation::new(op, design.shared_steps(op), scope, false))
 }

@@ -19,7 +19,7 @@ pub struct Operation {
     /// It began inside a transaction that another operation opened, so it cannot start over.
     inherits: bool,
     in_transaction: bool,
-    /// A claim or a reaper pass goes on once for each row that a step returns. The first is in hand.
+    /// A claim, a task or a reaper pass goes on once for each row that a step returns. The first is in hand.
     branches: VecDeque<Branch>,
     finished: Vec<Branch>,
     tries: u8,
@@ -161,7 +161,9 @@ impl Operation {
                 (other.next, other.uncommitted) = (other.next.max(here + 1), false);
             }
         }
-        let fans_out = self.op == Op::Reap || (self.op.is_claim() && rows.column("job").is_some());
+        let fans_out = self.op == Op::Reap
+            || self.op.is_task()
+            || (self.op.is_claim() && rows.column("job").is_some());
         let passing = rows.rows.iter().filter(|row| rows.passes(row, &step.guard));
         let passing: Vec<_> = passing
             .take(if fans_out { usize::MAX } else { 1 })

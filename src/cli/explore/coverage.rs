@@ -46,8 +46,9 @@ pub fn print(
         let broken = &report.broken;
         out.line("")?;
         out.verdict(
+            &design.guarantees(),
             broken,
-            &report.tally.unknown(broken),
+            &report.tally.unknown(design, broken),
             &report.tally.untested(broken),
             &design.allows,
         )?;

@@ -68,7 +68,7 @@ fn object(
     json!({
         "broken": report.broken,
         "allowed": &report.broken & &design.allows,
-        "unknown": tally.unknown(&report.broken),
+        "unknown": tally.unknown(design, &report.broken),
         "untested": tally.untested(&report.broken),
         "unconfirmed": report.unconfirmed,
         "complete": report.is_complete(),
@@ -133,7 +133,7 @@ fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
         )
     } else if !report.is_complete() {
         format!("No guarantee broke in the schedules that were tried{but}.")
-    } else if report.tally.reached.claims == 0 {
+    } else if design.has_queue() && report.tally.reached.claims == 0 {
         "No schedule reached a claim, so nothing was put to the test.".into()
     } else {
         out.toned(

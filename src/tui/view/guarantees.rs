@@ -24,7 +24,7 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
 
     // Broken guarantees come first, so that a narrow screen never hides one.
     let mut standings =
-        Guarantee::ALL.map(|guarantee| (guarantee, history.standing(guarantee, moment)));
+        Guarantee::STANDARD.map(|guarantee| (guarantee, history.standing(guarantee, moment)));
     standings.sort_by_key(|(_, standing)| match standing {
         Standing::Broken => 0,
         Standing::Allowed => 1,

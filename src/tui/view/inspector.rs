@@ -222,7 +222,7 @@ fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Piece> 
     }
 
     let mut lines = Vec::new();
-    for section in Section::ALL {
+    for section in design.sections() {
         let old = reference.section_text(section);
         let new = design.section_text(section);
         if old == new {

@@ -1,0 +1,121 @@
+//! The things that an actor can ask of the database.
+
+use std::fmt;
+use std::str::FromStr;
+
+use lean_string::LeanString;
+use serde::{Deserialize, Serialize};
+
+use super::name::Name;
+
+/// One thing that an actor asks of the database, in one or more steps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "LeanString")]
+pub enum Op {
+    Enqueue,
+    /// Once in a worker's life, before its first claim.
+    Start,
+    Claim,
+    ClaimById,
+    /// A worker's own heartbeat, with or without a job.
+    Beat,
+    Renew,
+    Complete,
+    Fail,
+    Reap,
+    Task(Name),
+    /// The operator's own statement.
+    Sql,
+}
+
+impl Op {
+    /// Those that any design can have a section for.
+    pub const BUILT_IN: [Self; 9] = [
+        Self::Enqueue,
+        Self::Start,
+        Self::Claim,
+        Self::ClaimById,
+        Self::Beat,
+        Self::Renew,
+        Self::Complete,
+        Self::Fail,
+        Self::Reap,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Enqueue => "enqueue",
+            Self::Start => "start",
+            Self::Claim => "claim",
+            Self::ClaimById => "claim_by_id",
+            Self::Beat => "beat",
+            Self::Renew => "renew",
+            Self::Complete => "complete",
+            Self::Fail => "fail",
+            Self::Reap => "reap",
+            Self::Task(name) => name.as_str(),
+            Self::Sql => "sql",
+        }
+    }
+
+    pub fn is_claim(self) -> bool {
+        matches!(self, Self::Claim | Self::ClaimById)
+    }
+
+    pub fn is_task(self) -> bool {
+        matches!(self, Self::Task(_))
+    }
+
+    /// Its noun, and the word that joins that to a job.
+    pub fn act(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Renew => ("renewal", "of"),
+            Self::Fail => ("failure report", "on"),
+            _ => ("write", "to"),
+        }
+    }
+
+    /// Whether it acts in the name of an epoch, and so can be stale.
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Renew | Self::Complete | Self::Fail)
+    }
+}
+
+/// Any other word is a task's name.
+impl FromStr for Op {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let find = |word: &str| {
+            Self::BUILT_IN
+                .into_iter()
+                .chain([Self::Sql])
+                .find(|op| op.as_str() == word)
+        };
+
+        match find(word) {
+            Some(op) => Ok(op),
+            None => Name::parse(word).map(|name| find(name.as_str()).unwrap_or(Self::Task(name))),
+        }
+    }
+}
+
+impl TryFrom<LeanString> for Op {
+    type Error = String;
+
+    fn try_from(word: LeanString) -> Result<Self, String> {
+        word.parse()
+    }
+}
+
+impl From<Op> for &str {
+    fn from(op: Op) -> Self {
+        op.as_str()
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}

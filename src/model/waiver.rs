@@ -1,0 +1,24 @@
+//! Leave for one operation, or one step of it, to break a guarantee.
+
+use std::fmt;
+
+use lean_string::LeanString;
+use serde::{Deserialize, Serialize};
+
+use super::guarantee::Guarantee;
+use super::op::Op;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiver {
+    pub guarantee: Guarantee,
+    pub op: Op,
+    /// Without a label, any of its steps.
+    pub step: Option<LeanString>,
+}
+
+impl fmt::Display for Waiver {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} in {}", self.guarantee, self.op)?;
+        self.step.iter().try_for_each(|step| write!(f, ".{step}"))
+    }
+}

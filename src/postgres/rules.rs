@@ -1,0 +1,136 @@
+//! A design's rules, asked on the observer's connection.
+
+use super::catalog::{self, mistake};
+use super::conn::{Conn, Prepared};
+use super::observer::own_failure;
+use super::params::{BuiltinParams, Scope};
+use super::reply::assignments;
+use crate::design::{Design, Mode, Rule, RuleKind, Step};
+use crate::error::Result;
+use crate::text;
+use crate::value::Value;
+
+/// How many of a rule's rows are kept to be shown.
+const ROWS_SHOWN: usize = 5;
+
+/// What one rule's query returned.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RuleRows {
+    pub rule: Rule,
+    /// Absent if someone has locked a whole table that it reads.
+    pub count: Option<u64>,
+    pub first: Vec<String>,
+}
+
+pub struct RuleQueries {
+    conn: Conn,
+    mode: Mode,
+    queries: Vec<Query>,
+}
+
+struct Query {
+    rule: Rule,
+    step: Step,
+    values: Vec<Value>,
+    prepared: Prepared,
+}
+
+impl RuleQueries {
+    pub(super) async fn prepare(
+        conn: &Conn,
+        design: &Design,
+        params: &BuiltinParams,
+        mode: Mode,
+    ) -> Result<Self> {
+        let mut queries = Vec::new();
+
+        for rule in design.rules() {
+            let step = design.steps(rule)[0].clone();
+            let values = catalog::values(&step, &Scope::default(), params)?;
+            let types: Vec<_> = values.iter().map(|value| value.ty.clone()).collect();
+
+            let prepared = conn.prepare(&step.sql(mode), &types).await;
+            let prepared = prepared.map_err(|failure| mistake(&step, &failure, mode))?;
+            queries.push(Query {
+                rule,
+                step,
+                values,
+                prepared,
+            });
+        }
+
+        Ok(Self {
+            conn: conn.clone(),
+            mode,
+            queries,
+        })
+    }
+
+    /// The invariants, and with `is_end` the `finally` rules too.
+    pub async fn ask(&self, is_end: bool) -> Result<Vec<RuleRows>> {
+        let due = self
+            .queries
+            .iter()
+            .filter(|query| is_end || query.rule.kind == RuleKind::Invariant);
+        futures_util::future::try_join_all(due.map(|query| self.run(query))).await
+    }
+
+    /// Refuses a rule that is false before anything has happened, or that writes through a function.
+    pub async fn vet(&self) -> Result<Vec<RuleRows>> {
+        if self.queries.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        self.conn
+            .batch("BEGIN READ ONLY")
+            .await
+            .map_err(own_failure)?;
+        let results = self.ask(true).await;
+        self.conn.batch("ROLLBACK").await.map_err(own_failure)?;
+
+        let results = results?;
+        self.refuse_false(&results, "from the start")?;
+        Ok(results)
+    }
+
+    pub fn refuse_false(&self, results: &[RuleRows], when: &str) -> Result<()> {
+        for query in &self.queries {
+            if let Some(result) = results.iter().find(|result| result.rule == query.rule)
+                && let Some(count @ 1..) = result.count
+            {
+                return Err(query.step.place.error(format!(
+                    "the rule `{}` is false {when}: it returns {} ({}). Each row is a violation, so select what must never be",
+                    query.rule.name,
+                    text::count(count, "row"),
+                    result.first.join("; ")
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(&self, query: &Query) -> Result<RuleRows> {
+        let names = || query.prepared.columns.iter().map(|(name, _)| name);
+        let mut first = Vec::new();
+        let keep = |row: Vec<Value>| {
+            if first.len() < ROWS_SHOWN {
+                first.push(assignments(names(), &row));
+            }
+        };
+
+        let count = match self
+            .conn
+            .for_each_row(&query.prepared, &query.values, keep)
+            .await
+        {
+            Ok(count) => Some(count),
+            Err(failure) if failure.is_lock_timeout() => None,
+            Err(failure) => return Err(mistake(&query.step, &failure, self.mode)),
+        };
+        Ok(RuleRows {
+            rule: query.rule,
+            count,
+            first,
+        })
+    }
+}
