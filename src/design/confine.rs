@@ -6,7 +6,7 @@
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
-use super::{relative_time, timeout};
+use super::{dump, relative_time, timeout};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Default)]
@@ -50,13 +50,18 @@ impl Confinement {
 
     fn offence(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
         const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
-        if sets_search_path(before, rest) {
-            if self.foreign_schemas.is_some() {
+        if self.foreign_schemas.is_some() {
+            if dump::starts_dump(rest) {
+                return Some(format!(
+                    "the output of pg_dump names its own schemas, which are outside the scratch schema; {PRIVATE}"
+                ));
+            }
+            if sets_search_path(before, rest) || resets_all(before, rest) {
                 return Some("changing `search_path` would leave the scratch schema; qualify the names instead".into());
             }
-            return self.simulated_clock.then(|| {
-                "changing `search_path` would escape the simulated clock; qualify the names, or use --clock real".into()
-            });
+        }
+        if self.simulated_clock && resets_all(before, rest) {
+            return Some("this would also reset the settings that the simulated clock keeps; reset yours by name, or use --clock real".into());
         }
         if self.simulated_clock
             && let Some(why) = relative_time::refusal(before, rest)
@@ -103,10 +108,12 @@ fn sets_search_path(before: &[Lexeme], rest: &[Lexeme]) -> bool {
             verb.is_any(&["set", "local", "session", "reset"])
         }
         ([.., function, _], [name, ..]) if name.is("'search_path'") => function.is("set_config"),
-        (_, [verb, what, ..]) if starts_statement => {
-            (verb.is_any(&["reset", "discard"]) && what.is("all"))
-                || (verb.is("set") && what.is("schema"))
-        }
+        (_, [verb, what, ..]) if starts_statement => verb.is("set") && what.is("schema"),
         _ => false,
     }
+}
+
+fn resets_all(before: &[Lexeme], rest: &[Lexeme]) -> bool {
+    before.last().is_none_or(|token| token.is(";"))
+        && matches!(rest, [verb, all, ..] if verb.is_any(&["reset", "discard"]) && all.is("all"))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::section::Section;
+use super::start_time::StartTime;
 use super::step::Step;
 use crate::model::{Guarantees, Millis, Op};
 
@@ -20,6 +21,7 @@ pub struct Design {
     pub title: String,
     pub allows: Guarantees,
     pub lease: Option<Millis>,
+    pub starts: Option<StartTime>,
     pub(super) sections: BTreeMap<Section, Steps>,
 }
 

@@ -75,6 +75,14 @@ impl<'a> Lexeme<'a> {
 
 /// The tokens up to the first mistake, without white space and block comments; then that mistake.
 pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, &'static str)>) {
+    lex_until(sql, |_| false)
+}
+
+/// Like [`lex`], but stops once `is_enough` says so of the tokens so far: what follows may be no SQL.
+pub fn lex_until(
+    sql: &str,
+    is_enough: impl Fn(&[Lexeme]) -> bool,
+) -> (Vec<Lexeme<'_>>, Option<(usize, &'static str)>) {
     let mut lexemes: Vec<Lexeme> = Vec::new();
     let mut end = 0;
 
@@ -103,6 +111,9 @@ pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, &'static str)>) {
             text: &sql[range.clone()],
             range,
         });
+        if is_enough(&lexemes) {
+            break;
+        }
     }
 
     (lexemes, None)

@@ -1,7 +1,9 @@
 //! Design files: the SQL of one queue, in named sections.
 
 mod confine;
+mod copy;
 mod definition;
+mod dump;
 mod hidden_state;
 mod interval;
 mod lex;
@@ -12,6 +14,7 @@ mod redirect;
 mod relative_time;
 mod section;
 mod split;
+mod start_time;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -21,8 +24,10 @@ mod writes;
 
 pub use confine::Confinement;
 pub use definition::{Design, Steps, mentions};
+pub use dump::{InstallAction, install_actions};
 pub use mode::Mode;
 pub use parse::statements;
 pub use section::Section;
+pub use start_time::StartTime;
 pub use step::{Guard, Step, StepKind};
 pub use timeout::{TIMEOUTS, read_timeout};

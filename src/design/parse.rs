@@ -17,7 +17,7 @@ use crate::model::{Guarantee, Op};
 use crate::source::{Place, Source};
 use crate::{builtin, dirs, limits, text};
 
-const HEADERS: [&str; 5] = ["title", "extends", "allows", "lease", "version"];
+const HEADERS: [&str; 6] = ["title", "extends", "allows", "lease", "starts", "version"];
 const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
 const REQUIRED: [Section; 5] = [
     Section::Op(Op::Enqueue),
@@ -205,6 +205,7 @@ impl File<'_> {
     fn header(&mut self, key: &str, value: &str, place: &Place) -> Result<()> {
         match key {
             "title" => self.own.title = value.into(),
+            "starts" => self.own.starts = Some(value.parse().map_err(|why| place.error(why))?),
             "lease" => {
                 let lease = value.parse().map_err(|message| place.error(message))?;
                 if lease == Default::default() {
@@ -277,7 +278,7 @@ impl File<'_> {
         let included = Source::read(&folder.join(path)).map_err(|error| place.error(error))?;
         let steps = Arc::make_mut(self.own.sections.entry(section).or_default());
         steps.extend(statements(&included)?);
-        if steps.iter().map(|step| step.text.len() as u64).sum::<u64>() > limits::FILE_BYTES {
+        if steps.iter().map(|step| step.size() as u64).sum::<u64>() > limits::FILE_BYTES {
             return Err(place.error(format!(
                 "the section is larger than the limit of {} MiB",
                 limits::FILE_BYTES >> 20
@@ -346,6 +347,7 @@ impl File<'_> {
             parent.sections.append(&mut own.sections);
             own.sections = parent.sections;
             own.lease = own.lease.or(parent.lease);
+            own.starts = own.starts.or(parent.starts);
             if own.allows.is_empty() {
                 own.allows = parent.allows;
             }

@@ -1,7 +1,8 @@
 //! Redirects the SQL that would escape the lab's clock.
 //!
-//! `now()` and its kin are shadowed by the search path. Keywords and qualified names are not looked
-//! up there, and server timeouts count real time, so those few are respelled before they are sent.
+//! `now()` and its kin are replaced on the private server, and shadowed by the search path on any
+//! other. Keywords escape both, qualified names escape the second, and server timeouts count real
+//! time, so those few are respelled before they are sent.
 
 use super::lex::{self, Edit, Lexeme};
 use super::mode::Mode;
@@ -19,6 +20,7 @@ const SHADOWED: &[&str] = &[
 
 /// Extensions bring their own of these, which the search path would find first.
 const UUID_MAKERS: &[&str] = &["gen_random_uuid", "uuid_generate_v4", "uuidv4"];
+const BYTE_MAKER: &str = "gen_random_bytes";
 
 pub fn edits(sql: &str, mode: Mode) -> Vec<Edit> {
     match mode {
@@ -59,7 +61,14 @@ fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
         {
             Some((schema.range.start..dot.range.end, String::new()))
         }
-        [function, open, ..] if function.is_any(UUID_MAKERS) && open.is("(") => {
+        [function, open, ..]
+            if (function.is_any(UUID_MAKERS) || function.is(BYTE_MAKER)) && open.is("(") =>
+        {
+            let stand_in = if function.is(BYTE_MAKER) {
+                "leaselab_bytes"
+            } else {
+                "leaselab_uuid"
+            };
             let (before, start) = match before {
                 [before @ .., schema, dot] if dot.is(".") => (before, schema.range.start),
                 _ => (before, function.range.start),
@@ -67,7 +76,7 @@ fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
             let is_call = !before
                 .last()
                 .is_some_and(|word| word.is_any(&["function", "exists"]));
-            is_call.then(|| (start..function.range.end, "leaselab_uuid".into()))
+            is_call.then(|| (start..function.range.end, stand_in.into()))
         }
         [keyword, after @ ..]
             if !before

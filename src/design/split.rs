@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::lex::{Kind, Lexeme, lex};
+use super::lex::{Kind, Lexeme, lex_until};
+use super::{copy, dump};
 use crate::error::Result;
 use crate::source::Source;
 
@@ -27,7 +28,7 @@ impl<'a> Note<'a> {
             (key.trim(), Some(value.trim()))
         });
         let is_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-        is_word.then(|| Self {
+        (is_word && !dump::is_heading(body)).then(|| Self {
             key: key.to_lowercase(),
             value,
             offset: comment.range.start,
@@ -41,7 +42,7 @@ impl<'a> Note<'a> {
 
 /// With `annotated`, a section's start also ends a statement that lacks its semicolon.
 pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
-    let lexemes = without_psql_commands(source)?;
+    let lexemes = sql_tokens(source)?;
     let mut pieces = Vec::new();
     let mut open: Option<Range<usize>> = None;
     // Semicolons inside parentheses and `BEGIN ATOMIC ... END` belong to the statement.
@@ -55,7 +56,10 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
         open => Ok(open.map(Piece::Statement)),
     };
     for (index, lexeme) in lexemes.iter().enumerate() {
-        if lexeme.kind == Kind::LineComment {
+        if open.is_none() && lexeme.text.trim_end_matches([';', ' ']) == dump::END_COMMENT {
+            let start = lexeme.range.start;
+            pieces.push(Piece::Statement(start..start + dump::END_COMMENT.len()));
+        } else if lexeme.kind == Kind::LineComment {
             match Note::parse(lexeme).filter(|_| annotated) {
                 Some(note) if note.starts_section() || open.is_none() => {
                     pieces.extend(ended(open.take(), parentheses + blocks)?);
@@ -96,42 +100,70 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
     Ok(pieces)
 }
 
-/// Install scripts often have a line such as `\echo`. It is no SQL, so reading starts afresh after it.
-fn without_psql_commands(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
+/// The tokens of a file that was written for psql. A line such as `\echo`, and the rows after a
+/// `COPY`, are no SQL, so reading starts afresh after them.
+fn sql_tokens(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
     const MOST_COMMANDS: usize = 100;
-    let (mut all, mut start) = (Vec::new(), 0);
-    for _ in 0..=MOST_COMMANDS {
-        let (mut lexemes, mistake) = lex(&source.text[start..]);
-        lexemes
-            .iter_mut()
-            .for_each(|lexeme| lexeme.range = lexeme.range.start + start..lexeme.range.end + start);
-        let Some(command) = lexemes.iter().position(|lexeme| lexeme.is("\\")) else {
-            all.extend(lexemes);
-            return mistake.map_or(Ok(all), |(offset, message)| {
-                Err(source.at(start + offset).error(message))
-            });
+    let is_command = |tokens: &[Lexeme]| tokens.last().is_some_and(|last| last.is("\\"));
+    let (mut all, mut start, mut commands) = (Vec::new(), 0, 0);
+
+    loop {
+        let (mut lexemes, mistake) = lex_until(&source.text[start..], |tokens| {
+            is_command(tokens) || copy::awaits_rows(tokens)
+        });
+        if let Some((offset, message)) = mistake {
+            return Err(source.at(start + offset).error(message));
+        }
+        for lexeme in &mut lexemes {
+            lexeme.range = lexeme.range.start + start..lexeme.range.end + start;
+        }
+
+        let (has_command, has_rows) = (is_command(&lexemes), copy::awaits_rows(&lexemes));
+        all.append(&mut lexemes);
+        let Some(last) = all.pop_if(|_| has_command || has_rows) else {
+            return Ok(all);
         };
-        start = lexemes[command].range.start;
-        if !starts_line(source, start) {
-            return Err(source
-                .at(start)
-                .error("psql's `\\` commands do not run here; end the statement with `;`"));
+        let place = source.at(last.range.start);
+
+        if has_rows {
+            let length = copy::rows_length(&source.text[last.range.end..]);
+            start = last.range.end + length.map_err(|why| place.error(why))?;
+
+            // The rows become the statement's last token.
+            let range = last.range.start..start;
+            all.push(Lexeme {
+                kind: Kind::Other,
+                text: &source.text[range.clone()],
+                range,
+            });
+            all.push(last);
+        } else {
+            start = end_of_command(source, last.range.start)?;
+            commands += 1;
+            if commands > MOST_COMMANDS {
+                return Err(place.error(format!(
+                    "this is more than the limit of {MOST_COMMANDS} psql commands in a file"
+                )));
+            }
         }
-        let line = source.text[start..].lines().next().unwrap_or_default();
-        if ["\\i ", "\\ir ", "\\include"]
-            .iter()
-            .any(|name| line.starts_with(name))
-        {
-            return Err(source
-                .at(start)
-                .error("psql's `\\i` does not run here; use `-- include: PATH`"));
-        }
-        all.extend(lexemes.drain(..command));
-        start += line.len();
     }
-    Err(source.at(start).error(format!(
-        "this is more than the limit of {MOST_COMMANDS} psql commands in a file"
-    )))
+}
+
+/// Where the psql command at `start` ends, if it is one that can be skipped.
+fn end_of_command(source: &Arc<Source>, start: usize) -> Result<usize> {
+    let place = source.at(start);
+    if !starts_line(source, start) {
+        return Err(place.error("psql's `\\` commands do not run here; end the statement with `;`"));
+    }
+
+    let line = source.text[start..].lines().next().unwrap_or_default();
+    if ["\\i ", "\\ir ", "\\include"]
+        .iter()
+        .any(|name| line.starts_with(name))
+    {
+        return Err(place.error("psql's `\\i` does not run here; use `-- include: PATH`"));
+    }
+    Ok(start + line.len())
 }
 
 pub fn starts_line(source: &Source, offset: usize) -> bool {

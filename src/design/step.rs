@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use lean_string::LeanString;
 
+use super::copy::CopyRows;
 use super::lex::{self, Kind, Lexeme};
 use super::mode::Mode;
 use super::redirect;
@@ -38,6 +39,8 @@ pub struct Step {
     pub guard: Guard,
     /// As written, without its semicolon.
     pub text: String,
+    /// What follows a `COPY ... FROM stdin`.
+    pub rows: Option<CopyRows>,
     pub place: Place,
     /// The `:names` that it uses, in the order of their `$n`.
     pub params: Vec<LeanString>,
@@ -48,6 +51,11 @@ pub struct Step {
 impl Step {
     /// A statement without parameters: part of a schema, or the operator's.
     pub fn plain(text: &str, place: Place) -> Self {
+        let (text, rows) = match CopyRows::split_off(text) {
+            Some((sql, rows)) => (sql, Some(rows)),
+            None => (text, None),
+        };
+
         let kind = kind_of(&lex::code(text));
         let label = match kind {
             StepKind::Begin => "begin",
@@ -61,6 +69,7 @@ impl Step {
             kind,
             guard: Guard::default(),
             text: text.into(),
+            rows,
             place,
             params: Vec::new(),
             uses: Vec::new(),
@@ -69,6 +78,12 @@ impl Step {
 
     pub fn with_params(text: &str, place: Place) -> Result<Self> {
         let mut step = Self::plain(text, place);
+        if step.rows.is_some() {
+            return Err(step
+                .place
+                .error("`COPY ... FROM stdin` belongs in the `schema` or `setup` section"));
+        }
+
         let code = lex::code(text);
         let mut open_brackets = 0;
 
@@ -112,6 +127,11 @@ impl Step {
             self.params.push(name);
         }
         self.uses.push((range, number));
+    }
+
+    /// In bytes, with its rows.
+    pub fn size(&self) -> usize {
+        self.text.len() + self.rows.as_ref().map_or(0, |rows| rows.text.len())
     }
 
     pub fn ends_transaction(&self) -> bool {

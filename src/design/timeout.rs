@@ -107,6 +107,9 @@ pub fn edits(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
     let mut edits = Vec::new();
 
     if let Some(start) = setting_start(before, &rest[0]) {
+        if is_routine_clause(before) {
+            return without_effect(before, rest);
+        }
         edits.push(insert(start, "leaselab.".into()));
     }
 
@@ -128,6 +131,31 @@ pub fn edits(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
         ));
     }
 
+    edits
+}
+
+/// Whether a setting after `before` is a routine's own, as in `CREATE FUNCTION ... SET lock_timeout`.
+fn is_routine_clause(before: &[Lexeme]) -> bool {
+    let statement = lex::statement(before);
+    let defines = |pair: &[Lexeme]| {
+        pair[0].is_any(&["create", "replace", "alter"])
+            && pair[1].is_any(&["function", "procedure", "routine"])
+    };
+
+    statement.windows(2).any(defines) && !statement.iter().any(|word| word.is("atomic"))
+}
+
+/// Only a superuser may put the lab's setting in a routine's clause, and the real one would count
+/// real time. So the clause sets something else, to the value that it has already.
+fn without_effect(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
+    let mut edits = vec![(rest[0].range.clone(), "client_min_messages".to_owned())];
+
+    if let [_, to, value, ..] = rest
+        && to.is_any(&["=", "to"])
+        && before.last().is_some_and(|verb| verb.is("set"))
+    {
+        edits.push((value.range.clone(), "error".into()));
+    }
     edits
 }
 

@@ -26,6 +26,9 @@ impl Design {
                 Guard::Column(column) => writeln!(out, "-- guard: {column}"),
             };
             _ = writeln!(out, "{};", parse::without_annotations(&step.text));
+            if let Some(rows) = &step.rows {
+                _ = writeln!(out, "{rows}");
+            }
         }
         out
     }
@@ -47,6 +50,9 @@ impl Design {
         }
         if let Some(lease) = self.lease {
             _ = writeln!(out, "-- lease: {lease}");
+        }
+        if let Some(starts) = self.starts {
+            _ = writeln!(out, "-- starts: {starts}");
         }
 
         for section in self.sections.keys() {

@@ -6,7 +6,8 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
+use bytes::Bytes;
+use futures_util::{SinkExt, TryStreamExt};
 use lean_string::LeanString;
 use tokio_postgres::error::{ErrorPosition, Severity, SqlState};
 use tokio_postgres::types::Type;
@@ -109,6 +110,23 @@ impl Conn {
             .batch_execute(sql)
             .await
             .map_err(|error| self.failure(&error))
+    }
+
+    /// Runs a `COPY ... FROM stdin`. A failure comes with the line of `rows` at fault, if any is.
+    pub(super) async fn copy_in(
+        &self,
+        sql: &str,
+        rows: &str,
+    ) -> Result<(), (Failure, Option<usize>)> {
+        let copy = async {
+            let mut sink = pin!(self.0.client.copy_in(sql).await?);
+            sink.send(Bytes::copy_from_slice(rows.as_bytes())).await?;
+            sink.finish().await
+        };
+
+        copy.await
+            .map(drop)
+            .map_err(|error| (self.failure(&error), copied_line(&error)))
     }
 
     /// Runs a step with its values bound. With a `key`, its plan is kept for next time.
@@ -235,6 +253,15 @@ impl Conn {
             _ => Failure::LinkLost,
         }
     }
+}
+
+/// From an error's context, such as `COPY jobs, line 3, column id: "x"`.
+fn copied_line(error: &tokio_postgres::Error) -> Option<usize> {
+    let (_, rest) = error.as_db_error()?.where_()?.split_once(", line ")?;
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }
 
 fn texts(messages: &[SimpleQueryMessage]) -> impl Iterator<Item = &str> {

@@ -45,11 +45,34 @@ impl Host {
                 .into(),
             ),
         };
-        Ok(Self {
+        let host = Self {
             mode,
             step_timeout: target.step_timeout,
             kind,
-        })
+        };
+
+        if host.is_private() && mode != Mode::Free {
+            let mut sql = include_str!("sql/stop_anywhere.sql").to_owned();
+            if mode == Mode::Simulated {
+                sql += include_str!("sql/displace_clock.sql");
+            }
+            host.as_superuser(&sql).await?;
+        }
+        Ok(host)
+    }
+
+    /// Runs the lab's own SQL, and never a design's, on the private server.
+    pub(super) async fn as_superuser(&self, sql: &str) -> Result<()> {
+        const FAILED: &str = "cannot prepare the private server";
+        let Kind::Private(server) = &self.kind else {
+            return Err(Error::Environment(FAILED.into()));
+        };
+        server
+            .admin()
+            .await?
+            .batch_execute(sql)
+            .await
+            .context(FAILED)
     }
 
     pub fn is_private(&self) -> bool {
@@ -81,15 +104,15 @@ impl Host {
         }
     }
 
-    /// The scratch schema comes before `pg_catalog`, which is what lets it shadow the clock. On the
-    /// private server tables go to `public`, as install scripts expect. On the user's it is left out,
-    /// so that a name can never fall through to their tables.
+    /// On the private server tables go to `public`, as install scripts expect. On the user's it is
+    /// left out, so that a name can never fall through to their tables, and the scratch schema comes
+    /// before `pg_catalog`, which is what lets it shadow the clock.
     pub(super) fn search_path(&self) -> String {
-        format!(
-            "{}{}, pg_catalog",
-            if self.is_private() { "public, " } else { "" },
-            self.schema()
-        )
+        if self.is_private() {
+            format!("public, {}", self.schema())
+        } else {
+            format!("{}, pg_catalog", self.schema())
+        }
     }
 
     pub(super) async fn connect(&self, role: Role) -> Result<Client> {

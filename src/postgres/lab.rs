@@ -6,10 +6,12 @@ use std::sync::Arc;
 use tokio_postgres::types::Type;
 
 use super::catalog::{self, Catalog};
+use super::clock;
 use super::conn::{Conn, Prepared};
 use super::connector::{Connector, SessionKind};
 use super::host::Host;
 use super::observer::{Observer, own_failure};
+use super::schema::InstallPlan;
 use super::snapshot::{Snapshot, Snapshotter};
 use crate::design::{Design, Mode, Section};
 use crate::error::{Error, Result};
@@ -17,9 +19,6 @@ use crate::model::Millis;
 
 use super::params::BuiltinParams;
 use crate::value::{Timestamp, Value};
-
-/// The first instant of the simulated clock, as in `sql/clock.sql`: the start of 2030.
-const SIMULATED_ORIGIN: Timestamp = Timestamp(946_771_200_000_000);
 
 pub struct Lab {
     pub host: Rc<Host>,
@@ -68,10 +67,7 @@ impl Lab {
         design: Arc<Design>,
         params: BuiltinParams,
     ) -> Result<Self> {
-        let confinement = host.confinement();
-        design
-            .all_steps()
-            .try_for_each(|step| confinement.check(step))?;
+        let plan = InstallPlan::checked(&host, &design)?;
         host.wipe().await?;
         let connector = Connector {
             host: host.clone(),
@@ -79,27 +75,9 @@ impl Lab {
         };
         let conn = connector.open(SessionKind::Plain, &params).await?;
         if host.mode == Mode::Simulated {
-            conn.batch(&format!(
-                "SET LOCAL search_path = {}, pg_catalog; {}",
-                host.schema(),
-                include_str!("sql/clock.sql")
-            ))
-            .await
-            .map_err(own_failure)?;
+            clock::install(&host, &conn, design.starts.unwrap_or_default()).await?;
         }
-        for step in design
-            .steps(Section::Schema)
-            .iter()
-            .chain(design.steps(Section::Setup))
-        {
-            connector
-                .within_limit(step, conn.batch(&step.sql(host.mode)))
-                .await?;
-        }
-        // An install script may have changed its session, or left its `BEGIN` open.
-        conn.batch(&format!("COMMIT; RESET ALL; {}", Conn::settings(&host)))
-            .await
-            .map_err(own_failure)?;
+        plan.run(&connector, &conn).await?;
         if host.mode != Mode::Free {
             let stops = include_str!("sql/stops.sql").replace("@schema", host.schema());
             let stops = stops.replace("@private", &host.is_private().to_string());
@@ -186,7 +164,7 @@ impl Lab {
         let sql =
             format!("SET LOCAL synchronous_commit = on; SELECT setval('leaselab_random', {start})");
         self.observer.conn.batch(&sql).await.map_err(own_failure)?;
-        Ok(SIMULATED_ORIGIN)
+        Ok(self.design.starts.unwrap_or_default().timestamp())
     }
 
     pub async fn set_clock(&mut self, now: Millis) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod backend;
 mod catalog;
+mod clock;
 mod conn;
 mod connect;
 mod connector;
@@ -10,6 +11,7 @@ mod lab;
 mod observer;
 mod params;
 mod reply;
+mod schema;
 mod server;
 mod snapshot;
 mod target;

@@ -67,6 +67,12 @@ impl Rows {
 }
 
 impl Failure {
+    pub(super) fn add_to_message(&mut self, note: &str) {
+        if let Self::Raised { message, .. } = self {
+            message.push_str(note);
+        }
+    }
+
     pub fn raised(code: SqlState, message: &str) -> Self {
         Self::Raised {
             code,

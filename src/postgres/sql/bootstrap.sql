@@ -2,7 +2,8 @@
 -- Designs and scenarios run as a role that can neither run programs nor read files.
 CREATE ROLE leaselab LOGIN;
 -- The observer has the same rights. It also puts tables back as they were, without firing triggers.
-CREATE ROLE leaselab_observer LOGIN IN ROLE leaselab;
+-- No policy may hide a row from it, or the row would be lost between runs.
+CREATE ROLE leaselab_observer LOGIN BYPASSRLS IN ROLE leaselab;
 ALTER ROLE leaselab_observer SET session_replication_role = replica;
 -- Every start copies this cluster, and the templates are two thirds of it.
 UPDATE pg_database SET datistemplate = false;
