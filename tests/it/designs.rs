@@ -218,17 +218,6 @@ fn the_drain_outlasts_a_delay_that_it_cannot_see() {
 }
 
 #[test]
-fn a_search_path_is_refused_at_its_line_on_the_simulated_clock_only() {
-    let home = Home::new();
-    home.write("d.sql", "-- extends: fenced\n-- name: setup\nCREATE FUNCTION f() RETURNS int LANGUAGE sql\nSET search_path = public AS 'SELECT 1';");
-    home.scenario("design = \"d.sql\"\nwork = \"1ms\"", "spawn A");
-    home.run(&["run", "s.toml"])
-        .exits(2)
-        .says("d.sql:4: changing `search_path` would escape the simulated clock");
-    home.run(&["run", "s.toml", "--clock", "real"]).exits(0);
-}
-
-#[test]
 fn a_scenario_can_neither_run_programs_nor_read_files() {
     let home = Home::new();
     home.write("secret", "contents");

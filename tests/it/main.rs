@@ -5,6 +5,7 @@ mod clock;
 mod designs;
 #[cfg(feature = "download")]
 mod download;
+mod dumps;
 mod explore;
 mod exports;
 mod faults;
