@@ -97,6 +97,41 @@ fn each_kind_of_dump_keeps_its_rows_when_pasted_and_when_flattened() {
 }
 
 #[test]
+fn a_function_with_its_own_search_path_stops_before_its_write() {
+    let home = Home::new();
+    let design = project("tests/cases/model/from-pg-dump.sql");
+    let script = "spawn A once\nadvance A claim@write\nadvance A done";
+
+    home.play(&format!("design = {design:?}"), script)
+        .has_in_order(&[
+            json!({"event": "statement_stopped", "before": "write"}),
+            json!({"event": "job_completed"}),
+        ]);
+}
+
+#[test]
+fn designs_that_share_a_server_each_have_their_own_start() {
+    let home = Home::new();
+    home.write(
+        "dump.sql",
+        dump(&home, &shop(), "--schema-only --create --clean --if-exists"),
+    );
+    write_shop(&home, "-- include: dump.sql");
+    home.scenario("", "spawn A");
+
+    // A payment in 2030 would find no partition, and the job would never end.
+    let sample = project("tests/cases/model/from-pg-dump.sql");
+    let mut args = vec!["compare", "s.toml", "--json"];
+    for design in ["fenced", "d.sql", &sample, "naive"].repeat(2) {
+        args.extend(["--design", design]);
+    }
+    let report = home.run(&args).exits(0).json();
+    let results = report["results"].as_array().unwrap();
+    assert_eq!(results.len(), 8);
+    assert!(results.iter().all(|run| run["succeeded"] == 1), "{report}");
+}
+
+#[test]
 fn a_dump_is_refused_on_the_users_server() {
     let server = Server::start(&[]);
     let design = project("tests/cases/model/from-pg-dump.sql");
