@@ -52,6 +52,10 @@ fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
     edits
 }
 
+fn makes_uuid(function: &Lexeme) -> bool {
+    UUID_MAKERS.iter().any(|name| function.names(name))
+}
+
 fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
     match rest {
         [schema, dot, function, ..]
@@ -62,9 +66,9 @@ fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
             Some((schema.range.start..dot.range.end, String::new()))
         }
         [function, open, ..]
-            if (function.is_any(UUID_MAKERS) || function.is(BYTE_MAKER)) && open.is("(") =>
+            if (makes_uuid(function) || function.names(BYTE_MAKER)) && open.is("(") =>
         {
-            let stand_in = if function.is(BYTE_MAKER) {
+            let stand_in = if function.names(BYTE_MAKER) {
                 "leaselab_bytes"
             } else {
                 "leaselab_uuid"

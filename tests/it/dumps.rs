@@ -173,6 +173,15 @@ fn the_clock_holds_under_any_search_path() {
 }
 
 #[test]
+fn chance_comes_from_the_seed_however_a_dump_spells_it() {
+    let script = r#"sql SELECT "pg_catalog"."gen_random_uuid"() AS id, length(b), md5(b) FROM public.gen_random_bytes(40) AS b"#;
+
+    // `play` runs it five times, and expects one trace.
+    let trace = Home::new().play("jobs = 0", script);
+    assert!(trace.results()[0].contains("length = 40"), "{trace}");
+}
+
+#[test]
 fn a_bad_start_is_refused_at_its_line() {
     for date in [
         "2026-02-30",
