@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::lex;
 use super::section::{Rule, Section};
+use super::start_time::StartTime;
 use super::step::Step;
 use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
 
@@ -24,6 +25,7 @@ pub struct Design {
     pub waivers: Vec<Waiver>,
     pub promises: Guarantees,
     pub lease: Option<Millis>,
+    pub starts: Option<StartTime>,
     pub(super) sections: BTreeMap<Section, Steps>,
     pub(super) copies: BTreeMap<Op, u8>,
 }

@@ -2,7 +2,9 @@
 
 mod allows;
 mod confine;
+mod copy;
 mod definition;
+mod dump;
 mod hidden_state;
 mod interval;
 mod lex;
@@ -13,6 +15,7 @@ mod redirect;
 mod relative_time;
 mod section;
 mod split;
+mod start_time;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -23,8 +26,10 @@ mod writes;
 
 pub use confine::Confinement;
 pub use definition::{Design, Steps, mentions};
+pub use dump::{InstallAction, install_actions};
 pub use mode::Mode;
 pub use parse::statements;
 pub use section::{Rule, RuleKind, Section};
+pub use start_time::StartTime;
 pub use step::{Guard, Step, StepKind};
 pub use timeout::{TIMEOUTS, read_timeout};

@@ -2,6 +2,7 @@
 
 mod backend;
 mod catalog;
+mod clock;
 mod conn;
 mod connect;
 mod connector;
@@ -11,6 +12,7 @@ mod observer;
 mod params;
 mod reply;
 mod rules;
+mod schema;
 mod server;
 mod snapshot;
 mod target;
