@@ -15,7 +15,7 @@ use super::lint;
 use super::settings::Settings;
 use crate::design::Design;
 use crate::error::Result;
-use crate::model::{Guarantee, Millis};
+use crate::model::Millis;
 use crate::source::{Place, Source};
 use crate::{builtin, dirs, limits, text};
 
@@ -300,7 +300,7 @@ impl Scenario {
                 Some(
                     self.expect_broken
                         .iter()
-                        .map(Guarantee::as_str)
+                        .map(|guarantee| guarantee.as_str())
                         .collect::<Vec<_>>()
                         .into(),
                 ),
