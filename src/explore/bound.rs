@@ -1,4 +1,4 @@
-//! How far a search goes, and how much of that one schedule has used.
+//! How far a search goes.
 
 use serde::Serialize;
 
@@ -6,6 +6,7 @@ use crate::design::Design;
 use crate::model::Op;
 
 pub const MAX_WORKERS: usize = 8;
+pub const MAX_TASKS: usize = 16;
 
 #[derive(Debug, Clone, Copy, Serialize, clap::Args)]
 #[command(next_help_heading = "Bound")]
@@ -17,8 +18,21 @@ pub struct Bound {
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     pub claims: u8,
 
+    /// Jobs that are in the queue from the start
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
     pub jobs: u8,
+
+    /// Also search an empty queue, to which this many producers each submit a job
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=8))]
+    pub producers: u8,
+
+    /// With producers: how often an actor in the middle of an operation, or of a job, must wait for another
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub interruptions: u8,
+
+    /// Runs of each task
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub task_runs: u8,
 
     /// Moves of the clock: just past a deadline, exactly on one, or far ahead
     #[arg(long, value_name = "N", default_value_t = 2)]
@@ -43,101 +57,27 @@ pub struct Bound {
     pub stops: u8,
 
     /// Expiries, renewals, faults and stops in all, in a schedule that has a stop, or that has the clock
-    /// exactly on a deadline or far ahead
+    /// exactly on a deadline or far ahead, which counts twice
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub depth: u8,
 }
 
-/// One thing that the bound limits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Budget {
-    Expiry,
-    /// Spent with an expiry that lands exactly on a deadline, or far ahead.
-    RareTime,
-    Stop,
-    ReaperPass,
-    Renewal,
-    Fault,
-    Claim(usize),
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Used([u8; 6 + MAX_WORKERS]);
-
-impl Budget {
-    fn slot(self) -> usize {
-        match self {
-            Self::Expiry => 0,
-            Self::RareTime => 1,
-            Self::Stop => 2,
-            Self::ReaperPass => 3,
-            Self::Renewal => 4,
-            Self::Fault => 5,
-            Self::Claim(worker) => 6 + worker,
-        }
-    }
-}
-
 impl Bound {
-    /// Without what `design` has no SQL for.
+    /// Without what `design` has no SQL for, and with room for its copies.
     pub fn fitted_to(mut self, design: &Design) -> Self {
-        if !design.has(Op::Reap) {
-            self.reaper_passes = 0;
-        }
-        if !design.has(Op::Renew) {
-            self.renewals = 0;
-        }
+        let unless = |has: bool, most: u8| if has { most } else { 0 };
+        let most_copies = design.tasks().map(|task| design.copies(task)).max();
+
+        self.workers = unless(design.has_queue(), self.workers);
+        self.jobs = unless(design.has(Op::Enqueue), self.jobs);
+        self.producers = unless(design.has(Op::Enqueue), self.producers);
+        self.renewals = unless(design.has(Op::Renew) || design.has(Op::Beat), self.renewals);
+        self.reaper_passes = unless(design.has(Op::Reap), self.reaper_passes)
+            .saturating_mul(design.copies(Op::Reap));
+        self.task_runs = unless(
+            self.task_runs > 0,
+            most_copies.map_or(0, |copies| copies.max(self.task_runs)),
+        );
         self
-    }
-
-    fn most(&self, budget: Budget) -> u8 {
-        match budget {
-            Budget::Expiry => self.expiries,
-            Budget::RareTime => 1,
-            Budget::Stop => self.stops,
-            Budget::ReaperPass => self.reaper_passes,
-            Budget::Renewal => self.renewals,
-            Budget::Fault => self.faults,
-            Budget::Claim(_) => self.claims,
-        }
-    }
-}
-
-impl Used {
-    pub fn of(&self, budget: Budget) -> u8 {
-        self.0[budget.slot()]
-    }
-
-    pub fn total(&self) -> u32 {
-        self.0.iter().copied().map(u32::from).sum()
-    }
-
-    /// With these added, if the bound allows them.
-    pub fn plus(mut self, budgets: &[Budget], bound: &Bound) -> Option<Self> {
-        for &budget in budgets {
-            if self.of(budget) >= bound.most(budget) {
-                return None;
-            }
-            self.0[budget.slot()] += 1;
-        }
-
-        let is_rare = self.of(Budget::Stop) > 0 || self.of(Budget::RareTime) > 0;
-        (!is_rare || self.depth() <= bound.depth.into()).then_some(self)
-    }
-
-    fn depth(&self) -> u32 {
-        let counted = [Budget::Expiry, Budget::Renewal, Budget::Fault, Budget::Stop];
-        counted
-            .into_iter()
-            .map(|budget| u32::from(self.of(budget)))
-            .sum()
-    }
-
-    /// From one state, whatever can follow with `other` used can follow with this used.
-    pub fn leaves_as_much_as(&self, other: &Self) -> bool {
-        self.0
-            .iter()
-            .zip(other.0)
-            .all(|(ours, theirs)| *ours <= theirs)
     }
 }

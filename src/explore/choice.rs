@@ -1,12 +1,13 @@
 //! What can happen next, as script lines.
 
-use super::bound::{Budget, Used};
-use super::clock;
+use super::budget::{Budget, Used};
+use super::node::Node;
 use super::plan::Plan;
 use super::situation::Situation;
+use super::{cast, clock};
 use crate::design::StepKind;
 use crate::model::{ActorName, Op, Stop};
-use crate::scenario::{ActorFault, Command, Fault, Spawn};
+use crate::scenario::{ActorFault, Command, Fault, TaskRun};
 use crate::sim::{ActorStatus, NextStatement};
 
 #[derive(Debug, Clone)]
@@ -41,7 +42,7 @@ impl Choice {
     }
 
     pub fn passes_time(&self) -> bool {
-        matches!(self.commands[0], Command::Expire | Command::Jump(_))
+        matches!(self.commands[..], [Command::Expire | Command::Jump(_), ..])
     }
 
     /// Who stops inside a statement. Each further `step into` leads to one more choice.
@@ -54,19 +55,22 @@ impl Choice {
 }
 
 /// Every choice that the bound has room for.
-pub fn all(plan: &Plan, situation: &Situation, used: Used) -> Vec<Choice> {
+pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
     let mut choices = Choices {
         plan,
         situation,
-        used,
+        node,
         found: Vec::new(),
     };
 
     if situation.has_begun {
         for (name, budget, status) in &situation.actors {
             choices.faults_of(name, status);
-            choices.moves_of(name, *budget, status);
+            choices.moves_of(name, *budget, status, Vec::new());
         }
+        choices.submissions();
+        choices.task_runs();
+        choices.comeback();
         for (command, costs) in clock::moves(plan, situation) {
             choices.add(vec![command], None, costs);
         }
@@ -74,7 +78,9 @@ pub fn all(plan: &Plan, situation: &Situation, used: Used) -> Vec<Choice> {
             choices.add(commands.clone(), None, &[]);
         }
     } else {
-        choices.casts();
+        for (commands, costs) in cast::all(plan) {
+            choices.add(commands, None, &costs);
+        }
     }
 
     choices.found
@@ -83,7 +89,7 @@ pub fn all(plan: &Plan, situation: &Situation, used: Used) -> Vec<Choice> {
 struct Choices<'a> {
     plan: &'a Plan,
     situation: &'a Situation,
-    used: Used,
+    node: &'a Node,
     found: Vec<Choice>,
 }
 
@@ -94,51 +100,85 @@ impl Choices<'_> {
         sender: Option<(ActorName, Option<NextStatement>)>,
         costs: &[Budget],
     ) {
-        if let Some(used) = self.used.plus(costs, &self.plan.bound) {
-            self.found.push(Choice {
-                commands,
-                sender,
-                used,
-            });
+        let bound = &self.plan.bound;
+        let mut used = self.node.used.plus(costs, bound);
+        if self.node.used.has_producers() && self.node.is_interrupted_by(&commands) {
+            used = used.and_then(|used| used.plus(&[Budget::Interruption], bound));
         }
+
+        self.found.extend(used.map(|used| Choice {
+            commands,
+            sender,
+            used,
+        }));
     }
 
-    /// A shared name and a wrong clock hold from the start. Each matters only to SQL that reads it.
-    fn casts(&mut self) {
-        let workers = &self.plan.workers;
-        let plain: Vec<Command> = workers.iter().map(Command::spawn).collect();
-        self.cast(&plain, 0);
-
-        if !self.plan.uses_names {
+    fn submissions(&mut self) {
+        let used = self.node.used;
+        let Some(producer) = self
+            .plan
+            .producers
+            .get(usize::from(used.of(Budget::Submission)))
+        else {
             return;
-        }
-        for (second, worker) in workers.iter().enumerate() {
-            for first in &workers[..second] {
-                let twin = Spawn {
-                    worker: worker.clone(),
-                    name: Some(first[..].into()),
-                    ..Spawn::default()
-                };
-                let mut cast = plain.clone();
-                cast[second] = Command::Spawn(twin);
-                self.cast(&cast, 1);
+        };
+
+        let key = (used.of(Budget::SharedKey) > 0).then(|| "k".into());
+        self.first_moves(
+            Command::Submit(producer.clone(), key),
+            Op::Enqueue,
+            Budget::Submission,
+        );
+    }
+
+    fn task_runs(&mut self) {
+        let Self {
+            plan, situation, ..
+        } = *self;
+
+        for (index, task) in plan.tasks.iter().enumerate() {
+            let jobs: Vec<Option<u32>> = match task.needs_job {
+                true => (1..=situation.jobs).map(Some).collect(),
+                false => vec![None],
+            };
+
+            for actor in task
+                .actors
+                .iter()
+                .filter(|actor| situation.status(actor).is_none())
+            {
+                for &job in &jobs {
+                    let run = TaskRun {
+                        op: task.op,
+                        actor: actor.clone(),
+                        job,
+                    };
+                    self.first_moves(Command::Do(run), task.op, Budget::Task(index));
+                }
             }
         }
     }
 
-    fn cast(&mut self, spawns: &[Command], faults: usize) {
-        self.add(spawns.to_vec(), None, &vec![Budget::Fault; faults]);
+    /// Nobody can see an actor come in, so that goes together with its first statement.
+    fn first_moves(&mut self, entrance: Command, op: Op, budget: Budget) {
+        let status = ActorStatus {
+            can_move: true,
+            is_idle: true,
+            next: NextStatement::of(&self.plan.scenario.design, op, 0, false),
+            ..ActorStatus::default()
+        };
 
-        let scenario = &self.plan.scenario;
-        if !scenario.design.uses_param("worker_now") {
-            return;
+        if let Some(name) = entrance.newcomer().cloned() {
+            self.moves_of(&name, budget, &status, vec![entrance]);
         }
-        for worker in &self.plan.workers {
-            for skew in [scenario.lease() * 2, scenario.lease() * -2] {
-                let mut commands = spawns.to_vec();
-                commands.push(Command::fault(worker, ActorFault::Skew(skew)));
-                self.add(commands, None, &vec![Budget::Fault; faults + 1]);
-            }
+    }
+
+    /// A worker that comes back need not move at once, so it may as well come back at once.
+    fn comeback(&mut self) {
+        if let [Command::Fault(Fault::On(name, ActorFault::Kill))] = self.node.path.last_choice()
+            && self.plan.workers.contains(name)
+        {
+            self.add(vec![Command::fault(name, ActorFault::Restart)], None, &[]);
         }
     }
 
@@ -169,7 +209,13 @@ impl Choices<'_> {
     }
 
     /// An actor that is idle needs its `budget` to begin an operation.
-    fn moves_of(&mut self, name: &ActorName, budget: Budget, status: &ActorStatus) {
+    fn moves_of(
+        &mut self,
+        name: &ActorName,
+        budget: Budget,
+        status: &ActorStatus,
+        mut lead_in: Vec<Command>,
+    ) {
         if !status.can_move {
             return;
         }
@@ -178,7 +224,7 @@ impl Choices<'_> {
         let sender = Some((name.clone(), status.next));
 
         // In the instant of its claim, a renewal would write the expiry that is there already.
-        let mut lead_in = Vec::new();
+
         if begins && budget == Budget::Renewal {
             lead_in.extend(clock::mid_lease(self.situation));
         }

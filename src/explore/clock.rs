@@ -1,6 +1,6 @@
 //! Where the clock can go. SQL compares times, so only the places around a deadline differ.
 
-use super::bound::Budget;
+use super::budget::Budget;
 use super::plan::Plan;
 use super::situation::Situation;
 use crate::model::Millis;
@@ -14,7 +14,8 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
     let Situation {
         now, end_of_leases, ..
     } = *situation;
-    let deadlines = situation.deadlines.iter().copied();
+    let unseen = plan.spans.iter().map(|span| now + *span);
+    let deadlines = situation.deadlines.iter().copied().chain(unseen);
 
     let just_past = deadlines
         .clone()
@@ -29,7 +30,21 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
         .iter()
         .map(|horizon| end_of_leases.unwrap_or(now).max(now) + *horizon);
 
-    let plain = just_past.chain(reclaim).map(|time| (time, PLAIN));
+    // A task that renews does so at some time before its deadline.
+    let half_way = plan
+        .spans
+        .iter()
+        .filter(|_| plan.workers.is_empty())
+        .map(|span| now + *span / 2);
+
+    // What was begun before the clock first moved ends here.
+    let earlier = plan.spans.iter().map(|span| *span + Millis::ONE);
+
+    let plain = just_past
+        .chain(reclaim)
+        .chain(half_way)
+        .chain(earlier)
+        .map(|time| (time, PLAIN));
     let rare = deadlines.chain(far).map(|time| (time, RARE));
 
     let mut times: Vec<(Millis, &[Budget])> = Vec::new();

@@ -23,7 +23,7 @@ pub async fn until_due(
     workers: &[ActorName],
 ) -> Result<Option<Vec<Command>>> {
     let queued = sim.queued_jobs();
-    if queued.is_empty() || sim.has_open_transaction() {
+    if queued.is_empty() || workers.is_empty() || sim.has_open_transaction() {
         return Ok(None);
     }
 

@@ -6,6 +6,8 @@
 
 mod blame;
 mod bound;
+mod budget;
+mod cast;
 mod choice;
 mod clock;
 mod due;
@@ -27,6 +29,7 @@ mod tally;
 mod tests;
 
 pub use bound::Bound;
+pub use budget::DEPTH_WITH_PRODUCERS;
 pub use estimate::WorkLeft;
 pub use plan::{Options, Reclaim, Restoring};
 pub use report::{Ending, Listener, Report};

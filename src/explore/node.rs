@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bound::Used;
+use super::budget::Used;
 use crate::digest::Digest;
 use crate::model::{ActorName, Op};
 use crate::scenario::Command;
@@ -17,7 +17,7 @@ pub struct Node {
     pub used: Used,
     /// Who has just sent a bare `BEGIN`, with nothing else since.
     pub openers: Vec<(ActorName, Op)>,
-    /// Who has just moved, and could go straight on with its operation.
+    /// Who has just moved, and could go straight on with its operation; with producers, with its job.
     pub midway: Option<ActorName>,
     /// How often something else happened instead.
     pub interruptions: u32,
@@ -26,6 +26,18 @@ pub struct Node {
     pub is_ending: bool,
     /// Its state has been reached before, so the drain has nothing new to show.
     pub is_revisit: bool,
+}
+
+impl Node {
+    pub fn is_interrupted_by(&self, commands: &[Command]) -> bool {
+        let concerns = |name| {
+            commands
+                .iter()
+                .any(|command| command.targets().contains(&name))
+        };
+
+        self.midway.as_ref().is_some_and(|name| !concerns(name))
+    }
 }
 
 /// The choices that lead to a node. Its beginning is shared with the other nodes that start the same.

@@ -7,7 +7,7 @@ use super::bound::Bound;
 use crate::design::{Design, mentions};
 use crate::lockstep::Memo;
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::{Outside, Scenario, Settings};
+use crate::scenario::{Command, Enqueue, Outside, Scenario, Settings};
 
 /// Far ahead is at least this far: past a day, a week, a month and a quarter.
 const FAR: Millis = Millis::secs(100 * 86_400);
@@ -30,6 +30,11 @@ pub struct Plan {
     pub options: Options,
     pub bound: Bound,
     pub workers: Vec<ActorName>,
+    pub producers: Vec<ActorName>,
+    pub reapers: Vec<ActorName>,
+    pub tasks: Vec<Task>,
+    /// How long a deadline may be that the `jobs` query does not show, such as a leader's.
+    pub spans: Vec<Millis>,
     pub restoring: Restoring,
     pub memo: Arc<Memo>,
     /// Some statement is given a worker's name.
@@ -43,6 +48,13 @@ pub struct Plan {
     pub horizons: Vec<Millis>,
     /// Measured before the search begins.
     pub reclaim: OnceLock<Reclaim>,
+}
+
+pub struct Task {
+    pub op: Op,
+    pub needs_job: bool,
+    /// One name for each copy.
+    pub actors: Vec<ActorName>,
 }
 
 /// How the search gets back to a state.
@@ -68,19 +80,32 @@ pub enum Reclaim {
 impl Plan {
     pub fn new(design: &Arc<Design>, options: Options, restoring: Restoring) -> Self {
         let settings = Settings {
-            jobs: options.bound.jobs.into(),
+            jobs: 0,
             backoff: Millis::ZERO,
             outside: options.outside,
             ..Settings::default()
         };
         let scenario = Scenario::new(&design.name, design.clone(), settings, Vec::new());
 
+        let bound = options.bound.fitted_to(design);
+
         Self {
             options,
-            bound: options.bound.fitted_to(design),
-            workers: (0..options.bound.workers.into())
-                .map(ActorName::nth)
+            bound,
+            workers: (0..bound.workers.into()).map(ActorName::nth).collect(),
+            producers: (1..=bound.producers)
+                .map(|number| format!("P{number}").as_str().into())
                 .collect(),
+            reapers: copies(&ActorName::REAPER, design.copies(Op::Reap)),
+            tasks: design
+                .tasks()
+                .map(|op| Task {
+                    op,
+                    needs_job: design.needs_job(op),
+                    actors: copies(&op.as_str().into(), design.copies(op)),
+                })
+                .collect(),
+            spans: spans(design, scenario.lease()),
             restoring,
             memo: Memo::new(options.prunes && restoring == Restoring::BySnapshot),
             uses_names: design.uses_param("worker"),
@@ -95,6 +120,18 @@ impl Plan {
             scenario: Arc::new(scenario),
         }
     }
+
+    /// The lines that put the first jobs in the queue, where no producers do.
+    pub fn opening(&self) -> Vec<Command> {
+        let jobs = Enqueue {
+            count: self.bound.jobs.into(),
+            ..Enqueue::default()
+        };
+        (jobs.count > 0)
+            .then_some(Command::Enqueue(jobs))
+            .into_iter()
+            .collect()
+    }
 }
 
 impl Reclaim {
@@ -106,6 +143,29 @@ impl Reclaim {
             Self::OnTime | Self::Never => None,
         }
     }
+}
+
+fn copies(name: &ActorName, count: u8) -> Vec<ActorName> {
+    (0..count).map(|index| name.copy(index)).collect()
+}
+
+fn spans(design: &Design, lease: Millis) -> Vec<Millis> {
+    let own_time = |op: &Op| op.is_task() || matches!(op, Op::Start | Op::Beat);
+    let steps = || {
+        design
+            .operations()
+            .filter(own_time)
+            .flat_map(|op| design.steps(op))
+    };
+
+    let mut spans = Vec::new();
+    if steps().any(|step| step.params.iter().any(|param| param.starts_with("lease"))) {
+        spans.push(lease);
+    }
+    if steps().any(|step| mentions(step, &["interval"]) || design.calls_routine(step)) {
+        spans.extend(design.intervals().into_iter().take(MOST_THRESHOLDS));
+    }
+    spans
 }
 
 fn late_readers(design: &Design) -> Vec<(Op, usize)> {

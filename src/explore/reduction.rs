@@ -1,6 +1,6 @@
 //! The choices that need not be tried, each with the reason why nothing is lost.
 
-use super::bound::Budget;
+use super::budget::Budget;
 use super::choice::Choice;
 use super::node::Node;
 use super::plan::Plan;
@@ -14,6 +14,7 @@ pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<
     }
 
     choices.retain(|choice| starts_in_order(plan, node, choice));
+    choices.retain(|choice| takes_first_free_copy(plan, situation, choice));
     choices.retain(|choice| !resumes_at_once(node, choice));
     choices.retain(|choice| !cuts_off_a_stopped_statement(situation, choice));
 
@@ -33,9 +34,38 @@ fn starts_in_order(plan: &Plan, node: &Node, choice: &Choice) -> bool {
     };
 
     match plan.workers.iter().position(|worker| worker == sender) {
-        Some(index @ 1..) => node.used.of(Budget::Claim(index - 1)) > 0,
+        Some(index @ 1..) => {
+            node.used.of(Budget::Claim(index - 1)) > 0 || node.used.of(Budget::Start(index - 1)) > 0
+        }
         _ => true,
     }
+}
+
+/// The same goes for the copies of a task or of the reaper, so long as no statement is given a name.
+fn takes_first_free_copy(plan: &Plan, situation: &Situation, choice: &Choice) -> bool {
+    let Some((sender, Some(next))) = &choice.sender else {
+        return true;
+    };
+    let is_free = |name: &ActorName| situation.status(name).is_none_or(|status| status.is_idle);
+    let steps = plan.scenario.design.steps(next.op);
+    if !is_free(sender)
+        || steps
+            .iter()
+            .any(|step| step.params.iter().any(|param| param == "worker"))
+    {
+        return true;
+    }
+
+    let copies = match plan.tasks.iter().find(|task| task.op == next.op) {
+        Some(task) => &task.actors,
+        None if next.op == Op::Reap => &plan.reapers,
+        None => return true,
+    };
+    // A reaper that has been killed stays dead, and a task's name is used again.
+    let can_begin = |name: &&ActorName| {
+        is_free(name) && (next.op != Op::Reap || situation.status(name).is_some())
+    };
+    copies.iter().find(can_begin) == Some(sender)
 }
 
 /// A statement that goes on with nothing in between has not been stopped, and that was tried too.
@@ -63,9 +93,15 @@ fn cuts_off_a_stopped_statement(situation: &Situation, choice: &Choice) -> bool 
 }
 
 /// The death of an actor whose session holds nothing is, to the others, a stall that does not end.
-/// Only the drain can tell the two apart, so nothing but other such deaths need follow it.
+/// Only the drain can tell the two apart, so nothing but other such deaths need follow it, or
+/// the actor's return. A task's death is not silent: it makes room for the next run.
 fn kills_last(node: &Node, situation: &Situation, choice: &Choice) -> bool {
-    !node.is_ending || is_silent_kill(situation, choice)
+    let is_comeback = matches!(
+        choice.commands[..],
+        [Command::Fault(Fault::On(_, ActorFault::Restart))]
+    );
+
+    !node.is_ending || is_comeback || is_silent_kill(situation, choice)
 }
 
 pub fn is_silent_kill(situation: &Situation, choice: &Choice) -> bool {
@@ -77,7 +113,11 @@ pub fn is_silent_kill(situation: &Situation, choice: &Choice) -> bool {
         .iter()
         .filter(|(name, ..)| name.worker() == *target);
 
-    own.all(|(name, _, status)| !status.holds_session && (name == target || status.is_idle))
+    own.all(|(name, budget, status)| {
+        !status.holds_session
+            && (name == target || status.is_idle)
+            && !matches!(budget, Budget::Task(_))
+    })
 }
 
 /// `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only be tried

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::bound::Budget;
+use super::budget::Budget;
 use super::choice::{self, Choice};
 use super::node::{Node, Path};
 use super::plan::{Plan, Restoring};
@@ -52,7 +52,11 @@ struct Visit<'a> {
 impl Runner {
     pub async fn start(plan: Arc<Plan>, lab: Lab) -> Result<Self> {
         let mut sim = Sim::start(lab, plan.scenario.clone(), RunMode::Search).await?;
-        sim.track(plan.memo.clone(), plan.bound.jobs > 1).await?;
+        sim.track(
+            plan.memo.clone(),
+            plan.bound.jobs.max(plan.bound.producers) > 1,
+        )
+        .await?;
 
         Ok(Self {
             plan,
@@ -167,7 +171,7 @@ impl Runner {
                 due::until_due(&mut self.sim, &checkpoint, &self.plan.workers).await?;
         }
 
-        let mut choices = choice::all(&self.plan, &situation, node.used);
+        let mut choices = choice::all(&self.plan, &situation, node);
         reduction::prune(&self.plan, node, &situation, &mut choices);
 
         Ok(Visit {
@@ -258,8 +262,6 @@ impl Runner {
         events: &[Event],
     ) -> Node {
         let parent = visit.node;
-        let sender = choice.sender.as_ref().map(|(name, _)| name);
-
         let mut openers = Vec::new();
         if let Some(opener) = choice
             .opener()
@@ -268,12 +270,14 @@ impl Runner {
             openers = [&parent.openers[..], &[opener]].concat();
         }
 
+        let has_producers = choice.used.has_producers();
         let can_go_on = |name: &&ActorName| {
-            self.sim
-                .status(name)
-                .is_some_and(|status| status.can_move && !status.is_idle && !status.is_working)
+            let status = self.sim.status(name).unwrap_or_default();
+            status.can_move && !status.is_idle && (has_producers || !status.is_working)
         };
-        let interrupts = parent.midway.is_some() && parent.midway.as_ref() != sender;
+        let mover = commands.last().and_then(|last| last.targets().pop());
+        let midway = mover.filter(can_go_on).cloned();
+        let interrupts = !has_producers && parent.is_interrupted_by(&commands);
         let waits = events
             .iter()
             .any(|event| matches!(event.kind, EventKind::LockWait { .. }));
@@ -286,10 +290,15 @@ impl Runner {
             is_ending,
             parent: (self.plan.restoring == Restoring::BySnapshot)
                 .then(|| visit.checkpoint.clone()),
-            fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
+            fingerprint: Digest::of((
+                self.sim.fingerprint(),
+                &openers,
+                is_ending,
+                midway.as_ref().filter(|_| has_producers),
+            )),
             used: choice.used,
             openers,
-            midway: sender.filter(can_go_on).cloned(),
+            midway,
             interruptions: parent.interruptions + u32::from(interrupts),
             has_waited: parent.has_waited || waits,
             is_revisit: false,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::bound::Used;
+use super::bound::MAX_TASKS;
+use super::budget::Used;
 use super::estimate::{Estimator, WorkLeft};
 use super::node::{Node, Path};
 use super::plan::{Options, Plan, Reclaim, Restoring};
@@ -29,6 +30,12 @@ pub fn explore(
     target: &Target,
     listener: &mut impl Listener,
 ) -> Result<Report> {
+    if design.tasks().count() > MAX_TASKS {
+        return Err(Error::input(format!(
+            "the search takes at most {MAX_TASKS} tasks"
+        )));
+    }
+
     let began = Instant::now();
     let mut broken = Guarantees::new();
     let mut restoring = match design.reads_transaction_ids() {
@@ -144,7 +151,7 @@ impl<'a, L: Listener> Search<'a, L> {
         self.report.reclaim = *self.plan.reclaim.get_or_init(|| survey.reclaim);
 
         if let Some(unhappy) = &survey.unhappy_path {
-            let path = Path::default().then(survey::lone_worker());
+            let path = Path::default().then(survey::lone_worker(self.plan));
             self.confirm(
                 unhappy
                     .broken

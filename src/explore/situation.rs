@@ -1,8 +1,8 @@
 //! All that the choices in a state depend on.
 
-use super::bound::Budget;
+use super::budget::Budget;
 use super::plan::Plan;
-use crate::model::{ActorName, Millis};
+use crate::model::{ActorName, Millis, Op};
 use crate::scenario::Command;
 use crate::sim::{ActorStatus, Sim};
 
@@ -13,6 +13,8 @@ pub struct Situation {
     pub has_begun: bool,
     /// The living, each with the budget that its next operation needs.
     pub actors: Vec<(ActorName, Budget, ActorStatus)>,
+    /// How many jobs the queue has had.
+    pub jobs: u32,
     pub end_of_leases: Option<Millis>,
     /// The expiries and due times that are not past, in order.
     pub deadlines: Vec<Millis>,
@@ -25,16 +27,30 @@ impl Situation {
     pub fn of(plan: &Plan, sim: &Sim, has_begun: bool) -> Self {
         let mut names = Vec::new();
         for (index, worker) in plan.workers.iter().enumerate() {
-            names.push((worker.clone(), Budget::Claim(index)));
+            let next = sim.status(worker).and_then(|status| status.next);
+            let is_starting = next.is_some_and(|next| next.op == Op::Start);
+            let budget = if is_starting {
+                Budget::Start(index)
+            } else {
+                Budget::Claim(index)
+            };
+
+            names.push((worker.clone(), budget));
             names.push((worker.heartbeat(), Budget::Renewal));
         }
-        names.push((ActorName::REAPER, Budget::ReaperPass));
+        let with = |budget| move |name: &ActorName| (name.clone(), budget);
+        names.extend(plan.reapers.iter().map(with(Budget::ReaperPass)));
+        names.extend(plan.producers.iter().map(with(Budget::Submission)));
+        for (index, task) in plan.tasks.iter().enumerate() {
+            names.extend(task.actors.iter().map(with(Budget::Task(index))));
+        }
 
         let alive = |(name, budget)| sim.status(&name).map(|status| (name, budget, status));
         Self {
             now: sim.now(),
             has_begun,
             actors: names.into_iter().filter_map(alive).collect(),
+            jobs: sim.job_count(),
             end_of_leases: sim.end_of_all_leases(),
             deadlines: sim.deadlines(),
             next_timeout: sim.next_timeout(),

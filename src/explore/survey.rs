@@ -1,6 +1,6 @@
 //! Plain runs before the search: does the design work at all, and when can a job be reclaimed?
 
-use super::plan::Reclaim;
+use super::plan::{Plan, Reclaim};
 use super::runner::Runner;
 use super::{due, shrink, story};
 use crate::error::Result;
@@ -32,17 +32,28 @@ pub enum Unhappiness {
     LeaseAlreadyOver(Millis),
 }
 
-pub fn lone_worker() -> Vec<Command> {
-    vec![Command::spawn(&ActorName::nth(0))]
+pub fn lone_worker(plan: &Plan) -> Vec<Command> {
+    [plan.opening(), vec![Command::spawn(&ActorName::nth(0))]].concat()
 }
 
 pub async fn survey(mut runner: Runner) -> Result<(Lab, Survey)> {
     runner.rewind();
+    runner.sim.run_quietly(&runner.plan.opening()).await?;
     let jobs = runner.sim.queued_jobs().len();
+
+    if runner.plan.workers.is_empty() {
+        let survey = Survey {
+            jobs,
+            reclaim: Reclaim::OnTime,
+            unhappy_path: None,
+        };
+        return Ok((runner.sim.into_lab().await?, survey));
+    }
     let reclaim = reclaim(&mut runner).await?;
 
     let lab = runner.sim.into_lab().await?;
-    let (lab, summary, events) = shrink::fresh_run(lab, &runner.plan, &lone_worker()).await?;
+    let (lab, summary, events) =
+        shrink::fresh_run(lab, &runner.plan, &lone_worker(&runner.plan)).await?;
     let unhappy_path = unhappiness(&summary, &events).map(|reason| UnhappyPath {
         reason,
         sentences: story::sentences(&events),

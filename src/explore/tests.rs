@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::bound::{Bound, Budget, Used};
+use super::bound::Bound;
+use super::budget::{Budget, Used};
 use super::choice::{self, Choice};
 use super::node::Node;
 use super::plan::{Options, Plan, Restoring};
@@ -15,6 +16,9 @@ use crate::text;
 
 fn plan(design: &str, faults: u8) -> Plan {
     let bound = Bound {
+        producers: 0,
+        interruptions: 2,
+        task_runs: 2,
         workers: 2,
         claims: 1,
         jobs: 1,

@@ -339,13 +339,14 @@ impl Tracker {
         }
 
         self.restores += 1;
-        let is_exact = self.keeps_row_order || self.restores.is_multiple_of(RESTORES_PER_TRUNCATE);
-        if is_exact || held != Some(&self.state.base) {
-            connections
-                .lab
-                .snapshotter
-                .restore(&self.state.base, is_exact)
-                .await?;
+        let snapshotter = &connections.lab.snapshotter;
+        let base = &self.state.base;
+        if self.restores.is_multiple_of(RESTORES_PER_TRUNCATE) {
+            snapshotter.restore(base, true).await?;
+        } else if self.keeps_row_order && held != Some(base) {
+            snapshotter.restore_in_order(base).await?;
+        } else if held != Some(base) {
+            snapshotter.restore(base, false).await?;
         }
 
         for logged in log {

@@ -42,7 +42,7 @@ pub struct SqlFeatures {
     /// `connect` does more than `SET`.
     pub connect_may_write: bool,
     pub connect_has_params: bool,
-    /// Some `LIMIT` has no `ORDER BY`, and so can see the order of the rows on disk.
+    /// Some `LIMIT` has no `ORDER BY`, or one that may leave ties, and so can see the order of the rows on disk.
     pub sees_row_order: bool,
     /// A session could notice another that has written nothing and locked no row.
     pub sees_readers: bool,
@@ -114,7 +114,15 @@ fn has_unordered_limit(step: &Step) -> bool {
             .count()
     };
 
-    count("limit") + count("fetch") > count("order")
+    let words: Vec<&str> = text
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !["", "asc", "desc"].contains(word))
+        .collect();
+    let may_tie = words
+        .windows(2)
+        .any(|pair| ["limit", "fetch"].contains(&pair[1]) && pair[0] != "id");
+
+    may_tie || count("limit") + count("fetch") > count("order")
 }
 
 fn steps_that_see_locks(design: &Design) -> BTreeSet<(Op, usize)> {

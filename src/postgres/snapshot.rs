@@ -19,6 +19,7 @@ pub struct Snapshot(Arc<[LeanString]>);
 
 pub struct Snapshotter {
     conn: Conn,
+    is_private: bool,
     tables: Vec<String>,
     sorted: Prepared,
     in_row_order: Prepared,
@@ -94,6 +95,7 @@ impl Snapshotter {
             )
             .await?,
             conn: conn.clone(),
+            is_private,
             tables,
             triggers,
         })
@@ -163,6 +165,20 @@ impl Snapshotter {
         .await
         .map(drop)
         .map_err(own_failure)
+    }
+
+    /// Leaves the rows in their order. A vacuum does that for less than `TRUNCATE`, which spoils every plan.
+    pub async fn restore_in_order(&self, snapshot: &Snapshot) -> Result<()> {
+        if !self.is_private || !self.triggers.0.is_empty() {
+            return self.restore(snapshot, true).await;
+        }
+
+        self.conn
+            .for_each_row(&self.delete, &[], drop)
+            .await
+            .map_err(own_failure)?;
+        self.vacuum(false).await?;
+        self.restore(snapshot, false).await
     }
 
     /// Lockstep runs have no autovacuum, so a long one clears its dead rows at points of its own.

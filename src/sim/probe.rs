@@ -7,7 +7,7 @@ use super::run::Sim;
 use super::world::World;
 use crate::check::Checker;
 use crate::client::Role;
-use crate::design::StepKind;
+use crate::design::{Design, StepKind};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::lockstep::{DatabaseState, Memo};
@@ -46,6 +46,19 @@ pub struct NextStatement {
     pub index: usize,
     pub kind: StepKind,
     pub commits: bool,
+}
+
+impl NextStatement {
+    pub fn of(design: &Design, op: Op, index: usize, in_transaction: bool) -> Option<Self> {
+        let step = design.steps(op).get(index)?;
+
+        Some(Self {
+            op,
+            index,
+            kind: step.kind,
+            commits: step.commits(in_transaction),
+        })
+    }
 }
 
 impl Sim {
@@ -114,15 +127,9 @@ impl Sim {
         let in_transaction = world
             .session(id)
             .is_some_and(|session| world.sessions.in_transaction(session));
-        let next = next.and_then(|(op, index)| {
-            let step = world.scenario.design.steps(op).get(index)?;
-            Some(NextStatement {
-                op,
-                index,
-                kind: step.kind,
-                commits: step.commits(in_transaction),
-            })
-        });
+        let design = &world.scenario.design;
+        let next =
+            next.and_then(|(op, index)| NextStatement::of(design, op, index, in_transaction));
 
         let held = &world.actors[world.actors.holder(id)].held;
         let latest = |held: &HeldEpoch| world.queue.jobs.get(&held.id).map(|job| job.epoch);
@@ -148,6 +155,10 @@ impl Sim {
 
     pub fn is_at_rest(&self) -> bool {
         self.scheduler.world.is_at_rest()
+    }
+
+    pub fn job_count(&self) -> u32 {
+        self.scheduler.world.queue.jobs.all().len() as u32
     }
 
     pub fn has_open_transaction(&self) -> bool {
@@ -207,6 +218,10 @@ impl Sim {
 
             for id in world.actors.targets() {
                 let actor = &world.actors[id];
+                if actor.purpose.is_some() && !actor.is_alive() {
+                    continue;
+                }
+
                 (&actor.name, actor.life).hash(state);
                 if !actor.is_alive() {
                     continue;

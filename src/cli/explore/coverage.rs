@@ -4,7 +4,9 @@ use super::args::Args;
 use crate::cli::output::Output;
 use crate::design::Design;
 use crate::error::Result;
-use crate::explore::{Bound, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft};
+use crate::explore::{
+    Bound, DEPTH_WITH_PRODUCERS, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft,
+};
 use crate::model::Millis;
 use crate::text;
 
@@ -71,12 +73,22 @@ fn rounded(seconds: f64) -> Millis {
 }
 
 fn clauses(bound: &Bound, report: &Report, design: &Design, args: &Args) -> Vec<String> {
-    let mut clauses = vec![format!(
-        "{} with {} each, {}",
-        text::count(bound.workers, "worker"),
-        text::count(bound.claims, "claim attempt"),
-        text::count(report.jobs, "job")
-    )];
+    let mut clauses = Vec::new();
+    if design.has_queue() {
+        clauses.push(format!(
+            "{} with {} each, {}",
+            text::count(bound.workers, "worker"),
+            text::count(bound.claims, "claim attempt"),
+            text::count(report.jobs, "job")
+        ));
+    }
+    if bound.task_runs > 0 {
+        clauses.push(format!(
+            "{} of each task: {}",
+            text::count(bound.task_runs, "run"),
+            text::list(design.tasks())
+        ));
+    }
 
     if bound.expiries > 0 {
         let moves = text::count(bound.expiries, "move");
@@ -126,9 +138,16 @@ fn clauses(bound: &Bound, report: &Report, design: &Design, args: &Args) -> Vec<
         ),
     });
     clauses.push(format!(
-        "with a stop, or the clock on a deadline or far ahead: at most {} of moves, renewals, faults and stops",
+        "with a stop, or the clock on a deadline or far ahead (which counts twice): at most {} of moves, renewals, faults and stops",
         bound.depth
     ));
+    if bound.producers > 0 {
+        clauses.push(format!(
+            "also {} submitted step by step, with at most {} and {DEPTH_WITH_PRODUCERS} of: one move, one renewal, one fault, one stop",
+            text::count(bound.producers, "job"),
+            text::count(bound.interruptions, "interruption"),
+        ));
+    }
 
     clauses.extend(
         args.outside
@@ -146,8 +165,8 @@ fn days_or_less(span: Millis) -> String {
 
 fn faults(bound: &Bound, design: &Design) -> Vec<&'static str> {
     let all = [
-        ("a kill at any step", true),
-        ("failed work", true),
+        ("a kill at any step, with or without a restart", true),
+        ("failed work", design.has_queue()),
         ("a dropped reply", true),
         (
             "two workers with one name",
@@ -239,6 +258,11 @@ fn advice(bound: &Bound, report: &Report, seconds: f64) -> String {
     let flags = [
         ("workers", bound.workers, 2),
         ("jobs", bound.jobs, 1),
+        (
+            "interruptions",
+            bound.interruptions,
+            if bound.producers > 0 { 0 } else { u8::MAX },
+        ),
         ("claims", bound.claims, 1),
         ("faults", bound.faults, 0),
         ("stops", bound.stops, 0),

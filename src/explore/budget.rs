@@ -1,0 +1,139 @@
+//! How much of the bound one schedule has used.
+
+use super::bound::{Bound, MAX_TASKS, MAX_WORKERS};
+
+/// With producers, at most this many of moves, renewals, faults and stops in all, and one of each.
+pub const DEPTH_WITH_PRODUCERS: u8 = 2;
+
+const SINGLE_SLOTS: usize = 10;
+
+/// One thing that the bound limits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Budget {
+    Expiry,
+    /// Spent with an expiry that lands exactly on a deadline, or far ahead.
+    RareTime,
+    Stop,
+    ReaperPass,
+    Renewal,
+    Fault,
+    /// Spent at the start by a schedule whose jobs come from producers.
+    Producers,
+    /// The same, where the producers share one key.
+    SharedKey,
+    Submission,
+    Interruption,
+    Start(usize),
+    Claim(usize),
+    Task(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Used([u8; SINGLE_SLOTS + 2 * MAX_WORKERS + MAX_TASKS]);
+
+impl Budget {
+    fn slot(self) -> usize {
+        match self {
+            Self::Expiry => 0,
+            Self::RareTime => 1,
+            Self::Stop => 2,
+            Self::ReaperPass => 3,
+            Self::Renewal => 4,
+            Self::Fault => 5,
+            Self::Producers => 6,
+            Self::SharedKey => 7,
+            Self::Submission => 8,
+            Self::Interruption => 9,
+            Self::Start(worker) => SINGLE_SLOTS + worker,
+            Self::Claim(worker) => SINGLE_SLOTS + MAX_WORKERS + worker,
+            Self::Task(task) => SINGLE_SLOTS + 2 * MAX_WORKERS + task,
+        }
+    }
+
+    fn most(self, bound: &Bound, has_producers: bool) -> u8 {
+        let few = |most: u8| if has_producers { most.min(1) } else { most };
+
+        match self {
+            Self::Expiry => few(bound.expiries),
+            Self::RareTime => u8::from(!has_producers),
+            Self::Stop => few(bound.stops),
+            Self::ReaperPass => bound.reaper_passes,
+            Self::Renewal => few(bound.renewals),
+            Self::Fault => few(bound.faults),
+            Self::Producers | Self::SharedKey => bound.producers.min(1),
+            Self::Submission => {
+                if has_producers {
+                    bound.producers
+                } else {
+                    0
+                }
+            }
+            Self::Interruption => bound.interruptions,
+            Self::Start(_) => bound.faults.saturating_add(1),
+            Self::Claim(_) => bound.claims,
+            Self::Task(_) => bound.task_runs,
+        }
+    }
+}
+
+impl Default for Used {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl Used {
+    pub fn of(&self, budget: Budget) -> u8 {
+        self.0[budget.slot()]
+    }
+
+    pub fn total(&self) -> u32 {
+        self.0.iter().copied().map(u32::from).sum()
+    }
+
+    pub fn has_producers(&self) -> bool {
+        self.of(Budget::Producers) > 0
+    }
+
+    /// With these added, if the bound allows them.
+    pub fn plus(mut self, budgets: &[Budget], bound: &Bound) -> Option<Self> {
+        for &budget in budgets {
+            if self.of(budget) >= budget.most(bound, self.has_producers()) {
+                return None;
+            }
+            self.0[budget.slot()] += 1;
+        }
+
+        let is_rare = self.of(Budget::Stop) > 0 || self.of(Budget::RareTime) > 0;
+        let is_too_deep = (is_rare && self.depth() > bound.depth.into())
+            || (self.has_producers() && self.depth() > DEPTH_WITH_PRODUCERS.into());
+        (!is_too_deep).then_some(self)
+    }
+
+    fn depth(&self) -> u32 {
+        let counted = [
+            Budget::Expiry,
+            Budget::RareTime,
+            Budget::Renewal,
+            Budget::Fault,
+            Budget::Stop,
+        ];
+        counted
+            .into_iter()
+            .map(|budget| u32::from(self.of(budget)))
+            .sum()
+    }
+
+    /// From one state, whatever can follow with `other` used can follow with this used.
+    pub fn leaves_as_much_as(&self, other: &Self) -> bool {
+        let is_same = |budget| self.of(budget) == other.of(budget);
+
+        is_same(Budget::Producers)
+            && is_same(Budget::SharedKey)
+            && self
+                .0
+                .iter()
+                .zip(other.0)
+                .all(|(ours, theirs)| *ours <= theirs)
+    }
+}

@@ -1,0 +1,69 @@
+//! How a schedule can begin: where its jobs come from, and what is wrong from the start.
+
+use super::budget::Budget;
+use super::plan::Plan;
+use crate::scenario::{ActorFault, Command, Spawn};
+
+/// Some first lines, and what they cost.
+pub type Cast = (Vec<Command>, Vec<Budget>);
+
+pub fn all(plan: &Plan) -> Vec<Cast> {
+    let mut sources = vec![(plan.opening(), vec![]), (vec![], vec![Budget::Producers])];
+    if plan.scenario.design.uses_param("key") {
+        sources.push((vec![], vec![Budget::Producers, Budget::SharedKey]));
+    }
+
+    combine(&combine(&sources, &spawns(plan)), &skews(plan))
+}
+
+fn combine(firsts: &[Cast], seconds: &[Cast]) -> Vec<Cast> {
+    let mut casts = Vec::new();
+    for (commands, costs) in firsts {
+        for (more_commands, more_costs) in seconds {
+            casts.push((
+                [&commands[..], more_commands].concat(),
+                [&costs[..], more_costs].concat(),
+            ));
+        }
+    }
+    casts
+}
+
+/// A shared name matters only to SQL that reads it.
+fn spawns(plan: &Plan) -> Vec<Cast> {
+    let plain: Vec<Command> = plan.workers.iter().map(Command::spawn).collect();
+    let mut casts = vec![(plain.clone(), vec![])];
+
+    for (second, worker) in plan.workers.iter().enumerate().filter(|_| plan.uses_names) {
+        for first in &plan.workers[..second] {
+            let mut commands = plain.clone();
+            commands[second] = Command::Spawn(Spawn {
+                worker: worker.clone(),
+                name: Some(first[..].into()),
+                ..Spawn::default()
+            });
+            casts.push((commands, vec![Budget::Fault]));
+        }
+    }
+    casts
+}
+
+/// So does a wrong clock.
+fn skews(plan: &Plan) -> Vec<Cast> {
+    let scenario = &plan.scenario;
+    let mut casts = vec![Cast::default()];
+
+    for worker in plan
+        .workers
+        .iter()
+        .filter(|_| scenario.design.uses_param("worker_now"))
+    {
+        for skew in [scenario.lease() * 2, scenario.lease() * -2] {
+            casts.push((
+                vec![Command::fault(worker, ActorFault::Skew(skew))],
+                vec![Budget::Fault],
+            ));
+        }
+    }
+    casts
+}
