@@ -87,8 +87,10 @@ impl Used {
         self.0[budget.slot()]
     }
 
+    /// How far from plain the schedule is. To start is nothing out of the ordinary.
     pub fn total(&self) -> u32 {
-        self.0.iter().copied().map(u32::from).sum()
+        let starts = (0..MAX_WORKERS).map(|worker| u32::from(self.of(Budget::Start(worker))));
+        self.0.iter().copied().map(u32::from).sum::<u32>() - starts.sum::<u32>()
     }
 
     pub fn has_producers(&self) -> bool {

@@ -72,6 +72,17 @@ fn situation(a: ActorStatus, b: ActorStatus) -> Situation {
     }
 }
 
+fn all_after(plan: &Plan, situation: &Situation, used: Used) -> Vec<Choice> {
+    choice::all(
+        plan,
+        situation,
+        &Node {
+            used,
+            ..Node::default()
+        },
+    )
+}
+
 fn lines(choices: &[Choice]) -> Vec<String> {
     choices
         .iter()
@@ -89,7 +100,7 @@ fn a_busy_worker_can_be_faulted_while_the_budget_lasts() {
         },
     );
     let choices = |faults| {
-        lines(&choice::all(
+        lines(&all_after(
             &plan("fenced", faults),
             &situation,
             Used::default(),
@@ -120,7 +131,7 @@ fn a_claim_needs_its_budget_but_its_retry_does_not() {
     );
 
     assert_eq!(
-        lines(&choice::all(&plan, &situation, used.unwrap())),
+        lines(&all_after(&plan, &situation, used.unwrap())),
         ["step B"]
     );
 }
@@ -128,7 +139,7 @@ fn a_claim_needs_its_budget_but_its_retry_does_not() {
 #[test]
 fn a_clock_is_skewed_only_for_sql_that_reads_it() {
     let is_tried = |design| {
-        let casts = choice::all(&plan(design, 1), &Situation::default(), Used::default());
+        let casts = all_after(&plan(design, 1), &Situation::default(), Used::default());
         lines(&casts).concat().contains("skew")
     };
 
@@ -147,7 +158,7 @@ fn after_a_begin_only_its_sender_or_the_clock_moves() {
         .plus(&[Budget::Claim(0)], &plan.bound)
         .unwrap();
     let after = |openers: &[(ActorName, Op)]| {
-        let mut choices = choice::all(&plan, &situation, used);
+        let mut choices = all_after(&plan, &situation, used);
         let node = Node {
             used,
             openers: openers.to_vec(),
@@ -165,7 +176,7 @@ fn after_a_begin_only_its_sender_or_the_clock_moves() {
 fn a_rare_time_or_a_stop_is_tried_only_within_the_depth() {
     let mut plan = plan("fenced", 1);
     plan.bound.stops = 1;
-    plan.bound.depth = 1;
+    plan.bound.depth = 2;
     let situation = situation(
         about_to(Op::Claim, StepKind::Query),
         ActorStatus {
@@ -174,7 +185,7 @@ fn a_rare_time_or_a_stop_is_tried_only_within_the_depth() {
         },
     );
     let after = |spent: &[Budget]| {
-        lines(&choice::all(
+        lines(&all_after(
             &plan,
             &situation,
             Used::default().plus(spent, &plan.bound).unwrap(),
@@ -192,18 +203,19 @@ fn a_rare_time_or_a_stop_is_tried_only_within_the_depth() {
             "jump 8640001s"
         ]
     );
-    assert_eq!(after(&[Budget::Fault]), ["step A", "expire"]);
+    assert_eq!(after(&[Budget::Fault]), ["step A", "step A into", "expire"]);
 }
 
 #[test]
-fn workers_start_in_any_order_once_the_sql_is_given_their_names() {
+fn workers_start_in_any_order_if_the_sql_may_order_their_names() {
     let mut plan = plan("fenced", 0);
+    plan.treats_names_alike = false;
     let idle = about_to(Op::Claim, StepKind::Query);
     let situation = situation(idle.clone(), idle);
 
     for uses_names in [true, false] {
         plan.uses_names = uses_names;
-        let mut choices = choice::all(&plan, &situation, Used::default());
+        let mut choices = all_after(&plan, &situation, Used::default());
         reduction::prune(&plan, &Node::default(), &situation, &mut choices);
 
         assert_eq!(lines(&choices).contains(&"step B".into()), uses_names);
