@@ -34,22 +34,32 @@ impl History {
 /// Steps and row images differ between any two designs; what workers were told need not.
 fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
     history.events_until(history.end()).filter(|(_, event)| {
-        matches!(
-            event.kind,
-            EventKind::LeaseAcquired(_)
-                | EventKind::JobCompleted { .. }
-                | EventKind::StaleWriteBlocked(_)
-                | EventKind::AlreadyDone { .. }
-                | EventKind::AttemptFailed { .. }
-                | EventKind::LeaseRenewed(_)
-                | EventKind::LockWait { .. }
-                | EventKind::GuaranteeBroken { .. }
-        )
+        task_result(event).is_some()
+            || matches!(
+                event.kind,
+                EventKind::LeaseAcquired(_)
+                    | EventKind::JobCompleted { .. }
+                    | EventKind::StaleWriteBlocked(_)
+                    | EventKind::AlreadyDone { .. }
+                    | EventKind::AttemptFailed { .. }
+                    | EventKind::LeaseRenewed(_)
+                    | EventKind::LockWait { .. }
+                    | EventKind::GuaranteeBroken { .. }
+            )
     })
+}
+
+/// All that a task is told is what its steps return.
+fn task_result(event: &Event) -> Option<&str> {
+    match &event.kind {
+        EventKind::Step(step) if step.op.is_task() => Some(&step.result),
+        _ => None,
+    }
 }
 
 fn is_alike(one: &Event, other: &Event) -> bool {
     discriminant(&one.kind) == discriminant(&other.kind)
+        && task_result(one) == task_result(other)
         && one.t == other.t
         && one.kind.worker() == other.kind.worker()
         && one.kind.job() == other.kind.job()

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op, TimeScale};
 
 use crate::source::Source;
-use crate::trace::{self, Event, EventKind, Header, Reading, StepRecord, narrate};
+use crate::trace::{self, Event, EventKind, Header, Reading, RuleResult, StepRecord, narrate};
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -36,6 +36,7 @@ pub struct History {
     first_broken: HashMap<Guarantee, Moment>,
     first_evidence: HashMap<Guarantee, Moment>,
     first_tested: HashMap<Guarantee, Moment>,
+    rule_results: HashMap<Guarantee, Track<RuleResult>>,
     pub blocked: Track<()>,
     pub effects: Track<()>,
     pub completions: Track<()>,
@@ -91,6 +92,10 @@ impl History {
             EventKind::JobCompleted { .. } => self.completions.push(at, t, ()),
             EventKind::Caption { .. } => self.captions.push(at, t, ()),
             EventKind::DatabaseCrashed => self.crashes.push(at, t, ()),
+            EventKind::RuleChecked(result) => {
+                let results = self.rule_results.entry(result.rule).or_default();
+                results.push(at, t, RuleResult::clone(result));
+            }
             kind => {
                 if let Some(script_event) = ScriptEvent::of(kind) {
                     self.script_events.push(at, t, script_event);
@@ -206,7 +211,7 @@ impl History {
             .collect();
         lanes.sort_by_cached_key(|lane| {
             (
-                lane.name.is_reserved(),
+                lane.name.is_reserved() || lane.runs() == Some(Op::Reap),
                 self.lane_index.get(&lane.name.worker()),
                 lane.name.is_heartbeat(),
             )
@@ -283,6 +288,38 @@ impl History {
         }
     }
 
+    /// What a rule's query returned when it was last run.
+    pub fn rule_result(&self, rule: Guarantee, moment: Moment) -> Option<&RuleResult> {
+        Some(&self.rule_results.get(&rule)?.latest(moment)?.value)
+    }
+
+    /// The design's own rules, among all that the run is judged by.
+    pub fn rules(&self) -> impl Iterator<Item = Guarantee> {
+        let all = self.header.guarantees().iter().copied();
+        all.filter(|guarantee| matches!(guarantee, Guarantee::Rule(_)))
+    }
+
+    /// False for a design of tasks and rules alone.
+    pub fn has_queue(&self) -> bool {
+        self.design().is_none_or(|design| design.has_queue())
+    }
+
+    /// A name for one more actor to run `op`. One that has finished hands on its name and lane.
+    pub fn name_for(&self, op: Op, moment: Moment) -> ActorName {
+        let first = ActorName::from(match op {
+            Op::Enqueue => "P",
+            _ => op.as_str(),
+        });
+        let is_free = |name: &ActorName| {
+            self.lane(name).is_none_or(|lane| {
+                lane.born > moment || (lane.is_done(moment) && lane.runs() == Some(op))
+            })
+        };
+
+        let mut names = (0..u8::MAX).map(|copy| first.copy(copy));
+        names.find(is_free).unwrap_or_else(|| first.clone())
+    }
+
     pub fn broken(&self) -> &Guarantees {
         self.checker.broken()
     }
@@ -356,6 +393,9 @@ impl History {
             &mut self.crashes,
         ] {
             track.forget(horizon);
+        }
+        for results in self.rule_results.values_mut() {
+            results.forget(horizon);
         }
         self.depth.forget(horizon);
         self.violations.forget(horizon);

@@ -18,6 +18,8 @@ pub struct Phase {
     /// The lease that it is working under, as it was last told.
     pub lease: Option<Arc<Lease>>,
     pub detail: Option<Arc<Detail>>,
+    /// The one operation of a producer, of a task's actor, or of a further reaper.
+    pub runs: Option<Op>,
 }
 
 #[derive(Debug)]
@@ -52,7 +54,7 @@ impl Mark {
             EventKind::LeaseAcquired(_) => Self::Claim,
             EventKind::LeaseRenewed(_) => Self::Renewal,
             EventKind::JobCompleted { .. } => Self::Commit,
-            EventKind::Step(step) if matches!(step.op, Op::Reap | Op::Sql) => Self::Step,
+            EventKind::Step(step) if !step.op.is_claim() && !step.op.is_write() => Self::Step,
             EventKind::Delivered { accepted: true, .. } => Self::Delivery,
             EventKind::Delivered {
                 accepted: false, ..
@@ -141,7 +143,12 @@ impl Lane {
     pub fn apply(&mut self, at: Moment, event: &Event, exclusive: bool) {
         match &event.kind {
             EventKind::Step(_) => return self.steps.push(at, event.t, ()),
-            EventKind::WorkerSpawned { .. } => self.current = Phase::default(),
+            EventKind::WorkerSpawned { runs, .. } => {
+                self.current = Phase {
+                    runs: *runs,
+                    ..Phase::default()
+                };
+            }
             EventKind::WorkerState {
                 state,
                 at,
@@ -163,6 +170,7 @@ impl Lane {
                 };
                 self.current = Phase {
                     condition,
+                    runs: self.current.runs,
                     ..Phase::default()
                 };
                 self.held.clear();
@@ -206,6 +214,25 @@ impl Lane {
 
     pub fn phase(&self, moment: Moment) -> Option<&Phase> {
         self.phases.latest(moment).map(|entry| &entry.value)
+    }
+
+    /// What its actor was last brought in to run. A worker has no one operation.
+    pub fn runs(&self) -> Option<Op> {
+        self.current.runs
+    }
+
+    /// Its name, and what it runs unless the name says so: "P (enqueue)", "scheduler2".
+    pub fn title(&self) -> String {
+        match self.runs() {
+            Some(op) if !self.name.starts_with(op.as_str()) => format!("{} ({op})", self.name),
+            _ => self.name.to_string(),
+        }
+    }
+
+    /// Whether it came to run one operation, and has left.
+    pub fn is_done(&self, moment: Moment) -> bool {
+        self.phase(moment)
+            .is_some_and(|phase| phase.runs.is_some() && phase.condition == Condition::Left)
     }
 
     pub fn forget(&mut self, moment: Moment) {

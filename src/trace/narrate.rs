@@ -50,6 +50,10 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         {
             Tone::Quiet
         }
+        // The lab's own producer has no lane, and its job says enough.
+        EventKind::Step(step) if step.op == Op::Enqueue && step.worker != ActorName::PRODUCER => {
+            Tone::Quiet
+        }
         EventKind::JobChanged(change)
             if change
                 .by
@@ -264,7 +268,7 @@ fn row(job: &str, change: &JobChange) -> String {
 
 fn exit(reason: ExitReason) -> &'static str {
     match reason {
-        ExitReason::Success => "left, its job done",
+        ExitReason::Success => "finished and left",
         ExitReason::Stale => "left, its write refused",
         ExitReason::Killed => "died",
         ExitReason::Failed => "left, its work failed",
