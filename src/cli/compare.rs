@@ -12,7 +12,7 @@ use super::exit::Exit;
 use super::output::Output;
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
-use crate::model::Guarantee;
+use crate::model::{Guarantee, Guarantees};
 use crate::postgres::{Host, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, RunMode, Summary};
@@ -66,8 +66,9 @@ pub fn run(
     }
     out.object(&json!({"results": results}))?;
 
-    print_table(&scenarios, &designs, &columns, out)?;
-    print_legend(&columns, out)?;
+    let letters = letters(&columns);
+    print_table(&scenarios, &designs, &columns, &letters, out)?;
+    print_legend(&columns, &letters, out)?;
     Ok(Exit::AsExpected)
 }
 
@@ -123,15 +124,36 @@ async fn columns(
     Ok(columns)
 }
 
-fn cell_text(cell: &Cell) -> String {
+/// A letter for each guarantee that broke anywhere. Rules take small ones, while those last.
+fn letters(columns: &[Vec<Cell>]) -> Vec<(Guarantee, char)> {
+    let summaries = columns.iter().flatten().flatten();
+    let broken: Guarantees = summaries
+        .flat_map(|summary| &summary.broken)
+        .copied()
+        .collect();
+
+    let built_in = Guarantee::built_in().filter(|guarantee| broken.contains(guarantee));
+    let rules = broken
+        .iter()
+        .copied()
+        .filter(|guarantee| matches!(guarantee, Guarantee::Rule(_)));
+    let mut small = 'a'..='z';
+
+    built_in
+        .map(|guarantee| (guarantee, guarantee.letter()))
+        .chain(rules.map(|rule| (rule, small.next().unwrap_or(rule.letter()))))
+        .collect()
+}
+
+fn cell_text(cell: &Cell, letters: &[(Guarantee, char)]) -> String {
     let Ok(summary) = cell else {
         return "n/a".into();
     };
 
-    let mut letters: String = Guarantee::STANDARD
+    let mut letters: String = letters
         .iter()
-        .filter(|guarantee| summary.broken.contains(guarantee))
-        .map(|guarantee| guarantee.letter())
+        .filter(|(guarantee, _)| summary.broken.contains(guarantee))
+        .map(|(_, letter)| letter)
         .collect();
     if letters.is_empty() {
         letters.push('·');
@@ -155,11 +177,12 @@ fn print_table(
     scenarios: &[Scenario],
     designs: &[Arc<Design>],
     columns: &[Vec<Cell>],
+    letters: &[(Guarantee, char)],
     out: &Output,
 ) -> Result<()> {
     let cells: Vec<Vec<String>> = columns
         .iter()
-        .map(|column| column.iter().map(cell_text).collect())
+        .map(|column| column.iter().map(|cell| cell_text(cell, letters)).collect())
         .collect();
     let widths: Vec<usize> = cells
         .iter()
@@ -185,15 +208,13 @@ fn print_table(
 }
 
 /// Explains only the signs that the table uses.
-fn print_legend(columns: &[Vec<Cell>], out: &Output) -> Result<()> {
+fn print_legend(columns: &[Vec<Cell>], letters: &[(Guarantee, char)], out: &Output) -> Result<()> {
     let cells = || columns.iter().flatten();
     let summaries = || cells().flatten();
 
     out.line("\n·    nothing broke")?;
-    for guarantee in Guarantee::STANDARD {
-        if summaries().any(|summary| summary.broken.contains(&guarantee)) {
-            out.line(format_args!("{}    {guarantee} broke", guarantee.letter()))?;
-        }
+    for (guarantee, letter) in letters {
+        out.line(format_args!("{letter}    {guarantee} broke"))?;
     }
     if summaries().any(|summary| summary.counts.barriers_missed > 0) {
         out.line("?    a barrier was missed: under this design the script took another course")?;

@@ -5,13 +5,14 @@ use serde_json::json;
 use super::escape::{inert_json, xml};
 use super::svg;
 use crate::history::{History, Standing};
-use crate::model::{Guarantee, Op};
+use crate::model::Op;
 use crate::text;
 use crate::trace::{EventKind, narrate};
 
 pub fn render(history: &History) -> String {
     let picture = svg::render(history);
     let end = history.end();
+    let guarantees = history.header.guarantees();
 
     let mut step = None;
     let mut steps = Vec::new();
@@ -40,7 +41,7 @@ pub fn render(history: &History) -> String {
                 narrate::sentence(event)
             };
             let at = history.settled(at);
-            let standings: String = Guarantee::STANDARD
+            let standings: String = guarantees
                 .iter()
                 .map(|guarantee| history.standing(*guarantee, at).sign())
                 .collect();
@@ -48,12 +49,13 @@ pub fn render(history: &History) -> String {
         }
     }
 
-    let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": Guarantee::STANDARD, "stops": stops, "steps": steps});
+    let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": guarantees, "stops": stops, "steps": steps});
 
     let with = |standing| {
         text::list(
-            Guarantee::STANDARD
-                .into_iter()
+            guarantees
+                .iter()
+                .copied()
                 .filter(|guarantee| history.standing(*guarantee, end) == standing),
         )
     };

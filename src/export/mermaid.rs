@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::history::History;
+use crate::history::{History, Lane};
 use crate::model::{ActorName, Op, Verb};
 use crate::text;
 use crate::trace::narrate::{self, Tone};
@@ -40,7 +40,10 @@ pub fn render(history: &History) -> String {
 
     let mut out = String::from("sequenceDiagram\n");
     for (index, name) in participants.iter().enumerate() {
-        _ = writeln!(out, "    participant w{index} as {}", escape(name));
+        let title = history
+            .lane(name)
+            .map_or_else(|| name.to_string(), Lane::title);
+        _ = writeln!(out, "    participant w{index} as {}", escape(&title));
     }
     out += "    participant db as PostgreSQL\n";
     if !history.outside.name.is_empty() {

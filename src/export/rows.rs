@@ -43,7 +43,7 @@ pub fn workers(history: &History) -> Vec<Row> {
         };
         let spans = spans(&lane.phases, end(history), |phase| phase.expires(), span);
         Row {
-            name: lane.name.to_string(),
+            name: lane.title(),
             spans,
             marks: marks(&lane.marks),
             outcome: None,

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 use super::escape::xml;
 use super::rows::{self, Row, Span};
 use crate::history::{self, History, LaneStyle, Mark, Moment, Standing};
-use crate::model::{Guarantee, Millis};
+use crate::model::Millis;
 use crate::text;
 use crate::trace::{EventKind, narrate};
 
@@ -45,12 +45,18 @@ pub fn render(history: &History) -> Picture {
         y: 92.0,
         scale: (WIDTH - LEFT - RIGHT) / end.0 as f64,
     };
-    pen.half(
-        "Workers: what each believes",
-        &rows::workers(history),
-        false,
-    );
-    pen.half("Jobs: what PostgreSQL holds", &rows::jobs(history), true);
+    if history.has_queue() {
+        pen.half(
+            "Workers: what each believes",
+            &rows::workers(history),
+            false,
+        );
+    } else {
+        pen.half("Tasks: what each does", &rows::workers(history), false);
+    }
+    if history.has_queue() || history.job_count() > 0 {
+        pen.half("Jobs: what PostgreSQL holds", &rows::jobs(history), true);
+    }
 
     // The axis goes under the lanes, but its height is known only after them.
     let lanes = std::mem::take(&mut pen.out);
@@ -294,7 +300,7 @@ impl Pen<'_> {
         self.y += 28.0;
         self.out += "<g class=\"verdict\">";
         let mut x = 20.0;
-        for guarantee in Guarantee::STANDARD {
+        for &guarantee in self.history.header.guarantees() {
             let standing = self.history.standing(guarantee, self.history.end());
             let class = match standing {
                 Standing::Held => "good",
@@ -302,8 +308,23 @@ impl Pen<'_> {
                 Standing::Allowed | Standing::Untested | Standing::Unknown => "quiet",
             };
             let words = format!("{} {}", standing.sign(), guarantee.words());
+            let width = words.width() as f64 * 8.0;
+            if x + width > WIDTH {
+                x = 20.0;
+                self.y += 22.0;
+            }
+
             self.text(x, self.y, class, &words);
-            x += words.width() as f64 * 8.0 + 20.0;
+            x += width + 20.0;
+        }
+
+        // A rule has no job's row to tell how it broke.
+        for rule in self.history.rules() {
+            let mut violations = self.history.violations.all().iter();
+            if let Some(first) = violations.find(|entry| entry.value.guarantee == rule) {
+                self.y += 22.0;
+                self.text(20.0, self.y, "harm", &text::clip(&first.value.detail, 130));
+            }
         }
         self.out += "</g>";
     }
