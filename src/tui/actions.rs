@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::app::App;
 use super::files::save_scenario;
 use super::intent::{Intent, PendingAction};
-use super::keys::KeyAction;
+use super::keys::{KeyAction, Newcomer};
 use super::link::Run;
 use super::overlay::Overlay;
 use super::playback::Playhead;
@@ -14,8 +14,8 @@ use super::protocol::{CatchUp, Launch, Request};
 use crate::builtin;
 
 use crate::error::{Error, Result};
-use crate::model::{ActorName, Millis};
-use crate::scenario::{ActorFault, Command, Enqueue, Line, Scenario};
+use crate::model::{ActorName, Millis, Op};
+use crate::scenario::{ActorFault, Command, Enqueue, Line, Scenario, TaskRun};
 use crate::trace::Condition;
 
 impl App {
@@ -62,12 +62,18 @@ impl App {
                 count: 1,
                 ..Enqueue::default()
             })],
+            (KeyAction::Begin(newcomer), _) => self.bring_in(newcomer),
             (KeyAction::Chaos, _) => {
                 self.settings.charts.get_or_insert(true);
                 vec![Command::Chaos(!self.faults.chaos)]
             }
 
             // The rest act on the worker.
+            (_, None) if !self.history.has_queue() => {
+                self.notices
+                    .warn("Nobody is selected. Press r to run a task.");
+                return;
+            }
             (_, None) => {
                 self.notices.warn(format!(
                     "There is no {worker} at this moment. Select a worker, or press n for a new one."
@@ -76,6 +82,11 @@ impl App {
             }
             (KeyAction::Kill, Some(Condition::Dead | Condition::Left)) => {
                 vec![fault(ActorFault::Restart)]
+            }
+            (_, Some(Condition::Left)) if phase.is_some_and(|phase| phase.runs.is_some()) => {
+                self.notices
+                    .warn(format!("{worker} has finished. Press x to run it again."));
+                return;
             }
             (_, Some(Condition::Dead | Condition::Left)) => {
                 self.notices
@@ -97,6 +108,26 @@ impl App {
 
         let lines = commands.into_iter().map(Line::from).collect();
         self.submit(Intent::Lines(lines));
+    }
+
+    fn bring_in(&mut self, Newcomer { op, job, is_paused }: Newcomer) -> Vec<Command> {
+        let actor = self.history.name_for(op, self.playhead().moment);
+        let mut commands = vec![match op {
+            Op::Enqueue => Command::Submit(actor.clone(), None),
+            _ => Command::Do(TaskRun {
+                op,
+                actor: actor.clone(),
+                job,
+            }),
+        }];
+
+        // A line that is ignored brings in nobody to pause.
+        if is_paused && self.history.design().is_some_and(|design| design.has(op)) {
+            commands.push(Command::fault(&actor, ActorFault::Pause));
+            self.selection.worker = actor;
+            self.selection.subject = None;
+        }
+        commands
     }
 
     /// Executes `intent`, unless that would run a trace's SQL before the person has agreed.

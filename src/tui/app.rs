@@ -15,6 +15,7 @@ use super::link::{EngineLink, Run};
 use super::notice::Notices;
 use super::overlay::Overlay;
 use super::playback::{Playback, Playhead};
+use super::playground;
 use super::protocol::{Launch, Side, Update};
 use super::selection::Selection;
 use super::settings::Settings;
@@ -115,7 +116,11 @@ impl App {
     }
 
     /// Plays a scenario from its start.
-    pub fn open(&mut self, run: Run, trace: Option<PathBuf>) {
+    pub fn open(&mut self, mut run: Run, trace: Option<PathBuf>) {
+        if !run.drains && !run.scenario.design.has_queue() {
+            run.scenario = playground::for_tasks(&run.scenario).into();
+        }
+
         self.playback.frozen = false;
         self.selection.filter = None;
         self.selection.job = None;
@@ -153,6 +158,10 @@ impl App {
             }
         }
 
+        // A request under way may be about to bring in the one who is selected.
+        if !self.link.is_waiting() {
+            self.selection.keep_within(&self.history);
+        }
         self.run_pending();
     }
 
@@ -184,7 +193,6 @@ impl App {
         if self.playback.cursor.is_none() {
             self.history.trim(LIVE_EVENTS);
         }
-        self.selection.keep_within(&self.history);
     }
 
     fn extend_second(&mut self, events: Vec<Event>) {

@@ -9,7 +9,7 @@ use ratatui_core::layout::{Position, Rect};
 
 use super::app::App;
 use super::intent::{Intent, PendingAction};
-use super::keys::{self, Action, Direction};
+use super::keys::{self, Action, Direction, KeyAction};
 use super::menu::{Menu, Pick};
 use super::overlay::Overlay;
 use super::prompt::Prompt;
@@ -17,7 +17,6 @@ use super::protocol::Request;
 use super::selection::Panel;
 use super::view::ClickTarget;
 use crate::design::Design;
-use crate::model::Op;
 use crate::scenario::{ActorFault, Command, Fault, Line};
 
 const PAGE: isize = 10;
@@ -82,7 +81,8 @@ impl App {
             Action::Breakpoint => {
                 self.choose_point(&Fault::On(self.selection.worker.clone(), ActorFault::Pause))
             }
-            Action::Faults => self.choose_fault(),
+            Action::Faults => self.open_menu(Menu::faults(&self.selection.worker, &self.history)),
+            Action::Tasks => self.choose_task(),
             Action::Freeze => self.toggle_freeze(),
             Action::Speed(direction) => self.playback.change_speed(direction),
             Action::Event(direction) => self.step_event(direction),
@@ -139,19 +139,19 @@ impl App {
         self.overlay = Some(Overlay::Menu(menu));
     }
 
-    fn choose_fault(&mut self) {
-        let worker = &self.selection.worker;
-        let renews = self
-            .history
-            .design()
-            .is_some_and(|design| design.has(Op::Renew));
-        let has_heartbeat = renews && self.history.lane(&worker.heartbeat()).is_some();
+    fn choose_task(&mut self) {
+        let job = self
+            .selection
+            .focused_job()
+            .and_then(|job| job.parse().ok());
+        let menu = self.history.design().map(|design| Menu::tasks(design, job));
 
-        self.open_menu(Menu::faults(
-            worker,
-            self.history.header.lease_ms,
-            has_heartbeat,
-        ));
+        match menu.filter(|menu| !menu.items.is_empty()) {
+            Some(menu) => self.open_menu(menu),
+            None => self
+                .notices
+                .warn("This design has no tasks. A section `-- name: task NAME` adds one."),
+        }
     }
 
     fn choose_design(&mut self, title: &str, intent: fn(Arc<Design>) -> Intent) {
@@ -173,7 +173,7 @@ impl App {
         let menu = self
             .history
             .design()
-            .map(|design| Menu::points(fault, watched, design));
+            .map(|_| Menu::points(fault, watched, &self.history));
         self.overlay = menu.map(Overlay::Menu);
     }
 
@@ -246,6 +246,7 @@ impl App {
         match pick {
             Pick::Fault(fault) => self.ask_to_run(Command::Fault(fault).into()),
             Pick::Intent(intent) => self.ask(PendingAction::Intent(intent)),
+            Pick::Begin(newcomer) => self.act(Action::KeyAction(KeyAction::Begin(newcomer))),
             Pick::Type(start) => self.overlay = Some(Overlay::Prompt(Prompt::with(&start))),
             Pick::Lesson(name) => self.open_lesson(name.as_deref()),
         }

@@ -4,6 +4,8 @@ use crossterm::event::KeyCode::{
     self, BackTab, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Tab, Up,
 };
 
+use crate::model::Op;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Select(Direction),
@@ -11,6 +13,7 @@ pub enum Action {
     KeyAction(KeyAction),
     Breakpoint,
     Faults,
+    Tasks,
     Freeze,
     Speed(Direction),
     Event(Direction),
@@ -45,8 +48,26 @@ pub enum KeyAction {
     StepInto,
     Spawn,
     Enqueue,
+    Begin(Newcomer),
     Chaos,
     Save,
+}
+
+/// A producer, or an actor for a task, that has no name yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Newcomer {
+    pub op: Op,
+    pub job: Option<u32>,
+    /// It waits before its first step, and is selected.
+    pub is_paused: bool,
+}
+
+const fn submit(is_paused: bool) -> Action {
+    Action::KeyAction(KeyAction::Begin(Newcomer {
+        op: Op::Enqueue,
+        job: None,
+        is_paused,
+    }))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,6 +89,8 @@ pub enum Hint {
     Always(&'static str),
     Live(&'static str),
     Past(&'static str),
+    /// In a live run of a design that has tasks.
+    Tasks(&'static str),
     /// Always shown, as "freeze" or "run".
     Freeze,
     /// Always shown, as "rewind" or "step".
@@ -103,6 +126,7 @@ use Hint::{Always, Live, Never, Past};
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
     bind(&[(Char(' '), A::Freeze)], "space", "freeze or run the world", Hint::Freeze),
+    bind(&[(Char('r'), A::Tasks)], "r", "run one of the tasks", Hint::Tasks("task")),
     bind(&[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause or resume a worker", Live("pause")),
     bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
     bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
@@ -118,6 +142,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
     bind(&[(Char('b'), A::Breakpoint)], "b", "set a breakpoint", Never),
     bind(&[(Char('e'), A::KeyAction(KeyAction::Enqueue))], "e", "enqueue a job", Never),
+    bind(&[(Char('u'), submit(false)), (Char('U'), submit(true))], "u", "new producer (U: paused)", Never),
     bind(&[(Char('C'), A::KeyAction(KeyAction::Chaos))], "C", "seeded chaos on or off", Never),
     bind(&[(Up, A::Select(Back)), (Down, A::Select(Forward)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(Forward))], "↑ ↓ k j", "select a worker or job", Never),
     bind(&[(Tab, A::Panel(Forward)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),

@@ -1,10 +1,12 @@
-//! The lists to choose from: faults, points, lessons and designs.
+//! The lists to choose from: faults, points, tasks, lessons and designs.
 
 use std::sync::Arc;
 
 use super::intent::Intent;
+use super::keys::Newcomer;
 use crate::builtin;
 use crate::design::{Design, Step, StepKind};
+use crate::history::{History, Lane};
 use crate::model::{ActorName, Millis, Op, Stop};
 use crate::scenario::{ActorFault, Command, Fault, Point, Scenario};
 
@@ -26,6 +28,7 @@ pub enum Pick {
     /// Now, or at a point that a second menu asks for.
     Fault(Fault),
     Intent(Intent),
+    Begin(Newcomer),
     /// Opens the prompt with this start of a line.
     Type(String),
     /// The playground has no name.
@@ -51,9 +54,13 @@ fn command_item(command: Command, detail: &str) -> Item {
 }
 
 impl Menu {
-    pub fn faults(target: &ActorName, lease: Millis, has_heartbeat: bool) -> Self {
+    pub fn faults(target: &ActorName, history: &History) -> Self {
+        let lease = history.header.lease_ms;
+        let has_heartbeat = history.lane(&target.heartbeat()).is_some();
+        let is_worker = history.lane(target).and_then(Lane::runs).is_none();
+
         let actor_faults = [
-            (ActorFault::Pause, "freeze the whole worker"),
+            (ActorFault::Pause, "freeze the whole process"),
             (ActorFault::Resume, "thaw it, or end a hang"),
             (ActorFault::Kill, "die at once; the connection closes"),
             (ActorFault::Stop, "finish the job and leave"),
@@ -86,6 +93,8 @@ impl Menu {
 
         let mut faults: Vec<_> = actor_faults
             .into_iter()
+            // Only a worker has work to fail at, or to hang in.
+            .filter(|(fault, _)| is_worker || !matches!(fault, ActorFault::Fail | ActorFault::Hang))
             .map(|(fault, detail)| (Fault::On(target.clone(), fault), detail))
             .collect();
         if has_heartbeat {
@@ -111,7 +120,7 @@ impl Menu {
             ),
         ]);
 
-        let typed = [
+        let typed_for_queue = [
             ("enqueue 1 fails=2".into(), "a job that fails at first"),
             ("enqueue 1 poison".into(), "a job that kills its worker"),
             ("enqueue 1 key=".into(), "a job with an idempotency key"),
@@ -119,15 +128,22 @@ impl Menu {
                 "spawn ".into(),
                 "a worker with its own work, lease or heartbeat",
             ),
+            ("submit ".into(), "a producer that enqueues step by step"),
+            ("supply ".into(), "enqueue a job at this interval"),
+        ];
+        let typed = [
             (
                 format!("until {target} "),
                 "run everything until it stands at a point",
             ),
             ("wait ".into(), "let time pass"),
-            ("supply ".into(), "enqueue a job at this interval"),
             ("sql ".into(), "an operator's statement"),
             ("say ".into(), "a caption"),
         ];
+        let typed = typed_for_queue
+            .into_iter()
+            .filter(|_| history.has_queue())
+            .chain(typed);
         items.extend(typed.map(|(start, detail): (String, _)| {
             item(format!("{start}…"), detail, Pick::Type(start.clone()))
         }));
@@ -141,7 +157,7 @@ impl Menu {
     }
 
     /// Where `fault` can wait for `watched`.
-    pub fn points(fault: &Fault, watched: &ActorName, design: &Design) -> Self {
+    pub fn points(fault: &Fault, watched: &ActorName, history: &History) -> Self {
         let arm = |(point, detail): (Point, String)| {
             let command = Command::Arm(fault.clone(), watched.clone(), point.clone());
             item(&point, detail, run(command))
@@ -150,7 +166,42 @@ impl Menu {
         Self {
             title: format!("{fault}, when {watched} comes to"),
             footer: CHOOSE,
-            items: points(watched, design).into_iter().map(arm).collect(),
+            items: points_of(watched, history).into_iter().map(arm).collect(),
+            selected: 0,
+        }
+    }
+
+    /// A task that acts on a job takes `job`, or asks for one at the prompt.
+    pub fn tasks(design: &Design, job: Option<u32>) -> Self {
+        let mut items = Vec::new();
+
+        for op in design.tasks() {
+            let (job, line) = match (design.needs_job(op), job) {
+                (false, _) => (None, format!("do {op}")),
+                (true, Some(number)) => (job, format!("do {op} job={number}")),
+                (true, None) => {
+                    let start = format!("do {op} job=");
+                    let detail = "say which job, or select one first";
+                    items.push(item(format!("{start}…"), detail, Pick::Type(start)));
+                    continue;
+                }
+            };
+
+            let begin = |is_paused| Pick::Begin(Newcomer { op, job, is_paused });
+            items.extend([
+                item(&line, "run it once", begin(false)),
+                item(
+                    format!("{line}, paused"),
+                    "then step it with s",
+                    begin(true),
+                ),
+            ]);
+        }
+
+        Self {
+            title: "Tasks".into(),
+            footer: CHOOSE,
+            items,
             selected: 0,
         }
     }
@@ -227,13 +278,22 @@ impl Menu {
     }
 }
 
-/// Every point that `actor` can come to under `design`, with the first line of its SQL.
-pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
+/// Every point that `actor` can come to in this run, with the first line of its SQL.
+pub fn points_of(actor: &ActorName, history: &History) -> Vec<(Point, String)> {
+    let only = history.lane(actor).and_then(Lane::runs);
+    history
+        .design()
+        .map_or_else(Vec::new, |design| points(actor, only, design))
+}
+
+/// `only` is the one operation of a producer or of a task's actor.
+fn points(actor: &ActorName, only: Option<Op>, design: &Design) -> Vec<(Point, String)> {
     let is_worker = !actor.is_heartbeat() && !actor.is_reserved();
-    let runs = |op: &&Op| match op {
-        Op::Renew => actor.is_heartbeat(),
+    let runs = |op: &Op| match op {
+        _ if only.is_some() => only == Some(*op),
+        Op::Beat | Op::Renew => actor.is_heartbeat(),
         Op::Reap => *actor == ActorName::REAPER,
-        Op::Claim | Op::Complete | Op::Fail => is_worker,
+        Op::Start | Op::Claim | Op::Complete | Op::Fail => is_worker,
         _ => false,
     };
 
@@ -244,7 +304,7 @@ pub fn points(actor: &ActorName, design: &Design) -> Vec<(Point, String)> {
         .fold(false, |open, step| step.leaves_transaction_open(open));
 
     let mut points = Vec::new();
-    for &op in Op::BUILT_IN.iter().filter(runs) {
+    for op in design.operations().filter(runs) {
         let steps = design.steps(op);
         let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
         let mut in_transaction = claim_stays_open && matches!(op, Op::Complete | Op::Fail);
@@ -293,9 +353,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_kind_of_actor_has_its_own_points() {
+        let path = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/cases/model/pruned-owner.sql"
+        );
+        let design = Design::open(path).unwrap();
+        let first = |actor: &str, only| points(&actor.into(), only, &design)[0].0.to_string();
+
+        assert_eq!(first("A", None), "start.prune");
+        assert_eq!(first("A.heartbeat", None), "beat");
+        assert_eq!(first("P", Some(Op::Enqueue)), "enqueue");
+        assert_eq!(first("reaper2", Some(Op::Reap)), "reap");
+    }
+
+    #[test]
     fn points_inside_a_statement_are_listed_where_they_can_occur() {
         let design = Design::open("unlocked-gate").unwrap();
-        let points = points(&ActorName::nth(0), &design);
+        let points = points(&ActorName::nth(0), None, &design);
         let names: Vec<_> = points.iter().map(|(point, _)| point.to_string()).collect();
 
         assert_eq!(

@@ -15,6 +15,7 @@ mod menu;
 mod notice;
 mod overlay;
 mod playback;
+mod playground;
 mod prompt;
 mod protocol;
 mod recording;

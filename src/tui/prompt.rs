@@ -6,7 +6,7 @@ use tui_input::backend::crossterm::EventHandler;
 
 use super::menu;
 use crate::history::History;
-use crate::model::ActorName;
+use crate::model::{ActorName, Op};
 use crate::scenario::USAGE;
 
 #[derive(Default)]
@@ -65,12 +65,9 @@ impl Prompt {
                 .collect()
         };
         let points = |actor: &str| {
-            let points = history
-                .design()
-                .map(|design| menu::points(&ActorName::from(actor), design));
+            let points = menu::points_of(&ActorName::from(actor), history);
             points
                 .into_iter()
-                .flatten()
                 .map(|(point, _)| point.to_string())
                 .collect::<Vec<_>>()
         };
@@ -88,6 +85,21 @@ impl Prompt {
             }
             ["spawn", ..] => listed(&["work=", "lease=", "heartbeat=", "job=", "name=", "once"]),
             ["enqueue", ..] => listed(&["key=", "fails=", "poison"]),
+            ["submit"] => vec![history.name_for(Op::Enqueue, history.end()).to_string()],
+            ["submit", ..] => listed(&["key="]),
+            ["do"] => {
+                let tasks = history
+                    .design()
+                    .into_iter()
+                    .flat_map(|design| design.tasks());
+                tasks.map(|op| op.to_string()).collect()
+            }
+            ["do", task, "as"] => {
+                let name = task.parse().map(|op| history.name_for(op, history.end()));
+                name.iter().map(ActorName::to_string).collect()
+            }
+            ["do", _] => listed(&["as", "job="]),
+            ["do", ..] => listed(&["job="]),
             ["chaos"] => listed(&["on", "off"]),
             [
                 "sql" | "say" | "wait" | "jump" | "supply" | "expire" | "recover",

@@ -105,7 +105,7 @@ impl Caption<'_> {
         }
 
         self.latest_message().unwrap_or_else(|| match self.run {
-            Some(run) => (Tone::Plain, run.home.about.clone()),
+            Some(run) => (Tone::Plain, run.scenario.about.clone()),
             None => (Tone::Quiet, REPLAY_HELP.into()),
         })
     }
@@ -161,6 +161,15 @@ impl Caption<'_> {
         let name = self.worker;
         let phase = self.history.lane(name)?.phase(self.playhead.moment)?;
         let words = match (phase.lane_style(self.playhead.now), &phase.lease) {
+            (LaneStyle::Paused, None) if phase.runs.is_some() => {
+                // A break is the better news.
+                if self.history.violations.count(self.playhead.moment) > 0 {
+                    return None;
+                }
+                format!(
+                    "{name} is paused. Press s to step it, S for a whole statement, or p to let it finish. ↑ ↓ select another."
+                )
+            }
             (LaneStyle::Paused, None) => format!(
                 "{name} is paused, but it holds no job. Press p to resume it, and pause it again while it is working."
             ),

@@ -30,6 +30,7 @@ pub fn draw_prompt(prompt: &Prompt, canvas: &mut Canvas, area: Rect) -> Position
 pub struct Hints<'a> {
     pub playhead: Playhead,
     pub is_replay: bool,
+    pub has_tasks: bool,
     pub theme: &'a Theme,
 }
 
@@ -64,7 +65,8 @@ impl Hints<'_> {
             Hint::Always(words) => words,
             Hint::Live(words) if !is_past => words,
             Hint::Past(words) if is_past => words,
-            Hint::Live(_) | Hint::Past(_) | Hint::Never => return None,
+            Hint::Tasks(words) if !is_past && self.has_tasks => words,
+            Hint::Tasks(_) | Hint::Live(_) | Hint::Past(_) | Hint::Never => return None,
         };
 
         // Signs can stand side by side, but the names of two keys need a slash.

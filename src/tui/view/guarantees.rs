@@ -1,11 +1,13 @@
 //! The bottom border: how each guarantee stands, and how many writes were blocked.
 
 use ratatui_core::layout::Rect;
+use ratatui_core::style::Style;
 
 use super::canvas::{self, Canvas, Piece, piece};
 use super::scene::Scene;
 use crate::history::Standing;
 use crate::model::Guarantee;
+use crate::tui::theme::Theme;
 
 pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
     let Scene {
@@ -15,38 +17,68 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
         ..
     } = *scene;
 
-    let area = canvas.right(area, &[blocked_count(scene)]);
+    let labels = labels(scene);
+    let broken: Vec<_> = labels
+        .iter()
+        .filter(|(standing, _)| *standing == Standing::Broken)
+        .map(|(_, label)| label.clone())
+        .collect();
+
+    // The count gives way to what is broken.
+    let count = [blocked_count(scene)];
+    let needed =
+        canvas::width(&broken) + canvas::width(&[scene.design_tag()]) + canvas::width(&count);
+    let area = if history.has_queue() && needed <= area.width {
+        canvas.right(area, &count)
+    } else {
+        area
+    };
+
     let mut area = canvas.line(area, &[scene.design_tag()]);
     if scene.is_compared && history.violations.count(moment) == 0 {
         canvas.put(area, " ✓ nothing broken ", theme.good());
         return;
     }
 
-    // Broken guarantees come first, so that a narrow screen never hides one.
-    let mut standings =
-        Guarantee::STANDARD.map(|guarantee| (guarantee, history.standing(guarantee, moment)));
-    standings.sort_by_key(|(_, standing)| match standing {
-        Standing::Broken => 0,
-        Standing::Allowed => 1,
-        Standing::Held => 2,
-        Standing::Untested => 3,
-        Standing::Unknown => 4,
-    });
-
-    for (guarantee, standing) in standings {
-        let style = match standing {
-            Standing::Broken => theme.harm().reversed(),
-            Standing::Allowed => theme.warning(),
-            Standing::Held => theme.good(),
-            Standing::Untested | Standing::Unknown => theme.quiet(),
-        };
-        let words = format!(" {} {} ", standing.sign(), guarantee.words());
-        let label = [piece(words, style)];
-
+    for (standing, label) in labels {
+        let label = [label];
         if canvas::width(&label) > area.width && standing != Standing::Broken {
             break;
         }
         area = canvas.line(area, &label);
+    }
+}
+
+/// The broken come first, so that a narrow screen never hides one. Among equals, rules do.
+fn labels(scene: &Scene) -> Vec<(Standing, Piece)> {
+    let standing = |guarantee| scene.history.standing(guarantee, scene.moment);
+
+    let mut guarantees = scene.history.header.guarantees().to_vec();
+    guarantees.sort_by_key(|guarantee| {
+        let rank = match standing(*guarantee) {
+            Standing::Broken => 0,
+            Standing::Allowed => 1,
+            Standing::Held => 2,
+            Standing::Untested => 3,
+            Standing::Unknown => 4,
+        };
+        (rank, !matches!(guarantee, Guarantee::Rule(_)))
+    });
+
+    let label = |guarantee: Guarantee| {
+        let standing = standing(guarantee);
+        let words = format!(" {} {} ", standing.sign(), guarantee.words());
+        (standing, piece(words, style(standing, scene.theme)))
+    };
+    guarantees.into_iter().map(label).collect()
+}
+
+pub fn style(standing: Standing, theme: &Theme) -> Style {
+    match standing {
+        Standing::Broken => theme.harm().reversed(),
+        Standing::Allowed => theme.warning(),
+        Standing::Held => theme.good(),
+        Standing::Untested | Standing::Unknown => theme.quiet(),
     }
 }
 

@@ -7,6 +7,7 @@ use ratatui_core::style::Style;
 use similar::{ChangeTag, TextDiff};
 
 use super::canvas::{Canvas, Piece, piece, row, skip};
+use super::{guarantees, rules};
 use crate::design::{Design, Section};
 use crate::history::{History, Moment};
 use crate::model::{ActorName, JobId, Millis, Op};
@@ -48,6 +49,9 @@ impl Inspector<'_> {
             let room = usize::from(area.height).saturating_sub(lines.len());
             lines.splice(..0, self.sql_excerpt(step, room));
         }
+        if self.job.is_none() && self.step().is_none() {
+            lines.extend(self.operation_lines());
+        }
         if lines.is_empty() {
             lines.push(piece("no step on record", self.theme.quiet()));
         }
@@ -76,6 +80,19 @@ impl Inspector<'_> {
             lines.push(plain(""));
         }
 
+        let operation = self.operation_lines();
+        if self.job.is_none() && !operation.is_empty() {
+            lines.push(heading(format!("What {} runs", self.actor)));
+            lines.extend(operation);
+            lines.push(plain(""));
+        }
+
+        let rules = self.rule_lines();
+        if !rules.is_empty() {
+            lines.push(heading(format!("Rules at {}", self.now.stamp())));
+            lines.extend(rules);
+        }
+
         if let Some(design) = self.history.design()
             && let Some(reference) = REFERENCE.as_ref()
         {
@@ -84,6 +101,51 @@ impl Inspector<'_> {
         }
 
         wrapped(lines, width)
+    }
+
+    /// The SQL of a producer's or a task's one operation.
+    fn operation_lines(&self) -> Vec<Piece> {
+        let op = self
+            .history
+            .lane(self.actor)
+            .and_then(|lane| lane.phase(self.moment)?.runs);
+        op.map_or_else(Vec::new, |op| self.section_lines(op.into()))
+    }
+
+    /// Each rule's standing, query and rows.
+    fn rule_lines(&self) -> Vec<Piece> {
+        let Self {
+            history,
+            moment,
+            theme,
+            ..
+        } = *self;
+        let mut lines = Vec::new();
+
+        for rule in history
+            .design()
+            .into_iter()
+            .flat_map(|design| design.rules())
+        {
+            let standing = history.standing(rule.guarantee(), moment);
+            let name = format!("{} {}", standing.sign(), Section::Rule(rule));
+            let (rows, style) = rules::result(history, rule.guarantee(), moment, theme);
+
+            lines.push(piece(name, guarantees::style(standing, theme)));
+            lines.extend(self.section_lines(rule.into()));
+            lines.push(piece(format!("→ {rows}"), style));
+            lines.push(piece("", Style::new()));
+        }
+        lines
+    }
+
+    fn section_lines(&self, section: Section) -> Vec<Piece> {
+        let steps = self
+            .history
+            .design()
+            .map_or(&[][..], |design| design.steps(section));
+        let lines = steps.iter().flat_map(|step| step.text.lines());
+        lines.map(|line| piece(line, Style::new())).collect()
     }
 
     /// The actor's last step, unless a job is shown in its place.

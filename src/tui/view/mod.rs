@@ -14,6 +14,7 @@ mod inspector;
 mod jobs;
 mod layout;
 mod overlay;
+mod rules;
 mod scene;
 mod screen;
 mod strip;

@@ -201,6 +201,10 @@ impl<'a> Screen<'a> {
         let hints = Hints {
             playhead: self.playhead,
             is_replay: self.run.is_none(),
+            has_tasks: self
+                .history
+                .design()
+                .is_some_and(|design| design.tasks().next().is_some()),
             theme: self.theme(),
         };
         hints.draw(canvas, area);
@@ -210,7 +214,10 @@ impl<'a> Screen<'a> {
     fn has_charts(&self, height: u16) -> bool {
         let has_captions = self.history.captions.count(self.history.end()) > 0;
         let is_lesson = has_captions || self.run.is_some_and(|run| run.drains);
-        let by_default = height >= 36 && !is_lesson && self.history.header.version > 0;
+        let by_default = height >= 36
+            && !is_lesson
+            && self.history.header.version > 0
+            && self.history.has_queue();
 
         self.second.is_none() && self.settings.charts.unwrap_or(by_default)
     }
@@ -335,7 +342,7 @@ fn name_width(lanes: &[Lane], jobs: &[JobId], width: u16) -> u16 {
         if lane.name.is_heartbeat() {
             " heartbeat".len()
         } else {
-            lane.name.width()
+            lane.title().width()
         }
     });
     let job_names = jobs.iter().map(|job| "job ".len() + job.width());

@@ -42,7 +42,7 @@ pub const MARKS: [(Mark, &str); 12] = [
     (Mark::Death, "died"),
     (Mark::Delivery, "outside service acted"),
     (Mark::Deduplicated, "it did not act"),
-    (Mark::Step, "reaper or operator step"),
+    (Mark::Step, "any other step"),
 ];
 
 pub fn sign(mark: Mark, theme: &Theme) -> Piece {

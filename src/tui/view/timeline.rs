@@ -6,7 +6,7 @@ use ratatui_core::style::Style;
 use super::canvas::{Canvas, piece, row, skip};
 use super::layout::{ClickTarget, Layout, Rows};
 use super::scene::{self, Scene};
-use super::{jobs, workers};
+use super::{jobs, rules, workers};
 use crate::history::Lane;
 use crate::scenario::Command;
 use crate::text;
@@ -34,13 +34,20 @@ impl Timeline<'_> {
 
         // Counted over the whole run, so that the panels stay put while it is rewound.
         let all_lanes = history.lanes.len() + usize::from(has_outside);
-        let all_jobs = history.job_count().max(1);
+        let shows_rules = !history.has_queue() && history.job_count() == 0;
+        let all_jobs = if shows_rules {
+            history.rules().count()
+        } else {
+            history.job_count()
+        };
+        let all_jobs = all_jobs.max(1);
         let room = usize::from(room).max(2);
         let lane_rows = all_lanes.max(3).min(room - all_jobs.min(room / 3).max(1));
         let job_rows = all_jobs.min(room - lane_rows);
         let has_room_for_gaps = (lane_rows + job_rows) * 2 <= room;
         let pitch = if has_room_for_gaps { 2 } else { 1 };
 
+        let hidden = self.hide_done(&mut lanes, lane_rows);
         let first = self.first_lane(&lanes, lane_rows, layout.first_lane);
         let shown = &lanes[first..lanes.len().min(first + lane_rows)];
 
@@ -50,9 +57,14 @@ impl Timeline<'_> {
             ['├', '┤']
         };
         let titles = canvas.rule(rows.take(1), corners, border);
-        let title = scene.title("Workers: what each believes", Panel::Workers);
+        let title = if history.has_queue() {
+            "Workers: what each believes"
+        } else {
+            "Tasks: what each does"
+        };
+        let title = scene.title(title, Panel::Workers);
         let titles = canvas.line(titles, &[scene.design_tag(), title]);
-        let note = self.note(first, shown.len(), lanes.len());
+        let note = self.note(first, shown.len(), lanes.len(), hidden);
         canvas.right(titles, &[piece(note, scene.theme.warning())]);
 
         if self.is_main {
@@ -70,6 +82,15 @@ impl Timeline<'_> {
         }
 
         let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
+        if shows_rules {
+            canvas.line(
+                titles,
+                &[scene.title("Rules: what PostgreSQL returns", Panel::Jobs)],
+            );
+            rules::draw(scene, canvas, rows.inside(job_rows as u16 * pitch));
+            return;
+        }
+
         let title = scene.title("Jobs: what PostgreSQL holds", Panel::Jobs);
         let titles = canvas.line(titles, &[title]);
         canvas.right(titles, &[jobs::ledger(scene)]);
@@ -84,6 +105,18 @@ impl Timeline<'_> {
         if self.is_main {
             layout.jobs = jobs.into_iter().cloned().collect();
         }
+    }
+
+    /// Short of rows, producers and tasks that have finished give way, the oldest first.
+    /// Returns how many did.
+    fn hide_done(&self, lanes: &mut Vec<&Lane>, rows: usize) -> usize {
+        let Scene {
+            moment, selection, ..
+        } = *self.scene;
+        let excess = lanes.len().saturating_sub(rows);
+        let can_go = |lane: &mut &Lane| lane.is_done(moment) && lane.name != selection.worker;
+
+        lanes.extract_if(.., can_go).take(excess).count()
     }
 
     /// Scrolls from `previous` no further than it takes to show the selected lane.
@@ -134,7 +167,7 @@ impl Timeline<'_> {
     }
 
     /// What is armed, and why some lanes are missing or out of order.
-    fn note(&self, first: usize, shown: usize, all: usize) -> String {
+    fn note(&self, first: usize, shown: usize, all: usize, hidden: usize) -> String {
         let selection = self.scene.selection;
         let mut notes = Vec::new();
 
@@ -148,6 +181,9 @@ impl Timeline<'_> {
         }
         if selection.troubled_first {
             notes.push("troubled first".into());
+        }
+        if hidden > 0 {
+            notes.push(format!("{hidden} done, not shown"));
         }
         if shown < all {
             notes.push(format!("{}-{} of {all}", first + 1, first + shown));

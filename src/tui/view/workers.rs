@@ -7,7 +7,7 @@ use super::canvas::{Canvas, Piece, piece};
 use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
 use crate::history::{Entry, Lane, LaneStyle, Mark};
-use crate::model::{Guarantee, Token};
+use crate::model::{Guarantee, Op, Token};
 use crate::trace::{Condition, EventKind, narrate};
 use crate::tui::selection::Panel;
 
@@ -27,9 +27,9 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
         Style::new().bold()
     };
     let name = if lane.name.is_heartbeat() {
-        " heartbeat"
+        " heartbeat".into()
     } else {
-        &lane.name
+        lane.title()
     };
     let selected = (lane.name == selection.worker).then_some(Panel::Workers);
     let area = scene.margin(
@@ -102,11 +102,20 @@ fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
             let why = narrate::why_blocked(blocked);
             return vec![format!("blocked: {why}"), why, "blocked".into()];
         }
+        (Mark::Step, Some(EventKind::Step(step)))
+            if step.op == Op::Enqueue || step.op.is_task() =>
+        {
+            return vec![format!("{} → {}", step.name(), step.result), step.name()];
+        }
         (Mark::Harm, _) => match broken().map(|found| found.value.guarantee) {
             Some(Guarantee::NoStaleWrite) => &["STALE WRITE GOT THROUGH", "STALE WRITE"],
             Some(Guarantee::SingleEffect) => &["PAID AGAIN"],
             Some(Guarantee::ExclusiveLease) => &["TOOK A LIVE LEASE", "STOLEN"],
             Some(Guarantee::RisingToken) => &["TOKEN DID NOT RISE", "OLD TOKEN"],
+            Some(Guarantee::StaysEnded) => &["CHANGED AN ENDED JOB", "REOPENED"],
+            Some(Guarantee::Rule(name)) => {
+                return vec![format!("BROKE {name}"), "BROKE A RULE".into()];
+            }
             _ => &["ACTED AGAIN"],
         },
         (Mark::OutcomeUnknown, _) => &["reply lost"],
@@ -124,8 +133,11 @@ fn status(scene: &Scene, lane: &Lane) -> Piece {
 
     let word = match phase.lane_style(scene.now) {
         LaneStyle::Absent if phase.condition == Condition::Dead => "dead",
+        LaneStyle::Absent if phase.runs.is_some() => return piece("done", theme.quiet()),
         LaneStyle::Absent => return piece("left", theme.quiet()),
         LaneStyle::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
+        LaneStyle::Idle if phase.runs == Some(Op::Reap) => "",
+        LaneStyle::Idle if phase.runs.is_some() => return piece("running", Style::new()),
         LaneStyle::Idle | LaneStyle::Promised => return piece("idle", theme.quiet()),
         LaneStyle::Working => return piece("working", Style::new()),
         LaneStyle::Overrun => "stale",
