@@ -134,7 +134,13 @@ impl History {
         else {
             return;
         };
-        if event.kind.author().is_some() {
+        if let Some(author) = event.kind.author() {
+            if author.op == Some(Op::Beat)
+                && let EventKind::JobChanged(change) = &event.kind
+            {
+                self.lane_mut(&name.worker(), at, event.t)
+                    .extend_lease(at, event.t, change);
+            }
             return;
         }
 

@@ -6,7 +6,7 @@ use lean_string::LeanString;
 
 use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, Millis, Op};
-use crate::trace::{Condition, Event, EventKind, ExitReason, Lease};
+use crate::trace::{Condition, Event, EventKind, ExitReason, JobChange, Lease};
 
 /// One commit makes at most this many events: its changes, their verdicts and its outcome.
 const SAME_WRITE: u32 = 4;
@@ -206,6 +206,19 @@ impl Lane {
 
         self.current.lease = self.held.first().cloned();
         self.phases.push(at, event.t, self.current.clone());
+    }
+
+    /// A beat that moves the end of a lease in hand keeps it alive, as a renewal does.
+    pub fn extend_lease(&mut self, at: Moment, t: Millis, change: &JobChange) {
+        let is_same =
+            |held: &&mut Arc<Lease>| held.job_id == change.job_id && held.token == change.token;
+        let Some(held) = self.held.iter_mut().find(is_same) else {
+            return;
+        };
+
+        Arc::make_mut(held).expires_ms = change.expires_ms;
+        self.current.lease = self.held.first().cloned();
+        self.phases.push(at, t, self.current.clone());
     }
 
     fn release(&mut self, job: &JobId) {
