@@ -162,8 +162,22 @@ impl EngineLoop {
         let Some(main) = &mut self.runs[MAIN] else {
             return Ok(());
         };
+
+        // A key may pause the very actor that it brings in, whom the run does not know yet.
+        let newcomers: Vec<_> = lines
+            .iter()
+            .filter_map(|line| line.command.newcomer())
+            .collect();
+        let is_for_newcomer = |line: &&Line| {
+            line.command
+                .targets()
+                .iter()
+                .any(|name| newcomers.contains(name))
+        };
+
         if let Err(why) = lines
             .iter()
+            .filter(|line| !is_for_newcomer(line))
             .try_for_each(|line| main.sim.vet(&line.command))
         {
             self.send(Update::Refused(why));
