@@ -144,7 +144,13 @@ impl Pen<'_> {
 
         for row in rows.iter().take(MOST_ROWS) {
             let middle = self.y + ROW / 2.0;
-            self.text(32.0, middle + 4.0, "name", &text::clip(&row.name, 13));
+            let (name, runs) = row
+                .name
+                .split_at(row.name.find(" (").unwrap_or(row.name.len()));
+            self.text(32.0, middle + 4.0, "name", &text::clip(name, 13));
+            if !runs.is_empty() {
+                self.text(32.0, middle + 19.0, "quiet", &text::clip(runs.trim(), 16));
+            }
             self.out += "<g class=\"spans\">";
             for span in &row.spans {
                 self.span(span, middle, is_database);

@@ -54,9 +54,16 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
     let mut strip = Strip::paint(canvas, theme, scene.axis, area, now, false, cell_at);
 
     let marks = strip.marks(canvas, &lane.marks, moment, |entry| sign(scene, entry));
+    let steps = marks.iter().filter(|(_, entry)| entry.value == Mark::Step);
+    let last_step = steps.map(|(column, _)| *column).max();
+
     for (column, entry) in marks.into_iter().rev() {
         let (_, style) = strip::sign(entry.value, theme);
         strip.annotate(canvas, column, &words(scene, entry), style.not_reversed());
+    }
+
+    if let Some(column) = last_step {
+        strip.annotate(canvas, column, &last_step_words(scene, lane), Style::new());
     }
 
     strip.label(canvas, |t, lane_style| {
@@ -83,6 +90,24 @@ fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
     }
 }
 
+/// What a producer or a task did last, longest first. Words for every step would bury its lane.
+fn last_step_words(scene: &Scene, lane: &Lane) -> Vec<String> {
+    let last = lane.steps.latest(scene.moment);
+    let event = last.and_then(|entry| scene.history.event(entry.at));
+
+    match event.map(|event| &event.kind) {
+        Some(EventKind::Step(step)) if step.op == Op::Enqueue || step.op.is_task() => {
+            let name = if step.of > 1 {
+                step.step.to_string()
+            } else {
+                step.name()
+            };
+            vec![format!("{name} → {}", step.result), name]
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// What to write beside a mark, longest first.
 fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
     let broken = || {
@@ -101,11 +126,6 @@ fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
         (Mark::Blocked, Some(EventKind::StaleWriteBlocked(blocked))) => {
             let why = narrate::why_blocked(blocked);
             return vec![format!("blocked: {why}"), why, "blocked".into()];
-        }
-        (Mark::Step, Some(EventKind::Step(step)))
-            if step.op == Op::Enqueue || step.op.is_task() =>
-        {
-            return vec![format!("{} → {}", step.name(), step.result), step.name()];
         }
         (Mark::Harm, _) => match broken().map(|found| found.value.guarantee) {
             Some(Guarantee::NoStaleWrite) => &["STALE WRITE GOT THROUGH", "STALE WRITE"],
