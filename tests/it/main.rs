@@ -19,6 +19,7 @@ mod race;
 mod random_scripts;
 mod reductions;
 mod screen;
+mod screen_tasks;
 mod search_cases;
 mod search_verdicts;
 mod stops;
