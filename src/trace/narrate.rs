@@ -268,7 +268,7 @@ fn row(job: &str, change: &JobChange) -> String {
 
 fn exit(reason: ExitReason) -> &'static str {
     match reason {
-        ExitReason::Success => "finished and left",
+        ExitReason::Success => "left, its work done",
         ExitReason::Stale => "left, its write refused",
         ExitReason::Killed => "died",
         ExitReason::Failed => "left, its work failed",
