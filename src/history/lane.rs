@@ -6,7 +6,7 @@ use lean_string::LeanString;
 
 use super::track::{Moment, Track};
 use crate::model::{ActorName, JobId, Millis, Op};
-use crate::trace::{Condition, Event, EventKind, ExitReason, Lease};
+use crate::trace::{Condition, Event, EventKind, ExitReason, JobChange, Lease};
 
 /// One commit makes at most this many events: its changes, their verdicts and its outcome.
 const SAME_WRITE: u32 = 4;
@@ -18,6 +18,8 @@ pub struct Phase {
     /// The lease that it is working under, as it was last told.
     pub lease: Option<Arc<Lease>>,
     pub detail: Option<Arc<Detail>>,
+    /// The one operation of a producer, of a task's actor, or of a further reaper.
+    pub runs: Option<Op>,
 }
 
 #[derive(Debug)]
@@ -52,7 +54,7 @@ impl Mark {
             EventKind::LeaseAcquired(_) => Self::Claim,
             EventKind::LeaseRenewed(_) => Self::Renewal,
             EventKind::JobCompleted { .. } => Self::Commit,
-            EventKind::Step(step) if matches!(step.op, Op::Reap | Op::Sql) => Self::Step,
+            EventKind::Step(step) if !step.op.is_claim() && !step.op.is_write() => Self::Step,
             EventKind::Delivered { accepted: true, .. } => Self::Delivery,
             EventKind::Delivered {
                 accepted: false, ..
@@ -141,7 +143,12 @@ impl Lane {
     pub fn apply(&mut self, at: Moment, event: &Event, exclusive: bool) {
         match &event.kind {
             EventKind::Step(_) => return self.steps.push(at, event.t, ()),
-            EventKind::WorkerSpawned { .. } => self.current = Phase::default(),
+            EventKind::WorkerSpawned { runs, .. } => {
+                self.current = Phase {
+                    runs: *runs,
+                    ..Phase::default()
+                };
+            }
             EventKind::WorkerState {
                 state,
                 at,
@@ -163,6 +170,7 @@ impl Lane {
                 };
                 self.current = Phase {
                     condition,
+                    runs: self.current.runs,
                     ..Phase::default()
                 };
                 self.held.clear();
@@ -200,12 +208,44 @@ impl Lane {
         self.phases.push(at, event.t, self.current.clone());
     }
 
+    /// A beat that moves the end of a lease in hand keeps it alive, as a renewal does.
+    pub fn extend_lease(&mut self, at: Moment, t: Millis, change: &JobChange) {
+        let is_same =
+            |held: &&mut Arc<Lease>| held.job_id == change.job_id && held.token == change.token;
+        let Some(held) = self.held.iter_mut().find(is_same) else {
+            return;
+        };
+
+        Arc::make_mut(held).expires_ms = change.expires_ms;
+        self.current.lease = self.held.first().cloned();
+        self.phases.push(at, t, self.current.clone());
+    }
+
     fn release(&mut self, job: &JobId) {
         self.held.retain(|held| held.job_id != *job);
     }
 
     pub fn phase(&self, moment: Moment) -> Option<&Phase> {
         self.phases.latest(moment).map(|entry| &entry.value)
+    }
+
+    /// What its actor was last brought in to run. A worker has no one operation.
+    pub fn runs(&self) -> Option<Op> {
+        self.current.runs
+    }
+
+    /// Its name, and what it runs unless the name says so: "P (enqueue)", "scheduler2".
+    pub fn title(&self) -> String {
+        match self.runs() {
+            Some(op) if !self.name.starts_with(op.as_str()) => format!("{} ({op})", self.name),
+            _ => self.name.to_string(),
+        }
+    }
+
+    /// Whether it came to run one operation, and has left.
+    pub fn is_done(&self, moment: Moment) -> bool {
+        self.phase(moment)
+            .is_some_and(|phase| phase.runs.is_some() && phase.condition == Condition::Left)
     }
 
     pub fn forget(&mut self, moment: Moment) {

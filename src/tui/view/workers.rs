@@ -7,7 +7,7 @@ use super::canvas::{Canvas, Piece, piece};
 use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
 use crate::history::{Entry, Lane, LaneStyle, Mark};
-use crate::model::{Guarantee, Token};
+use crate::model::{Guarantee, Op, Token};
 use crate::trace::{Condition, EventKind, narrate};
 use crate::tui::selection::Panel;
 
@@ -27,9 +27,9 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
         Style::new().bold()
     };
     let name = if lane.name.is_heartbeat() {
-        " heartbeat"
+        " heartbeat".into()
     } else {
-        &lane.name
+        lane.title()
     };
     let selected = (lane.name == selection.worker).then_some(Panel::Workers);
     let area = scene.margin(
@@ -54,9 +54,16 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
     let mut strip = Strip::paint(canvas, theme, scene.axis, area, now, false, cell_at);
 
     let marks = strip.marks(canvas, &lane.marks, moment, |entry| sign(scene, entry));
+    let steps = marks.iter().filter(|(_, entry)| entry.value == Mark::Step);
+    let last_step = steps.map(|(column, _)| *column).max();
+
     for (column, entry) in marks.into_iter().rev() {
         let (_, style) = strip::sign(entry.value, theme);
         strip.annotate(canvas, column, &words(scene, entry), style.not_reversed());
+    }
+
+    if let Some(column) = last_step {
+        strip.annotate(canvas, column, &last_step_words(scene, lane), Style::new());
     }
 
     strip.label(canvas, |t, lane_style| {
@@ -80,6 +87,24 @@ fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
             )
         }
         _ => strip::sign(entry.value, scene.theme),
+    }
+}
+
+/// What a producer or a task did last, longest first. Words for every step would bury its lane.
+fn last_step_words(scene: &Scene, lane: &Lane) -> Vec<String> {
+    let last = lane.steps.latest(scene.moment);
+    let event = last.and_then(|entry| scene.history.event(entry.at));
+
+    match event.map(|event| &event.kind) {
+        Some(EventKind::Step(step)) if step.op == Op::Enqueue || step.op.is_task() => {
+            let name = if step.of > 1 {
+                step.step.to_string()
+            } else {
+                step.name()
+            };
+            vec![format!("{name} → {}", step.result), name]
+        }
+        _ => Vec::new(),
     }
 }
 
@@ -107,6 +132,10 @@ fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
             Some(Guarantee::SingleEffect) => &["PAID AGAIN"],
             Some(Guarantee::ExclusiveLease) => &["TOOK A LIVE LEASE", "STOLEN"],
             Some(Guarantee::RisingToken) => &["TOKEN DID NOT RISE", "OLD TOKEN"],
+            Some(Guarantee::StaysEnded) => &["CHANGED AN ENDED JOB", "REOPENED"],
+            Some(Guarantee::Rule(name)) => {
+                return vec![format!("BROKE {name}"), "BROKE A RULE".into()];
+            }
             _ => &["ACTED AGAIN"],
         },
         (Mark::OutcomeUnknown, _) => &["reply lost"],
@@ -124,8 +153,11 @@ fn status(scene: &Scene, lane: &Lane) -> Piece {
 
     let word = match phase.lane_style(scene.now) {
         LaneStyle::Absent if phase.condition == Condition::Dead => "dead",
+        LaneStyle::Absent if phase.runs.is_some() => return piece("done", theme.quiet()),
         LaneStyle::Absent => return piece("left", theme.quiet()),
         LaneStyle::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
+        LaneStyle::Idle if phase.runs == Some(Op::Reap) => "",
+        LaneStyle::Idle if phase.runs.is_some() => return piece("running", Style::new()),
         LaneStyle::Idle | LaneStyle::Promised => return piece("idle", theme.quiet()),
         LaneStyle::Working => return piece("working", Style::new()),
         LaneStyle::Overrun => "stale",
