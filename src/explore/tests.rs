@@ -209,15 +209,14 @@ fn a_rare_time_or_a_stop_is_tried_only_within_the_depth() {
 #[test]
 fn workers_start_in_any_order_if_the_sql_may_order_their_names() {
     let mut plan = plan("fenced", 0);
-    plan.treats_names_alike = false;
     let idle = about_to(Op::Claim, StepKind::Query);
     let situation = situation(idle.clone(), idle);
 
-    for uses_names in [true, false] {
-        plan.uses_names = uses_names;
+    for may_order in [true, false] {
+        plan.treats_names_alike = !may_order;
         let mut choices = all_after(&plan, &situation, Used::default());
         reduction::prune(&plan, &Node::default(), &situation, &mut choices);
 
-        assert_eq!(lines(&choices).contains(&"step B".into()), uses_names);
+        assert_eq!(lines(&choices).contains(&"step B".into()), may_order);
     }
 }
