@@ -9,7 +9,7 @@ use super::args::{Cli, LoadArgs};
 use super::exit::Exit;
 use super::output::Output;
 use crate::design::{Design, Mode};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::load::{self, Plan, Report};
 use crate::model::{Guarantee, Guarantees, Millis};
 use crate::postgres::{Host, Target};
@@ -35,6 +35,13 @@ fn plan(cli: &Cli, args: &LoadArgs) -> Result<Plan> {
         Some(design) => design,
         None => Design::open(builtin::DEFAULT_DESIGN)?,
     };
+
+    if !design.has_queue() {
+        return Err(Error::input(format!(
+            "`load` runs workers, and the design {} has no `claim`; check its tasks with `explore`",
+            design.name
+        )));
+    }
 
     // Under chaos leases must run out often, or nothing is raced.
     let slack = if args.chaos {
@@ -150,6 +157,18 @@ fn print(plan: &Plan, report: &Report, trace: Option<&Path>, out: &Output) -> Re
         text::count(report.reclaims, "reclaim"),
         text::count(report.blocked, "stale write"),
     ))?;
+
+    if scenario.design.tasks().next().is_some() {
+        out.toned(Tone::Warning, "  The design's tasks were not run.\n")?;
+    }
+    for result in &report.false_rules {
+        let rows = text::count(result.count.unwrap_or(0), "row");
+        let first = result.first.join("; ");
+        out.toned(
+            Tone::Harm,
+            format_args!("  The rule {} returned {rows}: {first}\n", result.rule.name),
+        )?;
+    }
 
     out.verdict(
         &scenario.design.guarantees(),

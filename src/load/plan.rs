@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::check::audit::Verdict;
 use crate::model::Millis;
+use crate::postgres::RuleRows;
 use crate::scenario::Scenario;
 
 /// A lease longer than this is not waited out.
@@ -17,6 +18,8 @@ pub struct Plan {
 
 pub struct Report {
     pub verdict: Verdict,
+    /// What each broken rule returned when it was first seen to be false.
+    pub false_rules: Vec<RuleRows>,
     /// From the first claim to the last commit.
     pub elapsed: Duration,
     pub latency_p50: Duration,

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use super::shared::SharedState;
 use crate::error::Result;
 use crate::model::Op;
-use crate::postgres::{BuiltinParams, Conn, SessionKind};
+use crate::postgres::{BuiltinParams, Conn, Scope, SessionKind};
 use crate::value::{Timestamp, Value};
 
 const BATCH: u32 = 1000;
@@ -48,7 +48,10 @@ async fn enqueue_one(
         ..params.clone()
     };
 
-    if let Err(failure) = shared.perform(conn, Op::Enqueue, &params).await? {
+    if let Err(failure) = shared
+        .perform(conn, Op::Enqueue, Scope::default(), &params)
+        .await?
+    {
         let step = &shared.design.steps(Op::Enqueue)[0];
         return Err(shared.connector.mistake(step, &failure));
     }

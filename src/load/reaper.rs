@@ -1,10 +1,12 @@
-//! The free-running reaper.
+//! The free-running reaper, and its copies.
+
+use futures_util::future::try_join_all;
 
 use super::plan::LONGEST_LEASE;
 use super::shared::SharedState;
 use crate::error::Result;
-use crate::model::{Millis, Op};
-use crate::postgres::BuiltinParams;
+use crate::model::{ActorName, Millis, Op};
+use crate::postgres::{BuiltinParams, Scope};
 use crate::value::Timestamp;
 
 pub fn interval(lease: Millis) -> Millis {
@@ -17,8 +19,13 @@ pub async fn run(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
         return std::future::pending().await;
     }
 
+    let copies = (0..shared.design.copies(Op::Reap)).map(|copy| run_copy(shared, copy, params));
+    try_join_all(copies).await.map(drop)
+}
+
+async fn run_copy(shared: &SharedState, copy: u8, params: &BuiltinParams) -> Result<()> {
     let mut params = BuiltinParams {
-        worker: "reaper".into(),
+        worker: ActorName::REAPER.copy(copy)[..].into(),
         ..params.clone()
     };
     loop {
@@ -26,6 +33,8 @@ pub async fn run(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
 
         params.worker_now = Timestamp::now();
         let conn = shared.connect(&params).await?;
-        _ = shared.perform(&conn, Op::Reap, &params).await?;
+        _ = shared
+            .perform(&conn, Op::Reap, Scope::default(), &params)
+            .await?;
     }
 }

@@ -9,7 +9,7 @@ use crate::check::audit::{Audit, Tick};
 use crate::design::Design;
 use crate::error::{Error, Result};
 use crate::model::{Millis, Op};
-use crate::postgres::{BuiltinParams, Catalog, Conn, Connector, Lab, Reply, SessionKind};
+use crate::postgres::{BuiltinParams, Catalog, Conn, Connector, Lab, Reply, Scope, SessionKind};
 use crate::trace::{Event, EventKind, Recorder};
 use crate::worker::Operation;
 
@@ -23,6 +23,8 @@ pub struct SharedState {
     pub began: Cell<Instant>,
     pub audit: RefCell<Audit>,
     pub tally: RefCell<Tally>,
+    /// For each worker, what its `start` returned. Absent while it must send no `beat`.
+    pub lives: RefCell<Vec<Option<Scope>>>,
     /// Absent when no trace was asked for.
     events: Option<RefCell<Vec<Event>>>,
     pub is_crashing: Cell<bool>,
@@ -55,7 +57,9 @@ impl SharedState {
     pub fn new(lab: &Lab, plan: &Plan, keeps_events: bool) -> Self {
         let design = plan.scenario.design.clone();
 
-        let knows_lease = design.uses_param("lease") || design.lease.is_some();
+        // Where beats keep a worker alive, its lease runs from the last beat, not from the claim.
+        let knows_lease =
+            (design.uses_param("lease") || design.lease.is_some()) && !design.has(Op::Beat);
         let lease = knows_lease.then(|| plan.scenario.lease().to_duration());
         let audit = Audit::new(plan.scenario.settings.jobs, lease);
 
@@ -71,6 +75,7 @@ impl SharedState {
             began: Cell::new(Instant::now()),
             audit: RefCell::new(audit),
             tally: RefCell::new(tally),
+            lives: RefCell::new(vec![None; plan.workers]),
             events: keeps_events.then(RefCell::default),
             is_crashing: Cell::new(false),
             faults_are_on: Cell::new(plan.chaos),
@@ -140,9 +145,14 @@ impl SharedState {
     }
 
     /// Runs an operation that needs no supervision to its end. Returns its last reply.
-    pub async fn perform(&self, conn: &Conn, op: Op, params: &BuiltinParams) -> Result<Reply> {
-        let mut operation =
-            Operation::new(op, self.design.shared_steps(op), Default::default(), false);
+    pub async fn perform(
+        &self,
+        conn: &Conn,
+        op: Op,
+        scope: Scope,
+        params: &BuiltinParams,
+    ) -> Result<Reply> {
+        let mut operation = Operation::new(op, self.design.shared_steps(op), scope, false);
 
         loop {
             let was_inside = operation.in_transaction() && !operation.step().ends_transaction();

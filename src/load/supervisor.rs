@@ -8,6 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::plan::{LONGEST_LEASE, Plan};
+use super::rules::RuleWatch;
 use super::shared::SharedState;
 use crate::check::audit::Tick;
 use crate::error::Result;
@@ -23,6 +24,7 @@ const CRASHES: u32 = 3;
 pub struct Supervisor<'a> {
     shared: &'a SharedState,
     lab: &'a mut Lab,
+    rules: &'a mut RuleWatch,
     progress: &'a ProgressBar,
     jobs: u64,
     /// The run is given up when no job has ended for this long.
@@ -38,6 +40,7 @@ impl<'a> Supervisor<'a> {
     pub fn new(
         shared: &'a SharedState,
         lab: &'a mut Lab,
+        rules: &'a mut RuleWatch,
         plan: &Plan,
         progress: &'a ProgressBar,
     ) -> Self {
@@ -54,6 +57,7 @@ impl<'a> Supervisor<'a> {
         Self {
             shared,
             lab,
+            rules,
             progress,
             jobs,
             stall_limit: (longest_attempt * 2).to_duration() + COUNT_INTERVAL,
@@ -74,6 +78,7 @@ impl<'a> Supervisor<'a> {
             self.lab.check_alive()?;
             self.check_step_timeout()?;
             self.show_progress();
+            self.rules.sample(self.shared, self.lab).await?;
 
             let completed = self.shared.tally.borrow().completed;
             let seems_empty = self.queue_seems_empty();

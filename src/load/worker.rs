@@ -96,6 +96,7 @@ impl<'a> LoadWorker<'a> {
     /// Returns only with an error; the run drops it when the queue is done.
     pub async fn run(mut self) -> Result<()> {
         self.emit_spawned();
+        self.set_beating(true);
 
         loop {
             if self.machine.operation().is_none() {
@@ -167,7 +168,9 @@ impl<'a> LoadWorker<'a> {
         let pause = (lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE);
 
         self.emit_state(Condition::Paused);
+        self.set_beating(false);
         tokio::time::sleep(pause).await;
+        self.set_beating(true);
         self.emit_state(Condition::Healthy);
     }
 
@@ -182,6 +185,13 @@ impl<'a> LoadWorker<'a> {
 
         self.machine = Worker::new(&self.shared.design, false, false);
         self.emit_spawned();
+        self.set_beating(true);
+    }
+
+    /// The heartbeat shares its worker's pauses, and waits for each life's `start`.
+    fn set_beating(&self, is_awake: bool) {
+        let life = self.machine.life().filter(|_| is_awake);
+        self.shared.lives.borrow_mut()[self.number] = life.cloned();
     }
 
     async fn disconnect(&mut self) {
@@ -275,7 +285,8 @@ impl<'a> LoadWorker<'a> {
 
     async fn act_on(&mut self, outcome: Outcome, now: Duration) {
         match outcome {
-            Outcome::Stepped | Outcome::Started | Outcome::Retrying(_) => {}
+            Outcome::Stepped | Outcome::Retrying(_) => {}
+            Outcome::Started => self.set_beating(true),
             Outcome::Claimed => self.claimed(now),
             Outcome::Ended(_, ending) => self.ended(ending, now),
             Outcome::NothingToClaim => {
