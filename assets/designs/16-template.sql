@@ -1,4 +1,5 @@
 -- title: A commented template for your own queue, with one race left in it
+-- promises: stays_ended
 --
 -- Save it:    leaselab show template > my-queue.sql
 -- Check it:   leaselab explore my-queue.sql
