@@ -1,6 +1,6 @@
 //! Mistakes in a script that show without running it.
 
-use super::command::{Command, Point};
+use super::command::{Command, Point, TaskRun};
 use super::definition::Scenario;
 use crate::design::{Design, Section};
 use crate::error::Result;
@@ -59,6 +59,9 @@ pub fn check_names(command: &Command, design: &Design) -> Result<(), String> {
             Some(_) => text::unknown("task", run.op.as_str(), design.tasks().map(Op::as_str)),
             None => format!("this design has no section `{}`", Section::Op(run.op)),
         }),
+        Command::Do(TaskRun { op, job: None, .. }) if design.needs_job(*op) => Err(format!(
+            "`{op}` uses `:job`; say which, as in `do {op} job=1`"
+        )),
         _ => command
             .point()
             .map_or(Ok(()), |point| check_point(point, design)),
