@@ -22,7 +22,7 @@ fn every_job_is_done_once_and_the_trace_agrees() {
         .json();
     assert_eq!(
         (&report["succeeded"], names(&report["unknown"])),
-        (&json!(1000), vec!["single_delivery"])
+        (&json!(1000), vec!["single_delivery", "stays_ended"])
     );
     assert_eq!(
         home.trace("t")

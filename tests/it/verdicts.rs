@@ -29,20 +29,22 @@ fn a_calm_run_leaves_the_races_untested() {
         .exits(0)
         .says("- single_effect    untested");
 
-    for command in [
-        &["run", "s.toml"][..],
-        &["check", "t.jsonl"],
-        &["load", "--jobs", "20"],
+    // `load` cannot judge `stays_ended` at all.
+    let promised = [&races[..], &["stays_ended"]].concat();
+    for (command, untested) in [
+        (&["run", "s.toml"][..], &promised[..]),
+        (&["check", "t.jsonl"], &promised),
+        (&["load", "--jobs", "20"], &races),
     ] {
         let report = home.run(&[command, &["--json"]].concat()).exits(0).json();
-        assert_eq!(names(&report["untested"]), races, "{command:?}");
+        assert_eq!(names(&report["untested"]), untested, "{command:?}");
     }
     home.run(&["export", "t.jsonl", "--format", "html"])
         .exits(0)
         .says("<b>Untested:</b> single_effect");
 
     let raced = home.run(&["run", "lease-race", "--json"]).exits(0).json();
-    assert_eq!(raced["untested"], json!([]));
+    assert_eq!(raced["untested"], json!(["stays_ended"]));
 }
 
 #[test]
