@@ -13,6 +13,7 @@ mod files;
 mod lessons;
 mod load;
 mod migrations;
+mod model;
 mod mutants;
 mod own_server;
 mod race;
