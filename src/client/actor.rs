@@ -41,6 +41,10 @@ pub struct Actor {
 }
 
 #[derive(Debug, Clone)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost the search an allocation for each copy of a worker"
+)]
 pub enum Role {
     Worker {
         machine: Worker,
