@@ -146,6 +146,10 @@ pub struct RunArgs {
     /// Exit with 4 if a barrier was missed or a fault never fired, and nothing else is wrong
     #[arg(long)]
     pub strict: bool,
+
+    /// Write a JUnit report here, with a test case for each guarantee and rule
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
 }
 
 #[derive(Args)]

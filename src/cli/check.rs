@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::output::{self, Output};
-use crate::check::Checker;
+use crate::check::{self, Checker};
 use crate::error::Result;
 use crate::text;
 use crate::trace::narrate::Tone;
-use crate::trace::{self, EventKind, Header};
+use crate::trace::{self, Event, EventKind, Header};
 
 /// More than this many sentences would bury the verdict.
 const MOST_DETAILS: usize = 20;
@@ -21,10 +21,22 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     let mut events = 0_u64;
     let mut blocked = 0_u64;
     let mut details = Vec::new();
+    let mut history = Vec::new();
 
     let reading = trace::read(path, |event| {
         events += 1;
-        for violation in checker.observe(&event) {
+        let violations = checker.observe(&event);
+
+        // Only a waiver needs blame, and blame goes by these verdicts, not those in the trace.
+        if !header.waivers.is_empty() && check::broken_by(&event).is_none() {
+            history.push(event.clone());
+            history.extend(violations.iter().map(|violation| Event {
+                t: event.t,
+                kind: violation.clone().into(),
+            }));
+        }
+
+        for violation in violations {
             if details.len() < MOST_DETAILS {
                 details.push((event.t, violation));
             }
@@ -39,13 +51,15 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     output::warn(&reading);
 
     let broken = checker.broken();
+    let findings = check::findings(&history, &header.waivers);
+    let excused = check::excused(findings.keys(), &header.allows, &header.waivers);
     let unknown = checker.unknown();
     let untested = checker.untested();
     out.object(&json!({
         "broken": broken,
         "unknown": unknown,
         "untested": untested,
-        "allowed": broken & &header.allows,
+        "allowed": broken & &excused,
         "events": events,
         "stale_writes_blocked": blocked,
     }))?;
@@ -55,13 +69,7 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         text::count(events, "event"),
         text::count(blocked, "stale write")
     ))?;
-    out.verdict(
-        header.guarantees(),
-        broken,
-        &unknown,
-        &untested,
-        &header.allows,
-    )?;
+    out.verdict(header.guarantees(), broken, &unknown, &untested, &excused)?;
 
     if !details.is_empty() {
         out.line("")?;
@@ -73,6 +81,6 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         )?;
     }
 
-    out.expectation(broken, &header.expect_broken, &header.allows)
+    out.expectation(broken, &header.expect_broken, &excused)
         .map(Exit::unless)
 }

@@ -3,6 +3,7 @@
 mod args;
 mod catalog;
 mod check;
+mod ci;
 mod compare;
 mod exit;
 mod explore;

@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use crossterm::style::Stylize;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::ci::github;
 use crate::error::{Context, Result};
 use crate::model::{Guarantee, Guarantees};
 use crate::text;
@@ -16,6 +17,8 @@ pub struct Output {
     pub json: bool,
     ascii: bool,
     colour: bool,
+    /// Whether GitHub Actions reads the output for commands.
+    is_watched: bool,
 }
 
 /// A reader that has gone away is no error: the command still ends with its own exit code.
@@ -48,6 +51,7 @@ impl Output {
             json,
             ascii,
             colour: io::stdout().is_terminal() && crate::tui::wants_colour(),
+            is_watched: github::is_active(),
         }
     }
 
@@ -64,6 +68,9 @@ impl Output {
         let mut line = text::printable_lines(&line.to_string());
         if self.ascii {
             line = line.chars().map(text::to_ascii).collect();
+        }
+        if self.is_watched {
+            line = github::defuse(&line);
         }
 
         let styled = match tone {

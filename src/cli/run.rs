@@ -1,6 +1,6 @@
 //! `leaselab run`
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::rc::Rc;
@@ -10,9 +10,12 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::args::{Cli, RunArgs};
+use super::ci::junit::{Case, Outcome, Suite};
+use super::ci::{Reported, github};
 use super::exit::Exit;
 use super::output::Output;
 use super::timeline::Timeline;
+use crate::check::{self, Finding};
 use crate::design::Mode;
 use crate::error::Result;
 use crate::postgres::{Host, Lab, Target};
@@ -27,6 +30,8 @@ struct Runs {
     count: u32,
     /// The first run's, with every guarantee that any run broke.
     summary: Summary,
+    /// Those of every run, each with its verdict. Empty unless something asks who is to blame.
+    findings: BTreeMap<Finding, String>,
     distinct_traces: usize,
     /// How many runs missed a barrier, or left a fault unfired.
     strayed: u32,
@@ -56,20 +61,21 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         );
         out.toned(Tone::Caption, heading)?;
 
-        let runs = play(lab, &scenario, args.repeat, &mut recorder, out).await?;
+        let runs = play(lab, &scenario, args, &mut recorder, out).await?;
         recorder.flush()?;
 
         let exit = report(&scenario, &runs, recorder.path(), out)?;
-        if args.strict && exit == Exit::AsExpected && runs.strayed > 0 {
+        let doubt = (args.strict && exit == Exit::AsExpected && runs.strayed > 0).then(|| {
             let strayed = text::count(runs.strayed, "run");
-            let why = "missed a barrier or left a fault unfired";
-            out.toned(
-                Tone::Warning,
-                format_args!("Not a pass under --strict: {strayed} {why}."),
-            )?;
-            return Ok(Exit::CutShort);
-        }
-        Ok(exit)
+            format!(
+                "Not a pass under --strict: {strayed} missed a barrier or left a fault unfired."
+            )
+        });
+        report_to_ci(&scenario, &runs, args, doubt.clone(), out)?;
+
+        let Some(doubt) = doubt else { return Ok(exit) };
+        out.toned(Tone::Warning, doubt)?;
+        Ok(Exit::CutShort)
     }))
 }
 
@@ -77,11 +83,16 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
 async fn play(
     mut lab: Lab,
     scenario: &Arc<Scenario>,
-    count: u32,
+    args: &RunArgs,
     recorder: &mut Recorder,
     out: &Output,
 ) -> Result<Runs> {
+    let count = args.repeat;
+    let waivers = &scenario.design.waivers;
+    let needs_blame = !waivers.is_empty() || args.junit.is_some() || github::is_active();
+
     let began = Instant::now();
+    let mut findings = BTreeMap::new();
     let mut digests = HashSet::new();
     let mut total = Summary::default();
     let mut strayed = 0;
@@ -91,12 +102,16 @@ async fn play(
     for run in 0..count {
         let mut digest = DefaultHasher::new();
         let mut bytes = Vec::new();
+        let mut history = Vec::new();
         let watch = |events: &[Event]| {
             bytes.clear();
             for event in events {
                 trace::encode(event, 0, &mut bytes);
             }
             digest.write(&bytes);
+            if needs_blame {
+                history.extend_from_slice(events);
+            }
 
             if run == 0 {
                 recorder.record(events)?;
@@ -108,6 +123,7 @@ async fn play(
         let (used_lab, summary) = sim::play(lab, scenario, RunMode::Script, watch).await?;
         lab = used_lab;
 
+        findings.extend(check::findings(&history, waivers));
         digests.insert(digest.finish());
         strayed += u32::from(summary.counts.barriers_missed + summary.counts.faults_unfired > 0);
         if run == 0 {
@@ -129,15 +145,78 @@ async fn play(
     Ok(Runs {
         count,
         summary: total,
+        findings,
         distinct_traces: digests.len(),
         strayed,
         seconds: began.elapsed().as_secs_f64(),
     })
 }
 
+/// As for the exit code, a break that the scenario expects is no failure, and its absence is one.
+fn report_to_ci(
+    scenario: &Scenario,
+    runs: &Runs,
+    args: &RunArgs,
+    doubt: Option<String>,
+    out: &Output,
+) -> Result<()> {
+    let (design, summary) = (&scenario.design, &runs.summary);
+    let expected = &scenario.expect_broken - &design.allows;
+    let findings: Vec<Reported> = runs
+        .findings
+        .iter()
+        .map(|(finding, verdict)| {
+            Reported::new(
+                design,
+                finding.clone(),
+                verdict.clone(),
+                args.scenario.clone(),
+            )
+        })
+        .collect();
+
+    for reported in &findings {
+        if !expected.contains(&reported.finding.guarantee) {
+            github::annotate(reported, out)?;
+        }
+    }
+    let Some(path) = &args.junit else {
+        return Ok(());
+    };
+
+    let case = |guarantee| {
+        let outcome = match (
+            summary.broken.contains(&guarantee),
+            expected.contains(&guarantee),
+        ) {
+            (true, true) => Outcome::Passed,
+            (true, false) => Outcome::broken(guarantee, &findings),
+            (false, true) => Outcome::Failed("Expected to break, but held.".into()),
+            (false, false) => Outcome::held(guarantee, &summary.unknown, &summary.untested),
+        };
+        Case::of(guarantee, outcome, &findings)
+    };
+
+    let mut judged = design.guarantees();
+    let unjudged: Vec<_> = expected
+        .iter()
+        .filter(|guarantee| !judged.contains(guarantee))
+        .collect();
+    judged.extend(unjudged);
+
+    let script = doubt.map(|why| Case::error("the script", why));
+    let suite = Suite {
+        name: &scenario.name,
+        seconds: runs.seconds,
+        cases: judged.into_iter().map(case).chain(script).collect(),
+    };
+    suite.write(path)
+}
+
 fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Result<Exit> {
     let summary = &runs.summary;
-    let allows = &scenario.design.allows;
+    let design = &scenario.design;
+    let allows = &check::excused(runs.findings.keys(), &design.allows, &design.waivers);
 
     let mut object = json!(summary);
     object["trace"] = json!(trace.to_string_lossy());

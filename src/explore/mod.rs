@@ -4,7 +4,6 @@
 //! operation, and among those the short ones. Most races need no more, and so are found early.
 //! When time or memory runs short of the bound, seeded random walks take over.
 
-mod blame;
 mod bound;
 mod choice;
 mod clock;
@@ -19,12 +18,14 @@ mod runner;
 mod search;
 mod sentences;
 mod shrink;
+mod sighting;
 mod situation;
 mod story;
 mod survey;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod trim;
 
 pub use bound::Bound;
 pub use estimate::WorkLeft;

@@ -11,9 +11,9 @@ use super::plan::Plan;
 use super::runner::{Expansion, Runner};
 use super::shrink::{self, Counterexample};
 use super::survey::{self, Survey};
+use crate::check::Finding;
 use crate::design::Mode;
 use crate::error::{Context, Result};
-use crate::model::Guarantee;
 use crate::postgres::{Host, Target};
 use crate::signals;
 
@@ -21,14 +21,15 @@ pub enum SearchTask {
     Survey,
     Expand(Node),
     Walk(u64),
-    Confirm(Path, Guarantee),
+    Confirm(Path, Finding),
 }
 
 pub enum Done {
     Survey(Survey),
-    Expansion(Expansion),
+    /// With each finding that it showed, and by which schedule.
+    Expansion(Expansion, Vec<(Path, Finding)>),
     /// Without a counterexample if a fresh run did not break the guarantee.
-    Confirmation(Guarantee, Option<Box<Counterexample>>),
+    Confirmation(Option<Box<Counterexample>>),
 }
 
 struct Batch {
@@ -142,6 +143,15 @@ async fn serve(
     Ok(())
 }
 
+async fn identify(mut runner: Runner, mut expansion: Expansion) -> Result<(Runner, Done)> {
+    let mut breaks = Vec::new();
+    for sighting in expansion.breaks.drain(..) {
+        breaks.extend(sighting.identify(&mut runner).await?);
+    }
+
+    Ok((runner, Done::Expansion(expansion, breaks)))
+}
+
 /// A fresh run needs the whole server, so those tasks end with a new runner.
 async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, Done)> {
     let plan = runner.plan.clone();
@@ -149,19 +159,19 @@ async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, Done)
     let (lab, done) = match task {
         SearchTask::Expand(node) => {
             let expansion = runner.expand(node).await?;
-            return Ok((runner, Done::Expansion(expansion)));
+            return identify(runner, expansion).await;
         }
         SearchTask::Walk(number) => {
             let expansion = runner.walk(*number).await?;
-            return Ok((runner, Done::Expansion(expansion)));
+            return identify(runner, expansion).await;
         }
         SearchTask::Survey => {
             let (lab, survey) = survey::survey(runner).await?;
             (lab, Done::Survey(survey))
         }
-        SearchTask::Confirm(path, guarantee) => {
-            let (lab, found) = shrink::confirm(runner, path.commands(), *guarantee).await?;
-            (lab, Done::Confirmation(*guarantee, found.map(Box::new)))
+        SearchTask::Confirm(path, finding) => {
+            let (lab, found) = shrink::confirm(runner, path.commands(), finding).await?;
+            (lab, Done::Confirmation(found.map(Box::new)))
         }
     };
 

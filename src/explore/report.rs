@@ -1,10 +1,14 @@
 //! What a search has done and found.
 
+use std::collections::BTreeSet;
+
 use super::estimate::WorkLeft;
 use super::plan::{Reclaim, Restoring};
 use super::shrink::Counterexample;
 use super::survey::UnhappyPath;
 use super::tally::Tally;
+use crate::check::{self, Finding};
+use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Guarantees, Millis};
 
@@ -37,6 +41,9 @@ pub struct Report {
     pub work_left: Option<WorkLeft>,
     /// How many calls PostgreSQL itself answered.
     pub calls: u64,
+    /// Those that a fresh run has confirmed.
+    pub findings: BTreeSet<Finding>,
+    /// The guarantees of `findings`.
     pub broken: Guarantees,
     /// These broke in the search, but in no fresh run.
     pub unconfirmed: Guarantees,
@@ -49,6 +56,11 @@ pub trait Listener {
 }
 
 impl Report {
+    /// The guarantees whose breaks do not count.
+    pub fn excused(&self, design: &Design) -> Guarantees {
+        check::excused(&self.findings, &design.allows, &design.waivers)
+    }
+
     /// A schedule that cannot be repeated has not been judged.
     pub fn is_complete(&self) -> bool {
         self.ending == Ending::Covered && self.unconfirmed.is_empty()

@@ -12,12 +12,13 @@ use super::bound::Budget;
 use super::choice::{self, Choice};
 use super::node::{Node, Path};
 use super::plan::{Plan, Restoring};
+use super::sighting::Sighting;
 use super::situation::Situation;
 use super::tally::Tally;
 use super::{due, reduction};
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::model::{ActorName, Guarantee};
+use crate::model::ActorName;
 use crate::postgres::Lab;
 use crate::scenario::Command;
 use crate::sim::{Checkpoint, RunMode, Sim};
@@ -30,8 +31,8 @@ pub const MOST_POINTS: usize = 8;
 #[derive(Default)]
 pub struct Expansion {
     pub children: Vec<Node>,
-    /// Each schedule that broke something, and what.
-    pub breaks: Vec<(Path, Guarantee)>,
+    /// Each schedule that broke something.
+    pub breaks: Vec<Sighting>,
     pub tally: Tally,
 }
 
@@ -319,11 +320,7 @@ impl Runner {
 }
 
 fn note_breaks(path: &Path, events: &[Event], expansion: &mut Expansion) {
-    for event in events {
-        if let EventKind::GuaranteeBroken { guarantee, .. } = event.kind {
-            expansion.breaks.push((path.clone(), guarantee));
-        }
-    }
+    expansion.breaks.extend(Sighting::of(path, events));
 }
 
 /// Takes out one choice. Drawn evenly, the faults would nearly always be spent in the first few moves.

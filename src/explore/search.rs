@@ -1,6 +1,6 @@
 //! The frontier of states, and what becomes of each result.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,16 +12,19 @@ use super::pool::{Done, RunnerPool, SearchTask};
 use super::report::{Ending, Listener, Report};
 use super::survey;
 use super::tally::Tally;
+use crate::check::Finding;
 use crate::design::Design;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::model::{Guarantee, Guarantees};
+use crate::model::Guarantees;
 use crate::postgres::Target;
 
 /// The same on every machine, so that the result does not depend on the number of cores.
 const BATCH: usize = 256;
 const WALKS: u64 = 32;
 const MAX_FRONTIER: usize = 500_000;
+/// How many schedules are tried for a finding that could not change the verdict.
+const MOST_TRIES: u32 = 3;
 
 pub fn explore(
     design: &Arc<Design>,
@@ -30,7 +33,7 @@ pub fn explore(
     listener: &mut impl Listener,
 ) -> Result<Report> {
     let began = Instant::now();
-    let mut broken = Guarantees::new();
+    let mut findings = BTreeSet::new();
     let mut restoring = match design.reads_transaction_ids() {
         true => Restoring::ByReplay,
         false => Restoring::BySnapshot,
@@ -43,7 +46,7 @@ pub fn explore(
                 &plan,
                 RunnerPool::start(scope, &plan, target),
                 listener,
-                broken,
+                findings,
             );
             let outcome = search.run(began);
             (search.report, outcome)
@@ -55,7 +58,7 @@ pub fn explore(
             // The SQL draws on something that no snapshot holds. What was confirmed still stands.
             Err(_) if plan.memo.has_diverged() && restoring == Restoring::BySnapshot => {
                 restoring = Restoring::ByReplay;
-                broken = report.broken;
+                findings = report.findings;
                 continue;
             }
             Err(error) => return Err(error),
@@ -74,10 +77,17 @@ struct Search<'a, L> {
     /// The plainest first, then in the order found.
     frontier: BTreeMap<(u32, u64), Node>,
     estimator: Estimator,
+    /// How many schedules have been tried for each finding that is not confirmed.
+    tries: BTreeMap<Finding, u32>,
 }
 
 impl<'a, L: Listener> Search<'a, L> {
-    fn new(plan: &'a Plan, pool: RunnerPool, listener: &'a mut L, broken: Guarantees) -> Self {
+    fn new(
+        plan: &'a Plan,
+        pool: RunnerPool,
+        listener: &'a mut L,
+        findings: BTreeSet<Finding>,
+    ) -> Self {
         let report = Report {
             ending: Ending::default(),
             restoring: plan.restoring,
@@ -91,7 +101,8 @@ impl<'a, L: Listener> Search<'a, L> {
             frontier: 0,
             work_left: None,
             calls: 0,
-            broken,
+            broken: findings.iter().map(|finding| finding.guarantee).collect(),
+            findings,
             unconfirmed: Guarantees::new(),
         };
 
@@ -103,6 +114,7 @@ impl<'a, L: Listener> Search<'a, L> {
             seen: HashMap::new(),
             frontier: BTreeMap::new(),
             estimator: Estimator::default(),
+            tries: BTreeMap::new(),
         }
     }
 
@@ -149,7 +161,7 @@ impl<'a, L: Listener> Search<'a, L> {
                 unhappy
                     .broken
                     .iter()
-                    .map(|guarantee| (path.clone(), *guarantee))
+                    .map(|guarantee| (path.clone(), Finding::unblamed(*guarantee)))
                     .collect(),
                 deadline,
             )?;
@@ -205,11 +217,28 @@ impl<'a, L: Listener> Search<'a, L> {
     }
 
     fn has_enough(&self) -> bool {
-        self.plan.options.first_only
-            && !self
-                .report
-                .broken
-                .is_subset(&self.plan.scenario.design.allows)
+        let counts = |finding| !self.is_allowed(finding);
+        self.plan.options.first_only && self.report.findings.iter().any(counts)
+    }
+
+    fn is_allowed(&self, finding: &Finding) -> bool {
+        let design = &self.plan.scenario.design;
+        finding.is_allowed(&design.allows, &design.waivers)
+    }
+
+    /// Whether confirming it would change what is said of its guarantee.
+    fn would_change_verdict(&self, finding: &Finding) -> bool {
+        !self.report.findings.iter().any(|known| {
+            known.guarantee == finding.guarantee
+                && (self.is_allowed(finding) || !self.is_allowed(known))
+        })
+    }
+
+    fn is_worth_confirming(&self, finding: &Finding) -> bool {
+        let tries = self.tries.get(finding).copied().unwrap_or(0);
+
+        !self.report.findings.contains(finding)
+            && (tries < MOST_TRIES || self.would_change_verdict(finding))
     }
 
     /// Returns how many of the tasks were done.
@@ -219,11 +248,11 @@ impl<'a, L: Listener> Search<'a, L> {
 
         let mut breaks = Vec::new();
         for result in results {
-            let Done::Expansion(expansion) = result else {
+            let Done::Expansion(expansion, found) = result else {
                 continue;
             };
             self.report.tally.add(expansion.tally);
-            breaks.extend(expansion.breaks);
+            breaks.extend(found);
 
             for child in expansion.children {
                 self.visit(child);
@@ -258,28 +287,39 @@ impl<'a, L: Listener> Search<'a, L> {
         );
     }
 
-    /// Tries the first schedule for each guarantee; where a fresh run does not confirm it, the next.
-    fn confirm(&mut self, mut breaks: Vec<(Path, Guarantee)>, deadline: Instant) -> Result<()> {
+    /// Tries the first schedule for each finding; where a fresh run does not confirm it, the next.
+    fn confirm(&mut self, mut breaks: Vec<(Path, Finding)>, deadline: Instant) -> Result<()> {
         loop {
-            breaks.retain(|(_, guarantee)| !self.report.broken.contains(guarantee));
+            breaks.retain(|(_, finding)| self.is_worth_confirming(finding));
             if breaks.is_empty() || self.has_enough() {
                 return Ok(());
             }
 
-            let mut tried = Guarantees::new();
-            let firsts = breaks.extract_if(.., |(_, guarantee)| tried.insert(*guarantee));
+            let mut tried = BTreeSet::new();
+            let firsts = breaks.extract_if(.., |(_, finding)| tried.insert(finding.clone()));
             let tasks = firsts
-                .map(|(path, guarantee)| SearchTask::Confirm(path, guarantee))
+                .map(|(path, finding)| SearchTask::Confirm(path, finding))
                 .collect();
-            self.report.unconfirmed.extend(tried);
+            for finding in tried {
+                *self.tries.entry(finding).or_default() += 1;
+            }
 
             for done in self.pool.run(tasks, None)? {
-                if let Done::Confirmation(guarantee, Some(counterexample)) = done {
-                    self.report.unconfirmed.remove(&guarantee);
-                    self.report.broken.insert(guarantee);
-                    self.listener.found(*counterexample)?;
+                if let Done::Confirmation(Some(found)) = done
+                    && self.report.findings.insert(found.finding.clone())
+                {
+                    self.tries.remove(&found.finding);
+                    self.report.broken.insert(found.finding.guarantee);
+                    self.listener.found(*found)?;
                 }
             }
+
+            self.report.unconfirmed = self
+                .tries
+                .keys()
+                .filter(|finding| self.would_change_verdict(finding))
+                .map(|finding| finding.guarantee)
+                .collect();
 
             if Instant::now() >= deadline {
                 return Ok(());

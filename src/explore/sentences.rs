@@ -1,7 +1,9 @@
 //! Events as the sentences of a story.
 
+use super::trim;
 use crate::model::{ActorName, Op};
 use crate::scenario::{ActorFault, Command, Fault, Line};
+use crate::text;
 use crate::trace::{Event, EventKind, Repeats, StepRecord, narrate};
 
 /// A drain that never ends repeats itself; this much of it makes the point.
@@ -59,6 +61,7 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let mut repeats = Repeats::after(MOST_REPEATS);
     let mut story = Vec::new();
     let mut polls = Vec::new();
+    let mut errors = Vec::new();
     let mut drain_sentences = 0;
     let mut is_cut = false;
 
@@ -74,7 +77,18 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
             _ => polls.clear(),
         }
 
-        if drain.is_some_and(|drain| place >= drain) {
+        // An error may be the whole reason that a job is stuck, so each is told at least once.
+        let is_new_error = match &event.kind {
+            EventKind::Step(step)
+                if step.is_error() && !errors.contains(&(step.op, step.number)) =>
+            {
+                errors.push((step.op, step.number));
+                true
+            }
+            _ => false,
+        };
+
+        if drain.is_some_and(|drain| place >= drain) && !is_new_error {
             if repeats.is_repeat(event) || drain_sentences == MOST_DRAIN_SENTENCES {
                 is_cut = true;
                 continue;
@@ -93,11 +107,21 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
 /// Most steps are told by what came of them, which is among the events `after`.
 fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<String> {
     let worker = narrate::subject(&step.worker);
-    let (name, op, result) = (step.name(), step.op, &step.result);
+    let (name, op, result) = (step.name(), step.op, trim::row(&step.result));
     let outcome = outcome(after);
 
     if step.is_error() {
-        return Some(format!("{worker}'s {name} raised {result}."));
+        let error = trim::sentence(&step.result);
+        return Some(format!("{worker}'s {name} raised {error}."));
+    }
+    if op == Op::Enqueue {
+        // The script's own `enqueue` line is told as a whole.
+        if step.worker.is_reserved() {
+            return None;
+        }
+        if let Some(EventKind::JobEnqueued { job_id, .. }) = outcome {
+            return Some(format!("{worker} enqueued job {job_id}."));
+        }
     }
     if was_stopped {
         return Some(format!("{worker}'s {name} went on ({result})."));
@@ -108,6 +132,8 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
     }
 
     let is_told_by_outcome = match outcome {
+        // What comes of these does not say which operation it came of.
+        _ if matches!(op, Op::Start | Op::Beat | Op::Task(_)) => false,
         Some(EventKind::GuaranteeBroken { .. }) => step.number == step.of && op.is_write(),
         Some(_) => true,
         None => {
@@ -120,9 +146,13 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
         return None;
     }
 
-    Some(match step.step.as_str() {
-        "begin" => format!("{worker} began a transaction for {op}."),
-        "commit" => format!("{worker} committed its {op}."),
+    let own = step.worker.worker();
+    Some(match (step.step.as_str(), op) {
+        ("begin", _) => format!("{worker} began a transaction for {op}."),
+        ("commit", _) => format!("{worker} committed its {op}."),
+        (_, Op::Start) => format!("{worker}, starting up, ran {name} ({result})."),
+        (_, Op::Beat) => format!("{own}'s heartbeat ran {name} ({result})."),
+        (_, Op::Task(_)) if step.of == 1 => format!("{worker} ran its task ({result})."),
         _ => format!("{worker} ran {name} ({result})."),
     })
 }
@@ -170,6 +200,24 @@ fn tell_command(command: &Command) -> Option<String> {
                 "{} started, under the same name as {name}.",
                 spawn.worker
             ))
+        }
+        Command::Enqueue(enqueue) => Some(format!(
+            "The application enqueued {}.",
+            text::count(enqueue.count, "job")
+        )),
+        Command::Submit(producer, key) => Some(match key {
+            Some(key) => format!("{producer} set out to submit a job with the key {key}."),
+            None => format!("{producer} set out to submit a job."),
+        }),
+        Command::Do(run) => {
+            let job = run
+                .job
+                .map(|job| format!(" for job {job}"))
+                .unwrap_or_default();
+            Some(match *run.actor == *run.op.as_str() {
+                true => format!("The task {} began{job}.", run.op),
+                false => format!("{} took up the task {}{job}.", run.actor, run.op),
+            })
         }
         Command::Fault(Fault::On(actor, fault)) => tell_fault(&narrate::subject(actor), *fault),
         Command::Jump(span) => Some(format!("{span} passed.")),

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use super::plan::Plan;
 use super::runner::Runner;
-use super::story::{self, Story, find_break, lines};
+use super::story::{self, Story, lines};
+use crate::check::Finding;
 use crate::error::Result;
-use crate::model::{ActorName, Guarantee};
+use crate::model::{ActorName, Op};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Scenario};
 use crate::sim::{self, RunMode, Summary};
 use crate::trace::{Event, EventKind};
 
 pub struct Counterexample {
-    pub guarantee: Guarantee,
+    pub finding: Finding,
     pub scenario: Scenario,
     pub story: Story,
 }
@@ -37,15 +38,16 @@ pub async fn fresh_run(
     Ok((lab, summary, events))
 }
 
-/// Nothing, unless a fresh run of the shrunk schedule, or else of the whole one, breaks `guarantee`.
+/// Nothing, unless a fresh run of the shrunk schedule, or else of the whole one, shows `sought`. If
+/// the whole one breaks the same guarantee by another step, that is the finding.
 pub async fn confirm(
     mut runner: Runner,
     path: Vec<Command>,
-    guarantee: Guarantee,
+    sought: &Finding,
 ) -> Result<(Lab, Option<Counterexample>)> {
     let shrinker = Shrinker {
         runner: &mut runner,
-        guarantee,
+        finding: sought,
         best: path.clone(),
         length: None,
     };
@@ -54,24 +56,30 @@ pub async fn confirm(
 
     let plan = runner.plan;
     let mut lab = runner.sim.into_lab().await?;
+    let mut best = None;
+
     for commands in candidates {
         let events;
         (lab, _, events) = fresh_run(lab, &plan, &commands).await?;
 
-        if let Some(story) = Story::tell(&plan.scenario.design, &events, guarantee) {
-            let scenario = story::captioned(&plan, &commands, &events, guarantee);
-            return Ok((
-                lab,
-                Some(Counterexample {
-                    guarantee,
-                    scenario,
-                    story,
-                }),
-            ));
+        let nearest =
+            Finding::each(&events, sought.guarantee).min_by_key(|(_, finding)| finding != sought);
+        let Some((place, finding)) = nearest else {
+            continue;
+        };
+
+        let is_sought = finding == *sought;
+        best = Some(Counterexample {
+            scenario: story::captioned(&plan, &commands, &events, finding.guarantee, place),
+            story: Story::tell(&plan.scenario.design, &events, place),
+            finding,
+        });
+        if is_sought {
+            break;
         }
     }
 
-    Ok((lab, None))
+    Ok((lab, best))
 }
 
 /// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
@@ -83,7 +91,7 @@ struct Length {
 
 struct Shrinker<'a> {
     runner: &'a mut Runner,
-    guarantee: Guarantee,
+    finding: &'a Finding,
     best: Vec<Command>,
     length: Option<Length>,
 }
@@ -104,7 +112,7 @@ impl Shrinker<'_> {
         Ok(self.best)
     }
 
-    /// Takes the first candidate that still breaks the guarantee. A shorter script whose drain has
+    /// Takes the first candidate that still shows the finding. A shorter script whose drain has
     /// more to do tells a longer story, so it does not count.
     async fn adopt(&mut self, candidates: Vec<Vec<Command>>) -> Result<bool> {
         for candidate in candidates {
@@ -125,7 +133,7 @@ impl Shrinker<'_> {
         Ok(false)
     }
 
-    /// Nothing for a run that does not break the guarantee, or did not play as written.
+    /// Nothing for a run that does not show the finding, or did not play as written.
     fn measure(&self, events: &[Event]) -> Option<Length> {
         let went_astray = |event: &Event| {
             matches!(
@@ -137,7 +145,7 @@ impl Shrinker<'_> {
             return None;
         }
 
-        let (place, _) = find_break(events, self.guarantee)?;
+        let place = self.finding.place_in(events)?;
         let drain = events[..place]
             .iter()
             .position(|event| event.kind == EventKind::DrainStarted);
@@ -163,6 +171,7 @@ impl Shrinker<'_> {
 
         for command in &self.best {
             sim.run_quietly(std::slice::from_ref(command)).await?;
+            let events = sim.take_events();
             let Command::Step(name, steps) = command else {
                 script.push(command.clone());
                 continue;
@@ -174,10 +183,16 @@ impl Shrinker<'_> {
                 Some(Command::Step(_, earlier)) => earlier,
                 _ => 0,
             };
+
+            // `advance` would not stop after `start`, but run on through the claim.
+            let is_starting = events.iter().any(
+                |event| matches!(&event.kind, EventKind::Step(step) if step.worker == *name && step.op == Op::Start),
+            );
+            // A producer or a task's actor is gone once it has finished.
             let is_over = sim
                 .status(name)
-                .is_some_and(|status| (status.is_working || status.is_idle) && !status.is_retrying);
-            script.push(match is_over {
+                .is_none_or(|status| (status.is_working || status.is_idle) && !status.is_retrying);
+            script.push(match is_over && !is_starting {
                 true => Command::Advance(name.clone(), None),
                 false => Command::Step(name.clone(), earlier + steps),
             });
@@ -188,15 +203,14 @@ impl Shrinker<'_> {
 
 /// Whose line this is.
 fn actors(command: &Command) -> Vec<&ActorName> {
-    match command {
-        Command::Spawn(spawn) => vec![&spawn.worker],
-        command => command.targets(),
-    }
+    command
+        .newcomer()
+        .map_or_else(|| command.targets(), |name| vec![name])
 }
 
 /// The schedule without all of one actor's lines, or without one line or two in a row.
 fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
-    let mut names: Vec<&ActorName> = commands.iter().flat_map(Command::targets).collect();
+    let mut names: Vec<&ActorName> = commands.iter().flat_map(actors).collect();
     names.sort();
     names.dedup();
 
@@ -226,10 +240,7 @@ fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
 }
 
 fn spawns_its_actors(commands: &[Command]) -> bool {
-    let spawns = commands
-        .iter()
-        .filter(|command| command.targets().is_empty());
-    let spawned: Vec<&ActorName> = spawns.flat_map(actors).collect();
+    let spawned: Vec<&ActorName> = commands.iter().filter_map(Command::newcomer).collect();
     let mut needed = commands
         .iter()
         .flat_map(Command::targets)
@@ -272,22 +283,21 @@ fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
     candidates
 }
 
-/// Each worker enters just before its first move.
+/// Each actor enters just before its first move.
 fn spawn_late(commands: &[Command]) -> Vec<Command> {
-    let is_spawn = |command: &Command| matches!(command, Command::Spawn(_));
-    let (mut waiting, rest): (Vec<_>, Vec<_>) = commands.iter().cloned().partition(is_spawn);
+    let mut waiting: Vec<Command> = Vec::new();
     let mut script = Vec::new();
 
-    for command in rest {
-        let needed: Vec<ActorName> = command
-            .targets()
-            .into_iter()
-            .map(ActorName::worker)
-            .collect();
-        script.extend(waiting.extract_if(.., |spawn| {
-            actors(spawn).iter().any(|name| needed.contains(name))
+    for command in commands {
+        let needed: Vec<ActorName> = actors(command).into_iter().map(ActorName::worker).collect();
+        script.extend(waiting.extract_if(.., |entry| {
+            entry.newcomer().is_some_and(|name| needed.contains(name))
         }));
-        script.push(command);
+
+        match command.newcomer() {
+            Some(_) => waiting.push(command.clone()),
+            None => script.push(command.clone()),
+        }
     }
 
     [script, waiting].concat()

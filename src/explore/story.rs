@@ -3,9 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use super::blame::blame;
 use super::plan::Plan;
-use super::sentences;
+use super::{sentences, trim};
+use crate::check::blame;
 use crate::design::{Design, Step, StepKind};
 use crate::model::{Guarantee, Op};
 use crate::scenario::{Command, Line, Scenario};
@@ -16,20 +16,57 @@ pub struct Story {
     pub sentences: Vec<String>,
     /// What broke, in one sentence.
     pub verdict: String,
+    /// What the break takes for granted about the application, if the lab supplied it.
+    pub caveat: Option<String>,
     /// Whose step it was, and its SQL.
     pub culprit: Option<(String, String)>,
 }
 
 impl Story {
-    pub fn tell(design: &Design, events: &[Event], guarantee: Guarantee) -> Option<Self> {
-        let (place, _) = find_break(events, guarantee)?;
-
-        Some(Self {
+    /// Tells how the break at `place` came about.
+    pub fn tell(design: &Design, events: &[Event], place: usize) -> Self {
+        Self {
             sentences: sentences(&events[..place]),
-            verdict: narrate::sentence(&events[place]),
-            culprit: blame(events, guarantee).and_then(|step| quote(design, step)),
-        })
+            verdict: trim::verdict(&narrate::sentence(&events[place])),
+            caveat: repetition(&events[..place]),
+            culprit: blame(events, place).and_then(|step| quote(design, step)),
+        }
     }
+
+    /// All of it but the SQL, a sentence to a line.
+    pub fn text(&self) -> String {
+        let lines = self
+            .sentences
+            .iter()
+            .chain(&self.caveat)
+            .chain([&self.verdict]);
+        lines
+            .map(|line| text::printable(line))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+/// A shrunk schedule keeps a lost reply only if the break needs it.
+fn repetition(events: &[Event]) -> Option<String> {
+    events.iter().enumerate().find_map(|(place, event)| {
+        let EventKind::ReplyLost { worker, op, .. } = &event.kind else {
+            return None;
+        };
+
+        // Any application comes round to these again, whatever became of the last.
+        let is_periodic = op.is_claim() || matches!(op, Op::Renew | Op::Beat | Op::Reap);
+        let is_repeat = |later: &Event| {
+            matches!(&later.kind, EventKind::Step(step) if step.worker == *worker && step.op == *op)
+        };
+
+        (!is_periodic && events[place..].iter().any(is_repeat)).then(|| {
+            format!(
+                "This rests on the lab's repeating {worker}'s {op} after a lost reply. \
+                 If your code never retries it, this schedule cannot happen."
+            )
+        })
+    })
 }
 
 pub fn sentences(events: &[Event]) -> Vec<String> {
@@ -42,13 +79,13 @@ fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
     let index = record.number as usize - 1;
     let step = steps.get(index)?;
 
-    let who = match record.op {
-        Op::Reap => "the reaper".into(),
-        _ => record.worker.to_string(),
+    let who = match record.worker.is_reserved() {
+        true => format!("the {}", record.worker),
+        false => record.worker.to_string(),
     };
     let mut whose = format!("{who}'s `{}` ({}", record.name(), step.place);
     if !record.values.is_empty() {
-        whose += &format!(", with {}", record.values);
+        whose += &format!(", with {}", trim::row(&record.values));
     }
     whose += ")";
 
@@ -57,11 +94,7 @@ fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
         whose += &format!(", in the transaction at {}", quoted[0].place);
     }
 
-    let sql: Vec<String> = quoted
-        .iter()
-        .map(|step| format!("{};", step.text))
-        .collect();
-    Some((whose, sql.join("\n")))
+    Some((whose, trim::transaction(quoted, step)))
 }
 
 /// Just the step at `index`, if it stands outside a transaction.
@@ -84,12 +117,13 @@ pub fn captioned(
     commands: &[Command],
     events: &[Event],
     guarantee: Guarantee,
+    place: usize,
 ) -> Scenario {
     let mut scenario = plan.scenario.with_script(lines(commands));
     scenario.title = format!("{} breaks {guarantee}", scenario.design.name);
-    let Some((place, is_early)) = find_break(events, guarantee) else {
-        return scenario;
-    };
+    let is_early = events[..place]
+        .iter()
+        .all(|event| event.kind != EventKind::DrainStarted);
     let starts: Vec<usize> = (0..events.len())
         .filter(|at| {
             matches!(
@@ -98,7 +132,7 @@ pub fn captioned(
             )
         })
         .collect();
-    let verdict = narrate::sentence(&events[place]);
+    let verdict = trim::verdict(&narrate::sentence(&events[place]));
     let all = sentences::tell(events);
 
     let mut script = Vec::new();
@@ -131,17 +165,4 @@ pub fn captioned(
 
 pub fn lines(commands: &[Command]) -> Vec<Line> {
     commands.iter().cloned().map(Line::from).collect()
-}
-
-/// Where in `events` the guarantee breaks, and whether that is before the drain.
-pub fn find_break(events: &[Event], guarantee: Guarantee) -> Option<(usize, bool)> {
-    let place = events.iter().position(
-        |event| matches!(event.kind, EventKind::GuaranteeBroken { guarantee: broken, .. } if broken == guarantee),
-    )?;
-    Some((
-        place,
-        events[..place]
-            .iter()
-            .all(|event| event.kind != EventKind::DrainStarted),
-    ))
 }

@@ -10,6 +10,7 @@ mod explore;
 mod exports;
 mod faults;
 mod files;
+mod findings;
 mod lessons;
 mod load;
 mod migrations;

@@ -21,6 +21,10 @@ pub struct Args {
     #[arg(long)]
     pub first: bool,
 
+    /// Write a JUnit report here, with a test case for each guarantee and rule
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+
     /// Have each job call an outside service that checks this
     #[arg(long, value_name = "MODE")]
     pub outside: Option<Outside>,

@@ -2,12 +2,14 @@
 
 mod args;
 mod coverage;
+mod gate;
 mod printer;
 
 use serde_json::json;
 
 pub use self::args::Args;
 use self::printer::Printer;
+use super::ci::junit::Suite;
 use super::exit::Exit;
 use super::output::{self, Output};
 use crate::design::Design;
@@ -39,7 +41,16 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         &target.clone().resolved()?,
         &mut printer,
     )?;
-    let seconds = printer.finish();
+    let seconds = printer.finish()?;
+
+    if let Some(path) = &args.junit {
+        let suite = Suite {
+            name: &design.name,
+            seconds,
+            cases: gate::cases(&report, &design, &printer.findings, doubt(&report, &design)),
+        };
+        suite.write(path)?;
+    }
     out.object(&object(&report, &design, args, &printer, seconds))?;
 
     if let Some(unhappy) = &report.unhappy_path {
@@ -47,7 +58,10 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         return Ok(Exit::Unexpected);
     }
 
-    coverage::print(&report, &design, args, seconds, out)?;
+    // In the verdict, a guarantee whose every finding is waived stands as allowed.
+    let mut judged = Design::clone(&design);
+    judged.allows = report.excused(&design);
+    coverage::print(&report, &judged, args, seconds, out)?;
     conclude(&report, &design, out)
 }
 
@@ -67,7 +81,7 @@ fn object(
 
     json!({
         "broken": report.broken,
-        "allowed": &report.broken & &design.allows,
+        "allowed": &report.broken & &report.excused(design),
         "unknown": tally.unknown(design, &report.broken),
         "untested": tally.untested(&report.broken),
         "unconfirmed": report.unconfirmed,
@@ -86,6 +100,7 @@ fn object(
         "estimated_seconds_left": seconds_left,
         "first_counterexample_seconds": printer.first_seconds,
         "counterexamples": printer.files,
+        "findings": printer.findings.iter().map(gate::finding).collect::<Vec<_>>(),
     })
 }
 
@@ -112,37 +127,54 @@ fn print_unhappy_path(unhappy: &UnhappyPath, out: &Output) -> Result<()> {
 }
 
 fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
-    let counted = &report.broken - &design.allows;
+    let counted = &report.broken - &report.excused(design);
     if !counted.is_empty() {
         out.toned(Tone::Harm, format_args!("Broken: {}.", text::list(counted)))?;
         return Ok(Exit::Unexpected);
     }
 
-    let mut but = String::new();
-    if !report.broken.is_empty() {
-        but = format!(
-            ", but for what the design allows ({})",
-            text::list(&report.broken)
-        );
+    if let Some(doubt) = doubt(report, design) {
+        out.toned(Tone::Warning, format_args!("{doubt} This is not a pass."))?;
+        return Ok(Exit::CutShort);
     }
 
-    let doubt = if !report.unconfirmed.is_empty() {
-        format!(
-            "The search saw {} break, but no fresh run did.",
-            text::list(&report.unconfirmed)
-        )
-    } else if !report.is_complete() {
-        format!("No guarantee broke in the schedules that were tried{but}.")
-    } else if design.has_queue() && report.tally.reached.claims == 0 {
-        "No schedule reached a claim, so nothing was put to the test.".into()
-    } else {
-        out.toned(
-            Tone::Caption,
-            format_args!("No guarantee broke within this bound{but}."),
-        )?;
-        return Ok(Exit::AsExpected);
-    };
+    let but = but_for_allowed(report);
+    out.toned(
+        Tone::Caption,
+        format_args!("No guarantee broke within this bound{but}."),
+    )?;
+    Ok(Exit::AsExpected)
+}
 
-    out.toned(Tone::Warning, format_args!("{doubt} This is not a pass."))?;
-    Ok(Exit::CutShort)
+/// Why the search is no pass, apart from what it found.
+fn doubt(report: &Report, design: &Design) -> Option<String> {
+    if report.unhappy_path.is_some() {
+        Some("The happy path fails, so nothing was searched.".into())
+    } else if !report.broken.is_subset(&report.excused(design)) {
+        None
+    } else if !report.unconfirmed.is_empty() {
+        let unconfirmed = text::list(&report.unconfirmed);
+        Some(format!(
+            "The search saw {unconfirmed} break, but no fresh run did."
+        ))
+    } else if !report.is_complete() {
+        let but = but_for_allowed(report);
+        Some(format!(
+            "No guarantee broke in the schedules that were tried{but}."
+        ))
+    } else if design.has_queue() && report.tally.reached.claims == 0 {
+        Some("No schedule reached a claim, so nothing was put to the test.".into())
+    } else {
+        None
+    }
+}
+
+fn but_for_allowed(report: &Report) -> String {
+    match report.broken.is_empty() {
+        true => String::new(),
+        false => format!(
+            ", but for what the design allows ({})",
+            text::list(&report.broken)
+        ),
+    }
 }

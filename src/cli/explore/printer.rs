@@ -7,10 +7,12 @@ use indicatif::ProgressBar;
 
 use super::args::Args;
 use super::coverage;
+use crate::cli::ci::{Reported, github};
 use crate::cli::output::Output;
 use crate::error::Result;
 use crate::explore::{Counterexample, Listener, Report, Story};
 use crate::model::Guarantee;
+use crate::scenario::Scenario;
 use crate::trace::narrate::Tone;
 use crate::{dirs, text};
 
@@ -20,7 +22,11 @@ pub struct Printer<'a> {
     bar: ProgressBar,
     began: Instant,
     pub first_seconds: Option<f64>,
+    pub findings: Vec<Reported>,
+    /// For each guarantee, the scenario that is named after it alone.
     pub files: BTreeMap<Guarantee, String>,
+    /// The first waived finding of each guarantee, which gets that name if none that counts does.
+    waived: BTreeMap<Guarantee, Scenario>,
 }
 
 impl<'a> Printer<'a> {
@@ -31,25 +37,37 @@ impl<'a> Printer<'a> {
             bar: out.progress(1),
             began: Instant::now(),
             first_seconds: None,
+            findings: Vec::new(),
             files: BTreeMap::new(),
+            waived: BTreeMap::new(),
         }
     }
 
     /// Returns how many seconds the search took.
-    pub fn finish(&self) -> f64 {
+    pub fn finish(&mut self) -> Result<f64> {
         self.bar.finish_and_clear();
-        self.began.elapsed().as_secs_f64()
+
+        for (guarantee, scenario) in std::mem::take(&mut self.waived) {
+            if !self.files.contains_key(&guarantee) {
+                let path = self.save(&scenario, guarantee.as_str())?;
+                self.files.insert(guarantee, path);
+            }
+        }
+        Ok(self.began.elapsed().as_secs_f64())
     }
 
-    fn print_story(
-        &self,
-        guarantee: Guarantee,
-        is_allowed: bool,
-        story: &Story,
-        path: &str,
-    ) -> Result<()> {
+    fn save(&self, scenario: &Scenario, name: &str) -> Result<String> {
+        let folder = self.args.out.clone().map_or_else(dirs::scenarios, Ok)?;
+        let stem = format!("{}-{name}", scenario.design.name);
+        let path = scenario.save(&folder, &stem, self.args.out.is_some())?;
+
+        Ok(path.display().to_string())
+    }
+
+    fn print_story(&self, reported: &Reported, story: &Story) -> Result<()> {
+        let (guarantee, path) = (reported.finding.guarantee, &reported.scenario);
         let out = self.out;
-        let (tone, sign, aside) = match is_allowed {
+        let (tone, sign, aside) = match reported.is_allowed {
             true => (Tone::Warning, '~', ", as this design allows"),
             false => (Tone::Harm, '✗', ""),
         };
@@ -63,6 +81,9 @@ impl<'a> Printer<'a> {
             format_args!("   → {}\n", text::printable(&story.verdict)),
         )?;
 
+        if let Some(caveat) = &story.caveat {
+            out.line(format_args!("  {}\n", text::printable(caveat)))?;
+        }
         if let Some((whose, sql)) = &story.culprit {
             let sql = sql.replace('\n', "\n      ");
             out.line(format_args!(
@@ -72,7 +93,11 @@ impl<'a> Printer<'a> {
         }
         out.line(format_args!(
             "  Watch it:  leaselab {path}\n  Test it:   leaselab run {path}"
-        ))
+        ))?;
+        if !reported.is_allowed && reported.finding.step.is_some() {
+            out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;
+        }
+        github::annotate(reported, out)
     }
 }
 
@@ -103,28 +128,37 @@ impl Listener for Printer<'_> {
         self.bar.set_message(message);
     }
 
-    fn found(
-        &mut self,
-        Counterexample {
-            guarantee,
+    fn found(&mut self, counterexample: Counterexample) -> Result<()> {
+        let Counterexample {
+            finding,
             scenario,
             story,
-        }: Counterexample,
-    ) -> Result<()> {
+        } = counterexample;
         self.first_seconds
             .get_or_insert(self.began.elapsed().as_secs_f64());
 
-        let folder = self.args.out.clone().map_or_else(dirs::scenarios, Ok)?;
-        let stem = format!("{}-{guarantee}", scenario.design.name);
-        let path = scenario
-            .save(&folder, &stem, self.args.out.is_some())?
-            .display()
-            .to_string();
+        let (design, guarantee) = (&scenario.design, finding.guarantee);
+        let is_waived = !design.allows.contains(&guarantee)
+            && finding.is_allowed(&design.allows, &design.waivers);
 
-        let is_allowed = scenario.design.allows.contains(&guarantee);
-        self.bar
-            .suspend(|| self.print_story(guarantee, is_allowed, &story, &path))?;
-        self.files.insert(guarantee, path);
+        let path = if is_waived || self.files.contains_key(&guarantee) {
+            self.save(&scenario, &finding.to_string().replace([' ', '.'], "-"))?
+        } else {
+            let path = self.save(&scenario, guarantee.as_str())?;
+            self.files.insert(guarantee, path.clone());
+            path
+        };
+
+        let reported = Reported {
+            story: story.text(),
+            ..Reported::new(design, finding, story.verdict.clone(), path)
+        };
+        self.bar.suspend(|| self.print_story(&reported, &story))?;
+        self.findings.push(reported);
+
+        if is_waived {
+            self.waived.entry(guarantee).or_insert(scenario);
+        }
         Ok(())
     }
 }

@@ -49,7 +49,7 @@ fn broken(guarantee: Guarantee) -> [Value; 1] {
 
 fn blamed(guarantee: Guarantee, kinds: &[&[Value]]) -> String {
     let events = events(&[&kinds.concat(), &broken(guarantee)]);
-    blame(&events, guarantee).unwrap().title()
+    blame(&events, events.len() - 1).unwrap().title()
 }
 
 #[test]

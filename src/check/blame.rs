@@ -3,25 +3,25 @@
 //! Findings are told apart by this, so it follows what happened to the job, and not the order of the
 //! schedule: one flaw names one step, however it was reached.
 
+use std::collections::HashMap;
+
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
 use crate::trace::{Author, Event, EventKind, JobChange, StepRecord};
 
 /// A drain that claims one job this often is going in circles.
 const CIRCLING_CLAIMS: usize = 3;
 
-/// The step whose SQL let `guarantee` break. There is none if it held, or if no SQL can keep it.
-pub fn blame(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
-    let (place, job) = events
-        .iter()
-        .enumerate()
-        .find_map(|(place, event)| match &event.kind {
-            EventKind::GuaranteeBroken {
-                guarantee: broken,
-                job_id,
-                ..
-            } if *broken == guarantee => Some((place, job_id)),
-            _ => None,
-        })?;
+/// The step whose SQL let the break at `place` happen. There is none if no SQL could prevent it.
+pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
+    let EventKind::GuaranteeBroken {
+        guarantee,
+        job_id: job,
+        ..
+    } = &events[place].kind
+    else {
+        return None;
+    };
+    let guarantee = *guarantee;
     let past = JobPast {
         events: &events[..place],
         job,
@@ -35,7 +35,10 @@ pub fn blame(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
         Guarantee::NoLostJob => past.loss(),
         Guarantee::Progress => past.standstill(),
         Guarantee::SingleDelivery => None,
-        Guarantee::StaysEnded | Guarantee::Rule(_) => past.last_step(),
+        Guarantee::StaysEnded => past
+            .last_change(|old, new| old.state.has_ended() && old.state != new.state)
+            .or_else(|| past.last_step()),
+        Guarantee::Rule(_) => falsifier(past.events, guarantee),
     }?;
 
     deciding_step(&events[..=cause], guarantee)
@@ -193,6 +196,49 @@ impl<'a> JobPast<'a> {
         });
         stranding.max(last_claim)
     }
+}
+
+/// The commit that a rule turned false with. A rule that is judged at the end came with none.
+fn falsifier(events: &[Event], rule: Guarantee) -> Option<usize> {
+    let checked = events.iter().rposition(
+        |event| matches!(&event.kind, EventKind::RuleChecked(result) if result.rule == rule),
+    );
+
+    checked
+        .filter(|place| events[*place].kind.worker().is_some())
+        .or_else(|| last_commit(events))
+}
+
+/// The last step that committed rows. Beats go on whatever happens, so they come last in line.
+fn last_commit(events: &[Event]) -> Option<usize> {
+    // For each actor in a transaction, whether a statement of it has had rows.
+    let mut open = HashMap::new();
+    let mut last = None;
+
+    for (place, event) in events.iter().enumerate() {
+        let Some(step) = as_step(event) else { continue };
+        let has_rows = is_query(step) && !step.result.starts_with("0 rows");
+
+        let commits = if step.refused || step.step == "rollback" {
+            open.remove(&step.worker);
+            false
+        } else if step.step == "begin" {
+            open.insert(&step.worker, false);
+            false
+        } else if step.step == "commit" && !is_query(step) {
+            open.remove(&step.worker) == Some(true)
+        } else if let Some(had_rows) = open.get_mut(&step.worker) {
+            *had_rows |= has_rows;
+            false
+        } else {
+            has_rows
+        };
+
+        if commits {
+            last = last.max(Some((step.op != Op::Beat, place)));
+        }
+    }
+    last.map(|(_, place)| place)
 }
 
 fn as_step(event: &Event) -> Option<&StepRecord> {

@@ -1,0 +1,133 @@
+//! Tells breaks apart by the step at fault, and says which of them a design allows.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use lean_string::LeanString;
+
+use super::blame::blame;
+use crate::model::{Guarantee, Guarantees, Op, Waiver};
+use crate::trace::{Event, EventKind};
+
+/// Blaming a break reads the whole run before it, so a long run's later breaks are blamed only
+/// where a waiver depends on it.
+const MOST_BLAMED: usize = 100;
+
+/// One flaw, however many schedules show it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub guarantee: Guarantee,
+    /// Absent if no SQL could have kept the guarantee.
+    pub step: Option<FaultyStep>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FaultyStep {
+    pub op: Op,
+    pub label: LeanString,
+    /// Its place in the operation, from 0.
+    pub index: usize,
+    /// "complete.write", or "claim" where the operation has one step.
+    pub name: String,
+}
+
+impl Finding {
+    pub fn unblamed(guarantee: Guarantee) -> Self {
+        Self {
+            guarantee,
+            step: None,
+        }
+    }
+
+    /// The finding that the event at `place` is a break of, if it is a break.
+    pub fn at(events: &[Event], place: usize) -> Option<Self> {
+        let guarantee = broken_by(&events[place])?;
+        let step = blame(events, place).map(|record| FaultyStep {
+            op: record.op,
+            label: record.step.clone(),
+            index: (record.number as usize).saturating_sub(1),
+            name: record.name(),
+        });
+
+        Some(Self { guarantee, step })
+    }
+
+    /// Each break of `guarantee` in a run, with its place.
+    pub fn each(events: &[Event], guarantee: Guarantee) -> impl Iterator<Item = (usize, Self)> {
+        (0..events.len())
+            .filter(move |place| broken_by(&events[*place]) == Some(guarantee))
+            .filter_map(|place| Some((place, Self::at(events, place)?)))
+    }
+
+    /// Where in `events` it first shows.
+    pub fn place_in(&self, events: &[Event]) -> Option<usize> {
+        Self::each(events, self.guarantee)
+            .find(|(_, finding)| finding == self)
+            .map(|(place, _)| place)
+    }
+
+    pub fn is_allowed(&self, allows: &Guarantees, waivers: &[Waiver]) -> bool {
+        allows.contains(&self.guarantee) || waivers.iter().any(|waiver| self.is_waived_by(waiver))
+    }
+
+    fn is_waived_by(&self, waiver: &Waiver) -> bool {
+        let is_named = |step: &FaultyStep| {
+            step.op == waiver.op && waiver.step.iter().all(|label| *label == step.label)
+        };
+
+        waiver.guarantee == self.guarantee && self.step.as_ref().is_some_and(is_named)
+    }
+}
+
+/// As the `allows` header would name it.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.step {
+            Some(step) => write!(f, "{} in {}", self.guarantee, step.name),
+            None => write!(f, "{}", self.guarantee),
+        }
+    }
+}
+
+/// The findings of a run, each with the sentence of its first break.
+pub fn findings(events: &[Event], waivers: &[Waiver]) -> BTreeMap<Finding, String> {
+    let broken: Guarantees = events.iter().filter_map(broken_by).collect();
+    let mut found = BTreeMap::new();
+
+    for guarantee in broken {
+        let has_waiver = waivers.iter().any(|waiver| waiver.guarantee == guarantee);
+        let most = if has_waiver { usize::MAX } else { MOST_BLAMED };
+
+        for (place, finding) in Finding::each(events, guarantee).take(most) {
+            if let EventKind::GuaranteeBroken { detail, .. } = &events[place].kind {
+                found.entry(finding).or_insert_with(|| detail.clone());
+            }
+        }
+    }
+    found
+}
+
+/// The guarantees that do not count: those in `allows`, and those whose every finding is waived.
+pub fn excused<'a>(
+    findings: impl IntoIterator<Item = &'a Finding>,
+    allows: &Guarantees,
+    waivers: &[Waiver],
+) -> Guarantees {
+    let mut excused = allows.clone();
+    let mut counted = Guarantees::new();
+
+    for finding in findings {
+        match finding.is_allowed(allows, waivers) {
+            true => excused.insert(finding.guarantee),
+            false => counted.insert(finding.guarantee),
+        };
+    }
+    &excused - &counted
+}
+
+pub fn broken_by(event: &Event) -> Option<Guarantee> {
+    match event.kind {
+        EventKind::GuaranteeBroken { guarantee, .. } => Some(guarantee),
+        _ => None,
+    }
+}
