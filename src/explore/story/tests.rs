@@ -104,3 +104,29 @@ fn empty_polls_are_told_once() {
         ["A found nothing to claim.", "B found nothing to claim."]
     );
 }
+
+#[test]
+fn producers_tasks_and_start_ups_are_told_in_plain_words() {
+    let line = |text| json!({"event": "command", "text": text});
+    let run = [
+        line("submit P1"),
+        step("P1", "enqueue"),
+        json!({"event": "job_enqueued", "job_id": "1"}),
+        line("do cancel as C1 job=1"),
+        step("C1", "cancel"),
+        line("restart A"),
+        step("A", "start"),
+    ];
+
+    assert_eq!(
+        sentences(&events(&[&run])),
+        [
+            "P1 set out to submit a job.",
+            "P1 enqueued job 1.",
+            "C1 took up the task cancel for job 1.",
+            "C1 ran its task (1 row).",
+            "A was restarted.",
+            "A, starting up, ran start (1 row)."
+        ]
+    );
+}
