@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::search::{case, judged_cases};
+use crate::support::search::{Case, cases_in};
 use crate::support::server::Server;
 use crate::support::{BINARY, Home, OWN_TABLE_DESIGNS, PG_BIN, Ran, design, project};
 use crate::{judge, memory_mb, percentile, show};
@@ -224,14 +224,25 @@ pub fn explore() {
 }
 
 pub fn search_cases() {
-    for (name, verdict) in judged_cases() {
-        let path = case(&format!("{name}.sql"));
+    time_cases("search", 3.0, 10.0);
+    time_to_cover("locked-gate", "locked-gate", 25.0);
+
+    time_cases("model", 10.0, 30.0);
+    time_to_cover("fenced", "fenced", 30.0);
+}
+
+fn time_cases(folder: &str, to_find: f64, to_cover: f64) {
+    for Case {
+        name,
+        path,
+        verdict,
+    } in cases_in(folder)
+    {
         match verdict.as_str() {
-            "safe" => time_to_cover(&name, &path, 10.0),
-            guarantee => time_to_find(&name, &path, guarantee, 3.0),
+            "safe" => time_to_cover(&name, &path, to_cover),
+            guarantee => time_to_find(&name, &path, guarantee, to_find),
         }
     }
-    time_to_cover("locked-gate", "locked-gate", 25.0);
 }
 
 fn time_to_cover(name: &str, design: &str, target: f64) {

@@ -15,6 +15,7 @@ mod lessons;
 mod load;
 mod migrations;
 mod model;
+mod model_cases;
 mod mutants;
 mod own_server;
 mod race;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::search::{assert_breaks, case, cover, judged_cases, right_verdict, search};
+use crate::support::search::{Case, assert_breaks, case, cases_in, cover, right_verdict, search};
 use crate::support::{Home, names};
 
 /// Searches the default bound: to its end for a safe design, to the first finding for a flawed one.
@@ -29,22 +29,22 @@ fn assert_right_verdict(name: &str) -> Value {
 
 #[test]
 fn every_flawed_case_breaks_its_guarantee() {
-    let mut flawed = judged_cases();
-    flawed.retain(|(_, verdict)| verdict != "safe");
+    let mut flawed = cases_in("search");
+    flawed.retain(|case| case.verdict != "safe");
     assert!(flawed.len() >= 7, "{flawed:?}");
 
-    for (name, _) in flawed {
+    for Case { name, .. } in flawed {
         assert_right_verdict(&name);
     }
 }
 
 #[test]
 fn every_safe_case_passes_and_says_what_it_could_not_judge() {
-    let mut safe = judged_cases();
-    safe.retain(|(_, verdict)| verdict == "safe");
+    let mut safe = cases_in("search");
+    safe.retain(|case| case.verdict == "safe");
     assert!(safe.len() >= 2, "{safe:?}");
 
-    for (name, _) in safe {
+    for Case { name, .. } in safe {
         let report = assert_right_verdict(&name);
         assert_eq!(
             names(&report["unknown"]).contains(&"exclusive_lease"),

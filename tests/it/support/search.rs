@@ -27,18 +27,29 @@ pub fn right_verdict(path: &str) -> Option<String> {
         .map(|verdict| verdict.trim().into())
 }
 
-/// Every design in `tests/cases/search/` that has a right verdict: its name, and that verdict.
-pub fn judged_cases() -> Vec<(String, String)> {
-    let mut cases: Vec<_> = std::fs::read_dir(case(""))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .filter_map(|file| {
-            let name = file.strip_suffix(".sql")?;
-            Some((name.into(), right_verdict(&case(&file))?))
-        })
-        .collect();
+#[derive(Debug)]
+pub struct Case {
+    pub name: String,
+    pub path: String,
+    pub verdict: String,
+}
 
-    cases.sort();
+/// Every design in this folder of `tests/cases/` that has a right verdict.
+pub fn cases_in(folder: &str) -> Vec<Case> {
+    let read = |entry: std::io::Result<std::fs::DirEntry>| {
+        let entry = entry.unwrap();
+        let path = entry.path().to_str()?.to_owned();
+
+        Some(Case {
+            name: entry.file_name().to_str()?.strip_suffix(".sql")?.into(),
+            verdict: right_verdict(&path)?,
+            path,
+        })
+    };
+    let entries = std::fs::read_dir(project(&format!("tests/cases/{folder}"))).unwrap();
+    let mut cases: Vec<Case> = entries.filter_map(read).collect();
+
+    cases.sort_by(|a, b| a.name.cmp(&b.name));
     cases
 }
 
@@ -51,7 +62,8 @@ pub fn search(home: &Home, design: &str, flags: &str) -> Value {
 
     let ran = home.run(&args);
     let report = ran.json();
-    let is_pass = report["complete"] == true && report["reached"]["claims"] != 0;
+    let has_done_something = report["reached"]["claims"] != 0 || report["bound"]["workers"] == 0;
+    let is_pass = report["complete"] == true && has_done_something;
     ran.exits(match report["broken"] == report["allowed"] {
         false => 1,
         true if is_pass => 0,
