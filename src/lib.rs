@@ -41,6 +41,8 @@ mod load;
 mod lockstep;
 mod model;
 mod postgres;
+mod program;
+mod proxied;
 mod queue;
 mod scenario;
 mod signals;

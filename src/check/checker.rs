@@ -50,7 +50,7 @@ impl Checker {
             }
             EventKind::RuleChecked(result) => found.extend(self.check_rule(result)),
             EventKind::Unobserved { .. } => self.doubt(Guarantee::NoStaleWrite),
-            EventKind::PollsSkipped => self.doubt(Guarantee::Progress),
+            EventKind::PollsSkipped | EventKind::DrainAbandoned => self.doubt(Guarantee::Progress),
             EventKind::DrainFinished => self.check_final_states(&mut found),
             EventKind::GuaranteeBroken { .. }
             | EventKind::Step(_)

@@ -9,12 +9,13 @@ use super::span::positive_span;
 use super::{explore, export};
 use crate::design::Design;
 use crate::error::{Error, Result};
-use crate::limits;
 use crate::model::Millis;
 use crate::postgres::Target;
+use crate::program::Programs;
 use crate::scenario::Scenario;
 use crate::trace::Clock;
 use crate::tui::ThemeName;
+use crate::{limits, proxied};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -217,6 +218,9 @@ pub struct ServerArgs {
     /// Cancel a statement that runs for longer than this, in real time
     #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = positive_span)]
     step_timeout: Millis,
+
+    #[command(flatten)]
+    programs: Programs,
 }
 
 impl ServerArgs {
@@ -232,6 +236,7 @@ impl ServerArgs {
                 .filter(|bin| !bin.is_empty())
                 .map(Into::into),
             offline: self.offline,
+            programs: self.programs.clone(),
             step_timeout: self
                 .step_timeout
                 .to_duration()
@@ -251,9 +256,14 @@ impl Cli {
 
     /// `scenario`, under `--design` if that was given.
     pub fn with_design(&self, scenario: Scenario) -> Result<Scenario> {
-        match self.one_design()? {
-            Some(design) => Ok(scenario.under(design)),
-            None => Ok(scenario),
+        let mut scenario = match self.one_design()? {
+            Some(design) => scenario.under(design),
+            None => scenario,
+        };
+
+        if self.server.programs.worker.is_some() {
+            scenario.design = proxied::fitted(&scenario.design);
         }
+        Ok(scenario)
     }
 }

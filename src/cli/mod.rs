@@ -26,6 +26,8 @@ use exit::Exit;
 use output::Output;
 
 use crate::error::{Error, Result};
+use crate::postgres::Target;
+use crate::program::Programs;
 use crate::{dirs, signals, text};
 
 pub fn main() -> ExitCode {
@@ -59,6 +61,7 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: &Cli) -> Result<Exit> {
     let out = Output::new(cli.json, cli.ascii);
     let target = cli.server.target();
+    check_programs(cli, &target)?;
 
     let Some(subcommand) = &cli.subcommand else {
         prepare()?;
@@ -85,6 +88,23 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
             clap_complete::generate(*shell, &mut Cli::command(), "leaselab", &mut script);
             output::write(&script).map(|()| Exit::AsExpected)
         }
+    }
+}
+
+fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
+    let Programs { worker, setup, .. } = &target.programs;
+
+    if (worker.is_some() || setup.is_some()) && target.database_url.is_some() {
+        return Err(Error::input(
+            "--worker and --setup are refused with --database-url: a real program cannot be kept inside a scratch schema, so it runs on the private server only",
+        ));
+    }
+    match cli.subcommand {
+        None | Some(Subcommand::Run(_) | Subcommand::Explore(_)) => Ok(()),
+        Some(_) if worker.is_some() => Err(Error::input(
+            "--worker goes with the screen, `run` and `explore` only",
+        )),
+        Some(_) => Ok(()),
     }
 }
 

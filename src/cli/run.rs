@@ -17,13 +17,13 @@ use super::output::Output;
 use super::timeline::Timeline;
 use crate::check::{self, Finding};
 use crate::design::Mode;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, RunMode, Summary};
 use crate::trace::narrate::Tone;
 use crate::trace::{self, Clock, Event, Recorder};
-use crate::{signals, text};
+use crate::{proxied, signals, text};
 
 /// What came of playing one scenario one or more times.
 struct Runs {
@@ -44,6 +44,12 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         Clock::Sim => Mode::Simulated,
         Clock::Real => Mode::Real,
     };
+
+    if mode == Mode::Real && target.programs.worker.is_some() {
+        return Err(Error::input(
+            "--clock real cannot go with --worker: real workers run on real time, plus the lab's jumps",
+        ));
+    }
 
     signals::block_on(signals::or_interrupted(async {
         let host = Rc::new(Host::start(target, mode).await?);
@@ -99,6 +105,13 @@ async fn play(
     let mut timeline = Timeline::new(scenario, out);
     let mut progress = None;
 
+    let mut healthy = None;
+    if lab.host.programs.worker.is_some() {
+        let watched;
+        (lab, watched) = proxied::watch_healthy_run(lab, scenario).await?;
+        healthy = Some(watched);
+    }
+
     for run in 0..count {
         let mut digest = DefaultHasher::new();
         let mut bytes = Vec::new();
@@ -120,7 +133,10 @@ async fn play(
             Ok(())
         };
 
-        let (used_lab, summary) = sim::play(lab, scenario, RunMode::Script, watch).await?;
+        let (used_lab, summary) = match &healthy {
+            Some(healthy) => proxied::play(lab, scenario, healthy, watch).await?,
+            None => sim::play(lab, scenario, RunMode::Script, watch).await?,
+        };
         lab = used_lab;
 
         findings.extend(check::findings(&history, waivers));

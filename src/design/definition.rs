@@ -8,6 +8,7 @@ use super::lex;
 use super::section::{Rule, Section};
 use super::start_time::StartTime;
 use super::step::Step;
+use crate::error::Result;
 use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
 
 /// The statements of one section, shared with the operations that are running them.
@@ -68,6 +69,22 @@ impl Design {
         self.has(Op::Claim)
     }
 
+    /// Whether it only says how to read a queue whose workers are real programs.
+    pub fn is_for_programs(&self) -> bool {
+        let has_queries = [Section::Jobs, Section::Effects]
+            .iter()
+            .all(|section| !self.steps(*section).is_empty());
+
+        has_queries && self.lease.is_some() && self.operations().all(|op| op == Op::Enqueue)
+    }
+
+    pub fn check_has_workers(&self) -> Result<()> {
+        match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs()) {
+            Some(jobs) => Err(jobs.place.error("the design has no `-- name: claim` section; add it and `complete`, or name a real program with --worker CMD")),
+            None => Ok(()),
+        }
+    }
+
     pub fn tasks(&self) -> impl Iterator<Item = Op> {
         self.operations().filter(|op| op.is_task())
     }
@@ -101,7 +118,9 @@ impl Design {
 
     /// All that it is judged by, in the order that a reader should meet them.
     pub fn guarantees(&self) -> Vec<Guarantee> {
-        let standard = Guarantee::STANDARD.into_iter().filter(|_| self.has_queue());
+        let standard = Guarantee::STANDARD
+            .into_iter()
+            .filter(|_| self.has_queue() || self.is_for_programs());
         standard
             .chain(self.promises.iter().copied())
             .chain(self.rules().map(Rule::guarantee))

@@ -27,6 +27,9 @@ fn check_sections(design: &Design, top: &Place) -> Result<()> {
     let needs_workers = |op: Op| !matches!(op, Op::Task(_) | Op::Enqueue | Op::Reap);
     let is_tasks_alone = design.tasks().next().is_some() && !design.operations().any(needs_workers);
 
+    if design.is_for_programs() {
+        return Ok(());
+    }
     if is_tasks_alone {
         return match design.guarantees().is_empty() {
             true => Err(top.error("the design has tasks, but nothing to judge them by; add a `-- name: invariant NAME` or `-- name: finally NAME` section")),
@@ -35,7 +38,7 @@ fn check_sections(design: &Design, top: &Place) -> Result<()> {
     }
 
     match QUEUE.iter().find(|section| design.steps(**section).is_empty()) {
-        Some(missing) => Err(top.error(format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`"))),
+        Some(missing) => Err(top.error(format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`. For --worker it needs only `jobs`, `effects` and `-- lease:`"))),
         None => Ok(()),
     }
 }

@@ -24,6 +24,7 @@ mod sighting;
 mod situation;
 mod story;
 mod survey;
+mod sweep;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -39,3 +40,4 @@ pub use search::explore;
 pub use shrink::Counterexample;
 pub use story::Story;
 pub use survey::{Unhappiness, UnhappyPath};
+pub use sweep::sweep;

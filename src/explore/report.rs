@@ -47,6 +47,10 @@ pub struct Report {
     pub broken: Guarantees,
     /// These broke in the search, but in no fresh run.
     pub unconfirmed: Guarantees,
+    /// The schedules of a sweep whose fault never came to its point.
+    pub unfired: u64,
+    /// Those whose jobs were left to timers that the lab could not move.
+    pub abandoned: u64,
 }
 
 /// Hears of the search as it goes.
@@ -56,6 +60,27 @@ pub trait Listener {
 }
 
 impl Report {
+    pub fn new(restoring: Restoring) -> Self {
+        Self {
+            ending: Ending::default(),
+            restoring,
+            jobs: 0,
+            reclaim: Reclaim::default(),
+            horizons: Vec::new(),
+            unhappy_path: None,
+            tally: Tally::default(),
+            random_schedules: 0,
+            states: 0,
+            frontier: 0,
+            work_left: None,
+            calls: 0,
+            findings: BTreeSet::new(),
+            broken: Guarantees::new(),
+            unconfirmed: Guarantees::new(),
+            unfired: 0,
+            abandoned: 0,
+        }
+    }
     /// The guarantees whose breaks do not count.
     pub fn excused(&self, design: &Design) -> Guarantees {
         check::excused(&self.findings, &design.allows, &design.waivers)
@@ -63,6 +88,8 @@ impl Report {
 
     /// A schedule that cannot be repeated has not been judged.
     pub fn is_complete(&self) -> bool {
-        self.ending == Ending::Covered && self.unconfirmed.is_empty()
+        self.ending == Ending::Covered
+            && self.unconfirmed.is_empty()
+            && self.unfired + self.abandoned == 0
     }
 }

@@ -8,16 +8,14 @@ use super::bound::MAX_TASKS;
 use super::budget::Used;
 use super::estimate::{Estimator, WorkLeft};
 use super::node::{Node, Path};
-use super::plan::{Options, Plan, Reclaim, Restoring};
+use super::plan::{Options, Plan, Restoring};
 use super::pool::{Done, RunnerPool, SearchTask};
 use super::report::{Ending, Listener, Report};
 use super::survey;
-use super::tally::Tally;
 use crate::check::Finding;
 use crate::design::Design;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::model::Guarantees;
 use crate::postgres::Target;
 
 /// The same on every machine, so that the result does not depend on the number of cores.
@@ -96,21 +94,10 @@ impl<'a, L: Listener> Search<'a, L> {
         findings: BTreeSet<Finding>,
     ) -> Self {
         let report = Report {
-            ending: Ending::default(),
-            restoring: plan.restoring,
-            jobs: 0,
-            reclaim: Reclaim::default(),
             horizons: plan.horizons.clone(),
-            unhappy_path: None,
-            tally: Tally::default(),
-            random_schedules: 0,
-            states: 0,
-            frontier: 0,
-            work_left: None,
-            calls: 0,
             broken: findings.iter().map(|finding| finding.guarantee).collect(),
             findings,
-            unconfirmed: Guarantees::new(),
+            ..Report::new(plan.restoring)
         };
 
         Self {

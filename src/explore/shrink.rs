@@ -70,7 +70,13 @@ pub async fn confirm(
 
         let is_sought = finding == *sought;
         best = Some(Counterexample {
-            scenario: story::captioned(&plan, &commands, &events, finding.guarantee, place),
+            scenario: story::captioned(
+                &plan.scenario,
+                &commands,
+                &events,
+                finding.guarantee,
+                place,
+            ),
             story: Story::tell(&plan.scenario.design, &events, place),
             finding,
         });

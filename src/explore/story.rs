@@ -3,7 +3,6 @@
 #[cfg(test)]
 mod tests;
 
-use super::plan::Plan;
 use super::{sentences, trim};
 use crate::check::blame;
 use crate::design::{Design, Step, StepKind};
@@ -75,6 +74,17 @@ pub fn sentences(events: &[Event]) -> Vec<String> {
 
 /// Whose step it was and where it stands, and its SQL together with the rest of its transaction.
 fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
+    if let Some(sql) = &record.sql {
+        let values = Some(&record.values).filter(|values| !values.is_empty());
+        let with = values
+            .map(|values| format!(" (with {})", trim::row(values)))
+            .unwrap_or_default();
+        return Some((
+            format!("{}'s `{}`{with}", record.worker, record.name()),
+            text::printable_lines(sql),
+        ));
+    }
+
     let steps = design.steps(record.op);
     let index = record.number as usize - 1;
     let step = steps.get(index)?;
@@ -113,13 +123,13 @@ fn transaction_around(steps: &[Step], index: usize) -> &[Step] {
 
 /// The schedule with a caption after each line that says what it did.
 pub fn captioned(
-    plan: &Plan,
+    base: &Scenario,
     commands: &[Command],
     events: &[Event],
     guarantee: Guarantee,
     place: usize,
 ) -> Scenario {
-    let mut scenario = plan.scenario.with_script(lines(commands));
+    let mut scenario = base.with_script(lines(commands));
     scenario.title = format!("{} breaks {guarantee}", scenario.design.name);
     let is_early = events[..place]
         .iter()

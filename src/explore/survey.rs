@@ -32,6 +32,17 @@ pub enum Unhappiness {
     LeaseAlreadyOver(Millis),
 }
 
+impl UnhappyPath {
+    /// Nothing if the lone worker's run went well.
+    pub fn of(summary: &Summary, events: &[Event]) -> Option<Self> {
+        Some(Self {
+            reason: unhappiness(summary, events)?,
+            sentences: story::sentences(events),
+            broken: summary.broken.clone(),
+        })
+    }
+}
+
 pub fn lone_worker(plan: &Plan) -> Vec<Command> {
     [plan.opening(), vec![Command::spawn(&ActorName::nth(0))]].concat()
 }
@@ -54,11 +65,7 @@ pub async fn survey(mut runner: Runner) -> Result<(Lab, Survey)> {
     let lab = runner.sim.into_lab().await?;
     let (lab, summary, events) =
         shrink::fresh_run(lab, &runner.plan, &lone_worker(&runner.plan)).await?;
-    let unhappy_path = unhappiness(&summary, &events).map(|reason| UnhappyPath {
-        reason,
-        sentences: story::sentences(&events),
-        broken: summary.broken,
-    });
+    let unhappy_path = UnhappyPath::of(&summary, &events);
 
     Ok((
         lab,

@@ -2,4 +2,4 @@
 
 /// Its process id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct BackendId(pub(super) i32);
+pub struct BackendId(pub i32);

@@ -11,6 +11,7 @@ use super::target::Target;
 use crate::design::{Confinement, Mode, Step};
 use crate::error::{Context, Error, Result};
 use crate::model::Millis;
+use crate::program::{Programs, Upstream};
 
 pub const CRASH_REFUSAL: &str =
     "`crash-db` is refused with --database-url: only the private server may be crashed";
@@ -18,6 +19,7 @@ pub const CRASH_REFUSAL: &str =
 pub struct Host {
     pub mode: Mode,
     pub step_timeout: Duration,
+    pub programs: Programs,
     kind: Kind,
 }
 
@@ -48,6 +50,7 @@ impl Host {
         let host = Self {
             mode,
             step_timeout: target.step_timeout,
+            programs: target.programs.clone(),
             kind,
         };
 
@@ -77,6 +80,18 @@ impl Host {
 
     pub fn is_private(&self) -> bool {
         matches!(self.kind, Kind::Private(_))
+    }
+
+    /// Where a real program's connections lead.
+    pub fn upstream(&self) -> Result<Upstream> {
+        match &self.kind {
+            Kind::Private(server) => Ok(Upstream {
+                socket: server.socket(),
+                search_path: self.search_path(),
+                has_lab_clock: self.mode == Mode::Simulated,
+            }),
+            Kind::External(_) => Err(Error::input("real programs run on the private server only")),
+        }
     }
 
     pub fn schema(&self) -> &str {

@@ -16,6 +16,7 @@ use super::snapshot::{Snapshot, Snapshotter};
 use crate::design::{Design, Mode, Section};
 use crate::error::{Error, Result};
 use crate::model::Millis;
+use crate::program;
 
 use super::params::BuiltinParams;
 use crate::value::{Timestamp, Value};
@@ -67,6 +68,9 @@ impl Lab {
         design: Arc<Design>,
         params: BuiltinParams,
     ) -> Result<Self> {
+        if host.programs.worker.is_none() {
+            design.check_has_workers()?;
+        }
         let plan = InstallPlan::checked(&host, &design)?;
         host.wipe().await?;
         let connector = Connector {
@@ -78,6 +82,9 @@ impl Lab {
             clock::install(&host, &conn, design.starts.unwrap_or_default()).await?;
         }
         plan.run(&connector, &conn).await?;
+        if let Some(line) = &host.programs.setup {
+            program::run_to_end(line, "setup", host.upstream()?, Millis::ZERO, &[])?;
+        }
         if host.mode != Mode::Free {
             let stops = include_str!("sql/stops.sql").replace("@schema", host.schema());
             let stops = stops.replace("@private", &host.is_private().to_string());

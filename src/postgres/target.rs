@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::server::Install;
 use crate::error::Result;
+use crate::program::Programs;
 use crate::signals;
 
 /// Which server to use, as the command line gave it. Not `Debug`: the URL may hold a password.
@@ -13,6 +14,7 @@ pub struct Target {
     pub database_url: Option<String>,
     pub pg_bin: Option<PathBuf>,
     pub offline: bool,
+    pub programs: Programs,
     /// How long one statement may run, in real time, before it is cancelled.
     pub step_timeout: Duration,
 }

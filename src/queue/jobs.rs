@@ -39,7 +39,7 @@ pub struct Job {
 #[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Row {
     pub state: JobState,
-    owner: Option<LeanString>,
+    pub owner: Option<LeanString>,
     pub expires: Option<Millis>,
     due: Option<Millis>,
     pub token: Option<Token>,

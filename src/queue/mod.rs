@@ -10,7 +10,7 @@ mod state;
 
 pub use drain::{Drain, Polls};
 pub use epoch::{Claim, HeldEpoch, author};
-pub use jobs::Jobs;
+pub use jobs::{Job, Jobs};
 pub use order::Order;
 pub use rules::rule_event;
 pub use state::Queue;

@@ -186,6 +186,43 @@ impl Queue {
         })
     }
 
+    /// An epoch that is known only from the job's row, as a real worker's is.
+    pub fn begin_seen_epoch(
+        &mut self,
+        journal: &mut Journal,
+        job: &JobId,
+        worker: &ActorName,
+        length: Millis,
+    ) -> Option<HeldEpoch> {
+        let id = QueueId::of(&self.jobs.numbered(job.parse().ok()?)?.queue_id);
+        let job = self.jobs.get_mut(&id)?;
+        job.epoch = job.epoch.next();
+        job.token = job.row.as_ref()?.token.clone();
+
+        let lease = Lease {
+            worker: worker.clone(),
+            job_id: job.id.clone(),
+            epoch: job.epoch,
+            token: job.token.clone(),
+            forced: false,
+            expires_ms: job.expires(),
+        };
+        journal.emit(EventKind::LeaseAcquired(lease.clone().into()));
+
+        Some(HeldEpoch {
+            id,
+            lease,
+            assumed_until: journal.now + length,
+            renewable: true,
+        })
+    }
+
+    pub fn is_superseded(&self, held: &HeldEpoch) -> bool {
+        self.jobs
+            .get(&held.id)
+            .is_some_and(|job| job.epoch > held.lease.epoch)
+    }
+
     /// The lease that a renewal has given, going by what it returned.
     pub fn renew(&mut self, own: &HeldEpoch, returned: &Scope) -> Option<Lease> {
         let job = self.jobs.get_mut(&own.id)?;
@@ -282,7 +319,7 @@ impl Queue {
     }
 
     /// Whether the epoch has been superseded, or its lease is over.
-    fn is_stale(&self, held: &HeldEpoch, now: Millis) -> bool {
+    pub fn is_stale(&self, held: &HeldEpoch, now: Millis) -> bool {
         let Some(job) = self.jobs.get(&held.id) else {
             return held.end() <= now;
         };

@@ -360,6 +360,7 @@ impl Scheduler {
             number: request.index as u32 + 1,
             of: request.steps.len() as u32,
             job_id: job.map(|job| job.id.clone()),
+            sql: None,
             values: match request.op {
                 Op::Sql => step.text.clone(),
                 _ => assignments(&step.params, &request.values),

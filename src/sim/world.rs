@@ -263,22 +263,22 @@ impl World {
     }
 
     pub fn summary(&self) -> Summary {
-        let count = |state| {
-            self.queue
-                .jobs
-                .all()
-                .filter(|job| job.state() == state)
-                .count()
-        };
-        let checker = self.journal.checker();
+        Summary::of(&self.journal, &self.queue)
+    }
+}
 
-        Summary {
+impl Summary {
+    pub fn of(journal: &Journal, queue: &Queue) -> Self {
+        let count = |state| queue.jobs.all().filter(|job| job.state() == state).count();
+        let checker = journal.checker();
+
+        Self {
             broken: checker.broken().clone(),
             unknown: checker.unknown(),
             untested: checker.untested(),
             succeeded: count(JobState::Succeeded),
             failed: count(JobState::Failed),
-            counts: self.journal.counts(),
+            counts: journal.counts(),
         }
     }
 }

@@ -156,6 +156,13 @@ pub enum EventKind {
     RuleChecked(Box<RuleResult>),
     DrainStarted,
     DrainFinished,
+    /// Jobs were left, and the real workers' timers could not be moved on to see what would come of them.
+    DrainAbandoned,
+    /// A line that a real program printed.
+    WorkerOutput {
+        worker: ActorName,
+        text: String,
+    },
     GuaranteeBroken {
         guarantee: Guarantee,
         /// Empty for a rule.
@@ -231,6 +238,9 @@ pub struct StepRecord {
     pub job_id: Option<JobId>,
     /// The bound values: "job = 1, token = 2".
     pub values: String,
+    /// What a real program sent. A design's own SQL is in the header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql: Option<Box<str>>,
     pub result: String,
     pub refused: bool,
 }
@@ -402,6 +412,7 @@ impl EventKind {
             Self::WorkerSpawned { worker, .. }
             | Self::WorkerState { worker, .. }
             | Self::WorkerExit { worker, .. }
+            | Self::WorkerOutput { worker, .. }
             | Self::LockWait { worker, .. }
             | Self::StatementStopped { worker, .. }
             | Self::Retry { worker, .. }
@@ -467,6 +478,8 @@ impl EventKind {
                 | Self::FaultUnfired { .. }
                 | Self::DrainStarted
                 | Self::DrainFinished
+                | Self::DrainAbandoned
+                | Self::WorkerOutput { .. }
                 | Self::RunFinished { .. }
                 | Self::Unknown
         )

@@ -79,6 +79,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         EventKind::LeaseExpired { .. }
         | EventKind::StatementStopped { .. }
         | EventKind::PollsSkipped
+        | EventKind::DrainAbandoned
         | EventKind::LockWait { .. }
         | EventKind::Retry { .. }
         | EventKind::Unobserved { .. }
@@ -168,6 +169,8 @@ pub fn phrase(event: &Event) -> String {
             ),
             None => format!("a table lock hid the rule {} from the lab", result.rule),
         },
+        EventKind::DrainAbandoned => "jobs are left, but the workers' timers run on real time; install libfaketime, or shorten those timers".into(),
+        EventKind::WorkerOutput { text, .. } => format!("printed: {text}"),
         EventKind::DrainStarted => "the faults stop; the queue drains".into(),
         EventKind::GuaranteeBroken {
             guarantee, detail, ..

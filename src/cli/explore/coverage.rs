@@ -44,7 +44,41 @@ pub fn print(
     }
 
     // Until the bound is covered, nothing can be said to have held.
-    if report.is_complete() {
+    print_verdict(report, design, report.is_complete(), out)
+}
+
+pub fn print_sweep(report: &Report, design: &Design, seconds: f64, out: &Output) -> Result<()> {
+    out.line(match report.ending {
+        Ending::Covered => {
+            "\nThis is a sweep, and not every order. With one job and two workers it tried:"
+        }
+        _ => "\nThis sweep was cut short. With one job and two workers it was to try:",
+    })?;
+    out.line("  one fault at each statement of each transaction that changed `jobs` or `effects` in a healthy run")?;
+    out.line("  the faults: a stall past the lease, resumed during and after the takeover; a kill; a lost reply")?;
+    out.line(reached(report))?;
+    out.line(format_args!(
+        "{} in {seconds:.1} s.",
+        text::count(report.tally.schedules, "schedule")
+    ))?;
+
+    if report.unfired > 0 {
+        out.line(format_args!(
+            "Note: in {} the worker never came to the fault's statement.",
+            text::count(report.unfired, "schedule")
+        ))?;
+    }
+    if report.abandoned > 0 {
+        out.line(format_args!(
+            "Note: in {} a job was left, and the workers' timers could not be moved on. Install libfaketime (`leaselab doctor` looks for it), or give the worker timers of a second or less.",
+            text::count(report.abandoned, "schedule")
+        ))?;
+    }
+    print_verdict(report, design, report.ending == Ending::Covered, out)
+}
+
+fn print_verdict(report: &Report, design: &Design, is_known: bool, out: &Output) -> Result<()> {
+    if is_known {
         let broken = &report.broken;
         out.line("")?;
         out.verdict(

@@ -34,13 +34,13 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         ),
     )?;
 
-    let mut printer = Printer::new(args, out);
-    let report = explore::explore(
-        &design,
-        args.options(),
-        &target.clone().resolved()?,
-        &mut printer,
-    )?;
+    let mut printer = Printer::new(args, target.programs.flags(), out);
+    let target = target.clone().resolved()?;
+    let is_sweep = target.programs.worker.is_some();
+    let report = match is_sweep {
+        true => explore::sweep(&design, args.options(), &target, &mut printer)?,
+        false => explore::explore(&design, args.options(), &target, &mut printer)?,
+    };
     let seconds = printer.finish()?;
 
     if let Some(path) = &args.junit {
@@ -51,7 +51,12 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         };
         suite.write(path)?;
     }
-    out.object(&object(&report, &design, args, &printer, seconds))?;
+    let mut object = object(&report, &design, args, &printer, seconds);
+    object["sweep"] = json!(is_sweep);
+    if is_sweep {
+        object["bound"] = json!({"workers": 2, "jobs": 1, "faults": 1});
+    }
+    out.object(&object)?;
 
     if let Some(unhappy) = &report.unhappy_path {
         print_unhappy_path(unhappy, out)?;
@@ -61,7 +66,10 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     // In the verdict, a guarantee whose every finding is waived stands as allowed.
     let mut judged = Design::clone(&design);
     judged.allows = report.excused(&design);
-    coverage::print(&report, &judged, args, seconds, out)?;
+    match is_sweep {
+        true => coverage::print_sweep(&report, &judged, seconds, out)?,
+        false => coverage::print(&report, &judged, args, seconds, out)?,
+    }
     conclude(&report, &design, out)
 }
 
@@ -162,7 +170,7 @@ fn doubt(report: &Report, design: &Design) -> Option<String> {
         Some(format!(
             "No guarantee broke in the schedules that were tried{but}."
         ))
-    } else if design.has_queue() && report.tally.reached.claims == 0 {
+    } else if (design.has_queue() || design.is_for_programs()) && report.tally.reached.claims == 0 {
         Some("No schedule reached a claim, so nothing was put to the test.".into())
     } else {
         None

@@ -19,6 +19,8 @@ use crate::{dirs, text};
 pub struct Printer<'a> {
     out: &'a Output,
     args: &'a Args,
+    /// The flags without which a saved scenario does not run.
+    needs: String,
     bar: ProgressBar,
     began: Instant,
     pub first_seconds: Option<f64>,
@@ -30,8 +32,9 @@ pub struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(args: &'a Args, out: &'a Output) -> Self {
+    pub fn new(args: &'a Args, needs: String, out: &'a Output) -> Self {
         Self {
+            needs,
             out,
             args,
             bar: out.progress(1),
@@ -92,7 +95,8 @@ impl<'a> Printer<'a> {
             ))?;
         }
         out.line(format_args!(
-            "  Watch it:  leaselab {path}\n  Test it:   leaselab run {path}"
+            "  Watch it:  leaselab {path}{0}\n  Test it:   leaselab run {path}{0}",
+            text::printable(&self.needs)
         ))?;
         if !reported.is_allowed && reported.finding.step.is_some() {
             out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;

@@ -1,0 +1,115 @@
+//! A new connection, until it has given the password.
+
+use std::net::TcpStream;
+
+use bytes::{Buf, Bytes, BytesMut};
+use postgres_protocol::message::frontend;
+
+use super::proxy::Upstream;
+use super::wire::{Message, Wire, take_text};
+
+const CANCEL_REQUEST: u32 = 80_877_102;
+const ENCRYPTION_REQUESTS: [u32; 2] = [80_877_103, 80_877_104];
+const CLEARTEXT_PASSWORD: [u8; 4] = 3_u32.to_be_bytes();
+const LONGEST_STARTUP: usize = 10_000;
+
+pub struct Handshake {
+    pub client: Wire<TcpStream>,
+    /// What it asked for, once it has been asked for the password.
+    parameters: Option<Vec<(String, String)>>,
+}
+
+pub enum Progress {
+    Waits,
+    Failed,
+    /// With the backend's id and key.
+    Cancels(Bytes),
+    /// With the first message for the server.
+    Passed(BytesMut),
+}
+
+impl Handshake {
+    pub fn new(stream: TcpStream) -> Self {
+        Self {
+            client: Wire::new(stream),
+            parameters: None,
+        }
+    }
+
+    pub fn advance(&mut self, password: &str, upstream: &Upstream) -> Progress {
+        self.client.exchange();
+
+        let progress = match self.parameters {
+            None => self.greet(),
+            Some(_) => self.check_password(password, upstream),
+        };
+        match progress {
+            Some(progress) => progress,
+            None if self.client.is_closed || self.client.incoming.len() > LONGEST_STARTUP => {
+                Progress::Failed
+            }
+            None => Progress::Waits,
+        }
+    }
+
+    fn greet(&mut self) -> Option<Progress> {
+        let incoming = &mut self.client.incoming;
+        let length = (&incoming[..]).try_get_u32().ok()? as usize;
+        if !(8..=LONGEST_STARTUP).contains(&length) {
+            return Some(Progress::Failed);
+        }
+        if incoming.len() < length {
+            return None;
+        }
+
+        let mut body = incoming.split_to(length).freeze().slice(4..);
+        match body.get_u32() {
+            CANCEL_REQUEST => return Some(Progress::Cancels(body)),
+            code if ENCRYPTION_REQUESTS.contains(&code) => {
+                self.client.outgoing.extend_from_slice(b"N")
+            }
+            _ => {
+                let pair = || Some((take_text(&mut body)?, take_text(&mut body)?));
+                self.parameters = Some(std::iter::from_fn(pair).collect());
+                Message::new(b'R', &CLEARTEXT_PASSWORD[..]).write_to(&mut self.client.outgoing);
+            }
+        }
+
+        self.client.exchange();
+        None
+    }
+
+    /// Whoever it says it is, it gets the lab's own role and database.
+    fn check_password(&mut self, password: &str, upstream: &Upstream) -> Option<Progress> {
+        let mut message = self.client.next_message()?;
+        if message.tag != b'p' || take_text(&mut message.body).as_deref() != Some(password) {
+            let refusal = &b"SFATAL\0C28P01\0Mpassword authentication failed: use DATABASE_URL or PGPASSWORD\0\0"[..];
+            Message::new(b'E', refusal).write_to(&mut self.client.outgoing);
+            self.client.exchange();
+            return Some(Progress::Failed);
+        }
+
+        let asked = self
+            .parameters
+            .iter()
+            .flatten()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
+        let asked = asked.filter(|(name, _)| {
+            !["user", "database", "replication"].contains(name) && !name.starts_with("_pq_")
+        });
+        let sets_path = asked
+            .clone()
+            .any(|(name, value)| name == "search_path" || value.contains("search_path"));
+
+        let own = [("user", Upstream::USER), ("database", Upstream::DATABASE)];
+        let path = (!sets_path).then_some(("search_path", upstream.search_path.as_str()));
+        let mut startup = BytesMut::new();
+
+        Some(
+            match frontend::startup_message(asked.chain(own).chain(path), &mut startup) {
+                Ok(()) => Progress::Passed(startup),
+                Err(_) => Progress::Failed,
+            },
+        )
+    }
+}

@@ -1,0 +1,56 @@
+//! One healthy worker does one job. Its statements become the points of every later run.
+
+use std::sync::Arc;
+
+use super::points::Points;
+use super::run::RealRun;
+use crate::design::{Design, StartTime};
+use crate::error::Result;
+use crate::model::ActorName;
+use crate::postgres::{Lab, Snapshot};
+use crate::scenario::{Command, Scenario, Settings};
+use crate::sim::Summary;
+use crate::trace::Event;
+
+#[derive(Default)]
+pub struct HealthyRun {
+    pub points: Points,
+    /// The tables with one job in them, which saves later runs a `--submit`.
+    pub(super) one_job: Option<Snapshot>,
+    pub summary: Summary,
+    pub events: Vec<Event>,
+}
+
+/// A program reads the real date unless libfaketime reaches it, so the database starts there too.
+pub fn fitted(design: &Design) -> Arc<Design> {
+    let mut design = design.clone();
+    design.starts.get_or_insert_with(StartTime::now);
+    Arc::new(design)
+}
+
+pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Arc<HealthyRun>)> {
+    let mut lone = scenario.with_script(vec![Command::spawn(&ActorName::nth(0)).into()]);
+    lone.settings = Settings {
+        jobs: 1,
+        ..scenario.settings.clone()
+    };
+
+    let mut run = RealRun::start(lab, Arc::new(lone), Arc::default()).await?;
+    let one_job = run.lab().snapshotter.take(true).await?;
+
+    let mut events = Vec::new();
+    run.play_script(&mut |new| {
+        events.extend_from_slice(new);
+        Ok(())
+    })
+    .await?;
+    events.extend(run.take_events());
+
+    let healthy = HealthyRun {
+        points: run.learnt_points()?,
+        one_job,
+        summary: run.summary(),
+        events,
+    };
+    Ok((run.into_lab().await?, Arc::new(healthy)))
+}

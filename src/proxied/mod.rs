@@ -1,0 +1,20 @@
+//! Runs whose workers are real programs. Commands go in and events come out, as in `sim`.
+//!
+//! One batch at a time goes to the server, and the observer looks before its reply is released, so
+//! each change has one possible author. Epochs come from the `jobs` query alone.
+
+mod authors;
+mod clock;
+mod command;
+mod crew;
+mod healthy;
+mod pace;
+mod points;
+mod pursuit;
+mod run;
+mod submit;
+mod turns;
+mod worker;
+
+pub use healthy::{HealthyRun, fitted, watch_healthy_run};
+pub use run::{RealRun, play};

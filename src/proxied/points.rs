@@ -1,0 +1,79 @@
+//! The statements that matter: those of each transaction that changed `jobs` or `effects`.
+
+use crate::model::Op;
+use crate::program::Statement;
+use crate::scenario::Point;
+
+#[derive(Debug, Clone, Default)]
+pub struct Points(Vec<KnownStatement>);
+
+#[derive(Debug, Clone)]
+pub struct KnownStatement {
+    pub op: Op,
+    /// Its place in the operation, from 1.
+    pub number: u32,
+    shape: String,
+    /// The statement before it in its transaction. A `COMMIT` is known only by that.
+    after: Option<String>,
+}
+
+impl KnownStatement {
+    pub fn point(&self) -> Point {
+        Point::Step(self.op, Some(self.number.to_string().into()))
+    }
+
+    pub fn is_commit(&self) -> bool {
+        ["commit", "end"].contains(&self.shape.split(' ').next().unwrap_or_default())
+    }
+}
+
+impl Points {
+    /// Adds a transaction of the healthy run.
+    pub fn learn(&mut self, op: Op, transaction: &[Statement]) {
+        let mut after = None;
+
+        for Statement { shape, .. } in transaction {
+            let number = self.count(op) + 1;
+            self.0.push(KnownStatement {
+                op,
+                number,
+                shape: shape.clone(),
+                after: after.replace(shape.clone()),
+            });
+        }
+    }
+
+    pub fn all(&self) -> &[KnownStatement] {
+        &self.0
+    }
+
+    pub fn count(&self, op: Op) -> u32 {
+        self.0.iter().filter(|known| known.op == op).count() as u32
+    }
+
+    /// Which it is, given what came before it in its transaction. Only who holds a job completes one.
+    pub fn find(
+        &self,
+        statement: &Statement,
+        earlier: &[Statement],
+        holds_job: bool,
+    ) -> Option<&KnownStatement> {
+        let after = earlier.last().map(|earlier| &earlier.shape);
+
+        self.0.iter().find(|known| {
+            known.shape == statement.shape
+                && known.after.as_ref() == after
+                && (holds_job || known.op != Op::Complete)
+        })
+    }
+
+    /// The number of the statement that a label names. `commit` is the operation's last.
+    pub fn number(&self, op: Op, label: Option<&str>) -> Option<u32> {
+        let number = match label {
+            None => 1,
+            Some("commit") => self.count(op),
+            Some(label) => label.parse().ok()?,
+        };
+        Some(number).filter(|number| (1..=self.count(op)).contains(number))
+    }
+}
