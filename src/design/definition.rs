@@ -165,6 +165,23 @@ impl Design {
             .any(|step| mentions(step, WORDS))
     }
 
+    /// Whether time could make any difference to it.
+    pub fn may_read_clock(&self) -> bool {
+        const WORDS: &[&str] = &[
+            "now",
+            "time",
+            "current_date",
+            "today",
+            "tomorrow",
+            "yesterday",
+            "age(",
+            "age (",
+            "uuidv7",
+            "extension",
+        ];
+        self.mentions(WORDS)
+    }
+
     pub fn takes_session_locks(&self) -> bool {
         self.mentions(&["advisory_lock"])
     }

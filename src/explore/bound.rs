@@ -63,11 +63,16 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Interruptions, moves, renewals, faults and stops in all: every interruption, and one more thing.
+    pub fn depth_with_producers(&self) -> u32 {
+        u32::from(self.interruptions) + 1
+    }
     /// Without what `design` has no SQL for, and with room for its copies.
     pub fn fitted_to(mut self, design: &Design) -> Self {
         let unless = |has: bool, most: u8| if has { most } else { 0 };
         let most_copies = design.tasks().map(|task| design.copies(task)).max();
 
+        self.expiries = unless(design.may_read_clock(), self.expiries);
         self.workers = unless(design.has_queue(), self.workers);
         self.jobs = unless(design.has(Op::Enqueue), self.jobs);
         self.producers = unless(design.has(Op::Enqueue), self.producers);

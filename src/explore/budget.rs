@@ -2,9 +2,6 @@
 
 use super::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
-/// With producers, at most this many of moves, renewals, faults and stops in all, and one of each.
-pub const DEPTH_WITH_PRODUCERS: u8 = 2;
-
 const SINGLE_SLOTS: usize = 10;
 
 /// One thing that the bound limits.
@@ -108,7 +105,9 @@ impl Used {
 
         let is_rare = self.of(Budget::Stop) > 0 || self.of(Budget::RareTime) > 0;
         let is_too_deep = (is_rare && self.depth() > bound.depth.into())
-            || (self.has_producers() && self.depth() > DEPTH_WITH_PRODUCERS.into());
+            || (self.has_producers()
+                && self.depth() + u32::from(self.of(Budget::Interruption))
+                    > bound.depth_with_producers());
         (!is_too_deep).then_some(self)
     }
 
@@ -124,6 +123,13 @@ impl Used {
             .into_iter()
             .map(|budget| u32::from(self.of(budget)))
             .sum()
+    }
+
+    /// With one more interruption, whatever the bound says.
+    pub fn interrupted(mut self) -> Self {
+        let slot = Budget::Interruption.slot();
+        self.0[slot] = self.0[slot].saturating_add(1);
+        self
     }
 
     /// From one state, whatever can follow with `other` used can follow with this used.

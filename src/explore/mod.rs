@@ -30,7 +30,7 @@ mod tests;
 mod trim;
 
 pub use bound::Bound;
-pub use budget::DEPTH_WITH_PRODUCERS;
+
 pub use estimate::WorkLeft;
 pub use plan::{Options, Reclaim, Restoring};
 pub use report::{Ending, Listener, Report};

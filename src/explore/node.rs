@@ -28,7 +28,30 @@ pub struct Node {
     pub is_revisit: bool,
 }
 
+/// What a schedule had left of the bound when it came to a state.
+pub struct Allowance {
+    used: Used,
+    /// Where interruptions are counted: who can go on without one.
+    midway: Option<ActorName>,
+}
+
+impl Allowance {
+    /// From one state, whatever can follow with `other` can follow with this.
+    pub fn covers(&self, other: &Self) -> bool {
+        match self.midway.is_none() || self.midway == other.midway {
+            true => self.used.leaves_as_much_as(&other.used),
+            false => self.used.interrupted().leaves_as_much_as(&other.used),
+        }
+    }
+}
+
 impl Node {
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
+            used: self.used,
+            midway: self.midway.clone().filter(|_| self.used.has_producers()),
+        }
+    }
     pub fn is_interrupted_by(&self, commands: &[Command]) -> bool {
         let concerns = |name| {
             commands

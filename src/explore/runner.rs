@@ -291,12 +291,7 @@ impl Runner {
             is_ending,
             parent: (self.plan.restoring == Restoring::BySnapshot)
                 .then(|| visit.checkpoint.clone()),
-            fingerprint: Digest::of((
-                self.sim.fingerprint(),
-                &openers,
-                is_ending,
-                midway.as_ref().filter(|_| has_producers),
-            )),
+            fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
             used: choice.used,
             openers,
             midway,

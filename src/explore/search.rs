@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::bound::MAX_TASKS;
-use super::budget::Used;
+
 use super::estimate::{Estimator, WorkLeft};
-use super::node::{Node, Path};
+use super::node::{Allowance, Node, Path};
 use super::plan::{Options, Plan, Reclaim, Restoring};
 use super::pool::{Done, RunnerPool, SearchTask};
 use super::report::{Ending, Listener, Report};
@@ -80,7 +80,7 @@ struct Search<'a, L> {
     listener: &'a mut L,
     report: Report,
     /// For each state, the least that any schedule has used to get there.
-    seen: HashMap<Digest, Vec<Used>>,
+    seen: HashMap<Digest, Vec<Allowance>>,
     /// The plainest first, then in the order found.
     frontier: BTreeMap<(u32, u64), Node>,
     estimator: Estimator,
@@ -275,16 +275,14 @@ impl<'a, L: Listener> Search<'a, L> {
     fn visit(&mut self, mut node: Node) {
         if self.plan.options.prunes {
             let earlier = self.seen.entry(node.fingerprint).or_default();
-            if earlier
-                .iter()
-                .any(|used| used.leaves_as_much_as(&node.used))
-            {
+            let allowance = node.allowance();
+            if earlier.iter().any(|known| known.covers(&allowance)) {
                 return self.report.tally.count_schedule(node.has_waited);
             }
 
             node.is_revisit = !earlier.is_empty();
-            earlier.retain(|used| !node.used.leaves_as_much_as(used));
-            earlier.push(node.used);
+            earlier.retain(|known| !allowance.covers(known));
+            earlier.push(allowance);
         }
 
         self.report.states += 1;

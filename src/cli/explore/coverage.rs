@@ -4,9 +4,7 @@ use super::args::Args;
 use crate::cli::output::Output;
 use crate::design::Design;
 use crate::error::Result;
-use crate::explore::{
-    Bound, DEPTH_WITH_PRODUCERS, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft,
-};
+use crate::explore::{Bound, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft};
 use crate::model::Millis;
 use crate::text;
 
@@ -143,9 +141,9 @@ fn clauses(bound: &Bound, report: &Report, design: &Design, args: &Args) -> Vec<
     ));
     if bound.producers > 0 {
         clauses.push(format!(
-            "also {} submitted step by step, with at most {} and {DEPTH_WITH_PRODUCERS} of: one move, one renewal, one fault, one stop",
+            "also {} submitted step by step, with at most {}, one move, one renewal, one fault and one stop: {} of these in all",
             text::count(bound.producers, "job"),
-            text::count(bound.interruptions, "interruption"),
+            text::count(bound.interruptions, "interruption"), bound.depth_with_producers(),
         ));
     }
 
@@ -236,7 +234,11 @@ fn notes(bound: &Bound, report: &Report, design: &Design) -> Vec<&'static str> {
     let all = [
         (
             "a silent worker's job was not reclaimed within a month, so reclaims were hardly tried",
-            report.reclaim == Reclaim::Never,
+            report.reclaim == Reclaim::Never && report.tally.reached.reclaims == 0,
+        ),
+        (
+            "this SQL reads no clock, so the clock was not moved",
+            !design.may_read_clock(),
         ),
         (
             "this design takes session locks; --disconnects also tries losing them",
