@@ -33,6 +33,18 @@ fn waiver(guarantee: Guarantee, place: &str, design: &Design) -> Result<Waiver, 
     let (name, label) = place
         .split_once('.')
         .map_or((place, None), |(name, label)| (name, Some(label)));
+    // A real program's statements are numbered as a healthy run shows them.
+    if let Ok(op) = name.parse::<Op>()
+        && design.is_for_programs()
+        && !op.is_task()
+    {
+        return Ok(Waiver {
+            guarantee,
+            op,
+            step: label.map(Into::into),
+        });
+    }
+
     let op = name.parse().ok().filter(|op| design.has(*op));
     let op =
         op.ok_or_else(|| text::unknown("operation", name, design.operations().map(Op::as_str)))?;

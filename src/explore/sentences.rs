@@ -1,7 +1,7 @@
 //! Events as the sentences of a story.
 
 use super::trim;
-use crate::model::{ActorName, Op};
+use crate::model::{ActorName, JobState, Millis, Op};
 use crate::scenario::{ActorFault, Command, Fault, Line};
 use crate::text;
 use crate::trace::{Event, EventKind, Repeats, StepRecord, narrate};
@@ -41,6 +41,13 @@ pub fn tell(events: &[Event]) -> Vec<Sentence> {
                 .ok()
                 .and_then(|line: Line| tell_command(&line.command)),
             EventKind::DrainStarted => Some("The faults stop, and healthy workers go on.".into()),
+            EventKind::JobChanged(change)
+                if change.by.worker.is_none()
+                    && change.state == JobState::Queued
+                    && event.t == Millis::ZERO =>
+            {
+                None
+            }
             EventKind::JobEnqueued { .. }
             | EventKind::ExecutionStarted { .. }
             | EventKind::GuaranteeBroken { .. }
@@ -219,6 +226,8 @@ fn tell_command(command: &Command) -> Option<String> {
                 false => format!("{} took up the task {}{job}.", run.actor, run.op),
             })
         }
+        Command::Fault(Fault::On(actor, ActorFault::Pause)) => Some(format!("{actor} stalled.")),
+        Command::Fault(Fault::On(actor, ActorFault::Resume)) => Some(format!("{actor} woke up.")),
         Command::Fault(Fault::On(actor, fault)) => tell_fault(&narrate::subject(actor), *fault),
         Command::Jump(span) => Some(format!("{span} passed.")),
         _ => None,

@@ -63,6 +63,12 @@ impl Commit<'_> {
             {
                 Op::Renew
             }
+            // A worker that shuts down may give up its lease, and leave the job to a rescue.
+            Some(JobState::Running)
+                if !had_expired && new.is_some_and(|new| new.expires_ms.is_none()) =>
+            {
+                Op::Fail
+            }
             Some(JobState::Running) => Op::Reap,
             _ if had_expired || tenure.is_some_and(|tenure| tenure.stage == Stage::Over) => {
                 Op::Reap

@@ -196,11 +196,12 @@ fn report_wait(crew: &mut Crew, place: Place, blockers: &[BackendId]) {
     let known = statement
         .and_then(|statement| worker.recognise(place.link, statement, &crew.healthy.points));
 
+    // A library's housekeeping waits for locks too, and that is no part of any job's story.
+    let Some(known) = known else { return };
+
     crew.journal.emit(EventKind::LockWait {
         worker: worker.name.clone(),
-        at: known.map_or("a statement".into(), |known| {
-            known.point().to_string().into()
-        }),
+        at: known.point().to_string().into(),
         blocked_by: holder.map(|holder| holder.name.clone()),
     });
 }
@@ -307,7 +308,9 @@ async fn account_for(
     if is_commanded
         || op.is_some()
         || known.is_some() && !is_poll
-        || reply.error.is_some() && worker.holds_job()
+        || reply.error.is_some()
+            && worker.holds_job()
+            && crew.pace.quiet_for(crew.journal.now) < crew.scenario.lease() / 2
     {
         let job = done.map(|(job, _)| job).or_else(|| {
             worker
