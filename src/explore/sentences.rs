@@ -226,8 +226,6 @@ fn tell_command(command: &Command) -> Option<String> {
                 false => format!("{} took up the task {}{job}.", run.actor, run.op),
             })
         }
-        Command::Fault(Fault::On(actor, ActorFault::Pause)) => Some(format!("{actor} stalled.")),
-        Command::Fault(Fault::On(actor, ActorFault::Resume)) => Some(format!("{actor} woke up.")),
         Command::Fault(Fault::On(actor, fault)) => tell_fault(&narrate::subject(actor), *fault),
         Command::Jump(span) => Some(format!("{span} passed.")),
         _ => None,
@@ -245,9 +243,9 @@ fn tell_fault(actor: &str, fault: ActorFault) -> Option<String> {
         ActorFault::Delay(delay) => format!("{actor}'s statements are delayed by {delay}."),
         ActorFault::Restart => format!("{actor} was restarted."),
         ActorFault::Stop => format!("{actor} was told to stop."),
-        // A death and a lost reply have events of their own, and a pause shows in the order of steps.
-        ActorFault::Kill | ActorFault::DropAck | ActorFault::Pause | ActorFault::Resume => {
-            return None;
-        }
+        ActorFault::Pause => format!("{actor} stalled."),
+        ActorFault::Resume => format!("{actor} woke up."),
+        // These have events of their own.
+        ActorFault::Kill | ActorFault::DropAck => return None,
     })
 }
