@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use crossterm::style::Stylize;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::ci::github;
+use super::ci::{Reported, github};
 use crate::error::{Context, Result};
 use crate::model::{Guarantee, Guarantees};
 use crate::text;
@@ -114,6 +114,16 @@ impl Output {
         );
 
         self.toned(tone, line)
+    }
+
+    pub fn annotate(&self, reported: &Reported) -> Result<()> {
+        match github::annotation(reported) {
+            // The runner reads commands from both streams.
+            Some(command) if self.json => note(command),
+            Some(command) => write(format!("{command}\n").as_bytes())?,
+            None => {}
+        }
+        Ok(())
     }
 
     /// A line for each guarantee.

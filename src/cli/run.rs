@@ -193,7 +193,7 @@ fn report_to_ci(
 
     for reported in &findings {
         if !expected.contains(&reported.finding.guarantee) {
-            github::annotate(reported, out)?;
+            out.annotate(reported)?;
         }
     }
     let Some(path) = &args.junit else {

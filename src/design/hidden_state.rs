@@ -24,36 +24,36 @@ const SERVER_STATE_PREFIXES: &[&str] = &[
     "pg_blocking_pids",
 ];
 
-impl Design {
-    /// Whether an operation, or a routine that it could call, can leave something on its
-    /// connection that outlasts the transaction.
-    pub fn keeps_session_state(&self) -> bool {
-        self.any_token(|site, before, rest| match site {
-            Site::Running => {
-                command_keeps_state(before, rest) || call_keeps_state(rest) || is_temporary(rest)
-            }
-            // A sequence with a cache hands each session a range of its own.
-            Site::Definition => call_keeps_state(rest) || caches_sequence(rest),
-            // What operations write to a temporary table stays on their connection.
-            Site::Connect => is_temporary(rest),
-            Site::Install => false,
-        })
-    }
+/// Whether an operation, or a routine that it could call, can leave something on its
+/// connection that outlasts the transaction.
+pub fn keeps_session_state(design: &Design) -> bool {
+    any_token(design, |site, before, rest| match site {
+        Site::Running => {
+            command_keeps_state(before, rest) || call_keeps_state(rest) || is_temporary(rest)
+        }
+        // A sequence with a cache hands each session a range of its own.
+        Site::Definition => call_keeps_state(rest) || caches_sequence(rest),
+        // What operations write to a temporary table stays on their connection.
+        Site::Connect => is_temporary(rest),
+        Site::Install => false,
+    })
+}
 
-    /// Whether a connection's timeouts can differ from what `connect` left.
-    pub fn changes_timeouts(&self) -> bool {
-        self.any_token(|site, before, rest| match site {
-            Site::Running => {
-                timeout::is_named_by(&rest[0]) || resets_all(before, rest) || may_set_timeout(rest)
-            }
-            Site::Definition => may_set_timeout(rest),
-            Site::Connect | Site::Install => false,
-        })
-    }
+/// Whether a connection's timeouts can differ from what `connect` left.
+pub fn changes_timeouts(design: &Design) -> bool {
+    any_token(design, |site, before, rest| match site {
+        Site::Running => {
+            timeout::is_named_by(&rest[0]) || resets_all(before, rest) || may_set_timeout(rest)
+        }
+        Site::Definition => may_set_timeout(rest),
+        Site::Connect | Site::Install => false,
+    })
+}
 
-    /// Whether results can depend on state that a copy of the rows does not hold.
-    pub fn reads_transaction_ids(&self) -> bool {
-        self.any_token(|_, before, rest| match rest[0].identifier().as_deref() {
+/// Whether results can depend on state that a copy of the rows does not hold.
+pub fn reads_transaction_ids(design: &Design) -> bool {
+    any_token(design, |_, before, rest| {
+        match rest[0].identifier().as_deref() {
             Some("xmin" | "cmin" | "cmax") => true,
             Some("xmax") => !is_compared_with_zero(&rest[1..]),
             Some("ctid") => !only_finds_row(before, &rest[1..]),
@@ -61,22 +61,22 @@ impl Design {
                 .iter()
                 .any(|prefix| name.starts_with(prefix)),
             None => false,
-        })
-    }
+        }
+    })
+}
 
-    /// Asks `test` about each token, given as the first of the rest of its piece of SQL.
-    fn any_token(&self, test: impl Fn(Site, &[Lexeme], &[Lexeme]) -> bool) -> bool {
-        self.sections.iter().any(|(section, steps)| {
-            steps.iter().any(|step| {
-                lex::any_piece(&step.text, |piece| {
-                    let site = Site::of(*section, piece);
-                    piece
-                        .splits()
-                        .any(|(before, rest)| test(site, before, rest))
-                })
+/// Asks `test` about each token, given as the first of the rest of its piece of SQL.
+fn any_token(design: &Design, test: impl Fn(Site, &[Lexeme], &[Lexeme]) -> bool) -> bool {
+    design.sections.iter().any(|(section, steps)| {
+        steps.iter().any(|step| {
+            lex::any_piece(&step.text, |piece| {
+                let site = Site::of(*section, piece);
+                piece
+                    .splits()
+                    .any(|(before, rest)| test(site, before, rest))
             })
         })
-    }
+    })
 }
 
 /// When a piece of SQL runs.

@@ -17,22 +17,20 @@ const YEAR: f64 = 365.25 * DAY;
 /// The parameters of `make_interval`, in order.
 const PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
 
-impl Design {
-    /// Sorted, distinct and without their signs. Those that cannot be read are left out.
-    pub fn intervals(&self) -> Vec<Millis> {
-        let mut spans = BTreeSet::new();
-        for step in self.all_steps() {
-            lex::visit_pieces(&step.text, &mut |piece| {
-                let found = piece
-                    .splits()
-                    .filter_map(|(before, rest)| span(before, rest));
-                spans.extend(found.map(|ms| Millis(ms.abs().round() as i64)));
-            });
-        }
-
-        spans.retain(|span| Millis::ZERO < *span && *span < Millis::NEVER);
-        spans.into_iter().collect()
+/// Sorted, distinct and without their signs. Those that cannot be read are left out.
+pub fn intervals(design: &Design) -> Vec<Millis> {
+    let mut spans = BTreeSet::new();
+    for step in design.all_steps() {
+        lex::visit_pieces(&step.text, &mut |piece| {
+            let found = piece
+                .splits()
+                .filter_map(|(before, rest)| span(before, rest));
+            spans.extend(found.map(|ms| Millis(ms.abs().round() as i64)));
+        });
     }
+
+    spans.retain(|span| Millis::ZERO < *span && *span < Millis::NEVER);
+    spans.into_iter().collect()
 }
 
 /// In milliseconds, as all spans here.

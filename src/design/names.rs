@@ -32,28 +32,26 @@ enum Use {
     Unclear,
 }
 
-impl Design {
-    /// Whether swapping two workers' names changes nothing but the names.
-    pub fn treats_names_alike(&self) -> bool {
-        if !self.uses_param("worker") {
-            return true;
+/// Whether swapping two workers' names changes nothing but the names.
+pub fn treats_names_alike(design: &Design) -> bool {
+    if !design.uses_param("worker") {
+        return true;
+    }
+
+    let mut carriers = BTreeSet::from(["worker".to_owned()]);
+    loop {
+        let known = carriers.clone();
+        let mut is_clear = true;
+
+        for (section, steps) in &design.sections {
+            for step in steps.iter() {
+                lex::visit_pieces(&step.text, &mut |piece| {
+                    is_clear &= follow(piece.code, *section, &known, &mut carriers);
+                });
+            }
         }
-
-        let mut carriers = BTreeSet::from(["worker".to_owned()]);
-        loop {
-            let known = carriers.clone();
-            let mut is_clear = true;
-
-            for (section, steps) in &self.sections {
-                for step in steps.iter() {
-                    lex::visit_pieces(&step.text, &mut |piece| {
-                        is_clear &= follow(piece.code, *section, &known, &mut carriers);
-                    });
-                }
-            }
-            if !is_clear || carriers == known {
-                return is_clear;
-            }
+        if !is_clear || carriers == known {
+            return is_clear;
         }
     }
 }
@@ -228,9 +226,7 @@ mod tests {
 
     fn is_alike(reap: &str) -> bool {
         let text = format!("-- extends: fenced\n-- name: reap\n{reap};");
-        Design::parse(&Source::embedded("test", &text))
-            .unwrap()
-            .treats_names_alike()
+        treats_names_alike(&Design::parse(&Source::embedded("test", &text)).unwrap())
     }
 
     #[test]

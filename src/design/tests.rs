@@ -104,7 +104,7 @@ fn assert_answers(ask: fn(&Design) -> bool, yes: &[(&str, &str)], no: &[(&str, &
 #[test]
 fn session_state_is_seen_wherever_an_operation_could_leave_it() {
     assert_answers(
-        Design::keeps_session_state,
+        keeps_session_state,
         &[
             ("fail", "SET ROLE other"),
             ("fail", "SELECT set_config('a.b', f(1, true), 1 = 2)"),
@@ -141,7 +141,7 @@ fn session_state_is_seen_wherever_an_operation_could_leave_it() {
 #[test]
 fn a_timeout_set_on_connecting_never_changes() {
     assert_answers(
-        Design::changes_timeouts,
+        changes_timeouts,
         &[
             ("fail", "SET LOCAL transaction_timeout = 1"),
             ("fail", "SELECT set_config(:error, '1', true)"),
@@ -157,7 +157,7 @@ fn a_timeout_set_on_connecting_never_changes() {
 #[test]
 fn reading_the_servers_own_state_is_told_from_the_usual_idioms() {
     assert_answers(
-        Design::reads_transaction_ids,
+        reads_transaction_ids,
         &[
             ("setup", "CREATE TABLE t (x bigint DEFAULT txid_current())"),
             ("setup", &function("PERFORM pg_current_wal_lsn()")),
@@ -217,7 +217,7 @@ fn a_query_that_locks_and_changes_nothing_only_locks() {
 #[test]
 fn intervals_are_read_in_each_spelling() {
     let spans = |sql: &str| {
-        let spans = with("setup", &function(&format!("PERFORM {sql}"))).intervals();
+        let spans = intervals(&with("setup", &function(&format!("PERFORM {sql}"))));
         crate::text::list(spans)
     };
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::bound::Bound;
-use crate::design::{Design, mentions};
+use crate::design::{self, Design, mentions};
 use crate::lockstep::Memo;
 use crate::model::{ActorName, Millis, Op};
 use crate::scenario::{Command, Enqueue, Outside, Scenario, Settings};
@@ -109,7 +109,7 @@ impl Plan {
             restoring,
             memo: Memo::new(options.prunes && restoring == Restoring::BySnapshot),
             uses_names: design.uses_param("worker"),
-            treats_names_alike: design.treats_names_alike(),
+            treats_names_alike: design::treats_names_alike(design),
             reads_transaction_time: design
                 .operations()
                 .filter(|op| design.may_read_transaction_time(*op))
@@ -163,7 +163,7 @@ fn spans(design: &Design, lease: Millis) -> Vec<Millis> {
         spans.push(lease);
     }
     if steps().any(|step| mentions(step, &["interval"]) || design.calls_routine(step)) {
-        spans.extend(design.intervals().into_iter().take(MOST_THRESHOLDS));
+        spans.extend(design::intervals(design).into_iter().take(MOST_THRESHOLDS));
     }
     spans
 }
@@ -188,7 +188,7 @@ fn late_readers(design: &Design) -> Vec<(Op, usize)> {
 
 /// Each threshold but the longest is passed by itself, or the longest would hide what it does.
 fn horizons(design: &Design, lease: Millis) -> Vec<Millis> {
-    let mut thresholds = design.intervals();
+    let mut thresholds = design::intervals(design);
     thresholds.retain(|interval| *interval > lease);
     let longest = thresholds.pop().unwrap_or_default();
 

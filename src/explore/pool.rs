@@ -146,7 +146,9 @@ async fn serve(
 async fn identify(mut runner: Runner, mut expansion: Expansion) -> Result<(Runner, Done)> {
     let mut breaks = Vec::new();
     for sighting in expansion.breaks.drain(..) {
-        breaks.extend(sighting.identify(&mut runner).await?);
+        runner.rewind();
+        runner.sim.run_quietly(&sighting.path().commands()).await?;
+        breaks.extend(sighting.identify(runner.sim.take_events()));
     }
 
     Ok((runner, Done::Expansion(expansion, breaks)))

@@ -12,7 +12,7 @@ use super::pool::{Done, RunnerPool, SearchTask};
 use super::report::{Ending, Listener, Report};
 use super::survey;
 use crate::check::Finding;
-use crate::design::Design;
+use crate::design::{self, Design};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::postgres::Target;
@@ -38,7 +38,7 @@ pub fn explore(
 
     let began = Instant::now();
     let mut findings = BTreeSet::new();
-    let mut restoring = match design.reads_transaction_ids() {
+    let mut restoring = match design::reads_transaction_ids(design) {
         true => Restoring::ByReplay,
         false => Restoring::BySnapshot,
     };

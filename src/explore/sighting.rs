@@ -1,9 +1,8 @@
 //! A break as the search first sees it, and the findings that it turns out to be.
 
 use super::node::Path;
-use super::runner::Runner;
 use crate::check::{self, Finding};
-use crate::error::Result;
+
 use crate::model::Guarantees;
 use crate::trace::{Event, EventKind};
 
@@ -34,11 +33,12 @@ impl Sighting {
         })
     }
 
-    /// Blame needs the whole run, which no state keeps, so the path is played again.
-    pub async fn identify(self, runner: &mut Runner) -> Result<Vec<(Path, Finding)>> {
-        runner.rewind();
-        runner.sim.run_quietly(&self.path.commands()).await?;
-        let mut events = runner.sim.take_events();
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Blame needs the whole run, which no state keeps, so `events` are those of the path played again.
+    pub fn identify(self, mut events: Vec<Event>) -> Vec<(Path, Finding)> {
         events.extend(self.drain);
 
         let mut findings = Vec::new();
@@ -54,6 +54,6 @@ impl Sighting {
         findings.dedup();
 
         let with_path = |finding| (self.path.clone(), finding);
-        Ok(findings.into_iter().map(with_path).collect())
+        findings.into_iter().map(with_path).collect()
     }
 }

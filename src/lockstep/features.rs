@@ -69,10 +69,10 @@ impl SqlFeatures {
         Self {
             isolation,
             sets_timeouts: design.mentions(&design::TIMEOUTS),
-            changes_timeouts: design.changes_timeouts(),
+            changes_timeouts: design::changes_timeouts(design),
             reads_statement_time: design.mentions(&["statement_timestamp"]),
             takes_session_locks: design.takes_session_locks(),
-            keeps_session_state: design.keeps_session_state(),
+            keeps_session_state: design::keeps_session_state(design),
             polls_may_write: design.polls_may_write(),
             connect_may_write: design.connect_may_write(),
             connect_has_params: connect.iter().any(|step| !step.params.is_empty()),

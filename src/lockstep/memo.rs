@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::call::{Answer, Seen};
-use super::state::Tables;
+use super::call::Seen;
+use super::state::{Outcome, Tables};
 use crate::digest::Digest;
 use crate::postgres::RuleRows;
 
@@ -30,14 +30,6 @@ struct Known {
     rules: HashMap<Digest, Arc<[RuleRows]>>,
     /// So that equal tables are kept once.
     tables: HashMap<Digest, Tables>,
-}
-
-pub(super) struct Outcome {
-    pub answer: Answer,
-    /// Absent if the call cannot have changed them.
-    pub tables: Option<Tables>,
-    /// The session has written and locked nothing, so no other can tell that it is there.
-    pub is_aloof: bool,
 }
 
 impl Memo {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::call::{Answer, Call};
 use super::digests::SessionDigests;
 use super::features::SqlFeatures;
-use super::memo::Outcome;
 use super::request::SessionId;
 use crate::digest::Digest;
 use crate::model::Millis;
@@ -17,6 +16,15 @@ pub struct Tables {
     pub digest: Digest,
     /// Absent while someone has locked a whole table. The digest then equals no other.
     pub snapshot: Option<Snapshot>,
+}
+
+/// What came of a call.
+pub(super) struct Outcome {
+    pub answer: Answer,
+    /// Absent if the call cannot have changed them.
+    pub tables: Option<Tables>,
+    /// The session has written and locked nothing, so no other can tell that it is there.
+    pub is_aloof: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -160,3 +160,13 @@ pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
 pub fn server_gone() -> Error {
     Error::Environment("the PostgreSQL server has gone away: the connection to it was lost".into())
 }
+
+/// One of the lab's own statements failed, which is never the design's fault.
+pub(super) fn own_failure(failure: Failure) -> Error {
+    match failure {
+        Failure::LinkLost => server_gone(),
+        failure => Error::Environment(format!(
+            "PostgreSQL refused one of the lab's own statements: {failure}"
+        )),
+    }
+}

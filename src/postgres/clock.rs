@@ -1,8 +1,8 @@
 //! Installs the simulated clock.
 
+use super::catalog::own_failure;
 use super::conn::Conn;
 use super::host::Host;
-use super::observer::own_failure;
 use crate::design::StartTime;
 use crate::error::Result;
 

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use tokio_postgres::types::Type;
 
-use super::catalog::{self, Catalog};
+use super::catalog::{self, Catalog, own_failure};
 use super::clock;
 use super::conn::{Conn, Prepared};
 use super::connector::{Connector, SessionKind};
 use super::host::Host;
-use super::observer::{Observer, own_failure};
+use super::observer::Observer;
 use super::schema::InstallPlan;
 use super::snapshot::{Snapshot, Snapshotter};
-use crate::design::{Design, Mode, Section};
+use crate::design::{self, Design, Mode, Section};
 use crate::error::{Error, Result};
 use crate::model::Millis;
 use crate::program;
@@ -52,7 +52,7 @@ enum Reuse {
 
 impl Reuse {
     fn of(design: &Design) -> Self {
-        if design.keeps_session_state() {
+        if design::keeps_session_state(design) {
             Self::Never
         } else if design.takes_session_locks() || design.connect_may_write() {
             Self::AfterReset

@@ -7,14 +7,14 @@ use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use super::backend::BackendId;
-use super::catalog::{self, mistake, server_gone};
+use super::catalog::{self, mistake, own_failure};
 use super::conn::{Conn, Prepared};
 use super::host::{Host, Role};
 use super::params::{BuiltinParams, Scope};
 use super::reply::Failure;
 use super::rules::RuleQueries;
 use crate::design::{Design, Mode, Section, Step};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{JobState, Token};
 use crate::value::{Timestamp, Value};
 
@@ -391,15 +391,5 @@ impl Query {
             .iter()
             .position(|(known, _)| known == name)?;
         row.get(column).filter(|value| !value.is_null())
-    }
-}
-
-/// One of the lab's own statements failed, which is never the design's fault.
-pub(super) fn own_failure(failure: Failure) -> Error {
-    match failure {
-        Failure::LinkLost => server_gone(),
-        failure => Error::Environment(format!(
-            "PostgreSQL refused one of the lab's own statements: {failure}"
-        )),
     }
 }

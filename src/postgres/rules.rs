@@ -1,8 +1,7 @@
 //! A design's rules, asked on the observer's connection.
 
-use super::catalog::{self, mistake};
+use super::catalog::{self, mistake, own_failure};
 use super::conn::{Conn, Prepared};
-use super::observer::own_failure;
 use super::params::{BuiltinParams, Scope};
 use super::reply::assignments;
 use crate::design::{Design, Mode, Rule, RuleKind, Step};

@@ -5,10 +5,10 @@ use std::ptr;
 
 use tokio_postgres::types::Type;
 
+use super::catalog::own_failure;
 use super::conn::Conn;
 use super::connector::Connector;
 use super::host::Host;
-use super::observer::own_failure;
 use crate::design::{Design, InstallAction, Section, Step, install_actions};
 use crate::error::Result;
 

@@ -7,9 +7,9 @@ use futures_util::future::try_join3;
 use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
+use super::catalog::own_failure;
 use super::conn::{Conn, Prepared};
 use super::host::Host;
-use super::observer::own_failure;
 use crate::error::Result;
 use crate::value::Value;
 

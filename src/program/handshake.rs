@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use bytes::{Buf, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 
-use super::proxy::Upstream;
+use super::upstream::Upstream;
 use super::wire::{Message, Wire, take_text};
 
 const CANCEL_REQUEST: u32 = 80_877_102;

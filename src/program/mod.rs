@@ -10,6 +10,7 @@ mod link;
 mod once;
 mod process;
 mod proxy;
+mod upstream;
 mod wire;
 
 pub use batch::Statement;
@@ -17,7 +18,8 @@ pub use faketime::{FakeTime, find_library};
 pub use link::Reply;
 pub use once::{NEVER_CONNECTED, run_to_end};
 pub use process::{CommandLine, Process};
-pub use proxy::{Proxy, Upstream};
+pub use proxy::Proxy;
+pub use upstream::Upstream;
 
 /// What the command line names.
 #[derive(Debug, Clone, Default, clap::Args)]

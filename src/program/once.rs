@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::process::{CommandLine, Process};
-use super::proxy::{Proxy, Upstream};
+use super::proxy::Proxy;
+use super::upstream::Upstream;
 use crate::error::Result;
 use crate::model::Millis;
 use crate::signals;

@@ -4,31 +4,18 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
 use bytes::{Buf, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 
 use super::handshake::{Handshake, Progress};
 use super::link::Link;
+use super::upstream::Upstream;
 use crate::error::{Context, Result};
 
 const FAILED: &str = "cannot open a port on loopback for the program";
 /// Connections that have not given the password. The oldest makes room for the next.
 const MOST_HANDSHAKES: usize = 64;
-
-/// The private server, as a program's connections reach it.
-#[derive(Debug, Clone)]
-pub struct Upstream {
-    pub socket: PathBuf,
-    pub search_path: String,
-    pub has_lab_clock: bool,
-}
-
-impl Upstream {
-    pub const USER: &str = "leaselab";
-    pub const DATABASE: &str = "postgres";
-}
 
 pub struct Proxy {
     upstream: Upstream,

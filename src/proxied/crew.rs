@@ -6,9 +6,8 @@ use std::time::Instant;
 use nix::sys::signal::Signal;
 
 use super::clock::Clock;
-use super::healthy::HealthyRun;
 use super::pace::Pace;
-use super::points::Points;
+use super::points::{HealthyRun, Points};
 use super::worker::{LostReply, Worker};
 use crate::error::{Error, Result};
 use crate::journal::Journal;

@@ -2,24 +2,13 @@
 
 use std::sync::Arc;
 
-use super::points::Points;
+use super::points::HealthyRun;
 use super::run::RealRun;
 use crate::design::{Design, StartTime};
 use crate::error::Result;
 use crate::model::ActorName;
-use crate::postgres::{Lab, Snapshot};
+use crate::postgres::Lab;
 use crate::scenario::{Command, Scenario, Settings};
-use crate::sim::Summary;
-use crate::trace::Event;
-
-#[derive(Default)]
-pub struct HealthyRun {
-    pub points: Points,
-    /// The tables with one job in them, which saves later runs a `--submit`.
-    pub(super) one_job: Option<Snapshot>,
-    pub summary: Summary,
-    pub events: Vec<Event>,
-}
 
 /// A program reads the real date unless libfaketime reaches it, so the database starts there too.
 pub fn fitted(design: &Design) -> Arc<Design> {

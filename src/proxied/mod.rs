@@ -16,5 +16,6 @@ mod submit;
 mod turns;
 mod worker;
 
-pub use healthy::{HealthyRun, fitted, watch_healthy_run};
+pub use healthy::{fitted, watch_healthy_run};
+pub use points::HealthyRun;
 pub use run::{RealRun, play};

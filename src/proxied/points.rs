@@ -1,8 +1,21 @@
 //! The statements that matter: those of each transaction that changed `jobs` or `effects`.
 
 use crate::model::Op;
+use crate::postgres::Snapshot;
 use crate::program::Statement;
 use crate::scenario::Point;
+use crate::sim::Summary;
+use crate::trace::Event;
+
+/// What one healthy worker did with one job.
+#[derive(Default)]
+pub struct HealthyRun {
+    pub points: Points,
+    /// The tables with one job in them, which saves later runs a `--submit`.
+    pub(super) one_job: Option<Snapshot>,
+    pub summary: Summary,
+    pub events: Vec<Event>,
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct Points(Vec<KnownStatement>);

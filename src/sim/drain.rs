@@ -2,6 +2,7 @@
 
 use super::world::World;
 use crate::client::{ActorId, Duty, Faults, Role};
+use crate::design;
 use crate::digest::Digest;
 use crate::model::{JobState, Millis, Op};
 use crate::queue::Polls;
@@ -129,7 +130,9 @@ impl World {
             .all()
             .any(|job| job.state() == JobState::Queued && job.due() > Some(self.now()));
 
-        is_queued || design.uses_param("max_runtime") || design.intervals().last() > Some(&ahead)
+        is_queued
+            || design.uses_param("max_runtime")
+            || design::intervals(design).last() > Some(&ahead)
     }
 
     /// Every job has ended, and no epoch or pass is open.

@@ -3,18 +3,17 @@
 use std::path::Path;
 
 use super::Reported;
-use crate::cli::output::{self, Output};
-use crate::error::Result;
+
 use crate::text;
 
 pub fn is_active() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }
 
-/// Annotates a finding that counts.
-pub fn annotate(reported: &Reported, out: &Output) -> Result<()> {
+/// The runner's command for a finding that counts.
+pub fn annotation(reported: &Reported) -> Option<String> {
     if !is_active() || reported.is_allowed {
-        return Ok(());
+        return None;
     }
 
     // A built-in's SQL is in no file of the repository.
@@ -27,17 +26,10 @@ pub fn annotate(reported: &Reported, out: &Output) -> Result<()> {
     }
 
     let title = property(&reported.finding.to_string());
-    let command = format!(
+    Some(format!(
         "::error {properties}title={title}::{}",
         message(&reported.account())
-    );
-
-    // The runner reads commands from both streams.
-    if out.json {
-        output::note(command);
-        return Ok(());
-    }
-    output::write(format!("{command}\n").as_bytes())
+    ))
 }
 
 /// Keeps the runner from taking a user's text for a command, in either of its two syntaxes.

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 
 use super::args::Args;
 use super::coverage;
-use crate::cli::ci::{Reported, github};
+use crate::cli::ci::Reported;
 use crate::cli::output::Output;
 use crate::error::Result;
 use crate::explore::{Counterexample, Listener, Report, Story};
@@ -101,7 +101,7 @@ impl<'a> Printer<'a> {
         if !reported.is_allowed && reported.finding.step.is_some() {
             out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;
         }
-        github::annotate(reported, out)
+        out.annotate(reported)
     }
 }
 
