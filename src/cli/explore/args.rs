@@ -30,7 +30,7 @@ pub struct Args {
     pub outside: Option<Outside>,
 
     /// Stop after this long; random schedules get the last quarter if the bound will not be covered
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = positive_span)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = positive_span)]
     pub time_limit: Millis,
 
     /// For the random schedules
