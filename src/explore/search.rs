@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::bound::MAX_TASKS;
-
 use super::estimate::{Estimator, WorkLeft};
 use super::node::{Allowance, Node, Path};
 use super::plan::{Options, Plan, Reclaim, Restoring};
