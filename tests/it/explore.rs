@@ -41,8 +41,7 @@ fn interrupt_after(home: &Home, args: &[&str], words: &str) -> String {
 
 #[test]
 fn designs_on_their_own_tables_break_what_they_should() {
-    let expected: [(&str, &[&str]); 7] = [
-        ("attempt-fence", &[]),
+    let expected: [(&str, &[&str]); 4] = [
         ("state-only", &["no_stale_write"]),
         ("visibility-timeout", &["no_stale_write", "single_effect"]),
         (
@@ -50,13 +49,22 @@ fn designs_on_their_own_tables_break_what_they_should() {
             &["exclusive_lease", "no_stale_write", "single_effect"],
         ),
         ("list-then-rescue", &["single_effect"]),
-        ("receipts", &[]),
-        ("serializable", &[]),
     ];
     for (name, broken) in expected {
         assert_eq!(
-            names(&cover(&Home::new(), &design(name), "")["broken"]),
+            names(&cover(&Home::new(), &design(name), "--stops 0 --producers 0")["broken"]),
             broken,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn the_safe_designs_on_their_own_tables_pass() {
+    for name in ["attempt-fence", "receipts", "serializable"] {
+        assert_eq!(
+            cover(&Home::new(), &design(name), "")["broken"],
+            serde_json::json!([]),
             "{name}"
         );
     }
@@ -112,8 +120,14 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
         let home = Home::new();
         home.write("d.sql", &text);
         assert!(
-            names(&cover(&home, "d.sql", "--faults 0 --claims 1 --stops 0")["broken"])
-                .contains(&guarantee),
+            names(
+                &cover(
+                    &home,
+                    "d.sql",
+                    "--faults 0 --claims 1 --stops 0 --producers 0"
+                )["broken"]
+            )
+            .contains(&guarantee),
             "{text}"
         );
     }
@@ -141,11 +155,24 @@ fn write_skew_passes_repeatable_read_but_not_serializable() {
 fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
     let (home, design) = (Home::new(), design("session-lock"));
     home.run(&[
-        "explore", &design, "--claims", "1", "--faults", "0", "--stops", "0",
+        "explore",
+        &design,
+        "--claims",
+        "1",
+        "--faults",
+        "0",
+        "--stops",
+        "0",
+        "--producers",
+        "0",
     ])
     .exits(0)
     .says("--disconnects also tries");
-    let report = cover(&home, &design, "--claims 1 --stops 0 --disconnects");
+    let report = cover(
+        &home,
+        &design,
+        "--claims 1 --stops 0 --producers 0 --disconnects",
+    );
     assert_breaks(&report, "single_effect");
     let race = home.read(
         report["counterexamples"]["no_stale_write"]
@@ -212,10 +239,17 @@ fn a_counterexample_fails_until_the_design_is_mended() {
             .contains("went through"),
         "its captions describe the old design"
     );
-    home.run(&["explore", "my-queue.sql"])
-        .exits(0)
-        .says("2 workers with 2 claim attempts each")
-        .says("within this bound");
+    home.run(&[
+        "explore",
+        "my-queue.sql",
+        "--stops",
+        "0",
+        "--producers",
+        "0",
+    ])
+    .exits(0)
+    .says("2 workers with 2 claim attempts each")
+    .says("within this bound");
 }
 
 #[test]
@@ -240,7 +274,7 @@ fn the_class_exercises_have_the_solutions_given() {
             home.run(&["show", name]).stdout.replace(flaw, fix),
         );
         assert_eq!(
-            cover(&home, "mine.sql", "--renewals 0")["broken"],
+            cover(&home, "mine.sql", "--claims 1 --renewals 0 --producers 0")["broken"],
             serde_json::json!([]),
             "{name}"
         );
@@ -271,7 +305,7 @@ fn only_an_idempotency_key_protects_the_outside_service() {
                 &cover(
                     &Home::new(),
                     "fenced",
-                    &format!("--outside {mode} --claims 1 --renewals 0 --stops 0")
+                    &format!("--outside {mode} --claims 1 --renewals 0 --stops 0 --producers 0")
                 )["broken"]
             ),
             broken

@@ -14,7 +14,8 @@ UPDATE tasks SET deadline = now() + :lease WHERE id = :job RETURNING deadline AS
 WITH done AS (UPDATE tasks SET status = 'succeeded' WHERE id = :job AND status = 'running' RETURNING id)
 INSERT INTO receipts SELECT id FROM done RETURNING task_id;
 ";
-const WITH_RENEWAL: &str = "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 0";
+const WITH_RENEWAL: &str =
+    "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 0 --producers 0";
 
 fn explore(home: &Home, flags: &str) -> Ran {
     let line = format!("explore d.sql --out races {flags}");

@@ -42,6 +42,8 @@ fn nothing_outside_the_scratch_schema_is_touched() {
         "0",
         "--expiries",
         "1",
+        "--producers",
+        "0",
         "--json",
     ])
     .exits(1)

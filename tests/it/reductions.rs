@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::search::{ONE_RECLAIM, assert_breaks, case, cover, search, write_variant};
-use crate::support::{Home, design, names};
+use crate::support::{Home, design, names, project};
 
 /// Returns what the pruned search reached.
 #[track_caller]
@@ -25,7 +25,8 @@ fn assert_pruning_loses_nothing(design: &str, bound: &str) -> serde_json::Value 
 
 #[test]
 fn pruning_keeps_every_end_state_with_renewals() {
-    let bound = "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 0 --reaper-passes 0";
+    let bound =
+        "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 0 --reaper-passes 0 --producers 0";
 
     for design in ["fenced", &case("ignored-heartbeat.sql")] {
         let reached = assert_pruning_loses_nothing(design, bound);
@@ -38,7 +39,8 @@ fn pruning_keeps_every_end_state_with_renewals() {
 
 #[test]
 fn pruning_keeps_every_end_state_with_a_stop() {
-    let bound = "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 1 --reaper-passes 0";
+    let bound =
+        "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 1 --reaper-passes 0 --producers 0";
     let reached = assert_pruning_loses_nothing("unlocked-claim", bound);
 
     for what in ["renewals", "stops", "lock_waits"] {
@@ -63,9 +65,24 @@ fn pruning_keeps_every_end_state_with_transactions_and_faults() {
         ("unfenced-fail", 1),
         ("worker-clock", 0),
     ] {
-        let bound = format!("--claims 1 --renewals 0 --stops 0 --faults 1 --expiries {expiries}");
+        let bound = format!(
+            "--claims 1 --renewals 0 --stops 0 --faults 1 --expiries {expiries} --producers 0"
+        );
         assert_pruning_loses_nothing(name, &bound);
     }
+}
+
+#[test]
+fn pruning_keeps_every_end_state_with_producers() {
+    let design = project("tests/cases/base.sql");
+    let bound = "--claims 1 --expiries 0 --renewals 0 --faults 0 --stops 0";
+    let end_states = |producers: u8| {
+        let bound = format!("{bound} --producers {producers}");
+        cover(&Home::new(), &design, &bound)["end_states"].as_u64()
+    };
+
+    assert!(end_states(2) > end_states(0));
+    assert_pruning_loses_nothing(&design, &format!("{bound} --producers 2"));
 }
 
 /// Ways to note `n` on the connection, and to set `seen` if it was noted there before.
@@ -124,7 +141,7 @@ RETURNING id AS job, attempt AS token, deadline AS expires_at;";
         let home = Home::new();
         write_variant(&home, &(seen_before(memory) + claim));
 
-        let bound = "--claims 2 --expiries 0 --faults 0 --stops 0";
+        let bound = "--claims 2 --expiries 0 --faults 0 --stops 0 --producers 0";
         assert_breaks(&cover(&home, "d.sql", bound), "exclusive_lease");
     }
 }
@@ -170,7 +187,7 @@ fn an_unconfirmed_break_hides_no_later_one() {
     let home = Home::new();
     write_fluke(&home, 3);
 
-    let report = search(&home, "d.sql", "--faults 0 --stops 0 --first");
+    let report = search(&home, "d.sql", "--faults 0 --stops 0 --producers 0 --first");
     assert_eq!(names(&report["broken"]), ["single_effect"], "{report}");
     assert_eq!(report["unconfirmed"], json!([]));
 }

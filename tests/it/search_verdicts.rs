@@ -148,7 +148,7 @@ fn first_goes_on_past_a_break_that_is_allowed() {
 fn a_race_inside_a_statement_needs_a_stop_and_the_depth_for_it() {
     let home = Home::new();
     let broken = |flags| {
-        let bound = format!("--claims 1 --expiries 0 --faults 0 {flags}");
+        let bound = format!("--claims 1 --expiries 0 --faults 0 --producers 0 {flags}");
         cover(&home, &case("unlocked-subselect.sql"), &bound)["broken"].clone()
     };
 

@@ -169,8 +169,10 @@ fn a_drain_that_goes_in_circles_is_folded() {
 }
 
 fn search(home: &Home, design: &str) -> Ran {
-    home.run(&["explore", design, "--claims", "1", "--faults", "0"])
-        .exits(1)
+    home.run(&[
+        "explore", design, "--claims", "1", "--faults", "0", "--first",
+    ])
+    .exits(1)
 }
 
 #[test]
@@ -193,6 +195,10 @@ fn a_story_tells_of_the_cut_connection() {
         "--faults",
         "1",
         "--disconnects",
+        "--stops",
+        "0",
+        "--producers",
+        "0",
     ];
 
     home.run(&args).exits(1).says("connection was cut.");

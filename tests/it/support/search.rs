@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Home, names, project};
 
 /// One claim each and one expiry: enough for a reclaim and a stale write.
-pub const ONE_RECLAIM: &str = "--claims 1 --expiries 1 --renewals 0 --faults 0 --stops 0";
+pub const ONE_RECLAIM: &str =
+    "--claims 1 --expiries 1 --renewals 0 --faults 0 --stops 0 --producers 0";
 const LONGEST_SCRIPT: usize = 15;
 
 /// The path of a file in `tests/cases/search/`.
