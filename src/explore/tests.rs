@@ -169,7 +169,10 @@ fn after_a_begin_only_its_sender_or_the_clock_moves() {
     };
 
     assert_eq!(after(&[]), ["step A", "step B", "expire"]);
-    assert_eq!(after(&[("A".into(), Op::Complete)]), ["step A", "expire"]);
+
+    // This design's `fail` reads `now()`, and its `complete` only `clock_timestamp()`.
+    assert_eq!(after(&[("A".into(), Op::Fail)]), ["step A", "expire"]);
+    assert_eq!(after(&[("A".into(), Op::Complete)]), ["step A"]);
 }
 
 #[test]
