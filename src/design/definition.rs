@@ -149,7 +149,17 @@ impl Design {
             "current_time",
             "current_date",
             "localtime",
+            "today",
+            "tomorrow",
+            "yesterday",
+            "age(",
+            "age (",
         ];
+
+        // This timeout counts from the `BEGIN`, wherever it was set.
+        if self.mentions(&["transaction_timeout"]) {
+            return true;
+        }
 
         // A claim's transaction may go on into the operations after it.
         let later = if op.is_claim() {

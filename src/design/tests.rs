@@ -155,6 +155,20 @@ fn a_timeout_set_on_connecting_never_changes() {
 }
 
 #[test]
+fn the_time_of_a_begin_is_read_in_each_spelling() {
+    assert_answers(
+        |design| design.may_read_transaction_time(Op::Complete),
+        &[
+            ("complete", "SELECT now()"),
+            ("complete", "SELECT 'today'::date"),
+            ("complete", "SELECT age(started_at) FROM jobs"),
+            ("connect", "SET transaction_timeout = '5s'"),
+        ],
+        &[("complete", "SELECT clock_timestamp()")],
+    );
+}
+
+#[test]
 fn reading_the_servers_own_state_is_told_from_the_usual_idioms() {
     assert_answers(
         Design::reads_transaction_ids,
