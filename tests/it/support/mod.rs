@@ -49,6 +49,14 @@ pub fn project(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The path of a built example. `cargo test` builds them, but `cargo test --test it` does not.
+#[track_caller]
+pub fn example(name: &str) -> String {
+    let path = Path::new(BINARY).with_file_name("examples").join(name);
+    assert!(path.is_file(), "run `cargo build --examples` first");
+    path.display().to_string()
+}
+
 pub fn design(name: &str) -> String {
     project(&format!("tests/designs/{name}.sql"))
 }
