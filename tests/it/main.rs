@@ -20,6 +20,7 @@ mod mutants;
 mod own_server;
 mod race;
 mod random_scripts;
+mod real_workers;
 mod reductions;
 mod screen;
 mod screen_tasks;

@@ -1,0 +1,227 @@
+//! Real programs in the lanes. Their timers are short, so that none of them needs libfaketime.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, Home, Ran, eventually, example, names, project};
+
+/// A stalls with its result in hand, and B takes the job over.
+const TAKEOVER: &str = "
+    spawn A
+    until A complete
+    pause A
+    expire
+    spawn B
+    until B work";
+
+fn home() -> Home {
+    Home::new()
+        .with("LEASELAB_FAKETIME", "off")
+        .with("POLL_MS", "20")
+}
+
+fn design() -> String {
+    project("examples/worker.sql")
+}
+
+fn with_programs(home: &Home, args: &[&str], worker: &str, setup: &str) -> Ran {
+    let submit = format!("'{}' submit", example("worker"));
+    let programs = ["--worker", worker, "--setup", setup, "--submit", &submit];
+
+    home.run(&[args, &programs].concat())
+}
+
+fn on_guarded_tables(home: &Home, args: &[&str], worker: &str) -> Ran {
+    let setup = format!("'{}' setup", example("worker"));
+    with_programs(home, args, worker, &setup)
+}
+
+/// The example's tables, less the trigger and the constraint that would cover for the flaw.
+fn with_flaw(home: &Home, args: &[&str], flaw: &str) -> Ran {
+    let (right, wrong) = (example("worker"), example("wrong_worker"));
+    let setup = format!("'{right}' setup && '{wrong}' drop-guards");
+
+    with_programs(home, args, &format!("'{wrong}' {flaw}"), &setup)
+}
+
+/// Leaves the trace in `t.jsonl`.
+fn play(home: &Home, flaw: &str, script: &str) -> Value {
+    home.scenario(&format!("design = {:?}", design()), script);
+    let args = ["run", "s.toml", "--json", "--trace", "t.jsonl"];
+
+    with_flaw(home, &args, flaw).json()
+}
+
+#[track_caller]
+fn assert_breaks(flaw: &str, script: &str, broken: &[&str]) {
+    let home = home();
+    let report = play(&home, flaw, script);
+
+    assert_eq!(
+        names(&report["broken"]),
+        broken,
+        "{}",
+        home.trace("t.jsonl")
+    );
+}
+
+#[test]
+fn the_example_passes_its_sweep() {
+    let worker = format!("'{}'", example("worker"));
+    let report = on_guarded_tables(&home(), &["explore", &design(), "--json"], &worker)
+        .exits(0)
+        .json();
+
+    assert_eq!(report["complete"], true);
+    assert_eq!(report["broken"], json!([]));
+    assert_eq!(names(&report["unknown"]), ["single_delivery"]);
+    assert!(report["reached"]["stale_attempts"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn without_its_token_and_guards_it_fails_the_sweep() {
+    let args = ["explore", &design(), "--json"];
+    let report = with_flaw(&home(), &args, "no-token-in-gate")
+        .exits(1)
+        .json();
+
+    assert_eq!(names(&report["broken"]), ["no_stale_write"]);
+}
+
+#[test]
+fn with_no_flaw_the_late_write_is_blocked() {
+    let home = home();
+    let report = play(
+        &home,
+        "none",
+        &format!("{TAKEOVER}\nresume A\nadvance A done"),
+    );
+
+    assert_eq!(report["broken"], json!([]));
+    home.trace("t.jsonl")
+        .one(json!({"event": "stale_write_blocked", "worker": "A"}));
+}
+
+#[test]
+fn an_effect_before_the_gate_breaks_single_effect() {
+    let script = "spawn A\nuntil A complete.2\nkill A";
+    assert_breaks("effect-before-gate", script, &["single_effect"]);
+}
+
+#[test]
+fn an_effect_after_the_gate_breaks_no_lost_job() {
+    let script = "spawn A\nuntil A complete.2\nkill A";
+    assert_breaks("effect-after-gate", script, &["no_lost_job"]);
+}
+
+#[test]
+fn a_claim_that_ignores_leases_breaks_exclusive_lease() {
+    let script = "spawn A\nuntil A complete\npause A\nspawn B\nuntil B work\nkill A";
+    assert_breaks("ignores-leases", script, &["exclusive_lease"]);
+}
+
+#[test]
+fn a_claim_that_keeps_the_token_breaks_rising_token() {
+    let script = format!("{TAKEOVER}\nkill A");
+    assert_breaks("keeps-token", &script, &["rising_token"]);
+}
+
+#[test]
+fn a_requeue_after_a_refusal_breaks_stays_ended() {
+    let script = format!("{TAKEOVER}\nadvance B done\nresume A");
+    let report = play(&home(), "requeues-when-refused", &script);
+
+    assert!(
+        names(&report["broken"]).contains(&"stays_ended"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_job_that_is_never_reclaimed_breaks_progress_only_if_timers_can_be_moved() {
+    let script = "spawn A\nuntil A work\nkill A";
+
+    let real_time = home();
+    let report = play(&real_time, "never-reclaims", script);
+    assert_eq!(report["broken"], json!([]));
+    assert!(names(&report["unknown"]).contains(&"progress"), "{report}");
+    real_time
+        .trace("t.jsonl")
+        .one(json!({"event": "drain_abandoned"}));
+
+    let library = format!(
+        "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
+        std::env::consts::ARCH
+    );
+    if std::path::Path::new(&library).is_file() {
+        let fake_time = home().with("LEASELAB_FAKETIME", library);
+        let report = play(&fake_time, "never-reclaims", script);
+        assert_eq!(names(&report["broken"]), ["progress"]);
+    }
+}
+
+#[test]
+fn a_trace_is_checked_with_no_program() {
+    let home = home();
+    let script = format!("{TAKEOVER}\nresume A\nadvance A done");
+    let ran = play(&home, "no-token-in-gate", &script);
+    assert_eq!(names(&ran["broken"]), ["no_stale_write"]);
+
+    let checked = home.run(&["check", "t.jsonl", "--json"]).exits(1).json();
+    assert_eq!(checked["broken"], ran["broken"]);
+}
+
+#[test]
+fn a_worker_that_exits_at_once_is_reported_with_its_last_output() {
+    let worker = "echo no module $((6 * 7)) >&2; exit 7";
+
+    on_guarded_tables(&home(), &["explore", &design()], worker)
+        .exits(2)
+        .says("ended at once")
+        .says("no module 42");
+}
+
+#[test]
+fn a_worker_is_refused_with_a_database_url() {
+    let home = home();
+    let url = format!("host={}", home.path("no-server").display());
+    let args = ["explore", &design(), "--database-url", &url];
+
+    with_programs(&home, &args, "touch ran", "touch ran")
+        .exits(2)
+        .says("refused with --database-url");
+    assert!(!home.path("ran").exists());
+}
+
+#[test]
+fn no_child_outlives_a_killed_lab() {
+    let home = home();
+    let program = example("worker");
+    // A worker with a child of its own. Neither would end by itself, or for a lost connection.
+    let worker = "sleep 600 & echo $$ $! > pids.new; mv pids.new pids; wait";
+    let mut lab = home
+        .command(BINARY)
+        .args(["explore", &design(), "--worker", worker])
+        .args(["--setup", &format!("'{program}' setup")])
+        .args(["--submit", &format!("'{program}' submit")])
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+
+    eventually("the worker starts", || home.path("pids").exists());
+    let pids = home.read("pids");
+    let is_running = |pid: &str| {
+        let ps = home.command("ps").args(["-o", "stat=", "-p", pid]).output();
+        let state = Ran::from(ps.unwrap()).stdout;
+        // An orphan stays a zombie where nobody reaps it.
+        !state.trim().is_empty() && !state.trim().starts_with('Z')
+    };
+    assert!(pids.split_whitespace().all(is_running));
+
+    lab.kill().unwrap();
+    lab.wait().unwrap();
+    eventually("the worker and its child end", || {
+        !pids.split_whitespace().any(is_running)
+    });
+}
