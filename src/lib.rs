@@ -13,6 +13,8 @@
 //! | `load` | Free-running workers on the real clock |
 //! | `export`, `frames` | A file for each format; recorded screens |
 //! | `sim` | The scheduler: commands and steps in one order |
+//! | `proxied` | The same for real workers: whose batch goes next, and what its commit meant |
+//! | `program` | The user's processes and their proxy, with no word of jobs |
 //! | `client` | The actors: what each believes, and what it does next |
 //! | `queue` | What commits mean: jobs, epochs, blame, and when the drain gives up |
 //! | `lockstep` | Sessions, lock waits, stops and remembered answers, with no word of jobs |
