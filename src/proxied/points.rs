@@ -51,19 +51,23 @@ impl Points {
         self.0.iter().filter(|known| known.op == op).count() as u32
     }
 
-    /// Which it is, given what came before it in its transaction. Only who holds a job completes one.
+    /// Which it is, given what came before it in its transaction. Only who holds a job starts
+    /// to complete one, but the `previous` statement may have ended the job ahead of its effect.
     pub fn find(
         &self,
         statement: &Statement,
         earlier: &[Statement],
         holds_job: bool,
+        previous: Option<(Op, u32)>,
     ) -> Option<&KnownStatement> {
         let after = earlier.last().map(|earlier| &earlier.shape);
 
         self.0.iter().find(|known| {
             known.shape == statement.shape
                 && known.after.as_ref() == after
-                && (holds_job || known.op != Op::Complete)
+                && (holds_job
+                    || known.op != Op::Complete
+                    || previous == Some((Op::Complete, known.number - 1)))
         })
     }
 

@@ -212,6 +212,9 @@ async fn finish(crew: &mut Crew, place: Place, reply: Reply, is_commanded: bool)
         .statement
         .as_ref()
         .and_then(|statement| worker.recognise(place.link, statement, &healthy.points));
+    if let Some(known) = known {
+        worker.last_known = Some((known.op, known.number));
+    }
 
     let session = worker.sessions.entry(place.link).or_default();
     session.transaction.extend(reply.statement.clone());

@@ -25,6 +25,8 @@ pub struct Worker {
     pub faults: Faults,
     /// Its latest epoch of each job that it has claimed. Whatever it writes to that job speaks for it.
     pub epochs: Vec<Tenure>,
+    /// The last statement of the healthy run that it sent.
+    pub last_known: Option<(Op, u32)>,
     pub shown: Condition,
     pub lines_shown: u32,
     /// The real time in which it has been free to connect, and has not.
@@ -90,6 +92,7 @@ impl Worker {
             proxy,
             faults: Faults::default(),
             epochs: Vec::new(),
+            last_known: None,
             shown: Condition::Healthy,
             lines_shown: 0,
             waited: Duration::ZERO,
@@ -157,7 +160,7 @@ impl Worker {
             .sessions
             .get(&link)
             .map_or(&[][..], |session| &session.transaction);
-        points.find(statement, earlier, self.holds_job())
+        points.find(statement, earlier, self.holds_job(), self.last_known)
     }
 
     /// The known statements that it has sent, and that the lab holds back.
