@@ -6,6 +6,7 @@ mod designs;
 #[cfg(feature = "download")]
 mod download;
 mod dumps;
+mod example_worker;
 mod explore;
 mod exports;
 mod faults;
