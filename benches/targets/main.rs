@@ -3,6 +3,7 @@
 //! The benchmarks see only what a user sees: the binary, its JSON, and its terminal.
 
 mod database;
+mod real_workers;
 mod screen;
 #[allow(dead_code, reason = "shared with the tests, which use the rest")]
 #[path = "../../tests/it/support/mod.rs"]
@@ -11,13 +12,14 @@ mod support;
 use std::fmt::Display;
 
 fn main() {
-    let benchmarks: [(&str, fn()); 11] = [
+    let benchmarks: [(&str, fn()); 12] = [
         ("load", database::load),
         ("chaos", database::chaos),
         ("repeat", database::repeat),
         ("explore", database::explore),
         ("cases", database::search_cases),
         ("lock-waits", database::lock_waits),
+        ("sweeps", real_workers::sweeps),
         ("start", screen::start),
         ("crowd", screen::crowd),
         ("trace", screen::long_trace),
