@@ -6,6 +6,7 @@ mod designs;
 #[cfg(feature = "download")]
 mod download;
 mod dumps;
+mod example_worker;
 mod explore;
 mod exports;
 mod faults;
@@ -20,6 +21,7 @@ mod mutants;
 mod own_server;
 mod race;
 mod random_scripts;
+mod real_workers;
 mod reductions;
 mod screen;
 mod screen_tasks;
