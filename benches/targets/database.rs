@@ -229,6 +229,11 @@ pub fn search_cases() {
 
     time_cases("model", 10.0, 30.0);
     time_to_cover("fenced", "fenced", 30.0);
+
+    time_to_cover("no-lease", "no-lease", 120.0);
+    for name in ["attempt-fence", "receipts", "serializable"] {
+        time_to_cover(name, &design(name), 120.0);
+    }
 }
 
 fn time_cases(folder: &str, to_find: f64, to_cover: f64) {

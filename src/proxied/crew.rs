@@ -7,11 +7,11 @@ use nix::sys::signal::Signal;
 
 use super::clock::Clock;
 use super::pace::Pace;
-use super::points::{HealthyRun, Points};
+use super::points::{HealthyRun, KnownStatement, Points};
 use super::worker::{LostReply, Worker};
 use crate::error::{Error, Result};
 use crate::journal::Journal;
-use crate::model::{ActorName, Millis};
+use crate::model::{ActorName, Millis, Op};
 use crate::postgres::{BackendId, Lab};
 use crate::queue::Queue;
 use crate::scenario::{ActorFault, Point, Scenario, Spawn};
@@ -201,7 +201,12 @@ impl Crew {
                 continue;
             }
 
-            let statement = worker.held_statements(&self.healthy.points).next();
+            // A library may go on polling while it works.
+            let is_its_place =
+                |known: &&KnownStatement| known.op != Op::Claim || !worker.holds_job();
+            let statement = worker
+                .held_statements(&self.healthy.points)
+                .find(is_its_place);
             let at = statement
                 .map(|known| known.point())
                 .or(worker.holds_job().then_some(Point::Work));

@@ -59,11 +59,18 @@ fn designs_on_their_own_tables_break_what_they_should() {
     }
 }
 
+/// For designs whose default bound takes minutes even in a release build. The benchmark runs that one.
+const PLAIN: &str = "--producers 0 --stops 0 --depth 0";
+
 #[test]
 fn the_safe_designs_on_their_own_tables_pass() {
-    for name in ["attempt-fence", "receipts", "serializable"] {
+    for (name, flags) in [
+        ("attempt-fence", PLAIN),
+        ("receipts", ""),
+        ("serializable", PLAIN),
+    ] {
         assert_eq!(
-            cover(&Home::new(), &design(name), "")["broken"],
+            cover(&Home::new(), &design(name), flags)["broken"],
             serde_json::json!([]),
             "{name}"
         );
@@ -72,9 +79,9 @@ fn the_safe_designs_on_their_own_tables_pass() {
 
 #[test]
 fn the_safe_built_ins_pass() {
-    for name in ["fenced", "locked-gate", "no-lease"] {
+    for (name, flags) in [("fenced", ""), ("locked-gate", PLAIN), ("no-lease", PLAIN)] {
         assert_eq!(
-            cover(&Home::new(), name, "")["broken"],
+            cover(&Home::new(), name, flags)["broken"],
             serde_json::json!([]),
             "{name}"
         );
