@@ -210,9 +210,16 @@ impl<'a, L: Listener> Search<'a, L> {
     }
 
     fn next_batch(&mut self) -> Vec<SearchTask> {
+        // A batch keeps to one rank, or a short and odd schedule would be told before a plain one.
+        let plainest = self.frontier.keys().next().map(|(rank, _)| *rank);
+
         // Without pruning only depth-first order keeps the frontier small.
         let next = || match self.plan.options.prunes {
-            true => self.frontier.pop_first(),
+            true => self
+                .frontier
+                .first_entry()
+                .filter(|entry| Some(entry.key().0) == plainest)
+                .map(|entry| entry.remove_entry()),
             false => self.frontier.pop_last(),
         };
 
