@@ -9,9 +9,18 @@ use crate::support::{Home, design, names, project};
 #[track_caller]
 fn assert_pruning_loses_nothing(design: &str, bound: &str) -> serde_json::Value {
     let home = Home::new();
-    let pruned = cover(&home, design, bound);
-    let whole = cover(&home, design, &format!("{bound} --no-prune"));
 
+    // Starting workers in order leaves out the states that differ only by a swap of names. A use of
+    // `worker` that the search cannot follow turns that off, wherever SQL is given a name.
+    home.write(
+        "named.sql",
+        format!("-- extends: {design}\n-- name: finally unused\nSELECT 'worker' WHERE false;"),
+    );
+    let pruned = cover(&home, "named.sql", bound);
+    let whole = cover(&home, "named.sql", &format!("{bound} --no-prune"));
+    let in_order = cover(&home, design, bound);
+
+    assert_eq!(in_order["broken"], whole["broken"], "{design} {bound}");
     for key in ["end_states", "end_states_digest", "broken"] {
         assert_eq!(pruned[key], whole[key], "{key} of {design} {bound}");
     }
