@@ -217,8 +217,8 @@ fn a_counterexample_fails_until_the_design_is_mended() {
     let race = "races/my-queue-no_stale_write.toml";
     home.run(&["explore", "my-queue.sql", "--first", "--out", "races"])
         .exits(1)
-        .says("3. B claimed job 1 with token 2.")
-        .says("my-queue.sql:38")
+        .says("4. B claimed job 1 with token 2.")
+        .says("my-queue.sql:42")
         .says("UPDATE tasks SET status = 'succeeded'")
         .says(race);
     home.run(&["run", race]).exits(1);
