@@ -10,7 +10,12 @@ use crate::design::Mode;
 use crate::error::Result;
 use crate::postgres::{self, Host, Target};
 use crate::scenario::Scenario;
-use crate::{dirs, signals};
+use crate::{dirs, program, signals};
+
+const NO_FAKETIME: &str = "\
+libfaketime was not found, so the timers of a --worker run in real time.
+Install it with `apt install libfaketime` or `dnf install libfaketime`,
+or set LEASELAB_FAKETIME to the path of libfaketimeMT.so.1.";
 
 pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
     let mut removed: Vec<String> = postgres::clean_folders()
@@ -42,18 +47,26 @@ pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
         let traces = dirs::traces()?.display().to_string();
         let log = dirs::log()?.display().to_string();
         let cache = dirs::cache()?.display().to_string();
+        let faketime = program::find_library().map(|path| path.display().to_string());
 
         out.line(format_args!(
             "PostgreSQL {} works: {}",
             lab.host.version(),
             bin.as_deref().unwrap_or("the server at --database-url")
         ))?;
+        match &faketime {
+            Some(path) => out.line(format_args!(
+                "libfaketime was found, so the timers of a --worker follow the lab's clock: {path}"
+            ))?,
+            None => out.line(NO_FAKETIME)?,
+        }
         out.line(format_args!(
             "Traces: {traces}\nLog:    {log}\nCache:  {cache}"
         ))?;
         out.object(&json!({
             "server_version": lab.host.version(),
             "pg_bin": bin,
+            "faketime": faketime,
             "traces": traces,
             "log": log,
             "cache": cache,

@@ -5,7 +5,6 @@ use serde_json::json;
 use super::escape::{inert_json, xml};
 use super::svg;
 use crate::history::{History, Standing};
-use crate::model::Op;
 use crate::text;
 use crate::trace::{EventKind, narrate};
 
@@ -20,7 +19,7 @@ pub fn render(history: &History) -> String {
     for (at, event) in history.events_until(end) {
         if let EventKind::Step(record) = &event.kind {
             let sql = text::printable_lines(&history.sql(record).replace('\t', "    "));
-            let values = text::printable(if record.op == Op::Sql {
+            let values = text::printable(if record.is_operators() {
                 ""
             } else {
                 &record.values

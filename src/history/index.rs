@@ -152,6 +152,9 @@ impl History {
         }
         let lane = self.lane_mut(name, at, event.t);
         lane.apply(at, event, exclusive);
+        if matches!(event.kind, EventKind::WorkerOutput { .. }) {
+            lane.output.push(at, event.t, ());
+        }
 
         match mark {
             Some(mark @ (Mark::Delivery | Mark::Deduplicated)) => {
@@ -353,6 +356,10 @@ impl History {
 
     /// The statement that a step ran.
     pub fn sql<'a>(&'a self, step: &'a StepRecord) -> &'a str {
+        if let Some(sent) = &step.sql {
+            return sent.trim_matches('\n');
+        }
+
         let written = || {
             Some(
                 self.design()?

@@ -108,6 +108,8 @@ pub struct Lane {
     /// By priority.
     pub marks: [Track<Mark>; Mark::PRIORITIES],
     pub steps: Track<()>,
+    /// The lines that a real worker printed.
+    pub output: Track<()>,
     current: Phase,
     /// A batch is worked in order, so the first is the one in hand.
     held: Vec<Arc<Lease>>,
@@ -251,6 +253,7 @@ impl Lane {
     pub fn forget(&mut self, moment: Moment) {
         self.phases.forget(moment);
         self.steps.forget(moment);
+        self.output.forget(moment);
         self.marks.iter_mut().for_each(|marks| marks.forget(moment));
     }
 }

@@ -3,6 +3,8 @@
 use crate::model::Op;
 use crate::program::Statement;
 use crate::scenario::Point;
+use crate::text;
+use crate::trace::LearntPoint;
 
 #[derive(Debug, Clone, Default)]
 pub struct Points(Vec<KnownStatement>);
@@ -24,6 +26,16 @@ impl KnownStatement {
 
     pub fn is_commit(&self) -> bool {
         ["commit", "end"].contains(&self.shape.split(' ').next().unwrap_or_default())
+    }
+}
+
+impl From<&KnownStatement> for LearntPoint {
+    fn from(known: &KnownStatement) -> Self {
+        Self {
+            op: known.op,
+            number: known.number,
+            sql: text::clip(&known.shape, 80).to_string(),
+        }
     }
 }
 

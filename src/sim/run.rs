@@ -245,6 +245,8 @@ pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
             Clock::Real
         },
         free_running: lab.host.mode == Mode::Free,
+        real_workers: lab.host.programs.worker.is_some(),
+        points: Vec::new(),
         server_version: lab.host.version().into(),
         started_at: format!("{:.3}", jiff::Timestamp::now()),
     };

@@ -200,8 +200,24 @@ pub struct Header {
     pub clock: Clock,
     /// Set by `load`, whose events are not in the order in which PostgreSQL committed them.
     pub free_running: bool,
+    /// The workers were programs, named by `--worker`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub real_workers: bool,
+    /// Where the screen can stop a real worker.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<LearntPoint>,
     pub server_version: String,
     pub started_at: String,
+}
+
+/// A statement of a real worker's healthy run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LearntPoint {
+    pub op: Op,
+    /// Its place in the operation, from 1.
+    pub number: u32,
+    /// How its text begins.
+    pub sql: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -375,6 +391,11 @@ impl Event {
 }
 
 impl StepRecord {
+    /// A `sql` line, whose text is in `values`. A real worker's other statements have `sql` set.
+    pub fn is_operators(&self) -> bool {
+        self.op == Op::Sql && self.sql.is_none()
+    }
+
     /// "complete.write", or "claim" where the operation has one step.
     pub fn name(&self) -> String {
         match self.of {

@@ -15,8 +15,15 @@ use crate::builtin;
 
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::{ActorFault, Command, Enqueue, Line, Scenario, TaskRun};
+use crate::scenario::{ActorFault, Command, Enqueue, Fault, Line, Point, Scenario, TaskRun};
 use crate::trace::Condition;
+
+const NO_FORK: &str =
+    "A run with real workers cannot be forked: a process cannot be put back as it was.";
+const NO_OTHER_DESIGN: &str =
+    "Real workers run their own SQL, so no other design can take its place or be compared with it.";
+const NO_LESSONS: &str =
+    "The lessons bring their own designs. Start leaselab without --worker for them.";
 
 impl App {
     pub fn ask(&mut self, pending: PendingAction) {
@@ -46,6 +53,13 @@ impl App {
         let lane = self.history.lane(&worker);
         let phase = lane.and_then(|lane| lane.phase(self.playhead().moment));
         let condition = phase.map(|phase| phase.condition);
+        let is_idle_program = condition == Some(Condition::Healthy)
+            && phase.is_some_and(|phase| phase.lease.is_none())
+            && self
+                .link
+                .run
+                .as_ref()
+                .is_some_and(|run| run.real_workers && !run.drains);
 
         let fault = |fault| Command::fault(&worker, fault);
         let step = match action {
@@ -58,10 +72,7 @@ impl App {
                 let name = ActorName::first_free(|name| self.history.lane(name).is_some());
                 vec![Command::spawn(&name)]
             }
-            (KeyAction::Enqueue, _) => vec![Command::Enqueue(Enqueue {
-                count: 1,
-                ..Enqueue::default()
-            })],
+            (KeyAction::Enqueue, _) => vec![one_job()],
             (KeyAction::Begin(newcomer), _) => self.bring_in(newcomer),
             (KeyAction::Chaos, _) => {
                 self.settings.charts.get_or_insert(true);
@@ -95,6 +106,7 @@ impl App {
             }
             (KeyAction::Kill, _) => vec![fault(ActorFault::Kill)],
             (KeyAction::Pause, Some(Condition::Paused)) => vec![fault(ActorFault::Resume)],
+            (KeyAction::Pause, _) if is_idle_program => pause_with_job(&worker),
             (KeyAction::Pause, _) => vec![fault(ActorFault::Pause)],
             (KeyAction::Delay, Some(Condition::Delayed)) => {
                 vec![fault(ActorFault::Delay(Millis::ZERO))]
@@ -130,8 +142,37 @@ impl App {
         commands
     }
 
+    fn has_real_workers(&self) -> bool {
+        match &self.link.run {
+            Some(run) => run.real_workers,
+            None => self.history.header.real_workers,
+        }
+    }
+
+    /// Whether the design must stay as it is. If so, says why.
+    pub fn refuses_other_designs(&mut self) -> bool {
+        if self.has_real_workers() {
+            self.notices.warn(NO_OTHER_DESIGN);
+        }
+        self.has_real_workers()
+    }
+
+    /// Whether `--worker` stands in the way of the lessons. If so, says why.
+    pub fn refuses_lessons(&mut self) -> bool {
+        let is_refused = self.link.run.as_ref().is_some_and(|run| run.real_workers);
+        if is_refused {
+            self.notices.warn(NO_LESSONS);
+        }
+        is_refused
+    }
+
     /// Executes `intent`, unless that would run a trace's SQL before the person has agreed.
     fn submit(&mut self, intent: Intent) {
+        if self.has_real_workers() && !self.playhead().is_live {
+            self.notices.warn(NO_FORK);
+            return;
+        }
+
         match self.current_run() {
             Err(error) => self.notices.warn(error.to_string()),
             Ok(_) if self.link.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),
@@ -247,8 +288,12 @@ impl App {
         let run = self.current_run()?;
         let script = self.history.script(self.history.end())?;
         let lines = run.scenario.with_script(script.lines).truthful_script();
+        let about = match self.has_real_workers() {
+            true => "It was played with --worker, and needs the same programs.".into(),
+            false => String::new(),
+        };
 
-        save_scenario(&run.scenario, lines, self.history.broken().clone())
+        save_scenario(&run.scenario, lines, self.history.broken().clone(), about)
     }
 
     pub fn stop_comparing(&mut self) {
@@ -268,6 +313,10 @@ impl App {
     }
 
     pub fn next_lesson(&mut self) {
+        if self.refuses_lessons() {
+            return;
+        }
+
         let lessons = builtin::SCENARIOS.names();
         let current = self.link.run.as_ref().map(|run| run.home.name.as_str());
         let place = lessons.iter().position(|name| Some(*name) == current);
@@ -279,4 +328,21 @@ impl App {
                 .warn("That was the last lesson. Press o for the list, or for the playground."),
         }
     }
+}
+
+fn one_job() -> Command {
+    Command::Enqueue(Enqueue {
+        count: 1,
+        ..Enqueue::default()
+    })
+}
+
+/// A real job is over before a key can catch it. The worker runs alone, so that nobody else gets it.
+fn pause_with_job(worker: &ActorName) -> Vec<Command> {
+    let pause = Fault::On(worker.clone(), ActorFault::Pause);
+    vec![
+        Command::Arm(pause, worker.clone(), Point::Work),
+        one_job(),
+        Command::Advance(worker.clone(), Some(Point::Work)),
+    ]
 }

@@ -22,7 +22,7 @@ use super::settings::Settings;
 use super::theme::Theme;
 use super::view::{Layout, Screen};
 use crate::history::{History, Moment};
-use crate::model::{ActorName, Op};
+use crate::model::ActorName;
 use crate::trace::{Event, EventKind, narrate};
 
 /// How much of a live run stays in memory to rewind through. The trace file has all of it.
@@ -117,7 +117,9 @@ impl App {
 
     /// Plays a scenario from its start.
     pub fn open(&mut self, mut run: Run, trace: Option<PathBuf>) {
-        if !run.drains && !run.scenario.design.has_queue() {
+        if !run.drains && run.real_workers {
+            run.scenario = playground::for_real_workers(&run.scenario).into();
+        } else if !run.drains && !run.scenario.design.has_queue() {
             run.scenario = playground::for_tasks(&run.scenario).into();
         }
 
@@ -214,7 +216,7 @@ impl App {
                 self.notices.clear();
             }
             // The log is too narrow for the answer to a typed line.
-            EventKind::Step(step) if step.op == Op::Sql => {
+            EventKind::Step(step) if step.is_operators() => {
                 self.selection.subject = Some(ActorName::OPERATOR);
                 self.notices.inform(narrate::phrase(event));
             }

@@ -111,7 +111,7 @@ impl EngineLoop {
 
     /// From the screen's time, which is the main run's, to the time of `side`.
     fn scale(&self, side: usize) -> TimeScale {
-        let lease = |run: &LiveRun| run.sim.scenario().lease();
+        let lease = |run: &LiveRun| run.runner.scenario().lease();
 
         match (&self.runs[MAIN], &self.runs[side]) {
             (Some(main), Some(run)) => TimeScale::between(lease(main), lease(run)),
@@ -151,7 +151,14 @@ impl EngineLoop {
         };
 
         let script = main.played()?;
-        match save_scenario(main.sim.scenario(), script, main.sim.summary().broken) {
+        let broken = main.runner.summary().broken;
+        let flags = self.target.programs.flags();
+        let about = match flags.is_empty() {
+            true => String::new(),
+            false => format!("Run it with{flags}"),
+        };
+
+        match save_scenario(main.runner.scenario(), script, broken, about) {
             Ok(path) => self.send(Update::Saved(path)),
             Err(error) => self.send(Update::Refused(error.to_string())),
         }
@@ -178,7 +185,7 @@ impl EngineLoop {
         if let Err(why) = lines
             .iter()
             .filter(|line| !is_for_newcomer(line))
-            .try_for_each(|line| main.sim.vet(&line.command))
+            .try_for_each(|line| main.runner.vet(&line.command))
         {
             self.send(Update::Refused(why));
             return Ok(());
@@ -241,13 +248,13 @@ impl EngineLoop {
         };
 
         // A wait that is still going on must be written down first, or its last instant would differ.
-        if !main.sim.is_busy() {
-            main.sim.interrupt();
+        if !main.runner.is_busy() {
+            main.runner.interrupt();
         }
         let (script, drains) = main.whole_script()?;
-        let now = main.sim.now();
-        let lease = main.sim.scenario().lease();
-        let scenario = Arc::new(main.sim.scenario().with_script(script).under(design));
+        let now = main.runner.now();
+        let lease = main.runner.scenario().lease();
+        let scenario = Arc::new(main.runner.scenario().with_script(script).under(design));
 
         let second = match self.open(Side::Second, scenario, drains, None).await {
             Err(error @ Error::Input(_)) => {
@@ -262,7 +269,7 @@ impl EngineLoop {
             is_fork: false,
         });
 
-        let now = TimeScale::between(lease, second.sim.scenario().lease()).time(now);
+        let now = TimeScale::between(lease, second.runner.scenario().lease()).time(now);
         let second = self.runs[SECOND].insert(second);
         second.play(until(now), self.captions_passed).await
     }
@@ -283,7 +290,7 @@ impl EngineLoop {
         for (run, scale) in self.scaled_runs() {
             limit.time = scale.time(limit.time);
 
-            run.sim.lab().check_alive()?;
+            run.runner.lab().check_alive()?;
             run.run_typed_lines(limit).await?;
             if is_moving {
                 run.play(limit, captions_passed).await?;
@@ -292,7 +299,7 @@ impl EngineLoop {
             // The second run keeps in step with the first, for as long as the first has not finished.
             limit.real_time = Some(Instant::now() + FRAME * 4);
             if !run.is_finished() {
-                limit.time = run.sim.now();
+                limit.time = run.runner.now();
             }
         }
         Ok(())
@@ -323,7 +330,7 @@ impl EngineLoop {
     fn current_status(&self) -> Status {
         let clocks = || {
             let runs = self.runs().zip([MAIN, SECOND]);
-            runs.map(|(run, side)| (run, self.scale(side).inverse().time(run.sim.now())))
+            runs.map(|(run, side)| (run, self.scale(side).inverse().time(run.runner.now())))
         };
         let now = match clocks().find(|(run, _)| !run.is_finished()) {
             Some((_, leader)) => Some(leader),

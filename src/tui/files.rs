@@ -27,11 +27,12 @@ pub fn save_scenario(
     scenario: &Scenario,
     script: Vec<Line>,
     broken: Guarantees,
+    about: String,
 ) -> Result<PathBuf> {
     let mut saved = scenario.with_script(script);
     let is_sql = |line: &Line| matches!(line.command, Command::Sql(_));
     saved.settings.keep_going = saved.script.iter().any(is_sql);
-    saved.about = String::new();
+    saved.about = about;
     saved.expect_broken = broken;
 
     let name = format!("{}-saved", scenario.name.trim_end_matches("-saved"));

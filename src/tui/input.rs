@@ -97,7 +97,7 @@ impl App {
             Action::Filter => self.selection.toggle_filter(),
             Action::Sort => self.toggle_sort(),
             Action::Charts => self.settings.charts = Some(!self.layout.has_charts),
-            Action::Lessons => self.open_menu(Menu::lessons(&self.history.header.scenario_name)),
+            Action::Lessons => self.choose_lesson(),
             Action::NextLesson => self.next_lesson(),
             Action::Designs => self.choose_design("Start again under", Intent::Restart),
             Action::Compare if self.second.is_some() => self.stop_comparing(),
@@ -154,7 +154,17 @@ impl App {
         }
     }
 
+    fn choose_lesson(&mut self) {
+        if !self.refuses_lessons() {
+            self.open_menu(Menu::lessons(&self.history.header.scenario_name));
+        }
+    }
+
     fn choose_design(&mut self, title: &str, intent: fn(Arc<Design>) -> Intent) {
+        if self.refuses_other_designs() {
+            return;
+        }
+
         let own = self.link.run.as_ref().and_then(|run| {
             let designs = [&run.scenario.design, &run.home.design];
             designs.into_iter().find(|design| design.path.is_some())

@@ -17,6 +17,8 @@ pub struct Run {
     /// The playground goes on when its script has ended; a lesson drains.
     pub drains: bool,
     pub compared: Option<Arc<Design>>,
+    /// Its workers are the program that `--worker` names.
+    pub real_workers: bool,
 }
 
 impl Run {
@@ -28,6 +30,7 @@ impl Run {
             scenario,
             drains,
             compared: None,
+            real_workers: false,
         }
     }
 }

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::runner::Runner;
 use crate::error::Result;
 use crate::history::{Script, ScriptEvent};
 use crate::model::Millis;
 use crate::postgres::Host;
 use crate::scenario::{Command, Line, Scenario};
-use crate::sim::{self, Limit, RunMode, Sim};
+use crate::sim::Limit;
 use crate::trace::{Event, Recorder};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,13 +25,15 @@ enum RunPhase {
 }
 
 pub struct LiveRun {
-    pub sim: Sim,
+    pub runner: Runner,
     recorder: Recorder,
     phase: RunPhase,
     script: VecDeque<Line>,
     /// A person's lines. They go first, and at full speed even while the world is frozen.
     typed_lines: VecDeque<Line>,
     is_running_line: bool,
+    /// The script's line in hand only lets time pass.
+    is_passing_time: bool,
     /// How many `say` lines have been played.
     pub captions: usize,
     script_events: Vec<ScriptEvent>,
@@ -45,9 +48,9 @@ impl LiveRun {
         trace: Option<&Path>,
     ) -> Result<Self> {
         let lab = scenario.install(host).await?;
-        let unsent = vec![sim::header(&scenario, &lab)];
         let script = scenario.truthful_script().into();
-        let sim = Sim::start(lab, scenario.clone(), RunMode::Person).await?;
+        let (runner, header) = Runner::start(lab, scenario.clone()).await?;
+        let unsent = vec![header];
 
         let mut recorder = Recorder::create(trace, &scenario.label())?;
         recorder.record(&unsent)?;
@@ -58,12 +61,13 @@ impl LiveRun {
             RunPhase::Open
         };
         Ok(Self {
-            sim,
+            runner,
             recorder,
             phase,
             script,
             typed_lines: VecDeque::new(),
             is_running_line: false,
+            is_passing_time: false,
             captions: 0,
             script_events: Vec::new(),
             unsent,
@@ -111,12 +115,12 @@ impl LiveRun {
     pub fn cancel(&mut self) {
         self.typed_lines.clear();
         if std::mem::take(&mut self.is_running_line) {
-            self.sim.interrupt();
+            self.runner.interrupt();
         }
     }
 
     fn pause_script(&mut self) {
-        if let Some(rest) = self.sim.interrupt() {
+        if let Some(rest) = self.runner.interrupt() {
             self.script.push_front(rest);
         }
     }
@@ -129,14 +133,14 @@ impl LiveRun {
         };
 
         loop {
-            if self.is_running_line && !self.sim.pursue(limit).await? {
+            if self.is_running_line && !self.runner.pursue(limit).await? {
                 return Ok(());
             }
 
             let next = self.typed_lines.pop_front();
             self.is_running_line = next.is_some();
             match next {
-                Some(line) => self.sim.begin(&line).await?,
+                Some(line) => self.runner.begin(&line).await?,
                 None => return Ok(()),
             }
         }
@@ -145,39 +149,57 @@ impl LiveRun {
     /// Plays on up to `limit`, or until it has played more than `captions` captions.
     pub async fn play(&mut self, limit: Limit, captions: usize) -> Result<()> {
         while self.captions <= captions && !self.is_finished() && !self.has_typed_lines() {
-            if self.sim.is_busy() {
-                if !self.sim.pursue(limit).await? {
+            if self.runner.is_busy() {
+                if !self.runner.pursue(self.script_limit(limit)).await? {
                     break;
                 }
             } else if !self.script.is_empty() {
                 self.begin_next().await?;
             } else if self.phase == RunPhase::Scripted {
                 self.phase = RunPhase::Draining;
-                self.sim.begin_drain().await?;
+                self.runner.begin_drain().await?;
             } else if self.phase == RunPhase::Draining {
                 self.finish();
             } else {
-                self.sim.run_free();
-                self.sim.pursue(limit).await?;
+                self.runner.run_free();
+                self.runner.pursue(limit).await?;
                 break;
             }
         }
         Ok(())
     }
 
+    /// For real workers, a barrier or a drain gives up after so many jumps of the clock. Cut into
+    /// frames, the jumps would run out early, and the verdict would depend on the speed.
+    fn script_limit(&self, limit: Limit) -> Limit {
+        let is_paced = self.is_passing_time && self.phase != RunPhase::Draining;
+        if is_paced || !self.runner.is_real() || limit.real_time.is_none() {
+            return limit;
+        }
+
+        Limit {
+            time: Limit::NONE.time,
+            ..limit
+        }
+    }
+
     async fn begin_next(&mut self) -> Result<()> {
         let Some(line) = self.script.pop_front() else {
             return Ok(());
         };
+        self.is_passing_time = matches!(
+            line.command,
+            Command::Wait(..) | Command::Jump(_) | Command::Expire
+        );
         self.captions += usize::from(line.command.is_caption());
-        self.sim.begin(&line).await
+        self.runner.begin(&line).await
     }
 
     /// Plays the script at full speed, and stops at the moment where its story has `story` events.
     pub async fn catch_up(&mut self, story: u64, time: Millis) -> Result<()> {
         while self.script.len() > 1 {
             self.begin_next().await?;
-            self.sim.pursue(Limit::NONE).await?;
+            self.runner.pursue(Limit::NONE).await?;
             self.record()?;
         }
 
@@ -189,8 +211,8 @@ impl LiveRun {
         self.play(limit, usize::MAX).await?;
 
         // The rest of a line that was under way belongs to the future that is being replaced.
-        if self.sim.is_busy() {
-            self.sim.interrupt();
+        if self.runner.is_busy() {
+            self.runner.interrupt();
         }
         Ok(())
     }
@@ -216,7 +238,7 @@ impl LiveRun {
     }
 
     fn record(&mut self) -> Result<()> {
-        let events = self.sim.take_events();
+        let events = self.runner.take_events();
         self.script_events.extend(
             events
                 .iter()
@@ -236,15 +258,15 @@ impl LiveRun {
     /// Drains, so that the verdict is whole, unless that takes until `limit`.
     pub async fn drain_until(&mut self, limit: Limit) -> Result<()> {
         if !matches!(self.phase, RunPhase::Draining | RunPhase::Finished) {
-            self.sim.begin_drain().await?;
+            self.runner.begin_drain().await?;
         }
-        self.sim.pursue(limit).await.map(drop)
+        self.runner.pursue(limit).await.map(drop)
     }
 
     fn finish(&mut self) {
         if !self.is_finished() {
             self.phase = RunPhase::Finished;
-            self.sim.finish();
+            self.runner.finish();
         }
     }
 

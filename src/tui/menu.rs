@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::intent::Intent;
 use super::keys::Newcomer;
-use crate::builtin;
 use crate::design::{Design, Step, StepKind};
 use crate::history::{History, Lane};
 use crate::model::{ActorName, Millis, Op, Stop};
 use crate::scenario::{ActorFault, Command, Fault, Point, Scenario};
+use crate::{builtin, text};
 
 pub struct Menu {
     pub title: String,
@@ -280,10 +280,37 @@ impl Menu {
 
 /// Every point that `actor` can come to in this run, with the first line of its SQL.
 pub fn points_of(actor: &ActorName, history: &History) -> Vec<(Point, String)> {
+    if history.header.real_workers {
+        return learnt_points(history);
+    }
+
     let only = history.lane(actor).and_then(Lane::runs);
     history
         .design()
         .map_or_else(Vec::new, |design| points(actor, only, design))
+}
+
+/// The statements of a real worker's healthy run, with `work` after those of its claim.
+fn learnt_points(history: &History) -> Vec<(Point, String)> {
+    let of = |op: Op| {
+        let learnt = history
+            .header
+            .points
+            .iter()
+            .filter(move |point| point.op == op);
+        learnt.map(move |point| {
+            (
+                Point::Step(op, Some(point.number.to_string().into())),
+                text::printable(&point.sql).to_string(),
+            )
+        })
+    };
+    let work = (Point::Work, "the start of its work".into());
+
+    of(Op::Claim)
+        .chain([work])
+        .chain(of(Op::Complete))
+        .collect()
 }
 
 /// `only` is the one operation of a producer or of a task's actor.

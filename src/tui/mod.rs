@@ -19,6 +19,7 @@ mod playground;
 mod prompt;
 mod protocol;
 mod recording;
+mod runner;
 mod seek;
 mod selection;
 mod settings;
@@ -77,7 +78,7 @@ pub enum Opening {
 
 /// Returns the files that were written, whether or not all went well.
 pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>) {
-    let mut app = open(opening, options.theme);
+    let mut app = open(opening, &options);
     app.playback.autoplay = options.autoplay;
     app.settings.mouse = options.mouse;
 
@@ -107,7 +108,9 @@ pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>)
     (files, failed.and(stopped).and(signalled).and(shown))
 }
 
-fn open(opening: Opening, theme: Theme) -> App {
+fn open(opening: Opening, options: &Options) -> App {
+    let theme = options.theme;
+
     match opening {
         Opening::Live {
             home,
@@ -120,6 +123,7 @@ fn open(opening: Opening, theme: Theme) -> App {
                 scenario: Arc::from(scenario),
                 drains,
                 compared: None,
+                real_workers: options.target.programs.worker.is_some(),
             };
             let mut app = App::new(History::default(), theme);
             app.open(run, trace);

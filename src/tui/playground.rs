@@ -1,7 +1,16 @@
-//! The playground for a design that has no queue, and so no use for workers or jobs.
+//! The playgrounds for which the built-in script does not do: tasks alone, and real workers.
 
 use crate::model::ActorName;
 use crate::scenario::{ActorFault, Command, Line, Scenario, TaskRun};
+
+/// Real jobs are over at once and each costs a `--submit`, so they come by a key and not by `supply`.
+pub fn for_real_workers(playground: &Scenario) -> Scenario {
+    let spawn = |nth| Command::spawn(&ActorName::nth(nth)).into();
+
+    let mut scenario = playground.with_script(vec![spawn(0), spawn(1)]);
+    scenario.about = "These are real processes. Press p: A gets a job, and is paused with it in hand. Once B has taken it over, press p again.".into();
+    scenario
+}
 
 /// Each copy of each task waits before its first step, for the person to interleave them.
 pub fn for_tasks(playground: &Scenario) -> Scenario {

@@ -57,7 +57,7 @@ impl Caption<'_> {
     pub fn next_key_hint(&self) -> Piece {
         let playhead = self.playhead;
         let header = &self.history.header;
-        let can_fork = header.version > 0 && !header.free_running;
+        let can_fork = header.version > 0 && !header.free_running && !header.real_workers;
 
         let words = if playhead.is_running_line {
             "running your line · Esc: stop it"
@@ -65,6 +65,8 @@ impl Caption<'_> {
             "space: go on ▸"
         } else if playhead.in_past && playhead.is_stopped && can_fork {
             "act here to fork · End: back to the present"
+        } else if !playhead.in_past && self.history.is_finished() && header.real_workers {
+            "the end · ←: rewind · q: quit"
         } else if !playhead.in_past && self.history.is_finished() && self.run.is_some() {
             "the end · N: next lesson · D: another design · space: again"
         } else {
@@ -96,7 +98,13 @@ impl Caption<'_> {
             return (Tone::Harm, words);
         }
         if self.history.end() == Moment(0) {
-            return (Tone::Quiet, "Starting PostgreSQL…".into());
+            let words = match self.run.is_some_and(|run| run.real_workers) {
+                true => {
+                    "Starting PostgreSQL, and watching one worker do one job to learn its statements…"
+                }
+                false => "Starting PostgreSQL…",
+            };
+            return (Tone::Quiet, words.into());
         }
         if !self.playhead.at_caption
             && let Some(words) = self.difference().or_else(|| self.pause_hint())

@@ -10,13 +10,15 @@ use super::canvas::{Canvas, Piece, piece, row, skip};
 use super::{guarantees, rules};
 use crate::design::{Design, Section};
 use crate::history::{History, Moment};
-use crate::model::{ActorName, JobId, Millis, Op};
+use crate::model::{ActorName, JobId, Millis};
 use crate::trace::{EventKind, JobChange, StepRecord};
 use crate::tui::theme::Theme;
 use crate::{builtin, text};
 
 static REFERENCE: LazyLock<Option<std::sync::Arc<Design>>> =
     LazyLock::new(|| Design::open(builtin::DEFAULT_DESIGN).ok());
+
+const OUTPUT_LINES: usize = 200;
 
 pub struct Inspector<'a> {
     pub history: &'a History,
@@ -45,6 +47,9 @@ impl Inspector<'_> {
             None => self.outcome(),
         };
 
+        if self.job.is_none() {
+            lines.extend(self.output_lines(1));
+        }
         if let Some(step) = self.step() {
             let room = usize::from(area.height).saturating_sub(lines.len());
             lines.splice(..0, self.sql_excerpt(step, room));
@@ -71,6 +76,13 @@ impl Inspector<'_> {
         if let Some(step) = step {
             lines.extend(self.history.sql(step).lines().map(plain));
             lines.extend(self.outcome());
+            lines.push(plain(""));
+        }
+
+        let output = self.output_lines(OUTPUT_LINES);
+        if self.job.is_none() && !output.is_empty() {
+            lines.push(heading(format!("What {} printed", self.actor)));
+            lines.extend(output);
             lines.push(plain(""));
         }
 
@@ -101,6 +113,25 @@ impl Inspector<'_> {
         }
 
         wrapped(lines, width)
+    }
+
+    /// The last lines that a real worker has printed.
+    fn output_lines(&self, most: usize) -> Vec<Piece> {
+        let Some(lane) = self.history.lane(self.actor) else {
+            return Vec::new();
+        };
+        let entries = lane.output.until(self.moment);
+
+        entries[entries.len().saturating_sub(most)..]
+            .iter()
+            .filter_map(|entry| match &self.history.event(entry.at)?.kind {
+                EventKind::WorkerOutput { text, .. } => Some(piece(
+                    format!("> {}", text::printable(text)),
+                    self.theme.quiet(),
+                )),
+                _ => None,
+            })
+            .collect()
     }
 
     /// The SQL of a producer's or a task's one operation.
@@ -163,7 +194,12 @@ impl Inspector<'_> {
 
     /// At most `room` lines of the statement. Those of a write start as near its conditions as they can.
     fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Piece> {
-        let sql: Vec<_> = self.history.sql(step).lines().collect();
+        let sql: Vec<_> = self
+            .history
+            .sql(step)
+            .lines()
+            .filter(|line| step.sql.is_none() || !line.trim().is_empty())
+            .collect();
         let conditions = sql
             .iter()
             .position(|line| line.to_lowercase().contains("where"));
@@ -186,7 +222,7 @@ impl Inspector<'_> {
         let mut lines = Vec::new();
 
         if let Some(step) = self.step() {
-            if !step.values.is_empty() && step.op != Op::Sql {
+            if !step.values.is_empty() && !step.is_operators() {
                 lines.push(piece(format!("with {}", step.values), self.theme.quiet()));
             }
             lines.push(if step.refused {
