@@ -310,7 +310,7 @@ impl History {
 
     /// False for a design of tasks and rules alone.
     pub fn has_queue(&self) -> bool {
-        self.design().is_none_or(|design| design.has_queue())
+        self.header.real_workers || self.design().is_none_or(|design| design.has_queue())
     }
 
     /// A name for one more actor to run `op`. One that has finished hands on its name and lane.

@@ -18,8 +18,7 @@ use crate::model::{ActorName, Millis, Op};
 use crate::scenario::{ActorFault, Command, Enqueue, Fault, Line, Point, Scenario, TaskRun};
 use crate::trace::Condition;
 
-const NO_FORK: &str =
-    "A run with real workers cannot be forked: a process cannot be put back as it was.";
+const NO_FORK: &str = "Real workers cannot be forked: a process cannot be put back as it was.";
 const NO_OTHER_DESIGN: &str =
     "Real workers run their own SQL, so no other design can take its place or be compared with it.";
 const NO_LESSONS: &str =

@@ -23,6 +23,7 @@ mod random_scripts;
 mod real_workers;
 mod reductions;
 mod screen;
+mod screen_real_workers;
 mod screen_tasks;
 mod search_cases;
 mod search_verdicts;

@@ -11,7 +11,7 @@ use super::{guarantees, rules};
 use crate::design::{Design, Section};
 use crate::history::{History, Moment};
 use crate::model::{ActorName, JobId, Millis};
-use crate::trace::{EventKind, JobChange, StepRecord};
+use crate::trace::{Condition, EventKind, JobChange, StepRecord};
 use crate::tui::theme::Theme;
 use crate::{builtin, text};
 
@@ -237,6 +237,8 @@ impl Inspector<'_> {
 
         if let Some(lane) = self.history.lane(self.actor)
             && let Some(phase) = lane.phase(self.moment)
+            // A real worker that runs has moved on without a word.
+            && !(self.history.header.real_workers && phase.condition == Condition::Healthy)
             && let Some(detail) = &phase.detail
             && let Some(at) = &detail.at
         {
