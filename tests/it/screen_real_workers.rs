@@ -14,22 +14,23 @@ fn a_real_worker_paused_past_its_lease_has_its_write_blocked() {
     let args = [
         "--trace=t.jsonl".into(),
         format!("--design={}", project("examples/worker.sql")),
-        format!("--worker=echo Hello; exec '{program}'"),
+        format!("--worker='{program}'"),
         format!("--setup='{program}' setup"),
         format!("--submit='{program}' submit"),
     ];
     let mut pty = Pty::open(&home, &args.each_ref().map(String::as_str));
 
     pty.see("completed job 1")
-        .see("> Hello")
         .press(" ")
         .see("frozen")
         .press("p")
-        .see_lane("A paused");
+        .see_lane("A paused")
+        .see("> job 2: hello");
     pty.press(":expire\r:advance B work\r:advance B done\r")
         .see("B completed job 2")
         .press("p:advance A done\r")
-        .see("write to job 2 was blocked");
+        .see("write to job 2 was blocked")
+        .see("> job 2: the lease is lost");
     pty.press("c").see("no other design").quit();
 
     home.trace("t.jsonl").has_in_order(&[
@@ -42,7 +43,7 @@ fn a_real_worker_paused_past_its_lease_has_its_write_blocked() {
     // From here on, no program is named.
     home.run(&["check", "t.jsonl"]).exits(0);
     Pty::open(&home, &["replay", "t.jsonl"])
-        .see("> Hello")
+        .see("> job 2: the lease is lost")
         .press(LEFT)
         .press("x")
         .see("cannot be forked")
