@@ -24,13 +24,14 @@ fn a_real_worker_paused_past_its_lease_has_its_write_blocked() {
         .press(" ")
         .see("frozen")
         .press("p")
-        .see_lane("A paused")
-        .see("> job 2: hello");
+        .see_lane("A paused");
     pty.press(":expire\r:advance B work\r:advance B done\r")
         .see("B completed job 2")
         .press("p:advance A done\r")
-        .see("write to job 2 was blocked")
-        .see("> job 2: the lease is lost");
+        .see("write to job 2 was blocked");
+
+    // A frozen process prints nothing.
+    pty.press(" ").see("> job 2: the lease is lost");
     pty.press("c").see("no other design").quit();
 
     home.trace("t.jsonl").has_in_order(&[
