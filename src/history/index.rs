@@ -152,6 +152,9 @@ impl History {
         }
         let lane = self.lane_mut(name, at, event.t);
         lane.apply(at, event, exclusive);
+        if matches!(event.kind, EventKind::WorkerOutput { .. }) {
+            lane.output.push(at, event.t, ());
+        }
 
         match mark {
             Some(mark @ (Mark::Delivery | Mark::Deduplicated)) => {
@@ -307,7 +310,7 @@ impl History {
 
     /// False for a design of tasks and rules alone.
     pub fn has_queue(&self) -> bool {
-        self.design().is_none_or(|design| design.has_queue())
+        self.header.real_workers || self.design().is_none_or(|design| design.has_queue())
     }
 
     /// A name for one more actor to run `op`. One that has finished hands on its name and lane.
@@ -353,6 +356,10 @@ impl History {
 
     /// The statement that a step ran.
     pub fn sql<'a>(&'a self, step: &'a StepRecord) -> &'a str {
+        if let Some(sent) = &step.sql {
+            return sent.trim_matches('\n');
+        }
+
         let written = || {
             Some(
                 self.design()?

@@ -5,7 +5,8 @@ use crate::postgres::Snapshot;
 use crate::program::Statement;
 use crate::scenario::Point;
 use crate::sim::Summary;
-use crate::trace::Event;
+use crate::text;
+use crate::trace::{Event, LearntPoint};
 
 /// What one healthy worker did with one job.
 #[derive(Default)]
@@ -37,6 +38,16 @@ impl KnownStatement {
 
     pub fn is_commit(&self) -> bool {
         ["commit", "end"].contains(&self.shape.split(' ').next().unwrap_or_default())
+    }
+}
+
+impl From<&KnownStatement> for LearntPoint {
+    fn from(known: &KnownStatement) -> Self {
+        Self {
+            op: known.op,
+            number: known.number,
+            sql: text::clip(&known.shape, 80).to_string(),
+        }
     }
 }
 
