@@ -75,7 +75,7 @@ fn pruning_keeps_every_end_state_with_transactions_and_faults() {
         ("worker-clock", 0),
     ] {
         let bound = format!(
-            "--claims 1 --renewals 0 --stops 0 --faults 1 --expiries {expiries} --producers 0"
+            "--claims 1 --renewals 0 --stops 0 --faults 1 --expiries {expiries} --reaper-passes 0 --producers 0"
         );
         assert_pruning_loses_nothing(name, &bound);
     }
