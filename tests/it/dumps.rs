@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::search::{assert_breaks, search};
+use crate::support::search::{ONE_RECLAIM, assert_breaks, search};
 use crate::support::server::Server;
 use crate::support::{Home, PG_BIN, Ran, project};
 
@@ -69,7 +69,7 @@ fn a_real_dump_with_data_is_explored_unedited() {
     home.write("dump.sql", dump(&home, &shop(), ""));
     write_shop(&home, "-- include: dump.sql");
 
-    assert_breaks(&search(&home, "d.sql", "--first"), "no_stale_write");
+    assert_breaks(&search(&home, "d.sql", ONE_RECLAIM), "no_stale_write");
 }
 
 #[test]
