@@ -8,7 +8,7 @@ mod dump;
 mod foreign;
 mod hidden_state;
 mod interval;
-mod lex;
+pub mod lex;
 mod mode;
 mod names;
 mod parse;

@@ -28,6 +28,8 @@ pub enum Action {
     Send {
         request: Request,
         before: String,
+        /// A transaction is open once it has finished: its sender's, or one that `before` begins.
+        in_transaction: bool,
         stop: Option<u8>,
     },
     /// It reads nothing, so what the tables hold makes no difference to it.
@@ -76,6 +78,10 @@ impl Action {
 
     pub fn rolls_back(&self) -> bool {
         self.ends_session() || matches!(self, Self::SendText(sql) if sql == "ROLLBACK")
+    }
+
+    pub fn ends_transaction(&self) -> bool {
+        self.rolls_back() || matches!(self, Self::SendText(sql) if sql == "COMMIT")
     }
 
     pub fn ends_session(&self) -> bool {

@@ -18,7 +18,7 @@ use crate::postgres::{BackendId, Conn, Failure, Lab, Reply, Rows, Suspended};
 /// Between two questions to the server about a statement that is slow rather than blocked.
 const POLL: Duration = Duration::from_millis(2);
 /// Most statements do not wait, and a question takes the processor away from them.
-const HEAD_START: Duration = Duration::from_micros(200);
+const HEAD_START: Duration = Duration::from_micros(600);
 /// The first questions follow each other with no pause, so that a lock wait is found at once.
 const EAGER_QUESTIONS: u32 = 50;
 /// Added to a step's index to name the plan of its stoppable form.
@@ -28,6 +28,7 @@ pub struct Connections {
     // In this order: a suspended backend must run again before its server stops.
     open: BTreeMap<SessionId, Connection>,
     pub lab: Lab,
+    has_advisory_locks: bool,
 }
 
 struct Connection {
@@ -41,8 +42,9 @@ struct Connection {
 }
 
 impl Connections {
-    pub fn new(lab: Lab) -> Self {
+    pub fn new(lab: Lab, has_advisory_locks: bool) -> Self {
         Self {
+            has_advisory_locks,
             open: BTreeMap::new(),
             lab,
         }
@@ -124,6 +126,7 @@ impl Connections {
                 request,
                 before,
                 stop,
+                ..
             } => {
                 self.move_stop(session, *stop).await?;
                 self.start(
@@ -145,10 +148,13 @@ impl Connections {
     }
 
     pub async fn holds_locks(&self, session: SessionId) -> Result<bool> {
-        self.lab
-            .observer
-            .holds_locks(self.open[&session].conn.backend())
-            .await
+        let Connection { conn, running, .. } = &self.open[&session];
+
+        // To lock a row takes a transaction id, and asking for that is far cheaper than `pg_locks`.
+        if running.is_none() && !self.has_advisory_locks {
+            return Ok(conn.has_transaction_id().await.unwrap_or(true));
+        }
+        self.lab.observer.holds_locks(conn.backend()).await
     }
 
     fn start(&mut self, session: SessionId, work: impl Future<Output = Reply> + 'static) {

@@ -46,6 +46,17 @@ impl SessionDigests {
         Digest::build(|state| noticed.for_each(|session| session.hash(state)))
     }
 
+    /// Without the others; absent if `id` could notice none of them.
+    pub fn only(&self, id: SessionId) -> Option<Self> {
+        let (own, others): (Vec<Session>, Vec<Session>) =
+            self.0.iter().partition(|session| session.id == id);
+
+        others
+            .iter()
+            .any(|session| !session.is_aloof)
+            .then_some(Self(own))
+    }
+
     pub fn is_aloof(&self, id: SessionId) -> bool {
         self.0
             .iter()

@@ -17,7 +17,7 @@ use super::features::SqlFeatures;
 use super::memo::Memo;
 use super::request::SessionId;
 use super::state::{DatabaseState, Outcome, Tables};
-use crate::design::Mode;
+use crate::design::{Mode, StepKind};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::model::Millis;
@@ -51,10 +51,11 @@ impl Driver {
         let asked = Instant::now();
         let origin = lab.begin_run(seed).await?;
 
+        let features = SqlFeatures::of(&lab.design, lab.host.is_private());
         let driver = Self {
-            features: SqlFeatures::of(&lab.design, lab.host.is_private()),
             real_clock: (lab.host.mode == Mode::Real).then(|| RealClock::read_since(asked)),
-            connections: Connections::new(lab),
+            connections: Connections::new(lab, features.has_advisory_locks),
+            features,
             clock: Millis::ZERO,
             tracker: None,
         };
@@ -193,19 +194,20 @@ impl Driver {
     }
 
     pub(super) async fn call(&mut self, call: Call, likely_held: bool) -> Result<Answer> {
-        let Some(tracker) = &self.tracker else {
+        if self.tracker.is_none() {
             return self.execute(&call, likely_held).await;
-        };
+        }
 
-        let question = match call.action {
-            Action::ReadTimeouts if !self.features.changes_timeouts => Digest::of(&call),
-            Action::Begin(_) if !self.features.keeps_session_state => Digest::of(&call),
-            _ if call.action.rolls_back() && !self.features.keeps_session_state => {
-                Digest::of((tracker.state.tables(), &call))
-            }
-            _ => Digest::of((tracker.state.as_seen_by(call.session), self.clock, &call)),
-        };
-        let (outcome, was_asked) = match tracker.memo.outcome(question) {
+        if let Some(outcome) = self.outcome_if_lock_free(&call).await? {
+            self.advance(call, &outcome, false);
+            return Ok(outcome.answer.clone());
+        }
+        Ok(self.tracked_call(call, likely_held).await?.answer.clone())
+    }
+
+    async fn tracked_call(&mut self, call: Call, likely_held: bool) -> Result<Arc<Outcome>> {
+        let question = self.question(&call);
+        let (outcome, was_asked) = match self.tracker().memo.outcome(question) {
             Some(outcome) => (outcome, false),
             None => (
                 self.ask(question, &call, likely_held).boxed_local().await?,
@@ -213,15 +215,70 @@ impl Driver {
             ),
         };
 
-        if let Some(tracker) = self.tracker.as_mut().filter(|_| !call.action.only_reads()) {
-            if !was_asked && tracker.server.is_none() {
-                tracker.server = Some(tracker.state.clone());
+        self.advance(call, &outcome, was_asked);
+        Ok(outcome)
+    }
+
+    /// A statement that locks no row when it runs alone has no lock to wait for or to skip. So it
+    /// does the same whatever the other sessions hold, and one answer serves for all those states.
+    async fn outcome_if_lock_free(&mut self, call: &Call) -> Result<Option<Arc<Outcome>>> {
+        let may_be = self.tracker().memo.remembers()
+            && matches!(
+                &call.action,
+                Action::Send { request, in_transaction: true, stop: None, .. }
+                    if self.features.may_be_lock_free(request.op, request.index)
+            );
+        let state = &self.tracker().state;
+        let Some(alone) = may_be.then(|| state.with_only(call.session)).flatten() else {
+            return Ok(None);
+        };
+        let here = state.clone();
+
+        self.rewind(&alone);
+        let outcome = self.tracked_call(call.clone(), false).await?;
+        let changes_nothing = self.tracker().state.tables() == here.tables();
+        self.rewind(&here);
+
+        Ok((outcome.is_aloof && changes_nothing).then_some(outcome))
+    }
+
+    fn tracker(&self) -> &Tracker {
+        self.tracker.as_ref().expect("the run is tracked")
+    }
+
+    /// Stands for the call, and for all that its answer can depend on.
+    fn question(&self, call: &Call) -> Digest {
+        let state = &self.tracker().state;
+
+        match call.action {
+            Action::ReadTimeouts if !self.features.changes_timeouts => Digest::of(call),
+            _ if self.features.keeps_session_state => {
+                Digest::of((state.as_seen_by(call.session), self.clock, call))
             }
-            tracker
-                .state
-                .advance(call, self.clock, &outcome, &self.features);
+            _ if self.leaves_tables_alone(call) => Digest::of(call),
+            _ if call.action.rolls_back() => Digest::of((state.tables(), call)),
+            _ => Digest::of((state.as_seen_by(call.session), self.clock, call)),
         }
-        Ok(outcome.answer.clone())
+    }
+
+    /// It begins a transaction, or ends one that has done nothing.
+    fn leaves_tables_alone(&self, call: &Call) -> bool {
+        matches!(call.action, Action::Begin(_))
+            || (call.action.ends_transaction() && self.tracker().state.is_aloof(call.session))
+    }
+
+    /// Unless it `was_asked`, the server stays behind.
+    fn advance(&mut self, call: Call, outcome: &Outcome, was_asked: bool) {
+        let Some(tracker) = self.tracker.as_mut().filter(|_| !call.action.only_reads()) else {
+            return;
+        };
+
+        if !was_asked && tracker.server.is_none() {
+            tracker.server = Some(tracker.state.clone());
+        }
+        tracker
+            .state
+            .advance(call, self.clock, outcome, &self.features);
     }
 
     /// Boxed, since its state would otherwise be part of every future above it.
@@ -243,22 +300,34 @@ impl Driver {
         likely_held: bool,
     ) -> Result<Arc<Outcome>> {
         let answer = self.execute(call, likely_held).await?;
-        let tracker = self
-            .tracker
-            .as_ref()
-            .expect("only a tracked call is asked for");
+        let tracker = self.tracker();
 
         let mut tables = None;
-        if !call.action.only_reads() && !matches!(call.action, Action::Begin(_)) {
+        if !call.action.only_reads() && !self.leaves_tables_alone(call) {
             let snapshot = self.lab().snapshotter.take(tracker.keeps_row_order).await?;
             let digest = snapshot.as_ref().map_or(question, Digest::of);
             tables = Some(Tables { digest, snapshot });
         }
 
+        let held_nothing =
+            !tracker.state.holds(call.session) || tracker.state.is_aloof(call.session);
         let is_aloof = match (&call.action, &answer) {
             _ if self.features.sees_readers || self.features.takes_session_locks => false,
             (Action::Begin(_), _) => true,
-            (_, Answer::Stopped(_)) => !self.connections.holds_locks(call.session).await?,
+            // The question takes a snapshot, which only a query is sure to have done already.
+            (Action::Send { request, .. }, Answer::Reply(_))
+                if request.step().kind != StepKind::Query =>
+            {
+                false
+            }
+            (_, Answer::Stopped(_))
+            | (
+                Action::Send {
+                    in_transaction: true,
+                    ..
+                },
+                Answer::Reply(Ok(_)),
+            ) => held_nothing && !self.connections.holds_locks(call.session).await?,
             _ => false,
         };
 

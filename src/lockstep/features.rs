@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::design::lex::{self, Lexeme};
 use crate::design::{self, Design, Section, Step, StepKind};
 use crate::model::Op;
 
@@ -18,6 +19,18 @@ const SEES_READERS: &[&str] = &[
     "exclusive mode",
     "share mode",
 ];
+
+/// In a routine, these take a table's lock too.
+const CHANGES_SCHEMA: &[&str] = &[
+    "alter table",
+    "drop table",
+    "create index",
+    "create unique index",
+    "refresh materialized",
+];
+
+/// SQL that can wait for another's row, or tell that it is locked, and lock nothing itself.
+const SEES_LOCKS_WITHOUT_LOCKING: &[&str] = &["on conflict", "xmax", "pg_try_advisory"];
 
 /// The strictest that any of a design's transactions may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +50,7 @@ pub struct SqlFeatures {
     pub changes_timeouts: bool,
     pub reads_statement_time: bool,
     pub takes_session_locks: bool,
+    pub has_advisory_locks: bool,
     pub keeps_session_state: bool,
     pub polls_may_write: bool,
     /// `connect` does more than `SET`.
@@ -48,6 +62,7 @@ pub struct SqlFeatures {
     pub sees_readers: bool,
     procedures_commit: bool,
     sees_locks: BTreeSet<(Op, usize)>,
+    sees_locks_without_locking: BTreeSet<(Op, usize)>,
 }
 
 impl SqlFeatures {
@@ -72,6 +87,8 @@ impl SqlFeatures {
             changes_timeouts: design::changes_timeouts(design),
             reads_statement_time: design.mentions(&["statement_timestamp"]),
             takes_session_locks: design.takes_session_locks(),
+            has_advisory_locks: design.takes_session_locks()
+                || !steps_that_may_run(design, &["advisory"]).is_empty(),
             keeps_session_state: design::keeps_session_state(design),
             polls_may_write: design.polls_may_write(),
             connect_may_write: design.connect_may_write(),
@@ -79,6 +96,11 @@ impl SqlFeatures {
             sees_row_order: design.all_steps().any(has_unordered_limit),
             sees_readers: isolation == Isolation::Serializable
                 || design.mentions(SEES_READERS)
+                || design.all_steps().any(|step| {
+                    design::mentions(step, &["function", "procedure"])
+                        && design::mentions(step, CHANGES_SCHEMA)
+                        && design::mentions(step, &["language"])
+                })
                 || design
                     .operations()
                     .flat_map(|op| design.steps(op))
@@ -86,12 +108,23 @@ impl SqlFeatures {
                         step.kind == StepKind::Utility && !design::mentions(step, &["set "])
                     }),
             procedures_commit: design.all_steps().any(commits_itself),
-            sees_locks: steps_that_see_locks(design),
+            sees_locks: steps_that_may_run(design, SEES_LOCKS),
+            sees_locks_without_locking: steps_that_may_run(design, SEES_LOCKS_WITHOUT_LOCKING),
         }
     }
 
     pub fn sees_locks(&self, op: Op, index: usize) -> bool {
         self.sees_locks.contains(&(op, index))
+    }
+
+    /// Whether the step, if it locks nothing, is sure to take no notice of other sessions.
+    pub fn may_be_lock_free(&self, op: Op, index: usize) -> bool {
+        !(self.sees_readers
+            || self.takes_session_locks
+            || self.keeps_session_state
+            || self.connect_may_write
+            || op == Op::Sql
+            || self.sees_locks_without_locking.contains(&(op, index)))
     }
 
     /// Whether a statement does the same inside a transaction that the lab has opened.
@@ -107,37 +140,38 @@ impl SqlFeatures {
 }
 
 fn has_unordered_limit(step: &Step) -> bool {
-    let text = step.text.to_lowercase();
-    let count = |word| {
-        text.split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|known| *known == word)
-            .count()
-    };
+    const LIMITS: &[&str] = &["limit", "fetch"];
 
-    let words: Vec<&str> = text
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| !["", "asc", "desc"].contains(word))
-        .collect();
-    let may_tie = words
-        .windows(2)
-        .any(|pair| ["limit", "fetch"].contains(&pair[1]) && pair[0] != "id");
+    lex::any_piece(&step.text, |piece| {
+        let count = |words| {
+            piece
+                .code
+                .iter()
+                .filter(|token| token.is_any(words))
+                .count()
+        };
+        let may_tie = |(before, rest): (&[Lexeme], &[Lexeme])| {
+            let last_key = before.iter().rfind(|token| !token.is_any(&["asc", "desc"]));
+            rest[0].is_any(LIMITS) && !last_key.is_some_and(|key| key.names("id"))
+        };
 
-    may_tie || count("limit") + count("fetch") > count("order")
+        count(LIMITS) > count(&["order"]) || piece.splits().any(may_tie)
+    })
 }
 
-fn steps_that_see_locks(design: &Design) -> BTreeSet<(Op, usize)> {
+fn steps_that_may_run(design: &Design, phrases: &[&str]) -> BTreeSet<(Op, usize)> {
     // Only a function can hide such SQL from the step that calls it.
     let mut schema = design
         .steps(Section::Schema)
         .iter()
         .chain(design.steps(Section::Setup));
-    let is_hidden = schema
-        .any(|step| design::mentions(step, &["create "]) && design::mentions(step, SEES_LOCKS));
+    let is_hidden =
+        schema.any(|step| design::mentions(step, &["create "]) && design::mentions(step, phrases));
 
     let mut found = BTreeSet::new();
     for op in design.operations() {
         for (index, step) in design.steps(op).iter().enumerate() {
-            if is_hidden || design::mentions(step, SEES_LOCKS) {
+            if is_hidden || design::mentions(step, phrases) {
                 found.insert((op, index));
             }
         }

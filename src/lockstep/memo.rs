@@ -40,6 +40,10 @@ impl Memo {
         })
     }
 
+    pub(super) fn remembers(&self) -> bool {
+        !self.is_off
+    }
+
     /// How many calls PostgreSQL itself has answered.
     pub fn asked(&self) -> u64 {
         self.asked.load(Ordering::Relaxed)

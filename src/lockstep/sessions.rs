@@ -311,6 +311,7 @@ impl<T> Sessions<T> {
         Action::Send {
             request: request.clone(),
             before,
+            in_transaction: is_inside || pending.is_wrapped,
             stop,
         }
     }

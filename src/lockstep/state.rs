@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::call::{Answer, Call};
+use super::call::{Action, Answer, Call};
 use super::digests::SessionDigests;
 use super::features::SqlFeatures;
 use super::request::SessionId;
@@ -83,15 +83,43 @@ impl DatabaseState {
         self.sessions.is_aloof(session)
     }
 
+    /// This state with no session but `session`. Absent if that changes nothing, or if the session
+    /// has done more than begin.
+    pub(super) fn with_only(&self, session: SessionId) -> Option<Self> {
+        let sessions = self.sessions.only(session)?;
+        let mut log = None;
+
+        if self.holds(session) {
+            let latest = self
+                .newest_first()
+                .find(|logged| logged.call.session == session);
+            let begin = latest.filter(|logged| matches!(logged.call.action, Action::Begin(_)))?;
+            log = Some(Arc::new(Logged {
+                earlier: None,
+                call: begin.call.clone(),
+                ..*begin
+            }));
+        }
+
+        Some(Self {
+            tables: self.tables.clone(),
+            sessions,
+            base: self.tables.snapshot.clone()?,
+            log,
+        })
+    }
+
+    fn newest_first(&self) -> impl Iterator<Item = &Logged> {
+        std::iter::successors(self.log.as_deref(), |logged| logged.earlier.as_deref())
+    }
+
     pub fn holds(&self, session: SessionId) -> bool {
         self.sessions.ids().contains(&session)
     }
 
     /// The calls that lead from `base` to here, in order.
     pub(super) fn log(&self) -> Vec<&Logged> {
-        let newest_first =
-            std::iter::successors(self.log.as_deref(), |logged| logged.earlier.as_deref());
-        let mut log: Vec<&Logged> = newest_first.collect();
+        let mut log: Vec<&Logged> = self.newest_first().collect();
 
         log.reverse();
         log

@@ -200,6 +200,15 @@ impl Conn {
         read.await.map_err(|error| self.failure(&error))
     }
 
+    /// Whether its open transaction has written or locked a row.
+    pub async fn has_transaction_id(&self) -> Result<bool, Failure> {
+        let sql = "SELECT pg_catalog.pg_current_xact_id_if_assigned()";
+        let messages = self.0.client.simple_query(sql).await;
+
+        let messages = messages.map_err(|error| self.failure(&error))?;
+        Ok(texts(&messages).next().is_some())
+    }
+
     /// `SHOW` takes no snapshot, so asking changes nothing for a transaction.
     pub async fn timeouts(&self) -> Result<Timeouts, Failure> {
         let sql = TIMEOUTS
