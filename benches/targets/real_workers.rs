@@ -28,9 +28,10 @@ fn sweep(queue: &str, interpreter: &str, file: &str) {
         .json();
 
     let verdict = right_verdict(&design).unwrap();
-    let mut right: Vec<&str> = verdict.split(", ").collect();
-    right.sort_unstable();
-    let is_right = report["complete"] == true && names(&report["broken"]) == right;
+    // As in tests/cases, other guarantees may break too.
+    let broken = names(&report["broken"]);
+    let is_right =
+        report["complete"] == true && verdict.split(", ").all(|name| broken.contains(&name));
     let remark = if is_right { "" } else { ", wrong verdict" };
     let seconds = report["seconds"].as_f64().unwrap();
 

@@ -66,7 +66,7 @@ pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
     if situation.has_begun {
         for (name, budget, status) in &situation.actors {
             choices.faults_of(name, status);
-            choices.moves_of(name, *budget, status, Vec::new());
+            choices.moves_of(name, *budget, status);
         }
         choices.submissions();
         choices.task_runs();
@@ -161,15 +161,10 @@ impl Choices<'_> {
 
     /// Nobody can see an actor come in, so that goes together with its first statement.
     fn first_moves(&mut self, entrance: Command, op: Op, budget: Budget) {
-        let status = ActorStatus {
-            can_move: true,
-            is_idle: true,
-            next: NextStatement::of(&self.plan.scenario.design, op, 0, false),
-            ..ActorStatus::default()
-        };
+        let next = NextStatement::of(&self.plan.scenario.design, op, 0, false);
 
         if let Some(name) = entrance.newcomer().cloned() {
-            self.moves_of(&name, budget, &status, vec![entrance]);
+            self.sends(&name, next, &[entrance], &[budget], None);
         }
     }
 
@@ -200,28 +195,27 @@ impl Choices<'_> {
         }
 
         if status.can_move && status.is_working {
-            let commands = vec![
+            let failure = [
                 Command::fault(name, ActorFault::Fail),
                 Command::Step(name.clone(), 1),
             ];
-            self.add(commands, None, &[Budget::Fault]);
+
+            // Nobody can see work fail either, until that is reported.
+            match status.next_on_failure {
+                None => self.add(failure.into(), None, &[Budget::Fault]),
+                report => self.sends(name, report, &failure, &[Budget::Fault], None),
+            }
         }
     }
 
     /// An actor that is idle needs its `budget` to begin an operation.
-    fn moves_of(
-        &mut self,
-        name: &ActorName,
-        budget: Budget,
-        status: &ActorStatus,
-        mut lead_in: Vec<Command>,
-    ) {
+    fn moves_of(&mut self, name: &ActorName, budget: Budget, status: &ActorStatus) {
         if !status.can_move {
             return;
         }
         let begins = status.is_idle && !status.is_retrying;
         let costs = if begins { vec![budget] } else { Vec::new() };
-        let sender = Some((name.clone(), status.next));
+        let mut lead_in = Vec::new();
 
         // In the instant of its claim, a renewal would write the expiry that is there already.
 
@@ -232,13 +226,26 @@ impl Choices<'_> {
         if status.is_working {
             lead_in.push(Command::Step(name.clone(), 1));
         }
-        let with = |last: &[Command]| [&lead_in, last].concat();
-        let plus = |more: Budget| [&costs[..], &[more]].concat();
+        self.sends(name, status.next, &lead_in, &costs, status.stopped);
+    }
+
+    /// The ways to send `next`: whole, with its reply lost, or as far as a stop inside it.
+    fn sends(
+        &mut self,
+        name: &ActorName,
+        next: Option<NextStatement>,
+        lead_in: &[Command],
+        costs: &[Budget],
+        stopped: Option<Stop>,
+    ) {
+        let sender = Some((name.clone(), next));
+        let with = |last: &[Command]| [lead_in, last].concat();
+        let plus = |more: Budget| [costs, &[more]].concat();
 
         let step = Command::Step(name.clone(), 1);
-        self.add(with(std::slice::from_ref(&step)), sender.clone(), &costs);
+        self.add(with(std::slice::from_ref(&step)), sender.clone(), costs);
 
-        let Some(next) = status.next else { return };
+        let Some(next) = next else { return };
         if next.commits {
             let drop_ack = Command::fault(name, ActorFault::DropAck);
             self.add(
@@ -247,8 +254,7 @@ impl Choices<'_> {
                 &plus(Budget::Fault),
             );
         }
-        if matches!(next.kind, StepKind::Query | StepKind::Utility)
-            && status.stopped != Some(Stop::Commit)
+        if matches!(next.kind, StepKind::Query | StepKind::Utility) && stopped != Some(Stop::Commit)
         {
             self.add(
                 with(&[Command::StepInto(name.clone())]),

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::model::{ActorName, JobId, Millis, Op};
 use crate::scenario::Command;
-use crate::sim::{Checkpoint, Sim};
+use crate::sim::{Checkpoint, Playable, Sim};
 use crate::trace::EventKind;
 
 /// From a tenth of a second to about a month.

@@ -16,6 +16,7 @@ use crate::design::Mode;
 use crate::error::{Context, Result};
 use crate::postgres::{Host, Target};
 use crate::signals;
+use crate::sim::Playable;
 
 pub enum SearchTask {
     Survey,

@@ -7,6 +7,7 @@ use super::plan::Plan;
 use super::situation::Situation;
 use crate::model::{ActorName, Op};
 use crate::scenario::{ActorFault, Command, Fault};
+use crate::sim::Sim;
 
 pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<Choice>) {
     if !plan.options.prunes {
@@ -134,6 +135,17 @@ fn follows_begin(choice: &Choice, openers: &[(ActorName, Op)], awaits_time: bool
     }
 
     openers.iter().all(|(name, _)| is_first(name)) && choice.targets().all(is_first)
+}
+
+/// Nobody can see an actor learn that its transaction is gone, and it may wait as long as it likes
+/// before it starts over. So it may as well learn as soon as `choice` has brought that about.
+pub fn unseen_steps(plan: &Plan, choice: &Choice, sim: &Sim) -> Vec<Command> {
+    if !plan.options.prunes || choice.sender.is_some() {
+        return Vec::new();
+    }
+
+    let actors = sim.about_to_start_over().into_iter();
+    actors.map(|name| Command::Step(name, 1)).collect()
 }
 
 /// For a stop, the commands that run its statement whole with nobody in its way. If those change

@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::model::ActorName;
 use crate::postgres::Lab;
 use crate::scenario::Command;
-use crate::sim::{Checkpoint, RunMode, Sim};
+use crate::sim::{Checkpoint, Playable, RunMode, Sim};
 use crate::trace::{Event, EventKind};
 
 /// A statement that writes in a loop is stopped at no more than this many points.
@@ -211,6 +211,10 @@ impl Runner {
         let mut commands = choice.commands.clone();
         self.sim.run_quietly(&commands).await?;
 
+        let unseen = reduction::unseen_steps(&self.plan, choice, &self.sim);
+        self.sim.run_quietly(&unseen).await?;
+        commands.extend(unseen);
+
         for _ in 0..MOST_POINTS {
             let events = self.sim.take_events();
             if self.came_to_nothing(choice, &events) {
@@ -276,9 +280,9 @@ impl Runner {
             let status = self.sim.status(name).unwrap_or_default();
             status.can_move && !status.is_idle && (has_producers || !status.is_working)
         };
-        let mover = commands.last().and_then(|last| last.targets().pop());
+        let mover = choice.commands.last().and_then(|last| last.targets().pop());
         let midway = mover.filter(can_go_on).cloned();
-        let interrupts = !has_producers && parent.is_interrupted_by(&commands);
+        let interrupts = !has_producers && parent.is_interrupted_by(&choice.commands);
         let waits = events
             .iter()
             .any(|event| matches!(event.kind, EventKind::LockWait { .. }));

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::model::{ActorName, Op};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Scenario};
-use crate::sim::{self, RunMode, Summary};
+use crate::sim::{self, Playable, RunMode, Summary};
 use crate::trace::{Event, EventKind};
 
 pub struct Counterexample {

@@ -4,7 +4,7 @@ use super::budget::Budget;
 use super::plan::Plan;
 use crate::model::{ActorName, Millis, Op};
 use crate::scenario::Command;
-use crate::sim::{ActorStatus, Sim};
+use crate::sim::{ActorStatus, Playable, Sim};
 
 #[derive(Debug, Default)]
 pub struct Situation {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::{ActorName, Guarantees, Millis, Op};
 use crate::postgres::Lab;
 use crate::scenario::Command;
-use crate::sim::Summary;
+use crate::sim::{Playable, Summary};
 use crate::trace::{Event, EventKind};
 
 pub struct Survey {

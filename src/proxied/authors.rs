@@ -20,11 +20,8 @@ pub struct Commit<'a> {
 impl Commit<'_> {
     /// What the worker did to one job.
     pub fn op_on(&self, job: &JobId, worker: &Worker) -> Op {
-        let old = self
-            .before
-            .iter()
-            .find(|old| old.id == *job)
-            .and_then(|old| old.row.as_ref());
+        let before = self.before.iter().find(|old| old.id == *job);
+        let old = before.and_then(|old| old.row.as_ref());
         let new = self.row_of(job);
         let has_effect = self.changes.iter().any(
             |change| matches!(change, EventKind::EffectCommitted(effect) if effect.job_id == *job),
@@ -50,6 +47,16 @@ impl Commit<'_> {
             .iter()
             .find(|tenure| tenure.held.lease.job_id == *job);
 
+        let is_superseded = tenure
+            .zip(before)
+            .is_some_and(|(tenure, before)| tenure.held.lease.epoch < before.epoch);
+        // No rescue has any business with a live lease, or with a job that has succeeded.
+        let needs_no_rescue = old.is_some_and(|old| match old.state {
+            JobState::Running => !had_expired,
+            JobState::Succeeded => new.is_some_and(|new| new.state != old.state),
+            _ => false,
+        });
+
         match new.map(|new| new.state) {
             _ if has_effect || self.completes => Op::Complete,
             Some(JobState::Succeeded) if old.is_some_and(|old| !old.state.has_ended()) => {
@@ -70,6 +77,7 @@ impl Commit<'_> {
                 Op::Fail
             }
             Some(JobState::Running) => Op::Reap,
+            _ if is_superseded && needs_no_rescue => Op::Fail,
             _ if had_expired || tenure.is_some_and(|tenure| tenure.stage == Stage::Over) => {
                 Op::Reap
             }
@@ -96,16 +104,15 @@ impl Commit<'_> {
         ops
     }
 
-    /// Emits the epochs that it began, its changes, and how the worker's epochs ended.
+    /// Emits the epochs that its `ops` began, its changes, and how the worker's epochs ended.
     pub fn report(
         self,
+        ops: Vec<(JobId, Op)>,
         worker: &mut Worker,
         queue: &mut Queue,
         journal: &mut Journal,
         lease: Millis,
     ) {
-        let ops = self.ops(worker);
-
         for (job, _) in ops.iter().filter(|(_, op)| *op == Op::Claim) {
             if let Some(held) = queue.begin_seen_epoch(journal, job, &worker.name, lease) {
                 worker.epochs.retain(|tenure| tenure.held.id != held.id);
@@ -133,7 +140,7 @@ impl Commit<'_> {
         };
         let states: Vec<_> = ops
             .iter()
-            .map(|(job, _)| self.row_of(job).map(|row| row.state))
+            .map(|(job, _)| self.row_of(job).map(|row| (row.state, row.gone)))
             .collect();
         queue.report(journal, self.changes, author);
 
@@ -152,14 +159,14 @@ impl Commit<'_> {
 fn conclude(
     tenure: &mut Tenure,
     op: Op,
-    state: Option<JobState>,
+    state_and_gone: Option<(JobState, bool)>,
     queue: &mut Queue,
     journal: &mut Journal,
 ) {
     let held = &tenure.held;
     let worker = held.lease.worker.clone();
 
-    match (op, state) {
+    match (op, state_and_gone) {
         (Op::Claim, _) => journal.emit(EventKind::ExecutionStarted {
             worker,
             job_id: held.lease.job_id.clone(),
@@ -170,12 +177,15 @@ fn conclude(
             tenure.held.lease.expires_ms = expires_ms;
             journal.emit(EventKind::LeaseRenewed(tenure.held.lease.clone().into()));
         }
-        (Op::Complete | Op::Fail, Some(state)) if state != JobState::Running => {
+        (Op::Complete | Op::Fail, Some((state, _))) if state != JobState::Running => {
             queue.conclude_write(journal, worker, held, Ending::Committed(op));
             tenure.stage = Stage::Over;
         }
         // It may have been the library's rescue, or this superseded worker's report of a failure.
-        (Op::Reap, Some(_)) if tenure.stage != Stage::Over && queue.is_superseded(held) => {
+        // Long after, a row that leaves the table has only been pruned.
+        (Op::Reap, Some((_, is_gone)))
+            if queue.is_superseded(held) && !(is_gone && tenure.stage == Stage::Over) =>
+        {
             journal.emit(EventKind::Unobserved {
                 worker,
                 op: Op::Fail,

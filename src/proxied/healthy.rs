@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::model::ActorName;
 use crate::postgres::Lab;
 use crate::scenario::{Command, Scenario, Settings};
+use crate::sim::{Playable, play_script};
 
 /// A program reads the real date unless libfaketime reaches it, so the database starts there too.
 pub fn fitted(design: &Design) -> Arc<Design> {
@@ -28,17 +29,16 @@ pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Ar
     let one_job = run.lab().snapshotter.take(true).await?;
 
     let mut events = Vec::new();
-    run.play_script(&mut |new| {
+    let summary = play_script(&mut run, &mut |new| {
         events.extend_from_slice(new);
         Ok(())
     })
     .await?;
-    events.extend(run.take_events());
 
     let healthy = HealthyRun {
         points: run.learnt_points()?,
         one_job,
-        summary: run.summary(),
+        summary,
         events,
     };
     Ok((run.into_lab().await?, Arc::new(healthy)))

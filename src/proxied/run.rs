@@ -1,7 +1,9 @@
 //! One run with real workers: script lines go in, and events come out.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use async_trait::async_trait;
 
 use super::clock::Clock;
 use super::command::{self, Goal, SoloGoal};
@@ -17,11 +19,8 @@ use crate::model::{ActorName, Millis, Op};
 use crate::postgres::Lab;
 use crate::queue::Queue;
 use crate::scenario::{Command, Fault, Line, Scenario};
-use crate::sim::{Limit, Summary};
+use crate::sim::{Limit, Playable, Summary, play_script};
 use crate::trace::{Event, EventKind, ExitReason, narrate};
-
-/// How often a long command hands over its events.
-const REPORT_EVERY: Duration = Duration::from_millis(250);
 
 pub struct RealRun {
     crew: Crew,
@@ -82,53 +81,6 @@ impl RealRun {
             armed: Vec::new(),
             pursuit: None,
         })
-    }
-
-    pub fn scenario(&self) -> &Arc<Scenario> {
-        &self.crew.scenario
-    }
-
-    pub fn lab(&self) -> &Lab {
-        &self.crew.lab
-    }
-
-    pub fn now(&self) -> Millis {
-        self.crew.journal.now
-    }
-
-    /// The events since the last call.
-    pub fn take_events(&mut self) -> Vec<Event> {
-        self.crew.journal.take_events()
-    }
-
-    pub fn summary(&self) -> Summary {
-        Summary::of(&self.crew.journal, &self.crew.queue)
-    }
-
-    /// Why a line that a person typed cannot run, if it cannot.
-    pub fn vet(&self, command: &Command) -> Result<(), String> {
-        command::vet(command, &self.crew.healthy.points)
-    }
-
-    /// Does what is instant about a line. [`Self::pursue`] does the rest.
-    pub async fn begin(&mut self, line: &Line) -> Result<()> {
-        self.interrupt();
-        self.crew.journal.emit(EventKind::Command {
-            text: line.text.clone(),
-        });
-
-        if let Some(why) = self.apply(line).await? {
-            self.crew.journal.emit(EventKind::CommandIgnored {
-                text: line.text.clone(),
-                why,
-            });
-        }
-        self.crew.workers.iter().for_each(Worker::freeze);
-
-        self.pursuit = self
-            .goal(&line.command)
-            .map(|goal| Pursuit::new(goal, Some(line.clone()), self.now()));
-        Ok(())
     }
 
     /// Returns why it could not be done, if it could not.
@@ -232,61 +184,6 @@ impl RealRun {
         self.crew.pace.note_news(self.crew.journal.now);
     }
 
-    pub async fn begin_drain(&mut self) -> Result<()> {
-        self.interrupt();
-        self.crew.journal.emit(EventKind::DrainStarted);
-        self.recover();
-
-        self.pursuit = Some(Pursuit::new(Goal::Drain { recruits: 0 }, None, self.now()));
-        Ok(())
-    }
-
-    /// Lets time pass until the next command. It is recorded as one `wait` when that comes.
-    pub fn run_free(&mut self) {
-        let now = self.now();
-        self.pursuit
-            .get_or_insert_with(|| Pursuit::new(Goal::Free, None, now));
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.pursuit
-            .as_ref()
-            .is_some_and(|pursuit| !pursuit.is_free_time())
-    }
-
-    /// Works on the command in hand. Returns whether it is done. The programs run only meanwhile.
-    pub async fn pursue(&mut self, limit: Limit) -> Result<bool> {
-        let Some(mut pursuit) = self.pursuit.take() else {
-            return Ok(true);
-        };
-
-        self.crew.clock.go_on()?;
-        self.crew.workers.iter().for_each(Worker::wake);
-        let is_done = pursuit::run(&mut pursuit, &mut self.crew, &mut self.armed, limit).await;
-        self.crew.workers.iter().for_each(Worker::freeze);
-        self.crew.clock.stop();
-
-        if is_done.as_ref().is_ok_and(|is_done| !is_done) {
-            self.pursuit = Some(pursuit);
-        }
-        is_done
-    }
-
-    /// Stops the command in hand and records what it amounted to. Returns the line that would finish it.
-    pub fn interrupt(&mut self) -> Option<Line> {
-        self.pursuit.take()?.interrupt(&mut self.crew.journal)
-    }
-
-    /// Writes the verdict.
-    pub fn finish(&mut self) {
-        self.interrupt();
-
-        let journal = &mut self.crew.journal;
-        journal.emit(EventKind::RunFinished {
-            broken: journal.checker().broken().clone(),
-        });
-    }
-
     /// Ends the workers, and hands the lab back for the next run.
     pub async fn into_lab(mut self) -> Result<Lab> {
         while !self.crew.workers.is_empty() {
@@ -302,37 +199,104 @@ impl RealRun {
             _ => Ok(self.crew.learnt.clone()),
         }
     }
+}
 
-    pub(super) async fn play_script(
-        &mut self,
-        watch: &mut impl FnMut(&[Event]) -> Result<()>,
-    ) -> Result<()> {
-        for line in &self.scenario().clone().script {
-            self.begin(line).await?;
-            self.pursue_watched(watch).await?;
+#[async_trait(?Send)]
+impl Playable for RealRun {
+    fn scenario(&self) -> &Arc<Scenario> {
+        &self.crew.scenario
+    }
+
+    fn lab(&self) -> &Lab {
+        &self.crew.lab
+    }
+
+    fn now(&self) -> Millis {
+        self.crew.journal.now
+    }
+
+    fn take_events(&mut self) -> Vec<Event> {
+        self.crew.journal.take_events()
+    }
+
+    fn summary(&self) -> Summary {
+        Summary::of(&self.crew.journal, &self.crew.queue)
+    }
+
+    fn vet(&self, command: &Command) -> Result<(), String> {
+        command::vet(command, &self.crew.healthy.points)
+    }
+
+    async fn begin(&mut self, line: &Line) -> Result<()> {
+        self.interrupt();
+        self.crew.journal.emit(EventKind::Command {
+            text: line.text.clone(),
+        });
+
+        if let Some(why) = self.apply(line).await? {
+            self.crew.journal.emit(EventKind::CommandIgnored {
+                text: line.text.clone(),
+                why,
+            });
         }
+        self.crew.workers.iter().for_each(Worker::freeze);
 
-        self.begin_drain().await?;
-        self.pursue_watched(watch).await?;
-        self.finish();
+        self.pursuit = self
+            .goal(&line.command)
+            .map(|goal| Pursuit::new(goal, Some(line.clone()), self.now()));
         Ok(())
     }
 
-    async fn pursue_watched(
-        &mut self,
-        watch: &mut impl FnMut(&[Event]) -> Result<()>,
-    ) -> Result<()> {
-        loop {
-            watch(&self.take_events())?;
+    async fn begin_drain(&mut self) -> Result<()> {
+        self.interrupt();
+        self.crew.journal.emit(EventKind::DrainStarted);
+        self.recover();
 
-            let limit = Limit {
-                real_time: Some(Instant::now() + REPORT_EVERY),
-                ..Limit::NONE
-            };
-            if self.pursue(limit).await? {
-                return Ok(());
-            }
+        self.pursuit = Some(Pursuit::new(Goal::Drain { recruits: 0 }, None, self.now()));
+        Ok(())
+    }
+
+    fn run_free(&mut self) {
+        let now = self.now();
+        self.pursuit
+            .get_or_insert_with(|| Pursuit::new(Goal::Free, None, now));
+    }
+
+    fn is_busy(&self) -> bool {
+        self.pursuit
+            .as_ref()
+            .is_some_and(|pursuit| !pursuit.is_free_time())
+    }
+
+    async fn pursue(&mut self, limit: Limit) -> Result<bool> {
+        let Some(mut pursuit) = self.pursuit.take() else {
+            return Ok(true);
+        };
+
+        // The programs run only meanwhile.
+        self.crew.clock.go_on()?;
+        self.crew.workers.iter().for_each(Worker::wake);
+        let is_done = pursuit::run(&mut pursuit, &mut self.crew, &mut self.armed, limit).await;
+        self.crew.workers.iter().for_each(Worker::freeze);
+        self.crew.clock.stop();
+
+        if is_done.as_ref().is_ok_and(|is_done| !is_done) {
+            self.pursuit = Some(pursuit);
         }
+        is_done
+    }
+
+    fn interrupt(&mut self) -> Option<Line> {
+        self.pursuit.take()?.interrupt(&mut self.crew.journal)
+    }
+
+    fn finish(&mut self) {
+        self.interrupt();
+
+        let journal = &mut self.crew.journal;
+        journal.emit(EventKind::RunFinished {
+            broken: journal.checker().broken().clone(),
+        });
     }
 }
 
@@ -344,12 +308,7 @@ pub async fn play(
     mut watch: impl FnMut(&[Event]) -> Result<()>,
 ) -> Result<(Lab, Summary)> {
     let mut run = RealRun::start(lab, scenario.clone(), healthy.clone()).await?;
-    let played = run.play_script(&mut watch).await;
+    let summary = play_script(&mut run, &mut watch).await?;
 
-    // What led up to an error belongs in the trace too.
-    watch(&run.take_events())?;
-    played?;
-
-    let summary = run.summary();
     Ok((run.into_lab().await?, summary))
 }

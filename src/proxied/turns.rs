@@ -145,15 +145,16 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
     let worker = &mut crew.workers[place.worker];
     let session = worker.sessions.entry(place.link).or_default();
     let was_waiting = session.waits.take().is_some();
-    let Some(link) = worker.proxy.links.get_mut(&place.link) else {
-        return Ok(());
-    };
-    let backend = BackendId(link.backend().unwrap_or_default());
     let began = Instant::now();
 
-    let blockers = loop {
+    let (backend, blockers) = loop {
         signals::check()?;
-        link.poll();
+        // The whole proxy, since a cancel comes by a connection of its own.
+        worker.proxy.poll()?;
+        let Some(link) = worker.proxy.links.get_mut(&place.link) else {
+            return Ok(());
+        };
+        let backend = BackendId(link.backend().unwrap_or_default());
         if let Some(reply) = link.take_reply() {
             return finish(crew, place, reply, is_commanded).await;
         }
@@ -172,7 +173,7 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
         if began.elapsed() > HEAD_START {
             let blockers = crew.lab.observer.blockers(backend).await?;
             if !blockers.is_empty() {
-                break blockers;
+                break (backend, blockers);
             }
         }
         std::thread::sleep(REST);
@@ -303,7 +304,8 @@ async fn account_for(
         completes,
         now: crew.journal.now,
     };
-    let done = commit.ops(worker).into_iter().next();
+    let ops = commit.ops(worker);
+    let done = ops.first().cloned();
     let op = done.as_ref().map(|(_, op)| *op);
 
     let is_poll =
@@ -342,6 +344,7 @@ async fn account_for(
         crew.pace.note_news(crew.journal.now);
     }
     commit.report(
+        ops,
         worker,
         &mut crew.queue,
         &mut crew.journal,

@@ -8,6 +8,7 @@ mod chaos;
 mod command;
 mod drain;
 mod fault;
+mod playable;
 mod probe;
 mod run;
 mod running;
@@ -16,6 +17,7 @@ mod statement;
 mod turns;
 mod world;
 
+pub use playable::{Playable, play_script};
 pub use probe::{ActorStatus, Checkpoint, NextStatement};
 pub use run::{Sim, header, play};
 pub use running::Limit;

@@ -14,6 +14,7 @@ use crate::lockstep::{DatabaseState, Memo};
 use crate::model::{ActorName, JobId, JobState, Millis, Op, Stop};
 use crate::queue::HeldEpoch;
 use crate::scenario::{Command, Line};
+use crate::worker::Operation;
 
 /// A moment of a tracked run, to which any run of the same design can go.
 pub struct Checkpoint {
@@ -38,6 +39,8 @@ pub struct ActorStatus {
     pub is_superseded: bool,
     /// The one that it sends next, or is in. Absent if its next move is the call to the outside service.
     pub next: Option<NextStatement>,
+    /// The one that it sends next if its work fails.
+    pub next_on_failure: Option<NextStatement>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -150,7 +153,19 @@ impl Sim {
                 .iter()
                 .any(|held| latest(held) > Some(held.lease.epoch)),
             next,
+            next_on_failure: NextStatement::of(design, Op::Fail, 0, in_transaction),
         })
+    }
+
+    /// Those who have lost their transaction, and will start over once they learn of it.
+    pub fn about_to_start_over(&self) -> Vec<ActorName> {
+        let actors = self.scheduler.world.actors.iter();
+
+        actors
+            .filter(|actor| actor.is_alive() && actor.link_lost)
+            .filter(|actor| actor.operation().is_some_and(Operation::can_repeat))
+            .map(|actor| actor.name.clone())
+            .collect()
     }
 
     pub fn is_at_rest(&self) -> bool {

@@ -1,11 +1,11 @@
 //! One run: script lines go in, and events come out.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
+use async_trait::async_trait;
 
 use super::command;
+use super::playable::{Playable, play_script};
 use super::running::{Goal, Limit, RunningCommand};
 use super::scheduler::{RunMode, Scheduler};
 use super::world::{Summary, World};
@@ -16,9 +16,6 @@ use crate::model::{Guarantee, Millis, Op};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Enqueue, Line, Scenario};
 use crate::trace::{self, Clock, Event, EventKind, Header};
-
-/// How often a long command hands over its events.
-const REPORT_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Sim {
     pub(super) scheduler: Scheduler,
@@ -59,92 +56,6 @@ impl Sim {
         })
     }
 
-    pub fn scenario(&self) -> &Arc<Scenario> {
-        &self.scheduler.world.scenario
-    }
-
-    pub fn lab(&self) -> &Lab {
-        self.scheduler.driver.lab()
-    }
-
-    pub fn now(&self) -> Millis {
-        self.scheduler.world.now()
-    }
-
-    /// The events since the last call.
-    pub fn take_events(&mut self) -> Vec<Event> {
-        self.scheduler.world.journal.take_events()
-    }
-
-    pub fn summary(&self) -> Summary {
-        self.scheduler.world.summary()
-    }
-
-    /// Why a line that a person typed cannot run, if it cannot.
-    pub fn vet(&self, command: &Command) -> Result<(), String> {
-        command::permitted(command, &self.lab().host)
-            .and_then(|()| command::makes_sense(command, &self.scheduler.world))
-            .map_err(|error| error.message())
-    }
-
-    /// Does what is instant about a line. [`Self::pursue`] does the rest.
-    pub async fn begin(&mut self, line: &Line) -> Result<()> {
-        self.interrupt();
-
-        if let Some(goal) = command::begin(&mut self.scheduler, line)
-            .boxed_local()
-            .await?
-        {
-            self.running = Some(RunningCommand::new(goal, Some(line.clone()), self.now()));
-        }
-        Ok(())
-    }
-
-    pub async fn begin_drain(&mut self) -> Result<()> {
-        self.interrupt();
-
-        self.scheduler.world.emit(EventKind::DrainStarted);
-        self.scheduler.recover().await?;
-        self.scheduler.settle().await?;
-
-        self.running = Some(RunningCommand::new(Goal::Drain, None, self.now()));
-        Ok(())
-    }
-
-    /// Lets time pass until the next command. It is recorded as one `wait` when that comes.
-    pub fn run_free(&mut self) {
-        let now = self.now();
-        self.running
-            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, now));
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.running
-            .as_ref()
-            .is_some_and(|running| !running.is_free_time())
-    }
-
-    /// Works on the command in hand. Returns whether it is done.
-    pub async fn pursue(&mut self, limit: Limit) -> Result<bool> {
-        let Some(mut running) = self.running.take() else {
-            return Ok(true);
-        };
-
-        let is_done = running
-            .run(&mut self.scheduler, limit)
-            .boxed_local()
-            .await?;
-        if !is_done {
-            self.running = Some(running);
-        }
-        Ok(is_done)
-    }
-
-    /// Stops the command in hand and records what it amounted to. Returns the line that would finish it.
-    pub fn interrupt(&mut self) -> Option<Line> {
-        self.running.take()?.interrupt(&mut self.scheduler.world)
-    }
-
     /// Runs one line to its end.
     pub async fn run(&mut self, line: &Line) -> Result<()> {
         self.begin(line).await?;
@@ -158,50 +69,96 @@ impl Sim {
         Ok(())
     }
 
-    /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
-    pub fn finish(&mut self) {
+    /// Hands the lab back, for the next run.
+    pub async fn into_lab(self) -> Result<Lab> {
+        let Scheduler { world, driver, .. } = self.scheduler;
+        world.sessions.into_lab(driver).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Playable for Sim {
+    fn scenario(&self) -> &Arc<Scenario> {
+        &self.scheduler.world.scenario
+    }
+
+    fn lab(&self) -> &Lab {
+        self.scheduler.driver.lab()
+    }
+
+    fn now(&self) -> Millis {
+        self.scheduler.world.now()
+    }
+
+    fn take_events(&mut self) -> Vec<Event> {
+        self.scheduler.world.journal.take_events()
+    }
+
+    fn summary(&self) -> Summary {
+        self.scheduler.world.summary()
+    }
+
+    fn vet(&self, command: &Command) -> Result<(), String> {
+        command::permitted(command, &self.lab().host)
+            .and_then(|()| command::makes_sense(command, &self.scheduler.world))
+            .map_err(|error| error.message())
+    }
+
+    async fn begin(&mut self, line: &Line) -> Result<()> {
+        self.interrupt();
+
+        if let Some(goal) = command::begin(&mut self.scheduler, line).await? {
+            self.running = Some(RunningCommand::new(goal, Some(line.clone()), self.now()));
+        }
+        Ok(())
+    }
+
+    async fn begin_drain(&mut self) -> Result<()> {
+        self.interrupt();
+
+        self.scheduler.world.emit(EventKind::DrainStarted);
+        self.scheduler.recover().await?;
+        self.scheduler.settle().await?;
+
+        self.running = Some(RunningCommand::new(Goal::Drain, None, self.now()));
+        Ok(())
+    }
+
+    fn run_free(&mut self) {
+        let now = self.now();
+        self.running
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, now));
+    }
+
+    fn is_busy(&self) -> bool {
+        self.running
+            .as_ref()
+            .is_some_and(|running| !running.is_free_time())
+    }
+
+    async fn pursue(&mut self, limit: Limit) -> Result<bool> {
+        let Some(mut running) = self.running.take() else {
+            return Ok(true);
+        };
+
+        let is_done = running.run(&mut self.scheduler, limit).await?;
+        if !is_done {
+            self.running = Some(running);
+        }
+        Ok(is_done)
+    }
+
+    fn interrupt(&mut self) -> Option<Line> {
+        self.running.take()?.interrupt(&mut self.scheduler.world)
+    }
+
+    fn finish(&mut self) {
         self.interrupt();
 
         let journal = &mut self.scheduler.world.journal;
         journal.emit(EventKind::RunFinished {
             broken: journal.checker().broken().clone(),
         });
-    }
-
-    /// Hands the lab back, for the next run.
-    pub async fn into_lab(self) -> Result<Lab> {
-        let Scheduler { world, driver, .. } = self.scheduler;
-        world.sessions.into_lab(driver).await
-    }
-
-    async fn play_script(&mut self, watch: &mut impl FnMut(&[Event]) -> Result<()>) -> Result<()> {
-        for line in &self.scenario().clone().script {
-            self.begin(line).await?;
-            self.pursue_watched(watch).await?;
-        }
-
-        self.begin_drain().await?;
-        self.pursue_watched(watch).await?;
-
-        self.finish();
-        Ok(())
-    }
-
-    async fn pursue_watched(
-        &mut self,
-        watch: &mut impl FnMut(&[Event]) -> Result<()>,
-    ) -> Result<()> {
-        loop {
-            watch(&self.take_events())?;
-
-            let limit = Limit {
-                real_time: Some(Instant::now() + REPORT_EVERY),
-                ..Limit::NONE
-            };
-            if self.pursue(limit).await? {
-                return Ok(());
-            }
-        }
     }
 }
 
@@ -213,13 +170,8 @@ pub async fn play(
     mut watch: impl FnMut(&[Event]) -> Result<()>,
 ) -> Result<(Lab, Summary)> {
     let mut sim = Sim::start(lab, scenario.clone(), mode).await?;
-    let played = sim.play_script(&mut watch).await;
+    let summary = play_script(&mut sim, &mut watch).await?;
 
-    // What led up to an error belongs in the trace too.
-    watch(&sim.take_events())?;
-    played?;
-
-    let summary = sim.summary();
     Ok((sim.into_lab().await?, summary))
 }
 

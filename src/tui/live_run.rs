@@ -5,14 +5,14 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::runner::Runner;
 use crate::error::Result;
 use crate::history::{Script, ScriptEvent};
 use crate::model::Millis;
-use crate::postgres::Host;
+use crate::postgres::{Host, Lab};
+use crate::proxied::{self, RealRun};
 use crate::scenario::{Command, Line, Scenario};
-use crate::sim::Limit;
-use crate::trace::{Event, Recorder};
+use crate::sim::{self, Limit, Playable, RunMode, Sim};
+use crate::trace::{Event, EventKind, Recorder};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum RunPhase {
@@ -25,7 +25,7 @@ enum RunPhase {
 }
 
 pub struct LiveRun {
-    pub runner: Runner,
+    pub runner: Box<dyn Playable>,
     recorder: Recorder,
     phase: RunPhase,
     script: VecDeque<Line>,
@@ -49,7 +49,7 @@ impl LiveRun {
     ) -> Result<Self> {
         let lab = scenario.install(host).await?;
         let script = scenario.truthful_script().into();
-        let (runner, header) = Runner::start(lab, scenario.clone()).await?;
+        let (runner, header) = start(lab, scenario.clone()).await?;
         let unsent = vec![header];
 
         let mut recorder = Recorder::create(trace, &scenario.label())?;
@@ -173,7 +173,8 @@ impl LiveRun {
     /// frames, the jumps would run out early, and the verdict would depend on the speed.
     fn script_limit(&self, limit: Limit) -> Limit {
         let is_paced = self.is_passing_time && self.phase != RunPhase::Draining;
-        if is_paced || !self.runner.is_real() || limit.real_time.is_none() {
+        let has_real_workers = self.runner.lab().host.programs.worker.is_some();
+        if is_paced || !has_real_workers || limit.real_time.is_none() {
             return limit;
         }
 
@@ -274,4 +275,21 @@ impl LiveRun {
         self.finish();
         self.record().and(self.recorder.flush())
     }
+}
+
+/// Also returns the first line of the run's trace.
+async fn start(lab: Lab, scenario: Arc<Scenario>) -> Result<(Box<dyn Playable>, Event)> {
+    let mut first = sim::header(&scenario, &lab);
+    if lab.host.programs.worker.is_none() {
+        let sim = Sim::start(lab, scenario, RunMode::Person).await?;
+        return Ok((Box::new(sim), first));
+    }
+
+    let (lab, healthy) = proxied::watch_healthy_run(lab, &scenario).await?;
+    if let EventKind::RunStarted(header) = &mut first.kind {
+        header.points = healthy.points.all().iter().map(Into::into).collect();
+    }
+
+    let run = RealRun::start(lab, scenario, healthy).await?;
+    Ok((Box::new(run), first))
 }

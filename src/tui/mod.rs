@@ -19,7 +19,7 @@ mod playground;
 mod prompt;
 mod protocol;
 mod recording;
-mod runner;
+
 mod seek;
 mod selection;
 mod settings;

@@ -121,6 +121,11 @@ impl Operation {
         self.tries > 0
     }
 
+    /// Whether it would start over if it lost its connection now.
+    pub fn can_repeat(&self) -> bool {
+        !self.inherits && self.tries + 1 < MAX_TRIES
+    }
+
     pub fn take(&mut self, reply: &Reply) -> Progress {
         let steps = self.steps.clone();
         let step = &steps[self.index()];
@@ -210,12 +215,12 @@ impl Operation {
 
     fn start_over(&mut self, failure: &Failure) -> Progress {
         let why = failure.reason_to_retry().unwrap_or_default();
-        let (tries, can_repeat) = (self.tries + 1, !self.inherits);
+        let (tries, can_repeat) = (self.tries + 1, self.can_repeat());
         *self = Self {
             tries,
             ..Self::new(self.op, self.steps.clone(), self.start.clone(), false)
         };
-        if can_repeat && tries < MAX_TRIES {
+        if can_repeat {
             Progress::Repeats(why)
         } else {
             Progress::GivenUp(why)

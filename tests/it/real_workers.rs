@@ -139,6 +139,38 @@ fn a_requeue_after_a_refusal_breaks_stays_ended() {
 }
 
 #[test]
+fn a_requeue_of_the_successors_job_after_a_refusal_is_a_stale_write() {
+    let script = format!("{TAKEOVER}\npause B\nresume A\nadvance A done\nstep A");
+    let report = play(&home(), "requeues-when-refused", &script);
+
+    assert!(
+        names(&report["broken"]).contains(&"no_stale_write"),
+        "{report}"
+    );
+}
+
+#[test]
+fn the_proxy_carries_copy_notifications_and_cancels() {
+    let report = play(&home(), "tries-the-protocol", "spawn A");
+
+    assert_eq!(report["succeeded"], 1, "{report}");
+}
+
+#[test]
+fn a_partition_and_a_delay_hold_a_real_write_back_until_it_is_stale() {
+    for (fault, cure) in [("partition A", "heal A"), ("delay A 10m", "wait 11m")] {
+        let home = home();
+        let script = format!(
+            "spawn A\nuntil A complete\n{fault}\nexpire\nspawn B\nadvance B done\nadvance B done\n{cure}"
+        );
+
+        assert_eq!(play(&home, "none", &script)["broken"], json!([]));
+        home.trace("t.jsonl")
+            .one(json!({"event": "stale_write_blocked", "worker": "A"}));
+    }
+}
+
+#[test]
 fn a_job_that_is_never_reclaimed_breaks_progress_only_if_timers_can_be_moved() {
     let script = "spawn A\nuntil A work\nkill A";
 

@@ -3,10 +3,15 @@
 //! usage: wrong_worker drop-guards | FLAW
 
 use std::error::Error;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::{SinkExt, TryStreamExt};
 use strum::EnumString;
-use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{AsyncMessage, Client, NoTls, SimpleQueryMessage};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -29,6 +34,8 @@ enum Flaw {
     KeepsToken,
     NeverReclaims,
     RequeuesWhenRefused,
+    /// No flaw either: it does its job only once `COPY`, `LISTEN` and a cancel have worked.
+    TriesTheProtocol,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -44,11 +51,55 @@ async fn main() -> Result<()> {
     }
 
     let flaw = argument.parse()?;
+    if flaw == Flaw::TriesTheProtocol {
+        try_the_protocol(&url).await?;
+    }
     loop {
         match claim(&client, flaw).await? {
             Some((job, token)) => complete(&client, flaw, job, token).await?,
             None => tokio::time::sleep(POLL).await,
         }
+    }
+}
+
+async fn try_the_protocol(url: &str) -> Result<()> {
+    let (client, mut connection) = tokio_postgres::connect(url, NoTls).await?;
+    let (heard, mut notifications) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
+            if let AsyncMessage::Notification(notification) = message {
+                _ = heard.send(notification.payload().to_owned());
+            }
+        }
+    });
+
+    client
+        .batch_execute("CREATE TEMP TABLE copied (n int)")
+        .await?;
+    let mut sink = pin!(client.copy_in("COPY copied FROM STDIN").await?);
+    sink.send(Bytes::from("1\n2\n")).await?;
+    assert_eq!(sink.finish().await?, 2);
+    let out = client.copy_out("COPY copied TO STDOUT").await?;
+    assert_eq!(out.try_collect::<Vec<_>>().await?.concat(), b"1\n2\n");
+
+    client
+        .batch_execute("LISTEN news; NOTIFY news, 'hello'")
+        .await?;
+    assert_eq!(notifications.recv().await.as_deref(), Some("hello"));
+
+    // A cancel that comes before its statement is lost, so it is sent until one hits.
+    let token = client.cancel_token();
+    let cancels = async {
+        while token.cancel_query(NoTls).await.is_ok() {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    tokio::select! {
+        slept = client.batch_execute("SELECT pg_sleep(600)") => {
+            assert_eq!(slept.unwrap_err().code(), Some(&SqlState::QUERY_CANCELED));
+            Ok(())
+        }
+        () = cancels => Err("the cancel could not be sent".into()),
     }
 }
 
