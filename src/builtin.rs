@@ -32,6 +32,17 @@ pub static SCENARIOS: Builtins = Builtins {
     dir: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
 };
 
+pub static CHALLENGES: Builtins = Builtins {
+    kind: "challenge",
+    extension: "toml",
+    dir: include_dir!("$CARGO_MANIFEST_DIR/assets/challenges"),
+};
+pub static PLAYLISTS: Builtins = Builtins {
+    kind: "playlist",
+    extension: "toml",
+    dir: include_dir!("$CARGO_MANIFEST_DIR/assets/playlists"),
+};
+
 pub const DEFAULT_DESIGN: &str = "fenced";
 pub const PLAYGROUND: &str = include_str!("../assets/playground.toml");
 

@@ -28,6 +28,19 @@ pub fn scenarios() -> Result<PathBuf> {
     Ok(state()?.join("scenarios"))
 }
 
+/// Designs that a person edits from the screen.
+pub fn designs() -> Result<PathBuf> {
+    Ok(state()?.join("designs"))
+}
+
+pub fn challenges() -> Result<PathBuf> {
+    Ok(state()?.join("challenges"))
+}
+
+pub fn exports() -> Result<PathBuf> {
+    Ok(state()?.join("exports"))
+}
+
 pub fn log() -> Result<PathBuf> {
     Ok(state()?.join("leaselab.log"))
 }

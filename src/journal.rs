@@ -92,7 +92,7 @@ impl Journal {
 
     fn count(&mut self, kind: &EventKind) {
         match kind {
-            EventKind::StaleWriteBlocked(_) => self.counts.stale_writes_blocked += 1,
+            kind if kind.is_stale_write_blocked() => self.counts.stale_writes_blocked += 1,
             EventKind::EffectCommitted(_) => self.counts.effects += 1,
             EventKind::EffectRemoved(_) => self.counts.effects -= 1,
             EventKind::BarrierMissed { .. } => self.counts.barriers_missed += 1,

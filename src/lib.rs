@@ -22,10 +22,13 @@
 //! | `worker` | A state machine with no I/O |
 //! | `postgres` | Servers, scratch schemas, connections, the observer |
 //! | `history`, `check` | Folds over events: the state at any moment, and the verdict |
-//! | `design`, `scenario`, `trace` | The three file formats |
+//! | `steps` | The step view's rows and lines |
+//! | `challenge` | A challenge's file, its rules of play, and saved progress |
+//! | `design`, `scenario`, `playlist`, `trace` | The other file formats |
 //! | `model`, `value` | Ids, tokens, times, and values from the database |
 
 mod builtin;
+mod challenge;
 mod check;
 mod cli;
 mod client;
@@ -42,6 +45,7 @@ mod limits;
 mod load;
 mod lockstep;
 mod model;
+mod playlist;
 mod postgres;
 mod program;
 mod proxied;
@@ -50,6 +54,7 @@ mod scenario;
 mod signals;
 mod sim;
 mod source;
+mod steps;
 mod text;
 mod trace;
 mod tui;

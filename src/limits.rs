@@ -18,3 +18,5 @@ pub const MOVES_PER_LINE: u32 = 1_000_000;
 
 /// Of one task, or of the reaper, at once.
 pub const COPIES: u8 = 4;
+/// The rows of a `sql` line that its trace keeps.
+pub const SQL_ROWS: usize = 1000;

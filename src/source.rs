@@ -72,6 +72,32 @@ impl Source {
     }
 
     /// The folder that relative paths in this file start from.
+    /// Reads it as TOML. A mistake is named at its line.
+    pub fn toml<T: serde::de::DeserializeOwned>(self: &Arc<Self>) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error: toml::de::Error| {
+            let place = self.at(error.span().map_or(0, |span| span.start));
+            place.error(error.message().trim())
+        })
+    }
+
+    /// Refuses a TOML file that a later release wrote, before any key of that release is met.
+    pub fn check_version(self: &Arc<Self>, known: u32) -> Result<()> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            version: Option<toml::Spanned<u32>>,
+        }
+
+        match self.toml::<Versioned>()?.version {
+            Some(version) if *version.get_ref() > known => {
+                Err(self.at(version.span().start).error(format!(
+                    "version {} needs a newer leaselab; this one reads version {known}",
+                    version.get_ref()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn folder(&self) -> Option<&Path> {
         self.path.as_deref()?.parent()
     }

@@ -104,6 +104,16 @@ impl Value {
             .or_else(|| self.as_text().map(Token::Receipt))
     }
 
+    /// For a person who watches a run that began at `origin`: a time is told on the run's clock.
+    pub fn in_run(&self, origin: Timestamp) -> String {
+        let since = self.as_timestamp().map(|time| time.since(origin));
+
+        match since.filter(|since| (Millis::ZERO..Millis::NEVER).contains(since)) {
+            Some(since) => since.stamp(),
+            None => crate::text::clip(&self.to_string(), 200).into(),
+        }
+    }
+
     /// Whether PostgreSQL reads this type back from the way it is displayed here.
     pub fn displays_exactly(ty: &Type) -> bool {
         matches!(

@@ -21,6 +21,7 @@ const EXAMPLES: &str = "\
 Examples:
   leaselab                                 the playground: pause a worker, watch its write bounce
   leaselab lease-race                      the same race as a lesson
+  leaselab challenge                       break a queue, or mend one
   leaselab run lease-race --design naive   no screen: the timeline and the verdict
   leaselab show template > my-queue.sql    a design of your own to start from
   leaselab explore my-queue.sql            the shortest schedule that breaks it
@@ -70,9 +71,28 @@ pub enum Subcommand {
         after_help = "Examples:\n  leaselab run lease-race --design naive\n  leaselab run my-race.toml --repeat 500 --json"
     )]
     Run(RunArgs),
-    /// List the built-in scenarios and designs
+    /// Break a queue by scheduling its workers, or mend one by editing its SQL
+    #[command(
+        after_help = "Examples:\n  leaselab challenge\n  leaselab challenge one-line --check answer.sql"
+    )]
+    Challenge {
+        /// A built-in name or a path [default: choose from a list]
+        #[arg(value_name = "NAME")]
+        name: Option<String>,
+
+        /// Judge this answer with no screen: a design, or a move on each line
+        #[arg(long, value_name = "FILE", requires = "name")]
+        check: Option<PathBuf>,
+    },
+    /// Play a playlist, which a presenter's clicker can follow from end to end
+    Present {
+        /// A built-in name or a path
+        #[arg(default_value = "class")]
+        playlist: String,
+    },
+    /// List the built-in scenarios, designs and challenges
     List,
-    /// Print a built-in scenario or design, ready to save and edit
+    /// Print a built-in scenario, design, challenge or playlist, ready to save and edit
     #[command(after_help = "Example:\n  leaselab show template > my-queue.sql")]
     Show { name: String },
     /// Run scenarios under several designs; print what broke in each
@@ -143,6 +163,10 @@ pub struct RunArgs {
 
     #[arg(long, default_value = "sim")]
     pub clock: Clock,
+
+    /// Print a column for each actor and a row for each statement, in place of the timeline
+    #[arg(long)]
+    pub steps: bool,
 
     /// Exit with 4 if a barrier was missed or a fault never fired, and nothing else is wrong
     #[arg(long)]

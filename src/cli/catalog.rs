@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::output::{self, Output};
+use crate::challenge::{Challenge, Progress};
 use crate::design::Design;
 use crate::error::{Error, Result};
 use crate::scenario::Scenario;
@@ -38,6 +39,32 @@ pub fn list(out: &Output) -> Result<Exit> {
         out.line(format_args!("  {:<20}   {}", design.name, design.title))?;
     }
 
+    let (challenges, progress) = (Challenge::built_in()?, Progress::load());
+    let progress = progress
+        .inspect_err(|error| output::note(format_args!("warning: {error}")))
+        .unwrap_or_default();
+    out.toned(
+        Tone::Caption,
+        "\nChallenges (✓ marks those won; play one with `leaselab challenge NAME`)",
+    )?;
+    for challenge in &challenges {
+        let sign = progress.best(challenge).map_or(' ', |_| '✓');
+        out.line(format_args!(
+            "  {:<20} {sign} {}",
+            challenge.name, challenge.title
+        ))?;
+    }
+
+    let challenge_json = |challenge: &Arc<Challenge>| {
+        json!({
+            "name": challenge.name,
+            "title": challenge.title,
+            "kind": challenge.kind.as_str(),
+            "goal": challenge.goal,
+            "par": challenge.kind.par(),
+            "won": progress.best(challenge).is_some(),
+        })
+    };
     let scenario_json = |lesson: &Scenario| {
         json!({
             "name": lesson.name,
@@ -51,13 +78,19 @@ pub fn list(out: &Output) -> Result<Exit> {
     out.object(&json!({
         "scenarios": lessons.iter().map(scenario_json).collect::<Vec<_>>(),
         "designs": designs.iter().map(design_json).collect::<Vec<_>>(),
+        "challenges": challenges.iter().map(challenge_json).collect::<Vec<_>>(),
     }))?;
 
     Ok(Exit::AsExpected)
 }
 
 pub fn show(name: &str, out: &Output) -> Result<Exit> {
-    let folders = [&builtin::SCENARIOS, &builtin::DESIGNS];
+    let folders = [
+        &builtin::SCENARIOS,
+        &builtin::DESIGNS,
+        &builtin::CHALLENGES,
+        &builtin::PLAYLISTS,
+    ];
     let Some(source) = folders.iter().find_map(|folder| folder.get(name)) else {
         return Err(Error::input(text::unknown(
             "built-in",

@@ -44,7 +44,7 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
 
         match event.kind {
             EventKind::RunStarted(first) => header = *first,
-            EventKind::StaleWriteBlocked(_) => blocked += 1,
+            kind if kind.is_stale_write_blocked() => blocked += 1,
             _ => {}
         }
     })?;

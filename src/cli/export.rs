@@ -7,15 +7,20 @@ use super::output;
 use crate::error::{Context, Error, Result};
 use crate::export::{self, Format, Input};
 use crate::history::History;
-use crate::tui;
+use crate::{text, trace, tui};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// [default: the newest]
     #[arg(value_name = "TRACE")]
-    file: PathBuf,
+    file: Option<PathBuf>,
 
     #[arg(long)]
     format: Format,
+
+    /// Only this job, and the workers that had to do with it
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
 
     /// [default: standard output]
     #[arg(long, value_name = "FILE")]
@@ -23,16 +28,28 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
-    let (history, reading) = History::open(&args.file)?;
+    let file = args.file.clone().map_or_else(trace::newest, Ok)?;
+    let (mut history, reading) = History::open(&file)?;
     output::warn(&reading);
     if args
         .out
         .as_ref()
-        .is_some_and(|out| is_same_file(out, &args.file))
+        .is_some_and(|out| is_same_file(out, &file))
     {
         return Err(Error::input(
             "--out names the trace itself, which would be lost",
         ));
+    }
+
+    if let Some(job) = &args.job {
+        let ids = history.job_ids();
+        let Some(&job) = ids.iter().find(|id| ****id == **job) else {
+            let known = text::clip(&text::list(ids), 200).into_owned();
+            return Err(Error::input(format!(
+                "the trace has no job `{job}`; its jobs are: {known}"
+            )));
+        };
+        history = history.only(job);
     }
 
     let input = if args.format.needs_frames() {

@@ -2,6 +2,7 @@
 
 mod args;
 mod catalog;
+mod challenge;
 mod check;
 mod ci;
 mod compare;
@@ -18,6 +19,7 @@ mod timeline;
 
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use args::{Cli, Subcommand};
@@ -25,6 +27,7 @@ use clap::{CommandFactory, Parser};
 use exit::Exit;
 use output::Output;
 
+use crate::challenge::Challenge;
 use crate::error::{Error, Result};
 use crate::postgres::Target;
 use crate::program::Programs;
@@ -73,6 +76,15 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
 
     match subcommand {
         Subcommand::Run(args) => run::run(cli, args, &target, &out),
+        Subcommand::Challenge {
+            name: Some(name),
+            check: Some(answer),
+        } => {
+            let challenge = Challenge::open(name, Some(Path::new("")))?;
+            challenge::check(&challenge, answer, target, &out)
+        }
+        Subcommand::Challenge { name, .. } => screen::challenge(cli, name.as_deref(), target),
+        Subcommand::Present { playlist } => screen::present(cli, playlist, target),
         Subcommand::List => catalog::list(&out),
         Subcommand::Show { name } => catalog::show(name, &out),
         Subcommand::Compare { scenarios } => compare::run(scenarios, &cli.design, &target, &out),

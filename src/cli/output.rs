@@ -9,9 +9,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::ci::{Reported, github};
 use crate::error::{Context, Result};
 use crate::model::{Guarantee, Guarantees};
+use crate::steps::{self, StepTable};
 use crate::text;
 use crate::trace::narrate::{self, Tone};
 use crate::trace::{Event, Reading, Warning};
+
+/// For the step view, where there is no terminal to ask.
+const STEPS_WIDTH: usize = 110;
 
 pub struct Output {
     pub json: bool,
@@ -114,6 +118,26 @@ impl Output {
         );
 
         self.toned(tone, line)
+    }
+
+    /// The step view, as wide as the terminal.
+    pub fn steps(&self, table: &StepTable) -> Result<()> {
+        let terminal = crossterm::terminal::size()
+            .ok()
+            .filter(|_| io::stdout().is_terminal());
+        let width = terminal.map_or(STEPS_WIDTH, |(columns, _)| {
+            usize::from(columns).clamp(60, 160)
+        });
+
+        self.toned(Tone::Caption, steps::heading(table, &table.rows, width))?;
+        for (row, line) in table
+            .rows
+            .iter()
+            .zip(steps::lines(None, &table.rows, width))
+        {
+            self.toned(row.tone, line.text())?;
+        }
+        Ok(())
     }
 
     pub fn annotate(&self, reported: &Reported) -> Result<()> {

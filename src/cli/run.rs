@@ -18,9 +18,11 @@ use super::timeline::Timeline;
 use crate::check::{self, Finding};
 use crate::design::Mode;
 use crate::error::{Error, Result};
+use crate::history::History;
 use crate::postgres::{Host, Lab, Target};
 use crate::scenario::Scenario;
 use crate::sim::{self, RunMode, Summary};
+use crate::steps::StepTable;
 use crate::trace::narrate::Tone;
 use crate::trace::{self, Clock, Event, Recorder};
 use crate::{proxied, signals, text};
@@ -103,6 +105,8 @@ async fn play(
     let mut total = Summary::default();
     let mut strayed = 0;
     let mut timeline = Timeline::new(scenario, out);
+    let mut first_run = History::default();
+    first_run.push(sim::header(scenario, &lab));
     let mut progress = None;
 
     let mut healthy = None;
@@ -128,7 +132,12 @@ async fn play(
 
             if run == 0 {
                 recorder.record(events)?;
-                events.iter().try_for_each(|event| timeline.print(event))?;
+                match args.steps {
+                    true => events
+                        .iter()
+                        .for_each(|event| first_run.push(event.clone())),
+                    false => events.iter().try_for_each(|event| timeline.print(event))?,
+                }
             }
             Ok(())
         };
@@ -138,6 +147,9 @@ async fn play(
             None => sim::play(lab, scenario, RunMode::Script, watch).await?,
         };
         lab = used_lab;
+        if run == 0 && args.steps {
+            out.steps(&StepTable::whole(&first_run))?;
+        }
 
         findings.extend(check::findings(&history, waivers));
         digests.insert(digest.finish());

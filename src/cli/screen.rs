@@ -1,4 +1,4 @@
-//! `leaselab [SCENARIO]` and `leaselab replay`
+//! The commands that open the screen: `leaselab [SCENARIO]`, `challenge`, `present` and `replay`.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -8,8 +8,10 @@ use clap::CommandFactory;
 use super::args::Cli;
 use super::exit::Exit;
 use super::output::{self, Output};
+use crate::challenge::Challenge;
 use crate::error::{Error, Result};
 use crate::history::History;
+use crate::playlist::Playlist;
 use crate::postgres::Target;
 use crate::scenario::Scenario;
 use crate::tui::{self, Opening, Options, Theme};
@@ -34,6 +36,24 @@ pub fn live(cli: &Cli, target: Target) -> Result<Exit> {
         trace: cli.trace.clone(),
     };
     show(cli, opening, target.resolved()?)
+}
+
+pub fn challenge(cli: &Cli, name: Option<&str>, target: Target) -> Result<Exit> {
+    let challenge = name
+        .map(|name| Challenge::open(name, Some(Path::new(""))))
+        .transpose()?;
+    need_terminal(
+        "`leaselab list` names the challenges, and `--check FILE` judges an answer without one",
+    )?;
+
+    show(cli, Opening::Challenge(challenge), target.resolved()?)
+}
+
+pub fn present(cli: &Cli, playlist: &str, target: Target) -> Result<Exit> {
+    let playlist = Playlist::open(playlist)?;
+    need_terminal("`leaselab run` plays a scenario without one")?;
+
+    show(cli, Opening::Playlist(playlist), target.resolved()?)
 }
 
 pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {

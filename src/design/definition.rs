@@ -64,6 +64,18 @@ impl Design {
             .map(|(section, _)| *section)
     }
 
+    /// Whether a transaction is open once so many steps of `op` have succeeded.
+    pub fn is_in_transaction_after(&self, op: Op, steps: usize) -> bool {
+        // A claim may leave its transaction open for the operation that ends the job.
+        let claim = match op {
+            Op::Complete | Op::Fail => self.steps(Op::Claim),
+            _ => &[],
+        };
+        let done = claim.iter().chain(self.steps(op).iter().take(steps));
+
+        done.fold(false, |open, step| step.leaves_transaction_open(open))
+    }
+
     /// Whether it has workers that claim jobs. If not, it is tasks and rules alone.
     pub fn has_queue(&self) -> bool {
         self.has(Op::Claim)

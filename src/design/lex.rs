@@ -184,7 +184,38 @@ pub fn statement<'t, 'a>(before: &'t [Lexeme<'a>]) -> &'t [Lexeme<'a>] {
     before.rsplit(|end| end.is(";")).next().unwrap_or_default()
 }
 
-fn nesting(token: &Lexeme) -> i32 {
+/// The tokens on one line, with a space wherever there was any gap between two.
+pub fn one_line(code: &[Lexeme]) -> String {
+    let mut line = String::new();
+    for (index, token) in code.iter().enumerate() {
+        if index > 0 && code[index - 1].range.end < token.range.start {
+            line.push(' ');
+        }
+        line += token.text;
+    }
+    line
+}
+
+/// `sql` less its line comments, those in a routine's body too.
+pub fn without_comments(sql: &str) -> String {
+    let edit = |token: Lexeme| match (token.kind, token.contents()) {
+        (Kind::LineComment, _) => {
+            let start = sql[..token.range.start].trim_end().len();
+            Some((
+                start..token.range.start + token.text.trim_end().len(),
+                String::new(),
+            ))
+        }
+        (_, Some((start, body))) if token.text.starts_with('$') => {
+            Some((start..start + body.len(), without_comments(body)))
+        }
+        _ => None,
+    };
+    edited(sql, lex(sql).0.into_iter().filter_map(edit).collect())
+}
+
+/// How the token changes the number of open brackets.
+pub fn nesting(token: &Lexeme) -> i32 {
     i32::from(token.is_any(&["(", "["])) - i32::from(token.is_any(&[")", "]"]))
 }
 

@@ -26,6 +26,10 @@ impl Design {
         Self::parse(&builtin::DESIGNS.open(name, Some(Path::new("")))?)
     }
 
+    pub fn read(path: &Path) -> Result<Arc<Self>> {
+        Self::parse(&Source::read(path)?)
+    }
+
     pub fn parse(source: &Arc<Source>) -> Result<Arc<Self>> {
         parse(source).map(Arc::new)
     }

@@ -129,6 +129,19 @@ impl Step {
         self.uses.push((range, number));
     }
 
+    /// Its text on one line, from its first write if it has one.
+    pub fn summary(&self) -> String {
+        let code = lex::code(&self.text);
+        let is_write = |index: &usize| {
+            code[*index].is_any(&["insert", "update", "delete", "merge"])
+                && code[..*index]
+                    .last()
+                    .is_none_or(|last| last.is_any(&["(", ")"]))
+        };
+
+        lex::one_line(&code[(0..code.len()).find(is_write).unwrap_or(0)..])
+    }
+
     /// In bytes, with its rows.
     pub fn size(&self) -> usize {
         self.text.len() + self.rows.as_ref().map_or(0, |rows| rows.text.len())

@@ -1,11 +1,12 @@
 //! A design as the text of a file.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::definition::Design;
-use super::parse;
 use super::section::Section;
 use super::step::{Guard, Step};
+use super::{lex, parse};
 use crate::text;
 
 impl Design {
@@ -49,6 +50,46 @@ impl Design {
 
     /// The whole design as one file that needs no other.
     pub fn flatten(&self) -> String {
+        self.text_of(self.sections.keys().copied())
+    }
+
+    /// The same with its tables last, so that an editor opens on its operations.
+    pub fn as_editable(&self) -> String {
+        let mut sections: Vec<_> = self.sections.keys().copied().collect();
+        sections.sort_by_key(|section| matches!(section, Section::Schema | Section::Setup));
+        self.text_of(sections.into_iter())
+    }
+
+    /// The same for a student, with no comment that could give its flaw away.
+    pub fn as_exercise(&self, title: &str) -> String {
+        let mut bare = self.clone();
+        bare.title = title.into();
+        for step in bare.sections.values_mut().flat_map(Arc::make_mut) {
+            step.text = lex::without_comments(&step.text);
+        }
+
+        bare.as_editable()
+    }
+
+    /// This design, held to all that `original` is judged by, and with nothing waived beyond that.
+    pub fn judged_as(&self, original: &Self) -> Self {
+        let mut design = self.clone();
+        let is_judge = |section: &Section| {
+            matches!(section, Section::Jobs | Section::Effects | Section::Rule(_))
+        };
+        for section in original.sections().filter(is_judge) {
+            design
+                .sections
+                .insert(section, original.sections[&section].clone());
+        }
+
+        design.promises.clone_from(&original.promises);
+        design.allows.clone_from(&original.allows);
+        design.waivers.clone_from(&original.waivers);
+        design
+    }
+
+    fn text_of(&self, sections: impl Iterator<Item = Section>) -> String {
         let mut out = format!("-- title: {}\n", self.title);
         if !self.allows.is_empty() {
             _ = writeln!(out, "-- allows: {}", text::list(&self.allows));
@@ -66,8 +107,8 @@ impl Design {
             _ = writeln!(out, "-- starts: {starts}");
         }
 
-        for section in self.sections.keys() {
-            _ = write!(out, "\n-- name: {section}\n{}", self.section_text(*section));
+        for section in sections {
+            _ = write!(out, "\n-- name: {section}\n{}", self.section_text(section));
         }
         out
     }

@@ -11,6 +11,7 @@ use crate::check::{self, Finding};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{Guarantees, Millis};
+use crate::text;
 
 /// Why a search stopped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +58,11 @@ pub struct Report {
 pub trait Listener {
     fn progress(&mut self, report: &Report);
     fn found(&mut self, counterexample: Counterexample) -> Result<()>;
+
+    /// Whether nobody waits for the result any more.
+    fn has_left(&self) -> bool {
+        false
+    }
 }
 
 impl Report {
@@ -84,6 +90,40 @@ impl Report {
     /// The guarantees whose breaks do not count.
     pub fn excused(&self, design: &Design) -> Guarantees {
         check::excused(&self.findings, &design.allows, &design.waivers)
+    }
+
+    /// Why the search is no pass, apart from what it found.
+    pub fn doubt(&self, design: &Design) -> Option<String> {
+        if self.unhappy_path.is_some() {
+            Some("The happy path fails, so nothing was searched.".into())
+        } else if !self.broken.is_subset(&self.excused(design)) {
+            None
+        } else if !self.unconfirmed.is_empty() {
+            let unconfirmed = text::list(&self.unconfirmed);
+            Some(format!(
+                "The search saw {unconfirmed} break, but no fresh run did."
+            ))
+        } else if !self.is_complete() {
+            let but = self.but_for_allowed();
+            Some(format!(
+                "No guarantee broke in the schedules that were tried{but}."
+            ))
+        } else if (design.has_queue() || design.is_for_programs()) && self.tally.reached.claims == 0
+        {
+            Some("No schedule reached a claim, so nothing was put to the test.".into())
+        } else {
+            None
+        }
+    }
+
+    pub fn but_for_allowed(&self) -> String {
+        match self.broken.is_empty() {
+            true => String::new(),
+            false => format!(
+                ", but for what the design allows ({})",
+                text::list(&self.broken)
+            ),
+        }
     }
 
     /// A schedule that cannot be repeated has not been judged.

@@ -218,7 +218,8 @@ impl<'a, L: Listener> Search<'a, L> {
 
     fn has_enough(&self) -> bool {
         let counts = |finding| !self.is_allowed(finding);
-        self.plan.options.first_only && self.report.findings.iter().any(counts)
+        self.listener.has_left()
+            || (self.plan.options.first_only && self.report.findings.iter().any(counts))
     }
 
     fn is_allowed(&self, finding: &Finding) -> bool {

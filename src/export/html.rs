@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::escape::{inert_json, xml};
-use super::svg;
+use super::{steps, svg};
 use crate::history::{History, Standing};
+use crate::steps::StepTable;
 use crate::text;
-use crate::trace::{EventKind, narrate};
+use crate::trace::{EventKind, GateCondition, StepRecord, narrate};
 
-pub fn render(history: &History) -> String {
-    let picture = svg::render(history);
+pub fn render(history: &History, second: Option<&History>) -> String {
+    let picture = svg::render(history, false);
     let end = history.end();
     let guarantees = history.header.guarantees();
 
@@ -25,7 +26,7 @@ pub fn render(history: &History) -> String {
                 &record.values
             });
             step = Some(steps.len());
-            steps.push(json!({"title": text::printable(&record.title()), "sql": sql, "values": values, "result": text::printable(&record.result), "refused": record.refused}));
+            steps.push(json!({"title": text::printable(&record.title()), "sql": sql, "values": values, "result": text::printable(&record.result), "refused": record.refused, "gate": gate_lines(record)}));
         }
 
         if let Some(tone) = narrate::tone(&event.kind) {
@@ -48,34 +49,22 @@ pub fn render(history: &History) -> String {
         }
     }
 
-    let data = json!({"left": picture.left, "scale": picture.scale, "guarantees": guarantees, "stops": stops, "steps": steps});
-
-    let with = |standing| {
-        text::list(
-            guarantees
-                .iter()
-                .copied()
-                .filter(|guarantee| history.standing(*guarantee, end) == standing),
-        )
+    // A lesson opens at its start, a counterexample on its guilty step, and any other run at its end.
+    let table = StepTable::whole(history);
+    let opening = match table.guilty() {
+        Some(row) if history.header.counterexample => row.end,
+        _ => history.captions.all().first().map_or(end, |first| first.at),
     };
-    let parts = [
-        ("Broken", with(Standing::Broken)),
-        ("Broken, as the design allows", with(Standing::Allowed)),
-        ("Held", with(Standing::Held)),
-        ("Untested", with(Standing::Untested)),
-        ("Unknown", with(Standing::Unknown)),
-    ];
-    let verdict: Vec<_> = parts
-        .iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(kind, names)| format!("<b>{kind}:</b> {names}."))
-        .collect();
+
+    let data = json!({"opening": history.settled(opening).0, "left": picture.left, "scale": picture.scale, "guarantees": guarantees, "stops": stops, "steps": steps});
 
     let fills = [
         xml(&history.header.title),
         picture.document,
-        verdict.join(" "),
+        steps::html(&table),
+        verdict(history),
         xml_lines(&history.header.design),
+        second.map_or_else(String::new, compared),
         inert_json(&data),
     ];
     // Filled in one pass, so that a user's text is never searched for a placeholder.
@@ -84,6 +73,57 @@ pub fn render(history: &History) -> String {
         .zip(fills.iter().map(String::as_str).chain([""]))
         .flat_map(|(part, fill)| [part, fill])
         .collect()
+}
+
+fn verdict(history: &History) -> String {
+    let parts = [
+        ("Broken", Standing::Broken),
+        ("Broken, as the design allows", Standing::Allowed),
+        ("Held", Standing::Held),
+        ("Untested", Standing::Untested),
+        ("Unknown", Standing::Unknown),
+    ];
+    let sentence = |(kind, standing)| {
+        let guarantees = history.header.guarantees().iter();
+        let names = text::list(
+            guarantees.filter(|guarantee| history.standing(**guarantee, history.end()) == standing),
+        );
+        (!names.is_empty()).then(|| format!("<b>{kind}:</b> {names}."))
+    };
+
+    parts
+        .into_iter()
+        .filter_map(sentence)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// The second run is shown whole.
+fn compared(history: &History) -> String {
+    format!(
+        "<section id=\"compared\"><h1>The same commands under {}</h1>{}<pre class=\"steps\">{}</pre><p>{}</p>\
+         <details><summary>That design's SQL</summary><pre>{}</pre></details></section>",
+        xml(&history.header.design_name),
+        svg::render(history, false).document,
+        steps::html(&StepTable::whole(history)),
+        verdict(history),
+        xml_lines(&history.header.design),
+    )
+}
+
+fn gate_lines(record: &StepRecord) -> String {
+    let conditions = record.gate.iter().flat_map(|gate| &gate.conditions);
+    let line = |condition: &GateCondition| {
+        let sign = if condition.holds { '✓' } else { '✗' };
+        let line = format!(
+            "{sign} {}  {}",
+            text::pad(&condition.sql, 36),
+            condition.values
+        );
+        text::printable(&line).into_owned()
+    };
+
+    conditions.map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn xml_lines(text: &str) -> String {

@@ -7,6 +7,7 @@ mod mermaid;
 mod movie;
 mod perfetto;
 mod rows;
+mod steps;
 mod svg;
 
 use crate::error::{Error, Result};
@@ -18,7 +19,7 @@ use crate::limits;
 pub enum Format {
     /// One page with the timeline, a scrubber, captions, steps and the verdict; no network use
     Html,
-    /// The timeline, for slides
+    /// The timeline and the steps, for slides
     Svg,
     /// A sequence diagram, for a pull request
     Mermaid,
@@ -53,6 +54,24 @@ impl From<History> for Input {
     }
 }
 
+/// The HTML page of a run, and of the one that it is compared with.
+pub fn page(history: &History, second: Option<&History>) -> Result<String> {
+    Ok(html::render(
+        drawable(history)?,
+        second.map(drawable).transpose()?,
+    ))
+}
+
+fn drawable(history: &History) -> Result<&History> {
+    let (events, limit) = (history.end().0, limits::DRAWN_EVENTS);
+    if events > limit {
+        return Err(Error::input(format!(
+            "{events} events are more than the limit of {limit} for a picture; use --job, --format perfetto, or `leaselab replay`"
+        )));
+    }
+    Ok(history)
+}
+
 pub fn render(input: impl Into<Input>, format: Format, ascii: bool) -> Result<String> {
     let Input {
         history,
@@ -62,17 +81,9 @@ pub fn render(input: impl Into<Input>, format: Format, ascii: bool) -> Result<St
         frames = frames.into_ascii();
     }
 
-    let events = history.end().0;
-    if events > limits::DRAWN_EVENTS && matches!(format, Format::Html | Format::Svg) {
-        let limit = limits::DRAWN_EVENTS;
-        return Err(Error::input(format!(
-            "{events} events are more than the limit of {limit} for a picture; use --format perfetto, or `leaselab replay`"
-        )));
-    }
-
     Ok(match format {
-        Format::Html => html::render(&history),
-        Format::Svg => svg::render(&history).document,
+        Format::Html => page(&history, None)?,
+        Format::Svg => svg::render(drawable(&history)?, true).document,
         Format::Mermaid => mermaid::render(&history),
         Format::Perfetto => perfetto::render(&history),
         Format::Cast => cast::render(&history.header.title, &frames),

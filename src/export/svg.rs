@@ -1,13 +1,16 @@
 //! The timeline as one picture.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
 use super::escape::xml;
 use super::rows::{self, Row, Span};
-use crate::history::{self, History, LaneStyle, Mark, Moment, Standing};
-use crate::model::Millis;
+use super::steps;
+use crate::history::{self, History, LaneStyle, Mark, Moment, Slot, Spread, Standing};
+use crate::model::{JobId, Millis};
+use crate::steps::StepTable;
 use crate::text;
 use crate::trace::{EventKind, narrate};
 
@@ -15,13 +18,14 @@ const WIDTH: f64 = 1100.0;
 const LEFT: f64 = 140.0;
 const RIGHT: f64 = 150.0;
 const ROW: f64 = 44.0;
+const MARK: f64 = 20.0;
 const LETTER: f64 = 7.0;
 /// Rows beyond this many in one half are counted, not drawn.
 const MOST_ROWS: usize = 200;
 const HUES: [&str; 5] = ["#1f63b5", "#a8327f", "#0b7a80", "#8a6414", "#6641b8"];
 const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1c2128}.title{font-size:20px;font-weight:700}\
     .head,.name{font-weight:700}.quiet{fill:#5f6873}.on{fill:#fff;font-weight:600}.sign{fill:#fff;font-weight:700;text-anchor:middle}\
-    .halo{paint-order:stroke;stroke:#fff;stroke-width:4px}.good{fill:#157f3b;font-weight:700}.harm{fill:#cf1322;font-weight:700}";
+    .halo{paint-order:stroke;stroke:#fff;stroke-width:4px}.warning{fill:#b45309}.step{font:13px ui-monospace,monospace;white-space:pre}.good,.blocked{fill:#157f3b;font-weight:700}.harm{fill:#cf1322;font-weight:700}";
 
 pub struct Picture {
     pub document: String,
@@ -35,27 +39,33 @@ struct Pen<'a> {
     out: String,
     y: f64,
     scale: f64,
+    spread: Spread,
+    /// The stretches of the row in hand that have words above them.
+    worded: Vec<Range<f64>>,
 }
 
-pub fn render(history: &History) -> Picture {
+pub fn render(history: &History, with_steps: bool) -> Picture {
     let end = rows::end(history);
+    let scale = (WIDTH - LEFT - RIGHT) / end.0 as f64;
+    let (workers, mut jobs) = (rows::workers(history), rows::jobs(history));
+    for (row, job) in jobs.iter_mut().zip(history.job_ids()).take(MOST_ROWS) {
+        show_short_epochs(history, row, job, scale);
+    }
     let mut pen = Pen {
         history,
         out: String::new(),
         y: 92.0,
-        scale: (WIDTH - LEFT - RIGHT) / end.0 as f64,
+        scale,
+        spread: spread(history, [&workers, &jobs], scale),
+        worded: Vec::new(),
     };
     if history.has_queue() {
-        pen.half(
-            "Workers: what each believes",
-            &rows::workers(history),
-            false,
-        );
+        pen.half("Workers: what each believes", &workers, false);
     } else {
-        pen.half("Tasks: what each does", &rows::workers(history), false);
+        pen.half("Tasks: what each does", &workers, false);
     }
     if history.has_queue() || history.job_count() > 0 {
-        pen.half("Jobs: what PostgreSQL holds", &rows::jobs(history), true);
+        pen.half("Jobs: what PostgreSQL holds", &jobs, true);
     }
 
     // The axis goes under the lanes, but its height is known only after them.
@@ -64,6 +74,18 @@ pub fn render(history: &History) -> Picture {
     pen.axis(end, bottom);
     pen.out += &lanes;
     pen.verdict();
+    if with_steps {
+        pen.y += 36.0;
+        pen.text(
+            20.0,
+            pen.y,
+            "head",
+            "Steps, in the order that PostgreSQL saw them",
+        );
+        let (lines, bottom) = steps::svg(&StepTable::whole(history), pen.y + 6.0);
+        pen.out += &lines;
+        pen.y = bottom;
+    }
 
     let header = &history.header;
     let facts = if header.design_name.is_empty() {
@@ -86,6 +108,40 @@ pub fn render(history: &History) -> Picture {
         left: LEFT,
         scale: pen.scale,
     }
+}
+
+/// An epoch that is too short to have a box gets its claim's mark.
+fn show_short_epochs(history: &History, row: &mut Row, job: &JobId, scale: f64) {
+    for (at, t) in history.job_life(job, history.end()).claims {
+        let is_wide = |span: &Span| {
+            span.from == t && span.lease.is_some() && (span.to - t).0 as f64 * scale >= MARK
+        };
+        if !row.spans.iter().any(is_wide) {
+            row.marks.push((at, t, Mark::Claim));
+        }
+    }
+    row.marks.sort_by_key(|(at, ..)| *at);
+}
+
+fn spread(history: &History, halves: [&[Row]; 2], scale: f64) -> Spread {
+    let rows = halves
+        .into_iter()
+        .flat_map(|rows| rows.iter().take(MOST_ROWS));
+    let slots = rows.enumerate().flat_map(|(row, Row { marks, .. })| {
+        marks.iter().map(move |&(at, t, _)| Slot {
+            at,
+            place: (LEFT + t.0 as f64 * scale) as u16,
+            width: MARK as u16,
+            row,
+        })
+    });
+
+    Spread::of(
+        history,
+        slots.collect(),
+        8 * MARK as u16,
+        (WIDTH - MARK) as u16,
+    )
 }
 
 impl Pen<'_> {
@@ -151,24 +207,18 @@ impl Pen<'_> {
             if !runs.is_empty() {
                 self.text(32.0, middle + 19.0, "quiet", &text::clip(runs.trim(), 16));
             }
+            let marks = self.uncrowded(row);
             self.out += "<g class=\"spans\">";
             for span in &row.spans {
-                self.span(span, middle, is_database);
+                self.span(span, middle, is_database, &marks);
             }
             self.out += "</g>";
 
-            let mut free: f64 = 0.0;
-            for &(at, t, mark) in &row.marks {
-                // Marks of one instant stand side by side, unless there are too many for that.
-                let exact = self.x(t);
-                let x = if free < exact + 60.0 {
-                    exact.max(free)
-                } else {
-                    exact
-                };
+            self.worded.clear();
+            for &(x, at, mark) in &marks {
                 self.mark(at, mark, x, middle, !is_database);
-                free = x + 20.0;
             }
+            let free = marks.iter().map(|(x, ..)| x + MARK).fold(0.0, f64::max);
 
             if let Some((outcome, (at, ..))) = row.outcome.as_ref().zip(row.marks.last()) {
                 _ = write!(self.out, "<g data-at=\"{}\">", at.0);
@@ -195,7 +245,40 @@ impl Pen<'_> {
         }
     }
 
-    fn span(&mut self, span: &Span, middle: f64, is_database: bool) {
+    /// The marks that have room, and where. Those of higher priority come first.
+    fn uncrowded(&self, row: &Row) -> Vec<(f64, Moment, Mark)> {
+        let mut wanted = row.marks.clone();
+        wanted.sort_by_key(|(.., mark)| std::cmp::Reverse(mark.priority()));
+
+        let mut marks: Vec<(f64, Moment, Mark)> = Vec::new();
+        for (at, t, mark) in wanted {
+            let x = self.spread.place(at).map_or(self.x(t), f64::from);
+            if marks
+                .iter()
+                .all(|(other, ..)| (x - other).abs() >= MARK - 1.0)
+            {
+                marks.push((x, at, mark));
+            }
+        }
+        marks
+    }
+
+    /// Words above a mark, unless others are there already. Its tooltip has them in any case.
+    fn words_above(&mut self, x: f64, y: f64, class: &str, words: &str) {
+        let width = words.width() as f64 * (LETTER + 1.0);
+        let x = x.min(WIDTH - width - 4.0);
+
+        if self
+            .worded
+            .iter()
+            .all(|other| other.end <= x || x + width <= other.start)
+        {
+            self.worded.push(x..x + width);
+            self.text(x, y, class, words);
+        }
+    }
+
+    fn span(&mut self, span: &Span, middle: f64, is_database: bool, marks: &[(f64, Moment, Mark)]) {
         let x = self.x(span.from);
         let width = self.x(span.to) - x;
         if span.lane_style == LaneStyle::Idle {
@@ -223,13 +306,25 @@ impl Pen<'_> {
             half * 2.0
         );
 
+        // A label starts after the marks at the span's start, and must end before the next.
+        let places = || marks.iter().map(|(place, ..)| *place);
+        let mut start = x + 16.0;
+        while let Some(place) = places()
+            .find(|place| (start - MARK * 0.75..start + MARK / 2.0).contains(&(place - 0.1)))
+        {
+            start = place + MARK * 0.8;
+        }
+        let end = places()
+            .filter(|place| *place > start)
+            .fold(x + width, f64::min);
+
         if let Some(label) = span
             .labels
             .iter()
-            .find(|label| label.width() as f64 * LETTER + 26.0 < width)
+            .find(|label| start + label.width() as f64 * LETTER + 12.0 < end)
         {
             self.text(
-                x + 16.0,
+                start,
                 middle + 4.5,
                 if span.lane_style == LaneStyle::Working {
                     "on"
@@ -266,7 +361,7 @@ impl Pen<'_> {
             (Mark::Harm, _) => ("#cf1322", "✗".into()),
             (Mark::Blocked, _) => ("#157f3b", "⊘".into()),
             (Mark::Commit | Mark::AlreadyDone, _) => ("#1c2128", "✓".into()),
-            (Mark::Death | Mark::Failure | Mark::OutcomeUnknown, _) => {
+            (Mark::Death | Mark::Refused | Mark::Failure | Mark::OutcomeUnknown, _) => {
                 ("#b45309", mark.sign().into())
             }
             _ => ("#5f6873", mark.sign().into()),
@@ -289,13 +384,17 @@ impl Pen<'_> {
 
         match (&event.kind, harm) {
             (_, Some(harm)) if with_words => {
-                self.text(x - 8.0, y - 16.0, "harm halo", &harm.summary())
+                self.words_above(x - 8.0, y - 16.0, "harm halo", &harm.summary())
             }
-            (EventKind::StaleWriteBlocked(blocked), _) if with_words => self.text(
+            (EventKind::StaleWriteBlocked(blocked), _) if with_words => self.words_above(
                 x - 8.0,
                 y - 15.0,
-                "good halo",
-                &format!("blocked: {}", narrate::why_blocked(blocked)),
+                if blocked.rightful {
+                    "warning halo"
+                } else {
+                    "good halo"
+                },
+                &format!("{}: {}", blocked.fate(), narrate::why_blocked(blocked)),
             ),
             _ => {}
         }

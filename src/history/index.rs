@@ -12,6 +12,7 @@ use crate::check::{Checker, Violation};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::{ActorName, Guarantee, Guarantees, JobId, Millis, Op, TimeScale};
+use crate::scenario::{Command, Fault, Line};
 
 use crate::source::Source;
 use crate::trace::{self, Event, EventKind, Header, Reading, RuleResult, StepRecord, narrate};
@@ -38,6 +39,9 @@ pub struct History {
     first_tested: HashMap<Guarantee, Moment>,
     rule_results: HashMap<Guarantee, Track<RuleResult>>,
     pub blocked: Track<()>,
+    pub enqueued: Track<()>,
+    /// The lines that did something to an actor, or to the server.
+    pub faults: Track<Fault>,
     pub effects: Track<()>,
     pub completions: Track<()>,
     /// How many jobs have not ended.
@@ -87,7 +91,8 @@ impl History {
 
         match &event.kind {
             EventKind::RunStarted(header) => self.header = Header::clone(header),
-            EventKind::StaleWriteBlocked(_) => self.blocked.push(at, t, ()),
+            kind if kind.is_stale_write_blocked() => self.blocked.push(at, t, ()),
+            EventKind::JobEnqueued { .. } => self.enqueued.push(at, t, ()),
             EventKind::EffectCommitted(_) => self.effects.push(at, t, ()),
             EventKind::JobCompleted { .. } => self.completions.push(at, t, ()),
             EventKind::Caption { .. } => self.captions.push(at, t, ()),
@@ -103,6 +108,9 @@ impl History {
             }
         }
 
+        if let Some(fault) = fault(&event.kind) {
+            self.faults.push(at, t, fault);
+        }
         self.index_job(at, &event);
         self.index_actor(at, &event);
         self.index_verdicts(at, &event, violations);
@@ -216,7 +224,7 @@ impl History {
         let mut lanes: Vec<&Lane> = self
             .lanes
             .iter()
-            .filter(|lane| lane.born <= moment)
+            .filter(|lane| lane.born <= moment && !lane.is_idle_reaper(moment))
             .collect();
         lanes.sort_by_cached_key(|lane| {
             (
@@ -254,7 +262,7 @@ impl History {
     pub fn events_until(
         &self,
         moment: Moment,
-    ) -> impl DoubleEndedIterator<Item = (Moment, &Event)> {
+    ) -> impl DoubleEndedIterator<Item = (Moment, &Event)> + ExactSizeIterator + Clone {
         let length = (moment.0.saturating_sub(self.forgotten) as usize).min(self.events.len());
         self.events[..length]
             .iter()
@@ -333,6 +341,11 @@ impl History {
         self.checker.broken()
     }
 
+    pub fn has_commit_after(&self, moment: Moment) -> bool {
+        self.events_after(moment)
+            .any(|(_, event)| event.kind.author().is_some())
+    }
+
     pub fn is_finished(&self) -> bool {
         self.events
             .last()
@@ -376,6 +389,13 @@ impl History {
         }
     }
 
+    pub fn leaves_transaction_open(&self, step: &StepRecord) -> bool {
+        let is_open =
+            |design: &Arc<Design>| design.is_in_transaction_after(step.op, step.number as usize);
+
+        !step.refused && step.sql.is_none() && self.design().is_some_and(is_open)
+    }
+
     /// Keeps memory bounded in a long live run: past `most` events, the oldest quarter goes.
     /// The trace file keeps them all.
     pub fn trim(&mut self, most: usize) {
@@ -400,6 +420,7 @@ impl History {
         self.outside.forget(horizon);
         for track in [
             &mut self.blocked,
+            &mut self.enqueued,
             &mut self.effects,
             &mut self.completions,
             &mut self.captions,
@@ -411,6 +432,7 @@ impl History {
             results.forget(horizon);
         }
         self.depth.forget(horizon);
+        self.faults.forget(horizon);
         self.violations.forget(horizon);
     }
 
@@ -427,6 +449,17 @@ impl History {
                 .events_until(moment)
                 .filter(|(_, event)| event.kind.is_story())
                 .count() as u64
+    }
+}
+
+fn fault(kind: &EventKind) -> Option<Fault> {
+    let (EventKind::Command { text } | EventKind::FaultFired { text, .. }) = kind else {
+        return None;
+    };
+
+    match text.parse::<Line>().ok()?.command {
+        Command::Fault(fault) => Some(fault),
+        _ => None,
     }
 }
 

@@ -1,5 +1,7 @@
 //! What PostgreSQL held for one job, over time. Lives are short, so each is folded when it is drawn.
 
+use std::collections::HashSet;
+
 use super::index::History;
 use super::lane::{Mark, add_mark};
 use super::track::{Moment, Track};
@@ -21,6 +23,10 @@ pub struct JobLife<'a> {
     /// The row as it was last seen.
     pub row: Option<&'a JobChange>,
     pub effects: Vec<&'a Effect>,
+    /// How often the outside service has acted for it.
+    pub deliveries: usize,
+    /// The moment and time of each claim.
+    pub claims: Vec<(Moment, Millis)>,
 }
 
 impl History {
@@ -39,7 +45,39 @@ impl History {
         self.jobs.get(job)?.moments.first().copied()
     }
 
-    fn job_events(
+    /// The run as far as it concerns one job: that job's events, and those of its workers that name no other.
+    pub fn story_of<'a>(
+        &'a self,
+        job: &'a JobId,
+        moment: Moment,
+    ) -> impl Iterator<Item = (Moment, &'a Event)> + Clone {
+        let workers: HashSet<_> = self
+            .workers_of(job, moment)
+            .into_iter()
+            .map(ActorName::worker)
+            .collect();
+        let is_involved = move |name: &ActorName| workers.contains(&name.worker());
+
+        self.events_until(moment)
+            .filter(move |(_, event)| match event.kind.job() {
+                Some(own) => own == job,
+                None => event.kind.worker().is_none_or(&is_involved),
+            })
+    }
+
+    /// A history of that story alone. Its verdict is the job's.
+    pub fn only(&self, job: &JobId) -> Self {
+        let mut only = Self::default();
+        for (_, event) in self.story_of(job, self.end()) {
+            only.push(event.clone());
+        }
+
+        only.header = self.header.clone();
+        only.header.title = format!("{} (job {job})", self.header.title);
+        only
+    }
+
+    pub(super) fn job_events(
         &self,
         job: &JobId,
         moment: Moment,
@@ -88,7 +126,12 @@ impl History {
 
             match &event.kind {
                 EventKind::JobEnqueued { .. } => {}
+                EventKind::Delivered { accepted, .. } => {
+                    life.deliveries += usize::from(*accepted);
+                    continue;
+                }
                 EventKind::LeaseAcquired(lease) => {
+                    life.claims.push((at, event.t));
                     phase = JobPhase {
                         state: JobState::Running,
                         lease: Some(lease),
@@ -136,6 +179,12 @@ impl JobLife<'_> {
         };
 
         match self.effects.len() {
+            // Then the ledger is not what pays.
+            rows if self.deliveries > 0 => Some(format!(
+                "charged {}, {}",
+                crate::text::times(self.deliveries),
+                crate::text::count(rows, "ledger row")
+            )),
             0 => self
                 .row
                 .filter(|row| row.state == JobState::Failed)

@@ -42,6 +42,8 @@ pub enum Mark {
     AlreadyDone,
     Death,
     Blocked,
+    /// The job's rightful owner was turned away.
+    Refused,
     /// A guarantee broke here.
     Harm,
 }
@@ -68,6 +70,7 @@ impl Mark {
                 reason: ExitReason::Killed,
                 ..
             } => Self::Death,
+            EventKind::StaleWriteBlocked(blocked) if blocked.rightful => Self::Refused,
             EventKind::StaleWriteBlocked(_) => Self::Blocked,
             _ => return None,
         })
@@ -86,6 +89,7 @@ impl Mark {
             Self::AlreadyDone => '○',
             Self::Death => '†',
             Self::Blocked => '⊘',
+            Self::Refused => '!',
             Self::Harm => '✗',
         }
     }
@@ -94,7 +98,7 @@ impl Mark {
     pub fn priority(self) -> usize {
         match self {
             Self::Harm => 2,
-            Self::Blocked | Self::Death | Self::OutcomeUnknown => 1,
+            Self::Blocked | Self::Refused | Self::Death | Self::OutcomeUnknown => 1,
             _ => 0,
         }
     }
@@ -248,6 +252,15 @@ impl Lane {
     pub fn is_done(&self, moment: Moment) -> bool {
         self.phase(moment)
             .is_some_and(|phase| phase.runs.is_some() && phase.condition == Condition::Left)
+    }
+
+    /// A reaper that has found nothing to do, and to which nothing has been done.
+    pub fn is_idle_reaper(&self, moment: Moment) -> bool {
+        let mut phases = self.phases.until(moment).iter();
+
+        self.name == ActorName::REAPER
+            && self.steps.count(moment) == 0
+            && phases.all(|phase| phase.value.condition == Condition::Healthy)
     }
 
     pub fn forget(&mut self, moment: Moment) {

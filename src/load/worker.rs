@@ -426,6 +426,7 @@ impl<'a> LoadWorker<'a> {
             stale_token: held.token.clone(),
             current_token,
             reason,
+            rightful: false,
             op: Some(op),
         }))
     }

@@ -13,7 +13,7 @@ use futures_util::future::LocalBoxFuture;
 use super::call::{Action, Answer, Call, LookScope, Seen};
 use super::clock::RealClock;
 use super::connections::Connections;
-use super::features::SqlFeatures;
+use super::features::{Isolation, SqlFeatures};
 use super::memo::Memo;
 use super::request::SessionId;
 use super::state::{DatabaseState, Outcome, Tables};
@@ -26,6 +26,8 @@ use crate::value::Timestamp;
 
 /// Restores leave dead rows behind; every so often a slower one clears them.
 const RESTORES_PER_TRUNCATE: u32 = 500;
+/// Predicate locks go by pages, so no page may fill up with dead rows.
+const SERIALIZABLE_RESTORES_PER_TRUNCATE: u32 = 12;
 
 pub struct Driver {
     pub features: SqlFeatures,
@@ -43,6 +45,7 @@ struct Tracker {
     server: Option<DatabaseState>,
     keeps_row_order: bool,
     restores: u32,
+    restores_per_truncate: u32,
 }
 
 impl Driver {
@@ -118,6 +121,12 @@ impl Driver {
             server: None,
             keeps_row_order,
             restores: 0,
+            restores_per_truncate: match self.features.isolation {
+                Isolation::Serializable if has_several_jobs && self.lab().host.is_private() => {
+                    SERIALIZABLE_RESTORES_PER_TRUNCATE
+                }
+                _ => RESTORES_PER_TRUNCATE,
+            },
         });
         Ok(())
     }
@@ -410,7 +419,7 @@ impl Tracker {
         self.restores += 1;
         let snapshotter = &connections.lab.snapshotter;
         let base = &self.state.base;
-        if self.restores.is_multiple_of(RESTORES_PER_TRUNCATE) {
+        if self.restores.is_multiple_of(self.restores_per_truncate) {
             snapshotter.restore(base, true).await?;
         } else if self.keeps_row_order && held != Some(base) {
             snapshotter.restore_in_order(base).await?;
@@ -423,6 +432,7 @@ impl Tracker {
             let answer = connections.execute(&logged.call, logged.was_held).await?;
 
             if Digest::of(&answer) != logged.answer {
+                log::info!("{:?} now gives {answer:?}", logged.call.session);
                 self.memo.note_divergence();
                 return Err(Error::Environment(
                     "the same statement on the same rows gave another answer".into(),

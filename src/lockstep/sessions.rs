@@ -41,6 +41,8 @@ struct Session {
     is_abandoned: bool,
     timeouts: Timeouts,
     idle_since: Millis,
+    /// When its latest transaction began.
+    began: Millis,
     /// When `transaction_timeout` ends the open transaction.
     deadline: Option<Millis>,
 }
@@ -124,6 +126,11 @@ impl<T> Sessions<T> {
         self.open
             .get(&session)
             .is_some_and(|session| session.in_transaction)
+    }
+
+    /// When the session's latest transaction began.
+    pub fn began(&self, session: SessionId) -> Option<Millis> {
+        Some(self.open.get(&session)?.began)
     }
 
     pub fn is_abandoned(&self, session: SessionId) -> bool {
@@ -239,6 +246,7 @@ impl<T> Sessions<T> {
             is_abandoned: false,
             timeouts: Timeouts::default(),
             idle_since: Millis::ZERO,
+            began: Millis::ZERO,
             deadline: None,
         };
         self.open.insert(id, session);
@@ -260,6 +268,14 @@ impl<T> Sessions<T> {
         sender: T,
         stop_at: StopAt,
     ) -> Result<Turn<T>> {
+        if let Some(open) = self
+            .open
+            .get_mut(&session)
+            .filter(|open| !open.in_transaction)
+        {
+            open.began = request.sent;
+        }
+
         let can_wrap = driver.features.can_wrap(request.step());
         let stop_at = if can_wrap { stop_at } else { StopAt::Nowhere };
         let may_be_held = stop_at != StopAt::Nowhere || self.could_block(driver, session);

@@ -77,6 +77,23 @@ impl Guarantee {
         self.as_str().replace('_', " ")
     }
 
+    /// What it promises, for a newcomer.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::SingleEffect => "A job's effect, such as a payment, is committed at most once.",
+            Self::NoStaleWrite => {
+                "Once a job is claimed again, no earlier holder's write to it lands."
+            }
+            Self::ExclusiveLease => "Nobody claims a job while another's lease on it is valid.",
+            Self::RisingToken => "Each claim of a job gets a higher token than all before it.",
+            Self::NoLostJob => "No job vanishes, or succeeds without its effect.",
+            Self::Progress => "Once the faults stop, every job comes to an end.",
+            Self::SingleDelivery => "An outside service acts at most once for a job.",
+            Self::StaysEnded => "A job that has succeeded or failed never changes its state again.",
+            Self::Rule(_) => "A rule of this design's: a query that must return no row.",
+        }
+    }
+
     /// One letter for tables. All rules share theirs.
     pub fn letter(self) -> char {
         match self {

@@ -101,6 +101,11 @@ impl Snapshotter {
         })
     }
 
+    /// Each with its schema, and quoted.
+    pub fn tables(&self) -> &[String] {
+        &self.tables
+    }
+
     /// With `exact`, the order of the rows on disk counts too: an unordered `LIMIT 1` can see it.
     /// Nothing, if someone has locked a whole table.
     pub async fn take(&self, exact: bool) -> Result<Option<Snapshot>> {

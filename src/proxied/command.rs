@@ -36,51 +36,50 @@ pub enum SoloGoal {
     },
 }
 
-/// Why a line cannot work with real workers, if it cannot.
-pub fn vet(command: &Command, points: &Points) -> Result<(), String> {
-    let refusal = |why: &str| Err(format!("`{command}` cannot work with --worker: {why}"));
+/// Why a line cannot work with any real worker, if it cannot.
+pub fn refusal(command: &Command) -> Option<&'static str> {
+    const OWN_WORK: &str = "only the program can say how its work goes";
 
-    match command {
-        Command::Fault(fault) | Command::Arm(fault, ..) => match fault {
-            Fault::CrashDb => {
-                return refusal("the lab does not crash the server under a real program");
-            }
-            Fault::On(_, ActorFault::Fail | ActorFault::Hang) => {
-                return refusal("only the program can say how its work goes");
-            }
-            Fault::On(_, ActorFault::Skew(_)) => {
-                return refusal("all real workers share one clock");
-            }
-            Fault::On(..) => {}
-        },
-        Command::Enqueue(jobs) if jobs.poison || jobs.fails > 0 => {
-            return refusal("only the program can say how its work goes");
+    Some(match command {
+        Command::Fault(Fault::CrashDb) | Command::Arm(Fault::CrashDb, ..) => {
+            "the lab does not crash the server under a real program"
         }
-        Command::Enqueue(jobs) if jobs.key.is_some() => return refusal("--submit takes no key"),
-        Command::Spawn(spawn) if spawn.job.is_some() => {
-            return refusal("the program chooses its own jobs");
+        Command::Fault(Fault::On(_, fault)) | Command::Arm(Fault::On(_, fault), ..)
+            if matches!(fault, ActorFault::Fail | ActorFault::Hang) =>
+        {
+            OWN_WORK
         }
+        Command::Fault(Fault::On(_, ActorFault::Skew(_)))
+        | Command::Arm(Fault::On(_, ActorFault::Skew(_)), ..) => "all real workers share one clock",
+        Command::Enqueue(jobs) if jobs.poison || jobs.fails > 0 => OWN_WORK,
+        Command::Enqueue(jobs) if jobs.key.is_some() => "--submit takes no key",
+        Command::Spawn(spawn) if spawn.job.is_some() => "the program chooses its own jobs",
         Command::Submit(..) | Command::Do(_) | Command::Sql(_) => {
-            return refusal("only real workers have connections in such a run");
+            "only real workers have connections in such a run"
         }
-        Command::Chaos(true) => return refusal("name each fault, or let `explore` sweep them"),
-        _ => {}
-    }
+        Command::Chaos(true) => "name each fault, or let `explore` sweep them",
+        _ if command
+            .targets()
+            .iter()
+            .any(|name| name.role() != Role::Worker) =>
+        {
+            "a program's heartbeat and reaper are inside it, so only the whole worker can be named"
+        }
+        _ => return None,
+    })
+}
 
-    if command
-        .targets()
-        .iter()
-        .any(|name| name.role() != Role::Worker)
-    {
-        return refusal(
-            "a program's heartbeat and reaper are inside it, so only the whole worker can be named",
-        );
+/// Why a line cannot work with the program whose `points` these are, if it cannot.
+pub fn vet(command: &Command, points: &Points) -> Result<(), String> {
+    let refuse = |why: &str| Err(format!("`{command}` cannot work with --worker: {why}"));
+    if let Some(why) = refusal(command) {
+        return refuse(why);
     }
 
     match command.point() {
         None | Some(Point::Work) => Ok(()),
         Some(Point::Step(op, label)) if points.number(*op, label.as_deref()).is_some() => Ok(()),
-        Some(_) => refusal(&format!(
+        Some(_) => refuse(&format!(
             "the points are `work`, `claim` (statements 1 to {}) and `complete` (1 to {})",
             points.count(Op::Claim),
             points.count(Op::Complete)

@@ -16,6 +16,7 @@ mod submit;
 mod turns;
 mod worker;
 
+pub use command::refusal;
 pub use healthy::{fitted, watch_healthy_run};
 pub use points::HealthyRun;
 pub use run::{RealRun, play};

@@ -21,6 +21,7 @@ use crate::queue::Queue;
 use crate::scenario::{Command, Fault, Line, Scenario};
 use crate::sim::{Limit, Playable, Summary, play_script};
 use crate::trace::{Event, EventKind, ExitReason, narrate};
+use crate::value::Timestamp;
 
 pub struct RealRun {
     crew: Crew,
@@ -217,6 +218,10 @@ impl Playable for RealRun {
 
     fn take_events(&mut self) -> Vec<Event> {
         self.crew.journal.take_events()
+    }
+
+    fn origin(&self) -> Timestamp {
+        self.crew.queue.origin
     }
 
     fn summary(&self) -> Summary {

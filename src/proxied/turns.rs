@@ -385,6 +385,8 @@ fn record(
             None => reply.tag.clone(),
         },
         refused: reply.error.is_some(),
+        gate: None,
+        returned: None,
     };
     crew.journal.emit(EventKind::Step(record.into()));
 }

@@ -298,6 +298,7 @@ impl Queue {
                     current_token,
                     reason,
                     op: Some(op),
+                    rightful: !self.is_stale(held, journal.now),
                 };
                 (
                     EventKind::StaleWriteBlocked(blocked.into()),

@@ -93,6 +93,55 @@ pub enum ActorFault {
     Skew(Millis),
 }
 
+impl ActorFault {
+    /// Whether it takes the actor's transaction and locks away.
+    pub fn ends_session(self) -> bool {
+        matches!(self, Self::Kill | Self::Disconnect)
+    }
+}
+
+impl Fault {
+    /// What it does, in a sentence or two.
+    pub fn caption(&self) -> String {
+        let Self::On(name, fault) = self else {
+            return "PostgreSQL crashes and recovers. Every open transaction is lost.".into();
+        };
+
+        match fault {
+            ActorFault::Pause => format!("{name} is paused. The database clock runs on."),
+            ActorFault::Resume => format!("{name} goes on, unaware that any time has passed."),
+            ActorFault::Kill => format!(
+                "{name} is killed. Its locks go with its connection; a lease stays until it runs out."
+            ),
+            ActorFault::Stop => format!("{name} will finish what it has in hand, and leave."),
+            ActorFault::Restart => {
+                format!("{name} starts again under the same name, and remembers nothing.")
+            }
+            ActorFault::Delay(Millis::ZERO) => format!("{name}'s statements arrive on time again."),
+            ActorFault::Delay(span) => {
+                format!("Each of {name}'s statements now arrives {span} late.")
+            }
+            ActorFault::Partition => {
+                format!("{name} is cut off. The server has not noticed, so {name} keeps its locks.")
+            }
+            ActorFault::Heal => {
+                format!("{name}'s link is back, and what it sent meanwhile arrives.")
+            }
+            ActorFault::Disconnect => {
+                format!("{name}'s connection closes. Any open transaction is rolled back.")
+            }
+            ActorFault::DropAck => {
+                format!("{name}'s next commit will land, but its reply will be lost.")
+            }
+            ActorFault::Fail => format!("{name}'s work will fail."),
+            ActorFault::Hang => format!("{name}'s work never ends, though its heartbeat goes on."),
+            ActorFault::Skew(span) => {
+                format!("{name}'s own clock is off by {span}. The database's is not.")
+            }
+        }
+    }
+}
+
 /// Where an actor can stand.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Point {

@@ -25,6 +25,8 @@ pub struct Scenario {
     pub own_design: bool,
     /// Its captions describe the design's present text, and give way once that is edited.
     pub pins_captions: bool,
+    /// It was read from a file that `explore` wrote.
+    pub is_counterexample: bool,
     pub settings: Settings,
     pub expect_broken: Guarantees,
     pub script: Vec<Line>,
@@ -42,6 +44,7 @@ impl Scenario {
             design,
             own_design: true,
             pins_captions: false,
+            is_counterexample: false,
             settings,
             expect_broken: Guarantees::new(),
             script,

@@ -54,12 +54,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
             .at(error.span().map_or(0, |span| span.start))
             .error(format!("{}{hint}", error.message().trim()))
     })?;
-    let values: BTreeMap<String, Spanned<Value>> =
-        toml::from_str(&source.text).map_err(|error: toml::de::Error| {
-            source
-                .at(error.span().map_or(0, |span| span.start))
-                .error(error.message())
-        })?;
+    let values: BTreeMap<String, Spanned<Value>> = source.toml()?;
 
     let name = if source.path.is_some() {
         dirs::slug(&source.name)
@@ -128,6 +123,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
         return Ok(scenario);
     }
 
+    scenario.is_counterexample = captions_for.is_some();
     scenario.own_design = captions_for.is_none_or(|digest| digest == scenario.design.digest());
     lint::check(&scenario)?;
     Ok(scenario)
@@ -231,7 +227,11 @@ fn whole(value: &Value, least: u32, most: u32) -> Result<u32, String> {
 impl Scenario {
     /// A built-in, or a path from the current folder.
     pub fn open(name: &str) -> Result<Self> {
-        parse(&builtin::SCENARIOS.open(name, Some(Path::new("")))?, None)
+        Self::open_from(name, Some(Path::new("")))
+    }
+
+    pub fn open_from(name: &str, folder: Option<&Path>) -> Result<Self> {
+        parse(&builtin::SCENARIOS.open(name, folder)?, None)
     }
 
     pub fn playground() -> Result<Self> {

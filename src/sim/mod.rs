@@ -10,6 +10,7 @@ mod drain;
 mod fault;
 mod playable;
 mod probe;
+mod record;
 mod run;
 mod running;
 mod scheduler;

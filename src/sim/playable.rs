@@ -12,6 +12,7 @@ use crate::model::Millis;
 use crate::postgres::Lab;
 use crate::scenario::{Command, Line, Scenario};
 use crate::trace::Event;
+use crate::value::Timestamp;
 
 /// How often a long command hands over its events.
 const REPORT_EVERY: Duration = Duration::from_millis(250);
@@ -23,6 +24,9 @@ pub trait Playable {
     fn lab(&self) -> &Lab;
 
     fn now(&self) -> Millis;
+
+    /// The database's time at the start of the run.
+    fn origin(&self) -> Timestamp;
 
     /// The events since the last call.
     fn take_events(&mut self) -> Vec<Event>;

@@ -16,6 +16,7 @@ use crate::model::{Guarantee, Millis, Op};
 use crate::postgres::Lab;
 use crate::scenario::{Command, Enqueue, Line, Scenario};
 use crate::trace::{self, Clock, Event, EventKind, Header};
+use crate::value::Timestamp;
 
 pub struct Sim {
     pub(super) scheduler: Scheduler,
@@ -92,6 +93,10 @@ impl Playable for Sim {
 
     fn take_events(&mut self) -> Vec<Event> {
         self.scheduler.world.journal.take_events()
+    }
+
+    fn origin(&self) -> Timestamp {
+        self.scheduler.world.queue.origin
     }
 
     fn summary(&self) -> Summary {
@@ -199,6 +204,7 @@ pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
         free_running: lab.host.mode == Mode::Free,
         real_workers: lab.host.programs.worker.is_some(),
         points: Vec::new(),
+        counterexample: scenario.is_counterexample,
         server_version: lab.host.version().into(),
         started_at: format!("{:.3}", jiff::Timestamp::now()),
     };

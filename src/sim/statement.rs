@@ -3,6 +3,7 @@
 use futures_util::FutureExt;
 use lean_string::LeanString;
 
+use super::record::{self, Meaning, own_epoch};
 use super::scheduler::{Cause, RunMode, Scheduler};
 use super::world::Sender;
 use crate::client::{ActorId, Actors, Role};
@@ -10,34 +11,12 @@ use crate::design::StepKind;
 use crate::error::{Error, Result};
 use crate::lockstep::{Finished, Request, SessionId, StopAt, Turn};
 use crate::model::Op;
-use crate::postgres::{Failure, QueueId, Scope, assignments};
+use crate::postgres::{Failure, QueueId};
 use crate::queue::{self, Claim, HeldEpoch};
 use crate::scenario::{Command, Line};
-use crate::trace::{Author, EventKind, StepRecord};
+use crate::trace::{Author, EventKind};
 use crate::value::Value;
-use crate::worker::{Ending, Operation, Progress};
-
-/// What the sender would conclude if the reply reached it.
-struct Meaning {
-    operation: Operation,
-    progress: Progress,
-}
-
-impl Meaning {
-    fn of(done: &Finished<Sender>) -> Self {
-        let mut operation = done.sender.operation.clone();
-        let progress = operation.take(&done.reply);
-        Self {
-            operation,
-            progress,
-        }
-    }
-
-    /// The jobs that the operation has named so far.
-    fn jobs(&self) -> impl Iterator<Item = &Value> {
-        self.operation.scopes().filter_map(Scope::job)
-    }
-}
+use crate::worker::{Ending, Progress};
 
 impl Scheduler {
     /// Sends an actor's next statement, or lets the one that it is stopped in go on.
@@ -85,7 +64,7 @@ impl Scheduler {
             ),
             sent: world.journal.now,
         };
-        let sender = Sender {
+        let mut sender = Sender {
             actor: id,
             is_commanded: cause != Cause::OwnAccord,
             operation,
@@ -94,9 +73,12 @@ impl Scheduler {
                 None => actor.held.clone(),
             },
             order: actor.queued().and_then(|queued| queued.order.clone()),
+            gate: None,
         };
+        sender.gate = record::gate_if_stale(self, session, &request, &sender).await?;
 
-        let turn = world
+        let turn = self
+            .world
             .sessions
             .send(&mut self.driver, session, request, sender, stop_at)
             .await?;
@@ -260,7 +242,7 @@ impl Scheduler {
         }
         let is_news = !changes.is_empty();
 
-        self.record_step(done, meaning, &changes);
+        record::record_step(self, done, meaning, &changes).await?;
         if op.is_claim() {
             self.begin_epochs(done, meaning, &mut changes);
         }
@@ -322,58 +304,6 @@ impl Scheduler {
 
         self.observe((!could_be_any).then_some(&also), sender.order.as_ref())
             .await
-    }
-
-    /// A poll that finds nothing is not worth a line, unless someone asked for that very step.
-    fn record_step(&mut self, done: &Finished<Sender>, meaning: &Meaning, changes: &[EventKind]) {
-        let Finished {
-            request,
-            sender,
-            reply,
-            ..
-        } = done;
-        let step = request.step();
-        let is_routine = match request.op {
-            _ if changes
-                .iter()
-                .any(|change| matches!(change, EventKind::RuleChecked(_))) =>
-            {
-                false
-            }
-            Op::Enqueue => sender.actor == Actors::PRODUCER,
-            Op::Beat => changes.is_empty(),
-            Op::Claim | Op::ClaimById | Op::Reap => {
-                changes.is_empty() && !meaning.operation.has_touched_rows()
-            }
-            _ => false,
-        };
-        if is_routine && !sender.is_commanded && reply.is_ok() {
-            return;
-        }
-
-        let job = sender.operation.scope().job().or(meaning.jobs().next());
-        let job = job.and_then(|job| self.world.queue.jobs.get(&QueueId::of(job)));
-        let record = StepRecord {
-            worker: self.world.actors.name(sender.actor),
-            op: request.op,
-            step: step.label.clone(),
-            number: request.index as u32 + 1,
-            of: request.steps.len() as u32,
-            job_id: job.map(|job| job.id.clone()),
-            sql: None,
-            values: match request.op {
-                Op::Sql => step.text.clone(),
-                _ => assignments(&step.params, &request.values),
-            },
-            result: match reply {
-                Ok(rows) if step.kind == StepKind::Query => rows.to_string(),
-                Ok(_) => "ok".into(),
-                Err(failure) => failure.to_string(),
-            },
-            refused: reply.is_err() || meaning.progress == Progress::Refused,
-        };
-
-        self.world.emit(EventKind::Step(record.into()));
     }
 
     fn begin_epochs(
@@ -507,14 +437,4 @@ impl Scheduler {
             .put_back(&mut self.driver, done.session, world.journal.now)
             .await
     }
-}
-
-/// The epoch in whose name a write was sent.
-fn own_epoch(sender: &Sender) -> Option<&HeldEpoch> {
-    if !sender.operation.op.is_write() {
-        return None;
-    }
-
-    let id = QueueId::of(sender.operation.scope().job()?);
-    sender.held.iter().find(|held| held.id == id)
 }

@@ -9,7 +9,7 @@ use crate::lockstep::{SessionId, Sessions, StopAt};
 use crate::model::{ActorName, Guarantees, JobId, JobState, Millis, Op, Stop};
 use crate::queue::{HeldEpoch, Order, Queue};
 use crate::scenario::{Fault, Point, Scenario};
-use crate::trace::{Author, Condition, EventKind};
+use crate::trace::{Author, Condition, EventKind, Gate};
 use crate::value::Timestamp;
 use crate::worker::Operation;
 
@@ -34,6 +34,8 @@ pub struct Sender {
     pub operation: Operation,
     pub held: Vec<HeldEpoch>,
     pub order: Option<Order>,
+    /// How a stale write's conditions stood when it was sent, since it may change what they read.
+    pub gate: Option<Box<Gate>>,
 }
 
 /// A fault that waits for its point.

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
+use super::header::Header;
+use super::step::StepRecord;
 use crate::model::{
     ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Stop, TimeScale, Token,
-    Waiver,
 };
-
-/// The format version that this release writes. It reads every version up to this one.
-pub const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Event {
@@ -176,60 +174,6 @@ pub enum EventKind {
     Unknown,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Header {
-    pub version: u32,
-    pub title: String,
-    pub scenario_name: String,
-    /// The scenario file, whole.
-    pub scenario: String,
-    pub design_name: String,
-    /// The design with all that it inherits and includes.
-    pub design: String,
-    /// Whether the scenario's captions were written for this design.
-    pub own_design: bool,
-    pub lease_ms: Millis,
-    pub expect_broken: Guarantees,
-    pub allows: Guarantees,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub waivers: Vec<Waiver>,
-    /// What the run is judged by, unless that is the standard seven.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub judged: Option<Vec<Guarantee>>,
-    pub clock: Clock,
-    /// Set by `load`, whose events are not in the order in which PostgreSQL committed them.
-    pub free_running: bool,
-    /// The workers were programs, named by `--worker`.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub real_workers: bool,
-    /// Where the screen can stop a real worker.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub points: Vec<LearntPoint>,
-    pub server_version: String,
-    pub started_at: String,
-}
-
-/// A statement of a real worker's healthy run.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct LearntPoint {
-    pub op: Op,
-    /// Its place in the operation, from 1.
-    pub number: u32,
-    /// How its text begins.
-    pub sql: String,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Clock {
-    /// The lab sets the database's time, so a run takes no longer than its statements
-    #[default]
-    Sim,
-    /// PostgreSQL's own clock
-    Real,
-}
-
 /// One epoch, as its worker was told of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -243,24 +187,6 @@ pub struct Lease {
     pub expires_ms: Option<Millis>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct StepRecord {
-    pub worker: ActorName,
-    pub op: Op,
-    pub step: LeanString,
-    /// Its place in the operation, from 1.
-    pub number: u32,
-    pub of: u32,
-    pub job_id: Option<JobId>,
-    /// The bound values: "job = 1, token = 2".
-    pub values: String,
-    /// What a real program sent. A design's own SQL is in the header.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sql: Option<Box<str>>,
-    pub result: String,
-    pub refused: bool,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Blocked {
@@ -270,6 +196,9 @@ pub struct Blocked {
     pub current_token: Option<Token>,
     pub reason: BlockReason,
     pub op: Option<Op>,
+    /// The worker held the job's latest lease, and that was valid. So this was no stale write.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rightful: bool,
 }
 
 /// A job's row as the observer saw it, and who made it so.
@@ -361,10 +290,25 @@ pub enum BlockReason {
     Other,
 }
 
-impl Header {
-    /// All that the run is judged by, in the order that a reader should meet them.
-    pub fn guarantees(&self) -> &[Guarantee] {
-        self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
+impl JobChange {
+    /// "running, token 2, owner B, expires 4s".
+    pub fn describe(&self) -> String {
+        let mut fields = vec![self.state.to_string()];
+        fields.extend(self.token.iter().map(|token| format!("token {token}")));
+        fields.extend(self.owner.iter().map(|owner| format!("owner {owner}")));
+        fields.extend(
+            self.expires_ms
+                .map(|end| format!("expires {}", end.stamp())),
+        );
+        fields.extend(self.gone.then(|| "no longer listed".into()));
+
+        crate::text::list(fields)
+    }
+}
+
+impl Blocked {
+    pub fn fate(&self) -> &'static str {
+        if self.rightful { "refused" } else { "blocked" }
     }
 }
 
@@ -386,43 +330,6 @@ impl Event {
                 change.due_ms = moved(change.due_ms);
             }
             _ => {}
-        }
-    }
-}
-
-impl StepRecord {
-    /// A `sql` line, whose text is in `values`. A real worker's other statements have `sql` set.
-    pub fn is_operators(&self) -> bool {
-        self.op == Op::Sql && self.sql.is_none()
-    }
-
-    /// "complete.write", or "claim" where the operation has one step.
-    pub fn name(&self) -> String {
-        match self.of {
-            1 => self.op.to_string(),
-            _ => format!("{}.{}", self.op, self.step),
-        }
-    }
-
-    /// Whether PostgreSQL raised an error, which `result` then holds.
-    pub fn is_error(&self) -> bool {
-        self.refused && self.result.starts_with("error ")
-    }
-
-    /// "A: complete.write, step 2 of 3".
-    pub fn title(&self) -> String {
-        let Self {
-            worker,
-            op,
-            step,
-            number,
-            of,
-            ..
-        } = self;
-        if *of > 1 {
-            format!("{worker}: {op}.{step}, step {number} of {of}")
-        } else {
-            format!("{worker}: {op}")
         }
     }
 }
@@ -473,6 +380,11 @@ impl EventKind {
             Self::EffectCommitted(effect) | Self::EffectRemoved(effect) => Some(&effect.job_id),
             _ => None,
         }
+    }
+
+    /// Whether it is the gate at work, and not the refusal of a job's rightful owner.
+    pub fn is_stale_write_blocked(&self) -> bool {
+        matches!(self, Self::StaleWriteBlocked(blocked) if !blocked.rightful)
     }
 
     /// Who committed it, for the events that report what the observer saw.

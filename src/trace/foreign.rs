@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::event::{EventKind, ExitReason, VERSION};
+use super::event::{EventKind, ExitReason};
+use super::header::VERSION;
 use crate::model::{ActorName, Epoch, JobId, Millis, Token};
 
 /// Lines with no time of their own are drawn this far apart.

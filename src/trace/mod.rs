@@ -2,14 +2,18 @@
 
 mod event;
 mod foreign;
+mod header;
 pub mod narrate;
 mod read;
 mod repeats;
+mod step;
 #[cfg(test)]
 mod tests;
 mod write;
 
 pub use event::*;
-pub use read::{Reading, Warning, newest, read};
+pub use header::{Clock, Header, LearntPoint, VERSION};
+pub use read::{Reading, Warning, newest, read, stored};
 pub use repeats::Repeats;
+pub use step::{Gate, GateCondition, ResultRows, StepRecord};
 pub use write::{Recorder, encode};

@@ -4,8 +4,9 @@ use super::event::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange
 use crate::model::{ActorName, JobState, Op, Stop, Token, Verb};
 
 /// How an event should strike the reader, from the softest to the loudest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Tone {
     Quiet,
     Command,
@@ -91,6 +92,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         | EventKind::CommandIgnored { .. }
         | EventKind::BarrierMissed { .. }
         | EventKind::FaultUnfired { .. } => Tone::Warning,
+        EventKind::StaleWriteBlocked(blocked) if blocked.rightful => Tone::Warning,
         EventKind::StaleWriteBlocked(_) => Tone::Blocked,
         EventKind::GuaranteeBroken { .. } => Tone::Harm,
         _ => return None,
@@ -155,7 +157,7 @@ pub fn phrase(event: &Event) -> String {
         EventKind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
         EventKind::StaleWriteBlocked(blocked) => {
             let (act, _) = blocked.op.unwrap_or(Op::Complete).act();
-            format!("{act} blocked: {} ({job})", why_blocked(blocked))
+            format!("{act} {}: {} ({job})", blocked.fate(), why_blocked(blocked))
         }
         EventKind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
         EventKind::JobChanged(change) => row(&job, change),
@@ -188,8 +190,9 @@ pub fn sentence(event: &Event) -> String {
         (EventKind::StaleWriteBlocked(blocked), Some(worker)) => {
             let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
             format!(
-                "{worker}'s {act} {upon} {} was blocked: {}.",
+                "{worker}'s {act} {upon} {} was {}: {}.",
                 job(event),
+                blocked.fate(),
                 why_blocked(blocked)
             )
         }
@@ -246,6 +249,8 @@ pub fn why_blocked(blocked: &Blocked) -> String {
         {
             format!("{token}now {current}")
         }
+        (BlockReason::NotRunning, _) if blocked.rightful => "lease valid, job not running".into(),
+        _ if blocked.rightful => "though the lease is valid".into(),
         (BlockReason::TokenMismatch, _) => format!("{token}no longer current"),
         (BlockReason::LeaseExpired, _) => format!("{token}lease expired"),
         (BlockReason::NotRunning, _) => format!("{token}job not running"),
@@ -253,7 +258,7 @@ pub fn why_blocked(blocked: &Blocked) -> String {
     }
 }
 
-fn with_token(token: &Option<Token>) -> String {
+pub fn with_token(token: &Option<Token>) -> String {
     token
         .as_ref()
         .map_or_else(String::new, |token| format!(" with token {token}"))

@@ -212,8 +212,8 @@ fn exact(line: &str) -> Option<(Option<Millis>, EventKind)> {
     Some((Some(Millis(t.parse().ok()?)), kind.ok()?))
 }
 
-/// The trace in the state folder that was written last.
-pub fn newest() -> Result<PathBuf> {
+/// The traces in the state folder, the one written last first.
+pub fn stored() -> Result<Vec<PathBuf>> {
     let folder = dirs::traces()?;
     let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
     let traces = entries.filter(|entry| {
@@ -222,18 +222,21 @@ pub fn newest() -> Result<PathBuf> {
             .extension()
             .is_some_and(|ending| ending == "jsonl")
     });
-    let newest = traces.max_by_key(|entry| {
-        (
-            entry.metadata().and_then(|data| data.modified()).ok(),
-            entry.path(),
-        )
+    let mut traces: Vec<_> = traces.collect();
+    traces.sort_by_cached_key(|entry| {
+        let modified = entry.metadata().and_then(|data| data.modified()).ok();
+        std::cmp::Reverse((modified, entry.path()))
     });
+    Ok(traces.iter().map(|entry| entry.path()).collect())
+}
 
+pub fn newest() -> Result<PathBuf> {
+    let folder = dirs::traces()?;
     let none = || {
         Error::input(format!(
             "there is no trace in {} yet; `leaselab run lease-race` makes one",
             folder.display()
         ))
     };
-    newest.map(|entry| entry.path()).ok_or_else(none)
+    stored()?.into_iter().next().ok_or_else(none)
 }

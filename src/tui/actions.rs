@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::app::App;
+use super::attempt::Attempt;
 use super::files::save_scenario;
 use super::intent::{Intent, PendingAction};
 use super::keys::{KeyAction, Newcomer};
@@ -11,8 +12,6 @@ use super::link::Run;
 use super::overlay::Overlay;
 use super::playback::Playhead;
 use super::protocol::{CatchUp, Launch, Request};
-use crate::builtin;
-
 use crate::error::{Error, Result};
 use crate::model::{ActorName, Millis, Op};
 use crate::scenario::{ActorFault, Command, Enqueue, Fault, Line, Point, Scenario, TaskRun};
@@ -71,6 +70,7 @@ impl App {
                 let name = ActorName::first_free(|name| self.history.lane(name).is_some());
                 vec![Command::spawn(&name)]
             }
+            (KeyAction::Expire, _) => vec![Command::Expire],
             (KeyAction::Enqueue, _) => vec![one_job()],
             (KeyAction::Begin(newcomer), _) => self.bring_in(newcomer),
             (KeyAction::Chaos, _) => {
@@ -152,8 +152,13 @@ impl App {
     pub fn refuses_other_designs(&mut self) -> bool {
         if self.has_real_workers() {
             self.notices.warn(NO_OTHER_DESIGN);
+        } else if self.attempt.as_ref().is_some_and(Attempt::is_breaking) {
+            self.notices
+                .warn("This challenge is won with its own design.");
+        } else {
+            return false;
         }
-        self.has_real_workers()
+        true
     }
 
     /// Whether `--worker` stands in the way of the lessons. If so, says why.
@@ -172,11 +177,27 @@ impl App {
             return;
         }
 
+        if let Intent::Lines(lines) = &intent
+            && let Err(why) = self.vet(lines)
+        {
+            self.notices.warn(why);
+            return;
+        }
+
         match self.current_run() {
             Err(error) => self.notices.warn(error.to_string()),
             Ok(_) if self.link.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),
             Ok(run) => self.execute(intent, run),
         }
+    }
+
+    /// Why a challenge does not let `lines` be played at the moment on screen, if it does not.
+    pub fn vet(&self, lines: &[Line]) -> Result<(), String> {
+        let Some(Attempt { challenge, .. }) = &self.attempt else {
+            return Ok(());
+        };
+        let score = challenge.score(&self.history, self.playhead().moment);
+        challenge.vet(score, lines).map(drop)
     }
 
     pub fn consent(&mut self, intent: Intent) {
@@ -231,7 +252,19 @@ impl App {
             script.lines.push(Command::Recover.into());
         }
 
+        // A challenge begins with all of its actors there, however far back the player has gone.
+        let opening = self
+            .attempt
+            .as_ref()
+            .filter(|attempt| attempt.is_breaking());
+        let opening = opening.map_or(&[][..], |attempt| &attempt.challenge.scenario.script);
+        let is_before_opening = script.lines.len() <= opening.len() && !opening.is_empty();
+        if is_before_opening {
+            script.lines = opening.into();
+        }
+
         let mut scenario = run.scenario.with_script(script.lines);
+        scenario.is_counterexample = false;
         scenario.expect_broken.clear();
         let catch_up = CatchUp {
             story_length: self.history.story_length(moment),
@@ -241,7 +274,7 @@ impl App {
             scenario: Arc::new(scenario),
             drains: false,
             trace: None,
-            catch_up: Some(catch_up),
+            catch_up: Some(catch_up).filter(|_| !is_before_opening),
         };
 
         self.notices.inform(format!(
@@ -298,34 +331,6 @@ impl App {
     pub fn stop_comparing(&mut self) {
         self.second = None;
         self.link.compare(None);
-    }
-
-    /// A built-in lesson, or with no name the playground.
-    pub fn open_lesson(&mut self, name: Option<&str>) {
-        match name.map_or_else(Scenario::playground, Scenario::open) {
-            Ok(scenario) => {
-                self.selection.worker = ActorName::nth(0);
-                self.open(Run::new(scenario, name.is_some()), None);
-            }
-            Err(error) => self.notices.warn(error.to_string()),
-        }
-    }
-
-    pub fn next_lesson(&mut self) {
-        if self.refuses_lessons() {
-            return;
-        }
-
-        let lessons = builtin::SCENARIOS.names();
-        let current = self.link.run.as_ref().map(|run| run.home.name.as_str());
-        let place = lessons.iter().position(|name| Some(*name) == current);
-
-        match lessons.get(place.map_or(0, |place| place + 1)) {
-            Some(next) => self.open_lesson(Some(next)),
-            None => self
-                .notices
-                .warn("That was the last lesson. Press o for the list, or for the playground."),
-        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Serves the screen's requests, and moves the live runs on frame by frame.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -13,8 +12,8 @@ use super::protocol::{Launch, Message, Request, Side, Status, Update};
 use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::{Millis, TimeScale};
-use crate::postgres::{Host, Target};
-use crate::scenario::{Line, Scenario};
+use crate::postgres::{Host, Target, read_tables};
+use crate::scenario::Line;
 use crate::signals;
 use crate::sim::Limit;
 
@@ -39,6 +38,9 @@ pub struct EngineLoop {
     captions_passed: usize,
     status: Status,
     sent: Status,
+    watches_tables: bool,
+    /// The screen has not had the rows since the last event.
+    are_tables_stale: bool,
 }
 
 impl EngineLoop {
@@ -53,6 +55,8 @@ impl EngineLoop {
             captions_passed: 0,
             status: Status::default(),
             sent: Status::default(),
+            watches_tables: false,
+            are_tables_stale: true,
         }
     }
 
@@ -86,6 +90,7 @@ impl EngineLoop {
             };
 
             let published = self.publish();
+            self.publish_tables().await;
             if let Err(error) = done.and(published) {
                 signals::check()?;
                 _ = self.close();
@@ -141,6 +146,13 @@ impl EngineLoop {
             }
             Request::Cancel => self.runs.iter_mut().flatten().for_each(LiveRun::cancel),
             Request::Save => self.save()?,
+            Request::Drain => {
+                if let Some(main) = &mut self.runs[MAIN] {
+                    main.play_to_end().await?;
+                }
+            }
+            Request::WatchTables(watches) => self.watches_tables = watches,
+            Request::Close => self.close()?,
         }
         Ok(())
     }
@@ -198,20 +210,14 @@ impl EngineLoop {
         self.frame(Duration::ZERO, false).await
     }
 
-    async fn open(
-        &mut self,
-        side: Side,
-        scenario: Arc<Scenario>,
-        drains: bool,
-        trace: Option<PathBuf>,
-    ) -> Result<LiveRun> {
+    async fn open(&mut self, side: Side, launch: &Launch) -> Result<LiveRun> {
         let host = match &self.hosts[side as usize] {
             Some(host) => host.clone(),
             None => Rc::new(Host::start(&self.target, Mode::Simulated).await?),
         };
         self.hosts[side as usize] = Some(host.clone());
 
-        LiveRun::open(host, scenario, drains, trace.as_deref()).await
+        LiveRun::open(host, launch).await
     }
 
     async fn launch(&mut self, launch: Launch) -> Result<()> {
@@ -219,9 +225,7 @@ impl EngineLoop {
         self.captions_passed = 0;
         self.status.now = Millis::ZERO;
 
-        let run = self
-            .open(Side::Main, launch.scenario, launch.drains, launch.trace)
-            .await?;
+        let run = self.open(Side::Main, &launch).await?;
         self.send(Update::Began {
             side: Side::Main,
             trace: run.trace().into(),
@@ -232,6 +236,10 @@ impl EngineLoop {
         match launch.catch_up {
             Some(past) => {
                 run.catch_up(past.story_length, past.time).await?;
+                self.captions_passed = run.captions;
+            }
+            None if launch.scenario.is_counterexample => {
+                run.play_to_end().await?;
                 self.captions_passed = run.captions;
             }
             None => run.play(until(Millis::ZERO), 0).await?,
@@ -256,7 +264,14 @@ impl EngineLoop {
         let lease = main.runner.scenario().lease();
         let scenario = Arc::new(main.runner.scenario().with_script(script).under(design));
 
-        let second = match self.open(Side::Second, scenario, drains, None).await {
+        let launch = Launch {
+            scenario,
+            drains,
+            trace: None,
+            catch_up: None,
+        };
+
+        let second = match self.open(Side::Second, &launch).await {
             Err(error @ Error::Input(_)) => {
                 self.send(Update::Refused(error.headline()));
                 return Ok(());
@@ -315,6 +330,7 @@ impl EngineLoop {
             let (events, written) = run.take_events();
             recorded = recorded.and(written);
             if !events.is_empty() {
+                self.are_tables_stale = true;
                 self.send(Update::Events(side, events));
             }
         }
@@ -325,6 +341,16 @@ impl EngineLoop {
             self.send(Update::Status(self.status));
         }
         recorded
+    }
+
+    async fn publish_tables(&mut self) {
+        if self.watches_tables
+            && let Some(main) = &self.runs[MAIN]
+            && std::mem::take(&mut self.are_tables_stale)
+        {
+            let tables = read_tables(main.runner.lab(), main.runner.origin()).await;
+            self.send(Update::Tables(tables));
+        }
     }
 
     fn current_status(&self) -> Status {

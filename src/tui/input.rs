@@ -8,16 +8,20 @@ use crossterm::event::{
 use ratatui_core::layout::{Position, Rect};
 
 use super::app::App;
+use super::files::{WrittenFile, save_page};
 use super::intent::{Intent, PendingAction};
 use super::keys::{self, Action, Direction, KeyAction};
 use super::menu::{Menu, Pick};
 use super::overlay::Overlay;
 use super::prompt::Prompt;
 use super::protocol::Request;
-use super::selection::Panel;
+use super::selection::{Filter, Panel};
 use super::view::ClickTarget;
+use super::{challenges, editor, library, pickers};
 use crate::design::Design;
+use crate::error::{Error, Result};
 use crate::scenario::{ActorFault, Command, Fault, Line};
+use crate::{proxied, trace};
 
 const PAGE: isize = 10;
 
@@ -45,6 +49,9 @@ impl App {
         // An overlay closes unless its arm puts it back.
         match (self.overlay.take(), action) {
             (Some(Overlay::Prompt(prompt)), _) => self.prompt_key(prompt, key),
+            (Some(Overlay::Menu(menu)), _) if menu.filter.is_some() && !is_chord => {
+                self.menu_key(menu, key.code)
+            }
             (_, Some(Action::Quit)) => self.quits = true,
             (Some(Overlay::Menu(menu)), _) => self.menu_key(menu, key.code),
             (Some(Overlay::Consent(intent)), _) => {
@@ -54,6 +61,9 @@ impl App {
             }
             (Some(Overlay::Help(top)), _) => {
                 self.overlay = scrolled(top, key.code).map(Overlay::Help)
+            }
+            (Some(Overlay::Rows(rows, top)), _) => {
+                self.overlay = scrolled(top, key.code).map(|top| Overlay::Rows(rows, top))
             }
             (Some(Overlay::Inspector(top)), Some(action)) if keeps_inspector_open(action) => {
                 self.overlay = Some(Overlay::Inspector(top));
@@ -68,6 +78,11 @@ impl App {
     }
 
     fn act(&mut self, action: Action) {
+        let done = self.try_to_act(action);
+        self.notices.report(done);
+    }
+
+    fn try_to_act(&mut self, action: Action) -> Result<()> {
         match action {
             Action::Freeze | Action::Close if self.link.status.is_running_line => {
                 self.link.request(Request::Cancel)
@@ -81,13 +96,13 @@ impl App {
             Action::Breakpoint => {
                 self.choose_point(&Fault::On(self.selection.worker.clone(), ActorFault::Pause))
             }
-            Action::Faults => self.open_menu(Menu::faults(&self.selection.worker, &self.history)),
+            Action::Faults => self.choose_fault(),
             Action::Tasks => self.choose_task(),
             Action::Freeze => self.toggle_freeze(),
             Action::Speed(direction) => self.playback.change_speed(direction),
             Action::Event(direction) => self.step_event(direction),
             Action::Incident(direction) => self.step_incident(direction),
-            Action::Caption(direction) => self.step_caption(direction),
+            Action::Caption(direction) => self.step_caption(direction)?,
             Action::Start => self.seek(self.history.start()),
             Action::Live => self.go_live(),
             Action::Zoom(direction) => {
@@ -98,10 +113,31 @@ impl App {
             Action::Sort => self.toggle_sort(),
             Action::Charts => self.settings.charts = Some(!self.layout.has_charts),
             Action::Lessons => self.choose_lesson(),
-            Action::NextLesson => self.next_lesson(),
-            Action::Designs => self.choose_design("Start again under", Intent::Restart),
+            Action::NextLesson => library::open_next(self)?,
+            Action::Steps => self.settings.shows_steps = !self.settings.shows_steps,
+            Action::Tables => {
+                self.settings.shows_tables = !self.settings.shows_tables;
+                self.link
+                    .request(Request::WatchTables(self.settings.shows_tables));
+            }
+            Action::Stops => {
+                self.settings.stops = self.settings.stops.next();
+                self.notices.inform(self.settings.stops.meaning());
+            }
+            Action::Edit => editor::ask_to_edit(self)?,
+            Action::Export => self.export()?,
+            Action::PastRuns => self.open_menu(pickers::past_runs(trace::stored()?)),
+            Action::Challenges if self.refuses_lessons() => {}
+            Action::Challenges => challenges::choose(self)?,
+            Action::Hint => match &mut self.attempt {
+                Some(attempt) => self.notices.inform(attempt.next_hint()),
+                None => self
+                    .notices
+                    .inform("Hints are for challenges, which G lists. ? is the help."),
+            },
+            Action::Designs => self.choose_design("Start again under", Intent::Restart)?,
             Action::Compare if self.second.is_some() => self.stop_comparing(),
-            Action::Compare => self.choose_design("Compare with", Intent::Compare),
+            Action::Compare => self.choose_design("Compare with", Intent::Compare)?,
             Action::Autoplay => {
                 self.playback.autoplay = self.toggled("Auto-play", self.playback.autoplay)
             }
@@ -112,6 +148,34 @@ impl App {
             Action::Close => self.go_live(),
             Action::Quit => self.quits = true,
         }
+        Ok(())
+    }
+
+    /// A job that the screen is filtered to is exported by itself.
+    fn export(&mut self) -> Result<()> {
+        let second = self.second.as_ref();
+        let path = match &self.selection.filter {
+            Some(Filter::Job(job)) => save_page(
+                &self.history.only(job),
+                second.map(|second| second.only(job)).as_ref(),
+            )?,
+            _ => save_page(&self.history, second)?,
+        };
+
+        self.notices.inform(format!("Exported {}", path.display()));
+        self.files.push(WrittenFile::Page(path));
+        Ok(())
+    }
+
+    fn choose_fault(&mut self) {
+        let is_possible = |line: &Line| {
+            let is_refused =
+                self.history.header.real_workers && proxied::refusal(&line.command).is_some();
+            !is_refused && self.vet(std::slice::from_ref(line)).is_ok()
+        };
+
+        let menu = Menu::faults(&self.selection.worker, &self.history).keep(is_possible);
+        self.open_menu(menu);
     }
 
     fn toggled(&mut self, what: &str, was_on: bool) -> bool {
@@ -156,22 +220,32 @@ impl App {
 
     fn choose_lesson(&mut self) {
         if !self.refuses_lessons() {
-            self.open_menu(Menu::lessons(&self.history.header.scenario_name));
+            self.open_menu(pickers::lessons(&self.history.header.scenario_name));
         }
     }
 
-    fn choose_design(&mut self, title: &str, intent: fn(Arc<Design>) -> Intent) {
+    fn choose_design(&mut self, title: &str, intent: fn(Arc<Design>) -> Intent) -> Result<()> {
+        if self.attempt.is_some() {
+            return Err(Error::input(
+                "In a challenge, the other designs would give the answer away.",
+            ));
+        }
         if self.refuses_other_designs() {
-            return;
+            return Ok(());
         }
 
         let own = self.link.run.as_ref().and_then(|run| {
             let designs = [&run.scenario.design, &run.home.design];
-            designs.into_iter().find(|design| design.path.is_some())
+            designs
+                .into_iter()
+                .find_map(|design| design.path.as_deref())
         });
+        // Its file may have been edited since.
+        let own = own.map(Design::read).transpose()?;
 
         let current = &self.history.header.design_name;
-        self.open_menu(Menu::designs(title, own.cloned(), current, intent));
+        self.open_menu(pickers::designs(title, own, current, intent));
+        Ok(())
     }
 
     /// Asks where `fault` should wait.
@@ -238,28 +312,50 @@ impl App {
     }
 
     fn menu_key(&mut self, mut menu: Menu, code: KeyCode) {
-        let pick = menu.items.get(menu.selected).map(|item| item.pick.clone());
+        let pick = menu
+            .shown()
+            .get(menu.selected)
+            .map(|item| item.pick.clone());
+
+        if let Some(filter) = &mut menu.filter
+            && matches!(code, KeyCode::Char(_) | KeyCode::Backspace)
+        {
+            match code.as_char() {
+                Some(letter) => filter.push(letter),
+                None => _ = filter.pop(),
+            }
+            return self.open_menu(Menu {
+                selected: 0,
+                ..menu
+            });
+        }
 
         match (code, pick) {
             (KeyCode::Right | KeyCode::Tab, Some(Pick::Fault(fault))) => self.choose_point(&fault),
-            (KeyCode::Enter, Some(pick)) => self.pick(pick),
+            (KeyCode::Enter, Some(pick)) => {
+                let picked = self.pick(pick);
+                self.notices.report(picked);
+            }
             (KeyCode::Esc | KeyCode::Enter, _) => {}
             _ => {
                 let wanted = scrolled(menu.selected, code).unwrap_or(menu.selected);
-                menu.selected = wanted.min(menu.items.len().saturating_sub(1));
+                menu.selected = wanted.min(menu.shown().len().saturating_sub(1));
                 self.open_menu(menu);
             }
         }
     }
 
-    fn pick(&mut self, pick: Pick) {
+    fn pick(&mut self, pick: Pick) -> Result<()> {
         match pick {
             Pick::Fault(fault) => self.ask_to_run(Command::Fault(fault).into()),
             Pick::Intent(intent) => self.ask(PendingAction::Intent(intent)),
             Pick::Begin(newcomer) => self.act(Action::KeyAction(KeyAction::Begin(newcomer))),
             Pick::Type(start) => self.overlay = Some(Overlay::Prompt(Prompt::with(&start))),
-            Pick::Lesson(name) => self.open_lesson(name.as_deref()),
+            Pick::Lesson(name) => library::open_lesson(self, name.as_deref())?,
+            Pick::Challenge(challenge) => challenges::open(self, challenge)?,
+            Pick::Trace(path) => library::open_trace(self, &path)?,
         }
+        Ok(())
     }
 
     fn mouse_event(&mut self, mouse: MouseEvent) {

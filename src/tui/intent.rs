@@ -1,9 +1,12 @@
 //! What a person can ask of a run.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::keys::KeyAction;
+use crate::challenge::Challenge;
 use crate::design::Design;
+use crate::explore::Bound;
 use crate::model::ActorName;
 use crate::scenario::Line;
 
@@ -13,6 +16,12 @@ pub enum Intent {
     Lines(Vec<Line>),
     Compare(Arc<Design>),
     Restart(Arc<Design>),
+}
+
+/// What only the screen's loop can do.
+pub enum ExternalAction {
+    Edit(PathBuf),
+    Check((Arc<Challenge>, Arc<Design>, Bound)),
 }
 
 /// What a person has asked for, until its turn comes.

@@ -30,6 +30,14 @@ pub enum Action {
     NextLesson,
     Designs,
     Compare,
+    Steps,
+    Tables,
+    Stops,
+    Edit,
+    Export,
+    PastRuns,
+    Challenges,
+    Hint,
     Autoplay,
     Mouse,
     Prompt,
@@ -50,6 +58,7 @@ pub enum KeyAction {
     Enqueue,
     Begin(Newcomer),
     Chaos,
+    Expire,
     Save,
 }
 
@@ -91,6 +100,7 @@ pub enum Hint {
     Past(&'static str),
     /// In a live run of a design that has tasks.
     Tasks(&'static str),
+
     /// Always shown, as "freeze" or "run".
     Freeze,
     /// Always shown, as "rewind" or "step".
@@ -129,6 +139,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('r'), A::Tasks)], "r", "run one of the tasks", Hint::Tasks("task")),
     bind(&[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause or resume a worker", Live("pause")),
     bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
+    bind(&[(Char('v'), A::Steps)], "v", "step view, or timeline", Always("steps")),
     bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
     bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
     bind(&[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "one event back or on", Hint::Rewind),
@@ -140,6 +151,9 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Enter, A::Inspect)], "Enter", "inspect SQL, rows, design", Always("inspect")),
     bind(&[(Char('s'), A::KeyAction(KeyAction::StepInto)), (Char('S'), A::KeyAction(KeyAction::Step))], "s", "step it (S: a whole step)", Live("step")),
     bind(&[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
+    bind(&[(Char('T'), A::Tables)], "T", "the tables' rows", Live("tables")),
+    bind(&[(Char('X'), A::KeyAction(KeyAction::Expire))], "X", "let the leases run out", Never),
+    bind(&[(Char('F'), A::Stops)], "F", "when to freeze by itself", Never),
     bind(&[(Char('b'), A::Breakpoint)], "b", "set a breakpoint", Never),
     bind(&[(Char('e'), A::KeyAction(KeyAction::Enqueue))], "e", "enqueue a job", Never),
     bind(&[(Char('u'), submit(false)), (Char('U'), submit(true))], "u", "new producer (U: paused)", Never),
@@ -155,11 +169,38 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('g'), A::Charts)], "g", "show or hide the charts", Never),
     bind(&[(Char('N'), A::NextLesson)], "N", "next lesson", Never),
     bind(&[(Char('D'), A::Designs)], "D", "restart under a design", Never),
+    bind(&[(Char('E'), A::Edit)], "E", "edit the design", Never),
+    bind(&[(Char('G'), A::Challenges)], "G", "open a challenge", Never),
+    bind(&[(Char('h'), A::Hint)], "h", "a hint, in a challenge", Never),
+    bind(&[(Char('O'), A::PastRuns)], "O", "open a past run or fork", Never),
+    bind(&[(Char('W'), A::Export)], "W", "export as a web page", Never),
     bind(&[(Char('w'), A::KeyAction(KeyAction::Save))], "w", "save as a scenario", Never),
     bind(&[(Char('m'), A::Mouse)], "m", "mouse on or off", Never),
     bind(&[(Esc, A::Close)], "Esc", "close", Never),
     bind(&[(Char('?'), A::Help)], "?", "this help", Always("help")),
     bind(&[(Char('q'), A::Quit)], "q", "quit (Ctrl-C too)", Always("quit")),
+];
+
+/// In a challenge, these take the hint line.
+pub const BREAKING_HINTS: &[(&str, &str)] = &[
+    ("↑↓", "select"),
+    ("S", "step"),
+    ("X", "expire"),
+    ("←", "undo"),
+    ("h", "hint"),
+    ("Enter", "SQL"),
+    ("f", "faults"),
+    ("v", "steps"),
+    ("G", "list"),
+];
+pub const MENDING_HINTS: &[(&str, &str)] = &[
+    ("E", "edit"),
+    ("h", "hint"),
+    ("←→", "step"),
+    ("Enter", "SQL"),
+    ("T", "tables"),
+    ("v", "timeline"),
+    ("G", "list"),
 ];
 
 pub fn action(code: KeyCode) -> Option<Action> {

@@ -41,6 +41,8 @@ pub struct EngineLink {
     pub run: Option<Run>,
     pub status: Status,
     pub failure: Option<Error>,
+    /// A new run has been asked for, and has not begun.
+    pub is_launching: bool,
     outbox: Vec<Request>,
     requests: u64,
     /// The number of the last request to go on from a caption.
@@ -89,6 +91,7 @@ impl EngineLink {
 
     pub fn launch(&mut self, run: Run, launch: Launch) {
         self.failure = None;
+        self.is_launching = true;
         self.request(Request::Launch(launch));
         if run.compared.is_some() {
             self.request(Request::Compare(run.compared.clone()));
@@ -104,6 +107,17 @@ impl EngineLink {
         self.request(Request::Compare(design));
     }
 
+    /// Ends the live run, and leaves the clock at `now`.
+    pub fn close(&mut self, now: Millis) {
+        if self.run.take().is_some() {
+            self.request(Request::Close);
+        }
+        self.failure = None;
+        self.is_launching = false;
+        self.status.now = now;
+        self.status.at_caption = false;
+    }
+
     /// Goes on, if the run stands at a caption.
     pub fn leave_caption(&mut self) {
         if self.status.at_caption {
@@ -114,6 +128,11 @@ impl EngineLink {
     }
 
     pub fn set_status(&mut self, status: Status) {
+        if self.run.is_none() {
+            self.status.handled = status.handled;
+            return;
+        }
+
         // A status from before the request to go on would bring back the caption just left.
         let at_caption = status.at_caption && status.handled >= self.proceeded;
         self.status = Status {

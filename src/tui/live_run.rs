@@ -5,6 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::protocol::Launch;
 use crate::error::Result;
 use crate::history::{Script, ScriptEvent};
 use crate::model::Millis;
@@ -41,21 +42,22 @@ pub struct LiveRun {
 }
 
 impl LiveRun {
-    pub async fn open(
-        host: Rc<Host>,
-        scenario: Arc<Scenario>,
-        drains: bool,
-        trace: Option<&Path>,
-    ) -> Result<Self> {
+    pub async fn open(host: Rc<Host>, launch: &Launch) -> Result<Self> {
+        let scenario = &launch.scenario;
         let lab = scenario.install(host).await?;
         let script = scenario.truthful_script().into();
         let (runner, header) = start(lab, scenario.clone()).await?;
         let unsent = vec![header];
 
-        let mut recorder = Recorder::create(trace, &scenario.label())?;
+        let fork = if launch.catch_up.is_some() {
+            "-fork"
+        } else {
+            ""
+        };
+        let mut recorder = Recorder::create(launch.trace.as_deref(), &(scenario.label() + fork))?;
         recorder.record(&unsent)?;
 
-        let phase = if drains {
+        let phase = if launch.drains {
             RunPhase::Scripted
         } else {
             RunPhase::Open
@@ -167,6 +169,14 @@ impl LiveRun {
             }
         }
         Ok(())
+    }
+
+    /// Plays what is left of the script, and the drain, at full speed.
+    pub async fn play_to_end(&mut self) -> Result<()> {
+        if self.phase == RunPhase::Open {
+            self.phase = RunPhase::Scripted;
+        }
+        self.play(Limit::NONE, usize::MAX).await
     }
 
     /// For real workers, a barrier or a drain gives up after so many jumps of the clock. Cut into

@@ -1,20 +1,25 @@
-//! The lists to choose from: faults, points, tasks, lessons and designs.
+//! A list to choose from, and those of faults, points and tasks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::intent::Intent;
 use super::keys::Newcomer;
+use crate::challenge::Challenge;
 use crate::design::{Design, Step, StepKind};
 use crate::history::{History, Lane};
 use crate::model::{ActorName, Millis, Op, Stop};
-use crate::scenario::{ActorFault, Command, Fault, Point, Scenario};
-use crate::{builtin, text};
+use crate::scenario::{ActorFault, Command, Fault, Line, Point};
+use crate::text;
 
 pub struct Menu {
     pub title: String,
     pub footer: &'static str,
     pub items: Vec<Item>,
+    /// Its place among those that are shown.
     pub selected: usize,
+    /// What has been typed, if the menu filters.
+    pub filter: Option<String>,
 }
 
 pub struct Item {
@@ -33,11 +38,13 @@ pub enum Pick {
     Type(String),
     /// The playground has no name.
     Lesson(Option<String>),
+    Challenge(Arc<Challenge>),
+    Trace(PathBuf),
 }
 
 const CHOOSE: &str = "Enter choose  Esc close";
 
-fn item(label: impl ToString, detail: impl ToString, pick: Pick) -> Item {
+pub fn item(label: impl ToString, detail: impl ToString, pick: Pick) -> Item {
     Item {
         label: label.to_string(),
         detail: detail.to_string(),
@@ -54,6 +61,30 @@ fn command_item(command: Command, detail: &str) -> Item {
 }
 
 impl Menu {
+    /// The items whose label has every word of the filter.
+    pub fn shown(&self) -> Vec<&Item> {
+        let filter = self.filter.as_deref().unwrap_or_default().to_lowercase();
+        let matches = |item: &&Item| {
+            let label = item.label.to_lowercase();
+            filter.split_whitespace().all(|word| label.contains(word))
+        };
+        self.items.iter().filter(matches).collect()
+    }
+
+    /// Leaves out the lines that `is_possible` turns down.
+    pub fn keep(mut self, is_possible: impl Fn(&Line) -> bool) -> Self {
+        self.items.retain(|item| match &item.pick {
+            Pick::Fault(fault) => is_possible(&Command::Fault(fault.clone()).into()),
+            Pick::Intent(Intent::Lines(lines)) => lines.iter().all(&is_possible),
+            // Where the start of a line is no line yet, any word will do to finish it.
+            Pick::Type(start) => ["", "1s", "work", "Z"]
+                .iter()
+                .find_map(|end| format!("{start}{end}").parse().ok())
+                .is_none_or(|line| is_possible(&line)),
+            _ => true,
+        });
+        self
+    }
     pub fn faults(target: &ActorName, history: &History) -> Self {
         let lease = history.header.lease_ms;
         let has_heartbeat = history.lane(&target.heartbeat()).is_some();
@@ -153,6 +184,7 @@ impl Menu {
             footer: "Enter now  → arm it at a step  Esc close",
             items,
             selected: 0,
+            filter: None,
         }
     }
 
@@ -168,6 +200,7 @@ impl Menu {
             footer: CHOOSE,
             items: points_of(watched, history).into_iter().map(arm).collect(),
             selected: 0,
+            filter: None,
         }
     }
 
@@ -203,82 +236,12 @@ impl Menu {
             footer: CHOOSE,
             items,
             selected: 0,
-        }
-    }
-
-    pub fn lessons(here: &str) -> Self {
-        let lessons = Scenario::lessons().unwrap_or_default();
-        let lesson = |(number, lesson): (usize, &Scenario)| {
-            let star = if lesson.core { '*' } else { ' ' };
-            let label = format!("{number:>2} {star} {}", lesson.title);
-            item(
-                label,
-                &lesson.about,
-                Pick::Lesson(Some(lesson.name.clone())),
-            )
-        };
-
-        let mut items = vec![item(
-            "     Playground",
-            "Three workers, a steady supply of jobs, and no script.",
-            Pick::Lesson(None),
-        )];
-        items.extend((1..).zip(&lessons).map(lesson));
-
-        let selected = lessons
-            .iter()
-            .position(|lesson| lesson.name == here)
-            .map_or(1, |place| place + 1);
-
-        Self {
-            title: "Lessons (* marks the core)".into(),
-            footer: CHOOSE,
-            items,
-            selected,
-        }
-    }
-
-    /// The built-in designs and `own`, starting on one that differs from `current`.
-    pub fn designs(
-        title: &str,
-        own: Option<Arc<Design>>,
-        current: &str,
-        intent: fn(Arc<Design>) -> Intent,
-    ) -> Self {
-        let built_in = builtin::DESIGNS
-            .names()
-            .into_iter()
-            .filter_map(|name| Design::open(name).ok());
-        let designs: Vec<_> = built_in
-            .chain(own.filter(|own| own.path.is_some()))
-            .collect();
-
-        let selected = designs
-            .iter()
-            .position(|design| design.name != current)
-            .unwrap_or(0);
-
-        let items = designs
-            .iter()
-            .map(|design| {
-                item(
-                    &design.name,
-                    &design.title,
-                    Pick::Intent(intent(design.clone())),
-                )
-            })
-            .collect();
-
-        Self {
-            title: title.into(),
-            footer: CHOOSE,
-            items,
-            selected,
+            filter: None,
         }
     }
 }
 
-/// Every point that `actor` can come to in this run, with the first line of its SQL.
+/// Every point that `actor` can come to in this run, with its SQL.
 pub fn points_of(actor: &ActorName, history: &History) -> Vec<(Point, String)> {
     if history.header.real_workers {
         return learnt_points(history);
@@ -324,27 +287,18 @@ fn points(actor: &ActorName, only: Option<Op>, design: &Design) -> Vec<(Point, S
         _ => false,
     };
 
-    // A claim may leave its transaction open for the operation that ends the job.
-    let claim_stays_open = design
-        .steps(Op::Claim)
-        .iter()
-        .fold(false, |open, step| step.leaves_transaction_open(open));
-
     let mut points = Vec::new();
     for op in design.operations().filter(runs) {
         let steps = design.steps(op);
-        let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-        let mut in_transaction = claim_stays_open && matches!(op, Op::Complete | Op::Fail);
-
-        for step in steps {
+        for (index, step) in steps.iter().enumerate() {
+            let in_transaction = design.is_in_transaction_after(op, index);
             // The only step of an operation goes by the operation's name.
             let label = (steps.len() > 1).then(|| step.label.clone());
-            points.push((Point::Step(op, label.clone()), first_line(&step.text)));
+            points.push((Point::Step(op, label.clone()), step.summary()));
 
             for (stop, detail) in stops(step, in_transaction, design) {
                 points.push((Point::Inside(op, label.clone(), stop), detail.into()));
             }
-            in_transaction = step.leaves_transaction_open(in_transaction);
         }
 
         if op == Op::Claim {

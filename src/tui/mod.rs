@@ -2,6 +2,10 @@
 
 mod actions;
 mod app;
+mod attempt;
+mod challenges;
+mod design_check;
+mod editor;
 mod engine;
 mod engine_loop;
 mod faults;
@@ -9,16 +13,20 @@ mod files;
 mod input;
 mod intent;
 mod keys;
+mod library;
 mod link;
 mod live_run;
 mod menu;
 mod notice;
 mod overlay;
+mod pickers;
 mod playback;
 mod playground;
 mod prompt;
 mod protocol;
 mod recording;
+mod tables;
+mod talk;
 
 mod seek;
 mod selection;
@@ -29,26 +37,30 @@ mod tests;
 mod theme;
 mod view;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use app::App;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use design_check::DesignCheck;
 use engine::Engine;
 use files::WrittenFile;
-use intent::PendingAction;
+use intent::{ExternalAction, PendingAction};
 use keys::KeyAction;
 use link::Run;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use protocol::{Message, Request, Update};
 pub use recording::record;
+use talk::Talk;
 use terminal::Terminal;
 pub use theme::{Theme, ThemeName, wants_colour};
 
+use crate::challenge::Challenge;
 use crate::error::{Context, Result};
 use crate::history::History;
+use crate::playlist::Playlist;
 use crate::postgres::Target;
 use crate::scenario::Scenario;
 use crate::signals;
@@ -70,6 +82,9 @@ pub enum Opening {
         drains: bool,
         trace: Option<PathBuf>,
     },
+    /// With none, the list.
+    Challenge(Option<Arc<Challenge>>),
+    Playlist(Playlist),
     Replay {
         history: Box<History>,
         warning: Option<String>,
@@ -78,16 +93,20 @@ pub enum Opening {
 
 /// Returns the files that were written, whether or not all went well.
 pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>) {
-    let mut app = open(opening, &options);
+    let mut app = App::new(History::default(), options.theme);
+    if let Err(error) = open(&mut app, opening, &options) {
+        return (Vec::new(), Err(error));
+    }
     app.playback.autoplay = options.autoplay;
     app.settings.mouse = options.mouse;
 
     let (sender, messages) = mpsc::channel();
-    let mut engine = Engine::start(options.target, sender.clone());
+    let mut engine = Engine::start(options.target.clone(), sender.clone());
     // Sent before the terminal is touched, so that the server starts while the first frame is drawn.
     send_requests(&mut app, &engine);
 
-    let shown = show(&mut app, &engine, &sender, &messages).context("cannot use the terminal");
+    let shown = show(&mut app, &engine, &options.target, &sender, &messages)
+        .context("cannot use the terminal");
     let signalled = signals::check();
     let stopped = engine.stop();
 
@@ -108,9 +127,7 @@ pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>)
     (files, failed.and(stopped).and(signalled).and(shown))
 }
 
-fn open(opening: Opening, options: &Options) -> App {
-    let theme = options.theme;
-
+fn open(app: &mut App, opening: Opening, options: &Options) -> Result<()> {
     match opening {
         Opening::Live {
             home,
@@ -125,30 +142,56 @@ fn open(opening: Opening, options: &Options) -> App {
                 compared: None,
                 real_workers: options.target.programs.worker.is_some(),
             };
-            let mut app = App::new(History::default(), theme);
             app.open(run, trace);
-            app
+        }
+        Opening::Challenge(Some(challenge)) => challenges::open(app, challenge)?,
+        Opening::Challenge(None) => challenges::open_list(app)?,
+        Opening::Playlist(playlist) => {
+            app.talk = Some(Talk { playlist, place: 0 });
+            library::open_item(app)?;
         }
         Opening::Replay { history, warning } => {
-            let mut app = App::new(*history, theme);
+            app.replay(*history);
             if let Some(warning) = warning {
                 app.notices.warn(warning);
             }
-            app
         }
     }
+    Ok(())
 }
 
 fn show(
     app: &mut App,
     engine: &Engine,
+    target: &Target,
     sender: &mpsc::Sender<Message>,
     messages: &mpsc::Receiver<Message>,
 ) -> std::io::Result<()> {
+    // Before the terminal, so that the wait for its end comes after that is given back.
+    let mut check = None;
     let mut terminal = Terminal::take()?;
     terminal::listen(sender)?;
 
+    let mut input_holds = Vec::new();
     while !app.quits {
+        for action in std::mem::take(&mut app.external) {
+            match action {
+                ExternalAction::Edit(file) => edit(app, engine, &mut terminal, &file)?,
+                ExternalAction::Check(search) => {
+                    check.take();
+                    check = Some(DesignCheck::start(
+                        search,
+                        app.checks,
+                        target.clone(),
+                        sender.clone(),
+                    ));
+                }
+            }
+        }
+        input_holds.clear();
+        if !app.external.is_empty() {
+            continue;
+        }
         terminal.draw(app.settings.mouse, |frame| {
             if let Some(cursor) = app.draw(frame.buffer_mut()) {
                 frame.set_cursor_position(cursor);
@@ -158,11 +201,18 @@ fn show(
         let first = wait(app, messages);
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Input(Event::Key(key)) if key.modifiers == KeyModifiers::CONTROL => {
+                Message::Input(Event::Key(key), _) if key.modifiers == KeyModifiers::CONTROL => {
                     control_key(app, &mut terminal, key)?
                 }
-                Message::Input(event) => app.input(&event),
-                Message::Engine(update) => app.apply(update),
+                Message::Input(event, hold) => {
+                    input_holds.extend(hold);
+                    app.input(&event);
+                }
+                Message::Engine(update) => {
+                    app.apply(update);
+                    challenges::note_win(app);
+                }
+                Message::Check(number, update) => challenges::take_update(app, number, update),
                 Message::Suspend => terminal.suspend()?,
                 Message::Signalled => app.quits = true,
             }
@@ -179,6 +229,25 @@ fn show(
     if app.pending.iter().any(is_save) {
         engine.send(Request::Save);
     }
+    Ok(())
+}
+
+/// The world waits meanwhile.
+fn edit(
+    app: &mut App,
+    engine: &Engine,
+    terminal: &mut Terminal,
+    file: &Path,
+) -> std::io::Result<()> {
+    app.link.set_pace(0.0);
+    send_requests(app, engine);
+
+    let edited = terminal.lend(|| editor::run(file))?;
+    let read = edited.and_then(|()| editor::read_again(app, file));
+    app.notices.report(read);
+
+    app.sync_pace();
+    send_requests(app, engine);
     Ok(())
 }
 

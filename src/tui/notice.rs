@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::error::Result;
 use crate::trace::narrate::Tone;
 
 const LIFETIME: Duration = Duration::from_secs(5);
@@ -29,6 +30,13 @@ impl Notices {
 
     pub fn warn(&mut self, text: impl Into<String>) {
         self.show(Tone::Warning, text.into());
+    }
+
+    /// Tells of a failure, if there was one.
+    pub fn report(&mut self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.warn(error.headline());
+        }
     }
 
     pub fn clear(&mut self) {

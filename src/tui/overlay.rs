@@ -3,11 +3,13 @@
 use super::intent::Intent;
 use super::menu::Menu;
 use super::prompt::Prompt;
+use crate::trace::ResultRows;
 
 pub enum Overlay {
-    /// Each of these two has scrolled by so many lines.
+    /// Each of these three has scrolled by so many lines.
     Help(usize),
     Inspector(usize),
+    Rows(Box<ResultRows>, usize),
     Menu(Menu),
     Prompt(Prompt),
     /// May the SQL in a trace be run?

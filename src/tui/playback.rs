@@ -21,6 +21,8 @@ pub struct Playback {
     /// Absent while the screen shows the present.
     pub cursor: Option<Cursor>,
     pub frozen: bool,
+    /// The event at which the playground froze by itself.
+    pub pinned: Option<Moment>,
     /// As a power of two.
     pub speed: i32,
     pub autoplay: bool,

@@ -1,20 +1,25 @@
 //! What the screen and the engine say to each other.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use crossterm::event::Event as TerminalEvent;
 
+use crate::challenge::Verdict;
 use crate::design::Design;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::model::Millis;
+use crate::postgres::TableRows;
 use crate::scenario::{Line, Scenario};
 use crate::trace::Event;
 
 /// Anything that wakes the screen's loop.
 pub enum Message {
-    Input(TerminalEvent),
+    /// With a sender, no more input is read until that is dropped.
+    Input(TerminalEvent, Option<mpsc::Sender<()>>),
     Engine(Update),
+    /// With the number of the check.
+    Check(u32, CheckUpdate),
     Suspend,
     Signalled,
 }
@@ -31,6 +36,19 @@ pub enum Request {
     /// Stop a long line that was typed.
     Cancel,
     Save,
+    /// End the faults, and let the queue finish at once.
+    Drain,
+    /// Whether to send the tables' rows whenever they may have changed.
+    WatchTables(bool),
+    /// End the runs.
+    Close,
+}
+
+/// How the search of a player's design goes.
+pub enum CheckUpdate {
+    /// It has seen so many states.
+    Progress(u64),
+    Done(Result<Verdict>),
 }
 
 pub struct Launch {
@@ -65,6 +83,7 @@ pub enum Update {
     },
     Events(Side, Vec<Event>),
     Status(Status),
+    Tables(Vec<TableRows>),
     Saved(PathBuf),
     /// The request was refused; the run goes on.
     Refused(String),

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::app::App;
 use super::keys::Direction;
-use super::link::Run;
+use super::library;
 use super::playback::Cursor;
+use super::protocol::Request;
 use crate::builtin;
+use crate::error::Result;
 use crate::history::{Moment, Track};
 use crate::model::Millis;
 use crate::trace::{EventKind, narrate};
@@ -126,20 +128,31 @@ impl App {
         }
     }
 
-    pub fn step_caption(&mut self, direction: Direction) {
+    /// What a clicker does: it goes from caption to caption, and from the last to what comes next.
+    pub fn step_caption(&mut self, direction: Direction) -> Result<()> {
+        let run = self.link.run.as_ref();
+        let has_no_end = run.is_some_and(|run| !run.drains) && self.playback.pinned.is_none();
+        let is_at_start = self.playback.cursor.is_some()
+            && self.playhead().moment <= self.history.settled(self.history.start());
+        // It must not click away from a file of the user's.
+        let is_lesson = run.is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some());
+        let is_talk = self.talk.is_some();
+
         match (self.neighbour(&self.history.captions, direction), direction) {
+            // What is on screen is about to be replaced.
+            _ if self.link.is_launching => {}
             (Some(moment), _) => self.seek(moment),
+            (None, Direction::Back) if is_talk && (is_at_start || has_no_end) => {
+                library::step_talk(self, direction)?
+            }
             (None, Direction::Back) => self.seek(self.history.start()),
             (None, Direction::Forward) if self.playback.cursor.is_some() => self.go_live(),
-            (None, Direction::Forward) if self.history.is_finished() => {
-                // A clicker goes through the lessons, but must not click away from a file of the user's.
-                let is_lesson = |run: &Run| builtin::SCENARIOS.get(&run.home.name).is_some();
-                if self.link.run.as_ref().is_some_and(is_lesson) {
-                    self.next_lesson();
-                }
-            }
-            (None, Direction::Forward) => self.proceed(),
+            (None, Direction::Forward) if is_talk && has_no_end => library::open_next(self)?,
+            (None, Direction::Forward) if !self.history.is_finished() => self.proceed(),
+            (None, Direction::Forward) if is_talk || is_lesson => library::open_next(self)?,
+            (None, Direction::Forward) => {}
         }
+        Ok(())
     }
 
     /// Lets time run: the world's in the present, the recording's in the past.
@@ -147,6 +160,15 @@ impl App {
         self.playback.caption_age = Duration::ZERO;
 
         if self.playhead().is_live {
+            match &self.attempt {
+                Some(attempt) if attempt.is_breaking() && attempt.challenge.needs_drain() => {
+                    self.link.request(Request::Drain)
+                }
+                Some(_) => self
+                    .notices
+                    .inform("In a challenge, nothing moves unless you move it."),
+                None => self.unpin(),
+            }
             self.playback.frozen = false;
             self.link.leave_caption();
             return;

@@ -9,6 +9,40 @@ pub struct Settings {
     /// Absent until the person decides; until then the height does.
     pub charts: Option<bool>,
     pub mouse: bool,
+    /// The step view takes the timeline's place.
+    pub shows_steps: bool,
+    pub shows_tables: bool,
+    pub stops: Stops,
+}
+
+/// When the playground freezes by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stops {
+    AtFirst,
+    Always,
+    Never,
+}
+
+impl Stops {
+    pub fn next(self) -> Self {
+        match self {
+            Self::AtFirst => Self::Always,
+            Self::Always => Self::Never,
+            Self::Never => Self::AtFirst,
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::AtFirst => {
+                "The playground freezes at its first blocked write, and when a guarantee breaks."
+            }
+            Self::Always => {
+                "The playground always freezes at a blocked write, and when a guarantee breaks."
+            }
+            Self::Never => "The playground never freezes by itself.",
+        }
+    }
 }
 
 impl Settings {
@@ -18,6 +52,9 @@ impl Settings {
             zoom: 0,
             charts: None,
             mouse: true,
+            shows_steps: false,
+            shows_tables: false,
+            stops: Stops::AtFirst,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Stdout};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Sender};
 
 use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, event, execute, style};
@@ -14,6 +14,7 @@ use ratatui_crossterm::CrosstermBackend;
 use signal_hook::consts::{SIGABRT, SIGHUP, SIGTSTP};
 use signal_hook::iterator::Signals;
 
+use super::keys::{self, Action};
 use super::protocol::Message;
 use crate::signals;
 
@@ -61,11 +62,17 @@ impl Terminal {
 
     /// Returns once the shell has brought the program back.
     pub fn suspend(&mut self) -> io::Result<()> {
+        self.lend(|| signal_hook::low_level::emulate_default_handler(SIGTSTP))?
+    }
+
+    /// Gives the terminal back for as long as `work` takes.
+    pub fn lend<T>(&mut self, work: impl FnOnce() -> T) -> io::Result<T> {
         give_back();
         self.mouse = false;
-        signal_hook::low_level::emulate_default_handler(SIGTSTP)?;
+        let done = work();
+
         enter()?;
-        self.repaint()
+        self.repaint().map(|()| done)
     }
 
     /// Forgets what is on the screen. Unlike a clear, it does not ask the terminal where its cursor is.
@@ -108,9 +115,21 @@ fn give_back() {
 
 /// These threads are never joined: crossterm's reader may spin for ever once the terminal is gone.
 pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
-    let keys = messages.clone();
+    let input = messages.clone();
     std::thread::spawn(move || {
-        while event::read().is_ok_and(|event| keys.send(Message::Input(event)).is_ok()) {}
+        while let Ok(event) = event::read() {
+            // What is typed after this key is the editor's to read.
+            let action = event
+                .as_key_press_event()
+                .and_then(|key| keys::action(key.code));
+            let (hold, released) = mpsc::channel();
+            let hold = Some(hold).filter(|_| action == Some(Action::Edit));
+
+            if input.send(Message::Input(event, hold)).is_err() {
+                break;
+            }
+            _ = released.recv();
+        }
         signals::raise(SIGHUP);
     });
 

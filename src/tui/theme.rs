@@ -92,6 +92,18 @@ impl Theme {
         self.colour(|palette| palette.epochs[history::hue(lease, Self::HUES)])
     }
 
+    pub fn keyword(&self) -> Style {
+        self.colour(|palette| palette.epochs[0])
+    }
+
+    pub fn parameter(&self) -> Style {
+        self.colour(|palette| palette.epochs[1]).bold()
+    }
+
+    pub fn literal(&self) -> Style {
+        self.colour(|palette| palette.epochs[3])
+    }
+
     pub fn good(&self) -> Style {
         self.colour(|palette| palette.good)
     }

@@ -47,7 +47,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         let suite = Suite {
             name: &design.name,
             seconds,
-            cases: gate::cases(&report, &design, &printer.findings, doubt(&report, &design)),
+            cases: gate::cases(&report, &design, &printer.findings, report.doubt(&design)),
         };
         suite.write(path)?;
     }
@@ -141,48 +141,15 @@ fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
         return Ok(Exit::Unexpected);
     }
 
-    if let Some(doubt) = doubt(report, design) {
+    if let Some(doubt) = report.doubt(design) {
         out.toned(Tone::Warning, format_args!("{doubt} This is not a pass."))?;
         return Ok(Exit::CutShort);
     }
 
-    let but = but_for_allowed(report);
+    let but = report.but_for_allowed();
     out.toned(
         Tone::Caption,
         format_args!("No guarantee broke within this bound{but}."),
     )?;
     Ok(Exit::AsExpected)
-}
-
-/// Why the search is no pass, apart from what it found.
-fn doubt(report: &Report, design: &Design) -> Option<String> {
-    if report.unhappy_path.is_some() {
-        Some("The happy path fails, so nothing was searched.".into())
-    } else if !report.broken.is_subset(&report.excused(design)) {
-        None
-    } else if !report.unconfirmed.is_empty() {
-        let unconfirmed = text::list(&report.unconfirmed);
-        Some(format!(
-            "The search saw {unconfirmed} break, but no fresh run did."
-        ))
-    } else if !report.is_complete() {
-        let but = but_for_allowed(report);
-        Some(format!(
-            "No guarantee broke in the schedules that were tried{but}."
-        ))
-    } else if (design.has_queue() || design.is_for_programs()) && report.tally.reached.claims == 0 {
-        Some("No schedule reached a claim, so nothing was put to the test.".into())
-    } else {
-        None
-    }
-}
-
-fn but_for_allowed(report: &Report) -> String {
-    match report.broken.is_empty() {
-        true => String::new(),
-        false => format!(
-            ", but for what the design allows ({})",
-            text::list(&report.broken)
-        ),
-    }
 }

@@ -15,15 +15,16 @@ pub struct Axis {
     pub columns: u16,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Extent {
+    Endless,
+    Growing,
+    Ended,
+}
+
 impl Axis {
     /// A short run is shown whole. A long or endless one scrolls, with room ahead for leases to come.
-    pub fn new(
-        playhead: Playhead,
-        lease: Millis,
-        is_endless: bool,
-        zoom: i32,
-        columns: u16,
-    ) -> Self {
+    pub fn new(playhead: Playhead, lease: Millis, extent: Extent, zoom: i32, columns: u16) -> Self {
         let now = playhead.now;
         let end = playhead.present;
 
@@ -32,8 +33,13 @@ impl Axis {
         let lease = lease.clamp(Millis(4), Millis::NEVER);
 
         // It grows in a few large steps, since each one redraws the past.
-        let spans = [4, 6, 8, 12, 16].map(|leases| lease * leases);
+        let spans = [2, 3, 4, 6, 8, 12, 16].map(|leases| lease * leases);
+        let is_endless = extent == Extent::Endless;
         let span = match spans.into_iter().find(|span| end + *span / 5 <= *span) {
+            // The rest is for the words beside the last marks.
+            Some(_) if extent == Extent::Ended && end > Millis::ZERO => {
+                end + end * 16 / i64::from(columns.max(32) - 16)
+            }
             Some(whole) if !is_endless => whole,
             _ => lease * i64::from(columns / 24).clamp(4, 8),
         };

@@ -116,3 +116,11 @@ impl Canvas<'_> {
         ]
     }
 }
+
+pub fn column_at(area: Rect, x: u16) -> Rect {
+    Rect {
+        x,
+        width: 1,
+        ..area
+    }
+}

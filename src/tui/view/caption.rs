@@ -6,9 +6,10 @@ use ratatui_core::style::Style;
 use super::canvas::{Canvas, Piece, piece, row};
 use crate::error::Error;
 use crate::history::{History, LaneStyle, Moment};
-use crate::model::{ActorName, Millis};
+use crate::model::ActorName;
 use crate::text;
 use crate::trace::narrate::{self, Tone};
+use crate::tui::attempt::Attempt;
 use crate::tui::link::Run;
 use crate::tui::notice::Notice;
 use crate::tui::playback::Playhead;
@@ -31,16 +32,34 @@ pub struct Caption<'a> {
     /// The selected one.
     pub worker: &'a ActorName,
     pub chaos: bool,
+    pub pinned: Option<Moment>,
+    pub attempt: Option<&'a Attempt>,
+    /// The playlist's question for the room.
+    pub ask: Option<&'a str>,
     pub theme: &'a Theme,
 }
 
 impl Caption<'_> {
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+    /// Two, unless the words need more and the screen has them to give.
+    pub fn rows(&self, width: u16, screen_height: u16) -> u16 {
+        let most = if screen_height < 24 {
+            2
+        } else {
+            screen_height / 6
+        };
+        (self.lines(width).1.len() as u16).clamp(2, most)
+    }
+
+    fn lines(&self, width: u16) -> (Tone, Vec<String>) {
         let (tone, words) = self.words();
-        let mut lines = text::wrap(
-            &text::printable(&text::clip(&words, 2000)),
-            area.width.into(),
-        );
+        (
+            tone,
+            text::wrap(&text::printable(&text::clip(&words, 2000)), width.into()),
+        )
+    }
+
+    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+        let (tone, mut lines) = self.lines(area.width);
 
         // The last row takes all the rest, so that it shows as cut off.
         if lines.len() > area.height.into() {
@@ -59,8 +78,18 @@ impl Caption<'_> {
         let header = &self.history.header;
         let can_fork = header.version > 0 && !header.free_running && !header.real_workers;
 
+        if let Some(attempt) = self.attempt {
+            let status = attempt.status(attempt.challenge.score(self.history, playhead.moment));
+            return piece(format!(" {status} "), Style::new().bold().reversed());
+        }
+        let is_pinned = self.pinned.is_some() && !playhead.in_past;
+
         let words = if playhead.is_running_line {
             "running your line · Esc: stop it"
+        } else if is_pinned {
+            "space: go on ▸ · v: steps · F: when to stop"
+        } else if self.question().is_some() {
+            "PgDn: next ▸"
         } else if playhead.at_caption && !playhead.is_animated {
             "space: go on ▸"
         } else if playhead.in_past && playhead.is_stopped && can_fork {
@@ -73,7 +102,7 @@ impl Caption<'_> {
             return piece("", Style::new());
         };
 
-        let style = if playhead.at_caption {
+        let style = if playhead.at_caption || is_pinned {
             Style::new().bold().reversed()
         } else {
             self.theme.quiet()
@@ -106,6 +135,20 @@ impl Caption<'_> {
             };
             return (Tone::Quiet, words.into());
         }
+        if let Some(attempt) = self.attempt {
+            let score = attempt.challenge.score(self.history, self.playhead.moment);
+            return attempt.caption(score, self.history.is_finished() && !self.playhead.in_past);
+        }
+        if let Some(message) = self
+            .pinned
+            .filter(|_| !self.playhead.in_past)
+            .and_then(|at| self.incident(at))
+        {
+            return message;
+        }
+        if let Some(question) = self.question() {
+            return (Tone::Caption, question.into());
+        }
         if !self.playhead.at_caption
             && let Some(words) = self.difference().or_else(|| self.pause_hint())
         {
@@ -113,9 +156,46 @@ impl Caption<'_> {
         }
 
         self.latest_message().unwrap_or_else(|| match self.run {
-            Some(run) => (Tone::Plain, run.scenario.about.clone()),
+            Some(run) => {
+                let about = self
+                    .ask
+                    .filter(|_| !run.drains)
+                    .unwrap_or(&run.scenario.about);
+                match about.is_empty() {
+                    true => (Tone::Plain, self.latest_sentence()),
+                    false => (Tone::Plain, about.into()),
+                }
+            }
             None => (Tone::Quiet, REPLAY_HELP.into()),
         })
+    }
+
+    fn question(&self) -> Option<&str> {
+        self.ask
+            .filter(|_| self.history.is_finished() && !self.playhead.in_past)
+    }
+
+    fn latest_sentence(&self) -> String {
+        let mut events = self.history.events_until(self.playhead.moment).rev();
+        let latest = events.find(|(_, event)| narrate::tone(&event.kind) >= Some(Tone::Plain));
+
+        latest.map_or_else(String::new, |(_, event)| narrate::sentence(event))
+    }
+
+    /// What broke, or else what was blocked, at this very moment.
+    fn incident(&self, at: Moment) -> Option<(Tone, String)> {
+        match self
+            .history
+            .violations
+            .latest(at)
+            .filter(|entry| entry.at == at)
+        {
+            Some(entry) => Some((Tone::Harm, format!("✗ {}", entry.value.detail))),
+            None => Some((
+                Tone::Blocked,
+                format!("⊘ {}", narrate::sentence(self.history.event(at)?)),
+            )),
+        }
     }
 
     fn prompt_help(&self, prompt: &Prompt) -> (Tone, String) {
@@ -130,34 +210,35 @@ impl Caption<'_> {
         }
     }
 
-    /// The latest caption, unless an incident came after it. Without captions, an incident fades with time.
+    /// The latest caption, fault or incident. In a live run the last two fade, and leave nothing older behind.
     fn latest_message(&self) -> Option<(Tone, String)> {
         let history = self.history;
         let Playhead { moment, now, .. } = self.playhead;
-        let fades = self.run.is_some() && !history.is_finished();
-        let is_fresh = |t: Millis| !fades || now - t <= history.header.lease_ms * 3;
 
-        let mut messages = Vec::new();
-        if let Some(entry) = history.captions.latest(moment)
-            && let Some(event) = history.event(entry.at)
-        {
-            messages.push((entry.at, Tone::Caption, narrate::phrase(event)));
-        }
-        if let Some(entry) = history.violations.latest(moment)
-            && is_fresh(entry.t)
-        {
-            messages.push((entry.at, Tone::Harm, format!("✗ {}", entry.value.detail)));
-        }
-        if let Some(entry) = history.blocked.latest(moment)
-            && is_fresh(entry.t)
-            && let Some(event) = history.event(entry.at)
-        {
-            let words = format!("⊘ {}", narrate::sentence(event));
-            messages.push((entry.at, Tone::Blocked, words));
+        let caption = history.captions.latest(moment).map(|entry| entry.at);
+        let fault = history.faults.latest(moment);
+        let broken = history.violations.latest(moment).map(|entry| entry.at);
+        let blocked = history.blocked.latest(moment).map(|entry| entry.at);
+        let at = caption
+            .max(fault.map(|entry| entry.at))
+            .max(broken)
+            .max(blocked)?;
+        let event = history.event(at)?;
+
+        // A caption stays for as long as its script goes on.
+        let fades = !history.is_finished()
+            && self
+                .run
+                .is_some_and(|run| Some(at) != caption || !run.drains);
+        if fades && now - event.t > history.header.lease_ms * 3 {
+            return None;
         }
 
-        let (_, tone, words) = messages.into_iter().max_by_key(|(at, ..)| *at)?;
-        Some((tone, words))
+        match fault.filter(|entry| entry.at == at) {
+            Some(fault) => Some((Tone::Plain, fault.value.caption())),
+            None if Some(at) == caption => Some((Tone::Caption, narrate::phrase(event))),
+            None => self.incident(at),
+        }
     }
 
     /// In the playground, what the selected worker's pause is leading up to.

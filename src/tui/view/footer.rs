@@ -5,7 +5,8 @@ use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthChar;
 
 use super::canvas::{self, Canvas, Piece, piece};
-use crate::tui::keys::{BINDINGS, Binding, Hint};
+use crate::tui::attempt::Attempt;
+use crate::tui::keys::{BINDINGS, BREAKING_HINTS, Binding, Hint, MENDING_HINTS};
 use crate::tui::playback::Playhead;
 use crate::tui::prompt::Prompt;
 use crate::tui::theme::Theme;
@@ -31,6 +32,7 @@ pub struct Hints<'a> {
     pub playhead: Playhead,
     pub is_replay: bool,
     pub has_tasks: bool,
+    pub attempt: Option<&'a Attempt>,
     pub theme: &'a Theme,
 }
 
@@ -41,6 +43,18 @@ impl Hints<'_> {
             .filter_map(|binding| self.hint(binding))
             .collect();
         let (optional, always) = hints.split_at(hints.len().saturating_sub(2));
+
+        let own = self.attempt.map(|attempt| {
+            let own = if attempt.is_breaking() {
+                BREAKING_HINTS
+            } else {
+                MENDING_HINTS
+            };
+            own.iter()
+                .map(|(keys, words)| self.pieces(keys, words))
+                .collect::<Vec<_>>()
+        });
+        let optional = own.as_deref().unwrap_or(optional);
 
         let mut area = canvas.right(area, &always.concat());
         for hint in optional {
@@ -72,9 +86,13 @@ impl Hints<'_> {
         // Signs can stand side by side, but the names of two keys need a slash.
         let separator = if binding.label.len() > 7 { "/" } else { "" };
         let keys = binding.label.replace(' ', separator);
-        Some([
+        Some(self.pieces(&keys, words))
+    }
+
+    fn pieces(&self, keys: &str, words: &str) -> [Piece; 2] {
+        [
             piece(format!(" {keys}"), Style::new().bold()),
             piece(format!(" {words} "), self.theme.quiet()),
-        ])
+        ]
     }
 }

@@ -40,12 +40,24 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
         return;
     }
 
+    // The broken that have no room are counted.
+    let mut left = broken.len();
     for (standing, label) in labels {
         let label = [label];
-        if canvas::width(&label) > area.width && standing != Standing::Broken {
+        let more = [piece(
+            format!(" ✗ +{left} "),
+            style(Standing::Broken, theme),
+        )];
+        let kept = if left > 1 { canvas::width(&more) } else { 0 };
+
+        if canvas::width(&label) + kept > area.width {
+            if standing == Standing::Broken {
+                canvas.line(area, &more);
+            }
             break;
         }
         area = canvas.line(area, &label);
+        left = left.saturating_sub(1);
     }
 }
 

@@ -8,6 +8,7 @@ use crate::model::Millis;
 use crate::trace;
 use crate::tui::link::Run;
 use crate::tui::playback::Playhead;
+use crate::tui::talk::Talk;
 use crate::tui::theme::Theme;
 
 pub struct Header<'a> {
@@ -17,6 +18,7 @@ pub struct Header<'a> {
     pub has_failed: bool,
     pub is_finished: bool,
     pub chaos: bool,
+    pub talk: Option<&'a Talk>,
     pub theme: &'a Theme,
 }
 
@@ -31,6 +33,9 @@ impl Header<'_> {
         let gap = piece(" ", Style::new());
         let area = canvas.right(area, &[clock, self.pace(), chaos, self.state(), gap]);
         let area = canvas.put(area, " leaselab ", Style::new().bold().reversed());
+
+        let position = self.talk.map(|talk| format!(" {}", talk.position()));
+        let area = canvas.put(area, &position.unwrap_or_default(), self.theme.quiet());
 
         let title = [piece(format!(" {}", self.title()), Style::new().bold())];
         let facts = self.facts(canvas::width(&title), area.width);

@@ -1,10 +1,11 @@
-//! The text behind `?`: keys, signs and script lines.
+//! The text behind `?`: keys, signs, words and script lines.
 
 use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Piece, piece};
 use super::strip;
+use crate::model::Guarantee;
 use crate::scenario::USAGE;
 use crate::text;
 use crate::tui::keys::BINDINGS;
@@ -13,7 +14,31 @@ use crate::tui::theme::Theme;
 const SIGN_WIDTH: usize = 10;
 const COLUMN_WIDTH: usize = 37;
 
-pub fn lines(theme: &Theme, width: u16) -> Vec<Vec<Piece>> {
+const WORDS: [(&str, &str); 5] = [
+    (
+        "lease",
+        "The time for which a claim keeps other workers off a job.",
+    ),
+    (
+        "token",
+        "A number that each claim of a job raises. A write must show the latest.",
+    ),
+    (
+        "epoch",
+        "One claim of a job, until it ends or another replaces it. Each has a colour.",
+    ),
+    (
+        "reaper",
+        "A background pass that tidies up expired jobs. It has a lane once it acts.",
+    ),
+    (
+        "ledger",
+        "The table of effects: one row for each time that a job was paid.",
+    ),
+];
+const TERM_WIDTH: usize = 17;
+
+pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Vec<Piece>> {
     let keys: Vec<_> = BINDINGS
         .iter()
         .map(|binding| entry(piece(binding.label, Style::new().bold()), binding.help))
@@ -39,9 +64,32 @@ pub fn lines(theme: &Theme, width: u16) -> Vec<Vec<Piece>> {
     [
         in_columns(&keys, columns),
         in_columns(&signs, columns),
+        guarantees
+            .iter()
+            .flat_map(|guarantee| definition(&guarantee.words(), guarantee.meaning(), width))
+            .collect(),
+        WORDS
+            .iter()
+            .flat_map(|(word, meaning)| definition(word, meaning, width))
+            .collect(),
         usage,
     ]
     .join(&blank_line)
+}
+
+fn definition(term: &str, meaning: &str, width: u16) -> Vec<Vec<Piece>> {
+    let terms = [format!("{term} ")]
+        .into_iter()
+        .chain(std::iter::repeat(String::new()));
+    let lines = text::wrap(meaning, usize::from(width).saturating_sub(TERM_WIDTH));
+
+    let line = |(term, line): (String, String)| {
+        vec![
+            piece(text::pad(&term, TERM_WIDTH), Style::new().bold()),
+            piece(line, Style::new()),
+        ]
+    };
+    terms.zip(lines).map(line).collect()
 }
 
 fn entry((sign, style): Piece, words: &str) -> Vec<Piece> {

@@ -7,11 +7,11 @@ use ratatui_core::style::Style;
 use similar::{ChangeTag, TextDiff};
 
 use super::canvas::{Canvas, Piece, piece, row, skip};
-use super::{guarantees, rules};
+use super::{guarantees, rules, sql, tables};
 use crate::design::{Design, Section};
 use crate::history::{History, Moment};
 use crate::model::{ActorName, JobId, Millis};
-use crate::trace::{Condition, EventKind, JobChange, StepRecord};
+use crate::trace::{Condition, EventKind, StepRecord};
 use crate::tui::theme::Theme;
 use crate::{builtin, text};
 
@@ -27,6 +27,8 @@ pub struct Inspector<'a> {
     /// Whose last step is shown, unless a job is selected.
     pub actor: &'a ActorName,
     pub job: Option<&'a JobId>,
+    /// Then the difference from `fenced` would give the answer away.
+    pub is_challenge: bool,
     pub theme: &'a Theme,
 }
 
@@ -50,10 +52,10 @@ impl Inspector<'_> {
         if self.job.is_none() {
             lines.extend(self.output_lines(1));
         }
-        if let Some(step) = self.step() {
-            let room = usize::from(area.height).saturating_sub(lines.len());
-            lines.splice(..0, self.sql_excerpt(step, room));
-        }
+        let room = usize::from(area.height).saturating_sub(lines.len());
+        let sql = self
+            .step()
+            .map_or_else(Vec::new, |step| self.sql_excerpt(step, room));
         if self.job.is_none() && self.step().is_none() {
             lines.extend(self.operation_lines());
         }
@@ -61,20 +63,52 @@ impl Inspector<'_> {
             lines.push(piece("no step on record", self.theme.quiet()));
         }
 
+        let lines = sql
+            .into_iter()
+            .chain(lines.into_iter().map(|line| vec![line]));
         for (index, line) in (0..area.height).zip(lines) {
-            canvas.line(row(area, index), &[line]);
+            canvas.line(row(area, index), &line);
         }
     }
 
     /// Everything, for the overlay.
-    pub fn page(&self, width: u16) -> Vec<Piece> {
+    pub fn page(&self, width: u16) -> Vec<Vec<Piece>> {
+        let plain = |line: &str| piece(line, Style::new());
+        let in_colour = |text: &str| {
+            let lines = wrapped(text.lines().map(plain).collect(), width).into_iter();
+            lines.map(|(line, _)| sql::coloured(&line, self.theme))
+        };
+
+        let step = self.step();
+        let mut lines: Vec<_> = in_colour(step.map_or("", |step| self.history.sql(step))).collect();
+        if let Some(rows) = step.and_then(|step| step.returned.as_ref()) {
+            lines.extend(tables::result_lines(rows, width, self.theme));
+        }
+        lines.extend(
+            wrapped(self.facts(), width)
+                .into_iter()
+                .map(|line| vec![line]),
+        );
+
+        if let Some(design) = self.history.design().filter(|_| self.is_challenge) {
+            for op in design.operations() {
+                let section = Section::Op(op);
+                lines.extend(in_colour(&format!(
+                    "-- name: {section}\n{}\n",
+                    design.section_text(section)
+                )));
+            }
+        }
+        lines
+    }
+
+    fn facts(&self) -> Vec<Piece> {
         let heading = |text: String| piece(text, Style::new().bold().underlined());
         let plain = |text: &str| piece(text, Style::new());
         let mut lines = Vec::new();
 
         let step = self.step();
-        if let Some(step) = step {
-            lines.extend(self.history.sql(step).lines().map(plain));
+        if step.is_some() {
             lines.extend(self.outcome());
             lines.push(plain(""));
         }
@@ -106,13 +140,13 @@ impl Inspector<'_> {
         }
 
         if let Some(design) = self.history.design()
-            && let Some(reference) = REFERENCE.as_ref()
+            && let Some(reference) = REFERENCE.as_ref().filter(|_| !self.is_challenge)
         {
             lines.push(heading(format!("Design {}: {}", design.name, design.title)));
             lines.extend(difference(self.theme, design, reference));
         }
 
-        wrapped(lines, width)
+        lines
     }
 
     /// The last lines that a real worker has printed.
@@ -193,7 +227,7 @@ impl Inspector<'_> {
     }
 
     /// At most `room` lines of the statement. Those of a write start as near its conditions as they can.
-    fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Piece> {
+    fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Vec<Piece>> {
         let sql: Vec<_> = self
             .history
             .sql(step)
@@ -213,7 +247,7 @@ impl Inspector<'_> {
         let indent = shown.iter().map(indent_of).min().unwrap_or(0);
         shown
             .iter()
-            .map(|line| piece(&line[indent..], Style::new()))
+            .map(|line| sql::coloured(&line[indent..], self.theme))
             .collect()
     }
 
@@ -252,7 +286,7 @@ impl Inspector<'_> {
         let mut lines = Vec::new();
 
         if let Some(row) = life.row {
-            lines.push(piece(describe_row(row), Style::new()));
+            lines.push(piece(format!("row: {}", row.describe()), Style::new()));
             if life.effects.is_empty() {
                 lines.push(piece("ledger: no row", self.theme.quiet()));
             }
@@ -275,23 +309,6 @@ impl Inspector<'_> {
         }
         lines
     }
-}
-
-fn describe_row(row: &JobChange) -> String {
-    let mut fields = vec![row.state.to_string()];
-    if let Some(token) = &row.token {
-        fields.push(format!("token {token}"));
-    }
-    if let Some(owner) = &row.owner {
-        fields.push(format!("owner {owner}"));
-    }
-    if let Some(expires) = row.expires_ms {
-        fields.push(format!("expires {}", expires.stamp()));
-    }
-    if row.gone {
-        fields.push("no longer listed".into());
-    }
-    format!("row: {}", text::list(fields))
 }
 
 /// What runs over is marked, so that the end of a comment is not read as SQL.

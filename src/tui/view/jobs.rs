@@ -8,7 +8,7 @@ use ratatui_core::style::Style;
 use super::canvas::{Canvas, Piece, piece};
 use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
-use crate::history::{JobPhase, Lane, LaneStyle};
+use crate::history::{JobLife, JobPhase, Lane, LaneStyle, Spread};
 use crate::model::{Guarantee, JobId, JobState};
 use crate::text;
 use crate::trace::EventKind;
@@ -95,11 +95,15 @@ fn notable<'a>(scene: &Scene<'a>, lanes: &[&'a Lane]) -> Vec<&'a JobId> {
     jobs
 }
 
-pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, id: &JobId) {
-    let Scene {
-        moment, now, theme, ..
-    } = *scene;
-    let life = scene.history.job_life(id, moment);
+pub fn draw(
+    scene: &Scene,
+    canvas: &mut Canvas,
+    area: Rect,
+    id: &JobId,
+    life: &JobLife,
+    spread: &Spread,
+) {
+    let Scene { moment, theme, .. } = *scene;
 
     let is_paid_again = life.effects.len() > 1;
     let status = match life.phases.all().last() {
@@ -111,9 +115,9 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, id: &JobId) {
     let selected = (scene.selection.focused_job() == Some(id)).then_some(Panel::Jobs);
     let area = scene.margin(canvas, area, selected, name, status);
 
-    let phase_at = |t| life.phases.as_of(moment, t).map(|entry| entry.value);
-    let cell_at = |t| {
-        let Some(phase) = phase_at(t) else {
+    let phase_at = |moment, t| life.phases.as_of(moment, t).map(|entry| entry.value);
+    let cell_at = |moment, t| {
+        let Some(phase) = phase_at(moment, t) else {
             return (Cell::EMPTY, None);
         };
         let lane_style = phase.lane_style(t);
@@ -130,22 +134,28 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, id: &JobId) {
             )
         }
     };
-    let mut strip = Strip::paint(canvas, theme, scene.axis, area, now, true, cell_at);
+    let mut strip = Strip::paint(canvas, scene, spread, area, true, cell_at);
 
     strip.marks(canvas, &life.marks, moment, |entry| {
         strip::sign(entry.value, theme)
     });
-    strip.label(canvas, |t, lane_style| {
-        let phase = phase_at(t.min(now));
+    strip.label(canvas, |moment, t, lane_style| {
+        let phase = phase_at(moment, t);
         phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
     });
 
-    let style = if is_paid_again {
+    let style = if is_paid_again || life.deliveries > 1 {
         theme.harm()
     } else {
         theme.quiet()
     };
-    strip.append(canvas, life.outcome().as_slice(), style);
+    let outcome = life.outcome().unwrap_or_default();
+    let short = outcome
+        .split([',', ':'])
+        .next()
+        .unwrap_or_default()
+        .to_owned();
+    strip.append(canvas, &[outcome, short], style);
 }
 
 fn status(scene: &Scene, phase: JobPhase) -> Piece {

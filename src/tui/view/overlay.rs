@@ -5,10 +5,11 @@ use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Piece, piece, row, skip};
-use super::help;
-use super::inspector::Inspector;
 use super::layout::ClickTarget;
+use super::{help, tables};
+use crate::model::Guarantee;
 use crate::text;
+use crate::trace::ResultRows;
 use crate::tui::menu::Menu;
 use crate::tui::theme::Theme;
 
@@ -21,17 +22,27 @@ pub struct Popup<'a> {
 }
 
 impl Popup<'_> {
-    pub fn help(&self, canvas: &mut Canvas, top: usize) -> usize {
-        let lines = help::lines(self.theme, self.text_width());
-        let title = "Keys, signs and script lines";
+    pub fn help(&self, canvas: &mut Canvas, guarantees: &[Guarantee], top: usize) -> usize {
+        let lines = help::lines(self.theme, guarantees, self.text_width());
+        let title = "Keys, signs, guarantees and script lines";
         self.page(canvas, title, "↑↓ scroll  Esc close", &lines, top)
     }
 
-    pub fn inspector(&self, canvas: &mut Canvas, inspector: &Inspector, top: usize) -> usize {
-        let page = inspector.page(self.text_width());
-        let lines: Vec<_> = page.into_iter().map(|line| vec![line]).collect();
+    pub fn inspector(
+        &self,
+        canvas: &mut Canvas,
+        title: &str,
+        lines: &[Vec<Piece>],
+        top: usize,
+    ) -> usize {
         let footer = "↑↓ scroll  ←→ rewind  s step  Esc close";
-        self.page(canvas, &inspector.title(), footer, &lines, top)
+        self.page(canvas, title, footer, lines, top)
+    }
+
+    pub fn rows(&self, canvas: &mut Canvas, rows: &ResultRows, top: usize) -> usize {
+        let lines = tables::result_lines(rows, self.text_width(), self.theme);
+        let title = text::count(rows.count, "row");
+        self.page(canvas, &title, "↑↓ scroll  Esc close", &lines, top)
     }
 
     pub fn consent(&self, canvas: &mut Canvas, design: &str) -> usize {
@@ -55,19 +66,28 @@ impl Popup<'_> {
         // Where the details would not fit beside the labels, the selected one goes underneath.
         let is_beside = label_width * 2 < self.width();
         let detail_rows = if is_beside { 0 } else { 2 };
+        let title = match menu.filter.as_deref() {
+            None | Some("") => menu.title.clone(),
+            Some(filter) => format!("{}: {filter}▏", menu.title),
+        };
+        // As high as with no filter, so that the box stays put.
         let area = self.open(
             canvas,
-            menu.items.len() + detail_rows,
-            &menu.title,
+            menu.items.len().max(1) + detail_rows,
+            &title,
             menu.footer,
         );
+        let items = menu.shown();
+        if items.is_empty() {
+            canvas.put(area, "  nothing matches", quiet);
+        }
 
         let rows = usize::from(area.height).saturating_sub(detail_rows);
         let centred = menu.selected.saturating_sub(rows / 2);
-        let first = centred.min(menu.items.len().saturating_sub(rows));
+        let first = centred.min(items.len().saturating_sub(rows));
 
         let mut targets = Vec::new();
-        for (index, item) in menu.items.iter().enumerate().skip(first).take(rows) {
+        for (index, item) in items.iter().enumerate().skip(first).take(rows) {
             let line = row(area, (index - first) as u16);
             let is_selected = index == menu.selected;
             if is_selected {
@@ -92,8 +112,8 @@ impl Popup<'_> {
             targets.push((line, ClickTarget::Item(index)));
         }
 
-        if rows < menu.items.len() {
-            let place = format!(" {}/{} ", menu.selected + 1, menu.items.len());
+        if rows < items.len() {
+            let place = format!(" {}/{} ", menu.selected + 1, items.len());
             canvas.right(row_below(area), &[piece(place, quiet)]);
         }
         targets
@@ -141,7 +161,7 @@ impl Popup<'_> {
         self.screen.width.saturating_sub(2).min(WIDEST)
     }
 
-    fn text_width(&self) -> u16 {
+    pub fn text_width(&self) -> u16 {
         self.width().saturating_sub(4)
     }
 }

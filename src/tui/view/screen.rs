@@ -5,20 +5,23 @@ use ratatui_core::layout::{Margin, Position, Rect};
 use ratatui_core::style::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::axis::Axis;
-use super::canvas::{Canvas, first_columns, row, skip};
+use super::axis::{Axis, Extent};
+use super::canvas::{Canvas, Piece, column_at, first_columns, row, skip};
 use super::caption::Caption;
+use super::detail::Detail;
 use super::events::EventLog;
 use super::footer::{self, Hints};
+use super::gate::GateCard;
 use super::header::Header;
 use super::inspector::Inspector;
 use super::layout::{Layout, Rows};
 use super::scene::{self, Scene};
 use super::timeline::Timeline;
-use super::{charts, guarantees, overlay};
+use super::{charts, guarantees, overlay, steps};
 use crate::error::Error;
-use crate::history::{History, Lane};
+use crate::history::{History, Lane, Moment};
 use crate::model::JobId;
+use crate::tui::attempt::Attempt;
 use crate::tui::faults::PendingFaults;
 use crate::tui::link::Run;
 use crate::tui::notice::Notice;
@@ -27,12 +30,13 @@ use crate::tui::playback::Playhead;
 use crate::tui::prompt::Prompt;
 use crate::tui::selection::{Panel, Selection};
 use crate::tui::settings::Settings;
+use crate::tui::tables::Tables;
+use crate::tui::talk::Talk;
 use crate::tui::theme::Theme;
 use crate::{frames, text};
 
 const LEAST_WIDTH: u16 = 60;
 const LEAST_HEIGHT: u16 = 18;
-const CAPTION_ROWS: u16 = 2;
 
 /// Everything that one frame shows.
 pub struct Screen<'a> {
@@ -46,6 +50,10 @@ pub struct Screen<'a> {
     pub notice: Option<&'a Notice>,
     pub faults: &'a PendingFaults,
     pub overlay: Option<&'a Overlay>,
+    pub pinned: Option<Moment>,
+    pub attempt: Option<&'a Attempt>,
+    pub talk: Option<&'a Talk>,
+    pub tables: &'a Tables,
 }
 
 impl<'a> Screen<'a> {
@@ -95,14 +103,17 @@ impl<'a> Screen<'a> {
             true if screen.height >= 32 => 4,
             true => 2,
         };
-        // What is left for lanes and the log, after the axis, the caption, the charts and the borders.
-        let room = rows.0.height - 1 - (CAPTION_ROWS + 1) - chart_rows - 2 * runs;
-        let log_rows = match self.second {
-            None => (room * 3 / 10).clamp(4, 12) + 1,
-            Some(_) if room >= 20 => 6,
-            Some(_) => 0,
-        };
-        let share = room.saturating_sub(log_rows) / runs;
+        let caption = self.caption(layout);
+        let caption_rows = caption.rows(frame.width - 4, screen.height);
+
+        // What is left for lanes and the detail, after the axis, the caption, the charts and the borders.
+        let room = rows
+            .0
+            .height
+            .saturating_sub(1 + (caption_rows + 1) + chart_rows + 2 * runs);
+        let detail = self.detail(&scenes);
+        let detail_rows = detail.rows(room, frame.width, self.settings.shows_steps);
+        let share = room.saturating_sub(detail_rows) / runs;
 
         // Only the present has faults still to come.
         let armed = if self.playhead.in_past {
@@ -111,6 +122,12 @@ impl<'a> Screen<'a> {
             &self.faults.armed
         };
         for (index, scene) in scenes.iter().enumerate() {
+            if self.settings.shows_steps {
+                let room = share + 1 + u16::from(index == 0);
+                steps::draw(scene, canvas, &mut rows, room, index == 0, layout);
+                continue;
+            }
+
             let timeline = Timeline {
                 scene,
                 armed,
@@ -124,16 +141,16 @@ impl<'a> Screen<'a> {
             charts::draw(&scenes[0], canvas, rows.inside(chart_rows - 1));
         }
 
-        let log_area = rows.take(rows.0.height.saturating_sub(CAPTION_ROWS + 1));
+        let detail_area = rows.take(rows.0.height.saturating_sub(caption_rows + 1));
         let above_caption = canvas.rule(rows.take(1), ['├', '┤'], border);
-        if log_area.height >= 2 {
-            let divider = self.draw_log(&scenes[0], canvas, log_area, layout);
+        if detail_area.height >= 2
+            && let Some(divider) = detail.draw(&scenes[0], canvas, detail_area, layout)
+        {
             canvas.fill(column_at(above_caption, divider), '┴', border);
         }
 
-        let caption = self.caption(layout);
         canvas.right(above_caption, &[caption.next_key_hint()]);
-        caption.draw(canvas, rows.inside(CAPTION_ROWS).inner(Margin::new(1, 0)));
+        caption.draw(canvas, rows.inside(caption_rows).inner(Margin::new(1, 0)));
 
         let width = bottom.width / runs;
         for (index, scene) in (0..).zip(&scenes) {
@@ -145,33 +162,71 @@ impl<'a> Screen<'a> {
         }
     }
 
-    /// The log and the inspector, side by side. Returns the column of the line between them.
-    fn draw_log(&self, main: &Scene, canvas: &mut Canvas, area: Rect, layout: &mut Layout) -> u16 {
-        let border = self.theme().quiet();
-        let divider = area.x + (area.width * 11 / 20).min(area.width.saturating_sub(34));
-        let left = |area: Rect| first_columns(area, divider - area.x);
-        let right = |area: Rect| skip(area, divider + 1 - area.x);
+    fn detail(&self, scenes: &[Scene<'a>]) -> Detail<'a> {
+        let playhead = self.playhead;
+        let is_still =
+            playhead.is_stopped || playhead.at_caption || !(playhead.is_live || playhead.in_past);
 
-        let mut rows = Rows(area);
-        let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
-        let inside = rows.inside(area.height - 1);
-        canvas.fill(column_at(titles, divider), '┬', border);
-        canvas.fill(column_at(inside, divider), '│', border);
+        match scenes {
+            [main, second] => Detail::Compared([self.inspector(main), self.inspector(second)]),
+            _ if self.settings.shows_tables => {
+                let absence = match self.run {
+                    None => {
+                        Some("A trace holds no tables. Act in it to fork, and the fork has them.")
+                    }
+                    Some(_) if self.history.has_commit_after(playhead.moment) => {
+                        Some("The tables have changed since this moment. End goes to the present.")
+                    }
+                    Some(_) => None,
+                };
+                Detail::Tables(self.tables, absence)
+            }
+            _ => match self
+                .gate_card(&scenes[0])
+                .filter(|_| is_still && self.selection.focus == Panel::Workers)
+            {
+                Some(card) => Detail::Gate(card),
+                None => Detail::Log(self.event_log(), self.inspector(&scenes[0])),
+            },
+        }
+    }
 
-        canvas.line(
-            left(titles),
-            &[main.design_tag(), main.title("Events", Panel::Events)],
-        );
-        layout
-            .targets
-            .extend(self.event_log().draw(canvas, left(inside)));
+    fn gate_card(&self, scene: &Scene<'a>) -> Option<GateCard<'a>> {
+        let Scene {
+            history,
+            moment,
+            theme,
+            ..
+        } = *scene;
+        let pinned = self
+            .pinned
+            .filter(|_| !self.playhead.in_past && !scene.is_compared);
+        let pinned = pinned.and_then(|at| history.incident(at));
+        let incident = pinned.or_else(|| history.incident(history.fresh_incident(moment)?))?;
 
-        let inspector = self.inspector();
-        let title = format!(" {} ", inspector.title());
-        canvas.put(right(titles), &title, Style::new().bold());
-        inspector.draw(canvas, right(inside));
+        Some(GateCard {
+            history,
+            incident,
+            theme,
+        })
+    }
 
-        divider
+    /// For each run, its explained gate and then its inspector.
+    fn page(&self, scenes: &[Scene<'a>], width: u16) -> Vec<Vec<Piece>> {
+        let mut lines = Vec::new();
+
+        for scene in scenes {
+            if scene.is_compared {
+                lines.push(vec![scene.design_tag()]);
+            }
+            if let Some(card) = self.gate_card(scene) {
+                lines.push(vec![card.title()]);
+                lines.extend(card.lines(width));
+                lines.push(Vec::new());
+            }
+            lines.extend(self.inspector(scene).page(width));
+        }
+        lines
     }
 
     fn draw_overlay(&self, canvas: &mut Canvas, screen: Rect, layout: &mut Layout) {
@@ -186,8 +241,18 @@ impl<'a> Screen<'a> {
                 layout.targets.extend(popup.menu(canvas, menu));
                 0
             }
-            Some(Overlay::Help(top)) => popup.help(canvas, *top),
-            Some(Overlay::Inspector(top)) => popup.inspector(canvas, &self.inspector(), *top),
+            Some(Overlay::Help(top)) => popup.help(canvas, self.history.header.guarantees(), *top),
+            Some(Overlay::Rows(rows, top)) => popup.rows(canvas, rows, *top),
+            Some(Overlay::Inspector(top)) => {
+                let scenes = self.scenes(screen.width - 2, &layout.jobs);
+                let title = self.inspector(&scenes[0]).title();
+                popup.inspector(
+                    canvas,
+                    &title,
+                    &self.page(&scenes, popup.text_width()),
+                    *top,
+                )
+            }
             Some(Overlay::Consent(_)) => popup.consent(canvas, &self.history.header.design_name),
         };
         layout.most_scroll = Some(most_scroll);
@@ -201,6 +266,7 @@ impl<'a> Screen<'a> {
         let hints = Hints {
             playhead: self.playhead,
             is_replay: self.run.is_none(),
+            attempt: self.attempt,
             has_tasks: self
                 .history
                 .design()
@@ -216,6 +282,7 @@ impl<'a> Screen<'a> {
         let is_lesson = has_captions || self.run.is_some_and(|run| run.drains);
         let by_default = height >= 36
             && !is_lesson
+            && self.attempt.is_none()
             && self.history.header.version > 0
             && self.history.has_queue();
 
@@ -227,7 +294,11 @@ impl<'a> Screen<'a> {
         let Playhead { moment, now, .. } = self.playhead;
         let name_width = name_width(&self.history.lanes, shown_jobs, width);
         let columns = width - scene::margin_width(name_width) - 1;
-        let is_endless = self.run.is_some_and(|run| !run.drains);
+        let extent = match self.run {
+            Some(run) if !run.drains && self.attempt.is_none() => Extent::Endless,
+            Some(_) if !self.history.is_finished() => Extent::Growing,
+            _ => Extent::Ended,
+        };
         let lease = self.history.header.lease_ms;
 
         let main = Scene {
@@ -236,13 +307,7 @@ impl<'a> Screen<'a> {
             now,
             at_caption: self.playhead.at_caption,
             is_compared: self.second.is_some(),
-            axis: Axis::new(
-                self.playhead,
-                lease,
-                is_endless,
-                self.settings.zoom,
-                columns,
-            ),
+            axis: Axis::new(self.playhead, lease, extent, self.settings.zoom, columns),
             name_width,
             selection: self.selection,
             theme: self.theme(),
@@ -285,6 +350,7 @@ impl<'a> Screen<'a> {
             has_failed: self.failure.is_some(),
             is_finished: self.history.is_finished(),
             chaos: self.faults.chaos,
+            talk: self.talk,
             theme: self.theme(),
         }
     }
@@ -298,11 +364,12 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn inspector(&self) -> Inspector<'a> {
+    fn inspector(&self, scene: &Scene<'a>) -> Inspector<'a> {
         let selection = self.selection;
         Inspector {
-            history: self.history,
-            moment: self.playhead.moment,
+            history: scene.history,
+            moment: scene.moment,
+            is_challenge: self.attempt.is_some(),
             now: self.playhead.now,
             actor: selection.subject.as_ref().unwrap_or(&selection.worker),
             job: selection.focused_job(),
@@ -321,6 +388,9 @@ impl<'a> Screen<'a> {
             notice: self.notice,
             prompt: self.prompt(),
             worker: &self.selection.worker,
+            pinned: self.pinned,
+            attempt: self.attempt,
+            ask: self.talk.and_then(|talk| talk.item().ask.as_deref()),
             chaos: self.faults.chaos,
             theme: self.theme(),
         }
@@ -349,12 +419,4 @@ fn name_width(lanes: &[Lane], jobs: &[JobId], width: u16) -> u16 {
 
     let longest = lane_names.chain(job_names).max().unwrap_or(0);
     longest.clamp(7, usize::from(width / 6)) as u16
-}
-
-fn column_at(area: Rect, x: u16) -> Rect {
-    Rect {
-        x,
-        width: 1,
-        ..area
-    }
 }

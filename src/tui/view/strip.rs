@@ -8,14 +8,12 @@ use unicode_width::UnicodeWidthStr;
 
 use super::axis::Axis;
 use super::canvas::{Canvas, Piece, first_columns, piece, skip};
-use crate::history::{Entry, LaneStyle, Mark, Moment, Track};
+use super::scene::Scene;
+use crate::history::{Entry, LaneStyle, Mark, Moment, Spread, Track};
 use crate::model::Millis;
 use crate::text;
 use crate::trace::Lease;
 use crate::tui::theme::Theme;
-
-/// How far a mark may be pushed from its time to make room for those of the same instant.
-const MOST_SHIFT: u16 = 8;
 
 pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Working, '━', "working, lease valid"),
@@ -30,11 +28,12 @@ pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Hung, '▓', "hung"),
 ];
 
-pub const MARKS: [(Mark, &str); 12] = [
+pub const MARKS: [(Mark, &str); 13] = [
     (Mark::Claim, "claim, with its token"),
     (Mark::Renewal, "renewal"),
     (Mark::Commit, "commit"),
     (Mark::Blocked, "stale write blocked"),
+    (Mark::Refused, "the owner was refused"),
     (Mark::Harm, "a guarantee broke"),
     (Mark::OutcomeUnknown, "outcome unknown"),
     (Mark::AlreadyDone, "already done"),
@@ -49,6 +48,7 @@ pub fn sign(mark: Mark, theme: &Theme) -> Piece {
     let style = match mark {
         Mark::Harm => theme.harm().reversed(),
         Mark::Blocked => theme.good().bold().reversed(),
+        Mark::Refused => theme.warning().bold().reversed(),
         Mark::Claim => Style::new().bold().reversed(),
         Mark::Commit | Mark::AlreadyDone | Mark::Deduplicated => theme.good().bold(),
         Mark::Failure | Mark::Death | Mark::OutcomeUnknown => theme.warning().bold(),
@@ -80,7 +80,10 @@ pub struct Strip<'a> {
     theme: &'a Theme,
     axis: Axis,
     area: Rect,
+    spread: &'a Spread,
     cells: Vec<Cell<'a>>,
+    /// The moment and the time that each cell shows.
+    instants: Vec<(Moment, Millis)>,
     /// The columns that a mark or a word has taken.
     taken: Vec<bool>,
     /// In a job's lane a valid lease is a solid block.
@@ -88,17 +91,26 @@ pub struct Strip<'a> {
 }
 
 impl<'a> Strip<'a> {
-    /// `cell` says what holds at a time. Past `now`, only leases are drawn, as promises.
+    /// `cell` says what holds at a moment and a time. Past the present, only leases are drawn, as promises.
     pub fn paint(
         canvas: &mut Canvas,
-        theme: &'a Theme,
-        axis: Axis,
+        scene: &Scene<'a>,
+        spread: &'a Spread,
         area: Rect,
-        now: Millis,
         solid: bool,
-        cell: impl Fn(Millis) -> (Cell<'a>, Option<Millis>),
+        cell: impl Fn(Moment, Millis) -> (Cell<'a>, Option<Millis>),
     ) -> Self {
+        let Scene {
+            history,
+            theme,
+            axis,
+            moment,
+            now,
+            ..
+        } = *scene;
         let mut strip = Self {
+            spread,
+            instants: Vec::new(),
             theme,
             axis,
             area,
@@ -110,8 +122,16 @@ impl<'a> Strip<'a> {
         for column in 0..axis.columns {
             let from = axis.time(column);
             let to = axis.time(column + 1);
-            let (mut cell, expires) = cell((to - Millis::ONE).min(now));
-            if from > now {
+            // A mark that was pushed to the right takes what came of it along.
+            let t = (to - Millis::ONE).min(now);
+            let instant = match spread.next_after(column) {
+                Some(next) => (next.previous(), t.min(history.time(next))),
+                None => (moment, t),
+            };
+            strip.instants.push(instant);
+
+            let (mut cell, expires) = cell(instant.0, instant.1);
+            if from > now && column > spread.reached(moment) {
                 let is_promised = cell.lane_style != LaneStyle::Absent
                     && expires.is_some_and(|expires| from <= expires);
                 cell = if is_promised {
@@ -159,8 +179,7 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// Draws the marks and returns the column of each. Marks of one instant stand side by side in
-    /// their order. Where even that leaves no room, those of higher priority go first.
+    /// Draws the marks and returns the column of each. Where they crowd, those of higher priority go first.
     pub fn marks<'m>(
         &mut self,
         canvas: &mut Canvas,
@@ -168,13 +187,10 @@ impl<'a> Strip<'a> {
         moment: Moment,
         sign: impl Fn(&Entry<Mark>) -> Piece,
     ) -> Vec<Placed<'m>> {
-        let wanted = in_view(marks, moment, self.axis);
-        let width = |entry: &Entry<Mark>| sign(entry).0.width() as u16;
-        let wanted = side_by_side(&wanted, self.axis.columns, width).unwrap_or(wanted);
-
         let mut used = vec![false; self.axis.columns.into()];
         let mut placed = Vec::new();
-        for (column, entry) in wanted {
+        for (column, entry) in in_view(marks, moment, self.axis) {
+            let column = self.spread.place(entry.at).unwrap_or(column);
             let (text, style) = sign(entry);
             let span = |start: u16| usize::from(start)..usize::from(start) + text.width();
             let is_free = |start: u16| {
@@ -182,14 +198,9 @@ impl<'a> Strip<'a> {
                     .is_some_and(|columns| !columns.contains(&true))
             };
 
-            // Only a mark that matters is worth drawing a column off its time.
-            let places: &[u16] = match entry.value.priority() {
-                0 => &[column],
-                _ => &[column, column + 1, column.saturating_sub(1)],
-            };
-            let Some(&column) = places.iter().find(|start| is_free(**start)) else {
+            if !is_free(column) {
                 continue;
-            };
+            }
 
             used[span(column)].fill(true);
             self.taken[span(column)].fill(true);
@@ -264,15 +275,19 @@ impl<'a> Strip<'a> {
     pub fn label(
         &mut self,
         canvas: &mut Canvas,
-        labels: impl Fn(Millis, LaneStyle) -> Vec<String>,
+        labels: impl Fn(Moment, Millis, LaneStyle) -> Vec<String>,
     ) {
         let cells = self.cells.clone();
         let mut start = 0;
         for stretch in cells.chunk_by(Cell::joins) {
             let end = start + stretch.len();
             if stretch.len() > 1 {
-                let t = self.axis.time(start as u16 + 1) - Millis::ONE;
-                self.label_stretch(canvas, start..end, &labels(t, stretch[0].lane_style));
+                let (moment, t) = self.instants[start];
+                self.label_stretch(
+                    canvas,
+                    start..end,
+                    &labels(moment, t, stretch[0].lane_style),
+                );
             }
             start = end;
         }
@@ -303,7 +318,7 @@ impl<'a> Strip<'a> {
 type Placed<'m> = (u16, &'m Entry<Mark>);
 
 /// The marks on the axis, highest priority first, and no more than four of a priority in a column.
-fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>> {
+pub fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>> {
     let mut found = Vec::new();
     for track in marks.iter().rev() {
         let mut rest = track.between(moment, axis.start, axis.end());
@@ -315,25 +330,4 @@ fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>>
         }
     }
     found
-}
-
-/// Pushes each mark clear of the one before it. Nothing if one would have to go too far.
-fn side_by_side<'m>(
-    marks: &[Placed<'m>],
-    columns: u16,
-    width: impl Fn(&Entry<Mark>) -> u16,
-) -> Option<Vec<Placed<'m>>> {
-    let mut marks = marks.to_vec();
-    marks.sort_by_key(|(_, entry)| entry.at);
-
-    let mut free = 0;
-    for (column, entry) in &mut marks {
-        let shifted = free.max(*column);
-        free = shifted + width(entry);
-        if shifted > *column + MOST_SHIFT || free > columns {
-            return None;
-        }
-        *column = shifted;
-    }
-    Some(marks)
 }

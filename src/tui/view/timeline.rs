@@ -6,7 +6,7 @@ use ratatui_core::style::Style;
 use super::canvas::{Canvas, piece, row, skip};
 use super::layout::{ClickTarget, Layout, Rows};
 use super::scene::{self, Scene};
-use super::{jobs, rules, workers};
+use super::{jobs, marks, rules, workers};
 use crate::history::Lane;
 use crate::scenario::Command;
 use crate::text;
@@ -33,14 +33,20 @@ impl Timeline<'_> {
         }
 
         // Counted over the whole run, so that the panels stay put while it is rewound.
-        let all_lanes = history.lanes.len() + usize::from(has_outside);
+        let all_lanes = history
+            .lanes
+            .iter()
+            .filter(|lane| !lane.is_idle_reaper(history.end()))
+            .count()
+            + usize::from(has_outside);
         let shows_rules = !history.has_queue() && history.job_count() == 0;
         let all_jobs = if shows_rules {
             history.rules().count()
         } else {
             history.job_count()
         };
-        let all_jobs = all_jobs.max(1);
+        let is_one_job = matches!(scene.selection.filter, Some(Filter::Job(_)));
+        let all_jobs = if is_one_job { 1 } else { all_jobs.max(1) };
         let room = usize::from(room).max(2);
         let lane_rows = all_lanes.max(3).min(room - all_jobs.min(room / 3).max(1));
         let job_rows = all_jobs.min(room - lane_rows);
@@ -72,10 +78,17 @@ impl Timeline<'_> {
             layout.first_lane = first;
         }
 
+        let life = |job| (job, history.job_life(job, scene.moment));
+        let jobs: Vec<_> = jobs::choose(scene, shown, job_rows)
+            .into_iter()
+            .map(life)
+            .collect();
+        let spread = marks::spread(scene, shown, &jobs);
+
         let area = rows.inside(lane_rows as u16 * pitch);
         for (index, lane) in (0..).zip(shown) {
             let line = row(area, index * pitch);
-            workers::draw(scene, canvas, line, lane);
+            workers::draw(scene, canvas, line, lane, &spread);
             layout
                 .targets
                 .push((line, ClickTarget::Worker(lane.name.clone())));
@@ -91,19 +104,28 @@ impl Timeline<'_> {
             return;
         }
 
-        let title = scene.title("Jobs: what PostgreSQL holds", Panel::Jobs);
-        let titles = canvas.line(titles, &[title]);
-        canvas.right(titles, &[jobs::ledger(scene)]);
+        // The title gives way to a verdict.
+        let titles = canvas.right(titles, &[jobs::ledger(scene)]);
+        let titles = canvas.line(
+            titles,
+            &[scene.title("Jobs: what PostgreSQL holds", Panel::Jobs)],
+        );
+        if let hidden @ 1.. = history
+            .enqueued
+            .count(scene.moment)
+            .saturating_sub(jobs.len())
+        {
+            canvas.put(titles, &format!(" {hidden} more not shown "), border);
+        }
 
-        let jobs = jobs::choose(scene, shown, job_rows);
         let area = rows.inside(job_rows as u16 * pitch);
-        for (index, &job) in (0..).zip(&jobs) {
+        for (index, &(job, ref life)) in (0..).zip(&jobs) {
             let line = row(area, index * pitch + pitch - 1);
-            jobs::draw(scene, canvas, line, job);
+            jobs::draw(scene, canvas, line, job, life, &spread);
             layout.targets.push((line, ClickTarget::Job(job.clone())));
         }
         if self.is_main {
-            layout.jobs = jobs.into_iter().cloned().collect();
+            layout.jobs = jobs.into_iter().map(|(job, _)| job.clone()).collect();
         }
     }
 

@@ -6,15 +6,14 @@ use ratatui_core::style::Style;
 use super::canvas::{Canvas, Piece, piece};
 use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
-use crate::history::{Entry, Lane, LaneStyle, Mark};
+use crate::history::{Entry, Lane, LaneStyle, Mark, Spread};
 use crate::model::{Guarantee, Op, Token};
 use crate::trace::{Condition, EventKind, narrate};
 use crate::tui::selection::Panel;
 
-pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
+pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane, spread: &Spread) {
     let Scene {
         moment,
-        now,
         selection,
         theme,
         ..
@@ -40,9 +39,9 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
         status(scene, lane),
     );
 
-    let phase_at = |t| lane.phases.as_of(moment, t).map(|entry| &entry.value);
-    let cell_at = |t| {
-        let Some(phase) = phase_at(t) else {
+    let phase_at = |moment, t| lane.phases.as_of(moment, t).map(|entry| &entry.value);
+    let cell_at = |moment, t| {
+        let Some(phase) = phase_at(moment, t) else {
             return (Cell::EMPTY, None);
         };
         let cell = Cell {
@@ -51,7 +50,7 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
         };
         (cell, phase.expires())
     };
-    let mut strip = Strip::paint(canvas, theme, scene.axis, area, now, false, cell_at);
+    let mut strip = Strip::paint(canvas, scene, spread, area, false, cell_at);
 
     let marks = strip.marks(canvas, &lane.marks, moment, |entry| sign(scene, entry));
     let steps = marks.iter().filter(|(_, entry)| entry.value == Mark::Step);
@@ -66,14 +65,14 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane) {
         strip.annotate(canvas, column, &last_step_words(scene, lane), Style::new());
     }
 
-    strip.label(canvas, |t, lane_style| {
-        let phase = phase_at(t.min(now));
+    strip.label(canvas, |moment, t, lane_style| {
+        let phase = phase_at(moment, t);
         phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
     });
 }
 
 /// A claim shows its token, in its epoch's colour.
-fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
+pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
     match scene.history.event(entry.at).map(|event| &event.kind) {
         Some(EventKind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
             let token = lease
@@ -127,6 +126,11 @@ fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
             let why = narrate::why_blocked(blocked);
             return vec![format!("blocked: {why}"), why, "blocked".into()];
         }
+        (Mark::Refused, _) => &[
+            "refused, though its lease is valid",
+            "owner refused",
+            "refused",
+        ],
         (Mark::Harm, _) => match broken().map(|found| found.value.guarantee) {
             Some(Guarantee::NoStaleWrite) => &["STALE WRITE GOT THROUGH", "STALE WRITE"],
             Some(Guarantee::SingleEffect) => &["PAID AGAIN"],

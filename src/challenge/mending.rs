@@ -1,0 +1,116 @@
+//! Judges a player's edit of a design, by searching it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::file::Challenge;
+use crate::design::Design;
+use crate::dirs;
+use crate::error::Result;
+use crate::explore::{self, Bound, Counterexample, Listener, Options, Report};
+use crate::postgres::Target;
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+pub enum Verdict {
+    /// With the number of schedules that were tried.
+    Mended(u64),
+    Broken(Box<Counterexample>),
+    /// Nothing broke, but that is no pass, for this reason.
+    Undecided(String),
+}
+
+struct Watcher<'a> {
+    design: &'a Design,
+    found: Option<Counterexample>,
+    /// Hears how many states there have been, and says whether to go on.
+    goes_on: &'a mut dyn FnMut(u64) -> bool,
+    has_left: bool,
+}
+
+impl Challenge {
+    /// The player's copy of the design, which is made if there is none.
+    pub fn design_file(&self) -> Result<PathBuf> {
+        let folder = dirs::challenges()?;
+        let path = folder.join(format!("{}.sql", self.name));
+        if path.exists() {
+            return Ok(path);
+        }
+
+        let text = self.scenario.design.as_exercise(&self.title);
+        dirs::write_new(&folder, &self.name, "sql", &text)
+    }
+
+    pub fn judge(
+        &self,
+        edited: &Design,
+        bound: Bound,
+        target: &Target,
+        goes_on: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Verdict> {
+        let original = &self.scenario.design;
+        if let Some(op) = original.operations().find(|op| !edited.has(*op)) {
+            return Ok(Verdict::Undecided(format!(
+                "The design must keep its `{op}`."
+            )));
+        }
+
+        let design = Arc::new(edited.judged_as(original));
+        let options = Options {
+            bound,
+            outside: None,
+            prunes: true,
+            first_only: true,
+            seed: 0,
+            time_limit: TIME_LIMIT,
+        };
+        let mut watcher = Watcher {
+            design: &design,
+            found: None,
+            goes_on,
+            has_left: false,
+        };
+        let report = explore::explore(&design, options, target, &mut watcher)?;
+
+        Ok(match watcher.found {
+            Some(found) if report.unhappy_path.is_none() => Verdict::Broken(found.into()),
+            _ => self
+                .doubt(&report, &design)
+                .map_or(Verdict::Mended(report.tally.schedules), Verdict::Undecided),
+        })
+    }
+
+    /// A queue that never reclaims a job has no stale writes either.
+    fn doubt(&self, report: &Report, design: &Design) -> Option<String> {
+        let (tally, broken) = (&report.tally, &report.broken);
+        let unproven = &tally.unknown(design, broken) | &tally.untested(broken);
+
+        report.doubt(design).or_else(|| {
+            let name = self.guarantee;
+            unproven
+                .contains(&name)
+                .then(|| format!("Nothing happened that could have broken {name}."))
+        })
+    }
+}
+
+impl Listener for Watcher<'_> {
+    fn progress(&mut self, report: &Report) {
+        self.has_left = !(self.goes_on)(report.states);
+    }
+
+    fn found(&mut self, found: Counterexample) -> Result<()> {
+        if !found
+            .finding
+            .is_allowed(&self.design.allows, &self.design.waivers)
+        {
+            self.found.get_or_insert(found);
+        }
+        Ok(())
+    }
+
+    fn has_left(&self) -> bool {
+        self.has_left
+    }
+}

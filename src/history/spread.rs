@@ -1,0 +1,69 @@
+//! Moves marks apart along an axis, so that the order of one instant can be seen.
+
+use super::index::History;
+use super::track::Moment;
+
+/// A mark that wants to stand at `place`.
+#[derive(Debug, Clone, Copy)]
+pub struct Slot {
+    pub at: Moment,
+    pub place: u16,
+    pub width: u16,
+    /// Any number that tells its row from the others.
+    pub row: usize,
+}
+
+/// Each mark's moment and place, in order. No later one is left of an earlier.
+pub struct Spread(Vec<(Moment, u16)>);
+
+impl Spread {
+    /// Marks clear those of their own row, and those of other actors. If one would have to move by
+    /// more than `most_shift` for that, they all keep their places.
+    pub fn of(history: &History, mut slots: Vec<Slot>, most_shift: u16, last_place: u16) -> Self {
+        slots.sort_by_key(|slot| slot.at);
+        let actor = |slot: &Slot| history.event(slot.at).and_then(|event| event.kind.worker());
+
+        let mut placed: Vec<Slot> = Vec::new();
+        // One event may have a mark in two rows, and those stand together.
+        for together in slots.chunk_by(|one, other| one.at == other.at) {
+            let first = &together[0];
+            let clear_of = |earlier: &Slot| {
+                let is_in_the_way = actor(earlier) != actor(first)
+                    || together.iter().any(|slot| slot.row == earlier.row);
+                earlier.place + if is_in_the_way { earlier.width } else { 0 }
+            };
+            let place = placed
+                .iter()
+                .rev()
+                .take(8)
+                .map(clear_of)
+                .fold(first.place, u16::max);
+
+            if place > first.place + most_shift {
+                placed.clone_from(&slots);
+                break;
+            }
+            placed.extend(together.iter().map(|slot| Slot { place, ..*slot }));
+        }
+
+        let fitted = |slot: &Slot| (slot.at, slot.place.min(last_place));
+        Self(placed.iter().map(fitted).collect())
+    }
+
+    pub fn place(&self, at: Moment) -> Option<u16> {
+        let index = self.0.binary_search_by_key(&at, |(at, _)| *at).ok()?;
+        Some(self.0[index].1)
+    }
+
+    /// The first mark to the right of `place`.
+    pub fn next_after(&self, place: u16) -> Option<Moment> {
+        let index = self.0.partition_point(|(_, own)| *own <= place);
+        self.0.get(index).map(|(at, _)| *at)
+    }
+
+    /// The place of the last mark that had happened by `moment`.
+    pub fn reached(&self, moment: Moment) -> u16 {
+        let happened = &self.0[..self.0.partition_point(|(at, _)| *at <= moment)];
+        happened.last().map_or(0, |(_, place)| *place)
+    }
+}

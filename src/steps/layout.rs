@@ -1,0 +1,213 @@
+//! Sets the rows out in columns of a given width.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::table::{Row, StepTable};
+use crate::history::Moment;
+use crate::model::ActorName;
+use crate::text;
+use crate::trace::narrate::Tone;
+
+const NUMBER_WIDTH: usize = 4;
+const STAMP_WIDTH: usize = 9;
+/// With less than this for each, the actors share one column.
+const NARROWEST: usize = 15;
+const WIDEST: usize = 36;
+
+pub struct StepLine {
+    pub end: Moment,
+    pub pieces: Vec<(String, Tone)>,
+}
+
+impl StepLine {
+    pub fn text(&self) -> String {
+        let text: String = self.pieces.iter().map(|(text, _)| text.as_str()).collect();
+        text.trim_end().into()
+    }
+}
+
+struct Columns<'a> {
+    /// Empty if the actors share a column.
+    actors: Vec<&'a ActorName>,
+    margin: usize,
+    actor_width: usize,
+    database_width: usize,
+}
+
+/// The names over the columns of `rows`.
+pub fn heading(table: &StepTable, rows: &[Row], width: usize) -> String {
+    let columns = Columns::of(rows, width);
+    let mut line = " ".repeat(columns.margin);
+
+    for actor in &columns.actors {
+        line += &cell(&format!("  {actor}"), columns.actor_width);
+    }
+    line = text::pad(&line, width - columns.database_width) + "PostgreSQL";
+    match &table.job {
+        Some(job) => format!("{line}: job {}", text::printable(job)),
+        None => line,
+    }
+}
+
+/// `before` is the row ahead of the first, which may have opened a transaction.
+pub fn lines<'a>(mut before: Option<&'a Row>, rows: &'a [Row], width: usize) -> Vec<StepLine> {
+    let columns = Columns::of(rows, width);
+
+    let line = |row: &'a Row| {
+        let was_open = before.replace(row).map_or(&[][..], |row| &row.open);
+        let mut pieces = vec![(columns.margin_of(row), Tone::Quiet)];
+
+        if row.actor.is_none() && !row.words.is_empty() {
+            pieces.push((across(row, width - columns.margin), row.tone));
+        } else {
+            pieces.extend(columns.cells(row, was_open));
+            pieces.extend(database(row, columns.database_width));
+        }
+        StepLine {
+            end: row.end,
+            pieces,
+        }
+    };
+    rows.iter().map(line).collect()
+}
+
+impl<'a> Columns<'a> {
+    fn of(rows: &'a [Row], width: usize) -> Self {
+        let mut actors: Vec<_> = rows.iter().filter_map(|row| row.actor.as_ref()).collect();
+        actors.sort_by_key(|actor| (actor.is_reserved(), *actor));
+        actors.dedup();
+
+        let margin = NUMBER_WIDTH + if width >= 100 { STAMP_WIDTH } else { 0 };
+        let room = (width - margin) * 2 / 3;
+        if actors.len() * NARROWEST > room {
+            actors.clear();
+        }
+
+        let count = actors.len().max(1);
+        let widest = if actors.is_empty() {
+            WIDEST * 2
+        } else {
+            WIDEST
+        };
+        let actor_width = (room / count).min(widest);
+        Self {
+            actors,
+            margin,
+            actor_width,
+            database_width: width - margin - actor_width * count,
+        }
+    }
+
+    fn margin_of(&self, row: &Row) -> String {
+        let number = row.number.map(|number| number.to_string());
+        let mut margin = format!("{:>3} ", number.as_deref().unwrap_or_default());
+
+        if self.margin > NUMBER_WIDTH && number.is_some() {
+            margin += &format!("{:>8}", row.t.stamp());
+        }
+        text::pad(&margin, self.margin)
+    }
+
+    fn cells(&self, row: &Row, was_open: &[ActorName]) -> Vec<(String, Tone)> {
+        let Some(actor) = &row.actor else {
+            let blank = " ".repeat(self.actor_width * self.actors.len().max(1));
+            return vec![(blank, Tone::Plain)];
+        };
+        if self.actors.is_empty() {
+            let words = signed(row, &format!("{actor}: {}", row.words), self.actor_width);
+            return vec![(words, row.tone)];
+        }
+
+        let mut pieces = Vec::new();
+        for &column in &self.actors {
+            let bracket = match (was_open.contains(column), row.open.contains(column)) {
+                (false, true) => "╭ ",
+                (true, true) => "│ ",
+                (true, false) => "╰ ",
+                (false, false) => "  ",
+            };
+            let words = match column == actor {
+                true => signed(row, &self.pointing(row), self.actor_width - 2),
+                false => " ".repeat(self.actor_width - 2),
+            };
+            pieces.extend([(bracket.into(), Tone::Plain), (words, row.tone)]);
+        }
+        pieces
+    }
+
+    /// A wait points at the column of the lock's holder.
+    fn pointing(&self, row: &Row) -> String {
+        let place = |name: &Option<ActorName>| {
+            let name = name.as_ref()?;
+            self.actors.iter().position(|actor| *actor == name)
+        };
+
+        match place(&row.holder) {
+            None => row.words.clone(),
+            holder if holder < place(&row.actor) => format!("← {}", row.words),
+            _ => format!("{} →", row.words),
+        }
+    }
+}
+
+/// The sign is the last thing to be cut off, and the values that came back are the first.
+fn signed(row: &Row, words: &str, width: usize) -> String {
+    let sign = match row.tone {
+        Tone::Harm | Tone::Blocked => format!(" {}", row.tone.sign()),
+        _ if row.polls > 1 => format!(" ×{}", row.polls),
+        _ => String::new(),
+    };
+    let room = width.saturating_sub(sign.width() + 1);
+
+    let words = text::printable(words);
+    let words = match words.rsplit_once("row: ").or(words.rsplit_once("rows: ")) {
+        Some((_, values)) if words.width() > room => &words[..words.len() - values.len() - 2],
+        _ => &words,
+    };
+    text::pad(&format!("{}{sign}", text::clip(words, room)), width)
+}
+
+fn cell(words: &str, width: usize) -> String {
+    text::pad(&text::clip(&text::printable(words), width - 1), width)
+}
+
+fn across(row: &Row, width: usize) -> String {
+    let sign = if row.tone == Tone::Harm { "✗ " } else { "" };
+    let words = format!("{sign}{}", text::printable(&row.words));
+    let words = format!(" {} ", text::clip(&words, width.saturating_sub(4)));
+
+    let rule = width.saturating_sub(words.width());
+    format!(
+        "{}{words}{}",
+        "─".repeat(rule / 2),
+        "─".repeat(rule - rule / 2)
+    )
+}
+
+/// Short of room, harm comes first.
+fn database(row: &Row, width: usize) -> Vec<(String, Tone)> {
+    let mut facts: Vec<_> = row.database.iter().collect();
+    if facts
+        .iter()
+        .map(|(words, _)| words.width() + 3)
+        .sum::<usize>()
+        > width + 3
+    {
+        facts.reverse();
+        facts.sort_by_key(|(_, tone)| *tone != Tone::Harm);
+    }
+
+    let mut room = width;
+    let mut pieces = Vec::new();
+    for (words, tone) in facts {
+        let separator = if pieces.is_empty() { "" } else { " · " };
+        let words = format!("{separator}{}", text::printable(words));
+        if words.width() > room && !pieces.is_empty() {
+            break;
+        }
+
+        pieces.push((text::clip(&words, room).into(), *tone));
+        room = room.saturating_sub(words.width());
+    }
+    pieces
+}

@@ -1,0 +1,72 @@
+//! The first line of a trace: all that it takes to judge the run, and to run it again.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
+
+/// The format version that this release writes. It reads every version up to this one.
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub version: u32,
+    pub title: String,
+    pub scenario_name: String,
+    /// The scenario file, whole.
+    pub scenario: String,
+    pub design_name: String,
+    /// The design with all that it inherits and includes.
+    pub design: String,
+    /// Whether the scenario's captions were written for this design.
+    pub own_design: bool,
+    pub lease_ms: Millis,
+    pub expect_broken: Guarantees,
+    pub allows: Guarantees,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<Waiver>,
+    /// What the run is judged by, unless that is the standard seven.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Vec<Guarantee>>,
+    pub clock: Clock,
+    /// Set by `load`, whose events are not in the order in which PostgreSQL committed them.
+    pub free_running: bool,
+    /// The workers were programs, named by `--worker`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub real_workers: bool,
+    /// Where the screen can stop a real worker.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<LearntPoint>,
+    /// Its scenario came from `explore`, so the screen opens on the guilty step.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counterexample: bool,
+    pub server_version: String,
+    pub started_at: String,
+}
+
+/// A statement of a real worker's healthy run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LearntPoint {
+    pub op: Op,
+    /// Its place in the operation, from 1.
+    pub number: u32,
+    /// How its text begins.
+    pub sql: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    /// The lab sets the database's time, so a run takes no longer than its statements
+    #[default]
+    Sim,
+    /// PostgreSQL's own clock
+    Real,
+}
+
+impl Header {
+    /// All that the run is judged by, in the order that a reader should meet them.
+    pub fn guarantees(&self) -> &[Guarantee] {
+        self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
+    }
+}

@@ -1,0 +1,97 @@
+//! What a trace records of one statement.
+
+use lean_string::LeanString;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{ActorName, JobId, Op};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub worker: ActorName,
+    pub op: Op,
+    pub step: LeanString,
+    /// Its place in the operation, from 1.
+    pub number: u32,
+    pub of: u32,
+    pub job_id: Option<JobId>,
+    /// The bound values: "job = 1, token = 2".
+    pub values: String,
+    /// What a real program sent. A design's own SQL is in the header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql: Option<Box<str>>,
+    pub result: String,
+    pub refused: bool,
+    /// For a write that was refused, or that a stale worker sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Box<Gate>>,
+    /// What a `sql` line returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returned: Option<Box<ResultRows>>,
+}
+
+/// A write's `WHERE`, as PostgreSQL judged it for the job's row.
+#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
+pub struct Gate {
+    /// The statement from its verb up to the `WHERE`.
+    pub head: String,
+    pub conditions: Vec<GateCondition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
+pub struct GateCondition {
+    pub sql: String,
+    /// "2 = 1". Empty unless it is a comparison.
+    pub values: String,
+    pub holds: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ResultRows {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// There may have been more than are kept.
+    pub count: u64,
+}
+
+impl Gate {
+    pub fn is_open(&self) -> bool {
+        self.conditions.iter().all(|condition| condition.holds)
+    }
+}
+
+impl StepRecord {
+    /// A `sql` line, whose text is in `values`. A real worker's other statements have `sql` set.
+    pub fn is_operators(&self) -> bool {
+        self.op == Op::Sql && self.sql.is_none()
+    }
+
+    /// "complete.write", or "claim" where the operation has one step.
+    pub fn name(&self) -> String {
+        match self.of {
+            1 => self.op.to_string(),
+            _ => format!("{}.{}", self.op, self.step),
+        }
+    }
+
+    /// Whether PostgreSQL raised an error, which `result` then holds.
+    pub fn is_error(&self) -> bool {
+        self.refused && self.result.starts_with("error ")
+    }
+
+    /// "A: complete.write, step 2 of 3".
+    pub fn title(&self) -> String {
+        let Self {
+            worker,
+            op,
+            step,
+            number,
+            of,
+            ..
+        } = self;
+        if *of > 1 {
+            format!("{worker}: {op}.{step}, step {number} of {of}")
+        } else {
+            format!("{worker}: {op}")
+        }
+    }
+}
