@@ -59,6 +59,7 @@ mod text;
 mod trace;
 mod tui;
 mod value;
+mod waiting;
 mod worker;
 
 /// Runs `leaselab` with this process's arguments.

@@ -1,6 +1,8 @@
 //! Bounds on input, set well above real use. `docs/commands.md` lists them.
 
 pub const FILE_BYTES: u64 = 8 << 20;
+/// Of all that one design includes and extends.
+pub const INCLUDED_BYTES: usize = 32 << 20;
 pub const LINE_BYTES: usize = 256 << 10;
 pub const TRACE_BYTES: u64 = 2 << 30;
 /// The first line of a trace holds a whole scenario and a whole design.

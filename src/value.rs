@@ -8,6 +8,8 @@ use tokio_postgres::types::{FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 use crate::model::{Millis, Token};
 
+const DAY_US: i64 = 86_400_000_000;
+
 type Failure = Box<dyn std::error::Error + Sync + Send>;
 
 /// A point in time as PostgreSQL counts it: microseconds since the start of 2000.
@@ -151,10 +153,13 @@ fn integer(ty: &Type, mut raw: &[u8]) -> Option<i64> {
 /// The wire format is digits in base 10,000, after their count, weight, sign and scale.
 fn numeric(mut raw: &[u8]) -> Option<String> {
     let (_, weight) = (raw.try_get_u16().ok()?, i32::from(raw.try_get_i16().ok()?));
-    let (sign, scale) = (
-        raw.try_get_u16().ok().filter(|sign| *sign <= 0x4000)?,
-        raw.try_get_u16().ok()?,
-    );
+    let (sign, scale) = (raw.try_get_u16().ok()?, raw.try_get_u16().ok()?);
+    match sign {
+        0xC000 => return Some("NaN".into()),
+        0xD000 => return Some("Infinity".into()),
+        0xF000 => return Some("-Infinity".into()),
+        _ => {}
+    }
     let digits: Vec<u16> = raw
         .as_chunks()
         .0
@@ -187,6 +192,18 @@ fn numeric(mut raw: &[u8]) -> Option<String> {
     ))
 }
 
+fn calendar(micros_since_2000: i64) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_microsecond(micros_since_2000.checked_add(Timestamp::UNIX_OFFSET_US)?)
+        .ok()
+}
+
+fn time_of_day(micros: i64) -> Option<String> {
+    Some(match micros {
+        DAY_US => "24:00:00".into(),
+        _ => calendar(micros)?.strftime("%T%.f").to_string(),
+    })
+}
+
 fn display(ty: &Type, mut raw: &[u8]) -> Option<String> {
     Some(match (ty, ty.kind()) {
         (&Type::BOOL, _) => (raw == [1]).to_string(),
@@ -205,14 +222,31 @@ fn display(ty: &Type, mut raw: &[u8]) -> Option<String> {
             ]
             .join("-")
         }
-        (&Type::TIMESTAMPTZ | &Type::TIMESTAMP, _) => {
-            let micros = raw
-                .try_get_i64()
-                .ok()?
-                .checked_add(Timestamp::UNIX_OFFSET_US);
-            let time = micros.and_then(|micros| jiff::Timestamp::from_microsecond(micros).ok());
-            time.map_or_else(|| "infinity".into(), |time| format!("{time:.3}"))
+        (&Type::TIMESTAMPTZ | &Type::TIMESTAMP, _) => match raw.try_get_i64().ok()? {
+            i64::MIN => "-infinity".into(),
+            i64::MAX => "infinity".into(),
+            micros => calendar(micros)
+                .map_or_else(|| "a far-off time".into(), |time| format!("{time:.3}")),
+        },
+        (&Type::DATE, _) => match raw.try_get_i32().ok()? {
+            i32::MIN => "-infinity".into(),
+            i32::MAX => "infinity".into(),
+            days => calendar(i64::from(days).checked_mul(DAY_US)?)?
+                .strftime("%F")
+                .to_string(),
+        },
+        (&Type::TIME, _) => time_of_day(raw.try_get_i64().ok()?)?,
+        (&Type::TIMETZ, _) => {
+            let (time, west) = (
+                time_of_day(raw.try_get_i64().ok()?)?,
+                raw.try_get_i32().ok()?,
+            );
+            format!(
+                "{time}{}",
+                jiff::tz::Offset::from_seconds(west.checked_neg()?).ok()?
+            )
         }
+
         (&Type::INTERVAL, _) => {
             let (micros, days, months) = (
                 raw.try_get_i64().ok()?,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::support::search::{Case, cases_in};
 use crate::support::server::Server;
-use crate::support::{BINARY, Home, OWN_TABLE_DESIGNS, PG_BIN, Ran, design, project};
+use crate::support::{BINARY, Home, OWN_TABLE_DESIGNS, PG_BIN, Ran, design, project, solutions};
 use crate::{judge, memory_mb, percentile, show};
 
 const ROUNDS: usize = 5;
@@ -233,6 +233,55 @@ pub fn search_cases() {
     time_to_cover("no-lease", "no-lease", 120.0);
     for name in ["attempt-fence", "receipts", "serializable"] {
         time_to_cover(name, &design(name), 120.0);
+    }
+}
+
+pub fn challenges() {
+    let home = Home::new();
+    let list = home.run(&["list", "--json"]).json();
+    let mends = list["challenges"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|challenge| challenge["kind"] == "mend");
+
+    for name in mends.filter_map(|challenge| challenge["name"].as_str()) {
+        home.write(
+            "fix.sql",
+            solutions::mended(name, &solutions::unmended(&home, name)),
+        );
+        let began = Instant::now();
+        let is_won = home.run(&["challenge", name, "--check", "fix.sql"]).code == Some(0);
+        let seconds = began.elapsed().as_secs_f64();
+
+        let figure = format!("{seconds:.1} s{}", if is_won { "" } else { ", not won" });
+        judge(
+            &format!("{name}: its fix is confirmed"),
+            figure,
+            "10 s",
+            is_won && seconds <= 10.0,
+        );
+    }
+}
+
+pub fn backlog() {
+    let home = Home::new();
+    let seconds = |jobs| {
+        home.scenario(&format!("jobs = {jobs}"), "spawn A\nspawn B");
+        let began = Instant::now();
+        home.run(&["run", "s.toml", "--json"]).exits(0);
+        began.elapsed().as_secs_f64()
+    };
+
+    let sizes = [200, 2000, 20_000].map(|jobs| (jobs, seconds(jobs)));
+    for [(_, small), (jobs, large)] in sizes.array_windows() {
+        let figure = format!("{large:.1} s, {:.1} times", large / small);
+        judge(
+            &format!("`run` with {jobs} waiting jobs, against a tenth"),
+            figure,
+            "13 times",
+            large / small <= 13.0,
+        );
     }
 }
 

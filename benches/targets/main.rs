@@ -12,7 +12,9 @@ mod support;
 use std::fmt::Display;
 
 fn main() {
-    let benchmarks: [(&str, fn()); 12] = [
+    let benchmarks: [(&str, fn()); 14] = [
+        ("backlog", database::backlog),
+        ("challenges", database::challenges),
         ("load", database::load),
         ("chaos", database::chaos),
         ("repeat", database::repeat),

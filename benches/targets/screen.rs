@@ -95,7 +95,7 @@ pub fn crowd() {
     pty.see("working")
         .press(&"n".repeat(197))
         .see("of 201")
-        .press(":supply 12ms\rC");
+        .press("FF:supply 12ms\rC");
     watch(&mut pty, Duration::from_secs(8));
     let times = key_to_frame(
         &mut pty,
@@ -221,7 +221,7 @@ fn cpu_with_server(home: &Home, pty: &Pty) -> f64 {
 fn fast_playground() -> (Home, Pty) {
     let home = Home::new();
     let mut pty = Pty::sized(&home, &[], SIZE);
-    pty.see("working").press("++++");
+    pty.see("working").press("FF++++");
     (home, pty)
 }
 

@@ -34,7 +34,12 @@ impl JobFacts {
                 self.released = false;
                 self.highest_token = self.highest_token.max(token);
             }
-            EventKind::JobCompleted { epoch, .. } | EventKind::AttemptFailed { epoch, .. }
+            EventKind::LeaseRenewed(lease) if lease.epoch == self.epoch && !self.released => {
+                self.valid_until = lease.expires_ms.or(self.valid_until)
+            }
+            EventKind::JobCompleted { epoch, .. }
+            | EventKind::AttemptFailed { epoch, .. }
+            | EventKind::LeaseReleased { epoch, .. }
                 if *epoch == self.epoch =>
             {
                 self.release()

@@ -31,7 +31,7 @@ use crate::challenge::Challenge;
 use crate::error::{Error, Result};
 use crate::postgres::Target;
 use crate::program::Programs;
-use crate::{dirs, signals, text};
+use crate::{dirs, postgres, signals, text};
 
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -51,7 +51,10 @@ pub fn main() -> ExitCode {
     match dispatch(&cli) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
-            let message = text::without_passwords(&error.to_string());
+            let mut message = text::without_passwords(&error.to_string());
+            if let (Error::Environment(_), Some(cause)) = (&error, postgres::lack_of_room()) {
+                message = format!("{cause}\nWhat came of it: {message}");
+            }
             log::error!("{}", text::printable(&message));
             if !matches!(error, Error::Interrupted(_)) {
                 output::note(format_args!("error: {message}"));

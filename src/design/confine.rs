@@ -1,8 +1,7 @@
 //! Refuses statements that would leave the scratch schema or the simulated clock, and timeouts
 //! that PostgreSQL would refuse if it saw them.
 //!
-//! This reads the SQL, so it guards against accidents. What a hostile file can do is bounded by
-//! the role that runs it.
+//! This reads the SQL, so it is only the first guard: `postgres/reach.rs` has the second.
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
@@ -14,7 +13,11 @@ pub struct Confinement {
     pub simulated_clock: bool,
     /// On a server that is not the lab's own, the schemas that it already has.
     pub foreign_schemas: Option<Vec<String>>,
+    /// There, PostgreSQL is asked what each step has reached before it commits.
+    pub checks_commits: bool,
 }
+
+const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
 
 const SERVER_WIDE: &[&str] = &[
     "schema",
@@ -33,7 +36,7 @@ const SERVER_WIDE: &[&str] = &[
 
 impl Confinement {
     pub fn check(&self, step: &Step) -> Result<()> {
-        let mut found = None;
+        let mut found = self.unchecked_code(step).map(|why| (0, why));
         lex::visit_pieces(&step.text, &mut |piece| {
             let offence = |(before, rest): (&[Lexeme], &[Lexeme])| {
                 let message =
@@ -48,8 +51,29 @@ impl Confinement {
         })
     }
 
+    /// A routine that could do anything, where no check would come before its commit.
+    fn unchecked_code(&self, step: &Step) -> Option<String> {
+        self.foreign_schemas.as_ref()?;
+        let code = lex::code(&step.text);
+        let has = |words: &[&str]| code.iter().any(|token| token.is_any(words));
+        let body_has = |words: &[&str]| {
+            lex::any_piece(&step.text, |piece| {
+                piece.is_quoted && piece.code.iter().any(|token| token.is_any(words))
+            })
+        };
+
+        let when = match () {
+            () if !body_has(&["execute"]) => return None,
+            () if has(&["procedure"]) && body_has(&["commit"]) => "in a procedure that commits",
+            () if has(&["function", "procedure"]) && !self.checks_commits => "under `load`",
+            () => return None,
+        };
+        Some(format!(
+            "{when}, `EXECUTE` could leave the scratch schema unnoticed; {PRIVATE}"
+        ))
+    }
+
     fn offence(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
-        const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
         if self.foreign_schemas.is_some() {
             if dump::starts_dump(rest) {
                 return Some(format!(
@@ -79,6 +103,41 @@ impl Confinement {
                 let words = format!("{} {}", verb.text, what.text).to_uppercase();
                 (!alters_column)
                     .then(|| format!("`{words}` reaches outside the scratch schema; {PRIVATE}"))
+            }
+            // Without its schema, it is the lab's own, which looks at the sequence first.
+            [schema, dot, function, ..]
+                if schema.names("pg_catalog")
+                    && dot.is(".")
+                    && (function.names("setval") || function.names("nextval")) =>
+            {
+                Some(format!(
+                    "`pg_catalog.{0}` could move a sequence outside the scratch schema; write `{0}`, or leave out --database-url",
+                    function.text
+                ))
+            }
+            [on, what, ..]
+                if on.is("on")
+                    && what.is_any(&["database", "tablespace", "language", "parameter"])
+                    && lex::statement(before)
+                        .iter()
+                        .any(|verb| verb.is_any(&["grant", "revoke", "comment", "security"])) =>
+            {
+                Some(format!(
+                    "`ON {}` reaches outside the scratch schema; {PRIVATE}",
+                    what.text.to_uppercase()
+                ))
+            }
+            [function, open, name, ..]
+                if function.is_any(&["nextval", "setval"]) && open.is("(") =>
+            {
+                let (_, name) = name.contents()?;
+                let schema = lex::code(name)
+                    .first()?
+                    .identifier()
+                    .filter(|schema| name.contains('.') && schemas.contains(schema))?;
+                Some(format!(
+                    "schema `{schema}` is outside the scratch schema; {PRIVATE}"
+                ))
             }
             [function, ..] if function.is_any(&["pg_terminate_backend", "pg_cancel_backend"]) => {
                 Some(format!(

@@ -161,6 +161,11 @@ impl Design {
         self.sections.values().flat_map(|steps| steps.iter())
     }
 
+    pub fn claim_limits_attempts(&self) -> bool {
+        let mut params = self.steps(Op::Claim).iter().flat_map(|step| &step.params);
+        params.any(|param| param == "max_attempts")
+    }
+
     pub fn uses_param(&self, name: &str) -> bool {
         self.all_steps()
             .any(|step| step.params.iter().any(|param| param == name))

@@ -1,5 +1,6 @@
 //! Reads headers and sections, and resolves `extends` and `include`.
 
+use std::cell::Cell;
 use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
@@ -36,7 +37,7 @@ impl Design {
 }
 
 fn parse(source: &Arc<Source>) -> Result<Design> {
-    let mut design = parse_file(source, 0)?;
+    let mut design = parse_file(source, 0, &Cell::new(0))?;
 
     validate::check(&design, &source.at(0))?;
 
@@ -54,8 +55,9 @@ fn parse(source: &Arc<Source>) -> Result<Design> {
     Ok(design)
 }
 
-fn parse_file(source: &Arc<Source>, depth: usize) -> Result<Design> {
+fn parse_file(source: &Arc<Source>, depth: usize, bytes_read: &Cell<usize>) -> Result<Design> {
     let mut file = File {
+        bytes_read,
         source,
         depth,
         own: Design::default(),
@@ -80,6 +82,8 @@ fn parse_file(source: &Arc<Source>, depth: usize) -> Result<Design> {
 struct File<'a> {
     source: &'a Arc<Source>,
     depth: usize,
+    /// Of all the files that the design includes and extends.
+    bytes_read: &'a Cell<usize>,
     own: Design,
     parent: Option<Design>,
     /// Read once the design is whole.
@@ -235,7 +239,8 @@ impl File<'_> {
                 let parent = builtin::DESIGNS
                     .open(value, self.source.folder())
                     .map_err(|error| place.error(error))?;
-                self.parent = Some(parse_file(&parent, self.depth + 1)?);
+                self.count(&parent, place)?;
+                self.parent = Some(parse_file(&parent, self.depth + 1, self.bytes_read)?);
             }
             _ if value.parse::<u32>().is_ok_and(|version| version > 1) => {
                 return Err(
@@ -259,6 +264,19 @@ impl File<'_> {
         Ok(())
     }
 
+    /// A small file counts as a page, or reading it over and over would have no limit.
+    fn count(&self, read: &Source, place: &Place) -> Result<()> {
+        self.bytes_read
+            .update(|bytes| bytes + read.text.len().max(4096));
+        if self.bytes_read.get() > limits::INCLUDED_BYTES {
+            let limit = limits::INCLUDED_BYTES >> 20;
+            return Err(place.error(format!(
+                "the files that this design reads are over the limit of {limit} MiB in all"
+            )));
+        }
+        Ok(())
+    }
+
     fn include(&mut self, path: &str, place: &Place) -> Result<()> {
         let Some(section @ (Section::Schema | Section::Setup)) = self.section else {
             return Err(place.error("`include` belongs in the `schema` or `setup` section"));
@@ -270,6 +288,7 @@ impl File<'_> {
             return Err(place.error("`include` takes the path of a .sql file"));
         }
         let included = Source::read(&folder.join(path)).map_err(|error| place.error(error))?;
+        self.count(&included, place)?;
         let steps = Arc::make_mut(self.own.sections.entry(section).or_default());
         steps.extend(statements(&included)?);
         if steps.iter().map(|step| step.size() as u64).sum::<u64>() > limits::FILE_BYTES {

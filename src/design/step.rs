@@ -147,6 +147,13 @@ impl Step {
         self.text.len() + self.rows.as_ref().map_or(0, |rows| rows.text.len())
     }
 
+    pub fn is_call(&self) -> bool {
+        self.kind == StepKind::Utility
+            && lex::code(&self.text)
+                .first()
+                .is_some_and(|first| first.is("call"))
+    }
+
     pub fn ends_transaction(&self) -> bool {
         matches!(self.kind, StepKind::Commit | StepKind::Rollback)
     }

@@ -2,7 +2,7 @@
 
 use super::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
-const SINGLE_SLOTS: usize = 10;
+const SINGLE_SLOTS: usize = 11;
 
 /// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub enum Budget {
     SharedKey,
     Submission,
     Interruption,
+    /// Spent at the start by a schedule whose job kills every worker that takes it.
+    PoisonJob,
     Start(usize),
     Claim(usize),
     Task(usize),
@@ -41,6 +43,7 @@ impl Budget {
             Self::SharedKey => 7,
             Self::Submission => 8,
             Self::Interruption => 9,
+            Self::PoisonJob => 10,
             Self::Start(worker) => SINGLE_SLOTS + worker,
             Self::Claim(worker) => SINGLE_SLOTS + MAX_WORKERS + worker,
             Self::Task(task) => SINGLE_SLOTS + 2 * MAX_WORKERS + task,
@@ -66,6 +69,7 @@ impl Budget {
                 }
             }
             Self::Interruption => bound.interruptions,
+            Self::PoisonJob => bound.faults.min(1),
             Self::Start(_) => bound.faults.saturating_add(1),
             Self::Claim(_) => bound.claims,
             Self::Task(_) => bound.task_runs,

@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::plan::Plan;
-use crate::scenario::{ActorFault, Command, Spawn};
+use crate::scenario::{ActorFault, Command, Enqueue, Spawn};
 
 /// Some first lines, and what they cost.
 pub type Cast = (Vec<Command>, Vec<Budget>);
@@ -13,7 +13,21 @@ pub fn all(plan: &Plan) -> Vec<Cast> {
         sources.push((vec![], vec![Budget::Producers, Budget::SharedKey]));
     }
 
-    combine(&combine(&sources, &spawns(plan)), &skews(plan))
+    let mut casts = combine(&combine(&sources, &spawns(plan)), &skews(plan));
+    casts.extend(poison_job(plan));
+    casts
+}
+
+/// One fault cannot use up a job's attempts. A poison job does, and the drain shows what then becomes of it.
+fn poison_job(plan: &Plan) -> Option<Cast> {
+    let job = Command::Enqueue(Enqueue {
+        count: 1,
+        poison: true,
+        ..Enqueue::default()
+    });
+
+    (plan.scenario.design.claim_limits_attempts() && plan.bound.jobs > 0)
+        .then(|| (vec![job], vec![Budget::PoisonJob]))
 }
 
 fn combine(firsts: &[Cast], seconds: &[Cast]) -> Vec<Cast> {

@@ -56,6 +56,9 @@ impl Choice {
 
 /// Every choice that the bound has room for.
 pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
+    if node.used.of(Budget::PoisonJob) > 0 {
+        return Vec::new();
+    }
     let mut choices = Choices {
         plan,
         situation,

@@ -144,7 +144,13 @@ impl History {
                     life.row = Some(change);
                 }
                 // Free-running workers are audited only at the end; until then their word is all there is.
-                EventKind::JobCompleted { .. } if self.header.free_running => {
+                // So it is in another program's log.
+                EventKind::LeaseReleased { .. } if phase.state == JobState::Running => {
+                    phase.state = JobState::Queued
+                }
+                EventKind::JobCompleted { .. }
+                    if self.header.free_running || self.header.version == 0 =>
+                {
                     phase.state = JobState::Succeeded
                 }
                 EventKind::EffectCommitted(effect) => {

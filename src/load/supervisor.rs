@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::postgres::Lab;
 use crate::scenario::Fault;
 use crate::trace::{EventKind, Recorder};
+use crate::waiting::Stopwatch;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How often the open jobs are counted while there is no sign of the end.
@@ -32,7 +33,11 @@ pub struct Supervisor<'a> {
     /// The numbers of completed jobs at which the server is still to crash, the next one last.
     crash_points: Vec<u64>,
     fewest_open: u64,
-    last_progress: Instant,
+    /// It leaves out the time for which the process was suspended, which is no step's and no job's fault.
+    stopwatch: Stopwatch,
+    last_progress: Duration,
+    /// Each worker's step, and when it was first seen to be waiting.
+    waiting: Vec<Option<(Tick, Duration)>>,
     last_count: Instant,
 }
 
@@ -63,7 +68,9 @@ impl<'a> Supervisor<'a> {
             stall_limit: (longest_attempt * 2).to_duration() + COUNT_INTERVAL,
             crash_points,
             fewest_open: jobs,
-            last_progress: Instant::now(),
+            stopwatch: Stopwatch::start(),
+            last_progress: Duration::ZERO,
+            waiting: vec![None; plan.workers],
             last_count: Instant::now(),
         }
     }
@@ -125,25 +132,34 @@ impl<'a> Supervisor<'a> {
     /// Whether every job has ended and every worker has let go, or nothing has ended for too long.
     async fn is_over(&mut self) -> Result<bool> {
         let open = self.lab.observer.count_open().await?;
+        let now = self.stopwatch.read();
         self.last_count = Instant::now();
 
         if open < self.fewest_open {
             self.fewest_open = open;
-            self.last_progress = self.last_count;
+            self.last_progress = now;
         }
 
         let is_done = open == 0 && self.shared.tally.borrow().busy == 0;
-        Ok(is_done || self.last_progress.elapsed() > self.stall_limit)
+        Ok(is_done || now - self.last_progress > self.stall_limit)
     }
 
-    fn check_step_timeout(&self) -> Result<()> {
-        let host = &self.lab.host;
-        let Some(cutoff) = self.shared.elapsed().checked_sub(host.step_timeout) else {
-            return Ok(());
-        };
+    fn check_step_timeout(&mut self) -> Result<()> {
+        let (host, now) = (&self.lab.host, self.stopwatch.read());
 
-        for pending in self.shared.tally.borrow().pending.iter().flatten() {
-            if pending.sent < Tick::from(cutoff) {
+        for (pending, seen) in self
+            .shared
+            .tally
+            .borrow()
+            .pending
+            .iter()
+            .zip(&mut self.waiting)
+        {
+            let Some(pending) = pending else { continue };
+            seen.take_if(|(sent, _)| *sent != pending.sent);
+            let (_, since) = seen.get_or_insert((pending.sent, now));
+
+            if now - *since > host.step_timeout {
                 let step = &self.shared.design.steps(pending.op)[pending.index];
                 return Err(host.too_slow(step, &format!("a step of `{}`", pending.op)));
             }

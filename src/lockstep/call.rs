@@ -49,6 +49,8 @@ pub enum Action {
     ReadTimeouts,
     /// Has it written or locked anything that another session could run into?
     HoldsLocks,
+    /// Would its commit change anything outside the scratch schema?
+    CheckReach,
 }
 
 #[derive(Debug, Clone, Hash)]
@@ -63,6 +65,8 @@ pub enum Answer {
     TooSlow,
     Timeouts(Timeouts),
     HoldsLocks(bool),
+    /// What it would change there.
+    Reaches(String),
 }
 
 /// The jobs to look at, or all of them.
@@ -73,7 +77,10 @@ pub type Seen = Arc<Observation>;
 
 impl Action {
     pub fn only_reads(&self) -> bool {
-        matches!(self, Self::ReadTimeouts | Self::HoldsLocks)
+        matches!(
+            self,
+            Self::ReadTimeouts | Self::HoldsLocks | Self::CheckReach
+        )
     }
 
     pub fn rolls_back(&self) -> bool {

@@ -14,6 +14,7 @@ use crate::design::Step;
 use crate::error::{Error, Result};
 use crate::model::Op;
 use crate::postgres::{BackendId, Conn, Failure, Lab, Reply, Rows, Suspended};
+use crate::waiting::Stopwatch;
 
 /// Between two questions to the server about a statement that is slow rather than blocked.
 const POLL: Duration = Duration::from_millis(2);
@@ -119,6 +120,15 @@ impl Connections {
                     timeouts => Ok(Answer::Timeouts(timeouts.unwrap_or_default())),
                 };
             }
+            Action::CheckReach => {
+                let Some(reach) = &self.lab.observer.reach else {
+                    return Ok(Answer::Done);
+                };
+                return Ok(reach
+                    .reached(&conn)
+                    .await?
+                    .map_or(Answer::Done, Answer::Reaches));
+            }
             Action::HoldsLocks => {
                 return self.holds_locks(session).await.map(Answer::HoldsLocks);
             }
@@ -151,10 +161,11 @@ impl Connections {
         let Connection { conn, running, .. } = &self.open[&session];
 
         // To lock a row takes a transaction id, and asking for that is far cheaper than `pg_locks`.
-        if running.is_none() && !self.has_advisory_locks {
-            return Ok(conn.has_transaction_id().await.unwrap_or(true));
+        match running {
+            _ if self.has_advisory_locks => self.lab.observer.holds_locks(conn.backend()).await,
+            Some(_) => self.lab.observer.has_transaction_id(conn.backend()).await,
+            None => Ok(conn.has_transaction_id().await.unwrap_or(true)),
         }
-        self.lab.observer.holds_locks(conn.backend()).await
     }
 
     fn start(&mut self, session: SessionId, work: impl Future<Output = Reply> + 'static) {
@@ -186,7 +197,8 @@ impl Connections {
         let began = Instant::now();
         let mut eager = if likely_held { EAGER_QUESTIONS } else { 0 };
 
-        while began.elapsed() < self.lab.host.step_timeout {
+        let mut stopwatch = Stopwatch::start();
+        while stopwatch.read() < self.lab.host.step_timeout {
             let blockers = tokio::select! {
                 biased;
                 reply = &mut running => {

@@ -129,13 +129,7 @@ impl SqlFeatures {
 
     /// Whether a statement does the same inside a transaction that the lab has opened.
     pub fn can_wrap(&self, step: &Step) -> bool {
-        let is_call = || {
-            step.text
-                .get(..4)
-                .is_some_and(|word| word.eq_ignore_ascii_case("call"))
-        };
-
-        step.kind == StepKind::Query || (!self.procedures_commit && is_call())
+        step.kind == StepKind::Query || (!self.procedures_commit && step.is_call())
     }
 }
 

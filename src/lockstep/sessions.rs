@@ -21,7 +21,9 @@ use super::waits::WaitGraph;
 use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{Millis, Stop};
-use crate::postgres::{BuiltinParams, Failure, Lab, Reply, Rows, SessionKind, Timeouts};
+use crate::postgres::{
+    BuiltinParams, Failure, Lab, Reply, Rows, SessionKind, Timeouts, reach_refusal,
+};
 
 /// Each statement carries a `T` of its sender's, which comes back with the reply.
 #[derive(Debug, Clone)]
@@ -279,7 +281,9 @@ impl<T> Sessions<T> {
         let can_wrap = driver.features.can_wrap(request.step());
         let stop_at = if can_wrap { stop_at } else { StopAt::Nowhere };
         let may_be_held = stop_at != StopAt::Nowhere || self.could_block(driver, session);
-        let is_wrapped = can_wrap && may_be_held && !self.in_transaction(session);
+        // On the user's server, nothing commits before it has been checked.
+        let is_checked = !driver.lab().host.is_private();
+        let is_wrapped = can_wrap && (may_be_held || is_checked) && !self.in_transaction(session);
 
         let pending = PendingStatement {
             request,
@@ -375,7 +379,12 @@ impl<T> Sessions<T> {
         let may_stop = !self.is_abandoned(session);
 
         loop {
-            action = match self.call(driver, session, action).await? {
+            let answer = self.call(driver, session, action).await?;
+            if matches!(answer, Answer::Reply(Ok(_))) {
+                self.check_reach(driver, session, &pending).await?;
+            }
+
+            action = match answer {
                 Answer::Blocked(blockers) => {
                     return self.block(driver, session, pending, blockers).await;
                 }
@@ -399,6 +408,24 @@ impl<T> Sessions<T> {
                 }
                 _ => return Ok(Turn::TooSlow(session, pending.request)),
             };
+        }
+    }
+
+    async fn check_reach(
+        &self,
+        driver: &mut Driver,
+        session: SessionId,
+        pending: &PendingStatement<T>,
+    ) -> Result<()> {
+        let step = pending.request.step();
+        let is_open = pending.is_wrapped || self.in_transaction(session);
+        if driver.lab().host.is_private() || !is_open || !driver.features.can_wrap(step) {
+            return Ok(());
+        }
+
+        match self.call(driver, session, Action::CheckReach).await? {
+            Answer::Reaches(name) => Err(reach_refusal(step, &name)),
+            _ => Ok(()),
         }
     }
 

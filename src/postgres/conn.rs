@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, TryStreamExt};
@@ -17,9 +18,10 @@ use super::backend::BackendId;
 use super::host::{Host, Role};
 use super::reply::{Failure, Reply, Rows};
 use crate::design::{Mode, Step, TIMEOUTS, read_timeout};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::model::{Millis, Op};
 use crate::value::Value;
+use crate::waiting;
 
 /// Rows beyond this are counted but not kept.
 const MAX_ROWS: usize = 100_000;
@@ -33,7 +35,10 @@ struct Inner {
     backend: BackendId,
     mode: Mode,
     schema: String,
+    /// How long the lab's own statements may go unanswered. A design's have the scheduler's limit.
+    patience: Option<Duration>,
     prepared: RefCell<HashMap<(Op, usize), Prepared>>,
+    own_queries: RefCell<HashMap<String, Prepared>>,
 }
 
 #[derive(Clone)]
@@ -53,6 +58,15 @@ pub struct Timeouts {
 
 impl Conn {
     pub(super) async fn open(host: &Host, role: Role) -> Result<Self> {
+        let opened = waiting::within(host.patience(), Self::start(host, role)).await;
+        opened.unwrap_or_else(|| {
+            Err(Error::Environment(
+                "the PostgreSQL server takes no connection".into(),
+            ))
+        })
+    }
+
+    async fn start(host: &Host, role: Role) -> Result<Self> {
         let client = host.connect(role).await?;
         let sql = format!("{}; SELECT pg_backend_pid()", Self::settings(host));
         let messages = client
@@ -70,13 +84,16 @@ impl Conn {
             backend,
             mode: host.mode,
             schema: host.schema().into(),
+            patience: matches!(role, Role::Observer).then(|| host.patience()),
             prepared: RefCell::default(),
+            own_queries: RefCell::default(),
         })))
     }
 
     pub(super) fn settings(host: &Host) -> String {
+        // Unlike UTC, GMT needs no time zone files.
         let mut sql = format!(
-            "SET search_path = {}; SET timezone = 'UTC'; SET client_min_messages = error; SET idle_session_timeout = 0",
+            "SET search_path = {}; SET timezone = 'GMT'; SET client_min_messages = error; SET idle_session_timeout = 0",
             host.search_path()
         );
         if host.mode != Mode::Free {
@@ -105,10 +122,47 @@ impl Conn {
 
     /// The lab's own SQL, or a design's that has no parameters.
     pub async fn batch(&self, sql: &str) -> Result<(), Failure> {
-        self.0
-            .client
-            .batch_execute(sql)
-            .await
+        self.answer(self.0.client.batch_execute(sql)).await
+    }
+
+    /// The first value that one of the lab's own queries returns. Its plan is kept.
+    pub(super) async fn first_value(
+        &self,
+        sql: &str,
+        values: &[Value],
+    ) -> Result<Option<Value>, Failure> {
+        let known = self.0.own_queries.borrow().get(sql).cloned();
+        let prepared = match known {
+            Some(prepared) => prepared,
+            None => {
+                let types: Vec<_> = values.iter().map(|value| value.ty.clone()).collect();
+                let prepared = self.prepare(sql, &types).await?;
+                self.0
+                    .own_queries
+                    .borrow_mut()
+                    .insert(sql.into(), prepared.clone());
+                prepared
+            }
+        };
+
+        let mut first = None;
+        let take = |row: Vec<Value>| first = first.take().or(row.into_iter().next());
+        self.for_each_row(&prepared, values, take).await?;
+        Ok(first)
+    }
+
+    async fn answer<T>(
+        &self,
+        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Failure> {
+        let answer = match self.0.patience {
+            Some(limit) => waiting::within(limit, work).await,
+            None => Some(work.await),
+        };
+
+        let silence = || Failure::raised(SqlState::CONNECTION_FAILURE, "no answer came");
+        answer
+            .ok_or_else(silence)?
             .map_err(|error| self.failure(&error))
     }
 
@@ -163,12 +217,7 @@ impl Conn {
     }
 
     pub(super) async fn prepare(&self, sql: &str, types: &[Type]) -> Result<Prepared, Failure> {
-        let statement = self
-            .0
-            .client
-            .prepare_typed(sql, types)
-            .await
-            .map_err(|error| self.failure(&error))?;
+        let statement = self.answer(self.0.client.prepare_typed(sql, types)).await?;
         let columns = statement
             .columns()
             .iter()
@@ -197,16 +246,16 @@ impl Conn {
             }
             Ok(stream.rows_affected().unwrap_or(0).max(returned))
         };
-        read.await.map_err(|error| self.failure(&error))
+        self.answer(read).await
     }
 
     /// Whether its open transaction has written or locked a row.
     pub async fn has_transaction_id(&self) -> Result<bool, Failure> {
-        let sql = "SELECT pg_catalog.pg_current_xact_id_if_assigned()";
-        let messages = self.0.client.simple_query(sql).await;
-
-        let messages = messages.map_err(|error| self.failure(&error))?;
-        Ok(texts(&messages).next().is_some())
+        let sql = "SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL";
+        Ok(self
+            .first_value(sql, &[])
+            .await?
+            .is_some_and(|has| !has.fails_guard()))
     }
 
     /// `SHOW` takes no snapshot, so asking changes nothing for a transaction.

@@ -7,9 +7,11 @@ use super::catalog;
 use super::conn::Conn;
 use super::host::{Host, Role};
 use super::params::{BuiltinParams, Scope};
+use super::reach::ReachCheck;
 use super::reply::Failure;
 use crate::design::{Design, Section, Step};
 use crate::error::{Error, Result};
+use crate::waiting;
 
 /// Whether a connection runs the design's `connect` section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,15 +39,24 @@ impl Connector {
         kind: SessionKind,
         params: &BuiltinParams,
     ) -> Result<()> {
-        for step in self
-            .design
-            .steps(Section::Connect)
-            .iter()
-            .filter(|_| kind == SessionKind::Worker)
-        {
+        if kind == SessionKind::Plain {
+            return Ok(());
+        }
+        let mut reach = None;
+        if self.design.connect_may_write() {
+            reach = ReachCheck::open(&self.host).await?;
+        }
+
+        let mut in_transaction = false;
+        for step in self.design.steps(Section::Connect) {
             let values = catalog::values(step, &Scope::default(), params)?;
-            self.within_limit(step, conn.run(None, step, &values))
-                .await?;
+            let work = self.within_limit(step, conn.run(None, step, &values));
+
+            match &reach {
+                Some(reach) => reach.around(conn, step, in_transaction, work).await?,
+                None => work.await?,
+            };
+            in_transaction = step.leaves_transaction_open(in_transaction);
         }
         Ok(())
     }
@@ -56,9 +67,9 @@ impl Connector {
         step: &Step,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T> {
-        let done = tokio::time::timeout(self.host.step_timeout, work)
+        let done = waiting::within(self.host.step_timeout, work)
             .await
-            .map_err(|_| self.host.too_slow(step, "this statement"))?;
+            .ok_or_else(|| self.host.too_slow(step, "this statement"))?;
         done.map_err(|failure| self.mistake(step, &failure))
     }
 

@@ -78,6 +78,12 @@ impl Host {
             .context(FAILED)
     }
 
+    /// How long the server may leave the lab's own statements unanswered. Under `load` they read millions of rows.
+    pub(super) fn patience(&self) -> Duration {
+        let more = if self.mode == Mode::Free { 300 } else { 10 };
+        self.step_timeout + Duration::from_secs(more)
+    }
+
     pub fn is_private(&self) -> bool {
         matches!(self.kind, Kind::Private(_))
     }
@@ -116,6 +122,7 @@ impl Host {
         Confinement {
             simulated_clock: self.mode == Mode::Simulated,
             foreign_schemas,
+            checks_commits: self.mode != Mode::Free,
         }
     }
 

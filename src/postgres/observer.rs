@@ -1,6 +1,7 @@
 //! The lab's own connection. It sees only what has been committed, which is what verdicts rest on.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::future::join;
 use lean_string::LeanString;
@@ -11,12 +12,17 @@ use super::catalog::{self, mistake, own_failure};
 use super::conn::{Conn, Prepared};
 use super::host::{Host, Role};
 use super::params::{BuiltinParams, Scope};
+use super::reach::ReachCheck;
 use super::reply::Failure;
 use super::rules::RuleQueries;
 use crate::design::{Design, Mode, Section, Step};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{JobState, Token};
 use crate::value::{Timestamp, Value};
+use crate::waiting::Stopwatch;
+
+/// A backend ends within this, unless something keeps it.
+const EAGER_WAIT: Duration = Duration::from_millis(10);
 
 /// A job's id in the queue's own tables, as text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,6 +62,9 @@ pub struct Observer {
     blockers: Prepared,
     locks: Prepared,
     move_stop: Prepared,
+    patience: Duration,
+    /// Absent on the private server.
+    pub reach: Option<ReachCheck>,
 }
 
 struct Query {
@@ -71,7 +80,7 @@ impl Observer {
         let conn = Conn::open(host, Role::Observer).await?;
         // Its commits must not flush the log, or they would save a design's asynchronous ones.
         let mut settings =
-            "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'"
+            "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'; SET jit = off"
                 .to_owned();
         if host.mode != Mode::Free {
             // An actor that holds a table lock will not let go while the observer waits. A vacuum will.
@@ -106,6 +115,8 @@ impl Observer {
         .await?;
 
         Ok(Self {
+            reach: (!host.is_private()).then(|| ReachCheck::beside(host, conn.clone())),
+            patience: host.step_timeout,
             conn,
             mode: host.mode,
             jobs,
@@ -224,19 +235,53 @@ impl Observer {
     }
 
     pub async fn cancel(&self, backend: BackendId) -> Result<()> {
-        self.ask(&format!("SELECT pg_cancel_backend({})", backend.0))
-            .await
-            .map(drop)
+        let backend = [Value::integer(backend.0)];
+        let cancelled = self
+            .conn
+            .first_value("SELECT pg_cancel_backend($1)", &backend)
+            .await;
+        cancelled.map(drop).map_err(own_failure)
     }
 
     /// A closed connection's locks outlive its socket for a moment.
     pub async fn wait_until_gone(&self, backend: BackendId) -> Result<()> {
-        let query = format!(
-            "SELECT 1 FROM pg_locks WHERE pid = {0} UNION ALL SELECT 1 FROM pg_stat_get_activity({0})",
-            backend.0
-        );
-        while self.ask(&query).await?.is_some() {}
+        // A pooler keeps the backend, and only frees its locks.
+        let query = match self.reach {
+            Some(_) => "SELECT 1 FROM pg_locks WHERE pid = $1",
+            None => {
+                "SELECT 1 FROM pg_locks WHERE pid = $1 UNION ALL SELECT 1 FROM pg_stat_get_activity($1)"
+            }
+        };
+        let (backend, mut stopwatch) = ([Value::integer(backend.0)], Stopwatch::start());
+
+        while self
+            .conn
+            .first_value(query, &backend)
+            .await
+            .map_err(own_failure)?
+            .is_some()
+        {
+            match stopwatch.read() {
+                waited if waited > self.patience => {
+                    return Err(Error::Environment(
+                        "a closed connection still holds its locks; if there is a pooler, have it run DISCARD ALL when a client leaves".into(),
+                    ));
+                }
+                waited if waited > EAGER_WAIT => tokio::time::sleep(EAGER_WAIT).await,
+                _ => {}
+            }
+        }
         Ok(())
+    }
+
+    /// Whether a backend has written or locked a row in its open transaction. Cheaper than [`Self::holds_locks`].
+    pub async fn has_transaction_id(&self, backend: BackendId) -> Result<bool> {
+        let query = "SELECT 1 FROM pg_stat_get_activity($1) WHERE backend_xid IS NOT NULL";
+        let found = self
+            .conn
+            .first_value(query, &[Value::integer(backend.0)])
+            .await;
+        Ok(found.map_err(own_failure)?.is_some())
     }
 
     /// Whether a backend has written or locked a row in its open transaction, or holds an advisory lock.
@@ -274,22 +319,14 @@ impl Observer {
     }
 
     pub async fn real_time(&self) -> Result<Timestamp> {
-        Ok(self
-            .ask("SELECT pg_catalog.clock_timestamp()")
-            .await?
+        let now = self
+            .conn
+            .first_value("SELECT pg_catalog.clock_timestamp()", &[])
+            .await;
+        Ok(now
+            .map_err(own_failure)?
             .and_then(|now| now.as_timestamp())
             .unwrap_or_default())
-    }
-
-    /// The first value that one of the lab's own queries returns.
-    pub(super) async fn ask(&self, sql: &str) -> Result<Option<Value>> {
-        let rows = self
-            .conn
-            .client()
-            .query_typed(sql, &[])
-            .await
-            .map_err(|error| own_failure(self.conn.failure(&error)))?;
-        Ok(rows.first().map(|row| row.get(0)))
     }
 
     pub fn is_closed(&self) -> bool {

@@ -9,8 +9,10 @@ use super::catalog::own_failure;
 use super::conn::Conn;
 use super::connector::Connector;
 use super::host::Host;
+use super::reach::ReachCheck;
 use crate::design::{Design, InstallAction, Section, Step, install_actions};
 use crate::error::Result;
+use crate::waiting;
 
 const SECTIONS: [Section; 2] = [Section::Schema, Section::Setup];
 
@@ -44,11 +46,14 @@ impl<'a> InstallPlan<'a> {
         let mut installer = Installer {
             connector,
             conn,
+            reach: ReachCheck::open(&connector.host).await?,
+            in_transaction: false,
             left_out: Vec::new(),
         };
 
         for (step, action) in &self.0 {
             installer.perform(step, action).await?;
+            installer.in_transaction = step.leaves_transaction_open(installer.in_transaction);
         }
         // An install script may have changed its session, or left its `BEGIN` open.
         conn.batch("COMMIT").await.map_err(own_failure)?;
@@ -59,6 +64,8 @@ impl<'a> InstallPlan<'a> {
 struct Installer<'a> {
     connector: &'a Connector,
     conn: &'a Conn,
+    reach: Option<ReachCheck>,
+    in_transaction: bool,
     /// Extensions of a dump that could not be installed. Most serve monitoring, and are never missed.
     left_out: Vec<&'a str>,
 }
@@ -84,6 +91,18 @@ impl<'a> Installer<'a> {
     }
 
     async fn send(&self, step: &Step, sql: &str) -> Result<()> {
+        let work = self.send_unchecked(step, sql);
+        match &self.reach {
+            Some(reach) => {
+                reach
+                    .around(self.conn, step, self.in_transaction, work)
+                    .await
+            }
+            None => work.await,
+        }
+    }
+
+    async fn send_unchecked(&self, step: &Step, sql: &str) -> Result<()> {
         let host = &self.connector.host;
         let sent = async {
             match &step.rows {
@@ -95,9 +114,9 @@ impl<'a> Installer<'a> {
                     .map_err(|failure| (failure, None)),
             }
         };
-        let sent = tokio::time::timeout(host.step_timeout, sent)
+        let sent = waiting::within(host.step_timeout, sent)
             .await
-            .map_err(|_| host.too_slow(step, "this statement"))?;
+            .ok_or_else(|| host.too_slow(step, "this statement"))?;
         let Err((mut failure, line)) = sent else {
             return Ok(());
         };

@@ -25,7 +25,7 @@ pub struct Snapshotter {
     in_row_order: Prepared,
     delete: Prepared,
     insert: Prepared,
-    /// Where the role cannot silence triggers, these switch them off and on again.
+    /// Where the role cannot silence triggers and rules, these switch them off and on again.
     triggers: (String, String),
 }
 
@@ -59,14 +59,8 @@ impl Snapshotter {
                 deletes.push(format!("d{n} AS (DELETE FROM ONLY {name})"));
                 inserts.push(format!("i{n} AS (INSERT INTO {name} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM unnest(${n}::{name}[]))"));
                 for trigger in relation.get::<_, Vec<String>>("triggers") {
-                    _ = write!(
-                        triggers.0,
-                        "ALTER TABLE ONLY {name} DISABLE TRIGGER {trigger};"
-                    );
-                    _ = write!(
-                        triggers.1,
-                        "ALTER TABLE ONLY {name} ENABLE TRIGGER {trigger};"
-                    );
+                    _ = write!(triggers.0, "ALTER TABLE ONLY {name} DISABLE {trigger};");
+                    _ = write!(triggers.1, "ALTER TABLE ONLY {name} ENABLE {trigger};");
                 }
                 tables.push(name);
             }
@@ -85,7 +79,9 @@ impl Snapshotter {
                 .map_err(own_failure)
         };
         let read = format!("SELECT {}", reads.join(", "));
-        Ok(Self {
+        // A rule is applied as its statement is prepared.
+        conn.batch(&triggers.0).await.map_err(own_failure)?;
+        let snapshotter = Self {
             sorted: prepare(read.replace("/* order */", "ORDER BY 1"), 0).await?,
             in_row_order: prepare(read, 0).await?,
             delete: prepare(format!("{} SELECT", with(deletes)), 0).await?,
@@ -98,7 +94,11 @@ impl Snapshotter {
             is_private,
             tables,
             triggers,
-        })
+        };
+        conn.batch(&snapshotter.triggers.1)
+            .await
+            .map_err(own_failure)?;
+        Ok(snapshotter)
     }
 
     /// Each with its schema, and quoted.

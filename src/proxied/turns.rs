@@ -12,6 +12,7 @@ use crate::postgres::BackendId;
 use crate::program::Reply;
 use crate::queue::Job;
 use crate::trace::{EventKind, ExitReason, StepRecord};
+use crate::waiting::Stopwatch;
 use crate::{signals, text};
 
 /// Most statements are done by then, and need no question to the server about locks.
@@ -145,7 +146,7 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
     let worker = &mut crew.workers[place.worker];
     let session = worker.sessions.entry(place.link).or_default();
     let was_waiting = session.waits.take().is_some();
-    let began = Instant::now();
+    let mut stopwatch = Stopwatch::start();
 
     let (backend, blockers) = loop {
         signals::check()?;
@@ -159,7 +160,7 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
             return finish(crew, place, reply, is_commanded).await;
         }
 
-        if began.elapsed() > crew.lab.host.step_timeout {
+        if stopwatch.read() > crew.lab.host.step_timeout {
             let sql = link
                 .statement_in_flight()
                 .map_or("", |statement| &statement.sql);
@@ -170,7 +171,7 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
                 Millis::from(crew.lab.host.step_timeout)
             )));
         }
-        if began.elapsed() > HEAD_START {
+        if stopwatch.read() > HEAD_START {
             let blockers = crew.lab.observer.blockers(backend).await?;
             if !blockers.is_empty() {
                 break (backend, blockers);

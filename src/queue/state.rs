@@ -17,6 +17,8 @@ use crate::worker::Ending;
 
 /// How many jobs end between two vacuums.
 const VACUUM_EVERY: usize = 1000;
+/// Any plan will do for fewer.
+const FEW_JOBS: usize = 128;
 
 #[derive(Debug, Clone, Default)]
 pub struct Queue {
@@ -31,6 +33,8 @@ pub struct Queue {
     pub observed_at: Option<Millis>,
     /// How many jobs had ended when dead rows were last cleared.
     vacuumed_at: usize,
+    /// How many there were in all.
+    planned_for: usize,
 }
 
 impl Queue {
@@ -109,12 +113,15 @@ impl Queue {
         }
     }
 
-    /// Whether enough jobs have ended since this last said so.
+    /// Whether enough jobs have ended since this last said so, or so many have come that the plans
+    /// which PostgreSQL keeps, made for a smaller table, would read all of it.
     pub fn take_vacuum_turn(&mut self) -> bool {
         let ended = self.jobs.all().len() - self.jobs.open_count();
-        let is_due = ended >= self.vacuumed_at + VACUUM_EVERY;
+        let has_doubled = self.jobs.all().len() >= (self.planned_for * 2).max(FEW_JOBS);
+        let is_due = has_doubled || ended >= self.vacuumed_at + VACUUM_EVERY;
 
         if is_due {
+            self.planned_for = self.jobs.all().len();
             self.vacuumed_at = ended;
         }
         is_due

@@ -142,7 +142,7 @@ impl<'a> Words<'a> {
             return Ok(Command::StepInto(target));
         }
         let count = match self.rest.pop_front() {
-            Some(count) => number(count, 1, 1000)?,
+            Some(count) => number(count, 1, limits::MOVES_PER_LINE)?,
             None => 1,
         };
 
@@ -224,6 +224,12 @@ impl<'a> Words<'a> {
                 }
                 "heartbeat" => spawn.heartbeat = Some(self.duration_from(value).parse()?),
                 "job" => spawn.job = Some(number(value, 1, u32::MAX)?),
+                "name" if value.chars().count() > limits::NAME_CHARS => {
+                    return Err(format!(
+                        "a name has at most {} characters",
+                        limits::NAME_CHARS
+                    ));
+                }
                 "name" => spawn.name = Some(value.into()),
                 _ => spawn.once = true,
             }

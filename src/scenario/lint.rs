@@ -1,6 +1,6 @@
 //! Mistakes in a script that show without running it.
 
-use super::command::{Command, Point, TaskRun};
+use super::command::{Command, Fault, Point, TaskRun};
 use super::definition::Scenario;
 use crate::design::{Design, Section};
 use crate::error::Result;
@@ -9,6 +9,8 @@ use crate::{limits, text};
 
 pub fn check(scenario: &Scenario) -> Result<()> {
     let mut workers: Vec<&ActorName> = Vec::new();
+    // Those that can only go if a later line sends them away.
+    let mut staying: Vec<&ActorName> = Vec::new();
     let mut jobs = scenario.settings.jobs;
     // Chaos and recovery bring in workers that the script never spawned.
     let mut workers_are_known = true;
@@ -19,13 +21,19 @@ pub fn check(scenario: &Scenario) -> Result<()> {
                 .filter(|name| !workers.contains(name)),
         );
         match &line.command {
+            Command::Spawn(spawn) if !spawn.once && !staying.contains(&&spawn.worker) => {
+                staying.push(&spawn.worker)
+            }
+            Command::Fault(Fault::On(gone, _)) | Command::Arm(Fault::On(gone, _), ..) => {
+                staying.retain(|name| !name.eq_ignore_ascii_case(gone))
+            }
             Command::Enqueue(enqueue) => jobs += enqueue.count,
             Command::Recover | Command::Chaos(true) => workers_are_known = false,
             _ => {}
         }
-        if workers.len() > limits::WORKERS {
+        if staying.len() > limits::WORKERS {
             return Err(place.error(format!(
-                "this is more than the limit of {} workers",
+                "this is more than the limit of {} workers at once",
                 limits::WORKERS
             )));
         }

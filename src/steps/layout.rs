@@ -119,13 +119,28 @@ impl<'a> Columns<'a> {
         }
 
         let mut pieces = Vec::new();
-        for &column in &self.actors {
+        for (index, &column) in self.actors.iter().enumerate() {
             let bracket = match (was_open.contains(column), row.open.contains(column)) {
                 (false, true) => "╭ ",
                 (true, true) => "│ ",
                 (true, false) => "╰ ",
                 (false, false) => "  ",
             };
+            // With nothing to the right of it, a remark may run on.
+            let later = &self.actors[index + 1..];
+            if column == actor
+                && row.number.is_none()
+                && row.database.is_empty()
+                && !later.iter().any(|other| row.open.contains(other))
+            {
+                let room = self.actor_width * (later.len() + 1) + self.database_width - 2;
+                pieces.extend([
+                    (bracket.into(), Tone::Plain),
+                    (signed(row, &self.pointing(row), room), row.tone),
+                ]);
+                break;
+            }
+
             let words = match column == actor {
                 true => signed(row, &self.pointing(row), self.actor_width - 2),
                 false => " ".repeat(self.actor_width - 2),

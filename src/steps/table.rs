@@ -1,7 +1,7 @@
 //! Folds events into rows: each statement, with what came of it.
 
 use crate::history::{History, Moment};
-use crate::model::{ActorName, JobId, JobState, Millis, Op, Stop};
+use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op, Stop};
 use crate::scenario::Fault;
 use crate::text;
 use crate::trace::narrate::{self, Tone};
@@ -134,7 +134,9 @@ impl Builder<'_> {
 
     fn statement(&mut self, at: Moment, t: Millis, step: &StepRecord) {
         let actor = &step.worker;
-        let name = if step.of > 1 && step.sql.is_none() {
+        let name = if step.is_operators() {
+            step.values.clone()
+        } else if step.of > 1 && step.sql.is_none() {
             step.step.to_string()
         } else {
             step.name()
@@ -325,9 +327,16 @@ impl Builder<'_> {
                 return;
             };
             row.tone = Tone::Harm;
-            let summary = violation.summary();
-            match row.database.last_mut() {
-                Some((said, tone)) if summary.ends_with(said.as_str()) => *tone = Tone::Harm,
+            let summary = match violation.guarantee {
+                Guarantee::NoStaleWrite if row.actor.is_some() => "stale".into(),
+                _ => violation.summary(),
+            };
+            match row
+                .database
+                .iter_mut()
+                .find(|(said, _)| summary.ends_with(said.as_str()))
+            {
+                Some((_, tone)) => *tone = Tone::Harm,
                 _ if row.actor.is_none() && row.words.is_empty() => row.words = summary,
                 _ => row
                     .database

@@ -114,6 +114,11 @@ pub enum EventKind {
         job_id: JobId,
         epoch: Epoch,
     },
+    /// In another program's log: the lease was over before its expiry.
+    LeaseReleased {
+        job_id: JobId,
+        epoch: Epoch,
+    },
     ExecutionStarted {
         worker: ActorName,
         job_id: JobId,
@@ -365,6 +370,7 @@ impl EventKind {
         match self {
             Self::JobEnqueued { job_id, .. }
             | Self::LeaseExpired { job_id, .. }
+            | Self::LeaseReleased { job_id, .. }
             | Self::ExecutionStarted { job_id, .. }
             | Self::Delivered { job_id, .. }
             | Self::JobCompleted { job_id, .. }

@@ -1,22 +1,36 @@
-//! Reads lines that another program wrote, or a person edited, and fills in what they leave out.
+//! Reads lines that another program wrote, or a person edited.
 
-use std::collections::HashMap;
+use std::mem::discriminant;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::event::{EventKind, ExitReason};
+use super::claims::{Claims, Entry};
+use super::event::{Event, EventKind, ExitReason};
 use super::header::VERSION;
-use crate::model::{ActorName, Epoch, JobId, Millis, Token};
+use crate::model::{ActorName, JobId, Millis, Token};
 
 /// Lines with no time of their own are drawn this far apart.
 const UNTIMED_GAP: Millis = Millis(100);
 /// Any other name in another program's log may mean something else there.
-const SHARED_EVENTS: [&str; 4] = [
+const SHARED_EVENTS: [&str; 5] = [
     "lease_acquired",
     "execution_started",
     "stale_write_blocked",
+    "commit_ok",
     "worker_exit",
+];
+/// The reasons of a `worker_exit` which say that its job was given back.
+const GIVING_BACK: [&str; 8] = [
+    "success",
+    "completed",
+    "failed",
+    "stopped",
+    "released",
+    "requeued",
+    "retry",
+    "gave_back",
 ];
 
 pub enum LineError {
@@ -27,40 +41,52 @@ pub enum LineError {
     Malformed(String),
 }
 
-#[derive(Default)]
-pub struct ForeignParser {
-    /// The first `ts`, in milliseconds since 1970.
-    origin: Option<i64>,
-    is_timed: bool,
-    untimed: Millis,
-    epochs: HashMap<JobId, Epoch>,
-    /// Claims whose worker has not left, oldest first.
-    holders: Vec<Holder>,
-    unnamed: u32,
+/// A time in a log, in microseconds: two lines of one millisecond still have an order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum LogTime {
+    SinceStart(i64),
+    Since1970(i64),
 }
 
-#[derive(Clone)]
-struct Holder {
+struct LogLine {
+    time: Option<LogTime>,
+    expires: Option<LogTime>,
+    entry: Entry,
+}
+
+/// The fields of the events that only other programs write, or that say more there.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
     worker: ActorName,
-    job: JobId,
+    job_id: JobId,
     token: Option<Token>,
-    was_blocked: bool,
+    reason: Value,
+}
+
+/// Keeps a log's lines until it has them all, since people join several hosts' logs end to end.
+#[derive(Default)]
+pub struct ForeignParser {
+    lines: Vec<LogLine>,
+    /// The line in hand has a time that cannot be read.
+    pub has_bad_time: bool,
 }
 
 impl ForeignParser {
-    /// `ours` says whether a header has come before this line.
+    /// `ours` says whether a header has come before this line. Returns an event only if it is ours.
     pub fn parse(
         &mut self,
         line: &str,
         ours: bool,
-    ) -> Result<(Option<Millis>, EventKind), LineError> {
+    ) -> Result<Option<(Option<Millis>, EventKind)>, LineError> {
         let mut fields: Map<String, Value> =
             serde_json::from_str(line).map_err(|error| LineError::NotAnObject {
                 column: error.column(),
             })?;
-        let has_own_time = fields.contains_key("t_ms");
-        let t = self.time(&fields);
         tidy(&mut fields);
+        let (time, expires) = (time_of(&fields), expiry_of(&fields));
+        let has_bad_time = (time.is_none() && fields.contains_key("ts"))
+            || (expires.is_none() && fields.contains_key("lease_expires_at"));
 
         let name = fields
             .get("event")
@@ -80,128 +106,154 @@ impl ForeignParser {
             return Err(LineError::Malformed(why));
         }
 
-        let mut kind = match serde_json::from_value(fields.into()) {
-            Ok(EventKind::RunStarted(_)) if !is_header => EventKind::Unknown,
-            Ok(kind) => kind,
+        let entry = match entry(&name, fields.into(), ours) {
+            Ok(Entry::Event(EventKind::Unknown)) => return Ok(None),
+            Ok(Entry::Event(EventKind::RunStarted(_))) if !is_header => return Ok(None),
+            Ok(Entry::Event(kind)) if ours || is_header => {
+                return Ok(Some((time.and_then(|time| time.since(None)), kind)));
+            }
+            Ok(entry) => entry,
             Err(error) if ours || is_header || SHARED_EVENTS.contains(&name.as_str()) => {
                 return Err(LineError::Malformed(format!(
                     "this `{name}` cannot be read: {error}"
                 )));
             }
-            Err(_) => EventKind::Unknown,
+            Err(_) => return Ok(None),
         };
-        if ours || kind == EventKind::Unknown {
-            return Ok((t, kind));
-        }
 
-        self.complete(&mut kind, has_own_time);
-        let gap = (!self.is_timed).then_some(self.untimed);
-        self.untimed += UNTIMED_GAP;
-        Ok((t.or(gap), kind))
-    }
-
-    fn time(&mut self, fields: &Map<String, Value>) -> Option<Millis> {
-        // Milliseconds since 1970, and not since the start of the run.
-        let is_absolute = |ms: f64| ms > 1e12;
-        let absolute = match (fields.get("t_ms").and_then(number), fields.get("ts")) {
-            (Some(ms), _) if !is_absolute(ms) => {
-                self.is_timed = true;
-                return Some(Millis(ms as i64));
-            }
-            (Some(ms), _) => ms as i64,
-            (None, Some(ts)) => match number(ts) {
-                Some(ms) if is_absolute(ms) => ms as i64,
-                Some(seconds) => (seconds * 1000.0).round() as i64,
-                None => iso_millis(ts.as_str()?.trim())?,
-            },
-            (None, None) => return None,
-        };
-        self.is_timed = true;
-        Some(Millis(absolute) - Millis(*self.origin.get_or_insert(absolute)))
-    }
-
-    fn complete(&mut self, kind: &mut EventKind, has_own_time: bool) {
-        match kind {
-            EventKind::LeaseAcquired(lease) => {
-                let lease = Arc::make_mut(lease);
-                if lease.worker.is_empty() {
-                    self.unnamed += 1;
-                    lease.worker = format!("?{}", self.unnamed).as_str().into();
-                }
-                let epoch = self.epochs.entry(lease.job_id.clone()).or_default();
-                *epoch = epoch.next().max(lease.epoch);
-                lease.epoch = *epoch;
-                // An expiry means nothing unless it counts from the same moment as the line's time.
-                let origin = Millis(self.origin.unwrap_or(0));
-                lease.expires_ms = lease
-                    .expires_ms
-                    .filter(|_| has_own_time)
-                    .map(|expires| expires - origin);
-                self.holders.retain(|holder| holder.worker != lease.worker);
-                self.holders
-                    .drain(..self.holders.len().saturating_sub(1000));
-                let (worker, job, token) = (
-                    lease.worker.clone(),
-                    lease.job_id.clone(),
-                    lease.token.clone(),
-                );
-                self.holders.push(Holder {
-                    worker,
-                    job,
-                    token,
-                    was_blocked: false,
-                });
-            }
-            EventKind::ExecutionStarted {
-                worker,
-                job_id,
-                token,
-            } => _ = self.identify(worker, job_id, token),
-            EventKind::StaleWriteBlocked(blocked) => {
-                if let Some(holder) = self.identify(
-                    &mut blocked.worker,
-                    &mut blocked.job_id,
-                    &blocked.stale_token,
-                ) {
-                    holder.was_blocked = true;
-                }
-            }
-            EventKind::WorkerExit { worker, reason } => {
-                let is_stale = *reason == ExitReason::Stale;
-                let likely = self
-                    .holders
-                    .iter()
-                    .rfind(|holder| holder.was_blocked == is_stale);
-                if worker.is_empty() {
-                    *worker = likely
-                        .or(self.holders.first())
-                        .map_or_else(|| "?".into(), |holder| holder.worker.clone());
-                }
-                self.holders.retain(|holder| holder.worker != *worker);
-            }
-            _ => {}
-        }
-    }
-
-    /// Fills in the worker and the job from the latest claim that agrees with what is given.
-    fn identify(
-        &mut self,
-        worker: &mut ActorName,
-        job: &mut JobId,
-        token: &Option<Token>,
-    ) -> Option<&mut Holder> {
-        let holder = self.holders.iter_mut().rfind(|holder| {
-            (worker.is_empty() || holder.worker == *worker)
-                && (job.is_empty() || holder.job == *job)
-                && (token.is_none() || holder.token == *token)
+        self.has_bad_time = has_bad_time;
+        self.lines.push(LogLine {
+            time,
+            expires,
+            entry,
         });
-        match &holder {
-            Some(holder) => (*worker, *job) = (holder.worker.clone(), holder.job.clone()),
-            None if worker.is_empty() => *worker = "?".into(),
-            None => {}
-        }
-        holder
+        Ok(None)
     }
+
+    /// The events of the lines so far, in the order of their times. A line with none stays after the one before it.
+    pub fn take_events(&mut self) -> impl Iterator<Item = Event> + use<> {
+        let mut lines = std::mem::take(&mut self.lines);
+        let mut latest = lines.iter().find_map(|line| line.time);
+        for line in &mut lines {
+            latest = line.time.or(latest);
+            line.time = latest;
+        }
+
+        let origin = lines
+            .iter()
+            .filter_map(|line| line.time)
+            .filter(|time| matches!(time, LogTime::Since1970(_)))
+            .min();
+        lines.sort_by_key(|line| line.time.map(|time| time.micros_since(origin)));
+
+        let mut claims = Claims::default();
+        (0..).zip(lines).flat_map(
+            move |(
+                index,
+                LogLine {
+                    time,
+                    expires,
+                    mut entry,
+                },
+            )| {
+                if let Entry::Event(
+                    EventKind::LeaseAcquired(lease) | EventKind::LeaseRenewed(lease),
+                ) = &mut entry
+                {
+                    // An expiry means nothing unless it counts from the same moment as the line's time.
+                    let is_alike = |expires: &LogTime| {
+                        time.is_some_and(|time| discriminant(&time) == discriminant(expires))
+                    };
+                    Arc::make_mut(lease).expires_ms = expires
+                        .filter(is_alike)
+                        .and_then(|expires| expires.since(origin));
+                }
+
+                let t = time
+                    .and_then(|time| time.since(origin))
+                    .unwrap_or(UNTIMED_GAP * index);
+                claims
+                    .follow(entry)
+                    .into_iter()
+                    .map(move |kind| Event { t, kind })
+            },
+        )
+    }
+}
+
+impl LogTime {
+    fn of_millis(ms: f64) -> Self {
+        match (ms * 1000.0).round() as i64 {
+            micros if ms > 1e12 => Self::Since1970(micros),
+            micros => Self::SinceStart(micros),
+        }
+    }
+
+    /// A number is seconds or milliseconds since 1970. A date with no zone is taken as UTC.
+    fn of_date(value: &Value) -> Option<Self> {
+        if let Some(number) = number(value) {
+            let scale = if number > 1e12 { 1e3 } else { 1e6 };
+            return Some(Self::Since1970((number * scale).round() as i64));
+        }
+
+        let text = value.as_str()?.trim();
+        let zoneless = || format!("{}Z", text.trim_end_matches(" UTC")).parse().ok();
+        let time = text.parse::<jiff::Timestamp>().ok().or_else(zoneless)?;
+        Some(Self::Since1970(time.as_microsecond()))
+    }
+
+    fn micros_since(self, origin: Option<Self>) -> Option<i64> {
+        match (self, origin) {
+            (Self::SinceStart(micros), _) => Some(micros),
+            (Self::Since1970(micros), Some(Self::Since1970(origin))) => {
+                Some(micros.saturating_sub(origin))
+            }
+            (Self::Since1970(_), _) => None,
+        }
+    }
+
+    fn since(self, origin: Option<Self>) -> Option<Millis> {
+        Some(Millis(self.micros_since(origin)?.div_euclid(1000)))
+    }
+}
+
+fn time_of(fields: &Map<String, Value>) -> Option<LogTime> {
+    let own = fields.get("t_ms").and_then(number).map(LogTime::of_millis);
+    own.or_else(|| LogTime::of_date(fields.get("ts")?))
+}
+
+fn expiry_of(fields: &Map<String, Value>) -> Option<LogTime> {
+    let date = fields.get("lease_expires_at").and_then(LogTime::of_date);
+    date.or_else(|| {
+        fields
+            .get("expires_ms")
+            .and_then(number)
+            .map(LogTime::of_millis)
+    })
+}
+
+fn entry(name: &str, fields: Value, ours: bool) -> serde_json::Result<Entry> {
+    if ours || !["commit_ok", "worker_exit"].contains(&name) {
+        return serde_json::from_value(fields).map(Entry::Event);
+    }
+
+    let Named {
+        worker,
+        job_id: job,
+        token,
+        reason,
+    } = serde_json::from_value(fields)?;
+    if name == "commit_ok" {
+        return Ok(Entry::Commit { worker, job, token });
+    }
+
+    let reason = reason.as_str().unwrap_or_default().trim().to_lowercase();
+    Ok(Entry::Exit {
+        worker,
+        job,
+        gives_back: GIVING_BACK.contains(&reason.as_str()),
+        reason: serde_json::from_value(reason.into()).unwrap_or(ExitReason::Other),
+    })
 }
 
 /// Exporters write a number as `7`, `7.0` or `"7"`.
@@ -215,15 +267,6 @@ fn whole(value: &Value) -> Option<Value> {
     number(value)
         .filter(|n| n.fract() == 0.0 && n.abs() < 9e15)
         .map(|n| Value::from(n as i64))
-}
-
-/// A time with no zone is taken as UTC; only differences matter.
-fn iso_millis(text: &str) -> Option<i64> {
-    let zoneless = || format!("{text}Z").parse().ok();
-    text.parse::<jiff::Timestamp>()
-        .ok()
-        .or_else(zoneless)
-        .map(|time| time.as_millisecond())
 }
 
 /// Gives the fields their usual names and types.

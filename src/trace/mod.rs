@@ -1,5 +1,6 @@
 //! Trace files: everything that happened in one run, as JSON Lines.
 
+mod claims;
 mod event;
 mod foreign;
 mod header;

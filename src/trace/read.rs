@@ -80,6 +80,7 @@ pub(super) fn parse(
     // A line that did not parse is a cut if it is the last, and a mistake if it is not.
     let mut unparsed: Option<(usize, Error)> = None;
     let mut skipped = Vec::new();
+    let mut first_bad_time = None;
 
     for number in 1.. {
         bytes.clear();
@@ -117,8 +118,9 @@ pub(super) fn parse(
                 text::clip(line, 200)
             ))
         };
-        match lines.parse(line) {
-            Ok(event) => event.into_iter().for_each(&mut take),
+        match lines.parse(line, &mut take) {
+            Ok(()) if lines.foreign.has_bad_time => _ = first_bad_time.get_or_insert(number),
+            Ok(()) => {}
             Err(LineError::Malformed(why)) => return Err(mistake(&why)),
             Err(LineError::NotAnObject { column }) => {
                 let error = mistake(&format!("this is not a JSON object (see column {column})"));
@@ -130,6 +132,7 @@ pub(super) fn parse(
         }
     }
 
+    lines.flush(&mut take);
     if lines.events == 0 {
         let first = skipped
             .into_iter()
@@ -146,6 +149,10 @@ pub(super) fn parse(
     let mut warnings = Vec::new();
     if let Some(&(line, _)) = skipped.first() {
         let message = "skipped this line, and any later one that is not a JSON object".into();
+        warnings.push(Warning { line, message });
+    }
+    if let Some(line) = first_bad_time {
+        let message = "a time in this line cannot be read, and was left out; write it as 2030-01-01T09:00:00Z".into();
         warnings.push(Warning { line, message });
     }
     if let Some((line, _)) = unparsed {
@@ -168,24 +175,38 @@ struct Lines {
 }
 
 impl Lines {
-    fn parse(&mut self, line: &str) -> Result<Option<Event>, LineError> {
-        let exact = if self.has_header { exact(line) } else { None };
-        let (t, kind) = match exact {
-            Some(parsed) => parsed,
+    fn parse(&mut self, line: &str, take: &mut impl FnMut(Event)) -> Result<(), LineError> {
+        let parsed = match self.has_header.then(|| exact(line)).flatten() {
             None => self.foreign.parse(line, self.has_header)?,
+            parsed => parsed,
         };
-        if kind == EventKind::Unknown {
-            return Ok(None);
-        }
+        let Some((t, kind)) = parsed.filter(|(_, kind)| *kind != EventKind::Unknown) else {
+            return Ok(());
+        };
 
+        if !self.has_header {
+            self.flush(take);
+        }
         self.has_header |= matches!(&kind, EventKind::RunStarted(header) if header.version > 0);
+        take(self.in_order(t.unwrap_or_default(), kind));
+        Ok(())
+    }
+
+    /// Hands over what another program's lines amount to.
+    fn flush(&mut self, take: &mut impl FnMut(Event)) {
+        for event in self.foreign.take_events() {
+            take(self.in_order(event.t, event.kind));
+        }
+    }
+
+    /// Time never runs backwards, so it can be searched.
+    fn in_order(&mut self, t: Millis, kind: EventKind) -> Event {
         self.events += 1;
-        // Time never runs backwards, so it can be searched.
-        self.latest = self.latest.max(t.unwrap_or_default()).min(Millis::NEVER);
-        Ok(Some(Event {
+        self.latest = self.latest.max(t).min(Millis::NEVER);
+        Event {
             t: self.latest,
             kind,
-        }))
+        }
     }
 }
 

@@ -15,6 +15,7 @@ enum Mirror {
     Honest,
     WrongChecksum,
     BreaksOffOnce,
+    LacksLibrary,
 }
 
 /// A home with no PostgreSQL in sight, and a count of the requests for the archive.
@@ -26,13 +27,11 @@ fn bare_home(mirror: Mirror) -> (Home, Arc<AtomicUsize>) {
     std::fs::create_dir_all(home.path("postgresql/bin")).unwrap();
     for program in ["postgres", "initdb"] {
         let script = format!("postgresql/bin/{program}");
-        home.write(
-            &script,
-            format!(
-                "#!/bin/sh\nexec '{}' \"$@\"\n",
-                PG_BIN.join(program).display()
-            ),
-        );
+        let body = match mirror {
+            Mirror::LacksLibrary => "echo 'postgres: error while loading shared libraries: libxml2.so.2: cannot open' >&2; exit 127".into(),
+            _ => format!("exec '{}' \"$@\"", PG_BIN.join(program).display()),
+        };
+        home.write(&script, format!("#!/bin/sh\n{body}\n"));
         std::fs::set_permissions(home.path(&script), std::fs::Permissions::from_mode(0o755))
             .unwrap();
     }
@@ -116,6 +115,17 @@ fn a_download_that_breaks_off_does_not_spoil_the_next() {
     let (home, _) = bare_home(Mirror::BreaksOffOnce);
     home.run(&["doctor"]).exits(3).says("broke off");
     home.run(&["doctor"]).exits(0);
+}
+
+#[test]
+fn a_download_that_lacks_a_library_says_which_and_is_not_fetched_again() {
+    let (home, requests) = bare_home(Mirror::LacksLibrary);
+    for _ in 0..2 {
+        home.run(&["doctor"])
+            .exits(3)
+            .says("needs the system library libxml2.so.2");
+    }
+    assert_eq!(requests.load(Ordering::SeqCst), 1);
 }
 
 #[test]

@@ -55,7 +55,8 @@ fn what_was_played_by_hand_runs_again_with_the_same_events() {
     let mut pty = playground(&home, &["--trace", "live.jsonl"]);
     stall_a(&mut pty);
     pty.see("blocked 1")
-        .press(":sql SELECT nothing\r")
+        .see("space: go on")
+        .press(" FF:sql SELECT nothing\r")
         .see("42703")
         .press("ne")
         .see_lane("D")
@@ -160,13 +161,13 @@ fn replay_needs_no_database_and_asks_before_it_runs_sql() {
         .press("[")
         .see("2.50s")
         .see("ledger: empty")
-        .see("0 rows: refused")
+        .see("2 = 1")
         .press("\r")
         .see("row: running, token 2")
         .press("\r");
     pty.press("/")
         .see("only A")
-        .until(|screen| !screen.contents().contains("B claimed"))
+        .until(|screen| !screen.contents().contains("B       working"))
         .press("/");
     pty.press("p")
         .see("Run this trace's SQL?")
@@ -190,6 +191,7 @@ fn one_key_goes_to_both_designs() {
         .press(":wait 6s\rp:wait 2.5s\r")
         .see("first difference")
         .see("paid twice")
+        .press(" ")
         .see("was blocked: token 1, now 2")
         .quit();
     let blocked = |path| {
@@ -357,7 +359,7 @@ fn a_resize_and_wide_names_leave_the_frame_whole() {
 fn a_click_selects_a_worker() {
     let home = Home::new();
     playground(&home, &[])
-        .press("\x1b[<0;5;6M\x1b[<0;5;6mp")
+        .press("\x1b[<0;5;8M\x1b[<0;5;8mp")
         .see_lane("C paused")
         .quit();
 }

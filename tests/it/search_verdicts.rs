@@ -160,3 +160,15 @@ fn a_race_inside_a_statement_needs_a_stop_and_the_depth_for_it() {
     assert_eq!(broken("--stops 0 --depth 1"), json!([]));
     assert_eq!(broken("--stops 1 --depth 0"), json!([]));
 }
+
+#[test]
+fn a_job_that_is_out_of_attempts_and_never_set_aside_breaks_progress() {
+    let home = Home::new();
+    home.write("mine.sql", "-- extends: fenced\n-- name: reap\n");
+    let report = home
+        .run(&["explore", "mine.sql", "--first", "--json"])
+        .exits(1)
+        .json();
+
+    assert_eq!(report["broken"], serde_json::json!(["progress"]));
+}

@@ -27,6 +27,11 @@ pub fn print(
     for clause in clauses(&bound, report, design, args) {
         out.line(format_args!("  {clause}"))?;
     }
+    if design.claim_limits_attempts() && bound.faults > 0 && bound.jobs > 0 {
+        out.line(
+            "  in one order only: a job that kills every worker, until it is out of attempts",
+        )?;
+    }
 
     out.line(format_args!(
         "Outside the bound: {}.",

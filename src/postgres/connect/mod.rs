@@ -1,5 +1,6 @@
 //! Someone else's server. The lab lives in one scratch schema there, and takes it along when it goes.
 
+mod route;
 pub(super) mod tls;
 mod url;
 
@@ -10,21 +11,23 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio_postgres::Client;
-use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use self::url::Address;
+use self::route::Route;
+use super::catalog::no_answer;
 use super::server::OLDEST_MAJOR;
 use crate::error::{Context, Error, Result};
-use crate::signals;
+use crate::{signals, waiting};
 
 /// Only a schema with this comment is ever taken for the remains of a run.
 const MARKER: &str = "leaselab scratch schema";
 const POOLER: &str = "this looks like a pooler in transaction mode, but each worker needs a session of its own; \
                       connect to PostgreSQL directly, or through a pool in session mode";
 
+const PATIENCE: Duration = Duration::from_secs(20);
+
 pub struct External {
-    address: Address,
+    route: Route,
     /// Also the `application_name` of each of this run's connections.
     pub schema: String,
     pub version: String,
@@ -34,16 +37,13 @@ pub struct External {
 
 impl External {
     pub async fn open(url: &str) -> Result<Self> {
-        let mut address = Address::parse(url)?;
         let schema = format!(
             "leaselab_{:016x}",
             RandomState::new().hash_one(std::process::id())
         );
-        address.config.application_name(&schema);
-
-        let probe = connect(&address).await?;
+        let (route, probe) = Route::choose(url::routes(url, &schema)?).await?;
         let version = inspect(&probe).await?;
-        refuse_pooler(&probe, &address).await?;
+        refuse_pooler(&probe, &route).await?;
         drop_abandoned(&probe).await?;
 
         let query = "SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'";
@@ -59,18 +59,18 @@ impl External {
         // A thread of its own drops the schema, so that this works from `Drop`, in a panic too.
         let (stop, stopped) = oneshot::channel();
         let (ready, is_ready) = mpsc::channel();
-        let kept_address = address.clone();
+        let kept_route = route.clone();
         let kept_schema = schema.clone();
         let lock_holder = std::thread::spawn(move || {
             if let Err(error) =
-                signals::block_on(hold_lock(&kept_address, &kept_schema, ready, stopped))
+                signals::block_on(hold_lock(&kept_route, &kept_schema, ready, stopped))
             {
                 log::warn!("{error}; `leaselab clean` removes {kept_schema}");
             }
         });
 
         let external = Self {
-            address,
+            route,
             schema,
             version,
             other_schemas,
@@ -83,14 +83,15 @@ impl External {
     }
 
     pub async fn connect(&self) -> Result<Client> {
-        connect(&self.address).await
+        self.route.connect().await
     }
 
     /// Leaves an empty scratch schema.
     pub async fn wipe(&self) -> Result<()> {
         let Self { schema, .. } = self;
         let sql = format!(
-            "DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}; COMMENT ON SCHEMA {schema} IS '{MARKER}'"
+            "DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}; COMMENT ON SCHEMA {schema} IS '{MARKER}'; {}",
+            include_str!("../sql/sequences.sql").replace("@schema", schema)
         );
         let client = self.connect().await?;
         end_connections(&client, schema).await?;
@@ -112,13 +113,13 @@ impl Drop for External {
 
 /// Holds an advisory lock while the run lives, which tells other instances to leave its schema alone.
 async fn hold_lock(
-    address: &Address,
+    route: &Route,
     schema: &str,
     ready: mpsc::Sender<Result<()>>,
     stopped: oneshot::Receiver<()>,
 ) -> Result<()> {
     let lock = async {
-        let client = connect(address).await?;
+        let client = route.connect().await?;
         let sql = format!(
             "SET application_name = '{schema} keeper'; SET idle_session_timeout = 0; SELECT pg_advisory_lock(hashtextextended('{schema}', 0))"
         );
@@ -129,48 +130,30 @@ async fn hold_lock(
         Ok(client)
     };
 
-    let locked: Result<Client> = lock.await;
+    let locked = waiting::within(PATIENCE, lock)
+        .await
+        .unwrap_or_else(|| Err(no_answer()));
     _ = ready.send(locked.as_ref().map(drop).map_err(Error::clone));
     let Ok(client) = locked else { return Ok(()) };
 
     _ = stopped.await;
     let tidy = async {
         let client = if client.is_closed() {
-            connect(address).await?
+            route.connect().await?
         } else {
             client
         };
         drop_schema(&client, schema).await
     };
-    tokio::time::timeout(Duration::from_secs(20), tidy)
-        .await
-        .context("cannot drop the scratch schema")?
-}
-
-async fn connect(address: &Address) -> Result<Client> {
-    // The driver's own limit covers only the socket, not a server that then says nothing.
-    let limit = address
-        .config
-        .get_connect_timeout()
-        .copied()
-        .unwrap_or(Duration::from_secs(3600));
-    let connected = tokio::time::timeout(limit, address.config.connect(address.tls.clone())).await;
-    let connected = connected.map_err(|_| {
-        Error::Environment(format!(
-            "cannot connect to --database-url: no answer within {limit:?}"
-        ))
-    })?;
-
-    let doing = match connected.as_ref().err().and_then(|error| error.code()) {
-        Some(&SqlState::TOO_MANY_CONNECTIONS) => {
-            "the server has too few free connections; a run needs one for each worker and heartbeat, and five more"
-        }
-        _ => "cannot connect to --database-url",
+    // After a signal, someone is waiting for the exit.
+    let limit = if signals::check().is_ok() {
+        PATIENCE
+    } else {
+        PATIENCE / 5
     };
-
-    let (client, connection) = connected.context(doing)?;
-    tokio::spawn(connection);
-    Ok(client)
+    waiting::within(limit, tidy)
+        .await
+        .unwrap_or_else(|| Err(no_answer()))
 }
 
 async fn inspect(client: &Client) -> Result<String> {
@@ -198,7 +181,7 @@ async fn inspect(client: &Client) -> Result<String> {
 }
 
 /// Behind such a pooler two clients share a backend, or one client changes its backend.
-async fn refuse_pooler(first: &Client, address: &Address) -> Result<()> {
+async fn refuse_pooler(first: &Client, route: &Route) -> Result<()> {
     let backend = async |client: &Client| {
         let row = client
             .query_typed_one("SELECT pg_backend_pid()", &[])
@@ -207,7 +190,7 @@ async fn refuse_pooler(first: &Client, address: &Address) -> Result<()> {
         Ok::<i32, Error>(row.get(0))
     };
 
-    let second = connect(address).await?;
+    let second = route.connect().await?;
     let own = backend(first).await?;
     let mut is_stable = true;
     for _ in 0..3 {
@@ -269,5 +252,6 @@ async fn drop_abandoned(client: &Client) -> Result<Vec<String>> {
 
 /// Drops the scratch schemas of this role's runs that were killed, and says which.
 pub async fn clean(url: &str) -> Result<Vec<String>> {
-    drop_abandoned(&connect(&Address::parse(url)?).await?).await
+    let (_, client) = Route::choose(url::routes(url, "leaselab clean")?).await?;
+    drop_abandoned(&client).await
 }

@@ -13,11 +13,13 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use tokio_postgres::config::SslMode as DriverMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+static VERSION_1_3: &[&rustls::SupportedProtocolVersion] = &[&rustls::version::TLS13];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum SslMode {
     Disable,
-    #[strum(serialize = "prefer", serialize = "allow")]
+    Allow,
     Prefer,
     Require,
     VerifyCa,
@@ -25,22 +27,27 @@ pub enum SslMode {
 }
 
 impl SslMode {
-    pub fn for_driver(self) -> DriverMode {
+    /// The ways in which one host is tried, in order.
+    pub fn attempts(self) -> &'static [DriverMode] {
         match self {
-            Self::Disable => DriverMode::Disable,
-            Self::Prefer => DriverMode::Prefer,
-            Self::Require | Self::VerifyCa | Self::VerifyFull => DriverMode::Require,
+            Self::Disable => &[DriverMode::Disable],
+            Self::Allow => &[DriverMode::Disable, DriverMode::Require],
+            Self::Prefer => &[DriverMode::Prefer, DriverMode::Disable],
+            Self::Require | Self::VerifyCa | Self::VerifyFull => &[DriverMode::Require],
         }
     }
 }
 
-pub struct TlsFiles {
+pub struct TlsSettings {
+    pub mode: SslMode,
+    pub needs_version_1_3: bool,
     pub root: Option<PathBuf>,
+    pub revoked: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
 }
 
-impl TlsFiles {
+impl TlsSettings {
     pub fn trusts_system(&self) -> bool {
         self.root.as_deref() == Some(Path::new("system"))
     }
@@ -54,23 +61,37 @@ pub fn provider() -> crypto::CryptoProvider {
     crypto::ring::default_provider()
 }
 
-pub fn connector(mode: SslMode, files: &TlsFiles) -> Result<MakeRustlsConnect, String> {
-    // As in libpq, `require` with a root certificate checks the chain too.
-    let verifies = mode >= SslMode::VerifyCa || (mode == SslMode::Require && files.root.is_some());
+pub fn connector(mode: SslMode, files: &TlsSettings) -> Result<MakeRustlsConnect, String> {
+    // As in libpq, a root certificate has the chain checked in any mode.
+    let verifies = mode >= SslMode::VerifyCa || (mode > SslMode::Disable && files.root.is_some());
+    if verifies && mode < SslMode::VerifyFull && (files.root.is_none() || files.trusts_system()) {
+        return Err("any public authority could vouch for a server whose name is not checked; name a file with sslrootcert, or use sslmode=verify-full".into());
+    }
+    if let Some(path) = files.revoked.as_ref().filter(|_| verifies) {
+        return Err(format!(
+            "leaselab cannot check the revocation list {}",
+            path.display()
+        ));
+    }
+
     let provider = Arc::new(provider());
     let verifier = Verifier {
         trusted: verifies.then(|| trusted(files)).transpose()?,
         checks_name: mode == SslMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(match files
+        .needs_version_1_3
+    {
+        true => VERSION_1_3,
+        false => rustls::DEFAULT_VERSIONS,
+    });
     let builder = builder
         .map_err(|error| error.to_string())?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match (&files.certificate, &files.key) {
-        (Some(certificate), Some(key)) => {
+        (Some(certificate), Some(key)) if mode > SslMode::Disable => {
             let key = PrivateKeyDer::from_pem_file(key)
                 .map_err(|error| format!("cannot read sslkey {}: {error}", key.display()))?;
             builder
@@ -92,17 +113,10 @@ fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, 
     }
 }
 
-/// `sslrootcert`, else psql's usual file, else the system's roots.
-fn trusted(files: &TlsFiles) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), String> {
-    let usual =
-        || Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|path| path.is_file());
-    let certificates = match files
-        .root
-        .clone()
-        .or_else(usual)
-        .filter(|_| !files.trusts_system())
-    {
-        Some(path) => certificates("sslrootcert", &path)?,
+/// Those of the root file, or else the system's.
+fn trusted(files: &TlsSettings) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), String> {
+    let certificates = match files.root.as_ref().filter(|_| !files.trusts_system()) {
+        Some(path) => certificates("sslrootcert", path)?,
         None => rustls_native_certs::load_native_certs().certs,
     };
     let mut roots = RootCertStore::empty();

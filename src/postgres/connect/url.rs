@@ -5,13 +5,20 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::config::{Host, SslMode as DriverMode};
 
-use super::tls::{self, SslMode, TlsFiles};
+use super::route::Route;
+use super::tls::{self, SslMode, TlsSettings};
 use crate::error::{Error, Result, with_causes};
 
-const ENVIRONMENT: [(&str, &str); 10] = [
+const ENVIRONMENT: [(&str, &str); 17] = [
+    ("hostaddr", "PGHOSTADDR"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("sslcrl", "PGSSLCRL"),
+    ("sslnegotiation", "PGSSLNEGOTIATION"),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
     ("host", "PGHOST"),
     ("port", "PGPORT"),
     ("user", "PGUSER"),
@@ -24,8 +31,13 @@ const ENVIRONMENT: [(&str, &str); 10] = [
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
 ];
 
+/// Each of these can ask for more than a connection would get here.
+const UNSUPPORTED_VARIABLES: [&str; 4] =
+    ["PGSERVICE", "PGREQUIREAUTH", "PGREQUIREPEER", "PGSSLCRLDIR"];
+
 /// Keys that psql knows and that change nothing here.
-const IGNORED: [&str; 7] = [
+const IGNORED: [&str; 8] = [
+    "load_balance_hosts",
     "client_encoding",
     "fallback_application_name",
     "gssencmode",
@@ -35,16 +47,8 @@ const IGNORED: [&str; 7] = [
     "application_name",
 ];
 
-/// Keys that go to the driver as they are, besides those that start with `keepalives`.
-const PASSED_ON: [&str; 7] = [
-    "hostaddr",
-    "options",
-    "channel_binding",
-    "target_session_attrs",
-    "load_balance_hosts",
-    "sslnegotiation",
-    "tcp_user_timeout",
-];
+/// Further keys that go to the driver as they are, besides those that start with `keepalives`.
+const PASSED_ON: [&str; 2] = ["options", "tcp_user_timeout"];
 
 const MALFORMED_URL: &str =
     "the URL is malformed; a `/`, `?` or `#` in a password must be percent-encoded";
@@ -53,29 +57,119 @@ const MALFORMED_URL: &str =
 /// So the settings are gathered here first.
 type Settings = BTreeMap<String, String>;
 
-#[derive(Clone)]
-pub struct Address {
-    pub config: Config,
-    pub tls: MakeRustlsConnect,
+/// Each connection carries `name`, by which it can be found again.
+pub fn routes(text: &str, name: &str) -> Result<Vec<Route>> {
+    read(text.trim(), name).map_err(|why| Error::input(format!("--database-url: {why}")))
 }
 
-impl Address {
-    pub fn parse(text: &str) -> Result<Self> {
-        Self::read(text.trim()).map_err(|why| Error::input(format!("--database-url: {why}")))
+fn read(text: &str, name: &str) -> Result<Vec<Route>, String> {
+    let mut settings = settings(text)?;
+    settings.retain(|_, value| !value.is_empty());
+    add_defaults(&mut settings);
+    refuse_unmet_demands(&settings)?;
+    settings.retain(|key, _| !IGNORED.contains(&key.as_str()));
+    settings.insert("application_name".into(), name.into());
+
+    // The lab needs a server that it can write to, whichever of these is asked for.
+    settings
+        .entry("target_session_attrs".into())
+        .and_modify(|wanted| match wanted.as_str() {
+            "primary" | "prefer-standby" => *wanted = "read-write".into(),
+            "standby" => *wanted = "read-only".into(),
+            _ => {}
+        });
+
+    let tls = take_tls(&mut settings)?;
+    let mut routes = Vec::new();
+    for host in each_host(&settings)? {
+        routes.extend(routes_to(host, &tls)?);
+    }
+    Ok(routes)
+}
+
+/// Whatever psql would insist on, and the lab cannot do, is refused and never passed over.
+fn refuse_unmet_demands(settings: &Settings) -> Result<(), String> {
+    let is_set = |name: &&&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if let Some(name) = UNSUPPORTED_VARIABLES.iter().find(is_set) {
+        return Err(format!(
+            "{name} is set, and leaselab does not support it; unset it for this command"
+        ));
     }
 
-    fn read(text: &str) -> Result<Self, String> {
-        let mut settings = settings(text)?;
-        settings.retain(|key, value| !value.is_empty() && !IGNORED.contains(&key.as_str()));
-        add_defaults(&mut settings);
-
-        let (mode, files) = take_tls(&mut settings)?;
-        let mut config = driver_config(&settings)?;
-        config.ssl_mode(mode.for_driver());
-
-        let tls = tls::connector(mode, &files)?;
-        Ok(Self { config, tls })
+    match settings.get("gssencmode").map(String::as_str) {
+        Some("require") => Err("leaselab does not support gssencmode=require".into()),
+        _ => Ok(()),
     }
+}
+
+/// The settings once for each host of a list.
+fn each_host(settings: &Settings) -> Result<Vec<Settings>, String> {
+    const LISTS: [&str; 3] = ["host", "hostaddr", "port"];
+    let list = |key| {
+        settings
+            .get(key)
+            .map_or_else(Vec::new, |list| list.split(',').collect())
+    };
+    let count = list("host").len().max(list("hostaddr").len());
+
+    let mut hosts = vec![settings.clone(); count];
+    for key in LISTS {
+        let items = match list(key) {
+            items if items.is_empty() || items.len() == count => items,
+            items if items.len() == 1 && key == "port" => items.repeat(count),
+            _ => {
+                return Err(format!(
+                    "`{key}` must list one item for each of the {count} hosts"
+                ));
+            }
+        };
+        for (host, item) in hosts.iter_mut().zip(items) {
+            host.insert(key.into(), item.trim().into());
+            host.retain(|_, value| !value.is_empty());
+        }
+    }
+    Ok(hosts)
+}
+
+fn routes_to(mut host: Settings, tls: &TlsSettings) -> Result<Vec<Route>, String> {
+    let has_name = host.get("host").is_some_and(|name| !name.starts_with('/'));
+    let mut mode = tls.mode;
+
+    match host.get("hostaddr").cloned() {
+        _ if has_name => {}
+        Some(_) if mode == SslMode::VerifyFull => {
+            return Err("sslmode=verify-full needs a host's name beside `hostaddr`".into());
+        }
+        Some(address) => _ = host.insert("host".into(), address),
+        // A socket stays on this machine, and PostgreSQL speaks no TLS on one.
+        None => {
+            host.entry("host".into())
+                .or_insert_with(usual_socket_folder);
+            mode = SslMode::Disable;
+        }
+    }
+
+    let (config, connector) = (driver_config(&host)?, tls::connector(mode, tls)?);
+    let route = |(index, attempt): (usize, &DriverMode)| {
+        let mut config = config.clone();
+        config.ssl_mode(*attempt);
+        Route {
+            config,
+            tls: connector.clone(),
+            is_fallback: index > 0,
+        }
+    };
+    Ok(mode.attempts().iter().enumerate().map(route).collect())
+}
+
+fn usual_socket_folder() -> String {
+    let debian = "/var/run/postgresql";
+    if Path::new(debian).is_dir() {
+        debian
+    } else {
+        "/tmp"
+    }
+    .into()
 }
 
 fn add_defaults(settings: &mut Settings) {
@@ -87,11 +181,10 @@ fn add_defaults(settings: &mut Settings) {
         }
     }
 
-    if !settings.contains_key("host") && !settings.contains_key("hostaddr") {
-        let sockets = ["/var/run/postgresql", "/tmp"]
-            .into_iter()
-            .find(|folder| Path::new(folder).is_dir());
-        settings.insert("host".into(), sockets.unwrap_or("localhost").into());
+    if !settings.contains_key("hostaddr") {
+        settings
+            .entry("host".into())
+            .or_insert_with(usual_socket_folder);
     }
 
     settings
@@ -99,42 +192,44 @@ fn add_defaults(settings: &mut Settings) {
         .or_insert_with(|| "10".into());
 }
 
-/// Removes the keys about certificates, which the driver does not know.
-fn take_tls(settings: &mut Settings) -> Result<(SslMode, TlsFiles), String> {
-    let mut file = |key: &str| settings.remove(key).map(PathBuf::from);
-    let files = TlsFiles {
-        root: file("sslrootcert"),
-        certificate: file("sslcert"),
-        key: file("sslkey"),
+/// Removes the keys about TLS, which the driver does not know.
+fn take_tls(settings: &mut Settings) -> Result<TlsSettings, String> {
+    let mut file = |key: &str, usual: &str| {
+        let usual = || {
+            Some(std::env::home_dir()?.join(".postgresql").join(usual))
+                .filter(|path| path.is_file())
+        };
+        settings.remove(key).map(PathBuf::from).or_else(usual)
+    };
+    let mut tls = TlsSettings {
+        root: file("sslrootcert", "root.crt"),
+        revoked: file("sslcrl", "root.crl"),
+        certificate: file("sslcert", "postgresql.crt"),
+        key: file("sslkey", "postgresql.key"),
+        needs_version_1_3: settings
+            .remove("ssl_min_protocol_version")
+            .is_some_and(|version| version.ends_with("1.3")),
+        mode: SslMode::Prefer,
     };
 
-    let mode = match settings.remove("sslmode") {
+    tls.mode = match settings.remove("sslmode") {
         Some(mode) => mode.parse().or(Err(
             "sslmode must be disable, allow, prefer, require, verify-ca or verify-full",
         ))?,
-        None if files.trusts_system() => SslMode::VerifyFull,
+        None if tls.trusts_system() => SslMode::VerifyFull,
+        None if std::env::var("PGREQUIRESSL").is_ok_and(|value| value.starts_with('1')) => {
+            SslMode::Require
+        }
         None => SslMode::Prefer,
     };
-
-    let is_socket = settings
-        .get("host")
-        .is_some_and(|host| host.starts_with('/'));
-    if is_socket {
-        return Ok((SslMode::Disable, files));
-    }
-    Ok((mode, files))
+    Ok(tls)
 }
 
 fn driver_config(settings: &Settings) -> Result<Config, String> {
-    let mut pairs = Vec::new();
-    for (key, value) in settings {
-        // The driver wants a list as one pair for each item.
-        let is_list = ["host", "hostaddr", "port"].contains(&key.as_str());
-        for item in value.split(|c| is_list && c == ',') {
-            let item = utf8_percent_encode(item, NON_ALPHANUMERIC);
-            pairs.push(format!("{key}={item}"));
-        }
-    }
+    let pair = |(key, value): (&String, &String)| {
+        format!("{key}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+    };
+    let pairs: Vec<_> = settings.iter().map(pair).collect();
 
     let url = format!("postgres://?{}", pairs.join("&"));
     url.parse().map_err(|error| with_causes(&error))
@@ -273,14 +368,11 @@ mod tests {
     #[test]
     fn the_driver_gets_lists_and_odd_passwords_whole() {
         let settings = settings("postgres://u:p@s&s%25@a:1,%2Fsockets:2/db").unwrap();
-        let config = driver_config(&settings).unwrap();
+        let config = driver_config(&each_host(&settings).unwrap()[1]).unwrap();
 
         assert_eq!(config.get_password(), Some(&b"p@s&s%"[..]));
-        assert_eq!(config.get_ports(), [1, 2]);
-        assert_eq!(
-            config.get_hosts(),
-            [Host::Tcp("a".into()), Host::Unix("/sockets".into())]
-        );
+        assert_eq!(config.get_ports(), [2]);
+        assert_eq!(config.get_hosts(), [Host::Unix("/sockets".into())]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::advice;
 use super::folder::{Folder, copy_tree};
 use super::install::Install;
 use crate::dirs;
@@ -13,12 +14,14 @@ use crate::error::{Context, Error, Result};
 
 const BOOTSTRAP: &str = include_str!("../sql/bootstrap.sql");
 
+const CHECKSUM: &str = "leaselab-checksum";
+
 pub struct Template(Option<PathBuf>);
 
 impl Template {
     pub fn of(install: &Install) -> Self {
         let mut key = DefaultHasher::new();
-        (&install.bin, BOOTSTRAP).hash(&mut key);
+        (&install.bin, BOOTSTRAP, CHECKSUM).hash(&mut key);
         Self(
             dirs::cache().ok().map(|cache| {
                 cache.join(format!("cluster-{}-{:016x}", install.version, key.finish()))
@@ -26,11 +29,15 @@ impl Template {
         )
     }
 
-    /// Whether the cache had a data directory to copy to `data`.
+    /// Whether the cache had a whole data directory to copy to `data`. A cache cleaner or a crash may have damaged it.
     pub fn copy(&self, folder: &Folder, data: &Path) -> bool {
+        let is_whole = |cached: &PathBuf| {
+            copy_tree(cached, data, folder.account)?;
+            std::io::Result::Ok(fs::read_to_string(data.join(CHECKSUM))? == checksum(data)?)
+        };
         self.0
             .as_ref()
-            .is_some_and(|cached| copy_tree(cached, data, folder.account).is_ok())
+            .is_some_and(|cached| is_whole(cached).unwrap_or(false))
     }
 
     /// Makes `data` anew, and caches it in place of whatever was there.
@@ -59,12 +66,30 @@ impl Template {
     }
 }
 
+/// Stands for the name and the bytes of everything in `folder`.
+fn checksum(folder: &Path) -> std::io::Result<String> {
+    let mut entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
+    entries.retain(|entry| entry.file_name() != CHECKSUM);
+    entries.sort_by_key(fs::DirEntry::file_name);
+
+    let mut sum = crc32fast::Hasher::new();
+    for entry in entries {
+        sum.update(entry.file_name().as_encoded_bytes());
+        sum.update(&match entry.file_type()?.is_dir() {
+            true => checksum(&entry.path())?.into_bytes(),
+            false => fs::read(entry.path())?,
+        });
+    }
+    Ok(format!("{:08x}", sum.finalize()))
+}
+
 /// The rename is atomic: another instance sees a whole directory or none.
 fn store(data: &Path, cached: &Path) -> std::io::Result<()> {
     let cache = cached.parent().unwrap_or(cached);
     fs::create_dir_all(cache)?;
     let staging = tempfile::tempdir_in(cache)?;
     copy_tree(data, &staging.path().join("new"), None)?;
+    fs::write(staging.path().join("new").join(CHECKSUM), checksum(data)?)?;
     _ = fs::rename(cached, staging.path().join("old"));
     fs::rename(staging.path().join("new"), cached)
 }
@@ -90,6 +115,6 @@ fn run(command: &mut Command, input: &str) -> Result<()> {
     }
     Err(Error::Environment(format!(
         "{program} failed: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
+        advice::with_missing_library(&String::from_utf8_lossy(&output.stderr))
     )))
 }

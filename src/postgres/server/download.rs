@@ -21,15 +21,19 @@ const MAX_BYTES: u64 = 512 << 20;
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-/// Returns the folder of the build's programs, which is fetched unless it `is_usable` already.
-pub async fn fetch(folder: &Path, is_usable: impl Fn(&Path) -> bool) -> Result<PathBuf> {
+/// Returns the folder of the build's programs, which is fetched unless it is there.
+/// One that cannot start would do no better for being fetched again.
+pub async fn fetch(folder: &Path) -> Result<PathBuf> {
     fs::create_dir_all(folder).context(format_args!("cannot create {}", folder.display()))?;
     let _lock = lock(folder).await?;
 
     let name = format!("postgresql-{VERSION}-{}", env!("TARGET"));
     let home = folder.join(&name);
     let bin = home.join("bin");
-    if is_usable(&bin) {
+    if ["postgres", "initdb"]
+        .iter()
+        .all(|program| bin.join(program).is_file())
+    {
         return Ok(bin);
     }
 

@@ -6,7 +6,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
+use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::{Uid, User};
 use tempfile::TempDir;
 
@@ -17,6 +19,11 @@ const PREFIX: &str = "leaselab-";
 const MARKER: &str = "leaselab-run";
 /// A socket's whole path must fit in about 104 bytes.
 const LONGEST_PARENT: usize = 68;
+
+/// In bytes. The server's log grows by files of 2 MiB.
+const LEAST_ROOM: u128 = 4 << 20;
+
+static FULL: OnceLock<PathBuf> = OnceLock::new();
 
 /// Who the server runs as, where that is not this process's user: PostgreSQL refuses to run as root.
 #[derive(Debug, Clone, Copy)]
@@ -89,10 +96,12 @@ impl Folder {
                 _lock: lock,
             })
         };
-        create().context(format_args!(
-            "cannot create a folder for PostgreSQL in {}",
-            parent.display()
-        ))
+        create()
+            .inspect_err(|_| note_if_full(&parent))
+            .context(format_args!(
+                "cannot create a folder for PostgreSQL in {}",
+                parent.display()
+            ))
     }
 
     pub fn path(&self) -> &Path {
@@ -143,6 +152,30 @@ impl Folder {
         ))?;
         Ok(twin.join("bin"))
     }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        note_if_full(self.path().parent().unwrap_or(self.path()));
+    }
+}
+
+/// A server that runs out of room only dies, so this is looked at before its files go.
+fn note_if_full(parent: &Path) {
+    let is_full = |space: Statvfs| {
+        (space.blocks_available() as u128 * space.fragment_size() as u128) < LEAST_ROOM
+    };
+    if statvfs(parent).is_ok_and(is_full) {
+        _ = FULL.set(parent.into());
+    }
+}
+
+/// The likely cause of a failure, if a server's folder has been short of room.
+pub fn lack_of_room() -> Option<String> {
+    let parent = FULL.get()?.display();
+    Some(format!(
+        "{parent} is full; make room there, or point TMPDIR at a folder that has some"
+    ))
 }
 
 fn give(path: &Path, account: Option<Account>) -> io::Result<()> {

@@ -4,6 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::advice;
 use crate::dirs;
 use crate::error::{Error, Result};
 
@@ -68,7 +69,7 @@ impl Install {
             Ok(install) => return Ok(install),
             Err(why) => why,
         };
-        let command = install_command();
+        let command = advice::postgres();
         Err(Error::Environment(format!(
             "no PostgreSQL {OLDEST_MAJOR} or newer was found, and {why}\nInstall it with: {command}"
         )))
@@ -108,7 +109,7 @@ impl Install {
             )),
             None => Err(format!(
                 "`postgres` does not run: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
+                advice::with_missing_library(&String::from_utf8_lossy(&output.stderr))
             )),
         }
     }
@@ -125,12 +126,10 @@ async fn fetch(offline: bool) -> Result<Install, String> {
     }
     let failed = |error| format!("the download failed: {error}");
     let folder = downloads().map_err(failed)?;
-    let is_usable = |bin: &Path| Install::at(bin).is_ok();
-    let bin = super::download::fetch(&folder, is_usable)
-        .await
-        .map_err(failed)?;
+    let bin = super::download::fetch(&folder).await.map_err(failed)?;
 
-    Install::at(&bin).map_err(|why| format!("the download does not work: {why}"))
+    Install::at(&bin)
+        .map_err(|why| format!("the download in {} does not work: {why}", bin.display()))
 }
 
 #[cfg(not(feature = "download"))]
@@ -176,26 +175,4 @@ fn usual_places() -> Vec<PathBuf> {
         .map(|home| home.join("bin"))
         .chain(configured.filter(|bin| bin.is_absolute()))
         .collect()
-}
-
-fn install_command() -> &'static str {
-    if cfg!(target_os = "macos") {
-        return "brew install postgresql@18";
-    }
-    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
-    let family: String = release
-        .lines()
-        .filter(|line| line.starts_with("ID"))
-        .collect();
-    let commands = [
-        ("debian", "sudo apt-get install postgresql"),
-        ("fedora", "sudo dnf install postgresql-server"),
-        ("suse", "sudo zypper install postgresql-server"),
-        ("arch", "sudo pacman -S postgresql"),
-        ("alpine", "apk add postgresql"),
-    ];
-    let known = commands.into_iter().find(|(name, _)| family.contains(name));
-    known.map_or("conda install -c conda-forge postgresql", |(_, command)| {
-        command
-    })
 }

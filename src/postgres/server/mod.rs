@@ -1,5 +1,6 @@
 //! The private server: started for one run, reachable by one user, gone when the run ends.
 
+mod advice;
 mod affinity;
 mod cluster;
 #[cfg(feature = "download")]
@@ -22,19 +23,22 @@ use tokio_postgres::{Client, Config, NoTls};
 
 use self::cluster::Template;
 use self::folder::Folder;
-pub use self::folder::clean as clean_folders;
+pub use self::folder::{clean as clean_folders, lack_of_room};
 pub use self::install::{Install, OLDEST_MAJOR};
 pub use self::suspended::Suspended;
 use crate::error::{Context, Error, Result};
-use crate::limits;
+use crate::{limits, waiting};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
+const STOP_LIMIT: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_millis(2);
 
 const SETTINGS: &[&str] = &[
     "listen_addresses=",
     "unix_socket_permissions=0700",
-    "timezone=UTC",
+    // Unlike UTC, it needs no time zone files.
+    "timezone=GMT",
+    "log_timezone=GMT",
     "jit=off",
     "dynamic_shared_memory_type=mmap",
     "max_parallel_workers_per_gather=0",
@@ -91,7 +95,6 @@ impl Server {
         let template = Template::of(&install);
         let mut process = None;
         if template.copy(&folder, &data) {
-            // A cache cleaner may have taken some of its files.
             let started = Process::start(&folder, &bin, &data, &install, lockstep).await;
             process = started
                 .inspect_err(|error| log::warn!("the cached data directory is unusable: {error}"))
@@ -138,9 +141,14 @@ impl Server {
             None => sleeping_wal_writer(&witness).await?,
         };
         kill(victim, Signal::SIGKILL).context("cannot crash the private server")?;
-        while !witness.is_closed() {
-            tokio::time::sleep(POLL).await;
-        }
+        let gone = async {
+            while !witness.is_closed() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        waiting::within(START_LIMIT, gone).await.ok_or_else(|| {
+            Error::Environment("the private server did not notice its crash".into())
+        })?;
         let admin = self.admin().await?;
         if self.lockstep {
             self.process.stop_wal_writer(&admin).await?;
@@ -162,7 +170,7 @@ impl Process {
         let mut command = folder.command(&bin.join("postgres"));
         command.arg("-D").arg(data).arg(format!(
             "--unix_socket_directories=\"{}\"",
-            folder.path().display()
+            folder.path().to_string_lossy().replace('"', "\"\"")
         ));
         // Each worker may have a heartbeat, and a dead one may leave a statement waiting.
         command.arg(format!("--max_connections={}", 2 * limits::WORKERS + 50));
@@ -212,7 +220,10 @@ impl Process {
     async fn admin(&self, folder: &Folder) -> Result<Client> {
         let began = Instant::now();
         loop {
-            if let Ok((client, connection)) = config(folder, "postgres").connect(NoTls).await {
+            let config = config(folder, "postgres");
+            if let Some(Ok((client, connection))) =
+                waiting::within(START_LIMIT, config.connect(NoTls)).await
+            {
                 tokio::spawn(connection);
                 return Ok(client);
             }
@@ -266,8 +277,15 @@ impl Drop for Process {
 fn stop(postmaster: &mut Child, stopped_wal_writer: Option<Pid>) {
     _ = stopped_wal_writer.map(|pid| kill(pid, Signal::SIGCONT));
     if matches!(postmaster.try_wait(), Ok(None)) {
-        _ = kill(Pid::from_raw(postmaster.id() as i32), Signal::SIGQUIT);
-        _ = postmaster.wait();
+        // A frozen server must run to hear that. It kills the children that do not answer.
+        let pid = Pid::from_raw(postmaster.id() as i32);
+        _ = kill(pid, Signal::SIGQUIT).and_then(|()| kill(pid, Signal::SIGCONT));
+
+        let began = Instant::now();
+        while matches!(postmaster.try_wait(), Ok(None)) && began.elapsed() < STOP_LIMIT {
+            std::thread::sleep(POLL / 4);
+        }
+        _ = postmaster.kill();
     }
 }
 

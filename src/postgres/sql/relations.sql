@@ -5,9 +5,14 @@ SELECT format('%I.%I', n.nspname, c.relname) AS name,
        (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum)
         FROM pg_attribute
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
-       ARRAY(SELECT quote_ident(tgname)
+       ARRAY(SELECT 'TRIGGER ' || quote_ident(tgname)
              FROM pg_trigger
              WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname <> 'leaselab_stop' AND tgenabled = 'O'
+               AND current_setting('session_replication_role') <> 'replica'
+             UNION ALL
+             SELECT 'RULE ' || quote_ident(rulename)
+             FROM pg_rewrite
+             WHERE ev_class = c.oid AND ev_enabled = 'O'
                AND current_setting('session_replication_role') <> 'replica') AS triggers
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -35,7 +35,7 @@ impl Server {
             .tempdir_in("/tmp")
             .unwrap();
         let certified = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
-        let rules = "local all all trust\nhost all bob 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+        let rules = "local all all trust\nhostnossl all plain 127.0.0.1/32 trust\nhostssl all plain 127.0.0.1/32 reject\nhost all bob 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
         for (name, text) in [
             ("server.crt", certified.cert.pem()),
             ("server.key", certified.signing_key.serialize_pem()),
@@ -61,11 +61,7 @@ impl Server {
             "{}",
             String::from_utf8_lossy(&made.stderr)
         );
-        let port = std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port();
         let server = Self {
             port,
             child: launch(dir.path(), port, settings),
@@ -98,7 +94,42 @@ impl Server {
         self.session("postgres")
     }
 
+    pub fn admin_of(&self, database: &str) -> Session {
+        self.session_in(database, "postgres")
+    }
+
+    /// PgBouncer in front of it, in this `pool_mode`.
+    pub fn pooler(&self, mode: &str) -> Pooler {
+        let (folder, port) = (self.dir.path(), free_port());
+        let settings = format!(
+            "[databases]\npostgres = host={0} port={1} user=ann\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = {mode}\n",
+            folder.display(),
+            self.port
+        );
+        fs::write(folder.join("pooler.ini"), settings).unwrap();
+
+        let mut command = unprivileged(Command::new("pgbouncer"), folder);
+        let child = command
+            .arg("pooler.ini")
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("PgBouncer listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+
+        Pooler {
+            url: format!("postgres://ann@127.0.0.1:{port}/postgres"),
+            child,
+        }
+    }
+
     pub fn session(&self, role: &str) -> Session {
+        self.session_in("postgres", role)
+    }
+
+    fn session_in(&self, database: &str, role: &str) -> Session {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -108,7 +139,7 @@ impl Server {
             .host_path(self.dir.path())
             .port(self.port)
             .user(role)
-            .dbname("postgres");
+            .dbname(database);
         let mut connected = None;
         eventually("the server takes connections", || {
             connected = runtime.block_on(config.connect(NoTls)).ok();
@@ -133,6 +164,18 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.stop(Signal::SIGQUIT);
+    }
+}
+
+pub struct Pooler {
+    pub url: String,
+    child: Child,
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
     }
 }
 
@@ -167,8 +210,16 @@ fn give(path: &Path) {
     }
 }
 
+fn free_port() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
 fn program(name: &str, folder: &Path) -> Command {
-    let mut command = Command::new(PG_BIN.join(name));
+    unprivileged(Command::new(PG_BIN.join(name)), folder)
+}
+
+fn unprivileged(mut command: Command, folder: &Path) -> Command {
     command
         .current_dir(folder)
         .env("LC_ALL", "C")

@@ -1,0 +1,89 @@
+//! On the user's server, PostgreSQL says what a transaction has reached before that may commit.
+
+use super::catalog::own_failure;
+use super::conn::Conn;
+use super::host::{Host, Role};
+use super::reply::Failure;
+use crate::design::{self, Step, StepKind};
+use crate::error::{Error, Result};
+use crate::value::Value;
+
+pub struct ReachCheck {
+    /// It sees the catalog as it was before the transaction.
+    witness: Conn,
+    reach: String,
+    dropped: String,
+}
+
+impl ReachCheck {
+    /// The private server needs none.
+    pub async fn open(host: &Host) -> Result<Option<Self>> {
+        if host.is_private() {
+            return Ok(None);
+        }
+        let witness = Conn::open(host, Role::Observer).await?;
+        Ok(Some(Self::beside(host, witness)))
+    }
+
+    pub(super) fn beside(host: &Host, witness: Conn) -> Self {
+        Self {
+            witness,
+            reach: include_str!("sql/reach.sql").replace("@schema", host.schema()),
+            dropped: include_str!("sql/dropped.sql").replace("@schema", host.schema()),
+        }
+    }
+
+    /// The name of something outside the scratch schema that `conn`'s open transaction would change.
+    pub async fn reached(&self, conn: &Conn) -> Result<Option<String>> {
+        let backend = Value::integer(conn.backend().0);
+
+        let own = conn
+            .first_value(&self.reach, &[])
+            .await
+            .map_err(own_failure)?;
+        let dropped = self
+            .witness
+            .first_value(&self.dropped, &[backend])
+            .await
+            .map_err(own_failure)?;
+        Ok(own.or(dropped).map(|name| name.to_string()))
+    }
+
+    /// Does `work`, which sends `step`, and commits it only if it has stayed inside.
+    pub(super) async fn around<T>(
+        &self,
+        conn: &Conn,
+        step: &Step,
+        in_transaction: bool,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        // That cannot run in a transaction, and cannot be built by a function either.
+        if step.kind != StepKind::Query && !step.is_call()
+            || design::mentions(step, &[" concurrently "])
+        {
+            return work.await;
+        }
+
+        let unless_inside = async |sql| match in_transaction {
+            true => Ok(()),
+            false => conn.batch(sql).await,
+        };
+        unless_inside("BEGIN").await.map_err(own_failure)?;
+        let done = work.await?;
+        if let Some(name) = self.reached(conn).await? {
+            return Err(refusal(step, &name));
+        }
+
+        let committed = unless_inside("COMMIT").await;
+        committed
+            .map_err(|failure: Failure| step.place.error(format!("PostgreSQL says: {failure}")))?;
+        Ok(done)
+    }
+}
+
+pub fn refusal(step: &Step, reached: &str) -> Error {
+    step.place.error(format!(
+        "this would change {reached}, which is outside the scratch schema, so it was not committed; \
+         it runs on the private server only, so leave out --database-url"
+    ))
+}

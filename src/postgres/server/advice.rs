@@ -1,0 +1,142 @@
+//! What to install on this system.
+
+/// Its name and those of the systems that it is like, and its version: "rocky rhel fedora 9.4".
+fn system() -> String {
+    if cfg!(target_os = "macos") {
+        return "macos".into();
+    }
+    system_of(&std::fs::read_to_string("/etc/os-release").unwrap_or_default())
+}
+
+fn system_of(release: &str) -> String {
+    let value = |key| {
+        release
+            .lines()
+            .find_map(|line| line.strip_prefix(key))
+            .unwrap_or_default()
+    };
+    ["ID=", "ID_LIKE=", "VERSION_ID="]
+        .map(|key| value(key).trim_matches('"'))
+        .join(" ")
+}
+
+pub fn postgres() -> &'static str {
+    postgres_on(&system())
+}
+
+fn postgres_on(system: &str) -> &'static str {
+    let is = |name| system.contains(name);
+    let version = system.rsplit(' ').next().unwrap_or_default();
+    let major = version
+        .split('.')
+        .next()
+        .and_then(|major| major.parse().ok())
+        .unwrap_or(u32::MAX);
+
+    match () {
+        () if is("macos") => "brew install postgresql@18",
+        // Before 10, Red Hat's plain package is PostgreSQL 13 or older.
+        () if is("rhel") && (8..10).contains(&major) => {
+            "sudo dnf module install postgresql:16/server"
+        }
+        () if is("amzn") => "sudo dnf install postgresql16-server",
+        () if is("fedora") && major > 9 => "sudo dnf install postgresql-server",
+        () if is("ubuntu") && major >= 22 => "sudo apt-get install postgresql",
+        () if is("debian") && !is("ubuntu") && major >= 12 => "sudo apt-get install postgresql",
+        () if is("suse") => "sudo zypper install postgresql-server",
+        () if is("arch") => "sudo pacman -S postgresql",
+        () if is("alpine") => "apk add postgresql",
+        () => "conda install -c conda-forge postgresql",
+    }
+}
+
+/// What a program said when it could not start, with the library that it lacks, if that is why.
+pub fn with_missing_library(said: &str) -> String {
+    let said = said.trim();
+    let named = [
+        "error while loading shared libraries: ",
+        "Library not loaded: ",
+        "Error loading shared library ",
+    ]
+    .iter()
+    .find_map(|lead| said.split_once(lead)?.1.split([':', '\n']).next());
+    let Some(library) = named.map(|path| path.rsplit('/').next().unwrap_or(path)) else {
+        return said.into();
+    };
+
+    let command =
+        library_on(&system(), library).map(|command| format!("; install that with: {command}"));
+    format!(
+        "it needs the system library {library}{}",
+        command.unwrap_or_default()
+    )
+}
+
+fn library_on(system: &str, library: &str) -> Option<String> {
+    // By the file's start: Debian's package, Red Hat's, and Homebrew's.
+    const PACKAGES: [(&str, [&str; 3]); 8] = [
+        ("libxml2", ["libxml2", "libxml2", "libxml2"]),
+        ("libssl", ["libssl3", "openssl-libs", "openssl@3"]),
+        ("libcrypto", ["libssl3", "openssl-libs", "openssl@3"]),
+        ("libgssapi", ["libgssapi-krb5-2", "krb5-libs", "krb5"]),
+        ("liblz4", ["liblz4-1", "lz4-libs", "lz4"]),
+        ("libzstd", ["libzstd1", "libzstd", "zstd"]),
+        ("libicu", ["libicu-dev", "libicu", "icu4c"]),
+        ("libz.", ["zlib1g", "zlib", "zlib"]),
+    ];
+    let (_, [debian, red_hat, homebrew]) = PACKAGES
+        .iter()
+        .find(|(start, _)| library.starts_with(start))?;
+
+    let commands = [
+        ("debian", format!("sudo apt-get install {debian}")),
+        ("fedora", format!("sudo dnf install {red_hat}")),
+        ("macos", format!("brew install {homebrew}")),
+    ];
+    commands
+        .into_iter()
+        .find(|(name, _)| system.contains(name))
+        .map(|(_, command)| command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_system_is_told_to_install_a_version_that_is_too_old() {
+        for (release, command) in [
+            (
+                "ID=\"rhel\"\nID_LIKE=\"fedora\"\nVERSION_ID=\"9.4\"",
+                "postgresql:16",
+            ),
+            (
+                "ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"\nVERSION_ID=\"8.10\"",
+                "postgresql:16",
+            ),
+            (
+                "ID=\"rhel\"\nID_LIKE=\"centos fedora\"\nVERSION_ID=\"10.0\"",
+                "dnf install",
+            ),
+            ("ID=debian\nVERSION_ID=\"12\"", "apt-get"),
+            ("ID=debian\nVERSION_ID=\"11\"", "conda"),
+            ("ID=ubuntu\nID_LIKE=debian\nVERSION_ID=\"20.04\"", "conda"),
+        ] {
+            assert!(
+                postgres_on(&system_of(release)).contains(command),
+                "{release}"
+            );
+        }
+    }
+
+    #[test]
+    fn homebrews_openssl_is_named() {
+        let said = "dyld[1]: Library not loaded: /opt/homebrew/opt/openssl@3/lib/libssl.3.dylib\n  Referenced from: x";
+
+        assert!(with_missing_library(said).contains("library libssl.3.dylib"));
+        assert_eq!(
+            library_on("macos", "libssl.3.dylib").unwrap(),
+            "brew install openssl@3"
+        );
+    }
+}

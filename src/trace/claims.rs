@@ -1,0 +1,269 @@
+//! Follows the claims in another program's log, and fills in what its lines leave out.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::event::{Author, Effect, EventKind, ExitReason, Lease};
+use crate::model::{ActorName, Epoch, JobId, Op, Token};
+
+/// A line that names no worker is matched against this many of the latest claims.
+const RECENT: usize = 1000;
+
+/// A line of the log, as far as it can be read by itself.
+pub enum Entry {
+    Event(EventKind),
+    /// `commit_ok`: the job's effect.
+    Commit {
+        worker: ActorName,
+        job: JobId,
+        token: Option<Token>,
+    },
+    Exit {
+        worker: ActorName,
+        /// Empty for every job that it holds.
+        job: JobId,
+        reason: ExitReason,
+        gives_back: bool,
+    },
+}
+
+#[derive(Default)]
+pub struct Claims {
+    /// Each job's, in order.
+    of_job: HashMap<JobId, Vec<Arc<Lease>>>,
+    /// The jobs that each worker has claimed since it last left.
+    of_worker: HashMap<ActorName, BTreeSet<JobId>>,
+    /// The last claim of each worker that has not left, oldest first.
+    holders: Vec<Holder>,
+    unnamed: u32,
+}
+
+struct Holder {
+    lease: Arc<Lease>,
+    was_blocked: bool,
+}
+
+impl Claims {
+    /// Takes the entries in the order of their times. Returns the events that one amounts to.
+    pub fn follow(&mut self, entry: Entry) -> Vec<EventKind> {
+        match entry {
+            Entry::Commit { worker, job, token } => self.commit(worker, job, token),
+            Entry::Exit {
+                worker,
+                job,
+                reason,
+                gives_back,
+            } => self.exit(worker, &job, reason, gives_back),
+            Entry::Event(mut kind) => {
+                self.complete(&mut kind);
+                vec![kind]
+            }
+        }
+    }
+
+    fn complete(&mut self, kind: &mut EventKind) {
+        match kind {
+            EventKind::LeaseAcquired(lease) => self.claim(lease),
+            EventKind::LeaseRenewed(renewal) => {
+                let renewal = Arc::make_mut(renewal);
+                self.identify(&mut renewal.worker, &mut renewal.job_id, &renewal.token);
+                if let Some(claim) = self.claim_of(&renewal.worker, &renewal.job_id, &renewal.token)
+                {
+                    renewal.epoch = claim.epoch;
+                }
+            }
+            EventKind::ExecutionStarted {
+                worker,
+                job_id,
+                token,
+            } => _ = self.identify(worker, job_id, token),
+            EventKind::StaleWriteBlocked(blocked) => {
+                let holder = self.identify(
+                    &mut blocked.worker,
+                    &mut blocked.job_id,
+                    &blocked.stale_token,
+                );
+                if let Some(holder) = holder {
+                    holder.was_blocked = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn claim(&mut self, shared: &mut Arc<Lease>) {
+        let lease = Arc::make_mut(shared);
+        if lease.worker.is_empty() {
+            self.unnamed += 1;
+            lease.worker = format!("?{}", self.unnamed).as_str().into();
+        }
+        let latest = self.latest(&lease.job_id).map(|latest| latest.epoch);
+        lease.epoch = latest.unwrap_or_default().next().max(lease.epoch);
+
+        self.of_worker
+            .entry(lease.worker.clone())
+            .or_default()
+            .insert(lease.job_id.clone());
+        self.holders
+            .retain(|holder| holder.lease.worker != lease.worker);
+        self.holders
+            .drain(..self.holders.len().saturating_sub(RECENT));
+
+        self.of_job
+            .entry(shared.job_id.clone())
+            .or_default()
+            .push(shared.clone());
+        self.holders.push(Holder {
+            lease: shared.clone(),
+            was_blocked: false,
+        });
+    }
+
+    fn latest(&self, job: &JobId) -> Option<&Arc<Lease>> {
+        self.of_job.get(job)?.last()
+    }
+
+    /// A token says which claim. Without one, the worker's name must do.
+    fn claim_of(
+        &self,
+        worker: &ActorName,
+        job: &JobId,
+        token: &Option<Token>,
+    ) -> Option<Arc<Lease>> {
+        let mut claims = self.of_job.get(job)?.iter().rev().take(RECENT);
+        let is_its = |claim: &&Arc<Lease>| match token {
+            Some(_) if claim.token.is_some() => claim.token == *token,
+            _ => claim.worker == *worker,
+        };
+
+        let same_worker = claims
+            .clone()
+            .filter(|claim| claim.worker == *worker)
+            .find(is_its);
+        same_worker.or_else(|| claims.find(is_its)).cloned()
+    }
+
+    fn commit(
+        &mut self,
+        mut worker: ActorName,
+        mut job: JobId,
+        token: Option<Token>,
+    ) -> Vec<EventKind> {
+        let mut events = Vec::new();
+        if job.is_empty() {
+            self.identify(&mut worker, &mut job, &token);
+        }
+
+        let number = |token: &Option<Token>| token.as_ref().and_then(Token::number);
+        let highest = self.latest(&job).and_then(|latest| number(&latest.token));
+        let mut claim = self.claim_of(&worker, &job, &token);
+
+        // The log lacks this claim. All that is known of it is its token, and that it came before now.
+        if claim.is_none() && number(&token) > highest {
+            events.extend(self.latest(&job).map(release));
+            let mut lease = Arc::new(Lease {
+                worker: worker.clone(),
+                job_id: job.clone(),
+                token: token.clone(),
+                ..Lease::default()
+            });
+            self.claim(&mut lease);
+            events.push(EventKind::LeaseAcquired(lease.clone()));
+            claim = Some(lease);
+        }
+
+        let (worker, epoch) = match claim {
+            Some(claim) => (claim.worker.clone(), Some(claim.epoch)),
+            None => (worker, number(&token).map(|_| Epoch::default())),
+        };
+        let worker = if worker.is_empty() {
+            "?".into()
+        } else {
+            worker
+        };
+        let by = Author {
+            worker: Some(worker.clone()),
+            op: Some(Op::Complete),
+            epoch,
+            epoch_job_id: None,
+        };
+
+        if epoch.is_none() {
+            events.push(EventKind::Unobserved {
+                worker: worker.clone(),
+                op: Op::Complete,
+            });
+        }
+        events.push(EventKind::EffectCommitted(Box::new(Effect {
+            job_id: job.clone(),
+            by,
+        })));
+        events.push(EventKind::JobCompleted {
+            worker,
+            job_id: job,
+            epoch: epoch.unwrap_or_default(),
+        });
+        events
+    }
+
+    fn exit(
+        &mut self,
+        mut worker: ActorName,
+        job: &JobId,
+        reason: ExitReason,
+        gives_back: bool,
+    ) -> Vec<EventKind> {
+        if worker.is_empty() {
+            let is_stale = reason == ExitReason::Stale;
+            let likely = self
+                .holders
+                .iter()
+                .rfind(|holder| holder.was_blocked == is_stale);
+            let holder = likely.or(self.holders.first());
+            worker = holder.map_or_else(|| "?".into(), |holder| holder.lease.worker.clone());
+        }
+        self.holders.retain(|holder| holder.lease.worker != worker);
+
+        let held = self.of_worker.remove(&worker).unwrap_or_default();
+        let given_back = held
+            .iter()
+            .filter(|held| gives_back && (job.is_empty() || *held == job));
+        let own = given_back
+            .filter_map(|job| self.latest(job))
+            .filter(|lease| lease.worker == worker);
+
+        let mut events: Vec<_> = own.map(release).collect();
+        events.push(EventKind::WorkerExit { worker, reason });
+        events
+    }
+
+    /// Fills in the worker and the job from the latest claim that agrees with what is given.
+    fn identify(
+        &mut self,
+        worker: &mut ActorName,
+        job: &mut JobId,
+        token: &Option<Token>,
+    ) -> Option<&mut Holder> {
+        let holder = self.holders.iter_mut().rfind(|Holder { lease, .. }| {
+            (worker.is_empty() || lease.worker == *worker)
+                && (job.is_empty() || lease.job_id == *job)
+                && (token.is_none() || lease.token == *token)
+        });
+
+        match &holder {
+            Some(Holder { lease, .. }) => {
+                (*worker, *job) = (lease.worker.clone(), lease.job_id.clone())
+            }
+            None if worker.is_empty() => *worker = "?".into(),
+            None => {}
+        }
+        holder
+    }
+}
+
+fn release(lease: &Arc<Lease>) -> EventKind {
+    EventKind::LeaseReleased {
+        job_id: lease.job_id.clone(),
+        epoch: lease.epoch,
+    }
+}

@@ -1,0 +1,101 @@
+//! Other programs' logs, judged in the order of their times.
+
+use crate::support::{Home, names};
+
+/// Each line is `SECOND EVENT WORKER TOKEN`, and then any more fields as JSON.
+#[track_caller]
+fn broken(lines: &[&str]) -> Vec<String> {
+    let line = |line: &&str| {
+        let [second, event, worker, token, more @ ..] =
+            &line.splitn(5, ' ').collect::<Vec<_>>()[..]
+        else {
+            panic!("{line}")
+        };
+        let more = more
+            .first()
+            .map(|more| format!(",{more}"))
+            .unwrap_or_default();
+        format!(
+            r#"{{"ts":"2026-03-01T09:00:{second}Z","event":"{event}","worker_id":"{worker}","job_id":7,"token":{token}{more}}}"#
+        )
+    };
+    let home = Home::new();
+    home.write("log", lines.iter().map(line).collect::<Vec<_>>().join("\n"));
+
+    let report = home.run(&["check", "log", "--json"]).json();
+    names(&report["broken"])
+        .into_iter()
+        .map(Into::into)
+        .collect()
+}
+
+const NOTHING: [&str; 0] = [];
+const UNTIL_30: &str = r#"00 lease_acquired a 1 "lease_expires_at":"2026-03-01 09:00:30+00""#;
+const TAKEOVER: &str = "10 lease_acquired b 2";
+
+#[test]
+fn joined_logs_are_judged_by_their_times() {
+    assert_eq!(
+        broken(&["00 lease_acquired a 1", "20 lease_acquired a 3", TAKEOVER]),
+        NOTHING
+    );
+    assert_eq!(
+        broken(&["20 lease_acquired a 1", TAKEOVER]),
+        ["rising_token"]
+    );
+    assert_eq!(
+        broken(&["00.0009 lease_acquired b 2", "00.0001 lease_acquired a 1"]),
+        NOTHING
+    );
+}
+
+#[test]
+fn a_commit_after_its_successors_is_stale_and_a_second_effect() {
+    let both = ["no_stale_write", "single_effect"];
+
+    assert_eq!(
+        broken(&[
+            "00 lease_acquired a 1",
+            "20 commit_ok a 1",
+            TAKEOVER,
+            "15 commit_ok b 2"
+        ]),
+        both
+    );
+    assert_eq!(broken(&["20 commit_ok a 1", "15 commit_ok b 2"]), both);
+    assert_eq!(
+        broken(&["00 lease_acquired a 1", TAKEOVER, "15 commit_ok b 2"]),
+        NOTHING
+    );
+}
+
+#[test]
+fn a_lease_lasts_until_its_expiry_or_until_the_job_is_given_back() {
+    let exit = |reason| format!(r#"05 worker_exit a 1 "reason":"{reason}""#);
+    let renewal = r#"20 lease_renewed a 1 "lease_expires_at":"2026-03-01T09:00:50""#;
+
+    assert_eq!(broken(&[UNTIL_30, TAKEOVER]), ["exclusive_lease"]);
+    assert_eq!(broken(&[UNTIL_30, "40 lease_acquired b 2"]), NOTHING);
+    assert_eq!(
+        broken(&[UNTIL_30, renewal, "40 lease_acquired b 2"]),
+        ["exclusive_lease"]
+    );
+    assert_eq!(broken(&[UNTIL_30, &exit("failed"), TAKEOVER]), NOTHING);
+    assert_eq!(
+        broken(&[UNTIL_30, &exit("killed"), TAKEOVER]),
+        ["exclusive_lease"]
+    );
+}
+
+#[test]
+fn a_time_that_cannot_be_read_is_named() {
+    let home = Home::new();
+    home.write(
+        "log",
+        r#"{"ts":"yesterday","event":"lease_acquired","job_id":7,"token":1}"#,
+    );
+
+    home.run(&["check", "log"])
+        .exits(0)
+        .says("log:1: a time in this line cannot be read");
+}

@@ -1,0 +1,102 @@
+//! Playlists, pickers, past runs, and exports from the screen.
+
+use crate::support::Home;
+use crate::support::pty::{PAGE_DOWN, PAGE_UP, Pty};
+
+#[test]
+fn a_clicker_follows_a_playlist_from_end_to_end() {
+    let home = Home::new();
+    home.scenario("", "spawn A\nsay First words");
+    home.write(
+        "talk.toml",
+        "[[item]]\nscenario = 's.toml'\ncompare = 'naive'\nask = 'Any questions?'\n\
+         [[item]]\nplayground = true\n[[item]]\nchallenge = 'leak'\n",
+    );
+    let mut pty = Pty::open(&home, &["present", "talk.toml"]);
+
+    pty.see("1/3")
+        .see("First words")
+        .see(" naive ")
+        .press(PAGE_DOWN)
+        .see("Any questions?");
+    pty.press(PAGE_DOWN).see("2/3").see_lane("C working");
+    pty.press(PAGE_DOWN).see("3/3").see_lane("B paused");
+    pty.press(PAGE_DOWN).see("end of the playlist");
+    pty.press(PAGE_UP).see("2/3").quit();
+}
+
+#[test]
+fn a_playlists_mistakes_are_named_before_it_begins() {
+    let home = Home::new();
+
+    for (text, cause) in [
+        ("", "no `[[item]]`"),
+        (
+            "[[item]]\nscenario = 'lease-rase'",
+            "did you mean `lease-race`",
+        ),
+        (
+            "[[item]]\nplayground = true\n\n[[item]]\nask = 'What?'",
+            "talk.toml:4",
+        ),
+    ] {
+        home.write("talk.toml", text);
+        home.run(&["present", "talk.toml"]).exits(2).says(cause);
+    }
+    home.run(&["present"]).exits(2).says("needs a terminal");
+}
+
+#[test]
+fn the_picker_filters_and_a_past_run_opens_again() {
+    let home = Home::new();
+    home.run(&["run", "paid-twice"]).exits(0);
+    let mut pty = Pty::open(&home, &[]);
+
+    pty.see_lane("A working")
+        .press("owhose-le")
+        .see("Checking only the expiry");
+    pty.until(|screen| !screen.contents().contains("lease-race"));
+    pty.press("\r").see("design expiry-check");
+    pty.press("Opaid")
+        .see("UTC  paid-twice")
+        .press("\r")
+        .see("replay")
+        .see("paid twice")
+        .quit();
+}
+
+#[test]
+fn one_key_exports_a_comparison_with_the_sql_of_both() {
+    let home = Home::new();
+    let mut pty = Pty::sized(&home, &["paid-twice", "--autoplay"], (160, 45));
+
+    pty.see("design naive")
+        .press("++++cfenced\r")
+        .see(" fenced ")
+        .see("finished")
+        .see("⊘ 1");
+    pty.see("fencing_token = :token")
+        .see("whoever asks")
+        .press("W")
+        .see("Exported")
+        .quit();
+
+    let page = std::fs::read_to_string(&home.stored("exports")[0]).unwrap();
+    assert!(page.contains("The same commands under fenced") && page.contains("whoever asks"));
+}
+
+#[test]
+fn export_takes_the_newest_trace_and_one_job_of_it() {
+    let home = Home::new();
+    home.scenario("jobs = 3", "spawn A");
+    home.run(&["run", "s.toml"]).exits(0);
+
+    let picture = home
+        .run(&["export", "--format", "svg", "--job", "2"])
+        .exits(0)
+        .stdout;
+    assert!(picture.contains("PostgreSQL: job 2") && !picture.contains("job 3"));
+    home.run(&["export", "--format", "svg", "--job", "9"])
+        .exits(2)
+        .says("1, 2, 3");
+}

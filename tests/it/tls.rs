@@ -1,0 +1,161 @@
+//! Connection strings, each tried with psql and with leaselab.
+
+use std::net::TcpListener;
+
+use crate::support::server::{PASSWORD, Server};
+use crate::support::{Home, PG_BIN, Ran};
+
+const QUESTION: &str = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+
+/// Whether the link is encrypted, if there is one.
+fn outcome(ran: &Ran) -> Option<bool> {
+    (ran.code == Some(0)).then(|| ran.stdout.contains("true"))
+}
+
+#[test]
+fn each_string_connects_as_it_does_in_psql() {
+    let server = Server::start(&[]);
+    server
+        .admin()
+        .sql("CREATE ROLE plain LOGIN; GRANT CREATE ON DATABASE postgres TO plain, bob");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, mute) = (server.port, silent.local_addr().unwrap().port());
+    let (socket, root) = (
+        server.socket_folder().display(),
+        server.certificate().display().to_string(),
+    );
+    let stranger = rcgen::generate_simple_self_signed(["other".into()])
+        .unwrap()
+        .cert
+        .pem();
+
+    let no_variable = ("PGAPPNAME", "test");
+    let cases = [
+        (Some(true), "host=localhost".into(), no_variable, None),
+        (
+            Some(false),
+            "host=localhost sslmode=allow".into(),
+            no_variable,
+            None,
+        ),
+        (
+            None,
+            "host=/none,localhost sslmode=verify-full".into(),
+            no_variable,
+            None,
+        ),
+        (
+            Some(true),
+            format!("host=/none,localhost sslmode=verify-full sslrootcert={root}"),
+            no_variable,
+            None,
+        ),
+        (
+            Some(true),
+            format!("host={socket} hostaddr=127.0.0.1 sslmode=require"),
+            no_variable,
+            None,
+        ),
+        (
+            None,
+            format!("host={socket} hostaddr=127.0.0.1 sslmode=verify-full sslrootcert={root}"),
+            no_variable,
+            None,
+        ),
+        (
+            Some(false),
+            format!("host={socket} sslmode=require"),
+            no_variable,
+            None,
+        ),
+        (
+            None,
+            "host=localhost sslmode=require".into(),
+            no_variable,
+            Some(&stranger),
+        ),
+        (
+            Some(false),
+            "host=localhost sslmode=prefer".into(),
+            no_variable,
+            Some(&stranger),
+        ),
+        (
+            None,
+            "host=localhost sslmode=verify-ca".into(),
+            ("SSL_CERT_FILE", root.as_str()),
+            None,
+        ),
+        (
+            None,
+            "host=localhost user=bob".into(),
+            ("PGCHANNELBINDING", "require"),
+            None,
+        ),
+        (
+            None,
+            "host=localhost sslmode=disable".into(),
+            ("PGCHANNELBINDING", "require"),
+            None,
+        ),
+        (
+            Some(true),
+            "host=localhost".into(),
+            ("PGCHANNELBINDING", "require"),
+            None,
+        ),
+        (
+            None,
+            "host=localhost gssencmode=require".into(),
+            no_variable,
+            None,
+        ),
+        (Some(true), "hostaddr=127.0.0.1".into(), no_variable, None),
+        (
+            Some(false),
+            "host=localhost user=plain".into(),
+            no_variable,
+            None,
+        ),
+        (
+            None,
+            "host=localhost user=plain sslmode=require".into(),
+            no_variable,
+            None,
+        ),
+        (
+            Some(true),
+            "host=localhost target_session_attrs=primary".into(),
+            no_variable,
+            None,
+        ),
+        (
+            Some(true),
+            format!("host=127.0.0.1,localhost port={mute},{port} connect_timeout=2"),
+            no_variable,
+            None,
+        ),
+    ];
+
+    for (expected, keys, (variable, value), usual_root) in cases {
+        let home = Home::new()
+            .with("PGPASSWORD", PASSWORD)
+            .with(variable, value);
+        if let Some(pem) = usual_root {
+            std::fs::create_dir(home.path(".postgresql")).unwrap();
+            home.write(".postgresql/root.crt", pem);
+        }
+        home.scenario("", &format!("sql {QUESTION}"));
+        let string = format!("port={port} user=ann dbname=postgres {keys}");
+
+        let psql = Ran::from(
+            home.command(PG_BIN.join("psql"))
+                .args(["-XAtwc", QUESTION, &string])
+                .output()
+                .unwrap(),
+        );
+        let ours = home.run(&["run", "s.toml", "--database-url", &string]);
+        assert_eq!(outcome(&psql), expected, "psql, {keys}: {}", psql.stderr);
+        assert_eq!(outcome(&ours), expected, "{keys}: {}", ours.stderr);
+    }
+}
