@@ -4,6 +4,7 @@ pub mod mutate;
 pub mod pty;
 pub mod search;
 pub mod server;
+pub mod solutions;
 
 use std::ffi::OsString;
 use std::fs;
