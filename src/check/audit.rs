@@ -51,6 +51,8 @@ struct Record {
     writes: u8,
     effects: u8,
     has_stale_write: bool,
+    /// Two claims overlapped, and the one that was answered last may have been the earlier.
+    may_be_out_of_order: bool,
     /// The earliest epoch that lost its connection while it was committing.
     unanswered: Option<NonZeroU16>,
     /// Absent if the job had left the table by the end.
@@ -187,6 +189,8 @@ impl Audit {
 
         if record.epochs > 0 {
             self.reclaims += 1;
+            record.may_be_out_of_order |= !record.claim.is_certainly_before(claim.span)
+                && claim.token.is_none_or(|token| token <= record.token);
             self.tested.extend([
                 Guarantee::ExclusiveLease,
                 Guarantee::RisingToken,
@@ -237,7 +241,8 @@ impl Audit {
         }
 
         if rules::breaks_no_stale_write(epoch, record.epoch()) {
-            record.has_stale_write |= record.claim.is_certainly_before(span);
+            record.has_stale_write |=
+                record.claim.is_certainly_before(span) && !record.may_be_out_of_order;
             // It counts as broken only once the effects show that the write changed something.
             self.doubted.insert(Guarantee::NoStaleWrite);
         }
@@ -407,6 +412,13 @@ mod tests {
             &[(1, span(205, 215))],
         );
         assert!(verdict.broken.is_empty());
+        assert!(verdict.unknown.contains(&Guarantee::NoStaleWrite));
+    }
+
+    #[test]
+    fn the_later_of_two_overlapping_claims_is_not_stale_for_being_answered_first() {
+        let verdict = verdict(&[(span(0, 5), 2), (span(0, 6), 1)], &[(1, span(10, 11))]);
+
         assert!(verdict.unknown.contains(&Guarantee::NoStaleWrite));
     }
 
