@@ -364,8 +364,9 @@ impl Query {
         let mut narrowed = None;
         if let Some(id) = type_of("job").filter(|ty| Value::displays_exactly(ty)) {
             types.push(Type::TEXT);
+            // Outside a sub-select, the list would be parsed again for each row.
             let sql = format!(
-                "SELECT * FROM ({sql}) AS seen WHERE job = ANY (${}::{id}[])",
+                "SELECT * FROM ({sql}) AS seen WHERE job = ANY ((SELECT ${}::{id}[])::{id}[])",
                 types.len()
             );
             narrowed = conn.prepare(&sql, &types).await.ok();
