@@ -20,6 +20,8 @@ use crate::waiting::Stopwatch;
 const POLL: Duration = Duration::from_millis(2);
 /// Most statements do not wait, and a question takes the processor away from them.
 const HEAD_START: Duration = Duration::from_micros(600);
+/// One that is to be stopped gets there sooner.
+const HEAD_START_TO_STOP: Duration = Duration::from_micros(200);
 /// The first questions follow each other with no pause, so that a lock wait is found at once.
 const EAGER_QUESTIONS: u32 = 50;
 /// Added to a step's index to name the plan of its stoppable form.
@@ -194,7 +196,13 @@ impl Connections {
         let Some((backend, mut running)) = self.take_running(session) else {
             return Ok(Answer::Reply(Err(Failure::LinkLost)));
         };
-        let began = Instant::now();
+        let is_to_stop = self.open[&session].stop.is_some();
+        let first_question = Instant::now()
+            + if is_to_stop {
+                HEAD_START_TO_STOP
+            } else {
+                HEAD_START
+            };
         let mut eager = if likely_held { EAGER_QUESTIONS } else { 0 };
 
         let mut stopwatch = Stopwatch::start();
@@ -205,7 +213,7 @@ impl Connections {
                     self.move_stop(session, None).await?;
                     return Ok(Answer::Reply(reply));
                 }
-                blockers = ask_for_blockers(&self.lab, backend, began, eager > 0) => blockers?,
+                blockers = ask_for_blockers(&self.lab, backend, first_question, eager > 0) => blockers?,
             };
             eager = eager.saturating_sub(1);
 
@@ -351,13 +359,13 @@ fn stoppable(step: &Step) -> Option<Step> {
 async fn ask_for_blockers(
     lab: &Lab,
     backend: BackendId,
-    sent: Instant,
+    not_before: Instant,
     is_eager: bool,
 ) -> Result<Vec<BackendId>> {
     if !is_eager {
         tokio::time::sleep(POLL).await;
     }
-    while sent.elapsed() < HEAD_START {
+    while Instant::now() < not_before {
         std::thread::yield_now();
         tokio::task::yield_now().await;
     }
