@@ -62,6 +62,16 @@ impl Error {
         }))
     }
 
+    pub fn server_gone() -> Self {
+        Self::Environment(
+            "the PostgreSQL server has gone away: the connection to it was lost".into(),
+        )
+    }
+
+    pub fn no_answer() -> Self {
+        Self::Environment("the PostgreSQL server has stopped answering".into())
+    }
+
     /// What is wrong, without where.
     pub fn message(&self) -> String {
         match self {

@@ -148,30 +148,22 @@ pub fn values(step: &Step, scope: &Scope, params: &BuiltinParams) -> Result<Vec<
 /// PostgreSQL's own error, at its line in the file.
 pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
     match failure {
-        Failure::Raised { code, .. } if *code == SqlState::CONNECTION_FAILURE => no_answer(),
+        Failure::Raised { code, .. } if *code == SqlState::CONNECTION_FAILURE => Error::no_answer(),
         Failure::Raised { message, .. } if failure.is_exhaustion() => {
             Error::Environment(format!("PostgreSQL says: {message}"))
         }
         Failure::Raised {
             message, position, ..
         } => step.error_at(*position, mode, format!("PostgreSQL says: {message}")),
-        Failure::LinkLost => server_gone(),
+        Failure::LinkLost => Error::server_gone(),
     }
-}
-
-pub fn server_gone() -> Error {
-    Error::Environment("the PostgreSQL server has gone away: the connection to it was lost".into())
-}
-
-pub fn no_answer() -> Error {
-    Error::Environment("the PostgreSQL server has stopped answering".into())
 }
 
 /// One of the lab's own statements failed, which is never the design's fault.
 pub(super) fn own_failure(failure: Failure) -> Error {
     match failure {
-        Failure::LinkLost => server_gone(),
-        Failure::Raised { code, .. } if code == SqlState::CONNECTION_FAILURE => no_answer(),
+        Failure::LinkLost => Error::server_gone(),
+        Failure::Raised { code, .. } if code == SqlState::CONNECTION_FAILURE => Error::no_answer(),
         failure => Error::Environment(format!(
             "PostgreSQL refused one of the lab's own statements: {failure}"
         )),

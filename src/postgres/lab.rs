@@ -246,7 +246,7 @@ impl Lab {
 
     pub fn check_alive(&self) -> Result<()> {
         if self.observer.is_closed() {
-            Err(catalog::server_gone())
+            Err(Error::server_gone())
         } else {
             Ok(())
         }

@@ -100,7 +100,6 @@ pub enum Hint {
     Past(&'static str),
     /// In a live run of a design that has tasks.
     Tasks(&'static str),
-
     /// Always shown, as "freeze" or "run".
     Freeze,
     /// Always shown, as "rewind" or "step".

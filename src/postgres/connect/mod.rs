@@ -14,7 +14,6 @@ use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use self::route::Route;
-use super::catalog::no_answer;
 use super::server::OLDEST_MAJOR;
 use crate::error::{Context, Error, Result};
 use crate::{signals, waiting};
@@ -132,7 +131,7 @@ async fn hold_lock(
 
     let locked = waiting::within(PATIENCE, lock)
         .await
-        .unwrap_or_else(|| Err(no_answer()));
+        .unwrap_or_else(|| Err(Error::no_answer()));
     _ = ready.send(locked.as_ref().map(drop).map_err(Error::clone));
     let Ok(client) = locked else { return Ok(()) };
 
@@ -153,7 +152,7 @@ async fn hold_lock(
     };
     waiting::within(limit, tidy)
         .await
-        .unwrap_or_else(|| Err(no_answer()))
+        .unwrap_or_else(|| Err(Error::no_answer()))
 }
 
 async fn inspect(client: &Client) -> Result<String> {
