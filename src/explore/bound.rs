@@ -5,6 +5,8 @@ use serde::Serialize;
 use crate::design::Design;
 use crate::model::Op;
 
+/// The jobs of the one schedule that looks for starvation.
+pub const BACKLOG: u8 = 8;
 pub const MAX_WORKERS: usize = 8;
 pub const MAX_TASKS: usize = 16;
 
@@ -67,6 +69,11 @@ impl Bound {
     pub fn depth_with_producers(&self) -> u32 {
         u32::from(self.interruptions) + 1
     }
+
+    pub fn has_backlog(&self) -> bool {
+        self.producers > 0 && self.workers > 0 && self.expiries > 0
+    }
+
     /// Without what `design` has no SQL for, and with room for its copies.
     pub fn fitted_to(mut self, design: &Design) -> Self {
         let unless = |has: bool, most: u8| if has { most } else { 0 };

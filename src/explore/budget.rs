@@ -2,7 +2,7 @@
 
 use super::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
-const SINGLE_SLOTS: usize = 11;
+const SINGLE_SLOTS: usize = 12;
 
 /// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub enum Budget {
     Interruption,
     /// Spent at the start by a schedule whose job kills every worker that takes it.
     PoisonJob,
+    /// The same, by the schedule in which many jobs wait for one worker.
+    Backlog,
     Start(usize),
     Claim(usize),
     Task(usize),
@@ -44,6 +46,7 @@ impl Budget {
             Self::Submission => 8,
             Self::Interruption => 9,
             Self::PoisonJob => 10,
+            Self::Backlog => 11,
             Self::Start(worker) => SINGLE_SLOTS + worker,
             Self::Claim(worker) => SINGLE_SLOTS + MAX_WORKERS + worker,
             Self::Task(task) => SINGLE_SLOTS + 2 * MAX_WORKERS + task,
@@ -70,6 +73,7 @@ impl Budget {
             }
             Self::Interruption => bound.interruptions,
             Self::PoisonJob => bound.faults.min(1),
+            Self::Backlog => bound.has_backlog().into(),
             Self::Start(_) => bound.faults.saturating_add(1),
             Self::Claim(_) => bound.claims,
             Self::Task(_) => bound.task_runs,

@@ -1,7 +1,9 @@
 //! How a schedule can begin: where its jobs come from, and what is wrong from the start.
 
+use super::bound::BACKLOG;
 use super::budget::Budget;
 use super::plan::Plan;
+use crate::model::ActorName;
 use crate::scenario::{ActorFault, Command, Enqueue, Spawn};
 
 /// Some first lines, and what they cost.
@@ -15,6 +17,7 @@ pub fn all(plan: &Plan) -> Vec<Cast> {
 
     let mut casts = combine(&combine(&sources, &spawns(plan)), &skews(plan));
     casts.extend(poison_job(plan));
+    casts.push(backlog(plan));
     casts
 }
 
@@ -28,6 +31,23 @@ fn poison_job(plan: &Plan) -> Option<Cast> {
 
     (plan.scenario.design.claim_limits_attempts() && plan.bound.jobs > 0)
         .then(|| (vec![job], vec![Budget::PoisonJob]))
+}
+
+/// Two jobs cannot starve each other. These take one worker two leases, so the first are old before the last begin.
+fn backlog(plan: &Plan) -> Cast {
+    let mut commands = Vec::new();
+    for number in 1..=BACKLOG {
+        let producer = ActorName::from(format!("P{number}").as_str());
+        commands.push(Command::Submit(producer.clone(), None));
+        commands.push(Command::Advance(producer, None));
+    }
+
+    commands.push(Command::Spawn(Spawn {
+        worker: ActorName::nth(0),
+        work: Some(plan.scenario.lease() / 4),
+        ..Spawn::default()
+    }));
+    (commands, vec![Budget::Backlog])
 }
 
 fn combine(firsts: &[Cast], seconds: &[Cast]) -> Vec<Cast> {

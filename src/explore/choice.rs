@@ -56,7 +56,8 @@ impl Choice {
 
 /// Every choice that the bound has room for.
 pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
-    if node.used.of(Budget::PoisonJob) > 0 {
+    // These schedules have one order, which is the drain's.
+    if node.used.of(Budget::PoisonJob) + node.used.of(Budget::Backlog) > 0 {
         return Vec::new();
     }
     let mut choices = Choices {

@@ -30,7 +30,7 @@ mod tally;
 mod tests;
 mod trim;
 
-pub use bound::Bound;
+pub use bound::{BACKLOG, Bound};
 
 pub use estimate::WorkLeft;
 pub use plan::{Options, Reclaim, Restoring};

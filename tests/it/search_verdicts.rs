@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::search::{ONE_RECLAIM, case, cover, search, write_variant};
-use crate::support::{Home, Ran, names};
+use crate::support::{Home, Ran, design, names};
 
 fn explore(home: &Home, design: &str, flags: &str) -> Ran {
     let mut args = vec!["explore", design];
@@ -171,4 +171,18 @@ fn a_job_that_is_out_of_attempts_and_never_set_aside_breaks_progress() {
         .json();
 
     assert_eq!(report["broken"], serde_json::json!(["progress"]));
+}
+
+#[test]
+fn finished_jobs_that_are_claimed_again_starve_a_backlog() {
+    let home = Home::new();
+    let safe = std::fs::read_to_string(design("attempt-fence")).unwrap();
+    home.write(
+        "mine.sql",
+        safe.replace("(status = 'running' AND deadline", "(deadline"),
+    );
+
+    let bound =
+        "--workers 1 --claims 1 --expiries 1 --faults 0 --renewals 0 --stops 0 --producers 1";
+    assert!(names(&cover(&home, "mine.sql", bound)["broken"]).contains(&"progress"));
 }

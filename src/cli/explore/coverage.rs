@@ -4,7 +4,7 @@ use super::args::Args;
 use crate::cli::output::Output;
 use crate::design::Design;
 use crate::error::Result;
-use crate::explore::{Bound, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft};
+use crate::explore::{BACKLOG, Bound, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft};
 use crate::model::Millis;
 use crate::text;
 
@@ -31,6 +31,11 @@ pub fn print(
         out.line(
             "  in one order only: a job that kills every worker, until it is out of attempts",
         )?;
+    }
+    if bound.has_backlog() {
+        out.line(format_args!(
+            "  in one order only: {BACKLOG} jobs that wait for one healthy worker"
+        ))?;
     }
 
     out.line(format_args!(
