@@ -1,6 +1,6 @@
 //! Designs one slip away from a safe one. What chance breaks in them, `explore` must break too.
 //!
-//! A seeded sample runs by default. `LEASELAB_MUTANTS` gives another size, or `all`.
+//! A seeded sample runs by default. `LEASELAB_MUTANTS` gives another size, `all`, or a part of their names.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -38,7 +38,14 @@ fn chosen_mutants() -> Vec<Mutant> {
     let mut all = all_mutants();
     let size = match std::env::var("LEASELAB_MUTANTS").as_deref() {
         Ok("all") => return all,
-        Ok(size) => size.parse().expect("LEASELAB_MUTANTS is a number or `all`"),
+        Ok(choice) => match choice.parse() {
+            Ok(size) => size,
+            Err(_) => {
+                all.retain(|mutant| mutant.name.contains(choice));
+                assert!(!all.is_empty(), "no mutant's name holds `{choice}`");
+                return all;
+            }
+        },
         Err(_) => SAMPLE,
     };
 
