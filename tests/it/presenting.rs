@@ -1,7 +1,7 @@
 //! Playlists, pickers, past runs, and exports from the screen.
 
-use crate::support::Home;
 use crate::support::pty::{PAGE_DOWN, PAGE_UP, Pty};
+use crate::support::{Home, project};
 
 #[test]
 fn a_clicker_follows_a_playlist_from_end_to_end() {
@@ -99,4 +99,32 @@ fn export_takes_the_newest_trace_and_one_job_of_it() {
     home.run(&["export", "--format", "svg", "--job", "9"])
         .exits(2)
         .says("1, 2, 3");
+}
+
+/// These files stand for what teachers have stored. They are never edited.
+#[test]
+fn the_samples_still_open_whole() {
+    let sample = |name| project(&format!("tests/samples/teaching/{name}"));
+    let home = Home::new();
+
+    home.write("moves", "step A 2\ndrop-ack A\nstep A 2\n");
+    home.run(&["challenge", &sample("break.toml"), "--check", "moves"])
+        .exits(0)
+        .says("Won in 5 moves; par is 5.");
+
+    home.write("same.sql", home.run(&["show", "expiry-check"]).stdout);
+    home.run(&["challenge", &sample("mend.toml"), "--check", "same.sql"])
+        .exits(1)
+        .says("Not won.");
+
+    Pty::open(&home, &["present", &sample("playlist.toml")])
+        .see("1/3")
+        .see(" fenced ")
+        .quit();
+
+    Pty::open(&home, &["replay", &sample("trace.jsonl")])
+        .see("replay")
+        .press("]")
+        .see("2 = 1")
+        .quit();
 }
