@@ -21,15 +21,25 @@ pub struct Incident<'a> {
 
 impl History {
     /// The moment of the latest incident, unless another claim or write has come since.
+    /// The later steps of its own operation are not another.
     pub fn fresh_incident(&self, moment: Moment) -> Option<Moment> {
         let recent = self.events_until(moment).rev().take(NEAR);
+        let mut finisher = None;
 
         for (at, event) in recent {
-            match &event.kind {
-                EventKind::StaleWriteBlocked(_) => return Some(at),
-                _ if self.harmful_write(at).is_some() => return Some(at),
-                EventKind::Step(step) if step.op.is_write() || step.op.is_claim() => return None,
-                _ => {}
+            let culprit = match &event.kind {
+                EventKind::StaleWriteBlocked(blocked) => Some(&blocked.worker),
+                _ => self.harmful_write(at).map(|(worker, _)| worker),
+            };
+            if let Some(culprit) = culprit {
+                return finisher.is_none_or(|name| name == culprit).then_some(at);
+            }
+
+            if let EventKind::Step(step) = &event.kind
+                && (step.op.is_write() || step.op.is_claim())
+                && (step.number == 1 || *finisher.get_or_insert(&step.worker) != &step.worker)
+            {
+                return None;
             }
         }
         None

@@ -55,6 +55,12 @@ impl Spread {
         Some(self.0[index].1)
     }
 
+    pub fn at(&self, place: u16) -> impl DoubleEndedIterator<Item = Moment> {
+        let start = self.0.partition_point(|(_, own)| *own < place);
+        let end = self.0.partition_point(|(_, own)| *own <= place);
+        self.0[start..end].iter().map(|(at, _)| *at)
+    }
+
     /// The first mark to the right of `place`.
     pub fn next_after(&self, place: u16) -> Option<Moment> {
         let index = self.0.partition_point(|(_, own)| *own <= place);

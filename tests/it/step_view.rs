@@ -189,3 +189,27 @@ fn starting_again_reads_an_edited_design_anew() {
         .see("⊘ blocked 1")
         .quit();
 }
+
+#[test]
+fn an_epoch_that_begins_and_ends_in_one_instant_has_a_column() {
+    let home = Home::new();
+    let mut pty = Pty::open(&home, &["challenge", "pay-twice"]);
+
+    pty.see_lane("B paused").press("SXjSSS").see("paid once: B");
+    let text = pty.text();
+    let lane = text.lines().find(|line| line.contains("paid once: B"));
+    assert_eq!(lane.unwrap().matches('▏').count(), 2, "{text}");
+    pty.quit();
+}
+
+#[test]
+fn a_stale_write_stays_explained_while_its_operation_goes_on() {
+    let home = Home::new();
+
+    Pty::open(&home, &["gap-after-check"])
+        .see("A has checked its token")
+        .press(" ")
+        .see("A paid as well")
+        .see("was stale, and got through")
+        .quit();
+}

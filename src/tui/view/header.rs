@@ -102,6 +102,9 @@ impl Header<'_> {
             piece("stopped", self.theme.harm())
         } else if self.is_finished {
             piece("finished", Style::new().bold())
+        } else if self.talk.is_some() {
+            // The room has more use for the title.
+            piece("", Style::new())
         } else {
             piece("● recording", self.theme.quiet())
         }

@@ -37,6 +37,7 @@ use crate::{frames, text};
 
 const LEAST_WIDTH: u16 = 60;
 const LEAST_HEIGHT: u16 = 18;
+const LEAST_LOG_ROWS: u16 = 6;
 
 /// Everything that one frame shows.
 pub struct Screen<'a> {
@@ -111,7 +112,7 @@ impl<'a> Screen<'a> {
             .0
             .height
             .saturating_sub(1 + (caption_rows + 1) + chart_rows + 2 * runs);
-        let detail = self.detail(&scenes);
+        let mut detail = self.detail(&scenes);
         let detail_rows = detail.rows(room, frame.width, self.settings.shows_steps);
         let share = room.saturating_sub(detail_rows) / runs;
 
@@ -139,6 +140,14 @@ impl<'a> Screen<'a> {
         if layout.has_charts {
             canvas.rule(rows.take(1), ['├', '┤'], border);
             charts::draw(&scenes[0], canvas, rows.inside(chart_rows - 1));
+        }
+
+        // A card has one height. On a tall screen, the log gets what it leaves.
+        if matches!(detail, Detail::Gate(_))
+            && rows.0.height > detail_rows + LEAST_LOG_ROWS + caption_rows
+        {
+            detail.draw(&scenes[0], canvas, rows.take(detail_rows), layout);
+            detail = Detail::Log(self.event_log(), self.inspector(&scenes[0]));
         }
 
         let detail_area = rows.take(rows.0.height.saturating_sub(caption_rows + 1));

@@ -124,10 +124,19 @@ impl<'a> Strip<'a> {
             let to = axis.time(column + 1);
             // A mark that was pushed to the right takes what came of it along.
             let t = (to - Millis::ONE).min(now);
-            let instant = match spread.next_after(column) {
+            let mut instant = match spread.next_after(column) {
                 Some(next) => (next.previous(), t.min(history.time(next))),
                 None => (moment, t),
             };
+
+            // However soon an epoch ends, the column of its claim shows it.
+            let begins_epoch = |at: &Moment| {
+                let lease = |at| cell(at, history.time(at)).0.lease;
+                lease(*at).is_some() && lease(*at) != lease(at.previous())
+            };
+            if solid && let Some(claim) = spread.at(column).rfind(begins_epoch) {
+                instant = (claim, history.time(claim));
+            }
             strip.instants.push(instant);
 
             let (mut cell, expires) = cell(instant.0, instant.1);

@@ -12,7 +12,7 @@ use crate::tui::tables::Tables;
 use crate::tui::theme::Theme;
 
 const WIDEST: usize = 24;
-/// A longer name is cut, or a few columns would take the whole line.
+/// A longer name is cut where the columns do not all fit.
 const WIDEST_NAME: usize = 13;
 
 /// `absence` says why there are no rows to show, if there are none.
@@ -85,22 +85,20 @@ fn table_lines(
             is_empty,
         )
     });
-    let columns = fitting(result, shown, wanted, width.saturating_sub(2), WIDEST_NAME);
+    let fit = |name| fitting(result, shown, wanted.clone(), width.saturating_sub(2), name);
+    let columns = Some(fit(WIDEST))
+        .filter(|columns| columns.len() == wanted.len())
+        .unwrap_or_else(|| fit(WIDEST_NAME));
 
     let mut facts = vec![text::count(result.count, "row")];
-    let hidden = [
-        (result.count as usize - shown.len(), "row"),
-        (
-            if shown.is_empty() {
-                0
-            } else {
-                result.columns.len() - columns.len()
-            },
-            "column",
-        ),
-    ];
-    let hidden = hidden.into_iter().filter(|(count, _)| *count > 0);
-    facts.extend(hidden.map(|(count, noun)| format!("{} not shown", text::count(count, noun))));
+    if let hidden @ 1.. = result.count as usize - shown.len() {
+        facts[0] += &format!(" ({hidden} not shown)");
+    }
+    if let hidden @ 1.. = wanted.len() - columns.len()
+        && !shown.is_empty()
+    {
+        facts.push(format!("{} not shown", text::count(hidden, "column")));
+    }
 
     let mut lines = vec![vec![
         name,
