@@ -9,21 +9,19 @@
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
 
 use tokio_postgres::error::SqlState;
 
 use super::call::{Action, Answer, Call, Login};
 use super::driver::Driver;
+use super::pending::PendingStatement;
 use super::request::{Request, SessionId, StopAt};
-use super::timeouts::{Setting, Timeout};
+use super::session::Session;
+use super::timeouts::Timeout;
 use super::waits::WaitGraph;
-use crate::design::StepKind;
 use crate::error::Result;
 use crate::model::{Millis, Stop};
-use crate::postgres::{
-    BuiltinParams, Failure, Lab, Reply, Rows, SessionKind, Timeouts, reach_refusal,
-};
+use crate::postgres::{BuiltinParams, Failure, Lab, Reply, SessionKind, reach_refusal};
 
 /// Each statement carries a `T` of its sender's, which comes back with the reply.
 #[derive(Debug, Clone)]
@@ -32,33 +30,6 @@ pub struct Sessions<T> {
     /// The statements that wait for a lock, or stand at a stop.
     pending: BTreeMap<SessionId, Box<PendingStatement<T>>>,
     waits: WaitGraph,
-}
-
-#[derive(Debug, Clone)]
-struct Session {
-    login: Arc<Login>,
-    /// Inside a transaction that its owner began.
-    in_transaction: bool,
-    /// Its owner has closed the socket. PostgreSQL notices that only when it next reads or writes.
-    is_abandoned: bool,
-    timeouts: Timeouts,
-    idle_since: Millis,
-    /// When its latest transaction began.
-    began: Millis,
-    /// When `transaction_timeout` ends the open transaction.
-    deadline: Option<Millis>,
-}
-
-#[derive(Debug, Clone, Hash)]
-struct PendingStatement<T> {
-    request: Request,
-    sender: T,
-    /// It runs in a transaction of the lab's, whose commit has not been sent.
-    is_wrapped: bool,
-    /// Its own result, once only that commit is left.
-    rows: Option<Rows>,
-    stop_at: StopAt,
-    stopped: Option<Stop>,
 }
 
 pub enum Turn<T> {
@@ -164,25 +135,9 @@ impl<T> Sessions<T> {
     /// When each timeout that is running will strike.
     pub fn timeouts(&self) -> impl Iterator<Item = (Millis, Timeout)> {
         self.open.iter().flat_map(|(id, session)| {
-            let limits = session.timeouts;
             let sent = self.pending(*id).map(|request| request.sent);
             let place = sent.and_then(|_| self.waits.waiters().position(|waiter| waiter == *id));
-            let idle_since =
-                (session.in_transaction && sent.is_none()).then_some(session.idle_since);
-
-            let after = |since: Option<Millis>, limit: Option<Millis>| Some(since? + limit?);
-            let deadlines = [
-                (
-                    session.deadline.or(after(sent, limits.transaction)),
-                    Setting::TransactionTimeout,
-                ),
-                (
-                    after(idle_since, limits.idle_in_transaction),
-                    Setting::IdleInTransactionSessionTimeout,
-                ),
-                (after(sent, limits.statement), Setting::StatementTimeout),
-                (after(place.and(sent), limits.lock), Setting::LockTimeout),
-            ];
+            let deadlines = session.deadlines(sent, place.is_some());
 
             let timeout = move |setting| Timeout::new(*id, setting, place.unwrap_or(0));
             deadlines
@@ -242,16 +197,7 @@ impl<T> Sessions<T> {
         } else {
             BuiltinParams::default()
         };
-        let session = Session {
-            login: Arc::new(Login { kind, params }),
-            in_transaction: false,
-            is_abandoned: false,
-            timeouts: Timeouts::default(),
-            idle_since: Millis::ZERO,
-            began: Millis::ZERO,
-            deadline: None,
-        };
-        self.open.insert(id, session);
+        self.open.insert(id, Session::new(Login { kind, params }));
 
         // Where `connect` only sets things, the connection can wait for its first statement.
         if driver.features.connect_may_write {
@@ -293,47 +239,9 @@ impl<T> Sessions<T> {
             stop_at,
             stopped: None,
         };
-        let action = self.first_action(driver, session, &pending);
+        let action = pending.first_action(&driver.features, self.in_transaction(session));
         self.follow(driver, session, Box::new(pending), action)
             .await
-    }
-
-    fn first_action(
-        &self,
-        driver: &Driver,
-        session: SessionId,
-        pending: &PendingStatement<T>,
-    ) -> Action {
-        let request = &pending.request;
-        let step = request.step();
-        let is_inside = self.in_transaction(session);
-        let pin = |time: &str| format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0);
-
-        if step.kind == StepKind::Begin && !is_inside {
-            return Action::Begin(format!("{}; {}", step.text, pin("transaction")));
-        }
-        if !step.does_work() {
-            return Action::SendText(step.text.clone());
-        }
-
-        let stop = pending.stop_at.write(0);
-        let mut before = String::new();
-        if pending.is_wrapped {
-            before = format!("BEGIN; {}", pin("transaction"));
-        }
-        if driver.features.reads_statement_time && (is_inside || pending.is_wrapped) {
-            before += &pin("statement");
-        }
-        if stop.is_some() {
-            before += "SET LOCAL leaselab.stops = 0;";
-        }
-
-        Action::Send {
-            request: request.clone(),
-            before,
-            in_transaction: is_inside || pending.is_wrapped,
-            stop,
-        }
     }
 
     /// Lets a stopped statement go on.
@@ -563,14 +471,9 @@ impl<T> Sessions<T> {
             .await?;
         self.waits.moved(id);
 
-        self.open.entry(id).and_modify(|session| {
-            let limit = session
-                .timeouts
-                .transaction
-                .filter(|_| session.in_transaction);
-            session.deadline = limit.map(|limit| session.deadline.unwrap_or(now + limit));
-            session.idle_since = now;
-        });
+        self.open
+            .entry(id)
+            .and_modify(|session| session.rest_from(now));
 
         let is_tracked = driver.state().is_some();
         if !is_tracked || self.in_transaction(id) || driver.features.keeps_session_state {
@@ -625,13 +528,5 @@ impl<T> Sessions<T> {
     pub async fn crash(&mut self, driver: &mut Driver) -> Result<Self> {
         driver.crash().await?;
         Ok(std::mem::take(self))
-    }
-}
-
-impl<T> PendingStatement<T> {
-    /// A commit can wait too, for a deferred constraint.
-    fn commit(&mut self) -> Action {
-        self.is_wrapped = false;
-        Action::SendText("COMMIT".into())
     }
 }

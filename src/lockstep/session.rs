@@ -1,0 +1,71 @@
+//! One connection's transaction, and the times from which its timeouts count.
+
+use std::sync::Arc;
+
+use super::call::Login;
+use super::timeouts::Setting;
+use crate::model::Millis;
+use crate::postgres::Timeouts;
+
+#[derive(Debug, Clone)]
+pub struct Session {
+    pub login: Arc<Login>,
+    /// Inside a transaction that its owner began.
+    pub in_transaction: bool,
+    /// Its owner has closed the socket. PostgreSQL notices that only when it next reads or writes.
+    pub is_abandoned: bool,
+    pub timeouts: Timeouts,
+    idle_since: Millis,
+    /// When its latest transaction began.
+    pub began: Millis,
+    /// When `transaction_timeout` ends the open transaction.
+    deadline: Option<Millis>,
+}
+
+impl Session {
+    pub fn new(login: Login) -> Self {
+        Self {
+            login: Arc::new(login),
+            in_transaction: false,
+            is_abandoned: false,
+            timeouts: Timeouts::default(),
+            idle_since: Millis::ZERO,
+            began: Millis::ZERO,
+            deadline: None,
+        }
+    }
+
+    /// Its statement has ended.
+    pub fn rest_from(&mut self, now: Millis) {
+        let limit = self.timeouts.transaction.filter(|_| self.in_transaction);
+        self.deadline = limit.map(|limit| self.deadline.unwrap_or(now + limit));
+        self.idle_since = now;
+    }
+
+    /// When each timeout strikes, if it is running. `sent` is the time of the statement under way.
+    pub fn deadlines(
+        &self,
+        sent: Option<Millis>,
+        waits_for_lock: bool,
+    ) -> [(Option<Millis>, Setting); 4] {
+        let limits = self.timeouts;
+        let idle_since = (self.in_transaction && sent.is_none()).then_some(self.idle_since);
+        let after = |since: Option<Millis>, limit: Option<Millis>| Some(since? + limit?);
+
+        [
+            (
+                self.deadline.or(after(sent, limits.transaction)),
+                Setting::TransactionTimeout,
+            ),
+            (
+                after(idle_since, limits.idle_in_transaction),
+                Setting::IdleInTransactionSessionTimeout,
+            ),
+            (after(sent, limits.statement), Setting::StatementTimeout),
+            (
+                after(sent.filter(|_| waits_for_lock), limits.lock),
+                Setting::LockTimeout,
+            ),
+        ]
+    }
+}
