@@ -18,13 +18,11 @@ const MOST_DETAILS: usize = 20;
 pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     let mut checker = Checker::default();
     let mut header = Header::default();
-    let mut events = 0_u64;
     let mut blocked = 0_u64;
     let mut details = Vec::new();
     let mut history = Vec::new();
 
     let reading = trace::read(path, |event| {
-        events += 1;
         let violations = checker.observe(&event);
 
         // Only a waiver needs blame, and blame goes by these verdicts, not those in the trace.
@@ -60,13 +58,13 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         "unknown": unknown,
         "untested": untested,
         "allowed": broken & &excused,
-        "events": events,
+        "events": reading.known_lines,
         "stale_writes_blocked": blocked,
     }))?;
 
     out.line(format_args!(
         "{}, {} blocked.\n",
-        text::count(events, "event"),
+        text::count(reading.known_lines, "event"),
         text::count(blocked, "stale write")
     ))?;
     out.verdict(header.guarantees(), broken, &unknown, &untested, &excused)?;

@@ -130,6 +130,10 @@ impl ForeignParser {
         Ok(None)
     }
 
+    pub fn kept_lines(&self) -> usize {
+        self.lines.len()
+    }
+
     /// The events of the lines so far, in the order of their times. A line with none stays after the one before it.
     pub fn take_events(&mut self) -> impl Iterator<Item = Event> + use<> {
         let mut lines = std::mem::take(&mut self.lines);

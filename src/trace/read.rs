@@ -18,6 +18,8 @@ use crate::{dirs, limits, signals, source, text};
 pub struct Reading {
     /// The trace's name in messages.
     pub file: String,
+    /// The lines that held an event. One of another program's may amount to several.
+    pub known_lines: usize,
     pub warnings: Vec<Warning>,
 }
 
@@ -79,7 +81,7 @@ pub(super) fn parse(
     let mut bytes = Vec::new();
     // A line that did not parse is a cut if it is the last, and a mistake if it is not.
     let mut unparsed: Option<(usize, Error)> = None;
-    let mut skipped = Vec::new();
+    let mut first_skipped = None;
     let mut first_bad_time = None;
 
     for number in 1.. {
@@ -108,8 +110,8 @@ pub(super) fn parse(
 
         match unparsed.take() {
             Some((_, error)) if lines.has_header => return Err(error),
-            Some(earlier) if skipped.len() < 1000 => skipped.push(earlier),
-            _ => {}
+            Some(earlier) => _ = first_skipped.get_or_insert(earlier),
+            None => {}
         }
 
         let mistake = |message: &str| {
@@ -124,21 +126,18 @@ pub(super) fn parse(
             Err(LineError::Malformed(why)) => return Err(mistake(&why)),
             Err(LineError::NotAnObject { column }) => {
                 let error = mistake(&format!("this is not a JSON object (see column {column})"));
-                if lines.has_header && line.ends_with('}') {
-                    return Err(error);
+                match line.ends_with('}') {
+                    true if lines.has_header => return Err(error),
+                    true => _ = first_skipped.get_or_insert((number, error)),
+                    false => unparsed = Some((number, error)),
                 }
-                unparsed = Some((number, error));
             }
         }
     }
 
     lines.flush(&mut take);
-    if lines.events == 0 {
-        let first = skipped
-            .into_iter()
-            .next()
-            .or(unparsed)
-            .map(|(_, error)| error);
+    if lines.known == 0 {
+        let first = first_skipped.or(unparsed).map(|(_, error)| error);
         return Err(first.unwrap_or_else(|| {
             Error::input(format!(
                 "{name} holds no event that leaselab knows, such as {{\"event\": \"lease_acquired\", ...}}"
@@ -147,7 +146,7 @@ pub(super) fn parse(
     }
 
     let mut warnings = Vec::new();
-    if let Some(&(line, _)) = skipped.first() {
+    if let Some((line, _)) = first_skipped {
         let message = "skipped this line, and any later one that is not a JSON object".into();
         warnings.push(Warning { line, message });
     }
@@ -162,6 +161,7 @@ pub(super) fn parse(
 
     Ok(Reading {
         file: name.into(),
+        known_lines: lines.known,
         warnings,
     })
 }
@@ -169,7 +169,7 @@ pub(super) fn parse(
 #[derive(Default)]
 struct Lines {
     has_header: bool,
-    events: usize,
+    known: usize,
     latest: Millis,
     foreign: ForeignParser,
 }
@@ -188,12 +188,14 @@ impl Lines {
             self.flush(take);
         }
         self.has_header |= matches!(&kind, EventKind::RunStarted(header) if header.version > 0);
+        self.known += 1;
         take(self.in_order(t.unwrap_or_default(), kind));
         Ok(())
     }
 
     /// Hands over what another program's lines amount to.
     fn flush(&mut self, take: &mut impl FnMut(Event)) {
+        self.known += self.foreign.kept_lines();
         for event in self.foreign.take_events() {
             take(self.in_order(event.t, event.kind));
         }
@@ -201,7 +203,6 @@ impl Lines {
 
     /// Time never runs backwards, so it can be searched.
     fn in_order(&mut self, t: Millis, kind: EventKind) -> Event {
-        self.events += 1;
         self.latest = self.latest.max(t).min(Millis::NEVER);
         Event {
             t: self.latest,

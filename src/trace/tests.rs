@@ -51,8 +51,10 @@ proptest! {
         let edit = |(pick, number): &(usize, i64)| lines[pick % lines.len()].replace(":1000,", &format!(":{number},")).replace(":0}", &format!(":{number}}}"));
         let text = picks.iter().map(edit).collect::<Vec<_>>().join("\n");
         let mut history = History::default();
-        events(text.as_bytes()).unwrap().0.into_iter().for_each(|event| history.push(event));
-        prop_assert_eq!(history.end().0 as usize, picks.len());
+        let (events, reading) = events(text.as_bytes()).unwrap();
+        events.into_iter().for_each(|event| history.push(event));
+        prop_assert_eq!(reading.known_lines, picks.len());
+        prop_assert!(history.end().0 as usize >= picks.len());
         prop_assert!(history.events_until(history.end()).is_sorted_by_key(|(_, event)| event.t));
         prop_assert!(crate::export::render(history, crate::export::Format::Html, false).is_ok());
     }
