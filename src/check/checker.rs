@@ -33,6 +33,7 @@ impl Checker {
             ..Self::default()
         }
     }
+
     /// What this event breaks. Verdicts written in the trace are not evidence and are passed over.
     pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
         let mut found = Vec::new();
@@ -52,6 +53,11 @@ impl Checker {
             EventKind::Unobserved { .. } => self.doubt(Guarantee::NoStaleWrite),
             EventKind::PollsSkipped | EventKind::DrainAbandoned => self.doubt(Guarantee::Progress),
             EventKind::DrainFinished => self.check_final_states(&mut found),
+            // It could be any job's.
+            EventKind::EffectCommitted(effect) if effect.job_id.is_empty() && self.is_foreign() => {
+                self.doubt(Guarantee::SingleEffect);
+                self.doubt(Guarantee::NoStaleWrite);
+            }
             EventKind::GuaranteeBroken { .. }
             | EventKind::Step(_)
             | EventKind::ExecutionStarted { .. } => {}
@@ -171,6 +177,10 @@ impl Checker {
         if let Some(author) = event.kind.author() {
             found.extend(self.check_write(id, author));
         }
+        if self.is_foreign() && self.lacks_expiry(id, &event.kind) {
+            self.doubt(Guarantee::ExclusiveLease);
+        }
+
         let job = self.jobs.entry(id.clone()).or_default();
         if let EventKind::LeaseAcquired(claim) = &event.kind {
             check_claim(job, claim, event.t, found);
@@ -200,6 +210,20 @@ impl Checker {
                 found.push(Violation::single_delivery(id, worker, job.deliveries));
             }
             _ => {}
+        }
+    }
+
+    /// Only another program's log has no header to say what it is judged by.
+    fn is_foreign(&self) -> bool {
+        self.judged.is_none()
+    }
+
+    /// A renewal to an unknown time, or a claim of a job whose last lease had no known end.
+    fn lacks_expiry(&self, id: &JobId, kind: &EventKind) -> bool {
+        match kind {
+            EventKind::LeaseRenewed(lease) => lease.expires_ms.is_none(),
+            EventKind::LeaseAcquired(_) => self.jobs.get(id).is_some_and(JobFacts::has_open_lease),
+            _ => false,
         }
     }
 

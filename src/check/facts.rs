@@ -56,6 +56,11 @@ impl JobFacts {
         }
     }
 
+    /// It is held, and nothing has said until when.
+    pub fn has_open_lease(&self) -> bool {
+        self.epoch > Epoch::default() && self.valid_until.is_none() && !self.released
+    }
+
     fn change(&mut self, change: &JobChange) {
         self.state = Some(change.state);
 

@@ -1,10 +1,10 @@
 //! Follows the claims in another program's log, and fills in what its lines leave out.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::event::{Author, Effect, EventKind, ExitReason, Lease};
-use crate::model::{ActorName, Epoch, JobId, Op, Token};
+use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
 
 /// A line that names no worker is matched against this many of the latest claims.
 const RECENT: usize = 1000;
@@ -22,6 +22,7 @@ pub enum Entry {
         worker: ActorName,
         /// Empty for every job that it holds.
         job: JobId,
+        token: Option<Token>,
         reason: ExitReason,
         gives_back: bool,
     },
@@ -35,6 +36,9 @@ pub struct Claims {
     of_worker: HashMap<ActorName, BTreeSet<JobId>>,
     /// The last claim of each worker that has not left, oldest first.
     holders: Vec<Holder>,
+    with_token: HashMap<Token, Vec<Arc<Lease>>>,
+    /// Claims that were inferred from a commit, and when. Within one instant, joined logs have any order.
+    inferred: HashSet<(Millis, JobId, Option<Token>)>,
     unnamed: u32,
 }
 
@@ -45,15 +49,35 @@ struct Holder {
 
 impl Claims {
     /// Takes the entries in the order of their times. Returns the events that one amounts to.
-    pub fn follow(&mut self, entry: Entry) -> Vec<EventKind> {
+    pub fn follow(&mut self, entry: Entry, t: Millis) -> Vec<EventKind> {
         match entry {
-            Entry::Commit { worker, job, token } => self.commit(worker, job, token),
+            Entry::Commit { worker, job, token } => self.commit(worker, job, token, t),
             Entry::Exit {
                 worker,
                 job,
+                token,
                 reason,
                 gives_back,
-            } => self.exit(worker, &job, reason, gives_back),
+            } => {
+                let worker = self.leaver(worker, &job, &token, reason);
+                let left = self.leave(&worker, &job, &token);
+
+                let released = left.iter().filter(|_| gives_back).map(release);
+                released
+                    .chain([EventKind::WorkerExit { worker, reason }])
+                    .collect()
+            }
+            Entry::Event(EventKind::LeaseAcquired(mut lease)) => {
+                if self
+                    .inferred
+                    .remove(&(t, lease.job_id.clone(), lease.token.clone()))
+                {
+                    return Vec::new();
+                }
+                self.claim(&mut lease);
+                vec![EventKind::LeaseAcquired(lease)]
+            }
+            Entry::Event(EventKind::LeaseRenewed(renewal)) => self.renew(renewal),
             Entry::Event(mut kind) => {
                 self.complete(&mut kind);
                 vec![kind]
@@ -63,15 +87,6 @@ impl Claims {
 
     fn complete(&mut self, kind: &mut EventKind) {
         match kind {
-            EventKind::LeaseAcquired(lease) => self.claim(lease),
-            EventKind::LeaseRenewed(renewal) => {
-                let renewal = Arc::make_mut(renewal);
-                self.identify(&mut renewal.worker, &mut renewal.job_id, &renewal.token);
-                if let Some(claim) = self.claim_of(&renewal.worker, &renewal.job_id, &renewal.token)
-                {
-                    renewal.epoch = claim.epoch;
-                }
-            }
             EventKind::ExecutionStarted {
                 worker,
                 job_id,
@@ -89,6 +104,27 @@ impl Claims {
             }
             _ => {}
         }
+    }
+
+    fn renew(&mut self, mut shared: Arc<Lease>) -> Vec<EventKind> {
+        let renewal = Arc::make_mut(&mut shared);
+        self.identify(&mut renewal.worker, &mut renewal.job_id, &renewal.token);
+        if let Some(claim) = self.claim_of(&renewal.worker, &renewal.job_id, &renewal.token) {
+            renewal.epoch = claim.epoch;
+        }
+
+        // The log does not say whether a superseded worker's renewal changed anything.
+        let is_superseded = self
+            .latest(&renewal.job_id)
+            .is_some_and(|latest| latest.epoch > renewal.epoch);
+        let doubt = is_superseded.then(|| EventKind::Unobserved {
+            worker: renewal.worker.clone(),
+            op: Op::Renew,
+        });
+        [EventKind::LeaseRenewed(shared)]
+            .into_iter()
+            .chain(doubt)
+            .collect()
     }
 
     fn claim(&mut self, shared: &mut Arc<Lease>) {
@@ -113,6 +149,12 @@ impl Claims {
             .entry(shared.job_id.clone())
             .or_default()
             .push(shared.clone());
+        if let Some(token) = &shared.token {
+            self.with_token
+                .entry(token.clone())
+                .or_default()
+                .push(shared.clone());
+        }
         self.holders.push(Holder {
             lease: shared.clone(),
             was_blocked: false,
@@ -143,15 +185,38 @@ impl Claims {
         same_worker.or_else(|| claims.find(is_its)).cloned()
     }
 
+    /// The job of the claims that agree with what is given. If they are of several, only the worker's
+    /// present claim settles it.
+    fn job_of(&self, worker: &ActorName, token: &Option<Token>) -> Option<JobId> {
+        let mut held = self.holders.iter().map(|holder| &holder.lease);
+        let is_present = |lease: &&Arc<Lease>| {
+            lease.worker == *worker && (token.is_none() || lease.token == *token)
+        };
+        if let Some(lease) = held.rfind(is_present) {
+            return Some(lease.job_id.clone());
+        }
+
+        let claims = self
+            .with_token
+            .get(token.as_ref()?)
+            .filter(|claims| claims.len() <= RECENT)?;
+        let mut own = claims
+            .iter()
+            .filter(|claim| worker.is_empty() || claim.worker == *worker);
+        let job = &own.next()?.job_id;
+        own.all(|claim| claim.job_id == *job).then(|| job.clone())
+    }
+
     fn commit(
         &mut self,
-        mut worker: ActorName,
+        worker: ActorName,
         mut job: JobId,
         token: Option<Token>,
+        t: Millis,
     ) -> Vec<EventKind> {
         let mut events = Vec::new();
         if job.is_empty() {
-            self.identify(&mut worker, &mut job, &token);
+            job = self.job_of(&worker, &token).unwrap_or_default();
         }
 
         let number = |token: &Option<Token>| token.as_ref().and_then(Token::number);
@@ -159,7 +224,8 @@ impl Claims {
         let mut claim = self.claim_of(&worker, &job, &token);
 
         // The log lacks this claim. All that is known of it is its token, and that it came before now.
-        if claim.is_none() && number(&token) > highest {
+        if claim.is_none() && !job.is_empty() && number(&token) > highest {
+            self.inferred.insert((t, job.clone(), token.clone()));
             events.extend(self.latest(&job).map(release));
             let mut lease = Arc::new(Lease {
                 worker: worker.clone(),
@@ -206,35 +272,46 @@ impl Claims {
         events
     }
 
-    fn exit(
-        &mut self,
-        mut worker: ActorName,
+    /// Who left: as the line says, or by its job and token, or else the likeliest holder.
+    fn leaver(
+        &self,
+        worker: ActorName,
         job: &JobId,
+        token: &Option<Token>,
         reason: ExitReason,
-        gives_back: bool,
-    ) -> Vec<EventKind> {
-        if worker.is_empty() {
-            let is_stale = reason == ExitReason::Stale;
-            let likely = self
-                .holders
-                .iter()
-                .rfind(|holder| holder.was_blocked == is_stale);
-            let holder = likely.or(self.holders.first());
-            worker = holder.map_or_else(|| "?".into(), |holder| holder.lease.worker.clone());
+    ) -> ActorName {
+        if !worker.is_empty() {
+            return worker;
         }
-        self.holders.retain(|holder| holder.lease.worker != worker);
 
-        let held = self.of_worker.remove(&worker).unwrap_or_default();
-        let given_back = held
-            .iter()
-            .filter(|held| gives_back && (job.is_empty() || *held == job));
-        let own = given_back
-            .filter_map(|job| self.latest(job))
-            .filter(|lease| lease.worker == worker);
+        let fits = |Holder { lease, .. }: &&Holder| {
+            (job.is_empty() || lease.job_id == *job) && (token.is_none() || lease.token == *token)
+        };
+        let mut holders = self.holders.iter().filter(fits);
+        let likely = holders
+            .clone()
+            .rfind(|holder| holder.was_blocked == (reason == ExitReason::Stale));
 
-        let mut events: Vec<_> = own.map(release).collect();
-        events.push(EventKind::WorkerExit { worker, reason });
-        events
+        let lease = likely.or(holders.next()).map(|holder| holder.lease.clone());
+        let lease = lease.or_else(|| self.claim_of(&worker, job, token));
+        lease.map_or_else(|| "?".into(), |lease| lease.worker.clone())
+    }
+
+    /// The latest leases that `worker` holds and is leaving: all of them, unless a job or a token says which.
+    fn leave(&mut self, worker: &ActorName, job: &JobId, token: &Option<Token>) -> Vec<Arc<Lease>> {
+        let is_meant = |lease: &Lease| {
+            lease.worker == *worker
+                && (job.is_empty() || lease.job_id == *job)
+                && (token.is_none() || lease.token.is_none() || lease.token == *token)
+        };
+        self.holders.retain(|holder| !is_meant(&holder.lease));
+
+        let jobs = match job.is_empty() {
+            true => self.of_worker.remove(worker).unwrap_or_default(),
+            false => BTreeSet::from([job.clone()]),
+        };
+        let latest = jobs.iter().filter_map(|job| self.latest(job));
+        latest.filter(|lease| is_meant(lease)).cloned().collect()
     }
 
     /// Fills in the worker and the job from the latest claim that agrees with what is given.

@@ -86,7 +86,10 @@ impl ForeignParser {
         tidy(&mut fields);
         let (time, expires) = (time_of(&fields), expiry_of(&fields));
         let has_bad_time = (time.is_none() && fields.contains_key("ts"))
-            || (expires.is_none() && fields.contains_key("lease_expires_at"));
+            || (expires.is_none() && fields.contains_key("lease_expires_at"))
+            || expires
+                .zip(time)
+                .is_some_and(|(expires, time)| !expires.is_like(time));
 
         let name = fields
             .get("event")
@@ -164,12 +167,8 @@ impl ForeignParser {
                     EventKind::LeaseAcquired(lease) | EventKind::LeaseRenewed(lease),
                 ) = &mut entry
                 {
-                    // An expiry means nothing unless it counts from the same moment as the line's time.
-                    let is_alike = |expires: &LogTime| {
-                        time.is_some_and(|time| discriminant(&time) == discriminant(expires))
-                    };
                     Arc::make_mut(lease).expires_ms = expires
-                        .filter(is_alike)
+                        .filter(|expires| time.is_some_and(|time| expires.is_like(time)))
                         .and_then(|expires| expires.since(origin));
                 }
 
@@ -177,7 +176,7 @@ impl ForeignParser {
                     .and_then(|time| time.since(origin))
                     .unwrap_or(UNTIMED_GAP * index);
                 claims
-                    .follow(entry)
+                    .follow(entry, t)
                     .into_iter()
                     .map(move |kind| Event { t, kind })
             },
@@ -204,6 +203,11 @@ impl LogTime {
         let zoneless = || format!("{}Z", text.trim_end_matches(" UTC")).parse().ok();
         let time = text.parse::<jiff::Timestamp>().ok().or_else(zoneless)?;
         Some(Self::Since1970(time.as_microsecond()))
+    }
+
+    /// An expiry means nothing unless it counts from the same moment as its line's time.
+    fn is_like(self, other: Self) -> bool {
+        discriminant(&self) == discriminant(&other)
     }
 
     fn micros_since(self, origin: Option<Self>) -> Option<i64> {
@@ -255,6 +259,7 @@ fn entry(name: &str, fields: Value, ours: bool) -> serde_json::Result<Entry> {
     Ok(Entry::Exit {
         worker,
         job,
+        token,
         gives_back: GIVING_BACK.contains(&reason.as_str()),
         reason: serde_json::from_value(reason.into()).unwrap_or(ExitReason::Other),
     })
@@ -278,6 +283,13 @@ fn tidy(fields: &mut Map<String, Value>) {
     fields.retain(|_, value| !value.is_null());
     if let Some(worker) = fields.remove("worker_id") {
         fields.entry("worker").or_insert(worker);
+    }
+    if fields
+        .get("expires_ms")
+        .is_some_and(|time| number(time).is_none())
+        && let Some(date) = fields.remove("expires_ms")
+    {
+        fields.entry("lease_expires_at").or_insert(date);
     }
     for (key, value) in fields.iter_mut() {
         match (key.as_str(), &*value) {

@@ -2,9 +2,13 @@
 
 use crate::support::{Home, names};
 
-/// Each line is `SECOND EVENT WORKER TOKEN`, and then any more fields as JSON.
-#[track_caller]
 fn broken(lines: &[&str]) -> Vec<String> {
+    listed("broken", lines)
+}
+
+/// Each line is `SECOND EVENT WORKER TOKEN`, and then any more fields as JSON, which win.
+#[track_caller]
+fn listed(list: &str, lines: &[&str]) -> Vec<String> {
     let line = |line: &&str| {
         let [second, event, worker, token, more @ ..] =
             &line.splitn(5, ' ').collect::<Vec<_>>()[..]
@@ -23,10 +27,7 @@ fn broken(lines: &[&str]) -> Vec<String> {
     home.write("log", lines.iter().map(line).collect::<Vec<_>>().join("\n"));
 
     let report = home.run(&["check", "log", "--json"]).json();
-    names(&report["broken"])
-        .into_iter()
-        .map(Into::into)
-        .collect()
+    names(&report[list]).into_iter().map(Into::into).collect()
 }
 
 const NOTHING: [&str; 0] = [];
@@ -98,4 +99,83 @@ fn a_time_that_cannot_be_read_is_named() {
     home.run(&["check", "log"])
         .exits(0)
         .says("log:1: a time in this line cannot be read");
+}
+
+#[test]
+fn what_a_log_leaves_open_is_unknown_and_never_held() {
+    let takeover = r#"10 lease_acquired b 2 "lease_expires_at":"2026-03-01T09:00:50""#;
+    let until_5 = r#"00 lease_acquired a 1 "lease_expires_at":"2026-03-01T09:00:05""#;
+    let other_job = r#"01 lease_acquired c 1 "job_id":8"#;
+    let anyones = r#"20 commit_ok a 1 "job_id":null,"worker_id":null"#;
+    let commit = "15 commit_ok b 2";
+
+    for (guarantee, lines) in [
+        ("exclusive_lease", &["00 lease_acquired a 1", takeover][..]),
+        (
+            "exclusive_lease",
+            &[until_5, "04 lease_renewed a 1", takeover],
+        ),
+        (
+            "exclusive_lease",
+            &[r#"00 lease_acquired a 1 "expires_ms":30"#, takeover],
+        ),
+        (
+            "no_stale_write",
+            &[until_5, takeover, "12 lease_renewed a 1", commit],
+        ),
+        (
+            "single_effect",
+            &[until_5, other_job, takeover, commit, anyones],
+        ),
+    ] {
+        assert!(
+            listed("unknown", lines).contains(&guarantee.into()),
+            "{lines:?}"
+        );
+    }
+}
+
+#[test]
+fn a_commit_with_no_job_is_that_of_its_tokens_claim() {
+    assert_eq!(
+        broken(&[
+            "00 lease_acquired a 1",
+            TAKEOVER,
+            "15 commit_ok b 2",
+            r#"16 lease_acquired a 3 "job_id":8"#,
+            r#"20 commit_ok a 1 "job_id":null"#,
+        ]),
+        ["no_stale_write", "single_effect"]
+    );
+    assert_eq!(
+        broken(&["00 commit_ok a 1", "00 lease_acquired a 1"]),
+        NOTHING
+    );
+}
+
+#[test]
+fn an_exit_gives_back_only_the_lease_that_it_names() {
+    let exit = r#"05 worker_exit a 1 "reason":"released""#;
+    let other_job = r#"01 lease_acquired a 1 "job_id":8"#;
+    let other_exit = r#"02 worker_exit a 1 "reason":"released","job_id":8"#;
+    let late_exit = r#"05 worker_exit a 0 "reason":"failed""#;
+
+    assert_eq!(
+        broken(&[UNTIL_30, late_exit, TAKEOVER]),
+        ["exclusive_lease"]
+    );
+    assert_eq!(
+        broken(&[UNTIL_30, other_job, other_exit, TAKEOVER]),
+        ["exclusive_lease"]
+    );
+    assert_eq!(
+        broken(&[UNTIL_30, other_job, other_exit, exit, TAKEOVER]),
+        NOTHING
+    );
+
+    let anonymous = format!(r#"{exit},"worker_id":null"#);
+    assert_eq!(
+        broken(&[UNTIL_30, other_job, &anonymous, TAKEOVER]),
+        NOTHING
+    );
 }
