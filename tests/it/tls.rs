@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use crate::support::server::{PASSWORD, Server};
-use crate::support::{Home, PG_BIN, Ran};
+use crate::support::{Home, PG_BIN, Ran, eventually};
 
 const QUESTION: &str = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
 
@@ -158,4 +158,42 @@ fn each_string_connects_as_it_does_in_psql() {
         assert_eq!(outcome(&psql), expected, "psql, {keys}: {}", psql.stderr);
         assert_eq!(outcome(&ours), expected, "{keys}: {}", ours.stderr);
     }
+}
+
+#[test]
+fn a_server_that_is_its_own_root_is_refused_once_that_has_expired() {
+    let (server, home) = (Server::start(&[]), Home::new().with("PGPASSWORD", PASSWORD));
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut params = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+
+    let root = server.certificate();
+    std::fs::write(&root, params.self_signed(&key).unwrap().pem()).unwrap();
+    std::fs::write(root.with_extension("key"), key.serialize_pem()).unwrap();
+    server.admin().sql("SELECT pg_reload_conf()::text");
+
+    let string = format!(
+        "host=localhost port={} user=ann dbname=postgres sslmode=verify-full sslrootcert={}",
+        server.port,
+        root.display()
+    );
+    eventually("the expiry is named", || {
+        let ran = home.run(&["run", "lease-race", "--database-url", &string]);
+        assert_eq!(ran.code, Some(3));
+        ran.stderr.contains("expired")
+    });
+}
+
+#[test]
+fn direct_negotiation_is_refused_where_it_could_end_in_plain_text() {
+    Home::new()
+        .run(&[
+            "run",
+            "lease-race",
+            "--database-url",
+            "host=localhost port=1 sslnegotiation=direct",
+        ])
+        .exits(2)
+        .says("needs an sslmode of require");
 }

@@ -134,6 +134,17 @@ struct Verifier {
 
 type Checked<T> = Result<T, rustls::Error>;
 
+fn is_out_of_date(error: &rustls::Error) -> bool {
+    use rustls::CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
+
+    matches!(
+        error,
+        rustls::Error::InvalidCertificate(
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }
+        )
+    )
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -145,15 +156,16 @@ impl ServerCertVerifier for Verifier {
     ) -> Checked<ServerCertVerified> {
         if let Some((roots, certificates)) = &self.trusted {
             let parsed = ParsedCertificate::try_from(server)?;
-            // A self-signed server is often its own root, which the web's rules would reject.
-            if !certificates.contains(server) {
-                verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
-                    roots,
-                    chain,
-                    now,
-                    self.algorithms.all,
-                )?;
+            let chained = verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                chain,
+                now,
+                self.algorithms.all,
+            );
+            // A self-signed server is often its own root, which the web's rules would reject. They look at its dates first.
+            if !certificates.contains(server) || chained.as_ref().is_err_and(is_out_of_date) {
+                chained?;
             }
             if self.checks_name {
                 verify_server_name(&parsed, name)?;

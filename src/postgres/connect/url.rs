@@ -80,6 +80,15 @@ fn read(text: &str, name: &str) -> Result<Vec<Route>, String> {
         });
 
     let tls = take_tls(&mut settings)?;
+    let is_direct = settings
+        .get("sslnegotiation")
+        .is_some_and(|way| way == "direct");
+    if is_direct && tls.mode < SslMode::Require {
+        return Err(
+            "sslnegotiation=direct needs an sslmode of require, verify-ca or verify-full".into(),
+        );
+    }
+
     let mut routes = Vec::new();
     for host in each_host(&settings)? {
         routes.extend(routes_to(host, &tls)?);
