@@ -73,11 +73,25 @@ impl Challenge {
         };
         let report = explore::explore(&design, options, target, &mut watcher)?;
 
-        Ok(match watcher.found {
-            Some(found) if report.unhappy_path.is_none() => Verdict::Broken(found.into()),
-            _ => self
-                .doubt(&report, &design)
-                .map_or(Verdict::Mended(report.tally.schedules), Verdict::Undecided),
+        if let Some(found) = watcher
+            .found
+            .take()
+            .filter(|_| report.unhappy_path.is_none())
+        {
+            return Ok(Verdict::Broken(found.into()));
+        }
+        if let Some(why) = self.doubt(&report, &design) {
+            return Ok(Verdict::Undecided(why));
+        }
+
+        // An operation that does nothing breaks nothing either.
+        let before = explore::explore(original, options, target, &mut watcher)?;
+        let mut idle = before.tally.writers.difference(&report.tally.writers);
+        Ok(match idle.next() {
+            Some(op) => Verdict::Undecided(format!(
+                "Your `{op}` never changes anything, and the original's does."
+            )),
+            None => Verdict::Mended(report.tally.schedules),
         })
     }
 

@@ -83,6 +83,8 @@ impl Design {
                 .insert(section, original.sections[&section].clone());
         }
 
+        design.copies.clone_from(&original.copies);
+        (design.lease, design.starts) = (original.lease, original.starts);
         design.promises.clone_from(&original.promises);
         design.allows.clone_from(&original.allows);
         design.waivers.clone_from(&original.waivers);

@@ -46,6 +46,7 @@ pub struct Runner {
 struct Visit<'a> {
     node: &'a Node,
     checkpoint: Arc<Checkpoint>,
+    tables: Digest,
     situation: Situation,
     choices: Vec<Choice>,
 }
@@ -166,6 +167,7 @@ impl Runner {
     /// Call with the run at `node`.
     async fn visit<'a>(&mut self, node: &'a Node) -> Result<Visit<'a>> {
         let checkpoint = self.sim.checkpoint();
+        let tables = self.sim.database().tables();
         let mut situation = Situation::of(&self.plan, &self.sim, !node.path.is_empty());
         if situation.has_begun && !node.is_ending {
             situation.until_due =
@@ -178,6 +180,7 @@ impl Runner {
         Ok(Visit {
             node,
             checkpoint,
+            tables,
             situation,
             choices,
         })
@@ -193,11 +196,10 @@ impl Runner {
 
     async fn changes_nothing(&mut self, visit: &Visit<'_>, commands: &[Command]) -> Result<bool> {
         self.return_to(visit).await?;
-        let tables = self.sim.database().tables();
         self.sim.run_quietly(commands).await?;
 
         let database = self.sim.database();
-        Ok(database.is_at_rest() && database.tables() == tables)
+        Ok(database.is_at_rest() && database.tables() == visit.tables)
     }
 
     /// Adds the states that `choice` leads to. There are none if it came to the same as a plainer
@@ -308,6 +310,12 @@ impl Runner {
     fn count(&self, visit: &Visit<'_>, choice: &Choice, events: &[Event], tally: &mut Tally) {
         tally.count_events(events);
         tally.note_verdict(self.sim.checker());
+
+        if let Some((_, Some(next))) = &choice.sender
+            && self.sim.database().tables() != visit.tables
+        {
+            tally.writers.insert(next.op);
+        }
 
         if let Some((name, Some(next))) = &choice.sender
             && let Some(status) = visit.situation.status(name)

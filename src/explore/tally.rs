@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::check::Checker;
 use crate::design::Design;
 use crate::digest::Digest;
-use crate::model::{Epoch, Guarantee, Guarantees};
+use crate::model::{Epoch, Guarantee, Guarantees, Op};
 use crate::trace::{Event, EventKind};
 
 /// How often each of these happened in a step of the search. The drain's do not count.
@@ -30,6 +30,8 @@ pub struct Tally {
     pub reached: Reached,
     /// What the tables held wherever everyone was idle.
     pub end_states: BTreeSet<Digest>,
+    /// The operations that committed a change to the tables.
+    pub writers: BTreeSet<Op>,
     evidenced: Guarantees,
     tested: Guarantees,
     doubted: Guarantees,
@@ -66,6 +68,7 @@ impl Tally {
         self.schedules += other.schedules;
         self.schedules_with_lock_waits += other.schedules_with_lock_waits;
         self.end_states.extend(other.end_states);
+        self.writers.extend(other.writers);
         self.evidenced.extend(other.evidenced);
         self.tested.extend(other.tested);
         self.doubted.extend(other.doubted);

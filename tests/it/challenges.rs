@@ -96,6 +96,14 @@ fn a_mend_is_not_won_by_changing_what_it_is_judged_by() {
     for (challenge, answer) in [
         ("one-king", election.replace("count(*) > 1", "false")),
         ("one-king", format!("-- allows: one_leader\n{election}")),
+        ("one-king", election.replace("copies: 2", "copies: 1")),
+        (
+            "one-king",
+            election.replace(
+                "VALUES (:worker, now() + :lease)",
+                "SELECT :worker, now() WHERE false",
+            ),
+        ),
         ("one-line", format!("{gate}\n-- name: fail\n")),
         ("one-line", gate.clone() + never_reclaims),
     ] {
