@@ -13,8 +13,8 @@ pub struct Confinement {
     pub simulated_clock: bool,
     /// On a server that is not the lab's own, the schemas that it already has.
     pub foreign_schemas: Option<Vec<String>>,
-    /// There, PostgreSQL is asked what each step has reached before it commits.
-    pub checks_commits: bool,
+    /// Why PostgreSQL cannot be asked there what each routine has reached before it commits.
+    pub unchecked_because: Option<&'static str>,
 }
 
 const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
@@ -64,8 +64,8 @@ impl Confinement {
 
         let when = match () {
             () if !body_has(&["execute"]) => return None,
-            () if has(&["procedure"]) && body_has(&["commit"]) => "in a procedure that commits",
-            () if has(&["function", "procedure"]) && !self.checks_commits => "under `load`",
+            () if step.is_committing_procedure() => "in a procedure that commits",
+            () if has(&["function", "procedure"]) => self.unchecked_because?,
             () => return None,
         };
         Some(format!(

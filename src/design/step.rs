@@ -154,6 +154,25 @@ impl Step {
                 .is_some_and(|first| first.is("call"))
     }
 
+    /// Whether it defines a procedure that ends transactions, and so cannot be called inside one.
+    pub fn is_committing_procedure(&self) -> bool {
+        let has = |words: &[&str]| {
+            lex::any_piece(&self.text, |piece| {
+                piece.code.iter().any(|token| token.is_any(words))
+            })
+        };
+        has(&["procedure"]) && has(&["commit", "rollback"])
+    }
+
+    /// Such as `CREATE INDEX CONCURRENTLY`, which cannot run in a transaction.
+    pub fn is_concurrent_ddl(&self) -> bool {
+        let code = lex::code(&self.text);
+
+        code.first()
+            .is_some_and(|verb| verb.is_any(&["create", "drop", "reindex", "alter"]))
+            && code.iter().any(|token| token.is("concurrently"))
+    }
+
     pub fn ends_transaction(&self) -> bool {
         matches!(self.kind, StepKind::Commit | StepKind::Rollback)
     }

@@ -76,10 +76,6 @@ impl SqlFeatures {
             Isolation::ReadCommitted
         };
         let connect = design.steps(Section::Connect);
-        let commits_itself = |step: &Step| {
-            design::mentions(step, &["procedure"])
-                && design::mentions(step, &["commit", "rollback"])
-        };
 
         Self {
             isolation,
@@ -107,7 +103,7 @@ impl SqlFeatures {
                     .any(|step| {
                         step.kind == StepKind::Utility && !design::mentions(step, &["set "])
                     }),
-            procedures_commit: design.all_steps().any(commits_itself),
+            procedures_commit: design.all_steps().any(Step::is_committing_procedure),
             sees_locks: steps_that_may_run(design, SEES_LOCKS),
             sees_locks_without_locking: steps_that_may_run(design, SEES_LOCKS_WITHOUT_LOCKING),
         }

@@ -122,7 +122,7 @@ impl Host {
         Confinement {
             simulated_clock: self.mode == Mode::Simulated,
             foreign_schemas,
-            checks_commits: self.mode != Mode::Free,
+            unchecked_because: (self.mode == Mode::Free).then_some("under `load`"),
         }
     }
 

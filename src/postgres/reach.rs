@@ -4,7 +4,7 @@ use super::catalog::own_failure;
 use super::conn::Conn;
 use super::host::{Host, Role};
 use super::reply::Failure;
-use crate::design::{self, Step, StepKind};
+use crate::design::{Step, StepKind};
 use crate::error::{Error, Result};
 use crate::value::Value;
 
@@ -58,9 +58,7 @@ impl ReachCheck {
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         // That cannot run in a transaction, and cannot be built by a function either.
-        if step.kind != StepKind::Query && !step.is_call()
-            || design::mentions(step, &[" concurrently "])
-        {
+        if step.kind != StepKind::Query && !step.is_call() || step.is_concurrent_ddl() {
             return work.await;
         }
 

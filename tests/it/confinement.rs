@@ -9,7 +9,8 @@ const STATE: &str = "
         (SELECT datacl FROM pg_database WHERE datname = 'shop'), (SELECT relacl FROM pg_class WHERE relname = 'orders'),
         (SELECT count(*) FROM pg_class WHERE relnamespace = 'public'::regnamespace),
         (SELECT count(*) FROM pg_proc WHERE pronamespace = 'public'::regnamespace),
-        (SELECT count(*) FROM pg_namespace WHERE nspname !~ '^pg_'), (SELECT count(*) FROM pg_largeobject_metadata))";
+        (SELECT count(*) FROM pg_namespace WHERE nspname !~ '^pg_'), (SELECT count(*) FROM pg_largeobject_metadata),
+        obj_description('total'::regproc))";
 
 const WRITER: &str = "CREATE FUNCTION note() RETURNS int LANGUAGE plpgsql AS $$
     BEGIN EXECUTE format('INSERT INTO %I.orders VALUES (1)', 'pub' || 'lic'); RETURN 1; END $$;";
@@ -49,6 +50,14 @@ fn each_way_out_is_refused_at_its_line_and_changes_nothing() {
         dynamic("DROP TABLE %I.orders"),
         dynamic("DROP FUNCTION %I.total"),
         dynamic("GRANT ALL ON %I.orders TO bob"),
+        dynamic("GRANT ALL ON %I.orders TO bob")
+            .replace("END", "EXCEPTION WHEN undefined_table THEN NULL; END"),
+        dynamic("COMMENT ON FUNCTION %I.total IS ''x''"),
+        dynamic("INSERT INTO %I.orders VALUES (1)")
+            .replace("BEGIN", "BEGIN /* run concurrently */"),
+        setup(&format!(
+            "CREATE PROCEDURE p() LANGUAGE plpgsql AS 'BEGIN COMMIT; END';\n{WRITER}"
+        )),
         dynamic("CREATE %2$s %1$I_2").replace("'lic')", "'lic', 'SCHEMA')"),
         setup(&format!("{WRITER}\n-- name: complete\nSELECT note();")),
         setup(&format!("{WRITER}\n-- name: connect\nSELECT note();")),

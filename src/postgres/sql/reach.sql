@@ -4,8 +4,7 @@ WITH outside AS (
     SELECT oid, nspname FROM pg_namespace
     WHERE nspname <> '@schema' AND nspname !~ '^pg_(catalog|toast|temp)'),
 locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE pid = pg_backend_pid()),
--- A row that this session sees, and whose writer is still running, is its own.
-running AS (SELECT transactionid AS xid FROM locks WHERE locktype = 'transactionid')
+own AS (SELECT pg_current_xact_id_if_assigned()::text::bigint AS xid)
 
 SELECT format('%s.%s', nspname, relname)
 FROM locks JOIN pg_class c ON c.oid = relation JOIN outside ON outside.oid = relnamespace
@@ -29,7 +28,10 @@ SELECT name FROM (
     UNION ALL SELECT format('%s.%s', nspname, typname), t.xmin FROM pg_type t JOIN outside ON outside.oid = typnamespace
     UNION ALL SELECT format('the schema %s', n.nspname), n.xmin FROM pg_namespace n JOIN outside USING (oid)
 ) AS written (name, writer)
-WHERE writer IN (SELECT xid FROM running)
+CROSS JOIN own, LATERAL (SELECT (writer::text::bigint - own.xid) & 4294967295) AS later (by)
+-- A row that this session sees, and whose writer is still running, is its own. The writer may be a
+-- subtransaction, whose id comes a little after the transaction's.
+WHERE CASE WHEN later.by < 100000 THEN pg_xact_status((own.xid + later.by)::text::xid8) = 'in progress' END
   AND pg_stat_get_xact_tuples_inserted('pg_depend'::regclass) + pg_stat_get_xact_tuples_updated('pg_class'::regclass)
     + pg_stat_get_xact_tuples_updated('pg_proc'::regclass) + pg_stat_get_xact_tuples_updated('pg_type'::regclass)
     + pg_stat_get_xact_tuples_updated('pg_namespace'::regclass)
