@@ -68,6 +68,28 @@ impl Challenge {
         }
     }
 
+    /// The moment just before each of the player's moves.
+    pub fn turns(&self, history: &History) -> Vec<Moment> {
+        let lines = history
+            .events_until(history.end())
+            .filter_map(|(at, event)| match &event.kind {
+                EventKind::Command { text } => Some((at, text)),
+                _ => None,
+            });
+        let is_move = |text: &str| {
+            let score = text
+                .parse::<Line>()
+                .ok()
+                .and_then(|line| Score::default().after(&line.command));
+            score.is_some_and(|score| score.moves > 0)
+        };
+
+        let own = lines.skip(self.scenario.script.len());
+        own.filter(|(_, text)| is_move(text))
+            .map(|(at, _)| at.previous())
+            .collect()
+    }
+
     /// The moves up to the win, or up to `moment`. What the drain does by itself wins nothing.
     pub fn score(&self, history: &History, moment: Moment) -> Score {
         let mut violations = history.violations.all().iter();

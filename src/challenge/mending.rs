@@ -12,6 +12,7 @@ use crate::explore::{self, Bound, Counterexample, Listener, Options, Report};
 use crate::postgres::Target;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+const UNHAPPY_SENTENCES: usize = 3;
 
 pub enum Verdict {
     /// With the number of schedules that were tried.
@@ -97,7 +98,18 @@ impl Challenge {
 
     /// A queue that never reclaims a job has no stale writes either.
     fn doubt(&self, report: &Report, design: &Design) -> Option<String> {
+        if let Some(unhappy) = &report.unhappy_path {
+            let first = &unhappy.sentences[..unhappy.sentences.len().min(UNHAPPY_SENTENCES)];
+            return Some(format!(
+                "✗ Even one healthy worker fails. {}",
+                first.join(" ")
+            ));
+        }
+
         let (tally, broken) = (&report.tally, &report.broken);
+        if tally.reached.reclaims > 0 && !tally.completes_reclaimed {
+            return Some("A job that is claimed again can never be completed now.".into());
+        }
         let unproven = &tally.unknown(design, broken) | &tally.untested(broken);
 
         report.doubt(design).or_else(|| {

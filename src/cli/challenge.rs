@@ -16,7 +16,8 @@ use crate::postgres::{Host, Target};
 use crate::scenario::Line;
 use crate::sim::{self, RunMode};
 use crate::source::Source;
-use crate::trace::narrate::Tone;
+use crate::trace::EventKind;
+use crate::trace::narrate::{self, Tone};
 use crate::{signals, text};
 
 pub fn check(challenge: &Challenge, answer: &Path, target: Target, out: &Output) -> Result<Exit> {
@@ -24,7 +25,16 @@ pub fn check(challenge: &Challenge, answer: &Path, target: Target, out: &Output)
 
     let (is_won, moves, words) = match challenge.kind {
         Kind::Break { par, .. } => {
-            let Score { moves, is_won, .. } = play(challenge, moves(challenge, &answer)?, &target)?;
+            let history = play(challenge, moves(challenge, &answer)?, &target)?;
+            for (_, event) in history.events_until(history.end()) {
+                if let EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. } =
+                    event.kind
+                {
+                    out.toned(Tone::Warning, text::printable(&narrate::sentence(event)))?;
+                }
+            }
+
+            let Score { moves, is_won, .. } = challenge.score(&history, history.end());
             let words = match is_won {
                 true => format!("Won in {}; par is {par}.", text::count(moves, "move")),
                 false => format!("Not won: {} did not break.", challenge.guarantee),
@@ -72,7 +82,7 @@ fn moves(challenge: &Challenge, answer: &Arc<Source>) -> Result<Vec<Line>> {
     Ok(moves)
 }
 
-fn play(challenge: &Challenge, moves: Vec<Line>, target: &Target) -> Result<Score> {
+fn play(challenge: &Challenge, moves: Vec<Line>, target: &Target) -> Result<History> {
     let opening = &challenge.scenario;
     let scenario = Arc::new(opening.with_script([opening.script.clone(), moves].concat()));
 
@@ -88,6 +98,6 @@ fn play(challenge: &Challenge, moves: Vec<Line>, target: &Target) -> Result<Scor
         })
         .await?;
 
-        Ok(challenge.score(&history, history.end()))
+        Ok(history)
     }))
 }

@@ -78,6 +78,11 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     }
 
     match subcommand {
+        Subcommand::Challenge { .. } | Subcommand::Present { .. } if !cli.design.is_empty() => {
+            Err(Error::input(
+                "--design does not apply: a challenge or a playlist names its own designs",
+            ))
+        }
         Subcommand::Run(args) => run::run(cli, args, &target, &out),
         Subcommand::Challenge {
             name: Some(name),

@@ -309,6 +309,7 @@ impl Runner {
 
     fn count(&self, visit: &Visit<'_>, choice: &Choice, events: &[Event], tally: &mut Tally) {
         tally.count_events(events);
+        tally.note_completions(events);
         tally.note_verdict(self.sim.checker());
 
         if let Some((_, Some(next))) = &choice.sender
@@ -328,7 +329,9 @@ impl Runner {
     async fn drain(&mut self, node: &Node, expansion: &mut Expansion) -> Result<()> {
         self.sim.drain().await?;
 
-        note_breaks(&node.path, &self.sim.take_events(), expansion);
+        let events = self.sim.take_events();
+        note_breaks(&node.path, &events, expansion);
+        expansion.tally.note_completions(&events);
         expansion.tally.note_verdict(self.sim.checker());
         expansion.tally.count_schedule(node.has_waited);
         Ok(())

@@ -32,6 +32,8 @@ pub struct Tally {
     pub end_states: BTreeSet<Digest>,
     /// The operations that committed a change to the tables.
     pub writers: BTreeSet<Op>,
+    /// Some job was completed by a worker that had reclaimed it, in a step or in the drain.
+    pub completes_reclaimed: bool,
     evidenced: Guarantees,
     tested: Guarantees,
     doubted: Guarantees,
@@ -58,6 +60,11 @@ impl Tally {
         }
     }
 
+    pub fn note_completions(&mut self, events: &[Event]) {
+        let is_late = |event: &Event| matches!(event.kind, EventKind::JobCompleted { epoch, .. } if epoch > Epoch(1));
+        self.completes_reclaimed |= events.iter().any(is_late);
+    }
+
     pub fn note_verdict(&mut self, checker: &Checker) {
         self.evidenced.extend(checker.evidenced());
         self.tested.extend(checker.tested());
@@ -69,6 +76,7 @@ impl Tally {
         self.schedules_with_lock_waits += other.schedules_with_lock_waits;
         self.end_states.extend(other.end_states);
         self.writers.extend(other.writers);
+        self.completes_reclaimed |= other.completes_reclaimed;
         self.evidenced.extend(other.evidenced);
         self.tested.extend(other.tested);
         self.doubted.extend(other.doubted);

@@ -207,7 +207,7 @@ impl App {
     pub fn open(&mut self, mut run: Run, trace: Option<PathBuf>) {
         if !run.drains && run.real_workers {
             run.scenario = playground::for_real_workers(&run.scenario).into();
-        } else if !run.drains && !run.scenario.design.has_queue() {
+        } else if !run.drains && !run.scenario.design.has_queue() && self.attempt.is_none() {
             run.scenario = playground::for_tasks(&run.scenario).into();
         }
 

@@ -54,6 +54,10 @@ impl Attempt {
         format!("Hint {} of {}: {}", index + 1, hints.len(), hints[index])
     }
 
+    pub fn is_won(&self, score: Score) -> bool {
+        (self.is_breaking() && score.is_won) || matches!(self.check, CheckState::Mended(_))
+    }
+
     pub fn caption(&self, score: Score, is_finished: bool) -> (Tone, String) {
         let goal = &self.challenge.goal;
 

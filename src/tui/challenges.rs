@@ -28,8 +28,9 @@ pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
         .find_map(|line| line.command.newcomer());
     app.selection.worker = first.cloned().unwrap_or(ActorName::nth(0));
     app.settings.shows_steps = false;
-    app.open(Run::new(challenge.scenario.clone(), false), None);
+    let run = Run::new(challenge.scenario.clone(), false);
     app.attempt = Some(Attempt::new(challenge, file.clone()));
+    app.open(run, None);
 
     if let Some(file) = file {
         check(app, &file);

@@ -240,6 +240,7 @@ impl App {
                 .into_iter()
                 .find_map(|design| design.path.as_deref())
         });
+        let own = own.or(self.design_copy.as_ref().map(|(_, path)| path.as_path()));
         // Its file may have been edited since.
         let own = own.map(Design::read).transpose()?;
 

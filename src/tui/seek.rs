@@ -16,7 +16,14 @@ use crate::trace::{EventKind, narrate};
 impl App {
     /// Shows the run as it stood just after the event of `moment`.
     pub fn seek(&mut self, moment: Moment) {
-        let moment = moment.clamp(self.history.start(), self.history.end());
+        // A challenge begins with its actors in their places.
+        let first_turn = self
+            .turns()
+            .map(|turns| turns.first().copied().unwrap_or(self.history.end()));
+        let moment = moment.clamp(
+            first_turn.unwrap_or(self.history.start()),
+            self.history.end(),
+        );
         let event = self.history.event(moment);
         let at_caption = event.is_some_and(|event| matches!(event.kind, EventKind::Caption { .. }));
 
@@ -54,9 +61,12 @@ impl App {
     }
 
     pub fn step_event(&mut self, direction: Direction) {
-        let found = match direction {
-            Direction::Forward => self.next_logged(),
-            Direction::Back => self.previous_logged(),
+        let here = self.playhead().moment;
+        let found = match (direction, self.turns()) {
+            (Direction::Forward, Some(turns)) => turns.into_iter().find(|turn| *turn > here),
+            (Direction::Back, Some(turns)) => turns.into_iter().rfind(|turn| *turn < here),
+            (Direction::Forward, None) => self.next_logged(),
+            (Direction::Back, None) => self.previous_logged(),
         };
 
         match (found, direction) {
@@ -64,6 +74,15 @@ impl App {
             (None, Direction::Back) => self.seek(self.history.start()),
             (None, Direction::Forward) => self.go_live(),
         }
+    }
+
+    /// Where the player is the scheduler, the past goes by moves and not by events.
+    fn turns(&self) -> Option<Vec<Moment>> {
+        let attempt = self
+            .attempt
+            .as_ref()
+            .filter(|attempt| attempt.is_breaking())?;
+        Some(attempt.challenge.turns(&self.history))
     }
 
     fn next_logged(&self) -> Option<Moment> {

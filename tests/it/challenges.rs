@@ -105,6 +105,10 @@ fn a_mend_is_not_won_by_changing_what_it_is_judged_by() {
             ),
         ),
         ("one-line", format!("{gate}\n-- name: fail\n")),
+        (
+            "one-line",
+            gate.replacen("WHERE id = :job", "WHERE id = :job AND attempts = 1", 1),
+        ),
         ("one-line", gate.clone() + never_reclaims),
     ] {
         check(&home, challenge, &answer).exits(1);
@@ -143,7 +147,10 @@ fn a_break_is_played_on_screen_and_the_win_is_kept() {
         .see("moves 3");
     pty.press("x").see("won with no fault");
     pty.press(UP).press("SS").see("You broke it, in 5 moves");
-    pty.press(LEFT).see("the past").quit();
+    for moves in (0..5).rev() {
+        pty.press(LEFT).see(&format!("moves {moves} "));
+    }
+    pty.press(LEFT).press("S").see("moves 1 ").quit();
 
     let mut pty = Pty::open(&home, &["challenge"]);
     pty.see("(5 moves, par 5)").press("\x03").exit_code();
@@ -182,4 +189,39 @@ fn a_mend_is_played_through_the_editor() {
         .quit();
 
     assert_eq!(listed(&home, "mend")[0]["won"], true);
+}
+
+#[test]
+fn a_challenge_of_tasks_alone_keeps_its_script_and_a_playlists_question() {
+    let home = Home::new();
+    home.write(
+        "talk.toml",
+        "[[item]]\nchallenge = 'two-kings'\nask = 'Why no lock?'",
+    );
+    let mut pty = Pty::open(&home, &["present", "talk.toml"]);
+
+    pty.see_lane("B (elect) paused").press("SS").see("moves 2 ");
+    pty.press(DOWN).press("SSSS").see("moves 6 ");
+    pty.press(UP).press("SS").see("Won. Why no lock?").quit();
+}
+
+#[test]
+fn an_answer_that_comes_to_nothing_is_told_why() {
+    let home = Home::new();
+    let gate = solutions::unmended(&home, "one-line");
+    let shut = gate.replacen("WHERE id = :job", "WHERE id = :job AND false", 1);
+
+    for (challenge, answer, why) in [
+        ("pay-twice", "step Z", "step Z"),
+        ("one-line", &shut, "A claimed job 1"),
+    ] {
+        home.write("answer", answer);
+        home.run(&["challenge", challenge, "--check", "answer"])
+            .exits(1)
+            .says(why);
+    }
+
+    home.run(&["challenge", "pay-twice", "--design", "fenced"])
+        .exits(2)
+        .says("names its own designs");
 }

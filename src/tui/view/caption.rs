@@ -122,8 +122,14 @@ impl Caption<'_> {
             && !self.playhead.in_past
         {
             let why = text::without_passwords(&error.headline());
-            let words =
-                format!("Stopped: {why}. What was recorded is still here: ← rewinds, q quits.");
+            let edit = if matches!(error, Error::Input(_)) {
+                "E edits the design, "
+            } else {
+                ""
+            };
+            let words = format!(
+                "Stopped: {why}. What was recorded is still here: {edit}← rewinds, q quits."
+            );
             return (Tone::Harm, words);
         }
         if self.history.end() == Moment(0) {
@@ -137,7 +143,12 @@ impl Caption<'_> {
         }
         if let Some(attempt) = self.attempt {
             let score = attempt.challenge.score(self.history, self.playhead.moment);
-            return attempt.caption(score, self.history.is_finished() && !self.playhead.in_past);
+            return match self.ask.filter(|_| attempt.is_won(score)) {
+                Some(question) => (Tone::Caption, format!("✓ Won. {question}")),
+                None => {
+                    attempt.caption(score, self.history.is_finished() && !self.playhead.in_past)
+                }
+            };
         }
         if let Some(message) = self
             .pinned
