@@ -69,7 +69,7 @@ impl Confinement {
             () => return None,
         };
         Some(format!(
-            "{when}, `EXECUTE` could leave the scratch schema unnoticed; {PRIVATE}"
+            "{when}, `EXECUTE` could reach outside the scratch schema unnoticed; {PRIVATE}"
         ))
     }
 

@@ -13,6 +13,10 @@ const STAMP_WIDTH: usize = 9;
 /// With less than this for each, the actors share one column.
 const NARROWEST: usize = 15;
 const WIDEST: usize = 36;
+/// The last actor's words have no column to run on into, so it gets at least this.
+const NARROWEST_LAST: usize = 22;
+/// A longer name is a statement's own text, which matters less than what it returned.
+const LONGEST_NAME: usize = 20;
 
 pub struct StepLine {
     pub end: Moment,
@@ -31,6 +35,8 @@ struct Columns<'a> {
     actors: Vec<&'a ActorName>,
     margin: usize,
     actor_width: usize,
+    /// Of all the actors' columns together.
+    actors_width: usize,
     database_width: usize,
 }
 
@@ -89,12 +95,16 @@ impl<'a> Columns<'a> {
         } else {
             WIDEST
         };
-        let actor_width = (room / count).min(widest);
+        let even = (room / count).min(widest);
+        let last = even.max(NARROWEST_LAST).min(room);
+        let actor_width = ((room - last) / (count - 1).max(1)).min(even);
+        let actors_width = actor_width * (count - 1) + last;
         Self {
             actors,
             margin,
             actor_width,
-            database_width: width - margin - actor_width * count,
+            actors_width,
+            database_width: width - margin - actors_width,
         }
     }
 
@@ -110,42 +120,43 @@ impl<'a> Columns<'a> {
 
     fn cells(&self, row: &Row, was_open: &[ActorName]) -> Vec<(String, Tone)> {
         let Some(actor) = &row.actor else {
-            let blank = " ".repeat(self.actor_width * self.actors.len().max(1));
+            let blank = " ".repeat(self.actors_width);
             return vec![(blank, Tone::Plain)];
         };
         if self.actors.is_empty() {
-            let words = signed(row, &format!("{actor}: {}", row.words), self.actor_width);
+            let words = signed(row, &format!("{actor}: {}", row.words), self.actors_width);
             return vec![(words, row.tone)];
         }
 
-        let mut pieces = Vec::new();
-        for (index, &column) in self.actors.iter().enumerate() {
-            let bracket = match (was_open.contains(column), row.open.contains(column)) {
+        let bracket =
+            |column: &ActorName| match (was_open.contains(column), row.open.contains(column)) {
                 (false, true) => "╭ ",
                 (true, true) => "│ ",
                 (true, false) => "╰ ",
                 (false, false) => "  ",
             };
-            // With nothing to the right of it, a remark may run on.
-            let later = &self.actors[index + 1..];
-            if column == actor
-                && row.number.is_none()
-                && row.database.is_empty()
-                && !later.iter().any(|other| row.open.contains(other))
-            {
-                let room = self.actor_width * (later.len() + 1) + self.database_width - 2;
-                pieces.extend([
-                    (bracket.into(), Tone::Plain),
-                    (signed(row, &self.pointing(row), room), row.tone),
-                ]);
-                break;
+        let start_of = |index: usize| match index < self.actors.len() {
+            true => index * self.actor_width,
+            false => self.actors_width,
+        };
+
+        let mut pieces = Vec::new();
+        let mut index = 0;
+        while let Some(&column) = self.actors.get(index) {
+            // Words run on as far as the next bracket, or the next thing that the database says.
+            let is_blank = |other: &&&ActorName| column == actor && bracket(other) == "  ";
+            let next = index + 1 + self.actors[index + 1..].iter().take_while(is_blank).count();
+            let mut room = start_of(next) - start_of(index) - 2;
+            if next == self.actors.len() && row.database.is_empty() {
+                room += self.database_width;
             }
 
             let words = match column == actor {
-                true => signed(row, &self.pointing(row), self.actor_width - 2),
-                false => " ".repeat(self.actor_width - 2),
+                true => signed(row, &self.pointing(row), room),
+                false => " ".repeat(room),
             };
-            pieces.extend([(bracket.into(), Tone::Plain), (words, row.tone)]);
+            pieces.extend([(bracket(column).into(), Tone::Plain), (words, row.tone)]);
+            index = next;
         }
         pieces
     }
@@ -174,7 +185,17 @@ fn signed(row: &Row, words: &str, width: usize) -> String {
     };
     let room = width.saturating_sub(sign.width() + 1);
 
-    let words = text::printable(words);
+    let mut words = text::printable(words).into_owned();
+    if let Some((name, result)) = words.rsplit_once(" → ")
+        && name.width() > LONGEST_NAME
+    {
+        let result = result.strip_prefix("1 row: ").unwrap_or(result);
+        let name_room = room
+            .saturating_sub(result.width() + 3)
+            .max(LONGEST_NAME / 2);
+        words = format!("{} → {result}", text::clip(name, name_room));
+    }
+
     let words = match words.rsplit_once("row: ").or(words.rsplit_once("rows: ")) {
         Some((_, values)) if words.width() > room => &words[..words.len() - values.len() - 2],
         _ => &words,

@@ -124,7 +124,7 @@ fn the_samples_still_open_whole() {
 
     Pty::open(&home, &["replay", &sample("trace.jsonl")])
         .see("replay")
-        .press("]")
+        .press("[")
         .see("2 = 1")
         .quit();
 }

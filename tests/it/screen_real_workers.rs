@@ -44,6 +44,8 @@ fn a_real_worker_paused_past_its_lease_has_its_write_blocked() {
     // From here on, no program is named.
     home.run(&["check", "t.jsonl"]).exits(0);
     Pty::open(&home, &["replay", "t.jsonl"])
+        .see("row before: succeeded, token 2")
+        .press("\t\t")
         .see("> job 2: the lease is lost")
         .press(LEFT)
         .press("x")

@@ -213,3 +213,10 @@ fn a_stale_write_stays_explained_while_its_operation_goes_on() {
         .see("was stale, and got through")
         .quit();
 }
+
+#[test]
+fn a_result_runs_on_into_empty_columns_and_outlasts_its_statements_text() {
+    let text = steps(&Home::new(), "now-stands-still");
+
+    assert_in_order(&text, &["claim → token 1", "by_clock = false"]);
+}
