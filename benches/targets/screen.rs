@@ -94,7 +94,7 @@ pub fn crowd() {
     let mut pty = Pty::sized(&home, &[], SIZE);
     pty.see("working")
         .press(&"n".repeat(197))
-        .see("of 201")
+        .see("of 200")
         .press("FF:supply 12ms\rC");
     watch(&mut pty, Duration::from_secs(8));
     let times = key_to_frame(
