@@ -401,7 +401,10 @@ pub fn lock_waits() {
 
     // Whole schedules only, and the time spent on those that never wait counts against it too.
     let design = project("benches/targets/contended.sql");
-    let bound = "--json --no-prune --claims 1 --expiries 1 --faults 0 --renewals 0".split(' ');
+    // Like isolationtester's, these orders hold whole statements of workers, and nothing else.
+    let bound = "--json --no-prune --claims 1 --expiries 1 --faults 0 --renewals 0 \
+                 --producers 0 --stops 0 --depth 0"
+        .split(' ');
     let report = Home::new()
         .run(
             &["explore", &design]
