@@ -228,8 +228,7 @@ impl App {
     pub fn apply(&mut self, update: Update) {
         match update {
             // The last words of a run that a replay has taken the place of.
-            Update::Began { .. } | Update::Events(..) | Update::Failed(_)
-                if self.link.run.is_none() => {}
+            Update::Began { .. } | Update::Failed(_) if self.link.run.is_none() => {}
             Update::Began {
                 side,
                 trace,
@@ -238,9 +237,16 @@ impl App {
                 self.files.push(WrittenFile::Trace(trace));
                 self.begin(side, is_fork);
             }
-            Update::Events(Side::Main, events) => self.extend_main(events),
-            Update::Events(Side::Second, events) => self.extend_second(events),
-            Update::Status(status) => self.link.set_status(status),
+            Update::Progress {
+                events: [main, second],
+                status,
+            } => {
+                if self.link.run.is_some() {
+                    self.extend_main(main);
+                    self.extend_second(second);
+                }
+                self.link.set_status(status);
+            }
             Update::Tables(tables) => self.tables.update(tables),
             Update::Saved(path) => self.saved(path),
             Update::Refused(why) => self.notices.warn(why),
@@ -275,6 +281,9 @@ impl App {
     }
 
     fn extend_main(&mut self, events: Vec<Event>) {
+        if events.is_empty() {
+            return;
+        }
         self.notices.clear_if_old();
 
         let is_whole_run = self.history.end() == Moment(0) && !self.is_forking;

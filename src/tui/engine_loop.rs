@@ -323,22 +323,24 @@ impl EngineLoop {
     /// Tells the screen what is new. Fails if a trace could not be written.
     fn publish(&mut self) -> Result<()> {
         let mut recorded = Ok(());
-        for side in [Side::Main, Side::Second] {
-            let Some(run) = &mut self.runs[side as usize] else {
-                continue;
+        let events = self.runs.each_mut().map(|run| {
+            let Some(run) = run else {
+                return Vec::new();
             };
             let (events, written) = run.take_events();
-            recorded = recorded.and(written);
-            if !events.is_empty() {
-                self.are_tables_stale = true;
-                self.send(Update::Events(side, events));
+            if recorded.is_ok() {
+                recorded = written;
             }
-        }
+            events
+        });
+        let has_events = events.iter().any(|events| !events.is_empty());
+        self.are_tables_stale |= has_events;
 
-        self.status = self.current_status();
-        if self.sent != self.status {
-            self.sent = self.status;
-            self.send(Update::Status(self.status));
+        let status = self.current_status();
+        self.status = status;
+        if has_events || self.sent != status {
+            self.sent = status;
+            self.send(Update::Progress { events, status });
         }
         recorded
     }

@@ -81,8 +81,12 @@ pub enum Update {
         trace: PathBuf,
         is_fork: bool,
     },
-    Events(Side, Vec<Event>),
-    Status(Status),
+    /// In one message, so that no key finds a caption on screen and the run still counted as moving.
+    Progress {
+        /// The new events of each [`Side`].
+        events: [Vec<Event>; 2],
+        status: Status,
+    },
     Tables(Vec<TableRows>),
     Saved(PathBuf),
     /// The request was refused; the run goes on.

@@ -113,10 +113,13 @@ fn a_typed_line_does_not_overtake_a_key_that_waits_for_the_engine() {
         app.input(&Event::Key(key.into()));
     }
     app.history = History::default();
-    app.apply(protocol::Update::Status(protocol::Status {
-        handled,
-        ..app.link.status
-    }));
+    app.apply(protocol::Update::Progress {
+        events: Default::default(),
+        status: protocol::Status {
+            handled,
+            ..app.link.status
+        },
+    });
     let line = |request: &protocol::Request| match request {
         protocol::Request::Lines(lines) => Some(lines[0].text.clone()),
         _ => None,
