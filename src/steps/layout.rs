@@ -8,8 +8,8 @@ use crate::model::ActorName;
 use crate::text;
 use crate::trace::narrate::Tone;
 
-const NUMBER_WIDTH: usize = 4;
-const STAMP_WIDTH: usize = 9;
+const NARROWEST_NUMBER: usize = 3;
+const NARROWEST_STAMP: usize = 8;
 /// With less than this for each, the actors share one column.
 const NARROWEST: usize = 15;
 const WIDEST: usize = 36;
@@ -33,6 +33,9 @@ impl StepLine {
 struct Columns<'a> {
     /// Empty if the actors share a column.
     actors: Vec<&'a ActorName>,
+    number_width: usize,
+    /// Absent if there is no room for times.
+    stamp_width: Option<usize>,
     margin: usize,
     actor_width: usize,
     /// Of all the actors' columns together.
@@ -83,7 +86,12 @@ impl<'a> Columns<'a> {
         actors.sort_by_key(|actor| (actor.is_reserved(), *actor));
         actors.dedup();
 
-        let margin = NUMBER_WIDTH + if width >= 100 { STAMP_WIDTH } else { 0 };
+        let last = rows.iter().rev().find_map(|row| Some((row.number?, row.t)));
+        let (number, t) = last.unwrap_or_default();
+        let number_width = number.to_string().len().max(NARROWEST_NUMBER);
+        let stamp_width = (width >= 100).then(|| t.stamp().len().max(NARROWEST_STAMP));
+
+        let margin = number_width + 1 + stamp_width.map_or(0, |stamp| stamp + 1);
         let room = (width - margin) * 2 / 3;
         if actors.len() * NARROWEST > room {
             actors.clear();
@@ -101,6 +109,8 @@ impl<'a> Columns<'a> {
         let actors_width = actor_width * (count - 1) + last;
         Self {
             actors,
+            number_width,
+            stamp_width,
             margin,
             actor_width,
             actors_width,
@@ -109,12 +119,12 @@ impl<'a> Columns<'a> {
     }
 
     fn margin_of(&self, row: &Row) -> String {
-        let number = row.number.map(|number| number.to_string());
-        let mut margin = format!("{:>3} ", number.as_deref().unwrap_or_default());
-
-        if self.margin > NUMBER_WIDTH && number.is_some() {
-            margin += &format!("{:>8}", row.t.stamp());
-        }
+        let digits = self.number_width;
+        let margin = match (row.number, self.stamp_width) {
+            (Some(number), Some(width)) => format!("{number:>digits$} {:>width$}", row.t.stamp()),
+            (Some(number), None) => format!("{number:>digits$}"),
+            (None, _) => String::new(),
+        };
         text::pad(&margin, self.margin)
     }
 
@@ -180,8 +190,7 @@ impl<'a> Columns<'a> {
 fn signed(row: &Row, words: &str, width: usize) -> String {
     let sign = match row.tone {
         Tone::Harm | Tone::Blocked => format!(" {}", row.tone.sign()),
-        _ if row.polls > 1 => format!(" ×{}", row.polls),
-        _ => String::new(),
+        _ => times(row),
     };
     let room = width.saturating_sub(sign.width() + 1);
 
@@ -203,6 +212,13 @@ fn signed(row: &Row, words: &str, width: usize) -> String {
     text::pad(&format!("{}{sign}", text::clip(words, room)), width)
 }
 
+fn times(row: &Row) -> String {
+    match row.times {
+        1 => String::new(),
+        times => format!(" ×{times}"),
+    }
+}
+
 fn cell(words: &str, width: usize) -> String {
     text::pad(&text::clip(&text::printable(words), width - 1), width)
 }
@@ -210,7 +226,9 @@ fn cell(words: &str, width: usize) -> String {
 fn across(row: &Row, width: usize) -> String {
     let sign = if row.tone == Tone::Harm { "✗ " } else { "" };
     let words = format!("{sign}{}", text::printable(&row.words));
-    let words = format!(" {} ", text::clip(&words, width.saturating_sub(4)));
+    let times = times(row);
+    let room = width.saturating_sub(4 + times.width());
+    let words = format!(" {}{times} ", text::clip(&words, room));
 
     let rule = width.saturating_sub(words.width());
     format!(

@@ -2,6 +2,7 @@
 //! The screen, `run --steps` and the exports all draw these lines.
 
 mod layout;
+mod repeats;
 mod table;
 
 pub use layout::{StepLine, heading, lines};

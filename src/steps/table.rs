@@ -1,5 +1,6 @@
 //! Folds events into rows: each statement, with what came of it.
 
+use super::repeats;
 use crate::history::{History, Moment};
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op, Stop};
 use crate::scenario::Fault;
@@ -29,8 +30,14 @@ pub struct Row {
     pub database: Vec<(String, Tone)>,
     /// Who is in a transaction once it has happened.
     pub open: Vec<ActorName>,
-    /// How many polls that found nothing it stands for.
-    pub polls: u32,
+    /// How many times in a row it happened.
+    pub times: usize,
+}
+
+impl Row {
+    fn is_empty_poll(&self) -> bool {
+        self.number.is_some() && self.tone == Tone::Quiet && self.database.is_empty()
+    }
 }
 
 impl StepTable {
@@ -53,7 +60,7 @@ impl StepTable {
         events.for_each(|(at, event)| builder.take(at, event));
 
         Self {
-            rows: builder.rows,
+            rows: repeats::fold(builder.rows),
             job: job.cloned(),
         }
     }
@@ -111,7 +118,7 @@ impl Builder<'_> {
             holder: None,
             database: Vec::new(),
             open: self.open.clone(),
-            polls: 0,
+            times: 1,
         })
     }
 
@@ -150,9 +157,9 @@ impl Builder<'_> {
 
         let is_poll = (step.op.is_claim() || step.op == Op::Reap) && step.result == "0 rows";
         if let Some(last) = self.rows.last_mut()
-            && (is_poll && last.polls > 0 && last.actor.as_ref() == Some(actor))
+            && (is_poll && last.is_empty_poll() && last.actor.as_ref() == Some(actor))
         {
-            last.polls += 1;
+            last.times += 1;
             last.end = at;
             return;
         }
@@ -163,7 +170,6 @@ impl Builder<'_> {
 
         let row = self.push(at, t, Some(actor), words);
         row.number = Some(number);
-        row.polls = is_poll.into();
         row.tone = match step.refused {
             _ if is_poll => Tone::Quiet,
             true => Tone::Warning,
@@ -263,7 +269,6 @@ impl Builder<'_> {
             .any(|(said, _)| said.starts_with(&prefix));
         let prefix = if is_named { "" } else { &prefix };
         row.database.push((format!("{prefix}{words}"), Tone::Plain));
-        row.polls = 0;
     }
 
     /// What an actor learnt from its statement. Another program's log has no statements, only these.
@@ -312,17 +317,21 @@ impl Builder<'_> {
 
     fn violations(&mut self, at: Moment, event: &Event) {
         let history = self.history;
-        let found = history.violations.until(at).iter().rev();
+        let so_far = history.violations.until(at);
+        let found = &so_far[so_far.partition_point(|entry| entry.at < at)..];
+        if found.is_empty() {
+            return;
+        }
 
-        for violation in found
-            .take_while(|entry| entry.at == at)
-            .map(|entry| &entry.value)
-        {
-            let is_told = self.rows.last().is_some_and(|row| row.end == at);
-            if !is_told && self.cause(at, event).is_none() {
-                self.push(at, event.t, None, String::new());
+        let is_told = self.rows.last().is_some_and(|row| row.end == at);
+        if !is_told && self.cause(at, event).is_none() {
+            for entry in found {
+                self.push(at, event.t, None, entry.value.summary()).tone = Tone::Harm;
             }
+            return;
+        }
 
+        for violation in found.iter().rev().map(|entry| &entry.value) {
             let Some(row) = self.rows.last_mut() else {
                 return;
             };

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Home;
 use crate::support::pty::{LEFT, Pty};
+use crate::support::{Home, project};
 
 fn steps(home: &Home, lesson: &str) -> String {
     home.run(&["run", lesson, "--steps"]).exits(0).stdout
@@ -54,6 +54,33 @@ fn the_steps_show_transactions_stops_and_waits_in_order() {
         &steps(&home, "dead-worker-writes"),
         &["waits for operator →", "» kill", "…complete"],
     );
+}
+
+#[test]
+fn a_drain_that_gets_nowhere_does_not_bury_its_cause() {
+    let in_two_steps = "-- name: reap
+        SELECT count(*) FROM tasks;
+        UPDATE tasks SET status = 'queued' WHERE status = 'running' AND deadline < now();";
+
+    for (reap, folded) in [("", "×"), (in_two_steps, "more times")] {
+        let home = Home::new();
+        let parent = project("tests/cases/model/twin-rescue.sql");
+        home.write("d.sql", format!("-- extends: {parent}\n{reap}"));
+        home.play(
+            "design = 'd.sql'\njobs = 1\nexpect_broken = ['progress']",
+            "spawn A\nuntil A work\nkill A\nenqueue 1",
+        );
+
+        let text = steps(&home, "s.toml");
+        let ends = [
+            "error 23505",
+            folded,
+            "job 1 never ended",
+            "job 2 never ended",
+        ];
+        assert_in_order(&text, &ends);
+        assert!(text.matches("error 23505").count() <= 2, "{text}");
+    }
 }
 
 #[test]
