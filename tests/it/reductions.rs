@@ -180,7 +180,15 @@ INSERT INTO receipts SELECT id FROM done, generate_series(0, pays_twice::integer
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_break_that_no_fresh_run_confirms_is_neither_broken_nor_a_pass() {
+    use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+
+    // On one core there is one server. A second could have its own first time in the fresh run.
+    let mut core = CpuSet::new();
+    core.set(sched_getcpu().unwrap()).unwrap();
+    sched_setaffinity(nix::unistd::Pid::from_raw(0), &core).unwrap();
+
     let home = Home::new();
     write_fluke(&home, 100);
 

@@ -1,6 +1,7 @@
 //! Connection strings, each tried with psql and with leaselab.
 
 use std::net::TcpListener;
+use std::process::Command;
 
 use crate::support::server::{PASSWORD, Server};
 use crate::support::{Home, PG_BIN, Ran, eventually};
@@ -10,6 +11,12 @@ const QUESTION: &str = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend
 /// Whether the link is encrypted, if there is one.
 fn outcome(ran: &Ran) -> Option<bool> {
     (ran.code == Some(0)).then(|| ran.stdout.contains("true"))
+}
+
+/// Before version 15 it takes the home folder from the password database, whatever `HOME` says.
+fn psql_reads_home() -> bool {
+    let version = Command::new(PG_BIN.join("psql")).arg("-V").output();
+    !Ran::from(version.unwrap()).stdout.contains(") 14.")
 }
 
 #[test]
@@ -148,12 +155,11 @@ fn each_string_connects_as_it_does_in_psql() {
         home.scenario("", &format!("sql {QUESTION}"));
         let string = format!("port={port} user=ann dbname=postgres {keys}");
 
-        let psql = Ran::from(
-            home.command(PG_BIN.join("psql"))
-                .args(["-XAtwc", QUESTION, &string])
-                .output()
-                .unwrap(),
-        );
+        let mut psql = home.command(PG_BIN.join("psql"));
+        if usual_root.is_some() && !psql_reads_home() {
+            psql.env("PGSSLROOTCERT", home.path(".postgresql/root.crt"));
+        }
+        let psql = Ran::from(psql.args(["-XAtwc", QUESTION, &string]).output().unwrap());
         let ours = home.run(&["run", "s.toml", "--database-url", &string]);
         assert_eq!(outcome(&psql), expected, "psql, {keys}: {}", psql.stderr);
         assert_eq!(outcome(&ours), expected, "{keys}: {}", ours.stderr);
