@@ -10,29 +10,36 @@ use crate::text;
 /// Of every recorded frame.
 pub const SIZE: Rect = Rect::new(0, 0, 100, 26);
 
-/// Each frame that differs from the one before, and when it appears.
 #[derive(Default)]
-pub struct Frames(Vec<(Duration, Buffer)>);
+pub struct Frames {
+    /// Each frame that differs from the one before, and when it appears.
+    shown: Vec<(Duration, Buffer)>,
+    /// The time of the frame that says most, if that is not the last.
+    pub poster: Option<Duration>,
+}
 
 impl Frames {
     pub fn push(&mut self, at: Duration, screen: Buffer) {
-        if self.0.last().is_none_or(|(_, last)| *last != screen) {
-            self.0.push((at, screen));
+        if self.shown.last().is_none_or(|(_, last)| *last != screen) {
+            self.shown.push((at, screen));
         }
     }
 
     pub fn all(&self) -> &[(Duration, Buffer)] {
-        &self.0
+        &self.shown
     }
 
     /// When the last frame appears.
     pub fn end(&self) -> Duration {
-        self.0.last().map_or(Duration::ZERO, |(at, _)| *at)
+        self.shown.last().map_or(Duration::ZERO, |(at, _)| *at)
     }
 
     pub fn into_ascii(self) -> Self {
-        let mut frames = Self::default();
-        for (at, mut screen) in self.0 {
+        let mut frames = Self {
+            poster: self.poster,
+            ..Self::default()
+        };
+        for (at, mut screen) in self.shown {
             to_ascii(&mut screen);
             frames.push(at, screen);
         }

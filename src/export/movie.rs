@@ -19,6 +19,7 @@ const REST: Duration = Duration::from_secs(3);
 
 pub fn render(title: &str, frames: &Frames) -> String {
     let title = xml(title);
+    let poster = frames.poster.unwrap_or(frames.end());
     let length = (frames.end() + REST).as_secs_f64();
 
     // Each piece is drawn once, with the times at which it appears and disappears.
@@ -62,11 +63,11 @@ pub fn render(title: &str, frames: &Frames) -> String {
             .map(|at| format!(";{:.4}", at.as_secs_f64() / length))
             .collect();
 
-        // A viewer that does not animate shows the last frame.
+        // A viewer that does not animate shows the poster.
         _ = writeln!(
             out,
             "<g visibility=\"{}\"><animate attributeName=\"visibility\" calcMode=\"discrete\" dur=\"{length}s\" repeatCount=\"indefinite\" values=\"{}\" keyTimes=\"0{times}\"/>{piece}</g>",
-            state(switches.len()),
+            state(switches.partition_point(|at| *at <= poster)),
             values.join(";")
         );
     }

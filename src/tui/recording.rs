@@ -10,6 +10,8 @@ use crate::frames::{self, Frames};
 use crate::history::History;
 
 const FRAME: Duration = Duration::from_millis(100);
+/// How much longer than its caption the first explained gate is shown.
+const GATE_READING: Duration = Duration::from_secs(4);
 /// A long run is played faster, to about this many seconds besides its captions.
 const LONGEST_SECS: f64 = 60.0;
 
@@ -28,6 +30,10 @@ pub fn record(history: History) -> (History, Frames) {
         let mut screen = Buffer::empty(frames::SIZE);
         app.draw(&mut screen);
         frames.push(at, screen);
+        if app.layout.has_gate && frames.poster.is_none() {
+            frames.poster = Some(at);
+            at += GATE_READING;
+        }
 
         if !app.playhead().is_animated {
             return (app.history, frames);

@@ -82,6 +82,19 @@ fn the_page_and_the_pictures_hold_no_markup_of_the_users() {
 }
 
 #[test]
+fn a_movie_that_stands_still_shows_the_explained_gate() {
+    let home = Home::new();
+    home.run(&["run", "lease-race"]).exits(0);
+
+    let movie = home.run(&["export", "--format", "movie"]).exits(0).stdout;
+    let is_shown = |words: &str| {
+        let piece = movie.lines().find(|line| line.contains(words)).unwrap();
+        piece.starts_with("<g visibility=\"visible\">")
+    };
+    assert!(is_shown(">2 = 1<") && !is_shown("write lands"));
+}
+
+#[test]
 fn mermaid_names_are_never_keywords() {
     let diagram = export(&hostile_run().0, "mermaid");
     assert!(

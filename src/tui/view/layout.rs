@@ -11,6 +11,7 @@ pub struct Layout {
     pub targets: Vec<(Rect, ClickTarget)>,
     pub jobs: Vec<JobId>,
     pub has_charts: bool,
+    pub has_gate: bool,
     /// How far the overlay's text can scroll. Absent if the screen was too small to draw.
     pub most_scroll: Option<usize>,
     pub(super) first_lane: usize,

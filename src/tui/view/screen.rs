@@ -113,6 +113,7 @@ impl<'a> Screen<'a> {
             .height
             .saturating_sub(1 + (caption_rows + 1) + chart_rows + 2 * runs);
         let mut detail = self.detail(&scenes);
+        layout.has_gate = matches!(detail, Detail::Gate(_));
         let detail_rows = detail.rows(room, frame.width, self.settings.shows_steps);
         let share = room.saturating_sub(detail_rows) / runs;
 
@@ -143,9 +144,7 @@ impl<'a> Screen<'a> {
         }
 
         // A card has one height. On a tall screen, the log gets what it leaves.
-        if matches!(detail, Detail::Gate(_))
-            && rows.0.height > detail_rows + LEAST_LOG_ROWS + caption_rows
-        {
+        if layout.has_gate && rows.0.height > detail_rows + LEAST_LOG_ROWS + caption_rows {
             detail.draw(&scenes[0], canvas, rows.take(detail_rows), layout);
             detail = Detail::Log(self.event_log(), self.inspector(&scenes[0]));
         }
