@@ -212,6 +212,7 @@ impl App {
         }
 
         self.playback.frozen = false;
+        self.selection.keep_within_script(&run.scenario.script);
         self.selection.filter = None;
         self.selection.job = None;
         self.settings.zoom = 0;

@@ -3,6 +3,7 @@
 use super::keys::Direction;
 use crate::history::{History, Lane, Moment};
 use crate::model::{ActorName, JobId, Millis};
+use crate::scenario::Line;
 use crate::trace::{Condition, Event, EventKind, narrate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,6 +71,18 @@ impl Selection {
     /// A job counts as selected only while its panel has the focus.
     pub fn focused_job(&self) -> Option<&JobId> {
         self.job.as_ref().filter(|_| self.focus == Panel::Jobs)
+    }
+
+    /// Moves to the first whom `script` brings in, unless it brings in the selected one.
+    /// Keys can come before the run has any lanes, and must go to someone who will be in it.
+    pub fn keep_within_script(&mut self, script: &[Line]) {
+        let newcomers = || script.iter().filter_map(|line| line.command.newcomer());
+
+        if let Some(first) = newcomers().next()
+            && !newcomers().any(|name| *name == self.worker)
+        {
+            self.worker = first.clone();
+        }
     }
 
     /// Moves to the first worker if the selected one is not in this run.

@@ -7,6 +7,7 @@ use ratatui_core::layout::Rect;
 
 use super::*;
 use crate::history::Moment;
+use crate::model::ActorName;
 use crate::seeded;
 
 fn sample() -> History {
@@ -149,5 +150,33 @@ proptest! {
             app.tick(FRAME);
             prop_assert!(screen(&mut app, 80, 24).starts_with(" leaselab "));
         }
+    }
+}
+
+#[test]
+fn a_key_pressed_while_a_run_starts_goes_to_someone_in_it() {
+    let tasks = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/cases/model/two-schedulers.sql"
+    );
+
+    for (design, selected, expected) in [
+        (tasks, "A", "scheduler"),
+        (tasks, "scheduler2", "scheduler2"),
+        ("fenced", "scheduler", "A"),
+        ("fenced", "B", "B"),
+    ] {
+        let design = crate::design::Design::open(design).unwrap();
+        let scenario = Scenario::playground().unwrap().under(design);
+        let mut app = App::new(History::default(), Theme::for_recording(false));
+        app.selection.worker = selected.into();
+
+        app.open(Run::new(scenario, false), None);
+        app.input(&Event::Key(Char('S').into()));
+
+        let Some(intent::PendingAction::KeyAction(_, worker)) = app.pending.front() else {
+            panic!("the key does not wait for the run");
+        };
+        assert_eq!(*worker, ActorName::from(expected));
     }
 }
