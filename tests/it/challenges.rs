@@ -182,8 +182,9 @@ fn a_mend_is_played_through_the_editor() {
         "{handed}"
     );
     home.write("fix.sql", solutions::mended("one-line", &handed));
+    // The first question shows again as soon as the screen gives way, before the editor has started.
     pty.press("E")
-        .see("Which file")
+        .until(|screen| screen.contents().matches("Which file").count() == 2)
         .press("fix.sql\r")
         .see("You mended it")
         .quit();
