@@ -160,6 +160,11 @@ pub struct Line {
     pub command: Command,
 }
 
+/// The actors that `lines` bring in, in order.
+pub fn newcomers(lines: &[Line]) -> impl Iterator<Item = &ActorName> {
+    lines.iter().filter_map(|line| line.command.newcomer())
+}
+
 impl From<Command> for Line {
     fn from(command: Command) -> Self {
         Self {

@@ -11,7 +11,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn, TaskRun};
+pub use command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn, TaskRun, newcomers};
 pub use definition::Scenario;
 pub use line::USAGE;
 pub use lint::check_names;

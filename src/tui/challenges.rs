@@ -14,6 +14,7 @@ use crate::challenge::{Challenge, Kind, Progress, Verdict};
 use crate::design::Design;
 use crate::error::Result;
 use crate::model::ActorName;
+use crate::scenario::newcomers;
 
 pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
     let file = match challenge.kind {
@@ -21,11 +22,7 @@ pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
         Kind::Mend { .. } => Some(challenge.design_file()?),
     };
 
-    let first = challenge
-        .scenario
-        .script
-        .iter()
-        .find_map(|line| line.command.newcomer());
+    let first = newcomers(&challenge.scenario.script).next();
     app.selection.worker = first.cloned().unwrap_or(ActorName::nth(0));
     app.settings.shows_steps = false;
     let run = Run::new(challenge.scenario.clone(), false);

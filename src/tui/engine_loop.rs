@@ -13,7 +13,7 @@ use crate::design::{Design, Mode};
 use crate::error::{Error, Result};
 use crate::model::{Millis, TimeScale};
 use crate::postgres::{Host, Target, read_tables};
-use crate::scenario::Line;
+use crate::scenario::{Line, newcomers};
 use crate::signals;
 use crate::sim::Limit;
 
@@ -183,10 +183,7 @@ impl EngineLoop {
         };
 
         // A key may pause the very actor that it brings in, whom the run does not know yet.
-        let newcomers: Vec<_> = lines
-            .iter()
-            .filter_map(|line| line.command.newcomer())
-            .collect();
+        let newcomers: Vec<_> = newcomers(lines).collect();
         let is_for_newcomer = |line: &&Line| {
             line.command
                 .targets()

@@ -3,7 +3,7 @@
 use super::keys::Direction;
 use crate::history::{History, Lane, Moment};
 use crate::model::{ActorName, JobId, Millis};
-use crate::scenario::Line;
+use crate::scenario::{Line, newcomers};
 use crate::trace::{Condition, Event, EventKind, narrate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,10 +76,8 @@ impl Selection {
     /// Moves to the first whom `script` brings in, unless it brings in the selected one.
     /// Keys can come before the run has any lanes, and must go to someone who will be in it.
     pub fn keep_within_script(&mut self, script: &[Line]) {
-        let newcomers = || script.iter().filter_map(|line| line.command.newcomer());
-
-        if let Some(first) = newcomers().next()
-            && !newcomers().any(|name| *name == self.worker)
+        if let Some(first) = newcomers(script).next()
+            && !newcomers(script).any(|name| *name == self.worker)
         {
             self.worker = first.clone();
         }
