@@ -10,8 +10,8 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use super::rules;
+use crate::model::value::Timestamp;
 use crate::model::{Epoch, Guarantee, Guarantees, JobState, Token};
-use crate::value::Timestamp;
 
 /// An instant on this process's clock, in tens of microseconds: small, as there is one for each job.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
+use crate::format::trace::{Author, Event, EventKind, JobChange, StepRecord};
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
-use crate::trace::{Author, Event, EventKind, JobChange, StepRecord};
 
 /// A drain that claims one job this often is going in circles.
 const CIRCLING_CLAIMS: usize = 3;

@@ -7,8 +7,8 @@ use super::facts::JobFacts;
 use super::rules;
 use super::trials::Trials;
 use super::violation::Violation;
+use crate::format::trace::{Author, Event, EventKind, Lease, RuleResult};
 use crate::model::{Guarantee, Guarantees, JobId, Millis, Token};
-use crate::trace::{Author, Event, EventKind, Lease, RuleResult};
 
 #[derive(Debug, Clone, Default)]
 pub struct Checker {

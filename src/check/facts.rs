@@ -1,7 +1,7 @@
 //! What the checker remembers of one job.
 
+use crate::format::trace::{EventKind, JobChange};
 use crate::model::{ActorName, Epoch, JobState, Millis, Op, Token};
-use crate::trace::{EventKind, JobChange};
 
 #[derive(Debug, Clone, Default, Hash)]
 pub struct JobFacts {

@@ -6,8 +6,8 @@ use std::fmt;
 use lean_string::LeanString;
 
 use super::blame::blame;
+use crate::format::trace::{Event, EventKind};
 use crate::model::{Guarantee, Guarantees, Op, Waiver};
-use crate::trace::{Event, EventKind};
 
 /// Blaming a break reads the whole run before it, so a long run's later breaks are blamed only
 /// where a waiver depends on it.

@@ -1,13 +1,16 @@
-//! Verdicts. Nothing here shares logic with the scheduler or the workers that it judges.
+//! Turns events into a verdict. It shares no logic with the scheduler or the workers that it judges.
 //!
-//! `rules` says what breaks each guarantee. The [`Checker`] applies the rules to events in the
-//! order of their commits, and the [`audit`] to statements whose order is only partly known.
+//! `rules` says what breaks each guarantee. Feed events to a [`Checker`] in the order of their
+//! commits, and it returns the violations; a running lab does so through a [`journal::Journal`].
+//! [`audit`] applies the same rules to `load`, where the order is only partly known, and [`blame`]
+//! names the step that caused a violation.
 
 pub mod audit;
 mod blame;
 mod checker;
 mod facts;
 mod finding;
+pub mod journal;
 mod rules;
 #[cfg(test)]
 mod tests;

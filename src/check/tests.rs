@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::format::trace::Event;
 use crate::model::Guarantee::*;
 use crate::model::{Guarantee, Guarantees, Millis};
-use crate::trace::Event;
 
 fn judge(events: &[Value]) -> Checker {
     let mut checker = Checker::default();

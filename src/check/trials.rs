@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::facts::JobFacts;
 use super::rules;
+use crate::format::trace::{Blocked, Event, EventKind, Lease, StepRecord};
 use crate::model::Guarantee::{self, *};
 use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
-use crate::trace::{Blocked, Event, EventKind, Lease, StepRecord};
 
 type Jobs = BTreeMap<JobId, JobFacts>;
 

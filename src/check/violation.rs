@@ -1,8 +1,8 @@
 //! A broken guarantee, and the words for each way of breaking one.
 
+use crate::format::trace::{Effect, EventKind, JobChange, Lease, RuleResult};
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op};
-use crate::text;
-use crate::trace::{Effect, EventKind, JobChange, Lease, RuleResult};
+use crate::util::text;
 
 /// A sentence names at most this many of those who paid a job.
 const PAYERS_SHOWN: usize = 8;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::design::Design;
+use crate::format::design::Design;
 use crate::model::Op;
 
 /// The jobs of the one schedule that looks for starvation.

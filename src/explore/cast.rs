@@ -3,8 +3,8 @@
 use super::bound::BACKLOG;
 use super::budget::Budget;
 use super::plan::Plan;
+use crate::format::scenario::{ActorFault, Command, Enqueue, Spawn};
 use crate::model::ActorName;
-use crate::scenario::{ActorFault, Command, Enqueue, Spawn};
 
 /// Some first lines, and what they cost.
 pub type Cast = (Vec<Command>, Vec<Budget>);

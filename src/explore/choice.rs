@@ -5,10 +5,10 @@ use super::node::Node;
 use super::plan::Plan;
 use super::situation::Situation;
 use super::{cast, clock};
-use crate::design::StepKind;
+use crate::engine::sim::{ActorStatus, NextStatement};
+use crate::format::design::StepKind;
+use crate::format::scenario::{ActorFault, Command, Fault, TaskRun};
 use crate::model::{ActorName, Op, Stop};
-use crate::scenario::{ActorFault, Command, Fault, TaskRun};
-use crate::sim::{ActorStatus, NextStatement};
 
 #[derive(Debug, Clone)]
 pub struct Choice {

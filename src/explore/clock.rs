@@ -3,8 +3,8 @@
 use super::budget::Budget;
 use super::plan::Plan;
 use super::situation::Situation;
+use crate::format::scenario::Command;
 use crate::model::Millis;
-use crate::scenario::Command;
 
 const PLAIN: &[Budget] = &[Budget::Expiry];
 const RARE: &[Budget] = &[Budget::Expiry, Budget::RareTime];

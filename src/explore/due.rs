@@ -1,10 +1,10 @@
 //! How long a waiting job takes to fall due. The `jobs` query need not show that, so it is tried out.
 
-use crate::error::Result;
+use crate::engine::sim::{Checkpoint, Playable, Sim};
+use crate::format::scenario::Command;
+use crate::format::trace::EventKind;
 use crate::model::{ActorName, JobId, Millis, Op};
-use crate::scenario::Command;
-use crate::sim::{Checkpoint, Playable, Sim};
-use crate::trace::EventKind;
+use crate::util::error::Result;
 
 /// From a tenth of a second to about a month.
 const DOUBLINGS: u32 = 25;

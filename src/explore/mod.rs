@@ -1,4 +1,7 @@
-//! Tries every order of steps and faults within a bound, on real PostgreSQL.
+//! The search: tries every order of steps and faults within a bound, on real PostgreSQL.
+//!
+//! Call [`explore`] with a scenario, [`Options`] and a [`Listener`]. It returns a [`Report`], in which
+//! each broken guarantee has a shrunk and confirmed [`Counterexample`].
 //!
 //! The plainest schedules go first: those that use little of the bound and seldom interrupt an
 //! operation, and among those the short ones. Most races need no more, and so are found early.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::budget::Used;
-use crate::digest::Digest;
+use crate::engine::sim::Checkpoint;
+use crate::format::scenario::Command;
 use crate::model::{ActorName, Op};
-use crate::scenario::Command;
-use crate::sim::Checkpoint;
+use crate::util::digest::Digest;
 
 #[derive(Clone, Default)]
 pub struct Node {

@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::bound::Bound;
-use crate::design::{self, Design, mentions};
-use crate::lockstep::Memo;
+use crate::format::design::{self, Design, mentions};
+use crate::format::scenario::{Command, Enqueue, Outside, Scenario, Settings};
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::{Command, Enqueue, Outside, Scenario, Settings};
+use crate::postgres::lockstep::Memo;
 
 /// Far ahead is at least this far: past a day, a week, a month and a quarter.
 const FAR: Millis = Millis::secs(100 * 86_400);
@@ -193,7 +193,10 @@ fn horizons(design: &Design, lease: Millis) -> Vec<Millis> {
     let longest = thresholds.pop().unwrap_or_default();
 
     let between = thresholds.iter().rev().take(MOST_THRESHOLDS).rev();
-    let far = (longest * 2).clamp(FAR, Millis::secs(crate::limits::DURATION_DAYS * 86_400 / 2));
+    let far = (longest * 2).clamp(
+        FAR,
+        Millis::secs(crate::util::limits::DURATION_DAYS * 86_400 / 2),
+    );
     between
         .map(|interval| *interval + lease)
         .filter(|horizon| *horizon < far)

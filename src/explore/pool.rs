@@ -12,11 +12,11 @@ use super::runner::{Expansion, Runner};
 use super::shrink::{self, Counterexample};
 use super::survey::{self, Survey};
 use crate::check::Finding;
-use crate::design::Mode;
-use crate::error::{Context, Result};
-use crate::postgres::{Host, Target};
-use crate::signals;
-use crate::sim::Playable;
+use crate::engine::sim::Playable;
+use crate::format::design::Mode;
+use crate::postgres::{Host, Lab, Target};
+use crate::util::error::{Context, Result};
+use crate::util::signals;
 
 pub enum SearchTask {
     Survey,
@@ -124,7 +124,7 @@ async fn serve(
     outbox: &mpsc::Sender<Results>,
 ) -> Result<()> {
     let host = Rc::new(Host::start(target, Mode::Simulated).await?);
-    let lab = plan.scenario.install(host).await?;
+    let lab = Lab::install(host, &plan.scenario).await?;
     let mut runner = Runner::start(plan, lab).await?;
 
     // Blocking here is fine: between batches nothing is expected on this thread's connections.

@@ -5,9 +5,9 @@ use super::choice::Choice;
 use super::node::Node;
 use super::plan::Plan;
 use super::situation::Situation;
+use crate::engine::sim::Sim;
+use crate::format::scenario::{ActorFault, Command, Fault};
 use crate::model::{ActorName, Op};
-use crate::scenario::{ActorFault, Command, Fault};
-use crate::sim::Sim;
 
 pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<Choice>) {
     if !plan.options.prunes {

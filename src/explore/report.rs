@@ -8,10 +8,10 @@ use super::shrink::Counterexample;
 use super::survey::UnhappyPath;
 use super::tally::Tally;
 use crate::check::{self, Finding};
-use crate::design::Design;
-use crate::error::Result;
+use crate::format::design::Design;
 use crate::model::{Guarantees, Millis};
-use crate::text;
+use crate::util::error::Result;
+use crate::util::text;
 
 /// Why a search stopped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -16,13 +16,13 @@ use super::sighting::Sighting;
 use super::situation::Situation;
 use super::tally::Tally;
 use super::{due, reduction};
-use crate::digest::Digest;
-use crate::error::Result;
+use crate::engine::sim::{Checkpoint, Playable, RunMode, Sim};
+use crate::format::scenario::Command;
+use crate::format::trace::{Event, EventKind};
 use crate::model::ActorName;
 use crate::postgres::Lab;
-use crate::scenario::Command;
-use crate::sim::{Checkpoint, Playable, RunMode, Sim};
-use crate::trace::{Event, EventKind};
+use crate::util::digest::Digest;
+use crate::util::error::Result;
 
 /// A statement that writes in a loop is stopped at no more than this many points.
 pub const MOST_POINTS: usize = 8;

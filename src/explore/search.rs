@@ -12,10 +12,10 @@ use super::pool::{Done, RunnerPool, SearchTask};
 use super::report::{Ending, Listener, Report};
 use super::survey;
 use crate::check::Finding;
-use crate::design::{self, Design};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::format::design::{self, Design};
 use crate::postgres::Target;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
 
 /// The same on every machine, so that the result does not depend on the number of cores.
 const BATCH: usize = 256;

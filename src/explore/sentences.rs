@@ -1,10 +1,10 @@
 //! Events as the sentences of a story.
 
 use super::trim;
+use crate::format::scenario::{ActorFault, Command, Fault, Line};
+use crate::format::trace::{Event, EventKind, Repeats, StepRecord, narrate};
 use crate::model::{ActorName, JobState, Millis, Op};
-use crate::scenario::{ActorFault, Command, Fault, Line};
-use crate::text;
-use crate::trace::{Event, EventKind, Repeats, StepRecord, narrate};
+use crate::util::text;
 
 /// A drain that never ends repeats itself; this much of it makes the point.
 const MOST_REPEATS: u32 = 2;

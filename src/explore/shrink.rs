@@ -6,12 +6,12 @@ use super::plan::Plan;
 use super::runner::Runner;
 use super::story::{self, Story, lines};
 use crate::check::Finding;
-use crate::error::Result;
+use crate::engine::sim::{self, Playable, RunMode, Summary};
+use crate::format::scenario::{Command, Scenario};
+use crate::format::trace::{Event, EventKind};
 use crate::model::{ActorName, Op};
 use crate::postgres::Lab;
-use crate::scenario::{Command, Scenario};
-use crate::sim::{self, Playable, RunMode, Summary};
-use crate::trace::{Event, EventKind};
+use crate::util::error::Result;
 
 pub struct Counterexample {
     pub finding: Finding,

@@ -3,8 +3,8 @@
 use super::node::Path;
 use crate::check::{self, Finding};
 
+use crate::format::trace::{Event, EventKind};
 use crate::model::Guarantees;
-use crate::trace::{Event, EventKind};
 
 /// A schedule whose last choice, or whose drain, broke something.
 pub struct Sighting {

@@ -2,9 +2,9 @@
 
 use super::budget::Budget;
 use super::plan::Plan;
+use crate::engine::sim::{ActorStatus, Playable, Sim};
+use crate::format::scenario::Command;
 use crate::model::{ActorName, Millis, Op};
-use crate::scenario::Command;
-use crate::sim::{ActorStatus, Playable, Sim};
 
 #[derive(Debug, Default)]
 pub struct Situation {

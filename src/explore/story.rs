@@ -5,11 +5,11 @@ mod tests;
 
 use super::{sentences, trim};
 use crate::check::blame;
-use crate::design::{Design, Step, StepKind};
+use crate::format::design::{Design, Step, StepKind};
+use crate::format::scenario::{Command, Line, Scenario};
+use crate::format::trace::{Event, EventKind, StepRecord, narrate};
 use crate::model::{Guarantee, Op};
-use crate::scenario::{Command, Line, Scenario};
-use crate::text;
-use crate::trace::{Event, EventKind, StepRecord, narrate};
+use crate::util::text;
 
 pub struct Story {
     pub sentences: Vec<String>,

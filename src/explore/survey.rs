@@ -3,12 +3,12 @@
 use super::plan::{Plan, Reclaim};
 use super::runner::Runner;
 use super::{due, shrink, story};
-use crate::error::Result;
+use crate::engine::sim::{Playable, Summary};
+use crate::format::scenario::Command;
+use crate::format::trace::{Event, EventKind};
 use crate::model::{ActorName, Guarantees, Millis, Op};
 use crate::postgres::Lab;
-use crate::scenario::Command;
-use crate::sim::{Playable, Summary};
-use crate::trace::{Event, EventKind};
+use crate::util::error::Result;
 
 pub struct Survey {
     /// How many jobs the queue took at the start.

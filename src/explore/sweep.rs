@@ -12,14 +12,14 @@ use super::story::{self, Story};
 use super::survey::UnhappyPath;
 use super::tally::Tally;
 use crate::check::{self, Checker, Finding};
-use crate::design::{Design, Mode};
-use crate::error::{Error, Result};
+use crate::engine::proxied::{self, HealthyRun};
+use crate::format::design::{Design, Mode};
+use crate::format::scenario::{ActorFault, Command, Fault, Point, Scenario, Settings};
+use crate::format::trace::{Event, EventKind};
 use crate::model::{ActorName, Guarantee, Guarantees};
-use crate::postgres::{Host, Target};
-use crate::proxied::{self, HealthyRun};
-use crate::scenario::{ActorFault, Command, Fault, Point, Scenario, Settings};
-use crate::signals;
-use crate::trace::{Event, EventKind};
+use crate::postgres::{Host, Lab, Target};
+use crate::util::error::{Error, Result};
+use crate::util::signals;
 
 /// Each runner has two programs and a server.
 const MOST_RUNNERS: usize = 4;
@@ -120,7 +120,7 @@ async fn serve(
     outbox: &mpsc::Sender<Result<Trial>>,
 ) -> Result<()> {
     let host = Rc::new(Host::start(shared.target, Mode::Simulated).await?);
-    let mut lab = shared.scenario.install(host).await?;
+    let mut lab = Lab::install(host, &shared.scenario).await?;
 
     if is_first {
         let healthy;

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::check::Checker;
-use crate::design::Design;
-use crate::digest::Digest;
+use crate::format::design::Design;
+use crate::format::trace::{Event, EventKind};
 use crate::model::{Epoch, Guarantee, Guarantees, Op};
-use crate::trace::{Event, EventKind};
+use crate::util::digest::Digest;
 
 /// How often each of these happened in a step of the search. The drain's do not count.
 #[derive(Debug, Clone, Copy, Default, Serialize)]

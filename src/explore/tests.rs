@@ -9,10 +9,10 @@ use super::node::Node;
 use super::plan::{Options, Plan, Restoring};
 use super::reduction;
 use super::situation::Situation;
-use crate::design::{Design, StepKind};
+use crate::engine::sim::{ActorStatus, NextStatement};
+use crate::format::design::{Design, StepKind};
 use crate::model::{ActorName, Millis, Op};
-use crate::sim::{ActorStatus, NextStatement};
-use crate::text;
+use crate::util::text;
 
 fn plan(design: &str, faults: u8) -> Plan {
     let bound = Bound {

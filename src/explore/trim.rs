@@ -1,7 +1,7 @@
 //! Cuts long rows and long SQL down to what a story needs.
 
-use crate::design::Step;
-use crate::text;
+use crate::format::design::Step;
+use crate::util::text;
 
 const COLUMN_WIDTH: usize = 48;
 const ROW_WIDTH: usize = 160;
@@ -80,7 +80,7 @@ fn lines(step: &Step) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::source::Source;
+    use crate::format::source::Source;
 
     #[test]
     fn a_long_value_leaves_room_for_the_columns_after_it() {

@@ -8,7 +8,7 @@ use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
 use super::name::Name;
-use crate::text;
+use crate::util::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "LeanString")]

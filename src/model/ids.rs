@@ -76,7 +76,7 @@ impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
-            Self::Receipt(text) => crate::text::clip(text, 9).fmt(f),
+            Self::Receipt(text) => crate::util::text::clip(text, 9).fmt(f),
         }
     }
 }

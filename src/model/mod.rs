@@ -1,13 +1,18 @@
-//! The words that every other module speaks: ids, tokens, times and guarantees.
+//! The types that every other module shares: ids, tokens, times, guarantees and database values.
+//!
+//! These are plain values with parsing and printing, and no I/O. Use them in place of strings and
+//! integers, so that a token cannot be passed where an epoch is meant.
 
 mod actor;
 mod guarantee;
 mod ids;
 mod name;
 mod op;
+mod params;
 mod scale;
 mod stop;
 mod time;
+pub mod value;
 mod verb;
 mod waiver;
 
@@ -16,6 +21,7 @@ pub use guarantee::{Guarantee, Guarantees};
 pub use ids::{Epoch, JobId, JobState, Token};
 pub use name::Name;
 pub use op::Op;
+pub use params::{BuiltinParams, Scope};
 pub use scale::TimeScale;
 pub use stop::Stop;
 pub use time::Millis;

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use internment::Intern;
 
-use crate::{limits, text};
+use crate::util::{limits, text};
 
 /// One lower-case word. It is interned, so that operations and guarantees stay small values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,7 @@
 //! A change of pace: from a run with one length of lease to a run with another.
 
 use super::time::Millis;
-use crate::limits;
+use crate::util::limits;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TimeScale {

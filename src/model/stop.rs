@@ -36,7 +36,7 @@ impl FromStr for Stop {
             Some(("", _)) => Ok(Self::Write(1)),
             Some((_, Ok(number @ 1..))) => Ok(Self::Write(number)),
             None if text == "commit" => Ok(Self::Commit),
-            _ => Err(crate::text::unknown(
+            _ => Err(crate::util::text::unknown(
                 "point inside a statement",
                 text,
                 ["write", "write2", "commit"],

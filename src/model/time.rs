@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits;
+use crate::util::limits;
 
 /// A span of database time, or a moment counted from the start of the run.
 /// Arithmetic saturates, so no number in a file can overflow it.
@@ -75,7 +75,7 @@ impl FromStr for Millis {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let shown = crate::text::clip(text, 40);
+        let shown = crate::util::text::clip(text, 40);
         let duration =
             humantime::parse_duration(text.trim().to_lowercase().as_str()).map_err(|_| {
                 format!("`{shown}` is not a duration; write it like 1.5s, 200ms or 1m 30s")

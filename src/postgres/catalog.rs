@@ -4,13 +4,12 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use super::conn::Conn;
-use super::params::{BuiltinParams, Scope};
 use super::reply::Failure;
-use crate::design::{Design, Guard, Mode, Step};
-use crate::error::{Error, Result};
-use crate::model::Op;
-use crate::text;
-use crate::value::Value;
+use crate::format::design::{Design, Guard, Mode, Step};
+use crate::model::value::Value;
+use crate::model::{BuiltinParams, Op, Scope};
+use crate::util::error::{Error, Result};
+use crate::util::text;
 
 pub async fn check(
     conn: &Conn,

@@ -3,8 +3,8 @@
 use super::catalog::own_failure;
 use super::conn::Conn;
 use super::host::Host;
-use crate::design::StartTime;
-use crate::error::Result;
+use crate::format::design::StartTime;
+use crate::util::error::Result;
 
 /// Comes before the design's schema, whose defaults and views bind to the functions that they find.
 pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> {

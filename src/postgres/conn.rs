@@ -17,11 +17,11 @@ use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 use super::backend::BackendId;
 use super::host::{Host, Role};
 use super::reply::{Failure, Reply, Rows};
-use crate::design::{Mode, Step, TIMEOUTS, read_timeout};
-use crate::error::{Context, Error, Result};
+use crate::format::design::{Mode, Step, TIMEOUTS, read_timeout};
+use crate::model::value::Value;
 use crate::model::{Millis, Op};
-use crate::value::Value;
-use crate::waiting;
+use crate::util::error::{Context, Error, Result};
+use crate::util::waiting;
 
 /// Rows beyond this are counted but not kept.
 const MAX_ROWS: usize = 100_000;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::catalog;
 use super::conn::Conn;
 use super::host::{Host, Role};
-use super::params::{BuiltinParams, Scope};
 use super::reach::ReachCheck;
 use super::reply::Failure;
-use crate::design::{Design, Section, Step};
-use crate::error::{Error, Result};
-use crate::waiting;
+use crate::format::design::{Design, Section, Step};
+use crate::model::{BuiltinParams, Scope};
+use crate::util::error::{Error, Result};
+use crate::util::waiting;
 
 /// Whether a connection runs the design's `connect` section.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

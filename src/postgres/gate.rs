@@ -2,11 +2,11 @@
 
 use super::catalog::own_failure;
 use super::lab::Lab;
-use crate::design::{self, GateSql, Step};
-use crate::error::Result;
+use crate::format::design::{self, GateSql, Step};
+use crate::format::trace::{Gate, GateCondition};
 use crate::model::Millis;
-use crate::trace::{Gate, GateCondition};
-use crate::value::{Timestamp, Value};
+use crate::model::value::{Timestamp, Value};
+use crate::util::error::Result;
 
 /// A statement as it was sent.
 pub struct Sent<'a> {

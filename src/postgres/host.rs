@@ -8,10 +8,10 @@ use super::backend::BackendId;
 use super::connect::External;
 use super::server::{Install, Server, Suspended};
 use super::target::Target;
-use crate::design::{Confinement, Mode, Step};
-use crate::error::{Context, Error, Result};
+use crate::format::design::{Confinement, Mode, Step};
 use crate::model::Millis;
-use crate::program::{Programs, Upstream};
+use crate::postgres::program::{Programs, Upstream};
+use crate::util::error::{Context, Error, Result};
 
 pub const CRASH_REFUSAL: &str =
     "`crash-db` is refused with --database-url: only the private server may be crashed";

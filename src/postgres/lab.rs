@@ -13,13 +13,13 @@ use super::host::Host;
 use super::observer::Observer;
 use super::schema::InstallPlan;
 use super::snapshot::{Snapshot, Snapshotter};
-use crate::design::{self, Design, Mode, Section};
-use crate::error::{Error, Result};
-use crate::model::Millis;
-use crate::program;
+use crate::format::design::{self, Design, Mode, Section};
+use crate::format::scenario::Scenario;
+use crate::model::{BuiltinParams, Millis};
+use crate::postgres::program;
+use crate::util::error::{Error, Result};
 
-use super::params::BuiltinParams;
-use crate::value::{Timestamp, Value};
+use crate::model::value::{Timestamp, Value};
 
 pub struct Lab {
     pub host: Rc<Host>,
@@ -63,7 +63,12 @@ impl Reuse {
 }
 
 impl Lab {
-    pub async fn install(
+    /// Creates the tables of the scenario's design on `host`.
+    pub async fn install(host: Rc<Host>, scenario: &Scenario) -> Result<Self> {
+        Self::install_design(host, scenario.design.clone(), scenario.params()).await
+    }
+
+    async fn install_design(
         host: Rc<Host>,
         design: Arc<Design>,
         params: BuiltinParams,
@@ -144,7 +149,7 @@ impl Lab {
             drop(self);
             return Ok(Self {
                 is_used: true,
-                ..Self::install(host, design.clone(), params).await?
+                ..Self::install_design(host, design.clone(), params).await?
             });
         }
         if std::mem::replace(&mut self.is_used, true) {

@@ -1,4 +1,10 @@
-//! Everything that touches PostgreSQL: finding it, starting it, and watching what it commits.
+//! Everything that talks to PostgreSQL: servers, connections, sessions and the proxy.
+//!
+//! Start a [`Host`] (a private server, or a scratch schema on the user's), then install a design on
+//! it to get a [`Lab`]. The lab opens connections for actors, and has an observer connection that
+//! reads what was committed. `lockstep` sends a design's statements one at a time and follows their
+//! lock waits; `program` runs the user's own programs and carries their connections. Neither knows
+//! what a job is.
 
 mod backend;
 mod catalog;
@@ -9,8 +15,9 @@ mod connector;
 mod gate;
 mod host;
 mod lab;
+pub mod lockstep;
 mod observer;
-mod params;
+pub mod program;
 mod reach;
 mod reply;
 mod rules;
@@ -29,7 +36,6 @@ pub use gate::{Sent, explain_gate};
 pub use host::{CRASH_REFUSAL, Host};
 pub use lab::Lab;
 pub use observer::{JobRow, Observation, QueueId};
-pub use params::{BuiltinParams, Scope};
 pub use reach::refusal as reach_refusal;
 pub use reply::{Failure, Reply, Rows, assignments};
 pub use rules::RuleRows;

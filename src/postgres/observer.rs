@@ -11,15 +11,14 @@ use super::backend::BackendId;
 use super::catalog::{self, mistake, own_failure};
 use super::conn::{Conn, Prepared};
 use super::host::{Host, Role};
-use super::params::{BuiltinParams, Scope};
 use super::reach::ReachCheck;
 use super::reply::Failure;
 use super::rules::RuleQueries;
-use crate::design::{Design, Mode, Section, Step};
-use crate::error::{Error, Result};
-use crate::model::{JobState, Token};
-use crate::value::{Timestamp, Value};
-use crate::waiting::Stopwatch;
+use crate::format::design::{Design, Mode, Section, Step};
+use crate::model::value::{Timestamp, Value};
+use crate::model::{BuiltinParams, JobState, Scope, Token};
+use crate::util::error::{Error, Result};
+use crate::util::waiting::Stopwatch;
 
 /// A backend ends within this, unless something keeps it.
 const EAGER_WAIT: Duration = Duration::from_millis(10);

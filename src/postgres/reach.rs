@@ -4,9 +4,9 @@ use super::catalog::own_failure;
 use super::conn::Conn;
 use super::host::{Host, Role};
 use super::reply::Failure;
-use crate::design::{Step, StepKind};
-use crate::error::{Error, Result};
-use crate::value::Value;
+use crate::format::design::{Step, StepKind};
+use crate::model::value::Value;
+use crate::util::error::{Error, Result};
 
 pub struct ReachCheck {
     /// It sees the catalog as it was before the transaction.

@@ -8,9 +8,9 @@ use lean_string::LeanString;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
-use crate::design::Guard;
-use crate::text;
-use crate::value::Value;
+use crate::format::design::Guard;
+use crate::model::value::Value;
+use crate::util::text;
 
 pub type Reply = Result<Rows, Failure>;
 

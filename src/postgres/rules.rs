@@ -2,12 +2,12 @@
 
 use super::catalog::{self, mistake, own_failure};
 use super::conn::{Conn, Prepared};
-use super::params::{BuiltinParams, Scope};
 use super::reply::assignments;
-use crate::design::{Design, Mode, Rule, RuleKind, Step};
-use crate::error::Result;
-use crate::text;
-use crate::value::Value;
+use crate::format::design::{Design, Mode, Rule, RuleKind, Step};
+use crate::model::value::Value;
+use crate::model::{BuiltinParams, Scope};
+use crate::util::error::Result;
+use crate::util::text;
 
 /// How many of a rule's rows are kept to be shown.
 const ROWS_SHOWN: usize = 5;

@@ -10,9 +10,9 @@ use super::conn::Conn;
 use super::connector::Connector;
 use super::host::Host;
 use super::reach::ReachCheck;
-use crate::design::{Design, InstallAction, Section, Step, install_actions};
-use crate::error::Result;
-use crate::waiting;
+use crate::format::design::{Design, InstallAction, Section, Step, install_actions};
+use crate::util::error::Result;
+use crate::util::waiting;
 
 const SECTIONS: [Section; 2] = [Section::Schema, Section::Setup];
 
@@ -81,7 +81,7 @@ impl<'a> Installer<'a> {
             InstallAction::Skip => Ok(()),
             InstallAction::EndDump => self.reset_session().await,
             InstallAction::Extension(name) if !self.can_install(name).await? => {
-                log::info!("{}: the extension {name} is left out", step.place);
+                tracing::info!("{}: the extension {name} is left out", step.place);
                 self.left_out.push(name);
                 Ok(())
             }

@@ -10,8 +10,8 @@ use tokio_postgres::types::Type;
 use super::catalog::own_failure;
 use super::conn::{Conn, Prepared};
 use super::host::Host;
-use crate::error::Result;
-use crate::value::Value;
+use crate::model::value::Value;
+use crate::util::error::Result;
 
 /// Two snapshots are equal when the database held the same.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

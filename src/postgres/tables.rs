@@ -1,8 +1,8 @@
 //! The committed rows of the queue's tables, for a person to look at.
 
 use super::lab::Lab;
-use crate::trace::ResultRows;
-use crate::value::{Timestamp, Value};
+use crate::format::trace::ResultRows;
+use crate::model::value::{Timestamp, Value};
 
 const MOST_ROWS: usize = 50;
 const MOST_TABLES: usize = 40;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::server::Install;
-use crate::error::Result;
-use crate::program::Programs;
-use crate::signals;
+use crate::postgres::program::Programs;
+use crate::util::error::Result;
+use crate::util::signals;
 
 /// Which server to use, as the command line gave it. Not `Debug`: the URL may hold a password.
 #[derive(Clone)]

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{blame, sentences};
+use crate::format::trace::Event;
 use crate::model::{Guarantee, Millis};
-use crate::trace::Event;
 
 fn events(kinds: &[&[Value]]) -> Vec<Event> {
     let event = |kind| Event {

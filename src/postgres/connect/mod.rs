@@ -15,8 +15,8 @@ use tokio_postgres::types::Type;
 
 use self::route::Route;
 use super::server::OLDEST_MAJOR;
-use crate::error::{Context, Error, Result};
-use crate::{signals, waiting};
+use crate::util::error::{Context, Error, Result};
+use crate::util::{signals, waiting};
 
 /// Only a schema with this comment is ever taken for the remains of a run.
 const MARKER: &str = "leaselab scratch schema";
@@ -64,7 +64,7 @@ impl External {
             if let Err(error) =
                 signals::block_on(hold_lock(&kept_route, &kept_schema, ready, stopped))
             {
-                log::warn!("{error}; `leaselab clean` removes {kept_schema}");
+                tracing::warn!("{error}; `leaselab clean` removes {kept_schema}");
             }
         });
 

@@ -6,8 +6,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::error::{Error, Result, with_causes};
-use crate::waiting;
+use crate::util::error::{Error, Result, with_causes};
+use crate::util::waiting;
 
 /// For a `connect_timeout` of zero.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);

@@ -9,7 +9,7 @@ use tokio_postgres::config::{Host, SslMode as DriverMode};
 
 use super::route::Route;
 use super::tls::{self, SslMode, TlsSettings};
-use crate::error::{Error, Result, with_causes};
+use crate::util::error::{Error, Result, with_causes};
 
 const ENVIRONMENT: [(&str, &str); 17] = [
     ("hostaddr", "PGHOSTADDR"),

@@ -9,8 +9,8 @@ use std::process::{Command, Stdio};
 use super::advice;
 use super::folder::{Folder, copy_tree};
 use super::install::Install;
-use crate::dirs;
-use crate::error::{Context, Error, Result};
+use crate::util::dirs;
+use crate::util::error::{Context, Error, Result};
 
 const BOOTSTRAP: &str = include_str!("../sql/bootstrap.sql");
 
@@ -60,7 +60,7 @@ impl Template {
             .arg("postgres");
         run(&mut single, BOOTSTRAP)?;
         if let Some(Err(error)) = self.0.as_ref().map(|cached| store(data, cached)) {
-            log::warn!("cannot cache the data directory: {error}");
+            tracing::warn!("cannot cache the data directory: {error}");
         }
         Ok(())
     }

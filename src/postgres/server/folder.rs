@@ -12,7 +12,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::unistd::{Uid, User};
 use tempfile::TempDir;
 
-use crate::error::{Context, Result};
+use crate::util::error::{Context, Result};
 
 const PREFIX: &str = "leaselab-";
 /// Written once the folder is locked, so a folder that has it and is not locked is abandoned.

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::advice;
-use crate::dirs;
-use crate::error::{Error, Result};
+use crate::util::dirs;
+use crate::util::error::{Error, Result};
 
 pub const OLDEST_MAJOR: u32 = 14;
 

@@ -26,8 +26,8 @@ use self::folder::Folder;
 pub use self::folder::{clean as clean_folders, lack_of_room};
 pub use self::install::{Install, OLDEST_MAJOR};
 pub use self::suspended::Suspended;
-use crate::error::{Context, Error, Result};
-use crate::{limits, waiting};
+use crate::util::error::{Context, Error, Result};
+use crate::util::{limits, waiting};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 const STOP_LIMIT: Duration = Duration::from_secs(8);
@@ -87,7 +87,7 @@ struct Process {
 impl Server {
     pub async fn start(install: Install, lockstep: bool) -> Result<Self> {
         if lockstep && let Err(error) = affinity::keep_to_one_core() {
-            log::warn!("cannot keep to one core: {error}");
+            tracing::warn!("cannot keep to one core: {error}");
         }
         folder::clean();
         let folder = Folder::create()?;
@@ -97,7 +97,9 @@ impl Server {
         if template.copy(&folder, &data) {
             let started = Process::start(&folder, &bin, &data, &install, lockstep).await;
             process = started
-                .inspect_err(|error| log::warn!("the cached data directory is unusable: {error}"))
+                .inspect_err(|error| {
+                    tracing::warn!("the cached data directory is unusable: {error}")
+                })
                 .ok();
         }
         let process = match process {
@@ -107,7 +109,7 @@ impl Server {
                 Process::start(&folder, &bin, &data, &install, lockstep).await?
             }
         };
-        log::info!(
+        tracing::info!(
             "PostgreSQL {} is running in {}",
             install.version,
             folder.path().display()

@@ -1,0 +1,122 @@
+//! The rules of a challenge in which the player is the scheduler.
+
+use super::file::{Challenge, Kind};
+use crate::format::design::RuleKind;
+use crate::format::scenario::{ActorFault, Command, Fault, Line};
+use crate::format::trace::EventKind;
+use crate::model::Guarantee;
+use crate::render::history::{History, Moment};
+use crate::util::text;
+
+const MOVES: &str = "A move is a step (s, S), a move of the clock (X, `:jump`), or a fault: kill, disconnect, drop-ack or fail.";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Score {
+    pub moves: u32,
+    pub faults: u32,
+    pub is_won: bool,
+}
+
+impl Score {
+    /// Absent if the command is no move.
+    fn after(self, command: &Command) -> Option<Self> {
+        use ActorFault::{Disconnect, DropAck, Fail, Kill, Pause, Restart};
+
+        let (moves, faults) = match command {
+            Command::Step(_, steps) => (*steps, 0),
+            Command::StepInto(_) | Command::Expire | Command::Jump(_) => (1, 0),
+            Command::Fault(Fault::On(_, Kill | Disconnect | DropAck | Fail)) => (1, 1),
+            Command::Fault(Fault::On(_, Restart)) => (1, 0),
+            Command::Fault(Fault::On(_, Pause)) => (0, 0),
+            _ => return None,
+        };
+        Some(Self {
+            moves: self.moves.saturating_add(moves),
+            faults: self.faults + faults,
+            ..self
+        })
+    }
+}
+
+impl Challenge {
+    /// Whether only the drain can show its guarantee to be broken.
+    pub fn needs_drain(&self) -> bool {
+        let mut rules = self.scenario.design.rules();
+
+        matches!(self.guarantee, Guarantee::NoLostJob | Guarantee::Progress)
+            || rules
+                .any(|rule| rule.guarantee() == self.guarantee && rule.kind == RuleKind::Finally)
+    }
+
+    /// The score after `lines`, or why they may not be played.
+    pub fn vet(&self, mut score: Score, lines: &[Line]) -> Result<Score, String> {
+        let Kind::Break { faults, .. } = self.kind else {
+            return Ok(score);
+        };
+
+        for line in lines {
+            let refusal = || format!("`{}` is no move here. {MOVES}", line.text);
+            score = score.after(&line.command).ok_or_else(refusal)?;
+        }
+        match faults {
+            _ if score.faults <= faults => Ok(score),
+            0 => Err("This challenge is won with no fault.".into()),
+            _ => Err(format!(
+                "This challenge allows only {}.",
+                text::count(faults, "fault")
+            )),
+        }
+    }
+
+    /// The moment just before each of the player's moves.
+    pub fn turns(&self, history: &History) -> Vec<Moment> {
+        let lines = history
+            .events_until(history.end())
+            .filter_map(|(at, event)| match &event.kind {
+                EventKind::Command { text } => Some((at, text)),
+                _ => None,
+            });
+        let is_move = |text: &str| {
+            let score = text
+                .parse::<Line>()
+                .ok()
+                .and_then(|line| Score::default().after(&line.command));
+            score.is_some_and(|score| score.moves > 0)
+        };
+
+        let own = lines.skip(self.scenario.script.len());
+        own.filter(|(_, text)| is_move(text))
+            .map(|(at, _)| at.previous())
+            .collect()
+    }
+
+    /// The moves up to the win, or up to `moment`. What the drain does by itself wins nothing.
+    pub fn score(&self, history: &History, moment: Moment) -> Score {
+        let mut violations = history.violations.all().iter();
+        let broke_at = violations
+            .find(|entry| entry.value.guarantee == self.guarantee)
+            .map(|entry| entry.at);
+
+        let mut score = Score::default();
+        let mut opening_lines = self.scenario.script.len();
+        for (at, event) in history.events_until(moment) {
+            match &event.kind {
+                EventKind::Command { .. } if opening_lines > 0 => opening_lines -= 1,
+                EventKind::Command { text } => {
+                    let line = text.parse::<Line>().ok();
+                    score = line
+                        .and_then(|line| score.after(&line.command))
+                        .unwrap_or(score);
+                }
+                EventKind::DrainStarted if !self.needs_drain() => break,
+                _ => {}
+            }
+
+            if broke_at == Some(at) {
+                score.is_won = true;
+                break;
+            }
+        }
+        score
+    }
+}

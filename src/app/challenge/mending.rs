@@ -1,0 +1,142 @@
+//! Judges a player's edit of a design, by searching it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::file::Challenge;
+use crate::explore::{self, Bound, Counterexample, Listener, Options, Report};
+use crate::format::design::Design;
+use crate::postgres::Target;
+use crate::util::dirs;
+use crate::util::error::Result;
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+const UNHAPPY_SENTENCES: usize = 3;
+
+pub enum Verdict {
+    /// With the number of schedules that were tried.
+    Mended(u64),
+    Broken(Box<Counterexample>),
+    /// Nothing broke, but that is no pass, for this reason.
+    Undecided(String),
+}
+
+struct Watcher<'a> {
+    design: &'a Design,
+    found: Option<Counterexample>,
+    /// Hears how many states there have been, and says whether to go on.
+    goes_on: &'a mut dyn FnMut(u64) -> bool,
+    has_left: bool,
+}
+
+impl Challenge {
+    /// The player's copy of the design, which is made if there is none.
+    pub fn design_file(&self) -> Result<PathBuf> {
+        let folder = dirs::challenges()?;
+        let path = folder.join(format!("{}.sql", self.name));
+        if path.exists() {
+            return Ok(path);
+        }
+
+        let text = self.scenario.design.as_exercise(&self.title);
+        dirs::write_new(&folder, &self.name, "sql", &text)
+    }
+
+    pub fn judge(
+        &self,
+        edited: &Design,
+        bound: Bound,
+        target: &Target,
+        goes_on: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Verdict> {
+        let original = &self.scenario.design;
+        if let Some(op) = original.operations().find(|op| !edited.has(*op)) {
+            return Ok(Verdict::Undecided(format!(
+                "The design must keep its `{op}`."
+            )));
+        }
+
+        let design = Arc::new(edited.judged_as(original));
+        let options = Options {
+            bound,
+            outside: None,
+            prunes: true,
+            first_only: true,
+            seed: 0,
+            time_limit: TIME_LIMIT,
+        };
+        let mut watcher = Watcher {
+            design: &design,
+            found: None,
+            goes_on,
+            has_left: false,
+        };
+        let report = explore::explore(&design, options, target, &mut watcher)?;
+
+        if let Some(found) = watcher
+            .found
+            .take()
+            .filter(|_| report.unhappy_path.is_none())
+        {
+            return Ok(Verdict::Broken(found.into()));
+        }
+        if let Some(why) = self.doubt(&report, &design) {
+            return Ok(Verdict::Undecided(why));
+        }
+
+        // An operation that does nothing breaks nothing either.
+        let before = explore::explore(original, options, target, &mut watcher)?;
+        let mut idle = before.tally.writers.difference(&report.tally.writers);
+        Ok(match idle.next() {
+            Some(op) => Verdict::Undecided(format!(
+                "Your `{op}` never changes anything, and the original's does."
+            )),
+            None => Verdict::Mended(report.tally.schedules),
+        })
+    }
+
+    /// A queue that never reclaims a job has no stale writes either.
+    fn doubt(&self, report: &Report, design: &Design) -> Option<String> {
+        if let Some(unhappy) = &report.unhappy_path {
+            let first = &unhappy.sentences[..unhappy.sentences.len().min(UNHAPPY_SENTENCES)];
+            return Some(format!(
+                "✗ Even one healthy worker fails. {}",
+                first.join(" ")
+            ));
+        }
+
+        let (tally, broken) = (&report.tally, &report.broken);
+        if tally.reached.reclaims > 0 && !tally.completes_reclaimed {
+            return Some("A job that is claimed again can never be completed now.".into());
+        }
+        let unproven = &tally.unknown(design, broken) | &tally.untested(broken);
+
+        report.doubt(design).or_else(|| {
+            let name = self.guarantee;
+            unproven
+                .contains(&name)
+                .then(|| format!("Nothing happened that could have broken {name}."))
+        })
+    }
+}
+
+impl Listener for Watcher<'_> {
+    fn progress(&mut self, report: &Report) {
+        self.has_left = !(self.goes_on)(report.states);
+    }
+
+    fn found(&mut self, found: Counterexample) -> Result<()> {
+        if !found
+            .finding
+            .is_allowed(&self.design.allows, &self.design.waivers)
+        {
+            self.found.get_or_insert(found);
+        }
+        Ok(())
+    }
+
+    fn has_left(&self) -> bool {
+        self.has_left
+    }
+}

@@ -1,0 +1,58 @@
+//! Which challenges have been won, kept in the state folder.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::file::Challenge;
+use crate::format::source::Source;
+use crate::util::dirs;
+use crate::util::error::{Context, Result};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// By name, with the fewest moves that it took; none for a design that was mended.
+    #[serde(default)]
+    won: BTreeMap<String, u32>,
+}
+
+impl Progress {
+    pub fn load() -> Result<Self> {
+        match path()? {
+            path if path.exists() => Source::read(&path)?.toml(),
+            _ => Ok(Self::default()),
+        }
+    }
+
+    pub fn best(&self, challenge: &Challenge) -> Option<u32> {
+        self.won.get(&challenge.name).copied()
+    }
+
+    /// A file that cannot be read is left as it is.
+    pub fn record(challenge: &Challenge, moves: u32) -> Result<()> {
+        let mut progress = Self::load()?;
+        let best = progress
+            .best(challenge)
+            .map_or(moves, |best| best.min(moves));
+        progress.won.insert(challenge.name.clone(), best);
+
+        let (folder, path) = (dirs::challenges()?, path()?);
+        let text = toml::to_string(&progress).context("cannot save your progress")?;
+        let write = || {
+            std::fs::create_dir_all(&folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            file.write_all(text.as_bytes())?;
+            file.persist(&path).map(drop).map_err(|error| error.error)
+        };
+        write().context(format_args!(
+            "cannot save your progress in {}",
+            path.display()
+        ))
+    }
+}
+
+fn path() -> Result<PathBuf> {
+    Ok(dirs::challenges()?.join("progress.toml"))
+}

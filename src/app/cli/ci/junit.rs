@@ -1,0 +1,139 @@
+//! A JUnit report, with a test case for each guarantee and rule.
+
+use std::path::Path;
+
+use super::Reported;
+use crate::model::{Guarantee, Guarantees};
+use crate::util::error::{Context, Result};
+use crate::util::text;
+
+#[derive(PartialEq)]
+pub enum Outcome {
+    Passed,
+    Failed(String),
+    Skipped(&'static str),
+    /// Nothing broke, but the run or the search is no pass.
+    Error(String),
+}
+
+pub struct Case {
+    name: &'static str,
+    outcome: Outcome,
+    details: String,
+}
+
+pub struct Suite<'a> {
+    pub name: &'a str,
+    pub seconds: f64,
+    pub cases: Vec<Case>,
+}
+
+impl Outcome {
+    /// For a guarantee that did not break.
+    pub fn held(guarantee: Guarantee, unknown: &Guarantees, untested: &Guarantees) -> Self {
+        if unknown.contains(&guarantee) {
+            Self::Skipped("unknown: no evidence either way")
+        } else if untested.contains(&guarantee) {
+            Self::Skipped("untested: nothing happened that could break it")
+        } else {
+            Self::Passed
+        }
+    }
+
+    /// For a guarantee that broke: it fails by its first finding that counts.
+    pub fn broken(guarantee: Guarantee, findings: &[Reported]) -> Self {
+        findings
+            .iter()
+            .find(|reported| reported.finding.guarantee == guarantee && !reported.is_allowed)
+            .map_or(Self::Passed, |first| Self::Failed(first.verdict.clone()))
+    }
+}
+
+impl Case {
+    pub fn of(guarantee: Guarantee, outcome: Outcome, findings: &[Reported]) -> Self {
+        let own = findings
+            .iter()
+            .filter(|reported| reported.finding.guarantee == guarantee);
+
+        Self {
+            name: guarantee.as_str(),
+            outcome,
+            details: own.map(describe).collect::<Vec<_>>().join("\n\n"),
+        }
+    }
+
+    pub fn error(name: &'static str, why: String) -> Self {
+        Self {
+            name,
+            outcome: Outcome::Error(why),
+            details: String::new(),
+        }
+    }
+
+    fn to_xml(&self, suite: &str) -> String {
+        let details = escape(&self.details);
+        let element = |tag: &str, message: &str| {
+            format!("<{tag} message=\"{}\">{details}</{tag}>", escape(message))
+        };
+
+        let body = match &self.outcome {
+            Outcome::Passed if details.is_empty() => String::new(),
+            Outcome::Passed => format!("<system-out>{details}</system-out>"),
+            Outcome::Failed(why) => element("failure", why),
+            Outcome::Skipped(why) => element("skipped", why),
+            Outcome::Error(why) => element("error", why),
+        };
+        let name = escape(self.name);
+
+        format!("    <testcase name=\"{name}\" classname=\"{suite}\">{body}</testcase>\n")
+    }
+}
+
+impl Suite<'_> {
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let write = || {
+            std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
+            std::fs::write(path, self.to_xml())
+        };
+        write().context(format_args!("cannot write {}", path.display()))
+    }
+
+    fn to_xml(&self) -> String {
+        let count = |is_so: fn(&Outcome) -> bool| {
+            let outcomes = self.cases.iter().map(|case| &case.outcome);
+            outcomes.filter(|outcome| is_so(outcome)).count()
+        };
+        let name = escape(self.name);
+        let totals = format!(
+            r#"name="{name}" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3}""#,
+            self.cases.len(),
+            count(|outcome| matches!(outcome, Outcome::Failed(_))),
+            count(|outcome| matches!(outcome, Outcome::Error(_))),
+            count(|outcome| matches!(outcome, Outcome::Skipped(_))),
+            self.seconds,
+        );
+        let cases: String = self.cases.iter().map(|case| case.to_xml(&name)).collect();
+
+        format!(
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
+             <testsuites>\n  <testsuite {totals}>\n{cases}  </testsuite>\n</testsuites>\n"
+        )
+    }
+}
+
+fn describe(reported: &Reported) -> String {
+    let mut heading = reported.finding.to_string();
+    if let Some(place) = &reported.place {
+        heading += &format!(" ({place})");
+    }
+    if reported.is_allowed {
+        heading += ", as the design allows";
+    }
+
+    format!("{heading}\n{}", reported.account())
+}
+
+/// XML has no way to write most control characters, so they go first.
+fn escape(words: &str) -> String {
+    html_escape::encode_double_quoted_attribute(&text::printable_lines(words)).into()
+}

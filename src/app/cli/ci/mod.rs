@@ -1,0 +1,49 @@
+//! Findings in the forms that CI systems read.
+
+pub mod github;
+pub mod junit;
+
+use crate::check::Finding;
+use crate::format::design::{Design, Section};
+use crate::format::source::Place;
+
+/// A finding, with all that a report says of it.
+pub struct Reported {
+    pub finding: Finding,
+    /// The step at fault, or else the rule that broke.
+    pub place: Option<Place>,
+    pub is_allowed: bool,
+    /// What broke, in one sentence.
+    pub verdict: String,
+    /// How it came about. It ends with the verdict.
+    pub story: String,
+    /// The scenario that shows it.
+    pub scenario: String,
+}
+
+impl Reported {
+    pub fn new(design: &Design, finding: Finding, verdict: String, scenario: String) -> Self {
+        let faulty = finding
+            .step
+            .as_ref()
+            .and_then(|step| design.steps(step.op).get(step.index));
+        let rule = design
+            .rules()
+            .find(|rule| rule.guarantee() == finding.guarantee)
+            .and_then(|rule| design.steps(Section::Rule(rule)).first());
+
+        Self {
+            place: faulty.or(rule).map(|step| step.place.clone()),
+            is_allowed: finding.is_allowed(&design.allows, &design.waivers),
+            finding,
+            story: verdict.clone(),
+            verdict,
+            scenario,
+        }
+    }
+
+    /// The story, and how to see it again.
+    fn account(&self) -> String {
+        format!("{}\nTest it: leaselab run {}", self.story, self.scenario)
+    }
+}

@@ -1,0 +1,56 @@
+//! A search's findings for programs: in the JSON, and as a JUnit report.
+
+use serde_json::{Value, json};
+
+use crate::app::cli::ci::Reported;
+use crate::app::cli::ci::junit::{Case, Outcome};
+use crate::explore::Report;
+use crate::format::design::Design;
+
+pub fn finding(reported: &Reported) -> Value {
+    let step = reported.finding.step.as_ref();
+    let location = reported.place.as_ref().map(|place| place.location());
+
+    json!({
+        "guarantee": reported.finding.guarantee,
+        "operation": step.map(|step| step.op),
+        "step": step.map(|step| &step.label),
+        "file": location.as_ref().map(|location| &location.file),
+        "line": location.as_ref().map(|location| location.line),
+        "story": reported.story,
+        "scenario": reported.scenario,
+        "allowed": reported.is_allowed,
+    })
+}
+
+/// `doubt` is why the search is no pass, whatever it found.
+pub fn cases(
+    report: &Report,
+    design: &Design,
+    findings: &[Reported],
+    doubt: Option<String>,
+) -> Vec<Case> {
+    let unknown = report.tally.unknown(design, &report.broken);
+    let untested = report.tally.untested(&report.broken);
+    let counted = &report.broken - &report.excused(design);
+
+    let case = |guarantee| {
+        let outcome = if counted.contains(&guarantee) {
+            Outcome::broken(guarantee, findings)
+        } else if !report.is_complete() {
+            Outcome::Skipped("not judged: the search did not cover its bound")
+        } else {
+            Outcome::held(guarantee, &unknown, &untested)
+        };
+        Case::of(guarantee, outcome, findings)
+    };
+
+    // Most CI systems show a suite of skipped cases as green.
+    let search = doubt.map(|why| Case::error("the search", why));
+    design
+        .guarantees()
+        .into_iter()
+        .map(case)
+        .chain(search)
+        .collect()
+}

@@ -1,0 +1,155 @@
+//! `leaselab explore`
+
+mod args;
+mod coverage;
+mod gate;
+mod printer;
+
+use serde_json::json;
+
+pub use self::args::Args;
+use self::printer::Printer;
+use super::ci::junit::Suite;
+use super::exit::Exit;
+use super::output::{self, Output};
+use crate::explore::{self, Report, Unhappiness, UnhappyPath, WorkLeft};
+use crate::format::design::Design;
+use crate::format::trace::narrate::Tone;
+use crate::postgres::Target;
+use crate::util::digest::Digest;
+use crate::util::error::Result;
+use crate::util::text;
+
+/// How much of a lone worker's run is shown when it does not get on.
+const UNHAPPY_SENTENCES: usize = 8;
+
+pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
+    let design = Design::open(&args.subject)?;
+    out.toned(
+        Tone::Caption,
+        format_args!(
+            "Exploring {}: {}",
+            design.name,
+            text::printable(&design.title)
+        ),
+    )?;
+
+    let mut printer = Printer::new(args, target.programs.flags(), out);
+    let target = target.clone().resolved()?;
+    let is_sweep = target.programs.worker.is_some();
+    let report = match is_sweep {
+        true => explore::sweep(&design, args.options(), &target, &mut printer)?,
+        false => explore::explore(&design, args.options(), &target, &mut printer)?,
+    };
+    let seconds = printer.finish()?;
+
+    if let Some(path) = &args.junit {
+        let suite = Suite {
+            name: &design.name,
+            seconds,
+            cases: gate::cases(&report, &design, &printer.findings, report.doubt(&design)),
+        };
+        suite.write(path)?;
+    }
+    let mut object = object(&report, &design, args, &printer, seconds);
+    object["sweep"] = json!(is_sweep);
+    if is_sweep {
+        object["bound"] = json!({"workers": 2, "jobs": 1, "faults": 1});
+    }
+    out.object(&object)?;
+
+    if let Some(unhappy) = &report.unhappy_path {
+        print_unhappy_path(unhappy, out)?;
+        return Ok(Exit::Unexpected);
+    }
+
+    // In the verdict, a guarantee whose every finding is waived stands as allowed.
+    let mut judged = Design::clone(&design);
+    judged.allows = report.excused(&design);
+    match is_sweep {
+        true => coverage::print_sweep(&report, &judged, seconds, out)?,
+        false => coverage::print(&report, &judged, args, seconds, out)?,
+    }
+    conclude(&report, &design, out)
+}
+
+fn object(
+    report: &Report,
+    design: &Design,
+    args: &Args,
+    printer: &Printer,
+    seconds: f64,
+) -> serde_json::Value {
+    let tally = &report.tally;
+    let seconds_left = match report.work_left {
+        _ if report.is_complete() => None,
+        Some(WorkLeft::About(left)) => Some(left.as_secs_f64()),
+        _ => None,
+    };
+
+    json!({
+        "broken": report.broken,
+        "allowed": &report.broken & &report.excused(design),
+        "unknown": tally.unknown(design, &report.broken),
+        "untested": tally.untested(&report.broken),
+        "unconfirmed": report.unconfirmed,
+        "complete": report.is_complete(),
+        "happy_path": report.unhappy_path.is_none(),
+        "bound": args.bound.fitted_to(design),
+        "reached": tally.reached,
+        "schedules": tally.schedules,
+        "schedules_with_lock_waits": tally.schedules_with_lock_waits,
+        "random_schedules": report.random_schedules,
+        "states": report.states,
+        "end_states": tally.end_states.len(),
+        "end_states_digest": Digest::of(&tally.end_states).to_string(),
+        "database_calls": report.calls,
+        "seconds": seconds,
+        "estimated_seconds_left": seconds_left,
+        "first_counterexample_seconds": printer.first_seconds,
+        "counterexamples": printer.files,
+        "findings": printer.findings.iter().map(gate::finding).collect::<Vec<_>>(),
+    })
+}
+
+fn print_unhappy_path(unhappy: &UnhappyPath, out: &Output) -> Result<()> {
+    let (what, advice) = match unhappy.reason {
+        Unhappiness::NeverCompletes => (
+            "The happy path never completes a job: one healthy worker, with no faults, left no job succeeded with its effect.".into(),
+            "Check the `claim`, `complete`, `jobs` and `effects` sections.",
+        ),
+        Unhappiness::LeaseAlreadyOver(since) => (
+            format!("The happy path fails: a healthy claim was given a lease that had already ended, {since} before."),
+            "Look for a slip between time zones, or a `timestamp` that should be a `timestamptz`, in `claim` and in `expires_at` of `jobs`.",
+        ),
+    };
+
+    if out.json {
+        output::note(&what);
+    }
+    out.toned(Tone::Harm, format_args!("\n{what}"))?;
+    for sentence in unhappy.sentences.iter().take(UNHAPPY_SENTENCES) {
+        out.line(format_args!("  {}", text::printable(sentence)))?;
+    }
+    out.line(format_args!("Nothing was searched. {advice}"))
+}
+
+fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
+    let counted = &report.broken - &report.excused(design);
+    if !counted.is_empty() {
+        out.toned(Tone::Harm, format_args!("Broken: {}.", text::list(counted)))?;
+        return Ok(Exit::Unexpected);
+    }
+
+    if let Some(doubt) = report.doubt(design) {
+        out.toned(Tone::Warning, format_args!("{doubt} This is not a pass."))?;
+        return Ok(Exit::CutShort);
+    }
+
+    let but = report.but_for_allowed();
+    out.toned(
+        Tone::Caption,
+        format_args!("No guarantee broke within this bound{but}."),
+    )?;
+    Ok(Exit::AsExpected)
+}

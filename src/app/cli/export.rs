@@ -1,0 +1,79 @@
+//! `leaselab export`
+
+use std::path::{Path, PathBuf};
+
+use super::exit::Exit;
+use super::output;
+use crate::app::tui;
+use crate::format::trace;
+use crate::render::export::{self, Format, Input};
+use crate::render::history::History;
+use crate::util::error::{Context, Error, Result};
+use crate::util::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// [default: the newest]
+    #[arg(value_name = "TRACE")]
+    file: Option<PathBuf>,
+
+    #[arg(long)]
+    format: Format,
+
+    /// Only this job, and the workers that had to do with it
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
+
+    /// [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
+    let file = args.file.clone().map_or_else(trace::newest, Ok)?;
+    let (mut history, reading) = History::open(&file)?;
+    output::warn(&reading);
+    if args
+        .out
+        .as_ref()
+        .is_some_and(|out| is_same_file(out, &file))
+    {
+        return Err(Error::input(
+            "--out names the trace itself, which would be lost",
+        ));
+    }
+
+    if let Some(job) = &args.job {
+        let ids = history.job_ids();
+        let Some(&job) = ids.iter().find(|id| ****id == **job) else {
+            let known = text::clip(&text::list(ids), 200).into_owned();
+            return Err(Error::input(format!(
+                "the trace has no job `{job}`; its jobs are: {known}"
+            )));
+        };
+        history = history.only(job);
+    }
+
+    let input = if args.format.needs_frames() {
+        let (history, frames) = tui::record(history);
+        Input { history, frames }
+    } else {
+        Input::from(history)
+    };
+    let text = export::render(input, args.format, ascii)?;
+
+    match &args.out {
+        Some(path) => {
+            std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?
+        }
+        None => output::write(text.as_bytes())?,
+    }
+    Ok(Exit::AsExpected)
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.canonicalize(), other.canonicalize()) {
+        (Ok(one), Ok(other)) => one == other,
+        _ => false,
+    }
+}

@@ -1,0 +1,78 @@
+//! `leaselab clean` and `leaselab doctor`
+
+use std::rc::Rc;
+
+use serde_json::json;
+
+use super::exit::Exit;
+use super::output::Output;
+use crate::format::design::Mode;
+use crate::format::scenario::Scenario;
+use crate::postgres::program;
+use crate::postgres::{self, Host, Lab, Target};
+use crate::util::error::Result;
+use crate::util::{dirs, log, signals};
+
+const NO_FAKETIME: &str = "\
+libfaketime was not found, so the timers of a --worker run in real time.
+Install it with `apt install libfaketime` or `dnf install libfaketime`,
+or set LEASELAB_FAKETIME to the path of libfaketimeMT.so.1.";
+
+pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
+    let mut removed: Vec<String> = postgres::clean_folders()
+        .iter()
+        .map(|folder| folder.display().to_string())
+        .collect();
+    if let Some(url) = &target.database_url {
+        let schemas = signals::block_on(signals::or_interrupted(postgres::clean_schemas(url)))?;
+        removed.extend(schemas);
+    }
+
+    for name in &removed {
+        out.line(format_args!("Removed {name}"))?;
+    }
+    if removed.is_empty() {
+        out.line("Nothing was left behind.")?;
+    }
+    out.object(&json!({"removed": removed}))?;
+
+    Ok(Exit::AsExpected)
+}
+
+pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
+    signals::block_on(signals::or_interrupted(async {
+        let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+        let lab = Lab::install(host, &Scenario::playground()?).await?;
+
+        let bin = lab.host.bin().map(|bin| bin.display().to_string());
+        let traces = dirs::traces()?.display().to_string();
+        let log = log::path()?.display().to_string();
+        let cache = dirs::cache()?.display().to_string();
+        let faketime = program::find_library().map(|path| path.display().to_string());
+
+        out.line(format_args!(
+            "PostgreSQL {} works: {}",
+            lab.host.version(),
+            bin.as_deref().unwrap_or("the server at --database-url")
+        ))?;
+        match &faketime {
+            Some(path) => out.line(format_args!(
+                "libfaketime was found, so the timers of a --worker follow the lab's clock: {path}"
+            ))?,
+            None => out.line(NO_FAKETIME)?,
+        }
+        out.line(format_args!(
+            "Traces: {traces}\nLog:    {log}\nCache:  {cache}"
+        ))?;
+        out.object(&json!({
+            "server_version": lab.host.version(),
+            "pg_bin": bin,
+            "faketime": faketime,
+            "traces": traces,
+            "log": log,
+            "cache": cache,
+        }))?;
+
+        Ok(Exit::AsExpected)
+    }))
+}

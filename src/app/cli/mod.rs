@@ -1,0 +1,147 @@
+//! The command line: a file for each subcommand.
+
+mod args;
+mod catalog;
+mod challenge;
+mod check;
+mod ci;
+mod compare;
+mod exit;
+mod explore;
+mod export;
+mod load;
+mod machine;
+mod output;
+mod run;
+mod screen;
+mod span;
+mod timeline;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use args::{Cli, Subcommand};
+use clap::{CommandFactory, Parser};
+use exit::Exit;
+use output::Output;
+
+use crate::app::challenge::Challenge;
+use crate::postgres;
+use crate::postgres::Target;
+use crate::postgres::program::Programs;
+use crate::util::error::{Error, Result};
+use crate::util::{log, signals, text};
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => {
+            output::note(text::without_passwords(
+                error.render().to_string().trim_end(),
+            ));
+            return ExitCode::from(2);
+        }
+        Err(help) => {
+            _ = help.print();
+            return ExitCode::SUCCESS;
+        }
+    };
+
+    // Commands that only read files leave no log, and so work without a home folder.
+    let may_start_server = cli
+        .subcommand
+        .as_ref()
+        .is_none_or(Subcommand::may_start_server);
+    let _log = may_start_server.then(log::start);
+
+    match dispatch(&cli) {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            let mut message = text::without_passwords(&error.to_string());
+            if let (Error::Environment(_), Some(cause)) = (&error, postgres::lack_of_room()) {
+                message = format!("{cause}\nWhat came of it: {message}");
+            }
+            tracing::error!("{}", text::printable(&message));
+            if !matches!(error, Error::Interrupted(_)) {
+                output::note(format_args!("error: {message}"));
+            }
+            ExitCode::from(error.exit_code())
+        }
+    }
+}
+
+fn dispatch(cli: &Cli) -> Result<Exit> {
+    let out = Output::new(cli.json, cli.ascii);
+    let target = cli.server.target();
+    check_programs(cli, &target)?;
+
+    let Some(subcommand) = &cli.subcommand else {
+        prepare()?;
+        return screen::live(cli, target);
+    };
+    if subcommand.may_start_server() {
+        prepare()?;
+    }
+
+    match subcommand {
+        Subcommand::Challenge { .. } | Subcommand::Present { .. } if !cli.design.is_empty() => {
+            Err(Error::input(
+                "--design does not apply: a challenge or a playlist names its own designs",
+            ))
+        }
+        Subcommand::Run(args) => run::run(cli, args, &target, &out),
+        Subcommand::Challenge {
+            name: Some(name),
+            check: Some(answer),
+        } => {
+            let challenge = Challenge::open(name, Some(Path::new("")))?;
+            challenge::check(&challenge, answer, target, &out)
+        }
+        Subcommand::Challenge { name, .. } => screen::challenge(cli, name.as_deref(), target),
+        Subcommand::Present { playlist } => screen::present(cli, playlist, target),
+        Subcommand::List => catalog::list(&out),
+        Subcommand::Show { name } => catalog::show(name, &out),
+        Subcommand::Compare { scenarios } => compare::run(scenarios, &cli.design, &target, &out),
+        Subcommand::Replay { file } => screen::replay(cli, file.as_deref(), target),
+        Subcommand::Check { file } => check::run(file, &out),
+        Subcommand::Export(args) => export::run(args, cli.ascii),
+        Subcommand::Explore(args) => explore::run(args, &target, &out),
+        Subcommand::Load(args) => load::run(cli, args, &target, &out),
+        Subcommand::Clean => machine::clean(&target, &out),
+        Subcommand::Doctor => machine::doctor(&target, &out),
+        Subcommand::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "leaselab", &mut script);
+            output::write(&script).map(|()| Exit::AsExpected)
+        }
+    }
+}
+
+fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
+    let Programs { worker, setup, .. } = &target.programs;
+
+    if (worker.is_some() || setup.is_some()) && target.database_url.is_some() {
+        return Err(Error::input(
+            "--worker and --setup are refused with --database-url: a real program cannot be kept inside a scratch schema, so it runs on the private server only",
+        ));
+    }
+    match cli.subcommand {
+        None | Some(Subcommand::Run(_) | Subcommand::Explore(_)) => Ok(()),
+        Some(_) if worker.is_some() => Err(Error::input(
+            "--worker goes with the screen, `run` and `explore` only",
+        )),
+        Some(_) => Ok(()),
+    }
+}
+
+/// What a command needs before it starts anything that must be cleaned up.
+fn prepare() -> Result<()> {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+    // Each worker is a socket, and some systems allow only 256 by default.
+    if let Ok((soft @ ..4096, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(4096).max(soft), hard);
+    }
+
+    signals::catch()
+}

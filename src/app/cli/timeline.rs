@@ -1,0 +1,50 @@
+//! The timeline that `run` prints, with repeats folded.
+
+use super::output::Output;
+use crate::format::scenario::Scenario;
+use crate::format::trace::narrate::{self, Tone};
+use crate::format::trace::{Event, EventKind, Repeats};
+use crate::util::error::Result;
+use crate::util::text;
+
+/// Enough to show each attempt of a job, at the default of `max_attempts`.
+const MOST_REPEATS: u32 = 5;
+
+pub struct Timeline<'a> {
+    out: &'a Output,
+    /// A caption made from the events would only repeat the line above it.
+    shows_captions: bool,
+    repeats: Repeats,
+    /// How many lines were left out since the last that was printed.
+    folded: u64,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(scenario: &Scenario, out: &'a Output) -> Self {
+        Self {
+            out,
+            shows_captions: scenario.own_design,
+            repeats: Repeats::after(MOST_REPEATS),
+            folded: 0,
+        }
+    }
+
+    pub fn print(&mut self, event: &Event) -> Result<()> {
+        let is_echo = matches!(event.kind, EventKind::Caption { .. }) && !self.shows_captions;
+        if self.out.json || is_echo || narrate::tone(&event.kind).is_none() {
+            return Ok(());
+        }
+
+        if self.repeats.is_repeat(event) {
+            self.folded += 1;
+            return Ok(());
+        }
+
+        if self.folded > 0 {
+            let lines = text::count(std::mem::take(&mut self.folded), "more line");
+            self.out
+                .toned(Tone::Quiet, format_args!("{:15}({lines} of the same)", ""))?;
+        }
+        self.out.event(event)
+    }
+}

@@ -1,0 +1,354 @@
+//! Acting on a run. Acting on its past, or on a run that is over, forks it first.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::app::App;
+use super::attempt::Attempt;
+use super::files::save_scenario;
+use super::intent::{Intent, PendingAction};
+use super::keys::{KeyAction, Newcomer};
+use super::link::Run;
+use super::overlay::Overlay;
+use super::playback::Playhead;
+use super::protocol::{CatchUp, Launch, Request};
+use crate::format::scenario::{
+    ActorFault, Command, Enqueue, Fault, Line, Point, Scenario, TaskRun,
+};
+use crate::format::trace::Condition;
+use crate::model::{ActorName, Millis, Op};
+use crate::util::error::{Error, Result};
+
+const NO_FORK: &str = "Real workers cannot be forked: a process cannot be put back as it was.";
+const NO_OTHER_DESIGN: &str =
+    "Real workers run their own SQL, so no other design can take its place or be compared with it.";
+const NO_LESSONS: &str =
+    "The lessons bring their own designs. Start leaselab without --worker for them.";
+
+impl App {
+    pub fn ask(&mut self, pending: PendingAction) {
+        self.pending.push_back(pending);
+        self.run_pending();
+    }
+
+    /// In the order asked. What a key means depends on the picture, so it waits until that is true.
+    pub fn run_pending(&mut self) {
+        loop {
+            let is_behind = self.link.is_waiting();
+            let is_ready = |pending: &mut PendingAction| {
+                !is_behind || matches!(pending, PendingAction::Intent(_))
+            };
+
+            match self.pending.pop_front_if(is_ready) {
+                Some(PendingAction::KeyAction(action, worker)) => {
+                    self.run_key_action(action, worker)
+                }
+                Some(PendingAction::Intent(intent)) => self.submit(intent),
+                None => return,
+            }
+        }
+    }
+
+    fn run_key_action(&mut self, action: KeyAction, worker: ActorName) {
+        let lane = self.history.lane(&worker);
+        let phase = lane.and_then(|lane| lane.phase(self.playhead().moment));
+        let condition = phase.map(|phase| phase.condition);
+        let is_idle_program = condition == Some(Condition::Healthy)
+            && phase.is_some_and(|phase| phase.lease.is_none())
+            && self
+                .link
+                .run
+                .as_ref()
+                .is_some_and(|run| run.real_workers && !run.drains);
+
+        let fault = |fault| Command::fault(&worker, fault);
+        let step = match action {
+            KeyAction::StepInto => Command::StepInto(worker.clone()),
+            _ => Command::Step(worker.clone(), 1),
+        };
+        let commands = match (action, condition) {
+            (KeyAction::Save, _) => return self.save(),
+            (KeyAction::Spawn, _) => {
+                let name = ActorName::first_free(|name| self.history.lane(name).is_some());
+                vec![Command::spawn(&name)]
+            }
+            (KeyAction::Expire, _) => vec![Command::Expire],
+            (KeyAction::Enqueue, _) => vec![one_job()],
+            (KeyAction::Begin(newcomer), _) => self.bring_in(newcomer),
+            (KeyAction::Chaos, _) => {
+                self.settings.charts.get_or_insert(true);
+                vec![Command::Chaos(!self.faults.chaos)]
+            }
+
+            // The rest act on the worker.
+            (_, None) if !self.history.has_queue() => {
+                self.notices
+                    .warn("Nobody is selected. Press r to run a task.");
+                return;
+            }
+            (_, None) => {
+                self.notices.warn(format!(
+                    "There is no {worker} at this moment. Select a worker, or press n for a new one."
+                ));
+                return;
+            }
+            (KeyAction::Kill, Some(Condition::Dead | Condition::Left)) => {
+                vec![fault(ActorFault::Restart)]
+            }
+            (_, Some(Condition::Left)) if phase.is_some_and(|phase| phase.runs.is_some()) => {
+                self.notices
+                    .warn(format!("{worker} has finished. Press x to run it again."));
+                return;
+            }
+            (_, Some(Condition::Dead | Condition::Left)) => {
+                self.notices
+                    .warn(format!("{worker} is gone. Press x to bring it back."));
+                return;
+            }
+            (KeyAction::Kill, _) => vec![fault(ActorFault::Kill)],
+            (KeyAction::Pause, Some(Condition::Paused)) => vec![fault(ActorFault::Resume)],
+            (KeyAction::Pause, _) if is_idle_program => pause_with_job(&worker),
+            (KeyAction::Pause, _) => vec![fault(ActorFault::Pause)],
+            (KeyAction::Delay, Some(Condition::Delayed)) => {
+                vec![fault(ActorFault::Delay(Millis::ZERO))]
+            }
+            (KeyAction::Delay, _) => {
+                vec![fault(ActorFault::Delay(self.history.header.lease_ms / 2))]
+            }
+            (KeyAction::Step | KeyAction::StepInto, Some(Condition::Paused)) => vec![step],
+            (KeyAction::Step | KeyAction::StepInto, _) => vec![fault(ActorFault::Pause), step],
+        };
+
+        let lines = commands.into_iter().map(Line::from).collect();
+        self.submit(Intent::Lines(lines));
+    }
+
+    fn bring_in(&mut self, Newcomer { op, job, is_paused }: Newcomer) -> Vec<Command> {
+        let actor = self.history.name_for(op, self.playhead().moment);
+        let mut commands = vec![match op {
+            Op::Enqueue => Command::Submit(actor.clone(), None),
+            _ => Command::Do(TaskRun {
+                op,
+                actor: actor.clone(),
+                job,
+            }),
+        }];
+
+        // A line that is ignored brings in nobody to pause.
+        if is_paused && self.history.design().is_some_and(|design| design.has(op)) {
+            commands.push(Command::fault(&actor, ActorFault::Pause));
+            self.selection.worker = actor;
+            self.selection.subject = None;
+        }
+        commands
+    }
+
+    fn has_real_workers(&self) -> bool {
+        match &self.link.run {
+            Some(run) => run.real_workers,
+            None => self.history.header.real_workers,
+        }
+    }
+
+    /// Whether the design must stay as it is. If so, says why.
+    pub fn refuses_other_designs(&mut self) -> bool {
+        if self.has_real_workers() {
+            self.notices.warn(NO_OTHER_DESIGN);
+        } else if self.attempt.as_ref().is_some_and(Attempt::is_breaking) {
+            self.notices
+                .warn("This challenge is won with its own design.");
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Whether `--worker` stands in the way of the lessons. If so, says why.
+    pub fn refuses_lessons(&mut self) -> bool {
+        let is_refused = self.link.run.as_ref().is_some_and(|run| run.real_workers);
+        if is_refused {
+            self.notices.warn(NO_LESSONS);
+        }
+        is_refused
+    }
+
+    /// Executes `intent`, unless that would run a trace's SQL before the person has agreed.
+    fn submit(&mut self, intent: Intent) {
+        if self.has_real_workers() && !self.playhead().is_live {
+            self.notices.warn(NO_FORK);
+            return;
+        }
+
+        if let Intent::Lines(lines) = &intent
+            && let Err(why) = self.vet(lines)
+        {
+            self.notices.warn(why);
+            return;
+        }
+
+        match self.current_run() {
+            Err(error) => self.notices.warn(error.to_string()),
+            Ok(_) if self.link.run.is_none() => self.overlay = Some(Overlay::Consent(intent)),
+            Ok(run) => self.execute(intent, run),
+        }
+    }
+
+    /// Why a challenge does not let `lines` be played at the moment on screen, if it does not.
+    pub fn vet(&self, lines: &[Line]) -> Result<(), String> {
+        let Some(Attempt { challenge, .. }) = &self.attempt else {
+            return Ok(());
+        };
+        let score = challenge.score(&self.history, self.playhead().moment);
+        challenge.vet(score, lines).map(drop)
+    }
+
+    pub fn consent(&mut self, intent: Intent) {
+        if let Ok(run) = self.current_run() {
+            self.execute(intent, run);
+        }
+    }
+
+    fn execute(&mut self, intent: Intent, run: Run) {
+        match intent {
+            Intent::Restart(design) => {
+                let is_own = design.flatten() == run.home.design.flatten();
+                let scenario = if is_own {
+                    run.home.clone()
+                } else {
+                    Arc::new(run.home.under(design))
+                };
+                self.open(Run { scenario, ..run }, None);
+            }
+            Intent::Compare(design) if self.link.has_working_run() => {
+                self.link.compare(Some(design))
+            }
+            Intent::Compare(design) => {
+                self.playback.frozen = true;
+                self.fork(Run {
+                    compared: Some(design),
+                    ..run
+                });
+            }
+            Intent::Lines(lines) => {
+                let is_running = self.playhead().is_live || self.fork(run);
+                if is_running {
+                    self.link.request(Request::Lines(lines));
+                }
+            }
+        }
+    }
+
+    /// Plays the commands up to the moment on screen again, on a fresh schema and in a new trace.
+    /// Returns whether it could.
+    fn fork(&mut self, run: Run) -> bool {
+        let Playhead { moment, now, .. } = self.playhead();
+        let mut script = match self.history.script(moment) {
+            Ok(script) => script,
+            Err(error) => {
+                self.notices
+                    .warn(format!("This trace cannot be forked: {error}"));
+                return false;
+            }
+        };
+        if script.is_draining {
+            script.lines.push(Command::Recover.into());
+        }
+
+        // A challenge begins with all of its actors there, however far back the player has gone.
+        let opening = self
+            .attempt
+            .as_ref()
+            .filter(|attempt| attempt.is_breaking());
+        let opening = opening.map_or(&[][..], |attempt| &attempt.challenge.scenario.script);
+        let is_before_opening = script.lines.len() <= opening.len() && !opening.is_empty();
+        if is_before_opening {
+            script.lines = opening.into();
+        }
+
+        let mut scenario = run.scenario.with_script(script.lines);
+        scenario.is_counterexample = false;
+        scenario.expect_broken.clear();
+        let catch_up = CatchUp {
+            story_length: self.history.story_length(moment),
+            time: now,
+        };
+        let launch = Launch {
+            scenario: Arc::new(scenario),
+            drains: false,
+            trace: None,
+            catch_up: Some(catch_up).filter(|_| !is_before_opening),
+        };
+
+        self.notices.inform(format!(
+            "Forked at {}. This is a new run; the old trace stays whole.",
+            now.stamp()
+        ));
+        self.launch(run, launch);
+        true
+    }
+
+    /// The live run, or the one that the trace on screen records.
+    fn current_run(&self) -> Result<Run> {
+        if let Some(run) = &self.link.run {
+            return Ok(run.clone());
+        }
+        let header = &self.history.header;
+        let Some(design) = self.history.design().filter(|_| !header.free_running) else {
+            return Err(Error::input(
+                "This trace has no script to run again; it can only be watched.",
+            ));
+        };
+
+        let mut scenario =
+            Scenario::from_stored(&header.scenario_name, &header.scenario, design.clone())?;
+        scenario.own_design = header.own_design;
+        Ok(Run::new(scenario, true))
+    }
+
+    fn save(&mut self) {
+        if self.link.has_working_run() {
+            self.link.request(Request::Save);
+            return;
+        }
+
+        match self.save_history() {
+            Ok(path) => self.saved(path),
+            Err(error) => self.notices.warn(error.to_string()),
+        }
+    }
+
+    /// With no engine to ask, the script comes from the events on screen.
+    fn save_history(&self) -> Result<PathBuf> {
+        let run = self.current_run()?;
+        let script = self.history.script(self.history.end())?;
+        let lines = run.scenario.with_script(script.lines).truthful_script();
+        let about = match self.has_real_workers() {
+            true => "It was played with --worker, and needs the same programs.".into(),
+            false => String::new(),
+        };
+
+        save_scenario(&run.scenario, lines, self.history.broken().clone(), about)
+    }
+
+    pub fn stop_comparing(&mut self) {
+        self.second = None;
+        self.link.compare(None);
+    }
+}
+
+fn one_job() -> Command {
+    Command::Enqueue(Enqueue {
+        count: 1,
+        ..Enqueue::default()
+    })
+}
+
+/// A real job is over before a key can catch it. The worker runs alone, so that nobody else gets it.
+fn pause_with_job(worker: &ActorName) -> Vec<Command> {
+    let pause = Fault::On(worker.clone(), ActorFault::Pause);
+    vec![
+        Command::Arm(pause, worker.clone(), Point::Work),
+        one_job(),
+        Command::Advance(worker.clone(), Some(Point::Work)),
+    ]
+}

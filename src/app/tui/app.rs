@@ -1,0 +1,359 @@
+//! The parts of the screen's state, and how the engine's updates reach them.
+//! There is no terminal and no database in here.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Position;
+
+use super::attempt::Attempt;
+use super::faults::PendingFaults;
+use super::files::WrittenFile;
+use super::intent::{ExternalAction, PendingAction};
+use super::link::{EngineLink, Run};
+use super::notice::Notices;
+use super::overlay::Overlay;
+use super::playback::{Playback, Playhead};
+use super::playground;
+use super::protocol::{Launch, Side, Update};
+use super::selection::{Filter, Selection};
+use super::settings::{Settings, Stops};
+use super::tables::Tables;
+use super::talk::Talk;
+use super::theme::Theme;
+use super::view::{Layout, Screen};
+use crate::format::trace::{Event, EventKind, ResultRows, narrate};
+use crate::model::ActorName;
+use crate::render::history::{History, Moment};
+use crate::render::steps::StepTable;
+
+/// How much of a live run stays in memory to rewind through. The trace file has all of it.
+const LIVE_EVENTS: usize = 50_000;
+
+pub struct App {
+    pub history: History,
+    /// The same commands under a second design.
+    pub second: Option<History>,
+    pub link: EngineLink,
+    pub playback: Playback,
+    pub selection: Selection,
+    pub settings: Settings,
+    pub notices: Notices,
+    pub faults: PendingFaults,
+    pub overlay: Option<Overlay>,
+    /// Where things were drawn last, for the mouse and for scrolling.
+    pub layout: Layout,
+    /// The prompt's earlier lines.
+    pub typed: Vec<String>,
+    pub pending: VecDeque<PendingAction>,
+    pub files: Vec<WrittenFile>,
+    pub quits: bool,
+    pub attempt: Option<Attempt>,
+    /// How many checks of a player's design have been asked for.
+    pub checks: u32,
+    pub talk: Option<Talk>,
+    pub tables: Tables,
+    pub external: Vec<ExternalAction>,
+    /// The name of a design that has no file, and the copy that the person edits.
+    pub design_copy: Option<(String, PathBuf)>,
+    /// The next events are the past of a fork.
+    is_forking: bool,
+}
+
+impl App {
+    pub fn new(history: History, theme: Theme) -> Self {
+        Self {
+            link: EngineLink::new(history.time(history.end())),
+            selection: Selection::new(&history),
+            history,
+            second: None,
+            playback: Playback::default(),
+            settings: Settings::new(theme),
+            notices: Notices::default(),
+            faults: PendingFaults::default(),
+            overlay: None,
+            layout: Layout::default(),
+            typed: Vec::new(),
+            pending: VecDeque::new(),
+            files: Vec::new(),
+            quits: false,
+            attempt: None,
+            checks: 0,
+            talk: None,
+            tables: Tables::default(),
+            external: Vec::new(),
+            design_copy: None,
+            is_forking: false,
+        }
+    }
+
+    pub fn playhead(&self) -> Playhead {
+        let mut playhead = self.playback.playhead(&self.history, &self.link);
+        playhead.is_stopped |= self.attempt.is_some() && playhead.is_live;
+        playhead
+    }
+
+    /// Returns where the text cursor goes, if it is shown.
+    pub fn draw(&mut self, buffer: &mut Buffer) -> Option<Position> {
+        let screen = Screen {
+            history: &self.history,
+            second: self.second.as_ref(),
+            playhead: self.playhead(),
+            run: self.link.run.as_ref(),
+            failure: self.link.failure.as_ref(),
+            selection: &self.selection,
+            settings: &self.settings,
+            notice: self.notices.current(),
+            faults: &self.faults,
+            overlay: self.overlay.as_ref(),
+            pinned: self.playback.pinned,
+            attempt: self.attempt.as_ref(),
+            talk: self.talk.as_ref(),
+            tables: &self.tables,
+        };
+        let cursor = screen.draw(buffer, &mut self.layout);
+
+        // Only drawing finds out how long the text is.
+        if let Some(Overlay::Help(top) | Overlay::Inspector(top) | Overlay::Rows(_, top)) =
+            &mut self.overlay
+            && let Some(most) = self.layout.most_scroll
+        {
+            *top = most.min(*top);
+        }
+        cursor
+    }
+
+    /// The world waits while the screen looks at the past.
+    pub fn sync_pace(&mut self) {
+        // In a challenge only the player moves it.
+        let is_still = self.playback.frozen
+            || self.playback.cursor.is_some()
+            || self.link.run.is_none()
+            || self.attempt.is_some();
+        let rate = self.playback.rate(self.history.header.lease_ms);
+        self.link.set_pace(if is_still { 0.0 } else { rate });
+    }
+
+    pub fn launch(&mut self, run: Run, launch: Launch) {
+        self.playback.cursor = None;
+        self.selection.subject = None;
+        self.second = None;
+        self.unpin();
+        self.link.launch(run, launch);
+    }
+
+    /// Ends the live run, and shows a trace in its place.
+    pub fn replay(&mut self, history: History) {
+        self.link.close(history.time(history.end()));
+        self.selection = Selection::new(&history);
+        self.history = history;
+        self.second = None;
+        self.attempt = None;
+        self.playback.cursor = None;
+        self.playback.pinned = None;
+        self.faults = PendingFaults::default();
+        self.show_guilty_step();
+    }
+
+    /// A counterexample happens within an instant or two, which a timeline cannot show.
+    fn show_guilty_step(&mut self) {
+        if self.history.header.counterexample {
+            self.settings.shows_steps = true;
+            if let Some(row) = StepTable::whole(&self.history).guilty() {
+                self.seek(row.end);
+            }
+        }
+    }
+
+    /// Lets the other jobs back on screen.
+    pub fn unpin(&mut self) {
+        if self.playback.pinned.take().is_some() {
+            self.selection.filter = None;
+        }
+    }
+
+    /// Freezes the playground at the event that has just come, if that is one to stop for.
+    fn stop_if_notable(&mut self, violations_before: usize) {
+        let at = self.history.end();
+        let is_playground =
+            self.attempt.is_none() && self.link.run.as_ref().is_some_and(|run| !run.drains);
+        let Some(event) = self
+            .history
+            .event(at)
+            .filter(|_| is_playground && self.playback.pinned.is_none())
+        else {
+            return;
+        };
+
+        let has_broken = self.history.violations.count(at) > violations_before;
+        let is_notable = match self.settings.stops {
+            Stops::Never => false,
+            Stops::Always => has_broken || event.kind.is_stale_write_blocked(),
+            Stops::AtFirst => {
+                has_broken
+                    || (event.kind.is_stale_write_blocked() && self.history.blocked.count(at) == 1)
+            }
+        };
+        if is_notable {
+            self.playback.frozen = true;
+            self.playback.pinned = Some(at);
+            self.selection.filter = event.kind.job().cloned().map(Filter::Job);
+        }
+    }
+
+    /// Plays a scenario from its start.
+    pub fn open(&mut self, mut run: Run, trace: Option<PathBuf>) {
+        if !run.drains && run.real_workers {
+            run.scenario = playground::for_real_workers(&run.scenario).into();
+        } else if !run.drains && !run.scenario.design.has_queue() && self.attempt.is_none() {
+            run.scenario = playground::for_tasks(&run.scenario).into();
+        }
+
+        self.playback.frozen = false;
+        self.selection.keep_within_script(&run.scenario.script);
+        self.selection.filter = None;
+        self.selection.job = None;
+        self.settings.zoom = 0;
+
+        let launch = Launch {
+            scenario: run.scenario.clone(),
+            drains: run.drains,
+            trace,
+            catch_up: None,
+        };
+        self.launch(run, launch);
+    }
+
+    pub fn apply(&mut self, update: Update) {
+        match update {
+            // The last words of a run that a replay has taken the place of.
+            Update::Began { .. } | Update::Failed(_) if self.link.run.is_none() => {}
+            Update::Began {
+                side,
+                trace,
+                is_fork,
+            } => {
+                self.files.push(WrittenFile::Trace(trace));
+                self.begin(side, is_fork);
+            }
+            Update::Progress {
+                events: [main, second],
+                status,
+            } => {
+                if self.link.run.is_some() {
+                    self.extend_main(main);
+                    self.extend_second(second);
+                }
+                self.link.set_status(status);
+            }
+            Update::Tables(tables) => self.tables.update(tables),
+            Update::Saved(path) => self.saved(path),
+            Update::Refused(why) => self.notices.warn(why),
+            Update::Failed(error) => {
+                // With nothing recorded there is nothing to look at.
+                self.quits |= self.history.end() == Moment(0) && self.talk.is_none();
+                self.link.failure.get_or_insert(error);
+                self.link.is_launching = false;
+                self.pending.clear();
+            }
+        }
+
+        // A request under way may be about to bring in the one who is selected.
+        if !self.link.is_waiting() {
+            self.selection.keep_within(&self.history);
+        }
+        self.run_pending();
+    }
+
+    fn begin(&mut self, side: Side, is_fork: bool) {
+        match side {
+            Side::Main => {
+                self.history = History::default();
+                self.playback.cursor = None;
+                self.faults = PendingFaults::default();
+                self.tables = Tables::default();
+                self.link.is_launching = false;
+                self.is_forking = is_fork;
+            }
+            Side::Second => self.second = Some(History::default()),
+        }
+    }
+
+    fn extend_main(&mut self, events: Vec<Event>) {
+        if events.is_empty() {
+            return;
+        }
+        self.notices.clear_if_old();
+
+        let is_whole_run = self.history.end() == Moment(0) && !self.is_forking;
+
+        for event in events {
+            self.faults.observe(&event.kind);
+            // What a fork replays of its past is no news.
+            if self.is_forking {
+                self.history.push(event);
+                continue;
+            }
+
+            self.announce(&event);
+            let violations = self.history.violations.count(self.history.end());
+            self.history.push(event);
+            self.stop_if_notable(violations);
+        }
+        self.is_forking = false;
+
+        if is_whole_run {
+            self.show_guilty_step();
+        }
+
+        if self.playback.cursor.is_none() {
+            self.history.trim(LIVE_EVENTS);
+        }
+    }
+
+    fn extend_second(&mut self, events: Vec<Event>) {
+        let Some(second) = &mut self.second else {
+            return;
+        };
+        for event in events {
+            second.push_beside(event, self.history.header.lease_ms);
+        }
+        second.trim(LIVE_EVENTS);
+    }
+
+    /// Draws the person's attention to an event that needs it.
+    fn announce(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::Caption { worker, .. } => {
+                self.selection.subject = worker.clone();
+                self.playback.caption_age = Duration::ZERO;
+                self.notices.clear();
+            }
+            // The log is too narrow for the answer to a typed line.
+            EventKind::Step(step) if step.is_operators() => {
+                self.selection.subject = Some(ActorName::OPERATOR);
+                self.notices.inform(narrate::phrase(event));
+                let is_long = |rows: &ResultRows| rows.count > 1 || rows.columns.len() > 4;
+                if self.overlay.is_none()
+                    && !self.typed.is_empty()
+                    && step.returned.as_deref().is_some_and(is_long)
+                {
+                    self.overlay = step.returned.clone().map(|rows| Overlay::Rows(rows, 0));
+                }
+            }
+            EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
+                if !self.faults.chaos =>
+            {
+                self.notices.warn(narrate::sentence(event));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn saved(&mut self, path: PathBuf) {
+        self.notices.inform(format!("Saved {}", path.display()));
+        self.files.push(WrittenFile::Scenario(path));
+    }
+}

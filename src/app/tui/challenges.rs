@@ -1,0 +1,151 @@
+//! Opening a challenge, and taking in how it goes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::app::App;
+use super::attempt::{Attempt, CheckState};
+use super::intent::ExternalAction;
+use super::link::Run;
+use super::overlay::Overlay;
+use super::pickers;
+use super::protocol::CheckUpdate;
+use crate::app::challenge::{Challenge, Kind, Progress, Verdict};
+use crate::format::design::Design;
+use crate::format::scenario::newcomers;
+use crate::model::ActorName;
+use crate::util::error::Result;
+
+pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
+    let file = match challenge.kind {
+        Kind::Break { .. } => None,
+        Kind::Mend { .. } => Some(challenge.design_file()?),
+    };
+
+    let first = newcomers(&challenge.scenario.script).next();
+    app.selection.worker = first.cloned().unwrap_or(ActorName::nth(0));
+    app.settings.shows_steps = false;
+    let run = Run::new(challenge.scenario.clone(), false);
+    app.attempt = Some(Attempt::new(challenge, file.clone()));
+    app.open(run, None);
+
+    if let Some(file) = file {
+        check(app, &file);
+    }
+    Ok(())
+}
+
+/// The list, over the first challenge that has not been won.
+pub fn open_list(app: &mut App) -> Result<()> {
+    let (all, progress) = (Challenge::built_in()?, Progress::load().unwrap_or_default());
+    let first = all
+        .iter()
+        .find(|challenge| progress.best(challenge).is_none());
+
+    open(app, first.unwrap_or(&all[0]).clone())?;
+    choose(app)
+}
+
+pub fn choose(app: &mut App) -> Result<()> {
+    let progress = Progress::load().unwrap_or_else(|error| {
+        app.notices.warn(error.headline());
+        Progress::default()
+    });
+    let here = app
+        .attempt
+        .as_ref()
+        .map(|attempt| attempt.challenge.name.as_str());
+
+    let menu = pickers::challenges(&Challenge::built_in()?, &progress, here);
+    app.overlay = Some(Overlay::Menu(menu));
+    Ok(())
+}
+
+pub fn open_next(app: &mut App, after: &str) -> Result<()> {
+    let all = Challenge::built_in()?.into_iter();
+
+    match all.skip_while(|challenge| challenge.name != after).nth(1) {
+        Some(next) => open(app, next),
+        None => choose(app),
+    }
+}
+
+/// Has the player's design searched. Whatever an earlier search still says is passed over.
+pub fn check(app: &mut App, file: &Path) {
+    let Some(attempt) = &mut app.attempt else {
+        return;
+    };
+    let Kind::Mend { bound } = attempt.challenge.kind else {
+        return;
+    };
+
+    app.checks += 1;
+    attempt.check = match Design::read(file) {
+        Ok(design) => {
+            let search = (attempt.challenge.clone(), design, bound);
+            app.external.push(ExternalAction::Check(search));
+            CheckState::Searching(0)
+        }
+        Err(error) => CheckState::NotYet(format!("✗ {}", error.headline())),
+    };
+}
+
+pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
+    let is_latest = number == app.checks;
+    let Some(mut attempt) = app
+        .attempt
+        .take_if(|attempt| is_latest && !attempt.is_breaking())
+    else {
+        return;
+    };
+
+    attempt.check = match update {
+        CheckUpdate::Progress(states) => CheckState::Searching(states),
+        CheckUpdate::Done(Err(error)) => CheckState::NotYet(format!("✗ {}", error.headline())),
+        CheckUpdate::Done(Ok(Verdict::Undecided(why))) => CheckState::NotYet(why),
+        CheckUpdate::Done(Ok(Verdict::Broken(found))) => {
+            let mut scenario = found.scenario;
+            scenario.title.clone_from(&attempt.challenge.title);
+            scenario.is_counterexample = true;
+
+            app.open(Run::new(scenario, true), None);
+            CheckState::NotYet(format!("✗ {}", found.story.verdict))
+        }
+        CheckUpdate::Done(Ok(Verdict::Mended(schedules))) => {
+            // The schedule that broke it, as it goes now.
+            if let Some(run) = app.link.run.clone().filter(|run| run.drains)
+                && let Some(Ok(design)) = attempt.file.as_deref().map(Design::read)
+            {
+                app.open(Run::new(run.scenario.under(design), true), None);
+            }
+            save_win(app, &mut attempt, 0);
+            CheckState::Mended(schedules)
+        }
+    };
+    app.attempt = Some(attempt);
+}
+
+/// Saves a win by breaking, once for each better score.
+pub fn note_win(app: &mut App) {
+    let is_settled = !app.link.is_waiting();
+    let Some(mut attempt) = app
+        .attempt
+        .take_if(|attempt| is_settled && attempt.is_breaking())
+    else {
+        return;
+    };
+
+    let score = attempt.challenge.score(&app.history, app.history.end());
+    if score.is_won && attempt.saved.is_none_or(|saved| score.moves < saved) {
+        save_win(app, &mut attempt, score.moves);
+    }
+    app.attempt = Some(attempt);
+}
+
+fn save_win(app: &mut App, attempt: &mut Attempt, moves: u32) {
+    attempt.saved = Some(moves);
+    if let Err(error) = Progress::record(&attempt.challenge, moves) {
+        app.notices
+            .warn(format!("You won, but {}", error.headline()));
+    }
+}

@@ -1,0 +1,64 @@
+//! The thread that talks to PostgreSQL, so that the screen never waits for it.
+
+use std::sync::mpsc;
+
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use super::engine_loop::{EngineLoop, LAST_DRAIN};
+use super::protocol::{Message, Request};
+use crate::postgres::Target;
+use crate::util::error::{Error, Result};
+use crate::util::signals;
+
+/// Dropping it ends the run, closes the traces and stops the server.
+pub struct Engine {
+    requests: Option<UnboundedSender<Request>>,
+    ended: mpsc::Receiver<Result<()>>,
+}
+
+impl Engine {
+    pub fn start(target: Target, messages: mpsc::Sender<Message>) -> Self {
+        let (requests, inbox) = unbounded_channel();
+        let (end, ended) = mpsc::channel();
+
+        std::thread::spawn(move || {
+            let mut engine_loop = EngineLoop::new(target, messages);
+            let closed = signals::block_on(async move {
+                // The signal has been heard by the screen too, which decides what it means.
+                _ = signals::or_interrupted(engine_loop.serve(inbox)).await;
+                engine_loop.close()
+            });
+            _ = end.send(closed);
+        });
+        Self {
+            requests: Some(requests),
+            ended,
+        }
+    }
+
+    pub fn send(&self, request: Request) {
+        if let Some(requests) = &self.requests {
+            _ = requests.send(request);
+        }
+    }
+
+    /// Fails if a trace could not be written to its end.
+    pub fn stop(&mut self) -> Result<()> {
+        if self.requests.take().is_none() {
+            return Ok(());
+        }
+        self.ended.recv_timeout(LAST_DRAIN * 2).unwrap_or_else(|_| {
+            // It is in the middle of a long statement.
+            signals::raise(signal_hook::consts::SIGINT);
+            self.ended.recv().unwrap_or_else(|_| {
+                Err(Error::Environment("the engine stopped with a panic".into()))
+            })
+        })
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        _ = self.stop();
+    }
+}

@@ -1,0 +1,60 @@
+//! The files that the screen lists when it closes.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::format::scenario::{Command, Line, Scenario};
+use crate::model::Guarantees;
+use crate::render::export;
+use crate::render::history::History;
+use crate::util::dirs;
+use crate::util::error::Result;
+
+pub enum WrittenFile {
+    Trace(PathBuf),
+    Scenario(PathBuf),
+    Page(PathBuf),
+}
+
+impl fmt::Display for WrittenFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Trace(path) => write!(f, "Trace: {}", path.display()),
+            Self::Page(path) => write!(f, "Page: {}", path.display()),
+            Self::Scenario(path) => write!(f, "Scenario: {}", path.display()),
+        }
+    }
+}
+
+/// Writes a run, and the one that it is compared with, as one HTML page.
+pub fn save_page(history: &History, second: Option<&History>) -> Result<PathBuf> {
+    let page = export::page(history, second)?;
+    let name = Some(dirs::slug(&history.header.scenario_name)).filter(|name| !name.is_empty());
+
+    dirs::write_new(
+        &dirs::exports()?,
+        name.as_deref().unwrap_or("run"),
+        "html",
+        &page,
+    )
+}
+
+/// Writes `script` as a scenario that expects what has broken.
+pub fn save_scenario(
+    scenario: &Scenario,
+    script: Vec<Line>,
+    broken: Guarantees,
+    about: String,
+) -> Result<PathBuf> {
+    let mut saved = scenario.with_script(script);
+    let is_sql = |line: &Line| matches!(line.command, Command::Sql(_));
+    saved.settings.keep_going = saved.script.iter().any(is_sql);
+    saved.about = match about.is_empty() {
+        true => "A saved run: it plays the same faults again, at the same moments.".into(),
+        false => about,
+    };
+    saved.expect_broken = broken;
+
+    let name = format!("{}-saved", scenario.name.trim_end_matches("-saved"));
+    saved.save(&dirs::scenarios()?, &name, false)
+}

@@ -1,0 +1,32 @@
+//! What a person can ask of a run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::keys::KeyAction;
+use crate::app::challenge::Challenge;
+use crate::explore::Bound;
+use crate::format::design::Design;
+use crate::format::scenario::Line;
+use crate::model::ActorName;
+
+/// Something that needs the run's SQL to be running.
+#[derive(Clone)]
+pub enum Intent {
+    Lines(Vec<Line>),
+    Compare(Arc<Design>),
+    Restart(Arc<Design>),
+}
+
+/// What only the screen's loop can do.
+pub enum ExternalAction {
+    Edit(PathBuf),
+    Check((Arc<Challenge>, Arc<Design>, Bound)),
+}
+
+/// What a person has asked for, until its turn comes.
+pub enum PendingAction {
+    /// A key, with the worker that was selected when it was pressed.
+    KeyAction(KeyAction, ActorName),
+    Intent(Intent),
+}

@@ -1,0 +1,311 @@
+//! The sentence for the back of the room.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::canvas::{Canvas, Piece, piece, row};
+use crate::app::tui::attempt::Attempt;
+use crate::app::tui::link::Run;
+use crate::app::tui::notice::Notice;
+use crate::app::tui::playback::Playhead;
+use crate::app::tui::prompt::Prompt;
+use crate::app::tui::theme::Theme;
+use crate::format::trace::narrate::{self, Tone};
+use crate::model::ActorName;
+use crate::render::history::{History, LaneStyle, Moment};
+use crate::util::error::Error;
+use crate::util::text;
+
+const REPLAY_HELP: &str =
+    "Space plays the trace from the start. ← and → step through it; [ and ] find its incidents.";
+
+pub struct Caption<'a> {
+    pub history: &'a History,
+    pub second: Option<&'a History>,
+    /// Where the two runs part, once they have.
+    pub parted: Option<(Moment, Moment)>,
+    pub playhead: Playhead,
+    pub run: Option<&'a Run>,
+    pub failure: Option<&'a Error>,
+    pub notice: Option<&'a Notice>,
+    pub prompt: Option<&'a Prompt>,
+    /// The selected one.
+    pub worker: &'a ActorName,
+    pub chaos: bool,
+    pub pinned: Option<Moment>,
+    pub attempt: Option<&'a Attempt>,
+    /// The playlist's question for the room.
+    pub ask: Option<&'a str>,
+    pub theme: &'a Theme,
+}
+
+impl Caption<'_> {
+    /// Two, unless the words need more and the screen has them to give.
+    pub fn rows(&self, width: u16, screen_height: u16) -> u16 {
+        let most = if screen_height < 24 {
+            2
+        } else {
+            screen_height / 6
+        };
+        (self.lines(width).1.len() as u16).clamp(2, most)
+    }
+
+    fn lines(&self, width: u16) -> (Tone, Vec<String>) {
+        let (tone, words) = self.words();
+        (
+            tone,
+            text::wrap(&text::printable(&text::clip(&words, 2000)), width.into()),
+        )
+    }
+
+    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+        let (tone, mut lines) = self.lines(area.width);
+
+        // The last row takes all the rest, so that it shows as cut off.
+        if lines.len() > area.height.into() {
+            let rest = lines.split_off(usize::from(area.height).saturating_sub(1));
+            lines.push(rest.join(" "));
+        }
+
+        for (index, line) in (0..).zip(lines) {
+            canvas.put(row(area, index), &line, self.theme.tone(tone));
+        }
+    }
+
+    /// What goes on the border above the caption.
+    pub fn next_key_hint(&self) -> Piece {
+        let playhead = self.playhead;
+        let header = &self.history.header;
+        let can_fork = header.version > 0 && !header.free_running && !header.real_workers;
+
+        if let Some(attempt) = self.attempt {
+            let status = attempt.status(attempt.challenge.score(self.history, playhead.moment));
+            return piece(format!(" {status} "), Style::new().bold().reversed());
+        }
+        let is_pinned = self.pinned.is_some() && !playhead.in_past;
+
+        let words = if playhead.is_running_line {
+            "running your line · Esc: stop it"
+        } else if is_pinned {
+            "space: go on ▸ · v: steps · F: when to stop"
+        } else if self.question().is_some() {
+            "PgDn: next ▸"
+        } else if playhead.at_caption && !playhead.is_animated {
+            "space: go on ▸"
+        } else if playhead.in_past && playhead.is_stopped && can_fork {
+            "act here to fork · End: back to the present"
+        } else if !playhead.in_past && self.history.is_finished() && header.real_workers {
+            "the end · ←: rewind · q: quit"
+        } else if !playhead.in_past && self.history.is_finished() && self.run.is_some() {
+            "the end · N: next lesson · D: another design · space: again"
+        } else {
+            return piece("", Style::new());
+        };
+
+        let style = if playhead.at_caption || is_pinned {
+            Style::new().bold().reversed()
+        } else {
+            self.theme.quiet()
+        };
+        piece(format!(" {words} "), style)
+    }
+
+    /// The most pressing of all that there is to say.
+    fn words(&self) -> (Tone, String) {
+        if let Some(prompt) = self.prompt {
+            return self.prompt_help(prompt);
+        }
+        if let Some(notice) = self.notice {
+            return (notice.tone, notice.text.clone());
+        }
+        if let Some(error) = self.failure
+            && !self.playhead.in_past
+        {
+            let why = text::without_passwords(&error.headline());
+            let edit = if matches!(error, Error::Input(_)) {
+                "E edits the design, "
+            } else {
+                ""
+            };
+            let words = format!(
+                "Stopped: {why}. What was recorded is still here: {edit}← rewinds, q quits."
+            );
+            return (Tone::Harm, words);
+        }
+        if self.history.end() == Moment(0) {
+            let words = match self.run.is_some_and(|run| run.real_workers) {
+                true => {
+                    "Starting PostgreSQL, and watching one worker do one job to learn its statements…"
+                }
+                false => "Starting PostgreSQL…",
+            };
+            return (Tone::Quiet, words.into());
+        }
+        if let Some(attempt) = self.attempt {
+            let score = attempt.challenge.score(self.history, self.playhead.moment);
+            return match self.ask.filter(|_| attempt.is_won(score)) {
+                Some(question) => (Tone::Caption, format!("✓ Won. {question}")),
+                None => {
+                    attempt.caption(score, self.history.is_finished() && !self.playhead.in_past)
+                }
+            };
+        }
+        if let Some(message) = self
+            .pinned
+            .filter(|_| !self.playhead.in_past)
+            .and_then(|at| self.incident(at))
+        {
+            return message;
+        }
+        if let Some(question) = self.question() {
+            return (Tone::Caption, question.into());
+        }
+        if !self.playhead.at_caption
+            && let Some(words) = self.difference().or_else(|| self.pause_hint())
+        {
+            return (Tone::Caption, words);
+        }
+
+        self.latest_message().unwrap_or_else(|| match self.run {
+            Some(run) => {
+                let about = self
+                    .ask
+                    .filter(|_| !run.drains)
+                    .unwrap_or(&run.scenario.about);
+                match about.is_empty() {
+                    true => (Tone::Plain, self.latest_sentence()),
+                    false => (Tone::Plain, about.into()),
+                }
+            }
+            None => (Tone::Quiet, REPLAY_HELP.into()),
+        })
+    }
+
+    fn question(&self) -> Option<&str> {
+        self.ask
+            .filter(|_| self.history.is_finished() && !self.playhead.in_past)
+    }
+
+    fn latest_sentence(&self) -> String {
+        let mut events = self.history.events_until(self.playhead.moment).rev();
+        let latest = events.find(|(_, event)| narrate::tone(&event.kind) >= Some(Tone::Plain));
+
+        latest.map_or_else(String::new, |(_, event)| narrate::sentence(event))
+    }
+
+    /// What broke, or else what was blocked, at this very moment.
+    fn incident(&self, at: Moment) -> Option<(Tone, String)> {
+        match self
+            .history
+            .violations
+            .latest(at)
+            .filter(|entry| entry.at == at)
+        {
+            Some(entry) => Some((Tone::Harm, format!("✗ {}", entry.value.detail))),
+            None => Some((
+                Tone::Blocked,
+                format!("⊘ {}", narrate::sentence(self.history.event(at)?)),
+            )),
+        }
+    }
+
+    fn prompt_help(&self, prompt: &Prompt) -> (Tone, String) {
+        if let Some(error) = &prompt.error {
+            return (Tone::Warning, error.clone());
+        }
+
+        let options = prompt.candidates(self.history).join("  ");
+        match prompt.usage() {
+            Some(usage) => (Tone::Quiet, format!("{usage}    {options}")),
+            None => (Tone::Quiet, format!("Tab completes: {options}")),
+        }
+    }
+
+    /// The latest caption, fault or incident. In a live run the last two fade, and leave nothing older behind.
+    fn latest_message(&self) -> Option<(Tone, String)> {
+        let history = self.history;
+        let Playhead { moment, now, .. } = self.playhead;
+
+        let caption = history.captions.latest(moment).map(|entry| entry.at);
+        let fault = history.faults.latest(moment);
+        let broken = history.violations.latest(moment).map(|entry| entry.at);
+        let blocked = history.blocked.latest(moment).map(|entry| entry.at);
+        let at = caption
+            .max(fault.map(|entry| entry.at))
+            .max(broken)
+            .max(blocked)?;
+        let event = history.event(at)?;
+
+        // A caption stays for as long as its script goes on.
+        let fades = !history.is_finished()
+            && self
+                .run
+                .is_some_and(|run| Some(at) != caption || !run.drains);
+        if fades && now - event.t > history.header.lease_ms * 3 {
+            return None;
+        }
+
+        match fault.filter(|entry| entry.at == at) {
+            Some(fault) => Some((Tone::Plain, fault.value.caption())),
+            None if Some(at) == caption => Some((Tone::Caption, narrate::phrase(event))),
+            None => self.incident(at),
+        }
+    }
+
+    /// In the playground, what the selected worker's pause is leading up to.
+    fn pause_hint(&self) -> Option<String> {
+        if !self.playhead.is_live || self.run?.drains || self.chaos {
+            return None;
+        }
+
+        let name = self.worker;
+        let phase = self.history.lane(name)?.phase(self.playhead.moment)?;
+        let words = match (phase.lane_style(self.playhead.now), &phase.lease) {
+            (LaneStyle::Paused, None) if phase.runs.is_some() => {
+                // A break is the better news.
+                if self.history.violations.count(self.playhead.moment) > 0 {
+                    return None;
+                }
+                format!(
+                    "{name} is paused. Press s to step it, S for a whole statement, or p to let it finish. ↑ ↓ select another."
+                )
+            }
+            (LaneStyle::Paused, None) => format!(
+                "{name} is paused, but it holds no job. Press p to resume it, and pause it again while it is working."
+            ),
+            (LaneStyle::Paused, Some(lease)) if lease.expires_ms.is_some() => {
+                format!(
+                    "{name} is paused, but the database clock is not. Watch its lease on job {} run out.",
+                    lease.job_id
+                )
+            }
+            (LaneStyle::PausedOverrun, Some(lease)) => format!(
+                "{name}'s lease is gone, but {name} still believes that job {} is its own. Press p to wake it.",
+                lease.job_id
+            ),
+            (LaneStyle::Overrun, Some(lease)) => {
+                format!(
+                    "{name} is finishing job {} with no lease. What will happen when it writes?",
+                    lease.job_id
+                )
+            }
+            _ => return None,
+        };
+        Some(words)
+    }
+
+    fn difference(&self) -> Option<String> {
+        let (ours, theirs) = self.parted?;
+        if ours > self.playhead.moment {
+            return None;
+        }
+
+        let describe = |history: &History, at| {
+            let sentence = narrate::sentence(history.event(at)?);
+            Some(format!("{}: {sentence}", history.header.design_name))
+        };
+        let ours = describe(self.history, ours)?;
+        let theirs = describe(self.second?, theirs)?;
+        Some(format!("▼ {ours} {theirs}"))
+    }
+}

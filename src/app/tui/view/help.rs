@@ -1,0 +1,112 @@
+//! The text behind `?`: keys, signs, words and script lines.
+
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::canvas::{Piece, piece};
+use super::strip;
+use crate::app::tui::keys::BINDINGS;
+use crate::app::tui::theme::Theme;
+use crate::format::scenario::USAGE;
+use crate::model::Guarantee;
+use crate::util::text;
+
+const SIGN_WIDTH: usize = 10;
+const COLUMN_WIDTH: usize = 37;
+
+const WORDS: [(&str, &str); 5] = [
+    (
+        "lease",
+        "The time for which a claim keeps other workers off a job.",
+    ),
+    (
+        "token",
+        "A number that each claim of a job raises. A write must show the latest.",
+    ),
+    (
+        "epoch",
+        "One claim of a job, until it ends or another replaces it. Each has a colour.",
+    ),
+    (
+        "reaper",
+        "A background pass that tidies up expired jobs. It has a lane once it acts.",
+    ),
+    (
+        "ledger",
+        "The table of effects: one row for each time that a job was paid.",
+    ),
+];
+const TERM_WIDTH: usize = 17;
+
+pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Vec<Piece>> {
+    let keys: Vec<_> = BINDINGS
+        .iter()
+        .map(|binding| entry(piece(binding.label, Style::new().bold()), binding.help))
+        .collect();
+
+    let mut signs = Vec::new();
+    for (_, glyph, words) in strip::GLYPHS {
+        let stretch = glyph.to_string().repeat(4);
+        signs.push(entry(piece(stretch, Style::new()), words));
+    }
+    signs.push(entry(piece("┥", Style::new()), "the lease ends"));
+    for (mark, words) in strip::MARKS {
+        signs.push(entry(strip::sign(mark, theme), words));
+    }
+
+    let usage = USAGE
+        .iter()
+        .map(|(_, usage)| vec![piece(format!(":{usage}"), Style::new())])
+        .collect();
+
+    let columns = (usize::from(width) / COLUMN_WIDTH).max(1);
+    let blank_line = Vec::new();
+    [
+        in_columns(&keys, columns),
+        in_columns(&signs, columns),
+        guarantees
+            .iter()
+            .flat_map(|guarantee| definition(&guarantee.words(), guarantee.meaning(), width))
+            .collect(),
+        WORDS
+            .iter()
+            .flat_map(|(word, meaning)| definition(word, meaning, width))
+            .collect(),
+        usage,
+    ]
+    .join(&blank_line)
+}
+
+fn definition(term: &str, meaning: &str, width: u16) -> Vec<Vec<Piece>> {
+    let terms = [format!("{term} ")]
+        .into_iter()
+        .chain(std::iter::repeat(String::new()));
+    let lines = text::wrap(meaning, usize::from(width).saturating_sub(TERM_WIDTH));
+
+    let line = |(term, line): (String, String)| {
+        vec![
+            piece(text::pad(&term, TERM_WIDTH), Style::new().bold()),
+            piece(line, Style::new()),
+        ]
+    };
+    terms.zip(lines).map(line).collect()
+}
+
+fn entry((sign, style): Piece, words: &str) -> Vec<Piece> {
+    let gap = " ".repeat(SIGN_WIDTH.saturating_sub(sign.width()));
+    let words = text::pad(
+        &format!("{gap}{words}"),
+        COLUMN_WIDTH - SIGN_WIDTH + gap.len(),
+    );
+    vec![piece(sign, style), piece(words, Style::new())]
+}
+
+/// Fills each column from the top before the next.
+fn in_columns(entries: &[Vec<Piece>], columns: usize) -> Vec<Vec<Piece>> {
+    let rows = entries.len().div_ceil(columns);
+    let mut lines = vec![Vec::new(); rows];
+    for (index, entry) in entries.iter().enumerate() {
+        lines[index % rows].extend_from_slice(entry);
+    }
+    lines
+}

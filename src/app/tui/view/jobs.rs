@@ -1,0 +1,203 @@
+//! The lower half: what PostgreSQL holds.
+
+use std::collections::HashSet;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::canvas::{Canvas, Piece, piece};
+use super::scene::Scene;
+use super::strip::{self, Cell, Strip};
+use crate::app::tui::selection::{Filter, Panel};
+use crate::format::trace::EventKind;
+use crate::model::{Guarantee, JobId, JobState};
+use crate::render::history::{JobLife, JobPhase, Lane, LaneStyle, Spread};
+use crate::util::text;
+
+/// How many events to look back over for jobs to show.
+const LOOK_BACK: usize = 2000;
+
+/// Up to `most` jobs, in the order enqueued.
+pub fn choose<'a>(scene: &Scene<'a>, lanes: &[&'a Lane], most: usize) -> Vec<&'a JobId> {
+    let Scene {
+        history,
+        moment,
+        selection,
+        ..
+    } = *scene;
+
+    let recent = history
+        .events_until(moment)
+        .rev()
+        .take(LOOK_BACK)
+        .filter(|(_, event)| selection.admits(event))
+        .map(|(_, event)| &event.kind);
+    let wanted: Box<dyn Iterator<Item = &'a JobId>> = match &selection.filter {
+        Some(Filter::Job(job)) => Box::new([job].into_iter()),
+        Some(Filter::Worker(_)) => {
+            let claims = recent.filter(|kind| matches!(kind, EventKind::LeaseAcquired(_)));
+            Box::new(claims.filter_map(EventKind::job))
+        }
+        None => {
+            let notable = notable(scene, lanes).into_iter();
+            Box::new(notable.chain(recent.filter_map(EventKind::job)))
+        }
+    };
+
+    let mut seen = HashSet::new();
+    let mut jobs: Vec<_> = wanted.filter(|job| seen.insert(*job)).take(most).collect();
+    jobs.sort_by_key(|job| history.first_seen(job));
+    jobs
+}
+
+/// The selected job, then those with an incident in view, then those that the `lanes` on screen hold.
+fn notable<'a>(scene: &Scene<'a>, lanes: &[&'a Lane]) -> Vec<&'a JobId> {
+    let Scene {
+        history,
+        moment,
+        axis,
+        selection,
+        ..
+    } = *scene;
+    let mut jobs = Vec::new();
+
+    if let Some(job) = selection.focused_job()
+        && history.first_seen(job).is_some_and(|at| at <= moment)
+    {
+        jobs.push(job);
+    }
+
+    let violations = history.violations.between(moment, axis.start, axis.end());
+    jobs.extend(
+        violations
+            .iter()
+            .rev()
+            .take(2)
+            .map(|entry| &entry.value.job),
+    );
+
+    let blocked = history.blocked.between(moment, axis.start, axis.end());
+    jobs.extend(
+        blocked
+            .iter()
+            .rev()
+            .find_map(|entry| history.event(entry.at)?.kind.job()),
+    );
+
+    let selected = lanes.iter().filter(|lane| lane.name == selection.worker);
+    for lane in selected.chain(lanes) {
+        if let Some(phase) = lane.phase(moment)
+            && let Some(lease) = &phase.lease
+        {
+            jobs.push(&lease.job_id);
+        }
+    }
+    jobs
+}
+
+pub fn draw(
+    scene: &Scene,
+    canvas: &mut Canvas,
+    area: Rect,
+    id: &JobId,
+    life: &JobLife,
+    spread: &Spread,
+) {
+    let Scene { moment, theme, .. } = *scene;
+
+    let is_paid_again = life.effects.len() > 1;
+    let status = match life.phases.all().last() {
+        _ if is_paid_again => piece(format!("paid {}×", life.effects.len()), theme.harm()),
+        Some(entry) => status(scene, entry.value),
+        None => piece("", Style::new()),
+    };
+    let name = piece(format!("job {id}"), Style::new().bold());
+    let selected = (scene.selection.focused_job() == Some(id)).then_some(Panel::Jobs);
+    let area = scene.margin(canvas, area, selected, name, status);
+
+    let phase_at = |moment, t| life.phases.as_of(moment, t).map(|entry| entry.value);
+    let cell_at = |moment, t| {
+        let Some(phase) = phase_at(moment, t) else {
+            return (Cell::EMPTY, None);
+        };
+        let lane_style = phase.lane_style(t);
+        if phase.state == JobState::Running {
+            let lease = phase.lease;
+            (Cell { lane_style, lease }, phase.expires)
+        } else {
+            (
+                Cell {
+                    lane_style,
+                    lease: None,
+                },
+                None,
+            )
+        }
+    };
+    let mut strip = Strip::paint(canvas, scene, spread, area, true, cell_at);
+
+    strip.marks(canvas, &life.marks, moment, |entry| {
+        strip::sign(entry.value, theme)
+    });
+    strip.label(canvas, |moment, t, lane_style| {
+        let phase = phase_at(moment, t);
+        phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
+    });
+
+    let style = if is_paid_again || life.deliveries > 1 {
+        theme.harm()
+    } else {
+        theme.quiet()
+    };
+    let outcome = life.outcome().unwrap_or_default();
+    let short = outcome
+        .split([',', ':'])
+        .next()
+        .unwrap_or_default()
+        .to_owned();
+    strip.append(canvas, &[outcome, short], style);
+}
+
+fn status(scene: &Scene, phase: JobPhase) -> Piece {
+    let theme = scene.theme;
+    if phase.lane_style(scene.now) == LaneStyle::Overrun {
+        return piece("expired", theme.warning());
+    }
+
+    match phase.state {
+        JobState::Queued => piece("queued", theme.quiet()),
+        JobState::Running => piece("running", Style::new()),
+        JobState::Succeeded => piece("done", theme.good()),
+        JobState::Failed => piece("failed", theme.warning()),
+    }
+}
+
+/// A violation stays in view for as long as the run lasts; until there is one, the ledger does.
+pub fn ledger(scene: &Scene) -> Piece {
+    let Scene {
+        history,
+        moment,
+        theme,
+        ..
+    } = *scene;
+
+    let violations = history.violations.until(moment);
+    let paid_again = violations
+        .iter()
+        .rev()
+        .take(100)
+        .find(|entry| entry.value.guarantee == Guarantee::SingleEffect);
+    if let Some(entry) = paid_again.or(violations.last()) {
+        return piece(format!(" ✗ {} ", entry.value.summary()), theme.harm());
+    }
+
+    // Another program's log has no ledger.
+    if history.header.version == 0 {
+        return piece("", Style::new());
+    }
+    let contents = match history.effects.count(moment) {
+        0 => "empty".into(),
+        rows => text::count(rows, "row"),
+    };
+    piece(format!(" ledger: {contents} "), theme.quiet())
+}

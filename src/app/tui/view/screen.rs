@@ -1,0 +1,431 @@
+//! Shares the screen out among the panels, and gives each what it draws.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::axis::{Axis, Extent};
+use super::canvas::{Canvas, Piece, column_at, first_columns, row, skip};
+use super::caption::Caption;
+use super::detail::Detail;
+use super::events::EventLog;
+use super::footer::{self, Hints};
+use super::gate::GateCard;
+use super::header::Header;
+use super::inspector::Inspector;
+use super::layout::{Layout, Rows};
+use super::scene::{self, Scene};
+use super::timeline::Timeline;
+use super::{charts, guarantees, overlay, steps};
+use crate::app::tui::attempt::Attempt;
+use crate::app::tui::faults::PendingFaults;
+use crate::app::tui::link::Run;
+use crate::app::tui::notice::Notice;
+use crate::app::tui::overlay::Overlay;
+use crate::app::tui::playback::Playhead;
+use crate::app::tui::prompt::Prompt;
+use crate::app::tui::selection::{Panel, Selection};
+use crate::app::tui::settings::Settings;
+use crate::app::tui::tables::Tables;
+use crate::app::tui::talk::Talk;
+use crate::app::tui::theme::Theme;
+use crate::model::JobId;
+use crate::render::frames;
+use crate::render::history::{History, Lane, Moment};
+use crate::util::error::Error;
+use crate::util::text;
+
+const LEAST_WIDTH: u16 = 60;
+const LEAST_HEIGHT: u16 = 18;
+const LEAST_LOG_ROWS: u16 = 6;
+
+/// Everything that one frame shows.
+pub struct Screen<'a> {
+    pub history: &'a History,
+    pub second: Option<&'a History>,
+    pub playhead: Playhead,
+    pub run: Option<&'a Run>,
+    pub failure: Option<&'a Error>,
+    pub selection: &'a Selection,
+    pub settings: &'a Settings,
+    pub notice: Option<&'a Notice>,
+    pub faults: &'a PendingFaults,
+    pub overlay: Option<&'a Overlay>,
+    pub pinned: Option<Moment>,
+    pub attempt: Option<&'a Attempt>,
+    pub talk: Option<&'a Talk>,
+    pub tables: &'a Tables,
+}
+
+impl<'a> Screen<'a> {
+    /// Brings `layout` up to date, and returns where the text cursor goes, if it is shown.
+    pub fn draw(&self, buffer: &mut Buffer, layout: &mut Layout) -> Option<Position> {
+        let area = buffer.area;
+        let canvas = &mut Canvas(buffer);
+
+        let cursor = if area.width < LEAST_WIDTH || area.height < LEAST_HEIGHT {
+            too_small(canvas, area);
+            layout.most_scroll = None;
+            None
+        } else {
+            self.header().draw(canvas, row(area, 0));
+            self.draw_body(canvas, area, layout);
+            self.draw_overlay(canvas, area, layout);
+            self.draw_footer(canvas, row(area, area.height - 1))
+        };
+
+        if self.theme().ascii {
+            frames::to_ascii(buffer);
+        }
+        cursor
+    }
+
+    fn draw_body(&self, canvas: &mut Canvas, screen: Rect, layout: &mut Layout) {
+        let border = self.theme().quiet();
+        let frame = screen.inner(Margin::new(0, 1));
+        let [_, _, bottom] = canvas.frame(frame, border);
+        let mut rows = Rows(Rect {
+            height: frame.height - 1,
+            ..frame
+        });
+
+        let scenes = self.scenes(frame.width - 2, &layout.jobs);
+        let runs = scenes.len() as u16;
+        layout.targets.clear();
+        layout.has_charts = self.has_charts(screen.height);
+        layout.difference = self.second.and_then(|second| {
+            layout
+                .difference
+                .or_else(|| self.history.first_difference(second))
+        });
+
+        let chart_rows = match layout.has_charts {
+            false => 0,
+            true if screen.height >= 32 => 4,
+            true => 2,
+        };
+        let caption = self.caption(layout);
+        let caption_rows = caption.rows(frame.width - 4, screen.height);
+
+        // What is left for lanes and the detail, after the axis, the caption, the charts and the borders.
+        let room = rows
+            .0
+            .height
+            .saturating_sub(1 + (caption_rows + 1) + chart_rows + 2 * runs);
+        let mut detail = self.detail(&scenes);
+        layout.has_gate = matches!(detail, Detail::Gate(_));
+        let detail_rows = detail.rows(room, frame.width, self.settings.shows_steps);
+        let share = room.saturating_sub(detail_rows) / runs;
+
+        // Only the present has faults still to come.
+        let armed = if self.playhead.in_past {
+            &[][..]
+        } else {
+            &self.faults.armed
+        };
+        for (index, scene) in scenes.iter().enumerate() {
+            if self.settings.shows_steps {
+                let room = share + 1 + u16::from(index == 0);
+                steps::draw(scene, canvas, &mut rows, room, index == 0, layout);
+                continue;
+            }
+
+            let timeline = Timeline {
+                scene,
+                armed,
+                is_main: index == 0,
+            };
+            timeline.draw(canvas, &mut rows, share, layout);
+        }
+
+        if layout.has_charts {
+            canvas.rule(rows.take(1), ['├', '┤'], border);
+            charts::draw(&scenes[0], canvas, rows.inside(chart_rows - 1));
+        }
+
+        // A card has one height. On a tall screen, the log gets what it leaves.
+        if layout.has_gate && rows.0.height > detail_rows + LEAST_LOG_ROWS + caption_rows {
+            detail.draw(&scenes[0], canvas, rows.take(detail_rows), layout);
+            detail = Detail::Log(self.event_log(), self.inspector(&scenes[0]));
+        }
+
+        let detail_area = rows.take(rows.0.height.saturating_sub(caption_rows + 1));
+        let above_caption = canvas.rule(rows.take(1), ['├', '┤'], border);
+        if detail_area.height >= 2
+            && let Some(divider) = detail.draw(&scenes[0], canvas, detail_area, layout)
+        {
+            canvas.fill(column_at(above_caption, divider), '┴', border);
+        }
+
+        canvas.right(above_caption, &[caption.next_key_hint()]);
+        caption.draw(canvas, rows.inside(caption_rows).inner(Margin::new(1, 0)));
+
+        let width = bottom.width / runs;
+        for (index, scene) in (0..).zip(&scenes) {
+            guarantees::draw(
+                scene,
+                canvas,
+                first_columns(skip(bottom, width * index), width),
+            );
+        }
+    }
+
+    fn detail(&self, scenes: &[Scene<'a>]) -> Detail<'a> {
+        let playhead = self.playhead;
+        let is_still =
+            playhead.is_stopped || playhead.at_caption || !(playhead.is_live || playhead.in_past);
+
+        match scenes {
+            [main, second] => Detail::Compared([self.inspector(main), self.inspector(second)]),
+            _ if self.settings.shows_tables => {
+                let absence = match self.run {
+                    None => {
+                        Some("A trace holds no tables. Act in it to fork, and the fork has them.")
+                    }
+                    Some(_) if self.history.has_commit_after(playhead.moment) => {
+                        Some("The tables have changed since this moment. End goes to the present.")
+                    }
+                    Some(_) => None,
+                };
+                Detail::Tables(self.tables, absence)
+            }
+            _ => match self
+                .gate_card(&scenes[0])
+                .filter(|_| is_still && self.selection.focus == Panel::Workers)
+            {
+                Some(card) => Detail::Gate(card),
+                None => Detail::Log(self.event_log(), self.inspector(&scenes[0])),
+            },
+        }
+    }
+
+    fn gate_card(&self, scene: &Scene<'a>) -> Option<GateCard<'a>> {
+        let Scene {
+            history,
+            moment,
+            theme,
+            ..
+        } = *scene;
+        let pinned = self
+            .pinned
+            .filter(|_| !self.playhead.in_past && !scene.is_compared);
+        let pinned = pinned.and_then(|at| history.incident(at));
+        let incident = pinned.or_else(|| history.incident(history.fresh_incident(moment)?))?;
+
+        Some(GateCard {
+            history,
+            incident,
+            theme,
+        })
+    }
+
+    /// For each run, its explained gate and then its inspector.
+    fn page(&self, scenes: &[Scene<'a>], width: u16) -> Vec<Vec<Piece>> {
+        let mut lines = Vec::new();
+
+        for scene in scenes {
+            if scene.is_compared {
+                lines.push(vec![scene.design_tag()]);
+            }
+            if let Some(card) = self.gate_card(scene) {
+                lines.push(vec![card.title()]);
+                lines.extend(card.lines(width));
+                lines.push(Vec::new());
+            }
+            lines.extend(self.inspector(scene).page(width));
+        }
+        lines
+    }
+
+    fn draw_overlay(&self, canvas: &mut Canvas, screen: Rect, layout: &mut Layout) {
+        let popup = overlay::Popup {
+            screen,
+            theme: self.theme(),
+        };
+
+        let most_scroll = match self.overlay {
+            None | Some(Overlay::Prompt(_)) => 0,
+            Some(Overlay::Menu(menu)) => {
+                layout.targets.extend(popup.menu(canvas, menu));
+                0
+            }
+            Some(Overlay::Help(top)) => popup.help(canvas, self.history.header.guarantees(), *top),
+            Some(Overlay::Rows(rows, top)) => popup.rows(canvas, rows, *top),
+            Some(Overlay::Inspector(top)) => {
+                let scenes = self.scenes(screen.width - 2, &layout.jobs);
+                let title = self.inspector(&scenes[0]).title();
+                popup.inspector(
+                    canvas,
+                    &title,
+                    &self.page(&scenes, popup.text_width()),
+                    *top,
+                )
+            }
+            Some(Overlay::Consent(_)) => popup.consent(canvas, &self.history.header.design_name),
+        };
+        layout.most_scroll = Some(most_scroll);
+    }
+
+    fn draw_footer(&self, canvas: &mut Canvas, area: Rect) -> Option<Position> {
+        if let Some(prompt) = self.prompt() {
+            return Some(footer::draw_prompt(prompt, canvas, area));
+        }
+
+        let hints = Hints {
+            playhead: self.playhead,
+            is_replay: self.run.is_none(),
+            attempt: self.attempt,
+            has_tasks: self
+                .history
+                .design()
+                .is_some_and(|design| design.tasks().next().is_some()),
+            theme: self.theme(),
+        };
+        hints.draw(canvas, area);
+        None
+    }
+
+    fn has_charts(&self, height: u16) -> bool {
+        let has_captions = self.history.captions.count(self.history.end()) > 0;
+        let is_lesson = has_captions || self.run.is_some_and(|run| run.drains);
+        let by_default = height >= 36
+            && !is_lesson
+            && self.attempt.is_none()
+            && self.history.header.version > 0
+            && self.history.has_queue();
+
+        self.second.is_none() && self.settings.charts.unwrap_or(by_default)
+    }
+
+    /// The main run, and the second if there is one.
+    fn scenes(&self, width: u16, shown_jobs: &[JobId]) -> Vec<Scene<'a>> {
+        let Playhead { moment, now, .. } = self.playhead;
+        let name_width = name_width(&self.history.lanes, shown_jobs, width);
+        let columns = width - scene::margin_width(name_width) - 1;
+        let extent = match self.run {
+            Some(run) if !run.drains && self.attempt.is_none() => Extent::Endless,
+            Some(_) if !self.history.is_finished() => Extent::Growing,
+            _ => Extent::Ended,
+        };
+        let lease = self.history.header.lease_ms;
+
+        let main = Scene {
+            history: self.history,
+            moment,
+            now,
+            at_caption: self.playhead.at_caption,
+            is_compared: self.second.is_some(),
+            axis: Axis::new(self.playhead, lease, extent, self.settings.zoom, columns),
+            name_width,
+            selection: self.selection,
+            theme: self.theme(),
+        };
+        let Some(history) = self.second else {
+            return vec![main];
+        };
+
+        let moment = if self.playhead.in_past {
+            history.alongside(self.history, moment, now)
+        } else {
+            history.end()
+        };
+        vec![
+            main,
+            Scene {
+                history,
+                moment,
+                ..main
+            },
+        ]
+    }
+
+    fn theme(&self) -> &'a Theme {
+        &self.settings.theme
+    }
+
+    fn prompt(&self) -> Option<&'a Prompt> {
+        match self.overlay {
+            Some(Overlay::Prompt(prompt)) => Some(prompt),
+            _ => None,
+        }
+    }
+
+    fn header(&self) -> Header<'a> {
+        Header {
+            header: &self.history.header,
+            playhead: self.playhead,
+            run: self.run,
+            has_failed: self.failure.is_some(),
+            is_finished: self.history.is_finished(),
+            chaos: self.faults.chaos,
+            talk: self.talk,
+            theme: self.theme(),
+        }
+    }
+
+    fn event_log(&self) -> EventLog<'a> {
+        EventLog {
+            history: self.history,
+            playhead: self.playhead,
+            selection: self.selection,
+            theme: self.theme(),
+        }
+    }
+
+    fn inspector(&self, scene: &Scene<'a>) -> Inspector<'a> {
+        let selection = self.selection;
+        Inspector {
+            history: scene.history,
+            moment: scene.moment,
+            is_challenge: self.attempt.is_some(),
+            now: self.playhead.now,
+            actor: selection.subject.as_ref().unwrap_or(&selection.worker),
+            job: selection.focused_job(),
+            theme: self.theme(),
+        }
+    }
+
+    fn caption(&self, layout: &Layout) -> Caption<'a> {
+        Caption {
+            history: self.history,
+            second: self.second,
+            parted: layout.difference,
+            playhead: self.playhead,
+            run: self.run,
+            failure: self.failure,
+            notice: self.notice,
+            prompt: self.prompt(),
+            worker: &self.selection.worker,
+            pinned: self.pinned,
+            attempt: self.attempt,
+            ask: self.talk.and_then(|talk| talk.item().ask.as_deref()),
+            chaos: self.faults.chaos,
+            theme: self.theme(),
+        }
+    }
+}
+
+fn too_small(canvas: &mut Canvas, screen: Rect) {
+    let words = format!(
+        "Too small: leaselab needs {LEAST_WIDTH}×{LEAST_HEIGHT}. Enlarge the window, or press q."
+    );
+    for (index, line) in (0..).zip(text::wrap(&words, screen.width.into())) {
+        canvas.put(row(screen, index), &line, Style::new());
+    }
+}
+
+/// Room for the longest name, within a sixth of `width`.
+fn name_width(lanes: &[Lane], jobs: &[JobId], width: u16) -> u16 {
+    let lane_names = lanes.iter().map(|lane| {
+        if lane.name.is_heartbeat() {
+            " heartbeat".len()
+        } else {
+            lane.title().width()
+        }
+    });
+    let job_names = jobs.iter().map(|job| "job ".len() + job.width());
+
+    let longest = lane_names.chain(job_names).max().unwrap_or(0);
+    longest.clamp(7, usize::from(width / 6)) as u16
+}

@@ -1,0 +1,342 @@
+//! One lane's row of cells: stretches first, then marks, then words wherever there is room.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::axis::Axis;
+use super::canvas::{Canvas, Piece, first_columns, piece, skip};
+use super::scene::Scene;
+use crate::app::tui::theme::Theme;
+use crate::format::trace::Lease;
+use crate::model::Millis;
+use crate::render::history::{Entry, LaneStyle, Mark, Moment, Spread, Track};
+use crate::util::text;
+
+pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
+    (LaneStyle::Working, '━', "working, lease valid"),
+    (LaneStyle::Overrun, '╍', "working, lease gone"),
+    (LaneStyle::Promised, '─', "lease still to come"),
+    (LaneStyle::Idle, '·', "idle"),
+    (LaneStyle::Paused, '▒', "paused"),
+    (LaneStyle::PausedOverrun, '░', "paused, lease gone"),
+    (LaneStyle::Delayed, '~', "delayed"),
+    (LaneStyle::CutOff, '/', "cut off"),
+    (LaneStyle::Waiting, 'w', "waiting for a lock"),
+    (LaneStyle::Hung, '▓', "hung"),
+];
+
+pub const MARKS: [(Mark, &str); 13] = [
+    (Mark::Claim, "claim, with its token"),
+    (Mark::Renewal, "renewal"),
+    (Mark::Commit, "commit"),
+    (Mark::Blocked, "stale write blocked"),
+    (Mark::Refused, "the owner was refused"),
+    (Mark::Harm, "a guarantee broke"),
+    (Mark::OutcomeUnknown, "outcome unknown"),
+    (Mark::AlreadyDone, "already done"),
+    (Mark::Failure, "failed, or gave up"),
+    (Mark::Death, "died"),
+    (Mark::Delivery, "outside service acted"),
+    (Mark::Deduplicated, "it did not act"),
+    (Mark::Step, "any other step"),
+];
+
+pub fn sign(mark: Mark, theme: &Theme) -> Piece {
+    let style = match mark {
+        Mark::Harm => theme.harm().reversed(),
+        Mark::Blocked => theme.good().bold().reversed(),
+        Mark::Refused => theme.warning().bold().reversed(),
+        Mark::Claim => Style::new().bold().reversed(),
+        Mark::Commit | Mark::AlreadyDone | Mark::Deduplicated => theme.good().bold(),
+        Mark::Failure | Mark::Death | Mark::OutcomeUnknown => theme.warning().bold(),
+        Mark::Renewal | Mark::Delivery | Mark::Step => Style::new().bold(),
+    };
+    piece(mark.sign(), style)
+}
+
+/// What one column shows. Neighbours that are equal form a stretch.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cell<'a> {
+    pub lane_style: LaneStyle,
+    pub lease: Option<&'a Lease>,
+}
+
+impl Cell<'_> {
+    pub const EMPTY: Self = Self {
+        lane_style: LaneStyle::Absent,
+        lease: None,
+    };
+
+    fn joins(&self, other: &Self) -> bool {
+        let epoch = |cell: &Self| cell.lease.map(|lease| (&lease.job_id, lease.epoch));
+        self.lane_style == other.lane_style && epoch(self) == epoch(other)
+    }
+}
+
+pub struct Strip<'a> {
+    theme: &'a Theme,
+    axis: Axis,
+    area: Rect,
+    spread: &'a Spread,
+    cells: Vec<Cell<'a>>,
+    /// The moment and the time that each cell shows.
+    instants: Vec<(Moment, Millis)>,
+    /// The columns that a mark or a word has taken.
+    taken: Vec<bool>,
+    /// In a job's lane a valid lease is a solid block.
+    solid: bool,
+}
+
+impl<'a> Strip<'a> {
+    /// `cell` says what holds at a moment and a time. Past the present, only leases are drawn, as promises.
+    pub fn paint(
+        canvas: &mut Canvas,
+        scene: &Scene<'a>,
+        spread: &'a Spread,
+        area: Rect,
+        solid: bool,
+        cell: impl Fn(Moment, Millis) -> (Cell<'a>, Option<Millis>),
+    ) -> Self {
+        let Scene {
+            history,
+            theme,
+            axis,
+            moment,
+            now,
+            ..
+        } = *scene;
+        let mut strip = Self {
+            spread,
+            instants: Vec::new(),
+            theme,
+            axis,
+            area,
+            cells: Vec::new(),
+            taken: vec![false; axis.columns.into()],
+            solid,
+        };
+
+        for column in 0..axis.columns {
+            let from = axis.time(column);
+            let to = axis.time(column + 1);
+            // A mark that was pushed to the right takes what came of it along.
+            let t = (to - Millis::ONE).min(now);
+            let mut instant = match spread.next_after(column) {
+                Some(next) => (next.previous(), t.min(history.time(next))),
+                None => (moment, t),
+            };
+
+            // However soon an epoch ends, the column of its claim shows it.
+            let begins_epoch = |at: &Moment| {
+                let lease = |at| cell(at, history.time(at)).0.lease;
+                lease(*at).is_some() && lease(*at) != lease(at.previous())
+            };
+            if solid && let Some(claim) = spread.at(column).rfind(begins_epoch) {
+                instant = (claim, history.time(claim));
+            }
+            strip.instants.push(instant);
+
+            let (mut cell, expires) = cell(instant.0, instant.1);
+            if from > now && column > spread.reached(moment) {
+                let is_promised = cell.lane_style != LaneStyle::Absent
+                    && expires.is_some_and(|expires| from <= expires);
+                cell = if is_promised {
+                    Cell {
+                        lane_style: LaneStyle::Promised,
+                        ..cell
+                    }
+                } else {
+                    Cell::EMPTY
+                };
+            }
+
+            let ends_here = !solid
+                && cell.lane_style != LaneStyle::Absent
+                && expires.is_some_and(|expires| from <= expires && expires < to);
+            let is_first = strip.cells.last().is_none_or(|last| !last.joins(&cell));
+            let glyph = match cell.lane_style {
+                _ if ends_here => '┥',
+                LaneStyle::Working if solid && is_first => '▏',
+                LaneStyle::Working if solid => ' ',
+                LaneStyle::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
+                lane_style => GLYPHS
+                    .iter()
+                    .find(|(known, ..)| *known == lane_style)
+                    .map_or(' ', |(_, glyph, _)| *glyph),
+            };
+
+            let place = first_columns(skip(area, column), 1);
+            canvas.fill(place, glyph, strip.style(&cell));
+            strip.taken[usize::from(column)] = ends_here;
+            strip.cells.push(cell);
+        }
+        strip
+    }
+
+    fn style(&self, cell: &Cell) -> Style {
+        match (cell.lane_style, cell.lease) {
+            (LaneStyle::Absent, _) => Style::new(),
+            (LaneStyle::Idle, _) => self.theme.quiet(),
+            (LaneStyle::Working, lease) if self.solid => lease
+                .map_or(Style::new(), |lease| self.theme.epoch(lease))
+                .reversed(),
+            (_, Some(lease)) => self.theme.epoch(lease),
+            (_, None) => self.theme.warning(),
+        }
+    }
+
+    /// Draws the marks and returns the column of each. Where they crowd, those of higher priority go first.
+    pub fn marks<'m>(
+        &mut self,
+        canvas: &mut Canvas,
+        marks: &'m [Track<Mark>],
+        moment: Moment,
+        sign: impl Fn(&Entry<Mark>) -> Piece,
+    ) -> Vec<Placed<'m>> {
+        let mut used = vec![false; self.axis.columns.into()];
+        let mut placed = Vec::new();
+        for (column, entry) in in_view(marks, moment, self.axis) {
+            let column = self.spread.place(entry.at).unwrap_or(column);
+            let (text, style) = sign(entry);
+            let span = |start: u16| usize::from(start)..usize::from(start) + text.width();
+            let is_free = |start: u16| {
+                used.get(span(start))
+                    .is_some_and(|columns| !columns.contains(&true))
+            };
+
+            if !is_free(column) {
+                continue;
+            }
+
+            used[span(column)].fill(true);
+            self.taken[span(column)].fill(true);
+            canvas.put(skip(self.area, column), &text, style);
+            placed.push((column, entry));
+        }
+        placed
+    }
+
+    /// Writes `text` from `start` if no mark is there and every cell is one that `may_cover` allows.
+    fn write(
+        &mut self,
+        canvas: &mut Canvas,
+        start: usize,
+        (text, style): &Piece,
+        may_cover: impl Fn(LaneStyle) -> bool,
+    ) -> bool {
+        let span = start..start + text::printable(text).width();
+        let fits = self
+            .taken
+            .get(span.clone())
+            .is_some_and(|taken| !taken.contains(&true))
+            && self.cells[span.clone()]
+                .iter()
+                .all(|cell| may_cover(cell.lane_style));
+
+        if fits {
+            self.taken[span].fill(true);
+            canvas.put(skip(self.area, start as u16), text, *style);
+        }
+        fits
+    }
+
+    /// Words for the mark at `column`: after it if the lane is quiet there, or else before it.
+    pub fn annotate(&mut self, canvas: &mut Canvas, column: u16, texts: &[String], style: Style) {
+        let after = (usize::from(column)..self.taken.len())
+            .find(|column| !self.taken[*column])
+            .unwrap_or(usize::MAX / 2);
+        let is_quiet = |lane_style| matches!(lane_style, LaneStyle::Absent | LaneStyle::Idle);
+        let is_not_working = |lane_style| lane_style != LaneStyle::Working;
+
+        for text in texts {
+            let words = piece(format!(" {text} "), style);
+            if self.write(canvas, after, &words, is_quiet) {
+                return;
+            }
+            if let Some(before) = usize::from(column).checked_sub(words.0.width())
+                && self.write(canvas, before, &words, is_not_working)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Words after everything else in the lane.
+    pub fn append(&mut self, canvas: &mut Canvas, texts: &[String], style: Style) {
+        let is_used = |column: &usize| {
+            self.taken[*column] || self.cells[*column].lane_style != LaneStyle::Absent
+        };
+        let start = (0..self.cells.len())
+            .rfind(is_used)
+            .map_or(0, |last| last + 1);
+
+        for text in texts {
+            if self.write(canvas, start, &piece(format!(" {text}"), style), |_| true) {
+                return;
+            }
+        }
+    }
+
+    /// Writes on each stretch the longest of its `labels` that fits.
+    pub fn label(
+        &mut self,
+        canvas: &mut Canvas,
+        labels: impl Fn(Moment, Millis, LaneStyle) -> Vec<String>,
+    ) {
+        let cells = self.cells.clone();
+        let mut start = 0;
+        for stretch in cells.chunk_by(Cell::joins) {
+            let end = start + stretch.len();
+            if stretch.len() > 1 {
+                let (moment, t) = self.instants[start];
+                self.label_stretch(
+                    canvas,
+                    start..end,
+                    &labels(moment, t, stretch[0].lane_style),
+                );
+            }
+            start = end;
+        }
+    }
+
+    fn label_stretch(&mut self, canvas: &mut Canvas, columns: Range<usize>, labels: &[String]) {
+        let cell = self.cells[columns.start];
+        let is_block = self.solid && cell.lane_style == LaneStyle::Working;
+        let margin = usize::from(!is_block);
+        let padding = " ".repeat(margin);
+
+        for label in labels {
+            let words = piece(format!("{padding}{label}{padding}"), self.style(&cell));
+
+            // The same offset in every frame, so that words do not crawl as a stretch grows.
+            let first = columns.start + 1 + margin;
+            let end = (columns.end + 1).saturating_sub(words.0.width() + margin);
+            for start in first..end {
+                if self.write(canvas, start, &words, |_| true) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// A mark and its column.
+type Placed<'m> = (u16, &'m Entry<Mark>);
+
+/// The marks on the axis, highest priority first, and no more than four of a priority in a column.
+pub fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>> {
+    let mut found = Vec::new();
+    for track in marks.iter().rev() {
+        let mut rest = track.between(moment, axis.start, axis.end());
+        while let Some(column) = rest.first().and_then(|entry| axis.column(entry.t)) {
+            let count = rest.partition_point(|entry| entry.t < axis.time(column + 1));
+            let (here, later) = rest.split_at(count);
+            found.extend(here.iter().take(4).map(|entry| (column, entry)));
+            rest = later;
+        }
+    }
+    found
+}

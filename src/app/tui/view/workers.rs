@@ -1,0 +1,175 @@
+//! The upper half: what each worker believes.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::canvas::{Canvas, Piece, piece};
+use super::scene::Scene;
+use super::strip::{self, Cell, Strip};
+use crate::app::tui::selection::Panel;
+use crate::format::trace::{Condition, EventKind, narrate};
+use crate::model::{Guarantee, Op, Token};
+use crate::render::history::{Entry, Lane, LaneStyle, Mark, Spread};
+
+pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane, spread: &Spread) {
+    let Scene {
+        moment,
+        selection,
+        theme,
+        ..
+    } = *scene;
+
+    let is_subject = scene.at_caption && selection.subject.as_ref() == Some(&lane.name);
+    let style = if is_subject {
+        Style::new().bold().reversed()
+    } else {
+        Style::new().bold()
+    };
+    let name = if lane.name.is_heartbeat() {
+        " heartbeat".into()
+    } else {
+        lane.title()
+    };
+    let selected = (lane.name == selection.worker).then_some(Panel::Workers);
+    let area = scene.margin(
+        canvas,
+        area,
+        selected,
+        piece(name, style),
+        status(scene, lane),
+    );
+
+    let phase_at = |moment, t| lane.phases.as_of(moment, t).map(|entry| &entry.value);
+    let cell_at = |moment, t| {
+        let Some(phase) = phase_at(moment, t) else {
+            return (Cell::EMPTY, None);
+        };
+        let cell = Cell {
+            lane_style: phase.lane_style(t),
+            lease: phase.lease.as_deref(),
+        };
+        (cell, phase.expires())
+    };
+    let mut strip = Strip::paint(canvas, scene, spread, area, false, cell_at);
+
+    let marks = strip.marks(canvas, &lane.marks, moment, |entry| sign(scene, entry));
+    let steps = marks.iter().filter(|(_, entry)| entry.value == Mark::Step);
+    let last_step = steps.map(|(column, _)| *column).max();
+
+    for (column, entry) in marks.into_iter().rev() {
+        let (_, style) = strip::sign(entry.value, theme);
+        strip.annotate(canvas, column, &words(scene, entry), style.not_reversed());
+    }
+
+    if let Some(column) = last_step {
+        strip.annotate(canvas, column, &last_step_words(scene, lane), Style::new());
+    }
+
+    strip.label(canvas, |moment, t, lane_style| {
+        let phase = phase_at(moment, t);
+        phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
+    });
+}
+
+/// A claim shows its token, in its epoch's colour.
+pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
+    match scene.history.event(entry.at).map(|event| &event.kind) {
+        Some(EventKind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
+            let token = lease
+                .token
+                .as_ref()
+                .and_then(Token::number)
+                .filter(|token| (0..1000).contains(token));
+            piece(
+                token.map_or_else(|| "+".into(), |token| token.to_string()),
+                scene.theme.epoch(lease).bold().reversed(),
+            )
+        }
+        _ => strip::sign(entry.value, scene.theme),
+    }
+}
+
+/// What a producer or a task did last, longest first. Words for every step would bury its lane.
+fn last_step_words(scene: &Scene, lane: &Lane) -> Vec<String> {
+    let last = lane.steps.latest(scene.moment);
+    let event = last.and_then(|entry| scene.history.event(entry.at));
+
+    match event.map(|event| &event.kind) {
+        Some(EventKind::Step(step)) if step.op == Op::Enqueue || step.op.is_task() => {
+            let name = if step.of > 1 {
+                step.step.to_string()
+            } else {
+                step.name()
+            };
+            vec![format!("{name} → {}", step.result), name]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// What to write beside a mark, longest first.
+fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
+    let broken = || {
+        scene
+            .history
+            .violations
+            .until(entry.at)
+            .iter()
+            .rev()
+            .take_while(|found| found.at == entry.at)
+            .last()
+    };
+
+    let kind = scene.history.event(entry.at).map(|event| &event.kind);
+    let words: &[&str] = match (entry.value, kind) {
+        (Mark::Blocked, Some(EventKind::StaleWriteBlocked(blocked))) => {
+            let why = narrate::why_blocked(blocked);
+            return vec![format!("blocked: {why}"), why, "blocked".into()];
+        }
+        (Mark::Refused, _) => &[
+            "refused, though its lease is valid",
+            "owner refused",
+            "refused",
+        ],
+        (Mark::Harm, _) => match broken().map(|found| found.value.guarantee) {
+            Some(Guarantee::NoStaleWrite) => &["STALE WRITE GOT THROUGH", "STALE WRITE"],
+            Some(Guarantee::SingleEffect) => &["PAID AGAIN"],
+            Some(Guarantee::ExclusiveLease) => &["TOOK A LIVE LEASE", "STOLEN"],
+            Some(Guarantee::RisingToken) => &["TOKEN DID NOT RISE", "OLD TOKEN"],
+            Some(Guarantee::StaysEnded) => &["CHANGED AN ENDED JOB", "REOPENED"],
+            Some(Guarantee::Rule(name)) => {
+                return vec![format!("BROKE {name}"), "BROKE A RULE".into()];
+            }
+            _ => &["ACTED AGAIN"],
+        },
+        (Mark::OutcomeUnknown, _) => &["reply lost"],
+        (Mark::AlreadyDone, _) => &["already done"],
+        _ => &[],
+    };
+    words.iter().map(|word| (*word).into()).collect()
+}
+
+fn status(scene: &Scene, lane: &Lane) -> Piece {
+    let theme = scene.theme;
+    let Some(phase) = lane.phase(scene.moment) else {
+        return piece("", Style::new());
+    };
+
+    let word = match phase.lane_style(scene.now) {
+        LaneStyle::Absent if phase.condition == Condition::Dead => "dead",
+        LaneStyle::Absent if phase.runs.is_some() => return piece("done", theme.quiet()),
+        LaneStyle::Absent => return piece("left", theme.quiet()),
+        LaneStyle::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
+        LaneStyle::Idle if phase.runs == Some(Op::Reap) => "",
+        LaneStyle::Idle if phase.runs.is_some() => return piece("running", Style::new()),
+        LaneStyle::Idle | LaneStyle::Promised => return piece("idle", theme.quiet()),
+        LaneStyle::Working => return piece("working", Style::new()),
+        LaneStyle::Overrun => "stale",
+        LaneStyle::Paused | LaneStyle::PausedOverrun => "paused",
+        LaneStyle::Delayed => "delayed",
+        LaneStyle::CutOff => "cut off",
+        LaneStyle::Waiting => "waiting",
+        LaneStyle::Hung => "hung",
+    };
+    piece(word, theme.warning())
+}

@@ -1,0 +1,119 @@
+//! The run's clock and its events, judged as they are written.
+
+use super::checker::Checker;
+use crate::format::trace::narrate::{self, Tone};
+use crate::format::trace::{Event, EventKind};
+use crate::model::{Guarantee, Millis};
+
+#[derive(Debug, Clone, Default)]
+pub struct Journal {
+    pub now: Millis,
+    checker: Checker,
+    unread: Vec<Event>,
+    /// How many events of the story there have been.
+    story_length: u64,
+    /// The loudest event since the last caption, for when captions must be made from events.
+    headline: Option<(Tone, Event)>,
+    counts: Counts,
+}
+
+#[derive(Debug, Clone, Copy, Default, serde::Serialize)]
+pub struct Counts {
+    pub stale_writes_blocked: u64,
+    pub effects: u64,
+    pub barriers_missed: u64,
+    pub faults_unfired: u64,
+}
+
+impl Journal {
+    pub fn new(judged: &[Guarantee]) -> Self {
+        Self {
+            checker: Checker::new(judged),
+            ..Self::default()
+        }
+    }
+    pub fn checker(&self) -> &Checker {
+        &self.checker
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    pub fn story_length(&self) -> u64 {
+        self.story_length
+    }
+
+    /// The events since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.unread)
+    }
+
+    pub fn take_headline(&mut self) -> Option<Event> {
+        self.headline.take().map(|(_, event)| event)
+    }
+
+    pub fn emit(&mut self, kind: EventKind) {
+        self.emit_at(self.now, kind);
+    }
+
+    pub fn emit_at(&mut self, t: Millis, kind: EventKind) {
+        for verdict in self.record(t, kind) {
+            self.record(t, verdict);
+        }
+    }
+
+    /// Events that happened as one, such as the changes of a commit. Their verdicts follow them all.
+    pub fn emit_together(&mut self, kinds: Vec<EventKind>) {
+        let mut verdicts = Vec::new();
+        for kind in kinds {
+            verdicts.extend(self.record(self.now, kind));
+        }
+
+        for verdict in verdicts {
+            self.emit(verdict);
+        }
+    }
+
+    /// Returns the events that report what this one broke.
+    fn record(&mut self, t: Millis, kind: EventKind) -> Vec<EventKind> {
+        let event = Event { t, kind };
+        self.count(&event.kind);
+
+        if event.kind.is_story() {
+            self.story_length += 1;
+            self.consider_headline(&event);
+        }
+
+        let violations = self.checker.observe(&event);
+        self.unread.push(event);
+        violations.into_iter().map(EventKind::from).collect()
+    }
+
+    fn count(&mut self, kind: &EventKind) {
+        match kind {
+            kind if kind.is_stale_write_blocked() => self.counts.stale_writes_blocked += 1,
+            EventKind::EffectCommitted(_) => self.counts.effects += 1,
+            EventKind::EffectRemoved(_) => self.counts.effects -= 1,
+            EventKind::BarrierMissed { .. } => self.counts.barriers_missed += 1,
+            EventKind::FaultUnfired { .. } => self.counts.faults_unfired += 1,
+            _ => {}
+        }
+    }
+
+    fn consider_headline(&mut self, event: &Event) {
+        let tone = match event.kind {
+            // An expiry is only the prelude to whatever comes of it.
+            EventKind::LeaseExpired { .. } => Some(Tone::Plain),
+            _ => narrate::tone(&event.kind),
+        };
+        let to_beat = self
+            .headline
+            .as_ref()
+            .map_or(Tone::Plain, |(loudest, _)| *loudest);
+
+        if let Some(tone) = tone.filter(|tone| *tone >= to_beat) {
+            self.headline = Some((tone, event.clone()));
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Whoever holds a connection, and what has been done to them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use lean_string::LeanString;
+
+use crate::engine::queue::{HeldEpoch, Order};
+use crate::engine::worker::{Operation, Phase, Worker};
+use crate::format::design::Design;
+use crate::format::scenario::{Enqueue, Point, Spawn};
+use crate::format::trace::{Condition, ExitReason};
+use crate::model::{ActorName, BuiltinParams, Millis, Op, Scope};
+use crate::postgres::{QueueId, SessionKind};
+
+/// An actor's place in the order of spawning, which is also the order in which ties go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ActorId(pub usize);
+
+#[derive(Debug, Clone)]
+pub struct Actor {
+    pub name: ActorName,
+    pub role: Role,
+    pub life: Life,
+    pub faults: Faults,
+    pub params: BuiltinParams,
+    /// When it next wants to move.
+    pub wake: Millis,
+    /// It has looked and found nothing to do, and nothing has changed since.
+    pub quiet: bool,
+    /// Its transaction is gone, and it will learn so at its next step.
+    pub link_lost: bool,
+    /// It leaves once it is free to.
+    pub leaving: Option<ExitReason>,
+    /// The epochs that it holds, as the lab knows them.
+    pub held: Vec<HeldEpoch>,
+    /// What the trace last said of it; nothing until it has a lane.
+    pub shown: Option<Shown>,
+    /// The one operation that it came for, which a restart begins again.
+    pub purpose: Option<Arc<QueuedOperation>>,
+}
+
+#[derive(Debug, Clone)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost the search an allocation for each copy of a worker"
+)]
+pub enum Role {
+    Worker {
+        machine: Worker,
+        spawn: Spawn,
+        work: Millis,
+    },
+    Helper {
+        duty: Duty,
+        queued: VecDeque<QueuedOperation>,
+    },
+}
+
+/// The intervals are zero where the helper moves only when it is told to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Duty {
+    Heartbeat {
+        worker: ActorId,
+        every: Millis,
+        /// Whether it also renews leases of its own accord, or only sends `beat`.
+        renews: bool,
+    },
+    /// A named producer's, or a task's.
+    Once(Op),
+    Reaper {
+        every: Millis,
+    },
+    Producer,
+    Operator,
+}
+
+#[derive(Debug, Clone, Hash)]
+pub struct QueuedOperation {
+    pub operation: Operation,
+    /// For a producer.
+    pub order: Option<Order>,
+    /// For a heartbeat: the epoch to renew.
+    pub epoch: Option<HeldEpoch>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Life {
+    Alive,
+    Dead,
+    Left,
+}
+
+#[derive(Debug, Clone, Default, Hash)]
+pub struct Faults {
+    pub paused_at: Option<Millis>,
+    pub partitioned: bool,
+    pub delay: Millis,
+    pub drops_ack: bool,
+    pub fails: bool,
+    pub hung: bool,
+    pub skew: Millis,
+}
+
+/// What a lane says of its actor.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Shown {
+    pub condition: Condition,
+    pub at: Option<LeanString>,
+    pub blocked_by: Option<ActorName>,
+}
+
+impl QueuedOperation {
+    pub fn new(operation: Operation) -> Self {
+        Self {
+            operation,
+            order: None,
+            epoch: None,
+        }
+    }
+
+    pub fn begin(design: &Design, op: Op, scope: Scope) -> Self {
+        Self::new(Operation::new(op, design.shared_steps(op), scope, false))
+    }
+
+    /// The operation that enqueues the first of `jobs`.
+    pub fn enqueue(design: &Design, jobs: Enqueue) -> Self {
+        Self {
+            order: Some(Order { jobs, number: None }),
+            ..Self::begin(design, Op::Enqueue, Scope::default())
+        }
+    }
+}
+
+impl Actor {
+    pub fn new(name: ActorName, role: Role, params: BuiltinParams, wake: Millis) -> Self {
+        Self {
+            name,
+            role,
+            life: Life::Alive,
+            faults: Faults::default(),
+            params,
+            wake,
+            quiet: false,
+            link_lost: false,
+            leaving: None,
+            held: Vec::new(),
+            shown: None,
+            purpose: None,
+        }
+    }
+
+    /// The epoch whose job it is working on.
+    pub fn in_hand(&self) -> Option<&HeldEpoch> {
+        let id = QueueId::of(self.machine()?.held().front()?.job()?);
+        self.held.iter().find(|held| held.id == id)
+    }
+
+    /// The operation that a helper has in hand.
+    pub fn queued(&self) -> Option<&QueuedOperation> {
+        match &self.role {
+            Role::Worker { .. } => None,
+            Role::Helper { queued, .. } => queued.front(),
+        }
+    }
+
+    pub fn is_heartbeat(&self) -> bool {
+        matches!(self.duty(), Some(Duty::Heartbeat { .. }))
+    }
+
+    /// Whether it takes itself to be in a transaction.
+    pub fn in_transaction(&self) -> bool {
+        match self.machine() {
+            Some(machine) => machine.in_transaction(),
+            None => self.operation().is_some_and(Operation::in_transaction),
+        }
+    }
+
+    /// Ends a pause or a hang. Work that was frozen takes up where it stopped.
+    pub fn resume(&mut self, now: Millis) {
+        if let Some(since) = self.faults.paused_at.take()
+            && self.is_working()
+        {
+            self.wake += now - since;
+        }
+        self.faults.hung = false;
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.life == Life::Alive
+    }
+
+    pub fn machine(&self) -> Option<&Worker> {
+        match &self.role {
+            Role::Worker { machine, .. } => Some(machine),
+            Role::Helper { .. } => None,
+        }
+    }
+
+    pub fn duty(&self) -> Option<Duty> {
+        match &self.role {
+            Role::Worker { .. } => None,
+            Role::Helper { duty, .. } => Some(*duty),
+        }
+    }
+
+    pub fn session_kind(&self) -> SessionKind {
+        if matches!(
+            self.duty(),
+            Some(Duty::Producer | Duty::Operator | Duty::Once(Op::Enqueue))
+        ) {
+            SessionKind::Plain
+        } else {
+            SessionKind::Worker
+        }
+    }
+
+    /// The operation whose next step it stands before.
+    pub fn operation(&self) -> Option<&Operation> {
+        match &self.role {
+            Role::Worker { machine, .. } => machine.operation(),
+            Role::Helper { queued, .. } => queued.front().map(|next| &next.operation),
+        }
+    }
+
+    pub fn is_working(&self) -> bool {
+        matches!(self.machine().map(Worker::phase), Some(Phase::Working))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.machine()
+            .map_or_else(|| self.operation().is_none(), Worker::is_idle)
+    }
+
+    pub fn point(&self) -> Option<Point> {
+        match self.machine().map(Worker::phase) {
+            Some(Phase::Working) => Some(Point::Work),
+            Some(Phase::Sending) => Some(Point::Send),
+            _ => self.operation().map(|operation| {
+                Point::Step(
+                    operation.op,
+                    (operation.step_count() > 1).then(|| operation.step().label.clone()),
+                )
+            }),
+        }
+    }
+
+    /// For a point inside a step, whether that is its step.
+    pub fn stands_at(&self, point: &Point, design: &Design) -> bool {
+        let (Point::Step(op, label) | Point::Inside(op, label, _), Some(operation)) =
+            (point, self.operation())
+        else {
+            return self.is_alive() && self.point().as_ref() == Some(point);
+        };
+        let same_op = operation.op == *op || (operation.op.is_claim() && op.is_claim());
+        // Under a design that lacks the label, the nearest thing is the moment before the commit.
+        let find = |label: &str| {
+            design
+                .find_step(operation.op, label)
+                .or_else(|| design.find_step(operation.op, "commit"))
+        };
+        self.is_alive()
+            && same_op
+            && label.as_deref().map_or(Some(0), find) == Some(operation.index())
+    }
+}

@@ -1,0 +1,422 @@
+//! What an actor makes of a reply, and the moves that need no statement.
+
+use lean_string::LeanString;
+
+use super::actor::{ActorId, Duty, QueuedOperation, Role};
+use super::actors::Actors;
+use super::once;
+use crate::check::journal::Journal;
+use crate::engine::queue::{HeldEpoch, Queue};
+use crate::engine::worker::{Ending, Outcome, Progress};
+use crate::format::scenario::{Enqueue, Scenario, TaskRun};
+use crate::format::trace::{EventKind, ExitReason, Lease};
+use crate::model::{ActorName, Millis, Op, Scope, Token};
+use crate::postgres::{QueueId, Reply};
+
+/// The actors, with what they need in order to act.
+pub struct Client<'a> {
+    pub scenario: &'a Scenario,
+    pub actors: &'a mut Actors,
+    pub queue: &'a mut Queue,
+    pub journal: &'a mut Journal,
+}
+
+impl Client<'_> {
+    /// `own` is the epoch that the step was sent for, if the caller knows it.
+    pub fn deliver(&mut self, id: ActorId, reply: &Reply, own: Option<&HeldEpoch>) {
+        let actor = &mut self.actors[id];
+        let Some(op) = actor.operation().map(|operation| operation.op) else {
+            return;
+        };
+        actor.wake = self.journal.now;
+        actor.quiet = false;
+
+        match &mut actor.role {
+            Role::Worker { machine, .. } => {
+                let outcome = machine.take(&self.scenario.design, reply);
+                self.act_on(id, op, outcome);
+            }
+            Role::Helper { queued, .. } => match queued[0].operation.take(reply) {
+                Progress::Continues => {}
+                Progress::Repeats(why) => self.report_retry(id, op, why),
+                ended => self.end_queued(id, ended, reply, own),
+            },
+        }
+    }
+
+    fn act_on(&mut self, worker: ActorId, op: Op, outcome: Outcome) {
+        if op.is_claim() && outcome != Outcome::Stepped {
+            self.forget_unclaimed(worker);
+        }
+
+        match outcome {
+            Outcome::Stepped => {}
+            Outcome::Retrying(why) => self.report_retry(worker, op, why),
+            Outcome::Started => {
+                if let Some(heartbeat) = self.actors.heartbeat_of(worker) {
+                    self.schedule_pass(heartbeat);
+                }
+            }
+            Outcome::NothingToClaim => self.rest(worker),
+            Outcome::Claimed => {
+                self.start_work(worker);
+                // Beats keep their own time, or a worker that claims often would never send one.
+                if let Some(heartbeat) = self.actors.heartbeat_of(worker)
+                    && !self.scenario.design.has(Op::Beat)
+                {
+                    self.schedule_pass(heartbeat);
+                }
+            }
+            Outcome::Ended(scope, ending) => self.end_epoch(worker, &scope, ending),
+        }
+    }
+
+    fn report_retry(&mut self, actor: ActorId, op: Op, why: &str) {
+        let worker = self.actors.name(actor);
+        self.journal.emit(EventKind::Retry {
+            worker,
+            op,
+            why: why.into(),
+        });
+    }
+
+    pub fn conclude_write(
+        &mut self,
+        actor: ActorId,
+        held: &HeldEpoch,
+        ending: Ending,
+    ) -> ExitReason {
+        self.queue
+            .conclude_write(self.journal, self.actors.name(actor), held, ending)
+    }
+
+    /// Epochs that began in the database, but that the worker never got to know of.
+    fn forget_unclaimed(&mut self, worker: ActorId) {
+        let actor = &mut self.actors[worker];
+        let scopes = actor
+            .machine()
+            .into_iter()
+            .flat_map(|machine| machine.held());
+        let known: Vec<QueueId> = scopes.filter_map(Scope::job).map(QueueId::of).collect();
+        let lost: Vec<HeldEpoch> = actor
+            .held
+            .extract_if(.., |held| !known.contains(&held.id))
+            .collect();
+
+        for held in lost {
+            self.conclude_write(
+                worker,
+                &held,
+                Ending::Abandoned("it never learned of the claim"),
+            );
+        }
+    }
+
+    /// An idle worker looks again when a lease or a delay ends, when anything changes, and once a lease anyway.
+    fn rest(&mut self, worker: ActorId) {
+        let now = self.journal.now;
+        let mut wake = now + self.scenario.lease();
+        if let Some(deadline) = self.queue.jobs.next_deadline(now) {
+            wake = wake.min(deadline.next_tick(self.actors.tick));
+        }
+
+        self.actors[worker].wake = wake;
+        self.actors[worker].quiet = true;
+    }
+
+    /// Something changed, so everyone who is idle looks again at the next tick.
+    pub fn wake_idle(&mut self) {
+        let soon = self.journal.now.next_tick(self.actors.tick);
+        let is_draining = self.queue.drain.is_some();
+
+        for actor in self.actors.iter_mut() {
+            let is_reaper = matches!(actor.duty(), Some(Duty::Reaper { .. }));
+            let polls = actor.machine().is_some() || (is_draining && is_reaper);
+            if std::mem::take(&mut actor.quiet) && polls {
+                actor.wake = actor.wake.min(soon);
+            }
+        }
+    }
+
+    fn start_work(&mut self, id: ActorId) {
+        let now = self.journal.now;
+        let actor = &mut self.actors[id];
+
+        if let Some(held) = actor.in_hand() {
+            let Lease {
+                worker,
+                job_id,
+                token,
+                ..
+            } = held.lease.clone();
+            self.journal.emit(EventKind::ExecutionStarted {
+                worker,
+                job_id,
+                token,
+            });
+        }
+
+        if let Role::Worker { work, .. } = actor.role {
+            actor.wake = now + work;
+            actor.faults.paused_at = actor.faults.paused_at.and(Some(now));
+        }
+    }
+
+    /// Whether the job in hand kills whoever works on it.
+    pub fn holds_poison(&self, worker: ActorId) -> bool {
+        let job = self.actors[worker]
+            .in_hand()
+            .and_then(|held| self.queue.jobs.get(&held.id));
+        job.is_some_and(|job| job.poison)
+    }
+
+    /// The work is over. It has failed if the worker or its job was told to.
+    pub fn end_work(&mut self, worker: ActorId) {
+        let actor = &mut self.actors[worker];
+        let mut fails = std::mem::take(&mut actor.faults.fails);
+
+        if let Some(job) = actor
+            .in_hand()
+            .and_then(|held| self.queue.jobs.get_mut(&held.id))
+        {
+            fails |= job.fails > 0;
+            job.fails = job.fails.saturating_sub(1);
+        }
+
+        self.finish_work(worker, fails);
+    }
+
+    pub fn finish_work(&mut self, worker: ActorId, fails: bool) {
+        let actor = &mut self.actors[worker];
+        actor.wake = self.journal.now;
+        let Role::Worker { machine, .. } = &mut actor.role else {
+            return;
+        };
+
+        if fails {
+            let outcome = machine.fail(&self.scenario.design);
+            self.act_on(worker, Op::Fail, outcome);
+        } else {
+            machine.succeed(&self.scenario.design);
+        }
+    }
+
+    pub fn call_outside(&mut self, id: ActorId) {
+        if let Some(checks) = self.scenario.settings.outside
+            && let Some(held) = self.actors[id].in_hand()
+            && let Some(job) = self.queue.jobs.get_mut(&held.id)
+        {
+            let Lease {
+                job_id,
+                worker,
+                epoch,
+                token,
+                ..
+            } = held.lease.clone();
+            let accepted = job.call_outside(checks, token.as_ref().and_then(Token::number));
+            self.journal.emit(EventKind::Delivered {
+                job_id,
+                worker,
+                epoch,
+                accepted,
+            });
+        }
+
+        self.finish_work(id, false);
+    }
+
+    fn end_epoch(&mut self, worker: ActorId, scope: &Scope, ending: Ending) {
+        let id = scope.job().map(QueueId::of);
+        let ended = self.actors[worker]
+            .held
+            .extract_if(.., |held| Some(&held.id) == id.as_ref())
+            .next();
+        let reason = match ended {
+            Some(held) => self.conclude_write(worker, &held, ending),
+            None => ExitReason::Abandoned,
+        };
+
+        let next_tick = self.journal.now.next_tick(self.actors.tick);
+        let actor = &mut self.actors[worker];
+        // A transaction that was lost belonged to this epoch.
+        actor.link_lost = false;
+
+        if matches!(&actor.role, Role::Worker { spawn, .. } if spawn.once) {
+            actor.leaving = Some(reason);
+        } else if actor.is_working() {
+            self.start_work(worker);
+        } else if reason != ExitReason::Success {
+            actor.wake = next_tick;
+        }
+    }
+
+    /// Says why not, if it cannot be done.
+    pub fn submit(&mut self, producer: &ActorName, key: Option<LeanString>) -> Result<(), String> {
+        let operation = once::submission(self.scenario, key)?;
+        once::bring_in(
+            self.actors,
+            self.scenario,
+            self.journal,
+            producer,
+            operation,
+        )
+        .map(drop)
+    }
+
+    /// Says why not, if it cannot be done.
+    pub fn begin_task(&mut self, run: &TaskRun) -> Result<(), String> {
+        let operation = once::task_run(self.scenario, &self.queue.jobs, run)?;
+        once::bring_in(
+            self.actors,
+            self.scenario,
+            self.journal,
+            &run.actor,
+            operation,
+        )
+        .map(drop)
+    }
+
+    /// An idle reaper or heartbeat sets out.
+    pub fn begin_pass(&mut self, helper: ActorId, is_commanded: bool) {
+        let design = &self.scenario.design;
+        let holder = &self.actors[self.actors.holder(helper)];
+        let renews = is_commanded
+            || matches!(
+                self.actors[helper].duty(),
+                Some(Duty::Heartbeat { renews: true, .. })
+            );
+
+        let beat = |life: &Scope| QueuedOperation::begin(design, Op::Beat, life.clone());
+        let renewal = |scope: &Scope| {
+            let id = QueueId::of(scope.job()?);
+            let epoch = holder
+                .held
+                .iter()
+                .find(|held| held.renewable && held.id == id)?;
+            Some(QueuedOperation {
+                epoch: Some(epoch.clone()),
+                ..QueuedOperation::begin(design, Op::Renew, scope.clone())
+            })
+        };
+        let pass = match holder.machine() {
+            Some(machine) => {
+                let beats = machine.life().filter(|_| design.has(Op::Beat)).map(beat);
+                let held = machine
+                    .held()
+                    .iter()
+                    .filter(|_| renews && design.has(Op::Renew));
+                beats.into_iter().chain(held.filter_map(renewal)).collect()
+            }
+            None => [QueuedOperation::begin(design, Op::Reap, Scope::default())].into(),
+        };
+
+        let actor = &mut self.actors[helper];
+        actor.wake = self.journal.now;
+        actor.quiet = false;
+        if let Role::Helper { queued, .. } = &mut actor.role {
+            *queued = pass;
+        }
+    }
+
+    fn end_queued(
+        &mut self,
+        helper: ActorId,
+        ended: Progress,
+        reply: &Reply,
+        own: Option<&HeldEpoch>,
+    ) {
+        let order = self.actors[helper]
+            .queued()
+            .and_then(|queued| queued.order.clone());
+        let rest = order.map(|order| order.jobs).filter(|jobs| jobs.count > 1);
+        let rest = rest.map(|jobs| {
+            let count = jobs.count - 1;
+            QueuedOperation::enqueue(&self.scenario.design, Enqueue { count, ..jobs })
+        });
+
+        let Role::Helper { duty, queued } = &mut self.actors[helper].role else {
+            return;
+        };
+        let Some(QueuedOperation { operation, .. }) = queued.pop_front() else {
+            return;
+        };
+        if let Some(rest) = rest {
+            queued.push_front(rest);
+        }
+
+        match (*duty, own) {
+            (Duty::Heartbeat { worker, .. }, Some(own)) => {
+                self.end_renewal(helper, worker, own, ended, reply)
+            }
+            (Duty::Once(_), _) => self.actors[helper].leaving = Some(ExitReason::Success),
+            _ => {}
+        }
+
+        if self.actors[helper].is_idle() {
+            self.schedule_pass(helper);
+            self.actors[helper].quiet = !operation.has_touched_rows() || self.queue.drain.is_some();
+        }
+    }
+
+    fn end_renewal(
+        &mut self,
+        heartbeat: ActorId,
+        worker: ActorId,
+        own: &HeldEpoch,
+        ended: Progress,
+        reply: &Reply,
+    ) {
+        match ended {
+            Progress::Done(scopes) => {
+                for scope in &scopes {
+                    self.renewed(heartbeat, worker, own, scope);
+                }
+            }
+            Progress::Refused => {
+                self.conclude_write(heartbeat, own, Ending::stopped_by(Op::Renew, reply));
+                for held in &mut self.actors[worker].held {
+                    held.renewable &= held.id != own.id;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn renewed(&mut self, heartbeat: ActorId, worker: ActorId, own: &HeldEpoch, scope: &Scope) {
+        let Some(lease) = self.queue.renew(own, scope) else {
+            return;
+        };
+        let actor = &mut self.actors[worker];
+
+        // The worker may have moved on to a later epoch of the same job while this was under way.
+        let is_same = |held: &&mut HeldEpoch| held.id == own.id && held.lease.epoch == lease.epoch;
+        if let Some(held) = actor.held.iter_mut().find(is_same) {
+            held.lease = lease.clone();
+            held.assumed_until = self.journal.now + actor.params.lease;
+            if let Role::Worker { machine, .. } = &mut actor.role {
+                machine.renewed(&self.scenario.design, scope);
+            }
+        }
+
+        let lease = Lease {
+            worker: self.actors.name(heartbeat),
+            ..lease
+        };
+        self.journal.emit(EventKind::LeaseRenewed(lease.into()));
+    }
+
+    pub fn schedule_pass(&mut self, helper: ActorId) {
+        let actor = &mut self.actors[helper];
+
+        if let Some(Duty::Heartbeat { every, .. } | Duty::Reaper { every }) = actor.duty()
+            && actor.is_idle()
+        {
+            let interval = if every > Millis::ZERO {
+                every
+            } else {
+                self.scenario.lease()
+            };
+            actor.wake = self.journal.now + interval;
+        }
+    }
+}

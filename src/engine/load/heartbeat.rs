@@ -1,0 +1,35 @@
+//! A free-running worker's `beat`, sent on a connection of its own.
+
+use super::shared::SharedState;
+use crate::model::value::Timestamp;
+use crate::model::{ActorName, BuiltinParams, Millis, Op};
+use crate::util::error::Result;
+
+const BEATS_PER_LEASE: i64 = 3;
+
+/// Returns only with an error.
+pub async fn run(shared: &SharedState, worker: usize, params: &BuiltinParams) -> Result<()> {
+    if !shared.design.has(Op::Beat) {
+        return std::future::pending().await;
+    }
+
+    let interval = (params.lease / BEATS_PER_LEASE).max(Millis::ONE);
+    let mut params = BuiltinParams {
+        worker: ActorName::nth(worker)[..].into(),
+        ..params.clone()
+    };
+    let mut conn = shared.connect(&params).await?;
+
+    loop {
+        tokio::time::sleep(interval.to_duration()).await;
+        if conn.is_closed() {
+            conn = shared.connect(&params).await?;
+        }
+
+        let life = shared.lives.borrow()[worker].clone();
+        if let Some(life) = life {
+            params.worker_now = Timestamp::now();
+            _ = shared.perform(&conn, Op::Beat, life, &params).await?;
+        }
+    }
+}

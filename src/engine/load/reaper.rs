@@ -1,0 +1,39 @@
+//! The free-running reaper, and its copies.
+
+use futures_util::future::try_join_all;
+
+use super::plan::LONGEST_LEASE;
+use super::shared::SharedState;
+use crate::model::value::Timestamp;
+use crate::model::{ActorName, BuiltinParams, Millis, Op, Scope};
+use crate::util::error::Result;
+
+pub fn interval(lease: Millis) -> Millis {
+    lease.clamp(Millis(500), LONGEST_LEASE)
+}
+
+/// Returns only with an error.
+pub async fn run(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
+    if !shared.design.has(Op::Reap) {
+        return std::future::pending().await;
+    }
+
+    let copies = (0..shared.design.copies(Op::Reap)).map(|copy| run_copy(shared, copy, params));
+    try_join_all(copies).await.map(drop)
+}
+
+async fn run_copy(shared: &SharedState, copy: u8, params: &BuiltinParams) -> Result<()> {
+    let mut params = BuiltinParams {
+        worker: ActorName::REAPER.copy(copy)[..].into(),
+        ..params.clone()
+    };
+    loop {
+        tokio::time::sleep(interval(params.lease).to_duration()).await;
+
+        params.worker_now = Timestamp::now();
+        let conn = shared.connect(&params).await?;
+        _ = shared
+            .perform(&conn, Op::Reap, Scope::default(), &params)
+            .await?;
+    }
+}

@@ -1,0 +1,88 @@
+//! Seeded chaos in lockstep: the same seed and commands give the same faults.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::engine::client::Actors;
+use crate::format::scenario::{ActorFault, Fault};
+use crate::format::trace::Condition;
+use crate::model::Millis;
+
+/// Each fault, and what undoes it. Pauses come up more often, since they make the race.
+const FAULTS: [(ActorFault, Option<ActorFault>); 7] = [
+    (ActorFault::Pause, Some(ActorFault::Resume)),
+    (ActorFault::Pause, Some(ActorFault::Resume)),
+    (ActorFault::Partition, Some(ActorFault::Heal)),
+    (ActorFault::Kill, Some(ActorFault::Restart)),
+    (ActorFault::Disconnect, None),
+    (ActorFault::DropAck, None),
+    (ActorFault::Fail, None),
+];
+
+#[derive(Debug, Clone)]
+pub struct Chaos {
+    random: ChaCha8Rng,
+    /// Absent while chaos is off.
+    next_fault: Option<Millis>,
+    cures: Vec<(Millis, Fault)>,
+}
+
+impl Chaos {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            random: ChaCha8Rng::seed_from_u64(seed),
+            next_fault: None,
+            cures: Vec::new(),
+        }
+    }
+
+    /// Switched off, it cures what it has done at once.
+    pub fn switch(&mut self, on: bool, now: Millis) {
+        self.next_fault = on.then_some(now);
+
+        if !on {
+            for (at, _) in &mut self.cures {
+                *at = now;
+            }
+        }
+    }
+
+    pub fn due(&self) -> Option<Millis> {
+        self.cures
+            .iter()
+            .map(|(at, _)| *at)
+            .chain(self.next_fault)
+            .min()
+    }
+
+    /// The cure or the fault that is due. There is no fault while nobody is working.
+    pub fn draw(&mut self, now: Millis, lease: Millis, actors: &Actors) -> Option<Fault> {
+        if let Some(place) = self.cures.iter().position(|(at, _)| *at <= now) {
+            return Some(self.cures.remove(place).1);
+        }
+
+        // About a third of the workers are in trouble at any time, however many there are.
+        let workers = actors.workers().count().max(1) as i64;
+        let interval = lease * self.random.random_range(200..400) / 100 / workers;
+        self.next_fault = Some(now + interval.max(Millis::ONE));
+
+        let is_healthy = |id| actors.condition(id, false) == Condition::Healthy;
+        let victims: Vec<_> = actors
+            .ids()
+            .filter(|id| actors[*id].is_working() && is_healthy(*id))
+            .collect();
+        if victims.is_empty() {
+            self.next_fault = Some(now.next_tick(actors.tick));
+            return None;
+        }
+
+        let victim = actors.name(victims[self.random.random_range(0..victims.len())]);
+        let (fault, cure) = FAULTS[self.random.random_range(0..FAULTS.len())];
+        let cured_at = now + lease * self.random.random_range(110..180) / 100;
+        if let Some(cure) = cure {
+            self.cures.push((cured_at, Fault::On(victim.clone(), cure)));
+        }
+
+        Some(Fault::On(victim, fault))
+    }
+}

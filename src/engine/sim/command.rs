@@ -1,0 +1,254 @@
+//! Starts a script line: does what is instant, and says what is left to take time.
+
+use std::sync::Arc;
+
+use super::running::{Goal, SoloGoal};
+use super::scheduler::{RunMode, Scheduler};
+use super::world::{Armed, Supply, World};
+use crate::engine::client::{Actor, Actors, QueuedOperation, Role};
+use crate::engine::worker::Operation;
+use crate::format::design::{self, Guard, Step};
+use crate::format::scenario::{self, Command, Line, Spawn};
+use crate::format::source::Source;
+use crate::format::trace::{EventKind, narrate};
+use crate::model::{ActorName, Millis, Op, Scope};
+use crate::postgres::{CRASH_REFUSAL, Host};
+use crate::util::error::{Error, Result};
+use crate::util::text;
+
+/// Whether this server lets the command run at all.
+pub fn permitted(command: &Command, host: &Host) -> Result<()> {
+    if command.crashes_database() && !host.is_private() {
+        return Err(Error::input(CRASH_REFUSAL));
+    }
+
+    if let Command::Sql(sql) = command {
+        let confinement = host.confinement();
+        for step in statements(sql)? {
+            confinement.check(&step)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the actors and the point that a command names exist.
+pub fn makes_sense(command: &Command, world: &World) -> Result<()> {
+    let actors = &world.actors;
+    if let Some(stranger) = command
+        .targets()
+        .into_iter()
+        .find(|name| actors.find(name).is_none())
+    {
+        let known = actors.targets().map(|id| &actors[id].name[..]);
+        return Err(Error::input(text::unknown("worker", stranger, known)));
+    }
+
+    scenario::check_names(command, &world.scenario.design).map_err(Error::input)
+}
+
+fn statements(sql: &str) -> Result<Vec<Step>> {
+    design::statements(&Source::embedded("sql", sql))
+}
+
+pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal>> {
+    let world = &mut scheduler.world;
+    world.emit(EventKind::Command {
+        text: line.text.clone(),
+    });
+
+    let only_watches =
+        matches!(line.command, Command::Wait(..) | Command::Until(..)) || line.command.is_caption();
+    if !only_watches {
+        world.queue.drain = None;
+    }
+
+    let goal = goal(world, line);
+    if let Some(why) = apply(scheduler, line).await? {
+        scheduler.world.emit(EventKind::CommandIgnored {
+            text: line.text.clone(),
+            why,
+        });
+    }
+
+    scheduler.settle().await?;
+    scheduler.fire_armed().await?;
+    Ok(goal)
+}
+
+/// Returns why it could not be done, if it could not.
+async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>> {
+    let world = &mut scheduler.world;
+    let now = world.now();
+
+    match &line.command {
+        Command::Spawn(spawn) => return Ok(self::spawn(world, spawn)),
+        Command::Enqueue(order) => return scheduler.enqueue(order.clone()).await,
+        Command::Submit(producer, key) => {
+            return Ok(world.client().submit(producer, key.clone()).err());
+        }
+        Command::Do(run) => return Ok(world.client().begin_task(run).err()),
+        Command::Fault(fault) => return scheduler.inflict(fault).await,
+        Command::Supply(Millis::ZERO) => world.supply = None,
+        &Command::Supply(every) => {
+            world.supply = Some(Supply {
+                every,
+                next: now + every,
+            })
+        }
+        Command::Arm(fault, watched, point) => world.armed.push(Armed {
+            fault: fault.clone(),
+            watched: watched.clone(),
+            point: point.clone(),
+            text: line.text.clone(),
+        }),
+        Command::Chaos(on) => world.chaos.switch(*on, now),
+        Command::Recover => scheduler.recover().await?,
+        Command::Sql(sql) => run_sql(scheduler, sql).await?,
+        Command::Say(caption) if world.scenario.own_design || scheduler.mode == RunMode::Person => {
+            say(world, caption)
+        }
+        // Under another design the script's words may be false, so the events speak instead.
+        Command::Say(_) | Command::Narrate => say_headline(world),
+        Command::Step(..)
+        | Command::StepInto(_)
+        | Command::Advance(..)
+        | Command::Until(..)
+        | Command::Wait(..)
+        | Command::Expire
+        | Command::Jump(_) => {}
+    }
+    Ok(None)
+}
+
+fn goal(world: &mut World, line: &Line) -> Option<Goal> {
+    let now = world.now();
+
+    Some(match &line.command {
+        Command::Step(name, steps) => solo(world, name, SoloGoal::Steps(*steps), line)?,
+        Command::StepInto(name) => solo(world, name, SoloGoal::Into, line)?,
+        Command::Advance(name, Some(point)) => {
+            solo(world, name, SoloGoal::Point(point.clone()), line)?
+        }
+        Command::Advance(name, None) => solo(world, name, SoloGoal::EndOfOperation, line)?,
+        Command::Until(target, point) => Goal::Until {
+            target: target.clone(),
+            point: point.clone(),
+            give_up: now + patience(world),
+        },
+        &Command::Wait(span, last_moves) => Goal::Wait {
+            end: now + span,
+            last_moves,
+        },
+        &Command::Jump(span) => Goal::Jump { end: now + span },
+        Command::Expire => Goal::Jump {
+            end: world
+                .end_of_all_leases()
+                .map_or(now, |end| now.max(end + Millis::ONE)),
+        },
+        _ => return None,
+    })
+}
+
+fn solo(world: &mut World, name: &ActorName, goal: SoloGoal, line: &Line) -> Option<Goal> {
+    let Some(actor) = world.actors.find(name) else {
+        world.emit(EventKind::BarrierMissed {
+            text: line.text.clone(),
+            why: format!("this run has no {name}"),
+        });
+        return None;
+    };
+
+    Some(Goal::Solo { actor, goal })
+}
+
+/// How long `until` waits: enough for everyone to work, lose a lease and be retried several times.
+fn patience(world: &World) -> Millis {
+    let now = world.now();
+    let settings = &world.scenario.settings;
+
+    let turn = |actor: &Actor| {
+        let work = if let Role::Worker { work, .. } = actor.role {
+            work
+        } else {
+            Millis::ZERO
+        };
+        let asleep = (actor.wake - now).max(Millis::ZERO);
+        actor.params.lease + work + actor.faults.delay * 8 + asleep
+    };
+    let slowest = world
+        .actors
+        .iter()
+        .filter(|actor| actor.is_alive())
+        .map(turn)
+        .max();
+
+    let timeout = world.next_timeout().map(|(at, _)| at);
+    let deadline = world.queue.jobs.next_deadline(now).max(timeout);
+    let pending = deadline
+        .map_or(Millis::ZERO, |at| at - now)
+        .min(Millis::secs(3600));
+    let backlog = settings.work * world.queue.jobs.open_count() as i64;
+
+    slowest.unwrap_or_default() * 8 + backlog + settings.backoff * 32 + pending
+}
+
+fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {
+    if !world.scenario.design.has_queue() {
+        return Some("this design has no `claim`, so a worker has nothing to do".into());
+    }
+    if let Err(why) = world.actors.admit(&spawn.worker) {
+        return Some(why);
+    }
+
+    world
+        .actors
+        .spawn(&world.scenario, spawn, &mut world.journal);
+    None
+}
+
+async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
+    scheduler.driver.lab_mut().spoil();
+
+    let operations = statements(sql)?.into_iter().map(|mut step| {
+        step.guard = Guard::Optional;
+        // Starting over is the operator's decision, so each counts as part of a larger transaction.
+        QueuedOperation::new(Operation::new(
+            Op::Sql,
+            Arc::new(vec![step]),
+            Scope::default(),
+            true,
+        ))
+    });
+    scheduler.run_at_once(Actors::OPERATOR, operations).await
+}
+
+/// A caption is about the first actor that it names, or else about whoever made the news.
+fn say(world: &mut World, caption: &str) {
+    let headline = world.journal.take_headline();
+    let in_the_news = headline.and_then(|event| event.kind.worker().cloned());
+
+    let mut words = caption
+        .split([' ', ',', ':', '\'', '?'])
+        .map(|word| word.trim_end_matches('.'));
+    let with_lane = |word: &str| {
+        world
+            .actors
+            .iter()
+            .find(|actor| *actor.name == *word && actor.shown.is_some())
+    };
+    let named = words.find_map(with_lane).map(|actor| actor.name.clone());
+
+    world.emit(EventKind::Caption {
+        text: caption.into(),
+        worker: named.or(in_the_news),
+    });
+}
+
+fn say_headline(world: &mut World) {
+    if let Some(event) = world.journal.take_headline() {
+        world.emit(EventKind::Caption {
+            text: narrate::sentence(&event),
+            worker: event.kind.worker().cloned(),
+        });
+    }
+}

@@ -1,0 +1,168 @@
+//! The end of a run: the faults stop, and the queue gets a fair, bounded chance to finish its jobs.
+
+use super::world::World;
+use crate::engine::client::{ActorId, Duty, Faults, Role};
+use crate::engine::queue::Polls;
+use crate::format::design;
+use crate::format::scenario::Spawn;
+use crate::format::trace::EventKind;
+use crate::model::{JobState, Millis, Op};
+use crate::util::digest::Digest;
+
+impl World {
+    /// Ends an actor's faults, and has it look for work at once.
+    pub fn heal(&mut self, id: ActorId) {
+        let now = self.now();
+        let work_fits_lease = self.actors.work_fits_lease(id);
+        let actor = &mut self.actors[id];
+
+        actor.resume(now);
+        actor.faults = Faults::default();
+        actor.quiet = false;
+        if actor.is_idle() && !actor.is_heartbeat() {
+            actor.wake = now;
+        }
+
+        // One that always outlasts its lease would keep taking jobs from those who can finish them.
+        if let Role::Worker { spawn, .. } = &mut actor.role {
+            spawn.once |= !work_fits_lease;
+        }
+    }
+
+    pub fn note_move(&mut self) {
+        if let Some(drain) = &mut self.queue.drain {
+            drain.note_move(
+                self.actors.held().next().is_none(),
+                self.queue.jobs.open_count(),
+            );
+        }
+    }
+
+    pub fn drain_must_help(&self) -> bool {
+        self.queue.drain.is_some()
+            && !self.has_given_up()
+            && (self.needs_worker() || self.is_stalled())
+    }
+
+    pub fn needs_worker(&self) -> bool {
+        self.has_work_left() && !self.actors.ids().any(|id| self.can_finish(id))
+    }
+
+    fn can_finish(&self, id: ActorId) -> bool {
+        let actor = &self.actors[id];
+        let Role::Worker { spawn, .. } = &actor.role else {
+            return false;
+        };
+
+        let is_open = |number| {
+            self.queue
+                .jobs
+                .numbered(number)
+                .is_some_and(|job| !job.state().has_ended())
+        };
+        let has_a_job = spawn.job.is_none_or(is_open) || !self.scenario.design.has(Op::ClaimById);
+
+        actor.is_alive() && has_a_job && self.actors.work_fits_lease(id)
+    }
+
+    pub fn spawn_healthy_worker(&mut self) {
+        let lease = self.scenario.lease().max(Millis(10));
+        let spawn = Spawn {
+            worker: self.actors.free_name(),
+            work: Some(self.scenario.settings.work.min(lease / 2)),
+            lease: Some(lease),
+            ..Spawn::default()
+        };
+
+        self.actors.spawn(&self.scenario, &spawn, &mut self.journal);
+        if let Some(drain) = &mut self.queue.drain {
+            drain.note_epoch();
+        }
+    }
+
+    /// Wakes the idle when something could next happen. `tables` is given if their polls may write.
+    ///
+    /// A poll that writes may be what keeps a dead worker's job from being rescued. Skipping it
+    /// would stall a live worker, and cure what in real life stays stuck.
+    pub fn skip_ahead(&mut self, tables: Option<Digest>) {
+        let now = self.now();
+        let lease = self.scenario.lease();
+        let deadline = self.queue.jobs.next_deadline(now);
+        let deadline = deadline.map(|deadline| deadline.next_tick(self.actors.tick));
+        let has_later_hope = tables.is_some() && self.has_hope_after(deadline.unwrap_or(now));
+        let Some(drain) = &mut self.queue.drain else {
+            return;
+        };
+
+        let polls = tables.map_or(Polls::Harmless, |tables| {
+            drain.judge_polls(now, tables, deadline)
+        });
+        let target = match polls {
+            Polls::Harmless | Polls::Write => drain.skip(now, deadline, lease),
+            Polls::KeepLeaseAlive if has_later_hope => drain.skip(now, None, lease),
+            Polls::KeepLeaseAlive => return drain.give_up(),
+            Polls::MustRun => deadline.unwrap_or(Millis::NEVER).min(now + lease),
+        };
+
+        let skips_writes = polls != Polls::Harmless && target > now + lease;
+        if skips_writes && self.queue.jobs.running().next().is_some() {
+            self.emit(EventKind::PollsSkipped);
+        }
+
+        for actor in self.actors.iter_mut().filter(|actor| actor.is_idle()) {
+            actor.quiet = false;
+            actor.wake = match actor.duty() {
+                _ if polls == Polls::MustRun => actor.wake.min(target),
+                // The living show that they are alive before the reaper looks.
+                Some(Duty::Reaper { .. }) if skips_writes => target + Millis::ONE,
+                _ => target,
+            };
+        }
+    }
+
+    /// Whether a job could yet be moved by something that lies beyond `deadline`.
+    fn has_hope_after(&self, deadline: Millis) -> bool {
+        let design = &self.scenario.design;
+        let ahead = deadline - self.now() + self.scenario.lease();
+        let is_queued = self
+            .queue
+            .jobs
+            .all()
+            .any(|job| job.state() == JobState::Queued && job.due() > Some(self.now()));
+
+        is_queued
+            || design.uses_param("max_runtime")
+            || design::intervals(design).last() > Some(&ahead)
+    }
+
+    /// Every job has ended, and no epoch or pass is open.
+    pub fn is_settled(&self) -> bool {
+        !self.has_work_left() && self.is_at_rest()
+    }
+
+    fn has_work_left(&self) -> bool {
+        self.queue.jobs.open_count() > 0 && self.scenario.design.has_queue()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        !self.sessions.has_pending()
+            && self
+                .actors
+                .iter()
+                .all(|actor| actor.is_idle() || !actor.is_alive())
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        let Some(drain) = &self.queue.drain else {
+            return false;
+        };
+        let attempts = self.scenario.settings.max_attempts.min(1000);
+        let attempts = attempts.max(self.queue.jobs.most_fails());
+
+        drain.has_given_up(
+            attempts,
+            self.actors.ids().len(),
+            self.actors.workers().count(),
+        )
+    }
+}

@@ -1,0 +1,288 @@
+//! Faults, and their cures. Each acts on the real connection.
+
+use super::scheduler::{RunMode, Scheduler};
+use crate::engine::client::{ActorId, Actors, Faults, Life, Role, Shown};
+use crate::engine::queue::Drain;
+use crate::format::scenario::{ActorFault, Fault};
+use crate::format::trace::{Condition, EventKind, ExitReason};
+use crate::model::Op;
+use crate::postgres::Failure;
+use crate::postgres::lockstep::{SessionId, StopAt};
+use crate::util::error::Result;
+
+impl Scheduler {
+    /// Returns why it could not be done, if it could not.
+    pub async fn inflict(&mut self, fault: &Fault) -> Result<Option<String>> {
+        let Fault::On(name, fault) = fault else {
+            self.crash().await?;
+            return Ok(None);
+        };
+        let Some(id) = self.world.actors.find(name) else {
+            return Ok(Some(format!("there is no {name} in this run")));
+        };
+
+        let now = self.world.now();
+        let actor = &mut self.world.actors[id];
+        match *fault {
+            ActorFault::Restart => return self.restart(id).await,
+            _ if !actor.is_alive() => {
+                return Ok(Some(format!(
+                    "{name} is gone; `restart {name}` brings it back"
+                )));
+            }
+            ActorFault::Pause => _ = actor.faults.paused_at.get_or_insert(now),
+            ActorFault::Resume => actor.resume(now),
+            ActorFault::Kill => self.remove(id, ExitReason::Killed).await?,
+            ActorFault::Stop => actor.leaving = Some(ExitReason::Stopped),
+            ActorFault::Delay(delay) => {
+                actor.faults.delay = delay;
+                if !actor.is_working() {
+                    actor.wake = actor.wake.max(now);
+                }
+            }
+            ActorFault::Partition => actor.faults.partitioned = true,
+            ActorFault::Heal => actor.faults.partitioned = false,
+            ActorFault::Disconnect => self.disconnect(id).await?,
+            ActorFault::DropAck => actor.faults.drops_ack = true,
+            ActorFault::Fail if actor.machine().is_none() => {
+                return Ok(Some(format!("{name} does no work that could fail")));
+            }
+            ActorFault::Fail => self.fail(id),
+            ActorFault::Hang => actor.faults.hung = true,
+            ActorFault::Skew(skew) => {
+                actor.faults.skew = skew;
+                self.world.client().wake_idle();
+            }
+        }
+        Ok(None)
+    }
+
+    /// A worker that has its result in hand, but has told nobody yet, can still find it to be wrong.
+    fn fail(&mut self, worker: ActorId) {
+        let next = self.world.actors[worker].operation();
+        let is_untold = next
+            .is_some_and(|next| next.op == Op::Complete && next.is_at_start() && !next.was_tried());
+
+        if is_untold && !self.world.is_mid_statement(worker) {
+            self.world.client().finish_work(worker, true);
+        } else {
+            self.world.actors[worker].faults.fails = true;
+        }
+    }
+
+    /// Ends an actor's life, and its heartbeat's with it.
+    pub async fn remove(&mut self, id: ActorId, reason: ExitReason) -> Result<()> {
+        let (life, condition) = match reason {
+            ExitReason::Killed => (Life::Dead, Condition::Dead),
+            _ => (Life::Left, Condition::Left),
+        };
+        self.world.emit(EventKind::WorkerExit {
+            worker: self.world.actors.name(id),
+            reason,
+        });
+        self.world.actors[id].shown = Some(Shown {
+            condition,
+            ..Shown::default()
+        });
+
+        for id in [id].into_iter().chain(self.world.actors.heartbeat_of(id)) {
+            let actor = &mut self.world.actors[id];
+            actor.life = life;
+            actor.faults = Faults::default();
+            actor.leaving = None;
+            actor.held.clear();
+            if let Role::Helper { queued, .. } = &mut actor.role {
+                queued.clear();
+            }
+
+            if life == Life::Dead {
+                self.disconnect(id).await?;
+            } else {
+                self.hang_up(id).await?;
+            }
+            self.world.actors[id].link_lost = false;
+        }
+        Ok(())
+    }
+
+    async fn restart(&mut self, id: ActorId) -> Result<Option<String>> {
+        let holder = self.world.actors.holder(id);
+        if holder != id && !self.world.actors[holder].is_alive() {
+            return Ok(Some("its worker is gone".into()));
+        }
+        if self.world.actors[id].is_alive() {
+            self.remove(id, ExitReason::Killed).await?;
+        }
+
+        let world = &mut self.world;
+        if let Role::Worker { spawn, .. } = world.actors[id].role.clone() {
+            world
+                .actors
+                .spawn(&world.scenario, &spawn, &mut world.journal);
+        } else {
+            let actor = &mut world.actors[id];
+            actor.life = Life::Alive;
+            if let Role::Helper { queued, .. } = &mut actor.role {
+                queued.extend(actor.purpose.as_deref().cloned());
+            }
+            world.actors.announce(id, &mut world.journal);
+            world.client().schedule_pass(id);
+        }
+        Ok(None)
+    }
+
+    /// Cuts an actor's connection. A statement that is under way is left to run on without it.
+    pub async fn disconnect(&mut self, actor: ActorId) -> Result<()> {
+        self.sync_clock().await?;
+        let world = &mut self.world;
+        let Some(session) = world.session(actor) else {
+            return Ok(());
+        };
+
+        if world.is_mid_statement(actor) {
+            world.sessions.abandon(session);
+            if world.actors[actor].is_alive() {
+                world.client().deliver(actor, &Err(Failure::LinkLost), None);
+            }
+            if world.sessions.stopped(session).is_some() {
+                self.resume(session, StopAt::Nowhere).await?;
+            }
+            return Ok(());
+        }
+
+        world.actors[actor].link_lost =
+            world.sessions.in_transaction(session) && actor != Actors::OPERATOR;
+        self.close(session).await
+    }
+
+    /// An orderly goodbye: a connection that holds no lock is kept for whoever comes next.
+    async fn hang_up(&mut self, actor: ActorId) -> Result<()> {
+        let Some(session) = self
+            .world
+            .session(actor)
+            .filter(|_| !self.world.is_mid_statement(actor))
+        else {
+            return self.disconnect(actor).await;
+        };
+
+        if self.may_hold_locks(session) {
+            return self.close(session).await;
+        }
+        self.world
+            .sessions
+            .close(&mut self.driver, session, true)
+            .await
+    }
+
+    pub async fn close(&mut self, session: SessionId) -> Result<()> {
+        if self.may_hold_locks(session) {
+            self.world.client().wake_idle();
+        }
+
+        let keeps_connection = self.mode == RunMode::Search;
+        self.world
+            .sessions
+            .close(&mut self.driver, session, keeps_connection)
+            .await
+    }
+
+    fn may_hold_locks(&self, session: SessionId) -> bool {
+        self.world.sessions.in_transaction(session) || self.driver.features.takes_session_locks
+    }
+
+    async fn crash(&mut self) -> Result<()> {
+        self.sync_clock().await?;
+        let lost = self.world.sessions.crash(&mut self.driver).await?;
+        self.world.emit(EventKind::DatabaseCrashed);
+
+        for session in lost.ids().filter(|session| !lost.is_abandoned(*session)) {
+            let actor = ActorId(session.owner);
+            if lost.pending(session).is_some() {
+                self.world
+                    .client()
+                    .deliver(actor, &Err(Failure::LinkLost), None);
+            } else {
+                self.world.actors[actor].link_lost =
+                    lost.in_transaction(session) && actor != Actors::OPERATOR;
+            }
+        }
+
+        self.world.client().wake_idle();
+        self.audit().await
+    }
+
+    /// Heals every fault and resumes everyone.
+    pub async fn recover(&mut self) -> Result<()> {
+        for armed in std::mem::take(&mut self.world.armed) {
+            self.world
+                .emit(EventKind::FaultUnfired { text: armed.text });
+        }
+        self.world.supply = None;
+        self.world.chaos.switch(false, self.world.journal.now);
+        self.disconnect(Actors::OPERATOR).await?;
+
+        for id in self.world.actors.ids() {
+            let actor = &self.world.actors[id];
+            if actor.duty().is_some() && actor.purpose.is_none() && !actor.is_alive() {
+                self.restart(id).await?;
+            }
+            self.world.heal(id);
+        }
+
+        self.audit_if_large().await?;
+        self.world.queue.drain = Some(Drain::new(self.world.queue.jobs.open_count()));
+        Ok(())
+    }
+
+    /// Fires each armed fault whose actor stands at its point.
+    pub async fn fire_armed(&mut self) -> Result<()> {
+        loop {
+            let world = &mut self.world;
+            let due = world
+                .armed
+                .iter()
+                .position(|armed| world.stands_at(&armed.watched, &armed.point));
+            let Some(place) = due else { return Ok(()) };
+
+            let armed = world.armed.remove(place);
+            self.fire(&armed.fault).await?;
+        }
+    }
+
+    pub async fn fire_chaos(&mut self) -> Result<()> {
+        let world = &mut self.world;
+
+        match world
+            .chaos
+            .draw(world.journal.now, world.scenario.lease(), &world.actors)
+        {
+            Some(fault) => self.fire(&fault).await,
+            None => Ok(()),
+        }
+    }
+
+    /// A fault that no command of this moment asked for, so it gets an event of its own.
+    async fn fire(&mut self, fault: &Fault) -> Result<()> {
+        let actors = &self.world.actors;
+        let event = match fault {
+            // The line may have had the name in another letter case.
+            Fault::On(name, fault) if let Some(id) = actors.find(name) => EventKind::FaultFired {
+                text: Fault::On(actors.name(id), *fault).to_string(),
+                worker: Some(actors.name(id)),
+            },
+            _ => EventKind::FaultFired {
+                text: fault.to_string(),
+                worker: None,
+            },
+        };
+        self.world.emit(event);
+
+        if let Some(why) = self.inflict(fault).await? {
+            self.world.emit(EventKind::CommandIgnored {
+                text: fault.to_string(),
+                why,
+            });
+        }
+        self.settle().await
+    }
+}

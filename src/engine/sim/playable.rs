@@ -1,0 +1,93 @@
+//! What a run can be asked, whether its workers are the design's SQL or real programs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+
+use super::running::Limit;
+use super::world::Summary;
+use crate::format::scenario::{Command, Line, Scenario};
+use crate::format::trace::Event;
+use crate::model::Millis;
+use crate::model::value::Timestamp;
+use crate::postgres::Lab;
+use crate::util::error::Result;
+
+/// How often a long command hands over its events.
+const REPORT_EVERY: Duration = Duration::from_millis(250);
+
+#[async_trait(?Send)]
+pub trait Playable {
+    fn scenario(&self) -> &Arc<Scenario>;
+
+    fn lab(&self) -> &Lab;
+
+    fn now(&self) -> Millis;
+
+    /// The database's time at the start of the run.
+    fn origin(&self) -> Timestamp;
+
+    /// The events since the last call.
+    fn take_events(&mut self) -> Vec<Event>;
+
+    fn summary(&self) -> Summary;
+
+    /// Why a line that a person typed cannot run, if it cannot.
+    fn vet(&self, command: &Command) -> Result<(), String>;
+
+    /// Does what is instant about a line. [`Self::pursue`] does the rest.
+    async fn begin(&mut self, line: &Line) -> Result<()>;
+
+    async fn begin_drain(&mut self) -> Result<()>;
+
+    /// Lets time pass until the next command. It is recorded as one `wait` when that comes.
+    fn run_free(&mut self);
+
+    fn is_busy(&self) -> bool;
+
+    /// Works on the command in hand. Returns whether it is done.
+    async fn pursue(&mut self, limit: Limit) -> Result<bool>;
+
+    /// Stops the command in hand and records what it amounted to. Returns the line that would finish it.
+    fn interrupt(&mut self) -> Option<Line>;
+
+    /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
+    fn finish(&mut self);
+}
+
+pub type Watch<'a> = &'a mut dyn FnMut(&[Event]) -> Result<()>;
+
+/// Plays the whole scenario and drains it, handing the events to `watch` as they come.
+pub async fn play_script(run: &mut dyn Playable, watch: Watch<'_>) -> Result<Summary> {
+    let played = async {
+        for line in &run.scenario().clone().script {
+            run.begin(line).await?;
+            pursue_watched(run, watch).await?;
+        }
+
+        run.begin_drain().await?;
+        pursue_watched(run, watch).await?;
+        run.finish();
+        Ok(run.summary())
+    };
+    let played = played.await;
+
+    // What led up to an error belongs in the trace too.
+    watch(&run.take_events())?;
+    played
+}
+
+async fn pursue_watched(run: &mut dyn Playable, watch: Watch<'_>) -> Result<()> {
+    loop {
+        watch(&run.take_events())?;
+
+        let limit = Limit {
+            real_time: Some(Instant::now() + REPORT_EVERY),
+            ..Limit::NONE
+        };
+        if run.pursue(limit).await? {
+            return Ok(());
+        }
+    }
+}

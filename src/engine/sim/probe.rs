@@ -1,0 +1,262 @@
+//! What a search needs from a run: to see where everyone stands, and to go back.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use super::run::Sim;
+use super::world::World;
+use crate::check::Checker;
+use crate::engine::client::Role;
+use crate::engine::queue::HeldEpoch;
+use crate::engine::worker::Operation;
+use crate::format::design::{Design, StepKind};
+use crate::format::scenario::{Command, Line};
+use crate::model::{ActorName, JobId, JobState, Millis, Op, Stop};
+use crate::postgres::lockstep::{DatabaseState, Memo};
+use crate::util::digest::Digest;
+use crate::util::error::Result;
+
+/// A moment of a tracked run, to which any run of the same design can go.
+pub struct Checkpoint {
+    world: World,
+    database: DatabaseState,
+}
+
+/// Where one living actor stands.
+#[derive(Debug, Clone, Default)]
+pub struct ActorStatus {
+    pub can_move: bool,
+    /// Between operations, with nothing sent.
+    pub is_idle: bool,
+    pub is_working: bool,
+    pub is_waiting: bool,
+    /// Its session holds something that the tables do not show.
+    pub holds_session: bool,
+    pub stopped: Option<Stop>,
+    /// Its operation is starting over.
+    pub is_retrying: bool,
+    /// It, or its worker, holds an epoch that is no longer its job's latest.
+    pub is_superseded: bool,
+    /// The one that it sends next, or is in. Absent if its next move is the call to the outside service.
+    pub next: Option<NextStatement>,
+    /// The one that it sends next if its work fails.
+    pub next_on_failure: Option<NextStatement>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct NextStatement {
+    pub op: Op,
+    pub index: usize,
+    pub kind: StepKind,
+    pub commits: bool,
+}
+
+impl NextStatement {
+    pub fn of(design: &Design, op: Op, index: usize, in_transaction: bool) -> Option<Self> {
+        let step = design.steps(op).get(index)?;
+
+        Some(Self {
+            op,
+            index,
+            kind: step.kind,
+            commits: step.commits(in_transaction),
+        })
+    }
+}
+
+impl Sim {
+    /// From now on the database's state is tracked, and `memo` answers what it can.
+    pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
+        self.scheduler.driver.track(memo, has_several_jobs).await
+    }
+
+    pub fn database(&self) -> &DatabaseState {
+        self.scheduler
+            .driver
+            .state()
+            .expect("a search tracks its runs")
+    }
+
+    pub fn checkpoint(&self) -> Arc<Checkpoint> {
+        Arc::new(Checkpoint {
+            world: self.scheduler.world.clone(),
+            database: self.database().clone(),
+        })
+    }
+
+    pub fn rewind(&mut self, to: &Checkpoint) {
+        self.running = None;
+        self.scheduler.world = to.world.clone();
+        self.scheduler.driver.rewind(&to.database);
+        self.scheduler.driver.set_clock(to.world.now());
+    }
+
+    /// Runs commands whose words nobody will read.
+    pub async fn run_quietly(&mut self, commands: &[Command]) -> Result<()> {
+        for command in commands {
+            self.run(&Line {
+                text: String::new(),
+                command: command.clone(),
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub fn checker(&self) -> &Checker {
+        self.scheduler.world.journal.checker()
+    }
+
+    pub fn status(&self, name: &ActorName) -> Option<ActorStatus> {
+        let world = &self.scheduler.world;
+        let id = world
+            .actors
+            .find(name)
+            .filter(|id| world.actors[*id].is_alive())?;
+        let actor = &world.actors[id];
+
+        let next = match actor.operation() {
+            Some(operation) => Some((operation.op, operation.index())),
+            None if actor.is_heartbeat() && world.scenario.design.has(Op::Beat) => {
+                Some((Op::Beat, 0))
+            }
+            None if actor.is_heartbeat() => Some((Op::Renew, 0)),
+            None if actor.is_idle() => Some((Op::Reap, 0)),
+            None if actor.is_working() && world.scenario.settings.outside.is_none() => {
+                Some((Op::Complete, 0))
+            }
+            None => None,
+        };
+        let in_transaction = world
+            .session(id)
+            .is_some_and(|session| world.sessions.in_transaction(session));
+        let design = &world.scenario.design;
+        let next =
+            next.and_then(|(op, index)| NextStatement::of(design, op, index, in_transaction));
+
+        let held = &world.actors[world.actors.holder(id)].held;
+        let latest = |held: &HeldEpoch| world.queue.jobs.get(&held.id).map(|job| job.epoch);
+
+        Some(ActorStatus {
+            can_move: world.obstacle(id).is_none(),
+            is_idle: actor.is_idle() && !world.is_mid_statement(id),
+            is_working: actor.is_working(),
+            is_waiting: world.is_waiting(id),
+            holds_session: world
+                .session(id)
+                .is_some_and(|session| self.database().holds(session)),
+            stopped: world.stopped(id),
+            is_retrying: actor
+                .operation()
+                .is_some_and(|operation| operation.was_tried()),
+            is_superseded: held
+                .iter()
+                .any(|held| latest(held) > Some(held.lease.epoch)),
+            next,
+            next_on_failure: NextStatement::of(design, Op::Fail, 0, in_transaction),
+        })
+    }
+
+    /// Those who have lost their transaction, and will start over once they learn of it.
+    pub fn about_to_start_over(&self) -> Vec<ActorName> {
+        let actors = self.scheduler.world.actors.iter();
+
+        actors
+            .filter(|actor| actor.is_alive() && actor.link_lost)
+            .filter(|actor| actor.operation().is_some_and(Operation::can_repeat))
+            .map(|actor| actor.name.clone())
+            .collect()
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.scheduler.world.is_at_rest()
+    }
+
+    pub fn job_count(&self) -> u32 {
+        self.scheduler.world.queue.jobs.all().len() as u32
+    }
+
+    pub fn has_open_transaction(&self) -> bool {
+        let sessions = &self.scheduler.world.sessions;
+        sessions.has_pending() || sessions.ids().any(|id| sessions.in_transaction(id))
+    }
+
+    pub fn end_of_all_leases(&self) -> Option<Millis> {
+        self.scheduler.world.end_of_all_leases()
+    }
+
+    /// Each expiry and due time that is not past, in order: the table's, superseded ones, and those that workers believe.
+    pub fn deadlines(&self) -> Vec<Millis> {
+        let world = &self.scheduler.world;
+        let all = world
+            .queue
+            .jobs
+            .deadlines()
+            .chain(world.actors.held().map(HeldEpoch::end));
+        let mut ahead: Vec<Millis> = all
+            .filter(|at| (world.now()..Millis::NEVER).contains(at))
+            .collect();
+
+        ahead.sort();
+        ahead.dedup();
+        ahead
+    }
+
+    /// When the server next times someone out.
+    pub fn next_timeout(&self) -> Option<Millis> {
+        self.scheduler.world.next_timeout().map(|(at, _)| at)
+    }
+
+    /// The jobs that wait to be claimed, each with its due time if the design shows one.
+    pub fn queued_jobs(&self) -> Vec<(JobId, Option<Millis>)> {
+        let queued = self
+            .scheduler
+            .world
+            .queue
+            .jobs
+            .all()
+            .filter(|job| job.state() == JobState::Queued);
+        queued.map(|job| (job.id.clone(), job.due())).collect()
+    }
+
+    /// Stands for all that the future can depend on, apart from idle timers.
+    pub fn fingerprint(&self) -> Digest {
+        let world = &self.scheduler.world;
+
+        Digest::build(|state| {
+            (world.now(), self.database().id(), &world.sessions).hash(state);
+            (world.queue.coverage, &world.armed, self.checker().memory()).hash(state);
+
+            for job in world.queue.jobs.all() {
+                job.hash(state);
+            }
+
+            for id in world.actors.targets() {
+                let actor = &world.actors[id];
+                if actor.purpose.is_some() && !actor.is_alive() {
+                    continue;
+                }
+
+                (&actor.name, actor.life).hash(state);
+                if !actor.is_alive() {
+                    continue;
+                }
+
+                (
+                    &actor.faults,
+                    &actor.params.worker,
+                    actor.link_lost,
+                    &actor.held,
+                )
+                    .hash(state);
+                match &actor.role {
+                    Role::Worker { machine, .. } => machine.hash(state),
+                    Role::Helper { queued, .. } => queued.hash(state),
+                }
+                if self.scheduler.driver.features.connect_may_write {
+                    world.session(id).hash(state);
+                }
+            }
+        })
+    }
+}

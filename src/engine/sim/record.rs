@@ -1,0 +1,178 @@
+//! What a statement meant to its sender, and what the trace says of it.
+
+use futures_util::FutureExt;
+
+use super::scheduler::{RunMode, Scheduler};
+use super::world::Sender;
+use crate::engine::client::Actors;
+use crate::engine::queue::HeldEpoch;
+use crate::engine::worker::{Operation, Progress};
+use crate::format::design::StepKind;
+use crate::format::trace::{EventKind, Gate, ResultRows, StepRecord};
+use crate::model::value::{Timestamp, Value};
+use crate::model::{Op, Scope};
+use crate::postgres::lockstep::{Finished, Request, SessionId};
+use crate::postgres::{QueueId, Rows, Sent, assignments, explain_gate};
+use crate::util::error::Result;
+use crate::util::limits;
+
+/// What the sender would conclude if the reply reached it.
+pub struct Meaning {
+    pub operation: Operation,
+    pub progress: Progress,
+}
+
+impl Meaning {
+    pub fn of(done: &Finished<Sender>) -> Self {
+        let mut operation = done.sender.operation.clone();
+        let progress = operation.take(&done.reply);
+        Self {
+            operation,
+            progress,
+        }
+    }
+
+    /// The jobs that the operation has named so far.
+    pub fn jobs(&self) -> impl Iterator<Item = &Value> {
+        self.operation.scopes().filter_map(Scope::job)
+    }
+}
+
+/// A poll that finds nothing is not worth a line, unless someone asked for that very step.
+pub async fn record_step(
+    scheduler: &mut Scheduler,
+    done: &Finished<Sender>,
+    meaning: &Meaning,
+    changes: &[EventKind],
+) -> Result<()> {
+    let Finished {
+        request,
+        sender,
+        reply,
+        ..
+    } = done;
+    let step = request.step();
+    let is_routine = match request.op {
+        _ if changes
+            .iter()
+            .any(|change| matches!(change, EventKind::RuleChecked(_))) =>
+        {
+            false
+        }
+        Op::Enqueue => sender.actor == Actors::PRODUCER,
+        Op::Beat => changes.is_empty(),
+        Op::Claim | Op::ClaimById | Op::Reap => {
+            changes.is_empty() && !meaning.operation.has_touched_rows()
+        }
+        _ => false,
+    };
+    if is_routine && !sender.is_commanded && reply.is_ok() {
+        return Ok(());
+    }
+
+    let refused = reply.is_err() || meaning.progress == Progress::Refused;
+    let gate = match reply {
+        // A condition that disagrees with the outcome was judged on other rows than the statement met.
+        Ok(_) if refused => gate(scheduler, done.session, request, sender)
+            .await?
+            .filter(|gate| !gate.is_open()),
+        _ => sender.gate.clone().filter(|gate| gate.is_open()),
+    };
+    let origin = scheduler.world.queue.origin;
+
+    let job = sender.operation.scope().job().or(meaning.jobs().next());
+    let job = job.and_then(|job| scheduler.world.queue.jobs.get(&QueueId::of(job)));
+    let record = StepRecord {
+        worker: scheduler.world.actors.name(sender.actor),
+        op: request.op,
+        step: step.label.clone(),
+        number: request.index as u32 + 1,
+        of: request.steps.len() as u32,
+        job_id: job.map(|job| job.id.clone()),
+        sql: None,
+        values: match request.op {
+            Op::Sql => step.text.clone(),
+            _ => assignments(&step.params, &request.values),
+        },
+        result: match reply {
+            Ok(rows) if step.kind == StepKind::Query => rows.to_string(),
+            Ok(_) => "ok".into(),
+            Err(failure) => failure.to_string(),
+        },
+        refused,
+        gate,
+        returned: reply
+            .as_ref()
+            .ok()
+            .filter(|rows| request.op == Op::Sql && !rows.rows.is_empty())
+            .map(|rows| kept(rows, origin).into()),
+    };
+
+    scheduler.world.emit(EventKind::Step(record.into()));
+    Ok(())
+}
+
+/// The conditions of a write that is about to be sent, if its sender's epoch is over.
+pub async fn gate_if_stale(
+    scheduler: &Scheduler,
+    session: SessionId,
+    request: &Request,
+    sender: &Sender,
+) -> Result<Option<Box<Gate>>> {
+    let world = &scheduler.world;
+
+    match own_epoch(sender).filter(|own| world.queue.is_stale(own, world.now())) {
+        Some(_) => gate(scheduler, session, request, sender).await,
+        None => Ok(None),
+    }
+}
+
+/// Nobody reads the gates of a search.
+async fn gate(
+    scheduler: &Scheduler,
+    session: SessionId,
+    request: &Request,
+    sender: &Sender,
+) -> Result<Option<Box<Gate>>> {
+    if scheduler.mode == RunMode::Search || !sender.operation.op.is_write() {
+        return Ok(None);
+    }
+
+    let world = &scheduler.world;
+    let began = world
+        .sessions
+        .began(session)
+        .filter(|_| sender.operation.in_transaction());
+    let sent = Sent {
+        step: request.step(),
+        values: &request.values,
+        transaction_began: began.unwrap_or(request.sent),
+    };
+
+    let gate = explain_gate(scheduler.driver.lab(), sent, world.queue.origin);
+    Ok(gate.boxed_local().await?.map(Box::new))
+}
+
+fn kept(rows: &Rows, origin: Timestamp) -> ResultRows {
+    let cells = |row: &Vec<Value>| row.iter().map(|value| value.in_run(origin)).collect();
+
+    ResultRows {
+        columns: rows
+            .columns
+            .iter()
+            .map(|(name, _)| name.to_string())
+            .collect(),
+        rows: rows.rows.iter().take(limits::SQL_ROWS).map(cells).collect(),
+        count: rows.count,
+    }
+}
+
+/// The epoch in whose name a write was sent.
+pub fn own_epoch(sender: &Sender) -> Option<&HeldEpoch> {
+    if !sender.operation.op.is_write() {
+        return None;
+    }
+
+    let id = QueueId::of(sender.operation.scope().job()?);
+    sender.held.iter().find(|held| held.id == id)
+}

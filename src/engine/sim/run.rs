@@ -1,0 +1,216 @@
+//! One run: script lines go in, and events come out.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::command;
+use super::playable::{Playable, play_script};
+use super::running::{Goal, Limit, RunningCommand};
+use super::scheduler::{RunMode, Scheduler};
+use super::world::{Summary, World};
+use crate::format::design::Mode;
+use crate::format::scenario::{Command, Enqueue, Line, Scenario};
+use crate::format::trace::{self, Clock, Event, EventKind, Header};
+use crate::model::value::Timestamp;
+use crate::model::{Guarantee, Millis, Op};
+use crate::postgres::Lab;
+use crate::postgres::lockstep::Driver;
+use crate::util::error::Result;
+
+pub struct Sim {
+    pub(super) scheduler: Scheduler,
+    pub(super) running: Option<RunningCommand>,
+}
+
+impl Sim {
+    /// Enqueues the scenario's first jobs. The script is the caller's to feed.
+    pub async fn start(lab: Lab, scenario: Arc<Scenario>, mode: RunMode) -> Result<Self> {
+        let lab = lab.ready_for(&scenario.design, scenario.params()).await?;
+        for line in &scenario.script {
+            let permitted = command::permitted(&line.command, &lab.host);
+            permitted.map_err(|error| scenario.error_in(line, error.message()))?;
+        }
+
+        let first_jobs = Enqueue {
+            count: if scenario.design.has(Op::Enqueue) {
+                scenario.settings.jobs
+            } else {
+                0
+            },
+            ..Enqueue::default()
+        };
+        let (driver, origin) = Driver::start(lab, scenario.settings.seed).await?;
+        let mut scheduler = Scheduler {
+            world: World::new(scenario, origin),
+            driver,
+            mode,
+            barrier: None,
+        };
+
+        scheduler.sync_clock().await?;
+        scheduler.check_first_state().await?;
+        scheduler.enqueue(first_jobs).await?;
+        Ok(Self {
+            scheduler,
+            running: None,
+        })
+    }
+
+    /// Runs one line to its end.
+    pub async fn run(&mut self, line: &Line) -> Result<()> {
+        self.begin(line).await?;
+        self.pursue(Limit::NONE).await?;
+        Ok(())
+    }
+
+    pub async fn drain(&mut self) -> Result<()> {
+        self.begin_drain().await?;
+        self.pursue(Limit::NONE).await?;
+        Ok(())
+    }
+
+    /// Hands the lab back, for the next run.
+    pub async fn into_lab(self) -> Result<Lab> {
+        let Scheduler { world, driver, .. } = self.scheduler;
+        world.sessions.into_lab(driver).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Playable for Sim {
+    fn scenario(&self) -> &Arc<Scenario> {
+        &self.scheduler.world.scenario
+    }
+
+    fn lab(&self) -> &Lab {
+        self.scheduler.driver.lab()
+    }
+
+    fn now(&self) -> Millis {
+        self.scheduler.world.now()
+    }
+
+    fn take_events(&mut self) -> Vec<Event> {
+        self.scheduler.world.journal.take_events()
+    }
+
+    fn origin(&self) -> Timestamp {
+        self.scheduler.world.queue.origin
+    }
+
+    fn summary(&self) -> Summary {
+        self.scheduler.world.summary()
+    }
+
+    fn vet(&self, command: &Command) -> Result<(), String> {
+        command::permitted(command, &self.lab().host)
+            .and_then(|()| command::makes_sense(command, &self.scheduler.world))
+            .map_err(|error| error.message())
+    }
+
+    async fn begin(&mut self, line: &Line) -> Result<()> {
+        self.interrupt();
+
+        if let Some(goal) = command::begin(&mut self.scheduler, line).await? {
+            self.running = Some(RunningCommand::new(goal, Some(line.clone()), self.now()));
+        }
+        Ok(())
+    }
+
+    async fn begin_drain(&mut self) -> Result<()> {
+        self.interrupt();
+
+        self.scheduler.world.emit(EventKind::DrainStarted);
+        self.scheduler.recover().await?;
+        self.scheduler.settle().await?;
+
+        self.running = Some(RunningCommand::new(Goal::Drain, None, self.now()));
+        Ok(())
+    }
+
+    fn run_free(&mut self) {
+        let now = self.now();
+        self.running
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, now));
+    }
+
+    fn is_busy(&self) -> bool {
+        self.running
+            .as_ref()
+            .is_some_and(|running| !running.is_free_time())
+    }
+
+    async fn pursue(&mut self, limit: Limit) -> Result<bool> {
+        let Some(mut running) = self.running.take() else {
+            return Ok(true);
+        };
+
+        let is_done = running.run(&mut self.scheduler, limit).await?;
+        if !is_done {
+            self.running = Some(running);
+        }
+        Ok(is_done)
+    }
+
+    fn interrupt(&mut self) -> Option<Line> {
+        self.running.take()?.interrupt(&mut self.scheduler.world)
+    }
+
+    fn finish(&mut self) {
+        self.interrupt();
+
+        let journal = &mut self.scheduler.world.journal;
+        journal.emit(EventKind::RunFinished {
+            broken: journal.checker().broken().clone(),
+        });
+    }
+}
+
+/// Plays a whole scenario and drains it, handing the events to `watch` as they come.
+pub async fn play(
+    lab: Lab,
+    scenario: &Arc<Scenario>,
+    mode: RunMode,
+    mut watch: impl FnMut(&[Event]) -> Result<()>,
+) -> Result<(Lab, Summary)> {
+    let mut sim = Sim::start(lab, scenario.clone(), mode).await?;
+    let summary = play_script(&mut sim, &mut watch).await?;
+
+    Ok((sim.into_lab().await?, summary))
+}
+
+/// The first line of a run's trace.
+pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
+    let design = &scenario.design;
+    let header = Header {
+        version: trace::VERSION,
+        title: scenario.title.clone(),
+        scenario_name: scenario.name.clone(),
+        scenario: scenario.to_toml(&design.name),
+        design_name: design.name.clone(),
+        design: design.flatten(),
+        own_design: scenario.own_design,
+        lease_ms: scenario.lease(),
+        expect_broken: scenario.expect_broken.clone(),
+        allows: design.allows.clone(),
+        waivers: design.waivers.clone(),
+        judged: Some(design.guarantees()).filter(|judged| *judged != Guarantee::STANDARD),
+        clock: if lab.host.mode == Mode::Simulated {
+            Clock::Sim
+        } else {
+            Clock::Real
+        },
+        free_running: lab.host.mode == Mode::Free,
+        real_workers: lab.host.programs.worker.is_some(),
+        points: Vec::new(),
+        counterexample: scenario.is_counterexample,
+        server_version: lab.host.version().into(),
+        started_at: format!("{:.3}", jiff::Timestamp::now()),
+    };
+
+    Event {
+        t: Millis::ZERO,
+        kind: EventKind::RunStarted(header.into()),
+    }
+}

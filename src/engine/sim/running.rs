@@ -1,0 +1,415 @@
+//! A command that takes time. It can be run to its end, paced, or cut short.
+
+use std::time::Instant;
+
+use super::scheduler::{Cause, Scheduler};
+use super::turns::Move;
+use super::world::World;
+use crate::engine::client::ActorId;
+use crate::format::scenario::{Command, Line, Point};
+use crate::format::trace::EventKind;
+use crate::model::{ActorName, Millis, Op};
+use crate::util::error::Result;
+use crate::util::{limits, signals};
+
+/// After this many moves, an actor that runs alone is taken to be going round in circles.
+const MOST_SOLO_MOVES: u32 = 1000;
+const FOREVER: Millis = Millis(i64::MAX);
+
+pub enum Goal {
+    Wait {
+        end: Millis,
+        last_moves: Option<u32>,
+    },
+    Jump {
+        end: Millis,
+    },
+    Until {
+        target: ActorName,
+        point: Point,
+        give_up: Millis,
+    },
+    /// One actor runs alone, and no time passes.
+    Solo {
+        actor: ActorId,
+        goal: SoloGoal,
+    },
+    Drain,
+    /// Time passes with no command behind it, as while a person watches.
+    Free,
+}
+
+#[derive(Clone)]
+pub enum SoloGoal {
+    Steps(u32),
+    /// One move, as far as the next point inside a statement.
+    Into,
+    Point(Point),
+    EndOfOperation,
+}
+
+pub struct RunningCommand {
+    goal: Goal,
+    line: Option<Line>,
+    began: Millis,
+    moves: u32,
+    /// The moves made in the instant that the clock now shows.
+    moves_now: u32,
+    is_reached: bool,
+}
+
+/// Where to stop for now, even if the command is not done.
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    pub time: Millis,
+    /// Once the story has this many events.
+    pub story: Option<u64>,
+    pub real_time: Option<Instant>,
+}
+
+impl Limit {
+    pub const NONE: Self = Self {
+        time: FOREVER,
+        story: None,
+        real_time: None,
+    };
+
+    fn is_spent(&self, world: &World) -> bool {
+        let has_story = self
+            .story
+            .is_some_and(|story| world.journal.story_length() >= story);
+        has_story || self.real_time.is_some_and(|end| Instant::now() >= end)
+    }
+}
+
+enum Progress {
+    Moved,
+    AtLimit,
+    Done,
+    Missed(String),
+}
+
+impl RunningCommand {
+    pub fn new(goal: Goal, line: Option<Line>, began: Millis) -> Self {
+        Self {
+            goal,
+            line,
+            began,
+            moves: 0,
+            moves_now: 0,
+            is_reached: false,
+        }
+    }
+
+    pub fn is_free_time(&self) -> bool {
+        matches!(self.goal, Goal::Free)
+    }
+
+    /// Returns whether it is done.
+    pub async fn run(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
+        scheduler.barrier = match &self.goal {
+            Goal::Until { target, point, .. } => Some((target.clone(), point.clone())),
+            Goal::Solo {
+                actor,
+                goal: SoloGoal::Point(point),
+            } => Some((scheduler.world.actors.name(*actor), point.clone())),
+            _ => None,
+        };
+
+        let is_done = self.run_steps(scheduler, limit).await;
+        scheduler.barrier = None;
+        is_done
+    }
+
+    async fn run_steps(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
+        while !self.is_reached {
+            signals::check()?;
+            if limit.is_spent(&scheduler.world) {
+                return Ok(false);
+            }
+
+            match self.step(scheduler, limit.time).await? {
+                Progress::Moved => self.check_length(&scheduler.world)?,
+                Progress::AtLimit => return Ok(false),
+                Progress::Done => break,
+                Progress::Missed(why) => {
+                    if let Some(line) = &self.line {
+                        scheduler.world.emit(EventKind::BarrierMissed {
+                            text: line.text.clone(),
+                            why,
+                        });
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn check_length(&self, world: &World) -> Result<()> {
+        match &self.line {
+            Some(line) if self.moves > limits::MOVES_PER_LINE => {
+                let message = format!(
+                    "`{}` takes more than the limit of {} moves",
+                    line.text,
+                    limits::MOVES_PER_LINE
+                );
+                Err(world.scenario.error_in(line, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn step(&mut self, scheduler: &mut Scheduler, limit: Millis) -> Result<Progress> {
+        let world = &scheduler.world;
+
+        let (next, end) = match &self.goal {
+            Goal::Solo { actor, goal } => {
+                return self.step_solo(scheduler, *actor, goal.clone()).await;
+            }
+            Goal::Jump { end } => (world.next_timeout(), *end),
+            &Goal::Wait { end, last_moves } => {
+                let made = if world.now() == end {
+                    self.moves_now
+                } else {
+                    0
+                };
+                let may_move_at_end = last_moves.is_none_or(|most| made < most);
+                (
+                    world
+                        .next_move()
+                        .filter(|(at, _)| *at < end || may_move_at_end),
+                    end,
+                )
+            }
+            Goal::Until { target, point, .. } if world.stands_at(target, point) => {
+                return Ok(Progress::Done);
+            }
+            Goal::Until {
+                target,
+                point,
+                give_up,
+            } => match out_of_reach(world, target, point) {
+                Some(why) => return Ok(Progress::Missed(why)),
+                None => (world.next_move(), *give_up),
+            },
+            Goal::Drain
+                if world.is_settled() || world.has_given_up() || world.next_move().is_none() =>
+            {
+                scheduler.check_last_state().await?;
+                return Ok(Progress::Done);
+            }
+            Goal::Drain | Goal::Free => (world.next_move(), FOREVER),
+        };
+
+        self.step_towards(scheduler, next, end, limit).await
+    }
+
+    /// Moves the clock to the `next` move, or makes that move; with none before `end`, goes there.
+    async fn step_towards(
+        &mut self,
+        scheduler: &mut Scheduler,
+        next: Option<(Millis, Move)>,
+        end: Millis,
+        limit: Millis,
+    ) -> Result<Progress> {
+        let now = scheduler.world.now();
+        let next = next.filter(|(at, _)| *at <= end.max(now));
+        let to = next.map_or(end, |(at, _)| at);
+
+        if to.min(limit) > now {
+            scheduler.move_clock(to.min(limit)).await;
+            self.moves_now = 0;
+            return Ok(Progress::Moved);
+        }
+
+        Ok(match (next, &self.goal) {
+            _ if to > now => Progress::AtLimit,
+            (Some((_, what)), _) => {
+                scheduler.make(what).await?;
+                self.after_move(scheduler).await?;
+                Progress::Moved
+            }
+            (None, Goal::Until { target, .. }) => Progress::Missed(format!(
+                "{target} did not get there within {}",
+                end - self.began
+            )),
+            (None, _) => Progress::Done,
+        })
+    }
+
+    /// A barrier counts as reached even if a fault armed for the same point then takes its actor away.
+    async fn after_move(&mut self, scheduler: &mut Scheduler) -> Result<()> {
+        scheduler.settle().await?;
+        scheduler.world.note_move();
+        self.moves = self.moves.saturating_add(1);
+        self.moves_now += 1;
+
+        let world = &scheduler.world;
+        self.is_reached = match &self.goal {
+            Goal::Until { target, point, .. } => world.stands_at(target, point),
+            Goal::Solo {
+                actor,
+                goal: SoloGoal::Point(point),
+            } => world.stands_at(&world.actors[*actor].name, point),
+            Goal::Solo {
+                goal: SoloGoal::Steps(steps),
+                ..
+            } => self.moves >= *steps,
+            Goal::Solo {
+                goal: SoloGoal::Into,
+                ..
+            } => true,
+            _ => false,
+        };
+
+        scheduler.fire_armed().await
+    }
+
+    async fn step_solo(
+        &mut self,
+        scheduler: &mut Scheduler,
+        id: ActorId,
+        goal: SoloGoal,
+    ) -> Result<Progress> {
+        let name = scheduler.world.actors.name(id);
+        let is_there = |world: &World| matches!(&goal, SoloGoal::Point(point) if world.stands_at(&name, point));
+        let missed = |why: &str| Progress::Missed(format!("{name} {why}"));
+
+        if is_there(&scheduler.world) {
+            return Ok(Progress::Done);
+        }
+        if let Some(obstacle) = scheduler.world.obstacle(id) {
+            // A step that ran into a lock, or a fault, has still been taken.
+            let is_short = matches!(goal, SoloGoal::Point(_)) || self.moves == 0;
+            return Ok(if is_short {
+                missed(obstacle)
+            } else {
+                Progress::Done
+            });
+        }
+
+        let actor = &scheduler.world.actors[id];
+        if actor.is_idle() && actor.duty().is_some() {
+            scheduler.world.client().begin_pass(id, true);
+            let was_there = is_there(&scheduler.world);
+            scheduler.settle().await?;
+            scheduler.fire_armed().await?;
+
+            let world = &scheduler.world;
+            if was_there || world.obstacle(id).is_some() || world.actors[id].is_idle() {
+                return Ok(Progress::Done);
+            }
+        }
+
+        let jobs_held = |world: &World| {
+            world.actors[id]
+                .machine()
+                .map_or(0, |machine| machine.held().len())
+        };
+        let is_paused = |world: &World| world.actors[id].faults.paused_at.is_some();
+        let is_starting = |world: &World| {
+            world.actors[id]
+                .machine()
+                .is_some_and(|machine| machine.life().is_none())
+        };
+        let was_starting = is_starting(&scheduler.world);
+        let held_before = jobs_held(&scheduler.world);
+        let was_paused = is_paused(&scheduler.world);
+        let cause = if matches!(goal, SoloGoal::Into) {
+            Cause::StepInto
+        } else {
+            Cause::Command
+        };
+        scheduler.act(id, cause).await?;
+
+        // Back at the start with nothing in hand, unless it is about to try again.
+        let world = &scheduler.world;
+        let actor = &world.actors[id];
+        let is_retrying = actor
+            .operation()
+            .is_some_and(|operation| operation.was_tried());
+        // `start` is only the way to the first claim.
+        let has_just_started = was_starting && !is_starting(world);
+        let is_over = !world.is_mid_statement(id)
+            && !has_just_started
+            && ((actor.is_idle() && !is_retrying) || jobs_held(world) != held_before);
+        let found_nothing = is_over && held_before == 0 && actor.is_idle();
+
+        self.after_move(scheduler).await?;
+        let was_stopped = !was_paused && is_paused(&scheduler.world);
+
+        Ok(match goal {
+            _ if self.is_reached => Progress::Done,
+            SoloGoal::Point(_) if found_nothing => missed("found nothing to do"),
+            SoloGoal::Point(_) if was_stopped => missed("was paused on the way"),
+            SoloGoal::Point(_) if self.moves > MOST_SOLO_MOVES => missed("never comes by there"),
+            SoloGoal::EndOfOperation if is_over || was_stopped => Progress::Done,
+            _ => Progress::Moved,
+        })
+    }
+
+    /// Records what the command amounted to. Returns the line that would finish it.
+    pub fn interrupt(self, world: &mut World) -> Option<Line> {
+        let now = world.now();
+        let passed = now - self.began;
+        let is_mid_instant = world.next_move().is_some_and(|(at, _)| at <= now);
+        let waited = Command::Wait(passed, is_mid_instant.then_some(self.moves_now));
+
+        let (amounted_to, rest) = match self.goal {
+            Goal::Free => {
+                if passed > Millis::ZERO || self.moves > 0 {
+                    world.emit(EventKind::Command {
+                        text: waited.to_string(),
+                    });
+                }
+                return None;
+            }
+            Goal::Wait { end, .. } => (waited, Some(Command::Wait(end - now, None).into())),
+            Goal::Jump { end } => (Command::Jump(passed), Some(Command::Jump(end - now).into())),
+            Goal::Solo { actor, .. } if self.moves > 0 => {
+                (Command::Step(world.actors.name(actor), self.moves), None)
+            }
+            Goal::Solo { .. } => (Command::Jump(Millis::ZERO), self.line),
+            Goal::Until { .. } | Goal::Drain => (waited, self.line),
+        };
+
+        world.emit(EventKind::CommandCut {
+            text: amounted_to.to_string(),
+        });
+        rest
+    }
+}
+
+/// Why waiting for this barrier is pointless, if it plainly is.
+fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String> {
+    let exists = match point {
+        Point::Step(op, _) | Point::Inside(op, ..) => {
+            op.is_claim() || world.scenario.design.has(*op)
+        }
+        Point::Send => world.scenario.settings.outside.is_some(),
+        Point::Work => true,
+    };
+    let Some(id) = world.actors.find(name).filter(|_| exists) else {
+        return Some(format!("this run has no {name} {point}"));
+    };
+
+    let actor = &world.actors[id];
+    let may_be_revived = world.chaos.due().is_some() || !world.armed.is_empty();
+    if !may_be_revived && !actor.is_alive() {
+        return Some(format!("{name} is gone"));
+    }
+    if !may_be_revived && world.actors.faults(id).paused_at.is_some() && !world.is_waiting(id) {
+        return Some(format!("{name} is paused"));
+    }
+
+    let comes_anyway = match point {
+        Point::Step(op, _) | Point::Inside(op, ..) => {
+            *op == Op::Beat || (op.is_claim() || *op == Op::Start) && !actor.quiet
+        }
+        Point::Work | Point::Send => false,
+    };
+    let needs_a_job = (actor.machine().is_some() || actor.is_heartbeat()) && !comes_anyway;
+    (needs_a_job && world.is_settled() && world.supply.is_none())
+        .then(|| "every job has ended".into())
+}

@@ -1,0 +1,291 @@
+//! Makes one move at a time, and keeps the database's clock and the observer in step with it.
+
+use super::turns::Move;
+use super::world::{Supply, World};
+use crate::engine::client::{ActorId, Actors, QueuedOperation, Role};
+use crate::engine::queue::{Order, rule_event};
+use crate::engine::worker::Phase;
+use crate::format::scenario::{Command, Enqueue, Point};
+use crate::format::trace::{Author, EventKind, ExitReason};
+use crate::model::{ActorName, Millis, Op};
+use crate::postgres::QueueId;
+use crate::postgres::lockstep::{Driver, Timeout};
+use crate::util::error::Result;
+use crate::util::{limits, signals};
+
+pub struct Scheduler {
+    pub world: World,
+    pub driver: Driver,
+    pub mode: RunMode,
+    /// The point that the running command waits for.
+    pub barrier: Option<(ActorName, Point)>,
+}
+
+/// Why an actor moves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    OwnAccord,
+    /// A script's `step` or `advance`.
+    Command,
+    /// `step into`, which goes no further than the next point inside a statement.
+    StepInto,
+}
+
+/// Who the run is for. This changes what a mistake or a kill costs, never what PostgreSQL does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunMode {
+    Script,
+    /// A slip at the prompt does not end the run, and a typed caption is always shown.
+    Person,
+    /// A killed worker's connection is rolled back and used again, where it would be closed.
+    Search,
+}
+
+impl Scheduler {
+    pub async fn make(&mut self, what: Move) -> Result<()> {
+        match what {
+            Move::Timeout(timeout) => self.time_out(timeout).await?,
+            Move::Chaos => self.fire_chaos().await?,
+            Move::Supply => self.supply().await?,
+            Move::Act(actor) => self.act(actor, Cause::OwnAccord).await?,
+            Move::Drain if self.world.needs_worker() => self.world.spawn_healthy_worker(),
+            Move::Drain if self.driver.features.polls_may_write => {
+                let tables = self.driver.tables_digest().await?;
+                self.world.skip_ahead(tables);
+            }
+            Move::Drain => self.world.skip_ahead(None),
+        }
+        Ok(())
+    }
+
+    /// The smallest thing that an actor can do with its turn.
+    pub async fn act(&mut self, id: ActorId, cause: Cause) -> Result<()> {
+        if self.world.actors[id].operation().is_some() {
+            return self.send(id, cause).await;
+        }
+
+        let mut client = self.world.client();
+        match client.actors[id].machine().map(|machine| machine.phase()) {
+            Some(Phase::Working) if client.holds_poison(id) => {
+                self.remove(id, ExitReason::Killed).await?
+            }
+            Some(Phase::Working) => client.end_work(id),
+            Some(_) => client.call_outside(id),
+            None => client.begin_pass(id, cause != Cause::OwnAccord),
+        }
+        Ok(())
+    }
+
+    async fn time_out(&mut self, timeout: Timeout) -> Result<()> {
+        let session = timeout.session;
+        let event = EventKind::TimedOut {
+            worker: self.world.owner(session),
+            setting: timeout.setting.as_ref().into(),
+        };
+
+        if self.world.sessions.pending(session).is_none() {
+            self.world.emit(event);
+            return self.disconnect(ActorId(session.owner)).await;
+        }
+
+        self.sync_clock().await?;
+        let turn = self
+            .world
+            .sessions
+            .time_out(&mut self.driver, timeout)
+            .await?;
+        self.world.emit(event);
+        self.take_turn(turn).await
+    }
+
+    /// What follows from any move or command: freed statements finish, and workers that are done leave.
+    pub async fn settle(&mut self) -> Result<()> {
+        loop {
+            self.follow_freed().await?;
+
+            if let Some(actor) = self.idle_with_transaction() {
+                self.disconnect(actor).await?;
+                self.world.actors[actor].link_lost = false;
+            } else if let Some((actor, reason)) = self.next_to_leave() {
+                self.remove(actor, reason).await?;
+            } else {
+                break;
+            }
+        }
+
+        self.world.show_conditions();
+        Ok(())
+    }
+
+    /// A worker that gave up without a step, as when work fails, may still hold its claim's transaction.
+    fn idle_with_transaction(&self) -> Option<ActorId> {
+        let world = &self.world;
+        let mut owners = world.sessions.ids().map(|session| ActorId(session.owner));
+
+        owners.find(|id| {
+            *id != Actors::OPERATOR
+                && world.actors[*id].is_idle()
+                && world.is_idle_in_transaction(*id)
+        })
+    }
+
+    fn next_to_leave(&self) -> Option<(ActorId, ExitReason)> {
+        self.world.actors.ids().find_map(|id| {
+            let actor = &self.world.actors[id];
+            let reason = actor.leaving?;
+
+            let is_busy = !actor.is_idle() || self.world.is_mid_statement(id);
+            let stays = !actor.is_alive() || (reason == ExitReason::Stopped && is_busy);
+            (!stays).then_some((id, reason))
+        })
+    }
+
+    /// Says why not, past the limit. Every job is remembered, so the limit is what bounds a long run's memory.
+    pub async fn enqueue(&mut self, order: Enqueue) -> Result<Option<String>> {
+        if order.count == 0 {
+            return Ok(None);
+        }
+        if !self.world.scenario.design.has(Op::Enqueue) {
+            return Ok(Some("this design has no `enqueue`".into()));
+        }
+        if self.world.queue.jobs.all().len() + order.count as usize > limits::JOBS as usize {
+            return Ok(Some(format!("the limit is {} jobs in a run", limits::JOBS)));
+        }
+
+        let operation = QueuedOperation::enqueue(&self.world.scenario.design, order);
+        self.run_at_once(Actors::PRODUCER, [operation]).await?;
+        Ok(None)
+    }
+
+    async fn supply(&mut self) -> Result<()> {
+        let Some(Supply { every, .. }) = self.world.supply else {
+            return Ok(());
+        };
+        self.world.supply = Some(Supply {
+            every,
+            next: self.world.now() + every,
+        });
+
+        if let Some(why) = self
+            .enqueue(Enqueue {
+                count: 1,
+                ..Enqueue::default()
+            })
+            .await?
+        {
+            self.world.supply = None;
+            self.world.emit(EventKind::CommandIgnored {
+                text: Command::Supply(every).to_string(),
+                why,
+            });
+        }
+        Ok(())
+    }
+
+    /// A lock may hold these up; then they finish when it is freed.
+    pub async fn run_at_once(
+        &mut self,
+        helper: ActorId,
+        new: impl IntoIterator<Item = QueuedOperation>,
+    ) -> Result<()> {
+        if let Role::Helper { queued, .. } = &mut self.world.actors[helper].role {
+            queued.extend(new);
+        }
+
+        while self.world.obstacle(helper).is_none() {
+            signals::check()?;
+            self.act(helper, Cause::OwnAccord).await?;
+            self.follow_freed().await?;
+        }
+        Ok(())
+    }
+
+    pub async fn move_clock(&mut self, to: Millis) {
+        let to = self.driver.pass_time(self.world.now(), to).await;
+
+        if to > self.world.now() {
+            self.world.queue.expire_leases(&mut self.world.journal, to);
+            self.world.queue.jobs.pass_time(to);
+            self.world.journal.now = to;
+        }
+    }
+
+    /// Tells the database the time. A `jobs` query may answer differently with time alone, so the
+    /// observer looks too: otherwise the next commit would be blamed for the change.
+    pub async fn sync_clock(&mut self) -> Result<()> {
+        self.move_clock(self.world.now()).await;
+        self.driver.set_clock(self.world.now());
+
+        if self.world.queue.observed_at != Some(self.world.now()) {
+            let changes = self.observe(Some(&[]), None).await?;
+            self.world.report(changes, |_| Author::default());
+        }
+
+        if self.world.queue.take_vacuum_turn() {
+            self.driver.lab().snapshotter.vacuum(false).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn check_first_state(&mut self) -> Result<()> {
+        let results = self.driver.lab().observer.rules.vet().await?;
+        let changes = self.world.queue.rules.absorb(results.into());
+
+        self.world.journal.emit_together(changes);
+        Ok(())
+    }
+
+    /// Ends the drain with every rule's last word.
+    pub async fn check_last_state(&mut self) -> Result<()> {
+        self.audit_if_large().await?;
+
+        if self.world.scenario.design.rules().next().is_some() {
+            self.sync_clock().await?;
+            let results = self.driver.ask_rules(true).await?;
+            self.world
+                .journal
+                .emit_together(results.iter().map(rule_event).collect());
+        }
+        self.world.emit(EventKind::DrainFinished);
+        Ok(())
+    }
+
+    /// Looks at every job, however many there are.
+    pub async fn audit(&mut self) -> Result<()> {
+        self.sync_clock().await?;
+
+        let changes = self.observe(None, None).await?;
+        self.world.report(changes, |_| Author::default());
+        Ok(())
+    }
+
+    /// Audits a queue that has too many jobs for an ordinary look to take in.
+    pub async fn audit_if_large(&mut self) -> Result<()> {
+        if self.world.queue.jobs.watch_list().is_some() {
+            self.audit().await?;
+        }
+        Ok(())
+    }
+
+    /// What has changed among the watched jobs and those in `also`; without `also`, among all jobs.
+    pub async fn observe(
+        &mut self,
+        also: Option<&[QueueId]>,
+        order: Option<&Order>,
+    ) -> Result<Vec<EventKind>> {
+        let world = &mut self.world;
+        let scope = also.and_then(|also| {
+            let mut scope = world.queue.jobs.watch_list()?;
+            scope.extend(also.iter().cloned());
+            scope.extend(world.actors.held().map(|held| held.id.clone()));
+            Some(scope)
+        });
+
+        let only = scope.as_ref().map(|scope| scope.iter().collect::<Vec<_>>());
+        let seen = self.driver.look(only.as_deref()).await?;
+
+        Ok(world
+            .queue
+            .absorb(&seen, world.journal.now, scope.as_ref(), order))
+    }
+}

@@ -1,0 +1,440 @@
+//! One statement: sent for its actor, and once it has finished, observed, recorded and answered.
+
+use futures_util::FutureExt;
+use lean_string::LeanString;
+
+use super::record::{self, Meaning, own_epoch};
+use super::scheduler::{Cause, RunMode, Scheduler};
+use super::world::Sender;
+use crate::engine::client::{ActorId, Actors, Role};
+use crate::engine::queue::{self, Claim, HeldEpoch};
+use crate::engine::worker::{Ending, Progress};
+use crate::format::design::StepKind;
+use crate::format::scenario::{Command, Line};
+use crate::format::trace::{Author, EventKind};
+use crate::model::Op;
+use crate::model::value::Value;
+use crate::postgres::lockstep::{Finished, Request, SessionId, StopAt, Turn};
+use crate::postgres::{Failure, QueueId};
+use crate::util::error::{Error, Result};
+
+impl Scheduler {
+    /// Sends an actor's next statement, or lets the one that it is stopped in go on.
+    pub async fn send(&mut self, id: ActorId, cause: Cause) -> Result<()> {
+        if std::mem::take(&mut self.world.actors[id].link_lost) {
+            self.world
+                .client()
+                .deliver(id, &Err(Failure::LinkLost), None);
+            return Ok(());
+        }
+
+        self.sync_clock().await?;
+        let stop_at = match cause {
+            Cause::StepInto => StopAt::Next,
+            _ => self.world.wanted_stop(id, self.barrier.as_ref()),
+        };
+        if let Some(session) = self
+            .world
+            .session(id)
+            .filter(|_| self.world.stopped(id).is_some())
+        {
+            return self.resume(session, stop_at).await;
+        }
+
+        self.update_params(id);
+
+        let world = &mut self.world;
+        let actor = &world.actors[id];
+        let Some(operation) = actor.operation().cloned() else {
+            return Ok(());
+        };
+        let session = world
+            .sessions
+            .connect(&mut self.driver, id.0, actor.session_kind(), &actor.params)
+            .await?;
+
+        let request = Request {
+            op: operation.op,
+            steps: operation.steps().clone(),
+            index: operation.index(),
+            values: self.driver.lab().catalog.bind(
+                operation.step(),
+                operation.scope(),
+                &actor.params,
+            ),
+            sent: world.journal.now,
+        };
+        let mut sender = Sender {
+            actor: id,
+            is_commanded: cause != Cause::OwnAccord,
+            operation,
+            held: match actor.queued() {
+                Some(queued) => queued.epoch.iter().cloned().collect(),
+                None => actor.held.clone(),
+            },
+            order: actor.queued().and_then(|queued| queued.order.clone()),
+            gate: None,
+        };
+        sender.gate = record::gate_if_stale(self, session, &request, &sender).await?;
+
+        let turn = self
+            .world
+            .sessions
+            .send(&mut self.driver, session, request, sender, stop_at)
+            .await?;
+        self.take_turn(turn).await
+    }
+
+    pub async fn resume(&mut self, session: SessionId, stop_at: StopAt) -> Result<()> {
+        let turn = self
+            .world
+            .sessions
+            .resume(&mut self.driver, session, stop_at)
+            .await?;
+        self.take_turn(turn).await
+    }
+
+    fn pending_label(&self, session: SessionId) -> LeanString {
+        self.world
+            .sessions
+            .pending(session)
+            .map(Request::label)
+            .unwrap_or_default()
+            .into()
+    }
+
+    /// Fills in the parameters that depend on the moment.
+    fn update_params(&mut self, id: ActorId) {
+        let world = &mut self.world;
+        let worker_now = world
+            .queue
+            .origin
+            .plus(world.now() + world.actors.faults(id).skew);
+        let actor = &mut world.actors[id];
+        actor.params.worker_now = worker_now;
+
+        match &mut actor.role {
+            Role::Worker { spawn, .. } => {
+                actor.params.job =
+                    spawn
+                        .job
+                        .map(|number| match world.queue.jobs.numbered(number) {
+                            Some(job) => job.queue_id.clone(),
+                            None => Value::null(self.driver.lab().catalog.job_type.clone()),
+                        });
+            }
+            Role::Helper { queued, .. } => {
+                if let Some(order) = queued.front_mut().and_then(|next| next.order.as_mut()) {
+                    let number = *order
+                        .number
+                        .get_or_insert_with(|| world.queue.jobs.reserve());
+                    actor.params.key = order.jobs.key.clone();
+                    actor.params.job = Some(Value::bigint(number.into()));
+                }
+            }
+        }
+    }
+
+    /// Follows every statement that may have been freed.
+    pub async fn follow_freed(&mut self) -> Result<()> {
+        while let Some(turn) = self.world.sessions.recheck(&mut self.driver).await? {
+            self.take_turn(turn).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn take_turn(&mut self, turn: Turn<Sender>) -> Result<()> {
+        match turn {
+            Turn::Finished(done) => self.finish_statement(*done).boxed_local().await,
+            Turn::StillWaits => Ok(()),
+            Turn::BeganToWait(session) => {
+                self.world.emit(EventKind::LockWait {
+                    worker: self.world.owner(session),
+                    at: self.pending_label(session),
+                    blocked_by: self.world.blocker_of(ActorId(session.owner)),
+                });
+                Ok(())
+            }
+            Turn::Stopped(session, before) => {
+                let worker = self.world.owner(session);
+                self.world.emit(EventKind::StatementStopped {
+                    worker,
+                    at: self.pending_label(session),
+                    before,
+                });
+                Ok(())
+            }
+            Turn::TooSlow(session, request) => {
+                let name = format!("{}'s step `{}`", self.world.owner(session), request.label());
+                Err(self.driver.lab().host.too_slow(request.step(), &name))
+            }
+        }
+    }
+
+    async fn finish_statement(&mut self, mut done: Finished<Sender>) -> Result<()> {
+        self.move_clock(self.world.now()).await;
+        self.refuse_mistake(&done)?;
+
+        let meaning = Meaning::of(&done);
+        let is_news = self.account_for(&mut done, &meaning).await?;
+        if done.request.op == Op::Enqueue && !meaning.progress.goes_on() {
+            self.conclude_enqueue(&done.sender, &meaning).await?;
+        }
+
+        let is_reply_lost = self.answer(&done, &meaning, is_news);
+        let is_cut =
+            is_reply_lost || done.is_abandoned || matches!(done.reply, Err(Failure::LinkLost));
+        self.put_back(&done, &meaning, is_cut).await
+    }
+
+    /// A mistake in the SQL, or a fault of the machine, ends the run.
+    fn refuse_mistake(&self, done: &Finished<Sender>) -> Result<()> {
+        let Err(failure) = &done.reply else {
+            return Ok(());
+        };
+        let lab = self.driver.lab();
+        lab.check_alive()?;
+
+        let scenario = &self.world.scenario;
+        let step = done.request.step();
+        // With no key there is no duplicate, so a queue has no good reason to turn a job away.
+        let must_succeed = done
+            .sender
+            .order
+            .as_ref()
+            .is_some_and(|order| order.jobs.key.is_none())
+            && done.sender.actor == Actors::PRODUCER
+            && !lab.is_spoiled();
+
+        match (done.request.op, failure) {
+            (Op::Sql, _) if self.mode == RunMode::Person || scenario.settings.keep_going => Ok(()),
+            (Op::Sql, Failure::Raised { message, .. }) if failure.is_mistake() => {
+                let message = format!("PostgreSQL says: {message}");
+                let sent_it = |line: &&Line| matches!(&line.command, Command::Sql(sql) if sql.contains(&step.text));
+
+                Err(match scenario.script.iter().find(sent_it) {
+                    Some(line) => scenario.error_in(line, message),
+                    None => Error::input(message),
+                })
+            }
+            _ if must_succeed && failure.reason_to_retry().is_none() => {
+                Err(lab.connector().mistake(step, failure))
+            }
+            _ => lab.connector().fatal(step, failure).map_or(Ok(()), Err),
+        }
+    }
+
+    /// Records the step, the epochs that it began and what it committed. Returns whether that was anything.
+    async fn account_for(
+        &mut self,
+        done: &mut Finished<Sender>,
+        meaning: &Meaning,
+    ) -> Result<bool> {
+        let op = done.request.op;
+        let worker = self.world.actors.name(done.sender.actor);
+
+        let mut changes = Vec::new();
+        let mut is_unobserved = false;
+        if done.committed {
+            changes = self.observe_commit(done, meaning).await?;
+            changes.extend(self.check_invariants(done).await?);
+            is_unobserved = self.world.queue.coverage.note_commit();
+        }
+        let is_news = !changes.is_empty();
+
+        record::record_step(self, done, meaning, &changes).await?;
+        if op.is_claim() {
+            self.begin_epochs(done, meaning, &mut changes);
+        }
+
+        // On the real clock a row can drift between two looks, which a refused step should not answer for.
+        let is_drift = self.driver.has_real_clock() && meaning.progress == Progress::Refused;
+        let own = own_epoch(&done.sender);
+        self.world.report(changes, |job| match is_drift {
+            true => Author::default(),
+            false => queue::author(&worker, op, own, &done.sender.held, job),
+        });
+
+        if is_unobserved && op.is_write() {
+            self.world.emit(EventKind::Unobserved { worker, op });
+        }
+        Ok(is_news)
+    }
+
+    async fn check_invariants(&mut self, done: &Finished<Sender>) -> Result<Vec<EventKind>> {
+        if self.world.scenario.design.rules().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let results = self.driver.ask_rules(false).await?;
+
+        let world = &mut self.world;
+        let is_first_job =
+            done.sender.actor == Actors::PRODUCER && world.queue.jobs.all().len() == 1;
+        if is_first_job && !world.journal.checker().has_seen_work() {
+            self.driver
+                .lab()
+                .observer
+                .rules
+                .refuse_false(&results, "as soon as there is a job")?;
+        }
+        Ok(world.queue.rules.absorb(results))
+    }
+
+    async fn observe_commit(
+        &mut self,
+        done: &Finished<Sender>,
+        meaning: &Meaning,
+    ) -> Result<Vec<EventKind>> {
+        let sender = &done.sender;
+        let asked = self.world.actors[sender.actor].params.job.iter();
+        let mut also: Vec<QueueId> = meaning.jobs().chain(asked).map(QueueId::of).collect();
+        also.extend(sender.held.iter().map(|held| held.id.clone()));
+
+        // The operator or a task can change anything, and a queue that keeps its ids to itself can add any job.
+        let names_job = meaning.jobs().next().is_some()
+            || done
+                .request
+                .step()
+                .params
+                .iter()
+                .any(|param| param == "job");
+        let could_be_any = sender.actor == Actors::OPERATOR
+            || done.request.op.is_task()
+            || (sender.order.is_some() && !names_job);
+
+        self.observe((!could_be_any).then_some(&also), sender.order.as_ref())
+            .await
+    }
+
+    fn begin_epochs(
+        &mut self,
+        done: &mut Finished<Sender>,
+        meaning: &Meaning,
+        changes: &mut Vec<EventKind>,
+    ) {
+        let world = &mut self.world;
+        let actor = &mut world.actors[done.sender.actor];
+        let claim = Claim {
+            worker: &actor.name,
+            operation: &meaning.operation,
+            lease: actor.params.lease,
+            is_done: matches!(meaning.progress, Progress::Done(_)),
+            in_transaction: done.in_transaction,
+        };
+
+        world
+            .queue
+            .begin_epochs(&mut world.journal, &claim, &mut done.sender.held, changes);
+        if !done.is_abandoned {
+            actor.held.clone_from(&done.sender.held);
+        }
+    }
+
+    /// Says so if an `enqueue` has ended and no new job has shown.
+    async fn conclude_enqueue(&mut self, sender: &Sender, meaning: &Meaning) -> Result<()> {
+        let jobs = &mut self.world.queue.jobs;
+        let Some((order, number)) = sender
+            .order
+            .as_ref()
+            .and_then(|order| Some((order, order.number?)))
+        else {
+            return Ok(());
+        };
+        if jobs.numbered(number).is_some() {
+            return Ok(());
+        }
+
+        // The queue took the job but does not list it. It counts, so that its loss is noticed.
+        let asked = Value::bigint(number.into());
+        let is_done = matches!(meaning.progress, Progress::Done(_));
+        let was_accepted =
+            is_done && order.jobs.key.is_none() && meaning.operation.has_touched_rows();
+        let taken = meaning.jobs().next().or(was_accepted.then_some(&asked));
+        let Some(id) = taken.filter(|id| jobs.get(&QueueId::of(id)).is_none()) else {
+            jobs.release(number);
+            self.world.emit(EventKind::NothingEnqueued {
+                key: order.jobs.key.clone(),
+            });
+            return Ok(());
+        };
+
+        let enqueued = jobs.register(id, Some(order));
+        self.world.emit(enqueued);
+        self.audit().await
+    }
+
+    /// Gives the sender its reply, if it is there to hear it. Returns whether news of a commit was lost.
+    fn answer(&mut self, done: &Finished<Sender>, meaning: &Meaning, is_news: bool) -> bool {
+        let actor = done.sender.actor;
+        let op = done.request.op;
+        let own = own_epoch(&done.sender);
+
+        let matters = is_news
+            || meaning.progress != Progress::Continues
+            || done.request.step().kind == StepKind::Commit;
+        let took_effect = done.committed && meaning.progress != Progress::Refused && matters;
+        let is_lost = took_effect
+            && (done.is_abandoned
+                || std::mem::take(&mut self.world.actors[actor].faults.drops_ack));
+        if is_lost {
+            self.report_lost_reply(actor, op, own);
+        }
+
+        let mut client = self.world.client();
+        match own {
+            Some(own) if done.is_abandoned && meaning.progress == Progress::Refused => {
+                client.conclude_write(actor, own, Ending::stopped_by(op, &done.reply));
+            }
+            _ if done.is_abandoned => {}
+            _ if is_lost => client.deliver(actor, &Err(Failure::LinkLost), own),
+            _ => client.deliver(actor, &done.reply, own),
+        }
+        is_lost
+    }
+
+    fn report_lost_reply(&mut self, actor: ActorId, op: Op, own: Option<&HeldEpoch>) {
+        if let Some(own) = own
+            && let Some(job) = self.world.queue.jobs.get_mut(&own.id)
+        {
+            job.unacknowledged = Some((own.lease.epoch, op));
+        }
+
+        let worker = self.world.actors.name(actor);
+        let job_id = own.map(|own| own.lease.job_id.clone());
+        self.world.emit(EventKind::ReplyLost { worker, op, job_id });
+    }
+
+    /// Rolls back if the sender is done with its transaction, and frees whoever waited on it.
+    async fn put_back(
+        &mut self,
+        done: &Finished<Sender>,
+        meaning: &Meaning,
+        is_cut: bool,
+    ) -> Result<()> {
+        let world = &mut self.world;
+        let actor = done.sender.actor;
+
+        // Also after an error outside a transaction: its report arrives before its locks are freed.
+        let wants_transaction =
+            !is_cut && (actor == Actors::OPERATOR || world.actors[actor].in_transaction());
+        if done.reply.is_err() || (done.in_transaction && !wants_transaction) {
+            world
+                .sessions
+                .roll_back(&mut self.driver, done.session)
+                .await?;
+        }
+
+        let held_rows = done.was_in_transaction && meaning.operation.has_touched_rows();
+        if held_rows && !world.sessions.in_transaction(done.session) {
+            world.client().wake_idle();
+        }
+
+        if is_cut {
+            return self.close(done.session).await;
+        }
+        world
+            .sessions
+            .put_back(&mut self.driver, done.session, world.journal.now)
+            .await
+    }
+}

@@ -1,0 +1,77 @@
+//! Whose turn it is.
+
+use super::world::World;
+use crate::engine::client::{ActorId, Duty};
+use crate::model::Millis;
+use crate::postgres::lockstep::Timeout;
+
+/// Within one instant, moves go in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Move {
+    Timeout(Timeout),
+    Chaos,
+    Supply,
+    Act(ActorId),
+    /// The drain brings in a worker, or skips ahead.
+    Drain,
+}
+
+impl World {
+    /// What the server does by itself, even while every actor stands still.
+    pub fn next_timeout(&self) -> Option<(Millis, Move)> {
+        let timeouts = self.sessions.timeouts();
+        self.first(timeouts.map(|(at, timeout)| (at, Move::Timeout(timeout))))
+    }
+
+    pub fn next_move(&self) -> Option<(Millis, Move)> {
+        let actors = self
+            .actors
+            .ids()
+            .filter_map(|actor| Some((self.due(actor)?, Move::Act(actor))));
+        let others = [
+            self.next_timeout(),
+            self.chaos.due().map(|at| (at, Move::Chaos)),
+            self.supply.map(|supply| (supply.next, Move::Supply)),
+            self.drain_must_help().then_some((self.now(), Move::Drain)),
+        ];
+
+        self.first(actors.chain(others.into_iter().flatten()))
+    }
+
+    /// What is overdue happens now.
+    fn first(&self, moves: impl Iterator<Item = (Millis, Move)>) -> Option<(Millis, Move)> {
+        moves.map(|(at, what)| (at.max(self.now()), what)).min()
+    }
+
+    /// When an actor would move if it were left to itself.
+    fn due(&self, id: ActorId) -> Option<Millis> {
+        let actor = &self.actors[id];
+        let faults = self.actors.faults(id);
+        let is_switched_off = match actor.duty() {
+            Some(Duty::Heartbeat { every, .. }) => every == Millis::ZERO,
+            Some(Duty::Reaper { every }) => every == Millis::ZERO && self.queue.drain.is_none(),
+            _ => false,
+        };
+
+        if faults.paused_at.is_some()
+            || (is_switched_off && actor.is_idle())
+            || self.obstacle(id).is_some()
+        {
+            return None;
+        }
+
+        match actor.operation() {
+            Some(_) => Some(actor.wake + faults.delay),
+            None => Some(actor.wake),
+        }
+    }
+
+    /// Nothing will happen until a lease or a delay ends.
+    pub fn is_stalled(&self) -> bool {
+        let rests = |id: ActorId| {
+            self.actors[id].quiet || self.actors[id].is_heartbeat() || self.due(id).is_none()
+        };
+
+        self.next_timeout().is_none() && !self.is_settled() && self.actors.ids().all(rests)
+    }
+}

@@ -1,0 +1,225 @@
+//! A worker as a state machine with no I/O and no clock. The scheduler and `load` both drive it.
+
+mod operation;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+
+pub use operation::{Operation, Progress};
+
+use crate::format::design::Design;
+use crate::model::{Op, Scope};
+use crate::postgres::Reply;
+
+#[derive(Debug, Clone, Hash)]
+pub struct Worker {
+    phase: Phase,
+    /// One scope for each epoch that it believes it holds. The first is in hand.
+    held: VecDeque<Scope>,
+    /// What `start` returned. Absent until that has run.
+    life: Option<Scope>,
+    claim: Op,
+    calls_outside: bool,
+    /// The claim left a transaction open.
+    in_transaction: bool,
+}
+
+#[derive(Debug, Clone, Hash)]
+pub enum Phase {
+    /// An idle worker stands before the first step of its claim, or of `start`.
+    Running(Operation),
+    Working,
+    /// About to call the outside service.
+    Sending,
+}
+
+/// What a reply meant to the worker.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Stepped,
+    Retrying(&'static str),
+    Started,
+    /// Its claim, or its `start`, came to nothing. It will try again later.
+    NothingToClaim,
+    Claimed,
+    /// It is done with this epoch.
+    Ended(Scope, Ending),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ending {
+    Committed(Op),
+    Refused(Op),
+    /// A step raised an error, which is a verdict on the writer only if that was stale.
+    Raised(Op),
+    Abandoned(&'static str),
+}
+
+impl Ending {
+    /// How a write ends that `reply` has stopped.
+    pub fn stopped_by(op: Op, reply: &Reply) -> Self {
+        match reply {
+            Ok(_) => Self::Refused(op),
+            Err(_) => Self::Raised(op),
+        }
+    }
+}
+
+impl Worker {
+    pub fn new(design: &Design, by_id: bool, calls_outside: bool) -> Self {
+        let claim = if by_id && design.has(Op::ClaimById) {
+            Op::ClaimById
+        } else {
+            Op::Claim
+        };
+        let life = (!design.has(Op::Start)).then(Scope::default);
+
+        Self {
+            phase: idle(design, claim, life.as_ref()),
+            life,
+            held: VecDeque::new(),
+            claim,
+            calls_outside,
+            in_transaction: false,
+        }
+    }
+
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub fn operation(&self) -> Option<&Operation> {
+        match &self.phase {
+            Phase::Running(operation) => Some(operation),
+            Phase::Working | Phase::Sending => None,
+        }
+    }
+
+    pub fn held(&self) -> &VecDeque<Scope> {
+        &self.held
+    }
+
+    /// The parameters of its whole life, once it has started.
+    pub fn life(&self) -> Option<&Scope> {
+        self.life.as_ref()
+    }
+
+    /// Between jobs, with nothing begun.
+    pub fn is_idle(&self) -> bool {
+        self.held.is_empty() && self.operation().is_some_and(Operation::is_at_start)
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.operation()
+            .map_or(self.in_transaction, Operation::in_transaction)
+    }
+
+    pub fn take(&mut self, design: &Design, reply: &Reply) -> Outcome {
+        let Phase::Running(operation) = &mut self.phase else {
+            unreachable!("a reply comes only for a step")
+        };
+        let (op, progress) = (operation.op, operation.take(reply));
+        self.in_transaction = operation.in_transaction();
+        match progress {
+            Progress::Continues => Outcome::Stepped,
+            Progress::Repeats(why) => Outcome::Retrying(why),
+            progress if op == Op::Start => {
+                if let Progress::Done(scopes) = progress {
+                    self.life = scopes.into_iter().next();
+                }
+                self.go_on(design);
+                if self.life.is_some() {
+                    Outcome::Started
+                } else {
+                    Outcome::NothingToClaim
+                }
+            }
+            progress if op.is_claim() => {
+                if let Progress::Done(scopes) = progress {
+                    self.held = scopes
+                        .into_iter()
+                        .filter(|scope| scope.job().is_some())
+                        .collect();
+                }
+                self.go_on(design);
+                if self.held.is_empty() {
+                    Outcome::NothingToClaim
+                } else {
+                    Outcome::Claimed
+                }
+            }
+            Progress::Done(_) => self.end_epoch(design, Ending::Committed(op)),
+            Progress::Refused => self.end_epoch(design, Ending::stopped_by(op, reply)),
+            Progress::GivenUp(why) => self.end_epoch(design, Ending::Abandoned(why)),
+        }
+    }
+
+    /// The work, or the call to the outside service, went well.
+    pub fn succeed(&mut self, design: &Design) {
+        self.phase = match self.phase {
+            Phase::Working if self.calls_outside => Phase::Sending,
+            _ => self.begin(design, Op::Complete),
+        };
+    }
+
+    /// The work failed. With no way to report that, the worker just lets go.
+    pub fn fail(&mut self, design: &Design) -> Outcome {
+        if !design.has(Op::Fail) {
+            return self.end_epoch(design, Ending::Abandoned("its work failed"));
+        }
+        self.phase = self.begin(design, Op::Fail);
+        Outcome::Stepped
+    }
+
+    /// Takes over what a renewal returned, such as a new receipt.
+    pub fn renewed(&mut self, design: &Design, renewal: &Scope) {
+        if let Some(scope) = self
+            .held
+            .iter_mut()
+            .find(|scope| scope.job() == renewal.job())
+        {
+            scope.absorb(renewal);
+        }
+        let unsent = |operation: &&Operation| {
+            operation.op.is_write() && operation.is_at_start() && !operation.was_tried()
+        };
+        if let Some(operation) = self.operation().filter(unsent) {
+            self.phase = self.begin(design, operation.op);
+        }
+    }
+
+    fn begin(&self, design: &Design, op: Op) -> Phase {
+        let scope = self.held.front().cloned().unwrap_or_default();
+        Phase::Running(Operation::new(
+            op,
+            design.shared_steps(op),
+            scope,
+            self.in_transaction,
+        ))
+    }
+
+    fn end_epoch(&mut self, design: &Design, ending: Ending) -> Outcome {
+        let scope = self.held.pop_front().unwrap_or_default();
+        self.in_transaction = false;
+        self.go_on(design);
+        Outcome::Ended(scope, ending)
+    }
+
+    fn go_on(&mut self, design: &Design) {
+        self.in_transaction &= !self.held.is_empty();
+        self.phase = if self.held.is_empty() {
+            idle(design, self.claim, self.life.as_ref())
+        } else {
+            Phase::Working
+        };
+    }
+}
+
+fn idle(design: &Design, claim: Op, life: Option<&Scope>) -> Phase {
+    let op = if life.is_some() { claim } else { Op::Start };
+    let scope = life.cloned().unwrap_or_default();
+
+    Phase::Running(Operation::new(op, design.shared_steps(op), scope, false))
+}

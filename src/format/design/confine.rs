@@ -1,0 +1,178 @@
+//! Refuses statements that would leave the scratch schema or the simulated clock, and timeouts
+//! that PostgreSQL would refuse if it saw them.
+//!
+//! This reads the SQL, so it is only the first guard: `postgres/reach.rs` has the second.
+
+use super::lex::{self, Lexeme};
+use super::step::Step;
+use super::{dump, relative_time, timeout};
+use crate::util::error::Result;
+
+#[derive(Debug, Clone, Default)]
+pub struct Confinement {
+    pub simulated_clock: bool,
+    /// On a server that is not the lab's own, the schemas that it already has.
+    pub foreign_schemas: Option<Vec<String>>,
+    /// Why PostgreSQL cannot be asked there what each routine has reached before it commits.
+    pub unchecked_because: Option<&'static str>,
+}
+
+const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
+
+const SERVER_WIDE: &[&str] = &[
+    "schema",
+    "database",
+    "role",
+    "user",
+    "system",
+    "tablespace",
+    "extension",
+    "event",
+    "publication",
+    "subscription",
+    "owned",
+    "default",
+];
+
+impl Confinement {
+    pub fn check(&self, step: &Step) -> Result<()> {
+        let mut found = self.unchecked_code(step).map(|why| (0, why));
+        lex::visit_pieces(&step.text, &mut |piece| {
+            let offence = |(before, rest): (&[Lexeme], &[Lexeme])| {
+                let message =
+                    timeout::refusal(before, rest).or_else(|| self.offence(before, rest))?;
+                Some((piece.offset_of(&rest[0]), message))
+            };
+            found = found.take().or_else(|| piece.splits().find_map(offence));
+        });
+
+        found.map_or(Ok(()), |(offset, message)| {
+            Err(step.place.plus(offset).error(message))
+        })
+    }
+
+    /// A routine that could do anything, where no check would come before its commit.
+    fn unchecked_code(&self, step: &Step) -> Option<String> {
+        self.foreign_schemas.as_ref()?;
+        let code = lex::code(&step.text);
+        let has = |words: &[&str]| code.iter().any(|token| token.is_any(words));
+        let body_has = |words: &[&str]| {
+            lex::any_piece(&step.text, |piece| {
+                piece.is_quoted && piece.code.iter().any(|token| token.is_any(words))
+            })
+        };
+
+        let when = match () {
+            () if !body_has(&["execute"]) => return None,
+            () if step.is_committing_procedure() => "in a procedure that commits",
+            () if has(&["function", "procedure"]) => self.unchecked_because?,
+            () => return None,
+        };
+        Some(format!(
+            "{when}, `EXECUTE` could reach outside the scratch schema unnoticed; {PRIVATE}"
+        ))
+    }
+
+    fn offence(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
+        if self.foreign_schemas.is_some() {
+            if dump::starts_dump(rest) {
+                return Some(format!(
+                    "the output of pg_dump names its own schemas, which are outside the scratch schema; {PRIVATE}"
+                ));
+            }
+            if sets_search_path(before, rest) || resets_all(before, rest) {
+                return Some("changing `search_path` would leave the scratch schema; qualify the names instead".into());
+            }
+        }
+        if self.simulated_clock && resets_all(before, rest) {
+            return Some("this would also reset the settings that the simulated clock keeps; reset yours by name, or use --clock real".into());
+        }
+        if self.simulated_clock
+            && let Some(why) = relative_time::refusal(before, rest)
+        {
+            return Some(why);
+        }
+
+        let schemas = self.foreign_schemas.as_ref()?;
+        match rest {
+            [verb, what, ..]
+                if verb.is_any(&["create", "alter", "drop", "reassign"])
+                    && what.is_any(SERVER_WIDE) =>
+            {
+                let alters_column = what.is("default") && verb.is("drop");
+                let words = format!("{} {}", verb.text, what.text).to_uppercase();
+                (!alters_column)
+                    .then(|| format!("`{words}` reaches outside the scratch schema; {PRIVATE}"))
+            }
+            // Without its schema, it is the lab's own, which looks at the sequence first.
+            [schema, dot, function, ..]
+                if schema.names("pg_catalog")
+                    && dot.is(".")
+                    && (function.names("setval") || function.names("nextval")) =>
+            {
+                Some(format!(
+                    "`pg_catalog.{0}` could move a sequence outside the scratch schema; write `{0}`, or leave out --database-url",
+                    function.text
+                ))
+            }
+            [on, what, ..]
+                if on.is("on")
+                    && what.is_any(&["database", "tablespace", "language", "parameter"])
+                    && lex::statement(before)
+                        .iter()
+                        .any(|verb| verb.is_any(&["grant", "revoke", "comment", "security"])) =>
+            {
+                Some(format!(
+                    "`ON {}` reaches outside the scratch schema; {PRIVATE}",
+                    what.text.to_uppercase()
+                ))
+            }
+            [function, open, name, ..]
+                if function.is_any(&["nextval", "setval"]) && open.is("(") =>
+            {
+                let (_, name) = name.contents()?;
+                let schema = lex::code(name)
+                    .first()?
+                    .identifier()
+                    .filter(|schema| name.contains('.') && schemas.contains(schema))?;
+                Some(format!(
+                    "schema `{schema}` is outside the scratch schema; {PRIVATE}"
+                ))
+            }
+            [function, ..] if function.is_any(&["pg_terminate_backend", "pg_cancel_backend"]) => {
+                Some(format!(
+                    "`{}` could end other people's connections; {PRIVATE}",
+                    function.text
+                ))
+            }
+            [name, dot, ..] | [dot, name, ..]
+                if dot.is(".") && name.range.start < dot.range.start || dot.is("schema") =>
+            {
+                let schema = name.identifier().filter(|name| schemas.contains(name))?;
+                Some(format!(
+                    "schema `{schema}` is outside the scratch schema; {PRIVATE}"
+                ))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn sets_search_path(before: &[Lexeme], rest: &[Lexeme]) -> bool {
+    let starts_statement = before.last().is_none_or(|token| token.is(";"));
+    match (before, rest) {
+        // `SET search_path FROM CURRENT` keeps the lab's own path.
+        (_, [_, from, ..]) if from.is("from") => false,
+        ([.., verb], [name, ..]) if name.identifier().is_some_and(|name| name == "search_path") => {
+            verb.is_any(&["set", "local", "session", "reset"])
+        }
+        ([.., function, _], [name, ..]) if name.is("'search_path'") => function.is("set_config"),
+        (_, [verb, what, ..]) if starts_statement => verb.is("set") && what.is("schema"),
+        _ => false,
+    }
+}
+
+fn resets_all(before: &[Lexeme], rest: &[Lexeme]) -> bool {
+    before.last().is_none_or(|token| token.is(";"))
+        && matches!(rest, [verb, all, ..] if verb.is_any(&["reset", "discard"]) && all.is("all"))
+}

@@ -1,0 +1,261 @@
+//! A design, and what can be told of it without a database.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::lex;
+use super::section::{Rule, Section};
+use super::start_time::StartTime;
+use super::step::Step;
+use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
+use crate::util::error::Result;
+
+/// The statements of one section, shared with the operations that are running them.
+pub type Steps = Arc<Vec<Step>>;
+
+/// A design with all that it inherits and includes.
+#[derive(Debug, Clone, Default)]
+pub struct Design {
+    /// A built-in's name, or a file's without its folder and ending.
+    pub name: String,
+    pub path: Option<PathBuf>,
+    pub title: String,
+    /// These may break anywhere.
+    pub allows: Guarantees,
+    pub waivers: Vec<Waiver>,
+    pub promises: Guarantees,
+    pub lease: Option<Millis>,
+    pub starts: Option<StartTime>,
+    pub(super) sections: BTreeMap<Section, Steps>,
+    pub(super) copies: BTreeMap<Op, u8>,
+}
+
+impl Design {
+    pub fn steps(&self, section: impl Into<Section>) -> &[Step] {
+        self.sections
+            .get(&section.into())
+            .map_or(&[], |steps| steps)
+    }
+
+    pub fn shared_steps(&self, op: Op) -> Steps {
+        self.sections.get(&op.into()).cloned().unwrap_or_default()
+    }
+
+    pub fn has(&self, op: Op) -> bool {
+        !self.steps(op).is_empty()
+    }
+
+    /// The operations that it has steps for.
+    pub fn operations(&self) -> impl Iterator<Item = Op> {
+        self.sections
+            .iter()
+            .filter_map(|(section, steps)| match section {
+                Section::Op(op) if !steps.is_empty() => Some(*op),
+                _ => None,
+            })
+    }
+
+    /// The sections that it has, in the order of a file.
+    pub fn sections(&self) -> impl Iterator<Item = Section> + Clone {
+        self.sections
+            .iter()
+            .filter(|(_, steps)| !steps.is_empty())
+            .map(|(section, _)| *section)
+    }
+
+    /// Whether a transaction is open once so many steps of `op` have succeeded.
+    pub fn is_in_transaction_after(&self, op: Op, steps: usize) -> bool {
+        // A claim may leave its transaction open for the operation that ends the job.
+        let claim = match op {
+            Op::Complete | Op::Fail => self.steps(Op::Claim),
+            _ => &[],
+        };
+        let done = claim.iter().chain(self.steps(op).iter().take(steps));
+
+        done.fold(false, |open, step| step.leaves_transaction_open(open))
+    }
+
+    /// Whether it has workers that claim jobs. If not, it is tasks and rules alone.
+    pub fn has_queue(&self) -> bool {
+        self.has(Op::Claim)
+    }
+
+    /// Whether it only says how to read a queue whose workers are real programs.
+    pub fn is_for_programs(&self) -> bool {
+        let has_queries = [Section::Jobs, Section::Effects]
+            .iter()
+            .all(|section| !self.steps(*section).is_empty());
+
+        has_queries && self.lease.is_some() && self.operations().all(|op| op == Op::Enqueue)
+    }
+
+    pub fn check_has_workers(&self) -> Result<()> {
+        match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs()) {
+            Some(jobs) => Err(jobs.place.error("the design has no `-- name: claim` section; add it and `complete`, or name a real program with --worker CMD")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = Op> {
+        self.operations().filter(|op| op.is_task())
+    }
+
+    /// How many actors may run a task, or the reaper's pass, at once.
+    pub fn copies(&self, op: Op) -> u8 {
+        self.copies.get(&op).copied().unwrap_or(1)
+    }
+
+    /// Whether a task must be told which job to act on.
+    pub fn needs_job(&self, op: Op) -> bool {
+        let first_use = self
+            .steps(op)
+            .iter()
+            .position(|step| step.params.iter().any(|param| param == "job"));
+        let names_job = |step: &Step| {
+            let code = lex::code(&step.text);
+            code.windows(2)
+                .any(|pair| !pair[0].is(":") && pair[1].names("job"))
+        };
+
+        first_use.is_some_and(|index| !self.steps(op)[..index].iter().any(names_job))
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = Rule> + Clone {
+        self.sections().filter_map(|section| match section {
+            Section::Rule(rule) => Some(rule),
+            _ => None,
+        })
+    }
+
+    /// All that it is judged by, in the order that a reader should meet them.
+    pub fn guarantees(&self) -> Vec<Guarantee> {
+        let standard = Guarantee::STANDARD
+            .into_iter()
+            .filter(|_| self.has_queue() || self.is_for_programs());
+        standard
+            .chain(self.promises.iter().copied())
+            .chain(self.rules().map(Rule::guarantee))
+            .collect()
+    }
+
+    /// The built-in guarantee, or the rule of its own, that a person means by `name`.
+    pub fn guarantee(&self, name: &str) -> Result<Guarantee, String> {
+        Guarantee::parse(
+            name,
+            Guarantee::built_in().chain(self.rules().map(Rule::guarantee)),
+        )
+    }
+
+    /// Whether `connect` does more than `SET`.
+    pub fn connect_may_write(&self) -> bool {
+        let is_set = |step: &Step| {
+            lex::code(&step.text)
+                .first()
+                .is_some_and(|word| word.is("set"))
+        };
+        !self.steps(Section::Connect).iter().all(is_set)
+    }
+
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.sections.values().flat_map(|steps| steps.iter())
+    }
+
+    pub fn claim_limits_attempts(&self) -> bool {
+        let mut params = self.steps(Op::Claim).iter().flat_map(|step| &step.params);
+        params.any(|param| param == "max_attempts")
+    }
+
+    pub fn uses_param(&self, name: &str) -> bool {
+        self.all_steps()
+            .any(|step| step.params.iter().any(|param| param == name))
+    }
+
+    /// Whether any statement contains one of these lower-case phrases. This only ever turns a
+    /// shortcut off; no verdict depends on it.
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        self.all_steps().any(|step| mentions(step, phrases))
+    }
+
+    /// Whether `op`, or anything in the schema that it could set off, reads the time of its `BEGIN`.
+    pub fn may_read_transaction_time(&self, op: Op) -> bool {
+        const WORDS: &[&str] = &[
+            "now",
+            "transaction_timestamp",
+            "current_time",
+            "current_date",
+            "localtime",
+            "today",
+            "tomorrow",
+            "yesterday",
+            "age(",
+            "age (",
+        ];
+
+        // This timeout counts from the `BEGIN`, wherever it was set.
+        if self.mentions(&["transaction_timeout"]) {
+            return true;
+        }
+
+        // A claim's transaction may go on into the operations after it.
+        let later = if op.is_claim() {
+            &[Op::Complete, Op::Fail][..]
+        } else {
+            &[]
+        };
+        let sections = [Section::Schema, Section::Setup, op.into()]
+            .into_iter()
+            .chain(later.iter().map(|op| (*op).into()));
+        sections
+            .flat_map(|section| self.steps(section))
+            .any(|step| mentions(step, WORDS))
+    }
+
+    /// Whether time could make any difference to it.
+    pub fn may_read_clock(&self) -> bool {
+        const WORDS: &[&str] = &[
+            "now",
+            "time",
+            "current_date",
+            "today",
+            "tomorrow",
+            "yesterday",
+            "age(",
+            "age (",
+            "uuidv7",
+            "extension",
+        ];
+        self.mentions(WORDS)
+    }
+
+    pub fn takes_session_locks(&self) -> bool {
+        self.mentions(&["advisory_lock"])
+    }
+
+    /// The step of `op` that `label` names. `commit` stands in for the last one where there is no `COMMIT`.
+    pub fn find_step(&self, op: Op, label: &str) -> Option<usize> {
+        let steps = self.steps(op);
+        let named = steps
+            .iter()
+            .rposition(|step| step.label.eq_ignore_ascii_case(label));
+        if named.is_some() {
+            return named;
+        }
+
+        match label.parse::<usize>() {
+            Ok(number) if (1..=steps.len()).contains(&number) => Some(number - 1),
+            _ if label.eq_ignore_ascii_case("commit") => steps.len().checked_sub(1),
+            _ => None,
+        }
+    }
+}
+
+pub fn mentions(step: &Step, phrases: &[&str]) -> bool {
+    let words = step
+        .text
+        .to_lowercase()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    phrases.iter().any(|phrase| words.contains(phrase))
+}

@@ -1,0 +1,132 @@
+//! The named parts of a design file.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::model::{ActorName, Guarantee, Name, Op};
+use crate::util::text;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    Schema,
+    Setup,
+    Connect,
+    Op(Op),
+    Jobs,
+    Effects,
+    Rule(Rule),
+}
+
+/// A query whose every row is a violation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rule {
+    pub kind: RuleKind,
+    pub name: Name,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum RuleKind {
+    /// Judged after every commit.
+    Invariant,
+    /// Judged once, after the drain.
+    Finally,
+}
+
+impl Rule {
+    pub fn guarantee(self) -> Guarantee {
+        Guarantee::Rule(self.name)
+    }
+}
+
+impl Section {
+    /// Those that take no name of the design's.
+    fn fixed() -> impl Iterator<Item = Self> {
+        let before = [Self::Schema, Self::Setup, Self::Connect];
+        before
+            .into_iter()
+            .chain(Op::BUILT_IN.map(Self::Op))
+            .chain([Self::Jobs, Self::Effects])
+    }
+}
+
+impl FromStr for Section {
+    type Err = String;
+
+    fn from_str(words: &str) -> Result<Self, String> {
+        let (first, rest) = words.split_once(char::is_whitespace).unwrap_or((words, ""));
+        let (kind, name) = (first.to_lowercase(), rest.trim());
+
+        match kind.as_str() {
+            "task" | "invariant" | "finally" if name.is_empty() => {
+                Err(format!("give it a name, as in `-- name: {kind} my_name`"))
+            }
+            "task" => task(name),
+            "invariant" => rule(RuleKind::Invariant, name),
+            "finally" => rule(RuleKind::Finally, name),
+            _ => {
+                let plain = words.to_lowercase().replace('-', "_");
+                let named = ["task", "invariant", "finally"]
+                    .map(|kind| format!("{kind} {}", if name.is_empty() { "NAME" } else { name }));
+                let known = Self::fixed()
+                    .map(|section| section.to_string())
+                    .chain(named);
+
+                Self::fixed()
+                    .find(|section| section.to_string() == plain)
+                    .ok_or_else(|| text::unknown("section", words, known))
+            }
+        }
+    }
+}
+
+/// A task's name also names its actor and its points in scripts.
+fn task(name: &str) -> Result<Section, String> {
+    let op: Op = name.parse()?;
+    let is_taken = !op.is_task()
+        || ActorName::from(op.as_str()).is_reserved()
+        || ["work", "send", "done"].contains(&op.as_str());
+
+    match is_taken {
+        true => Err(format!(
+            "the name `{op}` is reserved; give the task another"
+        )),
+        false => Ok(Section::Op(op)),
+    }
+}
+
+fn rule(kind: RuleKind, name: &str) -> Result<Section, String> {
+    match Guarantee::from(Name::parse(name)?) {
+        Guarantee::Rule(name) => Ok(Section::Rule(Rule { kind, name })),
+        taken => Err(format!(
+            "`{taken}` is a built-in guarantee; give the rule another name"
+        )),
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Schema => "schema",
+            Self::Setup => "setup",
+            Self::Connect => "connect",
+            Self::Op(Op::Task(name)) => return write!(f, "task {name}"),
+            Self::Op(op) => op.as_str(),
+            Self::Jobs => "jobs",
+            Self::Effects => "effects",
+            Self::Rule(Rule { kind, name }) => return write!(f, "{kind} {name}"),
+        })
+    }
+}
+
+impl From<Op> for Section {
+    fn from(op: Op) -> Self {
+        Self::Op(op)
+    }
+}
+
+impl From<Rule> for Section {
+    fn from(rule: Rule) -> Self {
+        Self::Rule(rule)
+    }
+}

@@ -1,0 +1,134 @@
+//! A scenario: its design, its settings and its script.
+
+use std::sync::Arc;
+
+use super::command::{Command, Line};
+use super::settings::Settings;
+use crate::format::design::Design;
+use crate::format::source::Place;
+use crate::model::{BuiltinParams, Guarantees, Millis, TimeScale};
+use crate::util::error::Error;
+
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    /// A built-in's name, or a file's without its folder and ending.
+    pub name: String,
+    pub title: String,
+    pub about: String,
+    /// Whether the lesson picker marks it as one of the core.
+    pub core: bool,
+    /// The design that it runs under, which need not be the one that it was written for.
+    pub design: Arc<Design>,
+    /// Whether its captions are true of `design`.
+    pub own_design: bool,
+    /// Its captions describe the design's present text, and give way once that is edited.
+    pub pins_captions: bool,
+    /// It was read from a file that `explore` wrote.
+    pub is_counterexample: bool,
+    pub settings: Settings,
+    pub expect_broken: Guarantees,
+    pub script: Vec<Line>,
+    /// Where each script line stands, if it came from a file.
+    pub(super) places: Vec<Place>,
+}
+
+impl Scenario {
+    pub fn new(name: &str, design: Arc<Design>, settings: Settings, script: Vec<Line>) -> Self {
+        Self {
+            name: name.into(),
+            title: name.into(),
+            about: String::new(),
+            core: false,
+            design,
+            own_design: true,
+            pins_captions: false,
+            is_counterexample: false,
+            settings,
+            expect_broken: Guarantees::new(),
+            script,
+            places: Vec::new(),
+        }
+    }
+
+    /// The same script under another design, of which nothing is expected to break.
+    /// If that design fixes its lease, every duration keeps its proportion to the lease.
+    pub fn under(&self, design: Arc<Design>) -> Self {
+        let own_design = self.own_design && design.flatten() == self.design.flatten();
+        let lease = design.lease.unwrap_or(self.lease());
+        let scale = TimeScale::between(self.lease(), lease);
+
+        // The result states the lease that its durations go with, so it is never scaled twice.
+        Self {
+            design,
+            own_design,
+            settings: Settings {
+                lease,
+                ..self.settings.scaled(scale)
+            },
+            script: self.script.iter().map(|line| line.scaled(scale)).collect(),
+            expect_broken: Guarantees::new(),
+            ..self.clone()
+        }
+    }
+
+    pub fn with_script(&self, script: Vec<Line>) -> Self {
+        Self {
+            script,
+            places: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Its script, with each caption that may be untrue of its design left to the events.
+    pub fn truthful_script(&self) -> Vec<Line> {
+        let truthful = |line: &Line| {
+            if line.command.is_caption() && !self.own_design {
+                Command::Narrate.into()
+            } else {
+                line.clone()
+            }
+        };
+        self.script.iter().map(truthful).collect()
+    }
+
+    /// What to call its trace.
+    pub fn label(&self) -> String {
+        if self.own_design {
+            self.name.clone()
+        } else {
+            format!("{}-{}", self.name, self.design.name)
+        }
+    }
+
+    /// The lease that holds: a design that fixes its own overrules the scenario.
+    pub fn lease(&self) -> Millis {
+        self.design.lease.unwrap_or(self.settings.lease)
+    }
+
+    /// The parameters that hold for everyone, before an actor adds its own.
+    pub fn params(&self) -> BuiltinParams {
+        let settings = &self.settings;
+        let lease = self.lease();
+
+        BuiltinParams {
+            lease,
+            backoff: settings.backoff,
+            max_runtime: settings.max_runtime.unwrap_or(lease * 100),
+            max_attempts: settings.max_attempts,
+            ..BuiltinParams::default()
+        }
+    }
+
+    /// An error that points at `line` where it stands in the file.
+    pub fn error_in(&self, line: &Line, message: impl std::fmt::Display) -> Error {
+        match self
+            .script
+            .iter()
+            .zip(&self.places)
+            .find(|(known, _)| *known == line)
+        {
+            Some((_, place)) => place.error(message),
+            None => Error::input(message.to_string()),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Writes a scenario next to others without overwriting any, with a design that it can find again.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::definition::Scenario;
+use crate::format::design::Design;
+use crate::util::dirs;
+use crate::util::error::{Context, Result};
+
+impl Scenario {
+    /// With `portable`, the design's path is relative, so that both can move together.
+    pub fn save(&self, folder: &Path, stem: &str, portable: bool) -> Result<PathBuf> {
+        std::fs::create_dir_all(folder)
+            .context(format_args!("cannot create {}", folder.display()))?;
+        let design = &self.design;
+        let is_built_in = || {
+            crate::format::builtin::DESIGNS
+                .get(&design.name)
+                .and_then(|source| Design::parse(&source).ok())
+                .is_some_and(|own| own.flatten() == design.flatten())
+        };
+        let named = match design
+            .path
+            .as_ref()
+            .and_then(|path| path.canonicalize().ok())
+        {
+            Some(path) if portable => relative(
+                &path,
+                &folder.canonicalize().context("cannot find the folder")?,
+            ),
+            Some(path) => path,
+            None if is_built_in() => design.name.clone().into(),
+            // It came out of a trace, and exists nowhere else.
+            None => Path::new(".").join(
+                write_once(folder, stem, "sql", &design.flatten())?
+                    .file_name()
+                    .unwrap_or_default(),
+            ),
+        };
+        write_once(
+            folder,
+            stem,
+            "toml",
+            &self.to_toml(&named.to_string_lossy()),
+        )
+    }
+}
+
+/// A second search that finds the same again does not pile up copies.
+fn write_once(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
+    let stem = dirs::slug(stem);
+    let path = folder.join(format!("{stem}.{extension}"));
+    if std::fs::read_to_string(&path).is_ok_and(|there| there == text) {
+        Ok(path)
+    } else {
+        dirs::write_new(folder, &stem, extension, text)
+    }
+}
+
+/// Starts with `.` or `..`, so that it is never taken for a built-in's name.
+fn relative(path: &Path, from: &Path) -> PathBuf {
+    let shared = path
+        .components()
+        .zip(from.components())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let up: Vec<_> = from
+        .components()
+        .skip(shared)
+        .map(|_| Component::ParentDir)
+        .collect();
+    let start = if up.is_empty() {
+        vec![Component::CurDir]
+    } else {
+        up
+    };
+    start
+        .into_iter()
+        .chain(path.components().skip(shared))
+        .collect()
+}

@@ -1,0 +1,22 @@
+//! Trace files: everything that happened in one run, as JSON Lines.
+
+mod claims;
+mod event;
+mod foreign;
+mod header;
+pub mod narrate;
+mod read;
+mod repeats;
+mod step;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use event::*;
+pub use header::{Clock, Header, LearntPoint, VERSION};
+#[cfg(test)]
+pub use read::parse;
+pub use read::{Reading, Warning, newest, read, stored};
+pub use repeats::Repeats;
+pub use step::{Gate, GateCondition, ResultRows, StepRecord};
+pub use write::{Recorder, encode};

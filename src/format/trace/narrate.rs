@@ -1,0 +1,285 @@
+//! Events in plain words: the one wording that the screen, the timeline and the exports share.
+
+use super::event::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
+use crate::model::{ActorName, JobState, Op, Stop, Token, Verb};
+
+/// How an event should strike the reader, from the softest to the loudest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Tone {
+    Quiet,
+    Command,
+    Caption,
+    Plain,
+    Warning,
+    /// The system working.
+    Blocked,
+    /// A guarantee breaking.
+    Harm,
+}
+
+impl Tone {
+    /// So that colour never carries the meaning alone.
+    pub fn sign(self) -> char {
+        match self {
+            Self::Warning => '!',
+            Self::Blocked => '⊘',
+            Self::Harm => '✗',
+            Self::Caption => '"',
+            Self::Quiet | Self::Command | Self::Plain => ' ',
+        }
+    }
+}
+
+/// The tone of an event that is worth a line of its own.
+pub fn tone(kind: &EventKind) -> Option<Tone> {
+    Some(match kind {
+        EventKind::Command { text } => match Verb::read(text) {
+            // The events that follow these say all there is to say.
+            Ok((
+                Verb::Say | Verb::Narrate | Verb::Wait | Verb::Until | Verb::Advance | Verb::Step,
+                _,
+            )) => return None,
+            _ => Tone::Command,
+        },
+        EventKind::FaultFired { .. } => Tone::Command,
+        EventKind::Caption { .. } => Tone::Caption,
+        EventKind::Step(step) if step.is_error() && step.op != Op::Sql => Tone::Warning,
+        EventKind::Step(step)
+            if step.of > 1 || matches!(step.op, Op::Sql | Op::Start | Op::Task(_)) =>
+        {
+            Tone::Quiet
+        }
+        // The lab's own producer has no lane, and its job says enough.
+        EventKind::Step(step) if step.op == Op::Enqueue && step.worker != ActorName::PRODUCER => {
+            Tone::Quiet
+        }
+        EventKind::JobChanged(change)
+            if change
+                .by
+                .op
+                .is_none_or(|op| matches!(op, Op::Reap | Op::Sql | Op::Start | Op::Task(_))) =>
+        {
+            Tone::Plain
+        }
+        EventKind::JobChanged(change) if change.state == JobState::Failed => Tone::Plain,
+        EventKind::EffectCommitted(effect) if effect.by.op != Some(Op::Complete) => Tone::Quiet,
+        EventKind::JobEnqueued { .. }
+        | EventKind::ExecutionStarted { .. }
+        | EventKind::LeaseRenewed(_)
+        | EventKind::WorkerExit { .. }
+        | EventKind::DrainStarted => Tone::Quiet,
+        EventKind::LeaseAcquired(_)
+        | EventKind::JobCompleted { .. }
+        | EventKind::AttemptFailed { .. }
+        | EventKind::AlreadyDone { .. }
+        | EventKind::Delivered { .. }
+        | EventKind::NothingEnqueued { .. }
+        | EventKind::RunFinished { .. } => Tone::Plain,
+        EventKind::LeaseExpired { .. }
+        | EventKind::StatementStopped { .. }
+        | EventKind::PollsSkipped
+        | EventKind::DrainAbandoned
+        | EventKind::LockWait { .. }
+        | EventKind::Retry { .. }
+        | EventKind::Unobserved { .. }
+        | EventKind::TimedOut { .. }
+        | EventKind::ReplyLost { .. }
+        | EventKind::DatabaseCrashed
+        | EventKind::EpochAbandoned { .. }
+        | EventKind::EffectRemoved(_)
+        | EventKind::CommandIgnored { .. }
+        | EventKind::BarrierMissed { .. }
+        | EventKind::FaultUnfired { .. } => Tone::Warning,
+        EventKind::StaleWriteBlocked(blocked) if blocked.rightful => Tone::Warning,
+        EventKind::StaleWriteBlocked(_) => Tone::Blocked,
+        EventKind::GuaranteeBroken { .. } => Tone::Harm,
+        _ => return None,
+    })
+}
+
+/// What happened, without the name of the worker that it happened to.
+pub fn phrase(event: &Event) -> String {
+    let job = job(event);
+    match &event.kind {
+        EventKind::Command { text } | EventKind::FaultFired { text, .. } => format!("» {text}"),
+        EventKind::Caption { text, .. } => text.clone(),
+        EventKind::CommandIgnored { text, why } => format!("ignored `{text}`: {why}"),
+        EventKind::BarrierMissed { text, why } => format!("missed the barrier `{text}`: {why}"),
+        EventKind::FaultUnfired { text } => format!("`{text}` never fired"),
+        EventKind::WorkerExit { reason, .. } => exit(*reason).into(),
+        EventKind::JobEnqueued { .. } => format!("{job} enqueued"),
+        EventKind::NothingEnqueued { key: Some(key) } => {
+            format!("no new job: the key {key} is taken")
+        }
+        EventKind::NothingEnqueued { key: None } => "no new job".into(),
+        EventKind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
+        EventKind::Step(step) => format!("{} → {}", step.name(), step.result),
+        EventKind::LockWait {
+            at,
+            blocked_by: Some(holder),
+            ..
+        } => format!("waits at {at} for a lock that {holder} holds"),
+        EventKind::LockWait { at, .. } => format!("waits at {at} for a lock"),
+        EventKind::StatementStopped { at, before, .. } => match before {
+            Stop::Write(1) => {
+                format!("stalled inside {at}, after its snapshot and before it wrote")
+            }
+            Stop::Write(number) => format!("stalled inside {at}, before write {number}"),
+            Stop::Commit => format!("stalled inside {at}, just before its commit"),
+        },
+        EventKind::PollsSkipped => {
+            "the clock skips ahead, past polls that would have written".into()
+        }
+        EventKind::Retry { op, why, .. } => format!("starts its {op} again: {why}"),
+        EventKind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
+        EventKind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
+        EventKind::Unobserved { op, .. } => {
+            format!("committed its {op} while a table lock hid the result from the lab")
+        }
+        EventKind::DatabaseCrashed => "the database crashed and recovered".into(),
+        EventKind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),
+        EventKind::LeaseRenewed(lease) => match lease.expires_ms {
+            Some(until) => format!("renewed the lease on {job} until {}", until.stamp()),
+            None => format!("renewed the lease on {job}"),
+        },
+        EventKind::LeaseExpired { .. } => format!("the lease on {job} ran out"),
+        EventKind::ExecutionStarted { .. } => format!("started work on {job}"),
+        EventKind::Delivered { accepted: true, .. } => {
+            format!("called the outside service for {job}: it acted")
+        }
+        EventKind::Delivered { .. } => {
+            format!("called the outside service for {job}: it did not act")
+        }
+        EventKind::JobCompleted { .. } => format!("completed {job}"),
+        EventKind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
+        EventKind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
+        EventKind::StaleWriteBlocked(blocked) => {
+            let (act, _) = blocked.op.unwrap_or(Op::Complete).act();
+            format!("{act} {}: {} ({job})", blocked.fate(), why_blocked(blocked))
+        }
+        EventKind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
+        EventKind::JobChanged(change) => row(&job, change),
+        EventKind::EffectCommitted(_) => format!("an effect of {job} was committed"),
+        EventKind::EffectRemoved(_) => format!("an effect of {job} is gone"),
+        EventKind::RuleChecked(result) => match result.count {
+            Some(count) => format!(
+                "the rule {} returns {}",
+                result.rule,
+                crate::util::text::count(count, "row")
+            ),
+            None => format!("a table lock hid the rule {} from the lab", result.rule),
+        },
+        EventKind::DrainAbandoned => "jobs are left, but the workers' timers run on real time; install libfaketime, or shorten those timers".into(),
+        EventKind::WorkerOutput { text, .. } => format!("printed: {text}"),
+        EventKind::DrainStarted => "the faults stop; the queue drains".into(),
+        EventKind::GuaranteeBroken {
+            guarantee, detail, ..
+        } => format!("{guarantee} broken. {detail}"),
+        EventKind::RunFinished { .. } => "the run is over".into(),
+        _ => String::new(),
+    }
+}
+
+/// The same as a sentence that can stand alone.
+pub fn sentence(event: &Event) -> String {
+    let phrase = phrase(event);
+    match (&event.kind, event.kind.worker().map(subject)) {
+        (EventKind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
+        (EventKind::StaleWriteBlocked(blocked), Some(worker)) => {
+            let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
+            format!(
+                "{worker}'s {act} {upon} {} was {}: {}.",
+                job(event),
+                blocked.fate(),
+                why_blocked(blocked)
+            )
+        }
+        (EventKind::JobChanged(change), Some(worker)) => {
+            format!("{worker} marked job {} as {}.", change.job_id, change.state)
+        }
+        (
+            EventKind::Step(_) | EventKind::EffectCommitted(_) | EventKind::EffectRemoved(_),
+            Some(worker),
+        ) => {
+            format!("{worker}: {phrase}.")
+        }
+        (EventKind::FaultFired { .. }, _) | (_, None) => {
+            let mut letters = phrase.chars();
+            format!(
+                "{}{}.",
+                letters.next().unwrap_or_default().to_uppercase(),
+                letters.as_str()
+            )
+        }
+        (_, Some(worker)) => format!("{worker} {phrase}."),
+    }
+}
+
+fn job(event: &Event) -> String {
+    event
+        .kind
+        .job()
+        .filter(|id| !id.is_empty())
+        .map_or_else(|| "a job".into(), |id| format!("job {id}"))
+}
+
+/// A name as it starts a sentence.
+pub fn subject(name: &ActorName) -> String {
+    if name.is_reserved() {
+        format!("The {name}")
+    } else {
+        name.to_string()
+    }
+}
+
+/// "token 1, now 2".
+pub fn why_blocked(blocked: &Blocked) -> String {
+    let token = blocked
+        .stale_token
+        .as_ref()
+        .map_or_else(String::new, |token| format!("token {token}, "));
+    match (blocked.reason, &blocked.current_token) {
+        (_, Some(current))
+            if blocked
+                .stale_token
+                .as_ref()
+                .is_some_and(|stale| stale != current) =>
+        {
+            format!("{token}now {current}")
+        }
+        (BlockReason::NotRunning, _) if blocked.rightful => "lease valid, job not running".into(),
+        _ if blocked.rightful => "though the lease is valid".into(),
+        (BlockReason::TokenMismatch, _) => format!("{token}no longer current"),
+        (BlockReason::LeaseExpired, _) => format!("{token}lease expired"),
+        (BlockReason::NotRunning, _) => format!("{token}job not running"),
+        (BlockReason::Other, _) => format!("{token}refused"),
+    }
+}
+
+pub fn with_token(token: &Option<Token>) -> String {
+    token
+        .as_ref()
+        .map_or_else(String::new, |token| format!(" with token {token}"))
+}
+
+fn row(job: &str, change: &JobChange) -> String {
+    match &change.token {
+        _ if change.gone => format!("{job} has left the table"),
+        Some(token) if change.by.op != Some(Op::Reap) && !change.state.has_ended() => {
+            format!("{job} is now {}, token {token}", change.state)
+        }
+        _ => format!("{job} is now {}", change.state),
+    }
+}
+
+fn exit(reason: ExitReason) -> &'static str {
+    match reason {
+        ExitReason::Success => "left, its work done",
+        ExitReason::Stale => "left, its write refused",
+        ExitReason::Killed => "died",
+        ExitReason::Failed => "left, its work failed",
+        ExitReason::Stopped | ExitReason::Abandoned | ExitReason::Other => "left",
+    }
+}

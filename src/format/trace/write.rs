@@ -1,0 +1,145 @@
+//! Writes a trace off the scheduler's thread, with no line dropped and no error hidden.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, mpsc};
+
+use serde::Serialize;
+
+use super::event::{Event, EventKind};
+use crate::model::Millis;
+use crate::util::dirs;
+use crate::util::error::{Context, Error, Result};
+
+/// Appends one line of a trace.
+pub fn encode(event: &Event, seq: u64, out: &mut Vec<u8>) {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        kind: &'a EventKind,
+        seq: u64,
+        t_ms: Millis,
+    }
+    let line = Line {
+        kind: &event.kind,
+        seq,
+        t_ms: event.t,
+    };
+    serde_json::to_writer(&mut *out, &line).expect("events hold only strings, numbers and lists");
+    out.push(b'\n');
+}
+
+/// How many batches of lines may wait for a slow disk before the run does.
+const BACKLOG: usize = 1024;
+
+pub struct Recorder {
+    path: PathBuf,
+    next_seq: u64,
+    writer: mpsc::SyncSender<Order>,
+    /// The first write that failed.
+    failure: Arc<OnceLock<io::Error>>,
+}
+
+enum Order {
+    Write(Vec<u8>),
+    /// Answered once all before it is in the file.
+    Flush(mpsc::Sender<()>),
+}
+
+fn serve(mut file: File, orders: mpsc::Receiver<Order>, failure: &OnceLock<io::Error>) {
+    for order in orders {
+        match order {
+            Order::Write(bytes) => {
+                if let Err(error) = file.write_all(&bytes) {
+                    failure.get_or_init(|| error);
+                }
+            }
+            Order::Flush(done) => _ = done.send(()),
+        }
+    }
+}
+
+impl Recorder {
+    /// At `path` if the user named one; otherwise under a new name in the state folder.
+    pub fn create(path: Option<&Path>, scenario: &str) -> Result<Self> {
+        let (path, file) = match path {
+            Some(path) => {
+                if let Some(folder) = path.parent() {
+                    // Creating the file reports whatever is wrong with its folder.
+                    _ = std::fs::create_dir_all(folder);
+                }
+                (
+                    path.into(),
+                    File::create(path)
+                        .context(format_args!("cannot create the trace {}", path.display()))?,
+                )
+            }
+            None => {
+                let stem = format!(
+                    "{}-{}",
+                    jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+                    dirs::slug(scenario)
+                );
+                dirs::create_new(&dirs::traces()?, &stem, "jsonl")?
+            }
+        };
+        let (writer, orders) = mpsc::sync_channel(BACKLOG);
+        let failure = Arc::<OnceLock<io::Error>>::default();
+        let reported = failure.clone();
+        std::thread::spawn(move || serve(file, orders, &reported));
+
+        Ok(Self {
+            path,
+            next_seq: 0,
+            writer,
+            failure,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Fails if an earlier write did.
+    pub fn record(&mut self, events: &[Event]) -> Result<()> {
+        let mut bytes = Vec::new();
+        for event in events {
+            encode(event, self.next_seq, &mut bytes);
+            self.next_seq += 1;
+        }
+        if !bytes.is_empty() {
+            self.writer
+                .send(Order::Write(bytes))
+                .context("the trace writer has stopped")?;
+        }
+        self.check()
+    }
+
+    /// Returns once every line is in the file.
+    pub fn flush(&self) -> Result<()> {
+        let (done, is_done) = mpsc::channel();
+        self.writer
+            .send(Order::Flush(done))
+            .context("the trace writer has stopped")?;
+        is_done.recv().context("the trace writer has stopped")?;
+
+        self.check()
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.failure.get() {
+            Some(error) => Err(Error::Environment(format!(
+                "cannot write the trace {}: {error}",
+                self.path.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        _ = self.flush();
+    }
+}

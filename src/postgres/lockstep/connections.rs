@@ -1,0 +1,374 @@
+//! The real connections. Each call returns once PostgreSQL has answered, or says that it must wait.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join};
+use tokio_postgres::error::SqlState;
+
+use super::call::{Action, Answer, Call, Login};
+use super::request::{Request, SessionId};
+use crate::format::design::Step;
+use crate::model::Op;
+use crate::postgres::{BackendId, Conn, Failure, Lab, Reply, Rows, Suspended};
+use crate::util::error::{Error, Result};
+use crate::util::waiting::Stopwatch;
+
+/// Between two questions to the server about a statement that is slow rather than blocked.
+const POLL: Duration = Duration::from_millis(2);
+/// Most statements do not wait, and a question takes the processor away from them.
+const HEAD_START: Duration = Duration::from_micros(600);
+/// One that is to be stopped gets there sooner.
+const HEAD_START_TO_STOP: Duration = Duration::from_micros(200);
+/// The first questions follow each other with no pause, so that a lock wait is found at once.
+const EAGER_QUESTIONS: u32 = 50;
+/// Added to a step's index to name the plan of its stoppable form.
+const STOPPABLE: usize = 1 << 20;
+
+pub struct Connections {
+    // In this order: a suspended backend must run again before its server stops.
+    open: BTreeMap<SessionId, Connection>,
+    pub lab: Lab,
+    has_advisory_locks: bool,
+}
+
+struct Connection {
+    conn: Conn,
+    login: Arc<Login>,
+    running: Option<LocalBoxFuture<'static, Reply>>,
+    /// The write that the observer keeps it from passing.
+    stop: Option<u8>,
+    /// Of two backends that wait for one row, either may win. So a waiter runs only in its turn.
+    suspended: Option<Suspended>,
+}
+
+impl Connections {
+    pub fn new(lab: Lab, has_advisory_locks: bool) -> Self {
+        Self {
+            has_advisory_locks,
+            open: BTreeMap::new(),
+            lab,
+        }
+    }
+
+    /// Whether the server has ended the session.
+    pub fn is_lost(&self, session: SessionId) -> bool {
+        self.open
+            .get(&session)
+            .is_some_and(|connection| connection.conn.is_closed())
+    }
+
+    pub fn is_open_for(&self, call: &Call) -> bool {
+        self.open
+            .get(&call.session)
+            .is_some_and(|connection| connection.login == call.login)
+    }
+
+    pub async fn open_for(&mut self, call: &Call) -> Result<()> {
+        if self.is_open_for(call) {
+            return Ok(());
+        }
+        self.release(call.session, false).await?;
+
+        let conn = self
+            .lab
+            .connect(call.login.kind, &call.login.params)
+            .await?;
+        let login = call.login.clone();
+        self.open.insert(
+            call.session,
+            Connection {
+                conn,
+                login,
+                running: None,
+                stop: None,
+                suspended: None,
+            },
+        );
+        Ok(())
+    }
+
+    /// Where a statement is `likely_held`, by a lock or a stop, the server is asked about it at once.
+    pub async fn execute(&mut self, call: &Call, likely_held: bool) -> Result<Answer> {
+        let session = call.session;
+        match call.action {
+            Action::Connect => self.release(session, false).await?,
+            Action::Release { in_transaction } => {
+                return self
+                    .release(session, in_transaction)
+                    .await
+                    .map(|()| Answer::Done);
+            }
+            Action::Close => return self.close(session).await.map(|()| Answer::Done),
+            _ => {}
+        }
+
+        self.open_for(call).await?;
+        let conn = self.open[&session].conn.clone();
+
+        match &call.action {
+            Action::Connect | Action::Release { .. } | Action::Close => return Ok(Answer::Done),
+            Action::Cancel => return self.cancel(session).await.map(|()| Answer::Done),
+            Action::ReadTimeouts => {
+                return match conn.timeouts().await {
+                    Err(Failure::Raised {
+                        code: SqlState::INVALID_PARAMETER_VALUE,
+                        message,
+                        ..
+                    }) => Err(Error::input(message)),
+                    // A failed transaction answers nothing, and waits for nothing either.
+                    timeouts => Ok(Answer::Timeouts(timeouts.unwrap_or_default())),
+                };
+            }
+            Action::CheckReach => {
+                let Some(reach) = &self.lab.observer.reach else {
+                    return Ok(Answer::Done);
+                };
+                return Ok(reach
+                    .reached(&conn)
+                    .await?
+                    .map_or(Answer::Done, Answer::Reaches));
+            }
+            Action::HoldsLocks => {
+                return self.holds_locks(session).await.map(Answer::HoldsLocks);
+            }
+            Action::Send {
+                request,
+                before,
+                stop,
+                ..
+            } => {
+                self.move_stop(session, *stop).await?;
+                self.start(
+                    session,
+                    send(conn, request.clone(), before.clone(), stop.is_some()),
+                );
+            }
+            Action::Begin(sql) | Action::SendText(sql) => {
+                let sql = sql.clone();
+                self.start(session, async move {
+                    conn.batch(&sql).await.map(|()| Rows::default())
+                });
+            }
+            Action::Resume(stop) => self.move_stop(session, *stop).await?,
+            Action::Follow => {}
+        }
+
+        self.follow(session, likely_held).await
+    }
+
+    pub async fn holds_locks(&self, session: SessionId) -> Result<bool> {
+        let Connection { conn, running, .. } = &self.open[&session];
+
+        // To lock a row takes a transaction id, and asking for that is far cheaper than `pg_locks`.
+        match running {
+            _ if self.has_advisory_locks => self.lab.observer.holds_locks(conn.backend()).await,
+            Some(_) => self.lab.observer.has_transaction_id(conn.backend()).await,
+            None => Ok(conn.has_transaction_id().await.unwrap_or(true)),
+        }
+    }
+
+    fn start(&mut self, session: SessionId, work: impl Future<Output = Reply> + 'static) {
+        if let Some(connection) = self.open.get_mut(&session) {
+            connection.running = Some(work.boxed_local());
+        }
+    }
+
+    async fn move_stop(&mut self, session: SessionId, to: Option<u8>) -> Result<()> {
+        let Some(connection) = self
+            .open
+            .get_mut(&session)
+            .filter(|connection| connection.stop != to)
+        else {
+            return Ok(());
+        };
+
+        let from = std::mem::replace(&mut connection.stop, to);
+        self.lab
+            .observer
+            .move_stop(connection.conn.backend(), from, to)
+            .await
+    }
+
+    async fn follow(&mut self, session: SessionId, likely_held: bool) -> Result<Answer> {
+        let Some((backend, mut running)) = self.take_running(session) else {
+            return Ok(Answer::Reply(Err(Failure::LinkLost)));
+        };
+        let is_to_stop = self.open[&session].stop.is_some();
+        let first_question = Instant::now()
+            + if is_to_stop {
+                HEAD_START_TO_STOP
+            } else {
+                HEAD_START
+            };
+        let mut eager = if likely_held { EAGER_QUESTIONS } else { 0 };
+
+        let mut stopwatch = Stopwatch::start();
+        while stopwatch.read() < self.lab.host.step_timeout {
+            let blockers = tokio::select! {
+                biased;
+                reply = &mut running => {
+                    self.move_stop(session, None).await?;
+                    return Ok(Answer::Reply(reply));
+                }
+                blockers = ask_for_blockers(&self.lab, backend, first_question, eager > 0) => blockers?,
+            };
+            eager = eager.saturating_sub(1);
+
+            if let Some(answer) = self.held_by(session, &blockers)
+                && let Some(connection) = self.open.get_mut(&session)
+            {
+                connection.running = Some(running);
+                if matches!(answer, Answer::Blocked(_)) {
+                    connection.suspended = self.lab.host.suspend(backend);
+                }
+                return Ok(answer);
+            }
+        }
+
+        self.lab.observer.cancel(backend).await?;
+        Ok(Answer::TooSlow)
+    }
+
+    /// Anyone who is not one of the sessions, such as a vacuum, will move on by itself.
+    fn held_by(&self, session: SessionId, blockers: &[BackendId]) -> Option<Answer> {
+        if blockers.contains(&self.lab.observer.backend()) {
+            return self.open[&session].stop.map(Answer::Stopped);
+        }
+
+        let blocking = self
+            .open
+            .iter()
+            .filter(|(_, other)| blockers.contains(&other.conn.backend()));
+        let sessions: Vec<SessionId> = blocking.map(|(session, _)| *session).collect();
+        (!sessions.is_empty()).then_some(Answer::Blocked(sessions))
+    }
+
+    /// Lets its backend run again.
+    fn take_running(
+        &mut self,
+        session: SessionId,
+    ) -> Option<(BackendId, LocalBoxFuture<'static, Reply>)> {
+        let connection = self.open.get_mut(&session)?;
+        connection.suspended = None;
+
+        Some((connection.conn.backend(), connection.running.take()?))
+    }
+
+    async fn cancel(&mut self, session: SessionId) -> Result<()> {
+        if let Some((backend, running)) = self.take_running(session) {
+            self.lab.observer.cancel(backend).await?;
+            _ = tokio::time::timeout(self.lab.host.step_timeout, running).await;
+        }
+
+        self.move_stop(session, None).await
+    }
+
+    /// Closes the connection, and returns once its locks are free.
+    async fn close(&mut self, session: SessionId) -> Result<()> {
+        let Some(connection) = self.open.remove(&session) else {
+            return Ok(());
+        };
+        let backend = connection.conn.backend();
+
+        drop(connection);
+        self.lab.observer.wait_until_gone(backend).await
+    }
+
+    /// Keeps the connection for whoever comes next.
+    async fn release(&mut self, session: SessionId, in_transaction: bool) -> Result<()> {
+        match self.open.remove(&session) {
+            Some(Connection { conn, login, .. }) => {
+                self.lab.release(login.kind, conn, in_transaction).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Ends whatever these sessions have under way. The other sessions must hold nothing.
+    pub async fn reset(&mut self, busy: &[SessionId]) -> Result<()> {
+        // All are cancelled before any lock is freed, so that none of them runs on.
+        for session in busy {
+            self.cancel(*session).await?;
+        }
+        for session in busy {
+            self.release(*session, true).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn into_lab(mut self, busy: &[SessionId]) -> Result<Lab> {
+        self.reset(busy).await?;
+
+        while let Some(session) = self.open.keys().next().copied() {
+            self.release(session, false).await?;
+        }
+        Ok(self.lab)
+    }
+
+    pub async fn crash(&mut self) -> Result<()> {
+        // A suspended backend could not hear that it must exit. Cancelled, it writes nothing more.
+        for session in self.open.keys().copied().collect::<Vec<_>>() {
+            self.cancel(session).await?;
+        }
+
+        self.lab.crash().await?;
+        self.open.clear();
+        Ok(())
+    }
+}
+
+async fn send(conn: Conn, request: Request, before: String, is_stoppable: bool) -> Reply {
+    let stoppable = if is_stoppable {
+        stoppable(request.step())
+    } else {
+        None
+    };
+    let index = request.index + if stoppable.is_some() { STOPPABLE } else { 0 };
+    // The operator's statements all have the same place, so their plans cannot be kept.
+    let key = (request.op != Op::Sql).then_some((request.op, index));
+
+    let statement = conn.run(
+        key,
+        stoppable.as_ref().unwrap_or(request.step()),
+        &request.values,
+    );
+    if before.is_empty() {
+        return statement.await;
+    }
+
+    let (opened, reply) = join(conn.batch(&before), statement).await;
+    opened.and(reply)
+}
+
+/// A query that only locks fires no trigger, so its stop is a condition that is judged before its first row.
+fn stoppable(step: &Step) -> Option<Step> {
+    if !step.only_locks() {
+        return None;
+    }
+
+    let text = format!(
+        "SELECT * FROM ({}\n) AS stoppable WHERE (SELECT leaselab_stop())",
+        step.text
+    );
+    Step::with_params(&text, step.place.clone()).ok()
+}
+
+async fn ask_for_blockers(
+    lab: &Lab,
+    backend: BackendId,
+    not_before: Instant,
+    is_eager: bool,
+) -> Result<Vec<BackendId>> {
+    if !is_eager {
+        tokio::time::sleep(POLL).await;
+    }
+    while Instant::now() < not_before {
+        std::thread::yield_now();
+        tokio::task::yield_now().await;
+    }
+
+    lab.observer.blockers(backend).await
+}

@@ -1,0 +1,444 @@
+//! Puts each call to PostgreSQL.
+//!
+//! In a search the driver tracks the database's state, and looks in the [`Memo`] first. The server
+//! then lags behind, and is brought to that state only when there is something new to ask it.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+use super::call::{Action, Answer, Call, LookScope, Seen};
+use super::clock::RealClock;
+use super::connections::Connections;
+use super::features::{Isolation, SqlFeatures};
+use super::memo::Memo;
+use super::request::SessionId;
+use super::state::{DatabaseState, Outcome, Tables};
+use crate::format::design::{Mode, StepKind};
+use crate::model::Millis;
+use crate::model::value::Timestamp;
+use crate::postgres::{Lab, RuleRows};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+
+/// Restores leave dead rows behind; every so often a slower one clears them.
+const RESTORES_PER_TRUNCATE: u32 = 500;
+/// Predicate locks go by pages, so no page may fill up with dead rows.
+const SERIALIZABLE_RESTORES_PER_TRUNCATE: u32 = 12;
+
+pub struct Driver {
+    pub features: SqlFeatures,
+    connections: Connections,
+    real_clock: Option<RealClock>,
+    clock: Millis,
+    tracker: Option<Tracker>,
+}
+
+struct Tracker {
+    memo: Arc<Memo>,
+    /// Where the run stands.
+    state: DatabaseState,
+    /// Where the server stands, unless that is the same.
+    server: Option<DatabaseState>,
+    keeps_row_order: bool,
+    restores: u32,
+    restores_per_truncate: u32,
+}
+
+impl Driver {
+    /// Also returns the database's time at the start of the run.
+    pub async fn start(mut lab: Lab, seed: u64) -> Result<(Self, Timestamp)> {
+        let asked = Instant::now();
+        let origin = lab.begin_run(seed).await?;
+
+        let features = SqlFeatures::of(&lab.design, lab.host.is_private());
+        let driver = Self {
+            real_clock: (lab.host.mode == Mode::Real).then(|| RealClock::read_since(asked)),
+            connections: Connections::new(lab, features.has_advisory_locks),
+            features,
+            clock: Millis::ZERO,
+            tracker: None,
+        };
+        Ok((driver, origin))
+    }
+
+    pub fn lab(&self) -> &Lab {
+        &self.connections.lab
+    }
+
+    pub fn lab_mut(&mut self) -> &mut Lab {
+        &mut self.connections.lab
+    }
+
+    /// `busy` are the sessions that the run has left in a transaction or a statement.
+    pub(super) async fn into_lab(self, busy: Vec<SessionId>) -> Result<Lab> {
+        let busy = match &self.tracker {
+            Some(tracker) => tracker
+                .server
+                .as_ref()
+                .unwrap_or(&tracker.state)
+                .sessions
+                .ids(),
+            None => busy,
+        };
+
+        self.connections.into_lab(&busy).await
+    }
+
+    pub fn has_real_clock(&self) -> bool {
+        self.real_clock.is_some()
+    }
+
+    /// Lets time pass from `now` until `to`. Returns the time, which on the real clock may be later.
+    pub async fn pass_time(&self, now: Millis, to: Millis) -> Millis {
+        let Some(clock) = &self.real_clock else {
+            return to;
+        };
+
+        if to > now {
+            clock.sleep_until(to).await;
+        }
+        to.max(clock.now())
+    }
+
+    /// The simulated time of the calls that follow.
+    pub fn set_clock(&mut self, now: Millis) {
+        self.clock = now;
+    }
+
+    /// From now on the state is tracked. No session may hold anything yet.
+    pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
+        let keeps_row_order = has_several_jobs && self.features.sees_row_order;
+        let snapshot = self.lab().snapshotter.take(keeps_row_order).await?;
+        let state = DatabaseState::at_rest(snapshot.unwrap_or_default());
+
+        self.tracker = Some(Tracker {
+            memo,
+            state,
+            server: None,
+            keeps_row_order,
+            restores: 0,
+            restores_per_truncate: match self.features.isolation {
+                Isolation::Serializable if has_several_jobs && self.lab().host.is_private() => {
+                    SERIALIZABLE_RESTORES_PER_TRUNCATE
+                }
+                _ => RESTORES_PER_TRUNCATE,
+            },
+        });
+        Ok(())
+    }
+
+    /// Absent unless it is tracked.
+    pub fn state(&self) -> Option<&DatabaseState> {
+        self.tracker.as_ref().map(|tracker| &tracker.state)
+    }
+
+    /// Goes back to a state that this driver, or another with the same design, has been in.
+    pub fn rewind(&mut self, to: &DatabaseState) {
+        if let Some(tracker) = &mut self.tracker {
+            let left = std::mem::replace(&mut tracker.state, to.clone());
+            tracker.server.get_or_insert(left);
+        }
+    }
+
+    /// Equal when every row and sequence is. Absent behind a table lock.
+    pub async fn tables_digest(&self) -> Result<Option<Digest>> {
+        match self.state() {
+            Some(state) => Ok(Some(state.tables())),
+            None => Ok(self.lab().snapshotter.take(false).await?.map(Digest::of)),
+        }
+    }
+
+    pub async fn look(&mut self, only: LookScope<'_>) -> Result<Seen> {
+        let memo = self.observers_question(only);
+        if let Some(seen) = memo
+            .as_ref()
+            .and_then(|(memo, question)| memo.look(*question))
+        {
+            return Ok(seen);
+        }
+
+        let ask = async {
+            self.catch_up(None).await?;
+            self.lab().observer.look(only).await
+        };
+        let seen = Arc::new(ask.boxed_local().await?);
+        if let Some((memo, question)) = memo {
+            memo.keep_look(question, &seen);
+        }
+        Ok(seen)
+    }
+
+    /// The invariants, and with `is_end` the `finally` rules too.
+    pub async fn ask_rules(&mut self, is_end: bool) -> Result<Arc<[RuleRows]>> {
+        let memo = self.observers_question(is_end);
+        if let Some(results) = memo
+            .as_ref()
+            .and_then(|(memo, question)| memo.rules(*question))
+        {
+            return Ok(results);
+        }
+
+        let ask = async {
+            self.catch_up(None).await?;
+            self.lab().observer.rules.ask(is_end).await
+        };
+        let results = ask.boxed_local().await?.into();
+        if let Some((memo, question)) = memo {
+            memo.keep_rules(question, &results);
+        }
+        Ok(results)
+    }
+
+    /// The observer sees only what is committed, so the open sessions make no difference.
+    fn observers_question(&self, what: impl Hash) -> Option<(Arc<Memo>, Digest)> {
+        let tracker = self.tracker.as_ref()?;
+        Some((
+            tracker.memo.clone(),
+            Digest::of((tracker.state.tables(), self.clock, what)),
+        ))
+    }
+
+    pub(super) async fn call(&mut self, call: Call, likely_held: bool) -> Result<Answer> {
+        if self.tracker.is_none() {
+            return self.execute(&call, likely_held).await;
+        }
+
+        if let Some(outcome) = self.outcome_if_lock_free(&call).await? {
+            self.advance(call, &outcome, false);
+            return Ok(outcome.answer.clone());
+        }
+        Ok(self.tracked_call(call, likely_held).await?.answer.clone())
+    }
+
+    async fn tracked_call(&mut self, call: Call, likely_held: bool) -> Result<Arc<Outcome>> {
+        let question = self.question(&call);
+        let (outcome, was_asked) = match self.tracker().memo.outcome(question) {
+            Some(outcome) => (outcome, false),
+            None => (
+                self.ask(question, &call, likely_held).boxed_local().await?,
+                true,
+            ),
+        };
+
+        self.advance(call, &outcome, was_asked);
+        Ok(outcome)
+    }
+
+    /// A statement that locks no row when it runs alone has no lock to wait for or to skip. So it
+    /// does the same whatever the other sessions hold, and one answer serves for all those states.
+    async fn outcome_if_lock_free(&mut self, call: &Call) -> Result<Option<Arc<Outcome>>> {
+        let may_be = self.tracker().memo.remembers()
+            && matches!(
+                &call.action,
+                Action::Send { request, in_transaction: true, stop: None, .. }
+                    if self.features.may_be_lock_free(request.op, request.index)
+            );
+        let state = &self.tracker().state;
+        let Some(alone) = may_be.then(|| state.with_only(call.session)).flatten() else {
+            return Ok(None);
+        };
+        let here = state.clone();
+
+        self.rewind(&alone);
+        let outcome = self.tracked_call(call.clone(), false).await?;
+        let changes_nothing = self.tracker().state.tables() == here.tables();
+        self.rewind(&here);
+
+        Ok((outcome.is_aloof && changes_nothing).then_some(outcome))
+    }
+
+    fn tracker(&self) -> &Tracker {
+        self.tracker.as_ref().expect("the run is tracked")
+    }
+
+    /// Stands for the call, and for all that its answer can depend on.
+    fn question(&self, call: &Call) -> Digest {
+        let state = &self.tracker().state;
+
+        match call.action {
+            Action::ReadTimeouts if !self.features.changes_timeouts => Digest::of(call),
+            _ if self.features.keeps_session_state => {
+                Digest::of((state.as_seen_by(call.session), self.clock, call))
+            }
+            _ if self.leaves_tables_alone(call) => Digest::of(call),
+            _ if call.action.rolls_back() => Digest::of((state.tables(), call)),
+            _ => Digest::of((state.as_seen_by(call.session), self.clock, call)),
+        }
+    }
+
+    /// It begins a transaction, or ends one that has done nothing.
+    fn leaves_tables_alone(&self, call: &Call) -> bool {
+        matches!(call.action, Action::Begin(_))
+            || (call.action.ends_transaction() && self.tracker().state.is_aloof(call.session))
+    }
+
+    /// Unless it `was_asked`, the server stays behind.
+    fn advance(&mut self, call: Call, outcome: &Outcome, was_asked: bool) {
+        let Some(tracker) = self.tracker.as_mut().filter(|_| !call.action.only_reads()) else {
+            return;
+        };
+
+        if !was_asked && tracker.server.is_none() {
+            tracker.server = Some(tracker.state.clone());
+        }
+        tracker
+            .state
+            .advance(call, self.clock, outcome, &self.features);
+    }
+
+    /// Boxed, since its state would otherwise be part of every future above it.
+    fn execute<'a>(
+        &'a mut self,
+        call: &'a Call,
+        likely_held: bool,
+    ) -> LocalBoxFuture<'a, Result<Answer>> {
+        Box::pin(async move {
+            self.catch_up(Some(call)).await?;
+            self.connections.execute(call, likely_held).await
+        })
+    }
+
+    async fn ask(
+        &mut self,
+        question: Digest,
+        call: &Call,
+        likely_held: bool,
+    ) -> Result<Arc<Outcome>> {
+        let answer = self.execute(call, likely_held).await?;
+        let tracker = self.tracker();
+
+        let mut tables = None;
+        if !call.action.only_reads() && !self.leaves_tables_alone(call) {
+            let snapshot = self.lab().snapshotter.take(tracker.keeps_row_order).await?;
+            let digest = snapshot.as_ref().map_or(question, Digest::of);
+            tables = Some(Tables { digest, snapshot });
+        }
+
+        let held_nothing =
+            !tracker.state.holds(call.session) || tracker.state.is_aloof(call.session);
+        let is_aloof = match (&call.action, &answer) {
+            _ if self.features.sees_readers || self.features.takes_session_locks => false,
+            (Action::Begin(_), _) => true,
+            // The question takes a snapshot, which only a query is sure to have done already.
+            (Action::Send { request, .. }, Answer::Reply(_))
+                if request.step().kind != StepKind::Query =>
+            {
+                false
+            }
+            (_, Answer::Stopped(_))
+            | (
+                Action::Send {
+                    in_transaction: true,
+                    ..
+                },
+                Answer::Reply(Ok(_)),
+            ) => held_nothing && !self.connections.holds_locks(call.session).await?,
+            _ => false,
+        };
+
+        Ok(tracker.memo.keep_outcome(
+            question,
+            Outcome {
+                answer,
+                tables,
+                is_aloof,
+            },
+        ))
+    }
+
+    /// Brings the server to the run's state and time, ready for `next`.
+    async fn catch_up(&mut self, next: Option<&Call>) -> Result<()> {
+        if let Some(tracker) = &mut self.tracker {
+            // Opened late, a connection would write what its session wrote long ago.
+            let must_open = |call: &&Call| {
+                !matches!(call.action, Action::Connect) && !self.connections.is_open_for(call)
+            };
+            let to_open = next
+                .filter(|_| self.features.connect_may_write)
+                .filter(must_open);
+
+            let server = tracker.server.as_ref().unwrap_or(&tracker.state);
+            if to_open.is_some() || server.id() != tracker.state.id() {
+                tracker
+                    .restore(&mut self.connections, to_open, &self.features)
+                    .await?;
+            }
+            tracker.server = None;
+        }
+
+        self.connections.lab.set_clock(self.clock).await
+    }
+
+    /// Whether the server has ended the session. In a search it ends none.
+    pub(super) fn is_lost(&self, session: SessionId) -> bool {
+        self.tracker.is_none() && self.connections.is_lost(session)
+    }
+
+    pub(super) fn note_commit(&mut self, session: SessionId) {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.state.sessions.note_commit(session, &self.features);
+        }
+    }
+
+    /// The session holds nothing that the tables do not show.
+    pub(super) fn note_at_rest(&mut self, session: SessionId) {
+        if let Some(tracker) = &mut self.tracker {
+            tracker.state.forget(session);
+        }
+    }
+
+    pub(super) async fn crash(&mut self) -> Result<()> {
+        self.connections.crash().await
+    }
+}
+
+impl Tracker {
+    /// Puts back the tables of the last state at rest, and makes the calls since then again.
+    async fn restore(
+        &mut self,
+        connections: &mut Connections,
+        to_open: Option<&Call>,
+        features: &SqlFeatures,
+    ) -> Result<()> {
+        let server = self.server.as_ref().unwrap_or(&self.state);
+        connections.reset(&server.sessions.ids()).await?;
+
+        let log = self.state.log();
+        let mut held = server.tables.snapshot.as_ref();
+        for call in log.iter().map(|logged| &logged.call).chain(to_open) {
+            if !connections.is_open_for(call) {
+                connections.open_for(call).await?;
+                held = held.filter(|_| !features.connect_may_write);
+            }
+        }
+
+        self.restores += 1;
+        let snapshotter = &connections.lab.snapshotter;
+        let base = &self.state.base;
+        if self.restores.is_multiple_of(self.restores_per_truncate) {
+            snapshotter.restore(base, true).await?;
+        } else if self.keeps_row_order && held != Some(base) {
+            snapshotter.restore_in_order(base).await?;
+        } else if held != Some(base) {
+            snapshotter.restore(base, false).await?;
+        }
+
+        for logged in log {
+            connections.lab.set_clock(logged.clock).await?;
+            let answer = connections.execute(&logged.call, logged.was_held).await?;
+
+            if Digest::of(&answer) != logged.answer {
+                tracing::info!("{:?} now gives {answer:?}", logged.call.session);
+                self.memo.note_divergence();
+                return Err(Error::Environment(
+                    "the same statement on the same rows gave another answer".into(),
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! What in a design's SQL rules out a shortcut. When in doubt, a feature counts as present.
+
+use std::collections::BTreeSet;
+
+use crate::format::design::lex::{self, Lexeme};
+use crate::format::design::{self, Design, Section, Step, StepKind};
+use crate::model::Op;
+
+/// SQL whose result depends on other sessions' locks.
+const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
+
+/// SQL that takes a table's lock, or looks at other sessions.
+const SEES_READERS: &[&str] = &[
+    "lock table",
+    "truncate",
+    "pg_locks",
+    "pg_stat",
+    "snapshot",
+    "exclusive mode",
+    "share mode",
+];
+
+/// In a routine, these take a table's lock too.
+const CHANGES_SCHEMA: &[&str] = &[
+    "alter table",
+    "drop table",
+    "create index",
+    "create unique index",
+    "refresh materialized",
+];
+
+/// SQL that can wait for another's row, or tell that it is locked, and lock nothing itself.
+const SEES_LOCKS_WITHOUT_LOCKING: &[&str] = &["on conflict", "xmax", "pg_try_advisory"];
+
+/// The strictest that any of a design's transactions may have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    ReadCommitted,
+    /// Another's commit can make a later write fail, even if the tables end up as they were.
+    RepeatableRead,
+    /// Once a transaction has outlived a commit, the order of any two statements can decide who fails.
+    Serializable,
+}
+
+#[derive(Debug, Clone)]
+pub struct SqlFeatures {
+    pub isolation: Isolation,
+    pub sets_timeouts: bool,
+    /// It sets one after `connect` too.
+    pub changes_timeouts: bool,
+    pub reads_statement_time: bool,
+    pub takes_session_locks: bool,
+    pub has_advisory_locks: bool,
+    pub keeps_session_state: bool,
+    pub polls_may_write: bool,
+    /// `connect` does more than `SET`.
+    pub connect_may_write: bool,
+    pub connect_has_params: bool,
+    /// Some `LIMIT` has no `ORDER BY`, or one that may leave ties, and so can see the order of the rows on disk.
+    pub sees_row_order: bool,
+    /// A session could notice another that has written nothing and locked no row.
+    pub sees_readers: bool,
+    procedures_commit: bool,
+    sees_locks: BTreeSet<(Op, usize)>,
+    sees_locks_without_locking: BTreeSet<(Op, usize)>,
+}
+
+impl SqlFeatures {
+    /// The user's server may have any isolation level as its default.
+    pub fn of(design: &Design, is_private: bool) -> Self {
+        let isolation = if design.mentions(&["serializable"]) || !is_private {
+            Isolation::Serializable
+        } else if design.mentions(&["repeatable read"]) {
+            Isolation::RepeatableRead
+        } else {
+            Isolation::ReadCommitted
+        };
+        let connect = design.steps(Section::Connect);
+
+        Self {
+            isolation,
+            sets_timeouts: design.mentions(&design::TIMEOUTS),
+            changes_timeouts: design::changes_timeouts(design),
+            reads_statement_time: design.mentions(&["statement_timestamp"]),
+            takes_session_locks: design.takes_session_locks(),
+            has_advisory_locks: design.takes_session_locks()
+                || !steps_that_may_run(design, &["advisory"]).is_empty(),
+            keeps_session_state: design::keeps_session_state(design),
+            polls_may_write: design.polls_may_write(),
+            connect_may_write: design.connect_may_write(),
+            connect_has_params: connect.iter().any(|step| !step.params.is_empty()),
+            sees_row_order: design.all_steps().any(has_unordered_limit),
+            sees_readers: isolation == Isolation::Serializable
+                || design.mentions(SEES_READERS)
+                || design.all_steps().any(|step| {
+                    design::mentions(step, &["function", "procedure"])
+                        && design::mentions(step, CHANGES_SCHEMA)
+                        && design::mentions(step, &["language"])
+                })
+                || design
+                    .operations()
+                    .flat_map(|op| design.steps(op))
+                    .any(|step| {
+                        step.kind == StepKind::Utility && !design::mentions(step, &["set "])
+                    }),
+            procedures_commit: design.all_steps().any(Step::is_committing_procedure),
+            sees_locks: steps_that_may_run(design, SEES_LOCKS),
+            sees_locks_without_locking: steps_that_may_run(design, SEES_LOCKS_WITHOUT_LOCKING),
+        }
+    }
+
+    pub fn sees_locks(&self, op: Op, index: usize) -> bool {
+        self.sees_locks.contains(&(op, index))
+    }
+
+    /// Whether the step, if it locks nothing, is sure to take no notice of other sessions.
+    pub fn may_be_lock_free(&self, op: Op, index: usize) -> bool {
+        !(self.sees_readers
+            || self.takes_session_locks
+            || self.keeps_session_state
+            || self.connect_may_write
+            || op == Op::Sql
+            || self.sees_locks_without_locking.contains(&(op, index)))
+    }
+
+    /// Whether a statement does the same inside a transaction that the lab has opened.
+    pub fn can_wrap(&self, step: &Step) -> bool {
+        step.kind == StepKind::Query || (!self.procedures_commit && step.is_call())
+    }
+}
+
+fn has_unordered_limit(step: &Step) -> bool {
+    const LIMITS: &[&str] = &["limit", "fetch"];
+
+    lex::any_piece(&step.text, |piece| {
+        let count = |words| {
+            piece
+                .code
+                .iter()
+                .filter(|token| token.is_any(words))
+                .count()
+        };
+        let may_tie = |(before, rest): (&[Lexeme], &[Lexeme])| {
+            let last_key = before.iter().rfind(|token| !token.is_any(&["asc", "desc"]));
+            rest[0].is_any(LIMITS) && !last_key.is_some_and(|key| key.names("id"))
+        };
+
+        count(LIMITS) > count(&["order"]) || piece.splits().any(may_tie)
+    })
+}
+
+fn steps_that_may_run(design: &Design, phrases: &[&str]) -> BTreeSet<(Op, usize)> {
+    // Only a function can hide such SQL from the step that calls it.
+    let mut schema = design
+        .steps(Section::Schema)
+        .iter()
+        .chain(design.steps(Section::Setup));
+    let is_hidden =
+        schema.any(|step| design::mentions(step, &["create "]) && design::mentions(step, phrases));
+
+    let mut found = BTreeSet::new();
+    for op in design.operations() {
+        for (index, step) in design.steps(op).iter().enumerate() {
+            if is_hidden || design::mentions(step, phrases) {
+                found.insert((op, index));
+            }
+        }
+    }
+    found
+}

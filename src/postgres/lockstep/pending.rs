@@ -1,0 +1,61 @@
+//! A statement that is under way, and the SQL that the lab sends around it.
+
+use super::call::Action;
+use super::features::SqlFeatures;
+use super::request::{Request, StopAt};
+use crate::format::design::StepKind;
+use crate::model::Stop;
+use crate::postgres::Rows;
+
+#[derive(Debug, Clone, Hash)]
+pub struct PendingStatement<T> {
+    pub request: Request,
+    pub sender: T,
+    /// It runs in a transaction of the lab's, whose commit has not been sent.
+    pub is_wrapped: bool,
+    /// Its own result, once only that commit is left.
+    pub rows: Option<Rows>,
+    pub stop_at: StopAt,
+    pub stopped: Option<Stop>,
+}
+
+impl<T> PendingStatement<T> {
+    /// `is_inside` says that its sender has a transaction open.
+    pub fn first_action(&self, features: &SqlFeatures, is_inside: bool) -> Action {
+        let request = &self.request;
+        let step = request.step();
+        let pin = |time: &str| format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0);
+
+        if step.kind == StepKind::Begin && !is_inside {
+            return Action::Begin(format!("{}; {}", step.text, pin("transaction")));
+        }
+        if !step.does_work() {
+            return Action::SendText(step.text.clone());
+        }
+
+        let stop = self.stop_at.write(0);
+        let mut before = String::new();
+        if self.is_wrapped {
+            before = format!("BEGIN; {}", pin("transaction"));
+        }
+        if features.reads_statement_time && (is_inside || self.is_wrapped) {
+            before += &pin("statement");
+        }
+        if stop.is_some() {
+            before += "SET LOCAL leaselab.stops = 0;";
+        }
+
+        Action::Send {
+            request: request.clone(),
+            before,
+            in_transaction: is_inside || self.is_wrapped,
+            stop,
+        }
+    }
+
+    /// A commit can wait too, for a deferred constraint.
+    pub fn commit(&mut self) -> Action {
+        self.is_wrapped = false;
+        Action::SendText("COMMIT".into())
+    }
+}

@@ -1,0 +1,252 @@
+//! A statement from the moment it is sent until it has an answer: stops, lock waits and deadlocks.
+//!
+//! Sending in one order is not yet determinism. Three more rules make it so:
+//!
+//! - A statement that could be freed by someone else's commit is wrapped in a transaction, so that
+//!   commits happen, and are observed, one at a time.
+//! - Freed statements go on one at a time, the oldest first.
+//! - Deadlocks are found here, and the statement that closed the cycle is cancelled.
+
+use tokio_postgres::error::SqlState;
+
+use super::Sessions;
+use crate::model::Stop;
+use crate::postgres::lockstep::call::{Action, Answer};
+use crate::postgres::lockstep::driver::Driver;
+use crate::postgres::lockstep::pending::PendingStatement;
+use crate::postgres::lockstep::request::{Request, SessionId, StopAt};
+use crate::postgres::lockstep::timeouts::Timeout;
+use crate::postgres::{Failure, Reply, reach_refusal};
+use crate::util::error::Result;
+
+pub enum Turn<T> {
+    Finished(Box<Finished<T>>),
+    Stopped(SessionId, Stop),
+    BeganToWait(SessionId),
+    StillWaits,
+    /// It outran the step timeout, and was cancelled.
+    TooSlow(SessionId, Request),
+}
+
+/// Hand its session back with [`Sessions::put_back`].
+pub struct Finished<T> {
+    pub session: SessionId,
+    pub request: Request,
+    pub sender: T,
+    pub reply: Reply,
+    pub committed: bool,
+    pub was_in_transaction: bool,
+    pub in_transaction: bool,
+    /// Nobody is there to hear the reply.
+    pub is_abandoned: bool,
+}
+
+impl<T> Sessions<T> {
+    pub async fn send(
+        &mut self,
+        driver: &mut Driver,
+        session: SessionId,
+        request: Request,
+        sender: T,
+        stop_at: StopAt,
+    ) -> Result<Turn<T>> {
+        if let Some(open) = self
+            .open
+            .get_mut(&session)
+            .filter(|open| !open.in_transaction)
+        {
+            open.began = request.sent;
+        }
+
+        let can_wrap = driver.features.can_wrap(request.step());
+        let stop_at = if can_wrap { stop_at } else { StopAt::Nowhere };
+        let may_be_held = stop_at != StopAt::Nowhere || self.could_block(driver, session);
+        // On the user's server, nothing commits before it has been checked.
+        let is_checked = !driver.lab().host.is_private();
+        let is_wrapped = can_wrap && (may_be_held || is_checked) && !self.in_transaction(session);
+
+        let pending = PendingStatement {
+            request,
+            sender,
+            is_wrapped,
+            rows: None,
+            stop_at,
+            stopped: None,
+        };
+        let action = pending.first_action(&driver.features, self.in_transaction(session));
+        self.follow(driver, session, Box::new(pending), action)
+            .await
+    }
+
+    /// Lets a stopped statement go on.
+    pub async fn resume(
+        &mut self,
+        driver: &mut Driver,
+        session: SessionId,
+        stop_at: StopAt,
+    ) -> Result<Turn<T>> {
+        let Some(mut pending) = self.pending.remove(&session) else {
+            return Ok(Turn::StillWaits);
+        };
+        pending.stop_at = stop_at;
+
+        let action = match pending.stopped.take() {
+            Some(Stop::Write(passed)) => Action::Resume(stop_at.write(passed)),
+            _ => pending.commit(),
+        };
+        self.follow(driver, session, pending, action).await
+    }
+
+    /// Follows the oldest statement that may have been freed.
+    pub async fn recheck(&mut self, driver: &mut Driver) -> Result<Option<Turn<T>>> {
+        let next = self.waits.to_recheck().next();
+        let Some((session, pending)) = next.and_then(|session| self.pending.remove_entry(&session))
+        else {
+            return Ok(None);
+        };
+
+        self.follow(driver, session, pending, Action::Follow)
+            .await
+            .map(Some)
+    }
+
+    async fn follow(
+        &mut self,
+        driver: &mut Driver,
+        session: SessionId,
+        mut pending: Box<PendingStatement<T>>,
+        mut action: Action,
+    ) -> Result<Turn<T>> {
+        // Nobody would tell an abandoned statement to go on.
+        let may_stop = !self.is_abandoned(session);
+
+        loop {
+            let answer = self.call(driver, session, action).await?;
+            if matches!(answer, Answer::Reply(Ok(_))) {
+                self.check_reach(driver, session, &pending).await?;
+            }
+
+            action = match answer {
+                Answer::Blocked(blockers) => {
+                    return self.block(driver, session, pending, blockers).await;
+                }
+                Answer::Stopped(number) if may_stop => {
+                    return Ok(self.stop(session, pending, Stop::Write(number)));
+                }
+                Answer::Stopped(_) => Action::Resume(None),
+                Answer::Reply(Ok(rows)) if pending.is_wrapped => {
+                    pending.rows = Some(rows);
+                    let is_wanted =
+                        matches!(pending.stop_at, StopAt::Next | StopAt::Point(Stop::Commit));
+                    // Nobody could tell when a statement that holds no lock commits.
+                    if may_stop && is_wanted && self.holds_locks(driver, session).await? {
+                        return Ok(self.stop(session, pending, Stop::Commit));
+                    }
+                    pending.commit()
+                }
+                Answer::Reply(reply) => {
+                    let reply = reply.map(|last| pending.rows.take().unwrap_or(last));
+                    return Ok(self.finish(driver, session, *pending, reply));
+                }
+                _ => return Ok(Turn::TooSlow(session, pending.request)),
+            };
+        }
+    }
+
+    async fn check_reach(
+        &self,
+        driver: &mut Driver,
+        session: SessionId,
+        pending: &PendingStatement<T>,
+    ) -> Result<()> {
+        let step = pending.request.step();
+        let is_open = pending.is_wrapped || self.in_transaction(session);
+        if driver.lab().host.is_private() || !is_open || !driver.features.can_wrap(step) {
+            return Ok(());
+        }
+
+        match self.call(driver, session, Action::CheckReach).await? {
+            Answer::Reaches(name) => Err(reach_refusal(step, &name)),
+            _ => Ok(()),
+        }
+    }
+
+    fn stop(
+        &mut self,
+        session: SessionId,
+        mut pending: Box<PendingStatement<T>>,
+        stop: Stop,
+    ) -> Turn<T> {
+        pending.stopped = Some(stop);
+        self.pending.insert(session, pending);
+        self.waits.unblock(session);
+        self.waits.moved(session);
+
+        Turn::Stopped(session, stop)
+    }
+
+    async fn block(
+        &mut self,
+        driver: &mut Driver,
+        session: SessionId,
+        pending: Box<PendingStatement<T>>,
+        blockers: Vec<SessionId>,
+    ) -> Result<Turn<T>> {
+        if self.waits.closes_cycle(session, &blockers) {
+            self.call(driver, session, Action::Cancel).await?;
+            let deadlock = Failure::raised(SqlState::T_R_DEADLOCK_DETECTED, "deadlock detected");
+            return Ok(self.finish(driver, session, *pending, Err(deadlock)));
+        }
+
+        self.pending.insert(session, pending);
+        let is_new = self.waits.block(session, blockers);
+        Ok(if is_new {
+            Turn::BeganToWait(session)
+        } else {
+            Turn::StillWaits
+        })
+    }
+
+    fn finish(
+        &mut self,
+        driver: &mut Driver,
+        id: SessionId,
+        pending: PendingStatement<T>,
+        reply: Reply,
+    ) -> Turn<T> {
+        let step = pending.request.step();
+        let was_in_transaction = self.in_transaction(id);
+        let in_transaction = step.leaves_transaction_open(was_in_transaction);
+        let committed = reply.is_ok() && step.commits(was_in_transaction);
+
+        self.waits.unblock(id);
+        self.open
+            .entry(id)
+            .and_modify(|session| session.in_transaction = in_transaction);
+        if committed {
+            driver.note_commit(id);
+        }
+
+        Turn::Finished(Box::new(Finished {
+            session: id,
+            committed,
+            was_in_transaction,
+            in_transaction,
+            is_abandoned: self.is_abandoned(id),
+            request: pending.request,
+            sender: pending.sender,
+            reply,
+        }))
+    }
+
+    /// Ends the statement under way, as the server would have by now.
+    pub async fn time_out(&mut self, driver: &mut Driver, timeout: Timeout) -> Result<Turn<T>> {
+        let session = timeout.session;
+        let Some(pending) = self.pending.remove(&session) else {
+            return Ok(Turn::StillWaits);
+        };
+
+        self.call(driver, session, Action::Cancel).await?;
+        Ok(self.finish(driver, session, *pending, Err(timeout.failure())))
+    }
+}

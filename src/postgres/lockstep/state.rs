@@ -1,0 +1,185 @@
+//! A state of the database: how to recognise it, and how to bring a server to it.
+
+use std::sync::Arc;
+
+use super::call::{Action, Answer, Call};
+use super::digests::SessionDigests;
+use super::features::SqlFeatures;
+use super::request::SessionId;
+use crate::model::Millis;
+use crate::postgres::Snapshot;
+use crate::util::digest::Digest;
+
+/// Every committed row and sequence.
+#[derive(Debug, Clone)]
+pub struct Tables {
+    pub digest: Digest,
+    /// Absent while someone has locked a whole table. The digest then equals no other.
+    pub snapshot: Option<Snapshot>,
+}
+
+/// What came of a call.
+pub(super) struct Outcome {
+    pub answer: Answer,
+    /// Absent if the call cannot have changed them.
+    pub tables: Option<Tables>,
+    /// The session has written and locked nothing, so no other can tell that it is there.
+    pub is_aloof: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct DatabaseState {
+    pub(super) tables: Tables,
+    pub(super) sessions: SessionDigests,
+    /// The tables when no session last held anything.
+    pub(super) base: Snapshot,
+    /// The calls since then.
+    log: Option<Arc<Logged>>,
+}
+
+#[derive(Debug)]
+pub struct Logged {
+    earlier: Option<Arc<Logged>>,
+    pub call: Call,
+    pub clock: Millis,
+    pub answer: Digest,
+    /// It waited for a lock, or stopped.
+    pub was_held: bool,
+}
+
+impl DatabaseState {
+    pub(super) fn at_rest(snapshot: Snapshot) -> Self {
+        Self {
+            tables: Tables {
+                digest: Digest::of(&snapshot),
+                snapshot: Some(snapshot.clone()),
+            },
+            sessions: SessionDigests::default(),
+            base: snapshot,
+            log: None,
+        }
+    }
+
+    /// From states with one id, PostgreSQL gives the same answers at the same time.
+    pub fn id(&self) -> Digest {
+        Digest::of((self.tables.digest, &self.sessions))
+    }
+
+    pub fn tables(&self) -> Digest {
+        self.tables.digest
+    }
+
+    /// No session holds anything that the tables do not show.
+    pub fn is_at_rest(&self) -> bool {
+        self.sessions.is_empty()
+    }
+
+    /// Equal in states where PostgreSQL gives `session` the same answers at the same time.
+    pub(super) fn as_seen_by(&self, session: SessionId) -> Digest {
+        Digest::of((self.tables.digest, self.sessions.as_seen_by(session)))
+    }
+
+    pub(super) fn is_aloof(&self, session: SessionId) -> bool {
+        self.sessions.is_aloof(session)
+    }
+
+    /// This state with no session but `session`. Absent if that changes nothing, or if the session
+    /// has done more than begin.
+    pub(super) fn with_only(&self, session: SessionId) -> Option<Self> {
+        let sessions = self.sessions.only(session)?;
+        let mut log = None;
+
+        if self.holds(session) {
+            let latest = self
+                .newest_first()
+                .find(|logged| logged.call.session == session);
+            let begin = latest.filter(|logged| matches!(logged.call.action, Action::Begin(_)))?;
+            log = Some(Arc::new(Logged {
+                earlier: None,
+                call: begin.call.clone(),
+                ..*begin
+            }));
+        }
+
+        Some(Self {
+            tables: self.tables.clone(),
+            sessions,
+            base: self.tables.snapshot.clone()?,
+            log,
+        })
+    }
+
+    fn newest_first(&self) -> impl Iterator<Item = &Logged> {
+        std::iter::successors(self.log.as_deref(), |logged| logged.earlier.as_deref())
+    }
+
+    pub fn holds(&self, session: SessionId) -> bool {
+        self.sessions.ids().contains(&session)
+    }
+
+    /// The calls that lead from `base` to here, in order.
+    pub(super) fn log(&self) -> Vec<&Logged> {
+        let mut log: Vec<&Logged> = self.newest_first().collect();
+
+        log.reverse();
+        log
+    }
+
+    pub(super) fn advance(
+        &mut self,
+        call: Call,
+        clock: Millis,
+        outcome: &Outcome,
+        features: &SqlFeatures,
+    ) {
+        let Outcome {
+            answer,
+            tables,
+            is_aloof,
+        } = outcome;
+        let session = call.session;
+        let ends_session = call.action.ends_session();
+        self.sessions.note(
+            &call,
+            answer,
+            Digest::of((self.tables.digest, clock)),
+            features,
+        );
+
+        self.sessions.note_aloof(session, *is_aloof);
+
+        if let Some(tables) = tables
+            .as_ref()
+            .filter(|tables| tables.digest != self.tables.digest)
+        {
+            self.tables = tables.clone();
+            self.sessions.note_change(tables.digest);
+        }
+
+        self.log = Some(Arc::new(Logged {
+            earlier: self.log.take(),
+            call,
+            clock,
+            answer: Digest::of(answer),
+            was_held: matches!(answer, Answer::Blocked(_) | Answer::Stopped(_)),
+        }));
+
+        if ends_session {
+            self.forget(session);
+        }
+    }
+
+    pub(super) fn forget(&mut self, session: SessionId) {
+        self.sessions.forget(session);
+
+        if let Some(snapshot) = self
+            .tables
+            .snapshot
+            .as_ref()
+            .filter(|_| self.sessions.is_empty())
+        {
+            self.base = snapshot.clone();
+            self.log = None;
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Makes a user's text safe inside each format.
+
+use crate::util::text;
+
+/// Text for an XML or HTML element or attribute.
+pub fn xml(text: &str) -> String {
+    text::printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
+}
+
+/// JSON in which no character can mean anything to a terminal or to an HTML parser.
+pub fn inert_json(value: &serde_json::Value) -> String {
+    let mut out = String::new();
+    for c in value.to_string().chars() {
+        match c {
+            '<' | '>' | '&' | '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' => {
+                out += &format!("\\u{:04x}", u32::from(c))
+            }
+            c => out.push(c),
+        }
+    }
+    out
+}

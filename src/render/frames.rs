@@ -1,0 +1,57 @@
+//! Pictures of the screen over time: `tui` records them, and `export` writes them out.
+
+use std::time::Duration;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use crate::util::text;
+
+/// Of every recorded frame.
+pub const SIZE: Rect = Rect::new(0, 0, 100, 26);
+
+#[derive(Default)]
+pub struct Frames {
+    /// Each frame that differs from the one before, and when it appears.
+    shown: Vec<(Duration, Buffer)>,
+    /// The time of the frame that says most, if that is not the last.
+    pub poster: Option<Duration>,
+}
+
+impl Frames {
+    pub fn push(&mut self, at: Duration, screen: Buffer) {
+        if self.shown.last().is_none_or(|(_, last)| *last != screen) {
+            self.shown.push((at, screen));
+        }
+    }
+
+    pub fn all(&self) -> &[(Duration, Buffer)] {
+        &self.shown
+    }
+
+    /// When the last frame appears.
+    pub fn end(&self) -> Duration {
+        self.shown.last().map_or(Duration::ZERO, |(at, _)| *at)
+    }
+
+    pub fn into_ascii(self) -> Self {
+        let mut frames = Self {
+            poster: self.poster,
+            ..Self::default()
+        };
+        for (at, mut screen) in self.shown {
+            to_ascii(&mut screen);
+            frames.push(at, screen);
+        }
+        frames
+    }
+}
+
+pub fn to_ascii(screen: &mut Buffer) {
+    for cell in &mut screen.content {
+        if !cell.symbol().is_ascii() {
+            let plain: String = cell.symbol().chars().map(text::to_ascii).collect();
+            cell.set_symbol(&plain);
+        }
+    }
+}

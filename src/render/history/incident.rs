@@ -1,0 +1,135 @@
+//! A write that was refused, or a stale one that got through, with what led up to it.
+
+use super::index::History;
+use super::track::Moment;
+use crate::format::trace::narrate::{self, Tone};
+use crate::format::trace::{Event, EventKind, JobChange, Lease, StepRecord};
+use crate::model::{ActorName, Guarantee, JobId};
+
+/// An incident's step, and the moment on screen, are no further from it than this.
+const NEAR: usize = 200;
+
+pub struct Incident<'a> {
+    pub title: String,
+    pub tone: Tone,
+    pub step: &'a StepRecord,
+    /// The job's row as the write met it.
+    pub row: Option<&'a JobChange>,
+    /// Who claimed the job, and when.
+    pub story: String,
+}
+
+impl History {
+    /// The moment of the latest incident, unless another claim or write has come since.
+    /// The later steps of its own operation are not another.
+    pub fn fresh_incident(&self, moment: Moment) -> Option<Moment> {
+        let recent = self.events_until(moment).rev().take(NEAR);
+        let mut finisher = None;
+
+        for (at, event) in recent {
+            let culprit = match &event.kind {
+                EventKind::StaleWriteBlocked(blocked) => Some(&blocked.worker),
+                _ => self.harmful_write(at).map(|(worker, _)| worker),
+            };
+            if let Some(culprit) = culprit {
+                return finisher.is_none_or(|name| name == culprit).then_some(at);
+            }
+
+            if let EventKind::Step(step) = &event.kind
+                && (step.op.is_write() || step.op.is_claim())
+                && (step.number == 1 || *finisher.get_or_insert(&step.worker) != &step.worker)
+            {
+                return None;
+            }
+        }
+        None
+    }
+
+    /// Whose stale write landed at this moment, and on which job.
+    fn harmful_write(&self, at: Moment) -> Option<(&ActorName, &JobId)> {
+        let found = self.violations.until(at).iter().rev();
+        let violation = found
+            .take_while(|entry| entry.at == at)
+            .map(|entry| &entry.value)
+            .filter(|violation| violation.guarantee == Guarantee::NoStaleWrite)
+            .last()?;
+
+        Some((violation.worker.as_ref()?, &violation.job))
+    }
+
+    pub fn incident(&self, at: Moment) -> Option<Incident<'_>> {
+        let event = self.event(at)?;
+        let (worker, job, tone, fate) = match &event.kind {
+            EventKind::StaleWriteBlocked(blocked) => {
+                let fate = blocked.fate();
+                (
+                    &blocked.worker,
+                    &blocked.job_id,
+                    narrate::tone(&event.kind)?,
+                    fate,
+                )
+            }
+            _ => {
+                let (worker, job) = self.harmful_write(at)?;
+                (worker, job, Tone::Harm, "stale, and got through")
+            }
+        };
+
+        let step = self.deciding_step(worker, at, tone == Tone::Harm)?;
+        let (act, upon) = step.op.act();
+        Some(Incident {
+            title: format!("{worker}'s {act} {upon} job {job} was {fate}"),
+            tone,
+            step,
+            row: self.job_life(job, at.previous()).row,
+            story: self.claims_story(&worker.worker(), job, at),
+        })
+    }
+
+    /// The step that was refused. For a write that landed, the operation's gate, or else its last write.
+    fn deciding_step(
+        &self,
+        worker: &ActorName,
+        at: Moment,
+        has_landed: bool,
+    ) -> Option<&StepRecord> {
+        let entries = self.lane(worker)?.steps.until(at).iter().rev().take(NEAR);
+        let mut steps = entries.filter_map(|entry| match &self.event(entry.at)?.kind {
+            EventKind::Step(step) => Some(&**step),
+            _ => None,
+        });
+
+        let last = steps.next()?;
+        if !has_landed || last.gate.is_some() || last.result != "ok" {
+            return Some(last);
+        }
+        let earlier: Vec<_> = steps.take(last.number.saturating_sub(1) as usize).collect();
+        let gate = earlier.iter().find(|step| step.gate.is_some());
+        gate.or(earlier.first()).copied().or(Some(last))
+    }
+
+    fn claims_story(&self, worker: &ActorName, job: &JobId, at: Moment) -> String {
+        let claims: Vec<(&Event, &Lease)> = self
+            .job_events(job, at)
+            .filter_map(|(_, event)| match &event.kind {
+                EventKind::LeaseAcquired(lease) => Some((event, &**lease)),
+                _ => None,
+            })
+            .collect();
+        let tell = |(event, lease): (&Event, &Lease), verb| {
+            let token = narrate::with_token(&lease.token);
+            format!("{} {verb} at {}{token}.", lease.worker, event.t.stamp())
+        };
+
+        let own = claims
+            .iter()
+            .rposition(|(_, lease)| lease.worker == *worker);
+        let Some(own) = own else { return String::new() };
+        let mut story = tell(claims[own], "claimed");
+        match claims[own + 1..].last() {
+            Some(latest) => story += &format!(" {}", tell(*latest, "took over")),
+            None => story += " Nobody has claimed it since.",
+        }
+        story
+    }
+}

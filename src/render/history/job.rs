@@ -1,0 +1,201 @@
+//! What PostgreSQL held for one job, over time. Lives are short, so each is folded when it is drawn.
+
+use std::collections::HashSet;
+
+use super::index::History;
+use super::lane::{Mark, add_mark};
+use super::track::{Moment, Track};
+use crate::format::trace::{Effect, Event, EventKind, JobChange, Lease};
+use crate::model::{ActorName, JobId, JobState, Millis};
+
+#[derive(Debug, Clone, Copy)]
+pub struct JobPhase<'a> {
+    pub state: JobState,
+    /// The latest claim.
+    pub lease: Option<&'a Lease>,
+    pub expires: Option<Millis>,
+}
+
+#[derive(Debug, Default)]
+pub struct JobLife<'a> {
+    pub phases: Track<JobPhase<'a>>,
+    pub marks: [Track<Mark>; Mark::PRIORITIES],
+    /// The row as it was last seen.
+    pub row: Option<&'a JobChange>,
+    pub effects: Vec<&'a Effect>,
+    /// How often the outside service has acted for it.
+    pub deliveries: usize,
+    /// The moment and time of each claim.
+    pub claims: Vec<(Moment, Millis)>,
+}
+
+impl History {
+    /// Every job, in the order of first appearance.
+    pub fn job_ids(&self) -> Vec<&JobId> {
+        let mut ids: Vec<_> = self.jobs.keys().collect();
+        ids.sort_by_cached_key(|id| self.first_seen(id));
+        ids
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn first_seen(&self, job: &JobId) -> Option<Moment> {
+        self.jobs.get(job)?.moments.first().copied()
+    }
+
+    /// The run as far as it concerns one job: that job's events, and those of its workers that name no other.
+    pub fn story_of<'a>(
+        &'a self,
+        job: &'a JobId,
+        moment: Moment,
+    ) -> impl Iterator<Item = (Moment, &'a Event)> + Clone {
+        let workers: HashSet<_> = self
+            .workers_of(job, moment)
+            .into_iter()
+            .map(ActorName::worker)
+            .collect();
+        let is_involved = move |name: &ActorName| workers.contains(&name.worker());
+
+        self.events_until(moment)
+            .filter(move |(_, event)| match event.kind.job() {
+                Some(own) => own == job,
+                None => event.kind.worker().is_none_or(&is_involved),
+            })
+    }
+
+    /// A history of that story alone. Its verdict is the job's.
+    pub fn only(&self, job: &JobId) -> Self {
+        let mut only = Self::default();
+        for (_, event) in self.story_of(job, self.end()) {
+            only.push(event.clone());
+        }
+
+        only.header = self.header.clone();
+        only.header.title = format!("{} (job {job})", self.header.title);
+        only
+    }
+
+    pub(super) fn job_events(
+        &self,
+        job: &JobId,
+        moment: Moment,
+    ) -> impl Iterator<Item = (Moment, &Event)> + use<'_> {
+        let moments = self.jobs.get(job).map_or(&[][..], |job| &job.moments);
+        moments
+            .iter()
+            .take_while(move |at| **at <= moment)
+            .filter_map(|at| Some((*at, self.event(*at)?)))
+    }
+
+    /// Everyone who has had to do with a job.
+    pub fn workers_of(&self, job: &JobId, moment: Moment) -> Vec<&ActorName> {
+        self.job_events(job, moment)
+            .filter_map(|(_, event)| event.kind.worker())
+            .collect()
+    }
+
+    pub fn job_life(&self, job: &JobId, moment: Moment) -> JobLife<'_> {
+        let mut life = JobLife::default();
+        let mut phase = JobPhase {
+            state: JobState::Queued,
+            lease: None,
+            expires: None,
+        };
+
+        for (at, event) in self.job_events(job, moment) {
+            let is_harm = self
+                .violations
+                .latest(at)
+                .is_some_and(|entry| entry.at == at);
+            let mark = match &event.kind {
+                _ if is_harm => Some(Mark::Harm),
+                EventKind::EffectCommitted(_) => Some(Mark::Commit),
+                EventKind::JobChanged(change) if change.state == JobState::Failed => {
+                    Some(Mark::Failure)
+                }
+                kind @ (EventKind::StaleWriteBlocked(_) | EventKind::AttemptFailed { .. }) => {
+                    Mark::of(kind)
+                }
+                _ => None,
+            };
+            if let Some(mark) = mark {
+                add_mark(&mut life.marks, at, event.t, mark);
+            }
+
+            match &event.kind {
+                EventKind::JobEnqueued { .. } => {}
+                EventKind::Delivered { accepted, .. } => {
+                    life.deliveries += usize::from(*accepted);
+                    continue;
+                }
+                EventKind::LeaseAcquired(lease) => {
+                    life.claims.push((at, event.t));
+                    phase = JobPhase {
+                        state: JobState::Running,
+                        lease: Some(lease),
+                        expires: lease.expires_ms,
+                    }
+                }
+                EventKind::JobChanged(change) => {
+                    phase.state = change.state;
+                    phase.expires = change.expires_ms;
+                    life.row = Some(change);
+                }
+                // Free-running workers are audited only at the end; until then their word is all there is.
+                // So it is in another program's log.
+                EventKind::LeaseReleased { .. } if phase.state == JobState::Running => {
+                    phase.state = JobState::Queued
+                }
+                EventKind::JobCompleted { .. }
+                    if self.header.free_running || self.header.version == 0 =>
+                {
+                    phase.state = JobState::Succeeded
+                }
+                EventKind::EffectCommitted(effect) => {
+                    life.effects.push(effect);
+                    continue;
+                }
+                EventKind::EffectRemoved(_) => {
+                    life.effects.pop();
+                    continue;
+                }
+                _ => continue,
+            }
+            life.phases.push(at, event.t, phase);
+        }
+        life
+    }
+}
+
+impl JobLife<'_> {
+    /// "paid once: B", "paid twice: A, B", or nothing while there is nothing to say.
+    pub fn outcome(&self) -> Option<String> {
+        let payers = crate::util::text::list(
+            self.effects
+                .iter()
+                .filter_map(|effect| effect.by.worker.as_ref())
+                .take(6),
+        );
+        let by = if payers.is_empty() {
+            payers
+        } else {
+            format!(": {payers}")
+        };
+
+        match self.effects.len() {
+            // Then the ledger is not what pays.
+            rows if self.deliveries > 0 => Some(format!(
+                "charged {}, {}",
+                crate::util::text::times(self.deliveries),
+                crate::util::text::count(rows, "ledger row")
+            )),
+            0 => self
+                .row
+                .filter(|row| row.state == JobState::Failed)
+                .map(|_| "failed".into()),
+            times => Some(format!("paid {}{by}", crate::util::text::times(times))),
+        }
+    }
+}

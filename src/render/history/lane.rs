@@ -1,0 +1,272 @@
+//! What one actor believed, and what it did, over time.
+
+use std::sync::Arc;
+
+use lean_string::LeanString;
+
+use super::track::{Moment, Track};
+use crate::format::trace::{Condition, Event, EventKind, ExitReason, JobChange, Lease};
+use crate::model::{ActorName, JobId, Millis, Op};
+
+/// One commit makes at most this many events: its changes, their verdicts and its outcome.
+const SAME_WRITE: u32 = 4;
+
+/// A stretch of a lane that looks the same throughout.
+#[derive(Debug, Clone, Default)]
+pub struct Phase {
+    pub condition: Condition,
+    /// The lease that it is working under, as it was last told.
+    pub lease: Option<Arc<Lease>>,
+    pub detail: Option<Arc<Detail>>,
+    /// The one operation of a producer, of a task's actor, or of a further reaper.
+    pub runs: Option<Op>,
+}
+
+#[derive(Debug)]
+pub struct Detail {
+    pub at: Option<LeanString>,
+    pub blocked_by: Option<ActorName>,
+}
+
+/// Something that happened at one instant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mark {
+    Claim,
+    Renewal,
+    Commit,
+    Step,
+    Delivery,
+    Deduplicated,
+    Failure,
+    OutcomeUnknown,
+    AlreadyDone,
+    Death,
+    Blocked,
+    /// The job's rightful owner was turned away.
+    Refused,
+    /// A guarantee broke here.
+    Harm,
+}
+
+impl Mark {
+    pub const PRIORITIES: usize = 3;
+
+    pub fn of(kind: &EventKind) -> Option<Self> {
+        Some(match kind {
+            EventKind::LeaseAcquired(_) => Self::Claim,
+            EventKind::LeaseRenewed(_) => Self::Renewal,
+            EventKind::JobCompleted { .. } => Self::Commit,
+            EventKind::Step(step) if !step.op.is_claim() && !step.op.is_write() => Self::Step,
+            EventKind::Delivered { accepted: true, .. } => Self::Delivery,
+            EventKind::Delivered {
+                accepted: false, ..
+            } => Self::Deduplicated,
+            EventKind::AttemptFailed { .. }
+            | EventKind::EpochAbandoned { .. }
+            | EventKind::TimedOut { .. } => Self::Failure,
+            EventKind::ReplyLost { .. } => Self::OutcomeUnknown,
+            EventKind::AlreadyDone { .. } => Self::AlreadyDone,
+            EventKind::WorkerExit {
+                reason: ExitReason::Killed,
+                ..
+            } => Self::Death,
+            EventKind::StaleWriteBlocked(blocked) if blocked.rightful => Self::Refused,
+            EventKind::StaleWriteBlocked(_) => Self::Blocked,
+            _ => return None,
+        })
+    }
+
+    pub fn sign(self) -> char {
+        match self {
+            Self::Claim => '1',
+            Self::Renewal => '↻',
+            Self::Commit => '●',
+            Self::Step => '»',
+            Self::Delivery => '◆',
+            Self::Deduplicated => '◇',
+            Self::Failure => 'f',
+            Self::OutcomeUnknown => '?',
+            Self::AlreadyDone => '○',
+            Self::Death => '†',
+            Self::Blocked => '⊘',
+            Self::Refused => '!',
+            Self::Harm => '✗',
+        }
+    }
+
+    /// Where marks crowd, those of higher priority stay.
+    pub fn priority(self) -> usize {
+        match self {
+            Self::Harm => 2,
+            Self::Blocked | Self::Refused | Self::Death | Self::OutcomeUnknown => 1,
+            _ => 0,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Lane {
+    pub name: ActorName,
+    pub born: Moment,
+    pub phases: Track<Phase>,
+    /// By priority.
+    pub marks: [Track<Mark>; Mark::PRIORITIES],
+    pub steps: Track<()>,
+    /// The lines that a real worker printed.
+    pub output: Track<()>,
+    current: Phase,
+    /// A batch is worked in order, so the first is the one in hand.
+    held: Vec<Arc<Lease>>,
+}
+
+/// A write that did harm gets that one mark, however many guarantees it broke, and no sign of success.
+pub fn add_mark(marks: &mut [Track<Mark>; Mark::PRIORITIES], at: Moment, t: Millis, mark: Mark) {
+    let follows_harm = marks[Mark::Harm.priority()]
+        .all()
+        .last()
+        .is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= SAME_WRITE);
+    if !(follows_harm && matches!(mark, Mark::Harm | Mark::Commit)) {
+        marks[mark.priority()].push(at, t, mark);
+    }
+}
+
+impl Lane {
+    pub fn new(name: ActorName, born: Moment, t: Millis) -> Self {
+        let mut lane = Self {
+            name,
+            born,
+            ..Self::default()
+        };
+        lane.phases.push(born, t, Phase::default());
+        lane
+    }
+
+    pub fn mark(&mut self, at: Moment, t: Millis, mark: Mark) {
+        add_mark(&mut self.marks, at, t, mark);
+    }
+
+    /// With `exclusive`, a claim ends the one before it: other programs' logs never say when they let go.
+    pub fn apply(&mut self, at: Moment, event: &Event, exclusive: bool) {
+        match &event.kind {
+            EventKind::Step(_) => return self.steps.push(at, event.t, ()),
+            EventKind::WorkerSpawned { runs, .. } => {
+                self.current = Phase {
+                    runs: *runs,
+                    ..Phase::default()
+                };
+            }
+            EventKind::WorkerState {
+                state,
+                at,
+                blocked_by,
+                ..
+            } => {
+                let detail = (at.is_some() || blocked_by.is_some()).then(|| Detail {
+                    at: at.clone(),
+                    blocked_by: blocked_by.clone(),
+                });
+                self.current.condition = *state;
+                self.current.detail = detail.map(Arc::new);
+            }
+            EventKind::WorkerExit { reason, .. } => {
+                let condition = if *reason == ExitReason::Killed {
+                    Condition::Dead
+                } else {
+                    Condition::Left
+                };
+                self.current = Phase {
+                    condition,
+                    runs: self.current.runs,
+                    ..Phase::default()
+                };
+                self.held.clear();
+            }
+            EventKind::LeaseAcquired(lease) => {
+                self.held
+                    .retain(|held| !exclusive && held.job_id != lease.job_id);
+                if exclusive {
+                    self.current.condition = Condition::Healthy;
+                }
+                if !matches!(self.current.condition, Condition::Dead | Condition::Left) {
+                    self.held.push(lease.clone());
+                }
+            }
+            EventKind::LeaseRenewed(lease) => match self
+                .held
+                .iter_mut()
+                .find(|held| held.job_id == lease.job_id)
+            {
+                Some(held) => *held = lease.clone(),
+                None => return,
+            },
+            EventKind::ReplyLost { op, .. } if op.is_claim() => self.held.clear(),
+            EventKind::StaleWriteBlocked(blocked) if blocked.op != Some(Op::Renew) => {
+                self.release(&blocked.job_id)
+            }
+            EventKind::JobCompleted { job_id, .. }
+            | EventKind::AttemptFailed { job_id, .. }
+            | EventKind::AlreadyDone { job_id, .. }
+            | EventKind::EpochAbandoned { job_id, .. } => self.release(job_id),
+            _ => return,
+        }
+
+        self.current.lease = self.held.first().cloned();
+        self.phases.push(at, event.t, self.current.clone());
+    }
+
+    /// A beat that moves the end of a lease in hand keeps it alive, as a renewal does.
+    pub fn extend_lease(&mut self, at: Moment, t: Millis, change: &JobChange) {
+        let is_same =
+            |held: &&mut Arc<Lease>| held.job_id == change.job_id && held.token == change.token;
+        let Some(held) = self.held.iter_mut().find(is_same) else {
+            return;
+        };
+
+        Arc::make_mut(held).expires_ms = change.expires_ms;
+        self.current.lease = self.held.first().cloned();
+        self.phases.push(at, t, self.current.clone());
+    }
+
+    fn release(&mut self, job: &JobId) {
+        self.held.retain(|held| held.job_id != *job);
+    }
+
+    pub fn phase(&self, moment: Moment) -> Option<&Phase> {
+        self.phases.latest(moment).map(|entry| &entry.value)
+    }
+
+    /// What its actor was last brought in to run. A worker has no one operation.
+    pub fn runs(&self) -> Option<Op> {
+        self.current.runs
+    }
+
+    /// Its name, and what it runs unless the name says so: "P (enqueue)", "scheduler2".
+    pub fn title(&self) -> String {
+        match self.runs() {
+            Some(op) if !self.name.starts_with(op.as_str()) => format!("{} ({op})", self.name),
+            _ => self.name.to_string(),
+        }
+    }
+
+    /// Whether it came to run one operation, and has left.
+    pub fn is_done(&self, moment: Moment) -> bool {
+        self.phase(moment)
+            .is_some_and(|phase| phase.runs.is_some() && phase.condition == Condition::Left)
+    }
+
+    /// A reaper that has found nothing to do, and to which nothing has been done.
+    pub fn is_idle_reaper(&self, moment: Moment) -> bool {
+        let mut phases = self.phases.until(moment).iter();
+
+        self.name == ActorName::REAPER
+            && self.steps.count(moment) == 0
+            && phases.all(|phase| phase.value.condition == Condition::Healthy)
+    }
+
+    pub fn forget(&mut self, moment: Moment) {
+        self.phases.forget(moment);
+        self.steps.forget(moment);
+        self.output.forget(moment);
+        self.marks.iter_mut().for_each(|marks| marks.forget(moment));
+    }
+}

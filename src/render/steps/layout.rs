@@ -1,0 +1,268 @@
+//! Sets the rows out in columns of a given width.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::row::Row;
+use super::table::StepTable;
+use crate::format::trace::narrate::Tone;
+use crate::model::ActorName;
+use crate::render::history::Moment;
+use crate::util::text;
+
+const NARROWEST_NUMBER: usize = 3;
+const NARROWEST_STAMP: usize = 8;
+/// With less than this for each, the actors share one column.
+const NARROWEST: usize = 15;
+const WIDEST: usize = 36;
+/// The last actor's words have no column to run on into, so it gets at least this.
+const NARROWEST_LAST: usize = 22;
+/// A longer name is a statement's own text, which matters less than what it returned.
+const LONGEST_NAME: usize = 20;
+
+pub struct StepLine {
+    pub end: Moment,
+    pub pieces: Vec<(String, Tone)>,
+}
+
+impl StepLine {
+    pub fn text(&self) -> String {
+        let text: String = self.pieces.iter().map(|(text, _)| text.as_str()).collect();
+        text.trim_end().into()
+    }
+}
+
+struct Columns<'a> {
+    /// Empty if the actors share a column.
+    actors: Vec<&'a ActorName>,
+    number_width: usize,
+    /// Absent if there is no room for times.
+    stamp_width: Option<usize>,
+    margin: usize,
+    actor_width: usize,
+    /// Of all the actors' columns together.
+    actors_width: usize,
+    database_width: usize,
+}
+
+/// The names over the columns of `rows`.
+pub fn heading(table: &StepTable, rows: &[Row], width: usize) -> String {
+    let columns = Columns::of(rows, width);
+    let mut line = " ".repeat(columns.margin);
+
+    for actor in &columns.actors {
+        line += &cell(&format!("  {actor}"), columns.actor_width);
+    }
+    line = text::pad(&line, width - columns.database_width) + "PostgreSQL";
+    match &table.job {
+        Some(job) => format!("{line}: job {}", text::printable(job)),
+        None => line,
+    }
+}
+
+/// `before` is the row ahead of the first, which may have opened a transaction.
+pub fn lines<'a>(mut before: Option<&'a Row>, rows: &'a [Row], width: usize) -> Vec<StepLine> {
+    let columns = Columns::of(rows, width);
+
+    let line = |row: &'a Row| {
+        let was_open = before.replace(row).map_or(&[][..], |row| &row.open);
+        let mut pieces = vec![(columns.margin_of(row), Tone::Quiet)];
+
+        if row.actor.is_none() && !row.words.is_empty() {
+            pieces.push((across(row, width - columns.margin), row.tone));
+        } else {
+            pieces.extend(columns.cells(row, was_open));
+            pieces.extend(database(row, columns.database_width));
+        }
+        StepLine {
+            end: row.end,
+            pieces,
+        }
+    };
+    rows.iter().map(line).collect()
+}
+
+impl<'a> Columns<'a> {
+    fn of(rows: &'a [Row], width: usize) -> Self {
+        let mut actors: Vec<_> = rows.iter().filter_map(|row| row.actor.as_ref()).collect();
+        actors.sort_by_key(|actor| (actor.is_reserved(), *actor));
+        actors.dedup();
+
+        let last = rows.iter().rev().find_map(|row| Some((row.number?, row.t)));
+        let (number, t) = last.unwrap_or_default();
+        let number_width = number.to_string().len().max(NARROWEST_NUMBER);
+        let stamp_width = (width >= 100).then(|| t.stamp().len().max(NARROWEST_STAMP));
+
+        let margin = number_width + 1 + stamp_width.map_or(0, |stamp| stamp + 1);
+        let room = (width - margin) * 2 / 3;
+        if actors.len() * NARROWEST > room {
+            actors.clear();
+        }
+
+        let count = actors.len().max(1);
+        let widest = if actors.is_empty() {
+            WIDEST * 2
+        } else {
+            WIDEST
+        };
+        let even = (room / count).min(widest);
+        let last = even.max(NARROWEST_LAST).min(room);
+        let actor_width = ((room - last) / (count - 1).max(1)).min(even);
+        let actors_width = actor_width * (count - 1) + last;
+        Self {
+            actors,
+            number_width,
+            stamp_width,
+            margin,
+            actor_width,
+            actors_width,
+            database_width: width - margin - actors_width,
+        }
+    }
+
+    fn margin_of(&self, row: &Row) -> String {
+        let digits = self.number_width;
+        let margin = match (row.number, self.stamp_width) {
+            (Some(number), Some(width)) => format!("{number:>digits$} {:>width$}", row.t.stamp()),
+            (Some(number), None) => format!("{number:>digits$}"),
+            (None, _) => String::new(),
+        };
+        text::pad(&margin, self.margin)
+    }
+
+    fn cells(&self, row: &Row, was_open: &[ActorName]) -> Vec<(String, Tone)> {
+        let Some(actor) = &row.actor else {
+            let blank = " ".repeat(self.actors_width);
+            return vec![(blank, Tone::Plain)];
+        };
+        if self.actors.is_empty() {
+            let words = signed(row, &format!("{actor}: {}", row.words), self.actors_width);
+            return vec![(words, row.tone)];
+        }
+
+        let bracket =
+            |column: &ActorName| match (was_open.contains(column), row.open.contains(column)) {
+                (false, true) => "╭ ",
+                (true, true) => "│ ",
+                (true, false) => "╰ ",
+                (false, false) => "  ",
+            };
+        let start_of = |index: usize| match index < self.actors.len() {
+            true => index * self.actor_width,
+            false => self.actors_width,
+        };
+
+        let mut pieces = Vec::new();
+        let mut index = 0;
+        while let Some(&column) = self.actors.get(index) {
+            // Words run on as far as the next bracket, or the next thing that the database says.
+            let is_blank = |other: &&&ActorName| column == actor && bracket(other) == "  ";
+            let next = index + 1 + self.actors[index + 1..].iter().take_while(is_blank).count();
+            let mut room = start_of(next) - start_of(index) - 2;
+            if next == self.actors.len() && row.database.is_empty() {
+                room += self.database_width;
+            }
+
+            let words = match column == actor {
+                true => signed(row, &self.pointing(row), room),
+                false => " ".repeat(room),
+            };
+            pieces.extend([(bracket(column).into(), Tone::Plain), (words, row.tone)]);
+            index = next;
+        }
+        pieces
+    }
+
+    /// A wait points at the column of the lock's holder.
+    fn pointing(&self, row: &Row) -> String {
+        let place = |name: &Option<ActorName>| {
+            let name = name.as_ref()?;
+            self.actors.iter().position(|actor| *actor == name)
+        };
+
+        match place(&row.holder) {
+            None => row.words.clone(),
+            holder if holder < place(&row.actor) => format!("← {}", row.words),
+            _ => format!("{} →", row.words),
+        }
+    }
+}
+
+/// The sign is the last thing to be cut off, and the values that came back are the first.
+fn signed(row: &Row, words: &str, width: usize) -> String {
+    let sign = match row.tone {
+        Tone::Harm | Tone::Blocked => format!(" {}", row.tone.sign()),
+        _ => times(row),
+    };
+    let room = width.saturating_sub(sign.width() + 1);
+
+    let mut words = text::printable(words).into_owned();
+    if let Some((name, result)) = words.rsplit_once(" → ")
+        && name.width() > LONGEST_NAME
+    {
+        let result = result.strip_prefix("1 row: ").unwrap_or(result);
+        let name_room = room
+            .saturating_sub(result.width() + 3)
+            .max(LONGEST_NAME / 2);
+        words = format!("{} → {result}", text::clip(name, name_room));
+    }
+
+    let words = match words.rsplit_once("row: ").or(words.rsplit_once("rows: ")) {
+        Some((_, values)) if words.width() > room => &words[..words.len() - values.len() - 2],
+        _ => &words,
+    };
+    text::pad(&format!("{}{sign}", text::clip(words, room)), width)
+}
+
+fn times(row: &Row) -> String {
+    match row.times {
+        1 => String::new(),
+        times => format!(" ×{times}"),
+    }
+}
+
+fn cell(words: &str, width: usize) -> String {
+    text::pad(&text::clip(&text::printable(words), width - 1), width)
+}
+
+fn across(row: &Row, width: usize) -> String {
+    let sign = if row.tone == Tone::Harm { "✗ " } else { "" };
+    let words = format!("{sign}{}", text::printable(&row.words));
+    let times = times(row);
+    let room = width.saturating_sub(4 + times.width());
+    let words = format!(" {}{times} ", text::clip(&words, room));
+
+    let rule = width.saturating_sub(words.width());
+    format!(
+        "{}{words}{}",
+        "─".repeat(rule / 2),
+        "─".repeat(rule - rule / 2)
+    )
+}
+
+/// Short of room, harm comes first.
+fn database(row: &Row, width: usize) -> Vec<(String, Tone)> {
+    let mut facts: Vec<_> = row.database.iter().collect();
+    if facts
+        .iter()
+        .map(|(words, _)| words.width() + 3)
+        .sum::<usize>()
+        > width + 3
+    {
+        facts.reverse();
+        facts.sort_by_key(|(_, tone)| *tone != Tone::Harm);
+    }
+
+    let mut room = width;
+    let mut pieces = Vec::new();
+    for (words, tone) in facts {
+        let separator = if pieces.is_empty() { "" } else { " · " };
+        let words = format!("{separator}{}", text::printable(words));
+        if words.width() > room && !pieces.is_empty() {
+            break;
+        }
+
+        pieces.push((text::clip(&words, room).into(), *tone));
+        room = room.saturating_sub(words.width());
+    }
+    pieces
+}

@@ -1,0 +1,10 @@
+//! The step view: a column for each actor, and a row for each statement.
+//! The screen, `run --steps` and the exports all draw these lines.
+
+mod layout;
+mod repeats;
+mod row;
+mod table;
+
+pub use layout::{StepLine, heading, lines};
+pub use table::StepTable;

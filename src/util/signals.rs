@@ -1,0 +1,65 @@
+//! Turns the signals that end a program into a request to stop, so that clean-up always runs.
+
+use std::sync::LazyLock;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use tokio::sync::watch;
+
+use crate::util::error::{Context, Error, Result};
+
+static RECEIVED: LazyLock<watch::Sender<Option<i32>>> = LazyLock::new(|| watch::Sender::new(None));
+
+/// Call before starting anything that must be cleaned up.
+pub fn catch() -> Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ])
+        .context("cannot catch signals")?;
+    std::thread::spawn(move || {
+        // Caught, the signal for an overlong file becomes a write error like any other.
+        for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
+            raise(signal);
+        }
+    });
+    Ok(())
+}
+
+pub fn raise(signal: i32) {
+    RECEIVED.send_replace(Some(signal));
+}
+
+pub fn check() -> Result<()> {
+    RECEIVED
+        .borrow()
+        .map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))
+}
+
+/// Runs `work`, but drops it when a signal comes.
+pub async fn or_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut received = RECEIVED.subscribe();
+    tokio::select! {
+        biased;
+        signal = async { received.wait_for(Option::is_some).await.ok().and_then(|signal| *signal) } => {
+            Err(Error::Interrupted(signal.unwrap_or(SIGINT)))
+        }
+        done = work => done,
+    }
+}
+
+/// A thread's result. Its panic becomes this thread's, so that everything unwinds and cleans up.
+pub fn join<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Runs `work` to its end on this thread.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let runtime = runtime.context("cannot start the async runtime")?;
+    let done = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    done
+}
