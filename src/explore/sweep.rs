@@ -120,7 +120,7 @@ async fn serve(
     outbox: &mpsc::Sender<Result<Trial>>,
 ) -> Result<()> {
     let host = Rc::new(Host::start(shared.target, Mode::Simulated).await?);
-    let mut lab = Lab::install(host, &shared.scenario).await?;
+    let mut lab = Lab::install(host, shared.scenario).await?;
 
     if is_first {
         let healthy;

@@ -74,7 +74,7 @@ async fn execute(
 ) -> Result<Report> {
     let scenario = &plan.scenario;
     let host = Rc::new(Host::start(target, Mode::Free).await?);
-    let lab = Lab::install(host, &scenario).await?;
+    let lab = Lab::install(host, scenario).await?;
 
     let mut recorder = None;
     if trace.is_some() {

@@ -44,7 +44,7 @@ pub struct LiveRun {
 impl LiveRun {
     pub async fn open(host: Rc<Host>, launch: &Launch) -> Result<Self> {
         let scenario = &launch.scenario;
-        let lab = Lab::install(host, &scenario).await?;
+        let lab = Lab::install(host, scenario).await?;
         let script = scenario.truthful_script().into();
         let (runner, header) = start(lab, scenario.clone()).await?;
         let unsent = vec![header];
