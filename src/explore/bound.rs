@@ -1,11 +1,11 @@
-//! How far a search goes.
+//! The limits of a search: how many actors, claims, faults and clock moves a schedule may have.
 
 use serde::Serialize;
 
 use crate::format::design::Design;
 use crate::model::Op;
 
-/// The jobs of the one schedule that looks for starvation.
+/// The number of jobs in the one schedule that looks for starvation.
 pub const BACKLOG: u8 = 8;
 pub const MAX_WORKERS: usize = 8;
 pub const MAX_TASKS: usize = 16;
@@ -58,14 +58,16 @@ pub struct Bound {
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub stops: u8,
 
-    /// Expiries, renewals, faults and stops in all, in a schedule that has a stop, or that has the clock
-    /// exactly on a deadline or far ahead, which counts twice
+    /// Total of expiries, renewals, faults and stops in a schedule that has a stop, or that moves
+    /// the clock exactly onto a deadline or far ahead. Such a clock move counts as two towards this
+    /// limit
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub depth: u8,
 }
 
 impl Bound {
-    /// Interruptions, moves, renewals, faults and stops in all: every interruption, and one more thing.
+    /// The limit on interruptions, clock moves, renewals, faults and stops together, in a schedule
+    /// with producers. It leaves room for every allowed interruption and one other event.
     pub fn depth_with_producers(&self) -> u32 {
         u32::from(self.interruptions) + 1
     }
@@ -74,21 +76,22 @@ impl Bound {
         self.producers > 0 && self.workers > 0 && self.expiries > 0
     }
 
-    /// Without what `design` has no SQL for, and with room for its copies.
+    /// Sets to zero each limit for which `design` has no SQL, and raises the limits on reaper
+    /// passes and task runs so that every copy gets a turn.
     pub fn fitted_to(mut self, design: &Design) -> Self {
-        let unless = |has: bool, most: u8| if has { most } else { 0 };
-        let most_copies = design.tasks().map(|task| design.copies(task)).max();
+        let zero_unless = |has: bool, limit: u8| if has { limit } else { 0 };
+        let max_copies = design.tasks().map(|task| design.copies(task)).max();
 
-        self.expiries = unless(design.may_read_clock(), self.expiries);
-        self.workers = unless(design.has_queue(), self.workers);
-        self.jobs = unless(design.has(Op::Enqueue), self.jobs);
-        self.producers = unless(design.has(Op::Enqueue), self.producers);
-        self.renewals = unless(design.has(Op::Renew) || design.has(Op::Beat), self.renewals);
-        self.reaper_passes = unless(design.has(Op::Reap), self.reaper_passes)
+        self.expiries = zero_unless(design.may_read_clock(), self.expiries);
+        self.workers = zero_unless(design.has_queue(), self.workers);
+        self.jobs = zero_unless(design.has(Op::Enqueue), self.jobs);
+        self.producers = zero_unless(design.has(Op::Enqueue), self.producers);
+        self.renewals = zero_unless(design.has(Op::Renew) || design.has(Op::Beat), self.renewals);
+        self.reaper_passes = zero_unless(design.has(Op::Reap), self.reaper_passes)
             .saturating_mul(design.copies(Op::Reap));
-        self.task_runs = unless(
+        self.task_runs = zero_unless(
             self.task_runs > 0,
-            most_copies.map_or(0, |copies| copies.max(self.task_runs)),
+            max_copies.map_or(0, |copies| copies.max(self.task_runs)),
         );
         self
     }

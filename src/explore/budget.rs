@@ -8,7 +8,7 @@ const SINGLE_SLOTS: usize = 12;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Budget {
     Expiry,
-    /// Spent with an expiry that lands exactly on a deadline, or far ahead.
+    /// Spent in addition to `Expiry` when the clock lands exactly on a deadline, or far ahead.
     RareTime,
     Stop,
     ReaperPass,
@@ -16,19 +16,20 @@ pub enum Budget {
     Fault,
     /// Spent at the start by a schedule whose jobs come from producers.
     Producers,
-    /// The same, where the producers share one key.
+    /// Spent at the start by a schedule whose producers share one idempotency key.
     SharedKey,
     Submission,
     Interruption,
     /// Spent at the start by a schedule whose job kills every worker that takes it.
     PoisonJob,
-    /// The same, by the schedule in which many jobs wait for one worker.
+    /// Spent at the start by the schedule in which many jobs wait for one worker.
     Backlog,
     Start(usize),
     Claim(usize),
     Task(usize),
 }
 
+/// A counter for each [`Budget`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Used([u8; SINGLE_SLOTS + 2 * MAX_WORKERS + MAX_TASKS]);
 
@@ -53,16 +54,16 @@ impl Budget {
         }
     }
 
-    fn most(self, bound: &Bound, has_producers: bool) -> u8 {
-        let few = |most: u8| if has_producers { most.min(1) } else { most };
+    fn limit(self, bound: &Bound, has_producers: bool) -> u8 {
+        let capped = |limit: u8| if has_producers { limit.min(1) } else { limit };
 
         match self {
-            Self::Expiry => few(bound.expiries),
+            Self::Expiry => capped(bound.expiries),
             Self::RareTime => u8::from(!has_producers),
-            Self::Stop => few(bound.stops),
+            Self::Stop => capped(bound.stops),
             Self::ReaperPass => bound.reaper_passes,
-            Self::Renewal => few(bound.renewals),
-            Self::Fault => few(bound.faults),
+            Self::Renewal => capped(bound.renewals),
+            Self::Fault => capped(bound.faults),
             Self::Producers | Self::SharedKey => bound.producers.min(1),
             Self::Submission => {
                 if has_producers {
@@ -92,7 +93,8 @@ impl Used {
         self.0[budget.slot()]
     }
 
-    /// How far from plain the schedule is. To start is nothing out of the ordinary.
+    /// The sum of the counters, by which simpler schedules are searched first. A worker's `start`
+    /// does not count, because every worker runs it.
     pub fn total(&self) -> u32 {
         let starts = (0..MAX_WORKERS).map(|worker| u32::from(self.of(Budget::Start(worker))));
         self.0.iter().copied().map(u32::from).sum::<u32>() - starts.sum::<u32>()
@@ -102,10 +104,10 @@ impl Used {
         self.of(Budget::Producers) > 0
     }
 
-    /// With these added, if the bound allows them.
+    /// Adds one to each of `budgets`. Returns `None` if that exceeds the bound.
     pub fn plus(mut self, budgets: &[Budget], bound: &Bound) -> Option<Self> {
         for &budget in budgets {
-            if self.of(budget) >= budget.most(bound, self.has_producers()) {
+            if self.of(budget) >= budget.limit(bound, self.has_producers()) {
                 return None;
             }
             self.0[budget.slot()] += 1;
@@ -133,14 +135,15 @@ impl Used {
             .sum()
     }
 
-    /// With one more interruption, whatever the bound says.
+    /// Adds an interruption without checking the bound.
     pub fn interrupted(mut self) -> Self {
         let slot = Budget::Interruption.slot();
         self.0[slot] = self.0[slot].saturating_add(1);
         self
     }
 
-    /// From one state, whatever can follow with `other` used can follow with this used.
+    /// Whether a schedule that has used `self` can still do everything that one which has used
+    /// `other` can do from the same state.
     pub fn leaves_as_much_as(&self, other: &Self) -> bool {
         let is_same = |budget| self.of(budget) == other.of(budget);
 

@@ -4,12 +4,13 @@ use super::budget::{Budget, Used};
 use super::node::Node;
 use super::plan::Plan;
 use super::situation::Situation;
-use super::{cast, clock};
+use super::{clock, setup};
 use crate::engine::sim::{ActorStatus, NextStatement};
 use crate::format::design::StepKind;
 use crate::format::scenario::{ActorFault, Command, Fault, TaskRun};
 use crate::model::{ActorName, Op, Stop};
 
+/// One edge of the search: a few script lines that are run together.
 #[derive(Debug, Clone)]
 pub struct Choice {
     pub commands: Vec<Command>,
@@ -20,7 +21,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// Whose `BEGIN` this is, if that is all it is.
+    /// The sender and its operation, if this choice sends only a `BEGIN`.
     pub fn opener(&self) -> Option<(ActorName, Op)> {
         match &self.sender {
             Some((name, Some(next))) if next.kind == StepKind::Begin => {
@@ -31,10 +32,10 @@ impl Choice {
     }
 
     pub fn drops_ack(&self) -> bool {
-        let is_it = |command: &Command| {
+        let is_drop_ack = |command: &Command| {
             matches!(command, Command::Fault(Fault::On(_, ActorFault::DropAck)))
         };
-        self.commands.iter().any(is_it)
+        self.commands.iter().any(is_drop_ack)
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &ActorName> {
@@ -45,7 +46,8 @@ impl Choice {
         matches!(self.commands[..], [Command::Expire | Command::Jump(_), ..])
     }
 
-    /// Who stops inside a statement. Each further `step into` leads to one more choice.
+    /// The actor that this choice stops inside a statement. Each further `step into` of that actor
+    /// gives one more child state.
     pub fn stopper(&self) -> Option<&ActorName> {
         match self.commands.last() {
             Some(Command::StepInto(name)) => Some(name),
@@ -56,7 +58,7 @@ impl Choice {
 
 /// Every choice that the bound has room for.
 pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
-    // These schedules have one order, which is the drain's.
+    // Poison-job and backlog schedules do not branch: the drain runs them in a single order.
     if node.used.of(Budget::PoisonJob) + node.used.of(Budget::Backlog) > 0 {
         return Vec::new();
     }
@@ -74,7 +76,7 @@ pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
         }
         choices.submissions();
         choices.task_runs();
-        choices.comeback();
+        choices.restart_after_kill();
         for (command, costs) in clock::moves(plan, situation) {
             choices.add(vec![command], None, costs);
         }
@@ -82,7 +84,7 @@ pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
             choices.add(commands.clone(), None, &[]);
         }
     } else {
-        for (commands, costs) in cast::all(plan) {
+        for (commands, costs) in setup::all(plan) {
             choices.add(commands, None, &costs);
         }
     }
@@ -163,17 +165,19 @@ impl Choices<'_> {
         }
     }
 
-    /// Nobody can see an actor come in, so that goes together with its first statement.
-    fn first_moves(&mut self, entrance: Command, op: Op, budget: Budget) {
+    /// Adds the first statement of a new actor. The other actors cannot observe its arrival, so the
+    /// arrival and the statement are one choice.
+    fn first_moves(&mut self, arrival: Command, op: Op, budget: Budget) {
         let next = NextStatement::of(&self.plan.scenario.design, op, 0, false);
 
-        if let Some(name) = entrance.newcomer().cloned() {
-            self.sends(&name, next, &[entrance], &[budget], None);
+        if let Some(name) = arrival.newcomer().cloned() {
+            self.sends(&name, next, &[arrival], &[budget], None);
         }
     }
 
-    /// A worker that comes back need not move at once, so it may as well come back at once.
-    fn comeback(&mut self) {
+    /// Offers to restart a worker right after it was killed. A later restart adds no behaviour,
+    /// because a restarted worker can wait as long as it likes before its first step.
+    fn restart_after_kill(&mut self) {
         if let [Command::Fault(Fault::On(name, ActorFault::Kill))] = self.node.path.last_choice()
             && self.plan.workers.contains(name)
         {
@@ -204,7 +208,8 @@ impl Choices<'_> {
                 Command::Step(name.clone(), 1),
             ];
 
-            // Nobody can see work fail either, until that is reported.
+            // The other actors cannot observe failed work, so the failure and the statement that
+            // reports it are one choice.
             match status.next_on_failure {
                 None => self.add(failure.into(), None, &[Budget::Fault]),
                 report => self.sends(name, report, &failure, &[Budget::Fault], None),
@@ -212,25 +217,27 @@ impl Choices<'_> {
         }
     }
 
-    /// An actor that is idle needs its `budget` to begin an operation.
+    /// Adds the next step of an actor. An idle actor spends `budget` to begin an operation.
     fn moves_of(&mut self, name: &ActorName, budget: Budget, status: &ActorStatus) {
         if !status.can_move {
             return;
         }
         let begins = status.is_idle && !status.is_retrying;
         let costs = if begins { vec![budget] } else { Vec::new() };
-        let mut lead_in = Vec::new();
+        let mut prefix = Vec::new();
 
-        // In the instant of its claim, a renewal would write the expiry that is there already.
+        // Time passes first, because a renewal in the instant of the claim would write the expiry
+        // that the row already has.
 
         if begins && budget == Budget::Renewal {
-            lead_in.extend(clock::mid_lease(self.situation));
+            prefix.extend(clock::mid_lease(self.situation));
         }
-        // Nobody can see work end, so that goes together with what follows it.
+        // The other actors cannot observe the end of work, so it is one choice with the statement
+        // that follows.
         if status.is_working {
-            lead_in.push(Command::Step(name.clone(), 1));
+            prefix.push(Command::Step(name.clone(), 1));
         }
-        self.sends(name, status.next, &lead_in, &costs, status.stopped);
+        self.sends(name, status.next, &prefix, &costs, status.stopped);
     }
 
     /// The ways to send `next`: whole, with its reply lost, or as far as a stop inside it.
@@ -238,12 +245,12 @@ impl Choices<'_> {
         &mut self,
         name: &ActorName,
         next: Option<NextStatement>,
-        lead_in: &[Command],
+        prefix: &[Command],
         costs: &[Budget],
         stopped: Option<Stop>,
     ) {
         let sender = Some((name.clone(), next));
-        let with = |last: &[Command]| [lead_in, last].concat();
+        let with = |last: &[Command]| [prefix, last].concat();
         let plus = |more: Budget| [costs, &[more]].concat();
 
         let step = Command::Step(name.clone(), 1);

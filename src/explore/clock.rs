@@ -1,4 +1,5 @@
-//! Where the clock can go. SQL compares times, so only the places around a deadline differ.
+//! The times to which the search moves the clock. SQL compares times with deadlines, so all times
+//! between two deadlines behave alike, and only those on or just past one are tried.
 
 use super::budget::Budget;
 use super::plan::Plan;
@@ -14,8 +15,8 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
     let Situation {
         now, end_of_leases, ..
     } = *situation;
-    let unseen = plan.spans.iter().map(|span| now + *span);
-    let deadlines = situation.deadlines.iter().copied().chain(unseen);
+    let hidden_deadlines = plan.spans.iter().map(|span| now + *span);
+    let deadlines = situation.deadlines.iter().copied().chain(hidden_deadlines);
 
     let just_past = deadlines
         .clone()
@@ -30,14 +31,14 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
         .iter()
         .map(|horizon| end_of_leases.unwrap_or(now).max(now) + *horizon);
 
-    // A task that renews does so at some time before its deadline.
+    // With no workers, the clock also stops half-way to a deadline, where a task can renew.
     let half_way = plan
         .spans
         .iter()
         .filter(|_| plan.workers.is_empty())
         .map(|span| now + *span / 2);
 
-    // What was begun before the clock first moved ends here.
+    // These are the deadlines of whatever began at time zero, before the clock first moved.
     let earlier = plan.spans.iter().map(|span| *span + Millis::ONE);
 
     let plain = just_past
@@ -54,7 +55,8 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
         }
     }
 
-    // `expire` still finds its place once the design's lease has been edited.
+    // `expire` is preferred to a fixed jump, because a saved scenario then still works after the
+    // design's lease has been edited.
     let command = |time| match end_of_leases {
         Some(end) if time == end + Millis::ONE => Command::Expire,
         _ => Command::Jump(time - now),
@@ -65,7 +67,7 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
         .collect()
 }
 
-/// Half-way to the next deadline, while a lease is valid.
+/// A jump half-way to the next deadline, if some lease is still valid.
 pub fn mid_lease(situation: &Situation) -> Option<Command> {
     let now = situation.now;
     situation.end_of_leases.filter(|end| *end > now)?;

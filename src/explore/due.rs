@@ -1,4 +1,5 @@
-//! How long a waiting job takes to fall due. The `jobs` query need not show that, so it is tried out.
+//! Finds how long a queued job takes to become claimable. The `jobs` query need not show a due
+//! time, so the delay is measured by trial claims.
 
 use crate::engine::sim::{Checkpoint, Playable, Sim};
 use crate::format::scenario::Command;
@@ -6,17 +7,17 @@ use crate::format::trace::EventKind;
 use crate::model::{ActorName, JobId, Millis, Op};
 use crate::util::error::Result;
 
-/// From a tenth of a second to about a month.
+/// This many doublings lead from a tenth of a second to about a month.
 const DOUBLINGS: u32 = 25;
 
-/// Spans that grow from one tick of the clock to about a month.
-pub fn ladder() -> impl DoubleEndedIterator<Item = Millis> {
+/// The delays to try, growing from one millisecond to about a month.
+pub fn probe_delays() -> impl DoubleEndedIterator<Item = Millis> {
     let doublings = (0..DOUBLINGS).map(|power| Millis(100 << power));
     [Millis::ONE].into_iter().chain(doublings)
 }
 
-/// What must happen before a waiting job can be claimed; nothing if one can be now, or none ever.
-/// `sim` stands `here`, and is left elsewhere.
+/// The commands after which a queued job can be claimed. Returns `None` if one can be claimed now,
+/// or if no delay helps. `sim` must be at `here`, and the caller must rewind it afterwards.
 pub async fn until_due(
     sim: &mut Sim,
     here: &Checkpoint,
@@ -48,10 +49,11 @@ pub async fn until_due(
         return Ok(None);
     }
 
-    // A hidden delay is not followed past a lease: that would be an expiry, and those are counted.
+    // A delay that the `jobs` query does not show is not followed past the end of a lease, because
+    // that would be an expiry that the bound has not counted.
     let spans: Vec<Millis> = match shown {
         Some(due) => vec![due - now, due - now + Millis::ONE],
-        None => ladder()
+        None => probe_delays()
             .filter(|span| end_of_leases.is_none_or(|end| now + *span < end))
             .collect(),
     };
@@ -96,8 +98,11 @@ impl<'a> Trial<'a> {
         let claim = match workers.iter().find(is_idle) {
             Some(worker) => vec![Command::Advance(worker.clone(), None)],
             None => {
-                let stranger = ActorName::nth(workers.len());
-                vec![Command::spawn(&stranger), Command::Advance(stranger, None)]
+                let extra_worker = ActorName::nth(workers.len());
+                vec![
+                    Command::spawn(&extra_worker),
+                    Command::Advance(extra_worker, None),
+                ]
             }
         };
         Self {
@@ -118,7 +123,8 @@ impl<'a> Trial<'a> {
         Ok(events.iter().any(|event| matches!(&event.kind, EventKind::LeaseAcquired(lease) if self.queued.contains(&lease.job_id))))
     }
 
-    /// The longest span is tried first: if that fails, so do all.
+    /// The commands for the shortest of `spans` after which a claim succeeds. The longest is tried
+    /// first, because if it fails then the shorter ones fail too.
     async fn shortest(
         &mut self,
         spans: &[Millis],

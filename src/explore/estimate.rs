@@ -1,11 +1,11 @@
-//! How much of a search is left, going by how fast new states have been turning up.
+//! Estimates the time that a search still needs, from the rate at which it finds new states.
 
 use std::time::{Duration, Instant};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WorkLeft {
     About(Duration),
-    /// Each state still leads to more than one new one, so only the states in sight can be counted.
+    /// Each state still leads to about one new state or more, so only the frontier can be counted.
     AtLeast(Duration),
 }
 
@@ -22,7 +22,7 @@ struct Sample {
 }
 
 impl Estimator {
-    /// Of the states `found` so far, so many have been `expanded`.
+    /// Records that `found` states are known at this time, of which `expanded` have been expanded.
     pub fn note(&mut self, at: Instant, expanded: u64, found: u64) {
         self.samples.push(Sample {
             at,
@@ -31,7 +31,7 @@ impl Estimator {
         });
     }
 
-    /// The last quarter of the search stands for what is to come.
+    /// Extrapolates from the last quarter of the samples.
     pub fn work_left(&self) -> Option<WorkLeft> {
         let last = self.samples.last()?;
         let first = self.samples[self.samples.len() * 3 / 4..].first()?;
@@ -40,13 +40,14 @@ impl Estimator {
             return None;
         }
 
-        let in_sight = (last.at - first.at).mul_f64((last.found - last.expanded) as f64 / expanded);
+        let frontier_time =
+            (last.at - first.at).mul_f64((last.found - last.expanded) as f64 / expanded);
         let branching = (last.found - first.found) as f64 / expanded;
 
         // Each state leads to `branching` more, and those to more again: a geometric series.
         Some(match branching < 0.95 {
-            true => WorkLeft::About(in_sight.div_f64(1.0 - branching)),
-            false => WorkLeft::AtLeast(in_sight),
+            true => WorkLeft::About(frontier_time.div_f64(1.0 - branching)),
+            false => WorkLeft::AtLeast(frontier_time),
         })
     }
 }

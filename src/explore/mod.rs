@@ -7,9 +7,9 @@
 //! operation, and among those the short ones. Most races need no more, and so are found early.
 //! When time or memory runs short of the bound, seeded random walks take over.
 
+mod baseline;
 mod bound;
 mod budget;
-mod cast;
 mod choice;
 mod clock;
 mod due;
@@ -22,25 +22,25 @@ mod report;
 mod runner;
 mod search;
 mod sentences;
+mod setup;
 mod shrink;
-mod sighting;
 mod situation;
 mod story;
-mod survey;
 mod sweep;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod trim;
+mod unconfirmed;
 
 pub use bound::{BACKLOG, Bound};
 
+pub use baseline::{BaselineFailure, FailedBaseline};
 pub use estimate::WorkLeft;
 pub use plan::{Options, Reclaim, Restoring};
 pub use report::{Ending, Listener, Report};
-pub use runner::MOST_POINTS;
+pub use runner::MAX_STOP_POINTS;
 pub use search::explore;
 pub use shrink::Counterexample;
 pub use story::Story;
-pub use survey::{Unhappiness, UnhappyPath};
 pub use sweep::sweep;

@@ -11,34 +11,37 @@ use crate::util::digest::Digest;
 #[derive(Clone, Default)]
 pub struct Node {
     pub path: Path,
-    /// The state before the path's last choice. Without it, the whole path is run.
+    /// The state before the path's last choice. If it is `None`, the whole path is replayed.
     pub parent: Option<Arc<Checkpoint>>,
     pub fingerprint: Digest,
     pub used: Used,
-    /// Who has just sent a bare `BEGIN`, with nothing else since.
+    /// The actors that have sent a `BEGIN` since the last choice of any other kind.
     pub openers: Vec<(ActorName, Op)>,
-    /// Who has just moved, and could go straight on with its operation; with producers, with its job.
-    pub midway: Option<ActorName>,
-    /// How often something else happened instead.
+    /// The actor that has just moved and could continue its operation (or, with producers, its
+    /// job). A choice that does not involve this actor is an interruption.
+    pub mid_operation: Option<ActorName>,
+    /// The number of interruptions on the path. Paths with fewer are searched first.
     pub interruptions: u32,
+    /// Some statement on the path waited for a lock.
     pub has_waited: bool,
     /// Only kills and the drain are left to try.
     pub is_ending: bool,
-    /// Its state has been reached before, so the drain has nothing new to show.
+    /// The state was reached before with another budget, so its drain need not be run again.
     pub is_revisit: bool,
 }
 
-/// What a schedule had left of the bound when it came to a state.
-pub struct Allowance {
+/// What a schedule had left of the bound when it reached a state.
+pub struct RemainingBudget {
     used: Used,
-    /// Where interruptions are counted: who can go on without one.
-    midway: Option<ActorName>,
+    /// The actor that can continue without spending an interruption, if those are limited.
+    mid_operation: Option<ActorName>,
 }
 
-impl Allowance {
-    /// From one state, whatever can follow with `other` can follow with this.
+impl RemainingBudget {
+    /// Whether every continuation that `other` allows from a state is also allowed by `self`. If
+    /// so, a visit with `other` can be skipped.
     pub fn covers(&self, other: &Self) -> bool {
-        match self.midway.is_none() || self.midway == other.midway {
+        match self.mid_operation.is_none() || self.mid_operation == other.mid_operation {
             true => self.used.leaves_as_much_as(&other.used),
             false => self.used.interrupted().leaves_as_much_as(&other.used),
         }
@@ -46,10 +49,13 @@ impl Allowance {
 }
 
 impl Node {
-    pub fn allowance(&self) -> Allowance {
-        Allowance {
+    pub fn remaining_budget(&self) -> RemainingBudget {
+        RemainingBudget {
             used: self.used,
-            midway: self.midway.clone().filter(|_| self.used.has_producers()),
+            mid_operation: self
+                .mid_operation
+                .clone()
+                .filter(|_| self.used.has_producers()),
         }
     }
     pub fn is_interrupted_by(&self, commands: &[Command]) -> bool {
@@ -59,11 +65,13 @@ impl Node {
                 .any(|command| command.targets().contains(&name))
         };
 
-        self.midway.as_ref().is_some_and(|name| !concerns(name))
+        self.mid_operation
+            .as_ref()
+            .is_some_and(|name| !concerns(name))
     }
 }
 
-/// The choices that lead to a node. Its beginning is shared with the other nodes that start the same.
+/// The choices that lead to a node, as a linked list that shares its prefix with other paths.
 #[derive(Clone, Default)]
 pub struct Path(Option<Arc<(Path, Vec<Command>)>>);
 

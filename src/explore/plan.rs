@@ -9,22 +9,24 @@ use crate::format::scenario::{Command, Enqueue, Outside, Scenario, Settings};
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::lockstep::Memo;
 
-/// Far ahead is at least this far: past a day, a week, a month and a quarter.
-const FAR: Millis = Millis::secs(100 * 86_400);
+/// The shortest jump that counts as far ahead. It passes a day, a week, a month and a quarter.
+const MIN_FAR_JUMP: Millis = Millis::secs(100 * 86_400);
 /// Besides far ahead, the clock passes this many of the longest intervals that the SQL names.
-const MOST_THRESHOLDS: usize = 3;
+const MAX_THRESHOLDS: usize = 3;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     pub bound: Bound,
     pub outside: Option<Outside>,
+    /// Apply the reductions, and skip states that were already visited.
     pub prunes: bool,
-    /// Stop at the first finding that counts.
+    /// Stop at the first finding that the design does not allow.
     pub first_only: bool,
     pub seed: u64,
     pub time_limit: Duration,
 }
 
+/// The options, and the facts about the design, that all threads of a search share.
 pub struct Plan {
     pub scenario: Arc<Scenario>,
     pub options: Options,
@@ -33,7 +35,7 @@ pub struct Plan {
     pub producers: Vec<ActorName>,
     pub reapers: Vec<ActorName>,
     pub tasks: Vec<Task>,
-    /// How long a deadline may be that the `jobs` query does not show, such as a leader's.
+    /// The possible lengths of deadlines that the `jobs` query does not show, such as a leader's.
     pub spans: Vec<Millis>,
     pub restoring: Restoring,
     pub memo: Arc<Memo>,
@@ -44,7 +46,7 @@ pub struct Plan {
     /// The steps, by operation and index, that can learn something after their snapshot: they run a
     /// routine of the design's, or read a clock that moves within a statement.
     pub late_readers: Vec<(Op, usize)>,
-    /// How far past the last lease the clock goes, when it goes far.
+    /// The distances past the last lease to which the clock may jump far ahead.
     pub horizons: Vec<Millis>,
     /// Measured before the search begins.
     pub reclaim: OnceLock<Reclaim>,
@@ -61,7 +63,7 @@ pub struct Task {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Restoring {
     BySnapshot,
-    /// From the start each time, for SQL that sees more than a copy of the rows holds.
+    /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
     ByReplay,
 }
 
@@ -72,7 +74,7 @@ pub enum Reclaim {
     #[default]
     OnTime,
     Early,
-    /// By this long after the lease's end.
+    /// The job is reclaimed at most this long after the lease's end.
     Late(Millis),
     Never,
 }
@@ -163,7 +165,7 @@ fn spans(design: &Design, lease: Millis) -> Vec<Millis> {
         spans.push(lease);
     }
     if steps().any(|step| mentions(step, &["interval"]) || design.calls_routine(step)) {
-        spans.extend(design::intervals(design).into_iter().take(MOST_THRESHOLDS));
+        spans.extend(design::intervals(design).into_iter().take(MAX_THRESHOLDS));
     }
     spans
 }
@@ -186,15 +188,16 @@ fn late_readers(design: &Design) -> Vec<(Op, usize)> {
     calls
 }
 
-/// Each threshold but the longest is passed by itself, or the longest would hide what it does.
+/// One jump past each of the SQL's long intervals, and one far past them all. A single far jump
+/// would pass every threshold at once, and hide what happens between two of them.
 fn horizons(design: &Design, lease: Millis) -> Vec<Millis> {
     let mut thresholds = design::intervals(design);
     thresholds.retain(|interval| *interval > lease);
     let longest = thresholds.pop().unwrap_or_default();
 
-    let between = thresholds.iter().rev().take(MOST_THRESHOLDS).rev();
+    let between = thresholds.iter().rev().take(MAX_THRESHOLDS).rev();
     let far = (longest * 2).clamp(
-        FAR,
+        MIN_FAR_JUMP,
         Millis::secs(crate::util::limits::DURATION_DAYS * 86_400 / 2),
     );
     between

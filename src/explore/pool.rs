@@ -1,4 +1,5 @@
-//! A thread and a server for each core. Results come back in the order asked, whoever ran them.
+//! Runs search tasks on one thread and one server for each core. Results come back in the order of
+//! the tasks, so the search does not depend on which thread was faster.
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,11 +7,11 @@ use std::sync::{Arc, mpsc};
 use std::thread::Scope;
 use std::time::Instant;
 
+use super::baseline::{self, Baseline};
 use super::node::{Node, Path};
 use super::plan::Plan;
 use super::runner::{Expansion, Runner};
 use super::shrink::{self, Counterexample};
-use super::survey::{self, Survey};
 use crate::check::Finding;
 use crate::engine::sim::Playable;
 use crate::format::design::Mode;
@@ -19,17 +20,17 @@ use crate::util::error::{Context, Result};
 use crate::util::signals;
 
 pub enum SearchTask {
-    Survey,
+    Baseline,
     Expand(Node),
     Walk(u64),
     Confirm(Path, Finding),
 }
 
-pub enum Done {
-    Survey(Survey),
-    /// With each finding that it showed, and by which schedule.
+pub enum TaskResult {
+    Baseline(Baseline),
+    /// The expansion, and each finding that it showed with the path that leads there.
     Expansion(Expansion, Vec<(Path, Finding)>),
-    /// Without a counterexample if a fresh run did not break the guarantee.
+    /// `None` if a fresh run did not break the guarantee.
     Confirmation(Option<Box<Counterexample>>),
 }
 
@@ -39,15 +40,15 @@ struct Batch {
     deadline: Option<Instant>,
 }
 
-type Results = Result<Vec<(usize, Done)>>;
+type Results = Result<Vec<(usize, TaskResult)>>;
 
-struct Member {
+struct RunnerThread {
     batches: mpsc::Sender<Arc<Batch>>,
     results: mpsc::Receiver<Results>,
 }
 
 pub struct RunnerPool {
-    members: Vec<Member>,
+    threads: Vec<RunnerThread>,
 }
 
 impl RunnerPool {
@@ -56,7 +57,7 @@ impl RunnerPool {
         plan: &Arc<Plan>,
         target: &Target,
     ) -> Self {
-        let start_member = |_| {
+        let start_thread = |_| {
             let (batches, inbox) = mpsc::channel();
             let (outbox, results) = mpsc::channel();
             let plan = plan.clone();
@@ -68,30 +69,34 @@ impl RunnerPool {
                     _ = outbox.send(Err(error));
                 }
             });
-            Member { batches, results }
+            RunnerThread { batches, results }
         };
 
         Self {
-            members: (0..target.parallel_runs()).map(start_member).collect(),
+            threads: (0..target.parallel_runs()).map(start_thread).collect(),
         }
     }
 
     /// Tasks that are not begun by `deadline` are left out of the results.
-    pub fn run(&self, tasks: Vec<SearchTask>, deadline: Option<Instant>) -> Result<Vec<Done>> {
+    pub fn run(
+        &self,
+        tasks: Vec<SearchTask>,
+        deadline: Option<Instant>,
+    ) -> Result<Vec<TaskResult>> {
         let batch = Arc::new(Batch {
             tasks,
             next: AtomicUsize::new(0),
             deadline,
         });
-        for member in &self.members {
-            // A member that has failed says why in its results.
-            _ = member.batches.send(batch.clone());
+        for thread in &self.threads {
+            // A thread that has failed reports its error through `results`.
+            _ = thread.batches.send(batch.clone());
         }
 
         let mut done = Vec::new();
-        for member in &self.members {
+        for thread in &self.threads {
             done.extend(
-                member
+                thread
                     .results
                     .recv()
                     .context("a search thread has stopped")??,
@@ -136,7 +141,7 @@ async fn serve(
             (runner, done) = perform(runner, task).await?;
             results.push((place, done));
 
-            // An answer from the memo never waits, so a signal would not be heard otherwise.
+            // Answers from the memo never yield to the runtime, so signals must be polled here.
             signals::check()?;
         }
         _ = outbox.send(Ok(results));
@@ -144,19 +149,22 @@ async fn serve(
     Ok(())
 }
 
-async fn identify(mut runner: Runner, mut expansion: Expansion) -> Result<(Runner, Done)> {
+async fn identify(mut runner: Runner, mut expansion: Expansion) -> Result<(Runner, TaskResult)> {
     let mut breaks = Vec::new();
-    for sighting in expansion.breaks.drain(..) {
+    for unconfirmed in expansion.breaks.drain(..) {
         runner.rewind();
-        runner.sim.run_quietly(&sighting.path().commands()).await?;
-        breaks.extend(sighting.identify(runner.sim.take_events()));
+        runner
+            .sim
+            .run_quietly(&unconfirmed.path().commands())
+            .await?;
+        breaks.extend(unconfirmed.identify(runner.sim.take_events()));
     }
 
-    Ok((runner, Done::Expansion(expansion, breaks)))
+    Ok((runner, TaskResult::Expansion(expansion, breaks)))
 }
 
 /// A fresh run needs the whole server, so those tasks end with a new runner.
-async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, Done)> {
+async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, TaskResult)> {
     let plan = runner.plan.clone();
 
     let (lab, done) = match task {
@@ -168,13 +176,13 @@ async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, Done)
             let expansion = runner.walk(*number).await?;
             return identify(runner, expansion).await;
         }
-        SearchTask::Survey => {
-            let (lab, survey) = survey::survey(runner).await?;
-            (lab, Done::Survey(survey))
+        SearchTask::Baseline => {
+            let (lab, baseline) = baseline::baseline(runner).await?;
+            (lab, TaskResult::Baseline(baseline))
         }
         SearchTask::Confirm(path, finding) => {
             let (lab, found) = shrink::confirm(runner, path.commands(), finding).await?;
-            (lab, Done::Confirmation(found.map(Box::new)))
+            (lab, TaskResult::Confirmation(found.map(Box::new)))
         }
     };
 

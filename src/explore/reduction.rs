@@ -1,4 +1,5 @@
-//! The choices that need not be tried, each with the reason why nothing is lost.
+//! The reductions: choices that the search skips. Each has a name, and a comment that says why
+//! skipping loses no violation. All are off when `Options::prunes` is false.
 
 use super::budget::Budget;
 use super::choice::Choice;
@@ -9,6 +10,7 @@ use crate::engine::sim::Sim;
 use crate::format::scenario::{ActorFault, Command, Fault};
 use crate::model::{ActorName, Op};
 
+/// Removes the choices that a reduction makes redundant.
 pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<Choice>) {
     if !plan.options.prunes {
         return;
@@ -27,8 +29,11 @@ pub fn prune(plan: &Plan, node: &Node, situation: &Situation, choices: &mut Vec<
     choices.retain(|choice| follows_begin(choice, &node.openers, awaits_time));
 }
 
-/// Until they have claimed, workers differ only in name. Unless the SQL could put their names in
-/// order, they may as well start in order.
+/// Worker symmetry: a worker may make its first move only after the previous worker has.
+///
+/// Until they have moved, workers differ only in name, so any other order is one of these schedules
+/// with the names swapped. The reduction is off if the SQL could order or compare names in a way
+/// that tells them apart.
 fn starts_in_order(plan: &Plan, node: &Node, choice: &Choice) -> bool {
     let Some((sender, _)) = choice.sender.as_ref().filter(|_| plan.treats_names_alike) else {
         return true;
@@ -42,7 +47,9 @@ fn starts_in_order(plan: &Plan, node: &Node, choice: &Choice) -> bool {
     }
 }
 
-/// The same goes for the copies of a task or of the reaper, so long as no statement is given a name.
+/// Copy symmetry: of the idle copies of a task or of the reaper, only the first may begin.
+///
+/// Idle copies differ only in name, so they are interchangeable unless a statement reads `:worker`.
 fn takes_first_free_copy(plan: &Plan, situation: &Situation, choice: &Choice) -> bool {
     let Some((sender, Some(next))) = &choice.sender else {
         return true;
@@ -62,14 +69,17 @@ fn takes_first_free_copy(plan: &Plan, situation: &Situation, choice: &Choice) ->
         None if next.op == Op::Reap => &plan.reapers,
         None => return true,
     };
-    // A reaper that has been killed stays dead, and a task's name is used again.
+    // A killed reaper stays dead, whereas a task's name is used again by its next run.
     let can_begin = |name: &&ActorName| {
         is_free(name) && (next.op != Op::Reap || situation.status(name).is_some())
     };
     copies.iter().find(can_begin) == Some(sender)
 }
 
-/// A statement that goes on with nothing in between has not been stopped, and that was tried too.
+/// Empty stop: an actor that has just stopped inside a statement may not be the next to move.
+///
+/// With nothing in between, the statement behaves as if it had run whole, which is another choice
+/// of the parent state.
 fn resumes_at_once(node: &Node, choice: &Choice) -> bool {
     let Some(Command::StepInto(stopped)) = node.path.last_choice().last() else {
         return false;
@@ -81,8 +91,10 @@ fn resumes_at_once(node: &Node, choice: &Choice) -> bool {
         .is_some_and(|(sender, _)| sender == stopped)
 }
 
-/// PostgreSQL finishes a statement whose client has gone. So this is the same as letting it finish,
-/// and then killing its sender or dropping its reply.
+/// Fault during a stop: an actor that is stopped inside a statement is not killed or disconnected.
+///
+/// PostgreSQL finishes a statement whose client has gone. The result is the same as letting the
+/// statement finish and then killing its sender or dropping its reply, and those are tried.
 fn cuts_off_a_stopped_statement(situation: &Situation, choice: &Choice) -> bool {
     let [Command::Fault(Fault::On(target, _))] = &choice.commands[..] else {
         return false;
@@ -93,18 +105,22 @@ fn cuts_off_a_stopped_statement(situation: &Situation, choice: &Choice) -> bool 
         .is_some_and(|status| status.stopped.is_some())
 }
 
-/// The death of an actor whose session holds nothing is, to the others, a stall that does not end.
-/// Only the drain can tell the two apart, so nothing but other such deaths need follow it, or
-/// the actor's return. A task's death is not silent: it makes room for the next run.
+/// Silent kills last: after a silent kill, only another silent kill or a restart may follow.
+///
+/// To the other actors, the death of one whose session holds nothing looks like a stall that never
+/// ends, and schedules in which it stalls are tried. Only the drain can tell the two apart, so the
+/// kill can be moved to the end of the schedule.
 fn kills_last(node: &Node, situation: &Situation, choice: &Choice) -> bool {
-    let is_comeback = matches!(
+    let is_restart = matches!(
         choice.commands[..],
         [Command::Fault(Fault::On(_, ActorFault::Restart))]
     );
 
-    !node.is_ending || is_comeback || is_silent_kill(situation, choice)
+    !node.is_ending || is_restart || is_silent_kill(situation, choice)
 }
 
+/// Whether `choice` kills an actor whose sessions hold nothing that others could observe. Killing a
+/// task is never silent, because it makes room for the task's next run.
 pub fn is_silent_kill(situation: &Situation, choice: &Choice) -> bool {
     let [Command::Fault(Fault::On(target, ActorFault::Kill))] = &choice.commands[..] else {
         return false;
@@ -121,8 +137,11 @@ pub fn is_silent_kill(situation: &Situation, choice: &Choice) -> bool {
     })
 }
 
-/// `BEGIN` only fixes `now()`, so it commutes with every step of the others. It need only be tried
-/// right before its sender's next step, and before time passes if the transaction `awaits_time`.
+/// Late `BEGIN`: a `BEGIN` must be followed by its sender's next step, or by a move of the clock.
+///
+/// `BEGIN` takes no snapshot and no lock. It only fixes `now()`, so it commutes with every step of
+/// the other actors. A clock move after it matters only if the transaction reads its start time,
+/// which is what `awaits_time` says.
 fn follows_begin(choice: &Choice, openers: &[(ActorName, Op)], awaits_time: bool) -> bool {
     let Some((first, _)) = openers.first() else {
         return true;
@@ -137,9 +156,12 @@ fn follows_begin(choice: &Choice, openers: &[(ActorName, Op)], awaits_time: bool
     openers.iter().all(|(name, _)| is_first(name)) && choice.targets().all(is_first)
 }
 
-/// Nobody can see an actor learn that its transaction is gone, and it may wait as long as it likes
-/// before it starts over. So it may as well learn as soon as `choice` has brought that about.
-pub fn unseen_steps(plan: &Plan, choice: &Choice, sim: &Sim) -> Vec<Command> {
+/// Eager retry: the steps by which actors learn that `choice` has ended their transaction. They are
+/// run as part of `choice`.
+///
+/// The other actors cannot observe such a step, and the actor can still wait as long as it likes
+/// before it retries, so taking the step later adds no behaviour.
+pub fn eager_retry_steps(plan: &Plan, choice: &Choice, sim: &Sim) -> Vec<Command> {
     if !plan.options.prunes || choice.sender.is_some() {
         return Vec::new();
     }
@@ -148,9 +170,12 @@ pub fn unseen_steps(plan: &Plan, choice: &Choice, sim: &Sim) -> Vec<Command> {
     actors.map(|name| Command::Step(name, 1)).collect()
 }
 
-/// For a stop, the commands that run its statement whole with nobody in its way. If those change
-/// nothing, the statement's snapshot has no row for it, however long it is stopped.
-pub fn trial_for_stop(plan: &Plan, situation: &Situation, choice: &Choice) -> Option<Vec<Command>> {
+/// Stop in a no-op: for a choice that stops inside a statement, the commands that run the statement
+/// whole with every other session disconnected. The stop is skipped if they change nothing.
+///
+/// In that case the statement's snapshot holds no row for it to write, however long it is stopped.
+/// This does not hold for `Plan::late_readers`, so their stops are always tried.
+pub fn no_op_trial(plan: &Plan, situation: &Situation, choice: &Choice) -> Option<Vec<Command>> {
     let (sender, Some(next)) = choice
         .sender
         .as_ref()

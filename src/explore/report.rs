@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::baseline::FailedBaseline;
 use super::estimate::WorkLeft;
 use super::plan::{Reclaim, Restoring};
 use super::shrink::Counterexample;
-use super::survey::UnhappyPath;
 use super::tally::Tally;
 use crate::check::{self, Finding};
 use crate::format::design::Design;
@@ -21,7 +21,7 @@ pub enum Ending {
     FirstFinding,
     #[default]
     OutOfTime,
-    /// More states were waiting than it keeps.
+    /// The frontier outgrew its limit.
     OutOfRoom,
     Interrupted,
 }
@@ -33,7 +33,7 @@ pub struct Report {
     pub jobs: usize,
     pub reclaim: Reclaim,
     pub horizons: Vec<Millis>,
-    pub unhappy_path: Option<UnhappyPath>,
+    pub failed_baseline: Option<FailedBaseline>,
     pub tally: Tally,
     pub random_schedules: u64,
     pub states: u64,
@@ -42,25 +42,27 @@ pub struct Report {
     pub work_left: Option<WorkLeft>,
     /// How many calls PostgreSQL itself answered.
     pub calls: u64,
-    /// Those that a fresh run has confirmed.
+    /// The findings that a fresh run has confirmed.
     pub findings: BTreeSet<Finding>,
     /// The guarantees of `findings`.
     pub broken: Guarantees,
     /// These broke in the search, but in no fresh run.
     pub unconfirmed: Guarantees,
-    /// The schedules of a sweep whose fault never came to its point.
+    /// The number of a sweep's schedules whose fault never fired, because its point was not
+    /// reached.
     pub unfired: u64,
-    /// Those whose jobs were left to timers that the lab could not move.
+    /// The number of a sweep's schedules whose jobs waited on timers that the lab could not
+    /// advance.
     pub abandoned: u64,
 }
 
-/// Hears of the search as it goes.
+/// Receives progress and counterexamples while the search runs.
 pub trait Listener {
     fn progress(&mut self, report: &Report);
     fn found(&mut self, counterexample: Counterexample) -> Result<()>;
 
-    /// Whether nobody waits for the result any more.
-    fn has_left(&self) -> bool {
+    /// Whether the caller has lost interest, in which case the search stops early.
+    fn is_cancelled(&self) -> bool {
         false
     }
 }
@@ -73,7 +75,7 @@ impl Report {
             jobs: 0,
             reclaim: Reclaim::default(),
             horizons: Vec::new(),
-            unhappy_path: None,
+            failed_baseline: None,
             tally: Tally::default(),
             random_schedules: 0,
             states: 0,
@@ -92,9 +94,9 @@ impl Report {
         check::excused(&self.findings, &design.allows, &design.waivers)
     }
 
-    /// Why the search is no pass, apart from what it found.
+    /// Why the search does not count as a pass, if the reason is not a finding.
     pub fn doubt(&self, design: &Design) -> Option<String> {
-        if self.unhappy_path.is_some() {
+        if self.failed_baseline.is_some() {
             Some("The happy path fails, so nothing was searched.".into())
         } else if !self.broken.is_subset(&self.excused(design)) {
             None
@@ -104,7 +106,7 @@ impl Report {
                 "The search saw {unconfirmed} break, but no fresh run did."
             ))
         } else if !self.is_complete() {
-            let but = self.but_for_allowed();
+            let but = self.allowed_clause();
             Some(format!(
                 "No guarantee broke in the schedules that were tried{but}."
             ))
@@ -116,7 +118,7 @@ impl Report {
         }
     }
 
-    pub fn but_for_allowed(&self) -> String {
+    pub fn allowed_clause(&self) -> String {
         match self.broken.is_empty() {
             true => String::new(),
             false => format!(
@@ -126,7 +128,7 @@ impl Report {
         }
     }
 
-    /// A schedule that cannot be repeated has not been judged.
+    /// Whether every schedule within the bound was run and judged.
     pub fn is_complete(&self) -> bool {
         self.ending == Ending::Covered
             && self.unconfirmed.is_empty()

@@ -1,4 +1,4 @@
-//! One server's share of the search: goes back to a state, makes a choice, and says where that led.
+//! Expands nodes on one server: restores a state, makes each choice, and returns the new states.
 //!
 //! Two schedules that reach the same state need only be followed once. A state is the scheduler's
 //! world, every committed row and sequence, and what the open sessions have sent and seen.
@@ -10,11 +10,11 @@ use rand_chacha::ChaCha8Rng;
 
 use super::budget::Budget;
 use super::choice::{self, Choice};
-use super::node::{Node, Path};
+use super::node::Node;
 use super::plan::{Plan, Restoring};
-use super::sighting::Sighting;
 use super::situation::Situation;
 use super::tally::Tally;
+use super::unconfirmed::UnconfirmedViolation;
 use super::{due, reduction};
 use crate::engine::sim::{Checkpoint, Playable, RunMode, Sim};
 use crate::format::scenario::Command;
@@ -25,14 +25,14 @@ use crate::util::digest::Digest;
 use crate::util::error::Result;
 
 /// A statement that writes in a loop is stopped at no more than this many points.
-pub const MOST_POINTS: usize = 8;
+pub const MAX_STOP_POINTS: usize = 8;
 
 /// What trying one node's choices, or one random walk, turned up.
 #[derive(Default)]
 pub struct Expansion {
     pub children: Vec<Node>,
     /// Each schedule that broke something.
-    pub breaks: Vec<Sighting>,
+    pub breaks: Vec<UnconfirmedViolation>,
     pub tally: Tally,
 }
 
@@ -42,7 +42,7 @@ pub struct Runner {
     start: Arc<Checkpoint>,
 }
 
-/// A node that the run has come to.
+/// A node that is being expanded, with what is needed to return to it between choices.
 struct Visit<'a> {
     node: &'a Node,
     checkpoint: Arc<Checkpoint>,
@@ -96,7 +96,7 @@ impl Runner {
 
         let visit = self.visit(node).await?;
         for choice in &visit.choices {
-            if let Some(trial) = reduction::trial_for_stop(&self.plan, &visit.situation, choice)
+            if let Some(trial) = reduction::no_op_trial(&self.plan, &visit.situation, choice)
                 && self.changes_nothing(&visit, &trial).await?
             {
                 continue;
@@ -106,7 +106,7 @@ impl Runner {
             self.try_choice(&visit, choice, &mut expansion).await?;
         }
 
-        // Once its budgets are spent a schedule ends where everyone is idle, so each such state is an ending.
+        // A schedule can end in any state where every actor is idle, so each such state is drained.
         let is_last = visit.choices.is_empty() && node.openers.is_empty() && !node.is_ending;
         if is_last
             || (self.plan.options.prunes && is_at_rest && !node.is_revisit && !node.path.is_empty())
@@ -164,7 +164,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Call with the run at `node`.
+    /// The run must already be at `node`.
     async fn visit<'a>(&mut self, node: &'a Node) -> Result<Visit<'a>> {
         let checkpoint = self.sim.checkpoint();
         let tables = self.sim.database().tables();
@@ -202,8 +202,8 @@ impl Runner {
         Ok(database.is_at_rest() && database.tables() == visit.tables)
     }
 
-    /// Adds the states that `choice` leads to. There are none if it came to the same as a plainer
-    /// choice, and for a stop there is one for each point inside the statement.
+    /// Adds the states that `choice` leads to: none if it had the same effect as a simpler choice,
+    /// and for a stop, one for each point inside the statement.
     async fn try_choice(
         &mut self,
         visit: &Visit<'_>,
@@ -213,18 +213,20 @@ impl Runner {
         let mut commands = choice.commands.clone();
         self.sim.run_quietly(&commands).await?;
 
-        let unseen = reduction::unseen_steps(&self.plan, choice, &self.sim);
+        let unseen = reduction::eager_retry_steps(&self.plan, choice, &self.sim);
         self.sim.run_quietly(&unseen).await?;
         commands.extend(unseen);
 
-        for _ in 0..MOST_POINTS {
+        for _ in 0..MAX_STOP_POINTS {
             let events = self.sim.take_events();
-            if self.came_to_nothing(choice, &events) {
+            if self.fault_had_no_effect(choice, &events) {
                 break;
             }
 
             let child = self.child(visit, choice, commands.clone(), &events);
-            note_breaks(&child.path, &events, expansion);
+            expansion
+                .breaks
+                .extend(UnconfirmedViolation::of(&child.path, &events));
             self.count(visit, choice, &events, &mut expansion.tally);
             expansion.children.push(child);
 
@@ -245,8 +247,9 @@ impl Runner {
         Ok(())
     }
 
-    /// A stop that its statement never came to, or a reply that was not worth dropping.
-    fn came_to_nothing(&self, choice: &Choice, events: &[Event]) -> bool {
+    /// Whether the choice's stop was never reached, or its dropped reply never happened. The choice
+    /// then equals the plain step, which is tried separately.
+    fn fault_had_no_effect(&self, choice: &Choice, events: &[Event]) -> bool {
         let sender = choice
             .sender
             .as_ref()
@@ -283,7 +286,7 @@ impl Runner {
             status.can_move && !status.is_idle && (has_producers || !status.is_working)
         };
         let mover = choice.commands.last().and_then(|last| last.targets().pop());
-        let midway = mover.filter(can_go_on).cloned();
+        let mid_operation = mover.filter(can_go_on).cloned();
         let interrupts = !has_producers && parent.is_interrupted_by(&choice.commands);
         let waits = events
             .iter()
@@ -300,7 +303,7 @@ impl Runner {
             fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
             used: choice.used,
             openers,
-            midway,
+            mid_operation,
             interruptions: parent.interruptions + u32::from(interrupts),
             has_waited: parent.has_waited || waits,
             is_revisit: false,
@@ -330,7 +333,9 @@ impl Runner {
         self.sim.drain().await?;
 
         let events = self.sim.take_events();
-        note_breaks(&node.path, &events, expansion);
+        expansion
+            .breaks
+            .extend(UnconfirmedViolation::of(&node.path, &events));
         expansion.tally.note_completions(&events);
         expansion.tally.note_verdict(self.sim.checker());
         expansion.tally.count_schedule(node.has_waited);
@@ -338,11 +343,8 @@ impl Runner {
     }
 }
 
-fn note_breaks(path: &Path, events: &[Event], expansion: &mut Expansion) {
-    expansion.breaks.extend(Sighting::of(path, events));
-}
-
-/// Takes out one choice. Drawn evenly, the faults would nearly always be spent in the first few moves.
+/// Removes one choice at random. It takes the least faulty of three draws, because a uniform draw
+/// would nearly always spend the fault budget in the first few moves.
 fn draw(choices: &mut Vec<Choice>, random: &mut ChaCha8Rng) -> Choice {
     let rare = |place: &usize| {
         let used = choices[*place].used;

@@ -1,29 +1,31 @@
-//! The frontier of states, and what becomes of each result.
+//! The main loop: keeps the frontier and the visited states, and has findings confirmed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::baseline;
 use super::bound::MAX_TASKS;
 use super::estimate::{Estimator, WorkLeft};
-use super::node::{Allowance, Node, Path};
+use super::node::{Node, Path, RemainingBudget};
 use super::plan::{Options, Plan, Restoring};
-use super::pool::{Done, RunnerPool, SearchTask};
+use super::pool::{RunnerPool, SearchTask, TaskResult};
 use super::report::{Ending, Listener, Report};
-use super::survey;
 use crate::check::Finding;
 use crate::format::design::{self, Design};
 use crate::postgres::Target;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
-/// The same on every machine, so that the result does not depend on the number of cores.
-const BATCH: usize = 256;
-const WALKS: u64 = 32;
+/// The number of nodes expanded together. It is the same on every machine, so that the result does
+/// not depend on the number of cores.
+const BATCH_SIZE: usize = 256;
+const WALKS_PER_BATCH: u64 = 32;
 const MAX_FRONTIER: usize = 500_000;
 /// How many schedules are tried for a finding that could not change the verdict.
-const MOST_TRIES: u32 = 3;
+const MAX_CONFIRM_TRIES: u32 = 3;
 
+/// Searches the schedules of `design` until the bound is covered or the time limit is reached.
 pub fn explore(
     design: &Arc<Design>,
     options: Options,
@@ -59,7 +61,8 @@ pub fn explore(
         match outcome {
             Ok(ending) => report.ending = ending,
             Err(Error::Interrupted(_)) => report.ending = Ending::Interrupted,
-            // The SQL draws on something that no snapshot holds. What was confirmed still stands.
+            // A replayed call got another answer, so the SQL depends on something that no snapshot
+            // holds. Start over by replay, and keep the confirmed findings.
             Err(_) if plan.memo.has_diverged() && restoring == Restoring::BySnapshot => {
                 restoring = Restoring::ByReplay;
                 findings = report.findings;
@@ -76,9 +79,9 @@ struct Search<'a, L> {
     pool: RunnerPool,
     listener: &'a mut L,
     report: Report,
-    /// For each state, the least that any schedule has used to get there.
-    seen: HashMap<Digest, Vec<Allowance>>,
-    /// The plainest first, then in the order found.
+    /// For each visited state, the remaining budgets of those visits that no other visit covers.
+    seen: HashMap<Digest, Vec<RemainingBudget>>,
+    /// Ordered by budget used plus interruptions, and then by the order of discovery.
     frontier: BTreeMap<(u32, u64), Node>,
     estimator: Estimator,
     /// How many schedules have been tried for each finding that is not confirmed.
@@ -115,12 +118,12 @@ impl<'a, L: Listener> Search<'a, L> {
         let time_limit = self.plan.options.time_limit;
         let deadline = began + time_limit;
 
-        self.survey(deadline)?;
-        if self.report.unhappy_path.is_some() {
+        self.baseline(deadline)?;
+        if self.report.failed_baseline.is_some() {
             return Ok(Ending::FirstFinding);
         }
 
-        // The last quarter of the time is kept for random walks, which reach depths that this will not.
+        // The last quarter of the time is kept for random walks, which go deeper than the frontier.
         self.visit(Node::default());
         let ending = self.cover(began + time_limit * 3 / 4, deadline)?;
         if matches!(ending, Ending::Covered | Ending::FirstFinding) {
@@ -130,28 +133,31 @@ impl<'a, L: Listener> Search<'a, L> {
         self.frontier.clear();
         while Instant::now() < deadline {
             let first = self.report.random_schedules;
-            let walks = (first..first + WALKS).map(SearchTask::Walk).collect();
-            self.report.random_schedules += self.take_in(walks, deadline)? as u64;
+            let walks = (first..first + WALKS_PER_BATCH)
+                .map(SearchTask::Walk)
+                .collect();
+            self.report.random_schedules += self.run_batch(walks, deadline)? as u64;
 
-            if self.has_enough() {
+            if self.should_stop() {
                 return Ok(Ending::FirstFinding);
             }
         }
         Ok(ending)
     }
 
-    fn survey(&mut self, deadline: Instant) -> Result<()> {
-        let Some(Done::Survey(survey)) = self.pool.run(vec![SearchTask::Survey], None)?.pop()
+    fn baseline(&mut self, deadline: Instant) -> Result<()> {
+        let Some(TaskResult::Baseline(baseline)) =
+            self.pool.run(vec![SearchTask::Baseline], None)?.pop()
         else {
-            unreachable!("one survey was asked for")
+            unreachable!("one baseline task was sent")
         };
-        self.report.jobs = survey.jobs;
-        self.report.reclaim = *self.plan.reclaim.get_or_init(|| survey.reclaim);
+        self.report.jobs = baseline.jobs;
+        self.report.reclaim = *self.plan.reclaim.get_or_init(|| baseline.reclaim);
 
-        if let Some(unhappy) = &survey.unhappy_path {
-            let path = Path::default().then(survey::lone_worker(self.plan));
+        if let Some(failed) = &baseline.failed_baseline {
+            let path = Path::default().then(baseline::lone_worker(self.plan));
             self.confirm(
-                unhappy
+                failed
                     .broken
                     .iter()
                     .map(|guarantee| (path.clone(), Finding::unblamed(*guarantee)))
@@ -159,11 +165,12 @@ impl<'a, L: Listener> Search<'a, L> {
                 deadline,
             )?;
         }
-        self.report.unhappy_path = survey.unhappy_path;
+        self.report.failed_baseline = baseline.failed_baseline;
         Ok(())
     }
 
-    /// Goes on past `soft_deadline` while the end is expected before `deadline`.
+    /// Expands the frontier until `soft_deadline`, or beyond it if the search is expected to finish
+    /// before `deadline`.
     fn cover(&mut self, soft_deadline: Instant, deadline: Instant) -> Result<Ending> {
         while !self.frontier.is_empty() {
             let now = Instant::now();
@@ -177,7 +184,7 @@ impl<'a, L: Listener> Search<'a, L> {
 
             let batch = self.next_batch();
             let asked = batch.len();
-            if self.take_in(batch, deadline)? < asked {
+            if self.run_batch(batch, deadline)? < asked {
                 return Ok(Ending::OutOfTime);
             }
 
@@ -189,7 +196,7 @@ impl<'a, L: Listener> Search<'a, L> {
             );
             self.report.work_left = self.estimator.work_left();
 
-            if self.has_enough() {
+            if self.should_stop() {
                 return Ok(Ending::FirstFinding);
             }
         }
@@ -197,28 +204,29 @@ impl<'a, L: Listener> Search<'a, L> {
     }
 
     fn next_batch(&mut self) -> Vec<SearchTask> {
-        // A batch keeps to one rank, or a short and odd schedule would be told before a plain one.
-        let plainest = self.frontier.keys().next().map(|(rank, _)| *rank);
+        // A batch holds nodes of one rank only. Otherwise a short schedule with many faults could
+        // be reported before a simpler one.
+        let lowest_rank = self.frontier.keys().next().map(|(rank, _)| *rank);
 
         // Without pruning only depth-first order keeps the frontier small.
         let next = || match self.plan.options.prunes {
             true => self
                 .frontier
                 .first_entry()
-                .filter(|entry| Some(entry.key().0) == plainest)
+                .filter(|entry| Some(entry.key().0) == lowest_rank)
                 .map(|entry| entry.remove_entry()),
             false => self.frontier.pop_last(),
         };
 
         std::iter::from_fn(next)
-            .take(BATCH)
+            .take(BATCH_SIZE)
             .map(|(_, node)| SearchTask::Expand(node))
             .collect()
     }
 
-    fn has_enough(&self) -> bool {
+    fn should_stop(&self) -> bool {
         let counts = |finding| !self.is_allowed(finding);
-        self.listener.has_left()
+        self.listener.is_cancelled()
             || (self.plan.options.first_only && self.report.findings.iter().any(counts))
     }
 
@@ -239,17 +247,17 @@ impl<'a, L: Listener> Search<'a, L> {
         let tries = self.tries.get(finding).copied().unwrap_or(0);
 
         !self.report.findings.contains(finding)
-            && (tries < MOST_TRIES || self.would_change_verdict(finding))
+            && (tries < MAX_CONFIRM_TRIES || self.would_change_verdict(finding))
     }
 
-    /// Returns how many of the tasks were done.
-    fn take_in(&mut self, tasks: Vec<SearchTask>, deadline: Instant) -> Result<usize> {
+    /// Runs the tasks and merges their results. Returns how many were done before the deadline.
+    fn run_batch(&mut self, tasks: Vec<SearchTask>, deadline: Instant) -> Result<usize> {
         let results = self.pool.run(tasks, Some(deadline))?;
         let done = results.len();
 
         let mut breaks = Vec::new();
         for result in results {
-            let Done::Expansion(expansion, found) = result else {
+            let TaskResult::Expansion(expansion, found) = result else {
                 continue;
             };
             self.report.tally.add(expansion.tally);
@@ -266,17 +274,21 @@ impl<'a, L: Listener> Search<'a, L> {
         Ok(done)
     }
 
+    /// Adds a node to the frontier.
+    ///
+    /// State caching: the node is dropped if its state was already reached with at least as much
+    /// budget left, because every continuation is then explored from that earlier visit.
     fn visit(&mut self, mut node: Node) {
         if self.plan.options.prunes {
             let earlier = self.seen.entry(node.fingerprint).or_default();
-            let allowance = node.allowance();
-            if earlier.iter().any(|known| known.covers(&allowance)) {
+            let remaining_budget = node.remaining_budget();
+            if earlier.iter().any(|known| known.covers(&remaining_budget)) {
                 return self.report.tally.count_schedule(node.has_waited);
             }
 
             node.is_revisit = !earlier.is_empty();
-            earlier.retain(|known| !allowance.covers(known));
-            earlier.push(allowance);
+            earlier.retain(|known| !remaining_budget.covers(known));
+            earlier.push(remaining_budget);
         }
 
         self.report.states += 1;
@@ -290,7 +302,7 @@ impl<'a, L: Listener> Search<'a, L> {
     fn confirm(&mut self, mut breaks: Vec<(Path, Finding)>, deadline: Instant) -> Result<()> {
         loop {
             breaks.retain(|(_, finding)| self.is_worth_confirming(finding));
-            if breaks.is_empty() || self.has_enough() {
+            if breaks.is_empty() || self.should_stop() {
                 return Ok(());
             }
 
@@ -304,7 +316,7 @@ impl<'a, L: Listener> Search<'a, L> {
             }
 
             for done in self.pool.run(tasks, None)? {
-                if let Done::Confirmation(Some(found)) = done
+                if let TaskResult::Confirmation(Some(found)) = done
                     && self.report.findings.insert(found.finding.clone())
                 {
                     self.tries.remove(&found.finding);

@@ -6,12 +6,12 @@ use crate::format::trace::{Event, EventKind, Repeats, StepRecord, narrate};
 use crate::model::{ActorName, JobState, Millis, Op};
 use crate::util::text;
 
-/// A drain that never ends repeats itself; this much of it makes the point.
-const MOST_REPEATS: u32 = 2;
-const MOST_DRAIN_SENTENCES: usize = 20;
+/// A drain that never ends repeats itself, so the story shows only this many repeats of an event.
+const MAX_REPEATS: u32 = 2;
+const MAX_DRAIN_SENTENCES: usize = 20;
 
 pub struct Sentence {
-    /// The event that it tells of.
+    /// The index of the event that the sentence describes.
     pub place: usize,
     pub text: String,
 }
@@ -65,7 +65,7 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let drain = events
         .iter()
         .position(|event| event.kind == EventKind::DrainStarted);
-    let mut repeats = Repeats::after(MOST_REPEATS);
+    let mut repeats = Repeats::after(MAX_REPEATS);
     let mut story = Vec::new();
     let mut polls = Vec::new();
     let mut errors = Vec::new();
@@ -96,7 +96,7 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
         };
 
         if drain.is_some_and(|drain| place >= drain) && !is_new_error {
-            if repeats.is_repeat(event) || drain_sentences == MOST_DRAIN_SENTENCES {
+            if repeats.is_repeat(event) || drain_sentences == MAX_DRAIN_SENTENCES {
                 is_cut = true;
                 continue;
             }
@@ -111,7 +111,8 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     story
 }
 
-/// Most steps are told by what came of them, which is among the events `after`.
+/// The sentence for a step. Returns `None` if an event among those `after` it describes its
+/// outcome, since that event gets a sentence of its own.
 fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<String> {
     let worker = narrate::subject(&step.worker);
     let (name, op, result) = (step.name(), step.op, trim::row(&step.result));
@@ -122,7 +123,7 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
         return Some(format!("{worker}'s {name} raised {error}."));
     }
     if op == Op::Enqueue {
-        // The script's own `enqueue` line is told as a whole.
+        // The script's `enqueue` line has its own sentence, which covers all of its steps.
         if step.worker.is_reserved() {
             return None;
         }
@@ -139,7 +140,7 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
     }
 
     let is_told_by_outcome = match outcome {
-        // What comes of these does not say which operation it came of.
+        // The events that follow these steps do not name the operation, so the step is told too.
         _ if matches!(op, Op::Start | Op::Beat | Op::Task(_)) => false,
         Some(EventKind::GuaranteeBroken { .. }) => step.number == step.of && op.is_write(),
         Some(_) => true,

@@ -1,4 +1,4 @@
-//! Cuts a schedule down until no line can go, and has a fresh run confirm it.
+//! Shrinks a failing schedule until no line can be removed, and confirms it with a fresh run.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ pub struct Counterexample {
     pub story: Story,
 }
 
-/// An ordinary run: on new connections, with no answer remembered, and where a kill closes a socket.
+/// Plays `commands` as `leaselab run` would: on new connections, without the memo, and with kills
+/// that really close the socket.
 pub async fn fresh_run(
     mut lab: Lab,
     plan: &Plan,
@@ -38,8 +39,8 @@ pub async fn fresh_run(
     Ok((lab, summary, events))
 }
 
-/// Nothing, unless a fresh run of the shrunk schedule, or else of the whole one, shows `sought`. If
-/// the whole one breaks the same guarantee by another step, that is the finding.
+/// Shrinks `path`, and looks for `sought` in a fresh run of the result and then of the original. If
+/// neither shows it but one breaks the same guarantee by another step, that finding is returned.
 pub async fn confirm(
     mut runner: Runner,
     path: Vec<Command>,
@@ -107,7 +108,7 @@ impl Shrinker<'_> {
         let mut has_changed = self.adopt(vec![self.best.clone()]).await?;
         while has_changed {
             has_changed = self
-                .adopt([smaller(&self.best), straighter(&self.best)].concat())
+                .adopt([with_lines_removed(&self.best), reordered(&self.best)].concat())
                 .await?;
         }
 
@@ -118,8 +119,8 @@ impl Shrinker<'_> {
         Ok(self.best)
     }
 
-    /// Takes the first candidate that still shows the finding. A shorter script whose drain has
-    /// more to do tells a longer story, so it does not count.
+    /// Adopts the first candidate that still shows the finding in no more steps. The drain's steps
+    /// count too, because a shorter script that leaves more to the drain gives a longer story.
     async fn adopt(&mut self, candidates: Vec<Vec<Command>>) -> Result<bool> {
         for candidate in candidates {
             let events = self.runner.play(&candidate).await?;
@@ -139,15 +140,15 @@ impl Shrinker<'_> {
         Ok(false)
     }
 
-    /// Nothing for a run that does not show the finding, or did not play as written.
+    /// Returns `None` if the run does not show the finding, or did not play as written.
     fn measure(&self, events: &[Event]) -> Option<Length> {
-        let went_astray = |event: &Event| {
+        let was_not_played = |event: &Event| {
             matches!(
                 event.kind,
                 EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
             )
         };
-        if events.iter().any(went_astray) {
+        if events.iter().any(was_not_played) {
             return None;
         }
 
@@ -207,7 +208,7 @@ impl Shrinker<'_> {
     }
 }
 
-/// Whose line this is.
+/// The actors that a command brings in or acts on.
 fn actors(command: &Command) -> Vec<&ActorName> {
     command
         .newcomer()
@@ -215,7 +216,7 @@ fn actors(command: &Command) -> Vec<&ActorName> {
 }
 
 /// The schedule without all of one actor's lines, or without one line or two in a row.
-fn smaller(commands: &[Command]) -> Vec<Vec<Command>> {
+fn with_lines_removed(commands: &[Command]) -> Vec<Vec<Command>> {
     let mut names: Vec<&ActorName> = commands.iter().flat_map(actors).collect();
     names.sort();
     names.dedup();
@@ -255,9 +256,9 @@ fn spawns_its_actors(commands: &[Command]) -> bool {
     needed.all(|name| name.is_reserved() || spawned.contains(&&name))
 }
 
-/// The schedule with two stretches of one actor's lines brought together, for fewer changes of subject,
-/// or with a line put off until the actor's next stretch.
-fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
+/// Reorderings that switch between actors less often: two runs of one actor's lines are joined, or
+/// a line is moved to the start of that actor's next run of lines.
+fn reordered(commands: &[Command]) -> Vec<Vec<Command>> {
     let stretches: Vec<&[Command]> = commands
         .chunk_by(|a, b| a.targets() == b.targets())
         .collect();
@@ -289,7 +290,7 @@ fn straighter(commands: &[Command]) -> Vec<Vec<Command>> {
     candidates
 }
 
-/// Each actor enters just before its first move.
+/// Moves each actor's arrival to just before its first move.
 fn spawn_late(commands: &[Command]) -> Vec<Command> {
     let mut waiting: Vec<Command> = Vec::new();
     let mut script = Vec::new();

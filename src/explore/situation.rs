@@ -1,4 +1,4 @@
-//! All that the choices in a state depend on.
+//! The facts about a state from which its choices are computed.
 
 use super::budget::Budget;
 use super::plan::Plan;
@@ -11,7 +11,7 @@ pub struct Situation {
     pub now: Millis,
     /// Whether the workers have been spawned.
     pub has_begun: bool,
-    /// The living, each with the budget that its next operation needs.
+    /// The living actors, each with the budget that its next operation spends.
     pub actors: Vec<(ActorName, Budget, ActorStatus)>,
     /// How many jobs the queue has had.
     pub jobs: u32,
@@ -19,7 +19,7 @@ pub struct Situation {
     /// The expiries and due times that are not past, in order.
     pub deadlines: Vec<Millis>,
     pub next_timeout: Option<Millis>,
-    /// What it takes until a waiting job can be claimed, if none can be now.
+    /// The commands that make a queued job claimable, if none is claimable now.
     pub until_due: Option<Vec<Command>>,
 }
 

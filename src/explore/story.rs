@@ -15,7 +15,7 @@ pub struct Story {
     pub sentences: Vec<String>,
     /// What broke, in one sentence.
     pub verdict: String,
-    /// What the break takes for granted about the application, if the lab supplied it.
+    /// An assumption about the application that the violation needs, such as that it retries.
     pub caveat: Option<String>,
     /// Whose step it was, and its SQL.
     pub culprit: Option<(String, String)>,
@@ -27,7 +27,7 @@ impl Story {
         Self {
             sentences: sentences(&events[..place]),
             verdict: trim::verdict(&narrate::sentence(&events[place])),
-            caveat: repetition(&events[..place]),
+            caveat: retry_caveat(&events[..place]),
             culprit: blame(events, place).and_then(|step| quote(design, step)),
         }
     }
@@ -46,14 +46,15 @@ impl Story {
     }
 }
 
-/// A shrunk schedule keeps a lost reply only if the break needs it.
-fn repetition(events: &[Event]) -> Option<String> {
+/// A caveat if the lab retried an operation after a lost reply, which the real application may
+/// never do. Shrinking keeps a lost reply only if the violation needs it.
+fn retry_caveat(events: &[Event]) -> Option<String> {
     events.iter().enumerate().find_map(|(place, event)| {
         let EventKind::ReplyLost { worker, op, .. } = &event.kind else {
             return None;
         };
 
-        // Any application comes round to these again, whatever became of the last.
+        // Every application repeats these operations, so they need no caveat.
         let is_periodic = op.is_claim() || matches!(op, Op::Renew | Op::Beat | Op::Reap);
         let is_repeat = |later: &Event| {
             matches!(&later.kind, EventKind::Step(step) if step.worker == *worker && step.op == *op)
@@ -72,7 +73,7 @@ pub fn sentences(events: &[Event]) -> Vec<String> {
     sentences::fold(sentences::tell(events), events)
 }
 
-/// Whose step it was and where it stands, and its SQL together with the rest of its transaction.
+/// The blamed step's sender and place in the design, and the SQL of its whole transaction.
 fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
     if let Some(sql) = &record.sql {
         let values = Some(&record.values).filter(|values| !values.is_empty());
@@ -107,7 +108,7 @@ fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
     Some((whose, trim::transaction(quoted, step)))
 }
 
-/// Just the step at `index`, if it stands outside a transaction.
+/// The steps of the transaction that contains `index`, or only that step if it is in none.
 fn transaction_around(steps: &[Step], index: usize) -> &[Step] {
     let begin = steps[..index]
         .iter()

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Instant;
 
+use super::baseline::FailedBaseline;
 use super::plan::{Options, Restoring};
 use super::report::{Ending, Listener, Report};
 use super::shrink::Counterexample;
 use super::story::{self, Story};
-use super::survey::UnhappyPath;
 use super::tally::Tally;
 use crate::check::{self, Checker, Finding};
 use crate::engine::proxied::{self, HealthyRun};
@@ -105,7 +105,7 @@ pub fn sweep(
         outcome => outcome?,
     }
     if let Some(Some(healthy)) = shared.healthy.get() {
-        report.unhappy_path = UnhappyPath::of(&healthy.summary, &healthy.events);
+        report.failed_baseline = FailedBaseline::of(&healthy.summary, &healthy.events);
     }
     Ok(report)
 }
@@ -125,7 +125,7 @@ async fn serve(
     if is_first {
         let healthy;
         (lab, healthy) = proxied::watch_healthy_run(lab, shared.scenario).await?;
-        if UnhappyPath::of(&healthy.summary, &healthy.events).is_none() {
+        if FailedBaseline::of(&healthy.summary, &healthy.events).is_none() {
             lock(&shared.scripts).extend(scripts(&healthy));
         }
         shared.healthy.get_or_init(|| Some(healthy));

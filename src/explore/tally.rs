@@ -1,4 +1,4 @@
-//! What the schedules so far have come to, which is what a pass rests on.
+//! Counts of what the schedules have exercised. A pass means little without them.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::format::trace::{Event, EventKind};
 use crate::model::{Epoch, Guarantee, Guarantees, Op};
 use crate::util::digest::Digest;
 
-/// How often each of these happened in a step of the search. The drain's do not count.
+/// How often each of these happened in a step of the search. Events of the drain are not counted.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Reached {
     pub claims: u64,
@@ -24,11 +24,11 @@ pub struct Reached {
 
 #[derive(Debug, Default)]
 pub struct Tally {
-    /// Run to their end, or to a state from which every continuation was already covered.
+    /// The schedules that ran to their end, or to a state that was already covered.
     pub schedules: u64,
     pub schedules_with_lock_waits: u64,
     pub reached: Reached,
-    /// What the tables held wherever everyone was idle.
+    /// The digests of the tables in the states where every actor was idle.
     pub end_states: BTreeSet<Digest>,
     /// The operations that committed a change to the tables.
     pub writers: BTreeSet<Op>,
@@ -89,7 +89,8 @@ impl Tally {
         self.reached.stops += other.reached.stops;
     }
 
-    /// Those with no evidence in any schedule, and those that some schedule could not judge.
+    /// The unbroken guarantees that had no evidence in any schedule, or that some schedule could
+    /// not judge.
     pub fn unknown(&self, design: &Design, broken: &Guarantees) -> Guarantees {
         let is_known = |guarantee: &Guarantee| {
             self.evidenced.contains(guarantee) && !self.doubted.contains(guarantee)

@@ -75,7 +75,7 @@ impl RuleQueries {
     }
 
     /// Refuses a rule that is false before anything has happened, or that writes through a function.
-    pub async fn vet(&self) -> Result<Vec<RuleRows>> {
+    pub async fn validate(&self) -> Result<Vec<RuleRows>> {
         if self.queries.is_empty() {
             return Ok(Vec::new());
         }

@@ -49,7 +49,7 @@ impl Challenge {
     }
 
     /// The score after `lines`, or why they may not be played.
-    pub fn vet(&self, mut score: Score, lines: &[Line]) -> Result<Score, String> {
+    pub fn validate(&self, mut score: Score, lines: &[Line]) -> Result<Score, String> {
         let Kind::Break { faults, .. } = self.kind else {
             return Ok(score);
         };

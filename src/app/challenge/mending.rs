@@ -27,7 +27,7 @@ struct Watcher<'a> {
     found: Option<Counterexample>,
     /// Hears how many states there have been, and says whether to go on.
     goes_on: &'a mut dyn FnMut(u64) -> bool,
-    has_left: bool,
+    is_cancelled: bool,
 }
 
 impl Challenge {
@@ -70,14 +70,14 @@ impl Challenge {
             design: &design,
             found: None,
             goes_on,
-            has_left: false,
+            is_cancelled: false,
         };
         let report = explore::explore(&design, options, target, &mut watcher)?;
 
         if let Some(found) = watcher
             .found
             .take()
-            .filter(|_| report.unhappy_path.is_none())
+            .filter(|_| report.failed_baseline.is_none())
         {
             return Ok(Verdict::Broken(found.into()));
         }
@@ -98,7 +98,7 @@ impl Challenge {
 
     /// A queue that never reclaims a job has no stale writes either.
     fn doubt(&self, report: &Report, design: &Design) -> Option<String> {
-        if let Some(unhappy) = &report.unhappy_path {
+        if let Some(unhappy) = &report.failed_baseline {
             let first = &unhappy.sentences[..unhappy.sentences.len().min(UNHAPPY_SENTENCES)];
             return Some(format!(
                 "✗ Even one healthy worker fails. {}",
@@ -123,7 +123,7 @@ impl Challenge {
 
 impl Listener for Watcher<'_> {
     fn progress(&mut self, report: &Report) {
-        self.has_left = !(self.goes_on)(report.states);
+        self.is_cancelled = !(self.goes_on)(report.states);
     }
 
     fn found(&mut self, found: Counterexample) -> Result<()> {
@@ -136,7 +136,7 @@ impl Listener for Watcher<'_> {
         Ok(())
     }
 
-    fn has_left(&self) -> bool {
-        self.has_left
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled
     }
 }

@@ -75,7 +75,7 @@ fn moves(challenge: &Challenge, answer: &Arc<Source>) -> Result<Vec<Line>> {
 
         let line: Line = text.trim().parse().map_err(|why| place.error(why))?;
         score = challenge
-            .vet(score, std::slice::from_ref(&line))
+            .validate(score, std::slice::from_ref(&line))
             .map_err(|why| place.error(why))?;
         moves.push(line);
     }

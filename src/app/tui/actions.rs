@@ -180,7 +180,7 @@ impl App {
         }
 
         if let Intent::Lines(lines) = &intent
-            && let Err(why) = self.vet(lines)
+            && let Err(why) = self.validate(lines)
         {
             self.notices.warn(why);
             return;
@@ -194,12 +194,12 @@ impl App {
     }
 
     /// Why a challenge does not let `lines` be played at the moment on screen, if it does not.
-    pub fn vet(&self, lines: &[Line]) -> Result<(), String> {
+    pub fn validate(&self, lines: &[Line]) -> Result<(), String> {
         let Some(Attempt { challenge, .. }) = &self.attempt else {
             return Ok(());
         };
         let score = challenge.score(&self.history, self.playhead().moment);
-        challenge.vet(score, lines).map(drop)
+        challenge.validate(score, lines).map(drop)
     }
 
     pub fn consent(&mut self, intent: Intent) {

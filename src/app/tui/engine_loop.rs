@@ -194,7 +194,7 @@ impl EngineLoop {
         if let Err(why) = lines
             .iter()
             .filter(|line| !is_for_newcomer(line))
-            .try_for_each(|line| main.runner.vet(&line.command))
+            .try_for_each(|line| main.runner.validate(&line.command))
         {
             self.send(Update::Refused(why));
             return Ok(());

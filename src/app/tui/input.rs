@@ -172,7 +172,7 @@ impl App {
         let is_possible = |line: &Line| {
             let is_refused =
                 self.history.header.real_workers && proxied::refusal(&line.command).is_some();
-            !is_refused && self.vet(std::slice::from_ref(line)).is_ok()
+            !is_refused && self.validate(std::slice::from_ref(line)).is_ok()
         };
 
         let menu = Menu::faults(&self.selection.worker, &self.history).keep(is_possible);

@@ -135,7 +135,7 @@ impl LiveRun {
         };
 
         loop {
-            if self.is_running_line && !self.runner.pursue(limit).await? {
+            if self.is_running_line && !self.runner.advance(limit).await? {
                 return Ok(());
             }
 
@@ -152,7 +152,7 @@ impl LiveRun {
     pub async fn play(&mut self, limit: Limit, captions: usize) -> Result<()> {
         while self.captions <= captions && !self.is_finished() && !self.has_typed_lines() {
             if self.runner.is_busy() {
-                if !self.runner.pursue(self.script_limit(limit)).await? {
+                if !self.runner.advance(self.script_limit(limit)).await? {
                     break;
                 }
             } else if !self.script.is_empty() {
@@ -164,7 +164,7 @@ impl LiveRun {
                 self.finish();
             } else {
                 self.runner.run_free();
-                self.runner.pursue(limit).await?;
+                self.runner.advance(limit).await?;
                 break;
             }
         }
@@ -210,7 +210,7 @@ impl LiveRun {
     pub async fn catch_up(&mut self, story: u64, time: Millis) -> Result<()> {
         while self.script.len() > 1 {
             self.begin_next().await?;
-            self.runner.pursue(Limit::NONE).await?;
+            self.runner.advance(Limit::NONE).await?;
             self.record()?;
         }
 
@@ -271,7 +271,7 @@ impl LiveRun {
         if !matches!(self.phase, RunPhase::Draining | RunPhase::Finished) {
             self.runner.begin_drain().await?;
         }
-        self.runner.pursue(limit).await.map(drop)
+        self.runner.advance(limit).await.map(drop)
     }
 
     fn finish(&mut self) {

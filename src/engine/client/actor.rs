@@ -1,11 +1,12 @@
-//! Whoever holds a connection, and what has been done to them.
+//! An actor is anything that holds a connection: a worker, or a helper such as its heartbeat, the
+//! reaper or a producer. This file has its state and the faults that apply to it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use lean_string::LeanString;
 
-use crate::engine::queue::{HeldEpoch, Order};
+use crate::engine::queue::{EnqueueRequest, HeldEpoch};
 use crate::engine::worker::{Operation, Phase, Worker};
 use crate::format::design::Design;
 use crate::format::scenario::{Enqueue, Point, Spawn};
@@ -24,20 +25,20 @@ pub struct Actor {
     pub life: Life,
     pub faults: Faults,
     pub params: BuiltinParams,
-    /// When it next wants to move.
+    /// When the actor next moves of its own accord.
     pub wake: Millis,
-    /// It has looked and found nothing to do, and nothing has changed since.
+    /// Its last poll found nothing to do, and nothing has changed since.
     pub quiet: bool,
     /// Its transaction is gone, and it will learn so at its next step.
     pub link_lost: bool,
-    /// It leaves once it is free to.
+    /// Set when the actor is to exit, which it does as soon as its current operation allows.
     pub leaving: Option<ExitReason>,
     /// The epochs that it holds, as the lab knows them.
     pub held: Vec<HeldEpoch>,
-    /// What the trace last said of it; nothing until it has a lane.
+    /// The state last written to the trace. `None` until the actor has a lane in the timeline.
     pub shown: Option<Shown>,
-    /// The one operation that it came for, which a restart begins again.
-    pub purpose: Option<Arc<QueuedOperation>>,
+    /// For an actor that runs a single operation, that operation. A restart begins it again.
+    pub sole_operation: Option<Arc<QueuedOperation>>,
 }
 
 #[derive(Debug, Clone)]
@@ -52,21 +53,21 @@ pub enum Role {
         work: Millis,
     },
     Helper {
-        duty: Duty,
+        helper_kind: HelperKind,
         queued: VecDeque<QueuedOperation>,
     },
 }
 
-/// The intervals are zero where the helper moves only when it is told to.
+/// What a helper does. An interval of zero means that it moves only when a script tells it to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Duty {
+pub enum HelperKind {
     Heartbeat {
         worker: ActorId,
         every: Millis,
         /// Whether it also renews leases of its own accord, or only sends `beat`.
         renews: bool,
     },
-    /// A named producer's, or a task's.
+    /// Runs one operation and exits, as a named producer or a task does.
     Once(Op),
     Reaper {
         every: Millis,
@@ -78,8 +79,8 @@ pub enum Duty {
 #[derive(Debug, Clone, Hash)]
 pub struct QueuedOperation {
     pub operation: Operation,
-    /// For a producer.
-    pub order: Option<Order>,
+    /// The jobs to enqueue, if the helper is a producer.
+    pub order: Option<EnqueueRequest>,
     /// For a heartbeat: the epoch to renew.
     pub epoch: Option<HeldEpoch>,
 }
@@ -102,7 +103,7 @@ pub struct Faults {
     pub skew: Millis,
 }
 
-/// What a lane says of its actor.
+/// An actor's state as the trace shows it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shown {
     pub condition: Condition,
@@ -126,7 +127,7 @@ impl QueuedOperation {
     /// The operation that enqueues the first of `jobs`.
     pub fn enqueue(design: &Design, jobs: Enqueue) -> Self {
         Self {
-            order: Some(Order { jobs, number: None }),
+            order: Some(EnqueueRequest { jobs, number: None }),
             ..Self::begin(design, Op::Enqueue, Scope::default())
         }
     }
@@ -146,17 +147,17 @@ impl Actor {
             leaving: None,
             held: Vec::new(),
             shown: None,
-            purpose: None,
+            sole_operation: None,
         }
     }
 
     /// The epoch whose job it is working on.
-    pub fn in_hand(&self) -> Option<&HeldEpoch> {
+    pub fn current_epoch(&self) -> Option<&HeldEpoch> {
         let id = QueueId::of(self.machine()?.held().front()?.job()?);
         self.held.iter().find(|held| held.id == id)
     }
 
-    /// The operation that a helper has in hand.
+    /// A helper's current operation.
     pub fn queued(&self) -> Option<&QueuedOperation> {
         match &self.role {
             Role::Worker { .. } => None,
@@ -165,10 +166,10 @@ impl Actor {
     }
 
     pub fn is_heartbeat(&self) -> bool {
-        matches!(self.duty(), Some(Duty::Heartbeat { .. }))
+        matches!(self.helper_kind(), Some(HelperKind::Heartbeat { .. }))
     }
 
-    /// Whether it takes itself to be in a transaction.
+    /// Whether the actor believes that it is in a transaction. The server may have ended it.
     pub fn in_transaction(&self) -> bool {
         match self.machine() {
             Some(machine) => machine.in_transaction(),
@@ -197,17 +198,17 @@ impl Actor {
         }
     }
 
-    pub fn duty(&self) -> Option<Duty> {
+    pub fn helper_kind(&self) -> Option<HelperKind> {
         match &self.role {
             Role::Worker { .. } => None,
-            Role::Helper { duty, .. } => Some(*duty),
+            Role::Helper { helper_kind, .. } => Some(*helper_kind),
         }
     }
 
     pub fn session_kind(&self) -> SessionKind {
         if matches!(
-            self.duty(),
-            Some(Duty::Producer | Duty::Operator | Duty::Once(Op::Enqueue))
+            self.helper_kind(),
+            Some(HelperKind::Producer | HelperKind::Operator | HelperKind::Once(Op::Enqueue))
         ) {
             SessionKind::Plain
         } else {
@@ -215,7 +216,7 @@ impl Actor {
         }
     }
 
-    /// The operation whose next step it stands before.
+    /// The operation to which the actor's next step belongs.
     pub fn operation(&self) -> Option<&Operation> {
         match &self.role {
             Role::Worker { machine, .. } => machine.operation(),
@@ -245,7 +246,7 @@ impl Actor {
         }
     }
 
-    /// For a point inside a step, whether that is its step.
+    /// Whether the actor is at `point`. For a point inside a step, only the step is compared.
     pub fn stands_at(&self, point: &Point, design: &Design) -> bool {
         let (Point::Step(op, label) | Point::Inside(op, label, _), Some(operation)) =
             (point, self.operation())

@@ -1,24 +1,22 @@
-//! Everyone in a run, in the order of spawning.
+//! All the actors of a run, in the order of spawning.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use super::actor::{Actor, ActorId, Duty, Faults, Life, Role, Shown};
+use super::actor::{Actor, ActorId, Faults, HelperKind, Life, Role, Shown};
 use crate::check::journal::Journal;
 use crate::engine::queue::HeldEpoch;
+use crate::engine::worker::BEATS_PER_LEASE;
 use crate::engine::worker::Worker;
 use crate::format::scenario::{Scenario, Spawn};
 use crate::format::trace::{Condition, EventKind};
 use crate::model::{ActorName, BuiltinParams, Millis, Op};
 use crate::util::limits;
 
-/// Where the scenario gives no `heartbeat`.
-const BEATS_PER_LEASE: i64 = 3;
-
 #[derive(Debug, Clone)]
 pub struct Actors {
     all: Vec<Actor>,
-    /// How often an idle worker would look for work if there were any sign of it.
+    /// The polling interval of an idle worker after something has changed.
     pub tick: Millis,
 }
 
@@ -33,13 +31,13 @@ impl Actors {
         };
         actors.add_helper(
             ActorName::PRODUCER,
-            Duty::Producer,
+            HelperKind::Producer,
             scenario.params(),
             Millis::ZERO,
         );
         actors.add_helper(
             ActorName::OPERATOR,
-            Duty::Operator,
+            HelperKind::Operator,
             scenario.params(),
             Millis::ZERO,
         );
@@ -55,7 +53,7 @@ impl Actors {
                 worker: name[..].into(),
                 ..scenario.params()
             };
-            let reaper = actors.add_helper(name, Duty::Reaper { every }, params, every);
+            let reaper = actors.add_helper(name, HelperKind::Reaper { every }, params, every);
             actors.announce(reaper, journal);
         }
 
@@ -83,7 +81,7 @@ impl Actors {
         self[actor].name.clone()
     }
 
-    /// By its exact name if there is one; otherwise letter case is forgiven.
+    /// Finds an actor by its exact name, or failing that, ignoring letter case.
     pub fn find(&self, name: &ActorName) -> Option<ActorId> {
         let exact = self.iter().position(|actor| actor.name == *name);
         let loose = || {
@@ -108,10 +106,11 @@ impl Actors {
         ActorName::first_free(|name| self.find(name).is_some())
     }
 
-    /// Why nobody of this name can come in, if that is so.
+    /// Checks that an actor of this name may be added, and gives the reason if not.
     pub fn admit(&self, name: &ActorName) -> Result<(), String> {
         let living = || self.iter().filter(|actor| actor.is_alive());
-        let is_counted = |actor: &&Actor| matches!(actor.duty(), None | Some(Duty::Once(_)));
+        let is_counted =
+            |actor: &&Actor| matches!(actor.helper_kind(), None | Some(HelperKind::Once(_)));
 
         if living().any(|actor| actor.name == *name) {
             return Err(format!("{name} is already running"));
@@ -122,7 +121,7 @@ impl Actors {
         Ok(())
     }
 
-    /// A worker that was here before takes its old place.
+    /// Adds a worker and its heartbeat. A name that was used before keeps its `ActorId`.
     pub fn spawn(&mut self, scenario: &Scenario, spawn: &Spawn, journal: &mut Journal) {
         let Scenario {
             design, settings, ..
@@ -157,12 +156,13 @@ impl Actors {
                 every = (params.lease / BEATS_PER_LEASE).max(Millis::ONE);
             }
 
-            let duty = Duty::Heartbeat {
+            let helper_kind = HelperKind::Heartbeat {
                 worker,
                 every,
                 renews,
             };
-            let heartbeat = self.add_helper(spawn.worker.heartbeat(), duty, params, journal.now);
+            let heartbeat =
+                self.add_helper(spawn.worker.heartbeat(), helper_kind, params, journal.now);
             if every > Millis::ZERO {
                 self.announce(heartbeat, journal);
             }
@@ -172,12 +172,12 @@ impl Actors {
     fn add_helper(
         &mut self,
         name: ActorName,
-        duty: Duty,
+        helper_kind: HelperKind,
         params: BuiltinParams,
         wake: Millis,
     ) -> ActorId {
         let role = Role::Helper {
-            duty,
+            helper_kind,
             queued: VecDeque::new(),
         };
         self.place(Actor::new(name, role, params, wake))
@@ -194,12 +194,14 @@ impl Actors {
         ActorId(place)
     }
 
-    /// Gives an actor its lane.
+    /// Emits `WorkerSpawned`, which gives the actor a lane in the timeline.
     pub fn announce(&mut self, actor: ActorId, journal: &mut Journal) {
         self[actor].shown = Some(Shown::default());
-        let runs = match self[actor].duty() {
-            Some(Duty::Once(op)) => Some(op),
-            Some(Duty::Reaper { .. }) if self[actor].name != ActorName::REAPER => Some(Op::Reap),
+        let runs = match self[actor].helper_kind() {
+            Some(HelperKind::Once(op)) => Some(op),
+            Some(HelperKind::Reaper { .. }) if self[actor].name != ActorName::REAPER => {
+                Some(Op::Reap)
+            }
             _ => None,
         };
 
@@ -211,14 +213,14 @@ impl Actors {
 
     /// The worker whose epochs this actor works on: itself, unless it is a heartbeat.
     pub fn holder(&self, actor: ActorId) -> ActorId {
-        match self[actor].duty() {
-            Some(Duty::Heartbeat { worker, .. }) => worker,
+        match self[actor].helper_kind() {
+            Some(HelperKind::Heartbeat { worker, .. }) => worker,
             _ => actor,
         }
     }
 
     pub fn heartbeat_of(&self, worker: ActorId) -> Option<ActorId> {
-        // It is placed right after its worker, unless the worker took the place of a task's actor.
+        // A heartbeat comes after its worker, but not directly if the worker reused a task's id.
         let mut later = self.ids().skip(worker.0 + 1);
         later.find(|id| self.holder(*id) == worker)
     }
@@ -265,9 +267,9 @@ impl Actors {
 
         match self
             .heartbeat_of(id)
-            .and_then(|heartbeat| self[heartbeat].duty())
+            .and_then(|heartbeat| self[heartbeat].helper_kind())
         {
-            Some(Duty::Heartbeat {
+            Some(HelperKind::Heartbeat {
                 every,
                 renews: true,
                 ..

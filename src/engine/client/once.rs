@@ -1,15 +1,16 @@
-//! Actors that run one operation and leave: named producers, and those who do a task.
+//! Actors that run one operation and exit: named producers and tasks. Errors here are reasons why a
+//! script line is ignored.
 
 use lean_string::LeanString;
 
-use super::actor::{Actor, ActorId, Duty, QueuedOperation, Role};
+use super::actor::{Actor, ActorId, HelperKind, QueuedOperation, Role};
 use super::actors::Actors;
 use crate::check::journal::Journal;
 use crate::engine::queue::Jobs;
 use crate::format::scenario::{Enqueue, Scenario, TaskRun};
 use crate::model::{ActorName, BuiltinParams, Op, Scope};
 
-/// Each of these says why not, if it cannot be done.
+/// The operation by which a named producer enqueues one job.
 pub fn submission(scenario: &Scenario, key: Option<LeanString>) -> Result<QueuedOperation, String> {
     if !scenario.design.has(Op::Enqueue) {
         return Err("this design has no `enqueue`".into());
@@ -48,7 +49,7 @@ pub fn task_run(
     Ok(QueuedOperation::begin(&scenario.design, op, scope))
 }
 
-pub fn bring_in(
+pub fn spawn(
     actors: &mut Actors,
     scenario: &Scenario,
     journal: &mut Journal,
@@ -58,7 +59,7 @@ pub fn bring_in(
     actors.admit(name)?;
 
     let role = Role::Helper {
-        duty: Duty::Once(operation.operation.op),
+        helper_kind: HelperKind::Once(operation.operation.op),
         queued: [operation.clone()].into(),
     };
     let params = BuiltinParams {
@@ -66,7 +67,7 @@ pub fn bring_in(
         ..scenario.params()
     };
     let actor = Actor {
-        purpose: Some(operation.into()),
+        sole_operation: Some(operation.into()),
         ..Actor::new(name.clone(), role, params, journal.now)
     };
 

@@ -1,8 +1,8 @@
-//! What an actor makes of a reply, and the moves that need no statement.
+//! How an actor reacts to a reply, and the moves that need no statement.
 
 use lean_string::LeanString;
 
-use super::actor::{ActorId, Duty, QueuedOperation, Role};
+use super::actor::{ActorId, HelperKind, QueuedOperation, Role};
 use super::actors::Actors;
 use super::once;
 use crate::check::journal::Journal;
@@ -22,7 +22,8 @@ pub struct Client<'a> {
 }
 
 impl Client<'_> {
-    /// `own` is the epoch that the step was sent for, if the caller knows it.
+    /// Gives an actor the reply to its step. `own` is the epoch that the step was sent for, if
+    /// known.
     pub fn deliver(&mut self, id: ActorId, reply: &Reply, own: Option<&HeldEpoch>) {
         let actor = &mut self.actors[id];
         let Some(op) = actor.operation().map(|operation| operation.op) else {
@@ -57,7 +58,7 @@ impl Client<'_> {
                     self.schedule_pass(heartbeat);
                 }
             }
-            Outcome::NothingToClaim => self.rest(worker),
+            Outcome::NothingToClaim => self.sleep(worker),
             Outcome::Claimed => {
                 self.start_work(worker);
                 // Beats keep their own time, or a worker that claims often would never send one.
@@ -90,7 +91,7 @@ impl Client<'_> {
             .conclude_write(self.journal, self.actors.name(actor), held, ending)
     }
 
-    /// Epochs that began in the database, but that the worker never got to know of.
+    /// Abandons the epochs that began in the database although the worker never learned of them.
     fn forget_unclaimed(&mut self, worker: ActorId) {
         let actor = &mut self.actors[worker];
         let scopes = actor
@@ -112,8 +113,9 @@ impl Client<'_> {
         }
     }
 
-    /// An idle worker looks again when a lease or a delay ends, when anything changes, and once a lease anyway.
-    fn rest(&mut self, worker: ActorId) {
+    /// Puts an idle worker to sleep until the next deadline, or for one lease at most. `wake_idle`
+    /// ends the sleep early.
+    fn sleep(&mut self, worker: ActorId) {
         let now = self.journal.now;
         let mut wake = now + self.scenario.lease();
         if let Some(deadline) = self.queue.jobs.next_deadline(now) {
@@ -130,7 +132,7 @@ impl Client<'_> {
         let is_draining = self.queue.drain.is_some();
 
         for actor in self.actors.iter_mut() {
-            let is_reaper = matches!(actor.duty(), Some(Duty::Reaper { .. }));
+            let is_reaper = matches!(actor.helper_kind(), Some(HelperKind::Reaper { .. }));
             let polls = actor.machine().is_some() || (is_draining && is_reaper);
             if std::mem::take(&mut actor.quiet) && polls {
                 actor.wake = actor.wake.min(soon);
@@ -142,7 +144,7 @@ impl Client<'_> {
         let now = self.journal.now;
         let actor = &mut self.actors[id];
 
-        if let Some(held) = actor.in_hand() {
+        if let Some(held) = actor.current_epoch() {
             let Lease {
                 worker,
                 job_id,
@@ -162,21 +164,21 @@ impl Client<'_> {
         }
     }
 
-    /// Whether the job in hand kills whoever works on it.
+    /// Whether the worker's current job kills whoever works on it.
     pub fn holds_poison(&self, worker: ActorId) -> bool {
         let job = self.actors[worker]
-            .in_hand()
+            .current_epoch()
             .and_then(|held| self.queue.jobs.get(&held.id));
         job.is_some_and(|job| job.poison)
     }
 
-    /// The work is over. It has failed if the worker or its job was told to.
+    /// Ends a worker's work, with a failure if a fault on the worker or on its job asks for one.
     pub fn end_work(&mut self, worker: ActorId) {
         let actor = &mut self.actors[worker];
         let mut fails = std::mem::take(&mut actor.faults.fails);
 
         if let Some(job) = actor
-            .in_hand()
+            .current_epoch()
             .and_then(|held| self.queue.jobs.get_mut(&held.id))
         {
             fails |= job.fails > 0;
@@ -203,7 +205,7 @@ impl Client<'_> {
 
     pub fn call_outside(&mut self, id: ActorId) {
         if let Some(checks) = self.scenario.settings.outside
-            && let Some(held) = self.actors[id].in_hand()
+            && let Some(held) = self.actors[id].current_epoch()
             && let Some(job) = self.queue.jobs.get_mut(&held.id)
         {
             let Lease {
@@ -250,10 +252,10 @@ impl Client<'_> {
         }
     }
 
-    /// Says why not, if it cannot be done.
+    /// Starts a named producer, or gives the reason why it cannot start.
     pub fn submit(&mut self, producer: &ActorName, key: Option<LeanString>) -> Result<(), String> {
         let operation = once::submission(self.scenario, key)?;
-        once::bring_in(
+        once::spawn(
             self.actors,
             self.scenario,
             self.journal,
@@ -263,10 +265,10 @@ impl Client<'_> {
         .map(drop)
     }
 
-    /// Says why not, if it cannot be done.
+    /// Starts a run of a task, or gives the reason why it cannot start.
     pub fn begin_task(&mut self, run: &TaskRun) -> Result<(), String> {
         let operation = once::task_run(self.scenario, &self.queue.jobs, run)?;
-        once::bring_in(
+        once::spawn(
             self.actors,
             self.scenario,
             self.journal,
@@ -276,14 +278,14 @@ impl Client<'_> {
         .map(drop)
     }
 
-    /// An idle reaper or heartbeat sets out.
+    /// Queues the operations of one pass of an idle reaper or heartbeat.
     pub fn begin_pass(&mut self, helper: ActorId, is_commanded: bool) {
         let design = &self.scenario.design;
         let holder = &self.actors[self.actors.holder(helper)];
         let renews = is_commanded
             || matches!(
-                self.actors[helper].duty(),
-                Some(Duty::Heartbeat { renews: true, .. })
+                self.actors[helper].helper_kind(),
+                Some(HelperKind::Heartbeat { renews: true, .. })
             );
 
         let beat = |life: &Scope| QueuedOperation::begin(design, Op::Beat, life.clone());
@@ -300,7 +302,10 @@ impl Client<'_> {
         };
         let pass = match holder.machine() {
             Some(machine) => {
-                let beats = machine.life().filter(|_| design.has(Op::Beat)).map(beat);
+                let beats = machine
+                    .start_scope()
+                    .filter(|_| design.has(Op::Beat))
+                    .map(beat);
                 let held = machine
                     .held()
                     .iter()
@@ -334,7 +339,11 @@ impl Client<'_> {
             QueuedOperation::enqueue(&self.scenario.design, Enqueue { count, ..jobs })
         });
 
-        let Role::Helper { duty, queued } = &mut self.actors[helper].role else {
+        let Role::Helper {
+            helper_kind,
+            queued,
+        } = &mut self.actors[helper].role
+        else {
             return;
         };
         let Some(QueuedOperation { operation, .. }) = queued.pop_front() else {
@@ -344,11 +353,11 @@ impl Client<'_> {
             queued.push_front(rest);
         }
 
-        match (*duty, own) {
-            (Duty::Heartbeat { worker, .. }, Some(own)) => {
+        match (*helper_kind, own) {
+            (HelperKind::Heartbeat { worker, .. }, Some(own)) => {
                 self.end_renewal(helper, worker, own, ended, reply)
             }
-            (Duty::Once(_), _) => self.actors[helper].leaving = Some(ExitReason::Success),
+            (HelperKind::Once(_), _) => self.actors[helper].leaving = Some(ExitReason::Success),
             _ => {}
         }
 
@@ -408,7 +417,8 @@ impl Client<'_> {
     pub fn schedule_pass(&mut self, helper: ActorId) {
         let actor = &mut self.actors[helper];
 
-        if let Some(Duty::Heartbeat { every, .. } | Duty::Reaper { every }) = actor.duty()
+        if let Some(HelperKind::Heartbeat { every, .. } | HelperKind::Reaper { every }) =
+            actor.helper_kind()
             && actor.is_idle()
         {
             let interval = if every > Millis::ZERO {

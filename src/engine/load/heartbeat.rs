@@ -1,13 +1,12 @@
 //! A free-running worker's `beat`, sent on a connection of its own.
 
 use super::shared::SharedState;
+use crate::engine::worker::BEATS_PER_LEASE;
 use crate::model::value::Timestamp;
 use crate::model::{ActorName, BuiltinParams, Millis, Op};
 use crate::util::error::Result;
 
-const BEATS_PER_LEASE: i64 = 3;
-
-/// Returns only with an error.
+/// Sends `beat` for as long as the run lasts. Returns only with an error.
 pub async fn run(shared: &SharedState, worker: usize, params: &BuiltinParams) -> Result<()> {
     if !shared.design.has(Op::Beat) {
         return std::future::pending().await;
@@ -26,10 +25,12 @@ pub async fn run(shared: &SharedState, worker: usize, params: &BuiltinParams) ->
             conn = shared.connect(&params).await?;
         }
 
-        let life = shared.lives.borrow()[worker].clone();
-        if let Some(life) = life {
+        let start_scope = shared.start_scopes.borrow()[worker].clone();
+        if let Some(start_scope) = start_scope {
             params.worker_now = Timestamp::now();
-            _ = shared.perform(&conn, Op::Beat, life, &params).await?;
+            _ = shared
+                .perform(&conn, Op::Beat, start_scope, &params)
+                .await?;
         }
     }
 }

@@ -1,4 +1,7 @@
-//! Free-running workers on the real clock: what a design costs, and whether it holds with nothing in lockstep.
+//! Owns `leaselab load`: workers that run concurrently on the real clock, with no scheduler. It
+//! measures what a design costs, and audits whether its guarantees hold.
+//!
+//! Call [`run`] with an installed `Lab` and a [`Plan`]. It returns a [`Report`].
 
 mod heartbeat;
 mod plan;
@@ -15,7 +18,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use indicatif::ProgressBar;
-use plan::LONGEST_LEASE;
+use plan::MAX_AWAITED_LEASE;
 pub use plan::{Plan, Report};
 use rules::RuleWatch;
 use shared::SharedState;
@@ -38,7 +41,7 @@ pub async fn run(
     let params = plan.scenario.params();
     let shared = SharedState::new(&lab, plan, recorder.is_some());
 
-    // All that is not to be measured comes before the clock starts.
+    // Setup is done before the clock starts, so that it is not measured.
     let mut rules = RuleWatch::start(&lab).await?;
     let mut workers = Vec::new();
     for number in 0..plan.workers {
@@ -75,7 +78,7 @@ pub async fn run(
 }
 
 fn waits_out_leases(plan: &Plan) -> bool {
-    plan.scenario.lease() <= LONGEST_LEASE
+    plan.scenario.lease() <= MAX_AWAITED_LEASE
 }
 
 fn report(shared: &SharedState, plan: &Plan, rules: RuleWatch, crashes: u32) -> Report {

@@ -8,7 +8,7 @@ use crate::model::Millis;
 use crate::postgres::RuleRows;
 
 /// A lease longer than this is not waited out.
-pub const LONGEST_LEASE: Millis = Millis::secs(10);
+pub const MAX_AWAITED_LEASE: Millis = Millis::secs(10);
 
 pub struct Plan {
     pub scenario: Scenario,

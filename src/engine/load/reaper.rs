@@ -2,14 +2,14 @@
 
 use futures_util::future::try_join_all;
 
-use super::plan::LONGEST_LEASE;
+use super::plan::MAX_AWAITED_LEASE;
 use super::shared::SharedState;
 use crate::model::value::Timestamp;
 use crate::model::{ActorName, BuiltinParams, Millis, Op, Scope};
 use crate::util::error::Result;
 
 pub fn interval(lease: Millis) -> Millis {
-    lease.clamp(Millis(500), LONGEST_LEASE)
+    lease.clamp(Millis(500), MAX_AWAITED_LEASE)
 }
 
 /// Returns only with an error.

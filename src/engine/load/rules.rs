@@ -11,7 +11,8 @@ use crate::model::Guarantee;
 use crate::postgres::{Lab, RuleRows};
 use crate::util::error::Result;
 
-/// A sample is followed by a rest this many times as long, so that it hardly slows the workers.
+/// The pause after a sample is this many times the sample's duration, so that sampling hardly slows
+/// the workers.
 const REST_FACTOR: u32 = 50;
 
 pub struct RuleWatch {
@@ -23,7 +24,7 @@ pub struct RuleWatch {
 impl RuleWatch {
     /// Refuses a rule that is false before anything has happened.
     pub async fn start(lab: &Lab) -> Result<Self> {
-        lab.observer.rules.vet().await?;
+        lab.observer.rules.validate().await?;
 
         Ok(Self {
             results: BTreeMap::new(),
@@ -46,7 +47,7 @@ impl RuleWatch {
         Ok(())
     }
 
-    /// A `finally` rule says nothing about a run that was cut short.
+    /// Checks the rules one last time. `finally` rules are skipped unless the run reached its end.
     pub async fn finish(&mut self, shared: &SharedState, lab: &Lab, is_end: bool) -> Result<()> {
         for result in lab.observer.rules.ask(is_end).await? {
             self.record(shared, result);

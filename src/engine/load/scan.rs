@@ -9,7 +9,7 @@ use crate::postgres::{JobRow, Lab, QueueId};
 use crate::util::error::Result;
 
 /// More events than this are written out, so that memory does not grow with the tables.
-const MOST_PENDING_EVENTS: usize = 1000;
+const MAX_PENDING_EVENTS: usize = 1000;
 
 /// `origin` is the database's time at the start of the trace.
 pub async fn final_state(
@@ -22,7 +22,7 @@ pub async fn final_state(
     let recorder = RefCell::new(recorder);
     let written = RefCell::new(Ok(()));
     let flush_if_full = || {
-        if shared.pending_events() > MOST_PENDING_EVENTS && written.borrow().is_ok() {
+        if shared.pending_events() > MAX_PENDING_EVENTS && written.borrow().is_ok() {
             *written.borrow_mut() = shared.flush(recorder.borrow_mut().as_deref_mut());
         }
     };

@@ -23,9 +23,9 @@ pub struct SharedState {
     pub began: Cell<Instant>,
     pub audit: RefCell<Audit>,
     pub tally: RefCell<Tally>,
-    /// For each worker, what its `start` returned. Absent while it must send no `beat`.
-    pub lives: RefCell<Vec<Option<Scope>>>,
-    /// Absent when no trace was asked for.
+    /// For each worker, what its `start` returned. `None` while it must send no `beat`.
+    pub start_scopes: RefCell<Vec<Option<Scope>>>,
+    /// The events not yet written. `None` if no trace was asked for.
     events: Option<RefCell<Vec<Event>>>,
     pub is_crashing: Cell<bool>,
     pub faults_are_on: Cell<bool>,
@@ -75,7 +75,7 @@ impl SharedState {
             began: Cell::new(Instant::now()),
             audit: RefCell::new(audit),
             tally: RefCell::new(tally),
-            lives: RefCell::new(vec![None; plan.workers]),
+            start_scopes: RefCell::new(vec![None; plan.workers]),
             events: keeps_events.then(RefCell::default),
             is_crashing: Cell::new(false),
             faults_are_on: Cell::new(plan.chaos),
@@ -109,7 +109,7 @@ impl SharedState {
         }
     }
 
-    /// Waits out a crash.
+    /// Opens a worker's connection, retrying for as long as the server is recovering from a crash.
     pub async fn connect(&self, params: &BuiltinParams) -> Result<Conn> {
         let mut failing_since = Instant::now();
 
@@ -144,7 +144,7 @@ impl SharedState {
         Ok(reply)
     }
 
-    /// Runs an operation that needs no supervision to its end. Returns its last reply.
+    /// Runs a whole operation, with no faults and no audit. Returns its last reply.
     pub async fn perform(
         &self,
         conn: &Conn,

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::plan::{LONGEST_LEASE, Plan};
+use super::plan::{MAX_AWAITED_LEASE, Plan};
 use super::rules::RuleWatch;
 use super::shared::SharedState;
 use crate::check::audit::Tick;
@@ -33,7 +33,7 @@ pub struct Supervisor<'a> {
     /// The numbers of completed jobs at which the server is still to crash, the next one last.
     crash_points: Vec<u64>,
     fewest_open: u64,
-    /// It leaves out the time for which the process was suspended, which is no step's and no job's fault.
+    /// Leaves out the time for which the process was suspended, so that it causes no timeout.
     stopwatch: Stopwatch,
     last_progress: Duration,
     /// Each worker's step, and when it was first seen to be waiting.
@@ -51,7 +51,7 @@ impl<'a> Supervisor<'a> {
     ) -> Self {
         let settings = &plan.scenario.settings;
         let jobs = u64::from(settings.jobs);
-        let longest_attempt = plan.scenario.lease().min(LONGEST_LEASE) + settings.work;
+        let longest_attempt = plan.scenario.lease().min(MAX_AWAITED_LEASE) + settings.work;
 
         let crash_points = if plan.chaos && lab.host.is_private() {
             crash_points(jobs, settings.seed)

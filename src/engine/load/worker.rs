@@ -1,4 +1,4 @@
-//! One free-running worker: the same state machine as in lockstep, with nobody to wait for.
+//! One worker under load. It drives the same state machine as `sim`, without a scheduler.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -25,7 +25,7 @@ const FAULTS: [ActorFault; 4] = [
     ActorFault::Disconnect,
     ActorFault::DropAck,
 ];
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct LoadWorker<'a> {
     shared: &'a SharedState,
@@ -56,7 +56,7 @@ struct HeldJob {
 #[derive(Clone, Copy)]
 struct PlannedFault {
     fault: ActorFault,
-    /// The step of `complete` that it comes before. A dropped reply waits for the commit instead.
+    /// The step of `complete` before which the fault fires. A dropped reply fires at the commit.
     before_step: usize,
 }
 
@@ -74,7 +74,7 @@ impl<'a> LoadWorker<'a> {
         };
         let conn = shared.connect(&params).await?;
 
-        // Stream 0 picks the crashes.
+        // Stream 0 is used by the supervisor to pick the crashes.
         let mut random = ChaCha8Rng::seed_from_u64(settings.seed);
         random.set_stream(number as u64 + 1);
 
@@ -165,7 +165,7 @@ impl<'a> LoadWorker<'a> {
         // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
         let lease = self.params.lease;
         let extra = Millis(self.random.random_range(0..=reaper::interval(lease).0));
-        let pause = (lease * 3 / 2 + extra).to_duration().min(LONGEST_PAUSE);
+        let pause = (lease * 3 / 2 + extra).to_duration().min(MAX_PAUSE);
 
         self.emit_state(Condition::Paused);
         self.set_beating(false);
@@ -190,8 +190,8 @@ impl<'a> LoadWorker<'a> {
 
     /// The heartbeat shares its worker's pauses, and waits for each life's `start`.
     fn set_beating(&self, is_awake: bool) {
-        let life = self.machine.life().filter(|_| is_awake);
-        self.shared.lives.borrow_mut()[self.number] = life.cloned();
+        let start_scope = self.machine.start_scope().filter(|_| is_awake);
+        self.shared.start_scopes.borrow_mut()[self.number] = start_scope.cloned();
     }
 
     async fn disconnect(&mut self) {
@@ -253,7 +253,7 @@ impl<'a> LoadWorker<'a> {
         Ok(())
     }
 
-    /// Tells the audit, and gives back the reply as the worker gets it.
+    /// Reports a commit to the audit. Returns the reply, or a lost link if chaos drops the reply.
     fn committed(&mut self, reply: Reply, sent: Duration) -> Reply {
         let planned = self.planned_fault.map(|planned| planned.fault);
         let is_dropped = reply.is_ok() && planned == Some(ActorFault::DropAck);

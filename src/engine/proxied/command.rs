@@ -70,7 +70,7 @@ pub fn refusal(command: &Command) -> Option<&'static str> {
 }
 
 /// Why a line cannot work with the program whose `points` these are, if it cannot.
-pub fn vet(command: &Command, points: &Points) -> Result<(), String> {
+pub fn validate(command: &Command, points: &Points) -> Result<(), String> {
     let refuse = |why: &str| Err(format!("`{command}` cannot work with --worker: {why}"));
     if let Some(why) = refusal(command) {
         return refuse(why);

@@ -37,7 +37,7 @@ impl RealRun {
         healthy: Arc<HealthyRun>,
     ) -> Result<Self> {
         for line in &scenario.script {
-            command::vet(&line.command, &healthy.points)
+            command::validate(&line.command, &healthy.points)
                 .map_err(|why| scenario.error_in(line, why))?;
         }
 
@@ -72,7 +72,7 @@ impl RealRun {
         };
 
         crew.audit().await?;
-        let rules = crew.lab.observer.rules.vet().await?;
+        let rules = crew.lab.observer.rules.validate().await?;
         let changes = crew.queue.rules.absorb(rules.into());
         crew.journal.emit_together(changes);
         submit::enqueue(&mut crew, jobs).await?;
@@ -228,8 +228,8 @@ impl Playable for RealRun {
         Summary::of(&self.crew.journal, &self.crew.queue)
     }
 
-    fn vet(&self, command: &Command) -> Result<(), String> {
-        command::vet(command, &self.crew.healthy.points)
+    fn validate(&self, command: &Command) -> Result<(), String> {
+        command::validate(command, &self.crew.healthy.points)
     }
 
     async fn begin(&mut self, line: &Line) -> Result<()> {
@@ -273,7 +273,7 @@ impl Playable for RealRun {
             .is_some_and(|pursuit| !pursuit.is_free_time())
     }
 
-    async fn pursue(&mut self, limit: Limit) -> Result<bool> {
+    async fn advance(&mut self, limit: Limit) -> Result<bool> {
         let Some(mut pursuit) = self.pursuit.take() else {
             return Ok(true);
         };

@@ -1,26 +1,27 @@
-//! How long the drain goes on: it gives up when it has tried much, and no job has ended.
+//! The bounds of the drain, the phase after the script in which healthy workers finish the queue.
+//! The drain gives up after many tries in which no job has ended.
 
 use crate::model::Millis;
 use crate::util::digest::Digest;
 
-/// Skips with no expiry or due time in sight. Each is twice the last, so a delay that the `jobs`
-/// query does not show is still outlasted.
+/// The limit on skips made with no known expiry or due time. Each is twice as long as the last, so
+/// that a delay that the `jobs` query does not show is still outlasted.
 const MAX_BLIND_SKIPS: u32 = 24;
-const LONGEST_SKIP: Millis = Millis::secs(30 * 86_400);
+const MAX_SKIP: Millis = Millis::secs(30 * 86_400);
 
-/// Where polls write, this many are let happen at their own times before the clock skips any.
+/// If polls write, this many stalls pass with every poll run before the clock may skip polls.
 const UNSKIPPED_POLLS: u32 = 12;
 
-/// What the idle polls since the last stall have shown of themselves.
+/// What the idle polls since the last stall did to the tables.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Polls {
     /// They change nothing, so skipping them changes nothing.
     Harmless,
-    /// They write, or may: time must pass with none left out.
+    /// They write, or are not yet known not to, so time must pass with no poll left out.
     MustRun,
-    /// They write, and have been given their time.
+    /// They write, but have been run `UNSKIPPED_POLLS` times without ending a job.
     Write,
-    /// The same, and each one pushes the next deadline on.
+    /// As for `Write`, and each poll also pushes the next deadline further away.
     KeepLeaseAlive,
 }
 
@@ -36,7 +37,7 @@ pub struct Drain {
     /// The tables and the next deadline at the last stall, unless a job was claimed since.
     last_stall: Option<(Digest, Option<Millis>)>,
     unskipped_polls: u32,
-    is_hopeless: bool,
+    was_given_up: bool,
 }
 
 impl Drain {
@@ -72,7 +73,7 @@ impl Drain {
     }
 
     pub fn give_up(&mut self) {
-        self.is_hopeless = true;
+        self.was_given_up = true;
     }
 
     pub fn note_move(&mut self, is_idle: bool, open_jobs: usize) {
@@ -83,7 +84,7 @@ impl Drain {
         }
     }
 
-    /// Where to skip to: the next `deadline`, or with none in sight twice as far as last time.
+    /// The time to skip to: the next `deadline`, or if there is none, twice as far as last time.
     pub fn skip(&mut self, now: Millis, deadline: Option<Millis>, lease: Millis) -> Millis {
         self.skips += 1;
         if let Some(deadline) = deadline {
@@ -92,19 +93,20 @@ impl Drain {
 
         let span = lease * (1 << self.blind_skips);
         self.blind_skips += 1;
-        now + span.min(LONGEST_SKIP)
+        now + span.min(MAX_SKIP)
     }
 
-    /// A job may need each of its `attempts`, and each of those a skip and a new worker.
+    /// Whether any bound is exceeded. The bounds grow with `attempts`, because a job may need all
+    /// of its attempts, and each of those a skip and a new worker.
     pub fn has_given_up(&self, attempts: u32, actors: usize, workers: usize) -> bool {
         let tries = 40 + 3 * attempts;
-        let most_epochs = tries.saturating_mul(self.fewest_open.max(1) as u32);
-        let most_epochs = most_epochs.saturating_add(actors.min(1000) as u32 / 4);
+        let max_epochs = tries.saturating_mul(self.fewest_open.max(1) as u32);
+        let max_epochs = max_epochs.saturating_add(actors.min(1000) as u32 / 4);
 
-        self.is_hopeless
+        self.was_given_up
             || self.blind_skips > MAX_BLIND_SKIPS
             || self.skips > tries
-            || self.epochs > most_epochs
+            || self.epochs > max_epochs
             || self.idle_moves > tries * 10 * (workers as u32 + 2)
     }
 }

@@ -1,4 +1,5 @@
-//! Epochs as their workers hold them, and the blame that follows from that.
+//! An epoch is one worker's hold on one job, from a claim to the next claim. This file has the
+//! worker's view of it, and attributes changes to epochs.
 
 use crate::engine::worker::Operation;
 use crate::format::trace::{Author, Lease};
@@ -9,9 +10,9 @@ use crate::postgres::QueueId;
 pub struct HeldEpoch {
     pub id: QueueId,
     pub lease: Lease,
-    /// Where the design shows no expiry, the lease that the worker asked for stands in.
+    /// The end of the lease that the worker asked for. It is used if the design shows no expiry.
     pub assumed_until: Millis,
-    /// A heartbeat that was refused does not ask again. The work goes on: stopping it is best effort.
+    /// False once a renewal was refused. The heartbeat then stops, but the work goes on.
     pub renewable: bool,
 }
 
@@ -31,7 +32,8 @@ pub struct Claim<'a> {
     pub in_transaction: bool,
 }
 
-/// A write speaks for its `own` epoch; a claim for the epoch that it began on the changed job.
+/// Attributes a change of job `changed`: a write to its `own` epoch, and a claim to the epoch that
+/// it began on that job.
 pub fn author(
     worker: &ActorName,
     op: Op,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lean_string::LeanString;
 
-use super::order::Order;
+use super::order::EnqueueRequest;
 use crate::format::scenario::Outside;
 use crate::format::trace::{Author, Effect, EventKind, JobChange};
 use crate::model::value::{Timestamp, Value};
@@ -13,13 +13,13 @@ use crate::postgres::{JobRow, Observation, QueueId};
 
 /// Up to this many jobs, every look takes in the whole queue. Beyond it a look covers the running
 /// jobs and this many of the oldest waiting ones, so that a long run does not slow down.
-const WATCHED: usize = 64;
+const MAX_WATCHED: usize = 64;
 
 #[derive(Debug, Clone, Hash)]
 pub struct Job {
     pub id: JobId,
     pub queue_id: Value,
-    /// Absent until it is first seen, and once it has left the table.
+    /// `None` until the job is first seen, and again once it has left the table.
     pub row: Option<Row>,
     is_gone: bool,
     effects: u32,
@@ -92,7 +92,7 @@ impl Job {
         }))
     }
 
-    /// Takes in how many effects it now has.
+    /// Records the job's new number of effects, with an event for each one added or removed.
     fn count_effects(&mut self, effects: u32, changes: &mut Vec<EventKind>) {
         let effect = || {
             Box::new(Effect {
@@ -117,7 +117,7 @@ pub struct Jobs {
     enqueued: u32,
     /// The numbers of the jobs that producers are enqueueing.
     reserved: BTreeSet<u32>,
-    most_fails: u32,
+    max_fails: u32,
 }
 
 impl Jobs {
@@ -157,14 +157,14 @@ impl Jobs {
         number
     }
 
-    /// Returns whether no job has taken the number.
+    /// Frees a reserved number. Returns whether it was still reserved.
     pub fn release(&mut self, number: u32) -> bool {
         self.reserved.remove(&number)
     }
 
     /// The most failures that any job was told to have.
-    pub fn most_fails(&self) -> u32 {
-        self.most_fails
+    pub fn max_fails(&self) -> u32 {
+        self.max_fails
     }
 
     pub fn open_count(&self) -> usize {
@@ -179,14 +179,14 @@ impl Jobs {
         self.running().chain(
             self.open
                 .iter()
-                .take(WATCHED)
+                .take(MAX_WATCHED)
                 .map(|number| &self.by_number[number]),
         )
     }
 
-    /// The jobs to look at, or nothing for all of them.
+    /// The jobs that the observer should read, or `None` for all of them.
     pub fn watch_list(&self) -> Option<BTreeSet<QueueId>> {
-        (self.by_number.len() > WATCHED).then(|| {
+        (self.by_number.len() > MAX_WATCHED).then(|| {
             self.watched()
                 .map(|job| QueueId::of(&job.queue_id))
                 .collect()
@@ -226,8 +226,9 @@ impl Jobs {
         }
     }
 
-    /// Gives a job its number: the one kept for it if it came by `order`, and its own id where that can serve.
-    pub fn register(&mut self, queue_id: &Value, order: Option<&Order>) -> EventKind {
+    /// Adds a job. Its number is the one that `order` reserved, or else the queue's own id if that
+    /// is a free positive integer, or else the next free number.
+    pub fn register(&mut self, queue_id: &Value, order: Option<&EnqueueRequest>) -> EventKind {
         let own = queue_id.as_integer().and_then(|id| u32::try_from(id).ok());
         let own = own.filter(|id| order.is_none() && *id > 0 && self.is_free(*id));
         let kept = order
@@ -252,7 +253,7 @@ impl Jobs {
             outside: (None, false),
         };
 
-        self.most_fails = self.most_fails.max(job.fails);
+        self.max_fails = self.max_fails.max(job.fails);
         self.by_number.insert(number, job);
         self.numbers.insert(key.clone(), number);
         self.open.insert(number);
@@ -262,14 +263,15 @@ impl Jobs {
         }
     }
 
-    /// Takes in a look at `scope`, or at everything, and says what differs. Authors are left empty.
+    /// Merges an observation of the jobs in `scope`, or of all jobs, and returns an event for each
+    /// difference. The caller fills in the authors.
     pub fn absorb(
         &mut self,
         seen: &Observation,
         scope: Option<&BTreeSet<QueueId>>,
         origin: Timestamp,
         now: Millis,
-        order: Option<&Order>,
+        order: Option<&EnqueueRequest>,
     ) -> Vec<EventKind> {
         let mut changes = self.register_new(seen, order);
         let Observation {
@@ -304,7 +306,11 @@ impl Jobs {
     }
 
     /// Registers the jobs that show for the first time, if only by an effect.
-    fn register_new(&mut self, seen: &Observation, order: Option<&Order>) -> Vec<EventKind> {
+    fn register_new(
+        &mut self,
+        seen: &Observation,
+        order: Option<&EnqueueRequest>,
+    ) -> Vec<EventKind> {
         let Some(rows) = &seen.jobs else {
             return Vec::new();
         };
@@ -314,14 +320,14 @@ impl Jobs {
         let mut new: Vec<Value> = listed.map(|(_, row)| row.id.clone()).collect();
         new.sort_by_key(Value::as_integer);
 
-        let paid = seen.effects.iter().flat_map(BTreeMap::keys);
-        let unlisted = paid.filter(|id| is_new(id) && !rows.contains_key(id));
+        let with_effects = seen.effects.iter().flat_map(BTreeMap::keys);
+        let unlisted = with_effects.filter(|id| is_new(id) && !rows.contains_key(id));
         new.extend(unlisted.map(|id| Value::text(&id.0)));
 
         new.iter().map(|id| self.register(id, order)).collect()
     }
 
-    /// Takes in a job's row, or its absence. Returns the change, if it is one.
+    /// Stores a job's row, or its absence. Returns an event if that is a change.
     fn update(&mut self, number: u32, row: Option<Row>, now: Millis) -> Option<EventKind> {
         let job = self.by_number.get_mut(&number)?;
         if row == job.row && job.is_gone == row.is_none() {

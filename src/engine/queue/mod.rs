@@ -1,4 +1,7 @@
-//! What commits mean for the queue: which jobs changed, which epochs began, and who is to blame.
+//! Owns what commits mean for the queue: which jobs changed, which epochs began, and who caused it.
+//!
+//! After each commit, a runner passes what the observer read to [`Queue::absorb`], and the
+//! resulting changes to [`Queue::report`], which emits them with their author.
 
 mod coverage;
 mod drain;
@@ -11,6 +14,6 @@ mod state;
 pub use drain::{Drain, Polls};
 pub use epoch::{Claim, HeldEpoch, author};
 pub use jobs::{Job, Jobs};
-pub use order::Order;
+pub use order::EnqueueRequest;
 pub use rules::rule_event;
 pub use state::Queue;

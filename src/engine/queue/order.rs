@@ -3,9 +3,9 @@
 use crate::format::scenario::Enqueue;
 
 #[derive(Debug, Clone, Hash)]
-pub struct Order {
-    /// Those that are left, the one in hand included.
+pub struct EnqueueRequest {
+    /// The jobs still to enqueue, including the current one.
     pub jobs: Enqueue,
-    /// The number that is kept for the one in hand, from its first statement on.
+    /// The number reserved for the current job, from its first statement on.
     pub number: Option<u32>,
 }

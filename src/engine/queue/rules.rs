@@ -1,4 +1,4 @@
-//! The design's rules as they were last seen, so that only news of them becomes an event.
+//! The last results of the design's rules, kept so that only a changed result becomes an event.
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use super::coverage::Coverage;
 use super::drain::Drain;
 use super::epoch::{Claim, HeldEpoch};
 use super::jobs::Jobs;
-use super::order::Order;
+use super::order::EnqueueRequest;
 use super::rules::RuleResults;
 use crate::check::journal::Journal;
 use crate::engine::worker::Ending;
@@ -17,7 +17,7 @@ use crate::postgres::{Observation, QueueId};
 
 /// How many jobs end between two vacuums.
 const VACUUM_EVERY: usize = 1000;
-/// Any plan will do for fewer.
+/// Below this many jobs, a stale query plan costs too little to be worth a vacuum.
 const FEW_JOBS: usize = 128;
 
 #[derive(Debug, Clone, Default)]
@@ -33,7 +33,7 @@ pub struct Queue {
     pub observed_at: Option<Millis>,
     /// How many jobs had ended when dead rows were last cleared.
     vacuumed_at: usize,
-    /// How many there were in all.
+    /// How many jobs there were at the last vacuum.
     planned_for: usize,
 }
 
@@ -45,13 +45,14 @@ impl Queue {
         }
     }
 
-    /// Takes in a look at `scope`, or at everything, and says what differs. New jobs came by `order`.
+    /// Merges an observation of the jobs in `scope`, or of all jobs, and returns the differences.
+    /// New jobs are attributed to `order`.
     pub fn absorb(
         &mut self,
         seen: &Observation,
         now: Millis,
         scope: Option<&BTreeSet<QueueId>>,
-        order: Option<&Order>,
+        order: Option<&EnqueueRequest>,
     ) -> Vec<EventKind> {
         self.coverage
             .note_look(seen.jobs.is_some(), seen.effects.is_some());
@@ -113,8 +114,8 @@ impl Queue {
         }
     }
 
-    /// Whether enough jobs have ended since this last said so, or so many have come that the plans
-    /// which PostgreSQL keeps, made for a smaller table, would read all of it.
+    /// Whether a vacuum is due: many jobs have ended since the last one, or the table has doubled,
+    /// so that PostgreSQL's cached plans may scan all of it. A true answer resets the counters.
     pub fn take_vacuum_turn(&mut self) -> bool {
         let ended = self.jobs.all().len() - self.jobs.open_count();
         let has_doubled = self.jobs.all().len() >= (self.planned_for * 2).max(FEW_JOBS);
@@ -283,7 +284,7 @@ impl Queue {
                 };
                 (EventKind::AlreadyDone { worker, job_id }, reason)
             }
-            // The work goes on without its heartbeat, and the step has told of the error.
+            // The work goes on without its heartbeat, and the step's own event reports the error.
             Ending::Raised(Op::Renew) if !self.is_stale(held, journal.now) => {
                 return ExitReason::Abandoned;
             }
@@ -332,7 +333,7 @@ impl Queue {
             return held.end() <= now;
         };
 
-        // The row knows of a renewal whose reply was lost.
+        // The row's expiry is preferred, because it includes a renewal whose reply was lost.
         job.epoch > held.lease.epoch || job.expires().unwrap_or(held.end()) <= now
     }
 
@@ -346,7 +347,8 @@ impl Queue {
             .is_some()
     }
 
-    /// Read off the job's row, since a gate that matches no row does not say which test failed.
+    /// The job's current token and the likely reason for a refusal. Both are inferred from the
+    /// job's row, because a statement that matches no row does not say which condition failed.
     fn why_refused(&self, held: &HeldEpoch, now: Millis) -> (Option<Token>, BlockReason) {
         let Some(job) = self.jobs.get(&held.id) else {
             return (None, BlockReason::Other);

@@ -8,7 +8,7 @@ use crate::format::scenario::{ActorFault, Fault};
 use crate::format::trace::Condition;
 use crate::model::Millis;
 
-/// Each fault, and what undoes it. Pauses come up more often, since they make the race.
+/// Each fault, and what undoes it. `Pause` is listed twice, because pauses cause the lease race.
 const FAULTS: [(ActorFault, Option<ActorFault>); 7] = [
     (ActorFault::Pause, Some(ActorFault::Resume)),
     (ActorFault::Pause, Some(ActorFault::Resume)),
@@ -22,9 +22,9 @@ const FAULTS: [(ActorFault, Option<ActorFault>); 7] = [
 #[derive(Debug, Clone)]
 pub struct Chaos {
     random: ChaCha8Rng,
-    /// Absent while chaos is off.
+    /// `None` while chaos is off.
     next_fault: Option<Millis>,
-    cures: Vec<(Millis, Fault)>,
+    recoveries: Vec<(Millis, Fault)>,
 }
 
 impl Chaos {
@@ -32,33 +32,33 @@ impl Chaos {
         Self {
             random: ChaCha8Rng::seed_from_u64(seed),
             next_fault: None,
-            cures: Vec::new(),
+            recoveries: Vec::new(),
         }
     }
 
-    /// Switched off, it cures what it has done at once.
+    /// Switching chaos off makes every pending recovery due at once.
     pub fn switch(&mut self, on: bool, now: Millis) {
         self.next_fault = on.then_some(now);
 
         if !on {
-            for (at, _) in &mut self.cures {
+            for (at, _) in &mut self.recoveries {
                 *at = now;
             }
         }
     }
 
     pub fn due(&self) -> Option<Millis> {
-        self.cures
+        self.recoveries
             .iter()
             .map(|(at, _)| *at)
             .chain(self.next_fault)
             .min()
     }
 
-    /// The cure or the fault that is due. There is no fault while nobody is working.
+    /// The recovery or the fault that is due. No fault is drawn while no worker is working.
     pub fn draw(&mut self, now: Millis, lease: Millis, actors: &Actors) -> Option<Fault> {
-        if let Some(place) = self.cures.iter().position(|(at, _)| *at <= now) {
-            return Some(self.cures.remove(place).1);
+        if let Some(place) = self.recoveries.iter().position(|(at, _)| *at <= now) {
+            return Some(self.recoveries.remove(place).1);
         }
 
         // About a third of the workers are in trouble at any time, however many there are.
@@ -77,10 +77,11 @@ impl Chaos {
         }
 
         let victim = actors.name(victims[self.random.random_range(0..victims.len())]);
-        let (fault, cure) = FAULTS[self.random.random_range(0..FAULTS.len())];
-        let cured_at = now + lease * self.random.random_range(110..180) / 100;
-        if let Some(cure) = cure {
-            self.cures.push((cured_at, Fault::On(victim.clone(), cure)));
+        let (fault, recovery) = FAULTS[self.random.random_range(0..FAULTS.len())];
+        let recovers_at = now + lease * self.random.random_range(110..180) / 100;
+        if let Some(recovery) = recovery {
+            self.recoveries
+                .push((recovers_at, Fault::On(victim.clone(), recovery)));
         }
 
         Some(Fault::On(victim, fault))

@@ -1,4 +1,4 @@
-//! Starts a script line: does what is instant, and says what is left to take time.
+//! Starts a script line: applies its immediate effect, and returns the goal that takes time.
 
 use std::sync::Arc;
 
@@ -32,15 +32,15 @@ pub fn permitted(command: &Command, host: &Host) -> Result<()> {
 }
 
 /// Whether the actors and the point that a command names exist.
-pub fn makes_sense(command: &Command, world: &World) -> Result<()> {
+pub fn check_names_exist(command: &Command, world: &World) -> Result<()> {
     let actors = &world.actors;
-    if let Some(stranger) = command
+    if let Some(unknown) = command
         .targets()
         .into_iter()
         .find(|name| actors.find(name).is_none())
     {
         let known = actors.targets().map(|id| &actors[id].name[..]);
-        return Err(Error::input(text::unknown("worker", stranger, known)));
+        return Err(Error::input(text::unknown("worker", unknown, known)));
     }
 
     scenario::check_names(command, &world.scenario.design).map_err(Error::input)
@@ -75,7 +75,7 @@ pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal
     Ok(goal)
 }
 
-/// Returns why it could not be done, if it could not.
+/// Applies a line's immediate effect. Returns the reason if the line is ignored.
 async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>> {
     let world = &mut scheduler.world;
     let now = world.now();
@@ -87,7 +87,7 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
             return Ok(world.client().submit(producer, key.clone()).err());
         }
         Command::Do(run) => return Ok(world.client().begin_task(run).err()),
-        Command::Fault(fault) => return scheduler.inflict(fault).await,
+        Command::Fault(fault) => return scheduler.apply_fault(fault).await,
         Command::Supply(Millis::ZERO) => world.supply = None,
         &Command::Supply(every) => {
             world.supply = Some(Supply {
@@ -133,7 +133,7 @@ fn goal(world: &mut World, line: &Line) -> Option<Goal> {
         Command::Until(target, point) => Goal::Until {
             target: target.clone(),
             point: point.clone(),
-            give_up: now + patience(world),
+            give_up: now + until_timeout(world),
         },
         &Command::Wait(span, last_moves) => Goal::Wait {
             end: now + span,
@@ -162,7 +162,7 @@ fn solo(world: &mut World, name: &ActorName, goal: SoloGoal, line: &Line) -> Opt
 }
 
 /// How long `until` waits: enough for everyone to work, lose a lease and be retried several times.
-fn patience(world: &World) -> Millis {
+fn until_timeout(world: &World) -> Millis {
     let now = world.now();
     let settings = &world.scenario.settings;
 
@@ -211,7 +211,7 @@ async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
 
     let operations = statements(sql)?.into_iter().map(|mut step| {
         step.guard = Guard::Optional;
-        // Starting over is the operator's decision, so each counts as part of a larger transaction.
+        // Marked as inside a transaction so that it is never retried: that is up to the operator.
         QueuedOperation::new(Operation::new(
             Op::Sql,
             Arc::new(vec![step]),
@@ -222,10 +222,11 @@ async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
     scheduler.run_at_once(Actors::OPERATOR, operations).await
 }
 
-/// A caption is about the first actor that it names, or else about whoever made the news.
+/// Emits a caption. It is attached to the first actor that it names, or else to the actor of the
+/// most notable recent event.
 fn say(world: &mut World, caption: &str) {
     let headline = world.journal.take_headline();
-    let in_the_news = headline.and_then(|event| event.kind.worker().cloned());
+    let headline_actor = headline.and_then(|event| event.kind.worker().cloned());
 
     let mut words = caption
         .split([' ', ',', ':', '\'', '?'])
@@ -240,7 +241,7 @@ fn say(world: &mut World, caption: &str) {
 
     world.emit(EventKind::Caption {
         text: caption.into(),
-        worker: named.or(in_the_news),
+        worker: named.or(headline_actor),
     });
 }
 

@@ -1,7 +1,7 @@
 //! The end of a run: the faults stop, and the queue gets a fair, bounded chance to finish its jobs.
 
 use super::world::World;
-use crate::engine::client::{ActorId, Duty, Faults, Role};
+use crate::engine::client::{ActorId, Faults, HelperKind, Role};
 use crate::engine::queue::Polls;
 use crate::format::design;
 use crate::format::scenario::Spawn;
@@ -23,7 +23,8 @@ impl World {
             actor.wake = now;
         }
 
-        // One that always outlasts its lease would keep taking jobs from those who can finish them.
+        // A worker whose work always outlasts its lease exits after this job. Otherwise it would
+        // keep taking jobs from workers that can finish them.
         if let Role::Worker { spawn, .. } = &mut actor.role {
             spawn.once |= !work_fits_lease;
         }
@@ -89,7 +90,7 @@ impl World {
         let lease = self.scenario.lease();
         let deadline = self.queue.jobs.next_deadline(now);
         let deadline = deadline.map(|deadline| deadline.next_tick(self.actors.tick));
-        let has_later_hope = tables.is_some() && self.has_hope_after(deadline.unwrap_or(now));
+        let may_change_later = tables.is_some() && self.may_change_after(deadline.unwrap_or(now));
         let Some(drain) = &mut self.queue.drain else {
             return;
         };
@@ -99,7 +100,7 @@ impl World {
         });
         let target = match polls {
             Polls::Harmless | Polls::Write => drain.skip(now, deadline, lease),
-            Polls::KeepLeaseAlive if has_later_hope => drain.skip(now, None, lease),
+            Polls::KeepLeaseAlive if may_change_later => drain.skip(now, None, lease),
             Polls::KeepLeaseAlive => return drain.give_up(),
             Polls::MustRun => deadline.unwrap_or(Millis::NEVER).min(now + lease),
         };
@@ -111,17 +112,18 @@ impl World {
 
         for actor in self.actors.iter_mut().filter(|actor| actor.is_idle()) {
             actor.quiet = false;
-            actor.wake = match actor.duty() {
+            actor.wake = match actor.helper_kind() {
                 _ if polls == Polls::MustRun => actor.wake.min(target),
-                // The living show that they are alive before the reaper looks.
-                Some(Duty::Reaper { .. }) if skips_writes => target + Millis::ONE,
+                // Live workers poll just before the reaper, so that it does not take them for dead.
+                Some(HelperKind::Reaper { .. }) if skips_writes => target + Millis::ONE,
                 _ => target,
             };
         }
     }
 
-    /// Whether a job could yet be moved by something that lies beyond `deadline`.
-    fn has_hope_after(&self, deadline: Millis) -> bool {
+    /// Whether a due time, `:max_runtime` or a long interval in the SQL could still change a job
+    /// after `deadline`.
+    fn may_change_after(&self, deadline: Millis) -> bool {
         let design = &self.scenario.design;
         let ahead = deadline - self.now() + self.scenario.lease();
         let is_queued = self
@@ -157,7 +159,7 @@ impl World {
             return false;
         };
         let attempts = self.scenario.settings.max_attempts.min(1000);
-        let attempts = attempts.max(self.queue.jobs.most_fails());
+        let attempts = attempts.max(self.queue.jobs.max_fails());
 
         drain.has_given_up(
             attempts,

@@ -1,4 +1,4 @@
-//! Faults, and their cures. Each acts on the real connection.
+//! Applies faults and recovers from them. Each acts on the real connection.
 
 use super::scheduler::{RunMode, Scheduler};
 use crate::engine::client::{ActorId, Actors, Faults, Life, Role, Shown};
@@ -11,8 +11,8 @@ use crate::postgres::lockstep::{SessionId, StopAt};
 use crate::util::error::Result;
 
 impl Scheduler {
-    /// Returns why it could not be done, if it could not.
-    pub async fn inflict(&mut self, fault: &Fault) -> Result<Option<String>> {
+    /// Applies a fault. Returns the reason if it is ignored.
+    pub async fn apply_fault(&mut self, fault: &Fault) -> Result<Option<String>> {
         let Fault::On(name, fault) = fault else {
             self.crash().await?;
             return Ok(None);
@@ -57,13 +57,14 @@ impl Scheduler {
         Ok(None)
     }
 
-    /// A worker that has its result in hand, but has told nobody yet, can still find it to be wrong.
+    /// Makes a worker's work fail: at once if it has finished but not yet sent `complete`, and
+    /// otherwise when the work next ends.
     fn fail(&mut self, worker: ActorId) {
         let next = self.world.actors[worker].operation();
-        let is_untold = next
+        let is_unsent = next
             .is_some_and(|next| next.op == Op::Complete && next.is_at_start() && !next.was_tried());
 
-        if is_untold && !self.world.is_mid_statement(worker) {
+        if is_unsent && !self.world.is_mid_statement(worker) {
             self.world.client().finish_work(worker, true);
         } else {
             self.world.actors[worker].faults.fails = true;
@@ -98,7 +99,7 @@ impl Scheduler {
             if life == Life::Dead {
                 self.disconnect(id).await?;
             } else {
-                self.hang_up(id).await?;
+                self.end_session(id).await?;
             }
             self.world.actors[id].link_lost = false;
         }
@@ -123,7 +124,7 @@ impl Scheduler {
             let actor = &mut world.actors[id];
             actor.life = Life::Alive;
             if let Role::Helper { queued, .. } = &mut actor.role {
-                queued.extend(actor.purpose.as_deref().cloned());
+                queued.extend(actor.sole_operation.as_deref().cloned());
             }
             world.actors.announce(id, &mut world.journal);
             world.client().schedule_pass(id);
@@ -155,8 +156,8 @@ impl Scheduler {
         self.close(session).await
     }
 
-    /// An orderly goodbye: a connection that holds no lock is kept for whoever comes next.
-    async fn hang_up(&mut self, actor: ActorId) -> Result<()> {
+    /// Ends an actor's session cleanly. A connection that holds no lock is kept for reuse.
+    async fn end_session(&mut self, actor: ActorId) -> Result<()> {
         let Some(session) = self
             .world
             .session(actor)
@@ -223,7 +224,8 @@ impl Scheduler {
 
         for id in self.world.actors.ids() {
             let actor = &self.world.actors[id];
-            if actor.duty().is_some() && actor.purpose.is_none() && !actor.is_alive() {
+            if actor.helper_kind().is_some() && actor.sole_operation.is_none() && !actor.is_alive()
+            {
                 self.restart(id).await?;
             }
             self.world.heal(id);
@@ -261,7 +263,7 @@ impl Scheduler {
         }
     }
 
-    /// A fault that no command of this moment asked for, so it gets an event of its own.
+    /// Applies an armed or chaos fault. No script line is running it, so it gets its own event.
     async fn fire(&mut self, fault: &Fault) -> Result<()> {
         let actors = &self.world.actors;
         let event = match fault {
@@ -277,7 +279,7 @@ impl Scheduler {
         };
         self.world.emit(event);
 
-        if let Some(why) = self.inflict(fault).await? {
+        if let Some(why) = self.apply_fault(fault).await? {
             self.world.emit(EventKind::CommandIgnored {
                 text: fault.to_string(),
                 why,

@@ -1,4 +1,4 @@
-//! What a run can be asked, whether its workers are the design's SQL or real programs.
+//! The interface of a run, whether its workers are the design's SQL or real programs.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -33,10 +33,10 @@ pub trait Playable {
 
     fn summary(&self) -> Summary;
 
-    /// Why a line that a person typed cannot run, if it cannot.
-    fn vet(&self, command: &Command) -> Result<(), String>;
+    /// Checks a line that a person typed, and gives the reason if it cannot run.
+    fn validate(&self, command: &Command) -> Result<(), String>;
 
-    /// Does what is instant about a line. [`Self::pursue`] does the rest.
+    /// Applies a line's immediate effect. [`Self::advance`] does the part that takes time.
     async fn begin(&mut self, line: &Line) -> Result<()>;
 
     async fn begin_drain(&mut self) -> Result<()>;
@@ -46,10 +46,10 @@ pub trait Playable {
 
     fn is_busy(&self) -> bool;
 
-    /// Works on the command in hand. Returns whether it is done.
-    async fn pursue(&mut self, limit: Limit) -> Result<bool>;
+    /// Continues the current command up to `limit`. Returns whether it is done.
+    async fn advance(&mut self, limit: Limit) -> Result<bool>;
 
-    /// Stops the command in hand and records what it amounted to. Returns the line that would finish it.
+    /// Stops the current command and records how far it got. Returns the line that would finish it.
     fn interrupt(&mut self) -> Option<Line>;
 
     /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
@@ -63,11 +63,11 @@ pub async fn play_script(run: &mut dyn Playable, watch: Watch<'_>) -> Result<Sum
     let played = async {
         for line in &run.scenario().clone().script {
             run.begin(line).await?;
-            pursue_watched(run, watch).await?;
+            advance_watched(run, watch).await?;
         }
 
         run.begin_drain().await?;
-        pursue_watched(run, watch).await?;
+        advance_watched(run, watch).await?;
         run.finish();
         Ok(run.summary())
     };
@@ -78,7 +78,7 @@ pub async fn play_script(run: &mut dyn Playable, watch: Watch<'_>) -> Result<Sum
     played
 }
 
-async fn pursue_watched(run: &mut dyn Playable, watch: Watch<'_>) -> Result<()> {
+async fn advance_watched(run: &mut dyn Playable, watch: Watch<'_>) -> Result<()> {
     loop {
         watch(&run.take_events())?;
 
@@ -86,7 +86,7 @@ async fn pursue_watched(run: &mut dyn Playable, watch: Watch<'_>) -> Result<()> 
             real_time: Some(Instant::now() + REPORT_EVERY),
             ..Limit::NONE
         };
-        if run.pursue(limit).await? {
+        if run.advance(limit).await? {
             return Ok(());
         }
     }

@@ -1,4 +1,4 @@
-//! What a search needs from a run: to see where everyone stands, and to go back.
+//! What a search needs from a run: the status of each actor, a fingerprint, and checkpoints.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -37,9 +37,9 @@ pub struct ActorStatus {
     pub is_retrying: bool,
     /// It, or its worker, holds an epoch that is no longer its job's latest.
     pub is_superseded: bool,
-    /// The one that it sends next, or is in. Absent if its next move is the call to the outside service.
+    /// The statement that it sends next or is running. `None` if it calls the outside service next.
     pub next: Option<NextStatement>,
-    /// The one that it sends next if its work fails.
+    /// The statement that it sends next if its work fails.
     pub next_on_failure: Option<NextStatement>,
 }
 
@@ -91,7 +91,7 @@ impl Sim {
         self.scheduler.driver.set_clock(to.world.now());
     }
 
-    /// Runs commands whose words nobody will read.
+    /// Runs commands without formatting their text for the trace, which the search does not read.
     pub async fn run_quietly(&mut self, commands: &[Command]) -> Result<()> {
         for command in commands {
             self.run(&Line {
@@ -157,7 +157,7 @@ impl Sim {
         })
     }
 
-    /// Those who have lost their transaction, and will start over once they learn of it.
+    /// The actors that have lost their transaction, and will retry once they learn of it.
     pub fn about_to_start_over(&self) -> Vec<ActorName> {
         let actors = self.scheduler.world.actors.iter();
 
@@ -219,7 +219,8 @@ impl Sim {
         queued.map(|job| (job.id.clone(), job.due())).collect()
     }
 
-    /// Stands for all that the future can depend on, apart from idle timers.
+    /// A digest of everything that the rest of the run can depend on, apart from idle timers. The
+    /// search treats two states with the same fingerprint as one.
     pub fn fingerprint(&self) -> Digest {
         let world = &self.scheduler.world;
 
@@ -233,7 +234,7 @@ impl Sim {
 
             for id in world.actors.targets() {
                 let actor = &world.actors[id];
-                if actor.purpose.is_some() && !actor.is_alive() {
+                if actor.sole_operation.is_some() && !actor.is_alive() {
                     continue;
                 }
 

@@ -17,12 +17,12 @@ use crate::util::error::Result;
 use crate::util::limits;
 
 /// What the sender would conclude if the reply reached it.
-pub struct Meaning {
+pub struct ReplyOutcome {
     pub operation: Operation,
     pub progress: Progress,
 }
 
-impl Meaning {
+impl ReplyOutcome {
     pub fn of(done: &Finished<Sender>) -> Self {
         let mut operation = done.sender.operation.clone();
         let progress = operation.take(&done.reply);
@@ -38,11 +38,12 @@ impl Meaning {
     }
 }
 
-/// A poll that finds nothing is not worth a line, unless someone asked for that very step.
+/// Emits the `Step` event. Routine steps, such as empty polls, are left out unless the script asked
+/// for that step or it failed.
 pub async fn record_step(
     scheduler: &mut Scheduler,
     done: &Finished<Sender>,
-    meaning: &Meaning,
+    outcome: &ReplyOutcome,
     changes: &[EventKind],
 ) -> Result<()> {
     let Finished {
@@ -62,7 +63,7 @@ pub async fn record_step(
         Op::Enqueue => sender.actor == Actors::PRODUCER,
         Op::Beat => changes.is_empty(),
         Op::Claim | Op::ClaimById | Op::Reap => {
-            changes.is_empty() && !meaning.operation.has_touched_rows()
+            changes.is_empty() && !outcome.operation.has_touched_rows()
         }
         _ => false,
     };
@@ -70,9 +71,10 @@ pub async fn record_step(
         return Ok(());
     }
 
-    let refused = reply.is_err() || meaning.progress == Progress::Refused;
+    let refused = reply.is_err() || outcome.progress == Progress::Refused;
     let gate = match reply {
-        // A condition that disagrees with the outcome was judged on other rows than the statement met.
+        // If the conditions disagree with the outcome, they were evaluated on other rows than the
+        // statement saw, so they are dropped.
         Ok(_) if refused => gate(scheduler, done.session, request, sender)
             .await?
             .filter(|gate| !gate.is_open()),
@@ -80,7 +82,7 @@ pub async fn record_step(
     };
     let origin = scheduler.world.queue.origin;
 
-    let job = sender.operation.scope().job().or(meaning.jobs().next());
+    let job = sender.operation.scope().job().or(outcome.jobs().next());
     let job = job.and_then(|job| scheduler.world.queue.jobs.get(&QueueId::of(job)));
     let record = StepRecord {
         worker: scheduler.world.actors.name(sender.actor),
@@ -127,7 +129,7 @@ pub async fn gate_if_stale(
     }
 }
 
-/// Nobody reads the gates of a search.
+/// Evaluates each condition of a write, for display. A search skips this, as it shows none.
 async fn gate(
     scheduler: &Scheduler,
     session: SessionId,

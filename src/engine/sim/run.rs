@@ -24,7 +24,7 @@ pub struct Sim {
 }
 
 impl Sim {
-    /// Enqueues the scenario's first jobs. The script is the caller's to feed.
+    /// Starts a run and enqueues the scenario's first jobs. The caller feeds it the script.
     pub async fn start(lab: Lab, scenario: Arc<Scenario>, mode: RunMode) -> Result<Self> {
         let lab = lab.ready_for(&scenario.design, scenario.params()).await?;
         for line in &scenario.script {
@@ -60,13 +60,13 @@ impl Sim {
     /// Runs one line to its end.
     pub async fn run(&mut self, line: &Line) -> Result<()> {
         self.begin(line).await?;
-        self.pursue(Limit::NONE).await?;
+        self.advance(Limit::NONE).await?;
         Ok(())
     }
 
     pub async fn drain(&mut self) -> Result<()> {
         self.begin_drain().await?;
-        self.pursue(Limit::NONE).await?;
+        self.advance(Limit::NONE).await?;
         Ok(())
     }
 
@@ -103,9 +103,9 @@ impl Playable for Sim {
         self.scheduler.world.summary()
     }
 
-    fn vet(&self, command: &Command) -> Result<(), String> {
+    fn validate(&self, command: &Command) -> Result<(), String> {
         command::permitted(command, &self.lab().host)
-            .and_then(|()| command::makes_sense(command, &self.scheduler.world))
+            .and_then(|()| command::check_names_exist(command, &self.scheduler.world))
             .map_err(|error| error.message())
     }
 
@@ -141,7 +141,7 @@ impl Playable for Sim {
             .is_some_and(|running| !running.is_free_time())
     }
 
-    async fn pursue(&mut self, limit: Limit) -> Result<bool> {
+    async fn advance(&mut self, limit: Limit) -> Result<bool> {
         let Some(mut running) = self.running.take() else {
             return Ok(true);
         };

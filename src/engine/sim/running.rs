@@ -12,8 +12,8 @@ use crate::model::{ActorName, Millis, Op};
 use crate::util::error::Result;
 use crate::util::{limits, signals};
 
-/// After this many moves, an actor that runs alone is taken to be going round in circles.
-const MOST_SOLO_MOVES: u32 = 1000;
+/// After this many moves, an actor that runs alone is assumed to be in a loop.
+const MAX_SOLO_MOVES: u32 = 1000;
 const FOREVER: Millis = Millis(i64::MAX);
 
 pub enum Goal {
@@ -62,7 +62,7 @@ pub struct RunningCommand {
 #[derive(Debug, Clone, Copy)]
 pub struct Limit {
     pub time: Millis,
-    /// Once the story has this many events.
+    /// Stop once the journal's story has this many events.
     pub story: Option<u64>,
     pub real_time: Option<Instant>,
 }
@@ -280,7 +280,7 @@ impl RunningCommand {
             return Ok(Progress::Done);
         }
         if let Some(obstacle) = scheduler.world.obstacle(id) {
-            // A step that ran into a lock, or a fault, has still been taken.
+            // A step that ran into a lock or a fault still counts as taken.
             let is_short = matches!(goal, SoloGoal::Point(_)) || self.moves == 0;
             return Ok(if is_short {
                 missed(obstacle)
@@ -290,7 +290,7 @@ impl RunningCommand {
         }
 
         let actor = &scheduler.world.actors[id];
-        if actor.is_idle() && actor.duty().is_some() {
+        if actor.is_idle() && actor.helper_kind().is_some() {
             scheduler.world.client().begin_pass(id, true);
             let was_there = is_there(&scheduler.world);
             scheduler.settle().await?;
@@ -311,7 +311,7 @@ impl RunningCommand {
         let is_starting = |world: &World| {
             world.actors[id]
                 .machine()
-                .is_some_and(|machine| machine.life().is_none())
+                .is_some_and(|machine| machine.start_scope().is_none())
         };
         let was_starting = is_starting(&scheduler.world);
         let held_before = jobs_held(&scheduler.world);
@@ -323,13 +323,13 @@ impl RunningCommand {
         };
         scheduler.act(id, cause).await?;
 
-        // Back at the start with nothing in hand, unless it is about to try again.
+        // The operation is over when the actor is idle again and not about to retry.
         let world = &scheduler.world;
         let actor = &world.actors[id];
         let is_retrying = actor
             .operation()
             .is_some_and(|operation| operation.was_tried());
-        // `start` is only the way to the first claim.
+        // Finishing `start` does not count, since it only leads up to the first claim.
         let has_just_started = was_starting && !is_starting(world);
         let is_over = !world.is_mid_statement(id)
             && !has_just_started
@@ -343,13 +343,13 @@ impl RunningCommand {
             _ if self.is_reached => Progress::Done,
             SoloGoal::Point(_) if found_nothing => missed("found nothing to do"),
             SoloGoal::Point(_) if was_stopped => missed("was paused on the way"),
-            SoloGoal::Point(_) if self.moves > MOST_SOLO_MOVES => missed("never comes by there"),
+            SoloGoal::Point(_) if self.moves > MAX_SOLO_MOVES => missed("never comes by there"),
             SoloGoal::EndOfOperation if is_over || was_stopped => Progress::Done,
             _ => Progress::Moved,
         })
     }
 
-    /// Records what the command amounted to. Returns the line that would finish it.
+    /// Records how far the command got. Returns the line that would finish it.
     pub fn interrupt(self, world: &mut World) -> Option<Line> {
         let now = world.now();
         let passed = now - self.began;
@@ -381,7 +381,7 @@ impl RunningCommand {
     }
 }
 
-/// Why waiting for this barrier is pointless, if it plainly is.
+/// The reason why the actor can never reach `point`, if that is already certain.
 fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String> {
     let exists = match point {
         Point::Step(op, _) | Point::Inside(op, ..) => {

@@ -3,7 +3,7 @@
 use super::turns::Move;
 use super::world::{Supply, World};
 use crate::engine::client::{ActorId, Actors, QueuedOperation, Role};
-use crate::engine::queue::{Order, rule_event};
+use crate::engine::queue::{EnqueueRequest, rule_event};
 use crate::engine::worker::Phase;
 use crate::format::scenario::{Command, Enqueue, Point};
 use crate::format::trace::{Author, EventKind, ExitReason};
@@ -58,7 +58,7 @@ impl Scheduler {
         Ok(())
     }
 
-    /// The smallest thing that an actor can do with its turn.
+    /// Makes one move of an actor: sends a statement, ends its work, or begins a pass.
     pub async fn act(&mut self, id: ActorId, cause: Cause) -> Result<()> {
         if self.world.actors[id].operation().is_some() {
             return self.send(id, cause).await;
@@ -98,7 +98,8 @@ impl Scheduler {
         self.take_turn(turn).await
     }
 
-    /// What follows from any move or command: freed statements finish, and workers that are done leave.
+    /// Runs the consequences of a move or command: unblocked statements finish, and actors that are
+    /// done exit.
     pub async fn settle(&mut self) -> Result<()> {
         loop {
             self.follow_freed().await?;
@@ -140,7 +141,8 @@ impl Scheduler {
         })
     }
 
-    /// Says why not, past the limit. Every job is remembered, so the limit is what bounds a long run's memory.
+    /// Enqueues jobs, or returns the reason why not. Every job is kept in memory, so the limit on
+    /// jobs is what bounds the memory of a long run.
     pub async fn enqueue(&mut self, order: Enqueue) -> Result<Option<String>> {
         if order.count == 0 {
             return Ok(None);
@@ -182,7 +184,7 @@ impl Scheduler {
         Ok(())
     }
 
-    /// A lock may hold these up; then they finish when it is freed.
+    /// Runs operations on a helper now. If one waits for a lock, the rest run after it is freed.
     pub async fn run_at_once(
         &mut self,
         helper: ActorId,
@@ -228,14 +230,14 @@ impl Scheduler {
     }
 
     pub async fn check_first_state(&mut self) -> Result<()> {
-        let results = self.driver.lab().observer.rules.vet().await?;
+        let results = self.driver.lab().observer.rules.validate().await?;
         let changes = self.world.queue.rules.absorb(results.into());
 
         self.world.journal.emit_together(changes);
         Ok(())
     }
 
-    /// Ends the drain with every rule's last word.
+    /// Ends the drain with a final check of every rule.
     pub async fn check_last_state(&mut self) -> Result<()> {
         self.audit_if_large().await?;
 
@@ -271,7 +273,7 @@ impl Scheduler {
     pub async fn observe(
         &mut self,
         also: Option<&[QueueId]>,
-        order: Option<&Order>,
+        order: Option<&EnqueueRequest>,
     ) -> Result<Vec<EventKind>> {
         let world = &mut self.world;
         let scope = also.and_then(|also| {

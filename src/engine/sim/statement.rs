@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use lean_string::LeanString;
 
-use super::record::{self, Meaning, own_epoch};
+use super::record::{self, ReplyOutcome, own_epoch};
 use super::scheduler::{Cause, RunMode, Scheduler};
 use super::world::Sender;
 use crate::engine::client::{ActorId, Actors, Role};
@@ -173,22 +173,22 @@ impl Scheduler {
 
     async fn finish_statement(&mut self, mut done: Finished<Sender>) -> Result<()> {
         self.move_clock(self.world.now()).await;
-        self.refuse_mistake(&done)?;
+        self.fail_on_fatal_error(&done)?;
 
-        let meaning = Meaning::of(&done);
-        let is_news = self.account_for(&mut done, &meaning).await?;
-        if done.request.op == Op::Enqueue && !meaning.progress.goes_on() {
-            self.conclude_enqueue(&done.sender, &meaning).await?;
+        let outcome = ReplyOutcome::of(&done);
+        let has_changes = self.record_commit(&mut done, &outcome).await?;
+        if done.request.op == Op::Enqueue && !outcome.progress.goes_on() {
+            self.conclude_enqueue(&done.sender, &outcome).await?;
         }
 
-        let is_reply_lost = self.answer(&done, &meaning, is_news);
+        let is_reply_lost = self.answer(&done, &outcome, has_changes);
         let is_cut =
             is_reply_lost || done.is_abandoned || matches!(done.reply, Err(Failure::LinkLost));
-        self.put_back(&done, &meaning, is_cut).await
+        self.put_back(&done, &outcome, is_cut).await
     }
 
     /// A mistake in the SQL, or a fault of the machine, ends the run.
-    fn refuse_mistake(&self, done: &Finished<Sender>) -> Result<()> {
+    fn fail_on_fatal_error(&self, done: &Finished<Sender>) -> Result<()> {
         let Err(failure) = &done.reply else {
             return Ok(());
         };
@@ -224,11 +224,12 @@ impl Scheduler {
         }
     }
 
-    /// Records the step, the epochs that it began and what it committed. Returns whether that was anything.
-    async fn account_for(
+    /// Records the step, the epochs that it began and what it committed. Returns whether it changed
+    /// anything.
+    async fn record_commit(
         &mut self,
         done: &mut Finished<Sender>,
-        meaning: &Meaning,
+        outcome: &ReplyOutcome,
     ) -> Result<bool> {
         let op = done.request.op;
         let worker = self.world.actors.name(done.sender.actor);
@@ -236,19 +237,20 @@ impl Scheduler {
         let mut changes = Vec::new();
         let mut is_unobserved = false;
         if done.committed {
-            changes = self.observe_commit(done, meaning).await?;
+            changes = self.observe_commit(done, outcome).await?;
             changes.extend(self.check_invariants(done).await?);
             is_unobserved = self.world.queue.coverage.note_commit();
         }
-        let is_news = !changes.is_empty();
+        let has_changes = !changes.is_empty();
 
-        record::record_step(self, done, meaning, &changes).await?;
+        record::record_step(self, done, outcome, &changes).await?;
         if op.is_claim() {
-            self.begin_epochs(done, meaning, &mut changes);
+            self.begin_epochs(done, outcome, &mut changes);
         }
 
-        // On the real clock a row can drift between two looks, which a refused step should not answer for.
-        let is_drift = self.driver.has_real_clock() && meaning.progress == Progress::Refused;
+        // On the real clock a row can change with time alone, and a refused step must not be blamed
+        // for that.
+        let is_drift = self.driver.has_real_clock() && outcome.progress == Progress::Refused;
         let own = own_epoch(&done.sender);
         self.world.report(changes, |job| match is_drift {
             true => Author::default(),
@@ -258,7 +260,7 @@ impl Scheduler {
         if is_unobserved && op.is_write() {
             self.world.emit(EventKind::Unobserved { worker, op });
         }
-        Ok(is_news)
+        Ok(has_changes)
     }
 
     async fn check_invariants(&mut self, done: &Finished<Sender>) -> Result<Vec<EventKind>> {
@@ -283,15 +285,15 @@ impl Scheduler {
     async fn observe_commit(
         &mut self,
         done: &Finished<Sender>,
-        meaning: &Meaning,
+        outcome: &ReplyOutcome,
     ) -> Result<Vec<EventKind>> {
         let sender = &done.sender;
         let asked = self.world.actors[sender.actor].params.job.iter();
-        let mut also: Vec<QueueId> = meaning.jobs().chain(asked).map(QueueId::of).collect();
+        let mut also: Vec<QueueId> = outcome.jobs().chain(asked).map(QueueId::of).collect();
         also.extend(sender.held.iter().map(|held| held.id.clone()));
 
         // The operator or a task can change anything, and a queue that keeps its ids to itself can add any job.
-        let names_job = meaning.jobs().next().is_some()
+        let names_job = outcome.jobs().next().is_some()
             || done
                 .request
                 .step()
@@ -309,16 +311,16 @@ impl Scheduler {
     fn begin_epochs(
         &mut self,
         done: &mut Finished<Sender>,
-        meaning: &Meaning,
+        outcome: &ReplyOutcome,
         changes: &mut Vec<EventKind>,
     ) {
         let world = &mut self.world;
         let actor = &mut world.actors[done.sender.actor];
         let claim = Claim {
             worker: &actor.name,
-            operation: &meaning.operation,
+            operation: &outcome.operation,
             lease: actor.params.lease,
-            is_done: matches!(meaning.progress, Progress::Done(_)),
+            is_done: matches!(outcome.progress, Progress::Done(_)),
             in_transaction: done.in_transaction,
         };
 
@@ -330,8 +332,8 @@ impl Scheduler {
         }
     }
 
-    /// Says so if an `enqueue` has ended and no new job has shown.
-    async fn conclude_enqueue(&mut self, sender: &Sender, meaning: &Meaning) -> Result<()> {
+    /// Handles an `enqueue` that has ended although the observer has seen no new job.
+    async fn conclude_enqueue(&mut self, sender: &Sender, outcome: &ReplyOutcome) -> Result<()> {
         let jobs = &mut self.world.queue.jobs;
         let Some((order, number)) = sender
             .order
@@ -346,10 +348,10 @@ impl Scheduler {
 
         // The queue took the job but does not list it. It counts, so that its loss is noticed.
         let asked = Value::bigint(number.into());
-        let is_done = matches!(meaning.progress, Progress::Done(_));
+        let is_done = matches!(outcome.progress, Progress::Done(_));
         let was_accepted =
-            is_done && order.jobs.key.is_none() && meaning.operation.has_touched_rows();
-        let taken = meaning.jobs().next().or(was_accepted.then_some(&asked));
+            is_done && order.jobs.key.is_none() && outcome.operation.has_touched_rows();
+        let taken = outcome.jobs().next().or(was_accepted.then_some(&asked));
         let Some(id) = taken.filter(|id| jobs.get(&QueueId::of(id)).is_none()) else {
             jobs.release(number);
             self.world.emit(EventKind::NothingEnqueued {
@@ -363,16 +365,22 @@ impl Scheduler {
         self.audit().await
     }
 
-    /// Gives the sender its reply, if it is there to hear it. Returns whether news of a commit was lost.
-    fn answer(&mut self, done: &Finished<Sender>, meaning: &Meaning, is_news: bool) -> bool {
+    /// Delivers the reply if the sender is still connected. Returns whether the reply to a commit
+    /// was lost.
+    fn answer(
+        &mut self,
+        done: &Finished<Sender>,
+        outcome: &ReplyOutcome,
+        has_changes: bool,
+    ) -> bool {
         let actor = done.sender.actor;
         let op = done.request.op;
         let own = own_epoch(&done.sender);
 
-        let matters = is_news
-            || meaning.progress != Progress::Continues
+        let matters = has_changes
+            || outcome.progress != Progress::Continues
             || done.request.step().kind == StepKind::Commit;
-        let took_effect = done.committed && meaning.progress != Progress::Refused && matters;
+        let took_effect = done.committed && outcome.progress != Progress::Refused && matters;
         let is_lost = took_effect
             && (done.is_abandoned
                 || std::mem::take(&mut self.world.actors[actor].faults.drops_ack));
@@ -382,7 +390,7 @@ impl Scheduler {
 
         let mut client = self.world.client();
         match own {
-            Some(own) if done.is_abandoned && meaning.progress == Progress::Refused => {
+            Some(own) if done.is_abandoned && outcome.progress == Progress::Refused => {
                 client.conclude_write(actor, own, Ending::stopped_by(op, &done.reply));
             }
             _ if done.is_abandoned => {}
@@ -408,13 +416,14 @@ impl Scheduler {
     async fn put_back(
         &mut self,
         done: &Finished<Sender>,
-        meaning: &Meaning,
+        outcome: &ReplyOutcome,
         is_cut: bool,
     ) -> Result<()> {
         let world = &mut self.world;
         let actor = done.sender.actor;
 
-        // Also after an error outside a transaction: its report arrives before its locks are freed.
+        // An error outside a transaction also gets a rollback, because PostgreSQL reports the error
+        // before it frees the locks, and the round trip waits for that.
         let wants_transaction =
             !is_cut && (actor == Actors::OPERATOR || world.actors[actor].in_transaction());
         if done.reply.is_err() || (done.in_transaction && !wants_transaction) {
@@ -424,7 +433,7 @@ impl Scheduler {
                 .await?;
         }
 
-        let held_rows = done.was_in_transaction && meaning.operation.has_touched_rows();
+        let held_rows = done.was_in_transaction && outcome.operation.has_touched_rows();
         if held_rows && !world.sessions.in_transaction(done.session) {
             world.client().wake_idle();
         }

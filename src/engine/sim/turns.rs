@@ -1,7 +1,7 @@
-//! Whose turn it is.
+//! Decides which move comes next.
 
 use super::world::World;
-use crate::engine::client::{ActorId, Duty};
+use crate::engine::client::{ActorId, HelperKind};
 use crate::model::Millis;
 use crate::postgres::lockstep::Timeout;
 
@@ -38,7 +38,7 @@ impl World {
         self.first(actors.chain(others.into_iter().flatten()))
     }
 
-    /// What is overdue happens now.
+    /// The earliest move. One that is overdue counts as due now.
     fn first(&self, moves: impl Iterator<Item = (Millis, Move)>) -> Option<(Millis, Move)> {
         moves.map(|(at, what)| (at.max(self.now()), what)).min()
     }
@@ -47,9 +47,11 @@ impl World {
     fn due(&self, id: ActorId) -> Option<Millis> {
         let actor = &self.actors[id];
         let faults = self.actors.faults(id);
-        let is_switched_off = match actor.duty() {
-            Some(Duty::Heartbeat { every, .. }) => every == Millis::ZERO,
-            Some(Duty::Reaper { every }) => every == Millis::ZERO && self.queue.drain.is_none(),
+        let is_switched_off = match actor.helper_kind() {
+            Some(HelperKind::Heartbeat { every, .. }) => every == Millis::ZERO,
+            Some(HelperKind::Reaper { every }) => {
+                every == Millis::ZERO && self.queue.drain.is_none()
+            }
             _ => false,
         };
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::chaos::Chaos;
 use crate::check::journal::{Counts, Journal};
-use crate::engine::client::{ActorId, Actors, Client, Duty, Life, Shown};
-use crate::engine::queue::{HeldEpoch, Order, Queue};
+use crate::engine::client::{ActorId, Actors, Client, HelperKind, Life, Shown};
+use crate::engine::queue::{EnqueueRequest, HeldEpoch, Queue};
 use crate::engine::worker::Operation;
 use crate::format::scenario::{Fault, Point, Scenario};
 use crate::format::trace::{Author, Condition, EventKind, Gate};
@@ -33,7 +33,7 @@ pub struct Sender {
     pub is_commanded: bool,
     pub operation: Operation,
     pub held: Vec<HeldEpoch>,
-    pub order: Option<Order>,
+    pub order: Option<EnqueueRequest>,
     /// How a stale write's conditions stood when it was sent, since it may change what they read.
     pub gate: Option<Box<Gate>>,
 }
@@ -98,7 +98,7 @@ impl World {
         }
     }
 
-    /// Emits what the observer saw, and lets the idle know of it.
+    /// Emits the changes that the observer saw, and wakes the idle actors.
     pub fn report(&mut self, changes: Vec<EventKind>, author: impl Fn(&JobId) -> Author) {
         if !changes.is_empty() {
             self.client().wake_idle();
@@ -120,7 +120,7 @@ impl World {
             .is_some_and(|session| self.sessions.pending(session).is_some())
     }
 
-    /// Where inside its statement it stands still, if it does.
+    /// The point inside its statement at which the actor is stopped, if any.
     pub fn stopped(&self, actor: ActorId) -> Option<Stop> {
         self.sessions.stopped(self.session(actor)?)
     }
@@ -161,20 +161,20 @@ impl World {
 
     /// Whether an idle actor has an operation that it could begin.
     fn can_begin(&self, id: ActorId) -> bool {
-        match self.actors[id].duty() {
-            Some(Duty::Heartbeat { worker, .. }) => {
+        match self.actors[id].helper_kind() {
+            Some(HelperKind::Heartbeat { worker, .. }) => {
                 let worker = &self.actors[worker];
                 if self.scenario.design.has(Op::Beat) {
                     return worker
                         .machine()
-                        .is_some_and(|machine| machine.life().is_some());
+                        .is_some_and(|machine| machine.start_scope().is_some());
                 }
                 let is_claiming = worker
                     .operation()
                     .is_some_and(|operation| operation.op.is_claim());
                 !is_claiming && worker.held.iter().any(|held| held.renewable)
             }
-            Some(Duty::Producer | Duty::Operator | Duty::Once(_)) => false,
+            Some(HelperKind::Producer | HelperKind::Operator | HelperKind::Once(_)) => false,
             _ => true,
         }
     }

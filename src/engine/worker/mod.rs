@@ -1,4 +1,7 @@
-//! A worker as a state machine with no I/O and no clock. The scheduler and `load` both drive it.
+//! Owns a worker's protocol, as a state machine with no I/O and no clock.
+//!
+//! The caller sends the step that [`Worker::operation`] names, and passes the reply to
+//! [`Worker::take`], which returns an [`Outcome`]. Both `sim` and `load` drive it this way.
 
 mod operation;
 
@@ -9,6 +12,9 @@ use std::collections::VecDeque;
 
 pub use operation::{Operation, Progress};
 
+/// How often a worker sends `beat`, unless the scenario sets a `heartbeat`.
+pub const BEATS_PER_LEASE: i64 = 3;
+
 use crate::format::design::Design;
 use crate::model::{Op, Scope};
 use crate::postgres::Reply;
@@ -16,10 +22,10 @@ use crate::postgres::Reply;
 #[derive(Debug, Clone, Hash)]
 pub struct Worker {
     phase: Phase,
-    /// One scope for each epoch that it believes it holds. The first is in hand.
+    /// One scope for each epoch that the worker believes it holds. The first is the current one.
     held: VecDeque<Scope>,
-    /// What `start` returned. Absent until that has run.
-    life: Option<Scope>,
+    /// What `start` returned. `None` until that has run.
+    start_scope: Option<Scope>,
     claim: Op,
     calls_outside: bool,
     /// The claim left a transaction open.
@@ -52,13 +58,13 @@ pub enum Outcome {
 pub enum Ending {
     Committed(Op),
     Refused(Op),
-    /// A step raised an error, which is a verdict on the writer only if that was stale.
+    /// A step raised an error. That counts as a blocked write only if the epoch was stale.
     Raised(Op),
     Abandoned(&'static str),
 }
 
 impl Ending {
-    /// How a write ends that `reply` has stopped.
+    /// The ending of a write that `reply` refused or failed.
     pub fn stopped_by(op: Op, reply: &Reply) -> Self {
         match reply {
             Ok(_) => Self::Refused(op),
@@ -74,11 +80,11 @@ impl Worker {
         } else {
             Op::Claim
         };
-        let life = (!design.has(Op::Start)).then(Scope::default);
+        let start_scope = (!design.has(Op::Start)).then(Scope::default);
 
         Self {
-            phase: idle(design, claim, life.as_ref()),
-            life,
+            phase: idle(design, claim, start_scope.as_ref()),
+            start_scope,
             held: VecDeque::new(),
             claim,
             calls_outside,
@@ -101,9 +107,9 @@ impl Worker {
         &self.held
     }
 
-    /// The parameters of its whole life, once it has started.
-    pub fn life(&self) -> Option<&Scope> {
-        self.life.as_ref()
+    /// What `start` returned, which every later step can use as parameters.
+    pub fn start_scope(&self) -> Option<&Scope> {
+        self.start_scope.as_ref()
     }
 
     /// Between jobs, with nothing begun.
@@ -127,10 +133,10 @@ impl Worker {
             Progress::Repeats(why) => Outcome::Retrying(why),
             progress if op == Op::Start => {
                 if let Progress::Done(scopes) = progress {
-                    self.life = scopes.into_iter().next();
+                    self.start_scope = scopes.into_iter().next();
                 }
                 self.go_on(design);
-                if self.life.is_some() {
+                if self.start_scope.is_some() {
                     Outcome::Started
                 } else {
                     Outcome::NothingToClaim
@@ -210,16 +216,20 @@ impl Worker {
     fn go_on(&mut self, design: &Design) {
         self.in_transaction &= !self.held.is_empty();
         self.phase = if self.held.is_empty() {
-            idle(design, self.claim, self.life.as_ref())
+            idle(design, self.claim, self.start_scope.as_ref())
         } else {
             Phase::Working
         };
     }
 }
 
-fn idle(design: &Design, claim: Op, life: Option<&Scope>) -> Phase {
-    let op = if life.is_some() { claim } else { Op::Start };
-    let scope = life.cloned().unwrap_or_default();
+fn idle(design: &Design, claim: Op, start_scope: Option<&Scope>) -> Phase {
+    let op = if start_scope.is_some() {
+        claim
+    } else {
+        Op::Start
+    };
+    let scope = start_scope.cloned().unwrap_or_default();
 
     Phase::Running(Operation::new(op, design.shared_steps(op), scope, false))
 }

@@ -1,4 +1,5 @@
-//! One run through a section's steps: says its next step, takes the reply.
+//! One execution of a design's section, such as `claim`: it names the next step and takes the
+//! reply.
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
@@ -19,7 +20,8 @@ pub struct Operation {
     /// It began inside a transaction that another operation opened, so it cannot start over.
     inherits: bool,
     in_transaction: bool,
-    /// A claim, a task or a reaper pass goes on once for each row that a step returns. The first is in hand.
+    /// A claim, a task or a reaper pass continues once for each row that a step returns. The first
+    /// branch is the current one.
     branches: VecDeque<Branch>,
     finished: Vec<Branch>,
     tries: u8,
@@ -228,7 +230,7 @@ impl Operation {
     }
 }
 
-/// The steps follow from `op`, so they are left out.
+/// `steps` is determined by `op`, so it is not hashed.
 impl Hash for Operation {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (

@@ -2,7 +2,9 @@
 
 use super::args::Args;
 use crate::app::cli::output::Output;
-use crate::explore::{BACKLOG, Bound, Ending, MOST_POINTS, Reclaim, Report, Restoring, WorkLeft};
+use crate::explore::{
+    BACKLOG, Bound, Ending, MAX_STOP_POINTS, Reclaim, Report, Restoring, WorkLeft,
+};
 use crate::format::design::Design;
 use crate::model::Millis;
 use crate::util::error::Result;
@@ -175,7 +177,7 @@ fn clauses(bound: &Bound, report: &Report, design: &Design, args: &Args) -> Vec<
     clauses.push(match bound.stops {
         0 => "no stops inside a statement".into(),
         most => format!(
-            "at most {} inside a statement, before one of its first {MOST_POINTS} writes or its commit",
+            "at most {} inside a statement, before one of its first {MAX_STOP_POINTS} writes or its commit",
             text::count(most, "stop")
         ),
     });

@@ -12,7 +12,7 @@ use self::printer::Printer;
 use super::ci::junit::Suite;
 use super::exit::Exit;
 use super::output::{self, Output};
-use crate::explore::{self, Report, Unhappiness, UnhappyPath, WorkLeft};
+use crate::explore::{self, BaselineFailure, FailedBaseline, Report, WorkLeft};
 use crate::format::design::Design;
 use crate::format::trace::narrate::Tone;
 use crate::postgres::Target;
@@ -58,7 +58,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     }
     out.object(&object)?;
 
-    if let Some(unhappy) = &report.unhappy_path {
+    if let Some(unhappy) = &report.failed_baseline {
         print_unhappy_path(unhappy, out)?;
         return Ok(Exit::Unexpected);
     }
@@ -94,7 +94,7 @@ fn object(
         "untested": tally.untested(&report.broken),
         "unconfirmed": report.unconfirmed,
         "complete": report.is_complete(),
-        "happy_path": report.unhappy_path.is_none(),
+        "happy_path": report.failed_baseline.is_none(),
         "bound": args.bound.fitted_to(design),
         "reached": tally.reached,
         "schedules": tally.schedules,
@@ -112,13 +112,13 @@ fn object(
     })
 }
 
-fn print_unhappy_path(unhappy: &UnhappyPath, out: &Output) -> Result<()> {
+fn print_unhappy_path(unhappy: &FailedBaseline, out: &Output) -> Result<()> {
     let (what, advice) = match unhappy.reason {
-        Unhappiness::NeverCompletes => (
+        BaselineFailure::NeverCompletes => (
             "The happy path never completes a job: one healthy worker, with no faults, left no job succeeded with its effect.".into(),
             "Check the `claim`, `complete`, `jobs` and `effects` sections.",
         ),
-        Unhappiness::LeaseAlreadyOver(since) => (
+        BaselineFailure::LeaseAlreadyOver(since) => (
             format!("The happy path fails: a healthy claim was given a lease that had already ended, {since} before."),
             "Look for a slip between time zones, or a `timestamp` that should be a `timestamptz`, in `claim` and in `expires_at` of `jobs`.",
         ),
@@ -146,7 +146,7 @@ fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
         return Ok(Exit::CutShort);
     }
 
-    let but = report.but_for_allowed();
+    let but = report.allowed_clause();
     out.toned(
         Tone::Caption,
         format_args!("No guarantee broke within this bound{but}."),

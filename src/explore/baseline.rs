@@ -1,4 +1,4 @@
-//! Plain runs before the search: does the design work at all, and when can a job be reclaimed?
+//! Baseline runs before the search: does the design work at all, and when can a job be reclaimed?
 
 use super::plan::{Plan, Reclaim};
 use super::runner::Runner;
@@ -10,33 +10,33 @@ use crate::model::{ActorName, Guarantees, Millis, Op};
 use crate::postgres::Lab;
 use crate::util::error::Result;
 
-pub struct Survey {
+pub struct Baseline {
     /// How many jobs the queue took at the start.
     pub jobs: usize,
     pub reclaim: Reclaim,
-    pub unhappy_path: Option<UnhappyPath>,
+    pub failed_baseline: Option<FailedBaseline>,
 }
 
-/// One healthy worker, with no faults, did not get on.
-pub struct UnhappyPath {
-    pub reason: Unhappiness,
-    /// What it did.
+/// A run in which one healthy worker, with no faults, failed to complete a job properly.
+pub struct FailedBaseline {
+    pub reason: BaselineFailure,
+    /// The story of the run.
     pub sentences: Vec<String>,
     pub broken: Guarantees,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Unhappiness {
+pub enum BaselineFailure {
     NeverCompletes,
-    /// Its claim gave it a lease that had ended this long before.
+    /// The claim gave a lease that had ended this long before.
     LeaseAlreadyOver(Millis),
 }
 
-impl UnhappyPath {
-    /// Nothing if the lone worker's run went well.
+impl FailedBaseline {
+    /// Returns `None` if the single worker's run went well.
     pub fn of(summary: &Summary, events: &[Event]) -> Option<Self> {
         Some(Self {
-            reason: unhappiness(summary, events)?,
+            reason: baseline_failure(summary, events)?,
             sentences: story::sentences(events),
             broken: summary.broken.clone(),
         })
@@ -47,49 +47,50 @@ pub fn lone_worker(plan: &Plan) -> Vec<Command> {
     [plan.opening(), vec![Command::spawn(&ActorName::nth(0))]].concat()
 }
 
-pub async fn survey(mut runner: Runner) -> Result<(Lab, Survey)> {
+pub async fn baseline(mut runner: Runner) -> Result<(Lab, Baseline)> {
     runner.rewind();
     runner.sim.run_quietly(&runner.plan.opening()).await?;
     let jobs = runner.sim.queued_jobs().len();
 
     if runner.plan.workers.is_empty() {
-        let survey = Survey {
+        let baseline = Baseline {
             jobs,
             reclaim: Reclaim::OnTime,
-            unhappy_path: None,
+            failed_baseline: None,
         };
-        return Ok((runner.sim.into_lab().await?, survey));
+        return Ok((runner.sim.into_lab().await?, baseline));
     }
     let reclaim = reclaim(&mut runner).await?;
 
     let lab = runner.sim.into_lab().await?;
     let (lab, summary, events) =
         shrink::fresh_run(lab, &runner.plan, &lone_worker(&runner.plan)).await?;
-    let unhappy_path = UnhappyPath::of(&summary, &events);
+    let failed_baseline = FailedBaseline::of(&summary, &events);
 
     Ok((
         lab,
-        Survey {
+        Baseline {
             jobs,
             reclaim,
-            unhappy_path,
+            failed_baseline,
         },
     ))
 }
 
-fn unhappiness(summary: &Summary, events: &[Event]) -> Option<Unhappiness> {
+fn baseline_failure(summary: &Summary, events: &[Event]) -> Option<BaselineFailure> {
     for event in events {
         if let EventKind::LeaseAcquired(lease) = &event.kind
             && let Some(expires) = lease.expires_ms.filter(|expires| *expires <= event.t)
         {
-            return Some(Unhappiness::LeaseAlreadyOver(event.t - expires));
+            return Some(BaselineFailure::LeaseAlreadyOver(event.t - expires));
         }
     }
 
     let completes = summary.succeeded > 0 && summary.counts.effects > 0;
-    (!completes).then_some(Unhappiness::NeverCompletes)
+    (!completes).then_some(BaselineFailure::NeverCompletes)
 }
 
+/// Lets one worker claim a job and go silent, and measures when a second can take the job.
 async fn reclaim(runner: &mut Runner) -> Result<Reclaim> {
     let sim = &mut runner.sim;
     let workers = [ActorName::nth(0), ActorName::nth(1)];
@@ -107,8 +108,9 @@ async fn reclaim(runner: &mut Runner) -> Result<Reclaim> {
     let end = sim.end_of_all_leases().unwrap_or_default();
     let has_reaper = sim.scenario().design.has(Op::Reap);
 
-    // Twice the delay that worked, since a threshold that is rounded varies with the time of the claim.
-    let late = due::ladder()
+    // `Late` holds twice the delay that worked, because a threshold that the SQL rounds varies with
+    // the time of the claim.
+    let late = due::probe_delays()
         .skip(1)
         .map(|grace| (grace, Reclaim::Late(grace * 2)));
     let in_time = [(Millis(-1), Reclaim::Early), (Millis::ONE, Reclaim::OnTime)];

@@ -1,4 +1,4 @@
-//! A break as the search first sees it, and the findings that it turns out to be.
+//! A violation as the search first sees it, before it is blamed on a step and confirmed.
 
 use super::node::Path;
 use crate::check::{self, Finding};
@@ -7,14 +7,15 @@ use crate::format::trace::{Event, EventKind};
 use crate::model::Guarantees;
 
 /// A schedule whose last choice, or whose drain, broke something.
-pub struct Sighting {
+pub struct UnconfirmedViolation {
     path: Path,
     broken: Guarantees,
-    /// Kept, since it is most of what a replay would cost. Empty if the break came before it.
+    /// The drain's events, kept because running the drain is most of the cost of a replay. Empty if
+    /// the violation came before the drain.
     drain: Vec<Event>,
 }
 
-impl Sighting {
+impl UnconfirmedViolation {
     /// `events` are those of the path's last choice, or of the drain after it.
     pub fn of(path: &Path, events: &[Event]) -> Option<Self> {
         let broken: Guarantees = events.iter().filter_map(check::broken_by).collect();
@@ -37,7 +38,8 @@ impl Sighting {
         &self.path
     }
 
-    /// Blame needs the whole run, which no state keeps, so `events` are those of the path played again.
+    /// Blames each broken guarantee on a step. That needs the events of the whole run, which no
+    /// state keeps, so the caller replays the path and passes its `events`.
     pub fn identify(self, mut events: Vec<Event>) -> Vec<(Path, Finding)> {
         events.extend(self.drain);
 
@@ -46,7 +48,8 @@ impl Sighting {
             let known = findings.len();
             findings.extend(Finding::each(&events, guarantee).map(|(_, finding)| finding));
 
-            // A break that does not come again must still be confirmed, or reported as unconfirmed.
+            // If the replay did not repeat the violation, it is kept without blame, so that it is
+            // still confirmed or reported as unconfirmed.
             if findings.len() == known {
                 findings.push(Finding::unblamed(guarantee));
             }

@@ -1,4 +1,5 @@
-//! How a schedule can begin: where its jobs come from, and what is wrong from the start.
+//! The ways in which a schedule can begin: where its jobs come from, and which faults are present
+//! from the start.
 
 use super::bound::BACKLOG;
 use super::budget::Budget;
@@ -6,23 +7,24 @@ use super::plan::Plan;
 use crate::format::scenario::{ActorFault, Command, Enqueue, Spawn};
 use crate::model::ActorName;
 
-/// Some first lines, and what they cost.
-pub type Cast = (Vec<Command>, Vec<Budget>);
+/// The first script lines of a schedule, and the budgets that they spend.
+pub type InitialSetup = (Vec<Command>, Vec<Budget>);
 
-pub fn all(plan: &Plan) -> Vec<Cast> {
+pub fn all(plan: &Plan) -> Vec<InitialSetup> {
     let mut sources = vec![(plan.opening(), vec![]), (vec![], vec![Budget::Producers])];
     if plan.scenario.design.uses_param("key") {
         sources.push((vec![], vec![Budget::Producers, Budget::SharedKey]));
     }
 
-    let mut casts = combine(&combine(&sources, &spawns(plan)), &skews(plan));
-    casts.extend(poison_job(plan));
-    casts.push(backlog(plan));
-    casts
+    let mut setups = combine(&combine(&sources, &spawns(plan)), &skews(plan));
+    setups.extend(poison_job(plan));
+    setups.push(backlog(plan));
+    setups
 }
 
-/// One fault cannot use up a job's attempts. A poison job does, and the drain shows what then becomes of it.
-fn poison_job(plan: &Plan) -> Option<Cast> {
+/// A job that kills every worker that takes it. The fault budget is too small to use up a job's
+/// attempts, so this setup is how the drain gets to show what happens after the last attempt.
+fn poison_job(plan: &Plan) -> Option<InitialSetup> {
     let job = Command::Enqueue(Enqueue {
         count: 1,
         poison: true,
@@ -33,8 +35,9 @@ fn poison_job(plan: &Plan) -> Option<Cast> {
         .then(|| (vec![job], vec![Budget::PoisonJob]))
 }
 
-/// Two jobs cannot starve each other. These take one worker two leases, so the first are old before the last begin.
-fn backlog(plan: &Plan) -> Cast {
+/// Enough jobs to keep one worker busy for two leases, so that the first are old before the last
+/// begin. Starvation cannot show with the one or two jobs of the other setups.
+fn backlog(plan: &Plan) -> InitialSetup {
     let mut commands = Vec::new();
     for number in 1..=BACKLOG {
         let producer = ActorName::from(format!("P{number}").as_str());
@@ -50,23 +53,25 @@ fn backlog(plan: &Plan) -> Cast {
     (commands, vec![Budget::Backlog])
 }
 
-fn combine(firsts: &[Cast], seconds: &[Cast]) -> Vec<Cast> {
-    let mut casts = Vec::new();
+/// Every setup of `firsts` followed by every setup of `seconds`.
+fn combine(firsts: &[InitialSetup], seconds: &[InitialSetup]) -> Vec<InitialSetup> {
+    let mut setups = Vec::new();
     for (commands, costs) in firsts {
         for (more_commands, more_costs) in seconds {
-            casts.push((
+            setups.push((
                 [&commands[..], more_commands].concat(),
                 [&costs[..], more_costs].concat(),
             ));
         }
     }
-    casts
+    setups
 }
 
-/// A shared name matters only to SQL that reads it.
-fn spawns(plan: &Plan) -> Vec<Cast> {
+/// The workers with distinct names, and then with each pair sharing a name. A shared name is tried
+/// only if the SQL reads `:worker`, since it can change nothing otherwise.
+fn spawns(plan: &Plan) -> Vec<InitialSetup> {
     let plain: Vec<Command> = plan.workers.iter().map(Command::spawn).collect();
-    let mut casts = vec![(plain.clone(), vec![])];
+    let mut setups = vec![(plain.clone(), vec![])];
 
     for (second, worker) in plan.workers.iter().enumerate().filter(|_| plan.uses_names) {
         for first in &plan.workers[..second] {
@@ -76,16 +81,17 @@ fn spawns(plan: &Plan) -> Vec<Cast> {
                 name: Some(first[..].into()),
                 ..Spawn::default()
             });
-            casts.push((commands, vec![Budget::Fault]));
+            setups.push((commands, vec![Budget::Fault]));
         }
     }
-    casts
+    setups
 }
 
-/// So does a wrong clock.
-fn skews(plan: &Plan) -> Vec<Cast> {
+/// No clock skew, and then each worker's clock two leases ahead or behind. Skew is tried only if
+/// the SQL reads `:worker_now`, since it can change nothing otherwise.
+fn skews(plan: &Plan) -> Vec<InitialSetup> {
     let scenario = &plan.scenario;
-    let mut casts = vec![Cast::default()];
+    let mut setups = vec![InitialSetup::default()];
 
     for worker in plan
         .workers
@@ -93,11 +99,11 @@ fn skews(plan: &Plan) -> Vec<Cast> {
         .filter(|_| scenario.design.uses_param("worker_now"))
     {
         for skew in [scenario.lease() * 2, scenario.lease() * -2] {
-            casts.push((
+            setups.push((
                 vec![Command::fault(worker, ActorFault::Skew(skew))],
                 vec![Budget::Fault],
             ));
         }
     }
-    casts
+    setups
 }
