@@ -79,6 +79,7 @@ impl Journal {
     fn record(&mut self, t: Millis, kind: EventKind) -> Vec<EventKind> {
         let event = Event { t, kind };
         self.count(&event.kind);
+        tracing::debug!(t = %event.t, "{:?}", narrate::sentence(&event));
 
         if event.kind.is_story() {
             self.story_length += 1;

@@ -22,7 +22,7 @@ use crate::util::error::{Error, Result};
 use crate::util::signals;
 
 /// Each runner has two programs and a server.
-const MOST_RUNNERS: usize = 4;
+const MAX_RUNNERS: usize = 4;
 
 struct Shared<'a> {
     scenario: &'a Scenario,
@@ -73,7 +73,7 @@ pub fn sweep(
 
     let outcome = std::thread::scope(|scope| {
         let (outbox, trials) = mpsc::channel();
-        for number in 0..target.parallel_runs().min(MOST_RUNNERS) {
+        for number in 0..target.parallel_runs().min(MAX_RUNNERS) {
             let (outbox, shared) = (outbox.clone(), &shared);
             scope.spawn(move || {
                 let done =

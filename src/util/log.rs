@@ -1,7 +1,7 @@
 //! The diagnostic log: `leaselab.log` in the state folder, written through `tracing`.
 //!
 //! Each line names the spans that it happened in: `run` for a run, and `actor` for the worker or
-//! helper whose statement it was. `LEASELAB_LOG=debug` adds a line for every statement.
+//! helper whose statement it was. `LEASELAB_LOG=debug` adds a line for every event.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use crate::engine::sim::run_span;
 use serde_json::json;
+use tracing::Instrument;
 
 use super::args::{Cli, LoadArgs};
 use super::exit::Exit;
@@ -94,7 +96,9 @@ async fn execute(
     out.toned(Tone::Caption, heading)?;
 
     let progress = out.progress(scenario.settings.jobs.into());
-    let report = load::run(lab, plan, recorder.as_mut(), &progress).await?;
+    let report = load::run(lab, plan, recorder.as_mut(), &progress)
+        .instrument(run_span(scenario))
+        .await?;
     if let Some(recorder) = &recorder {
         recorder.flush()?;
     }

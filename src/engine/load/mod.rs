@@ -23,10 +23,12 @@ pub use plan::{Plan, Report};
 use rules::RuleWatch;
 use shared::SharedState;
 use supervisor::Supervisor;
+use tracing::Instrument;
 use worker::LoadWorker;
 
 use crate::check::audit::Audit;
 use crate::format::trace::{EventKind, Recorder};
+use crate::model::ActorName;
 use crate::model::value::Timestamp;
 use crate::postgres::Lab;
 use crate::util::error::Result;
@@ -52,7 +54,13 @@ pub async fn run(
 
     shared.began.set(Instant::now());
     let origin = Timestamp::now();
-    let mut workers: FuturesUnordered<_> = workers.into_iter().map(LoadWorker::run).collect();
+    let mut workers: FuturesUnordered<_> = (0..)
+        .zip(workers)
+        .map(|(number, worker)| {
+            let span = tracing::debug_span!("actor", name = %ActorName::nth(number));
+            worker.run().instrument(span)
+        })
+        .collect();
     let heartbeats = (0..plan.workers).map(|worker| heartbeat::run(&shared, worker, &params));
     let supervisor = Supervisor::new(&shared, &mut lab, &mut rules, plan, progress);
     let crashes = tokio::select! {

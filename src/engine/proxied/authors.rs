@@ -1,6 +1,6 @@
 //! What a real worker's commit meant, read off the changes in `jobs` and `effects`.
 
-use super::worker::{Stage, Tenure, Worker};
+use super::worker::{HeldLease, Stage, Worker};
 use crate::check::journal::Journal;
 use crate::engine::queue::{self, HeldEpoch, Job, Queue};
 use crate::engine::worker::Ending;
@@ -42,14 +42,14 @@ impl Commit<'_> {
         let had_expired = old.is_some_and(|old| {
             old.state == JobState::Running && old.expires.is_none_or(|end| end <= self.now)
         });
-        let tenure = worker
+        let own_lease = worker
             .epochs
             .iter()
-            .find(|tenure| tenure.held.lease.job_id == *job);
+            .find(|own_lease| own_lease.held.lease.job_id == *job);
 
-        let is_superseded = tenure
+        let is_superseded = own_lease
             .zip(before)
-            .is_some_and(|(tenure, before)| tenure.held.lease.epoch < before.epoch);
+            .is_some_and(|(own_lease, before)| own_lease.held.lease.epoch < before.epoch);
         // No rescue has any business with a live lease, or with a job that has succeeded.
         let needs_no_rescue = old.is_some_and(|old| match old.state {
             JobState::Running => !had_expired,
@@ -63,7 +63,7 @@ impl Commit<'_> {
                 Op::Complete
             }
             _ if old.is_none() => Op::Enqueue,
-            _ if tenure.is_none() || new.is_some_and(|new| new.gone) => Op::Reap,
+            _ if own_lease.is_none() || new.is_some_and(|new| new.gone) => Op::Reap,
             Some(JobState::Running)
                 if new.is_some_and(|new| new.expires_ms.is_some())
                     && old.and_then(|old| old.expires) != new.and_then(|new| new.expires_ms) =>
@@ -78,7 +78,9 @@ impl Commit<'_> {
             }
             Some(JobState::Running) => Op::Reap,
             _ if is_superseded && needs_no_rescue => Op::Fail,
-            _ if had_expired || tenure.is_some_and(|tenure| tenure.stage == Stage::Over) => {
+            _ if had_expired
+                || own_lease.is_some_and(|own_lease| own_lease.stage == Stage::Over) =>
+            {
                 Op::Reap
             }
             _ => Op::Fail,
@@ -115,8 +117,10 @@ impl Commit<'_> {
     ) {
         for (job, _) in ops.iter().filter(|(_, op)| *op == Op::Claim) {
             if let Some(held) = queue.begin_seen_epoch(journal, job, &worker.name, lease) {
-                worker.epochs.retain(|tenure| tenure.held.id != held.id);
-                worker.epochs.push(Tenure {
+                worker
+                    .epochs
+                    .retain(|own_lease| own_lease.held.id != held.id);
+                worker.epochs.push(HeldLease {
                     held,
                     stage: Stage::Working,
                 });
@@ -126,7 +130,7 @@ impl Commit<'_> {
         let held: Vec<HeldEpoch> = worker
             .epochs
             .iter()
-            .map(|tenure| tenure.held.clone())
+            .map(|own_lease| own_lease.held.clone())
             .collect();
         let author = |job: &JobId| -> Author {
             let op = ops
@@ -145,25 +149,25 @@ impl Commit<'_> {
         queue.report(journal, self.changes, author);
 
         for ((job, op), state) in ops.into_iter().zip(states) {
-            if let Some(tenure) = worker
+            if let Some(own_lease) = worker
                 .epochs
                 .iter_mut()
-                .find(|tenure| tenure.held.lease.job_id == job)
+                .find(|own_lease| own_lease.held.lease.job_id == job)
             {
-                conclude(tenure, op, state, queue, journal);
+                conclude(own_lease, op, state, queue, journal);
             }
         }
     }
 }
 
 fn conclude(
-    tenure: &mut Tenure,
+    own_lease: &mut HeldLease,
     op: Op,
     state_and_gone: Option<(JobState, bool)>,
     queue: &mut Queue,
     journal: &mut Journal,
 ) {
-    let held = &tenure.held;
+    let held = &own_lease.held;
     let worker = held.lease.worker.clone();
 
     match (op, state_and_gone) {
@@ -174,17 +178,17 @@ fn conclude(
         }),
         (Op::Renew, _) => {
             let expires_ms = queue.jobs.get(&held.id).and_then(Job::expires);
-            tenure.held.lease.expires_ms = expires_ms;
-            journal.emit(EventKind::LeaseRenewed(tenure.held.lease.clone().into()));
+            own_lease.held.lease.expires_ms = expires_ms;
+            journal.emit(EventKind::LeaseRenewed(own_lease.held.lease.clone().into()));
         }
         (Op::Complete | Op::Fail, Some((state, _))) if state != JobState::Running => {
             queue.conclude_write(journal, worker, held, Ending::Committed(op));
-            tenure.stage = Stage::Over;
+            own_lease.stage = Stage::Over;
         }
         // It may have been the library's rescue, or this superseded worker's report of a failure.
         // Long after, a row that leaves the table has only been pruned.
         (Op::Reap, Some((_, is_gone)))
-            if queue.is_superseded(held) && !(is_gone && tenure.stage == Stage::Over) =>
+            if queue.is_superseded(held) && !(is_gone && own_lease.stage == Stage::Over) =>
         {
             journal.emit(EventKind::Unobserved {
                 worker,
@@ -201,15 +205,15 @@ pub fn report_refusal(worker: &mut Worker, queue: &mut Queue, journal: &mut Jour
     let mut open = worker
         .epochs
         .iter_mut()
-        .filter(|tenure| tenure.stage != Stage::Over);
+        .filter(|own_lease| own_lease.stage != Stage::Over);
 
-    if let Some(tenure) = open.find(|tenure| queue.is_stale(&tenure.held, now)) {
+    if let Some(own_lease) = open.find(|own_lease| queue.is_stale(&own_lease.held, now)) {
         queue.conclude_write(
             journal,
             worker.name.clone(),
-            &tenure.held,
+            &own_lease.held,
             Ending::Refused(Op::Complete),
         );
-        tenure.stage = Stage::Over;
+        own_lease.stage = Stage::Over;
     }
 }

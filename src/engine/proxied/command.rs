@@ -22,7 +22,7 @@ pub enum Goal {
         goal: SoloGoal,
     },
     Drain {
-        recruits: u32,
+        replacements: u32,
     },
     Free,
 }

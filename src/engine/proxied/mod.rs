@@ -4,17 +4,17 @@
 //! each change has one possible author. Epochs come from the `jobs` query alone.
 
 mod authors;
+mod backoff;
 mod clock;
 mod command;
-mod crew;
 mod healthy;
-mod pace;
 mod points;
-mod pursuit;
 mod run;
+mod running;
 mod submit;
 mod turns;
 mod worker;
+mod world;
 
 pub use command::refusal;
 pub use healthy::{fitted, watch_healthy_run};

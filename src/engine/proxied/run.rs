@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
+use super::backoff::ClockBackoff;
 use super::clock::Clock;
 use super::command::{self, Goal, SoloGoal};
-use super::crew::Crew;
-use super::pace::Pace;
 use super::points::{HealthyRun, Points};
-use super::pursuit::{self, Armed, Pursuit};
+use super::running::{self, Armed, RunningCommand};
 use super::submit;
 use super::worker::{Faults, Worker};
+use super::world::World;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
 use crate::engine::sim::{Limit, Playable, Summary, play_script};
@@ -24,9 +24,9 @@ use crate::postgres::Lab;
 use crate::util::error::Result;
 
 pub struct RealRun {
-    crew: Crew,
+    world: World,
     armed: Vec<Armed>,
-    pursuit: Option<Pursuit>,
+    running: Option<RunningCommand>,
 }
 
 impl RealRun {
@@ -55,7 +55,7 @@ impl RealRun {
         let mut clock = Clock::start(starts)?;
         clock.stop();
 
-        let mut crew = Crew {
+        let mut world = World {
             workers: Vec::new(),
             spawned: Vec::new(),
             lab,
@@ -64,34 +64,34 @@ impl RealRun {
             journal: Journal::new(&scenario.design.guarantees()),
             queue: Queue::new(starts.plus(clock.in_database(Millis::ZERO))),
             clock,
-            pace: Pace::new(scenario.lease(), Millis::ZERO),
+            backoff: ClockBackoff::new(scenario.lease(), Millis::ZERO),
             last_traffic: Instant::now(),
             may_be_freed: false,
             last_exit: None,
             scenario,
         };
 
-        crew.audit().await?;
-        let rules = crew.lab.observer.rules.validate().await?;
-        let changes = crew.queue.rules.absorb(rules.into());
-        crew.journal.emit_together(changes);
-        submit::enqueue(&mut crew, jobs).await?;
+        world.audit().await?;
+        let rules = world.lab.observer.rules.validate().await?;
+        let changes = world.queue.rules.absorb(rules.into());
+        world.journal.emit_together(changes);
+        submit::enqueue(&mut world, jobs).await?;
 
         Ok(Self {
-            crew,
+            world,
             armed: Vec::new(),
-            pursuit: None,
+            running: None,
         })
     }
 
     /// Returns why it could not be done, if it could not.
     async fn apply(&mut self, line: &Line) -> Result<Option<String>> {
-        let crew = &mut self.crew;
+        let world = &mut self.world;
 
         match &line.command {
-            Command::Spawn(spawn) => return crew.spawn(spawn),
-            Command::Fault(Fault::On(name, fault)) => return crew.inflict(name, *fault).await,
-            Command::Enqueue(jobs) => submit::enqueue(crew, jobs.count).await?,
+            Command::Spawn(spawn) => return world.spawn(spawn),
+            Command::Fault(Fault::On(name, fault)) => return world.inflict(name, *fault).await,
+            Command::Enqueue(jobs) => submit::enqueue(world, jobs.count).await?,
             Command::Supply(every) if *every > Millis::ZERO => {
                 return Ok(Some("with --worker, jobs come by `enqueue` only".into()));
             }
@@ -103,15 +103,15 @@ impl RealRun {
                 text: line.text.clone(),
             }),
             Command::Recover => self.recover(),
-            Command::Say(text) if crew.scenario.own_design => {
-                crew.journal.emit(EventKind::Caption {
+            Command::Say(text) if world.scenario.own_design => {
+                world.journal.emit(EventKind::Caption {
                     text: text.clone(),
                     worker: None,
                 })
             }
             Command::Say(_) | Command::Narrate => {
-                if let Some(event) = crew.journal.take_headline() {
-                    crew.journal.emit(EventKind::Caption {
+                if let Some(event) = world.journal.take_headline() {
+                    world.journal.emit(EventKind::Caption {
                         text: narrate::sentence(&event),
                         worker: event.kind.worker().cloned(),
                     });
@@ -146,9 +146,9 @@ impl RealRun {
             Command::Advance(target, Some(point)) => solo(target, SoloGoal::Point(point.clone())),
             Command::Advance(target, None) => {
                 let held_job = self
-                    .crew
+                    .world
                     .find(target)
-                    .is_some_and(|index| self.crew.workers[index].holds_job());
+                    .is_some_and(|index| self.world.workers[index].holds_job());
                 solo(target, SoloGoal::Done { held_job })
             }
             _ => return None,
@@ -158,7 +158,7 @@ impl RealRun {
     fn end_of_all_leases(&self) -> Option<Millis> {
         let assumed = self.now() + self.scenario().lease();
         let ends = self
-            .crew
+            .world
             .queue
             .jobs
             .running()
@@ -170,34 +170,34 @@ impl RealRun {
     /// Ends every fault, and gives up on those that have not come.
     fn recover(&mut self) {
         for armed in std::mem::take(&mut self.armed) {
-            self.crew
+            self.world
                 .journal
                 .emit(EventKind::FaultUnfired { text: armed.text });
         }
-        for worker in &mut self.crew.workers {
+        for worker in &mut self.world.workers {
             worker.faults = Faults {
                 is_stopping: worker.faults.is_stopping,
                 ..Faults::default()
             };
         }
 
-        self.crew.show_conditions();
-        self.crew.pace.note_news(self.crew.journal.now);
+        self.world.show_conditions();
+        self.world.backoff.reset(self.world.journal.now);
     }
 
     /// Ends the workers, and hands the lab back for the next run.
     pub async fn into_lab(mut self) -> Result<Lab> {
-        while !self.crew.workers.is_empty() {
-            self.crew.remove(0, ExitReason::Stopped).await?;
+        while !self.world.workers.is_empty() {
+            self.world.remove(0, ExitReason::Stopped).await?;
         }
-        Ok(self.crew.lab)
+        Ok(self.world.lab)
     }
 
     /// A worker that ended before it had done its job has said why, and that is the error.
     pub(super) fn learnt_points(&mut self) -> Result<Points> {
-        match self.crew.last_exit.take() {
-            Some(error) if self.crew.learnt.count(Op::Complete) == 0 => Err(error),
-            _ => Ok(self.crew.learnt.clone()),
+        match self.world.last_exit.take() {
+            Some(error) if self.world.learnt.count(Op::Complete) == 0 => Err(error),
+            _ => Ok(self.world.learnt.clone()),
         }
     }
 }
@@ -205,100 +205,104 @@ impl RealRun {
 #[async_trait(?Send)]
 impl Playable for RealRun {
     fn scenario(&self) -> &Arc<Scenario> {
-        &self.crew.scenario
+        &self.world.scenario
     }
 
     fn lab(&self) -> &Lab {
-        &self.crew.lab
+        &self.world.lab
     }
 
     fn now(&self) -> Millis {
-        self.crew.journal.now
+        self.world.journal.now
     }
 
     fn take_events(&mut self) -> Vec<Event> {
-        self.crew.journal.take_events()
+        self.world.journal.take_events()
     }
 
     fn origin(&self) -> Timestamp {
-        self.crew.queue.origin
+        self.world.queue.origin
     }
 
     fn summary(&self) -> Summary {
-        Summary::of(&self.crew.journal, &self.crew.queue)
+        Summary::of(&self.world.journal, &self.world.queue)
     }
 
     fn validate(&self, command: &Command) -> Result<(), String> {
-        command::validate(command, &self.crew.healthy.points)
+        command::validate(command, &self.world.healthy.points)
     }
 
     async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
-        self.crew.journal.emit(EventKind::Command {
+        self.world.journal.emit(EventKind::Command {
             text: line.text.clone(),
         });
 
         if let Some(why) = self.apply(line).await? {
-            self.crew.journal.emit(EventKind::CommandIgnored {
+            self.world.journal.emit(EventKind::CommandIgnored {
                 text: line.text.clone(),
                 why,
             });
         }
-        self.crew.workers.iter().for_each(Worker::freeze);
+        self.world.workers.iter().for_each(Worker::freeze);
 
-        self.pursuit = self
+        self.running = self
             .goal(&line.command)
-            .map(|goal| Pursuit::new(goal, Some(line.clone()), self.now()));
+            .map(|goal| RunningCommand::new(goal, Some(line.clone()), self.now()));
         Ok(())
     }
 
     async fn begin_drain(&mut self) -> Result<()> {
         self.interrupt();
-        self.crew.journal.emit(EventKind::DrainStarted);
+        self.world.journal.emit(EventKind::DrainStarted);
         self.recover();
 
-        self.pursuit = Some(Pursuit::new(Goal::Drain { recruits: 0 }, None, self.now()));
+        self.running = Some(RunningCommand::new(
+            Goal::Drain { replacements: 0 },
+            None,
+            self.now(),
+        ));
         Ok(())
     }
 
     fn run_free(&mut self) {
         let now = self.now();
-        self.pursuit
-            .get_or_insert_with(|| Pursuit::new(Goal::Free, None, now));
+        self.running
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, now));
     }
 
     fn is_busy(&self) -> bool {
-        self.pursuit
+        self.running
             .as_ref()
-            .is_some_and(|pursuit| !pursuit.is_free_time())
+            .is_some_and(|running| !running.is_free_time())
     }
 
     async fn advance(&mut self, limit: Limit) -> Result<bool> {
-        let Some(mut pursuit) = self.pursuit.take() else {
+        let Some(mut running) = self.running.take() else {
             return Ok(true);
         };
 
         // The programs run only meanwhile.
-        self.crew.clock.go_on()?;
-        self.crew.workers.iter().for_each(Worker::wake);
-        let is_done = pursuit::run(&mut pursuit, &mut self.crew, &mut self.armed, limit).await;
-        self.crew.workers.iter().for_each(Worker::freeze);
-        self.crew.clock.stop();
+        self.world.clock.go_on()?;
+        self.world.workers.iter().for_each(Worker::wake);
+        let is_done = running::run(&mut running, &mut self.world, &mut self.armed, limit).await;
+        self.world.workers.iter().for_each(Worker::freeze);
+        self.world.clock.stop();
 
         if is_done.as_ref().is_ok_and(|is_done| !is_done) {
-            self.pursuit = Some(pursuit);
+            self.running = Some(running);
         }
         is_done
     }
 
     fn interrupt(&mut self) -> Option<Line> {
-        self.pursuit.take()?.interrupt(&mut self.crew.journal)
+        self.running.take()?.interrupt(&mut self.world.journal)
     }
 
     fn finish(&mut self) {
         self.interrupt();
 
-        let journal = &mut self.crew.journal;
+        let journal = &mut self.world.journal;
         journal.emit(EventKind::RunFinished {
             broken: journal.checker().broken().clone(),
         });

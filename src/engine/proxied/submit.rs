@@ -1,6 +1,6 @@
 //! New jobs for real workers: by the design's `enqueue`, or else by `--submit`.
 
-use super::crew::Crew;
+use super::world::World;
 use crate::engine::worker::Operation;
 use crate::model::value::Value;
 use crate::model::{BuiltinParams, Op, Scope};
@@ -8,37 +8,37 @@ use crate::postgres::SessionKind;
 use crate::postgres::program::{self, FakeTime};
 use crate::util::error::{Error, Result};
 
-pub async fn enqueue(crew: &mut Crew, count: u32) -> Result<()> {
+pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
     for _ in 0..count {
-        crew.sync_clock().await?;
-        let known = crew.queue.jobs.all().len();
+        world.sync_clock().await?;
+        let known = world.queue.jobs.all().len();
 
-        match crew.scenario.design.has(Op::Enqueue) {
-            true => by_design(crew, known as i64 + 1).await?,
-            false => by_program(crew)?,
+        match world.scenario.design.has(Op::Enqueue) {
+            true => by_design(world, known as i64 + 1).await?,
+            false => by_program(world)?,
         }
 
-        crew.audit().await?;
-        if crew.queue.jobs.all().len() == known {
+        world.audit().await?;
+        if world.queue.jobs.all().len() == known {
             return Err(Error::input(
                 "a job was submitted, but the `jobs` query shows no new one",
             ));
         }
-        crew.pace.note_news(crew.journal.now);
+        world.backoff.reset(world.journal.now);
     }
     Ok(())
 }
 
-fn by_program(crew: &mut Crew) -> Result<()> {
-    let host = &crew.lab.host;
+fn by_program(world: &mut World) -> Result<()> {
+    let host = &world.lab.host;
     let Some(line) = &host.programs.submit else {
         return Err(Error::input(
             "nothing can enqueue a job: give --submit CMD, or add a `-- name: enqueue` section to the design",
         ));
     };
 
-    crew.clock.go_on()?;
-    let variables: Vec<_> = crew
+    world.clock.go_on()?;
+    let variables: Vec<_> = world
         .clock
         .fake_time
         .iter()
@@ -48,20 +48,20 @@ fn by_program(crew: &mut Crew) -> Result<()> {
         line,
         "submit",
         host.upstream()?,
-        crew.clock.in_database(crew.journal.now),
+        world.clock.in_database(world.journal.now),
         &variables,
     );
-    crew.clock.stop();
+    world.clock.stop();
     done
 }
 
-async fn by_design(crew: &mut Crew, number: i64) -> Result<()> {
+async fn by_design(world: &mut World, number: i64) -> Result<()> {
     let params = BuiltinParams {
         job: Some(Value::bigint(number)),
-        worker_now: crew.queue.origin.plus(crew.journal.now),
-        ..crew.scenario.params()
+        worker_now: world.queue.origin.plus(world.journal.now),
+        ..world.scenario.params()
     };
-    let lab = &mut crew.lab;
+    let lab = &mut world.lab;
     let conn = lab.connect(SessionKind::Plain, &params).await?;
     let mut operation = Operation::new(
         Op::Enqueue,

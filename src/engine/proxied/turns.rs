@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::authors::{self, Commit};
-use super::crew::Crew;
 use super::points::KnownStatement;
 use super::worker::{LostReply, Stage};
+use super::world::World;
 use crate::engine::queue::Job;
 use crate::format::trace::{EventKind, ExitReason, StepRecord};
 use crate::model::{JobId, Millis, Op};
@@ -17,9 +17,9 @@ use crate::util::{signals, text};
 
 /// Most statements are done by then, and need no question to the server about locks.
 const HEAD_START: Duration = Duration::from_millis(3);
-const REST: Duration = Duration::from_micros(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 const OUTPUT_LINES: u32 = 200;
-const LONGEST_SQL: usize = 4000;
+const MAX_SQL: usize = 4000;
 
 /// One connection of one worker.
 #[derive(Clone, Copy)]
@@ -29,11 +29,11 @@ pub struct Place {
 }
 
 /// Takes in what the programs have sent and printed, and sees off those that have ended.
-pub async fn poll(crew: &mut Crew, passed: Duration) -> Result<()> {
-    for index in (0..crew.workers.len()).rev() {
-        let worker = &mut crew.workers[index];
+pub async fn poll(world: &mut World, passed: Duration) -> Result<()> {
+    for index in (0..world.workers.len()).rev() {
+        let worker = &mut world.workers[index];
         if worker.proxy.poll()? {
-            crew.last_traffic = Instant::now();
+            world.last_traffic = Instant::now();
         }
         worker.check_start(passed)?;
 
@@ -44,7 +44,7 @@ pub async fn poll(crew: &mut Crew, passed: Duration) -> Result<()> {
             .take((OUTPUT_LINES - worker.lines_shown) as usize)
         {
             worker.lines_shown += 1;
-            crew.journal.emit(EventKind::WorkerOutput {
+            world.journal.emit(EventKind::WorkerOutput {
                 worker: worker.name.clone(),
                 text,
             });
@@ -56,27 +56,27 @@ pub async fn poll(crew: &mut Crew, passed: Duration) -> Result<()> {
             } else {
                 ExitReason::Other
             };
-            crew.last_exit = Some(
+            world.last_exit = Some(
                 worker
                     .process
                     .complaint(format_args!("ended ({status}) before it had done a job")),
             );
-            crew.remove(index, reason).await?;
+            world.remove(index, reason).await?;
             continue;
         }
 
         let over = worker.proxy.links.iter().filter(|(_, link)| link.is_over());
         for link in over.map(|(id, _)| *id).collect::<Vec<_>>() {
-            crew.close(index, link).await?;
+            world.close(index, link).await?;
         }
     }
     Ok(())
 }
 
 /// The batch that has been held longest. With `alone`, only that worker's count, paused or not.
-pub fn next(crew: &mut Crew, alone: Option<usize>) -> Option<Place> {
-    let now = crew.journal.now;
-    let free = crew
+pub fn next(world: &mut World, alone: Option<usize>) -> Option<Place> {
+    let now = world.journal.now;
+    let free = world
         .workers
         .iter_mut()
         .enumerate()
@@ -95,18 +95,18 @@ pub fn next(crew: &mut Crew, alone: Option<usize>) -> Option<Place> {
 }
 
 /// Returns whether the batch executed a statement.
-pub async fn send(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<bool> {
+pub async fn send(world: &mut World, place: Place, is_commanded: bool) -> Result<bool> {
     // A row that has changed with time alone must not be blamed on this batch.
-    if crew
+    if world
         .queue
         .observed_at
-        .is_none_or(|at| crew.journal.now - at > crew.scenario.lease() / 100)
+        .is_none_or(|at| world.journal.now - at > world.scenario.lease() / 100)
     {
-        crew.audit().await?;
+        world.audit().await?;
     }
-    crew.sync_clock().await?;
+    world.sync_clock().await?;
 
-    let worker = &mut crew.workers[place.worker];
+    let worker = &mut world.workers[place.worker];
     worker.sessions.entry(place.link).or_default().due = None;
     let Some(link) = worker.proxy.links.get_mut(&place.link) else {
         return Ok(false);
@@ -114,15 +114,15 @@ pub async fn send(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<b
     link.send_next();
 
     let has_statement = link.statement_in_flight().is_some();
-    follow(crew, place, is_commanded).await?;
+    follow(world, place, is_commanded).await?;
     Ok(has_statement)
 }
 
 /// Lets each statement that waits for a lock run, until none gets further.
-pub async fn follow_freed(crew: &mut Crew) -> Result<()> {
-    while std::mem::take(&mut crew.may_be_freed) {
+pub async fn follow_freed(world: &mut World) -> Result<()> {
+    while std::mem::take(&mut world.may_be_freed) {
         let mut waiters = Vec::new();
-        for (worker, own) in crew.workers.iter().enumerate() {
+        for (worker, own) in world.workers.iter().enumerate() {
             let waiting = own
                 .sessions
                 .iter()
@@ -134,16 +134,16 @@ pub async fn follow_freed(crew: &mut Crew) -> Result<()> {
         }
 
         for place in waiters {
-            crew.sync_clock().await?;
-            follow(crew, place, false).await?;
+            world.sync_clock().await?;
+            follow(world, place, false).await?;
         }
     }
-    crew.show_conditions();
+    world.show_conditions();
     Ok(())
 }
 
-async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()> {
-    let worker = &mut crew.workers[place.worker];
+async fn follow(world: &mut World, place: Place, is_commanded: bool) -> Result<()> {
+    let worker = &mut world.workers[place.worker];
     let session = worker.sessions.entry(place.link).or_default();
     let was_waiting = session.waits.take().is_some();
     let mut stopwatch = Stopwatch::start();
@@ -157,10 +157,10 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
         };
         let backend = BackendId(link.backend().unwrap_or_default());
         if let Some(reply) = link.take_reply() {
-            return finish(crew, place, reply, is_commanded).await;
+            return finish(world, place, reply, is_commanded).await;
         }
 
-        if stopwatch.read() > crew.lab.host.step_timeout {
+        if stopwatch.read() > world.lab.host.step_timeout {
             let sql = link
                 .statement_in_flight()
                 .map_or("", |statement| &statement.sql);
@@ -168,49 +168,49 @@ async fn follow(crew: &mut Crew, place: Place, is_commanded: bool) -> Result<()>
                 "{}'s statement `{}` did not return within {}; --step-timeout allows more",
                 worker.name,
                 text::printable(&text::clip(sql, 80)),
-                Millis::from(crew.lab.host.step_timeout)
+                Millis::from(world.lab.host.step_timeout)
             )));
         }
         if stopwatch.read() > HEAD_START {
-            let blockers = crew.lab.observer.blockers(backend).await?;
+            let blockers = world.lab.observer.blockers(backend).await?;
             if !blockers.is_empty() {
                 break (backend, blockers);
             }
         }
-        std::thread::sleep(REST);
+        std::thread::sleep(POLL_INTERVAL);
     };
 
-    session.waits = Some(crew.lab.host.suspend(backend));
+    session.waits = Some(world.lab.host.suspend(backend));
     if !was_waiting {
-        report_wait(crew, place, &blockers);
+        report_wait(world, place, &blockers);
     }
     Ok(())
 }
 
-fn report_wait(crew: &mut Crew, place: Place, blockers: &[BackendId]) {
-    let holder = crew.workers.iter().find(|other| {
+fn report_wait(world: &mut World, place: Place, blockers: &[BackendId]) {
+    let holder = world.workers.iter().find(|other| {
         let mut backends = other.proxy.links.values().filter_map(|link| link.backend());
         backends.any(|backend| blockers.contains(&BackendId(backend)))
     });
 
-    let worker = &crew.workers[place.worker];
+    let worker = &world.workers[place.worker];
     let statement = worker.proxy.links[&place.link].statement_in_flight();
     let known = statement
-        .and_then(|statement| worker.recognise(place.link, statement, &crew.healthy.points));
+        .and_then(|statement| worker.recognise(place.link, statement, &world.healthy.points));
 
     // A library's housekeeping waits for locks too, and that is no part of any job's story.
     let Some(known) = known else { return };
 
-    crew.journal.emit(EventKind::LockWait {
+    world.journal.emit(EventKind::LockWait {
         worker: worker.name.clone(),
         at: known.point().to_string().into(),
         blocked_by: holder.map(|holder| holder.name.clone()),
     });
 }
 
-async fn finish(crew: &mut Crew, place: Place, reply: Reply, is_commanded: bool) -> Result<()> {
-    let healthy = crew.healthy.clone();
-    let worker = &mut crew.workers[place.worker];
+async fn finish(world: &mut World, place: Place, reply: Reply, is_commanded: bool) -> Result<()> {
+    let healthy = world.healthy.clone();
+    let worker = &mut world.workers[place.worker];
     let known = reply
         .statement
         .as_ref()
@@ -223,20 +223,20 @@ async fn finish(crew: &mut Crew, place: Place, reply: Reply, is_commanded: bool)
     session.transaction.extend(reply.statement.clone());
     if known.is_some_and(|known| known.op == Op::Complete) {
         session.completes = true;
-        if let Some(tenure) = worker
+        if let Some(own_lease) = worker
             .epochs
             .iter_mut()
-            .find(|tenure| tenure.stage == Stage::Working)
+            .find(|own_lease| own_lease.stage == Stage::Working)
         {
-            tenure.stage = Stage::Completing;
+            own_lease.stage = Stage::Completing;
         }
     }
 
-    let op = account_for(crew, place, &reply, known, is_commanded).await?;
-    crew.may_be_freed |= reply.statement.is_some() || reply.ends_transaction;
-    crew.last_traffic = Instant::now();
+    let op = account_for(world, place, &reply, known, is_commanded).await?;
+    world.may_be_freed |= reply.statement.is_some() || reply.ends_transaction;
+    world.last_traffic = Instant::now();
 
-    let worker = &mut crew.workers[place.worker];
+    let worker = &mut world.workers[place.worker];
     let lost = worker.faults.lost_reply.take_if(|lost| match *lost {
         LostReply::OfNextCommit => op.is_some(),
         LostReply::OfStatement(op, number) => {
@@ -245,7 +245,7 @@ async fn finish(crew: &mut Crew, place: Place, reply: Reply, is_commanded: bool)
     });
     if lost.is_none() {
         if let Some(link) = worker.proxy.links.get_mut(&place.link) {
-            link.release(reply, crew.clock.in_database(crew.journal.now));
+            link.release(reply, world.clock.in_database(world.journal.now));
         }
         return Ok(());
     }
@@ -255,21 +255,21 @@ async fn finish(crew: &mut Crew, place: Place, reply: Reply, is_commanded: bool)
         worker
             .epochs
             .last()
-            .map(|tenure| tenure.held.lease.job_id.clone()),
+            .map(|own_lease| own_lease.held.lease.job_id.clone()),
     );
-    crew.journal.emit(match op {
+    world.journal.emit(match op {
         Some(op) => EventKind::ReplyLost { worker, op, job_id },
         None => EventKind::FaultFired {
             text: format!("disconnect {worker}"),
             worker: Some(worker),
         },
     });
-    crew.close(place.worker, place.link).await
+    world.close(place.worker, place.link).await
 }
 
 /// Records the step and what it committed. Returns what that was, if anything.
 async fn account_for(
-    crew: &mut Crew,
+    world: &mut World,
     place: Place,
     reply: &Reply,
     known: Option<&KnownStatement>,
@@ -285,12 +285,12 @@ async fn account_for(
     let mut changes = Vec::new();
     let mut is_unobserved = false;
     if may_commit {
-        before.extend(crew.queue.jobs.all().cloned());
-        changes = crew.observe().await?;
-        is_unobserved = crew.queue.coverage.note_commit();
+        before.extend(world.queue.jobs.all().cloned());
+        changes = world.observe().await?;
+        is_unobserved = world.queue.coverage.note_commit();
     }
 
-    let worker = &mut crew.workers[place.worker];
+    let worker = &mut world.workers[place.worker];
     let session = worker.sessions.entry(place.link).or_default();
     let completes = session.completes;
     let mut transaction = Vec::new();
@@ -303,7 +303,7 @@ async fn account_for(
         changes,
         before: &before,
         completes,
-        now: crew.journal.now,
+        now: world.journal.now,
     };
     let ops = commit.ops(worker);
     let done = ops.first().cloned();
@@ -316,52 +316,52 @@ async fn account_for(
         || known.is_some() && !is_poll
         || reply.error.is_some()
             && worker.holds_job()
-            && crew.pace.quiet_for(crew.journal.now) < crew.scenario.lease() / 2
+            && world.backoff.quiet_for(world.journal.now) < world.scenario.lease() / 2
     {
         let job = done.map(|(job, _)| job).or_else(|| {
             worker
                 .epochs
                 .last()
-                .map(|tenure| tenure.held.lease.job_id.clone())
+                .map(|own_lease| own_lease.held.lease.job_id.clone())
         });
-        record(crew, place, reply, known, op, job);
+        record(world, place, reply, known, op, job);
     }
 
-    let worker = &mut crew.workers[place.worker];
+    let worker = &mut world.workers[place.worker];
     if is_unobserved && worker.holds_job() {
-        crew.journal.emit(EventKind::Unobserved {
+        world.journal.emit(EventKind::Unobserved {
             worker: worker.name.clone(),
             op: Op::Complete,
         });
     }
     match op {
-        Some(op @ (Op::Claim | Op::Complete)) => crew.learnt.learn(op, &transaction),
+        Some(op @ (Op::Claim | Op::Complete)) => world.learnt.learn(op, &transaction),
         None if may_commit && completes => {
-            authors::report_refusal(worker, &mut crew.queue, &mut crew.journal)
+            authors::report_refusal(worker, &mut world.queue, &mut world.journal)
         }
         _ => {}
     }
     if op.is_some_and(|op| op != Op::Renew) {
-        crew.pace.note_news(crew.journal.now);
+        world.backoff.reset(world.journal.now);
     }
     commit.report(
         ops,
         worker,
-        &mut crew.queue,
-        &mut crew.journal,
-        crew.scenario.lease(),
+        &mut world.queue,
+        &mut world.journal,
+        world.scenario.lease(),
     );
 
     if may_commit {
-        let results = crew.lab.observer.rules.ask(false).await?;
-        let changes = crew.queue.rules.absorb(results.into());
-        crew.journal.emit_together(changes);
+        let results = world.lab.observer.rules.ask(false).await?;
+        let changes = world.queue.rules.absorb(results.into());
+        world.journal.emit_together(changes);
     }
     Ok(op)
 }
 
 fn record(
-    crew: &mut Crew,
+    world: &mut World,
     place: Place,
     reply: &Reply,
     known: Option<&KnownStatement>,
@@ -372,14 +372,14 @@ fn record(
     let number = known.map_or(1, |known| known.number);
 
     let record = StepRecord {
-        worker: crew.workers[place.worker].name.clone(),
+        worker: world.workers[place.worker].name.clone(),
         op: known.map(|known| known.op).or(op).unwrap_or(Op::Sql),
         step: number.to_string().into(),
         number,
-        of: known.map_or(1, |known| crew.healthy.points.count(known.op)),
+        of: known.map_or(1, |known| world.healthy.points.count(known.op)),
         job_id,
         values: statement.values,
-        sql: Some(text::clip(&statement.sql, LONGEST_SQL).into()),
+        sql: Some(text::clip(&statement.sql, MAX_SQL).into()),
         result: match &reply.error {
             Some(error) => format!("error {error}"),
             None if known.is_some_and(KnownStatement::is_commit) => "ok".into(),
@@ -389,5 +389,5 @@ fn record(
         gate: None,
         returned: None,
     };
-    crew.journal.emit(EventKind::Step(record.into()));
+    world.journal.emit(EventKind::Step(record.into()));
 }

@@ -16,7 +16,7 @@ use crate::postgres::program::{
 };
 use crate::util::error::Result;
 
-const LONGEST_START: Duration = Duration::from_secs(20);
+const MAX_START: Duration = Duration::from_secs(20);
 
 pub struct Worker {
     pub name: ActorName,
@@ -26,7 +26,7 @@ pub struct Worker {
     pub proxy: Proxy,
     pub faults: Faults,
     /// Its latest epoch of each job that it has claimed. Whatever it writes to that job speaks for it.
-    pub epochs: Vec<Tenure>,
+    pub epochs: Vec<HeldLease>,
     /// The last statement of the healthy run that it sent.
     pub last_known: Option<(Op, u32)>,
     pub shown: Condition,
@@ -63,7 +63,7 @@ pub enum LostReply {
     OfStatement(Op, u32),
 }
 
-pub struct Tenure {
+pub struct HeldLease {
     pub held: HeldEpoch,
     pub stage: Stage,
 }
@@ -112,9 +112,9 @@ impl Worker {
             Some(status) => Err(self.process.complaint(format_args!(
                 "ended at once ({status}), and {NEVER_CONNECTED}"
             ))),
-            None if self.waited > LONGEST_START => Err(self.process.complaint(format_args!(
+            None if self.waited > MAX_START => Err(self.process.complaint(format_args!(
                 "was stopped after {}: it {NEVER_CONNECTED}",
-                Millis::from(LONGEST_START)
+                Millis::from(MAX_START)
             ))),
             None => Ok(()),
         }
@@ -132,7 +132,9 @@ impl Worker {
     }
 
     pub fn holds_job(&self) -> bool {
-        self.epochs.iter().any(|tenure| tenure.stage != Stage::Over)
+        self.epochs
+            .iter()
+            .any(|own_lease| own_lease.stage != Stage::Over)
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -181,7 +183,7 @@ impl Worker {
             Point::Work => self
                 .epochs
                 .iter()
-                .any(|tenure| tenure.stage == Stage::Working),
+                .any(|own_lease| own_lease.stage == Stage::Working),
             Point::Step(op, label) => {
                 let number = points.number(*op, label.as_deref());
                 self.held_statements(points)

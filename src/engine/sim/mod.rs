@@ -21,7 +21,7 @@ mod statement;
 mod turns;
 mod world;
 
-pub use playable::{Playable, play_script};
+pub use playable::{Playable, play_script, run_span};
 pub use probe::{ActorStatus, Checkpoint, NextStatement};
 pub use run::{Sim, header, play};
 pub use running::Limit;

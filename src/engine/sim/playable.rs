@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use tracing::Span;
 
 use super::running::Limit;
 use super::world::Summary;
@@ -54,6 +55,11 @@ pub trait Playable {
 
     /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
     fn finish(&mut self);
+}
+
+/// The span that a run's lines of the log go in.
+pub fn run_span(scenario: &Scenario) -> Span {
+    tracing::info_span!("run", scenario = ?scenario.name, design = ?scenario.design.name)
 }
 
 pub type Watch<'a> = &'a mut dyn FnMut(&[Event]) -> Result<()>;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tracing::{Instrument, Span};
 
 use super::command;
-use super::playable::{Playable, play_script};
+use super::playable::{Playable, play_script, run_span};
 use super::running::{Goal, Limit, RunningCommand};
 use super::scheduler::{RunMode, Scheduler};
 use super::world::{Summary, World};
@@ -21,6 +22,7 @@ use crate::util::error::Result;
 pub struct Sim {
     pub(super) scheduler: Scheduler,
     pub(super) running: Option<RunningCommand>,
+    span: Span,
 }
 
 impl Sim {
@@ -32,6 +34,7 @@ impl Sim {
             permitted.map_err(|error| scenario.error_in(line, error.message()))?;
         }
 
+        let span = run_span(&scenario);
         let first_jobs = Enqueue {
             count: if scenario.design.has(Op::Enqueue) {
                 scenario.settings.jobs
@@ -54,6 +57,7 @@ impl Sim {
         Ok(Self {
             scheduler,
             running: None,
+            span,
         })
     }
 
@@ -112,7 +116,10 @@ impl Playable for Sim {
     async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
 
-        if let Some(goal) = command::begin(&mut self.scheduler, line).await? {
+        if let Some(goal) = command::begin(&mut self.scheduler, line)
+            .instrument(self.span.clone())
+            .await?
+        {
             self.running = Some(RunningCommand::new(goal, Some(line.clone()), self.now()));
         }
         Ok(())
@@ -146,7 +153,10 @@ impl Playable for Sim {
             return Ok(true);
         };
 
-        let is_done = running.run(&mut self.scheduler, limit).await?;
+        let is_done = running
+            .run(&mut self.scheduler, limit)
+            .instrument(self.span.clone())
+            .await?;
         if !is_done {
             self.running = Some(running);
         }

@@ -2,6 +2,7 @@
 
 use futures_util::FutureExt;
 use lean_string::LeanString;
+use tracing::Instrument;
 
 use super::record::{self, ReplyOutcome, own_epoch};
 use super::scheduler::{Cause, RunMode, Scheduler};
@@ -145,7 +146,11 @@ impl Scheduler {
 
     pub async fn take_turn(&mut self, turn: Turn<Sender>) -> Result<()> {
         match turn {
-            Turn::Finished(done) => self.finish_statement(*done).boxed_local().await,
+            Turn::Finished(done) => {
+                let span = tracing::debug_span!("actor", name = %self.world.owner(done.session));
+                let finished = self.finish_statement(*done).instrument(span);
+                finished.boxed_local().await
+            }
             Turn::StillWaits => Ok(()),
             Turn::BeganToWait(session) => {
                 self.world.emit(EventKind::LockWait {

@@ -11,7 +11,7 @@ use super::wire::{Message, Wire, take_text};
 const CANCEL_REQUEST: u32 = 80_877_102;
 const ENCRYPTION_REQUESTS: [u32; 2] = [80_877_103, 80_877_104];
 const CLEARTEXT_PASSWORD: [u8; 4] = 3_u32.to_be_bytes();
-const LONGEST_STARTUP: usize = 10_000;
+const MAX_STARTUP: usize = 10_000;
 
 pub struct Handshake {
     pub client: Wire<TcpStream>,
@@ -45,7 +45,7 @@ impl Handshake {
         };
         match progress {
             Some(progress) => progress,
-            None if self.client.is_closed || self.client.incoming.len() > LONGEST_STARTUP => {
+            None if self.client.is_closed || self.client.incoming.len() > MAX_STARTUP => {
                 Progress::Failed
             }
             None => Progress::Waits,
@@ -55,7 +55,7 @@ impl Handshake {
     fn greet(&mut self) -> Option<Progress> {
         let incoming = &mut self.client.incoming;
         let length = (&incoming[..]).try_get_u32().ok()? as usize;
-        if !(8..=LONGEST_STARTUP).contains(&length) {
+        if !(8..=MAX_STARTUP).contains(&length) {
             return Some(Progress::Failed);
         }
         if incoming.len() < length {

@@ -9,8 +9,8 @@ use crate::model::Millis;
 use crate::util::error::Result;
 use crate::util::signals;
 
-const LONGEST_RUN: Duration = Duration::from_secs(120);
-const REST: Duration = Duration::from_micros(300);
+const MAX_RUN: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_micros(300);
 
 /// `clock` is the database's time, and `more` is added to the program's environment.
 pub fn run_to_end(
@@ -47,14 +47,14 @@ pub fn run_to_end(
             }
             Some(_) if !proxy.was_reached() => return Err(process.complaint(NEVER_CONNECTED)),
             Some(_) if !proxy.links.values().any(|link| link.is_in_flight()) => return Ok(()),
-            _ if began.elapsed() > LONGEST_RUN => {
+            _ if began.elapsed() > MAX_RUN => {
                 return Err(process.complaint(format_args!(
                     "did not end within {}, and was stopped",
-                    Millis::from(LONGEST_RUN)
+                    Millis::from(MAX_RUN)
                 )));
             }
             _ if is_busy => {}
-            _ => std::thread::sleep(REST),
+            _ => std::thread::sleep(POLL_INTERVAL),
         }
     }
 }

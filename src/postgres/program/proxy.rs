@@ -15,7 +15,7 @@ use crate::util::error::{Context, Result};
 
 const FAILED: &str = "cannot open a port on loopback for the program";
 /// Connections that have not given the password. The oldest makes room for the next.
-const MOST_HANDSHAKES: usize = 64;
+const MAX_HANDSHAKES: usize = 64;
 
 pub struct Proxy {
     upstream: Upstream,
@@ -84,7 +84,7 @@ impl Proxy {
                 .is_ok()
             {
                 self.handshakes
-                    .drain(..self.handshakes.len().saturating_sub(MOST_HANDSHAKES));
+                    .drain(..self.handshakes.len().saturating_sub(MAX_HANDSHAKES));
                 self.handshakes.push(Handshake::new(stream));
                 has_news = true;
             }

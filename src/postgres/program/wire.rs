@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use postgres_protocol::message::backend::Header;
 
 /// A peer that sends more than this with no pause is cut off.
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 pub struct Wire<S> {
     stream: S,
@@ -53,7 +53,7 @@ impl<S: Read + Write> Wire<S> {
     fn read(&mut self) -> io::Result<()> {
         let mut buffer = [0; 16 << 10];
 
-        while self.incoming.len() < MOST_BYTES {
+        while self.incoming.len() < MAX_BYTES {
             match self.stream.read(&mut buffer)? {
                 0 => break,
                 length => self.incoming.extend_from_slice(&buffer[..length]),

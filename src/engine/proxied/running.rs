@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::command::{Goal, SoloGoal};
-use super::crew::Crew;
 use super::turns;
 use super::worker::{LostReply, Worker};
+use super::world::World;
 use crate::check::journal::Journal;
 use crate::engine::queue::rule_event;
 use crate::engine::sim::Limit;
@@ -17,23 +17,23 @@ use crate::model::{ActorName, Millis};
 use crate::util::error::Result;
 use crate::util::signals;
 
-const REST: Duration = Duration::from_millis(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// This many looks in a row must find every thread asleep.
 const QUIET_LOOKS: u32 = 3;
 /// Where threads cannot be looked at, this much silence must do.
 const SILENCE: Duration = Duration::from_millis(150);
 /// A program that computes for longer than this with no word is not waited for.
-const LONGEST_THOUGHT: Duration = Duration::from_secs(10);
+const MAX_BUSY_TIME: Duration = Duration::from_secs(10);
 /// Timers that the lab cannot move get this much real time after each jump.
 const REAL_WAIT: Duration = Duration::from_millis(250);
 /// A program that is never silent sees the clock jump all the same, after this many batches.
 const BATCHES_PER_JUMP: u32 = 200;
 /// Once every job has ended, a late write still gets this many jumps in which to come.
 const LAST_STRIDES: u32 = 4;
-const MOST_RECRUITS: u32 = 3;
+const MAX_REPLACEMENTS: u32 = 3;
 /// No command outlasts this many times the patience, however often a job changes.
-const MOST_PATIENCES: i64 = 4;
-const MOST_JUMPS: u32 = 600;
+const MAX_PATIENCES: i64 = 4;
+const MAX_JUMPS: u32 = 600;
 
 /// A fault that waits for its point.
 pub struct Armed {
@@ -44,7 +44,7 @@ pub struct Armed {
     pub text: String,
 }
 
-pub struct Pursuit {
+pub struct RunningCommand {
     goal: Goal,
     line: Option<Line>,
     began: Millis,
@@ -66,61 +66,61 @@ enum Progress {
 
 /// Returns whether it is done.
 pub async fn run(
-    pursuit: &mut Pursuit,
-    crew: &mut Crew,
+    running: &mut RunningCommand,
+    world: &mut World,
     armed: &mut Vec<Armed>,
     limit: Limit,
 ) -> Result<bool> {
     let mut last_look = Instant::now();
-    crew.last_traffic = crew.last_traffic.max(last_look - SILENCE);
+    world.last_traffic = world.last_traffic.max(last_look - SILENCE);
 
     loop {
         signals::check()?;
         let has_story = limit
             .story
-            .is_some_and(|story| crew.journal.story_length() >= story);
+            .is_some_and(|story| world.journal.story_length() >= story);
         if has_story || limit.real_time.is_some_and(|end| Instant::now() >= end) {
             return Ok(false);
         }
 
-        crew.note_time();
+        world.note_time();
         turns::poll(
-            crew,
+            world,
             std::mem::replace(&mut last_look, Instant::now()).elapsed(),
         )
         .await?;
-        turns::follow_freed(crew).await?;
+        turns::follow_freed(world).await?;
 
         // A barrier counts as reached even if a fault armed for the same point then takes its worker away.
-        let is_reached = pursuit.is_reached(crew);
-        fire_armed(crew, armed).await?;
+        let is_reached = running.is_reached(world);
+        fire_armed(world, armed).await?;
 
         let progress = if is_reached {
             Progress::Done
         } else {
-            pursuit.step(crew, limit.time).await?
+            running.step(world, limit.time).await?
         };
         match progress {
             Progress::GoesOn => {}
             Progress::AtLimit => return Ok(false),
             Progress::Done => return Ok(true),
             Progress::Missed(why) => {
-                let text = pursuit
+                let text = running
                     .line
                     .as_ref()
                     .map(|line| line.text.clone())
                     .unwrap_or_default();
-                crew.journal.emit(EventKind::BarrierMissed { text, why });
+                world.journal.emit(EventKind::BarrierMissed { text, why });
                 return Ok(true);
             }
         }
     }
 }
 
-async fn fire_armed(crew: &mut Crew, armed: &mut Vec<Armed>) -> Result<()> {
+async fn fire_armed(world: &mut World, armed: &mut Vec<Armed>) -> Result<()> {
     while let Some(place) = armed
         .iter()
-        .position(|armed| crew.stands_at(&armed.watched, &armed.point))
+        .position(|armed| world.stands_at(&armed.watched, &armed.point))
     {
         let Armed {
             target,
@@ -129,25 +129,25 @@ async fn fire_armed(crew: &mut Crew, armed: &mut Vec<Armed>) -> Result<()> {
             point,
             ..
         } = armed.remove(place);
-        crew.journal.emit(EventKind::FaultFired {
+        world.journal.emit(EventKind::FaultFired {
             text: Command::fault(&target, fault).to_string(),
             worker: Some(target.clone()),
         });
-        crew.inflict(&target, fault).await?;
+        world.inflict(&target, fault).await?;
 
         // At a numbered statement, it is that statement's reply that is lost.
         if let (ActorFault::DropAck, Point::Step(op, Some(label)), Some(index)) =
-            (fault, &point, crew.find(&target))
+            (fault, &point, world.find(&target))
             && target == watched
-            && let Some(number) = crew.healthy.points.number(*op, Some(label))
+            && let Some(number) = world.healthy.points.number(*op, Some(label))
         {
-            crew.workers[index].faults.lost_reply = Some(LostReply::OfStatement(*op, number));
+            world.workers[index].faults.lost_reply = Some(LostReply::OfStatement(*op, number));
         }
     }
     Ok(())
 }
 
-impl Pursuit {
+impl RunningCommand {
     pub fn new(goal: Goal, line: Option<Line>, began: Millis) -> Self {
         Self {
             goal,
@@ -166,14 +166,14 @@ impl Pursuit {
         matches!(self.goal, Goal::Free)
     }
 
-    fn is_reached(&self, crew: &Crew) -> bool {
+    fn is_reached(&self, world: &World) -> bool {
         match &self.goal {
-            Goal::Wait { end } | Goal::Jump { end } => crew.journal.now >= *end,
+            Goal::Wait { end } | Goal::Jump { end } => world.journal.now >= *end,
             Goal::Until { target, point }
             | Goal::Solo {
                 target,
                 goal: SoloGoal::Point(point),
-            } => crew.stands_at(target, point),
+            } => world.stands_at(target, point),
             Goal::Solo {
                 goal: SoloGoal::Steps(steps),
                 ..
@@ -181,32 +181,32 @@ impl Pursuit {
             Goal::Solo {
                 target,
                 goal: SoloGoal::Done { held_job },
-            } => crew
+            } => world
                 .find(target)
-                .is_some_and(|index| crew.workers[index].holds_job() != *held_job),
+                .is_some_and(|index| world.workers[index].holds_job() != *held_job),
             Goal::Drain { .. } | Goal::Free => false,
         }
     }
 
-    async fn step(&mut self, crew: &mut Crew, limit: Millis) -> Result<Progress> {
-        let now = crew.journal.now;
+    async fn step(&mut self, world: &mut World, limit: Millis) -> Result<Progress> {
+        let now = world.journal.now;
         let mut alone = None;
 
         match &self.goal {
             Goal::Solo { target, .. } | Goal::Until { target, .. }
-                if crew.find(target).is_none() =>
+                if world.find(target).is_none() =>
             {
                 return Ok(Progress::Missed(format!("{target} is gone")));
             }
             Goal::Solo { target, .. } => {
-                alone = crew.find(target);
+                alone = world.find(target);
                 alone
                     .iter()
-                    .for_each(|index| crew.workers[*index].process.signal(Signal::SIGCONT));
+                    .for_each(|index| world.workers[*index].process.signal(Signal::SIGCONT));
             }
             _ if now >= limit => return Ok(Progress::AtLimit),
             Goal::Jump { end } => {
-                crew.jump(limit.min(*end) - now).await?;
+                world.jump(limit.min(*end) - now).await?;
                 return Ok(Progress::GoesOn);
             }
             _ => {}
@@ -215,7 +215,7 @@ impl Pursuit {
         let is_chatty = self.batches_since_jump >= BATCHES_PER_JUMP;
         if !self.is_gathering
             && !is_chatty
-            && let Some(place) = turns::next(crew, alone)
+            && let Some(place) = turns::next(world, alone)
         {
             let is_stepping = matches!(
                 self.goal,
@@ -224,14 +224,14 @@ impl Pursuit {
                     ..
                 }
             );
-            self.steps += u32::from(turns::send(crew, place, is_stepping).await?);
+            self.steps += u32::from(turns::send(world, place, is_stepping).await?);
             self.batches_since_jump += 1;
             self.quiet_looks = 0;
             return Ok(Progress::GoesOn);
         }
 
-        if !self.is_quiet(crew, alone) {
-            std::thread::sleep(REST);
+        if !self.is_quiet(world, alone) {
+            std::thread::sleep(POLL_INTERVAL);
             return Ok(Progress::GoesOn);
         }
         if std::mem::take(&mut self.is_gathering) {
@@ -242,15 +242,15 @@ impl Pursuit {
                 .real_wait_until
                 .is_some_and(|until| Instant::now() < until)
         {
-            std::thread::sleep(REST);
+            std::thread::sleep(POLL_INTERVAL);
             return Ok(Progress::GoesOn);
         }
 
-        self.when_all_sleep(crew, limit).await
+        self.when_all_sleep(world, limit).await
     }
 
-    fn is_quiet(&mut self, crew: &Crew, alone: Option<usize>) -> bool {
-        let silence = crew.last_traffic.elapsed();
+    fn is_quiet(&mut self, world: &World, alone: Option<usize>) -> bool {
+        let silence = world.last_traffic.elapsed();
         let is_busy = |(index, worker): (usize, &Worker)| {
             let runs = !worker.faults.is_paused || alone == Some(index);
             let thinks = || {
@@ -262,10 +262,10 @@ impl Pursuit {
                         .unwrap_or(silence < SILENCE)
             };
 
-            runs && (!worker.proxy.was_reached() || silence < LONGEST_THOUGHT && thinks())
+            runs && (!worker.proxy.was_reached() || silence < MAX_BUSY_TIME && thinks())
         };
 
-        self.quiet_looks = if crew.workers.iter().enumerate().any(is_busy) {
+        self.quiet_looks = if world.workers.iter().enumerate().any(is_busy) {
             0
         } else {
             self.quiet_looks + 1
@@ -273,22 +273,23 @@ impl Pursuit {
         self.quiet_looks >= QUIET_LOOKS
     }
 
-    async fn when_all_sleep(&mut self, crew: &mut Crew, limit: Millis) -> Result<Progress> {
-        let now = crew.journal.now;
-        let lease = crew.scenario.lease();
-        let patience = crew.pace.patience();
-        let has_given_up = crew.pace.quiet_for(now) > patience
-            || now - self.began > patience * MOST_PATIENCES
-            || self.jumps > MOST_JUMPS;
-        let is_settled = crew.queue.jobs.open_count() == 0 && crew.pace.strides >= LAST_STRIDES;
+    async fn when_all_sleep(&mut self, world: &mut World, limit: Millis) -> Result<Progress> {
+        let now = world.journal.now;
+        let lease = world.scenario.lease();
+        let patience = world.backoff.patience();
+        let has_given_up = world.backoff.quiet_for(now) > patience
+            || now - self.began > patience * MAX_PATIENCES
+            || self.jumps > MAX_JUMPS;
+        let is_settled =
+            world.queue.jobs.open_count() == 0 && world.backoff.strides >= LAST_STRIDES;
 
         let mut end = limit;
         match &mut self.goal {
             Goal::Wait { end: own } => end = end.min(*own),
             Goal::Until { target, .. }
-                if crew
+                if world
                     .find(target)
-                    .is_some_and(|index| crew.workers[index].faults.is_paused) =>
+                    .is_some_and(|index| world.workers[index].faults.is_paused) =>
             {
                 return Ok(Progress::Missed(format!("{target} is paused")));
             }
@@ -302,9 +303,9 @@ impl Pursuit {
                 )));
             }
             Goal::Solo { target, goal } => {
-                let is_waiting = crew
+                let is_waiting = world
                     .find(target)
-                    .is_some_and(|index| crew.workers[index].is_waiting());
+                    .is_some_and(|index| world.workers[index].is_waiting());
                 if is_waiting || now - self.began > lease / 2 {
                     return Ok(match goal {
                         SoloGoal::Done { .. } => Progress::Done,
@@ -321,17 +322,17 @@ impl Pursuit {
                 end = now + lease / 8 + Millis::ONE;
             }
             Goal::Drain { .. } if is_settled || has_given_up => {
-                return end_drain(crew).await.map(|()| Progress::Done);
+                return end_drain(world).await.map(|()| Progress::Done);
             }
             // Workers exit when a connection drops, and one that lives may be stuck.
-            Goal::Drain { recruits } if crew.queue.jobs.open_count() > 0 => {
-                let is_stuck = *recruits == 0
-                    && crew.pace.quiet_for(now) > patience / 2
-                    && crew.workers.len() == 1;
-                if (crew.workers.is_empty() || is_stuck) && *recruits < MOST_RECRUITS {
-                    *recruits += 1;
-                    crew.spawn(&Spawn {
-                        worker: crew.free_name(),
+            Goal::Drain { replacements } if world.queue.jobs.open_count() > 0 => {
+                let is_stuck = *replacements == 0
+                    && world.backoff.quiet_for(now) > patience / 2
+                    && world.workers.len() == 1;
+                if (world.workers.is_empty() || is_stuck) && *replacements < MAX_REPLACEMENTS {
+                    *replacements += 1;
+                    world.spawn(&Spawn {
+                        worker: world.free_name(),
                         ..Spawn::default()
                     })?;
                     self.quiet_looks = 0;
@@ -341,15 +342,15 @@ impl Pursuit {
             _ => {}
         }
 
-        let is_at_work = crew
+        let is_at_work = world
             .workers
             .iter()
             .any(|worker| !worker.faults.is_paused && worker.holds_job());
-        let stride = crew.pace.next_stride(now, is_at_work).min(end - now);
-        let has_timers = crew.workers.iter().any(|worker| !worker.faults.is_paused);
-        crew.jump(stride).await?;
+        let stride = world.backoff.next_stride(now, is_at_work).min(end - now);
+        let has_timers = world.workers.iter().any(|worker| !worker.faults.is_paused);
+        world.jump(stride).await?;
 
-        self.real_wait_until = (has_timers && !self.is_free_time() && !crew.has_fake_time())
+        self.real_wait_until = (has_timers && !self.is_free_time() && !world.has_fake_time())
             .then(|| Instant::now() + REAL_WAIT.min(stride.to_duration()));
         self.jumps += 1;
         self.batches_since_jump = 0;
@@ -380,16 +381,17 @@ impl Pursuit {
 }
 
 /// A job that is left may only be waiting for a timer that the lab could not move.
-async fn end_drain(crew: &mut Crew) -> Result<()> {
-    crew.audit().await?;
-    if crew.queue.jobs.open_count() > 0 && !crew.has_fake_time() {
-        crew.journal.emit(EventKind::DrainAbandoned);
+async fn end_drain(world: &mut World) -> Result<()> {
+    world.audit().await?;
+    if world.queue.jobs.open_count() > 0 && !world.has_fake_time() {
+        world.journal.emit(EventKind::DrainAbandoned);
         return Ok(());
     }
 
-    let results = crew.lab.observer.rules.ask(true).await?;
-    crew.journal
+    let results = world.lab.observer.rules.ask(true).await?;
+    world
+        .journal
         .emit_together(results.iter().map(rule_event).collect());
-    crew.journal.emit(EventKind::DrainFinished);
+    world.journal.emit(EventKind::DrainFinished);
     Ok(())
 }

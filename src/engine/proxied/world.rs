@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
+use super::backoff::ClockBackoff;
 use super::clock::Clock;
-use super::pace::Pace;
 use super::points::{HealthyRun, KnownStatement, Points};
 use super::worker::{LostReply, Worker};
 use crate::check::journal::Journal;
@@ -18,9 +18,9 @@ use crate::postgres::{BackendId, Lab};
 use crate::util::error::{Error, Result};
 
 /// Each is a process with several connections.
-const MOST_WORKERS: usize = 16;
+const MAX_WORKERS: usize = 16;
 
-pub struct Crew {
+pub struct World {
     // In this order: the workers go before their server.
     pub workers: Vec<Worker>,
     /// Everyone who has been spawned, living or not.
@@ -33,7 +33,7 @@ pub struct Crew {
     pub journal: Journal,
     pub queue: Queue,
     pub clock: Clock,
-    pub pace: Pace,
+    pub backoff: ClockBackoff,
     /// When a byte last came from anyone.
     pub last_traffic: Instant,
     /// A lock may have been freed since the waiters were last looked at.
@@ -42,7 +42,7 @@ pub struct Crew {
     pub last_exit: Option<Error>,
 }
 
-impl Crew {
+impl World {
     pub fn find(&self, name: &ActorName) -> Option<usize> {
         self.workers
             .iter()
@@ -72,8 +72,8 @@ impl Crew {
         if self.find(name).is_some() {
             return Ok(Some(format!("{name} is already running")));
         }
-        if self.workers.len() >= MOST_WORKERS {
-            return Ok(Some(format!("the limit is {MOST_WORKERS} real workers")));
+        if self.workers.len() >= MAX_WORKERS {
+            return Ok(Some(format!("the limit is {MAX_WORKERS} real workers")));
         }
 
         let label = spawn.name.as_deref().unwrap_or(name);
@@ -91,7 +91,7 @@ impl Crew {
             worker: name.clone(),
             runs: None,
         });
-        self.pace.note_news(self.journal.now);
+        self.backoff.reset(self.journal.now);
         Ok(None)
     }
 
@@ -128,7 +128,7 @@ impl Crew {
             ActorFault::Restart | ActorFault::Fail | ActorFault::Hang | ActorFault::Skew(_) => {}
         }
 
-        self.pace.note_news(self.journal.now);
+        self.backoff.reset(self.journal.now);
         self.last_traffic = Instant::now();
         self.show_conditions();
         Ok(None)

@@ -1,12 +1,12 @@
-//! How far the clock jumps while every worker sleeps, and when the lab stops hoping.
+//! How far the clock jumps while every worker sleeps, and how long to wait for a job to change before `progress` is broken.
 
 use crate::model::Millis;
 
 /// Libraries look for lost jobs on timers of their own, of minutes or an hour.
-const LEAST_PATIENCE: Millis = Millis::secs(2 * 3600);
-const LEAST_LONG_STRIDE: Millis = Millis::secs(600);
+const MIN_PATIENCE: Millis = Millis::secs(2 * 3600);
+const MIN_LONG_STRIDE: Millis = Millis::secs(600);
 
-pub struct Pace {
+pub struct ClockBackoff {
     lease: Millis,
     stride: Millis,
     /// When a job last changed, or a worker came.
@@ -15,7 +15,7 @@ pub struct Pace {
     pub strides: u32,
 }
 
-impl Pace {
+impl ClockBackoff {
     pub fn new(lease: Millis, now: Millis) -> Self {
         Self {
             lease,
@@ -25,7 +25,7 @@ impl Pace {
         }
     }
 
-    pub fn note_news(&mut self, now: Millis) {
+    pub fn reset(&mut self, now: Millis) {
         *self = Self::new(self.lease, now);
     }
 
@@ -33,7 +33,7 @@ impl Pace {
     pub fn next_stride(&mut self, now: Millis, is_at_work: bool) -> Millis {
         let longest = match is_at_work && self.quiet_for(now) < self.lease * 4 {
             true => self.lease / 4,
-            false => self.lease.max(LEAST_LONG_STRIDE),
+            false => self.lease.max(MIN_LONG_STRIDE),
         };
         let stride = self.stride.min(longest).max(Millis::ONE);
 
@@ -48,6 +48,6 @@ impl Pace {
 
     /// How long a queue gets to show a sign of life.
     pub fn patience(&self) -> Millis {
-        (self.lease * 10).max(LEAST_PATIENCE)
+        (self.lease * 10).max(MIN_PATIENCE)
     }
 }
