@@ -13,7 +13,8 @@ use super::rules;
 use crate::model::value::Timestamp;
 use crate::model::{Epoch, Guarantee, Guarantees, JobState, Token};
 
-/// An instant on this process's clock, in tens of microseconds: small, as there is one for each job.
+/// An instant on this process's clock, in tens of microseconds. It is 32 bits to keep records
+/// small.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick(u32);
 
@@ -55,7 +56,7 @@ struct Record {
     may_be_out_of_order: bool,
     /// The earliest epoch that lost its connection while it was committing.
     unanswered: Option<NonZeroU16>,
-    /// Absent if the job had left the table by the end.
+    /// `None` if the job had left the table by the end.
     state: Option<JobState>,
 }
 
@@ -67,6 +68,7 @@ enum Finding {
     Uncertain,
 }
 
+#[derive(Default)]
 pub struct Audit {
     /// By the hash of the job's id.
     records: HashMap<u64, Record>,
@@ -175,11 +177,7 @@ impl Audit {
         Self {
             records: HashMap::with_capacity(jobs as usize),
             lease,
-            has_tokens: false,
-            broken: Guarantees::new(),
-            doubted: Guarantees::new(),
-            tested: Guarantees::new(),
-            reclaims: 0,
+            ..Self::default()
         }
     }
 
@@ -221,7 +219,7 @@ impl Audit {
         record.epoch()
     }
 
-    /// A `complete` lost its connection, and may or may not have committed.
+    /// Records a `complete` that lost its connection, and may or may not have committed.
     pub fn lost(&mut self, job: &str, epoch: Epoch) {
         let record = self.records.entry(key(job)).or_default();
 
@@ -346,7 +344,7 @@ impl Audit {
             }
         }
 
-        // If each write left an effect, the stale one did.
+        // If every write left an effect, then the stale write did too.
         if record.has_stale_write && record.effects >= record.writes {
             self.broken.insert(Guarantee::NoStaleWrite);
         }

@@ -1,17 +1,17 @@
-//! Which statement is at fault for a broken guarantee.
+//! Finds the statement that is at fault for a broken guarantee.
 //!
-//! Findings are told apart by this, so it follows what happened to the job, and not the order of the
-//! schedule: one flaw names one step, however it was reached.
+//! Findings are told apart by this step. So the blame follows what happened to the job, and not the
+//! order of the schedule: one flaw names one step, however it was reached.
 
 use std::collections::HashMap;
 
 use crate::format::trace::{Author, Event, EventKind, JobChange, StepRecord};
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
 
-/// A drain that claims one job this often is going in circles.
-const CIRCLING_CLAIMS: usize = 3;
+/// A drain that claims one job this often is in a loop.
+const LOOPING_CLAIMS: usize = 3;
 
-/// The step whose SQL let the break at `place` happen. There is none if no SQL could prevent it.
+/// The step whose SQL allowed the violation at index `place`, or `None` if no SQL could prevent it.
 pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
     let EventKind::GuaranteeBroken {
         guarantee,
@@ -22,35 +22,35 @@ pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
         return None;
     };
     let guarantee = *guarantee;
-    let past = JobPast {
+    let history = JobHistory {
         events: &events[..place],
         job,
     };
 
     let cause = match guarantee {
-        Guarantee::SingleEffect => past.second_effect(),
-        Guarantee::NoStaleWrite => past.reused_token().or_else(|| past.last_step()),
-        Guarantee::ExclusiveLease => past.early_release().or_else(|| past.last_step()),
-        Guarantee::RisingToken => past.token_reset().or_else(|| past.last_step()),
-        Guarantee::NoLostJob => past.loss(),
-        Guarantee::Progress => past.standstill(),
+        Guarantee::SingleEffect => history.second_effect(),
+        Guarantee::NoStaleWrite => history.reused_token().or_else(|| history.last_step()),
+        Guarantee::ExclusiveLease => history.early_release().or_else(|| history.last_step()),
+        Guarantee::RisingToken => history.token_reset().or_else(|| history.last_step()),
+        Guarantee::NoLostJob => history.loss(),
+        Guarantee::Progress => history.stuck_job(),
         Guarantee::SingleDelivery => None,
-        Guarantee::StaysEnded => past
+        Guarantee::StaysEnded => history
             .last_change(|old, new| old.state.has_ended() && old.state != new.state)
-            .or_else(|| past.last_step()),
-        Guarantee::Rule(_) => falsifier(past.events, guarantee),
+            .or_else(|| history.last_step()),
+        Guarantee::Rule(_) => rule_breaker(history.events, guarantee),
     }?;
 
     deciding_step(&events[..=cause], guarantee)
 }
 
-/// What led up to a break. Each method gives the place of an event whose step is to blame.
-struct JobPast<'a> {
+/// The events before a violation. The methods return the index of an event whose step is to blame.
+struct JobHistory<'a> {
     events: &'a [Event],
     job: &'a JobId,
 }
 
-impl<'a> JobPast<'a> {
+impl<'a> JobHistory<'a> {
     fn of_job(&self) -> impl DoubleEndedIterator<Item = (usize, &'a EventKind)> {
         let kinds = self.events.iter().map(|event| &event.kind).enumerate();
         kinds.filter(|(_, kind)| kind.job() == Some(self.job))
@@ -70,7 +70,7 @@ impl<'a> JobPast<'a> {
         })
     }
 
-    /// The last change by somebody for which `matters` holds, given the row before and after.
+    /// The last change made by an actor for which `matters` holds, given the row before and after.
     fn last_change(&self, matters: impl Fn(&JobChange, &JobChange) -> bool) -> Option<usize> {
         self.changes()
             .zip(self.changes().skip(1))
@@ -91,7 +91,8 @@ impl<'a> JobPast<'a> {
             .any(|(claimed, epoch)| claimed < place && epoch > own)
     }
 
-    /// A payment by a stale worker, or else whatever reopened the job, or else the second payment.
+    /// The first effect by a stale worker, or else the change that reopened the job, or else the
+    /// latest effect.
     fn second_effect(&self) -> Option<usize> {
         let effects = || {
             self.of_job().filter_map(|(place, kind)| match kind {
@@ -108,7 +109,8 @@ impl<'a> JobPast<'a> {
             .or_else(|| effects().next_back().map(|(place, _)| place))
     }
 
-    /// A gate cannot tell two epochs apart once they were given the same token.
+    /// The step that let a token be given twice. The stale write is then not to blame, because its
+    /// condition cannot tell two epochs with the same token apart.
     fn reused_token(&self) -> Option<usize> {
         let (place, _) = self.of_job().find(|(_, kind)| {
             matches!(
@@ -133,7 +135,7 @@ impl<'a> JobPast<'a> {
         self.last_change(|old, new| token(new).is_some() && token(new) < token(old))
     }
 
-    /// Whoever freed the job while its lease was valid, if that was not the claim itself.
+    /// The reaper pass or stale write that freed the job while its lease was valid.
     fn early_release(&self) -> Option<usize> {
         let (granted, _) = self.claims().nth_back(1)?;
         let now = self.events.last()?.t;
@@ -141,19 +143,19 @@ impl<'a> JobPast<'a> {
         let frees = |change: &JobChange| {
             change.state != JobState::Running || change.expires_ms.is_none_or(|end| end <= now)
         };
-        let is_meddling = |place, by: &Author| {
+        let is_foreign_write = |place, by: &Author| {
             by.op
                 .is_some_and(|op| op == Op::Reap || op.is_write() && self.is_stale(place, by))
         };
 
         self.changes()
             .find(|(place, change)| {
-                *place > granted && frees(change) && is_meddling(*place, &change.by)
+                *place > granted && frees(change) && is_foreign_write(*place, &change.by)
             })
             .map(|(place, _)| place)
     }
 
-    /// Whoever took the effect away, or else marked the job as done.
+    /// The step that removed the effect, or else the one that marked the job as done.
     fn loss(&self) -> Option<usize> {
         let removal = self.of_job().rfind(
             |(_, kind)| matches!(kind, EventKind::EffectRemoved(effect) if effect.by.op.is_some()),
@@ -165,41 +167,41 @@ impl<'a> JobPast<'a> {
     }
 
     /// A step that fails even for healthy workers, or else the one that left the job where it is.
-    fn standstill(&self) -> Option<usize> {
+    fn stuck_job(&self) -> Option<usize> {
         let drain = self
             .events
             .iter()
             .rposition(|event| event.kind == EventKind::DrainStarted)?;
         let last_claim = self.claims().next_back().map(|(place, _)| place);
-        let is_circling =
-            self.claims().filter(|(place, _)| *place > drain).count() >= CIRCLING_CLAIMS;
+        let is_looping =
+            self.claims().filter(|(place, _)| *place > drain).count() >= LOOPING_CLAIMS;
 
         let since = match last_claim {
-            Some(claim) if !is_circling => claim.max(drain),
+            Some(claim) if !is_looping => claim.max(drain),
             _ => drain,
         };
         let fails = |step: &StepRecord| {
-            let is_turned_away = step.refused && matches!(step.op, Op::Complete | Op::Fail);
+            let is_refused = step.refused && matches!(step.op, Op::Complete | Op::Fail);
             let concerns_job = step.job_id.as_ref().is_none_or(|id| id == self.job);
-            concerns_job && (step.is_error() || is_circling && is_turned_away)
+            concerns_job && (step.is_error() || is_looping && is_refused)
         };
         let failure = (since..self.events.len())
             .rfind(|place| as_step(&self.events[*place]).is_some_and(fails));
-        if failure.is_some() || is_circling {
+        if failure.is_some() || is_looping {
             return failure.or(last_claim);
         }
 
-        // A renewal that only moves the deadline on is not why nobody takes the job over.
+        // A renewal that only extends the deadline is not the reason why the job is stuck.
         let has_end = |change: &JobChange| change.expires_ms.is_some_and(|end| end < Millis::NEVER);
-        let stranding = self.last_change(|old, new| {
+        let last_change = self.last_change(|old, new| {
             new.by.op != Some(Op::Renew) || old.state != new.state || has_end(old) != has_end(new)
         });
-        stranding.max(last_claim)
+        last_change.max(last_claim)
     }
 }
 
-/// The commit that a rule turned false with. A rule that is judged at the end came with none.
-fn falsifier(events: &[Event], rule: Guarantee) -> Option<usize> {
+/// The commit that made a rule false. A `finally` rule has no such commit, so it gets the last one.
+fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
     let checked = events.iter().rposition(
         |event| matches!(&event.kind, EventKind::RuleChecked(result) if result.rule == rule),
     );
@@ -209,9 +211,10 @@ fn falsifier(events: &[Event], rule: Guarantee) -> Option<usize> {
         .or_else(|| last_commit(events))
 }
 
-/// The last step that committed rows. Beats go on whatever happens, so they come last in line.
+/// The last step that committed rows. A `beat` is chosen only if there is no other, because beats
+/// go on whatever happens.
 fn last_commit(events: &[Event]) -> Option<usize> {
-    // For each actor in a transaction, whether a statement of it has had rows.
+    // For each actor in a transaction, whether any of its statements has touched rows.
     let mut open = HashMap::new();
     let mut last = None;
 
@@ -248,8 +251,8 @@ fn as_step(event: &Event) -> Option<&StepRecord> {
     }
 }
 
-/// The step that the last of `events` came with. A `COMMIT` decides nothing, so for a transaction it
-/// is the first statement that looked at the job, and let the others through.
+/// The step that caused the last of `events`. A `COMMIT` decides nothing, so for a transaction this
+/// is the first statement that read the job and let the later ones run.
 fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
     let worker = events.last()?.kind.worker()?;
     let mut steps = events
@@ -288,7 +291,7 @@ fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> 
         .or(Some(last))
 }
 
-/// `BEGIN`, `COMMIT`, `SET` and their kin report no rows.
+/// Whether the step is a query. `BEGIN`, `COMMIT`, `SET` and the like have the result "ok".
 fn is_query(step: &StepRecord) -> bool {
     step.result != "ok"
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::coverage::Coverage;
 use super::facts::JobFacts;
 use super::rules;
-use super::trials::Trials;
 use super::violation::Violation;
 use crate::format::trace::{Author, Event, EventKind, Lease, RuleResult};
 use crate::model::{Guarantee, Guarantees, JobId, Millis, Token};
@@ -17,11 +17,12 @@ pub struct Checker {
     jobs: BTreeMap<JobId, JobFacts>,
     /// The rules whose latest result had rows.
     false_rules: Guarantees,
-    /// The guarantees that this trace cannot vouch for, whatever else it holds.
+    /// The guarantees that cannot be shown to hold, because part of the run was not observed.
     doubted: Guarantees,
     free_running: bool,
+    /// The guarantees about which the trace has at least one relevant event.
     evidenced: Guarantees,
-    trials: Trials,
+    coverage: Coverage,
     tested: Guarantees,
     broken: Guarantees,
 }
@@ -34,12 +35,12 @@ impl Checker {
         }
     }
 
-    /// What this event breaks. Verdicts written in the trace are not evidence and are passed over.
+    /// Returns the violations that this event causes. Verdicts already in the trace are ignored.
     pub fn observe(&mut self, event: &Event) -> Vec<Violation> {
         let mut found = Vec::new();
 
-        for &guarantee in self.trials.observe(event, &self.jobs) {
-            if self.can_vouch_for(guarantee) {
+        for &guarantee in self.coverage.observe(event, &self.jobs) {
+            if self.can_confirm(guarantee) {
                 self.tested.insert(guarantee);
             }
         }
@@ -53,7 +54,7 @@ impl Checker {
             EventKind::Unobserved { .. } => self.doubt(Guarantee::NoStaleWrite),
             EventKind::PollsSkipped | EventKind::DrainAbandoned => self.doubt(Guarantee::Progress),
             EventKind::DrainFinished => self.check_final_states(&mut found),
-            // It could be any job's.
+            // An effect that names no job could belong to any job.
             EventKind::EffectCommitted(effect) if effect.job_id.is_empty() && self.is_foreign() => {
                 self.doubt(Guarantee::SingleEffect);
                 self.doubt(Guarantee::NoStaleWrite);
@@ -69,7 +70,7 @@ impl Checker {
         }
 
         for &guarantee in evidence(&event.kind) {
-            if self.can_vouch_for(guarantee) {
+            if self.can_confirm(guarantee) {
                 self.evidenced.insert(guarantee);
             }
         }
@@ -91,7 +92,7 @@ impl Checker {
         &self.evidenced
     }
 
-    /// The guarantees that part of the run was hidden from.
+    /// The guarantees for which part of the run was not observed.
     pub fn doubted(&self) -> &Guarantees {
         &self.doubted
     }
@@ -116,14 +117,14 @@ impl Checker {
             .collect()
     }
 
-    /// Everything that a later verdict can depend on.
-    pub fn memory(&self) -> impl std::hash::Hash {
+    /// The state that later verdicts depend on, for the search's fingerprint.
+    pub fn hashable_state(&self) -> impl std::hash::Hash {
         (&self.jobs, &self.false_rules)
     }
 
     /// Whether any actor has done anything yet.
     pub fn has_seen_work(&self) -> bool {
-        self.trials.has_seen_work()
+        self.coverage.has_seen_work()
     }
 
     fn judged(&self) -> &[Guarantee] {
@@ -138,10 +139,10 @@ impl Checker {
             return None;
         };
 
-        if self.can_vouch_for(rule) {
+        if self.can_confirm(rule) {
             self.evidenced.insert(rule);
             self.tested
-                .extend(self.trials.has_seen_work().then_some(rule));
+                .extend(self.coverage.has_seen_work().then_some(rule));
         }
         if !rules::breaks_rule(count) {
             self.false_rules.remove(&rule);
@@ -161,11 +162,12 @@ impl Checker {
         }
     }
 
-    fn can_vouch_for(&self, guarantee: Guarantee) -> bool {
+    fn can_confirm(&self, guarantee: Guarantee) -> bool {
         self.can_judge(guarantee) && !self.doubted.contains(&guarantee)
     }
 
-    /// The events of free-running workers are not in the order of their commits.
+    /// Whether the guarantee applies to this run. Those that need the order of commits do not apply
+    /// under `load`, whose events are not in that order.
     fn can_judge(&self, guarantee: Guarantee) -> bool {
         let lacks_order = self.free_running && rules::NEED_ORDER.contains(&guarantee);
         !lacks_order
@@ -213,7 +215,7 @@ impl Checker {
         }
     }
 
-    /// Only another program's log has no header to say what it is judged by.
+    /// Whether this is another program's log, which has no header to list its guarantees.
     fn is_foreign(&self) -> bool {
         self.judged.is_none()
     }
@@ -275,7 +277,7 @@ fn check_claim(job: &JobFacts, claim: &Lease, now: Millis, found: &mut Vec<Viola
     }
 }
 
-/// The guarantees that an event of this kind can testify to.
+/// The guarantees for which an event of this kind is evidence.
 fn evidence(kind: &EventKind) -> &'static [Guarantee] {
     use Guarantee::*;
 

@@ -5,12 +5,12 @@ use crate::model::{ActorName, Epoch, JobState, Millis, Op, Token};
 
 #[derive(Debug, Clone, Default, Hash)]
 pub struct JobFacts {
-    /// Absent until the job is known to be in the queue.
+    /// `None` until the job is known to be in the queue.
     pub state: Option<JobState>,
     /// The latest epoch, and who claimed it.
     pub epoch: Epoch,
     pub holder: ActorName,
-    /// Until when the latest epoch's lease is valid; absent once it was given up.
+    /// The end of the latest epoch's lease, or `None` if it is unknown or was released.
     pub valid_until: Option<Millis>,
     released: bool,
     pub highest_token: Option<i64>,
@@ -56,7 +56,7 @@ impl JobFacts {
         }
     }
 
-    /// It is held, and nothing has said until when.
+    /// Whether the job is held under a lease with no known end.
     pub fn has_open_lease(&self) -> bool {
         self.epoch > Epoch::default() && self.valid_until.is_none() && !self.released
     }

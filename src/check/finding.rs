@@ -1,4 +1,4 @@
-//! Tells breaks apart by the step at fault, and says which of them a design allows.
+//! Groups violations by the step at fault, and says which of them a design allows.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,15 +9,15 @@ use super::blame::blame;
 use crate::format::trace::{Event, EventKind};
 use crate::model::{Guarantee, Guarantees, Op, Waiver};
 
-/// Blaming a break reads the whole run before it, so a long run's later breaks are blamed only
-/// where a waiver depends on it.
-const MOST_BLAMED: usize = 100;
+/// Blaming a violation reads the whole run before it, so only this many are blamed for each
+/// guarantee, unless a waiver depends on the blame.
+const MAX_BLAMED: usize = 100;
 
 /// One flaw, however many schedules show it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     pub guarantee: Guarantee,
-    /// Absent if no SQL could have kept the guarantee.
+    /// `None` if no SQL could have kept the guarantee.
     pub step: Option<FaultyStep>,
 }
 
@@ -39,7 +39,7 @@ impl Finding {
         }
     }
 
-    /// The finding that the event at `place` is a break of, if it is a break.
+    /// The finding for the event at `place`, if that event is a violation.
     pub fn at(events: &[Event], place: usize) -> Option<Self> {
         let guarantee = broken_by(&events[place])?;
         let step = blame(events, place).map(|record| FaultyStep {
@@ -59,7 +59,7 @@ impl Finding {
             .filter_map(|place| Some((place, Self::at(events, place)?)))
     }
 
-    /// Where in `events` it first shows.
+    /// The index of the first violation in `events` that is this finding.
     pub fn place_in(&self, events: &[Event]) -> Option<usize> {
         Self::each(events, self.guarantee)
             .find(|(_, finding)| finding == self)
@@ -79,7 +79,7 @@ impl Finding {
     }
 }
 
-/// As the `allows` header would name it.
+/// Formats as the `allows` header would name it.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.step {
@@ -96,9 +96,9 @@ pub fn findings(events: &[Event], waivers: &[Waiver]) -> BTreeMap<Finding, Strin
 
     for guarantee in broken {
         let has_waiver = waivers.iter().any(|waiver| waiver.guarantee == guarantee);
-        let most = if has_waiver { usize::MAX } else { MOST_BLAMED };
+        let limit = if has_waiver { usize::MAX } else { MAX_BLAMED };
 
-        for (place, finding) in Finding::each(events, guarantee).take(most) {
+        for (place, finding) in Finding::each(events, guarantee).take(limit) {
             if let EventKind::GuaranteeBroken { detail, .. } = &events[place].kind {
                 found.entry(finding).or_insert_with(|| detail.clone());
             }

@@ -10,9 +10,9 @@ pub struct Journal {
     pub now: Millis,
     checker: Checker,
     unread: Vec<Event>,
-    /// How many events of the story there have been.
+    /// The number of events so far for which `EventKind::is_story` holds.
     story_length: u64,
-    /// The loudest event since the last caption, for when captions must be made from events.
+    /// The most notable event since the last caption, from which `narrate` makes its caption.
     headline: Option<(Tone, Event)>,
     counts: Counts,
 }
@@ -104,7 +104,7 @@ impl Journal {
 
     fn consider_headline(&mut self, event: &Event) {
         let tone = match event.kind {
-            // An expiry is only the prelude to whatever comes of it.
+            // An expiry is ranked low, so that whatever it leads to becomes the headline.
             EventKind::LeaseExpired { .. } => Some(Tone::Plain),
             _ => narrate::tone(&event.kind),
         };

@@ -8,13 +8,13 @@
 pub mod audit;
 mod blame;
 mod checker;
+mod coverage;
 mod facts;
 mod finding;
 pub mod journal;
 mod rules;
 #[cfg(test)]
 mod tests;
-mod trials;
 mod violation;
 
 pub use blame::blame;

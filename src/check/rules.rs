@@ -1,4 +1,4 @@
-//! What breaks each guarantee. Whoever asks must first have put the facts in their true order.
+//! The condition that breaks each guarantee. The caller must supply the facts in commit order.
 
 use crate::model::{Epoch, Guarantee, JobState, Op};
 
@@ -41,12 +41,12 @@ pub fn breaks_single_delivery(deliveries: u32) -> bool {
     deliveries > 1
 }
 
-/// Asked once the queue has drained.
+/// Applies only once the queue has drained.
 pub fn breaks_no_lost_job(state: JobState, effects: usize) -> bool {
     state == JobState::Succeeded && effects == 0
 }
 
-/// Asked once the queue has drained.
+/// Applies only once the queue has drained.
 pub fn breaks_progress(state: JobState) -> bool {
     !state.has_ended()
 }

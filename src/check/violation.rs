@@ -4,8 +4,8 @@ use crate::format::trace::{Effect, EventKind, JobChange, Lease, RuleResult};
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op};
 use crate::util::text;
 
-/// A sentence names at most this many of those who paid a job.
-const PAYERS_SHOWN: usize = 8;
+/// A message names at most this many of the workers that committed a job's effect.
+const MAX_AUTHORS_SHOWN: usize = 8;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Violation {
@@ -25,12 +25,12 @@ impl Violation {
         self.summary.clone()
     }
 
-    /// `payers` has an entry for each effect of the job, this one included.
-    pub(super) fn single_effect(effect: &Effect, payers: &[Option<ActorName>]) -> Self {
+    /// `authors` has an entry for each effect of the job, this one included.
+    pub(super) fn single_effect(effect: &Effect, authors: &[Option<ActorName>]) -> Self {
         let job = &effect.job_id;
-        let names = text::list(payers.iter().flatten().take(PAYERS_SHOWN));
+        let names = text::list(authors.iter().flatten().take(MAX_AUTHORS_SHOWN));
 
-        let mut paid = format!("paid {}", text::times(payers.len()));
+        let mut paid = format!("paid {}", text::times(authors.len()));
         if !names.is_empty() {
             paid = format!("{paid}: {names}");
         }

@@ -60,8 +60,9 @@ pub struct Task {
 }
 
 /// How the search gets back to a state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Restoring {
+    #[default]
     BySnapshot,
     /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
     ByReplay,
@@ -196,10 +197,7 @@ fn horizons(design: &Design, lease: Millis) -> Vec<Millis> {
     let longest = thresholds.pop().unwrap_or_default();
 
     let between = thresholds.iter().rev().take(MAX_THRESHOLDS).rev();
-    let far = (longest * 2).clamp(
-        MIN_FAR_JUMP,
-        Millis::secs(crate::util::limits::DURATION_DAYS * 86_400 / 2),
-    );
+    let far = (longest * 2).clamp(MIN_FAR_JUMP, Millis::MAX_DURATION / 2);
     between
         .map(|interval| *interval + lease)
         .filter(|horizon| *horizon < far)

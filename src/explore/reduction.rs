@@ -56,11 +56,7 @@ fn takes_first_free_copy(plan: &Plan, situation: &Situation, choice: &Choice) ->
     };
     let is_free = |name: &ActorName| situation.status(name).is_none_or(|status| status.is_idle);
     let steps = plan.scenario.design.steps(next.op);
-    if !is_free(sender)
-        || steps
-            .iter()
-            .any(|step| step.params.iter().any(|param| param == "worker"))
-    {
+    if !is_free(sender) || steps.iter().any(|step| step.uses_param("worker")) {
         return true;
     }
 

@@ -26,6 +26,7 @@ pub enum Ending {
     Interrupted,
 }
 
+#[derive(Default)]
 pub struct Report {
     pub ending: Ending,
     pub restoring: Restoring,
@@ -70,23 +71,8 @@ pub trait Listener {
 impl Report {
     pub fn new(restoring: Restoring) -> Self {
         Self {
-            ending: Ending::default(),
             restoring,
-            jobs: 0,
-            reclaim: Reclaim::default(),
-            horizons: Vec::new(),
-            failed_baseline: None,
-            tally: Tally::default(),
-            random_schedules: 0,
-            states: 0,
-            frontier: 0,
-            work_left: None,
-            calls: 0,
-            findings: BTreeSet::new(),
-            broken: Guarantees::new(),
-            unconfirmed: Guarantees::new(),
-            unfired: 0,
-            abandoned: 0,
+            ..Self::default()
         }
     }
     /// The guarantees whose breaks do not count.
@@ -112,7 +98,7 @@ impl Report {
             ))
         } else if (design.has_queue() || design.is_for_programs()) && self.tally.reached.claims == 0
         {
-            Some("No schedule reached a claim, so nothing was put to the test.".into())
+            Some("No schedule reached a claim, so no guarantee was tested.".into())
         } else {
             None
         }
@@ -122,7 +108,7 @@ impl Report {
         match self.broken.is_empty() {
             true => String::new(),
             false => format!(
-                ", but for what the design allows ({})",
+                ", except for what the design allows ({})",
                 text::list(&self.broken)
             ),
         }

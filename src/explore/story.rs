@@ -62,7 +62,7 @@ fn retry_caveat(events: &[Event]) -> Option<String> {
 
         (!is_periodic && events[place..].iter().any(is_repeat)).then(|| {
             format!(
-                "This rests on the lab's repeating {worker}'s {op} after a lost reply. \
+                "This assumes that {worker} retries its {op} after a lost reply. \
                  If your code never retries it, this schedule cannot happen."
             )
         })

@@ -15,7 +15,7 @@ use crate::util::{limits, text};
 #[derive(Debug)]
 pub struct Source {
     pub name: String,
-    /// Absent for built-ins and for text stored in a trace, which may not reach for other files.
+    /// `None` for built-ins and for text stored in a trace, which may not include other files.
     pub path: Option<PathBuf>,
     pub text: String,
 }
@@ -100,6 +100,14 @@ impl Source {
                 )))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// A built-in's name, or a file's without its folder and extension.
+    pub fn short_name(&self) -> String {
+        match self.path {
+            Some(_) => crate::util::dirs::slug(&self.name),
+            None => self.name.clone(),
         }
     }
 

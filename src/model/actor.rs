@@ -18,7 +18,7 @@ pub enum Role {
     Producer,
 }
 
-/// Whoever holds a connection. Scripts and traces hold only the text, so it fixes the role.
+/// The name of an actor. Scripts and traces store only the text, so the role is derived from it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(from = "LeanString")]
 pub struct ActorName {
@@ -39,7 +39,7 @@ impl ActorName {
         }
     }
 
-    /// A, B, ... Z, AA, AB, ...
+    /// The name of worker number `n`, from 0: A, B, ... Z, AA, AB, ...
     pub fn nth(n: usize) -> Self {
         let letter = char::from(b'A' + (n % 26) as u8);
         let text = match n / 26 {

@@ -27,7 +27,7 @@ pub enum Guarantee {
 pub type Guarantees = BTreeSet<Guarantee>;
 
 impl Guarantee {
-    /// Those that every queue is judged by, in the order that a reader should meet them.
+    /// The guarantees that every queue is judged by, in the order in which they are shown.
     pub const STANDARD: [Self; 7] = [
         Self::SingleEffect,
         Self::NoStaleWrite,
@@ -38,7 +38,7 @@ impl Guarantee {
         Self::SingleDelivery,
     ];
 
-    /// Those that are judged only for a design that promises them.
+    /// The guarantees that are judged only for a design that promises them.
     pub const ON_REQUEST: [Self; 1] = [Self::StaysEnded];
 
     pub fn built_in() -> impl Iterator<Item = Self> + Clone {
@@ -110,7 +110,7 @@ impl Guarantee {
     }
 }
 
-/// By name, so that a set of them is the sorted list that `--json` promises.
+/// Ordered by name, so that a set of them is the sorted list that `--json` promises.
 impl Ord for Guarantee {
     fn cmp(&self, other: &Self) -> Ordering {
         self.as_str().cmp(other.as_str())

@@ -1,3 +1,5 @@
+//! Identifiers of jobs, epochs and tokens, and the states of a job.
+
 use std::fmt;
 use std::ops::Deref;
 
@@ -55,7 +57,7 @@ impl fmt::Display for Epoch {
     }
 }
 
-/// What a design gives an epoch to prove itself with.
+/// The fencing token or receipt that a claim returns, and that later writes present.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Token {

@@ -29,7 +29,7 @@ pub enum Op {
 }
 
 impl Op {
-    /// Those that any design can have a section for.
+    /// The operations that any design can have a section for.
     pub const BUILT_IN: [Self; 9] = [
         Self::Enqueue,
         Self::Start,
@@ -66,7 +66,7 @@ impl Op {
         matches!(self, Self::Task(_))
     }
 
-    /// Its noun, and the word that joins that to a job.
+    /// The noun for this write in a sentence, and the preposition that joins it to a job.
     pub fn act(self) -> (&'static str, &'static str) {
         match self {
             Self::Renew => ("renewal", "of"),
@@ -81,7 +81,7 @@ impl Op {
     }
 }
 
-/// Any other word is a task's name.
+/// A word that is no built-in operation is taken as a task's name.
 impl FromStr for Op {
     type Err = String;
 

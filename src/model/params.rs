@@ -69,6 +69,14 @@ impl BuiltinParams {
         "worker_now",
     ];
 
+    /// A copy in which `:worker` is `name`.
+    pub fn for_worker(&self, name: &str) -> Self {
+        Self {
+            worker: name.into(),
+            ..self.clone()
+        }
+    }
+
     pub fn get(&self, name: &str) -> Option<Value> {
         Some(match name {
             "job" => self.job.clone()?,

@@ -1,7 +1,6 @@
-//! A change of pace: from a run with one length of lease to a run with another.
+//! Converts times from a run with one length of lease to a run with another.
 
 use super::time::Millis;
-use crate::util::limits;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TimeScale {
@@ -32,7 +31,8 @@ impl TimeScale {
         self.from == self.to
     }
 
-    /// Rounds away from zero, so that "just past a deadline" stays past it, and "on" never turns "off".
+    /// Scales a time. It rounds away from zero, so that a time just past a deadline stays past it,
+    /// and a small interval never becomes zero, which would mean off.
     pub fn time(self, time: Millis) -> Millis {
         if self.changes_nothing() || time >= Millis::NEVER {
             return time;
@@ -45,7 +45,7 @@ impl TimeScale {
 
     /// As [`Self::time`], but no longer than a file may say, so that it can be read back.
     pub fn duration(self, span: Millis) -> Millis {
-        let longest = Millis::secs(limits::DURATION_DAYS * 86_400);
-        self.time(span).clamp(Millis::ZERO - longest, longest)
+        self.time(span)
+            .clamp(Millis::MAX_DURATION * -1, Millis::MAX_DURATION)
     }
 }

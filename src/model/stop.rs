@@ -5,13 +5,13 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// In the order in which a statement comes to them.
+/// A point inside a statement. Points sort in the order in which a statement reaches them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Stop {
-    /// It has its snapshot, and is about to write or lock for this time, counted from 1.
+    /// The statement has its snapshot, and is about to make its nth write or row lock, from 1.
     Write(u8),
-    /// It has done all but commit. Only a statement outside a transaction comes here.
+    /// Only the commit is left. A statement inside a transaction never reaches this point.
     Commit,
 }
 

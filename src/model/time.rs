@@ -1,3 +1,5 @@
+//! Time in a run, in whole milliseconds.
+
 use std::fmt;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
 use std::str::FromStr;
@@ -20,6 +22,9 @@ impl Millis {
     pub const ONE: Self = Self(1);
     /// Later than any run lasts; stands for PostgreSQL's `infinity`.
     pub const NEVER: Self = Self(1 << 52);
+
+    /// The longest duration that a file or a flag may give.
+    pub const MAX_DURATION: Self = Self::secs(limits::DURATION_DAYS * 86_400);
 
     pub const fn secs(secs: i64) -> Self {
         Self(secs * 1000)
@@ -86,7 +91,7 @@ impl FromStr for Millis {
             ));
         }
         let span = Self::from(duration);
-        if span > Self::secs(limits::DURATION_DAYS * 86_400) {
+        if span > Self::MAX_DURATION {
             return Err(format!(
                 "`{shown}` is longer than the limit of {} days",
                 limits::DURATION_DAYS

@@ -36,7 +36,7 @@ impl Timestamp {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Value {
     pub ty: Type,
-    /// In the binary wire format; absent for null.
+    /// The value in the binary wire format, or `None` for null.
     raw: Option<Bytes>,
 }
 
@@ -106,7 +106,8 @@ impl Value {
             .or_else(|| self.as_text().map(Token::Receipt))
     }
 
-    /// For a person who watches a run that began at `origin`: a time is told on the run's clock.
+    /// Formats the value for a person. A timestamp is shown as time since `origin`, the run's
+    /// start.
     pub fn in_run(&self, origin: Timestamp) -> String {
         let since = self.as_timestamp().map(|time| time.since(origin));
 

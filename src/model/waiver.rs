@@ -1,4 +1,4 @@
-//! Leave for one operation, or one step of it, to break a guarantee.
+//! Permission for one operation, or one step of it, to break a guarantee.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ use super::op::Op;
 pub struct Waiver {
     pub guarantee: Guarantee,
     pub op: Op,
-    /// Without a label, any of its steps.
+    /// The step's label, or `None` for any step of the operation.
     pub step: Option<LeanString>,
 }
 

@@ -1,5 +1,5 @@
 //! The server's side of a connection.
 
-/// Its process id.
+/// The process id of a backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct BackendId(pub i32);

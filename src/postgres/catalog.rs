@@ -1,4 +1,5 @@
-//! Has PostgreSQL parse every step before the run, so that a mistake is named at its line at once.
+//! Has PostgreSQL parse every step before the run, so that an error in the SQL is reported at once,
+//! with its line. This also gives the types of the parameters.
 
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
@@ -144,7 +145,7 @@ pub fn values(step: &Step, scope: &Scope, params: &BuiltinParams) -> Result<Vec<
     step.params.iter().enumerate().map(value).collect()
 }
 
-/// PostgreSQL's own error, at its line in the file.
+/// Turns a step's failure into an error that points at its line in the design.
 pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
     match failure {
         Failure::Raised { code, .. } if *code == SqlState::CONNECTION_FAILURE => Error::no_answer(),
@@ -158,8 +159,8 @@ pub fn mistake(step: &Step, failure: &Failure, mode: Mode) -> Error {
     }
 }
 
-/// One of the lab's own statements failed, which is never the design's fault.
-pub(super) fn own_failure(failure: Failure) -> Error {
+/// The error for a failure of one of the lab's own statements, which is never the design's fault.
+pub(super) fn internal_error(failure: Failure) -> Error {
     match failure {
         Failure::LinkLost => Error::server_gone(),
         Failure::Raised { code, .. } if code == SqlState::CONNECTION_FAILURE => Error::no_answer(),

@@ -1,15 +1,16 @@
 //! Installs the simulated clock.
 
-use super::catalog::own_failure;
+use super::catalog::internal_error;
 use super::conn::Conn;
 use super::host::Host;
 use crate::format::design::StartTime;
 use crate::util::error::Result;
 
-/// Comes before the design's schema, whose defaults and views bind to the functions that they find.
+/// Must run before the design's schema, because defaults and views bind to the functions that exist
+/// when they are created.
 pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> {
     let counters = include_str!("sql/counters.sql").replace("@schema", host.schema());
-    conn.batch(&counters).await.map_err(own_failure)?;
+    conn.batch(&counters).await.map_err(internal_error)?;
 
     let functions = include_str!("sql/clock.sql")
         .replace("@schema", host.schema())
@@ -20,6 +21,6 @@ pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> 
             .await
     } else {
         let functions = functions.replace("@functions", host.schema());
-        conn.batch(&functions).await.map_err(own_failure)
+        conn.batch(&functions).await.map_err(internal_error)
     }
 }

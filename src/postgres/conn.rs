@@ -35,8 +35,8 @@ struct Inner {
     backend: BackendId,
     mode: Mode,
     schema: String,
-    /// How long the lab's own statements may go unanswered. A design's have the scheduler's limit.
-    patience: Option<Duration>,
+    /// How long the lab's own statements may go unanswered. The scheduler limits a design's.
+    reply_timeout: Option<Duration>,
     prepared: RefCell<HashMap<(Op, usize), Prepared>>,
     own_queries: RefCell<HashMap<String, Prepared>>,
 }
@@ -47,7 +47,7 @@ pub(super) struct Prepared {
     pub columns: Arc<[(LeanString, Type)]>,
 }
 
-/// The timeouts that a design has set on a connection, for the scheduler to apply.
+/// The timeouts that a design has set on a connection. The scheduler applies them in run time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Timeouts {
     pub idle_in_transaction: Option<Millis>,
@@ -58,10 +58,10 @@ pub struct Timeouts {
 
 impl Conn {
     pub(super) async fn open(host: &Host, role: Role) -> Result<Self> {
-        let opened = waiting::within(host.patience(), Self::start(host, role)).await;
+        let opened = waiting::within(host.reply_timeout(), Self::start(host, role)).await;
         opened.unwrap_or_else(|| {
             Err(Error::Environment(
-                "the PostgreSQL server takes no connection".into(),
+                "timed out while connecting to the PostgreSQL server".into(),
             ))
         })
     }
@@ -84,7 +84,7 @@ impl Conn {
             backend,
             mode: host.mode,
             schema: host.schema().into(),
-            patience: matches!(role, Role::Observer).then(|| host.patience()),
+            reply_timeout: matches!(role, Role::Observer).then(|| host.reply_timeout()),
             prepared: RefCell::default(),
             own_queries: RefCell::default(),
         })))
@@ -120,7 +120,7 @@ impl Conn {
         &self.0.client
     }
 
-    /// The lab's own SQL, or a design's that has no parameters.
+    /// Runs SQL that has no parameters, and discards its rows.
     pub async fn batch(&self, sql: &str) -> Result<(), Failure> {
         self.answer(self.0.client.batch_execute(sql)).await
     }
@@ -155,14 +155,14 @@ impl Conn {
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Failure> {
-        let answer = match self.0.patience {
+        let answer = match self.0.reply_timeout {
             Some(limit) => waiting::within(limit, work).await,
             None => Some(work.await),
         };
 
-        let silence = || Failure::raised(SqlState::CONNECTION_FAILURE, "no answer came");
+        let timed_out = || Failure::raised(SqlState::CONNECTION_FAILURE, "no answer came");
         answer
-            .ok_or_else(silence)?
+            .ok_or_else(timed_out)?
             .map_err(|error| self.failure(&error))
     }
 
@@ -288,7 +288,8 @@ impl Conn {
         })
     }
 
-    /// Keeps only the code and the first line: details hold process ids, which differ between runs.
+    /// Converts a driver error. The detail is dropped, because it can hold process ids, which
+    /// differ between runs.
     pub(super) fn failure(&self, error: &tokio_postgres::Error) -> Failure {
         match error.as_db_error() {
             Some(error) if error.parsed_severity() == Some(Severity::Error) => {
@@ -313,7 +314,7 @@ impl Conn {
     }
 }
 
-/// From an error's context, such as `COPY jobs, line 3, column id: "x"`.
+/// The line number in an error's context, such as `COPY jobs, line 3, column id: "x"`.
 fn copied_line(error: &tokio_postgres::Error) -> Option<usize> {
     let (_, rest) = error.as_db_error()?.where_()?.split_once(", line ")?;
     rest.split(|c: char| !c.is_ascii_digit())

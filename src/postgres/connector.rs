@@ -1,12 +1,12 @@
-//! Opens connections for a design's actors, and tells a mistake in its SQL from an answer.
+//! Opens connections for a design's actors, and decides which failures end the run.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::catalog;
 use super::conn::Conn;
+use super::escape::EscapeCheck;
 use super::host::{Host, Role};
-use super::reach::ReachCheck;
 use super::reply::Failure;
 use crate::format::design::{Design, Section, Step};
 use crate::model::{BuiltinParams, Scope};
@@ -42,9 +42,9 @@ impl Connector {
         if kind == SessionKind::Plain {
             return Ok(());
         }
-        let mut reach = None;
+        let mut escape = None;
         if self.design.connect_may_write() {
-            reach = ReachCheck::open(&self.host).await?;
+            escape = EscapeCheck::open(&self.host).await?;
         }
 
         let mut in_transaction = false;
@@ -52,8 +52,8 @@ impl Connector {
             let values = catalog::values(step, &Scope::default(), params)?;
             let work = self.within_limit(step, conn.run(None, step, &values));
 
-            match &reach {
-                Some(reach) => reach.around(conn, step, in_transaction, work).await?,
+            match &escape {
+                Some(escape) => escape.around(conn, step, in_transaction, work).await?,
                 None => work.await?,
             };
             in_transaction = step.leaves_transaction_open(in_transaction);
@@ -61,7 +61,7 @@ impl Connector {
         Ok(())
     }
 
-    /// For the statements that must simply work.
+    /// Runs a statement that must succeed within the step timeout.
     pub(super) async fn within_limit<T>(
         &self,
         step: &Step,

@@ -1,6 +1,6 @@
-//! Asks PostgreSQL for the truth of each condition of a write.
+//! Evaluates each condition of a write's `WHERE` clause, to show why it was accepted or refused.
 
-use super::catalog::own_failure;
+use super::catalog::internal_error;
 use super::lab::Lab;
 use crate::format::design::{self, GateSql, Step};
 use crate::format::trace::{Gate, GateCondition};
@@ -16,9 +16,10 @@ pub struct Sent<'a> {
     pub transaction_began: Millis,
 }
 
-/// Judges the committed row, and changes nothing. Absent where the statement is too involved for that.
+/// Evaluates the conditions against the committed row, in a read-only transaction. Returns `None`
+/// if the statement is too complex to take apart.
 pub async fn explain_gate(lab: &Lab, sent: Sent<'_>, origin: Timestamp) -> Result<Option<Gate>> {
-    // To judge a condition that takes a lock would take it.
+    // A condition that takes an advisory lock cannot be evaluated without taking the lock.
     let gate = GateSql::of(sent.step).filter(|_| !design::mentions(sent.step, &["advisory"]));
     let Some(gate) = gate else { return Ok(None) };
     let Ok(query) = Step::with_params(&gate.query(), sent.step.place.clone()) else {
@@ -38,9 +39,9 @@ pub async fn explain_gate(lab: &Lab, sent: Sent<'_>, origin: Timestamp) -> Resul
         "BEGIN READ ONLY; SET LOCAL leaselab.transaction_ms = {}",
         sent.transaction_began.0
     );
-    conn.batch(&begin).await.map_err(own_failure)?;
+    conn.batch(&begin).await.map_err(internal_error)?;
     let reply = conn.run(None, &query, &values).await;
-    conn.batch("ROLLBACK").await.map_err(own_failure)?;
+    conn.batch("ROLLBACK").await.map_err(internal_error)?;
 
     let conditions = match reply.as_ref().map(|reply| &reply.rows[..]) {
         Ok([row]) => conditions(&gate, row, origin),

@@ -1,4 +1,4 @@
-//! A server to run on, the lab's own or the user's, behind one face.
+//! The server to run on: the lab's private one, or the user's.
 
 use std::time::Duration;
 
@@ -78,8 +78,9 @@ impl Host {
             .context(FAILED)
     }
 
-    /// How long the server may leave the lab's own statements unanswered. Under `load` they read millions of rows.
-    pub(super) fn patience(&self) -> Duration {
+    /// How long the lab's own statements may go unanswered. The limit is longer under `load`, where
+    /// they read millions of rows.
+    pub(super) fn reply_timeout(&self) -> Duration {
         let more = if self.mode == Mode::Free { 300 } else { 10 };
         self.step_timeout + Duration::from_secs(more)
     }
@@ -126,9 +127,9 @@ impl Host {
         }
     }
 
-    /// On the private server tables go to `public`, as install scripts expect. On the user's it is
-    /// left out, so that a name can never fall through to their tables, and the scratch schema comes
-    /// before `pg_catalog`, which is what lets it shadow the clock.
+    /// On the private server, tables go to `public`, as install scripts expect. On the user's
+    /// server `public` is left out, so that a name can never resolve to their tables, and the
+    /// scratch schema comes before `pg_catalog`, so that it can shadow the clock functions.
     pub(super) fn search_path(&self) -> String {
         if self.is_private() {
             format!("public, {}", self.schema())
@@ -192,7 +193,8 @@ impl Host {
         }
     }
 
-    /// Keeps a backend that sleeps on a lock from waking. Only the private server's are the lab's to signal.
+    /// Suspends a backend that waits for a lock. Only the private server's processes may be
+    /// signalled.
     pub fn suspend(&self, backend: BackendId) -> Option<Suspended> {
         self.is_private().then(|| Suspended::new(backend.0))
     }

@@ -3,11 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tokio_postgres::types::Type;
-
-use super::catalog::{self, Catalog, own_failure};
+use super::catalog::{self, Catalog, internal_error};
 use super::clock;
-use super::conn::{Conn, Prepared};
+use super::conn::Conn;
 use super::connector::{Connector, SessionKind};
 use super::host::Host;
 use super::observer::Observer;
@@ -30,23 +28,23 @@ pub struct Lab {
     params: BuiltinParams,
     /// The tables as the design's schema left them.
     fresh: Snapshot,
-    /// Absent on the real clock.
-    set_clock: Option<Prepared>,
+
     clock: Option<Millis>,
     spare: Vec<(SessionKind, Conn)>,
     reuse: Reuse,
     is_used: bool,
-    /// Someone may have changed more than rows, so the next run needs a new schema.
-    spoiled: bool,
+    /// Something other than rows may have changed, so the next run must install the schema again.
+    is_dirty: bool,
 }
 
-/// What it takes to make a used connection as good as a new one.
+/// What must be done to a used connection before another actor gets it.
 #[derive(Clone, Copy, PartialEq)]
 enum Reuse {
-    AsItIs,
+    AsIs,
     /// Its locks are freed and its settings reset, and it runs `connect` again.
     AfterReset,
-    /// Some state outlives every reset: a setting that was once made is never null again.
+    /// The connection is closed, because no reset is enough: a custom setting that was once set is
+    /// never null again.
     Never,
 }
 
@@ -57,7 +55,7 @@ impl Reuse {
         } else if design.takes_session_locks() || design.connect_may_write() {
             Self::AfterReset
         } else {
-            Self::AsItIs
+            Self::AsIs
         }
     }
 }
@@ -93,21 +91,18 @@ impl Lab {
         if host.mode != Mode::Free {
             let stops = include_str!("sql/stops.sql").replace("@schema", host.schema());
             let stops = stops.replace("@private", &host.is_private().to_string());
-            conn.batch(&stops).await.map_err(own_failure)?;
+            conn.batch(&stops).await.map_err(internal_error)?;
         }
 
-        // What `connect` writes here belongs to no run.
-        let (observer, snapshotter, set_clock) = watch(&host, &design, &params).await?;
+        // The snapshot comes first, so that what `connect` writes below belongs to no run.
+        let (observer, snapshotter) = open_observer(&host, &design, &params).await?;
         let Some(fresh) = snapshotter.take(true).await? else {
             return Err(Error::Environment(
                 "another session has locked the new tables".into(),
             ));
         };
 
-        let checker = BuiltinParams {
-            worker: "leaselab".into(),
-            ..params.clone()
-        };
+        let checker = params.for_worker("leaselab");
         connector
             .run_connect(&conn, SessionKind::Worker, &checker)
             .await?;
@@ -125,16 +120,16 @@ impl Lab {
             snapshotter,
             params,
             fresh,
-            set_clock,
             clock: None,
             spare: Vec::new(),
 
             is_used: false,
-            spoiled: false,
+            is_dirty: false,
         })
     }
 
-    /// Ready for a run: with the tables emptied if that is enough, or else installed anew.
+    /// Prepares for a run, by restoring the fresh tables if that is enough, or else by installing
+    /// again.
     pub async fn ready_for(mut self, design: &Arc<Design>, params: BuiltinParams) -> Result<Self> {
         let has_params = |section| {
             self.design
@@ -144,7 +139,7 @@ impl Lab {
         };
         let same_queries =
             self.params == params || !(has_params(Section::Jobs) || has_params(Section::Effects));
-        if self.spoiled || !Arc::ptr_eq(&self.design, design) || !same_queries {
+        if self.is_dirty || !Arc::ptr_eq(&self.design, design) || !same_queries {
             let host = self.host.clone();
             drop(self);
             return Ok(Self {
@@ -158,35 +153,37 @@ impl Lab {
         Ok(self)
     }
 
-    pub fn spoil(&mut self) {
-        self.spoiled = true;
+    pub fn mark_dirty(&mut self) {
+        self.is_dirty = true;
     }
 
-    pub fn is_spoiled(&self) -> bool {
-        self.spoiled
+    pub fn is_dirty(&self) -> bool {
+        self.is_dirty
     }
 
-    /// Seeds the lab's stand-ins for chance, and says which instant is the run's time zero.
+    /// Seeds the lab's replacement for `random()`, and returns the run's time zero.
     pub async fn begin_run(&mut self, seed: u64) -> Result<Timestamp> {
-        if self.set_clock.is_none() {
+        if self.host.mode != Mode::Simulated {
             return self.observer.real_time().await;
         }
         // Durable, so that a crash cannot take the run back to before its start.
         let start = (seed % (1 << 30) + 1) << 32;
         let sql =
             format!("SET LOCAL synchronous_commit = on; SELECT setval('leaselab_random', {start})");
-        self.observer.conn.batch(&sql).await.map_err(own_failure)?;
+        self.observer
+            .conn
+            .batch(&sql)
+            .await
+            .map_err(internal_error)?;
         Ok(self.design.starts.unwrap_or_default().timestamp())
     }
 
     pub async fn set_clock(&mut self, now: Millis) -> Result<()> {
         let moved = self.clock.replace(now) != Some(now);
-        if let Some(set) = self.set_clock.as_ref().filter(|_| moved) {
-            self.observer
-                .conn
-                .for_each_row(set, &[Value::bigint(now.0)], drop)
-                .await
-                .map_err(own_failure)?;
+        if moved && self.host.mode == Mode::Simulated {
+            let (sql, now) = ("SELECT setval('leaselab_clock', $1)", Value::bigint(now.0));
+            let set = self.observer.conn.first_value(sql, &[now]).await;
+            set.map_err(internal_error)?;
         }
         Ok(())
     }
@@ -235,7 +232,7 @@ impl Lab {
         Ok(())
     }
 
-    /// The next run opens all its connections anew.
+    /// Makes the next run open new connections.
     pub fn close_spare_connections(&mut self) {
         self.spare.clear();
     }
@@ -244,8 +241,8 @@ impl Lab {
         self.host.crash().await?;
         self.spare.clear();
         self.clock = None;
-        (self.observer, self.snapshotter, self.set_clock) =
-            watch(&self.host, &self.design, &self.params).await?;
+        (self.observer, self.snapshotter) =
+            open_observer(&self.host, &self.design, &self.params).await?;
         Ok(())
     }
 
@@ -258,22 +255,12 @@ impl Lab {
     }
 }
 
-async fn watch(
+async fn open_observer(
     host: &Host,
     design: &Design,
     params: &BuiltinParams,
-) -> Result<(Observer, Snapshotter, Option<Prepared>)> {
+) -> Result<(Observer, Snapshotter)> {
     let observer = Observer::open(host, design, params).await?;
     let snapshotter = Snapshotter::prepare(&observer.conn, host).await?;
-    let mut set_clock = None;
-    if host.mode == Mode::Simulated {
-        set_clock = Some(
-            observer
-                .conn
-                .prepare("SELECT setval('leaselab_clock', $1)", &[Type::INT8])
-                .await
-                .map_err(own_failure)?,
-        );
-    }
-    Ok((observer, snapshotter, set_clock))
+    Ok((observer, snapshotter))
 }

@@ -8,10 +8,10 @@ use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
 use super::backend::BackendId;
-use super::catalog::{self, mistake, own_failure};
+use super::catalog::{self, internal_error, mistake};
 use super::conn::{Conn, Prepared};
+use super::escape::EscapeCheck;
 use super::host::{Host, Role};
-use super::reach::ReachCheck;
 use super::reply::Failure;
 use super::rules::RuleQueries;
 use crate::format::design::{Design, Mode, Section, Step};
@@ -20,7 +20,7 @@ use crate::model::{BuiltinParams, JobState, Scope, Token};
 use crate::util::error::{Error, Result};
 use crate::util::waiting::Stopwatch;
 
-/// A backend ends within this, unless something keeps it.
+/// How long to poll without a pause for a backend's exit, which is normally quicker than this.
 const EAGER_WAIT: Duration = Duration::from_millis(10);
 
 /// A job's id in the queue's own tables, as text.
@@ -44,7 +44,7 @@ pub struct JobRow {
     pub token: Option<Token>,
 }
 
-/// A half is absent when someone has locked a whole table that it reads.
+/// The results of the `jobs` and `effects` queries. Each is `None` if a table lock blocked it.
 #[derive(Debug, Clone)]
 pub struct Observation {
     pub jobs: Option<BTreeMap<QueueId, JobRow>>,
@@ -54,23 +54,23 @@ pub struct Observation {
 pub struct Observer {
     pub(super) conn: Conn,
     mode: Mode,
-    /// A design of tasks and rules need not have these two.
+    /// A design that has only tasks and rules may lack these two queries.
     jobs: Option<Query>,
     effects: Option<Query>,
     pub rules: RuleQueries,
     blockers: Prepared,
-    locks: Prepared,
-    move_stop: Prepared,
-    patience: Duration,
-    /// Absent on the private server.
-    pub reach: Option<ReachCheck>,
+
+    step_timeout: Duration,
+    /// `None` on the private server.
+    pub escape: Option<EscapeCheck>,
 }
 
 struct Query {
     step: Step,
     values: Vec<Value>,
     whole: Prepared,
-    /// Takes the ids to look at as its last parameter. Absent for exotic types of id.
+    /// The query narrowed to the ids in its last parameter. `None` if the ids' type has no exact
+    /// text form.
     narrowed: Option<Prepared>,
 }
 
@@ -82,14 +82,15 @@ impl Observer {
             "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'; SET jit = off"
                 .to_owned();
         if host.mode != Mode::Free {
-            // An actor that holds a table lock will not let go while the observer waits. A vacuum will.
-            let patience_ms = if host.is_private() { 5 } else { 200 };
+            // The observer must not wait for an actor's table lock, which is held until the
+            // scheduler moves on. On the user's server it waits long enough for a vacuum's.
+            let lock_timeout_ms = if host.is_private() { 5 } else { 200 };
             settings += &format!(
-                "; SET lock_timeout = {patience_ms}; SET statement_timeout = {}",
+                "; SET lock_timeout = {lock_timeout_ms}; SET statement_timeout = {}",
                 host.step_timeout.as_millis()
             );
         }
-        conn.batch(&settings).await.map_err(own_failure)?;
+        conn.batch(&settings).await.map_err(internal_error)?;
         let query = async |section, needs| match design.steps(section).first() {
             Some(step) => Query::prepare(&conn, step, needs, params, host.mode)
                 .await
@@ -100,35 +101,24 @@ impl Observer {
         let effects = query(Section::Effects, &["job"][..]).await?;
         let rules = RuleQueries::prepare(&conn, design, params, host.mode).await?;
 
-        let prepare = async |sql, types| conn.prepare(sql, types).await.map_err(own_failure);
-        let blockers = prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4]).await?;
-        let locks = prepare(
-            "SELECT FROM pg_locks WHERE pid = $1 AND granted AND locktype IN ('transactionid', 'advisory')",
-            &[Type::INT4],
-        )
-        .await?;
-        let move_stop = prepare(
-            "SELECT pg_advisory_lock($1), pg_advisory_unlock($2)",
-            &[Type::INT8, Type::INT8],
-        )
-        .await?;
-
+        let blockers = conn
+            .prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4])
+            .await
+            .map_err(internal_error)?;
         Ok(Self {
-            reach: (!host.is_private()).then(|| ReachCheck::beside(host, conn.clone())),
-            patience: host.step_timeout,
+            escape: (!host.is_private()).then(|| EscapeCheck::beside(host, conn.clone())),
+            step_timeout: host.step_timeout,
             conn,
             mode: host.mode,
             jobs,
             effects,
             rules,
             blockers,
-            locks,
-            move_stop,
         })
     }
 
-    /// The given jobs, or all of them.
-    pub async fn look(&self, only: Option<&[&QueueId]>) -> Result<Observation> {
+    /// Reads the given jobs and their effects, or all of them.
+    pub async fn observe(&self, only: Option<&[&QueueId]>) -> Result<Observation> {
         let (mut jobs, mut effects) = (BTreeMap::new(), BTreeMap::new());
         let each_job = |row: JobRow| _ = jobs.insert(QueueId::of(&row.id), row);
         let each_effect = |job| *effects.entry(job).or_default() += 1;
@@ -197,28 +187,9 @@ impl Observer {
             "SELECT count(*) FROM ({}) AS seen WHERE lower(state::text) NOT IN ('succeeded', 'failed')",
             step.sql(self.mode)
         );
-        let mut open = 0;
-        let count = async {
-            let prepared = self
-                .conn
-                .prepare(
-                    &sql,
-                    &values
-                        .iter()
-                        .map(|value| value.ty.clone())
-                        .collect::<Vec<_>>(),
-                )
-                .await?;
-            self.conn
-                .for_each_row(&prepared, values, |row| {
-                    open = row[0].as_integer().unwrap_or(0) as u64
-                })
-                .await
-        };
-        count
-            .await
-            .map_err(|failure| mistake(step, &failure, self.mode))?;
-        Ok(open)
+        let count = self.conn.first_value(&sql, values).await;
+        let count = count.map_err(|failure| mistake(step, &failure, self.mode))?;
+        Ok(count.and_then(|count| count.as_integer()).unwrap_or(0) as u64)
     }
 
     /// The backends that this one waits for; none if it is not waiting for a lock.
@@ -229,39 +200,37 @@ impl Observer {
         self.conn
             .for_each_row(&self.blockers, &[Value::integer(backend.0)], take)
             .await
-            .map_err(own_failure)?;
+            .map_err(internal_error)?;
         Ok(blockers)
     }
 
-    pub async fn cancel(&self, backend: BackendId) -> Result<()> {
-        let backend = [Value::integer(backend.0)];
-        let cancelled = self
-            .conn
-            .first_value("SELECT pg_cancel_backend($1)", &backend)
-            .await;
-        cancelled.map(drop).map_err(own_failure)
+    /// Whether `query` returns a row, given a backend's process id as its parameter.
+    async fn finds_row(&self, query: &str, backend: BackendId) -> Result<bool> {
+        let pid = [Value::integer(backend.0)];
+        let found = self.conn.first_value(query, &pid).await;
+        Ok(found.map_err(internal_error)?.is_some())
     }
 
-    /// A closed connection's locks outlive its socket for a moment.
+    pub async fn cancel(&self, backend: BackendId) -> Result<()> {
+        self.finds_row("SELECT pg_cancel_backend($1)", backend)
+            .await?;
+        Ok(())
+    }
+
+    /// Waits until a closed connection's locks are free, which takes a moment longer than the
+    /// socket.
     pub async fn wait_until_gone(&self, backend: BackendId) -> Result<()> {
         // A pooler keeps the backend, and only frees its locks.
-        let query = match self.reach {
+        let query = match self.escape {
             Some(_) => "SELECT 1 FROM pg_locks WHERE pid = $1",
             None => {
                 "SELECT 1 FROM pg_locks WHERE pid = $1 UNION ALL SELECT 1 FROM pg_stat_get_activity($1)"
             }
         };
-        let (backend, mut stopwatch) = ([Value::integer(backend.0)], Stopwatch::start());
-
-        while self
-            .conn
-            .first_value(query, &backend)
-            .await
-            .map_err(own_failure)?
-            .is_some()
-        {
+        let mut stopwatch = Stopwatch::start();
+        while self.finds_row(query, backend).await? {
             match stopwatch.read() {
-                waited if waited > self.patience => {
+                waited if waited > self.step_timeout => {
                     return Err(Error::Environment(
                         "a closed connection still holds its locks; if there is a pooler, have it run DISCARD ALL when a client leaves".into(),
                     ));
@@ -276,23 +245,17 @@ impl Observer {
     /// Whether a backend has written or locked a row in its open transaction. Cheaper than [`Self::holds_locks`].
     pub async fn has_transaction_id(&self, backend: BackendId) -> Result<bool> {
         let query = "SELECT 1 FROM pg_stat_get_activity($1) WHERE backend_xid IS NOT NULL";
-        let found = self
-            .conn
-            .first_value(query, &[Value::integer(backend.0)])
-            .await;
-        Ok(found.map_err(own_failure)?.is_some())
+        self.finds_row(query, backend).await
     }
 
     /// Whether a backend has written or locked a row in its open transaction, or holds an advisory lock.
     pub async fn holds_locks(&self, backend: BackendId) -> Result<bool> {
-        let locks = self
-            .conn
-            .for_each_row(&self.locks, &[Value::integer(backend.0)], drop)
-            .await;
-        Ok(locks.map_err(own_failure)? > 0)
+        let query = "SELECT 1 FROM pg_locks WHERE pid = $1 AND granted AND locktype IN ('transactionid', 'advisory')";
+        self.finds_row(query, backend).await
     }
 
-    /// Bars one of a backend's writes in place of another. The keys are those of `sql/stops.sql`.
+    /// Moves a backend's stop from one write to another, by swapping the advisory lock that the
+    /// observer holds. The keys are those of `sql/stops.sql`.
     pub async fn move_stop(
         &self,
         backend: BackendId,
@@ -306,11 +269,9 @@ impl Observer {
             None => Value::null(Type::INT8),
         };
 
-        let moved = self
-            .conn
-            .for_each_row(&self.move_stop, &[key(to), key(from)], drop)
-            .await;
-        moved.map(drop).map_err(own_failure)
+        let query = "SELECT pg_advisory_lock($1), pg_advisory_unlock($2)";
+        let moved = self.conn.first_value(query, &[key(to), key(from)]).await;
+        moved.map(drop).map_err(internal_error)
     }
 
     pub fn backend(&self) -> BackendId {
@@ -323,7 +284,7 @@ impl Observer {
             .first_value("SELECT pg_catalog.clock_timestamp()", &[])
             .await;
         Ok(now
-            .map_err(own_failure)?
+            .map_err(internal_error)?
             .and_then(|now| now.as_timestamp())
             .unwrap_or_default())
     }

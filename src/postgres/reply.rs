@@ -105,7 +105,7 @@ impl Failure {
         )
     }
 
-    /// No disk or no memory: the machine's fault.
+    /// Whether the server ran out of disk, memory or connections (SQLSTATE class 53).
     pub fn is_exhaustion(&self) -> bool {
         matches!(self, Self::Raised { code, .. } if code.code().starts_with("53"))
     }
@@ -116,7 +116,7 @@ impl Failure {
     }
 }
 
-/// "1 row: job = 1, token = 2".
+/// Formats as "1 row: job = 1, token = 2".
 impl fmt::Display for Rows {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&text::count(self.count, "row"))?;
@@ -142,7 +142,7 @@ impl fmt::Display for Failure {
     }
 }
 
-/// "job = 1, token = 2".
+/// Formats names and values as "job = 1, token = 2".
 pub fn assignments<'a>(
     names: impl IntoIterator<Item = &'a LeanString>,
     values: &[Value],

@@ -1,6 +1,6 @@
 //! A design's rules, asked on the observer's connection.
 
-use super::catalog::{self, mistake, own_failure};
+use super::catalog::{self, internal_error, mistake};
 use super::conn::{Conn, Prepared};
 use super::reply::assignments;
 use crate::format::design::{Design, Mode, Rule, RuleKind, Step};
@@ -16,7 +16,7 @@ const ROWS_SHOWN: usize = 5;
 #[derive(Debug, Clone, PartialEq)]
 pub struct RuleRows {
     pub rule: Rule,
-    /// Absent if someone has locked a whole table that it reads.
+    /// The number of rows, or `None` if a table lock blocked the query.
     pub count: Option<u64>,
     pub first: Vec<String>,
 }
@@ -65,7 +65,7 @@ impl RuleQueries {
         })
     }
 
-    /// The invariants, and with `is_end` the `finally` rules too.
+    /// Runs the invariants, and with `is_end` the `finally` rules too.
     pub async fn ask(&self, is_end: bool) -> Result<Vec<RuleRows>> {
         let due = self
             .queries
@@ -83,9 +83,9 @@ impl RuleQueries {
         self.conn
             .batch("BEGIN READ ONLY")
             .await
-            .map_err(own_failure)?;
+            .map_err(internal_error)?;
         let results = self.ask(true).await;
-        self.conn.batch("ROLLBACK").await.map_err(own_failure)?;
+        self.conn.batch("ROLLBACK").await.map_err(internal_error)?;
 
         let results = results?;
         self.refuse_false(&results, "from the start")?;
@@ -98,7 +98,7 @@ impl RuleQueries {
                 && let Some(count @ 1..) = result.count
             {
                 return Err(query.step.place.error(format!(
-                    "the rule `{}` is false {when}: it returns {} ({}). Each row is a violation, so select what must never be",
+                    "the rule `{}` is false {when}: it returns {} ({}). Each row is a violation, so the query must select only rows that should never exist",
                     query.rule.name,
                     text::count(count, "row"),
                     result.first.join("; ")

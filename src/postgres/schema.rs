@@ -5,11 +5,11 @@ use std::ptr;
 
 use tokio_postgres::types::Type;
 
-use super::catalog::own_failure;
+use super::catalog::internal_error;
 use super::conn::Conn;
 use super::connector::Connector;
+use super::escape::EscapeCheck;
 use super::host::Host;
-use super::reach::ReachCheck;
 use crate::format::design::{Design, InstallAction, Section, Step, install_actions};
 use crate::util::error::Result;
 use crate::util::waiting;
@@ -49,7 +49,7 @@ impl<'a> InstallPlan<'a> {
         let mut installer = Installer {
             connector,
             conn,
-            reach: ReachCheck::open(&connector.host).await?,
+            escape: EscapeCheck::open(&connector.host).await?,
             in_transaction: false,
             left_out: Vec::new(),
         };
@@ -59,7 +59,7 @@ impl<'a> InstallPlan<'a> {
             installer.in_transaction = step.leaves_transaction_open(installer.in_transaction);
         }
         // An install script may have changed its session, or left its `BEGIN` open.
-        conn.batch("COMMIT").await.map_err(own_failure)?;
+        conn.batch("COMMIT").await.map_err(internal_error)?;
         installer.reset_session().await
     }
 }
@@ -67,7 +67,7 @@ impl<'a> InstallPlan<'a> {
 struct Installer<'a> {
     connector: &'a Connector,
     conn: &'a Conn,
-    reach: Option<ReachCheck>,
+    escape: Option<EscapeCheck>,
     in_transaction: bool,
     /// Extensions of a dump that could not be installed. Most serve monitoring, and are never missed.
     left_out: Vec<&'a str>,
@@ -95,9 +95,9 @@ impl<'a> Installer<'a> {
 
     async fn send(&self, step: &Step, sql: &str) -> Result<()> {
         let work = self.send_unchecked(step, sql);
-        match &self.reach {
-            Some(reach) => {
-                reach
+        match &self.escape {
+            Some(escape) => {
+                escape
                     .around(self.conn, step, self.in_transaction, work)
                     .await
             }
@@ -146,11 +146,11 @@ impl<'a> Installer<'a> {
 
         versions
             .map(|versions| !versions.is_empty())
-            .map_err(|error| own_failure(self.conn.failure(&error)))
+            .map_err(|error| internal_error(self.conn.failure(&error)))
     }
 
     async fn reset_session(&self) -> Result<()> {
         let sql = format!("RESET ALL; {}", Conn::settings(&self.connector.host));
-        self.conn.batch(&sql).await.map_err(own_failure)
+        self.conn.batch(&sql).await.map_err(internal_error)
     }
 }

@@ -7,13 +7,13 @@ use futures_util::future::try_join3;
 use lean_string::LeanString;
 use tokio_postgres::types::Type;
 
-use super::catalog::own_failure;
+use super::catalog::internal_error;
 use super::conn::{Conn, Prepared};
 use super::host::Host;
 use crate::model::value::Value;
 use crate::util::error::Result;
 
-/// Two snapshots are equal when the database held the same.
+/// The text of each table and sequence. Snapshots are equal when the database's contents are.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Snapshot(Arc<[LeanString]>);
 
@@ -42,7 +42,7 @@ impl Snapshotter {
         let (mut tables, mut reads, mut deletes, mut inserts, mut setvals) =
             (vec![], vec![], vec![], vec![], vec![]);
         let mut triggers = (String::new(), String::new());
-        for relation in listed.map_err(|error| own_failure(conn.failure(&error)))? {
+        for relation in listed.map_err(|error| internal_error(conn.failure(&error)))? {
             let (name, n): (String, _) = (relation.get("name"), reads.len() + 1);
             if relation.get("is_sequence") {
                 reads.push(format!(
@@ -65,7 +65,8 @@ impl Snapshotter {
                 tables.push(name);
             }
         }
-        // One statement each, since foreign keys are checked only at a statement's end.
+        // All tables are deleted in one statement and filled in another, because foreign keys are
+        // checked only at a statement's end.
         let with = |parts: Vec<String>| {
             if parts.is_empty() {
                 String::new()
@@ -76,11 +77,11 @@ impl Snapshotter {
         let prepare = async |sql: String, params| {
             conn.prepare(&sql, &vec![Type::TEXT; params])
                 .await
-                .map_err(own_failure)
+                .map_err(internal_error)
         };
         let read = format!("SELECT {}", reads.join(", "));
-        // A rule is applied as its statement is prepared.
-        conn.batch(&triggers.0).await.map_err(own_failure)?;
+        // PostgreSQL applies rewrite rules when a statement is prepared, so they are off for that.
+        conn.batch(&triggers.0).await.map_err(internal_error)?;
         let snapshotter = Self {
             sorted: prepare(read.replace("/* order */", "ORDER BY 1"), 0).await?,
             in_row_order: prepare(read, 0).await?,
@@ -97,17 +98,17 @@ impl Snapshotter {
         };
         conn.batch(&snapshotter.triggers.1)
             .await
-            .map_err(own_failure)?;
+            .map_err(internal_error)?;
         Ok(snapshotter)
     }
 
-    /// Each with its schema, and quoted.
+    /// The names of the tables, quoted and with their schema.
     pub fn tables(&self) -> &[String] {
         &self.tables
     }
 
-    /// With `exact`, the order of the rows on disk counts too: an unordered `LIMIT 1` can see it.
-    /// Nothing, if someone has locked a whole table.
+    /// Reads every row and sequence, or returns `None` if a table is locked. With `exact` the order
+    /// of the rows on disk is kept, because an unordered `LIMIT 1` can see it.
     pub async fn take(&self, exact: bool) -> Result<Option<Snapshot>> {
         let mut snapshot = Snapshot::default();
         let take =
@@ -126,7 +127,7 @@ impl Snapshotter {
             .await
         {
             Err(failure) if failure.is_lock_timeout() => Ok(None),
-            read => read.map(|_| Some(snapshot)).map_err(own_failure),
+            read => read.map(|_| Some(snapshot)).map_err(internal_error),
         }
     }
 
@@ -142,17 +143,20 @@ impl Snapshotter {
             }
         };
         // The observer does not wait for locks, but these must: on the user's server a vacuum may hold one.
-        let patient = |sql: &str| {
+        let without_lock_timeout = |sql: &str| {
             if sql.is_empty() {
                 String::new()
             } else {
                 format!("SET LOCAL lock_timeout = 0; {sql}")
             }
         };
-        let (off, on) = (&patient(&self.triggers.0), &patient(&self.triggers.1));
+        let (off, on) = (
+            &without_lock_timeout(&self.triggers.0),
+            &without_lock_timeout(&self.triggers.1),
+        );
         let empty = async {
             if exact && !self.tables.is_empty() {
-                return batch(&patient(&format!(
+                return batch(&without_lock_timeout(&format!(
                     "{off} TRUNCATE {} CASCADE",
                     self.tables.join(", ")
                 )))
@@ -169,10 +173,11 @@ impl Snapshotter {
         )
         .await
         .map(drop)
-        .map_err(own_failure)
+        .map_err(internal_error)
     }
 
-    /// Leaves the rows in their order. A vacuum does that for less than `TRUNCATE`, which spoils every plan.
+    /// Restores the rows in their order. It vacuums if it can, because `TRUNCATE` invalidates every
+    /// cached plan.
     pub async fn restore_in_order(&self, snapshot: &Snapshot) -> Result<()> {
         if !self.is_private || !self.triggers.0.is_empty() {
             return self.restore(snapshot, true).await;
@@ -181,7 +186,7 @@ impl Snapshotter {
         self.conn
             .for_each_row(&self.delete, &[], drop)
             .await
-            .map_err(own_failure)?;
+            .map_err(internal_error)?;
         self.vacuum(false).await?;
         self.restore(snapshot, false).await
     }
@@ -195,6 +200,6 @@ impl Snapshotter {
             "VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP true, ANALYZE {analyze}) {}",
             self.tables.join(", ")
         );
-        self.conn.batch(&sql).await.map_err(own_failure)
+        self.conn.batch(&sql).await.map_err(internal_error)
     }
 }

@@ -4,13 +4,13 @@ use super::lab::Lab;
 use crate::format::trace::ResultRows;
 use crate::model::value::{Timestamp, Value};
 
-const MOST_ROWS: usize = 50;
-const MOST_TABLES: usize = 40;
+const MAX_ROWS: usize = 50;
+const MAX_TABLES: usize = 40;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct TableRows {
     pub name: String,
-    /// The latest to be written come first. Absent behind a table lock.
+    /// The rows, most recently written first. `None` if the table is locked.
     pub rows: Option<ResultRows>,
     /// For each row, the transaction that wrote it.
     pub writers: Vec<i64>,
@@ -19,7 +19,7 @@ pub struct TableRows {
 /// The table that was written last comes first.
 pub async fn read_tables(lab: &Lab, origin: Timestamp) -> Vec<TableRows> {
     let mut tables = Vec::new();
-    for name in lab.snapshotter.tables().iter().take(MOST_TABLES) {
+    for name in lab.snapshotter.tables().iter().take(MAX_TABLES) {
         let (rows, writers) = read(lab, name, origin).await.unzip();
 
         tables.push(TableRows {
@@ -40,7 +40,7 @@ async fn read(lab: &Lab, table: &str, origin: Timestamp) -> Option<(ResultRows, 
     let conn = &lab.observer.conn;
     let sql = format!(
         "SELECT xmin::text::bigint, (SELECT count(*) FROM ONLY {table}), * FROM ONLY {table}
-         ORDER BY 1 DESC, ctid LIMIT {MOST_ROWS}"
+         ORDER BY 1 DESC, ctid LIMIT {MAX_ROWS}"
     );
     let query = conn.prepare(&sql, &[]).await.ok()?;
 

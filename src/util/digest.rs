@@ -1,4 +1,4 @@
-//! A short stand-in for a value, by which equal states are recognised within one process.
+//! A 64-bit hash by which equal states are recognised. It is stable only within one process.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -16,7 +16,7 @@ impl Digest {
         Self(state.finish())
     }
 
-    /// Makes it stand for `more` too.
+    /// Mixes `more` into the digest.
     pub fn add(&mut self, more: impl Hash) {
         *self = Self::of((*self, more));
     }

@@ -1,4 +1,4 @@
-//! What can go wrong, sorted by the exit code that it earns.
+//! The error type, with a variant for each exit code.
 
 use std::fmt::{self, Display};
 
@@ -19,7 +19,7 @@ pub enum Error {
 
 #[derive(Debug, Clone)]
 pub struct InputError {
-    /// Absent when the mistake is in no file, as with a flag.
+    /// `None` when the error is in no file, as with a flag.
     pub location: Option<Location>,
     pub message: String,
 }
@@ -109,7 +109,7 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     }
 }
 
-/// Drivers keep the useful part of a message in its causes.
+/// An error's message followed by those of its causes, where drivers keep the useful part.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
     // What the driver puts before the server's own message adds nothing to it.
     if let Some(cause) = error.source()

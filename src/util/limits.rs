@@ -1,13 +1,13 @@
 //! Bounds on input, set well above real use. `docs/commands.md` lists them.
 
 pub const FILE_BYTES: u64 = 8 << 20;
-/// Of all that one design includes and extends.
+/// The total size of the files that one design includes and extends.
 pub const INCLUDED_BYTES: usize = 32 << 20;
 pub const LINE_BYTES: usize = 256 << 10;
 pub const TRACE_BYTES: u64 = 2 << 30;
 /// The first line of a trace holds a whole scenario and a whole design.
 pub const TRACE_LINE_BYTES: usize = 64 << 20;
-/// For the exports that draw every event.
+/// The number of events in an export that draws each one.
 pub const DRAWN_EVENTS: u32 = 200_000;
 pub const SCRIPT_LINES: usize = 10_000;
 pub const EXTENDS_DEPTH: usize = 16;
@@ -18,7 +18,7 @@ pub const LOAD_JOBS: u32 = 10_000_000;
 pub const DURATION_DAYS: i64 = 3650;
 pub const MOVES_PER_LINE: u32 = 1_000_000;
 
-/// Of one task, or of the reaper, at once.
+/// The number of actors that may run one task, or the reaper, at once.
 pub const COPIES: u8 = 4;
 /// The rows of a `sql` line that its trace keeps.
 pub const SQL_ROWS: usize = 1000;

@@ -11,7 +11,7 @@ pub mod signals;
 pub mod text;
 pub mod waiting;
 
-/// The same cases in every run, so that a failure can be repeated.
+/// A proptest configuration with a fixed seed, so that a failure can be repeated.
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

@@ -15,7 +15,7 @@ pub fn catch() -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ])
         .context("cannot catch signals")?;
     std::thread::spawn(move || {
-        // Caught, the signal for an overlong file becomes a write error like any other.
+        // `SIGXFSZ` is caught and ignored, so that an oversized file gives an ordinary write error.
         for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
             raise(signal);
         }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// Controls, and the marks that reorder text, are shown rather than obeyed.
+/// Whether a terminal would act on `c` and not show it: a control, or a mark that reorders text.
 fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -123,11 +123,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
         .join(", ")
 }
 
-/// The known word that `word` is probably a slip for.
+/// The known word of which `word` is probably a misspelling.
 pub fn nearest<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
     let word = clip(word, 64).to_lowercase();
     let length = word.chars().count();
-    let slips = (length / 3).max(1).min(length.saturating_sub(1));
+    let max_typos = (length / 3).max(1).min(length.saturating_sub(1));
     known
         .into_iter()
         .map(|name| {
@@ -136,7 +136,7 @@ pub fn nearest<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) ->
                 name,
             )
         })
-        .filter(|(distance, _)| *distance <= slips)
+        .filter(|(distance, _)| *distance <= max_typos)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
 }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-/// Between two readings. A longer gap is time for which the process did not run.
-const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// A longer gap between two readings is taken to mean that the process was suspended.
+const MAX_GAP: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 
-/// It must be read several times a second.
+/// Measures the time for which the process has run. It must be read several times a second.
 pub struct Stopwatch {
     counted: Duration,
     last_read: Instant,
@@ -24,12 +24,12 @@ impl Stopwatch {
         let now = Instant::now();
         let gap = now - std::mem::replace(&mut self.last_read, now);
 
-        self.counted += if gap > LONGEST_GAP { TICK } else { gap };
+        self.counted += if gap > MAX_GAP { TICK } else { gap };
         self.counted
     }
 }
 
-/// Nothing, if `work` has not ended within `limit`.
+/// Returns `None` if `work` has not ended within `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     // Boxed, since its state would otherwise be part of every future above it.
     let mut work = Box::pin(work);

@@ -113,7 +113,7 @@ fn a_wrong_checksum_is_refused_with_the_install_command() {
 #[test]
 fn a_download_that_breaks_off_does_not_spoil_the_next() {
     let (home, _) = bare_home(Mirror::BreaksOffOnce);
-    home.run(&["doctor"]).exits(3).says("broke off");
+    home.run(&["doctor"]).exits(3).says("the connection broke");
     home.run(&["doctor"]).exits(0);
 }
 

@@ -148,5 +148,5 @@ fn a_story_says_when_it_rests_on_a_repeated_operation() {
 
     explore(&home, "--first")
         .exits(1)
-        .says("rests on the lab's repeating A's complete after a lost reply");
+        .says("assumes that A retries its complete after a lost reply");
 }

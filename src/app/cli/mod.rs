@@ -58,7 +58,7 @@ pub fn main() -> ExitCode {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             let mut message = text::without_passwords(&error.to_string());
-            if let (Error::Environment(_), Some(cause)) = (&error, postgres::lack_of_room()) {
+            if let (Error::Environment(_), Some(cause)) = (&error, postgres::disk_full_hint()) {
                 message = format!("{cause}\nWhat came of it: {message}");
             }
             tracing::error!("{}", text::printable(&message));

@@ -49,10 +49,7 @@ impl Actors {
         };
         for name in (0..reapers).map(|copy| ActorName::REAPER.copy(copy)) {
             let every = scenario.settings.reaper.unwrap_or(scenario.lease());
-            let params = BuiltinParams {
-                worker: name[..].into(),
-                ..scenario.params()
-            };
+            let params = scenario.params().for_worker(&name);
             let reaper = actors.add_helper(name, HelperKind::Reaper { every }, params, every);
             actors.announce(reaper, journal);
         }

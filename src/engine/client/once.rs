@@ -3,12 +3,10 @@
 
 use lean_string::LeanString;
 
-use super::actor::{Actor, ActorId, HelperKind, QueuedOperation, Role};
-use super::actors::Actors;
-use crate::check::journal::Journal;
+use super::actor::QueuedOperation;
 use crate::engine::queue::Jobs;
 use crate::format::scenario::{Enqueue, Scenario, TaskRun};
-use crate::model::{ActorName, BuiltinParams, Op, Scope};
+use crate::model::{Op, Scope};
 
 /// The operation by which a named producer enqueues one job.
 pub fn submission(scenario: &Scenario, key: Option<LeanString>) -> Result<QueuedOperation, String> {
@@ -47,31 +45,4 @@ pub fn task_run(
     }
 
     Ok(QueuedOperation::begin(&scenario.design, op, scope))
-}
-
-pub fn spawn(
-    actors: &mut Actors,
-    scenario: &Scenario,
-    journal: &mut Journal,
-    name: &ActorName,
-    operation: QueuedOperation,
-) -> Result<ActorId, String> {
-    actors.admit(name)?;
-
-    let role = Role::Helper {
-        helper_kind: HelperKind::Once(operation.operation.op),
-        queued: [operation.clone()].into(),
-    };
-    let params = BuiltinParams {
-        worker: name[..].into(),
-        ..scenario.params()
-    };
-    let actor = Actor {
-        sole_operation: Some(operation.into()),
-        ..Actor::new(name.clone(), role, params, journal.now)
-    };
-
-    let id = actors.place(actor);
-    actors.announce(id, journal);
-    Ok(id)
 }

@@ -2,7 +2,7 @@
 
 use lean_string::LeanString;
 
-use super::actor::{ActorId, HelperKind, QueuedOperation, Role};
+use super::actor::{Actor, ActorId, HelperKind, QueuedOperation, Role};
 use super::actors::Actors;
 use super::once;
 use crate::check::journal::Journal;
@@ -255,27 +255,29 @@ impl Client<'_> {
     /// Starts a named producer, or gives the reason why it cannot start.
     pub fn submit(&mut self, producer: &ActorName, key: Option<LeanString>) -> Result<(), String> {
         let operation = once::submission(self.scenario, key)?;
-        once::spawn(
-            self.actors,
-            self.scenario,
-            self.journal,
-            producer,
-            operation,
-        )
-        .map(drop)
+        self.spawn_once(producer, operation)
     }
 
     /// Starts a run of a task, or gives the reason why it cannot start.
     pub fn begin_task(&mut self, run: &TaskRun) -> Result<(), String> {
         let operation = once::task_run(self.scenario, &self.queue.jobs, run)?;
-        once::spawn(
-            self.actors,
-            self.scenario,
-            self.journal,
-            &run.actor,
-            operation,
-        )
-        .map(drop)
+        self.spawn_once(&run.actor, operation)
+    }
+
+    /// Adds an actor that runs `operation` and exits.
+    fn spawn_once(&mut self, name: &ActorName, operation: QueuedOperation) -> Result<(), String> {
+        self.actors.admit(name)?;
+        let role = Role::Helper {
+            helper_kind: HelperKind::Once(operation.operation.op),
+            queued: [operation.clone()].into(),
+        };
+        let params = self.scenario.params().for_worker(name);
+        let id = self.actors.place(Actor {
+            sole_operation: Some(operation.into()),
+            ..Actor::new(name.clone(), role, params, self.journal.now)
+        });
+        self.actors.announce(id, self.journal);
+        Ok(())
     }
 
     /// Queues the operations of one pass of an idle reaper or heartbeat.

@@ -13,10 +13,7 @@ pub async fn run(shared: &SharedState, worker: usize, params: &BuiltinParams) ->
     }
 
     let interval = (params.lease / BEATS_PER_LEASE).max(Millis::ONE);
-    let mut params = BuiltinParams {
-        worker: ActorName::nth(worker)[..].into(),
-        ..params.clone()
-    };
+    let mut params = params.for_worker(&ActorName::nth(worker));
     let mut conn = shared.connect(&params).await?;
 
     loop {

@@ -26,7 +26,6 @@ use supervisor::Supervisor;
 use tracing::Instrument;
 use worker::LoadWorker;
 
-use crate::check::audit::Audit;
 use crate::format::trace::{EventKind, Recorder};
 use crate::model::ActorName;
 use crate::model::value::Timestamp;
@@ -90,7 +89,7 @@ fn waits_out_leases(plan: &Plan) -> bool {
 }
 
 fn report(shared: &SharedState, plan: &Plan, rules: RuleWatch, crashes: u32) -> Report {
-    let audit = shared.audit.replace(Audit::new(0, None));
+    let audit = shared.audit.take();
     let reclaims = audit.reclaims;
     let mut verdict = audit.verdict(plan.scenario.settings.jobs, waits_out_leases(plan));
     let false_rules = rules.judge(&shared.design, &mut verdict);

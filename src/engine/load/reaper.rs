@@ -23,10 +23,7 @@ pub async fn run(shared: &SharedState, params: &BuiltinParams) -> Result<()> {
 }
 
 async fn run_copy(shared: &SharedState, copy: u8, params: &BuiltinParams) -> Result<()> {
-    let mut params = BuiltinParams {
-        worker: ActorName::REAPER.copy(copy)[..].into(),
-        ..params.clone()
-    };
+    let mut params = params.for_worker(&ActorName::REAPER.copy(copy));
     loop {
         tokio::time::sleep(interval(params.lease).to_duration()).await;
 

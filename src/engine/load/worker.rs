@@ -68,10 +68,7 @@ impl<'a> LoadWorker<'a> {
         settings: &Settings,
     ) -> Result<Self> {
         let name = ActorName::nth(number);
-        let params = BuiltinParams {
-            worker: name[..].into(),
-            ..params.clone()
-        };
+        let params = params.for_worker(&name);
         let conn = shared.connect(&params).await?;
 
         // Stream 0 is used by the supervisor to pick the crashes.

@@ -258,7 +258,7 @@ impl World {
     }
 
     pub async fn observe(&mut self) -> Result<Vec<EventKind>> {
-        let seen = self.lab.observer.look(None).await?;
+        let seen = self.lab.observer.observe(None).await?;
         Ok(self.queue.absorb(&seen, self.journal.now, None, None))
     }
 

@@ -19,7 +19,7 @@ pub struct QueryCoverage {
 }
 
 impl Coverage {
-    pub fn note_look(&mut self, saw_jobs: bool, saw_effects: bool) {
+    pub fn note_observation(&mut self, saw_jobs: bool, saw_effects: bool) {
         for (query, saw) in [(&mut self.jobs, saw_jobs), (&mut self.effects, saw_effects)] {
             query.is_blind = !saw;
             query.is_catching_up = saw && std::mem::take(&mut query.has_missed_commit);

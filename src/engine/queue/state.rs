@@ -55,7 +55,7 @@ impl Queue {
         order: Option<&EnqueueRequest>,
     ) -> Vec<EventKind> {
         self.coverage
-            .note_look(seen.jobs.is_some(), seen.effects.is_some());
+            .note_observation(seen.jobs.is_some(), seen.effects.is_some());
         self.observed_at = Some(now);
         self.jobs.absorb(seen, scope, self.origin, now, order)
     }

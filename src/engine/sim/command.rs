@@ -207,7 +207,7 @@ fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {
 }
 
 async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
-    scheduler.driver.lab_mut().spoil();
+    scheduler.driver.lab_mut().mark_dirty();
 
     let operations = statements(sql)?.into_iter().map(|mut step| {
         step.guard = Guard::Optional;

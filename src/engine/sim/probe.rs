@@ -135,7 +135,6 @@ impl Sim {
             next.and_then(|(op, index)| NextStatement::of(design, op, index, in_transaction));
 
         let held = &world.actors[world.actors.holder(id)].held;
-        let latest = |held: &HeldEpoch| world.queue.jobs.get(&held.id).map(|job| job.epoch);
 
         Some(ActorStatus {
             can_move: world.obstacle(id).is_none(),
@@ -149,9 +148,7 @@ impl Sim {
             is_retrying: actor
                 .operation()
                 .is_some_and(|operation| operation.was_tried()),
-            is_superseded: held
-                .iter()
-                .any(|held| latest(held) > Some(held.lease.epoch)),
+            is_superseded: held.iter().any(|held| world.queue.is_superseded(held)),
             next,
             next_on_failure: NextStatement::of(design, Op::Fail, 0, in_transaction),
         })
@@ -226,7 +223,12 @@ impl Sim {
 
         Digest::build(|state| {
             (world.now(), self.database().id(), &world.sessions).hash(state);
-            (world.queue.coverage, &world.armed, self.checker().memory()).hash(state);
+            (
+                world.queue.coverage,
+                &world.armed,
+                self.checker().hashable_state(),
+            )
+                .hash(state);
 
             for job in world.queue.jobs.all() {
                 job.hash(state);

@@ -284,7 +284,7 @@ impl Scheduler {
         });
 
         let only = scope.as_ref().map(|scope| scope.iter().collect::<Vec<_>>());
-        let seen = self.driver.look(only.as_deref()).await?;
+        let seen = self.driver.observe(only.as_deref()).await?;
 
         Ok(world
             .queue

@@ -189,7 +189,7 @@ impl Scheduler {
         let is_reply_lost = self.answer(&done, &outcome, has_changes);
         let is_cut =
             is_reply_lost || done.is_abandoned || matches!(done.reply, Err(Failure::LinkLost));
-        self.put_back(&done, &outcome, is_cut).await
+        self.end_statement(&done, &outcome, is_cut).await
     }
 
     /// A mistake in the SQL, or a fault of the machine, ends the run.
@@ -209,7 +209,7 @@ impl Scheduler {
             .as_ref()
             .is_some_and(|order| order.jobs.key.is_none())
             && done.sender.actor == Actors::PRODUCER
-            && !lab.is_spoiled();
+            && !lab.is_dirty();
 
         match (done.request.op, failure) {
             (Op::Sql, _) if self.mode == RunMode::Person || scenario.settings.keep_going => Ok(()),
@@ -298,13 +298,7 @@ impl Scheduler {
         also.extend(sender.held.iter().map(|held| held.id.clone()));
 
         // The operator or a task can change anything, and a queue that keeps its ids to itself can add any job.
-        let names_job = outcome.jobs().next().is_some()
-            || done
-                .request
-                .step()
-                .params
-                .iter()
-                .any(|param| param == "job");
+        let names_job = outcome.jobs().next().is_some() || done.request.step().uses_param("job");
         let could_be_any = sender.actor == Actors::OPERATOR
             || done.request.op.is_task()
             || (sender.order.is_some() && !names_job);
@@ -418,7 +412,7 @@ impl Scheduler {
     }
 
     /// Rolls back if the sender is done with its transaction, and frees whoever waited on it.
-    async fn put_back(
+    async fn end_statement(
         &mut self,
         done: &Finished<Sender>,
         outcome: &ReplyOutcome,
@@ -448,7 +442,7 @@ impl Scheduler {
         }
         world
             .sessions
-            .put_back(&mut self.driver, done.session, world.journal.now)
+            .end_statement(&mut self.driver, done.session, world.journal.now)
             .await
     }
 }

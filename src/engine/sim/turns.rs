@@ -68,7 +68,7 @@ impl World {
         }
     }
 
-    /// Nothing will happen until a lease or a delay ends.
+    /// Whether nothing will happen until a lease or a delay ends.
     pub fn is_stalled(&self) -> bool {
         let rests = |id: ActorId| {
             self.actors[id].quiet || self.actors[id].is_heartbeat() || self.due(id).is_none()

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 
-use crate::format::design::{Step, StepKind, Steps};
+use crate::format::design::{Step, Steps};
 use crate::model::value::Value;
 use crate::model::{Op, Scope};
 use crate::postgres::{Failure, Reply, Rows};
@@ -155,8 +155,7 @@ impl Operation {
         };
         let here = branch.next;
         self.touched |= rows.count > 0;
-        self.in_transaction =
-            step.kind == StepKind::Begin || (self.in_transaction && !step.ends_transaction());
+        self.in_transaction = step.leaves_transaction_open(self.in_transaction);
         (branch.next, branch.uncommitted) = (here + 1, self.in_transaction);
         if step.ends_transaction() {
             for other in self

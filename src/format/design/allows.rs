@@ -4,7 +4,8 @@ use super::definition::Design;
 use crate::model::{Guarantee, Op, Waiver};
 use crate::util::text;
 
-/// Adds what `header` allows. The design must be whole, since the header names its rules and steps.
+/// Adds what `header` allows. The design must be fully parsed, since the header names its rules and
+/// steps.
 pub fn read(header: &str, design: &mut Design) -> Result<(), String> {
     let mut words = header
         .split([',', ' ', '\t'])
@@ -21,9 +22,9 @@ pub fn read(header: &str, design: &mut Design) -> Result<(), String> {
             continue;
         }
 
-        let place = words
-            .next()
-            .ok_or_else(|| format!("say where, as in `{guarantee} in complete`"))?;
+        let place = words.next().ok_or_else(|| {
+            format!("name the operation after `in`, as in `{guarantee} in complete`")
+        })?;
         design.waivers.push(waiver(guarantee, place, design)?);
     }
     Ok(())

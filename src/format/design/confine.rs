@@ -1,7 +1,8 @@
-//! Refuses statements that would leave the scratch schema or the simulated clock, and timeouts
-//! that PostgreSQL would refuse if it saw them.
+//! Refuses statements that would leave the scratch schema or the simulated clock, and timeouts that
+//! PostgreSQL would refuse if it saw them.
 //!
-//! This reads the SQL, so it is only the first guard: `postgres/reach.rs` has the second.
+//! This only scans the SQL text. `postgres/escape.rs` adds a check of what a transaction really
+//! did.
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
@@ -11,9 +12,9 @@ use crate::util::error::Result;
 #[derive(Debug, Clone, Default)]
 pub struct Confinement {
     pub simulated_clock: bool,
-    /// On a server that is not the lab's own, the schemas that it already has.
+    /// On the user's server, the schemas that it already has. `None` on the private server.
     pub foreign_schemas: Option<Vec<String>>,
-    /// Why PostgreSQL cannot be asked there what each routine has reached before it commits.
+    /// Set if the check before each commit cannot be made, to the reason as a message words it.
     pub unchecked_because: Option<&'static str>,
 }
 
@@ -38,12 +39,12 @@ impl Confinement {
     pub fn check(&self, step: &Step) -> Result<()> {
         let mut found = self.unchecked_code(step).map(|why| (0, why));
         lex::visit_pieces(&step.text, &mut |piece| {
-            let offence = |(before, rest): (&[Lexeme], &[Lexeme])| {
+            let violation = |(before, rest): (&[Lexeme], &[Lexeme])| {
                 let message =
-                    timeout::refusal(before, rest).or_else(|| self.offence(before, rest))?;
+                    timeout::refusal(before, rest).or_else(|| self.violation(before, rest))?;
                 Some((piece.offset_of(&rest[0]), message))
             };
-            found = found.take().or_else(|| piece.splits().find_map(offence));
+            found = found.take().or_else(|| piece.splits().find_map(violation));
         });
 
         found.map_or(Ok(()), |(offset, message)| {
@@ -51,21 +52,16 @@ impl Confinement {
         })
     }
 
-    /// A routine that could do anything, where no check would come before its commit.
+    /// Refuses a routine that uses `EXECUTE`, if no check would come before its commit.
     fn unchecked_code(&self, step: &Step) -> Option<String> {
         self.foreign_schemas.as_ref()?;
         let code = lex::code(&step.text);
-        let has = |words: &[&str]| code.iter().any(|token| token.is_any(words));
-        let body_has = |words: &[&str]| {
-            lex::any_piece(&step.text, |piece| {
-                piece.is_quoted && piece.code.iter().any(|token| token.is_any(words))
-            })
-        };
-
+        let executes =
+            |piece: &lex::Piece| piece.is_quoted && lex::has_any(piece.code, &["execute"]);
         let when = match () {
-            () if !body_has(&["execute"]) => return None,
+            () if !lex::any_piece(&step.text, executes) => return None,
             () if step.is_committing_procedure() => "in a procedure that commits",
-            () if has(&["function", "procedure"]) => self.unchecked_because?,
+            () if lex::has_any(&code, &["function", "procedure"]) => self.unchecked_because?,
             () => return None,
         };
         Some(format!(
@@ -73,7 +69,7 @@ impl Confinement {
         ))
     }
 
-    fn offence(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
+    fn violation(&self, before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
         if self.foreign_schemas.is_some() {
             if dump::starts_dump(rest) {
                 return Some(format!(
@@ -104,7 +100,8 @@ impl Confinement {
                 (!alters_column)
                     .then(|| format!("`{words}` reaches outside the scratch schema; {PRIVATE}"))
             }
-            // Without its schema, it is the lab's own, which looks at the sequence first.
+            // The unqualified name resolves to the lab's wrapper, which checks the sequence's
+            // schema first.
             [schema, dot, function, ..]
                 if schema.names("pg_catalog")
                     && dot.is(".")
@@ -118,9 +115,10 @@ impl Confinement {
             [on, what, ..]
                 if on.is("on")
                     && what.is_any(&["database", "tablespace", "language", "parameter"])
-                    && lex::statement(before)
-                        .iter()
-                        .any(|verb| verb.is_any(&["grant", "revoke", "comment", "security"])) =>
+                    && lex::has_any(
+                        lex::statement(before),
+                        &["grant", "revoke", "comment", "security"],
+                    ) =>
             {
                 Some(format!(
                     "`ON {}` reaches outside the scratch schema; {PRIVATE}",

@@ -9,12 +9,12 @@ const END_OF_ROWS: &str = "\\.";
 pub struct CopyRows {
     /// Whole lines, without the `\.` that ends them.
     pub text: String,
-    /// How far after the statement's start they begin.
+    /// The byte offset of the rows from the statement's start.
     pub offset: usize,
 }
 
 impl CopyRows {
-    /// Takes a statement as the splitter cut it. If it has rows, gives the SQL and the rows apart.
+    /// Splits a statement into its SQL and its rows, if it is a `COPY` that has rows.
     pub(super) fn split_off(statement: &str) -> Option<(&str, Self)> {
         let lines = statement.strip_suffix(END_OF_ROWS)?;
         let (head, _) = lex::lex_until(lines, awaits_rows);
@@ -26,14 +26,14 @@ impl CopyRows {
         Some((&lines[..last.range.end], Self { text, offset }))
     }
 
-    /// How far after the statement's start a row begins. PostgreSQL counts them from 1.
+    /// The offset of a row from the statement's start. PostgreSQL numbers the rows from 1.
     pub fn offset_of_line(&self, line: usize) -> usize {
         let before = self.text.split_inclusive('\n').take(line.saturating_sub(1));
         self.offset + before.map(str::len).sum::<usize>()
     }
 }
 
-/// As a file holds them.
+/// Formats the rows as a file holds them.
 impl std::fmt::Display for CopyRows {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}{END_OF_ROWS}", self.text)

@@ -1,4 +1,4 @@
-//! A design, and what can be told of it without a database.
+//! A parsed design, and what can be learned from it without a database.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ pub struct Design {
     pub name: String,
     pub path: Option<PathBuf>,
     pub title: String,
-    /// These may break anywhere.
+    /// The guarantees that may break in any step. `waivers` allow that in one operation or step.
     pub allows: Guarantees,
     pub waivers: Vec<Waiver>,
     pub promises: Guarantees,
@@ -64,7 +64,7 @@ impl Design {
             .map(|(section, _)| *section)
     }
 
-    /// Whether a transaction is open once so many steps of `op` have succeeded.
+    /// Whether a transaction is open after the first `steps` steps of `op` have succeeded.
     pub fn is_in_transaction_after(&self, op: Op, steps: usize) -> bool {
         // A claim may leave its transaction open for the operation that ends the job.
         let claim = match op {
@@ -81,7 +81,7 @@ impl Design {
         self.has(Op::Claim)
     }
 
-    /// Whether it only says how to read a queue whose workers are real programs.
+    /// Whether the design only describes the tables of a queue whose workers are real programs.
     pub fn is_for_programs(&self) -> bool {
         let has_queries = [Section::Jobs, Section::Effects]
             .iter()
@@ -111,7 +111,7 @@ impl Design {
         let first_use = self
             .steps(op)
             .iter()
-            .position(|step| step.params.iter().any(|param| param == "job"));
+            .position(|step| step.uses_param("job"));
         let names_job = |step: &Step| {
             let code = lex::code(&step.text);
             code.windows(2)
@@ -128,7 +128,7 @@ impl Design {
         })
     }
 
-    /// All that it is judged by, in the order that a reader should meet them.
+    /// The guarantees that the design is judged by, in the order in which they are shown.
     pub fn guarantees(&self) -> Vec<Guarantee> {
         let standard = Guarantee::STANDARD
             .into_iter()
@@ -149,12 +149,10 @@ impl Design {
 
     /// Whether `connect` does more than `SET`.
     pub fn connect_may_write(&self) -> bool {
-        let is_set = |step: &Step| {
-            lex::code(&step.text)
-                .first()
-                .is_some_and(|word| word.is("set"))
-        };
-        !self.steps(Section::Connect).iter().all(is_set)
+        !self
+            .steps(Section::Connect)
+            .iter()
+            .all(|step| step.starts_with("set"))
     }
 
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
@@ -162,17 +160,17 @@ impl Design {
     }
 
     pub fn claim_limits_attempts(&self) -> bool {
-        let mut params = self.steps(Op::Claim).iter().flat_map(|step| &step.params);
-        params.any(|param| param == "max_attempts")
+        self.steps(Op::Claim)
+            .iter()
+            .any(|step| step.uses_param("max_attempts"))
     }
 
     pub fn uses_param(&self, name: &str) -> bool {
-        self.all_steps()
-            .any(|step| step.params.iter().any(|param| param == name))
+        self.all_steps().any(|step| step.uses_param(name))
     }
 
-    /// Whether any statement contains one of these lower-case phrases. This only ever turns a
-    /// shortcut off; no verdict depends on it.
+    /// Whether any statement contains one of these lower-case phrases. This is used only to turn
+    /// optimisations off, so a false match costs time and changes no verdict.
     pub fn mentions(&self, phrases: &[&str]) -> bool {
         self.all_steps().any(|step| mentions(step, phrases))
     }
@@ -211,7 +209,7 @@ impl Design {
             .any(|step| mentions(step, WORDS))
     }
 
-    /// Whether time could make any difference to it.
+    /// Whether the SQL may depend on the clock.
     pub fn may_read_clock(&self) -> bool {
         const WORDS: &[&str] = &[
             "now",

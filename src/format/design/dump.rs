@@ -19,7 +19,7 @@ pub enum InstallAction {
     RunAs(Step),
     /// A dump's `CREATE EXTENSION`, which runs if the server can install it.
     Extension(String),
-    /// Takes back the settings that a dump made.
+    /// Resets the settings that a dump made.
     EndDump,
     Skip,
 }
@@ -34,13 +34,14 @@ pub fn install_actions(steps: &[Step]) -> Vec<InstallAction> {
             in_dump = false;
             InstallAction::EndDump
         } else if starts_dump(&code) {
-            // The lab's own path finds the same objects, since a dump qualifies every name.
+            // The dump's empty search path is skipped. The lab's finds the same objects, since a
+            // dump qualifies every name.
             in_dump = true;
             InstallAction::Skip
         } else if is_foreign_setting(&code)
             || is_about_roles(&code)
             || is_about_database(&code)
-            || in_dump && is_beside_the_queue(&code)
+            || in_dump && is_administrative(&code)
         {
             InstallAction::Skip
         } else if let Some(policy) = policy_for_everyone(step, &code) {
@@ -96,7 +97,7 @@ fn is_foreign_setting(code: &[Lexeme]) -> bool {
     )
 }
 
-/// One role owns everything here, and runs everything.
+/// Whether the statement only concerns roles. The lab has one role, which owns and runs everything.
 fn is_about_roles(code: &[Lexeme]) -> bool {
     let changes_owner = matches!(code, [alter, .., before, owner, to, _]
         if alter.is("alter") && owner.is("owner") && to.is("to")
@@ -125,7 +126,7 @@ fn names_only_other_roles(list: &[Lexeme]) -> bool {
     !list.iter().any(|role| role.is_any(&OWN))
 }
 
-/// The database and its schema `public` are there already.
+/// Whether the statement creates or drops the database or `public`, which exist already.
 fn is_about_database(code: &[Lexeme]) -> bool {
     let is_public = code.last().is_some_and(|name| name.names("public"));
 
@@ -133,8 +134,9 @@ fn is_about_database(code: &[Lexeme]) -> bool {
         || is_public && starts_any(code, &["create schema", "drop schema"])
 }
 
-/// Rights, replication, DDL hooks and planner statistics, most of which need a superuser.
-fn is_beside_the_queue(code: &[Lexeme]) -> bool {
+/// Whether the statement is about rights, replication, DDL hooks or planner statistics. These do
+/// not affect a race, and most need a superuser.
+fn is_administrative(code: &[Lexeme]) -> bool {
     const OBJECTS: &[&str] = &["publication", "subscription", "event trigger"];
     let after = |verbs: &str, objects| {
         starts(code, verbs) && starts_any(&code[verbs.split(' ').count()..], objects)
@@ -159,7 +161,7 @@ fn is_beside_the_queue(code: &[Lexeme]) -> bool {
         )
 }
 
-/// `pg_dump --inserts` qualifies the table, and calls nothing.
+/// Whether this looks like `pg_dump --inserts`: a qualified table, and only literals.
 fn is_literal_insert(code: &[Lexeme]) -> bool {
     const WORDS: &[&str] = &[
         "null", "true", "false", "default", "on", "conflict", "do", "nothing",
@@ -171,7 +173,7 @@ fn is_literal_insert(code: &[Lexeme]) -> bool {
         && values.is_some_and(|at| code[at + 1..].iter().all(is_literal))
 }
 
-/// The lab's role stands in for whichever roles a policy names.
+/// Rewrites a `CREATE POLICY` to apply to `PUBLIC`, because the roles that it names do not exist.
 fn policy_for_everyone(step: &Step, code: &[Lexeme]) -> Option<Step> {
     if !starts(code, "create policy") {
         return None;

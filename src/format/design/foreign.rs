@@ -4,12 +4,13 @@ use super::lex::{self, Kind};
 use super::mode::Mode;
 use super::redirect;
 
-/// With the lab's clock in place of what would escape it.
+/// Rewrites `sql` to read the lab's clock.
 pub fn on_lab_clock(sql: &str) -> String {
     lex::edited(sql, redirect::edits(sql, Mode::Simulated))
 }
 
-/// Its words, without the values that a driver may have written into it.
+/// Normalises `sql`, with `?` for each literal, so that two executions of a statement compare
+/// equal.
 pub fn shape(sql: &str) -> String {
     let word = |token: &lex::Lexeme| match token.kind {
         Kind::Text => "?".to_owned(),

@@ -69,7 +69,7 @@ impl GateSql {
         })
     }
 
-    /// For the job's row: each condition's truth, then its two sides if it has them.
+    /// A query for the job's row that returns each condition's truth, and a comparison's two sides.
     pub fn query(&self) -> String {
         let mut columns = Vec::new();
         for condition in &self.conditions {
@@ -152,7 +152,7 @@ fn operators<'c>(code: &'c [Lexeme]) -> impl Iterator<Item = Range<usize>> + 'c 
     })
 }
 
-/// From the verb that a `WHERE` after `before` belongs to.
+/// The tokens from the verb that owns the `WHERE` which follows `before`.
 fn head<'c, 'a>(before: &'c [Lexeme<'a>]) -> Option<&'c [Lexeme<'a>]> {
     let mut depth = 0;
     for (index, token) in before.iter().enumerate().rev() {

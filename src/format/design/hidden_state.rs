@@ -1,7 +1,7 @@
-//! State that a design keeps outside its rows: on a connection, or in the server.
+//! Detects state that a design keeps outside its rows: on a connection, or in the server.
 //!
-//! Each answer turns a shortcut off. A needless yes costs time and a wrong no can cost a finding,
-//! so doubt counts as yes.
+//! A true answer turns an optimisation off. A needless true costs time, but a wrong false can hide
+//! a finding, so the answer is true when in doubt.
 
 use super::definition::Design;
 use super::lex::{self, Kind, Lexeme};
@@ -65,7 +65,7 @@ pub fn reads_transaction_ids(design: &Design) -> bool {
     })
 }
 
-/// Asks `test` about each token, given as the first of the rest of its piece of SQL.
+/// Whether `test` holds for any token. It gets the tokens before that one, and those from it on.
 fn any_token(design: &Design, test: impl Fn(Site, &[Lexeme], &[Lexeme]) -> bool) -> bool {
     design.sections.iter().any(|(section, steps)| {
         steps.iter().any(|step| {
@@ -175,7 +175,7 @@ fn is_compared_with_zero(after: &[Lexeme]) -> bool {
     signs > 0 && after.get(signs).is_some_and(|zero| zero.is("0"))
 }
 
-/// Either side of `ctid = (SELECT ctid ...)`, where the position never leaves the statement.
+/// Whether a `ctid` is one side of `ctid = (SELECT ctid ...)`, and so never leaves the statement.
 fn only_finds_row(before: &[Lexeme], after: &[Lexeme]) -> bool {
     if after.first().is_some_and(|next| next.is_any(&["=", "in"])) {
         return true;

@@ -1,4 +1,5 @@
-//! The spans of time that a design's SQL spells out. Its behaviour may change when one has passed.
+//! Finds the intervals written in a design's SQL. The search moves the clock past each, because the
+//! design may behave differently once one has passed.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +18,7 @@ const YEAR: f64 = 365.25 * DAY;
 /// The parameters of `make_interval`, in order.
 const PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
 
-/// Sorted, distinct and without their signs. Those that cannot be read are left out.
+/// The design's intervals: sorted, distinct and without signs. Unreadable ones are left out.
 pub fn intervals(design: &Design) -> Vec<Millis> {
     let mut spans = BTreeSet::new();
     for step in design.all_steps() {
@@ -33,11 +34,11 @@ pub fn intervals(design: &Design) -> Vec<Millis> {
     spans.into_iter().collect()
 }
 
-/// In milliseconds, as all spans here.
+/// The interval that `rest` starts with, in milliseconds like every number in this file.
 fn span(before: &[Lexeme], rest: &[Lexeme]) -> Option<f64> {
     if rest[0].names("make_interval") {
         let after = &rest[1 + lex::closing(&rest[1..])? + 1..];
-        return Some(made(&lex::arguments(&rest[1..]))? * factor(before, after));
+        return Some(make_interval(&lex::arguments(&rest[1..]))? * factor(before, after));
     }
 
     let (_, text) = rest[0].contents()?;
@@ -76,7 +77,7 @@ fn factor(before: &[Lexeme], after: &[Lexeme]) -> f64 {
     left.unwrap_or(1.0) * right.unwrap_or(1.0)
 }
 
-fn made(arguments: &[&[Lexeme]]) -> Option<f64> {
+fn make_interval(arguments: &[&[Lexeme]]) -> Option<f64> {
     let part = |(position, argument): (usize, &&[Lexeme])| match argument {
         [number] => Some(number.number()? * unit(PARTS.get(position)?)?),
         [name, _, _, number] if name.kind == Kind::Word => {

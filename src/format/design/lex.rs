@@ -1,4 +1,4 @@
-//! SQL as a row of tokens with byte ranges, so that the text itself is never reprinted.
+//! Splits SQL into tokens with byte ranges, so that edits can leave the rest of the text unchanged.
 
 use std::ops::Range;
 
@@ -78,7 +78,8 @@ pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, &'static str)>) {
     lex_until(sql, |_| false)
 }
 
-/// Like [`lex`], but stops once `is_enough` says so of the tokens so far: what follows may be no SQL.
+/// Like [`lex`], but stops once `is_enough` holds for the tokens so far, since what follows may not
+/// be SQL.
 pub fn lex_until(
     sql: &str,
     is_enough: impl Fn(&[Lexeme]) -> bool,
@@ -119,7 +120,7 @@ pub fn lex_until(
     (lexemes, None)
 }
 
-/// Nothing for a token that has no meaning.
+/// Returns `None` for white space and block comments, and an error for an unterminated token.
 fn classify(token: TokenKind) -> Result<Option<Kind>, &'static str> {
     use LiteralKind::*;
 
@@ -170,6 +171,11 @@ pub fn edited(sql: &str, mut edits: Vec<Edit>) -> String {
         copied = range.end;
     }
     out + &sql[copied..]
+}
+
+/// Whether any token of `code` is one of `words`.
+pub fn has_any(code: &[Lexeme], words: &[&str]) -> bool {
+    code.iter().any(|token| token.is_any(words))
 }
 
 /// Whether a statement can start after `before`, in SQL or in PL/pgSQL.
@@ -253,7 +259,8 @@ pub fn arguments<'t, 'a>(tokens: &'t [Lexeme<'a>]) -> Vec<&'t [Lexeme<'a>]> {
 pub struct Piece<'t> {
     pub code: &'t [Lexeme<'t>],
     pub is_quoted: bool,
-    /// Where its string starts, if its quotes were doubled. Its ranges are then those of a copy.
+    /// The offset of the enclosing string, if this piece is an unescaped copy of it. The tokens'
+    /// ranges then refer to the copy.
     copied_from: Option<usize>,
 }
 
@@ -298,8 +305,9 @@ fn visit_copy(sql: &str, depth: u8, copied_from: Option<usize>, visit: &mut dyn 
     }
 }
 
-/// Visits the pieces that can be read in place, in SQL that stood inside `depth` strings. Ranges count
-/// from the start of `sql`. Returns those whose quotes are doubled, each with a copy in which they are not.
+/// Visits the pieces that can be read in place, in SQL that is nested in `depth` strings. Ranges
+/// count from the start of `sql`. Pieces with doubled quotes are not visited, but returned with
+/// their range and an unescaped copy.
 pub fn visit_code<'a>(
     sql: &'a str,
     depth: u8,

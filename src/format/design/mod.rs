@@ -1,4 +1,7 @@
-//! Design files: the SQL of one queue, in named sections.
+//! Owns design files: the SQL of one queue, in named sections.
+//!
+//! [`Design::open`] parses and validates a file, and [`Step::sql`] gives the text to send for a
+//! step. The other functions scan the SQL for what a run or a search must know about it.
 
 mod allows;
 mod confine;

@@ -1,7 +1,9 @@
-//! Whether a design could tell two workers apart by more than that their names differ.
+//! Decides whether the search may treat workers as interchangeable, apart from their names
+//! differing.
 //!
-//! A name is followed from `:worker` into each column that it is put in. It may be stored, and
-//! compared for equality. Any other use, and any use that is not understood, counts as an ordering.
+//! A name is followed from `:worker` into each column that it is stored in. Storing it and
+//! comparing it for equality are symmetric. Any other use, or one that is not understood, may order
+//! the names.
 
 use std::collections::BTreeSet;
 

@@ -17,7 +17,7 @@ use crate::format::builtin;
 use crate::format::source::{Place, Source};
 use crate::model::{Guarantee, Op};
 use crate::util::error::{Error, Result};
-use crate::util::{dirs, limits};
+use crate::util::limits;
 
 const HEADERS: [&str; 6] = ["title", "extends", "allows", "lease", "starts", "version"];
 const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
@@ -83,11 +83,11 @@ fn parse_file(source: &Arc<Source>, depth: usize, bytes_read: &Cell<usize>) -> R
 struct File<'a> {
     source: &'a Arc<Source>,
     depth: usize,
-    /// Of all the files that the design includes and extends.
+    /// The total size of the files that the design includes and extends.
     bytes_read: &'a Cell<usize>,
     own: Design,
     parent: Option<Design>,
-    /// Read once the design is whole.
+    /// The `allows` headers, which are parsed once all the sections are known.
     allows: Vec<(String, Place)>,
     section: Option<Section>,
     /// Annotations that wait for their statement.
@@ -135,7 +135,7 @@ impl File<'_> {
                     "the header `{key}` must stand before the first section"
                 )));
             }
-            // Any other comment is prose, unless it is one slip away from an annotation.
+            // Any other comment is prose, unless its key is one typo away from an annotation.
             (key, value) => {
                 let known = HEADERS
                     .iter()
@@ -143,11 +143,11 @@ impl File<'_> {
                     .chain(&ANNOTATIONS);
                 let is_terse =
                     value.is_none_or(|value| !value.contains(' ')) || self.section.is_none();
-                let slip = known.into_iter().find(|known| {
+                let typo = known.into_iter().find(|known| {
                     let fits = value.is_some() || ["guard", "optional"].contains(known);
                     fits && strsim::damerau_levenshtein(key, known) == 1
                 });
-                if let Some(meant) = slip.filter(|_| is_terse) {
+                if let Some(meant) = typo.filter(|_| is_terse) {
                     return Err(place.error(format!(
                         "unknown annotation `{key}`; did you mean `{meant}`?"
                     )));
@@ -161,14 +161,11 @@ impl File<'_> {
         let Some(Section::Op(op @ (Op::Reap | Op::Task(_)))) = self.section else {
             return Err(place.error("`copies` belongs in a `task` or `reap` section"));
         };
-        let most = limits::COPIES;
-        let count = count
-            .parse()
-            .ok()
-            .filter(|count| (1..=most).contains(count));
+        let max = limits::COPIES;
+        let count = count.parse().ok().filter(|count| (1..=max).contains(count));
         let count = count.ok_or_else(|| {
             place.error(format!(
-                "`copies` is a whole number from 1 to the limit of {most}"
+                "`copies` is a whole number from 1 to the limit of {max}"
             ))
         })?;
 
@@ -176,7 +173,7 @@ impl File<'_> {
         Ok(())
     }
 
-    /// A sentence that starts with the same word, and names no guarantee, is prose.
+    /// Reads a `promises` header. A comment of several words that names no guarantee is prose.
     fn promise(&mut self, names: &str, place: &Place) -> Result<()> {
         let read = |name| Guarantee::parse(name, Guarantee::built_in());
         let words = names
@@ -265,7 +262,8 @@ impl File<'_> {
         Ok(())
     }
 
-    /// A small file counts as a page, or reading it over and over would have no limit.
+    /// Adds a file to the total. Each counts as at least 4 KiB, so that tiny files cannot be
+    /// included without limit.
     fn count(&self, read: &Source, place: &Place) -> Result<()> {
         self.bytes_read
             .update(|bytes| bytes + read.text.len().max(4096));
@@ -380,11 +378,7 @@ impl File<'_> {
         for (header, place) in allows {
             allows::read(&header, &mut own).map_err(|message| place.error(message))?;
         }
-        own.name = if source.path.is_some() {
-            dirs::slug(&source.name)
-        } else {
-            source.name.clone()
-        };
+        own.name = source.short_name();
         own.path = source.path.clone();
         if own.title.is_empty() {
             own.title = own.name.clone();
@@ -393,7 +387,7 @@ impl File<'_> {
     }
 }
 
-/// Drops inherited leave for a rule or a step that the design has taken away.
+/// Drops the inherited `allows` entries that name a rule or step which the design no longer has.
 fn keep_what_applies(design: &mut Design) {
     let whole = design.clone();
     let is_judged = |guarantee: Guarantee| whole.guarantee(guarantee.as_str()).is_ok();

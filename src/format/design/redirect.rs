@@ -1,8 +1,9 @@
-//! Redirects the SQL that would escape the lab's clock.
+//! Rewrites the SQL that would escape the lab's clock.
 //!
-//! `now()` and its kin are replaced on the private server, and shadowed by the search path on any
-//! other. Keywords escape both, qualified names escape the second, and server timeouts count real
-//! time, so those few are respelled before they are sent.
+//! `now()` and similar functions are replaced on the private server, and shadowed through the
+//! search path on any other. Keywords such as `current_timestamp` escape both, qualified names
+//! escape the second, and server timeouts count real time. Those are rewritten before they are
+//! sent.
 
 use super::lex::{self, Edit, Lexeme};
 use super::mode::Mode;
@@ -18,7 +19,7 @@ const SHADOWED: &[&str] = &[
     "random",
 ];
 
-/// Extensions bring their own of these, which the search path would find first.
+/// Extensions define their own versions of these, which the search path would find first.
 const UUID_MAKERS: &[&str] = &["gen_random_uuid", "uuid_generate_v4", "uuidv4"];
 const BYTE_MAKER: &str = "gen_random_bytes";
 

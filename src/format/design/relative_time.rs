@@ -1,7 +1,9 @@
-//! Strings such as `'now'` and `'today'`, which PostgreSQL reads off the real clock if they are times.
+//! Handles strings such as `'now'` and `'today'`, which PostgreSQL reads from the real clock when
+//! they are used as times.
 //!
-//! Whether one is a time depends on its place. Where that gives its type, or something of the same
-//! type for PostgreSQL to look at, it is respelled. Anywhere else it is refused.
+//! Whether such a string is a time depends on its context. If the context gives its type, or an
+//! expression of the same type, the string is rewritten to use the lab's clock. Otherwise it is
+//! refused.
 
 use super::lex::{self, Edit, Lexeme};
 
@@ -103,7 +105,7 @@ fn is_part_of_time(word: &str) -> bool {
         || ["at", "am", "pm", "z", "utc", "gmt", "allballs", "infinity"].contains(&word)
 }
 
-/// From a cast in any of its spellings.
+/// The string's type, if a cast in any of its forms states it.
 fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
     let prefixed = (before.len().saturating_sub(9)..before.len())
         .find(|start| time_type(&before[*start..]) == Some(before.len() - start));
@@ -190,7 +192,7 @@ fn time_type(tokens: &[Lexeme]) -> Option<usize> {
     Some(length)
 }
 
-/// For a string without a cast.
+/// The type of a string without a cast, inferred from its context.
 fn implied_type(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
     let after = &rest[1..];
     if is_plainly_text(before, after) {
@@ -228,7 +230,7 @@ fn is_plainly_text(before: &[Lexeme], after: &[Lexeme]) -> bool {
         || owner.and_then(Lexeme::identifier).is_some_and(takes_text)
 }
 
-/// From `name type DEFAULT 'now'`, or a variable's `name type := 'now'`.
+/// The type in `name type DEFAULT 'now'`, or in a variable's `name type := 'now'`.
 fn declared_type(before: &[Lexeme], literal: &Lexeme) -> Option<Reading> {
     let head = match before {
         [.., set, default] if set.is("set") && default.is("default") => return None,
@@ -240,7 +242,7 @@ fn declared_type(before: &[Lexeme], literal: &Lexeme) -> Option<Reading> {
     // Back to the start of this column or variable, whose first word is its name.
     let mut depth = 0;
     let start = head.iter().rposition(|token| {
-        depth += lex::depth(std::slice::from_ref(token));
+        depth += lex::nesting(token);
         depth > 0
             || lex::starts_statement(std::slice::from_ref(token))
             || (depth == 0 && token.is_any(&[",", "declare", "add", "column", "exists", "domain"]))
@@ -326,7 +328,7 @@ fn list_start(before: &[Lexeme]) -> Option<usize> {
 
     let mut depth = 0;
     before.iter().rposition(|token| {
-        depth += lex::depth(std::slice::from_ref(token));
+        depth += lex::nesting(token);
         depth > 0
     })
 }

@@ -40,7 +40,7 @@ impl Rule {
 }
 
 impl Section {
-    /// Those that take no name of the design's.
+    /// The sections whose names are fixed, unlike those of tasks and rules.
     fn fixed() -> impl Iterator<Item = Self> {
         let before = [Self::Schema, Self::Setup, Self::Connect];
         before

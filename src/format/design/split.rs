@@ -17,7 +17,7 @@ pub enum Piece<'a> {
 /// A comment that has the shape of an annotation. Whether it is one depends on its key.
 pub struct Note<'a> {
     pub key: String,
-    /// Absent when there is no colon, as in `-- guard`.
+    /// `None` when there is no colon, as in `-- guard`.
     pub value: Option<&'a str>,
     pub offset: usize,
 }
@@ -107,7 +107,7 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
 /// The tokens of a file that was written for psql. A line such as `\echo`, and the rows after a
 /// `COPY`, are no SQL, so reading starts afresh after them.
 fn sql_tokens(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
-    const MOST_COMMANDS: usize = 100;
+    const MAX_COMMANDS: usize = 100;
     let is_command = |tokens: &[Lexeme]| tokens.last().is_some_and(|last| last.is("\\"));
     let (mut all, mut start, mut commands) = (Vec::new(), 0, 0);
 
@@ -144,9 +144,9 @@ fn sql_tokens(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
         } else {
             start = end_of_command(source, last.range.start)?;
             commands += 1;
-            if commands > MOST_COMMANDS {
+            if commands > MAX_COMMANDS {
                 return Err(place.error(format!(
-                    "this is more than the limit of {MOST_COMMANDS} psql commands in a file"
+                    "this is more than the limit of {MAX_COMMANDS} psql commands in a file"
                 )));
             }
         }

@@ -9,7 +9,7 @@ use jiff::tz::Offset;
 use crate::model::value::Timestamp;
 use crate::util::text;
 
-/// In UTC.
+/// A date and time in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct StartTime(DateTime);
 

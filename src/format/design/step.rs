@@ -21,10 +21,10 @@ pub enum StepKind {
     Query,
 }
 
-/// When a step that raised no error still refuses.
+/// The condition under which a step that raised no error counts as refused.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Guard {
-    /// If it has result columns and returns no row.
+    /// Refused if it has result columns and returns no row.
     #[default]
     ReturnsRow,
     Optional,
@@ -88,11 +88,7 @@ impl Step {
         let mut open_brackets = 0;
 
         for (index, token) in code.iter().enumerate() {
-            if token.is("[") {
-                open_brackets += 1;
-            } else if token.is("]") {
-                open_brackets -= 1;
-            }
+            open_brackets += i32::from(token.is("[")) - i32::from(token.is("]"));
 
             if is_positional_param(token) {
                 let message = format!(
@@ -142,29 +138,32 @@ impl Step {
         lex::one_line(&code[(0..code.len()).find(is_write).unwrap_or(0)..])
     }
 
-    /// In bytes, with its rows.
+    /// The size of its text and its `COPY` rows, in bytes.
     pub fn size(&self) -> usize {
         self.text.len() + self.rows.as_ref().map_or(0, |rows| rows.text.len())
     }
 
+    pub fn uses_param(&self, name: &str) -> bool {
+        self.params.iter().any(|param| param == name)
+    }
+
+    pub fn starts_with(&self, keyword: &str) -> bool {
+        lex::code(&self.text)
+            .first()
+            .is_some_and(|first| first.is(keyword))
+    }
+
     pub fn is_call(&self) -> bool {
-        self.kind == StepKind::Utility
-            && lex::code(&self.text)
-                .first()
-                .is_some_and(|first| first.is("call"))
+        self.kind == StepKind::Utility && self.starts_with("call")
     }
 
     /// Whether it defines a procedure that ends transactions, and so cannot be called inside one.
     pub fn is_committing_procedure(&self) -> bool {
-        let has = |words: &[&str]| {
-            lex::any_piece(&self.text, |piece| {
-                piece.code.iter().any(|token| token.is_any(words))
-            })
-        };
+        let has = |words| lex::any_piece(&self.text, |piece| lex::has_any(piece.code, words));
         has(&["procedure"]) && has(&["commit", "rollback"])
     }
 
-    /// Such as `CREATE INDEX CONCURRENTLY`, which cannot run in a transaction.
+    /// Whether it is DDL such as `CREATE INDEX CONCURRENTLY`, which cannot run in a transaction.
     pub fn is_concurrent_ddl(&self) -> bool {
         let code = lex::code(&self.text);
 
@@ -177,7 +176,7 @@ impl Step {
         matches!(self.kind, StepKind::Commit | StepKind::Rollback)
     }
 
-    /// Whether it is a query or a change, as opposed to `BEGIN` and its kin.
+    /// Whether it is anything but `BEGIN`, `COMMIT` or `ROLLBACK`.
     pub fn does_work(&self) -> bool {
         matches!(self.kind, StepKind::Query | StepKind::Utility)
     }

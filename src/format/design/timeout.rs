@@ -11,7 +11,7 @@ pub const TIMEOUTS: [&str; 4] = [
     "transaction_timeout",
 ];
 
-/// In milliseconds, each with the unit that a fraction of it is rounded to.
+/// Each unit's length in milliseconds, and the length that PostgreSQL rounds a fraction of it to.
 const UNITS: [(&str, f64, Option<f64>); 7] = [
     ("d", 86_400_000.0, Some(3_600_000.0)),
     ("h", 3_600_000.0, Some(60_000.0)),
@@ -101,7 +101,7 @@ fn setting_start(before: &[Lexeme], token: &Lexeme) -> Option<usize> {
     }
 }
 
-/// Sends the setting that `rest` starts with to the lab's own.
+/// The edits that redirect the timeout which `rest` starts with to the lab's `leaselab.*` setting.
 pub fn edits(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
     let insert = |at: usize, text: String| (at..at, text);
     let mut edits = Vec::new();
@@ -113,8 +113,9 @@ pub fn edits(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
         edits.push(insert(start, "leaselab.".into()));
     }
 
-    // The lab's setting takes any text, so a computed value first passes through a real one, which
-    // is switched off again at once. All four take the same values, but not every server has the last.
+    // The lab's setting accepts any text. So that PostgreSQL still validates a computed value, it
+    // is first given to a real timeout, which is reset at once. `lock_timeout` is used in place of
+    // `transaction_timeout`, which older servers lack.
     if rest[0].names("set_config")
         && let [[name], value @ [first, ..], _] = lex::arguments(&rest[1..])[..]
         && is_named_by(name)
@@ -145,8 +146,9 @@ fn is_routine_clause(before: &[Lexeme]) -> bool {
     statement.windows(2).any(defines) && !statement.iter().any(|word| word.is("atomic"))
 }
 
-/// Only a superuser may put the lab's setting in a routine's clause, and the real one would count
-/// real time. So the clause sets something else, to the value that it has already.
+/// Neutralises a timeout in a routine's `SET` clause. Only a superuser may put the lab's setting
+/// there, and the real one would count real time, so the clause sets `client_min_messages` to the
+/// value that it has already.
 fn without_effect(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
     let mut edits = vec![(rest[0].range.clone(), "client_min_messages".to_owned())];
 
@@ -175,7 +177,7 @@ pub fn refusal(before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
         _ => return None,
     };
 
-    // `format` has yet to fill this one in.
+    // A value with a `%` is a template for `format`, and cannot be checked yet.
     if value.contains('%') {
         return None;
     }

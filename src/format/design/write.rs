@@ -39,7 +39,8 @@ impl Design {
         out
     }
 
-    /// Changes when the design does. FNV-1a, because it must be the same in every build.
+    /// A hash of the flattened design. It is FNV-1a, because stored files need the same in every
+    /// build.
     pub fn digest(&self) -> String {
         let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         format!(
@@ -53,14 +54,14 @@ impl Design {
         self.text_of(self.sections.keys().copied())
     }
 
-    /// The same with its tables last, so that an editor opens on its operations.
+    /// Like [`Self::flatten`], with the schema last, so that an editor opens on the operations.
     pub fn as_editable(&self) -> String {
         let mut sections: Vec<_> = self.sections.keys().copied().collect();
         sections.sort_by_key(|section| matches!(section, Section::Schema | Section::Setup));
         self.text_of(sections.into_iter())
     }
 
-    /// The same for a student, with no comment that could give its flaw away.
+    /// Like [`Self::as_editable`], without the comments that could give the flaw away to a student.
     pub fn as_exercise(&self, title: &str) -> String {
         let mut bare = self.clone();
         bare.title = title.into();
@@ -71,7 +72,8 @@ impl Design {
         bare.as_editable()
     }
 
-    /// This design, held to all that `original` is judged by, and with nothing waived beyond that.
+    /// This design with the queries, rules and headers of `original`, so that an edit cannot pass
+    /// by weakening what it is judged by.
     pub fn judged_as(&self, original: &Self) -> Self {
         let mut design = self.clone();
         let is_judge = |section: &Section| {

@@ -1,4 +1,5 @@
-//! Which statements can write or lock, as far as their text tells. Doubt counts as a write.
+//! Decides from its text whether a statement can write or lock. When in doubt, it counts as a
+//! write.
 
 use super::definition::Design;
 use super::lex::{self, Lexeme};
@@ -17,10 +18,7 @@ impl Step {
         let first = code.iter().find(|token| !token.is("("));
         let is_query = first.is_some_and(|first| first.is_any(&["select", "with"]));
 
-        is_query
-            && write_verbs(&code).next().is_none()
-            && !code.iter().any(|token| token.is("into"))
-            && code.windows(2).any(|pair| locks(&pair[0], &pair[1]))
+        is_query && !self.writes() && code.windows(2).any(|pair| locks(&pair[0], &pair[1]))
     }
 }
 
@@ -49,7 +47,8 @@ impl Design {
         self.calls_own_routine(&lex::code(&step.text))
     }
 
-    /// A lone `UPDATE` or `DELETE` returns each row that it changes, so with no row it wrote nothing.
+    /// Whether a step can write although it returns no row. A plain `UPDATE` or `DELETE` cannot,
+    /// because it returns each row that it changes.
     fn may_write_and_return_nothing(&self, step: &Step) -> bool {
         let code = lex::code(&step.text);
         let is_unseen = |index: usize| {
@@ -114,9 +113,10 @@ fn locks(first: &Lexeme, second: &Lexeme) -> bool {
         || (second.is("(") && first.identifier().is_some_and(is_advisory))
 }
 
-/// A statement's trigger fires with no row, and one that runs before a row's write can cancel it.
+/// Whether a trigger can write although the claim returns no row. A statement-level trigger fires
+/// with no row, and one that runs before a row's write can cancel that write.
 fn fires_unseen(trigger: &[Lexeme], claim: &[Lexeme]) -> bool {
-    let has = |words: &[&str]| trigger.iter().any(|token| token.is_any(words));
+    let has = |words| lex::has_any(trigger, words);
     let table = trigger.split(|token| token.is("on")).nth(1);
 
     !has(&["row"])
@@ -136,7 +136,7 @@ fn defined_name(tokens: &[Lexeme]) -> Option<String> {
     }
 }
 
-/// A name that is not known could be any.
+/// Whether `code` mentions `name`. An unknown name is assumed to be mentioned.
 fn is_named_in(name: Option<String>, code: &[Lexeme]) -> bool {
     name.is_none_or(|name| code.iter().any(|token| token.names(&name)))
 }

@@ -1,4 +1,4 @@
-//! Script lines: what a script, a key press, the prompt and the explorer all speak.
+//! Commands: the common language of scripts, key presses, the prompt and the search.
 
 use std::fmt;
 
@@ -22,15 +22,15 @@ pub enum Command {
     /// One move, which ends at the next point inside a statement if it comes to one.
     StepInto(ActorName),
     Until(ActorName, Point),
-    /// Without a point, to the end of the operation.
+    /// Runs one actor up to a point, or without one, to the end of its operation.
     Advance(ActorName, Option<Point>),
-    /// With a number, only so many moves are made in the last instant.
+    /// Lets time pass. The number limits the moves that are made in the last instant.
     Wait(Millis, Option<u32>),
     Expire,
     /// Moves the clock while everyone stands still.
     Jump(Millis),
     Chaos(bool),
-    /// Does what the drain does first, and lets the script go on.
+    /// Ends every fault, as the drain does, and lets the script go on.
     Recover,
     Sql(String),
     Say(String),
@@ -72,7 +72,7 @@ pub enum Fault {
     CrashDb,
 }
 
-/// What can be done to one actor. Each lasting fault has its cure here too.
+/// What can be done to one actor, including the commands that end a lasting fault.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Hash, strum::AsRefStr, strum::EnumString, strum::EnumIter,
 )]

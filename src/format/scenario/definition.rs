@@ -21,7 +21,7 @@ pub struct Scenario {
     pub design: Arc<Design>,
     /// Whether its captions are true of `design`.
     pub own_design: bool,
-    /// Its captions describe the design's present text, and give way once that is edited.
+    /// The captions describe this exact text of the design, and are dropped once it is edited.
     pub pins_captions: bool,
     /// It was read from a file that `explore` wrote.
     pub is_counterexample: bool,
@@ -50,7 +50,7 @@ impl Scenario {
         }
     }
 
-    /// The same script under another design, of which nothing is expected to break.
+    /// This scenario under another design, with no guarantee expected to break.
     /// If that design fixes its lease, every duration keeps its proportion to the lease.
     pub fn under(&self, design: Arc<Design>) -> Self {
         let own_design = self.own_design && design.flatten() == self.design.flatten();
@@ -79,7 +79,7 @@ impl Scenario {
         }
     }
 
-    /// Its script, with each caption that may be untrue of its design left to the events.
+    /// The script, with `narrate` in place of each caption if the design is not the scenario's own.
     pub fn truthful_script(&self) -> Vec<Line> {
         let truthful = |line: &Line| {
             if line.command.is_caption() && !self.own_design {

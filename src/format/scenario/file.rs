@@ -18,7 +18,7 @@ use crate::format::design::Design;
 use crate::format::source::{Place, Source};
 use crate::model::Millis;
 use crate::util::error::Result;
-use crate::util::{dirs, limits, text};
+use crate::util::{limits, text};
 
 const VERSION: u32 = 1;
 const KEYS: [&str; 19] = [
@@ -57,11 +57,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     })?;
     let values: BTreeMap<String, Spanned<Value>> = source.toml()?;
 
-    let name = if source.path.is_some() {
-        dirs::slug(&source.name)
-    } else {
-        source.name.clone()
-    };
+    let name = source.short_name();
     let mut scenario = Scenario::new(&name, Arc::default(), Settings::default(), Vec::new());
     let mut design = (builtin::DEFAULT_DESIGN, source.at(0));
     let mut has_script = false;
@@ -91,7 +87,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
             "captions_for" => {
                 captions_for = Some(string(value).map_err(|message| place.error(message))?)
             }
-            // It may name the design's rules.
+            // This is read last, because it may name the design's rules.
             "expect_broken" => expect_broken = Some((value, place)),
             "script" => {
                 has_script = true;
@@ -215,13 +211,13 @@ fn duration(value: &Value) -> Result<Millis, String> {
         .parse()
 }
 
-fn whole(value: &Value, least: u32, most: u32) -> Result<u32, String> {
+fn whole(value: &Value, min: u32, max: u32) -> Result<u32, String> {
     number(
         &value
             .as_str()
             .map_or_else(|| value.to_string(), |text| text.trim().into()),
-        least,
-        most,
+        min,
+        max,
     )
 }
 

@@ -328,7 +328,7 @@ impl<'a> Words<'a> {
             None => (step, None),
         };
 
-        // Whether there is such a task is the design's to say.
+        // Whether such a task exists is checked later, against the design.
         Ok(match (word.as_str(), stop) {
             ("work", _) => Point::Work,
             ("send", _) => Point::Send,
@@ -368,7 +368,7 @@ impl<'a> Words<'a> {
     }
 
     fn missing(&self) -> String {
-        format!("something is missing; write `{}`", self.usage)
+        format!("an argument is missing; write `{}`", self.usage)
     }
 }
 
@@ -380,11 +380,11 @@ pub fn positive(span: Millis, what: &str) -> Parsed<Millis> {
     }
 }
 
-pub fn number(word: &str, least: u32, most: u32) -> Parsed<u32> {
-    let in_range = word.parse().ok().filter(|n| (least..=most).contains(n));
+pub fn number(word: &str, min: u32, max: u32) -> Parsed<u32> {
+    let in_range = word.parse().ok().filter(|n| (min..=max).contains(n));
     in_range.ok_or_else(|| {
         format!(
-            "`{}` is not a whole number from {least} to the limit of {most}",
+            "`{}` is not a whole number from {min} to the limit of {max}",
             text::clip(word, 40)
         )
     })

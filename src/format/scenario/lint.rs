@@ -9,7 +9,7 @@ use crate::util::{limits, text};
 
 pub fn check(scenario: &Scenario) -> Result<()> {
     let mut workers: Vec<&ActorName> = Vec::new();
-    // Those that can only go if a later line sends them away.
+    // The workers that stay until a later line applies a fault to them.
     let mut staying: Vec<&ActorName> = Vec::new();
     let mut jobs = scenario.settings.jobs;
     // Chaos and recovery bring in workers that the script never spawned.

@@ -1,4 +1,7 @@
-//! Scenario files: settings, and a script of workers and faults.
+//! Owns scenario files: settings, and a script of workers and faults.
+//!
+//! [`Scenario::open`] reads and lints a file, and [`Scenario::save`] writes one. Each script
+//! [`Line`] parses to a [`Command`], which a runner in `engine` plays.
 
 mod command;
 mod definition;

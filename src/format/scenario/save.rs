@@ -30,7 +30,7 @@ impl Scenario {
             ),
             Some(path) => path,
             None if is_built_in() => design.name.clone().into(),
-            // It came out of a trace, and exists nowhere else.
+            // The design came from a trace and has no file, so one is written.
             None => Path::new(".").join(
                 write_once(folder, stem, "sql", &design.flatten())?
                     .file_name()
@@ -46,7 +46,7 @@ impl Scenario {
     }
 }
 
-/// A second search that finds the same again does not pile up copies.
+/// Writes a new file, unless one of this name already holds the same text.
 fn write_once(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
     let stem = dirs::slug(stem);
     let path = folder.join(format!("{stem}.{extension}"));

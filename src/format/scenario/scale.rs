@@ -1,4 +1,4 @@
-//! A scenario's durations at another pace, for a design that fixes its own lease.
+//! Scales a scenario's durations, for a design that fixes its own lease.
 
 use super::command::{ActorFault, Command, Fault, Line};
 use super::settings::Settings;
@@ -21,7 +21,7 @@ impl Settings {
 }
 
 impl Line {
-    /// A line that does not change keeps its words.
+    /// Scales the line's durations. A line that does not change keeps its original text.
     pub fn scaled(&self, scale: TimeScale) -> Self {
         let mut command = self.command.clone();
 

@@ -9,13 +9,14 @@ pub struct Settings {
     pub lease: Millis,
     pub work: Millis,
     pub jobs: u32,
-    /// Zero is off.
+    /// The interval between renewals. Zero turns them off.
     pub heartbeat: Millis,
-    /// Once a lease if not given; zero is off until the drain.
+    /// The interval between reaper passes, by default one lease. Zero turns them off until the
+    /// drain.
     pub reaper: Option<Millis>,
     pub max_attempts: u32,
     pub backoff: Millis,
-    /// A hundred leases if not given.
+    /// The value of `:max_runtime`, by default a hundred leases.
     pub max_runtime: Option<Millis>,
     pub outside: Option<Outside>,
     pub seed: u64,

@@ -7,9 +7,9 @@ use super::event::{Author, Effect, EventKind, ExitReason, Lease};
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
 
 /// A line that names no worker is matched against this many of the latest claims.
-const RECENT: usize = 1000;
+const MAX_RECENT_CLAIMS: usize = 1000;
 
-/// A line of the log, as far as it can be read by itself.
+/// A line of the log, before its missing fields are filled in.
 pub enum Entry {
     Event(EventKind),
     /// `commit_ok`: the job's effect.
@@ -20,7 +20,7 @@ pub enum Entry {
     },
     Exit {
         worker: ActorName,
-        /// Empty for every job that it holds.
+        /// Empty if the worker leaves every job that it holds.
         job: JobId,
         token: Option<Token>,
         reason: ExitReason,
@@ -30,14 +30,15 @@ pub enum Entry {
 
 #[derive(Default)]
 pub struct Claims {
-    /// Each job's, in order.
+    /// The claims of each job, in order.
     of_job: HashMap<JobId, Vec<Arc<Lease>>>,
     /// The jobs that each worker has claimed since it last left.
     of_worker: HashMap<ActorName, BTreeSet<JobId>>,
     /// The last claim of each worker that has not left, oldest first.
     holders: Vec<Holder>,
     with_token: HashMap<Token, Vec<Arc<Lease>>>,
-    /// Claims that were inferred from a commit, and when. Within one instant, joined logs have any order.
+    /// The claims that were inferred from a commit, with their time. In joined logs the claim's own
+    /// line may still follow within the same instant, and is then skipped.
     inferred: HashSet<(Millis, JobId, Option<Token>)>,
     unnamed: u32,
 }
@@ -48,7 +49,7 @@ struct Holder {
 }
 
 impl Claims {
-    /// Takes the entries in the order of their times. Returns the events that one amounts to.
+    /// Returns the events for one entry. Entries must be passed in the order of their times.
     pub fn follow(&mut self, entry: Entry, t: Millis) -> Vec<EventKind> {
         match entry {
             Entry::Commit { worker, job, token } => self.commit(worker, job, token, t),
@@ -59,7 +60,7 @@ impl Claims {
                 reason,
                 gives_back,
             } => {
-                let worker = self.leaver(worker, &job, &token, reason);
+                let worker = self.exiting_worker(worker, &job, &token, reason);
                 let left = self.leave(&worker, &job, &token);
 
                 let released = left.iter().filter(|_| gives_back).map(release);
@@ -143,7 +144,7 @@ impl Claims {
         self.holders
             .retain(|holder| holder.lease.worker != lease.worker);
         self.holders
-            .drain(..self.holders.len().saturating_sub(RECENT));
+            .drain(..self.holders.len().saturating_sub(MAX_RECENT_CLAIMS));
 
         self.of_job
             .entry(shared.job_id.clone())
@@ -165,14 +166,14 @@ impl Claims {
         self.of_job.get(job)?.last()
     }
 
-    /// A token says which claim. Without one, the worker's name must do.
+    /// The claim that a line refers to: found by its token, or without one, by its worker.
     fn claim_of(
         &self,
         worker: &ActorName,
         job: &JobId,
         token: &Option<Token>,
     ) -> Option<Arc<Lease>> {
-        let mut claims = self.of_job.get(job)?.iter().rev().take(RECENT);
+        let mut claims = self.of_job.get(job)?.iter().rev().take(MAX_RECENT_CLAIMS);
         let is_its = |claim: &&Arc<Lease>| match token {
             Some(_) if claim.token.is_some() => claim.token == *token,
             _ => claim.worker == *worker,
@@ -185,8 +186,8 @@ impl Claims {
         same_worker.or_else(|| claims.find(is_its)).cloned()
     }
 
-    /// The job of the claims that agree with what is given. If they are of several, only the worker's
-    /// present claim settles it.
+    /// Infers the job of a line that names none: from the worker's current claim, or else from the
+    /// token if all its claims are of one job.
     fn job_of(&self, worker: &ActorName, token: &Option<Token>) -> Option<JobId> {
         let mut held = self.holders.iter().map(|holder| &holder.lease);
         let is_present = |lease: &&Arc<Lease>| {
@@ -199,7 +200,7 @@ impl Claims {
         let claims = self
             .with_token
             .get(token.as_ref()?)
-            .filter(|claims| claims.len() <= RECENT)?;
+            .filter(|claims| claims.len() <= MAX_RECENT_CLAIMS)?;
         let mut own = claims
             .iter()
             .filter(|claim| worker.is_empty() || claim.worker == *worker);
@@ -272,8 +273,9 @@ impl Claims {
         events
     }
 
-    /// Who left: as the line says, or by its job and token, or else the likeliest holder.
-    fn leaver(
+    /// The worker that an exit refers to: the one named, or else the likeliest holder of its job
+    /// and token.
+    fn exiting_worker(
         &self,
         worker: ActorName,
         job: &JobId,

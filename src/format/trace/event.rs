@@ -25,7 +25,7 @@ pub enum EventKind {
     Command {
         text: String,
     },
-    /// The last command was stopped part-way, and amounted to this line.
+    /// The last command was interrupted, and what it had done equals this line.
     CommandCut {
         text: String,
     },
@@ -159,7 +159,7 @@ pub enum EventKind {
     RuleChecked(Box<RuleResult>),
     DrainStarted,
     DrainFinished,
-    /// Jobs were left, and the real workers' timers could not be moved on to see what would come of them.
+    /// Jobs remained, but the real workers' timers could not be advanced to finish the drain.
     DrainAbandoned,
     /// A line that a real program printed.
     WorkerOutput {
@@ -234,7 +234,7 @@ pub struct Effect {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RuleResult {
     pub rule: Guarantee,
-    /// How many rows there were. Absent if a table lock hid them.
+    /// The number of rows, or `None` if a table lock blocked the query.
     pub count: Option<u64>,
     /// The first few: "entry_id = 1, times = 2".
     #[serde(default)]
@@ -254,7 +254,7 @@ pub struct Author {
     pub epoch_job_id: Option<JobId>,
 }
 
-/// What keeps an actor from going about its business, if anything.
+/// What keeps an actor from running normally, if anything.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
@@ -388,7 +388,7 @@ impl EventKind {
         }
     }
 
-    /// Whether it is the gate at work, and not the refusal of a job's rightful owner.
+    /// Whether a stale worker's write was refused, as opposed to one by the job's current holder.
     pub fn is_stale_write_blocked(&self) -> bool {
         matches!(self, Self::StaleWriteBlocked(blocked) if !blocked.rightful)
     }

@@ -13,7 +13,8 @@ use crate::model::{ActorName, JobId, Millis, Token};
 
 /// Lines with no time of their own are drawn this far apart.
 const UNTIMED_GAP: Millis = Millis(100);
-/// Any other name in another program's log may mean something else there.
+/// The events that other programs are known to write. A malformed line with another name is
+/// skipped, since the name may mean something else there.
 const SHARED_EVENTS: [&str; 5] = [
     "lease_acquired",
     "execution_started",
@@ -68,7 +69,7 @@ struct Named {
 #[derive(Default)]
 pub struct ForeignParser {
     lines: Vec<LogLine>,
-    /// The line in hand has a time that cannot be read.
+    /// The last line parsed has a time that cannot be read.
     pub has_bad_time: bool,
 }
 
@@ -83,13 +84,13 @@ impl ForeignParser {
             serde_json::from_str(line).map_err(|error| LineError::NotAnObject {
                 column: error.column(),
             })?;
-        tidy(&mut fields);
+        normalize(&mut fields);
         let (time, expires) = (time_of(&fields), expiry_of(&fields));
         let has_bad_time = (time.is_none() && fields.contains_key("ts"))
             || (expires.is_none() && fields.contains_key("lease_expires_at"))
             || expires
                 .zip(time)
-                .is_some_and(|(expires, time)| !expires.is_like(time));
+                .is_some_and(|(expires, time)| !expires.has_same_origin(time));
 
         let name = fields
             .get("event")
@@ -168,7 +169,7 @@ impl ForeignParser {
                 ) = &mut entry
                 {
                     Arc::make_mut(lease).expires_ms = expires
-                        .filter(|expires| time.is_some_and(|time| expires.is_like(time)))
+                        .filter(|expires| time.is_some_and(|time| expires.has_same_origin(time)))
                         .and_then(|expires| expires.since(origin));
                 }
 
@@ -205,8 +206,9 @@ impl LogTime {
         Some(Self::Since1970(time.as_microsecond()))
     }
 
-    /// An expiry means nothing unless it counts from the same moment as its line's time.
-    fn is_like(self, other: Self) -> bool {
+    /// Whether both times count from the same origin. An expiry is usable only if its line's time
+    /// does.
+    fn has_same_origin(self, other: Self) -> bool {
         discriminant(&self) == discriminant(&other)
     }
 
@@ -279,7 +281,7 @@ fn whole(value: &Value) -> Option<Value> {
 }
 
 /// Gives the fields their usual names and types.
-fn tidy(fields: &mut Map<String, Value>) {
+fn normalize(fields: &mut Map<String, Value>) {
     fields.retain(|_, value| !value.is_null());
     if let Some(worker) = fields.remove("worker_id") {
         fields.entry("worker").or_insert(worker);

@@ -37,7 +37,7 @@ pub struct Header {
     /// Where the screen can stop a real worker.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub points: Vec<LearntPoint>,
-    /// Its scenario came from `explore`, so the screen opens on the guilty step.
+    /// The scenario came from `explore`, so the screen opens on the step at fault.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub counterexample: bool,
     pub server_version: String,
@@ -65,7 +65,7 @@ pub enum Clock {
 }
 
 impl Header {
-    /// All that the run is judged by, in the order that a reader should meet them.
+    /// The guarantees that the run is judged by, in the order in which they are shown.
     pub fn guarantees(&self) -> &[Guarantee] {
         self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
     }

@@ -1,4 +1,7 @@
-//! Trace files: everything that happened in one run, as JSON Lines.
+//! Owns trace files: everything that happened in one run, as JSON Lines.
+//!
+//! A [`Recorder`] writes [`Event`]s, and [`read`] streams them back, from a trace or from another
+//! program's log. [`narrate`] gives the wording of each event.
 
 mod claims;
 mod event;

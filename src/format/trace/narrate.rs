@@ -3,7 +3,7 @@
 use super::event::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
 use crate::model::{ActorName, JobState, Op, Stop, Token, Verb};
 
-/// How an event should strike the reader, from the softest to the loudest.
+/// How an event is highlighted, from the least important to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -13,14 +13,14 @@ pub enum Tone {
     Caption,
     Plain,
     Warning,
-    /// The system working.
+    /// A stale write was blocked, as it should be.
     Blocked,
-    /// A guarantee breaking.
+    /// A guarantee was broken.
     Harm,
 }
 
 impl Tone {
-    /// So that colour never carries the meaning alone.
+    /// A character for the tone, so that colour is never the only sign of it.
     pub fn sign(self) -> char {
         match self {
             Self::Warning => '!',
@@ -36,7 +36,7 @@ impl Tone {
 pub fn tone(kind: &EventKind) -> Option<Tone> {
     Some(match kind {
         EventKind::Command { text } => match Verb::read(text) {
-            // The events that follow these say all there is to say.
+            // These commands get no line, because the events that follow describe them.
             Ok((
                 Verb::Say | Verb::Narrate | Verb::Wait | Verb::Until | Verb::Advance | Verb::Step,
                 _,
@@ -182,7 +182,7 @@ pub fn phrase(event: &Event) -> String {
     }
 }
 
-/// The same as a sentence that can stand alone.
+/// The event as a full sentence, with its worker as the subject.
 pub fn sentence(event: &Event) -> String {
     let phrase = phrase(event);
     match (&event.kind, event.kind.worker().map(subject)) {
@@ -234,7 +234,7 @@ pub fn subject(name: &ActorName) -> String {
     }
 }
 
-/// "token 1, now 2".
+/// The reason for a refusal, such as "token 1, now 2".
 pub fn why_blocked(blocked: &Blocked) -> String {
     let token = blocked
         .stale_token

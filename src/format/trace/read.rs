@@ -54,7 +54,7 @@ pub fn read(path: &Path, mut take: impl FnMut(Event)) -> Result<Reading> {
 pub fn parse(mut input: impl BufRead, name: &str, mut take: impl FnMut(Event)) -> Result<Reading> {
     let mut lines = Lines::default();
     let mut bytes = Vec::new();
-    // A line that did not parse is a cut if it is the last, and a mistake if it is not.
+    // A line that does not parse means a truncated file if it is the last, and an error if not.
     let mut unparsed: Option<(usize, Error)> = None;
     let mut first_skipped = None;
     let mut first_bad_time = None;
@@ -154,7 +154,7 @@ struct Lines {
 
 impl Lines {
     fn parse(&mut self, line: &str, take: &mut impl FnMut(Event)) -> Result<(), LineError> {
-        let parsed = match self.has_header.then(|| exact(line)).flatten() {
+        let parsed = match self.has_header.then(|| parse_fast(line)).flatten() {
             None => self.foreign.parse(line, self.has_header)?,
             parsed => parsed,
         };
@@ -179,7 +179,7 @@ impl Lines {
         }
     }
 
-    /// Time never runs backwards, so it can be searched.
+    /// Clamps the time so that it never runs backwards, which lets readers use binary search.
     fn in_order(&mut self, t: Millis, kind: EventKind) -> Event {
         self.latest = self.latest.max(t).min(Millis::NEVER);
         Event {
@@ -189,8 +189,9 @@ impl Lines {
     }
 }
 
-/// The fast way, for lines that need no tidying. A quote inside a string is escaped, so these are keys.
-fn exact(line: &str) -> Option<(Option<Millis>, EventKind)> {
+/// The fast path, for lines that need no normalising. Searching the text for a key is safe, because
+/// a quote inside a JSON string is escaped.
+fn parse_fast(line: &str) -> Option<(Option<Millis>, EventKind)> {
     let t = line
         .rsplit_once("\"t_ms\":")?
         .1
@@ -199,7 +200,7 @@ fn exact(line: &str) -> Option<(Option<Millis>, EventKind)> {
         .trim();
     let name = line.split_once("\"event\":")?.1.split('"').nth(1)?;
 
-    // Read as an `EventKind`, a line is first copied whole. The commonest are spared that.
+    // serde buffers a whole line to read a tagged enum, so the commonest events bypass that.
     let kind = match name {
         "step" => from_str(line).map(EventKind::Step),
         "job_changed" => from_str(line).map(EventKind::JobChanged),

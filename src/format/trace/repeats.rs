@@ -1,4 +1,4 @@
-//! Finds the events that only say again what was said: empty polls, and a drain that goes in circles.
+//! Detects events that repeat earlier ones: empty polls, and the rounds of a drain that loops.
 
 use std::collections::HashMap;
 
@@ -8,16 +8,16 @@ use crate::model::{JobId, Op};
 
 pub struct Repeats {
     /// How often the same thing is told before it counts as a repeat.
-    most: u32,
+    max_times: u32,
     is_draining: bool,
-    /// By job and wording. Who did it is left out, since a drain replaces workers that die.
+    /// Counts by job and wording. The worker is left out, since a drain replaces workers that die.
     seen: HashMap<(Option<JobId>, String), u32>,
 }
 
 impl Repeats {
-    pub fn after(most: u32) -> Self {
+    pub fn after(max_times: u32) -> Self {
         Self {
-            most,
+            max_times,
             is_draining: false,
             seen: HashMap::new(),
         }
@@ -50,6 +50,6 @@ impl Repeats {
             .entry((event.kind.job().cloned(), wording))
             .or_default();
         *times = times.saturating_add(1);
-        *times > self.most
+        *times > self.max_times
     }
 }

@@ -49,7 +49,7 @@ pub struct GateCondition {
 pub struct ResultRows {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<String>>,
-    /// There may have been more than are kept.
+    /// The total number of rows, which may be more than are kept.
     pub count: u64,
 }
 
@@ -60,7 +60,8 @@ impl Gate {
 }
 
 impl StepRecord {
-    /// A `sql` line, whose text is in `values`. A real worker's other statements have `sql` set.
+    /// Whether this is a script's `sql` line, whose text is in `values`. A real worker's
+    /// unclassified statements also have the op `Sql`, but they have `sql` set.
     pub fn is_operators(&self) -> bool {
         self.op == Op::Sql && self.sql.is_none()
     }

@@ -36,26 +36,26 @@ const BACKLOG: usize = 1024;
 pub struct Recorder {
     path: PathBuf,
     next_seq: u64,
-    writer: mpsc::SyncSender<Order>,
+    writer: mpsc::SyncSender<Request>,
     /// The first write that failed.
     failure: Arc<OnceLock<io::Error>>,
 }
 
-enum Order {
+enum Request {
     Write(Vec<u8>),
-    /// Answered once all before it is in the file.
+    /// Answered once all earlier writes are in the file.
     Flush(mpsc::Sender<()>),
 }
 
-fn serve(mut file: File, orders: mpsc::Receiver<Order>, failure: &OnceLock<io::Error>) {
-    for order in orders {
-        match order {
-            Order::Write(bytes) => {
+fn serve(mut file: File, requests: mpsc::Receiver<Request>, failure: &OnceLock<io::Error>) {
+    for request in requests {
+        match request {
+            Request::Write(bytes) => {
                 if let Err(error) = file.write_all(&bytes) {
                     failure.get_or_init(|| error);
                 }
             }
-            Order::Flush(done) => _ = done.send(()),
+            Request::Flush(done) => _ = done.send(()),
         }
     }
 }
@@ -84,10 +84,10 @@ impl Recorder {
                 dirs::create_new(&dirs::traces()?, &stem, "jsonl")?
             }
         };
-        let (writer, orders) = mpsc::sync_channel(BACKLOG);
+        let (writer, requests) = mpsc::sync_channel(BACKLOG);
         let failure = Arc::<OnceLock<io::Error>>::default();
         let reported = failure.clone();
-        std::thread::spawn(move || serve(file, orders, &reported));
+        std::thread::spawn(move || serve(file, requests, &reported));
 
         Ok(Self {
             path,
@@ -110,7 +110,7 @@ impl Recorder {
         }
         if !bytes.is_empty() {
             self.writer
-                .send(Order::Write(bytes))
+                .send(Request::Write(bytes))
                 .context("the trace writer has stopped")?;
         }
         self.check()
@@ -120,7 +120,7 @@ impl Recorder {
     pub fn flush(&self) -> Result<()> {
         let (done, is_done) = mpsc::channel();
         self.writer
-            .send(Order::Flush(done))
+            .send(Request::Flush(done))
             .context("the trace writer has stopped")?;
         is_done.recv().context("the trace writer has stopped")?;
 

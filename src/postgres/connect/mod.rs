@@ -1,4 +1,8 @@
-//! Someone else's server. The lab lives in one scratch schema there, and takes it along when it goes.
+//! Owns the use of a server given by `--database-url`.
+//!
+//! [`External::open`] checks that the server is suitable and picks a name for a scratch schema,
+//! which holds everything that the lab creates and is dropped with the `External`. [`clean`] drops
+//! the schemas that killed runs left behind.
 
 mod route;
 pub(super) mod tls;
@@ -14,20 +18,20 @@ use tokio_postgres::Client;
 use tokio_postgres::types::Type;
 
 use self::route::Route;
-use super::server::OLDEST_MAJOR;
+use super::server::MIN_MAJOR;
 use crate::util::error::{Context, Error, Result};
 use crate::util::{signals, waiting};
 
-/// Only a schema with this comment is ever taken for the remains of a run.
+/// The comment on a scratch schema. A schema without it is never dropped as abandoned.
 const MARKER: &str = "leaselab scratch schema";
 const POOLER: &str = "this looks like a pooler in transaction mode, but each worker needs a session of its own; \
                       connect to PostgreSQL directly, or through a pool in session mode";
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct External {
     route: Route,
-    /// Also the `application_name` of each of this run's connections.
+    /// The scratch schema. Its name is also the `application_name` of this run's connections.
     pub schema: String,
     pub version: String,
     pub other_schemas: Vec<String>,
@@ -55,7 +59,7 @@ impl External {
             .collect();
         drop(probe);
 
-        // A thread of its own drops the schema, so that this works from `Drop`, in a panic too.
+        // A separate thread drops the schema, so that this works from `Drop`, even in a panic.
         let (stop, stopped) = oneshot::channel();
         let (ready, is_ready) = mpsc::channel();
         let kept_route = route.clone();
@@ -129,14 +133,14 @@ async fn hold_lock(
         Ok(client)
     };
 
-    let locked = waiting::within(PATIENCE, lock)
+    let locked = waiting::within(REPLY_TIMEOUT, lock)
         .await
         .unwrap_or_else(|| Err(Error::no_answer()));
     _ = ready.send(locked.as_ref().map(drop).map_err(Error::clone));
     let Ok(client) = locked else { return Ok(()) };
 
     _ = stopped.await;
-    let tidy = async {
+    let cleanup = async {
         let client = if client.is_closed() {
             route.connect().await?
         } else {
@@ -144,13 +148,13 @@ async fn hold_lock(
         };
         drop_schema(&client, schema).await
     };
-    // After a signal, someone is waiting for the exit.
+    // After a signal the user is waiting for the exit, so the cleanup gets less time.
     let limit = if signals::check().is_ok() {
-        PATIENCE
+        REPLY_TIMEOUT
     } else {
-        PATIENCE / 5
+        REPLY_TIMEOUT / 5
     };
-    waiting::within(limit, tidy)
+    waiting::within(limit, cleanup)
         .await
         .unwrap_or_else(|| Err(Error::no_answer()))
 }
@@ -164,9 +168,9 @@ async fn inspect(client: &Client) -> Result<String> {
         .context("cannot query the server")?;
 
     let version: String = row.get(0);
-    let unfit = match (row.get::<_, i32>(1), row.get(2), row.get(3)) {
-        (major, ..) if major < OLDEST_MAJOR as i32 => {
-            format!("the server is PostgreSQL {version}; leaselab needs {OLDEST_MAJOR} or newer")
+    let problem = match (row.get::<_, i32>(1), row.get(2), row.get(3)) {
+        (major, ..) if major < MIN_MAJOR as i32 => {
+            format!("the server is PostgreSQL {version}; leaselab needs {MIN_MAJOR} or newer")
         }
         (_, true, _) => {
             "the server is a read-only standby; point --database-url at the primary".into()
@@ -176,10 +180,11 @@ async fn inspect(client: &Client) -> Result<String> {
         }
         _ => return Ok(version),
     };
-    Err(Error::Environment(unfit))
+    Err(Error::Environment(problem))
 }
 
-/// Behind such a pooler two clients share a backend, or one client changes its backend.
+/// Detects a pooler in transaction mode, behind which two clients share a backend or one client
+/// changes its backend.
 async fn refuse_pooler(first: &Client, route: &Route) -> Result<()> {
     let backend = async |client: &Client| {
         let row = client

@@ -9,26 +9,27 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::util::error::{Error, Result, with_causes};
 use crate::util::waiting;
 
-/// For a `connect_timeout` of zero.
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// The limit that is used when `connect_timeout` is zero, which means no limit.
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(3600);
 
 /// One host, with TLS or without.
 #[derive(Clone)]
 pub struct Route {
     pub config: Config,
     pub tls: MakeRustlsConnect,
-    /// It is the same host's second way, as under `prefer` and `allow`.
+    /// This is the second try at the same host, as under `sslmode=prefer` and `allow`.
     pub is_fallback: bool,
 }
 
-struct Refusal {
+struct ConnectFailure {
     error: Error,
-    /// The host answered, so the same host is worth its second way.
+    /// The host answered, so its fallback route is worth trying.
     allows_fallback: bool,
 }
 
 impl Route {
-    /// The first that works. Every later connection takes it too, and so reaches the same server.
+    /// Returns the first route that works. Later connections use it too, and so reach the same
+    /// server.
     pub async fn choose(routes: Vec<Self>) -> Result<(Self, Client)> {
         let mut causes: Vec<String> = Vec::new();
         let mut allows_fallback = false;
@@ -39,9 +40,9 @@ impl Route {
             }
             match route.attempt().await {
                 Ok(client) => return Ok((route, client)),
-                Err(refusal) => {
-                    allows_fallback = refusal.allows_fallback;
-                    causes.push(refusal.error.to_string());
+                Err(connect_failure) => {
+                    allows_fallback = connect_failure.allows_fallback;
+                    causes.push(connect_failure.error.to_string());
                 }
             }
         }
@@ -51,24 +52,26 @@ impl Route {
     }
 
     pub async fn connect(&self) -> Result<Client> {
-        self.attempt().await.map_err(|refusal| refusal.error)
+        self.attempt()
+            .await
+            .map_err(|connect_failure| connect_failure.error)
     }
 
-    async fn attempt(&self) -> Result<Client, Refusal> {
+    async fn attempt(&self) -> Result<Client, ConnectFailure> {
         // The driver's own limit covers only the socket, not a server that then says nothing.
         let limit = self
             .config
             .get_connect_timeout()
             .copied()
-            .unwrap_or(LONGEST_WAIT);
+            .unwrap_or(MAX_CONNECT_TIME);
 
         match waiting::within(limit, self.config.connect(self.tls.clone())).await {
             Some(Ok((client, connection))) => {
                 tokio::spawn(connection);
                 Ok(client)
             }
-            Some(Err(error)) => Err(refusal(&error)),
-            None => Err(Refusal {
+            Some(Err(error)) => Err(connect_failure(&error)),
+            None => Err(ConnectFailure {
                 error: Error::Environment(format!(
                     "cannot connect to --database-url: no answer within {limit:?}"
                 )),
@@ -78,7 +81,7 @@ impl Route {
     }
 }
 
-fn refusal(error: &tokio_postgres::Error) -> Refusal {
+fn connect_failure(error: &tokio_postgres::Error) -> ConnectFailure {
     let cause = with_causes(error);
     let doing = match error.code() {
         Some(&SqlState::TOO_MANY_CONNECTIONS) => {
@@ -87,7 +90,7 @@ fn refusal(error: &tokio_postgres::Error) -> Refusal {
         _ => "cannot connect to --database-url",
     };
 
-    // psql takes both of these, so neither is a reason to go on in plain text.
+    // psql accepts both kinds of certificate, so neither may cause a fallback to plain text.
     let advice = if cause.contains("UnsupportedCertVersion") {
         "; the server's certificate is X.509 version 1, which leaselab cannot read: make it again with a subjectAltName"
     } else if cause.contains("not valid for any names") {
@@ -96,7 +99,7 @@ fn refusal(error: &tokio_postgres::Error) -> Refusal {
         ""
     };
 
-    Refusal {
+    ConnectFailure {
         allows_fallback: advice.is_empty()
             && (error.as_db_error().is_some() || cause.contains("TLS")),
         error: Error::Environment(format!("{doing}: {cause}{advice}")),

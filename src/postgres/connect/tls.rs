@@ -62,7 +62,7 @@ pub fn provider() -> crypto::CryptoProvider {
 }
 
 pub fn connector(mode: SslMode, files: &TlsSettings) -> Result<MakeRustlsConnect, String> {
-    // As in libpq, a root certificate has the chain checked in any mode.
+    // As in libpq, giving a root certificate turns on the check of the chain in any TLS mode.
     let verifies = mode >= SslMode::VerifyCa || (mode > SslMode::Disable && files.root.is_some());
     if verifies && mode < SslMode::VerifyFull && (files.root.is_none() || files.trusts_system()) {
         return Err("any public authority could vouch for a server whose name is not checked; name a file with sslrootcert, or use sslmode=verify-full".into());
@@ -113,7 +113,7 @@ fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, 
     }
 }
 
-/// Those of the root file, or else the system's.
+/// The trusted certificates: those of the root file, or else the system's.
 fn trusted(files: &TlsSettings) -> Result<(RootCertStore, Vec<CertificateDer<'static>>), String> {
     let certificates = match files.root.as_ref().filter(|_| !files.trusts_system()) {
         Some(path) => certificates("sslrootcert", path)?,
@@ -126,7 +126,7 @@ fn trusted(files: &TlsSettings) -> Result<(RootCertStore, Vec<CertificateDer<'st
 
 #[derive(Debug)]
 struct Verifier {
-    /// Without these, the link is encrypted but the server is not identified.
+    /// If this is `None`, the link is encrypted but the server is not identified.
     trusted: Option<(RootCertStore, Vec<CertificateDer<'static>>)>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
@@ -163,7 +163,9 @@ impl ServerCertVerifier for Verifier {
                 now,
                 self.algorithms.all,
             );
-            // A self-signed server is often its own root, which the web's rules would reject. They look at its dates first.
+            // A self-signed server is often its own root, which webpki rejects. That error is
+            // ignored for a trusted certificate, unless it is about the dates, which webpki checks
+            // first.
             if !certificates.contains(server) || chained.as_ref().is_err_and(is_out_of_date) {
                 chained?;
             }

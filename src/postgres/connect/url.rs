@@ -31,7 +31,7 @@ const ENVIRONMENT: [(&str, &str); 17] = [
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
 ];
 
-/// Each of these can ask for more than a connection would get here.
+/// libpq variables that can demand checks which leaselab does not make, and so are refused.
 const UNSUPPORTED_VARIABLES: [&str; 4] =
     ["PGSERVICE", "PGREQUIREAUTH", "PGREQUIREPEER", "PGSSLCRLDIR"];
 
@@ -57,7 +57,7 @@ const MALFORMED_URL: &str =
 /// So the settings are gathered here first.
 type Settings = BTreeMap<String, String>;
 
-/// Each connection carries `name`, by which it can be found again.
+/// The routes that a connection string allows. Each sets `application_name` to `name`.
 pub fn routes(text: &str, name: &str) -> Result<Vec<Route>> {
     read(text.trim(), name).map_err(|why| Error::input(format!("--database-url: {why}")))
 }
@@ -96,7 +96,7 @@ fn read(text: &str, name: &str) -> Result<Vec<Route>, String> {
     Ok(routes)
 }
 
-/// Whatever psql would insist on, and the lab cannot do, is refused and never passed over.
+/// Refuses a setting that psql would enforce and leaselab cannot, rather than ignoring it.
 fn refuse_unmet_demands(settings: &Settings) -> Result<(), String> {
     let is_set = |name: &&&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if let Some(name) = UNSUPPORTED_VARIABLES.iter().find(is_set) {
@@ -111,7 +111,7 @@ fn refuse_unmet_demands(settings: &Settings) -> Result<(), String> {
     }
 }
 
-/// The settings once for each host of a list.
+/// Splits a list of hosts into one set of settings for each.
 fn each_host(settings: &Settings) -> Result<Vec<Settings>, String> {
     const LISTS: [&str; 3] = ["host", "hostaddr", "port"];
     let list = |key| {
@@ -289,7 +289,7 @@ fn from_url(rest: &str) -> Result<Settings, String> {
     Ok(settings)
 }
 
-/// What the driver reads in `user:password@host:port/database`.
+/// Parses `user:password@host:port/database` with the driver's own parser.
 fn from_address(address: &str) -> Result<Settings, String> {
     let (credentials, server) = address.rsplit_once('@').unwrap_or(("", address));
     if credentials.contains('/') {

@@ -1,4 +1,4 @@
-//! Every question that a run puts to PostgreSQL, as a value, so that it can be remembered and asked again.
+//! A request to PostgreSQL and its answer, as values, so that they can be memoized and replayed.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::postgres::{Observation, QueueId, Reply, SessionKind, Timeouts};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Login {
     pub kind: SessionKind,
-    /// Only those that `connect` uses.
+    /// The parameters of `connect`. They are left at their defaults if it uses none.
     pub params: BuiltinParams,
 }
 
@@ -25,21 +25,22 @@ pub struct Call {
 #[derive(Debug, Clone, Hash)]
 pub enum Action {
     Connect,
-    /// A step, after the lab's own SQL in `before`. It stands still before this write.
+    /// Sends the lab's own SQL in `before`, and then a step. With `stop`, the step is stopped
+    /// before the write of that number.
     Send {
         request: Request,
         before: String,
-        /// A transaction is open once it has finished: its sender's, or one that `before` begins.
+        /// Whether a transaction is open afterwards: the sender's, or one that `before` begins.
         in_transaction: bool,
         stop: Option<u8>,
     },
-    /// It reads nothing, so what the tables hold makes no difference to it.
+    /// Begins a transaction. It reads nothing, so its answer does not depend on the tables.
     Begin(String),
     /// Other SQL that has no parameters and no rows.
     SendText(String),
     /// Looks again at a statement that waited for a lock.
     Follow,
-    /// Lets a stopped statement go on, as far as this write.
+    /// Lets a stopped statement continue, up to the write of this number.
     Resume(Option<u8>),
     Cancel,
     /// Ends the session by a rollback, and keeps its connection.
@@ -51,36 +52,36 @@ pub enum Action {
     /// Has it written or locked anything that another session could run into?
     HoldsLocks,
     /// Would its commit change anything outside the scratch schema?
-    CheckReach,
+    CheckEscape,
 }
 
 #[derive(Debug, Clone, Hash)]
 pub enum Answer {
     Done,
     Reply(Reply),
-    /// It waits for a lock of these sessions.
+    /// The statement waits for a lock that these sessions hold.
     Blocked(Vec<SessionId>),
-    /// It stands before this write.
+    /// The statement is stopped before the write of this number.
     Stopped(u8),
     /// It outran the step timeout, and was cancelled.
     TooSlow,
     Timeouts(Timeouts),
     HoldsLocks(bool),
-    /// What it would change there.
-    Reaches(String),
+    /// The object outside the scratch schema that the commit would change.
+    Escapes(String),
 }
 
 /// The jobs to look at, or all of them.
-pub type LookScope<'a> = Option<&'a [&'a QueueId]>;
+pub type JobFilter<'a> = Option<&'a [&'a QueueId]>;
 
 /// What the observer saw, shared by every state in which the tables are the same.
-pub type Seen = Arc<Observation>;
+pub type SharedObservation = Arc<Observation>;
 
 impl Action {
     pub fn only_reads(&self) -> bool {
         matches!(
             self,
-            Self::ReadTimeouts | Self::HoldsLocks | Self::CheckReach
+            Self::ReadTimeouts | Self::HoldsLocks | Self::CheckEscape
         )
     }
 

@@ -1,4 +1,4 @@
-//! PostgreSQL's own clock, followed from here so that no statement is spent on reading it.
+//! Estimates PostgreSQL's clock from this process's, so that no statement is spent on reading it.
 
 use std::time::{Duration, Instant};
 
@@ -7,20 +7,20 @@ use crate::model::Millis;
 pub struct RealClock {
     asked: Instant,
     /// The database's time zero lies between `asked` and this much later.
-    doubt: Duration,
+    uncertainty: Duration,
 }
 
 impl RealClock {
     pub fn read_since(asked: Instant) -> Self {
         Self {
             asked,
-            doubt: asked.elapsed(),
+            uncertainty: asked.elapsed(),
         }
     }
 
     /// Returns once the database's time is certain to have reached `time`.
     pub async fn sleep_until(&self, time: Millis) {
-        let deadline = self.asked + self.doubt + time.to_duration();
+        let deadline = self.asked + self.uncertainty + time.to_duration();
         tokio::time::sleep_until(deadline.into()).await;
     }
 

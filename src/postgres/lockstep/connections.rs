@@ -16,19 +16,20 @@ use crate::postgres::{BackendId, Conn, Failure, Lab, Reply, Rows, Suspended};
 use crate::util::error::{Error, Result};
 use crate::util::waiting::Stopwatch;
 
-/// Between two questions to the server about a statement that is slow rather than blocked.
+/// The pause between two `pg_blocking_pids` polls for a statement that is slow.
 const POLL: Duration = Duration::from_millis(2);
-/// Most statements do not wait, and a question takes the processor away from them.
-const HEAD_START: Duration = Duration::from_micros(600);
-/// One that is to be stopped gets there sooner.
-const HEAD_START_TO_STOP: Duration = Duration::from_micros(200);
-/// The first questions follow each other with no pause, so that a lock wait is found at once.
-const EAGER_QUESTIONS: u32 = 50;
+/// The delay before the first poll. Most statements finish within it, and a poll would compete with
+/// them for the processor.
+const FIRST_POLL_DELAY: Duration = Duration::from_micros(600);
+/// The same delay for a statement that is to be stopped, which reaches its stop sooner.
+const FIRST_POLL_DELAY_FOR_STOP: Duration = Duration::from_micros(200);
+/// The number of polls made with no pause, so that a likely lock wait is found at once.
+const EAGER_POLLS: u32 = 50;
 /// Added to a step's index to name the plan of its stoppable form.
-const STOPPABLE: usize = 1 << 20;
+const STOPPABLE_PLAN_OFFSET: usize = 1 << 20;
 
 pub struct Connections {
-    // In this order: a suspended backend must run again before its server stops.
+    // Declared before `lab`, so that suspended backends are resumed before the server stops.
     open: BTreeMap<SessionId, Connection>,
     pub lab: Lab,
     has_advisory_locks: bool,
@@ -38,9 +39,10 @@ struct Connection {
     conn: Conn,
     login: Arc<Login>,
     running: Option<LocalBoxFuture<'static, Reply>>,
-    /// The write that the observer keeps it from passing.
+    /// The number of the write before which the observer's advisory lock stops the statement.
     stop: Option<u8>,
-    /// Of two backends that wait for one row, either may win. So a waiter runs only in its turn.
+    /// Set while the backend waits for a lock. Of two waiters either could win, so each is
+    /// suspended and runs only in its turn.
     suspended: Option<Suspended>,
 }
 
@@ -90,7 +92,7 @@ impl Connections {
         Ok(())
     }
 
-    /// Where a statement is `likely_held`, by a lock or a stop, the server is asked about it at once.
+    /// Makes a call. If `likely_held` by a lock or a stop, the server is polled without pauses.
     pub async fn execute(&mut self, call: &Call, likely_held: bool) -> Result<Answer> {
         let session = call.session;
         match call.action {
@@ -122,14 +124,14 @@ impl Connections {
                     timeouts => Ok(Answer::Timeouts(timeouts.unwrap_or_default())),
                 };
             }
-            Action::CheckReach => {
-                let Some(reach) = &self.lab.observer.reach else {
+            Action::CheckEscape => {
+                let Some(escape) = &self.lab.observer.escape else {
                     return Ok(Answer::Done);
                 };
-                return Ok(reach
+                return Ok(escape
                     .reached(&conn)
                     .await?
-                    .map_or(Answer::Done, Answer::Reaches));
+                    .map_or(Answer::Done, Answer::Escapes));
             }
             Action::HoldsLocks => {
                 return self.holds_locks(session).await.map(Answer::HoldsLocks);
@@ -162,7 +164,7 @@ impl Connections {
     pub async fn holds_locks(&self, session: SessionId) -> Result<bool> {
         let Connection { conn, running, .. } = &self.open[&session];
 
-        // To lock a row takes a transaction id, and asking for that is far cheaper than `pg_locks`.
+        // Locking a row assigns a transaction id, which is far cheaper to read than `pg_locks`.
         match running {
             _ if self.has_advisory_locks => self.lab.observer.holds_locks(conn.backend()).await,
             Some(_) => self.lab.observer.has_transaction_id(conn.backend()).await,
@@ -197,13 +199,13 @@ impl Connections {
             return Ok(Answer::Reply(Err(Failure::LinkLost)));
         };
         let is_to_stop = self.open[&session].stop.is_some();
-        let first_question = Instant::now()
+        let first_poll = Instant::now()
             + if is_to_stop {
-                HEAD_START_TO_STOP
+                FIRST_POLL_DELAY_FOR_STOP
             } else {
-                HEAD_START
+                FIRST_POLL_DELAY
             };
-        let mut eager = if likely_held { EAGER_QUESTIONS } else { 0 };
+        let mut eager = if likely_held { EAGER_POLLS } else { 0 };
 
         let mut stopwatch = Stopwatch::start();
         while stopwatch.read() < self.lab.host.step_timeout {
@@ -213,7 +215,7 @@ impl Connections {
                     self.move_stop(session, None).await?;
                     return Ok(Answer::Reply(reply));
                 }
-                blockers = ask_for_blockers(&self.lab, backend, first_question, eager > 0) => blockers?,
+                blockers = ask_for_blockers(&self.lab, backend, first_poll, eager > 0) => blockers?,
             };
             eager = eager.saturating_sub(1);
 
@@ -232,7 +234,8 @@ impl Connections {
         Ok(Answer::TooSlow)
     }
 
-    /// Anyone who is not one of the sessions, such as a vacuum, will move on by itself.
+    /// What holds a statement, given its blockers. A blocker that is neither a session nor the
+    /// observer, such as a vacuum, is ignored because it will finish by itself.
     fn held_by(&self, session: SessionId, blockers: &[BackendId]) -> Option<Answer> {
         if blockers.contains(&self.lab.observer.backend()) {
             return self.open[&session].stop.map(Answer::Stopped);
@@ -246,7 +249,7 @@ impl Connections {
         (!sessions.is_empty()).then_some(Answer::Blocked(sessions))
     }
 
-    /// Lets its backend run again.
+    /// Takes a session's running statement, and resumes its backend.
     fn take_running(
         &mut self,
         session: SessionId,
@@ -277,7 +280,7 @@ impl Connections {
         self.lab.observer.wait_until_gone(backend).await
     }
 
-    /// Keeps the connection for whoever comes next.
+    /// Gives a session's connection back to the lab for reuse.
     async fn release(&mut self, session: SessionId, in_transaction: bool) -> Result<()> {
         match self.open.remove(&session) {
             Some(Connection { conn, login, .. }) => {
@@ -309,7 +312,8 @@ impl Connections {
     }
 
     pub async fn crash(&mut self) -> Result<()> {
-        // A suspended backend could not hear that it must exit. Cancelled, it writes nothing more.
+        // A suspended backend cannot handle the signal to exit. Cancelling its statement resumes
+        // it, and keeps it from writing more.
         for session in self.open.keys().copied().collect::<Vec<_>>() {
             self.cancel(session).await?;
         }
@@ -326,8 +330,13 @@ async fn send(conn: Conn, request: Request, before: String, is_stoppable: bool) 
     } else {
         None
     };
-    let index = request.index + if stoppable.is_some() { STOPPABLE } else { 0 };
-    // The operator's statements all have the same place, so their plans cannot be kept.
+    let index = request.index
+        + if stoppable.is_some() {
+            STOPPABLE_PLAN_OFFSET
+        } else {
+            0
+        };
+    // The operator's statements all have the same op and index, so their plans cannot be cached.
     let key = (request.op != Op::Sql).then_some((request.op, index));
 
     let statement = conn.run(
@@ -343,7 +352,8 @@ async fn send(conn: Conn, request: Request, before: String, is_stoppable: bool) 
     opened.and(reply)
 }
 
-/// A query that only locks fires no trigger, so its stop is a condition that is judged before its first row.
+/// A query that only locks rows fires no trigger. To stop it, it is wrapped in a condition that
+/// PostgreSQL evaluates before the first row.
 fn stoppable(step: &Step) -> Option<Step> {
     if !step.only_locks() {
         return None;

@@ -1,7 +1,8 @@
-//! What stands in for the state of open transactions, which cannot be read from outside them.
+//! Digests that represent open transactions, whose state cannot be read from outside.
 //!
-//! Each open session has a digest of the statements that it has sent, together with all that those
-//! could have seen. The less goes into it, the more schedules meet; too little, and races are lost.
+//! Each open session has a digest of the statements that it has sent, and of everything that they
+//! could have seen. Leaving something out lets the search merge more states, but leaving out
+//! something that a transaction can observe would hide races.
 
 use std::hash::Hash;
 
@@ -10,11 +11,11 @@ use super::features::{Isolation, SqlFeatures};
 use super::request::SessionId;
 use crate::util::digest::Digest;
 
-/// In the order of their ids.
+/// The sessions that hold uncommitted state, sorted by id.
 #[derive(Debug, Clone, Default, Hash)]
 pub struct SessionDigests(Vec<Session>);
 
-#[derive(Debug, Clone, Copy, Hash)]
+#[derive(Debug, Clone, Copy, Default, Hash)]
 struct Session {
     id: SessionId,
     digest: Digest,
@@ -23,8 +24,8 @@ struct Session {
     sees_locks: bool,
     /// Its latest statement has not finished.
     is_running: bool,
-    /// No other session can tell that it is there.
-    is_aloof: bool,
+    /// It has written and locked nothing, so no other session can observe it.
+    holds_no_locks: bool,
 }
 
 impl SessionDigests {
@@ -36,46 +37,40 @@ impl SessionDigests {
         self.0.is_empty()
     }
 
-    /// Stands for `id` itself, and for the sessions that it could notice.
+    /// A digest of session `id` and of the other sessions that it could observe.
     pub fn as_seen_by(&self, id: SessionId) -> Digest {
         let noticed = self
             .0
             .iter()
-            .filter(|session| session.id == id || !session.is_aloof);
+            .filter(|session| session.id == id || !session.holds_no_locks);
 
         Digest::build(|state| noticed.for_each(|session| session.hash(state)))
     }
 
-    /// Without the others; absent if `id` could notice none of them.
+    /// These digests without the other sessions, or `None` if `id` can observe none of them anyway.
     pub fn only(&self, id: SessionId) -> Option<Self> {
         let (own, others): (Vec<Session>, Vec<Session>) =
             self.0.iter().partition(|session| session.id == id);
 
         others
             .iter()
-            .any(|session| !session.is_aloof)
+            .any(|session| !session.holds_no_locks)
             .then_some(Self(own))
     }
 
-    pub fn is_aloof(&self, id: SessionId) -> bool {
+    pub fn holds_no_locks(&self, id: SessionId) -> bool {
         self.0
             .iter()
-            .any(|session| session.id == id && session.is_aloof)
+            .any(|session| session.id == id && session.holds_no_locks)
     }
 
-    pub fn note_aloof(&mut self, id: SessionId, is_aloof: bool) {
+    pub fn set_holds_no_locks(&mut self, id: SessionId, holds_no_locks: bool) {
         let place = self.place_of(id);
-        self.0[place].is_aloof = is_aloof;
+        self.0[place].holds_no_locks = holds_no_locks;
     }
 
-    /// `surroundings` stands for the tables and the time when the call was made.
-    pub fn note(
-        &mut self,
-        call: &Call,
-        answer: &Answer,
-        surroundings: Digest,
-        features: &SqlFeatures,
-    ) {
+    /// Adds a call to its session's digest. `context` is a digest of the tables and the time.
+    pub fn note(&mut self, call: &Call, answer: &Answer, context: Digest, features: &SqlFeatures) {
         let place = self.place_of(call.session);
         if let Action::Begin(sql) = &call.action {
             return self.0[place].digest.add(sql);
@@ -84,14 +79,15 @@ impl SessionDigests {
             self.0[place].sees_locks = features.sees_locks(request.op, request.index);
         }
 
-        // Until someone has outlived a commit, conflicts are only recorded, and come to the same in any order.
+        // Under `SERIALIZABLE`, the order of statements matters only once some transaction has
+        // outlived another's commit. Before that, conflicts are only recorded, in any order.
         let order_counts = features.isolation == Isolation::Serializable
             && self.0.iter().any(|session| session.has_outlived_a_commit);
         let sees_others = order_counts || self.0[place].sees_locks;
         let others = sees_others.then(|| self.as_seen_by(call.session));
 
         let session = &mut self.0[place];
-        session.digest.add((call, answer, surroundings, others));
+        session.digest.add((call, answer, context, others));
         session.is_running = matches!(answer, Answer::Blocked(_) | Answer::Stopped(_));
 
         if order_counts {
@@ -102,7 +98,8 @@ impl SessionDigests {
         }
     }
 
-    /// A statement that is under way follows each row through every version that is committed meanwhile.
+    /// Adds a change of the tables to the sessions that are inside a statement, because such a
+    /// statement rechecks a row against the versions committed meanwhile.
     pub fn note_change(&mut self, tables: Digest) {
         for session in self.0.iter_mut().filter(|session| session.is_running) {
             session.digest.add(tables);
@@ -125,7 +122,7 @@ impl SessionDigests {
         }
     }
 
-    /// The session holds nothing any more.
+    /// Drops a session that holds nothing any more.
     pub fn forget(&mut self, id: SessionId) {
         self.0.retain(|session| session.id != id);
     }
@@ -134,18 +131,11 @@ impl SessionDigests {
         let place = self.0.partition_point(|session| session.id < id);
 
         if self.0.get(place).is_none_or(|session| session.id != id) {
-            let digest = Digest::default();
-            self.0.insert(
-                place,
-                Session {
-                    id,
-                    digest,
-                    has_outlived_a_commit: false,
-                    sees_locks: false,
-                    is_running: false,
-                    is_aloof: false,
-                },
-            );
+            let session = Session {
+                id,
+                ..Session::default()
+            };
+            self.0.insert(place, session);
         }
         place
     }

@@ -1,7 +1,7 @@
-//! Puts each call to PostgreSQL.
+//! Sends each call to PostgreSQL.
 //!
 //! In a search the driver tracks the database's state, and looks in the [`Memo`] first. The server
-//! then lags behind, and is brought to that state only when there is something new to ask it.
+//! then lags behind the run, and is brought to the run's state only for a call that the memo lacks.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::Instant;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::call::{Action, Answer, Call, LookScope, Seen};
+use super::call::{Action, Answer, Call, JobFilter, SharedObservation};
 use super::clock::RealClock;
 use super::connections::Connections;
 use super::features::{Isolation, SqlFeatures};
@@ -24,9 +24,9 @@ use crate::postgres::{Lab, RuleRows};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
-/// Restores leave dead rows behind; every so often a slower one clears them.
+/// A restore by `DELETE` leaves dead rows, so every so often a slower `TRUNCATE` is used.
 const RESTORES_PER_TRUNCATE: u32 = 500;
-/// Predicate locks go by pages, so no page may fill up with dead rows.
+/// Predicate locks cover whole pages, so dead rows must not push live ones onto another page.
 const SERIALIZABLE_RESTORES_PER_TRUNCATE: u32 = 12;
 
 pub struct Driver {
@@ -39,9 +39,9 @@ pub struct Driver {
 
 struct Tracker {
     memo: Arc<Memo>,
-    /// Where the run stands.
+    /// The state that the run has reached.
     state: DatabaseState,
-    /// Where the server stands, unless that is the same.
+    /// The state that the server is in, if it may differ from `state`.
     server: Option<DatabaseState>,
     keeps_row_order: bool,
     restores: u32,
@@ -131,7 +131,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Absent unless it is tracked.
+    /// The database's state, or `None` if it is not tracked.
     pub fn state(&self) -> Option<&DatabaseState> {
         self.tracker.as_ref().map(|tracker| &tracker.state)
     }
@@ -144,7 +144,7 @@ impl Driver {
         }
     }
 
-    /// Equal when every row and sequence is. Absent behind a table lock.
+    /// A digest of every row and sequence, or `None` if a table lock prevents reading them.
     pub async fn tables_digest(&self) -> Result<Option<Digest>> {
         match self.state() {
             Some(state) => Ok(Some(state.tables())),
@@ -152,33 +152,27 @@ impl Driver {
         }
     }
 
-    pub async fn look(&mut self, only: LookScope<'_>) -> Result<Seen> {
-        let memo = self.observers_question(only);
-        if let Some(seen) = memo
-            .as_ref()
-            .and_then(|(memo, question)| memo.look(*question))
-        {
+    pub async fn observe(&mut self, only: JobFilter<'_>) -> Result<SharedObservation> {
+        let memo = self.observer_key(only);
+        if let Some(seen) = memo.as_ref().and_then(|(memo, key)| memo.observe(*key)) {
             return Ok(seen);
         }
 
         let ask = async {
             self.catch_up(None).await?;
-            self.lab().observer.look(only).await
+            self.lab().observer.observe(only).await
         };
         let seen = Arc::new(ask.boxed_local().await?);
-        if let Some((memo, question)) = memo {
-            memo.keep_look(question, &seen);
+        if let Some((memo, key)) = memo {
+            memo.keep_observation(key, &seen);
         }
         Ok(seen)
     }
 
-    /// The invariants, and with `is_end` the `finally` rules too.
+    /// Checks the invariants, and with `is_end` the `finally` rules too.
     pub async fn ask_rules(&mut self, is_end: bool) -> Result<Arc<[RuleRows]>> {
-        let memo = self.observers_question(is_end);
-        if let Some(results) = memo
-            .as_ref()
-            .and_then(|(memo, question)| memo.rules(*question))
-        {
+        let memo = self.observer_key(is_end);
+        if let Some(results) = memo.as_ref().and_then(|(memo, key)| memo.rules(*key)) {
             return Ok(results);
         }
 
@@ -187,14 +181,15 @@ impl Driver {
             self.lab().observer.rules.ask(is_end).await
         };
         let results = ask.boxed_local().await?.into();
-        if let Some((memo, question)) = memo {
-            memo.keep_rules(question, &results);
+        if let Some((memo, key)) = memo {
+            memo.keep_rules(key, &results);
         }
         Ok(results)
     }
 
-    /// The observer sees only what is committed, so the open sessions make no difference.
-    fn observers_question(&self, what: impl Hash) -> Option<(Arc<Memo>, Digest)> {
+    /// The memo and the key for one of the observer's queries. The observer sees only what is
+    /// committed, so the key leaves out the open sessions.
+    fn observer_key(&self, what: impl Hash) -> Option<(Arc<Memo>, Digest)> {
         let tracker = self.tracker.as_ref()?;
         Some((
             tracker.memo.clone(),
@@ -215,21 +210,21 @@ impl Driver {
     }
 
     async fn tracked_call(&mut self, call: Call, likely_held: bool) -> Result<Arc<Outcome>> {
-        let question = self.question(&call);
-        let (outcome, was_asked) = match self.tracker().memo.outcome(question) {
+        let key = self.key(&call);
+        let (outcome, was_asked) = match self.tracker().memo.outcome(key) {
             Some(outcome) => (outcome, false),
-            None => (
-                self.ask(question, &call, likely_held).boxed_local().await?,
-                true,
-            ),
+            None => (self.ask(key, &call, likely_held).boxed_local().await?, true),
         };
 
         self.advance(call, &outcome, was_asked);
         Ok(outcome)
     }
 
-    /// A statement that locks no row when it runs alone has no lock to wait for or to skip. So it
-    /// does the same whatever the other sessions hold, and one answer serves for all those states.
+    /// Lock-free statements: answers a call from the state without the other sessions, if it locks
+    /// no row there.
+    ///
+    /// Such a statement has no lock to wait for or to skip, so it does the same whatever the other
+    /// sessions hold, and one memoized answer serves all those states.
     async fn outcome_if_lock_free(&mut self, call: &Call) -> Result<Option<Arc<Outcome>>> {
         let may_be = self.tracker().memo.remembers()
             && matches!(
@@ -248,15 +243,15 @@ impl Driver {
         let changes_nothing = self.tracker().state.tables() == here.tables();
         self.rewind(&here);
 
-        Ok((outcome.is_aloof && changes_nothing).then_some(outcome))
+        Ok((outcome.holds_no_locks && changes_nothing).then_some(outcome))
     }
 
     fn tracker(&self) -> &Tracker {
         self.tracker.as_ref().expect("the run is tracked")
     }
 
-    /// Stands for the call, and for all that its answer can depend on.
-    fn question(&self, call: &Call) -> Digest {
+    /// The memo's key for a call: a digest of the call and of all that its answer can depend on.
+    fn key(&self, call: &Call) -> Digest {
         let state = &self.tracker().state;
 
         match call.action {
@@ -270,13 +265,13 @@ impl Driver {
         }
     }
 
-    /// It begins a transaction, or ends one that has done nothing.
+    /// Whether the call begins a transaction, or ends one that has written and locked nothing.
     fn leaves_tables_alone(&self, call: &Call) -> bool {
         matches!(call.action, Action::Begin(_))
-            || (call.action.ends_transaction() && self.tracker().state.is_aloof(call.session))
+            || (call.action.ends_transaction() && self.tracker().state.holds_no_locks(call.session))
     }
 
-    /// Unless it `was_asked`, the server stays behind.
+    /// Applies an outcome to the run's state. Unless the server `was_asked`, it now lags behind.
     fn advance(&mut self, call: Call, outcome: &Outcome, was_asked: bool) {
         let Some(tracker) = self.tracker.as_mut().filter(|_| !call.action.only_reads()) else {
             return;
@@ -290,7 +285,7 @@ impl Driver {
             .advance(call, self.clock, outcome, &self.features);
     }
 
-    /// Boxed, since its state would otherwise be part of every future above it.
+    /// Runs a call on the server. The future is boxed to keep the callers' futures small.
     fn execute<'a>(
         &'a mut self,
         call: &'a Call,
@@ -302,28 +297,24 @@ impl Driver {
         })
     }
 
-    async fn ask(
-        &mut self,
-        question: Digest,
-        call: &Call,
-        likely_held: bool,
-    ) -> Result<Arc<Outcome>> {
+    async fn ask(&mut self, key: Digest, call: &Call, likely_held: bool) -> Result<Arc<Outcome>> {
         let answer = self.execute(call, likely_held).await?;
         let tracker = self.tracker();
 
         let mut tables = None;
         if !call.action.only_reads() && !self.leaves_tables_alone(call) {
             let snapshot = self.lab().snapshotter.take(tracker.keeps_row_order).await?;
-            let digest = snapshot.as_ref().map_or(question, Digest::of);
+            let digest = snapshot.as_ref().map_or(key, Digest::of);
             tables = Some(Tables { digest, snapshot });
         }
 
         let held_nothing =
-            !tracker.state.holds(call.session) || tracker.state.is_aloof(call.session);
-        let is_aloof = match (&call.action, &answer) {
+            !tracker.state.holds(call.session) || tracker.state.holds_no_locks(call.session);
+        let holds_no_locks = match (&call.action, &answer) {
             _ if self.features.sees_readers || self.features.takes_session_locks => false,
             (Action::Begin(_), _) => true,
-            // The question takes a snapshot, which only a query is sure to have done already.
+            // Asking for locks takes a snapshot. That is harmless only after a query, which has
+            // taken one already.
             (Action::Send { request, .. }, Answer::Reply(_))
                 if request.step().kind != StepKind::Query =>
             {
@@ -341,11 +332,11 @@ impl Driver {
         };
 
         Ok(tracker.memo.keep_outcome(
-            question,
+            key,
             Outcome {
                 answer,
                 tables,
-                is_aloof,
+                holds_no_locks,
             },
         ))
     }
@@ -353,7 +344,8 @@ impl Driver {
     /// Brings the server to the run's state and time, ready for `next`.
     async fn catch_up(&mut self, next: Option<&Call>) -> Result<()> {
         if let Some(tracker) = &mut self.tracker {
-            // Opened late, a connection would write what its session wrote long ago.
+            // `connect` may write, and opening the connection now would repeat a write that belongs
+            // earlier in the run. So it is opened first, and the tables are restored.
             let must_open = |call: &&Call| {
                 !matches!(call.action, Action::Connect) && !self.connections.is_open_for(call)
             };
@@ -373,7 +365,7 @@ impl Driver {
         self.connections.lab.set_clock(self.clock).await
     }
 
-    /// Whether the server has ended the session. In a search it ends none.
+    /// Whether the server has ended the session, which never happens in a search.
     pub(super) fn is_lost(&self, session: SessionId) -> bool {
         self.tracker.is_none() && self.connections.is_lost(session)
     }
@@ -384,7 +376,7 @@ impl Driver {
         }
     }
 
-    /// The session holds nothing that the tables do not show.
+    /// Records that the session holds nothing beyond what the tables show.
     pub(super) fn note_at_rest(&mut self, session: SessionId) {
         if let Some(tracker) = &mut self.tracker {
             tracker.state.forget(session);
@@ -435,7 +427,7 @@ impl Tracker {
                 tracing::info!("{:?} now gives {answer:?}", logged.call.session);
                 self.memo.note_divergence();
                 return Err(Error::Environment(
-                    "the same statement on the same rows gave another answer".into(),
+                    "a statement gave a different answer when it was repeated on the same rows, so the search cannot replay this design".into(),
                 ));
             }
         }

@@ -1,4 +1,5 @@
-//! What in a design's SQL rules out a shortcut. When in doubt, a feature counts as present.
+//! The features of a design's SQL that make an optimisation unsafe. They are found by scanning the
+//! text, and when in doubt a feature counts as present.
 
 use std::collections::BTreeSet;
 
@@ -32,7 +33,7 @@ const CHANGES_SCHEMA: &[&str] = &[
 /// SQL that can wait for another's row, or tell that it is locked, and lock nothing itself.
 const SEES_LOCKS_WITHOUT_LOCKING: &[&str] = &["on conflict", "xmax", "pg_try_advisory"];
 
-/// The strictest that any of a design's transactions may have.
+/// The strictest isolation level that any of a design's transactions may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Isolation {
     ReadCommitted,
@@ -46,7 +47,7 @@ pub enum Isolation {
 pub struct SqlFeatures {
     pub isolation: Isolation,
     pub sets_timeouts: bool,
-    /// It sets one after `connect` too.
+    /// The design sets a timeout outside `connect` too.
     pub changes_timeouts: bool,
     pub reads_statement_time: bool,
     pub takes_session_locks: bool,
@@ -66,7 +67,8 @@ pub struct SqlFeatures {
 }
 
 impl SqlFeatures {
-    /// The user's server may have any isolation level as its default.
+    /// Unless the server `is_private`, it may have any default isolation level, so the strictest is
+    /// assumed.
     pub fn of(design: &Design, is_private: bool) -> Self {
         let isolation = if design.mentions(&["serializable"]) || !is_private {
             Isolation::Serializable
@@ -150,7 +152,8 @@ fn has_unordered_limit(step: &Step) -> bool {
 }
 
 fn steps_that_may_run(design: &Design, phrases: &[&str]) -> BTreeSet<(Op, usize)> {
-    // Only a function can hide such SQL from the step that calls it.
+    // A function in the schema can hide such SQL from the step that calls it, so then every step
+    // counts.
     let mut schema = design
         .steps(Section::Schema)
         .iter()

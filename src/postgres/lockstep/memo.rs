@@ -6,17 +6,17 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::call::Seen;
+use super::call::SharedObservation;
 use super::state::{Outcome, Tables};
 use crate::postgres::RuleRows;
 use crate::util::digest::Digest;
 
-/// Past this many answers, a search starts its memo afresh: that costs time, and not memory.
-const MOST_ANSWERS: usize = 1_000_000;
+/// At this many answers the memo is emptied, which bounds its memory at the cost of time.
+const MAX_ANSWERS: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Memo {
-    /// Switched off, it remembers nothing, and PostgreSQL is asked every time.
+    /// If set, nothing is remembered, and PostgreSQL is asked every time.
     is_off: bool,
     known: Mutex<Known>,
     asked: AtomicU64,
@@ -26,9 +26,9 @@ pub struct Memo {
 #[derive(Default)]
 struct Known {
     outcomes: HashMap<Digest, Arc<Outcome>>,
-    looks: HashMap<Digest, Seen>,
+    observations: HashMap<Digest, SharedObservation>,
     rules: HashMap<Digest, Arc<[RuleRows]>>,
-    /// So that equal tables are kept once.
+    /// Interns snapshots, so that equal tables are stored once.
     tables: HashMap<Digest, Tables>,
 }
 
@@ -58,18 +58,18 @@ impl Memo {
         self.has_diverged.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn outcome(&self, question: Digest) -> Option<Arc<Outcome>> {
-        self.known().outcomes.get(&question).cloned()
+    pub(super) fn outcome(&self, key: Digest) -> Option<Arc<Outcome>> {
+        self.known().outcomes.get(&key).cloned()
     }
 
-    pub(super) fn keep_outcome(&self, question: Digest, mut outcome: Outcome) -> Arc<Outcome> {
+    pub(super) fn keep_outcome(&self, key: Digest, mut outcome: Outcome) -> Arc<Outcome> {
         self.asked.fetch_add(1, Ordering::Relaxed);
         if self.is_off {
             return Arc::new(outcome);
         }
 
         let mut known = self.known();
-        if known.outcomes.len() >= MOST_ANSWERS {
+        if known.outcomes.len() >= MAX_ANSWERS {
             *known = Known::default();
         }
         outcome.tables = outcome
@@ -77,27 +77,27 @@ impl Memo {
             .map(|tables| known.tables.entry(tables.digest).or_insert(tables).clone());
 
         let outcome = Arc::new(outcome);
-        known.outcomes.insert(question, outcome.clone());
+        known.outcomes.insert(key, outcome.clone());
         outcome
     }
 
-    pub(super) fn look(&self, question: Digest) -> Option<Seen> {
-        self.known().looks.get(&question).cloned()
+    pub(super) fn observe(&self, key: Digest) -> Option<SharedObservation> {
+        self.known().observations.get(&key).cloned()
     }
 
-    pub(super) fn keep_look(&self, question: Digest, seen: &Seen) {
+    pub(super) fn keep_observation(&self, key: Digest, seen: &SharedObservation) {
         if !self.is_off {
-            self.known().looks.insert(question, seen.clone());
+            self.known().observations.insert(key, seen.clone());
         }
     }
 
-    pub(super) fn rules(&self, question: Digest) -> Option<Arc<[RuleRows]>> {
-        self.known().rules.get(&question).cloned()
+    pub(super) fn rules(&self, key: Digest) -> Option<Arc<[RuleRows]>> {
+        self.known().rules.get(&key).cloned()
     }
 
-    pub(super) fn keep_rules(&self, question: Digest, results: &Arc<[RuleRows]>) {
+    pub(super) fn keep_rules(&self, key: Digest, results: &Arc<[RuleRows]>) {
         if !self.is_off {
-            self.known().rules.insert(question, results.clone());
+            self.known().rules.insert(key, results.clone());
         }
     }
 

@@ -1,8 +1,9 @@
-//! Sessions on a real PostgreSQL, one statement at a time. Nothing here knows of jobs.
+//! Owns the sessions on a real PostgreSQL, run one statement at a time. Nothing here knows of jobs.
 //!
-//! A statement is sent and followed until it has finished, waits for a lock, or stands at a point
-//! inside it. [`Sessions`] is the state of that, and can be copied. The [`Driver`] puts each question
-//! to PostgreSQL, or in a search to the [`Memo`] of what PostgreSQL answered before.
+//! [`Sessions::send`] follows a statement until it finishes, waits for a lock, or stops at a point
+//! inside it, and returns that as a [`Turn`]. [`Sessions`] holds no connection, so it can be
+//! copied. The [`Driver`] makes each call on PostgreSQL, or in a search answers it from the
+//! [`Memo`].
 
 mod call;
 mod clock;

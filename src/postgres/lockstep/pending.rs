@@ -20,7 +20,7 @@ pub struct PendingStatement<T> {
 }
 
 impl<T> PendingStatement<T> {
-    /// `is_inside` says that its sender has a transaction open.
+    /// The call that sends the statement. `is_inside` says that its sender has a transaction open.
     pub fn first_action(&self, features: &SqlFeatures, is_inside: bool) -> Action {
         let request = &self.request;
         let step = request.step();
@@ -53,7 +53,7 @@ impl<T> PendingStatement<T> {
         }
     }
 
-    /// A commit can wait too, for a deferred constraint.
+    /// The call that commits the lab's transaction. It too can wait, for a deferred constraint.
     pub fn commit(&mut self) -> Action {
         self.is_wrapped = false;
         Action::SendText("COMMIT".into())

@@ -6,12 +6,12 @@ use crate::format::design::{Step, Steps};
 use crate::model::value::Value;
 use crate::model::{Millis, Op, Stop};
 
-/// The same in every run, unlike a backend's process id. Ties go in this order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Identifies a session in the same way in every run, unlike a process id. Its order breaks ties.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId {
-    /// Whose it is, by the caller's own numbers.
+    /// The caller's number for the actor that owns the session.
     pub owner: usize,
-    /// One owner may have several.
+    /// Tells apart the sessions of one owner, who may have abandoned earlier ones.
     pub number: u16,
 }
 
@@ -39,14 +39,14 @@ impl Request {
     }
 }
 
-/// The steps follow from `op`, so they are left out.
+/// `steps` is determined by `op`, so it is not hashed.
 impl Hash for Request {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.op, self.index, &self.values).hash(state);
     }
 }
 
-/// Where a statement is to stand still, if it comes there. The sooner comes first.
+/// Where inside a statement to stop it, if it gets there. Earlier points sort first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum StopAt {
     Next,

@@ -35,8 +35,8 @@ impl Session {
         }
     }
 
-    /// Its statement has ended.
-    pub fn rest_from(&mut self, now: Millis) {
+    /// Starts the idle timeouts after a statement has ended.
+    pub fn set_idle_since(&mut self, now: Millis) {
         let limit = self.timeouts.transaction.filter(|_| self.in_transaction);
         self.deadline = limit.map(|limit| self.deadline.unwrap_or(now + limit));
         self.idle_since = now;

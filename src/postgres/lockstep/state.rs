@@ -14,17 +14,17 @@ use crate::util::digest::Digest;
 #[derive(Debug, Clone)]
 pub struct Tables {
     pub digest: Digest,
-    /// Absent while someone has locked a whole table. The digest then equals no other.
+    /// `None` while a session has locked a whole table. The digest then equals no other.
     pub snapshot: Option<Snapshot>,
 }
 
 /// What came of a call.
 pub(super) struct Outcome {
     pub answer: Answer,
-    /// Absent if the call cannot have changed them.
+    /// The tables afterwards, or `None` if the call cannot have changed them.
     pub tables: Option<Tables>,
     /// The session has written and locked nothing, so no other can tell that it is there.
-    pub is_aloof: bool,
+    pub holds_no_locks: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -60,7 +60,7 @@ impl DatabaseState {
         }
     }
 
-    /// From states with one id, PostgreSQL gives the same answers at the same time.
+    /// In two states with the same id, PostgreSQL gives the same answers at the same clock time.
     pub fn id(&self) -> Digest {
         Digest::of((self.tables.digest, &self.sessions))
     }
@@ -79,12 +79,12 @@ impl DatabaseState {
         Digest::of((self.tables.digest, self.sessions.as_seen_by(session)))
     }
 
-    pub(super) fn is_aloof(&self, session: SessionId) -> bool {
-        self.sessions.is_aloof(session)
+    pub(super) fn holds_no_locks(&self, session: SessionId) -> bool {
+        self.sessions.holds_no_locks(session)
     }
 
-    /// This state with no session but `session`. Absent if that changes nothing, or if the session
-    /// has done more than begin.
+    /// This state without the other sessions. Returns `None` if `session` cannot observe them
+    /// anyway, or if it has sent more than `BEGIN`.
     pub(super) fn with_only(&self, session: SessionId) -> Option<Self> {
         let sessions = self.sessions.only(session)?;
         let mut log = None;
@@ -135,7 +135,7 @@ impl DatabaseState {
         let Outcome {
             answer,
             tables,
-            is_aloof,
+            holds_no_locks,
         } = outcome;
         let session = call.session;
         let ends_session = call.action.ends_session();
@@ -146,7 +146,7 @@ impl DatabaseState {
             features,
         );
 
-        self.sessions.note_aloof(session, *is_aloof);
+        self.sessions.set_holds_no_locks(session, *holds_no_locks);
 
         if let Some(tables) = tables
             .as_ref()

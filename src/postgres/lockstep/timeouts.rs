@@ -35,7 +35,7 @@ impl Timeout {
         }
     }
 
-    /// What the statement under way is told.
+    /// The failure that the pending statement gets.
     pub(super) fn failure(self) -> Failure {
         match self.setting {
             Setting::LockTimeout => Failure::raised(

@@ -24,7 +24,8 @@ impl WaitGraph {
 
     /// A session that already waits keeps its place. Returns whether the wait is new.
     pub fn block(&mut self, session: SessionId, blockers: Vec<SessionId>) -> bool {
-        // On its way to another lock, it may have let go of its place in the line for the last.
+        // If it now waits for another lock, it may have left the queue for the previous one, so
+        // those behind it must be checked again.
         if self
             .find(session)
             .is_some_and(|old| old.blockers != blockers)
@@ -53,7 +54,7 @@ impl WaitGraph {
         self.waits.retain(|wait| wait.session != session);
     }
 
-    /// `session` may have let go of a lock.
+    /// Marks the waiters of `session` for a recheck, because it may have released a lock.
     pub fn moved(&mut self, session: SessionId) {
         for wait in &mut self.waits {
             wait.needs_recheck |= wait.blockers.contains(&session);
@@ -89,8 +90,8 @@ impl WaitGraph {
         reached.contains(&session)
     }
 
-    /// Whose lock `session` waits for. A waiter ahead of it that `holds_nothing` is only in its way
-    /// because it came first, so that one's blocker is named.
+    /// The session whose lock `session` waits for. A blocker that `holds_nothing` is only ahead in
+    /// the same queue, so its own blocker is returned.
     pub fn holder(
         &self,
         session: SessionId,

@@ -1,6 +1,6 @@
 //! What to install on this system.
 
-/// Its name and those of the systems that it is like, and its version: "rocky rhel fedora 9.4".
+/// This system's id, the ids of those that it resembles, and its version: "rocky rhel fedora 9.4".
 fn system() -> String {
     if cfg!(target_os = "macos") {
         return "macos".into();
@@ -50,18 +50,18 @@ fn postgres_on(system: &str) -> &'static str {
     }
 }
 
-/// What a program said when it could not start, with the library that it lacks, if that is why.
-pub fn with_missing_library(said: &str) -> String {
-    let said = said.trim();
+/// Rewrites the output of a program that could not start, to name the missing library if any.
+pub fn with_missing_library(output: &str) -> String {
+    let output = output.trim();
     let named = [
         "error while loading shared libraries: ",
         "Library not loaded: ",
         "Error loading shared library ",
     ]
     .iter()
-    .find_map(|lead| said.split_once(lead)?.1.split([':', '\n']).next());
+    .find_map(|lead| output.split_once(lead)?.1.split([':', '\n']).next());
     let Some(library) = named.map(|path| path.rsplit('/').next().unwrap_or(path)) else {
-        return said.into();
+        return output.into();
     };
 
     let command =
@@ -73,7 +73,7 @@ pub fn with_missing_library(said: &str) -> String {
 }
 
 fn library_on(system: &str, library: &str) -> Option<String> {
-    // By the file's start: Debian's package, Red Hat's, and Homebrew's.
+    // For each prefix of a library's file name, the package in Debian, Red Hat and Homebrew.
     const PACKAGES: [(&str, [&str; 3]); 8] = [
         ("libxml2", ["libxml2", "libxml2", "libxml2"]),
         ("libssl", ["libssl3", "openssl-libs", "openssl@3"]),
@@ -131,9 +131,9 @@ mod tests {
 
     #[test]
     fn homebrews_openssl_is_named() {
-        let said = "dyld[1]: Library not loaded: /opt/homebrew/opt/openssl@3/lib/libssl.3.dylib\n  Referenced from: x";
+        let output = "dyld[1]: Library not loaded: /opt/homebrew/opt/openssl@3/lib/libssl.3.dylib\n  Referenced from: x";
 
-        assert!(with_missing_library(said).contains("library libssl.3.dylib"));
+        assert!(with_missing_library(output).contains("library libssl.3.dylib"));
         assert_eq!(
             library_on("macos", "libssl.3.dylib").unwrap(),
             "brew install openssl@3"

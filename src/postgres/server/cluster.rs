@@ -66,7 +66,7 @@ impl Template {
     }
 }
 
-/// Stands for the name and the bytes of everything in `folder`.
+/// A checksum of the names and contents of everything in `folder`.
 fn checksum(folder: &Path) -> std::io::Result<String> {
     let mut entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
     entries.retain(|entry| entry.file_name() != CHECKSUM);
@@ -102,7 +102,7 @@ fn run(command: &mut Command, input: &str) -> Result<()> {
         .stderr(Stdio::piped())
         .spawn();
     let mut child = started.context(format_args!("cannot run {program}"))?;
-    // If it has died already, its own words say more than a broken pipe would.
+    // A broken pipe is ignored, because the program's own error output says more.
     _ = child
         .stdin
         .take()

@@ -21,8 +21,8 @@ const MAX_BYTES: u64 = 512 << 20;
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-/// Returns the folder of the build's programs, which is fetched unless it is there.
-/// One that cannot start would do no better for being fetched again.
+/// Returns the folder of the build's programs, after downloading it if it is missing. A build that
+/// is present but cannot start is not downloaded again, since that would not help.
 pub async fn fetch(folder: &Path) -> Result<PathBuf> {
     fs::create_dir_all(folder).context(format_args!("cannot create {}", folder.display()))?;
     let _lock = lock(folder).await?;
@@ -43,7 +43,7 @@ pub async fn fetch(folder: &Path) -> Result<PathBuf> {
     );
     let mirror = std::env::var(MIRROR_VARIABLE).unwrap_or_else(|_| RELEASES.into());
     let url = format!("{}/{VERSION}/{name}.tar.gz", mirror.trim_end_matches('/'));
-    // On a thread of its own, so that a signal is heard meanwhile.
+    // The download runs on its own thread, so that signals are still handled.
     let download = tokio::task::spawn_blocking(move || verified(&url));
     let archive = download.await.context("the download stopped")??;
 
@@ -127,7 +127,7 @@ fn get(url: &str, progress: &ProgressBar) -> Result<Vec<u8>> {
     let body = agent
         .get(url)
         .call()
-        .context("no archive came")?
+        .context("the request for the archive failed")?
         .into_body();
     if let Some(length) = body.content_length() {
         progress.set_length(length);
@@ -138,7 +138,7 @@ fn get(url: &str, progress: &ProgressBar) -> Result<Vec<u8>> {
     progress
         .wrap_read(reader)
         .read_to_end(&mut bytes)
-        .context("the archive broke off")?;
+        .context("the connection broke while the archive was being read")?;
     progress.finish_and_clear();
 
     Ok(bytes)

@@ -18,10 +18,10 @@ const PREFIX: &str = "leaselab-";
 /// Written once the folder is locked, so a folder that has it and is not locked is abandoned.
 const MARKER: &str = "leaselab-run";
 /// A socket's whole path must fit in about 104 bytes.
-const LONGEST_PARENT: usize = 68;
+const MAX_PARENT_LENGTH: usize = 68;
 
-/// In bytes. The server's log grows by files of 2 MiB.
-const LEAST_ROOM: u128 = 4 << 20;
+/// A file system with fewer free bytes counts as full. The server's log grows by files of 2 MiB.
+const MIN_FREE_BYTES: u128 = 4 << 20;
 
 static FULL: OnceLock<PathBuf> = OnceLock::new();
 
@@ -73,7 +73,7 @@ impl Folder {
     pub fn create() -> Result<Self> {
         let account = Account::for_root();
         let suits = |parent: &PathBuf| {
-            parent.as_os_str().len() <= LONGEST_PARENT
+            parent.as_os_str().len() <= MAX_PARENT_LENGTH
                 && parent.is_dir()
                 && account.is_none_or(|account| account.can_enter(parent))
         };
@@ -89,7 +89,7 @@ impl Folder {
             let lock = File::open(dir.path())?;
             lock.lock()?;
             File::create(dir.path().join(MARKER))?;
-            give(dir.path(), account)?;
+            set_owner(dir.path(), account)?;
             io::Result::Ok(Self {
                 dir,
                 account,
@@ -127,7 +127,7 @@ impl Folder {
         command
     }
 
-    /// `bin`, or a twin of it in this folder if the account cannot get there, as under root's home.
+    /// `bin`, or a linked copy in this folder if the account cannot read it, as under root's home.
     pub fn reachable(&self, bin: &Path) -> Result<PathBuf> {
         let (Some(home), Some(false)) = (
             bin.parent(),
@@ -135,22 +135,22 @@ impl Folder {
         ) else {
             return Ok(bin.into());
         };
-        let twin = self.path().join("install");
+        let copy = self.path().join("install");
         let link = || {
-            fs::create_dir(&twin)?;
+            fs::create_dir(&copy)?;
             for part in ["bin", "lib", "lib64", "share"]
                 .iter()
                 .filter(|part| home.join(part).is_dir())
             {
-                link_tree(&home.join(part), &twin.join(part))?;
+                link_tree(&home.join(part), &copy.join(part))?;
             }
-            fs::set_permissions(&twin, fs::Permissions::from_mode(0o755))
+            fs::set_permissions(&copy, fs::Permissions::from_mode(0o755))
         };
         link().context(format_args!(
             "cannot make {} readable for the server's account",
             bin.display()
         ))?;
-        Ok(twin.join("bin"))
+        Ok(copy.join("bin"))
     }
 }
 
@@ -160,10 +160,11 @@ impl Drop for Folder {
     }
 }
 
-/// A server that runs out of room only dies, so this is looked at before its files go.
+/// Records that the file system is full. This must be checked before the server's files are
+/// deleted, because a server that runs out of space dies without saying why.
 fn note_if_full(parent: &Path) {
     let is_full = |space: Statvfs| {
-        (space.blocks_available() as u128 * space.fragment_size() as u128) < LEAST_ROOM
+        (space.blocks_available() as u128 * space.fragment_size() as u128) < MIN_FREE_BYTES
     };
     if statvfs(parent).is_ok_and(is_full) {
         _ = FULL.set(parent.into());
@@ -171,14 +172,14 @@ fn note_if_full(parent: &Path) {
 }
 
 /// The likely cause of a failure, if a server's folder has been short of room.
-pub fn lack_of_room() -> Option<String> {
+pub fn disk_full_hint() -> Option<String> {
     let parent = FULL.get()?.display();
     Some(format!(
         "{parent} is full; make room there, or point TMPDIR at a folder that has some"
     ))
 }
 
-fn give(path: &Path, account: Option<Account>) -> io::Result<()> {
+fn set_owner(path: &Path, account: Option<Account>) -> io::Result<()> {
     account.map_or(Ok(()), |account| {
         lchown(path, Some(account.uid), Some(account.gid))
     })
@@ -196,7 +197,7 @@ pub fn copy_tree(from: &Path, to: &Path, account: Option<Account>) -> io::Result
     } else {
         fs::copy(from, to)?;
     }
-    give(to, account)
+    set_owner(to, account)
 }
 
 fn link_tree(from: &Path, to: &Path) -> io::Result<()> {

@@ -8,7 +8,7 @@ use super::advice;
 use crate::util::dirs;
 use crate::util::error::{Error, Result};
 
-pub const OLDEST_MAJOR: u32 = 14;
+pub const MIN_MAJOR: u32 = 14;
 
 /// The folders to look in, in place of all the usual ones.
 const SEARCH_VARIABLE: &str = "LEASELAB_PG_SEARCH";
@@ -71,7 +71,7 @@ impl Install {
         };
         let command = advice::postgres();
         Err(Error::Environment(format!(
-            "no PostgreSQL {OLDEST_MAJOR} or newer was found, and {why}\nInstall it with: {command}"
+            "no PostgreSQL {MIN_MAJOR} or newer was found, and {why}\nInstall it with: {command}"
         )))
     }
 
@@ -99,13 +99,13 @@ impl Install {
             .next()
             .and_then(|major| major.parse().ok())
         {
-            Some(major @ OLDEST_MAJOR..) => Ok(Self {
+            Some(major @ MIN_MAJOR..) => Ok(Self {
                 bin: program.parent().unwrap_or(bin).into(),
                 version,
                 major,
             }),
             Some(_) => Err(format!(
-                "this is PostgreSQL {version}; leaselab needs {OLDEST_MAJOR} or newer"
+                "this is PostgreSQL {version}; leaselab needs {MIN_MAJOR} or newer"
             )),
             None => Err(format!(
                 "`postgres` does not run: {}",

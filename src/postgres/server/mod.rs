@@ -1,4 +1,7 @@
-//! The private server: started for one run, reachable by one user, gone when the run ends.
+//! Owns the private server: started for one run, reachable by one user, and removed at the end.
+//!
+//! Find the programs with [`Install::find`], and pass them to [`Server::start`]. Dropping the
+//! [`Server`] stops it and deletes its folder; a watchdog does the same if this process is killed.
 
 mod advice;
 mod affinity;
@@ -23,8 +26,8 @@ use tokio_postgres::{Client, Config, NoTls};
 
 use self::cluster::Template;
 use self::folder::Folder;
-pub use self::folder::{clean as clean_folders, lack_of_room};
-pub use self::install::{Install, OLDEST_MAJOR};
+pub use self::folder::{clean as clean_folders, disk_full_hint};
+pub use self::install::{Install, MIN_MAJOR};
 pub use self::suspended::Suspended;
 use crate::util::error::{Context, Error, Result};
 use crate::util::{limits, waiting};
@@ -36,7 +39,7 @@ const POLL: Duration = Duration::from_millis(2);
 const SETTINGS: &[&str] = &[
     "listen_addresses=",
     "unix_socket_permissions=0700",
-    // Unlike UTC, it needs no time zone files.
+    // Unlike UTC, GMT needs no time zone files.
     "timezone=GMT",
     "log_timezone=GMT",
     "jit=off",
@@ -72,7 +75,7 @@ const FREE_RUNNING: &[&str] = &[
 pub struct Server {
     pub install: Install,
     lockstep: bool,
-    // In this order: the server stops before its folder goes.
+    // Declared before `folder`, so that the server stops before its folder is deleted.
     process: Process,
     folder: Folder,
 }
@@ -233,13 +236,13 @@ impl Process {
                 || began.elapsed() > START_LIMIT
             {
                 let log = std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
-                let last_words = log
+                let last_error = log
                     .lines()
                     .rfind(|line| line.contains("FATAL") || line.contains("PANIC"))
                     .or(log.lines().last());
                 return Err(Error::Environment(format!(
                     "the private server is not running: {}",
-                    last_words.unwrap_or("it left no message")
+                    last_error.unwrap_or("it left no message")
                 )));
             }
             tokio::time::sleep(POLL).await;
@@ -279,7 +282,8 @@ impl Drop for Process {
 fn stop(postmaster: &mut Child, stopped_wal_writer: Option<Pid>) {
     _ = stopped_wal_writer.map(|pid| kill(pid, Signal::SIGCONT));
     if matches!(postmaster.try_wait(), Ok(None)) {
-        // A frozen server must run to hear that. It kills the children that do not answer.
+        // `SIGCONT` lets a suspended server handle the `SIGQUIT`. It then kills any children that
+        // do not exit.
         let pid = Pid::from_raw(postmaster.id() as i32);
         _ = kill(pid, Signal::SIGQUIT).and_then(|()| kill(pid, Signal::SIGCONT));
 

@@ -3,7 +3,8 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-/// It runs again when this is dropped. It must be asleep, or it might hold a lock that all others need.
+/// The process resumes when this is dropped. It must be asleep when it is suspended, or it might
+/// hold an internal lock that every other backend needs.
 pub struct Suspended(Pid);
 
 impl Suspended {

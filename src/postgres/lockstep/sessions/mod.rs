@@ -1,4 +1,7 @@
-//! The open sessions: what each is in the midst of, and how they open, come to rest and close.
+//! Owns the open sessions, with their pending statements and lock waits.
+//!
+//! Use [`Sessions::connect`] to get an actor's session, [`Sessions::send`] to run a statement on
+//! it, and [`Sessions::end_statement`] once the reply has been handled.
 
 mod statement;
 
@@ -18,7 +21,7 @@ use crate::model::{BuiltinParams, Millis, Stop};
 use crate::postgres::{Lab, SessionKind};
 use crate::util::error::Result;
 
-/// Each statement carries a `T` of its sender's, which comes back with the reply.
+/// Each statement carries a `T`, the caller's context, which is returned with the reply.
 #[derive(Debug, Clone)]
 pub struct Sessions<T> {
     open: BTreeMap<SessionId, Session>,
@@ -37,7 +40,7 @@ impl<T> Default for Sessions<T> {
     }
 }
 
-/// All that the future depends on. A session that is merely connected makes no difference.
+/// Hashes what the rest of the run depends on. A session that is only connected is left out.
 impl<T: Hash> Hash for Sessions<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (&self.pending, &self.waits).hash(state);
@@ -58,14 +61,14 @@ impl<T> Sessions<T> {
 
     /// The session that `owner` is connected by.
     pub fn of(&self, owner: usize) -> Option<SessionId> {
-        let mut own = self.open.range(
-            SessionId { owner, number: 0 }..=SessionId {
-                owner,
-                number: u16::MAX,
-            },
-        );
-        own.find(|(_, session)| !session.is_abandoned)
+        let first = SessionId { owner, number: 0 };
+        let own = self
+            .open
+            .range(first..)
+            .take_while(|(id, _)| id.owner == owner);
+        own.filter(|(_, session)| !session.is_abandoned)
             .map(|(id, _)| *id)
+            .next()
     }
 
     pub fn in_transaction(&self, session: SessionId) -> bool {
@@ -153,7 +156,7 @@ impl<T> Sessions<T> {
         params: &BuiltinParams,
     ) -> Result<SessionId> {
         if let Some(id) = self.of(owner) {
-            // Inside a transaction, the owner must learn of the loss.
+            // A lost connection is replaced silently, unless a transaction was lost with it.
             if self.in_transaction(id) || !driver.is_lost(id) {
                 return Ok(id);
             }
@@ -182,16 +185,16 @@ impl<T> Sessions<T> {
     }
 
     fn could_block(&self, driver: &Driver, session: SessionId) -> bool {
-        let is_aloof = |id| driver.state().is_some_and(|state| state.is_aloof(id));
+        let holds_no_locks = |id| driver.state().is_some_and(|state| state.holds_no_locks(id));
         let holds_locks = |(id, other): (&SessionId, &Session)| {
             *id != session
                 && (other.in_transaction || self.pending.contains_key(id))
-                && !is_aloof(*id)
+                && !holds_no_locks(*id)
         };
 
         self.open.iter().any(holds_locks)
             || driver.features.takes_session_locks
-            || driver.lab().is_spoiled()
+            || driver.lab().is_dirty()
     }
 
     async fn holds_locks(&self, driver: &mut Driver, session: SessionId) -> Result<bool> {
@@ -205,7 +208,7 @@ impl<T> Sessions<T> {
         id: SessionId,
         may_have_changed: bool,
     ) -> Result<()> {
-        if (may_have_changed || driver.lab().is_spoiled())
+        if (may_have_changed || driver.lab().is_dirty())
             && let Answer::Timeouts(timeouts) = self.call(driver, id, Action::ReadTimeouts).await?
         {
             self.open
@@ -215,7 +218,7 @@ impl<T> Sessions<T> {
         Ok(())
     }
 
-    /// If the connection has gone, its next statement will say so.
+    /// Rolls back. A lost connection is not reported here, but by the next statement.
     pub async fn roll_back(&mut self, driver: &mut Driver, id: SessionId) -> Result<()> {
         self.call(driver, id, Action::SendText("ROLLBACK".into()))
             .await?;
@@ -226,7 +229,7 @@ impl<T> Sessions<T> {
     }
 
     /// After a statement: the session is idle from `now`, and whoever waited for it may be free.
-    pub async fn put_back(
+    pub async fn end_statement(
         &mut self,
         driver: &mut Driver,
         id: SessionId,
@@ -238,7 +241,7 @@ impl<T> Sessions<T> {
 
         self.open
             .entry(id)
-            .and_modify(|session| session.rest_from(now));
+            .and_modify(|session| session.set_idle_since(now));
 
         let is_tracked = driver.state().is_some();
         if !is_tracked || self.in_transaction(id) || driver.features.keeps_session_state {

@@ -16,7 +16,7 @@ use crate::postgres::lockstep::driver::Driver;
 use crate::postgres::lockstep::pending::PendingStatement;
 use crate::postgres::lockstep::request::{Request, SessionId, StopAt};
 use crate::postgres::lockstep::timeouts::Timeout;
-use crate::postgres::{Failure, Reply, reach_refusal};
+use crate::postgres::{Failure, Reply, escape_refusal};
 use crate::util::error::Result;
 
 pub enum Turn<T> {
@@ -28,7 +28,7 @@ pub enum Turn<T> {
     TooSlow(SessionId, Request),
 }
 
-/// Hand its session back with [`Sessions::put_back`].
+/// A statement that has finished. The caller must then call [`Sessions::end_statement`].
 pub struct Finished<T> {
     pub session: SessionId,
     pub request: Request,
@@ -37,7 +37,7 @@ pub struct Finished<T> {
     pub committed: bool,
     pub was_in_transaction: bool,
     pub in_transaction: bool,
-    /// Nobody is there to hear the reply.
+    /// The sender has disconnected, and will not get the reply.
     pub is_abandoned: bool,
 }
 
@@ -117,13 +117,13 @@ impl<T> Sessions<T> {
         mut pending: Box<PendingStatement<T>>,
         mut action: Action,
     ) -> Result<Turn<T>> {
-        // Nobody would tell an abandoned statement to go on.
+        // An abandoned statement is never stopped, because nothing would resume it.
         let may_stop = !self.is_abandoned(session);
 
         loop {
             let answer = self.call(driver, session, action).await?;
             if matches!(answer, Answer::Reply(Ok(_))) {
-                self.check_reach(driver, session, &pending).await?;
+                self.check_escape(driver, session, &pending).await?;
             }
 
             action = match answer {
@@ -138,7 +138,8 @@ impl<T> Sessions<T> {
                     pending.rows = Some(rows);
                     let is_wanted =
                         matches!(pending.stop_at, StopAt::Next | StopAt::Point(Stop::Commit));
-                    // Nobody could tell when a statement that holds no lock commits.
+                    // A statement that holds no lock is not stopped before its commit, because no
+                    // other session can observe when that happens.
                     if may_stop && is_wanted && self.holds_locks(driver, session).await? {
                         return Ok(self.stop(session, pending, Stop::Commit));
                     }
@@ -153,7 +154,7 @@ impl<T> Sessions<T> {
         }
     }
 
-    async fn check_reach(
+    async fn check_escape(
         &self,
         driver: &mut Driver,
         session: SessionId,
@@ -165,8 +166,8 @@ impl<T> Sessions<T> {
             return Ok(());
         }
 
-        match self.call(driver, session, Action::CheckReach).await? {
-            Answer::Reaches(name) => Err(reach_refusal(step, &name)),
+        match self.call(driver, session, Action::CheckEscape).await? {
+            Answer::Escapes(name) => Err(escape_refusal(step, &name)),
             _ => Ok(()),
         }
     }

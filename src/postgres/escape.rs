@@ -1,6 +1,7 @@
-//! On the user's server, PostgreSQL says what a transaction has reached before that may commit.
+//! Keeps a design inside its scratch schema on the user's server. Before a transaction commits,
+//! PostgreSQL is asked whether it has changed anything outside.
 
-use super::catalog::own_failure;
+use super::catalog::internal_error;
 use super::conn::Conn;
 use super::host::{Host, Role};
 use super::reply::Failure;
@@ -8,26 +9,26 @@ use crate::format::design::{Step, StepKind};
 use crate::model::value::Value;
 use crate::util::error::{Error, Result};
 
-pub struct ReachCheck {
-    /// It sees the catalog as it was before the transaction.
-    witness: Conn,
+pub struct EscapeCheck {
+    /// A second connection, which sees the catalog as it was before the transaction.
+    observer: Conn,
     reach: String,
     dropped: String,
 }
 
-impl ReachCheck {
-    /// The private server needs none.
+impl EscapeCheck {
+    /// Returns `None` on the private server, which needs no check.
     pub async fn open(host: &Host) -> Result<Option<Self>> {
         if host.is_private() {
             return Ok(None);
         }
-        let witness = Conn::open(host, Role::Observer).await?;
-        Ok(Some(Self::beside(host, witness)))
+        let observer = Conn::open(host, Role::Observer).await?;
+        Ok(Some(Self::beside(host, observer)))
     }
 
-    pub(super) fn beside(host: &Host, witness: Conn) -> Self {
+    pub(super) fn beside(host: &Host, observer: Conn) -> Self {
         Self {
-            witness,
+            observer,
             reach: include_str!("sql/reach.sql").replace("@schema", host.schema()),
             dropped: include_str!("sql/dropped.sql").replace("@schema", host.schema()),
         }
@@ -40,16 +41,16 @@ impl ReachCheck {
         let own = conn
             .first_value(&self.reach, &[])
             .await
-            .map_err(own_failure)?;
+            .map_err(internal_error)?;
         let dropped = self
-            .witness
+            .observer
             .first_value(&self.dropped, &[backend])
             .await
-            .map_err(own_failure)?;
+            .map_err(internal_error)?;
         Ok(own.or(dropped).map(|name| name.to_string()))
     }
 
-    /// Does `work`, which sends `step`, and commits it only if it has stayed inside.
+    /// Runs `work`, which sends `step`, and commits only if nothing outside the schema changed.
     pub(super) async fn around<T>(
         &self,
         conn: &Conn,
@@ -57,7 +58,8 @@ impl ReachCheck {
         in_transaction: bool,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // That cannot run in a transaction, and cannot be built by a function either.
+        // These statements cannot be wrapped in a transaction, and no function can hide them from
+        // the check of the SQL text.
         if step.kind != StepKind::Query && !step.is_call() || step.is_concurrent_ddl() {
             return work.await;
         }
@@ -66,7 +68,7 @@ impl ReachCheck {
             true => Ok(()),
             false => conn.batch(sql).await,
         };
-        unless_inside("BEGIN").await.map_err(own_failure)?;
+        unless_inside("BEGIN").await.map_err(internal_error)?;
         let done = work.await?;
         if let Some(name) = self.reached(conn).await? {
             return Err(refusal(step, &name));

@@ -1,4 +1,4 @@
-//! What puts each guarantee to the test: the events that could have broken it.
+//! Decides which guarantees a run has exercised: those that some event could have broken.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +11,13 @@ use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
 type Jobs = BTreeMap<JobId, JobFacts>;
 
 #[derive(Debug, Clone, Default)]
-pub struct Trials {
+pub struct Coverage {
     /// The last commit whose reply was lost, which its worker will send again.
     unanswered: Option<(JobId, Op)>,
     has_seen_work: bool,
 }
 
-impl Trials {
+impl Coverage {
     /// The guarantees that `event` tests, given the jobs as they were before it.
     pub fn observe(&mut self, event: &Event, jobs: &Jobs) -> &'static [Guarantee] {
         self.has_seen_work |=
@@ -79,7 +79,7 @@ impl Trials {
     }
 }
 
-/// A job's first claim has nothing to collide with.
+/// The guarantees that a claim tests. A job's first claim tests none, as it has no rival.
 fn tested_by_claim(claim: &Lease, job: &JobFacts) -> &'static [Guarantee] {
     if job.epoch == Epoch::default() {
         return &[];
