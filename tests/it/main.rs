@@ -1,41 +1,11 @@
-//! Tests that drive the real binary against a real PostgreSQL. One crate, so that it links once.
+//! Tests that drive the real binary against a real PostgreSQL, grouped as `src/` is.
+//! They are one crate, so that it links once.
 
-mod challenges;
-mod cleanup;
-mod clock;
-mod confinement;
-mod designs;
-#[cfg(feature = "download")]
-mod download;
-mod dumps;
-mod edges;
-mod example_worker;
+mod app;
+mod check;
+mod engine;
 mod explore;
-mod exports;
-mod faults;
-mod files;
-mod findings;
-mod foreign_logs;
-mod lessons;
-mod load;
-mod migrations;
-mod model;
-mod model_cases;
-mod mutants;
-mod own_server;
-mod presenting;
-mod race;
-mod random_scripts;
-mod real_workers;
-mod reductions;
-mod screen;
-mod screen_real_workers;
-mod screen_tasks;
-mod search_cases;
-mod search_verdicts;
-mod step_view;
-mod stops;
+mod format;
+mod postgres;
+mod render;
 mod support;
-mod tls;
-mod traces;
-mod verdicts;

@@ -30,7 +30,7 @@ const NOTES: &str = "SELECT md5(array_agg(body ORDER BY body COLLATE \"C\")::tex
 
 fn shop() -> Server {
     let server = Server::start(&[]);
-    server.admin().sql(include_str!("../cases/shop.sql"));
+    server.admin().sql(include_str!("../../cases/shop.sql"));
     server
 }
 

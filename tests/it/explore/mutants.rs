@@ -13,7 +13,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
-use crate::random_scripts::write_scripts;
+use crate::engine::random_scripts::write_scripts;
 use crate::support::mutate::{Mutant, mutants};
 use crate::support::{BINARY, Home, Ran, design, names, project};
 

@@ -1,0 +1,8 @@
+//! The terminal UI, and the challenges, playlists and lessons that it presents.
+
+mod challenges;
+mod lessons;
+mod presenting;
+mod screen;
+mod screen_real_workers;
+mod screen_tasks;

@@ -1,0 +1,9 @@
+//! The search: what it finds, what it may skip, and what its verdicts claim.
+
+mod findings;
+mod model_cases;
+mod mutants;
+mod reductions;
+mod search;
+mod search_cases;
+mod search_verdicts;

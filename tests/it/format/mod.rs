@@ -1,0 +1,6 @@
+//! The files that users write and keep: designs, scenarios, dumps and traces.
+
+mod designs;
+mod dumps;
+mod files;
+mod traces;

@@ -1,0 +1,11 @@
+//! The server: finding, starting and connecting to it, its clock, and leaving nothing behind.
+
+mod cleanup;
+mod clock;
+mod confinement;
+#[cfg(feature = "download")]
+mod download;
+mod edges;
+mod migrations;
+mod own_server;
+mod tls;
