@@ -64,13 +64,13 @@ struct Record {
 enum Finding {
     Held,
     Broken,
-    /// It depends on the order of statements that overlapped.
+    /// The answer depends on the order of statements that overlapped.
     Uncertain,
 }
 
 #[derive(Default)]
 pub struct Audit {
-    /// By the hash of the job's id.
+    /// The jobs' records, keyed by a hash of the job's id.
     records: HashMap<u64, Record>,
     /// The lease that claims are known to give, if the design takes it from the lab.
     lease: Option<Duration>,
@@ -241,7 +241,7 @@ impl Audit {
         if rules::breaks_no_stale_write(epoch, record.epoch()) {
             record.has_stale_write |=
                 record.claim.is_certainly_before(span) && !record.may_be_out_of_order;
-            // It counts as broken only once the effects show that the write changed something.
+            // The guarantee is broken only if the effects show that the write changed something.
             self.doubted.insert(Guarantee::NoStaleWrite);
         }
     }

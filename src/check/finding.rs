@@ -13,7 +13,7 @@ use crate::model::{Guarantee, Guarantees, Op, Waiver};
 /// guarantee, unless a waiver depends on the blame.
 const MAX_BLAMED: usize = 100;
 
-/// One flaw, however many schedules show it.
+/// A broken guarantee and the step at fault: one flaw, however many schedules show it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     pub guarantee: Guarantee,
@@ -25,7 +25,7 @@ pub struct Finding {
 pub struct FaultyStep {
     pub op: Op,
     pub label: LeanString,
-    /// Its place in the operation, from 0.
+    /// The step's index in its operation, from 0.
     pub index: usize,
     /// "complete.write", or "claim" where the operation has one step.
     pub name: String,

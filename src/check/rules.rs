@@ -2,7 +2,7 @@
 
 use crate::model::{Epoch, Guarantee, JobState, Op};
 
-/// These compare one commit with another, so they need to know which came first.
+/// The guarantees that compare two commits, and so need to know which came first.
 pub const NEED_ORDER: [Guarantee; 4] = [
     Guarantee::StaysEnded,
     Guarantee::NoStaleWrite,

@@ -17,7 +17,7 @@ use crate::util::text;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ending {
     Covered,
-    /// It was asked for the first finding only.
+    /// The search was asked for the first finding only, and has one.
     FirstFinding,
     #[default]
     OutOfTime,
@@ -47,7 +47,7 @@ pub struct Report {
     pub findings: BTreeSet<Finding>,
     /// The guarantees of `findings`.
     pub broken: Guarantees,
-    /// These broke in the search, but in no fresh run.
+    /// The guarantees that broke in the search, but in no fresh run.
     pub unconfirmed: Guarantees,
     /// The number of a sweep's schedules whose fault never fired, because its point was not
     /// reached.

@@ -53,7 +53,7 @@ impl Millis {
             .unwrap_or(self)
     }
 
-    /// As a clock shows it: "2.50s", "4:00:01".
+    /// Formats the time as a clock shows it: "2.50s", "4:00:01".
     pub fn stamp(self) -> String {
         match self.0 / 1000 {
             ..1000 => format!("{:.2}s", (self.0 / 10) as f64 / 100.0),

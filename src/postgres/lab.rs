@@ -41,7 +41,7 @@ pub struct Lab {
 #[derive(Clone, Copy, PartialEq)]
 enum Reuse {
     AsIs,
-    /// Its locks are freed and its settings reset, and it runs `connect` again.
+    /// The connection's locks are freed and its settings reset, and it runs `connect` again.
     AfterReset,
     /// The connection is closed, because no reset is enough: a custom setting that was once set is
     /// never null again.

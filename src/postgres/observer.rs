@@ -77,7 +77,7 @@ struct Query {
 impl Observer {
     pub async fn open(host: &Host, design: &Design, params: &BuiltinParams) -> Result<Self> {
         let conn = Conn::open(host, Role::Observer).await?;
-        // Its commits must not flush the log, or they would save a design's asynchronous ones.
+        // The observer must not flush the WAL, or it would save a design's asynchronous commits.
         let mut settings =
             "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'; SET jit = off"
                 .to_owned();

@@ -27,9 +27,9 @@ pub struct Actor {
     pub params: BuiltinParams,
     /// When the actor next moves of its own accord.
     pub wake: Millis,
-    /// Its last poll found nothing to do, and nothing has changed since.
+    /// The actor's last poll found nothing to do, and nothing has changed since.
     pub quiet: bool,
-    /// Its transaction is gone, and it will learn so at its next step.
+    /// The actor's transaction is gone, which it will learn at its next step.
     pub link_lost: bool,
     /// Set when the actor is to exit, which it does as soon as its current operation allows.
     pub leaving: Option<ExitReason>,

@@ -15,11 +15,11 @@ const UNSKIPPED_POLLS: u32 = 12;
 /// What the idle polls since the last stall did to the tables.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Polls {
-    /// They change nothing, so skipping them changes nothing.
+    /// The polls change nothing, so they can be skipped.
     Harmless,
-    /// They write, or are not yet known not to, so time must pass with no poll left out.
+    /// The polls write, or may, so time must pass with no poll left out.
     MustRun,
-    /// They write, but have been run `UNSKIPPED_POLLS` times without ending a job.
+    /// The polls write, but `UNSKIPPED_POLLS` rounds of them have ended no job.
     Write,
     /// As for `Write`, and each poll also pushes the next deadline further away.
     KeepLeaseAlive,

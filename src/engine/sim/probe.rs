@@ -30,12 +30,12 @@ pub struct ActorStatus {
     pub is_idle: bool,
     pub is_working: bool,
     pub is_waiting: bool,
-    /// Its session holds something that the tables do not show.
+    /// The actor's session holds uncommitted state or locks, which the tables do not show.
     pub holds_session: bool,
     pub stopped: Option<Stop>,
-    /// Its operation is starting over.
+    /// The actor is retrying its operation.
     pub is_retrying: bool,
-    /// It, or its worker, holds an epoch that is no longer its job's latest.
+    /// The actor, or its worker, holds an epoch that is no longer its job's latest.
     pub is_superseded: bool,
     /// The statement that it sends next or is running. `None` if it calls the outside service next.
     pub next: Option<NextStatement>,

@@ -47,10 +47,10 @@ pub enum Outcome {
     Stepped,
     Retrying(&'static str),
     Started,
-    /// Its claim, or its `start`, came to nothing. It will try again later.
+    /// The claim found no job, or `start` was refused. The worker will try again later.
     NothingToClaim,
     Claimed,
-    /// It is done with this epoch.
+    /// The worker is done with this epoch.
     Ended(Scope, Ending),
 }
 

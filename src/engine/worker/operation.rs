@@ -17,7 +17,7 @@ pub struct Operation {
     pub op: Op,
     steps: Steps,
     start: Scope,
-    /// It began inside a transaction that another operation opened, so it cannot start over.
+    /// The operation began inside another's transaction, and so cannot start over.
     inherits: bool,
     in_transaction: bool,
     /// A claim, a task or a reaper pass continues once for each row that a step returns. The first
@@ -32,7 +32,7 @@ pub struct Operation {
 struct Branch {
     next: usize,
     scope: Scope,
-    /// It shares the open transaction, and ends with it if that is rolled back.
+    /// The branch shares the open transaction, and is dropped if that is rolled back.
     uncommitted: bool,
 }
 
@@ -41,10 +41,10 @@ pub enum Progress {
     Continues,
     /// Back at the first step, for this reason.
     Repeats(&'static str),
-    /// With one scope for each row that made it through.
+    /// The operation has finished, with one scope for each row that passed every step.
     Done(Vec<Scope>),
     Refused,
-    /// It could neither finish nor start over.
+    /// The operation could neither finish nor start over, for this reason.
     GivenUp(&'static str),
 }
 

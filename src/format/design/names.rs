@@ -144,7 +144,7 @@ fn use_at(code: &[Lexeme], place: usize, section: Section) -> Use {
     }
 }
 
-/// Without the `:` or the `table.` that `before` ends with.
+/// `before` without the `:` or the `table.` that it ends with.
 fn without_qualifier<'t, 'a>(before: &'t [Lexeme<'a>]) -> &'t [Lexeme<'a>] {
     match before {
         [rest @ .., colon] if colon.is(":") => rest,
@@ -187,7 +187,7 @@ fn is_plain_column(code: &[Lexeme], definition: &[Lexeme]) -> bool {
         && !own.any(|token| token.is_any(&["primary", "unique"]))
 }
 
-/// For an operand at `place` that is a whole item of an `INSERT`'s columns, or of its values.
+/// The use of an operand at `place` that is a whole item of an `INSERT`'s columns or values.
 fn use_in_insert(code: &[Lexeme], place: usize) -> Option<Use> {
     let insert = code[..place].iter().rposition(|token| token.is("insert"))?;
     let open = insert

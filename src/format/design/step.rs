@@ -37,7 +37,7 @@ pub struct Step {
     pub label: LeanString,
     pub kind: StepKind,
     pub guard: Guard,
-    /// As written, without its semicolon.
+    /// The SQL as written, without its semicolon.
     pub text: String,
     /// What follows a `COPY ... FROM stdin`.
     pub rows: Option<CopyRows>,
@@ -125,7 +125,7 @@ impl Step {
         self.uses.push((range, number));
     }
 
-    /// Its text on one line, from its first write if it has one.
+    /// The step's text on one line, starting at its first write if it has one.
     pub fn summary(&self) -> String {
         let code = lex::code(&self.text);
         let is_write = |index: &usize| {

@@ -23,7 +23,7 @@ pub struct Scenario {
     pub own_design: bool,
     /// The captions describe this exact text of the design, and are dropped once it is edited.
     pub pins_captions: bool,
-    /// It was read from a file that `explore` wrote.
+    /// The scenario was read from a file that `explore` wrote.
     pub is_counterexample: bool,
     pub settings: Settings,
     pub expect_broken: Guarantees,

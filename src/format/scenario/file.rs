@@ -243,7 +243,7 @@ impl Scenario {
             .collect()
     }
 
-    /// From the texts that a trace stores. No file is read.
+    /// Parses the scenario text that a trace stores. No file is read.
     pub fn from_stored(name: &str, text: &str, design: Arc<Design>) -> Result<Self> {
         parse(&Source::embedded(name, text), Some(design))
     }

@@ -48,7 +48,7 @@ pub struct Header {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LearntPoint {
     pub op: Op,
-    /// Its place in the operation, from 1.
+    /// The statement's position in its operation, from 1.
     pub number: u32,
     /// How its text begins.
     pub sql: String,

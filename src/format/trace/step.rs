@@ -10,7 +10,7 @@ pub struct StepRecord {
     pub worker: ActorName,
     pub op: Op,
     pub step: LeanString,
-    /// Its place in the operation, from 1.
+    /// The step's position in its operation, from 1.
     pub number: u32,
     pub of: u32,
     pub job_id: Option<JobId>,
@@ -21,7 +21,7 @@ pub struct StepRecord {
     pub sql: Option<Box<str>>,
     pub result: String,
     pub refused: bool,
-    /// For a write that was refused, or that a stale worker sent.
+    /// The evaluated conditions of a write that was refused, or that a stale worker sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Box<Gate>>,
     /// What a `sql` line returned.

@@ -63,7 +63,7 @@ pub enum Answer {
     Blocked(Vec<SessionId>),
     /// The statement is stopped before the write of this number.
     Stopped(u8),
-    /// It outran the step timeout, and was cancelled.
+    /// The statement exceeded the step timeout, and was cancelled.
     TooSlow,
     Timeouts(Timeouts),
     HoldsLocks(bool),

@@ -20,11 +20,11 @@ struct Session {
     id: SessionId,
     digest: Digest,
     has_outlived_a_commit: bool,
-    /// Its latest statement depends on other sessions' locks.
+    /// The session's latest statement depends on other sessions' locks.
     sees_locks: bool,
-    /// Its latest statement has not finished.
+    /// The session's latest statement has not finished.
     is_running: bool,
-    /// It has written and locked nothing, so no other session can observe it.
+    /// The session has written and locked nothing, so no other session can observe it.
     holds_no_locks: bool,
 }
 

@@ -21,7 +21,7 @@ const SEES_READERS: &[&str] = &[
     "share mode",
 ];
 
-/// In a routine, these take a table's lock too.
+/// DDL that takes a table lock when a routine runs it.
 const CHANGES_SCHEMA: &[&str] = &[
     "alter table",
     "drop table",

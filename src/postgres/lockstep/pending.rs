@@ -11,9 +11,9 @@ use crate::postgres::Rows;
 pub struct PendingStatement<T> {
     pub request: Request,
     pub sender: T,
-    /// It runs in a transaction of the lab's, whose commit has not been sent.
+    /// The statement runs in a transaction that the lab opened and has not yet committed.
     pub is_wrapped: bool,
-    /// Its own result, once only that commit is left.
+    /// The statement's result, kept while only that commit is left.
     pub rows: Option<Rows>,
     pub stop_at: StopAt,
     pub stopped: Option<Stop>,

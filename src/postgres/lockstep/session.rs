@@ -12,7 +12,7 @@ pub struct Session {
     pub login: Arc<Login>,
     /// Inside a transaction that its owner began.
     pub in_transaction: bool,
-    /// Its owner has closed the socket. PostgreSQL notices that only when it next reads or writes.
+    /// The owner has closed the socket, which PostgreSQL notices only at its next read or write.
     pub is_abandoned: bool,
     pub timeouts: Timeouts,
     idle_since: Millis,

@@ -43,7 +43,7 @@ pub struct Logged {
     pub call: Call,
     pub clock: Millis,
     pub answer: Digest,
-    /// It waited for a lock, or stopped.
+    /// The call waited for a lock, or stopped inside its statement.
     pub was_held: bool,
 }
 

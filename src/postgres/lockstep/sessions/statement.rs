@@ -24,7 +24,7 @@ pub enum Turn<T> {
     Stopped(SessionId, Stop),
     BeganToWait(SessionId),
     StillWaits,
-    /// It outran the step timeout, and was cancelled.
+    /// The statement exceeded the step timeout, and was cancelled.
     TooSlow(SessionId, Request),
 }
 
