@@ -23,7 +23,7 @@ use super::settings::{Settings, Stops};
 use super::tables::Tables;
 use super::talk::Talk;
 use super::theme::Theme;
-use super::view::{Layout, Screen};
+use super::view::{FrameLayout, Screen};
 use crate::format::trace::{Event, EventKind, ResultRows, narrate};
 use crate::model::ActorName;
 use crate::render::history::{History, Moment};
@@ -44,7 +44,7 @@ pub struct App {
     pub faults: PendingFaults,
     pub overlay: Option<Overlay>,
     /// Where things were drawn last, for the mouse and for scrolling.
-    pub layout: Layout,
+    pub layout: FrameLayout,
     /// The prompt's earlier lines.
     pub typed: Vec<String>,
     pub pending: VecDeque<PendingAction>,
@@ -74,7 +74,7 @@ impl App {
             notices: Notices::default(),
             faults: PendingFaults::default(),
             overlay: None,
-            layout: Layout::default(),
+            layout: FrameLayout::default(),
             typed: Vec::new(),
             pending: VecDeque::new(),
             files: Vec::new(),

@@ -1,8 +1,8 @@
 //! The one time axis that every lane shares.
 
-use ratatui::layout::Rect;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, skip};
+use super::widgets::{overwrite, span};
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::theme::Theme;
 use crate::model::Millis;
@@ -77,7 +77,7 @@ impl Axis {
             .filter(|column| *column < self.columns)
     }
 
-    pub fn draw_ticks(&self, theme: &Theme, canvas: &mut Canvas, area: Rect) {
+    pub fn draw_ticks(&self, theme: &Theme, buffer: &mut Buffer, area: Rect) {
         let every = (self.step * 9).round_up();
         let mut tick = (self.start - Millis::ONE).next_tick(every);
         while let Some(column) = self.column(tick) {
@@ -87,7 +87,7 @@ impl Axis {
                 format!("▏{}", tick.stamp())
             };
             if usize::from(column) + label.chars().count() <= self.columns.into() {
-                canvas.put(skip(area, column), &label, theme.quiet());
+                overwrite(&span(label, theme.quiet()), column, area, buffer);
             }
             tick += every;
         }

@@ -1,9 +1,8 @@
-//! The sentence for the back of the room.
+//! The caption panel: one message that says what is happening, or what to do next.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, Piece, piece, row};
+use super::widgets::{self, JOINED, plain, span};
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::link::Run;
 use crate::app::tui::notice::Notice;
@@ -29,18 +28,18 @@ pub struct Caption<'a> {
     pub failure: Option<&'a Error>,
     pub notice: Option<&'a Notice>,
     pub prompt: Option<&'a Prompt>,
-    /// The selected one.
+    /// The selected worker.
     pub worker: &'a ActorName,
     pub chaos: bool,
     pub pinned: Option<Moment>,
     pub attempt: Option<&'a Attempt>,
-    /// The playlist's question for the room.
+    /// The playlist's question for the audience.
     pub ask: Option<&'a str>,
     pub theme: &'a Theme,
 }
 
 impl Caption<'_> {
-    /// Two, unless the words need more and the screen has them to give.
+    /// The caption has two rows, or more if its text needs them and the screen is tall enough.
     pub fn rows(&self, width: u16, screen_height: u16) -> u16 {
         let most = if screen_height < 24 {
             2
@@ -52,35 +51,39 @@ impl Caption<'_> {
 
     fn lines(&self, width: u16) -> (Tone, Vec<String>) {
         let (tone, words) = self.words();
-        (
-            tone,
-            text::wrap(&text::printable(&text::clip(&words, 2000)), width.into()),
-        )
+        let words = text::clip(&words, 2000);
+        (tone, text::wrap(&text::printable(&words), width.into()))
     }
 
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
+        let titles = ("", self.next_key_hint());
+        let area =
+            widgets::panel(titles, JOINED, self.theme, area, buffer).inner(Margin::new(1, 0));
         let (tone, mut lines) = self.lines(area.width);
 
-        // The last row takes all the rest, so that it shows as cut off.
+        // The last row takes all the remaining text, so that it ends in an ellipsis.
         if lines.len() > area.height.into() {
             let rest = lines.split_off(usize::from(area.height).saturating_sub(1));
             lines.push(rest.join(" "));
         }
 
-        for (index, line) in (0..).zip(lines) {
-            canvas.put(row(area, index), &line, self.theme.tone(tone));
-        }
+        let style = self.theme.tone(tone);
+        widgets::paragraph(
+            lines.into_iter().map(|line| span(line, style)),
+            area,
+            buffer,
+        );
     }
 
     /// What goes on the border above the caption.
-    pub fn next_key_hint(&self) -> Piece {
+    fn next_key_hint(&self) -> Span<'static> {
         let playhead = self.playhead;
         let header = &self.history.header;
         let can_fork = header.version > 0 && !header.free_running && !header.real_workers;
 
         if let Some(attempt) = self.attempt {
             let status = attempt.status(attempt.challenge.score(self.history, playhead.moment));
-            return piece(format!(" {status} "), Style::new().bold().reversed());
+            return plain(format!(" {status} ")).bold().reversed();
         }
         let is_pinned = self.pinned.is_some() && !playhead.in_past;
 
@@ -99,7 +102,7 @@ impl Caption<'_> {
         } else if !playhead.in_past && self.history.is_finished() && self.run.is_some() {
             "the end · N: next lesson · D: another design · space: again"
         } else {
-            return piece("", Style::new());
+            return plain("");
         };
 
         let style = if playhead.at_caption || is_pinned {
@@ -107,10 +110,10 @@ impl Caption<'_> {
         } else {
             self.theme.quiet()
         };
-        piece(format!(" {words} "), style)
+        span(format!(" {words} "), style)
     }
 
-    /// The most pressing of all that there is to say.
+    /// Chooses the message. The cases are in order of priority.
     fn words(&self) -> (Tone, String) {
         if let Some(prompt) = self.prompt {
             return self.prompt_help(prompt);
@@ -262,7 +265,7 @@ impl Caption<'_> {
         let phase = self.history.lane(name)?.phase(self.playhead.moment)?;
         let words = match (phase.lane_style(self.playhead.now), &phase.lease) {
             (LaneStyle::Paused, None) if phase.runs.is_some() => {
-                // A break is the better news.
+                // A broken guarantee matters more than this hint.
                 if self.history.violations.count(self.playhead.moment) > 0 {
                     return None;
                 }

@@ -1,13 +1,11 @@
 //! The strip of charts: jobs a second, queue depth and blocked writes, over the visible time.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
+use ratatui::widgets::Sparkline;
 
-use super::canvas::{Canvas, first_columns, piece, row, skip};
 use super::scene::Scene;
+use super::widgets::{self, JOINED, span};
 use crate::model::Millis;
-
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(Clone, Copy)]
 enum Chart {
@@ -17,7 +15,7 @@ enum Chart {
 }
 
 /// With three rows each chart has one, on the lanes' axis. With fewer they share the first.
-pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
+pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     let Scene { axis, theme, .. } = *scene;
     let end = scene.now + Millis::ONE;
     let charts = [
@@ -26,19 +24,25 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
         (Chart::Blocked, "blocked", theme.good()),
     ];
 
-    for (index, (chart, name, style)) in (0..).zip(charts) {
-        let figure = piece(chart.figure(scene), Style::new().bold());
+    let area = widgets::panel(("", ""), JOINED, theme, area, buffer);
+    let is_stacked = area.height >= 3;
+    let areas: [Rect; 3] = match is_stacked {
+        true => Layout::vertical([1; 3]).areas(area),
+        false => Layout::horizontal([area.width / 3; 3]).areas(area),
+    };
 
-        let (plot, step) = if area.height >= 3 {
-            let name = piece(name, theme.quiet());
-            let plot = scene.margin(canvas, row(area, index), None, name, figure);
+    for (area, (chart, name, style)) in areas.into_iter().zip(charts) {
+        let figure = span(chart.figure(scene), Style::new().bold());
+
+        let (plot, step) = if is_stacked {
+            let name = span(name, theme.quiet());
+            let plot = scene.margin(buffer, area, None, name, figure);
             (plot, axis.step)
         } else {
-            let width = area.width / 3;
-            let third = first_columns(skip(row(area, 0), width * index), width);
-            canvas.line(third, &[piece(format!(" {name} "), theme.quiet()), figure]);
+            let [label, plot] =
+                Layout::horizontal([Constraint::Length(14), Constraint::Fill(1)]).areas(area);
+            (span(format!(" {name} "), theme.quiet()) + figure).render(label, buffer);
 
-            let plot = skip(third, 14);
             let step = (end - axis.start) / i64::from(plot.width.max(1)) + Millis::ONE;
             (plot, step)
         };
@@ -48,7 +52,7 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
             .take_while(|from| *from < end)
             .map(|from| chart.value(scene, from, (from + step).min(end)))
             .collect();
-        canvas.put(plot, &bars(&values), style);
+        sparkline(&values).style(style).render(plot, buffer);
     }
 }
 
@@ -88,8 +92,11 @@ impl Chart {
     }
 }
 
-fn bars(values: &[f64]) -> String {
+/// Bars are from one to seven eighths high, so that zero shows as a baseline and rows do not touch.
+fn sparkline(values: &[f64]) -> Sparkline<'static> {
     let peak = values.iter().copied().fold(1.0, f64::max);
-    let bar = |value: &f64| BARS[((value / peak * 6.0).ceil() as usize).min(7)];
-    values.iter().map(bar).collect()
+    let eighths = values
+        .iter()
+        .map(|value| 1 + (value / peak * 6.0).ceil() as u64);
+    Sparkline::default().data(eighths).max(8)
 }

@@ -1,15 +1,16 @@
 //! The panel above the caption: the log and the inspector, the explained gate, or the tables.
 
-use ratatui::layout::{Margin, Rect};
-use ratatui::style::Style;
+use ratatui::layout::Spacing;
+use ratatui::prelude::*;
+use ratatui::symbols::{border, line};
 
-use super::canvas::{Canvas, column_at, first_columns, piece, skip};
 use super::events::EventLog;
 use super::gate::GateCard;
 use super::inspector::Inspector;
-use super::layout::{Layout, Rows};
+use super::layout::FrameLayout;
 use super::scene::Scene;
 use super::tables;
+use super::widgets::{self, JOINED, plain};
 use crate::app::tui::selection::Panel;
 use crate::app::tui::tables::Tables;
 
@@ -37,70 +38,78 @@ impl Detail<'_> {
         }
     }
 
-    /// Returns the column of the line down its middle, if it has one.
+    /// Returns the column of the border between its two halves, if it is split.
     pub fn draw(
         &self,
         main: &Scene,
-        canvas: &mut Canvas,
+        buffer: &mut Buffer,
         area: Rect,
-        layout: &mut Layout,
+        layout: &mut FrameLayout,
     ) -> Option<u16> {
-        let border = main.theme.quiet();
-        let mut rows = Rows(area);
-        let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
-        let inside = rows.inside(area.height - 1);
-        let padded = inside.inner(Margin::new(1, 0));
+        let mut panel = |title: Span<'static>| {
+            widgets::panel((title, ""), JOINED, main.theme, area, buffer).inner(Margin::new(1, 0))
+        };
 
-        let divider = match self {
-            Self::Log(..) => area.x + (area.width * 11 / 20).min(area.width.saturating_sub(34)),
-            Self::Compared(_) => area.x + area.width / 2,
+        match self {
             Self::Gate(card) => {
-                canvas.line(titles, &[card.title()]);
-                card.draw(canvas, padded);
-                return None;
+                let inside = panel(card.title());
+                card.draw(buffer, inside);
+                None
             }
             Self::Tables(rows, absence) => {
-                canvas.put(
-                    titles,
-                    " Tables: ▸ marks the rows of the last commit ",
-                    Style::new().bold(),
-                );
-                tables::draw(rows, *absence, main.theme, canvas, padded);
-                return None;
-            }
-        };
-        let left = |area: Rect| first_columns(area, divider - area.x);
-        let right = |area: Rect| skip(area, divider + 1 - area.x);
-        canvas.fill(column_at(titles, divider), '┬', border);
-        canvas.fill(column_at(inside, divider), '│', border);
-
-        let mut inspect = |inspector: &Inspector, title_area, area, is_tagged: bool| {
-            let design = &inspector.history.header.design_name;
-            let tag = if is_tagged {
-                format!(" {design} ")
-            } else {
-                String::new()
-            };
-            let title = piece(format!(" {} ", inspector.title()), Style::new().bold());
-
-            canvas.line(
-                title_area,
-                &[piece(tag, Style::new().bold().reversed()), title],
-            );
-            inspector.draw(canvas, area);
-        };
-        match self {
-            Self::Compared([ours, theirs]) => {
-                inspect(ours, left(titles), left(inside), true);
-                inspect(theirs, right(titles), right(inside), true);
+                let inside = panel(" Tables: ▸ marks the rows of the last commit ".bold());
+                tables::draw(rows, *absence, main.theme, buffer, inside);
+                None
             }
             Self::Log(log, inspector) => {
-                inspect(inspector, right(titles), right(inside), false);
-                canvas.line(left(titles), &[main.title("Events", Panel::Events)]);
-                layout.targets.extend(log.draw(canvas, left(inside)));
+                let divider = (area.width * 11 / 20).min(area.width.saturating_sub(34));
+                let titles = [
+                    main.title("Events", Panel::Events).into(),
+                    title(inspector).into(),
+                ];
+                let [left, right] = split(titles, divider, main, buffer, area);
+
+                layout.targets.extend(log.draw(buffer, left));
+                inspector.draw(buffer, right);
+                Some(left.right())
             }
-            Self::Gate(_) | Self::Tables(..) => {}
+            Self::Compared(inspectors) => {
+                let titles = inspectors.each_ref().map(|inspector| {
+                    let design = &inspector.history.header.design_name;
+                    plain(format!(" {design} ")).bold().reversed() + title(inspector)
+                });
+                let [left, right] = split(titles, area.width / 2, main, buffer, area);
+
+                inspectors[0].draw(buffer, left);
+                inspectors[1].draw(buffer, right);
+                Some(left.right())
+            }
         }
-        Some(divider)
     }
+}
+
+fn title(inspector: &Inspector) -> Span<'static> {
+    plain(format!(" {} ", inspector.title())).bold()
+}
+
+/// Draws two panels that share the border at column `divider`, and returns the area inside each.
+fn split(
+    [first, second]: [Line; 2],
+    divider: u16,
+    scene: &Scene,
+    buffer: &mut Buffer,
+    area: Rect,
+) -> [Rect; 2] {
+    let [left, right] = Layout::horizontal([Constraint::Length(divider + 1), Constraint::Fill(1)])
+        .spacing(Spacing::Overlap(1))
+        .areas(area);
+    let corners = border::Set {
+        top_left: line::HORIZONTAL_DOWN,
+        ..JOINED
+    };
+
+    [
+        widgets::panel((first, ""), JOINED, scene.theme, left, buffer),
+        widgets::panel((second, ""), corners, scene.theme, right, buffer),
+    ]
 }

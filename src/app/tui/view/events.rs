@@ -1,10 +1,9 @@
 //! The log: the latest events up to the moment on screen.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, piece, row};
 use super::layout::ClickTarget;
+use super::widgets::{self, span};
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::selection::Selection;
 use crate::app::tui::theme::Theme;
@@ -21,26 +20,21 @@ pub struct EventLog<'a> {
 }
 
 impl EventLog<'_> {
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) -> Vec<(Rect, ClickTarget)> {
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect) -> Vec<(Rect, ClickTarget)> {
         let lines = self.latest(area.height.into());
         let stamp_width = lines
             .last()
             .map_or(0, |(_, event, _)| event.t.stamp().len());
 
-        let mut targets = Vec::new();
-        for (index, &(at, event, tone)) in (0..).zip(&lines) {
-            let is_cursor = self.playhead.in_past && usize::from(index) + 1 == lines.len();
+        let items = lines.iter().map(|&(_, event, tone)| {
             let stamp = format!("{:>stamp_width$} ", event.t.stamp());
-            let pieces = [
-                piece(if is_cursor { "▸" } else { " " }, Style::new().bold()),
-                piece(stamp, self.theme.quiet()),
-                piece(describe(event, tone), self.theme.tone(tone)),
-            ];
+            span(stamp, self.theme.quiet()) + span(describe(event, tone), self.theme.tone(tone))
+        });
+        let cursor = lines.len().checked_sub(1).filter(|_| self.playhead.in_past);
+        widgets::list(items, cursor, area, buffer);
 
-            canvas.line(row(area, index), &pieces);
-            targets.push((row(area, index), ClickTarget::Event(at)));
-        }
-        targets
+        let targets = lines.iter().map(|(at, ..)| ClickTarget::Event(*at));
+        area.rows().zip(targets).collect()
     }
 
     /// Oldest first. Captions have their own place on the screen.

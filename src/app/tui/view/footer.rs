@@ -1,10 +1,9 @@
 //! The bottom line: the hints, or the prompt.
 
-use ratatui::layout::{Position, Rect};
-use ratatui::style::Style;
-use unicode_width::UnicodeWidthChar;
+use ratatui::prelude::*;
+use ratatui::widgets::Paragraph;
 
-use super::canvas::{self, Canvas, Piece, piece};
+use super::widgets::{self, plain, span};
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::keys::{BINDINGS, BREAKING_HINTS, Binding, Hint, MENDING_HINTS};
 use crate::app::tui::playback::Playhead;
@@ -12,17 +11,16 @@ use crate::app::tui::prompt::Prompt;
 use crate::app::tui::theme::Theme;
 
 /// Returns where the text cursor goes.
-pub fn draw_prompt(prompt: &Prompt, canvas: &mut Canvas, area: Rect) -> Position {
+pub fn draw_prompt(prompt: &Prompt, buffer: &mut Buffer, area: Rect) -> Position {
     let input = &prompt.input;
-    let field = canvas.put(area, ":", Style::new().bold());
+    let [colon, field] =
+        Layout::horizontal([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
     let scroll = input.visual_scroll(usize::from(field.width.saturating_sub(2)));
 
-    let mut hidden = 0;
-    let visible = input.value().chars().skip_while(|c| {
-        hidden += c.width().unwrap_or(0);
-        scroll > 0 && hidden <= scroll
-    });
-    canvas.put(field, &visible.collect::<String>(), Style::new());
+    ":".bold().render(colon, buffer);
+    Paragraph::new(plain(input.value()))
+        .scroll((0, u16::try_from(scroll).unwrap_or(u16::MAX)))
+        .render(field, buffer);
 
     let column = input.visual_cursor().saturating_sub(scroll);
     Position::new(field.x + column.min(field.width.into()) as u16, field.y)
@@ -37,7 +35,7 @@ pub struct Hints<'a> {
 }
 
 impl Hints<'_> {
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
         let hints: Vec<_> = BINDINGS
             .iter()
             .filter_map(|binding| self.hint(binding))
@@ -51,21 +49,23 @@ impl Hints<'_> {
                 MENDING_HINTS
             };
             own.iter()
-                .map(|(keys, words)| self.pieces(keys, words))
+                .map(|(keys, words)| self.spans(keys, words))
                 .collect::<Vec<_>>()
         });
         let optional = own.as_deref().unwrap_or(optional);
 
-        let mut area = canvas.right(area, &always.concat());
-        for hint in optional {
-            if canvas::width(hint) > area.width {
+        let always = Line::from(always.concat());
+        let mut line = Line::default();
+        for hint @ [keys, words] in optional {
+            if line.width() + keys.width() + words.width() + always.width() > area.width.into() {
                 break;
             }
-            area = canvas.line(area, hint);
+            line.extend(hint.clone());
         }
+        widgets::titled(line, always, area.width).render(area, buffer);
     }
 
-    fn hint(&self, binding: &Binding) -> Option<[Piece; 2]> {
+    fn hint(&self, binding: &Binding) -> Option<[Span<'static>; 2]> {
         let playhead = self.playhead;
         let is_past = playhead.in_past || self.is_replay;
         let can_move = playhead.in_past || playhead.is_live;
@@ -86,13 +86,13 @@ impl Hints<'_> {
         // Signs can stand side by side, but the names of two keys need a slash.
         let separator = if binding.label.len() > 7 { "/" } else { "" };
         let keys = binding.label.replace(' ', separator);
-        Some(self.pieces(&keys, words))
+        Some(self.spans(&keys, words))
     }
 
-    fn pieces(&self, keys: &str, words: &str) -> [Piece; 2] {
+    fn spans(&self, keys: &str, words: &str) -> [Span<'static>; 2] {
         [
-            piece(format!(" {keys}"), Style::new().bold()),
-            piece(format!(" {words} "), self.theme.quiet()),
+            plain(format!(" {keys}")).bold(),
+            span(format!(" {words} "), self.theme.quiet()),
         ]
     }
 }

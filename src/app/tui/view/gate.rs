@@ -1,17 +1,16 @@
 //! The gate, explained: a write's conditions, each with its values and its truth.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, Piece, piece, row, width};
 use super::sql;
+use super::widgets::{self, plain, span};
 use crate::app::tui::theme::Theme;
 use crate::format::trace::{Gate, GateCondition};
 use crate::render::history::{History, Incident};
 use crate::util::text;
 
-/// Of a statement that could not be taken apart.
+/// How many lines to show of a statement whose conditions could not be parsed.
 const SQL_LINES: usize = 6;
 
 pub struct GateCard<'a> {
@@ -21,35 +20,34 @@ pub struct GateCard<'a> {
 }
 
 impl GateCard<'_> {
-    pub fn title(&self) -> Piece {
+    pub fn title(&self) -> Span<'static> {
         let Incident { title, tone, .. } = &self.incident;
-        piece(
+        span(
             format!(" {} {title} ", tone.sign()),
             self.theme.tone(*tone).bold(),
         )
     }
 
     /// Short of room, the conditions that failed are the last to go.
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
         let mut lines = self.ranked_lines(area.width);
         while lines.len() > area.height.into() {
             let least = (0..lines.len()).rev().min_by_key(|index| lines[*index].0);
             lines.remove(least.unwrap_or_default());
         }
 
-        for (index, (_, line)) in (0..).zip(&lines) {
-            canvas.line(row(area, index), line);
-        }
+        widgets::paragraph(lines.into_iter().map(|(_, line)| line), area, buffer);
     }
 
-    pub fn lines(&self, width: u16) -> Vec<Vec<Piece>> {
+    pub fn lines(&self, width: u16) -> Vec<Line<'static>> {
         self.ranked_lines(width)
             .into_iter()
             .map(|(_, line)| line)
             .collect()
     }
 
-    fn ranked_lines(&self, width: u16) -> Vec<(u8, Vec<Piece>)> {
+    /// Each line with its importance. `draw` drops the lowest first.
+    fn ranked_lines(&self, width: u16) -> Vec<(u8, Line<'static>)> {
         let step = self.incident.step;
         let mut lines = Vec::new();
 
@@ -65,39 +63,24 @@ impl GateCard<'_> {
                     sql.take(SQL_LINES)
                         .map(|line| (1, sql::coloured(line, self.theme))),
                 );
-                lines.push((
-                    2,
-                    vec![piece(format!("with {}", step.values), self.theme.quiet())],
-                ));
-                let row = self.incident.row.iter();
-                lines.extend(row.map(|row| {
-                    (
-                        2,
-                        vec![piece(
-                            format!("row before: {}", row.describe()),
-                            Style::new(),
-                        )],
-                    )
-                }));
+                let values = span(format!("with {}", step.values), self.theme.quiet());
+                lines.push((2, values.into()));
+                if let Some(row) = &self.incident.row {
+                    lines.push((2, plain(format!("row before: {}", row.describe())).into()));
+                }
             }
         }
         if step.is_error() {
-            lines.push((
-                3,
-                vec![piece(format!("→ {}", step.result), self.theme.warning())],
-            ));
+            let error = span(format!("→ {}", step.result), self.theme.warning());
+            lines.push((3, error.into()));
         }
 
-        let story = text::wrap(&text::printable(&self.incident.story), width.into());
-        lines.extend(
-            story
-                .into_iter()
-                .map(|line| (1, vec![piece(line, self.theme.quiet())])),
-        );
+        let story = widgets::wrap(&self.incident.story, self.theme.quiet(), width);
+        lines.extend(story.into_iter().map(|line| (1, line)));
         lines
     }
 
-    fn conditions(&self, gate: &Gate, room: u16) -> Vec<(u8, Vec<Piece>)> {
+    fn conditions(&self, gate: &Gate, room: u16) -> Vec<(u8, Line<'static>)> {
         let longest = |text: fn(&GateCondition) -> &String| {
             let widths = gate
                 .conditions
@@ -114,14 +97,14 @@ impl GateCard<'_> {
             let lead = if index == 0 { "WHERE" } else { "  AND" };
             let sql = format!("{lead} {}", text::clip(&condition.sql, sql_width));
             let mut line = sql::coloured(&sql, self.theme);
-            let gap = (sql_width + 9).saturating_sub(width(&line).into());
+            let gap = (sql_width + 9).saturating_sub(line.width());
 
             let values = text::pad(&text::clip(&condition.values, values_width), values_width);
             let (rank, sign, style) = match condition.holds {
                 true => (2, "✓", self.theme.quiet()),
                 false => (4, "✗", self.theme.harm()),
             };
-            line.push(piece(format!("{:gap$}{values}  {sign}", ""), style));
+            line.push_span(span(format!("{:gap$}{values}  {sign}", ""), style));
             lines.push((rank, line));
         }
         lines

@@ -1,15 +1,14 @@
 //! The bottom border: how each guarantee stands, and how many writes were blocked.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{self, Canvas, Piece, piece};
 use super::scene::Scene;
+use super::widgets::{self, clip, span};
 use crate::app::tui::theme::Theme;
 use crate::model::Guarantee;
 use crate::render::history::Standing;
 
-pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
+pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     let Scene {
         history,
         moment,
@@ -18,51 +17,40 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
     } = *scene;
 
     let labels = labels(scene);
-    let broken: Vec<_> = labels
+    let broken = labels
         .iter()
-        .filter(|(standing, _)| *standing == Standing::Broken)
-        .map(|(_, label)| label.clone())
-        .collect();
+        .filter(|(standing, _)| *standing == Standing::Broken);
+    let broken_width: usize = broken.clone().map(|(_, label)| label.width()).sum();
+    let mut unlisted = broken.count();
+    let mut line = Line::from(scene.design_tag());
 
-    // The count gives way to what is broken.
-    let count = [blocked_count(scene)];
-    let needed =
-        canvas::width(&broken) + canvas::width(&[scene.design_tag()]) + canvas::width(&count);
-    let area = if history.has_queue() && needed <= area.width {
-        canvas.right(area, &count)
-    } else {
-        area
-    };
+    // The count of blocked writes is left out if the broken guarantees need its room.
+    let count = Line::from_iter(Some(blocked_count(scene)).filter(|count| {
+        history.has_queue() && line.width() + broken_width + count.width() <= area.width.into()
+    }));
+    let room = usize::from(area.width) - count.width();
 
-    let mut area = canvas.line(area, &[scene.design_tag()]);
     if scene.is_compared && history.violations.count(moment) == 0 {
-        canvas.put(area, " ✓ nothing broken ", theme.good());
-        return;
-    }
+        line.push_span(span(" ✓ nothing broken ", theme.good()));
+    } else {
+        for (standing, label) in labels {
+            // Broken guarantees that do not fit are shown as a number, so room is kept for that.
+            let more = span(format!(" ✗ +{unlisted} "), style(Standing::Broken, theme));
+            let kept = if unlisted > 1 { more.width() } else { 0 };
 
-    // The broken that have no room are counted.
-    let mut left = broken.len();
-    for (standing, label) in labels {
-        let label = [label];
-        let more = [piece(
-            format!(" ✗ +{left} "),
-            style(Standing::Broken, theme),
-        )];
-        let kept = if left > 1 { canvas::width(&more) } else { 0 };
-
-        if canvas::width(&label) + kept > area.width {
-            if standing == Standing::Broken {
-                canvas.line(area, &more);
+            if line.width() + label.width() + kept > room {
+                line.extend((standing == Standing::Broken).then_some(more));
+                break;
             }
-            break;
+            line.push_span(label);
+            unlisted = unlisted.saturating_sub(1);
         }
-        area = canvas.line(area, &label);
-        left = left.saturating_sub(1);
     }
+    widgets::titled(clip(line, room), count, area.width).render(area, buffer);
 }
 
 /// The broken come first, so that a narrow screen never hides one. Among equals, rules do.
-fn labels(scene: &Scene) -> Vec<(Standing, Piece)> {
+fn labels(scene: &Scene) -> Vec<(Standing, Span<'static>)> {
     let standing = |guarantee| scene.history.standing(guarantee, scene.moment);
 
     let mut guarantees = scene.history.header.guarantees().to_vec();
@@ -80,7 +68,7 @@ fn labels(scene: &Scene) -> Vec<(Standing, Piece)> {
     let label = |guarantee: Guarantee| {
         let standing = standing(guarantee);
         let words = format!(" {} {} ", standing.sign(), guarantee.words());
-        (standing, piece(words, style(standing, scene.theme)))
+        (standing, span(words, style(standing, scene.theme)))
     };
     guarantees.into_iter().map(label).collect()
 }
@@ -94,7 +82,7 @@ pub fn style(standing: Standing, theme: &Theme) -> Style {
     }
 }
 
-fn blocked_count(scene: &Scene) -> Piece {
+fn blocked_count(scene: &Scene) -> Span<'static> {
     let count = scene.history.blocked.count(scene.moment);
     let label = if scene.is_compared { "" } else { "blocked " };
     let style = if count > 0 {
@@ -103,5 +91,5 @@ fn blocked_count(scene: &Scene) -> Piece {
         scene.theme.quiet()
     };
 
-    piece(format!(" ⊘ {label}{count} "), style)
+    span(format!(" ⊘ {label}{count} "), style)
 }

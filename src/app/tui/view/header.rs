@@ -1,9 +1,8 @@
 //! The top line: what is playing, under which design, and at what time.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{self, Canvas, Piece, first_columns, piece, skip};
+use super::widgets::{self, clip, plain, span};
 use crate::app::tui::link::Run;
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::talk::Talk;
@@ -23,30 +22,32 @@ pub struct Header<'a> {
 }
 
 impl Header<'_> {
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
-        let clock = piece(
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
+        let clock = span(
             format!("  {}  ", self.playhead.now.stamp()),
             Style::new().bold(),
         );
         let chaos = if self.chaos { "chaos  " } else { "" };
-        let chaos = piece(chaos, self.theme.warning().bold());
-        let gap = piece(" ", Style::new());
-        let area = canvas.right(area, &[clock, self.pace(), chaos, self.state(), gap]);
-        let area = canvas.put(area, " leaselab ", Style::new().bold().reversed());
+        let chaos = span(chaos, self.theme.warning().bold());
+        let status = Line::from(vec![clock, self.pace(), chaos, self.state(), plain(" ")]);
 
-        let position = self.talk.map(|talk| format!(" {}", talk.position()));
-        let area = canvas.put(area, &position.unwrap_or_default(), self.theme.quiet());
+        let mut line = Line::from(" leaselab ".bold().reversed());
+        line.extend(
+            self.talk
+                .map(|talk| span(format!(" {}", talk.position()), self.theme.quiet())),
+        );
+        let width = usize::from(area.width).saturating_sub(status.width());
+        let room = width.saturating_sub(line.width());
 
-        let title = [piece(format!(" {}", self.title()), Style::new().bold())];
-        let facts = self.facts(canvas::width(&title), area.width);
-
-        // The title gives way to the facts, down to a third of the line.
-        let room = area
-            .width
-            .saturating_sub(canvas::width(&facts))
-            .max(area.width / 3);
-        let unused = canvas.line(first_columns(area, room), &title);
-        canvas.line(skip(area, room - unused.width), &facts);
+        // The title is cut to make room for the facts, but keeps at least a third of the line.
+        let title = plain(format!(" {}", self.title())).bold();
+        let facts = self.facts(title.width(), room);
+        line.extend(clip(
+            title,
+            room.saturating_sub(facts.width()).max(room / 3),
+        ));
+        line.extend(facts);
+        widgets::titled(clip(line, width), status, area.width).render(area, buffer);
     }
 
     /// Until a live run's first event comes, its scenario has the title.
@@ -58,55 +59,55 @@ impl Header<'_> {
     }
 
     /// The design, and the lease if it fits beside the whole title.
-    fn facts(&self, title_width: u16, room: u16) -> Vec<Piece> {
-        let mut facts = Vec::new();
+    fn facts(&self, title_width: usize, room: usize) -> Line<'static> {
+        let mut facts = Line::default();
         if !self.header.design_name.is_empty() {
-            facts.push(piece("  design ", self.theme.quiet()));
-            facts.push(piece(&self.header.design_name, Style::new()));
+            facts.push_span(span("  design ", self.theme.quiet()));
+            facts.push_span(plain(&self.header.design_name));
         }
 
-        let lease = [
-            piece("  lease ", self.theme.quiet()),
-            piece(self.header.lease_ms.to_string(), Style::new()),
-        ];
-        let fits = canvas::width(&facts) + canvas::width(&lease) + title_width <= room;
+        let lease = Line::from(vec![
+            span("  lease ", self.theme.quiet()),
+            span(self.header.lease_ms.to_string(), Style::new()),
+        ]);
+        let fits = facts.width() + lease.width() + title_width <= room;
         if self.header.lease_ms > Millis::ZERO && fits {
             facts.extend(lease);
         }
         facts
     }
 
-    fn pace(&self) -> Piece {
+    fn pace(&self) -> Span<'static> {
         let playhead = self.playhead;
         let alert = self.theme.warning().bold();
 
         if !playhead.in_past && !playhead.is_live {
-            piece("", Style::new())
+            plain("")
         } else if playhead.is_running_line {
-            piece("running  ", alert)
+            span("running  ", alert)
         } else if playhead.at_caption || playhead.is_stopped {
-            piece("frozen  ", alert)
+            span("frozen  ", alert)
         } else if playhead.speed < 0 {
-            piece(format!("1/{}×  ", 1 << -playhead.speed), Style::new())
+            span(format!("1/{}×  ", 1 << -playhead.speed), Style::new())
         } else {
-            piece(format!("{}×  ", 1_u64 << playhead.speed), Style::new())
+            span(format!("{}×  ", 1_u64 << playhead.speed), Style::new())
         }
     }
 
-    fn state(&self) -> Piece {
+    fn state(&self) -> Span<'static> {
         if self.run.is_none() {
-            piece("replay", Style::new().bold())
+            plain("replay").bold()
         } else if self.playhead.in_past {
-            piece("← the past", self.theme.warning().bold())
+            span("← the past", self.theme.warning().bold())
         } else if self.has_failed {
-            piece("stopped", self.theme.harm())
+            span("stopped", self.theme.harm())
         } else if self.is_finished {
-            piece("finished", Style::new().bold())
+            plain("finished").bold()
         } else if self.talk.is_some() {
-            // The room has more use for the title.
-            piece("", Style::new())
+            // In a presentation, the title needs these columns more.
+            plain("")
         } else {
-            piece("● recording", self.theme.quiet())
+            span("● recording", self.theme.quiet())
         }
     }
 }

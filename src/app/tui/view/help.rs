@@ -1,10 +1,9 @@
 //! The text behind `?`: keys, signs, words and script lines.
 
-use ratatui::style::Style;
-use unicode_width::UnicodeWidthStr;
+use ratatui::prelude::*;
 
-use super::canvas::{Piece, piece};
 use super::strip;
+use super::widgets::{plain, span};
 use crate::app::tui::keys::BINDINGS;
 use crate::app::tui::theme::Theme;
 use crate::format::scenario::USAGE;
@@ -38,29 +37,29 @@ const WORDS: [(&str, &str); 5] = [
 ];
 const TERM_WIDTH: usize = 17;
 
-pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Vec<Piece>> {
+pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Line<'static>> {
     let keys: Vec<_> = BINDINGS
         .iter()
-        .map(|binding| entry(piece(binding.label, Style::new().bold()), binding.help))
+        .map(|binding| entry(plain(binding.label).bold(), binding.help))
         .collect();
 
     let mut signs = Vec::new();
     for (_, glyph, words) in strip::GLYPHS {
         let stretch = glyph.to_string().repeat(4);
-        signs.push(entry(piece(stretch, Style::new()), words));
+        signs.push(entry(plain(stretch), words));
     }
-    signs.push(entry(piece("┥", Style::new()), "the lease ends"));
+    signs.push(entry(plain("┥"), "the lease ends"));
     for (mark, words) in strip::MARKS {
         signs.push(entry(strip::sign(mark, theme), words));
     }
 
     let usage = USAGE
         .iter()
-        .map(|(_, usage)| vec![piece(format!(":{usage}"), Style::new())])
+        .map(|(_, usage)| plain(format!(":{usage}")).into())
         .collect();
 
     let columns = (usize::from(width) / COLUMN_WIDTH).max(1);
-    let blank_line = Vec::new();
+    let blank_line = Line::default();
     [
         in_columns(&keys, columns),
         in_columns(&signs, columns),
@@ -77,36 +76,33 @@ pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Vec<Pie
     .join(&blank_line)
 }
 
-fn definition(term: &str, meaning: &str, width: u16) -> Vec<Vec<Piece>> {
+fn definition(term: &str, meaning: &str, width: u16) -> Vec<Line<'static>> {
     let terms = [format!("{term} ")]
         .into_iter()
         .chain(std::iter::repeat(String::new()));
     let lines = text::wrap(meaning, usize::from(width).saturating_sub(TERM_WIDTH));
 
     let line = |(term, line): (String, String)| {
-        vec![
-            piece(text::pad(&term, TERM_WIDTH), Style::new().bold()),
-            piece(line, Style::new()),
-        ]
+        Line::from(vec![
+            span(text::pad(&term, TERM_WIDTH), Style::new().bold()),
+            plain(line),
+        ])
     };
     terms.zip(lines).map(line).collect()
 }
 
-fn entry((sign, style): Piece, words: &str) -> Vec<Piece> {
+fn entry(sign: Span<'static>, words: &str) -> [Span<'static>; 2] {
     let gap = " ".repeat(SIGN_WIDTH.saturating_sub(sign.width()));
-    let words = text::pad(
-        &format!("{gap}{words}"),
-        COLUMN_WIDTH - SIGN_WIDTH + gap.len(),
-    );
-    vec![piece(sign, style), piece(words, Style::new())]
+    let words = text::pad(words, COLUMN_WIDTH - SIGN_WIDTH);
+    [sign, plain(gap + &words)]
 }
 
 /// Fills each column from the top before the next.
-fn in_columns(entries: &[Vec<Piece>], columns: usize) -> Vec<Vec<Piece>> {
+fn in_columns(entries: &[[Span<'static>; 2]], columns: usize) -> Vec<Line<'static>> {
     let rows = entries.len().div_ceil(columns);
-    let mut lines = vec![Vec::new(); rows];
+    let mut lines = vec![Line::default(); rows];
     for (index, entry) in entries.iter().enumerate() {
-        lines[index % rows].extend_from_slice(entry);
+        lines[index % rows].spans.extend_from_slice(entry);
     }
     lines
 }

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
+use ratatui::widgets::{Block, Padding};
 use similar::{ChangeTag, TextDiff};
 
-use super::canvas::{Canvas, Piece, piece, row, skip};
+use super::widgets::{self, plain, span};
 use super::{guarantees, rules, sql, tables};
 use crate::app::tui::theme::Theme;
 use crate::format::builtin;
@@ -28,7 +28,7 @@ pub struct Inspector<'a> {
     /// Whose last step is shown, unless a job is selected.
     pub actor: &'a ActorName,
     pub job: Option<&'a JobId>,
-    /// Then the difference from `fenced` would give the answer away.
+    /// A challenge hides the difference from `fenced`, which would give the answer away.
     pub is_challenge: bool,
     pub theme: &'a Theme,
 }
@@ -43,8 +43,8 @@ impl Inspector<'_> {
     }
 
     /// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
-    pub fn draw(&self, canvas: &mut Canvas, area: Rect) {
-        let area = skip(area, 1);
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
+        let area = Block::new().padding(Padding::left(1)).inner(area);
         let mut lines = match self.job {
             Some(job) => wrapped(self.job_lines(job), area.width),
             None => self.outcome(),
@@ -61,23 +61,18 @@ impl Inspector<'_> {
             lines.extend(self.operation_lines());
         }
         if lines.is_empty() {
-            lines.push(piece("no step on record", self.theme.quiet()));
+            lines.push(span("no step on record", self.theme.quiet()));
         }
 
-        let lines = sql
-            .into_iter()
-            .chain(lines.into_iter().map(|line| vec![line]));
-        for (index, line) in (0..area.height).zip(lines) {
-            canvas.line(row(area, index), &line);
-        }
+        let lines = lines.into_iter().map(Line::from);
+        widgets::paragraph(sql.into_iter().chain(lines), area, buffer);
     }
 
     /// Everything, for the overlay.
-    pub fn page(&self, width: u16) -> Vec<Vec<Piece>> {
-        let plain = |line: &str| piece(line, Style::new());
+    pub fn page(&self, width: u16) -> Vec<Line<'static>> {
         let in_colour = |text: &str| {
             let lines = wrapped(text.lines().map(plain).collect(), width).into_iter();
-            lines.map(|(line, _)| sql::coloured(&line, self.theme))
+            lines.map(|line| sql::coloured(&line.content, self.theme))
         };
 
         let step = self.step();
@@ -85,11 +80,7 @@ impl Inspector<'_> {
         if let Some(rows) = step.and_then(|step| step.returned.as_ref()) {
             lines.extend(tables::result_lines(rows, width, self.theme));
         }
-        lines.extend(
-            wrapped(self.facts(), width)
-                .into_iter()
-                .map(|line| vec![line]),
-        );
+        lines.extend(wrapped(self.facts(), width).into_iter().map(Line::from));
 
         if let Some(design) = self.history.design().filter(|_| self.is_challenge) {
             for op in design.operations() {
@@ -103,9 +94,8 @@ impl Inspector<'_> {
         lines
     }
 
-    fn facts(&self) -> Vec<Piece> {
-        let heading = |text: String| piece(text, Style::new().bold().underlined());
-        let plain = |text: &str| piece(text, Style::new());
+    fn facts(&self) -> Vec<Span<'static>> {
+        let heading = |text: String| plain(text).bold().underlined();
         let mut lines = Vec::new();
 
         let step = self.step();
@@ -151,7 +141,7 @@ impl Inspector<'_> {
     }
 
     /// The last lines that a real worker has printed.
-    fn output_lines(&self, most: usize) -> Vec<Piece> {
+    fn output_lines(&self, most: usize) -> Vec<Span<'static>> {
         let Some(lane) = self.history.lane(self.actor) else {
             return Vec::new();
         };
@@ -160,17 +150,16 @@ impl Inspector<'_> {
         entries[entries.len().saturating_sub(most)..]
             .iter()
             .filter_map(|entry| match &self.history.event(entry.at)?.kind {
-                EventKind::WorkerOutput { text, .. } => Some(piece(
-                    format!("> {}", text::printable(text)),
-                    self.theme.quiet(),
-                )),
+                EventKind::WorkerOutput { text, .. } => {
+                    Some(span(format!("> {text}"), self.theme.quiet()))
+                }
                 _ => None,
             })
             .collect()
     }
 
     /// The SQL of a producer's or a task's one operation.
-    fn operation_lines(&self) -> Vec<Piece> {
+    fn operation_lines(&self) -> Vec<Span<'static>> {
         let op = self
             .history
             .lane(self.actor)
@@ -179,7 +168,7 @@ impl Inspector<'_> {
     }
 
     /// Each rule's standing, query and rows.
-    fn rule_lines(&self) -> Vec<Piece> {
+    fn rule_lines(&self) -> Vec<Span<'static>> {
         let Self {
             history,
             moment,
@@ -195,23 +184,26 @@ impl Inspector<'_> {
         {
             let standing = history.standing(rule.guarantee(), moment);
             let name = format!("{} {}", standing.sign(), Section::Rule(rule));
-            let (rows, style) = rules::result(history, rule.guarantee(), moment, theme);
+            let Span {
+                content: rows,
+                style,
+            } = rules::result(history, rule.guarantee(), moment, theme);
 
-            lines.push(piece(name, guarantees::style(standing, theme)));
+            lines.push(span(name, guarantees::style(standing, theme)));
             lines.extend(self.section_lines(rule.into()));
-            lines.push(piece(format!("→ {rows}"), style));
-            lines.push(piece("", Style::new()));
+            lines.push(span(format!("→ {rows}"), style));
+            lines.push(plain(""));
         }
         lines
     }
 
-    fn section_lines(&self, section: Section) -> Vec<Piece> {
+    fn section_lines(&self, section: Section) -> Vec<Span<'static>> {
         let steps = self
             .history
             .design()
             .map_or(&[][..], |design| design.steps(section));
         let lines = steps.iter().flat_map(|step| step.text.lines());
-        lines.map(|line| piece(line, Style::new())).collect()
+        lines.map(|line| plain(line)).collect()
     }
 
     /// The actor's last step, unless a job is shown in its place.
@@ -228,7 +220,7 @@ impl Inspector<'_> {
     }
 
     /// At most `room` lines of the statement. Those of a write start as near its conditions as they can.
-    fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Vec<Piece>> {
+    fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Line<'static>> {
         let sql: Vec<_> = self
             .history
             .sql(step)
@@ -253,43 +245,43 @@ impl Inspector<'_> {
     }
 
     /// The bound values, the result, and where a stopped worker now stands.
-    fn outcome(&self) -> Vec<Piece> {
+    fn outcome(&self) -> Vec<Span<'static>> {
         let mut lines = Vec::new();
 
         if let Some(step) = self.step() {
             if !step.values.is_empty() && !step.is_operators() {
-                lines.push(piece(format!("with {}", step.values), self.theme.quiet()));
+                lines.push(span(format!("with {}", step.values), self.theme.quiet()));
             }
             lines.push(if step.refused {
-                piece(
+                span(
                     format!("→ {}: refused", step.result),
                     self.theme.warning().bold(),
                 )
             } else {
-                piece(format!("→ {}", step.result), Style::new().bold())
+                span(format!("→ {}", step.result), Style::new().bold())
             });
         }
 
         if let Some(lane) = self.history.lane(self.actor)
             && let Some(phase) = lane.phase(self.moment)
-            // A real worker that runs has moved on without a word.
+            // A running real worker does not report its position, so the recorded one is out of date.
             && !(self.history.header.real_workers && phase.condition == Condition::Healthy)
             && let Some(detail) = &phase.detail
             && let Some(at) = &detail.at
         {
-            lines.push(piece(format!("now stands at {at}"), self.theme.warning()));
+            lines.push(span(format!("now stands at {at}"), self.theme.warning()));
         }
         lines
     }
 
-    fn job_lines(&self, job: &JobId) -> Vec<Piece> {
+    fn job_lines(&self, job: &JobId) -> Vec<Span<'static>> {
         let life = self.history.job_life(job, self.moment);
         let mut lines = Vec::new();
 
         if let Some(row) = life.row {
-            lines.push(piece(format!("row: {}", row.describe()), Style::new()));
+            lines.push(span(format!("row: {}", row.describe()), Style::new()));
             if life.effects.is_empty() {
-                lines.push(piece("ledger: no row", self.theme.quiet()));
+                lines.push(span("ledger: no row", self.theme.quiet()));
             }
         }
 
@@ -306,37 +298,39 @@ impl Inspector<'_> {
                 (Some(worker), None) => format!("ledger: a row by {worker}"),
                 (None, _) => "ledger: a row".into(),
             };
-            lines.push(piece(words, style));
+            lines.push(span(words, style));
         }
         lines
     }
 }
 
-/// What runs over is marked, so that the end of a comment is not read as SQL.
-fn wrapped(lines: Vec<Piece>, width: u16) -> Vec<Piece> {
-    const RUNS_ON: &str = "  … ";
-    let wrap = |(line, style): Piece| {
-        let line = text::printable(&line);
+/// Wraps lines and marks each continuation, so that the end of a comment is not read as SQL.
+fn wrapped(lines: Vec<Span<'static>>, width: u16) -> Vec<Span<'static>> {
+    const CONTINUATION: &str = "  … ";
+    let wrap = |Span {
+                    content: line,
+                    style,
+                }| {
         let first = text::wrap(&line, width.into()).swap_remove(0);
         let rest = text::wrap(
             line[first.len()..].trim(),
-            usize::from(width).saturating_sub(RUNS_ON.chars().count()),
+            usize::from(width).saturating_sub(CONTINUATION.chars().count()),
         );
         let rest = rest
             .into_iter()
             .filter(|part| !part.is_empty())
-            .map(|part| format!("{RUNS_ON}{part}"));
+            .map(|part| format!("{CONTINUATION}{part}"));
         [first]
             .into_iter()
             .chain(rest)
-            .map(move |part| (part, style))
+            .map(move |part| span(part, style))
     };
     lines.into_iter().flat_map(wrap).collect()
 }
 
-fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Piece> {
+fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Span<'static>> {
     if design.section_text(Section::Schema) != reference.section_text(Section::Schema) {
-        return vec![piece("It has its own tables.", theme.quiet())];
+        return vec![span("It has its own tables.", theme.quiet())];
     }
 
     let mut lines = Vec::new();
@@ -347,7 +341,7 @@ fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Piece> 
             continue;
         }
 
-        lines.push(piece(
+        lines.push(span(
             format!("-- name: {section}  (against {})", reference.name),
             Style::new().bold(),
         ));
@@ -355,11 +349,9 @@ fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Piece> 
             TextDiff::from_lines(&old, &new)
                 .iter_all_changes()
                 .map(|change| match (change.tag(), change.value().trim_end()) {
-                    (ChangeTag::Delete, line) => {
-                        piece(format!("- {line}"), theme.harm().not_bold())
-                    }
-                    (ChangeTag::Insert, line) => piece(format!("+ {line}"), theme.good()),
-                    (ChangeTag::Equal, line) => piece(format!("  {line}"), theme.quiet()),
+                    (ChangeTag::Delete, line) => span(format!("- {line}"), theme.harm().not_bold()),
+                    (ChangeTag::Insert, line) => span(format!("+ {line}"), theme.good()),
+                    (ChangeTag::Equal, line) => span(format!("  {line}"), theme.quiet()),
                 }),
         );
     }

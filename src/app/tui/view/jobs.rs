@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, Piece, piece};
 use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
+use super::widgets::{clip, plain, span};
 use crate::app::tui::selection::{Filter, Panel};
 use crate::format::trace::EventKind;
 use crate::model::{Guarantee, JobId, JobState};
@@ -97,7 +96,7 @@ fn notable<'a>(scene: &Scene<'a>, lanes: &[&'a Lane]) -> Vec<&'a JobId> {
 
 pub fn draw(
     scene: &Scene,
-    canvas: &mut Canvas,
+    buffer: &mut Buffer,
     area: Rect,
     id: &JobId,
     life: &JobLife,
@@ -107,13 +106,13 @@ pub fn draw(
 
     let is_paid_again = life.effects.len() > 1;
     let status = match life.phases.all().last() {
-        _ if is_paid_again => piece(format!("paid {}×", life.effects.len()), theme.harm()),
+        _ if is_paid_again => span(format!("paid {}×", life.effects.len()), theme.harm()),
         Some(entry) => status(scene, entry.value),
-        None => piece("", Style::new()),
+        None => plain(""),
     };
-    let name = piece(format!("job {id}"), Style::new().bold());
+    let name = plain(format!("job {id}")).bold();
     let selected = (scene.selection.focused_job() == Some(id)).then_some(Panel::Jobs);
-    let area = scene.margin(canvas, area, selected, name, status);
+    let area = scene.margin(buffer, area, selected, name, status);
 
     let phase_at = |moment, t| life.phases.as_of(moment, t).map(|entry| entry.value);
     let cell_at = |moment, t| {
@@ -134,12 +133,12 @@ pub fn draw(
             )
         }
     };
-    let mut strip = Strip::paint(canvas, scene, spread, area, true, cell_at);
+    let mut strip = Strip::paint(buffer, scene, spread, area, true, cell_at);
 
-    strip.marks(canvas, &life.marks, moment, |entry| {
+    strip.marks(buffer, &life.marks, moment, |entry| {
         strip::sign(entry.value, theme)
     });
-    strip.label(canvas, |moment, t, lane_style| {
+    strip.label(buffer, |moment, t, lane_style| {
         let phase = phase_at(moment, t);
         phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
     });
@@ -155,25 +154,47 @@ pub fn draw(
         .next()
         .unwrap_or_default()
         .to_owned();
-    strip.append(canvas, &[outcome, short], style);
+    strip.append(buffer, &[outcome, short], style);
 }
 
-fn status(scene: &Scene, phase: JobPhase) -> Piece {
+fn status(scene: &Scene, phase: JobPhase) -> Span<'static> {
     let theme = scene.theme;
     if phase.lane_style(scene.now) == LaneStyle::Overrun {
-        return piece("expired", theme.warning());
+        return span("expired", theme.warning());
     }
 
     match phase.state {
-        JobState::Queued => piece("queued", theme.quiet()),
-        JobState::Running => piece("running", Style::new()),
-        JobState::Succeeded => piece("done", theme.good()),
-        JobState::Failed => piece("failed", theme.warning()),
+        JobState::Queued => span("queued", theme.quiet()),
+        JobState::Running => plain("running"),
+        JobState::Succeeded => span("done", theme.good()),
+        JobState::Failed => span("failed", theme.warning()),
     }
 }
 
+/// The panel's two titles. The left one is cut if the right one, the verdict, needs the room.
+pub fn titles(scene: &Scene, shown: usize, width: u16) -> (Line<'static>, Span<'static>) {
+    let mut title = Line::from(scene.title("Jobs: what PostgreSQL holds", Panel::Jobs));
+    if let hidden @ 1.. = scene
+        .history
+        .enqueued
+        .count(scene.moment)
+        .saturating_sub(shown)
+    {
+        title.push_span(span(
+            format!(" {hidden} more not shown "),
+            scene.theme.quiet(),
+        ));
+    }
+
+    let ledger = ledger(scene);
+    (
+        clip(title, usize::from(width).saturating_sub(ledger.width())),
+        ledger,
+    )
+}
+
 /// A violation stays in view for as long as the run lasts; until there is one, the ledger does.
-pub fn ledger(scene: &Scene) -> Piece {
+fn ledger(scene: &Scene) -> Span<'static> {
     let Scene {
         history,
         moment,
@@ -188,16 +209,16 @@ pub fn ledger(scene: &Scene) -> Piece {
         .take(100)
         .find(|entry| entry.value.guarantee == Guarantee::SingleEffect);
     if let Some(entry) = paid_again.or(violations.last()) {
-        return piece(format!(" ✗ {} ", entry.value.summary()), theme.harm());
+        return span(format!(" ✗ {} ", entry.value.summary()), theme.harm());
     }
 
     // Another program's log has no ledger.
     if history.header.version == 0 {
-        return piece("", Style::new());
+        return plain("");
     }
     let contents = match history.effects.count(moment) {
         0 => "empty".into(),
         rows => text::count(rows, "row"),
     };
-    piece(format!(" ledger: {contents} "), theme.quiet())
+    span(format!(" ledger: {contents} "), theme.quiet())
 }

@@ -1,13 +1,13 @@
-//! What the last frame put where.
+//! What the last frame drew where, kept for mouse clicks and for scrolling.
 
-use ratatui::layout::{Margin, Position, Rect};
+use ratatui::prelude::*;
 
 use super::axis::Axis;
 use crate::model::{ActorName, JobId};
 use crate::render::history::Moment;
 
 #[derive(Default)]
-pub struct Layout {
+pub struct FrameLayout {
     pub targets: Vec<(Rect, ClickTarget)>,
     pub jobs: Vec<JobId>,
     pub has_charts: bool,
@@ -19,7 +19,7 @@ pub struct Layout {
     pub(super) difference: Option<(Moment, Moment)>,
 }
 
-impl Layout {
+impl FrameLayout {
     /// Where targets overlap, the one drawn last is on top.
     pub fn target_at(&self, position: Position) -> Option<(Rect, ClickTarget)> {
         self.targets
@@ -36,25 +36,4 @@ pub enum ClickTarget {
     Event(Moment),
     Axis(Axis),
     Item(usize),
-}
-
-/// Hands out the rows of an area from the top.
-pub struct Rows(pub Rect);
-
-impl Rows {
-    pub fn take(&mut self, height: u16) -> Rect {
-        let height = height.min(self.0.height);
-        let taken = Rect { height, ..self.0 };
-        self.0 = Rect {
-            y: self.0.y + height,
-            height: self.0.height - height,
-            ..self.0
-        };
-        taken
-    }
-
-    /// The same, without the side borders.
-    pub fn inside(&mut self, height: u16) -> Rect {
-        self.take(height).inner(Margin::new(1, 0))
-    }
 }

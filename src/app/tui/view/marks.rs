@@ -1,7 +1,5 @@
 //! Where the marks of all the lanes on screen stand.
 
-use unicode_width::UnicodeWidthStr;
-
 use super::scene::Scene;
 use super::{strip, workers};
 use crate::model::JobId;
@@ -19,7 +17,7 @@ pub fn spread(scene: &Scene, lanes: &[&Lane], jobs: &[(&JobId, JobLife)]) -> Spr
         slots.extend(marks.map(|(place, entry)| Slot {
             at: entry.at,
             place,
-            width: workers::sign(scene, entry).0.width() as u16,
+            width: workers::sign(scene, entry).width() as u16,
             row,
         }));
     }

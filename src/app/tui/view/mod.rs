@@ -1,8 +1,14 @@
-//! Draws the screen. Each panel is a file, is given only what it draws, and changes nothing.
-//! `screen` shares out the room and hands each panel its part of the state.
+//! Draws the screen with ratatui's widgets. Fill in a [`Screen`] and call `draw` for each frame.
+//!
+//! Each panel is a file that is given only what it draws, and changes no state. `screen` divides
+//! the terminal among the panels, and `widgets` has the helpers that they share. Only the
+//! timeline's lanes (`strip`) and their `axis` are drawn cell by cell.
+//!
+//! To add a panel, write a file whose `draw` opens with `widgets::panel` and renders into the area
+//! that it returns. Then give it rows in `Screen::draw_body`, or make it a variant of `Detail` if
+//! it takes the event log's place.
 
 mod axis;
-mod canvas;
 mod caption;
 mod charts;
 mod detail;
@@ -16,7 +22,7 @@ mod inspector;
 mod jobs;
 mod layout;
 mod marks;
-mod overlay;
+mod popup;
 mod rules;
 mod scene;
 mod screen;
@@ -25,7 +31,8 @@ mod steps;
 mod strip;
 mod tables;
 mod timeline;
+mod widgets;
 mod workers;
 
-pub use layout::{ClickTarget, Layout};
+pub use layout::{ClickTarget, FrameLayout};
 pub use screen::Screen;

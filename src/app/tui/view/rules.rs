@@ -1,17 +1,17 @@
 //! The design's own rules: how each stands, and the rows that it returns.
 
-use ratatui::layout::Rect;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, Piece, piece, row, skip};
 use super::guarantees;
 use super::scene::Scene;
+use super::widgets::{self, plain, span};
 use crate::app::tui::theme::Theme;
 use crate::model::Guarantee;
 use crate::render::history::{History, Moment, Standing};
 use crate::util::text;
 
 /// The lower half, for a design that has no jobs.
-pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
+pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     let Scene {
         history,
         moment,
@@ -22,28 +22,34 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect) {
     let mut rules: Vec<_> = history.rules().collect();
     rules.sort_by_key(|rule| history.standing(*rule, moment) != Standing::Broken);
 
-    for (index, rule) in (0..area.height).zip(rules) {
+    let lines = rules.into_iter().map(|rule| {
         let standing = history.standing(rule, moment);
-        let name = format!(" {} {rule} ", standing.sign());
-
-        let name = piece(name, guarantees::style(standing, theme));
-        let rest = canvas.line(skip(row(area, index), 1), &[name]);
-        canvas.line(skip(rest, 1), &[result(history, rule, moment, theme)]);
-    }
+        let name = span(
+            format!(" {} {rule} ", standing.sign()),
+            guarantees::style(standing, theme),
+        );
+        vec![
+            plain(" "),
+            name,
+            plain(" "),
+            result(history, rule, moment, theme),
+        ]
+    });
+    widgets::paragraph(lines, area, buffer);
 }
 
 /// What a rule's query last returned.
-pub fn result(history: &History, rule: Guarantee, moment: Moment, theme: &Theme) -> Piece {
+pub fn result(history: &History, rule: Guarantee, moment: Moment, theme: &Theme) -> Span<'static> {
     let Some(result) = history.rule_result(rule, moment) else {
-        return piece("not judged yet", theme.quiet());
+        return span("not judged yet", theme.quiet());
     };
 
     match result.count {
-        None => piece("a table lock hides its rows", theme.warning()),
-        Some(0) => piece("no rows", theme.quiet()),
+        None => span("a table lock hides its rows", theme.warning()),
+        Some(0) => span("no rows", theme.quiet()),
         Some(count) => {
             let words = format!("{}: {}", text::count(count, "row"), result.rows.join("; "));
-            piece(words, theme.harm())
+            span(words, theme.harm())
         }
     }
 }

@@ -1,10 +1,10 @@
 //! One run at one moment, on the shared axis: what every panel of the timeline draws from.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
+use ratatui::symbols::border;
 
 use super::axis::Axis;
-use super::canvas::{Canvas, Piece, first_columns, piece, skip};
+use super::widgets::{JOINED, clip, plain, span};
 use crate::app::tui::selection::{Panel, Selection};
 use crate::app::tui::theme::Theme;
 use crate::model::Millis;
@@ -20,6 +20,8 @@ pub struct Scene<'a> {
     pub at_caption: bool,
     /// Another run is on screen too.
     pub is_compared: bool,
+    /// False for the second of two compared runs, which is drawn below the main one.
+    pub is_main: bool,
     pub axis: Axis,
     pub name_width: u16,
     pub selection: &'a Selection,
@@ -32,48 +34,54 @@ pub fn margin_width(name_width: u16) -> u16 {
 }
 
 impl Scene<'_> {
-    pub fn title(&self, words: &str, panel: Panel) -> Piece {
+    pub fn title(&self, words: &str, panel: Panel) -> Span<'static> {
         let mut style = Style::new().bold();
         if self.selection.focus == panel {
             style = style.underlined();
         }
-        piece(format!(" {words} "), style)
+        span(format!(" {words} "), style)
+    }
+
+    /// The corners of the run's first panel.
+    pub fn corners(&self) -> border::Set<'static> {
+        if self.is_main {
+            border::ROUNDED
+        } else {
+            JOINED
+        }
     }
 
     /// Says which of two compared runs this is.
-    pub fn design_tag(&self) -> Piece {
+    pub fn design_tag(&self) -> Span<'static> {
         let tag = if self.is_compared {
             format!(" {} ", self.history.header.design_name)
         } else {
             String::new()
         };
-        piece(tag, Style::new().bold().reversed())
+        plain(tag).bold().reversed()
     }
 
-    /// A lane's name and state. Returns the room for its timeline.
+    /// Draws a lane's name and state, and returns the area that is left for the lane.
     pub fn margin(
         &self,
-        canvas: &mut Canvas,
+        buffer: &mut Buffer,
         area: Rect,
         selected: Option<Panel>,
-        name: Piece,
-        status: Piece,
+        name: Span<'static>,
+        status: Span<'static>,
     ) -> Rect {
-        if let Some(panel) = selected {
-            let has_focus = panel == self.selection.focus;
-            let style = if has_focus {
-                Style::new().bold()
-            } else {
-                self.theme.quiet()
-            };
-            canvas.put(area, "▸", style);
-        }
+        let cursor = match selected {
+            Some(panel) if panel == self.selection.focus => "▸".bold(),
+            Some(_) => span("▸", self.theme.quiet()),
+            None => Span::default(),
+        };
+        let widths = [1, self.name_width, STATUS_WIDTH - 1, self.axis.columns];
+        let [cursor_area, name_area, status_area, lane] =
+            Layout::horizontal(widths).spacing(1).areas(area);
 
-        let name_area = first_columns(skip(area, 2), self.name_width);
-        let status_area = first_columns(skip(area, self.name_width + 3), STATUS_WIDTH - 1);
-        canvas.line(name_area, &[name]);
-        canvas.line(status_area, &[status]);
-
-        first_columns(skip(area, margin_width(self.name_width)), self.axis.columns)
+        cursor.render(cursor_area, buffer);
+        clip(name, name_area.width).render(name_area, buffer);
+        clip(status, status_area.width).render(status_area, buffer);
+        lane
     }
 }

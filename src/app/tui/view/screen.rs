@@ -1,12 +1,10 @@
 //! Shares the screen out among the panels, and gives each what it draws.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Position, Rect};
-use ratatui::style::Style;
+use ratatui::prelude::*;
+use ratatui::widgets::{Block, BorderType, Paragraph, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::axis::{Axis, Extent};
-use super::canvas::{Canvas, Piece, column_at, first_columns, row, skip};
 use super::caption::Caption;
 use super::detail::Detail;
 use super::events::EventLog;
@@ -14,10 +12,12 @@ use super::footer::{self, Hints};
 use super::gate::GateCard;
 use super::header::Header;
 use super::inspector::Inspector;
-use super::layout::{Layout, Rows};
+use super::layout::FrameLayout;
+use super::popup::Popup;
 use super::scene::{self, Scene};
 use super::timeline::Timeline;
-use super::{charts, guarantees, overlay, steps};
+use super::widgets::{self};
+use super::{charts, guarantees, help, steps, tables};
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::faults::PendingFaults;
 use crate::app::tui::link::Run;
@@ -36,9 +36,9 @@ use crate::render::history::{History, Lane, Moment};
 use crate::util::error::Error;
 use crate::util::text;
 
-const LEAST_WIDTH: u16 = 60;
-const LEAST_HEIGHT: u16 = 18;
-const LEAST_LOG_ROWS: u16 = 6;
+const MIN_WIDTH: u16 = 60;
+const MIN_HEIGHT: u16 = 18;
+const MIN_LOG_ROWS: u16 = 6;
 
 /// Everything that one frame shows.
 pub struct Screen<'a> {
@@ -60,19 +60,24 @@ pub struct Screen<'a> {
 
 impl<'a> Screen<'a> {
     /// Brings `layout` up to date, and returns where the text cursor goes, if it is shown.
-    pub fn draw(&self, buffer: &mut Buffer, layout: &mut Layout) -> Option<Position> {
+    pub fn draw(&self, buffer: &mut Buffer, layout: &mut FrameLayout) -> Option<Position> {
         let area = buffer.area;
-        let canvas = &mut Canvas(buffer);
 
-        let cursor = if area.width < LEAST_WIDTH || area.height < LEAST_HEIGHT {
-            too_small(canvas, area);
+        let cursor = if area.width < MIN_WIDTH || area.height < MIN_HEIGHT {
+            too_small(buffer, area);
             layout.most_scroll = None;
             None
         } else {
-            self.header().draw(canvas, row(area, 0));
-            self.draw_body(canvas, area, layout);
-            self.draw_overlay(canvas, area, layout);
-            self.draw_footer(canvas, row(area, area.height - 1))
+            let [header, body, footer] = Layout::vertical([
+                Constraint::Length(1),
+                Constraint::Fill(1),
+                Constraint::Length(1),
+            ])
+            .areas(area);
+            self.header().draw(buffer, header);
+            self.draw_body(buffer, body, layout);
+            self.draw_overlay(buffer, area, layout);
+            self.draw_footer(buffer, footer)
         };
 
         if self.theme().ascii {
@@ -81,14 +86,12 @@ impl<'a> Screen<'a> {
         cursor
     }
 
-    fn draw_body(&self, canvas: &mut Canvas, screen: Rect, layout: &mut Layout) {
-        let border = self.theme().quiet();
-        let frame = screen.inner(Margin::new(0, 1));
-        let [_, _, bottom] = canvas.frame(frame, border);
-        let mut rows = Rows(Rect {
-            height: frame.height - 1,
-            ..frame
-        });
+    fn draw_body(&self, buffer: &mut Buffer, frame: Rect, layout: &mut FrameLayout) {
+        let screen = buffer.area;
+        Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(self.theme().quiet())
+            .render(frame, buffer);
 
         let scenes = self.scenes(frame.width - 2, &layout.jobs);
         let runs = scenes.len() as u16;
@@ -109,10 +112,9 @@ impl<'a> Screen<'a> {
         let caption_rows = caption.rows(frame.width - 4, screen.height);
 
         // What is left for lanes and the detail, after the axis, the caption, the charts and the borders.
-        let room = rows
-            .0
+        let room = frame
             .height
-            .saturating_sub(1 + (caption_rows + 1) + chart_rows + 2 * runs);
+            .saturating_sub(1 + (caption_rows + 2) + chart_rows + 2 * runs);
         let mut detail = self.detail(&scenes);
         layout.has_gate = matches!(detail, Detail::Gate(_));
         let detail_rows = detail.rows(room, frame.width, self.settings.shows_steps);
@@ -124,50 +126,53 @@ impl<'a> Screen<'a> {
         } else {
             &self.faults.armed
         };
-        for (index, scene) in scenes.iter().enumerate() {
-            if self.settings.shows_steps {
-                let room = share + 1 + u16::from(index == 0);
-                steps::draw(scene, canvas, &mut rows, room, index == 0, layout);
-                continue;
-            }
+        let [mut rest, caption_area, bottom] = Layout::vertical([
+            Constraint::Fill(1),
+            Constraint::Length(caption_rows + 1),
+            Constraint::Length(1),
+        ])
+        .areas(frame);
 
-            let timeline = Timeline {
-                scene,
-                armed,
-                is_main: index == 0,
-            };
-            timeline.draw(canvas, &mut rows, share, layout);
+        for scene in &scenes {
+            if self.settings.shows_steps {
+                let height = share + 2 + u16::from(scene.is_main);
+                steps::draw(scene, buffer, take_rows(&mut rest, height), layout);
+            } else {
+                let timeline = Timeline::new(scene, armed, share);
+                timeline.draw(buffer, take_rows(&mut rest, timeline.height()), layout);
+            }
         }
 
         if layout.has_charts {
-            canvas.rule(rows.take(1), ['├', '┤'], border);
-            charts::draw(&scenes[0], canvas, rows.inside(chart_rows - 1));
+            charts::draw(&scenes[0], buffer, take_rows(&mut rest, chart_rows));
         }
 
-        // A card has one height. On a tall screen, the log gets what it leaves.
-        if layout.has_gate && rows.0.height > detail_rows + LEAST_LOG_ROWS + caption_rows {
-            detail.draw(&scenes[0], canvas, rows.take(detail_rows), layout);
+        // The gate card does not grow, so on a tall screen the log gets the rows below it.
+        if layout.has_gate && rest.height >= detail_rows + MIN_LOG_ROWS {
+            detail.draw(
+                &scenes[0],
+                buffer,
+                take_rows(&mut rest, detail_rows),
+                layout,
+            );
             detail = Detail::Log(self.event_log(), self.inspector(&scenes[0]));
         }
 
-        let detail_area = rows.take(rows.0.height.saturating_sub(caption_rows + 1));
-        let above_caption = canvas.rule(rows.take(1), ['├', '┤'], border);
-        if detail_area.height >= 2
-            && let Some(divider) = detail.draw(&scenes[0], canvas, detail_area, layout)
+        caption.draw(buffer, caption_area);
+        if rest.height >= 2
+            && let Some(divider) = detail.draw(&scenes[0], buffer, rest, layout)
         {
-            canvas.fill(column_at(above_caption, divider), '┴', border);
+            // The divider joins the caption's border, unless the key hint covers that cell.
+            let junction = &mut buffer[(divider, caption_area.y)];
+            if junction.symbol() == symbols::line::HORIZONTAL {
+                junction.set_symbol(symbols::line::HORIZONTAL_UP);
+            }
         }
 
-        canvas.right(above_caption, &[caption.next_key_hint()]);
-        caption.draw(canvas, rows.inside(caption_rows).inner(Margin::new(1, 0)));
-
-        let width = bottom.width / runs;
-        for (index, scene) in (0..).zip(&scenes) {
-            guarantees::draw(
-                scene,
-                canvas,
-                first_columns(skip(bottom, width * index), width),
-            );
+        let bottom = bottom.inner(Margin::new(1, 0));
+        let areas = Layout::horizontal(vec![bottom.width / runs; scenes.len()]).split(bottom);
+        for (scene, area) in scenes.iter().zip(areas.iter()) {
+            guarantees::draw(scene, buffer, *area);
         }
     }
 
@@ -221,55 +226,80 @@ impl<'a> Screen<'a> {
     }
 
     /// For each run, its explained gate and then its inspector.
-    fn page(&self, scenes: &[Scene<'a>], width: u16) -> Vec<Vec<Piece>> {
+    fn page(&self, scenes: &[Scene<'a>], width: u16) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
 
         for scene in scenes {
             if scene.is_compared {
-                lines.push(vec![scene.design_tag()]);
+                lines.push(scene.design_tag().into());
             }
             if let Some(card) = self.gate_card(scene) {
-                lines.push(vec![card.title()]);
+                lines.push(card.title().into());
                 lines.extend(card.lines(width));
-                lines.push(Vec::new());
+                lines.push(Line::default());
             }
             lines.extend(self.inspector(scene).page(width));
         }
         lines
     }
 
-    fn draw_overlay(&self, canvas: &mut Canvas, screen: Rect, layout: &mut Layout) {
-        let popup = overlay::Popup {
+    fn draw_overlay(&self, buffer: &mut Buffer, screen: Rect, layout: &mut FrameLayout) {
+        let popup = Popup {
             screen,
             theme: self.theme(),
         };
 
+        let width = popup.text_width();
+        let scroll_keys = "↑↓ scroll  Esc close";
+
         let most_scroll = match self.overlay {
             None | Some(Overlay::Prompt(_)) => 0,
             Some(Overlay::Menu(menu)) => {
-                layout.targets.extend(popup.menu(canvas, menu));
+                layout.targets.extend(popup.menu(menu, buffer));
                 0
             }
-            Some(Overlay::Help(top)) => popup.help(canvas, self.history.header.guarantees(), *top),
-            Some(Overlay::Rows(rows, top)) => popup.rows(canvas, rows, *top),
+            Some(Overlay::Help(top)) => {
+                let lines = help::lines(self.theme(), self.history.header.guarantees(), width);
+                let title = "Keys, signs, guarantees and script lines";
+                popup.page(title, scroll_keys, lines, *top, buffer)
+            }
+            Some(Overlay::Rows(rows, top)) => {
+                let lines = tables::result_lines(rows, width, self.theme());
+                popup.page(
+                    &text::count(rows.count, "row"),
+                    scroll_keys,
+                    lines,
+                    *top,
+                    buffer,
+                )
+            }
             Some(Overlay::Inspector(top)) => {
                 let scenes = self.scenes(screen.width - 2, &layout.jobs);
                 let title = self.inspector(&scenes[0]).title();
-                popup.inspector(
-                    canvas,
-                    &title,
-                    &self.page(&scenes, popup.text_width()),
-                    *top,
+                let keys = "↑↓ scroll  ←→ rewind  s step  Esc close";
+                popup.page(&title, keys, self.page(&scenes, width), *top, buffer)
+            }
+            Some(Overlay::Consent(_)) => {
+                let design = &self.history.header.design_name;
+                let words = format!(
+                    "Going on from here runs the SQL that is stored in this trace: the design `{design}` and any `sql` lines. Agree only if you trust where it came from."
+                );
+                let lines = widgets::wrap(&words, Style::new(), width);
+                popup.page(
+                    "Run this trace's SQL?",
+                    "y yes  any other key no",
+                    lines,
+                    0,
+                    buffer,
                 )
             }
-            Some(Overlay::Consent(_)) => popup.consent(canvas, &self.history.header.design_name),
         };
         layout.most_scroll = Some(most_scroll);
     }
 
-    fn draw_footer(&self, canvas: &mut Canvas, area: Rect) -> Option<Position> {
+    fn draw_footer(&self, buffer: &mut Buffer, area: Rect) -> Option<Position> {
         if let Some(prompt) = self.prompt() {
-            return Some(footer::draw_prompt(prompt, canvas, area));
+            return Some(footer::draw_prompt(prompt, buffer, area));
         }
 
         let hints = Hints {
@@ -282,7 +312,7 @@ impl<'a> Screen<'a> {
                 .is_some_and(|design| design.tasks().next().is_some()),
             theme: self.theme(),
         };
-        hints.draw(canvas, area);
+        hints.draw(buffer, area);
         None
     }
 
@@ -316,6 +346,7 @@ impl<'a> Screen<'a> {
             now,
             at_caption: self.playhead.at_caption,
             is_compared: self.second.is_some(),
+            is_main: true,
             axis: Axis::new(self.playhead, lease, extent, self.settings.zoom, columns),
             name_width,
             selection: self.selection,
@@ -335,6 +366,7 @@ impl<'a> Screen<'a> {
             Scene {
                 history,
                 moment,
+                is_main: false,
                 ..main
             },
         ]
@@ -386,7 +418,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn caption(&self, layout: &Layout) -> Caption<'a> {
+    fn caption(&self, layout: &FrameLayout) -> Caption<'a> {
         Caption {
             history: self.history,
             second: self.second,
@@ -406,13 +438,21 @@ impl<'a> Screen<'a> {
     }
 }
 
-fn too_small(canvas: &mut Canvas, screen: Rect) {
+fn too_small(buffer: &mut Buffer, screen: Rect) {
     let words = format!(
-        "Too small: leaselab needs {LEAST_WIDTH}×{LEAST_HEIGHT}. Enlarge the window, or press q."
+        "Too small: leaselab needs {MIN_WIDTH}×{MIN_HEIGHT}. Enlarge the window, or press q."
     );
-    for (index, line) in (0..).zip(text::wrap(&words, screen.width.into())) {
-        canvas.put(row(screen, index), &line, Style::new());
-    }
+    Paragraph::new(words)
+        .wrap(Wrap { trim: true })
+        .render(screen, buffer);
+}
+
+/// Splits `height` rows off the top of `area`.
+fn take_rows(area: &mut Rect, height: u16) -> Rect {
+    let [taken, rest] =
+        Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(*area);
+    *area = rest;
+    taken
 }
 
 /// Room for the longest name, within a sixth of `width`.

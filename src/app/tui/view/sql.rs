@@ -1,8 +1,8 @@
 //! SQL in colour.
 
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Piece, piece};
+use super::widgets::span;
 use crate::app::tui::theme::Theme;
 use crate::format::design::lex::{self, Kind};
 
@@ -14,9 +14,9 @@ const KEYWORDS: &[&str] = &[
     "then", "update", "using", "values", "when", "where", "with",
 ];
 
-pub fn coloured(line: &str, theme: &Theme) -> Vec<Piece> {
+pub fn coloured(line: &str, theme: &Theme) -> Line<'static> {
     let (tokens, _) = lex::lex(line);
-    let mut pieces = Vec::new();
+    let mut spans = Vec::new();
     let mut end = 0;
 
     for (index, token) in tokens.iter().enumerate() {
@@ -29,10 +29,10 @@ pub fn coloured(line: &str, theme: &Theme) -> Vec<Piece> {
             _ => Style::new(),
         };
 
-        pieces.push(piece(&line[end..token.range.end], style));
+        spans.push(span(&line[end..token.range.end], style));
         end = token.range.end;
     }
 
-    pieces.push(piece(&line[end..], Style::new()));
-    pieces
+    spans.push(span(&line[end..], Style::new()));
+    spans.into()
 }

@@ -1,46 +1,24 @@
 //! The step view: the latest rows up to the moment on screen.
 
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, piece, row, skip};
-use super::layout::{ClickTarget, Layout, Rows};
+use super::layout::{ClickTarget, FrameLayout};
 use super::scene::Scene;
+use super::widgets::{self, plain, span};
 use crate::app::tui::selection::{Filter, Panel};
 use crate::render::steps::{self, StepTable};
 
 /// How many events to look back over. In a longer run, the rows go without numbers.
 const LOOK_BACK: usize = 1500;
 
-/// Takes `room` rows besides its title.
-pub fn draw(
-    scene: &Scene,
-    canvas: &mut Canvas,
-    rows: &mut Rows,
-    room: u16,
-    is_main: bool,
-    layout: &mut Layout,
-) {
+pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, layout: &mut FrameLayout) {
     let theme = scene.theme;
-    let corners = if is_main {
-        ['╭', '╮']
-    } else {
-        ['├', '┤']
-    };
-    let titles = canvas.rule(rows.take(1), corners, theme.quiet());
-    let title = scene.title(
-        "Steps: in the order that PostgreSQL saw them",
-        Panel::Workers,
-    );
-    let titles = canvas.line(titles, &[scene.design_tag(), title]);
-
-    let area = rows.inside(room);
-    let width = usize::from(area.width.saturating_sub(1));
     let (table, is_whole) = table(scene);
     let (hidden, shown) = table.rows.split_at(
         table
             .rows
             .len()
-            .saturating_sub(usize::from(room.max(2)) - 1),
+            .saturating_sub(usize::from(area.height.max(3)) - 2),
     );
 
     let note = match hidden.len() {
@@ -49,36 +27,39 @@ pub fn draw(
         count => format!(" {count} above "),
     };
     let selected = format!(" keys act on {} ", scene.selection.worker);
-    let titles = canvas.right(titles, &[piece(note, theme.warning())]);
-    if is_main && usize::from(titles.width) > selected.len() && !scene.history.is_finished() {
-        canvas.right(titles, &[piece(selected, theme.quiet())]);
+    let title = scene.design_tag()
+        + scene.title(
+            "Steps: in the order that PostgreSQL saw them",
+            Panel::Workers,
+        );
+    let mut notes = Line::from(span(note, theme.warning()));
+    let fits = title.width() + notes.width() + selected.len() + 2 < area.width.into();
+    if scene.is_main && fits && !scene.history.is_finished() {
+        notes.spans.insert(0, span(selected, theme.quiet()));
     }
 
-    let heading = steps::heading(&table, shown, width);
-    canvas.put(skip(row(area, 0), 1), &heading, Style::new().bold());
+    let inside = widgets::panel((title, notes), scene.corners(), theme, area, buffer);
+    let [top, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(inside);
+    let width = usize::from(inside.width.saturating_sub(1));
+    let heading = plain(steps::heading(&table, shown, width)).bold();
+    widgets::paragraph([plain(" ") + heading], top, buffer);
 
-    for (index, line) in (1..).zip(steps::lines(hidden.last(), shown, width)) {
-        let place = row(area, index);
-        let cursor = if usize::from(index) == shown.len() {
-            "▸"
-        } else {
-            " "
-        };
-        let rest = canvas.put(place, cursor, Style::new().bold());
-
-        let pieces: Vec<_> = line
-            .pieces
-            .into_iter()
-            .map(|(text, tone)| (text, theme.tone(tone)))
-            .collect();
-        canvas.line(rest, &pieces);
-        if is_main {
-            layout.targets.push((place, ClickTarget::Event(line.end)));
-        }
+    let lines = steps::lines(hidden.last(), shown, width);
+    if scene.is_main {
+        let targets = lines.iter().map(|line| ClickTarget::Event(line.end));
+        layout.targets.extend(body.rows().zip(targets));
     }
+
+    let items = lines.into_iter().map(|line| {
+        let pieces = line.pieces.into_iter();
+        pieces
+            .map(|(text, tone)| span(text, theme.tone(tone)))
+            .collect()
+    });
+    widgets::list(items, shown.len().checked_sub(1), body, buffer);
 }
 
-/// Also says whether it starts where the run does.
+/// Returns the rows, and whether they go back to the start of the run.
 fn table(scene: &Scene) -> (StepTable, bool) {
     let Scene {
         history,

@@ -2,18 +2,15 @@
 
 use std::ops::Range;
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
-use unicode_width::UnicodeWidthStr;
+use ratatui::prelude::*;
 
 use super::axis::Axis;
-use super::canvas::{Canvas, Piece, first_columns, piece, skip};
 use super::scene::Scene;
+use super::widgets::{overwrite, span};
 use crate::app::tui::theme::Theme;
 use crate::format::trace::Lease;
 use crate::model::Millis;
 use crate::render::history::{Entry, LaneStyle, Mark, Moment, Spread, Track};
-use crate::util::text;
 
 pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Working, '━', "working, lease valid"),
@@ -44,7 +41,7 @@ pub const MARKS: [(Mark, &str); 13] = [
     (Mark::Step, "any other step"),
 ];
 
-pub fn sign(mark: Mark, theme: &Theme) -> Piece {
+pub fn sign(mark: Mark, theme: &Theme) -> Span<'static> {
     let style = match mark {
         Mark::Harm => theme.harm().reversed(),
         Mark::Blocked => theme.good().bold().reversed(),
@@ -54,7 +51,7 @@ pub fn sign(mark: Mark, theme: &Theme) -> Piece {
         Mark::Failure | Mark::Death | Mark::OutcomeUnknown => theme.warning().bold(),
         Mark::Renewal | Mark::Delivery | Mark::Step => Style::new().bold(),
     };
-    piece(mark.sign(), style)
+    span(mark.sign(), style)
 }
 
 /// What one column shows. Neighbours that are equal form a stretch.
@@ -93,7 +90,7 @@ pub struct Strip<'a> {
 impl<'a> Strip<'a> {
     /// `cell` says what holds at a moment and a time. Past the present, only leases are drawn, as promises.
     pub fn paint(
-        canvas: &mut Canvas,
+        buffer: &mut Buffer,
         scene: &Scene<'a>,
         spread: &'a Spread,
         area: Rect,
@@ -168,8 +165,9 @@ impl<'a> Strip<'a> {
                     .map_or(' ', |(_, glyph, _)| *glyph),
             };
 
-            let place = first_columns(skip(area, column), 1);
-            canvas.fill(place, glyph, strip.style(&cell));
+            if let Some(target) = buffer.cell_mut((area.x + column, area.y)) {
+                target.set_char(glyph).set_style(strip.style(&cell));
+            }
             strip.taken[usize::from(column)] = ends_here;
             strip.cells.push(cell);
         }
@@ -191,19 +189,19 @@ impl<'a> Strip<'a> {
     /// Draws the marks and returns the column of each. Where they crowd, those of higher priority go first.
     pub fn marks<'m>(
         &mut self,
-        canvas: &mut Canvas,
+        buffer: &mut Buffer,
         marks: &'m [Track<Mark>],
         moment: Moment,
-        sign: impl Fn(&Entry<Mark>) -> Piece,
+        sign: impl Fn(&Entry<Mark>) -> Span<'static>,
     ) -> Vec<Placed<'m>> {
         let mut used = vec![false; self.axis.columns.into()];
         let mut placed = Vec::new();
         for (column, entry) in in_view(marks, moment, self.axis) {
             let column = self.spread.place(entry.at).unwrap_or(column);
-            let (text, style) = sign(entry);
-            let span = |start: u16| usize::from(start)..usize::from(start) + text.width();
+            let sign = sign(entry);
+            let range = |start: u16| usize::from(start)..usize::from(start) + sign.width();
             let is_free = |start: u16| {
-                used.get(span(start))
+                used.get(range(start))
                     .is_some_and(|columns| !columns.contains(&true))
             };
 
@@ -211,9 +209,9 @@ impl<'a> Strip<'a> {
                 continue;
             }
 
-            used[span(column)].fill(true);
-            self.taken[span(column)].fill(true);
-            canvas.put(skip(self.area, column), &text, style);
+            used[range(column)].fill(true);
+            self.taken[range(column)].fill(true);
+            overwrite(&sign, column, self.area, buffer);
             placed.push((column, entry));
         }
         placed
@@ -222,29 +220,29 @@ impl<'a> Strip<'a> {
     /// Writes `text` from `start` if no mark is there and every cell is one that `may_cover` allows.
     fn write(
         &mut self,
-        canvas: &mut Canvas,
+        buffer: &mut Buffer,
         start: usize,
-        (text, style): &Piece,
+        text: &Span,
         may_cover: impl Fn(LaneStyle) -> bool,
     ) -> bool {
-        let span = start..start + text::printable(text).width();
+        let range = start..start + text.width();
         let fits = self
             .taken
-            .get(span.clone())
+            .get(range.clone())
             .is_some_and(|taken| !taken.contains(&true))
-            && self.cells[span.clone()]
+            && self.cells[range.clone()]
                 .iter()
                 .all(|cell| may_cover(cell.lane_style));
 
         if fits {
-            self.taken[span].fill(true);
-            canvas.put(skip(self.area, start as u16), text, *style);
+            self.taken[range].fill(true);
+            overwrite(text, start as u16, self.area, buffer);
         }
         fits
     }
 
     /// Words for the mark at `column`: after it if the lane is quiet there, or else before it.
-    pub fn annotate(&mut self, canvas: &mut Canvas, column: u16, texts: &[String], style: Style) {
+    pub fn annotate(&mut self, buffer: &mut Buffer, column: u16, texts: &[String], style: Style) {
         let after = (usize::from(column)..self.taken.len())
             .find(|column| !self.taken[*column])
             .unwrap_or(usize::MAX / 2);
@@ -252,12 +250,12 @@ impl<'a> Strip<'a> {
         let is_not_working = |lane_style| lane_style != LaneStyle::Working;
 
         for text in texts {
-            let words = piece(format!(" {text} "), style);
-            if self.write(canvas, after, &words, is_quiet) {
+            let words = span(format!(" {text} "), style);
+            if self.write(buffer, after, &words, is_quiet) {
                 return;
             }
-            if let Some(before) = usize::from(column).checked_sub(words.0.width())
-                && self.write(canvas, before, &words, is_not_working)
+            if let Some(before) = usize::from(column).checked_sub(words.width())
+                && self.write(buffer, before, &words, is_not_working)
             {
                 return;
             }
@@ -265,7 +263,7 @@ impl<'a> Strip<'a> {
     }
 
     /// Words after everything else in the lane.
-    pub fn append(&mut self, canvas: &mut Canvas, texts: &[String], style: Style) {
+    pub fn append(&mut self, buffer: &mut Buffer, texts: &[String], style: Style) {
         let is_used = |column: &usize| {
             self.taken[*column] || self.cells[*column].lane_style != LaneStyle::Absent
         };
@@ -274,7 +272,7 @@ impl<'a> Strip<'a> {
             .map_or(0, |last| last + 1);
 
         for text in texts {
-            if self.write(canvas, start, &piece(format!(" {text}"), style), |_| true) {
+            if self.write(buffer, start, &span(format!(" {text}"), style), |_| true) {
                 return;
             }
         }
@@ -283,7 +281,7 @@ impl<'a> Strip<'a> {
     /// Writes on each stretch the longest of its `labels` that fits.
     pub fn label(
         &mut self,
-        canvas: &mut Canvas,
+        buffer: &mut Buffer,
         labels: impl Fn(Moment, Millis, LaneStyle) -> Vec<String>,
     ) {
         let cells = self.cells.clone();
@@ -293,7 +291,7 @@ impl<'a> Strip<'a> {
             if stretch.len() > 1 {
                 let (moment, t) = self.instants[start];
                 self.label_stretch(
-                    canvas,
+                    buffer,
                     start..end,
                     &labels(moment, t, stretch[0].lane_style),
                 );
@@ -302,20 +300,20 @@ impl<'a> Strip<'a> {
         }
     }
 
-    fn label_stretch(&mut self, canvas: &mut Canvas, columns: Range<usize>, labels: &[String]) {
+    fn label_stretch(&mut self, buffer: &mut Buffer, columns: Range<usize>, labels: &[String]) {
         let cell = self.cells[columns.start];
         let is_block = self.solid && cell.lane_style == LaneStyle::Working;
         let margin = usize::from(!is_block);
         let padding = " ".repeat(margin);
 
         for label in labels {
-            let words = piece(format!("{padding}{label}{padding}"), self.style(&cell));
+            let words = span(format!("{padding}{label}{padding}"), self.style(&cell));
 
             // The same offset in every frame, so that words do not crawl as a stretch grows.
             let first = columns.start + 1 + margin;
-            let end = (columns.end + 1).saturating_sub(words.0.width() + margin);
+            let end = (columns.end + 1).saturating_sub(words.width() + margin);
             for start in first..end {
-                if self.write(canvas, start, &words, |_| true) {
+                if self.write(buffer, start, &words, |_| true) {
                     return;
                 }
             }

@@ -1,72 +1,71 @@
 //! Rows in columns: those of the queue's tables, and those that a `sql` line returned.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use std::iter::once;
+
+use ratatui::prelude::*;
+use ratatui::widgets::{Row, Table};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, Piece, piece, row};
+use super::widgets::{self, clip, plain, span};
 use crate::app::tui::tables::Tables;
 use crate::app::tui::theme::Theme;
 use crate::format::trace::ResultRows;
 use crate::postgres::TableRows;
 use crate::util::text;
 
-const WIDEST: usize = 24;
+const MAX_CELL_WIDTH: usize = 24;
 /// A longer name is cut where the columns do not all fit.
-const WIDEST_NAME: usize = 13;
+const MAX_NAME_WIDTH: usize = 13;
 
 /// `absence` says why there are no rows to show, if there are none.
 pub fn draw(
     tables: &Tables,
     absence: Option<&str>,
     theme: &Theme,
-    canvas: &mut Canvas,
+    buffer: &mut Buffer,
     area: Rect,
 ) {
     if let Some(why) = absence {
-        canvas.put(area, why, theme.quiet());
-        return;
+        return widgets::paragraph([span(why, theme.quiet())], area, buffer);
     }
 
-    let mut lines = Vec::new();
+    let mut rest = area;
     for (index, table) in tables.now.iter().enumerate() {
-        let room = usize::from(area.height).saturating_sub(lines.len());
-        let later = tables.now.len() - index - 1;
-        if room < 3 && room <= later {
+        let later = (tables.now.len() - index - 1) as u16;
+        if rest.height < 3 && rest.height <= later {
             let names = text::list(tables.now[index..].iter().map(|table| &table.name));
-            lines.push(vec![piece(format!("not shown: {names}"), theme.quiet())]);
-            break;
+            let note = span(format!("not shown: {names}"), theme.quiet());
+            return widgets::paragraph([note], rest, buffer);
         }
 
         // Each later table is left a line, and the next one room for a row.
-        let share = room
+        let share = rest
+            .height
             .saturating_sub(later + if later > 0 { 2 } else { 0 })
             .max(3)
-            .min(room - later.min(1));
-        lines.extend(table_lines(tables, table, share, area.width, theme));
-    }
+            .min(rest.height - later.min(1));
+        let rows = table.rows.as_ref().map_or(0, |result| result.rows.len());
+        let height = match rows.min(share.saturating_sub(2).into()) as u16 {
+            0 => 1,
+            rows => rows + 2,
+        };
 
-    for (index, line) in (0..area.height).zip(&lines) {
-        canvas.line(row(area, index), line);
+        let [own, below] =
+            Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(rest);
+        draw_table(tables, table, theme, buffer, own);
+        rest = below;
     }
 }
 
-fn table_lines(
-    tables: &Tables,
-    table: &TableRows,
-    room: usize,
-    width: u16,
-    theme: &Theme,
-) -> Vec<Vec<Piece>> {
-    let name = piece(&table.name, Style::new().bold());
+fn draw_table(tables: &Tables, table: &TableRows, theme: &Theme, buffer: &mut Buffer, area: Rect) {
+    let Rect { width, height, .. } = area;
+    let name = plain(&table.name).bold();
     let Some(result) = &table.rows else {
-        return vec![vec![
-            name,
-            piece("  a table lock hides its rows", theme.warning()),
-        ]];
+        let note = span("  a table lock hides its rows", theme.warning());
+        return widgets::paragraph([name + note], area, buffer);
     };
 
-    let shown = &result.rows[..result.rows.len().min(room.saturating_sub(2))];
+    let shown = &result.rows[..result.rows.len().min(height.saturating_sub(2).into())];
     let has_changed = |row: &[String], column: usize| {
         tables
             .earlier(table, row)
@@ -86,9 +85,9 @@ fn table_lines(
         )
     });
     let fit = |name| fitting(result, shown, wanted.clone(), width.saturating_sub(2), name);
-    let columns = Some(fit(WIDEST))
+    let columns = Some(fit(MAX_CELL_WIDTH))
         .filter(|columns| columns.len() == wanted.len())
-        .unwrap_or_else(|| fit(WIDEST_NAME));
+        .unwrap_or_else(|| fit(MAX_NAME_WIDTH));
 
     let mut facts = vec![text::count(result.count, "row")];
     if let hidden @ 1.. = result.count as usize - shown.len() {
@@ -100,54 +99,51 @@ fn table_lines(
         facts.push(format!("{} not shown", text::count(hidden, "column")));
     }
 
-    let mut lines = vec![vec![
-        name,
-        piece(format!("  {}", text::list(facts)), theme.quiet()),
-    ]];
-    if !shown.is_empty() {
-        let names = cells(&result.columns, &columns, |_| theme.quiet());
-        lines.push([vec![piece("  ", Style::new())], names].concat());
-    }
-    for (index, row) in shown.iter().enumerate() {
+    let title = name + span(format!("  {}", text::list(facts)), theme.quiet());
+    let header = cells(&result.columns, &columns, |_| theme.quiet());
+    let rows = shown.iter().enumerate().map(|(index, row)| {
         let sign = if tables.is_newest(table, index) {
-            "▸ "
+            "▸"
         } else {
-            "  "
+            ""
         };
         let style = |column| match has_changed(row, column) {
             true => theme.warning().bold().underlined(),
             false => Style::new(),
         };
-        lines.push(
-            [
-                vec![piece(sign, theme.warning().bold())],
-                cells(row, &columns, style),
-            ]
-            .concat(),
-        );
-    }
-    lines
+        let sign = span(sign, theme.warning().bold()).into();
+        Row::new(once(sign).chain(cells(row, &columns, style)))
+    });
+
+    let widths = once(1).chain(columns.iter().map(|(_, width)| *width as u16));
+    let widget = Table::new(rows, widths)
+        .header(Row::new(once(Line::default()).chain(header)))
+        .block(widgets::titled(title, "", width));
+    Widget::render(widget, area, buffer);
 }
 
 /// Every row. If its columns do not fit side by side, each has a line of its own.
-pub fn result_lines(result: &ResultRows, width: u16, theme: &Theme) -> Vec<Vec<Piece>> {
+pub fn result_lines(result: &ResultRows, width: u16, theme: &Theme) -> Vec<Line<'static>> {
     let all: Vec<usize> = (0..result.columns.len()).collect();
-    let columns = fitting(result, &result.rows, all.clone(), width, WIDEST);
+    let columns = fitting(result, &result.rows, all.clone(), width, MAX_CELL_WIDTH);
     let is_cut = result
         .rows
         .iter()
         .flatten()
-        .any(|cell| cell.width() > WIDEST);
+        .any(|cell| cell.width() > MAX_CELL_WIDTH);
     let mut lines = Vec::new();
 
     if columns.len() == all.len() && !is_cut {
-        lines.push(cells(&result.columns, &columns, |_| Style::new().bold()));
-        lines.extend(
-            result
-                .rows
+        // These rows scroll with the text around them, so they are lines and not a `Table`.
+        let line = |row: &[String], style| {
+            let padded = row
                 .iter()
-                .map(|row| cells(row, &columns, |_| Style::new())),
-        );
+                .zip(&columns)
+                .map(|(cell, &(_, width))| text::pad(&text::clip(cell, width), width));
+            Line::from(span(padded.collect::<Vec<_>>().join(" "), style))
+        };
+        lines.push(line(&result.columns, Style::new().bold()));
+        lines.extend(result.rows.iter().map(|row| line(row, Style::new())));
     } else {
         for (number, row) in (1..).zip(&result.rows) {
             let pairs = result
@@ -156,13 +152,12 @@ pub fn result_lines(result: &ResultRows, width: u16, theme: &Theme) -> Vec<Vec<P
                 .zip(row)
                 .map(|(name, cell)| format!("{name}={cell}"));
             let words = format!("{number}. {}", text::list(pairs));
-            let wrapped = text::wrap(&text::printable(&words), width.into()).into_iter();
-            lines.extend(wrapped.map(|line| vec![piece(line, Style::new())]));
+            lines.extend(widgets::wrap(&words, Style::new(), width));
         }
     }
 
     if let more @ 1.. = result.count.saturating_sub(result.rows.len() as u64) {
-        lines.push(vec![piece(format!("and {more} more"), theme.quiet())]);
+        lines.push(span(format!("and {more} more"), theme.quiet()).into());
     }
     lines
 }
@@ -181,7 +176,7 @@ fn fitting(
     for column in wanted {
         let cells = rows.iter().filter_map(|row| row.get(column));
         let longest = cells
-            .map(|cell| cell.width().min(WIDEST))
+            .map(|cell| cell.width().min(MAX_CELL_WIDTH))
             .max()
             .unwrap_or(0);
         let width = longest.max(result.columns[column].width().min(widest_name));
@@ -195,12 +190,16 @@ fn fitting(
     columns
 }
 
-fn cells(row: &[String], columns: &[(usize, usize)], style: impl Fn(usize) -> Style) -> Vec<Piece> {
+fn cells(
+    row: &[String],
+    columns: &[(usize, usize)],
+    style: impl Fn(usize) -> Style,
+) -> Vec<Line<'static>> {
     let cell = |&(column, width): &(usize, usize)| {
-        let text = text::printable(row.get(column).map_or("", String::as_str));
-        let text = text::clip(&text, width);
-        let gap = " ".repeat((width + 1).saturating_sub(text.width()));
-        [piece(text, style(column)), piece(gap, Style::new())]
+        clip(
+            span(row.get(column).map_or("", String::as_str), style(column)),
+            width,
+        )
     };
-    columns.iter().flat_map(cell).collect()
+    columns.iter().map(cell).collect()
 }

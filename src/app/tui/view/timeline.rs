@@ -1,11 +1,10 @@
 //! Both halves of one run: the workers' lanes over the jobs'.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, piece, row, skip};
-use super::layout::{ClickTarget, Layout, Rows};
+use super::layout::{ClickTarget, FrameLayout};
 use super::scene::{self, Scene};
+use super::widgets::{self, JOINED, overwrite, span};
 use super::{jobs, marks, rules, workers};
 use crate::app::tui::selection::{Filter, Panel};
 use crate::format::scenario::Command;
@@ -13,32 +12,28 @@ use crate::render::history::Lane;
 use crate::util::text;
 
 pub struct Timeline<'a> {
-    pub scene: &'a Scene<'a>,
-    pub armed: &'a [Command],
-    /// The main run has the axis, and is the one that scrolls.
-    pub is_main: bool,
+    scene: &'a Scene<'a>,
+    armed: &'a [Command],
+    /// A design with no jobs shows its rules in the lower half.
+    shows_rules: bool,
+    lane_rows: usize,
+    job_rows: usize,
+    /// The rows that each lane takes: two if there is room for a gap, or else one.
+    pitch: usize,
 }
 
-impl Timeline<'_> {
-    /// Takes at most `room` rows besides the titles and the axis.
-    pub fn draw(&self, canvas: &mut Canvas, rows: &mut Rows, room: u16, layout: &mut Layout) {
-        let scene = self.scene;
+impl<'a> Timeline<'a> {
+    /// Shares out at most `room` rows, besides the titles and the axis, between the two halves.
+    pub fn new(scene: &'a Scene<'a>, armed: &'a [Command], room: u16) -> Self {
         let history = scene.history;
-        let border = scene.theme.quiet();
 
-        let mut lanes = scene.selection.lanes(history, scene.moment, scene.now);
-        let has_outside = !history.outside.name.is_empty();
-        if has_outside {
-            lanes.push(&history.outside);
-        }
-
-        // Counted over the whole run, so that the panels stay put while it is rewound.
+        // Lanes are counted over the whole run, so that the panels stay put while it is rewound.
         let all_lanes = history
             .lanes
             .iter()
             .filter(|lane| !lane.is_idle_reaper(history.end()))
             .count()
-            + usize::from(has_outside);
+            + usize::from(!history.outside.name.is_empty());
         let shows_rules = !history.has_queue() && history.job_count() == 0;
         let all_jobs = if shows_rules {
             history.rules().count()
@@ -53,78 +48,88 @@ impl Timeline<'_> {
         let has_room_for_gaps = (lane_rows + job_rows) * 2 <= room;
         let pitch = if has_room_for_gaps { 2 } else { 1 };
 
+        Self {
+            scene,
+            armed,
+            shows_rules,
+            lane_rows,
+            job_rows,
+            pitch,
+        }
+    }
+
+    pub fn height(&self) -> u16 {
+        self.upper_height() + 1 + (self.job_rows * self.pitch) as u16
+    }
+
+    fn upper_height(&self) -> u16 {
+        1 + u16::from(self.scene.is_main) + (self.lane_rows * self.pitch) as u16
+    }
+
+    pub fn draw(&self, buffer: &mut Buffer, area: Rect, layout: &mut FrameLayout) {
+        let Self {
+            scene,
+            lane_rows,
+            pitch,
+            ..
+        } = *self;
+        let Scene { history, theme, .. } = *scene;
+        let [upper, lower] =
+            Layout::vertical([Constraint::Length(self.upper_height()), Constraint::Fill(1)])
+                .areas(area);
+
+        let mut lanes = scene.selection.lanes(history, scene.moment, scene.now);
+        if !history.outside.name.is_empty() {
+            lanes.push(&history.outside);
+        }
         let hidden = self.hide_done(&mut lanes, lane_rows);
         let first = self.first_lane(&lanes, lane_rows, layout.first_lane);
         let shown = &lanes[first..lanes.len().min(first + lane_rows)];
 
-        let corners = if self.is_main {
-            ['╭', '╮']
-        } else {
-            ['├', '┤']
-        };
-        let titles = canvas.rule(rows.take(1), corners, border);
-        let title = if history.has_queue() {
-            "Workers: what each believes"
-        } else {
-            "Tasks: what each does"
-        };
-        let title = scene.title(title, Panel::Workers);
-        let titles = canvas.line(titles, &[scene.design_tag(), title]);
-        let note = self.note(first, shown.len(), lanes.len(), hidden);
-        canvas.right(titles, &[piece(note, scene.theme.warning())]);
-
-        if self.is_main {
-            self.draw_axis(canvas, rows.inside(1), layout);
-            layout.first_lane = first;
-        }
-
         let life = |job| (job, history.job_life(job, scene.moment));
-        let jobs: Vec<_> = jobs::choose(scene, shown, job_rows)
+        let jobs: Vec<_> = jobs::choose(scene, shown, self.job_rows)
             .into_iter()
             .map(life)
             .collect();
         let spread = marks::spread(scene, shown, &jobs);
 
-        let area = rows.inside(lane_rows as u16 * pitch);
-        for (index, lane) in (0..).zip(shown) {
-            let line = row(area, index * pitch);
-            workers::draw(scene, canvas, line, lane, &spread);
+        let title = if history.has_queue() {
+            "Workers: what each believes"
+        } else {
+            "Tasks: what each does"
+        };
+        let title = scene.design_tag() + scene.title(title, Panel::Workers);
+        let note = span(
+            self.note(first, shown.len(), lanes.len(), hidden),
+            theme.warning(),
+        );
+        let mut rows = widgets::panel((title, note), scene.corners(), theme, upper, buffer).rows();
+
+        // Only the main run has the axis, and only its lanes scroll.
+        if scene.is_main {
+            self.draw_axis(buffer, rows.next().unwrap_or_default(), layout);
+            layout.first_lane = first;
+        }
+        for (row, lane) in rows.step_by(pitch).zip(shown) {
+            workers::draw(scene, buffer, row, lane, &spread);
             layout
                 .targets
-                .push((line, ClickTarget::Worker(lane.name.clone())));
+                .push((row, ClickTarget::Worker(lane.name.clone())));
         }
 
-        let titles = canvas.rule(rows.take(1), ['├', '┤'], border);
-        if shows_rules {
-            canvas.line(
-                titles,
-                &[scene.title("Rules: what PostgreSQL returns", Panel::Jobs)],
-            );
-            rules::draw(scene, canvas, rows.inside(job_rows as u16 * pitch));
-            return;
+        if self.shows_rules {
+            let title = scene.title("Rules: what PostgreSQL returns", Panel::Jobs);
+            let inside = widgets::panel((title, ""), JOINED, theme, lower, buffer);
+            return rules::draw(scene, buffer, inside);
         }
 
-        // The title gives way to a verdict.
-        let titles = canvas.right(titles, &[jobs::ledger(scene)]);
-        let titles = canvas.line(
-            titles,
-            &[scene.title("Jobs: what PostgreSQL holds", Panel::Jobs)],
-        );
-        if let hidden @ 1.. = history
-            .enqueued
-            .count(scene.moment)
-            .saturating_sub(jobs.len())
-        {
-            canvas.put(titles, &format!(" {hidden} more not shown "), border);
+        let titles = jobs::titles(scene, jobs.len(), lower.width - 2);
+        let rows = widgets::panel(titles, JOINED, theme, lower, buffer).rows();
+        for (row, &(job, ref life)) in rows.skip(pitch - 1).step_by(pitch).zip(&jobs) {
+            jobs::draw(scene, buffer, row, job, life, &spread);
+            layout.targets.push((row, ClickTarget::Job(job.clone())));
         }
-
-        let area = rows.inside(job_rows as u16 * pitch);
-        for (index, &(job, ref life)) in (0..).zip(&jobs) {
-            let line = row(area, index * pitch + pitch - 1);
-            jobs::draw(scene, canvas, line, job, life, &spread);
-            layout.targets.push((line, ClickTarget::Job(job.clone())));
-        }
-        if self.is_main {
+        if scene.is_main {
             layout.jobs = jobs.into_iter().map(|(job, _)| job.clone()).collect();
         }
     }
@@ -153,7 +158,7 @@ impl Timeline<'_> {
         first.min(lanes.len().saturating_sub(rows))
     }
 
-    fn draw_axis(&self, canvas: &mut Canvas, line: Rect, layout: &mut Layout) {
+    fn draw_axis(&self, buffer: &mut Buffer, line: Rect, layout: &mut FrameLayout) {
         let Scene {
             axis,
             history,
@@ -161,18 +166,16 @@ impl Timeline<'_> {
             theme,
             ..
         } = *self.scene;
-        let area = skip(line, scene::margin_width(self.scene.name_width));
+        let margin = Constraint::Length(scene::margin_width(self.scene.name_width));
+        let [_, area] = Layout::horizontal([margin, Constraint::Fill(1)]).areas(line);
 
-        axis.draw_ticks(theme, canvas, area);
+        axis.draw_ticks(theme, buffer, area);
         layout.targets.push((area, ClickTarget::Axis(axis)));
 
         for crash in history.crashes.between(moment, axis.start, axis.end()) {
             if let Some(column) = axis.column(crash.t) {
-                canvas.put(
-                    skip(area, column),
-                    "! crash ",
-                    theme.warning().bold().reversed(),
-                );
+                let label = span("! crash ", theme.warning().bold().reversed());
+                overwrite(&label, column, area, buffer);
             }
         }
 
@@ -180,11 +183,7 @@ impl Timeline<'_> {
             && parted <= moment
             && let Some(column) = axis.column(history.time(parted))
         {
-            canvas.put(
-                skip(area, column),
-                "▼ first difference    ",
-                Style::new().bold(),
-            );
+            overwrite(&"▼ first difference    ".bold(), column, area, buffer);
         }
     }
 

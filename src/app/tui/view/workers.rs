@@ -1,17 +1,16 @@
 //! The upper half: what each worker believes.
 
-use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::prelude::*;
 
-use super::canvas::{Canvas, Piece, piece};
 use super::scene::Scene;
 use super::strip::{self, Cell, Strip};
+use super::widgets::{plain, span};
 use crate::app::tui::selection::Panel;
 use crate::format::trace::{Condition, EventKind, narrate};
 use crate::model::{Guarantee, Op, Token};
 use crate::render::history::{Entry, Lane, LaneStyle, Mark, Spread};
 
-pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane, spread: &Spread) {
+pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, lane: &Lane, spread: &Spread) {
     let Scene {
         moment,
         selection,
@@ -32,10 +31,10 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane, spread:
     };
     let selected = (lane.name == selection.worker).then_some(Panel::Workers);
     let area = scene.margin(
-        canvas,
+        buffer,
         area,
         selected,
-        piece(name, style),
+        span(name, style),
         status(scene, lane),
     );
 
@@ -50,29 +49,29 @@ pub fn draw(scene: &Scene, canvas: &mut Canvas, area: Rect, lane: &Lane, spread:
         };
         (cell, phase.expires())
     };
-    let mut strip = Strip::paint(canvas, scene, spread, area, false, cell_at);
+    let mut strip = Strip::paint(buffer, scene, spread, area, false, cell_at);
 
-    let marks = strip.marks(canvas, &lane.marks, moment, |entry| sign(scene, entry));
+    let marks = strip.marks(buffer, &lane.marks, moment, |entry| sign(scene, entry));
     let steps = marks.iter().filter(|(_, entry)| entry.value == Mark::Step);
     let last_step = steps.map(|(column, _)| *column).max();
 
     for (column, entry) in marks.into_iter().rev() {
-        let (_, style) = strip::sign(entry.value, theme);
-        strip.annotate(canvas, column, &words(scene, entry), style.not_reversed());
+        let style = strip::sign(entry.value, theme).style;
+        strip.annotate(buffer, column, &words(scene, entry), style.not_reversed());
     }
 
     if let Some(column) = last_step {
-        strip.annotate(canvas, column, &last_step_words(scene, lane), Style::new());
+        strip.annotate(buffer, column, &last_step_words(scene, lane), Style::new());
     }
 
-    strip.label(canvas, |moment, t, lane_style| {
+    strip.label(buffer, |moment, t, lane_style| {
         let phase = phase_at(moment, t);
         phase.map_or_else(Vec::new, |phase| phase.labels(lane_style))
     });
 }
 
 /// A claim shows its token, in its epoch's colour.
-pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
+pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Span<'static> {
     match scene.history.event(entry.at).map(|event| &event.kind) {
         Some(EventKind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
             let token = lease
@@ -80,7 +79,7 @@ pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Piece {
                 .as_ref()
                 .and_then(Token::number)
                 .filter(|token| (0..1000).contains(token));
-            piece(
+            span(
                 token.map_or_else(|| "+".into(), |token| token.to_string()),
                 scene.theme.epoch(lease).bold().reversed(),
             )
@@ -149,21 +148,21 @@ fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
     words.iter().map(|word| (*word).into()).collect()
 }
 
-fn status(scene: &Scene, lane: &Lane) -> Piece {
+fn status(scene: &Scene, lane: &Lane) -> Span<'static> {
     let theme = scene.theme;
     let Some(phase) = lane.phase(scene.moment) else {
-        return piece("", Style::new());
+        return plain("");
     };
 
     let word = match phase.lane_style(scene.now) {
         LaneStyle::Absent if phase.condition == Condition::Dead => "dead",
-        LaneStyle::Absent if phase.runs.is_some() => return piece("done", theme.quiet()),
-        LaneStyle::Absent => return piece("left", theme.quiet()),
+        LaneStyle::Absent if phase.runs.is_some() => return span("done", theme.quiet()),
+        LaneStyle::Absent => return span("left", theme.quiet()),
         LaneStyle::Idle if lane.name.is_reserved() || lane.name.is_heartbeat() => "",
         LaneStyle::Idle if phase.runs == Some(Op::Reap) => "",
-        LaneStyle::Idle if phase.runs.is_some() => return piece("running", Style::new()),
-        LaneStyle::Idle | LaneStyle::Promised => return piece("idle", theme.quiet()),
-        LaneStyle::Working => return piece("working", Style::new()),
+        LaneStyle::Idle if phase.runs.is_some() => return plain("running"),
+        LaneStyle::Idle | LaneStyle::Promised => return span("idle", theme.quiet()),
+        LaneStyle::Working => return plain("working"),
         LaneStyle::Overrun => "stale",
         LaneStyle::Paused | LaneStyle::PausedOverrun => "paused",
         LaneStyle::Delayed => "delayed",
@@ -171,5 +170,5 @@ fn status(scene: &Scene, lane: &Lane) -> Piece {
         LaneStyle::Waiting => "waiting",
         LaneStyle::Hung => "hung",
     };
-    piece(word, theme.warning())
+    span(word, theme.warning())
 }
