@@ -22,7 +22,7 @@ pub struct Playlist {
 #[derive(Clone)]
 pub struct Item {
     pub content: Content,
-    /// A question for the room, shown once it has played.
+    /// A question for the audience, shown once the item has played.
     pub ask: Option<String>,
 }
 
@@ -58,7 +58,7 @@ struct FileItem {
 }
 
 impl Playlist {
-    /// A built-in, or a path. Every item is read now, so that none fails in front of a room.
+    /// Opens a built-in playlist or a file. Every item is read now, so that none fails during the talk.
     pub fn open(name: &str) -> Result<Self> {
         let source = builtin::PLAYLISTS.open(name, Some(Path::new("")))?;
         source.check_version(VERSION)?;

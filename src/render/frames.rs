@@ -7,14 +7,14 @@ use ratatui::layout::Rect;
 
 use crate::util::text;
 
-/// Of every recorded frame.
+/// The size of every recorded frame.
 pub const SIZE: Rect = Rect::new(0, 0, 100, 26);
 
 #[derive(Default)]
 pub struct Frames {
     /// Each frame that differs from the one before, and when it appears.
     shown: Vec<(Duration, Buffer)>,
-    /// The time of the frame that says most, if that is not the last.
+    /// The time of the frame to show as a still picture, if that is not the last one.
     pub poster: Option<Duration>,
 }
 

@@ -18,7 +18,7 @@ pub struct Score {
 }
 
 impl Score {
-    /// Absent if the command is no move.
+    /// The score after `command`, or `None` if the command is not a legal move.
     fn after(self, command: &Command) -> Option<Self> {
         use ActorFault::{Disconnect, DropAck, Fail, Kill, Pause, Restart};
 
@@ -39,7 +39,8 @@ impl Score {
 }
 
 impl Challenge {
-    /// Whether only the drain can show its guarantee to be broken.
+    /// Whether the guarantee can be judged only after the drain, in which the queue finishes its jobs
+    /// with no further faults.
     pub fn needs_drain(&self) -> bool {
         let mut rules = self.scenario.design.rules();
 
@@ -90,7 +91,8 @@ impl Challenge {
             .collect()
     }
 
-    /// The moves up to the win, or up to `moment`. What the drain does by itself wins nothing.
+    /// Counts the moves up to the win, or up to `moment`. The player's own moves must cause the break:
+    /// one that happens during the drain counts only if the guarantee needs the drain.
     pub fn score(&self, history: &History, moment: Moment) -> Score {
         let mut violations = history.violations.all().iter();
         let broke_at = violations

@@ -23,10 +23,10 @@ pub struct Challenge {
     pub title: String,
     pub goal: String,
     pub hints: Vec<String>,
-    /// The one to break, or to make hold.
+    /// The guarantee that the player must break, or make hold.
     pub guarantee: Guarantee,
     pub kind: Kind,
-    /// Where the player starts. Its design has lost every comment.
+    /// The scenario in which the player starts. Comments are stripped from its design.
     pub scenario: Scenario,
 }
 
@@ -72,7 +72,7 @@ struct BoundFlags {
 }
 
 impl Challenge {
-    /// A built-in, or a path from `folder`.
+    /// Opens a built-in challenge by name, or a file by its path from `folder`.
     pub fn open(name: &str, folder: Option<&Path>) -> Result<Arc<Self>> {
         parse(&builtin::CHALLENGES.open(name, folder)?).map(Arc::new)
     }
@@ -166,7 +166,7 @@ fn kind(file: &File, source: &Arc<Source>) -> Result<Kind> {
     }
 }
 
-/// A failed job can be claimed again at once, as in a search.
+/// The run's settings. A failed job can be claimed again at once, as in a search.
 fn settings(file: &File, source: &Arc<Source>) -> Result<Settings> {
     let jobs = match &file.jobs {
         Some(jobs) if *jobs.get_ref() > limits::JOBS => {
@@ -184,7 +184,7 @@ fn settings(file: &File, source: &Arc<Source>) -> Result<Settings> {
     })
 }
 
-/// Whoever the script brings in waits for the player.
+/// The opening script. Every actor that it starts waits for the player's first move.
 fn script(file: &File, source: &Arc<Source>) -> Result<Vec<Line>> {
     let mut script = Vec::new();
 

@@ -12,21 +12,21 @@ use crate::util::dirs;
 use crate::util::error::Result;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
-const UNHAPPY_SENTENCES: usize = 3;
+const BASELINE_SENTENCES: usize = 3;
 
 pub enum Verdict {
-    /// With the number of schedules that were tried.
+    /// Nothing broke in this many schedules.
     Mended(u64),
     Broken(Box<Counterexample>),
-    /// Nothing broke, but that is no pass, for this reason.
+    /// Nothing broke, but the search does not count as a pass, for this reason.
     Undecided(String),
 }
 
-struct Watcher<'a> {
+struct SearchListener<'a> {
     design: &'a Design,
     found: Option<Counterexample>,
-    /// Hears how many states there have been, and says whether to go on.
-    goes_on: &'a mut dyn FnMut(u64) -> bool,
+    /// Called with the number of states seen so far. The search stops if it returns false.
+    on_progress: &'a mut dyn FnMut(u64) -> bool,
     is_cancelled: bool,
 }
 
@@ -48,7 +48,7 @@ impl Challenge {
         edited: &Design,
         bound: Bound,
         target: &Target,
-        goes_on: &mut dyn FnMut(u64) -> bool,
+        on_progress: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Verdict> {
         let original = &self.scenario.design;
         if let Some(op) = original.operations().find(|op| !edited.has(*op)) {
@@ -66,27 +66,28 @@ impl Challenge {
             seed: 0,
             time_limit: TIME_LIMIT,
         };
-        let mut watcher = Watcher {
+        let mut listener = SearchListener {
             design: &design,
             found: None,
-            goes_on,
+            on_progress,
             is_cancelled: false,
         };
-        let report = explore::explore(&design, options, target, &mut watcher)?;
+        let report = explore::explore(&design, options, target, &mut listener)?;
 
-        if let Some(found) = watcher
+        if let Some(found) = listener
             .found
             .take()
             .filter(|_| report.failed_baseline.is_none())
         {
             return Ok(Verdict::Broken(found.into()));
         }
-        if let Some(why) = self.doubt(&report, &design) {
+        if let Some(why) = self.why_undecided(&report, &design) {
             return Ok(Verdict::Undecided(why));
         }
 
-        // An operation that does nothing breaks nothing either.
-        let before = explore::explore(original, options, target, &mut watcher)?;
+        // An edit could pass by making an operation do nothing, so the original design is searched too,
+        // for comparison.
+        let before = explore::explore(original, options, target, &mut listener)?;
         let mut idle = before.tally.writers.difference(&report.tally.writers);
         Ok(match idle.next() {
             Some(op) => Verdict::Undecided(format!(
@@ -96,10 +97,11 @@ impl Challenge {
         })
     }
 
-    /// A queue that never reclaims a job has no stale writes either.
-    fn doubt(&self, report: &Report, design: &Design) -> Option<String> {
-        if let Some(unhappy) = &report.failed_baseline {
-            let first = &unhappy.sentences[..unhappy.sentences.len().min(UNHAPPY_SENTENCES)];
+    /// Why a search that found nothing is still not a pass, if it is not. For example, a queue that
+    /// never reclaims a job has no stale writes, but it has not been mended.
+    fn why_undecided(&self, report: &Report, design: &Design) -> Option<String> {
+        if let Some(baseline) = &report.failed_baseline {
+            let first = &baseline.sentences[..baseline.sentences.len().min(BASELINE_SENTENCES)];
             return Some(format!(
                 "✗ Even one healthy worker fails. {}",
                 first.join(" ")
@@ -121,9 +123,9 @@ impl Challenge {
     }
 }
 
-impl Listener for Watcher<'_> {
+impl Listener for SearchListener<'_> {
     fn progress(&mut self, report: &Report) {
-        self.is_cancelled = !(self.goes_on)(report.states);
+        self.is_cancelled = !(self.on_progress)(report.states);
     }
 
     fn found(&mut self, found: Counterexample) -> Result<()> {

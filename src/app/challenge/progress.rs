@@ -13,7 +13,7 @@ use crate::util::error::{Context, Result};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
-    /// By name, with the fewest moves that it took; none for a design that was mended.
+    /// The fewest moves of a win, by challenge name. A mended design counts as no moves.
     #[serde(default)]
     won: BTreeMap<String, u32>,
 }

@@ -12,8 +12,8 @@ use crate::format::trace::{self, Event, EventKind, Header};
 use crate::util::error::Result;
 use crate::util::text;
 
-/// More than this many sentences would bury the verdict.
-const MOST_DETAILS: usize = 20;
+/// The most violations to print, so that the verdict stays easy to find.
+const MAX_DETAILS: usize = 20;
 
 pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     let mut checker = Checker::default();
@@ -25,7 +25,8 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     let reading = trace::read(path, |event| {
         let violations = checker.observe(&event);
 
-        // Only a waiver needs blame, and blame goes by these verdicts, not those in the trace.
+        // The step at fault is needed only to match waivers. It is found from this check's verdicts,
+        // not from those stored in the trace.
         if !header.waivers.is_empty() && check::broken_by(&event).is_none() {
             history.push(event.clone());
             history.extend(violations.iter().map(|violation| Event {
@@ -35,7 +36,7 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
         }
 
         for violation in violations {
-            if details.len() < MOST_DETAILS {
+            if details.len() < MAX_DETAILS {
                 details.push((event.t, violation));
             }
         }

@@ -96,7 +96,7 @@ async fn columns(
 
     let mut columns = Vec::new();
     for design in designs {
-        // A design that cannot be installed at all ends the command. A refused run loses its lab.
+        // A design that cannot be installed at all ends the command. A refused run consumes its lab.
         let first = scenarios[0].under(design.clone());
         let mut spare_lab = Some(Lab::install(host.clone(), &first).await?);
 
@@ -125,7 +125,7 @@ async fn columns(
     Ok(columns)
 }
 
-/// A letter for each guarantee that broke anywhere. Rules take small ones, while those last.
+/// A letter for each guarantee that broke anywhere. Rules get lower-case letters until those run out.
 fn letters(columns: &[Vec<Cell>]) -> Vec<(Guarantee, char)> {
     let summaries = columns.iter().flatten().flatten();
     let broken: Guarantees = summaries
@@ -191,7 +191,7 @@ fn print_table(
         .collect();
     let margin = widest(scenarios.iter().map(|scenario| &scenario.name)) + 2;
 
-    // The names stand in a staircase, so that the columns can stay narrow.
+    // Each design's name has a line of its own, so that the columns can stay narrow.
     let mut indent = " ".repeat(margin);
     for (design, width) in designs.iter().zip(&widths) {
         out.toned(Tone::Caption, format_args!("{indent}{}", design.name))?;

@@ -47,7 +47,7 @@ fn plan(cli: &Cli, args: &LoadArgs) -> Result<Plan> {
         )));
     }
 
-    // Under chaos leases must run out often, or nothing is raced.
+    // Under chaos the default lease is short, because races happen only when leases run out.
     let slack = if args.chaos {
         Millis(200)
     } else {

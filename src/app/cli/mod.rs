@@ -1,4 +1,7 @@
-//! The command line: a file for each subcommand.
+//! The command line: it owns the arguments, the printed output and the exit codes.
+//!
+//! `main` parses the arguments that `args` declares, and calls the file named after the subcommand.
+//! Subcommands print through `output`, and write reports for CI systems through `ci`.
 
 mod args;
 mod catalog;

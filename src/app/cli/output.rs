@@ -25,7 +25,7 @@ pub struct Output {
     is_watched: bool,
 }
 
-/// A reader that has gone away is no error: the command still ends with its own exit code.
+/// A closed pipe is not an error: the command still ends with its own exit code.
 pub fn write(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
@@ -74,7 +74,7 @@ impl Output {
             line = line.chars().map(text::to_ascii).collect();
         }
         if self.is_watched {
-            line = github::defuse(&line);
+            line = github::escape_commands(&line);
         }
 
         let styled = match tone {
@@ -142,7 +142,7 @@ impl Output {
 
     pub fn annotate(&self, reported: &Reported) -> Result<()> {
         match github::annotation(reported) {
-            // The runner reads commands from both streams.
+            // The GitHub Actions runner reads commands from standard error as well as standard output.
             Some(command) if self.json => note(command),
             Some(command) => write(format!("{command}\n").as_bytes())?,
             None => {}

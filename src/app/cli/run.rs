@@ -33,11 +33,11 @@ struct Runs {
     count: u32,
     /// The first run's, with every guarantee that any run broke.
     summary: Summary,
-    /// Those of every run, each with its verdict. Empty unless something asks who is to blame.
+    /// The findings of every run, each with its verdict. Empty unless a waiver or a report needs them.
     findings: BTreeMap<Finding, String>,
     distinct_traces: usize,
     /// How many runs missed a barrier, or left a fault unfired.
-    strayed: u32,
+    off_script: u32,
     seconds: f64,
 }
 
@@ -74,10 +74,10 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         recorder.flush()?;
 
         let exit = report(&scenario, &runs, recorder.path(), out)?;
-        let doubt = (args.strict && exit == Exit::AsExpected && runs.strayed > 0).then(|| {
-            let strayed = text::count(runs.strayed, "run");
+        let doubt = (args.strict && exit == Exit::AsExpected && runs.off_script > 0).then(|| {
+            let off_script = text::count(runs.off_script, "run");
             format!(
-                "Not a pass under --strict: {strayed} missed a barrier or left a fault unfired."
+                "Not a pass under --strict: {off_script} missed a barrier or left a fault unfired."
             )
         });
         report_to_ci(&scenario, &runs, args, doubt.clone(), out)?;
@@ -104,7 +104,7 @@ async fn play(
     let mut findings = BTreeMap::new();
     let mut digests = HashSet::new();
     let mut total = Summary::default();
-    let mut strayed = 0;
+    let mut off_script = 0;
     let mut timeline = Timeline::new(scenario, out);
     let mut first_run = History::default();
     first_run.push(sim::header(scenario, &lab));
@@ -154,7 +154,7 @@ async fn play(
 
         findings.extend(check::findings(&history, waivers));
         digests.insert(digest.finish());
-        strayed += u32::from(summary.counts.barriers_missed + summary.counts.faults_unfired > 0);
+        off_script += u32::from(summary.counts.barriers_missed + summary.counts.faults_unfired > 0);
         if run == 0 {
             total = summary;
         } else {
@@ -176,7 +176,7 @@ async fn play(
         summary: total,
         findings,
         distinct_traces: digests.len(),
-        strayed,
+        off_script,
         seconds: began.elapsed().as_secs_f64(),
     })
 }

@@ -10,7 +10,7 @@ use super::exit::Exit;
 use super::output::{self, Output};
 use crate::app::challenge::Challenge;
 use crate::app::playlist::Playlist;
-use crate::app::tui::{self, Opening, Options, Theme};
+use crate::app::tui::{self, Options, StartWith, Theme};
 use crate::format::scenario::Scenario;
 use crate::format::trace;
 use crate::postgres::Target;
@@ -30,7 +30,7 @@ pub fn live(cli: &Cli, target: Target) -> Result<Exit> {
         "`leaselab run {}` runs a scenario without one",
         cli.scenario.as_deref().unwrap_or("lease-race")
     ))?;
-    let opening = Opening::Live {
+    let opening = StartWith::Live {
         home: home.into(),
         scenario: scenario.into(),
         drains: cli.scenario.is_some(),
@@ -47,14 +47,14 @@ pub fn challenge(cli: &Cli, name: Option<&str>, target: Target) -> Result<Exit> 
         "`leaselab list` names the challenges, and `--check FILE` judges an answer without one",
     )?;
 
-    show(cli, Opening::Challenge(challenge), target.resolved()?)
+    show(cli, StartWith::Challenge(challenge), target.resolved()?)
 }
 
 pub fn present(cli: &Cli, playlist: &str, target: Target) -> Result<Exit> {
     let playlist = Playlist::open(playlist)?;
     need_terminal("`leaselab run` plays a scenario without one")?;
 
-    show(cli, Opening::Playlist(playlist), target.resolved()?)
+    show(cli, StartWith::Playlist(playlist), target.resolved()?)
 }
 
 pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
@@ -69,7 +69,7 @@ pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
         .map(|warning| format!("Warning: line {}: {}", warning.line, warning.message));
     show(
         cli,
-        Opening::Replay {
+        StartWith::Replay {
             history: history.into(),
             warning,
         },
@@ -96,7 +96,7 @@ fn need_terminal(instead: &str) -> Result<()> {
     )))
 }
 
-fn show(cli: &Cli, opening: Opening, target: Target) -> Result<Exit> {
+fn show(cli: &Cli, opening: StartWith, target: Target) -> Result<Exit> {
     let options = Options {
         target,
         theme: Theme::for_terminal(cli.screen.theme, cli.ascii),

@@ -8,7 +8,7 @@ use crate::util::error::Result;
 use crate::util::text;
 
 /// Enough to show each attempt of a job, at the default of `max_attempts`.
-const MOST_REPEATS: u32 = 5;
+const MAX_REPEATS: u32 = 5;
 
 pub struct Timeline<'a> {
     out: &'a Output,
@@ -24,7 +24,7 @@ impl<'a> Timeline<'a> {
         Self {
             out,
             shows_captions: scenario.own_design,
-            repeats: Repeats::after(MOST_REPEATS),
+            repeats: Repeats::after(MAX_REPEATS),
             folded: 0,
         }
     }

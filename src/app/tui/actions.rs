@@ -7,7 +7,7 @@ use super::app::App;
 use super::attempt::Attempt;
 use super::files::save_scenario;
 use super::intent::{Intent, PendingAction};
-use super::keys::{KeyAction, Newcomer};
+use super::keys::{KeyAction, NewActor};
 use super::link::Run;
 use super::overlay::Overlay;
 use super::playback::Playhead;
@@ -31,7 +31,8 @@ impl App {
         self.run_pending();
     }
 
-    /// In the order asked. What a key means depends on the picture, so it waits until that is true.
+    /// Runs the pending actions in order. A key's meaning depends on the run's state, so a key waits
+    /// until the engine has handled every earlier request.
     pub fn run_pending(&mut self) {
         loop {
             let is_behind = self.link.is_waiting();
@@ -74,13 +75,13 @@ impl App {
             }
             (KeyAction::Expire, _) => vec![Command::Expire],
             (KeyAction::Enqueue, _) => vec![one_job()],
-            (KeyAction::Begin(newcomer), _) => self.bring_in(newcomer),
+            (KeyAction::Begin(newcomer), _) => self.start_actor(newcomer),
             (KeyAction::Chaos, _) => {
                 self.settings.charts.get_or_insert(true);
                 vec![Command::Chaos(!self.faults.chaos)]
             }
 
-            // The rest act on the worker.
+            // The remaining actions need a selected worker.
             (_, None) if !self.history.has_queue() => {
                 self.notices
                     .warn("Nobody is selected. Press r to run a task.");
@@ -123,7 +124,7 @@ impl App {
         self.submit(Intent::Lines(lines));
     }
 
-    fn bring_in(&mut self, Newcomer { op, job, is_paused }: Newcomer) -> Vec<Command> {
+    fn start_actor(&mut self, NewActor { op, job, is_paused }: NewActor) -> Vec<Command> {
         let actor = self.history.name_for(op, self.playhead().moment);
         let mut commands = vec![match op {
             Op::Enqueue => Command::Submit(actor.clone(), None),
@@ -134,7 +135,7 @@ impl App {
             }),
         }];
 
-        // A line that is ignored brings in nobody to pause.
+        // If the design lacks the operation, no actor starts, so there is none to pause.
         if is_paused && self.history.design().is_some_and(|design| design.has(op)) {
             commands.push(Command::fault(&actor, ActorFault::Pause));
             self.selection.worker = actor;
@@ -150,7 +151,7 @@ impl App {
         }
     }
 
-    /// Whether the design must stay as it is. If so, says why.
+    /// Whether the design cannot be changed now. If so, a notice tells the person why.
     pub fn refuses_other_designs(&mut self) -> bool {
         if self.has_real_workers() {
             self.notices.warn(NO_OTHER_DESIGN);
@@ -163,7 +164,7 @@ impl App {
         true
     }
 
-    /// Whether `--worker` stands in the way of the lessons. If so, says why.
+    /// Whether `--worker` prevents opening a lesson. If so, a notice tells the person why.
     pub fn refuses_lessons(&mut self) -> bool {
         let is_refused = self.link.run.as_ref().is_some_and(|run| run.real_workers);
         if is_refused {
@@ -193,7 +194,7 @@ impl App {
         }
     }
 
-    /// Why a challenge does not let `lines` be played at the moment on screen, if it does not.
+    /// Fails, with the reason, if a challenge forbids `lines` at the moment on screen.
     pub fn validate(&self, lines: &[Line]) -> Result<(), String> {
         let Some(Attempt { challenge, .. }) = &self.attempt else {
             return Ok(());
@@ -254,7 +255,8 @@ impl App {
             script.lines.push(Command::Recover.into());
         }
 
-        // A challenge begins with all of its actors there, however far back the player has gone.
+        // A challenge's fork always includes the script that sets up its actors, however far back the
+        // player has gone.
         let opening = self
             .attempt
             .as_ref()
@@ -317,7 +319,7 @@ impl App {
         }
     }
 
-    /// With no engine to ask, the script comes from the events on screen.
+    /// Saves a replay as a scenario. There is no engine to ask, so the script comes from the events.
     fn save_history(&self) -> Result<PathBuf> {
         let run = self.current_run()?;
         let script = self.history.script(self.history.end())?;
@@ -343,7 +345,8 @@ fn one_job() -> Command {
     })
 }
 
-/// A real job is over before a key can catch it. The worker runs alone, so that nobody else gets it.
+/// Commands that pause a real worker while it holds a job. A real job ends too soon for a key to catch
+/// it, so the worker alone is advanced until it has claimed one.
 fn pause_with_job(worker: &ActorName) -> Vec<Command> {
     let pause = Fault::On(worker.clone(), ActorFault::Pause);
     vec![

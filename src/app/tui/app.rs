@@ -17,11 +17,11 @@ use super::notice::Notices;
 use super::overlay::Overlay;
 use super::playback::{Playback, Playhead};
 use super::playground;
+use super::presentation::Presentation;
 use super::protocol::{Launch, Side, Update};
 use super::selection::{Filter, Selection};
 use super::settings::{Settings, Stops};
 use super::tables::Tables;
-use super::talk::Talk;
 use super::theme::Theme;
 use super::view::{FrameLayout, Screen};
 use crate::format::trace::{Event, EventKind, ResultRows, narrate};
@@ -53,12 +53,12 @@ pub struct App {
     pub attempt: Option<Attempt>,
     /// How many checks of a player's design have been asked for.
     pub checks: u32,
-    pub talk: Option<Talk>,
+    pub presentation: Option<Presentation>,
     pub tables: Tables,
     pub external: Vec<ExternalAction>,
     /// The name of a design that has no file, and the copy that the person edits.
     pub design_copy: Option<(String, PathBuf)>,
-    /// The next events are the past of a fork.
+    /// Whether the next events are a fork's replay of its past.
     is_forking: bool,
 }
 
@@ -81,7 +81,7 @@ impl App {
             quits: false,
             attempt: None,
             checks: 0,
-            talk: None,
+            presentation: None,
             tables: Tables::default(),
             external: Vec::new(),
             design_copy: None,
@@ -110,7 +110,7 @@ impl App {
             overlay: self.overlay.as_ref(),
             pinned: self.playback.pinned,
             attempt: self.attempt.as_ref(),
-            talk: self.talk.as_ref(),
+            presentation: self.presentation.as_ref(),
             tables: &self.tables,
         };
         let cursor = screen.draw(buffer, &mut self.layout);
@@ -118,16 +118,16 @@ impl App {
         // Only drawing finds out how long the text is.
         if let Some(Overlay::Help(top) | Overlay::Inspector(top) | Overlay::Rows(_, top)) =
             &mut self.overlay
-            && let Some(most) = self.layout.most_scroll
+            && let Some(most) = self.layout.max_scroll
         {
             *top = most.min(*top);
         }
         cursor
     }
 
-    /// The world waits while the screen looks at the past.
+    /// Tells the engine how fast to run. The live run is frozen while the screen shows the past.
     pub fn sync_pace(&mut self) {
-        // In a challenge only the player moves it.
+        // In a challenge, time passes only by the player's moves.
         let is_still = self.playback.frozen
             || self.playback.cursor.is_some()
             || self.link.run.is_none()
@@ -154,14 +154,15 @@ impl App {
         self.playback.cursor = None;
         self.playback.pinned = None;
         self.faults = PendingFaults::default();
-        self.show_guilty_step();
+        self.show_first_violation();
     }
 
-    /// A counterexample happens within an instant or two, which a timeline cannot show.
-    fn show_guilty_step(&mut self) {
+    /// Opens a counterexample in the step view, at the step that broke a guarantee. Its events share
+    /// one or two instants, which a timeline cannot tell apart.
+    fn show_first_violation(&mut self) {
         if self.history.header.counterexample {
             self.settings.shows_steps = true;
-            if let Some(row) = StepTable::whole(&self.history).guilty() {
+            if let Some(row) = StepTable::whole(&self.history).first_violation() {
                 self.seek(row.end);
             }
         }
@@ -228,7 +229,7 @@ impl App {
 
     pub fn apply(&mut self, update: Update) {
         match update {
-            // The last words of a run that a replay has taken the place of.
+            // A replay has replaced the live run, so that run's late updates are ignored.
             Update::Began { .. } | Update::Failed(_) if self.link.run.is_none() => {}
             Update::Began {
                 side,
@@ -252,15 +253,16 @@ impl App {
             Update::Saved(path) => self.saved(path),
             Update::Refused(why) => self.notices.warn(why),
             Update::Failed(error) => {
-                // With nothing recorded there is nothing to look at.
-                self.quits |= self.history.end() == Moment(0) && self.talk.is_none();
+                // If the run failed before its first event there is nothing to show, so the screen
+                // quits.
+                self.quits |= self.history.end() == Moment(0) && self.presentation.is_none();
                 self.link.failure.get_or_insert(error);
                 self.link.is_launching = false;
                 self.pending.clear();
             }
         }
 
-        // A request under way may be about to bring in the one who is selected.
+        // A pending request may be about to start the selected actor, so the selection is kept.
         if !self.link.is_waiting() {
             self.selection.keep_within(&self.history);
         }
@@ -291,7 +293,7 @@ impl App {
 
         for event in events {
             self.faults.observe(&event.kind);
-            // What a fork replays of its past is no news.
+            // Events that a fork replays from its past are not announced again.
             if self.is_forking {
                 self.history.push(event);
                 continue;
@@ -305,7 +307,7 @@ impl App {
         self.is_forking = false;
 
         if is_whole_run {
-            self.show_guilty_step();
+            self.show_first_violation();
         }
 
         if self.playback.cursor.is_none() {

@@ -12,16 +12,16 @@ pub struct Attempt {
     /// The design that the player mends.
     pub file: Option<PathBuf>,
     pub check: CheckState,
-    /// The fewest moves of the wins that have been saved since it was opened.
+    /// The fewest moves among the wins saved since the challenge was opened.
     pub saved: Option<u32>,
     hints_given: usize,
 }
 
 /// What the search says of the player's design.
 pub enum CheckState {
-    /// It has seen so many states.
+    /// The search is running, and has seen this many states.
     Searching(u64),
-    /// In so many schedules.
+    /// Nothing broke in this many schedules.
     Mended(u64),
     /// The counterexample's verdict, or whatever else is wrong.
     NotYet(String),
@@ -42,7 +42,7 @@ impl Attempt {
         matches!(self.challenge.kind, Kind::Break { .. })
     }
 
-    /// After the last, they begin again.
+    /// Returns the next hint. After the last hint, it returns the first again.
     pub fn next_hint(&mut self) -> String {
         let hints = &self.challenge.hints;
         if hints.is_empty() {

@@ -1,4 +1,4 @@
-//! Opening a challenge, and taking in how it goes.
+//! Opens challenges, and records their results.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
     Ok(())
 }
 
-/// The list, over the first challenge that has not been won.
+/// Opens the first challenge that has not been won, with the list of challenges on top.
 pub fn open_list(app: &mut App) -> Result<()> {
     let (all, progress) = (Challenge::built_in()?, Progress::load().unwrap_or_default());
     let first = all
@@ -70,7 +70,7 @@ pub fn open_next(app: &mut App, after: &str) -> Result<()> {
     }
 }
 
-/// Has the player's design searched. Whatever an earlier search still says is passed over.
+/// Starts a search of the player's design. Later updates from an earlier search are ignored.
 pub fn check(app: &mut App, file: &Path) {
     let Some(attempt) = &mut app.attempt else {
         return;
@@ -112,7 +112,7 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
             CheckState::NotYet(format!("✗ {}", found.story.verdict))
         }
         CheckUpdate::Done(Ok(Verdict::Mended(schedules))) => {
-            // The schedule that broke it, as it goes now.
+            // The schedule that broke the old design is played again under the mended one.
             if let Some(run) = app.link.run.clone().filter(|run| run.drains)
                 && let Some(Ok(design)) = attempt.file.as_deref().map(Design::read)
             {
@@ -125,7 +125,7 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
     app.attempt = Some(attempt);
 }
 
-/// Saves a win by breaking, once for each better score.
+/// Saves the win of a breaking challenge, each time that the score improves.
 pub fn note_win(app: &mut App) {
     let is_settled = !app.link.is_waiting();
     let Some(mut attempt) = app

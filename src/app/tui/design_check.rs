@@ -10,7 +10,7 @@ use crate::explore::Bound;
 use crate::format::design::Design;
 use crate::postgres::Target;
 
-/// Dropping it calls the search off, and waits until its servers are gone.
+/// Dropping this cancels the search, and waits until its servers have stopped.
 pub struct DesignCheck {
     is_cancelled: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
@@ -29,10 +29,10 @@ impl DesignCheck {
 
         let thread = std::thread::spawn(move || {
             let send = |update| messages.send(Message::Check(number, update)).is_ok();
-            let mut goes_on =
+            let mut on_progress =
                 |states| send(CheckUpdate::Progress(states)) && !cancelled.load(Ordering::Relaxed);
 
-            let verdict = challenge.judge(&design, bound, &target, &mut goes_on);
+            let verdict = challenge.judge(&design, bound, &target, &mut on_progress);
             send(CheckUpdate::Done(verdict));
         });
         Self {

@@ -36,7 +36,7 @@ fn design_file(app: &mut App) -> Result<PathBuf> {
         return Ok(path.clone());
     }
 
-    // An edit that could not be read is still the person's work.
+    // An existing copy is reused even if it did not parse, so that no edit is lost.
     if let Some((_, path)) = app
         .design_copy
         .as_ref()

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use super::engine_loop::{EngineLoop, LAST_DRAIN};
+use super::engine_loop::{EngineLoop, FINAL_DRAIN_TIMEOUT};
 use super::protocol::{Message, Request};
 use crate::postgres::Target;
 use crate::util::error::{Error, Result};
@@ -24,7 +24,8 @@ impl Engine {
         std::thread::spawn(move || {
             let mut engine_loop = EngineLoop::new(target, messages);
             let closed = signals::block_on(async move {
-                // The signal has been heard by the screen too, which decides what it means.
+                // An interruption is not reported here: the screen receives the same signal and handles
+                // it.
                 _ = signals::or_interrupted(engine_loop.serve(inbox)).await;
                 engine_loop.close()
             });
@@ -47,13 +48,15 @@ impl Engine {
         if self.requests.take().is_none() {
             return Ok(());
         }
-        self.ended.recv_timeout(LAST_DRAIN * 2).unwrap_or_else(|_| {
-            // It is in the middle of a long statement.
-            signals::raise(signal_hook::consts::SIGINT);
-            self.ended.recv().unwrap_or_else(|_| {
-                Err(Error::Environment("the engine stopped with a panic".into()))
+        self.ended
+            .recv_timeout(FINAL_DRAIN_TIMEOUT * 2)
+            .unwrap_or_else(|_| {
+                // The thread is still inside a long statement, and the signal interrupts that.
+                signals::raise(signal_hook::consts::SIGINT);
+                self.ended.recv().unwrap_or_else(|_| {
+                    Err(Error::Environment("the engine stopped with a panic".into()))
+                })
             })
-        })
     }
 }
 

@@ -18,9 +18,9 @@ use crate::util::error::{Error, Result};
 use crate::util::signals;
 
 const FRAME: Duration = Duration::from_millis(33);
-/// While frozen, the only thing to do is to notice that the server has died.
+/// How often to check that the server is alive while the run is frozen.
 const LIVENESS_CHECK: Duration = Duration::from_millis(500);
-pub const LAST_DRAIN: Duration = Duration::from_secs(1);
+pub const FINAL_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 const MAIN: usize = Side::Main as usize;
 const SECOND: usize = Side::Second as usize;
@@ -29,7 +29,8 @@ pub struct EngineLoop {
     target: Target,
     messages: mpsc::Sender<Message>,
     runs: [Option<LiveRun>; 2],
-    /// One for each side, so that a crash or an advisory lock on one never reaches the other.
+    /// Each side has its own server, so that a crash or an advisory lock on one never affects the
+    /// other.
     hosts: [Option<Rc<Host>>; 2],
     pace: f64,
     /// The fraction of a millisecond that the last frame could not spend.
@@ -82,7 +83,7 @@ impl EngineLoop {
                     self.handle(request).await
                 }
                 Err(_) => {
-                    // After a stall the world goes on from where it was; it does not leap.
+                    // The step is capped, so that the run does not leap ahead after a stall.
                     let elapsed = last_frame.elapsed().min(FRAME * 4);
                     last_frame = Instant::now();
                     self.frame(elapsed, is_moving).await
@@ -100,7 +101,7 @@ impl EngineLoop {
         }
 
         for run in self.runs.iter_mut().flatten() {
-            let real_time = Some(Instant::now() + LAST_DRAIN / 2);
+            let real_time = Some(Instant::now() + FINAL_DRAIN_TIMEOUT / 2);
             run.drain_until(Limit {
                 real_time,
                 ..Limit::NONE
@@ -182,7 +183,7 @@ impl EngineLoop {
             return Ok(());
         };
 
-        // A key may pause the very actor that it brings in, whom the run does not know yet.
+        // One key may start an actor and pause it, and the run does not know that actor yet.
         let newcomers: Vec<_> = newcomers(lines).collect();
         let is_for_newcomer = |line: &&Line| {
             line.command
@@ -252,7 +253,8 @@ impl EngineLoop {
             return Ok(());
         };
 
-        // A wait that is still going on must be written down first, or its last instant would differ.
+        // A wait that is still running is recorded first. Otherwise the second run would end it at a
+        // different instant.
         if !main.runner.is_busy() {
             main.runner.interrupt();
         }

@@ -47,7 +47,7 @@ impl App {
             keys::action(key.code)
         };
 
-        // An overlay closes unless its arm puts it back.
+        // The overlay is taken out here, so it closes unless its match arm puts it back.
         match (self.overlay.take(), action) {
             (Some(Overlay::Prompt(prompt)), _) => self.prompt_key(prompt, key),
             (Some(Overlay::Menu(menu)), _) if menu.filter.is_some() && !is_chord => {
@@ -152,7 +152,7 @@ impl App {
         Ok(())
     }
 
-    /// A job that the screen is filtered to is exported by itself.
+    /// Exports the run, or only one job if the screen is filtered to that job.
     fn export(&mut self) -> Result<()> {
         let second = self.second.as_ref();
         let path = match &self.selection.filter {
@@ -242,7 +242,7 @@ impl App {
                 .find_map(|design| design.path.as_deref())
         });
         let own = own.or(self.design_copy.as_ref().map(|(_, path)| path.as_path()));
-        // Its file may have been edited since.
+        // The design is read again, because its file may have been edited since it was opened.
         let own = own.map(Design::read).transpose()?;
 
         let current = &self.history.header.design_name;
@@ -375,7 +375,7 @@ impl App {
         }
     }
 
-    /// The wheel is an arrow key in the panel under the pointer.
+    /// Treats the mouse wheel as an arrow key in the panel under the pointer.
     fn wheel(&mut self, arrow: KeyCode, under: Option<(Rect, ClickTarget)>) {
         match under.map(|(_, target)| target) {
             Some(ClickTarget::Worker(_)) => self.selection.focus = Panel::Workers,
@@ -418,7 +418,7 @@ fn keeps_inspector_open(action: Action) -> bool {
     )
 }
 
-/// Nothing for a key that does not scroll.
+/// The new top line after a key, or `None` if the key does not scroll.
 fn scrolled(top: usize, code: KeyCode) -> Option<usize> {
     let lines = match keys::action(code)? {
         Action::Select(direction) => direction.sign(),

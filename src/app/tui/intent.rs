@@ -18,7 +18,7 @@ pub enum Intent {
     Restart(Arc<Design>),
 }
 
-/// What only the screen's loop can do.
+/// An action that only the main loop can perform, because it needs the terminal or a thread.
 pub enum ExternalAction {
     Edit(PathBuf),
     Check((Arc<Challenge>, Arc<Design>, Bound)),

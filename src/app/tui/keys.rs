@@ -56,7 +56,7 @@ pub enum KeyAction {
     StepInto,
     Spawn,
     Enqueue,
-    Begin(Newcomer),
+    Begin(NewActor),
     Chaos,
     Expire,
     Save,
@@ -64,15 +64,15 @@ pub enum KeyAction {
 
 /// A producer, or an actor for a task, that has no name yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Newcomer {
+pub struct NewActor {
     pub op: Op,
     pub job: Option<u32>,
-    /// It waits before its first step, and is selected.
+    /// Whether the actor is selected, and waits before its first step.
     pub is_paused: bool,
 }
 
 const fn submit(is_paused: bool) -> Action {
-    Action::KeyAction(KeyAction::Begin(Newcomer {
+    Action::KeyAction(KeyAction::Begin(NewActor {
         op: Op::Enqueue,
         job: None,
         is_paused,
@@ -91,7 +91,7 @@ impl Direction {
     }
 }
 
-/// When a binding is worth its room on the hint line.
+/// When a binding is shown on the hint line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hint {
     Never,
@@ -180,7 +180,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('q'), A::Quit)], "q", "quit (Ctrl-C too)", Always("quit")),
 ];
 
-/// In a challenge, these take the hint line.
+/// In a challenge, these hints replace the usual ones.
 pub const BREAKING_HINTS: &[(&str, &str)] = &[
     ("↑↓", "select"),
     ("S", "step"),

@@ -29,8 +29,8 @@ fn open_run(app: &mut App, run: Run) {
 
 /// The next item of the playlist, the next challenge, or the next lesson.
 pub fn open_next(app: &mut App) -> Result<()> {
-    if app.talk.is_some() {
-        return step_talk(app, Direction::Forward);
+    if app.presentation.is_some() {
+        return step_playlist(app, Direction::Forward);
     }
     if let Some(name) = app
         .attempt
@@ -56,14 +56,14 @@ pub fn open_next(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-pub fn step_talk(app: &mut App, direction: Direction) -> Result<()> {
-    let Some(talk) = &mut app.talk else {
+pub fn step_playlist(app: &mut App, direction: Direction) -> Result<()> {
+    let Some(presentation) = &mut app.presentation else {
         return Ok(());
     };
 
-    match talk.place.checked_add_signed(direction.sign()) {
-        Some(place) if place < talk.playlist.items.len() => {
-            talk.place = place;
+    match presentation.place.checked_add_signed(direction.sign()) {
+        Some(place) if place < presentation.playlist.items.len() => {
+            presentation.place = place;
             return open_item(app);
         }
         Some(_) => app
@@ -76,9 +76,11 @@ pub fn step_talk(app: &mut App, direction: Direction) -> Result<()> {
 
 /// The item at which the playlist stands.
 pub fn open_item(app: &mut App) -> Result<()> {
-    let Some(talk) = &app.talk else { return Ok(()) };
+    let Some(presentation) = &app.presentation else {
+        return Ok(());
+    };
 
-    match talk.item().content.clone() {
+    match presentation.item().content.clone() {
         Content::Playground => open_lesson(app, None),
         Content::Challenge(challenge) => challenges::open(app, challenge),
         Content::Lesson { scenario, compared } => {

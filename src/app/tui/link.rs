@@ -11,10 +11,10 @@ use crate::util::error::Error;
 /// What is being played live.
 #[derive(Clone)]
 pub struct Run {
-    /// As it was opened, under its own design.
+    /// The scenario as it was opened, under its own design.
     pub home: Arc<Scenario>,
     pub scenario: Arc<Scenario>,
-    /// The playground goes on when its script has ended; a lesson drains.
+    /// Whether the queue is drained when the script ends. A lesson drains; the playground runs on.
     pub drains: bool,
     pub compared: Option<Arc<Design>>,
     /// Its workers are the program that `--worker` names.

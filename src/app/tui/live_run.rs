@@ -30,10 +30,11 @@ pub struct LiveRun {
     recorder: Recorder,
     phase: RunPhase,
     script: VecDeque<Line>,
-    /// A person's lines. They go first, and at full speed even while the world is frozen.
+    /// The lines that the person typed. They run before the script's, at full speed, even while the run
+    /// is frozen.
     typed_lines: VecDeque<Line>,
     is_running_line: bool,
-    /// The script's line in hand only lets time pass.
+    /// Whether the script's current line only lets time pass.
     is_passing_time: bool,
     /// How many `say` lines have been played.
     pub captions: usize,
@@ -88,7 +89,7 @@ impl LiveRun {
         self.is_running_line || !self.typed_lines.is_empty()
     }
 
-    /// Stepping in during the drain calls it off: the run is the person's from there.
+    /// Queues the person's lines. Doing so during the drain cancels the drain.
     pub fn queue_lines(&mut self, lines: &[Line]) {
         if self.is_finished() {
             return;
@@ -101,7 +102,7 @@ impl LiveRun {
             self.phase = RunPhase::Open;
         }
 
-        // The lesson's words were written for a run that nobody steps into.
+        // A lesson's captions describe its own script, so they no longer apply once the person acts.
         if !lines.iter().all(|line| line.command.is_caption()) {
             for line in &mut self.script {
                 if line.command.is_caption() {
@@ -113,7 +114,7 @@ impl LiveRun {
         self.typed_lines.extend(lines.iter().cloned());
     }
 
-    /// Calls off the person's lines, the one under way included.
+    /// Cancels the person's lines, including the one that is running.
     pub fn cancel(&mut self) {
         self.typed_lines.clear();
         if std::mem::take(&mut self.is_running_line) {
@@ -221,7 +222,7 @@ impl LiveRun {
         };
         self.play(limit, usize::MAX).await?;
 
-        // The rest of a line that was under way belongs to the future that is being replaced.
+        // A fork replaces everything after this moment, including the rest of a running line.
         if self.runner.is_busy() {
             self.runner.interrupt();
         }
@@ -260,13 +261,13 @@ impl LiveRun {
         recorded
     }
 
-    /// The events that the screen has not had yet, and whether the trace took them.
+    /// Returns the events that the screen has not had yet, and the result of writing the trace.
     pub fn take_events(&mut self) -> (Vec<Event>, Result<()>) {
         let recorded = self.record();
         (std::mem::take(&mut self.unsent), recorded)
     }
 
-    /// Drains, so that the verdict is whole, unless that takes until `limit`.
+    /// Drains the queue so that every guarantee can be judged, but gives up at `limit`.
     pub async fn drain_until(&mut self, limit: Limit) -> Result<()> {
         if !matches!(self.phase, RunPhase::Draining | RunPhase::Finished) {
             self.runner.begin_drain().await?;

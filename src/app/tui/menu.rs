@@ -1,10 +1,10 @@
-//! A list to choose from, and those of faults, points and tasks.
+//! The menu type, and the menus of faults, points and tasks.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::intent::Intent;
-use super::keys::Newcomer;
+use super::keys::NewActor;
 use crate::app::challenge::Challenge;
 use crate::format::design::{Design, Step, StepKind};
 use crate::format::scenario::{ActorFault, Command, Fault, Line, Point};
@@ -16,7 +16,7 @@ pub struct Menu {
     pub title: String,
     pub footer: &'static str,
     pub items: Vec<Item>,
-    /// Its place among those that are shown.
+    /// The index of the selected item among those that pass the filter.
     pub selected: usize,
     /// What has been typed, if the menu filters.
     pub filter: Option<String>,
@@ -30,13 +30,13 @@ pub struct Item {
 
 #[derive(Clone)]
 pub enum Pick {
-    /// Now, or at a point that a second menu asks for.
+    /// Injects the fault now, or arms it at a point that a second menu asks for.
     Fault(Fault),
     Intent(Intent),
-    Begin(Newcomer),
+    Begin(NewActor),
     /// Opens the prompt with this start of a line.
     Type(String),
-    /// The playground has no name.
+    /// Opens the named lesson, or the playground for `None`.
     Lesson(Option<String>),
     Challenge(Arc<Challenge>),
     Trace(PathBuf),
@@ -76,7 +76,7 @@ impl Menu {
         self.items.retain(|item| match &item.pick {
             Pick::Fault(fault) => is_possible(&Command::Fault(fault.clone()).into()),
             Pick::Intent(Intent::Lines(lines)) => lines.iter().all(&is_possible),
-            // Where the start of a line is no line yet, any word will do to finish it.
+            // The start of a line may not parse by itself, so it is tried with some sample endings.
             Pick::Type(start) => ["", "1s", "work", "Z"]
                 .iter()
                 .find_map(|end| format!("{start}{end}").parse().ok())
@@ -220,7 +220,7 @@ impl Menu {
                 }
             };
 
-            let begin = |is_paused| Pick::Begin(Newcomer { op, job, is_paused });
+            let begin = |is_paused| Pick::Begin(NewActor { op, job, is_paused });
             items.extend([
                 item(&line, "run it once", begin(false)),
                 item(

@@ -1,4 +1,8 @@
-//! The terminal UI. It draws from `history` alone, so a live run, a replay and a recording look the same.
+//! The terminal UI: it owns the terminal, the screen's state and the thread that runs the engine.
+//!
+//! [`run`] is the main loop. Keys (`input`) and the engine's updates (`protocol`) change the state in
+//! `app`, and `view` draws that state. Runs are drawn from a `History` alone, so a live run, a replay
+//! and a recording ([`record`]) look the same.
 
 mod actions;
 mod app;
@@ -22,11 +26,11 @@ mod overlay;
 mod pickers;
 mod playback;
 mod playground;
+mod presentation;
 mod prompt;
 mod protocol;
 mod recording;
 mod tables;
-mod talk;
 
 mod seek;
 mod selection;
@@ -51,9 +55,9 @@ use keys::KeyAction;
 use link::Run;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use presentation::Presentation;
 use protocol::{Message, Request, Update};
 pub use recording::record;
-use talk::Talk;
 use terminal::Terminal;
 pub use theme::{Theme, ThemeName, wants_colour};
 
@@ -74,7 +78,7 @@ pub struct Options {
     pub mouse: bool,
 }
 
-pub enum Opening {
+pub enum StartWith {
     /// `scenario` is `home` under the design that was asked for.
     Live {
         home: Box<Scenario>,
@@ -82,7 +86,7 @@ pub enum Opening {
         drains: bool,
         trace: Option<PathBuf>,
     },
-    /// With none, the list.
+    /// A challenge, or the list of challenges for `None`.
     Challenge(Option<Arc<Challenge>>),
     Playlist(Playlist),
     Replay {
@@ -92,7 +96,7 @@ pub enum Opening {
 }
 
 /// Returns the files that were written, whether or not all went well.
-pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>) {
+pub fn run(opening: StartWith, options: Options) -> (Vec<WrittenFile>, Result<()>) {
     let mut app = App::new(History::default(), options.theme);
     if let Err(error) = open(&mut app, opening, &options) {
         return (Vec::new(), Err(error));
@@ -127,9 +131,9 @@ pub fn run(opening: Opening, options: Options) -> (Vec<WrittenFile>, Result<()>)
     (files, failed.and(stopped).and(signalled).and(shown))
 }
 
-fn open(app: &mut App, opening: Opening, options: &Options) -> Result<()> {
+fn open(app: &mut App, opening: StartWith, options: &Options) -> Result<()> {
     match opening {
-        Opening::Live {
+        StartWith::Live {
             home,
             scenario,
             drains,
@@ -144,13 +148,13 @@ fn open(app: &mut App, opening: Opening, options: &Options) -> Result<()> {
             };
             app.open(run, trace);
         }
-        Opening::Challenge(Some(challenge)) => challenges::open(app, challenge)?,
-        Opening::Challenge(None) => challenges::open_list(app)?,
-        Opening::Playlist(playlist) => {
-            app.talk = Some(Talk { playlist, place: 0 });
+        StartWith::Challenge(Some(challenge)) => challenges::open(app, challenge)?,
+        StartWith::Challenge(None) => challenges::open_list(app)?,
+        StartWith::Playlist(playlist) => {
+            app.presentation = Some(Presentation { playlist, place: 0 });
             library::open_item(app)?;
         }
-        Opening::Replay { history, warning } => {
+        StartWith::Replay { history, warning } => {
             app.replay(*history);
             if let Some(warning) = warning {
                 app.notices.warn(warning);
@@ -167,7 +171,8 @@ fn show(
     sender: &mpsc::Sender<Message>,
     messages: &mpsc::Receiver<Message>,
 ) -> std::io::Result<()> {
-    // Before the terminal, so that the wait for its end comes after that is given back.
+    // `check` is declared first so that it is dropped last: the terminal is restored before the wait
+    // for the search to stop.
     let mut check = None;
     let mut terminal = Terminal::take()?;
     terminal::listen(sender)?;
@@ -232,7 +237,7 @@ fn show(
     Ok(())
 }
 
-/// The world waits meanwhile.
+/// Opens `file` in the person's editor. The live run is frozen until the editor exits.
 fn edit(
     app: &mut App,
     engine: &Engine,
@@ -266,10 +271,10 @@ fn wait(app: &mut App, messages: &mpsc::Receiver<Message>) -> Option<Message> {
 fn control_key(app: &mut App, terminal: &mut Terminal, key: KeyEvent) -> std::io::Result<()> {
     match key.code {
         KeyCode::Char('c') => app.quits = true,
-        // To the whole job, as the terminal itself would send it.
+        // The signal goes to the whole process group, as it would from the terminal.
         KeyCode::Char('z') => _ = kill(Pid::from_raw(0), Signal::SIGTSTP),
         KeyCode::Char('l') => terminal.repaint()?,
-        // The tests' way to a panic.
+        // Tests use this key to check that a panic restores the terminal.
         KeyCode::Char('g') if cfg!(debug_assertions) => {
             panic!("asked for by Ctrl-G in a debug build")
         }

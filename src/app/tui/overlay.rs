@@ -6,12 +6,12 @@ use super::prompt::Prompt;
 use crate::format::trace::ResultRows;
 
 pub enum Overlay {
-    /// Each of these three has scrolled by so many lines.
+    /// Help, the inspector and a query's rows each hold the index of their top line.
     Help(usize),
     Inspector(usize),
     Rows(Box<ResultRows>, usize),
     Menu(Menu),
     Prompt(Prompt),
-    /// May the SQL in a trace be run?
+    /// Asks whether the SQL stored in a trace may be run.
     Consent(Intent),
 }

@@ -10,7 +10,7 @@ use crate::format::builtin;
 use crate::format::design::Design;
 use crate::format::scenario::Scenario;
 
-const MOST_RUNS: usize = 500;
+const MAX_RUNS: usize = 500;
 
 fn picker(title: &str, items: Vec<Item>, selected: usize) -> Menu {
     Menu {
@@ -125,7 +125,7 @@ pub fn past_runs(traces: Vec<PathBuf>) -> Menu {
 
     picker(
         "Past runs and forks",
-        traces.into_iter().take(MOST_RUNS).map(entry).collect(),
+        traces.into_iter().take(MAX_RUNS).map(entry).collect(),
         0,
     )
 }

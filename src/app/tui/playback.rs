@@ -23,7 +23,7 @@ pub struct Playback {
     pub frozen: bool,
     /// The event at which the playground froze by itself.
     pub pinned: Option<Moment>,
-    /// As a power of two.
+    /// The speed is two to this power.
     pub speed: i32,
     pub autoplay: bool,
     /// How long the present caption has been up.
@@ -47,7 +47,7 @@ pub struct Playhead {
     pub is_live: bool,
     /// A typed line is still running.
     pub is_running_line: bool,
-    /// As a power of two.
+    /// The speed is two to this power.
     pub speed: i32,
 }
 
@@ -95,7 +95,7 @@ impl Playback {
         self.speed = (self.speed + direction.sign() as i32).clamp(-4, 4);
     }
 
-    /// Lets real time pass at `caption`. Returns whether that was long enough to read it aloud.
+    /// Counts real time spent at `caption`. Returns whether it has been up long enough to read aloud.
     pub fn wait_at_caption(&mut self, caption: &str, elapsed: Duration) -> bool {
         let factor = 2_f64.powi(self.speed.clamp(-2, 4));
         self.caption_age += elapsed.mul_f64(factor);

@@ -1,9 +1,10 @@
-//! The playgrounds for which the built-in script does not do: tasks alone, and real workers.
+//! Playground scripts for the cases that the built-in one does not fit: a design with only tasks, and
+//! real workers.
 
 use crate::format::scenario::{ActorFault, Command, Line, Scenario, TaskRun};
 use crate::model::ActorName;
 
-/// Real jobs are over at once and each costs a `--submit`, so they come by a key and not by `supply`.
+/// Real jobs finish at once and each one runs `--submit`, so a key enqueues them, not `supply`.
 pub fn for_real_workers(playground: &Scenario) -> Scenario {
     let spawn = |nth| Command::spawn(&ActorName::nth(nth)).into();
 

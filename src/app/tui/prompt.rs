@@ -52,7 +52,7 @@ impl Prompt {
             .map(|(_, usage)| *usage)
     }
 
-    /// The words that the last one could become.
+    /// The possible completions of the last word.
     pub fn candidates(&self, history: &History) -> Vec<String> {
         let words: Vec<&str> = self.input.value().trim_start().split(' ').collect();
         let (last, before) = words.split_last().unwrap_or((&"", &[]));
@@ -71,12 +71,7 @@ impl Prompt {
                 .map(|(point, _)| point.to_string())
                 .collect::<Vec<_>>()
         };
-        let listed = |words: &[&str]| {
-            words
-                .iter()
-                .map(|word| (*word).to_owned())
-                .collect::<Vec<_>>()
-        };
+        let listed = |words: &[&str]| Vec::from_iter(words.iter().map(ToString::to_string));
 
         let mut all = match *before {
             [] => listed(&USAGE.map(|(verb, _)| verb)),

@@ -15,10 +15,10 @@ use crate::util::error::{Error, Result};
 
 /// Anything that wakes the screen's loop.
 pub enum Message {
-    /// With a sender, no more input is read until that is dropped.
+    /// A terminal event. If it has a sender, no more input is read until the sender is dropped.
     Input(TerminalEvent, Option<mpsc::Sender<()>>),
     Engine(Update),
-    /// With the number of the check.
+    /// An update from the design check that has this number.
     Check(u32, CheckUpdate),
     Suspend,
     Signalled,
@@ -46,7 +46,7 @@ pub enum Request {
 
 /// How the search of a player's design goes.
 pub enum CheckUpdate {
-    /// It has seen so many states.
+    /// The search has seen this many states.
     Progress(u64),
     Done(Result<Verdict>),
 }
@@ -61,7 +61,7 @@ pub struct Launch {
 /// How much of its past a fork plays at once.
 #[derive(Clone, Copy)]
 pub struct CatchUp {
-    /// In events of the story.
+    /// How many events to replay, counting only those for which `EventKind::is_story` holds.
     pub story_length: u64,
     /// When the last of them happens.
     pub time: Millis,
@@ -81,7 +81,8 @@ pub enum Update {
         trace: PathBuf,
         is_fork: bool,
     },
-    /// In one message, so that no key finds a caption on screen and the run still counted as moving.
+    /// Events and status travel in one message. Otherwise a key could arrive while a caption is on
+    /// screen but the run still counts as moving.
     Progress {
         /// The new events of each [`Side`].
         events: [Vec<Event>; 2],

@@ -11,16 +11,16 @@ use crate::render::history::History;
 
 const FRAME: Duration = Duration::from_millis(100);
 /// How much longer than its caption the first explained gate is shown.
-const GATE_READING: Duration = Duration::from_secs(4);
+const GATE_PAUSE: Duration = Duration::from_secs(4);
 /// A long run is played faster, to about this many seconds besides its captions.
-const LONGEST_SECS: f64 = 60.0;
+const MAX_SECS: f64 = 60.0;
 
 /// Plays `history` from start to end, and hands it back with the frames.
 pub fn record(history: History) -> (History, Frames) {
     let mut app = App::new(history, Theme::for_recording(false));
     let rate = app.playback.rate(app.history.header.lease_ms);
     let seconds = app.playhead().now.as_secs_f64() / rate;
-    app.playback.speed = (seconds / LONGEST_SECS).log2().ceil().max(0.0) as i32;
+    app.playback.speed = (seconds / MAX_SECS).log2().ceil().max(0.0) as i32;
     app.playback.autoplay = true;
     app.proceed();
 
@@ -32,7 +32,7 @@ pub fn record(history: History) -> (History, Frames) {
         frames.push(at, screen);
         if app.layout.has_gate && frames.poster.is_none() {
             frames.poster = Some(at);
-            at += GATE_READING;
+            at += GATE_PAUSE;
         }
 
         if !app.playhead().is_animated {

@@ -16,7 +16,7 @@ use crate::util::error::Result;
 impl App {
     /// Shows the run as it stood just after the event of `moment`.
     pub fn seek(&mut self, moment: Moment) {
-        // A challenge begins with its actors in their places.
+        // A challenge cannot be rewound into the script that sets up its actors.
         let first_turn = self
             .turns()
             .map(|turns| turns.first().copied().unwrap_or(self.history.end()));
@@ -76,7 +76,7 @@ impl App {
         }
     }
 
-    /// Where the player is the scheduler, the past goes by moves and not by events.
+    /// In a breaking challenge, rewinding goes move by move. Returns the moments to stop at.
     fn turns(&self) -> Option<Vec<Moment>> {
         let attempt = self
             .attempt
@@ -147,34 +147,38 @@ impl App {
         }
     }
 
-    /// What a clicker does: it goes from caption to caption, and from the last to what comes next.
+    /// Handles a presenter's clicker: goes from caption to caption, and from the last caption to the
+    /// next lesson or playlist item.
     pub fn step_caption(&mut self, direction: Direction) -> Result<()> {
         let run = self.link.run.as_ref();
         let has_no_end = run.is_some_and(|run| !run.drains) && self.playback.pinned.is_none();
         let is_at_start = self.playback.cursor.is_some()
             && self.playhead().moment <= self.history.settled(self.history.start());
-        // It must not click away from a file of the user's.
+        // Only a built-in lesson leads on to another, so that a click never closes the user's own
+        // scenario.
         let is_lesson = run.is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some());
-        let is_talk = self.talk.is_some();
+        let is_presentation = self.presentation.is_some();
 
         match (self.neighbour(&self.history.captions, direction), direction) {
             // What is on screen is about to be replaced.
             _ if self.link.is_launching => {}
             (Some(moment), _) => self.seek(moment),
-            (None, Direction::Back) if is_talk && (is_at_start || has_no_end) => {
-                library::step_talk(self, direction)?
+            (None, Direction::Back) if is_presentation && (is_at_start || has_no_end) => {
+                library::step_playlist(self, direction)?
             }
             (None, Direction::Back) => self.seek(self.history.start()),
             (None, Direction::Forward) if self.playback.cursor.is_some() => self.go_live(),
-            (None, Direction::Forward) if is_talk && has_no_end => library::open_next(self)?,
+            (None, Direction::Forward) if is_presentation && has_no_end => {
+                library::open_next(self)?
+            }
             (None, Direction::Forward) if !self.history.is_finished() => self.proceed(),
-            (None, Direction::Forward) if is_talk || is_lesson => library::open_next(self)?,
+            (None, Direction::Forward) if is_presentation || is_lesson => library::open_next(self)?,
             (None, Direction::Forward) => {}
         }
         Ok(())
     }
 
-    /// Lets time run: the world's in the present, the recording's in the past.
+    /// Lets time run: the live run if the screen shows the present, or else the playback.
     pub fn proceed(&mut self) {
         self.playback.caption_age = Duration::ZERO;
 
@@ -214,7 +218,7 @@ impl App {
         }
     }
 
-    /// Lets real time pass.
+    /// Advances the screen's animation by `elapsed` of real time.
     pub fn tick(&mut self, elapsed: Duration) {
         let playhead = self.playhead();
         if !playhead.is_animated {

@@ -43,7 +43,7 @@ pub struct Selection {
     pub focus: Panel,
     pub worker: ActorName,
     pub job: Option<JobId>,
-    /// Whom the moment is about, until the person selects someone.
+    /// The actor that the current event is about. It is cleared when the person selects another.
     pub subject: Option<ActorName>,
     pub filter: Option<Filter>,
     pub troubled_first: bool,
@@ -73,8 +73,8 @@ impl Selection {
         self.job.as_ref().filter(|_| self.focus == Panel::Jobs)
     }
 
-    /// Moves to the first whom `script` brings in, unless it brings in the selected one.
-    /// Keys can come before the run has any lanes, and must go to someone who will be in it.
+    /// Selects the first actor that `script` starts, unless it starts the selected one. Keys can arrive
+    /// before the run has any lanes, and must go to an actor that will exist.
     pub fn keep_within_script(&mut self, script: &[Line]) {
         if let Some(first) = newcomers(script).next()
             && !newcomers(script).any(|name| *name == self.worker)

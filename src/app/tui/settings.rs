@@ -4,9 +4,9 @@ use super::theme::Theme;
 
 pub struct Settings {
     pub theme: Theme,
-    /// As a power of two.
+    /// The timeline is magnified by two to this power.
     pub zoom: i32,
-    /// Absent until the person decides; until then the height does.
+    /// Whether to show the charts. Until the person chooses, the screen's height decides.
     pub charts: Option<bool>,
     pub mouse: bool,
     /// The step view takes the timeline's place.

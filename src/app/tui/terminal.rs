@@ -25,7 +25,7 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
-    // Its own drop prints when the terminal has gone, and that print would panic.
+    // ratatui's `Drop` prints an error if the terminal has gone, and that print would panic.
     inner: ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     mouse: bool,
 }

@@ -38,7 +38,7 @@ const LIGHT: Palette = Palette {
     harm: 160,
     quiet: 242,
 };
-const EITHER: Palette = Palette {
+const MID_TONES: Palette = Palette {
     epochs: [32, 169, 30, 136, 99],
     good: 34,
     warning: 166,
@@ -67,7 +67,7 @@ impl Theme {
         let palette = match (name, background) {
             (ThemeName::Light, _) | (ThemeName::Auto, Some(7 | 9..)) => LIGHT,
             (ThemeName::Dark, _) | (ThemeName::Auto, Some(_)) => DARK,
-            (ThemeName::Auto, None) => EITHER,
+            (ThemeName::Auto, None) => MID_TONES,
         };
         Self {
             palette: wants_colour().then_some(palette),

@@ -4,12 +4,7 @@ use crate::util::text;
 
 /// Text for an XML or HTML element or attribute.
 pub fn xml(text: &str) -> String {
-    text::printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\'', "&#39;")
+    html_escape::encode_quoted_attribute(&text::printable(text)).into_owned()
 }
 
 /// JSON in which no character can mean anything to a terminal or to an HTML parser.

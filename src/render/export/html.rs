@@ -49,9 +49,10 @@ pub fn render(history: &History, second: Option<&History>) -> String {
         }
     }
 
-    // A lesson opens at its start, a counterexample on its guilty step, and any other run at its end.
+    // A lesson opens at its start, a counterexample at the step that broke a guarantee, and any other
+    // run at its end.
     let table = StepTable::whole(history);
-    let opening = match table.guilty() {
+    let opening = match table.first_violation() {
         Some(row) if history.header.counterexample => row.end,
         _ => history.captions.all().first().map_or(end, |first| first.at),
     };

@@ -9,7 +9,7 @@ use crate::render::history::{History, Lane};
 use crate::util::text;
 
 /// Mermaid refuses a text of more than 50,000 characters.
-const MOST_BYTES: usize = 45_000;
+const MAX_BYTES: usize = 45_000;
 
 pub fn render(history: &History) -> String {
     let mut participants = Vec::new();
@@ -26,7 +26,7 @@ pub fn render(history: &History) -> String {
             .filter(|name| **name != ActorName::PRODUCER)
             .map(|name| participant_id(&mut participants, name));
         line(&mut body, event, who.as_deref());
-        if body.len() + participants.len() * 100 > MOST_BYTES {
+        if body.len() + participants.len() * 100 > MAX_BYTES {
             break;
         }
     }

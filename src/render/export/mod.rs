@@ -1,4 +1,6 @@
-//! A trace as a page, a picture, a diagram or a recording: a file for each format.
+//! Writes a run as a page, a picture, a diagram or a recording, with a file for each format.
+//!
+//! Call [`render`] with a history and a [`Format`]. It returns the document, and writes no file.
 
 mod cast;
 mod escape;

@@ -15,12 +15,12 @@ const CELL_WIDTH: u16 = 9;
 const CELL_HEIGHT: u16 = 19;
 const BACKGROUND: &str = "#14171c";
 const FOREGROUND: &str = "#dde1e6";
-const REST: Duration = Duration::from_secs(3);
+const END_PAUSE: Duration = Duration::from_secs(3);
 
 pub fn render(title: &str, frames: &Frames) -> String {
     let title = xml(title);
     let poster = frames.poster.unwrap_or(frames.end());
-    let length = (frames.end() + REST).as_secs_f64();
+    let length = (frames.end() + END_PAUSE).as_secs_f64();
 
     // Each piece is drawn once, with the times at which it appears and disappears.
     let mut pieces: BTreeMap<String, Vec<Duration>> = BTreeMap::new();

@@ -8,11 +8,11 @@ use crate::render::steps::{self, StepLine, StepTable};
 const COLUMNS: usize = 130;
 const LINE_HEIGHT: f64 = 18.0;
 /// Rows beyond these are counted, not drawn.
-const MOST_IN_PAGE: usize = 5000;
-const MOST_IN_PICTURE: usize = 100;
+const MAX_ROWS_IN_PAGE: usize = 5000;
+const MAX_ROWS_IN_PICTURE: usize = 100;
 
 pub fn html(table: &StepTable) -> String {
-    let (heading, lines, rest) = first_lines(table, MOST_IN_PAGE);
+    let (heading, lines, rest) = first_lines(table, MAX_ROWS_IN_PAGE);
     let mut out = format!("<b>{heading}</b>\n");
 
     for line in &lines {
@@ -28,7 +28,7 @@ pub fn html(table: &StepTable) -> String {
 
 /// Drawn down from `y`. Also returns where they end.
 pub fn svg(table: &StepTable, mut y: f64) -> (String, f64) {
-    let (heading, lines, rest) = first_lines(table, MOST_IN_PICTURE);
+    let (heading, lines, rest) = first_lines(table, MAX_ROWS_IN_PICTURE);
     let lines = lines.iter().map(|line| pieces(line, "tspan"));
     let mut out = String::new();
 
@@ -47,7 +47,7 @@ pub fn svg(table: &StepTable, mut y: f64) -> (String, f64) {
     (out, y)
 }
 
-/// The heading, the lines, and a word on those that are left out.
+/// Returns the heading, the lines, and a note on how many rows are left out.
 fn first_lines(table: &StepTable, most: usize) -> (String, Vec<StepLine>, String) {
     let (shown, hidden) = table.rows.split_at(table.rows.len().min(most));
     let rest = match hidden.len() {

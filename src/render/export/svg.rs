@@ -21,7 +21,7 @@ const ROW: f64 = 44.0;
 const MARK: f64 = 20.0;
 const LETTER: f64 = 7.0;
 /// Rows beyond this many in one half are counted, not drawn.
-const MOST_ROWS: usize = 200;
+const MAX_ROWS: usize = 200;
 const HUES: [&str; 5] = ["#1f63b5", "#a8327f", "#0b7a80", "#8a6414", "#6641b8"];
 const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1c2128}.title{font-size:20px;font-weight:700}\
     .head,.name{font-weight:700}.quiet{fill:#5f6873}.on{fill:#fff;font-weight:600}.sign{fill:#fff;font-weight:700;text-anchor:middle}\
@@ -34,13 +34,13 @@ pub struct Picture {
     pub scale: f64,
 }
 
-struct Pen<'a> {
+struct SvgWriter<'a> {
     history: &'a History,
     out: String,
     y: f64,
     scale: f64,
     spread: Spread,
-    /// The stretches of the row in hand that have words above them.
+    /// The ranges of the current row that already have a label above them.
     worded: Vec<Range<f64>>,
 }
 
@@ -48,10 +48,10 @@ pub fn render(history: &History, with_steps: bool) -> Picture {
     let end = rows::end(history);
     let scale = (WIDTH - LEFT - RIGHT) / end.0 as f64;
     let (workers, mut jobs) = (rows::workers(history), rows::jobs(history));
-    for (row, job) in jobs.iter_mut().zip(history.job_ids()).take(MOST_ROWS) {
+    for (row, job) in jobs.iter_mut().zip(history.job_ids()).take(MAX_ROWS) {
         show_short_epochs(history, row, job, scale);
     }
-    let mut pen = Pen {
+    let mut writer = SvgWriter {
         history,
         out: String::new(),
         y: 92.0,
@@ -60,31 +60,31 @@ pub fn render(history: &History, with_steps: bool) -> Picture {
         worded: Vec::new(),
     };
     if history.has_queue() {
-        pen.half("Workers: what each believes", &workers, false);
+        writer.section("Workers: what each believes", &workers, false);
     } else {
-        pen.half("Tasks: what each does", &workers, false);
+        writer.section("Tasks: what each does", &workers, false);
     }
     if history.has_queue() || history.job_count() > 0 {
-        pen.half("Jobs: what PostgreSQL holds", &jobs, true);
+        writer.section("Jobs: what PostgreSQL holds", &jobs, true);
     }
 
     // The axis goes under the lanes, but its height is known only after them.
-    let lanes = std::mem::take(&mut pen.out);
-    let bottom = pen.y;
-    pen.axis(end, bottom);
-    pen.out += &lanes;
-    pen.verdict();
+    let lanes = std::mem::take(&mut writer.out);
+    let bottom = writer.y;
+    writer.axis(end, bottom);
+    writer.out += &lanes;
+    writer.verdict();
     if with_steps {
-        pen.y += 36.0;
-        pen.text(
+        writer.y += 36.0;
+        writer.text(
             20.0,
-            pen.y,
+            writer.y,
             "head",
             "Steps, in the order that PostgreSQL saw them",
         );
-        let (lines, bottom) = steps::svg(&StepTable::whole(history), pen.y + 6.0);
-        pen.out += &lines;
-        pen.y = bottom;
+        let (lines, bottom) = steps::svg(&StepTable::whole(history), writer.y + 6.0);
+        writer.out += &lines;
+        writer.y = bottom;
     }
 
     let header = &history.header;
@@ -95,18 +95,18 @@ pub fn render(history: &History, with_steps: bool) -> Picture {
     };
     let facts = xml(&facts);
     let title = xml(&text::clip(&header.title, 90));
-    let height = pen.y + 16.0;
+    let height = writer.y + 16.0;
 
     let document = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height}\" width=\"{WIDTH}\" height=\"{height}\" role=\"img\">\n\
          <title>{title}</title><style>{STYLE}</style><rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
          <text x=\"20\" y=\"32\" class=\"title\">{title}</text><text x=\"20\" y=\"52\" class=\"quiet\">{facts}</text>\n{}</svg>\n",
-        pen.out
+        writer.out
     );
     Picture {
         document,
         left: LEFT,
-        scale: pen.scale,
+        scale: writer.scale,
     }
 }
 
@@ -126,7 +126,7 @@ fn show_short_epochs(history: &History, row: &mut Row, job: &JobId, scale: f64) 
 fn spread(history: &History, halves: [&[Row]; 2], scale: f64) -> Spread {
     let rows = halves
         .into_iter()
-        .flat_map(|rows| rows.iter().take(MOST_ROWS));
+        .flat_map(|rows| rows.iter().take(MAX_ROWS));
     let slots = rows.enumerate().flat_map(|(row, Row { marks, .. })| {
         marks.iter().map(move |&(at, t, _)| Slot {
             at,
@@ -144,7 +144,7 @@ fn spread(history: &History, halves: [&[Row]; 2], scale: f64) -> Spread {
     )
 }
 
-impl Pen<'_> {
+impl SvgWriter<'_> {
     fn x(&self, t: Millis) -> f64 {
         LEFT + t.0 as f64 * self.scale
     }
@@ -193,12 +193,12 @@ impl Pen<'_> {
         }
     }
 
-    fn half(&mut self, title: &str, rows: &[Row], is_database: bool) {
+    fn section(&mut self, title: &str, rows: &[Row], is_database: bool) {
         self.y += 16.0;
         self.text(20.0, self.y, "head halo", title);
         self.y += 6.0;
 
-        for row in rows.iter().take(MOST_ROWS) {
+        for row in rows.iter().take(MAX_ROWS) {
             let middle = self.y + ROW / 2.0;
             let (name, runs) = row
                 .name
@@ -234,13 +234,13 @@ impl Pen<'_> {
             self.y += ROW;
         }
 
-        if rows.len() > MOST_ROWS {
+        if rows.len() > MAX_ROWS {
             self.y += 20.0;
             self.text(
                 32.0,
                 self.y,
                 "quiet",
-                &format!("and {} more", rows.len() - MOST_ROWS),
+                &format!("and {} more", rows.len() - MAX_ROWS),
             );
         }
     }
@@ -423,7 +423,7 @@ impl Pen<'_> {
             x += width + 20.0;
         }
 
-        // A rule has no job's row to tell how it broke.
+        // A broken rule belongs to no job, so no job's row can show how it broke.
         for rule in self.history.rules() {
             let mut violations = self.history.violations.all().iter();
             if let Some(first) = violations.find(|entry| entry.value.guarantee == rule) {

@@ -31,7 +31,7 @@ impl History {
     }
 }
 
-/// Steps and row images differ between any two designs; what workers were told need not.
+/// Only what workers were told is compared, because steps and rows differ between any two designs.
 fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
     history.events_until(history.end()).filter(|(_, event)| {
         task_result(event).is_some()
@@ -49,7 +49,7 @@ fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
     })
 }
 
-/// All that a task is told is what its steps return.
+/// A task is compared by its steps' results, since it is told nothing else.
 fn task_result(event: &Event) -> Option<&str> {
     match &event.kind {
         EventKind::Step(step) if step.op.is_task() => Some(&step.result),

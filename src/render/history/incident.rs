@@ -6,8 +6,8 @@ use crate::format::trace::narrate::{self, Tone};
 use crate::format::trace::{Event, EventKind, JobChange, Lease, StepRecord};
 use crate::model::{ActorName, Guarantee, JobId};
 
-/// An incident's step, and the moment on screen, are no further from it than this.
-const NEAR: usize = 200;
+/// The most events that may lie between an incident and its step, or the moment on screen.
+const MAX_EVENT_DISTANCE: usize = 200;
 
 pub struct Incident<'a> {
     pub title: String,
@@ -20,10 +20,10 @@ pub struct Incident<'a> {
 }
 
 impl History {
-    /// The moment of the latest incident, unless another claim or write has come since.
-    /// The later steps of its own operation are not another.
+    /// The moment of the latest incident, unless another claim or write has come since. Later steps of
+    /// the incident's own operation do not count as another write.
     pub fn fresh_incident(&self, moment: Moment) -> Option<Moment> {
-        let recent = self.events_until(moment).rev().take(NEAR);
+        let recent = self.events_until(moment).rev().take(MAX_EVENT_DISTANCE);
         let mut finisher = None;
 
         for (at, event) in recent {
@@ -93,7 +93,13 @@ impl History {
         at: Moment,
         has_landed: bool,
     ) -> Option<&StepRecord> {
-        let entries = self.lane(worker)?.steps.until(at).iter().rev().take(NEAR);
+        let entries = self
+            .lane(worker)?
+            .steps
+            .until(at)
+            .iter()
+            .rev()
+            .take(MAX_EVENT_DISTANCE);
         let mut steps = entries.filter_map(|entry| match &self.event(entry.at)?.kind {
             EventKind::Step(step) => Some(&**step),
             _ => None,

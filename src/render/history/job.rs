@@ -1,4 +1,5 @@
-//! What PostgreSQL held for one job, over time. Lives are short, so each is folded when it is drawn.
+//! What PostgreSQL held for one job, over time. A job has few events, so its life is rebuilt from them
+//! each time that it is drawn.
 
 use std::collections::HashSet;
 
@@ -143,8 +144,9 @@ impl History {
                     phase.expires = change.expires_ms;
                     life.row = Some(change);
                 }
-                // Free-running workers are audited only at the end; until then their word is all there is.
-                // So it is in another program's log.
+                // The rows of free-running workers are read only at the end, so until then the job's
+                // state comes from what the workers report. Another program's log has only such
+                // reports.
                 EventKind::LeaseReleased { .. } if phase.state == JobState::Running => {
                     phase.state = JobState::Queued
                 }
@@ -185,7 +187,7 @@ impl JobLife<'_> {
         };
 
         match self.effects.len() {
-            // Then the ledger is not what pays.
+            // The job's effect is a call to the outside service, so the ledger's rows are not payments.
             rows if self.deliveries > 0 => Some(format!(
                 "charged {}, {}",
                 crate::util::text::times(self.deliveries),

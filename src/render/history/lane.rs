@@ -109,13 +109,13 @@ pub struct Lane {
     pub name: ActorName,
     pub born: Moment,
     pub phases: Track<Phase>,
-    /// By priority.
+    /// The marks, in one track for each priority.
     pub marks: [Track<Mark>; Mark::PRIORITIES],
     pub steps: Track<()>,
     /// The lines that a real worker printed.
     pub output: Track<()>,
     current: Phase,
-    /// A batch is worked in order, so the first is the one in hand.
+    /// The leases that the worker holds. A batch is worked in order, so the first is the current one.
     held: Vec<Arc<Lease>>,
 }
 
@@ -214,7 +214,7 @@ impl Lane {
         self.phases.push(at, event.t, self.current.clone());
     }
 
-    /// A beat that moves the end of a lease in hand keeps it alive, as a renewal does.
+    /// A heartbeat that extends a lease which the worker holds counts as a renewal.
     pub fn extend_lease(&mut self, at: Moment, t: Millis, change: &JobChange) {
         let is_same =
             |held: &&mut Arc<Lease>| held.job_id == change.job_id && held.token == change.token;

@@ -1,5 +1,8 @@
-//! A run's events, indexed so that the state at any moment is a binary search away.
-//! The live screen, replay and every export draw from this alone.
+//! A run's events, indexed so that the state at any moment can be found by binary search.
+//!
+//! Push events into a [`History`], then ask it about a [`Moment`]: a [`Lane`] has what one actor
+//! believed, and a [`JobLife`] what PostgreSQL held for one job. The live screen, replay and every
+//! export draw from this alone.
 
 mod compare;
 mod incident;

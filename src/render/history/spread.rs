@@ -3,7 +3,7 @@
 use super::index::History;
 use super::track::Moment;
 
-/// A mark that wants to stand at `place`.
+/// A mark, and the place on the axis where its time would put it.
 #[derive(Debug, Clone, Copy)]
 pub struct Slot {
     pub at: Moment,
@@ -17,9 +17,9 @@ pub struct Slot {
 pub struct Spread(Vec<(Moment, u16)>);
 
 impl Spread {
-    /// Marks clear those of their own row, and those of other actors. If one would have to move by
-    /// more than `most_shift` for that, they all keep their places.
-    pub fn of(history: &History, mut slots: Vec<Slot>, most_shift: u16, last_place: u16) -> Self {
+    /// Moves each mark right until it is past the earlier marks of its own row and of other actors. If
+    /// any would have to move by more than `max_shift`, all keep their original places.
+    pub fn of(history: &History, mut slots: Vec<Slot>, max_shift: u16, last_place: u16) -> Self {
         slots.sort_by_key(|slot| slot.at);
         let actor = |slot: &Slot| history.event(slot.at).and_then(|event| event.kind.worker());
 
@@ -39,7 +39,7 @@ impl Spread {
                 .map(clear_of)
                 .fold(first.place, u16::max);
 
-            if place > first.place + most_shift {
+            if place > first.place + max_shift {
                 placed.clone_from(&slots);
                 break;
             }

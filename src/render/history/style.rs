@@ -12,7 +12,7 @@ pub enum LaneStyle {
     Idle,
     /// Under a valid lease.
     Working,
-    /// Still at it, after the lease ran out.
+    /// Still working, after the lease ran out.
     Overrun,
     Paused,
     PausedOverrun,

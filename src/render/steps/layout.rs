@@ -9,15 +9,15 @@ use crate::model::ActorName;
 use crate::render::history::Moment;
 use crate::util::text;
 
-const NARROWEST_NUMBER: usize = 3;
-const NARROWEST_STAMP: usize = 8;
-/// With less than this for each, the actors share one column.
-const NARROWEST: usize = 15;
+const MIN_NUMBER_WIDTH: usize = 3;
+const MIN_STAMP_WIDTH: usize = 8;
+/// If each actor would get fewer columns than this, all actors share one column.
+const MIN_COLUMN_WIDTH: usize = 15;
 const WIDEST: usize = 36;
-/// The last actor's words have no column to run on into, so it gets at least this.
-const NARROWEST_LAST: usize = 22;
+/// The last actor's text cannot overflow into a next column, so its column is at least this wide.
+const MIN_LAST_WIDTH: usize = 22;
 /// A longer name is a statement's own text, which matters less than what it returned.
-const LONGEST_NAME: usize = 20;
+const MAX_NAME_WIDTH: usize = 20;
 
 pub struct StepLine {
     pub end: Moment,
@@ -68,7 +68,7 @@ pub fn lines<'a>(mut before: Option<&'a Row>, rows: &'a [Row], width: usize) -> 
         let mut pieces = vec![(columns.margin_of(row), Tone::Quiet)];
 
         if row.actor.is_none() && !row.words.is_empty() {
-            pieces.push((across(row, width - columns.margin), row.tone));
+            pieces.push((full_width_text(row, width - columns.margin), row.tone));
         } else {
             pieces.extend(columns.cells(row, was_open));
             pieces.extend(database(row, columns.database_width));
@@ -89,12 +89,12 @@ impl<'a> Columns<'a> {
 
         let last = rows.iter().rev().find_map(|row| Some((row.number?, row.t)));
         let (number, t) = last.unwrap_or_default();
-        let number_width = number.to_string().len().max(NARROWEST_NUMBER);
-        let stamp_width = (width >= 100).then(|| t.stamp().len().max(NARROWEST_STAMP));
+        let number_width = number.to_string().len().max(MIN_NUMBER_WIDTH);
+        let stamp_width = (width >= 100).then(|| t.stamp().len().max(MIN_STAMP_WIDTH));
 
         let margin = number_width + 1 + stamp_width.map_or(0, |stamp| stamp + 1);
         let room = (width - margin) * 2 / 3;
-        if actors.len() * NARROWEST > room {
+        if actors.len() * MIN_COLUMN_WIDTH > room {
             actors.clear();
         }
 
@@ -105,7 +105,7 @@ impl<'a> Columns<'a> {
             WIDEST
         };
         let even = (room / count).min(widest);
-        let last = even.max(NARROWEST_LAST).min(room);
+        let last = even.max(MIN_LAST_WIDTH).min(room);
         let actor_width = ((room - last) / (count - 1).max(1)).min(even);
         let actors_width = actor_width * (count - 1) + last;
         Self {
@@ -163,7 +163,7 @@ impl<'a> Columns<'a> {
             }
 
             let words = match column == actor {
-                true => signed(row, &self.pointing(row), room),
+                true => signed(row, &self.with_wait_arrow(row), room),
                 false => " ".repeat(room),
             };
             pieces.extend([(bracket(column).into(), Tone::Plain), (words, row.tone)]);
@@ -173,7 +173,7 @@ impl<'a> Columns<'a> {
     }
 
     /// A wait points at the column of the lock's holder.
-    fn pointing(&self, row: &Row) -> String {
+    fn with_wait_arrow(&self, row: &Row) -> String {
         let place = |name: &Option<ActorName>| {
             let name = name.as_ref()?;
             self.actors.iter().position(|actor| *actor == name)
@@ -197,12 +197,12 @@ fn signed(row: &Row, words: &str, width: usize) -> String {
 
     let mut words = text::printable(words).into_owned();
     if let Some((name, result)) = words.rsplit_once(" → ")
-        && name.width() > LONGEST_NAME
+        && name.width() > MAX_NAME_WIDTH
     {
         let result = result.strip_prefix("1 row: ").unwrap_or(result);
         let name_room = room
             .saturating_sub(result.width() + 3)
-            .max(LONGEST_NAME / 2);
+            .max(MAX_NAME_WIDTH / 2);
         words = format!("{} → {result}", text::clip(name, name_room));
     }
 
@@ -224,7 +224,7 @@ fn cell(words: &str, width: usize) -> String {
     text::pad(&text::clip(&text::printable(words), width - 1), width)
 }
 
-fn across(row: &Row, width: usize) -> String {
+fn full_width_text(row: &Row, width: usize) -> String {
     let sign = if row.tone == Tone::Harm { "✗ " } else { "" };
     let words = format!("{sign}{}", text::printable(&row.words));
     let times = times(row);
@@ -239,7 +239,7 @@ fn across(row: &Row, width: usize) -> String {
     )
 }
 
-/// Short of room, harm comes first.
+/// If the text does not all fit, a broken guarantee is shown first.
 fn database(row: &Row, width: usize) -> Vec<(String, Tone)> {
     let mut facts: Vec<_> = row.database.iter().collect();
     if facts

@@ -1,5 +1,7 @@
 //! The step view: a column for each actor, and a row for each statement.
-//! The screen, `run --steps` and the exports all draw these lines.
+//!
+//! Build a [`StepTable`] from a history, then call [`heading`] and [`lines`] to lay its rows out for a
+//! width. The screen, `run --steps` and the exports all draw these lines.
 
 mod layout;
 mod repeats;

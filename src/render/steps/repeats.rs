@@ -1,10 +1,10 @@
-//! Shows once what happens again and again to no effect, so that it does not bury what led to it.
+//! Folds rows that repeat with no effect into one, so that they do not hide the rows that matter.
 
 use super::row::Row;
 use crate::format::trace::narrate::Tone;
 
-/// In rows.
-const LONGEST_ROUND: usize = 8;
+/// The longest sequence of rows that is recognised as repeating.
+const MAX_ROUND_ROWS: usize = 8;
 
 pub fn fold(rows: Vec<Row>) -> Vec<Row> {
     let mut folded = Vec::new();
@@ -43,8 +43,8 @@ fn leading_rounds(rows: &[Row]) -> (usize, usize) {
         )
     };
 
-    // A longer round needs a row to say that it repeats, which twice is not worth.
-    (1..=LONGEST_ROUND)
+    // Folding several rows adds a row to say that they repeat, which is not worth it for two rounds.
+    (1..=MAX_ROUND_ROWS)
         .map(rounds)
         .find(|&(length, rounds)| rounds > length.min(2))
         .unwrap_or((1, 1))

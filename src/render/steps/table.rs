@@ -51,7 +51,7 @@ impl StepTable {
     }
 
     /// The first row that broke a guarantee.
-    pub fn guilty(&self) -> Option<&Row> {
+    pub fn first_violation(&self) -> Option<&Row> {
         self.rows.iter().find(|row| row.tone == Tone::Harm)
     }
 }
@@ -62,7 +62,7 @@ struct Builder<'a> {
     names_jobs: bool,
     statements: u32,
     open: Vec<ActorName>,
-    /// Those whose statement has begun in an earlier row.
+    /// The actors whose current statement began in an earlier row.
     stopped: Vec<ActorName>,
 }
 
@@ -70,7 +70,9 @@ impl Builder<'_> {
     fn take(&mut self, at: Moment, event: &Event) {
         match &event.kind {
             EventKind::Step(step) => self.statement(at, event.t, step),
-            EventKind::StatementStopped { .. } | EventKind::LockWait { .. } => self.half(at, event),
+            EventKind::StatementStopped { .. } | EventKind::LockWait { .. } => {
+                self.begin_statement(at, event)
+            }
             EventKind::LeaseExpired { job_id, .. } => self.expiry(at, event.t, job_id),
             EventKind::Command { .. } | EventKind::FaultFired { .. } => self.fault(at),
             EventKind::JobChanged(change) => self.job_changed(at, event, change),
@@ -159,7 +161,7 @@ impl Builder<'_> {
     }
 
     /// The first part of a statement that stops, or waits.
-    fn half(&mut self, at: Moment, event: &Event) {
+    fn begin_statement(&mut self, at: Moment, event: &Event) {
         let (step, words, holder) = match &event.kind {
             EventKind::StatementStopped { at, before, .. } => match before {
                 Stop::Write(1) => (at, "has read…".into(), None),

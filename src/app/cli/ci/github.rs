@@ -28,12 +28,12 @@ pub fn annotation(reported: &Reported) -> Option<String> {
     let title = property(&reported.finding.to_string());
     Some(format!(
         "::error {properties}title={title}::{}",
-        message(&reported.account())
+        message(&reported.details())
     ))
 }
 
 /// Keeps the runner from taking a user's text for a command, in either of its two syntaxes.
-pub fn defuse(lines: &str) -> String {
+pub fn escape_commands(lines: &str) -> String {
     let defuse_line = |line: &str| match line.trim_start().starts_with("::") {
         true => line.replacen("::", ": :", 1),
         false => line.into(),

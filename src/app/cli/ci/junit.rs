@@ -12,7 +12,7 @@ pub enum Outcome {
     Passed,
     Failed(String),
     Skipped(&'static str),
-    /// Nothing broke, but the run or the search is no pass.
+    /// A case in which nothing broke, but the run or the search does not count as a pass.
     Error(String),
 }
 
@@ -130,10 +130,10 @@ fn describe(reported: &Reported) -> String {
         heading += ", as the design allows";
     }
 
-    format!("{heading}\n{}", reported.account())
+    format!("{heading}\n{}", reported.details())
 }
 
-/// XML has no way to write most control characters, so they go first.
+/// XML cannot represent most control characters, so they are replaced before escaping.
 fn escape(words: &str) -> String {
     html_escape::encode_double_quoted_attribute(&text::printable_lines(words)).into()
 }

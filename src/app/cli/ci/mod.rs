@@ -1,4 +1,7 @@
 //! Findings in the forms that CI systems read.
+//!
+//! A subcommand describes each finding as a [`Reported`]. `github` turns that into an annotation, and
+//! `junit` into a test case.
 
 pub mod github;
 pub mod junit;
@@ -43,7 +46,7 @@ impl Reported {
     }
 
     /// The story, and how to see it again.
-    fn account(&self) -> String {
+    fn details(&self) -> String {
         format!("{}\nTest it: leaselab run {}", self.story, self.scenario)
     }
 }

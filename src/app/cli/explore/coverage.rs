@@ -45,7 +45,7 @@ pub fn print(
         text::list(left_out(&bound, design, args))
     ))?;
     out.line(reached(report))?;
-    out.line(effort(report, args, seconds))?;
+    out.line(search_statistics(report, args, seconds))?;
     for note in notes(&bound, report, design) {
         out.line(format_args!("Note: {note}."))?;
     }
@@ -260,7 +260,7 @@ fn reached(report: &Report) -> String {
     )
 }
 
-fn effort(report: &Report, args: &Args, seconds: f64) -> String {
+fn search_statistics(report: &Report, args: &Args, seconds: f64) -> String {
     let mut random = String::new();
     if report.random_schedules > 0 {
         random = format!(
@@ -301,7 +301,8 @@ fn notes(bound: &Bound, report: &Report, design: &Design) -> Vec<&'static str> {
         .collect()
 }
 
-/// More time helps only a search that has an end in sight, and a flag only if it has room to fall.
+/// Suggests how to cover the bound: more time if the search was near its end, or a lower value for a
+/// flag that is not at its minimum.
 fn advice(bound: &Bound, report: &Report, seconds: f64) -> String {
     let flags = [
         ("workers", bound.workers, 2),

@@ -1,8 +1,11 @@
-//! `leaselab explore`
+//! `leaselab explore`: runs a search and reports on it.
+//!
+//! `args` has the flags. `printer` shows progress and findings while the search runs, `coverage` prints
+//! the summary afterwards, and `findings` gives them to the JSON and JUnit outputs.
 
 mod args;
 mod coverage;
-mod gate;
+mod findings;
 mod printer;
 
 use serde_json::json;
@@ -20,8 +23,8 @@ use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::text;
 
-/// How much of a lone worker's run is shown when it does not get on.
-const UNHAPPY_SENTENCES: usize = 8;
+/// How many sentences to show when a single worker, with no faults, cannot finish a job.
+const BASELINE_SENTENCES: usize = 8;
 
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     let design = Design::open(&args.subject)?;
@@ -47,7 +50,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         let suite = Suite {
             name: &design.name,
             seconds,
-            cases: gate::cases(&report, &design, &printer.findings, report.doubt(&design)),
+            cases: findings::cases(&report, &design, &printer.findings, report.doubt(&design)),
         };
         suite.write(path)?;
     }
@@ -58,8 +61,8 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     }
     out.object(&object)?;
 
-    if let Some(unhappy) = &report.failed_baseline {
-        print_unhappy_path(unhappy, out)?;
+    if let Some(baseline) = &report.failed_baseline {
+        print_failed_baseline(baseline, out)?;
         return Ok(Exit::Unexpected);
     }
 
@@ -108,12 +111,12 @@ fn object(
         "estimated_seconds_left": seconds_left,
         "first_counterexample_seconds": printer.first_seconds,
         "counterexamples": printer.files,
-        "findings": printer.findings.iter().map(gate::finding).collect::<Vec<_>>(),
+        "findings": printer.findings.iter().map(findings::finding).collect::<Vec<_>>(),
     })
 }
 
-fn print_unhappy_path(unhappy: &FailedBaseline, out: &Output) -> Result<()> {
-    let (what, advice) = match unhappy.reason {
+fn print_failed_baseline(baseline: &FailedBaseline, out: &Output) -> Result<()> {
+    let (what, advice) = match baseline.reason {
         BaselineFailure::NeverCompletes => (
             "The happy path never completes a job: one healthy worker, with no faults, left no job succeeded with its effect.".into(),
             "Check the `claim`, `complete`, `jobs` and `effects` sections.",
@@ -128,7 +131,7 @@ fn print_unhappy_path(unhappy: &FailedBaseline, out: &Output) -> Result<()> {
         output::note(&what);
     }
     out.toned(Tone::Harm, format_args!("\n{what}"))?;
-    for sentence in unhappy.sentences.iter().take(UNHAPPY_SENTENCES) {
+    for sentence in baseline.sentences.iter().take(BASELINE_SENTENCES) {
         out.line(format_args!("  {}", text::printable(sentence)))?;
     }
     out.line(format_args!("Nothing was searched. {advice}"))

@@ -32,11 +32,11 @@ impl Axis {
         let lease = if lease > Millis::ZERO { lease } else { end / 3 };
         let lease = lease.clamp(Millis(4), Millis::NEVER);
 
-        // It grows in a few large steps, since each one redraws the past.
+        // The span grows in a few large steps, because each change moves everything already drawn.
         let spans = [2, 3, 4, 6, 8, 12, 16].map(|leases| lease * leases);
         let is_endless = extent == Extent::Endless;
         let span = match spans.into_iter().find(|span| end + *span / 5 <= *span) {
-            // The rest is for the words beside the last marks.
+            // The extra time leaves room for the labels beside the last marks.
             Some(_) if extent == Extent::Ended && end > Millis::ZERO => {
                 end + end * 16 / i64::from(columns.max(32) - 16)
             }
@@ -49,7 +49,7 @@ impl Axis {
 
         let behind = step * (i64::from(columns) * 3 / 4);
         let fits = !is_endless && end < step * i64::from(columns);
-        // On a multiple of the step, so that a column covers the same time from frame to frame.
+        // The start is a multiple of the step, so that a column covers the same time in every frame.
         let start = if fits || now < behind {
             Millis::ZERO
         } else {

@@ -22,7 +22,7 @@ pub struct Caption<'a> {
     pub history: &'a History,
     pub second: Option<&'a History>,
     /// Where the two runs part, once they have.
-    pub parted: Option<(Moment, Moment)>,
+    pub difference: Option<(Moment, Moment)>,
     pub playhead: Playhead,
     pub run: Option<&'a Run>,
     pub failure: Option<&'a Error>,
@@ -224,7 +224,8 @@ impl Caption<'_> {
         }
     }
 
-    /// The latest caption, fault or incident. In a live run the last two fade, and leave nothing older behind.
+    /// The latest caption, fault or incident. In a live run, faults and incidents disappear after a
+    /// while, and older messages do not come back.
     fn latest_message(&self) -> Option<(Tone, String)> {
         let history = self.history;
         let Playhead { moment, now, .. } = self.playhead;
@@ -298,7 +299,7 @@ impl Caption<'_> {
     }
 
     fn difference(&self) -> Option<String> {
-        let (ours, theirs) = self.parted?;
+        let (ours, theirs) = self.difference?;
         if ours > self.playhead.moment {
             return None;
         }

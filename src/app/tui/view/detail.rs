@@ -19,7 +19,7 @@ pub enum Detail<'a> {
     /// The same actor's last step in each of two runs.
     Compared([Inspector<'a>; 2]),
     Gate(GateCard<'a>),
-    /// With the reason, if the rows are not those of the moment on screen.
+    /// The tables, and the reason for hiding their rows if those are not of the moment on screen.
     Tables(&'a Tables, Option<&'static str>),
 }
 

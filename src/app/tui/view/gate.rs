@@ -1,4 +1,5 @@
-//! The gate, explained: a write's conditions, each with its values and its truth.
+//! Explains a write's gate, the `WHERE` clause that should stop a stale write: each condition, its
+//! values, and whether it held.
 
 use ratatui::prelude::*;
 use unicode_width::UnicodeWidthStr;
@@ -28,7 +29,7 @@ impl GateCard<'_> {
         )
     }
 
-    /// Short of room, the conditions that failed are the last to go.
+    /// If rows are short, the conditions that failed are the last lines to be dropped.
     pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
         let mut lines = self.ranked_lines(area.width);
         while lines.len() > area.height.into() {

@@ -49,7 +49,8 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     widgets::titled(clip(line, room), count, area.width).render(area, buffer);
 }
 
-/// The broken come first, so that a narrow screen never hides one. Among equals, rules do.
+/// Broken guarantees come first, so that a narrow screen never hides one. Among those that stand alike,
+/// the design's own rules come first.
 fn labels(scene: &Scene) -> Vec<(Standing, Span<'static>)> {
     let standing = |guarantee| scene.history.standing(guarantee, scene.moment);
 

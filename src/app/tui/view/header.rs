@@ -5,7 +5,7 @@ use ratatui::prelude::*;
 use super::widgets::{self, clip, plain, span};
 use crate::app::tui::link::Run;
 use crate::app::tui::playback::Playhead;
-use crate::app::tui::talk::Talk;
+use crate::app::tui::presentation::Presentation;
 use crate::app::tui::theme::Theme;
 use crate::format::trace;
 use crate::model::Millis;
@@ -17,7 +17,7 @@ pub struct Header<'a> {
     pub has_failed: bool,
     pub is_finished: bool,
     pub chaos: bool,
-    pub talk: Option<&'a Talk>,
+    pub presentation: Option<&'a Presentation>,
     pub theme: &'a Theme,
 }
 
@@ -33,8 +33,9 @@ impl Header<'_> {
 
         let mut line = Line::from(" leaselab ".bold().reversed());
         line.extend(
-            self.talk
-                .map(|talk| span(format!(" {}", talk.position()), self.theme.quiet())),
+            self.presentation.map(|presentation| {
+                span(format!(" {}", presentation.position()), self.theme.quiet())
+            }),
         );
         let width = usize::from(area.width).saturating_sub(status.width());
         let room = width.saturating_sub(line.width());
@@ -103,7 +104,7 @@ impl Header<'_> {
             span("stopped", self.theme.harm())
         } else if self.is_finished {
             plain("finished").bold()
-        } else if self.talk.is_some() {
+        } else if self.presentation.is_some() {
             // In a presentation, the title needs these columns more.
             plain("")
         } else {

@@ -13,7 +13,7 @@ pub struct FrameLayout {
     pub has_charts: bool,
     pub has_gate: bool,
     /// How far the overlay's text can scroll. Absent if the screen was too small to draw.
-    pub most_scroll: Option<usize>,
+    pub max_scroll: Option<usize>,
     pub(super) first_lane: usize,
     /// Where the two compared runs part, once they have.
     pub(super) difference: Option<(Moment, Moment)>,

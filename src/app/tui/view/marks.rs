@@ -1,4 +1,4 @@
-//! Where the marks of all the lanes on screen stand.
+//! Places the marks of all the lanes on screen together, so that their order shows across lanes.
 
 use super::scene::Scene;
 use super::{strip, workers};
@@ -6,7 +6,7 @@ use crate::model::JobId;
 use crate::render::history::{JobLife, Lane, Slot, Spread};
 
 /// How far a mark may be pushed from its time to make room for those that came before it.
-const MOST_SHIFT: u16 = 16;
+const MAX_SHIFT: u16 = 16;
 
 pub fn spread(scene: &Scene, lanes: &[&Lane], jobs: &[(&JobId, JobLife)]) -> Spread {
     let Scene { axis, moment, .. } = *scene;
@@ -39,5 +39,5 @@ pub fn spread(scene: &Scene, lanes: &[&Lane], jobs: &[(&JobId, JobLife)]) -> Spr
         }));
     }
 
-    Spread::of(scene.history, slots, MOST_SHIFT, axis.columns - 1)
+    Spread::of(scene.history, slots, MAX_SHIFT, axis.columns - 1)
 }

@@ -1,4 +1,4 @@
-//! Shares the screen out among the panels, and gives each what it draws.
+//! Divides the screen among the panels, and gives each the state that it draws.
 
 use ratatui::prelude::*;
 use ratatui::widgets::{Block, BorderType, Paragraph, Wrap};
@@ -24,11 +24,11 @@ use crate::app::tui::link::Run;
 use crate::app::tui::notice::Notice;
 use crate::app::tui::overlay::Overlay;
 use crate::app::tui::playback::Playhead;
+use crate::app::tui::presentation::Presentation;
 use crate::app::tui::prompt::Prompt;
 use crate::app::tui::selection::{Panel, Selection};
 use crate::app::tui::settings::Settings;
 use crate::app::tui::tables::Tables;
-use crate::app::tui::talk::Talk;
 use crate::app::tui::theme::Theme;
 use crate::model::JobId;
 use crate::render::frames;
@@ -54,7 +54,7 @@ pub struct Screen<'a> {
     pub overlay: Option<&'a Overlay>,
     pub pinned: Option<Moment>,
     pub attempt: Option<&'a Attempt>,
-    pub talk: Option<&'a Talk>,
+    pub presentation: Option<&'a Presentation>,
     pub tables: &'a Tables,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Screen<'a> {
 
         let cursor = if area.width < MIN_WIDTH || area.height < MIN_HEIGHT {
             too_small(buffer, area);
-            layout.most_scroll = None;
+            layout.max_scroll = None;
             None
         } else {
             let [header, body, footer] = Layout::vertical([
@@ -111,7 +111,8 @@ impl<'a> Screen<'a> {
         let caption = self.caption(layout);
         let caption_rows = caption.rows(frame.width - 4, screen.height);
 
-        // What is left for lanes and the detail, after the axis, the caption, the charts and the borders.
+        // These rows are left for lanes and the detail, after the axis, the caption, the charts and the
+        // borders.
         let room = frame
             .height
             .saturating_sub(1 + (caption_rows + 2) + chart_rows + 2 * runs);
@@ -252,7 +253,7 @@ impl<'a> Screen<'a> {
         let width = popup.text_width();
         let scroll_keys = "↑↓ scroll  Esc close";
 
-        let most_scroll = match self.overlay {
+        let max_scroll = match self.overlay {
             None | Some(Overlay::Prompt(_)) => 0,
             Some(Overlay::Menu(menu)) => {
                 layout.targets.extend(popup.menu(menu, buffer));
@@ -294,7 +295,7 @@ impl<'a> Screen<'a> {
                 )
             }
         };
-        layout.most_scroll = Some(most_scroll);
+        layout.max_scroll = Some(max_scroll);
     }
 
     fn draw_footer(&self, buffer: &mut Buffer, area: Rect) -> Option<Position> {
@@ -391,7 +392,7 @@ impl<'a> Screen<'a> {
             has_failed: self.failure.is_some(),
             is_finished: self.history.is_finished(),
             chaos: self.faults.chaos,
-            talk: self.talk,
+            presentation: self.presentation,
             theme: self.theme(),
         }
     }
@@ -422,7 +423,7 @@ impl<'a> Screen<'a> {
         Caption {
             history: self.history,
             second: self.second,
-            parted: layout.difference,
+            difference: layout.difference,
             playhead: self.playhead,
             run: self.run,
             failure: self.failure,
@@ -431,7 +432,9 @@ impl<'a> Screen<'a> {
             worker: &self.selection.worker,
             pinned: self.pinned,
             attempt: self.attempt,
-            ask: self.talk.and_then(|talk| talk.item().ask.as_deref()),
+            ask: self
+                .presentation
+                .and_then(|presentation| presentation.item().ask.as_deref()),
             chaos: self.faults.chaos,
             theme: self.theme(),
         }

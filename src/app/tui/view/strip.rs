@@ -1,4 +1,5 @@
-//! One lane's row of cells: stretches first, then marks, then words wherever there is room.
+//! Draws one lane cell by cell: first its stretches (runs of columns in one state), then marks for
+//! single events, then labels wherever there is room.
 
 use std::ops::Range;
 
@@ -88,7 +89,8 @@ pub struct Strip<'a> {
 }
 
 impl<'a> Strip<'a> {
-    /// `cell` says what holds at a moment and a time. Past the present, only leases are drawn, as promises.
+    /// Draws the stretches. `cell` gives the state at a moment and a time. To the right of the present,
+    /// only the remaining time of a lease is drawn.
     pub fn paint(
         buffer: &mut Buffer,
         scene: &Scene<'a>,
@@ -119,7 +121,7 @@ impl<'a> Strip<'a> {
         for column in 0..axis.columns {
             let from = axis.time(column);
             let to = axis.time(column + 1);
-            // A mark that was pushed to the right takes what came of it along.
+            // If a mark was moved to the right, the change of state that it caused moves with it.
             let t = (to - Millis::ONE).min(now);
             let mut instant = match spread.next_after(column) {
                 Some(next) => (next.previous(), t.min(history.time(next))),

@@ -14,7 +14,7 @@ use crate::postgres::TableRows;
 use crate::util::text;
 
 const MAX_CELL_WIDTH: usize = 24;
-/// A longer name is cut where the columns do not all fit.
+/// Column names are cut to this width if the columns do not all fit.
 const MAX_NAME_WIDTH: usize = 13;
 
 /// `absence` says why there are no rows to show, if there are none.
@@ -72,7 +72,7 @@ fn draw_table(tables: &Tables, table: &TableRows, theme: &Theme, buffer: &mut Bu
             .is_some_and(|old| old.get(column) != row.get(column))
     };
 
-    // What tells the rows apart, or has just changed, gets its room first.
+    // The first column, and those that have just changed, get their room first. Empty ones come last.
     let mut wanted: Vec<usize> = (0..result.columns.len()).collect();
     wanted.sort_by_key(|&column| {
         let is_empty = shown
@@ -122,7 +122,8 @@ fn draw_table(tables: &Tables, table: &TableRows, theme: &Theme, buffer: &mut Bu
     Widget::render(widget, area, buffer);
 }
 
-/// Every row. If its columns do not fit side by side, each has a line of its own.
+/// Lays out every row of a result. If the columns do not fit side by side, each row becomes a wrapped
+/// list of `name=value`.
 pub fn result_lines(result: &ResultRows, width: u16, theme: &Theme) -> Vec<Line<'static>> {
     let all: Vec<usize> = (0..result.columns.len()).collect();
     let columns = fitting(result, &result.rows, all.clone(), width, MAX_CELL_WIDTH);

@@ -134,8 +134,8 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// Short of rows, producers and tasks that have finished give way, the oldest first.
-    /// Returns how many did.
+    /// If rows are short, hides producers and tasks that have finished, the oldest first. Returns how
+    /// many it hid.
     fn hide_done(&self, lanes: &mut Vec<&Lane>, rows: usize) -> usize {
         let Scene {
             moment, selection, ..
@@ -179,9 +179,9 @@ impl<'a> Timeline<'a> {
             }
         }
 
-        if let Some((parted, _)) = layout.difference
-            && parted <= moment
-            && let Some(column) = axis.column(history.time(parted))
+        if let Some((difference, _)) = layout.difference
+            && difference <= moment
+            && let Some(column) = axis.column(history.time(difference))
         {
             overwrite(&"▼ first difference    ".bold(), column, area, buffer);
         }

@@ -1,18 +1,18 @@
-//! A playlist, and the place in it.
+//! A playlist that is being presented, and which of its items is on screen.
 
 use crate::app::playlist::{Item, Playlist};
 
-pub struct Talk {
+pub struct Presentation {
     pub playlist: Playlist,
     pub place: usize,
 }
 
-impl Talk {
+impl Presentation {
     pub fn item(&self) -> &Item {
         &self.playlist.items[self.place]
     }
 
-    /// "3/11".
+    /// The position as the header shows it, such as "3/11".
     pub fn position(&self) -> String {
         format!("{}/{}", self.place + 1, self.playlist.items.len())
     }
