@@ -203,7 +203,7 @@ impl Inspector<'_> {
             .design()
             .map_or(&[][..], |design| design.steps(section));
         let lines = steps.iter().flat_map(|step| step.text.lines());
-        lines.map(|line| plain(line)).collect()
+        lines.map(plain).collect()
     }
 
     /// The actor's last step, unless a job is shown in its place.
