@@ -292,7 +292,8 @@ fn timeouts_have_postgresqls_units_and_rounding() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    // About one random text in five parses.
+    #![proptest_config(ProptestConfig { max_global_rejects: 10_000, ..seeded() })]
 
     #[test]
     fn quoted_text_is_never_split_or_rewritten(text in "[a-z:;é工 \n#-]{0,20}", quote in select(&["'", "\"", "$$", "$q$"][..])) {
@@ -305,9 +306,11 @@ proptest! {
         "\n-- name: complete\n", "\n--name:setup\n", "\n-- step: a\n", "\n-- guard\n", "\n-- guard: é\n", "-- optional\n", "SELECT", "BEGIN", "COMMIT", "ATOMIC", "END",
         "DO", " ", "\n", ";", "'", "$$", "$1", ":", "::", "job", "(", ")", "[", "/*", "*/", "\\", "工", "CURRENT_TIMESTAMP",
     ][..]), 0..25)) {
-        if let Ok(design) = parse(&format!("-- extends: fenced\n-- name: fail\n{}", pieces.concat())) {
-            let sql = |design: &Design| design.all_steps().map(|step| step.sql(Mode::Simulated).split("--").next().map(String::from)).collect::<Vec<_>>();
-            prop_assert_eq!(sql(&parse(&design.flatten()).unwrap()), sql(&design));
-        }
+        let parsed = parse(&format!("-- extends: fenced\n-- name: fail\n{}", pieces.concat()));
+        // If too few cases parse, proptest fails the test.
+        prop_assume!(parsed.is_ok());
+        let design = parsed.unwrap();
+        let sql = |design: &Design| design.all_steps().map(|step| step.sql(Mode::Simulated).split("--").next().map(String::from)).collect::<Vec<_>>();
+        prop_assert_eq!(sql(&parse(&design.flatten()).unwrap()), sql(&design));
     }
 }

@@ -54,7 +54,10 @@ proptest! {
 
     #[test]
     fn a_line_that_parses_prints_as_one_that_means_the_same(lines in proptest::collection::vec(words(), 20)) {
-        for line in lines.iter().filter_map(|line| line.parse::<Line>().ok()) {
+        let parsed: Vec<Line> = lines.iter().filter_map(|line| line.parse().ok()).collect();
+        // If too few cases have a line that parses, proptest fails the test.
+        prop_assume!(!parsed.is_empty());
+        for line in parsed {
             prop_assert_eq!(line.command.to_string().parse::<Line>().map(|again| again.command), Ok(line.command));
         }
     }

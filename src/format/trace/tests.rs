@@ -16,11 +16,9 @@ fn what_is_read_is_written_back_the_same() {
     (0..)
         .zip(events(SAMPLE.as_bytes()).unwrap().0)
         .for_each(|(seq, event)| encode(&event, seq, &mut bytes));
-    for (written, stored) in String::from_utf8(bytes)
-        .unwrap()
-        .lines()
-        .zip(SAMPLE.lines())
-    {
+    let text = String::from_utf8(bytes).unwrap();
+    assert_eq!(text.lines().count(), SAMPLE.lines().count());
+    for (written, stored) in text.lines().zip(SAMPLE.lines()) {
         let [written, stored] = [written, stored]
             .map(|line| serde_json::from_str::<serde_json::Map<_, _>>(line).unwrap());
         assert!(

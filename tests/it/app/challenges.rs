@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::pty::{DOWN, LEFT, Pty};
-use crate::support::{Home, Ran, solutions};
+use crate::support::{Home, MustReplace, Ran, solutions};
 
 const UP: &str = "\x1b[A";
 
@@ -28,7 +28,9 @@ fn each_break_is_won_in_par_and_not_by_doing_nothing() {
 
     for challenge in challenges {
         let name = challenge["name"].as_str().unwrap();
-        let won = check(&home, name, &solutions::moves(name).join("\n")).json();
+        let won = check(&home, name, &solutions::moves(name).join("\n"))
+            .exits(0)
+            .json();
         let par = &challenge["par"];
 
         assert_eq!(
@@ -54,9 +56,15 @@ fn each_mend_is_won_by_its_fix_and_not_by_doing_nothing() {
         let name = challenge["name"].as_str().unwrap();
         let design = solutions::unmended(&home, name);
 
-        assert_eq!(check(&home, name, &design).json()["won"], false, "{name}");
         assert_eq!(
-            check(&home, name, &solutions::mended(name, &design)).json()["won"],
+            check(&home, name, &design).exits(1).json()["won"],
+            false,
+            "{name}"
+        );
+        assert_eq!(
+            check(&home, name, &solutions::mended(name, &design))
+                .exits(0)
+                .json()["won"],
             true,
             "{name}"
         );
@@ -64,7 +72,7 @@ fn each_mend_is_won_by_its_fix_and_not_by_doing_nothing() {
 }
 
 #[test]
-fn what_the_drain_breaks_by_itself_wins_nothing() {
+fn a_break_wins_only_if_the_players_own_moves_cause_it() {
     check(&Home::new(), "pay-twice", "step A\nexpire\nstep B").exits(1);
 }
 
@@ -94,12 +102,12 @@ fn a_mend_is_not_won_by_changing_what_it_is_judged_by() {
         WHERE state = 'queued' RETURNING id AS job, fencing_token AS token;";
 
     for (challenge, answer) in [
-        ("one-king", election.replace("count(*) > 1", "false")),
+        ("one-king", election.must_replace("count(*) > 1", "false")),
         ("one-king", format!("-- allows: one_leader\n{election}")),
-        ("one-king", election.replace("copies: 2", "copies: 1")),
+        ("one-king", election.must_replace("copies: 2", "copies: 1")),
         (
             "one-king",
-            election.replace(
+            election.must_replace(
                 "VALUES (:worker, now() + :lease)",
                 "SELECT :worker, now() WHERE false",
             ),
@@ -107,7 +115,7 @@ fn a_mend_is_not_won_by_changing_what_it_is_judged_by() {
         ("one-line", format!("{gate}\n-- name: fail\n")),
         (
             "one-line",
-            gate.replacen("WHERE id = :job", "WHERE id = :job AND attempts = 1", 1),
+            gate.must_replace_first("WHERE id = :job", "WHERE id = :job AND attempts = 1"),
         ),
         ("one-line", gate.clone() + never_reclaims),
     ] {
@@ -153,7 +161,7 @@ fn a_break_is_played_on_screen_and_the_win_is_kept() {
     pty.press(LEFT).press("S").see("moves 1 ").quit();
 
     let mut pty = Pty::open(&home, &["challenge"]);
-    pty.see("(5 moves, par 5)").press("\x03").exit_code();
+    assert_eq!(pty.see("(5 moves, par 5)").press("\x03").exit_code(), 0);
     assert_eq!(listed(&home, "break")[1]["won"], true);
 }
 
@@ -176,6 +184,10 @@ fn a_mend_is_played_through_the_editor() {
         .press("typo.sql\r")
         .see("`clam`");
 
+    // The built-in's comments give the answer away, so the player's copy must not have them.
+    home.run(&["show", "expiry-check"])
+        .says("whose lease")
+        .says("fenced");
     let handed = home.read("handed.sql");
     assert!(
         !handed.contains("whose lease") && !handed.contains("fenced"),
@@ -207,10 +219,10 @@ fn a_challenge_of_tasks_alone_keeps_its_script_and_a_playlists_question() {
 }
 
 #[test]
-fn an_answer_that_comes_to_nothing_is_told_why() {
+fn an_answer_that_does_not_win_is_told_why() {
     let home = Home::new();
     let gate = solutions::unmended(&home, "one-line");
-    let shut = gate.replacen("WHERE id = :job", "WHERE id = :job AND false", 1);
+    let shut = gate.must_replace_first("WHERE id = :job", "WHERE id = :job AND false");
 
     for (challenge, answer, why) in [
         ("pay-twice", "step Z", "step Z"),

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, OWN_TABLE_DESIGNS, design, names, project};
+use crate::support::{Home, MustReplace, OWN_TABLE_DESIGNS, design, names, project};
 
 fn listed(home: &Home, kind: &str) -> Vec<Value> {
-    home.run(&["list", "--json"]).exits(0).json()[kind]
-        .as_array()
-        .unwrap()
-        .clone()
+    let list = home.run(&["list", "--json"]).exits(0).json();
+    let items = list[kind].as_array().unwrap().clone();
+    assert!(items.len() >= 10, "too few {kind} in {list}");
+    items
 }
 
 #[test]
@@ -94,6 +94,12 @@ fn every_scenario_under_every_design_gets_a_verdict_or_a_refusal() {
         results.len(),
         designs.len() * listed(&home, "scenarios").len()
     );
+    let refused = results
+        .iter()
+        .filter(|result| result["refused"].is_string());
+    assert!(refused.clone().all(|result| result["design"] != "fenced"));
+    assert!(refused.count() < results.len() / 4, "{report}");
+
     for result in results {
         match result["refused"].as_str() {
             // Only a script whose own SQL names the built-in tables may be refused.
@@ -171,7 +177,7 @@ fn what_show_prints_runs_as_a_file() {
         home.run(&["show", "first-one-wins"])
             .exits(0)
             .stdout
-            .replace("unique-job", "mine.sql"),
+            .must_replace("unique-job", "mine.sql"),
     );
     home.run(&["run", "mine.toml"])
         .exits(0)

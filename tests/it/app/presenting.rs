@@ -53,7 +53,9 @@ fn the_picker_filters_and_a_past_run_opens_again() {
     let mut pty = Pty::open(&home, &[]);
 
     pty.see_lane("A working")
-        .press("owhose-le")
+        .press("o")
+        .see("lease-race")
+        .press("whose-le")
         .see("Checking only the expiry");
     pty.until(|screen| !screen.contents().contains("lease-race"));
     pty.press("\r").see("design expiry-check");

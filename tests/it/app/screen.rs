@@ -165,9 +165,10 @@ fn replay_needs_no_database_and_asks_before_it_runs_sql() {
         .press("\r")
         .see("row: running, token 2")
         .press("\r");
-    pty.press("/")
+    pty.see_lane("B working")
+        .press("/")
+        .see_lane_go("B working")
         .see("only A")
-        .until(|screen| !screen.contents().contains("B       working"))
         .press("/");
     pty.press("p")
         .see("Run this trace's SQL?")
@@ -233,7 +234,7 @@ fn a_lesson_waits_at_each_caption() {
 }
 
 #[test]
-fn a_lesson_that_is_stepped_into_stops_telling_its_own_story() {
+fn a_lesson_drops_its_captions_once_the_user_changes_the_run() {
     let home = Home::new();
     let mut pty = Pty::open(&home, &["lease-race", "--trace", "t"]);
     pty.see("A has job 1")
@@ -242,17 +243,19 @@ fn a_lesson_that_is_stepped_into_stops_telling_its_own_story() {
         .press("a++++")
         .see("finished")
         .quit();
+    home.run(&["show", "lease-race"]).says("say Blocked");
     let trace = home.trace("t");
+    let captions = trace.all(json!({"event": "caption"}));
+    assert!(!captions.is_empty(), "{trace}");
     assert!(
-        trace
-            .all(json!({"event": "caption"}))
+        captions
             .iter()
             .all(|caption| !caption["text"].as_str().unwrap().contains("Blocked"))
     );
 }
 
 #[test]
-fn a_long_line_can_be_called_off() {
+fn a_long_running_command_can_be_cancelled() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
     pty.press(":wait 100h\r")
@@ -301,7 +304,7 @@ fn the_step_key_stops_inside_a_statement() {
 }
 
 #[test]
-fn a_slip_at_the_prompt_is_explained_and_costs_nothing() {
+fn a_mistake_at_the_prompt_is_explained_and_the_run_goes_on() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
     pty.press(":puase A\r")

@@ -48,7 +48,7 @@ fn the_task_menu_and_the_prompt_start_tasks() {
 }
 
 #[test]
-fn a_producer_stops_at_a_breakpoint_and_finished_ones_give_way() {
+fn a_producer_stops_at_a_breakpoint_and_finished_ones_are_hidden() {
     let home = Home::new();
     let mut pty = Pty::open(&home, &["--design", &case("outbox-cursor")]);
     pty.see_lane("A working")
@@ -108,4 +108,9 @@ fn a_worker_whose_beats_keep_its_lease_is_not_drawn_as_stale() {
         .exits(0)
         .stdout;
     assert!(picture.contains("heartbeat") && !picture.contains("lease gone"));
+
+    // A worker that does outlast its lease is drawn with those words.
+    home.run(&["run", "lease-race", "--trace", "t"]).exits(0);
+    home.run(&["export", "t", "--format", "svg"])
+        .says("lease gone");
 }

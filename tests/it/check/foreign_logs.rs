@@ -26,7 +26,7 @@ fn listed(list: &str, lines: &[&str]) -> Vec<String> {
     let home = Home::new();
     home.write("log", lines.iter().map(line).collect::<Vec<_>>().join("\n"));
 
-    let report = home.run(&["check", "log", "--json"]).json();
+    let report = home.run(&["check", "log", "--json"]).verdict();
     names(&report[list]).into_iter().map(Into::into).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Home, Ran, design, names};
+use crate::support::{Home, MustReplace, Ran, design, names};
 
 /// Writes `d.sql`, a sound design with `changes` on top.
 fn write_design(home: &Home, changes: &str) {
@@ -16,7 +16,7 @@ INSERT INTO payments VALUES (:job / (:token - 1)::bigint);
 UPDATE tasks SET status = 'succeeded' WHERE id = :job;";
 
 #[test]
-fn a_calm_run_leaves_the_races_untested() {
+fn a_run_with_one_worker_leaves_the_races_untested() {
     let races = [
         "exclusive_lease",
         "no_stale_write",
@@ -70,7 +70,7 @@ fn a_race_is_scaled_once_to_a_fixed_lease() {
         .unwrap();
     home.write(
         "s.toml",
-        stored.replace("design = \"d\"", "design = \"naive\""),
+        stored.must_replace("design = \"d\"", "design = \"naive\""),
     );
     home.run(&[
         "run",
@@ -123,7 +123,7 @@ fn an_error_is_a_blocked_write_only_if_the_writer_was_stale() {
     let load = [
         "load", "--design", "d.sql", "--jobs", "3", "--lease", "1s", "--json",
     ];
-    assert_eq!(home.run(&load).json()["stale_writes_blocked"], 0);
+    assert_eq!(home.run(&load).verdict()["stale_writes_blocked"], 0);
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn a_guard_takes_zero_of_any_type_as_false() {
 }
 
 #[test]
-fn a_drain_that_goes_in_circles_is_folded() {
+fn a_drain_that_repeats_itself_is_folded() {
     let home = Home::new();
     write_design(
         &home,

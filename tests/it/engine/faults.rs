@@ -256,7 +256,7 @@ fn the_outside_service_checks_what_it_is_told_to() {
 }
 
 #[test]
-fn harm_is_seen_in_a_queue_too_long_to_watch_whole() {
+fn violations_are_seen_in_a_queue_too_long_to_read_after_every_commit() {
     let keys = "design = \"naive\"\njobs = 150\nwork = \"20ms\"\nexpect_broken = [\"single_effect\", \"no_stale_write\", \"no_lost_job\"]";
     let trace = Home::new()
         .play(keys, "spawn A\n until A complete\n pause A\n spawn B\n wait 1.5s\n sql DELETE FROM jobs WHERE id = 149");

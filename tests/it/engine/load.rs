@@ -55,7 +55,7 @@ fn fenced_holds_under_chaos() {
 }
 
 #[test]
-fn naive_does_not() {
+fn naive_pays_twice_under_chaos() {
     let report = Home::new()
         .run(&[
             "load", "--chaos", "--jobs", "3000", "--design", "naive", "--json",

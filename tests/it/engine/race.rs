@@ -45,7 +45,8 @@ fn without_the_gate_the_job_is_paid_twice() {
     );
     let trace = home.trace(report["trace"].as_str().unwrap());
     trace.one(json!({"guarantee": "single_effect", "detail": "Job 1 was paid twice: A, B."}));
-    // The lesson's own captions say that the write was blocked.
+    // The lesson's own captions say that the write was blocked, so they must be left out here.
+    home.run(&["show", "lease-race"]).says("say Blocked");
     assert!(
         trace
             .all(json!({"event": "caption"}))

@@ -5,7 +5,7 @@ use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
-use crate::support::{Home, names};
+use crate::support::{Home, count, names};
 
 const SCRIPTS: usize = 150;
 
@@ -119,7 +119,7 @@ fn fenced_survives_the_scripts_that_catch_naive() {
     assert!(
         fenced
             .iter()
-            .filter(|result| result["stale_writes_blocked"] != 0)
+            .filter(|result| count(&result["stale_writes_blocked"]) > 0)
             .count()
             > SCRIPTS / 4
     );

@@ -1,10 +1,10 @@
-//! Real programs in the lanes. Their timers are short, so that none of them needs libfaketime.
+//! Real programs as workers. Their timers are short, so that only one test needs libfaketime.
 
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Home, Ran, eventually, example, names, project};
+use crate::support::{BINARY, Home, Ran, eventually, example, faketime, names, project};
 
 /// A stalls with its result in hand, and B takes the job over.
 const TAKEOVER: &str = "
@@ -50,7 +50,7 @@ fn play(home: &Home, flaw: &str, script: &str) -> Value {
     home.scenario(&format!("design = {:?}", design()), script);
     let args = ["run", "s.toml", "--json", "--trace", "t.jsonl"];
 
-    with_flaw(home, &args, flaw).json()
+    with_flaw(home, &args, flaw).verdict()
 }
 
 #[track_caller]
@@ -171,7 +171,7 @@ fn a_partition_and_a_delay_hold_a_real_write_back_until_it_is_stale() {
 }
 
 #[test]
-fn a_job_that_is_never_reclaimed_breaks_progress_only_if_timers_can_be_moved() {
+fn without_libfaketime_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
     let script = "spawn A\nuntil A work\nkill A";
 
     let real_time = home();
@@ -181,16 +181,14 @@ fn a_job_that_is_never_reclaimed_breaks_progress_only_if_timers_can_be_moved() {
     real_time
         .trace("t.jsonl")
         .one(json!({"event": "drain_abandoned"}));
+}
 
-    let library = format!(
-        "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
-        std::env::consts::ARCH
-    );
-    if std::path::Path::new(&library).is_file() {
-        let fake_time = home().with("LEASELAB_FAKETIME", library);
-        let report = play(&fake_time, "never-reclaims", script);
-        assert_eq!(names(&report["broken"]), ["progress"]);
-    }
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "libfaketime is used on Linux only")]
+fn with_libfaketime_a_job_that_is_never_reclaimed_breaks_progress() {
+    let home = home().with("LEASELAB_FAKETIME", faketime());
+    let report = play(&home, "never-reclaims", "spawn A\nuntil A work\nkill A");
+    assert_eq!(names(&report["broken"]), ["progress"]);
 }
 
 #[test]
@@ -249,7 +247,12 @@ fn no_child_outlives_a_killed_lab() {
         // An orphan stays a zombie where nobody reaps it.
         !state.trim().is_empty() && !state.trim().starts_with('Z')
     };
-    assert!(pids.split_whitespace().all(is_running));
+    assert_eq!(
+        pids.split_whitespace()
+            .filter(|pid| is_running(pid))
+            .count(),
+        2
+    );
 
     lab.kill().unwrap();
     lab.wait().unwrap();

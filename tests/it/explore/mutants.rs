@@ -1,4 +1,5 @@
-//! Designs one slip away from a safe one. What chance breaks in them, `explore` must break too.
+//! Mutants are safe designs with one mistake each. Whatever `load --chaos` or a random script
+//! breaks in a mutant, `explore` must break too.
 //!
 //! A seeded sample runs by default. `LEASELAB_MUTANTS` gives another size, `all`, or a part of their names.
 
@@ -97,6 +98,7 @@ fn broken_by_load(home: &Home) -> Broken {
     let ran = run_until(home, &args.split(' ').collect::<Vec<_>>(), is_late);
 
     if is_refused(&ran) || (is_late() && ran.stdout.is_empty()) {
+        println!("no verdict from `load`: {}", ran.stderr.trim());
         return Broken::new();
     }
     broken_in(&ran.json())
@@ -126,8 +128,9 @@ fn broken_by_scripts(sql: &str) -> Vec<Broken> {
         .collect()
 }
 
-/// Those of `needed` that the search does not break.
-fn missed_by_explore(home: &Home, needed: &Broken) -> Broken {
+/// Those of `needed` that the search does not break. `None` if `explore` rejects the mutant before
+/// searching, which tells its user of the mistake but says nothing about the search.
+fn missed_by_explore(home: &Home, needed: &Broken) -> Option<Broken> {
     // Each counterexample is saved when it is found, under its guarantee's name.
     let has_found_all = || {
         let saved = home.stored("scenarios");
@@ -142,22 +145,22 @@ fn missed_by_explore(home: &Home, needed: &Broken) -> Broken {
     let args = ["explore", "mutant.sql", "--json", "--time-limit", "10m"];
     let ran = run_until(home, &args, has_found_all);
     if is_refused(&ran) {
-        return Broken::new();
+        return None;
     }
 
     let report = ran.json();
     if report["happy_path"] == false {
         ran.exits(1);
-        return Broken::new();
+        return None;
     }
-    needed - &broken_in(&report)
+    Some(needed - &broken_in(&report))
 }
 
 #[test]
-fn explore_breaks_whatever_chance_breaks_in_a_mutant() {
+fn explore_breaks_whatever_random_runs_break_in_a_mutant() {
     let mutants = chosen_mutants();
     let mut misses = Vec::new();
-    let mut harmful = 0;
+    let (mut harmful, mut caught) = (0, 0);
     let mut baselines = HashMap::new();
 
     for Mutant {
@@ -173,6 +176,7 @@ fn explore_breaks_whatever_chance_breaks_in_a_mutant() {
         let baseline = baselines
             .entry(original)
             .or_insert_with(|| broken_by_scripts(original));
+        assert_eq!(baseline.len(), SCRIPTS, "the original of {name} is refused");
         let mut needed = broken_by_load(&home);
         for (broken, anyway) in broken_by_scripts(sql).iter().zip(baseline) {
             needed.extend(broken - anyway);
@@ -184,8 +188,12 @@ fn explore_breaks_whatever_chance_breaks_in_a_mutant() {
         }
 
         harmful += 1;
-        let missed = missed_by_explore(&home, &needed);
+        let Some(missed) = missed_by_explore(&home, &needed) else {
+            println!("rejected {name}");
+            continue;
+        };
         if missed.is_empty() {
+            caught += 1;
             println!("caught   {name}: {needed:?}");
         } else {
             println!("MISSED   {name}: {missed:?} of {needed:?}");
@@ -194,11 +202,14 @@ fn explore_breaks_whatever_chance_breaks_in_a_mutant() {
     }
 
     println!(
-        "{} mutants, {harmful} broken by chance, {} of those caught",
-        mutants.len(),
-        harmful - misses.len()
+        "{} mutants, {harmful} broken by chance, {caught} of those caught by the search",
+        mutants.len()
     );
     assert!(misses.is_empty(), "explore missed:\n{}", misses.join("\n"));
+    assert!(
+        caught > 0,
+        "no mutant was both broken by chance and searched, so the search was not tested"
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::search::{ONE_RECLAIM, assert_breaks, case, cover, search, write_variant};
-use crate::support::{Home, design, names, project};
+use crate::support::{Home, count, design, names, project};
 
 /// Returns what the pruned search reached.
 #[track_caller]
@@ -22,11 +22,12 @@ fn assert_pruning_loses_nothing(design: &str, bound: &str) -> serde_json::Value 
 
     assert_eq!(in_order["broken"], whole["broken"], "{design} {bound}");
     for key in ["end_states", "end_states_digest", "broken"] {
+        assert!(!whole[key].is_null(), "no {key} in {whole}");
         assert_eq!(pruned[key], whole[key], "{key} of {design} {bound}");
     }
     assert!(pruned["end_states"].as_u64() > Some(1), "{pruned}");
     assert!(
-        pruned["states"].as_u64() < whole["states"].as_u64(),
+        count(&pruned["states"]) < count(&whole["states"]),
         "{design}"
     );
     pruned["reached"].clone()
@@ -40,7 +41,7 @@ fn pruning_keeps_every_end_state_with_renewals() {
     for design in ["fenced", &case("ignored-heartbeat.sql")] {
         let reached = assert_pruning_loses_nothing(design, bound);
         assert!(
-            reached["renewals"] != 0 && reached["reclaims"] != 0,
+            count(&reached["renewals"]) > 0 && count(&reached["reclaims"]) > 0,
             "{reached}"
         );
     }
@@ -53,7 +54,7 @@ fn pruning_keeps_every_end_state_with_a_stop() {
     let reached = assert_pruning_loses_nothing("unlocked-claim", bound);
 
     for what in ["renewals", "stops", "lock_waits"] {
-        assert_ne!(reached[what], 0, "{reached}");
+        assert!(count(&reached[what]) > 0, "{reached}");
     }
 }
 
@@ -87,7 +88,7 @@ fn pruning_keeps_every_end_state_with_producers() {
     let bound = "--claims 1 --expiries 0 --renewals 0 --faults 0 --stops 0";
     let end_states = |producers: u8| {
         let bound = format!("{bound} --producers {producers}");
-        cover(&Home::new(), &design, &bound)["end_states"].as_u64()
+        count(&cover(&Home::new(), &design, &bound)["end_states"])
     };
 
     assert!(end_states(2) > end_states(0));
@@ -132,7 +133,7 @@ INSERT INTO receipts SELECT id FROM done, generate_series(0, is_tainted::integer
 
         let report = cover(&home, "d.sql", ONE_RECLAIM);
         assert_eq!(report["broken"], json!([]), "{memory}");
-        assert_ne!(report["reached"]["reclaims"], 0, "{memory}");
+        assert!(count(&report["reached"]["reclaims"]) > 0, "{memory}");
     }
 }
 
@@ -157,7 +158,7 @@ RETURNING id AS job, attempt AS token, deadline AS expires_at;";
 
 /// The first second attempt to complete on the private server pays twice, and no later one does:
 /// a role's settings outlive a schedule. Attempts from `flawed_from` on always pay twice.
-fn write_fluke(home: &Home, flawed_from: u32) {
+fn write_unrepeatable_flaw(home: &Home, flawed_from: u32) {
     let sections = format!(
         "-- name: setup
 CREATE FUNCTION is_first_ever() RETURNS boolean LANGUAGE plpgsql AS $$
@@ -184,13 +185,14 @@ INSERT INTO receipts SELECT id FROM done, generate_series(0, pays_twice::integer
 fn a_break_that_no_fresh_run_confirms_is_neither_broken_nor_a_pass() {
     use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
-    // On one core there is one server. A second could have its own first time in the fresh run.
+    // On one core the search uses one server. With two, the confirming run could land on the
+    // server that has not yet paid twice, and would confirm the break.
     let mut core = CpuSet::new();
     core.set(sched_getcpu().unwrap()).unwrap();
     sched_setaffinity(nix::unistd::Pid::from_raw(0), &core).unwrap();
 
     let home = Home::new();
-    write_fluke(&home, 100);
+    write_unrepeatable_flaw(&home, 100);
 
     let report = search(&home, "d.sql", ONE_RECLAIM);
     assert_eq!(report["broken"], json!([]), "{report}");
@@ -202,7 +204,7 @@ fn a_break_that_no_fresh_run_confirms_is_neither_broken_nor_a_pass() {
 #[test]
 fn an_unconfirmed_break_hides_no_later_one() {
     let home = Home::new();
-    write_fluke(&home, 3);
+    write_unrepeatable_flaw(&home, 3);
 
     let report = search(&home, "d.sql", "--faults 0 --stops 0 --producers 0 --first");
     assert_eq!(names(&report["broken"]), ["single_effect"], "{report}");

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::support::search::{ONE_RECLAIM, assert_breaks, cover, search};
-use crate::support::{BINARY, Home, design, names};
+use crate::support::{BINARY, Home, count, design, names};
 
 /// Searches until a line holds `words`, then presses Ctrl-C. Returns what was printed after that.
 #[track_caller]
@@ -211,7 +211,7 @@ fn a_design_may_lock_a_whole_table() {
     );
     let report = cover(&home, "d.sql", ONE_RECLAIM);
     assert!(
-        names(&report["broken"]).is_empty() && report["schedules_with_lock_waits"] != 0,
+        names(&report["broken"]).is_empty() && count(&report["schedules_with_lock_waits"]) > 0,
         "{report}"
     );
 }
@@ -229,6 +229,7 @@ fn a_counterexample_fails_until_the_design_is_mended() {
         .says("UPDATE tasks SET status = 'succeeded'")
         .says(race);
     home.run(&["run", race]).exits(1);
+    assert!(home.read(race).contains("went through"));
     home.write(
         "my-queue.sql",
         template

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::search::{Case, assert_breaks, case, cases_in, cover, right_verdict, search};
-use crate::support::{Home, names};
+use crate::support::{Home, count, names};
 
 /// Searches the default bound: to its end for a safe design, to the first finding for a flawed one.
 #[track_caller]
@@ -14,7 +14,7 @@ fn assert_right_verdict(name: &str) -> Value {
     if verdict == "safe" {
         let report = cover(&home, &path, "");
         assert_eq!(report["broken"], json!([]), "{name}");
-        assert_ne!(report["reached"]["reclaims"], 0, "{name}");
+        assert!(count(&report["reached"]["reclaims"]) > 0, "{name}");
         return report;
     }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::search::{ONE_RECLAIM, case, cover, search, write_variant};
-use crate::support::{Home, Ran, design, names};
+use crate::support::{Home, Ran, count, design, names};
 
 fn explore(home: &Home, design: &str, flags: &str) -> Ran {
     let mut args = vec!["explore", design];
@@ -31,6 +31,7 @@ fn a_pass_says_what_was_reached_and_what_was_left_out() {
         .says("no stops inside a statement")
         .says("Outside the bound: ")
         .says("Reached: ")
+        .says(" held")
         .says("No guarantee broke within this bound.");
 
     let report = cover(&home, "fenced", ONE_RECLAIM);
@@ -97,7 +98,7 @@ SELECT id AS job, status AS state, holder AS owner, deadline AS expires_at, run_
         // The one expiry is still there for the reclaim.
         let report = cover(&home, "d.sql", ONE_RECLAIM);
         assert_eq!(report["broken"], json!([]), "{report}");
-        assert_ne!(report["reached"]["reclaims"], 0, "{report}");
+        assert!(count(&report["reached"]["reclaims"]) > 0, "{report}");
     }
 }
 
@@ -122,7 +123,7 @@ fn first_stops_at_a_finding_and_claims_nothing_more() {
     let home = Home::new();
 
     let report = search(&home, "naive", "--first");
-    assert_ne!(report["broken"], json!([]));
+    assert!(!names(&report["broken"]).is_empty(), "{report}");
     assert_eq!(report["complete"], false);
 
     let ran = explore(&home, "naive", "--first")

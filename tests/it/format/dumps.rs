@@ -173,7 +173,7 @@ fn the_clock_holds_under_any_search_path() {
 }
 
 #[test]
-fn chance_comes_from_the_seed_however_a_dump_spells_it() {
+fn random_values_come_from_the_seed_however_a_dump_names_the_function() {
     let script = r#"sql SELECT "pg_catalog"."gen_random_uuid"() AS id, length(b), md5(b) FROM public.gen_random_bytes(40) AS b"#;
 
     // `play` runs it five times, and expects one trace.

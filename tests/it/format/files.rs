@@ -1,6 +1,6 @@
 //! Files as people write them, and the mistakes that they make.
 
-use crate::support::{Home, design};
+use crate::support::{Home, MustReplace, design};
 
 fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(unit).collect()
@@ -12,7 +12,6 @@ fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     vec![
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         windows.into(),
         untidy.into(),
     ]
@@ -59,10 +58,10 @@ fn a_design_means_the_same_however_it_is_written() {
     };
     let clean = story(text.as_bytes());
     let terse = text
-        .replace("-- name: ", "--NAME:")
-        .replace("-- guard", "--Guard")
-        .replace("-- step: gate", "--\tStep : GATE")
-        .replace(";\n\n", "\n\n");
+        .must_replace("-- name: ", "--NAME:")
+        .must_replace("-- guard", "--Guard")
+        .must_replace("-- step: gate", "--\tStep : GATE")
+        .must_replace(";\n\n", "\n\n");
     for form in saved_forms(&text)
         .into_iter()
         .chain([terse.trim_end_matches(['\n', ';']).into()])
@@ -87,6 +86,39 @@ fn a_trace_means_the_same_however_it_is_saved() {
             "{}",
             ran.stderr
         );
+    }
+}
+
+#[test]
+fn utf16_without_a_byte_order_mark_is_refused_with_the_cause() {
+    let home = Home::new();
+    home.run(&["run", "lease-race", "--trace", "t"]).exits(0);
+    let show = |name| home.run(&["show", name]).exits(0).stdout;
+    let files: [(String, &[&str]); 3] = [
+        (
+            show("fenced"),
+            &["run", "lease-race", "--design", "./saved"],
+        ),
+        (show("lease-race"), &["run", "./saved"]),
+        (home.read("t"), &["check", "./saved"]),
+    ];
+
+    for (text, args) in files {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            // Text that is all ASCII is still valid UTF-8 when saved so, and other text is not.
+            for ending in ["", "é\n"] {
+                home.write("saved", utf16(&format!("{text}{ending}"), unit));
+                home.run(args)
+                    .exits(2)
+                    .says("saved:")
+                    .says("UTF-16")
+                    .says("byte-order mark")
+                    .says("as UTF-8");
+            }
+
+            home.write("saved", utf16(&format!("\u{feff}{text}"), unit));
+            home.run(args).exits(0);
+        }
     }
 }
 

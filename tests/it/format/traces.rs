@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::pty::Pty;
-use crate::support::{Home, names, project};
+use crate::support::{Home, MustReplace, names, project};
 
 fn with_race() -> (Home, String) {
     let home = Home::new();
@@ -40,14 +40,15 @@ fn the_verdict_written_in_a_trace_is_not_trusted() {
     let home = Home::new();
     home.run(&["run", "lease-race", "--design", "naive", "--trace", "t"])
         .exits(1);
-    let whitewashed: String = home
+    assert!(home.read("t").contains("guarantee_broken"));
+    let without_verdicts: String = home
         .read("t")
         .split_inclusive('\n')
         .filter(|line| !line.contains("guarantee_broken") && !line.contains("run_finished"))
         .collect();
     home.write(
         "t",
-        whitewashed + r#"{"event":"run_finished","broken":[],"seq":99,"t_ms":9999}"#,
+        without_verdicts + r#"{"event":"run_finished","broken":[],"seq":99,"t_ms":9999}"#,
     );
     home.run(&["check", "t"])
         .exits(1)
@@ -93,7 +94,7 @@ fn damage_in_the_middle_and_newer_versions_are_errors_but_new_events_are_not() {
     home.write(
         "t",
         text.replacen("\n", "\n{\"event\":\"new\",\"seq\":1,\"t_ms\":0}\n", 1)
-            .replace("\"forced\"", "\"extra\":[1],\"forced\""),
+            .must_replace("\"forced\"", "\"extra\":[1],\"forced\""),
     );
     home.run(&["check", "t"]).exits(0);
 }

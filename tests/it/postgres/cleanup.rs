@@ -28,17 +28,15 @@ fn assert_nothing_left(home: &Home, server: Pid) {
 }
 
 #[test]
-fn a_key_a_signal_or_a_panic_ends_it_cleanly() {
+fn a_key_or_a_signal_ends_it_cleanly() {
     type Ending = fn(&mut Pty);
-    let mut endings: Vec<(Ending, u32)> = vec![
+    let endings: [(Ending, u32); 4] = [
         (|pty| _ = pty.press("q"), 0),
         (|pty| _ = pty.press("\x03"), 0),
         (|pty| kill(pty.pid(), Signal::SIGTERM).unwrap(), 143),
         (|pty| kill(pty.pid(), Signal::SIGINT).unwrap(), 130),
     ];
-    if cfg!(debug_assertions) {
-        endings.push((|pty| _ = pty.press("\x07"), 101));
-    }
+
     for (end, code) in endings {
         let home = Home::new();
         let (mut pty, server) = running(&home);
@@ -46,6 +44,15 @@ fn a_key_a_signal_or_a_panic_ends_it_cleanly() {
         assert_eq!(pty.exit_code(), code);
         assert_nothing_left(&home, server);
     }
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "Ctrl-G panics in debug builds only")]
+fn a_panic_ends_it_cleanly() {
+    let home = Home::new();
+    let (mut pty, server) = running(&home);
+    assert_eq!(pty.press("\x07").exit_code(), 101);
+    assert_nothing_left(&home, server);
 }
 
 #[test]
@@ -127,7 +134,7 @@ fn the_private_server_is_for_one_user_and_has_no_tcp() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 fn a_full_disk_is_an_error_and_never_a_short_trace() {
     let home = Home::new();
     home.run(&["run", "lease-race", "--trace", "/dev/full"])

@@ -38,7 +38,7 @@ fn exit_code(child: &mut Child) -> Option<i32> {
 }
 
 #[test]
-fn load_hears_a_signal_while_its_server_is_frozen() {
+fn load_ends_on_a_signal_while_its_server_is_frozen() {
     let home = Home::new();
     let (mut load, pid) = busy_load(&home, &["--jobs", "5000"]);
 
@@ -49,7 +49,7 @@ fn load_hears_a_signal_while_its_server_is_frozen() {
 }
 
 #[test]
-fn time_spent_suspended_is_no_steps_fault() {
+fn time_spent_suspended_does_not_count_towards_the_step_timeout() {
     let home = Home::new();
     home.write(
         "slow.sql",
@@ -72,8 +72,13 @@ fn time_spent_suspended_is_no_steps_fault() {
     // The time that passes is what is tested, so there is no barrier to wait on.
     kill(pid, Signal::SIGSTOP).unwrap();
     std::thread::sleep(std::time::Duration::from_secs(4));
+    assert!(
+        !home.read("t.jsonl").contains("run_finished"),
+        "the run ended before it was suspended"
+    );
     kill(pid, Signal::SIGCONT).unwrap();
     assert_eq!(exit_code(&mut load), Some(0));
+    home.trace("t.jsonl").one(json!({"event": "run_finished"}));
 }
 
 /// `.ci/run` installs PgBouncer, and runs this.
@@ -98,7 +103,7 @@ fn pgbouncer_works_in_session_mode_and_is_named_in_transaction_mode() {
 }
 
 #[test]
-fn includes_have_a_limit_in_all() {
+fn included_files_have_a_limit_on_their_total_size() {
     let home = Home::new();
     home.write("big.sql", "-- nothing but a comment\n".repeat(300_000));
     home.write(

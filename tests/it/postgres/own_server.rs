@@ -1,4 +1,4 @@
-//! `--database-url`, against a server that this test started and pretends to care about.
+//! `--database-url`, against a server that the test starts to stand for the user's own.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -143,7 +143,9 @@ fn the_password_appears_nowhere() {
     let server = Server::start(&[]);
     let (url, home) = (
         server.url(),
-        Home::new().with("LEASELAB_DATABASE_URL", server.url()),
+        Home::new()
+            .with("LEASELAB_DATABASE_URL", server.url())
+            .with("LEASELAB_LOG", "debug"),
     );
     let mut pty = Pty::open(&home, &[]);
     pty.see_lane("A working").quit();
@@ -159,6 +161,8 @@ fn the_password_appears_nowhere() {
         home.run(&["run", &url]).exits(2),
         home.run(&["list", &url]).exits(2),
     ];
+    assert_eq!(home.stored("traces").len(), 2);
+    assert!(!home.read(".local/state/leaselab/leaselab.log").is_empty());
     let files = home
         .stored("traces")
         .into_iter()

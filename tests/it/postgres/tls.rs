@@ -10,7 +10,11 @@ const QUESTION: &str = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend
 
 /// Whether the link is encrypted, if there is one.
 fn outcome(ran: &Ran) -> Option<bool> {
-    (ran.code == Some(0)).then(|| ran.stdout.contains("true"))
+    (ran.code == Some(0)).then(|| {
+        let is_encrypted = ran.stdout.contains("true");
+        assert_ne!(is_encrypted, ran.stdout.contains("false"), "{}", ran.stdout);
+        is_encrypted
+    })
 }
 
 /// Before version 15 it takes the home folder from the password database, whatever `HOME` says.
@@ -163,6 +167,13 @@ fn each_string_connects_as_it_does_in_psql() {
         let ours = home.run(&["run", "s.toml", "--database-url", &string]);
         assert_eq!(outcome(&psql), expected, "psql, {keys}: {}", psql.stderr);
         assert_eq!(outcome(&ours), expected, "{keys}: {}", ours.stderr);
+        if expected.is_none() {
+            // A string that can never work is bad input; the others fail on connecting.
+            let is_bad_input = keys.contains("gssencmode")
+                || keys.contains("hostaddr=127.0.0.1 sslmode=verify-full");
+            let code = if is_bad_input { 2 } else { 3 };
+            assert_eq!(ours.code, Some(code), "{keys}: {}", ours.stderr);
+        }
     }
 }
 

@@ -82,7 +82,7 @@ fn the_page_and_the_pictures_hold_no_markup_of_the_users() {
 }
 
 #[test]
-fn a_movie_that_stands_still_shows_the_explained_gate() {
+fn a_movie_that_is_not_animated_shows_the_explained_gate() {
     let home = Home::new();
     home.run(&["run", "lease-race"]).exits(0);
 

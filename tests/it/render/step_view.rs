@@ -1,4 +1,4 @@
-//! The order and the reason: the step view, the explained gate, and the rows.
+//! The step view, the explanation of why a write was refused or accepted, and the tables' rows.
 
 use serde_json::{Value, json};
 
@@ -22,7 +22,8 @@ fn assert_in_order(text: &str, parts: &[&str]) {
 
 /// The conditions of the only step that has them.
 fn gate(home: &Home, args: &[&str]) -> Vec<Value> {
-    home.run(&[&["run", "--trace", "t.jsonl"], args].concat());
+    home.run(&[&["run", "--trace", "t.jsonl"], args].concat())
+        .exits(0);
     let trace = home.trace("t.jsonl");
     let mut gates = trace
         .all(json!({"event": "step"}))
@@ -57,7 +58,7 @@ fn the_steps_show_transactions_stops_and_waits_in_order() {
 }
 
 #[test]
-fn a_drain_that_gets_nowhere_does_not_bury_its_cause() {
+fn a_drain_that_repeats_an_error_shows_it_once_and_folds_the_rest() {
     let in_two_steps = "-- name: reap
         SELECT count(*) FROM tasks;
         UPDATE tasks SET status = 'queued' WHERE status = 'running' AND deadline < now();";
@@ -150,11 +151,11 @@ fn the_playground_stops_at_its_first_blocked_write_and_explains_it() {
         .until(|screen| !screen.contents().contains("only job"));
     pty.press(":sql SELECT n, -n AS minus FROM generate_series(1, 3) n\r")
         .see("3 -3");
-    pty.press("\x03").exit_code();
+    assert_eq!(pty.press("\x03").exit_code(), 0);
 }
 
 #[test]
-fn a_counterexample_opens_on_its_guilty_step_and_its_marks_keep_their_order() {
+fn a_counterexample_opens_on_the_violating_step_and_its_marks_keep_their_order() {
     let home = Home::new();
     let found = home
         .run(&["explore", "expiry-check", "--first", "--json"])
@@ -242,7 +243,7 @@ fn a_stale_write_stays_explained_while_its_operation_goes_on() {
 }
 
 #[test]
-fn a_result_runs_on_into_empty_columns_and_outlasts_its_statements_text() {
+fn a_long_result_is_shown_whole_even_if_its_statement_is_clipped() {
     let text = steps(&Home::new(), "now-stands-still");
 
     assert_in_order(&text, &["claim → token 1", "by_clock = false"]);

@@ -18,7 +18,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leaselab");
-/// Only a test that is going to fail ever waits this long.
+/// The limit on any one wait. Only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const OWN_TABLE_DESIGNS: [&str; 5] = [
     "attempt-fence",
@@ -58,11 +58,22 @@ pub fn example(name: &str) -> String {
     path.display().to_string()
 }
 
+/// libfaketime, where the program looks for it. A test that needs it fails without it.
+#[track_caller]
+pub fn faketime() -> PathBuf {
+    let debian = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    [debian.as_str(), "/usr/lib64", "/usr/lib", "/usr/local/lib"]
+        .map(|folder| Path::new(folder).join("faketime/libfaketimeMT.so.1"))
+        .into_iter()
+        .find(|library| library.is_file())
+        .expect("this needs libfaketime; install it with `apt-get install libfaketime`")
+}
+
 pub fn design(name: &str) -> String {
     project(&format!("tests/designs/{name}.sql"))
 }
 
-/// Waits for something outside this process that sends no word when it happens.
+/// Polls for something outside this process that gives no signal when it happens.
 #[track_caller]
 pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -177,7 +188,13 @@ impl Home {
 
     /// The files in a folder of the state folder, oldest first.
     pub fn stored(&self, folder: &str) -> Vec<PathBuf> {
-        let mut files = list(&self.path(".local/state/leaselab").join(folder));
+        let folder = self.path(".local/state/leaselab").join(folder);
+        // The program makes the folder when it first has something to store.
+        let mut files = if folder.exists() {
+            list(&folder)
+        } else {
+            Vec::new()
+        };
         files.sort_by_key(|file| file.metadata().unwrap().modified().unwrap());
         files
     }
@@ -196,8 +213,7 @@ impl Home {
 
 fn list(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder)
-        .into_iter()
-        .flatten()
+        .unwrap()
         .map(|entry| entry.unwrap().path())
         .collect()
 }
@@ -228,6 +244,7 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
+        assert!(!words.is_empty(), "any output holds the empty string");
         assert!(
             self.stdout.contains(words) || self.stderr.contains(words),
             "no {words:?} in:\n{}{}",
@@ -235,6 +252,14 @@ impl Ran {
             self.stderr
         );
         self
+    }
+
+    /// The report of a command whose exit code must say whether a guarantee broke.
+    #[track_caller]
+    pub fn verdict(self) -> Value {
+        let report = self.json();
+        self.exits(i32::from(!names(&report["broken"]).is_empty()));
+        report
     }
 
     #[track_caller]
@@ -250,6 +275,32 @@ pub fn names(list: &Value) -> Vec<&str> {
         .iter()
         .map(|name| name.as_str().unwrap())
         .collect()
+}
+
+/// A count in a report. A field that is missing fails here, where `!= 0` would pass.
+#[track_caller]
+pub fn count(field: &Value) -> u64 {
+    field.as_u64().expect("the report has no such count")
+}
+
+/// Edits that fail if the text to replace is not there, so that no test runs on unedited input.
+pub trait MustReplace {
+    fn must_replace(&self, old: &str, new: &str) -> String;
+    fn must_replace_first(&self, old: &str, new: &str) -> String;
+}
+
+impl MustReplace for str {
+    #[track_caller]
+    fn must_replace(&self, old: &str, new: &str) -> String {
+        assert!(self.contains(old), "no {old:?} in:\n{self}");
+        self.replace(old, new)
+    }
+
+    #[track_caller]
+    fn must_replace_first(&self, old: &str, new: &str) -> String {
+        assert!(self.contains(old), "no {old:?} in:\n{self}");
+        self.replacen(old, new, 1)
+    }
 }
 
 pub struct Trace(pub Vec<Value>);

@@ -34,6 +34,16 @@ fn size(cols: u16, rows: u16) -> PtySize {
     }
 }
 
+fn has_lane(screen: &vt100::Screen, words: &str) -> bool {
+    screen.rows(0, screen.size().1.get()).any(|line| {
+        line.replace(['│', '▸'], " ")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .starts_with(words)
+    })
+}
+
 pub fn emulator(cols: u16, rows: u16) -> vt100::Parser {
     vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0)
 }
@@ -125,7 +135,7 @@ impl Pty {
             }
             Err(mpsc::RecvTimeoutError::Disconnected) => false,
             Err(mpsc::RecvTimeoutError::Timeout) => {
-                panic!("the screen stands still:\n{}", self.text())
+                panic!("the program wrote nothing more:\n{}", self.text())
             }
         }
     }
@@ -145,24 +155,21 @@ impl Pty {
 
     #[track_caller]
     pub fn see(&mut self, words: &str) -> &mut Self {
+        assert!(!words.is_empty(), "any screen holds the empty string");
         self.until(|screen| screen.contents().contains(words))
     }
 
     /// Waits for a line that starts, after its margin, with these words.
     #[track_caller]
     pub fn see_lane(&mut self, words: &str) -> &mut Self {
-        let starts = |line: &str| {
-            line.replace(['│', '▸'], " ")
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ")
-                .starts_with(words)
-        };
-        self.until(|screen| {
-            screen
-                .rows(0, screen.size().1.get())
-                .any(|line| starts(&line))
-        })
+        self.until(|screen| has_lane(screen, words))
+    }
+
+    /// Waits until no line starts with these words. One must do so now.
+    #[track_caller]
+    pub fn see_lane_go(&mut self, words: &str) -> &mut Self {
+        assert!(has_lane(self.parser.screen(), words), "{}", self.text());
+        self.until(|screen| !has_lane(screen, words))
     }
 
     /// Waits for the exit, checks that the terminal is as it was found, and returns the exit code.
@@ -179,10 +186,11 @@ impl Pty {
 
     pub fn is_restored(&self) -> bool {
         let screen = self.parser.screen();
-        let is_cooked = self
+        let termios = self
             .master
             .get_termios()
-            .is_none_or(|termios| termios.local_flags.bits() & nix::libc::ICANON != 0);
+            .expect("the terminal has settings");
+        let is_cooked = termios.local_flags.bits() & nix::libc::ICANON != 0;
         is_cooked
             && !screen.alternate_screen()
             && !screen.hide_cursor()

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Home, names, project};
+use super::{Home, count, names, project};
 
 /// One claim each and one expiry: enough for a reclaim and a stale write.
 pub const ONE_RECLAIM: &str =
@@ -35,26 +35,32 @@ pub struct Case {
     pub verdict: String,
 }
 
-/// Every design in this folder of `tests/cases/` that has a right verdict.
+/// SQL files among the cases that are only used by other files, and so have no verdict of their own.
+const NOT_CASES: [&str; 2] = ["app-dump", "kept-alive"];
+
+/// Every design in this folder of `tests/cases/`. Each must have a `Right verdict:` line.
 pub fn cases_in(folder: &str) -> Vec<Case> {
     let read = |entry: std::io::Result<std::fs::DirEntry>| {
         let entry = entry.unwrap();
         let path = entry.path().to_str()?.to_owned();
 
-        Some(Case {
-            name: entry.file_name().to_str()?.strip_suffix(".sql")?.into(),
-            verdict: right_verdict(&path)?,
+        let name = entry.file_name().to_str()?.strip_suffix(".sql")?.to_owned();
+
+        (!NOT_CASES.contains(&name.as_str())).then(|| Case {
+            verdict: right_verdict(&path).unwrap_or_else(|| panic!("{path} has no verdict")),
+            name,
             path,
         })
     };
     let entries = std::fs::read_dir(project(&format!("tests/cases/{folder}"))).unwrap();
     let mut cases: Vec<Case> = entries.filter_map(read).collect();
 
+    assert!(!cases.is_empty(), "tests/cases/{folder} has no cases");
     cases.sort_by(|a, b| a.name.cmp(&b.name));
     cases
 }
 
-/// The report of a search that is not hurried, and whose exit code agrees with it.
+/// Searches with no time limit to speak of, and checks the exit code against the report.
 #[track_caller]
 pub fn search(home: &Home, design: &str, flags: &str) -> Value {
     let mut args = vec!["explore", design];
@@ -63,7 +69,8 @@ pub fn search(home: &Home, design: &str, flags: &str) -> Value {
 
     let ran = home.run(&args);
     let report = ran.json();
-    let has_done_something = report["reached"]["claims"] != 0 || report["bound"]["workers"] == 0;
+    let has_done_something =
+        count(&report["reached"]["claims"]) > 0 || report["bound"]["workers"] == 0;
     let is_pass = report["complete"] == true && has_done_something;
     ran.exits(match report["broken"] == report["allowed"] {
         false => 1,
@@ -83,7 +90,10 @@ pub fn search(home: &Home, design: &str, flags: &str) -> Value {
 pub fn cover(home: &Home, design: &str, flags: &str) -> Value {
     let report = search(home, design, flags);
     assert_eq!(report["complete"], true, "{design}: {report}");
-    assert_ne!(report["reached"]["claims"], 0, "{design}: {report}");
+    assert!(
+        count(&report["reached"]["claims"]) > 0,
+        "{design}: {report}"
+    );
     report
 }
 

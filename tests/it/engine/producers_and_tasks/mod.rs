@@ -24,7 +24,8 @@ fn play(home: &Home, jobs: u32, broken: &[&str], script: &str) -> Trace {
     for event in ["barrier_missed", "fault_unfired", "command_ignored"] {
         assert!(trace.all(json!({"event": event})).is_empty(), "{trace}");
     }
-    let checked = home.run(&["check", "t.jsonl", "--json"]).json();
+    // The trace records which breaks its scenario expects, so `check` passes it.
+    let checked = home.run(&["check", "t.jsonl", "--json"]).exits(0).json();
     assert_eq!(names(&checked["broken"]), broken);
     trace
 }
