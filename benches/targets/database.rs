@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use crate::support::search::{Case, cases_in};
 use crate::support::server::Server;
-use crate::support::{BINARY, Home, OWN_TABLE_DESIGNS, PG_BIN, Ran, design, project, solutions};
+use crate::support::{
+    BINARY, Home, OWN_TABLE_DESIGNS, PG_BIN, Ran, design, names, project, solutions,
+};
 use crate::{judge, memory_mb, percentile, show};
 
 const ROUNDS: usize = 5;
@@ -34,7 +36,9 @@ fn socket(server: &Server) -> String {
 }
 
 fn number(report: &Value, key: &str) -> f64 {
-    report[key].as_f64().unwrap_or(f64::NAN)
+    report[key]
+        .as_f64()
+        .unwrap_or_else(|| panic!("no number `{key}` in {report}"))
 }
 
 /// The report of `leaselab load`, and the most memory that the client ever had.
@@ -58,6 +62,7 @@ fn run_load(args: &[&str]) -> (Value, f64) {
     )
 }
 
+/// The jobs a second that pgbench reaches with the least SQL that a fenced job needs.
 fn floor(server: &Server) -> f64 {
     let session = server.admin();
     session.sql(include_str!("floor-schema.sql"));
@@ -68,6 +73,7 @@ fn floor(server: &Server) -> f64 {
         .arg(project("benches/targets/floor-job.sql"))
         .arg(socket(server));
     let printed = Ran::from(pgbench.output().unwrap()).exits(0).stdout;
+    assert_eq!(session.sql("SELECT count(*) FROM ledger"), ["50000"]);
     session.sql("DROP TABLE jobs, ledger");
     printed
         .split("tps = ")
@@ -83,7 +89,11 @@ fn floor(server: &Server) -> f64 {
 pub fn load() {
     let server = Server::start(&SETTINGS);
     let url = socket(&server);
-    let run = |jobs| run_load(&["--jobs", jobs, "--workers", "16", "--database-url", &url]);
+    let run = |jobs| {
+        let (report, peak) = run_load(&["--jobs", jobs, "--workers", "16", "--database-url", &url]);
+        assert_eq!(report["succeeded"].to_string(), jobs, "{report}");
+        (report, peak)
+    };
     let rounds: Vec<_> = (0..ROUNDS)
         .map(|_| (floor(&server), run("50000").0))
         .collect();
@@ -200,7 +210,9 @@ pub fn explore() {
     for name in OWN_TABLE_DESIGNS {
         let report = Home::new()
             .run(&["explore", &design(name), "--json"])
-            .json();
+            .verdict();
+        let is_safe = name == "attempt-fence";
+        assert_eq!(names(&report["broken"]).is_empty(), is_safe, "{report}");
         let (first, whole) = (
             report["first_counterexample_seconds"].as_f64(),
             number(&report, "seconds"),
@@ -209,8 +221,9 @@ pub fn explore() {
             "{}, {whole:.1} s",
             first.map_or("none".into(), |first| format!("{first:.1} s"))
         );
-        let is_met =
-            first.is_none_or(|first| first <= 2.0) && whole <= 10.0 && report["complete"] == true;
+        let is_met = first.map_or(is_safe, |first| first <= 2.0)
+            && whole <= 10.0
+            && report["complete"] == true;
         judge(
             &format!(
                 "{name}, {} schedules: first break, whole bound",
@@ -245,7 +258,8 @@ pub fn challenges() {
         .iter()
         .filter(|challenge| challenge["kind"] == "mend");
 
-    for name in mends.filter_map(|challenge| challenge["name"].as_str()) {
+    assert!(mends.clone().count() > 0, "{list}");
+    for name in mends.map(|challenge| challenge["name"].as_str().unwrap()) {
         home.write(
             "fix.sql",
             solutions::mended(name, &solutions::unmended(&home, name)),
@@ -269,7 +283,8 @@ pub fn backlog() {
     let seconds = |jobs| {
         home.scenario(&format!("jobs = {jobs}"), "spawn A\nspawn B");
         let began = Instant::now();
-        home.run(&["run", "s.toml", "--json"]).exits(0);
+        let report = home.run(&["run", "s.toml", "--json"]).exits(0).json();
+        assert_eq!(report["succeeded"], jobs, "{report}");
         began.elapsed().as_secs_f64()
     };
 
@@ -369,7 +384,13 @@ pub fn lock_waits() {
     .iter()
     .map(|path| PG_BIN.join(path))
     .find(|path| path.exists()) else {
-        return show("skipped", "this PostgreSQL came without isolationtester");
+        let advice = "needs isolationtester, which this PostgreSQL lacks";
+        return judge(
+            "explore against isolationtester",
+            "not measured",
+            advice,
+            false,
+        );
     };
     let server = Server::start(&SETTINGS);
     server
@@ -393,6 +414,7 @@ pub fn lock_waits() {
         .stdout
         .matches("<waiting ...>")
         .count();
+    assert_eq!(waits, 300, "each order has one lock wait");
     let theirs = waits as f64 / began.elapsed().as_secs_f64();
     show(
         "isolationtester, orders with a lock wait",

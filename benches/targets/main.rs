@@ -1,4 +1,5 @@
-//! Every speed target, each beside its peer in the same run. `cargo bench -- WORD` runs some of them.
+//! Every speed target, measured in the same run as the tool that it is compared with.
+//! `cargo bench -- WORD` runs some of them.
 //!
 //! The benchmarks see only what a user sees: the binary, its JSON, and its terminal.
 
@@ -10,8 +11,13 @@ mod screen;
 mod support;
 
 use std::fmt::Display;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-fn main() {
+static MISSES: AtomicUsize = AtomicUsize::new(0);
+
+/// Fails if any target is missed, once every chosen benchmark has run.
+fn main() -> ExitCode {
     let benchmarks: [(&str, fn()); 14] = [
         ("backlog", database::backlog),
         ("challenges", database::challenges),
@@ -32,12 +38,29 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
+    let names = benchmarks.map(|(name, _)| name);
+    if let Some(word) = words.iter().find(|word| !names.contains(&word.as_str())) {
+        eprintln!(
+            "there is no benchmark `{word}`; choose from {}",
+            names.join(", ")
+        );
+        return ExitCode::FAILURE;
+    }
+
     for (name, run) in benchmarks
         .into_iter()
         .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
     {
         println!("\n{name}");
         run();
+    }
+
+    match MISSES.load(Ordering::Relaxed) {
+        0 => ExitCode::SUCCESS,
+        misses => {
+            eprintln!("\ntargets missed: {misses}");
+            ExitCode::FAILURE
+        }
     }
 }
 
@@ -46,6 +69,7 @@ fn show(what: &str, figure: impl Display) {
 }
 
 fn judge(what: &str, figure: impl Display, target: &str, is_met: bool) {
+    MISSES.fetch_add(usize::from(!is_met), Ordering::Relaxed);
     show(
         what,
         format_args!(
@@ -77,11 +101,10 @@ fn memory_mb(pid: impl Display, field: &str) -> Option<f64> {
     )
 }
 
-/// The processor time of all of a process's threads.
-fn cpu_seconds(pid: impl Display) -> f64 {
+/// The processor time of all of a process's threads. Absent once it has gone, and off Linux.
+fn cpu_seconds(pid: impl Display) -> Option<f64> {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
+        .ok()?
         .flatten();
     let nanoseconds = |thread: std::fs::DirEntry| {
         std::fs::read_to_string(thread.path().join("schedstat"))
@@ -91,5 +114,6 @@ fn cpu_seconds(pid: impl Display) -> f64 {
             .parse::<f64>()
             .ok()
     };
-    threads.filter_map(nanoseconds).sum::<f64>() / 1e9
+    let total = threads.filter_map(nanoseconds).reduce(|a, b| a + b)?;
+    Some(total / 1e9)
 }

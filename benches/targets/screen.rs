@@ -27,7 +27,7 @@ fn selection(screen: &vt100::Screen) -> Option<String> {
 fn watch(pty: &mut Pty, span: Duration) {
     let began = Instant::now();
     while began.elapsed() < span {
-        pty.read();
+        assert!(pty.read(), "the program ended:\n{}", pty.text());
         pty.raw.clear();
     }
 }
@@ -111,9 +111,9 @@ pub fn crowd() {
     );
     pty.press(" ").see("frozen");
     std::thread::sleep(Duration::from_secs(1));
-    let before = cpu_seconds(pty.pid());
+    let before = cpu_seconds(pty.pid()).unwrap();
     std::thread::sleep(Duration::from_secs(10));
-    let share = (cpu_seconds(pty.pid()) - before) * 10.0;
+    let share = (cpu_seconds(pty.pid()).unwrap() - before) * 10.0;
     judge(
         "frozen and idle",
         format!("{share:.3}% of a core"),
@@ -212,9 +212,11 @@ pub fn long_trace() {
 /// A step's time is mostly the server's, so its processes count too.
 fn cpu_with_server(home: &Home, pty: &Pty) -> f64 {
     let children =
-        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", home.server_pid()))
-            .unwrap_or_default();
-    children.split_whitespace().map(cpu_seconds).sum::<f64>() + cpu_seconds(pty.pid())
+        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", home.server_pid())).unwrap();
+    // A backend may end between the listing and the reading.
+    let server: f64 = children.split_whitespace().filter_map(cpu_seconds).sum();
+    assert!(server > 0.0, "the server's processor time cannot be read");
+    server + cpu_seconds(pty.pid()).unwrap()
 }
 
 /// The playground at 16×, in a home of its own.
