@@ -6,6 +6,7 @@ mod check;
 mod engine;
 mod explore;
 mod format;
+mod layers;
 mod postgres;
 mod render;
 mod support;
