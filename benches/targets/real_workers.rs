@@ -4,13 +4,11 @@ use std::process::Command;
 
 use crate::judge;
 use crate::support::search::right_verdict;
-use crate::support::{Home, Ran, faketime, names, project};
+use crate::support::{Home, Ran, names, project};
 
 const TARGET_SECONDS: f64 = 60.0;
 
 pub fn sweeps() {
-    // Without the library, the sweeps would wait for the queues' timers in real time.
-    faketime();
     Ran::from(Command::new(project("examples/install")).output().unwrap()).exits(0);
 
     let python = project("examples/procrastinate/.venv/bin/python");

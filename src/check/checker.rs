@@ -141,8 +141,9 @@ impl Checker {
 
         if self.can_confirm(rule) {
             self.evidenced.insert(rule);
-            self.tested
-                .extend(self.coverage.has_seen_work().then_some(rule));
+            let lacks_second_job = result.compares_rows && self.jobs.len() == 1;
+            let is_tested = self.coverage.has_seen_work() && !lacks_second_job;
+            self.tested.extend(is_tested.then_some(rule));
         }
         if !rules::breaks_rule(count) {
             self.false_rules.remove(&rule);

@@ -80,6 +80,11 @@ impl Report {
         check::excused(&self.findings, &design.allows, &design.waivers)
     }
 
+    /// The guarantees that the search can say nothing of. One that broke once, and not again, is among them.
+    pub fn unknown(&self, design: &Design) -> Guarantees {
+        &self.tally.unknown(design, &self.broken) | &(&self.unconfirmed - &self.broken)
+    }
+
     /// Why the search does not count as a pass, if the reason is not a finding.
     pub fn doubt(&self, design: &Design) -> Option<String> {
         if self.failed_baseline.is_some() {
@@ -96,8 +101,7 @@ impl Report {
             Some(format!(
                 "No guarantee broke in the schedules that were tried{but}."
             ))
-        } else if (design.has_queue() || design.is_for_programs()) && self.tally.reached.claims == 0
-        {
+        } else if design.has_workers() && self.tally.reached.claims == 0 {
             Some("No schedule reached a claim, so no guarantee was tested.".into())
         } else {
             None

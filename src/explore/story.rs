@@ -169,7 +169,7 @@ pub fn captioned(
         )));
     }
     scenario.script = lines(&script);
-    scenario.about = format!("Found by leaselab explore. {verdict}");
+    scenario.about = format!("{} {verdict}", Scenario::FOUND_BY);
     scenario.pins_captions = true;
     scenario
 }

@@ -47,7 +47,7 @@ pub fn sweep(
     target: &Target,
     listener: &mut impl Listener,
 ) -> Result<Report> {
-    let design = proxied::fitted(design);
+    let design = Arc::new(design.clone());
     let scenario = Scenario::new(
         &design.name.clone(),
         design,
@@ -211,7 +211,7 @@ fn take_in(
             finding.guarantee,
             place,
         );
-        scenario.about += &format!(" It needs:{}", shared.target.programs.flags());
+        scenario.about += &format!(" It needs:{}", shared.target.programs.flag_names());
         scenario.pins_captions = false;
         listener.found(Counterexample {
             finding,

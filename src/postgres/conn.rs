@@ -12,7 +12,7 @@ use futures_util::{SinkExt, TryStreamExt};
 use lean_string::LeanString;
 use tokio_postgres::error::{ErrorPosition, Severity, SqlState};
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, SimpleQueryMessage, Statement};
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage, Statement};
 
 use super::backend::BackendId;
 use super::host::{Host, Role};
@@ -67,7 +67,18 @@ impl Conn {
     }
 
     async fn start(host: &Host, role: Role) -> Result<Self> {
-        let client = host.connect(role).await?;
+        Self::set_up(host, host.connect(role).await?, role).await
+    }
+
+    /// A connection through a program's proxy, which answers only when the lab lets it.
+    pub(super) async fn open_through(host: &Host, url: &str) -> Result<Self> {
+        let connected = tokio_postgres::connect(url, NoTls).await;
+        let (client, connection) = connected.context("cannot connect to the lab's own proxy")?;
+        tokio::spawn(connection);
+        Self::set_up(host, client, Role::Lab).await
+    }
+
+    async fn set_up(host: &Host, client: Client, role: Role) -> Result<Self> {
         let sql = format!("{}; SELECT pg_backend_pid()", Self::settings(host));
         let messages = client
             .simple_query(&sql)
@@ -96,7 +107,7 @@ impl Conn {
             "SET search_path = {}; SET timezone = 'GMT'; SET client_min_messages = error; SET idle_session_timeout = 0",
             host.search_path()
         );
-        if host.mode != Mode::Free {
+        if host.mode.has_lab_timeouts() {
             // Servers before 17 have no `transaction_timeout` to switch off.
             sql.extend(TIMEOUTS.map(|timeout| {
                 format!(

@@ -33,6 +33,10 @@ impl Connector {
         Ok(conn)
     }
 
+    pub async fn open_through(&self, proxy_url: &str) -> Result<Conn> {
+        Conn::open_through(&self.host, proxy_url).await
+    }
+
     pub(super) async fn run_connect(
         &self,
         conn: &Conn,

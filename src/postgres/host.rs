@@ -1,15 +1,18 @@
 //! The server to run on: the lab's private one, or the user's.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use tokio_postgres::{Client, NoTls};
 
 use super::backend::BackendId;
 use super::connect::External;
+use super::preload::{self, SharedClock};
 use super::server::{Install, Server, Suspended};
 use super::target::Target;
-use crate::format::design::{Confinement, Mode, Step};
+use crate::format::design::{Confinement, Design, Mode, Step};
 use crate::model::Millis;
+use crate::model::value::Timestamp;
 use crate::postgres::program::{Programs, Upstream};
 use crate::util::error::{Context, Error, Result};
 
@@ -20,6 +23,8 @@ pub struct Host {
     pub mode: Mode,
     pub step_timeout: Duration,
     pub programs: Programs,
+    /// The programs read the real date, so the database should start there too.
+    pub(super) keeps_real_date: Cell<bool>,
     kind: Kind,
 }
 
@@ -35,13 +40,18 @@ pub enum Role {
 }
 
 impl Host {
+    /// With `--worker`, the mode is always [`Mode::Programs`].
     pub async fn start(target: &Target, mode: Mode) -> Result<Self> {
+        let mode = match target.programs.worker {
+            Some(_) => Mode::Programs,
+            None => mode,
+        };
         let kind = match &target.database_url {
             Some(url) => Kind::External(External::open(url).await?.into()),
             None => Kind::Private(
                 Server::start(
                     Install::find(target.pg_bin.as_deref(), target.offline).await?,
-                    mode != Mode::Free,
+                    mode,
                 )
                 .await?
                 .into(),
@@ -51,10 +61,11 @@ impl Host {
             mode,
             step_timeout: target.step_timeout,
             programs: target.programs.clone(),
+            keeps_real_date: Cell::new(!preload::is_offered_to_programs()),
             kind,
         };
 
-        if host.is_private() && mode != Mode::Free {
+        if host.is_private() && mode.has_lab_timeouts() {
             let mut sql = include_str!("sql/stop_anywhere.sql").to_owned();
             if mode == Mode::Simulated {
                 sql += include_str!("sql/displace_clock.sql");
@@ -94,10 +105,29 @@ impl Host {
         match &self.kind {
             Kind::Private(server) => Ok(Upstream {
                 socket: server.socket(),
-                search_path: self.search_path(),
-                has_lab_clock: self.mode == Mode::Simulated,
+                preload: server.preload.clone(),
+                has_clock_functions: self.mode == Mode::Simulated,
+                timeout: self.reply_timeout(),
             }),
             Kind::External(_) => Err(Error::input("real programs run on the private server only")),
+        }
+    }
+
+    /// The server's own clock, if the lab sets it.
+    pub fn server_clock(&self) -> Option<&SharedClock> {
+        match &self.kind {
+            Kind::Private(server) => Some(&server.preload.as_ref()?.server_clock),
+            Kind::External(_) => None,
+        }
+    }
+
+    /// When a run of `design` with real programs begins.
+    pub fn start_time(&self, design: &Design) -> Timestamp {
+        let real = || Timestamp(Timestamp::now().0 / 1000 * 1000);
+        match design.starts {
+            _ if self.server_clock().is_none() => real(),
+            None if self.keeps_real_date.get() => real(),
+            starts => starts.unwrap_or_default().timestamp(),
         }
     }
 

@@ -11,6 +11,7 @@ use super::host::Host;
 use super::observer::Observer;
 use super::schema::InstallPlan;
 use super::snapshot::{Snapshot, Snapshotter};
+use super::watcher::Watcher;
 use crate::format::design::{self, Design, Mode, Section};
 use crate::format::scenario::Scenario;
 use crate::model::{BuiltinParams, Millis};
@@ -25,6 +26,7 @@ pub struct Lab {
     pub catalog: Catalog,
     pub observer: Observer,
     pub snapshotter: Snapshotter,
+    pub watcher: Watcher,
     params: BuiltinParams,
     /// The tables as the design's schema left them.
     fresh: Snapshot,
@@ -84,12 +86,20 @@ impl Lab {
         if host.mode == Mode::Simulated {
             clock::install(&host, &conn, design.starts.unwrap_or_default()).await?;
         }
+        let starts = host.start_time(&design);
+        if let Some(clock) = host.server_clock() {
+            clock.set(starts)?;
+        }
         plan.run(&connector, &conn).await?;
         if let Some(line) = &host.programs.setup {
-            program::run_to_end(line, "setup", host.upstream()?, Millis::ZERO, &[])?;
+            program::run_to_end(line, "setup", host.upstream()?, starts)?;
         }
         if host.mode != Mode::Free {
-            let stops = include_str!("sql/stops.sql").replace("@schema", host.schema());
+            let stops = match host.mode {
+                Mode::Programs => include_str!("sql/program_stops.sql"),
+                _ => include_str!("sql/stops.sql"),
+            };
+            let stops = stops.replace("@schema", host.schema());
             let stops = stops.replace("@private", &host.is_private().to_string());
             conn.batch(&stops).await.map_err(internal_error)?;
         }
@@ -113,6 +123,10 @@ impl Lab {
 
         Ok(Self {
             reuse: Reuse::of(&design),
+            watcher: match host.mode {
+                Mode::Programs => Watcher::new(&observer.conn, &design).await?,
+                _ => Watcher::idle(&observer.conn),
+            },
             host,
             design,
             catalog,
@@ -130,7 +144,20 @@ impl Lab {
 
     /// Prepares for a run, by restoring the fresh tables if that is enough, or else by installing
     /// again.
-    pub async fn ready_for(mut self, design: &Arc<Design>, params: BuiltinParams) -> Result<Self> {
+    pub async fn ready_for(self, design: &Arc<Design>, params: BuiltinParams) -> Result<Self> {
+        self.ready_with(design, params, None).await
+    }
+
+    /// As [`Self::ready_for`], but leaves `rows` in the tables if they are given.
+    pub async fn ready_with(
+        mut self,
+        design: &Arc<Design>,
+        params: BuiltinParams,
+        rows: Option<&Snapshot>,
+    ) -> Result<Self> {
+        if self.host.mode == Mode::Programs && self.watcher.has_schema_changed().await? {
+            self.mark_dirty();
+        }
         let has_params = |section| {
             self.design
                 .steps(section)
@@ -142,15 +169,19 @@ impl Lab {
         if self.is_dirty || !Arc::ptr_eq(&self.design, design) || !same_queries {
             let host = self.host.clone();
             drop(self);
-            return Ok(Self {
-                is_used: true,
-                ..Self::install_design(host, design.clone(), params).await?
-            });
+            self = Self::install_design(host, design.clone(), params).await?;
         }
-        if std::mem::replace(&mut self.is_used, true) {
-            self.snapshotter.restore(&self.fresh, true).await?;
+        if std::mem::replace(&mut self.is_used, true) || rows.is_some() {
+            self.snapshotter
+                .restore(rows.unwrap_or(&self.fresh), true)
+                .await?;
         }
         Ok(self)
+    }
+
+    /// From the next run on, the database starts at the real date unless the design names another.
+    pub fn keep_real_date(&mut self) {
+        self.is_dirty |= !self.host.keeps_real_date.replace(true) && self.design.starts.is_none();
     }
 
     pub fn mark_dirty(&mut self) {

@@ -18,7 +18,9 @@ mod host;
 mod lab;
 pub mod lockstep;
 mod observer;
+pub mod preload;
 pub mod program;
+mod queue_names;
 mod reply;
 mod rules;
 mod schema;
@@ -26,6 +28,7 @@ mod server;
 mod snapshot;
 mod tables;
 mod target;
+mod watcher;
 
 pub use backend::BackendId;
 pub use catalog::Catalog;

@@ -81,7 +81,7 @@ impl Observer {
         let mut settings =
             "SET synchronous_commit = off; SET default_transaction_isolation = 'read committed'; SET jit = off"
                 .to_owned();
-        if host.mode != Mode::Free {
+        if host.mode.has_lab_timeouts() {
             // The observer must not wait for an actor's table lock, which is held until the
             // scheduler moves on. On the user's server it waits long enough for a vacuum's.
             let lock_timeout_ms = if host.is_private() { 5 } else { 200 };
@@ -209,6 +209,15 @@ impl Observer {
         let pid = [Value::integer(backend.0)];
         let found = self.conn.first_value(query, &pid).await;
         Ok(found.map_err(internal_error)?.is_some())
+    }
+
+    pub async fn terminate(&self, backend: BackendId) -> Result<()> {
+        let backend = [Value::integer(backend.0)];
+        let ended = self
+            .conn
+            .first_value("SELECT pg_terminate_backend($1)", &backend)
+            .await;
+        ended.map(drop).map_err(internal_error)
     }
 
     pub async fn cancel(&self, backend: BackendId) -> Result<()> {

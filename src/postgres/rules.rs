@@ -19,6 +19,7 @@ pub struct RuleRows {
     /// The number of rows, or `None` if a table lock blocked the query.
     pub count: Option<u64>,
     pub first: Vec<String>,
+    pub compares_rows: bool,
 }
 
 pub struct RuleQueries {
@@ -32,6 +33,7 @@ struct Query {
     step: Step,
     values: Vec<Value>,
     prepared: Prepared,
+    compares_rows: bool,
 }
 
 impl RuleQueries {
@@ -52,6 +54,7 @@ impl RuleQueries {
             let prepared = prepared.map_err(|failure| mistake(&step, &failure, mode))?;
             queries.push(Query {
                 rule,
+                compares_rows: step.compares_rows(),
                 step,
                 values,
                 prepared,
@@ -67,14 +70,27 @@ impl RuleQueries {
 
     /// Runs the invariants, and with `is_end` the `finally` rules too.
     pub async fn ask(&self, is_end: bool) -> Result<Vec<RuleRows>> {
-        let due = self
-            .queries
-            .iter()
-            .filter(|query| is_end || query.rule.kind == RuleKind::Invariant);
-        futures_util::future::try_join_all(due.map(|query| self.run(query))).await
+        futures_util::future::try_join_all(self.due(is_end).map(|query| self.run(query))).await
     }
 
-    /// Refuses a rule that is false before anything has happened, or that writes through a function.
+    /// What [`Self::ask`] gives while a table lock hides every rule's rows.
+    pub fn hidden(&self, is_end: bool) -> Vec<RuleRows> {
+        let hidden = |query: &Query| RuleRows {
+            rule: query.rule,
+            count: None,
+            first: Vec::new(),
+            compares_rows: query.compares_rows,
+        };
+        self.due(is_end).map(hidden).collect()
+    }
+
+    fn due(&self, is_end: bool) -> impl Iterator<Item = &Query> {
+        let queries = self.queries.iter();
+        queries.filter(move |query| is_end || query.rule.kind == RuleKind::Invariant)
+    }
+
+    /// Refuses an invariant that is false before anything has happened, or a rule that writes
+    /// through a function. Returns the results of the invariants.
     pub async fn validate(&self) -> Result<Vec<RuleRows>> {
         if self.queries.is_empty() {
             return Ok(Vec::new());
@@ -87,7 +103,9 @@ impl RuleQueries {
         let results = self.ask(true).await;
         self.conn.batch("ROLLBACK").await.map_err(internal_error)?;
 
-        let results = results?;
+        // A `finally` rule may well be false until the work is done.
+        let mut results = results?;
+        results.retain(|result| !result.rule.is_final());
         self.refuse_false(&results, "from the start")?;
         Ok(results)
     }
@@ -130,6 +148,7 @@ impl RuleQueries {
             rule: query.rule,
             count,
             first,
+            compares_rows: query.compares_rows,
         })
     }
 }

@@ -12,6 +12,8 @@ pub const DRAWN_EVENTS: u32 = 200_000;
 pub const SCRIPT_LINES: usize = 10_000;
 pub const EXTENDS_DEPTH: usize = 16;
 pub const WORKERS: usize = 500;
+/// Each is a process with several connections.
+pub const REAL_WORKERS: usize = 16;
 pub const NAME_CHARS: usize = 64;
 pub const JOBS: u32 = 100_000;
 pub const LOAD_JOBS: u32 = 10_000_000;

@@ -15,7 +15,7 @@ use tokio_postgres::{AsyncMessage, Client, NoTls, SimpleQueryMessage};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Short, so that it needs no libfaketime.
+/// Short, for the tests that leave it its real timers.
 const POLL: Duration = Duration::from_millis(20);
 
 const DROP_GUARDS: &str = "

@@ -112,7 +112,7 @@ impl Challenge {
         if tally.reached.reclaims > 0 && !tally.completes_reclaimed {
             return Some("A job that is claimed again can never be completed now.".into());
         }
-        let unproven = &tally.unknown(design, broken) | &tally.untested(broken);
+        let unproven = &report.unknown(design) | &tally.untested(broken);
 
         report.doubt(design).or_else(|| {
             let name = self.guarantee;

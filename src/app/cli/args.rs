@@ -8,7 +8,6 @@ use clap::{Args, Parser};
 use super::span::positive_span;
 use super::{explore, export};
 use crate::app::tui::ThemeName;
-use crate::engine::proxied;
 use crate::format::design::Design;
 use crate::format::scenario::Scenario;
 use crate::format::trace::Clock;
@@ -287,7 +286,9 @@ impl Cli {
         };
 
         if self.server.programs.worker.is_some() {
-            scenario.design = proxied::fitted(&scenario.design);
+            scenario.design = scenario.design.with_real_workers()?;
+            // A finding's captions tell what a program once did, and it may since have been mended.
+            scenario.own_design &= !scenario.is_finding();
         }
         Ok(scenario)
     }

@@ -8,15 +8,10 @@ use super::exit::Exit;
 use super::output::Output;
 use crate::format::design::Mode;
 use crate::format::scenario::Scenario;
-use crate::postgres::program;
+use crate::postgres::preload;
 use crate::postgres::{self, Host, Lab, Target};
 use crate::util::error::Result;
 use crate::util::{dirs, log, signals};
-
-const NO_FAKETIME: &str = "\
-libfaketime was not found, so the timers of a --worker run in real time.
-Install it with `apt install libfaketime` or `dnf install libfaketime`,
-or set LEASELAB_FAKETIME to the path of libfaketimeMT.so.1.";
 
 pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
     let mut removed: Vec<String> = postgres::clean_folders()
@@ -48,19 +43,17 @@ pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
         let traces = dirs::traces()?.display().to_string();
         let log = log::path()?.display().to_string();
         let cache = dirs::cache()?.display().to_string();
-        let faketime = program::find_library().map(|path| path.display().to_string());
+        let faketime = preload::is_offered_to_programs().then_some("built in");
 
         out.line(format_args!(
             "PostgreSQL {} works: {}",
             lab.host.version(),
             bin.as_deref().unwrap_or("the server at --database-url")
         ))?;
-        match &faketime {
-            Some(path) => out.line(format_args!(
-                "libfaketime was found, so the timers of a --worker follow the lab's clock: {path}"
-            ))?,
-            None => out.line(NO_FAKETIME)?,
-        }
+        out.line(match faketime {
+            Some(_) => "The timers of a --worker follow the lab's clock, unless it is written in Go or statically linked.",
+            None => "The timers of a --worker run in real time: LEASELAB_FAKETIME is off, or this is not Linux with glibc.",
+        })?;
         out.line(format_args!(
             "Traces: {traces}\nLog:    {log}\nCache:  {cache}"
         ))?;

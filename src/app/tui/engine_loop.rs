@@ -165,7 +165,7 @@ impl EngineLoop {
 
         let script = main.played()?;
         let broken = main.runner.summary().broken;
-        let flags = self.target.programs.flags();
+        let flags = self.target.programs.flag_names();
         let about = match flags.is_empty() {
             true => String::new(),
             false => format!("Run it with{flags}"),

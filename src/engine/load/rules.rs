@@ -22,7 +22,7 @@ pub struct RuleWatch {
 }
 
 impl RuleWatch {
-    /// Refuses a rule that is false before anything has happened.
+    /// Refuses an invariant that is false before anything has happened.
     pub async fn start(lab: &Lab) -> Result<Self> {
         lab.observer.rules.validate().await?;
 

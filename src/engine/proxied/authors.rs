@@ -1,219 +1,380 @@
-//! What a real worker's commit meant, read off the changes in `jobs` and `effects`.
+//! What a real program's commit meant, read off the changes in `jobs` and `effects`.
+//!
+//! The program says nothing of its intentions. The lab has three things to go by: the rows before and
+//! after, the leases that the actor has held, and whether it knows the transaction's statements.
 
-use super::worker::{HeldLease, Stage, Worker};
-use crate::check::journal::Journal;
-use crate::engine::queue::{self, HeldEpoch, Job, Queue};
+use super::actor::{Actor, HeldLease, Stage};
+use super::world::{Place, World};
+use crate::engine::queue::{self, Job, Row};
 use crate::engine::worker::Ending;
 use crate::format::trace::{Author, EventKind, JobChange};
-use crate::model::{JobId, JobState, Millis, Op};
+use crate::model::{Guarantee, JobId, JobState, Millis, Op};
 
 /// A transaction that has ended, with what the observer saw of it.
-pub struct Commit<'a> {
-    pub changes: Vec<EventKind>,
-    /// The jobs that it changed, as they were before.
-    pub before: &'a [Job],
-    /// It holds some of the healthy run's completion.
-    pub completes: bool,
-    pub now: Millis,
+#[derive(Default)]
+pub struct Commit {
+    changes: Vec<EventKind>,
+    /// Each changed job, with what was done to it.
+    acts: Vec<(JobId, Act)>,
+    /// It may have been a stale write or a takeover, and nothing shows whether it was.
+    is_doubtful: bool,
 }
 
-impl Commit<'_> {
-    /// What the worker did to one job.
-    pub fn op_on(&self, job: &JobId, worker: &Worker) -> Op {
-        let before = self.before.iter().find(|old| old.id == *job);
-        let old = before.and_then(|old| old.row.as_ref());
-        let new = self.row_of(job);
-        let has_effect = self.changes.iter().any(
-            |change| matches!(change, EventKind::EffectCommitted(effect) if effect.job_id == *job),
-        );
+#[derive(Clone, Copy, PartialEq)]
+enum Act {
+    Did(Op),
+    /// It claimed and completed the job in one transaction, with the row lock for a lease.
+    TookAndCompleted,
+    /// A superseded worker freed the job. That may be the library's rescue, or its own late failure.
+    Unclear,
+}
 
-        if let Some(new) = new.filter(|new| new.state == JobState::Running) {
-            let is_taken = old.is_none_or(|old| {
-                old.state != JobState::Running
-                    || old.token != new.token
-                    || new.owner.is_some() && old.owner != new.owner
-            });
-            if is_taken {
-                return Op::Claim;
-            }
+impl Act {
+    fn op(self) -> Op {
+        match self {
+            Self::Did(op) => op,
+            Self::TookAndCompleted => Op::Complete,
+            Self::Unclear => Op::Reap,
+        }
+    }
+}
+
+/// What is known of one job's part in a commit.
+struct Facts<'a> {
+    old: Option<&'a Row>,
+    new: Option<&'a JobChange>,
+    has_effect: bool,
+    own: Option<&'a HeldLease>,
+    is_superseded: bool,
+    /// The job was running, and its lease had ended. With no expiry to go by, the design's `lease` says.
+    had_expired: bool,
+    /// The operation of the healthy run that the transaction belongs to.
+    known_op: Option<Op>,
+    /// Workers send the same statements before they have any job, so they speak for no epoch.
+    is_routine: bool,
+}
+
+impl Facts<'_> {
+    fn act(&self) -> Act {
+        let state = self.new.map(|new| new.state);
+        if let Some(new) = self.new.filter(|_| state == Some(JobState::Running))
+            && self.is_claim(new)
+        {
+            return Act::Did(Op::Claim);
         }
 
-        // A library's rescue runs inside its workers too, and touches only leases that are over.
-        let had_expired = old.is_some_and(|old| {
-            old.state == JobState::Running && old.expires.is_none_or(|end| end <= self.now)
-        });
-        let own_lease = worker
-            .epochs
-            .iter()
-            .find(|own_lease| own_lease.held.lease.job_id == *job);
+        let was = self.old.map(|old| old.state);
+        let succeeds =
+            state == Some(JobState::Succeeded) && was.is_some_and(|was| !was.has_ended());
+        let is_gone = self.new.is_some_and(|new| new.gone);
+        let is_open = self.own.is_some_and(|own| own.stage != Stage::Over);
 
-        let is_superseded = own_lease
-            .zip(before)
-            .is_some_and(|(own_lease, before)| own_lease.held.lease.epoch < before.epoch);
-        // No rescue has any business with a live lease, or with a job that has succeeded.
-        let needs_no_rescue = old.is_some_and(|old| match old.state {
-            JobState::Running => !had_expired,
-            JobState::Succeeded => new.is_some_and(|new| new.state != old.state),
-            _ => false,
-        });
-
-        match new.map(|new| new.state) {
-            _ if has_effect || self.completes => Op::Complete,
-            Some(JobState::Succeeded) if old.is_some_and(|old| !old.state.has_ended()) => {
-                Op::Complete
-            }
-            _ if old.is_none() => Op::Enqueue,
-            _ if own_lease.is_none() || new.is_some_and(|new| new.gone) => Op::Reap,
-            Some(JobState::Running)
-                if new.is_some_and(|new| new.expires_ms.is_some())
-                    && old.and_then(|old| old.expires) != new.and_then(|new| new.expires_ms) =>
+        match state {
+            _ if succeeds
+                && self.has_effect
+                && !is_open
+                && was == Some(JobState::Queued)
+                && !self.is_superseded =>
             {
-                Op::Renew
+                Act::TookAndCompleted
             }
+            _ if self.has_effect || succeeds && (is_open || !is_gone || self.own.is_none()) => {
+                Act::Did(Op::Complete)
+            }
+            _ if self.old.is_none() => Act::Did(Op::Enqueue),
+            // A row that leaves the table long after has only been pruned.
+            _ if self.own.is_none() || is_gone && !is_open => Act::Did(Op::Reap),
+            Some(JobState::Running) => self.act_on_running_job(),
+            _ if self.known_op == Some(Op::Complete) && !self.is_routine => Act::Did(Op::Fail),
+            _ if self.is_routine && (self.is_superseded || self.had_expired || !is_open) => {
+                Act::Did(Op::Reap)
+            }
+            // No rescue has any business with a live lease, or with a job that has succeeded.
+            _ if self.is_superseded => match was {
+                Some(JobState::Succeeded) => Act::Did(Op::Fail),
+                Some(JobState::Running) if !self.had_expired => Act::Did(Op::Fail),
+                _ => Act::Unclear,
+            },
+            _ if is_open => Act::Did(Op::Fail),
+            _ => Act::Did(Op::Reap),
+        }
+    }
+
+    fn is_claim(&self, new: &JobChange) -> bool {
+        let Some(old) = self.old.filter(|old| old.state == JobState::Running) else {
+            return true;
+        };
+        let is_later = new.expires_ms > old.expires;
+        let has_new_owner = new.owner.is_some() && old.owner != new.owner;
+        // Some queues raise a version with each renewal.
+        let is_rightful = self.own.is_some_and(|own| own.stage != Stage::Over)
+            && !self.is_superseded
+            && !self.had_expired;
+        let shows_only_expiry = new.token.is_none() && new.owner.is_none();
+
+        has_new_owner
+            || self.known_op == Some(Op::Claim)
+                && (old.token != new.token || is_later && !is_rightful)
+            || old.token != new.token && !is_rightful
+            || is_later && shows_only_expiry && self.own.is_none()
+    }
+
+    fn act_on_running_job(&self) -> Act {
+        match self.new.and_then(|new| new.expires_ms) {
+            Some(_) => Act::Did(Op::Renew),
             // A worker that shuts down may give up its lease, and leave the job to a rescue.
-            Some(JobState::Running)
-                if !had_expired && new.is_some_and(|new| new.expires_ms.is_none()) =>
-            {
-                Op::Fail
-            }
-            Some(JobState::Running) => Op::Reap,
-            _ if is_superseded && needs_no_rescue => Op::Fail,
-            _ if had_expired
-                || own_lease.is_some_and(|own_lease| own_lease.stage == Stage::Over) =>
-            {
-                Op::Reap
-            }
-            _ => Op::Fail,
+            None if !self.had_expired && !self.is_superseded => Act::Did(Op::Fail),
+            None => Act::Did(Op::Reap),
         }
     }
+}
 
-    fn row_of(&self, job: &JobId) -> Option<&JobChange> {
-        self.changes.iter().find_map(|change| match change {
-            EventKind::JobChanged(change) if change.job_id == *job => Some(&**change),
-            _ => None,
-        })
-    }
+impl Commit {
+    /// `before` holds the jobs as they were. `is_hidden` says that a table lock kept the observer out.
+    pub fn read(
+        world: &World,
+        place: Place,
+        before: &[Job],
+        changes: Vec<EventKind>,
+        is_hidden: bool,
+    ) -> Self {
+        let actor = &world.actors[place.actor];
+        let session = &actor.sessions[&place.link];
+        let routine = [&world.healthy.points.routine, &world.learnt.routine];
+        let mut shapes = session.transaction.iter().map(|statement| &statement.shape);
+        let is_routine = shapes.all(|shape| routine.iter().any(|known| known.contains(shape)));
+        let mut commit = Self {
+            changes,
+            ..Self::default()
+        };
 
-    /// Each changed job, with what was done to it.
-    pub fn ops(&self, worker: &Worker) -> Vec<(JobId, Op)> {
-        let mut ops: Vec<(JobId, Op)> = Vec::new();
-
-        for job in self.changes.iter().filter_map(EventKind::job) {
-            if ops.iter().all(|(known, _)| known != job) {
-                ops.push((job.clone(), self.op_on(job, worker)));
+        for job in commit.changes.iter().filter_map(EventKind::job) {
+            if commit.acts.iter().any(|(known, _)| known == job) {
+                continue;
             }
+            let before = before.iter().find(|old| old.id == *job);
+            let own = actor.lease_of(job);
+            let facts = Facts {
+                old: before.and_then(|job| job.row.as_ref()),
+                new: row_of(&commit.changes, job),
+                has_effect: commit.changes.iter().any(
+                    |change| matches!(change, EventKind::EffectCommitted(effect) if effect.job_id == *job),
+                ),
+                own,
+                is_superseded: own.zip(before).is_some_and(|(own, job)| own.held.lease.epoch < job.epoch),
+                had_expired: before.is_some_and(|job| has_expired(world, job)),
+                known_op: session.known_op,
+                is_routine,
+            };
+            commit.acts.push((
+                job.clone(),
+                actor.runs.map_or_else(|| facts.act(), Act::Did),
+            ));
         }
-        ops
+
+        // A takeover leaves no mark if `jobs` has no token, no owner and no expiry.
+        let is_bare =
+            |row: &Row| row.token.is_none() && row.owner.is_none() && row.expires.is_none();
+        let is_unseen_takeover = session.known_op == Some(Op::Claim)
+            && commit.acts.is_empty()
+            && world
+                .queue
+                .jobs
+                .running()
+                .any(|job| job.row.as_ref().is_some_and(is_bare));
+        commit.is_doubtful = is_hidden && actor.holds_job()
+            || is_unseen_takeover
+            || commit.acts.iter().any(|(_, act)| *act == Act::Unclear);
+        commit
     }
 
-    /// Emits the epochs that its `ops` began, its changes, and how the worker's epochs ended.
-    pub fn report(
-        self,
-        ops: Vec<(JobId, Op)>,
-        worker: &mut Worker,
-        queue: &mut Queue,
-        journal: &mut Journal,
-        lease: Millis,
-    ) {
-        for (job, _) in ops.iter().filter(|(_, op)| *op == Op::Claim) {
-            if let Some(held) = queue.begin_seen_epoch(journal, job, &worker.name, lease) {
-                worker
-                    .epochs
-                    .retain(|own_lease| own_lease.held.id != held.id);
-                worker.epochs.push(HeldLease {
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    pub fn op(&self) -> Option<Op> {
+        self.acts.first().map(|(_, act)| act.op())
+    }
+
+    pub fn job(&self) -> Option<JobId> {
+        self.acts.first().map(|(job, _)| job.clone())
+    }
+
+    pub fn takes_job_unseen(&self) -> bool {
+        self.acts
+            .iter()
+            .any(|(_, act)| *act == Act::TookAndCompleted)
+    }
+
+    /// Emits the epochs that it began, its changes, and how the actor's epochs ended.
+    pub fn report(self, world: &mut World, index: usize) {
+        if self.acts.iter().any(|(_, act)| act.op() != Op::Renew) {
+            world.note_change();
+        }
+        let length = world.scenario.lease();
+        let World {
+            actors,
+            queue,
+            journal,
+            ..
+        } = world;
+        let actor = &mut actors[index];
+        if self.is_doubtful {
+            journal.emit(EventKind::Unobserved {
+                worker: actor.name.clone(),
+                op: Op::Complete,
+            });
+        }
+
+        for (job, act) in &self.acts {
+            if matches!(act, Act::Did(Op::Claim) | Act::TookAndCompleted)
+                && let Some(held) = queue.begin_seen_epoch(journal, job, &actor.name, length)
+            {
+                actor.leases.retain(|lease| lease.held.id != held.id);
+                actor.leases.push(HeldLease {
                     held,
                     stage: Stage::Working,
                 });
             }
         }
 
-        let held: Vec<HeldEpoch> = worker
-            .epochs
+        let states: Vec<_> = self
+            .acts
             .iter()
-            .map(|own_lease| own_lease.held.clone())
+            .map(|(job, _)| row_of(&self.changes, job).map(|row| row.state))
             .collect();
-        let author = |job: &JobId| -> Author {
-            let op = ops
-                .iter()
-                .find(|(known, _)| known == job)
-                .map_or(Op::Reap, |(_, op)| *op);
-            let own = held
-                .iter()
-                .find(|held| op.is_write() && held.lease.job_id == *job);
-            queue::author(&worker.name, op, own, &held, job)
-        };
-        let states: Vec<_> = ops
-            .iter()
-            .map(|(job, _)| self.row_of(job).map(|row| (row.state, row.gone)))
-            .collect();
-        queue.report(journal, self.changes, author);
+        queue.report(journal, self.changes, |job| author(actor, &self.acts, job));
 
-        for ((job, op), state) in ops.into_iter().zip(states) {
-            if let Some(own_lease) = worker
-                .epochs
-                .iter_mut()
-                .find(|own_lease| own_lease.held.lease.job_id == job)
-            {
-                conclude(own_lease, op, state, queue, journal);
-            }
+        for ((job, act), state) in self.acts.iter().zip(states) {
+            conclude(world, index, job, act.op(), state);
         }
     }
 }
 
-fn conclude(
-    own_lease: &mut HeldLease,
-    op: Op,
-    state_and_gone: Option<(JobState, bool)>,
-    queue: &mut Queue,
-    journal: &mut Journal,
-) {
-    let held = &own_lease.held;
-    let worker = held.lease.worker.clone();
+/// A rule belongs to no job, and is put down to the first thing that the commit did.
+fn author(actor: &Actor, acts: &[(JobId, Act)], job: &JobId) -> Author {
+    let act = acts.iter().find(|(known, _)| known == job).or(acts.first());
+    let op = act
+        .map(|(_, act)| act.op())
+        .or(actor.runs)
+        .unwrap_or(Op::Sql);
+    let held: Vec<_> = actor
+        .leases
+        .iter()
+        .map(|lease| lease.held.clone())
+        .collect();
+    let own = actor.lease_of(job).filter(|_| op.is_write());
 
-    match (op, state_and_gone) {
+    queue::author(&actor.name, op, own.map(|own| &own.held), &held, job)
+}
+
+fn row_of<'a>(changes: &'a [EventKind], job: &JobId) -> Option<&'a JobChange> {
+    changes.iter().find_map(|change| match change {
+        EventKind::JobChanged(change) if change.job_id == *job => Some(&**change),
+        _ => None,
+    })
+}
+
+fn has_expired(world: &World, job: &Job) -> bool {
+    let leases = world
+        .actors
+        .iter()
+        .filter_map(|actor| actor.lease_of(&job.id));
+    let holder = leases
+        .map(|lease| &lease.held)
+        .find(|held| held.lease.epoch == job.epoch);
+    let end = job.expires().or(holder.map(|held| held.assumed_until));
+
+    job.state() == JobState::Running && end.unwrap_or(Millis::ZERO) <= world.now()
+}
+
+/// `state` is what the commit left the job in, if it changed the job's row.
+fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<JobState>) {
+    let World {
+        actors,
+        queue,
+        journal,
+        scenario,
+        ..
+    } = world;
+    let Some(lease) = actors[index]
+        .leases
+        .iter_mut()
+        .find(|lease| lease.held.lease.job_id == *job)
+    else {
+        return;
+    };
+    let held = &lease.held;
+    let worker = held.lease.worker.clone();
+    let Some(current) = queue.jobs.get(&held.id) else {
+        return;
+    };
+
+    match (op, state) {
         (Op::Claim, _) => journal.emit(EventKind::ExecutionStarted {
             worker,
-            job_id: held.lease.job_id.clone(),
+            job_id: job.clone(),
             token: held.lease.token.clone(),
         }),
         (Op::Renew, _) => {
-            let expires_ms = queue.jobs.get(&held.id).and_then(Job::expires);
-            own_lease.held.lease.expires_ms = expires_ms;
-            journal.emit(EventKind::LeaseRenewed(own_lease.held.lease.clone().into()));
+            lease.held.lease.expires_ms = current.expires();
+            journal.emit(EventKind::LeaseRenewed(lease.held.lease.clone().into()));
         }
-        (Op::Complete | Op::Fail, Some((state, _))) if state != JobState::Running => {
+        (Op::Complete | Op::Fail, Some(state)) if state != JobState::Running || op == Op::Fail => {
+            // Whoever allows a late write has accepted that it takes the job from its holder.
+            if queue.is_superseded(held)
+                && scenario.design.allows.contains(&Guarantee::NoStaleWrite)
+            {
+                journal.emit(EventKind::LeaseReleased {
+                    job_id: job.clone(),
+                    epoch: current.epoch,
+                });
+            }
             queue.conclude_write(journal, worker, held, Ending::Committed(op));
-            own_lease.stage = Stage::Over;
-        }
-        // It may have been the library's rescue, or this superseded worker's report of a failure.
-        // Long after, a row that leaves the table has only been pruned.
-        (Op::Reap, Some((_, is_gone)))
-            if queue.is_superseded(held) && !(is_gone && own_lease.stage == Stage::Over) =>
-        {
-            journal.emit(EventKind::Unobserved {
-                worker,
-                op: Op::Fail,
-            });
+            lease.stage = Stage::Over;
         }
         _ => {}
     }
 }
 
-/// The healthy run's completion has changed nothing.
-pub fn report_refusal(worker: &mut Worker, queue: &mut Queue, journal: &mut Journal) {
+/// The healthy run's completion has changed nothing. `is_last` says that all of it has been sent.
+pub fn report_idle_completion(world: &mut World, index: usize, is_last: bool) {
+    let World {
+        actors,
+        queue,
+        journal,
+        ..
+    } = world;
     let now = journal.now;
-    let mut open = worker
-        .epochs
-        .iter_mut()
-        .filter(|own_lease| own_lease.stage != Stage::Over);
 
-    if let Some(own_lease) = open.find(|own_lease| queue.is_stale(&own_lease.held, now)) {
-        queue.conclude_write(
-            journal,
-            worker.name.clone(),
-            &own_lease.held,
-            Ending::Refused(Op::Complete),
-        );
-        own_lease.stage = Stage::Over;
+    for lease in actors[index]
+        .leases
+        .iter_mut()
+        .filter(|lease| lease.stage != Stage::Over)
+    {
+        let held = &lease.held;
+        let is_running = queue
+            .jobs
+            .get(&held.id)
+            .is_some_and(|job| job.state() == JobState::Running);
+
+        if queue.is_stale(held, now) {
+            queue.conclude_write(
+                journal,
+                held.lease.worker.clone(),
+                held,
+                Ending::Refused(Op::Complete),
+            );
+        } else if is_last && !is_running {
+            // Someone else has moved the job on, and its holder has now finished with it too.
+            journal.emit(EventKind::LeaseReleased {
+                job_id: held.lease.job_id.clone(),
+                epoch: held.lease.epoch,
+            });
+        } else {
+            continue;
+        }
+        lease.stage = Stage::Over;
+        return;
     }
 }

@@ -1,74 +1,44 @@
-//! The time of a run with real workers: real time, plus an offset that jumps.
+//! How much real time counts on the clock of a run with real workers.
+//!
+//! Normally none does: the clock moves by a millisecond at each commit, and otherwise only while
+//! every program sleeps. So a run repeats, however busy the machine is.
 
 use std::time::Instant;
 
 use crate::model::Millis;
-use crate::model::value::Timestamp;
-use crate::postgres::program::FakeTime;
-use crate::util::error::Result;
-
-/// A `starts` further from the real date than this was chosen by the design.
-const NEAR_ENOUGH: Millis = Millis::secs(86_400);
 
 pub struct Clock {
-    /// The database's clock at the run's time zero.
-    zero: Millis,
-    /// How far the workers' clock is ahead of the real one at that time.
-    lead: Millis,
-    began: Instant,
-    /// Jumps, less the real time in which the run stood still.
-    offset: Millis,
-    stopped_since: Option<Instant>,
-    pub fake_time: Option<FakeTime>,
+    /// Some program's timers run in real time, so the clock must too, besides its jumps.
+    pub follows_real_time: bool,
+    /// False if even the server keeps the real time. A jump must then be waited out.
+    pub can_jump: bool,
+    counted_until: Instant,
 }
 
 impl Clock {
-    /// `starts` is the date that the database shows while its clock reads zero.
-    pub fn start(starts: Timestamp) -> Result<Self> {
-        let behind = Timestamp::now().since(starts);
-        let zero = if (Millis::ZERO..NEAR_ENOUGH).contains(&behind) {
-            behind
-        } else {
-            Millis::ZERO
-        };
-        let lead = zero - behind;
-
-        Ok(Self {
-            zero,
-            lead,
-            began: Instant::now(),
-            offset: Millis::ZERO,
-            stopped_since: None,
-            fake_time: FakeTime::new(lead)?,
-        })
+    pub fn new(has_real_timers: bool, can_jump: bool) -> Self {
+        Self {
+            follows_real_time: has_real_timers || !can_jump,
+            can_jump,
+            counted_until: Instant::now(),
+        }
     }
 
-    pub fn now(&self) -> Millis {
-        let until = self.stopped_since.unwrap_or_else(Instant::now);
-        Millis::from(until - self.began) + self.offset
+    /// The real time since the last call, if it counts. It always does while a program computes.
+    pub fn take_real_time(&mut self, is_someone_computing: bool) -> Millis {
+        if !self.follows_real_time && !is_someone_computing {
+            self.skip_real_time();
+            return Millis::ZERO;
+        }
+        let passed = Millis::from(self.counted_until.elapsed());
+        self.counted_until += passed.to_duration();
+        passed
     }
 
-    /// What the database's clock reads at a time of the run.
-    pub fn in_database(&self, time: Millis) -> Millis {
-        self.zero + time
-    }
-
-    pub fn jump(&mut self, span: Millis) -> Result<()> {
-        self.offset += span;
-        self.fake_time
-            .as_ref()
-            .map_or(Ok(()), |time| time.set(self.lead + self.offset))
-    }
-
-    /// The workers must stand still too, or they would see their clock go back.
-    pub fn stop(&mut self) {
-        self.stopped_since.get_or_insert_with(Instant::now);
-    }
-
-    pub fn go_on(&mut self) -> Result<()> {
-        match self.stopped_since.take() {
-            Some(since) => self.jump(Millis::ZERO - Millis::from(since.elapsed())),
-            None => Ok(()),
+    /// Leaves out the time for which the run stood still.
+    pub fn skip_real_time(&mut self) {
+        if self.can_jump {
+            self.counted_until = Instant::now();
         }
     }
 }

@@ -1,86 +1,101 @@
-//! Which script lines real workers can play, and what each is to achieve.
+//! Which script lines real workers can play.
 
 use super::points::Points;
-use crate::format::scenario::{ActorFault, Command, Fault, Point};
-use crate::model::{ActorName, Millis, Op, Role};
-
-pub enum Goal {
-    Wait {
-        end: Millis,
-    },
-    /// Nobody's statement goes to the server meanwhile.
-    Jump {
-        end: Millis,
-    },
-    Until {
-        target: ActorName,
-        point: Point,
-    },
-    /// Only one worker's statements go to the server.
-    Solo {
-        target: ActorName,
-        goal: SoloGoal,
-    },
-    Drain {
-        replacements: u32,
-    },
-    Free,
-}
-
-pub enum SoloGoal {
-    Steps(u32),
-    Point(Point),
-    /// Until it has a job if it had none, or else until it has none.
-    Done {
-        held_job: bool,
-    },
-}
+use crate::format::scenario::{ActorFault, Command, Fault, Point, Scenario};
+use crate::model::{Op, Role};
+use crate::postgres::program::Programs;
 
 /// Why a line cannot work with any real worker, if it cannot.
 pub fn refusal(command: &Command) -> Option<&'static str> {
     const OWN_WORK: &str = "only the program can say how its work goes";
+    let is_inside_program =
+        |role| matches!(role, Role::Heartbeat | Role::Operator | Role::Producer);
 
     Some(match command {
-        Command::Fault(Fault::CrashDb) | Command::Arm(Fault::CrashDb, ..) => {
-            "the lab does not crash the server under a real program"
-        }
-        Command::Fault(Fault::On(_, fault)) | Command::Arm(Fault::On(_, fault), ..)
-            if matches!(fault, ActorFault::Fail | ActorFault::Hang) =>
+        Command::Fault(fault) | Command::Arm(fault, ..)
+            if let Some(why) = match fault {
+                Fault::CrashDb => Some("the lab does not crash the server under a real program"),
+                Fault::On(_, ActorFault::Hang) => Some(OWN_WORK),
+                Fault::On(_, ActorFault::Skew(_)) => Some("all real workers share one clock"),
+                Fault::On(..) => None,
+            } =>
         {
-            OWN_WORK
+            why
         }
-        Command::Fault(Fault::On(_, ActorFault::Skew(_)))
-        | Command::Arm(Fault::On(_, ActorFault::Skew(_)), ..) => "all real workers share one clock",
         Command::Enqueue(jobs) if jobs.poison || jobs.fails > 0 => OWN_WORK,
-        Command::Enqueue(jobs) if jobs.key.is_some() => "--submit takes no key",
-        Command::Spawn(spawn) if spawn.job.is_some() => "the program chooses its own jobs",
-        Command::Submit(..) | Command::Do(_) | Command::Sql(_) => {
-            "only real workers have connections in such a run"
+        Command::Enqueue(jobs) if jobs.key.is_some() => {
+            "a real worker's jobs are enqueued without a key"
         }
-        Command::Chaos(true) => "name each fault, or let `explore` sweep them",
+        Command::Spawn(spawn) if spawn.job.is_some() => "the program chooses its own jobs",
+        Command::Sql(_) => {
+            "the operator has no connection in such a run; write the statement as a task"
+        }
+        Command::Chaos(true) => "name each fault, or let `explore` search them",
         _ if command
             .targets()
             .iter()
-            .any(|name| name.role() != Role::Worker) =>
+            .any(|name| is_inside_program(name.role())) =>
         {
-            "a program's heartbeat and reaper are inside it, so only the whole worker can be named"
+            "a program's heartbeat is inside it, so only the whole worker can be named"
         }
         _ => return None,
     })
 }
 
-/// Why a line cannot work with the program whose `points` these are, if it cannot.
-pub fn validate(command: &Command, points: &Points) -> Result<(), String> {
+/// Why a line cannot work with these programs, whose statements are `points`, if it cannot.
+pub fn validate(
+    command: &Command,
+    scenario: &Scenario,
+    programs: &Programs,
+    points: &Points,
+) -> Result<(), String> {
     let refuse = |why: &str| Err(format!("`{command}` cannot work with --worker: {why}"));
-    if let Some(why) = refusal(command) {
-        return refuse(why);
+    let design = &scenario.design;
+    let has = |op| design.has(op) || programs.for_operation(Some(op), design).is_some();
+
+    match command {
+        _ if let Some(why) = refusal(command) => return refuse(why),
+        Command::Submit(..) if !has(Op::Enqueue) => {
+            return refuse("give --submit CMD, or an `enqueue` section");
+        }
+        Command::Submit(_, Some(_)) if !design.has(Op::Enqueue) => {
+            return refuse("--submit takes no key");
+        }
+        Command::Do(run) if run.op == Op::Reap && !has(run.op) => {
+            return refuse("give --reaper CMD, or a `reap` section");
+        }
+        Command::Do(run) if !has(run.op) => {
+            return refuse(&format!(
+                "give --task {}=CMD, or a section of that name",
+                run.op
+            ));
+        }
+        _ => {}
     }
 
-    match command.point() {
-        None | Some(Point::Work) => Ok(()),
-        Some(Point::Step(op, label)) if points.number(*op, label.as_deref()).is_some() => Ok(()),
-        Some(_) => refuse(&format!(
-            "the points are `work`, `claim` (statements 1 to {}) and `complete` (1 to {})",
+    let (Some(Point::Step(op, label)) | Some(Point::Inside(op, label, _))) = command.point() else {
+        return Ok(());
+    };
+    // A finding may name a statement that the mended program no longer has. It then means the last.
+    let is_numbered = |label: &str| {
+        label == "commit"
+            || label
+                .parse()
+                .is_ok_and(|number| (1..=points.count(*op)).contains(&number))
+    };
+    let is_known = match op {
+        _ if scenario.is_finding() => true,
+        Op::Claim | Op::Complete => {
+            points.count(*op) > 0 && label.as_deref().is_none_or(is_numbered)
+        }
+        Op::Sql => label.is_some(),
+        Op::Enqueue | Op::Reap | Op::Task(_) => has(*op),
+        _ => false,
+    };
+    match is_known {
+        true => Ok(()),
+        false => refuse(&format!(
+            "the points are `work`, `send`, `claim` (statements 1 to {}), `complete` (1 to {}), and `sql.NAME` as a trace gives it",
             points.count(Op::Claim),
             points.count(Op::Complete)
         )),

@@ -5,18 +5,10 @@ use std::sync::Arc;
 use super::points::HealthyRun;
 use super::run::RealRun;
 use crate::engine::sim::{Playable, play_script};
-use crate::format::design::{Design, StartTime};
 use crate::format::scenario::{Command, Scenario, Settings};
 use crate::model::ActorName;
 use crate::postgres::Lab;
 use crate::util::error::Result;
-
-/// A program reads the real date unless libfaketime reaches it, so the database starts there too.
-pub fn fitted(design: &Design) -> Arc<Design> {
-    let mut design = design.clone();
-    design.starts.get_or_insert_with(StartTime::now);
-    Arc::new(design)
-}
 
 pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Arc<HealthyRun>)> {
     let mut lone = scenario.with_script(vec![Command::spawn(&ActorName::nth(0)).into()]);
@@ -24,9 +16,33 @@ pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Ar
         jobs: 1,
         ..scenario.settings.clone()
     };
+    let lone = Arc::new(lone);
 
-    let mut run = RealRun::start(lab, Arc::new(lone), Arc::default()).await?;
-    let one_job = run.lab().snapshotter.take(true).await?;
+    // A worker that turns out to read the real clock was given the wrong date, so it is watched again.
+    let assumed_real = !crate::postgres::preload::is_offered_to_programs();
+    let (mut lab, mut healthy) = watch(lab, &lone, assumed_real).await?;
+    if healthy.has_real_timers && !assumed_real {
+        (lab, healthy) = watch(lab, &lone, true).await?;
+    }
+    Ok((lab, Arc::new(healthy)))
+}
+
+async fn watch(
+    lab: Lab,
+    scenario: &Arc<Scenario>,
+    has_real_timers: bool,
+) -> Result<(Lab, HealthyRun)> {
+    let assumed = HealthyRun {
+        has_real_timers,
+        ..HealthyRun::default()
+    };
+    let mut run = RealRun::start(lab, scenario.clone(), assumed.into()).await?;
+    let one_job = run
+        .lab()
+        .snapshotter
+        .take(true)
+        .await?
+        .map(|rows| (rows, run.now()));
 
     let mut events = Vec::new();
     let summary = play_script(&mut run, &mut |new| {
@@ -37,9 +53,10 @@ pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Ar
 
     let healthy = HealthyRun {
         points: run.learnt_points()?,
+        has_real_timers: run.has_real_timers(),
         one_job,
         summary,
         events,
     };
-    Ok((run.into_lab().await?, Arc::new(healthy)))
+    Ok((run.into_lab().await?, healthy))
 }

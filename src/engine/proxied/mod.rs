@@ -1,22 +1,28 @@
 //! Runs whose workers are real programs. Commands go in and events come out, as in `sim`.
 //!
-//! One batch at a time goes to the server, and the observer looks before its reply is released, so
-//! each change has one possible author. Epochs come from the `jobs` query alone.
+//! First [`watch_healthy_run`] learns the program's statements, and then each [`RealRun`] plays a
+//! script. One batch at a time goes to the server, and the observer looks before its reply is
+//! released, so each change has one possible author. The clock moves only while every program sleeps.
 
+mod actor;
 mod authors;
-mod backoff;
 mod clock;
 mod command;
+mod commit;
+mod faults;
 mod healthy;
+mod pacing;
 mod points;
 mod run;
 mod running;
+mod scheduler;
+mod spawn;
+mod sql_client;
+mod statement;
 mod submit;
-mod turns;
-mod worker;
 mod world;
 
 pub use command::refusal;
-pub use healthy::{fitted, watch_healthy_run};
+pub use healthy::watch_healthy_run;
 pub use points::HealthyRun;
 pub use run::{RealRun, play};

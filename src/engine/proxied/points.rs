@@ -1,9 +1,14 @@
-//! The statements that matter: those of each transaction that changed `jobs` or `effects`.
+//! The names of a real program's statements.
+//!
+//! Those with which a healthy worker claims and completes a job are numbered: `claim.1`, `complete.2`.
+//! Any other is named after its text: `sql.update_jobs_3fa2`.
+
+use std::collections::HashSet;
 
 use crate::engine::sim::Summary;
 use crate::format::scenario::Point;
 use crate::format::trace::{Event, LearntPoint};
-use crate::model::Op;
+use crate::model::{Millis, Op};
 use crate::postgres::Snapshot;
 use crate::postgres::program::Statement;
 use crate::util::text;
@@ -12,16 +17,22 @@ use crate::util::text;
 #[derive(Default)]
 pub struct HealthyRun {
     pub points: Points,
-    /// The tables with one job in them, which saves later runs a `--submit`.
-    pub(super) one_job: Option<Snapshot>,
+    /// The tables with one job in them and the time by then, which saves later runs a `--submit`.
+    pub(super) one_job: Option<(Snapshot, Millis)>,
+    /// Some wait of the worker's does not end by the lab's clock.
+    pub has_real_timers: bool,
     pub summary: Summary,
     pub events: Vec<Event>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Points(Vec<KnownStatement>);
+pub struct Points {
+    known: Vec<KnownStatement>,
+    /// The shapes that a worker has sent before it ever had a job: its polls, and its rescue.
+    pub(super) routine: HashSet<String>,
+}
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct KnownStatement {
     pub op: Op,
     /// Its place in the operation, from 1.
@@ -29,15 +40,13 @@ pub struct KnownStatement {
     shape: String,
     /// The statement before it in its transaction. A `COMMIT` is known only by that.
     after: Option<String>,
+    /// The worker held a job when it sent this. It does not if its row lock is its lease.
+    needs_job: bool,
 }
 
 impl KnownStatement {
     pub fn point(&self) -> Point {
         Point::Step(self.op, Some(self.number.to_string().into()))
-    }
-
-    pub fn is_commit(&self) -> bool {
-        ["commit", "end"].contains(&self.shape.split(' ').next().unwrap_or_default())
     }
 }
 
@@ -52,56 +61,155 @@ impl From<&KnownStatement> for LearntPoint {
 }
 
 impl Points {
-    /// Adds a transaction of the healthy run.
-    pub fn learn(&mut self, op: Op, transaction: &[Statement]) {
+    /// Adds a transaction of the healthy run, unless it repeats one: a job may be tried twice.
+    pub(super) fn learn(&mut self, op: Op, transaction: &[Statement], needs_job: bool) {
         let mut after = None;
 
         for Statement { shape, .. } in transaction {
-            let number = self.count(op) + 1;
-            self.0.push(KnownStatement {
-                op,
-                number,
-                shape: shape.clone(),
-                after: after.replace(shape.clone()),
-            });
+            let is_same = |known: &KnownStatement| {
+                known.op == op && known.shape == *shape && known.after == after
+            };
+            if !self.known.iter().any(is_same) {
+                self.known.push(KnownStatement {
+                    op,
+                    number: self.count(op) + 1,
+                    shape: shape.clone(),
+                    after: after.clone(),
+                    needs_job,
+                });
+            }
+            after = Some(shape.clone());
         }
     }
 
     pub fn all(&self) -> &[KnownStatement] {
-        &self.0
+        &self.known
     }
 
     pub fn count(&self, op: Op) -> u32 {
-        self.0.iter().filter(|known| known.op == op).count() as u32
+        self.known.iter().filter(|known| known.op == op).count() as u32
     }
 
     /// Which it is, given what came before it in its transaction. Only who holds a job starts
     /// to complete one, but the `previous` statement may have ended the job ahead of its effect.
-    pub fn find(
+    pub(super) fn find(
         &self,
         statement: &Statement,
         earlier: &[Statement],
         holds_job: bool,
-        previous: Option<(Op, u32)>,
+        previous: Option<&KnownStatement>,
     ) -> Option<&KnownStatement> {
         let after = earlier.last().map(|earlier| &earlier.shape);
-
-        self.0.iter().find(|known| {
+        let follows = |known: &KnownStatement| {
+            previous.is_some_and(|previous| {
+                (previous.op, previous.number + 1) == (known.op, known.number)
+            })
+        };
+        let mut alike = self.known.iter().filter(|known| {
             known.shape == statement.shape
                 && known.after.as_ref() == after
-                && (holds_job
-                    || known.op != Op::Complete
-                    || previous == Some((Op::Complete, known.number - 1)))
-        })
+                && (holds_job || !known.needs_job || follows(known))
+        });
+
+        // An ORM may send one statement for both. The completion comes later in the list.
+        if holds_job {
+            alike.next_back()
+        } else {
+            alike.next()
+        }
     }
 
-    /// The number of the statement that a label names. `commit` is the operation's last.
-    pub fn number(&self, op: Op, label: Option<&str>) -> Option<u32> {
-        let number = match label {
-            None => 1,
-            Some("commit") => self.count(op),
-            Some(label) => label.parse().ok()?,
+    /// The name that a statement at `point` goes by. With no label it is an operation's first, and
+    /// with one that the program lacks, such as `commit`, its last.
+    pub(super) fn resolve(&self, point: &Point) -> Point {
+        let label = |op: Op, label: Option<&str>| match (self.count(op), label) {
+            (0, _) => label.map(Into::into),
+            (_, None) => Some("1".into()),
+            (count, Some(label)) => Some(
+                label
+                    .parse()
+                    .unwrap_or(count)
+                    .clamp(1, count)
+                    .to_string()
+                    .into(),
+            ),
         };
-        Some(number).filter(|number| (1..=self.count(op)).contains(number))
+
+        match point {
+            Point::Step(op, name) => Point::Step(*op, label(*op, name.as_deref())),
+            Point::Inside(op, name, stop) => Point::Inside(*op, label(*op, name.as_deref()), *stop),
+            Point::Work | Point::Send => point.clone(),
+        }
+    }
+}
+
+/// The name of a statement that is not numbered: its verb, its table, and a digest of its text.
+///
+/// The digest ends at the first `WHERE`. That is where most races are mended, and so a saved
+/// scenario still finds its statement afterwards.
+pub fn label(statement: &Statement) -> Point {
+    let words: Vec<&str> = statement
+        .shape
+        .split(' ')
+        .take_while(|word| *word != "where")
+        .collect();
+    let is_name = |word: &&&str| word.starts_with(|c: char| c.is_alphabetic() || c == '"');
+
+    // A query with no table is named after the function that it calls.
+    let start = words
+        .iter()
+        .position(|word| ["update", "into", "from"].contains(word));
+    let mut object = words[start.unwrap_or(0)..]
+        .iter()
+        .skip(1)
+        .skip_while(|word| !is_name(word));
+    let mut name = object.next().copied().unwrap_or_default();
+    if object.next() == Some(&".") {
+        name = object.next().copied().unwrap_or_default();
+    }
+
+    let plain = |word: &str| {
+        word.chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
+            .take(24)
+            .collect()
+    };
+    let digest = format!(
+        "{:04x}",
+        crc32fast::hash(words.join(" ").as_bytes()) & 0xffff
+    );
+    let parts: [String; 3] = [plain(words.first().unwrap_or(&"")), plain(name), digest];
+    let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+
+    Point::Step(Op::Sql, Some(parts.join("_").into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::design::shape;
+
+    fn name(sql: &str) -> String {
+        label(&Statement {
+            shape: shape(sql),
+            ..Statement::default()
+        })
+        .to_string()
+    }
+
+    #[test]
+    fn a_statement_keeps_its_name_when_its_condition_is_mended() {
+        let flawed = name("UPDATE app.jobs SET state = 'queued' WHERE id = 1");
+
+        assert!(flawed.starts_with("sql.update_jobs_"), "{flawed}");
+        assert_eq!(
+            flawed,
+            name("UPDATE app.jobs SET state = 'queued' WHERE id = 1 AND token = 2")
+        );
+        assert_ne!(
+            flawed,
+            name("UPDATE app.jobs SET expires_at = now() WHERE id = 1")
+        );
+        assert!(name("SELECT queue.add_job('x')").starts_with("sql.select_add_job_"));
     }
 }

@@ -1,21 +1,19 @@
 //! One run with real workers: script lines go in, and events come out.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use async_trait::async_trait;
+use tracing::{Instrument, Span};
 
-use super::backoff::ClockBackoff;
 use super::clock::Clock;
-use super::command::{self, Goal, SoloGoal};
+use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
-use super::running::{self, Armed, RunningCommand};
-use super::submit;
-use super::worker::{Faults, Worker};
+use super::running::{Goal, RunningCommand, SoloGoal};
 use super::world::World;
+use super::{command, faults, spawn, submit};
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
-use crate::engine::sim::{Limit, Playable, Summary, play_script};
+use crate::engine::sim::{Armed, Limit, Playable, Summary, play_script, run_span};
 use crate::format::scenario::{Command, Fault, Line, Scenario};
 use crate::format::trace::{Event, EventKind, ExitReason, narrate};
 use crate::model::value::Timestamp;
@@ -25,62 +23,75 @@ use crate::util::error::Result;
 
 pub struct RealRun {
     world: World,
-    armed: Vec<Armed>,
     running: Option<RunningCommand>,
+    span: Span,
 }
 
 impl RealRun {
     /// Enqueues the scenario's first jobs. The script is the caller's to feed.
     pub async fn start(
-        lab: Lab,
+        mut lab: Lab,
         scenario: Arc<Scenario>,
         healthy: Arc<HealthyRun>,
     ) -> Result<Self> {
         for line in &scenario.script {
-            command::validate(&line.command, &healthy.points)
-                .map_err(|why| scenario.error_in(line, why))?;
+            command::validate(
+                &line.command,
+                &scenario,
+                &lab.host.programs,
+                &healthy.points,
+            )
+            .map_err(|why| scenario.error_in(line, why))?;
         }
 
-        let mut lab = lab.ready_for(&scenario.design, scenario.params()).await?;
-        let mut jobs = scenario.settings.jobs;
-        if let Some(one_job) = healthy.one_job.as_ref().filter(|_| jobs > 0) {
-            lab.snapshotter.restore(one_job, true).await?;
-            jobs -= 1;
+        if healthy.has_real_timers {
+            lab.keep_real_date();
         }
-
-        // The first job has drawn its ids already, so later draws need another seed.
-        let starts = lab
-            .begin_run(scenario.settings.seed + u64::from(healthy.one_job.is_some()))
+        let one_job = healthy
+            .one_job
+            .as_ref()
+            .filter(|_| scenario.settings.jobs > 0);
+        let rows = one_job.map(|(rows, _)| rows);
+        let lab = lab
+            .ready_with(&scenario.design, scenario.params(), rows)
             .await?;
-        let mut clock = Clock::start(starts)?;
-        clock.stop();
+        let jobs = scenario.settings.jobs - u32::from(one_job.is_some());
+        let start = one_job.map_or(Millis::ZERO, |(_, time)| *time);
 
+        let span = run_span(&scenario);
         let mut world = World {
-            workers: Vec::new(),
-            spawned: Vec::new(),
-            lab,
-            healthy,
+            actors: Vec::new(),
             learnt: Points::default(),
+            newcomers: Vec::new(),
+            armed: Vec::new(),
             journal: Journal::new(&scenario.design.guarantees()),
-            queue: Queue::new(starts.plus(clock.in_database(Millis::ZERO))),
-            clock,
-            backoff: ClockBackoff::new(scenario.lease(), Millis::ZERO),
-            last_traffic: Instant::now(),
+            queue: Queue::new(lab.host.start_time(&scenario.design)),
+            clock: Clock::new(healthy.has_real_timers, lab.host.server_clock().is_some()),
+            pacing: Pacing::new(scenario.lease(), start),
+            current: None,
+            arrivals: 0,
+            idle_steps: Default::default(),
             may_be_freed: false,
             last_exit: None,
+            lab,
+            healthy,
             scenario,
         };
 
+        world.set_time(Millis::ZERO)?;
+        world.lab.watcher.has_new_commit().await?;
+        // The healthy run has checked the rules before any job was there.
+        if world.healthy.one_job.is_none() {
+            world.lab.observer.rules.validate().await?;
+        }
         world.audit().await?;
-        let rules = world.lab.observer.rules.validate().await?;
-        let changes = world.queue.rules.absorb(rules.into());
-        world.journal.emit_together(changes);
+        world.set_time(start)?;
         submit::enqueue(&mut world, jobs).await?;
 
         Ok(Self {
             world,
-            armed: Vec::new(),
             running: None,
+            span,
         })
     }
 
@@ -89,20 +100,31 @@ impl RealRun {
         let world = &mut self.world;
 
         match &line.command {
-            Command::Spawn(spawn) => return world.spawn(spawn),
-            Command::Fault(Fault::On(name, fault)) => return world.inflict(name, *fault).await,
+            Command::Spawn(_) | Command::Submit(..) | Command::Do(_) => {
+                world.note_change();
+                return spawn::bring_in(world, &line.command);
+            }
+            Command::Fault(Fault::On(name, fault)) => {
+                return faults::apply(world, name, *fault).await;
+            }
             Command::Enqueue(jobs) => submit::enqueue(world, jobs.count).await?,
             Command::Supply(every) if *every > Millis::ZERO => {
-                return Ok(Some("with --worker, jobs come by `enqueue` only".into()));
+                return Ok(Some(
+                    "with --worker, jobs come by `enqueue` and `submit` only".into(),
+                ));
             }
-            Command::Arm(Fault::On(target, fault), watched, point) => self.armed.push(Armed {
-                target: target.clone(),
-                fault: *fault,
+            Command::Arm(fault, watched, point) => world.armed.push(Armed {
+                fault: fault.clone(),
                 watched: watched.clone(),
                 point: point.clone(),
                 text: line.text.clone(),
             }),
-            Command::Recover => self.recover(),
+            Command::Step(name, _) | Command::StepInto(name) | Command::Advance(name, _)
+                if *name == ActorName::REAPER =>
+            {
+                spawn::start_reaper(world)?;
+            }
+            Command::Recover => faults::recover(world),
             Command::Say(text) if world.scenario.own_design => {
                 world.journal.emit(EventKind::Caption {
                     text: text.clone(),
@@ -142,13 +164,13 @@ impl RealRun {
                 point: point.clone(),
             },
             Command::Step(target, steps) => solo(target, SoloGoal::Steps(*steps)),
-            Command::StepInto(target) => solo(target, SoloGoal::Steps(1)),
+            Command::StepInto(target) => solo(target, SoloGoal::Into),
             Command::Advance(target, Some(point)) => solo(target, SoloGoal::Point(point.clone())),
             Command::Advance(target, None) => {
                 let held_job = self
                     .world
-                    .find(target)
-                    .is_some_and(|index| self.world.workers[index].holds_job());
+                    .actor(target)
+                    .is_some_and(|actor| actor.holds_job());
                 solo(target, SoloGoal::Done { held_job })
             }
             _ => return None,
@@ -167,30 +189,16 @@ impl RealRun {
         ends.filter(|end| *end < Millis::NEVER).max()
     }
 
-    /// Ends every fault, and gives up on those that have not come.
-    fn recover(&mut self) {
-        for armed in std::mem::take(&mut self.armed) {
-            self.world
-                .journal
-                .emit(EventKind::FaultUnfired { text: armed.text });
-        }
-        for worker in &mut self.world.workers {
-            worker.faults = Faults {
-                is_stopping: worker.faults.is_stopping,
-                ..Faults::default()
-            };
-        }
-
-        self.world.show_conditions();
-        self.world.backoff.reset(self.world.journal.now);
-    }
-
-    /// Ends the workers, and hands the lab back for the next run.
+    /// Ends the programs, and hands the lab back for the next run.
     pub async fn into_lab(mut self) -> Result<Lab> {
-        while !self.world.workers.is_empty() {
+        while !self.world.actors.is_empty() {
             self.world.remove(0, ExitReason::Stopped).await?;
         }
         Ok(self.world.lab)
+    }
+
+    pub(super) fn has_real_timers(&self) -> bool {
+        self.world.clock.follows_real_time
     }
 
     /// A worker that ended before it had done its job has said why, and that is the error.
@@ -213,7 +221,7 @@ impl Playable for RealRun {
     }
 
     fn now(&self) -> Millis {
-        self.world.journal.now
+        self.world.now()
     }
 
     fn take_events(&mut self) -> Vec<Event> {
@@ -229,7 +237,13 @@ impl Playable for RealRun {
     }
 
     fn validate(&self, command: &Command) -> Result<(), String> {
-        command::validate(command, &self.world.healthy.points)
+        let world = &self.world;
+        command::validate(
+            command,
+            &world.scenario,
+            &world.lab.host.programs,
+            &world.healthy.points,
+        )
     }
 
     async fn begin(&mut self, line: &Line) -> Result<()> {
@@ -244,7 +258,12 @@ impl Playable for RealRun {
                 why,
             });
         }
-        self.world.workers.iter().for_each(Worker::freeze);
+        if self.world.clock.follows_real_time {
+            self.world
+                .actors
+                .iter_mut()
+                .for_each(|actor| actor.set_frozen(true));
+        }
 
         self.running = self
             .goal(&line.command)
@@ -255,13 +274,9 @@ impl Playable for RealRun {
     async fn begin_drain(&mut self) -> Result<()> {
         self.interrupt();
         self.world.journal.emit(EventKind::DrainStarted);
-        self.recover();
+        faults::recover(&mut self.world);
 
-        self.running = Some(RunningCommand::new(
-            Goal::Drain { replacements: 0 },
-            None,
-            self.now(),
-        ));
+        self.running = Some(RunningCommand::new(Goal::Drain, None, self.now()));
         Ok(())
     }
 
@@ -282,17 +297,14 @@ impl Playable for RealRun {
             return Ok(true);
         };
 
-        // The programs run only meanwhile.
-        self.world.clock.go_on()?;
-        self.world.workers.iter().for_each(Worker::wake);
-        let is_done = running::run(&mut running, &mut self.world, &mut self.armed, limit).await;
-        self.world.workers.iter().for_each(Worker::freeze);
-        self.world.clock.stop();
-
-        if is_done.as_ref().is_ok_and(|is_done| !is_done) {
+        let is_done = running
+            .run(&mut self.world, limit)
+            .instrument(self.span.clone())
+            .await?;
+        if !is_done {
             self.running = Some(running);
         }
-        is_done
+        Ok(is_done)
     }
 
     fn interrupt(&mut self) -> Option<Line> {

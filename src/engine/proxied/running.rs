@@ -1,47 +1,64 @@
-//! A command that takes time: batches go to the server one by one, and the clock jumps when all sleep.
+//! A command that takes time: actors move one at a time, and the clock moves when none can.
 
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
-
-use super::command::{Goal, SoloGoal};
-use super::turns;
-use super::worker::{LostReply, Worker};
-use super::world::World;
+use super::actor::Actor;
+use super::scheduler::{self, Move};
+use super::statement::{self, Wishes};
+use super::world::{Place, World};
+use super::{faults, spawn};
 use crate::check::journal::Journal;
 use crate::engine::queue::rule_event;
 use crate::engine::sim::Limit;
-use crate::format::scenario::{ActorFault, Command, Line, Point, Spawn};
+use crate::format::scenario::{Command, Line, Point};
 use crate::format::trace::EventKind;
-use crate::model::{ActorName, Millis};
+use crate::model::{ActorName, Epoch, Millis};
+use crate::postgres::RuleRows;
 use crate::util::error::Result;
 use crate::util::signals;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
-/// This many looks in a row must find every thread asleep.
-const QUIET_LOOKS: u32 = 3;
-/// Where threads cannot be looked at, this much silence must do.
-const SILENCE: Duration = Duration::from_millis(150);
-/// A program that computes for longer than this with no word is not waited for.
+const NAP: Duration = Duration::from_millis(1);
+/// Before the clock moves, a program that talks to another service gets this long for its answer.
+const PEER_WAIT: Duration = Duration::from_millis(20);
+/// The clock follows a program that computes without a pause for this long, and then jumps all the same.
 const MAX_BUSY_TIME: Duration = Duration::from_secs(10);
-/// Timers that the lab cannot move get this much real time after each jump.
-const REAL_WAIT: Duration = Duration::from_millis(250);
-/// A program that is never silent sees the clock jump all the same, after this many batches.
-const BATCHES_PER_JUMP: u32 = 200;
-/// Once every job has ended, a late write still gets this many jumps in which to come.
-const LAST_STRIDES: u32 = 4;
-const MAX_REPLACEMENTS: u32 = 3;
-/// No command outlasts this many times the patience, however often a job changes.
-const MAX_PATIENCES: i64 = 4;
-const MAX_JUMPS: u32 = 600;
+/// At how many of its first sleeps a program's timers are checked. They are again if a job is left.
+const CLOCK_CHECKS: u8 = 4;
+/// A job that has been claimed this often is going in circles.
+const MAX_EPOCHS: Epoch = Epoch(50);
+/// No barrier and no drain outlasts these, however often something changes.
+const MAX_JUMPS: u32 = 20_000;
+const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
 
-/// A fault that waits for its point.
-pub struct Armed {
-    pub target: ActorName,
-    pub fault: ActorFault,
-    pub watched: ActorName,
-    pub point: Point,
-    pub text: String,
+pub enum Goal {
+    Wait {
+        end: Millis,
+    },
+    /// Nobody's statement goes to the server meanwhile.
+    Jump {
+        end: Millis,
+    },
+    Until {
+        target: ActorName,
+        point: Point,
+    },
+    /// Only one actor's statements go to the server.
+    Solo {
+        target: ActorName,
+        goal: SoloGoal,
+    },
+    Drain,
+    Free,
+}
+
+pub enum SoloGoal {
+    Steps(u32),
+    Into,
+    Point(Point),
+    /// Until a worker has a job if it had none, or else until it has none; until any other has ended.
+    Done {
+        held_job: bool,
+    },
 }
 
 pub struct RunningCommand {
@@ -50,101 +67,31 @@ pub struct RunningCommand {
     began: Millis,
     steps: u32,
     jumps: u32,
-    batches_since_jump: u32,
-    quiet_looks: u32,
-    /// After a jump, all may say what their timers have to say before any is heard.
-    is_gathering: bool,
-    real_wait_until: Option<Instant>,
+    statements_since_jump: u32,
+    /// When the lab began to wait in real time for a program, if it is doing so.
+    waiting_since: Option<Instant>,
+    /// When every job was first found ended, and how often the clock has moved since with nobody busy.
+    ended: Option<(Millis, u32)>,
+    has_added_worker: bool,
 }
 
 enum Progress {
-    GoesOn,
+    Moved,
     AtLimit,
     Done,
     Missed(String),
 }
 
-/// Returns whether it is done.
-pub async fn run(
-    running: &mut RunningCommand,
-    world: &mut World,
-    armed: &mut Vec<Armed>,
-    limit: Limit,
-) -> Result<bool> {
-    let mut last_look = Instant::now();
-    world.last_traffic = world.last_traffic.max(last_look - SILENCE);
-
-    loop {
-        signals::check()?;
-        let has_story = limit
-            .story
-            .is_some_and(|story| world.journal.story_length() >= story);
-        if has_story || limit.real_time.is_some_and(|end| Instant::now() >= end) {
-            return Ok(false);
-        }
-
-        world.note_time();
-        turns::poll(
-            world,
-            std::mem::replace(&mut last_look, Instant::now()).elapsed(),
-        )
-        .await?;
-        turns::follow_freed(world).await?;
-
-        // A barrier counts as reached even if a fault armed for the same point then takes its worker away.
-        let is_reached = running.is_reached(world);
-        fire_armed(world, armed).await?;
-
-        let progress = if is_reached {
-            Progress::Done
-        } else {
-            running.step(world, limit.time).await?
-        };
-        match progress {
-            Progress::GoesOn => {}
-            Progress::AtLimit => return Ok(false),
-            Progress::Done => return Ok(true),
-            Progress::Missed(why) => {
-                let text = running
-                    .line
-                    .as_ref()
-                    .map(|line| line.text.clone())
-                    .unwrap_or_default();
-                world.journal.emit(EventKind::BarrierMissed { text, why });
-                return Ok(true);
-            }
-        }
-    }
-}
-
-async fn fire_armed(world: &mut World, armed: &mut Vec<Armed>) -> Result<()> {
-    while let Some(place) = armed
-        .iter()
-        .position(|armed| world.stands_at(&armed.watched, &armed.point))
-    {
-        let Armed {
-            target,
-            fault,
-            watched,
-            point,
-            ..
-        } = armed.remove(place);
-        world.journal.emit(EventKind::FaultFired {
-            text: Command::fault(&target, fault).to_string(),
-            worker: Some(target.clone()),
-        });
-        world.inflict(&target, fault).await?;
-
-        // At a numbered statement, it is that statement's reply that is lost.
-        if let (ActorFault::DropAck, Point::Step(op, Some(label)), Some(index)) =
-            (fault, &point, world.find(&target))
-            && target == watched
-            && let Some(number) = world.healthy.points.number(*op, Some(label))
-        {
-            world.workers[index].faults.lost_reply = Some(LostReply::OfStatement(*op, number));
-        }
-    }
-    Ok(())
+/// What has become of the queue, as far as a command that waits for it is concerned.
+#[derive(Clone, Copy, PartialEq)]
+enum Outlook {
+    Open,
+    /// Every job has ended. One long jump follows, for whatever a timer does to ended jobs.
+    LastJump,
+    Finished,
+    Stuck,
+    /// It was still changing when the lab's limits were reached.
+    Endless,
 }
 
 impl RunningCommand {
@@ -155,10 +102,10 @@ impl RunningCommand {
             began,
             steps: 0,
             jumps: 0,
-            batches_since_jump: 0,
-            quiet_looks: 0,
-            is_gathering: true,
-            real_wait_until: None,
+            statements_since_jump: 0,
+            waiting_since: None,
+            ended: None,
+            has_added_worker: false,
         }
     }
 
@@ -166,197 +113,362 @@ impl RunningCommand {
         matches!(self.goal, Goal::Free)
     }
 
-    fn is_reached(&self, world: &World) -> bool {
+    /// Returns whether it is done.
+    pub async fn run(&mut self, world: &mut World, limit: Limit) -> Result<bool> {
+        world.clock.skip_real_time();
+        let is_done = self.run_steps(world, limit).await;
+
+        // Timers that the lab cannot move must not run on while the run stands still.
+        for actor in &mut world.actors {
+            actor.set_frozen(actor.faults.is_paused || world.clock.follows_real_time);
+        }
+        is_done
+    }
+
+    async fn run_steps(&mut self, world: &mut World, limit: Limit) -> Result<bool> {
+        loop {
+            signals::check()?;
+            if limit.is_spent(&world.journal) {
+                return Ok(false);
+            }
+            let alone = self.alone(world);
+            for (index, actor) in world.actors.iter_mut().enumerate() {
+                actor.set_frozen(actor.faults.is_paused && alone != Some(index));
+            }
+            scheduler::settle(world).await?;
+
+            // A barrier counts as reached even if a fault armed for the same point then takes its actor away.
+            let is_reached = self.is_reached(world);
+            if faults::fire_armed(world).await? && !is_reached {
+                continue;
+            }
+            let progress = match is_reached {
+                true => Progress::Done,
+                false => self.step(world, limit.time).await?,
+            };
+
+            match progress {
+                Progress::Moved => {}
+                Progress::AtLimit => return Ok(false),
+                Progress::Done => return Ok(true),
+                Progress::Missed(why) => {
+                    let text = self.line.iter().map(|line| line.text.as_str()).collect();
+                    world.journal.emit(EventKind::BarrierMissed { text, why });
+                    return Ok(true);
+                }
+            }
+        }
+    }
+
+    fn alone(&self, world: &World) -> Option<usize> {
         match &self.goal {
-            Goal::Wait { end } | Goal::Jump { end } => world.journal.now >= *end,
+            Goal::Solo { target, .. } => world.find(target),
+            _ => None,
+        }
+    }
+
+    /// The actor and the point that it waits for.
+    fn barrier(&self) -> Option<(&ActorName, &Point)> {
+        match &self.goal {
             Goal::Until { target, point }
             | Goal::Solo {
                 target,
                 goal: SoloGoal::Point(point),
-            } => world.stands_at(target, point),
+            } => Some((target, point)),
+            _ => None,
+        }
+    }
+
+    fn is_reached(&self, world: &World) -> bool {
+        match &self.goal {
+            Goal::Wait { end } | Goal::Jump { end } => world.now() >= *end,
             Goal::Solo {
                 goal: SoloGoal::Steps(steps),
                 ..
             } => self.steps >= *steps,
             Goal::Solo {
+                goal: SoloGoal::Into,
+                ..
+            } => self.steps > 0,
+            Goal::Solo {
                 target,
                 goal: SoloGoal::Done { held_job },
-            } => world
-                .find(target)
-                .is_some_and(|index| world.workers[index].holds_job() != *held_job),
-            Goal::Drain { .. } | Goal::Free => false,
+            } => match world.actor(target) {
+                Some(actor) => actor.holds_job() != *held_job,
+                None => self.steps > 0,
+            },
+            _ => self
+                .barrier()
+                .is_some_and(|(target, point)| world.stands_at(target, point)),
         }
     }
 
     async fn step(&mut self, world: &mut World, limit: Millis) -> Result<Progress> {
-        let now = world.journal.now;
-        let mut alone = None;
+        let alone = self.alone(world);
 
         match &self.goal {
+            // The reaper comes back for each pass.
+            Goal::Until { target, .. }
+                if *target == ActorName::REAPER && spawn::has_reaper(world) => {}
             Goal::Solo { target, .. } | Goal::Until { target, .. }
                 if world.find(target).is_none() =>
             {
                 return Ok(Progress::Missed(format!("{target} is gone")));
             }
-            Goal::Solo { target, .. } => {
-                alone = world.find(target);
-                alone
-                    .iter()
-                    .for_each(|index| world.workers[*index].process.signal(Signal::SIGCONT));
-            }
-            _ if now >= limit => return Ok(Progress::AtLimit),
+            _ if alone.is_none() && world.now() >= limit => return Ok(Progress::AtLimit),
             Goal::Jump { end } => {
-                world.jump(limit.min(*end) - now).await?;
-                return Ok(Progress::GoesOn);
+                let to = scheduler::first_timeout(world).map_or(*end, |timeout| timeout.min(*end));
+                return self.jump(world, to.min(limit)).await;
             }
             _ => {}
         }
 
-        let is_chatty = self.batches_since_jump >= BATCHES_PER_JUMP;
-        if !self.is_gathering
-            && !is_chatty
-            && let Some(place) = turns::next(world, alone)
+        match scheduler::next_move(world, alone)
+            .filter(|_| self.statements_since_jump < MAX_STATEMENTS_PER_JUMP)
         {
-            let is_stepping = matches!(
+            Some(Move::Timer(actor)) => {
+                world.current = Some(world.actors[actor].name.clone());
+                self.statements_since_jump += 1;
+                scheduler::fire_timer(world, actor)?;
+            }
+            Some(Move::Send(place)) => self.send(world, place).await?,
+            None => return self.when_all_wait(world, limit).await,
+        }
+        self.waiting_since = None;
+        Ok(Progress::Moved)
+    }
+
+    async fn send(&mut self, world: &mut World, place: Place) -> Result<()> {
+        let actor = &world.actors[place.actor];
+        let armed = world
+            .armed
+            .iter()
+            .map(|armed| (&armed.watched, &armed.point));
+        let barriers = armed
+            .chain(self.barrier())
+            .filter(|(name, _)| name.eq_ignore_ascii_case(&actor.name));
+        let wishes = Wishes {
+            is_commanded: matches!(
                 self.goal,
                 Goal::Solo {
-                    goal: SoloGoal::Steps(_),
+                    goal: SoloGoal::Steps(_) | SoloGoal::Into,
                     ..
                 }
-            );
-            self.steps += u32::from(turns::send(world, place, is_stepping).await?);
-            self.batches_since_jump += 1;
-            self.quiet_looks = 0;
-            return Ok(Progress::GoesOn);
-        }
-
-        if !self.is_quiet(world, alone) {
-            std::thread::sleep(POLL_INTERVAL);
-            return Ok(Progress::GoesOn);
-        }
-        if std::mem::take(&mut self.is_gathering) {
-            return Ok(Progress::GoesOn);
-        }
-        if !is_chatty
-            && self
-                .real_wait_until
-                .is_some_and(|until| Instant::now() < until)
-        {
-            std::thread::sleep(POLL_INTERVAL);
-            return Ok(Progress::GoesOn);
-        }
-
-        self.when_all_sleep(world, limit).await
-    }
-
-    fn is_quiet(&mut self, world: &World, alone: Option<usize>) -> bool {
-        let silence = world.last_traffic.elapsed();
-        let is_busy = |(index, worker): (usize, &Worker)| {
-            let runs = !worker.faults.is_paused || alone == Some(index);
-            let thinks = || {
-                worker.proxy.is_connecting()
-                    || worker
-                        .process
-                        .activity
-                        .is_busy()
-                        .unwrap_or(silence < SILENCE)
-            };
-
-            runs && (!worker.proxy.was_reached() || silence < MAX_BUSY_TIME && thinks())
+            ),
+            steps_into: matches!(
+                self.goal,
+                Goal::Solo {
+                    goal: SoloGoal::Into,
+                    ..
+                }
+            ),
+            barriers: barriers.map(|(_, point)| point.clone()).collect(),
         };
 
-        self.quiet_looks = if world.workers.iter().enumerate().any(is_busy) {
-            0
-        } else {
-            self.quiet_looks + 1
-        };
-        self.quiet_looks >= QUIET_LOOKS
+        self.steps += u32::from(actor.point_on(place.link, &world.healthy.points).is_some());
+        self.statements_since_jump += 1;
+        world.current = Some(actor.name.clone());
+        statement::send(world, place, &wishes).await
     }
 
-    async fn when_all_sleep(&mut self, world: &mut World, limit: Millis) -> Result<Progress> {
-        let now = world.journal.now;
-        let lease = world.scenario.lease();
-        let patience = world.backoff.patience();
-        let has_given_up = world.backoff.quiet_for(now) > patience
-            || now - self.began > patience * MAX_PATIENCES
-            || self.jumps > MAX_JUMPS;
-        let is_settled =
-            world.queue.jobs.open_count() == 0 && world.backoff.strides >= LAST_STRIDES;
+    async fn when_all_wait(&mut self, world: &mut World, limit: Millis) -> Result<Progress> {
+        world.current = None;
+        if self.awaits_real_time(world) {
+            std::thread::sleep(NAP);
+            return Ok(Progress::Moved);
+        }
 
+        let (now, lease) = (world.now(), world.scenario.lease());
+        let outlook = self.outlook(world).await?;
         let mut end = limit;
-        match &mut self.goal {
+        match &self.goal {
             Goal::Wait { end: own } => end = end.min(*own),
             Goal::Until { target, .. }
-                if world
-                    .find(target)
-                    .is_some_and(|index| world.workers[index].faults.is_paused) =>
+                if let Some(why) = out_of_reach(world, target, outlook, now - self.began) =>
             {
-                return Ok(Progress::Missed(format!("{target} is paused")));
-            }
-            Goal::Until { .. } if is_settled => {
-                return Ok(Progress::Missed("every job has ended".into()));
-            }
-            Goal::Until { target, .. } if has_given_up => {
-                return Ok(Progress::Missed(format!(
-                    "{target} did not get there within {}",
-                    now - self.began
-                )));
+                return Ok(Progress::Missed(why));
             }
             Goal::Solo { target, goal } => {
-                let is_waiting = world
-                    .find(target)
-                    .is_some_and(|index| world.workers[index].is_waiting());
+                let is_waiting = world.actor(target).is_some_and(Actor::is_waiting);
                 if is_waiting || now - self.began > lease / 2 {
                     return Ok(match goal {
                         SoloGoal::Done { .. } => Progress::Done,
-                        _ => Progress::Missed(format!(
-                            "{target} {}",
-                            if is_waiting {
-                                "waits for a lock"
-                            } else {
-                                "has nothing to do"
-                            }
-                        )),
+                        _ if is_waiting => Progress::Missed(format!("{target} waits for a lock")),
+                        _ => Progress::Missed(format!("{target} has nothing to do")),
                     });
                 }
-                end = now + lease / 8 + Millis::ONE;
+                end = self.began + lease / 2 + Millis::ONE;
             }
-            Goal::Drain { .. } if is_settled || has_given_up => {
-                return end_drain(world).await.map(|()| Progress::Done);
-            }
-            // Workers exit when a connection drops, and one that lives may be stuck.
-            Goal::Drain { replacements } if world.queue.jobs.open_count() > 0 => {
-                let is_stuck = *replacements == 0
-                    && world.backoff.quiet_for(now) > patience / 2
-                    && world.workers.len() == 1;
-                if (world.workers.is_empty() || is_stuck) && *replacements < MAX_REPLACEMENTS {
-                    *replacements += 1;
-                    world.spawn(&Spawn {
-                        worker: world.free_name(),
-                        ..Spawn::default()
-                    })?;
-                    self.quiet_looks = 0;
-                    return Ok(Progress::GoesOn);
-                }
+            Goal::Drain if !matches!(outlook, Outlook::Open | Outlook::LastJump) => {
+                return end_drain(world, outlook).await.map(|()| Progress::Done);
             }
             _ => {}
         }
 
-        let is_at_work = world
-            .workers
-            .iter()
-            .any(|worker| !worker.faults.is_paused && worker.holds_job());
-        let stride = world.backoff.next_stride(now, is_at_work).min(end - now);
-        let has_timers = world.workers.iter().any(|worker| !worker.faults.is_paused);
-        world.jump(stride).await?;
+        let (has_started, next_start) = self.supervise(world)?;
+        if has_started {
+            return Ok(Progress::Moved);
+        }
+        let to = match outlook {
+            Outlook::LastJump if !matches!(self.goal, Goal::Free | Goal::Solo { .. }) => {
+                now + lease + Millis::ONE
+            }
+            _ => next_time(world),
+        };
+        let job_deadline = world
+            .queue
+            .jobs
+            .next_deadline(now)
+            .map(|deadline| deadline + Millis::ONE);
+        let stops = [
+            job_deadline,
+            next_start,
+            scheduler::first_timeout(world),
+            scheduler::first_arrival(world),
+        ];
+        let to = stops.into_iter().flatten().fold(to.min(end), Millis::min);
 
-        self.real_wait_until = (has_timers && !self.is_free_time() && !world.has_fake_time())
-            .then(|| Instant::now() + REAL_WAIT.min(stride.to_duration()));
+        if let Some((_, idle_jumps)) = self
+            .ended
+            .as_mut()
+            .filter(|_| !world.running().any(scheduler::is_busy))
+        {
+            *idle_jumps += 1;
+        }
+        let progress = self.jump(world, to).await;
+        if outlook == Outlook::LastJump {
+            spawn::start_reaper(world)?;
+        }
+        progress
+    }
+
+    /// Whether the clock must wait for something that happens in real time.
+    fn awaits_real_time(&mut self, world: &mut World) -> bool {
+        if scheduler::awaits_program(world) {
+            return true;
+        }
+        // Reading every thread's state is slow, so it is done only when a program is new to the run.
+        let is_new = |actor: &Actor| actor.clock_checks < CLOCK_CHECKS;
+        if !world.clock.follows_real_time && world.running().any(is_new) {
+            world.clock.follows_real_time = !scheduler::all_follow_clock(world);
+            world
+                .actors
+                .iter_mut()
+                .filter(|actor| !actor.is_frozen())
+                .for_each(|actor| actor.clock_checks = actor.clock_checks.saturating_add(1));
+        }
+
+        let waited = self
+            .waiting_since
+            .get_or_insert_with(Instant::now)
+            .elapsed();
+        let mut programs = world.running().filter_map(Actor::program);
+        programs.any(|program| {
+            program.is_computing() && waited < MAX_BUSY_TIME
+                || program.has_other_peer() && waited < PEER_WAIT
+        }) || world.clock.follows_real_time
+            && !self.is_free_time()
+            && world.running().next().is_some()
+            && world.pacing.awaits_real_timers(scheduler::workload(world))
+    }
+
+    async fn outlook(&mut self, world: &mut World) -> Result<Outlook> {
+        let (now, jobs) = (world.now(), &world.queue.jobs);
+        let is_out_of_patience = world.pacing.quiet_for(now) > world.pacing.patience();
+        if self.jumps > MAX_JUMPS {
+            return Ok(Outlook::Endless);
+        }
+
+        if jobs.open_count() > 0 {
+            // A job that waits for a known time is not stuck. A lease that is renewed for ever is.
+            let has_deadline =
+                jobs.next_deadline(now).is_some() && !scheduler::workload(world).has_live_lease;
+            let is_circling = jobs
+                .all()
+                .any(|job| !job.state().has_ended() && job.epoch > MAX_EPOCHS);
+            let is_stuck = is_out_of_patience && !has_deadline || is_circling;
+            return Ok(if is_stuck {
+                Outlook::Stuck
+            } else {
+                Outlook::Open
+            });
+        }
+
+        let (since, idle_jumps) = self.ended.get_or_insert((now, 0));
+        if world.running().any(scheduler::is_busy) {
+            let has_had_its_time = now - *since > world.scenario.lease() * 4;
+            return Ok(if has_had_its_time {
+                Outlook::Finished
+            } else {
+                Outlook::Open
+            });
+        }
+        Ok(match *idle_jumps {
+            0 if !world.clock.follows_real_time => Outlook::Open,
+            0 | 1 if world.clock.can_jump && now - *since <= world.scenario.lease() => {
+                Outlook::LastJump
+            }
+            // A `finally` rule gets as long to come true as a job gets to end.
+            _ if !is_out_of_patience && has_false_final_rule(world).await? => Outlook::Open,
+            _ => Outlook::Finished,
+        })
+    }
+
+    /// Starts the reaper's pass, and in the drain a worker, when one is due and a job needs it.
+    /// Returns whether it started one, and when the next is due.
+    fn supervise(&mut self, world: &mut World) -> Result<(bool, Option<Millis>)> {
+        if world.queue.jobs.open_count() == 0 || matches!(self.goal, Goal::Solo { .. }) {
+            return Ok((false, None));
+        }
+        let now = world.now();
+        let workers = world
+            .actors
+            .iter()
+            .filter(|actor| actor.is_worker())
+            .count();
+        let is_drain = matches!(self.goal, Goal::Drain);
+
+        // The only worker may itself be what is stuck.
+        let needs_second =
+            workers == 1 && world.pacing.quiet_for(now) > world.pacing.patience() / 2;
+        let replacement = Some(world.pacing.replacement.due).filter(|_| is_drain && workers == 0);
+        if replacement.is_some_and(|due| due <= now)
+            || is_drain && needs_second && !std::mem::replace(&mut self.has_added_worker, true)
+        {
+            return spawn::add_worker(world).map(|()| (true, None));
+        }
+
+        let needs_reaper = spawn::has_reaper(world) && world.find(&ActorName::REAPER).is_none();
+        let pass = Some(world.pacing.reaper.due).filter(|_| needs_reaper);
+        let has_started = pass.is_some_and(|due| due <= now) && spawn::start_reaper(world)?;
+        Ok((has_started, replacement.into_iter().chain(pass).min()))
+    }
+
+    async fn jump(&mut self, world: &mut World, to: Millis) -> Result<Progress> {
+        let from = world.now();
+        if !world.clock.can_jump {
+            std::thread::sleep(NAP);
+            return Ok(Progress::Moved);
+        }
+        let deadline = world.queue.jobs.next_deadline(from);
+
+        world.set_time(to)?;
+        world.pacing.note_jump();
+        world
+            .actors
+            .iter_mut()
+            .for_each(|actor| actor.repeats.clear());
+        if deadline.is_some_and(|deadline| deadline < to) {
+            world.note_change();
+        }
+        if world.lab.watcher.queue_names.depends_on_time {
+            world.audit().await?;
+        }
+
         self.jumps += 1;
-        self.batches_since_jump = 0;
-        self.quiet_looks = 0;
-        self.is_gathering = true;
-        Ok(Progress::GoesOn)
+        self.statements_since_jump = 0;
+        self.waiting_since = None;
+        Ok(Progress::Moved)
     }
 
     /// Records what the command amounted to. Returns the line that would finish it.
@@ -380,15 +492,64 @@ impl RunningCommand {
     }
 }
 
-/// A job that is left may only be waiting for a timer that the lab could not move.
-async fn end_drain(world: &mut World) -> Result<()> {
+async fn has_false_final_rule(world: &World) -> Result<bool> {
+    let results = world.ask_final_rules().await?;
+    Ok(results.iter().any(is_false_final_rule))
+}
+
+fn is_false_final_rule(result: &RuleRows) -> bool {
+    result.rule.is_final() && result.count != Some(0)
+}
+
+fn next_time(world: &mut World) -> Millis {
+    let (now, timer, workload) = (
+        world.now(),
+        scheduler::first_timer(world),
+        scheduler::workload(world),
+    );
+
+    match world.clock.follows_real_time {
+        true => world.pacing.next_time_beside_real_timers(now),
+        false => world.pacing.next_time(now, timer, workload),
+    }
+}
+
+fn out_of_reach(
+    world: &World,
+    target: &ActorName,
+    outlook: Outlook,
+    waited: Millis,
+) -> Option<String> {
+    match outlook {
+        _ if world
+            .actor(target)
+            .is_some_and(|actor| actor.faults.is_paused) =>
+        {
+            Some(format!("{target} is paused"))
+        }
+        Outlook::Finished => Some("every job has ended".into()),
+        Outlook::Stuck | Outlook::Endless => {
+            Some(format!("{target} did not get there within {waited}"))
+        }
+        Outlook::Open | Outlook::LastJump => None,
+    }
+}
+
+/// What is left undone may only be waiting for a timer that the lab could not move.
+async fn end_drain(world: &mut World, outlook: Outlook) -> Result<()> {
     world.audit().await?;
-    if world.queue.jobs.open_count() > 0 && !world.has_fake_time() {
+    let results = world.ask_final_rules().await?;
+    let is_undone = world.queue.jobs.open_count() > 0 || results.iter().any(is_false_final_rule);
+    let can_tell = || {
+        outlook != Outlook::Endless
+            && !world.clock.follows_real_time
+            && scheduler::all_follow_clock(world)
+    };
+
+    if is_undone && !can_tell() {
         world.journal.emit(EventKind::DrainAbandoned);
         return Ok(());
     }
-
-    let results = world.lab.observer.rules.ask(true).await?;
     world
         .journal
         .emit_together(results.iter().map(rule_event).collect());

@@ -2,29 +2,35 @@
 
 use super::world::World;
 use crate::engine::worker::Operation;
+use crate::format::trace::EventKind;
 use crate::model::value::Value;
-use crate::model::{BuiltinParams, Op, Scope};
+use crate::model::{BuiltinParams, Millis, Op, Scope};
 use crate::postgres::SessionKind;
-use crate::postgres::program::{self, FakeTime};
+use crate::postgres::program;
 use crate::util::error::{Error, Result};
 
 pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
     for _ in 0..count {
-        world.sync_clock().await?;
         let known = world.queue.jobs.all().len();
-
         match world.scenario.design.has(Op::Enqueue) {
             true => by_design(world, known as i64 + 1).await?,
             false => by_program(world)?,
         }
-
+        world.lab.watcher.has_new_commit().await?;
         world.audit().await?;
-        if world.queue.jobs.all().len() == known {
-            return Err(Error::input(
-                "a job was submitted, but the `jobs` query shows no new one",
-            ));
+
+        // A queue may turn a duplicate away, but not the first job of all.
+        let now_known = world.queue.jobs.all().len();
+        match now_known {
+            0 => {
+                return Err(Error::input(
+                    "a job was submitted, but the `jobs` query shows none",
+                ));
+            }
+            _ if now_known == known => world.journal.emit(EventKind::NothingEnqueued { key: None }),
+            _ => world.note_change(),
         }
-        world.backoff.reset(world.journal.now);
+        world.set_time(world.now() + Millis::ONE)?;
     }
     Ok(())
 }
@@ -37,22 +43,9 @@ fn by_program(world: &mut World) -> Result<()> {
         ));
     };
 
-    world.clock.go_on()?;
-    let variables: Vec<_> = world
-        .clock
-        .fake_time
-        .iter()
-        .flat_map(FakeTime::variables)
-        .collect();
-    let done = program::run_to_end(
-        line,
-        "submit",
-        host.upstream()?,
-        world.clock.in_database(world.journal.now),
-        &variables,
-    );
-    world.clock.stop();
-    done
+    let origin = world.queue.origin;
+    let end = program::run_to_end(line, "submit", host.upstream()?, origin.plus(world.now()))?;
+    world.set_time(end.since(origin))
 }
 
 async fn by_design(world: &mut World, number: i64) -> Result<()> {

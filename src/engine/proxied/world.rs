@@ -1,217 +1,198 @@
-//! The workers of a run, the time that they share, and the faults that act on their processes.
+//! The state of a run with real workers, and what the observer adds to it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
 
-use nix::sys::signal::Signal;
-
-use super::backoff::ClockBackoff;
+use super::actor::Actor;
 use super::clock::Clock;
-use super::points::{HealthyRun, KnownStatement, Points};
-use super::worker::{LostReply, Worker};
+use super::pacing::Pacing;
+use super::points::{HealthyRun, Points};
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
-use crate::format::scenario::{ActorFault, Point, Scenario, Spawn};
+use crate::engine::sim::Armed;
+use crate::format::scenario::{Command, Point, Scenario};
 use crate::format::trace::{Author, EventKind, ExitReason};
 use crate::model::{ActorName, Millis, Op};
-use crate::postgres::{BackendId, Lab};
+use crate::postgres::program::LinkId;
+use crate::postgres::{Lab, Observation, RuleRows};
 use crate::util::error::{Error, Result};
 
-/// Each is a process with several connections.
-const MAX_WORKERS: usize = 16;
-
 pub struct World {
-    // In this order: the workers go before their server.
-    pub workers: Vec<Worker>,
-    /// Everyone who has been spawned, living or not.
-    pub spawned: Vec<Spawn>,
+    // In this order: the actors go before their server.
+    pub actors: Vec<Actor>,
     pub lab: Lab,
     pub scenario: Arc<Scenario>,
     pub healthy: Arc<HealthyRun>,
     /// What this run would teach, were it the healthy one.
     pub learnt: Points,
+    /// The line that brought in each actor, living or not.
+    pub newcomers: Vec<Command>,
+    pub armed: Vec<Armed>,
     pub journal: Journal,
     pub queue: Queue,
     pub clock: Clock,
-    pub backoff: ClockBackoff,
-    /// When a byte last came from anyone.
-    pub last_traffic: Instant,
+    pub pacing: Pacing,
+    /// Who moved last. It goes on until it must wait, before anyone else moves.
+    pub current: Option<ActorName>,
+    /// How many batches have come from all actors.
+    pub arrivals: u64,
+    /// The steps that changed nothing, and that the trace has shown since a job last changed.
+    pub idle_steps: HashSet<(ActorName, Point, u64)>,
     /// A lock may have been freed since the waiters were last looked at.
     pub may_be_freed: bool,
-    /// What the last worker to end of its own accord has to say for itself.
+    /// Why the last worker to end of its own accord did so.
     pub last_exit: Option<Error>,
 }
 
+/// One connection of one actor.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Place {
+    pub actor: usize,
+    pub link: LinkId,
+}
+
 impl World {
+    pub fn now(&self) -> Millis {
+        self.journal.now
+    }
+
     pub fn find(&self, name: &ActorName) -> Option<usize> {
-        self.workers
+        self.actors
             .iter()
-            .position(|worker| worker.name.eq_ignore_ascii_case(name))
+            .position(|actor| actor.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn actor(&self, name: &ActorName) -> Option<&Actor> {
+        self.find(name).map(|index| &self.actors[index])
+    }
+
+    /// Those that are not paused, and one that a command moves although it is.
+    pub fn running(&self) -> impl Iterator<Item = &Actor> {
+        self.actors.iter().filter(|actor| !actor.is_frozen())
+    }
+
+    pub fn places(&self) -> Vec<Place> {
+        let actors = self.actors.iter().enumerate();
+        let links = |(actor, own): (usize, &Actor)| {
+            let links = own.proxy.links.keys();
+            links
+                .map(|link| Place { actor, link: *link })
+                .collect::<Vec<_>>()
+        };
+        actors.flat_map(links).collect()
     }
 
     pub fn stands_at(&self, name: &ActorName, point: &Point) -> bool {
-        self.find(name)
-            .is_some_and(|index| self.workers[index].stands_at(point, &self.healthy.points))
+        self.actor(name)
+            .is_some_and(|actor| actor.stands_at(point, &self.healthy.points))
     }
 
-    pub fn free_name(&self) -> ActorName {
-        ActorName::first_free(|name| {
-            self.spawned
-                .iter()
-                .any(|spawn| spawn.worker.eq_ignore_ascii_case(name))
-        })
+    /// A job has changed or an actor has come or gone, so what was idle may have something to do.
+    pub fn note_change(&mut self) {
+        self.pacing.reset(self.journal.now);
+        self.idle_steps.clear();
+        self.actors
+            .iter_mut()
+            .for_each(|actor| actor.repeats.clear());
     }
 
-    /// Returns why it could not be done, if it could not.
-    pub fn spawn(&mut self, spawn: &Spawn) -> Result<Option<String>> {
-        let name = &spawn.worker;
-        let host = &self.lab.host;
-        let Some(line) = &host.programs.worker else {
-            return Ok(Some("there is no --worker".into()));
-        };
-        if self.find(name).is_some() {
-            return Ok(Some(format!("{name} is already running")));
-        }
-        if self.workers.len() >= MAX_WORKERS {
-            return Ok(Some(format!("the limit is {MAX_WORKERS} real workers")));
+    pub fn set_time(&mut self, to: Millis) -> Result<()> {
+        if to > self.now() {
+            self.queue.expire_leases(&mut self.journal, to);
+            self.journal.now = to;
         }
 
-        let label = spawn.name.as_deref().unwrap_or(name);
-        self.workers.push(Worker::start(
-            name,
-            label,
-            line,
-            host.upstream()?,
-            self.clock.fake_time.as_ref(),
-        )?);
-        self.spawned.retain(|known| known.worker != *name);
-        self.spawned.push(spawn.clone());
-
-        self.journal.emit(EventKind::WorkerSpawned {
-            worker: name.clone(),
-            runs: None,
-        });
-        self.backoff.reset(self.journal.now);
-        Ok(None)
+        let time = self.queue.origin.plus(self.now());
+        if let Some(clock) = self.lab.host.server_clock() {
+            clock.set(time)?;
+        }
+        let mut programs = self.actors.iter().filter_map(Actor::program);
+        programs.try_for_each(|program| program.set_time(time))
     }
 
-    /// Returns why it could not be done, if it could not.
-    pub async fn inflict(&mut self, name: &ActorName, fault: ActorFault) -> Result<Option<String>> {
-        let index = self.find(name);
-        if fault == ActorFault::Restart {
-            return self.restart(name, index).await;
-        }
-        let Some(index) = index else {
-            return Ok(Some(format!("{name} is not running")));
-        };
-
-        let worker = &mut self.workers[index];
-        match fault {
-            ActorFault::Pause => {
-                worker.faults.is_paused = true;
-                worker.freeze();
-            }
-            ActorFault::Resume => {
-                worker.faults.is_paused = false;
-                worker.wake();
-            }
-            ActorFault::Stop => {
-                worker.faults.is_stopping = true;
-                worker.process.signal(Signal::SIGTERM);
-            }
-            ActorFault::Delay(delay) => worker.faults.delay = delay,
-            ActorFault::Partition => worker.faults.is_partitioned = true,
-            ActorFault::Heal => worker.faults.is_partitioned = false,
-            ActorFault::DropAck => worker.faults.lost_reply = Some(LostReply::OfNextCommit),
-            ActorFault::Disconnect => self.disconnect(index).await?,
-            ActorFault::Kill => self.remove(index, ExitReason::Killed).await?,
-            ActorFault::Restart | ActorFault::Fail | ActorFault::Hang | ActorFault::Skew(_) => {}
-        }
-
-        self.backoff.reset(self.journal.now);
-        self.last_traffic = Instant::now();
-        self.show_conditions();
-        Ok(None)
-    }
-
-    async fn restart(&mut self, name: &ActorName, index: Option<usize>) -> Result<Option<String>> {
-        if let Some(index) = index {
-            self.remove(index, ExitReason::Killed).await?;
-        }
-
-        match self
-            .spawned
+    /// Adds the real time that has passed, as far as the clock follows it.
+    pub fn let_time_flow(&mut self, is_someone_computing: bool) -> Result<()> {
+        let flowed = self.now() + self.clock.take_real_time(is_someone_computing);
+        let readings = self
+            .actors
             .iter()
-            .find(|spawn| spawn.worker.eq_ignore_ascii_case(name))
-            .cloned()
-        {
-            Some(spawn) => self.spawn(&spawn),
-            None => Ok(Some(format!("there is no {name} in this run"))),
+            .filter_map(|actor| actor.program()?.latest_reading());
+        let read = readings.map(|reading| reading.since(self.queue.origin));
+
+        match read.fold(flowed, Millis::max) {
+            to if to > self.now() => self.set_time(to),
+            _ => Ok(()),
         }
     }
 
+    /// Kills an actor's processes, and returns once its locks are free.
     pub async fn remove(&mut self, index: usize, reason: ExitReason) -> Result<()> {
-        self.workers[index].process.signal(Signal::SIGKILL);
+        if let Some(program) = self.actors[index].program_mut() {
+            program.signal(nix::sys::signal::Signal::SIGKILL);
+        }
         self.disconnect(index).await?;
 
-        let worker = self.workers.remove(index).name.clone();
+        let worker = self.actors.remove(index).name.clone();
         self.journal.emit(EventKind::WorkerExit { worker, reason });
         Ok(())
     }
 
-    async fn disconnect(&mut self, index: usize) -> Result<()> {
-        for link in self.workers[index]
-            .proxy
-            .links
-            .keys()
-            .copied()
-            .collect::<Vec<_>>()
+    pub async fn disconnect(&mut self, actor: usize) -> Result<()> {
+        for place in self
+            .places()
+            .into_iter()
+            .filter(|place| place.actor == actor)
         {
-            self.close(index, link).await?;
+            self.close(place).await?;
         }
         Ok(())
     }
 
     /// Returns once the connection's locks are free. A statement that waits is cancelled, since
     /// nobody could be blamed for what it did later.
-    pub async fn close(&mut self, index: usize, link: u32) -> Result<()> {
-        let worker = &mut self.workers[index];
-        let session = worker.sessions.remove(&link);
-        let Some(link) = worker.proxy.links.remove(&link) else {
+    pub async fn close(&mut self, place: Place) -> Result<()> {
+        let actor = &mut self.actors[place.actor];
+        let session = actor.sessions.remove(&place.link).unwrap_or_default();
+        let Some(link) = actor.proxy.links.remove(&place.link) else {
             return Ok(());
         };
-        let Some(backend) = link.backend().map(BackendId) else {
-            return Ok(());
-        };
+        let (backend, has_stop_lock) = (link.backend(), session.has_stop_lock);
+        let observer = &self.lab.observer;
 
         if link.is_in_flight() {
-            self.lab.observer.cancel(backend).await?;
+            observer.terminate(backend).await?;
         }
         drop((session, link));
+        if let Some(program) = actor.program_mut() {
+            program.expect_work();
+        }
 
+        observer.wait_until_gone(backend).await?;
+        if has_stop_lock {
+            observer.move_stop(backend, Some(1), None).await?;
+        }
         self.may_be_freed = true;
-        self.lab.observer.wait_until_gone(backend).await
+        // Its transaction was rolled back, which is nobody's commit.
+        self.lab.watcher.has_new_commit().await.map(drop)
     }
 
-    /// Tells the trace of each worker whose condition has changed.
+    /// Tells the trace of each actor whose condition has changed.
     pub fn show_conditions(&mut self) {
-        for worker in &mut self.workers {
-            let state = worker.condition();
-            if std::mem::replace(&mut worker.shown, state) == state {
+        for actor in &mut self.actors {
+            let state = actor.condition();
+            if std::mem::replace(&mut actor.shown, state) == state {
                 continue;
             }
 
             // A library may go on polling while it works.
-            let is_its_place =
-                |known: &&KnownStatement| known.op != Op::Claim || !worker.holds_job();
-            let statement = worker
-                .held_statements(&self.healthy.points)
-                .find(is_its_place);
-            let at = statement
-                .map(|known| known.point())
-                .or(worker.holds_job().then_some(Point::Work));
+            let is_poll =
+                |point: &Point| matches!(point, Point::Step(Op::Claim, _)) && actor.holds_job();
+            let held = actor
+                .points(&self.healthy.points)
+                .find(|point| !is_poll(point));
+            let at = held.or(actor.holds_job().then_some(Point::Work));
             self.journal.emit(EventKind::WorkerState {
-                worker: worker.name.clone(),
+                worker: actor.name.clone(),
                 state,
                 at: at.map(|at| at.to_string().into()),
                 blocked_by: None,
@@ -219,55 +200,43 @@ impl World {
         }
     }
 
-    /// Brings the trace's time up to the clock's.
-    pub fn note_time(&mut self) {
-        let now = self.clock.now();
-
-        if now > self.journal.now {
-            self.queue.expire_leases(&mut self.journal, now);
-            self.journal.now = now;
-        }
-    }
-
-    pub async fn sync_clock(&mut self) -> Result<()> {
-        self.note_time();
-        self.lab
-            .set_clock(self.clock.in_database(self.journal.now))
-            .await
-    }
-
-    /// A sleeping program notices the new time only once it has been stopped and let go.
-    pub async fn jump(&mut self, span: Millis) -> Result<()> {
-        self.workers.iter().for_each(Worker::freeze);
-        self.clock.jump(span)?;
-        self.audit().await?;
-
-        self.workers.iter().for_each(Worker::wake);
-        self.last_traffic = Instant::now();
-        Ok(())
-    }
-
     /// Reports the changes that are nobody's, such as those that come with time.
     pub async fn audit(&mut self) -> Result<()> {
-        self.sync_clock().await?;
-
         let changes = self.observe().await?;
         self.queue
             .report(&mut self.journal, changes, |_| Author::default());
         Ok(())
     }
 
-    pub async fn observe(&mut self) -> Result<Vec<EventKind>> {
-        let seen = self.lab.observer.observe(None).await?;
-        Ok(self.queue.absorb(&seen, self.journal.now, None, None))
+    async fn is_blind(&self) -> Result<bool> {
+        Ok(self.actors.iter().any(Actor::is_in_transaction)
+            && self.lab.watcher.is_a_table_locked().await?)
     }
 
-    /// Whether every worker's own timers follow the lab's clock.
-    pub fn has_fake_time(&self) -> bool {
-        self.clock.fake_time.is_some()
-            && self
-                .workers
-                .iter()
-                .all(|worker| worker.process.activity.has_fake_time())
+    /// How the jobs, the effects and the invariants differ from when they were last seen.
+    pub async fn observe(&mut self) -> Result<Vec<EventKind>> {
+        let observer = &self.lab.observer;
+        let (seen, results) = match self.is_blind().await? {
+            true => (
+                Observation {
+                    jobs: None,
+                    effects: None,
+                },
+                observer.rules.hidden(false),
+            ),
+            false => futures_util::try_join!(observer.observe(None), observer.rules.ask(false))?,
+        };
+
+        let mut changes = self.queue.absorb(&seen, self.journal.now, None, None);
+        changes.extend(self.queue.rules.absorb(results.into()));
+        Ok(changes)
+    }
+
+    /// All the rules, the `finally` ones too.
+    pub async fn ask_final_rules(&self) -> Result<Vec<RuleRows>> {
+        match self.is_blind().await? {
+            true => Ok(self.lab.observer.rules.hidden(true)),
+            false => self.lab.observer.rules.ask(true).await,
+        }
     }
 }

@@ -13,7 +13,7 @@ mod state;
 
 pub use drain::{Drain, Polls};
 pub use epoch::{Claim, HeldEpoch, author};
-pub use jobs::{Job, Jobs};
+pub use jobs::{Job, Jobs, Row};
 pub use order::EnqueueRequest;
 pub use rules::rule_event;
 pub use state::Queue;

@@ -25,6 +25,7 @@ pub fn rule_event(result: &RuleRows) -> EventKind {
         rule: result.rule.guarantee(),
         count: result.count,
         rows: result.first.clone(),
+        compares_rows: result.compares_rows,
         by: Author::default(),
     }))
 }

@@ -205,7 +205,12 @@ impl Queue {
         let id = QueueId::of(&self.jobs.numbered(job.parse().ok()?)?.queue_id);
         let job = self.jobs.get_mut(&id)?;
         job.epoch = job.epoch.next();
-        job.token = job.row.as_ref()?.token.clone();
+        // A job that was claimed and ended in one commit shows no token of this epoch's.
+        let row = job
+            .row
+            .as_ref()
+            .filter(|row| row.state == JobState::Running);
+        job.token = row.and_then(|row| row.token.clone());
 
         let lease = Lease {
             worker: worker.clone(),

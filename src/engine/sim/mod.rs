@@ -26,4 +26,4 @@ pub use probe::{ActorStatus, Checkpoint, NextStatement};
 pub use run::{Sim, header, play};
 pub use running::Limit;
 pub use scheduler::RunMode;
-pub use world::Summary;
+pub use world::{Armed, Summary};

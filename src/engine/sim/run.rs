@@ -206,7 +206,7 @@ pub fn header(scenario: &Scenario, lab: &Lab) -> Event {
         allows: design.allows.clone(),
         waivers: design.waivers.clone(),
         judged: Some(design.guarantees()).filter(|judged| *judged != Guarantee::STANDARD),
-        clock: if lab.host.mode == Mode::Simulated {
+        clock: if matches!(lab.host.mode, Mode::Simulated | Mode::Programs) {
             Clock::Sim
         } else {
             Clock::Real

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::scheduler::{Cause, Scheduler};
 use super::turns::Move;
 use super::world::World;
+use crate::check::journal::Journal;
 use crate::engine::client::ActorId;
 use crate::format::scenario::{Command, Line, Point};
 use crate::format::trace::EventKind;
@@ -74,10 +75,10 @@ impl Limit {
         real_time: None,
     };
 
-    fn is_spent(&self, world: &World) -> bool {
+    pub fn is_spent(&self, journal: &Journal) -> bool {
         let has_story = self
             .story
-            .is_some_and(|story| world.journal.story_length() >= story);
+            .is_some_and(|story| journal.story_length() >= story);
         has_story || self.real_time.is_some_and(|end| Instant::now() >= end)
     }
 }
@@ -124,7 +125,7 @@ impl RunningCommand {
     async fn run_steps(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
         while !self.is_reached {
             signals::check()?;
-            if limit.is_spent(&scheduler.world) {
+            if limit.is_spent(&scheduler.world.journal) {
                 return Ok(false);
             }
 

@@ -9,7 +9,7 @@ use super::section::{Rule, Section};
 use super::start_time::StartTime;
 use super::step::Step;
 use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 /// The statements of one section, shared with the operations that are running them.
 pub type Steps = Arc<Vec<Step>>;
@@ -17,6 +17,8 @@ pub type Steps = Arc<Vec<Step>>;
 /// A design with all that it inherits and includes.
 #[derive(Debug, Clone, Default)]
 pub struct Design {
+    /// Set for runs with `--worker`. It is no part of the file.
+    pub(super) has_real_workers: bool,
     /// A built-in's name, or a file's without its folder and ending.
     pub name: String,
     pub path: Option<PathBuf>,
@@ -87,11 +89,34 @@ impl Design {
             .iter()
             .all(|section| !self.steps(*section).is_empty());
 
-        has_queries && self.lease.is_some() && self.operations().all(|op| op == Op::Enqueue)
+        let is_helpers = |op| matches!(op, Op::Enqueue | Op::Reap | Op::Task(_));
+
+        has_queries && self.lease.is_some() && self.operations().all(is_helpers)
+    }
+
+    /// Whether its runs have workers, and so are judged by the standard guarantees.
+    pub fn has_workers(&self) -> bool {
+        self.has_queue() || self.has_real_workers
+    }
+
+    /// The same design, for runs with `--worker`.
+    pub fn with_real_workers(&self) -> Result<Arc<Self>> {
+        for section in [Section::Jobs, Section::Effects] {
+            if self.steps(section).is_empty() {
+                return Err(Error::input(format!(
+                    "--worker needs a `-- name: {section}` section in the design, since the verdict is read from it"
+                )));
+            }
+        }
+        Ok(Arc::new(Self {
+            has_real_workers: true,
+            ..self.clone()
+        }))
     }
 
     pub fn check_has_workers(&self) -> Result<()> {
-        match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs()) {
+        let is_tasks_alone = self.tasks().next().is_some() && !self.guarantees().is_empty();
+        match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs() && !is_tasks_alone) {
             Some(jobs) => Err(jobs.place.error("the design has no `-- name: claim` section; add it and `complete`, or name a real program with --worker CMD")),
             None => Ok(()),
         }
@@ -132,7 +157,7 @@ impl Design {
     pub fn guarantees(&self) -> Vec<Guarantee> {
         let standard = Guarantee::STANDARD
             .into_iter()
-            .filter(|_| self.has_queue() || self.is_for_programs());
+            .filter(|_| self.has_workers());
         standard
             .chain(self.promises.iter().copied())
             .chain(self.rules().map(Rule::guarantee))

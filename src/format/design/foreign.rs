@@ -1,23 +1,143 @@
 //! SQL that a real program sends, which is in no design.
 
-use super::lex::{self, Kind};
+use super::lex::{self, Kind, Lexeme};
 use super::mode::Mode;
 use super::redirect;
 
-/// Rewrites `sql` to read the lab's clock.
+/// The keywords that read the real clock. `sql/clock.sql` has a function of the same name for each.
+const CLOCK_KEYWORDS: &[&str] = &[
+    "current_timestamp",
+    "localtimestamp",
+    "current_date",
+    "current_time",
+    "localtime",
+];
+
+/// For a `--setup` whose tables and routines will be used by simulated workers.
+///
+/// What it defines is respelled as a design's own SQL would be. What it only runs keeps its real
+/// timeouts and the names of its columns, and just reads the lab's clock.
 pub fn on_lab_clock(sql: &str) -> String {
-    lex::edited(sql, redirect::edits(sql, Mode::Simulated))
+    let code = lex::code(sql);
+    let mut edits = redirect::edits(sql, Mode::Simulated);
+
+    edits.retain_mut(|(range, text)| {
+        let index = code.partition_point(|token| token.range.end <= range.start);
+        let (before, rest) = code.split_at(index);
+        let mut statement = lex::statement(before).iter().chain(rest);
+        let is_alter_role =
+            |second: Option<&Lexeme>| second.is_some_and(|word| word.is_any(&["role", "user"]));
+        if statement
+            .next()
+            .is_some_and(|verb| verb.is_any(&["create", "alter", "do"]))
+        {
+            return !is_alter_role(statement.next());
+        }
+
+        // A cast of a function's result is named after the function.
+        let keyword = rest.first().filter(|word| word.is_any(CLOCK_KEYWORDS));
+        if let Some(keyword) = keyword {
+            *text = text.replace("now()", &format!("\"{}\"()", keyword.text.to_lowercase()));
+        }
+        keyword.is_some() || text.contains("leaselab_time_text") || text.contains("leaselab_like")
+    });
+    lex::edited(sql, edits)
 }
 
-/// Normalises `sql`, with `?` for each literal, so that two executions of a statement compare
-/// equal.
+/// Its words, without what differs from one use or one process to the next: values that a driver
+/// has written into it, the length of a list, and the names of savepoints and cursors.
 pub fn shape(sql: &str) -> String {
-    let word = |token: &lex::Lexeme| match token.kind {
-        Kind::Text => "?".to_owned(),
-        _ if token.number().is_some() => "?".to_owned(),
-        _ => token.text.to_lowercase(),
-    };
-    let words: Vec<String> = lex::code(sql).iter().map(word).collect();
+    let code = lex::code(sql);
+    let mut words: Vec<String> = Vec::new();
 
+    for (index, token) in code.iter().enumerate() {
+        let follows = |verbs: &[&str]| index > 0 && code[index - 1].is_any(verbs);
+        let is_local_name = follows(&[
+            "savepoint",
+            "declare",
+            "close",
+            "prepare",
+            "execute",
+            "listen",
+            "unlisten",
+        ]) || follows(&["release", "to"])
+            && !token.is("savepoint")
+            && code[0].is_any(&["release", "rollback"])
+            || follows(&["from", "in"]) && code[0].is_any(&["fetch", "move"]);
+        let is_value = token.kind == Kind::Text
+            || token.number().is_some()
+            || token.text.starts_with('$')
+            || token.is_any(&["true", "false", "null"]) && !follows(&["is", "not"]);
+
+        if is_value || is_local_name {
+            words.pop_if(|sign| {
+                sign == "-" && index > 1 && code[index - 2].is_any(&["=", ",", "("])
+            });
+            words.push("?".into());
+        } else {
+            words.push(token.text.to_lowercase());
+        }
+        fold_repeat(&mut words);
+    }
     words.join(" ").trim_matches([' ', ';']).into()
+}
+
+/// Drops the last item of a list if it repeats the one before: `?, ?` and `(?), (?)`.
+fn fold_repeat(words: &mut Vec<String>) {
+    for length in 1..=words.len().saturating_sub(1).min(64) / 2 {
+        let (first, second) = words[words.len() - 2 * length - 1..].split_at(length);
+        if second[0] == "," && first == &second[1..] && first.iter().any(|word| word == "?") {
+            return words.truncate(words.len() - length - 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shape_leaves_out_what_differs_between_uses() {
+        let alike = [
+            (
+                "UPDATE t SET a = 1 WHERE b IN ('x')",
+                "update t set a = -2 where b in ('y', 'z') /* app.py:3 */",
+            ),
+            (
+                "INSERT INTO t VALUES ($1, $2)",
+                "INSERT INTO t VALUES ($1, $2), ($3, $4);",
+            ),
+            (
+                "UPDATE t SET a = NULL, b = true",
+                "UPDATE t SET a = 'x', b = false",
+            ),
+            ("SAVEPOINT \"s140_x1\"", "SAVEPOINT \"s977_x2\""),
+            ("RELEASE SAVEPOINT s1", "RELEASE SAVEPOINT s2"),
+            ("ROLLBACK TO s1", "ROLLBACK TO s2"),
+        ];
+        for (one, other) in alike {
+            assert_eq!(shape(one), shape(other));
+        }
+        assert_ne!(shape("UPDATE t1 SET a = 1"), shape("UPDATE t2 SET a = 1"));
+        assert_ne!(shape("SELECT a IS NULL"), shape("SELECT a IS NOT NULL"));
+    }
+
+    #[test]
+    fn a_setup_is_respelled_only_as_far_as_it_must_be() {
+        for sql in [
+            "SET lock_timeout = '2s'",
+            "SHOW statement_timeout",
+            "SELECT gen_random_uuid()",
+        ] {
+            assert_eq!(on_lab_clock(sql), sql);
+        }
+        assert_eq!(
+            on_lab_clock("SELECT CURRENT_DATE"),
+            "SELECT CAST(\"current_date\"() AS date)"
+        );
+        assert_eq!(
+            on_lab_clock("SET lock_timeout = 1; CREATE TABLE t (d date DEFAULT CURRENT_DATE)"),
+            "SET lock_timeout = 1; CREATE TABLE t (d date DEFAULT CAST(now() AS date))"
+        );
+    }
 }

@@ -9,4 +9,13 @@ pub enum Mode {
     Real,
     /// Free-running workers: the SQL is sent as written.
     Free,
+    /// Real programs. The server itself runs on the lab's clock, so the SQL is sent as written.
+    Programs,
+}
+
+impl Mode {
+    /// Whether the scheduler applies the server's timeouts, and not the server.
+    pub fn has_lab_timeouts(self) -> bool {
+        matches!(self, Self::Simulated | Self::Real)
+    }
 }

@@ -25,7 +25,7 @@ const BYTE_MAKER: &str = "gen_random_bytes";
 
 pub fn edits(sql: &str, mode: Mode) -> Vec<Edit> {
     match mode {
-        Mode::Free => Vec::new(),
+        Mode::Free | Mode::Programs => Vec::new(),
         _ => edits_at_depth(sql, 0, mode),
     }
 }

@@ -34,6 +34,11 @@ pub enum RuleKind {
 }
 
 impl Rule {
+    /// Whether it is judged only once the queue has drained.
+    pub fn is_final(self) -> bool {
+        self.kind != RuleKind::Invariant
+    }
+
     pub fn guarantee(self) -> Guarantee {
         Guarantee::Rule(self.name)
     }

@@ -14,10 +14,6 @@ use crate::util::text;
 pub struct StartTime(DateTime);
 
 impl StartTime {
-    pub fn now() -> Self {
-        let second = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second());
-        Self(Offset::UTC.to_datetime(second.unwrap_or_default()))
-    }
     pub fn timestamp(self) -> Timestamp {
         let postgres_epoch = DateTime::constant(2000, 1, 1, 0, 0, 0, 0);
         Timestamp(self.0.duration_since(postgres_epoch).as_micros() as i64)

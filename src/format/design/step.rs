@@ -49,6 +49,26 @@ pub struct Step {
 }
 
 impl Step {
+    /// Whether the query sets rows against each other: by an aggregate, a window, or a table named twice.
+    pub fn compares_rows(&self) -> bool {
+        let code = lex::code(&self.text);
+        let starts = (1..code.len()).filter(|index| code[index - 1].is_any(&["from", "join", ","]));
+        let is_table = |index: &usize| {
+            let clause = code[..*index]
+                .iter()
+                .rfind(|word| word.is_any(&["select", "from", "where", "by"]));
+            clause.is_some_and(|clause| clause.is("from"))
+        };
+        let name = |index: usize| match &code[index..] {
+            [_, dot, table, ..] if dot.is(".") => table.identifier(),
+            rest => rest[0].identifier(),
+        };
+        let tables: Vec<_> = starts.filter(is_table).filter_map(name).collect();
+
+        lex::has_any(&code, &["count", "sum", "having", "over"])
+            || (1..tables.len()).any(|index| tables[..index].contains(&tables[index]))
+    }
+
     /// A statement without parameters: part of a schema, or the operator's.
     pub fn plain(text: &str, place: Place) -> Self {
         let (text, rows) = match CopyRows::split_off(text) {

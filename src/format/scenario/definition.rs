@@ -33,6 +33,9 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// How the `about` of a counterexample begins.
+    pub const FOUND_BY: &str = "Found by leaselab explore.";
+
     pub fn new(name: &str, design: Arc<Design>, settings: Settings, script: Vec<Line>) -> Self {
         Self {
             name: name.into(),
@@ -89,6 +92,11 @@ impl Scenario {
             }
         };
         self.script.iter().map(truthful).collect()
+    }
+
+    /// Whether `explore` wrote it, in this release or an earlier one.
+    pub fn is_finding(&self) -> bool {
+        self.is_counterexample || self.about.starts_with(Self::FOUND_BY)
     }
 
     /// What to call its trace.

@@ -239,6 +239,9 @@ pub struct RuleResult {
     /// The first few: "entry_id = 1, times = 2".
     #[serde(default)]
     pub rows: Vec<String>,
+    /// It counts rows or joins a table to itself, so a single job may be unable to break it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compares_rows: bool,
     #[serde(flatten)]
     pub by: Author,
 }

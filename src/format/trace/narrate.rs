@@ -171,7 +171,7 @@ pub fn phrase(event: &Event) -> String {
             ),
             None => format!("a table lock hid the rule {} from the lab", result.rule),
         },
-        EventKind::DrainAbandoned => "jobs are left, but the workers' timers run on real time; install libfaketime, or shorten those timers".into(),
+        EventKind::DrainAbandoned => "work is left, but the lab cannot move the workers' timers on to see whether it would get done".into(),
         EventKind::WorkerOutput { text, .. } => format!("printed: {text}"),
         EventKind::DrainStarted => "the faults stop; the queue drains".into(),
         EventKind::GuaranteeBroken {

@@ -1,15 +1,12 @@
 //! The unit that the lab holds back: a client's messages, up to where it waits for an answer.
 
-use std::collections::HashMap;
-use std::time::Instant;
+use std::collections::{HashMap, VecDeque};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 
+use super::values;
 use super::wire::{Message, take_string};
 use crate::format::design;
-use crate::util::text;
-
-const VALUES_SHOWN: usize = 16;
 
 /// What a batch executes, less a `BEGIN` that opens it.
 #[derive(Debug, Clone, Default)]
@@ -23,80 +20,82 @@ pub struct Statement {
 
 #[derive(Default)]
 pub struct Batch {
-    pub bytes: BytesMut,
+    pub messages: Vec<Message>,
     pub statement: Option<Statement>,
-    /// How many answers end it. Absent if it ends with `ReadyForQuery`.
+    /// Which message begins to execute `statement`.
+    first_execute: Option<usize>,
+    /// How many answers end it, if it ends with `Flush`. Otherwise `ReadyForQuery` does.
     pub answers: Option<usize>,
-    pub is_simple: bool,
-    pub arrived: Option<Instant>,
 }
 
-/// Where a client stands in `COPY FROM STDIN`, during which the server passes over each `Sync`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Copying {
-    Simple,
-    Extended,
+impl Batch {
+    pub fn is_simple(&self) -> bool {
+        self.messages
+            .last()
+            .is_some_and(|message| message.tag == b'Q')
+    }
+
+    /// Makes the server raise an error in place of the statement, which aborts its transaction.
+    /// The other messages stay, since the client counts on what it has prepared.
+    pub fn spoil(&mut self) {
+        if let Some(message) = self.first_execute.map(|index| &mut self.messages[index]) {
+            message.body = Bytes::from_static(match message.tag {
+                b'Q' => b"SELECT 1/0\0",
+                _ => b"no such portal\0\0\0\0\0",
+            });
+        }
+    }
 }
 
+/// Cuts a client's messages into batches, and knows what each executes.
 #[derive(Default)]
 pub struct Batcher {
-    has_lab_clock: bool,
-    open: Batch,
-    requests: usize,
+    respells_clock: bool,
     /// A later use of a prepared statement carries no SQL.
     prepared: HashMap<Bytes, String>,
     portals: HashMap<Bytes, (String, String)>,
-    pub copying: Option<Copying>,
 }
 
 impl Batcher {
-    pub fn new(has_lab_clock: bool) -> Self {
+    pub fn new(respells_clock: bool) -> Self {
         Self {
-            has_lab_clock,
+            respells_clock,
             ..Self::default()
         }
     }
 
-    /// With the lab's clock in place of what would escape it.
+    /// Takes a batch off the front of `messages`, once all of it is there.
+    pub fn take(&mut self, messages: &mut VecDeque<Message>) -> Option<Batch> {
+        let last = messages
+            .iter()
+            .position(|message| b"QSFH".contains(&message.tag))?;
+        let mut batch = Batch::default();
+        let mut requests = 0;
+
+        for mut message in messages.drain(..=last) {
+            self.read(&mut message, &mut batch);
+            requests += usize::from(b"PBDEC".contains(&message.tag));
+            batch.answers = (message.tag == b'H').then_some(requests);
+            batch.messages.push(message);
+        }
+        Some(batch)
+    }
+
     fn respelled(&self, sql: &[u8]) -> Vec<u8> {
         match str::from_utf8(sql) {
-            Ok(sql) if self.has_lab_clock => design::on_lab_clock(sql).into(),
+            Ok(sql) if self.respells_clock => design::on_lab_clock(sql).into(),
             _ => sql.into(),
         }
     }
-    /// Returns the batch that `message` ends, if it ends one.
-    pub fn add(&mut self, mut message: Message) -> Option<Batch> {
-        self.read(&mut message);
-        message.write_to(&mut self.open.bytes);
-        self.requests += usize::from(b"PBDEC".contains(&message.tag));
-
-        let answers = match (message.tag, self.copying) {
-            (b'c' | b'f', Some(how)) => {
-                self.copying = None;
-                (how == Copying::Simple).then_some(None)?
-            }
-            (b'Q' | b'S' | b'F', None) => None,
-            (b'H', None) => Some(self.requests),
-            _ => return None,
-        };
-
-        self.requests = 0;
-        Some(Batch {
-            answers,
-            is_simple: message.tag == b'Q',
-            arrived: Some(Instant::now()),
-            ..std::mem::take(&mut self.open)
-        })
-    }
 
     /// A message that makes no sense goes on as it is, for the server to refuse.
-    fn read(&mut self, message: &mut Message) -> Option<()> {
+    fn read(&mut self, message: &mut Message, batch: &mut Batch) -> Option<()> {
         let mut body = message.body.clone();
 
         match message.tag {
             b'Q' => {
                 let sql = take_string(&mut body)?;
-                self.execute(&String::from_utf8_lossy(&sql), "");
+                add_statement(batch, &String::from_utf8_lossy(&sql), "");
                 message.body = [&self.respelled(&sql)[..], b"\0"].concat().into();
             }
             b'P' => {
@@ -111,11 +110,11 @@ impl Batcher {
                 let (portal, name) = (take_string(&mut body)?, take_string(&mut body)?);
                 let sql = self.prepared.get(&name)?.clone();
                 self.portals
-                    .insert(portal, (sql, bound_values(body).unwrap_or_default()));
+                    .insert(portal, (sql, values::bound(body).unwrap_or_default()));
             }
             b'E' => {
                 let (sql, values) = self.portals.remove(&take_string(&mut body)?)?;
-                self.execute(&sql, &values);
+                add_statement(batch, &sql, &values);
             }
             b'C' if body.try_get_u8().ok()? == b'S' => {
                 _ = self.prepared.remove(&take_string(&mut body)?)
@@ -124,54 +123,26 @@ impl Batcher {
         }
         Some(())
     }
-
-    fn execute(&mut self, sql: &str, values: &str) {
-        let shape = design::shape(sql);
-        let opens = shape.starts_with("begin") || shape.starts_with("start transaction");
-        if shape.is_empty() || opens && !shape.contains(';') {
-            return;
-        }
-
-        let statement = self.open.statement.get_or_insert_default();
-        for (whole, more) in [
-            (&mut statement.sql, sql.trim()),
-            (&mut statement.values, values),
-            (&mut statement.shape, &shape),
-        ] {
-            if !whole.is_empty() && !more.is_empty() {
-                whole.push_str("; ");
-            }
-            whole.push_str(more);
-        }
-    }
 }
 
-fn bound_values(mut body: Bytes) -> Option<String> {
-    let formats = body.try_get_u16().ok()?;
-    let formats: Vec<u16> = (0..formats)
-        .map(|_| body.try_get_u16().ok())
-        .collect::<Option<_>>()?;
-
-    let mut values = Vec::new();
-    for index in 0..usize::from(body.try_get_u16().ok()?).min(VALUES_SHOWN) {
-        let is_binary = formats.get(index).or(formats.first()) == Some(&1);
-        let value = match usize::try_from(body.try_get_i32().ok()?) {
-            Ok(length) => shown(
-                &(length <= body.len()).then(|| body.split_to(length))?,
-                is_binary,
-            ),
-            Err(_) => "NULL".into(),
-        };
-        values.push(format!("${} = {}", index + 1, text::clip(&value, 60)));
+fn add_statement(batch: &mut Batch, sql: &str, values: &str) {
+    let shape = design::shape(sql);
+    let mut words = shape.split(' ');
+    let opens = matches!(words.next(), Some("" | "begin" | "start" | "deallocate"));
+    if opens && !words.any(|word| word == ";") {
+        return;
     }
-    Some(text::list(values))
-}
 
-/// A binary value does not say its type. One that is not text is taken for a number if it can be one.
-fn shown(mut bytes: &[u8], is_binary: bool) -> String {
-    match str::from_utf8(bytes) {
-        Ok(text) if !is_binary || !text.contains(char::is_control) => text.into(),
-        _ if [2, 4, 8].contains(&bytes.len()) => bytes.get_int(bytes.len()).to_string(),
-        _ => format!("({})", text::count(bytes.len(), "byte")),
+    batch.first_execute.get_or_insert(batch.messages.len());
+    let statement = batch.statement.get_or_insert_default();
+    for (whole, more, separator) in [
+        (&mut statement.sql, sql.trim(), "; "),
+        (&mut statement.values, values, "; "),
+        (&mut statement.shape, &shape, " ; "),
+    ] {
+        if !whole.is_empty() && !more.is_empty() {
+            whole.push_str(separator);
+        }
+        whole.push_str(more);
     }
 }

@@ -2,14 +2,15 @@
 
 use std::net::TcpStream;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 
 use super::upstream::Upstream;
 use super::wire::{Message, Wire, take_text};
 
-const CANCEL_REQUEST: u32 = 80_877_102;
+pub const CANCEL_REQUEST: u32 = 80_877_102;
 const ENCRYPTION_REQUESTS: [u32; 2] = [80_877_103, 80_877_104];
+const PROTOCOL_3_0: u32 = 3 << 16;
 const CLEARTEXT_PASSWORD: [u8; 4] = 3_u32.to_be_bytes();
 const MAX_STARTUP: usize = 10_000;
 
@@ -36,12 +37,10 @@ impl Handshake {
         }
     }
 
-    pub fn advance(&mut self, password: &str, upstream: &Upstream) -> Progress {
-        self.client.exchange();
-
+    pub fn advance(&mut self, password: &str) -> Progress {
         let progress = match self.parameters {
             None => self.greet(),
-            Some(_) => self.check_password(password, upstream),
+            Some(_) => self.check_password(password),
         };
         match progress {
             Some(progress) => progress,
@@ -68,24 +67,27 @@ impl Handshake {
             code if ENCRYPTION_REQUESTS.contains(&code) => {
                 self.client.outgoing.extend_from_slice(b"N")
             }
-            _ => {
+            version => {
                 let pair = || Some((take_text(&mut body)?, take_text(&mut body)?));
-                self.parameters = Some(std::iter::from_fn(pair).collect());
+                let parameters = self.parameters.insert(std::iter::from_fn(pair).collect());
+                if let Some(message) = negotiation(version, parameters) {
+                    message.write_to(&mut self.client.outgoing);
+                }
                 Message::new(b'R', &CLEARTEXT_PASSWORD[..]).write_to(&mut self.client.outgoing);
             }
         }
 
-        self.client.exchange();
+        self.client.write_pending();
         None
     }
 
     /// Whoever it says it is, it gets the lab's own role and database.
-    fn check_password(&mut self, password: &str, upstream: &Upstream) -> Option<Progress> {
+    fn check_password(&mut self, password: &str) -> Option<Progress> {
         let mut message = self.client.next_message()?;
         if message.tag != b'p' || take_text(&mut message.body).as_deref() != Some(password) {
             let refusal = &b"SFATAL\0C28P01\0Mpassword authentication failed: use DATABASE_URL or PGPASSWORD\0\0"[..];
             Message::new(b'E', refusal).write_to(&mut self.client.outgoing);
-            self.client.exchange();
+            self.client.write_pending();
             return Some(Progress::Failed);
         }
 
@@ -97,19 +99,29 @@ impl Handshake {
         let asked = asked.filter(|(name, _)| {
             !["user", "database", "replication"].contains(name) && !name.starts_with("_pq_")
         });
-        let sets_path = asked
-            .clone()
-            .any(|(name, value)| name == "search_path" || value.contains("search_path"));
-
         let own = [("user", Upstream::USER), ("database", Upstream::DATABASE)];
-        let path = (!sets_path).then_some(("search_path", upstream.search_path.as_str()));
         let mut startup = BytesMut::new();
 
         Some(
-            match frontend::startup_message(asked.chain(own).chain(path), &mut startup) {
+            match frontend::startup_message(asked.chain(own), &mut startup) {
                 Ok(()) => Progress::Passed(startup),
                 Err(_) => Progress::Failed,
             },
         )
     }
+}
+
+/// Tells a client that asks for more than version 3.0 of the protocol what it cannot have.
+fn negotiation(version: u32, parameters: &[(String, String)]) -> Option<Message> {
+    let names = parameters.iter().map(|(name, _)| name);
+    let extensions: Vec<_> = names.filter(|name| name.starts_with("_pq_")).collect();
+
+    let mut body = BytesMut::new();
+    body.put_u32(PROTOCOL_3_0);
+    body.put_u32(extensions.len() as u32);
+    for name in &extensions {
+        body.put_slice(name.as_bytes());
+        body.put_u8(0);
+    }
+    (version != PROTOCOL_3_0 || !extensions.is_empty()).then(|| Message::new(b'v', body))
 }

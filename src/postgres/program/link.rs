@@ -1,263 +1,358 @@
 //! One connection of a program's. Its batches go to the server, and replies come back, only when the lab says so.
 
 use std::collections::VecDeque;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
-use std::time::Instant;
+use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
-use postgres_protocol::message::frontend;
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use super::batch::{Batch, Batcher, Copying, Statement};
-use super::wire::{Message, Wire, take_text};
-use crate::model::Millis;
-
-/// The name of the statement and portal that the lab slips in, which leave the client's own alone.
-const OWN: &str = "leaselab_pin";
-const CANCELLED: &str = "DO $$BEGIN RAISE query_canceled USING MESSAGE = 'canceling statement due to user request'; END$$";
+use super::batch::{Batch, Batcher, Statement};
+use super::handshake::CANCEL_REQUEST;
+use super::reply::{self, Reply};
+use super::upstream::Upstream;
+use super::wire::{Message, Wire};
+use crate::model::Stop;
+use crate::postgres::backend::BackendId;
+use crate::util::error::{Context, Error, Result};
+use crate::util::waiting::Stopwatch;
 
 pub struct Link {
     client: Wire<TcpStream>,
     server: Wire<UnixStream>,
+    /// The backend's id, and the secret that a cancel must give.
+    key: Bytes,
     batcher: Batcher,
-    held: VecDeque<Batch>,
-    /// The batch that the server is working on, and what it has said so far.
-    sent: Option<(Batch, Reply)>,
-    /// The backend's id and key, once it is ready.
-    key: Option<Bytes>,
-    is_ready: bool,
-    /// The server's answers to the lab's own statement are still to be skipped.
-    skips_answers: bool,
+    /// What the client has sent after `held`. How it is cut depends on the answers to what came before.
+    unbatched: VecDeque<Message>,
+    held: Option<Batch>,
+    sent: Option<InFlight>,
+    copy: Copy,
     /// After an error, the server answers nothing until the next `Sync`.
     awaits_sync: bool,
     in_transaction: bool,
+    wants_cancel: bool,
+    has_said_goodbye: bool,
+    /// The client has been given bytes since `exchange` last said so.
+    has_delivered: bool,
+    /// Why the server ended the session between two statements.
+    pub fatal_error: Option<String>,
 }
 
-#[derive(Default)]
-pub struct Reply {
-    bytes: BytesMut,
-    pub statement: Option<Statement>,
-    /// "UPDATE 1".
-    pub tag: String,
-    /// "23505: duplicate key…".
-    pub error: Option<String>,
-    /// It leaves no transaction open, so whatever was to be committed has been.
-    pub ends_transaction: bool,
-    /// It has just opened one.
-    begins_transaction: bool,
+struct InFlight {
+    reply: Reply,
+    is_simple: bool,
+    /// See [`Batch::answers`].
+    answers_left: Option<usize>,
     is_whole: bool,
 }
 
-impl Link {
-    pub(super) fn new(
-        client: Wire<TcpStream>,
-        server: UnixStream,
-        startup: BytesMut,
-        has_lab_clock: bool,
-    ) -> Self {
-        let mut server = Wire::new(server);
-        server.outgoing = startup;
+/// Where a client stands in `COPY FROM STDIN`. Its messages then pass straight through.
+#[derive(Clone, Copy, PartialEq)]
+enum Copy {
+    No,
+    SendingRows,
+    /// The server has passed over the batch's own `Sync`, and waits for another.
+    AwaitingSync,
+}
 
-        Self {
+impl Link {
+    /// Returns once the server has taken the connection or refused it.
+    pub(super) fn open(
+        client: Wire<TcpStream>,
+        startup: BytesMut,
+        upstream: &Upstream,
+    ) -> Result<Self> {
+        let stream = connect(upstream)?;
+        stream.set_nonblocking(true).context(FAILED)?;
+        let mut link = Self {
             client,
-            server,
-            batcher: Batcher::new(has_lab_clock),
-            held: VecDeque::new(),
+            server: Wire::new(stream),
+            key: Bytes::new(),
+            batcher: Batcher::new(upstream.has_clock_functions),
+            unbatched: VecDeque::new(),
+            held: None,
             sent: None,
-            key: None,
-            is_ready: false,
-            skips_answers: false,
+            copy: Copy::No,
             awaits_sync: false,
             in_transaction: false,
+            wants_cancel: false,
+            has_said_goodbye: false,
+            has_delivered: false,
+            fatal_error: None,
+        };
+        link.server.outgoing = startup;
+
+        let mut stopwatch = Stopwatch::start();
+        while stopwatch.read() < upstream.timeout {
+            link.server.exchange();
+            while let Some(message) = link.server.next_message() {
+                message.write_to(&mut link.client.outgoing);
+                match message.tag {
+                    b'K' => link.key = message.body,
+                    b'Z' => return Ok(link),
+                    _ => {}
+                }
+            }
+            if link.server.is_closed {
+                return Ok(link);
+            }
+            link.server.wait(Duration::from_millis(50));
         }
+        Err(Error::no_answer())
     }
 
-    pub fn backend(&self) -> Option<i32> {
-        self.key.clone()?.try_get_i32().ok()
-    }
-
-    pub fn is_connecting(&self) -> bool {
-        !self.is_ready
+    pub fn backend(&self) -> BackendId {
+        BackendId(self.key.clone().try_get_i32().unwrap_or_default())
     }
 
     pub fn is_in_flight(&self) -> bool {
         self.sent.is_some()
     }
 
-    /// What a client sent before it hung up still reaches the server.
-    pub fn is_over(&self) -> bool {
-        self.sent.is_none()
-            && (self.server.is_closed || self.client.is_closed && self.held.is_empty())
+    pub fn is_in_transaction(&self) -> bool {
+        self.in_transaction
     }
 
-    /// When the batch that is next to go arrived, and what it executes.
-    pub fn next_batch(&self) -> Option<(Instant, Option<&Statement>)> {
-        let batch = self
-            .held
-            .front()
-            .filter(|_| self.is_ready && self.sent.is_none())?;
-        Some((batch.arrived?, batch.statement.as_ref()))
+    /// Whether the statement in flight can go no further until the client sends more.
+    pub fn awaits_client(&self) -> bool {
+        self.copy != Copy::No
+    }
+
+    pub fn has_reply(&self) -> bool {
+        self.sent
+            .as_ref()
+            .is_some_and(|sent| sent.is_whole || self.server.is_closed)
+    }
+
+    /// What a client sent before it hung up still reaches the server.
+    pub fn is_over(&self) -> bool {
+        let has_left = self.client.is_closed || self.has_said_goodbye;
+        match self.sent {
+            Some(_) => has_left && self.awaits_client(),
+            None => self.server.is_closed || has_left && self.held.is_none(),
+        }
+    }
+
+    /// The batch that is next to go, if one can.
+    pub fn next_batch(&self) -> Option<&Batch> {
+        self.held
+            .as_ref()
+            .filter(|_| self.sent.is_none() && !self.server.is_closed)
     }
 
     pub fn statement_in_flight(&self) -> Option<&Statement> {
-        self.sent.as_ref()?.0.statement.as_ref()
+        self.sent.as_ref()?.reply.statement.as_ref()
     }
 
-    /// Moves bytes. Returns whether any came.
-    pub fn poll(&mut self) -> bool {
-        let has_news = self.client.exchange() | self.server.exchange();
+    /// The last point inside the statement in flight that it has come to.
+    pub fn last_stop(&self) -> Option<Stop> {
+        self.sent.as_ref()?.reply.stops.last().copied()
+    }
 
+    /// Moves bytes to and from the client. Returns whether any moved.
+    pub(super) fn exchange(&mut self) -> bool {
+        let mut has_moved = self.client.exchange();
         while let Some(message) = self.client.next_message() {
             match message.tag {
-                b'X' => self.client.is_closed = true,
-                _ => self.held.extend(self.batcher.add(message)),
+                b'X' => self.has_said_goodbye = true,
+                _ => self.unbatched.push_back(message),
             }
         }
-        while self.sent.as_ref().is_none_or(|(_, reply)| !reply.is_whole)
-            && let Some(message) = self.server.next_message()
-        {
-            self.take_from_server(message);
+
+        self.read_server();
+        if self.sent.is_none() && self.held.is_none() {
+            // The rest of a COPY that failed. The server would pass over it too.
+            while self
+                .unbatched
+                .pop_front_if(|next| b"dcf".contains(&next.tag))
+                .is_some()
+            {}
+            self.held = self.batcher.take(&mut self.unbatched);
         }
 
-        self.client.exchange();
-        has_news
+        if !self.client.outgoing.is_empty() {
+            has_moved |= self.client.exchange();
+        }
+        has_moved | std::mem::take(&mut self.has_delivered)
+    }
+
+    /// Makes the next batch fail in the server.
+    pub fn send_spoiled(&mut self) {
+        self.held.iter_mut().for_each(Batch::spoil);
+        self.send_next();
+        self.sent
+            .iter_mut()
+            .for_each(|sent| sent.reply.is_spoiled = true);
     }
 
     pub fn send_next(&mut self) {
-        let Some(batch) = self.held.pop_front() else {
+        let Some(batch) = self.held.take() else {
             return;
         };
-        self.server.outgoing.extend_from_slice(&batch.bytes);
+        for message in &batch.messages {
+            message.write_to(&mut self.server.outgoing);
+        }
         self.server.exchange();
 
-        let is_whole = batch
-            .answers
-            .is_some_and(|answers| answers == 0 || self.awaits_sync);
-        self.sent = Some((
-            batch,
-            Reply {
-                is_whole,
-                ..Reply::default()
-            },
-        ));
+        let is_single = |statement: &Statement| !statement.shape.contains(" ; ");
+        let mut reply = Reply::default();
+        reply.commits_itself =
+            !self.in_transaction && batch.statement.as_ref().is_some_and(is_single);
+        let is_simple = batch.is_simple();
+        reply.statement = batch.statement;
+        self.sent = Some(InFlight {
+            is_simple,
+            answers_left: batch.answers,
+            is_whole: batch
+                .answers
+                .is_some_and(|answers| answers == 0 || self.awaits_sync),
+            reply,
+        });
+    }
+
+    /// Waits at most this long for more of the reply in flight.
+    pub fn wait_for_server(&mut self, limit: Duration) {
+        self.read_server();
+        if self.is_in_flight() && !self.has_reply() {
+            self.server.wait(limit);
+            self.read_server();
+        }
     }
 
     /// The server's whole answer to the batch in flight. The client has not seen it.
     pub fn take_reply(&mut self) -> Option<Reply> {
-        let (batch, reply) = self
-            .sent
-            .take_if(|(_, reply)| reply.is_whole || self.server.is_closed)?;
-        Some(Reply {
-            statement: batch.statement,
-            ..reply
-        })
+        let has_reply = self.has_reply();
+        let sent = self.sent.take_if(|_| has_reply)?;
+        self.wants_cancel = false;
+        self.copy = Copy::No;
+        Some(sent.reply)
     }
 
-    /// `clock` is what `now()` must go on showing, if the batch has opened a transaction.
-    pub fn release(&mut self, reply: Reply, clock: Millis) {
-        self.client.outgoing.extend_from_slice(&reply.bytes);
-        self.client.exchange();
+    pub fn release(&mut self, reply: Reply) {
+        self.deliver(&reply.bytes);
+    }
 
-        if reply.begins_transaction {
-            self.skips_answers = self.pin_clock(clock).is_some();
+    /// Gives the client what has come so far, such as notices, of a statement that must wait.
+    pub fn release_part(&mut self) {
+        if let Some(bytes) = self.sent.as_mut().map(|sent| sent.reply.bytes.split()) {
+            self.deliver(&bytes);
         }
     }
 
-    fn pin_clock(&mut self, clock: Millis) -> Option<()> {
-        let sql = format!("SET LOCAL leaselab.transaction_ms = {}", clock.0);
-        let out = &mut self.server.outgoing;
-        let no_value = |(): (), _: &mut BytesMut| Ok(postgres_protocol::IsNull::Yes);
-
-        frontend::parse(OWN, &sql, [], out).ok()?;
-        frontend::bind(OWN, OWN, [], [], no_value, [], out).ok()?;
-        frontend::execute(OWN, 0, out).ok()?;
-        frontend::close(b'P', OWN, out).ok()?;
-        frontend::close(b'S', OWN, out).ok()?;
-        frontend::sync(out);
-        Some(())
+    fn deliver(&mut self, bytes: &[u8]) {
+        self.client.outgoing.extend_from_slice(bytes);
+        self.has_delivered |= !bytes.is_empty();
+        self.client.write_pending();
     }
 
-    pub(super) fn has_key(&self, key: &Bytes) -> bool {
-        self.key.as_ref() == Some(key)
+    /// A cancel for a batch that is still held counts as having come just after the batch.
+    pub(super) fn note_cancel(&mut self, key: &Bytes) {
+        self.wants_cancel |= self.key == key && (self.sent.is_some() || self.held.is_some());
     }
 
-    /// The server has not seen a batch that is held, so it is made to refuse one in its place.
-    pub(super) fn cancel_held(&mut self) {
-        if let Some(batch) = self
-            .held
-            .front_mut()
-            .filter(|batch| batch.answers.is_none())
+    pub fn wants_cancel(&self) -> bool {
+        self.wants_cancel && self.is_in_flight()
+    }
+
+    /// Returns once the server has signalled the backend.
+    pub fn pass_on_cancel(&mut self, upstream: &Upstream) -> Result<()> {
+        if !self.wants_cancel() {
+            return Ok(());
+        }
+        self.wants_cancel = false;
+
+        let mut request = BytesMut::new();
+        request.put_u32(self.key.len() as u32 + 8);
+        request.put_u32(CANCEL_REQUEST);
+        request.put_slice(&self.key);
+
+        let mut stream = connect(upstream)?;
+        let sent = stream
+            .set_read_timeout(Some(upstream.timeout))
+            .and_then(|()| stream.write_all(&request))
+            .and_then(|()| stream.read_to_end(&mut Vec::new()));
+        sent.map(drop)
+            .context("cannot pass a cancel on to the private server")
+    }
+
+    fn read_server(&mut self) {
+        self.pass_on_copy();
+        self.server.exchange();
+
+        while self.sent.as_ref().is_none_or(|sent| !sent.is_whole)
+            && let Some(message) = self.server.next_message()
         {
-            batch.bytes.clear();
-            _ = frontend::query(CANCELLED, &mut batch.bytes);
+            self.take_from_server(message);
         }
+        if self.pass_on_copy() {
+            self.server.exchange();
+        }
+    }
+
+    /// Returns whether there was anything to pass on.
+    fn pass_on_copy(&mut self) -> bool {
+        let before = self.unbatched.len();
+
+        while let Some(sent) = self.sent.as_mut().filter(|_| self.copy != Copy::No)
+            && let Some(message) = self.unbatched.pop_front()
+        {
+            message.write_to(&mut self.server.outgoing);
+            self.copy = match (self.copy, message.tag) {
+                (Copy::SendingRows, b'c' | b'f') if sent.is_simple => Copy::No,
+                (Copy::SendingRows, b'c' | b'f') => Copy::AwaitingSync,
+                (Copy::AwaitingSync, b'S' | b'H') => {
+                    sent.answers_left = (message.tag == b'H').then_some(1);
+                    Copy::No
+                }
+                (copy, _) => copy,
+            };
+        }
+        self.unbatched.len() < before
     }
 
     fn take_from_server(&mut self, message: Message) {
-        let is_notification = message.tag == b'A';
-        if self.skips_answers && !is_notification {
-            self.skips_answers = message.tag != b'Z';
-            return;
-        }
-
-        let Some((batch, reply)) = &mut self.sent else {
-            match message.tag {
-                b'K' => self.key = Some(message.body.clone()),
-                b'Z' => self.is_ready = true,
-                _ => {}
+        let tag = message.tag;
+        let Some(sent) = &mut self.sent else {
+            if tag == b'E' {
+                self.fatal_error = Some(reply::error_text(&message.body));
             }
             return message.write_to(&mut self.client.outgoing);
         };
 
-        message.write_to(&mut reply.bytes);
-        let mut body = message.body;
-        match message.tag {
-            b'C' => reply.tag = take_text(&mut body).unwrap_or_default(),
+        match tag {
             b'E' => {
-                reply.error = Some(error_text(body.clone()));
                 self.awaits_sync = true;
-                self.batcher.copying = None;
-                reply.is_whole = batch.answers.is_some();
+                sent.is_whole = sent.answers_left.is_some();
+                if self.copy == Copy::SendingRows && !sent.is_simple {
+                    self.copy = Copy::AwaitingSync;
+                }
             }
-            b'G' => {
-                self.batcher.copying = Some(if batch.is_simple {
-                    Copying::Simple
-                } else {
-                    Copying::Extended
-                });
-                reply.is_whole = true;
-            }
+            b'G' => self.copy = Copy::SendingRows,
             b'Z' => {
-                let status = body.first().copied();
-                reply.begins_transaction = status == Some(b'T') && !self.in_transaction;
-                reply.ends_transaction = status == Some(b'I');
-                reply.is_whole = true;
-                self.in_transaction = !reply.ends_transaction;
+                self.in_transaction = message.body.first() != Some(&b'I');
                 self.awaits_sync = false;
+                sent.is_whole = true;
+            }
+            // Each of these is the last answer to a Parse, Bind, Close, Describe or Execute.
+            _ if b"123TnCIs".contains(&tag) => {
+                sent.answers_left = sent.answers_left.map(|left| left.saturating_sub(1));
+                sent.is_whole = sent.answers_left == Some(0);
             }
             _ => {}
         }
+        sent.reply.add(message);
 
-        // Each of these is the last answer to a Parse, Bind, Close, Describe or Execute.
-        if let Some(left) = batch
-            .answers
-            .as_mut()
-            .filter(|_| b"123TnCIs".contains(&message.tag))
-        {
-            *left = left.saturating_sub(1);
-            reply.is_whole |= *left == 0;
+        // The client decides what to send next by these.
+        if self.awaits_client() && b"GE".contains(&tag) {
+            self.release_part();
         }
     }
 }
 
-fn error_text(mut body: Bytes) -> String {
-    let fields: Vec<String> = std::iter::from_fn(|| take_text(&mut body)).collect();
-    let field = |kind| {
-        fields
-            .iter()
-            .find_map(|field| field.strip_prefix(kind))
-            .unwrap_or_default()
-    };
+const FAILED: &str = "cannot connect to the private server";
 
-    format!("{}: {}", field('C'), field('M'))
+fn connect(upstream: &Upstream) -> Result<UnixStream> {
+    UnixStream::connect(&upstream.socket).context(FAILED)
 }

@@ -1,62 +1,117 @@
-//! A program that runs to its end with nobody else about: `--setup` and `--submit`.
+//! A program that runs to its end with nobody else about: `--setup`, and `--submit` in `enqueue`.
 
 use std::time::{Duration, Instant};
 
-use super::process::{CommandLine, Process};
+use nix::unistd::Pid;
+
+use super::activity;
+use super::instance::{Instance, NEVER_CONNECTED};
+use super::process::CommandLine;
 use super::proxy::Proxy;
 use super::upstream::Upstream;
 use crate::model::Millis;
+use crate::model::value::Timestamp;
+use crate::postgres::preload::Timer;
 use crate::util::error::Result;
-use crate::util::signals;
+use crate::util::waiting::Stopwatch;
 
-const MAX_RUN: Duration = Duration::from_secs(120);
-const POLL_INTERVAL: Duration = Duration::from_micros(300);
+const MAX_RUN_TIME: Duration = Duration::from_secs(120);
+const NAP: Duration = Duration::from_micros(200);
+/// While a statement runs, or an answer may come from elsewhere, the clock waits this long for it.
+const GRACE: Duration = Duration::from_millis(250);
 
-/// `clock` is the database's time, and `more` is added to the program's environment.
+/// Starts it at the lab's time `now`. Returns the time at which it ended: the clock skips its sleeps.
 pub fn run_to_end(
     line: &CommandLine,
     name: &str,
     upstream: Upstream,
-    clock: Millis,
-    more: &[(&'static str, String)],
-) -> Result<()> {
-    let mut proxy = Proxy::open(upstream)?;
-    let mut process = Process::start(line, &[&proxy.variables(name)?, more].concat())?;
-    let began = Instant::now();
+    mut now: Timestamp,
+) -> Result<Timestamp> {
+    let preload = upstream.preload.clone();
+    let mut proxy = Proxy::open(upstream, name)?;
+    let mut program = Instance::start(line, &proxy, Vec::new(), now)?;
+    let mut stopwatch = Stopwatch::start();
+    let mut last_news = Instant::now();
 
     loop {
-        signals::check()?;
-        let status = process.exit_status();
-        process.read_output();
-
-        let mut is_busy = proxy.poll()?;
-        for link in proxy.links.values_mut() {
-            if let Some(reply) = link.take_reply() {
-                link.release(reply, clock);
-            }
-            if link.next_batch().is_some() {
-                link.send_next();
-                is_busy = true;
-            }
-        }
-        proxy.links.retain(|_, link| !link.is_over());
+        // Taken first, so that all that it sent before it ended is then read.
+        let status = program.exit_status();
+        program.settle(&mut proxy)?;
+        let has_news = pass_on(&mut proxy)?;
+        let is_in_flight = proxy.links.values().any(|link| link.is_in_flight());
 
         match status {
             Some(status) if !status.success() => {
-                return Err(process.complaint(format_args!("failed ({status})")));
+                return Err(program.complaint(format_args!("failed ({status})")));
             }
-            Some(_) if !proxy.was_reached() => return Err(process.complaint(NEVER_CONNECTED)),
-            Some(_) if !proxy.links.values().any(|link| link.is_in_flight()) => return Ok(()),
-            _ if began.elapsed() > MAX_RUN => {
-                return Err(process.complaint(format_args!(
-                    "did not end within {}, and was stopped",
-                    Millis::from(MAX_RUN)
-                )));
+            Some(_) if !proxy.was_reached() => return Err(program.complaint(NEVER_CONNECTED)),
+            Some(_) if !is_in_flight && !has_news => return Ok(now),
+            _ if stopwatch.read() > MAX_RUN_TIME => {
+                let limit = Millis::from(MAX_RUN_TIME);
+                return Err(
+                    program.complaint(format_args!("did not end within {limit}, and was stopped"))
+                );
             }
-            _ if is_busy => {}
-            _ => std::thread::sleep(POLL_INTERVAL),
+            _ if has_news => {
+                last_news = Instant::now();
+                continue;
+            }
+            _ => std::thread::sleep(NAP),
         }
+
+        let Some(preload) = &preload else { continue };
+        let backends: Vec<Pid> = proxy
+            .links
+            .values()
+            .map(|link| link.backend().pid())
+            .collect();
+        let is_working =
+            program.is_computing() || backends.iter().any(|id| activity::is_running(*id));
+        let mut timers = preload.server_clock.timers();
+        timers.retain(|timer| backends.contains(&timer.process) && timer.deadline().is_some());
+        let next = timers
+            .iter()
+            .filter_map(Timer::deadline)
+            .chain(program.next_deadline());
+
+        let is_real = is_working || !program.follows_clock();
+        let must_wait = is_real || program.has_other_peer();
+        let waited = last_news.elapsed();
+        if must_wait && waited < GRACE || proxy.exchange()? {
+            continue;
+        }
+        now = match next.min() {
+            _ if is_real => now.plus(Millis::from(waited)),
+            Some(next) => now.max(next),
+            None => continue,
+        };
+        last_news = Instant::now();
+
+        preload.server_clock.set(now)?;
+        program.set_time(now)?;
+        for timer in timers.iter().filter(|timer| timer.deadline() <= Some(now)) {
+            preload.server_clock.fire(timer, now)?;
+        }
+        program.fire_timer(now)?;
     }
 }
 
-pub const NEVER_CONNECTED: &str = "never connected to the lab's database. It must use the DATABASE_URL or the PG… variables that it is given, and not a .env file of its own";
+/// Lets every statement, cancel and reply through. Returns whether there was any.
+fn pass_on(proxy: &mut Proxy) -> Result<bool> {
+    let mut has_news = false;
+
+    for link in proxy.links.values_mut() {
+        if link.next_batch().is_some() {
+            link.send_next();
+            has_news = true;
+        }
+        link.pass_on_cancel(&proxy.upstream)?;
+        link.wait_for_server(NAP);
+        if let Some(reply) = link.take_reply() {
+            link.release(reply);
+            has_news = true;
+        }
+    }
+    proxy.links.retain(|_, link| !link.is_over());
+    Ok(has_news)
+}

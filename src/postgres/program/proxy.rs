@@ -1,15 +1,11 @@
 //! One program's way to the private server: a port on loopback, behind a password of its own.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::net::UnixStream;
-
-use bytes::{Buf, Bytes, BytesMut};
-use postgres_protocol::message::frontend;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use super::handshake::{Handshake, Progress};
 use super::link::Link;
+use super::process::Variables;
 use super::upstream::Upstream;
 use crate::util::error::{Context, Result};
 
@@ -17,18 +13,24 @@ const FAILED: &str = "cannot open a port on loopback for the program";
 /// Connections that have not given the password. The oldest makes room for the next.
 const MAX_HANDSHAKES: usize = 64;
 
+/// Links are numbered in the order in which they were opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LinkId(u32);
+
 pub struct Proxy {
-    upstream: Upstream,
+    pub upstream: Upstream,
+    /// What the program is told that it is called.
+    name: String,
     listener: TcpListener,
+    address: SocketAddr,
     password: String,
     handshakes: Vec<Handshake>,
-    /// By the order in which they were opened.
-    pub links: BTreeMap<u32, Link>,
+    pub links: BTreeMap<LinkId, Link>,
     opened: u32,
 }
 
 impl Proxy {
-    pub fn open(upstream: Upstream) -> Result<Self> {
+    pub fn open(upstream: Upstream, name: &str) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(FAILED)?;
         listener.set_nonblocking(true).context(FAILED)?;
 
@@ -37,6 +39,8 @@ impl Proxy {
 
         Ok(Self {
             upstream,
+            name: name.into(),
+            address: listener.local_addr().context(FAILED)?,
             listener,
             password: format!("{:032x}", u128::from_be_bytes(secret)),
             handshakes: Vec::new(),
@@ -45,37 +49,40 @@ impl Proxy {
         })
     }
 
-    /// The environment that leads a program called `name` here.
-    pub fn variables(&self, name: &str) -> Result<Vec<(&'static str, String)>> {
-        let address = self.listener.local_addr().context(FAILED)?;
-        let (user, database, password) = (Upstream::USER, Upstream::DATABASE, &self.password);
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
 
-        Ok(vec![
-            (
-                "DATABASE_URL",
-                format!("postgres://{user}:{password}@{address}/{database}"),
-            ),
-            ("PGHOST", address.ip().to_string()),
-            ("PGPORT", address.port().to_string()),
-            ("PGUSER", user.into()),
-            ("PGPASSWORD", password.clone()),
-            ("PGDATABASE", database.into()),
+    pub fn url(&self) -> String {
+        let (user, database) = (Upstream::USER, Upstream::DATABASE);
+        format!(
+            "postgres://{user}:{}@{}/{database}",
+            self.password, self.address
+        )
+    }
+
+    /// The environment that leads a program here.
+    pub(super) fn variables(&self) -> Variables {
+        let variables = [
+            ("DATABASE_URL", self.url()),
+            ("PGHOST", self.address.ip().to_string()),
+            ("PGPORT", self.port().to_string()),
+            ("PGUSER", Upstream::USER.into()),
+            ("PGPASSWORD", self.password.clone()),
+            ("PGDATABASE", Upstream::DATABASE.into()),
             ("PGSSLMODE", "disable".into()),
-            ("LEASELAB_WORKER", name.into()),
-        ])
+            ("LEASELAB_WORKER", self.name.clone()),
+        ];
+        variables.map(|(name, value)| (name, value.into())).into()
     }
 
     pub fn was_reached(&self) -> bool {
         self.opened > 0
     }
 
-    pub fn is_connecting(&self) -> bool {
-        !self.handshakes.is_empty() || self.links.values().any(Link::is_connecting)
-    }
-
     /// Takes in new connections and moves bytes. Returns whether anything happened.
-    pub fn poll(&mut self) -> Result<bool> {
-        let mut has_news = false;
+    pub fn exchange(&mut self) -> Result<bool> {
+        let mut has_moved = false;
 
         while let Ok((stream, _)) = self.listener.accept() {
             if stream
@@ -86,55 +93,29 @@ impl Proxy {
                 self.handshakes
                     .drain(..self.handshakes.len().saturating_sub(MAX_HANDSHAKES));
                 self.handshakes.push(Handshake::new(stream));
-                has_news = true;
+                has_moved = true;
             }
         }
 
+        let mut cancels = Vec::new();
         for mut handshake in std::mem::take(&mut self.handshakes) {
-            match handshake.advance(&self.password, &self.upstream) {
+            has_moved |= handshake.client.exchange();
+            match handshake.advance(&self.password) {
                 Progress::Waits => self.handshakes.push(handshake),
                 Progress::Failed => {}
-                Progress::Cancels(key) => self.cancel(key)?,
+                Progress::Cancels(key) => cancels.push(key),
                 Progress::Passed(startup) => {
-                    let server = self.connect()?;
-                    server.set_nonblocking(true).context(FAILED)?;
+                    let link = Link::open(handshake.client, startup, &self.upstream)?;
                     self.opened += 1;
-                    self.links.insert(
-                        self.opened,
-                        Link::new(
-                            handshake.client,
-                            server,
-                            startup,
-                            self.upstream.has_lab_clock,
-                        ),
-                    );
+                    self.links.insert(LinkId(self.opened), link);
                 }
             }
         }
 
         for link in self.links.values_mut() {
-            has_news |= link.poll();
+            has_moved |= link.exchange();
+            cancels.iter().for_each(|key| link.note_cancel(key));
         }
-        Ok(has_news)
-    }
-
-    fn connect(&self) -> Result<UnixStream> {
-        UnixStream::connect(&self.upstream.socket).context("cannot connect to the private server")
-    }
-
-    fn cancel(&mut self, mut key: Bytes) -> Result<()> {
-        let Some(link) = self.links.values_mut().find(|link| link.has_key(&key)) else {
-            return Ok(());
-        };
-        if !link.is_in_flight() {
-            link.cancel_held();
-            return Ok(());
-        }
-
-        let mut request = BytesMut::new();
-        frontend::cancel_request(key.get_i32(), key.get_i32(), &mut request);
-        self.connect()?
-            .write_all(&request)
-            .context("cannot pass a cancel on to the private server")
+        Ok(has_moved)
     }
 }

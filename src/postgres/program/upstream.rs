@@ -1,12 +1,20 @@
 //! The private server, as a program's connections reach it.
 
 use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
 
-#[derive(Debug, Clone)]
+use crate::postgres::preload::Preload;
+
+#[derive(Clone)]
 pub struct Upstream {
     pub socket: PathBuf,
-    pub search_path: String,
-    pub has_lab_clock: bool,
+    /// Present if the server itself runs on the lab's clock.
+    pub preload: Option<Rc<Preload>>,
+    /// The clock is made of SQL functions, so SQL that would escape them must be respelled.
+    pub has_clock_functions: bool,
+    /// How long the server may take over a new connection, or over one statement.
+    pub timeout: Duration,
 }
 
 impl Upstream {

@@ -1,8 +1,11 @@
 //! A socket that never blocks, and carries PostgreSQL's messages.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use nix::poll::{PollFd, PollFlags, poll};
 use postgres_protocol::message::backend::Header;
 
 /// A peer that sends more than this with no pause is cut off.
@@ -20,7 +23,7 @@ pub struct Message {
     pub body: Bytes,
 }
 
-impl<S: Read + Write> Wire<S> {
+impl<S: Read + Write + AsFd> Wire<S> {
     pub fn new(stream: S) -> Self {
         Self {
             stream,
@@ -30,16 +33,29 @@ impl<S: Read + Write> Wire<S> {
         }
     }
 
-    /// Writes and reads what it can. Returns whether anything came.
+    /// Writes and reads what it can. Returns whether any bytes moved.
     pub fn exchange(&mut self) -> bool {
-        let before = self.incoming.len();
+        let before = (self.incoming.len(), self.outgoing.len());
+        self.write_pending();
+        let read = self.read();
+        self.is_closed |= is_fatal(read);
 
-        for done in [self.write(), self.read()] {
-            self.is_closed |= done.is_err_and(|error| {
-                !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
-            });
+        (self.incoming.len(), self.outgoing.len()) != before
+    }
+
+    /// What cannot be written to a peer that has gone is dropped. Its last words are still read.
+    pub fn write_pending(&mut self) {
+        if is_fatal(self.write()) {
+            self.outgoing.clear();
         }
-        self.incoming.len() > before
+    }
+
+    /// Waits at most this long for something to read, or for room to write.
+    pub fn wait(&self, limit: Duration) {
+        let mut wanted = PollFlags::POLLIN;
+        wanted.set(PollFlags::POLLOUT, !self.outgoing.is_empty());
+        let millis = u16::try_from(limit.as_micros().div_ceil(1000)).unwrap_or(u16::MAX);
+        _ = poll(&mut [PollFd::new(self.stream.as_fd(), wanted)], millis);
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -74,6 +90,10 @@ impl<S: Read + Write> Wire<S> {
             body: self.incoming.split_to(length).freeze().slice(5..),
         })
     }
+}
+
+fn is_fatal(done: io::Result<()>) -> bool {
+    done.is_err_and(|error| !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted))
 }
 
 impl Message {

@@ -108,6 +108,12 @@ impl Folder {
         self.dir.path()
     }
 
+    /// Lets the server's account write to a file that the lab has made here.
+    pub fn give(&self, file: &Path) -> Result<()> {
+        set_owner(file, self.account)
+            .context(format_args!("cannot hand {} to the server", file.display()))
+    }
+
     /// A command that runs as the server's account, out of reach of the terminal's signals.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);

@@ -18,6 +18,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
@@ -29,6 +30,8 @@ use self::folder::Folder;
 pub use self::folder::{clean as clean_folders, disk_full_hint};
 pub use self::install::{Install, MIN_MAJOR};
 pub use self::suspended::Suspended;
+use super::preload::Preload;
+use crate::format::design::Mode;
 use crate::util::error::{Context, Error, Result};
 use crate::util::{limits, waiting};
 
@@ -42,6 +45,8 @@ const SETTINGS: &[&str] = &[
     // Unlike UTC, GMT needs no time zone files.
     "timezone=GMT",
     "log_timezone=GMT",
+    // The default would put a program's tables in the lab's own schema, which is named as its role.
+    "search_path=public",
     "jit=off",
     "dynamic_shared_memory_type=mmap",
     "max_parallel_workers_per_gather=0",
@@ -61,7 +66,12 @@ const LOCKSTEP: &[&str] = &[
     "autovacuum=off",
     "bgwriter_lru_maxpages=0",
     "checkpoint_timeout=1d",
-    "deadlock_timeout=1d",
+];
+const SIMULATED_WORKERS: &[&str] = &["deadlock_timeout=1d"];
+/// A checkpoint that paced itself would wait for timers that nobody fires.
+const REAL_WORKERS: &[&str] = &[
+    "checkpoint_completion_target=0",
+    "shared_preload_libraries=plpgsql",
 ];
 /// A queue that turns over in seconds needs a vacuum each second, and then small samples for its statistics.
 const FREE_RUNNING: &[&str] = &[
@@ -75,6 +85,8 @@ const FREE_RUNNING: &[&str] = &[
 pub struct Server {
     pub install: Install,
     lockstep: bool,
+    /// Present if it runs on the lab's clock.
+    pub preload: Option<Rc<Preload>>,
     // Declared before `folder`, so that the server stops before its folder is deleted.
     process: Process,
     folder: Folder,
@@ -88,17 +100,27 @@ struct Process {
 }
 
 impl Server {
-    pub async fn start(install: Install, lockstep: bool) -> Result<Self> {
+    pub async fn start(install: Install, mode: Mode) -> Result<Self> {
+        let lockstep = mode != Mode::Free;
         if lockstep && let Err(error) = affinity::keep_to_one_core() {
             tracing::warn!("cannot keep to one core: {error}");
         }
         folder::clean();
         let folder = Folder::create()?;
         let (bin, data) = (folder.reachable(&install.bin)?, folder.path().join("data"));
+        let mut preload = None;
+        if mode == Mode::Programs {
+            preload = Preload::install(folder.path())?;
+        }
+        if let Some(preload) = &preload {
+            folder.give(preload.server_clock.path())?;
+        }
+        let start = || Process::start(&folder, &bin, &data, &install, mode, preload.as_ref());
+
         let template = Template::of(&install);
         let mut process = None;
         if template.copy(&folder, &data) {
-            let started = Process::start(&folder, &bin, &data, &install, lockstep).await;
+            let started = start().await;
             process = started
                 .inspect_err(|error| {
                     tracing::warn!("the cached data directory is unusable: {error}")
@@ -109,7 +131,7 @@ impl Server {
             Some(process) => process,
             None => {
                 template.initialise(&folder, &bin, &data)?;
-                Process::start(&folder, &bin, &data, &install, lockstep).await?
+                start().await?
             }
         };
         tracing::info!(
@@ -118,6 +140,10 @@ impl Server {
             folder.path().display()
         );
         Ok(Self {
+            // The loader leaves the library out if, say, the folder's file system forbids running code.
+            preload: preload
+                .filter(|preload| !preload.server_clock.timers().is_empty())
+                .map(Rc::new),
             install,
             lockstep,
             process,
@@ -168,7 +194,8 @@ impl Process {
         bin: &Path,
         data: &Path,
         install: &Install,
-        lockstep: bool,
+        mode: Mode,
+        preload: Option<&Preload>,
     ) -> Result<Self> {
         let log =
             File::create(folder.path().join("log")).context("cannot create the server's log")?;
@@ -179,12 +206,15 @@ impl Process {
         ));
         // Each worker may have a heartbeat, and a dead one may leave a statement waiting.
         command.arg(format!("--max_connections={}", 2 * limits::WORKERS + 50));
-        command.args(
-            SETTINGS
-                .iter()
-                .chain(if lockstep { LOCKSTEP } else { FREE_RUNNING })
-                .map(|setting| format!("--{setting}")),
-        );
+        let settings = match mode {
+            Mode::Free => [SETTINGS, FREE_RUNNING].concat(),
+            Mode::Programs => [SETTINGS, LOCKSTEP, REAL_WORKERS].concat(),
+            Mode::Simulated | Mode::Real => [SETTINGS, LOCKSTEP, SIMULATED_WORKERS].concat(),
+        };
+        command.args(settings.iter().map(|setting| format!("--{setting}")));
+        if let Some(preload) = preload {
+            command.envs(preload.variables(&preload.server_clock));
+        }
         command.args((install.major >= 18).then_some("--io_method=sync"));
         let mut postmaster = command
             .stdout(Stdio::null())
@@ -215,7 +245,7 @@ impl Process {
             stopped_wal_writer: Cell::new(None),
         };
         let admin = process.admin(folder).await?;
-        if lockstep {
+        if mode != Mode::Free {
             process.stop_wal_writer(&admin).await?;
         }
         Ok(process)

@@ -24,6 +24,17 @@ END $$;
 
 CREATE OR REPLACE FUNCTION @functions.transaction_timestamp() RETURNS timestamptz LANGUAGE sql STABLE AS 'SELECT now()';
 
+-- A --setup program's CURRENT_TIMESTAMP and its kin become these, so that its columns keep their names.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{current_timestamp,localtimestamp,current_date,current_time,localtime}'::text[] LOOP
+        EXECUTE format('CREATE OR REPLACE FUNCTION @functions.%I() RETURNS timestamptz LANGUAGE sql STABLE
+                        AS ''SELECT now()''', name);
+    END LOOP;
+END $$;
+
 -- With one argument, age() counts from midnight.
 CREATE OR REPLACE FUNCTION @functions.age(timestamptz) RETURNS interval LANGUAGE sql STABLE
 AS 'SELECT pg_catalog.age(now()::date::timestamptz, $1)';

@@ -1,10 +1,10 @@
-//! Real programs as workers. Their timers are short, so that only one test needs libfaketime.
+//! Real programs as workers.
 
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, Home, Ran, eventually, example, faketime, names, project};
+use crate::support::{BINARY, Home, Ran, eventually, example, names, project};
 
 /// A stalls with its result in hand, and B takes the job over.
 const TAKEOVER: &str = "
@@ -17,8 +17,6 @@ const TAKEOVER: &str = "
 
 fn home() -> Home {
     Home::new()
-        .with("LEASELAB_FAKETIME", "off")
-        .with("POLL_MS", "20")
 }
 
 fn design() -> String {
@@ -171,10 +169,10 @@ fn a_partition_and_a_delay_hold_a_real_write_back_until_it_is_stale() {
 }
 
 #[test]
-fn without_libfaketime_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
+fn with_real_timers_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
     let script = "spawn A\nuntil A work\nkill A";
 
-    let real_time = home();
+    let real_time = home().with("LEASELAB_FAKETIME", "off");
     let report = play(&real_time, "never-reclaims", script);
     assert_eq!(report["broken"], json!([]));
     assert!(names(&report["unknown"]).contains(&"progress"), "{report}");
@@ -184,9 +182,12 @@ fn without_libfaketime_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "libfaketime is used on Linux only")]
-fn with_libfaketime_a_job_that_is_never_reclaimed_breaks_progress() {
-    let home = home().with("LEASELAB_FAKETIME", faketime());
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "timers follow the lab on Linux only"
+)]
+fn a_job_that_is_never_reclaimed_breaks_progress() {
+    let home = home();
     let report = play(&home, "never-reclaims", "spawn A\nuntil A work\nkill A");
     assert_eq!(names(&report["broken"]), ["progress"]);
 }

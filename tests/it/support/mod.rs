@@ -58,17 +58,6 @@ pub fn example(name: &str) -> String {
     path.display().to_string()
 }
 
-/// libfaketime, where the program looks for it. A test that needs it fails without it.
-#[track_caller]
-pub fn faketime() -> PathBuf {
-    let debian = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    [debian.as_str(), "/usr/lib64", "/usr/lib", "/usr/local/lib"]
-        .map(|folder| Path::new(folder).join("faketime/libfaketimeMT.so.1"))
-        .into_iter()
-        .find(|library| library.is_file())
-        .expect("this needs libfaketime; install it with `apt-get install libfaketime`")
-}
-
 pub fn design(name: &str) -> String {
     project(&format!("tests/designs/{name}.sql"))
 }

@@ -80,7 +80,7 @@ pub fn print_sweep(report: &Report, design: &Design, seconds: f64, out: &Output)
     }
     if report.abandoned > 0 {
         out.line(format_args!(
-            "Note: in {} a job was left, and the workers' timers could not be moved on. Install libfaketime (`leaselab doctor` looks for it), or give the worker timers of a second or less.",
+            "Note: in {} a job was left, and the workers' timers could not be moved on. Give the worker timers of a second or less.",
             text::count(report.abandoned, "schedule")
         ))?;
     }
@@ -94,7 +94,7 @@ fn print_verdict(report: &Report, design: &Design, is_known: bool, out: &Output)
         out.verdict(
             &design.guarantees(),
             broken,
-            &report.tally.unknown(design, broken),
+            &report.unknown(design),
             &report.tally.untested(broken),
             &design.allows,
         )?;

@@ -30,7 +30,7 @@ pub fn cases(
     findings: &[Reported],
     doubt: Option<String>,
 ) -> Vec<Case> {
-    let unknown = report.tally.unknown(design, &report.broken);
+    let unknown = report.unknown(design);
     let untested = report.tally.untested(&report.broken);
     let counted = &report.broken - &report.excused(design);
 

@@ -27,7 +27,10 @@ use crate::util::text;
 const BASELINE_SENTENCES: usize = 8;
 
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
-    let design = Design::open(&args.subject)?;
+    let mut design = Design::open(&args.subject)?;
+    if target.programs.worker.is_some() {
+        design = design.with_real_workers()?;
+    }
     out.toned(
         Tone::Caption,
         format_args!(
@@ -93,7 +96,7 @@ fn object(
     json!({
         "broken": report.broken,
         "allowed": &report.broken & &report.excused(design),
-        "unknown": tally.unknown(design, &report.broken),
+        "unknown": report.unknown(design),
         "untested": tally.untested(&report.broken),
         "unconfirmed": report.unconfirmed,
         "complete": report.is_complete(),

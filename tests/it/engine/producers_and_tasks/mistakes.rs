@@ -14,7 +14,7 @@ SELECT * FROM bump();";
             3,
             "false from the start",
         ),
-        ("-- name: finally r\nSELECT 1 AS one;", 3, "one = 1"),
+        ("-- name: invariant r\nSELECT 1 AS one;", 3, "one = 1"),
         (
             "-- name: invariant r\nDELETE FROM tasks RETURNING id;",
             3,

@@ -1,0 +1,247 @@
+//! A batch that has finished: observed, recorded, and then answered.
+
+use super::actor::{LostReply, Named, Stage};
+use super::authors::{self, Commit};
+use super::world::{Place, World};
+use crate::format::scenario::Point;
+use crate::format::trace::{EventKind, StepRecord};
+use crate::model::{JobId, Millis, Op};
+use crate::postgres::program::{Reply, Statement};
+use crate::util::error::Result;
+use crate::util::text;
+
+const MAX_SQL_CHARS: usize = 4000;
+
+pub async fn finish(
+    world: &mut World,
+    place: Place,
+    reply: Reply,
+    is_commanded: bool,
+) -> Result<()> {
+    let named = note_statement(world, place, &reply).await?;
+    let has_written = reply.ends_transaction && world.lab.watcher.has_new_commit().await?;
+    let commit = read_commit(world, place, has_written).await?;
+    let op = commit.op();
+
+    if let (Some(named), Some(statement)) = (&named, &reply.statement)
+        && (is_worth_recording(world, place, named, statement, &reply)
+            || is_commanded
+            || commit.has_changes())
+    {
+        record(world, place, named, statement, &reply, &commit);
+    }
+    if reply.ends_transaction {
+        end_transaction(world, place, commit, named.as_ref(), reply.error.is_some());
+    }
+    // Two commits never share a timestamp, as on a real clock.
+    if has_written {
+        world.set_time(world.now() + Millis::ONE)?;
+    }
+
+    let actor = &mut world.actors[place.actor];
+    let lost = actor.faults.lost_reply.take_if(|lost| match lost {
+        LostReply::OfNextCommit => has_written,
+        LostReply::At(point) => named.is_some_and(|named| named.point == *point),
+    });
+    if lost.is_some() {
+        return lose_reply(world, place, op).await;
+    }
+    if let Some(link) = actor.proxy.links.get_mut(&place.link) {
+        link.release(reply);
+    }
+    Ok(())
+}
+
+/// A procedure, or a batch of several transactions, may have committed before it came to wait.
+pub async fn note_wait(world: &mut World, place: Place) -> Result<()> {
+    if world.lab.watcher.has_new_commit().await? {
+        let commit = read_commit(world, place, true).await?;
+        commit.report(world, place.actor);
+    }
+    if let Some(link) = world.actors[place.actor].proxy.links.get_mut(&place.link) {
+        link.release_part();
+    }
+    world.show_conditions();
+    Ok(())
+}
+
+/// Adds the statement to its session, and returns its name.
+async fn note_statement(world: &mut World, place: Place, reply: &Reply) -> Result<Option<Named>> {
+    let actor = &mut world.actors[place.actor];
+    let session = actor.sessions.entry(place.link).or_default();
+    if std::mem::take(&mut session.has_stop_lock) {
+        let backend = actor.proxy.links[&place.link].backend();
+        world.lab.observer.move_stop(backend, Some(1), None).await?;
+    }
+    world.may_be_freed = true;
+
+    let named = session.sent.take();
+    let Some(statement) = &reply.statement else {
+        return Ok(named);
+    };
+    session.transaction.push(statement.clone());
+    world.pacing.note_statement();
+    *actor
+        .repeats
+        .entry(crc32fast::hash(
+            format!("{}{}", statement.sql, statement.values).as_bytes(),
+        ))
+        .or_default() += 1;
+    if actor.runs.is_none()
+        && actor.leases.is_empty()
+        && !world.learnt.routine.contains(&statement.shape)
+    {
+        world.learnt.routine.insert(statement.shape.clone());
+    }
+
+    if let Some(known) = named.as_ref().and_then(|named| named.known.as_ref()) {
+        session.known_op = Some(known.op);
+        actor.last_known = Some(known.clone());
+        let working = actor
+            .leases
+            .iter_mut()
+            .find(|lease| lease.stage == Stage::Working);
+        if let Some(lease) = working.filter(|_| known.op == Op::Complete) {
+            lease.stage = Stage::Completing;
+        }
+    }
+    Ok(named)
+}
+
+async fn read_commit(world: &mut World, place: Place, has_written: bool) -> Result<Commit> {
+    if !has_written {
+        return Ok(Commit::default());
+    }
+    let before: Vec<_> = world.queue.jobs.all().cloned().collect();
+    let changes = world.observe().await?;
+    let is_hidden = world.queue.coverage.note_commit();
+
+    Ok(Commit::read(world, place, &before, changes, is_hidden))
+}
+
+fn end_transaction(
+    world: &mut World,
+    place: Place,
+    commit: Commit,
+    named: Option<&Named>,
+    has_failed: bool,
+) {
+    let actor = &mut world.actors[place.actor];
+    let held_job = actor.holds_job();
+    let session = actor.sessions.entry(place.link).or_default();
+    let transaction = std::mem::take(&mut session.transaction);
+    let completes = session.known_op.take() == Some(Op::Complete);
+    session.is_recorded = false;
+
+    match commit.op() {
+        Some(Op::Claim) if actor.is_worker() => world.learnt.learn(Op::Claim, &transaction, false),
+        Some(Op::Complete) if actor.is_worker() => {
+            let needs_job = held_job || !commit.takes_job_unseen();
+            world.learnt.learn(Op::Complete, &transaction, needs_job)
+        }
+        None if completes => {
+            let is_last = named.is_some_and(|named| named.place.0 == named.place.1) && !has_failed;
+            authors::report_idle_completion(world, place.actor, is_last)
+        }
+        _ => {}
+    }
+    commit.report(world, place.actor);
+}
+
+/// A statement that changed no job is shown if it may bear on one, and has not just been shown.
+fn is_worth_recording(
+    world: &mut World,
+    place: Place,
+    named: &Named,
+    statement: &Statement,
+    reply: &Reply,
+) -> bool {
+    let actor = &world.actors[place.actor];
+    let is_poll = matches!(named.point, Point::Step(Op::Claim, _));
+    let is_busy = actor.holds_job() && !is_poll || !actor.is_worker();
+    let has_met_something = reply.rows > 0 || reply.error.is_some();
+    let is_related =
+        named.known.is_some() || world.lab.watcher.queue_names.are_used_by(&statement.sql);
+
+    if actor.sessions[&place.link].is_recorded && (is_related || reply.ends_transaction) {
+        return true;
+    }
+    let outcome = if reply.error.is_some() {
+        u64::MAX
+    } else {
+        reply.rows
+    };
+    (is_related && (has_met_something || is_busy) || is_busy && reply.error.is_some())
+        && world
+            .idle_steps
+            .insert((actor.name.clone(), named.point.clone(), outcome))
+}
+
+fn record(
+    world: &mut World,
+    place: Place,
+    named: &Named,
+    statement: &Statement,
+    reply: &Reply,
+    commit: &Commit,
+) {
+    let actor = &mut world.actors[place.actor];
+    actor.sessions.entry(place.link).or_default().is_recorded = true;
+    let Point::Step(named_op, Some(label)) = &named.point else {
+        return;
+    };
+
+    // A statement with no number is called after what it turned out to do.
+    let done = commit.op().or(actor.runs).filter(|_| *named_op == Op::Sql);
+    let record = StepRecord {
+        worker: actor.name.clone(),
+        op: done.unwrap_or(*named_op),
+        step: label.clone(),
+        number: named.place.0,
+        of: named.place.1,
+        job_id: commit.job().or_else(|| {
+            actor
+                .latest_job()
+                .filter(|_| *named_op != Op::Claim && actor.holds_job())
+        }),
+        values: statement.values.clone(),
+        sql: Some(text::clip(&statement.sql, MAX_SQL_CHARS).into()),
+        result: result(reply),
+        refused: reply.error.is_some(),
+        gate: None,
+        returned: None,
+    };
+    world.journal.emit(EventKind::Step(record.into()));
+}
+
+/// In the words that a design's steps have.
+fn result(reply: &Reply) -> String {
+    let rows = text::count(reply.rows, "row");
+
+    match (&reply.error, &reply.first_row) {
+        (Some(error), _) => format!("error {error}"),
+        (None, Some(row)) if !row.is_empty() => format!("{rows}: {row}"),
+        _ if reply.counts_rows => rows,
+        _ => "ok".into(),
+    }
+}
+
+async fn lose_reply(world: &mut World, place: Place, op: Option<Op>) -> Result<()> {
+    let actor = &mut world.actors[place.actor];
+    let worker = actor.name.clone();
+    let job_id: Option<JobId> = actor.latest_job();
+    if op == Some(Op::Claim)
+        && let Some(lease) = actor.leases.last_mut()
+    {
+        lease.stage = Stage::Over;
+    }
+
+    world.journal.emit(match op {
+        Some(op) => EventKind::ReplyLost { worker, op, job_id },
+        None => EventKind::FaultFired {
+            text: format!("disconnect {worker}"),
+            worker: Some(worker),
+        },
+    });
+    world.close(place).await
+}

@@ -1,0 +1,127 @@
+//! What each fault does to a real program.
+
+use nix::sys::signal::Signal;
+
+use super::actor::{Client, Faults, LostReply};
+use super::spawn;
+use super::world::World;
+use crate::format::scenario::{ActorFault, Fault, Point};
+use crate::format::trace::{EventKind, ExitReason};
+use crate::model::ActorName;
+use crate::util::error::Result;
+
+/// Returns why it could not be done, if it could not.
+pub async fn apply(
+    world: &mut World,
+    name: &ActorName,
+    fault: ActorFault,
+) -> Result<Option<String>> {
+    if fault == ActorFault::Restart {
+        return restart(world, name).await;
+    }
+    let Some(index) = world.find(name) else {
+        return Ok(Some(format!("{name} is not running")));
+    };
+
+    let actor = &mut world.actors[index];
+    match fault {
+        ActorFault::Pause => {
+            actor.faults.is_paused = true;
+            actor.set_frozen(true);
+        }
+        ActorFault::Resume => {
+            actor.faults.is_paused = false;
+            actor.set_frozen(false);
+            world.current = Some(actor.name.clone());
+        }
+        ActorFault::Stop => {
+            actor.faults.is_stopping = true;
+            if let Client::Program(program) = &mut actor.client {
+                program.signal(Signal::SIGTERM);
+            }
+        }
+        ActorFault::Delay(delay) => actor.faults.delay = delay,
+        ActorFault::Partition => actor.faults.is_partitioned = true,
+        ActorFault::Heal => actor.faults.is_partitioned = false,
+        ActorFault::DropAck => actor.faults.lost_reply = Some(LostReply::OfNextCommit),
+        ActorFault::Fail => actor.faults.must_fail = true,
+        ActorFault::Disconnect => world.disconnect(index).await?,
+        ActorFault::Kill => world.remove(index, ExitReason::Killed).await?,
+        // `command::refusal` has turned the last two away.
+        ActorFault::Restart | ActorFault::Hang | ActorFault::Skew(_) => {}
+    }
+
+    world.note_change();
+    world.show_conditions();
+    Ok(None)
+}
+
+async fn restart(world: &mut World, name: &ActorName) -> Result<Option<String>> {
+    if let Some(index) = world.find(name) {
+        world.remove(index, ExitReason::Killed).await?;
+    }
+    world.note_change();
+
+    let mut lines = world.newcomers.iter();
+    let line = lines.find(|line| {
+        line.newcomer()
+            .is_some_and(|own| own.eq_ignore_ascii_case(name))
+    });
+    match line.cloned() {
+        Some(line) => spawn::bring_in(world, &line),
+        None => Ok(Some(format!("there is no {name} in this run"))),
+    }
+}
+
+/// Fires each armed fault whose actor stands at its point. Returns whether any did.
+pub async fn fire_armed(world: &mut World) -> Result<bool> {
+    let mut has_fired = false;
+
+    while let Some(place) = world
+        .armed
+        .iter()
+        .position(|armed| world.stands_at(&armed.watched, &armed.point))
+    {
+        let armed = world.armed.remove(place);
+        let Fault::On(target, fault) = &armed.fault else {
+            continue;
+        };
+        world.journal.emit(EventKind::FaultFired {
+            text: armed.fault.to_string(),
+            worker: Some(target.clone()),
+        });
+        apply(world, target, *fault).await?;
+        has_fired = true;
+
+        // At a statement with a label, it is that statement's reply that is lost.
+        if let (ActorFault::DropAck, Point::Step(_, Some(_)), Some(index)) =
+            (fault, &armed.point, world.find(target))
+            && *target == armed.watched
+        {
+            let point = world.healthy.points.resolve(&armed.point);
+            world.actors[index].faults.lost_reply = Some(LostReply::At(point));
+        }
+    }
+    Ok(has_fired)
+}
+
+/// Ends every lasting fault, and gives up on those that have not come.
+pub fn recover(world: &mut World) {
+    for armed in std::mem::take(&mut world.armed) {
+        world
+            .journal
+            .emit(EventKind::FaultUnfired { text: armed.text });
+    }
+    for actor in &mut world.actors {
+        let old = std::mem::take(&mut actor.faults);
+        actor.faults = Faults {
+            is_stopping: old.is_stopping,
+            must_fail: old.must_fail,
+            lost_reply: old.lost_reply,
+            ..Faults::default()
+        };
+    }
+
+    world.show_conditions();
+    world.note_change();
+}

@@ -1,0 +1,293 @@
+//! Who moves next, and where the clock goes when nobody can.
+//!
+//! The actor that moved last goes on until it must wait. Then the first in the order of spawning
+//! that has something to do takes over.
+
+use std::time::Duration;
+
+use super::actor::{Actor, Client, Wait};
+use super::pacing::Workload;
+use super::statement;
+use super::world::{Place, World};
+use crate::format::design::TIMEOUTS;
+use crate::format::trace::{EventKind, ExitReason};
+use crate::model::{JobState, Millis, Op};
+use crate::postgres::program::NEVER_CONNECTED;
+use crate::util::error::Result;
+
+/// A program that sleeps without having connected gets this much of the lab's time, and then of real time.
+const MAX_START_SLEEP: Millis = Millis::secs(60);
+const MAX_START_WAIT: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy)]
+pub enum Move {
+    /// One of this actor's timers is due.
+    Timer(usize),
+    /// A batch is held here, or a statement stands stopped.
+    Send(Place),
+}
+
+/// Lets every program run until it sleeps, and takes in what came of that.
+pub async fn settle(world: &mut World) -> Result<()> {
+    loop {
+        // A notification goes from backend to backend, and must be here before its listener is judged idle.
+        if world.may_be_freed {
+            for place in world.places() {
+                if statement::link(world, place).is_some_and(|link| !link.is_in_flight()) {
+                    statement::wait_until_asleep(world, place)?;
+                }
+            }
+        }
+
+        let mut has_changed = false;
+        for index in (0..world.actors.len()).rev() {
+            has_changed |= settle_actor(world, index).await?;
+        }
+        let is_computing = world
+            .running()
+            .filter_map(Actor::program)
+            .any(|program| program.is_computing());
+        world.let_time_flow(is_computing)?;
+
+        if !(has_changed
+            || statement::follow_freed(world).await?
+            || statement::fire_server_timer(world).await?)
+        {
+            world.show_conditions();
+            return Ok(());
+        }
+    }
+}
+
+/// Returns whether it has ended, or lost a connection.
+async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
+    let actor = &mut world.actors[index];
+    let is_frozen = actor.is_frozen();
+    let exit = match &mut actor.client {
+        Client::Sql(_) if is_frozen => None,
+        Client::Sql(client) => {
+            client.settle(&mut actor.proxy).await?;
+            client.has_ended().then_some(ExitReason::Success)
+        }
+        Client::Program(program) => {
+            program.settle(&mut actor.proxy)?;
+            for text in program.take_output() {
+                world.journal.emit(EventKind::WorkerOutput {
+                    worker: actor.name.clone(),
+                    text,
+                });
+            }
+            exit_reason(world, index)?
+        }
+    };
+
+    // What it sent before it ended still reaches the server.
+    let actor = &mut world.actors[index];
+    if let Some(reason) = exit
+        && (actor.faults.is_stopping
+            || actor
+                .proxy
+                .links
+                .values()
+                .all(|link| link.next_batch().is_none()))
+    {
+        world.remove(index, reason).await?;
+        return Ok(true);
+    }
+
+    let mut over = None;
+    for (id, link) in &mut actor.proxy.links {
+        let session = actor.sessions.entry(*id).or_default();
+        if link.next_batch().is_some() && session.arrival.is_none() {
+            world.arrivals += 1;
+            session.arrival = Some((world.arrivals, world.journal.now));
+        }
+        let error = link
+            .fatal_error
+            .take()
+            .unwrap_or_default()
+            .replace(['-', ' '], "_");
+        if let Some(setting) = TIMEOUTS
+            .iter()
+            .find(|name| error.contains(name.trim_end_matches("_session_timeout")))
+        {
+            world.journal.emit(EventKind::TimedOut {
+                worker: actor.name.clone(),
+                setting: (*setting).into(),
+            });
+        }
+        over = over.or(link.is_over().then_some(*id));
+    }
+
+    match over {
+        Some(link) => world
+            .close(Place { actor: index, link })
+            .await
+            .map(|()| true),
+        None => Ok(false),
+    }
+}
+
+/// An error if the program has ended, or has taken too long, without ever connecting.
+fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
+    let actor = &mut world.actors[index];
+    let (is_worker, is_stopping) = (actor.is_worker(), actor.faults.is_stopping);
+    if actor.is_frozen() {
+        actor.started.1 = std::time::Instant::now();
+    }
+    let must_connect = !actor.proxy.was_reached() && !is_stopping;
+    let is_overdue = actor.started.1.elapsed() > MAX_START_WAIT;
+    let Some(program) = actor.program_mut() else {
+        return Ok(None);
+    };
+
+    Ok(Some(match program.exit_status() {
+        Some(status) if must_connect && !status.success() => {
+            return Err(program.complaint(format_args!(
+                "ended at once ({status}), before it connected"
+            )));
+        }
+        Some(_) if must_connect => {
+            return Err(program.complaint(format_args!("ended at once, and {NEVER_CONNECTED}")));
+        }
+        None if must_connect && is_overdue => {
+            let limit = Millis::from(MAX_START_WAIT);
+            return Err(program.complaint(format_args!(
+                "was stopped after {limit}: it {NEVER_CONNECTED}"
+            )));
+        }
+        None => return Ok(None),
+        Some(_) if is_stopping => ExitReason::Stopped,
+        Some(status) if is_worker => {
+            world.last_exit =
+                Some(program.complaint(format_args!("ended ({status}) before it had done a job")));
+            ExitReason::Other
+        }
+        Some(status) if status.success() => ExitReason::Success,
+        Some(_) => ExitReason::Failed,
+    }))
+}
+
+/// With `alone`, only that actor moves.
+pub fn next_move(world: &World, alone: Option<usize>) -> Option<Move> {
+    let current = world.current.as_ref().and_then(|name| world.find(name));
+    let mut order = current.into_iter().chain(0..world.actors.len());
+
+    order.find_map(|index| {
+        move_of(world, index).filter(|_| alone.is_none_or(|alone| alone == index))
+    })
+}
+
+fn move_of(world: &World, index: usize) -> Option<Move> {
+    let actor = Some(&world.actors[index]).filter(|actor| !actor.is_frozen())?;
+    if next_timer(world, actor).is_some_and(|due| due <= world.now()) {
+        return Some(Move::Timer(index));
+    }
+    if actor.faults.is_partitioned || actor.is_spinning() {
+        return None;
+    }
+
+    let ready = actor.sessions.iter().filter_map(|(link, session)| {
+        match (&session.waits, session.arrival) {
+            (Some(Wait::Stopped(_)), _) => Some((0, *link)),
+            (None, Some((order, time))) => {
+                (time + actor.faults.delay <= world.now()).then_some((order, *link))
+            }
+            _ => None,
+        }
+    });
+    ready
+        .min()
+        .map(|(_, link)| Move::Send(Place { actor: index, link }))
+}
+
+pub fn fire_timer(world: &mut World, index: usize) -> Result<()> {
+    let now = world.queue.origin.plus(world.now());
+    let program = world.actors[index].program_mut();
+    program
+        .map_or(Ok(false), |program| program.fire_timer(now))
+        .map(drop)
+}
+
+fn next_timer(world: &World, actor: &Actor) -> Option<Millis> {
+    Some(actor.program()?.next_deadline()?.since(world.queue.origin))
+}
+
+/// The first time at which a running actor has something to do.
+pub fn first_timer(world: &World) -> Option<Millis> {
+    let first = |actor: &Actor| match actor.is_spinning() {
+        true => Some(world.now() + Millis::ONE),
+        false => next_timer(world, actor),
+    };
+    world.running().filter_map(first).min()
+}
+
+/// The first timeout of a statement or a transaction. The clock never passes one.
+pub fn first_timeout(world: &World) -> Option<Millis> {
+    let is_active = |place: &Place| {
+        let link = &world.actors[place.actor].proxy.links[&place.link];
+        link.is_in_transaction() || link.is_in_flight()
+    };
+    let timers = statement::server_timers(world).into_iter();
+    timers
+        .filter(|(place, ..)| is_active(place))
+        .map(|(_, time, _)| time)
+        .min()
+}
+
+/// When the first batch that is delayed arrives.
+pub fn first_arrival(world: &World) -> Option<Millis> {
+    let times = world.running().flat_map(|actor| {
+        let sessions = actor.sessions.values();
+        sessions.filter_map(|session| Some(session.arrival?.1 + actor.faults.delay))
+    });
+    times.filter(|time| *time > world.now()).min()
+}
+
+/// Whether the clock must stand still for a program that has yet to connect, or that is computing.
+pub fn awaits_program(world: &World) -> bool {
+    world.running().any(|actor| {
+        let has_short_sleep =
+            next_timer(world, actor).is_some_and(|due| due <= actor.started.0 + MAX_START_SLEEP);
+        !actor.proxy.was_reached() && !has_short_sleep
+    })
+}
+
+/// Whether every running program's timers follow the lab's clock, as of now.
+pub fn all_follow_clock(world: &World) -> bool {
+    world
+        .running()
+        .filter_map(Actor::program)
+        .all(|program| program.follows_clock())
+}
+
+pub fn workload(world: &World) -> Workload {
+    let (queue, now) = (&world.queue, world.now());
+    let is_current = |actor: &Actor| {
+        let mut leases = actor
+            .leases
+            .iter()
+            .filter_map(|lease| Some((lease, queue.jobs.get(&lease.held.id)?)));
+        leases.any(|(lease, job)| {
+            job.state() == JobState::Running
+                && job.epoch == lease.held.lease.epoch
+                && job.expires().is_none_or(|end| end > now)
+        })
+    };
+    let is_available = queue.jobs.open_count() > 0 && queue.jobs.next_deadline(now).is_none();
+    let has_polled = |actor: &Actor| actor.repeats.values().any(|count| *count > 1);
+
+    Workload {
+        is_at_work: world.running().any(is_busy),
+        has_live_lease: world.running().any(is_current),
+        awaits_poll: is_available
+            && world
+                .running()
+                .any(|actor| actor.is_worker() && !has_polled(actor)),
+    }
+}
+
+/// Whether it is in the middle of a job, a transaction or its one operation. A reaper may never end.
+pub fn is_busy(actor: &Actor) -> bool {
+    actor.holds_job() || actor.is_in_transaction() || actor.runs.is_some_and(|op| op != Op::Reap)
+}

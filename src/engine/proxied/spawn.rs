@@ -1,0 +1,136 @@
+//! Brings actors into a run: workers, producers, tasks and the reaper.
+
+use super::actor::{Actor, Client};
+use super::sql_client::SqlClient;
+use super::world::World;
+use crate::format::scenario::{Command, Spawn, TaskRun};
+use crate::format::trace::EventKind;
+use crate::model::value::Value;
+use crate::model::{ActorName, BuiltinParams, Op, Scope};
+use crate::postgres::program::{Instance, Proxy};
+use crate::util::error::{Error, Result};
+use crate::util::limits;
+
+/// Starts the actor that a `spawn`, `submit` or `do` line names. Returns why not, if it cannot.
+pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> {
+    let (name, runs, label, job) = match command {
+        Command::Spawn(spawn) => (&spawn.worker, None, spawn.name.as_deref(), None),
+        Command::Submit(producer, _) => (producer, Some(Op::Enqueue), None, None),
+        Command::Do(run) => (&run.actor, Some(run.op), None, run.job),
+        _ => return Ok(None),
+    };
+    if world.find(name).is_some() {
+        return Ok(Some(format!("{name} is already running")));
+    }
+    let workers = world.actors.iter().filter(|actor| actor.is_worker());
+    if runs.is_none() && workers.count() >= limits::REAL_WORKERS {
+        return Err(Error::input(format!(
+            "{name} cannot start: the limit is {} real workers at once",
+            limits::REAL_WORKERS
+        )));
+    }
+    let job = match job.map(|number| world.queue.jobs.numbered(number).ok_or(number)) {
+        Some(Err(number)) => return Ok(Some(format!("there is no job {number}"))),
+        job => job.and_then(Result::ok).map(|job| job.queue_id.clone()),
+    };
+
+    let host = world.lab.host.clone();
+    let proxy = Proxy::open(host.upstream()?, label.unwrap_or(name))?;
+    let now = world.queue.origin.plus(world.now());
+    let client = match (
+        host.programs.for_operation(runs, &world.scenario.design),
+        runs,
+    ) {
+        (Some(line), _) => {
+            let job = job.and_then(|job| job.as_text());
+            let variables = job.map(|job| ("LEASELAB_JOB", job.as_str().into()));
+            Client::Program(
+                Instance::start(line, &proxy, variables.into_iter().collect(), now)?.into(),
+            )
+        }
+        (None, Some(op)) if world.scenario.design.has(op) => {
+            let mut scope = Scope::default();
+            job.into_iter()
+                .for_each(|job| scope.set(&"job".into(), job));
+            Client::Sql(SqlClient::start(
+                &world.lab,
+                &proxy,
+                op,
+                scope,
+                params(world, command),
+            ))
+        }
+        (None, _) => return Ok(Some(format!("there is no program and no SQL for {name}"))),
+    };
+
+    world
+        .actors
+        .push(Actor::new(name, runs, client, proxy, world.now()));
+    world
+        .newcomers
+        .retain(|known| known.newcomer() != Some(name));
+    world.newcomers.push(command.clone());
+    world.journal.emit(EventKind::WorkerSpawned {
+        worker: name.clone(),
+        runs,
+    });
+    Ok(None)
+}
+
+fn params(world: &World, command: &Command) -> BuiltinParams {
+    let mut params = world.scenario.params();
+    params.worker = command
+        .newcomer()
+        .map(|name| (&**name).into())
+        .unwrap_or_default();
+    params.worker_now = world.queue.origin.plus(world.now());
+
+    // Each producer that is still at work has taken one of the next numbers.
+    if let Command::Submit(_, key) = command {
+        let producers = world
+            .actors
+            .iter()
+            .filter(|actor| actor.runs == Some(Op::Enqueue));
+        let taken = world.queue.jobs.all().len() + producers.count();
+        params.job = Some(Value::bigint(taken as i64 + 1));
+        params.key = key.clone();
+    }
+    params
+}
+
+pub fn has_reaper(world: &World) -> bool {
+    let design = &world.scenario.design;
+    design.has(Op::Reap) || world.lab.host.programs.reaper.is_some()
+}
+
+/// Starts a pass of the reaper, unless one is running or there is none. Returns whether it did.
+pub fn start_reaper(world: &mut World) -> Result<bool> {
+    if !has_reaper(world) || world.find(&ActorName::REAPER).is_some() {
+        return Ok(false);
+    }
+    let pass = TaskRun {
+        op: Op::Reap,
+        actor: ActorName::REAPER,
+        job: None,
+    };
+    bring_in(world, &Command::Do(pass))?;
+    world.pacing.reaper.note_start(world.journal.now);
+    Ok(true)
+}
+
+/// Starts a worker under a name that this run has not used.
+pub fn add_worker(world: &mut World) -> Result<()> {
+    let names = || world.newcomers.iter().filter_map(Command::newcomer);
+    let worker =
+        ActorName::first_free(|name| names().any(|known| known.eq_ignore_ascii_case(name)));
+
+    bring_in(
+        world,
+        &Command::Spawn(Spawn {
+            worker,
+            ..Spawn::default()
+        }),
+    )?;
+    world.pacing.replacement.note_start(world.journal.now);
+    Ok(())
+}

@@ -1,0 +1,343 @@
+//! One batch on the server: sent, and followed until it has finished, must wait, or is stopped.
+
+use std::time::Duration;
+
+use tracing::Instrument;
+
+use super::actor::Wait;
+use super::commit;
+use super::world::{Place, World};
+use crate::format::scenario::Point;
+use crate::format::trace::EventKind;
+use crate::model::{Millis, Op, Stop};
+use crate::postgres::program::{self, Link};
+use crate::postgres::{BackendId, preload};
+use crate::util::error::{Error, Result};
+use crate::util::waiting::Stopwatch;
+use crate::util::{signals, text};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// A statement that computes for longer than this moves the clock, so that its timeouts can fire.
+const MAX_TIMELESS: Duration = Duration::from_millis(500);
+
+/// What the command in hand wants of a statement.
+#[derive(Clone, Default)]
+pub struct Wishes {
+    /// It goes into the trace even if it finds nothing.
+    pub is_commanded: bool,
+    /// It stops at the first point inside it.
+    pub steps_into: bool,
+    /// Points of its actor's at which something is waiting.
+    pub barriers: Vec<Point>,
+}
+
+pub fn link(world: &mut World, place: Place) -> Option<&mut Link> {
+    world.actors[place.actor].proxy.links.get_mut(&place.link)
+}
+
+/// Sends the batch that is held at `place`, or lets the statement that is stopped there go on.
+pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()> {
+    // A row that has changed with time alone must not be blamed on this batch.
+    if world.lab.watcher.queue_names.depends_on_time && world.queue.observed_at != Some(world.now())
+    {
+        world.audit().await?;
+    }
+
+    let actor = &mut world.actors[place.actor];
+    let named = actor.held_name(place.link, &world.healthy.points);
+    let is_work = actor.holds_job() || actor.is_in_transaction() || !actor.is_worker();
+    let is_poll = named
+        .as_ref()
+        .is_some_and(|named| matches!(named.point, Point::Step(Op::Claim, _)));
+    let session = actor.sessions.entry(place.link).or_default();
+    let Some(link) = actor.proxy.links.get_mut(&place.link) else {
+        return Ok(());
+    };
+    let backend = link.backend();
+
+    if let Some(Wait::Stopped(_)) = session.waits.take() {
+        pass_point(world, backend).await?;
+        return follow(world, place, wishes).await;
+    }
+
+    let has_inside_barrier = wishes
+        .barriers
+        .iter()
+        .any(|point| matches!(point, Point::Inside(..)));
+    if named.is_some() && (wishes.steps_into || has_inside_barrier) {
+        world.lab.observer.move_stop(backend, None, Some(1)).await?;
+        session.has_stop_lock = true;
+    }
+    if named.is_some() && is_work && !is_poll && std::mem::take(&mut actor.faults.must_fail) {
+        link.send_spoiled();
+    } else {
+        link.send_next();
+    }
+    session.sent = named;
+    session.arrival = None;
+    follow(world, place, wishes).await
+}
+
+/// Lets a backend past the point where it stands, and keeps the next closed. See `program_stops.sql`.
+async fn pass_point(world: &World, backend: BackendId) -> Result<()> {
+    world
+        .lab
+        .observer
+        .move_stop(backend, Some(1), Some(2))
+        .await?;
+    world
+        .lab
+        .observer
+        .move_stop(backend, Some(2), Some(1))
+        .await
+}
+
+/// Lets each waiting statement that can get further do so, the oldest connection first.
+/// Returns whether any did.
+pub async fn follow_freed(world: &mut World) -> Result<bool> {
+    let may_be_freed = std::mem::take(&mut world.may_be_freed);
+
+    for place in world.places() {
+        let actor = &world.actors[place.actor];
+        let link = &actor.proxy.links[&place.link];
+        let is_due = match actor
+            .sessions
+            .get(&place.link)
+            .and_then(|session| session.waits.as_ref())
+        {
+            None => false,
+            Some(_) if link.has_reply() || link.wants_cancel() => true,
+            Some(Wait::Lock { .. }) => {
+                may_be_freed
+                    && world
+                        .lab
+                        .observer
+                        .blockers(link.backend())
+                        .await?
+                        .is_empty()
+            }
+            Some(Wait::Idle) => {
+                !link.awaits_client() && !world.lab.watcher.is_in_pg_sleep(link.backend()).await?
+            }
+            Some(Wait::Stopped(_)) => false,
+        };
+        if is_due {
+            world.may_be_freed = true;
+            follow(world, place, &Wishes::default()).await?;
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The server's timers that belong to actors' connections, each with its place and its time.
+pub fn server_timers(world: &World) -> Vec<(Place, Millis, preload::Timer)> {
+    let timers = world
+        .lab
+        .host
+        .server_clock()
+        .map(|clock| clock.timers())
+        .unwrap_or_default();
+    let mut own = Vec::new();
+
+    for place in world.places() {
+        let backend = world.actors[place.actor].proxy.links[&place.link].backend();
+        let timers = timers.iter().filter(|timer| timer.process == backend.pid());
+        own.extend(timers.filter_map(|timer| {
+            Some((place, timer.deadline()?.since(world.queue.origin), *timer))
+        }));
+    }
+    own
+}
+
+/// Fires one timer of the server's that is due: a timeout, a deadlock check or the end of a `pg_sleep`.
+pub async fn fire_server_timer(world: &mut World) -> Result<bool> {
+    let due = server_timers(world)
+        .into_iter()
+        .filter(|(_, time, _)| *time <= world.now());
+    let Some((place, _, timer)) = due.min_by_key(|(_, time, _)| *time) else {
+        return Ok(false);
+    };
+    fire(world, &timer)?;
+
+    if link(world, place).is_some_and(|link| link.is_in_flight()) {
+        follow(world, place, &Wishes::default()).await?;
+    } else {
+        wait_until_asleep(world, place)?;
+    }
+    Ok(true)
+}
+
+fn fire(world: &World, timer: &preload::Timer) -> Result<()> {
+    let clock = world.lab.host.server_clock();
+    clock.map_or(Ok(()), |clock| {
+        clock.fire(timer, world.queue.origin.plus(world.now()))
+    })
+}
+
+/// An idle backend that has been signalled may be about to send a notification, or to end its session.
+pub fn wait_until_asleep(world: &mut World, place: Place) -> Result<()> {
+    let Some(backend) = link(world, place).map(|link| link.backend()) else {
+        return Ok(());
+    };
+    let mut stopwatch = Stopwatch::start();
+
+    while program::is_running(backend.pid()) {
+        if stopwatch.read() > world.lab.host.step_timeout {
+            return Err(Error::no_answer());
+        }
+        std::thread::sleep(POLL_INTERVAL / 20);
+    }
+    Ok(())
+}
+
+async fn follow(world: &mut World, place: Place, wishes: &Wishes) -> Result<()> {
+    let span = tracing::debug_span!("actor", name = %world.actors[place.actor].name);
+    follow_in_span(world, place, wishes).instrument(span).await
+}
+
+async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Result<()> {
+    let session = world.actors[place.actor]
+        .sessions
+        .entry(place.link)
+        .or_default();
+    // Taking it lets a suspended backend run.
+    let (was_waiting, mut stopped_at) = match session.waits.take() {
+        Some(Wait::Stopped(stop)) => (false, Some(stop)),
+        other => (matches!(other, Some(Wait::Lock { .. })), None),
+    };
+    let upstream = world.actors[place.actor].proxy.upstream.clone();
+    let mut stopwatch = Stopwatch::start();
+    let mut passed = link(world, place).and_then(|link| link.last_stop());
+
+    let wait = loop {
+        signals::check()?;
+        let Some(link) = link(world, place) else {
+            return Ok(());
+        };
+        link.wait_for_server(POLL_INTERVAL);
+        if let Some(reply) = link.take_reply() {
+            return commit::finish(world, place, reply, wishes.is_commanded).await;
+        }
+        link.pass_on_cancel(&upstream)?;
+        let (backend, awaits_client) = (link.backend(), link.awaits_client());
+
+        if stopwatch.read() > world.lab.host.step_timeout {
+            return Err(too_slow(world, place));
+        }
+        if program::is_running(backend.pid()) {
+            pass_time_in_statement(world, place, stopwatch.read())?;
+            continue;
+        }
+
+        let blockers = world.lab.observer.blockers(backend).await?;
+        if blockers.contains(&world.lab.observer.backend()) {
+            let stop = self::link(world, place).and_then(|link| {
+                link.wait_for_server(Duration::ZERO);
+                link.last_stop()
+            });
+            let is_new = std::mem::replace(&mut passed, stop) != stop;
+            match stopped_at
+                .or(stop.filter(|stop| is_new && is_wanted(world, place, wishes, *stop)))
+            {
+                Some(stop) => break report_stop(world, place, stop, stopped_at.take().is_none()),
+                None => pass_point(world, backend).await?,
+            }
+        } else if !blockers.is_empty() {
+            if !was_waiting {
+                report_wait(world, place, &blockers);
+            }
+            // Without the lab's clock, the server's own timers must be able to end the wait.
+            let suspended = world
+                .lab
+                .host
+                .suspend(backend)
+                .filter(|_| world.clock.can_jump);
+            break Wait::Lock {
+                _suspended: suspended,
+            };
+        } else if awaits_client || world.lab.watcher.is_in_pg_sleep(backend).await? {
+            break Wait::Idle;
+        }
+    };
+
+    world.actors[place.actor]
+        .sessions
+        .entry(place.link)
+        .or_default()
+        .waits = Some(wait);
+    commit::note_wait(world, place).await
+}
+
+fn pass_time_in_statement(world: &mut World, place: Place, taken: Duration) -> Result<()> {
+    world.let_time_flow(taken > MAX_TIMELESS)?;
+
+    for (owner, time, timer) in server_timers(world) {
+        if owner == place && time <= world.now() && taken > MAX_TIMELESS {
+            fire(world, &timer)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_wanted(world: &World, place: Place, wishes: &Wishes, stop: Stop) -> bool {
+    let actor = &world.actors[place.actor];
+    let sent = actor
+        .sessions
+        .get(&place.link)
+        .and_then(|session| session.sent.as_ref());
+    let Some(Point::Step(op, label)) = sent.map(|sent| &sent.point) else {
+        return false;
+    };
+
+    let here = Point::Inside(*op, label.clone(), stop);
+    let mut barriers = wishes.barriers.iter();
+    wishes.steps_into
+        || barriers.any(|point| actor.is_meant_by(point, &here, &world.healthy.points))
+}
+
+fn sent_point(world: &World, place: Place) -> Option<String> {
+    let session = world.actors[place.actor].sessions.get(&place.link)?;
+    Some(session.sent.as_ref()?.point.to_string())
+}
+
+fn report_stop(world: &mut World, place: Place, stop: Stop, is_new: bool) -> Wait {
+    if let Some(at) = sent_point(world, place).filter(|_| is_new) {
+        world.journal.emit(EventKind::StatementStopped {
+            worker: world.actors[place.actor].name.clone(),
+            at: at.into(),
+            before: stop,
+        });
+    }
+    Wait::Stopped(stop)
+}
+
+fn report_wait(world: &mut World, place: Place, blockers: &[BackendId]) {
+    let holder = world.actors.iter().find(|other| {
+        let mut links = other.proxy.links.values();
+        links.any(|link| blockers.contains(&link.backend()))
+    });
+
+    if let Some(at) = sent_point(world, place) {
+        world.journal.emit(EventKind::LockWait {
+            worker: world.actors[place.actor].name.clone(),
+            at: at.into(),
+            blocked_by: holder.map(|holder| holder.name.clone()),
+        });
+    }
+}
+
+fn too_slow(world: &World, place: Place) -> Error {
+    let actor = &world.actors[place.actor];
+    let statement = actor.proxy.links[&place.link].statement_in_flight();
+
+    Error::input(format!(
+        "{}'s statement `{}` did not return within {}; --step-timeout allows more",
+        actor.name,
+        text::printable(&text::clip(
+            statement.map_or("", |statement| &statement.sql),
+            80
+        )),
+        Millis::from(world.lab.host.step_timeout)
+    ))
+}

@@ -1,0 +1,69 @@
+//! The library that makes a process follow the lab's clock, and the lab's side of it.
+//!
+//! It is built from the C files here (`preload.h` explains how it works) and carried in the binary.
+//! [`Preload::install`] writes it to the private server's folder. The server and each program then
+//! get a [`SharedClock`], through which the lab sets their time and fires their timers.
+
+mod shared_clock;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub use shared_clock::{SharedClock, Timer};
+
+use crate::util::error::{Context, Result};
+
+/// Empty on a system that the library does not support.
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+pub const LIBRARY_NAME: &str = "libleaselab-clock.so";
+
+pub struct Preload {
+    folder: PathBuf,
+    pub server_clock: SharedClock,
+}
+
+/// Whether programs get the library. `LEASELAB_FAKETIME=off` leaves them their real timers.
+pub fn is_offered_to_programs() -> bool {
+    !LIBRARY.is_empty() && std::env::var_os("LEASELAB_FAKETIME").is_none_or(|value| value != "off")
+}
+
+impl Preload {
+    pub fn install(folder: &Path) -> Result<Option<Self>> {
+        if LIBRARY.is_empty() {
+            return Ok(None);
+        }
+        std::fs::write(folder.join(LIBRARY_NAME), LIBRARY)
+            .context(format_args!("cannot write to {}", folder.display()))?;
+
+        Ok(Some(Self {
+            folder: folder.into(),
+            server_clock: SharedClock::for_server(folder)?,
+        }))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The environment that puts a process on `clock`.
+    pub fn variables(&self, clock: &SharedClock) -> Vec<(&'static str, OsString)> {
+        let before_inherited = |name, mut value: OsString| {
+            if let Some(inherited) = std::env::var_os(name).filter(|value| !value.is_empty()) {
+                value.push(":");
+                value.push(inherited);
+            }
+            (name, value)
+        };
+        let mut variables = vec![("LEASELAB_CLOCK", clock.path().into())];
+
+        // The loader splits LD_PRELOAD at spaces too, but not its search path.
+        if self.folder.to_string_lossy().contains(' ') {
+            variables.push(before_inherited("LD_LIBRARY_PATH", (&self.folder).into()));
+            variables.push(before_inherited("LD_PRELOAD", LIBRARY_NAME.into()));
+        } else {
+            let library = self.folder.join(LIBRARY_NAME);
+            variables.push(before_inherited("LD_PRELOAD", library.into()));
+        }
+        variables
+    }
+}

@@ -1,0 +1,218 @@
+//! One running copy of a user's program: its processes, its clock and its timers.
+
+use std::fmt::Display;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid};
+
+use super::activity::Activity;
+use super::process::{CommandLine, Process, Variables};
+use super::proxy::Proxy;
+use super::real_timers;
+use crate::model::Millis;
+use crate::model::value::Timestamp;
+use crate::postgres::preload::{self, SharedClock, Timer};
+use crate::util::error::{Error, Result};
+use crate::util::signals;
+use crate::util::waiting::Stopwatch;
+
+/// A program that has connected, and then works for this long without a pause, is not waited for.
+const MAX_BURST: Duration = Duration::from_secs(1);
+const MAX_START_TIME: Duration = Duration::from_secs(120);
+const MIN_NAP: Duration = Duration::from_micros(20);
+const MAX_NAP: Duration = Duration::from_millis(2);
+/// A timer that is still there after this many signals is given up on.
+const MAX_SIGNALS: usize = 3;
+
+pub const NEVER_CONNECTED: &str = "never connected to the lab's database. It must use the DATABASE_URL or the PG… variables that it is given, and not a .env file of its own";
+
+pub struct Instance {
+    line: CommandLine,
+    process: Process,
+    /// `None` if it keeps its real timers.
+    clock: Option<SharedClock>,
+    activity: Activity,
+    /// It has been computing for so long that the lab goes on beside it.
+    is_computing: bool,
+    /// One entry for each signal sent for a timer that is still there.
+    signalled: Vec<Timer>,
+}
+
+impl Instance {
+    /// `more` is added to the environment that leads it to `proxy`.
+    pub fn start(
+        line: &CommandLine,
+        proxy: &Proxy,
+        more: Variables,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let mut variables = [proxy.variables(), more].concat();
+        let mut clock = None;
+        if let Some(preload) = proxy.upstream.preload.as_ref()
+            && preload::is_offered_to_programs()
+        {
+            let own = SharedClock::for_program(preload.folder(), now, [proxy.port(), 0])?;
+            variables.extend(preload.variables(clock.insert(own)));
+        }
+
+        let process = Process::start(line, &variables)?;
+        Ok(Self {
+            line: line.clone(),
+            activity: Activity::of_group(process.group()),
+            process,
+            clock,
+            is_computing: false,
+            signalled: Vec::new(),
+        })
+    }
+
+    /// Also reaches the processes that have left its group, if they have loaded the library.
+    pub fn signal(&mut self, signal: Signal) {
+        let group = self.process.group();
+        _ = killpg(group, signal);
+        for member in self.activity.members() {
+            if getpgid(Some(member.process)).is_ok_and(|own| own != group) {
+                _ = kill(member.process, signal);
+            }
+        }
+        self.activity.expect_work();
+    }
+
+    /// Call after closing one of its connections, which wakes it as bytes would.
+    pub fn expect_work(&mut self) {
+        self.activity.expect_work();
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.process.exit_status()
+    }
+
+    pub fn take_output(&mut self) -> Vec<String> {
+        self.process.output.take_lines()
+    }
+
+    pub fn is_computing(&self) -> bool {
+        self.is_computing
+    }
+
+    /// Waits until all its threads sleep and it has nothing more to say or to hear.
+    ///
+    /// Bytes are moved only while it sleeps. So it sees the same things in the same order in every
+    /// run, however busy the machine is.
+    pub fn settle(&mut self, proxy: &mut Proxy) -> Result<()> {
+        let mut stopwatch = Stopwatch::start();
+        let mut burst_began = None;
+
+        loop {
+            signals::check()?;
+            let clock = &self.clock;
+            let is_asleep = self.activity.is_asleep(|| announced(clock));
+
+            if is_asleep || self.is_computing {
+                let has_moved = proxy.exchange()? | self.process.output.read();
+                self.is_computing = !is_asleep;
+                if has_moved {
+                    self.activity.expect_work();
+                }
+                if !has_moved || self.is_computing {
+                    return Ok(());
+                }
+            }
+
+            let waited = stopwatch.read();
+            if proxy.was_reached() {
+                let used = self.activity.processor_time();
+                let burst = used.saturating_sub(*burst_began.get_or_insert(used));
+                self.is_computing = burst > MAX_BURST || waited > MAX_BURST * 10;
+            } else if waited > MAX_BURST && proxy.exchange()? {
+                // It has connected, although some thread of it never sleeps.
+                self.activity.expect_work();
+            } else if waited > MAX_START_TIME {
+                let limit = Millis::from(MAX_START_TIME);
+                return Err(self.complaint(format_args!("was still starting after {limit}")));
+            }
+            std::thread::sleep((waited / 8).clamp(MIN_NAP, MAX_NAP));
+        }
+    }
+
+    pub fn set_time(&self, now: Timestamp) -> Result<()> {
+        self.clock.as_ref().map_or(Ok(()), |clock| clock.set(now))
+    }
+
+    /// See [`SharedClock::latest_reading`].
+    pub fn latest_reading(&self) -> Option<Timestamp> {
+        self.clock.as_ref().map(SharedClock::latest_reading)
+    }
+
+    /// The earliest of its timers. The table also holds those of threads that have ended.
+    fn next_timer(&self) -> Option<Timer> {
+        let is_live = |timer: &Timer| {
+            let mut threads = self
+                .activity
+                .members()
+                .iter()
+                .flat_map(|member| &member.threads);
+            let signals = self.signalled.iter().filter(|sent| *sent == timer).count();
+            signals < MAX_SIGNALS && threads.any(|(thread, _)| *thread == timer.thread)
+        };
+        let timers = self.clock.as_ref()?.timers().into_iter();
+
+        timers
+            .filter(|timer| timer.deadline().is_some() && is_live(timer))
+            .min_by_key(|timer| (timer.deadline(), timer.thread))
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.next_timer()?.deadline()
+    }
+
+    /// Fires its earliest timer, if that is due. One at a time, so that its threads do not race.
+    pub fn fire_timer(&mut self, now: Timestamp) -> Result<bool> {
+        let due = self
+            .next_timer()
+            .filter(|timer| timer.deadline() <= Some(now));
+        let (Some(timer), Some(clock)) = (due, &self.clock) else {
+            return Ok(false);
+        };
+
+        let present = clock.timers();
+        self.signalled.retain(|sent| present.contains(sent));
+        self.signalled.push(timer);
+        clock.fire(&timer, now)?;
+        self.activity.expect_work();
+        Ok(true)
+    }
+
+    /// Whether every wait that it now stands in ends by the lab's clock.
+    pub fn follows_clock(&self) -> bool {
+        self.clock.as_ref().is_some_and(|clock| {
+            let timers = clock.timers();
+            let mut members = self.activity.members().iter();
+            !clock.has_real_timer() && !members.any(|member| real_timers::has_any(member, &timers))
+        })
+    }
+
+    /// Whether it has connected to something other than the lab, which answers in real time.
+    pub fn has_other_peer(&self) -> bool {
+        self.clock.as_ref().is_some_and(SharedClock::has_other_peer)
+    }
+
+    /// An error that says `what` the program did, and shows its last output.
+    pub fn complaint(&mut self, what: impl Display) -> Error {
+        let output = self.process.output.tail();
+        Error::input(format!("{} {what}. {output}", self.line))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}
+
+fn announced(clock: &Option<SharedClock>) -> Vec<Pid> {
+    let timers = clock.iter().flat_map(SharedClock::timers);
+    timers.map(|timer| timer.process).collect()
+}

@@ -1,0 +1,89 @@
+//! What a program prints, as lines that are safe to show and to store.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::os::unix::net::UnixStream;
+
+use crate::util::text;
+
+const LAST_LINES: usize = 12;
+/// A trace keeps the first so many.
+const FIRST_LINES: usize = 200;
+const LINE_BYTES: usize = 400;
+/// A program that writes without end gets no more of the lab's time than this many reads a turn.
+const READS_PER_TURN: usize = 8;
+
+pub struct Output {
+    stream: UnixStream,
+    unfinished_line: Vec<u8>,
+    lines_read: usize,
+    untaken: Vec<String>,
+    last_lines: VecDeque<String>,
+}
+
+impl Output {
+    /// `stream` must not block.
+    pub fn new(stream: UnixStream) -> Self {
+        Self {
+            stream,
+            unfinished_line: Vec::new(),
+            lines_read: 0,
+            untaken: Vec::new(),
+            last_lines: VecDeque::new(),
+        }
+    }
+
+    /// Returns whether anything came.
+    pub fn read(&mut self) -> bool {
+        let mut buffer = [0; 8192];
+
+        for turn in 0..READS_PER_TURN {
+            let Ok(length @ 1..) = self.stream.read(&mut buffer) else {
+                return turn > 0;
+            };
+            for &byte in &buffer[..length] {
+                if byte == b'\n' {
+                    self.end_line();
+                } else if self.unfinished_line.len() < LINE_BYTES {
+                    self.unfinished_line.push(byte);
+                }
+            }
+        }
+        true
+    }
+
+    fn end_line(&mut self) {
+        let bytes = std::mem::take(&mut self.unfinished_line);
+        let line = text::without_passwords(String::from_utf8_lossy(&bytes).trim_end());
+        let line = text::printable(&line).into_owned();
+
+        self.lines_read += 1;
+        if self.lines_read <= FIRST_LINES {
+            self.untaken.push(line.clone());
+        }
+        if self.last_lines.len() == LAST_LINES {
+            self.last_lines.pop_front();
+        }
+        self.last_lines.push_back(line);
+    }
+
+    /// The lines for the trace that have come since the last call.
+    pub fn take_lines(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.untaken)
+    }
+
+    /// Its last lines, as a sentence of a message.
+    pub fn tail(&mut self) -> String {
+        self.read();
+        if !self.unfinished_line.is_empty() {
+            self.end_line();
+        }
+        let lines = self.last_lines.iter().filter(|line| !line.is_empty());
+        let lines: String = lines.map(|line| format!("\n    {line}")).collect();
+
+        match lines.is_empty() {
+            true => "It printed nothing".into(),
+            false => format!("Its last output:{lines}"),
+        }
+    }
+}

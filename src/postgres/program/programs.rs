@@ -1,0 +1,105 @@
+//! The programs that the command line names.
+
+use std::str::FromStr;
+
+use super::process::CommandLine;
+use crate::format::design::Design;
+use crate::model::Op;
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Real programs")]
+pub struct Programs {
+    /// Each worker is this program, and not the design's SQL
+    #[arg(long, global = true, value_name = "CMD")]
+    pub worker: Option<CommandLine>,
+
+    /// Run this once after `schema` and `setup`: the library's own migrations, say
+    #[arg(long, global = true, value_name = "CMD")]
+    pub setup: Option<CommandLine>,
+
+    /// Enqueue one job with this, where the design has no `enqueue`
+    #[arg(long, global = true, value_name = "CMD", requires = "worker")]
+    pub submit: Option<CommandLine>,
+
+    /// The rescue of lost jobs, if it is a program of its own; it may do one pass, or keep running
+    #[arg(long, global = true, value_name = "CMD", requires = "worker")]
+    pub reaper: Option<CommandLine>,
+
+    /// A task, such as a cancel, that can run at any moment for the job in LEASELAB_JOB; may be repeated
+    #[arg(
+        long = "task",
+        global = true,
+        value_name = "NAME=CMD",
+        requires = "worker"
+    )]
+    pub tasks: Vec<TaskProgram>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TaskProgram {
+    pub op: Op,
+    line: CommandLine,
+}
+
+impl FromStr for TaskProgram {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, line) = text
+            .split_once('=')
+            .ok_or("write it as NAME=CMD, as in cancel='python cancel.py'")?;
+        match name.trim().parse()? {
+            op @ Op::Task(_) => Ok(Self {
+                op,
+                line: line.parse()?,
+            }),
+            op => Err(format!(
+                "`{op}` is the name of an operation; give the task another"
+            )),
+        }
+    }
+}
+
+impl Programs {
+    /// The program that runs `op`, or for `None` the worker. Where there is none, the design's SQL does.
+    pub fn for_operation(&self, op: Option<Op>, design: &Design) -> Option<&CommandLine> {
+        match op {
+            None => self.worker.as_ref(),
+            Some(Op::Enqueue) => self.submit.as_ref().filter(|_| !design.has(Op::Enqueue)),
+            Some(Op::Reap) => self.reaper.as_ref(),
+            Some(op) => self
+                .tasks
+                .iter()
+                .rfind(|task| task.op == op)
+                .map(|task| &task.line),
+        }
+    }
+
+    /// The flags that name the same programs again, each after a space.
+    pub fn flags(&self) -> String {
+        self.each_flag(CommandLine::quoted)
+    }
+
+    /// The same without the commands, which may hold secrets. This is what files are given.
+    pub fn flag_names(&self) -> String {
+        self.each_flag(|_| "CMD".into())
+    }
+
+    fn each_flag(&self, value: impl Fn(&CommandLine) -> String) -> String {
+        let named = [
+            ("worker", &self.worker),
+            ("setup", &self.setup),
+            ("submit", &self.submit),
+            ("reaper", &self.reaper),
+        ];
+        let named = named
+            .into_iter()
+            .filter_map(|(name, line)| Some(format!(" --{name} {}", value(line.as_ref()?))));
+        let tasks = self
+            .tasks
+            .iter()
+            .map(|task| format!(" --task {}={}", task.op, value(&task.line)));
+
+        named.chain(tasks).collect()
+    }
+}

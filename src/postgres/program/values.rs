@@ -1,0 +1,60 @@
+//! The values that a program binds and gets back, as text for a story.
+
+use bytes::{Buf, Bytes};
+
+use super::wire::take_text;
+use crate::util::text;
+
+const MAX_VALUES: usize = 16;
+
+/// From the rest of a `Bind` message: "$1 = 7, $2 = pay".
+pub fn bound(mut body: Bytes) -> Option<String> {
+    let formats = body.try_get_u16().ok()?;
+    body.try_copy_to_slice(&mut vec![0; usize::from(formats) * 2])
+        .ok()?;
+
+    let values = (1..).zip(fields(body)?);
+    Some(text::list(
+        values.map(|(number, value)| format!("${number} = {value}")),
+    ))
+}
+
+/// From a `RowDescription` message.
+pub fn column_names(mut body: Bytes) -> Option<Vec<String>> {
+    let count = body.try_get_u16().ok()?;
+    let name = |_| {
+        let name = take_text(&mut body)?;
+        body.try_copy_to_slice(&mut [0; 18]).ok()?;
+        Some(name)
+    };
+    (0..count).map(name).collect()
+}
+
+/// From a `DataRow` message: "id = 1, token = 2", or "1, 2" if the columns were not described.
+pub fn row(body: Bytes, names: &[String]) -> Option<String> {
+    let named = |(index, value): (usize, String)| match names.get(index) {
+        Some(name) => format!("{name} = {value}"),
+        None => value,
+    };
+    Some(text::list(fields(body)?.into_iter().enumerate().map(named)))
+}
+
+fn fields(mut body: Bytes) -> Option<Vec<String>> {
+    let count = usize::from(body.try_get_u16().ok()?).min(MAX_VALUES);
+    let field = |_| match usize::try_from(body.try_get_i32().ok()?) {
+        Ok(length) => (length <= body.len()).then(|| shown(&body.split_to(length))),
+        Err(_) => Some("NULL".into()),
+    };
+    (0..count).map(field).collect()
+}
+
+/// A binary value does not say its type. One that is not text is taken for a number if it can be one.
+fn shown(mut bytes: &[u8]) -> String {
+    let is_binary = |c: char| c.is_control() && !c.is_ascii_whitespace();
+
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains(is_binary) => text::clip(text, 60).into(),
+        _ if [1, 2, 4, 8].contains(&bytes.len()) => bytes.get_int(bytes.len()).to_string(),
+        _ => format!("({})", text::count(bytes.len(), "byte")),
+    }
+}
