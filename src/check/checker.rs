@@ -52,6 +52,7 @@ impl Checker {
             }
             EventKind::RuleChecked(result) => found.extend(self.check_rule(result)),
             EventKind::Unobserved { .. } => self.doubt(Guarantee::NoStaleWrite),
+            EventKind::DeliveryUnplaced { .. } => self.doubt(Guarantee::SingleDelivery),
             EventKind::PollsSkipped | EventKind::DrainAbandoned => self.doubt(Guarantee::Progress),
             EventKind::DrainFinished => self.check_final_states(&mut found),
             // An effect that names no job could belong to any job.
@@ -265,6 +266,7 @@ impl Checker {
 
 fn check_claim(job: &JobFacts, claim: &Lease, now: Millis, found: &mut Vec<Violation>) {
     if let Some(until) = job.valid_until
+        && (claim.worker != job.holder || claim.worker.is_empty())
         && rules::breaks_exclusive_lease(now, until)
     {
         found.push(Violation::exclusive_lease(claim, &job.holder, until - now));

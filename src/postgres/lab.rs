@@ -15,12 +15,14 @@ use super::watcher::Watcher;
 use crate::format::design::{self, Design, Mode, Section};
 use crate::format::scenario::Scenario;
 use crate::model::{BuiltinParams, Millis};
-use crate::postgres::program;
+use crate::postgres::program::{self, Launcher};
 use crate::util::error::{Error, Result};
 
 use crate::model::value::{Timestamp, Value};
 
 pub struct Lab {
+    // First, so that its programs end before their server does.
+    pub launcher: Launcher,
     pub host: Rc<Host>,
     pub design: Arc<Design>,
     pub catalog: Catalog,
@@ -122,6 +124,7 @@ impl Lab {
         }
 
         Ok(Self {
+            launcher: Launcher::default(),
             reuse: Reuse::of(&design),
             watcher: match host.mode {
                 Mode::Programs => Watcher::new(&observer.conn, &design).await?,
@@ -168,8 +171,10 @@ impl Lab {
             self.params == params || !(has_params(Section::Jobs) || has_params(Section::Effects));
         if self.is_dirty || !Arc::ptr_eq(&self.design, design) || !same_queries {
             let host = self.host.clone();
+            let launcher = std::mem::take(&mut self.launcher);
             drop(self);
             self = Self::install_design(host, design.clone(), params).await?;
+            self.launcher = launcher;
         }
         if std::mem::replace(&mut self.is_used, true) || rows.is_some() {
             self.snapshotter

@@ -37,7 +37,7 @@ pub struct Actor {
     pub started: (Millis, Instant),
     /// How often the lab has checked that its timers follow the lab's clock.
     pub clock_checks: u8,
-    is_frozen: bool,
+    pub(super) is_frozen: bool,
 }
 
 pub enum Client {
@@ -56,6 +56,8 @@ pub struct Session {
     pub is_recorded: bool,
     /// When the batch that is held came: its place in the order of all batches, and the time.
     pub arrival: Option<(u64, Millis)>,
+    /// Their places in the log, if one is kept.
+    pub logged: Vec<usize>,
     /// The name of the statement in flight.
     pub sent: Option<Named>,
     /// The observer holds the lock that stops this backend inside a statement.
@@ -140,6 +142,11 @@ impl Actor {
 
     pub fn is_worker(&self) -> bool {
         self.runs.is_none()
+    }
+
+    /// Whether it is a worker that has not been told to stop.
+    pub fn is_willing_worker(&self) -> bool {
+        self.is_worker() && !self.faults.is_stopping
     }
 
     pub fn program(&self) -> Option<&Instance> {
@@ -253,7 +260,7 @@ impl Actor {
                 known: Some(known.clone()),
             },
             None => Named {
-                point: points::label(statement),
+                point: points::label(statement, earlier),
                 place: (earlier.len() as u32 + 1, 0),
                 known: None,
             },
@@ -276,10 +283,11 @@ impl Actor {
     }
 
     pub fn points(&self, points: &Points) -> impl Iterator<Item = Point> {
-        self.proxy
-            .links
-            .keys()
+        let links = self.proxy.links.keys();
+        let call = self.proxy.outside.next_call().map(|_| Point::Send);
+        links
             .filter_map(|link| self.point_on(*link, points))
+            .chain(call)
     }
 
     pub fn stands_at(&self, point: &Point, points: &Points) -> bool {
@@ -302,7 +310,24 @@ impl Actor {
             (Point::Inside(op, None, stop), Point::Inside(.., own)) if self.runs == Some(*op) => {
                 stop == own
             }
+            // A trace calls an unnumbered statement after what it did, as in `fail.update_jobs_3fa2`.
+            (Point::Step(_, Some(label)), Point::Step(Op::Sql, Some(own))) => label == own,
+            (Point::Inside(_, Some(label), stop), Point::Inside(Op::Sql, Some(own), at)) => {
+                (label, stop) == (own, at)
+            }
+            _ if label_of(point).is_some_and(|label| label.contains('_'))
+                && label_of(point) != label_of(own) =>
+            {
+                false
+            }
             _ => points.resolve(point) == *own,
         }
+    }
+}
+
+fn label_of(point: &Point) -> Option<&str> {
+    match point {
+        Point::Step(_, label) | Point::Inside(_, label, _) => label.as_deref(),
+        Point::Work | Point::Send => None,
     }
 }

@@ -192,6 +192,12 @@ impl Commit {
         !self.changes.is_empty()
     }
 
+    pub fn adds_effect(&self) -> bool {
+        self.changes
+            .iter()
+            .any(|change| matches!(change, EventKind::EffectCommitted(_)))
+    }
+
     pub fn op(&self) -> Option<Op> {
         self.acts.first().map(|(_, act)| act.op())
     }

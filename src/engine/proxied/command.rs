@@ -85,10 +85,10 @@ pub fn validate(
     };
     let is_known = match op {
         _ if scenario.is_finding() => true,
+        _ if label.as_deref().is_some_and(|label| label.contains('_')) => true,
         Op::Claim | Op::Complete => {
             points.count(*op) > 0 && label.as_deref().is_none_or(is_numbered)
         }
-        Op::Sql => label.is_some(),
         Op::Enqueue | Op::Reap | Op::Task(_) => has(*op),
         _ => false,
     };

@@ -2,6 +2,8 @@
 
 use super::actor::{LostReply, Named, Stage};
 use super::authors::{self, Commit};
+use super::log;
+use super::sent::Transaction;
 use super::world::{Place, World};
 use crate::format::scenario::Point;
 use crate::format::trace::{EventKind, StepRecord};
@@ -30,6 +32,13 @@ pub async fn finish(
     {
         record(world, place, named, statement, &reply, &commit);
     }
+    let outcome = Transaction {
+        has_written,
+        op,
+        adds_effect: commit.adds_effect(),
+        touches_queue: false,
+    };
+    log::note_reply(world, place, &reply, outcome);
     if reply.ends_transaction {
         end_transaction(world, place, commit, named.as_ref(), reply.error.is_some());
     }

@@ -54,6 +54,7 @@ async fn watch(
     let healthy = HealthyRun {
         points: run.learnt_points()?,
         has_real_timers: run.has_real_timers(),
+        can_stop_gracefully: run.can_stop_gracefully(),
         one_job,
         summary,
         events,

@@ -21,6 +21,8 @@ pub struct HealthyRun {
     pub(super) one_job: Option<(Snapshot, Millis)>,
     /// Some wait of the worker's does not end by the lab's clock.
     pub has_real_timers: bool,
+    /// The worker has a handler for `SIGTERM`. Without one, a stop is a kill.
+    pub can_stop_gracefully: bool,
     pub summary: Summary,
     pub events: Vec<Event>,
 }
@@ -147,7 +149,15 @@ impl Points {
 ///
 /// The digest ends at the first `WHERE`. That is where most races are mended, and so a saved
 /// scenario still finds its statement afterwards.
-pub fn label(statement: &Statement) -> Point {
+pub fn label(statement: &Statement, earlier: &[Statement]) -> Point {
+    // One `COMMIT` is told from another by the statement before it.
+    if let ("commit" | "end", Some(last)) = (statement.shape.as_str(), earlier.last()) {
+        return Point::Step(Op::Sql, Some(format!("commit_{}", name(last)).into()));
+    }
+    Point::Step(Op::Sql, Some(name(statement).into()))
+}
+
+fn name(statement: &Statement) -> String {
     let words: Vec<&str> = statement
         .shape
         .split(' ')
@@ -181,7 +191,7 @@ pub fn label(statement: &Statement) -> Point {
     let parts: [String; 3] = [plain(words.first().unwrap_or(&"")), plain(name), digest];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
 
-    Point::Step(Op::Sql, Some(parts.join("_").into()))
+    parts.join("_")
 }
 
 #[cfg(test)]
@@ -190,10 +200,13 @@ mod tests {
     use crate::format::design::shape;
 
     fn name(sql: &str) -> String {
-        label(&Statement {
-            shape: shape(sql),
-            ..Statement::default()
-        })
+        label(
+            &Statement {
+                shape: shape(sql),
+                ..Statement::default()
+            },
+            &[],
+        )
         .to_string()
     }
 

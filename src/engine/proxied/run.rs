@@ -9,8 +9,9 @@ use super::clock::Clock;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
 use super::running::{Goal, RunningCommand, SoloGoal};
+use super::sent::Sent;
 use super::world::World;
-use super::{command, faults, spawn, submit};
+use super::{command, faults, log, spawn, submit};
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
 use crate::engine::sim::{Armed, Limit, Playable, Summary, play_script, run_span};
@@ -19,6 +20,7 @@ use crate::format::trace::{Event, EventKind, ExitReason, narrate};
 use crate::model::value::Timestamp;
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::Lab;
+use crate::util::digest::Digest;
 use crate::util::error::Result;
 
 pub struct RealRun {
@@ -69,6 +71,10 @@ impl RealRun {
             clock: Clock::new(healthy.has_real_timers, lab.host.server_clock().is_some()),
             pacing: Pacing::new(scenario.lease(), start),
             current: None,
+            log: None,
+            last_deadline: Millis::ZERO,
+            is_at_turn: false,
+            delivered_keys: Default::default(),
             arrivals: 0,
             idle_steps: Default::default(),
             may_be_freed: false,
@@ -98,6 +104,8 @@ impl RealRun {
     /// Returns why it could not be done, if it could not.
     async fn apply(&mut self, line: &Line) -> Result<Option<String>> {
         let world = &mut self.world;
+        world.is_at_turn &=
+            line.command.is_caption() || matches!(line.command, Command::UntilTurn(..));
 
         match &line.command {
             Command::Spawn(_) | Command::Submit(..) | Command::Do(_) => {
@@ -163,6 +171,10 @@ impl RealRun {
                 target: target.clone(),
                 point: point.clone(),
             },
+            Command::UntilTurn(target, point) => Goal::Turn {
+                target: target.clone(),
+                point: point.clone(),
+            },
             Command::Step(target, steps) => solo(target, SoloGoal::Steps(*steps)),
             Command::StepInto(target) => solo(target, SoloGoal::Into),
             Command::Advance(target, Some(point)) => solo(target, SoloGoal::Point(point.clone())),
@@ -195,6 +207,39 @@ impl RealRun {
             self.world.remove(0, ExitReason::Stopped).await?;
         }
         Ok(self.world.lab)
+    }
+
+    /// From now on each statement is added to [`Self::log`].
+    pub fn keep_log(&mut self) {
+        self.world.log.get_or_insert_default();
+    }
+
+    pub fn log(&self) -> &[Sent] {
+        self.world.log.as_deref().unwrap_or_default()
+    }
+
+    /// See [`Sent::jobs`].
+    pub fn jobs_digest(&self) -> Digest {
+        log::jobs_digest(&self.world)
+    }
+
+    /// Begins a `wait` of at most `limit`, which ends sooner if the queue has finished or is stuck.
+    /// The trace gets its line without a length, since that is not yet known.
+    pub fn begin_settling(&mut self, limit: Millis) {
+        let now = self.now();
+        self.world.journal.emit(EventKind::Command {
+            text: "wait".into(),
+        });
+        self.running = Some(RunningCommand::new(
+            Goal::Settle { end: now + limit },
+            None,
+            now,
+        ));
+    }
+
+    pub(super) fn can_stop_gracefully(&self) -> bool {
+        let mut programs = self.world.actors.iter().filter_map(|actor| actor.program());
+        programs.all(|program| program.handles_termination())
     }
 
     pub(super) fn has_real_timers(&self) -> bool {

@@ -6,7 +6,7 @@ use super::actor::Actor;
 use super::scheduler::{self, Move};
 use super::statement::{self, Wishes};
 use super::world::{Place, World};
-use super::{faults, spawn};
+use super::{faults, outside, spawn};
 use crate::check::journal::Journal;
 use crate::engine::queue::rule_event;
 use crate::engine::sim::Limit;
@@ -42,6 +42,15 @@ pub enum Goal {
         target: ActorName,
         point: Point,
     },
+    /// As `Until`, but it must also be the actor's turn.
+    Turn {
+        target: ActorName,
+        point: Point,
+    },
+    /// The actors that are not paused get on, until they have no more to do or it is `end`.
+    Settle {
+        end: Millis,
+    },
     /// Only one actor's statements go to the server.
     Solo {
         target: ActorName,
@@ -72,6 +81,7 @@ pub struct RunningCommand {
     waiting_since: Option<Instant>,
     /// When every job was first found ended, and how often the clock has moved since with nobody busy.
     ended: Option<(Millis, u32)>,
+    jobs_known: usize,
     has_added_worker: bool,
 }
 
@@ -105,6 +115,7 @@ impl RunningCommand {
             statements_since_jump: 0,
             waiting_since: None,
             ended: None,
+            jobs_known: 0,
             has_added_worker: false,
         }
     }
@@ -150,7 +161,10 @@ impl RunningCommand {
             match progress {
                 Progress::Moved => {}
                 Progress::AtLimit => return Ok(false),
-                Progress::Done => return Ok(true),
+                Progress::Done => {
+                    world.is_at_turn = matches!(self.goal, Goal::Turn { .. });
+                    return Ok(true);
+                }
                 Progress::Missed(why) => {
                     let text = self.line.iter().map(|line| line.text.as_str()).collect();
                     world.journal.emit(EventKind::BarrierMissed { text, why });
@@ -171,6 +185,7 @@ impl RunningCommand {
     fn barrier(&self) -> Option<(&ActorName, &Point)> {
         match &self.goal {
             Goal::Until { target, point }
+            | Goal::Turn { target, point }
             | Goal::Solo {
                 target,
                 goal: SoloGoal::Point(point),
@@ -181,7 +196,15 @@ impl RunningCommand {
 
     fn is_reached(&self, world: &World) -> bool {
         match &self.goal {
-            Goal::Wait { end } | Goal::Jump { end } => world.now() >= *end,
+            Goal::Wait { end } | Goal::Jump { end } | Goal::Settle { end } => world.now() >= *end,
+            Goal::Turn { target, point } => {
+                let next = scheduler::next_move(world, None).filter(|_| !world.is_at_turn);
+                next.and_then(|next| scheduler::point_of(world, next))
+                    .is_some_and(|(actor, own)| {
+                        actor.name.eq_ignore_ascii_case(target)
+                            && actor.is_meant_by(point, &own, &world.healthy.points)
+                    })
+            }
             Goal::Solo {
                 goal: SoloGoal::Steps(steps),
                 ..
@@ -205,12 +228,13 @@ impl RunningCommand {
 
     async fn step(&mut self, world: &mut World, limit: Millis) -> Result<Progress> {
         let alone = self.alone(world);
+        world.is_at_turn = false;
 
         match &self.goal {
             // The reaper comes back for each pass.
-            Goal::Until { target, .. }
+            Goal::Until { target, .. } | Goal::Turn { target, .. }
                 if *target == ActorName::REAPER && spawn::has_reaper(world) => {}
-            Goal::Solo { target, .. } | Goal::Until { target, .. }
+            Goal::Solo { target, .. } | Goal::Until { target, .. } | Goal::Turn { target, .. }
                 if world.find(target).is_none() =>
             {
                 return Ok(Progress::Missed(format!("{target} is gone")));
@@ -232,6 +256,12 @@ impl RunningCommand {
                 scheduler::fire_timer(world, actor)?;
             }
             Some(Move::Send(place)) => self.send(world, place).await?,
+            Some(Move::Call(actor)) => {
+                world.current = Some(world.actors[actor].name.clone());
+                self.steps += 1;
+                self.statements_since_jump += 1;
+                outside::answer(world, actor)?;
+            }
             None => return self.when_all_wait(world, limit).await,
         }
         self.waiting_since = None;
@@ -282,8 +312,15 @@ impl RunningCommand {
         let outlook = self.outlook(world).await?;
         let mut end = limit;
         match &self.goal {
-            Goal::Wait { end: own } => end = end.min(*own),
-            Goal::Until { target, .. }
+            // One more millisecond makes it the same as a `wait` that is as long.
+            Goal::Settle { .. } if outlook != Outlook::Open => {
+                self.goal = Goal::Settle {
+                    end: now + Millis::ONE,
+                };
+                return self.jump(world, now + Millis::ONE).await;
+            }
+            Goal::Wait { end: own } | Goal::Settle { end: own } => end = end.min(*own),
+            Goal::Until { target, .. } | Goal::Turn { target, .. }
                 if let Some(why) = out_of_reach(world, target, outlook, now - self.began) =>
             {
                 return Ok(Progress::Missed(why));
@@ -379,6 +416,9 @@ impl RunningCommand {
             return Ok(Outlook::Endless);
         }
 
+        if jobs.all().len() != std::mem::replace(&mut self.jobs_known, jobs.all().len()) {
+            self.ended = None;
+        }
         if jobs.open_count() > 0 {
             // A job that waits for a known time is not stuck. A lease that is renewed for ever is.
             let has_deadline =
@@ -424,7 +464,7 @@ impl RunningCommand {
         let workers = world
             .actors
             .iter()
-            .filter(|actor| actor.is_worker())
+            .filter(|actor| actor.is_willing_worker())
             .count();
         let is_drain = matches!(self.goal, Goal::Drain);
 
@@ -459,6 +499,7 @@ impl RunningCommand {
             .iter_mut()
             .for_each(|actor| actor.repeats.clear());
         if deadline.is_some_and(|deadline| deadline < to) {
+            world.last_deadline = to;
             world.note_change();
         }
         if world.lab.watcher.queue_names.depends_on_time {

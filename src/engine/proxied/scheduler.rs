@@ -10,6 +10,7 @@ use super::pacing::Workload;
 use super::statement;
 use super::world::{Place, World};
 use crate::format::design::TIMEOUTS;
+use crate::format::scenario::Point;
 use crate::format::trace::{EventKind, ExitReason};
 use crate::model::{JobState, Millis, Op};
 use crate::postgres::program::NEVER_CONNECTED;
@@ -25,6 +26,8 @@ pub enum Move {
     Timer(usize),
     /// A batch is held here, or a statement stands stopped.
     Send(Place),
+    /// This actor has called the outside service.
+    Call(usize),
 }
 
 /// Lets every program run until it sleeps, and takes in what came of that.
@@ -196,9 +199,22 @@ fn move_of(world: &World, index: usize) -> Option<Move> {
             _ => None,
         }
     });
-    ready
+    let send = ready
         .min()
-        .map(|(_, link)| Move::Send(Place { actor: index, link }))
+        .map(|(_, link)| Move::Send(Place { actor: index, link }));
+    send.or(actor.proxy.outside.next_call().map(|_| Move::Call(index)))
+}
+
+/// The actor that would make the move, and where it stands for it.
+pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
+    match next {
+        Move::Timer(_) => None,
+        Move::Call(actor) => Some((&world.actors[actor], Point::Send)),
+        Move::Send(Place { actor, link }) => {
+            let actor = &world.actors[actor];
+            Some((actor, actor.point_on(link, &world.healthy.points)?))
+        }
+    }
 }
 
 pub fn fire_timer(world: &mut World, index: usize) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::format::scenario::{Command, Spawn, TaskRun};
 use crate::format::trace::EventKind;
 use crate::model::value::Value;
 use crate::model::{ActorName, BuiltinParams, Op, Scope};
-use crate::postgres::program::{Instance, Proxy};
+use crate::postgres::program::{Launch, Proxy};
 use crate::util::error::{Error, Result};
 use crate::util::limits;
 
@@ -35,30 +35,36 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
     };
 
     let host = world.lab.host.clone();
-    let proxy = Proxy::open(host.upstream()?, label.unwrap_or(name))?;
-    let now = world.queue.origin.plus(world.now());
-    let client = match (
+    let (label, now) = (label.unwrap_or(name), world.queue.origin.plus(world.now()));
+    let (client, proxy) = match (
         host.programs.for_operation(runs, &world.scenario.design),
         runs,
     ) {
         (Some(line), _) => {
             let job = job.and_then(|job| job.as_text());
-            let variables = job.map(|job| ("LEASELAB_JOB", job.as_str().into()));
-            Client::Program(
-                Instance::start(line, &proxy, variables.into_iter().collect(), now)?.into(),
-            )
+            let launch = Launch {
+                line: line.clone(),
+                name: label.into(),
+                job: job.map(Into::into),
+            };
+            let (program, proxy) = world.lab.launcher.start(&launch, host.upstream()?, now)?;
+            (Client::Program(program.into()), proxy)
         }
         (None, Some(op)) if world.scenario.design.has(op) => {
             let mut scope = Scope::default();
             job.into_iter()
                 .for_each(|job| scope.set(&"job".into(), job));
-            Client::Sql(SqlClient::start(
-                &world.lab,
-                &proxy,
-                op,
-                scope,
-                params(world, command),
-            ))
+            let proxy = Proxy::open(host.upstream()?, label)?;
+            (
+                Client::Sql(SqlClient::start(
+                    &world.lab,
+                    &proxy,
+                    op,
+                    scope,
+                    params(world, command),
+                )),
+                proxy,
+            )
         }
         (None, _) => return Ok(Some(format!("there is no program and no SQL for {name}"))),
     };

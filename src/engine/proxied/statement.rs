@@ -5,8 +5,8 @@ use std::time::Duration;
 use tracing::Instrument;
 
 use super::actor::Wait;
-use super::commit;
 use super::world::{Place, World};
+use super::{commit, log};
 use crate::format::scenario::Point;
 use crate::format::trace::EventKind;
 use crate::model::{Millis, Op, Stop};
@@ -43,8 +43,19 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
         world.audit().await?;
     }
 
+    let named = world.actors[place.actor].held_name(place.link, &world.healthy.points);
+    let held = link(world, place).and_then(|link| {
+        let statement = link.next_batch()?.statement.as_ref()?;
+        Some((statement.shape.clone(), link.is_in_transaction()))
+    });
+    let logged = named
+        .as_ref()
+        .zip(held)
+        .and_then(|(named, (shape, in_transaction))| {
+            log::add(world, place.actor, &named.point, &shape, in_transaction)
+        });
+
     let actor = &mut world.actors[place.actor];
-    let named = actor.held_name(place.link, &world.healthy.points);
     let is_work = actor.holds_job() || actor.is_in_transaction() || !actor.is_worker();
     let is_poll = named
         .as_ref()
@@ -74,6 +85,7 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
         link.send_next();
     }
     session.sent = named;
+    session.logged.extend(logged);
     session.arrival = None;
     follow(world, place, wishes).await
 }
@@ -160,10 +172,14 @@ pub async fn fire_server_timer(world: &mut World) -> Result<bool> {
     };
     fire(world, &timer)?;
 
-    if link(world, place).is_some_and(|link| link.is_in_flight()) {
+    // A stopped statement stays where it is, unless this was its timeout. It then has a reply.
+    let session = world.actors[place.actor].sessions.get(&place.link);
+    let is_stopped = session.is_some_and(|session| matches!(session.waits, Some(Wait::Stopped(_))));
+    if !is_stopped && link(world, place).is_some_and(|link| link.is_in_flight()) {
         follow(world, place, &Wishes::default()).await?;
     } else {
         wait_until_asleep(world, place)?;
+        world.may_be_freed = true;
     }
     Ok(true)
 }
@@ -202,10 +218,7 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
         .entry(place.link)
         .or_default();
     // Taking it lets a suspended backend run.
-    let (was_waiting, mut stopped_at) = match session.waits.take() {
-        Some(Wait::Stopped(stop)) => (false, Some(stop)),
-        other => (matches!(other, Some(Wait::Lock { .. })), None),
-    };
+    let was_waiting = matches!(session.waits.take(), Some(Wait::Lock { .. }));
     let upstream = world.actors[place.actor].proxy.upstream.clone();
     let mut stopwatch = Stopwatch::start();
     let mut passed = link(world, place).and_then(|link| link.last_stop());
@@ -237,10 +250,8 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
                 link.last_stop()
             });
             let is_new = std::mem::replace(&mut passed, stop) != stop;
-            match stopped_at
-                .or(stop.filter(|stop| is_new && is_wanted(world, place, wishes, *stop)))
-            {
-                Some(stop) => break report_stop(world, place, stop, stopped_at.take().is_none()),
+            match stop.filter(|stop| is_new && is_wanted(world, place, wishes, *stop)) {
+                Some(stop) => break report_stop(world, place, stop),
                 None => pass_point(world, backend).await?,
             }
         } else if !blockers.is_empty() {
@@ -301,8 +312,8 @@ fn sent_point(world: &World, place: Place) -> Option<String> {
     Some(session.sent.as_ref()?.point.to_string())
 }
 
-fn report_stop(world: &mut World, place: Place, stop: Stop, is_new: bool) -> Wait {
-    if let Some(at) = sent_point(world, place).filter(|_| is_new) {
+fn report_stop(world: &mut World, place: Place, stop: Stop) -> Wait {
+    if let Some(at) = sent_point(world, place) {
         world.journal.emit(EventKind::StatementStopped {
             worker: world.actors[place.actor].name.clone(),
             at: at.into(),

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::actor::Actor;
+use super::actor::{Actor, Client};
 use super::clock::Clock;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
+use super::sent::Sent;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
 use crate::engine::sim::Armed;
@@ -34,6 +35,14 @@ pub struct World {
     pub pacing: Pacing,
     /// Who moved last. It goes on until it must wait, before anyone else moves.
     pub current: Option<ActorName>,
+    /// Every statement so far, if a search has asked for them.
+    pub log: Option<Vec<Sent>>,
+    /// When a lease last ended or a job fell due.
+    pub last_deadline: Millis,
+    /// Nothing has moved since an `until … sends` line found its move, which a second must not find again.
+    pub is_at_turn: bool,
+    /// The `Idempotency-Key`s that the outside service has acted on.
+    pub delivered_keys: HashSet<String>,
     /// How many batches have come from all actors.
     pub arrivals: u64,
     /// The steps that changed nothing, and that the trace has shown since a job last changed.
@@ -132,7 +141,15 @@ impl World {
         }
         self.disconnect(index).await?;
 
-        let worker = self.actors.remove(index).name.clone();
+        let Actor {
+            name: worker,
+            client,
+            proxy,
+            ..
+        } = self.actors.remove(index);
+        if let Client::Program(program) = client {
+            self.lab.launcher.retire(*program, proxy);
+        }
         self.journal.emit(EventKind::WorkerExit { worker, reason });
         Ok(())
     }

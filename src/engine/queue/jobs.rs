@@ -61,6 +61,10 @@ impl Job {
         self.row.as_ref()?.expires
     }
 
+    pub fn effects(&self) -> u32 {
+        self.effects
+    }
+
     pub fn due(&self) -> Option<Millis> {
         self.row.as_ref()?.due
     }

@@ -56,8 +56,10 @@ pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal
         text: line.text.clone(),
     });
 
-    let only_watches =
-        matches!(line.command, Command::Wait(..) | Command::Until(..)) || line.command.is_caption();
+    let only_watches = matches!(
+        line.command,
+        Command::Wait(..) | Command::Until(..) | Command::UntilTurn(..)
+    ) || line.command.is_caption();
     if !only_watches {
         world.queue.drain = None;
     }
@@ -113,6 +115,7 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
         | Command::StepInto(_)
         | Command::Advance(..)
         | Command::Until(..)
+        | Command::UntilTurn(..)
         | Command::Wait(..)
         | Command::Expire
         | Command::Jump(_) => {}
@@ -130,7 +133,7 @@ fn goal(world: &mut World, line: &Line) -> Option<Goal> {
             solo(world, name, SoloGoal::Point(point.clone()), line)?
         }
         Command::Advance(name, None) => solo(world, name, SoloGoal::EndOfOperation, line)?,
-        Command::Until(target, point) => Goal::Until {
+        Command::Until(target, point) | Command::UntilTurn(target, point) => Goal::Until {
             target: target.clone(),
             point: point.clone(),
             give_up: now + until_timeout(world),

@@ -11,7 +11,7 @@ use super::running::{Goal, Limit, RunningCommand};
 use super::scheduler::{RunMode, Scheduler};
 use super::world::{Summary, World};
 use crate::format::design::Mode;
-use crate::format::scenario::{Command, Enqueue, Line, Scenario};
+use crate::format::scenario::{self, Command, Enqueue, Line, Scenario};
 use crate::format::trace::{self, Clock, Event, EventKind, Header};
 use crate::model::value::Timestamp;
 use crate::model::{Guarantee, Millis, Op};
@@ -31,6 +31,10 @@ impl Sim {
         let lab = lab.ready_for(&scenario.design, scenario.params()).await?;
         for line in &scenario.script {
             let permitted = command::permitted(&line.command, &lab.host);
+            if scenario.design.is_for_programs() {
+                let known = scenario::check_names(&line.command, &scenario.design);
+                known.map_err(|why| scenario.error_in(line, why))?;
+            }
             permitted.map_err(|error| scenario.error_in(line, error.message()))?;
         }
 

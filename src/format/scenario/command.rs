@@ -22,6 +22,8 @@ pub enum Command {
     /// One move, which ends at the next point inside a statement if it comes to one.
     StepInto(ActorName),
     Until(ActorName, Point),
+    /// As `Until`, but it must also be the actor's turn to move.
+    UntilTurn(ActorName, Point),
     /// Runs one actor up to a point, or without one, to the end of its operation.
     Advance(ActorName, Option<Point>),
     /// Lets time pass. The number limits the moves that are made in the last instant.
@@ -205,6 +207,7 @@ impl Command {
             | Self::Step(target, _)
             | Self::StepInto(target)
             | Self::Until(target, _)
+            | Self::UntilTurn(target, _)
             | Self::Advance(target, _) => vec![target],
             _ => Vec::new(),
         }
@@ -212,9 +215,10 @@ impl Command {
 
     pub fn point(&self) -> Option<&Point> {
         match self {
-            Self::Arm(_, _, point) | Self::Until(_, point) | Self::Advance(_, Some(point)) => {
-                Some(point)
-            }
+            Self::Arm(_, _, point)
+            | Self::Until(_, point)
+            | Self::UntilTurn(_, point)
+            | Self::Advance(_, Some(point)) => Some(point),
             _ => None,
         }
     }
@@ -274,6 +278,7 @@ impl fmt::Display for Command {
             Self::Step(target, 1) => write!(f, "step {target}"),
             Self::Step(target, steps) => write!(f, "step {target} {steps}"),
             Self::Until(target, point) => write!(f, "until {target} {point}"),
+            Self::UntilTurn(target, point) => write!(f, "until {target} sends {point}"),
             Self::Advance(target, Some(point)) => write!(f, "advance {target} {point}"),
             Self::Advance(target, None) => write!(f, "advance {target} done"),
             Self::Wait(span, moves) => {

@@ -33,6 +33,8 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// What the `about` of a scenario for real programs holds.
+    pub const NEEDS_WORKER: &str = " --worker ";
     /// How the `about` of a counterexample begins.
     pub const FOUND_BY: &str = "Found by leaselab explore.";
 

@@ -55,7 +55,10 @@ pub fn check(scenario: &Scenario) -> Result<()> {
                 return Err(place.error(text::unknown("worker", &worker, known)));
             }
         }
-        check_names(&line.command, &scenario.design).map_err(|message| place.error(message))?;
+        // A real program's tasks and points are checked when it is there.
+        if !scenario.design.is_for_programs() && !scenario.about.contains(Scenario::NEEDS_WORKER) {
+            check_names(&line.command, &scenario.design).map_err(|message| place.error(message))?;
+        }
     }
     Ok(())
 }

@@ -132,6 +132,10 @@ pub enum EventKind {
         epoch: Epoch,
         accepted: bool,
     },
+    /// A real program called the outside service, and the lab cannot tell for which job.
+    DeliveryUnplaced {
+        worker: ActorName,
+    },
     JobCompleted {
         worker: ActorName,
         job_id: JobId,
@@ -357,6 +361,7 @@ impl EventKind {
             | Self::ReplyLost { worker, .. }
             | Self::ExecutionStarted { worker, .. }
             | Self::Delivered { worker, .. }
+            | Self::DeliveryUnplaced { worker }
             | Self::JobCompleted { worker, .. }
             | Self::AttemptFailed { worker, .. }
             | Self::EpochAbandoned { worker, .. }

@@ -45,7 +45,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         },
         EventKind::FaultFired { .. } => Tone::Command,
         EventKind::Caption { .. } => Tone::Caption,
-        EventKind::Step(step) if step.is_error() && step.op != Op::Sql => Tone::Warning,
+        EventKind::Step(step) if step.is_error() && !step.is_operators() => Tone::Warning,
         EventKind::Step(step)
             if step.of > 1 || matches!(step.op, Op::Sql | Op::Start | Op::Task(_)) =>
         {
@@ -114,7 +114,7 @@ pub fn phrase(event: &Event) -> String {
             format!("no new job: the key {key} is taken")
         }
         EventKind::NothingEnqueued { key: None } => "no new job".into(),
-        EventKind::Step(step) if step.op == Op::Sql => format!("→ {}", step.result),
+        EventKind::Step(step) if step.is_operators() => format!("→ {}", step.result),
         EventKind::Step(step) => format!("{} → {}", step.name(), step.result),
         EventKind::LockWait {
             at,
@@ -129,6 +129,7 @@ pub fn phrase(event: &Event) -> String {
             Stop::Write(number) => format!("stalled inside {at}, before write {number}"),
             Stop::Commit => format!("stalled inside {at}, just before its commit"),
         },
+        EventKind::DeliveryUnplaced { .. } => "called the outside service, for a job that the lab cannot tell".into(),
         EventKind::PollsSkipped => {
             "the clock skips ahead, past polls that would have written".into()
         }
@@ -136,7 +137,7 @@ pub fn phrase(event: &Event) -> String {
         EventKind::TimedOut { setting, .. } => format!("is cut short by the server's {setting}"),
         EventKind::ReplyLost { op, .. } => format!("never heard that its {op} had committed"),
         EventKind::Unobserved { op, .. } => {
-            format!("committed its {op} while a table lock hid the result from the lab")
+            format!("committed its {op}, and the lab could not see what that did to the job")
         }
         EventKind::DatabaseCrashed => "the database crashed and recovered".into(),
         EventKind::LeaseAcquired(lease) => format!("claimed {job}{}", with_token(&lease.token)),

@@ -133,6 +133,12 @@ static void announce_process(void) {
     forget_kernel_timers();
 }
 
+void withdraw_process(void) {
+    if (own_timer)
+        own_timer->thread = 0;
+    own_timer = NULL;
+}
+
 __attribute__((constructor)) static void start(void) {
     struct shared_clock *shared = shared_clock();
     if (!shared)

@@ -59,7 +59,8 @@ struct shared_clock {
     _Atomic int32_t has_real_timer; /* Some timer was left to the kernel. */
     _Atomic int32_t has_other_peer; /* Some socket leads elsewhere than to the lab. */
     int32_t lab_ports[2];
-    int32_t unused[4];
+    int32_t forks_for; /* The lab's process id, if it wants a fork server. */
+    int32_t unused[3];
     struct timer timers[MAX_TIMERS];
 };
 
@@ -87,6 +88,8 @@ void end_wait(const struct wait *wait);
 const struct timespec *real_timeout(void);
 bool is_due(void);
 bool was_woken(int error);
+
+void withdraw_process(void);
 
 /* kernel_timers.c */
 void fire_timerfds(void);

@@ -4,7 +4,7 @@
 //! `struct shared_clock` and `struct timer` in `preload.h`.
 
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Buf;
 use nix::sys::signal::{Signal, kill};
@@ -22,6 +22,7 @@ const TIMERS_USED: u64 = 28;
 const HAS_REAL_TIMER: u64 = 32;
 const HAS_OTHER_PEER: u64 = 36;
 const LAB_PORTS: u64 = 40;
+const FORKS_FOR: u64 = 48;
 const TIMERS: u64 = 64;
 const TIMER_BYTES: u64 = 32;
 const DEADLINE_IN_TIMER: u64 = 8;
@@ -88,6 +89,21 @@ impl SharedClock {
         clock.write(MONOTONIC_ORIGIN, &(nanos(now) - UPTIME_NANOS).to_ne_bytes())?;
         clock.set(now)?;
         Ok(clock)
+    }
+
+    /// Asks the program to become a fork server. Returns the socket's path, at which the lab must listen.
+    pub fn ask_for_fork_server(&self) -> Result<PathBuf> {
+        self.write(FORKS_FOR, &std::process::id().to_ne_bytes())?;
+        Ok(self.path().with_added_extension("fork"))
+    }
+
+    /// Readies it for a new copy of the program, which starts at `now`.
+    pub fn restart(&self, now: Timestamp) -> Result<()> {
+        let used = u64::from(u32::from_ne_bytes(self.read(TIMERS_USED))).min(MAX_TIMERS);
+        self.write(TIMERS, &vec![0; (used * TIMER_BYTES) as usize])?;
+        // Part of the way to the next millisecond, and so after whatever the fork server has read.
+        self.write(LATEST, &(nanos(now) + 500_000).to_ne_bytes())?;
+        self.set(now)
     }
 
     pub fn path(&self) -> &Path {

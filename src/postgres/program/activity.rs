@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid};
 
 /// Where there is no `/proc`, a program that has been silent for this long is taken to be asleep.
@@ -125,6 +126,24 @@ impl Activity {
 /// Whether a process with one thread, such as a backend, is running or ready to.
 pub fn is_running(process: Pid) -> bool {
     File::open(format!("/proc/{process}/stat")).is_ok_and(|stat| shows_running(&stat))
+}
+
+/// Whether a process is gone, or waits only for its parent to take note of that.
+pub fn has_ended(process: Pid) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ")
+        .is_none_or(|(_, rest)| rest.starts_with(['Z', 'X']))
+}
+
+/// Whether a process catches, blocks or ignores `signal`.
+pub fn handles(process: Pid, signal: Signal) -> bool {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let fields = status.lines().filter_map(|line| line.split_once(":\t"));
+    let mut masks = fields.filter(|(name, _)| ["SigCgt", "SigBlk", "SigIgn"].contains(name));
+
+    masks.any(|(_, mask)| {
+        u64::from_str_radix(mask, 16).is_ok_and(|mask| mask >> (signal as i32 - 1) & 1 == 1)
+    })
 }
 
 /// Waiting for a disk counts as running.

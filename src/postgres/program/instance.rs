@@ -7,14 +7,15 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid};
 
-use super::activity::Activity;
+use super::activity::{self, Activity};
+use super::fork_server::{ForkServer, Offer};
 use super::process::{CommandLine, Process, Variables};
 use super::proxy::Proxy;
 use super::real_timers;
 use crate::model::Millis;
 use crate::model::value::Timestamp;
 use crate::postgres::preload::{self, SharedClock, Timer};
-use crate::util::error::{Error, Result};
+use crate::util::error::{Context, Error, Result};
 use crate::util::signals;
 use crate::util::waiting::Stopwatch;
 
@@ -33,7 +34,12 @@ pub struct Instance {
     process: Process,
     /// `None` if it keeps its real timers.
     clock: Option<SharedClock>,
+    /// The group that is the program. Under a fork server it is a child's, and `None` between two.
+    group: Option<Pid>,
     activity: Activity,
+    started: Timestamp,
+    offer: Option<Offer>,
+    fork_server: Option<ForkServer>,
     /// It has been computing for so long that the lab goes on beside it.
     is_computing: bool,
     /// One entry for each signal sent for a timer that is still there.
@@ -47,13 +53,21 @@ impl Instance {
         proxy: &Proxy,
         more: Variables,
         now: Timestamp,
+        may_fork: bool,
     ) -> Result<Self> {
         let mut variables = [proxy.variables(), more].concat();
-        let mut clock = None;
+        let (mut clock, mut offer) = (None, None);
         if let Some(preload) = proxy.upstream.preload.as_ref()
             && preload::is_offered_to_programs()
         {
-            let own = SharedClock::for_program(preload.folder(), now, [proxy.port(), 0])?;
+            let own = SharedClock::for_program(
+                preload.folder(),
+                now,
+                [proxy.port(), proxy.outside.address().port()],
+            )?;
+            if may_fork {
+                offer = Offer::at(own.ask_for_fork_server()?);
+            }
             variables.extend(preload.variables(clock.insert(own)));
         }
 
@@ -61,6 +75,10 @@ impl Instance {
         Ok(Self {
             line: line.clone(),
             activity: Activity::of_group(process.group()),
+            group: Some(process.group()),
+            started: now,
+            offer,
+            fork_server: None,
             process,
             clock,
             is_computing: false,
@@ -70,7 +88,7 @@ impl Instance {
 
     /// Also reaches the processes that have left its group, if they have loaded the library.
     pub fn signal(&mut self, signal: Signal) {
-        let group = self.process.group();
+        let Some(group) = self.group else { return };
         _ = killpg(group, signal);
         for member in self.activity.members() {
             if getpgid(Some(member.process)).is_ok_and(|own| own != group) {
@@ -86,7 +104,57 @@ impl Instance {
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
-        self.process.exit_status()
+        match &mut self.fork_server {
+            // A child that has ended is reported a moment later, which must not pass for a sleep.
+            Some(server) => server.child_status(self.group.is_some_and(activity::has_ended)),
+            None => self.process.exit_status(),
+        }
+    }
+
+    /// Its fork server has read the clock, so a copy of it cannot start any earlier.
+    pub(super) fn can_fork_at(&self, now: Timestamp) -> bool {
+        self.started <= now
+    }
+
+    pub(super) fn fork_again(&mut self, now: Timestamp) -> Result<()> {
+        self.process.output.restart();
+        self.clock.iter().try_for_each(|clock| clock.restart(now))?;
+        self.fork()
+    }
+
+    fn fork(&mut self) -> Result<()> {
+        let Some(server) = &mut self.fork_server else {
+            return Ok(());
+        };
+        let group = server
+            .fork()
+            .context("a program's fork server has stopped")?;
+
+        self.process.also_guard(Some(group));
+        self.group = Some(group);
+        self.activity = Activity::of_group(group);
+        self.is_computing = false;
+        self.signalled.clear();
+        Ok(())
+    }
+
+    /// Kills the program. Returns whether a fork server is left that can start it again.
+    pub(super) fn end_child(&mut self) -> bool {
+        self.signal(Signal::SIGKILL);
+        self.group = None;
+        self.process.also_guard(None);
+        self.fork_server
+            .as_mut()
+            .is_some_and(|server| server.child_status(true).is_some())
+    }
+
+    /// Whether some process of it catches or blocks `SIGTERM`. If that cannot be seen, it may.
+    pub fn handles_termination(&self) -> bool {
+        let members = self.activity.members();
+        members.is_empty()
+            || members
+                .iter()
+                .any(|member| activity::handles(member.process, Signal::SIGTERM))
     }
 
     pub fn take_output(&mut self) -> Vec<String> {
@@ -110,6 +178,12 @@ impl Instance {
             let clock = &self.clock;
             let is_asleep = self.activity.is_asleep(|| announced(clock));
 
+            if is_asleep && let Some(server) = self.offer.as_ref().and_then(Offer::taker) {
+                (self.offer, self.fork_server) = (None, Some(server));
+                self.started = self.started.max(self.latest_reading().unwrap_or_default());
+                self.fork()?;
+                continue;
+            }
             if is_asleep || self.is_computing {
                 let has_moved = proxy.exchange()? | self.process.output.read();
                 self.is_computing = !is_asleep;

@@ -8,11 +8,14 @@
 
 mod activity;
 mod batch;
+mod fork_server;
 mod handshake;
 mod instance;
+mod launcher;
 mod link;
 mod once;
 mod output;
+mod outside;
 mod process;
 mod programs;
 mod proxy;
@@ -25,6 +28,7 @@ mod wire;
 pub use activity::is_running;
 pub use batch::Statement;
 pub use instance::{Instance, NEVER_CONNECTED};
+pub use launcher::{Launch, Launcher};
 pub use link::Link;
 pub use once::run_to_end;
 pub use programs::Programs;

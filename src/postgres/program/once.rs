@@ -29,7 +29,7 @@ pub fn run_to_end(
 ) -> Result<Timestamp> {
     let preload = upstream.preload.clone();
     let mut proxy = Proxy::open(upstream, name)?;
-    let mut program = Instance::start(line, &proxy, Vec::new(), now)?;
+    let mut program = Instance::start(line, &proxy, Vec::new(), now, false)?;
     let mut stopwatch = Stopwatch::start();
     let mut last_news = Instant::now();
 
@@ -37,6 +37,9 @@ pub fn run_to_end(
         // Taken first, so that all that it sent before it ended is then read.
         let status = program.exit_status();
         program.settle(&mut proxy)?;
+        if status.is_none() && program.exit_status().is_some() {
+            continue;
+        }
         let has_news = pass_on(&mut proxy)?;
         let is_in_flight = proxy.links.values().any(|link| link.is_in_flight());
 
@@ -99,6 +102,9 @@ pub fn run_to_end(
 /// Lets every statement, cancel and reply through. Returns whether there was any.
 fn pass_on(proxy: &mut Proxy) -> Result<bool> {
     let mut has_news = false;
+    while let Some(call) = proxy.outside.take_call() {
+        has_news = call.serve(None, true, proxy.upstream.timeout)?;
+    }
 
     for link in proxy.links.values_mut() {
         if link.next_batch().is_some() {

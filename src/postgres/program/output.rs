@@ -67,6 +67,14 @@ impl Output {
         self.last_lines.push_back(line);
     }
 
+    /// Forgets what an earlier copy of the program printed.
+    pub fn restart(&mut self) {
+        self.read();
+        self.lines_read = 0;
+        self.untaken.clear();
+        self.last_lines.clear();
+    }
+
     /// The lines for the trace that have come since the last call.
     pub fn take_lines(&mut self) -> Vec<String> {
         std::mem::take(&mut self.untaken)

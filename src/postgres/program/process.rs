@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -18,7 +19,7 @@ use crate::util::text;
 pub type Variables = Vec<(&'static str, OsString)>;
 
 /// As the user typed it, for `sh` to read.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct CommandLine(String);
 
 pub struct Process {
@@ -102,6 +103,16 @@ impl Process {
 
     pub fn group(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
+    }
+
+    /// Has the watchdog kill this other group too, in place of any that it was given before.
+    pub fn also_guard(&mut self, group: Option<Pid>) {
+        let line = group.map(|group| group.to_string()).unwrap_or_default();
+        _ = self
+            .watchdog
+            .stdin
+            .as_mut()
+            .map(|pipe| writeln!(pipe, "{line}"));
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {

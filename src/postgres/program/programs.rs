@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::outside::Mock;
 use super::process::CommandLine;
 use crate::format::design::Design;
 use crate::model::Op;
@@ -33,6 +34,10 @@ pub struct Programs {
         requires = "worker"
     )]
     pub tasks: Vec<TaskProgram>,
+
+    /// Pass calls to LEASELAB_OUTSIDE_URL on to your own mock, on loopback
+    #[arg(long, global = true, value_name = "URL", requires = "worker")]
+    pub outside_mock: Option<Mock>,
 }
 
 #[derive(Debug, Clone)]
@@ -100,6 +105,11 @@ impl Programs {
             .iter()
             .map(|task| format!(" --task {}={}", task.op, value(&task.line)));
 
-        named.chain(tasks).collect()
+        let mock = self
+            .outside_mock
+            .iter()
+            .map(|mock| format!(" --outside-mock {mock}"));
+
+        named.chain(tasks).chain(mock).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 use super::handshake::{Handshake, Progress};
 use super::link::Link;
+use super::outside::Outside;
 use super::process::Variables;
 use super::upstream::Upstream;
 use crate::util::error::{Context, Result};
@@ -27,6 +28,7 @@ pub struct Proxy {
     handshakes: Vec<Handshake>,
     pub links: BTreeMap<LinkId, Link>,
     opened: u32,
+    pub outside: Outside,
 }
 
 impl Proxy {
@@ -46,6 +48,7 @@ impl Proxy {
             handshakes: Vec::new(),
             links: BTreeMap::new(),
             opened: 0,
+            outside: Outside::open()?,
         })
     }
 
@@ -71,9 +74,22 @@ impl Proxy {
             ("PGPASSWORD", self.password.clone()),
             ("PGDATABASE", Upstream::DATABASE.into()),
             ("PGSSLMODE", "disable".into()),
+            (
+                "LEASELAB_OUTSIDE_URL",
+                format!("http://{}", self.outside.address()),
+            ),
             ("LEASELAB_WORKER", self.name.clone()),
         ];
         variables.map(|(name, value)| (name, value.into())).into()
+    }
+
+    /// Forgets its last program, so that the next can have the same address.
+    pub(super) fn clear(&mut self) {
+        while self.listener.accept().is_ok() {}
+        self.handshakes.clear();
+        self.links.clear();
+        self.outside.clear();
+        self.opened = 0;
     }
 
     pub fn was_reached(&self) -> bool {
@@ -82,7 +98,7 @@ impl Proxy {
 
     /// Takes in new connections and moves bytes. Returns whether anything happened.
     pub fn exchange(&mut self) -> Result<bool> {
-        let mut has_moved = false;
+        let mut has_moved = self.outside.exchange();
 
         while let Ok((stream, _)) = self.listener.accept() {
             if stream

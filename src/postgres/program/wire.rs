@@ -33,6 +33,10 @@ impl<S: Read + Write + AsFd> Wire<S> {
         }
     }
 
+    pub fn into_stream(self) -> S {
+        self.stream
+    }
+
     /// Writes and reads what it can. Returns whether any bytes moved.
     pub fn exchange(&mut self) -> bool {
         let before = (self.incoming.len(), self.outgoing.len());

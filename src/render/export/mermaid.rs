@@ -98,7 +98,7 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
             format!("{who}{}outside", if *accepted { "->>" } else { "-x" })
         }
         (EventKind::ReplyLost { .. }, Some(who)) => format!("db--x{who}"),
-        (EventKind::Step(step), Some(who)) if step.refused && step.op != Op::Sql => {
+        (EventKind::Step(step), Some(who)) if step.refused && !step.is_operators() => {
             format!("{who}-xdb")
         }
         (

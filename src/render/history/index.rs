@@ -384,7 +384,7 @@ impl History {
                     .as_str(),
             )
         };
-        if step.op == Op::Sql {
+        if step.is_operators() {
             &step.values
         } else {
             written().unwrap_or_default()

@@ -1,0 +1,85 @@
+//! A record of each statement of a run, from which a search learns where it could deviate.
+
+use super::actor::Actor;
+use super::sent::{Sent, Transaction};
+use super::world::{Place, World};
+use crate::format::scenario::Point;
+use crate::postgres::program::{Reply, Statement};
+use crate::util::digest::Digest;
+
+/// The state, epoch and effects of each job. Times and owners are left out, as they vary with timers.
+pub fn jobs_digest(world: &World) -> Digest {
+    let jobs = world.queue.jobs.all();
+    let states: Vec<_> = jobs
+        .map(|job| (job.state(), job.epoch, job.effects()))
+        .collect();
+    Digest::of(states)
+}
+
+/// Returns its place in the log, if one is kept.
+pub fn add(
+    world: &mut World,
+    index: usize,
+    point: &Point,
+    shape: &str,
+    in_transaction: bool,
+) -> Option<usize> {
+    world.log.as_ref()?;
+    let actor = &world.actors[index];
+    let sent = Sent {
+        actor: actor.name.clone(),
+        runs: actor.runs,
+        point: point.clone(),
+        shape: shape.into(),
+        time: world.now(),
+        last_deadline: world.last_deadline,
+        jobs: jobs_digest(world),
+        workers: world
+            .running()
+            .filter(|actor| Actor::is_willing_worker(actor))
+            .count(),
+        holds_job: actor.holds_job(),
+        in_transaction,
+        has_met_rows: false,
+        ends_transaction: false,
+        stops: Vec::new(),
+        transaction: Transaction::default(),
+    };
+
+    let log = world.log.as_mut()?;
+    log.push(sent);
+    Some(log.len() - 1)
+}
+
+/// Adds what came of a batch to its statement, and to the earlier ones of its transaction.
+pub fn note_reply(world: &mut World, place: Place, reply: &Reply, mut outcome: Transaction) {
+    let session = world.actors[place.actor]
+        .sessions
+        .entry(place.link)
+        .or_default();
+    let Some(log) = &mut world.log else { return };
+    let names = &world.lab.watcher.queue_names;
+    let touches_queue = |statement: &Statement| names.are_used_by(&statement.sql);
+
+    if let Some(sent) = session.logged.last().map(|index| &mut log[*index]) {
+        sent.ends_transaction = reply.ends_transaction;
+        if let Some(statement) = &reply.statement {
+            sent.has_met_rows =
+                reply.rows > 0 || reply.error.is_some() || reply.counts_rows && outcome.has_written;
+            sent.stops.clone_from(&reply.stops);
+            outcome.touches_queue = touches_queue(statement);
+        }
+    }
+
+    outcome.touches_queue |= session
+        .logged
+        .first()
+        .is_some_and(|first| log[*first].transaction.touches_queue);
+    session
+        .logged
+        .iter()
+        .for_each(|index| log[*index].transaction = outcome);
+    if reply.ends_transaction {
+        session.logged.clear();
+    }
+}

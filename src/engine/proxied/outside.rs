@@ -1,0 +1,79 @@
+//! A real program's call to the outside service, and what it means for its job.
+
+use super::actor::LostReply;
+use super::log;
+use super::world::World;
+use crate::format::scenario::Point;
+use crate::format::trace::EventKind;
+use crate::model::{Epoch, JobId};
+use crate::util::error::Result;
+
+/// Answers the actor's oldest call.
+pub fn answer(world: &mut World, index: usize) -> Result<()> {
+    log::add(world, index, &Point::Send, "", false);
+    let job = job_of(world, index);
+    let actor = &mut world.actors[index];
+    let Some(call) = actor.proxy.outside.take_call() else {
+        return Ok(());
+    };
+    if let Some(program) = actor.program_mut() {
+        program.expect_work();
+    }
+
+    let worker = actor.name.clone();
+    if std::mem::take(&mut actor.faults.must_fail) {
+        call.refuse();
+        return Ok(());
+    }
+    let is_lost =
+        |lost: &mut LostReply| [LostReply::OfNextCommit, LostReply::At(Point::Send)].contains(lost);
+    let loses_reply = actor.faults.lost_reply.take_if(is_lost).is_some();
+
+    let key = call.idempotency_key.clone();
+    let mock = world.lab.host.programs.outside_mock.as_ref();
+    let has_acted = call.serve(mock, !loses_reply, world.lab.host.step_timeout)?;
+    let accepted = has_acted && key.is_none_or(|key| world.delivered_keys.insert(key));
+
+    match job {
+        Some((job_id, epoch)) => world.journal.emit(EventKind::Delivered {
+            job_id,
+            worker: worker.clone(),
+            epoch,
+            accepted,
+        }),
+        None if accepted => world.journal.emit(EventKind::DeliveryUnplaced {
+            worker: worker.clone(),
+        }),
+        None => {}
+    }
+    if loses_reply {
+        let text = format!("drop-ack {worker} at send");
+        world.journal.emit(EventKind::FaultFired {
+            text,
+            worker: Some(worker),
+        });
+    }
+    Ok(())
+}
+
+/// The job that the caller holds, or has last held. One whose row lock is its lease shows none, so
+/// its job is known only if no other is open. So is that of a worker who holds several.
+fn job_of(world: &World, index: usize) -> Option<(JobId, Epoch)> {
+    let actor = &world.actors[index];
+    let mut open_jobs = world
+        .queue
+        .jobs
+        .all()
+        .filter(|job| !job.state().has_ended());
+    let only_job = open_jobs.next().filter(|_| open_jobs.next().is_none());
+
+    let lease = match actor.open_leases().count() {
+        0 if actor.is_worker() && actor.is_in_transaction() => {
+            return only_job.map(|job| (job.id.clone(), job.epoch));
+        }
+        0 => actor.leases.last(),
+        1 => actor.open_leases().next(),
+        _ => None,
+    };
+    lease.map(|lease| (lease.held.lease.job_id.clone(), lease.held.lease.epoch))
+}

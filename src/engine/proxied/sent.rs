@@ -1,0 +1,41 @@
+//! What a search is told of each statement of a run.
+
+use crate::format::scenario::Point;
+use crate::model::{ActorName, Millis, Op, Stop};
+use crate::util::digest::Digest;
+
+/// A statement, or a call to the outside service.
+#[derive(Debug, Clone)]
+pub struct Sent {
+    pub actor: ActorName,
+    /// The one operation of its actor, unless that is a worker.
+    pub runs: Option<Op>,
+    pub point: Point,
+    pub shape: String,
+    pub time: Millis,
+    /// When a lease last ended or a job fell due.
+    pub last_deadline: Millis,
+    /// A digest of the state, epoch and effects of each job, before the statement.
+    pub jobs: Digest,
+    /// How many workers could run, its own among them.
+    pub workers: usize,
+    pub holds_job: bool,
+    pub in_transaction: bool,
+    /// It is of a kind that meets rows, and it met some or failed.
+    pub has_met_rows: bool,
+    pub ends_transaction: bool,
+    pub stops: Vec<Stop>,
+    pub transaction: Transaction,
+}
+
+/// What came of the whole transaction that a statement was part of.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Transaction {
+    /// Some statement of it can touch a table that the verdict reads.
+    pub touches_queue: bool,
+    /// It wrote or locked a row.
+    pub has_written: bool,
+    pub adds_effect: bool,
+    /// What it did to a job, if anything.
+    pub op: Option<Op>,
+}
