@@ -24,15 +24,11 @@ pub struct Batch {
     pub statement: Option<Statement>,
     /// Which message begins to execute `statement`.
     first_execute: Option<usize>,
-    /// How many answers end it, if it ends with `Flush`. Otherwise `ReadyForQuery` does.
-    pub answers: Option<usize>,
 }
 
 impl Batch {
-    pub fn is_simple(&self) -> bool {
-        self.messages
-            .last()
-            .is_some_and(|message| message.tag == b'Q')
+    fn last_tag(&self) -> Option<u8> {
+        self.messages.last().map(|message| message.tag)
     }
 
     /// Makes the server raise an error in place of the statement, which aborts its transaction.
@@ -54,6 +50,10 @@ pub struct Batcher {
     /// A later use of a prepared statement carries no SQL.
     prepared: HashMap<Bytes, String>,
     portals: HashMap<Bytes, (String, String)>,
+    /// The start of the next batch.
+    partial: Batch,
+    /// It executes a `COPY`, whose go-ahead the server sends without being asked to flush.
+    has_copy: bool,
 }
 
 impl Batcher {
@@ -64,20 +64,31 @@ impl Batcher {
         }
     }
 
-    /// Takes a batch off the front of `messages`, once all of it is there.
-    pub fn take(&mut self, messages: &mut VecDeque<Message>) -> Option<Batch> {
-        let last = messages
-            .iter()
-            .position(|message| b"QSFH".contains(&message.tag))?;
-        let mut batch = Batch::default();
-        let mut requests = 0;
+    /// Takes messages off the front of `messages`, and returns a batch once all of it has come.
+    /// If the client `has_left`, that is all there will be.
+    pub fn take(&mut self, messages: &mut VecDeque<Message>, has_left: bool) -> Option<Batch> {
+        let mut batch = std::mem::take(&mut self.partial);
 
-        for mut message in messages.drain(..=last) {
-            self.read(&mut message, &mut batch);
-            requests += usize::from(b"PBDEC".contains(&message.tag));
-            batch.answers = (message.tag == b'H').then_some(requests);
-            batch.messages.push(message);
+        while !batch.last_tag().is_some_and(|tag| b"QSFH".contains(&tag)) {
+            match messages.pop_front() {
+                // The rest of a COPY that failed. The server would pass over it too.
+                Some(message) if batch.messages.is_empty() && b"dcf".contains(&message.tag) => {}
+                Some(mut message) => {
+                    self.read(&mut message, &mut batch);
+                    batch.messages.push(message);
+                }
+                None if has_left && batch.statement.is_some()
+                    || self.has_copy && batch.last_tag() == Some(b'E') =>
+                {
+                    batch.messages.push(Message::new(b'H', Bytes::new()))
+                }
+                None => {
+                    self.partial = batch;
+                    return None;
+                }
+            }
         }
+        self.has_copy = false;
         Some(batch)
     }
 
@@ -95,7 +106,8 @@ impl Batcher {
         match message.tag {
             b'Q' => {
                 let sql = take_string(&mut body)?;
-                add_statement(batch, &String::from_utf8_lossy(&sql), "");
+                let text = String::from_utf8_lossy(&sql);
+                add_statement(batch, &text, &design::shape(&text), "");
                 message.body = [&self.respelled(&sql)[..], b"\0"].concat().into();
             }
             b'P' => {
@@ -114,19 +126,21 @@ impl Batcher {
             }
             b'E' => {
                 let (sql, values) = self.portals.remove(&take_string(&mut body)?)?;
-                add_statement(batch, &sql, &values);
+                let shape = design::shape(&sql);
+                self.has_copy = shape.starts_with("copy ");
+                add_statement(batch, &sql, &shape, &values);
             }
-            b'C' if body.try_get_u8().ok()? == b'S' => {
-                _ = self.prepared.remove(&take_string(&mut body)?)
-            }
+            b'C' => match body.try_get_u8().ok()? {
+                b'S' => _ = self.prepared.remove(&take_string(&mut body)?),
+                _ => _ = self.portals.remove(&take_string(&mut body)?),
+            },
             _ => {}
         }
         Some(())
     }
 }
 
-fn add_statement(batch: &mut Batch, sql: &str, values: &str) {
-    let shape = design::shape(sql);
+fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) {
     let mut words = shape.split(' ');
     let opens = matches!(words.next(), Some("" | "begin" | "start" | "deallocate"));
     if opens && !words.any(|word| word == ";") {
@@ -138,7 +152,7 @@ fn add_statement(batch: &mut Batch, sql: &str, values: &str) {
     for (whole, more, separator) in [
         (&mut statement.sql, sql.trim(), "; "),
         (&mut statement.values, values, "; "),
-        (&mut statement.shape, &shape, " ; "),
+        (&mut statement.shape, shape, " ; "),
     ] {
         if !whole.is_empty() && !more.is_empty() {
             whole.push_str(separator);

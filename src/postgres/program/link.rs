@@ -8,15 +8,21 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
+use super::activity;
 use super::batch::{Batch, Batcher, Statement};
 use super::handshake::CANCEL_REQUEST;
 use super::reply::{self, Reply};
+use super::turn::Turn;
 use super::upstream::Upstream;
 use super::wire::{Message, Wire};
 use crate::model::Stop;
 use crate::postgres::backend::BackendId;
 use crate::util::error::{Context, Error, Result};
 use crate::util::waiting::Stopwatch;
+
+/// A backend ignores a cancel that comes before it has read its statement, so a cancel waits until
+/// the backend sleeps, or has run for this long.
+const CANCEL_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Link {
     client: Wire<TcpStream>,
@@ -27,10 +33,11 @@ pub struct Link {
     /// What the client has sent after `held`. How it is cut depends on the answers to what came before.
     unbatched: VecDeque<Message>,
     held: Option<Batch>,
-    sent: Option<InFlight>,
-    copy: Copy,
-    /// After an error, the server answers nothing until the next `Sync`.
-    awaits_sync: bool,
+    /// The reply so far to the batch in flight.
+    sent: Option<Reply>,
+    turn: Turn,
+    /// The backend has dealt with all that the client has sent of a `COPY`.
+    is_starved: bool,
     in_transaction: bool,
     wants_cancel: bool,
     has_said_goodbye: bool,
@@ -38,23 +45,6 @@ pub struct Link {
     has_delivered: bool,
     /// Why the server ended the session between two statements.
     pub fatal_error: Option<String>,
-}
-
-struct InFlight {
-    reply: Reply,
-    is_simple: bool,
-    /// See [`Batch::answers`].
-    answers_left: Option<usize>,
-    is_whole: bool,
-}
-
-/// Where a client stands in `COPY FROM STDIN`. Its messages then pass straight through.
-#[derive(Clone, Copy, PartialEq)]
-enum Copy {
-    No,
-    SendingRows,
-    /// The server has passed over the batch's own `Sync`, and waits for another.
-    AwaitingSync,
 }
 
 impl Link {
@@ -74,8 +64,8 @@ impl Link {
             unbatched: VecDeque::new(),
             held: None,
             sent: None,
-            copy: Copy::No,
-            awaits_sync: false,
+            turn: Turn::default(),
+            is_starved: false,
             in_transaction: false,
             wants_cancel: false,
             has_said_goodbye: false,
@@ -117,21 +107,28 @@ impl Link {
 
     /// Whether the statement in flight can go no further until the client sends more.
     pub fn awaits_client(&self) -> bool {
-        self.copy != Copy::No
+        self.is_copying() && self.is_starved
+    }
+
+    /// The client's messages then pass straight through.
+    fn is_copying(&self) -> bool {
+        self.is_in_flight() && self.turn.needs_client()
     }
 
     pub fn has_reply(&self) -> bool {
-        self.sent
-            .as_ref()
-            .is_some_and(|sent| sent.is_whole || self.server.is_closed)
+        self.is_in_flight() && (self.turn.is_over() || self.server.is_closed)
+    }
+
+    fn has_client_left(&self) -> bool {
+        self.client.is_closed || self.has_said_goodbye
     }
 
     /// What a client sent before it hung up still reaches the server.
     pub fn is_over(&self) -> bool {
-        let has_left = self.client.is_closed || self.has_said_goodbye;
+        let has_left = self.has_client_left();
         match self.sent {
             Some(_) => has_left && self.awaits_client(),
-            None => self.server.is_closed || has_left && self.held.is_none(),
+            None => self.server.is_closed || has_left && self.held.is_none() && self.unbatched.is_empty(),
         }
     }
 
@@ -143,12 +140,12 @@ impl Link {
     }
 
     pub fn statement_in_flight(&self) -> Option<&Statement> {
-        self.sent.as_ref()?.reply.statement.as_ref()
+        self.sent.as_ref()?.statement.as_ref()
     }
 
     /// The last point inside the statement in flight that it has come to.
     pub fn last_stop(&self) -> Option<Stop> {
-        self.sent.as_ref()?.reply.stops.last().copied()
+        self.sent.as_ref()?.stops.last().copied()
     }
 
     /// Moves bytes to and from the client. Returns whether any moved.
@@ -163,13 +160,8 @@ impl Link {
 
         self.read_server();
         if self.sent.is_none() && self.held.is_none() {
-            // The rest of a COPY that failed. The server would pass over it too.
-            while self
-                .unbatched
-                .pop_front_if(|next| b"dcf".contains(&next.tag))
-                .is_some()
-            {}
-            self.held = self.batcher.take(&mut self.unbatched);
+            let has_left = self.has_client_left();
+            self.held = self.batcher.take(&mut self.unbatched, has_left);
         }
 
         if !self.client.outgoing.is_empty() {
@@ -184,14 +176,16 @@ impl Link {
         self.send_next();
         self.sent
             .iter_mut()
-            .for_each(|sent| sent.reply.is_spoiled = true);
+            .for_each(|sent| sent.is_spoiled = true);
     }
 
     pub fn send_next(&mut self) {
         let Some(batch) = self.held.take() else {
             return;
         };
+        self.turn.start_next();
         for message in &batch.messages {
+            self.turn.note_from_client(message.tag);
             message.write_to(&mut self.server.outgoing);
         }
         self.server.exchange();
@@ -200,22 +194,14 @@ impl Link {
         let mut reply = Reply::default();
         reply.commits_itself =
             !self.in_transaction && batch.statement.as_ref().is_some_and(is_single);
-        let is_simple = batch.is_simple();
         reply.statement = batch.statement;
-        self.sent = Some(InFlight {
-            is_simple,
-            answers_left: batch.answers,
-            is_whole: batch
-                .answers
-                .is_some_and(|answers| answers == 0 || self.awaits_sync),
-            reply,
-        });
+        self.sent = Some(reply);
     }
 
     /// Waits at most this long for more of the reply in flight.
     pub fn wait_for_server(&mut self, limit: Duration) {
         self.read_server();
-        if self.is_in_flight() && !self.has_reply() {
+        if self.is_in_flight() && !self.has_reply() && !self.awaits_client() {
             self.server.wait(limit);
             self.read_server();
         }
@@ -226,8 +212,7 @@ impl Link {
         let has_reply = self.has_reply();
         let sent = self.sent.take_if(|_| has_reply)?;
         self.wants_cancel = false;
-        self.copy = Copy::No;
-        Some(sent.reply)
+        Some(sent)
     }
 
     pub fn release(&mut self, reply: Reply) {
@@ -236,7 +221,7 @@ impl Link {
 
     /// Gives the client what has come so far, such as notices, of a statement that must wait.
     pub fn release_part(&mut self) {
-        if let Some(bytes) = self.sent.as_mut().map(|sent| sent.reply.bytes.split()) {
+        if let Some(bytes) = self.sent.as_mut().map(|sent| sent.bytes.split()) {
             self.deliver(&bytes);
         }
     }
@@ -263,6 +248,11 @@ impl Link {
         }
         self.wants_cancel = false;
 
+        let mut stopwatch = Stopwatch::start();
+        while activity::is_running(self.backend().pid()) && stopwatch.read() < CANCEL_DELAY {
+            std::thread::sleep(CANCEL_DELAY / 500);
+        }
+
         let mut request = BytesMut::new();
         request.put_u32(self.key.len() as u32 + 8);
         request.put_u32(CANCEL_REQUEST);
@@ -278,74 +268,47 @@ impl Link {
     }
 
     fn read_server(&mut self) {
-        self.pass_on_copy();
+        // Asked before the read: all that a sleeping backend has said is then known, so that no
+        // message is passed on for a `COPY` that has already failed.
+        let is_asleep = self.is_copying()
+            && self.server.outgoing.is_empty()
+            && !activity::is_running(self.backend().pid());
         self.server.exchange();
 
-        while self.sent.as_ref().is_none_or(|sent| !sent.is_whole)
+        while !(self.is_in_flight() && self.turn.is_over())
             && let Some(message) = self.server.next_message()
         {
             self.take_from_server(message);
         }
-        if self.pass_on_copy() {
-            self.server.exchange();
-        }
-    }
 
-    /// Returns whether there was anything to pass on.
-    fn pass_on_copy(&mut self) -> bool {
-        let before = self.unbatched.len();
-
-        while let Some(sent) = self.sent.as_mut().filter(|_| self.copy != Copy::No)
+        self.is_starved = is_asleep && self.unbatched.is_empty();
+        while is_asleep
+            && self.is_copying()
             && let Some(message) = self.unbatched.pop_front()
         {
+            self.turn.note_from_client(message.tag);
             message.write_to(&mut self.server.outgoing);
-            self.copy = match (self.copy, message.tag) {
-                (Copy::SendingRows, b'c' | b'f') if sent.is_simple => Copy::No,
-                (Copy::SendingRows, b'c' | b'f') => Copy::AwaitingSync,
-                (Copy::AwaitingSync, b'S' | b'H') => {
-                    sent.answers_left = (message.tag == b'H').then_some(1);
-                    Copy::No
-                }
-                (copy, _) => copy,
-            };
         }
-        self.unbatched.len() < before
+        self.server.write_pending();
     }
 
     fn take_from_server(&mut self, message: Message) {
         let tag = message.tag;
+        self.turn.note_from_server(tag);
+        if tag == b'Z' {
+            self.in_transaction = message.body.first() != Some(&b'I');
+        }
+
         let Some(sent) = &mut self.sent else {
             if tag == b'E' {
                 self.fatal_error = Some(reply::error_text(&message.body));
             }
             return message.write_to(&mut self.client.outgoing);
         };
-
-        match tag {
-            b'E' => {
-                self.awaits_sync = true;
-                sent.is_whole = sent.answers_left.is_some();
-                if self.copy == Copy::SendingRows && !sent.is_simple {
-                    self.copy = Copy::AwaitingSync;
-                }
-            }
-            b'G' => self.copy = Copy::SendingRows,
-            b'Z' => {
-                self.in_transaction = message.body.first() != Some(&b'I');
-                self.awaits_sync = false;
-                sent.is_whole = true;
-            }
-            // Each of these is the last answer to a Parse, Bind, Close, Describe or Execute.
-            _ if b"123TnCIs".contains(&tag) => {
-                sent.answers_left = sent.answers_left.map(|left| left.saturating_sub(1));
-                sent.is_whole = sent.answers_left == Some(0);
-            }
-            _ => {}
-        }
-        sent.reply.add(message);
+        sent.add(message);
 
         // The client decides what to send next by these.
-        if self.awaits_client() && b"GE".contains(&tag) {
+        if self.is_copying() && b"GE".contains(&tag) {
             self.release_part();
         }
     }

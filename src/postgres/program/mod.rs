@@ -21,6 +21,7 @@ mod programs;
 mod proxy;
 mod real_timers;
 mod reply;
+mod turn;
 mod upstream;
 mod values;
 mod wire;

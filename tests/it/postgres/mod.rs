@@ -8,4 +8,5 @@ mod download;
 mod edges;
 mod migrations;
 mod own_server;
+mod proxy;
 mod tls;
