@@ -10,6 +10,8 @@ use crate::model::{ActorName, Guarantees, Millis, Op};
 use crate::postgres::Lab;
 use crate::util::error::Result;
 
+const OUTPUT_LINES: usize = 12;
+
 pub struct Baseline {
     /// How many jobs the queue took at the start.
     pub jobs: usize,
@@ -22,6 +24,8 @@ pub struct FailedBaseline {
     pub reason: BaselineFailure,
     /// The story of the run.
     pub sentences: Vec<String>,
+    /// The last lines that a real worker printed.
+    pub output: Vec<String>,
     pub broken: Guarantees,
 }
 
@@ -38,9 +42,23 @@ impl FailedBaseline {
         Some(Self {
             reason: baseline_failure(summary, events)?,
             sentences: story::sentences(events),
+            output: last_output(events),
             broken: summary.broken.clone(),
         })
     }
+}
+
+fn last_output(events: &[Event]) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for event in events {
+        // A worker that fails again and again says the same each time.
+        if let EventKind::WorkerOutput { text, .. } = &event.kind
+            && !lines.contains(text)
+        {
+            lines.push(text.clone());
+        }
+    }
+    lines.split_off(lines.len().saturating_sub(OUTPUT_LINES))
 }
 
 pub fn lone_worker(plan: &Plan) -> Vec<Command> {

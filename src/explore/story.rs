@@ -27,7 +27,7 @@ impl Story {
         Self {
             sentences: sentences(&events[..place]),
             verdict: trim::verdict(&narrate::sentence(&events[place])),
-            caveat: retry_caveat(&events[..place]),
+            caveat: retry_caveat(&events[..place]).filter(|_| !design.has_real_workers()),
             culprit: blame(events, place).and_then(|step| quote(design, step)),
         }
     }

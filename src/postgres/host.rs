@@ -193,7 +193,11 @@ impl Host {
             Kind::External(external) => external.wipe().await,
             Kind::Private(server) => {
                 let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename LIKE 'leaselab%';";
-                let sql = format!("{end}\n{}", include_str!("sql/wipe.sql"));
+                let mut sql = format!("{end}\n{}", include_str!("sql/wipe.sql"));
+                // An application's migrations expect to own their database.
+                if self.programs.setup.is_some() || self.programs.worker.is_some() {
+                    sql += "ALTER DATABASE postgres OWNER TO leaselab;";
+                }
                 server
                     .admin()
                     .await?

@@ -229,13 +229,17 @@ fn next_timer(world: &World, actor: &Actor) -> Option<Millis> {
     Some(actor.program()?.next_deadline()?.since(world.queue.origin))
 }
 
-/// The first time at which a running actor has something to do.
+/// The first time at which a running actor has something to do. One with no timer of its own may
+/// be waiting for the server to end an idle session.
 pub fn first_timer(world: &World) -> Option<Millis> {
     let first = |actor: &Actor| match actor.is_spinning() {
         true => Some(world.now() + Millis::ONE),
         false => next_timer(world, actor),
     };
-    world.running().filter_map(first).min()
+    world.running().filter_map(first).min().or_else(|| {
+        let timers = statement::server_timers(world).into_iter();
+        timers.map(|(_, time, _)| time).min()
+    })
 }
 
 /// The first timeout of a statement or a transaction. The clock never passes one.

@@ -99,6 +99,10 @@ impl Design {
         self.has_queue() || self.has_real_workers
     }
 
+    pub fn has_real_workers(&self) -> bool {
+        self.has_real_workers
+    }
+
     /// The same design, for runs with `--worker`.
     pub fn with_real_workers(&self) -> Result<Arc<Self>> {
         for section in [Section::Jobs, Section::Effects] {

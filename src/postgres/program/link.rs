@@ -128,7 +128,10 @@ impl Link {
         let has_left = self.has_client_left();
         match self.sent {
             Some(_) => has_left && self.awaits_client(),
-            None => self.server.is_closed || has_left && self.held.is_none() && self.unbatched.is_empty(),
+            None => {
+                self.server.is_closed
+                    || has_left && self.held.is_none() && self.unbatched.is_empty()
+            }
         }
     }
 
@@ -174,9 +177,7 @@ impl Link {
     pub fn send_spoiled(&mut self) {
         self.held.iter_mut().for_each(Batch::spoil);
         self.send_next();
-        self.sent
-            .iter_mut()
-            .for_each(|sent| sent.is_spoiled = true);
+        self.sent.iter_mut().for_each(|sent| sent.is_spoiled = true);
     }
 
     pub fn send_next(&mut self) {

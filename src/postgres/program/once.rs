@@ -71,7 +71,13 @@ pub fn run_to_end(
         let is_working =
             program.is_computing() || backends.iter().any(|id| activity::is_running(*id));
         let mut timers = preload.server_clock.timers();
+        // An idle backend has timers too, for its statistics, and they are no reason to move the clock.
+        let mut active = proxy.links.values();
+        let is_active = active.any(|link| link.is_in_flight() || link.is_in_transaction());
         timers.retain(|timer| backends.contains(&timer.process) && timer.deadline().is_some());
+        if !is_active && program.next_deadline().is_none() && last_news.elapsed() < GRACE {
+            continue;
+        }
         let next = timers
             .iter()
             .filter_map(Timer::deadline)
@@ -117,6 +123,7 @@ fn pass_on(proxy: &mut Proxy) -> Result<bool> {
             link.release(reply);
             has_news = true;
         }
+        link.release_part();
     }
     proxy.links.retain(|_, link| !link.is_over());
     Ok(has_news)

@@ -119,7 +119,8 @@ impl Proxy {
             match handshake.advance(&self.password) {
                 Progress::Waits => self.handshakes.push(handshake),
                 Progress::Failed => {}
-                Progress::Cancels(key) => cancels.push(key),
+                // It stays open for now. Once it closes, the program may send a statement that it does not mean.
+                Progress::Cancels(key) => cancels.push((key, handshake)),
                 Progress::Passed(startup) => {
                     let link = Link::open(handshake.client, startup, &self.upstream)?;
                     self.opened += 1;
@@ -130,7 +131,7 @@ impl Proxy {
 
         for link in self.links.values_mut() {
             has_moved |= link.exchange();
-            cancels.iter().for_each(|key| link.note_cancel(key));
+            cancels.iter().for_each(|(key, _)| link.note_cancel(key));
         }
         Ok(has_moved)
     }

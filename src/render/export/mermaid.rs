@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::format::trace::narrate::{self, Tone};
 use crate::format::trace::{Event, EventKind};
-use crate::model::{ActorName, Op, Verb};
+use crate::model::{ActorName, Verb};
 use crate::render::history::{History, Lane};
 use crate::util::text;
 

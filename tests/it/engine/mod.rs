@@ -6,5 +6,7 @@ mod load;
 mod producers_and_tasks;
 mod race;
 pub mod random_scripts;
+mod real_timers;
+mod real_verdicts;
 mod real_workers;
 mod stops;

@@ -1,5 +1,6 @@
 //! The same conversations with a plain server and through the proxy. `docs/proxy.md` explains
 //! each difference that is listed here.
+#![cfg(target_os = "linux")]
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -59,14 +60,13 @@ fn script() -> String {
     project("tests/workers/talker/conversations.txt")
 }
 
-fn in_the_lab(flag: &str, then: &str) -> String {
+fn in_the_lab(programs: &[&str]) -> String {
     let home = Home::new();
     home.write("d.sql", format!("-- name: schema{TABLES}{SECTIONS}"));
     home.write("job.txt", ONE_JOB);
     home.scenario("design = 'd.sql'", "spawn A");
 
-    let command = format!("'{}' '{}' transcript{then}", example("talker"), script());
-    home.run(&["run", "s.toml", flag, &command]).exits(0);
+    home.run(&[&["run", "s.toml"], programs].concat()).exits(0);
     home.read("transcript")
 }
 
@@ -96,17 +96,22 @@ fn assert_differs_only_in(listed: &[&str], transcript: &str) {
     assert!(surprises.is_empty(), "- plain, + lab\n{surprises}");
 }
 
+fn talks() -> String {
+    format!("'{}' '{}' transcript", example("talker"), script())
+}
+
+fn works() -> String {
+    format!("'{}' job.txt job.$$", example("talker"))
+}
+
 #[test]
-#[cfg_attr(
-    not(target_os = "linux"),
-    ignore = "timers follow the lab on Linux only"
-)]
 fn a_worker_gets_a_plain_servers_replies() {
-    let then = format!(" && '{}' job.txt job.$$", example("talker"));
-    assert_differs_only_in(DIFFER_FOR_A_WORKER, &in_the_lab("--worker", &then));
+    let worker = format!("{} && {}", talks(), works());
+    assert_differs_only_in(DIFFER_FOR_A_WORKER, &in_the_lab(&["--worker", &worker]));
 }
 
 #[test]
 fn a_setup_gets_a_plain_servers_replies() {
-    assert_differs_only_in(DIFFER_FOR_A_SETUP, &in_the_lab("--setup", ""));
+    let transcript = in_the_lab(&["--setup", &talks(), "--worker", &works()]);
+    assert_differs_only_in(DIFFER_FOR_A_SETUP, &transcript);
 }

@@ -1,5 +1,6 @@
 //! A home folder of its own for each test, and ways to read what the binary did there.
 
+pub mod app;
 pub mod mutate;
 pub mod pty;
 pub mod search;

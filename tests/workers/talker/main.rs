@@ -31,7 +31,10 @@ fn main() -> Result<()> {
     let mut transcript = String::new();
     for conversation in fs::read_to_string(script)?.split("\n## ").skip(1) {
         let mut lines = conversation.lines();
-        transcript += &format!("\n## {}\n", lines.next().unwrap_or_default());
+        let name = lines.next().unwrap_or_default();
+        transcript += &format!("\n## {name}\n");
+        // The lab shows the last output of a program that hangs.
+        eprintln!("{name}");
 
         let mut connections = BTreeMap::new();
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {

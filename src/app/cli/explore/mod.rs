@@ -65,7 +65,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     out.object(&object)?;
 
     if let Some(baseline) = &report.failed_baseline {
-        print_failed_baseline(baseline, out)?;
+        print_failed_baseline(baseline, &design, out)?;
         return Ok(Exit::Unexpected);
     }
 
@@ -118,15 +118,18 @@ fn object(
     })
 }
 
-fn print_failed_baseline(baseline: &FailedBaseline, out: &Output) -> Result<()> {
+fn print_failed_baseline(baseline: &FailedBaseline, design: &Design, out: &Output) -> Result<()> {
     let (what, advice) = match baseline.reason {
         BaselineFailure::NeverCompletes => (
             "The happy path never completes a job: one healthy worker, with no faults, left no job succeeded with its effect.".into(),
-            "Check the `claim`, `complete`, `jobs` and `effects` sections.",
+            match design.has_real_workers() {
+                true => "Check that the worker can do the job that is submitted, and that the `jobs` and `effects` sections show it.",
+                false => "Check the `claim`, `complete`, `jobs` and `effects` sections.",
+            },
         ),
         BaselineFailure::LeaseAlreadyOver(since) => (
             format!("The happy path fails: a healthy claim was given a lease that had already ended, {since} before."),
-            "Look for a slip between time zones, or a `timestamp` that should be a `timestamptz`, in `claim` and in `expires_at` of `jobs`.",
+            "Look for a slip between time zones, or a `timestamp` that should be a `timestamptz`, in the claim and in `expires_at` of `jobs`.",
         ),
     };
 
@@ -136,6 +139,10 @@ fn print_failed_baseline(baseline: &FailedBaseline, out: &Output) -> Result<()> 
     out.toned(Tone::Harm, format_args!("\n{what}"))?;
     for sentence in baseline.sentences.iter().take(BASELINE_SENTENCES) {
         out.line(format_args!("  {}", text::printable(sentence)))?;
+    }
+    if !baseline.output.is_empty() {
+        let lines = baseline.output.join("\n    ");
+        output::note(format_args!("The worker's last output:\n    {lines}"));
     }
     out.line(format_args!("Nothing was searched. {advice}"))
 }

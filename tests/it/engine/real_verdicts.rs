@@ -1,0 +1,120 @@
+//! Verdicts on a program that blocks and has threads, from little evidence or beside the design's own SQL.
+
+use serde_json::json;
+
+use crate::support::app::{app, home_with, play, play_app};
+use crate::support::{MustReplace, names, project};
+
+/// A stalls in its work, and wakes up once B has done the job.
+const STALL: &str = "
+    spawn A
+    until A work
+    pause A
+    expire
+    spawn B
+    until B work
+    advance B done
+    resume A";
+
+const A_TASK: &str = "-- name: task cancel\nUPDATE jobs SET state = 'failed' WHERE id = :job;";
+
+#[test]
+fn a_correct_worker_that_blocks_breaks_nothing() {
+    let (report, trace) = play_app("", STALL, "work");
+
+    assert_eq!(report["broken"], json!([]));
+    assert_eq!(names(&report["unknown"]), ["single_delivery"]);
+    trace.one(json!({"event": "stale_write_blocked", "worker": "A"}));
+}
+
+#[test]
+fn a_late_completion_after_slow_work_is_seen_with_or_without_a_task_in_the_design() {
+    for changes in ["", A_TASK] {
+        let (report, _) = play_app(changes, STALL, "work unfenced-complete");
+        assert_eq!(
+            names(&report["broken"]),
+            ["no_stale_write", "single_effect"]
+        );
+    }
+}
+
+#[test]
+fn a_takeover_that_shows_only_as_a_new_expiry_is_seen() {
+    let jobs = "-- name: jobs\nSELECT id AS job, state, expires_at FROM jobs;";
+    let (report, _) = play_app(jobs, STALL, "work unfenced-complete");
+
+    assert!(
+        names(&report["broken"]).contains(&"no_stale_write"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_late_failure_is_no_rescue_although_jobs_shows_no_expiry() {
+    let jobs = "-- name: jobs\nSELECT id AS job, state, token FROM jobs;";
+    let script = STALL
+        .must_replace("until A work", "until A complete\nfail A\nstep A")
+        .must_replace("advance B done", "pause B\nadvance A done");
+    let (report, trace) = play_app(jobs, &script, "work unfenced-fail");
+
+    assert!(
+        names(&report["broken"]).contains(&"no_stale_write"),
+        "{trace}"
+    );
+}
+
+#[test]
+fn a_rule_that_compares_two_jobs_is_untested_by_one() {
+    let rule = "-- name: invariant one_running
+        SELECT a.id FROM jobs a JOIN jobs b ON a.id < b.id AND a.state = 'running' AND b.state = 'running';";
+
+    let (one, _) = play_app(rule, "spawn A", "work");
+    assert!(names(&one["untested"]).contains(&"one_running"), "{one}");
+    let (two, _) = play_app(rule, "enqueue 1\nspawn A", "work");
+    assert!(!names(&two["untested"]).contains(&"one_running"), "{two}");
+}
+
+#[test]
+fn a_finally_rule_may_be_false_before_anything_has_happened() {
+    let rule =
+        "-- name: finally some_job_is_done\nSELECT 1 WHERE NOT EXISTS (SELECT FROM effects);";
+    let (report, _) = play_app(rule, "spawn A", "work");
+
+    assert_eq!(report["broken"], json!([]));
+    assert!(!names(&report["unknown"]).contains(&"some_job_is_done"));
+}
+
+#[test]
+fn a_submit_that_adds_no_job_is_no_error() {
+    let home = home_with("");
+    let design = std::fs::read_to_string(project("tests/workers/app.sql")).unwrap();
+    let enqueue = "-- name: enqueue\nINSERT INTO jobs (id) VALUES (:job);";
+    home.write("d.sql", design.must_replace(enqueue, ""));
+
+    let programs = ["--worker", &app("work"), "--submit", &app("submit")];
+    let report = play(&home, "enqueue 1\nspawn A", &programs).exits(0).json();
+    assert_eq!(report["succeeded"], 1);
+    home.trace("t.jsonl")
+        .one(json!({"event": "nothing_enqueued"}));
+}
+
+#[test]
+fn when_the_healthy_run_fails_the_workers_output_is_shown() {
+    let home =
+        home_with("-- name: setup\nALTER TABLE effects ADD CONSTRAINT no_effects CHECK (false);");
+    let worker = format!("echo starting $((6 * 7)); {}", app("work"));
+
+    home.run(&["explore", "d.sql", "--worker", &worker])
+        .exits(1)
+        .says("starting 42")
+        .says("no_effects");
+}
+
+#[test]
+fn a_seventeenth_worker_is_refused_by_name() {
+    let script: String = (1..=17).map(|n| format!("spawn W{n}\n")).collect();
+
+    play(&home_with(""), &script, &["--worker", &app("work")])
+        .exits(2)
+        .says("W17 cannot start: the limit is 16");
+}

@@ -1,0 +1,251 @@
+//! A queue in application code, for the tables of `app.sql`. It blocks, and beats from a thread.
+//! With no option it is correct; most options are flaws. Do not copy it.
+//!
+//! usage: app work|work-under-lock|reap|cancel|submit [OPTION...]
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+use std::{env, thread};
+
+use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const POLL: Duration = Duration::from_secs(1);
+const WORK: Duration = Duration::from_secs(3);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+const EXTEND: &str = "expires_at = now() + interval '30s'";
+const EXPIRED: &str = "state = 'running' AND expires_at < now()";
+
+struct Database(Runtime, Client);
+
+#[derive(Clone, Copy)]
+struct Job {
+    id: i64,
+    token: i64,
+}
+
+fn has(option: &str) -> bool {
+    env::args().any(|argument| argument == option)
+}
+
+fn main() -> Result<()> {
+    let round = match env::args().nth(1).as_deref() {
+        Some("reap") => return reap(&Database::connect()?),
+        Some("cancel") => return cancel(&Database::connect()?),
+        Some("submit") => return submit(&Database::connect()?),
+        Some("work-under-lock") => work_under_lock,
+        _ => work,
+    };
+    loop {
+        let Err(error) = serve(round);
+        eprintln!("{error:?}");
+        thread::sleep(POLL);
+    }
+}
+
+fn serve(round: fn(&Database) -> Result<()>) -> Result<Infallible> {
+    let db = Database::connect()?;
+    loop {
+        round(&db)?;
+    }
+}
+
+impl Database {
+    fn connect() -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let url = env::var("DATABASE_URL")?;
+        let (client, connection) = runtime.block_on(tokio_postgres::connect(&url, NoTls))?;
+        runtime.spawn(connection);
+        Ok(Self(runtime, client))
+    }
+
+    /// The first column of each row.
+    fn query(&self, sql: &str) -> Result<Vec<String>> {
+        let replies = self.0.block_on(self.1.simple_query(sql))?;
+        let rows = replies.iter().filter_map(|reply| match reply {
+            SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
+            _ => None,
+        });
+        Ok(rows.collect())
+    }
+
+    fn run(&self, sql: &str) -> Result<()> {
+        self.query(sql).map(drop)
+    }
+}
+
+impl Job {
+    /// The condition of a write, which the option `flaw` weakens.
+    fn is_mine(self, flaw: &str) -> String {
+        let Self { id, token } = self;
+        match has(flaw) {
+            true => format!("id = {id}"),
+            false => format!("id = {id} AND token = {token} AND state = 'running'"),
+        }
+    }
+}
+
+fn work(db: &Database) -> Result<()> {
+    let Some(job) = claim(db)? else {
+        thread::sleep(POLL);
+        return Ok(());
+    };
+    let (_beating, ended) = mpsc::channel();
+    thread::spawn(move || beat(job, &ended));
+
+    thread::sleep(WORK);
+    if let Err(error) = charge(job).and_then(|()| complete(db, job)) {
+        eprintln!("{error:?}");
+        db.run("ROLLBACK")?;
+        let is_mine = job.is_mine("unfenced-fail");
+        db.run(&format!(
+            "UPDATE jobs SET state = 'queued', expires_at = NULL WHERE {is_mine}"
+        ))?;
+    }
+    Ok(())
+}
+
+fn claim(db: &Database) -> Result<Option<Job>> {
+    let or_expired = match has("needs-reaper") {
+        true => String::new(),
+        false => format!("OR {EXPIRED}"),
+    };
+    let pick =
+        format!("SELECT id FROM jobs WHERE state = 'queued' {or_expired} ORDER BY id LIMIT 1");
+
+    let chosen = if has("select-then-update") {
+        let Some(id) = db.query(&pick)?.pop() else {
+            return Ok(None);
+        };
+        id
+    } else if has("unlocked-subselect") {
+        pick
+    } else {
+        pick + " FOR UPDATE SKIP LOCKED"
+    };
+    let take = format!(
+        "UPDATE jobs SET state = 'running', token = token + 1, {EXTEND} WHERE id = ({chosen}) RETURNING id || ' ' || token"
+    );
+
+    let Some(row) = db.query(&take)?.pop() else {
+        return Ok(None);
+    };
+    let (id, token) = row.split_once(' ').ok_or("no token")?;
+    Ok(Some(Job {
+        id: id.parse()?,
+        token: token.parse()?,
+    }))
+}
+
+fn beat(job: Job, ended: &Receiver<()>) {
+    while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+        let is_mine = job.is_mine("unfenced-renew");
+        let renewal = format!("UPDATE jobs SET {EXTEND} WHERE {is_mine}");
+        _ = Database::connect().and_then(|db| db.run(&renewal));
+    }
+}
+
+fn charge(job: Job) -> Result<()> {
+    if !has("charges") {
+        return Ok(());
+    }
+    let key = match has("key-by-attempt") {
+        true => format!("{}-{}", job.id, job.token),
+        false => job.id.to_string(),
+    };
+    let url = env::var("LEASELAB_OUTSIDE_URL")?;
+    let mut service = TcpStream::connect(url.trim_start_matches("http://"))?;
+    let request = format!("POST /charges HTTP/1.0\r\nIdempotency-Key: {key}\r\n\r\n");
+    service.write_all(request.as_bytes())?;
+
+    let mut answer = String::new();
+    service.read_to_string(&mut answer)?;
+    match answer.split(' ').nth(1) {
+        Some("200") => Ok(()),
+        _ => Err(format!("the charge failed: {answer}").into()),
+    }
+}
+
+fn complete(db: &Database, job: Job) -> Result<()> {
+    let finish = |condition: String| {
+        db.query(&format!(
+            "UPDATE jobs SET state = 'succeeded', committed_at = now() WHERE {condition} RETURNING id"
+        ))
+    };
+    let is_mine = job.is_mine("unfenced-complete");
+
+    db.run("BEGIN")?;
+    let accepted = if has("check-then-act") {
+        let seen = db.query(&format!("SELECT id FROM jobs WHERE {is_mine}"))?;
+        db.run(&format!("SAVEPOINT s{}", std::process::id()))?;
+        match seen.first() {
+            Some(id) => finish(format!("id = {id}"))?,
+            None => seen,
+        }
+    } else {
+        finish(is_mine)?
+    };
+    for id in accepted {
+        db.run(&format!("INSERT INTO effects VALUES ({id})"))?;
+    }
+    db.run("COMMIT")
+}
+
+/// The row lock is the lease, so no job is ever seen running.
+fn work_under_lock(db: &Database) -> Result<()> {
+    let lock = if has("no-lock") {
+        ""
+    } else {
+        "FOR UPDATE SKIP LOCKED"
+    };
+
+    db.run("BEGIN")?;
+    for id in db.query(&format!("SELECT id FROM jobs ORDER BY id LIMIT 1 {lock}"))? {
+        db.run(&format!("INSERT INTO effects VALUES ({id})"))?;
+        db.run(&format!("DELETE FROM jobs WHERE id = {id}"))?;
+    }
+    db.run("COMMIT")?;
+    thread::sleep(POLL);
+    Ok(())
+}
+
+fn reap(db: &Database) -> Result<()> {
+    if !has("list-then-requeue") {
+        return db.run(&format!("UPDATE jobs SET state = 'queued' WHERE {EXPIRED}"));
+    }
+    for id in db.query(&format!("SELECT id FROM jobs WHERE {EXPIRED}"))? {
+        db.run(&format!("UPDATE jobs SET state = 'queued' WHERE id = {id}"))?;
+    }
+    Ok(())
+}
+
+fn cancel(db: &Database) -> Result<()> {
+    let id: i64 = env::var("LEASELAB_JOB")?.parse()?;
+    let mut condition = format!("id = {id} AND state IN ('queued', 'running')");
+
+    if has("read-then-cancel") {
+        let open = db.query(&format!("SELECT id FROM jobs WHERE {condition}"))?;
+        condition = format!("id = {id} AND {}", !open.is_empty());
+    }
+    db.run(&format!(
+        "UPDATE jobs SET state = 'failed' WHERE {condition}"
+    ))
+}
+
+/// Adds a job unless one is waiting.
+fn submit(db: &Database) -> Result<()> {
+    db.run("BEGIN")?;
+    if !has("check-then-insert") {
+        db.run("SELECT pg_advisory_xact_lock(1)")?;
+    }
+    if db.query("SELECT id FROM jobs WHERE token = 0")?.is_empty() {
+        db.run("INSERT INTO jobs (id) VALUES (txid_current())")?;
+    }
+    db.run("COMMIT")
+}
