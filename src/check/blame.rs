@@ -268,7 +268,11 @@ fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> 
 
     // Each row of a batch goes through the same steps, so numbers may repeat on the way back.
     let mut queries = Vec::new();
-    for step in steps.take_while(|step| step.op == last.op && step.number < last.number) {
+    // A real program's statements are named after their operation only once they have committed.
+    let is_part = |step: &&StepRecord| {
+        (step.op == last.op || step.sql.is_some()) && step.number < last.number
+    };
+    for step in steps.take_while(is_part) {
         if is_query(step) {
             queries.push(step);
         }

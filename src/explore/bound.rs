@@ -1,68 +1,203 @@
 //! The limits of a search: how many actors, claims, faults and clock moves a schedule may have.
 
+use std::str::FromStr;
+
+use clap::Parser;
 use serde::Serialize;
 
 use crate::format::design::Design;
-use crate::model::Op;
+use crate::format::scenario::{ActorFault, Command, Fault};
+use crate::model::{FaultKind, FaultKinds, Op};
+use crate::postgres::program::Programs;
+use crate::util::error::{Error, Result};
 
 /// The number of jobs in the one schedule that looks for starvation.
 pub const BACKLOG: u8 = 8;
 pub const MAX_WORKERS: usize = 8;
 pub const MAX_TASKS: usize = 16;
+/// A statement that writes in a loop is stopped at no more than this many points.
+pub const MAX_STOP_POINTS: usize = 8;
 
-#[derive(Debug, Clone, Copy, Serialize, clap::Args)]
-#[command(next_help_heading = "Bound")]
-pub struct Bound {
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=MAX_WORKERS as i64))]
-    pub workers: u8,
+// The bound as it was asked for. Defaults differ between SQL and programs, so none is filled in here.
+#[derive(Debug, Clone, Default, Parser)]
+#[command(
+    next_help_heading = "Bound",
+    no_binary_name = true,
+    disable_help_flag = true
+)]
+pub struct BoundFlags {
+    /// [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_WORKERS as i64))]
+    workers: Option<u8>,
 
-    /// Claim attempts by each worker
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
-    pub claims: u8,
+    /// Claim attempts by each worker; SQL only [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    claims: Option<u8>,
 
-    /// Jobs that are in the queue from the start
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=32))]
-    pub jobs: u8,
+    /// Jobs that are in the queue from the start [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32))]
+    jobs: Option<u8>,
 
-    /// Also search an empty queue, to which this many producers each submit a job
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=8))]
-    pub producers: u8,
+    /// Also search with this many producers, who each submit a job at any moment [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=8))]
+    producers: Option<u8>,
 
-    /// With producers: how often an actor in the middle of an operation, or of a job, must wait for another
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    pub interruptions: u8,
+    /// With producers or programs: how often an actor in the middle of something must wait for another [default: 2]
+    #[arg(long, value_name = "N")]
+    interruptions: Option<u8>,
 
-    /// Runs of each task
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    pub task_runs: u8,
+    /// Runs of each task [default: 2]
+    #[arg(long, value_name = "N")]
+    task_runs: Option<u8>,
 
-    /// Moves of the clock: just past a deadline, exactly on one, or far ahead
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    pub expiries: u8,
+    /// Moves of the clock past a deadline; for programs, stalls that outlast a lease [default: 2]
+    #[arg(long, value_name = "N")]
+    expiries: Option<u8>,
 
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub reaper_passes: u8,
+    /// SQL only [default: 1]
+    #[arg(long, value_name = "N")]
+    reaper_passes: Option<u8>,
 
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub renewals: u8,
+    /// SQL only [default: 1]
+    #[arg(long, value_name = "N")]
+    renewals: Option<u8>,
 
-    /// Kills, failed work, dropped replies, shared names and clock skew, in all
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub faults: u8,
+    /// Faults of all kinds together [default: 1; for programs 2]
+    #[arg(long, value_name = "N")]
+    faults: Option<u8>,
 
-    /// A fault may also be a lost connection, which takes the session's locks with it
+    /// Leave out these kinds of fault: kill, stop, fail, drop-ack, disconnect, crash-db, namesake, skew, poison
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    without: Vec<FaultKind>,
+
+    /// Try lost connections, even if the design's `without` header leaves them out
     #[arg(long)]
+    disconnects: bool,
+
+    /// Stops inside a statement: before one of its writes, or before its commit [default: 1]
+    #[arg(long, value_name = "N")]
+    stops: Option<u8>,
+
+    /// For programs: try every schedule with up to this many deviations [default: 1, and up to 3 at
+    /// statements that only a deviation brings out]. For SQL: the total of expiries, renewals, faults
+    /// and stops in a schedule that has a stop or a rare move of the clock [default: 3]
+    #[arg(long, value_name = "N")]
+    depth: Option<u8>,
+}
+
+/// The bound as it is searched: what the design has no part for is zero.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Bound {
+    pub workers: u8,
+    pub claims: u8,
+    pub jobs: u8,
+    pub producers: u8,
+    pub interruptions: u8,
+    pub task_runs: u8,
+    pub expiries: u8,
+    pub reaper_passes: u8,
+    pub renewals: u8,
+    pub faults: u8,
+    pub without: FaultKinds,
     pub disconnects: bool,
-
-    /// Stops inside a statement: before one of its writes, or before its commit
-    #[arg(long, value_name = "N", default_value_t = 1)]
     pub stops: u8,
-
-    /// Total of expiries, renewals, faults and stops in a schedule that has a stop, or that moves
-    /// the clock exactly onto a deadline or far ahead. Such a clock move counts as two towards this
-    /// limit
-    #[arg(long, value_name = "N", default_value_t = 3)]
     pub depth: u8,
+    /// For programs: the limit on deviations where the last is at a statement that none was tried at.
+    #[serde(skip)]
+    pub depth_on_new_paths: u8,
+}
+
+impl FromStr for BoundFlags {
+    type Err = clap::Error;
+
+    fn from_str(flags: &str) -> Result<Self, clap::Error> {
+        Self::try_parse_from(flags.split_whitespace())
+    }
+}
+
+impl BoundFlags {
+    fn with_defaults(&self, design: &Design) -> Bound {
+        let is_overruled = |kind: &FaultKind| *kind == FaultKind::Disconnect && self.disconnects;
+        let in_header = design.without.iter().filter(|kind| !is_overruled(kind));
+        let without: FaultKinds = in_header.chain(self.without.iter().copied()).collect();
+
+        Bound {
+            workers: self.workers.unwrap_or(2),
+            claims: self.claims.unwrap_or(2),
+            jobs: self.jobs.unwrap_or(1),
+            producers: self.producers.unwrap_or(2),
+            interruptions: self.interruptions.unwrap_or(2),
+            task_runs: self.task_runs.unwrap_or(2),
+            expiries: self.expiries.unwrap_or(2),
+            reaper_passes: self.reaper_passes.unwrap_or(1),
+            renewals: self.renewals.unwrap_or(1),
+            faults: self.faults.unwrap_or(2),
+            disconnects: !without.contains(FaultKind::Disconnect),
+            without,
+            stops: self.stops.unwrap_or(1),
+            depth: self.depth.unwrap_or(3),
+            depth_on_new_paths: self.depth.unwrap_or(3),
+        }
+    }
+
+    /// Raises the limits on reaper passes and task runs so that every copy gets a turn.
+    pub fn for_sql(&self, design: &Design) -> Bound {
+        let asked = self.with_defaults(design);
+        let max_copies = design.tasks().map(|task| design.copies(task)).max();
+
+        Bound {
+            expiries: zero_unless(design.may_read_clock(), asked.expiries),
+            workers: zero_unless(design.has_queue(), asked.workers),
+            jobs: zero_unless(design.has(Op::Enqueue), asked.jobs),
+            producers: zero_unless(design.has(Op::Enqueue), asked.producers),
+            renewals: zero_unless(
+                design.has(Op::Renew) || design.has(Op::Beat),
+                asked.renewals,
+            ),
+            reaper_passes: zero_unless(design.has(Op::Reap), asked.reaper_passes)
+                .saturating_mul(design.copies(Op::Reap)),
+            task_runs: zero_unless(
+                asked.task_runs > 0,
+                max_copies.map_or(0, |copies| copies.max(asked.task_runs)),
+            ),
+            faults: self.faults.unwrap_or(1),
+            disconnects: asked.disconnects && self.disconnects,
+            ..asked
+        }
+    }
+
+    pub fn for_programs(&self, design: &Design, programs: &Programs) -> Result<Bound> {
+        let own_business = [
+            ("--claims", self.claims, "polls as often as it likes"),
+            (
+                "--renewals",
+                self.renewals,
+                "renews its lease as often as it likes",
+            ),
+            (
+                "--reaper-passes",
+                self.reaper_passes,
+                "gets a pass of the reaper whenever a job needs one",
+            ),
+        ];
+        if let Some((flag, _, why)) = own_business.iter().find(|(_, value, _)| value.is_some()) {
+            return Err(Error::input(format!(
+                "{flag} does not apply with --worker: a program {why}"
+            )));
+        }
+
+        let asked = self.with_defaults(design);
+        let has_tasks = design.tasks().next().is_some() || !programs.tasks.is_empty();
+        Ok(Bound {
+            task_runs: zero_unless(has_tasks, asked.task_runs),
+            depth: self.depth.unwrap_or(1),
+            ..asked
+        })
+    }
+}
+
+fn zero_unless(has: bool, limit: u8) -> u8 {
+    if has { limit } else { 0 }
 }
 
 impl Bound {
@@ -76,23 +211,28 @@ impl Bound {
         self.producers > 0 && self.workers > 0 && self.expiries > 0
     }
 
-    /// Sets to zero each limit for which `design` has no SQL, and raises the limits on reaper
-    /// passes and task runs so that every copy gets a turn.
-    pub fn fitted_to(mut self, design: &Design) -> Self {
-        let zero_unless = |has: bool, limit: u8| if has { limit } else { 0 };
-        let max_copies = design.tasks().map(|task| design.copies(task)).max();
+    pub fn tries(&self, kind: FaultKind) -> bool {
+        self.faults > 0
+            && !self.without.contains(kind)
+            && (kind != FaultKind::Disconnect || self.disconnects)
+    }
 
-        self.expiries = zero_unless(design.may_read_clock(), self.expiries);
-        self.workers = zero_unless(design.has_queue(), self.workers);
-        self.jobs = zero_unless(design.has(Op::Enqueue), self.jobs);
-        self.producers = zero_unless(design.has(Op::Enqueue), self.producers);
-        self.renewals = zero_unless(design.has(Op::Renew) || design.has(Op::Beat), self.renewals);
-        self.reaper_passes = zero_unless(design.has(Op::Reap), self.reaper_passes)
-            .saturating_mul(design.copies(Op::Reap));
-        self.task_runs = zero_unless(
-            self.task_runs > 0,
-            max_copies.map_or(0, |copies| copies.max(self.task_runs)),
-        );
-        self
+    /// Whether a script line is free of the kinds of fault that are left out.
+    pub fn allows(&self, command: &Command) -> bool {
+        self.tries(match command {
+            Command::Fault(Fault::CrashDb) => FaultKind::CrashDb,
+            Command::Fault(Fault::On(_, fault)) => match fault {
+                ActorFault::Kill => FaultKind::Kill,
+                ActorFault::Stop => FaultKind::Stop,
+                ActorFault::Fail => FaultKind::Fail,
+                ActorFault::DropAck => FaultKind::DropAck,
+                ActorFault::Disconnect => FaultKind::Disconnect,
+                ActorFault::Skew(_) => FaultKind::Skew,
+                _ => return true,
+            },
+            Command::Spawn(spawn) if spawn.name.is_some() => FaultKind::Namesake,
+            Command::Enqueue(jobs) if jobs.poison => FaultKind::Poison,
+            _ => return true,
+        })
     }
 }

@@ -1,46 +1,53 @@
-//! The search: tries every order of steps and faults within a bound, on real PostgreSQL.
+//! The search: tries the orders of steps and faults within a bound, on real PostgreSQL.
 //!
-//! Call [`explore`] with a scenario, [`Options`] and a [`Listener`]. It returns a [`Report`], in which
+//! Call [`explore`] with a design, [`Options`] and a [`Listener`]. It returns a [`Report`], in which
 //! each broken guarantee has a shrunk and confirmed [`Counterexample`].
 //!
-//! The plainest schedules go first: those that use little of the bound and seldom interrupt an
-//! operation, and among those the short ones. Most races need no more, and so are found early.
-//! When time or memory runs short of the bound, seeded random walks take over.
+//! The *plain* schedule runs each actor until it would wait. A *deviation* is anything else: an
+//! interruption, a fault, a stop inside a statement, a move of the clock past a lease. Schedules with
+//! fewer deviations go first, since most races need one or two.
+//!
+//! `search` is the one loop. Behind its `Backend` are `sql`, which can go back to any state, and
+//! `programs`, which plays each schedule from its start.
 
+mod backend;
 mod baseline;
 mod bound;
-mod budget;
-mod choice;
-mod clock;
-mod due;
+mod counterexample;
 mod estimate;
-mod node;
-mod plan;
+mod options;
+mod path;
 mod pool;
-mod reduction;
+mod programs;
 mod report;
-mod runner;
 mod search;
-mod sentences;
-mod setup;
-mod shrink;
-mod situation;
+mod sql;
 mod story;
-mod sweep;
 mod tally;
-#[cfg(test)]
-mod tests;
-mod trim;
-mod unconfirmed;
 
-pub use bound::{BACKLOG, Bound};
+use std::sync::Arc;
 
 pub use baseline::{BaselineFailure, FailedBaseline};
+pub use bound::{BACKLOG, Bound, BoundFlags, MAX_STOP_POINTS};
+pub use counterexample::Counterexample;
 pub use estimate::WorkLeft;
-pub use plan::{Options, Reclaim, Restoring};
-pub use report::{Ending, Listener, Report};
-pub use runner::MAX_STOP_POINTS;
-pub use search::explore;
-pub use shrink::Counterexample;
+pub use options::Options;
+pub use report::{Ending, Listener, Reclaim, Report, Restoring};
 pub use story::Story;
-pub use sweep::sweep;
+
+use crate::format::design::Design;
+use crate::postgres::Target;
+use crate::util::error::Result;
+
+/// Searches the schedules of `design` until the bound is covered or the time limit is reached.
+pub fn explore(
+    design: &Arc<Design>,
+    options: Options,
+    target: &Target,
+    listener: &mut impl Listener,
+) -> Result<Report> {
+    match design.has_real_workers() {
+        true => programs::explore(design, options, target, listener),
+        false => sql::explore(design, options, target, listener),
+    }
+}

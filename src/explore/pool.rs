@@ -1,115 +1,104 @@
-//! Runs search tasks on one thread and one server for each core. Results come back in the order of
-//! the tasks, so the search does not depend on which thread was faster.
+//! Runs search tasks on several threads, each with a server of its own. Outcomes come back in the
+//! order of the tasks, so the search does not depend on which thread was faster.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Scope;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::baseline::{self, Baseline};
-use super::node::{Node, Path};
-use super::plan::Plan;
-use super::runner::{Expansion, Runner};
-use super::shrink::{self, Counterexample};
-use crate::check::Finding;
-use crate::engine::sim::Playable;
-use crate::format::design::Mode;
-use crate::postgres::{Host, Lab, Target};
-use crate::util::error::{Context, Result};
+use super::backend::{Backend, Outcome, Task};
+use crate::postgres::Target;
+use crate::util::error::{Error, Result};
 use crate::util::signals;
 
-pub enum SearchTask {
-    Baseline,
-    Expand(Node),
-    Walk(u64),
-    Confirm(Path, Finding),
-}
+const REPORT_EVERY: Duration = Duration::from_millis(250);
 
-pub enum TaskResult {
-    Baseline(Baseline),
-    /// The expansion, and each finding that it showed with the path that leads there.
-    Expansion(Expansion, Vec<(Path, Finding)>),
-    /// `None` if a fresh run did not break the guarantee.
-    Confirmation(Option<Box<Counterexample>>),
-}
-
-struct Batch {
-    tasks: Vec<SearchTask>,
+struct Batch<Node> {
+    tasks: Vec<Task<Node>>,
     next: AtomicUsize,
+    done: AtomicUsize,
     deadline: Option<Instant>,
 }
 
-type Results = Result<Vec<(usize, TaskResult)>>;
+type Outcomes<Node> = Result<Vec<(usize, Outcome<Node>)>>;
 
-struct RunnerThread {
-    batches: mpsc::Sender<Arc<Batch>>,
-    results: mpsc::Receiver<Results>,
+struct RunnerThread<Node> {
+    batches: mpsc::Sender<Arc<Batch<Node>>>,
+    outcomes: mpsc::Receiver<Outcomes<Node>>,
 }
 
-pub struct RunnerPool {
-    threads: Vec<RunnerThread>,
+pub struct RunnerPool<'scope, 'env, B: Backend> {
+    scope: &'scope Scope<'scope, 'env>,
+    backend: &'env B,
+    target: &'env Target,
+    threads: Vec<RunnerThread<B::Node>>,
 }
 
-impl RunnerPool {
-    pub fn start<'scope>(
-        scope: &'scope Scope<'scope, '_>,
-        plan: &Arc<Plan>,
-        target: &Target,
-    ) -> Self {
-        let start_thread = |_| {
-            let (batches, inbox) = mpsc::channel();
-            let (outbox, results) = mpsc::channel();
-            let plan = plan.clone();
-            let target = target.clone();
-
-            scope.spawn(move || {
-                let work = signals::or_interrupted(serve(plan, &target, &inbox, &outbox));
-                if let Err(error) = signals::block_on(work) {
-                    _ = outbox.send(Err(error));
-                }
-            });
-            RunnerThread { batches, results }
-        };
-
+impl<'scope, 'env, B: Backend> RunnerPool<'scope, 'env, B> {
+    pub fn new(scope: &'scope Scope<'scope, 'env>, backend: &'env B, target: &'env Target) -> Self {
         Self {
-            threads: (0..target.parallel_runs()).map(start_thread).collect(),
+            scope,
+            backend,
+            target,
+            threads: Vec::new(),
         }
     }
 
-    /// Tasks that are not begun by `deadline` are left out of the results.
+    fn add_thread(&mut self) {
+        let (batches, inbox) = mpsc::channel();
+        let (outbox, outcomes) = mpsc::channel();
+        let (backend, target) = (self.backend, self.target);
+
+        self.scope.spawn(move || {
+            let work = signals::or_interrupted(serve(backend, target, &inbox, &outbox));
+            if let Err(error) = signals::block_on(work) {
+                _ = outbox.send(Err(error));
+            }
+        });
+        self.threads.push(RunnerThread { batches, outcomes });
+    }
+
+    /// Tasks that are not done by `deadline` are left out. Meanwhile `report` is told how many are.
     pub fn run(
-        &self,
-        tasks: Vec<SearchTask>,
+        &mut self,
+        tasks: Vec<Task<B::Node>>,
         deadline: Option<Instant>,
-    ) -> Result<Vec<TaskResult>> {
+        mut report: impl FnMut(usize),
+    ) -> Result<Vec<Outcome<B::Node>>> {
+        while self.threads.len() < self.backend.threads(self.target) {
+            self.add_thread();
+        }
         let batch = Arc::new(Batch {
             tasks,
             next: AtomicUsize::new(0),
+            done: AtomicUsize::new(0),
             deadline,
         });
         for thread in &self.threads {
-            // A thread that has failed reports its error through `results`.
+            // A thread that has failed reports its error through `outcomes`.
             _ = thread.batches.send(batch.clone());
         }
 
         let mut done = Vec::new();
         for thread in &self.threads {
-            done.extend(
-                thread
-                    .results
-                    .recv()
-                    .context("a search thread has stopped")??,
-            );
+            loop {
+                match thread.outcomes.recv_timeout(REPORT_EVERY) {
+                    Ok(outcomes) => break done.extend(outcomes?),
+                    Err(RecvTimeoutError::Timeout) => report(batch.done.load(Ordering::Relaxed)),
+                    Err(_) => return Err(Error::Environment("a search thread has stopped".into())),
+                }
+            }
         }
 
+        done.retain(|(_, outcome)| !matches!(outcome, Outcome::CutShort));
         done.sort_by_key(|(place, _)| *place);
-        Ok(done.into_iter().map(|(_, done)| done).collect())
+        Ok(done.into_iter().map(|(_, outcome)| outcome).collect())
     }
 }
 
-impl Batch {
-    fn take(&self) -> Option<(usize, &SearchTask)> {
+impl<Node> Batch<Node> {
+    fn take(&self) -> Option<(usize, &Task<Node>)> {
         if self
             .deadline
             .is_some_and(|deadline| Instant::now() >= deadline)
@@ -122,69 +111,28 @@ impl Batch {
     }
 }
 
-async fn serve(
-    plan: Arc<Plan>,
+async fn serve<B: Backend>(
+    backend: &B,
     target: &Target,
-    inbox: &mpsc::Receiver<Arc<Batch>>,
-    outbox: &mpsc::Sender<Results>,
+    inbox: &mpsc::Receiver<Arc<Batch<B::Node>>>,
+    outbox: &mpsc::Sender<Outcomes<B::Node>>,
 ) -> Result<()> {
-    let host = Rc::new(Host::start(target, Mode::Simulated).await?);
-    let lab = Lab::install(host, &plan.scenario).await?;
-    let mut runner = Runner::start(plan, lab).await?;
+    let mut runner = backend.start(target).await?;
 
     // Blocking here is fine: between batches nothing is expected on this thread's connections.
     for batch in inbox {
-        let mut results = Vec::new();
+        let mut outcomes = Vec::new();
 
         while let Some((place, task)) = batch.take() {
-            let done;
-            (runner, done) = perform(runner, task).await?;
-            results.push((place, done));
+            let outcome;
+            (runner, outcome) = backend.perform(runner, task, batch.deadline).await?;
+            outcomes.push((place, outcome));
+            batch.done.fetch_add(1, Ordering::Relaxed);
 
             // Answers from the memo never yield to the runtime, so signals must be polled here.
             signals::check()?;
         }
-        _ = outbox.send(Ok(results));
+        _ = outbox.send(Ok(outcomes));
     }
     Ok(())
-}
-
-async fn identify(mut runner: Runner, mut expansion: Expansion) -> Result<(Runner, TaskResult)> {
-    let mut breaks = Vec::new();
-    for unconfirmed in expansion.breaks.drain(..) {
-        runner.rewind();
-        runner
-            .sim
-            .run_quietly(&unconfirmed.path().commands())
-            .await?;
-        breaks.extend(unconfirmed.identify(runner.sim.take_events()));
-    }
-
-    Ok((runner, TaskResult::Expansion(expansion, breaks)))
-}
-
-/// A fresh run needs the whole server, so those tasks end with a new runner.
-async fn perform(mut runner: Runner, task: &SearchTask) -> Result<(Runner, TaskResult)> {
-    let plan = runner.plan.clone();
-
-    let (lab, done) = match task {
-        SearchTask::Expand(node) => {
-            let expansion = runner.expand(node).await?;
-            return identify(runner, expansion).await;
-        }
-        SearchTask::Walk(number) => {
-            let expansion = runner.walk(*number).await?;
-            return identify(runner, expansion).await;
-        }
-        SearchTask::Baseline => {
-            let (lab, baseline) = baseline::baseline(runner).await?;
-            (lab, TaskResult::Baseline(baseline))
-        }
-        SearchTask::Confirm(path, finding) => {
-            let (lab, found) = shrink::confirm(runner, path.commands(), finding).await?;
-            (lab, TaskResult::Confirmation(found.map(Box::new)))
-        }
-    };
-
-    Ok((Runner::start(plan, lab).await?, done))
 }

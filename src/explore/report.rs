@@ -3,15 +3,35 @@
 use std::collections::BTreeSet;
 
 use super::baseline::FailedBaseline;
+use super::counterexample::Counterexample;
 use super::estimate::WorkLeft;
-use super::plan::{Reclaim, Restoring};
-use super::shrink::Counterexample;
 use super::tally::Tally;
 use crate::check::{self, Finding};
 use crate::format::design::Design;
 use crate::model::{Guarantees, Millis};
 use crate::util::error::Result;
 use crate::util::text;
+
+/// How the search gets back to a state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Restoring {
+    #[default]
+    BySnapshot,
+    /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
+    ByReplay,
+}
+
+/// When a silent worker's job goes to another. A reaper's threshold need not be the lease's end,
+/// and a search whose clock stopped only there would never see such a design's races.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Reclaim {
+    #[default]
+    OnTime,
+    Early,
+    /// The job is reclaimed at most this long after the lease's end.
+    Late(Millis),
+    Never,
+}
 
 /// Why a search stopped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -21,6 +41,8 @@ pub enum Ending {
     FirstFinding,
     #[default]
     OutOfTime,
+    /// The search has a finding, and has spent the time that it gets to look for more.
+    EnoughFound,
     /// The frontier outgrew its limit.
     OutOfRoom,
     Interrupted,
@@ -49,12 +71,10 @@ pub struct Report {
     pub broken: Guarantees,
     /// The guarantees that broke in the search, but in no fresh run.
     pub unconfirmed: Guarantees,
-    /// The number of a sweep's schedules whose fault never fired, because its point was not
-    /// reached.
-    pub unfired: u64,
-    /// The number of a sweep's schedules whose jobs waited on timers that the lab could not
-    /// advance.
-    pub abandoned: u64,
+    /// The number of deviations up to which every schedule was tried and judged.
+    pub covered_depth: Option<u32>,
+    /// How long a real worker was kept stalled, at most.
+    pub longest_stall: Millis,
 }
 
 /// Receives progress and counterexamples while the search runs.
@@ -69,12 +89,6 @@ pub trait Listener {
 }
 
 impl Report {
-    pub fn new(restoring: Restoring) -> Self {
-        Self {
-            restoring,
-            ..Self::default()
-        }
-    }
     /// The guarantees whose breaks do not count.
     pub fn excused(&self, design: &Design) -> Guarantees {
         check::excused(&self.findings, &design.allows, &design.waivers)
@@ -122,6 +136,17 @@ impl Report {
     pub fn is_complete(&self) -> bool {
         self.ending == Ending::Covered
             && self.unconfirmed.is_empty()
-            && self.unfired + self.abandoned == 0
+            && self.tally.unrepeated + self.tally.abandoned == 0
+    }
+}
+
+impl Reclaim {
+    /// One more place for the clock to stop, counted from the end of the leases held.
+    pub fn stop(self) -> Option<Millis> {
+        match self {
+            Self::Early => Some(Millis(-1)),
+            Self::Late(grace) => Some(grace),
+            Self::OnTime | Self::Never => None,
+        }
     }
 }

@@ -1,142 +1,98 @@
-//! The main loop: keeps the frontier and the visited states, and has findings confirmed.
+//! The main loop: keeps the frontier, and has findings confirmed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::baseline;
-use super::bound::MAX_TASKS;
+use super::backend::{Backend, Outcome, Rank, Task};
 use super::estimate::{Estimator, WorkLeft};
-use super::node::{Node, Path, RemainingBudget};
-use super::plan::{Options, Plan, Restoring};
-use super::pool::{RunnerPool, SearchTask, TaskResult};
+use super::path::Path;
+use super::pool::RunnerPool;
 use super::report::{Ending, Listener, Report};
 use crate::check::Finding;
-use crate::format::design::{self, Design};
 use crate::postgres::Target;
-use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
-/// The number of nodes expanded together. It is the same on every machine, so that the result does
-/// not depend on the number of cores.
-const BATCH_SIZE: usize = 256;
 const WALKS_PER_BATCH: u64 = 32;
 const MAX_FRONTIER: usize = 500_000;
 /// How many schedules are tried for a finding that could not change the verdict.
 const MAX_CONFIRM_TRIES: u32 = 3;
 
-/// Searches the schedules of `design` until the bound is covered or the time limit is reached.
-pub fn explore(
-    design: &Arc<Design>,
-    options: Options,
+/// Searches, and fills in `report`. The time limit counts from `began`. Findings that the report
+/// already holds stand, and so do those that are confirmed before an error.
+pub fn search<B: Backend>(
+    backend: &B,
     target: &Target,
     listener: &mut impl Listener,
-) -> Result<Report> {
-    if design.tasks().count() > MAX_TASKS {
-        return Err(Error::input(format!(
-            "the search takes at most {MAX_TASKS} tasks"
-        )));
-    }
+    began: Instant,
+    report: &mut Report,
+) -> Result<()> {
+    report.broken = report
+        .findings
+        .iter()
+        .map(|finding| finding.guarantee)
+        .collect();
 
-    let began = Instant::now();
-    let mut findings = BTreeSet::new();
-    let mut restoring = match design::reads_transaction_ids(design) {
-        true => Restoring::ByReplay,
-        false => Restoring::BySnapshot,
-    };
-
-    loop {
-        let plan = Arc::new(Plan::new(design, options, restoring));
-        let (mut report, outcome) = std::thread::scope(|scope| {
-            let mut search = Search::new(
-                &plan,
-                RunnerPool::start(scope, &plan, target),
-                listener,
-                findings,
-            );
-            let outcome = search.run(began);
-            (search.report, outcome)
-        });
-
-        match outcome {
-            Ok(ending) => report.ending = ending,
-            Err(Error::Interrupted(_)) => report.ending = Ending::Interrupted,
-            // A replayed call got another answer, so the SQL depends on something that no snapshot
-            // holds. Start over by replay, and keep the confirmed findings.
-            Err(_) if plan.memo.has_diverged() && restoring == Restoring::BySnapshot => {
-                restoring = Restoring::ByReplay;
-                findings = report.findings;
-                continue;
-            }
-            Err(error) => return Err(error),
-        }
-        return Ok(report);
-    }
-}
-
-struct Search<'a, L> {
-    plan: &'a Plan,
-    pool: RunnerPool,
-    listener: &'a mut L,
-    report: Report,
-    /// For each visited state, the remaining budgets of those visits that no other visit covers.
-    seen: HashMap<Digest, Vec<RemainingBudget>>,
-    /// Ordered by budget used plus interruptions, and then by the order of discovery.
-    frontier: BTreeMap<(u32, u64), Node>,
-    estimator: Estimator,
-    /// How many schedules have been tried for each finding that is not confirmed.
-    tries: BTreeMap<Finding, u32>,
-}
-
-impl<'a, L: Listener> Search<'a, L> {
-    fn new(
-        plan: &'a Plan,
-        pool: RunnerPool,
-        listener: &'a mut L,
-        findings: BTreeSet<Finding>,
-    ) -> Self {
-        let report = Report {
-            horizons: plan.horizons.clone(),
-            broken: findings.iter().map(|finding| finding.guarantee).collect(),
-            findings,
-            ..Report::new(plan.restoring)
-        };
-
-        Self {
-            plan,
-            pool,
+    let ending = std::thread::scope(|scope| {
+        Search {
+            backend,
+            pool: RunnerPool::new(scope, backend, target),
             listener,
             report,
-            seen: HashMap::new(),
+            began,
+            visited: B::Visited::default(),
             frontier: BTreeMap::new(),
             estimator: Estimator::default(),
             tries: BTreeMap::new(),
+            has_gap: false,
         }
-    }
+        .run()
+    });
 
-    fn run(&mut self, began: Instant) -> Result<Ending> {
-        let time_limit = self.plan.options.time_limit;
-        let deadline = began + time_limit;
+    backend.describe(report);
+    report.ending = match ending {
+        Err(Error::Interrupted(_)) => Ending::Interrupted,
+        ending => ending?,
+    };
+    Ok(())
+}
 
-        self.baseline(deadline)?;
+struct Search<'a, 'scope, 'env, B: Backend, L> {
+    backend: &'env B,
+    pool: RunnerPool<'scope, 'env, B>,
+    listener: &'a mut L,
+    report: &'a mut Report,
+    began: Instant,
+    visited: B::Visited,
+    /// Ordered by rank, and then by the order of discovery.
+    frontier: BTreeMap<(Rank, u64), B::Node>,
+    estimator: Estimator,
+    /// How many schedules have been tried for each finding that is not confirmed.
+    tries: BTreeMap<Finding, u32>,
+    /// Some schedule could not be played or judged, so no greater depth can count as covered.
+    has_gap: bool,
+}
+
+impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
+    fn run(&mut self) -> Result<Ending> {
+        self.baseline()?;
         if self.report.failed_baseline.is_some() {
             return Ok(Ending::FirstFinding);
         }
 
-        // The last quarter of the time is kept for random walks, which go deeper than the frontier.
-        self.visit(Node::default());
-        let ending = self.cover(began + time_limit * 3 / 4, deadline)?;
-        if matches!(ending, Ending::Covered | Ending::FirstFinding) {
+        self.backend
+            .roots()
+            .into_iter()
+            .for_each(|root| self.visit(root));
+        let ending = self.cover()?;
+        if !B::HAS_WALKS || !matches!(ending, Ending::OutOfTime | Ending::OutOfRoom) {
             return Ok(ending);
         }
 
         self.frontier.clear();
-        while Instant::now() < deadline {
+        while Instant::now() < self.deadline() {
             let first = self.report.random_schedules;
-            let walks = (first..first + WALKS_PER_BATCH)
-                .map(SearchTask::Walk)
-                .collect();
-            self.report.random_schedules += self.run_batch(walks, deadline)? as u64;
+            let walks = (first..first + WALKS_PER_BATCH).map(Task::Walk).collect();
+            self.report.random_schedules += self.run_batch(walks)? as u64;
 
             if self.should_stop() {
                 return Ok(Ending::FirstFinding);
@@ -145,37 +101,47 @@ impl<'a, L: Listener> Search<'a, L> {
         Ok(ending)
     }
 
-    fn baseline(&mut self, deadline: Instant) -> Result<()> {
-        let Some(TaskResult::Baseline(baseline)) =
-            self.pool.run(vec![SearchTask::Baseline], None)?.pop()
+    fn deadline(&self) -> Instant {
+        let options = self.backend.options();
+        match self.has_counting_finding() {
+            true => self.began + options.time_limit_after_finding,
+            false => self.began + options.time_limit,
+        }
+    }
+
+    fn out_of_time(&self) -> Ending {
+        match self.deadline() < self.began + self.backend.options().time_limit {
+            true => Ending::EnoughFound,
+            false => Ending::OutOfTime,
+        }
+    }
+
+    fn baseline(&mut self) -> Result<()> {
+        let Some(Outcome::Baseline(baseline)) =
+            self.pool.run(vec![Task::Baseline], None, drop)?.pop()
         else {
             unreachable!("one baseline task was sent")
         };
         self.report.jobs = baseline.jobs;
-        self.report.reclaim = *self.plan.reclaim.get_or_init(|| baseline.reclaim);
 
         if let Some(failed) = &baseline.failed_baseline {
-            let path = Path::default().then(baseline::lone_worker(self.plan));
-            self.confirm(
-                failed
-                    .broken
-                    .iter()
-                    .map(|guarantee| (path.clone(), Finding::unblamed(*guarantee)))
-                    .collect(),
-                deadline,
-            )?;
+            let path = Path::default().then(baseline.script);
+            let findings = failed.broken.iter().copied().map(Finding::unblamed);
+            self.confirm(findings.map(|finding| (path.clone(), finding)).collect())?;
         }
         self.report.failed_baseline = baseline.failed_baseline;
         Ok(())
     }
 
-    /// Expands the frontier until `soft_deadline`, or beyond it if the search is expected to finish
-    /// before `deadline`.
-    fn cover(&mut self, soft_deadline: Instant, deadline: Instant) -> Result<Ending> {
-        while !self.frontier.is_empty() {
+    fn cover(&mut self) -> Result<Ending> {
+        // The last quarter of the time is kept for random walks, which go deeper than the frontier,
+        // unless the search expects to finish.
+        let walks_begin = self.began + self.backend.options().time_limit * 3 / 4;
+
+        while let Some(depth) = self.fewest_deviations() {
             let now = Instant::now();
-            let is_end_near = matches!(self.report.work_left, Some(WorkLeft::About(left)) if now + left < deadline);
-            if now >= soft_deadline && !is_end_near {
+            let is_end_near = matches!(self.report.work_left, Some(WorkLeft::About(left)) if now + left < self.deadline());
+            if B::HAS_WALKS && now >= walks_begin && !is_end_near {
                 return Ok(Ending::OutOfTime);
             }
             if self.frontier.len() > MAX_FRONTIER {
@@ -184,17 +150,10 @@ impl<'a, L: Listener> Search<'a, L> {
 
             let batch = self.next_batch();
             let asked = batch.len();
-            if self.run_batch(batch, deadline)? < asked {
-                return Ok(Ending::OutOfTime);
+            if self.run_batch(batch)? < asked {
+                return Ok(self.out_of_time());
             }
-
-            self.report.frontier = self.frontier.len();
-            self.estimator.note(
-                Instant::now(),
-                self.report.states - self.frontier.len() as u64,
-                self.report.states,
-            );
-            self.report.work_left = self.estimator.work_left();
+            self.note_progress(depth);
 
             if self.should_stop() {
                 return Ok(Ending::FirstFinding);
@@ -203,13 +162,33 @@ impl<'a, L: Listener> Search<'a, L> {
         Ok(Ending::Covered)
     }
 
-    fn next_batch(&mut self) -> Vec<SearchTask> {
+    fn fewest_deviations(&self) -> Option<u32> {
+        self.frontier.keys().next().map(|(rank, _)| rank.deviations)
+    }
+
+    /// A batch of nodes with at least `depth` deviations is done.
+    fn note_progress(&mut self, depth: u32) {
+        let covered = self
+            .fewest_deviations()
+            .map_or(Some(depth), |next| next.checked_sub(1));
+        let report = &mut *self.report;
+        self.has_gap |= report.tally.unrepeated + report.tally.abandoned > 0;
+        if !self.has_gap {
+            report.covered_depth = report.covered_depth.max(covered);
+        }
+
+        let expanded = report.states - report.frontier as u64;
+        self.estimator.note(Instant::now(), expanded, report.states);
+        report.work_left = self.estimator.work_left();
+    }
+
+    fn next_batch(&mut self) -> Vec<Task<B::Node>> {
         // A batch holds nodes of one rank only. Otherwise a short schedule with many faults could
         // be reported before a simpler one.
         let lowest_rank = self.frontier.keys().next().map(|(rank, _)| *rank);
 
         // Without pruning only depth-first order keeps the frontier small.
-        let next = || match self.plan.options.prunes {
+        let next = || match self.backend.options().prunes || !B::HAS_WALKS {
             true => self
                 .frontier
                 .first_entry()
@@ -218,20 +197,24 @@ impl<'a, L: Listener> Search<'a, L> {
             false => self.frontier.pop_last(),
         };
 
-        std::iter::from_fn(next)
-            .take(BATCH_SIZE)
-            .map(|(_, node)| SearchTask::Expand(node))
-            .collect()
+        let nodes = std::iter::from_fn(next).take(B::BATCH_SIZE);
+        nodes.map(|(_, node)| Task::Expand(node)).collect()
     }
 
     fn should_stop(&self) -> bool {
-        let counts = |finding| !self.is_allowed(finding);
         self.listener.is_cancelled()
-            || (self.plan.options.first_only && self.report.findings.iter().any(counts))
+            || self.backend.options().first_only && self.has_counting_finding()
+    }
+
+    fn has_counting_finding(&self) -> bool {
+        self.report
+            .findings
+            .iter()
+            .any(|finding| !self.is_allowed(finding))
     }
 
     fn is_allowed(&self, finding: &Finding) -> bool {
-        let design = &self.plan.scenario.design;
+        let design = self.backend.design();
         finding.is_allowed(&design.allows, &design.waivers)
     }
 
@@ -250,56 +233,46 @@ impl<'a, L: Listener> Search<'a, L> {
             && (tries < MAX_CONFIRM_TRIES || self.would_change_verdict(finding))
     }
 
-    /// Runs the tasks and merges their results. Returns how many were done before the deadline.
-    fn run_batch(&mut self, tasks: Vec<SearchTask>, deadline: Instant) -> Result<usize> {
-        let results = self.pool.run(tasks, Some(deadline))?;
-        let done = results.len();
+    /// Runs the tasks and merges their outcomes. Returns how many were done before the deadline.
+    fn run_batch(&mut self, tasks: Vec<Task<B::Node>>) -> Result<usize> {
+        let (deadline, waiting) = (self.deadline(), self.frontier.len() + tasks.len());
+        let outcomes = self.pool.run(tasks, Some(deadline), |done| {
+            self.report.frontier = waiting - done;
+            self.listener.progress(self.report);
+        })?;
+        let done = outcomes.len();
 
         let mut breaks = Vec::new();
-        for result in results {
-            let TaskResult::Expansion(expansion, found) = result else {
-                continue;
-            };
-            self.report.tally.add(expansion.tally);
-            breaks.extend(found);
-
-            for child in expansion.children {
-                self.visit(child);
+        for outcome in outcomes {
+            if let Outcome::Expansion(expansion) = outcome {
+                self.report.tally.add(expansion.tally);
+                breaks.extend(expansion.breaks);
+                expansion
+                    .children
+                    .into_iter()
+                    .for_each(|child| self.visit(child));
             }
         }
 
-        self.confirm(breaks, deadline)?;
-        self.report.calls = self.plan.memo.asked();
-        self.listener.progress(&self.report);
+        self.confirm(breaks)?;
+        self.report.frontier = self.frontier.len();
+        self.listener.progress(self.report);
         Ok(done)
     }
 
-    /// Adds a node to the frontier.
-    ///
-    /// State caching: the node is dropped if its state was already reached with at least as much
-    /// budget left, because every continuation is then explored from that earlier visit.
-    fn visit(&mut self, mut node: Node) {
-        if self.plan.options.prunes {
-            let earlier = self.seen.entry(node.fingerprint).or_default();
-            let remaining_budget = node.remaining_budget();
-            if earlier.iter().any(|known| known.covers(&remaining_budget)) {
-                return self.report.tally.count_schedule(node.has_waited);
-            }
-
-            node.is_revisit = !earlier.is_empty();
-            earlier.retain(|known| !remaining_budget.covers(known));
-            earlier.push(remaining_budget);
+    fn visit(&mut self, mut node: B::Node) {
+        let report = &mut *self.report;
+        if let Some(rank) = self
+            .backend
+            .admit(&mut self.visited, &mut node, &mut report.tally)
+        {
+            report.states += 1;
+            self.frontier.insert((rank, report.states), node);
         }
-
-        self.report.states += 1;
-        self.frontier.insert(
-            (node.used.total() + node.interruptions, self.report.states),
-            node,
-        );
     }
 
     /// Tries the first schedule for each finding; where a fresh run does not confirm it, the next.
-    fn confirm(&mut self, mut breaks: Vec<(Path, Finding)>, deadline: Instant) -> Result<()> {
+    fn confirm(&mut self, mut breaks: Vec<(Path, Finding)>) -> Result<()> {
         loop {
             breaks.retain(|(_, finding)| self.is_worth_confirming(finding));
             if breaks.is_empty() || self.should_stop() {
@@ -309,14 +282,14 @@ impl<'a, L: Listener> Search<'a, L> {
             let mut tried = BTreeSet::new();
             let firsts = breaks.extract_if(.., |(_, finding)| tried.insert(finding.clone()));
             let tasks = firsts
-                .map(|(path, finding)| SearchTask::Confirm(path, finding))
+                .map(|(path, finding)| Task::Confirm(path, finding))
                 .collect();
             for finding in tried {
                 *self.tries.entry(finding).or_default() += 1;
             }
 
-            for done in self.pool.run(tasks, None)? {
-                if let TaskResult::Confirmation(Some(found)) = done
+            for done in self.pool.run(tasks, None, drop)? {
+                if let Outcome::Confirmation(Some(found)) = done
                     && self.report.findings.insert(found.finding.clone())
                 {
                     self.tries.remove(&found.finding);
@@ -332,7 +305,7 @@ impl<'a, L: Listener> Search<'a, L> {
                 .map(|finding| finding.guarantee)
                 .collect();
 
-            if Instant::now() >= deadline {
+            if Instant::now() >= self.began + self.backend.options().time_limit {
                 return Ok(());
             }
         }

@@ -27,6 +27,12 @@ pub struct Tally {
     /// The schedules that ran to their end, or to a state that was already covered.
     pub schedules: u64,
     pub schedules_with_lock_waits: u64,
+    /// The schedules in which real programs did not do again what they had done before.
+    pub unrepeated: u64,
+    /// Why the last of those could not be played.
+    pub why_unrepeated: Option<String>,
+    /// The schedules that left a job waiting on timers that the lab could not move.
+    pub abandoned: u64,
     pub reached: Reached,
     /// The digests of the tables in the states where every actor was idle.
     pub end_states: BTreeSet<Digest>,
@@ -74,6 +80,9 @@ impl Tally {
     pub fn add(&mut self, other: Self) {
         self.schedules += other.schedules;
         self.schedules_with_lock_waits += other.schedules_with_lock_waits;
+        self.unrepeated += other.unrepeated;
+        self.why_unrepeated = other.why_unrepeated.or(self.why_unrepeated.take());
+        self.abandoned += other.abandoned;
         self.end_states.extend(other.end_states);
         self.writers.extend(other.writers);
         self.completes_reclaimed |= other.completes_reclaimed;

@@ -4,6 +4,7 @@
 //! integers, so that a token cannot be passed where an epoch is meant.
 
 mod actor;
+mod fault_kind;
 mod guarantee;
 mod ids;
 mod name;
@@ -17,6 +18,7 @@ mod verb;
 mod waiver;
 
 pub use actor::{ActorName, Role};
+pub use fault_kind::{FaultKind, FaultKinds};
 pub use guarantee::{Guarantee, Guarantees};
 pub use ids::{Epoch, JobId, JobState, Token};
 pub use name::Name;

@@ -10,6 +10,7 @@ pub enum Verb {
     Submit,
     Do,
     Pause,
+    Hold,
     Resume,
     Step,
     Kill,

@@ -147,17 +147,7 @@ impl Lab {
 
     /// Prepares for a run, by restoring the fresh tables if that is enough, or else by installing
     /// again.
-    pub async fn ready_for(self, design: &Arc<Design>, params: BuiltinParams) -> Result<Self> {
-        self.ready_with(design, params, None).await
-    }
-
-    /// As [`Self::ready_for`], but leaves `rows` in the tables if they are given.
-    pub async fn ready_with(
-        mut self,
-        design: &Arc<Design>,
-        params: BuiltinParams,
-        rows: Option<&Snapshot>,
-    ) -> Result<Self> {
+    pub async fn ready_for(mut self, design: &Arc<Design>, params: BuiltinParams) -> Result<Self> {
         if self.host.mode == Mode::Programs && self.watcher.has_schema_changed().await? {
             self.mark_dirty();
         }
@@ -176,10 +166,8 @@ impl Lab {
             self = Self::install_design(host, design.clone(), params).await?;
             self.launcher = launcher;
         }
-        if std::mem::replace(&mut self.is_used, true) || rows.is_some() {
-            self.snapshotter
-                .restore(rows.unwrap_or(&self.fresh), true)
-                .await?;
+        if std::mem::replace(&mut self.is_used, true) {
+            self.snapshotter.restore(&self.fresh, true).await?;
         }
         Ok(self)
     }

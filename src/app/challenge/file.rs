@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use clap::Parser;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::explore::Bound;
+use crate::explore::BoundFlags;
 use crate::format::builtin;
 use crate::format::design::Design;
 use crate::format::scenario::{ActorFault, Command, Line, Scenario, Settings};
@@ -26,6 +25,8 @@ pub struct Challenge {
     /// The guarantee that the player must break, or make hold.
     pub guarantee: Guarantee,
     pub kind: Kind,
+    /// The bound of the search that judges a mended design.
+    pub bound: BoundFlags,
     /// The scenario in which the player starts. Comments are stripped from its design.
     pub scenario: Scenario,
 }
@@ -33,7 +34,7 @@ pub struct Challenge {
 #[derive(Clone, Copy)]
 pub enum Kind {
     Break { par: u32, faults: u32 },
-    Mend { bound: Bound },
+    Mend,
 }
 
 #[derive(Deserialize)]
@@ -64,13 +65,6 @@ enum KindName {
     Mend,
 }
 
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-struct BoundFlags {
-    #[command(flatten)]
-    bound: Bound,
-}
-
 impl Challenge {
     /// Opens a built-in challenge by name, or a file by its path from `folder`.
     pub fn open(name: &str, folder: Option<&Path>) -> Result<Arc<Self>> {
@@ -87,14 +81,14 @@ impl Kind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Break { .. } => "break",
-            Self::Mend { .. } => "mend",
+            Self::Mend => "mend",
         }
     }
 
     pub fn par(self) -> Option<u32> {
         match self {
             Self::Break { par, .. } => Some(par),
-            Self::Mend { .. } => None,
+            Self::Mend => None,
         }
     }
 }
@@ -123,6 +117,7 @@ fn parse(source: &Arc<Source>) -> Result<Challenge> {
 
     Ok(Challenge {
         kind: kind(&file, source)?,
+        bound: bound(&file, source)?,
         name,
         title: file.title,
         goal: file.goal,
@@ -141,29 +136,26 @@ fn kind(file: &File, source: &Arc<Source>) -> Result<Kind> {
             faults: file.faults,
         }),
         (KindName::Break, None) => Err(place.error("give it a `par`: the fewest moves that win")),
-        (KindName::Mend, _) => {
-            let flags = file
-                .bound
-                .iter()
-                .flat_map(|flags| flags.get_ref().split_whitespace());
-            let place = file
-                .bound
-                .as_ref()
-                .map_or(place, |flags| source.at(flags.span().start));
-            let flags = BoundFlags::try_parse_from(flags).map_err(|error| {
-                let error = error.to_string();
-                let why = error
-                    .lines()
-                    .next()
-                    .unwrap_or_default()
-                    .trim_start_matches("error: ");
-                place.error(format!(
-                    "`bound` takes the bound's flags of `explore`: {why}"
-                ))
-            })?;
-            Ok(Kind::Mend { bound: flags.bound })
-        }
+        (KindName::Mend, _) => Ok(Kind::Mend),
     }
+}
+
+fn bound(file: &File, source: &Arc<Source>) -> Result<BoundFlags> {
+    let Some(flags) = &file.bound else {
+        return Ok(BoundFlags::default());
+    };
+    flags.get_ref().parse().map_err(|error: clap::Error| {
+        let error = error.to_string();
+        let why = error
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
+        let place = source.at(flags.span().start);
+        place.error(format!(
+            "`bound` takes the bound's flags of `explore`: {why}"
+        ))
+    })
 }
 
 /// The run's settings. A failed job can be claimed again at once, as in a search.

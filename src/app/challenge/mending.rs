@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::file::Challenge;
-use crate::explore::{self, Bound, Counterexample, Listener, Options, Report};
+use crate::explore::{self, Counterexample, Listener, Options, Report};
 use crate::format::design::Design;
 use crate::postgres::Target;
 use crate::util::dirs;
@@ -46,7 +46,6 @@ impl Challenge {
     pub fn judge(
         &self,
         edited: &Design,
-        bound: Bound,
         target: &Target,
         on_progress: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Verdict> {
@@ -59,12 +58,13 @@ impl Challenge {
 
         let design = Arc::new(edited.judged_as(original));
         let options = Options {
-            bound,
+            bound: self.bound.for_sql(&design),
             outside: None,
             prunes: true,
             first_only: true,
             seed: 0,
             time_limit: TIME_LIMIT,
+            time_limit_after_finding: TIME_LIMIT,
         };
         let mut listener = SearchListener {
             design: &design,
@@ -87,6 +87,10 @@ impl Challenge {
 
         // An edit could pass by making an operation do nothing, so the original design is searched too,
         // for comparison.
+        let options = Options {
+            bound: self.bound.for_sql(original),
+            ..options
+        };
         let before = explore::explore(original, options, target, &mut listener)?;
         let mut idle = before.tally.writers.difference(&report.tally.writers);
         Ok(match idle.next() {

@@ -41,9 +41,9 @@ pub fn check(challenge: &Challenge, answer: &Path, target: Target, out: &Output)
             };
             (is_won, Some(moves), words)
         }
-        Kind::Mend { bound } => {
+        Kind::Mend => {
             let design = Design::parse(&answer)?;
-            let verdict = challenge.judge(&design, bound, &target.resolved()?, &mut |_| true)?;
+            let verdict = challenge.judge(&design, &target.resolved()?, &mut |_| true)?;
             let words = match &verdict {
                 Verdict::Mended(schedules) => {
                     format!("Won: nothing broke in {schedules} schedules.")

@@ -10,7 +10,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::exit::Exit;
 use super::output::Output;
-use crate::engine::sim::{self, RunMode, Summary};
+use crate::engine::script::Summary;
+use crate::engine::sim::{self, RunMode};
 use crate::format::builtin;
 use crate::format::design::{Design, Mode};
 use crate::format::scenario::Scenario;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::engine::sim::run_span;
+use crate::engine::script::run_span;
 use serde_json::json;
 use tracing::Instrument;
 

@@ -19,7 +19,7 @@ use crate::util::error::Result;
 pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
     let file = match challenge.kind {
         Kind::Break { .. } => None,
-        Kind::Mend { .. } => Some(challenge.design_file()?),
+        Kind::Mend => Some(challenge.design_file()?),
     };
 
     let first = newcomers(&challenge.scenario.script).next();
@@ -75,14 +75,14 @@ pub fn check(app: &mut App, file: &Path) {
     let Some(attempt) = &mut app.attempt else {
         return;
     };
-    let Kind::Mend { bound } = attempt.challenge.kind else {
+    let Kind::Mend = attempt.challenge.kind else {
         return;
     };
 
     app.checks += 1;
     attempt.check = match Design::read(file) {
         Ok(design) => {
-            let search = (attempt.challenge.clone(), design, bound);
+            let search = (attempt.challenge.clone(), design);
             app.external.push(ExternalAction::Check(search));
             CheckState::Searching(0)
         }

@@ -6,7 +6,6 @@ use std::thread::JoinHandle;
 
 use super::protocol::{CheckUpdate, Message};
 use crate::app::challenge::Challenge;
-use crate::explore::Bound;
 use crate::format::design::Design;
 use crate::postgres::Target;
 
@@ -19,7 +18,7 @@ pub struct DesignCheck {
 impl DesignCheck {
     /// Each update carries `number`, which tells it from those of an earlier check.
     pub fn start(
-        (challenge, design, bound): (Arc<Challenge>, Arc<Design>, Bound),
+        (challenge, design): (Arc<Challenge>, Arc<Design>),
         number: u32,
         target: Target,
         messages: mpsc::Sender<Message>,
@@ -32,7 +31,7 @@ impl DesignCheck {
             let mut on_progress =
                 |states| send(CheckUpdate::Progress(states)) && !cancelled.load(Ordering::Relaxed);
 
-            let verdict = challenge.judge(&design, bound, &target, &mut on_progress);
+            let verdict = challenge.judge(&design, &target, &mut on_progress);
             send(CheckUpdate::Done(verdict));
         });
         Self {

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::files::save_scenario;
 use super::live_run::LiveRun;
 use super::protocol::{Launch, Message, Request, Side, Status, Update};
-use crate::engine::sim::Limit;
+use crate::engine::script::Limit;
 use crate::format::design::{Design, Mode};
 use crate::format::scenario::{Line, newcomers};
 use crate::model::{Millis, TimeScale};

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::keys::KeyAction;
 use crate::app::challenge::Challenge;
-use crate::explore::Bound;
 use crate::format::design::Design;
 use crate::format::scenario::Line;
 use crate::model::ActorName;
@@ -21,7 +20,7 @@ pub enum Intent {
 /// An action that only the main loop can perform, because it needs the terminal or a thread.
 pub enum ExternalAction {
     Edit(PathBuf),
-    Check((Arc<Challenge>, Arc<Design>, Bound)),
+    Check((Arc<Challenge>, Arc<Design>)),
 }
 
 /// What a person has asked for, until its turn comes.

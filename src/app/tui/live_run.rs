@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::protocol::Launch;
 use crate::engine::proxied::{self, RealRun};
-use crate::engine::sim::{self, Limit, Playable, RunMode, Sim};
+use crate::engine::script::{Limit, Playable};
+use crate::engine::sim::{self, RunMode, Sim};
 use crate::format::scenario::{Command, Line, Scenario};
 use crate::format::trace::{Event, EventKind, Recorder};
 use crate::model::Millis;

@@ -90,6 +90,8 @@ pub struct Faults {
     pub is_paused: bool,
     pub is_partitioned: bool,
     pub is_stopping: bool,
+    /// The connection whose statement is held back while the others go on.
+    pub held_link: Option<LinkId>,
     /// The next statement of its work is to raise an error.
     pub must_fail: bool,
     pub delay: Millis,
@@ -211,6 +213,13 @@ impl Actor {
         sessions.any(|session| matches!(session.waits, Some(Wait::Lock { .. })))
     }
 
+    /// The connection on which a batch has waited longest.
+    pub fn oldest_batch(&self) -> Option<LinkId> {
+        let sessions = self.sessions.iter();
+        let arrivals = sessions.filter_map(|(link, session)| Some((session.arrival?, *link)));
+        arrivals.min().map(|(_, link)| link)
+    }
+
     pub fn is_spinning(&self) -> bool {
         self.repeats.values().any(|count| *count >= MAX_REPEATS)
     }
@@ -220,7 +229,9 @@ impl Actor {
             faults if faults.is_paused => Condition::Paused,
             faults if faults.is_partitioned => Condition::Partitioned,
             _ if self.is_waiting() => Condition::Waiting,
-            faults if faults.delay > Millis::ZERO => Condition::Delayed,
+            faults if faults.delay > Millis::ZERO || faults.held_link.is_some() => {
+                Condition::Delayed
+            }
             _ => Condition::Healthy,
         }
     }

@@ -281,7 +281,7 @@ fn row_of<'a>(changes: &'a [EventKind], job: &JobId) -> Option<&'a JobChange> {
     })
 }
 
-fn has_expired(world: &World, job: &Job) -> bool {
+pub fn has_expired(world: &World, job: &Job) -> bool {
     let leases = world
         .actors
         .iter()

@@ -29,7 +29,12 @@ pub async fn apply(
             actor.faults.is_paused = true;
             actor.set_frozen(true);
         }
+        ActorFault::Hold => match actor.oldest_batch() {
+            None => return Ok(Some(format!("{name} is not sending a statement"))),
+            link => actor.faults.held_link = link,
+        },
         ActorFault::Resume => {
+            actor.faults.held_link = None;
             actor.faults.is_paused = false;
             actor.set_frozen(false);
             world.current = Some(actor.name.clone());
@@ -77,12 +82,15 @@ async fn restart(world: &mut World, name: &ActorName) -> Result<Option<String>> 
 pub async fn fire_armed(world: &mut World) -> Result<bool> {
     let mut has_fired = false;
 
-    while let Some(place) = world
-        .armed
-        .iter()
-        .position(|armed| world.stands_at(&armed.watched, &armed.point))
-    {
-        let armed = world.armed.remove(place);
+    loop {
+        let due = world
+            .armed
+            .barriers()
+            .position(|(name, point)| world.stands_at(name, point));
+        let Some(place) = due else {
+            return Ok(has_fired);
+        };
+        let armed = world.armed.take(place);
         let Fault::On(target, fault) = &armed.fault else {
             continue;
         };
@@ -102,16 +110,11 @@ pub async fn fire_armed(world: &mut World) -> Result<bool> {
             world.actors[index].faults.lost_reply = Some(LostReply::At(point));
         }
     }
-    Ok(has_fired)
 }
 
 /// Ends every lasting fault, and gives up on those that have not come.
 pub fn recover(world: &mut World) {
-    for armed in std::mem::take(&mut world.armed) {
-        world
-            .journal
-            .emit(EventKind::FaultUnfired { text: armed.text });
-    }
+    world.armed.disarm(&mut world.journal);
     for actor in &mut world.actors {
         let old = std::mem::take(&mut actor.faults);
         actor.faults = Faults {

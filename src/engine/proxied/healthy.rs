@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::points::HealthyRun;
 use super::run::RealRun;
-use crate::engine::sim::{Playable, play_script};
+use crate::engine::script::play_script;
 use crate::format::scenario::{Command, Scenario, Settings};
 use crate::model::ActorName;
 use crate::postgres::Lab;
@@ -36,13 +36,8 @@ async fn watch(
         has_real_timers,
         ..HealthyRun::default()
     };
+    let first_jobs = assumed.first_jobs.clone();
     let mut run = RealRun::start(lab, scenario.clone(), assumed.into()).await?;
-    let one_job = run
-        .lab()
-        .snapshotter
-        .take(true)
-        .await?
-        .map(|rows| (rows, run.now()));
 
     let mut events = Vec::new();
     let summary = play_script(&mut run, &mut |new| {
@@ -55,7 +50,7 @@ async fn watch(
         points: run.learnt_points()?,
         has_real_timers: run.has_real_timers(),
         can_stop_gracefully: run.can_stop_gracefully(),
-        one_job,
+        first_jobs,
         summary,
         events,
     };

@@ -1,6 +1,7 @@
 //! A record of each statement of a run, from which a search learns where it could deviate.
 
 use super::actor::Actor;
+use super::authors;
 use super::sent::{Sent, Transaction};
 use super::world::{Place, World};
 use crate::format::scenario::Point;
@@ -38,7 +39,14 @@ pub fn add(
             .running()
             .filter(|actor| Actor::is_willing_worker(actor))
             .count(),
-        holds_job: actor.holds_job(),
+        job_count: world.queue.jobs.all().len() as u32,
+        has_expired_lease: world
+            .queue
+            .jobs
+            .running()
+            .any(|job| authors::has_expired(world, job)),
+        jobs_held: actor.open_leases().count(),
+        is_routine: world.healthy.points.routine.contains(shape),
         in_transaction,
         has_met_rows: false,
         ends_transaction: false,

@@ -3,9 +3,10 @@
 //! Those with which a healthy worker claims and completes a job are numbered: `claim.1`, `complete.2`.
 //! Any other is named after its text: `sql.update_jobs_3fa2`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
 
-use crate::engine::sim::Summary;
+use crate::engine::script::Summary;
 use crate::format::scenario::Point;
 use crate::format::trace::{Event, LearntPoint};
 use crate::model::{Millis, Op};
@@ -13,12 +14,15 @@ use crate::postgres::Snapshot;
 use crate::postgres::program::Statement;
 use crate::util::text;
 
+/// For a number of jobs, the tables with just those in them and the time by then. It saves later
+/// runs their `--submit`.
+pub type FirstJobs = Arc<Mutex<HashMap<u32, (Snapshot, Millis)>>>;
+
 /// What one healthy worker did with one job.
 #[derive(Default)]
 pub struct HealthyRun {
     pub points: Points,
-    /// The tables with one job in them and the time by then, which saves later runs a `--submit`.
-    pub(super) one_job: Option<(Snapshot, Millis)>,
+    pub(super) first_jobs: FirstJobs,
     /// Some wait of the worker's does not end by the lab's clock.
     pub has_real_timers: bool,
     /// The worker has a handler for `SIGTERM`. Without one, a stop is a kill.
@@ -157,15 +161,11 @@ pub fn label(statement: &Statement, earlier: &[Statement]) -> Point {
     Point::Step(Op::Sql, Some(name(statement).into()))
 }
 
-fn name(statement: &Statement) -> String {
-    let words: Vec<&str> = statement
-        .shape
-        .split(' ')
-        .take_while(|word| *word != "where")
-        .collect();
+/// The first table that a statement names. A query with no table gives the function that it calls.
+pub fn table(shape: &str) -> &str {
+    let words: Vec<&str> = head(shape).collect();
     let is_name = |word: &&&str| word.starts_with(|c: char| c.is_alphabetic() || c == '"');
 
-    // A query with no table is named after the function that it calls.
     let start = words
         .iter()
         .position(|word| ["update", "into", "from"].contains(word));
@@ -173,11 +173,21 @@ fn name(statement: &Statement) -> String {
         .iter()
         .skip(1)
         .skip_while(|word| !is_name(word));
-    let mut name = object.next().copied().unwrap_or_default();
-    if object.next() == Some(&".") {
-        name = object.next().copied().unwrap_or_default();
-    }
+    let name = object.next();
+    let name = if object.next() == Some(&".") {
+        object.next()
+    } else {
+        name
+    };
+    name.copied().unwrap_or_default()
+}
 
+fn head(shape: &str) -> impl Iterator<Item = &str> {
+    shape.split(' ').take_while(|word| *word != "where")
+}
+
+fn name(statement: &Statement) -> String {
+    let words: Vec<&str> = head(&statement.shape).collect();
     let plain = |word: &str| {
         word.chars()
             .filter(|c| c.is_ascii_alphanumeric() || *c == '_')
@@ -188,7 +198,11 @@ fn name(statement: &Statement) -> String {
         "{:04x}",
         crc32fast::hash(words.join(" ").as_bytes()) & 0xffff
     );
-    let parts: [String; 3] = [plain(words.first().unwrap_or(&"")), plain(name), digest];
+    let parts: [String; 3] = [
+        plain(words.first().unwrap_or(&"")),
+        plain(table(&statement.shape)),
+        digest,
+    ];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
 
     parts.join("_")

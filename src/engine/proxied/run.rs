@@ -8,13 +8,14 @@ use tracing::{Instrument, Span};
 use super::clock::Clock;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
-use super::running::{Goal, RunningCommand, SoloGoal};
+use super::running::RunningCommand;
 use super::sent::Sent;
 use super::world::World;
 use super::{command, faults, log, spawn, submit};
+use crate::check::Checker;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
-use crate::engine::sim::{Armed, Limit, Playable, Summary, play_script, run_span};
+use crate::engine::script::{ArmedFaults, Goal, Limit, Playable, Summary, play_script, run_span};
 use crate::format::scenario::{Command, Fault, Line, Scenario};
 use crate::format::trace::{Event, EventKind, ExitReason, narrate};
 use crate::model::value::Timestamp;
@@ -49,27 +50,19 @@ impl RealRun {
         if healthy.has_real_timers {
             lab.keep_real_date();
         }
-        let one_job = healthy
-            .one_job
-            .as_ref()
-            .filter(|_| scenario.settings.jobs > 0);
-        let rows = one_job.map(|(rows, _)| rows);
-        let lab = lab
-            .ready_with(&scenario.design, scenario.params(), rows)
-            .await?;
-        let jobs = scenario.settings.jobs - u32::from(one_job.is_some());
-        let start = one_job.map_or(Millis::ZERO, |(_, time)| *time);
+        let lab = lab.ready_for(&scenario.design, scenario.params()).await?;
+        let jobs = scenario.settings.jobs;
 
         let span = run_span(&scenario);
         let mut world = World {
             actors: Vec::new(),
             learnt: Points::default(),
             newcomers: Vec::new(),
-            armed: Vec::new(),
+            armed: ArmedFaults::default(),
             journal: Journal::new(&scenario.design.guarantees()),
             queue: Queue::new(lab.host.start_time(&scenario.design)),
             clock: Clock::new(healthy.has_real_timers, lab.host.server_clock().is_some()),
-            pacing: Pacing::new(scenario.lease(), start),
+            pacing: Pacing::new(scenario.lease(), Millis::ZERO),
             current: None,
             log: None,
             last_deadline: Millis::ZERO,
@@ -86,12 +79,11 @@ impl RealRun {
 
         world.set_time(Millis::ZERO)?;
         world.lab.watcher.has_new_commit().await?;
-        // The healthy run has checked the rules before any job was there.
-        if world.healthy.one_job.is_none() {
+        // Only the healthy run has no points yet, and once is enough.
+        if world.healthy.points.all().is_empty() {
             world.lab.observer.rules.validate().await?;
         }
         world.audit().await?;
-        world.set_time(start)?;
         submit::enqueue(&mut world, jobs).await?;
 
         Ok(Self {
@@ -121,12 +113,7 @@ impl RealRun {
                     "with --worker, jobs come by `enqueue` and `submit` only".into(),
                 ));
             }
-            Command::Arm(fault, watched, point) => world.armed.push(Armed {
-                fault: fault.clone(),
-                watched: watched.clone(),
-                point: point.clone(),
-                text: line.text.clone(),
-            }),
+            Command::Arm(..) => world.armed.add(line),
             Command::Step(name, _) | Command::StepInto(name) | Command::Advance(name, _)
                 if *name == ActorName::REAPER =>
             {
@@ -150,43 +137,6 @@ impl RealRun {
             _ => {}
         }
         Ok(None)
-    }
-
-    fn goal(&self, command: &Command) -> Option<Goal> {
-        let now = self.now();
-        let solo = |target: &ActorName, goal| Goal::Solo {
-            target: target.clone(),
-            goal,
-        };
-
-        Some(match command {
-            Command::Wait(span, _) => Goal::Wait { end: now + *span },
-            Command::Jump(span) => Goal::Jump { end: now + *span },
-            Command::Expire => Goal::Jump {
-                end: self
-                    .end_of_all_leases()
-                    .map_or(now, |end| end + Millis::ONE),
-            },
-            Command::Until(target, point) => Goal::Until {
-                target: target.clone(),
-                point: point.clone(),
-            },
-            Command::UntilTurn(target, point) => Goal::Turn {
-                target: target.clone(),
-                point: point.clone(),
-            },
-            Command::Step(target, steps) => solo(target, SoloGoal::Steps(*steps)),
-            Command::StepInto(target) => solo(target, SoloGoal::Into),
-            Command::Advance(target, Some(point)) => solo(target, SoloGoal::Point(point.clone())),
-            Command::Advance(target, None) => {
-                let held_job = self
-                    .world
-                    .actor(target)
-                    .is_some_and(|actor| actor.holds_job());
-                solo(target, SoloGoal::Done { held_job })
-            }
-            _ => return None,
-        })
     }
 
     fn end_of_all_leases(&self) -> Option<Millis> {
@@ -214,6 +164,10 @@ impl RealRun {
         self.world.log.get_or_insert_default();
     }
 
+    pub fn checker(&self) -> &Checker {
+        self.world.journal.checker()
+    }
+
     pub fn log(&self) -> &[Sent] {
         self.world.log.as_deref().unwrap_or_default()
     }
@@ -226,15 +180,10 @@ impl RealRun {
     /// Begins a `wait` of at most `limit`, which ends sooner if the queue has finished or is stuck.
     /// The trace gets its line without a length, since that is not yet known.
     pub fn begin_settling(&mut self, limit: Millis) {
-        let now = self.now();
         self.world.journal.emit(EventKind::Command {
             text: "wait".into(),
         });
-        self.running = Some(RunningCommand::new(
-            Goal::Settle { end: now + limit },
-            None,
-            now,
-        ));
+        self.running = Some(RunningCommand::settling(limit, &self.world));
     }
 
     pub(super) fn can_stop_gracefully(&self) -> bool {
@@ -310,9 +259,8 @@ impl Playable for RealRun {
                 .for_each(|actor| actor.set_frozen(true));
         }
 
-        self.running = self
-            .goal(&line.command)
-            .map(|goal| RunningCommand::new(goal, Some(line.clone()), self.now()));
+        let goal = Goal::of(&line.command, self.now(), || self.end_of_all_leases());
+        self.running = goal.map(|goal| RunningCommand::new(goal, Some(line.clone()), &self.world));
         Ok(())
     }
 
@@ -321,14 +269,13 @@ impl Playable for RealRun {
         self.world.journal.emit(EventKind::DrainStarted);
         faults::recover(&mut self.world);
 
-        self.running = Some(RunningCommand::new(Goal::Drain, None, self.now()));
+        self.running = Some(RunningCommand::new(Goal::Drain, None, &self.world));
         Ok(())
     }
 
     fn run_free(&mut self) {
-        let now = self.now();
         self.running
-            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, now));
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, &self.world));
     }
 
     fn is_busy(&self) -> bool {

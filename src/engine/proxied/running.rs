@@ -9,8 +9,8 @@ use super::world::{Place, World};
 use super::{faults, outside, spawn};
 use crate::check::journal::Journal;
 use crate::engine::queue::rule_event;
-use crate::engine::sim::Limit;
-use crate::format::scenario::{Command, Line, Point};
+use crate::engine::script::{Goal, Limit, Progress, SoloGoal};
+use crate::format::scenario::{Command, Line};
 use crate::format::trace::EventKind;
 use crate::model::{ActorName, Epoch, Millis};
 use crate::postgres::RuleRows;
@@ -30,50 +30,14 @@ const MAX_EPOCHS: Epoch = Epoch(50);
 const MAX_JUMPS: u32 = 20_000;
 const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
 
-pub enum Goal {
-    Wait {
-        end: Millis,
-    },
-    /// Nobody's statement goes to the server meanwhile.
-    Jump {
-        end: Millis,
-    },
-    Until {
-        target: ActorName,
-        point: Point,
-    },
-    /// As `Until`, but it must also be the actor's turn.
-    Turn {
-        target: ActorName,
-        point: Point,
-    },
-    /// The actors that are not paused get on, until they have no more to do or it is `end`.
-    Settle {
-        end: Millis,
-    },
-    /// Only one actor's statements go to the server.
-    Solo {
-        target: ActorName,
-        goal: SoloGoal,
-    },
-    Drain,
-    Free,
-}
-
-pub enum SoloGoal {
-    Steps(u32),
-    Into,
-    Point(Point),
-    /// Until a worker has a job if it had none, or else until it has none; until any other has ended.
-    Done {
-        held_job: bool,
-    },
-}
-
 pub struct RunningCommand {
     goal: Goal,
     line: Option<Line>,
     began: Millis,
+    /// Its `wait` ends early if the queue has finished or is stuck.
+    ends_when_settled: bool,
+    /// The actor that moves alone held a job at the start.
+    held_job: bool,
     steps: u32,
     jumps: u32,
     statements_since_jump: u32,
@@ -83,13 +47,6 @@ pub struct RunningCommand {
     ended: Option<(Millis, u32)>,
     jobs_known: usize,
     has_added_worker: bool,
-}
-
-enum Progress {
-    Moved,
-    AtLimit,
-    Done,
-    Missed(String),
 }
 
 /// What has become of the queue, as far as a command that waits for it is concerned.
@@ -105,11 +62,13 @@ enum Outlook {
 }
 
 impl RunningCommand {
-    pub fn new(goal: Goal, line: Option<Line>, began: Millis) -> Self {
+    pub fn new(goal: Goal, line: Option<Line>, world: &World) -> Self {
         Self {
+            held_job: matches!(&goal, Goal::Solo { target, .. } if world.actor(target).is_some_and(Actor::holds_job)),
             goal,
             line,
-            began,
+            began: world.now(),
+            ends_when_settled: false,
             steps: 0,
             jumps: 0,
             statements_since_jump: 0,
@@ -117,6 +76,13 @@ impl RunningCommand {
             ended: None,
             jobs_known: 0,
             has_added_worker: false,
+        }
+    }
+
+    pub fn settling(limit: Millis, world: &World) -> Self {
+        Self {
+            ends_when_settled: true,
+            ..Self::new(wait_until(world.now() + limit), None, world)
         }
     }
 
@@ -162,7 +128,7 @@ impl RunningCommand {
                 Progress::Moved => {}
                 Progress::AtLimit => return Ok(false),
                 Progress::Done => {
-                    world.is_at_turn = matches!(self.goal, Goal::Turn { .. });
+                    world.is_at_turn = matches!(self.goal, Goal::Until { at_turn: true, .. });
                     return Ok(true);
                 }
                 Progress::Missed(why) => {
@@ -181,23 +147,14 @@ impl RunningCommand {
         }
     }
 
-    /// The actor and the point that it waits for.
-    fn barrier(&self) -> Option<(&ActorName, &Point)> {
-        match &self.goal {
-            Goal::Until { target, point }
-            | Goal::Turn { target, point }
-            | Goal::Solo {
-                target,
-                goal: SoloGoal::Point(point),
-            } => Some((target, point)),
-            _ => None,
-        }
-    }
-
     fn is_reached(&self, world: &World) -> bool {
         match &self.goal {
-            Goal::Wait { end } | Goal::Jump { end } | Goal::Settle { end } => world.now() >= *end,
-            Goal::Turn { target, point } => {
+            Goal::Wait { end, .. } | Goal::Jump { end } => world.now() >= *end,
+            Goal::Until {
+                target,
+                point,
+                at_turn: true,
+            } => {
                 let next = scheduler::next_move(world, None).filter(|_| !world.is_at_turn);
                 next.and_then(|next| scheduler::point_of(world, next))
                     .is_some_and(|(actor, own)| {
@@ -213,14 +170,15 @@ impl RunningCommand {
                 goal: SoloGoal::Into,
                 ..
             } => self.steps > 0,
+            // Until a worker has a job if it had none, or else until it has none; until any other has ended.
             Goal::Solo {
                 target,
-                goal: SoloGoal::Done { held_job },
+                goal: SoloGoal::EndOfOperation,
             } => match world.actor(target) {
-                Some(actor) => actor.holds_job() != *held_job,
+                Some(actor) => actor.holds_job() != self.held_job,
                 None => self.steps > 0,
             },
-            _ => self
+            goal => goal
                 .barrier()
                 .is_some_and(|(target, point)| world.stands_at(target, point)),
         }
@@ -232,9 +190,9 @@ impl RunningCommand {
 
         match &self.goal {
             // The reaper comes back for each pass.
-            Goal::Until { target, .. } | Goal::Turn { target, .. }
+            Goal::Until { target, .. }
                 if *target == ActorName::REAPER && spawn::has_reaper(world) => {}
-            Goal::Solo { target, .. } | Goal::Until { target, .. } | Goal::Turn { target, .. }
+            Goal::Solo { target, .. } | Goal::Until { target, .. }
                 if world.find(target).is_none() =>
             {
                 return Ok(Progress::Missed(format!("{target} is gone")));
@@ -270,28 +228,14 @@ impl RunningCommand {
 
     async fn send(&mut self, world: &mut World, place: Place) -> Result<()> {
         let actor = &world.actors[place.actor];
-        let armed = world
+        let barriers = world
             .armed
-            .iter()
-            .map(|armed| (&armed.watched, &armed.point));
-        let barriers = armed
-            .chain(self.barrier())
+            .barriers()
+            .chain(self.goal.barrier())
             .filter(|(name, _)| name.eq_ignore_ascii_case(&actor.name));
         let wishes = Wishes {
-            is_commanded: matches!(
-                self.goal,
-                Goal::Solo {
-                    goal: SoloGoal::Steps(_) | SoloGoal::Into,
-                    ..
-                }
-            ),
-            steps_into: matches!(
-                self.goal,
-                Goal::Solo {
-                    goal: SoloGoal::Into,
-                    ..
-                }
-            ),
+            is_commanded: matches!(self.goal.solo(), Some(SoloGoal::Steps(_) | SoloGoal::Into)),
+            steps_into: matches!(self.goal.solo(), Some(SoloGoal::Into)),
             barriers: barriers.map(|(_, point)| point.clone()).collect(),
         };
 
@@ -313,14 +257,12 @@ impl RunningCommand {
         let mut end = limit;
         match &self.goal {
             // One more millisecond makes it the same as a `wait` that is as long.
-            Goal::Settle { .. } if outlook != Outlook::Open => {
-                self.goal = Goal::Settle {
-                    end: now + Millis::ONE,
-                };
+            Goal::Wait { .. } if self.ends_when_settled && outlook != Outlook::Open => {
+                self.goal = wait_until(now + Millis::ONE);
                 return self.jump(world, now + Millis::ONE).await;
             }
-            Goal::Wait { end: own } | Goal::Settle { end: own } => end = end.min(*own),
-            Goal::Until { target, .. } | Goal::Turn { target, .. }
+            Goal::Wait { end: own, .. } => end = end.min(*own),
+            Goal::Until { target, .. }
                 if let Some(why) = out_of_reach(world, target, outlook, now - self.began) =>
             {
                 return Ok(Progress::Missed(why));
@@ -329,7 +271,7 @@ impl RunningCommand {
                 let is_waiting = world.actor(target).is_some_and(Actor::is_waiting);
                 if is_waiting || now - self.began > lease / 2 {
                     return Ok(match goal {
-                        SoloGoal::Done { .. } => Progress::Done,
+                        SoloGoal::EndOfOperation => Progress::Done,
                         _ if is_waiting => Progress::Missed(format!("{target} waits for a lock")),
                         _ => Progress::Missed(format!("{target} has nothing to do")),
                     });
@@ -525,11 +467,14 @@ impl RunningCommand {
         }
 
         journal.emit(EventKind::CommandCut { text });
-        match self.goal {
-            Goal::Wait { end } => Some(Command::Wait((end - now).max(Millis::ZERO), None).into()),
-            Goal::Jump { end } => Some(Command::Jump((end - now).max(Millis::ZERO)).into()),
-            _ => self.line,
-        }
+        self.goal.rest(now).map(Line::from).or(self.line)
+    }
+}
+
+fn wait_until(end: Millis) -> Goal {
+    Goal::Wait {
+        end,
+        last_moves: None,
     }
 }
 

@@ -192,6 +192,7 @@ fn move_of(world: &World, index: usize) -> Option<Move> {
 
     let ready = actor.sessions.iter().filter_map(|(link, session)| {
         match (&session.waits, session.arrival) {
+            _ if actor.faults.held_link == Some(*link) => None,
             (Some(Wait::Stopped(_)), _) => Some((0, *link)),
             (None, Some((order, time))) => {
                 (time + actor.faults.delay <= world.now()).then_some((order, *link))

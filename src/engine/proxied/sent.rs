@@ -1,5 +1,6 @@
 //! What a search is told of each statement of a run.
 
+use super::points;
 use crate::format::scenario::Point;
 use crate::model::{ActorName, Millis, Op, Stop};
 use crate::util::digest::Digest;
@@ -19,7 +20,14 @@ pub struct Sent {
     pub jobs: Digest,
     /// How many workers could run, its own among them.
     pub workers: usize,
-    pub holds_job: bool,
+    /// How many jobs the queue has had.
+    pub job_count: u32,
+    /// Some job is running under a lease that has ended.
+    pub has_expired_lease: bool,
+    pub jobs_held: usize,
+    /// Workers also send it before they have any job, as they do their polls.
+    pub is_routine: bool,
+    /// An earlier statement is part of the same transaction.
     pub in_transaction: bool,
     /// It is of a kind that meets rows, and it met some or failed.
     pub has_met_rows: bool,
@@ -38,4 +46,10 @@ pub struct Transaction {
     pub adds_effect: bool,
     /// What it did to a job, if anything.
     pub op: Option<Op>,
+}
+
+impl Sent {
+    pub fn table(&self) -> &str {
+        points::table(&self.shape)
+    }
 }

@@ -44,16 +44,13 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     }
 
     let named = world.actors[place.actor].held_name(place.link, &world.healthy.points);
-    let held = link(world, place).and_then(|link| {
-        let statement = link.next_batch()?.statement.as_ref()?;
-        Some((statement.shape.clone(), link.is_in_transaction()))
+    let shape = link(world, place)
+        .and_then(|link| Some(link.next_batch()?.statement.as_ref()?.shape.clone()));
+    let session = world.actors[place.actor].sessions.get(&place.link);
+    let in_transaction = session.is_some_and(|session| !session.transaction.is_empty());
+    let logged = named.as_ref().zip(shape).and_then(|(named, shape)| {
+        log::add(world, place.actor, &named.point, &shape, in_transaction)
     });
-    let logged = named
-        .as_ref()
-        .zip(held)
-        .and_then(|(named, (shape, in_transaction))| {
-            log::add(world, place.actor, &named.point, &shape, in_transaction)
-        });
 
     let actor = &mut world.actors[place.actor];
     let is_work = actor.holds_job() || actor.is_in_transaction() || !actor.is_worker();

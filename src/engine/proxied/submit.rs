@@ -1,5 +1,7 @@
 //! New jobs for real workers: by the design's `enqueue`, or else by `--submit`.
 
+use std::sync::PoisonError;
+
 use super::world::World;
 use crate::engine::worker::Operation;
 use crate::format::trace::EventKind;
@@ -10,6 +12,29 @@ use crate::postgres::program;
 use crate::util::error::{Error, Result};
 
 pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
+    if count == 0 || world.now() > Millis::ZERO || !world.newcomers.is_empty() {
+        return one_by_one(world, count).await;
+    }
+
+    let first_jobs = world.healthy.first_jobs.clone();
+    let known = || first_jobs.lock().unwrap_or_else(PoisonError::into_inner);
+    let saved = known().get(&count).cloned();
+    if let Some((rows, time)) = saved {
+        world.lab.snapshotter.restore(&rows, true).await?;
+        world.lab.watcher.has_new_commit().await?;
+        world.audit().await?;
+        world.set_time(time)?;
+        world.note_change();
+        return Ok(());
+    }
+
+    one_by_one(world, count).await?;
+    let rows = world.lab.snapshotter.take(true).await?;
+    known().extend(rows.map(|rows| (count, (rows, world.now()))));
+    Ok(())
+}
+
+async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
     for _ in 0..count {
         let known = world.queue.jobs.all().len();
         match world.scenario.design.has(Op::Enqueue) {

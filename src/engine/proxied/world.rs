@@ -10,7 +10,7 @@ use super::points::{HealthyRun, Points};
 use super::sent::Sent;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
-use crate::engine::sim::Armed;
+use crate::engine::script::ArmedFaults;
 use crate::format::scenario::{Command, Point, Scenario};
 use crate::format::trace::{Author, EventKind, ExitReason};
 use crate::model::{ActorName, Millis, Op};
@@ -28,7 +28,7 @@ pub struct World {
     pub learnt: Points,
     /// The line that brought in each actor, living or not.
     pub newcomers: Vec<Command>,
-    pub armed: Vec<Armed>,
+    pub armed: ArmedFaults,
     pub journal: Journal,
     pub queue: Queue,
     pub clock: Clock,

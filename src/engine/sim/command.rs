@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::running::{Goal, SoloGoal};
 use super::scheduler::{RunMode, Scheduler};
-use super::world::{Armed, Supply, World};
-use crate::engine::client::{Actor, Actors, QueuedOperation, Role};
+use super::world::{Supply, World};
+use crate::engine::client::{Actors, QueuedOperation};
+use crate::engine::script::Goal;
 use crate::engine::worker::Operation;
 use crate::format::design::{self, Guard, Step};
 use crate::format::scenario::{self, Command, Line, Spawn};
 use crate::format::source::Source;
 use crate::format::trace::{EventKind, narrate};
-use crate::model::{ActorName, Millis, Op, Scope};
+use crate::model::{Millis, Op, Scope};
 use crate::postgres::{CRASH_REFUSAL, Host};
 use crate::util::error::{Error, Result};
 use crate::util::text;
@@ -64,7 +64,7 @@ pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal
         world.queue.drain = None;
     }
 
-    let goal = goal(world, line);
+    let goal = Goal::of(&line.command, world.now(), || world.end_of_all_leases());
     if let Some(why) = apply(scheduler, line).await? {
         scheduler.world.emit(EventKind::CommandIgnored {
             text: line.text.clone(),
@@ -97,12 +97,7 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
                 next: now + every,
             })
         }
-        Command::Arm(fault, watched, point) => world.armed.push(Armed {
-            fault: fault.clone(),
-            watched: watched.clone(),
-            point: point.clone(),
-            text: line.text.clone(),
-        }),
+        Command::Arm(..) => world.armed.add(line),
         Command::Chaos(on) => world.chaos.switch(*on, now),
         Command::Recover => scheduler.recover().await?,
         Command::Sql(sql) => run_sql(scheduler, sql).await?,
@@ -121,78 +116,6 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
         | Command::Jump(_) => {}
     }
     Ok(None)
-}
-
-fn goal(world: &mut World, line: &Line) -> Option<Goal> {
-    let now = world.now();
-
-    Some(match &line.command {
-        Command::Step(name, steps) => solo(world, name, SoloGoal::Steps(*steps), line)?,
-        Command::StepInto(name) => solo(world, name, SoloGoal::Into, line)?,
-        Command::Advance(name, Some(point)) => {
-            solo(world, name, SoloGoal::Point(point.clone()), line)?
-        }
-        Command::Advance(name, None) => solo(world, name, SoloGoal::EndOfOperation, line)?,
-        Command::Until(target, point) | Command::UntilTurn(target, point) => Goal::Until {
-            target: target.clone(),
-            point: point.clone(),
-            give_up: now + until_timeout(world),
-        },
-        &Command::Wait(span, last_moves) => Goal::Wait {
-            end: now + span,
-            last_moves,
-        },
-        &Command::Jump(span) => Goal::Jump { end: now + span },
-        Command::Expire => Goal::Jump {
-            end: world
-                .end_of_all_leases()
-                .map_or(now, |end| now.max(end + Millis::ONE)),
-        },
-        _ => return None,
-    })
-}
-
-fn solo(world: &mut World, name: &ActorName, goal: SoloGoal, line: &Line) -> Option<Goal> {
-    let Some(actor) = world.actors.find(name) else {
-        world.emit(EventKind::BarrierMissed {
-            text: line.text.clone(),
-            why: format!("this run has no {name}"),
-        });
-        return None;
-    };
-
-    Some(Goal::Solo { actor, goal })
-}
-
-/// How long `until` waits: enough for everyone to work, lose a lease and be retried several times.
-fn until_timeout(world: &World) -> Millis {
-    let now = world.now();
-    let settings = &world.scenario.settings;
-
-    let turn = |actor: &Actor| {
-        let work = if let Role::Worker { work, .. } = actor.role {
-            work
-        } else {
-            Millis::ZERO
-        };
-        let asleep = (actor.wake - now).max(Millis::ZERO);
-        actor.params.lease + work + actor.faults.delay * 8 + asleep
-    };
-    let slowest = world
-        .actors
-        .iter()
-        .filter(|actor| actor.is_alive())
-        .map(turn)
-        .max();
-
-    let timeout = world.next_timeout().map(|(at, _)| at);
-    let deadline = world.queue.jobs.next_deadline(now).max(timeout);
-    let pending = deadline
-        .map_or(Millis::ZERO, |at| at - now)
-        .min(Millis::secs(3600));
-    let backlog = settings.work * world.queue.jobs.open_count() as i64;
-
-    slowest.unwrap_or_default() * 8 + backlog + settings.backoff * 32 + pending
 }
 
 fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {

@@ -48,6 +48,12 @@ impl Scheduler {
                 return Ok(Some(format!("{name} does no work that could fail")));
             }
             ActorFault::Fail => self.fail(id),
+            ActorFault::Hold => {
+                return Ok(Some(
+                    "only a real worker has other connections to go on; use `pause` or `delay`"
+                        .into(),
+                ));
+            }
             ActorFault::Hang => actor.faults.hung = true,
             ActorFault::Skew(skew) => {
                 actor.faults.skew = skew;
@@ -214,10 +220,7 @@ impl Scheduler {
 
     /// Heals every fault and resumes everyone.
     pub async fn recover(&mut self) -> Result<()> {
-        for armed in std::mem::take(&mut self.world.armed) {
-            self.world
-                .emit(EventKind::FaultUnfired { text: armed.text });
-        }
+        self.world.armed.disarm(&mut self.world.journal);
         self.world.supply = None;
         self.world.chaos.switch(false, self.world.journal.now);
         self.disconnect(Actors::OPERATOR).await?;
@@ -242,11 +245,11 @@ impl Scheduler {
             let world = &mut self.world;
             let due = world
                 .armed
-                .iter()
-                .position(|armed| world.stands_at(&armed.watched, &armed.point));
+                .barriers()
+                .position(|(name, point)| world.stands_at(name, point));
             let Some(place) = due else { return Ok(()) };
 
-            let armed = world.armed.remove(place);
+            let armed = world.armed.take(place);
             self.fire(&armed.fault).await?;
         }
     }

@@ -1,6 +1,6 @@
 //! Owns the simulated run: it plays commands and steps in one order, so that a run repeats exactly.
 //!
-//! Start a [`Sim`] and feed it script lines through [`Playable`], or call [`play`] for a whole
+//! Start a [`Sim`] and feed it script lines through `Playable`, or call [`play`] for a whole
 //! scenario. The search also uses [`Checkpoint`]s to go back.
 //!
 //! Every actor has its own real connection, and every lock, snapshot and constraint is
@@ -11,7 +11,6 @@ mod chaos;
 mod command;
 mod drain;
 mod fault;
-mod playable;
 mod probe;
 mod record;
 mod run;
@@ -21,9 +20,6 @@ mod statement;
 mod turns;
 mod world;
 
-pub use playable::{Playable, play_script, run_span};
 pub use probe::{ActorStatus, Checkpoint, NextStatement};
 pub use run::{Sim, header, play};
-pub use running::Limit;
 pub use scheduler::RunMode;
-pub use world::{Armed, Summary};

@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use tracing::{Instrument, Span};
 
 use super::command;
-use super::playable::{Playable, play_script, run_span};
-use super::running::{Goal, Limit, RunningCommand};
+use super::running::RunningCommand;
 use super::scheduler::{RunMode, Scheduler};
-use super::world::{Summary, World};
+use super::world::World;
+use crate::engine::script::{Goal, Limit, Summary};
+use crate::engine::script::{Playable, play_script, run_span};
 use crate::format::design::Mode;
 use crate::format::scenario::{self, Command, Enqueue, Line, Scenario};
 use crate::format::trace::{self, Clock, Event, EventKind, Header};
@@ -124,7 +125,11 @@ impl Playable for Sim {
             .instrument(self.span.clone())
             .await?
         {
-            self.running = Some(RunningCommand::new(goal, Some(line.clone()), self.now()));
+            self.running = Some(RunningCommand::new(
+                goal,
+                Some(line.clone()),
+                &self.scheduler.world,
+            ));
         }
         Ok(())
     }
@@ -136,14 +141,17 @@ impl Playable for Sim {
         self.scheduler.recover().await?;
         self.scheduler.settle().await?;
 
-        self.running = Some(RunningCommand::new(Goal::Drain, None, self.now()));
+        self.running = Some(RunningCommand::new(
+            Goal::Drain,
+            None,
+            &self.scheduler.world,
+        ));
         Ok(())
     }
 
     fn run_free(&mut self) {
-        let now = self.now();
         self.running
-            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, now));
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, &self.scheduler.world));
     }
 
     fn is_busy(&self) -> bool {

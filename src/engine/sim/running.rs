@@ -1,12 +1,10 @@
 //! A command that takes time. It can be run to its end, paced, or cut short.
 
-use std::time::Instant;
-
 use super::scheduler::{Cause, Scheduler};
 use super::turns::Move;
 use super::world::World;
-use crate::check::journal::Journal;
-use crate::engine::client::ActorId;
+use crate::engine::client::{Actor, ActorId, Role};
+use crate::engine::script::{Goal, Limit, Progress, SoloGoal};
 use crate::format::scenario::{Command, Line, Point};
 use crate::format::trace::EventKind;
 use crate::model::{ActorName, Millis, Op};
@@ -15,84 +13,27 @@ use crate::util::{limits, signals};
 
 /// After this many moves, an actor that runs alone is assumed to be in a loop.
 const MAX_SOLO_MOVES: u32 = 1000;
-const FOREVER: Millis = Millis(i64::MAX);
-
-pub enum Goal {
-    Wait {
-        end: Millis,
-        last_moves: Option<u32>,
-    },
-    Jump {
-        end: Millis,
-    },
-    Until {
-        target: ActorName,
-        point: Point,
-        give_up: Millis,
-    },
-    /// One actor runs alone, and no time passes.
-    Solo {
-        actor: ActorId,
-        goal: SoloGoal,
-    },
-    Drain,
-    /// Time passes with no command behind it, as while a person watches.
-    Free,
-}
-
-#[derive(Clone)]
-pub enum SoloGoal {
-    Steps(u32),
-    /// One move, as far as the next point inside a statement.
-    Into,
-    Point(Point),
-    EndOfOperation,
-}
 
 pub struct RunningCommand {
     goal: Goal,
     line: Option<Line>,
     began: Millis,
+    /// When an `until` gives up.
+    give_up: Millis,
     moves: u32,
     /// The moves made in the instant that the clock now shows.
     moves_now: u32,
     is_reached: bool,
 }
 
-/// Where to stop for now, even if the command is not done.
-#[derive(Debug, Clone, Copy)]
-pub struct Limit {
-    pub time: Millis,
-    /// Stop once the journal's story has this many events.
-    pub story: Option<u64>,
-    pub real_time: Option<Instant>,
-}
-
-impl Limit {
-    pub const NONE: Self = Self {
-        time: FOREVER,
-        story: None,
-        real_time: None,
-    };
-
-    pub fn is_spent(&self, journal: &Journal) -> bool {
-        let has_story = self
-            .story
-            .is_some_and(|story| journal.story_length() >= story);
-        has_story || self.real_time.is_some_and(|end| Instant::now() >= end)
-    }
-}
-
-enum Progress {
-    Moved,
-    AtLimit,
-    Done,
-    Missed(String),
-}
-
 impl RunningCommand {
-    pub fn new(goal: Goal, line: Option<Line>, began: Millis) -> Self {
+    pub fn new(goal: Goal, line: Option<Line>, world: &World) -> Self {
+        let began = world.now();
         Self {
+            give_up: match goal {
+                Goal::Until { .. } => began + until_timeout(world),
+                _ => began,
+            },
             goal,
             line,
             began,
@@ -108,14 +49,8 @@ impl RunningCommand {
 
     /// Returns whether it is done.
     pub async fn run(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
-        scheduler.barrier = match &self.goal {
-            Goal::Until { target, point, .. } => Some((target.clone(), point.clone())),
-            Goal::Solo {
-                actor,
-                goal: SoloGoal::Point(point),
-            } => Some((scheduler.world.actors.name(*actor), point.clone())),
-            _ => None,
-        };
+        let barrier = self.goal.barrier();
+        scheduler.barrier = barrier.map(|(name, point)| (name.clone(), point.clone()));
 
         let is_done = self.run_steps(scheduler, limit).await;
         scheduler.barrier = None;
@@ -165,8 +100,11 @@ impl RunningCommand {
         let world = &scheduler.world;
 
         let (next, end) = match &self.goal {
-            Goal::Solo { actor, goal } => {
-                return self.step_solo(scheduler, *actor, goal.clone()).await;
+            Goal::Solo { target, goal } => {
+                return match world.actors.find(target) {
+                    Some(actor) => self.step_solo(scheduler, actor, goal.clone()).await,
+                    None => Ok(Progress::Missed(format!("this run has no {target}"))),
+                };
             }
             Goal::Jump { end } => (world.next_timeout(), *end),
             &Goal::Wait { end, last_moves } => {
@@ -186,13 +124,9 @@ impl RunningCommand {
             Goal::Until { target, point, .. } if world.stands_at(target, point) => {
                 return Ok(Progress::Done);
             }
-            Goal::Until {
-                target,
-                point,
-                give_up,
-            } => match out_of_reach(world, target, point) {
+            Goal::Until { target, point, .. } => match out_of_reach(world, target, point) {
                 Some(why) => return Ok(Progress::Missed(why)),
-                None => (world.next_move(), *give_up),
+                None => (world.next_move(), self.give_up),
             },
             Goal::Drain
                 if world.is_settled() || world.has_given_up() || world.next_move().is_none() =>
@@ -200,7 +134,7 @@ impl RunningCommand {
                 scheduler.check_last_state().await?;
                 return Ok(Progress::Done);
             }
-            Goal::Drain | Goal::Free => (world.next_move(), FOREVER),
+            Goal::Drain | Goal::Free => (world.next_move(), Limit::NONE.time),
         };
 
         self.step_towards(scheduler, next, end, limit).await
@@ -247,21 +181,10 @@ impl RunningCommand {
         self.moves_now += 1;
 
         let world = &scheduler.world;
-        self.is_reached = match &self.goal {
-            Goal::Until { target, point, .. } => world.stands_at(target, point),
-            Goal::Solo {
-                actor,
-                goal: SoloGoal::Point(point),
-            } => world.stands_at(&world.actors[*actor].name, point),
-            Goal::Solo {
-                goal: SoloGoal::Steps(steps),
-                ..
-            } => self.moves >= *steps,
-            Goal::Solo {
-                goal: SoloGoal::Into,
-                ..
-            } => true,
-            _ => false,
+        self.is_reached = match (self.goal.barrier(), self.goal.solo()) {
+            (Some((target, point)), _) => world.stands_at(target, point),
+            (_, Some(SoloGoal::Steps(steps))) => self.moves >= *steps,
+            (_, goal) => matches!(goal, Some(SoloGoal::Into)),
         };
 
         scheduler.fire_armed().await
@@ -357,6 +280,7 @@ impl RunningCommand {
         let is_mid_instant = world.next_move().is_some_and(|(at, _)| at <= now);
         let waited = Command::Wait(passed, is_mid_instant.then_some(self.moves_now));
 
+        let rest = self.goal.rest(now).map(Line::from);
         let (amounted_to, rest) = match self.goal {
             Goal::Free => {
                 if passed > Millis::ZERO || self.moves > 0 {
@@ -366,10 +290,10 @@ impl RunningCommand {
                 }
                 return None;
             }
-            Goal::Wait { end, .. } => (waited, Some(Command::Wait(end - now, None).into())),
-            Goal::Jump { end } => (Command::Jump(passed), Some(Command::Jump(end - now).into())),
-            Goal::Solo { actor, .. } if self.moves > 0 => {
-                (Command::Step(world.actors.name(actor), self.moves), None)
+            Goal::Wait { .. } => (waited, rest),
+            Goal::Jump { .. } => (Command::Jump(passed), rest),
+            Goal::Solo { target, .. } if self.moves > 0 => {
+                (Command::Step(target, self.moves), None)
             }
             Goal::Solo { .. } => (Command::Jump(Millis::ZERO), self.line),
             Goal::Until { .. } | Goal::Drain => (waited, self.line),
@@ -413,4 +337,35 @@ fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String
     let needs_a_job = (actor.machine().is_some() || actor.is_heartbeat()) && !comes_anyway;
     (needs_a_job && world.is_settled() && world.supply.is_none())
         .then(|| "every job has ended".into())
+}
+
+/// How long `until` waits: enough for everyone to work, lose a lease and be retried several times.
+fn until_timeout(world: &World) -> Millis {
+    let now = world.now();
+    let settings = &world.scenario.settings;
+
+    let turn = |actor: &Actor| {
+        let work = if let Role::Worker { work, .. } = actor.role {
+            work
+        } else {
+            Millis::ZERO
+        };
+        let asleep = (actor.wake - now).max(Millis::ZERO);
+        actor.params.lease + work + actor.faults.delay * 8 + asleep
+    };
+    let slowest = world
+        .actors
+        .iter()
+        .filter(|actor| actor.is_alive())
+        .map(turn)
+        .max();
+
+    let timeout = world.next_timeout().map(|(at, _)| at);
+    let deadline = world.queue.jobs.next_deadline(now).max(timeout);
+    let pending = deadline
+        .map_or(Millis::ZERO, |at| at - now)
+        .min(Millis::secs(3600));
+    let backlog = settings.work * world.queue.jobs.open_count() as i64;
+
+    slowest.unwrap_or_default() * 8 + backlog + settings.backoff * 32 + pending
 }

@@ -32,7 +32,9 @@ impl Scheduler {
         self.sync_clock().await?;
         let stop_at = match cause {
             Cause::StepInto => StopAt::Next,
-            _ => self.world.wanted_stop(id, self.barrier.as_ref()),
+            _ => self
+                .world
+                .wanted_stop(id, self.barrier.as_ref().map(|(name, point)| (name, point))),
         };
         if let Some(session) = self
             .world

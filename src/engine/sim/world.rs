@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::chaos::Chaos;
-use crate::check::journal::{Counts, Journal};
+use crate::check::journal::Journal;
 use crate::engine::client::{ActorId, Actors, Client, HelperKind, Life, Shown};
 use crate::engine::queue::{EnqueueRequest, HeldEpoch, Queue};
+use crate::engine::script::{ArmedFaults, Summary};
 use crate::engine::worker::Operation;
-use crate::format::scenario::{Fault, Point, Scenario};
+use crate::format::scenario::{Point, Scenario};
 use crate::format::trace::{Author, Condition, EventKind, Gate};
 use crate::model::value::Timestamp;
-use crate::model::{ActorName, Guarantees, JobId, JobState, Millis, Op, Stop};
+use crate::model::{ActorName, JobId, Millis, Op, Stop};
 use crate::postgres::lockstep::{SessionId, Sessions, StopAt};
 
 #[derive(Debug, Clone)]
@@ -20,7 +21,7 @@ pub struct World {
     pub sessions: Sessions<Sender>,
     pub actors: Actors,
     pub queue: Queue,
-    pub armed: Vec<Armed>,
+    pub armed: ArmedFaults,
     pub supply: Option<Supply>,
     pub chaos: Chaos,
 }
@@ -38,31 +39,11 @@ pub struct Sender {
     pub gate: Option<Box<Gate>>,
 }
 
-/// A fault that waits for its point.
-#[derive(Debug, Clone, Hash)]
-pub struct Armed {
-    pub fault: Fault,
-    pub watched: ActorName,
-    pub point: Point,
-    pub text: String,
-}
-
 /// Jobs that arrive by themselves.
 #[derive(Debug, Clone, Copy)]
 pub struct Supply {
     pub every: Millis,
     pub next: Millis,
-}
-
-#[derive(Debug, Clone, Default, serde::Serialize)]
-pub struct Summary {
-    pub broken: Guarantees,
-    pub unknown: Guarantees,
-    pub untested: Guarantees,
-    pub succeeded: usize,
-    pub failed: usize,
-    #[serde(flatten)]
-    pub counts: Counts,
 }
 
 impl World {
@@ -74,7 +55,7 @@ impl World {
             journal,
             sessions: Sessions::default(),
             queue: Queue::new(origin),
-            armed: Vec::new(),
+            armed: ArmedFaults::default(),
             supply: None,
             chaos: Chaos::new(scenario.settings.seed),
             scenario,
@@ -191,12 +172,8 @@ impl World {
     }
 
     /// The first point ahead, inside an actor's statement, that an armed fault or `barrier` waits for.
-    pub fn wanted_stop(&self, id: ActorId, barrier: Option<&(ActorName, Point)>) -> StopAt {
-        let armed = self
-            .armed
-            .iter()
-            .map(|armed| (&armed.watched, &armed.point));
-        let wanted = armed.chain(barrier.map(|(name, point)| (name, point)));
+    pub fn wanted_stop(&self, id: ActorId, barrier: Option<(&ActorName, &Point)>) -> StopAt {
+        let wanted = self.armed.barriers().chain(barrier);
 
         let ahead = wanted.filter_map(|(name, point)| {
             let Point::Inside(.., stop) = point else {
@@ -266,21 +243,5 @@ impl World {
 
     pub fn summary(&self) -> Summary {
         Summary::of(&self.journal, &self.queue)
-    }
-}
-
-impl Summary {
-    pub fn of(journal: &Journal, queue: &Queue) -> Self {
-        let count = |state| queue.jobs.all().filter(|job| job.state() == state).count();
-        let checker = journal.checker();
-
-        Self {
-            broken: checker.broken().clone(),
-            unknown: checker.unknown(),
-            untested: checker.untested(),
-            succeeded: count(JobState::Succeeded),
-            failed: count(JobState::Failed),
-            counts: journal.counts(),
-        }
     }
 }

@@ -8,7 +8,7 @@ use super::lex;
 use super::section::{Rule, Section};
 use super::start_time::StartTime;
 use super::step::Step;
-use crate::model::{Guarantee, Guarantees, Millis, Op, Waiver};
+use crate::model::{FaultKinds, Guarantee, Guarantees, Millis, Op, Waiver};
 use crate::util::error::{Error, Result};
 
 /// The statements of one section, shared with the operations that are running them.
@@ -27,6 +27,8 @@ pub struct Design {
     pub allows: Guarantees,
     pub waivers: Vec<Waiver>,
     pub promises: Guarantees,
+    /// The kinds of fault that cannot happen to its users, which a search leaves out.
+    pub without: FaultKinds,
     pub lease: Option<Millis>,
     pub starts: Option<StartTime>,
     pub(super) sections: BTreeMap<Section, Steps>,

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lean_string::{LeanString, ToLeanString};
+use strum::IntoEnumIterator;
 
 use super::definition::Design;
 use super::lex::{self, Kind};
@@ -15,9 +16,9 @@ use super::step::{Guard, Step, StepKind};
 use super::{allows, validate};
 use crate::format::builtin;
 use crate::format::source::{Place, Source};
-use crate::model::{Guarantee, Op};
+use crate::model::{FaultKind, Guarantee, Op};
 use crate::util::error::{Error, Result};
-use crate::util::limits;
+use crate::util::{limits, text};
 
 const HEADERS: [&str; 6] = ["title", "extends", "allows", "lease", "starts", "version"];
 const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
@@ -126,6 +127,7 @@ impl File<'_> {
                 self.set_copies(count, &place)?
             }
             ("promises" | "promise", Some(names)) => self.promise(names, &place)?,
+            ("without", Some(kinds)) => self.leave_out(kinds, &place)?,
             ("optional", None) if in_op => self.set_guard(Guard::Optional, place),
             (key, Some(value)) if self.section.is_none() && HEADERS.contains(&key) => {
                 self.header(key, value, &place)?
@@ -198,6 +200,32 @@ impl File<'_> {
                 .into_iter()
                 .filter(|guarantee| Guarantee::ON_REQUEST.contains(guarantee)),
         );
+        Ok(())
+    }
+
+    /// Reads a `without` header. A comment that names no kind of fault, nor nearly one, is prose.
+    fn leave_out(&mut self, list: &str, place: &Place) -> Result<()> {
+        let items = list
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty());
+        let is_near = |word| text::nearest(word, FaultKind::iter().map(<&str>::from)).is_some();
+        let is_list = |item: &str| {
+            item.split_whitespace()
+                .all(|word| word.parse::<FaultKind>().is_ok())
+        };
+        if !items.clone().any(|item| is_list(item) || is_near(item)) {
+            return Ok(());
+        }
+        if self.section.is_some() {
+            return Err(place.error("the header `without` must stand before the first section"));
+        }
+
+        let kinds = items.flat_map(str::split_whitespace).map(str::parse);
+        let all = kinds.chain(self.own.without.iter().map(Ok));
+        self.own.without = all
+            .collect::<Result<_, String>>()
+            .map_err(|why| place.error(why))?;
         Ok(())
     }
 
@@ -363,6 +391,7 @@ impl File<'_> {
             own.copies.append(&mut parent.copies);
             parent.sections.append(&mut own.sections);
             own.sections = parent.sections;
+            own.without = own.without.iter().chain(parent.without.iter()).collect();
             own.lease = own.lease.or(parent.lease);
             own.starts = own.starts.or(parent.starts);
             if allows.iter().all(|(header, _)| header.is_empty()) {
@@ -425,7 +454,9 @@ pub fn without_annotations(sql: &str) -> String {
         .filter(|lexeme| lexeme.kind == Kind::LineComment)
     {
         if Note::parse(comment).is_some_and(|note| {
-            ANNOTATIONS.contains(&note.key.as_str()) || note.key.starts_with("promise")
+            ANNOTATIONS.contains(&note.key.as_str())
+                || note.key.starts_with("promise")
+                || note.key == "without"
         }) {
             let body = comment.text.trim_end();
             let range = comment.range.start..comment.range.start + body.len();

@@ -87,6 +87,7 @@ impl Design {
 
         design.copies.clone_from(&original.copies);
         (design.lease, design.starts) = (original.lease, original.starts);
+        design.without = original.without;
         design.promises.clone_from(&original.promises);
         design.allows.clone_from(&original.allows);
         design.waivers.clone_from(&original.waivers);
@@ -103,6 +104,9 @@ impl Design {
         }
         if !self.promises.is_empty() {
             _ = writeln!(out, "-- promises: {}", text::list(&self.promises));
+        }
+        if !self.without.is_empty() {
+            _ = writeln!(out, "-- without: {}", text::list(self.without.iter()));
         }
         if let Some(lease) = self.lease {
             _ = writeln!(out, "-- lease: {lease}");

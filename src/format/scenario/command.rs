@@ -81,6 +81,8 @@ pub enum Fault {
 #[strum(serialize_all = "kebab-case")]
 pub enum ActorFault {
     Pause,
+    /// One statement of a real program is held back, while its other connections go on.
+    Hold,
     Resume,
     Kill,
     Stop,
@@ -111,6 +113,9 @@ impl Fault {
 
         match fault {
             ActorFault::Pause => format!("{name} is paused. The database clock runs on."),
+            ActorFault::Hold => {
+                format!("{name}'s next statement is slow to arrive. Its other threads go on.")
+            }
             ActorFault::Resume => format!("{name} goes on, unaware that any time has passed."),
             ActorFault::Kill => format!(
                 "{name} is killed. Its locks go with its connection; a lease stays until it runs out."

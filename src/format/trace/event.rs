@@ -347,6 +347,14 @@ impl Event {
 }
 
 impl EventKind {
+    /// Whether it says that a script line did not do what it was written to do.
+    pub fn is_unplayed_line(&self) -> bool {
+        matches!(
+            self,
+            Self::CommandIgnored { .. } | Self::BarrierMissed { .. }
+        )
+    }
+
     pub fn worker(&self) -> Option<&ActorName> {
         match self {
             Self::WorkerSpawned { worker, .. }

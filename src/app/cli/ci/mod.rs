@@ -15,6 +15,8 @@ pub struct Reported {
     pub finding: Finding,
     /// The step at fault, or else the rule that broke.
     pub place: Option<Place>,
+    /// The statement at fault, as a real program sent it.
+    pub sql: Option<String>,
     pub is_allowed: bool,
     /// What broke, in one sentence.
     pub verdict: String,
@@ -39,6 +41,7 @@ impl Reported {
             place: faulty.or(rule).map(|step| step.place.clone()),
             is_allowed: finding.is_allowed(&design.allows, &design.waivers),
             finding,
+            sql: None,
             story: verdict.clone(),
             verdict,
             scenario,

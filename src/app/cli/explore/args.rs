@@ -3,9 +3,16 @@
 use std::path::PathBuf;
 
 use crate::app::cli::span::positive_span;
-use crate::explore::{Bound, Options};
+use crate::explore::{BoundFlags, Options};
+use crate::format::design::Design;
 use crate::format::scenario::Outside;
 use crate::model::Millis;
+use crate::postgres::program::Programs;
+use crate::util::error::{Error, Result};
+
+const TIME_LIMIT: Millis = Millis::secs(300);
+/// Someone who has a bug to mend should not wait minutes for the next.
+const PROGRAMS_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(90);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,31 +36,46 @@ pub struct Args {
     #[arg(long, value_name = "MODE")]
     pub outside: Option<Outside>,
 
-    /// Stop after this long; random schedules get the last quarter if the bound will not be covered
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = positive_span)]
-    pub time_limit: Millis,
+    /// Stop after this long [default: 5m; with --worker, 90s once something has broken]
+    #[arg(long, value_name = "DURATION", value_parser = positive_span)]
+    pub time_limit: Option<Millis>,
 
-    /// For the random schedules
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    /// For the random schedules, which get the last quarter of the time if SQL's bound will not be covered [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
 
     /// Also run the orders that cannot differ, and remember no answer; far slower, and meant for checking the pruning
     #[arg(long)]
     pub no_prune: bool,
 
     #[command(flatten)]
-    pub bound: Bound,
+    pub bound: BoundFlags,
 }
 
 impl Args {
-    pub fn options(&self) -> Options {
-        Options {
-            bound: self.bound,
+    pub fn options(&self, design: &Design, programs: &Programs) -> Result<Options> {
+        let time_limit = self.time_limit.unwrap_or(TIME_LIMIT);
+        let (bound, after_finding) = match programs.worker {
+            None => (self.bound.for_sql(design), time_limit),
+            Some(_) if self.outside.is_some() => {
+                return Err(Error::input(
+                    "--outside does not apply with --worker: have the program call LEASELAB_OUTSIDE_URL",
+                ));
+            }
+            Some(_) => (
+                self.bound.for_programs(design, programs)?,
+                self.time_limit.unwrap_or(PROGRAMS_TIME_LIMIT_AFTER_FINDING),
+            ),
+        };
+
+        Ok(Options {
+            bound,
             outside: self.outside,
             prunes: !self.no_prune,
             first_only: self.first,
-            seed: self.seed,
-            time_limit: self.time_limit.to_duration(),
-        }
+            seed: self.seed.unwrap_or(0),
+            time_limit: time_limit.to_duration(),
+            time_limit_after_finding: after_finding.to_duration(),
+        })
     }
 }

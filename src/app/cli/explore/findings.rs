@@ -15,6 +15,7 @@ pub fn finding(reported: &Reported) -> Value {
         "guarantee": reported.finding.guarantee,
         "operation": step.map(|step| step.op),
         "step": step.map(|step| &step.label),
+        "sql": reported.sql,
         "file": location.as_ref().map(|location| &location.file),
         "line": location.as_ref().map(|location| location.line),
         "story": reported.story,

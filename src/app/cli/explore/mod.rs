@@ -1,12 +1,14 @@
 //! `leaselab explore`: runs a search and reports on it.
 //!
 //! `args` has the flags. `printer` shows progress and findings while the search runs, `coverage` prints
-//! the summary afterwards, and `findings` gives them to the JSON and JUnit outputs.
+//! the summary afterwards, with the bound in the words of `sql_bound` or `program_bound`, and `findings` gives them to the JSON and JUnit outputs.
 
 mod args;
 mod coverage;
 mod findings;
 mod printer;
+mod program_bound;
+mod sql_bound;
 
 use serde_json::json;
 
@@ -15,7 +17,7 @@ use self::printer::Printer;
 use super::ci::junit::Suite;
 use super::exit::Exit;
 use super::output::{self, Output};
-use crate::explore::{self, BaselineFailure, FailedBaseline, Report, WorkLeft};
+use crate::explore::{self, BaselineFailure, Bound, FailedBaseline, Report, WorkLeft};
 use crate::format::design::Design;
 use crate::format::trace::narrate::Tone;
 use crate::postgres::Target;
@@ -31,6 +33,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     if target.programs.worker.is_some() {
         design = design.with_real_workers()?;
     }
+    let options = args.options(&design, &target.programs)?;
     out.toned(
         Tone::Caption,
         format_args!(
@@ -40,13 +43,9 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         ),
     )?;
 
-    let mut printer = Printer::new(args, target.programs.flags(), out);
+    let mut printer = Printer::new(args, &options, target.programs.flags(), out);
     let target = target.clone().resolved()?;
-    let is_sweep = target.programs.worker.is_some();
-    let report = match is_sweep {
-        true => explore::sweep(&design, args.options(), &target, &mut printer)?,
-        false => explore::explore(&design, args.options(), &target, &mut printer)?,
-    };
+    let report = explore::explore(&design, options, &target, &mut printer)?;
     let seconds = printer.finish()?;
 
     if let Some(path) = &args.junit {
@@ -57,12 +56,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         };
         suite.write(path)?;
     }
-    let mut object = object(&report, &design, args, &printer, seconds);
-    object["sweep"] = json!(is_sweep);
-    if is_sweep {
-        object["bound"] = json!({"workers": 2, "jobs": 1, "faults": 1});
-    }
-    out.object(&object)?;
+    out.object(&object(&report, &design, &options.bound, &printer, seconds))?;
 
     if let Some(baseline) = &report.failed_baseline {
         print_failed_baseline(baseline, &design, out)?;
@@ -72,17 +66,14 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     // In the verdict, a guarantee whose every finding is waived stands as allowed.
     let mut judged = Design::clone(&design);
     judged.allows = report.excused(&design);
-    match is_sweep {
-        true => coverage::print_sweep(&report, &judged, seconds, out)?,
-        false => coverage::print(&report, &judged, args, seconds, out)?,
-    }
+    coverage::print(&report, &judged, &options, seconds, out)?;
     conclude(&report, &design, out)
 }
 
 fn object(
     report: &Report,
     design: &Design,
-    args: &Args,
+    bound: &Bound,
     printer: &Printer,
     seconds: f64,
 ) -> serde_json::Value {
@@ -93,6 +84,11 @@ fn object(
         _ => None,
     };
 
+    let mut bound = json!(bound);
+    if let Some(limits) = bound.as_object_mut().filter(|_| design.has_real_workers()) {
+        limits.retain(|name, _| !["claims", "renewals", "reaper_passes"].contains(&name.as_str()));
+    }
+
     json!({
         "broken": report.broken,
         "allowed": &report.broken & &report.excused(design),
@@ -101,7 +97,9 @@ fn object(
         "unconfirmed": report.unconfirmed,
         "complete": report.is_complete(),
         "happy_path": report.failed_baseline.is_none(),
-        "bound": args.bound.fitted_to(design),
+        "sweep": design.has_real_workers(),
+        "covered_depth": report.covered_depth,
+        "bound": bound,
         "reached": tally.reached,
         "schedules": tally.schedules,
         "schedules_with_lock_waits": tally.schedules_with_lock_waits,

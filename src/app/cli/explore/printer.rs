@@ -1,7 +1,7 @@
 //! Shows a search as it goes: its progress, and each finding as soon as it is confirmed.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
@@ -9,7 +9,7 @@ use super::args::Args;
 use super::coverage;
 use crate::app::cli::ci::Reported;
 use crate::app::cli::output::Output;
-use crate::explore::{Counterexample, Listener, Report, Story};
+use crate::explore::{Counterexample, Listener, Options, Report, Story};
 use crate::format::scenario::Scenario;
 use crate::format::trace::narrate::Tone;
 use crate::model::Guarantee;
@@ -23,6 +23,7 @@ pub struct Printer<'a> {
     needs: String,
     bar: ProgressBar,
     began: Instant,
+    time_limit: Duration,
     pub first_seconds: Option<f64>,
     pub findings: Vec<Reported>,
     /// For each guarantee, the scenario that is named after it alone.
@@ -32,9 +33,10 @@ pub struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(args: &'a Args, needs: String, out: &'a Output) -> Self {
+    pub fn new(args: &'a Args, options: &Options, needs: String, out: &'a Output) -> Self {
         Self {
             needs,
+            time_limit: options.time_limit,
             out,
             args,
             bar: out.progress(1),
@@ -89,16 +91,18 @@ impl<'a> Printer<'a> {
         }
         if let Some((whose, sql)) = &story.culprit {
             let sql = sql.replace('\n', "\n      ");
+            let source = story.source.iter().map(|place| format!(", at {place}"));
+            let whose = whose.clone() + &source.collect::<String>();
             out.line(format_args!(
                 "  The step at fault is {}:\n\n      {sql}\n",
-                text::printable(whose)
+                text::printable(&whose)
             ))?;
         }
         out.line(format_args!(
             "  Watch it:  leaselab {path}{0}\n  Test it:   leaselab run {path}{0}",
             text::printable(&self.needs)
         ))?;
-        if !reported.is_allowed && reported.finding.step.is_some() {
+        if !reported.is_allowed && reported.finding.step.is_some() && reported.sql.is_none() {
             out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;
         }
         out.annotate(reported)
@@ -114,14 +118,14 @@ impl Listener for Printer<'_> {
         );
 
         if report.random_schedules > 0 {
-            self.bar.set_length(self.args.time_limit.0 as u64);
+            self.bar.set_length(self.time_limit.as_millis() as u64);
             self.bar
                 .set_position(self.began.elapsed().as_millis() as u64);
             message += "; now at random";
         } else {
             self.bar.set_length(report.states.max(1));
             self.bar
-                .set_position(report.states - report.frontier as u64);
+                .set_position(report.states.saturating_sub(report.frontier as u64));
             message.extend(
                 report
                     .work_left
@@ -153,10 +157,12 @@ impl Listener for Printer<'_> {
             path
         };
 
-        let reported = Reported {
-            story: story.text(),
-            ..Reported::new(design, finding, story.verdict.clone(), path)
-        };
+        let mut reported = Reported::new(design, finding, story.verdict.clone(), path);
+        reported.story = story.text();
+        if design.has_real_workers() {
+            reported.sql = story.culprit.as_ref().map(|(_, sql)| sql.clone());
+            reported.place = story.source.clone().or(reported.place);
+        }
         self.bar.suspend(|| self.print_story(&reported, &story))?;
         self.findings.push(reported);
 

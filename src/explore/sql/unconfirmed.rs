@@ -1,7 +1,7 @@
 //! A violation as the search first sees it, before it is blamed on a step and confirmed.
 
-use super::node::Path;
 use crate::check::{self, Finding};
+use crate::explore::path::Path;
 
 use crate::format::trace::{Event, EventKind};
 use crate::model::Guarantees;

@@ -107,6 +107,9 @@ impl Choices<'_> {
         costs: &[Budget],
     ) {
         let bound = &self.plan.bound;
+        if !commands.iter().all(|command| bound.allows(command)) {
+            return;
+        }
         let mut used = self.node.used.plus(costs, bound);
         if self.node.used.has_producers() && self.node.is_interrupted_by(&commands) {
             used = used.and_then(|used| used.plus(&[Budget::Interruption], bound));
@@ -193,13 +196,11 @@ impl Choices<'_> {
                 None,
                 &[Budget::Fault],
             );
-            if self.plan.bound.disconnects {
-                self.add(
-                    vec![Command::fault(name, ActorFault::Disconnect)],
-                    None,
-                    &[Budget::Fault],
-                );
-            }
+            self.add(
+                vec![Command::fault(name, ActorFault::Disconnect)],
+                None,
+                &[Budget::Fault],
+            );
         }
 
         if status.can_move && status.is_working {

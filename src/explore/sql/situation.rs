@@ -2,7 +2,8 @@
 
 use super::budget::Budget;
 use super::plan::Plan;
-use crate::engine::sim::{ActorStatus, Playable, Sim};
+use crate::engine::script::Playable;
+use crate::engine::sim::{ActorStatus, Sim};
 use crate::format::scenario::Command;
 use crate::model::{ActorName, Millis, Op};
 

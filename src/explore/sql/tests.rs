@@ -2,34 +2,23 @@
 
 use std::time::Duration;
 
-use super::bound::Bound;
 use super::budget::{Budget, Used};
 use super::choice::{self, Choice};
 use super::node::Node;
-use super::plan::{Options, Plan, Restoring};
+use super::plan::Plan;
 use super::reduction;
 use super::situation::Situation;
 use crate::engine::sim::{ActorStatus, NextStatement};
+use crate::explore::{BoundFlags, Options, Restoring};
 use crate::format::design::{Design, StepKind};
 use crate::model::{ActorName, Millis, Op};
 use crate::util::text;
 
 fn plan(design: &str, faults: u8) -> Plan {
-    let bound = Bound {
-        producers: 0,
-        interruptions: 2,
-        task_runs: 2,
-        workers: 2,
-        claims: 1,
-        jobs: 1,
-        expiries: 1,
-        reaper_passes: 1,
-        renewals: 1,
-        faults,
-        disconnects: false,
-        stops: 0,
-        depth: 0,
-    };
+    let design = Design::open(design).unwrap();
+    let flags =
+        format!("--producers 0 --claims 1 --expiries 1 --stops 0 --depth 0 --faults {faults}");
+    let bound = flags.parse::<BoundFlags>().unwrap().for_sql(&design);
     let options = Options {
         bound,
         outside: None,
@@ -37,12 +26,9 @@ fn plan(design: &str, faults: u8) -> Plan {
         first_only: false,
         seed: 0,
         time_limit: Duration::ZERO,
+        time_limit_after_finding: Duration::ZERO,
     };
-    Plan::new(
-        &Design::open(design).unwrap(),
-        options,
-        Restoring::BySnapshot,
-    )
+    Plan::new(&design, options, Restoring::BySnapshot)
 }
 
 fn about_to(op: Op, kind: StepKind) -> ActorStatus {

@@ -4,20 +4,17 @@ use std::sync::Arc;
 
 use super::plan::Plan;
 use super::runner::Runner;
-use super::story::{self, Story, lines};
 use crate::check::Finding;
-use crate::engine::sim::{self, Playable, RunMode, Summary};
-use crate::format::scenario::{Command, Scenario};
+use crate::engine::script::{Playable, Summary};
+use crate::engine::sim::{self, RunMode};
+use crate::explore::counterexample::Counterexample;
+use crate::explore::path::{actors, spawns_its_actors, without_each_actor};
+use crate::explore::story::lines;
+use crate::format::scenario::Command;
 use crate::format::trace::{Event, EventKind};
 use crate::model::{ActorName, Op};
 use crate::postgres::Lab;
 use crate::util::error::Result;
-
-pub struct Counterexample {
-    pub finding: Finding,
-    pub scenario: Scenario,
-    pub story: Story,
-}
 
 /// Plays `commands` as `leaselab run` would: on new connections, without the memo, and with kills
 /// that really close the socket.
@@ -63,25 +60,11 @@ pub async fn confirm(
         let events;
         (lab, _, events) = fresh_run(lab, &plan, &commands).await?;
 
-        let nearest =
-            Finding::each(&events, sought.guarantee).min_by_key(|(_, finding)| finding != sought);
-        let Some((place, finding)) = nearest else {
-            continue;
-        };
-
-        let is_sought = finding == *sought;
-        best = Some(Counterexample {
-            scenario: story::captioned(
-                &plan.scenario,
-                &commands,
-                &events,
-                finding.guarantee,
-                place,
-            ),
-            story: Story::tell(&plan.scenario.design, &events, place),
-            finding,
-        });
-        if is_sought {
+        best = Counterexample::nearest(sought, &plan.scenario, &commands, &events).or(best);
+        if best
+            .as_ref()
+            .is_some_and(|best: &Counterexample| best.finding == *sought)
+        {
             break;
         }
     }
@@ -142,13 +125,7 @@ impl Shrinker<'_> {
 
     /// Returns `None` if the run does not show the finding, or did not play as written.
     fn measure(&self, events: &[Event]) -> Option<Length> {
-        let was_not_played = |event: &Event| {
-            matches!(
-                event.kind,
-                EventKind::CommandIgnored { .. } | EventKind::BarrierMissed { .. }
-            )
-        };
-        if events.iter().any(was_not_played) {
+        if events.iter().any(|event| event.kind.is_unplayed_line()) {
             return None;
         }
 
@@ -208,34 +185,9 @@ impl Shrinker<'_> {
     }
 }
 
-/// The actors that a command brings in or acts on.
-fn actors(command: &Command) -> Vec<&ActorName> {
-    command
-        .newcomer()
-        .map_or_else(|| command.targets(), |name| vec![name])
-}
-
 /// The schedule without all of one actor's lines, or without one line or two in a row.
 fn with_lines_removed(commands: &[Command]) -> Vec<Vec<Command>> {
-    let mut names: Vec<&ActorName> = commands.iter().flat_map(actors).collect();
-    names.sort();
-    names.dedup();
-
-    let mut candidates: Vec<Vec<Command>> = Vec::new();
-    for name in names {
-        let is_own = |command: &&Command| {
-            actors(command)
-                .iter()
-                .any(|actor| *actor == name || actor.worker() == *name)
-        };
-        candidates.push(
-            commands
-                .iter()
-                .filter(|command| !is_own(command))
-                .cloned()
-                .collect(),
-        );
-    }
+    let mut candidates = without_each_actor(commands);
     for width in [2, 1] {
         for start in (0..(commands.len() + 1).saturating_sub(width)).rev() {
             candidates.push([&commands[..start], &commands[start + width..]].concat());
@@ -244,16 +196,6 @@ fn with_lines_removed(commands: &[Command]) -> Vec<Vec<Command>> {
 
     candidates.retain(|candidate| spawns_its_actors(candidate));
     candidates
-}
-
-fn spawns_its_actors(commands: &[Command]) -> bool {
-    let spawned: Vec<&ActorName> = commands.iter().filter_map(Command::newcomer).collect();
-    let mut needed = commands
-        .iter()
-        .flat_map(Command::targets)
-        .map(ActorName::worker);
-
-    needed.all(|name| name.is_reserved() || spawned.contains(&&name))
 }
 
 /// Reorderings that switch between actors less often: two runs of one actor's lines are joined, or

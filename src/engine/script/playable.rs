@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use tracing::Span;
 
-use super::running::Limit;
-use super::world::Summary;
+use super::goal::Limit;
+use super::summary::Summary;
 use crate::format::scenario::{Command, Line, Scenario};
 use crate::format::trace::Event;
 use crate::model::Millis;

@@ -1,5 +1,8 @@
 //! Events as the sentences of a story.
 
+use std::collections::HashSet;
+use std::mem::discriminant;
+
 use super::trim;
 use crate::format::scenario::{ActorFault, Command, Fault, Line};
 use crate::format::trace::{Event, EventKind, Repeats, StepRecord, narrate};
@@ -69,11 +72,24 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let mut story = Vec::new();
     let mut polls = Vec::new();
     let mut errors = Vec::new();
+    let mut renewals = HashSet::new();
+    let has_programs = events
+        .iter()
+        .any(|event| matches!(&event.kind, EventKind::Step(step) if step.sql.is_some()));
     let mut drain_sentences = 0;
     let mut is_cut = false;
 
     for Sentence { place, text } in told {
         let event = &events[place];
+        // A real worker renews and polls all through another's stall.
+        let is_periodic = matches!(&event.kind, EventKind::LeaseRenewed(_))
+            || matches!(&event.kind, EventKind::Step(step) if step.op == Op::Renew);
+        if has_programs
+            && is_periodic
+            && !renewals.insert((event.kind.worker(), discriminant(&event.kind)))
+        {
+            continue;
+        }
         match &event.kind {
             EventKind::Step(step) if is_empty_poll(step) => {
                 if polls.contains(&text) {
@@ -118,6 +134,9 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
     let (name, op, result) = (step.name(), step.op, trim::row(&step.result));
     let outcome = outcome(after);
 
+    if let Some(sql) = &step.sql {
+        return Some(tell_sql(step, sql, was_stopped));
+    }
     if step.is_error() {
         let error = trim::sentence(&step.result);
         return Some(format!("{worker}'s {name} raised {error}."));
@@ -163,6 +182,21 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
         (_, Op::Task(_)) if step.of == 1 => format!("{worker} ran its task ({result})."),
         _ => format!("{worker} ran {name} ({result})."),
     })
+}
+
+/// A real program's statement has no name that its author would know, so it is quoted.
+fn tell_sql(step: &StepRecord, sql: &str, was_stopped: bool) -> String {
+    let (worker, sql) = (narrate::subject(&step.worker), trim::statement(sql));
+    let values = match step.values.is_empty() {
+        true => String::new(),
+        false => format!(" with {}", trim::row(&step.values)),
+    };
+    let verb = if was_stopped { "finished" } else { "ran" };
+
+    match trim::row(&step.result).as_str() {
+        "ok" => format!("{worker} {verb} `{sql}`{values}."),
+        result => format!("{worker} {verb} `{sql}`{values} → {result}."),
+    }
 }
 
 /// The first thing worth telling that came of a step.
@@ -245,6 +279,7 @@ fn tell_fault(actor: &str, fault: ActorFault) -> Option<String> {
         ActorFault::Restart => format!("{actor} was restarted."),
         ActorFault::Stop => format!("{actor} was told to stop."),
         ActorFault::Pause => format!("{actor} stalled."),
+        ActorFault::Hold => format!("{actor}'s next statement was slow to arrive."),
         ActorFault::Resume => format!("{actor} woke up."),
         // These have events of their own.
         ActorFault::Kill | ActorFault::DropAck => return None,

@@ -1,12 +1,17 @@
 //! A counterexample in plain words: numbered sentences, the SQL at fault, and captions.
 
+mod sentences;
+mod source;
 #[cfg(test)]
 mod tests;
+mod trim;
 
-use super::{sentences, trim};
+use std::path::Path;
+
 use crate::check::blame;
 use crate::format::design::{Design, Step, StepKind};
 use crate::format::scenario::{Command, Line, Scenario};
+use crate::format::source::Place;
 use crate::format::trace::{Event, EventKind, StepRecord, narrate};
 use crate::model::{Guarantee, Op};
 use crate::util::text;
@@ -19,16 +24,22 @@ pub struct Story {
     pub caveat: Option<String>,
     /// Whose step it was, and its SQL.
     pub culprit: Option<(String, String)>,
+    /// Where a real program's source has that SQL.
+    pub source: Option<Place>,
 }
 
 impl Story {
     /// Tells how the break at `place` came about.
     pub fn tell(design: &Design, events: &[Event], place: usize) -> Self {
+        let culprit = blame(events, place);
+        let sql = culprit.and_then(|step| step.sql.as_deref());
+
         Self {
+            source: sql.and_then(|sql| source::find(sql, Path::new("."), design.path.as_deref())),
             sentences: sentences(&events[..place]),
             verdict: trim::verdict(&narrate::sentence(&events[place])),
             caveat: retry_caveat(&events[..place]).filter(|_| !design.has_real_workers()),
-            culprit: blame(events, place).and_then(|step| quote(design, step)),
+            culprit: culprit.and_then(|step| quote(design, step)),
         }
     }
 

@@ -1,9 +1,9 @@
 //! The ways in which a schedule can begin: where its jobs come from, and which faults are present
 //! from the start.
 
-use super::bound::BACKLOG;
 use super::budget::Budget;
 use super::plan::Plan;
+use crate::explore::bound::BACKLOG;
 use crate::format::scenario::{ActorFault, Command, Enqueue, Spawn};
 use crate::model::ActorName;
 

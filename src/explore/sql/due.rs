@@ -1,7 +1,8 @@
 //! Finds how long a queued job takes to become claimable. The `jobs` query need not show a due
 //! time, so the delay is measured by trial claims.
 
-use crate::engine::sim::{Checkpoint, Playable, Sim};
+use crate::engine::script::Playable;
+use crate::engine::sim::{Checkpoint, Sim};
 use crate::format::scenario::Command;
 use crate::format::trace::EventKind;
 use crate::model::{ActorName, JobId, Millis, Op};

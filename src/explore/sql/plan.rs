@@ -1,11 +1,12 @@
 //! What is to be searched, and how.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use super::bound::Bound;
+use crate::explore::bound::Bound;
+use crate::explore::options::Options;
+use crate::explore::report::{Reclaim, Restoring};
 use crate::format::design::{self, Design, mentions};
-use crate::format::scenario::{Command, Enqueue, Outside, Scenario, Settings};
+use crate::format::scenario::{Command, Enqueue, Scenario, Settings};
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::lockstep::Memo;
 
@@ -13,18 +14,6 @@ use crate::postgres::lockstep::Memo;
 const MIN_FAR_JUMP: Millis = Millis::secs(100 * 86_400);
 /// Besides far ahead, the clock passes this many of the longest intervals that the SQL names.
 const MAX_THRESHOLDS: usize = 3;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Options {
-    pub bound: Bound,
-    pub outside: Option<Outside>,
-    /// Apply the reductions, and skip states that were already visited.
-    pub prunes: bool,
-    /// Stop at the first finding that the design does not allow.
-    pub first_only: bool,
-    pub seed: u64,
-    pub time_limit: Duration,
-}
 
 /// The options, and the facts about the design, that all threads of a search share.
 pub struct Plan {
@@ -59,27 +48,6 @@ pub struct Task {
     pub actors: Vec<ActorName>,
 }
 
-/// How the search gets back to a state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Restoring {
-    #[default]
-    BySnapshot,
-    /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
-    ByReplay,
-}
-
-/// When a silent worker's job goes to another. A reaper's threshold need not be the lease's end,
-/// and a search whose clock stopped only there would never see such a design's races.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Reclaim {
-    #[default]
-    OnTime,
-    Early,
-    /// The job is reclaimed at most this long after the lease's end.
-    Late(Millis),
-    Never,
-}
-
 impl Plan {
     pub fn new(design: &Arc<Design>, options: Options, restoring: Restoring) -> Self {
         let settings = Settings {
@@ -90,7 +58,7 @@ impl Plan {
         };
         let scenario = Scenario::new(&design.name, design.clone(), settings, Vec::new());
 
-        let bound = options.bound.fitted_to(design);
+        let bound = options.bound;
 
         Self {
             options,
@@ -134,17 +102,6 @@ impl Plan {
             .then_some(Command::Enqueue(jobs))
             .into_iter()
             .collect()
-    }
-}
-
-impl Reclaim {
-    /// One more place for the clock to stop, counted from the end of the leases held.
-    pub fn stop(self) -> Option<Millis> {
-        match self {
-            Self::Early => Some(Millis(-1)),
-            Self::Late(grace) => Some(grace),
-            Self::OnTime | Self::Never => None,
-        }
     }
 }
 

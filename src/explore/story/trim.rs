@@ -28,6 +28,21 @@ pub fn verdict(verdict: &str) -> String {
     }
 }
 
+/// A statement on one line, with its start, which says what it changes, and its end, which says when.
+pub fn statement(sql: &str) -> String {
+    let line: Vec<char> = sql
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .collect();
+    if line.len() <= SQL_WIDTH {
+        return line.into_iter().collect();
+    }
+    let (start, end) = (&line[..SQL_WIDTH / 2], &line[line.len() - SQL_WIDTH / 2..]);
+    format!("{} … {}", String::from_iter(start), String::from_iter(end))
+}
+
 pub fn sentence(sentence: &str) -> String {
     text::clip(sentence, SENTENCE_WIDTH).into()
 }

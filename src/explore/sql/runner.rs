@@ -11,12 +11,15 @@ use rand_chacha::ChaCha8Rng;
 use super::budget::Budget;
 use super::choice::{self, Choice};
 use super::node::Node;
-use super::plan::{Plan, Restoring};
+use super::plan::Plan;
 use super::situation::Situation;
-use super::tally::Tally;
 use super::unconfirmed::UnconfirmedViolation;
 use super::{due, reduction};
-use crate::engine::sim::{Checkpoint, Playable, RunMode, Sim};
+use crate::engine::script::Playable;
+use crate::engine::sim::{Checkpoint, RunMode, Sim};
+use crate::explore::bound::MAX_STOP_POINTS;
+use crate::explore::report::Restoring;
+use crate::explore::tally::Tally;
 use crate::format::scenario::Command;
 use crate::format::trace::{Event, EventKind};
 use crate::model::ActorName;
@@ -24,12 +27,9 @@ use crate::postgres::Lab;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 
-/// A statement that writes in a loop is stopped at no more than this many points.
-pub const MAX_STOP_POINTS: usize = 8;
-
-/// What trying one node's choices, or one random walk, turned up.
+/// What trying one node's choices, or one random walk, turned up. Its breaks are not yet blamed on steps.
 #[derive(Default)]
-pub struct Expansion {
+pub struct RawExpansion {
     pub children: Vec<Node>,
     /// Each schedule that broke something.
     pub breaks: Vec<UnconfirmedViolation>,
@@ -82,8 +82,8 @@ impl Runner {
         Ok(self.sim.take_events())
     }
 
-    pub async fn expand(&mut self, node: &Node) -> Result<Expansion> {
-        let mut expansion = Expansion::default();
+    pub async fn expand(&mut self, node: &Node) -> Result<RawExpansion> {
+        let mut expansion = RawExpansion::default();
         self.go_to(node).await?;
 
         let is_at_rest = self.sim.is_at_rest();
@@ -118,11 +118,11 @@ impl Runner {
         Ok(expansion)
     }
 
-    pub async fn walk(&mut self, number: u64) -> Result<Expansion> {
+    pub async fn walk(&mut self, number: u64) -> Result<RawExpansion> {
         let mut random = ChaCha8Rng::seed_from_u64(self.plan.options.seed);
         random.set_stream(number);
 
-        let mut expansion = Expansion::default();
+        let mut expansion = RawExpansion::default();
         let mut node = Node::default();
         self.go_to(&node).await?;
 
@@ -208,7 +208,7 @@ impl Runner {
         &mut self,
         visit: &Visit<'_>,
         choice: &Choice,
-        expansion: &mut Expansion,
+        expansion: &mut RawExpansion,
     ) -> Result<()> {
         let mut commands = choice.commands.clone();
         self.sim.run_quietly(&commands).await?;
@@ -329,7 +329,7 @@ impl Runner {
         }
     }
 
-    async fn drain(&mut self, node: &Node, expansion: &mut Expansion) -> Result<()> {
+    async fn drain(&mut self, node: &Node, expansion: &mut RawExpansion) -> Result<()> {
         self.sim.drain().await?;
 
         let events = self.sim.take_events();

@@ -1,6 +1,6 @@
 //! How much of the bound one schedule has used.
 
-use super::bound::{Bound, MAX_TASKS, MAX_WORKERS};
+use crate::explore::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
 const SINGLE_SLOTS: usize = 12;
 
@@ -119,6 +119,19 @@ impl Used {
                 && self.depth() + u32::from(self.of(Budget::Interruption))
                     > bound.depth_with_producers());
         (!is_too_deep).then_some(self)
+    }
+
+    pub fn deviations(&self) -> u32 {
+        let counted = [
+            Budget::Expiry,
+            Budget::Fault,
+            Budget::Stop,
+            Budget::Interruption,
+        ];
+        counted
+            .into_iter()
+            .map(|budget| u32::from(self.of(budget)))
+            .sum()
     }
 
     fn depth(&self) -> u32 {

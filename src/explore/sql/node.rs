@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::budget::Used;
 use crate::engine::sim::Checkpoint;
+use crate::explore::path::Path;
 use crate::format::scenario::Command;
 use crate::model::{ActorName, Op};
 use crate::util::digest::Digest;
@@ -68,31 +69,5 @@ impl Node {
         self.mid_operation
             .as_ref()
             .is_some_and(|name| !concerns(name))
-    }
-}
-
-/// The choices that lead to a node, as a linked list that shares its prefix with other paths.
-#[derive(Clone, Default)]
-pub struct Path(Option<Arc<(Path, Vec<Command>)>>);
-
-impl Path {
-    pub fn then(&self, commands: Vec<Command>) -> Self {
-        Self(Some(Arc::new((self.clone(), commands))))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_none()
-    }
-
-    pub fn last_choice(&self) -> &[Command] {
-        self.0.as_ref().map_or(&[], |link| &link.1)
-    }
-
-    pub fn commands(&self) -> Vec<Command> {
-        let links = std::iter::successors(self.0.as_deref(), |(earlier, _)| earlier.0.as_deref());
-        let mut choices: Vec<&[Command]> = links.map(|(_, commands)| &commands[..]).collect();
-
-        choices.reverse();
-        choices.concat()
     }
 }

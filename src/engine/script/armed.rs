@@ -1,0 +1,52 @@
+//! Faults that wait until an actor stands at a point.
+
+use crate::check::journal::Journal;
+use crate::format::scenario::{Command, Fault, Line, Point};
+use crate::format::trace::EventKind;
+use crate::model::ActorName;
+
+#[derive(Debug, Clone, Hash)]
+pub struct Armed {
+    pub fault: Fault,
+    pub watched: ActorName,
+    pub point: Point,
+    text: String,
+}
+
+#[derive(Debug, Clone, Default, Hash)]
+pub struct ArmedFaults(Vec<Armed>);
+
+impl ArmedFaults {
+    /// Does nothing unless the line arms a fault.
+    pub fn add(&mut self, line: &Line) {
+        if let Command::Arm(fault, watched, point) = line.command.clone() {
+            self.0.push(Armed {
+                fault,
+                watched,
+                point,
+                text: line.text.clone(),
+            });
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each actor that is watched, with the point that it is to reach.
+    pub fn barriers(&self) -> impl Iterator<Item = (&ActorName, &Point)> {
+        self.0.iter().map(|armed| (&armed.watched, &armed.point))
+    }
+
+    /// `index` is its place among the [`Self::barriers`].
+    pub fn take(&mut self, index: usize) -> Armed {
+        self.0.remove(index)
+    }
+
+    /// Gives up on those that have not fired.
+    pub fn disarm(&mut self, journal: &mut Journal) {
+        for Armed { text, .. } in self.0.drain(..) {
+            journal.emit(EventKind::FaultUnfired { text });
+        }
+    }
+}

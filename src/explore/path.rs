@@ -1,0 +1,67 @@
+//! The script lines that lead to a place in the search.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::format::scenario::Command;
+use crate::model::ActorName;
+
+/// The choices that lead to a node, as a linked list that shares its prefix with other paths.
+#[derive(Clone, Default)]
+pub struct Path(Option<Arc<(Path, Vec<Command>)>>);
+
+impl Path {
+    pub fn then(&self, commands: Vec<Command>) -> Self {
+        Self(Some(Arc::new((self.clone(), commands))))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn last_choice(&self) -> &[Command] {
+        self.0.as_ref().map_or(&[], |link| &link.1)
+    }
+
+    pub fn commands(&self) -> Vec<Command> {
+        let links = std::iter::successors(self.0.as_deref(), |(earlier, _)| earlier.0.as_deref());
+        let mut choices: Vec<&[Command]> = links.map(|(_, commands)| &commands[..]).collect();
+
+        choices.reverse();
+        choices.concat()
+    }
+}
+
+/// The actors that a command brings in or acts on.
+pub fn actors(command: &Command) -> Vec<&ActorName> {
+    command
+        .newcomer()
+        .map_or_else(|| command.targets(), |name| vec![name])
+}
+
+pub fn spawns_its_actors(commands: &[Command]) -> bool {
+    let spawned: Vec<&ActorName> = commands.iter().filter_map(Command::newcomer).collect();
+    let mut needed = commands
+        .iter()
+        .flat_map(Command::targets)
+        .map(ActorName::worker);
+
+    needed.all(|name| name.is_reserved() || spawned.contains(&&name))
+}
+
+/// The script without all of one actor's lines, for each actor.
+pub fn without_each_actor(commands: &[Command]) -> Vec<Vec<Command>> {
+    let names: BTreeSet<&ActorName> = commands.iter().flat_map(actors).collect();
+    let without = |name: &ActorName| {
+        let is_own = |command: &&Command| {
+            let mut actors = actors(command).into_iter();
+            actors.any(|actor| actor == name || actor.worker() == *name)
+        };
+        commands
+            .iter()
+            .filter(|command| !is_own(command))
+            .cloned()
+            .collect()
+    };
+    names.into_iter().map(without).collect()
+}

@@ -1,0 +1,49 @@
+//! The script lines that bring a new run to the place where an earlier one sent some statement.
+
+use crate::engine::proxied::Sent;
+use crate::format::scenario::Command;
+use crate::model::{Millis, Op};
+
+/// A statement that came more often than this is found from a later starting point.
+const MAX_REPEATS: usize = 2;
+
+/// `sent` holds all that was sent since the time `began`, and ends with the statement that is meant.
+///
+/// Programs add chance to their timers, so a count of polls or a time may not repeat. The lines
+/// therefore go by statements where they can, else by the end of a lease, and only else by the clock.
+pub fn lines_to(sent: &[Sent], began: Millis) -> Vec<Command> {
+    let Some((target, earlier)) = sent.split_last() else {
+        return Vec::new();
+    };
+    let turns = |first: usize| {
+        let is_same = |other: &&Sent| other.actor == target.actor && other.point == target.point;
+        let turn = Command::UntilTurn(target.actor.clone(), target.point.clone());
+        vec![turn; earlier[first..].iter().filter(is_same).count() + 1]
+    };
+    if turns(0).len() <= MAX_REPEATS {
+        return turns(0);
+    }
+
+    let changes_job = |sent: &Sent| {
+        sent.ends_transaction && sent.transaction.op.is_some_and(|op| op != Op::Renew)
+    };
+    let (mut lines, first, now) = match earlier.iter().rposition(changes_job) {
+        Some(anchor) => (
+            lines_to(&sent[..=anchor], began),
+            anchor + 1,
+            sent[anchor].time,
+        ),
+        None => (Vec::new(), 0, began),
+    };
+
+    let turns_from =
+        |time: Millis| turns(first + earlier[first..].partition_point(|sent| sent.time < time));
+    let mut starts = [now, target.last_deadline.max(now)].into_iter();
+    let start = starts
+        .find(|time| turns_from(*time).len() <= MAX_REPEATS)
+        .unwrap_or(target.time);
+
+    lines.extend((start > now).then_some(Command::Wait(start - now, None)));
+    lines.extend(turns_from(start));
+    lines
+}

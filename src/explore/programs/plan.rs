@@ -1,0 +1,86 @@
+//! The options, and the facts about the programs, that all threads of a search share.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use crate::engine::proxied::HealthyRun;
+use crate::explore::options::Options;
+use crate::format::design::Design;
+use crate::format::scenario::{Command, Enqueue, Scenario, Settings, TaskRun};
+use crate::model::{ActorName, Millis, Op};
+use crate::postgres::program::Programs;
+
+pub struct Plan {
+    pub scenario: Scenario,
+    pub options: Options,
+    /// Each task, and whether it is run for a job.
+    pub tasks: Vec<(Op, bool)>,
+    /// The flags without which a saved scenario does not run.
+    pub needs: String,
+    /// These two are learnt before the search begins.
+    pub healthy: OnceLock<Arc<HealthyRun>>,
+    pub long_stall: OnceLock<Millis>,
+}
+
+impl Plan {
+    pub fn new(design: &Arc<Design>, options: Options, programs: &Programs) -> Self {
+        let settings = Settings {
+            jobs: 0,
+            ..Settings::default()
+        };
+        let is_program = |op: Op| programs.tasks.iter().any(|task| task.op == op);
+        let named = programs.tasks.iter().map(|task| task.op);
+        let tasks: BTreeSet<Op> = design.tasks().chain(named).collect();
+
+        Self {
+            scenario: Scenario::new(&design.name, design.clone(), settings, Vec::new()),
+            options,
+            tasks: tasks
+                .into_iter()
+                .map(|op| (op, is_program(op) || design.needs_job(op)))
+                .collect(),
+            needs: programs.flag_names(),
+            healthy: OnceLock::new(),
+            long_stall: OnceLock::new(),
+        }
+    }
+
+    /// A stall that is over before the lease is.
+    pub fn short_stall(&self) -> Millis {
+        self.scenario.lease() / 2
+    }
+
+    /// A stall in which another worker can take the job over and finish it.
+    pub fn long_stall(&self) -> Millis {
+        self.long_stall
+            .get()
+            .copied()
+            .unwrap_or(self.scenario.lease() * 3)
+    }
+
+    pub fn can_stop_gracefully(&self) -> bool {
+        self.healthy
+            .get()
+            .is_some_and(|healthy| healthy.can_stop_gracefully)
+    }
+}
+
+pub fn enqueue(count: u8) -> Command {
+    Command::Enqueue(Enqueue {
+        count: count.into(),
+        ..Enqueue::default()
+    })
+}
+
+pub fn producer(index: u8) -> ActorName {
+    format!("P{}", index + 1).as_str().into()
+}
+
+/// The task's run number `index`, from 0.
+pub fn task_run(op: Op, index: u8, job: Option<u32>) -> Command {
+    Command::Do(TaskRun {
+        op,
+        actor: ActorName::from(op.as_str()).copy(index),
+        job,
+    })
+}

@@ -1,0 +1,82 @@
+//! A schedule that is yet to be played.
+
+use crate::explore::backend::Rank;
+use crate::format::scenario::Command;
+use crate::model::{ActorName, Millis};
+use crate::util::digest::Digest;
+
+#[derive(Clone, Default)]
+pub struct Schedule {
+    pub steps: Vec<Step>,
+    /// How many of the steps are settled. Its children deviate later: in a `Settle`, or in the drain.
+    pub fixed: usize,
+    /// After this many steps the jobs must be as they were in its parent, or it has not repeated.
+    pub expected: Option<(usize, Digest)>,
+    pub focus: Focus,
+    pub used: Used,
+    pub tiebreak: u32,
+    /// Its world and its deviations. Two schedules with the same history are the same.
+    pub history: Digest,
+    /// Its last deviation alone, whatever came before.
+    pub last_deviation: Digest,
+    /// It is beyond the bound's depth or its world's focus, and so is tried only if no other schedule
+    /// has had its last deviation.
+    pub must_be_new: bool,
+}
+
+#[derive(Clone)]
+pub enum Step {
+    Line(Command),
+    /// A `wait` of at most this long, which ends once the actors that can move have no more to do.
+    Settle(Millis, Held),
+}
+
+/// Who is held during a [`Step::Settle`], and let go by the step after it.
+#[derive(Clone, PartialEq)]
+pub enum Held {
+    Nobody,
+    Actor,
+    /// Only one statement of this actor's.
+    StatementOf(ActorName),
+}
+
+/// The statements at which a world is there to deviate. The first world covers the others.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Focus {
+    #[default]
+    All,
+    /// Those of claims, and of a worker that holds several jobs.
+    Claims,
+    /// Those of producers and tasks.
+    Helpers,
+    None,
+}
+
+/// How much of the bound a schedule has used. Each of its deviations is a fault or an interruption.
+#[derive(Clone, Copy, Default)]
+pub struct Used {
+    pub faults: u8,
+    pub interruptions: u8,
+    /// The interruptions that outlast a lease, and those inside a statement.
+    pub expiries: u8,
+    pub stops: u8,
+}
+
+impl Used {
+    pub fn deviations(self) -> u8 {
+        self.faults + self.interruptions
+    }
+}
+
+impl Schedule {
+    pub fn rank(&self) -> Rank {
+        Rank {
+            deviations: self.used.deviations().into(),
+            tiebreak: self.tiebreak,
+        }
+    }
+}
+
+pub fn lines(commands: impl IntoIterator<Item = Command>) -> Vec<Step> {
+    commands.into_iter().map(Step::Line).collect()
+}

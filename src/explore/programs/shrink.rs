@@ -1,0 +1,96 @@
+//! Shrinks a failing schedule of real programs, and confirms it with fresh processes.
+//!
+//! It already has the fewest deviations that show the finding, and each try costs a whole run. So
+//! only what its world brought along is taken away: actors, jobs, and the lines after the break.
+
+use super::plan::Plan;
+use super::runner::{Start, play_script};
+use crate::check::Finding;
+use crate::explore::counterexample::Counterexample;
+use crate::explore::path::{spawns_its_actors, without_each_actor};
+use crate::format::scenario::Command;
+use crate::format::trace::{Event, EventKind};
+use crate::postgres::Lab;
+use crate::util::error::Result;
+
+pub async fn confirm(
+    mut lab: Lab,
+    plan: &Plan,
+    script: Vec<Command>,
+    sought: &Finding,
+) -> Result<(Lab, Option<Counterexample>)> {
+    let design = &plan.scenario.design;
+    let mut candidates = vec![script.clone()];
+    if !sought.is_allowed(&design.allows, &design.waivers) {
+        (lab, candidates[0]) = shrink(lab, plan, script.clone(), sought).await?;
+    }
+    // The whole script gets a second try even if nothing was taken away, since programs use chance.
+    candidates.push(script);
+
+    let mut best = None;
+    for script in candidates {
+        let events;
+        (lab, events) = play_script(lab, plan, &script, Start::Fresh).await?;
+        let found = events
+            .and_then(|events| Counterexample::nearest(sought, &plan.scenario, &script, &events));
+
+        best = found.or(best);
+        if best.as_ref().is_some_and(|best| best.finding == *sought) {
+            break;
+        }
+    }
+
+    if let Some(Counterexample { scenario, .. }) = &mut best {
+        scenario.about += &format!(" It needs:{}", plan.needs);
+        // The design stays the same when the program is mended, so it cannot vouch for the captions.
+        scenario.pins_captions = false;
+    }
+    Ok((lab, best))
+}
+
+async fn shrink(
+    mut lab: Lab,
+    plan: &Plan,
+    mut best: Vec<Command>,
+    sought: &Finding,
+) -> Result<(Lab, Vec<Command>)> {
+    let mut candidates = smaller(&best);
+
+    while let Some(candidate) = candidates.pop() {
+        let events;
+        (lab, events) = play_script(lab, plan, &candidate, Start::Forked).await?;
+
+        if let Some(events) = events
+            && let Some(place) = sought.place_in(&events)
+        {
+            best = candidate;
+            best.truncate(lines_in(&events[..place]));
+            candidates = smaller(&best);
+        }
+    }
+    Ok((lab, best))
+}
+
+fn lines_in(events: &[Event]) -> usize {
+    events
+        .iter()
+        .filter(|event| matches!(event.kind, EventKind::Command { .. }))
+        .count()
+}
+
+fn smaller(script: &[Command]) -> Vec<Vec<Command>> {
+    let mut candidates = without_each_actor(script);
+    if let [Command::Enqueue(jobs), rest @ ..] = script
+        && jobs.count > 1
+    {
+        let mut fewer = jobs.clone();
+        fewer.count -= 1;
+        candidates.push([&[Command::Enqueue(fewer)], rest].concat());
+    }
+
+    // With no worker of its own, a script leaves the story to the drain.
+    let has_worker =
+        |script: &Vec<Command>| script.iter().any(|line| matches!(line, Command::Spawn(_)));
+    candidates.retain(|script| spawns_its_actors(script) && has_worker(script));
+    candidates
+}

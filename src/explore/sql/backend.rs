@@ -1,0 +1,168 @@
+//! The design's SQL as a back end of the search.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::node::{Node, RemainingBudget};
+use super::plan::Plan;
+use super::runner::{RawExpansion, Runner};
+use super::{baseline, shrink};
+use crate::engine::script::Playable;
+use crate::explore::backend::{Backend, Expansion, Outcome, Rank, Task};
+use crate::explore::bound::MAX_TASKS;
+use crate::explore::options::Options;
+use crate::explore::report::{Listener, Report, Restoring};
+use crate::explore::search::search;
+use crate::explore::tally::Tally;
+use crate::format::design::{self, Design, Mode};
+use crate::postgres::{Host, Lab, Target};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+
+pub fn explore(
+    design: &Arc<Design>,
+    options: Options,
+    target: &Target,
+    listener: &mut impl Listener,
+) -> Result<Report> {
+    if design.tasks().count() > MAX_TASKS {
+        return Err(Error::input(format!(
+            "the search takes at most {MAX_TASKS} tasks"
+        )));
+    }
+
+    let began = Instant::now();
+    let mut report = Report::default();
+    let mut restoring = match design::reads_transaction_ids(design) {
+        true => Restoring::ByReplay,
+        false => Restoring::BySnapshot,
+    };
+
+    loop {
+        let plan = Arc::new(Plan::new(design, options, restoring));
+        match search(&plan, target, listener, began, &mut report) {
+            // A replayed call got another answer, so the SQL depends on something that no snapshot
+            // holds. Start over by replay, and keep the confirmed findings.
+            Err(_) if plan.memo.has_diverged() && restoring == Restoring::BySnapshot => {
+                restoring = Restoring::ByReplay;
+                report = Report {
+                    findings: report.findings,
+                    ..Report::default()
+                };
+            }
+            outcome => return outcome.map(|()| report),
+        }
+    }
+}
+
+impl Backend for Arc<Plan> {
+    type Node = Node;
+    type Runner = Runner;
+    /// For each state, the remaining budgets of those visits that no other visit covers.
+    type Visited = HashMap<Digest, Vec<RemainingBudget>>;
+
+    const BATCH_SIZE: usize = 256;
+    const HAS_WALKS: bool = true;
+
+    fn design(&self) -> &Design {
+        &self.scenario.design
+    }
+
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    async fn start(&self, target: &Target) -> Result<Runner> {
+        let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+        let lab = Lab::install(host, &self.scenario).await?;
+        Runner::start(self.clone(), lab).await
+    }
+
+    async fn perform(
+        &self,
+        mut runner: Runner,
+        task: &Task<Node>,
+        _: Option<Instant>,
+    ) -> Result<(Runner, Outcome<Node>)> {
+        let (lab, outcome) = match task {
+            Task::Expand(node) => {
+                let found = runner.expand(node).await?;
+                return identify(runner, found).await;
+            }
+            Task::Walk(number) => {
+                let found = runner.walk(*number).await?;
+                return identify(runner, found).await;
+            }
+            Task::Baseline => {
+                let (lab, baseline) = baseline::baseline(runner).await?;
+                (lab, Outcome::Baseline(baseline))
+            }
+            Task::Confirm(path, finding) => {
+                let (lab, found) = shrink::confirm(runner, path.commands(), finding).await?;
+                (lab, Outcome::Confirmation(found.map(Box::new)))
+            }
+        };
+
+        // A fresh run needs the whole server, so those tasks end with a new runner.
+        Ok((Runner::start(self.clone(), lab).await?, outcome))
+    }
+
+    fn roots(&self) -> Vec<Node> {
+        vec![Node::default()]
+    }
+
+    /// State caching: the node is dropped if its state was already reached with at least as much
+    /// budget left, because every continuation is then explored from that earlier visit.
+    fn admit(
+        &self,
+        visited: &mut Self::Visited,
+        node: &mut Node,
+        tally: &mut Tally,
+    ) -> Option<Rank> {
+        if self.options.prunes {
+            let earlier = visited.entry(node.fingerprint).or_default();
+            let remaining_budget = node.remaining_budget();
+            if earlier.iter().any(|known| known.covers(&remaining_budget)) {
+                tally.count_schedule(node.has_waited);
+                return None;
+            }
+
+            node.is_revisit = !earlier.is_empty();
+            earlier.retain(|known| !remaining_budget.covers(known));
+            earlier.push(remaining_budget);
+        }
+
+        Some(Rank {
+            deviations: node.used.deviations() + node.interruptions,
+            tiebreak: node.used.total(),
+        })
+    }
+
+    fn describe(&self, report: &mut Report) {
+        report.restoring = self.restoring;
+        report.horizons.clone_from(&self.horizons);
+        report.reclaim = self.reclaim.get().copied().unwrap_or_default();
+        report.calls = self.memo.asked();
+    }
+}
+
+async fn identify(mut runner: Runner, found: RawExpansion) -> Result<(Runner, Outcome<Node>)> {
+    let mut breaks = Vec::new();
+    for unconfirmed in found.breaks {
+        runner.rewind();
+        runner
+            .sim
+            .run_quietly(&unconfirmed.path().commands())
+            .await?;
+        breaks.extend(unconfirmed.identify(runner.sim.take_events()));
+    }
+
+    let expansion = Expansion {
+        children: found.children,
+        breaks,
+        tally: found.tally,
+    };
+    Ok((runner, Outcome::Expansion(expansion)))
+}
