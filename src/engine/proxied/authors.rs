@@ -95,7 +95,10 @@ impl Facts<'_> {
                 Some(JobState::Running) if !self.had_expired => Act::Did(Op::Fail),
                 _ => Act::Unclear,
             },
-            _ if is_open => Act::Did(Op::Fail),
+            // After a refused completion, the job is still its holder's to give back.
+            _ if is_open || was == Some(JobState::Running) && !self.had_expired => {
+                Act::Did(Op::Fail)
+            }
             _ => Act::Did(Op::Reap),
         }
     }

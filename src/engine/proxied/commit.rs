@@ -89,7 +89,9 @@ async fn note_statement(world: &mut World, place: Place, reply: &Reply) -> Resul
         return Ok(named);
     };
     session.transaction.push(statement.clone());
-    world.pacing.note_statement();
+    world
+        .pacing
+        .note_statement(world.healthy.points.routine.contains(&statement.shape));
     *actor
         .repeats
         .entry(crc32fast::hash(

@@ -5,7 +5,7 @@ use super::authors;
 use super::sent::{Sent, Transaction};
 use super::world::{Place, World};
 use crate::format::scenario::Point;
-use crate::postgres::program::{Reply, Statement};
+use crate::postgres::program::{LinkId, Reply, Statement};
 use crate::util::digest::Digest;
 
 /// The state, epoch and effects of each job. Times and owners are left out, as they vary with timers.
@@ -23,7 +23,7 @@ pub fn add(
     index: usize,
     point: &Point,
     shape: &str,
-    in_transaction: bool,
+    connection: Option<LinkId>,
 ) -> Option<usize> {
     world.log.as_ref()?;
     let actor = &world.actors[index];
@@ -40,6 +40,7 @@ pub fn add(
             .filter(|actor| Actor::is_willing_worker(actor))
             .count(),
         job_count: world.queue.jobs.all().len() as u32,
+        has_open_job: world.queue.jobs.open_count() > 0,
         has_expired_lease: world
             .queue
             .jobs
@@ -47,9 +48,10 @@ pub fn add(
             .any(|job| authors::has_expired(world, job)),
         jobs_held: actor.open_leases().count(),
         is_routine: world.healthy.points.routine.contains(shape),
-        in_transaction,
+        connection,
         has_met_rows: false,
         ends_transaction: false,
+        touches_queue: false,
         stops: Vec::new(),
         transaction: Transaction::default(),
     };
@@ -75,7 +77,8 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, mut outcome: T
             sent.has_met_rows =
                 reply.rows > 0 || reply.error.is_some() || reply.counts_rows && outcome.has_written;
             sent.stops.clone_from(&reply.stops);
-            outcome.touches_queue = touches_queue(statement);
+            sent.touches_queue = touches_queue(statement);
+            outcome.touches_queue = sent.touches_queue;
         }
     }
 

@@ -10,7 +10,7 @@ use crate::util::error::Result;
 
 /// Answers the actor's oldest call.
 pub fn answer(world: &mut World, index: usize) -> Result<()> {
-    log::add(world, index, &Point::Send, "", false);
+    log::add(world, index, &Point::Send, "", None);
     let job = job_of(world, index);
     let actor = &mut world.actors[index];
     let Some(call) = actor.proxy.outside.take_call() else {

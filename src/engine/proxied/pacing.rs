@@ -16,8 +16,9 @@ const MAX_IDLE_STRIDE: Millis = Millis::secs(30);
 /// How many timers fire on time after a change. Work may be a long row of short sleeps.
 const EXACT_TIMERS_AT_WORK: u32 = 1000;
 const EXACT_TIMERS: u32 = 64;
-/// A timer that leads to a statement counts for this many.
+/// A timer that leads to a statement counts for this many, and one that leads only to a poll for more.
 const STATEMENT_WEIGHT: u32 = 16;
+const POLL_WEIGHT_AT_WORK: u32 = 125;
 
 /// How much real time the timers that the lab cannot move get before a jump: while someone works,
 /// while a job waits for a poll, and otherwise.
@@ -31,7 +32,8 @@ pub struct Pacing {
     /// The weighted count of timers since then.
     timers: u32,
     stride: Millis,
-    has_sent: bool,
+    /// Whether all the statements since the last timer were polls, if there were any.
+    has_only_polled: Option<bool>,
     /// The jumps since a job changed or a deadline passed, and when the last was made.
     jumps: u32,
     last_jump: Instant,
@@ -76,7 +78,7 @@ impl Pacing {
             last_change: now,
             timers: 0,
             stride: Millis::ZERO,
-            has_sent: false,
+            has_only_polled: None,
             jumps: 0,
             last_jump: Instant::now(),
             reaper: restart,
@@ -88,16 +90,16 @@ impl Pacing {
         *self = Self::new(self.lease, now);
     }
 
-    pub fn note_statement(&mut self) {
-        self.has_sent = true;
+    pub fn note_statement(&mut self, is_poll: bool) {
+        *self.has_only_polled.get_or_insert(true) &= is_poll;
     }
 
     /// Where the clock goes next, given the `timer` that is due first.
     pub fn next_time(&mut self, now: Millis, timer: Option<Millis>, workload: Workload) -> Millis {
-        self.timers += if std::mem::take(&mut self.has_sent) {
-            STATEMENT_WEIGHT
-        } else {
-            1
+        self.timers += match self.has_only_polled.take() {
+            None => 1,
+            Some(true) if workload.is_at_work => POLL_WEIGHT_AT_WORK,
+            Some(_) => STATEMENT_WEIGHT,
         };
         let exact = if workload.is_at_work {
             EXACT_TIMERS_AT_WORK

@@ -3,6 +3,7 @@
 use super::points;
 use crate::format::scenario::Point;
 use crate::model::{ActorName, Millis, Op, Stop};
+use crate::postgres::program::LinkId;
 use crate::util::digest::Digest;
 
 /// A statement, or a call to the outside service.
@@ -22,16 +23,19 @@ pub struct Sent {
     pub workers: usize,
     /// How many jobs the queue has had.
     pub job_count: u32,
+    pub has_open_job: bool,
     /// Some job is running under a lease that has ended.
     pub has_expired_lease: bool,
     pub jobs_held: usize,
     /// Workers also send it before they have any job, as they do their polls.
     pub is_routine: bool,
-    /// An earlier statement is part of the same transaction.
-    pub in_transaction: bool,
+    /// `None` for a call to the outside service.
+    pub connection: Option<LinkId>,
     /// It is of a kind that meets rows, and it met some or failed.
     pub has_met_rows: bool,
     pub ends_transaction: bool,
+    /// It can itself touch a table that the verdict reads.
+    pub touches_queue: bool,
     pub stops: Vec<Stop>,
     pub transaction: Transaction,
 }
@@ -49,6 +53,20 @@ pub struct Transaction {
 }
 
 impl Sent {
+    pub fn is_commit(&self) -> bool {
+        ["commit", "end"].contains(&self.shape.as_str())
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.shape.starts_with("select ")
+    }
+
+    pub fn has_table(&self) -> bool {
+        self.shape
+            .split(' ')
+            .any(|word| ["update", "into", "from"].contains(&word))
+    }
+
     pub fn table(&self) -> &str {
         points::table(&self.shape)
     }

@@ -46,10 +46,8 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     let named = world.actors[place.actor].held_name(place.link, &world.healthy.points);
     let shape = link(world, place)
         .and_then(|link| Some(link.next_batch()?.statement.as_ref()?.shape.clone()));
-    let session = world.actors[place.actor].sessions.get(&place.link);
-    let in_transaction = session.is_some_and(|session| !session.transaction.is_empty());
     let logged = named.as_ref().zip(shape).and_then(|(named, shape)| {
-        log::add(world, place.actor, &named.point, &shape, in_transaction)
+        log::add(world, place.actor, &named.point, &shape, Some(place.link))
     });
 
     let actor = &mut world.actors[place.actor];

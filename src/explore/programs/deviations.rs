@@ -12,7 +12,6 @@ use crate::format::scenario::{ActorFault, Command, Point};
 use crate::model::{ActorName, Op};
 use crate::util::digest::Digest;
 
-/// Among schedules with as many deviations, the kinds that find most for their cost go first.
 #[derive(Clone, Copy, Hash)]
 enum Kind {
     Stall,
@@ -69,7 +68,11 @@ pub fn children(plan: &Plan, parent: &Schedule, played: &Played) -> Vec<Schedule
             if statement.matters() {
                 // Before anything has happened, the end of a stall is as good as no stall.
                 has_news |= statement.sent.last_deadline > played.began(step);
-                children.extend(branch.earlier_release(held).filter(|_| has_news));
+                children.extend(
+                    branch
+                        .earlier_release(held)
+                        .filter(|_| has_news && statement.can_be_raced()),
+                );
                 has_news = true;
             }
             children.extend(branch.deviations());
@@ -120,15 +123,21 @@ impl Branch<'_> {
                 what,
             )),
             must_be_new: false,
+            is_variant: true,
             ..*self.parent
         }
     }
 
     /// The parent, with whoever is held let go just before this statement. That is the same deviation.
     fn earlier_release(&self, held: &Held) -> Option<Schedule> {
+        let sent = self.statement.sent;
         let can_race = match held {
             Held::Nobody => false,
             Held::Actor => true,
+            // The same stall with no newcomer races the workers' other statements.
+            Held::ActorForNewcomer => {
+                sent.runs.is_some() || sent.transaction.op == Some(Op::Claim) && sent.jobs_held == 0
+            }
             // The statements of other actors are raced by a stall of the whole worker.
             Held::StatementOf(owner) => owner == self.actor(),
         };
@@ -147,7 +156,11 @@ impl Branch<'_> {
         let mut children = Vec::new();
         for site in statement.stalls() {
             children.extend(self.with_stall(site, None));
-            for newcomer in self.arrivals().into_iter().filter(|_| site != Site::AtWork) {
+            for newcomer in self
+                .arrivals()
+                .into_iter()
+                .filter(|_| statement.suits_arrival(site))
+            {
                 children.extend(self.with_stall(site, Some(newcomer)));
             }
         }
@@ -176,7 +189,9 @@ impl Branch<'_> {
         let is_deep = used.deviations() > bound.depth;
         // While someone is held, the others take the paths that they also take after its death.
         let is_in_stall = self.step < self.parent.steps.len();
+        let must_be_new = is_deep || !self.is_in_focus();
         if used.deviations() > bound.depth_on_new_paths
+            || must_be_new && !self.statement.acts()
             || is_deep && is_in_stall
             || used.faults > bound.faults
             || used.interruptions > bound.interruptions
@@ -197,8 +212,8 @@ impl Branch<'_> {
 
         Some(Schedule {
             used,
-            tiebreak: kind as u32,
-            must_be_new: is_deep || !self.is_in_focus(),
+            is_variant: false,
+            must_be_new,
             ..self.child(steps, &self.parent.steps[self.step..], (kind, site, what))
         })
     }
@@ -221,10 +236,9 @@ impl Branch<'_> {
         used.stops += u8::from(matches!(site, Site::Inside(_)));
 
         let what = newcomer.as_ref().map(Command::to_string);
-        let kind = if newcomer.is_some() {
-            Kind::Arrival
-        } else {
-            Kind::Stall
+        let (kind, held) = match newcomer {
+            Some(_) => (Kind::Arrival, Held::ActorForNewcomer),
+            None => (Kind::Stall, Held::Actor),
         };
         let workers = match self.statement.sent.runs {
             None => plan.options.bound.workers.into(),
@@ -239,7 +253,7 @@ impl Branch<'_> {
             } else {
                 plan.short_stall()
             },
-            Held::Actor,
+            held,
         ));
         steps.push(Step::Line(self.fault(ActorFault::Resume)));
         self.deviate(kind, site, used, steps, what)

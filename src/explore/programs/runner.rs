@@ -14,6 +14,7 @@ use crate::format::trace::{Event, EventKind, narrate};
 use crate::model::Millis;
 use crate::postgres::Lab;
 use crate::util::error::{Error, Result};
+use crate::util::text;
 
 /// How often a schedule is tried before it counts as not covered.
 const MAX_TRIES: u32 = 3;
@@ -114,8 +115,14 @@ async fn play(
         Err(error @ Error::Input(_)) => Attempt::Unrepeated(error.to_string()),
         attempt => attempt?,
     };
-    if let Attempt::Unrepeated(why) = &attempt {
-        tracing::warn!("a schedule did not repeat: {why}");
+    match &attempt {
+        Attempt::Played(played) => tracing::info!(
+            statements = played.log.len(),
+            "played {}",
+            text::list(&played.script)
+        ),
+        Attempt::Unrepeated(why) => tracing::warn!("a schedule did not repeat: {why}"),
+        Attempt::OutOfTime => {}
     }
     Ok((run.into_lab().await?, attempt))
 }

@@ -14,7 +14,8 @@ pub struct Schedule {
     pub expected: Option<(usize, Digest)>,
     pub focus: Focus,
     pub used: Used,
-    pub tiebreak: u32,
+    /// It only ends a stall of its parent's sooner. There are many of these, so they go last.
+    pub is_variant: bool,
     /// Its world and its deviations. Two schedules with the same history are the same.
     pub history: Digest,
     /// Its last deviation alone, whatever came before.
@@ -36,6 +37,8 @@ pub enum Step {
 pub enum Held {
     Nobody,
     Actor,
+    /// An actor, while a producer or a task arrives.
+    ActorForNewcomer,
     /// Only one statement of this actor's.
     StatementOf(ActorName),
 }
@@ -72,7 +75,7 @@ impl Schedule {
     pub fn rank(&self) -> Rank {
         Rank {
             deviations: self.used.deviations().into(),
-            tiebreak: self.tiebreak,
+            tiebreak: self.is_variant.into(),
         }
     }
 }

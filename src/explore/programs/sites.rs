@@ -67,19 +67,67 @@ impl<'a> Statement<'a> {
             ..
         } = *self.sent;
         let informs = self.holds_job() && !is_routine || !self.is_worker() && has_met_rows;
+        let has_nothing_to_harm = self.is_upkeep() && !self.sent.has_open_job && !self.holds_job();
+        let is_related = !has_nothing_to_harm
+            && transaction.touches_queue
+            && (transaction.has_written || informs);
 
-        self.is_call()
-            || transaction.touches_queue && (transaction.has_written || informs)
-            || self.follows_check()
+        self.is_call() || is_related && self.is_step_of_transaction() || self.follows_check()
+    }
+
+    /// Savepoints, settings and notifications do nothing that others could see before the commit.
+    /// Upkeep that changes no job can only go wrong where it acts on something that it has read.
+    fn is_step_of_transaction(self) -> bool {
+        match self.is_upkeep() {
+            true => self.sent.touches_queue && (self.is_first() || self.follows_read()),
+            false => self.sent.touches_queue || self.sent.has_table() || self.sent.is_commit(),
+        }
+    }
+
+    fn is_upkeep(self) -> bool {
+        self.is_worker()
+            && !self.is_call()
+            && matches!(self.sent.transaction.op, None | Some(Op::Renew))
+    }
+
+    fn earlier_in_transaction(self) -> impl Iterator<Item = &'a Sent> {
+        let own = self
+            .own_earlier()
+            .filter(move |earlier| earlier.connection == self.sent.connection);
+        own.take_while(|earlier| !earlier.ends_transaction)
+    }
+
+    /// Whether it is the first of its transaction to touch the queue.
+    fn is_first(self) -> bool {
+        !self
+            .earlier_in_transaction()
+            .any(|earlier| earlier.touches_queue)
+    }
+
+    fn follows_read(self) -> bool {
+        self.earlier_in_transaction()
+            .find(|earlier| earlier.has_table())
+            .is_some_and(Sent::is_read)
     }
 
     fn follows_check(self) -> bool {
-        let is_read = |sent: &Sent| sent.shape.starts_with("select ");
         let last = self.own_earlier().next();
 
         self.sent.transaction.has_written
-            && !is_read(self.sent)
-            && last.is_some_and(|last| is_read(last) && last.table() == self.sent.table())
+            && self.sent.has_table()
+            && !self.sent.is_read()
+            && last.is_some_and(|last| last.is_read() && last.table() == self.sent.table())
+    }
+
+    /// Whether it is worth ending another actor's stall just before it.
+    ///
+    /// Between two writes of one transaction that is like ending it before the commit: the other
+    /// actor sees neither, and waits for the same locks. Upkeep is raced once it could free a job.
+    pub fn can_be_raced(self) -> bool {
+        let is_turning_point = self.is_first() || self.follows_read() || self.sent.is_commit();
+
+        is_turning_point
+            && (!self.is_upkeep() || self.sent.has_expired_lease || self.follows_check())
     }
 
     /// Whether its sender knows something that could go stale. If not, a stall here is only a late start.
@@ -87,12 +135,12 @@ impl<'a> Statement<'a> {
         let last = self
             .own_earlier()
             .find(|last| last.transaction.touches_queue);
-        let has_told = |last: &Sent| {
-            self.sent.time - last.time < NO_SLEEP
-                || last.has_met_rows && !last.transaction.has_written
+        let has_told = |last: &Sent| match self.sent.time - last.time < NO_SLEEP {
+            true => last.has_met_rows || last.is_read(),
+            false => last.has_met_rows && !last.transaction.has_written,
         };
         self.holds_job()
-            || self.sent.in_transaction
+            || self.earlier_in_transaction().any(Sent::has_table)
             || self.follows_check()
             || last.is_some_and(has_told)
     }
@@ -129,6 +177,10 @@ impl<'a> Statement<'a> {
         let is_telling = |stop: &Stop| match stop {
             Stop::Write(1) => self.reads_before_it_writes(),
             Stop::Write(_) => true,
+            // An effect that is merely inserted holds no lock that another worker would meet.
+            Stop::Commit if transaction.adds_effect && self.sent.shape.starts_with("insert ") => {
+                false
+            }
             Stop::Commit => transaction.op.is_some() || !self.is_worker(),
         };
         let stops = self.sent.stops.iter().take(MAX_STOP_POINTS).copied();
@@ -143,15 +195,37 @@ impl<'a> Statement<'a> {
             .collect()
     }
 
+    /// Whether it does something, and is not just a known statement that has found nothing to do.
+    pub fn acts(self) -> bool {
+        self.is_call() || self.sent.transaction.op.is_some() || self.follows_check()
+    }
+
+    /// Whether a producer or a task that arrives during a stall here is worth a schedule of its own.
+    ///
+    /// It meets the job as the last commit left it, and either the locks of this transaction or none.
+    /// In between, it can only matter after something has been read.
+    pub fn suits_arrival(self, site: Site) -> bool {
+        match site {
+            _ if self.is_upkeep() => self.follows_read(),
+            Site::Before => {
+                self.holds_job() && self.is_first()
+                    || self.follows_read()
+                    || self.follows_check()
+                    || self.sent.is_commit()
+            }
+            Site::Inside(_) => true,
+            Site::AtWork => false,
+        }
+    }
+
     /// Whether it can be overtaken by another thread of its own worker, as a heartbeat by a completion.
     pub fn can_be_overtaken(self) -> bool {
-        self.holds_job() && self.sent.transaction.op.is_some() && !self.sent.in_transaction
+        self.holds_job() && self.sent.transaction.op.is_some() && self.is_first()
     }
 
     /// The faults that can come here.
     pub fn faults(self) -> Vec<(ActorFault, Site)> {
         let Sent {
-            in_transaction,
             ends_transaction,
             transaction,
             ..
@@ -162,8 +236,8 @@ impl<'a> Statement<'a> {
         // A death anywhere in a transaction rolls all of it back, so one place in it stands for the rest.
         let has_done_part =
             !self.is_worker() && self.own_earlier().any(|last| last.transaction.has_written);
-        let is_between = !in_transaction && (self.holds_job() || has_done_part);
-        let is_under_lock = in_transaction && commits && !self.holds_job();
+        let is_between = self.is_first() && (self.holds_job() || has_done_part);
+        let is_under_lock = !self.is_first() && commits && !self.holds_job();
         let is_claim = commits && transaction.op == Some(Op::Claim);
 
         let faults = [
@@ -177,7 +251,7 @@ impl<'a> Statement<'a> {
             (
                 ActorFault::Disconnect,
                 Site::Before,
-                !is_call && (is_between || in_transaction && commits),
+                !is_call && (is_between || !self.is_first() && commits),
             ),
             (
                 ActorFault::Stop,
@@ -198,13 +272,12 @@ impl<'a> Statement<'a> {
             is_routine,
             ..
         } = *self.sent;
-        let is_commit = |sent: &Sent| ["commit", "end"].contains(&sent.shape.as_str());
         let mut own = self
             .later
             .iter()
             .filter(|next| next.actor == self.sent.actor);
-        let is_last = !is_commit(self.sent)
-            && (self.sent.ends_transaction || own.next().is_some_and(is_commit));
+        let is_last = !self.sent.is_commit()
+            && (self.sent.ends_transaction || own.next().is_some_and(Sent::is_commit));
         let is_own_write = self.holds_job()
             && transaction.has_written
             && !transaction.touches_queue

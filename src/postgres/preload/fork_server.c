@@ -1,8 +1,11 @@
 /*
  * Most of a schedule's cost is the start of its programs: an interpreter loading its libraries.
- * So at a program's first call that makes something which two copies could not share (a socket, a
- * thread, an epoll set), it stops and serves the lab instead. For each run it forks, and the child
+ * So before a call that makes something which two copies could not share (a socket, a thread, an
+ * epoll set), the program stops and serves the lab instead. For each run it forks, and the child
  * goes on from that call.
+ *
+ * Libraries also make and close such things while they load. So the program's first copy only counts
+ * these calls, and notes the last one before it connects at which it could have been copied.
  */
 #include "preload.h"
 
@@ -21,6 +24,17 @@
 #define MIN_SAVING (20 * MILLISECOND)
 #define FILES_CHECKED 256
 
+/* Any two starts of a program share these files too. */
+static bool is_inherited[FILES_CHECKED];
+
+__attribute__((constructor)) static void note_inherited_files(void) {
+    int saved = errno;
+    bool may_serve = shared_clock() && shared_clock()->forks_for == getppid();
+    for (int file = 3; may_serve && file < FILES_CHECKED; file++)
+        is_inherited[file] = fcntl(file, F_GETFD) >= 0;
+    errno = saved;
+}
+
 /* Whether copies of this process would be independent: one thread, no child, and no shared file offset. */
 static bool can_be_copied(void) {
     struct stat status;
@@ -33,7 +47,7 @@ static bool can_be_copied(void) {
 
     for (int file = 3; file < FILES_CHECKED; file++) {
         int flags = fcntl(file, F_GETFL);
-        if (flags >= 0 && !(flags & O_APPEND))
+        if (flags >= 0 && !(flags & O_APPEND) && !is_inherited[file])
             return false;
     }
     return true;
@@ -87,26 +101,33 @@ static void serve(int lab) {
     _exit(1);
 }
 
+static bool is_too_late;
+
+void give_up_serving(void) { is_too_late = true; }
+
 static void consider_serving(void) {
-    static bool has_considered;
+    static int32_t calls;
     struct shared_clock *shared = shared_clock();
-    if (has_considered || !shared || shared->forks_for != getppid())
+    if (is_too_late || !shared || shared->forks_for != getppid())
         return;
-    has_considered = true;
 
     int saved = errno;
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    int lab = to_nanos(&used) >= MIN_SAVING && can_be_copied() ? connect_to_lab() : -1;
-    if (lab >= 0)
-        serve(lab);
+    calls++;
+
+    if (shared->forks_at == 0 && to_nanos(&used) >= MIN_SAVING && can_be_copied()) {
+        shared->could_fork_at = calls;
+    } else if (shared->forks_at == calls && can_be_copied()) {
+        int lab = connect_to_lab();
+        if (lab >= 0)
+            serve(lab);
+    }
     errno = saved;
 }
 
 EXPORT int socket(int domain, int type, int protocol) {
-    /* The C library opens local sockets to look up users, long before a program is ready. */
-    if (domain != AF_UNIX)
-        consider_serving();
+    consider_serving();
     return REAL(socket)(domain, type, protocol);
 }
 

@@ -9,7 +9,7 @@ mod shared_clock;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub use shared_clock::{SharedClock, Timer};
+pub use shared_clock::{ForkPoint, SharedClock, Timer};
 
 use crate::util::error::{Context, Result};
 

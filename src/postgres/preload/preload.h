@@ -60,7 +60,9 @@ struct shared_clock {
     _Atomic int32_t has_other_peer; /* Some socket leads elsewhere than to the lab. */
     int32_t lab_ports[2];
     int32_t forks_for; /* The lab's process id, if it wants a fork server. */
-    int32_t unused[3];
+    int32_t forks_at;  /* At which call it is to begin; zero to find that out. */
+    int32_t could_fork_at;
+    int32_t unused;
     struct timer timers[MAX_TIMERS];
 };
 
@@ -90,6 +92,9 @@ bool is_due(void);
 bool was_woken(int error);
 
 void withdraw_process(void);
+
+/* fork_server.c */
+void give_up_serving(void);
 
 /* kernel_timers.c */
 void fire_timerfds(void);

@@ -23,6 +23,8 @@ const HAS_REAL_TIMER: u64 = 32;
 const HAS_OTHER_PEER: u64 = 36;
 const LAB_PORTS: u64 = 40;
 const FORKS_FOR: u64 = 48;
+const FORKS_AT: u64 = 52;
+const COULD_FORK_AT: u64 = 56;
 const TIMERS: u64 = 64;
 const TIMER_BYTES: u64 = 32;
 const DEADLINE_IN_TIMER: u64 = 8;
@@ -41,6 +43,10 @@ const WAKE_SIGNAL: Signal = Signal::SIGSTKFLT;
 const WAKE_SIGNAL: Signal = Signal::SIGCONT;
 
 pub struct SharedClock(NamedTempFile);
+
+/// The call of a program's at which it can become a fork server. The default is "not known".
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct ForkPoint(u32);
 
 /// One entry of the table. Each process that has loaded the library has at least one.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -92,9 +98,14 @@ impl SharedClock {
     }
 
     /// Asks the program to become a fork server. Returns the socket's path, at which the lab must listen.
-    pub fn ask_for_fork_server(&self) -> Result<PathBuf> {
+    pub fn ask_for_fork_server(&self, point: ForkPoint) -> Result<PathBuf> {
+        self.write(FORKS_AT, &point.0.to_ne_bytes())?;
         self.write(FORKS_FOR, &std::process::id().to_ne_bytes())?;
         Ok(self.path().with_added_extension("fork"))
+    }
+
+    pub fn could_fork_at(&self) -> ForkPoint {
+        ForkPoint(u32::from_ne_bytes(self.read(COULD_FORK_AT)))
     }
 
     /// Readies it for a new copy of the program, which starts at `now`.

@@ -13,6 +13,8 @@ static bool leads_to_lab(const struct sockaddr *address) {
 }
 
 EXPORT int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t length) {
+    if (address.__sockaddr__ && address.__sockaddr__->sa_family != AF_UNIX)
+        give_up_serving();
     int result = REAL(connect)(socket, address, length);
 
     if ((result == 0 || errno == EINPROGRESS) && shared_clock() && !leads_to_lab(address.__sockaddr__))

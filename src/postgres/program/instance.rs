@@ -14,7 +14,7 @@ use super::proxy::Proxy;
 use super::real_timers;
 use crate::model::Millis;
 use crate::model::value::Timestamp;
-use crate::postgres::preload::{self, SharedClock, Timer};
+use crate::postgres::preload::{self, ForkPoint, SharedClock, Timer};
 use crate::util::error::{Context, Error, Result};
 use crate::util::signals;
 use crate::util::waiting::Stopwatch;
@@ -53,7 +53,7 @@ impl Instance {
         proxy: &Proxy,
         more: Variables,
         now: Timestamp,
-        may_fork: bool,
+        fork_point: Option<ForkPoint>,
     ) -> Result<Self> {
         let mut variables = [proxy.variables(), more].concat();
         let (mut clock, mut offer) = (None, None);
@@ -65,13 +65,16 @@ impl Instance {
                 now,
                 [proxy.port(), proxy.outside.address().port()],
             )?;
-            if may_fork {
-                offer = Offer::at(own.ask_for_fork_server()?);
+            if let Some(point) = fork_point {
+                offer = Offer::at(own.ask_for_fork_server(point)?);
             }
             variables.extend(preload.variables(clock.insert(own)));
         }
 
-        let process = Process::start(line, &variables)?;
+        let process = match offer {
+            Some(_) => Process::start(&line.in_place_of_shell(), &variables)?,
+            None => Process::start(line, &variables)?,
+        };
         Ok(Self {
             line: line.clone(),
             activity: Activity::of_group(process.group()),
@@ -109,6 +112,11 @@ impl Instance {
             Some(server) => server.child_status(self.group.is_some_and(activity::has_ended)),
             None => self.process.exit_status(),
         }
+    }
+
+    pub(super) fn could_fork_at(&self) -> Option<ForkPoint> {
+        let point = self.clock.as_ref()?.could_fork_at();
+        (point != ForkPoint::default()).then_some(point)
     }
 
     /// Its fork server has read the clock, so a copy of it cannot start any earlier.

@@ -1,10 +1,13 @@
 //! Starts programs, from a fork server where one is waiting.
 
+use std::collections::HashMap;
+
 use super::instance::Instance;
 use super::process::CommandLine;
 use super::proxy::Proxy;
 use super::upstream::Upstream;
 use crate::model::value::Timestamp;
+use crate::postgres::preload::ForkPoint;
 use crate::util::error::Result;
 
 /// The oldest makes room for the next.
@@ -22,6 +25,7 @@ pub struct Launch {
 pub struct Launcher {
     /// Whether programs are asked to become fork servers. Only a search asks, and not to confirm a finding.
     pub forks: bool,
+    fork_points: HashMap<CommandLine, ForkPoint>,
     /// What each running program was started as, by its proxy's port.
     running: Vec<(u16, Launch)>,
     /// A fork server keeps its proxy, since it has read the address from its environment.
@@ -46,9 +50,11 @@ impl Launcher {
             }
             None => {
                 let proxy = Proxy::open(upstream, &launch.name)?;
+                let point = self.fork_points.get(&launch.line).copied();
+                let point = self.forks.then(|| point.unwrap_or_default());
                 let job = launch.job.iter().map(|job| ("LEASELAB_JOB", job.into()));
                 (
-                    Instance::start(&launch.line, &proxy, job.collect(), now, self.forks)?,
+                    Instance::start(&launch.line, &proxy, job.collect(), now, point)?,
                     proxy,
                 )
             }
@@ -64,9 +70,16 @@ impl Launcher {
             .running
             .iter()
             .position(|(port, _)| *port == proxy.port());
-        if let Some((_, launch)) = own.map(|index| self.running.swap_remove(index))
-            && instance.end_child()
-        {
+        let Some((_, launch)) = own.map(|index| self.running.swap_remove(index)) else {
+            return;
+        };
+        self.fork_points.extend(
+            instance
+                .could_fork_at()
+                .map(|point| (launch.line.clone(), point)),
+        );
+
+        if instance.end_child() {
             proxy.clear();
             self.idle
                 .drain(..self.idle.len().saturating_sub(MAX_FORK_SERVERS - 1));

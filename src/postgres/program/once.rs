@@ -29,7 +29,7 @@ pub fn run_to_end(
 ) -> Result<Timestamp> {
     let preload = upstream.preload.clone();
     let mut proxy = Proxy::open(upstream, name)?;
-    let mut program = Instance::start(line, &proxy, Vec::new(), now, false)?;
+    let mut program = Instance::start(line, &proxy, Vec::new(), now, None)?;
     let mut stopwatch = Stopwatch::start();
     let mut last_news = Instant::now();
 

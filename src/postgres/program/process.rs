@@ -19,7 +19,7 @@ use crate::util::text;
 pub type Variables = Vec<(&'static str, OsString)>;
 
 /// As the user typed it, for `sh` to read.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CommandLine(String);
 
 pub struct Process {
@@ -40,6 +40,14 @@ impl FromStr for CommandLine {
 }
 
 impl CommandLine {
+    /// The same command as the lab's own child, if the shell has nothing more to do after it.
+    pub(super) fn in_place_of_shell(&self) -> Self {
+        match self.0.contains([';', '&', '|', '(', '`', '\n']) || self.0.starts_with("exec ") {
+            true => self.clone(),
+            false => Self(format!("exec env {}", self.0)),
+        }
+    }
+
     pub fn quoted(&self) -> String {
         format!("'{}'", self.0.replace('\'', r"'\''"))
     }

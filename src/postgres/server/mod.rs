@@ -204,8 +204,12 @@ impl Process {
             "--unix_socket_directories=\"{}\"",
             folder.path().to_string_lossy().replace('"', "\"\"")
         ));
-        // Each worker may have a heartbeat, and a dead one may leave a statement waiting.
-        command.arg(format!("--max_connections={}", 2 * limits::WORKERS + 50));
+        // Each worker may have a heartbeat, and a dead one may leave a statement waiting. A program has a pool.
+        let connections = match mode {
+            Mode::Programs => 25 * limits::REAL_WORKERS,
+            _ => 2 * limits::WORKERS + 50,
+        };
+        command.arg(format!("--max_connections={connections}"));
         let settings = match mode {
             Mode::Free => [SETTINGS, FREE_RUNNING].concat(),
             Mode::Programs => [SETTINGS, LOCKSTEP, REAL_WORKERS].concat(),
