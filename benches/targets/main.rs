@@ -18,7 +18,7 @@ static MISSES: AtomicUsize = AtomicUsize::new(0);
 
 /// Fails if any target is missed, once every chosen benchmark has run.
 fn main() -> ExitCode {
-    let benchmarks: [(&str, fn()); 14] = [
+    let benchmarks: [(&str, fn()); 15] = [
         ("backlog", database::backlog),
         ("challenges", database::challenges),
         ("load", database::load),
@@ -27,7 +27,8 @@ fn main() -> ExitCode {
         ("explore", database::explore),
         ("cases", database::search_cases),
         ("lock-waits", database::lock_waits),
-        ("sweeps", real_workers::sweeps),
+        ("programs", real_workers::schedule_rate),
+        ("queues", real_workers::queues),
         ("start", screen::start),
         ("crowd", screen::crowd),
         ("trace", screen::long_trace),

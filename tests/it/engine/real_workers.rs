@@ -65,7 +65,7 @@ fn assert_breaks(flaw: &str, script: &str, broken: &[&str]) {
 }
 
 #[test]
-fn the_example_passes_its_sweep() {
+fn the_example_passes_its_search() {
     let worker = format!("'{}'", example("worker"));
     let report = on_guarded_tables(&home(), &["explore", &design(), "--json"], &worker)
         .exits(0)
@@ -78,7 +78,7 @@ fn the_example_passes_its_sweep() {
 }
 
 #[test]
-fn without_its_token_and_guards_it_fails_the_sweep() {
+fn without_its_token_and_guards_it_fails_the_search() {
     let args = ["explore", &design(), "--json"];
     let report = with_flaw(&home(), &args, "no-token-in-gate")
         .exits(1)

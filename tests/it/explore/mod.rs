@@ -1,8 +1,10 @@
 //! The search: what it finds, what it may skip, and what its verdicts claim.
 
+mod example_slips;
 mod findings;
 mod model_cases;
 mod mutants;
+mod programs;
 mod reductions;
 mod search;
 mod search_cases;
