@@ -12,7 +12,7 @@ use crate::engine::queue::rule_event;
 use crate::engine::script::{Goal, Limit, Progress, SoloGoal};
 use crate::format::scenario::{Command, Line};
 use crate::format::trace::EventKind;
-use crate::model::{ActorName, Epoch, Millis};
+use crate::model::{ActorName, Epoch, JobState, Millis};
 use crate::postgres::RuleRows;
 use crate::util::error::Result;
 use crate::util::signals;
@@ -390,8 +390,12 @@ impl RunningCommand {
             0 | 1 if world.clock.can_jump && now - *since <= world.scenario.lease() => {
                 Outlook::LastJump
             }
-            // A `finally` rule gets as long to come true as a job gets to end.
-            _ if !is_out_of_patience && has_false_final_rule(world).await? => Outlook::Open,
+            // A missing effect and a false `finally` rule get as long to come right as a job gets to end.
+            _ if !is_out_of_patience
+                && (lacks_effect(world) || has_false_final_rule(world).await?) =>
+            {
+                Outlook::Open
+            }
             _ => Outlook::Finished,
         })
     }
@@ -476,6 +480,11 @@ fn wait_until(end: Millis) -> Goal {
         end,
         last_moves: None,
     }
+}
+
+fn lacks_effect(world: &World) -> bool {
+    let mut jobs = world.queue.jobs.all();
+    jobs.any(|job| job.state() == JobState::Succeeded && job.effects() == 0)
 }
 
 async fn has_false_final_rule(world: &World) -> Result<bool> {

@@ -25,13 +25,14 @@ pub fn on_lab_clock(sql: &str) -> String {
         let index = code.partition_point(|token| token.range.end <= range.start);
         let (before, rest) = code.split_at(index);
         let mut statement = lex::statement(before).iter().chain(rest);
-        let is_alter_role =
-            |second: Option<&Lexeme>| second.is_some_and(|word| word.is_any(&["role", "user"]));
+        let sets_default = |second: Option<&Lexeme>| {
+            second.is_some_and(|word| word.is_any(&["role", "user", "database"]))
+        };
         if statement
             .next()
             .is_some_and(|verb| verb.is_any(&["create", "alter", "do"]))
         {
-            return !is_alter_role(statement.next());
+            return !sets_default(statement.next());
         }
 
         // A cast of a function's result is named after the function.

@@ -93,17 +93,8 @@ impl Batcher {
     }
 
     fn respelled(&self, sql: &[u8]) -> Vec<u8> {
-        // The lab's own sessions overrule the timeouts of a role or a database, so those may stay real.
-        let sets_default = |sql| {
-            ["alter database ", "alter role "]
-                .iter()
-                .any(|start| design::shape(sql).starts_with(start))
-        };
-
         match str::from_utf8(sql) {
-            Ok(sql) if self.respells_clock && !sets_default(sql) => {
-                design::on_lab_clock(sql).into()
-            }
+            Ok(sql) if self.respells_clock => design::on_lab_clock(sql).into(),
             _ => sql.into(),
         }
     }

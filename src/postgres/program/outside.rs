@@ -223,12 +223,11 @@ impl Call {
         stream.set_read_timeout(Some(timeout))?;
         stream.set_write_timeout(Some(timeout))?;
         let Self { method, path, .. } = self;
-        write!(
-            stream,
+        let head = format!(
             "{method} {}{path} HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n",
             mock.path, mock.address
-        )?;
-        stream.write_all(&self.rest)?;
+        );
+        stream.write_all(&[head.as_bytes(), &self.rest].concat())?;
 
         let mut answer = Vec::new();
         stream.take(MAX_ANSWER_BYTES).read_to_end(&mut answer)?;
