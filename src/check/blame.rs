@@ -3,8 +3,7 @@
 //! Findings are told apart by this step. So the blame follows what happened to the job, and not the
 //! order of the schedule: one flaw names one step, however it was reached.
 
-use std::collections::HashMap;
-
+use super::steps::{as_step, commits, is_query, last_race, repeated_step};
 use crate::format::trace::{Author, Event, EventKind, JobChange, StepRecord};
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
 
@@ -41,7 +40,34 @@ pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
         Guarantee::Rule(_) => rule_breaker(history.events, guarantee),
     }?;
 
-    deciding_step(&events[..=cause], guarantee)
+    let step = deciding_step(&events[..=cause], guarantee)?;
+
+    // These three show only later, and often in a step that does nothing wrong itself.
+    let shows_later = matches!(
+        guarantee,
+        Guarantee::Rule(_) | Guarantee::NoLostJob | Guarantee::Progress
+    );
+    if !shows_later || step.refused || step.sql.is_some() {
+        return Some(step);
+    }
+    let is_same_decision = |raced: &&StepRecord| {
+        (&raced.worker, raced.op) == (&step.worker, step.op) && raced.number >= step.number
+    };
+    let raced = last_race(history.events)
+        .map(|race| race.step)
+        .filter(|raced| !is_same_decision(raced));
+    let repeated =
+        repeated_step(history.events).filter(|_| matches!(guarantee, Guarantee::Rule(_)));
+
+    repeated.or(raced).or(Some(step))
+}
+
+/// The other actor's step that came in between, if the operation at fault was overtaken.
+pub fn rival(events: &[Event], place: usize) -> Option<&StepRecord> {
+    let (step, race) = (blame(events, place)?, last_race(&events[..place])?);
+    let is_own = (&race.step.worker, race.step.op) == (&step.worker, step.op);
+
+    deciding_step(&events[..=race.commit], Guarantee::Progress).filter(|_| is_own)
 }
 
 /// The events before a violation. The methods return the index of an event whose step is to blame.
@@ -214,41 +240,10 @@ fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
 /// The last step that committed rows. A `beat` is chosen only if there is no other, because beats
 /// go on whatever happens.
 fn last_commit(events: &[Event]) -> Option<usize> {
-    // For each actor in a transaction, whether any of its statements has touched rows.
-    let mut open = HashMap::new();
-    let mut last = None;
-
-    for (place, event) in events.iter().enumerate() {
-        let Some(step) = as_step(event) else { continue };
-        let has_rows = is_query(step) && !step.result.starts_with("0 rows");
-
-        let commits = if step.refused || step.step == "rollback" {
-            open.remove(&step.worker);
-            false
-        } else if step.step == "begin" {
-            open.insert(&step.worker, false);
-            false
-        } else if step.step == "commit" && !is_query(step) {
-            open.remove(&step.worker) == Some(true)
-        } else if let Some(had_rows) = open.get_mut(&step.worker) {
-            *had_rows |= has_rows;
-            false
-        } else {
-            has_rows
-        };
-
-        if commits {
-            last = last.max(Some((step.op != Op::Beat, place)));
-        }
-    }
-    last.map(|(_, place)| place)
-}
-
-fn as_step(event: &Event) -> Option<&StepRecord> {
-    match &event.kind {
-        EventKind::Step(step) => Some(step),
-        _ => None,
-    }
+    let ranked = commits(events)
+        .into_iter()
+        .map(|(place, step)| (step.op != Op::Beat, place));
+    ranked.max().map(|(_, place)| place)
 }
 
 /// The step that caused the last of `events`. A `COMMIT` decides nothing, so for a transaction this
@@ -293,9 +288,4 @@ fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> 
         .or_else(|| first_with("job = "))
         .or(queries.first().copied())
         .or(Some(last))
-}
-
-/// Whether the step is a query. `BEGIN`, `COMMIT`, `SET` and the like have the result "ok".
-fn is_query(step: &StepRecord) -> bool {
-    step.result != "ok"
 }

@@ -128,6 +128,10 @@ impl Checker {
         self.coverage.has_seen_work()
     }
 
+    pub fn has_seen_takeover(&self) -> bool {
+        self.coverage.has_seen_takeover
+    }
+
     fn judged(&self) -> &[Guarantee] {
         self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
     }

@@ -15,6 +15,8 @@ pub struct Coverage {
     /// The last commit whose reply was lost, which its worker will send again.
     unanswered: Option<(JobId, Op)>,
     has_seen_work: bool,
+    /// Some job was taken from its holder, by another claim or by a rescue.
+    pub has_seen_takeover: bool,
 }
 
 impl Coverage {
@@ -24,6 +26,16 @@ impl Coverage {
             matches!(event.kind, EventKind::Step(_) | EventKind::LeaseAcquired(_));
 
         let job = || jobs.get(event.kind.job()?);
+        self.has_seen_takeover |= match &event.kind {
+            EventKind::LeaseAcquired(_) => job().is_some_and(JobFacts::is_held),
+            EventKind::JobChanged(change) => {
+                let is_rescue = matches!(change.by.op, Some(Op::Reap | Op::Start | Op::Task(_)));
+                is_rescue
+                    && change.state != JobState::Running
+                    && job().is_some_and(JobFacts::is_held)
+            }
+            _ => false,
+        };
         let is_superseded =
             |epoch| job().is_some_and(|job| rules::breaks_no_stale_write(epoch, job.epoch));
 

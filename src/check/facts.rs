@@ -56,9 +56,14 @@ impl JobFacts {
         }
     }
 
+    /// Whether its latest epoch has not ended, although its lease may have.
+    pub fn is_held(&self) -> bool {
+        self.epoch > Epoch::default() && !self.released
+    }
+
     /// Whether the job is held under a lease with no known end.
     pub fn has_open_lease(&self) -> bool {
-        self.epoch > Epoch::default() && self.valid_until.is_none() && !self.released
+        self.is_held() && self.valid_until.is_none()
     }
 
     fn change(&mut self, change: &JobChange) {

@@ -13,11 +13,12 @@ mod facts;
 mod finding;
 pub mod journal;
 mod rules;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod violation;
 
-pub use blame::blame;
+pub use blame::{blame, rival};
 pub use checker::Checker;
 pub use finding::{Finding, broken_by, excused, findings};
 pub use violation::Violation;

@@ -25,6 +25,8 @@ pub trait Backend: Sync {
     /// The number of nodes expanded together. It is the same on every machine, so that the result
     /// does not depend on the number of cores.
     const BATCH_SIZE: usize;
+    /// For how many nodes a break that needs a rare fault waits for a plainer schedule.
+    const NODES_TO_DEFER: u64;
     /// Whether it can do a [`Task::Walk`].
     const HAS_WALKS: bool;
 

@@ -8,11 +8,14 @@ use serde::Serialize;
 use crate::format::design::Design;
 use crate::format::scenario::{ActorFault, Command, Fault};
 use crate::model::{FaultKind, FaultKinds, Op};
+use crate::postgres::Target;
 use crate::postgres::program::Programs;
 use crate::util::error::{Error, Result};
 
 /// The number of jobs in the one schedule that looks for starvation.
 pub const BACKLOG: u8 = 8;
+/// How many workers a job kills in the schedule that looks for a limit on attempts.
+pub const POISON_KILLS: u32 = 30;
 pub const MAX_WORKERS: usize = 8;
 pub const MAX_TASKS: usize = 16;
 /// A statement that writes in a loop is stopped at no more than this many points.
@@ -38,7 +41,7 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32))]
     jobs: Option<u8>,
 
-    /// Also search with this many producers, who each submit a job at any moment [default: 2]
+    /// Also search with this many producers, who each submit a job at any moment [default: 3; for programs 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=8))]
     producers: Option<u8>,
 
@@ -62,7 +65,7 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N")]
     renewals: Option<u8>,
 
-    /// Faults of all kinds together [default: 1; for programs 2]
+    /// Faults of all kinds together [default: 2, of which 1 in the search of every order]
     #[arg(long, value_name = "N")]
     faults: Option<u8>,
 
@@ -70,7 +73,7 @@ pub struct BoundFlags {
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     without: Vec<FaultKind>,
 
-    /// Try lost connections, even if the design's `without` header leaves them out
+    /// Try lost connections in every order, even if the design's `without` header leaves them out
     #[arg(long)]
     disconnects: bool,
 
@@ -105,6 +108,13 @@ pub struct Bound {
     /// For programs: the limit on deviations where the last is at a statement that none was tried at.
     #[serde(skip)]
     pub depth_on_new_paths: u8,
+    /// For SQL: what the search of every order has of `faults` and `disconnects`.
+    #[serde(skip)]
+    pub faults_in_every_order: u8,
+    #[serde(skip)]
+    pub disconnects_in_every_order: bool,
+    #[serde(skip)]
+    pub can_crash: bool,
 }
 
 impl FromStr for BoundFlags {
@@ -136,12 +146,15 @@ impl BoundFlags {
             without,
             stops: self.stops.unwrap_or(1),
             depth: self.depth.unwrap_or(3),
+            faults_in_every_order: self.faults.unwrap_or(1),
+            disconnects_in_every_order: self.disconnects,
+            can_crash: false,
             depth_on_new_paths: self.depth.unwrap_or(3),
         }
     }
 
     /// Raises the limits on reaper passes and task runs so that every copy gets a turn.
-    pub fn for_sql(&self, design: &Design) -> Bound {
+    pub fn for_sql(&self, design: &Design, target: &Target) -> Bound {
         let asked = self.with_defaults(design);
         let max_copies = design.tasks().map(|task| design.copies(task)).max();
 
@@ -149,7 +162,7 @@ impl BoundFlags {
             expiries: zero_unless(design.may_read_clock(), asked.expiries),
             workers: zero_unless(design.has_queue(), asked.workers),
             jobs: zero_unless(design.has(Op::Enqueue), asked.jobs),
-            producers: zero_unless(design.has(Op::Enqueue), asked.producers),
+            producers: zero_unless(design.has(Op::Enqueue), self.producers.unwrap_or(3)),
             renewals: zero_unless(
                 design.has(Op::Renew) || design.has(Op::Beat),
                 asked.renewals,
@@ -160,8 +173,7 @@ impl BoundFlags {
                 asked.task_runs > 0,
                 max_copies.map_or(0, |copies| copies.max(asked.task_runs)),
             ),
-            faults: self.faults.unwrap_or(1),
-            disconnects: asked.disconnects && self.disconnects,
+            can_crash: target.database_url.is_none(),
             ..asked
         }
     }
@@ -201,9 +213,9 @@ fn zero_unless(has: bool, limit: u8) -> u8 {
 }
 
 impl Bound {
-    /// The limit on interruptions, clock moves, renewals, faults and stops together, in a schedule
-    /// with producers. It leaves room for every allowed interruption and one other event.
-    pub fn depth_with_producers(&self) -> u32 {
+    /// The limit on the deviations of a schedule in the wide search of SQL. It leaves room for every
+    /// allowed interruption and one other event.
+    pub fn wide_depth(&self) -> u32 {
         u32::from(self.interruptions) + 1
     }
 
@@ -214,7 +226,7 @@ impl Bound {
     pub fn tries(&self, kind: FaultKind) -> bool {
         self.faults > 0
             && !self.without.contains(kind)
-            && (kind != FaultKind::Disconnect || self.disconnects)
+            && (kind != FaultKind::CrashDb || self.can_crash)
     }
 
     /// Whether a script line is free of the kinds of fault that are left out.
@@ -231,7 +243,7 @@ impl Bound {
                 _ => return true,
             },
             Command::Spawn(spawn) if spawn.name.is_some() => FaultKind::Namesake,
-            Command::Enqueue(jobs) if jobs.poison => FaultKind::Poison,
+            Command::Enqueue(jobs) if jobs.poison || jobs.kills > 0 => FaultKind::Poison,
             _ => return true,
         })
     }

@@ -9,6 +9,8 @@ pub struct Counterexample {
     pub finding: Finding,
     pub scenario: Scenario,
     pub story: Story,
+    /// The schedule that was to be confirmed has shrunk to this one, whatever step it first seemed to blame.
+    pub is_as_sought: bool,
 }
 
 impl Counterexample {
@@ -26,6 +28,7 @@ impl Counterexample {
         Some(Self {
             scenario: story::captioned(base, commands, events, finding.guarantee, place),
             story: Story::tell(&base.design, events, place),
+            is_as_sought: finding == *sought,
             finding,
         })
     }

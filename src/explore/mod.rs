@@ -28,7 +28,7 @@ mod tally;
 use std::sync::Arc;
 
 pub use baseline::{BaselineFailure, FailedBaseline};
-pub use bound::{BACKLOG, Bound, BoundFlags, MAX_STOP_POINTS};
+pub use bound::{BACKLOG, Bound, BoundFlags, POISON_KILLS};
 pub use counterexample::Counterexample;
 pub use estimate::WorkLeft;
 pub use options::Options;
@@ -38,6 +38,14 @@ pub use story::Story;
 use crate::format::design::Design;
 use crate::postgres::Target;
 use crate::util::error::Result;
+
+/// The design to make a bound for and to search. What `--setup` makes is read from the catalog.
+pub fn prepare(design: &Arc<Design>, target: &Target) -> Result<Arc<Design>> {
+    match target.programs.worker {
+        Some(_) => design.with_real_workers(),
+        None => Ok(design.for_search(sql::installed(design, target)?)),
+    }
+}
 
 /// Searches the schedules of `design` until the bound is covered or the time limit is reached.
 pub fn explore(

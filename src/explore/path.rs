@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::format::scenario::Command;
+use crate::format::scenario::{ActorFault, Command, Fault};
 use crate::model::ActorName;
 
 /// The choices that lead to a node, as a linked list that shares its prefix with other paths.
@@ -21,6 +21,17 @@ impl Path {
 
     pub fn last_choice(&self) -> &[Command] {
         self.0.as_ref().map_or(&[], |link| &link.1)
+    }
+
+    pub fn has_rare_fault(&self) -> bool {
+        self.commands().iter().any(|command| match command {
+            Command::Fault(Fault::On(_, fault)) => matches!(
+                fault,
+                ActorFault::DropAck | ActorFault::Disconnect | ActorFault::Skew(_)
+            ),
+            Command::Spawn(spawn) => spawn.name.is_some(),
+            command => command.crashes_database(),
+        })
     }
 
     pub fn commands(&self) -> Vec<Command> {

@@ -117,6 +117,8 @@ impl Report {
             ))
         } else if design.has_workers() && self.tally.reached.claims == 0 {
             Some("No schedule reached a claim, so no guarantee was tested.".into())
+        } else if self.tally.lacks_takeover(design) {
+            Some("No schedule took a job over from a worker whose lease had ended, so the leases were not tested.".into())
         } else {
             None
         }

@@ -16,6 +16,7 @@ const WALKS_PER_BATCH: u64 = 32;
 const MAX_FRONTIER: usize = 500_000;
 /// How many schedules are tried for a finding that could not change the verdict.
 const MAX_CONFIRM_TRIES: u32 = 3;
+const MAX_TRIES_IF_EXPLAINED: u32 = 50;
 
 /// Searches, and fills in `report`. The time limit counts from `began`. Findings that the report
 /// already holds stand, and so do those that are confirmed before an error.
@@ -43,6 +44,8 @@ pub fn search<B: Backend>(
             frontier: BTreeMap::new(),
             estimator: Estimator::default(),
             tries: BTreeMap::new(),
+            explained: BTreeSet::new(),
+            deferred: Vec::new(),
             has_gap: false,
         }
         .run()
@@ -68,6 +71,10 @@ struct Search<'a, 'scope, 'env, B: Backend, L> {
     estimator: Estimator,
     /// How many schedules have been tried for each finding that is not confirmed.
     tries: BTreeMap<Finding, u32>,
+    /// Those of them that turned out to be another finding, once their schedule was shrunk.
+    explained: BTreeSet<Finding>,
+    /// Breaks that wait in case a plainer schedule shows them too, each with the number of expanded nodes at which it stops waiting.
+    deferred: Vec<(u64, Path, Finding)>,
     /// Some schedule could not be played or judged, so no greater depth can count as covered.
     has_gap: bool,
 }
@@ -84,6 +91,12 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             .into_iter()
             .for_each(|root| self.visit(root));
         let ending = self.cover()?;
+        let deferred = self
+            .deferred
+            .drain(..)
+            .map(|(_, path, finding)| (path, finding))
+            .collect();
+        self.confirm(deferred)?;
         if !B::HAS_WALKS || !matches!(ending, Ending::OutOfTime | Ending::OutOfRoom) {
             return Ok(ending);
         }
@@ -228,9 +241,10 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
 
     fn is_worth_confirming(&self, finding: &Finding) -> bool {
         let tries = self.tries.get(finding).copied().unwrap_or(0);
+        let is_settled = self.explained.contains(finding) && tries >= MAX_TRIES_IF_EXPLAINED;
 
         !self.report.findings.contains(finding)
-            && (tries < MAX_CONFIRM_TRIES || self.would_change_verdict(finding))
+            && (tries < MAX_CONFIRM_TRIES || self.would_change_verdict(finding) && !is_settled)
     }
 
     /// Runs the tasks and merges their outcomes. Returns how many were done before the deadline.
@@ -254,10 +268,33 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             }
         }
 
+        let breaks = self.defer_rare(breaks);
         self.confirm(breaks)?;
         self.report.frontier = self.frontier.len();
         self.listener.progress(self.report);
         Ok(done)
+    }
+
+    /// A lost reply or a crash is one deviation, and a stall past the lease may be two. Yet the stall is
+    /// the better story, so the others wait a little. Returns the breaks that are to be confirmed now.
+    fn defer_rare(&mut self, mut breaks: Vec<(Path, Finding)>) -> Vec<(Path, Finding)> {
+        let expanded = self.report.states - self.frontier.len() as u64;
+        let may_be_plainer = self.fewest_deviations().is_some_and(|depth| depth <= 2);
+
+        for (path, finding) in
+            breaks.extract_if(.., |(path, _)| may_be_plainer && path.has_rare_fault())
+        {
+            let waiting = self.deferred.iter().filter(|(.., known)| *known == finding);
+            if waiting.count() < MAX_CONFIRM_TRIES as usize {
+                self.deferred
+                    .push((expanded + B::NODES_TO_DEFER, path, finding));
+            }
+        }
+        let due = self
+            .deferred
+            .extract_if(.., |(until, ..)| !may_be_plainer || *until <= expanded);
+        breaks.extend(due.map(|(_, path, finding)| (path, finding)));
+        breaks
     }
 
     fn visit(&mut self, mut node: B::Node) {
@@ -281,18 +318,18 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
 
             let mut tried = BTreeSet::new();
             let firsts = breaks.extract_if(.., |(_, finding)| tried.insert(finding.clone()));
-            let tasks = firsts
-                .map(|(path, finding)| Task::Confirm(path, finding))
-                .collect();
-            for finding in tried {
-                *self.tries.entry(finding).or_default() += 1;
-            }
+            let (sought, tasks): (Vec<_>, Vec<_>) = firsts
+                .map(|(path, finding)| (finding.clone(), Task::Confirm(path, finding)))
+                .unzip();
 
-            for done in self.pool.run(tasks, None, drop)? {
-                if let Outcome::Confirmation(Some(found)) = done
-                    && self.report.findings.insert(found.finding.clone())
-                {
-                    self.tries.remove(&found.finding);
+            for (sought, outcome) in sought.into_iter().zip(self.pool.run(tasks, None, drop)?) {
+                *self.tries.entry(sought.clone()).or_default() += 1;
+                let Outcome::Confirmation(Some(found)) = outcome else {
+                    continue;
+                };
+                self.explained.extend(found.is_as_sought.then_some(sought));
+
+                if self.report.findings.insert(found.finding.clone()) {
                     self.report.broken.insert(found.finding.guarantee);
                     self.listener.found(*found)?;
                 }
@@ -301,7 +338,9 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             self.report.unconfirmed = self
                 .tries
                 .keys()
-                .filter(|finding| self.would_change_verdict(finding))
+                .filter(|finding| {
+                    self.would_change_verdict(finding) && !self.explained.contains(finding)
+                })
                 .map(|finding| finding.guarantee)
                 .collect();
 

@@ -40,6 +40,7 @@ pub struct Tally {
     pub writers: BTreeSet<Op>,
     /// Some job was completed by a worker that had reclaimed it, in a step or in the drain.
     pub completes_reclaimed: bool,
+    has_seen_takeover: bool,
     evidenced: Guarantees,
     tested: Guarantees,
     doubted: Guarantees,
@@ -72,6 +73,7 @@ impl Tally {
     }
 
     pub fn note_verdict(&mut self, checker: &Checker) {
+        self.has_seen_takeover |= checker.has_seen_takeover();
         self.evidenced.extend(checker.evidenced());
         self.tested.extend(checker.tested());
         self.doubted.extend(checker.doubted());
@@ -86,6 +88,7 @@ impl Tally {
         self.end_states.extend(other.end_states);
         self.writers.extend(other.writers);
         self.completes_reclaimed |= other.completes_reclaimed;
+        self.has_seen_takeover |= other.has_seen_takeover;
         self.evidenced.extend(other.evidenced);
         self.tested.extend(other.tested);
         self.doubted.extend(other.doubted);
@@ -112,6 +115,16 @@ impl Tally {
         unknown
             .filter(|guarantee| !broken.contains(guarantee))
             .collect()
+    }
+
+    /// Whether jobs are held under leases, and yet none was ever taken from its holder.
+    pub fn lacks_takeover(&self, design: &Design) -> bool {
+        let claims_with_lease = design
+            .steps(Op::Claim)
+            .iter()
+            .any(|step| step.params.iter().any(|param| param.starts_with("lease")));
+        (claims_with_lease || self.evidenced.contains(&Guarantee::ExclusiveLease))
+            && !self.has_seen_takeover
     }
 
     pub fn untested(&self, broken: &Guarantees) -> Guarantees {

@@ -23,6 +23,8 @@ pub enum Op {
     Complete,
     Fail,
     Reap,
+    /// What a worker does on its way out. Its section is `stop`, a name that a task may have too.
+    OnStop,
     Task(Name),
     /// The operator's own statement.
     Sql,
@@ -30,7 +32,7 @@ pub enum Op {
 
 impl Op {
     /// The operations that any design can have a section for.
-    pub const BUILT_IN: [Self; 9] = [
+    pub const BUILT_IN: [Self; 10] = [
         Self::Enqueue,
         Self::Start,
         Self::Claim,
@@ -40,6 +42,7 @@ impl Op {
         Self::Complete,
         Self::Fail,
         Self::Reap,
+        Self::OnStop,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -53,6 +56,7 @@ impl Op {
             Self::Complete => "complete",
             Self::Fail => "fail",
             Self::Reap => "reap",
+            Self::OnStop => "on-stop",
             Self::Task(name) => name.as_str(),
             Self::Sql => "sql",
         }

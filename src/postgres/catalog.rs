@@ -33,7 +33,9 @@ pub async fn check(
         .operation(Op::Enqueue, with_job(Scope::default(), Type::INT8))
         .await?;
     checker.operation(Op::Reap, Scope::default()).await?;
-    checker.operation(Op::Beat, started.clone()).await?;
+    for op in [Op::Beat, Op::OnStop] {
+        checker.operation(op, started.clone()).await?;
+    }
 
     let claimed = checker.operation(Op::Claim, started.clone()).await?;
     let job = match (claimed.get("job"), design.steps(Op::Claim)) {

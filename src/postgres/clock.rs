@@ -12,9 +12,12 @@ pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> 
     let counters = include_str!("sql/counters.sql").replace("@schema", host.schema());
     conn.batch(&counters).await.map_err(internal_error)?;
 
-    let functions = include_str!("sql/clock.sql")
-        .replace("@schema", host.schema())
-        .replace("@starts", &starts.to_string());
+    let functions = concat!(
+        include_str!("sql/clock.sql"),
+        include_str!("sql/sessions.sql")
+    )
+    .replace("@schema", host.schema())
+    .replace("@starts", &starts.to_string());
 
     if host.is_private() {
         host.as_superuser(&functions.replace("@functions", "pg_catalog"))

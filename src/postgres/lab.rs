@@ -12,11 +12,13 @@ use super::observer::Observer;
 use super::schema::InstallPlan;
 use super::snapshot::{Snapshot, Snapshotter};
 use super::watcher::Watcher;
-use crate::format::design::{self, Design, Mode, Section};
+use crate::format::design::{self, Design, Mode, Section, Step};
 use crate::format::scenario::Scenario;
+use crate::format::source::Source;
 use crate::model::{BuiltinParams, Millis};
 use crate::postgres::program::{self, Launcher};
 use crate::util::error::{Error, Result};
+use crate::util::text;
 
 use crate::model::value::{Timestamp, Value};
 
@@ -78,7 +80,7 @@ impl Lab {
         if host.programs.worker.is_none() {
             design.check_has_workers()?;
         }
-        let plan = InstallPlan::checked(&host, &design)?;
+        let plan = InstallPlan::checked(&host, design.as_written())?;
         host.wipe().await?;
         let connector = Connector {
             host: host.clone(),
@@ -103,6 +105,12 @@ impl Lab {
             };
             let stops = stops.replace("@schema", host.schema());
             let stops = stops.replace("@private", &host.is_private().to_string());
+            let unreached = design
+                .reach()
+                .unreached
+                .iter()
+                .map(|name| postgres_protocol::escape::escape_literal(name));
+            let stops = stops.replace("@unreached", &text::list(unreached));
             conn.batch(&stops).await.map_err(internal_error)?;
         }
 
@@ -270,6 +278,19 @@ impl Lab {
         Ok(())
     }
 
+    /// The definitions in the catalog, which show what `--setup` has made.
+    pub async fn installed(&self) -> Result<Vec<Step>> {
+        let conn = &self.observer.conn;
+        let rows = conn
+            .client()
+            .query_typed(include_str!("sql/installed.sql"), &[])
+            .await;
+        let rows = rows.map_err(|error| internal_error(conn.failure(&error)))?;
+
+        let step = |sql: &str| Step::plain(sql, Source::embedded("--setup", sql).at(0));
+        Ok(rows.iter().map(|row| step(row.get(0))).collect())
+    }
+
     pub fn check_alive(&self) -> Result<()> {
         if self.observer.is_closed() {
             Err(Error::server_gone())
@@ -285,6 +306,6 @@ async fn open_observer(
     params: &BuiltinParams,
 ) -> Result<(Observer, Snapshotter)> {
     let observer = Observer::open(host, design, params).await?;
-    let snapshotter = Snapshotter::prepare(&observer.conn, host).await?;
+    let snapshotter = Snapshotter::prepare(&observer.conn, host, design).await?;
     Ok((observer, snapshotter))
 }

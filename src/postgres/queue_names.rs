@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::catalog::internal_error;
 use super::conn::Conn;
-use crate::format::design::{Design, Section};
+use crate::format::design::{Design, Section, words};
 use crate::util::error::Result;
 
 const CLOCK_WORDS: [&str; 10] = [
@@ -95,9 +95,4 @@ impl QueueNames {
     pub fn are_used_by(&self, sql: &str) -> bool {
         words(sql).any(|word| self.names.contains(&word))
     }
-}
-
-fn words(sql: &str) -> impl Iterator<Item = String> {
-    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
 }

@@ -10,6 +10,7 @@ use tokio_postgres::types::Type;
 use super::catalog::internal_error;
 use super::conn::{Conn, Prepared};
 use super::host::Host;
+use crate::format::design::Design;
 use crate::model::value::Value;
 use crate::util::error::Result;
 
@@ -17,10 +18,23 @@ use crate::util::error::Result;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Snapshot(Arc<[LeanString]>);
 
+/// PostgreSQL logs a sequence this many values ahead, and goes on from there after a crash.
+const VALUES_LOGGED_AHEAD: i64 = 32;
+
+#[derive(Clone, Copy)]
+enum CrashEffect {
+    None,
+    EmptiesTable,
+    RestartsSequence,
+    SkipsValues { increment: i64 },
+}
+
 pub struct Snapshotter {
     conn: Conn,
     is_private: bool,
     tables: Vec<String>,
+    /// One for each part of a snapshot.
+    crash_effects: Vec<CrashEffect>,
     sorted: Prepared,
     in_row_order: Prepared,
     delete: Prepared,
@@ -30,21 +44,34 @@ pub struct Snapshotter {
 }
 
 impl Snapshotter {
-    pub async fn prepare(conn: &Conn, host: &Host) -> Result<Self> {
+    pub async fn prepare(conn: &Conn, host: &Host, design: &Design) -> Result<Self> {
+        let reach = design.reach();
         let (schema, is_private) = (host.schema(), host.is_private());
         let listed = conn
             .client()
             .query_typed(
                 include_str!("sql/relations.sql"),
-                &[(&schema, Type::TEXT), (&is_private, Type::BOOL)],
+                &[
+                    (&schema, Type::TEXT),
+                    (&is_private, Type::BOOL),
+                    (&reach.unreached, Type::TEXT_ARRAY),
+                    (&reach.words, Type::TEXT_ARRAY),
+                ],
             )
             .await;
         let (mut tables, mut reads, mut deletes, mut inserts, mut setvals) =
             (vec![], vec![], vec![], vec![], vec![]);
         let mut triggers = (String::new(), String::new());
+        let mut crash_effects = Vec::new();
         for relation in listed.map_err(|error| internal_error(conn.failure(&error)))? {
             let (name, n): (String, _) = (relation.get("name"), reads.len() + 1);
+            let is_unlogged = relation.get("is_unlogged");
             if relation.get("is_sequence") {
+                crash_effects.push(match relation.get("increment") {
+                    _ if is_unlogged => CrashEffect::RestartsSequence,
+                    Some(increment) => CrashEffect::SkipsValues { increment },
+                    None => CrashEffect::None,
+                });
                 reads.push(format!(
                     "(SELECT last_value || ' ' || is_called FROM {name})"
                 ));
@@ -53,6 +80,11 @@ impl Snapshotter {
                     "setval('{literal}', split_part(${n}, ' ', 1)::bigint, split_part(${n}, ' ', 2)::bool)"
                 ));
             } else if let Some::<String>(columns) = relation.get("columns") {
+                crash_effects.push(if is_unlogged {
+                    CrashEffect::EmptiesTable
+                } else {
+                    CrashEffect::None
+                });
                 reads.push(format!(
                     "ARRAY(SELECT ROW(t.*)::text FROM ONLY {name} t /* order */)::text"
                 ));
@@ -94,6 +126,7 @@ impl Snapshotter {
             conn: conn.clone(),
             is_private,
             tables,
+            crash_effects,
             triggers,
         };
         conn.batch(&snapshotter.triggers.1)
@@ -129,6 +162,28 @@ impl Snapshotter {
             Err(failure) if failure.is_lock_timeout() => Ok(None),
             read => read.map(|_| Some(snapshot)).map_err(internal_error),
         }
+    }
+
+    /// What a crash leaves of `saved`, in a run that began with `first`. A search works this out, since
+    /// it cannot go back past a real crash. The run that confirms a finding has a real one.
+    pub fn after_crash(&self, saved: &Snapshot, first: &Snapshot) -> Snapshot {
+        let last_value = |text: &str| text.split(' ').next()?.parse::<i64>().ok();
+        let parts = self.crash_effects.iter().zip(saved.0.iter().zip(&*first.0));
+
+        let part = |(effect, (saved, first)): (&CrashEffect, (&LeanString, &LeanString))| match (
+            *effect,
+            last_value(saved),
+        ) {
+            (CrashEffect::EmptiesTable, _) => "{}".into(),
+            (CrashEffect::RestartsSequence, _) => first.clone(),
+            (CrashEffect::SkipsValues { increment }, Some(last)) if saved != first => format!(
+                "{} true",
+                last.saturating_add(VALUES_LOGGED_AHEAD * increment)
+            )
+            .into(),
+            _ => saved.clone(),
+        };
+        Snapshot(parts.map(part).collect())
     }
 
     /// `exact` is slower, but leaves the rows in their order and no dead ones behind.

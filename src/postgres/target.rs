@@ -9,7 +9,7 @@ use crate::util::error::Result;
 use crate::util::signals;
 
 /// Which server to use, as the command line gave it. Not `Debug`: the URL may hold a password.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Target {
     pub database_url: Option<String>,
     pub pg_bin: Option<PathBuf>,

@@ -58,7 +58,7 @@ impl Challenge {
 
         let design = Arc::new(edited.judged_as(original));
         let options = Options {
-            bound: self.bound.for_sql(&design),
+            bound: self.bound.for_sql(&design, target),
             outside: None,
             prunes: true,
             first_only: true,
@@ -88,7 +88,7 @@ impl Challenge {
         // An edit could pass by making an operation do nothing, so the original design is searched too,
         // for comparison.
         let options = Options {
-            bound: self.bound.for_sql(original),
+            bound: self.bound.for_sql(original, target),
             ..options
         };
         let before = explore::explore(original, options, target, &mut listener)?;

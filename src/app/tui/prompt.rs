@@ -79,7 +79,7 @@ impl Prompt {
                 vec![ActorName::first_free(|name| history.lane(name).is_some()).to_string()]
             }
             ["spawn", ..] => listed(&["work=", "lease=", "heartbeat=", "job=", "name=", "once"]),
-            ["enqueue", ..] => listed(&["key=", "fails=", "poison"]),
+            ["enqueue", ..] => listed(&["key=", "fails=", "kills=", "poison"]),
             ["submit"] => vec![history.name_for(Op::Enqueue, history.end()).to_string()],
             ["submit", ..] => listed(&["key="]),
             ["do"] => {

@@ -33,6 +33,8 @@ pub struct Actor {
     pub link_lost: bool,
     /// Set when the actor is to exit, which it does as soon as its current operation allows.
     pub leaving: Option<ExitReason>,
+    /// It is to run the design's `stop`, as soon as it is idle or at work.
+    pub must_stop: bool,
     /// The epochs that it holds, as the lab knows them.
     pub held: Vec<HeldEpoch>,
     /// The state last written to the trace. `None` until the actor has a lane in the timeline.
@@ -145,6 +147,7 @@ impl Actor {
             quiet: false,
             link_lost: false,
             leaving: None,
+            must_stop: false,
             held: Vec::new(),
             shown: None,
             sole_operation: None,
@@ -221,6 +224,23 @@ impl Actor {
         match &self.role {
             Role::Worker { machine, .. } => machine.operation(),
             Role::Helper { queued, .. } => queued.front().map(|next| &next.operation),
+        }
+    }
+
+    /// Its connection has gone between two statements. It learns of that at the next, if anything was
+    /// under way: an open transaction is begun again, and an operation that has committed a part ends.
+    pub fn lose_link(&mut self, was_in_transaction: bool) {
+        self.link_lost |= was_in_transaction;
+        let operation = match &mut self.role {
+            Role::Worker { machine, .. } => machine.operation_mut(),
+            Role::Helper { queued, .. } => queued.front_mut().map(|next| &mut next.operation),
+        };
+
+        if let Some(operation) =
+            operation.filter(|operation| !self.link_lost && !operation.is_at_start())
+        {
+            operation.forbid_repeat();
+            self.link_lost = true;
         }
     }
 

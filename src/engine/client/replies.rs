@@ -6,7 +6,7 @@ use super::actor::{Actor, ActorId, HelperKind, QueuedOperation, Role};
 use super::actors::Actors;
 use super::once;
 use crate::check::journal::Journal;
-use crate::engine::queue::{HeldEpoch, Queue};
+use crate::engine::queue::{Drain, HeldEpoch, Queue};
 use crate::engine::worker::{Ending, Outcome, Progress};
 use crate::format::scenario::{Enqueue, Scenario, TaskRun};
 use crate::format::trace::{EventKind, ExitReason, Lease};
@@ -58,6 +58,7 @@ impl Client<'_> {
                     self.schedule_pass(heartbeat);
                 }
             }
+            Outcome::Stopped => self.actors[worker].leaving = Some(ExitReason::Stopped),
             Outcome::NothingToClaim => self.sleep(worker),
             Outcome::Claimed => {
                 self.start_work(worker);
@@ -164,12 +165,22 @@ impl Client<'_> {
         }
     }
 
-    /// Whether the worker's current job kills whoever works on it.
-    pub fn holds_poison(&self, worker: ActorId) -> bool {
-        let job = self.actors[worker]
-            .current_epoch()
-            .and_then(|held| self.queue.jobs.get(&held.id));
-        job.is_some_and(|job| job.poison)
+    /// Whether the worker's current job kills it now.
+    pub fn is_killed_by_job(&mut self, worker: ActorId) -> bool {
+        let held = self.actors[worker].current_epoch();
+        let Some(job) = held.and_then(|held| self.queue.jobs.get_mut(&held.id)) else {
+            return false;
+        };
+        if job.kills == 0 {
+            return job.poison;
+        }
+
+        // Such deaths come to an end, so the drain may be as patient after each as after the first.
+        job.kills -= 1;
+        if let Some(drain) = &mut self.queue.drain {
+            *drain = Drain::new(self.queue.jobs.open_count());
+        }
+        true
     }
 
     /// Ends a worker's work, with a failure if a fault on the worker or on its job asks for one.
@@ -201,6 +212,25 @@ impl Client<'_> {
         } else {
             machine.succeed(&self.scenario.design);
         }
+    }
+
+    /// A worker that has been told to stop lets go of its jobs, and runs the design's `stop`.
+    pub fn begin_stop(&mut self, worker: ActorId) {
+        let actor = &mut self.actors[worker];
+        (actor.must_stop, actor.wake, actor.quiet) = (false, self.journal.now, false);
+        let Role::Worker { machine, .. } = &mut actor.role else {
+            return;
+        };
+        let outcome = machine.stop(&self.scenario.design);
+
+        for held in std::mem::take(&mut actor.held) {
+            self.journal.emit(EventKind::LeaseReleased {
+                job_id: held.lease.job_id.clone(),
+                epoch: held.lease.epoch,
+            });
+            self.conclude_write(worker, &held, Ending::Abandoned("it was told to stop"));
+        }
+        self.act_on(worker, Op::OnStop, outcome);
     }
 
     pub fn call_outside(&mut self, id: ActorId) {

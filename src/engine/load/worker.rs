@@ -282,7 +282,7 @@ impl<'a> LoadWorker<'a> {
 
     async fn act_on(&mut self, outcome: Outcome, now: Duration) {
         match outcome {
-            Outcome::Stepped | Outcome::Retrying(_) => {}
+            Outcome::Stopped | Outcome::Stepped | Outcome::Retrying(_) => {}
             Outcome::Started => self.set_beating(true),
             Outcome::Claimed => self.claimed(now),
             Outcome::Ended(_, ending) => self.ended(ending, now),

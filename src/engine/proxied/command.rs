@@ -22,7 +22,7 @@ pub fn refusal(command: &Command) -> Option<&'static str> {
         {
             why
         }
-        Command::Enqueue(jobs) if jobs.poison || jobs.fails > 0 => OWN_WORK,
+        Command::Enqueue(jobs) if jobs.poison || jobs.fails + jobs.kills > 0 => OWN_WORK,
         Command::Enqueue(jobs) if jobs.key.is_some() => {
             "a real worker's jobs are enqueued without a key"
         }

@@ -7,6 +7,7 @@ use crate::util::digest::Digest;
 /// The limit on skips made with no known expiry or due time. Each is twice as long as the last, so
 /// that a delay that the `jobs` query does not show is still outlasted.
 const MAX_BLIND_SKIPS: u32 = 24;
+const SKIPS_IN_VAIN: u32 = 4;
 const MAX_SKIP: Millis = Millis::secs(30 * 86_400);
 
 /// If polls write, this many stalls pass with every poll run before the clock may skip polls.
@@ -31,6 +32,7 @@ pub struct Drain {
     fewest_open: usize,
     skips: u32,
     blind_skips: u32,
+    skips_since_epoch: u32,
     epochs: u32,
     /// Moves made while nobody held a job.
     idle_moves: u32,
@@ -50,6 +52,7 @@ impl Drain {
 
     pub fn note_epoch(&mut self) {
         self.epochs += 1;
+        self.skips_since_epoch = 0;
         self.last_stall = None;
     }
 
@@ -72,6 +75,10 @@ impl Drain {
         }
     }
 
+    pub fn has_waited_in_vain(&self) -> bool {
+        self.skips_since_epoch >= SKIPS_IN_VAIN
+    }
+
     pub fn give_up(&mut self) {
         self.was_given_up = true;
     }
@@ -87,6 +94,7 @@ impl Drain {
     /// The time to skip to: the next `deadline`, or if there is none, twice as far as last time.
     pub fn skip(&mut self, now: Millis, deadline: Option<Millis>, lease: Millis) -> Millis {
         self.skips += 1;
+        self.skips_since_epoch += 1;
         if let Some(deadline) = deadline {
             return deadline;
         }

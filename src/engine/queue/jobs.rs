@@ -27,6 +27,8 @@ pub struct Job {
     pub epoch: Epoch,
     pub token: Option<Token>,
     pub fails: u32,
+    /// How many more workers it kills.
+    pub kills: u32,
     pub poison: bool,
     /// A commit that landed without its worker hearing of it.
     pub unacknowledged: Option<(Epoch, Op)>,
@@ -251,6 +253,7 @@ impl Jobs {
             epoch: Epoch::default(),
             token: None,
             fails: order.map_or(0, |order| order.jobs.fails),
+            kills: order.map_or(0, |order| order.jobs.kills),
             poison: order.is_some_and(|order| order.jobs.poison),
             unacknowledged: None,
             superseded: Vec::new(),

@@ -90,6 +90,7 @@ impl World {
         let lease = self.scenario.lease();
         let deadline = self.queue.jobs.next_deadline(now);
         let deadline = deadline.map(|deadline| deadline.next_tick(self.actors.tick));
+        let has_beats = self.scenario.design.has(Op::Beat);
         let may_change_later = tables.is_some() && self.may_change_after(deadline.unwrap_or(now));
         let Some(drain) = &mut self.queue.drain else {
             return;
@@ -99,6 +100,10 @@ impl World {
             drain.judge_polls(now, tables, deadline)
         });
         let target = match polls {
+            // A deadline that comes and goes with nothing done is one that a live worker's beats move on.
+            Polls::Harmless if has_beats && drain.has_waited_in_vain() => {
+                drain.skip(now, None, lease)
+            }
             Polls::Harmless | Polls::Write => drain.skip(now, deadline, lease),
             Polls::KeepLeaseAlive if may_change_later => drain.skip(now, None, lease),
             Polls::KeepLeaseAlive => return drain.give_up(),
@@ -114,8 +119,10 @@ impl World {
             actor.quiet = false;
             actor.wake = match actor.helper_kind() {
                 _ if polls == Polls::MustRun => actor.wake.min(target),
-                // Live workers poll just before the reaper, so that it does not take them for dead.
-                Some(HelperKind::Reaper { .. }) if skips_writes => target + Millis::ONE,
+                // Live workers beat and poll first, so that nobody takes them for dead.
+                Some(HelperKind::Heartbeat { .. }) => target,
+                Some(HelperKind::Reaper { .. }) if polls != Polls::Harmless => target + Millis(2),
+                _ if has_beats => target + Millis::ONE,
                 _ => target,
             };
         }

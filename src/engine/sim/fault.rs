@@ -33,6 +33,11 @@ impl Scheduler {
             ActorFault::Pause => _ = actor.faults.paused_at.get_or_insert(now),
             ActorFault::Resume => actor.resume(now),
             ActorFault::Kill => self.remove(id, ExitReason::Killed).await?,
+            ActorFault::Stop
+                if actor.machine().is_some() && self.world.scenario.design.has(Op::OnStop) =>
+            {
+                actor.must_stop = true
+            }
             ActorFault::Stop => actor.leaving = Some(ExitReason::Stopped),
             ActorFault::Delay(delay) => {
                 actor.faults.delay = delay;
@@ -96,7 +101,7 @@ impl Scheduler {
             let actor = &mut self.world.actors[id];
             actor.life = life;
             actor.faults = Faults::default();
-            actor.leaving = None;
+            (actor.leaving, actor.must_stop) = (None, false);
             actor.held.clear();
             if let Role::Helper { queued, .. } = &mut actor.role {
                 queued.clear();
@@ -157,8 +162,9 @@ impl Scheduler {
             return Ok(());
         }
 
-        world.actors[actor].link_lost =
-            world.sessions.in_transaction(session) && actor != Actors::OPERATOR;
+        if actor != Actors::OPERATOR {
+            world.actors[actor].lose_link(world.sessions.in_transaction(session));
+        }
         self.close(session).await
     }
 
@@ -208,9 +214,8 @@ impl Scheduler {
                 self.world
                     .client()
                     .deliver(actor, &Err(Failure::LinkLost), None);
-            } else {
-                self.world.actors[actor].link_lost =
-                    lost.in_transaction(session) && actor != Actors::OPERATOR;
+            } else if actor != Actors::OPERATOR {
+                self.world.actors[actor].lose_link(lost.in_transaction(session));
             }
         }
 

@@ -32,6 +32,8 @@ pub struct ActorStatus {
     pub is_waiting: bool,
     /// The actor's session holds uncommitted state or locks, which the tables do not show.
     pub holds_session: bool,
+    /// Something would be lost with its connection: locks, an operation under way, or its being seen.
+    pub needs_connection: bool,
     pub stopped: Option<Stop>,
     /// The actor is retrying its operation.
     pub is_retrying: bool,
@@ -144,6 +146,14 @@ impl Sim {
             holds_session: world
                 .session(id)
                 .is_some_and(|session| self.database().holds(session)),
+            needs_connection: world.session(id).is_some_and(|session| {
+                self.database().holds(session)
+                    || actor
+                        .operation()
+                        .is_some_and(|operation| !operation.is_at_start())
+                    || self.scheduler.driver.features.reads_sessions
+                    || self.scheduler.driver.features.connect_may_write
+            }),
             stopped: world.stopped(id),
             is_retrying: actor
                 .operation()
@@ -222,7 +232,13 @@ impl Sim {
         let world = &self.scheduler.world;
 
         Digest::build(|state| {
-            (world.now(), self.database().id(), &world.sessions).hash(state);
+            (
+                world.now(),
+                self.database().id(),
+                self.database().unsaved(),
+                &world.sessions,
+            )
+                .hash(state);
             (
                 world.queue.coverage,
                 &world.armed,
@@ -249,6 +265,7 @@ impl Sim {
                     &actor.faults,
                     &actor.params.worker,
                     actor.link_lost,
+                    actor.must_stop,
                     &actor.held,
                 )
                     .hash(state);

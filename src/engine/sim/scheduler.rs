@@ -66,10 +66,10 @@ impl Scheduler {
 
         let mut client = self.world.client();
         match client.actors[id].machine().map(|machine| machine.phase()) {
-            Some(Phase::Working) if client.holds_poison(id) => {
-                self.remove(id, ExitReason::Killed).await?
-            }
-            Some(Phase::Working) => client.end_work(id),
+            Some(Phase::Working) => match client.is_killed_by_job(id) {
+                true => self.remove(id, ExitReason::Killed).await?,
+                false => client.end_work(id),
+            },
             Some(_) => client.call_outside(id),
             None => client.begin_pass(id, cause != Cause::OwnAccord),
         }
@@ -107,6 +107,13 @@ impl Scheduler {
             if let Some(actor) = self.idle_with_transaction() {
                 self.disconnect(actor).await?;
                 self.world.actors[actor].link_lost = false;
+            } else if let Some(worker) = self.next_to_stop() {
+                // The claim's transaction, if it is still open, is given up with the work.
+                if self.world.is_idle_in_transaction(worker) {
+                    self.disconnect(worker).await?;
+                }
+                self.world.actors[worker].link_lost = false;
+                self.world.client().begin_stop(worker);
             } else if let Some((actor, reason)) = self.next_to_leave() {
                 self.remove(actor, reason).await?;
             } else {
@@ -127,6 +134,15 @@ impl Scheduler {
             *id != Actors::OPERATOR
                 && world.actors[*id].is_idle()
                 && world.is_idle_in_transaction(*id)
+        })
+    }
+
+    fn next_to_stop(&self) -> Option<ActorId> {
+        self.world.actors.ids().find(|id| {
+            let actor = &self.world.actors[*id];
+            actor.must_stop
+                && (actor.is_idle() || actor.operation().is_none())
+                && !self.world.is_mid_statement(*id)
         })
     }
 

@@ -50,6 +50,8 @@ pub enum Outcome {
     /// The claim found no job, or `start` was refused. The worker will try again later.
     NothingToClaim,
     Claimed,
+    /// It has run `stop`, and can leave.
+    Stopped,
     /// The worker is done with this epoch.
     Ended(Scope, Ending),
 }
@@ -114,7 +116,9 @@ impl Worker {
 
     /// Between jobs, with nothing begun.
     pub fn is_idle(&self) -> bool {
-        self.held.is_empty() && self.operation().is_some_and(Operation::is_at_start)
+        let is_unbegun =
+            |operation: &Operation| operation.is_at_start() && operation.op != Op::OnStop;
+        self.held.is_empty() && self.operation().is_some_and(is_unbegun)
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -131,6 +135,10 @@ impl Worker {
         match progress {
             Progress::Continues => Outcome::Stepped,
             Progress::Repeats(why) => Outcome::Retrying(why),
+            _ if op == Op::OnStop => {
+                self.go_on(design);
+                Outcome::Stopped
+            }
             progress if op == Op::Start => {
                 if let Progress::Done(scopes) = progress {
                     self.start_scope = scopes.into_iter().next();
@@ -177,6 +185,28 @@ impl Worker {
         }
         self.phase = self.begin(design, Op::Fail);
         Outcome::Stepped
+    }
+
+    /// Drops its work, and begins the design's `stop`. One that never started has nothing to undo.
+    pub fn stop(&mut self, design: &Design) -> Outcome {
+        self.held.clear();
+        let Some(scope) = self.start_scope.clone() else {
+            return Outcome::Stopped;
+        };
+        self.phase = Phase::Running(Operation::new(
+            Op::OnStop,
+            design.shared_steps(Op::OnStop),
+            scope,
+            false,
+        ));
+        Outcome::Stepped
+    }
+
+    pub fn operation_mut(&mut self) -> Option<&mut Operation> {
+        match &mut self.phase {
+            Phase::Running(operation) => Some(operation),
+            Phase::Working | Phase::Sending => None,
+        }
     }
 
     /// Takes over what a renewal returned, such as a new receipt.

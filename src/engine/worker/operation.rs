@@ -17,8 +17,8 @@ pub struct Operation {
     pub op: Op,
     steps: Steps,
     start: Scope,
-    /// The operation began inside another's transaction, and so cannot start over.
-    inherits: bool,
+    /// It began inside another's transaction, or has committed a part, and so cannot start over.
+    cannot_repeat: bool,
     in_transaction: bool,
     /// A claim, a task or a reaper pass continues once for each row that a step returns. The first
     /// branch is the current one.
@@ -66,7 +66,7 @@ impl Operation {
             op,
             steps,
             start,
-            inherits: in_transaction,
+            cannot_repeat: in_transaction,
             in_transaction,
             branches,
             finished: Vec::new(),
@@ -125,7 +125,11 @@ impl Operation {
 
     /// Whether it would start over if it lost its connection now.
     pub fn can_repeat(&self) -> bool {
-        !self.inherits && self.tries + 1 < MAX_TRIES
+        !self.cannot_repeat && self.tries + 1 < MAX_TRIES
+    }
+
+    pub fn forbid_repeat(&mut self) {
+        self.cannot_repeat = true;
     }
 
     pub fn take(&mut self, reply: &Reply) -> Progress {
@@ -234,7 +238,7 @@ impl Hash for Operation {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (
             self.op,
-            self.inherits,
+            self.cannot_repeat,
             self.in_transaction,
             &self.branches,
             &self.finished,

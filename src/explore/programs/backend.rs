@@ -49,6 +49,7 @@ impl Backend for Plan {
     type Visited = HashSet<Digest>;
 
     const BATCH_SIZE: usize = 32;
+    const NODES_TO_DEFER: u64 = 32;
     const HAS_WALKS: bool = false;
 
     fn design(&self) -> &Design {

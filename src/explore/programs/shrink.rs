@@ -35,7 +35,7 @@ pub async fn confirm(
             .and_then(|events| Counterexample::nearest(sought, &plan.scenario, &script, &events));
 
         best = found.or(best);
-        if best.as_ref().is_some_and(|best| best.finding == *sought) {
+        if best.as_ref().is_some_and(|best| best.is_as_sought) {
             break;
         }
     }

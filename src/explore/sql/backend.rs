@@ -16,10 +16,12 @@ use crate::explore::options::Options;
 use crate::explore::report::{Listener, Report, Restoring};
 use crate::explore::search::search;
 use crate::explore::tally::Tally;
-use crate::format::design::{self, Design, Mode};
+use crate::format::design::{self, Design, Mode, Step};
+use crate::format::scenario::{Scenario, Settings};
 use crate::postgres::{Host, Lab, Target};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
+use crate::util::signals;
 
 pub fn explore(
     design: &Arc<Design>,
@@ -57,6 +59,28 @@ pub fn explore(
     }
 }
 
+pub fn installed(design: &Arc<Design>, target: &Target) -> Result<Vec<Step>> {
+    if target.programs.setup.is_none() {
+        return Ok(Vec::new());
+    }
+    let scenario = Scenario::new(
+        &design.name,
+        design.clone(),
+        Settings::default(),
+        Vec::new(),
+    );
+    let read = || {
+        signals::block_on(signals::or_interrupted(async {
+            let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+            Lab::install(host, &scenario).await?.installed().await
+        }))
+    };
+
+    // A server keeps its thread to one core, and the search's threads would inherit that.
+    let done = std::thread::scope(|scope| scope.spawn(read).join());
+    done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 impl Backend for Arc<Plan> {
     type Node = Node;
     type Runner = Runner;
@@ -64,6 +88,7 @@ impl Backend for Arc<Plan> {
     type Visited = HashMap<Digest, Vec<RemainingBudget>>;
 
     const BATCH_SIZE: usize = 256;
+    const NODES_TO_DEFER: u64 = 4000;
     const HAS_WALKS: bool = true;
 
     fn design(&self) -> &Design {

@@ -2,7 +2,7 @@
 
 use crate::explore::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
-const SINGLE_SLOTS: usize = 12;
+const SINGLE_SLOTS: usize = 13;
 
 /// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub enum Budget {
     ReaperPass,
     Renewal,
     Fault,
+    /// Spent at the start by a schedule of the wide search, whose deviations share one limit.
+    Wide,
     /// Spent at the start by a schedule whose jobs come from producers.
     Producers,
     /// Spent at the start by a schedule whose producers share one idempotency key.
@@ -48,30 +50,27 @@ impl Budget {
             Self::Interruption => 9,
             Self::PoisonJob => 10,
             Self::Backlog => 11,
+            Self::Wide => 12,
             Self::Start(worker) => SINGLE_SLOTS + worker,
             Self::Claim(worker) => SINGLE_SLOTS + MAX_WORKERS + worker,
             Self::Task(task) => SINGLE_SLOTS + 2 * MAX_WORKERS + task,
         }
     }
 
-    fn limit(self, bound: &Bound, has_producers: bool) -> u8 {
-        let capped = |limit: u8| if has_producers { limit.min(1) } else { limit };
+    fn limit(self, bound: &Bound, used: &Used) -> u8 {
+        let capped = |limit: u8| if used.is_wide() { limit.min(1) } else { limit };
 
         match self {
             Self::Expiry => capped(bound.expiries),
-            Self::RareTime => u8::from(!has_producers),
+            Self::RareTime => u8::from(!used.is_wide()),
             Self::Stop => capped(bound.stops),
             Self::ReaperPass => bound.reaper_passes,
             Self::Renewal => capped(bound.renewals),
-            Self::Fault => capped(bound.faults),
+            Self::Fault if used.is_wide() => bound.faults,
+            Self::Fault => bound.faults_in_every_order,
+            Self::Wide => 1,
             Self::Producers | Self::SharedKey => bound.producers.min(1),
-            Self::Submission => {
-                if has_producers {
-                    bound.producers
-                } else {
-                    0
-                }
-            }
+            Self::Submission => bound.producers * used.of(Self::Producers),
             Self::Interruption => bound.interruptions,
             Self::PoisonJob => bound.faults.min(1),
             Self::Backlog => bound.has_backlog().into(),
@@ -100,14 +99,14 @@ impl Used {
         self.0.iter().copied().map(u32::from).sum::<u32>() - starts.sum::<u32>()
     }
 
-    pub fn has_producers(&self) -> bool {
-        self.of(Budget::Producers) > 0
+    pub fn is_wide(&self) -> bool {
+        self.of(Budget::Wide) > 0
     }
 
     /// Adds one to each of `budgets`. Returns `None` if that exceeds the bound.
     pub fn plus(mut self, budgets: &[Budget], bound: &Bound) -> Option<Self> {
         for &budget in budgets {
-            if self.of(budget) >= budget.limit(bound, self.has_producers()) {
+            if self.of(budget) >= budget.limit(bound, &self) {
                 return None;
             }
             self.0[budget.slot()] += 1;
@@ -115,12 +114,12 @@ impl Used {
 
         let is_rare = self.of(Budget::Stop) > 0 || self.of(Budget::RareTime) > 0;
         let is_too_deep = (is_rare && self.depth() > bound.depth.into())
-            || (self.has_producers()
-                && self.depth() + u32::from(self.of(Budget::Interruption))
-                    > bound.depth_with_producers());
+            || (self.is_wide()
+                && self.deviations() + u32::from(self.of(Budget::Renewal)) > bound.wide_depth());
         (!is_too_deep).then_some(self)
     }
 
+    /// A third job counts as one, since each job multiplies the orders in which all could run.
     pub fn deviations(&self) -> u32 {
         let counted = [
             Budget::Expiry,
@@ -131,7 +130,8 @@ impl Used {
         counted
             .into_iter()
             .map(|budget| u32::from(self.of(budget)))
-            .sum()
+            .sum::<u32>()
+            + u32::from(self.of(Budget::Submission) > 2)
     }
 
     fn depth(&self) -> u32 {
@@ -160,7 +160,8 @@ impl Used {
     pub fn leaves_as_much_as(&self, other: &Self) -> bool {
         let is_same = |budget| self.of(budget) == other.of(budget);
 
-        is_same(Budget::Producers)
+        is_same(Budget::Wide)
+            && is_same(Budget::Producers)
             && is_same(Budget::SharedKey)
             && self
                 .0

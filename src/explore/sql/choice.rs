@@ -74,6 +74,9 @@ pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
             choices.faults_of(name, status);
             choices.moves_of(name, *budget, status);
         }
+        if node.used.is_wide() {
+            choices.add(vec![Command::Fault(Fault::CrashDb)], None, &[Budget::Fault]);
+        }
         choices.submissions();
         choices.task_runs();
         choices.restart_after_kill();
@@ -111,7 +114,7 @@ impl Choices<'_> {
             return;
         }
         let mut used = self.node.used.plus(costs, bound);
-        if self.node.used.has_producers() && self.node.is_interrupted_by(&commands) {
+        if self.node.used.is_wide() && self.node.is_interrupted_by(&commands) {
             used = used.and_then(|used| used.plus(&[Budget::Interruption], bound));
         }
 
@@ -189,18 +192,23 @@ impl Choices<'_> {
     }
 
     fn faults_of(&mut self, name: &ActorName, status: &ActorStatus) {
-        // A heartbeat dies with its worker.
-        if !status.is_idle && !name.is_heartbeat() {
-            self.add(
-                vec![Command::fault(name, ActorFault::Kill)],
-                None,
-                &[Budget::Fault],
-            );
-            self.add(
-                vec![Command::fault(name, ActorFault::Disconnect)],
-                None,
-                &[Budget::Fault],
-            );
+        let is_wide = self.node.used.is_wide();
+        let has_stop =
+            self.plan.scenario.design.has(Op::OnStop) && self.plan.workers.contains(name);
+        let faults = [
+            // A heartbeat dies with its worker.
+            (ActorFault::Kill, !status.is_idle && !name.is_heartbeat()),
+            (
+                ActorFault::Disconnect,
+                status.needs_connection && (is_wide || self.plan.bound.disconnects_in_every_order),
+            ),
+            (
+                ActorFault::Stop,
+                is_wide && has_stop && (status.is_idle || status.is_working),
+            ),
+        ];
+        for (fault, _) in faults.into_iter().filter(|(_, can_come)| *can_come) {
+            self.add(vec![Command::fault(name, fault)], None, &[Budget::Fault]);
         }
 
         if status.can_move && status.is_working {

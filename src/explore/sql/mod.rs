@@ -18,4 +18,4 @@ mod situation;
 mod tests;
 mod unconfirmed;
 
-pub use backend::explore;
+pub use backend::{explore, installed};

@@ -53,17 +53,14 @@ impl Node {
     pub fn remaining_budget(&self) -> RemainingBudget {
         RemainingBudget {
             used: self.used,
-            mid_operation: self
-                .mid_operation
-                .clone()
-                .filter(|_| self.used.has_producers()),
+            mid_operation: self.mid_operation.clone().filter(|_| self.used.is_wide()),
         }
     }
     pub fn is_interrupted_by(&self, commands: &[Command]) -> bool {
         let concerns = |name| {
             commands
                 .iter()
-                .any(|command| command.targets().contains(&name))
+                .any(|command| command.crashes_database() || command.targets().contains(&name))
         };
 
         self.mid_operation

@@ -280,14 +280,14 @@ impl Runner {
             openers = [&parent.openers[..], &[opener]].concat();
         }
 
-        let has_producers = choice.used.has_producers();
+        let is_wide = choice.used.is_wide();
         let can_go_on = |name: &&ActorName| {
             let status = self.sim.status(name).unwrap_or_default();
-            status.can_move && !status.is_idle && (has_producers || !status.is_working)
+            status.can_move && !status.is_idle && (is_wide || !status.is_working)
         };
         let mover = choice.commands.last().and_then(|last| last.targets().pop());
         let mid_operation = mover.filter(can_go_on).cloned();
-        let interrupts = !has_producers && parent.is_interrupted_by(&choice.commands);
+        let interrupts = !is_wide && parent.is_interrupted_by(&choice.commands);
         let waits = events
             .iter()
             .any(|event| matches!(event.kind, EventKind::LockWait { .. }));

@@ -3,7 +3,7 @@
 
 use super::budget::Budget;
 use super::plan::Plan;
-use crate::explore::bound::BACKLOG;
+use crate::explore::bound::{BACKLOG, POISON_KILLS};
 use crate::format::scenario::{ActorFault, Command, Enqueue, Spawn};
 use crate::model::ActorName;
 
@@ -11,9 +11,18 @@ use crate::model::ActorName;
 pub type InitialSetup = (Vec<Command>, Vec<Budget>);
 
 pub fn all(plan: &Plan) -> Vec<InitialSetup> {
-    let mut sources = vec![(plan.opening(), vec![]), (vec![], vec![Budget::Producers])];
+    let mut sources = vec![(plan.opening(), vec![])];
+    let producers = [Budget::Wide, Budget::Producers];
+    sources.push(match plan.bound.producers {
+        0 => (plan.opening(), vec![Budget::Wide]),
+        _ => (vec![], producers.into()),
+    });
     if plan.scenario.design.uses_param("key") {
-        sources.push((vec![], vec![Budget::Producers, Budget::SharedKey]));
+        sources.push((vec![], [&producers[..], &[Budget::SharedKey]].concat()));
+    }
+    // With neither producers nor faults, every order includes all that the wide search has.
+    if plan.bound.producers + plan.bound.faults == 0 {
+        sources.truncate(1);
     }
 
     let mut setups = combine(&combine(&sources, &spawns(plan)), &skews(plan));
@@ -22,17 +31,21 @@ pub fn all(plan: &Plan) -> Vec<InitialSetup> {
     setups
 }
 
-/// A job that kills every worker that takes it. The fault budget is too small to use up a job's
+/// A job that kills the workers that take it. The fault budget is too small to use up a job's
 /// attempts, so this setup is how the drain gets to show what happens after the last attempt.
+///
+/// The limit may be a literal or a row, or there may be none, which is no flaw. So the job relents in
+/// the end, unless the claim's `:max_attempts` says that there is a limit.
 fn poison_job(plan: &Plan) -> Option<InitialSetup> {
+    let poison = plan.scenario.design.claim_limits_attempts();
     let job = Command::Enqueue(Enqueue {
         count: 1,
-        poison: true,
+        kills: if poison { 0 } else { POISON_KILLS },
+        poison,
         ..Enqueue::default()
     });
 
-    (plan.scenario.design.claim_limits_attempts() && plan.bound.jobs > 0)
-        .then(|| (vec![job], vec![Budget::PoisonJob]))
+    (plan.bound.jobs > 0 && plan.bound.workers > 0).then(|| (vec![job], vec![Budget::PoisonJob]))
 }
 
 /// Enough jobs to keep one worker busy for two leases, so that the first are old before the last

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::plan::Plan;
 use super::runner::Runner;
-use crate::check::Finding;
+use crate::check::{self, Finding};
 use crate::engine::script::{Playable, Summary};
 use crate::engine::sim::{self, RunMode};
 use crate::explore::counterexample::Counterexample;
@@ -45,25 +45,26 @@ pub async fn confirm(
 ) -> Result<(Lab, Option<Counterexample>)> {
     let shrinker = Shrinker {
         runner: &mut runner,
-        finding: sought,
+        finding: sought.clone(),
+        is_blamed_on_order: false,
         best: path.clone(),
         length: None,
     };
-    let mut candidates = vec![shrinker.shrink().await?, path];
+    let mut candidates = vec![shrinker.shrink().await?, (path, sought.clone())];
     candidates.dedup();
 
     let plan = runner.plan;
     let mut lab = runner.sim.into_lab().await?;
     let mut best = None;
 
-    for commands in candidates {
+    for (commands, sought) in candidates {
         let events;
         (lab, _, events) = fresh_run(lab, &plan, &commands).await?;
 
-        best = Counterexample::nearest(sought, &plan.scenario, &commands, &events).or(best);
+        best = Counterexample::nearest(&sought, &plan.scenario, &commands, &events).or(best);
         if best
             .as_ref()
-            .is_some_and(|best: &Counterexample| best.finding == *sought)
+            .is_some_and(|best: &Counterexample| best.is_as_sought)
         {
             break;
         }
@@ -75,19 +76,45 @@ pub async fn confirm(
 /// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
 #[derive(Clone, Copy)]
 struct Length {
+    faults: usize,
     steps: usize,
     drained: usize,
 }
 
+impl Length {
+    fn of(script: &[Command], events: &[Event], place: usize) -> Self {
+        let drain = events[..place]
+            .iter()
+            .position(|event| event.kind == EventKind::DrainStarted);
+        let steps = |events: &[Event]| {
+            events
+                .iter()
+                .filter(|event| matches!(event.kind, EventKind::Step(_)))
+                .count()
+        };
+
+        Self {
+            faults: script
+                .iter()
+                .filter(|line| matches!(line, Command::Fault(_)))
+                .count(),
+            steps: steps(&events[..place]),
+            drained: steps(&events[drain.unwrap_or(place)..place]),
+        }
+    }
+}
+
 struct Shrinker<'a> {
     runner: &'a mut Runner,
-    finding: &'a Finding,
+    finding: Finding,
+    /// Its step is one that another actor overtook. If the break does not need that, the blame moves.
+    is_blamed_on_order: bool,
     best: Vec<Command>,
     length: Option<Length>,
 }
 
 impl Shrinker<'_> {
-    async fn shrink(mut self) -> Result<Vec<Command>> {
+    async fn shrink(mut self) -> Result<(Vec<Command>, Finding)> {
         let mut has_changed = self.adopt(vec![self.best.clone()]).await?;
         while has_changed {
             has_changed = self
@@ -99,24 +126,26 @@ impl Shrinker<'_> {
         let joined = self.by_operation().await?;
         self.adopt(vec![joined]).await?;
 
-        Ok(self.best)
+        Ok((self.best, self.finding))
     }
 
-    /// Adopts the first candidate that still shows the finding in no more steps. The drain's steps
-    /// count too, because a shorter script that leaves more to the drain gives a longer story.
+    /// Adopts the first candidate that still shows the finding with fewer faults, or in no more steps.
+    /// The drain's steps count too, because a shorter script that leaves more to the drain gives a
+    /// longer story.
     async fn adopt(&mut self, candidates: Vec<Vec<Command>>) -> Result<bool> {
         for candidate in candidates {
             let events = self.runner.play(&candidate).await?;
-            let Some(length) = self.measure(&events) else {
+            let Some((place, finding)) = self.break_in(&events) else {
                 continue;
             };
+            let length = Length::of(&candidate, &events, place);
 
-            if self
-                .length
-                .is_none_or(|best| length.steps <= best.steps && length.drained <= best.drained)
-            {
-                self.best = candidate;
-                self.length = Some(length);
+            if self.length.is_none_or(|best| {
+                length.faults < best.faults
+                    || length.steps <= best.steps && length.drained <= best.drained
+            }) {
+                self.is_blamed_on_order = check::rival(&events, place).is_some();
+                (self.best, self.length, self.finding) = (candidate, Some(length), finding);
                 return Ok(true);
             }
         }
@@ -124,26 +153,13 @@ impl Shrinker<'_> {
     }
 
     /// Returns `None` if the run does not show the finding, or did not play as written.
-    fn measure(&self, events: &[Event]) -> Option<Length> {
+    fn break_in(&self, events: &[Event]) -> Option<(usize, Finding)> {
         if events.iter().any(|event| event.kind.is_unplayed_line()) {
             return None;
         }
-
-        let place = self.finding.place_in(events)?;
-        let drain = events[..place]
-            .iter()
-            .position(|event| event.kind == EventKind::DrainStarted);
-        let steps = |events: &[Event]| {
-            events
-                .iter()
-                .filter(|event| matches!(event.kind, EventKind::Step(_)))
-                .count()
-        };
-
-        Some(Length {
-            steps: steps(&events[..place]),
-            drained: steps(&events[drain.unwrap_or(place)..place]),
-        })
+        let nearest = Finding::each(events, self.finding.guarantee)
+            .min_by_key(|(_, finding)| *finding != self.finding);
+        nearest.filter(|(_, finding)| *finding == self.finding || self.is_blamed_on_order)
     }
 
     /// Joins an actor's steps into `advance A done` where they end an operation. No line names a step's

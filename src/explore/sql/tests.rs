@@ -12,13 +12,17 @@ use crate::engine::sim::{ActorStatus, NextStatement};
 use crate::explore::{BoundFlags, Options, Restoring};
 use crate::format::design::{Design, StepKind};
 use crate::model::{ActorName, Millis, Op};
+use crate::postgres::Target;
 use crate::util::text;
 
 fn plan(design: &str, faults: u8) -> Plan {
     let design = Design::open(design).unwrap();
     let flags =
         format!("--producers 0 --claims 1 --expiries 1 --stops 0 --depth 0 --faults {faults}");
-    let bound = flags.parse::<BoundFlags>().unwrap().for_sql(&design);
+    let bound = flags
+        .parse::<BoundFlags>()
+        .unwrap()
+        .for_sql(&design, &Target::default());
     let options = Options {
         bound,
         outside: None,

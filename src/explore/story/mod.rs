@@ -8,7 +8,7 @@ mod trim;
 
 use std::path::Path;
 
-use crate::check::blame;
+use crate::check::{blame, rival};
 use crate::format::design::{Design, Step, StepKind};
 use crate::format::scenario::{Command, Line, Scenario};
 use crate::format::source::Place;
@@ -24,6 +24,8 @@ pub struct Story {
     pub caveat: Option<String>,
     /// Whose step it was, and its SQL.
     pub culprit: Option<(String, String)>,
+    /// The step of another actor's that it races with.
+    pub rival: Option<String>,
     /// Where a real program's source has that SQL.
     pub source: Option<Place>,
 }
@@ -36,6 +38,7 @@ impl Story {
 
         Self {
             source: sql.and_then(|sql| source::find(sql, Path::new("."), design.path.as_deref())),
+            rival: rival(events, place).map(|step| format!("{}'s `{}`", step.worker, step.name())),
             sentences: sentences(&events[..place]),
             verdict: trim::verdict(&narrate::sentence(&events[place])),
             caveat: retry_caveat(&events[..place]).filter(|_| !design.has_real_workers()),

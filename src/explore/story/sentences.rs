@@ -39,6 +39,14 @@ pub fn tell(events: &[Event]) -> Vec<Sentence> {
                 stopped.retain(|other| *other != worker);
                 Some(narrate::sentence(event))
             }
+            // A lease whose end `jobs` does not show has no event of its own.
+            EventKind::Command { text } if text == "expire" => {
+                let is_told = matches!(
+                    events.get(place + 1).map(|next| &next.kind),
+                    Some(EventKind::LeaseExpired { .. })
+                );
+                (!is_told).then(|| "Time passed, until just after the lease's end.".into())
+            }
             EventKind::Command { text } | EventKind::FaultFired { text, .. } => text
                 .parse()
                 .ok()
@@ -160,7 +168,7 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
 
     let is_told_by_outcome = match outcome {
         // The events that follow these steps do not name the operation, so the step is told too.
-        _ if matches!(op, Op::Start | Op::Beat | Op::Task(_)) => false,
+        _ if matches!(op, Op::Start | Op::Beat | Op::OnStop | Op::Task(_)) => false,
         Some(EventKind::GuaranteeBroken { .. }) => step.number == step.of && op.is_write(),
         Some(_) => true,
         None => {
@@ -178,6 +186,7 @@ fn tell_step(step: &StepRecord, was_stopped: bool, after: &[Event]) -> Option<St
         ("begin", _) => format!("{worker} began a transaction for {op}."),
         ("commit", _) => format!("{worker} committed its {op}."),
         (_, Op::Start) => format!("{worker}, starting up, ran {name} ({result})."),
+        (_, Op::OnStop) => format!("{worker}, on its way out, ran {name} ({result})."),
         (_, Op::Beat) => format!("{own}'s heartbeat ran {name} ({result})."),
         (_, Op::Task(_)) if step.of == 1 => format!("{worker} ran its task ({result})."),
         _ => format!("{worker} ran {name} ({result})."),
@@ -242,6 +251,9 @@ fn tell_command(command: &Command) -> Option<String> {
                 "{} started, under the same name as {name}.",
                 spawn.worker
             ))
+        }
+        Command::Enqueue(enqueue) if enqueue.poison || enqueue.kills > 0 => {
+            Some("The application enqueued a job that kills the workers that take it.".into())
         }
         Command::Enqueue(enqueue) => Some(format!(
             "The application enqueued {}.",

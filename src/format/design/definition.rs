@@ -14,6 +14,14 @@ use crate::util::error::{Error, Result};
 /// The statements of one section, shared with the operations that are running them.
 pub type Steps = Arc<Vec<Step>>;
 
+#[derive(Debug, Clone, Default)]
+pub struct Reach {
+    /// The tables, views, routines and sequences that are defined, and that nothing leads to.
+    pub unreached: Vec<String>,
+    /// Every word of the SQL that can run.
+    pub words: Vec<String>,
+}
+
 /// A design with all that it inherits and includes.
 #[derive(Debug, Clone, Default)]
 pub struct Design {
@@ -33,6 +41,8 @@ pub struct Design {
     pub starts: Option<StartTime>,
     pub(super) sections: BTreeMap<Section, Steps>,
     pub(super) copies: BTreeMap<Op, u8>,
+    /// Set by `for_search`: the design as it was written, and what its SQL reaches.
+    pub(super) analysed: Option<Arc<(Self, Reach)>>,
 }
 
 impl Design {

@@ -3,7 +3,7 @@
 //! A true answer turns an optimisation off. A needless true costs time, but a wrong false can hide
 //! a finding, so the answer is true when in doubt.
 
-use super::definition::Design;
+use super::definition::{Design, mentions};
 use super::lex::{self, Kind, Lexeme};
 use super::section::Section;
 use super::timeout;
@@ -23,6 +23,9 @@ const SERVER_STATE_PREFIXES: &[&str] = &[
     "pg_backend_pid",
     "pg_blocking_pids",
 ];
+
+/// The ways to ask about sessions for which a search has stand-ins. See `sql/sessions.sql`.
+pub const SESSION_READERS: [&str; 2] = ["pg_backend_pid", "pg_stat_activity"];
 
 /// Whether an operation, or a routine that it could call, can leave something on its
 /// connection that outlasts the transaction.
@@ -52,8 +55,15 @@ pub fn changes_timeouts(design: &Design) -> bool {
 
 /// Whether results can depend on state that a copy of the rows does not hold.
 pub fn reads_transaction_ids(design: &Design) -> bool {
+    let mut queries = design
+        .sections()
+        .filter(|section| matches!(section, Section::Jobs | Section::Effects | Section::Rule(_)));
+    let observer_reads_sessions =
+        queries.any(|query| mentions(&design.steps(query)[0], &SESSION_READERS));
+
     any_token(design, |_, before, rest| {
         match rest[0].identifier().as_deref() {
+            Some(name) if SESSION_READERS.contains(&name) => observer_reads_sessions,
             Some("xmin" | "cmin" | "cmax") => true,
             Some("xmax") => !is_compared_with_zero(&rest[1..]),
             Some("ctid") => !only_finds_row(before, &rest[1..]),

@@ -16,6 +16,7 @@ pub mod lex;
 mod mode;
 mod names;
 mod parse;
+mod reach;
 mod redirect;
 mod relative_time;
 mod section;
@@ -34,11 +35,14 @@ pub use definition::{Design, Steps, mentions};
 pub use dump::{InstallAction, install_actions};
 pub use foreign::{on_lab_clock, shape};
 pub use gate::GateSql;
-pub use hidden_state::{changes_timeouts, keeps_session_state, reads_transaction_ids};
+pub use hidden_state::{
+    SESSION_READERS, changes_timeouts, keeps_session_state, reads_transaction_ids,
+};
 pub use interval::intervals;
 pub use mode::Mode;
 pub use names::treats_names_alike;
 pub use parse::statements;
+pub use reach::words;
 pub use section::{Rule, RuleKind, Section};
 pub use start_time::StartTime;
 pub use step::{Guard, Step, StepKind};

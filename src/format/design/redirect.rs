@@ -38,6 +38,7 @@ fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
             edits.extend(timeout::edits(before, rest));
             if mode == Mode::Simulated {
                 edits.extend(clock(before, rest));
+                edits.extend(sessions(before, rest));
                 edits.extend(relative_time::edit(before, rest));
             }
         }
@@ -55,6 +56,28 @@ fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
 
 fn makes_uuid(function: &Lexeme) -> bool {
     UUID_MAKERS.iter().any(|name| function.names(name))
+}
+
+/// The id of a backend differs from run to run, so these two go through `sql/sessions.sql`.
+fn sessions(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
+    let (before, start) = match before {
+        [before @ .., schema, dot] if schema.names("pg_catalog") && dot.is(".") => {
+            (before, schema.range.start)
+        }
+        _ => (before, rest[0].range.start),
+    };
+    let is_followed_by = |sign| rest.get(1).is_some_and(|next| next.is(sign));
+    let is_table = before
+        .last()
+        .is_some_and(|word| word.is_any(&["from", "join", "using", ","]))
+        && !is_followed_by(".");
+
+    let stand_in = match rest[0].identifier()?.as_str() {
+        "pg_backend_pid" if is_followed_by("(") => "leaselab_pid",
+        "pg_stat_activity" if is_table => "pg_stat_activity()",
+        _ => return None,
+    };
+    Some((start..rest[0].range.end, stand_in.into()))
 }
 
 fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {

@@ -87,7 +87,7 @@ impl FromStr for Section {
 
 /// A task's name also names its actor and its points in scripts.
 fn task(name: &str) -> Result<Section, String> {
-    let op: Op = name.parse()?;
+    let op: Op = Name::parse(name)?.as_str().parse()?;
     let is_taken = !op.is_task()
         || ActorName::from(op.as_str()).is_reserved()
         || ["work", "send", "done"].contains(&op.as_str());
@@ -116,6 +116,7 @@ impl fmt::Display for Section {
             Self::Setup => "setup",
             Self::Connect => "connect",
             Self::Op(Op::Task(name)) => return write!(f, "task {name}"),
+            Self::Op(Op::OnStop) => "stop",
             Self::Op(op) => op.as_str(),
             Self::Jobs => "jobs",
             Self::Effects => "effects",

@@ -51,7 +51,8 @@ impl Design {
 
     /// The whole design as one file that needs no other.
     pub fn flatten(&self) -> String {
-        self.text_of(self.sections.keys().copied())
+        let written = self.as_written();
+        written.text_of(written.sections.keys().copied())
     }
 
     /// Like [`Self::flatten`], with the schema last, so that an editor opens on the operations.

@@ -12,6 +12,21 @@ impl Step {
         let code = lex::code(&self.text);
         write_verbs(&code).next().is_some() || code.iter().any(|token| token.is("into"))
     }
+    /// Whether its rows come in no promised order. What a function returns may have one.
+    pub fn leaves_order_open(&self) -> bool {
+        let code = lex::code(&self.text);
+        let outer = || (0..code.len()).filter(|index| lex::depth(&code[..*index]) == 0);
+        let has_outer = |word| outer().any(|index| code[index].is(word));
+        let reads_function = || {
+            let source = outer().find(|index| code[*index].is("from"));
+            let mut name = code[source.map_or(0, |from| from + 1)..].iter();
+            let end = name.find(|token| token.is_any(&["(", "where", ",", "join"]));
+            end.is_some_and(|end| end.is("("))
+        };
+
+        has_outer("returning") || !has_outer("order") && !reads_function()
+    }
+
     /// Whether it is a query that changes nothing itself, but takes row locks or advisory locks.
     pub fn only_locks(&self) -> bool {
         let code = lex::code(&self.text);
@@ -23,9 +38,16 @@ impl Step {
 }
 
 impl Design {
-    /// Whether a worker that finds no job could still write.
+    /// Whether an idle worker writes anything that it could not catch up on after a skip of the clock.
+    /// One `beat` makes up for all that were skipped, unless it works only while it is on time.
     pub fn polls_may_write(&self) -> bool {
-        self.has(Op::Beat)
+        let may_come_too_late = |step: &Step| {
+            let code = lex::code(&step.text);
+            let mut condition = code.iter().skip_while(|token| !token.is("where"));
+            condition.any(|token| token.is_any(&["<", ">", "between"])) || self.calls_routine(step)
+        };
+
+        self.steps(Op::Beat).iter().any(may_come_too_late)
             || [Op::Claim, Op::ClaimById].into_iter().any(|op| {
                 let working: Vec<_> = self.steps(op).iter().filter(|s| s.does_work()).collect();
                 match working[..] {

@@ -57,6 +57,8 @@ pub struct Enqueue {
     pub count: u32,
     pub key: Option<LeanString>,
     pub fails: u32,
+    /// It kills this many workers, and then goes well.
+    pub kills: u32,
     pub poison: bool,
 }
 
@@ -260,6 +262,7 @@ impl fmt::Display for Command {
                 write!(f, "enqueue {}", enqueue.count)?;
                 option(f, "key", enqueue.key.as_ref())?;
                 option(f, "fails", Some(enqueue.fails).filter(|fails| *fails > 0))?;
+                option(f, "kills", Some(enqueue.kills).filter(|kills| *kills > 0))?;
                 f.write_str(if enqueue.poison { " poison" } else { "" })
             }
             Self::Submit(producer, key) => {

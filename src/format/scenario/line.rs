@@ -13,7 +13,7 @@ pub const USAGE: [(&str, &str); 31] = [
         "spawn",
         "spawn A [work=D] [lease=D] [heartbeat=D] [job=N] [name=S] [once]",
     ),
-    ("enqueue", "enqueue N [key=K] [fails=N] [poison]"),
+    ("enqueue", "enqueue N [key=K] [fails=N] [kills=N] [poison]"),
     ("submit", "submit P [key=K]"),
     ("do", "do TASK [as NAME] [job=N]"),
     ("pause", "pause A [at POINT]"),
@@ -257,10 +257,11 @@ impl<'a> Words<'a> {
             ..Enqueue::default()
         };
 
-        while let Some((key, value)) = self.option(&["key", "fails"], Some("poison"))? {
+        while let Some((key, value)) = self.option(&["key", "fails", "kills"], Some("poison"))? {
             match key {
                 "key" => enqueue.key = Some(value.into()),
                 "fails" => enqueue.fails = number(value, 0, 1000)?,
+                "kills" => enqueue.kills = number(value, 0, 1000)?,
                 _ => enqueue.poison = true,
             }
         }

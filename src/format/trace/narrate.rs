@@ -47,7 +47,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         EventKind::Caption { .. } => Tone::Caption,
         EventKind::Step(step) if step.is_error() && !step.is_operators() => Tone::Warning,
         EventKind::Step(step)
-            if step.of > 1 || matches!(step.op, Op::Sql | Op::Start | Op::Task(_)) =>
+            if step.of > 1 || matches!(step.op, Op::Sql | Op::Start | Op::OnStop | Op::Task(_)) =>
         {
             Tone::Quiet
         }
@@ -56,10 +56,12 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
             Tone::Quiet
         }
         EventKind::JobChanged(change)
-            if change
-                .by
-                .op
-                .is_none_or(|op| matches!(op, Op::Reap | Op::Sql | Op::Start | Op::Task(_))) =>
+            if change.by.op.is_none_or(|op| {
+                matches!(
+                    op,
+                    Op::Reap | Op::Sql | Op::Start | Op::OnStop | Op::Task(_)
+                )
+            }) =>
         {
             Tone::Plain
         }

@@ -22,6 +22,14 @@ pub struct Call {
     pub action: Action,
 }
 
+#[derive(Debug, Clone)]
+pub struct Peer {
+    pub session: SessionId,
+    pub login: Arc<Login>,
+    /// The process id that the SQL is shown.
+    pub pid: u32,
+}
+
 #[derive(Debug, Clone, Hash)]
 pub enum Action {
     Connect,
@@ -33,6 +41,8 @@ pub enum Action {
         /// Whether a transaction is open afterwards: the sender's, or one that `before` begins.
         in_transaction: bool,
         stop: Option<u8>,
+        /// The run's sessions, if the SQL could ask about them in a search.
+        peers: Vec<Peer>,
     },
     /// Begins a transaction. It reads nothing, so its answer does not depend on the tables.
     Begin(String),
@@ -107,5 +117,11 @@ impl Hash for Call {
             &self.action,
         )
             .hash(state);
+    }
+}
+
+impl Hash for Peer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.session, self.pid, &self.login.params.worker).hash(state);
     }
 }

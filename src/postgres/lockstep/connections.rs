@@ -8,10 +8,11 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join};
 use tokio_postgres::error::SqlState;
 
-use super::call::{Action, Answer, Call, Login};
+use super::call::{Action, Answer, Call, Login, Peer};
 use super::request::{Request, SessionId};
 use crate::format::design::Step;
 use crate::model::Op;
+use crate::model::value::Value;
 use crate::postgres::{BackendId, Conn, Failure, Lab, Reply, Rows, Suspended};
 use crate::util::error::{Error, Result};
 use crate::util::waiting::Stopwatch;
@@ -140,13 +141,12 @@ impl Connections {
                 request,
                 before,
                 stop,
+                peers,
                 ..
             } => {
+                let before = self.introduce(peers).await? + before;
                 self.move_stop(session, *stop).await?;
-                self.start(
-                    session,
-                    send(conn, request.clone(), before.clone(), stop.is_some()),
-                );
+                self.start(session, send(conn, request.clone(), before, stop.is_some()));
             }
             Action::Begin(sql) | Action::SendText(sql) => {
                 let sql = sql.clone();
@@ -159,6 +159,33 @@ impl Connections {
         }
 
         self.follow(session, likely_held).await
+    }
+
+    /// Opens their connections, and returns the SQL that tells `sql/sessions.sql` of them.
+    async fn introduce(&mut self, peers: &[Peer]) -> Result<String> {
+        let mut pids = Vec::new();
+        for Peer {
+            session,
+            login,
+            pid,
+        } in peers
+        {
+            let call = Call {
+                session: *session,
+                login: login.clone(),
+                action: Action::Connect,
+            };
+            self.open_for(&call).await?;
+            pids.push(format!(
+                "\"{}\": {pid}",
+                self.open[session].conn.backend().0
+            ));
+        }
+
+        Ok(match pids.is_empty() {
+            true => String::new(),
+            false => format!("SET leaselab.pids = '{{{}}}';", pids.join(", ")),
+        })
     }
 
     pub async fn holds_locks(&self, session: SessionId) -> Result<bool> {
@@ -344,12 +371,21 @@ async fn send(conn: Conn, request: Request, before: String, is_stoppable: bool) 
         stoppable.as_ref().unwrap_or(request.step()),
         &request.values,
     );
-    if before.is_empty() {
-        return statement.await;
-    }
+    let mut rows = match before.is_empty() {
+        true => statement.await?,
+        false => {
+            let (opened, reply) = join(conn.batch(&before), statement).await;
+            opened.and(reply)?
+        }
+    };
 
-    let (opened, reply) = join(conn.batch(&before), statement).await;
-    opened.and(reply)
+    // The order that PostgreSQL happens to give depends on where the rows lie, which no snapshot keeps.
+    if rows.rows.len() > 1 && request.op != Op::Sql && request.step().leaves_order_open() {
+        let key = |value: &Value| (value.as_integer(), value.as_timestamp(), value.to_string());
+        rows.rows
+            .sort_by_cached_key(|row| row.iter().map(key).collect::<Vec<_>>());
+    }
+    Ok(rows)
 }
 
 /// A query that only locks rows fires no trigger. To stop it, it is wrapped in a condition that

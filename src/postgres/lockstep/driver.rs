@@ -18,9 +18,9 @@ use super::memo::Memo;
 use super::request::SessionId;
 use super::state::{DatabaseState, Outcome, Tables};
 use crate::format::design::{Mode, StepKind};
-use crate::model::Millis;
 use crate::model::value::Timestamp;
-use crate::postgres::{Lab, RuleRows};
+use crate::model::{Millis, Op};
+use crate::postgres::{Lab, RuleRows, Snapshot};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
@@ -39,6 +39,7 @@ pub struct Driver {
 
 struct Tracker {
     memo: Arc<Memo>,
+    first: Snapshot,
     /// The state that the run has reached.
     state: DatabaseState,
     /// The state that the server is in, if it may differ from `state`.
@@ -112,11 +113,17 @@ impl Driver {
     /// From now on the state is tracked. No session may hold anything yet.
     pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
         let keeps_row_order = has_several_jobs && self.features.sees_row_order;
-        let snapshot = self.lab().snapshotter.take(keeps_row_order).await?;
-        let state = DatabaseState::at_rest(snapshot.unwrap_or_default());
+        let first = self
+            .lab()
+            .snapshotter
+            .take(keeps_row_order)
+            .await?
+            .unwrap_or_default();
+        let state = DatabaseState::at_rest(first.clone(), &self.features);
 
         self.tracker = Some(Tracker {
             memo,
+            first,
             state,
             server: None,
             keeps_row_order,
@@ -370,9 +377,13 @@ impl Driver {
         self.tracker.is_none() && self.connections.is_lost(session)
     }
 
-    pub(super) fn note_commit(&mut self, session: SessionId) {
+    pub(super) fn note_commit(&mut self, session: SessionId, op: Op) {
         if let Some(tracker) = &mut self.tracker {
-            tracker.state.sessions.note_commit(session, &self.features);
+            tracker.state.note_commit(
+                session,
+                self.features.commits_asynchronously(op),
+                &self.features,
+            );
         }
     }
 
@@ -384,7 +395,15 @@ impl Driver {
     }
 
     pub(super) async fn crash(&mut self) -> Result<()> {
-        self.connections.crash().await
+        let Some(tracker) = &self.tracker else {
+            return self.connections.crash().await;
+        };
+        let left = self
+            .lab()
+            .snapshotter
+            .after_crash(tracker.state.saved(), &tracker.first);
+        self.rewind(&DatabaseState::at_rest(left, &self.features));
+        Ok(())
     }
 }
 

@@ -61,6 +61,9 @@ pub struct SqlFeatures {
     pub sees_row_order: bool,
     /// A session could notice another that has written nothing and locked no row.
     pub sees_readers: bool,
+    /// The SQL asks which sessions there are, and a search can give them ids that repeat.
+    pub reads_sessions: bool,
+    async_commits: BTreeSet<Op>,
     procedures_commit: bool,
     sees_locks: BTreeSet<(Op, usize)>,
     sees_locks_without_locking: BTreeSet<(Op, usize)>,
@@ -105,10 +108,24 @@ impl SqlFeatures {
                     .any(|step| {
                         step.kind == StepKind::Utility && !design::mentions(step, &["set "])
                     }),
+            reads_sessions: design.mentions(&design::SESSION_READERS)
+                && !design::reads_transaction_ids(design),
+            async_commits: design
+                .operations()
+                .filter(|op| is_async(design, *op))
+                .collect(),
             procedures_commit: design.all_steps().any(Step::is_committing_procedure),
             sees_locks: steps_that_may_run(design, SEES_LOCKS),
             sees_locks_without_locking: steps_that_may_run(design, SEES_LOCKS_WITHOUT_LOCKING),
         }
+    }
+
+    pub fn has_async_commits(&self) -> bool {
+        !self.async_commits.is_empty()
+    }
+
+    pub fn commits_asynchronously(&self, op: Op) -> bool {
+        self.async_commits.contains(&op)
     }
 
     pub fn sees_locks(&self, op: Op, index: usize) -> bool {
@@ -129,6 +146,18 @@ impl SqlFeatures {
     pub fn can_wrap(&self, step: &Step) -> bool {
         step.kind == StepKind::Query || (!self.procedures_commit && step.is_call())
     }
+}
+
+/// The last setting wins: the operation's own, or else that of `connect`, which producers do not run.
+fn is_async(design: &Design, op: Op) -> bool {
+    let connect = design
+        .steps(Section::Connect)
+        .iter()
+        .filter(|_| op != Op::Enqueue);
+    let mut steps = connect.chain(design.steps(op));
+    let setting = steps.rfind(|step| design::mentions(step, &["synchronous_commit"]));
+
+    setting.is_some_and(|step| design::mentions(step, &["off", "false"]))
 }
 
 fn has_unordered_limit(step: &Step) -> bool {

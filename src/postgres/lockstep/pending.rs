@@ -1,6 +1,6 @@
 //! A statement that is under way, and the SQL that the lab sends around it.
 
-use super::call::Action;
+use super::call::{Action, Peer};
 use super::features::SqlFeatures;
 use super::request::{Request, StopAt};
 use crate::format::design::StepKind;
@@ -21,7 +21,12 @@ pub struct PendingStatement<T> {
 
 impl<T> PendingStatement<T> {
     /// The call that sends the statement. `is_inside` says that its sender has a transaction open.
-    pub fn first_action(&self, features: &SqlFeatures, is_inside: bool) -> Action {
+    pub fn first_action(
+        &self,
+        features: &SqlFeatures,
+        is_inside: bool,
+        peers: Vec<Peer>,
+    ) -> Action {
         let request = &self.request;
         let step = request.step();
         let pin = |time: &str| format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0);
@@ -50,6 +55,7 @@ impl<T> PendingStatement<T> {
             before,
             in_transaction: is_inside || self.is_wrapped,
             stop,
+            peers,
         }
     }
 

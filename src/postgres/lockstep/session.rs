@@ -14,6 +14,8 @@ pub struct Session {
     pub in_transaction: bool,
     /// The owner has closed the socket, which PostgreSQL notices only at its next read or write.
     pub is_abandoned: bool,
+    /// See [`super::call::Peer`].
+    pub pid: Option<u32>,
     pub timeouts: Timeouts,
     idle_since: Millis,
     /// When its latest transaction began.
@@ -23,11 +25,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(login: Login) -> Self {
+    pub fn new(login: Login, pid: Option<u32>) -> Self {
         Self {
             login: Arc::new(login),
             in_transaction: false,
             is_abandoned: false,
+            pid,
             timeouts: Timeouts::default(),
             idle_since: Millis::ZERO,
             began: Millis::ZERO,

@@ -33,8 +33,18 @@ pub struct DatabaseState {
     pub(super) sessions: SessionDigests,
     /// The tables when no session last held anything.
     pub(super) base: Snapshot,
+    /// Kept only if some commits do not wait for the disk.
+    saved: Option<Saved>,
     /// The calls since then.
     log: Option<Arc<Logged>>,
+}
+
+#[derive(Debug, Clone)]
+struct Saved {
+    /// What a crash would keep.
+    tables: Tables,
+    /// The tables after the latest commit, saved or not.
+    committed: Digest,
 }
 
 #[derive(Debug)]
@@ -48,16 +58,54 @@ pub struct Logged {
 }
 
 impl DatabaseState {
-    pub(super) fn at_rest(snapshot: Snapshot) -> Self {
+    pub(super) fn at_rest(snapshot: Snapshot, features: &SqlFeatures) -> Self {
+        let tables = Tables {
+            digest: Digest::of(&snapshot),
+            snapshot: Some(snapshot.clone()),
+        };
+        let saved = || Saved {
+            tables: tables.clone(),
+            committed: tables.digest,
+        };
+
         Self {
-            tables: Tables {
-                digest: Digest::of(&snapshot),
-                snapshot: Some(snapshot.clone()),
-            },
+            saved: features.has_async_commits().then(saved),
+            tables,
             sessions: SessionDigests::default(),
             base: snapshot,
             log: None,
         }
+    }
+
+    /// A commit that writes, and waits for the disk, also saves all those before it.
+    pub(super) fn note_commit(
+        &mut self,
+        session: SessionId,
+        is_async: bool,
+        features: &SqlFeatures,
+    ) {
+        self.sessions.note_commit(session, features);
+
+        if let Some(saved) = &mut self.saved
+            && std::mem::replace(&mut saved.committed, self.tables.digest) != self.tables.digest
+            && !is_async
+        {
+            saved.tables = self.tables.clone();
+        }
+    }
+
+    /// The rows that are safely on disk.
+    pub(super) fn saved(&self) -> &Snapshot {
+        let tables = self
+            .saved
+            .as_ref()
+            .map_or(&self.tables, |saved| &saved.tables);
+        tables.snapshot.as_ref().unwrap_or(&self.base)
+    }
+
+    /// Differs between two states that a crash would tell apart, and nothing else.
+    pub fn unsaved(&self) -> Option<Digest> {
+        self.saved.as_ref().map(|saved| saved.tables.digest)
     }
 
     /// In two states with the same id, PostgreSQL gives the same answers at the same clock time.
@@ -105,6 +153,7 @@ impl DatabaseState {
             tables: self.tables.clone(),
             sessions,
             base: self.tables.snapshot.clone()?,
+            saved: None,
             log,
         })
     }

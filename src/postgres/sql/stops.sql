@@ -32,7 +32,7 @@ DECLARE
 BEGIN
     FOR name IN
         SELECT oid FROM pg_class
-        WHERE relkind IN ('r', 'p') AND relpersistence <> 't'
+        WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND relname <> ALL(ARRAY[@unreached]::name[])
           AND (relnamespace = '@schema'::regnamespace OR @private AND pg_has_role(relowner, 'USAGE'))
     LOOP
         EXECUTE format('CREATE TRIGGER leaselab_stop BEFORE INSERT OR UPDATE OR DELETE ON %s FOR EACH STATEMENT '

@@ -7,11 +7,12 @@ use crate::explore::{BoundFlags, Options};
 use crate::format::design::Design;
 use crate::format::scenario::Outside;
 use crate::model::Millis;
-use crate::postgres::program::Programs;
+use crate::postgres::Target;
 use crate::util::error::{Error, Result};
 
 const TIME_LIMIT: Millis = Millis::secs(300);
 /// Someone who has a bug to mend should not wait minutes for the next.
+const SQL_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(8);
 const PROGRAMS_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(90);
 
 #[derive(clap::Args)]
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "MODE")]
     pub outside: Option<Outside>,
 
-    /// Stop after this long [default: 5m; with --worker, 90s once something has broken]
+    /// Stop after this long [default: 5m; once something has broken, 8s, or 90s with --worker]
     #[arg(long, value_name = "DURATION", value_parser = positive_span)]
     pub time_limit: Option<Millis>,
 
@@ -53,18 +54,21 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn options(&self, design: &Design, programs: &Programs) -> Result<Options> {
+    pub fn options(&self, design: &Design, target: &Target) -> Result<Options> {
         let time_limit = self.time_limit.unwrap_or(TIME_LIMIT);
-        let (bound, after_finding) = match programs.worker {
-            None => (self.bound.for_sql(design), time_limit),
+        let (bound, after_finding) = match target.programs.worker {
+            None => (
+                self.bound.for_sql(design, target),
+                SQL_TIME_LIMIT_AFTER_FINDING,
+            ),
             Some(_) if self.outside.is_some() => {
                 return Err(Error::input(
                     "--outside does not apply with --worker: have the program call LEASELAB_OUTSIDE_URL",
                 ));
             }
             Some(_) => (
-                self.bound.for_programs(design, programs)?,
-                self.time_limit.unwrap_or(PROGRAMS_TIME_LIMIT_AFTER_FINDING),
+                self.bound.for_programs(design, &target.programs)?,
+                PROGRAMS_TIME_LIMIT_AFTER_FINDING,
             ),
         };
 
@@ -75,7 +79,7 @@ impl Args {
             first_only: self.first,
             seed: self.seed.unwrap_or(0),
             time_limit: time_limit.to_duration(),
-            time_limit_after_finding: after_finding.to_duration(),
+            time_limit_after_finding: self.time_limit.unwrap_or(after_finding).to_duration(),
         })
     }
 }

@@ -26,7 +26,7 @@ pub fn print(
         false => (
             sql_bound::clauses(report, design, options),
             sql_bound::left_out(design, options),
-            sql_bound::notes(bound, report, design)
+            sql_bound::notes(report, design)
                 .into_iter()
                 .map(String::from)
                 .collect(),
@@ -36,8 +36,7 @@ pub fn print(
 
     out.line(match report.ending {
         Ending::Covered if report.tally.unrepeated > 0 => "\nCovered, but for the schedules in the note:",
-        Ending::Covered if design.has_real_workers() => "\nCovered:",
-        Ending::Covered => "\nCovered, in every order of steps:",
+        Ending::Covered => "\nCovered:",
         Ending::FirstFinding => "\nStopped at the first finding, before this bound was covered:",
         Ending::EnoughFound => "\nStopped with these findings, before this bound was covered (--time-limit looks for more):",
         Ending::Interrupted => "\nInterrupted before this bound was covered:",

@@ -29,11 +29,9 @@ use crate::util::text;
 const BASELINE_SENTENCES: usize = 8;
 
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
-    let mut design = Design::open(&args.subject)?;
-    if target.programs.worker.is_some() {
-        design = design.with_real_workers()?;
-    }
-    let options = args.options(&design, &target.programs)?;
+    let (design, target) = (Design::open(&args.subject)?, target.clone().resolved()?);
+    let design = explore::prepare(&design, &target)?;
+    let options = args.options(&design, &target)?;
     out.toned(
         Tone::Caption,
         format_args!(
@@ -44,7 +42,6 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     )?;
 
     let mut printer = Printer::new(args, &options, target.programs.flags(), out);
-    let target = target.clone().resolved()?;
     let report = explore::explore(&design, options, &target, &mut printer)?;
     let seconds = printer.finish()?;
 

@@ -98,6 +98,12 @@ impl<'a> Printer<'a> {
                 text::printable(&whose)
             ))?;
         }
+        if let Some(rival) = &story.rival {
+            out.line(format_args!(
+                "  It races with {}, which commits in between.\n",
+                text::printable(rival)
+            ))?;
+        }
         out.line(format_args!(
             "  Watch it:  leaselab {path}{0}\n  Test it:   leaselab run {path}{0}",
             text::printable(&self.needs)
@@ -141,6 +147,7 @@ impl Listener for Printer<'_> {
             finding,
             scenario,
             story,
+            ..
         } = counterexample;
         self.first_seconds
             .get_or_insert(self.began.elapsed().as_secs_f64());

@@ -1,103 +1,93 @@
 //! The bound of a search of SQL, in words.
 
-use crate::explore::{BACKLOG, Bound, MAX_STOP_POINTS, Options, Reclaim, Report, Restoring};
+use crate::explore::{BACKLOG, Bound, Options, POISON_KILLS, Reclaim, Report, Restoring};
 use crate::format::design::Design;
-use crate::model::{FaultKind, Millis};
+use crate::model::{FaultKind, Millis, Op};
 use crate::util::text;
 
 pub fn clauses(report: &Report, design: &Design, options: &Options) -> Vec<String> {
     let bound = &options.bound;
+    let some = |count: u8, noun| (count > 0).then(|| text::count(count, noun));
     let mut clauses = Vec::new();
-    if design.has_queue() {
+
+    let actors = [
+        design.has_queue().then(|| {
+            format!(
+                "{} with {} each",
+                text::count(bound.workers, "worker"),
+                text::count(bound.claims, "claim attempt")
+            )
+        }),
+        some(bound.task_runs, "run")
+            .map(|runs| format!("{runs} of each task ({})", text::list(design.tasks()))),
+        some(bound.reaper_passes, "turn").map(|turns| format!("{turns} of the reaper")),
+        some(bound.renewals, "renewal"),
+    ];
+    clauses.push(text::list(actors.into_iter().flatten()));
+
+    let one_job = [
+        some(report.jobs as u8, "job"),
+        some(bound.expiries, "move").map(|moves| format!("{moves} of the clock")),
+        some(bound.faults_in_every_order, "fault"),
+        some(bound.stops, "stop").map(|stops| format!("{stops} inside a statement")),
+    ];
+    clauses.push(format!(
+        "every order of steps: {}",
+        text::list(one_job.into_iter().flatten())
+    ));
+    clauses.push(format!("  with a stop or a rare move of the clock, at most {} of these and renewals; such a move counts as two", bound.depth));
+
+    if bound.producers + bound.faults > 0 {
+        let wide = [
+            some(bound.interruptions, "interruption"),
+            some(bound.faults, "fault"),
+            some(bound.expiries.min(1), "move"),
+            some(bound.stops.min(1), "stop"),
+            some(bound.producers, "job").map(|jobs| format!("{jobs} submitted step by step")),
+        ];
         clauses.push(format!(
-            "{} with {} each, {}",
-            text::count(bound.workers, "worker"),
-            text::count(bound.claims, "claim attempt"),
-            text::count(report.jobs, "job")
+            "up to {} out of: {}",
+            text::count(bound.wide_depth(), "deviation"),
+            text::list(wide.into_iter().flatten())
         ));
     }
-    if bound.task_runs > 0 {
-        clauses.push(format!(
-            "{} of each task: {}",
-            text::count(bound.task_runs, "run"),
-            text::list(design.tasks())
-        ));
+    if bound.faults > 0 {
+        clauses.push(format!("faults: {}", text::list(faults(bound, design))));
     }
 
     if bound.expiries > 0 {
-        let moves = text::count(bound.expiries, "move");
         let far = text::list(report.horizons.iter().map(|horizon| days_or_less(*horizon)));
+        let reclaim = match report.reclaim {
+            Reclaim::Early => {
+                "; also just before a lease ends, as this design reclaims jobs early".into()
+            }
+            Reclaim::Late(grace) => {
+                format!("; also {grace} after a lease ends, as this design reclaims jobs late")
+            }
+            _ => String::new(),
+        };
         clauses.push(format!(
-            "{moves} of the clock just past a deadline; one may be exactly on it, or {far} ahead"
+            "the clock stops just past a deadline; rarely on it, or {far} ahead{reclaim}"
         ));
     }
-    match report.reclaim {
-        Reclaim::Early if bound.expiries > 0 => {
-            clauses.push(
-                "the clock also stops just before a lease ends, as this design reclaims jobs early"
-                    .into(),
-            );
-        }
-        Reclaim::Late(grace) if bound.expiries > 0 => {
-            clauses.push(format!(
-                "the clock also stops {grace} after a lease ends, as this design reclaims jobs late"
-            ));
-        }
-        _ => {}
-    }
-
-    let passes = format!(
-        "{} reaper pass{}",
-        bound.reaper_passes,
-        if bound.reaper_passes == 1 { "" } else { "es" }
-    );
-    clauses.push(format!(
-        "{passes}, {} in mid-lease or later",
-        text::count(bound.renewals, "renewal")
-    ));
-
-    clauses.push(match bound.faults {
-        0 => "no faults".into(),
-        most => format!(
-            "at most {} out of: {}",
-            text::count(most, "fault"),
-            text::list(faults(bound, design))
+    let single = [
+        (bound.tries(FaultKind::Poison) && bound.jobs > 0 && bound.workers > 0).then(
+            || match design.claim_limits_attempts() {
+                true => "a job that kills every worker".into(),
+                false => format!("a job that kills {POISON_KILLS} workers"),
+            },
         ),
-    });
-    clauses.push(match bound.stops {
-        0 => "no stops inside a statement".into(),
-        most => format!(
-            "at most {} inside a statement, before one of its first {MAX_STOP_POINTS} writes or its commit",
-            text::count(most, "stop")
-        ),
-    });
-    clauses.push(format!(
-        "with a stop, or the clock on a deadline or far ahead (which counts twice): at most {} of moves, renewals, faults and stops",
-        bound.depth
-    ));
-    if bound.producers > 0 {
-        clauses.push(format!(
-            "also {} submitted step by step, with at most {}, one move, one renewal, one fault and one stop: {} of these in all",
-            text::count(bound.producers, "job"),
-            text::count(bound.interruptions, "interruption"), bound.depth_with_producers(),
-        ));
-    }
-
+        bound
+            .has_backlog()
+            .then(|| format!("{BACKLOG} jobs that wait for one worker")),
+    ];
+    let single = text::list(single.into_iter().flatten());
+    clauses.extend((!single.is_empty()).then(|| format!("in one order only: {single}")));
     clauses.extend(
         options
             .outside
             .map(|mode| format!("a call to an outside service that checks `{mode}`")),
     );
-    if design.claim_limits_attempts() && bound.tries(FaultKind::Poison) && bound.jobs > 0 {
-        clauses.push(
-            "in one order only: a job that kills every worker, until it is out of attempts".into(),
-        );
-    }
-    if bound.has_backlog() {
-        clauses.push(format!(
-            "in one order only: {BACKLOG} jobs that wait for one healthy worker"
-        ));
-    }
     clauses
 }
 
@@ -110,20 +100,27 @@ fn days_or_less(span: Millis) -> String {
 
 fn faults(bound: &Bound, design: &Design) -> Vec<&'static str> {
     let all = [
-        ("a kill at any step, with or without a restart", true),
-        ("failed work", design.has_queue()),
-        ("a dropped reply", true),
+        (FaultKind::Kill, "a kill", true),
+        (FaultKind::Stop, "a graceful stop", design.has(Op::OnStop)),
+        (FaultKind::Fail, "failed work", design.has_queue()),
+        (FaultKind::DropAck, "a dropped reply", true),
+        (FaultKind::Disconnect, "a lost connection", true),
+        (FaultKind::CrashDb, "a database crash", true),
         (
+            FaultKind::Namesake,
             "two workers with one name",
             design.uses_param("worker") && bound.workers > 1,
         ),
-        ("a lost connection", bound.disconnects),
-        ("clock skew", design.uses_param("worker_now")),
+        (
+            FaultKind::Skew,
+            "clock skew",
+            design.uses_param("worker_now"),
+        ),
     ];
-    all.into_iter()
-        .filter(|(_, is_tried)| *is_tried)
-        .map(|(fault, _)| fault)
-        .collect()
+    let tried = all
+        .into_iter()
+        .filter(|(kind, _, can_matter)| *can_matter && bound.tries(*kind));
+    tried.map(|(_, words, _)| words).collect()
 }
 
 pub fn left_out(design: &Design, options: &Options) -> Vec<&'static str> {
@@ -131,8 +128,7 @@ pub fn left_out(design: &Design, options: &Options) -> Vec<&'static str> {
     let all = [
         ("more of any of these", true),
         ("a stop between two rows of one statement", true),
-        ("a database crash", true),
-        ("a lost connection", !bound.disconnects),
+        ("a crash of your own server", !bound.can_crash),
         (
             "a stop inside a procedure that commits",
             design.mentions(&["procedure"]),
@@ -145,7 +141,7 @@ pub fn left_out(design: &Design, options: &Options) -> Vec<&'static str> {
         .collect()
 }
 
-pub fn notes(bound: &Bound, report: &Report, design: &Design) -> Vec<&'static str> {
+pub fn notes(report: &Report, design: &Design) -> Vec<&'static str> {
     let all = [
         (
             "a silent worker's job was not reclaimed within a month, so reclaims were hardly tried",
@@ -154,10 +150,6 @@ pub fn notes(bound: &Bound, report: &Report, design: &Design) -> Vec<&'static st
         (
             "this SQL reads no clock, so the clock was not moved",
             !design.may_read_clock(),
-        ),
-        (
-            "this design takes session locks; --disconnects also tries losing them",
-            design.takes_session_locks() && !bound.disconnects,
         ),
         (
             "this SQL depends on more than its rows, such as transaction ids, so each schedule was run from its start",

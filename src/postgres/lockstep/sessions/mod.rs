@@ -10,7 +10,7 @@ pub use statement::{Finished, Turn};
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
-use super::call::{Action, Answer, Call, Login};
+use super::call::{Action, Answer, Call, Login, Peer};
 use super::driver::Driver;
 use super::pending::PendingStatement;
 use super::request::{Request, SessionId};
@@ -28,6 +28,8 @@ pub struct Sessions<T> {
     /// The statements that wait for a lock, or stand at a stop.
     pending: BTreeMap<SessionId, Box<PendingStatement<T>>>,
     waits: WaitGraph,
+    /// For each owner, how many sessions with a `pid` it has had.
+    opened: BTreeMap<usize, u32>,
 }
 
 impl<T> Default for Sessions<T> {
@@ -36,14 +38,17 @@ impl<T> Default for Sessions<T> {
             open: BTreeMap::new(),
             pending: BTreeMap::new(),
             waits: WaitGraph::default(),
+            opened: BTreeMap::new(),
         }
     }
 }
 
-/// Hashes what the rest of the run depends on. A session that is only connected is left out.
+/// Hashes what the rest of the run depends on. A session that is only connected is left out,
+/// unless the SQL can see it.
 impl<T: Hash> Hash for Sessions<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.pending, &self.waits).hash(state);
+        (&self.pending, &self.waits, &self.opened).hash(state);
+        self.peers().for_each(|peer| peer.hash(state));
 
         for session in self.pending.keys() {
             self.is_abandoned(*session).hash(state);
@@ -57,6 +62,16 @@ impl<T: Hash> Hash for Sessions<T> {
 impl<T> Sessions<T> {
     pub fn ids(&self) -> impl Iterator<Item = SessionId> {
         self.open.keys().copied()
+    }
+
+    fn peers(&self) -> impl Iterator<Item = Peer> {
+        self.open.iter().filter_map(|(id, session)| {
+            Some(Peer {
+                session: *id,
+                pid: session.pid?,
+                login: session.login.clone(),
+            })
+        })
     }
 
     /// The session that `owner` is connected by.
@@ -173,7 +188,13 @@ impl<T> Sessions<T> {
         } else {
             BuiltinParams::default()
         };
-        self.open.insert(id, Session::new(Login { kind, params }));
+        let pid = (driver.features.reads_sessions && driver.state().is_some()).then(|| {
+            let opened = self.opened.entry(owner).or_default();
+            *opened += 1;
+            owner as u32 * 1000 + *opened
+        });
+        self.open
+            .insert(id, Session::new(Login { kind, params }, pid));
 
         // Where `connect` only sets things, the connection can wait for its first statement.
         if driver.features.connect_may_write {
@@ -295,6 +316,8 @@ impl<T> Sessions<T> {
     /// Crashes the server. Returns the sessions as they were.
     pub async fn crash(&mut self, driver: &mut Driver) -> Result<Self> {
         driver.crash().await?;
-        Ok(std::mem::take(self))
+        let lost = std::mem::take(self);
+        self.opened.clone_from(&lost.opened);
+        Ok(lost)
     }
 }

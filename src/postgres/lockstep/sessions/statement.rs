@@ -73,7 +73,11 @@ impl<T> Sessions<T> {
             stop_at,
             stopped: None,
         };
-        let action = pending.first_action(&driver.features, self.in_transaction(session));
+        let action = pending.first_action(
+            &driver.features,
+            self.in_transaction(session),
+            self.peers().collect(),
+        );
         self.follow(driver, session, Box::new(pending), action)
             .await
     }
@@ -225,7 +229,7 @@ impl<T> Sessions<T> {
             .entry(id)
             .and_modify(|session| session.in_transaction = in_transaction);
         if committed {
-            driver.note_commit(id);
+            driver.note_commit(id, pending.request.op);
         }
 
         Turn::Finished(Box::new(Finished {

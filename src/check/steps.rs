@@ -1,0 +1,118 @@
+//! What a trace's steps show of each other: which committed, which were overtaken, which were repeated.
+
+use std::collections::HashMap;
+
+use crate::format::trace::{Event, EventKind, StepRecord};
+use crate::model::Op;
+
+/// An operation looked, another actor committed, and the operation went on with `step`.
+pub struct Race<'a> {
+    pub step: &'a StepRecord,
+    pub commit: usize,
+}
+
+/// Only an order that the script has forced counts, and not how the drain happens to take turns.
+pub fn last_race(events: &[Event]) -> Option<Race<'_>> {
+    let drain = events
+        .iter()
+        .position(|event| event.kind == EventKind::DrainStarted);
+    let commits = commits(&events[..drain.unwrap_or(events.len())]);
+    // For each actor in the middle of an operation, where it last looked.
+    let mut looked = HashMap::new();
+    let mut last = None;
+
+    for (place, event) in events.iter().enumerate() {
+        match &event.kind {
+            EventKind::StatementStopped { worker, .. } => _ = looked.entry(worker).or_insert(place),
+            EventKind::Retry { worker, .. } | EventKind::WorkerExit { worker, .. } => {
+                _ = looked.remove(worker)
+            }
+            EventKind::Step(step) => {
+                if let Some(since) = looked.get(&step.worker).filter(|_| has_rows(step))
+                    && let Some((commit, _)) = commits
+                        .iter()
+                        .find(|(at, by)| (since..&place).contains(&at) && by.worker != step.worker)
+                {
+                    last = Some(Race {
+                        step,
+                        commit: *commit,
+                    });
+                }
+
+                if step.refused || step.number >= step.of {
+                    looked.remove(&step.worker);
+                } else if is_query(step) {
+                    looked.insert(&step.worker, place);
+                }
+            }
+            _ => {}
+        }
+    }
+    last
+}
+
+/// A submission or a task that was sent again after its reply was lost, and so was done twice.
+pub fn repeated_step(events: &[Event]) -> Option<&StepRecord> {
+    events
+        .iter()
+        .enumerate()
+        .find_map(|(place, event)| match &event.kind {
+            EventKind::ReplyLost {
+                worker,
+                op: op @ (Op::Enqueue | Op::Task(_)),
+                ..
+            } => {
+                let mut later = events[place..].iter().filter_map(as_step);
+                later.find(|step| step.worker == *worker && step.op == *op && has_rows(step))
+            }
+            _ => None,
+        })
+}
+
+fn has_rows(step: &StepRecord) -> bool {
+    is_query(step) && !step.refused && !step.result.starts_with("0 rows")
+}
+
+/// The steps that committed rows, with their places.
+pub fn commits(events: &[Event]) -> Vec<(usize, &StepRecord)> {
+    // For each actor in a transaction, whether any of its statements has touched rows.
+    let mut open = HashMap::new();
+    let mut found = Vec::new();
+
+    for (place, event) in events.iter().enumerate() {
+        let Some(step) = as_step(event) else { continue };
+        let has_rows = has_rows(step);
+
+        let commits = if step.refused || step.step == "rollback" {
+            open.remove(&step.worker);
+            false
+        } else if step.step == "begin" {
+            open.insert(&step.worker, false);
+            false
+        } else if step.step == "commit" && !is_query(step) {
+            open.remove(&step.worker) == Some(true)
+        } else if let Some(had_rows) = open.get_mut(&step.worker) {
+            *had_rows |= has_rows;
+            false
+        } else {
+            has_rows
+        };
+
+        if commits {
+            found.push((place, step));
+        }
+    }
+    found
+}
+
+pub fn as_step(event: &Event) -> Option<&StepRecord> {
+    match &event.kind {
+        EventKind::Step(step) => Some(step),
+        _ => None,
+    }
+}
+
+/// Whether the step is a query. `BEGIN`, `COMMIT`, `SET` and the like have the result "ok".
+pub fn is_query(step: &StepRecord) -> bool {
+    step.result != "ok"
+}

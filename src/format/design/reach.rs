@@ -1,0 +1,217 @@
+//! Which parts of a schema a design's SQL can reach. A company's dump has hundreds of tables that the
+//! queue never touches, and a search must neither restore those nor take their SQL for the queue's.
+//!
+//! Names are compared without their schemas, and also inside strings. That can only add to what is reached.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::definition::{Design, Reach};
+use super::lex::{self, Lexeme};
+use super::section::Section;
+use super::step::Step;
+
+const DEFINING: [Section; 2] = [Section::Schema, Section::Setup];
+
+struct Definition {
+    /// What it defines or fills. With none, the statement always counts.
+    subject: Option<String>,
+    words: HashSet<String>,
+    adds_rows: bool,
+}
+
+impl Design {
+    /// The design as a search analyses it: with the definitions that `--setup` has `installed`, and
+    /// without those that no operation or query can reach. It is still installed [`Self::as_written`].
+    pub fn for_search(self: &Arc<Self>, installed: Vec<Step>) -> Arc<Self> {
+        let mut design = Self::clone(self);
+        Arc::make_mut(design.sections.entry(Section::Setup).or_default()).extend(installed);
+        let reach = Reach::of(&design);
+
+        for section in DEFINING {
+            let steps = Arc::make_mut(design.sections.entry(section).or_default());
+            steps.retain(|step| {
+                subject(&lex::code(&step.text))
+                    .is_none_or(|name| reach.unreached.binary_search(&name).is_err())
+            });
+        }
+        design.analysed = Some(Arc::new((Self::clone(self), reach)));
+        Arc::new(design)
+    }
+
+    pub fn as_written(&self) -> &Self {
+        self.analysed.as_ref().map_or(self, |analysed| &analysed.0)
+    }
+
+    /// Outside a search everything counts as reached.
+    pub fn reach(&self) -> &Reach {
+        static ALL: Reach = Reach {
+            unreached: Vec::new(),
+            words: Vec::new(),
+        };
+        self.analysed.as_ref().map_or(&ALL, |analysed| &analysed.1)
+    }
+}
+
+impl Reach {
+    fn of(design: &Design) -> Self {
+        let running = design
+            .sections()
+            .filter(|section| !DEFINING.contains(section));
+        let mut reached: HashSet<String> = running
+            .flat_map(|section| design.steps(section))
+            .flat_map(|step| words(&step.text))
+            .collect();
+        let defining = DEFINING.iter().flat_map(|section| design.steps(*section));
+        let mut unread: Vec<Definition> = defining.map(Definition::of).collect();
+        let filled: HashSet<String> = unread
+            .iter()
+            .filter(|next| next.adds_rows)
+            .filter_map(|next| next.subject.clone())
+            .collect();
+        let subjects: HashSet<String> = unread
+            .iter()
+            .filter_map(|next| next.subject.clone())
+            .collect();
+
+        loop {
+            // A delete cascades to the rows that refer to its own, or is refused for them.
+            let refers_to_reached = |next: &Definition, subject: &String| {
+                filled.contains(subject)
+                    && next.words.contains("references")
+                    && next
+                        .words
+                        .iter()
+                        .any(|word| subjects.contains(word) && reached.contains(word))
+            };
+            let is_reached = |next: &mut Definition| {
+                next.subject.as_ref().is_none_or(|subject| {
+                    reached.contains(subject) || refers_to_reached(next, subject)
+                })
+            };
+            let found: Vec<Definition> = unread.extract_if(.., is_reached).collect();
+            if found.is_empty() {
+                break;
+            }
+            reached.extend(found.into_iter().flat_map(|next| next.words));
+        }
+
+        // SQL that is built at run time could name anything.
+        if reached.contains("execute") {
+            return Self::default();
+        }
+        let unreached: BTreeSet<String> =
+            unread.into_iter().filter_map(|next| next.subject).collect();
+        Self {
+            unreached: unreached.into_iter().collect(),
+            words: reached.into_iter().collect(),
+        }
+    }
+}
+
+impl Definition {
+    fn of(step: &Step) -> Self {
+        let code = lex::code(&step.text);
+        let starts_with = |verbs: &[&str]| code.first().is_some_and(|verb| verb.is_any(verbs));
+        let mut words: HashSet<String> = words(&step.text).collect();
+
+        // These name what they are about, and make nothing run. A trigger's `EXECUTE` builds no SQL.
+        if starts_with(&["grant", "revoke", "comment"])
+            || code.iter().any(|token| token.is_any(&["setval", "owned"]))
+                && subject(&code).is_none()
+        {
+            words.clear();
+        } else if code.iter().take(4).any(|token| token.is("trigger")) {
+            words.remove("execute");
+        }
+
+        Self {
+            subject: subject(&code),
+            adds_rows: starts_with(&["insert", "copy"]),
+            words,
+        }
+    }
+}
+
+fn subject(code: &[Lexeme]) -> Option<String> {
+    const OWN_NAME: &[&str] = &[
+        "table",
+        "view",
+        "function",
+        "procedure",
+        "sequence",
+        "into",
+        "copy",
+    ];
+    const ON_TABLE: &[&str] = &["index", "trigger", "policy"];
+
+    let is_part_of_another = code
+        .windows(2)
+        .any(|pair| pair[0].is("partition") && pair[1].is("of") || pair[0].is("inherits"));
+    if !code.first()?.is_any(&["create", "alter", "insert", "copy"]) || is_part_of_another {
+        return None;
+    }
+    let kind = code
+        .iter()
+        .take(5)
+        .position(|token| token.is_any(OWN_NAME) || token.is_any(ON_TABLE))?;
+    let start = match code[kind].is_any(ON_TABLE) {
+        true => code.iter().position(|token| token.is("on"))?,
+        false => kind,
+    };
+
+    let rest = code[start + 1..]
+        .iter()
+        .skip_while(|token| token.is_any(&["if", "not", "exists", "only"]));
+    let name = match rest.take(3).collect::<Vec<_>>()[..] {
+        [_, dot, name] if dot.is(".") => name,
+        [name, ..] => name,
+        [] => return None,
+    };
+    // Any other name would not be found as one word.
+    name.identifier()
+        .filter(|name| words(name).eq([name.clone()]))
+}
+
+/// The lower-case words of any SQL, also those inside its strings.
+pub fn words(sql: &str) -> impl Iterator<Item = String> {
+    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::source::Source;
+
+    fn unreached(schema: &str) -> Vec<String> {
+        let text = format!(
+            "-- name: schema\n{schema}\n-- name: task t\nSELECT app.take();\n-- name: invariant i\nSELECT FROM jobs;"
+        );
+        let design = Design::parse(&Source::embedded("d", &text)).unwrap();
+        design.for_search(Vec::new()).reach().unreached.clone()
+    }
+
+    #[test]
+    fn routines_triggers_and_rows_that_refer_lead_to_tables() {
+        let schema = "
+            CREATE TABLE jobs (id int PRIMARY KEY);
+            CREATE TABLE taken (id int);
+            CREATE TABLE audit (id int);
+            CREATE TABLE IF NOT EXISTS public.notes (job int REFERENCES jobs ON DELETE CASCADE);
+            CREATE TABLE tags (job int REFERENCES jobs);
+            CREATE TABLE users (seen timestamptz DEFAULT now());
+            CREATE INDEX ON users (seen);
+            GRANT SELECT ON users TO PUBLIC;
+            INSERT INTO notes VALUES (NULL);
+            CREATE FUNCTION app.take() RETURNS void LANGUAGE sql AS 'DELETE FROM taken';
+            CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN DELETE FROM audit; END $$;
+            CREATE TRIGGER logs AFTER DELETE ON taken EXECUTE FUNCTION log();";
+
+        assert_eq!(unreached(schema), ["tags", "users"]);
+        assert_eq!(
+            unreached(&schema.replace("DELETE FROM audit", "EXECUTE 'x'")),
+            [""; 0]
+        );
+    }
+}
