@@ -59,6 +59,11 @@ pub trait Backend: Sync {
         tally: &mut Tally,
     ) -> Option<Rank>;
 
+    /// Whether the bound ends with this level, given how many nodes the next is expected to bring the total to.
+    fn is_enough(&self, _level: u32, _expected: u64) -> bool {
+        false
+    }
+
     /// Adds to the report what only this back end knows.
     fn describe(&self, report: &mut Report);
 }
@@ -66,8 +71,10 @@ pub trait Backend: Sync {
 /// Nodes are expanded in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    pub deviations: u32,
+    /// All nodes of one level are expanded before any of the next.
+    pub level: u32,
     pub tiebreak: u32,
+    pub deviations: u32,
 }
 
 pub enum Task<Node> {

@@ -14,8 +14,6 @@ use crate::util::error::{Error, Result};
 
 /// The number of jobs in the one schedule that looks for starvation.
 pub const BACKLOG: u8 = 8;
-/// How many workers a job kills in the schedule that looks for a limit on attempts.
-pub const POISON_KILLS: u32 = 30;
 pub const MAX_WORKERS: usize = 8;
 pub const MAX_TASKS: usize = 16;
 /// A statement that writes in a loop is stopped at no more than this many points.
@@ -115,6 +113,9 @@ pub struct Bound {
     pub disconnects_in_every_order: bool,
     #[serde(skip)]
     pub can_crash: bool,
+    /// For SQL: if the bound turns out to be large, its heaviest schedules are left out.
+    #[serde(skip)]
+    pub is_fitted_to_size: bool,
 }
 
 impl FromStr for BoundFlags {
@@ -149,8 +150,27 @@ impl BoundFlags {
             faults_in_every_order: self.faults.unwrap_or(1),
             disconnects_in_every_order: self.disconnects,
             can_crash: false,
+            is_fitted_to_size: false,
             depth_on_new_paths: self.depth.unwrap_or(3),
         }
+    }
+
+    fn names_a_limit(&self) -> bool {
+        let limits = [
+            self.workers,
+            self.claims,
+            self.jobs,
+            self.producers,
+            self.interruptions,
+            self.task_runs,
+            self.expiries,
+            self.reaper_passes,
+            self.renewals,
+            self.faults,
+            self.stops,
+            self.depth,
+        ];
+        self.disconnects || limits.iter().any(Option::is_some)
     }
 
     /// Raises the limits on reaper passes and task runs so that every copy gets a turn.
@@ -173,6 +193,7 @@ impl BoundFlags {
                 asked.task_runs > 0,
                 max_copies.map_or(0, |copies| copies.max(asked.task_runs)),
             ),
+            is_fitted_to_size: !self.names_a_limit(),
             can_crash: target.database_url.is_none(),
             ..asked
         }
@@ -208,6 +229,17 @@ impl BoundFlags {
     }
 }
 
+/// How many workers a job kills in the schedule that looks for a limit on attempts: more than any
+/// number in the SQL that could be one.
+pub fn poison_kills(design: &Design) -> u32 {
+    let numbers = design
+        .reach()
+        .words
+        .iter()
+        .filter_map(|word| word.parse().ok());
+    numbers.filter(|number| *number <= 50).fold(10, u32::max) + 1
+}
+
 fn zero_unless(has: bool, limit: u8) -> u8 {
     if has { limit } else { 0 }
 }
@@ -227,6 +259,15 @@ impl Bound {
         self.faults > 0
             && !self.without.contains(kind)
             && (kind != FaultKind::CrashDb || self.can_crash)
+    }
+
+    /// Whether a line may stand in a schedule of SQL whose interruptions have no limit.
+    pub fn has_in_every_order(&self, command: &Command) -> bool {
+        match command {
+            Command::Fault(Fault::On(_, ActorFault::Disconnect)) => self.disconnects_in_every_order,
+            Command::Fault(Fault::CrashDb | Fault::On(_, ActorFault::Stop)) => false,
+            _ => true,
+        }
     }
 
     /// Whether a script line is free of the kinds of fault that are left out.

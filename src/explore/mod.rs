@@ -28,7 +28,7 @@ mod tally;
 use std::sync::Arc;
 
 pub use baseline::{BaselineFailure, FailedBaseline};
-pub use bound::{BACKLOG, Bound, BoundFlags, POISON_KILLS};
+pub use bound::{BACKLOG, Bound, BoundFlags, poison_kills};
 pub use counterexample::Counterexample;
 pub use estimate::WorkLeft;
 pub use options::Options;

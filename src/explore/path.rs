@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::format::scenario::{ActorFault, Command, Fault};
+use crate::format::scenario::Command;
 use crate::model::ActorName;
 
 /// The choices that lead to a node, as a linked list that shares its prefix with other paths.
@@ -24,14 +24,7 @@ impl Path {
     }
 
     pub fn has_rare_fault(&self) -> bool {
-        self.commands().iter().any(|command| match command {
-            Command::Fault(Fault::On(_, fault)) => matches!(
-                fault,
-                ActorFault::DropAck | ActorFault::Disconnect | ActorFault::Skew(_)
-            ),
-            Command::Spawn(spawn) => spawn.name.is_some(),
-            command => command.crashes_database(),
-        })
+        self.commands().iter().any(Command::is_rare_fault)
     }
 
     pub fn commands(&self) -> Vec<Command> {

@@ -73,6 +73,8 @@ pub struct Report {
     pub unconfirmed: Guarantees,
     /// The number of deviations up to which every schedule was tried and judged.
     pub covered_depth: Option<u32>,
+    /// The weight at which the bound was made to end, if it was too large to cover in full.
+    pub last_level: Option<u32>,
     /// How long a real worker was kept stalled, at most.
     pub longest_stall: Millis,
 }

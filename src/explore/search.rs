@@ -151,6 +151,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         // unless the search expects to finish.
         let walks_begin = self.began + self.backend.options().time_limit * 3 / 4;
 
+        let mut expanded_before = 1;
         while let Some(depth) = self.fewest_deviations() {
             let now = Instant::now();
             let is_end_near = matches!(self.report.work_left, Some(WorkLeft::About(left)) if now + left < self.deadline());
@@ -161,6 +162,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 return Ok(Ending::OutOfRoom);
             }
 
+            let level = self.lowest_level();
             let batch = self.next_batch();
             let asked = batch.len();
             if self.run_batch(batch)? < asked {
@@ -171,12 +173,35 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             if self.should_stop() {
                 return Ok(Ending::FirstFinding);
             }
+
+            if let Some(level) = level.filter(|level| self.lowest_level() > Some(*level)) {
+                let expanded = self.report.states - self.frontier.len() as u64;
+                let expected =
+                    expanded * expanded / std::mem::replace(&mut expanded_before, expanded);
+                if self.backend.is_enough(level, expected) {
+                    (self.report.last_level, self.report.states) = (Some(level), expanded);
+                    break;
+                }
+            }
         }
         Ok(Ending::Covered)
     }
 
+    fn lowest_level(&self) -> Option<u32> {
+        self.frontier.keys().next().map(|(rank, _)| rank.level)
+    }
+
     fn fewest_deviations(&self) -> Option<u32> {
-        self.frontier.keys().next().map(|(rank, _)| rank.deviations)
+        let next_rank = |rank: &Rank| {
+            self.frontier
+                .range((*rank, u64::MAX)..)
+                .next()
+                .map(|((rank, _), _)| *rank)
+        };
+        let first = self.frontier.keys().next().map(|(rank, _)| *rank);
+        std::iter::successors(first, next_rank)
+            .map(|rank| rank.deviations)
+            .min()
     }
 
     /// A batch of nodes with at least `depth` deviations is done.

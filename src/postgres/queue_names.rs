@@ -8,21 +8,8 @@ use std::collections::HashSet;
 
 use super::catalog::internal_error;
 use super::conn::Conn;
-use crate::format::design::{Design, Section, words};
+use crate::format::design::{CLOCK_WORDS, Design, Section, words};
 use crate::util::error::Result;
-
-const CLOCK_WORDS: [&str; 10] = [
-    "now",
-    "age",
-    "today",
-    "clock_timestamp",
-    "statement_timestamp",
-    "transaction_timestamp",
-    "current_timestamp",
-    "current_date",
-    "localtimestamp",
-    "current_time",
-];
 
 #[derive(Default)]
 pub struct QueueNames {

@@ -1,6 +1,7 @@
 //! Every row and sequence of a queue, read out and put back, so that one schema serves many runs.
 
 use std::fmt::Write;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use futures_util::future::try_join3;
@@ -10,8 +11,9 @@ use tokio_postgres::types::Type;
 use super::catalog::internal_error;
 use super::conn::{Conn, Prepared};
 use super::host::Host;
-use crate::format::design::Design;
+use crate::format::design::{Design, Reach};
 use crate::model::value::Value;
+use crate::util::digest::Digest;
 use crate::util::error::Result;
 
 /// The text of each table and sequence. Snapshots are equal when the database's contents are.
@@ -29,12 +31,40 @@ enum CrashEffect {
     SkipsValues { increment: i64 },
 }
 
+/// A table or a sequence, and the table that it belongs to.
+struct Names {
+    own: String,
+    table: String,
+}
+
+impl Names {
+    fn is_reached(&self, reach: &Reach) -> bool {
+        !reach.unreached.contains(&self.table) || reach.words.contains(&self.own)
+    }
+}
+
+impl Snapshot {
+    /// A digest of the parts at these places.
+    pub fn digest_of(&self, places: &[usize]) -> Digest {
+        Digest::build(|state| places.iter().for_each(|place| self.0[*place].hash(state)))
+    }
+
+    /// This snapshot, with the parts at these places taken from `other`.
+    pub fn with_parts(&self, places: &[usize], other: &Self) -> Self {
+        let mut parts = self.0.to_vec();
+        places
+            .iter()
+            .for_each(|place| parts[*place].clone_from(&other.0[*place]));
+        Self(parts.into())
+    }
+}
+
 pub struct Snapshotter {
     conn: Conn,
     is_private: bool,
     tables: Vec<String>,
     /// One for each part of a snapshot.
-    crash_effects: Vec<CrashEffect>,
+    parts: Vec<(Names, CrashEffect)>,
     sorted: Prepared,
     in_row_order: Prepared,
     delete: Prepared,
@@ -51,27 +81,32 @@ impl Snapshotter {
             .client()
             .query_typed(
                 include_str!("sql/relations.sql"),
-                &[
-                    (&schema, Type::TEXT),
-                    (&is_private, Type::BOOL),
-                    (&reach.unreached, Type::TEXT_ARRAY),
-                    (&reach.words, Type::TEXT_ARRAY),
-                ],
+                &[(&schema, Type::TEXT), (&is_private, Type::BOOL)],
             )
             .await;
         let (mut tables, mut reads, mut deletes, mut inserts, mut setvals) =
             (vec![], vec![], vec![], vec![], vec![]);
         let mut triggers = (String::new(), String::new());
-        let mut crash_effects = Vec::new();
+        let mut parts = Vec::new();
         for relation in listed.map_err(|error| internal_error(conn.failure(&error)))? {
             let (name, n): (String, _) = (relation.get("name"), reads.len() + 1);
+            let names = Names {
+                own: relation.get("own_name"),
+                table: relation.get("table_name"),
+            };
+            if !names.is_reached(reach) {
+                continue;
+            }
             let is_unlogged = relation.get("is_unlogged");
             if relation.get("is_sequence") {
-                crash_effects.push(match relation.get("increment") {
-                    _ if is_unlogged => CrashEffect::RestartsSequence,
-                    Some(increment) => CrashEffect::SkipsValues { increment },
-                    None => CrashEffect::None,
-                });
+                parts.push((
+                    names,
+                    match relation.get("increment") {
+                        _ if is_unlogged => CrashEffect::RestartsSequence,
+                        Some(increment) => CrashEffect::SkipsValues { increment },
+                        None => CrashEffect::None,
+                    },
+                ));
                 reads.push(format!(
                     "(SELECT last_value || ' ' || is_called FROM {name})"
                 ));
@@ -80,11 +115,14 @@ impl Snapshotter {
                     "setval('{literal}', split_part(${n}, ' ', 1)::bigint, split_part(${n}, ' ', 2)::bool)"
                 ));
             } else if let Some::<String>(columns) = relation.get("columns") {
-                crash_effects.push(if is_unlogged {
-                    CrashEffect::EmptiesTable
-                } else {
-                    CrashEffect::None
-                });
+                parts.push((
+                    names,
+                    if is_unlogged {
+                        CrashEffect::EmptiesTable
+                    } else {
+                        CrashEffect::None
+                    },
+                ));
                 reads.push(format!(
                     "ARRAY(SELECT ROW(t.*)::text FROM ONLY {name} t /* order */)::text"
                 ));
@@ -126,13 +164,20 @@ impl Snapshotter {
             conn: conn.clone(),
             is_private,
             tables,
-            crash_effects,
+            parts,
             triggers,
         };
         conn.batch(&snapshotter.triggers.1)
             .await
             .map_err(internal_error)?;
         Ok(snapshotter)
+    }
+
+    /// The places, in a snapshot, of the tables and sequences that are reached.
+    pub fn places(&self, reach: &Reach) -> Vec<usize> {
+        (0..self.parts.len())
+            .filter(|place| self.parts[*place].0.is_reached(reach))
+            .collect()
     }
 
     /// The names of the tables, quoted and with their schema.
@@ -168,7 +213,11 @@ impl Snapshotter {
     /// it cannot go back past a real crash. The run that confirms a finding has a real one.
     pub fn after_crash(&self, saved: &Snapshot, first: &Snapshot) -> Snapshot {
         let last_value = |text: &str| text.split(' ').next()?.parse::<i64>().ok();
-        let parts = self.crash_effects.iter().zip(saved.0.iter().zip(&*first.0));
+        let parts = self
+            .parts
+            .iter()
+            .map(|(_, effect)| effect)
+            .zip(saved.0.iter().zip(&*first.0));
 
         let part = |(effect, (saved, first)): (&CrashEffect, (&LeanString, &LeanString))| match (
             *effect,

@@ -56,7 +56,8 @@ impl Challenge {
             )));
         }
 
-        let design = Arc::new(edited.judged_as(original));
+        let design = explore::prepare(&Arc::new(edited.judged_as(original)), target)?;
+        let original = &explore::prepare(original, target)?;
         let options = Options {
             bound: self.bound.for_sql(&design, target),
             outside: None,

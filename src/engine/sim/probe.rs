@@ -175,6 +175,17 @@ impl Sim {
             .collect()
     }
 
+    /// Whether a crash would do more than close one connection, which is a fault of its own.
+    pub fn is_exposed_to_crash(&self) -> bool {
+        let world = &self.scheduler.world;
+        let names = world.actors.iter().map(|actor| &actor.name);
+        let connected = names
+            .filter_map(|name| self.status(name))
+            .filter(|status| status.needs_connection);
+
+        connected.count() > 1 || self.scheduler.driver.would_crash_change_tables()
+    }
+
     pub fn is_at_rest(&self) -> bool {
         self.scheduler.world.is_at_rest()
     }

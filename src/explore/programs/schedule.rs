@@ -75,6 +75,7 @@ impl Schedule {
     pub fn rank(&self) -> Rank {
         Rank {
             deviations: self.used.deviations().into(),
+            level: self.used.deviations().into(),
             tiebreak: self.is_variant.into(),
         }
     }

@@ -23,6 +23,11 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::signals;
 
+/// With no flags, every schedule up to this weight is tried. The search goes on to the next weight
+/// while that is expected to leave it under `MAX_STATES`, which take about a quarter of a minute.
+const MIN_WEIGHT: u32 = 3;
+const MAX_STATES: u64 = 25_000;
+
 pub fn explore(
     design: &Arc<Design>,
     options: Options,
@@ -148,7 +153,7 @@ impl Backend for Arc<Plan> {
     ) -> Option<Rank> {
         if self.options.prunes {
             let earlier = visited.entry(node.fingerprint).or_default();
-            let remaining_budget = node.remaining_budget();
+            let remaining_budget = node.remaining_budget(self.bound.is_fitted_to_size);
             if earlier.iter().any(|known| known.covers(&remaining_budget)) {
                 tally.count_schedule(node.has_waited);
                 return None;
@@ -160,9 +165,17 @@ impl Backend for Arc<Plan> {
         }
 
         Some(Rank {
-            deviations: node.used.deviations() + node.interruptions,
+            level: node.weight(),
             tiebreak: node.used.total(),
+            deviations: node.used.deviations() + node.interruptions,
         })
+    }
+
+    fn is_enough(&self, level: u32, expected: u64) -> bool {
+        self.bound.is_fitted_to_size
+            && self.options.prunes
+            && level >= MIN_WEIGHT
+            && expected > MAX_STATES
     }
 
     fn describe(&self, report: &mut Report) {

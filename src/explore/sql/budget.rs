@@ -2,7 +2,7 @@
 
 use crate::explore::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
-const SINGLE_SLOTS: usize = 13;
+const SINGLE_SLOTS: usize = 14;
 
 /// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,7 +14,10 @@ pub enum Budget {
     ReaperPass,
     Renewal,
     Fault,
-    /// Spent at the start by a schedule of the wide search, whose deviations share one limit.
+    /// Spent in addition to `Fault` by any but a kill, a stop or failed work.
+    RareFault,
+    /// Spent by a schedule with producers, or with a fault that the search of every order leaves out.
+    /// Its deviations then share one limit.
     Wide,
     /// Spent at the start by a schedule whose jobs come from producers.
     Producers,
@@ -51,6 +54,7 @@ impl Budget {
             Self::PoisonJob => 10,
             Self::Backlog => 11,
             Self::Wide => 12,
+            Self::RareFault => 13,
             Self::Start(worker) => SINGLE_SLOTS + worker,
             Self::Claim(worker) => SINGLE_SLOTS + MAX_WORKERS + worker,
             Self::Task(task) => SINGLE_SLOTS + 2 * MAX_WORKERS + task,
@@ -69,6 +73,7 @@ impl Budget {
             Self::Fault if used.is_wide() => bound.faults,
             Self::Fault => bound.faults_in_every_order,
             Self::Wide => 1,
+            Self::RareFault => u8::MAX,
             Self::Producers | Self::SharedKey => bound.producers.min(1),
             Self::Submission => bound.producers * used.of(Self::Producers),
             Self::Interruption => bound.interruptions,
@@ -92,11 +97,42 @@ impl Used {
         self.0[budget.slot()]
     }
 
-    /// The sum of the counters, by which simpler schedules are searched first. A worker's `start`
-    /// does not count, because every worker runs it.
+    /// How unusual the schedule is, apart from the interruptions that nothing limits. Lighter ones are
+    /// searched first. A worker's `start` and first claim, and the reaper's first pass, weigh nothing.
+    pub fn weight(&self) -> u32 {
+        let beyond = |free: u8| move |budget| self.of(budget).saturating_sub(free);
+        let each = [
+            Budget::RareTime,
+            Budget::RareFault,
+            Budget::Renewal,
+            Budget::Producers,
+        ]
+        .map(beyond(0));
+        let repeats = (0..MAX_WORKERS)
+            .map(Budget::Claim)
+            .chain([Budget::ReaperPass])
+            .map(beyond(1));
+        let task_runs = (0..MAX_TASKS).map(Budget::Task).map(beyond(2));
+
+        self.deviations()
+            + each
+                .into_iter()
+                .chain(repeats)
+                .chain(task_runs)
+                .map(u32::from)
+                .sum::<u32>()
+    }
+
+    /// The sum of the counters. Of two schedules that weigh the same, the one with fewer actors goes first.
     pub fn total(&self) -> u32 {
-        let starts = (0..MAX_WORKERS).map(|worker| u32::from(self.of(Budget::Start(worker))));
-        self.0.iter().copied().map(u32::from).sum::<u32>() - starts.sum::<u32>()
+        self.0.iter().copied().map(u32::from).sum()
+    }
+
+    /// The same schedule as one of the wide search, in which its interruptions count.
+    pub fn widened(mut self, interruptions: u32) -> Self {
+        self.0[Budget::Wide.slot()] = 1;
+        self.0[Budget::Interruption.slot()] += interruptions.min(100) as u8;
+        self
     }
 
     pub fn is_wide(&self) -> bool {
@@ -160,8 +196,7 @@ impl Used {
     pub fn leaves_as_much_as(&self, other: &Self) -> bool {
         let is_same = |budget| self.of(budget) == other.of(budget);
 
-        is_same(Budget::Wide)
-            && is_same(Budget::Producers)
+        is_same(Budget::Producers)
             && is_same(Budget::SharedKey)
             && self
                 .0

@@ -74,7 +74,7 @@ pub fn all(plan: &Plan, situation: &Situation, node: &Node) -> Vec<Choice> {
             choices.faults_of(name, status);
             choices.moves_of(name, *budget, status);
         }
-        if node.used.is_wide() {
+        if situation.is_exposed_to_crash {
             choices.add(vec![Command::Fault(Fault::CrashDb)], None, &[Budget::Fault]);
         }
         choices.submissions();
@@ -113,10 +113,28 @@ impl Choices<'_> {
         if !commands.iter().all(|command| bound.allows(command)) {
             return;
         }
-        let mut used = self.node.used.plus(costs, bound);
-        if self.node.used.is_wide() && self.node.is_interrupted_by(&commands) {
-            used = used.and_then(|used| used.plus(&[Budget::Interruption], bound));
+        let mut used = self.node.used;
+        let is_past_every_order = used.of(Budget::Fault) >= bound.faults_in_every_order
+            && costs.contains(&Budget::Fault)
+            || commands
+                .iter()
+                .any(|command| !bound.has_in_every_order(command));
+        if is_past_every_order && !used.is_wide() {
+            used = used.widened(self.node.interruptions);
         }
+
+        let is_rare = commands.iter().any(Command::is_rare_fault);
+        let interrupts = used.is_wide() && self.node.is_interrupted_by(&commands);
+        let more = [
+            (is_rare, Budget::RareFault),
+            (interrupts, Budget::Interruption),
+        ];
+        let used = more
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .fold(used.plus(costs, bound), |used, (_, budget)| {
+                used?.plus(&[budget], bound)
+            });
 
         self.found.extend(used.map(|used| Choice {
             commands,
@@ -192,19 +210,15 @@ impl Choices<'_> {
     }
 
     fn faults_of(&mut self, name: &ActorName, status: &ActorStatus) {
-        let is_wide = self.node.used.is_wide();
         let has_stop =
             self.plan.scenario.design.has(Op::OnStop) && self.plan.workers.contains(name);
         let faults = [
             // A heartbeat dies with its worker.
             (ActorFault::Kill, !status.is_idle && !name.is_heartbeat()),
-            (
-                ActorFault::Disconnect,
-                status.needs_connection && (is_wide || self.plan.bound.disconnects_in_every_order),
-            ),
+            (ActorFault::Disconnect, status.needs_connection),
             (
                 ActorFault::Stop,
-                is_wide && has_stop && (status.is_idle || status.is_working),
+                has_stop && (status.is_idle || status.is_working),
             ),
         ];
         for (fault, _) in faults.into_iter().filter(|(_, can_come)| *can_come) {

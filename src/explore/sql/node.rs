@@ -21,7 +21,7 @@ pub struct Node {
     /// The actor that has just moved and could continue its operation (or, with producers, its
     /// job). A choice that does not involve this actor is an interruption.
     pub mid_operation: Option<ActorName>,
-    /// The number of interruptions on the path. Paths with fewer are searched first.
+    /// The interruptions on the path that `used` does not count, since nothing limits them.
     pub interruptions: u32,
     /// Some statement on the path waited for a lock.
     pub has_waited: bool,
@@ -34,6 +34,7 @@ pub struct Node {
 /// What a schedule had left of the bound when it reached a state.
 pub struct RemainingBudget {
     used: Used,
+    weight: u32,
     /// The actor that can continue without spending an interruption, if those are limited.
     mid_operation: Option<ActorName>,
 }
@@ -42,20 +43,37 @@ impl RemainingBudget {
     /// Whether every continuation that `other` allows from a state is also allowed by `self`. If
     /// so, a visit with `other` can be skipped.
     pub fn covers(&self, other: &Self) -> bool {
-        match self.mid_operation.is_none() || self.mid_operation == other.mid_operation {
-            true => self.used.leaves_as_much_as(&other.used),
-            false => self.used.interrupted().leaves_as_much_as(&other.used),
-        }
+        let must_interrupt =
+            self.mid_operation.is_some() && self.mid_operation != other.mid_operation;
+        let (used, weight) = match must_interrupt {
+            true if self.used.is_wide() => (
+                self.used.interrupted(),
+                self.weight + u32::from(other.weight > 0),
+            ),
+            true => (self.used, self.weight + 1),
+            false => (self.used, self.weight),
+        };
+        weight <= other.weight && used.leaves_as_much_as(&other.used)
     }
 }
 
 impl Node {
-    pub fn remaining_budget(&self) -> RemainingBudget {
+    pub fn weight(&self) -> u32 {
+        self.used.weight() + self.interruptions
+    }
+
+    /// If the search may stop at some weight, then every interruption uses up something.
+    pub fn remaining_budget(&self, is_weight_limited: bool) -> RemainingBudget {
         RemainingBudget {
             used: self.used,
-            mid_operation: self.mid_operation.clone().filter(|_| self.used.is_wide()),
+            weight: if is_weight_limited { self.weight() } else { 0 },
+            mid_operation: self
+                .mid_operation
+                .clone()
+                .filter(|_| self.used.is_wide() || is_weight_limited),
         }
     }
+
     pub fn is_interrupted_by(&self, commands: &[Command]) -> bool {
         let concerns = |name| {
             commands

@@ -287,7 +287,7 @@ impl Runner {
         };
         let mover = choice.commands.last().and_then(|last| last.targets().pop());
         let mid_operation = mover.filter(can_go_on).cloned();
-        let interrupts = !is_wide && parent.is_interrupted_by(&choice.commands);
+        let interrupts = parent.is_interrupted_by(&choice.commands);
         let waits = events
             .iter()
             .any(|event| matches!(event.kind, EventKind::LockWait { .. }));
@@ -304,7 +304,11 @@ impl Runner {
             used: choice.used,
             openers,
             mid_operation,
-            interruptions: parent.interruptions + u32::from(interrupts),
+            interruptions: if is_wide {
+                0
+            } else {
+                parent.interruptions + u32::from(interrupts)
+            },
             has_waited: parent.has_waited || waits,
             is_revisit: false,
         }

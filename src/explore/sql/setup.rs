@@ -3,7 +3,7 @@
 
 use super::budget::Budget;
 use super::plan::Plan;
-use crate::explore::bound::{BACKLOG, POISON_KILLS};
+use crate::explore::bound::{BACKLOG, poison_kills};
 use crate::format::scenario::{ActorFault, Command, Enqueue, Spawn};
 use crate::model::ActorName;
 
@@ -11,18 +11,10 @@ use crate::model::ActorName;
 pub type InitialSetup = (Vec<Command>, Vec<Budget>);
 
 pub fn all(plan: &Plan) -> Vec<InitialSetup> {
-    let mut sources = vec![(plan.opening(), vec![])];
     let producers = [Budget::Wide, Budget::Producers];
-    sources.push(match plan.bound.producers {
-        0 => (plan.opening(), vec![Budget::Wide]),
-        _ => (vec![], producers.into()),
-    });
+    let mut sources = vec![(plan.opening(), vec![]), (vec![], producers.into())];
     if plan.scenario.design.uses_param("key") {
         sources.push((vec![], [&producers[..], &[Budget::SharedKey]].concat()));
-    }
-    // With neither producers nor faults, every order includes all that the wide search has.
-    if plan.bound.producers + plan.bound.faults == 0 {
-        sources.truncate(1);
     }
 
     let mut setups = combine(&combine(&sources, &spawns(plan)), &skews(plan));
@@ -40,7 +32,11 @@ fn poison_job(plan: &Plan) -> Option<InitialSetup> {
     let poison = plan.scenario.design.claim_limits_attempts();
     let job = Command::Enqueue(Enqueue {
         count: 1,
-        kills: if poison { 0 } else { POISON_KILLS },
+        kills: if poison {
+            0
+        } else {
+            poison_kills(&plan.scenario.design)
+        },
         poison,
         ..Enqueue::default()
     });

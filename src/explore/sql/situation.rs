@@ -20,6 +20,7 @@ pub struct Situation {
     /// The expiries and due times that are not past, in order.
     pub deadlines: Vec<Millis>,
     pub next_timeout: Option<Millis>,
+    pub is_exposed_to_crash: bool,
     /// The commands that make a queued job claimable, if none is claimable now.
     pub until_due: Option<Vec<Command>>,
 }
@@ -55,6 +56,7 @@ impl Situation {
             end_of_leases: sim.end_of_all_leases(),
             deadlines: sim.deadlines(),
             next_timeout: sim.next_timeout(),
+            is_exposed_to_crash: sim.is_exposed_to_crash(),
             until_due: None,
         }
     }

@@ -18,7 +18,7 @@ pub type Steps = Arc<Vec<Step>>;
 pub struct Reach {
     /// The tables, views, routines and sequences that are defined, and that nothing leads to.
     pub unreached: Vec<String>,
-    /// Every word of the SQL that can run.
+    /// Every word of the SQL that can run. It is empty if that could be anything.
     pub words: Vec<String>,
 }
 

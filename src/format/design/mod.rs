@@ -31,7 +31,7 @@ mod write;
 mod writes;
 
 pub use confine::Confinement;
-pub use definition::{Design, Steps, mentions};
+pub use definition::{Design, Reach, Steps, mentions};
 pub use dump::{InstallAction, install_actions};
 pub use foreign::{on_lab_clock, shape};
 pub use gate::GateSql;
@@ -42,7 +42,7 @@ pub use interval::intervals;
 pub use mode::Mode;
 pub use names::treats_names_alike;
 pub use parse::statements;
-pub use reach::words;
+pub use reach::{CLOCK_WORDS, words};
 pub use section::{Rule, RuleKind, Section};
 pub use start_time::StartTime;
 pub use step::{Guard, Step, StepKind};

@@ -11,6 +11,23 @@ use super::lex::{self, Lexeme};
 use super::section::Section;
 use super::step::Step;
 
+pub const CLOCK_WORDS: [&str; 15] = [
+    "now",
+    "age",
+    "today",
+    "tomorrow",
+    "yesterday",
+    "timeofday",
+    "uuidv7",
+    "clock_timestamp",
+    "statement_timestamp",
+    "transaction_timestamp",
+    "current_timestamp",
+    "current_date",
+    "current_time",
+    "localtimestamp",
+    "localtime",
+];
 const DEFINING: [Section; 2] = [Section::Schema, Section::Setup];
 
 struct Definition {
@@ -26,7 +43,10 @@ impl Design {
     pub fn for_search(self: &Arc<Self>, installed: Vec<Step>) -> Arc<Self> {
         let mut design = Self::clone(self);
         Arc::make_mut(design.sections.entry(Section::Setup).or_default()).extend(installed);
-        let reach = Reach::of(&design);
+        let running = design
+            .sections()
+            .filter(|section| !DEFINING.contains(section));
+        let reach = Reach::of(&design, running, false);
 
         for section in DEFINING {
             let steps = Arc::make_mut(design.sections.entry(section).or_default());
@@ -43,6 +63,13 @@ impl Design {
         self.analysed.as_ref().map_or(self, |analysed| &analysed.0)
     }
 
+    /// What these sections alone can reach. `None` outside a search.
+    pub fn reach_of(&self, sections: impl IntoIterator<Item = Section>) -> Option<Reach> {
+        self.analysed
+            .as_ref()
+            .map(|_| Reach::of(self, sections.into_iter(), true))
+    }
+
     /// Outside a search everything counts as reached.
     pub fn reach(&self) -> &Reach {
         static ALL: Reach = Reach {
@@ -54,10 +81,20 @@ impl Design {
 }
 
 impl Reach {
-    fn of(design: &Design) -> Self {
-        let running = design
-            .sections()
-            .filter(|section| !DEFINING.contains(section));
+    pub fn may_read_clock(&self) -> bool {
+        self.words.is_empty()
+            || self
+                .words
+                .iter()
+                .any(|word| CLOCK_WORDS.contains(&word.as_str()))
+    }
+
+    /// `any_may_be_filled` says that other SQL may have put rows in a table that this SQL never names.
+    fn of(
+        design: &Design,
+        running: impl Iterator<Item = Section>,
+        any_may_be_filled: bool,
+    ) -> Self {
         let mut reached: HashSet<String> = running
             .flat_map(|section| design.steps(section))
             .flat_map(|step| words(&step.text))
@@ -77,7 +114,7 @@ impl Reach {
         loop {
             // A delete cascades to the rows that refer to its own, or is refused for them.
             let refers_to_reached = |next: &Definition, subject: &String| {
-                filled.contains(subject)
+                (any_may_be_filled || filled.contains(subject))
                     && next.words.contains("references")
                     && next
                         .words

@@ -234,6 +234,18 @@ impl Command {
         matches!(self, Self::Say(_) | Self::Narrate)
     }
 
+    /// Whether it is a fault that happens less often than a stall, a death or failed work.
+    pub fn is_rare_fault(&self) -> bool {
+        match self {
+            Self::Fault(Fault::On(_, fault)) => matches!(
+                fault,
+                ActorFault::DropAck | ActorFault::Disconnect | ActorFault::Skew(_)
+            ),
+            Self::Spawn(spawn) => spawn.name.is_some(),
+            _ => self.crashes_database(),
+        }
+    }
+
     pub fn crashes_database(&self) -> bool {
         matches!(
             self,

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::request::{Request, SessionId};
-use crate::model::BuiltinParams;
+use crate::model::{BuiltinParams, Op};
 use crate::postgres::{Observation, QueueId, Reply, SessionKind, Timeouts};
 
 /// How a session's connection is opened.
@@ -19,6 +19,8 @@ pub struct Login {
 pub struct Call {
     pub session: SessionId,
     pub login: Arc<Login>,
+    /// The operation of its session's latest statement.
+    pub op: Option<Op>,
     pub action: Action,
 }
 
@@ -114,6 +116,7 @@ impl Hash for Call {
             self.session,
             self.login.kind,
             &self.login.params.worker,
+            self.op,
             &self.action,
         )
             .hash(state);

@@ -173,6 +173,7 @@ impl Connections {
             let call = Call {
                 session: *session,
                 login: login.clone(),
+                op: None,
                 action: Action::Connect,
             };
             self.open_for(&call).await?;

@@ -14,6 +14,7 @@ use super::call::{Action, Answer, Call, JobFilter, SharedObservation};
 use super::clock::RealClock;
 use super::connections::Connections;
 use super::features::{Isolation, SqlFeatures};
+use super::footprint::{Footprint, Footprints};
 use super::memo::Memo;
 use super::request::SessionId;
 use super::state::{DatabaseState, Outcome, Tables};
@@ -39,6 +40,7 @@ pub struct Driver {
 
 struct Tracker {
     memo: Arc<Memo>,
+    footprints: Footprints,
     first: Snapshot,
     /// The state that the run has reached.
     state: DatabaseState,
@@ -122,6 +124,10 @@ impl Driver {
         let state = DatabaseState::at_rest(first.clone(), &self.features);
 
         self.tracker = Some(Tracker {
+            footprints: match memo.remembers() {
+                true => Footprints::of(self.lab(), &self.features),
+                false => Footprints::default(),
+            },
             memo,
             first,
             state,
@@ -160,7 +166,7 @@ impl Driver {
     }
 
     pub async fn observe(&mut self, only: JobFilter<'_>) -> Result<SharedObservation> {
-        let memo = self.observer_key(only);
+        let memo = self.observer_key(|all| all.jobs.as_ref(), only);
         if let Some(seen) = memo.as_ref().and_then(|(memo, key)| memo.observe(*key)) {
             return Ok(seen);
         }
@@ -178,7 +184,7 @@ impl Driver {
 
     /// Checks the invariants, and with `is_end` the `finally` rules too.
     pub async fn ask_rules(&mut self, is_end: bool) -> Result<Arc<[RuleRows]>> {
-        let memo = self.observer_key(is_end);
+        let memo = self.observer_key(|all| all.rules.as_ref(), is_end);
         if let Some(results) = memo.as_ref().and_then(|(memo, key)| memo.rules(*key)) {
             return Ok(results);
         }
@@ -196,11 +202,20 @@ impl Driver {
 
     /// The memo and the key for one of the observer's queries. The observer sees only what is
     /// committed, so the key leaves out the open sessions.
-    fn observer_key(&self, what: impl Hash) -> Option<(Arc<Memo>, Digest)> {
+    fn observer_key(
+        &self,
+        footprint: fn(&Footprints) -> Option<&Footprint>,
+        what: impl Hash,
+    ) -> Option<(Arc<Memo>, Digest)> {
         let tracker = self.tracker.as_ref()?;
         Some((
             tracker.memo.clone(),
-            Digest::of((tracker.state.tables(), self.clock, what)),
+            Digest::of((
+                tracker
+                    .state
+                    .view(footprint(&tracker.footprints), self.clock),
+                what,
+            )),
         ))
     }
 
@@ -259,17 +274,33 @@ impl Driver {
 
     /// The memo's key for a call: a digest of the call and of all that its answer can depend on.
     fn key(&self, call: &Call) -> Digest {
-        let state = &self.tracker().state;
+        let Tracker {
+            state, footprints, ..
+        } = self.tracker();
+        let view = |clock| state.view(footprints.of_call(call), clock);
+        let in_full = || {
+            Digest::of((
+                view(self.clock),
+                state.sessions.as_seen_by(call.session),
+                call,
+            ))
+        };
 
         match call.action {
             Action::ReadTimeouts if !self.features.changes_timeouts => Digest::of(call),
-            _ if self.features.keeps_session_state => {
-                Digest::of((state.as_seen_by(call.session), self.clock, call))
-            }
+            _ if self.features.keeps_session_state => in_full(),
             _ if self.leaves_tables_alone(call) => Digest::of(call),
-            _ if call.action.rolls_back() => Digest::of((state.tables(), call)),
-            _ => Digest::of((state.as_seen_by(call.session), self.clock, call)),
+            _ if call.action.rolls_back() => Digest::of((view(Millis::ZERO), call)),
+            _ => in_full(),
         }
+    }
+
+    pub(super) fn may_read_clock(&self, op: Op) -> bool {
+        let footprint = self
+            .tracker
+            .as_ref()
+            .and_then(|tracker| tracker.footprints.operations.get(&op));
+        footprint.is_none_or(|footprint| footprint.reads_clock)
     }
 
     /// Whether the call begins a transaction, or ends one that has written and locked nothing.
@@ -287,9 +318,10 @@ impl Driver {
         if !was_asked && tracker.server.is_none() {
             tracker.server = Some(tracker.state.clone());
         }
+        let footprint = tracker.footprints.of_call(&call);
         tracker
             .state
-            .advance(call, self.clock, outcome, &self.features);
+            .advance(call, self.clock, outcome, footprint, &self.features);
     }
 
     /// Runs a call on the server. The future is boxed to keep the callers' futures small.
@@ -312,6 +344,7 @@ impl Driver {
         if !call.action.only_reads() && !self.leaves_tables_alone(call) {
             let snapshot = self.lab().snapshotter.take(tracker.keeps_row_order).await?;
             let digest = snapshot.as_ref().map_or(key, Digest::of);
+            tracker.check_footprint(call, snapshot.as_ref())?;
             tables = Some(Tables { digest, snapshot });
         }
 
@@ -394,20 +427,50 @@ impl Driver {
         }
     }
 
+    fn after_crash(&self) -> Option<Snapshot> {
+        let tracker = self.tracker.as_ref()?;
+        Some(
+            self.lab()
+                .snapshotter
+                .after_crash(tracker.state.saved(), &tracker.first),
+        )
+    }
+
+    pub fn would_crash_change_tables(&self) -> bool {
+        self.after_crash() != self.tracker().state.tables.snapshot
+    }
+
     pub(super) async fn crash(&mut self) -> Result<()> {
-        let Some(tracker) = &self.tracker else {
+        let Some(left) = self.after_crash() else {
             return self.connections.crash().await;
         };
-        let left = self
-            .lab()
-            .snapshotter
-            .after_crash(tracker.state.saved(), &tracker.first);
         self.rewind(&DatabaseState::at_rest(left, &self.features));
         Ok(())
     }
 }
 
 impl Tracker {
+    /// The footprints are read from the SQL's text, so each call is held to its own. A table lock
+    /// hides the rows, and what was hidden cannot be pieced together.
+    fn check_footprint(&self, call: &Call, after: Option<&Snapshot>) -> Result<()> {
+        let Some(footprint) = self.footprints.of_call(call) else {
+            return Ok(());
+        };
+        match (&self.state.tables.snapshot, after) {
+            (Some(before), Some(after))
+                if before.with_parts(&footprint.places, after) == *after =>
+            {
+                Ok(())
+            }
+            _ => {
+                self.memo.note_divergence();
+                Err(Error::Environment(
+                    "a statement changed a table that it does not name".into(),
+                ))
+            }
+        }
+    }
+
     /// Puts back the tables of the last state at rest, and makes the calls since then again.
     async fn restore(
         &mut self,

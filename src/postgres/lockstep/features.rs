@@ -10,16 +10,9 @@ use crate::model::Op;
 /// SQL whose result depends on other sessions' locks.
 const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
 
-/// SQL that takes a table's lock, or looks at other sessions.
-const SEES_READERS: &[&str] = &[
-    "lock table",
-    "truncate",
-    "pg_locks",
-    "pg_stat",
-    "snapshot",
-    "exclusive mode",
-    "share mode",
-];
+const LOCKS_TABLES: &[&str] = &["lock table", "truncate", "exclusive mode", "share mode"];
+/// SQL that looks at other sessions.
+const SEES_READERS: &[&str] = &["pg_locks", "pg_stat", "snapshot"];
 
 /// DDL that takes a table lock when a routine runs it.
 const CHANGES_SCHEMA: &[&str] = &[
@@ -61,6 +54,7 @@ pub struct SqlFeatures {
     pub sees_row_order: bool,
     /// A session could notice another that has written nothing and locked no row.
     pub sees_readers: bool,
+    pub locks_tables: bool,
     /// The SQL asks which sessions there are, and a search can give them ids that repeat.
     pub reads_sessions: bool,
     async_commits: BTreeSet<Op>,
@@ -81,6 +75,16 @@ impl SqlFeatures {
             Isolation::ReadCommitted
         };
         let connect = design.steps(Section::Connect);
+        let locks_tables = design.mentions(LOCKS_TABLES)
+            || design.all_steps().any(|step| {
+                design::mentions(step, &["function", "procedure"])
+                    && design::mentions(step, CHANGES_SCHEMA)
+                    && design::mentions(step, &["language"])
+            })
+            || design
+                .operations()
+                .flat_map(|op| design.steps(op))
+                .any(|step| step.kind == StepKind::Utility && !design::mentions(step, &["set "]));
 
         Self {
             isolation,
@@ -97,17 +101,8 @@ impl SqlFeatures {
             sees_row_order: design.all_steps().any(has_unordered_limit),
             sees_readers: isolation == Isolation::Serializable
                 || design.mentions(SEES_READERS)
-                || design.all_steps().any(|step| {
-                    design::mentions(step, &["function", "procedure"])
-                        && design::mentions(step, CHANGES_SCHEMA)
-                        && design::mentions(step, &["language"])
-                })
-                || design
-                    .operations()
-                    .flat_map(|op| design.steps(op))
-                    .any(|step| {
-                        step.kind == StepKind::Utility && !design::mentions(step, &["set "])
-                    }),
+                || locks_tables,
+            locks_tables,
             reads_sessions: design.mentions(&design::SESSION_READERS)
                 && !design::reads_transaction_ids(design),
             async_commits: design

@@ -11,6 +11,7 @@ mod connections;
 mod digests;
 mod driver;
 mod features;
+mod footprint;
 mod memo;
 mod pending;
 mod request;

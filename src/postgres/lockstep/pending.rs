@@ -24,12 +24,16 @@ impl<T> PendingStatement<T> {
     pub fn first_action(
         &self,
         features: &SqlFeatures,
+        reads_clock: bool,
         is_inside: bool,
         peers: Vec<Peer>,
     ) -> Action {
         let request = &self.request;
         let step = request.step();
-        let pin = |time: &str| format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0);
+        let pin = |time: &str| match reads_clock {
+            true => format!("SET LOCAL leaselab.{time}_ms = {};", request.sent.0),
+            false => String::new(),
+        };
 
         if step.kind == StepKind::Begin && !is_inside {
             return Action::Begin(format!("{}; {}", step.text, pin("transaction")));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call::Login;
 use super::timeouts::Setting;
-use crate::model::Millis;
+use crate::model::{Millis, Op};
 use crate::postgres::Timeouts;
 
 #[derive(Debug, Clone)]
@@ -16,6 +16,8 @@ pub struct Session {
     pub is_abandoned: bool,
     /// See [`super::call::Peer`].
     pub pid: Option<u32>,
+    /// The operation of its latest statement.
+    pub op: Option<Op>,
     pub timeouts: Timeouts,
     idle_since: Millis,
     /// When its latest transaction began.
@@ -31,6 +33,7 @@ impl Session {
             in_transaction: false,
             is_abandoned: false,
             pid,
+            op: None,
             timeouts: Timeouts::default(),
             idle_since: Millis::ZERO,
             began: Millis::ZERO,

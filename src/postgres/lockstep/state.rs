@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::call::{Action, Answer, Call};
 use super::digests::SessionDigests;
 use super::features::SqlFeatures;
+use super::footprint::Footprint;
 use super::request::SessionId;
 use crate::model::Millis;
 use crate::postgres::Snapshot;
@@ -16,6 +17,15 @@ pub struct Tables {
     pub digest: Digest,
     /// `None` while a session has locked a whole table. The digest then equals no other.
     pub snapshot: Option<Snapshot>,
+}
+
+impl Tables {
+    fn of(snapshot: Snapshot) -> Self {
+        Self {
+            digest: Digest::of(&snapshot),
+            snapshot: Some(snapshot),
+        }
+    }
 }
 
 /// What came of a call.
@@ -59,10 +69,7 @@ pub struct Logged {
 
 impl DatabaseState {
     pub(super) fn at_rest(snapshot: Snapshot, features: &SqlFeatures) -> Self {
-        let tables = Tables {
-            digest: Digest::of(&snapshot),
-            snapshot: Some(snapshot.clone()),
-        };
+        let tables = Tables::of(snapshot.clone());
         let saved = || Saved {
             tables: tables.clone(),
             committed: tables.digest,
@@ -122,9 +129,12 @@ impl DatabaseState {
         self.sessions.is_empty()
     }
 
-    /// Equal in states where PostgreSQL gives `session` the same answers at the same time.
-    pub(super) fn as_seen_by(&self, session: SessionId) -> Digest {
-        Digest::of((self.tables.digest, self.sessions.as_seen_by(session)))
+    /// A digest of what SQL with this footprint can see of the committed rows and the time.
+    pub(super) fn view(&self, footprint: Option<&Footprint>, clock: Millis) -> Digest {
+        match footprint.zip(self.tables.snapshot.as_ref()) {
+            Some((footprint, snapshot)) => footprint.view(snapshot, clock),
+            None => Digest::of((self.tables.digest, clock)),
+        }
     }
 
     pub(super) fn holds_no_locks(&self, session: SessionId) -> bool {
@@ -179,6 +189,7 @@ impl DatabaseState {
         call: Call,
         clock: Millis,
         outcome: &Outcome,
+        footprint: Option<&Footprint>,
         features: &SqlFeatures,
     ) {
         let Outcome {
@@ -188,21 +199,25 @@ impl DatabaseState {
         } = outcome;
         let session = call.session;
         let ends_session = call.action.ends_session();
-        self.sessions.note(
-            &call,
-            answer,
-            Digest::of((self.tables.digest, clock)),
-            features,
-        );
+        self.sessions
+            .note(&call, answer, self.view(footprint, clock), features);
 
         self.sessions.set_holds_no_locks(session, *holds_no_locks);
 
-        if let Some(tables) = tables
-            .as_ref()
-            .filter(|tables| tables.digest != self.tables.digest)
-        {
-            self.tables = tables.clone();
+        // The outcome may come from a state that differs outside the footprint.
+        let after = tables.as_ref().map(|tables| {
+            match (footprint, &self.tables.snapshot, &tables.snapshot) {
+                (Some(footprint), Some(own), Some(theirs))
+                    if tables.digest != self.tables.digest =>
+                {
+                    Tables::of(own.with_parts(&footprint.places, theirs))
+                }
+                _ => tables.clone(),
+            }
+        });
+        if let Some(tables) = after.filter(|tables| tables.digest != self.tables.digest) {
             self.sessions.note_change(tables.digest);
+            self.tables = tables;
         }
 
         self.log = Some(Arc::new(Logged {

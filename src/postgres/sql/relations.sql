@@ -1,6 +1,10 @@
 -- The tables and sequences that make up a queue's state: on the private server all that the lab
 -- owns, elsewhere those of the scratch schema $1.
 SELECT format('%I.%I', n.nspname, c.relname) AS name,
+       c.relname::text AS own_name,
+       coalesce((SELECT relname FROM pg_depend JOIN pg_class ON pg_class.oid = refobjid
+                 WHERE classid = 'pg_class'::regclass AND objid = c.oid AND c.relkind = 'S' AND deptype IN ('a', 'i')),
+                c.relname)::text AS table_name,
        c.relkind = 'S' AS is_sequence,
        c.relpersistence = 'u' AS is_unlogged,
        (SELECT seqincrement FROM pg_sequence WHERE seqrelid = c.oid AND c.relname <> 'leaselab_random') AS increment,
@@ -20,10 +24,4 @@ FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'S') AND c.relpersistence <> 't' AND c.relname <> 'leaselab_clock'
   AND (n.nspname = $1 OR $2 AND pg_has_role(c.relowner, 'USAGE'))
-  -- $3 names the tables that no SQL reaches. Their own sequences go with them, unless $4 has them.
-  AND NOT EXISTS (SELECT FROM pg_class unreached
-                  WHERE unreached.relname = ANY($3)
-                    AND unreached.oid = coalesce((SELECT refobjid FROM pg_depend
-                                                  WHERE classid = 'pg_class'::regclass AND objid = c.oid AND c.relkind = 'S'
-                                                    AND deptype IN ('a', 'i') AND c.relname <> ALL($4)), c.oid))
 ORDER BY c.oid

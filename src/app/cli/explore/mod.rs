@@ -95,6 +95,7 @@ fn object(
         "complete": report.is_complete(),
         "happy_path": report.failed_baseline.is_none(),
         "sweep": design.has_real_workers(),
+        "weight_limit": report.last_level,
         "covered_depth": report.covered_depth,
         "bound": bound,
         "reached": tally.reached,

@@ -1,6 +1,6 @@
 //! The bound of a search of SQL, in words.
 
-use crate::explore::{BACKLOG, Bound, Options, POISON_KILLS, Reclaim, Report, Restoring};
+use crate::explore::{BACKLOG, Bound, Options, Reclaim, Report, Restoring, poison_kills};
 use crate::format::design::Design;
 use crate::model::{FaultKind, Millis, Op};
 use crate::util::text;
@@ -51,6 +51,10 @@ pub fn clauses(report: &Report, design: &Design, options: &Options) -> Vec<Strin
             text::list(wide.into_iter().flatten())
         ));
     }
+    if let Some(weight) = report.last_level {
+        clauses.push(format!("of these, the schedules that weigh up to {weight}, as there are too many; --depth 3 tries them all"));
+        clauses.push("  a deviation, a renewal, a second claim and a further job weigh 1; a rare fault or move weighs 2".into());
+    }
     if bound.faults > 0 {
         clauses.push(format!("faults: {}", text::list(faults(bound, design))));
     }
@@ -74,7 +78,7 @@ pub fn clauses(report: &Report, design: &Design, options: &Options) -> Vec<Strin
         (bound.tries(FaultKind::Poison) && bound.jobs > 0 && bound.workers > 0).then(
             || match design.claim_limits_attempts() {
                 true => "a job that kills every worker".into(),
-                false => format!("a job that kills {POISON_KILLS} workers"),
+                false => format!("a job that kills {} workers", poison_kills(design)),
             },
         ),
         bound

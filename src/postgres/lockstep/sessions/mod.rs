@@ -149,12 +149,13 @@ impl<T> Sessions<T> {
             _ => false,
         };
 
-        let login = self.open[&session].login.clone();
+        let (login, op) = (self.open[&session].login.clone(), self.open[&session].op);
         driver
             .call(
                 Call {
                     session,
                     login,
+                    op,
                     action,
                 },
                 likely_held,

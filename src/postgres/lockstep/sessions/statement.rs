@@ -50,12 +50,11 @@ impl<T> Sessions<T> {
         sender: T,
         stop_at: StopAt,
     ) -> Result<Turn<T>> {
-        if let Some(open) = self
-            .open
-            .get_mut(&session)
-            .filter(|open| !open.in_transaction)
-        {
-            open.began = request.sent;
+        if let Some(open) = self.open.get_mut(&session) {
+            open.op = Some(request.op);
+            if !open.in_transaction {
+                open.began = request.sent;
+            }
         }
 
         let can_wrap = driver.features.can_wrap(request.step());
@@ -75,6 +74,7 @@ impl<T> Sessions<T> {
         };
         let action = pending.first_action(
             &driver.features,
+            driver.may_read_clock(pending.request.op),
             self.in_transaction(session),
             self.peers().collect(),
         );
