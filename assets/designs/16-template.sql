@@ -45,7 +45,7 @@ INSERT INTO receipts VALUES (:job);
 COMMIT;
 
 -- name: fail
--- The sections fail, renew and reap are optional. Leave out those that your queue does not have.
+-- The sections fail, renew, reap and stop are optional. Leave out those that your queue does not have.
 -- guard
 UPDATE tasks SET status = 'queued' WHERE id = :job AND status = 'running' AND attempt = :token;
 

@@ -241,9 +241,9 @@ pub fn search_cases() {
     time_to_cover("locked-gate", "locked-gate", 25.0);
 
     time_cases("model", 10.0, 30.0);
-    time_to_cover("fenced", "fenced", 30.0);
+    time_to_cover("fenced", "fenced", 10.0);
 
-    time_to_cover("no-lease", "no-lease", 120.0);
+    time_to_cover("no-lease", "no-lease", 30.0);
     for name in ["attempt-fence", "receipts", "serializable"] {
         time_to_cover(name, &design(name), 120.0);
     }

@@ -38,16 +38,13 @@ pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
             .last_change(|old, new| old.state.has_ended() && old.state != new.state)
             .or_else(|| history.last_step()),
         Guarantee::Rule(_) => rule_breaker(history.events, guarantee),
-    }?;
+    };
 
-    let step = deciding_step(&events[..=cause], guarantee)?;
-
-    // These three show only later, and often in a step that does nothing wrong itself.
-    let shows_later = matches!(
-        guarantee,
-        Guarantee::Rule(_) | Guarantee::NoLostJob | Guarantee::Progress
-    );
-    if !shows_later || step.refused || step.sql.is_some() {
+    let Some(step) = cause.and_then(|cause| deciding_step(&events[..=cause], guarantee)) else {
+        let race = last_race(history.events).filter(|_| guarantee.shows_later());
+        return race.map(|race| race.step);
+    };
+    if !guarantee.shows_later() || step.refused || step.sql.is_some() {
         return Some(step);
     }
     let is_same_decision = |raced: &&StepRecord| {

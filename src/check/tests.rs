@@ -34,7 +34,7 @@ fn holds(events: &[Value]) {
 }
 
 fn claim(epoch: u32, token: i64, t_ms: i64) -> Value {
-    json!({"event": "lease_acquired", "worker": "A", "job_id": "1", "epoch": epoch, "token": token, "expires_ms": t_ms + 1000, "t_ms": t_ms})
+    json!({"event": "lease_acquired", "worker": format!("W{epoch}"), "job_id": "1", "epoch": epoch, "token": token, "expires_ms": t_ms + 1000, "t_ms": t_ms})
 }
 
 fn change(state: &str, op: &str, epoch: Option<u32>, expires_ms: Option<i64>) -> Value {
@@ -84,6 +84,10 @@ fn no_stale_write() {
 
 #[test]
 fn exclusive_lease() {
+    let mut own_job_again = claim(2, 2, 999);
+    own_job_again["worker"] = "W1".into();
+    holds(&[claim(1, 1, 0), own_job_again]);
+
     last_breaks(ExclusiveLease, &[claim(1, 1, 0), claim(2, 2, 999)]);
     last_breaks(
         ExclusiveLease,

@@ -264,11 +264,24 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         })
     }
 
+    /// A break that shows only later can be traced to several steps of the operation at fault. The
+    /// plainest schedule comes first, so its step stands for the others.
+    fn is_known(&self, finding: &Finding) -> bool {
+        let op = |finding: &Finding| finding.step.as_ref().map(|step| step.op);
+        let stands_for_it = |known: &Finding| {
+            known.guarantee == finding.guarantee
+                && finding.guarantee.shows_later()
+                && !self.is_allowed(known)
+                && (op(known) == op(finding) || finding.step.is_none())
+        };
+        self.report.findings.contains(finding) || self.report.findings.iter().any(stands_for_it)
+    }
+
     fn is_worth_confirming(&self, finding: &Finding) -> bool {
         let tries = self.tries.get(finding).copied().unwrap_or(0);
         let is_settled = self.explained.contains(finding) && tries >= MAX_TRIES_IF_EXPLAINED;
 
-        !self.report.findings.contains(finding)
+        !self.is_known(finding)
             && (tries < MAX_CONFIRM_TRIES || self.would_change_verdict(finding) && !is_settled)
     }
 
@@ -354,7 +367,8 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 };
                 self.explained.extend(found.is_as_sought.then_some(sought));
 
-                if self.report.findings.insert(found.finding.clone()) {
+                if !self.is_known(&found.finding) {
+                    self.report.findings.insert(found.finding.clone());
                     self.report.broken.insert(found.finding.guarantee);
                     self.listener.found(*found)?;
                 }

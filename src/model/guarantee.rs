@@ -27,6 +27,11 @@ pub enum Guarantee {
 pub type Guarantees = BTreeSet<Guarantee>;
 
 impl Guarantee {
+    /// Whether a break shows only after its cause, and often in a step that does nothing wrong itself.
+    pub fn shows_later(self) -> bool {
+        matches!(self, Self::Rule(_) | Self::NoLostJob | Self::Progress)
+    }
+
     /// The guarantees that every queue is judged by, in the order in which they are shown.
     pub const STANDARD: [Self; 7] = [
         Self::SingleEffect,

@@ -75,7 +75,7 @@ mod tests {
     #[test]
     fn a_slower_run_is_drawn_lease_for_lease_but_judged_in_its_own_time() {
         let hour = 3_600_000;
-        let claim = |epoch| json!({"event": "lease_acquired", "worker": "A", "job_id": "1", "epoch": epoch, "expires_ms": epoch * hour});
+        let claim = |epoch| json!({"event": "lease_acquired", "worker": format!("W{epoch}"), "job_id": "1", "epoch": epoch, "expires_ms": epoch * hour});
         let header = json!({"event": "run_started", "lease_ms": hour});
 
         let mut history = History::default();

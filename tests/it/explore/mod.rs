@@ -6,6 +6,7 @@ mod model_cases;
 mod mutants;
 mod programs;
 mod reductions;
+mod reports;
 mod search;
 mod search_cases;
 mod search_verdicts;
