@@ -1,4 +1,4 @@
-//! Playlist files: lessons, comparisons, challenges and the playground, in the order of a talk.
+//! Playlist files: slides, lessons, comparisons, challenges and the playground, in the order of a talk.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -34,6 +34,16 @@ pub enum Content {
     },
     Playground,
     Challenge(Arc<Challenge>),
+    Slide(Slide),
+}
+
+#[derive(Clone)]
+pub struct Slide {
+    pub title: String,
+    pub text: String,
+    pub sql: String,
+    /// The line of `sql` to point at, from 1.
+    pub mark: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +65,11 @@ struct FileItem {
     #[serde(default)]
     playground: bool,
     ask: Option<String>,
+    captions: Option<bool>,
+    slide: Option<String>,
+    text: Option<String>,
+    sql: Option<String>,
+    mark: Option<usize>,
 }
 
 impl Playlist {
@@ -83,11 +98,42 @@ impl Playlist {
 
 fn content(item: &FileItem, folder: Option<&Path>) -> Result<Content> {
     let design = |name: &String| Design::parse(&builtin::DESIGNS.open(name, folder)?);
-    let has_design = item.design.is_some() || item.compare.is_some();
+    let kinds = [
+        item.scenario.is_some(),
+        item.challenge.is_some(),
+        item.playground,
+        item.slide.is_some(),
+    ];
+    let mistakes = [
+        (
+            kinds.iter().filter(|is| **is).count() != 1,
+            "an item has one of `scenario`, `challenge`, `slide` and `playground = true`",
+        ),
+        (
+            item.scenario.is_none()
+                && (item.design.is_some() || item.compare.is_some() || item.captions.is_some()),
+            "only a scenario takes `design`, `compare` or `captions`",
+        ),
+        (
+            item.slide.is_none()
+                && (item.text.is_some() || item.sql.is_some() || item.mark.is_some()),
+            "only a slide takes `text`, `sql` or `mark`",
+        ),
+        (
+            item.slide.is_some() && item.ask.is_some(),
+            "a slide has its question in `text`, not in `ask`",
+        ),
+    ];
+    if let Some((_, why)) = mistakes.into_iter().find(|(is_made, _)| *is_made) {
+        return Err(Error::input(why));
+    }
 
-    match (&item.scenario, &item.challenge, item.playground) {
-        (Some(name), None, false) => {
+    match (&item.scenario, &item.challenge, &item.slide) {
+        (Some(name), ..) => {
             let mut scenario = Scenario::open_from(name, folder)?;
+            if item.captions == Some(false) {
+                scenario.script.retain(|line| !line.command.is_caption());
+            }
             if let Some(name) = &item.design {
                 scenario = scenario.under(design(name)?);
             }
@@ -96,12 +142,31 @@ fn content(item: &FileItem, folder: Option<&Path>) -> Result<Content> {
                 compared: item.compare.as_ref().map(design).transpose()?,
             })
         }
-        (None, Some(name), false) if !has_design => {
-            Challenge::open(name, folder).map(Content::Challenge)
-        }
-        (None, None, true) if !has_design => Ok(Content::Playground),
-        _ => Err(Error::input(
-            "an item has one of `scenario`, `challenge` and `playground = true`, and only a scenario takes `design` or `compare`",
-        )),
+        (_, Some(name), _) => Challenge::open(name, folder).map(Content::Challenge),
+        (.., Some(title)) => slide(title, item).map(Content::Slide),
+        _ => Ok(Content::Playground),
     }
+}
+
+fn slide(title: &str, item: &FileItem) -> Result<Slide> {
+    let block = |text: &Option<String>| {
+        text.as_deref()
+            .unwrap_or_default()
+            .trim_end()
+            .replace('\t', "    ")
+    };
+    let sql = block(&item.sql);
+
+    let lines = sql.lines().count();
+    if item.mark.is_some_and(|mark| !(1..=lines).contains(&mark)) {
+        return Err(Error::input(format!(
+            "`mark` is the number of a line of `sql`, which has {lines}"
+        )));
+    }
+    Ok(Slide {
+        title: title.into(),
+        text: block(&item.text),
+        sql,
+        mark: item.mark,
+    })
 }

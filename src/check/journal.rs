@@ -2,7 +2,7 @@
 
 use super::checker::Checker;
 use crate::format::trace::narrate::{self, Tone};
-use crate::format::trace::{Event, EventKind};
+use crate::format::trace::{Event, EventKind, StepRecord};
 use crate::model::{Guarantee, Millis};
 
 #[derive(Debug, Clone, Default)]
@@ -45,6 +45,11 @@ impl Journal {
     }
 
     /// The events since the last call.
+    /// The latest step among the events that have not been taken.
+    pub fn last_step(&self) -> Option<&StepRecord> {
+        self.unread.iter().rev().find_map(super::steps::as_step)
+    }
+
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.unread)
     }

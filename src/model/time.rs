@@ -57,8 +57,14 @@ impl Millis {
     pub fn stamp(self) -> String {
         match self.0 / 1000 {
             ..1000 => format!("{:.2}s", (self.0 / 10) as f64 / 100.0),
-            secs => format!("{}:{:02}:{:02}", secs / 3600, secs / 60 % 60, secs % 60),
+            _ => self.on_clock(),
         }
+    }
+
+    /// Hours, minutes and seconds: "0:16:40".
+    pub fn on_clock(self) -> String {
+        let secs = self.0 / 1000;
+        format!("{}:{:02}:{:02}", secs / 3600, secs / 60 % 60, secs % 60)
     }
 
     /// Like [`FromStr`], but takes a sign.

@@ -19,7 +19,7 @@ pub struct Score {
 
 impl Score {
     /// The score after `command`, or `None` if the command is not a legal move.
-    fn after(self, command: &Command) -> Option<Self> {
+    pub(super) fn after(self, command: &Command) -> Option<Self> {
         use ActorFault::{Disconnect, DropAck, Fail, Kill, Pause, Restart};
 
         let (moves, faults) = match command {
@@ -44,20 +44,30 @@ impl Challenge {
     pub fn needs_drain(&self) -> bool {
         let mut rules = self.scenario.design.rules();
 
-        matches!(self.guarantee, Guarantee::NoLostJob | Guarantee::Progress)
-            || rules
-                .any(|rule| rule.guarantee() == self.guarantee && rule.kind == RuleKind::Finally)
+        matches!(
+            self.guarantee,
+            Some(Guarantee::NoLostJob | Guarantee::Progress)
+        ) || rules
+            .any(|rule| Some(rule.guarantee()) == self.guarantee && rule.kind == RuleKind::Finally)
     }
 
     /// The score after `lines`, or why they may not be played.
     pub fn validate(&self, mut score: Score, lines: &[Line]) -> Result<Score, String> {
-        let Kind::Break { faults, .. } = self.kind else {
-            return Ok(score);
+        let faults = match self.kind {
+            Kind::Guided { .. } => u32::MAX,
+            Kind::Break { faults, .. } => faults,
+            Kind::Mend => return Ok(score),
         };
 
         for line in lines {
-            let refusal = || format!("`{}` is no move here. {MOVES}", line.text);
-            score = score.after(&line.command).ok_or_else(refusal)?;
+            let after = score.after(&line.command);
+            if let Some(asked) = self.guide.get(score.moves as usize)
+                && after != Some(score)
+                && line.command != asked.command
+            {
+                return Err(format!("Not that move yet. {}", asked.say));
+            }
+            score = after.ok_or_else(|| format!("`{}` is no move here. {MOVES}", line.text))?;
         }
         match faults {
             _ if score.faults <= faults => Ok(score),
@@ -96,7 +106,7 @@ impl Challenge {
     pub fn score(&self, history: &History, moment: Moment) -> Score {
         let mut violations = history.violations.all().iter();
         let broke_at = violations
-            .find(|entry| entry.value.guarantee == self.guarantee)
+            .find(|entry| Some(entry.value.guarantee) == self.guarantee)
             .map(|entry| entry.at);
 
         let mut score = Score::default();
@@ -114,7 +124,9 @@ impl Challenge {
                 _ => {}
             }
 
-            if broke_at == Some(at) {
+            let has_followed_guide =
+                matches!(self.kind, Kind::Guided { moves } if score.moves >= moves);
+            if broke_at == Some(at) || has_followed_guide {
                 score.is_won = true;
                 break;
             }

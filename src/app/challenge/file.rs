@@ -6,14 +6,16 @@ use std::sync::Arc;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::breaking::Score;
+use super::duties::Duty;
 use crate::explore::BoundFlags;
 use crate::format::builtin;
 use crate::format::design::Design;
 use crate::format::scenario::{ActorFault, Command, Line, Scenario, Settings};
 use crate::format::source::Source;
 use crate::model::{Guarantee, Millis};
-use crate::util::error::Result;
-use crate::util::{dirs, limits};
+use crate::util::error::{Context, Result};
+use crate::util::{dirs, limits, text};
 
 const VERSION: u32 = 1;
 
@@ -22,19 +24,39 @@ pub struct Challenge {
     pub title: String,
     pub goal: String,
     pub hints: Vec<String>,
-    /// The guarantee that the player must break, or make hold.
-    pub guarantee: Guarantee,
+    /// What a win has shown.
+    pub lesson: String,
+    /// The guarantee that the player must break, or make hold. A guided challenge has none.
+    pub guarantee: Option<Guarantee>,
     pub kind: Kind,
-    /// The bound of the search that judges a mended design.
-    pub bound: BoundFlags,
+    /// The moves of a guided challenge, in order.
+    pub guide: Vec<GuidedMove>,
+    /// The text of the file that the player mends.
+    pub exercise: String,
+    /// What a mended design must still do.
+    pub duties: Vec<Duty>,
+    /// The bound of a second search, which a mended design must pass as well as the default one.
+    pub bound: Option<BoundFlags>,
     /// The scenario in which the player starts. Comments are stripped from its design.
     pub scenario: Scenario,
 }
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    Break { par: u32, faults: u32 },
+    /// The player makes the moves that they are told to, and no other is accepted.
+    Guided {
+        moves: u32,
+    },
+    Break {
+        par: u32,
+        faults: u32,
+    },
     Mend,
+}
+
+pub struct GuidedMove {
+    pub say: String,
+    pub command: Command,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +68,9 @@ struct File {
     kind: Spanned<KindName>,
     goal: String,
     design: Spanned<String>,
-    guarantee: Spanned<String>,
+    guarantee: Option<Spanned<String>>,
+    #[serde(default)]
+    lesson: String,
     #[serde(default)]
     hints: Vec<String>,
     par: Option<u32>,
@@ -56,11 +80,35 @@ struct File {
     #[serde(default)]
     script: Vec<Spanned<String>>,
     bound: Option<Spanned<String>>,
+    #[serde(default)]
+    edit: Vec<Spanned<String>>,
+    #[serde(default)]
+    must: Vec<FileDuty>,
+    #[serde(default)]
+    guide: Vec<FileMove>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FileDuty {
+    that: String,
+    #[serde(default)]
+    jobs: u8,
+    script: Vec<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FileMove {
+    say: String,
+    #[serde(rename = "move")]
+    line: Spanned<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum KindName {
+    Guided,
     Break,
     Mend,
 }
@@ -80,6 +128,7 @@ impl Challenge {
 impl Kind {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Guided { .. } => "guided",
             Self::Break { .. } => "break",
             Self::Mend => "mend",
         }
@@ -87,7 +136,7 @@ impl Kind {
 
     pub fn par(self) -> Option<u32> {
         match self {
-            Self::Break { par, .. } => Some(par),
+            Self::Guided { moves: par } | Self::Break { par, .. } => Some(par),
             Self::Mend => None,
         }
     }
@@ -100,11 +149,18 @@ fn parse(source: &Arc<Source>) -> Result<Challenge> {
 
     let written = builtin::DESIGNS.open(file.design.get_ref(), source.folder());
     let written = written.map_err(|error| source.at(file.design.span().start).error(error))?;
-    let exercise = Design::parse(&written)?.as_exercise(&file.title);
-    let design = Design::parse(&Source::embedded(&name, &exercise))?;
+    let bare = Design::parse(&written)?.as_exercise(&file.title);
+    let design = Design::parse(&Source::embedded(&name, &bare))?;
 
-    let guarantee = Guarantee::parse(file.guarantee.get_ref(), design.guarantees().into_iter());
-    let guarantee = guarantee.map_err(|why| source.at(file.guarantee.span().start).error(why))?;
+    let guarantee = file.guarantee.as_ref().map(|name| {
+        Guarantee::parse(name.get_ref(), design.guarantees().into_iter())
+            .map_err(|why| source.at(name.span().start).error(why))
+    });
+    let guarantee = guarantee.transpose()?;
+    let exercise = match file.edit.is_empty() {
+        true => bare,
+        false => short_exercise(&file, &design, &written, source)?,
+    };
 
     let mut scenario = Scenario::new(
         &name,
@@ -118,6 +174,18 @@ fn parse(source: &Arc<Source>) -> Result<Challenge> {
     Ok(Challenge {
         kind: kind(&file, source)?,
         bound: bound(&file, source)?,
+        guide: file
+            .guide
+            .iter()
+            .map(|one| guided_move(one, source))
+            .collect::<Result<_>>()?,
+        duties: file
+            .must
+            .iter()
+            .map(|one| duty(one, source))
+            .collect::<Result<_>>()?,
+        exercise,
+        lesson: file.lesson,
         name,
         title: file.title,
         goal: file.goal,
@@ -131,6 +199,15 @@ fn kind(file: &File, source: &Arc<Source>) -> Result<Kind> {
     let place = source.at(file.kind.span().start);
 
     match (file.kind.get_ref(), file.par) {
+        (KindName::Guided, _) if file.guide.is_empty() => {
+            Err(place.error("give it a `[[guide]]` for each move"))
+        }
+        (KindName::Guided, _) => Ok(Kind::Guided {
+            moves: file.guide.len() as u32,
+        }),
+        _ if file.guarantee.is_none() => {
+            Err(place.error("give it a `guarantee`: the one to break, or to make hold"))
+        }
         (KindName::Break, Some(par)) => Ok(Kind::Break {
             par,
             faults: file.faults,
@@ -140,22 +217,95 @@ fn kind(file: &File, source: &Arc<Source>) -> Result<Kind> {
     }
 }
 
-fn bound(file: &File, source: &Arc<Source>) -> Result<BoundFlags> {
-    let Some(flags) = &file.bound else {
-        return Ok(BoundFlags::default());
+/// A file that has only the sections named in `edit`, and extends the design for the rest.
+fn short_exercise(
+    file: &File,
+    design: &Design,
+    written: &Source,
+    source: &Arc<Source>,
+) -> Result<String> {
+    let parent = match written.folder() {
+        Some(_) => std::path::absolute(&written.name)
+            .context("cannot find the design")?
+            .display()
+            .to_string(),
+        None => written.name.clone(),
     };
-    flags.get_ref().parse().map_err(|error: clap::Error| {
-        let error = error.to_string();
-        let why = error
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("error: ");
-        let place = source.at(flags.span().start);
-        place.error(format!(
-            "`bound` takes the bound's flags of `explore`: {why}"
-        ))
+    let mut text = format!("-- extends: {parent}\n--\n");
+    for line in text::wrap(&format!("Your task: {}", text::printable(&file.goal)), 76) {
+        text += &format!("-- > {line}\n");
+    }
+
+    for name in &file.edit {
+        let known = design
+            .sections()
+            .find(|section| section.to_string() == *name.get_ref());
+        let section = known.ok_or_else(|| {
+            let names = design.sections().map(|section| section.to_string());
+            source
+                .at(name.span().start)
+                .error(text::unknown("section", name.get_ref(), names))
+        })?;
+        text += &format!("\n-- name: {section}\n{}", design.section_text(section));
+    }
+    Ok(text)
+}
+
+fn line(text: &str, at: usize, source: &Arc<Source>) -> Result<Line> {
+    text.parse().map_err(|why| source.at(at).error(why))
+}
+
+fn guided_move(one: &FileMove, source: &Arc<Source>) -> Result<GuidedMove> {
+    let at = one.line.span().start;
+    let command = line(one.line.get_ref(), at, source)?.command;
+    if Score::default()
+        .after(&command)
+        .is_none_or(|score| score.moves != 1)
+    {
+        return Err(source
+            .at(at)
+            .error("a guide takes one move at a time, such as `step A` or `expire`"));
+    }
+
+    Ok(GuidedMove {
+        say: one.say.clone(),
+        command,
     })
+}
+
+fn duty(one: &FileDuty, source: &Arc<Source>) -> Result<Duty> {
+    let read = |text: &Spanned<String>| match text.get_ref().strip_prefix("expect ") {
+        Some(condition) => Ok(Duty::expect(condition)),
+        None => line(text.get_ref(), text.span().start, source),
+    };
+
+    Ok(Duty {
+        that: one.that.clone(),
+        jobs: one.jobs.into(),
+        script: one.script.iter().map(read).collect::<Result<_>>()?,
+    })
+}
+
+fn bound(file: &File, source: &Arc<Source>) -> Result<Option<BoundFlags>> {
+    let Some(flags) = &file.bound else {
+        return Ok(None);
+    };
+    flags
+        .get_ref()
+        .parse()
+        .map(Some)
+        .map_err(|error: clap::Error| {
+            let error = error.to_string();
+            let why = error
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            let place = source.at(flags.span().start);
+            place.error(format!(
+                "`bound` takes the bound's flags of `explore`: {why}"
+            ))
+        })
 }
 
 /// The run's settings. A failed job can be claimed again at once, as in a search.
@@ -181,10 +331,7 @@ fn script(file: &File, source: &Arc<Source>) -> Result<Vec<Line>> {
     let mut script = Vec::new();
 
     for text in &file.script {
-        let line: Line = text
-            .get_ref()
-            .parse()
-            .map_err(|why| source.at(text.span().start).error(why))?;
+        let line = line(text.get_ref(), text.span().start, source)?;
         let pause = line
             .command
             .newcomer()

@@ -1,24 +1,27 @@
-//! Judges a player's edit of a design, by searching it.
+//! Judges a player's edit of a design: it must do the original's job, and pass the default search.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::duties;
 use super::file::Challenge;
-use crate::explore::{self, Counterexample, Listener, Options, Report};
-use crate::format::design::Design;
+use crate::explore::{self, BoundFlags, Counterexample, Ending, Listener, Options, Report};
+use crate::format::design::{Design, lex};
+use crate::model::{ActorName, Op};
 use crate::postgres::Target;
-use crate::util::dirs;
 use crate::util::error::Result;
+use crate::util::{dirs, signals};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
-const BASELINE_SENTENCES: usize = 3;
 
 pub enum Verdict {
     /// Nothing broke in this many schedules.
     Mended(u64),
     Broken(Box<Counterexample>),
-    /// Nothing broke, but the search does not count as a pass, for this reason.
+    /// Nothing broke, but the edit is no fix, for this reason.
+    NoFix(String),
+    /// The search was cut short, for this reason.
     Undecided(String),
 }
 
@@ -39,8 +42,7 @@ impl Challenge {
             return Ok(path);
         }
 
-        let text = self.scenario.design.as_exercise(&self.title);
-        dirs::write_new(&folder, &self.name, "sql", &text)
+        dirs::write_new(&folder, &self.name, "sql", &self.exercise)
     }
 
     pub fn judge(
@@ -50,67 +52,87 @@ impl Challenge {
         on_progress: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Verdict> {
         let original = &self.scenario.design;
-        if let Some(op) = original.operations().find(|op| !edited.has(*op)) {
-            return Ok(Verdict::Undecided(format!(
-                "The design must keep its `{op}`."
-            )));
+        // A file that replaces `claim` does not inherit `claim_by_id`, which no search uses.
+        let mut needed = original.operations().filter(|op| *op != Op::ClaimById);
+        if let Some(op) = needed.find(|op| !edited.has(*op)) {
+            return Ok(Verdict::NoFix(format!("The design must keep its `{op}`.")));
         }
 
-        let design = explore::prepare(&Arc::new(edited.judged_as(original)), target)?;
-        let original = &explore::prepare(original, target)?;
-        let options = Options {
-            bound: self.bound.for_sql(&design, target),
-            outside: None,
-            prunes: true,
-            first_only: true,
-            seed: 0,
-            time_limit: TIME_LIMIT,
-            time_limit_after_finding: TIME_LIMIT,
-        };
-        let mut listener = SearchListener {
-            design: &design,
-            found: None,
-            on_progress,
-            is_cancelled: false,
-        };
-        let report = explore::explore(&design, options, target, &mut listener)?;
+        let edited = Arc::new(edited.judged_as(original));
+        if let Some(why) = duties::plain_difference(original, &edited, target)? {
+            return Ok(Verdict::NoFix(why));
+        }
 
-        if let Some(found) = listener
-            .found
-            .take()
-            .filter(|_| report.failed_baseline.is_none())
+        let design = explore::prepare(&edited, target)?;
+        let mut schedules = 0;
+        for bound in [&BoundFlags::default()].into_iter().chain(&self.bound) {
+            let (report, found) = search(&design, bound, target, on_progress)?;
+            if let Some(found) = found.filter(|_| report.failed_baseline.is_none()) {
+                return Ok(Verdict::Broken(found.into()));
+            }
+            if report.failed_baseline.is_none() && !report.is_complete() {
+                return Ok(Verdict::Undecided(match report.ending {
+                    Ending::Interrupted => "The check was interrupted.".into(),
+                    _ => "The search found nothing, but did not cover its bound.".into(),
+                }));
+            }
+
+            // Only the default search is sure to reach what these two look for.
+            if schedules == 0 {
+                let why = match self.why_no_fix(&report, &design) {
+                    None => self.idle_operation(&report, target, on_progress)?,
+                    why => why,
+                };
+                if let Some(why) = why {
+                    return Ok(Verdict::NoFix(why));
+                }
+            }
+            schedules += report.tally.schedules;
+        }
+
+        let why = duties::unmet(&self.duties, &edited, target)?
+            .or_else(|| named_worker(&edited, original));
+        Ok(why.map_or(Verdict::Mended(schedules), Verdict::NoFix))
+    }
+
+    /// An edit could pass by making an operation do nothing. If one did nothing, the original design is
+    /// searched too, for comparison.
+    fn idle_operation(
+        &self,
+        report: &Report,
+        target: &Target,
+        on_progress: &mut dyn FnMut(u64) -> bool,
+    ) -> Result<Option<String>> {
+        let original = &self.scenario.design;
+        let writers = &report.tally.writers;
+        let may_write = |op: &Op| {
+            *op != Op::ClaimById
+                && original
+                    .steps(*op)
+                    .iter()
+                    .any(|step| original.may_write(step))
+        };
+        if original
+            .operations()
+            .filter(may_write)
+            .all(|op| writers.contains(&op))
         {
-            return Ok(Verdict::Broken(found.into()));
-        }
-        if let Some(why) = self.why_undecided(&report, &design) {
-            return Ok(Verdict::Undecided(why));
+            return Ok(None);
         }
 
-        // An edit could pass by making an operation do nothing, so the original design is searched too,
-        // for comparison.
-        let options = Options {
-            bound: self.bound.for_sql(original, target),
-            ..options
-        };
-        let before = explore::explore(original, options, target, &mut listener)?;
-        let mut idle = before.tally.writers.difference(&report.tally.writers);
-        Ok(match idle.next() {
-            Some(op) => Verdict::Undecided(format!(
-                "Your `{op}` never changes anything, and the original's does."
-            )),
-            None => Verdict::Mended(report.tally.schedules),
-        })
+        let original = explore::prepare(original, target)?;
+        let (before, _) = search(&original, &BoundFlags::default(), target, on_progress)?;
+        signals::check()?;
+        let idle = before.tally.writers.difference(writers).next();
+        Ok(idle.map(|op| format!("Your `{op}` never changes anything, and the original's does.")))
     }
 
     /// Why a search that found nothing is still not a pass, if it is not. For example, a queue that
     /// never reclaims a job has no stale writes, but it has not been mended.
-    fn why_undecided(&self, report: &Report, design: &Design) -> Option<String> {
+    fn why_no_fix(&self, report: &Report, design: &Design) -> Option<String> {
         if let Some(baseline) = &report.failed_baseline {
-            let first = &baseline.sentences[..baseline.sentences.len().min(BASELINE_SENTENCES)];
-            return Some(format!(
-                "✗ Even one healthy worker fails. {}",
-                first.join(" ")
-            ));
+            let last = baseline.sentences.last().map_or("", String::as_str);
+            return Some(format!("Even one healthy worker fails: {last}"));
         }
 
         let (tally, broken) = (&report.tally, &report.broken);
@@ -120,12 +142,53 @@ impl Challenge {
         let unproven = &report.unknown(design) | &tally.untested(broken);
 
         report.doubt(design).or_else(|| {
-            let name = self.guarantee;
+            let name = self.guarantee?;
             unproven
                 .contains(&name)
                 .then(|| format!("Nothing happened that could have broken {name}."))
         })
     }
+}
+
+/// Also returns the first finding that counts.
+fn search(
+    design: &Arc<Design>,
+    bound: &BoundFlags,
+    target: &Target,
+    on_progress: &mut dyn FnMut(u64) -> bool,
+) -> Result<(Report, Option<Counterexample>)> {
+    let options = Options {
+        bound: bound.for_sql(design, target),
+        outside: None,
+        prunes: true,
+        first_only: true,
+        seed: 0,
+        time_limit: TIME_LIMIT,
+        time_limit_after_finding: TIME_LIMIT,
+    };
+    let mut listener = SearchListener {
+        design,
+        found: None,
+        on_progress,
+        is_cancelled: false,
+    };
+
+    let report = explore::explore(design, options, target, &mut listener)?;
+    Ok((report, listener.found))
+}
+
+/// The search calls its workers A and B, so a fix for those names alone would pass it.
+fn named_worker(edited: &Design, original: &Design) -> Option<String> {
+    let names = |design: &Design, name: &ActorName| {
+        let mut steps = design.sections().flat_map(|section| design.steps(section));
+        steps.any(|step| lex::without_comments(&step.text).contains(&format!("'{name}'")))
+    };
+    let mut workers = (0..2).map(ActorName::nth);
+
+    let name = workers.find(|name| names(edited, name) && !names(original, name))?;
+    Some(format!(
+        "A fix must hold whatever the workers are called, and this one names '{name}'."
+    ))
 }
 
 impl Listener for SearchListener<'_> {

@@ -1,11 +1,14 @@
 //! Challenges: break a design by scheduling its workers, or mend it by editing its SQL.
 //!
 //! `Challenge::open` reads one from its TOML file. `breaking` scores a player's moves from a run's
-//! history, `mending` judges an edited design by searching it, and [`Progress`] stores the wins.
+//! history, and `position` finds out whether they can still win. `mending` judges an edited design
+//! by its `duties` and by searching it. [`Progress`] stores the wins.
 
 mod breaking;
+mod duties;
 mod file;
 mod mending;
+mod position;
 mod progress;
 
 pub use breaking::Score;

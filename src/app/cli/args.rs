@@ -80,8 +80,8 @@ pub enum Subcommand {
         #[arg(value_name = "NAME")]
         name: Option<String>,
 
-        /// Judge this answer with no screen: a design, or a move on each line
-        #[arg(long, value_name = "FILE", requires = "name")]
+        /// Judge this answer with no screen: a design, a move on each line, or a saved run; or each file in a folder
+        #[arg(long, value_name = "FILE|FOLDER", requires = "name")]
         check: Option<PathBuf>,
     },
     /// Play a playlist, which a presenter's clicker can follow from end to end

@@ -20,7 +20,7 @@ use super::playground;
 use super::presentation::Presentation;
 use super::protocol::{Launch, Side, Update};
 use super::selection::{Filter, Selection};
-use super::settings::{Settings, Stops};
+use super::settings::{Settings, Stops, View};
 use super::tables::Tables;
 use super::theme::Theme;
 use super::view::{FrameLayout, Screen};
@@ -161,7 +161,9 @@ impl App {
     /// one or two instants, which a timeline cannot tell apart.
     fn show_first_violation(&mut self) {
         if self.history.header.counterexample {
-            self.settings.shows_steps = true;
+            if self.attempt.is_none() {
+                self.settings.view = View::Steps;
+            }
             if let Some(row) = StepTable::whole(&self.history).first_violation() {
                 self.seek(row.end);
             }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::app::challenge::{Challenge, Kind, Score};
+use crate::format::scenario::Line;
 use crate::format::trace::narrate::Tone;
 use crate::util::text;
 
@@ -14,6 +15,10 @@ pub struct Attempt {
     pub check: CheckState,
     /// The fewest moves among the wins saved since the challenge was opened.
     pub saved: Option<u32>,
+    /// The script of the last position that was searched for a way to win.
+    pub examined: Vec<Line>,
+    /// The number of moves after which no win is left, if that is known.
+    pub lost_after: Option<u32>,
     hints_given: usize,
 }
 
@@ -34,17 +39,23 @@ impl Attempt {
             file,
             check: CheckState::Searching(0),
             saved: None,
+            examined: Vec::new(),
+            lost_after: None,
             hints_given: 0,
         }
     }
 
+    /// Whether the player is the scheduler.
     pub fn is_breaking(&self) -> bool {
-        matches!(self.challenge.kind, Kind::Break { .. })
+        !matches!(self.challenge.kind, Kind::Mend)
     }
 
     /// Returns the next hint. After the last hint, it returns the first again.
     pub fn next_hint(&mut self) -> String {
         let hints = &self.challenge.hints;
+        if !self.challenge.guide.is_empty() {
+            return "This challenge tells you each move. Press Esc to read the next one.".into();
+        }
         if hints.is_empty() {
             return "This challenge has no hints.".into();
         }
@@ -59,46 +70,56 @@ impl Attempt {
     }
 
     pub fn caption(&self, score: Score, is_finished: bool) -> (Tone, String) {
-        let goal = &self.challenge.goal;
+        let Challenge {
+            goal,
+            lesson,
+            guide,
+            guarantee,
+            ..
+        } = &*self.challenge;
+        let won = |words: String| (Tone::Blocked, format!("✓ {words} {lesson}"));
+        let is_lost = self.lost_after.is_some_and(|moves| score.moves >= moves);
 
         match (self.challenge.kind, &self.check) {
-            (Kind::Break { par, .. }, _) if score.is_won => {
-                let moves = text::count(score.moves, "move");
-                let remark = if score.moves > par {
-                    " ← takes moves back."
-                } else {
-                    ""
-                };
+            (Kind::Guided { .. }, _) => match guide.get(score.moves as usize) {
+                Some(next) => (Tone::Caption, next.say.clone()),
+                None => won("Done.".into()),
+            },
+            (Kind::Break { par, .. }, _) if score.is_won => won(format!(
+                "You broke it, in {}; par is {par}.",
+                text::count(score.moves, "move")
+            )),
+            (Kind::Break { .. }, _) if is_finished => {
+                let name = guarantee
+                    .map(|guarantee| guarantee.words())
+                    .unwrap_or_default();
                 (
-                    Tone::Blocked,
+                    Tone::Warning,
                     format!(
-                        "✓ You broke it, in {moves}. Par is {par}.{remark} N: the next challenge."
+                        "The queue has finished, and the guarantee \"{name}\" did not break. Press ← to take a move back."
                     ),
                 )
             }
-            (Kind::Break { .. }, _) if is_finished => (
+            (Kind::Break { .. }, _) if is_lost => (
                 Tone::Warning,
                 format!(
-                    "The queue has finished, and {} held. Go back with ←, and make another move.",
-                    self.challenge.guarantee.words()
+                    "No moves can win from here. Press ← to take a move back, or Home to start again. The goal: {goal}"
                 ),
             ),
             (Kind::Break { .. }, _) | (_, CheckState::Searching(_)) => {
                 (Tone::Caption, goal.clone())
             }
-            (_, CheckState::Mended(schedules)) => (
-                Tone::Blocked,
-                format!(
-                    "✓ You mended it: nothing broke in {schedules} schedules, which is all within this challenge's bound. N: the next challenge."
-                ),
-            ),
-            (_, CheckState::NotYet(why)) => (Tone::Caption, format!("{goal} {why}")),
+            (_, CheckState::Mended(schedules)) => won(format!(
+                "You mended it: nothing broke in {schedules} schedules."
+            )),
+            (_, CheckState::NotYet(why)) => (Tone::Caption, format!("{why} {goal}")),
         }
     }
 
     /// What goes on the border above the caption.
     pub fn status(&self, score: Score) -> String {
-        match (self.challenge.kind, &self.check) {
+        let status = match (self.challenge.kind, &self.check) {
+            (Kind::Guided { moves }, _) => format!("moves {} of {moves}", score.moves.min(moves)),
             (Kind::Break { par, faults: 0 }, _) => format!("moves {} · par {par}", score.moves),
             (Kind::Break { par, faults }, _) => {
                 format!(
@@ -111,6 +132,10 @@ impl Attempt {
             }
             (_, CheckState::Mended(_)) => "mended".into(),
             (_, CheckState::NotYet(_)) => "E: edit the design".into(),
+        };
+        match self.is_won(score) {
+            true => format!("{status} · N: next challenge"),
+            false => status,
         }
     }
 }

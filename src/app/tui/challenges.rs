@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::app::App;
 use super::attempt::{Attempt, CheckState};
-use super::intent::ExternalAction;
+use super::intent::{ExternalAction, Question};
 use super::link::Run;
 use super::overlay::Overlay;
 use super::pickers;
 use super::protocol::CheckUpdate;
-use crate::app::challenge::{Challenge, Kind, Progress, Verdict};
+use super::settings::View;
+use crate::app::challenge::{Challenge, Kind, Progress, Score, Verdict};
 use crate::format::design::Design;
 use crate::format::scenario::newcomers;
 use crate::model::ActorName;
@@ -18,13 +19,14 @@ use crate::util::error::Result;
 
 pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
     let file = match challenge.kind {
-        Kind::Break { .. } => None,
+        Kind::Guided { .. } | Kind::Break { .. } => None,
         Kind::Mend => Some(challenge.design_file()?),
     };
 
     let first = newcomers(&challenge.scenario.script).next();
     app.selection.worker = first.cloned().unwrap_or(ActorName::nth(0));
-    app.settings.shows_steps = false;
+    app.settings.view = View::Code;
+    app.checks += 1;
     let run = Run::new(challenge.scenario.clone(), false);
     app.attempt = Some(Attempt::new(challenge, file.clone()));
     app.open(run, None);
@@ -82,8 +84,9 @@ pub fn check(app: &mut App, file: &Path) {
     app.checks += 1;
     attempt.check = match Design::read(file) {
         Ok(design) => {
-            let search = (attempt.challenge.clone(), design);
-            app.external.push(ExternalAction::Check(search));
+            let question = Question::IsMended(design);
+            app.external
+                .push(ExternalAction::Check(attempt.challenge.clone(), question));
             CheckState::Searching(0)
         }
         Err(error) => CheckState::NotYet(format!("✗ {}", error.headline())),
@@ -92,17 +95,20 @@ pub fn check(app: &mut App, file: &Path) {
 
 pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
     let is_latest = number == app.checks;
-    let Some(mut attempt) = app
-        .attempt
-        .take_if(|attempt| is_latest && !attempt.is_breaking())
-    else {
+    let Some(mut attempt) = app.attempt.take_if(|_| is_latest) else {
         return;
     };
 
     attempt.check = match update {
+        CheckUpdate::LostAfter(moves) => {
+            attempt.lost_after = Some(moves);
+            attempt.check
+        }
         CheckUpdate::Progress(states) => CheckState::Searching(states),
         CheckUpdate::Done(Err(error)) => CheckState::NotYet(format!("✗ {}", error.headline())),
-        CheckUpdate::Done(Ok(Verdict::Undecided(why))) => CheckState::NotYet(why),
+        CheckUpdate::Done(Ok(Verdict::NoFix(why) | Verdict::Undecided(why))) => {
+            CheckState::NotYet(format!("✗ {why}"))
+        }
         CheckUpdate::Done(Ok(Verdict::Broken(found))) => {
             let mut scenario = found.scenario;
             scenario.title.clone_from(&attempt.challenge.title);
@@ -125,8 +131,8 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
     app.attempt = Some(attempt);
 }
 
-/// Saves the win of a breaking challenge, each time that the score improves.
-pub fn note_win(app: &mut App) {
+/// Follows a breaking challenge: saves each better win, and has other positions searched for one.
+pub fn note_move(app: &mut App) {
     let is_settled = !app.link.is_waiting();
     let Some(mut attempt) = app
         .attempt
@@ -139,7 +145,33 @@ pub fn note_win(app: &mut App) {
     if score.is_won && attempt.saved.is_none_or(|saved| score.moves < saved) {
         save_win(app, &mut attempt, score.moves);
     }
+    if !score.is_won && attempt.challenge.guide.is_empty() {
+        examine(app, &mut attempt, score);
+    }
     app.attempt = Some(attempt);
+}
+
+fn examine(app: &mut App, attempt: &mut Attempt, score: Score) {
+    let Ok(script) = app.history.script(app.history.end()) else {
+        return;
+    };
+    if script.lines == attempt.examined {
+        return;
+    }
+    if !script.lines.starts_with(&attempt.examined) {
+        attempt.lost_after.take_if(|moves| *moves >= score.moves);
+    }
+    attempt.examined = script.lines;
+    app.checks += 1;
+
+    // While no job has ended and no fault is spent, the player can always let the leases run out and
+    // begin anew.
+    let is_committed = score.faults > 0 || app.history.completions.count(app.history.end()) > 0;
+    if is_committed && attempt.lost_after.is_none() {
+        let question = Question::IsLost(attempt.examined.clone(), score.moves);
+        app.external
+            .push(ExternalAction::Check(attempt.challenge.clone(), question));
+    }
 }
 
 fn save_win(app: &mut App, attempt: &mut Attempt, moves: u32) {

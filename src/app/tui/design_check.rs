@@ -1,12 +1,12 @@
-//! The thread that searches a player's design, so that the screen never waits for it.
+//! The thread that searches a player's design or position, so that the screen never waits for it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use super::intent::Question;
 use super::protocol::{CheckUpdate, Message};
 use crate::app::challenge::Challenge;
-use crate::format::design::Design;
 use crate::postgres::Target;
 
 /// Dropping this cancels the search, and waits until its servers have stopped.
@@ -18,7 +18,8 @@ pub struct DesignCheck {
 impl DesignCheck {
     /// Each update carries `number`, which tells it from those of an earlier check.
     pub fn start(
-        (challenge, design): (Arc<Challenge>, Arc<Design>),
+        challenge: Arc<Challenge>,
+        question: Question,
         number: u32,
         target: Target,
         messages: mpsc::Sender<Message>,
@@ -28,11 +29,28 @@ impl DesignCheck {
 
         let thread = std::thread::spawn(move || {
             let send = |update| messages.send(Message::Check(number, update)).is_ok();
-            let mut on_progress =
-                |states| send(CheckUpdate::Progress(states)) && !cancelled.load(Ordering::Relaxed);
+            let is_wanted = || !cancelled.load(Ordering::Relaxed);
 
-            let verdict = challenge.judge(&design, &target, &mut on_progress);
-            send(CheckUpdate::Done(verdict));
+            match question {
+                Question::IsMended(design) => {
+                    let mut on_progress =
+                        |states| send(CheckUpdate::Progress(states)) && is_wanted();
+                    send(CheckUpdate::Done(challenge.judge(
+                        &design,
+                        &target,
+                        &mut on_progress,
+                    )));
+                }
+                Question::IsLost(script, moves) => {
+                    match challenge.is_lost(&script, &target, &is_wanted) {
+                        Ok(true) => _ = send(CheckUpdate::LostAfter(moves)),
+                        Ok(false) => {}
+                        Err(error) => {
+                            tracing::warn!("cannot search the position: {}", error.headline())
+                        }
+                    }
+                }
+            }
         });
         Self {
             is_cancelled,

@@ -148,8 +148,9 @@ impl EngineLoop {
             Request::Cancel => self.runs.iter_mut().flatten().for_each(LiveRun::cancel),
             Request::Save => self.save()?,
             Request::Drain => {
-                if let Some(main) = &mut self.runs[MAIN] {
-                    main.play_to_end().await?;
+                for run in self.runs.iter_mut().flatten() {
+                    run.play_to_end().await?;
+                    self.captions_passed = self.captions_passed.max(run.captions);
                 }
             }
             Request::WatchTables(watches) => self.watches_tables = watches,

@@ -13,6 +13,7 @@ use super::intent::{Intent, PendingAction};
 use super::keys::{self, Action, Direction, KeyAction};
 use super::menu::{Menu, Pick};
 use super::overlay::Overlay;
+use super::presentation::Presentation;
 use super::prompt::Prompt;
 use super::protocol::Request;
 use super::selection::{Filter, Panel};
@@ -84,7 +85,20 @@ impl App {
     }
 
     fn try_to_act(&mut self, action: Action) -> Result<()> {
+        let is_slide = self
+            .presentation
+            .as_ref()
+            .and_then(Presentation::slide)
+            .is_some();
+
         match action {
+            Action::Caption(direction) | Action::Event(direction) if is_slide => {
+                library::step_playlist(self, direction)?
+            }
+            Action::Freeze | Action::NextLesson if is_slide => {
+                library::step_playlist(self, Direction::Forward)?
+            }
+            _ if is_slide && action != Action::Help => {}
             Action::Freeze | Action::Close if self.link.status.is_running_line => {
                 self.link.request(Request::Cancel)
             }
@@ -115,7 +129,7 @@ impl App {
             Action::Charts => self.settings.charts = Some(!self.layout.has_charts),
             Action::Lessons => self.choose_lesson(),
             Action::NextLesson => library::open_next(self)?,
-            Action::Steps => self.settings.shows_steps = !self.settings.shows_steps,
+            Action::View(view) => self.settings.view = self.settings.view.toggled(view),
             Action::Tables => {
                 self.settings.shows_tables = !self.settings.shows_tables;
                 self.link

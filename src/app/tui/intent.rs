@@ -20,7 +20,14 @@ pub enum Intent {
 /// An action that only the main loop can perform, because it needs the terminal or a thread.
 pub enum ExternalAction {
     Edit(PathBuf),
-    Check((Arc<Challenge>, Arc<Design>)),
+    Check(Arc<Challenge>, Question),
+}
+
+/// What a search is to find out about a player's attempt.
+pub enum Question {
+    IsMended(Arc<Design>),
+    /// Whether no win is left after this script, which has this many moves.
+    IsLost(Vec<Line>, u32),
 }
 
 /// What a person has asked for, until its turn comes.

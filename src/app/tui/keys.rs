@@ -4,6 +4,7 @@ use crossterm::event::KeyCode::{
     self, BackTab, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Tab, Up,
 };
 
+use super::settings::View;
 use crate::model::Op;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +31,7 @@ pub enum Action {
     NextLesson,
     Designs,
     Compare,
-    Steps,
+    View(View),
     Tables,
     Stops,
     Edit,
@@ -138,7 +139,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('r'), A::Tasks)], "r", "run one of the tasks", Hint::Tasks("task")),
     bind(&[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause or resume a worker", Live("pause")),
     bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
-    bind(&[(Char('v'), A::Steps)], "v", "step view, or timeline", Always("steps")),
+    bind(&[(Char('v'), A::View(View::Steps))], "v", "step view, or timeline", Always("steps")),
     bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
     bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
     bind(&[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "one event back or on", Hint::Rewind),
@@ -149,6 +150,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char(':'), A::Prompt)], ":", "type any script line", Live("command")),
     bind(&[(Enter, A::Inspect)], "Enter", "inspect SQL, rows, design", Always("inspect")),
     bind(&[(Char('s'), A::KeyAction(KeyAction::StepInto)), (Char('S'), A::KeyAction(KeyAction::Step))], "s", "step it (S: a whole step)", Live("step")),
+    bind(&[(Char('V'), A::View(View::Code))], "V", "code view, or timeline", Always("code")),
     bind(&[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
     bind(&[(Char('T'), A::Tables)], "T", "the tables' rows", Live("tables")),
     bind(&[(Char('X'), A::KeyAction(KeyAction::Expire))], "X", "let the leases run out", Never),
@@ -180,26 +182,35 @@ pub const BINDINGS: &[Binding] = &[
     bind(&[(Char('q'), A::Quit)], "q", "quit (Ctrl-C too)", Always("quit")),
 ];
 
-/// In a challenge, these hints replace the usual ones.
-pub const BREAKING_HINTS: &[(&str, &str)] = &[
-    ("↑↓", "select"),
-    ("S", "step"),
-    ("X", "expire"),
-    ("←", "undo"),
-    ("h", "hint"),
-    ("Enter", "SQL"),
-    ("f", "faults"),
-    ("v", "steps"),
-    ("G", "list"),
+/// A key that matters in a challenge or on a slide: its label, its hint, and its line in the help.
+pub type LocalKey = (&'static str, &'static str, &'static str);
+
+#[rustfmt::skip]
+pub const BREAKING_KEYS: &[LocalKey] = &[
+    ("↑↓", "select", "select a worker"),
+    ("S", "step", "(Shift+s) let it take the step at its cursor"),
+    ("X", "expire", "(Shift+x) move the clock on until the leases have ended"),
+    ("←", "undo", "take a move back; Home takes them all back"),
+    ("h", "hint", "get a hint"),
+    ("f", "faults", "cause a fault, if the challenge allows one"),
+    ("v", "steps", "see the steps in the order taken; V shows the code again"),
+    ("Enter", "SQL", "read all of the SQL"),
+    ("G", "list", "list the challenges; N opens the next"),
 ];
-pub const MENDING_HINTS: &[(&str, &str)] = &[
-    ("E", "edit"),
-    ("h", "hint"),
-    ("←→", "step"),
-    ("Enter", "SQL"),
-    ("T", "tables"),
-    ("v", "timeline"),
-    ("G", "list"),
+#[rustfmt::skip]
+pub const MENDING_KEYS: &[LocalKey] = &[
+    ("E", "edit", "(Shift+e) edit the SQL; it is judged when you leave the editor"),
+    ("h", "hint", "get a hint"),
+    ("←→", "step", "go back and on through the schedule that breaks it"),
+    ("v", "steps", "see the steps in the order taken; V shows the code again"),
+    ("Enter", "SQL", "read all of the SQL"),
+    ("T", "tables", "see the rows of the tables"),
+    ("G", "list", "list the challenges; N opens the next"),
+];
+#[rustfmt::skip]
+pub const SLIDE_KEYS: &[LocalKey] = &[
+    ("PgDn", "next", "go on to the next slide or caption"),
+    ("PgUp", "back", "undo that"),
 ];
 
 pub fn action(code: KeyCode) -> Option<Action> {

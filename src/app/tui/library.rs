@@ -6,6 +6,8 @@ use super::app::App;
 use super::challenges;
 use super::keys::Direction;
 use super::link::Run;
+use super::protocol::Request;
+use super::settings::View;
 use crate::app::playlist::Content;
 use crate::format::builtin;
 use crate::format::scenario::Scenario;
@@ -22,7 +24,9 @@ pub fn open_lesson(app: &mut App, name: Option<&str>) -> Result<()> {
 }
 
 fn open_run(app: &mut App, run: Run) {
-    app.attempt = None;
+    if app.attempt.take().is_some() {
+        app.settings.view = View::Timeline;
+    }
     app.selection.worker = ActorName::nth(0);
     app.open(run, None);
 }
@@ -64,7 +68,7 @@ pub fn step_playlist(app: &mut App, direction: Direction) -> Result<()> {
     match presentation.place.checked_add_signed(direction.sign()) {
         Some(place) if place < presentation.playlist.items.len() => {
             presentation.place = place;
-            return open_item(app);
+            return open_item(app, direction);
         }
         Some(_) => app
             .notices
@@ -74,18 +78,26 @@ pub fn step_playlist(app: &mut App, direction: Direction) -> Result<()> {
     Ok(())
 }
 
-/// The item at which the playlist stands.
-pub fn open_item(app: &mut App) -> Result<()> {
+/// The item at which the playlist stands. Going back, a lesson opens at its end, where it was left.
+pub fn open_item(app: &mut App, direction: Direction) -> Result<()> {
     let Some(presentation) = &app.presentation else {
         return Ok(());
     };
 
+    app.settings.view = View::Timeline;
     match presentation.item().content.clone() {
+        Content::Slide(_) => {
+            app.replay(History::default());
+            Ok(())
+        }
         Content::Playground => open_lesson(app, None),
         Content::Challenge(challenge) => challenges::open(app, challenge),
         Content::Lesson { scenario, compared } => {
             let run = Run::new(Scenario::clone(&scenario), true);
             open_run(app, Run { compared, ..run });
+            if direction == Direction::Back {
+                app.link.request(Request::Drain);
+            }
             Ok(())
         }
     }

@@ -184,7 +184,7 @@ impl Menu {
             footer: "Enter now  → arm it at a step  Esc close",
             items,
             selected: 0,
-            filter: None,
+            filter: Some(String::new()),
         }
     }
 
@@ -200,7 +200,7 @@ impl Menu {
             footer: CHOOSE,
             items: points_of(watched, history).into_iter().map(arm).collect(),
             selected: 0,
-            filter: None,
+            filter: Some(String::new()),
         }
     }
 
@@ -236,7 +236,7 @@ impl Menu {
             footer: CHOOSE,
             items,
             selected: 0,
-            filter: None,
+            filter: Some(String::new()),
         }
     }
 }

@@ -152,7 +152,7 @@ fn open(app: &mut App, opening: StartWith, options: &Options) -> Result<()> {
         StartWith::Challenge(None) => challenges::open_list(app)?,
         StartWith::Playlist(playlist) => {
             app.presentation = Some(Presentation { playlist, place: 0 });
-            library::open_item(app)?;
+            library::open_item(app, keys::Direction::Forward)?;
         }
         StartWith::Replay { history, warning } => {
             app.replay(*history);
@@ -182,10 +182,11 @@ fn show(
         for action in std::mem::take(&mut app.external) {
             match action {
                 ExternalAction::Edit(file) => edit(app, engine, &mut terminal, &file)?,
-                ExternalAction::Check(search) => {
+                ExternalAction::Check(challenge, question) => {
                     check.take();
                     check = Some(DesignCheck::start(
-                        search,
+                        challenge,
+                        question,
                         app.checks,
                         target.clone(),
                         sender.clone(),
@@ -215,7 +216,7 @@ fn show(
                 }
                 Message::Engine(update) => {
                     app.apply(update);
-                    challenges::note_win(app);
+                    challenges::note_move(app);
                 }
                 Message::Check(number, update) => challenges::take_update(app, number, update),
                 Message::Suspend => terminal.suspend()?,

@@ -87,7 +87,7 @@ pub fn challenges(all: &[Arc<Challenge>], progress: &Progress, here: Option<&str
         let (sign, kind) = (best.map_or(' ', |_| '✓'), challenge.kind.as_str());
 
         let label = format!(
-            "{sign} {kind:<5}  {:<18}  {}{score}",
+            "{sign} {kind:<6}  {:<18}  {}{score}",
             challenge.name, challenge.title
         );
         item(label, &challenge.goal, Pick::Challenge(challenge.clone()))

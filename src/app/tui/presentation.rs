@@ -1,6 +1,6 @@
 //! A playlist that is being presented, and which of its items is on screen.
 
-use crate::app::playlist::{Item, Playlist};
+use crate::app::playlist::{Content, Item, Playlist, Slide};
 
 pub struct Presentation {
     pub playlist: Playlist,
@@ -10,6 +10,13 @@ pub struct Presentation {
 impl Presentation {
     pub fn item(&self) -> &Item {
         &self.playlist.items[self.place]
+    }
+
+    pub fn slide(&self) -> Option<&Slide> {
+        match &self.item().content {
+            Content::Slide(slide) => Some(slide),
+            _ => None,
+        }
     }
 
     /// The position as the header shows it, such as "3/11".

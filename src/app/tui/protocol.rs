@@ -49,6 +49,8 @@ pub enum CheckUpdate {
     /// The search has seen this many states.
     Progress(u64),
     Done(Result<Verdict>),
+    /// The position after this many moves cannot be won.
+    LostAfter(u32),
 }
 
 pub struct Launch {

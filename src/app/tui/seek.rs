@@ -152,8 +152,6 @@ impl App {
     pub fn step_caption(&mut self, direction: Direction) -> Result<()> {
         let run = self.link.run.as_ref();
         let has_no_end = run.is_some_and(|run| !run.drains) && self.playback.pinned.is_none();
-        let is_at_start = self.playback.cursor.is_some()
-            && self.playhead().moment <= self.history.settled(self.history.start());
         // Only a built-in lesson leads on to another, so that a click never closes the user's own
         // scenario.
         let is_lesson = run.is_some_and(|run| builtin::SCENARIOS.get(&run.home.name).is_some());
@@ -163,11 +161,16 @@ impl App {
             // What is on screen is about to be replaced.
             _ if self.link.is_launching => {}
             (Some(moment), _) => self.seek(moment),
-            (None, Direction::Back) if is_presentation && (is_at_start || has_no_end) => {
-                library::step_playlist(self, direction)?
-            }
+            (None, Direction::Back) if is_presentation => library::step_playlist(self, direction)?,
             (None, Direction::Back) => self.seek(self.history.start()),
-            (None, Direction::Forward) if self.playback.cursor.is_some() => self.go_live(),
+            (None, Direction::Forward) if self.playback.cursor.is_some() => {
+                // If the run waits at the caption on screen, returning to it would show nothing new.
+                let is_same_caption = self.playhead().at_caption && self.link.status.at_caption;
+                self.go_live();
+                if is_same_caption {
+                    self.proceed();
+                }
+            }
             (None, Direction::Forward) if is_presentation && has_no_end => {
                 library::open_next(self)?
             }

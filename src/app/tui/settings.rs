@@ -9,10 +9,24 @@ pub struct Settings {
     /// Whether to show the charts. Until the person chooses, the screen's height decides.
     pub charts: Option<bool>,
     pub mouse: bool,
-    /// The step view takes the timeline's place.
-    pub shows_steps: bool,
+    pub view: View,
     pub shows_tables: bool,
     pub stops: Stops,
+}
+
+/// What the upper panel shows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Timeline,
+    Steps,
+    Code,
+}
+
+impl View {
+    /// The view after the key for `other`, which goes back to the timeline if that is on screen.
+    pub fn toggled(self, other: Self) -> Self {
+        if self == other { Self::Timeline } else { other }
+    }
 }
 
 /// When the playground freezes by itself.
@@ -52,7 +66,7 @@ impl Settings {
             zoom: 0,
             charts: None,
             mouse: true,
-            shows_steps: false,
+            view: View::Timeline,
             shows_tables: false,
             stops: Stops::AtFirst,
         }

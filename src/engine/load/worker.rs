@@ -424,6 +424,7 @@ impl<'a> LoadWorker<'a> {
             current_token,
             reason,
             rightful: false,
+            token_unsent: false,
             op: Some(op),
         }))
     }

@@ -304,7 +304,9 @@ impl Queue {
             Ending::Refused(op) | Ending::Raised(op) => {
                 let (current_token, reason) = self.why_refused(held, journal.now);
                 let stale_token = held.lease.token.clone();
+                let sent = journal.last_step().zip(stale_token.as_ref());
                 let blocked = Blocked {
+                    token_unsent: sent.is_some_and(|(step, token)| !step.may_have_sent(token)),
                     worker,
                     job_id,
                     stale_token,

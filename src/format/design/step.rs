@@ -163,6 +163,17 @@ impl Step {
         self.text.len() + self.rows.as_ref().map_or(0, |rows| rows.text.len())
     }
 
+    /// The SQL as written, with each parameter replaced by its value if `value_of` knows it. For display only.
+    pub fn with_values(&self, value_of: impl Fn(&str) -> Option<String>) -> String {
+        let mut text = self.text.clone();
+        for (range, param) in self.uses.iter().rev() {
+            if let Some(value) = value_of(&self.params[*param]) {
+                text.replace_range(range.clone(), &value);
+            }
+        }
+        text
+    }
+
     pub fn uses_param(&self, name: &str) -> bool {
         self.params.iter().any(|param| param == name)
     }

@@ -208,6 +208,9 @@ pub struct Blocked {
     /// The worker held the job's latest lease, and that was valid. So this was no stale write.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rightful: bool,
+    /// The refused statement was not given the worker's token, so something else stopped it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub token_unsent: bool,
 }
 
 /// A job's row as the observer saw it, and who made it so.

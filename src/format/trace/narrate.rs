@@ -244,6 +244,11 @@ pub fn why_blocked(blocked: &Blocked) -> String {
         .as_ref()
         .map_or_else(String::new, |token| format!("token {token}, "));
     match (blocked.reason, &blocked.current_token) {
+        _ if blocked.token_unsent && !blocked.rightful => match blocked.reason {
+            BlockReason::LeaseExpired => "lease expired".into(),
+            BlockReason::NotRunning => "job not running".into(),
+            _ => "no row matched; it sends no token".into(),
+        },
         (_, Some(current))
             if blocked
                 .stale_token

@@ -3,7 +3,7 @@
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ActorName, JobId, Op};
+use crate::model::{ActorName, JobId, Op, Token};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
@@ -60,6 +60,18 @@ impl Gate {
 }
 
 impl StepRecord {
+    /// False only if its values are known, and none of them is `token`.
+    pub fn may_have_sent(&self, token: &Token) -> bool {
+        let mut values = self
+            .values
+            .split([',', ';'])
+            .filter_map(|pair| pair.trim().split_once(" = "));
+        let token = token.to_string();
+
+        self.values.is_empty()
+            || values.any(|(name, value)| name != "job" && value.trim_matches(['\'', '"']) == token)
+    }
+
     /// Whether this is a script's `sql` line, whose text is in `values`. A real worker's
     /// unclassified statements also have the op `Sql`, but they have `sql` set.
     pub fn is_operators(&self) -> bool {

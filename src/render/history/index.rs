@@ -115,8 +115,23 @@ impl History {
         }
         self.index_job(at, &event);
         self.index_actor(at, &event);
+        self.index_alias(&event.kind);
         self.index_verdicts(at, &event, violations);
         self.events.push(event);
+    }
+
+    /// A worker's second name is only in the line that spawns it, which comes just before.
+    fn index_alias(&mut self, kind: &EventKind) {
+        if let EventKind::WorkerSpawned { worker, .. } = kind
+            && let Some(EventKind::Command { text }) = self.events.last().map(|event| &event.kind)
+            && let Ok(Line {
+                command: Command::Spawn(spawn),
+                ..
+            }) = text.parse()
+            && let Some(lane) = self.lanes.iter_mut().rfind(|lane| lane.name == *worker)
+        {
+            lane.alias = spawn.name.map(|name| name.to_string());
+        }
     }
 
     fn index_job(&mut self, at: Moment, event: &Event) {

@@ -108,6 +108,8 @@ impl Mark {
 pub struct Lane {
     pub name: ActorName,
     pub born: Moment,
+    /// What it sends as `:worker`, if that is not its own name.
+    pub alias: Option<String>,
     pub phases: Track<Phase>,
     /// The marks, in one track for each priority.
     pub marks: [Track<Mark>; Mark::PRIORITIES],
@@ -244,7 +246,10 @@ impl Lane {
     pub fn title(&self) -> String {
         match self.runs() {
             Some(op) if !self.name.starts_with(op.as_str()) => format!("{} ({op})", self.name),
-            _ => self.name.to_string(),
+            _ => match &self.alias {
+                Some(alias) => format!("{} (as {alias})", self.name),
+                None => self.name.to_string(),
+            },
         }
     }
 

@@ -4,6 +4,7 @@
 //! believed, and a [`JobLife`] what PostgreSQL held for one job. The live screen, replay and every
 //! export draw from this alone.
 
+mod code;
 mod compare;
 mod incident;
 mod index;
@@ -15,6 +16,7 @@ mod standing;
 mod style;
 mod track;
 
+pub use code::{Code, LineKind};
 pub use incident::Incident;
 pub use index::History;
 pub use job::{JobLife, JobPhase};

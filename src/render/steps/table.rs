@@ -319,6 +319,10 @@ impl Builder<'_> {
                 return;
             };
             row.tone = Tone::Harm;
+            // A cross beside the bare word would read as a commit that had failed.
+            if row.words == "commit" {
+                row.words = "commit → harm done".into();
+            }
             let summary = match violation.guarantee {
                 Guarantee::NoStaleWrite if row.actor.is_some() => "stale".into(),
                 _ => violation.summary(),

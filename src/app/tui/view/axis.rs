@@ -62,6 +62,17 @@ impl Axis {
         }
     }
 
+    /// Shows the time from `from` to `to`, with room on the right for the words beside the last marks.
+    pub fn around(from: Millis, to: Millis, columns: u16) -> Self {
+        let room = i64::from(columns) * 3 / 5;
+        let step = Millis((to - from).0 / room.max(1) + 1);
+        Self {
+            start: (from - step * 2).max(Millis::ZERO),
+            step,
+            columns,
+        }
+    }
+
     /// When a column begins.
     pub fn time(&self, column: u16) -> Millis {
         self.start + self.step * i64::from(column)
@@ -81,10 +92,9 @@ impl Axis {
         let every = (self.step * 9).round_up();
         let mut tick = (self.start - Millis::ONE).next_tick(every);
         while let Some(column) = self.column(tick) {
-            let label = if tick < Millis::secs(1000) {
-                format!("▏{}s", tick.as_secs_f64())
-            } else {
-                format!("▏{}", tick.stamp())
+            let label = match self.end() < Millis::secs(1000) {
+                true => format!("▏{}s", tick.as_secs_f64()),
+                false => format!("▏{}", tick.on_clock()),
             };
             if usize::from(column) + label.chars().count() <= self.columns.into() {
                 overwrite(&span(label, theme.quiet()), column, area, buffer);

@@ -4,6 +4,7 @@ use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 use ratatui::symbols::{border, line};
 
+use super::code::NextStatement;
 use super::events::EventLog;
 use super::gate::GateCard;
 use super::inspector::Inspector;
@@ -19,6 +20,8 @@ pub enum Detail<'a> {
     /// The same actor's last step in each of two runs.
     Compared([Inspector<'a>; 2]),
     Gate(GateCard<'a>),
+    /// What the selected actor sends next, under the code view.
+    Next(NextStatement),
     /// The tables, and the reason for hiding their rows if those are not of the moment on screen.
     Tables(&'a Tables, Option<&'static str>),
 }
@@ -32,9 +35,9 @@ impl Detail<'_> {
             Self::Compared(_) if room >= 20 => (room / 3).min(12),
             Self::Compared(_) => 0,
             Self::Gate(card) => {
-                (card.lines(width.saturating_sub(4)).len() as u16 + 1).min(room * 3 / 5)
+                (card.lines(width.saturating_sub(4)).len() as u16 + 1).min(room / 2)
             }
-            Self::Tables(..) => room * 3 / 5,
+            Self::Tables(..) | Self::Next(_) => room * 3 / 5,
         }
     }
 
@@ -54,6 +57,11 @@ impl Detail<'_> {
             Self::Gate(card) => {
                 let inside = panel(card.title());
                 card.draw(buffer, inside);
+                None
+            }
+            Self::Next(next) => {
+                let inside = panel(plain(format!(" {} ", next.title)).bold());
+                next.draw(main.theme, buffer, inside);
                 None
             }
             Self::Tables(rows, absence) => {

@@ -4,8 +4,7 @@ use ratatui::prelude::*;
 use ratatui::widgets::Paragraph;
 
 use super::widgets::{self, plain, span};
-use crate::app::tui::attempt::Attempt;
-use crate::app::tui::keys::{BINDINGS, BREAKING_HINTS, Binding, Hint, MENDING_HINTS};
+use crate::app::tui::keys::{BINDINGS, Binding, Hint, LocalKey};
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::prompt::Prompt;
 use crate::app::tui::theme::Theme;
@@ -30,7 +29,8 @@ pub struct Hints<'a> {
     pub playhead: Playhead,
     pub is_replay: bool,
     pub has_tasks: bool,
-    pub attempt: Option<&'a Attempt>,
+    /// If there are any, they replace the usual hints.
+    pub local_keys: &'a [LocalKey],
     pub theme: &'a Theme,
 }
 
@@ -42,17 +42,12 @@ impl Hints<'_> {
             .collect();
         let (optional, always) = hints.split_at(hints.len().saturating_sub(2));
 
-        let own = self.attempt.map(|attempt| {
-            let own = if attempt.is_breaking() {
-                BREAKING_HINTS
-            } else {
-                MENDING_HINTS
-            };
-            own.iter()
-                .map(|(keys, words)| self.spans(keys, words))
-                .collect::<Vec<_>>()
-        });
-        let optional = own.as_deref().unwrap_or(optional);
+        let own: Vec<_> = self
+            .local_keys
+            .iter()
+            .map(|(keys, words, _)| self.spans(keys, words))
+            .collect();
+        let optional = if own.is_empty() { optional } else { &own };
 
         let always = Line::from(always.concat());
         let mut line = Line::default();

@@ -89,9 +89,14 @@ impl GateCard<'_> {
                 .map(|condition| text(condition).width());
             widths.max().unwrap_or(0)
         };
-        let room = usize::from(room).saturating_sub("WHERE ".len() + 6);
+        let room = usize::from(room).saturating_sub("WHERE ".len() + " the cause".len() + 6);
         let values_width = longest(|condition| &condition.values).min(room / 2);
         let sql_width = longest(|condition| &condition.sql).min(room - values_width);
+
+        // After a takeover, the job's state and lease may fail too, but only as a matter of timing.
+        let is_token =
+            |condition: &GateCondition| !condition.holds && condition.sql.contains(":token");
+        let has_cause = gate.conditions.iter().any(is_token);
 
         let mut lines = vec![(0, sql::coloured(&gate.head, self.theme))];
         for (index, condition) in gate.conditions.iter().enumerate() {
@@ -103,6 +108,8 @@ impl GateCard<'_> {
             let values = text::pad(&text::clip(&condition.values, values_width), values_width);
             let (rank, sign, style) = match condition.holds {
                 true => (2, "✓", self.theme.quiet()),
+                false if is_token(condition) => (5, "✗ the cause", self.theme.harm()),
+                false if has_cause => (2, "✗", self.theme.quiet()),
                 false => (4, "✗", self.theme.harm()),
             };
             line.push_span(span(format!("{:gap$}{values}  {sign}", ""), style));

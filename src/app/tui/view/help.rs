@@ -4,7 +4,7 @@ use ratatui::prelude::*;
 
 use super::strip;
 use super::widgets::{plain, span};
-use crate::app::tui::keys::BINDINGS;
+use crate::app::tui::keys::{BINDINGS, LocalKey};
 use crate::app::tui::theme::Theme;
 use crate::format::scenario::USAGE;
 use crate::model::Guarantee;
@@ -13,10 +13,14 @@ use crate::util::text;
 const SIGN_WIDTH: usize = 10;
 const COLUMN_WIDTH: usize = 37;
 
-const WORDS: [(&str, &str); 5] = [
+const WORDS: [(&str, &str); 6] = [
     (
         "lease",
         "The time for which a claim keeps other workers off a job.",
+    ),
+    (
+        "par",
+        "In a challenge, the fewest moves that are known to win.",
     ),
     (
         "token",
@@ -37,7 +41,12 @@ const WORDS: [(&str, &str); 5] = [
 ];
 const TERM_WIDTH: usize = 17;
 
-pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Line<'static>> {
+pub fn lines(
+    theme: &Theme,
+    local_keys: &[LocalKey],
+    guarantees: &[Guarantee],
+    width: u16,
+) -> Vec<Line<'static>> {
     let keys: Vec<_> = BINDINGS
         .iter()
         .map(|binding| entry(plain(binding.label).bold(), binding.help))
@@ -59,8 +68,17 @@ pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Line<'s
         .collect();
 
     let columns = (usize::from(width) / COLUMN_WIDTH).max(1);
+    let mut first: Vec<Line> = local_keys
+        .iter()
+        .map(|(keys, _, help)| entry(plain(*keys).bold(), help).to_vec().into())
+        .collect();
+    if !first.is_empty() {
+        first.insert(0, "The keys that matter here".bold().underlined().into());
+        first.extend([Line::default(), "All the keys".bold().underlined().into()]);
+    }
+
     let blank_line = Line::default();
-    [
+    let rest = [
         in_columns(&keys, columns),
         in_columns(&signs, columns),
         guarantees
@@ -73,7 +91,8 @@ pub fn lines(theme: &Theme, guarantees: &[Guarantee], width: u16) -> Vec<Line<'s
             .collect(),
         usage,
     ]
-    .join(&blank_line)
+    .join(&blank_line);
+    [first, rest].concat()
 }
 
 fn definition(term: &str, meaning: &str, width: u16) -> Vec<Line<'static>> {

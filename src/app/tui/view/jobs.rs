@@ -71,8 +71,10 @@ fn notable<'a>(scene: &Scene<'a>, lanes: &[&'a Lane]) -> Vec<&'a JobId> {
         violations
             .iter()
             .rev()
-            .take(2)
-            .map(|entry| &entry.value.job),
+            .map(|entry| &entry.value.job)
+            // A broken rule belongs to no job.
+            .filter(|job| !job.is_empty())
+            .take(2),
     );
 
     let blocked = history.blocked.between(moment, axis.start, axis.end());

@@ -11,6 +11,7 @@
 mod axis;
 mod caption;
 mod charts;
+mod code;
 mod detail;
 mod events;
 mod footer;
@@ -26,6 +27,7 @@ mod popup;
 mod rules;
 mod scene;
 mod screen;
+mod slide;
 mod sql;
 mod steps;
 mod strip;

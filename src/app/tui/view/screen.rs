@@ -6,6 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::axis::{Axis, Extent};
 use super::caption::Caption;
+use super::code::CodeView;
 use super::detail::Detail;
 use super::events::EventLog;
 use super::footer::{self, Hints};
@@ -17,9 +18,11 @@ use super::popup::Popup;
 use super::scene::{self, Scene};
 use super::timeline::Timeline;
 use super::widgets::{self};
-use super::{charts, guarantees, help, steps, tables};
+use super::{charts, guarantees, help, slide, steps, tables};
+use crate::app::playlist::Slide;
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::faults::PendingFaults;
+use crate::app::tui::keys::{BREAKING_KEYS, LocalKey, MENDING_KEYS, SLIDE_KEYS};
 use crate::app::tui::link::Run;
 use crate::app::tui::notice::Notice;
 use crate::app::tui::overlay::Overlay;
@@ -27,10 +30,10 @@ use crate::app::tui::playback::Playhead;
 use crate::app::tui::presentation::Presentation;
 use crate::app::tui::prompt::Prompt;
 use crate::app::tui::selection::{Panel, Selection};
-use crate::app::tui::settings::Settings;
+use crate::app::tui::settings::{Settings, View};
 use crate::app::tui::tables::Tables;
 use crate::app::tui::theme::Theme;
-use crate::model::JobId;
+use crate::model::{JobId, Millis};
 use crate::render::frames;
 use crate::render::history::{History, Lane, Moment};
 use crate::util::error::Error;
@@ -74,8 +77,15 @@ impl<'a> Screen<'a> {
                 Constraint::Length(1),
             ])
             .areas(area);
-            self.header().draw(buffer, header);
-            self.draw_body(buffer, body, layout);
+            match self.slide() {
+                Some((position, slide)) => {
+                    slide::draw(slide, &position, self.theme(), buffer, header.union(body))
+                }
+                None => {
+                    self.header().draw(buffer, header);
+                    self.draw_body(buffer, body, layout);
+                }
+            }
             self.draw_overlay(buffer, area, layout);
             self.draw_footer(buffer, footer)
         };
@@ -118,7 +128,20 @@ impl<'a> Screen<'a> {
             .saturating_sub(1 + (caption_rows + 2) + chart_rows + 2 * runs);
         let mut detail = self.detail(&scenes);
         layout.has_gate = matches!(detail, Detail::Gate(_));
-        let detail_rows = detail.rows(room, frame.width, self.settings.shows_steps);
+        let view = self.settings.view;
+        let codes: Vec<_> = scenes
+            .iter()
+            .filter(|_| view == View::Code)
+            .map(CodeView::new)
+            .collect();
+        let detail_rows = match &codes[..] {
+            // The code takes the rows that it needs, and its next statement gets the rest.
+            [code] => (room + 3).saturating_sub(code.height()).max(room / 3),
+            _ => detail.rows(room, frame.width, view != View::Timeline),
+        };
+        if let ([code], Detail::Log(..)) = (&codes[..], &detail) {
+            detail = Detail::Next(code.next_statement());
+        }
         let share = room.saturating_sub(detail_rows) / runs;
 
         // Only the present has faults still to come.
@@ -134,9 +157,11 @@ impl<'a> Screen<'a> {
         ])
         .areas(frame);
 
-        for scene in &scenes {
-            if self.settings.shows_steps {
-                let height = share + 2 + u16::from(scene.is_main);
+        for (index, scene) in scenes.iter().enumerate() {
+            let height = share + 2 + u16::from(scene.is_main);
+            if let Some(code) = codes.get(index) {
+                code.draw(buffer, take_rows(&mut rest, height), layout);
+            } else if view == View::Steps {
                 steps::draw(scene, buffer, take_rows(&mut rest, height), layout);
             } else {
                 let timeline = Timeline::new(scene, armed, share);
@@ -149,7 +174,7 @@ impl<'a> Screen<'a> {
         }
 
         // The gate card does not grow, so on a tall screen the log gets the rows below it.
-        if layout.has_gate && rest.height >= detail_rows + MIN_LOG_ROWS {
+        if layout.has_gate && codes.is_empty() && rest.height >= detail_rows + MIN_LOG_ROWS {
             detail.draw(
                 &scenes[0],
                 buffer,
@@ -260,7 +285,12 @@ impl<'a> Screen<'a> {
                 0
             }
             Some(Overlay::Help(top)) => {
-                let lines = help::lines(self.theme(), self.history.header.guarantees(), width);
+                let lines = help::lines(
+                    self.theme(),
+                    self.local_keys(),
+                    self.history.header.guarantees(),
+                    width,
+                );
                 let title = "Keys, signs, guarantees and script lines";
                 popup.page(title, scroll_keys, lines, *top, buffer)
             }
@@ -306,7 +336,7 @@ impl<'a> Screen<'a> {
         let hints = Hints {
             playhead: self.playhead,
             is_replay: self.run.is_none(),
-            attempt: self.attempt,
+            local_keys: self.local_keys(),
             has_tasks: self
                 .history
                 .design()
@@ -317,12 +347,27 @@ impl<'a> Screen<'a> {
         None
     }
 
+    fn slide(&self) -> Option<(String, &'a Slide)> {
+        let presentation = self.presentation?;
+        Some((presentation.position(), presentation.slide()?))
+    }
+
+    fn local_keys(&self) -> &'static [LocalKey] {
+        match self.attempt {
+            _ if self.slide().is_some() => SLIDE_KEYS,
+            Some(attempt) if attempt.is_breaking() => BREAKING_KEYS,
+            Some(_) => MENDING_KEYS,
+            None => &[],
+        }
+    }
+
     fn has_charts(&self, height: u16) -> bool {
         let has_captions = self.history.captions.count(self.history.end()) > 0;
         let is_lesson = has_captions || self.run.is_some_and(|run| run.drains);
         let by_default = height >= 36
             && !is_lesson
             && self.attempt.is_none()
+            && self.settings.view != View::Code
             && self.history.header.version > 0
             && self.history.has_queue();
 
@@ -340,6 +385,10 @@ impl<'a> Screen<'a> {
             _ => Extent::Ended,
         };
         let lease = self.history.header.lease_ms;
+        let axis = match self.incident_start() {
+            Some(start) => Axis::around(start, now, columns),
+            None => Axis::new(self.playhead, lease, extent, self.settings.zoom, columns),
+        };
 
         let main = Scene {
             history: self.history,
@@ -348,7 +397,7 @@ impl<'a> Screen<'a> {
             at_caption: self.playhead.at_caption,
             is_compared: self.second.is_some(),
             is_main: true,
-            axis: Axis::new(self.playhead, lease, extent, self.settings.zoom, columns),
+            axis,
             name_width,
             selection: self.selection,
             theme: self.theme(),
@@ -371,6 +420,16 @@ impl<'a> Screen<'a> {
                 ..main
             },
         ]
+    }
+
+    /// When the job was first claimed, if the playground has frozen at an incident and is not zoomed.
+    fn incident_start(&self) -> Option<Millis> {
+        let at = self
+            .pinned
+            .filter(|_| !self.playhead.in_past && self.settings.zoom == 0)?;
+        let job = self.history.event(at)?.kind.job()?;
+        let life = self.history.job_life(job, at);
+        life.claims.first().map(|(_, t)| *t)
     }
 
     fn theme(&self) -> &'a Theme {

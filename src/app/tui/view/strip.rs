@@ -249,7 +249,8 @@ impl<'a> Strip<'a> {
             .find(|column| !self.taken[*column])
             .unwrap_or(usize::MAX / 2);
         let is_quiet = |lane_style| matches!(lane_style, LaneStyle::Absent | LaneStyle::Idle);
-        let is_not_working = |lane_style| lane_style != LaneStyle::Working;
+        // A pause or another fault is the cause of what the words tell, so it must stay in view.
+        let is_no_cause = |lane_style| is_quiet(lane_style) || lane_style == LaneStyle::Overrun;
 
         for text in texts {
             let words = span(format!(" {text} "), style);
@@ -257,7 +258,7 @@ impl<'a> Strip<'a> {
                 return;
             }
             if let Some(before) = usize::from(column).checked_sub(words.width())
-                && self.write(buffer, before, &words, is_not_working)
+                && self.write(buffer, before, &words, is_no_cause)
             {
                 return;
             }

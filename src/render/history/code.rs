@@ -1,0 +1,245 @@
+//! An actor's code as a list of lines, with what each has returned and where the actor stands.
+
+use super::index::History;
+use super::lane::Lane;
+use super::track::Moment;
+use crate::format::design::Design;
+use crate::format::trace::narrate::Tone;
+use crate::format::trace::{Condition, EventKind, StepRecord};
+use crate::model::{ActorName, Op};
+
+/// How many of a real program's statements are listed.
+const SENT_LINES: usize = 12;
+/// How many events to look back over for the actor's current round.
+const LOOK_BACK: usize = 2000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LineKind {
+    /// The name of an operation that has several steps.
+    Heading,
+    /// The step at this index.
+    Step(Op, usize),
+    Work,
+    /// What a real program sent at this moment.
+    Sent(Moment),
+}
+
+pub struct CodeLine {
+    pub kind: LineKind,
+    pub label: String,
+    pub result: Option<(Tone, String)>,
+}
+
+pub struct Code {
+    pub lines: Vec<CodeLine>,
+    /// The index of the line that the actor runs next, or is inside.
+    pub cursor: Option<usize>,
+}
+
+impl History {
+    pub fn code(&self, lane: &Lane, moment: Moment) -> Code {
+        match self.design() {
+            Some(design)
+                if !self.header.real_workers || lane.runs().is_some_and(|op| design.has(op)) =>
+            {
+                self.written_code(design, lane, moment)
+            }
+            _ => self.sent_code(lane, moment),
+        }
+    }
+
+    fn steps_of<'a>(
+        &'a self,
+        lane: &'a Lane,
+        moment: Moment,
+    ) -> impl DoubleEndedIterator<Item = (Moment, &'a StepRecord)> {
+        lane.steps
+            .until(moment)
+            .iter()
+            .filter_map(|entry| match &self.event(entry.at)?.kind {
+                EventKind::Step(step) => Some((entry.at, &**step)),
+                _ => None,
+            })
+    }
+
+    fn sent_code(&self, lane: &Lane, moment: Moment) -> Code {
+        let line = |(at, step): (Moment, &StepRecord)| CodeLine {
+            kind: LineKind::Sent(at),
+            label: self
+                .sql(step)
+                .split_whitespace()
+                .take(3)
+                .collect::<Vec<_>>()
+                .join(" "),
+            result: Some(self.result_of(step, at, moment)),
+        };
+        let mut lines: Vec<_> = self
+            .steps_of(lane, moment)
+            .rev()
+            .take(SENT_LINES)
+            .map(line)
+            .collect();
+        lines.reverse();
+
+        Code {
+            cursor: lines.len().checked_sub(1),
+            lines,
+        }
+    }
+
+    fn written_code(&self, design: &Design, lane: &Lane, moment: Moment) -> Code {
+        let phase = lane.phase(moment);
+        let stands_at = phase.and_then(|phase| phase.detail.as_ref()?.at.as_deref());
+        let stands_at = stands_at.map(|point| point.split('@').next().unwrap_or(point));
+
+        // The round is the steps since the actor last began at the top.
+        let is_worker =
+            lane.runs().is_none() && !lane.name.is_heartbeat() && !lane.name.is_reserved();
+        let mut round = Vec::new();
+        for (at, step) in self.steps_of(lane, moment).rev().take(LOOK_BACK) {
+            round.insert(0, (at, step));
+            if step.number == 1 && (!is_worker || step.op.is_claim()) {
+                break;
+            }
+        }
+
+        let has_run = |op: Op| round.iter().any(|(_, step)| step.op == op);
+        let is_at =
+            |op: Op| stands_at.is_some_and(|point| point.split('.').next() == Some(op.as_str()));
+        let or = |usual: Op, other: Op| {
+            if has_run(other) || is_at(other) {
+                other
+            } else {
+                usual
+            }
+        };
+        let ops = match lane.runs() {
+            Some(op) => vec![op],
+            None if lane.name.is_heartbeat() => vec![Op::Beat, Op::Renew],
+            None if lane.name == ActorName::REAPER => vec![Op::Reap],
+            None if is_worker => vec![
+                Op::Start,
+                or(Op::Claim, Op::ClaimById),
+                or(Op::Complete, Op::Fail),
+            ],
+            None => Vec::new(),
+        };
+
+        let mut lines = ops
+            .into_iter()
+            .flat_map(|op| lines_of(design, op))
+            .collect::<Vec<_>>();
+        let place = |lines: &[CodeLine], kind| lines.iter().position(|line| line.kind == kind);
+        let mut cursor = Some(0);
+        for (at, step) in &round {
+            let kind = LineKind::Step(step.op, (step.number as usize).saturating_sub(1));
+            let Some(index) = place(&lines, kind) else {
+                continue;
+            };
+            lines[index].result = Some(self.result_of(step, *at, moment));
+            cursor = Some(index + 1).filter(|next| !step.refused && *next < lines.len());
+        }
+
+        let is_point = |line: &CodeLine| match line.kind {
+            LineKind::Step(op, index) => stands_at.is_some_and(|point| {
+                point == format!("{op}.{}", design.steps(op)[index].label) || point == op.as_str()
+            }),
+            LineKind::Work => matches!(stands_at, Some("work" | "send")),
+            _ => false,
+        };
+        let top = lines.iter().position(|line| {
+            !matches!(line.kind, LineKind::Heading | LineKind::Step(Op::Start, _))
+        });
+        let is_gone =
+            phase.is_none_or(|phase| matches!(phase.condition, Condition::Dead | Condition::Left));
+        let cursor = lines
+            .iter()
+            .position(is_point)
+            .or(cursor)
+            .or(top)
+            .filter(|_| !is_gone);
+        let cursor = cursor.and_then(|from| {
+            (from..lines.len()).find(|index| lines[*index].kind != LineKind::Heading)
+        });
+
+        if let Some(work) = place(&lines, LineKind::Work)
+            && (cursor > Some(work) || lines[work..].iter().any(|line| line.result.is_some()))
+        {
+            lines[work].result = Some((Tone::Plain, "✓".into()));
+        }
+        Code { lines, cursor }
+    }
+
+    /// What came of the step at `at`, as far as it is known by `moment`.
+    fn result_of(&self, step: &StepRecord, at: Moment, moment: Moment) -> (Tone, String) {
+        let own = self.events_after(at).take_while(|(later, event)| {
+            *later <= moment
+                && !matches!(event.kind, EventKind::Step(_) | EventKind::Command { .. })
+        });
+        let mut result = match step.result.as_str() {
+            _ if step.is_error() => (Tone::Warning, "error".into()),
+            "0 rows" if step.op.is_claim() => (Tone::Quiet, "no job".into()),
+            rows if step.refused => (Tone::Warning, format!("refused: {rows}")),
+            "ok" => (Tone::Plain, "✓".into()),
+            rows => (
+                Tone::Plain,
+                format!("✓ {}", rows.split(':').next().unwrap_or(rows)),
+            ),
+        };
+
+        for (later, event) in
+            own.filter(|(_, event)| event.kind.worker().is_none_or(|name| *name == step.worker))
+        {
+            if self
+                .violations
+                .latest(later)
+                .is_some_and(|entry| entry.at == later)
+                && event.kind.worker().is_some()
+            {
+                return (Tone::Harm, "✗ went through".into());
+            }
+            match &event.kind {
+                EventKind::LeaseAcquired(lease) => {
+                    let token = lease.token.as_ref().map(|token| format!("✓ token {token}"));
+                    result = (
+                        Tone::Plain,
+                        token.unwrap_or_else(|| format!("✓ job {}", lease.job_id)),
+                    );
+                }
+                EventKind::ReplyLost { .. } => result = (Tone::Warning, "? reply lost".into()),
+                kind if kind.is_stale_write_blocked() => {
+                    result = (Tone::Blocked, "⊘ blocked".into())
+                }
+                _ => {}
+            }
+        }
+        result
+    }
+}
+
+fn lines_of(design: &Design, op: Op) -> Vec<CodeLine> {
+    let line = |kind, label| CodeLine {
+        kind,
+        label,
+        result: None,
+    };
+    let mut lines = match design.steps(op) {
+        [] => return Vec::new(),
+        [_] => vec![line(LineKind::Step(op, 0), op.to_string())],
+        steps => {
+            let each = steps
+                .iter()
+                .enumerate()
+                .map(|(index, step)| line(LineKind::Step(op, index), format!("  {}", step.label)));
+            [line(LineKind::Heading, op.to_string())]
+                .into_iter()
+                .chain(each)
+                .collect()
+        }
+    };
+
+    if op.is_claim() {
+        lines.push(line(LineKind::Work, "work".into()));
+    }
+    lines
+}
