@@ -1,6 +1,7 @@
 //! The server to run on: the lab's private one, or the user's.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio_postgres::{Client, NoTls};
@@ -13,7 +14,7 @@ use super::target::Target;
 use crate::format::design::{Confinement, Design, Mode, Step};
 use crate::model::Millis;
 use crate::model::value::Timestamp;
-use crate::postgres::program::{Programs, Upstream};
+use crate::postgres::program::{Programs, Secrets, Upstream};
 use crate::util::error::{Context, Error, Result};
 
 pub const CRASH_REFUSAL: &str =
@@ -22,7 +23,8 @@ pub const CRASH_REFUSAL: &str =
 pub struct Host {
     pub mode: Mode,
     pub step_timeout: Duration,
-    pub programs: Programs,
+    pub programs: Rc<Programs>,
+    secrets: Rc<Secrets>,
     /// The programs read the real date, so the database should start there too.
     pub(super) keeps_real_date: Cell<bool>,
     kind: Kind,
@@ -60,7 +62,8 @@ impl Host {
         let host = Self {
             mode,
             step_timeout: target.step_timeout,
-            programs: target.programs.clone(),
+            programs: target.programs.clone().into(),
+            secrets: target.programs.secrets().into(),
             keeps_real_date: Cell::new(!preload::is_offered_to_programs()),
             kind,
         };
@@ -108,6 +111,9 @@ impl Host {
                 preload: server.preload.clone(),
                 has_clock_functions: self.mode == Mode::Simulated,
                 timeout: self.reply_timeout(),
+                programs: self.programs.clone(),
+                secrets: self.secrets.clone(),
+                is_setup: false,
             }),
             Kind::External(_) => Err(Error::input("real programs run on the private server only")),
         }
@@ -153,7 +159,6 @@ impl Host {
         Confinement {
             simulated_clock: self.mode == Mode::Simulated,
             foreign_schemas,
-            unchecked_because: (self.mode == Mode::Free).then_some("under `load`"),
         }
     }
 

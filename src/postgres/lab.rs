@@ -16,7 +16,7 @@ use crate::format::design::{self, Design, Mode, Section, Step};
 use crate::format::scenario::Scenario;
 use crate::format::source::Source;
 use crate::model::{BuiltinParams, Millis};
-use crate::postgres::program::{self, Launcher};
+use crate::postgres::program::{self, Launcher, Upstream};
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
@@ -96,7 +96,11 @@ impl Lab {
         }
         plan.run(&connector, &conn).await?;
         if let Some(line) = &host.programs.setup {
-            program::run_to_end(line, "setup", host.upstream()?, starts)?;
+            let upstream = Upstream {
+                is_setup: true,
+                ..host.upstream()?
+            };
+            program::run_to_end(line, "setup", upstream, starts)?;
         }
         if host.mode != Mode::Free {
             let stops = match host.mode {

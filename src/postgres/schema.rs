@@ -33,10 +33,7 @@ impl<'a> InstallPlan<'a> {
             .filter(|(_, action)| matches!(action, InstallAction::RunVerbatim))
             .map(|(step, _)| ptr::from_ref(*step))
             .collect();
-        let mut confinement = host.confinement();
-        if design.all_steps().any(Step::is_committing_procedure) {
-            confinement.unchecked_because = Some("beside a procedure that commits");
-        }
+        let confinement = host.confinement();
         design
             .all_steps()
             .filter(|step| !only_rows.contains(&ptr::from_ref(*step)))

@@ -1,12 +1,13 @@
 //! Where the user's traces, logs and caches go, and how new files get their names.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
 use crate::util::error::{Context, Result};
+use crate::util::replace;
 
 fn base() -> Result<impl BaseStrategy> {
     etcetera::choose_base_strategy().context("cannot find your home folder; set HOME")
@@ -83,8 +84,9 @@ pub fn create_new(folder: &Path, stem: &str, extension: &str) -> Result<(PathBuf
 
 /// Writes `text` under a name that is free.
 pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
-    let (path, mut file) = create_new(folder, stem, extension)?;
-    file.write_all(text.as_bytes())
+    let (path, _) = create_new(folder, stem, extension)?;
+    replace::write(&path, text)
+        .inspect_err(|_| _ = fs::remove_file(&path))
         .context(format_args!("cannot write {}", path.display()))?;
     Ok(path)
 }

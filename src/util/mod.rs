@@ -7,6 +7,7 @@ pub mod dirs;
 pub mod error;
 pub mod limits;
 pub mod log;
+pub mod replace;
 pub mod signals;
 pub mod text;
 pub mod waiting;

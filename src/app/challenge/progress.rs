@@ -1,15 +1,14 @@
 //! Which challenges have been won, kept in the state folder.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::file::Challenge;
 use crate::format::source::Source;
-use crate::util::dirs;
 use crate::util::error::{Context, Result};
+use crate::util::{dirs, replace};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -42,9 +41,7 @@ impl Progress {
         let text = toml::to_string(&progress).context("cannot save your progress")?;
         let write = || {
             std::fs::create_dir_all(&folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(text.as_bytes())?;
-            file.persist(&path).map(drop).map_err(|error| error.error)
+            replace::write(&path, &text)
         };
         write().context(format_args!(
             "cannot save your progress in {}",

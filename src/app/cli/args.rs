@@ -244,7 +244,7 @@ pub struct ServerArgs {
     step_timeout: Millis,
 
     #[command(flatten)]
-    programs: Programs,
+    pub programs: Programs,
 }
 
 impl ServerArgs {

@@ -9,6 +9,7 @@ use crate::format::trace;
 use crate::render::export::{self, Format, Input};
 use crate::render::history::History;
 use crate::util::error::{Context, Error, Result};
+use crate::util::replace;
 use crate::util::text;
 
 #[derive(clap::Args)]
@@ -64,7 +65,7 @@ pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
 
     match &args.out {
         Some(path) => {
-            std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?
+            replace::write(path, &text).context(format_args!("cannot write {}", path.display()))?
         }
         None => output::write(text.as_bytes())?,
     }

@@ -99,8 +99,8 @@ async fn execute(
     let report = load::run(lab, plan, recorder.as_mut(), &progress)
         .instrument(run_span(scenario))
         .await?;
-    if let Some(recorder) = &recorder {
-        recorder.flush()?;
+    if let Some(recorder) = &mut recorder {
+        recorder.finish()?;
     }
 
     Ok(report)

@@ -11,11 +11,12 @@ use crate::format::scenario::Scenario;
 use crate::postgres::preload;
 use crate::postgres::{self, Host, Lab, Target};
 use crate::util::error::Result;
-use crate::util::{dirs, log, signals};
+use crate::util::{dirs, log, replace, signals};
 
 pub fn clean(target: &Target, out: &Output) -> Result<Exit> {
     let mut removed: Vec<String> = postgres::clean_folders()
-        .iter()
+        .into_iter()
+        .chain(replace::clean())
         .map(|folder| folder.display().to_string())
         .collect();
     if let Some(url) = &target.database_url {

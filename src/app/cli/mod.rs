@@ -29,9 +29,10 @@ use exit::Exit;
 use output::Output;
 
 use crate::app::challenge::Challenge;
+use crate::format::trace::narrate::Tone;
 use crate::postgres;
 use crate::postgres::Target;
-use crate::postgres::program::Programs;
+use crate::postgres::preload;
 use crate::util::error::{Error, Result};
 use crate::util::{log, signals, text};
 
@@ -78,6 +79,18 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
     let target = cli.server.target();
     check_programs(cli, &target)?;
 
+    let refused = target.programs.refused.clone();
+    let exit = run_command(cli, target, &out);
+    for sentence in refused.sentences() {
+        match exit.is_ok() && !out.json {
+            true => out.toned(Tone::Warning, sentence)?,
+            false => output::note(sentence),
+        }
+    }
+    exit
+}
+
+fn run_command(cli: &Cli, target: Target, out: &Output) -> Result<Exit> {
     let Some(subcommand) = &cli.subcommand else {
         prepare()?;
         return screen::live(cli, target);
@@ -92,26 +105,26 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
                 "--design does not apply: a challenge or a playlist names its own designs",
             ))
         }
-        Subcommand::Run(args) => run::run(cli, args, &target, &out),
+        Subcommand::Run(args) => run::run(cli, args, &target, out),
         Subcommand::Challenge {
             name: Some(name),
             check: Some(answer),
         } => {
             let challenge = Challenge::open(name, Some(Path::new("")))?;
-            challenge::check(&challenge, answer, target, &out)
+            challenge::check(&challenge, answer, target, out)
         }
         Subcommand::Challenge { name, .. } => screen::challenge(cli, name.as_deref(), target),
         Subcommand::Present { playlist } => screen::present(cli, playlist, target),
-        Subcommand::List => catalog::list(&out),
-        Subcommand::Show { name } => catalog::show(name, &out),
-        Subcommand::Compare { scenarios } => compare::run(scenarios, &cli.design, &target, &out),
+        Subcommand::List => catalog::list(out),
+        Subcommand::Show { name } => catalog::show(name, out),
+        Subcommand::Compare { scenarios } => compare::run(scenarios, &cli.design, &target, out),
         Subcommand::Replay { file } => screen::replay(cli, file.as_deref(), target),
-        Subcommand::Check { file } => check::run(file, &out),
+        Subcommand::Check { file } => check::run(file, out),
         Subcommand::Export(args) => export::run(args, cli.ascii),
-        Subcommand::Explore(args) => explore::run(args, &target, &out),
-        Subcommand::Load(args) => load::run(cli, args, &target, &out),
-        Subcommand::Clean => machine::clean(&target, &out),
-        Subcommand::Doctor => machine::doctor(&target, &out),
+        Subcommand::Explore(args) => explore::run(args, &target, out),
+        Subcommand::Load(args) => load::run(cli, args, &target, out),
+        Subcommand::Clean => machine::clean(&target, out),
+        Subcommand::Doctor => machine::doctor(&target, out),
         Subcommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "leaselab", &mut script);
@@ -121,20 +134,37 @@ fn dispatch(cli: &Cli) -> Result<Exit> {
 }
 
 fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
-    let Programs { worker, setup, .. } = &target.programs;
+    let programs = &target.programs;
 
-    if (worker.is_some() || setup.is_some()) && target.database_url.is_some() {
+    if programs.is_empty() && !programs.allow.is_empty() {
+        return Err(Error::input(
+            "--allow is for programs, and none is named: add --worker or --setup",
+        ));
+    }
+    if !programs.is_empty() && target.database_url.is_some() {
         return Err(Error::input(
             "--worker and --setup are refused with --database-url: a real program cannot be kept inside a scratch schema, so it runs on the private server only",
         ));
     }
-    match cli.subcommand {
-        None | Some(Subcommand::Run(_) | Subcommand::Explore(_)) => Ok(()),
-        Some(_) if worker.is_some() => Err(Error::input(
+    let takes_workers = matches!(
+        cli.subcommand,
+        None | Some(Subcommand::Run(_) | Subcommand::Explore(_))
+    );
+    if programs.worker.is_some() && !takes_workers {
+        return Err(Error::input(
             "--worker goes with the screen, `run` and `explore` only",
-        )),
-        Some(_) => Ok(()),
+        ));
     }
+
+    if let Some(which) = (!programs.is_empty())
+        .then(preload::unconfined_programs)
+        .flatten()
+    {
+        output::note(format_args!(
+            "warning: on this system the lab cannot keep {which} from the network"
+        ));
+    }
+    Ok(())
 }
 
 /// What a command needs before it starts anything that must be cleaned up.

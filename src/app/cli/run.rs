@@ -72,7 +72,7 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         out.toned(Tone::Caption, heading)?;
 
         let runs = play(lab, &scenario, args, &mut recorder, out).await?;
-        recorder.flush()?;
+        recorder.finish()?;
 
         let exit = report(&scenario, &runs, recorder.path(), out)?;
         let doubt = (args.strict && exit == Exit::AsExpected && runs.off_script > 0).then(|| {
@@ -81,7 +81,7 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
                 "Not a pass under --strict: {off_script} missed a barrier or left a fault unfired."
             )
         });
-        report_to_ci(&scenario, &runs, args, doubt.clone(), out)?;
+        report_to_ci(cli, &scenario, &runs, args, doubt.clone(), out)?;
 
         let Some(doubt) = doubt else { return Ok(exit) };
         out.toned(Tone::Warning, doubt)?;
@@ -184,6 +184,7 @@ async fn play(
 
 /// As for the exit code, a break that the scenario expects is no failure, and its absence is one.
 fn report_to_ci(
+    cli: &Cli,
     scenario: &Scenario,
     runs: &Runs,
     args: &RunArgs,
@@ -201,7 +202,9 @@ fn report_to_ci(
                 finding.clone(),
                 verdict.clone(),
                 args.scenario.clone(),
+                &cli.server.programs,
             )
+            .under(cli.design.last())
         })
         .collect();
 

@@ -110,7 +110,7 @@ impl Attempt {
                 (Tone::Caption, goal.clone())
             }
             (_, CheckState::Mended(schedules)) => won(format!(
-                "You mended it: nothing broke in {schedules} schedules."
+                "You mended it: nothing broke in {schedules} orders of steps and faults."
             )),
             (_, CheckState::NotYet(why)) => (Tone::Caption, format!("{why} {goal}")),
         }
@@ -128,7 +128,7 @@ impl Attempt {
                 )
             }
             (_, CheckState::Searching(states)) => {
-                format!("searching your design: {states} states…")
+                format!("trying schedules on PostgreSQL: {states} states so far…")
             }
             (_, CheckState::Mended(_)) => "mended".into(),
             (_, CheckState::NotYet(_)) => "E: edit the design".into(),

@@ -13,7 +13,7 @@ use super::protocol::CheckUpdate;
 use super::settings::View;
 use crate::app::challenge::{Challenge, Kind, Progress, Score, Verdict};
 use crate::format::design::Design;
-use crate::format::scenario::newcomers;
+use crate::format::scenario::{Command, Line, newcomers};
 use crate::model::ActorName;
 use crate::util::error::Result;
 
@@ -111,11 +111,16 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
         }
         CheckUpdate::Done(Ok(Verdict::Broken(found))) => {
             let mut scenario = found.scenario;
+            let has_alias = |line: &Line| matches!(&line.command, Command::Spawn(spawn) if spawn.name.is_some());
+            let aside = match scenario.script.iter().any(has_alias) {
+                true => " Here two processes go by one name, as after a restart.",
+                false => "",
+            };
             scenario.title.clone_from(&attempt.challenge.title);
             scenario.is_counterexample = true;
 
             app.open(Run::new(scenario, true), None);
-            CheckState::NotYet(format!("✗ {}", found.story.verdict))
+            CheckState::NotYet(format!("✗ {}{aside}", found.story.verdict))
         }
         CheckUpdate::Done(Ok(Verdict::Mended(schedules))) => {
             // The schedule that broke the old design is played again under the mended one.

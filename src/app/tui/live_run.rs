@@ -285,7 +285,7 @@ impl LiveRun {
 
     pub fn close(mut self) -> Result<()> {
         self.finish();
-        self.record().and(self.recorder.flush())
+        self.record().and(self.recorder.finish())
     }
 }
 

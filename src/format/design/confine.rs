@@ -6,7 +6,7 @@
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
-use super::{dump, relative_time, timeout};
+use super::{dump, outside, relative_time, timeout};
 use crate::util::error::Result;
 
 #[derive(Debug, Clone, Default)]
@@ -14,8 +14,6 @@ pub struct Confinement {
     pub simulated_clock: bool,
     /// On the user's server, the schemas that it already has. `None` on the private server.
     pub foreign_schemas: Option<Vec<String>>,
-    /// Set if the check before each commit cannot be made, to the reason as a message words it.
-    pub unchecked_because: Option<&'static str>,
 }
 
 const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
@@ -33,15 +31,23 @@ const SERVER_WIDE: &[&str] = &[
     "subscription",
     "owned",
     "default",
+    "cast",
+    "server",
+    "foreign",
+    "access",
+    "transform",
+    "group",
+    "large",
 ];
 
 impl Confinement {
     pub fn check(&self, step: &Step) -> Result<()> {
-        let mut found = self.unchecked_code(step).map(|why| (0, why));
+        let mut found = None;
         lex::visit_pieces(&step.text, &mut |piece| {
             let violation = |(before, rest): (&[Lexeme], &[Lexeme])| {
-                let message =
-                    timeout::refusal(before, rest).or_else(|| self.violation(before, rest))?;
+                let message = timeout::refusal(before, rest)
+                    .or_else(|| self.violation(before, rest))
+                    .or_else(|| self.acting_outside(before, rest, piece.is_quoted))?;
                 Some((piece.offset_of(&rest[0]), message))
             };
             found = found.take().or_else(|| piece.splits().find_map(violation));
@@ -52,20 +58,16 @@ impl Confinement {
         })
     }
 
-    /// Refuses a routine that uses `EXECUTE`, if no check would come before its commit.
-    fn unchecked_code(&self, step: &Step) -> Option<String> {
+    fn acting_outside(
+        &self,
+        before: &[Lexeme],
+        rest: &[Lexeme],
+        is_quoted: bool,
+    ) -> Option<String> {
         self.foreign_schemas.as_ref()?;
-        let code = lex::code(&step.text);
-        let executes =
-            |piece: &lex::Piece| piece.is_quoted && lex::has_any(piece.code, &["execute"]);
-        let when = match () {
-            () if !lex::any_piece(&step.text, executes) => return None,
-            () if step.is_committing_procedure() => "in a procedure that commits",
-            () if lex::has_any(&code, &["function", "procedure"]) => self.unchecked_because?,
-            () => return None,
-        };
+        let what = outside::acting_outside(before, rest, is_quoted)?;
         Some(format!(
-            "{when}, `EXECUTE` could reach outside the scratch schema unnoticed; {PRIVATE}"
+            "{what} could act outside the scratch schema; {PRIVATE}"
         ))
     }
 

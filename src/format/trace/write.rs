@@ -11,6 +11,7 @@ use super::event::{Event, EventKind};
 use crate::model::Millis;
 use crate::util::dirs;
 use crate::util::error::{Context, Error, Result};
+use crate::util::replace::Replacement;
 
 /// Appends one line of a trace.
 pub fn encode(event: &Event, seq: u64, out: &mut Vec<u8>) {
@@ -39,6 +40,8 @@ pub struct Recorder {
     writer: mpsc::SyncSender<Request>,
     /// The first write that failed.
     failure: Arc<OnceLock<io::Error>>,
+    /// Holds the lines until the run is over, if `path` is an older file.
+    replacement: Option<Replacement>,
 }
 
 enum Request {
@@ -63,17 +66,24 @@ fn serve(mut file: File, requests: mpsc::Receiver<Request>, failure: &OnceLock<i
 impl Recorder {
     /// At `path` if the user named one; otherwise under a new name in the state folder.
     pub fn create(path: Option<&Path>, scenario: &str) -> Result<Self> {
+        let mut replacement = None;
         let (path, file) = match path {
             Some(path) => {
                 if let Some(folder) = path.parent() {
                     // Creating the file reports whatever is wrong with its folder.
                     _ = std::fs::create_dir_all(folder);
                 }
-                (
-                    path.into(),
-                    File::create(path)
-                        .context(format_args!("cannot create the trace {}", path.display()))?,
-                )
+                let mut open = || {
+                    if path.exists() {
+                        replacement = Replacement::of(path)?;
+                    }
+                    replacement
+                        .as_ref()
+                        .map_or_else(|| File::create(path), |new| new.file().try_clone())
+                };
+                let file =
+                    open().context(format_args!("cannot create the trace {}", path.display()))?;
+                (path.into(), file)
             }
             None => {
                 let stem = format!(
@@ -94,6 +104,7 @@ impl Recorder {
             next_seq: 0,
             writer,
             failure,
+            replacement,
         })
     }
 
@@ -116,8 +127,17 @@ impl Recorder {
         self.check()
     }
 
-    /// Returns once every line is in the file.
-    pub fn flush(&self) -> Result<()> {
+    /// Returns once every line is in the file at its path. Until then an older file there stays whole.
+    pub fn finish(&mut self) -> Result<()> {
+        self.flush()?;
+        let replaced = self.replacement.take().map_or(Ok(()), Replacement::finish);
+        replaced.context(format_args!(
+            "cannot write the trace {}",
+            self.path.display()
+        ))
+    }
+
+    fn flush(&self) -> Result<()> {
         let (done, is_done) = mpsc::channel();
         self.writer
             .send(Request::Flush(done))

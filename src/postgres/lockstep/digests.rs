@@ -19,6 +19,9 @@ pub struct SessionDigests(Vec<Session>);
 struct Session {
     id: SessionId,
     digest: Digest,
+    /// Only serializable transactions record conflicts with each other.
+    is_serializable: bool,
+    /// A serializable transaction has committed since this one began.
     has_outlived_a_commit: bool,
     /// The session's latest statement depends on other sessions' locks.
     sees_locks: bool,
@@ -72,6 +75,13 @@ impl SessionDigests {
     /// Adds a call to its session's digest. `context` is a digest of the tables and the time.
     pub fn note(&mut self, call: &Call, answer: &Answer, context: Digest, features: &SqlFeatures) {
         let place = self.place_of(call.session);
+        let sql = match &call.action {
+            Action::Begin(sql) => &sql[..],
+            Action::Send { request, .. } => &request.step().text,
+            _ => "",
+        };
+        self.0[place].is_serializable |= features.may_be_serializable(sql);
+
         if let Action::Begin(sql) = &call.action {
             return self.0[place].digest.add(sql);
         }
@@ -81,7 +91,7 @@ impl SessionDigests {
 
         // Under `SERIALIZABLE`, the order of statements matters only once some transaction has
         // outlived another's commit. Before that, conflicts are only recorded, in any order.
-        let order_counts = features.isolation == Isolation::Serializable
+        let order_counts = self.0[place].is_serializable
             && self.0.iter().any(|session| session.has_outlived_a_commit);
         let sees_others = order_counts || self.0[place].sees_locks;
         let others = sees_others.then(|| self.as_seen_by(call.session));
@@ -118,7 +128,10 @@ impl SessionDigests {
             .copied();
         for session in self.0.iter_mut().filter(|session| session.id != committer) {
             session.digest.add(committed);
-            session.has_outlived_a_commit = true;
+            session.has_outlived_a_commit |= session.is_serializable
+                && committed.map_or(features.may_be_serializable(""), |other| {
+                    other.is_serializable
+                });
         }
     }
 

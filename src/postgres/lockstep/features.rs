@@ -39,6 +39,8 @@ pub enum Isolation {
 #[derive(Debug, Clone)]
 pub struct SqlFeatures {
     pub isolation: Isolation,
+    /// A transaction is serializable only if its own `BEGIN` says so.
+    is_serializable_by_begin: bool,
     pub sets_timeouts: bool,
     /// The design sets a timeout outside `connect` too.
     pub changes_timeouts: bool,
@@ -88,6 +90,11 @@ impl SqlFeatures {
 
         Self {
             isolation,
+            is_serializable_by_begin: is_private
+                && !design.mentions(&["chain"])
+                && design.all_steps().all(|step| {
+                    step.kind == StepKind::Begin || !design::mentions(step, &["serializable"])
+                }),
             sets_timeouts: design.mentions(&design::TIMEOUTS),
             changes_timeouts: design::changes_timeouts(design),
             reads_statement_time: design.mentions(&["statement_timestamp"]),
@@ -113,6 +120,12 @@ impl SqlFeatures {
             sees_locks: steps_that_may_run(design, SEES_LOCKS),
             sees_locks_without_locking: steps_that_may_run(design, SEES_LOCKS_WITHOUT_LOCKING),
         }
+    }
+
+    /// Whether the transaction that begins with `sql` may be serializable.
+    pub fn may_be_serializable(&self, sql: &str) -> bool {
+        self.isolation == Isolation::Serializable
+            && (!self.is_serializable_by_begin || sql.to_lowercase().contains("serializable"))
     }
 
     pub fn has_async_commits(&self) -> bool {

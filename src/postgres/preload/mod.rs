@@ -8,6 +8,7 @@ mod shared_clock;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 pub use shared_clock::{ForkPoint, SharedClock, Timer};
 
@@ -22,9 +23,19 @@ pub struct Preload {
     pub server_clock: SharedClock,
 }
 
-/// Whether programs get the library. `LEASELAB_FAKETIME=off` leaves them their real timers.
+/// Whether programs get the lab's clock. `LEASELAB_FAKETIME=off` leaves them their real timers.
 pub fn is_offered_to_programs() -> bool {
     !LIBRARY.is_empty() && std::env::var_os("LEASELAB_FAKETIME").is_none_or(|value| value != "off")
+}
+
+/// The programs that could connect anywhere on this system, in words, if there are any.
+pub fn unconfined_programs() -> Option<&'static str> {
+    let folder = tempfile::tempdir().ok()?;
+    match Preload::install(folder.path()).ok()? {
+        None => Some("any program"),
+        Some(preload) if preload.has_landlock() => None,
+        Some(_) => Some("Go and static programs"),
+    }
 }
 
 impl Preload {
@@ -45,8 +56,18 @@ impl Preload {
         &self.folder
     }
 
-    /// The environment that puts a process on `clock`.
-    pub fn variables(&self, clock: &SharedClock) -> Vec<(&'static str, OsString)> {
+    /// Whether the kernel can confine a program that the library does not reach.
+    fn has_landlock(&self) -> bool {
+        let mut probe = Command::new("/bin/sh");
+        probe
+            .args(["-c", "exit 1"])
+            .envs(self.variables(None))
+            .env("LEASELAB_PROBE_LANDLOCK", "1");
+        probe.output().is_ok_and(|output| output.status.success())
+    }
+
+    /// The environment that loads the library into a process, and puts it on `clock`.
+    pub fn variables(&self, clock: Option<&SharedClock>) -> Vec<(&'static str, OsString)> {
         let before_inherited = |name, mut value: OsString| {
             if let Some(inherited) = std::env::var_os(name).filter(|value| !value.is_empty()) {
                 value.push(":");
@@ -54,7 +75,8 @@ impl Preload {
             }
             (name, value)
         };
-        let mut variables = vec![("LEASELAB_CLOCK", clock.path().into())];
+        let mut variables =
+            Vec::from_iter(clock.map(|clock| ("LEASELAB_CLOCK", clock.path().into())));
 
         // The loader splits LD_PRELOAD at spaces too, but not its search path.
         if self.folder.to_string_lossy().contains(' ') {

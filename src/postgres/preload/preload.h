@@ -5,7 +5,9 @@
  * The clock is a number in a file that the lab writes and every process maps. A thread that waits
  * with a timeout publishes its deadline in the same file, and then waits with no real timeout. The
  * lab moves the clock to a deadline and sends that thread WAKE_SIGNAL. Without LEASELAB_CLOCK in
- * the environment, every function passes straight through.
+ * the environment, time passes as usual.
+ *
+ * The library also keeps programs from the network: see sockets.c and landlock.c.
  */
 #pragma once
 
@@ -99,3 +101,6 @@ void give_up_serving(void);
 /* kernel_timers.c */
 void fire_timerfds(void);
 void forget_kernel_timers(void);
+
+/* sockets.c */
+extern const char *allowed_addresses; /* Null outside a program of the lab's. */

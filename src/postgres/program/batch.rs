@@ -4,6 +4,8 @@ use std::collections::{HashMap, VecDeque};
 
 use bytes::{Buf, Bytes};
 
+use super::secrets::Secrets;
+use super::upstream::Upstream;
 use super::values;
 use super::wire::{Message, take_string};
 use crate::format::design;
@@ -47,6 +49,8 @@ impl Batch {
 #[derive(Default)]
 pub struct Batcher {
     respells_clock: bool,
+    spares_extensions: bool,
+    credentials: Secrets,
     /// A later use of a prepared statement carries no SQL.
     prepared: HashMap<Bytes, String>,
     portals: HashMap<Bytes, (String, String)>,
@@ -57,9 +61,11 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(respells_clock: bool) -> Self {
+    pub fn new(upstream: &Upstream) -> Self {
         Self {
-            respells_clock,
+            respells_clock: upstream.has_clock_functions,
+            spares_extensions: upstream.is_setup,
+            credentials: upstream.secrets.credentials(),
             ..Self::default()
         }
     }
@@ -89,13 +95,23 @@ impl Batcher {
             }
         }
         self.has_copy = false;
+        if let Some(statement) = &mut batch.statement {
+            self.credentials.hide(&mut statement.sql);
+            self.credentials.hide(&mut statement.values);
+        }
         Some(batch)
     }
 
     fn respelled(&self, sql: &[u8]) -> Vec<u8> {
-        match str::from_utf8(sql) {
-            Ok(sql) if self.respells_clock => design::on_lab_clock(sql).into(),
-            _ => sql.into(),
+        let Ok(mut sql) = str::from_utf8(sql).map(String::from) else {
+            return sql.into();
+        };
+        if self.spares_extensions {
+            sql = design::with_optional_extensions(&sql);
+        }
+        match self.respells_clock {
+            true => design::on_lab_clock(&sql).into(),
+            false => sql.into(),
         }
     }
 

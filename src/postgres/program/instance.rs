@@ -9,9 +9,11 @@ use nix::unistd::{Pid, getpgid};
 
 use super::activity::{self, Activity};
 use super::fork_server::{ForkServer, Offer};
+use super::network::Sockets;
 use super::process::{CommandLine, Process, Variables};
 use super::proxy::Proxy;
 use super::real_timers;
+use super::upstream::Upstream;
 use crate::model::Millis;
 use crate::model::value::Timestamp;
 use crate::postgres::preload::{self, ForkPoint, SharedClock, Timer};
@@ -27,11 +29,12 @@ const MAX_NAP: Duration = Duration::from_millis(2);
 /// A timer that is still there after this many signals is given up on.
 const MAX_SIGNALS: usize = 3;
 
-pub const NEVER_CONNECTED: &str = "never connected to the lab's database. It must use the DATABASE_URL or the PG… variables that it is given, and not a .env file of its own";
+pub const NEVER_CONNECTED: &str = "never connected to the lab's database. It must use the DATABASE_URL or the PG… variables that it is given, and not a .env file of its own. Any other connection is refused, unless --allow names it";
 
 pub struct Instance {
     line: CommandLine,
     process: Process,
+    sockets: Option<Sockets>,
     /// `None` if it keeps its real timers.
     clock: Option<SharedClock>,
     /// The group that is the program. Under a fork server it is a child's, and `None` between two.
@@ -56,24 +59,31 @@ impl Instance {
         fork_point: Option<ForkPoint>,
     ) -> Result<Self> {
         let mut variables = [proxy.variables(), more].concat();
-        let (mut clock, mut offer) = (None, None);
-        if let Some(preload) = proxy.upstream.preload.as_ref()
-            && preload::is_offered_to_programs()
-        {
-            let own = SharedClock::for_program(
-                preload.folder(),
-                now,
-                [proxy.port(), proxy.outside.address().port()],
-            )?;
-            if let Some(point) = fork_point {
-                offer = Offer::at(own.ask_for_fork_server(point)?);
+        let (mut clock, mut offer, mut sockets) = (None, None, None);
+        let Upstream {
+            preload,
+            programs,
+            secrets,
+            ..
+        } = &proxy.upstream;
+
+        if let Some(preload) = preload {
+            let ports = [proxy.port(), proxy.outside.address().port()];
+            let sockets = sockets.insert(Sockets::create(preload.folder(), &programs.refused)?);
+            variables.extend(sockets.variables(ports, &programs.allow));
+
+            if preload::is_offered_to_programs() {
+                let own = clock.insert(SharedClock::for_program(preload.folder(), now, ports)?);
+                if let Some(point) = fork_point {
+                    offer = Offer::at(own.ask_for_fork_server(point)?);
+                }
             }
-            variables.extend(preload.variables(clock.insert(own)));
+            variables.extend(preload.variables(clock.as_ref()));
         }
 
         let process = match offer {
-            Some(_) => Process::start(&line.in_place_of_shell(), &variables)?,
-            None => Process::start(line, &variables)?,
+            Some(_) => Process::start(&line.in_place_of_shell(), &variables, secrets.clone())?,
+            None => Process::start(line, &variables, secrets.clone())?,
         };
         Ok(Self {
             line: line.clone(),
@@ -83,6 +93,7 @@ impl Instance {
             offer,
             fork_server: None,
             process,
+            sockets,
             clock,
             is_computing: false,
             signalled: Vec::new(),
@@ -149,6 +160,7 @@ impl Instance {
     /// Kills the program. Returns whether a fork server is left that can start it again.
     pub(super) fn end_child(&mut self) -> bool {
         self.signal(Signal::SIGKILL);
+        self.sockets.iter().for_each(Sockets::collect);
         self.group = None;
         self.process.also_guard(None);
         self.fork_server

@@ -60,7 +60,7 @@ impl Link {
             client,
             server: Wire::new(stream),
             key: Bytes::new(),
-            batcher: Batcher::new(upstream.has_clock_functions),
+            batcher: Batcher::new(upstream),
             unbatched: VecDeque::new(),
             held: None,
             sent: None,

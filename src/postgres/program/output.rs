@@ -3,18 +3,23 @@
 use std::collections::VecDeque;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 
+use super::secrets::Secrets;
 use crate::util::text;
 
 const LAST_LINES: usize = 12;
 /// A trace keeps the first so many.
 const FIRST_LINES: usize = 200;
-const LINE_BYTES: usize = 400;
+const KEPT_BYTES: usize = 400;
+/// More is read than is kept, so that the cut leaves no half of a secret.
+const LINE_BYTES: usize = 16_384;
 /// A program that writes without end gets no more of the lab's time than this many reads a turn.
 const READS_PER_TURN: usize = 8;
 
 pub struct Output {
     stream: UnixStream,
+    secrets: Rc<Secrets>,
     unfinished_line: Vec<u8>,
     lines_read: usize,
     untaken: Vec<String>,
@@ -23,9 +28,10 @@ pub struct Output {
 
 impl Output {
     /// `stream` must not block.
-    pub fn new(stream: UnixStream) -> Self {
+    pub fn new(stream: UnixStream, secrets: Rc<Secrets>) -> Self {
         Self {
             stream,
+            secrets,
             unfinished_line: Vec::new(),
             lines_read: 0,
             untaken: Vec::new(),
@@ -54,8 +60,10 @@ impl Output {
 
     fn end_line(&mut self) {
         let bytes = std::mem::take(&mut self.unfinished_line);
-        let line = text::without_passwords(String::from_utf8_lossy(&bytes).trim_end());
-        let line = text::printable(&line).into_owned();
+        let mut line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+        self.secrets.hide(&mut line);
+        let line = text::without_passwords(&line);
+        let line = text::printable(&line[..line.floor_char_boundary(KEPT_BYTES)]).into_owned();
 
         self.lines_read += 1;
         if self.lines_read <= FIRST_LINES {

@@ -7,12 +7,14 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::rc::Rc;
 use std::str::FromStr;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::output::Output;
+use super::secrets::Secrets;
 use crate::util::error::{Context, Result};
 use crate::util::text;
 
@@ -48,20 +50,28 @@ impl CommandLine {
         }
     }
 
-    pub fn quoted(&self) -> String {
-        format!("'{}'", self.0.replace('\'', r"'\''"))
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
     }
 }
 
+/// One word for the shell.
+pub(super) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// For messages, which also go to the log.
 impl fmt::Display for CommandLine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "`{}`", text::printable(&self.0))
+        let mut line = self.0.clone();
+        Secrets::of([self.as_str()]).hide(&mut line);
+        write!(f, "`{}`", text::printable(&line))
     }
 }
 
 impl Process {
     /// It inherits no variable that could lead it to another database.
-    pub fn start(line: &CommandLine, variables: &Variables) -> Result<Self> {
+    pub fn start(line: &CommandLine, variables: &Variables, secrets: Rc<Secrets>) -> Result<Self> {
         const FAILED: &str = "cannot start /bin/sh";
         let (output, its_end) = UnixStream::pair().context(FAILED)?;
         output.set_nonblocking(true).context(FAILED)?;
@@ -105,7 +115,7 @@ impl Process {
         Ok(Self {
             child,
             watchdog,
-            output: Output::new(output),
+            output: Output::new(output, secrets),
         })
     }
 

@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
+use super::network::{Address, Refused};
 use super::outside::Mock;
-use super::process::CommandLine;
+use super::process::{CommandLine, quoted};
+use super::secrets::Secrets;
 use crate::format::design::Design;
 use crate::model::Op;
 
@@ -38,6 +40,13 @@ pub struct Programs {
     /// Pass calls to LEASELAB_OUTSIDE_URL on to your own mock, on loopback
     #[arg(long, global = true, value_name = "URL", requires = "worker")]
     pub outside_mock: Option<Mock>,
+
+    /// Let programs connect there, or to the socket at this path; may be repeated
+    #[arg(long, global = true, value_name = "HOST:PORT")]
+    pub allow: Vec<Address>,
+
+    #[arg(skip)]
+    pub refused: Refused,
 }
 
 #[derive(Debug, Clone)]
@@ -80,17 +89,54 @@ impl Programs {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.worker.is_none() && self.setup.is_none()
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::of(self.commands().map(|(_, line)| line.as_str()))
+    }
+
     /// The flags that name the same programs again, each after a space.
     pub fn flags(&self) -> String {
-        self.each_flag(CommandLine::quoted)
+        self.flags_with(&Secrets::default())
     }
 
-    /// The same without the commands, which may hold secrets. This is what files are given.
+    /// The same, with `$NAME` for each value of a variable. This is what a CI log is given.
+    pub fn flags_without_secrets(&self) -> String {
+        self.flags_with(&self.secrets())
+    }
+
+    /// The same with no values at all. This is what files are given.
     pub fn flag_names(&self) -> String {
-        self.each_flag(|_| "CMD".into())
+        let commands = self.commands().map(|(flag, _)| format!(" {flag}CMD"));
+        let mock = self
+            .outside_mock
+            .iter()
+            .map(|_| " --outside-mock URL".into());
+        let allowed = self.allow.iter().map(|_| " --allow HOST:PORT".into());
+        commands.chain(mock).chain(allowed).collect()
     }
 
-    fn each_flag(&self, value: impl Fn(&CommandLine) -> String) -> String {
+    fn flags_with(&self, secrets: &Secrets) -> String {
+        let commands = self.commands().map(|(flag, line)| {
+            let mut line = line.as_str().to_owned();
+            secrets.hide(&mut line);
+            format!(" {flag}{}", quoted(&line))
+        });
+        let mock = self
+            .outside_mock
+            .iter()
+            .map(|mock| format!(" --outside-mock {mock}"));
+        let allowed = self
+            .allow
+            .iter()
+            .map(|address| format!(" --allow {address}"));
+        commands.chain(mock).chain(allowed).collect()
+    }
+
+    /// Each command, with what stands before it on the lab's command line.
+    fn commands(&self) -> impl Iterator<Item = (String, &CommandLine)> {
         let named = [
             ("worker", &self.worker),
             ("setup", &self.setup),
@@ -99,17 +145,11 @@ impl Programs {
         ];
         let named = named
             .into_iter()
-            .filter_map(|(name, line)| Some(format!(" --{name} {}", value(line.as_ref()?))));
-        let tasks = self
-            .tasks
-            .iter()
-            .map(|task| format!(" --task {}={}", task.op, value(&task.line)));
-
-        let mock = self
-            .outside_mock
-            .iter()
-            .map(|mock| format!(" --outside-mock {mock}"));
-
-        named.chain(tasks).chain(mock).collect()
+            .filter_map(|(name, line)| Some((format!("--{name} "), line.as_ref()?)));
+        named.chain(
+            self.tasks
+                .iter()
+                .map(|task| (format!("--task {}=", task.op), &task.line)),
+        )
     }
 }

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::programs::Programs;
+use super::secrets::Secrets;
 use crate::postgres::preload::Preload;
 
 #[derive(Clone)]
@@ -15,6 +17,10 @@ pub struct Upstream {
     pub has_clock_functions: bool,
     /// How long the server may take over a new connection, or over one statement.
     pub timeout: Duration,
+    pub programs: Rc<Programs>,
+    pub secrets: Rc<Secrets>,
+    /// The program is `--setup`, whose migrations may ask for extensions that cannot be installed.
+    pub is_setup: bool,
 }
 
 impl Upstream {

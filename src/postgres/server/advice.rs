@@ -1,5 +1,9 @@
 //! What to install on this system.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
 /// This system's id, the ids of those that it resembles, and its version: "rocky rhel fedora 9.4".
 fn system() -> String {
     if cfg!(target_os = "macos") {
@@ -50,32 +54,52 @@ fn postgres_on(system: &str) -> &'static str {
     }
 }
 
-/// Rewrites the output of a program that could not start, to name the missing library if any.
-pub fn with_missing_library(output: &str) -> String {
+/// Rewrites the output of a program that could not start, to name the missing libraries if any.
+pub fn with_missing_library(program: &Path, output: &str) -> String {
     let output = output.trim();
-    let named = [
+    let leads = [
         "error while loading shared libraries: ",
         "Library not loaded: ",
         "Error loading shared library ",
-    ]
-    .iter()
-    .find_map(|lead| output.split_once(lead)?.1.split([':', '\n']).next());
-    let Some(library) = named.map(|path| path.rsplit('/').next().unwrap_or(path)) else {
+    ];
+    let first = leads
+        .iter()
+        .find_map(|lead| output.split_once(lead)?.1.split([':', '\n']).next());
+    let Some(first) = first.map(|path| path.rsplit('/').next().unwrap_or(path)) else {
         return output.into();
     };
 
-    let command =
-        library_on(&system(), library).map(|command| format!("; install that with: {command}"));
-    format!(
-        "it needs the system library {library}{}",
-        command.unwrap_or_default()
-    )
+    // The loader stops at the first that it misses. With this variable, glibc's lists them all.
+    let listing = Command::new(program)
+        .arg("--version")
+        .env("LD_TRACE_LOADED_OBJECTS", "1")
+        .output();
+    let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
+    let listing = String::from_utf8_lossy(&listing);
+    let others = listing
+        .lines()
+        .filter_map(|line| line.trim().strip_suffix(" => not found"));
+    let libraries: BTreeSet<_> = others.chain([first]).collect();
+
+    let advice = |library: &&str| {
+        let command =
+            library_on(&system(), library).map(|command| format!("; install that with: {command}"));
+        format!(
+            "the system library {library}{}",
+            command.unwrap_or_default()
+        )
+    };
+    let advice: Vec<_> = libraries.iter().map(advice).collect();
+    format!("it needs {}", advice.join("\nand "))
 }
 
 fn library_on(system: &str, library: &str) -> Option<String> {
     // For each prefix of a library's file name, the package in Debian, Red Hat and Homebrew.
-    const PACKAGES: [(&str, [&str; 3]); 8] = [
+    const PACKAGES: [(&str, [&str; 3]); 11] = [
         ("libxml2", ["libxml2", "libxml2", "libxml2"]),
+        ("libuuid", ["libuuid1", "libuuid", "util-linux"]),
+        ("libossp-uuid", ["libossp-uuid16", "uuid", "ossp-uuid"]),
+        ("libxslt", ["libxslt1.1", "libxslt", "libxslt"]),
         ("libssl", ["libssl3", "openssl-libs", "openssl@3"]),
         ("libcrypto", ["libssl3", "openssl-libs", "openssl@3"]),
         ("libgssapi", ["libgssapi-krb5-2", "krb5-libs", "krb5"]),
@@ -133,7 +157,7 @@ mod tests {
     fn homebrews_openssl_is_named() {
         let output = "dyld[1]: Library not loaded: /opt/homebrew/opt/openssl@3/lib/libssl.3.dylib\n  Referenced from: x";
 
-        assert!(with_missing_library(output).contains("library libssl.3.dylib"));
+        assert!(with_missing_library(Path::new(""), output).contains("library libssl.3.dylib"));
         assert_eq!(
             library_on("macos", "libssl.3.dylib").unwrap(),
             "brew install openssl@3"

@@ -115,6 +115,9 @@ fn run(command: &mut Command, input: &str) -> Result<()> {
     }
     Err(Error::Environment(format!(
         "{program} failed: {}",
-        advice::with_missing_library(&String::from_utf8_lossy(&output.stderr))
+        advice::with_missing_library(
+            Path::new(command.get_program()),
+            &String::from_utf8_lossy(&output.stderr)
+        )
     )))
 }

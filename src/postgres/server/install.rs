@@ -109,7 +109,7 @@ impl Install {
             )),
             None => Err(format!(
                 "`postgres` does not run: {}",
-                advice::with_missing_library(&String::from_utf8_lossy(&output.stderr))
+                advice::with_missing_library(&program, &String::from_utf8_lossy(&output.stderr))
             )),
         }
     }

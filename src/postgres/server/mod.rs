@@ -217,7 +217,7 @@ impl Process {
         };
         command.args(settings.iter().map(|setting| format!("--{setting}")));
         if let Some(preload) = preload {
-            command.envs(preload.variables(&preload.server_clock));
+            command.envs(preload.variables(Some(&preload.server_clock)));
         }
         command.args((install.major >= 18).then_some("--io_method=sync"));
         let mut postmaster = command

@@ -1,9 +1,13 @@
 //! Every challenge is won by its solution, and by nothing less.
 
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::support::pty::{DOWN, LEFT, Pty};
-use crate::support::{Home, MustReplace, Ran, solutions};
+use crate::support::{BINARY, Home, MustReplace, Ran, eventually, project, solutions};
 
 const UP: &str = "\x1b[A";
 
@@ -23,8 +27,8 @@ fn check(home: &Home, challenge: &str, answer: &str) -> Ran {
 #[test]
 fn each_break_is_won_in_par_and_not_by_doing_nothing() {
     let home = Home::new();
-    let challenges = listed(&home, "break");
-    assert!(challenges.len() >= 6);
+    let challenges = [listed(&home, "guided"), listed(&home, "break")].concat();
+    assert!(challenges.len() >= 8);
 
     for challenge in challenges {
         let name = challenge["name"].as_str().unwrap();
@@ -132,7 +136,7 @@ fn a_teachers_file_is_played_and_its_mistakes_are_named() {
 
     for (old, new, cause) in [
         ("version = 1", "version = 2\nnew = 1", "newer leaselab"),
-        ("slots_add_up", "slots_add", "mine.toml:6"),
+        ("slots_add_up", "slots_add", "mine.toml:7"),
         ("par = 3", "", "`par`"),
         ("hints", "hint", "unknown field `hint`"),
         ("spawn B", "spwan B", "did you mean"),
@@ -147,7 +151,7 @@ fn a_break_is_played_on_screen_and_the_win_is_kept() {
     let home = Home::new();
     let mut pty = Pty::sized(&home, &["challenge", "late-write"], (80, 24));
 
-    pty.see_lane("B paused").press("h").see("Hint 1 of 2");
+    pty.see("A sends next: claim").press("h").see("Hint 1 of 2");
     pty.press("SX")
         .see("moves 2")
         .press(DOWN)
@@ -178,7 +182,7 @@ fn a_mend_is_played_through_the_editor() {
 
     pty.see("E: edit the design")
         .see("stale, and got through")
-        .see("Steps:");
+        .see("Code:");
     pty.press("E")
         .see("Which file")
         .press("typo.sql\r")
@@ -190,7 +194,9 @@ fn a_mend_is_played_through_the_editor() {
         .says("fenced");
     let handed = home.read("handed.sql");
     assert!(
-        !handed.contains("whose lease") && !handed.contains("fenced"),
+        !handed.contains("whose lease")
+            && !handed.contains(":token\n")
+            && handed.lines().count() <= 32,
         "{handed}"
     );
     home.write("fix.sql", solutions::mended("one-line", &handed));
@@ -213,7 +219,7 @@ fn a_challenge_of_tasks_alone_keeps_its_script_and_a_playlists_question() {
     );
     let mut pty = Pty::open(&home, &["present", "talk.toml"]);
 
-    pty.see_lane("B (elect) paused").press("SS").see("moves 2 ");
+    pty.see("B (elect)").press("SS").see("moves 2 ");
     pty.press(DOWN).press("SSSS").see("moves 6 ");
     pty.press(UP).press("SS").see("Won. Why no lock?").quit();
 }
@@ -226,7 +232,7 @@ fn an_answer_that_does_not_win_is_told_why() {
 
     for (challenge, answer, why) in [
         ("pay-twice", "step Z", "step Z"),
-        ("one-line", &shut, "A claimed job 1"),
+        ("one-line", &shut, "job 1 should be"),
     ] {
         home.write("answer", answer);
         home.run(&["challenge", challenge, "--check", "answer"])
@@ -237,4 +243,147 @@ fn an_answer_that_does_not_win_is_told_why() {
     home.run(&["challenge", "pay-twice", "--design", "fenced"])
         .exits(2)
         .says("names its own designs");
+}
+
+/// The part of each file's name before the dot is its challenge.
+#[test]
+fn each_sample_answer_is_judged_as_it_says() {
+    let home = Home::new();
+    let answers = std::fs::read_dir(project("tests/cases/answers")).unwrap();
+    let answers: Vec<_> = answers.map(|entry| entry.unwrap().path()).collect();
+    assert!(answers.len() >= 17);
+
+    for path in answers {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let text = std::fs::read_to_string(&path).unwrap();
+        let wins = text.contains("-- Wins: yes");
+
+        let ran = check(&home, name.split('.').next().unwrap(), &text);
+        assert_eq!(
+            ran.code,
+            Some(i32::from(!wins)),
+            "{name}: {}{}",
+            ran.stdout,
+            ran.stderr
+        );
+        assert_eq!(ran.json()["reason"].is_string(), !wins, "{name}");
+    }
+}
+
+#[test]
+fn a_folder_is_marked_with_a_reason_for_each_loss() {
+    let home = Home::new();
+    std::fs::create_dir(home.path("class")).unwrap();
+    home.write("class/ann.txt", "step A\nexpire\nstep B");
+    home.write("class/bob.txt", "step A");
+    home.write("class/.DS_Store", [0, 1]);
+    let mark = || home.run(&["challenge", "leak", "--check", "class", "--json"]);
+
+    assert_eq!(
+        mark().exits(0).json()["results"],
+        json!([
+            {"file": "class/ann.txt", "won": true, "reason": null},
+            {"file": "class/bob.txt", "won": false, "reason": "slots_add_up did not break."},
+        ])
+    );
+
+    home.write("class/amy.txt", "stpe A");
+    let results = mark().exits(2).json()["results"].take();
+    assert!(
+        results[0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("did you mean")
+    );
+    assert_eq!(results[1]["won"], true);
+}
+
+#[test]
+fn an_interrupted_check_is_neither_won_nor_lost() {
+    let home = Home::new();
+    home.write(
+        "fix.sql",
+        solutions::mended("one-line", &solutions::unmended(&home, "one-line")),
+    );
+    let mut command = home.command(BINARY);
+    let child = command
+        .args(["challenge", "one-line", "--check", "fix.sql"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+
+    eventually("a server starts", || !home.temporary_folders().is_empty());
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    Ran::from(child.wait_with_output().unwrap())
+        .exits(4)
+        .says("Not judged");
+}
+
+#[test]
+fn a_guided_challenge_takes_only_the_move_that_it_asks_for() {
+    let home = Home::new();
+    let mut pty = Pty::sized(&home, &["challenge", "take-over"], (80, 24));
+
+    pty.see("A sends next: claim")
+        .press("X")
+        .see("Not that move yet");
+    pty.press("S")
+        .see("✓ token 1")
+        .press("S")
+        .see("Not that move yet");
+    pty.press(DOWN)
+        .press("S")
+        .see("no job")
+        .press("X")
+        .see("its lease has ended");
+    pty.press("S")
+        .see("✓ token 2")
+        .see("Only their tokens differ")
+        .quit();
+}
+
+#[test]
+fn a_lost_position_is_told_and_a_saved_win_is_accepted() {
+    let home = Home::new();
+    let mut pty = Pty::sized(&home, &["challenge", "leak"], (80, 24));
+
+    pty.see("A sends next: claim")
+        .press("SS")
+        .see("WHERE id = 1")
+        .press("S")
+        .see("No moves can win");
+    pty.press(LEFT).see("moves 2 ").press("X").see("moves 3 ");
+    pty.press(DOWN)
+        .press("S")
+        .see("You broke it")
+        .see("job 1: running")
+        .press("v")
+        .press("v")
+        .see_lane("job 1 running");
+    pty.press("w").see("Saved").quit();
+
+    let saved = home
+        .stored("scenarios")
+        .into_iter()
+        .find(|path| path.extension().unwrap() == "toml");
+    home.run(&[
+        "challenge",
+        "leak",
+        "--check",
+        saved.unwrap().to_str().unwrap(),
+    ])
+    .exits(0);
+}
+
+#[test]
+fn typing_in_the_fault_menu_picks_what_was_typed() {
+    let home = Home::new();
+    let mut pty = Pty::sized(&home, &["challenge", "alone"], (80, 24));
+
+    pty.see("A sends next")
+        .press("SS")
+        .see("moves 2 ")
+        .press("fdrop-ack\r")
+        .see("faults 1 of 1");
+    pty.press("SS").see("You broke it").quit();
 }

@@ -20,7 +20,7 @@ fn a_clicker_follows_a_playlist_from_end_to_end() {
         .press(PAGE_DOWN)
         .see("Any questions?");
     pty.press(PAGE_DOWN).see("2/3").see_lane("C working");
-    pty.press(PAGE_DOWN).see("3/3").see_lane("B paused");
+    pty.press(PAGE_DOWN).see("3/3").see("A sends next");
     pty.press(PAGE_DOWN).see("end of the playlist");
     pty.press(PAGE_UP).see("2/3").quit();
 }
@@ -31,6 +31,10 @@ fn a_playlists_mistakes_are_named_before_it_begins() {
 
     for (text, cause) in [
         ("", "no `[[item]]`"),
+        (
+            "[[item]]\nslide = 'S'\nsql = 'SELECT 1'\nmark = 2",
+            "`mark`",
+        ),
         (
             "[[item]]\nscenario = 'lease-rase'",
             "did you mean `lease-race`",
@@ -129,4 +133,41 @@ fn the_samples_still_open_whole() {
         .press("[")
         .see("2 = 1")
         .quit();
+}
+
+#[test]
+fn page_up_undoes_each_page_down() {
+    let home = Home::new();
+    home.scenario("", "spawn A\nsay First words\nwait 10ms\nsay Second words");
+    home.write(
+        "talk.toml",
+        "[[item]]\nslide = 'Opening'\ntext = 'Welcome'\n\
+         [[item]]\nscenario = 's.toml'\nask = 'Any questions?'\n\
+         [[item]]\nslide = 'Closing'\nsql = \"SELECT 1\\nFROM jobs\"\nmark = 2\n",
+    );
+    let stops = [
+        "Welcome",
+        "First words",
+        "Second words",
+        "Any questions?",
+        "▸ FROM jobs",
+    ];
+    let mut pty = Pty::open(&home, &["present", "talk.toml"]);
+
+    let mut here = 0_usize;
+    pty.see(stops[0]);
+    for way in [1, 1, -1, 1, 1, 1, -1, -1, -1, 1, -1, -1] {
+        here = here.checked_add_signed(way).unwrap();
+        pty.press(if way > 0 { PAGE_DOWN } else { PAGE_UP });
+        // The log above the caption shows earlier captions too.
+        pty.until(|screen| {
+            let text = screen.contents();
+            let rows = if here % 4 == 0 { usize::MAX } else { 4 };
+            text.lines()
+                .rev()
+                .take(rows)
+                .any(|line| line.contains(stops[here]))
+        });
+    }
+    pty.quit();
 }

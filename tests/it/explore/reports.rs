@@ -95,7 +95,7 @@ fn a_stop_section_that_hands_back_a_job_unfenced_is_found() {
     let home = Home::new();
     let hand_back = "-- extends: fenced
 -- name: stop
-UPDATE jobs SET state = 'queued', owner = NULL, lease_expires_at = NULL WHERE state = 'running'";
+UPDATE jobs SET state = 'queued', lease_owner = NULL, lease_expires_at = NULL WHERE state = 'running'";
 
     home.write("d.sql", format!("{hand_back};"));
     let report = search(&home, "d.sql", "--first --producers 0");

@@ -159,27 +159,18 @@ fn write_skew_passes_repeatable_read_but_not_serializable() {
 }
 
 #[test]
-fn a_session_lock_is_lost_only_when_disconnects_are_asked_for() {
+fn a_session_lock_is_lost_unless_that_is_ruled_out() {
     let (home, design) = (Home::new(), design("session-lock"));
-    home.run(&[
-        "explore",
-        &design,
-        "--claims",
-        "1",
-        "--faults",
-        "0",
-        "--stops",
-        "0",
-        "--producers",
-        "0",
-    ])
-    .exits(0)
-    .says("--disconnects also tries");
+    let bound = "--claims 1 --stops 0 --producers 0";
+
     let report = cover(
         &home,
         &design,
-        "--claims 1 --stops 0 --producers 0 --disconnects",
+        &format!("{bound} --without disconnect,drop-ack,crash-db"),
     );
+    assert_eq!(report["broken"], serde_json::json!([]));
+
+    let report = cover(&home, &design, bound);
     assert_breaks(&report, "single_effect");
     let race = home.read(
         report["counterexamples"]["no_stale_write"]

@@ -27,8 +27,8 @@ fn a_pass_says_what_was_reached_and_what_was_left_out() {
 
     explore(&home, "fenced", ONE_RECLAIM)
         .exits(0)
-        .says("2 workers with 1 claim attempt each, 1 job")
-        .says("no stops inside a statement")
+        .says("2 workers with 1 claim attempt each")
+        .says("every order of steps: 1 job, 1 move of the clock\n")
         .says("Outside the bound: ")
         .says("Reached: ")
         .says(" held")

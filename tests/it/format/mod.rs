@@ -3,4 +3,5 @@
 mod designs;
 mod dumps;
 mod files;
+mod stored;
 mod traces;

@@ -58,6 +58,24 @@ fn each_way_out_is_refused_at_its_line_and_changes_nothing() {
         setup(&format!(
             "CREATE PROCEDURE p() LANGUAGE plpgsql AS 'BEGIN COMMIT; END';\n{WRITER}"
         )),
+        setup(&format!(
+            "{}\nCREATE CONSTRAINT TRIGGER late AFTER INSERT ON ledger INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();",
+            WRITER
+                .replace("RETURNS int", "RETURNS trigger")
+                .replace("RETURN 1", "RETURN NULL")
+        )),
+        dynamic("SELECT pg_cat' || 'alog.set' || 'val(''%I.tasks_id_seq'', 1)"),
+        setup("SELECT set_config('search' || '_path', 'public', false);"),
+        setup("SELECT query_to_xml('SELECT 1', true, true, '');"),
+        setup("INSERT INTO U&\"pub\\006cic\".orders VALUES (1);"),
+        setup("DO E'BEGIN INSERT INTO pub\\x6cic.orders VALUES (1); END';"),
+        setup(
+            "CREATE FUNCTION f(regclass, bigint) RETURNS bigint LANGUAGE internal AS 'setval_oid';",
+        ),
+        setup("SELECT pg_notify('orders', '1');"),
+        setup("NOTIFY orders;"),
+        setup("VACUUM (FULL);"),
+        setup("UPDATE pg_settings SET setting = 'public' WHERE name LIKE 'search%';"),
         dynamic("CREATE %2$s %1$I_2").replace("'lic')", "'lic', 'SCHEMA')"),
         setup(&format!("{WRITER}\n-- name: complete\nSELECT note();")),
         setup(&format!("{WRITER}\n-- name: connect\nSELECT note();")),
@@ -72,9 +90,11 @@ fn each_way_out_is_refused_at_its_line_and_changes_nothing() {
         assert_eq!(server.admin_of("shop").sql(STATE), before, "{sections}");
     }
 
+    let start = dynamic("INSERT INTO %I.orders VALUES (1)").replace("setup", "start");
+    home.write("mine.sql", format!("-- extends: fenced\n{start}"));
     home.run(&["load", "--jobs", "5", "--design", "mine.sql"])
         .exits(2)
-        .says("under `load`");
+        .says("outside the scratch schema");
     assert_eq!(server.admin_of("shop").sql(STATE), before);
 }
 

@@ -140,3 +140,24 @@ fn offline_and_a_wrong_pg_bin_download_nothing() {
         .says("--pg-bin tmp: there is no `postgres`");
     assert_eq!(requests.load(Ordering::SeqCst), 0);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn every_missing_library_is_named_at_once() {
+    let home = Home::new();
+    home.write("main.c", "int main(void) { return 0; }");
+    let build = "for name in libxml2.so.99 libuuid.so.99; do cc -shared main.c -Wl,-soname,$name -o $name; done
+                 mkdir bin && cc main.c -Wl,--no-as-needed lib*.so.99 -o bin/postgres && cp bin/postgres bin/initdb";
+    assert!(
+        home.command("sh")
+            .args(["-ec", build])
+            .status()
+            .unwrap()
+            .success()
+    );
+
+    home.run(&["doctor", "--pg-bin", "bin"])
+        .exits(3)
+        .says("library libxml2.so.99")
+        .says("library libuuid.so.99");
+}

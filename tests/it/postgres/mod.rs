@@ -7,6 +7,7 @@ mod confinement;
 mod download;
 mod edges;
 mod migrations;
+mod network;
 mod own_server;
 mod proxy;
 mod tls;

@@ -28,7 +28,7 @@ pub fn annotation(reported: &Reported) -> Option<String> {
     let title = property(&reported.finding.to_string());
     Some(format!(
         "::error {properties}title={title}::{}",
-        message(&reported.details())
+        message(&reported.details(&reported.flags))
     ))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Reported;
 use crate::model::{Guarantee, Guarantees};
 use crate::util::error::{Context, Result};
-use crate::util::text;
+use crate::util::{replace, text};
 
 #[derive(PartialEq)]
 pub enum Outcome {
@@ -93,7 +93,7 @@ impl Suite<'_> {
     pub fn write(&self, path: &Path) -> Result<()> {
         let write = || {
             std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-            std::fs::write(path, self.to_xml())
+            replace::write(path, &self.to_xml())
         };
         write().context(format_args!("cannot write {}", path.display()))
     }
@@ -130,7 +130,7 @@ fn describe(reported: &Reported) -> String {
         heading += ", as the design allows";
     }
 
-    format!("{heading}\n{}", reported.details())
+    format!("{heading}\n{}", reported.details(&reported.flag_names))
 }
 
 /// XML cannot represent most control characters, so they are replaced before escaping.

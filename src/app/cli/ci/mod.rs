@@ -6,9 +6,12 @@
 pub mod github;
 pub mod junit;
 
+use std::borrow::Cow;
+
 use crate::check::Finding;
 use crate::format::design::{Design, Section};
 use crate::format::source::Place;
+use crate::postgres::program::Programs;
 
 /// A finding, with all that a report says of it.
 pub struct Reported {
@@ -24,10 +27,19 @@ pub struct Reported {
     pub story: String,
     /// The scenario that shows it.
     pub scenario: String,
+    /// The flags that `run` needs beside it: as a log may show them, and as a file may store them.
+    pub flags: String,
+    pub flag_names: String,
 }
 
 impl Reported {
-    pub fn new(design: &Design, finding: Finding, verdict: String, scenario: String) -> Self {
+    pub fn new(
+        design: &Design,
+        finding: Finding,
+        verdict: String,
+        scenario: String,
+        programs: &Programs,
+    ) -> Self {
         let faulty = finding
             .step
             .as_ref()
@@ -45,11 +57,31 @@ impl Reported {
             story: verdict.clone(),
             verdict,
             scenario,
+            flags: programs.flags_without_secrets(),
+            flag_names: programs.flag_names(),
         }
     }
 
-    /// The story, and how to see it again.
-    fn details(&self) -> String {
-        format!("{}\nTest it: leaselab run {}", self.story, self.scenario)
+    /// For a scenario that was run under another design than its own.
+    pub fn under(mut self, design: Option<&String>) -> Self {
+        if let Some(design) = design {
+            for flags in [&mut self.flags, &mut self.flag_names] {
+                flags.insert_str(0, &format!(" --design {}", shell_word(design)));
+            }
+        }
+        self
     }
+
+    /// The story, and how to see it again.
+    fn details(&self, flags: &str) -> String {
+        format!(
+            "{}\nTest it: leaselab run {}{flags}",
+            self.story,
+            shell_word(&self.scenario)
+        )
+    }
+}
+
+fn shell_word(text: &str) -> Cow<'_, str> {
+    shlex::try_quote(text).unwrap_or(text.into())
 }

@@ -41,7 +41,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         ),
     )?;
 
-    let mut printer = Printer::new(args, &options, target.programs.flags(), out);
+    let mut printer = Printer::new(args, &options, &target.programs, out);
     let report = explore::explore(&design, options, &target, &mut printer)?;
     let seconds = printer.finish()?;
 
@@ -109,6 +109,7 @@ fn object(
         "seconds": seconds,
         "estimated_seconds_left": seconds_left,
         "first_counterexample_seconds": printer.first_seconds,
+        "refused_connections": printer.programs.refused.all(),
         "counterexamples": printer.files,
         "findings": printer.findings.iter().map(findings::finding).collect::<Vec<_>>(),
     })

@@ -13,14 +13,14 @@ use crate::explore::{Counterexample, Listener, Options, Report, Story};
 use crate::format::scenario::Scenario;
 use crate::format::trace::narrate::Tone;
 use crate::model::Guarantee;
+use crate::postgres::program::Programs;
 use crate::util::error::Result;
 use crate::util::{dirs, text};
 
 pub struct Printer<'a> {
     out: &'a Output,
     args: &'a Args,
-    /// The flags without which a saved scenario does not run.
-    needs: String,
+    pub programs: &'a Programs,
     bar: ProgressBar,
     began: Instant,
     time_limit: Duration,
@@ -33,9 +33,9 @@ pub struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(args: &'a Args, options: &Options, needs: String, out: &'a Output) -> Self {
+    pub fn new(args: &'a Args, options: &Options, programs: &'a Programs, out: &'a Output) -> Self {
         Self {
-            needs,
+            programs,
             time_limit: options.time_limit,
             out,
             args,
@@ -106,7 +106,7 @@ impl<'a> Printer<'a> {
         }
         out.line(format_args!(
             "  Watch it:  leaselab {path}{0}\n  Test it:   leaselab run {path}{0}",
-            text::printable(&self.needs)
+            text::printable(&self.programs.flags())
         ))?;
         if !reported.is_allowed && reported.finding.step.is_some() && reported.sql.is_none() {
             out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;
@@ -164,7 +164,8 @@ impl Listener for Printer<'_> {
             path
         };
 
-        let mut reported = Reported::new(design, finding, story.verdict.clone(), path);
+        let mut reported =
+            Reported::new(design, finding, story.verdict.clone(), path, self.programs);
         reported.story = story.text();
         if design.has_real_workers() {
             reported.sql = story.culprit.as_ref().map(|(_, sql)| sql.clone());

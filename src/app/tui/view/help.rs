@@ -13,10 +13,14 @@ use crate::util::text;
 const SIGN_WIDTH: usize = 10;
 const COLUMN_WIDTH: usize = 37;
 
-const WORDS: [(&str, &str); 6] = [
+const WORDS: [(&str, &str); 7] = [
     (
         "lease",
         "The time for which a claim keeps other workers off a job.",
+    ),
+    (
+        "stale",
+        "Of a write: its worker's job has since been claimed again.",
     ),
     (
         "par",

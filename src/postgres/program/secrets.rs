@@ -1,0 +1,105 @@
+//! Keeps the values of variables out of what the lab stores or quotes of a program.
+
+use std::cmp::Reverse;
+
+/// Shorter values turn up in any text by chance.
+const MIN_LENGTH: usize = 6;
+const MIN_CREDENTIAL_LENGTH: usize = 3;
+const CREDENTIAL_WORDS: &[&str] = &[
+    "KEY",
+    "SECRET",
+    "TOKEN",
+    "PASS",
+    "CREDENTIAL",
+    "AUTH",
+    "DSN",
+];
+/// These describe the machine, and their values are part of every stack trace.
+#[rustfmt::skip]
+const PUBLIC: &[&str] = &[
+    "PATH", "HOME", "PWD", "OLDPWD", "SHELL", "USER", "LOGNAME", "TERM", "LANG", "TMPDIR", "VIRTUAL_ENV", "_",
+];
+
+/// The longest value comes first, since it may contain another.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<Secret>);
+
+#[derive(Clone)]
+struct Secret {
+    name: String,
+    value: String,
+}
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_uppercase();
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+}
+
+impl Secrets {
+    /// Those of the lab's own environment, and those that these command lines set.
+    pub fn of<'a>(lines: impl IntoIterator<Item = &'a str>) -> Self {
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let mut secrets = Vec::new();
+
+        for (name, value) in inherited.chain(lines.into_iter().flat_map(assignments)) {
+            let shortest = if is_credential(&name) {
+                MIN_CREDENTIAL_LENGTH
+            } else {
+                MIN_LENGTH
+            };
+            // Output is taken a line at a time, so each line of a value is looked for by itself.
+            let parts = value
+                .lines()
+                .map(str::trim)
+                .filter(|part| part.len() >= shortest && !part.starts_with('$'));
+            if !PUBLIC.contains(&name.as_str()) {
+                secrets.extend(parts.map(|part| Secret {
+                    name: name.clone(),
+                    value: part.into(),
+                }));
+            }
+        }
+        secrets.sort_by_key(|secret| Reverse(secret.value.len()));
+        Self(secrets)
+    }
+
+    /// Only those whose names say that they are secret. Any other may well be a word of the SQL.
+    pub fn credentials(&self) -> Self {
+        let is_clear =
+            |secret: &&Secret| is_credential(&secret.name) && secret.value.len() >= MIN_LENGTH;
+        Self(self.0.iter().filter(is_clear).cloned().collect())
+    }
+
+    /// Puts `$NAME` in place of each value.
+    pub fn hide(&self, text: &mut String) {
+        for Secret { name, value } in &self.0 {
+            if text.contains(value) {
+                *text = text.replace(value, &format!("${name}"));
+            }
+        }
+    }
+}
+
+/// Each `NAME=value` in a command line, and each option such as `--api-key value`.
+fn assignments(line: &str) -> Vec<(String, String)> {
+    let words = shlex::split(line).unwrap_or_default();
+    let mut found = Vec::new();
+
+    for (index, word) in words.iter().enumerate() {
+        let pair = word.split_once('=').or_else(|| {
+            Some((word.as_str(), words.get(index + 1)?.as_str())).filter(|_| word.starts_with("--"))
+        });
+        let Some((name, value)) = pair else { continue };
+
+        let is_option = name.starts_with('-');
+        let name = name.trim_start_matches('-').replace('-', "_");
+        let is_name =
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_name && (!is_option || is_credential(&name)) {
+            found.push((name, value.trim_end_matches(';').into()));
+        }
+    }
+    found
+}

@@ -1,0 +1,122 @@
+//! Replaces a file whole or not at all, by writing beside it and renaming.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::util::dirs;
+
+const PREFIX: &str = ".leaselab-";
+const SUFFIX: &str = ".tmp";
+
+/// A temporary file that is to take another's place. If it is dropped first, it is removed.
+pub struct Replacement {
+    file: NamedTempFile,
+    target: PathBuf,
+    /// A link in the state folder, by which `clean` finds the file after a `SIGKILL`.
+    _record: Option<TempPath>,
+}
+
+impl Replacement {
+    /// `None` if `path` is a device or a pipe, which can only be written to.
+    pub fn of(path: &Path) -> io::Result<Option<Self>> {
+        let old = fs::metadata(path).ok();
+        if old.as_ref().is_some_and(|old| !old.is_file())
+            || path.starts_with("/dev/fd")
+            || path == Path::new("/dev/stdout")
+        {
+            return Ok(None);
+        }
+        if old.is_some() {
+            // A rename would succeed even if the file is protected from writing.
+            File::options().append(true).open(path)?;
+        }
+
+        // A link stays a link.
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let file = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .suffix(SUFFIX)
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(target.parent().unwrap_or(&target))?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        // Tells `clean` that it is in use. Some file systems have no locks.
+        _ = file.as_file().try_lock();
+
+        Ok(Some(Self {
+            _record: record(file.path()),
+            file,
+            target,
+        }))
+    }
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        self.file().sync_data()?;
+        self.file.persist(&self.target)?;
+        Ok(())
+    }
+}
+
+pub fn write(path: &Path, text: &str) -> io::Result<()> {
+    match Replacement::of(path)? {
+        Some(new) => new
+            .file()
+            .write_all(text.as_bytes())
+            .and_then(|()| new.finish()),
+        None => fs::write(path, text),
+    }
+}
+
+fn records() -> Option<PathBuf> {
+    Some(dirs::state().ok()?.join("unfinished"))
+}
+
+/// Exports must work with no home folder, so this may fail.
+fn record(temporary: &Path) -> Option<TempPath> {
+    let folder = records()?;
+    fs::create_dir_all(&folder).ok()?;
+    let link = tempfile::Builder::new().make_in(folder, |link| symlink(temporary, link));
+    link.ok().map(NamedTempFile::into_temp_path)
+}
+
+/// Removes the temporary files of runs that were killed, and says which.
+pub fn clean() -> Vec<PathBuf> {
+    let is_ours = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(PREFIX) && name.ends_with(SUFFIX)
+    };
+    let mut removed = Vec::new();
+
+    for link in records()
+        .and_then(|folder| fs::read_dir(folder).ok())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let Ok(path) = fs::read_link(link.path()) else {
+            continue;
+        };
+        let file = File::open(&path).ok();
+        if file
+            .as_ref()
+            .is_some_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+        {
+            continue;
+        }
+
+        _ = fs::remove_file(link.path());
+        if is_ours(&path) && fs::remove_file(&path).is_ok() {
+            removed.push(path);
+        }
+    }
+    removed
+}

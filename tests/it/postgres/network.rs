@@ -1,0 +1,132 @@
+//! A program reaches the lab, its own processes, and what `--allow` names. Every server here is the test's own.
+
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::net::UnixListener;
+use std::process::Command;
+
+use crate::support::{Home, PG_BIN, Ran, project};
+
+/// Runs `command` as the start of `--setup`, which must then reach the lab.
+fn set_up(home: &Home, command: &str, flags: &[&str]) -> Ran {
+    let setup = format!("{command} && '{}/psql' -c 'SELECT 1'", PG_BIN.display());
+    home.run(&[&["run", "lease-race", "--setup", &setup], flags].concat())
+}
+
+fn python(home: &Home, code: &str) -> &'static str {
+    home.write("call.py", format!("from socket import *\n{code}"));
+    "python3 call.py"
+}
+
+fn listener() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+#[test]
+fn a_connection_is_refused_and_named_until_it_is_allowed() {
+    for timers in ["on", "off"] {
+        let home = Home::new().with("LEASELAB_FAKETIME", timers);
+        let (server, port) = listener();
+        let call = python(&home, &format!("create_connection(('localhost', {port}))"));
+
+        set_up(&home, call, &[])
+            .exits(2)
+            .says(&format!("--allow 127.0.0.1:{port}"));
+        assert!(server.accept().is_err());
+
+        set_up(&home, call, &["--allow", &format!("localhost:{port}")]).exits(0);
+        assert!(server.accept().is_ok());
+    }
+}
+
+#[test]
+fn a_unix_socket_and_a_datagram_are_refused_too() {
+    let home = Home::new();
+    let unix = UnixListener::bind(home.path("mail.sock")).unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    unix.set_nonblocking(true)
+        .and(udp.set_nonblocking(true))
+        .unwrap();
+    let port = udp.local_addr().unwrap().port();
+
+    let call = python(&home, "socket(AF_UNIX).connect('mail.sock')");
+    set_up(&home, call, &[])
+        .exits(2)
+        .says("mail.sock, and was refused");
+    assert!(unix.accept().is_err());
+    set_up(&home, call, &["--allow", "./mail.sock"]).exits(0);
+
+    let call = python(
+        &home,
+        &format!("socket(type=SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {port}))"),
+    );
+    set_up(&home, call, &[])
+        .exits(2)
+        .says(&format!(":{port}, and was refused"));
+    assert!(udp.recv(&mut [0]).is_err());
+}
+
+#[test]
+fn a_program_reaches_its_own_processes() {
+    let home = Home::new();
+    let call = python(
+        &home,
+        "own = create_server(('', 0))\ncreate_connection(('127.0.0.1', own.getsockname()[1]))",
+    );
+
+    assert!(!set_up(&home, call, &[]).exits(0).stdout.contains("--allow"));
+}
+
+#[test]
+fn a_program_that_the_library_cannot_reach_is_confined_by_the_kernel_or_else_warned_of() {
+    let home = Home::new();
+    let mut compile = Command::new("cc");
+    compile
+        .args(["-static", &project("tests/workers/dialer.c"), "-o"])
+        .arg(home.path("dialer"));
+    assert!(compile.status().unwrap().success());
+
+    let (server, port) = listener();
+    let spawn = python(
+        &home,
+        &format!(
+            "import os\nos.posix_spawn('./dialer', ['dialer', '{port}'], os.environ)\nexit(os.wait()[1] > 0)"
+        ),
+    );
+    for call in [
+        &format!("./dialer {port}"),
+        &format!("env ./dialer {port}"),
+        spawn,
+    ] {
+        let ran = set_up(&home, call, &[]);
+        let is_warned_of = ran.stderr.contains("cannot keep Go and static programs");
+        assert_eq!(
+            server.accept().is_ok(),
+            is_warned_of,
+            "{call}: {}",
+            ran.stderr
+        );
+
+        set_up(&home, call, &["--allow", &format!("127.0.0.1:{port}")]).exits(0);
+        assert!(server.accept().is_ok());
+    }
+}
+
+#[test]
+fn a_migration_goes_on_without_an_untrusted_extension() {
+    let home = Home::new();
+    home.write(
+        "migration.sql",
+        "CREATE EXTENSION IF NOT EXISTS \"pg_stat_statements\" WITH SCHEMA public;
+         COMMENT ON EXTENSION pg_stat_statements IS 'statistics';
+         CREATE EXTENSION pgcrypto; SELECT digest('a', 'sha1');",
+    );
+    let migrate = format!(
+        "'{}/psql' -1 -v ON_ERROR_STOP=1 -f migration.sql",
+        PG_BIN.display()
+    );
+
+    set_up(&home, &migrate, &[]).exits(0);
+}
