@@ -60,7 +60,7 @@ pub trait Backend: Sync {
     ) -> Option<Rank>;
 
     /// Whether the bound ends with this level, given how many nodes the next is expected to bring the total to.
-    fn is_enough(&self, _level: u32, _expected: u64) -> bool {
+    fn is_enough(&self, _level: u32, _expanded: u64, _expected: u64) -> bool {
         false
     }
 

@@ -116,6 +116,9 @@ pub struct Bound {
     /// For SQL: if the bound turns out to be large, its heaviest schedules are left out.
     #[serde(skip)]
     pub is_fitted_to_size: bool,
+    /// For SQL: someone waits at the screen, so a design that is very costly to search ends one weight sooner.
+    #[serde(skip)]
+    pub is_awaited: bool,
 }
 
 impl FromStr for BoundFlags {
@@ -151,6 +154,7 @@ impl BoundFlags {
             disconnects_in_every_order: self.disconnects,
             can_crash: false,
             is_fitted_to_size: false,
+            is_awaited: false,
             depth_on_new_paths: self.depth.unwrap_or(3),
         }
     }

@@ -178,8 +178,10 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 let expanded = self.report.states - self.frontier.len() as u64;
                 let expected =
                     expanded * expanded / std::mem::replace(&mut expanded_before, expanded);
+                tracing::debug!("weight {level} is covered, in {expanded} states");
                 // The limit is there to give a pass in good time. A flawed design has its own.
-                if self.backend.is_enough(level, expected) && !self.has_counting_finding() {
+                if self.backend.is_enough(level, expanded, expected) && !self.has_counting_finding()
+                {
                     (self.report.last_level, self.report.states) = (Some(level), expanded);
                     break;
                 }

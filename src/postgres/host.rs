@@ -109,6 +109,7 @@ impl Host {
             Kind::Private(server) => Ok(Upstream {
                 socket: server.socket(),
                 preload: server.preload.clone(),
+                library: server.library()?,
                 has_clock_functions: self.mode == Mode::Simulated,
                 timeout: self.reply_timeout(),
                 programs: self.programs.clone(),

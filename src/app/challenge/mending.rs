@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::duties;
 use super::file::Challenge;
-use crate::explore::{self, BoundFlags, Counterexample, Ending, Listener, Options, Report};
+use crate::explore::{self, Bound, BoundFlags, Counterexample, Ending, Listener, Options, Report};
 use crate::format::design::{Design, lex};
 use crate::model::{ActorName, Op};
 use crate::postgres::Target;
@@ -158,7 +158,10 @@ fn search(
     on_progress: &mut dyn FnMut(u64) -> bool,
 ) -> Result<(Report, Option<Counterexample>)> {
     let options = Options {
-        bound: bound.for_sql(design, target),
+        bound: Bound {
+            is_awaited: true,
+            ..bound.for_sql(design, target)
+        },
         outside: None,
         prunes: true,
         first_only: true,

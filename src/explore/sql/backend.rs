@@ -27,6 +27,8 @@ use crate::util::signals;
 /// while that is expected to leave it under `MAX_STATES`, which take about a quarter of a minute.
 const MIN_WEIGHT: u32 = 3;
 const MAX_STATES: u64 = 25_000;
+/// About half a minute of PostgreSQL's answers, on two cores.
+const MAX_AWAITED_CALLS: u64 = 60_000;
 
 pub fn explore(
     design: &Arc<Design>,
@@ -171,11 +173,16 @@ impl Backend for Arc<Plan> {
         })
     }
 
-    fn is_enough(&self, level: u32, expected: u64) -> bool {
-        self.bound.is_fitted_to_size
-            && self.options.prunes
-            && level >= MIN_WEIGHT
-            && expected > MAX_STATES
+    fn is_enough(&self, level: u32, expanded: u64, expected: u64) -> bool {
+        let is_too_large = match level {
+            MIN_WEIGHT.. => expected > MAX_STATES,
+            _ => {
+                self.bound.is_awaited
+                    && level + 1 == MIN_WEIGHT
+                    && self.memo.asked() * expected / expanded > MAX_AWAITED_CALLS
+            }
+        };
+        self.bound.is_fitted_to_size && self.options.prunes && is_too_large
     }
 
     fn describe(&self, report: &mut Report) {

@@ -9,6 +9,7 @@ use std::hash::Hash;
 use super::call::{Action, Answer, Call};
 use super::features::{Isolation, SqlFeatures};
 use super::request::SessionId;
+use crate::format::design::StepKind;
 use crate::util::digest::Digest;
 
 /// The sessions that hold uncommitted state, sorted by id.
@@ -21,6 +22,8 @@ struct Session {
     digest: Digest,
     /// Only serializable transactions record conflicts with each other.
     is_serializable: bool,
+    /// It has sent more than `BEGIN`, and so may have a snapshot.
+    has_begun_work: bool,
     /// A serializable transaction has committed since this one began.
     has_outlived_a_commit: bool,
     /// The session's latest statement depends on other sessions' locks.
@@ -87,11 +90,19 @@ impl SessionDigests {
         }
         if let Action::Send { request, .. } = &call.action {
             self.0[place].sees_locks = features.sees_locks(request.op, request.index);
+            self.0[place].has_begun_work |= request.step().kind != StepKind::Begin;
         }
 
         // Under `SERIALIZABLE`, the order of statements matters only once some transaction has
         // outlived another's commit. Before that, conflicts are only recorded, in any order.
+        // A transaction that is alone has no order to keep but that of the commits, which it notes anyway.
+        let has_rival = self
+            .0
+            .iter()
+            .any(|other| other.id != call.session && other.is_serializable && other.has_begun_work);
         let order_counts = self.0[place].is_serializable
+            && self.0[place].has_begun_work
+            && has_rival
             && self.0.iter().any(|session| session.has_outlived_a_commit);
         let sees_others = order_counts || self.0[place].sees_locks;
         let others = sees_others.then(|| self.as_seen_by(call.session));
@@ -102,7 +113,7 @@ impl SessionDigests {
 
         if order_counts {
             let sent = Digest::of(&*self);
-            for session in &mut self.0 {
+            for session in self.0.iter_mut().filter(|session| session.has_begun_work) {
                 session.digest.add(sent);
             }
         }
@@ -126,7 +137,11 @@ impl SessionDigests {
             .iter()
             .find(|session| session.id == committer)
             .copied();
-        for session in self.0.iter_mut().filter(|session| session.id != committer) {
+        for session in self
+            .0
+            .iter_mut()
+            .filter(|session| session.id != committer && session.has_begun_work)
+        {
             session.digest.add(committed);
             session.has_outlived_a_commit |= session.is_serializable
                 && committed.map_or(features.may_be_serializable(""), |other| {

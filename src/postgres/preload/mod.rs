@@ -30,11 +30,22 @@ pub fn is_offered_to_programs() -> bool {
 
 /// The programs that could connect anywhere on this system, in words, if there are any.
 pub fn unconfined_programs() -> Option<&'static str> {
-    let folder = tempfile::tempdir().ok()?;
-    match Preload::install(folder.path()).ok()? {
-        None => Some("any program"),
-        Some(preload) if preload.has_landlock() => None,
-        Some(_) => Some("Go and static programs"),
+    let probe = || {
+        let folder = tempfile::tempdir().ok()?;
+        let preload = Preload::install(folder.path()).ok()??;
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-c", "exit 2"])
+            .envs(preload.variables(None))
+            .env("LEASELAB_PROBE_LANDLOCK", "1");
+        shell.output().ok()?.status.code()
+    };
+
+    // The library ends the shell with 0 or 1, if it has been loaded.
+    match probe() {
+        Some(0) => None,
+        Some(1) => Some("Go and static programs"),
+        _ => Some("any program"),
     }
 }
 
@@ -54,16 +65,6 @@ impl Preload {
 
     pub fn folder(&self) -> &Path {
         &self.folder
-    }
-
-    /// Whether the kernel can confine a program that the library does not reach.
-    fn has_landlock(&self) -> bool {
-        let mut probe = Command::new("/bin/sh");
-        probe
-            .args(["-c", "exit 1"])
-            .envs(self.variables(None))
-            .env("LEASELAB_PROBE_LANDLOCK", "1");
-        probe.output().is_ok_and(|output| output.status.success())
     }
 
     /// The environment that loads the library into a process, and puts it on `clock`.

@@ -62,23 +62,24 @@ impl Instance {
         let (mut clock, mut offer, mut sockets) = (None, None, None);
         let Upstream {
             preload,
+            library,
             programs,
             secrets,
             ..
         } = &proxy.upstream;
 
-        if let Some(preload) = preload {
+        if let Some(library) = library {
             let ports = [proxy.port(), proxy.outside.address().port()];
-            let sockets = sockets.insert(Sockets::create(preload.folder(), &programs.refused)?);
+            let sockets = sockets.insert(Sockets::create(library.folder(), &programs.refused)?);
             variables.extend(sockets.variables(ports, &programs.allow));
 
-            if preload::is_offered_to_programs() {
-                let own = clock.insert(SharedClock::for_program(preload.folder(), now, ports)?);
+            if preload.is_some() && preload::is_offered_to_programs() {
+                let own = clock.insert(SharedClock::for_program(library.folder(), now, ports)?);
                 if let Some(point) = fork_point {
                     offer = Offer::at(own.ask_for_fork_server(point)?);
                 }
             }
-            variables.extend(preload.variables(clock.as_ref()));
+            variables.extend(library.variables(clock.as_ref()));
         }
 
         let process = match offer {

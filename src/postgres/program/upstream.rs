@@ -13,6 +13,8 @@ pub struct Upstream {
     pub socket: PathBuf,
     /// Present if the server itself runs on the lab's clock.
     pub preload: Option<Rc<Preload>>,
+    /// The same library, which guards the network whichever clock the server has.
+    pub library: Option<Rc<Preload>>,
     /// The clock is made of SQL functions, so SQL that would escape them must be respelled.
     pub has_clock_functions: bool,
     /// How long the server may take over a new connection, or over one statement.

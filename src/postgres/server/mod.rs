@@ -12,6 +12,7 @@ mod folder;
 mod install;
 mod suspended;
 
+use std::cell::OnceCell;
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::Write;
@@ -87,6 +88,7 @@ pub struct Server {
     lockstep: bool,
     /// Present if it runs on the lab's clock.
     pub preload: Option<Rc<Preload>>,
+    library: OnceCell<Option<Rc<Preload>>>,
     // Declared before `folder`, so that the server stops before its folder is deleted.
     process: Process,
     folder: Folder,
@@ -144,11 +146,26 @@ impl Server {
             preload: preload
                 .filter(|preload| !preload.server_clock.timers().is_empty())
                 .map(Rc::new),
+            library: OnceCell::new(),
             install,
             lockstep,
             process,
             folder,
         })
+    }
+
+    /// The library for programs, which is installed on first use if the server itself does without it.
+    pub fn library(&self) -> Result<Option<Rc<Preload>>> {
+        if let Some(known) = self
+            .preload
+            .as_ref()
+            .map(|_| &self.preload)
+            .or(self.library.get())
+        {
+            return Ok(known.clone());
+        }
+        let library = Preload::install(self.folder.path())?.map(Rc::new);
+        Ok(self.library.get_or_init(|| library).clone())
     }
 
     pub fn socket(&self) -> PathBuf {
