@@ -129,7 +129,7 @@ pub fn plain_difference(
     }
     let lease = original.lease.unwrap_or(Settings::default().lease);
 
-    signals::block_on(signals::or_interrupted(async {
+    on_own_thread(async || {
         let mut before = Player::start(original, target).await?;
         let mut after = Player::start(edited, target).await?;
 
@@ -162,7 +162,7 @@ pub fn plain_difference(
             }
         }
         Ok(None)
-    }))
+    })
 }
 
 /// The first of `duties` that `edited` does not meet, as a sentence.
@@ -171,7 +171,7 @@ pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<O
         return Ok(None);
     }
 
-    signals::block_on(signals::or_interrupted(async {
+    on_own_thread(async || {
         let mut player = Player::start(edited, target).await?;
         for duty in duties {
             let events = player.play(duty.jobs, duty.script.clone()).await?;
@@ -183,7 +183,13 @@ pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<O
             }
         }
         Ok(None)
-    }))
+    })
+}
+
+/// Starting a server keeps a thread to one core, and the caller's search needs them all.
+fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
+    let run = || signals::block_on(signals::or_interrupted(work()));
+    std::thread::scope(|scope| signals::join(scope.spawn(run)))
 }
 
 /// In the order in which the jobs were enqueued, since an answer may give them other ids.

@@ -162,7 +162,11 @@ fn page_up_undoes_each_page_down() {
         // The log above the caption shows earlier captions too.
         pty.until(|screen| {
             let text = screen.contents();
-            let rows = if here % 4 == 0 { usize::MAX } else { 4 };
+            let rows = if here.is_multiple_of(4) {
+                usize::MAX
+            } else {
+                4
+            };
             text.lines()
                 .rev()
                 .take(rows)
