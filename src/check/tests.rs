@@ -196,13 +196,13 @@ fn only_a_superseded_writer_tests_no_stale_write() {
     let is_tested = |events: &[Value]| judge(events).tested().contains(&NoStaleWrite);
     let (first, second) = (claim(1, 1, 0), claim(2, 2, 1000));
 
-    assert!(!is_tested(&[first.clone(), blocked("A", 1, 1)]));
+    assert!(!is_tested(&[first.clone(), blocked("W1", 1, 1)]));
     assert!(!is_tested(&[
         first.clone(),
         second.clone(),
-        blocked("A", 2, 2)
+        blocked("W2", 2, 2)
     ]));
-    assert!(is_tested(&[first, second, blocked("A", 1, 2)]));
+    assert!(is_tested(&[first, second, blocked("W2", 1, 2)]));
 }
 
 #[test]
