@@ -40,7 +40,7 @@ fn the_task_menu_and_the_prompt_start_tasks() {
     let mut pty = Pty::open(&home, &["--design", &case("two-schedulers")]);
     pty.see_lane("scheduler2 paused");
 
-    pty.press("rj\r").see_lane("scheduler3 paused");
+    pty.press("rpaused\r").see_lane("scheduler3 paused");
     pty.press("x").see_lane("scheduler3 dead");
     pty.press(":do \ta\t\t\r")
         .see_lane("scheduler4 done")
@@ -56,7 +56,7 @@ fn a_producer_stops_at_a_breakpoint_and_finished_ones_are_hidden() {
         .see_lane("P (enqueue) paused");
     pty.press("b")
         .see("enqueue.add")
-        .press("j\rp")
+        .press("enqueue.add\rp")
         .see("now stands at enqueue.add");
 
     for number in 1..=8 {
