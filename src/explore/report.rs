@@ -17,6 +17,8 @@ use crate::util::text;
 pub enum Restoring {
     #[default]
     BySnapshot,
+    /// Keep the rows in their order on disk too: a statement that writes several locks them in that order.
+    ByOrderedSnapshot,
     /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
     ByReplay,
 }

@@ -52,10 +52,13 @@ pub fn explore(
     loop {
         let plan = Arc::new(Plan::new(design, options, restoring));
         match search(&plan, target, listener, began, &mut report) {
-            // A replayed call got another answer, so the SQL depends on something that no snapshot
-            // holds. Start over by replay, and keep the confirmed findings.
-            Err(_) if plan.memo.has_diverged() && restoring == Restoring::BySnapshot => {
-                restoring = Restoring::ByReplay;
+            // A replayed call got another answer, so the SQL depends on something that the snapshots
+            // lack. Start over in the next dearer way, and keep the confirmed findings.
+            Err(_) if plan.memo.has_diverged() && restoring != Restoring::ByReplay => {
+                restoring = match restoring {
+                    Restoring::BySnapshot => Restoring::ByOrderedSnapshot,
+                    _ => Restoring::ByReplay,
+                };
                 report = Report {
                     findings: report.findings,
                     ..Report::default()

@@ -78,7 +78,10 @@ impl Plan {
                 .collect(),
             spans: spans(design, scenario.lease()),
             restoring,
-            memo: Memo::new(options.prunes && restoring == Restoring::BySnapshot),
+            memo: match restoring {
+                Restoring::ByOrderedSnapshot if options.prunes => Memo::with_row_order(),
+                _ => Memo::new(options.prunes && restoring != Restoring::ByReplay),
+            },
             uses_names: design.uses_param("worker"),
             treats_names_alike: design::treats_names_alike(design),
             reads_transaction_time: design

@@ -188,7 +188,9 @@ impl Runner {
 
     async fn return_to(&mut self, visit: &Visit<'_>) -> Result<()> {
         match self.plan.restoring {
-            Restoring::BySnapshot => self.sim.rewind(&visit.checkpoint),
+            Restoring::BySnapshot | Restoring::ByOrderedSnapshot => {
+                self.sim.rewind(&visit.checkpoint)
+            }
             Restoring::ByReplay => self.go_to(visit.node).await?,
         }
         Ok(())
@@ -298,8 +300,7 @@ impl Runner {
         Node {
             path: parent.path.then(commands),
             is_ending,
-            parent: (self.plan.restoring == Restoring::BySnapshot)
-                .then(|| visit.checkpoint.clone()),
+            parent: (self.plan.restoring != Restoring::ByReplay).then(|| visit.checkpoint.clone()),
             fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
             used: choice.used,
             openers,

@@ -114,7 +114,8 @@ impl Driver {
 
     /// From now on the state is tracked. No session may hold anything yet.
     pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
-        let keeps_row_order = has_several_jobs && self.features.sees_row_order;
+        let keeps_row_order =
+            memo.keeps_row_order || has_several_jobs && self.features.sees_row_order;
         let first = self
             .lab()
             .snapshotter

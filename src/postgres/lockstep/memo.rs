@@ -18,6 +18,8 @@ const MAX_ANSWERS: usize = 1_000_000;
 pub struct Memo {
     /// If set, nothing is remembered, and PostgreSQL is asked every time.
     is_off: bool,
+    /// States differ by the order of their rows on disk, whatever the SQL seems to need.
+    pub(super) keeps_row_order: bool,
     known: Mutex<Known>,
     asked: AtomicU64,
     has_diverged: AtomicBool,
@@ -36,6 +38,13 @@ impl Memo {
     pub fn new(remembers: bool) -> Arc<Self> {
         Arc::new(Self {
             is_off: !remembers,
+            ..Self::default()
+        })
+    }
+
+    pub fn with_row_order() -> Arc<Self> {
+        Arc::new(Self {
+            keeps_row_order: true,
             ..Self::default()
         })
     }

@@ -66,6 +66,19 @@ fn passes(home: &Home, flags: &str, programs: &[(&str, String)]) -> Value {
     report
 }
 
+/// The plain schedules alone take no job over, so even a clean search of them is no pass.
+#[track_caller]
+fn covers_plain(home: &Home, flags: &str, programs: &[(&str, String)]) -> Value {
+    let report = explore(home, &format!("--depth 0 {flags}"), programs)
+        .exits(4)
+        .json();
+    assert_eq!(
+        (&report["complete"], &report["broken"]),
+        (&json!(true), &json!([]))
+    );
+    report
+}
+
 #[test]
 fn a_correct_worker_passes_and_the_report_says_how_deep() {
     let report = passes(&home_with(""), "", &[worker("work charges")]);
@@ -231,9 +244,9 @@ fn a_mock_on_loopback_answers_the_outside_calls() {
     });
 
     let home = home_with("");
-    passes(
+    covers_plain(
         &home,
-        "--depth 0",
+        "",
         &[worker("work charges"), ("--outside-mock", url)],
     );
     let request = requests.try_recv().unwrap();
@@ -260,8 +273,8 @@ fn the_bounds_flags_apply_or_are_refused() {
 
     let report = passes(&home, "--without fail,disconnect --producers 0", &flawed);
     assert_eq!(names(&report["bound"]["without"]), ["fail", "disconnect"]);
-    let plain = |flags| count(&passes(&home, flags, &flawed)["reached"]["claims"]);
-    assert_eq!(plain("--depth 0 --producers 0 --workers 1 --jobs 3"), 3);
+    let plain = |flags| count(&covers_plain(&home, flags, &flawed)["reached"]["claims"]);
+    assert_eq!(plain("--producers 0 --workers 1 --jobs 3"), 3);
 
     for flag in [
         "--claims 1",
@@ -305,11 +318,7 @@ fn one_failed_start_is_tried_again_and_a_schedule_that_never_starts_is_no_pass()
         [("--worker", command)]
     };
 
-    passes(
-        &home,
-        "--depth 0",
-        &fails_for_b("{ mkdir first || mkdir second; }"),
-    );
+    covers_plain(&home, "", &fails_for_b("{ mkdir first || mkdir second; }"));
     let report = explore(&home, "--depth 0", &fails_for_b("true"))
         .exits(4)
         .json();
