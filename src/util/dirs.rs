@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use crate::util::error::{Context, Result};
-use crate::util::replace;
 
 fn base() -> Result<impl BaseStrategy> {
     etcetera::choose_base_strategy().context("cannot find your home folder; set HOME")
@@ -80,13 +79,4 @@ pub fn create_new(folder: &Path, stem: &str, extension: &str) -> Result<(PathBuf
         }
     }
     unreachable!("some number is free")
-}
-
-/// Writes `text` under a name that is free.
-pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
-    let (path, _) = create_new(folder, stem, extension)?;
-    replace::write(&path, text)
-        .inspect_err(|_| _ = fs::remove_file(&path))
-        .context(format_args!("cannot write {}", path.display()))?;
-    Ok(path)
 }

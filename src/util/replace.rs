@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::util::dirs;
+use crate::util::error::{Context, Result};
 
 const PREFIX: &str = ".leaselab-";
 const SUFFIX: &str = ".tmp";
@@ -74,6 +75,15 @@ pub fn write(path: &Path, text: &str) -> io::Result<()> {
             .and_then(|()| new.finish()),
         None => fs::write(path, text),
     }
+}
+
+/// Writes `text` under a name that is free.
+pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
+    let (path, _) = dirs::create_new(folder, stem, extension)?;
+    write(&path, text)
+        .inspect_err(|_| _ = fs::remove_file(&path))
+        .context(format_args!("cannot write {}", path.display()))?;
+    Ok(path)
 }
 
 fn records() -> Option<PathBuf> {

@@ -1,42 +1,15 @@
 //! The rules of a challenge in which the player is the scheduler.
 
 use super::file::{Challenge, Kind};
+use super::score::Score;
 use crate::format::design::RuleKind;
-use crate::format::scenario::{ActorFault, Command, Fault, Line};
+use crate::format::scenario::Line;
 use crate::format::trace::EventKind;
 use crate::model::Guarantee;
 use crate::render::history::{History, Moment};
 use crate::util::text;
 
 const MOVES: &str = "A move is a step (s, S), a move of the clock (X, `:jump`), or a fault: kill, disconnect, drop-ack or fail.";
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Score {
-    pub moves: u32,
-    pub faults: u32,
-    pub is_won: bool,
-}
-
-impl Score {
-    /// The score after `command`, or `None` if the command is not a legal move.
-    pub(super) fn after(self, command: &Command) -> Option<Self> {
-        use ActorFault::{Disconnect, DropAck, Fail, Kill, Pause, Restart};
-
-        let (moves, faults) = match command {
-            Command::Step(_, steps) => (*steps, 0),
-            Command::StepInto(_) | Command::Expire | Command::Jump(_) => (1, 0),
-            Command::Fault(Fault::On(_, Kill | Disconnect | DropAck | Fail)) => (1, 1),
-            Command::Fault(Fault::On(_, Restart)) => (1, 0),
-            Command::Fault(Fault::On(_, Pause)) => (0, 0),
-            _ => return None,
-        };
-        Some(Self {
-            moves: self.moves.saturating_add(moves),
-            faults: self.faults + faults,
-            ..self
-        })
-    }
-}
 
 impl Challenge {
     /// Whether the guarantee can be judged only after the drain, in which the queue finishes its jobs

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::breaking::Score;
 use super::duties::Duty;
+use super::score::Score;
 use crate::explore::BoundFlags;
 use crate::format::builtin;
 use crate::format::design::Design;

@@ -11,7 +11,7 @@ use crate::format::design::{Design, lex};
 use crate::model::{ActorName, Op};
 use crate::postgres::Target;
 use crate::util::error::Result;
-use crate::util::{dirs, signals};
+use crate::util::{dirs, replace, signals};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -42,7 +42,7 @@ impl Challenge {
             return Ok(path);
         }
 
-        dirs::write_new(&folder, &self.name, "sql", &self.exercise)
+        replace::write_new(&folder, &self.name, "sql", &self.exercise)
     }
 
     pub fn judge(

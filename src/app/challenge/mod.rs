@@ -10,8 +10,9 @@ mod file;
 mod mending;
 mod position;
 mod progress;
+mod score;
 
-pub use breaking::Score;
 pub use file::{Challenge, Kind};
 pub use mending::Verdict;
 pub use progress::Progress;
+pub use score::Score;

@@ -4,8 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::breaking::Score;
 use super::file::Challenge;
+use super::score::Score;
 use crate::engine::script::Playable;
 use crate::engine::sim::{RunMode, Sim};
 use crate::format::design::Mode;

@@ -7,8 +7,8 @@ use super::app::App;
 use super::challenges;
 use super::intent::{ExternalAction, Intent, PendingAction};
 use crate::format::design::Design;
-use crate::util::dirs;
 use crate::util::error::{Context, Error, Result};
+use crate::util::{dirs, replace};
 
 pub fn ask_to_edit(app: &mut App) -> Result<()> {
     if app.refuses_other_designs() {
@@ -45,7 +45,7 @@ fn design_file(app: &mut App) -> Result<PathBuf> {
         return Ok(path.clone());
     }
     let text = design.as_editable();
-    let path = dirs::write_new(
+    let path = replace::write_new(
         &dirs::designs()?,
         &format!("my-{}", dirs::slug(&design.name)),
         "sql",

@@ -7,8 +7,8 @@ use crate::format::scenario::{Command, Line, Scenario};
 use crate::model::Guarantees;
 use crate::render::export;
 use crate::render::history::History;
-use crate::util::dirs;
 use crate::util::error::Result;
+use crate::util::{dirs, replace};
 
 pub enum WrittenFile {
     Trace(PathBuf),
@@ -31,7 +31,7 @@ pub fn save_page(history: &History, second: Option<&History>) -> Result<PathBuf>
     let page = export::page(history, second)?;
     let name = Some(dirs::slug(&history.header.scenario_name)).filter(|name| !name.is_empty());
 
-    dirs::write_new(
+    replace::write_new(
         &dirs::exports()?,
         name.as_deref().unwrap_or("run"),
         "html",

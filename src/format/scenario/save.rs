@@ -4,8 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::definition::Scenario;
 use crate::format::design::Design;
-use crate::util::dirs;
 use crate::util::error::{Context, Result};
+use crate::util::{dirs, replace};
 
 impl Scenario {
     /// With `portable`, the design's path is relative, so that both can move together.
@@ -53,7 +53,7 @@ fn write_once(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<
     if std::fs::read_to_string(&path).is_ok_and(|there| there == text) {
         Ok(path)
     } else {
-        dirs::write_new(folder, &stem, extension, text)
+        replace::write_new(folder, &stem, extension, text)
     }
 }
 

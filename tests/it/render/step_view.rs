@@ -43,7 +43,7 @@ fn the_steps_show_transactions_stops_and_waits_in_order() {
         "A's lease ends",
         "claim → token 2",
         "╰ commit",
-        "╰ commit ✗",
+        "╰ commit → harm done ✗",
         "paid twice: B, A",
     ];
     assert_in_order(&steps(&home, "gap-in-transaction"), &parts);
@@ -223,7 +223,11 @@ fn an_epoch_that_begins_and_ends_in_one_instant_has_a_column() {
     let home = Home::new();
     let mut pty = Pty::open(&home, &["challenge", "pay-twice"]);
 
-    pty.see_lane("B paused").press("SXjSSS").see("paid once: B");
+    pty.see("A sends next")
+        .press("V")
+        .see_lane("B paused")
+        .press("SXjSSS")
+        .see("paid once: B");
     let text = pty.text();
     let lane = text.lines().find(|line| line.contains("paid once: B"));
     assert_eq!(lane.unwrap().matches('▏').count(), 2, "{text}");
