@@ -16,11 +16,11 @@ use crate::util::text;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Restoring {
     #[default]
-    BySnapshot,
+    Snapshot,
     /// Keep the rows in their order on disk too: a statement that writes several locks them in that order.
-    ByOrderedSnapshot,
+    OrderedSnapshot,
     /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
-    ByReplay,
+    Replay,
 }
 
 /// When a silent worker's job goes to another. A reaper's threshold need not be the lease's end,

@@ -112,7 +112,7 @@ impl Backend for Plan {
     }
 
     fn describe(&self, report: &mut Report) {
-        report.restoring = Restoring::ByReplay;
+        report.restoring = Restoring::Replay;
         report.longest_stall = self.long_stall();
         report.covered_depth = report
             .covered_depth

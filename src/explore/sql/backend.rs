@@ -45,8 +45,8 @@ pub fn explore(
     let began = Instant::now();
     let mut report = Report::default();
     let mut restoring = match design::reads_transaction_ids(design) {
-        true => Restoring::ByReplay,
-        false => Restoring::BySnapshot,
+        true => Restoring::Replay,
+        false => Restoring::Snapshot,
     };
 
     loop {
@@ -54,10 +54,10 @@ pub fn explore(
         match search(&plan, target, listener, began, &mut report) {
             // A replayed call got another answer, so the SQL depends on something that the snapshots
             // lack. Start over in the next dearer way, and keep the confirmed findings.
-            Err(_) if plan.memo.has_diverged() && restoring != Restoring::ByReplay => {
+            Err(_) if plan.memo.has_diverged() && restoring != Restoring::Replay => {
                 restoring = match restoring {
-                    Restoring::BySnapshot => Restoring::ByOrderedSnapshot,
-                    _ => Restoring::ByReplay,
+                    Restoring::Snapshot => Restoring::OrderedSnapshot,
+                    _ => Restoring::Replay,
                 };
                 report = Report {
                     findings: report.findings,

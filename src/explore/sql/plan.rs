@@ -79,8 +79,8 @@ impl Plan {
             spans: spans(design, scenario.lease()),
             restoring,
             memo: match restoring {
-                Restoring::ByOrderedSnapshot if options.prunes => Memo::with_row_order(),
-                _ => Memo::new(options.prunes && restoring != Restoring::ByReplay),
+                Restoring::OrderedSnapshot if options.prunes => Memo::with_row_order(),
+                _ => Memo::new(options.prunes && restoring != Restoring::Replay),
             },
             uses_names: design.uses_param("worker"),
             treats_names_alike: design::treats_names_alike(design),

@@ -188,10 +188,8 @@ impl Runner {
 
     async fn return_to(&mut self, visit: &Visit<'_>) -> Result<()> {
         match self.plan.restoring {
-            Restoring::BySnapshot | Restoring::ByOrderedSnapshot => {
-                self.sim.rewind(&visit.checkpoint)
-            }
-            Restoring::ByReplay => self.go_to(visit.node).await?,
+            Restoring::Snapshot | Restoring::OrderedSnapshot => self.sim.rewind(&visit.checkpoint),
+            Restoring::Replay => self.go_to(visit.node).await?,
         }
         Ok(())
     }
@@ -300,7 +298,7 @@ impl Runner {
         Node {
             path: parent.path.then(commands),
             is_ending,
-            parent: (self.plan.restoring != Restoring::ByReplay).then(|| visit.checkpoint.clone()),
+            parent: (self.plan.restoring != Restoring::Replay).then(|| visit.checkpoint.clone()),
             fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
             used: choice.used,
             openers,

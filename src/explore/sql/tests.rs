@@ -32,7 +32,7 @@ fn plan(design: &str, faults: u8) -> Plan {
         time_limit: Duration::ZERO,
         time_limit_after_finding: Duration::ZERO,
     };
-    Plan::new(&design, options, Restoring::BySnapshot)
+    Plan::new(&design, options, Restoring::Snapshot)
 }
 
 fn about_to(op: Op, kind: StepKind) -> ActorStatus {

@@ -157,7 +157,7 @@ pub fn notes(report: &Report, design: &Design) -> Vec<&'static str> {
         ),
         (
             "this SQL depends on more than its rows, such as transaction ids, so each schedule was run from its start",
-            report.restoring == Restoring::ByReplay,
+            report.restoring == Restoring::Replay,
         ),
     ];
     all.into_iter()
