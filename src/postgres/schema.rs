@@ -14,8 +14,6 @@ use crate::format::design::{Design, InstallAction, Section, Step, install_action
 use crate::util::error::Result;
 use crate::util::waiting;
 
-const SECTIONS: [Section; 2] = [Section::Schema, Section::Setup];
-
 /// The statements of both sections, each with what is to be done with it.
 pub struct InstallPlan<'a>(Vec<(&'a Step, InstallAction)>);
 
@@ -26,7 +24,11 @@ impl<'a> InstallPlan<'a> {
             let steps = design.steps(section);
             steps.iter().zip(install_actions(steps))
         };
-        let plan: Vec<_> = SECTIONS.into_iter().flat_map(with_actions).collect();
+        let sections = match host.programs.setup.is_some() && design.has_unused_default_schema() {
+            true => &[Section::Setup][..],
+            false => &[Section::Schema, Section::Setup],
+        };
+        let plan: Vec<_> = sections.iter().copied().flat_map(with_actions).collect();
 
         let only_rows: HashSet<_> = plan
             .iter()

@@ -187,6 +187,10 @@ pub fn without_passwords(text: &str) -> String {
         .join("\n")
 }
 
+pub fn shell_word(text: &str) -> Cow<'_, str> {
+    shlex::try_quote(text).unwrap_or(text.into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,11 +9,13 @@ use crate::postgres::program::{LinkId, Reply, Statement};
 use crate::util::digest::Digest;
 
 /// The state, epoch and effects of each job. Times and owners are left out, as they vary with timers.
+/// So is which job is which, as that varies with random ids.
 pub fn jobs_digest(world: &World) -> Digest {
     let jobs = world.queue.jobs.all();
-    let states: Vec<_> = jobs
-        .map(|job| (job.state(), job.epoch, job.effects()))
+    let mut states: Vec<_> = jobs
+        .map(|job| Digest::of((job.state(), job.epoch, job.effects())))
         .collect();
+    states.sort();
     Digest::of(states)
 }
 

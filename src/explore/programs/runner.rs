@@ -135,9 +135,10 @@ async fn follow(run: &mut RealRun, schedule: &Schedule, limit: Limit) -> Result<
             .expected
             .is_some_and(|(steps, jobs)| steps == index && jobs != run.jobs_digest())
         {
-            return Ok(Attempt::Unrepeated(
-                "the same statements left the jobs in another state".into(),
-            ));
+            return Ok(Attempt::Unrepeated(format!(
+                "`{}` left the jobs in another state than before",
+                text::list(&played.script)
+            )));
         }
         let began = run.now();
         played.marks.push((run.log().len(), began));

@@ -83,6 +83,30 @@ pub fn shape(sql: &str) -> String {
     words.join(" ").trim_matches([' ', ';']).into()
 }
 
+/// Whether a [`shape`] only asks what the tables look like, as an ORM does when it first meets a model.
+pub fn is_catalog_lookup(shape: &str) -> bool {
+    const CATALOGS: &[&str] = &[
+        "information_schema", "pg_attrdef", "pg_attribute", "pg_class", "pg_collation", "pg_constraint",
+        "pg_enum", "pg_index", "pg_namespace", "pg_range", "pg_type",
+    ];
+    let shape = shape.replace("pg_catalog . ", "");
+    let words: Vec<&str> = shape.split(' ').collect();
+    let is_own = |name: &str| {
+        let mut pairs = words.windows(2);
+        pairs.any(|pair| ["with", "recursive"].contains(&pair[0]) && pair[1] == name)
+    };
+    let acts = |word: &&str| [";", "insert", "update", "merge"].contains(word) || word.contains("advisory");
+    let mut sources = words
+        .windows(2)
+        .filter(|pair| ["from", "join"].contains(&pair[0]) && pair[1] != "(" && !is_own(pair[1]))
+        .peekable();
+
+    ["select", "with"].contains(&words[0])
+        && !words.iter().any(acts)
+        && sources.peek().is_some()
+        && sources.all(|pair| CATALOGS.contains(&pair[1]))
+}
+
 /// Drops the last item of a list if it repeats the one before: `?, ?` and `(?), (?)`.
 fn fold_repeat(words: &mut Vec<String>) {
     for length in 1..=words.len().saturating_sub(1).min(64) / 2 {
@@ -121,6 +145,19 @@ mod tests {
         }
         assert_ne!(shape("UPDATE t1 SET a = 1"), shape("UPDATE t2 SET a = 1"));
         assert_ne!(shape("SELECT a IS NULL"), shape("SELECT a IS NOT NULL"));
+    }
+
+    #[test]
+    fn a_lookup_reads_nothing_but_the_catalog() {
+        let is_lookup = |sql| is_catalog_lookup(&shape(sql));
+
+        assert!(is_lookup("SELECT attname FROM (SELECT * FROM pg_index WHERE indrelid = 'jobs'::regclass) i JOIN pg_catalog.pg_attribute ON true"));
+        assert!(!is_lookup("SELECT FROM pg_class JOIN jobs ON true"));
+        assert!(is_lookup("WITH RECURSIVE t AS (SELECT FROM pg_type) SELECT FROM t"));
+        assert!(!is_lookup("WITH t AS (SELECT FROM pg_type) UPDATE jobs SET n = 1"));
+        assert!(!is_lookup("SELECT FROM pg_locks"));
+        assert!(!is_lookup("SELECT pg_advisory_lock(oid::int) FROM pg_class"));
+        assert!(!is_lookup("SELECT take_job()"));
     }
 
     #[test]

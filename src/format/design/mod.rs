@@ -6,6 +6,7 @@
 mod allows;
 mod confine;
 mod copy;
+mod default_schema;
 mod definition;
 mod dump;
 mod extension;
@@ -36,7 +37,7 @@ pub use confine::Confinement;
 pub use definition::{Design, Reach, Steps, mentions};
 pub use dump::{InstallAction, install_actions};
 pub use extension::with_optional_extensions;
-pub use foreign::{on_lab_clock, shape};
+pub use foreign::{is_catalog_lookup, on_lab_clock, shape};
 pub use gate::GateSql;
 pub use hidden_state::{
     SESSION_READERS, changes_timeouts, keeps_session_state, reads_transaction_ids,

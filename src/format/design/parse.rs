@@ -1,7 +1,6 @@
 //! Reads headers and sections, and resolves `extends` and `include`.
 
 use std::cell::Cell;
-use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ use super::lex::{self, Kind};
 use super::section::Section;
 use super::split::{Note, Piece, split, starts_line};
 use super::step::{Guard, Step, StepKind};
-use super::{allows, validate};
+use super::{allows, default_schema, validate};
 use crate::format::builtin;
 use crate::format::source::{Place, Source};
 use crate::model::{FaultKind, Guarantee, Op};
@@ -43,17 +42,10 @@ fn parse(source: &Arc<Source>) -> Result<Design> {
 
     validate::check(&design, &source.at(0))?;
 
-    // A design without a schema uses the lab's own tables.
-    if let Entry::Vacant(schema) = design.sections.entry(Section::Schema) {
-        let mut steps = Vec::new();
-        for (name, sql) in builtin::MIGRATIONS.entries() {
-            steps.extend(statements(&Source::embedded(
-                &format!("migration {name}"),
-                sql,
-            ))?);
-        }
-        schema.insert(steps.into());
-    }
+    design
+        .sections
+        .entry(Section::Schema)
+        .or_insert_with(|| default_schema::steps().into());
     Ok(design)
 }
 

@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::default_schema;
 use super::definition::{Design, Reach};
 use super::lex::{self, Lexeme};
 use super::section::Section;
@@ -152,13 +153,14 @@ impl Definition {
         let starts_with = |verbs: &[&str]| code.first().is_some_and(|verb| verb.is_any(verbs));
         let mut words: HashSet<String> = words(&step.text).collect();
 
-        // These name what they are about, and make nothing run. A trigger's `EXECUTE` builds no SQL.
+        // These name what they are about, and make nothing run. The `EXECUTE` of a trigger or of the
+        // lab's own migration builds no name.
         if starts_with(&["grant", "revoke", "comment"])
             || code.iter().any(|token| token.is_any(&["setval", "owned"]))
                 && subject(&code).is_none()
         {
             words.clear();
-        } else if code.iter().take(4).any(|token| token.is("trigger")) {
+        } else if code.iter().take(4).any(|token| token.is("trigger")) || starts_with(&["do"]) && default_schema::has(step) {
             words.remove("execute");
         }
 
@@ -250,5 +252,16 @@ mod tests {
             unreached(&schema.replace("DELETE FROM audit", "EXECUTE 'x'")),
             [""; 0]
         );
+    }
+
+    #[test]
+    fn the_default_schema_leaves_other_tables_unreached() {
+        let text = "-- extends: fenced
+-- name: setup
+CREATE TABLE users (id int);";
+        let design = Design::parse(&Source::embedded("d", text)).unwrap();
+        let design = design.for_search(Vec::new());
+
+        assert!(design.reach().unreached.contains(&"users".into()));
     }
 }

@@ -133,6 +133,9 @@ static bool refuses(const struct sockaddr *address, socklen_t length) {
 
     if (is_listed(exact) || !describe(address, length, true, named) || is_listed(named) || is_own(exact))
         return false;
+    /* Libraries try such daemons as uuidd and syslog, and do without them. That is worth no report. */
+    if (exact[0] == '/' && access(exact, F_OK) < 0)
+        return true;
     if (refusals++ < MAX_REFUSALS_NOTED)
         note("refused", strncmp(exact, "127.0.0.1:", 10) ? named : exact);
     errno = EACCES;

@@ -10,7 +10,7 @@ use super::values;
 use super::wire::{Message, take_string};
 use crate::format::design;
 
-/// What a batch executes, less a `BEGIN` that opens it.
+/// What a batch executes, less a `BEGIN` that opens it and an ORM's lookups in the catalog.
 #[derive(Debug, Clone, Default)]
 pub struct Statement {
     pub sql: String,
@@ -159,7 +159,7 @@ impl Batcher {
 fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) {
     let mut words = shape.split(' ');
     let opens = matches!(words.next(), Some("" | "begin" | "start" | "deallocate"));
-    if opens && !words.any(|word| word == ";") {
+    if opens && !words.any(|word| word == ";") || design::is_catalog_lookup(shape) {
         return;
     }
 

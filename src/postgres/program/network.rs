@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tempfile::NamedTempFile;
 
-use super::process::{Variables, quoted};
+use super::process::Variables;
 use crate::util::error::{Context, Result};
 use crate::util::text;
 
@@ -77,7 +77,7 @@ impl fmt::Display for Address {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || ".:/-_@".contains(c);
         match self.0.chars().all(is_plain) {
             true => f.write_str(&self.0),
-            false => f.write_str(&quoted(&text::printable(&self.0))),
+            false => f.write_str(&text::shell_word(&text::printable(&self.0))),
         }
     }
 }

@@ -44,7 +44,8 @@ impl FromStr for CommandLine {
 impl CommandLine {
     /// The same command as the lab's own child, if the shell has nothing more to do after it.
     pub(super) fn in_place_of_shell(&self) -> Self {
-        match self.0.contains([';', '&', '|', '(', '`', '\n']) || self.0.starts_with("exec ") {
+        let has_operator = unquoted(&self.0).any(|c| ";&|(`\n".contains(c));
+        match has_operator || self.0.starts_with("exec ") {
             true => self.clone(),
             false => Self(format!("exec env {}", self.0)),
         }
@@ -55,9 +56,21 @@ impl CommandLine {
     }
 }
 
-/// One word for the shell.
-pub(super) fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+/// The characters of a command line that no quote or backslash protects.
+fn unquoted(line: &str) -> impl Iterator<Item = char> {
+    let (mut quote, mut is_escaped) = (None, false);
+
+    line.chars().filter(move |&c| {
+        let was_bare = quote.is_none() && !is_escaped;
+        match (quote, c) {
+            _ if is_escaped => is_escaped = false,
+            (None | Some('"'), '\\') => is_escaped = true,
+            (None, '"' | '\'') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            _ => {}
+        }
+        was_bare
+    })
 }
 
 /// For messages, which also go to the log.
@@ -145,5 +158,19 @@ impl Drop for Process {
 
         _ = self.watchdog.wait();
         _ = self.child.wait();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_single_command_takes_the_place_of_its_shell() {
+        let is_single = |line: &str| CommandLine(line.into()).in_place_of_shell().0 != line;
+
+        assert!(is_single(r#"python -c "import a; a.b('\";')" 'c|d' e\&"#));
+        assert!(!is_single(r#"python -c "a" && b"#));
+        assert!(!is_single(r"a 'b\'; c"));
     }
 }

@@ -4,10 +4,11 @@ use std::str::FromStr;
 
 use super::network::{Address, Refused};
 use super::outside::Mock;
-use super::process::{CommandLine, quoted};
+use super::process::CommandLine;
 use super::secrets::Secrets;
 use crate::format::design::Design;
 use crate::model::Op;
+use crate::util::text;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Real programs")]
@@ -122,7 +123,7 @@ impl Programs {
         let commands = self.commands().map(|(flag, line)| {
             let mut line = line.as_str().to_owned();
             secrets.hide(&mut line);
-            format!(" {flag}{}", quoted(&line))
+            format!(" {flag}{}", text::shell_word(&line))
         });
         let mock = self
             .outside_mock

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::app::{app, home_with, play, play_app};
-use crate::support::{MustReplace, names, project};
+use crate::support::{Home, MustReplace, PG_BIN, names, project};
 
 /// A stalls in its work, and wakes up once B has done the job.
 const STALL: &str = "
@@ -117,4 +117,31 @@ fn a_seventeenth_worker_is_refused_by_name() {
     play(&home_with(""), &script, &["--worker", &app("work")])
         .exits(2)
         .says("W17 cannot start: the limit is 16");
+}
+
+#[test]
+fn an_applications_own_migrations_meet_none_of_the_labs_tables() {
+    let home = Home::new();
+    home.write(
+        "queue.sql",
+        "-- lease: 30s
+        -- name: enqueue
+        INSERT INTO jobs (id) VALUES (:job);
+        -- name: jobs
+        SELECT id AS job, state, token, expires_at FROM jobs;
+        -- name: effects
+        SELECT job FROM effects;",
+    );
+    home.write(
+        "schema.sql",
+        "CREATE TABLE schema_migrations (version text);
+        CREATE TABLE ledger (amount int);
+        CREATE TABLE jobs (id bigint PRIMARY KEY, state text DEFAULT 'queued', token int DEFAULT 0, expires_at timestamptz);
+        CREATE TABLE effects (job bigint);",
+    );
+    home.scenario("design = 'queue.sql'", "spawn A");
+    let setup = format!("'{}/psql' -v ON_ERROR_STOP=1 -f schema.sql", PG_BIN.display());
+
+    let args = ["run", "s.toml", "--json", "--setup", &setup, "--worker", &app("work")];
+    assert_eq!(home.run(&args).exits(0).json()["effects"], 1);
 }

@@ -6,12 +6,12 @@
 pub mod github;
 pub mod junit;
 
-use std::borrow::Cow;
 
 use crate::check::Finding;
 use crate::format::design::{Design, Section};
 use crate::format::source::Place;
 use crate::postgres::program::Programs;
+use crate::util::text;
 
 /// A finding, with all that a report says of it.
 pub struct Reported {
@@ -66,7 +66,7 @@ impl Reported {
     pub fn under(mut self, design: Option<&String>) -> Self {
         if let Some(design) = design {
             for flags in [&mut self.flags, &mut self.flag_names] {
-                flags.insert_str(0, &format!(" --design {}", shell_word(design)));
+                flags.insert_str(0, &format!(" --design {}", text::shell_word(design)));
             }
         }
         self
@@ -77,11 +77,7 @@ impl Reported {
         format!(
             "{}\nTest it: leaselab run {}{flags}",
             self.story,
-            shell_word(&self.scenario)
+            text::shell_word(&self.scenario)
         )
     }
-}
-
-fn shell_word(text: &str) -> Cow<'_, str> {
-    shlex::try_quote(text).unwrap_or(text.into())
 }
