@@ -75,6 +75,10 @@ impl Host {
             }
             host.as_superuser(&sql).await?;
         }
+        if host.is_private() && mode == Mode::Programs {
+            host.as_superuser(include_str!("sql/program_points.sql"))
+                .await?;
+        }
         Ok(host)
     }
 

@@ -1,7 +1,7 @@
 //! A queue in application code, for the tables of `app.sql`. It blocks, and beats from a thread.
 //! With no option it is correct; most options are flaws. Do not copy it.
 //!
-//! usage: app work|work-under-lock|reap|cancel|submit [OPTION...]
+//! usage: app work|work-under-lock|work-and-record-failure|work-under-advisory-lock|reap|cancel|submit [OPTION...]
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -20,6 +20,7 @@ const POLL: Duration = Duration::from_secs(1);
 const WORK: Duration = Duration::from_secs(3);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const EXTEND: &str = "expires_at = now() + interval '30s'";
+const NEXT: &str = "SELECT id FROM jobs WHERE state = 'queued' ORDER BY id";
 const EXPIRED: &str = "state = 'running' AND expires_at < now()";
 
 struct Database(Runtime, Client);
@@ -40,6 +41,8 @@ fn main() -> Result<()> {
         Some("cancel") => return cancel(&Database::connect()?),
         Some("submit") => return submit(&Database::connect()?),
         Some("work-under-lock") => work_under_lock,
+        Some("work-under-advisory-lock") => work_under_advisory_lock,
+        Some("work-and-record-failure") => work_and_record_failure,
         _ => work,
     };
     loop {
@@ -211,6 +214,77 @@ fn work_under_lock(db: &Database) -> Result<()> {
         db.run(&format!("DELETE FROM jobs WHERE id = {id}"))?;
     }
     db.run("COMMIT")?;
+    thread::sleep(POLL);
+    Ok(())
+}
+
+/// The same, for a queue that keeps its jobs and records a failure after the rollback.
+fn work_and_record_failure(db: &Database) -> Result<()> {
+    db.run("BEGIN")?;
+    let Some(id) = db
+        .query(&format!("{NEXT} LIMIT 1 FOR UPDATE SKIP LOCKED"))?
+        .pop()
+    else {
+        db.run("ROLLBACK")?;
+        thread::sleep(POLL);
+        return Ok(());
+    };
+    if pay(db, &id, "true").is_ok() {
+        return Ok(());
+    }
+
+    db.run("ROLLBACK")?;
+    let is_open = match has("unfenced-fail") {
+        true => "true",
+        false => "state = 'queued'",
+    };
+    db.run(&format!(
+        "UPDATE jobs SET state = 'queued', committed_at = now() WHERE id = {id} AND {is_open}"
+    ))
+}
+
+/// Ends the open transaction, and the job with it if `condition` holds.
+fn pay(db: &Database, id: &str, condition: &str) -> Result<()> {
+    let finish =
+        format!("UPDATE jobs SET state = 'succeeded' WHERE id = {id} AND {condition} RETURNING id");
+    for id in db.query(&finish)? {
+        db.run(&format!("INSERT INTO effects VALUES ({id})"))?;
+    }
+    db.run("COMMIT")
+}
+
+/// A lock of the session is the lease. It says nothing of the row, and it ends with its connection.
+fn work_under_advisory_lock(db: &Database) -> Result<()> {
+    let candidates = match has("in-one-query") {
+        true => NEXT.into(),
+        false => format!(
+            "SELECT {} AS id",
+            db.query(NEXT)?.first().map_or("NULL::int", String::as_str)
+        ),
+    };
+    let lock = format!(
+        "WITH free AS MATERIALIZED ({candidates}) SELECT id FROM free WHERE pg_try_advisory_lock(id) LIMIT 1"
+    );
+
+    for id in db.query(&lock)? {
+        let is_open = format!("SELECT id FROM jobs WHERE id = {id} AND state = 'queued'");
+        if !has("reads-again") || !db.query(&is_open)?.is_empty() {
+            thread::sleep(WORK);
+            let other = has("reads-again").then(Database::connect).transpose()?;
+            let writer = other.as_ref().unwrap_or(db);
+            writer.run("BEGIN")?;
+            pay(
+                writer,
+                &id,
+                if has("trusts-lock") {
+                    "true"
+                } else {
+                    "state = 'queued'"
+                },
+            )?;
+        }
+        db.run(&format!("SELECT pg_advisory_unlock({id})"))?;
+    }
     thread::sleep(POLL);
     Ok(())
 }

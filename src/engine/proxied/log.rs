@@ -52,9 +52,11 @@ pub fn add(
         is_routine: world.healthy.points.routine.contains(shape),
         connection,
         has_met_rows: false,
+        has_failed: false,
         ends_transaction: false,
         touches_queue: false,
         stops: Vec::new(),
+        advisory_lock: None,
         transaction: Transaction::default(),
     };
 
@@ -78,7 +80,9 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, mut outcome: T
         if let Some(statement) = &reply.statement {
             sent.has_met_rows =
                 reply.rows > 0 || reply.error.is_some() || reply.counts_rows && outcome.has_written;
+            sent.has_failed = reply.error.is_some();
             sent.stops.clone_from(&reply.stops);
+            sent.advisory_lock = reply.advisory_lock();
             sent.touches_queue = touches_queue(statement);
             outcome.touches_queue = sent.touches_queue;
         }

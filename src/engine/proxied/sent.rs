@@ -3,7 +3,7 @@
 use super::points;
 use crate::format::scenario::Point;
 use crate::model::{ActorName, Millis, Op, Stop};
-use crate::postgres::program::LinkId;
+use crate::postgres::program::{AdvisoryLock, LinkId};
 use crate::util::digest::Digest;
 
 /// A statement, or a call to the outside service.
@@ -33,10 +33,12 @@ pub struct Sent {
     pub connection: Option<LinkId>,
     /// It is of a kind that meets rows, and it met some or failed.
     pub has_met_rows: bool,
+    pub has_failed: bool,
     pub ends_transaction: bool,
     /// It can itself touch a table that the verdict reads.
     pub touches_queue: bool,
     pub stops: Vec<Stop>,
+    pub advisory_lock: Option<AdvisoryLock>,
     pub transaction: Transaction,
 }
 
@@ -59,6 +61,11 @@ impl Sent {
 
     pub fn is_read(&self) -> bool {
         self.shape.starts_with("select ")
+    }
+
+    pub fn takes_lock(&self) -> bool {
+        self.advisory_lock
+            .is_some_and(|lock| lock != AdvisoryLock::Release)
     }
 
     pub fn has_table(&self) -> bool {

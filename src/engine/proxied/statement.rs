@@ -85,7 +85,7 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     follow(world, place, wishes).await
 }
 
-/// Lets a backend past the point where it stands, and keeps the next closed. See `program_stops.sql`.
+/// Lets a backend past the point where it stands, and keeps the next closed. See `program_points.sql`.
 async fn pass_point(world: &World, backend: BackendId) -> Result<()> {
     world
         .lab

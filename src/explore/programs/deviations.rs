@@ -206,6 +206,7 @@ impl Branch<'_> {
                 Some(Point::Inside(*op, label.clone(), stop)),
             )),
             (Site::AtWork, _) => Some(Command::Until(self.actor().clone(), Point::Work)),
+            (Site::After, _) => Some(Command::Step(self.actor().clone(), 1)),
             _ => None,
         };
         let steps = [lines(approach), steps].concat();
@@ -285,7 +286,8 @@ impl Branch<'_> {
         used.faults += 1;
 
         let mut steps = lines([line]);
-        if matches!(fault, ActorFault::Kill | ActorFault::Stop)
+        // Another worker takes the place of one that is gone, or the lock that it has lost.
+        if (matches!(fault, ActorFault::Kill | ActorFault::Stop) || site == Site::After)
             && self.statement.sent.runs.is_none()
         {
             steps.extend(self.new_workers(2));

@@ -5,6 +5,7 @@ use crate::engine::proxied::Sent;
 use crate::explore::bound::MAX_STOP_POINTS;
 use crate::format::scenario::{ActorFault, Point};
 use crate::model::{Millis, Op, Stop};
+use crate::postgres::program::AdvisoryLock;
 
 /// Only commits move the clock between two statements that a program sends with no sleep between them.
 const NO_SLEEP: Millis = Millis(50);
@@ -24,6 +25,8 @@ pub enum Site {
     Inside(Stop),
     /// Asleep in the work that follows a claim.
     AtWork,
+    /// Asleep after this statement, whether or not it is seen to hold a job.
+    After,
 }
 
 impl<'a> Statement<'a> {
@@ -72,7 +75,40 @@ impl<'a> Statement<'a> {
             && transaction.touches_queue
             && (transaction.has_written || informs);
 
-        self.is_call() || is_related && self.is_step_of_transaction() || self.follows_check()
+        self.is_call()
+            || is_related && self.is_step_of_transaction()
+            || self.follows_check()
+            || self.locks_what_it_read()
+            || self.sleeps_under_session_lock()
+    }
+
+    /// Whether it tries an advisory lock for a row that it has read from the queue. Unlike a row lock,
+    /// that does not make it read the row again.
+    fn locks_what_it_read(self) -> bool {
+        self.sent.takes_lock() && self.sent.touches_queue && !self.sent.stops.is_empty()
+    }
+
+    /// Whether its sender, which has just learnt of a job, then sleeps and trusts that it still has a lock.
+    fn sleeps_under_session_lock(self) -> bool {
+        let mut own = std::iter::once(self.sent).chain(self.own_earlier());
+        let lock = own.find_map(|sent| {
+            sent.advisory_lock
+                .filter(|lock| *lock != AdvisoryLock::ForTransaction)
+        });
+        let next = self.later.iter().find(|next| next.actor == self.sent.actor);
+
+        lock == Some(AdvisoryLock::ForSession)
+            && self.sent.has_open_job
+            && self.sent.has_met_rows
+            && (self.sent.touches_queue && !self.sent.is_routine
+                || self.locks_what_it_read()
+                || self.follows_check()
+                || self.follows_lock())
+            && next.is_some_and(|next| next.time - self.sent.time >= NO_SLEEP)
+    }
+
+    fn follows_lock(self) -> bool {
+        self.own_earlier().next().is_some_and(Sent::takes_lock)
     }
 
     /// Savepoints, settings and notifications do nothing that others could see before the commit.
@@ -110,13 +146,29 @@ impl<'a> Statement<'a> {
             .is_some_and(Sent::is_read)
     }
 
+    /// Whether it acts on what its sender has just read: it writes to the same table, or it takes
+    /// a lock, advisory or in a table of locks, for a job that it has found.
     fn follows_check(self) -> bool {
-        let last = self.own_earlier().next();
+        let writes =
+            self.sent.transaction.has_written && self.sent.has_table() && !self.sent.is_read();
+        let Some(last) = self.own_earlier().next().filter(|last| last.is_read()) else {
+            return false;
+        };
+        let has_found_job =
+            last.touches_queue && last.has_met_rows && self.sent.has_open_job && !self.holds_job();
+
+        writes && last.table() == self.sent.table()
+            || has_found_job && (self.sent.takes_lock() || writes && !self.sent.touches_queue)
+    }
+
+    /// Whether it records a failure, whose rollback has freed any row lock that stood for the lease.
+    fn follows_failure(self) -> bool {
+        let mut own = self.own_earlier();
+        let last = own.find(|last| !last.shape.starts_with("rollback"));
 
         self.sent.transaction.has_written
-            && self.sent.has_table()
-            && !self.sent.is_read()
-            && last.is_some_and(|last| last.is_read() && last.table() == self.sent.table())
+            && self.sent.touches_queue
+            && last.is_some_and(|last| last.has_failed)
     }
 
     /// Whether it is worth ending another actor's stall just before it.
@@ -142,6 +194,7 @@ impl<'a> Statement<'a> {
         self.holds_job()
             || self.earlier_in_transaction().any(Sent::has_table)
             || self.follows_check()
+            || self.follows_failure()
             || last.is_some_and(has_told)
     }
 
@@ -184,7 +237,9 @@ impl<'a> Statement<'a> {
             Stop::Commit => transaction.op.is_some() || !self.is_worker(),
         };
         let stops = self.sent.stops.iter().take(MAX_STOP_POINTS).copied();
-        let stops = stops.filter(|stop| transaction.has_written && is_telling(stop));
+        let stops = stops.filter(|stop| {
+            (transaction.has_written || self.locks_what_it_read()) && is_telling(stop)
+        });
 
         let before = (self.is_call() || self.is_informed()).then_some(Site::Before);
         let at_work = self.begins_work().then_some(Site::AtWork);
@@ -197,7 +252,11 @@ impl<'a> Statement<'a> {
 
     /// Whether it does something, and is not just a known statement that has found nothing to do.
     pub fn acts(self) -> bool {
-        self.is_call() || self.sent.transaction.op.is_some() || self.follows_check()
+        self.is_call()
+            || self.sent.transaction.op.is_some()
+            || self.follows_check()
+            || self.follows_failure()
+            || self.locks_what_it_read()
     }
 
     /// Whether a producer or a task that arrives during a stall here is worth a schedule of its own.
@@ -214,7 +273,7 @@ impl<'a> Statement<'a> {
                     || self.sent.is_commit()
             }
             Site::Inside(_) => true,
-            Site::AtWork => false,
+            Site::AtWork | Site::After => false,
         }
     }
 
@@ -238,7 +297,7 @@ impl<'a> Statement<'a> {
             !self.is_worker() && self.own_earlier().any(|last| last.transaction.has_written);
         let is_between = self.is_first() && (self.holds_job() || has_done_part);
         let is_under_lock = !self.is_first() && commits && !self.holds_job();
-        let is_claim = commits && transaction.op == Some(Op::Claim);
+        let changes_holder = commits && matches!(transaction.op, Some(Op::Claim | Op::Complete));
 
         let faults = [
             (ActorFault::Kill, Site::Before, is_between || is_under_lock),
@@ -256,7 +315,12 @@ impl<'a> Statement<'a> {
             (
                 ActorFault::Stop,
                 Site::Before,
-                self.is_worker() && (is_between || is_claim),
+                self.is_worker() && (is_between || changes_holder),
+            ),
+            (
+                ActorFault::Disconnect,
+                Site::After,
+                self.sleeps_under_session_lock(),
             ),
             (ActorFault::Stop, Site::AtWork, self.begins_work()),
         ];

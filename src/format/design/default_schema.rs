@@ -36,7 +36,9 @@ impl Design {
     /// Whether it has the default schema, but is written for other tables. That schema's `jobs` and
     /// `schema_migrations` would be in the way of an application's own.
     pub fn has_unused_default_schema(&self) -> bool {
-        let own = self.sections().filter(|section| *section != Section::Schema);
+        let own = self
+            .sections()
+            .filter(|section| *section != Section::Schema);
         let named: HashSet<String> = own
             .flat_map(|section| self.steps(section))
             .flat_map(|step| words(&step.text))

@@ -83,11 +83,50 @@ pub fn shape(sql: &str) -> String {
     words.join(" ").trim_matches([' ', ';']).into()
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Prepared<'a> {
+    Definition { name: String, sql: &'a str },
+    Use { name: String, arguments: &'a str },
+}
+
+/// Reads a `PREPARE` or an `EXECUTE` that stands alone.
+pub fn prepared(sql: &str) -> Option<Prepared<'_>> {
+    let sql = sql.trim_end().trim_end_matches(';');
+    let code = lex::code(sql);
+    let [verb, name, rest @ ..] = &code[..] else {
+        return None;
+    };
+    if !verb.is_any(&["prepare", "execute"]) || rest.iter().any(|token| token.is(";")) {
+        return None;
+    }
+    let after = |token: &Lexeme| sql[token.range.end..].trim();
+
+    Some(match verb.is("prepare") {
+        true => Prepared::Definition {
+            name: name.identifier()?,
+            sql: after(rest.iter().find(|token| token.is("as"))?),
+        },
+        false => Prepared::Use {
+            name: name.identifier()?,
+            arguments: after(name),
+        },
+    })
+}
+
 /// Whether a [`shape`] only asks what the tables look like, as an ORM does when it first meets a model.
 pub fn is_catalog_lookup(shape: &str) -> bool {
     const CATALOGS: &[&str] = &[
-        "information_schema", "pg_attrdef", "pg_attribute", "pg_class", "pg_collation", "pg_constraint",
-        "pg_enum", "pg_index", "pg_namespace", "pg_range", "pg_type",
+        "information_schema",
+        "pg_attrdef",
+        "pg_attribute",
+        "pg_class",
+        "pg_collation",
+        "pg_constraint",
+        "pg_enum",
+        "pg_index",
+        "pg_namespace",
+        "pg_range",
+        "pg_type",
     ];
     let shape = shape.replace("pg_catalog . ", "");
     let words: Vec<&str> = shape.split(' ').collect();
@@ -95,7 +134,9 @@ pub fn is_catalog_lookup(shape: &str) -> bool {
         let mut pairs = words.windows(2);
         pairs.any(|pair| ["with", "recursive"].contains(&pair[0]) && pair[1] == name)
     };
-    let acts = |word: &&str| [";", "insert", "update", "merge"].contains(word) || word.contains("advisory");
+    let acts = |word: &&str| {
+        [";", "insert", "update", "merge"].contains(word) || word.contains("advisory")
+    };
     let mut sources = words
         .windows(2)
         .filter(|pair| ["from", "join"].contains(&pair[0]) && pair[1] != "(" && !is_own(pair[1]))
@@ -148,15 +189,45 @@ mod tests {
     }
 
     #[test]
+    fn a_statement_that_sql_prepares_is_known_by_its_name() {
+        let name = String::from("take");
+
+        assert_eq!(
+            prepared("PREPARE Take (int) AS SELECT $1 AS n;"),
+            Some(Prepared::Definition {
+                name: name.clone(),
+                sql: "SELECT $1 AS n"
+            })
+        );
+        assert_eq!(
+            prepared("EXECUTE take (1)"),
+            Some(Prepared::Use {
+                name,
+                arguments: "(1)"
+            })
+        );
+        assert_eq!(prepared("EXECUTE take (1); COMMIT"), None);
+        assert_eq!(prepared("PREPARE TRANSACTION 'a'"), None);
+    }
+
+    #[test]
     fn a_lookup_reads_nothing_but_the_catalog() {
         let is_lookup = |sql| is_catalog_lookup(&shape(sql));
 
-        assert!(is_lookup("SELECT attname FROM (SELECT * FROM pg_index WHERE indrelid = 'jobs'::regclass) i JOIN pg_catalog.pg_attribute ON true"));
+        assert!(is_lookup(
+            "SELECT attname FROM (SELECT * FROM pg_index WHERE indrelid = 'jobs'::regclass) i JOIN pg_catalog.pg_attribute ON true"
+        ));
         assert!(!is_lookup("SELECT FROM pg_class JOIN jobs ON true"));
-        assert!(is_lookup("WITH RECURSIVE t AS (SELECT FROM pg_type) SELECT FROM t"));
-        assert!(!is_lookup("WITH t AS (SELECT FROM pg_type) UPDATE jobs SET n = 1"));
+        assert!(is_lookup(
+            "WITH RECURSIVE t AS (SELECT FROM pg_type) SELECT FROM t"
+        ));
+        assert!(!is_lookup(
+            "WITH t AS (SELECT FROM pg_type) UPDATE jobs SET n = 1"
+        ));
         assert!(!is_lookup("SELECT FROM pg_locks"));
-        assert!(!is_lookup("SELECT pg_advisory_lock(oid::int) FROM pg_class"));
+        assert!(!is_lookup(
+            "SELECT pg_advisory_lock(oid::int) FROM pg_class"
+        ));
         assert!(!is_lookup("SELECT take_job()"));
     }
 

@@ -37,7 +37,7 @@ pub use confine::Confinement;
 pub use definition::{Design, Reach, Steps, mentions};
 pub use dump::{InstallAction, install_actions};
 pub use extension::with_optional_extensions;
-pub use foreign::{is_catalog_lookup, on_lab_clock, shape};
+pub use foreign::{Prepared, is_catalog_lookup, on_lab_clock, prepared, shape};
 pub use gate::GateSql;
 pub use hidden_state::{
     SESSION_READERS, changes_timeouts, keeps_session_state, reads_transaction_ids,

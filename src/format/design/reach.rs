@@ -160,7 +160,9 @@ impl Definition {
                 && subject(&code).is_none()
         {
             words.clear();
-        } else if code.iter().take(4).any(|token| token.is("trigger")) || starts_with(&["do"]) && default_schema::has(step) {
+        } else if code.iter().take(4).any(|token| token.is("trigger"))
+            || starts_with(&["do"]) && default_schema::has(step)
+        {
             words.remove("execute");
         }
 

@@ -8,7 +8,7 @@ use super::secrets::Secrets;
 use super::upstream::Upstream;
 use super::values;
 use super::wire::{Message, take_string};
-use crate::format::design;
+use crate::format::design::{self, Prepared};
 
 /// What a batch executes, less a `BEGIN` that opens it and an ORM's lookups in the catalog.
 #[derive(Debug, Clone, Default)]
@@ -53,6 +53,8 @@ pub struct Batcher {
     credentials: Secrets,
     /// A later use of a prepared statement carries no SQL.
     prepared: HashMap<Bytes, String>,
+    /// Those that `PREPARE` has made.
+    named: HashMap<String, String>,
     portals: HashMap<Bytes, (String, String)>,
     /// The start of the next batch.
     partial: Batch,
@@ -115,6 +117,17 @@ impl Batcher {
         }
     }
 
+    /// An `EXECUTE` stands for the statement that it names, as a later use in the protocol does.
+    fn add_query(&mut self, batch: &mut Batch, sql: &str) {
+        match design::prepared(sql) {
+            Some(Prepared::Definition { name, sql }) => _ = self.named.insert(name, sql.into()),
+            Some(Prepared::Use { name, arguments }) if let Some(sql) = self.named.get(&name) => {
+                add_statement(batch, sql, &design::shape(sql), arguments)
+            }
+            _ => add_statement(batch, sql, &design::shape(sql), ""),
+        }
+    }
+
     /// A message that makes no sense goes on as it is, for the server to refuse.
     fn read(&mut self, message: &mut Message, batch: &mut Batch) -> Option<()> {
         let mut body = message.body.clone();
@@ -123,7 +136,7 @@ impl Batcher {
             b'Q' => {
                 let sql = take_string(&mut body)?;
                 let text = String::from_utf8_lossy(&sql);
-                add_statement(batch, &text, &design::shape(&text), "");
+                self.add_query(batch, &text);
                 message.body = [&self.respelled(&sql)[..], b"\0"].concat().into();
             }
             b'P' => {

@@ -82,10 +82,7 @@ impl Instance {
             variables.extend(library.variables(clock.as_ref()));
         }
 
-        let process = match offer {
-            Some(_) => Process::start(&line.in_place_of_shell(), &variables, secrets.clone())?,
-            None => Process::start(line, &variables, secrets.clone())?,
-        };
+        let process = Process::start(line, &variables, secrets.clone())?;
         Ok(Self {
             line: line.clone(),
             activity: Activity::of_group(process.group()),

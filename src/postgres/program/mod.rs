@@ -36,6 +36,6 @@ pub use link::Link;
 pub use once::run_to_end;
 pub use programs::Programs;
 pub use proxy::{LinkId, Proxy};
-pub use reply::Reply;
+pub use reply::{AdvisoryLock, Reply};
 pub use secrets::Secrets;
 pub use upstream::Upstream;

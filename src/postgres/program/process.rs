@@ -42,12 +42,15 @@ impl FromStr for CommandLine {
 }
 
 impl CommandLine {
-    /// The same command as the lab's own child, if the shell has nothing more to do after it.
-    pub(super) fn in_place_of_shell(&self) -> Self {
+    /// What the shell is given. A graceful stop must not end the shell before the program, so a single
+    /// command takes the shell's place, and after any other the shell waits.
+    fn script(&self) -> String {
         let has_operator = unquoted(&self.0).any(|c| ";&|(`\n".contains(c));
-        match has_operator || self.0.starts_with("exec ") {
-            true => self.clone(),
-            false => Self(format!("exec env {}", self.0)),
+        let is_built_in = |word| [".", "!", "command", "eval", "exec", "exit"].contains(&word);
+
+        match has_operator || self.0.split_whitespace().next().is_some_and(is_built_in) {
+            true => format!("trap 'exit 143' TERM; {}", self.0),
+            false => format!("exec env {}", self.0),
         }
     }
 
@@ -97,7 +100,7 @@ impl Process {
             }
         }
         let mut child = command
-            .args(["-c", &line.0])
+            .args(["-c", &line.script()])
             .envs(variables.iter().cloned())
             .stdin(Stdio::null())
             .stdout(OwnedFd::from(its_end.try_clone().context(FAILED)?))
@@ -167,10 +170,11 @@ mod tests {
 
     #[test]
     fn only_a_single_command_takes_the_place_of_its_shell() {
-        let is_single = |line: &str| CommandLine(line.into()).in_place_of_shell().0 != line;
+        let is_single = |line: &str| CommandLine(line.into()).script().starts_with("exec env");
 
         assert!(is_single(r#"python -c "import a; a.b('\";')" 'c|d' e\&"#));
         assert!(!is_single(r#"python -c "a" && b"#));
+        assert!(!is_single(". ./work.sh"));
         assert!(!is_single(r"a 'b\'; c"));
     }
 }

@@ -7,7 +7,7 @@ use super::values;
 use super::wire::{Message, take_text};
 use crate::model::Stop;
 
-/// The code of the notices that `sql/program_stops.sql` raises. The client never sees them.
+/// The code of the notices that `sql/program_points.sql` raises. The client never sees them.
 const STOP_NOTICE: &str = "LL001";
 /// What a client is told of a statement that [`super::batch::Batch::spoil`] replaced.
 const MADE_TO_FAIL: &[u8] = b"SERROR\0VERROR\0CP0001\0Mleaselab made this statement fail\0\0";
@@ -31,11 +31,38 @@ pub struct Reply {
     pub stops: Vec<Stop>,
     /// It is one statement outside a transaction, and so has a point just before its commit.
     pub(super) commits_itself: bool,
+    /// What its points have shown of a lock that its text may not name.
+    tried_lock: Option<AdvisoryLock>,
     last_notice: String,
     columns: Vec<String>,
 }
 
+/// What a statement does with an advisory lock.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum AdvisoryLock {
+    ForSession,
+    ForTransaction,
+    Release,
+}
+
+impl AdvisoryLock {
+    fn named_in(text: &str) -> Option<Self> {
+        let kinds = [
+            ("advisory_lock", Self::ForSession),
+            ("advisory_xact_lock", Self::ForTransaction),
+            ("advisory_unlock", Self::Release),
+        ];
+        let (_, kind) = kinds.into_iter().find(|(name, _)| text.contains(name))?;
+        Some(kind)
+    }
+}
+
 impl Reply {
+    pub fn advisory_lock(&self) -> Option<AdvisoryLock> {
+        self.tried_lock
+            .or_else(|| AdvisoryLock::named_in(&self.statement.as_ref()?.shape))
+    }
+
     pub(super) fn add(&mut self, mut message: Message) {
         let body = message.body.clone();
 
@@ -74,6 +101,7 @@ impl Reply {
         } else if self.commits_itself {
             self.stops.push(Stop::Commit);
         }
+        self.tried_lock = self.tried_lock.or(AdvisoryLock::named_in(&notice));
         self.last_notice = notice;
     }
 }

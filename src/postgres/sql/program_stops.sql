@@ -1,18 +1,13 @@
--- The points inside a real program's statements. At each, the backend tells the proxy by a notice,
--- and then passes two advisory locks. The observer holds the first to stop the statement here, and
--- lets it on to the next point by holding the two in turn.
+-- Gives a real program's statements a point before and after each write. See program_points.sql.
 
 CREATE FUNCTION @schema.leaselab_point() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    key bigint := (27756::bigint << 48) + (pg_backend_pid()::bigint << 16);
     callers text;
 BEGIN
     GET DIAGNOSTICS callers = PG_CONTEXT;
     -- The end of a write inside a function is no new point: the next write, or the commit, is.
     IF TG_WHEN = 'BEFORE' OR position(E'\n' IN callers) = 0 THEN
-        RAISE INFO USING ERRCODE = 'LL001', MESSAGE = TG_WHEN || ' ' || hashtext(callers);
-        PERFORM pg_advisory_lock_shared(key + 1), pg_advisory_unlock_shared(key + 1),
-                pg_advisory_lock_shared(key + 2), pg_advisory_unlock_shared(key + 2);
+        PERFORM leaselab_pass_point(TG_WHEN || ' ' || hashtext(callers));
     END IF;
     RETURN NULL;
 END $$;

@@ -140,8 +140,42 @@ fn an_applications_own_migrations_meet_none_of_the_labs_tables() {
         CREATE TABLE effects (job bigint);",
     );
     home.scenario("design = 'queue.sql'", "spawn A");
-    let setup = format!("'{}/psql' -v ON_ERROR_STOP=1 -f schema.sql", PG_BIN.display());
+    let setup = format!(
+        "'{}/psql' -v ON_ERROR_STOP=1 -f schema.sql",
+        PG_BIN.display()
+    );
 
-    let args = ["run", "s.toml", "--json", "--setup", &setup, "--worker", &app("work")];
+    let args = [
+        "run",
+        "s.toml",
+        "--json",
+        "--setup",
+        &setup,
+        "--worker",
+        &app("work"),
+    ];
     assert_eq!(home.run(&args).exits(0).json()["effects"], 1);
+}
+
+#[test]
+fn a_graceful_stop_leaves_a_worker_time_to_finish_whatever_its_command() {
+    let home = home_with("");
+    let worker = format!(
+        "trap : TERM; psql() {{ '{}/psql' -c \"$1\"; }}
+        psql \"UPDATE jobs SET state = 'running'\"; sleep 5; sleep 1
+        psql \"UPDATE jobs SET state = 'succeeded'; INSERT INTO effects VALUES (1)\"",
+        PG_BIN.display()
+    );
+    home.write("work.sh", worker);
+
+    for command in ["sh work.sh", "cd . && sh work.sh"] {
+        play(
+            &home,
+            "spawn A\nuntil A work\nstop A",
+            &["--worker", command],
+        )
+        .exits(0);
+        home.trace("t.jsonl")
+            .one(json!({"event": "effect_committed", "worker": "A"}));
+    }
 }

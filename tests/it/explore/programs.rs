@@ -324,3 +324,24 @@ fn one_failed_start_is_tried_again_and_a_schedule_that_never_starts_is_no_pass()
         .json();
     assert_eq!(report["covered_depth"], Value::Null);
 }
+
+#[test]
+fn an_advisory_lock_that_is_trusted_too_far_is_found() {
+    // The job ends before the lock is taken, in two statements or in one; or the lock is lost in the work.
+    for way in ["", "in-one-query", "reads-again"] {
+        let flawed = worker(&format!("work-under-advisory-lock {way} trusts-lock"));
+        finds(&home_with(""), &[flawed], "trusts-lock", "single_effect");
+    }
+    passes(
+        &home_with(""),
+        "",
+        &[worker("work-under-advisory-lock in-one-query reads-again")],
+    );
+}
+
+#[test]
+fn a_failure_that_is_recorded_after_its_lock_has_gone_is_found() {
+    let flawed = worker("work-and-record-failure unfenced-fail");
+    finds(&home_with(""), &[flawed], "unfenced-fail", "single_effect");
+    passes(&home_with(""), "", &[worker("work-and-record-failure")]);
+}

@@ -71,7 +71,10 @@ fn a_unix_socket_and_a_datagram_are_refused_too() {
 #[test]
 fn a_socket_that_is_not_there_is_missing_and_not_refused() {
     let home = Home::new();
-    let call = python(&home, "import errno\nassert socket(AF_UNIX).connect_ex(__file__ + '.sock') == errno.ENOENT");
+    let call = python(
+        &home,
+        "import errno\nassert socket(AF_UNIX).connect_ex(__file__ + '.sock') == errno.ENOENT",
+    );
 
     assert!(!set_up(&home, call, &[]).exits(0).stdout.contains("--allow"));
 }

@@ -6,7 +6,6 @@
 pub mod github;
 pub mod junit;
 
-
 use crate::check::Finding;
 use crate::format::design::{Design, Section};
 use crate::format::source::Place;
