@@ -22,7 +22,6 @@ const MIGRATIONS: [&str; 2] = [
     include_str!("../migrations/0002_ledger_fence.sql"),
 ];
 
-const MAX_ATTEMPTS: i32 = 5;
 const MAX_RUNTIME: Duration = Duration::from_secs(3600);
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -93,6 +92,7 @@ async fn perform(job: &Job) -> Result<()> {
     let payload: serde_json::Value = serde_json::from_str(&job.payload)?;
     let name = payload["name"].as_str().ok_or("the payload has no name")?;
 
+    sleep(Duration::from_millis(100)).await; // in place of a call to some service
     println!("job {}: hello, {name}", job.id);
     Ok(())
 }
@@ -159,6 +159,7 @@ struct Worker {
     name: String,
     lease: Duration,
     poll: Duration,
+    max_attempts: i32,
     stopping: Arc<AtomicBool>,
 }
 
@@ -174,8 +175,9 @@ impl Worker {
         let host = env::var("HOSTNAME").unwrap_or_else(|_| "worker".into());
         Ok(Self {
             name: format!("{host}-{}", std::process::id()),
-            lease: millis_from_env("LEASE_MS", 30_000)?,
-            poll: millis_from_env("POLL_MS", 1000)?,
+            lease: Duration::from_millis(setting("LEASE_MS", 30_000)?),
+            poll: Duration::from_millis(setting("POLL_MS", 1000)?),
+            max_attempts: setting("MAX_ATTEMPTS", 5)?.try_into()?,
             stopping,
         })
     }
@@ -201,7 +203,7 @@ impl Worker {
         while !self.is_stopping() {
             if Instant::now() >= next_reap {
                 client
-                    .query_typed(REAP, &[(&MAX_ATTEMPTS, Type::INT4)])
+                    .query_typed(REAP, &[(&self.max_attempts, Type::INT4)])
                     .await?;
                 next_reap = Instant::now() + self.lease;
             }
@@ -221,7 +223,7 @@ impl Worker {
                 &[
                     (&self.name, Type::TEXT),
                     (&self.lease.as_secs_f64(), Type::FLOAT8),
-                    (&MAX_ATTEMPTS, Type::INT4),
+                    (&self.max_attempts, Type::INT4),
                 ],
             )
             .await?;
@@ -234,24 +236,33 @@ impl Worker {
     }
 
     async fn attempt(&self, client: &Client, job: &Job) -> Result<()> {
-        // The limit is what frees a job that hangs while its lease is renewed.
         let outcome = tokio::select! {
+            biased;
+            lost = self.renew_until_lost(client, job) => return lost,
+            // The limit is what frees a job that hangs while its lease is renewed.
             outcome = timeout(MAX_RUNTIME, perform(job)) => {
                 outcome.unwrap_or_else(|_| Err("it ran for too long".into()))
             }
-            lost = self.renew_until_lost(client, job) => return lost,
         };
 
         let (id, token) = ((&job.id as _, Type::INT8), (&job.token as _, Type::INT8));
-        let written = match outcome {
+        let completed = match outcome {
             Ok(()) => {
-                let values = [id, token, (&self.name as _, Type::TEXT)];
-                client.query_typed(COMPLETE, &values).await?
+                let values = [id.clone(), token.clone(), (&self.name as _, Type::TEXT)];
+                client
+                    .query_typed(COMPLETE, &values)
+                    .await
+                    .map_err(Into::into)
             }
+            Err(error) => Err(error),
+        };
+        let written = match completed {
+            Ok(rows) => rows,
             Err(error) => {
-                eprintln!("job {}: failed: {error}", job.id);
-                let why = (&error.to_string() as _, Type::TEXT);
-                let values = [id, token, why, (&MAX_ATTEMPTS as _, Type::INT4)];
+                let why = error.source().unwrap_or(&*error).to_string();
+                eprintln!("job {}: failed: {why}", job.id);
+                let limit = (&self.max_attempts as _, Type::INT4);
+                let values = [id, token, (&why as _, Type::TEXT), limit];
                 client.query_typed(FAIL, &values).await?
             }
         };
@@ -284,9 +295,9 @@ impl Worker {
     }
 }
 
-fn millis_from_env(name: &str, default: u64) -> Result<Duration> {
+fn setting(name: &str, default: u64) -> Result<u64> {
     match env::var(name).map_or(Ok(default), |text| text.parse()) {
-        Ok(millis @ 1..) => Ok(Duration::from_millis(millis)),
-        _ => Err(format!("{name} must be a positive number of milliseconds").into()),
+        Ok(number @ 1..) => Ok(number),
+        _ => Err(format!("{name} must be a positive whole number").into()),
     }
 }

@@ -23,6 +23,7 @@ use crate::format::design::Mode;
 use crate::format::scenario::Scenario;
 use crate::format::trace::narrate::Tone;
 use crate::format::trace::{self, Clock, Event, Recorder};
+use crate::postgres::program::Programs;
 use crate::postgres::{Host, Lab, Target};
 use crate::render::history::History;
 use crate::render::steps::StepTable;
@@ -74,7 +75,7 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         let runs = play(lab, &scenario, args, &mut recorder, out).await?;
         recorder.finish()?;
 
-        let exit = report(&scenario, &runs, recorder.path(), out)?;
+        let exit = report(&scenario, &runs, recorder.path(), &target.programs, out)?;
         let doubt = (args.strict && exit == Exit::AsExpected && runs.off_script > 0).then(|| {
             let off_script = text::count(runs.off_script, "run");
             format!(
@@ -246,7 +247,13 @@ fn report_to_ci(
     suite.write(path)
 }
 
-fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Result<Exit> {
+fn report(
+    scenario: &Scenario,
+    runs: &Runs,
+    trace: &Path,
+    programs: &Programs,
+    out: &Output,
+) -> Result<Exit> {
     let summary = &runs.summary;
     let design = &scenario.design;
     let allows = &check::excused(runs.findings.keys(), &design.allows, &design.waivers);
@@ -255,6 +262,7 @@ fn report(scenario: &Scenario, runs: &Runs, trace: &Path, out: &Output) -> Resul
     object["trace"] = json!(trace.to_string_lossy());
     object["runs"] = json!(runs.count);
     object["distinct_traces"] = json!(runs.distinct_traces);
+    object["refused_connections"] = json!(programs.refused.all());
     object["seconds"] = json!(runs.seconds);
     object["allowed"] = json!(&summary.broken & allows);
     out.object(&object)?;

@@ -12,6 +12,7 @@ mod commit;
 mod faults;
 mod healthy;
 mod log;
+mod outlook;
 mod outside;
 mod pacing;
 mod points;

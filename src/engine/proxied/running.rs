@@ -3,17 +3,16 @@
 use std::time::{Duration, Instant};
 
 use super::actor::Actor;
+use super::outlook::{Outlook, Watch, end_drain};
 use super::scheduler::{self, Move};
 use super::statement::{self, Wishes};
 use super::world::{Place, World};
 use super::{faults, outside, spawn};
 use crate::check::journal::Journal;
-use crate::engine::queue::rule_event;
 use crate::engine::script::{Goal, Limit, Progress, SoloGoal};
 use crate::format::scenario::{Command, Line};
 use crate::format::trace::EventKind;
-use crate::model::{ActorName, Epoch, JobState, Millis};
-use crate::postgres::RuleRows;
+use crate::model::{ActorName, Millis};
 use crate::util::error::Result;
 use crate::util::signals;
 
@@ -24,8 +23,6 @@ const PEER_WAIT: Duration = Duration::from_millis(20);
 const MAX_BUSY_TIME: Duration = Duration::from_secs(10);
 /// At how many of its first sleeps a program's timers are checked. They are again if a job is left.
 const CLOCK_CHECKS: u8 = 4;
-/// A job that has been claimed this often is going in circles.
-const MAX_EPOCHS: Epoch = Epoch(50);
 /// No barrier and no drain outlasts these, however often something changes.
 const MAX_JUMPS: u32 = 20_000;
 const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
@@ -43,22 +40,8 @@ pub struct RunningCommand {
     statements_since_jump: u32,
     /// When the lab began to wait in real time for a program, if it is doing so.
     waiting_since: Option<Instant>,
-    /// When every job was first found ended, and how often the clock has moved since with nobody busy.
-    ended: Option<(Millis, u32)>,
-    jobs_known: usize,
+    watch: Watch,
     has_added_worker: bool,
-}
-
-/// What has become of the queue, as far as a command that waits for it is concerned.
-#[derive(Clone, Copy, PartialEq)]
-enum Outlook {
-    Open,
-    /// Every job has ended. One long jump follows, for whatever a timer does to ended jobs.
-    LastJump,
-    Finished,
-    Stuck,
-    /// It was still changing when the lab's limits were reached.
-    Endless,
 }
 
 impl RunningCommand {
@@ -73,8 +56,7 @@ impl RunningCommand {
             jumps: 0,
             statements_since_jump: 0,
             waiting_since: None,
-            ended: None,
-            jobs_known: 0,
+            watch: Watch::default(),
             has_added_worker: false,
         }
     }
@@ -253,7 +235,10 @@ impl RunningCommand {
         }
 
         let (now, lease) = (world.now(), world.scenario.lease());
-        let outlook = self.outlook(world).await?;
+        let outlook = match self.jumps > MAX_JUMPS {
+            true => Outlook::Endless,
+            false => self.watch.outlook(world).await?,
+        };
         let mut end = limit;
         match &self.goal {
             // One more millisecond makes it the same as a `wait` that is as long.
@@ -307,13 +292,7 @@ impl RunningCommand {
         ];
         let to = stops.into_iter().flatten().fold(to.min(end), Millis::min);
 
-        if let Some((_, idle_jumps)) = self
-            .ended
-            .as_mut()
-            .filter(|_| !world.running().any(scheduler::is_busy))
-        {
-            *idle_jumps += 1;
-        }
+        self.watch.note_jump(world);
         let progress = self.jump(world, to).await;
         if outlook == Outlook::LastJump {
             spawn::start_reaper(world)?;
@@ -349,55 +328,6 @@ impl RunningCommand {
             && !self.is_free_time()
             && world.running().next().is_some()
             && world.pacing.awaits_real_timers(scheduler::workload(world))
-    }
-
-    async fn outlook(&mut self, world: &mut World) -> Result<Outlook> {
-        let (now, jobs) = (world.now(), &world.queue.jobs);
-        let is_out_of_patience = world.pacing.quiet_for(now) > world.pacing.patience();
-        if self.jumps > MAX_JUMPS {
-            return Ok(Outlook::Endless);
-        }
-
-        if jobs.all().len() != std::mem::replace(&mut self.jobs_known, jobs.all().len()) {
-            self.ended = None;
-        }
-        if jobs.open_count() > 0 {
-            // A job that waits for a known time is not stuck. A lease that is renewed for ever is.
-            let has_deadline =
-                jobs.next_deadline(now).is_some() && !scheduler::workload(world).has_live_lease;
-            let is_circling = jobs
-                .all()
-                .any(|job| !job.state().has_ended() && job.epoch > MAX_EPOCHS);
-            let is_stuck = is_out_of_patience && !has_deadline || is_circling;
-            return Ok(if is_stuck {
-                Outlook::Stuck
-            } else {
-                Outlook::Open
-            });
-        }
-
-        let (since, idle_jumps) = self.ended.get_or_insert((now, 0));
-        if world.running().any(scheduler::is_busy) {
-            let has_had_its_time = now - *since > world.scenario.lease() * 4;
-            return Ok(if has_had_its_time {
-                Outlook::Finished
-            } else {
-                Outlook::Open
-            });
-        }
-        Ok(match *idle_jumps {
-            0 if !world.clock.follows_real_time => Outlook::Open,
-            0 | 1 if world.clock.can_jump && now - *since <= world.scenario.lease() => {
-                Outlook::LastJump
-            }
-            // A missing effect and a false `finally` rule get as long to come right as a job gets to end.
-            _ if !is_out_of_patience
-                && (lacks_effect(world) || has_false_final_rule(world).await?) =>
-            {
-                Outlook::Open
-            }
-            _ => Outlook::Finished,
-        })
     }
 
     /// Starts the reaper's pass, and in the drain a worker, when one is due and a job needs it.
@@ -482,20 +412,6 @@ fn wait_until(end: Millis) -> Goal {
     }
 }
 
-fn lacks_effect(world: &World) -> bool {
-    let mut jobs = world.queue.jobs.all();
-    jobs.any(|job| job.state() == JobState::Succeeded && job.effects() == 0)
-}
-
-async fn has_false_final_rule(world: &World) -> Result<bool> {
-    let results = world.ask_final_rules().await?;
-    Ok(results.iter().any(is_false_final_rule))
-}
-
-fn is_false_final_rule(result: &RuleRows) -> bool {
-    result.rule.is_final() && result.count != Some(0)
-}
-
 fn next_time(world: &mut World) -> Millis {
     let (now, timer, workload) = (
         world.now(),
@@ -528,26 +444,4 @@ fn out_of_reach(
         }
         Outlook::Open | Outlook::LastJump => None,
     }
-}
-
-/// What is left undone may only be waiting for a timer that the lab could not move.
-async fn end_drain(world: &mut World, outlook: Outlook) -> Result<()> {
-    world.audit().await?;
-    let results = world.ask_final_rules().await?;
-    let is_undone = world.queue.jobs.open_count() > 0 || results.iter().any(is_false_final_rule);
-    let can_tell = || {
-        outlook != Outlook::Endless
-            && !world.clock.follows_real_time
-            && scheduler::all_follow_clock(world)
-    };
-
-    if is_undone && !can_tell() {
-        world.journal.emit(EventKind::DrainAbandoned);
-        return Ok(());
-    }
-    world
-        .journal
-        .emit_together(results.iter().map(rule_event).collect());
-    world.journal.emit(EventKind::DrainFinished);
-    Ok(())
 }

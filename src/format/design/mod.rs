@@ -22,6 +22,7 @@ mod parse;
 mod reach;
 mod redirect;
 mod relative_time;
+mod routine_timeout;
 mod section;
 mod split;
 mod start_time;

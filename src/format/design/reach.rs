@@ -174,7 +174,7 @@ impl Definition {
     }
 }
 
-fn subject(code: &[Lexeme]) -> Option<String> {
+pub(super) fn subject(code: &[Lexeme]) -> Option<String> {
     const OWN_NAME: &[&str] = &[
         "table",
         "view",

@@ -74,7 +74,7 @@ pub fn is_named_by(token: &Lexeme) -> bool {
         .any(|known| known.eq_ignore_ascii_case(name))
 }
 
-fn unquoted<'a>(token: &Lexeme<'a>) -> &'a str {
+pub(super) fn unquoted<'a>(token: &Lexeme<'a>) -> &'a str {
     token
         .contents()
         .map_or(token.text.trim_matches('"'), |(_, text)| text)
@@ -148,7 +148,7 @@ fn is_routine_clause(before: &[Lexeme]) -> bool {
 
 /// Neutralises a timeout in a routine's `SET` clause. Only a superuser may put the lab's setting
 /// there, and the real one would count real time, so the clause sets `client_min_messages` to the
-/// value that it has already.
+/// value that it has already. `routine_timeout.rs` gives it its effect.
 fn without_effect(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
     let mut edits = vec![(rest[0].range.clone(), "client_min_messages".to_owned())];
 

@@ -13,22 +13,18 @@ use futures_util::future::LocalBoxFuture;
 use super::call::{Action, Answer, Call, JobFilter, SharedObservation};
 use super::clock::RealClock;
 use super::connections::Connections;
-use super::features::{Isolation, SqlFeatures};
+use super::features::SqlFeatures;
 use super::footprint::{Footprint, Footprints};
 use super::memo::Memo;
 use super::request::SessionId;
 use super::state::{DatabaseState, Outcome, Tables};
+use super::tracker::Tracker;
 use crate::format::design::{Mode, StepKind};
 use crate::model::value::Timestamp;
 use crate::model::{Millis, Op};
 use crate::postgres::{Lab, RuleRows, Snapshot};
 use crate::util::digest::Digest;
-use crate::util::error::{Error, Result};
-
-/// A restore by `DELETE` leaves dead rows, so every so often a slower `TRUNCATE` is used.
-const RESTORES_PER_TRUNCATE: u32 = 500;
-/// Predicate locks cover whole pages, so dead rows must not push live ones onto another page.
-const SERIALIZABLE_RESTORES_PER_TRUNCATE: u32 = 12;
+use crate::util::error::Result;
 
 pub struct Driver {
     pub features: SqlFeatures,
@@ -36,19 +32,6 @@ pub struct Driver {
     real_clock: Option<RealClock>,
     clock: Millis,
     tracker: Option<Tracker>,
-}
-
-struct Tracker {
-    memo: Arc<Memo>,
-    footprints: Footprints,
-    first: Snapshot,
-    /// The state that the run has reached.
-    state: DatabaseState,
-    /// The state that the server is in, if it may differ from `state`.
-    server: Option<DatabaseState>,
-    keeps_row_order: bool,
-    restores: u32,
-    restores_per_truncate: u32,
 }
 
 impl Driver {
@@ -114,34 +97,8 @@ impl Driver {
 
     /// From now on the state is tracked. No session may hold anything yet.
     pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
-        let keeps_row_order =
-            memo.keeps_row_order || has_several_jobs && self.features.sees_row_order;
-        let first = self
-            .lab()
-            .snapshotter
-            .take(keeps_row_order)
-            .await?
-            .unwrap_or_default();
-        let state = DatabaseState::at_rest(first.clone(), &self.features);
-
-        self.tracker = Some(Tracker {
-            footprints: match memo.remembers() {
-                true => Footprints::of(self.lab(), &self.features),
-                false => Footprints::default(),
-            },
-            memo,
-            first,
-            state,
-            server: None,
-            keeps_row_order,
-            restores: 0,
-            restores_per_truncate: match self.features.isolation {
-                Isolation::Serializable if has_several_jobs && self.lab().host.is_private() => {
-                    SERIALIZABLE_RESTORES_PER_TRUNCATE
-                }
-                _ => RESTORES_PER_TRUNCATE,
-            },
-        });
+        self.tracker =
+            Some(Tracker::start(self.lab(), &self.features, memo, has_several_jobs).await?);
         Ok(())
     }
 
@@ -446,74 +403,6 @@ impl Driver {
             return self.connections.crash().await;
         };
         self.rewind(&DatabaseState::at_rest(left, &self.features));
-        Ok(())
-    }
-}
-
-impl Tracker {
-    /// The footprints are read from the SQL's text, so each call is held to its own. A table lock
-    /// hides the rows, and what was hidden cannot be pieced together.
-    fn check_footprint(&self, call: &Call, after: Option<&Snapshot>) -> Result<()> {
-        let Some(footprint) = self.footprints.of_call(call) else {
-            return Ok(());
-        };
-        match (&self.state.tables.snapshot, after) {
-            (Some(before), Some(after))
-                if before.with_parts(&footprint.places, after) == *after =>
-            {
-                Ok(())
-            }
-            _ => {
-                self.memo.note_divergence();
-                Err(Error::Environment(
-                    "a statement changed a table that it does not name".into(),
-                ))
-            }
-        }
-    }
-
-    /// Puts back the tables of the last state at rest, and makes the calls since then again.
-    async fn restore(
-        &mut self,
-        connections: &mut Connections,
-        to_open: Option<&Call>,
-        features: &SqlFeatures,
-    ) -> Result<()> {
-        let server = self.server.as_ref().unwrap_or(&self.state);
-        connections.reset(&server.sessions.ids()).await?;
-
-        let log = self.state.log();
-        let mut held = server.tables.snapshot.as_ref();
-        for call in log.iter().map(|logged| &logged.call).chain(to_open) {
-            if !connections.is_open_for(call) {
-                connections.open_for(call).await?;
-                held = held.filter(|_| !features.connect_may_write);
-            }
-        }
-
-        self.restores += 1;
-        let snapshotter = &connections.lab.snapshotter;
-        let base = &self.state.base;
-        if self.restores.is_multiple_of(self.restores_per_truncate) {
-            snapshotter.restore(base, true).await?;
-        } else if self.keeps_row_order && held != Some(base) {
-            snapshotter.restore_in_order(base).await?;
-        } else if held != Some(base) {
-            snapshotter.restore(base, false).await?;
-        }
-
-        for logged in log {
-            connections.lab.set_clock(logged.clock).await?;
-            let answer = connections.execute(&logged.call, logged.was_held).await?;
-
-            if Digest::of(&answer) != logged.answer {
-                tracing::info!("{:?} now gives {answer:?}", logged.call.session);
-                self.memo.note_divergence();
-                return Err(Error::Environment(
-                    "a statement gave a different answer when it was repeated on the same rows, so the search cannot replay this design".into(),
-                ));
-            }
-        }
         Ok(())
     }
 }

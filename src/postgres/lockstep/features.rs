@@ -1,11 +1,11 @@
 //! The features of a design's SQL that make an optimisation unsafe. They are found by scanning the
 //! text, and when in doubt a feature counts as present.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::format::design::lex::{self, Lexeme};
 use crate::format::design::{self, Design, Section, Step, StepKind};
-use crate::model::Op;
+use crate::model::{Millis, Op};
 
 /// SQL whose result depends on other sessions' locks.
 const SEES_LOCKS: &[&str] = &["skip locked", "nowait", "advisory", "pg_locks", "xmax"];
@@ -59,6 +59,7 @@ pub struct SqlFeatures {
     pub locks_tables: bool,
     /// The SQL asks which sessions there are, and a search can give them ids that repeat.
     pub reads_sessions: bool,
+    pub routine_lock_timeouts: BTreeMap<(Op, usize), Millis>,
     async_commits: BTreeSet<Op>,
     procedures_commit: bool,
     sees_locks: BTreeSet<(Op, usize)>,
@@ -112,6 +113,7 @@ impl SqlFeatures {
             locks_tables,
             reads_sessions: design.mentions(&design::SESSION_READERS)
                 && !design::reads_transaction_ids(design),
+            routine_lock_timeouts: design.routine_lock_timeouts(),
             async_commits: design
                 .operations()
                 .filter(|op| is_async(design, *op))

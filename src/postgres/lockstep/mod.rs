@@ -19,6 +19,7 @@ mod session;
 mod sessions;
 mod state;
 mod timeouts;
+mod tracker;
 mod waits;
 
 pub use driver::Driver;

@@ -19,6 +19,8 @@ pub struct Session {
     /// The operation of its latest statement.
     pub op: Option<Op>,
     pub timeouts: Timeouts,
+    /// That of a routine which its latest statement calls. It overrules the session's.
+    pub routine_lock_timeout: Option<Millis>,
     idle_since: Millis,
     /// When its latest transaction began.
     pub began: Millis,
@@ -35,6 +37,7 @@ impl Session {
             pid,
             op: None,
             timeouts: Timeouts::default(),
+            routine_lock_timeout: None,
             idle_since: Millis::ZERO,
             began: Millis::ZERO,
             deadline: None,
@@ -56,6 +59,7 @@ impl Session {
     ) -> [(Option<Millis>, Setting); 4] {
         let limits = self.timeouts;
         let idle_since = (self.in_transaction && sent.is_none()).then_some(self.idle_since);
+        let lock = self.routine_lock_timeout.or(limits.lock);
         let after = |since: Option<Millis>, limit: Option<Millis>| Some(since? + limit?);
 
         [
@@ -69,7 +73,10 @@ impl Session {
             ),
             (after(sent, limits.statement), Setting::StatementTimeout),
             (
-                after(sent.filter(|_| waits_for_lock), limits.lock),
+                after(
+                    sent.filter(|_| waits_for_lock),
+                    lock.filter(|limit| *limit > Millis::ZERO),
+                ),
                 Setting::LockTimeout,
             ),
         ]

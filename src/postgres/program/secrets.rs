@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use crate::format::source::Source;
+
 /// Shorter values turn up in any text by chance.
 const MIN_LENGTH: usize = 6;
 const MIN_CREDENTIAL_LENGTH: usize = 3;
@@ -36,14 +38,17 @@ fn is_credential(name: &str) -> bool {
 }
 
 impl Secrets {
-    /// Those of the lab's own environment, and those that these command lines set.
+    /// Those of the lab's own environment, of `.env` files here, and those that these command lines set.
     pub fn of<'a>(lines: impl IntoIterator<Item = &'a str>) -> Self {
         let inherited = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
         let mut secrets = Vec::new();
 
-        for (name, value) in inherited.chain(lines.into_iter().flat_map(assignments)) {
+        for (name, value) in inherited
+            .chain(in_env_files())
+            .chain(lines.into_iter().flat_map(assignments))
+        {
             let shortest = if is_credential(&name) {
                 MIN_CREDENTIAL_LENGTH
             } else {
@@ -80,6 +85,17 @@ impl Secrets {
             }
         }
     }
+}
+
+/// A program may load these by itself: `.env`, `.env.local` and the like.
+fn in_env_files() -> impl Iterator<Item = (String, String)> {
+    let entries = std::fs::read_dir(".").into_iter().flatten().flatten();
+    entries
+        .filter(|entry| {
+            entry.file_name().as_encoded_bytes().starts_with(b".env") && entry.path().is_file()
+        })
+        .filter_map(|entry| Source::read(&entry.path()).ok())
+        .flat_map(|file| Vec::from_iter(dotenvy::from_read_iter(file.text.as_bytes()).flatten()))
 }
 
 /// Each `NAME=value` in a command line, and each option such as `--api-key value`.

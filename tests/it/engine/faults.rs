@@ -121,6 +121,26 @@ fn server_timeouts_count_the_runs_time() {
 }
 
 #[test]
+fn a_functions_own_lock_timeout_holds_for_whoever_calls_it() {
+    let home = Home::new();
+    home.write(
+        "d.sql",
+        "-- extends: fenced
+        -- name: connect
+        SET lock_timeout = '1h';
+        -- name: setup
+        CREATE FUNCTION lock_jobs() RETURNS void LANGUAGE sql SET lock_timeout = '2s' AS 'SELECT FROM jobs FOR UPDATE';
+        CREATE FUNCTION tidy() RETURNS void LANGUAGE sql AS 'SELECT lock_jobs()';
+        -- name: task tidy
+        SELECT tidy();",
+    );
+    let script = "sql BEGIN; SELECT FROM jobs FOR UPDATE\n do tidy\n step tidy\n wait 5s";
+    let trace = home.play("design = 'd.sql'", script);
+
+    trace.one(json!({"event": "timed_out", "setting": "lock_timeout", "t_ms": 2000}));
+}
+
+#[test]
 fn a_table_lock_does_not_stop_the_observer() {
     let trace = Home::new().play(
         "",

@@ -10,42 +10,49 @@ use crate::support::{Home, example, names, project};
 /// Text that only one statement holds, and the part of it to blank out.
 type Slip = (&'static str, &'static str);
 
-const CAUGHT: [(Slip, &str); 3] = [
+const PICK: &str = "AND (state = 'queued' OR lease_expires_at <= now())\n        ORDER BY";
+const GATE: &str = "AND fencing_token = $2 -- the gate\n          AND state = 'running' AND lease_expires_at > clock_timestamp()";
+const RENEW: &str = "secs => $3)\n    WHERE id = $1 AND fencing_token = $2\n      AND state = 'running' AND lease_expires_at > clock_timestamp()";
+const FAIL: &str = "last_error = $3\n    WHERE id = $1 AND fencing_token = $2\n      AND state = 'running' AND lease_expires_at > clock_timestamp()";
+const REAP: &str = "is_open AND attempts >= $1 AND (state = 'queued' OR lease_expires_at <= now())\n        FOR NO KEY UPDATE SKIP LOCKED";
+
+const LOCK: &str = "FOR NO KEY UPDATE SKIP LOCKED";
+const IS_FREE: &str = "AND (state = 'queued' OR lease_expires_at <= now())";
+const TOKEN: &str = "AND fencing_token = $2";
+const IS_RUNNING: &str = "AND state = 'running'";
+const IS_VALID: &str = "AND lease_expires_at > clock_timestamp()";
+
+const CAUGHT: [(Slip, &str); 5] = [
     (
-        (
-            "LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED",
-            "FOR NO KEY UPDATE SKIP LOCKED",
-        ),
+        ("LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED", LOCK),
         "exclusive_lease",
     ),
     (
         ("fencing_token = fencing_token + 1,", "+ 1"),
         "rising_token",
     ),
-    (
-        (
-            "AND (state = 'queued' OR lease_expires_at <= now())\n        ORDER BY",
-            "AND (state = 'queued' OR lease_expires_at <= now())",
-        ),
-        "exclusive_lease",
-    ),
+    ((PICK, IS_FREE), "exclusive_lease"),
+    ((RENEW, TOKEN), "no_stale_write"),
+    ((FAIL, TOKEN), "no_stale_write"),
 ];
 
-const GATE: &str = "AND fencing_token = $2 -- the gate\n          AND state = 'running' AND lease_expires_at > clock_timestamp()";
-
-const HARMLESS: [Slip; 4] = [
+const HARMLESS: [Slip; 8] = [
     // A job that has ended is not queued, and has no expiry.
     ("WHERE is_open AND next_run_at", "is_open AND"),
     // The ledger's trigger checks the token again, and its error undoes the whole statement.
-    (GATE, "AND fencing_token = $2"),
+    (GATE, TOKEN),
     // Only a running job has an expiry.
-    (GATE, "AND state = 'running'"),
+    (GATE, IS_RUNNING),
+    (RENEW, IS_RUNNING),
+    (FAIL, IS_RUNNING),
     // Until someone else claims the job, the token is still the latest.
-    (GATE, "AND lease_expires_at > clock_timestamp()"),
+    (GATE, IS_VALID),
+    (RENEW, IS_VALID),
+    (FAIL, IS_VALID),
 ];
 
-fn broken_with((context, part): Slip, flags: &[&str]) -> Vec<String> {
-    let home = Home::new();
+fn broken_with((context, part): Slip, attempts: &str, flags: &[&str]) -> Vec<String> {
+    let home = Home::new().with("MAX_ATTEMPTS", attempts);
     fs::copy(example("worker"), home.path("worker")).unwrap();
     let mut program = fs::read(home.path("worker")).unwrap();
 
@@ -72,6 +79,7 @@ fn broken_with((context, part): Slip, flags: &[&str]) -> Vec<String> {
     ]
     .concat();
     let report = home.run(&args).verdict();
+    assert_eq!(report["complete"], true, "{report}");
     names(&report["broken"])
         .into_iter()
         .map(String::from)
@@ -79,9 +87,9 @@ fn broken_with((context, part): Slip, flags: &[&str]) -> Vec<String> {
 }
 
 #[test]
-fn a_dropped_lock_token_or_state_test_in_the_claim_is_caught() {
+fn a_dropped_lock_token_or_state_test_is_caught() {
     for (slip, guarantee) in CAUGHT {
-        let broken = broken_with(slip, &["--depth", "1", "--producers", "0"]);
+        let broken = broken_with(slip, "5", &["--producers", "0"]);
         assert!(
             broken.iter().any(|name| name == guarantee),
             "{slip:?}: {broken:?}"
@@ -92,6 +100,16 @@ fn a_dropped_lock_token_or_state_test_in_the_claim_is_caught() {
 #[test]
 fn a_condition_that_another_covers_can_be_dropped() {
     for slip in HARMLESS {
-        assert_eq!(broken_with(slip, &[]), [""; 0], "{slip:?}");
+        assert_eq!(broken_with(slip, "5", &[]), [""; 0], "{slip:?}");
     }
+}
+
+#[test]
+fn the_reaper_of_last_attempts_needs_its_lock_and_no_more() {
+    assert!(broken_with((REAP, LOCK), "1", &[]).contains(&"stays_ended".into()));
+
+    // A job that has ended is not queued, and has no expiry.
+    assert_eq!(broken_with((REAP, "is_open AND"), "1", &[]), [""; 0]);
+    // It then fails a job that is still running. That wastes the attempt, whose write the gate refuses.
+    assert_eq!(broken_with((REAP, IS_FREE), "1", &[]), [""; 0]);
 }

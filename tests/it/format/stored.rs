@@ -32,6 +32,21 @@ fn no_file_holds_the_value_of_a_variable() {
 }
 
 #[test]
+fn no_trace_holds_a_value_from_an_env_file() {
+    let home = home_with("");
+    home.write(
+        ".env.local",
+        "# Mail\nnot a setting\nexport MAIL_KEY='filed 9012'\n",
+    );
+    home.scenario("design = 'd.sql'", "spawn A");
+    let worker = format!("tail -n 1 .env.local; exec {}", app("work"));
+
+    home.run(&["run", "s.toml", "--worker", &worker, "--trace", "t.jsonl"])
+        .exits(0);
+    assert!(home.read("t.jsonl").contains("MAIL_KEY='$MAIL_KEY'"));
+}
+
+#[test]
 fn an_annotation_gives_the_whole_command() {
     let home = Home::new().with("GITHUB_ACTIONS", "true");
     let setup = format!(

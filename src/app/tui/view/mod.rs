@@ -23,6 +23,7 @@ mod inspector;
 mod jobs;
 mod layout;
 mod marks;
+mod overlay;
 mod popup;
 mod rules;
 mod scene;

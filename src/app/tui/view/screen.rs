@@ -14,11 +14,9 @@ use super::gate::GateCard;
 use super::header::Header;
 use super::inspector::Inspector;
 use super::layout::FrameLayout;
-use super::popup::Popup;
 use super::scene::{self, Scene};
 use super::timeline::Timeline;
-use super::widgets::{self};
-use super::{charts, guarantees, help, slide, steps, tables};
+use super::{charts, guarantees, slide, steps};
 use crate::app::playlist::Slide;
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::faults::PendingFaults;
@@ -37,7 +35,6 @@ use crate::model::{JobId, Millis};
 use crate::render::frames;
 use crate::render::history::{History, Lane, Moment};
 use crate::util::error::Error;
-use crate::util::text;
 
 const MIN_WIDTH: u16 = 60;
 const MIN_HEIGHT: u16 = 18;
@@ -231,7 +228,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn gate_card(&self, scene: &Scene<'a>) -> Option<GateCard<'a>> {
+    pub(super) fn gate_card(&self, scene: &Scene<'a>) -> Option<GateCard<'a>> {
         let Scene {
             history,
             moment,
@@ -249,83 +246,6 @@ impl<'a> Screen<'a> {
             incident,
             theme,
         })
-    }
-
-    /// For each run, its explained gate and then its inspector.
-    fn page(&self, scenes: &[Scene<'a>], width: u16) -> Vec<Line<'static>> {
-        let mut lines = Vec::new();
-
-        for scene in scenes {
-            if scene.is_compared {
-                lines.push(scene.design_tag().into());
-            }
-            if let Some(card) = self.gate_card(scene) {
-                lines.push(card.title().into());
-                lines.extend(card.lines(width));
-                lines.push(Line::default());
-            }
-            lines.extend(self.inspector(scene).page(width));
-        }
-        lines
-    }
-
-    fn draw_overlay(&self, buffer: &mut Buffer, screen: Rect, layout: &mut FrameLayout) {
-        let popup = Popup {
-            screen,
-            theme: self.theme(),
-        };
-
-        let width = popup.text_width();
-        let scroll_keys = "↑↓ scroll  Esc close";
-
-        let max_scroll = match self.overlay {
-            None | Some(Overlay::Prompt(_)) => 0,
-            Some(Overlay::Menu(menu)) => {
-                layout.targets.extend(popup.menu(menu, buffer));
-                0
-            }
-            Some(Overlay::Help(top)) => {
-                let lines = help::lines(
-                    self.theme(),
-                    self.local_keys(),
-                    self.history.header.guarantees(),
-                    width,
-                );
-                let title = "Keys, signs, guarantees and script lines";
-                popup.page(title, scroll_keys, lines, *top, buffer)
-            }
-            Some(Overlay::Rows(rows, top)) => {
-                let lines = tables::result_lines(rows, width, self.theme());
-                popup.page(
-                    &text::count(rows.count, "row"),
-                    scroll_keys,
-                    lines,
-                    *top,
-                    buffer,
-                )
-            }
-            Some(Overlay::Inspector(top)) => {
-                let scenes = self.scenes(screen.width - 2, &layout.jobs);
-                let title = self.inspector(&scenes[0]).title();
-                let keys = "↑↓ scroll  ←→ rewind  s step  Esc close";
-                popup.page(&title, keys, self.page(&scenes, width), *top, buffer)
-            }
-            Some(Overlay::Consent(_)) => {
-                let design = &self.history.header.design_name;
-                let words = format!(
-                    "Going on from here runs the SQL that is stored in this trace: the design `{design}` and any `sql` lines. Agree only if you trust where it came from."
-                );
-                let lines = widgets::wrap(&words, Style::new(), width);
-                popup.page(
-                    "Run this trace's SQL?",
-                    "y yes  any other key no",
-                    lines,
-                    0,
-                    buffer,
-                )
-            }
-        };
-        layout.max_scroll = Some(max_scroll);
     }
 
     fn draw_footer(&self, buffer: &mut Buffer, area: Rect) -> Option<Position> {
@@ -352,7 +272,7 @@ impl<'a> Screen<'a> {
         Some((presentation.position(), presentation.slide()?))
     }
 
-    fn local_keys(&self) -> &'static [LocalKey] {
+    pub(super) fn local_keys(&self) -> &'static [LocalKey] {
         match self.attempt {
             _ if self.slide().is_some() => SLIDE_KEYS,
             Some(attempt) if attempt.is_breaking() => BREAKING_KEYS,
@@ -375,7 +295,7 @@ impl<'a> Screen<'a> {
     }
 
     /// The main run, and the second if there is one.
-    fn scenes(&self, width: u16, shown_jobs: &[JobId]) -> Vec<Scene<'a>> {
+    pub(super) fn scenes(&self, width: u16, shown_jobs: &[JobId]) -> Vec<Scene<'a>> {
         let Playhead { moment, now, .. } = self.playhead;
         let name_width = name_width(&self.history.lanes, shown_jobs, width);
         let columns = width - scene::margin_width(name_width) - 1;
@@ -432,7 +352,7 @@ impl<'a> Screen<'a> {
         life.claims.first().map(|(_, t)| *t)
     }
 
-    fn theme(&self) -> &'a Theme {
+    pub(super) fn theme(&self) -> &'a Theme {
         &self.settings.theme
     }
 
@@ -465,7 +385,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn inspector(&self, scene: &Scene<'a>) -> Inspector<'a> {
+    pub(super) fn inspector(&self, scene: &Scene<'a>) -> Inspector<'a> {
         let selection = self.selection;
         Inspector {
             history: scene.history,

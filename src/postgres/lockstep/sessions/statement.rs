@@ -52,6 +52,8 @@ impl<T> Sessions<T> {
     ) -> Result<Turn<T>> {
         if let Some(open) = self.open.get_mut(&session) {
             open.op = Some(request.op);
+            let timeouts = &driver.features.routine_lock_timeouts;
+            open.routine_lock_timeout = timeouts.get(&(request.op, request.index)).copied();
             if !open.in_transaction {
                 open.began = request.sent;
             }

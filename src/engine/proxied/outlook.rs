@@ -1,0 +1,123 @@
+//! Whether the queue has finished, is stuck, or may yet change while its programs sleep.
+
+use super::scheduler;
+use super::world::World;
+use crate::engine::queue::rule_event;
+use crate::format::trace::EventKind;
+use crate::model::{Epoch, JobState, Millis};
+use crate::postgres::RuleRows;
+use crate::util::error::Result;
+
+/// A job that has been claimed this often is going in circles.
+const MAX_EPOCHS: Epoch = Epoch(50);
+
+/// What has become of the queue, as far as a command that waits for it is concerned.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outlook {
+    Open,
+    /// Every job has ended. One long jump follows, for whatever a timer does to ended jobs.
+    LastJump,
+    Finished,
+    Stuck,
+    /// It was still changing when the lab's limits were reached.
+    Endless,
+}
+
+#[derive(Default)]
+pub struct Watch {
+    /// When every job was first found ended, and how often the clock has moved since with nobody busy.
+    ended: Option<(Millis, u32)>,
+    jobs_known: usize,
+}
+
+impl Watch {
+    pub fn note_jump(&mut self, world: &World) {
+        if let Some((_, idle_jumps)) = &mut self.ended
+            && !world.running().any(scheduler::is_busy)
+        {
+            *idle_jumps += 1;
+        }
+    }
+
+    pub async fn outlook(&mut self, world: &World) -> Result<Outlook> {
+        let (now, jobs) = (world.now(), &world.queue.jobs);
+        let is_out_of_patience = world.pacing.quiet_for(now) > world.pacing.patience();
+
+        if jobs.all().len() != std::mem::replace(&mut self.jobs_known, jobs.all().len()) {
+            self.ended = None;
+        }
+        if jobs.open_count() > 0 {
+            // A job that waits for a known time is not stuck. A lease that is renewed for ever is.
+            let has_deadline =
+                jobs.next_deadline(now).is_some() && !scheduler::workload(world).has_live_lease;
+            let is_circling = jobs
+                .all()
+                .any(|job| !job.state().has_ended() && job.epoch > MAX_EPOCHS);
+            let is_stuck = is_out_of_patience && !has_deadline || is_circling;
+            return Ok(if is_stuck {
+                Outlook::Stuck
+            } else {
+                Outlook::Open
+            });
+        }
+
+        let (since, idle_jumps) = self.ended.get_or_insert((now, 0));
+        if world.running().any(scheduler::is_busy) {
+            let has_had_its_time = now - *since > world.scenario.lease() * 4;
+            return Ok(if has_had_its_time {
+                Outlook::Finished
+            } else {
+                Outlook::Open
+            });
+        }
+        Ok(match *idle_jumps {
+            0 if !world.clock.follows_real_time => Outlook::Open,
+            0 | 1 if world.clock.can_jump && now - *since <= world.scenario.lease() => {
+                Outlook::LastJump
+            }
+            // A missing effect and a false `finally` rule get as long to come right as a job gets to end.
+            _ if !is_out_of_patience
+                && (lacks_effect(world) || has_false_final_rule(world).await?) =>
+            {
+                Outlook::Open
+            }
+            _ => Outlook::Finished,
+        })
+    }
+}
+
+fn lacks_effect(world: &World) -> bool {
+    let mut jobs = world.queue.jobs.all();
+    jobs.any(|job| job.state() == JobState::Succeeded && job.effects() == 0)
+}
+
+async fn has_false_final_rule(world: &World) -> Result<bool> {
+    let results = world.ask_final_rules().await?;
+    Ok(results.iter().any(is_false_final_rule))
+}
+
+fn is_false_final_rule(result: &RuleRows) -> bool {
+    result.rule.is_final() && result.count != Some(0)
+}
+
+/// What is left undone may only be waiting for a timer that the lab could not move.
+pub async fn end_drain(world: &mut World, outlook: Outlook) -> Result<()> {
+    world.audit().await?;
+    let results = world.ask_final_rules().await?;
+    let is_undone = world.queue.jobs.open_count() > 0 || results.iter().any(is_false_final_rule);
+    let can_tell = || {
+        outlook != Outlook::Endless
+            && !world.clock.follows_real_time
+            && scheduler::all_follow_clock(world)
+    };
+
+    if is_undone && !can_tell() {
+        world.journal.emit(EventKind::DrainAbandoned);
+        return Ok(());
+    }
+    world
+        .journal
+        .emit_together(results.iter().map(rule_event).collect());
+    world.journal.emit(EventKind::DrainFinished);
+    Ok(())
+}
