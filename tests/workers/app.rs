@@ -1,7 +1,7 @@
 //! A queue in application code, for the tables of `app.sql`. It blocks, and beats from a thread.
 //! With no option it is correct; most options are flaws. Do not copy it.
 //!
-//! usage: app work|work-under-lock|work-and-record-failure|work-under-advisory-lock|reap|cancel|submit [OPTION...]
+//! usage: app work|work-once|work-under-lock|work-and-record-failure|work-under-advisory-lock|reap|cancel|submit [OPTION...]
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -40,6 +40,7 @@ fn main() -> Result<()> {
         Some("reap") => return reap(&Database::connect()?),
         Some("cancel") => return cancel(&Database::connect()?),
         Some("submit") => return submit(&Database::connect()?),
+        Some("work-once") => return work(&Database::connect()?),
         Some("work-under-lock") => work_under_lock,
         Some("work-under-advisory-lock") => work_under_advisory_lock,
         Some("work-and-record-failure") => work_and_record_failure,
@@ -183,6 +184,9 @@ fn complete(db: &Database, job: Job) -> Result<()> {
     };
     let is_mine = job.is_mine("unfenced-complete");
 
+    if has("times-out") {
+        db.run("SET idle_in_transaction_session_timeout = '5s'")?;
+    }
     db.run("BEGIN")?;
     let accepted = if has("check-then-act") {
         let seen = db.query(&format!("SELECT id FROM jobs WHERE {is_mine}"))?;

@@ -92,6 +92,8 @@ pub struct Faults {
     pub is_stopping: bool,
     /// The connection whose statement is held back while the others go on.
     pub held_link: Option<LinkId>,
+    /// The transaction that it was sending when it woke goes first, ahead of an overdue heartbeat.
+    pub woken_link: Option<LinkId>,
     /// The next statement of its work is to raise an error.
     pub must_fail: bool,
     pub delay: Millis,

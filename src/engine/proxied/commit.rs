@@ -32,6 +32,13 @@ pub async fn finish(
     {
         record(world, place, named, statement, &reply, &commit);
     }
+    if let Some(setting) = reply.timeout() {
+        let worker = world.actors[place.actor].name.clone();
+        world.journal.emit(EventKind::TimedOut {
+            worker,
+            setting: setting.into(),
+        });
+    }
     let outcome = Transaction {
         has_written,
         op,
@@ -139,6 +146,7 @@ fn end_transaction(
 ) {
     let actor = &mut world.actors[place.actor];
     let held_job = actor.holds_job();
+    actor.faults.woken_link.take_if(|link| *link == place.link);
     let session = actor.sessions.entry(place.link).or_default();
     let transaction = std::mem::take(&mut session.transaction);
     let completes = session.known_op.take() == Some(Op::Complete);

@@ -34,7 +34,7 @@ pub async fn apply(
             link => actor.faults.held_link = link,
         },
         ActorFault::Resume => {
-            actor.faults.held_link = None;
+            actor.faults.woken_link = actor.faults.held_link.take().or(actor.oldest_batch());
             actor.faults.is_paused = false;
             actor.set_frozen(false);
             world.current = Some(actor.name.clone());
@@ -67,15 +67,7 @@ async fn restart(world: &mut World, name: &ActorName) -> Result<Option<String>> 
     }
     world.note_change();
 
-    let mut lines = world.newcomers.iter();
-    let line = lines.find(|line| {
-        line.newcomer()
-            .is_some_and(|own| own.eq_ignore_ascii_case(name))
-    });
-    match line.cloned() {
-        Some(line) => spawn::bring_in(world, &line),
-        None => Ok(Some(format!("there is no {name} in this run"))),
-    }
+    spawn::again(world, name)
 }
 
 /// Fires each armed fault whose actor stands at its point. Returns whether any did.

@@ -49,8 +49,11 @@ pub fn add(
             .running()
             .any(|job| authors::has_expired(world, job)),
         jobs_held: actor.open_leases().count(),
+        lease_end: actor.open_leases().map(|lease| lease.held.end()).min(),
         is_routine: world.healthy.points.routine.contains(shape),
         connection,
+        is_in_transaction: connection
+            .is_some_and(|link| actor.proxy.links[&link].is_in_transaction()),
         has_met_rows: false,
         has_failed: false,
         ends_transaction: false,

@@ -28,6 +28,6 @@ mod world;
 
 pub use command::refusal;
 pub use healthy::watch_healthy_run;
-pub use points::HealthyRun;
+pub use points::{HealthyRun, begin};
 pub use run::{RealRun, play};
 pub use sent::Sent;

@@ -161,6 +161,11 @@ pub fn label(statement: &Statement, earlier: &[Statement]) -> Point {
     Point::Step(Op::Sql, Some(name(statement).into()))
 }
 
+/// A `BEGIN` that is sent by itself. It is no step, and only `until A sends` stops at it.
+pub fn begin() -> Point {
+    Point::Step(Op::Sql, Some("begin".into()))
+}
+
 /// The first table that a statement names. A query with no table gives the function that it calls.
 pub fn table(shape: &str) -> &str {
     let words: Vec<&str> = head(shape).collect();

@@ -72,6 +72,7 @@ impl RealRun {
             idle_steps: Default::default(),
             may_be_freed: false,
             last_exit: None,
+            exited: None,
             lab,
             healthy,
             scenario,

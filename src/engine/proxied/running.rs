@@ -171,9 +171,10 @@ impl RunningCommand {
         world.is_at_turn = false;
 
         match &self.goal {
-            // The reaper comes back for each pass.
+            // The reaper comes back for each pass, and so does a worker that does one and exits.
             Goal::Until { target, .. }
                 if *target == ActorName::REAPER && spawn::has_reaper(world) => {}
+            Goal::Until { target, .. } if world.exited.as_ref() == Some(target) => {}
             Goal::Solo { target, .. } | Goal::Until { target, .. }
                 if world.find(target).is_none() =>
             {
@@ -330,7 +331,7 @@ impl RunningCommand {
             && world.pacing.awaits_real_timers(scheduler::workload(world))
     }
 
-    /// Starts the reaper's pass, and in the drain a worker, when one is due and a job needs it.
+    /// Starts the reaper's pass, or a worker, when one is due and a job needs it.
     /// Returns whether it started one, and when the next is due.
     fn supervise(&mut self, world: &mut World) -> Result<(bool, Option<Millis>)> {
         if world.queue.jobs.open_count() == 0 || matches!(self.goal, Goal::Solo { .. }) {
@@ -354,10 +355,25 @@ impl RunningCommand {
             return spawn::add_worker(world).map(|()| (true, None));
         }
 
+        // Cron or a supervisor starts a worker again that has ended by itself.
+        let is_missed =
+            !is_drain && world.exited.is_some() && !world.running().any(Actor::is_willing_worker);
+        let restart = Some(world.pacing.replacement.due).filter(|_| is_missed);
+        if let Some(name) = world
+            .exited
+            .take_if(|_| restart.is_some_and(|due| due <= now))
+        {
+            world.pacing.replacement.note_start(now);
+            return spawn::again(world, &name).map(|_| (true, None));
+        }
+
         let needs_reaper = spawn::has_reaper(world) && world.find(&ActorName::REAPER).is_none();
         let pass = Some(world.pacing.reaper.due).filter(|_| needs_reaper);
         let has_started = pass.is_some_and(|due| due <= now) && spawn::start_reaper(world)?;
-        Ok((has_started, replacement.into_iter().chain(pass).min()))
+        Ok((
+            has_started,
+            [replacement, restart, pass].into_iter().flatten().min(),
+        ))
     }
 
     async fn jump(&mut self, world: &mut World, to: Millis) -> Result<Progress> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::actor::{Actor, Client, Wait};
 use super::pacing::Workload;
-use super::statement;
 use super::world::{Place, World};
+use super::{points, statement};
 use crate::format::design::TIMEOUTS;
 use crate::format::scenario::Point;
 use crate::format::trace::{EventKind, ExitReason};
@@ -164,6 +164,7 @@ fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
         Some(status) if is_worker => {
             world.last_exit =
                 Some(program.complaint(format_args!("ended ({status}) before it had done a job")));
+            world.exited = Some(world.actors[index].name.clone());
             ExitReason::Other
         }
         Some(status) if status.success() => ExitReason::Success,
@@ -195,6 +196,11 @@ fn move_of(world: &World, index: usize) -> Option<Move> {
             _ if actor.faults.held_link == Some(*link) => None,
             (Some(Wait::Stopped(_)), _) => Some((0, *link)),
             (None, Some((order, time))) => {
+                let order = if actor.faults.woken_link == Some(*link) {
+                    0
+                } else {
+                    order
+                };
                 (time + actor.faults.delay <= world.now()).then_some((order, *link))
             }
             _ => None,
@@ -213,7 +219,18 @@ pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
         Move::Call(actor) => Some((&world.actors[actor], Point::Send)),
         Move::Send(Place { actor, link }) => {
             let actor = &world.actors[actor];
-            Some((actor, actor.point_on(link, &world.healthy.points)?))
+            let begins = || {
+                actor.proxy.links[&link]
+                    .next_batch()?
+                    .begins
+                    .then(points::begin)
+            };
+            Some((
+                actor,
+                actor
+                    .point_on(link, &world.healthy.points)
+                    .or_else(begins)?,
+            ))
         }
     }
 }

@@ -27,10 +27,14 @@ pub struct Sent {
     /// Some job is running under a lease that has ended.
     pub has_expired_lease: bool,
     pub jobs_held: usize,
+    /// When the first of their leases ends.
+    pub lease_end: Option<Millis>,
     /// Workers also send it before they have any job, as they do their polls.
     pub is_routine: bool,
     /// `None` for a call to the outside service.
     pub connection: Option<LinkId>,
+    /// A transaction was open on that connection when it was sent.
+    pub is_in_transaction: bool,
     /// It is of a kind that meets rows, and it met some or failed.
     pub has_met_rows: bool,
     pub has_failed: bool,

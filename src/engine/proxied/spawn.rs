@@ -124,6 +124,19 @@ pub fn start_reaper(world: &mut World) -> Result<bool> {
     Ok(true)
 }
 
+/// Starts an actor again, as its own script line did. Returns why not, if it cannot.
+pub fn again(world: &mut World, name: &ActorName) -> Result<Option<String>> {
+    let mut lines = world.newcomers.iter();
+    let line = lines.find(|line| {
+        line.newcomer()
+            .is_some_and(|own| own.eq_ignore_ascii_case(name))
+    });
+    match line.cloned() {
+        Some(line) => bring_in(world, &line),
+        None => Ok(Some(format!("there is no {name} in this run"))),
+    }
+}
+
 /// Starts a worker under a name that this run has not used.
 pub fn add_worker(world: &mut World) -> Result<()> {
     let names = || world.newcomers.iter().filter_map(Command::newcomer);

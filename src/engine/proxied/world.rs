@@ -51,6 +51,8 @@ pub struct World {
     pub may_be_freed: bool,
     /// Why the last worker to end of its own accord did so.
     pub last_exit: Option<Error>,
+    /// The worker that last ended by itself, until it is started again.
+    pub exited: Option<ActorName>,
 }
 
 /// One connection of one actor.

@@ -162,6 +162,7 @@ fn outcome(plan: &Plan, schedule: &Schedule, attempt: Attempt) -> Outcome<Schedu
 
     match attempt {
         Attempt::OutOfTime => return Outcome::CutShort,
+        Attempt::Unrepeated(_) if schedule.is_guess => {}
         Attempt::Unrepeated(why) => {
             expansion.tally.unrepeated = 1;
             expansion.tally.why_unrepeated = Some(why);

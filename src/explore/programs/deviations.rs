@@ -3,6 +3,7 @@
 
 use std::hash::Hash;
 
+use super::late_stall::{self, LateStall};
 use super::locate;
 use super::plan::{Plan, producer, task_run};
 use super::runner::Played;
@@ -33,7 +34,7 @@ struct Branch<'a> {
 }
 
 pub fn children(plan: &Plan, parent: &Schedule, played: &Played) -> Vec<Schedule> {
-    let mut children = Vec::new();
+    let mut children = Vec::from_iter(late_stall::instead_of(parent, played));
     let is_scripted = |name: &ActorName| {
         name.is_reserved()
             || played
@@ -124,6 +125,7 @@ impl Branch<'_> {
             )),
             must_be_new: false,
             is_variant: true,
+            late_stall: None,
             ..*self.parent
         }
     }
@@ -257,7 +259,11 @@ impl Branch<'_> {
             held,
         ));
         steps.push(Step::Line(self.fault(ActorFault::Resume)));
-        self.deviate(kind, site, used, steps, what)
+        Some(Schedule {
+            late_stall: LateStall::before(self.played, self.step, self.index)
+                .filter(|_| is_long && site != Site::AtWork),
+            ..self.deviate(kind, site, used, steps, what)?
+        })
     }
 
     fn with_slow_statement(&self) -> Option<Schedule> {

@@ -6,6 +6,7 @@
 
 mod backend;
 mod deviations;
+mod late_stall;
 mod locate;
 mod plan;
 mod runner;

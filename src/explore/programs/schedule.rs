@@ -1,5 +1,6 @@
 //! A schedule that is yet to be played.
 
+use super::late_stall::LateStall;
 use crate::explore::backend::Rank;
 use crate::format::scenario::Command;
 use crate::model::{ActorName, Millis};
@@ -23,6 +24,10 @@ pub struct Schedule {
     /// It is beyond the bound's depth or its world's focus, and so is tried only if no other schedule
     /// has had its last deviation.
     pub must_be_new: bool,
+    /// What to try instead, if a server timeout ends its stall. See `late_stall.rs`.
+    pub late_stall: Option<LateStall>,
+    /// Nothing says that the programs can follow it, so it is no gap in the search if they do not.
+    pub is_guess: bool,
 }
 
 #[derive(Clone)]

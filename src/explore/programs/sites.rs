@@ -126,7 +126,7 @@ impl<'a> Statement<'a> {
             && matches!(self.sent.transaction.op, None | Some(Op::Renew))
     }
 
-    fn earlier_in_transaction(self) -> impl Iterator<Item = &'a Sent> {
+    pub fn earlier_in_transaction(self) -> impl Iterator<Item = &'a Sent> {
         let own = self
             .own_earlier()
             .filter(move |earlier| earlier.connection == self.sent.connection);

@@ -14,6 +14,7 @@ use crate::format::scenario::{Command, Line, Scenario};
 use crate::format::source::Place;
 use crate::format::trace::{Event, EventKind, StepRecord, narrate};
 use crate::model::{Guarantee, Op};
+use crate::postgres::program::Programs;
 use crate::util::text;
 
 pub struct Story {
@@ -26,18 +27,25 @@ pub struct Story {
     pub culprit: Option<(String, String)>,
     /// The step of another actor's that it races with.
     pub rival: Option<String>,
-    /// Where a real program's source has that SQL.
-    pub source: Option<Place>,
 }
 
 impl Story {
+    /// Where the source of these programs has the statement at fault.
+    pub fn source(&self, design: &Design, programs: &Programs) -> Option<Place> {
+        let (_, sql) = self.culprit.as_ref()?;
+        source::find(
+            sql,
+            Path::new("."),
+            design.path.as_deref(),
+            &programs.files(),
+        )
+    }
+
     /// Tells how the break at `place` came about.
     pub fn tell(design: &Design, events: &[Event], place: usize) -> Self {
         let culprit = blame(events, place);
-        let sql = culprit.and_then(|step| step.sql.as_deref());
 
         Self {
-            source: sql.and_then(|sql| source::find(sql, Path::new("."), design.path.as_deref())),
             rival: rival(events, place).map(|step| format!("{}'s `{}`", step.worker, step.name())),
             sentences: sentences(&events[..place]),
             verdict: trim::verdict(&narrate::sentence(&events[place])),

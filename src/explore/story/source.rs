@@ -1,7 +1,7 @@
 //! Finds the line of the user's source that a real program's statement comes from.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use walkdir::{DirEntry, WalkDir};
@@ -24,8 +24,8 @@ const LIBRARY_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "vendor"];
 type Phrase = [String; 3];
 
 /// Goes by a `path:line` in a comment, as sqlcommenter and Rails write it, or else by the text.
-/// `design` is a file that is not the program's.
-pub fn find(sql: &str, folder: &Path, design: Option<&Path>) -> Option<Place> {
+/// `design` is a file that is not the program's, and those that its commands have `named` surely are.
+pub fn find(sql: &str, folder: &Path, design: Option<&Path>, named: &[PathBuf]) -> Option<Place> {
     named_in_comment(sql, folder).or_else(|| {
         let wanted: HashSet<Phrase> = phrases(sql).into_iter().map(|(_, phrase)| phrase).collect();
         let design = design.and_then(|path| path.canonicalize().ok());
@@ -33,7 +33,7 @@ pub fn find(sql: &str, folder: &Path, design: Option<&Path>) -> Option<Place> {
         [false, true].into_iter().find_map(|in_libraries| {
             let files = source_files(folder, in_libraries)
                 .filter(|file| file.path().canonicalize().ok() != design);
-            best_passage(&wanted, folder, files)
+            best_passage(&wanted, folder, files, named)
         })
     })
 }
@@ -95,16 +95,25 @@ fn source_files(folder: &Path, in_libraries: bool) -> impl Iterator<Item = DirEn
         .filter(is_source)
 }
 
-/// The start of the passage that holds most of the phrases. Of two that hold as many, the first.
+/// The start of the passage that holds most of the phrases, which count twice in a named file. Of two that hold as many, the first.
 fn best_passage(
     wanted: &HashSet<Phrase>,
     folder: &Path,
     files: impl Iterator<Item = DirEntry>,
+    named: &[PathBuf],
 ) -> Option<Place> {
-    let mut most = ((wanted.len() as f64 * MIN_SHARE) as usize).max(1);
+    let too_few = ((wanted.len() as f64 * MIN_SHARE) as usize).max(1);
+    let mut most = 0;
     let mut best = None;
 
-    for source in files.filter_map(|file| read(file.path(), folder)) {
+    for file in files {
+        let Some(source) = read(file.path(), folder) else {
+            continue;
+        };
+        let is_named = file
+            .path()
+            .canonicalize()
+            .is_ok_and(|path| named.contains(&path));
         let all = phrases(&source.text);
         let hits: Vec<usize> = (0..all.len())
             .filter(|at| wanted.contains(&all[*at].1))
@@ -115,8 +124,9 @@ fn best_passage(
                 .iter()
                 .take_while(|at| **at < start + wanted.len() * 2);
             let held = near.map(|at| &all[*at].1).collect::<HashSet<_>>().len();
-            if held > most {
-                (most, best) = (held, Some(source.at(all[start].0)));
+            let weight = held * if is_named { 2 } else { 1 };
+            if held > too_few && weight > most {
+                (most, best) = (weight, Some(source.at(all[start].0)));
             }
         }
     }
@@ -152,7 +162,7 @@ db.execute(f"""UPDATE {schema}.jobs
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("app")).unwrap();
         std::fs::write(folder.path().join("app/work.py"), PROGRAM).unwrap();
-        find(sql, folder.path(), None).map(|place| place.location().line)
+        find(sql, folder.path(), None, &[]).map(|place| place.location().line)
     }
 
     #[test]
@@ -165,6 +175,18 @@ db.execute(f"""UPDATE {schema}.jobs
             line_of("UPDATE q.jobs SET state = 'done', ended_at = now() WHERE id = $1"),
             Some(3)
         );
+    }
+
+    #[test]
+    fn the_file_that_a_command_names_comes_before_another_that_is_like_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let named = folder.path().canonicalize().unwrap().join("work.py");
+        std::fs::write(folder.path().join("old.py"), PROGRAM).unwrap();
+        std::fs::write(&named, format!("\n\n{PROGRAM}")).unwrap();
+
+        let sql = "UPDATE jobs SET state = 'queued' WHERE id = 7";
+        let place = find(sql, folder.path(), None, &[named]).unwrap();
+        assert_eq!(place.location().line, 4);
     }
 
     #[test]

@@ -24,6 +24,8 @@ pub struct Statement {
 pub struct Batch {
     pub messages: Vec<Message>,
     pub statement: Option<Statement>,
+    /// It opens a transaction.
+    pub begins: bool,
     /// Which message begins to execute `statement`.
     first_execute: Option<usize>,
 }
@@ -171,6 +173,7 @@ impl Batcher {
 
 fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) {
     let mut words = shape.split(' ');
+    batch.begins |= shape.starts_with("begin") || shape.starts_with("start ");
     let opens = matches!(words.next(), Some("" | "begin" | "start" | "deallocate"));
     if opens && !words.any(|word| word == ";") || design::is_catalog_lookup(shape) {
         return;

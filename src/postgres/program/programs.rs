@@ -1,5 +1,6 @@
 //! The programs that the command line names.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::network::{Address, Refused};
@@ -96,6 +97,17 @@ impl Programs {
 
     pub fn secrets(&self) -> Secrets {
         Secrets::of(self.commands().map(|(_, line)| line.as_str()))
+    }
+
+    /// The files that the commands name, by their full paths.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let words = self
+            .commands()
+            .flat_map(|(_, line)| shlex::split(line.as_str()))
+            .flatten();
+        words
+            .filter_map(|word| std::fs::canonicalize(word).ok())
+            .collect()
     }
 
     /// The flags that name the same programs again, each after a space.

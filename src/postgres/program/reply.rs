@@ -63,6 +63,21 @@ impl Reply {
             .or_else(|| AdvisoryLock::named_in(&self.statement.as_ref()?.shape))
     }
 
+    /// The setting that cancelled its statement, if one did.
+    pub fn timeout(&self) -> Option<&'static str> {
+        match self
+            .error
+            .as_ref()?
+            .strip_suffix(" timeout")?
+            .rsplit_once("due to ")?
+            .1
+        {
+            "statement" => Some("statement_timeout"),
+            "lock" => Some("lock_timeout"),
+            _ => None,
+        }
+    }
+
     pub(super) fn add(&mut self, mut message: Message) {
         let body = message.body.clone();
 

@@ -1,11 +1,16 @@
 //! The values that a program binds and gets back, as text for a story.
 
+use std::ops::Range;
+
 use bytes::{Buf, Bytes};
 
 use super::wire::take_text;
+use crate::model::value::{Timestamp, Value};
 use crate::util::text;
 
 const MAX_VALUES: usize = 16;
+/// The years 2016 to 2040, in PostgreSQL's microseconds. Counts from 1970 lie outside.
+const LIKELY_TIMES: Range<i64> = 505_000_000_000_000..1_290_000_000_000_000;
 
 /// From the rest of a `Bind` message: "$1 = 7, $2 = pay".
 pub fn bound(mut body: Bytes) -> Option<String> {
@@ -54,7 +59,31 @@ fn shown(mut bytes: &[u8]) -> String {
 
     match str::from_utf8(bytes) {
         Ok(text) if !text.contains(is_binary) => text::clip(text, 60).into(),
-        _ if [1, 2, 4, 8].contains(&bytes.len()) => bytes.get_int(bytes.len()).to_string(),
+        _ if bytes.len() == 8 => eight_bytes(bytes.get_i64()),
+        _ if [1, 2, 4].contains(&bytes.len()) => bytes.get_int(bytes.len()).to_string(),
         _ => format!("({})", text::count(bytes.len(), "byte")),
+    }
+}
+
+/// An id or a hash is all but never a time of these years, or a fraction of few digits.
+fn eight_bytes(number: i64) -> String {
+    let fraction = f64::from_bits(number as u64);
+    match fraction.to_string() {
+        _ if LIKELY_TIMES.contains(&number) => Value::timestamp(Timestamp(number)).to_string(),
+        short if fraction.is_normal() && short.len() <= 8 => short,
+        _ => number.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_value_is_shown_as_what_it_most_likely_is() {
+        assert_eq!(shown(&7_i64.to_be_bytes()), "7");
+        assert_eq!(shown(&(-7_i64).to_be_bytes()), "-7");
+        assert_eq!(shown(&0.25_f64.to_be_bytes()), "0.25");
+        assert!(shown(&946_771_200_000_000_i64.to_be_bytes()).starts_with("2030-01-01"));
     }
 }

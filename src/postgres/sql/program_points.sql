@@ -2,8 +2,9 @@
 
 -- A point inside a statement. The backend tells the proxy by a notice, and then passes two advisory
 -- locks. The observer holds the first to stop the statement here, and lets it on to the next point
--- by holding the two in turn.
-CREATE FUNCTION pg_catalog.leaselab_pass_point(name text) RETURNS void LANGUAGE plpgsql AS $$
+-- by holding the two in turn. That is no lock of the program's, so its lock_timeout does not apply.
+CREATE FUNCTION pg_catalog.leaselab_pass_point(name text) RETURNS void
+SET lock_timeout = 0 LANGUAGE plpgsql AS $$
 DECLARE
     key bigint := (27756::bigint << 48) + (pg_backend_pid()::bigint << 16);
 BEGIN

@@ -136,7 +136,8 @@ fn an_applications_own_migrations_meet_none_of_the_labs_tables() {
         "schema.sql",
         "CREATE TABLE schema_migrations (version text);
         CREATE TABLE ledger (amount int);
-        CREATE TABLE jobs (id bigint PRIMARY KEY, state text DEFAULT 'queued', token int DEFAULT 0, expires_at timestamptz);
+        CREATE TABLE jobs (id bigint PRIMARY KEY, state text DEFAULT 'queued', token int DEFAULT 0,
+                           expires_at timestamptz, committed_at timestamptz);
         CREATE TABLE effects (job bigint);",
     );
     home.scenario("design = 'queue.sql'", "spawn A");
@@ -162,8 +163,8 @@ fn a_graceful_stop_leaves_a_worker_time_to_finish_whatever_its_command() {
     let home = home_with("");
     let worker = format!(
         "trap : TERM; psql() {{ '{}/psql' -c \"$1\"; }}
-        psql \"UPDATE jobs SET state = 'running'\"; sleep 5; sleep 1
-        psql \"UPDATE jobs SET state = 'succeeded'; INSERT INTO effects VALUES (1)\"",
+        psql \"UPDATE jobs SET state = 'running' WHERE state = 'queued'\"; sleep 5; sleep 1
+        psql \"UPDATE jobs SET state = 'succeeded'; INSERT INTO effects SELECT 1 EXCEPT TABLE effects\"",
         PG_BIN.display()
     );
     home.write("work.sh", worker);

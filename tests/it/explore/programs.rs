@@ -345,3 +345,26 @@ fn a_failure_that_is_recorded_after_its_lock_has_gone_is_found() {
     finds(&home_with(""), &[flawed], "unfenced-fail", "single_effect");
     passes(&home_with(""), "", &[worker("work-and-record-failure")]);
 }
+
+#[test]
+fn a_timeout_far_below_the_lease_hides_no_race_at_its_end() {
+    let flawed = worker("work times-out check-then-act");
+    finds(
+        &home_with(""),
+        &[flawed],
+        "check-then-act",
+        "no_stale_write",
+    );
+}
+
+#[test]
+fn a_worker_that_does_one_pass_and_exits_is_raced_by_its_next_start() {
+    let flawed = worker("work-once check-then-act");
+    finds(
+        &home_with(""),
+        &[flawed],
+        "check-then-act",
+        "no_stale_write",
+    );
+    passes(&home_with(""), "", &[worker("work-once")]);
+}

@@ -11,6 +11,7 @@ use crate::app::cli::ci::Reported;
 use crate::app::cli::output::Output;
 use crate::explore::{Counterexample, Listener, Options, Report, Story};
 use crate::format::scenario::Scenario;
+use crate::format::source::Place;
 use crate::format::trace::narrate::Tone;
 use crate::model::Guarantee;
 use crate::postgres::program::Programs;
@@ -69,7 +70,7 @@ impl<'a> Printer<'a> {
         Ok(path.display().to_string())
     }
 
-    fn print_story(&self, reported: &Reported, story: &Story) -> Result<()> {
+    fn print_story(&self, reported: &Reported, story: &Story, source: Option<Place>) -> Result<()> {
         let (guarantee, path) = (reported.finding.guarantee, &reported.scenario);
         let out = self.out;
         let (tone, sign, aside) = match reported.is_allowed {
@@ -91,7 +92,7 @@ impl<'a> Printer<'a> {
         }
         if let Some((whose, sql)) = &story.culprit {
             let sql = sql.replace('\n', "\n      ");
-            let source = story.source.iter().map(|place| format!(", at {place}"));
+            let source = source.iter().map(|place| format!(", at {place}"));
             let whose = whose.clone() + &source.collect::<String>();
             out.line(format_args!(
                 "  The step at fault is {}:\n\n      {sql}\n",
@@ -167,11 +168,14 @@ impl Listener for Printer<'_> {
         let mut reported =
             Reported::new(design, finding, story.verdict.clone(), path, self.programs);
         reported.story = story.text();
+        let mut source = None;
         if design.has_real_workers() {
+            source = story.source(design, self.programs);
             reported.sql = story.culprit.as_ref().map(|(_, sql)| sql.clone());
-            reported.place = story.source.clone().or(reported.place);
+            reported.place = source.clone().or(reported.place);
         }
-        self.bar.suspend(|| self.print_story(&reported, &story))?;
+        self.bar
+            .suspend(|| self.print_story(&reported, &story, source))?;
         self.findings.push(reported);
 
         if is_waived {
