@@ -85,9 +85,9 @@ fn search(queue: &str, interpreter: &str, file: &str) {
     let (setup, submit) = (format!("{worker} setup"), format!("{worker} submit"));
 
     let programs = ["--worker", &worker, "--setup", &setup, "--submit", &submit];
-    let report = Home::new()
-        .run(&[&["explore", &design, "--json"][..], &programs].concat())
-        .json();
+    // With no time limit of its own, a search ends soon after its first finding.
+    let search = ["explore", &design, "--json", "--time-limit", "10m"];
+    let report = Home::new().run(&[&search[..], &programs].concat()).json();
 
     let verdict = right_verdict(&design).unwrap();
     // As in tests/cases, other guarantees may break too.

@@ -3,7 +3,7 @@
 //! Findings are told apart by this step. So the blame follows what happened to the job, and not the
 //! order of the schedule: one flaw names one step, however it was reached.
 
-use super::steps::{as_step, commits, is_query, last_race, repeated_step};
+use super::steps::{as_step, commits, held_up_statement, is_query, last_race, repeated_step};
 use crate::format::trace::{Author, Event, EventKind, JobChange, StepRecord};
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
 
@@ -223,7 +223,7 @@ impl<'a> JobHistory<'a> {
     }
 }
 
-/// The commit that made a rule false. A `finally` rule has no such commit, so it gets the last one.
+/// The commit that made a rule false. A `finally` rule has no such commit, so it gets a likely one.
 fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
     let checked = events.iter().rposition(
         |event| matches!(&event.kind, EventKind::RuleChecked(result) if result.rule == rule),
@@ -231,6 +231,7 @@ fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
 
     checked
         .filter(|place| events[*place].kind.worker().is_some())
+        .or_else(|| held_up_statement(events))
         .or_else(|| last_commit(events))
 }
 
@@ -258,20 +259,13 @@ fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> 
         return Some(last);
     }
 
-    // Each row of a batch goes through the same steps, so numbers may repeat on the way back.
-    let mut queries = Vec::new();
-    // A real program's statements are named after their operation only once they have committed.
-    let is_part = |step: &&StepRecord| {
-        (step.op == last.op || step.sql.is_some()) && step.number < last.number
+    let mut queries: Vec<_> = match last.transaction {
+        Some(_) => steps
+            .filter(|step| step.transaction == last.transaction)
+            .collect(),
+        None => earlier_in_operation(steps, last),
     };
-    for step in steps.take_while(is_part) {
-        if is_query(step) {
-            queries.push(step);
-        }
-        if step.number == 1 || step.step == "begin" {
-            break;
-        }
-    }
+    queries.retain(|step| is_query(step));
     queries.reverse();
 
     let first_with = |column: &str| {
@@ -285,4 +279,20 @@ fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> 
         .or_else(|| first_with("job = "))
         .or(queries.first().copied())
         .or(Some(last))
+}
+
+/// Takes a design's steps, latest first, back to the `begin` or the first step before `last`.
+fn earlier_in_operation<'a>(
+    steps: impl Iterator<Item = &'a StepRecord>,
+    last: &StepRecord,
+) -> Vec<&'a StepRecord> {
+    let mut earlier = Vec::new();
+    // Each row of a batch goes through the same steps, so numbers may repeat on the way back.
+    for step in steps.take_while(|step| step.op == last.op && step.number < last.number) {
+        earlier.push(step);
+        if step.number == 1 || step.step == "begin" {
+            break;
+        }
+    }
+    earlier
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::format::trace::{Event, EventKind, StepRecord};
+use crate::format::trace::{Condition, Event, EventKind, StepRecord};
 use crate::model::Op;
 
 /// An operation looked, another actor committed, and the operation went on with `step`.
@@ -49,6 +49,31 @@ pub fn last_race(events: &[Event]) -> Option<Race<'_>> {
         }
     }
     last
+}
+
+/// A real program's statement that acted on what it had seen too long before: the first that waited
+/// for a lock, or else the first after a stall.
+pub fn held_up_statement(events: &[Event]) -> Option<usize> {
+    let statement_after = |is_delay: fn(&EventKind) -> bool| {
+        let delay = events.iter().position(|event| is_delay(&event.kind))?;
+        let worker = events[delay].kind.worker()?;
+        let acts = |step: &StepRecord| {
+            step.worker == *worker && step.sql.is_some() && (has_rows(step) || !is_query(step))
+        };
+        (delay..events.len()).find(|place| as_step(&events[*place]).is_some_and(acts))
+    };
+
+    statement_after(|kind| matches!(kind, EventKind::LockWait { .. })).or_else(|| {
+        statement_after(|kind| {
+            matches!(
+                kind,
+                EventKind::WorkerState {
+                    state: Condition::Paused,
+                    ..
+                }
+            )
+        })
+    })
 }
 
 /// A submission or a task that was sent again after its reply was lost, and so was done twice.

@@ -20,7 +20,7 @@ mod waiver;
 pub use actor::{ActorName, Role};
 pub use fault_kind::{FaultKind, FaultKinds};
 pub use guarantee::{Guarantee, Guarantees};
-pub use ids::{Epoch, JobId, JobState, Token};
+pub use ids::{Epoch, JobId, JobState, Token, TransactionNumber};
 pub use name::Name;
 pub use op::Op;
 pub use params::{BuiltinParams, Scope};

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 
 use super::catalog::internal_error;
 use super::conn::Conn;
-use crate::format::design::{CLOCK_WORDS, Design, Section, words};
+use crate::format::design::lex::words;
+use crate::format::design::{CLOCK_WORDS, Design, Section};
 use crate::util::error::Result;
 
 #[derive(Default)]

@@ -51,8 +51,9 @@ impl Watcher {
     /// Whether reading some table would have to wait. The observer cannot find that out by a
     /// `lock_timeout`, since the server's clock stands still meanwhile.
     pub async fn is_a_table_locked(&self) -> Result<bool> {
+        // Whoever waits for a row holds a lock of the same mode on its tuple, which keeps no reader out.
         let sql = "SELECT 1 FROM pg_locks JOIN pg_class c ON c.oid = relation \
-                   WHERE mode = 'AccessExclusiveLock' AND relpersistence <> 't'";
+                   WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND relpersistence <> 't'";
         Ok(self.ask(sql, &[]).await?.is_some())
     }
 

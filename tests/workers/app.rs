@@ -108,9 +108,11 @@ fn work(db: &Database) -> Result<()> {
         eprintln!("{error:?}");
         db.run("ROLLBACK")?;
         let is_mine = job.is_mine("unfenced-fail");
+        db.run("BEGIN")?;
         db.run(&format!(
             "UPDATE jobs SET state = 'queued', expires_at = NULL WHERE {is_mine}"
         ))?;
+        db.run("COMMIT")?;
     }
     Ok(())
 }

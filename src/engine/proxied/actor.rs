@@ -10,7 +10,7 @@ use super::sql_client::SqlClient;
 use crate::engine::queue::HeldEpoch;
 use crate::format::scenario::Point;
 use crate::format::trace::Condition;
-use crate::model::{ActorName, JobId, Millis, Op, Stop};
+use crate::model::{ActorName, JobId, Millis, Op, Stop, TransactionNumber};
 use crate::postgres::Suspended;
 use crate::postgres::program::{Instance, LinkId, Proxy, Statement};
 
@@ -52,8 +52,8 @@ pub struct Session {
     pub transaction: Vec<Statement>,
     /// The operation of the healthy run that some of them belong to.
     pub known_op: Option<Op>,
-    /// Some of them are in the trace, so its end belongs there too.
-    pub is_recorded: bool,
+    /// Its number, once some of them are in the trace. Its end then belongs there too.
+    pub recorded_as: Option<TransactionNumber>,
     /// When the batch that is held came: its place in the order of all batches, and the time.
     pub arrival: Option<(u64, Millis)>,
     /// Their places in the log, if one is kept.

@@ -150,7 +150,7 @@ fn end_transaction(
     let session = actor.sessions.entry(place.link).or_default();
     let transaction = std::mem::take(&mut session.transaction);
     let completes = session.known_op.take() == Some(Op::Complete);
-    session.is_recorded = false;
+    session.recorded_as = None;
 
     match commit.op() {
         Some(Op::Claim) if actor.is_worker() => world.learnt.learn(Op::Claim, &transaction, false),
@@ -182,7 +182,8 @@ fn is_worth_recording(
     let is_related =
         named.known.is_some() || world.lab.watcher.queue_names.are_used_by(&statement.sql);
 
-    if actor.sessions[&place.link].is_recorded && (is_related || reply.ends_transaction) {
+    let is_recorded = actor.sessions[&place.link].recorded_as.is_some();
+    if is_recorded && (is_related || reply.ends_transaction) {
         return true;
     }
     let outcome = if reply.error.is_some() {
@@ -205,7 +206,10 @@ fn record(
     commit: &Commit,
 ) {
     let actor = &mut world.actors[place.actor];
-    actor.sessions.entry(place.link).or_default().is_recorded = true;
+    let session = actor.sessions.entry(place.link).or_default();
+    let transaction = *session
+        .recorded_as
+        .get_or_insert_with(|| world.last_transaction.advance());
     let Point::Step(named_op, Some(label)) = &named.point else {
         return;
     };
@@ -225,6 +229,7 @@ fn record(
         }),
         values: statement.values.clone(),
         sql: Some(text::clip(&statement.sql, MAX_SQL_CHARS).into()),
+        transaction: Some(transaction),
         result: result(reply),
         refused: reply.error.is_some(),
         gate: None,

@@ -69,6 +69,7 @@ impl RealRun {
             is_at_turn: false,
             delivered_keys: Default::default(),
             arrivals: 0,
+            last_transaction: Default::default(),
             idle_steps: Default::default(),
             may_be_freed: false,
             last_exit: None,

@@ -13,7 +13,7 @@ use crate::engine::queue::Queue;
 use crate::engine::script::ArmedFaults;
 use crate::format::scenario::{Command, Point, Scenario};
 use crate::format::trace::{Author, EventKind, ExitReason};
-use crate::model::{ActorName, Millis, Op};
+use crate::model::{ActorName, Millis, Op, TransactionNumber};
 use crate::postgres::program::LinkId;
 use crate::postgres::{Lab, Observation, RuleRows};
 use crate::util::error::{Error, Result};
@@ -45,6 +45,7 @@ pub struct World {
     pub delivered_keys: HashSet<String>,
     /// How many batches have come from all actors.
     pub arrivals: u64,
+    pub last_transaction: TransactionNumber,
     /// The steps that changed nothing, and that the trace has shown since a job last changed.
     pub idle_steps: HashSet<(ActorName, Point, u64)>,
     /// A lock may have been freed since the waiters were last looked at.

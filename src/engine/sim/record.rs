@@ -92,6 +92,7 @@ pub async fn record_step(
         of: request.steps.len() as u32,
         job_id: job.map(|job| job.id.clone()),
         sql: None,
+        transaction: None,
         values: match request.op {
             Op::Sql => step.text.clone(),
             _ => assignments(&step.params, &request.values),

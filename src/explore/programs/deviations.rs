@@ -3,12 +3,11 @@
 
 use std::hash::Hash;
 
-use super::late_stall::{self, LateStall};
-use super::locate;
 use super::plan::{Plan, producer, task_run};
 use super::runner::Played;
-use super::schedule::{Focus, Held, Schedule, Step, Used, lines};
+use super::schedule::{Focus, Held, LateStall, Schedule, Step, Turn, Used, lines};
 use super::sites::{Site, Statement};
+use super::{late_stall, locate};
 use crate::format::scenario::{ActorFault, Command, Point};
 use crate::model::{ActorName, Op};
 use crate::util::digest::Digest;
@@ -124,7 +123,7 @@ impl Branch<'_> {
                 what,
             )),
             must_be_new: false,
-            is_variant: true,
+            turn: Turn::Last,
             late_stall: None,
             ..*self.parent
         }
@@ -215,7 +214,10 @@ impl Branch<'_> {
 
         Some(Schedule {
             used,
-            is_variant: false,
+            turn: match (kind, site) {
+                (Kind::Stall, Site::AtWork) => Turn::First,
+                _ => Turn::Usual,
+            },
             must_be_new,
             ..self.child(steps, &self.parent.steps[self.step..], (kind, site, what))
         })

@@ -3,23 +3,16 @@
 
 use super::locate;
 use super::runner::Played;
-use super::schedule::{Schedule, Step, lines};
+use super::schedule::{LateStall, Schedule, Step, Turn, lines};
 use super::sites::Statement;
 use crate::engine::proxied;
 use crate::format::scenario::{ActorFault, Command};
 use crate::format::trace::{Event, EventKind};
-use crate::model::{ActorName, Millis};
+use crate::model::Millis;
 use crate::util::digest::Digest;
 
 /// Time enough for the commits in between, each of which moves the clock by a millisecond.
 const MARGIN: Millis = Millis(50);
-
-#[derive(Clone)]
-pub struct LateStall {
-    actor: ActorName,
-    /// The lines that bring it to the same statement just before its lease ends.
-    approach: Vec<Command>,
-}
 
 impl LateStall {
     /// For the statement at `index` in the log, which was sent during `step`.
@@ -84,7 +77,7 @@ pub fn instead_of(stall: &Schedule, played: &Played) -> Option<Schedule> {
         steps,
         fixed,
         expected: None,
-        is_variant: true,
+        turn: Turn::Last,
         history: Digest::of((stall.history, "late")),
         must_be_new: false,
         late_stall: None,

@@ -1,6 +1,5 @@
 //! A schedule that is yet to be played.
 
-use super::late_stall::LateStall;
 use crate::explore::backend::Rank;
 use crate::format::scenario::Command;
 use crate::model::{ActorName, Millis};
@@ -15,8 +14,7 @@ pub struct Schedule {
     pub expected: Option<(usize, Digest)>,
     pub focus: Focus,
     pub used: Used,
-    /// It only ends a stall of its parent's sooner. There are many of these, so they go last.
-    pub is_variant: bool,
+    pub turn: Turn,
     /// Its world and its deviations. Two schedules with the same history are the same.
     pub history: Digest,
     /// Its last deviation alone, whatever came before.
@@ -28,6 +26,13 @@ pub struct Schedule {
     pub late_stall: Option<LateStall>,
     /// Nothing says that the programs can follow it, so it is no gap in the search if they do not.
     pub is_guess: bool,
+}
+
+#[derive(Clone)]
+pub struct LateStall {
+    pub actor: ActorName,
+    /// The lines that bring it to the same statement just before its lease ends.
+    pub approach: Vec<Command>,
 }
 
 #[derive(Clone)]
@@ -46,6 +51,17 @@ pub enum Held {
     ActorForNewcomer,
     /// Only one statement of this actor's.
     StatementOf(ActorName),
+}
+
+/// The order among schedules with as many deviations.
+#[derive(Clone, Copy, Default)]
+pub enum Turn {
+    /// A stall in the work. The first schedule to show a finding is its story, and none is plainer.
+    First,
+    #[default]
+    Usual,
+    /// It only ends a stall of its parent's sooner. There are many of these.
+    Last,
 }
 
 /// The statements at which a world is there to deviate. The first world covers the others.
@@ -81,7 +97,7 @@ impl Schedule {
         Rank {
             deviations: self.used.deviations().into(),
             level: self.used.deviations().into(),
-            tiebreak: self.is_variant.into(),
+            tiebreak: self.turn as u32,
         }
     }
 }

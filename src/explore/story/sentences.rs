@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::mem::discriminant;
 
 use super::trim;
+use crate::format::design::lex;
 use crate::format::scenario::{ActorFault, Command, Fault, Line};
 use crate::format::trace::{Event, EventKind, Repeats, StepRecord, narrate};
 use crate::model::{ActorName, JobState, Millis, Op};
@@ -12,6 +13,8 @@ use crate::util::text;
 /// A drain that never ends repeats itself, so the story shows only this many repeats of an event.
 const MAX_REPEATS: u32 = 2;
 const MAX_DRAIN_SENTENCES: usize = 20;
+/// A drain of real programs that is no longer than this is told with its repeats.
+const MAX_WHOLE_DRAIN: usize = 40;
 
 pub struct Sentence {
     /// The index of the event that the sentence describes.
@@ -23,13 +26,18 @@ pub struct Sentence {
 pub fn tell(events: &[Event]) -> Vec<Sentence> {
     let mut told = Vec::new();
     let mut stopped: Vec<&ActorName> = Vec::new();
+    let mut transactions = HashSet::new();
 
     for (place, event) in events.iter().enumerate() {
         let text = match &event.kind {
             EventKind::Step(step) => {
                 let was_stopped = stopped.contains(&&step.worker);
                 stopped.retain(|worker| **worker != step.worker);
+                let is_first = step
+                    .transaction
+                    .is_some_and(|number| transactions.insert(number));
                 tell_step(step, was_stopped, &events[place + 1..])
+                    .filter(|_| !says_nothing(step, is_first))
             }
             EventKind::StatementStopped { worker, .. } => {
                 stopped.push(worker);
@@ -50,7 +58,8 @@ pub fn tell(events: &[Event]) -> Vec<Sentence> {
             EventKind::Command { text } | EventKind::FaultFired { text, .. } => text
                 .parse()
                 .ok()
-                .and_then(|line: Line| tell_command(&line.command)),
+                .filter(|line: &Line| !pauses_one_of(&line.command, &stopped))
+                .and_then(|line| tell_command(&line.command)),
             EventKind::DrainStarted => Some("The faults stop, and healthy workers go on.".into()),
             EventKind::JobChanged(change)
                 if change.by.worker.is_none()
@@ -71,6 +80,22 @@ pub fn tell(events: &[Event]) -> Vec<Sentence> {
     told
 }
 
+/// A program's savepoint, or a `COMMIT` whose statements the trace leaves out.
+fn says_nothing(step: &StepRecord, is_first_of_transaction: bool) -> bool {
+    let code = lex::code(step.sql.as_deref().unwrap_or_default());
+    let is_alone = !code.iter().rev().skip(1).any(|token| token.is(";"));
+
+    code.first().is_some_and(|verb| {
+        verb.is_any(&["savepoint", "release"]) || verb.is("commit") && is_first_of_transaction
+    }) && is_alone
+        && !step.refused
+}
+
+/// A stop inside a statement has been told as a stall already.
+fn pauses_one_of(command: &Command, stopped: &[&ActorName]) -> bool {
+    matches!(command, Command::Fault(Fault::On(actor, ActorFault::Pause)) if stopped.contains(&actor))
+}
+
 /// Leaves out polls that find nothing once more, and the later rounds of a drain that goes in circles.
 pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let drain = events
@@ -84,6 +109,9 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let has_programs = events
         .iter()
         .any(|event| matches!(&event.kind, EventKind::Step(step) if step.sql.is_some()));
+    // A program's break often comes in the drain, from the same statements that another has just sent.
+    let in_drain = |sentence: &&Sentence| drain.is_some_and(|drain| sentence.place >= drain);
+    let is_told_whole = has_programs && told.iter().filter(in_drain).count() <= MAX_WHOLE_DRAIN;
     let mut drain_sentences = 0;
     let mut is_cut = false;
 
@@ -119,7 +147,7 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
             _ => false,
         };
 
-        if drain.is_some_and(|drain| place >= drain) && !is_new_error {
+        if drain.is_some_and(|drain| place >= drain) && !is_new_error && !is_told_whole {
             if repeats.is_repeat(event) || drain_sentences == MAX_DRAIN_SENTENCES {
                 is_cut = true;
                 continue;

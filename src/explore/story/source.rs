@@ -133,17 +133,25 @@ fn best_passage(
     best
 }
 
-/// Each three words in a row, with the offset of the first. Numbers and one-letter words are left out,
-/// since they are values, or the `s` of `%s`.
+/// Each three words in a row, with the offset of the first. Numbers, one-letter words and the names
+/// of placeholders are left out, since they stand for values.
 fn phrases(text: &str) -> Vec<(usize, Phrase)> {
+    let offset = |word: &str| word.as_ptr().addr() - text.as_ptr().addr();
+    let is_placeholder = |word: &str| {
+        let before = &text[..offset(word)];
+        before.ends_with([':', '@', '$', '{']) || before.ends_with("%(")
+    };
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
     let words: Vec<&str> = words
         .filter(|word| word.len() > 1 && !word.starts_with(|c: char| c.is_ascii_digit()))
+        .filter(|word| !is_placeholder(word))
         .collect();
 
     let phrase = |three: &[&str]| {
-        let offset = three[0].as_ptr().addr() - text.as_ptr().addr();
-        (offset, [0, 1, 2].map(|at| three[at].to_lowercase()))
+        (
+            offset(three[0]),
+            [0, 1, 2].map(|at| three[at].to_lowercase()),
+        )
     };
     words.windows(3).map(phrase).collect()
 }
@@ -156,6 +164,8 @@ mod tests {
 db.execute("UPDATE jobs SET state = 'queued' WHERE id = %s", job)
 db.execute(f"""UPDATE {schema}.jobs
                SET state = 'done', ended_at = now() WHERE id = %s""", job)
+db.execute("UPDATE jobs SET tries = %(tries)s, error = %(error)s, owner = %(owner)s", job)
+db.execute(text("INSERT INTO log SELECT :job AS job, :note AS note, :place AS place"), job)
 "#;
 
     fn line_of(sql: &str) -> Option<usize> {
@@ -174,6 +184,18 @@ db.execute(f"""UPDATE {schema}.jobs
         assert_eq!(
             line_of("UPDATE q.jobs SET state = 'done', ended_at = now() WHERE id = $1"),
             Some(3)
+        );
+    }
+
+    #[test]
+    fn a_statement_is_found_although_its_placeholders_have_names() {
+        assert_eq!(
+            line_of("UPDATE jobs SET tries = $1, error = $2, owner = $3"),
+            Some(5)
+        );
+        assert_eq!(
+            line_of("INSERT INTO log SELECT $1 AS job, $2 AS note, $3 AS place"),
+            Some(6)
         );
     }
 

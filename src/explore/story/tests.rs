@@ -95,6 +95,70 @@ fn a_stopped_statement_that_goes_on_is_the_one_at_fault() {
     );
 }
 
+/// A real program's statement.
+fn statement(worker: &str, transaction: u32, sql: &str, result: &str) -> Value {
+    json!({"event": "step", "worker": worker, "op": "sql", "step": "s", "number": 1, "of": 1, "values": "",
+           "sql": sql, "transaction": transaction, "result": result, "refused": false})
+}
+
+#[test]
+fn a_programs_final_rule_blames_the_statement_that_waited_or_else_the_one_that_was_stalled() {
+    let stall = json!({"event": "worker_state", "worker": "A", "state": "paused"});
+    let wait = json!({"event": "lock_wait", "worker": "P1", "at": "sql.s"});
+    let rest = [
+        statement("A", 1, "heartbeat", "0 rows"),
+        statement("A", 2, "claim", "1 row"),
+        statement("P1", 3, "add", "1 row"),
+        statement("A", 4, "delete", "1 row"),
+        json!({"event": "guarantee_broken", "guarantee": "is_copied", "job_id": "1", "detail": ""}),
+    ];
+    let blamed = |delays: &[Value]| {
+        let events = events(&[delays, &rest]);
+        blame(&events, events.len() - 1)
+            .unwrap()
+            .sql
+            .clone()
+            .unwrap()
+    };
+
+    assert_eq!(&*blamed(&[stall.clone(), wait]), "add");
+    assert_eq!(&*blamed(&[stall]), "claim");
+    assert_eq!(&*blamed(&[]), "delete");
+}
+
+#[test]
+fn a_commit_is_told_only_after_a_statement_of_its_transaction() {
+    let run = [
+        statement("A", 1, "DELETE FROM jobs", "1 row"),
+        statement("A", 2, "COMMIT", "ok"),
+        statement("A", 1, "COMMIT", "ok"),
+    ];
+
+    assert_eq!(
+        sentences(&events(&[&run])),
+        ["A ran `DELETE FROM jobs` → 1 row.", "A ran `COMMIT`."]
+    );
+}
+
+#[test]
+fn an_orms_statement_is_told_without_its_columns_its_comment_and_its_savepoint() {
+    let columns = ["\"jobs\".\"column\""; 12].join(", ");
+    let select = format!("SELECT {columns} FROM jobs WHERE id = 1 /*application:Shop*/");
+    let run = [
+        statement("A", 1, &select, "1 row"),
+        statement("A", 1, "SAVEPOINT s1", "ok"),
+        statement("A", 1, "ROLLBACK TO SAVEPOINT s1", "ok"),
+    ];
+
+    assert_eq!(
+        sentences(&events(&[&run])),
+        [
+            "A ran `SELECT … FROM jobs WHERE id = 1` → 1 row.",
+            "A ran `ROLLBACK TO SAVEPOINT s1`."
+        ]
+    );
+}
+
 #[test]
 fn empty_polls_are_told_once() {
     let poll = |worker| json!({"event": "step", "worker": worker, "op": "claim", "step": "1", "number": 1, "of": 1, "values": "", "result": "0 rows", "refused": true});

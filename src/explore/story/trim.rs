@@ -1,6 +1,7 @@
 //! Cuts long rows and long SQL down to what a story needs.
 
 use crate::format::design::Step;
+use crate::format::design::lex;
 use crate::util::text;
 
 const COLUMN_WIDTH: usize = 48;
@@ -30,17 +31,32 @@ pub fn verdict(verdict: &str) -> String {
 
 /// A statement on one line, with its start, which says what it changes, and its end, which says when.
 pub fn statement(sql: &str) -> String {
-    let line: Vec<char> = sql
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .chars()
-        .collect();
+    let sql = lex::one_line(&lex::code(sql));
+    let line = sql.split_whitespace().collect::<Vec<_>>().join(" ");
+    let line: Vec<char> = match line.chars().count() > SQL_WIDTH {
+        true => without_select_list(&line).chars().collect(),
+        false => line.chars().collect(),
+    };
     if line.len() <= SQL_WIDTH {
         return line.into_iter().collect();
     }
     let (start, end) = (&line[..SQL_WIDTH / 2], &line[line.len() - SQL_WIDTH / 2..]);
     format!("{} … {}", String::from_iter(start), String::from_iter(end))
+}
+
+/// An ORM names every column, which would leave no room for the table and the condition.
+fn without_select_list(sql: &str) -> String {
+    let code = lex::code(sql);
+    let list = code.iter().skip(1).take_while(|token| !token.is("from"));
+    let is_columns =
+        list.clone().any(|token| token.is(",")) && !list.clone().any(|token| token.is("("));
+
+    match (code.first(), code.get(list.count() + 1)) {
+        (Some(first), Some(from)) if first.is("select") && is_columns => {
+            format!("{} … {}", first.text, &sql[from.range.start..])
+        }
+        _ => sql.into(),
+    }
 }
 
 pub fn sentence(sentence: &str) -> String {

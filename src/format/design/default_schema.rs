@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::definition::Design;
-use super::lex;
-use super::parse::statements;
-use super::reach::words;
+use super::lex::{self, words};
 use super::section::Section;
+use super::split::statements;
 use super::step::Step;
 use crate::format::builtin;
 use crate::format::source::Source;

@@ -158,6 +158,12 @@ pub fn code(sql: &str) -> Vec<Lexeme<'_>> {
     lexemes
 }
 
+/// The lower-case words of any SQL, also those inside its strings.
+pub fn words(sql: &str) -> impl Iterator<Item = String> {
+    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
+}
+
 /// `sql` with `edits` made. Of two that overlap, the one that starts first wins.
 pub fn edited(sql: &str, mut edits: Vec<Edit>) -> String {
     edits.sort_by_key(|(range, _)| range.start);

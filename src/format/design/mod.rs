@@ -46,9 +46,9 @@ pub use hidden_state::{
 pub use interval::intervals;
 pub use mode::Mode;
 pub use names::treats_names_alike;
-pub use parse::statements;
-pub use reach::{CLOCK_WORDS, words};
+pub use reach::CLOCK_WORDS;
 pub use section::{Rule, RuleKind, Section};
+pub use split::statements;
 pub use start_time::StartTime;
 pub use step::{Guard, Step, StepKind};
 pub use timeout::{TIMEOUTS, read_timeout};

@@ -10,7 +10,7 @@ use strum::IntoEnumIterator;
 use super::definition::Design;
 use super::lex::{self, Kind};
 use super::section::Section;
-use super::split::{Note, Piece, split, starts_line};
+use super::split::{Note, Piece, split, starts_line, statements};
 use super::step::{Guard, Step, StepKind};
 use super::{allows, default_schema, validate};
 use crate::format::builtin;
@@ -421,18 +421,6 @@ fn keep_what_applies(design: &mut Design) {
             .is_none_or(|label| whole.find_step(waiver.op, label).is_some());
         is_judged(waiver.guarantee) && whole.has(waiver.op) && has_step
     });
-}
-
-/// The statements of a file that knows nothing of annotations.
-pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
-    let step = |piece| match piece {
-        Piece::Statement(range) => Some(Step::plain(
-            &source.text[range.clone()],
-            source.at(range.start),
-        )),
-        Piece::Note(_) => None,
-    };
-    Ok(split(source, false)?.into_iter().filter_map(step).collect())
 }
 
 /// `sql` with any comment that looks like an annotation put in parentheses. An included file may

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::default_schema;
 use super::definition::{Design, Reach};
-use super::lex::{self, Lexeme};
+use super::lex::{self, Lexeme, words};
 use super::section::Section;
 use super::step::Step;
 
@@ -212,12 +212,6 @@ pub(super) fn subject(code: &[Lexeme]) -> Option<String> {
     // Any other name would not be found as one word.
     name.identifier()
         .filter(|name| words(name).eq([name.clone()]))
-}
-
-/// The lower-case words of any SQL, also those inside its strings.
-pub fn words(sql: &str) -> impl Iterator<Item = String> {
-    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
 #[cfg(test)]

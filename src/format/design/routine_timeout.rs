@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use super::definition::Design;
-use super::lex;
-use super::reach::{subject, words};
+use super::lex::{self, words};
+use super::reach::subject;
 use super::section::Section;
 use super::step::Step;
 use super::timeout::{read_timeout, unquoted};

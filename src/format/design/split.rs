@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::lex::{Kind, Lexeme, lex_until};
 use super::section::Section;
+use super::step::Step;
 use super::{copy, dump};
 use crate::format::source::Source;
 use crate::util::error::Result;
@@ -102,6 +103,18 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
     pieces.extend(ended(open, parentheses + blocks)?);
     pieces.append(&mut inner_notes);
     Ok(pieces)
+}
+
+/// The statements of a file that knows nothing of annotations.
+pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
+    let step = |piece| match piece {
+        Piece::Statement(range) => Some(Step::plain(
+            &source.text[range.clone()],
+            source.at(range.start),
+        )),
+        Piece::Note(_) => None,
+    };
+    Ok(split(source, false)?.into_iter().filter_map(step).collect())
 }
 
 /// The tokens of a file that was written for psql. A line such as `\echo`, and the rows after a

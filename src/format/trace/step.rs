@@ -3,7 +3,7 @@
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ActorName, JobId, Op, Token};
+use crate::model::{ActorName, JobId, Op, Token, TransactionNumber};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
@@ -19,6 +19,9 @@ pub struct StepRecord {
     /// What a real program sent. A design's own SQL is in the header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<Box<str>>,
+    /// A real program's transactions interleave, since it may have several connections.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transaction: Option<TransactionNumber>,
     pub result: String,
     pub refused: bool,
     /// The evaluated conditions of a write that was refused, or that a stale worker sent.

@@ -39,6 +39,29 @@ fn a_late_completion_after_slow_work_is_seen_with_or_without_a_task_in_the_desig
 }
 
 #[test]
+fn a_wait_for_a_row_hides_no_commit() {
+    let script = "
+        spawn A
+        until A sends complete.commit
+        pause A
+        spawn B
+        wait 1s
+        enqueue 1
+        do cancel job=2
+        wait 1s
+        resume A";
+    let (report, trace) = play_app(A_TASK, script, "work-under-lock no-lock");
+
+    assert_eq!(report["barriers_missed"], 0);
+    trace.has_in_order(&[
+        json!({"event": "lock_wait", "worker": "B"}),
+        json!({"event": "job_changed", "job_id": "2", "state": "failed", "worker": "cancel"}),
+        json!({"event": "effect_committed", "job_id": "1", "worker": "A"}),
+        json!({"event": "effect_committed", "job_id": "1", "worker": "B"}),
+    ]);
+}
+
+#[test]
 fn a_takeover_that_shows_only_as_a_new_expiry_is_seen() {
     let jobs = "-- name: jobs\nSELECT id AS job, state, expires_at FROM jobs;";
     let (report, _) = play_app(jobs, STALL, "work unfenced-complete");

@@ -137,6 +137,47 @@ fn a_select_followed_by_an_update_is_told_with_its_sql_and_its_line() {
 }
 
 #[test]
+fn neither_a_commit_nor_another_connections_statement_is_blamed() {
+    for (flaw, at_fault) in [
+        ("unfenced-complete", "UPDATE jobs SET state = 'succeeded'"),
+        ("unfenced-fail", "UPDATE jobs SET state = 'queued'"),
+    ] {
+        let programs = [worker(&format!("work {flaw}"))];
+        let report = explore(&home_with(""), "", &programs).exits(1).json();
+
+        for finding in report["findings"].as_array().unwrap() {
+            let sql = finding["sql"].as_str().unwrap();
+            assert!(sql.starts_with(at_fault), "{flaw}: {finding}");
+        }
+    }
+}
+
+#[test]
+fn a_finding_is_told_with_one_plain_stall_and_up_to_its_last_commit() {
+    for (flaw, stall) in [
+        ("unfenced-complete", "A stalled."),
+        (
+            "unlocked-subselect",
+            "A stalled inside claim.1, after its snapshot and before it wrote.",
+        ),
+    ] {
+        let programs = [worker(&format!("work {flaw}"))];
+        let report = explore(&home_with(""), "--first", &programs)
+            .exits(1)
+            .json();
+        let findings = report["findings"].as_array().unwrap();
+        let paid_twice = findings
+            .iter()
+            .find(|finding| finding["guarantee"] == "single_effect");
+        let story = paid_twice.unwrap()["story"].as_str().unwrap();
+
+        let stalls = story.lines().filter(|line| line.contains(" stalled"));
+        assert_eq!(stalls.collect::<Vec<_>>(), [stall], "{story}");
+        assert_eq!(story.matches("INSERT INTO effects").count(), 2, "{story}");
+    }
+}
+
+#[test]
 fn flaws_inside_a_statement_and_on_the_paths_of_renewal_and_failure_are_found() {
     for (flaw, guarantee) in [
         ("unlocked-subselect", "exclusive_lease"),

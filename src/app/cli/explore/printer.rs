@@ -91,6 +91,11 @@ impl<'a> Printer<'a> {
             out.line(format_args!("  {}\n", text::printable(caveat)))?;
         }
         if let Some((whose, sql)) = &story.culprit {
+            // A program's SQL is indented like the code around it, but for its first line.
+            let sql = match sql.split_once('\n').filter(|_| reported.sql.is_some()) {
+                Some((first, rest)) => format!("{first}\n{}", textwrap::dedent(rest)),
+                None => sql.clone(),
+            };
             let sql = sql.replace('\n', "\n      ");
             let source = source.iter().map(|place| format!(", at {place}"));
             let whose = whose.clone() + &source.collect::<String>();
