@@ -97,13 +97,17 @@ impl Design {
 
     /// Whether the design only describes the tables of a queue whose workers are real programs.
     pub fn is_for_programs(&self) -> bool {
+        self.only_describes_tables() && self.lease.is_some()
+    }
+
+    pub(super) fn only_describes_tables(&self) -> bool {
         let has_queries = [Section::Jobs, Section::Effects]
             .iter()
             .all(|section| !self.steps(*section).is_empty());
 
         let is_helpers = |op| matches!(op, Op::Enqueue | Op::Reap | Op::Task(_));
 
-        has_queries && self.lease.is_some() && self.operations().all(is_helpers)
+        has_queries && self.operations().all(is_helpers)
     }
 
     /// Whether its runs have workers, and so are judged by the standard guarantees.

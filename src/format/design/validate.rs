@@ -37,6 +37,10 @@ fn check_sections(design: &Design, top: &Place) -> Result<()> {
         };
     }
 
+    if design.only_describes_tables() {
+        return Err(top.error("the design has no SQL for workers and no lease. For --worker, start it with your queue's lease, such as `-- lease: 30s`; otherwise add `-- name: claim` and `-- name: complete`"));
+    }
+
     match QUEUE.iter().find(|section| design.steps(**section).is_empty()) {
         Some(missing) => Err(top.error(format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`. For --worker it needs only `jobs`, `effects` and `-- lease:`"))),
         None => Ok(()),
