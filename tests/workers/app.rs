@@ -5,11 +5,12 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, process, thread};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
@@ -108,6 +109,13 @@ fn work(db: &Database) -> Result<()> {
         eprintln!("{error:?}");
         db.run("ROLLBACK")?;
         let is_mine = job.is_mine("unfenced-fail");
+        if has("always-differs") || has("differs-once") && File::create_new("differed").is_ok() {
+            let letter = |digit: u8| char::from(digit - b'0' + b'a');
+            let alias: String = process::id().to_string().bytes().map(letter).collect();
+            db.run(&format!(
+                "UPDATE jobs AS j{alias} SET committed_at = NULL WHERE {is_mine}"
+            ))?;
+        }
         db.run("BEGIN")?;
         db.run(&format!(
             "UPDATE jobs SET state = 'queued', expires_at = NULL WHERE {is_mine}"
@@ -192,7 +200,7 @@ fn complete(db: &Database, job: Job) -> Result<()> {
     db.run("BEGIN")?;
     let accepted = if has("check-then-act") {
         let seen = db.query(&format!("SELECT id FROM jobs WHERE {is_mine}"))?;
-        db.run(&format!("SAVEPOINT s{}", std::process::id()))?;
+        db.run(&format!("SAVEPOINT s{}", process::id()))?;
         match seen.first() {
             Some(id) => finish(format!("id = {id}"))?,
             None => seen,

@@ -113,6 +113,8 @@ pub fn recover(world: &mut World) {
             is_stopping: old.is_stopping,
             must_fail: old.must_fail,
             lost_reply: old.lost_reply,
+            // A longer script must see what the drain saw.
+            woken_link: old.woken_link,
             ..Faults::default()
         };
     }

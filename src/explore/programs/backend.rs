@@ -5,10 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::chance::{self, Ending, Run};
 use super::plan::{Plan, enqueue};
-use super::runner::{self, Attempt, Played, Start};
+use super::runner::{self, Played, Start};
 use super::schedule::Schedule;
-use super::{deviations, shrink, worlds};
+use super::{shrink, worlds};
 use crate::check::{self, Finding};
 use crate::engine::proxied;
 use crate::explore::backend::{Backend, Expansion, Outcome, Rank, Task};
@@ -84,9 +85,9 @@ impl Backend for Plan {
                 (lab, Outcome::Baseline(baseline))
             }
             Task::Expand(schedule) => {
-                let (lab, attempt) =
-                    runner::play_with_retries(lab, self, schedule, deadline).await?;
-                (lab, outcome(self, schedule, attempt))
+                let (lab, runs, ending) =
+                    chance::play(lab, self, schedule.clone(), deadline).await?;
+                (lab, outcome(runs, ending))
             }
             Task::Confirm(path, finding) => {
                 let (lab, found) = shrink::confirm(lab, self, path.commands(), finding).await?;
@@ -153,38 +154,39 @@ async fn measure_takeover(lab: Lab, plan: &Plan, opening: &[Command]) -> Result<
     Ok(lab)
 }
 
-fn outcome(plan: &Plan, schedule: &Schedule, attempt: Attempt) -> Outcome<Schedule> {
+fn outcome(runs: Vec<Run>, ending: Ending) -> Outcome<Schedule> {
     let mut expansion = Expansion {
         children: Vec::new(),
         breaks: Vec::new(),
         tally: Tally::default(),
     };
-
-    match attempt {
-        Attempt::OutOfTime => return Outcome::CutShort,
-        Attempt::Unrepeated(_) if schedule.is_guess => {}
-        Attempt::Unrepeated(why) => {
+    match ending {
+        Ending::OutOfTime => return Outcome::CutShort,
+        Ending::Covered => {}
+        Ending::Unrepeated(why) => {
             expansion.tally.unrepeated = 1;
             expansion.tally.why_unrepeated = Some(why);
         }
-        Attempt::Played(played) => {
-            count(&played, &mut expansion.tally);
-            expansion.children = deviations::children(plan, schedule, &played);
+    }
 
-            let broken: Guarantees = played.events.iter().filter_map(check::broken_by).collect();
-            let findings = broken
-                .into_iter()
-                .flat_map(|guarantee| Finding::each(&played.events, guarantee));
-            let path = Path::default().then(played.script.clone());
-            expansion.breaks = findings
-                .map(|(_, finding)| (path.clone(), finding))
-                .collect();
-        }
+    for Run { played, children } in runs {
+        expansion.tally.add(tally(&played));
+        expansion.children.extend(children);
+
+        let broken: Guarantees = played.events.iter().filter_map(check::broken_by).collect();
+        let findings = broken
+            .into_iter()
+            .flat_map(|guarantee| Finding::each(&played.events, guarantee));
+        let path = Path::default().then(played.script.clone());
+        expansion
+            .breaks
+            .extend(findings.map(|(_, finding)| (path.clone(), finding)));
     }
     Outcome::Expansion(expansion)
 }
 
-fn count(played: &Played, tally: &mut Tally) {
+fn tally(played: &Played) -> Tally {
+    let mut tally = Tally::default();
     let count = |is_counted: fn(&Event) -> bool| {
         played
             .events
@@ -201,4 +203,5 @@ fn count(played: &Played, tally: &mut Tally) {
     tally.count_events(&played.events);
     tally.note_verdict(&played.checker);
     tally.count_schedule(tally.reached.lock_waits > 0);
+    tally
 }

@@ -2,10 +2,11 @@
 //! and there has one more deviation, or ends a stall sooner.
 
 use std::hash::Hash;
+use std::sync::{Arc, OnceLock};
 
 use super::plan::{Plan, producer, task_run};
 use super::runner::Played;
-use super::schedule::{Focus, Held, LateStall, Schedule, Step, Turn, Used, lines};
+use super::schedule::{Focus, Held, LateStall, Origin, Schedule, Step, Turn, Used, lines};
 use super::sites::{Site, Statement};
 use super::{late_stall, locate};
 use crate::format::scenario::{ActorFault, Command, Point};
@@ -32,7 +33,8 @@ struct Branch<'a> {
     statement: Statement<'a>,
 }
 
-pub fn children(plan: &Plan, parent: &Schedule, played: &Played) -> Vec<Schedule> {
+/// `plays` counts the runs of `parent` so far.
+pub fn children(plan: &Plan, parent: &Schedule, played: &Played, plays: u8) -> Vec<Schedule> {
     let mut children = Vec::from_iter(late_stall::instead_of(parent, played));
     let is_scripted = |name: &ActorName| {
         name.is_reserved()
@@ -77,6 +79,15 @@ pub fn children(plan: &Plan, parent: &Schedule, played: &Played) -> Vec<Schedule
             }
             children.extend(branch.deviations());
         }
+    }
+
+    let origin = Arc::new(Origin {
+        parent: parent.clone(),
+        plays,
+        next_children: OnceLock::new(),
+    });
+    for child in &mut children {
+        child.origin = Some(origin.clone());
     }
     children
 }
@@ -125,6 +136,7 @@ impl Branch<'_> {
             must_be_new: false,
             turn: Turn::Last,
             late_stall: None,
+            origin: None,
             ..*self.parent
         }
     }

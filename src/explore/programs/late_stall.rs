@@ -82,6 +82,7 @@ pub fn instead_of(stall: &Schedule, played: &Played) -> Option<Schedule> {
         must_be_new: false,
         late_stall: None,
         is_guess: true,
+        origin: None,
         ..*stall
     })
 }

@@ -5,6 +5,7 @@
 //! at each, and `locate` how a script gets back to one. Nothing here knows a library's tables or SQL.
 
 mod backend;
+mod chance;
 mod deviations;
 mod late_stall;
 mod locate;

@@ -1,5 +1,7 @@
 //! A schedule that is yet to be played.
 
+use std::sync::{Arc, OnceLock};
+
 use crate::explore::backend::Rank;
 use crate::format::scenario::Command;
 use crate::model::{ActorName, Millis};
@@ -26,6 +28,16 @@ pub struct Schedule {
     pub late_stall: Option<LateStall>,
     /// Nothing says that the programs can follow it, so it is no gap in the search if they do not.
     pub is_guess: bool,
+    pub origin: Option<Arc<Origin>>,
+}
+
+/// The run that a schedule was derived from. See `chance.rs`.
+pub struct Origin {
+    pub parent: Schedule,
+    /// How often the parent had been played, with this run.
+    pub plays: u8,
+    /// What follows from its next run, once that has been needed.
+    pub next_children: OnceLock<Vec<Schedule>>,
 }
 
 #[derive(Clone)]

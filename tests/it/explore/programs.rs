@@ -31,6 +31,7 @@ fn worker(arguments: &str) -> (&'static str, String) {
 #[track_caller]
 fn finds(home: &Home, programs: &[(&str, String)], flaw: &str, guarantee: &str) -> Value {
     let report = explore(home, "", programs).exits(1).json();
+    assert_eq!(report["complete"], true, "{report}");
     let findings = report["findings"].as_array().unwrap();
     let finding = findings
         .iter()
@@ -134,6 +135,17 @@ fn a_select_followed_by_an_update_is_told_with_its_sql_and_its_line() {
         .nth(count(&finding["line"]) as usize - 1)
         .unwrap();
     assert!(line.contains("SET state = 'running'"), "{line}");
+}
+
+#[test]
+fn a_path_taken_once_by_chance_is_no_gap_but_a_program_that_never_repeats_is() {
+    let home = home_with("");
+    passes(&home, "--producers 0", &[worker("work differs-once")]);
+    assert!(home.path("differed").exists());
+
+    let programs = [worker("work always-differs")];
+    let report = explore(&home, "--producers 0", &programs).exits(4).json();
+    assert_eq!(report["complete"], false);
 }
 
 #[test]
