@@ -1,5 +1,6 @@
 //! The timeline as one picture.
 
+use std::cmp::Reverse;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use super::rows::{self, Row, Span};
 use super::steps;
 use crate::format::trace::{EventKind, narrate};
 use crate::model::{JobId, Millis};
-use crate::render::history::{self, History, LaneStyle, Mark, Moment, Slot, Spread, Standing};
+use crate::render::history::{self, History, LaneStyle, Mark, Moment, Placement, Slot, Standing};
 use crate::render::steps::StepTable;
 use crate::util::text;
 
@@ -39,7 +40,9 @@ struct SvgWriter<'a> {
     out: String,
     y: f64,
     scale: f64,
-    spread: Spread,
+    placement: Placement,
+    /// How many rows have been drawn.
+    rows: usize,
     /// The ranges of the current row that already have a label above them.
     worded: Vec<Range<f64>>,
 }
@@ -56,7 +59,8 @@ pub fn render(history: &History, with_steps: bool) -> Picture {
         out: String::new(),
         y: 92.0,
         scale,
-        spread: spread(history, [&workers, &jobs], scale),
+        placement: place_marks([&workers, &jobs], scale),
+        rows: 0,
         worded: Vec::new(),
     };
     if history.has_queue() {
@@ -123,25 +127,20 @@ fn show_short_epochs(history: &History, row: &mut Row, job: &JobId, scale: f64) 
     row.marks.sort_by_key(|(at, ..)| *at);
 }
 
-fn spread(history: &History, halves: [&[Row]; 2], scale: f64) -> Spread {
+fn place_marks(halves: [&[Row]; 2], scale: f64) -> Placement {
     let rows = halves
         .into_iter()
         .flat_map(|rows| rows.iter().take(MAX_ROWS));
     let slots = rows.enumerate().flat_map(|(row, Row { marks, .. })| {
-        marks.iter().map(move |&(at, t, _)| Slot {
+        marks.iter().map(move |&(at, t, mark)| Slot {
             at,
-            place: (LEFT + t.0 as f64 * scale) as u16,
-            width: MARK as u16,
             row,
+            place: (LEFT + t.0 as f64 * scale).round() as u16,
+            priority: mark.priority(),
         })
     });
 
-    Spread::of(
-        history,
-        slots.collect(),
-        8 * MARK as u16,
-        (WIDTH - MARK) as u16,
-    )
+    Placement::of(slots.collect(), MARK as u16, (WIDTH - MARK) as u16)
 }
 
 impl SvgWriter<'_> {
@@ -207,7 +206,8 @@ impl SvgWriter<'_> {
             if !runs.is_empty() {
                 self.text(32.0, middle + 19.0, "quiet", &text::clip(runs.trim(), 16));
             }
-            let marks = self.uncrowded(row);
+            let marks = self.placed_marks(row);
+            self.rows += 1;
             self.out += "<g class=\"spans\">";
             for span in &row.spans {
                 self.span(span, middle, is_database, &marks);
@@ -245,21 +245,17 @@ impl SvgWriter<'_> {
         }
     }
 
-    /// The marks that have room, and where. Those of higher priority come first.
-    fn uncrowded(&self, row: &Row) -> Vec<(f64, Moment, Mark)> {
-        let mut wanted = row.marks.clone();
-        wanted.sort_by_key(|(.., mark)| std::cmp::Reverse(mark.priority()));
+    /// The marks of the next row that have a place, highest priority first.
+    fn placed_marks(&self, row: &Row) -> Vec<(f64, Moment, Mark)> {
+        let place = |&(at, _, mark): &(Moment, Millis, Mark)| {
+            Some((f64::from(self.placement.place(at, self.rows)?), at, mark))
+        };
+        let mut marks: Vec<_> = row.marks.iter().filter_map(place).collect();
 
-        let mut marks: Vec<(f64, Moment, Mark)> = Vec::new();
-        for (at, t, mark) in wanted {
-            let x = self.spread.place(at).map_or(self.x(t), f64::from);
-            if marks
-                .iter()
-                .all(|(other, ..)| (x - other).abs() >= MARK - 1.0)
-            {
-                marks.push((x, at, mark));
-            }
-        }
+        // One event may leave two marks in a row, and only the more important is drawn.
+        marks.sort_by_key(|(_, at, mark)| (*at, Reverse(mark.priority())));
+        marks.dedup_by_key(|(_, at, _)| *at);
+        marks.sort_by_key(|(.., mark)| Reverse(mark.priority()));
         marks
     }
 
@@ -368,7 +364,11 @@ impl SvgWriter<'_> {
         };
 
         let tip = harm.map_or_else(|| narrate::sentence(event), |harm| harm.detail.clone());
-        let radius = 9 + 2 * mark.priority();
+        let radius = match mark {
+            Mark::Harm => 13,
+            Mark::Blocked | Mark::Refused | Mark::Death | Mark::OutcomeUnknown => 11,
+            _ => 9,
+        };
         _ = write!(
             self.out,
             "<g data-at=\"{}\"><title>{} {}</title>",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lean_string::LeanString;
 
-use super::track::{Moment, Track};
+use super::track::{Entry, Moment, Track};
 use crate::format::trace::{Condition, Event, EventKind, ExitReason, JobChange, Lease};
 use crate::model::{ActorName, JobId, Millis, Op};
 
@@ -49,7 +49,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    pub const PRIORITIES: usize = 3;
+    pub const PRIORITIES: usize = 6;
 
     pub fn of(kind: &EventKind) -> Option<Self> {
         Some(match kind {
@@ -97,9 +97,16 @@ impl Mark {
     /// Where marks crowd, those of higher priority stay.
     pub fn priority(self) -> usize {
         match self {
-            Self::Harm => 2,
-            Self::Blocked | Self::Refused | Self::Death | Self::OutcomeUnknown => 1,
-            _ => 0,
+            Self::Harm => 5,
+            Self::Blocked | Self::Refused => 4,
+            Self::Death | Self::OutcomeUnknown => 3,
+            Self::Claim => 2,
+            Self::Commit
+            | Self::Failure
+            | Self::AlreadyDone
+            | Self::Delivery
+            | Self::Deduplicated => 1,
+            Self::Renewal | Self::Step => 0,
         }
     }
 }
@@ -113,6 +120,9 @@ pub struct Lane {
     pub phases: Track<Phase>,
     /// The marks, in one track for each priority.
     pub marks: [Track<Mark>; Mark::PRIORITIES],
+    /// The leases that ran out while it held them, at the times when they did. One that runs out in
+    /// the latest phase is added only when the next phase begins; see [`Self::lease_ending`].
+    ended_leases: Track<Arc<Lease>>,
     pub steps: Track<()>,
     /// The lines that a real worker printed.
     pub output: Track<()>,
@@ -130,6 +140,12 @@ pub fn add_mark(marks: &mut [Track<Mark>; Mark::PRIORITIES], at: Moment, t: Mill
     if !(follows_harm && matches!(mark, Mark::Harm | Mark::Commit)) {
         marks[mark.priority()].push(at, t, mark);
     }
+}
+
+/// The end of the lease that is held in this phase, unless it had passed when the phase began.
+fn lease_end(phase: &Entry<Phase>) -> Option<(Millis, &Arc<Lease>)> {
+    let lease = phase.value.lease.as_ref()?;
+    Some((lease.expires_ms.filter(|end| *end >= phase.t)?, lease))
 }
 
 impl Lane {
@@ -212,8 +228,29 @@ impl Lane {
             _ => return,
         }
 
+        self.begin_phase(at, event.t);
+    }
+
+    fn begin_phase(&mut self, at: Moment, t: Millis) {
+        let ended = self.phases.all().last().and_then(lease_end);
+        if let Some((end, lease)) = ended.filter(|(end, _)| *end <= t) {
+            self.ended_leases.push(at, end, lease.clone());
+        }
+
         self.current.lease = self.held.first().cloned();
-        self.phases.push(at, event.t, self.current.clone());
+        self.phases.push(at, t, self.current.clone());
+    }
+
+    /// A lease that ran out between `from` and `to` while the worker held it, or that will if nothing
+    /// changes after `moment`. A lease that was renewed or given up in time has no end.
+    pub fn lease_ending(&self, moment: Moment, from: Millis, to: Millis) -> Option<&Lease> {
+        let past = self.ended_leases.between(moment, from, to).last();
+        let latest = self.phases.latest(moment).and_then(lease_end);
+
+        latest
+            .filter(|(end, _)| (from..to).contains(end))
+            .map(|(_, lease)| &**lease)
+            .or(past.map(|entry| &*entry.value))
     }
 
     /// A heartbeat that extends a lease which the worker holds counts as a renewal.
@@ -225,8 +262,7 @@ impl Lane {
         };
 
         Arc::make_mut(held).expires_ms = change.expires_ms;
-        self.current.lease = self.held.first().cloned();
-        self.phases.push(at, t, self.current.clone());
+        self.begin_phase(at, t);
     }
 
     fn release(&mut self, job: &JobId) {
@@ -270,6 +306,7 @@ impl Lane {
 
     pub fn forget(&mut self, moment: Moment) {
         self.phases.forget(moment);
+        self.ended_leases.forget(moment);
         self.steps.forget(moment);
         self.output.forget(moment);
         self.marks.iter_mut().for_each(|marks| marks.forget(moment));

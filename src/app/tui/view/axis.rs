@@ -1,6 +1,7 @@
 //! The one time axis that every lane shares.
 
 use ratatui::prelude::*;
+use ratatui::widgets::Clear;
 
 use super::widgets::{overwrite, span};
 use crate::app::tui::playback::Playhead;
@@ -15,45 +16,67 @@ pub struct Axis {
     pub columns: u16,
 }
 
+/// How much is known of the length of the run.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Extent {
+    /// The playground, which runs until it is closed.
     Endless,
+    /// A lesson or a challenge that is being played.
     Growing,
+    /// The same, once it has ended.
     Ended,
+    /// A trace, whose length is known from its first frame.
+    Recorded,
 }
 
+/// How many leases the axis of a lesson shows. Nearly every lesson is over by then.
+const LESSON_LEASES: i64 = 4;
+/// A run of more leases than this is not squeezed onto the screen, since its lanes would be unreadable.
+const MAX_WHOLE_LEASES: i64 = 13;
+/// The columns that are kept free after the end of a run, for the words beside its last marks.
+const LABEL_COLUMNS: u16 = 16;
+
 impl Axis {
-    /// A short run is shown whole. A long or endless one scrolls, with room ahead for leases to come.
+    /// While a run goes on, its axis keeps one scale, and scrolls once the present nears the right edge.
+    /// A run that has ended is shown whole, on the same scale if it fits.
     pub fn new(playhead: Playhead, lease: Millis, extent: Extent, zoom: i32, columns: u16) -> Self {
-        let now = playhead.now;
-        let end = playhead.present;
+        let Playhead { now, present, .. } = playhead;
+        let width = i64::from(columns.max(1));
 
         // Another program's log does not say how long its leases are.
-        let lease = if lease > Millis::ZERO { lease } else { end / 3 };
+        let lease = match lease > Millis::ZERO {
+            true => lease,
+            false => present / 3,
+        };
         let lease = lease.clamp(Millis(4), Millis::NEVER);
 
-        // The span grows in a few large steps, because each change moves everything already drawn.
-        let spans = [2, 3, 4, 6, 8, 12, 16].map(|leases| lease * leases);
-        let is_endless = extent == Extent::Endless;
-        let span = match spans.into_iter().find(|span| end + *span / 5 <= *span) {
-            // The extra time leaves room for the labels beside the last marks.
-            Some(_) if extent == Extent::Ended && end > Millis::ZERO => {
-                end + end * 16 / i64::from(columns.max(32) - 16)
+        // The columns to the right of the present show the leases that are still to end.
+        let (live_span, past_columns) = match extent {
+            Extent::Endless => (lease * (width / 24).clamp(4, 8), width * 3 / 4),
+            _ => (lease * LESSON_LEASES, width * 7 / 8),
+        };
+        let can_be_whole = present > Millis::ZERO && present <= lease * MAX_WHOLE_LEASES;
+        let is_whole = match extent {
+            Extent::Endless | Extent::Growing => false,
+            Extent::Ended => can_be_whole && present > live_span / width * past_columns,
+            Extent::Recorded => can_be_whole,
+        };
+        let span = match is_whole {
+            true => {
+                let run_columns = columns.max(2 * LABEL_COLUMNS) - LABEL_COLUMNS;
+                present + present * i64::from(LABEL_COLUMNS) / i64::from(run_columns)
             }
-            Some(whole) if !is_endless => whole,
-            _ => lease * i64::from(columns / 24).clamp(4, 8),
+            false => live_span,
         };
 
-        let step = span.0 as f64 * 2_f64.powi(-zoom) / f64::from(columns.max(1));
+        let step = span.0 as f64 * 2_f64.powi(-zoom) / width as f64;
         let step = Millis(step.ceil().clamp(1.0, 1e14) as i64);
 
-        let behind = step * (i64::from(columns) * 3 / 4);
-        let fits = !is_endless && end < step * i64::from(columns);
         // The start is a multiple of the step, so that a column covers the same time in every frame.
-        let start = if fits || now < behind {
-            Millis::ZERO
-        } else {
-            (now - behind).next_tick(step)
+        let past = step * past_columns;
+        let start = match now < past || is_whole && present < step * width {
+            true => Millis::ZERO,
+            false => (now - past).next_tick(step),
         };
         Self {
             start,
@@ -86,6 +109,28 @@ impl Axis {
         u16::try_from((t - self.start).0.div_euclid(self.step.0))
             .ok()
             .filter(|column| *column < self.columns)
+    }
+
+    /// Writes `sign` in the column of `t`, with `words` after it, or before it if they would be cut off.
+    pub fn draw_event(&self, t: Millis, sign: char, words: &Span, buffer: &mut Buffer, area: Rect) {
+        let Some(column) = self.column(t) else { return };
+        let length = words.width() as u16 + 2;
+        let (text, start) = match column + length < self.columns {
+            true => (format!("{sign} {words} "), column),
+            false => (format!(" {words} {sign}"), column.saturating_sub(length)),
+        };
+
+        // A tick's label that is partly covered would read as another time.
+        let is_blank = |x: &u16| buffer[(*x, area.y)].symbol() == " ";
+        let (left, right) = (
+            area.x + start,
+            area.right().min(area.x + start + length + 1),
+        );
+        let from = (area.x..left).rfind(is_blank).unwrap_or(area.x);
+        let to = (right..area.right()).find(is_blank).unwrap_or(area.right());
+        Clear.render(Rect::new(from, area.y, to - from, 1), buffer);
+
+        overwrite(&span(text, words.style), start, area, buffer);
     }
 
     pub fn draw_ticks(&self, theme: &Theme, buffer: &mut Buffer, area: Rect) {

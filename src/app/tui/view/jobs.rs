@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use ratatui::prelude::*;
 
 use super::scene::Scene;
-use super::strip::{self, Cell, Strip};
+use super::strip::{self, Cell, MarkRow, Strip};
 use super::widgets::{clip, plain, span};
 use crate::app::tui::selection::{Filter, Panel};
 use crate::format::trace::EventKind;
 use crate::model::{Guarantee, JobId, JobState};
-use crate::render::history::{JobLife, JobPhase, Lane, LaneStyle, Spread};
+use crate::render::history::{JobLife, JobPhase, Lane, LaneStyle};
 use crate::util::text;
 
 /// How many events to look back over for jobs to show.
@@ -102,7 +102,7 @@ pub fn draw(
     area: Rect,
     id: &JobId,
     life: &JobLife,
-    spread: &Spread,
+    marks: MarkRow,
 ) {
     let Scene { moment, theme, .. } = *scene;
 
@@ -135,7 +135,7 @@ pub fn draw(
             )
         }
     };
-    let mut strip = Strip::paint(buffer, scene, spread, area, true, cell_at);
+    let mut strip = Strip::paint(buffer, scene, marks, area, true, cell_at);
 
     strip.marks(buffer, &life.marks, moment, |entry| {
         strip::sign(entry.value, theme)

@@ -34,6 +34,8 @@ mod steps;
 mod strip;
 mod tables;
 mod timeline;
+#[cfg(test)]
+mod timeline_tests;
 mod widgets;
 mod workers;
 

@@ -302,12 +302,15 @@ impl<'a> Screen<'a> {
         let extent = match self.run {
             Some(run) if !run.drains && self.attempt.is_none() => Extent::Endless,
             Some(_) if !self.history.is_finished() => Extent::Growing,
-            _ => Extent::Ended,
+            Some(_) => Extent::Ended,
+            None => Extent::Recorded,
         };
         let lease = self.history.header.lease_ms;
+        let axis = Axis::new(self.playhead, lease, extent, self.settings.zoom, columns);
+        // The scale changes at an incident only if its story would otherwise be cut off.
         let axis = match self.incident_start() {
-            Some(start) => Axis::around(start, now, columns),
-            None => Axis::new(self.playhead, lease, extent, self.settings.zoom, columns),
+            Some(start) if start < axis.start => Axis::around(start, now, columns),
+            _ => axis,
         };
 
         let main = Scene {

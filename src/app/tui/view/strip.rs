@@ -11,7 +11,11 @@ use super::widgets::{overwrite, span};
 use crate::app::tui::theme::Theme;
 use crate::format::trace::Lease;
 use crate::model::Millis;
-use crate::render::history::{Entry, LaneStyle, Mark, Moment, Spread, Track};
+use crate::render::history::{Entry, LaneStyle, Mark, Moment, Placement, Track};
+
+pub const LEASE_END: char = '┥';
+/// Stands for a claim whose token is not a small number, or has no room.
+pub const CLAIM_WITHOUT_TOKEN: &str = "+";
 
 pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Working, '━', "working, lease valid"),
@@ -74,11 +78,18 @@ impl Cell<'_> {
     }
 }
 
+/// Where the marks of all the lanes on screen stand, and which row of them this lane is.
+#[derive(Clone, Copy)]
+pub struct MarkRow<'a> {
+    pub placement: &'a Placement,
+    pub row: usize,
+}
+
 pub struct Strip<'a> {
     theme: &'a Theme,
     axis: Axis,
     area: Rect,
-    spread: &'a Spread,
+    marks: MarkRow<'a>,
     cells: Vec<Cell<'a>>,
     /// The moment and the time that each cell shows.
     instants: Vec<(Moment, Millis)>,
@@ -94,7 +105,7 @@ impl<'a> Strip<'a> {
     pub fn paint(
         buffer: &mut Buffer,
         scene: &Scene<'a>,
-        spread: &'a Spread,
+        marks: MarkRow<'a>,
         area: Rect,
         solid: bool,
         cell: impl Fn(Moment, Millis) -> (Cell<'a>, Option<Millis>),
@@ -108,7 +119,7 @@ impl<'a> Strip<'a> {
             ..
         } = *scene;
         let mut strip = Self {
-            spread,
+            marks,
             instants: Vec::new(),
             theme,
             axis,
@@ -118,12 +129,13 @@ impl<'a> Strip<'a> {
             solid,
         };
 
+        let MarkRow { placement, row } = marks;
         for column in 0..axis.columns {
             let from = axis.time(column);
             let to = axis.time(column + 1);
-            // If a mark was moved to the right, the change of state that it caused moves with it.
+            // If a mark was moved to the next column, the change of state that it caused moves with it.
             let t = (to - Millis::ONE).min(now);
-            let mut instant = match spread.next_after(column) {
+            let mut instant = match placement.next_after(column) {
                 Some(next) => (next.previous(), t.min(history.time(next))),
                 None => (moment, t),
             };
@@ -133,13 +145,13 @@ impl<'a> Strip<'a> {
                 let lease = |at| cell(at, history.time(at)).0.lease;
                 lease(*at).is_some() && lease(*at) != lease(at.previous())
             };
-            if solid && let Some(claim) = spread.at(column).rfind(begins_epoch) {
+            if solid && let Some(claim) = placement.at(column, row).find(begins_epoch) {
                 instant = (claim, history.time(claim));
             }
             strip.instants.push(instant);
 
             let (mut cell, expires) = cell(instant.0, instant.1);
-            if from > now && column > spread.reached(moment) {
+            if from > now && column > placement.last_place() {
                 let is_promised = cell.lane_style != LaneStyle::Absent
                     && expires.is_some_and(|expires| from <= expires);
                 cell = if is_promised {
@@ -152,12 +164,8 @@ impl<'a> Strip<'a> {
                 };
             }
 
-            let ends_here = !solid
-                && cell.lane_style != LaneStyle::Absent
-                && expires.is_some_and(|expires| from <= expires && expires < to);
             let is_first = strip.cells.last().is_none_or(|last| !last.joins(&cell));
             let glyph = match cell.lane_style {
-                _ if ends_here => '┥',
                 LaneStyle::Working if solid && is_first => '▏',
                 LaneStyle::Working if solid => ' ',
                 LaneStyle::Idle if (from.0 / axis.step.0) % 2 == 1 => ' ',
@@ -170,7 +178,6 @@ impl<'a> Strip<'a> {
             if let Some(target) = buffer.cell_mut((area.x + column, area.y)) {
                 target.set_char(glyph).set_style(strip.style(&cell));
             }
-            strip.taken[usize::from(column)] = ends_here;
             strip.cells.push(cell);
         }
         strip
@@ -188,7 +195,22 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// Draws the marks and returns the column of each. Where they crowd, those of higher priority go first.
+    /// Draws the end of each lease that `ending` finds between two times.
+    pub fn lease_ends(
+        &mut self,
+        buffer: &mut Buffer,
+        ending: impl Fn(Millis, Millis) -> Option<&'a Lease>,
+    ) {
+        for column in 0..self.axis.columns {
+            if let Some(lease) = ending(self.axis.time(column), self.axis.time(column + 1)) {
+                let sign = span(LEASE_END, self.theme.epoch(lease));
+                overwrite(&sign, column, self.area, buffer);
+                self.taken[usize::from(column)] = true;
+            }
+        }
+    }
+
+    /// Draws the marks that have a place, and returns the column of each, highest priority first.
     pub fn marks<'m>(
         &mut self,
         buffer: &mut Buffer,
@@ -196,25 +218,30 @@ impl<'a> Strip<'a> {
         moment: Moment,
         sign: impl Fn(&Entry<Mark>) -> Span<'static>,
     ) -> Vec<Placed<'m>> {
-        let mut used = vec![false; self.axis.columns.into()];
-        let mut placed = Vec::new();
-        for (column, entry) in in_view(marks, moment, self.axis) {
-            let column = self.spread.place(entry.at).unwrap_or(column);
-            let sign = sign(entry);
-            let range = |start: u16| usize::from(start)..usize::from(start) + sign.width();
-            let is_free = |start: u16| {
-                used.get(range(start))
-                    .is_some_and(|columns| !columns.contains(&true))
-            };
+        let MarkRow { placement, row } = self.marks;
+        let mut is_marked = vec![false; self.axis.columns.into()];
+        let mut placed: Vec<Placed> = Vec::new();
+        for (_, entry) in in_view(marks, moment, self.axis) {
+            // One event may leave two marks in a lane, and only the first is drawn.
+            if let Some(column) = placement.place(entry.at, row)
+                && !std::mem::replace(&mut is_marked[usize::from(column)], true)
+            {
+                placed.push((column, entry));
+            }
+        }
 
-            if !is_free(column) {
-                continue;
+        for (column, entry) in &placed {
+            let start = usize::from(*column);
+            let mut sign = sign(entry);
+            // A token of several digits must cover neither the next mark nor a lease's end.
+            let is_free =
+                |column: usize| is_marked.get(column) == Some(&false) && !self.taken[column];
+            if !(start + 1..start + sign.width()).all(is_free) {
+                sign.content = CLAIM_WITHOUT_TOKEN.into();
             }
 
-            used[range(column)].fill(true);
-            self.taken[range(column)].fill(true);
-            overwrite(&sign, column, self.area, buffer);
-            placed.push((column, entry));
+            self.taken[start..start + sign.width()].fill(true);
+            overwrite(&sign, *column, self.area, buffer);
         }
         placed
     }
@@ -327,7 +354,7 @@ impl<'a> Strip<'a> {
 /// A mark and its column.
 type Placed<'m> = (u16, &'m Entry<Mark>);
 
-/// The marks on the axis, highest priority first, and no more than four of a priority in a column.
+/// The marks on the axis, highest priority first, and no more than two of a priority in a column.
 pub fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>> {
     let mut found = Vec::new();
     for track in marks.iter().rev() {
@@ -335,7 +362,7 @@ pub fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<
         while let Some(column) = rest.first().and_then(|entry| axis.column(entry.t)) {
             let count = rest.partition_point(|entry| entry.t < axis.time(column + 1));
             let (here, later) = rest.split_at(count);
-            found.extend(here.iter().take(4).map(|entry| (column, entry)));
+            found.extend(here.iter().take(2).map(|entry| (column, entry)));
             rest = later;
         }
     }

@@ -4,7 +4,8 @@ use ratatui::prelude::*;
 
 use super::layout::{ClickTarget, FrameLayout};
 use super::scene::{self, Scene};
-use super::widgets::{self, JOINED, overwrite, span};
+use super::strip::MarkRow;
+use super::widgets::{self, JOINED, span};
 use super::{jobs, marks, rules, workers};
 use crate::app::tui::selection::{Filter, Panel};
 use crate::format::scenario::Command;
@@ -91,7 +92,8 @@ impl<'a> Timeline<'a> {
             .into_iter()
             .map(life)
             .collect();
-        let spread = marks::spread(scene, shown, &jobs);
+        let placement = &marks::place(scene, shown, &jobs);
+        let mark_row = |row| MarkRow { placement, row };
 
         let title = if history.has_queue() {
             "Workers: what each believes"
@@ -110,8 +112,8 @@ impl<'a> Timeline<'a> {
             self.draw_axis(buffer, rows.next().unwrap_or_default(), layout);
             layout.first_lane = first;
         }
-        for (row, lane) in rows.step_by(pitch).zip(shown) {
-            workers::draw(scene, buffer, row, lane, &spread);
+        for (number, (row, lane)) in rows.step_by(pitch).zip(shown).enumerate() {
+            workers::draw(scene, buffer, row, lane, mark_row(number));
             layout
                 .targets
                 .push((row, ClickTarget::Worker(lane.name.clone())));
@@ -125,8 +127,9 @@ impl<'a> Timeline<'a> {
 
         let titles = jobs::titles(scene, jobs.len(), lower.width - 2);
         let rows = widgets::panel(titles, JOINED, theme, lower, buffer).rows();
-        for (row, &(job, ref life)) in rows.skip(pitch - 1).step_by(pitch).zip(&jobs) {
-            jobs::draw(scene, buffer, row, job, life, &spread);
+        let rows = rows.skip(pitch - 1).step_by(pitch);
+        for (number, (row, &(job, ref life))) in (shown.len()..).zip(rows.zip(&jobs)) {
+            jobs::draw(scene, buffer, row, job, life, mark_row(number));
             layout.targets.push((row, ClickTarget::Job(job.clone())));
         }
         if scene.is_main {
@@ -173,17 +176,15 @@ impl<'a> Timeline<'a> {
         layout.targets.push((area, ClickTarget::Axis(axis)));
 
         for crash in history.crashes.between(moment, axis.start, axis.end()) {
-            if let Some(column) = axis.column(crash.t) {
-                let label = span("! crash ", theme.warning().bold().reversed());
-                overwrite(&label, column, area, buffer);
-            }
+            let words = span("crash", theme.warning().bold().reversed());
+            axis.draw_event(crash.t, '!', &words, buffer, area);
         }
 
         if let Some((difference, _)) = layout.difference
             && difference <= moment
-            && let Some(column) = axis.column(history.time(difference))
         {
-            overwrite(&"▼ first difference    ".bold(), column, area, buffer);
+            let words = "first difference".bold();
+            axis.draw_event(history.time(difference), '▼', &words, buffer, area);
         }
     }
 

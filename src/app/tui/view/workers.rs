@@ -3,14 +3,14 @@
 use ratatui::prelude::*;
 
 use super::scene::Scene;
-use super::strip::{self, Cell, Strip};
+use super::strip::{self, Cell, MarkRow, Strip};
 use super::widgets::{plain, span};
 use crate::app::tui::selection::Panel;
 use crate::format::trace::{Condition, EventKind, narrate};
 use crate::model::{Guarantee, Op, Token};
-use crate::render::history::{Entry, Lane, LaneStyle, Mark, Spread};
+use crate::render::history::{Entry, Lane, LaneStyle, Mark};
 
-pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, lane: &Lane, spread: &Spread) {
+pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, lane: &Lane, marks: MarkRow) {
     let Scene {
         moment,
         selection,
@@ -49,7 +49,8 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, lane: &Lane, spread:
         };
         (cell, phase.expires())
     };
-    let mut strip = Strip::paint(buffer, scene, spread, area, false, cell_at);
+    let mut strip = Strip::paint(buffer, scene, marks, area, false, cell_at);
+    strip.lease_ends(buffer, |from, to| lane.lease_ending(moment, from, to));
 
     let marks = strip.marks(buffer, &lane.marks, moment, |entry| sign(scene, entry));
     let steps = marks.iter().filter(|(_, entry)| entry.value == Mark::Step);
@@ -71,7 +72,7 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, lane: &Lane, spread:
 }
 
 /// A claim shows its token, in its epoch's colour.
-pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Span<'static> {
+fn sign(scene: &Scene, entry: &Entry<Mark>) -> Span<'static> {
     match scene.history.event(entry.at).map(|event| &event.kind) {
         Some(EventKind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
             let token = lease
@@ -80,7 +81,10 @@ pub fn sign(scene: &Scene, entry: &Entry<Mark>) -> Span<'static> {
                 .and_then(Token::number)
                 .filter(|token| (0..1000).contains(token));
             span(
-                token.map_or_else(|| "+".into(), |token| token.to_string()),
+                token.map_or_else(
+                    || strip::CLAIM_WITHOUT_TOKEN.into(),
+                    |token| token.to_string(),
+                ),
                 scene.theme.epoch(lease).bold().reversed(),
             )
         }
