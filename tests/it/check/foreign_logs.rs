@@ -1,14 +1,10 @@
 //! Other programs' logs, judged in the order of their times.
 
-use crate::support::{Home, names};
-
-fn broken(lines: &[&str]) -> Vec<String> {
-    listed("broken", lines)
-}
+use crate::support::{Home, Ran, names};
 
 /// Each line is `SECOND EVENT WORKER TOKEN`, and then any more fields as JSON, which win.
 #[track_caller]
-fn listed(list: &str, lines: &[&str]) -> Vec<String> {
+fn check(lines: &[&str]) -> Ran {
     let line = |line: &&str| {
         let [second, event, worker, token, more @ ..] =
             &line.splitn(5, ' ').collect::<Vec<_>>()[..]
@@ -26,48 +22,32 @@ fn listed(list: &str, lines: &[&str]) -> Vec<String> {
     let home = Home::new();
     home.write("log", lines.iter().map(line).collect::<Vec<_>>().join("\n"));
 
-    let report = home.run(&["check", "log", "--json"]).verdict();
-    names(&report[list]).into_iter().map(Into::into).collect()
+    home.run(&["check", "log", "--json"])
 }
 
-const NOTHING: [&str; 0] = [];
 const UNTIL_30: &str = r#"00 lease_acquired a 1 "lease_expires_at":"2026-03-01 09:00:30+00""#;
 const TAKEOVER: &str = "10 lease_acquired b 2";
 
 #[test]
 fn joined_logs_are_judged_by_their_times() {
-    assert_eq!(
-        broken(&["00 lease_acquired a 1", "20 lease_acquired a 3", TAKEOVER]),
-        NOTHING
-    );
-    assert_eq!(
-        broken(&["20 lease_acquired a 1", TAKEOVER]),
-        ["rising_token"]
-    );
-    assert_eq!(
-        broken(&["00.0009 lease_acquired b 2", "00.0001 lease_acquired a 1"]),
-        NOTHING
-    );
+    check(&["00 lease_acquired a 1", "20 lease_acquired a 3", TAKEOVER]).breaks(&[]);
+    check(&["20 lease_acquired a 1", TAKEOVER]).breaks(&["rising_token"]);
+    check(&["00.0009 lease_acquired b 2", "00.0001 lease_acquired a 1"]).breaks(&[]);
 }
 
 #[test]
 fn a_commit_after_its_successors_is_stale_and_a_second_effect() {
     let both = ["no_stale_write", "single_effect"];
 
-    assert_eq!(
-        broken(&[
-            "00 lease_acquired a 1",
-            "20 commit_ok a 1",
-            TAKEOVER,
-            "15 commit_ok b 2"
-        ]),
-        both
-    );
-    assert_eq!(broken(&["20 commit_ok a 1", "15 commit_ok b 2"]), both);
-    assert_eq!(
-        broken(&["00 lease_acquired a 1", TAKEOVER, "15 commit_ok b 2"]),
-        NOTHING
-    );
+    check(&[
+        "00 lease_acquired a 1",
+        "20 commit_ok a 1",
+        TAKEOVER,
+        "15 commit_ok b 2",
+    ])
+    .breaks(&both);
+    check(&["20 commit_ok a 1", "15 commit_ok b 2"]).breaks(&both);
+    check(&["00 lease_acquired a 1", TAKEOVER, "15 commit_ok b 2"]).breaks(&[]);
 }
 
 #[test]
@@ -75,17 +55,11 @@ fn a_lease_lasts_until_its_expiry_or_until_the_job_is_given_back() {
     let exit = |reason| format!(r#"05 worker_exit a 1 "reason":"{reason}""#);
     let renewal = r#"20 lease_renewed a 1 "lease_expires_at":"2026-03-01T09:00:50""#;
 
-    assert_eq!(broken(&[UNTIL_30, TAKEOVER]), ["exclusive_lease"]);
-    assert_eq!(broken(&[UNTIL_30, "40 lease_acquired b 2"]), NOTHING);
-    assert_eq!(
-        broken(&[UNTIL_30, renewal, "40 lease_acquired b 2"]),
-        ["exclusive_lease"]
-    );
-    assert_eq!(broken(&[UNTIL_30, &exit("failed"), TAKEOVER]), NOTHING);
-    assert_eq!(
-        broken(&[UNTIL_30, &exit("killed"), TAKEOVER]),
-        ["exclusive_lease"]
-    );
+    check(&[UNTIL_30, TAKEOVER]).breaks(&["exclusive_lease"]);
+    check(&[UNTIL_30, "40 lease_acquired b 2"]).breaks(&[]);
+    check(&[UNTIL_30, renewal, "40 lease_acquired b 2"]).breaks(&["exclusive_lease"]);
+    check(&[UNTIL_30, &exit("failed"), TAKEOVER]).breaks(&[]);
+    check(&[UNTIL_30, &exit("killed"), TAKEOVER]).breaks(&["exclusive_lease"]);
 }
 
 #[test]
@@ -128,29 +102,22 @@ fn what_a_log_leaves_open_is_unknown_and_never_held() {
             &[until_5, other_job, takeover, commit, anyones],
         ),
     ] {
-        assert!(
-            listed("unknown", lines).contains(&guarantee.into()),
-            "{lines:?}"
-        );
+        let report = check(lines).breaks(&[]);
+        assert!(names(&report["unknown"]).contains(&guarantee), "{lines:?}");
     }
 }
 
 #[test]
 fn a_commit_with_no_job_is_that_of_its_tokens_claim() {
-    assert_eq!(
-        broken(&[
-            "00 lease_acquired a 1",
-            TAKEOVER,
-            "15 commit_ok b 2",
-            r#"16 lease_acquired a 3 "job_id":8"#,
-            r#"20 commit_ok a 1 "job_id":null"#,
-        ]),
-        ["no_stale_write", "single_effect"]
-    );
-    assert_eq!(
-        broken(&["00 commit_ok a 1", "00 lease_acquired a 1"]),
-        NOTHING
-    );
+    check(&[
+        "00 lease_acquired a 1",
+        TAKEOVER,
+        "15 commit_ok b 2",
+        r#"16 lease_acquired a 3 "job_id":8"#,
+        r#"20 commit_ok a 1 "job_id":null"#,
+    ])
+    .breaks(&["no_stale_write", "single_effect"]);
+    check(&["00 commit_ok a 1", "00 lease_acquired a 1"]).breaks(&[]);
 }
 
 #[test]
@@ -160,22 +127,10 @@ fn an_exit_gives_back_only_the_lease_that_it_names() {
     let other_exit = r#"02 worker_exit a 1 "reason":"released","job_id":8"#;
     let late_exit = r#"05 worker_exit a 0 "reason":"failed""#;
 
-    assert_eq!(
-        broken(&[UNTIL_30, late_exit, TAKEOVER]),
-        ["exclusive_lease"]
-    );
-    assert_eq!(
-        broken(&[UNTIL_30, other_job, other_exit, TAKEOVER]),
-        ["exclusive_lease"]
-    );
-    assert_eq!(
-        broken(&[UNTIL_30, other_job, other_exit, exit, TAKEOVER]),
-        NOTHING
-    );
+    check(&[UNTIL_30, late_exit, TAKEOVER]).breaks(&["exclusive_lease"]);
+    check(&[UNTIL_30, other_job, other_exit, TAKEOVER]).breaks(&["exclusive_lease"]);
+    check(&[UNTIL_30, other_job, other_exit, exit, TAKEOVER]).breaks(&[]);
 
     let anonymous = format!(r#"{exit},"worker_id":null"#);
-    assert_eq!(
-        broken(&[UNTIL_30, other_job, &anonymous, TAKEOVER]),
-        NOTHING
-    );
+    check(&[UNTIL_30, other_job, &anonymous, TAKEOVER]).breaks(&[]);
 }

@@ -120,10 +120,11 @@ fn an_error_is_a_blocked_write_only_if_the_writer_was_stale() {
         .exits(0)
         .says("1 stale write blocked");
 
+    // Each job fails on its first attempt, with its lease intact, and succeeds on the second.
     let load = [
         "load", "--design", "d.sql", "--jobs", "3", "--lease", "1s", "--json",
     ];
-    assert_eq!(home.run(&load).verdict()["stale_writes_blocked"], 0);
+    assert_eq!(home.run(&load).breaks(&[])["stale_writes_blocked"], 0);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod faults;
 mod load;
 mod producers_and_tasks;
 mod race;
-pub mod random_scripts;
+mod random_scripts;
 mod real_timers;
 mod real_verdicts;
 mod real_workers;

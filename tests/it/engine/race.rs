@@ -47,9 +47,10 @@ fn without_the_gate_the_job_is_paid_twice() {
     trace.one(json!({"guarantee": "single_effect", "detail": "Job 1 was paid twice: A, B."}));
     // The lesson's own captions say that the write was blocked, so they must be left out here.
     home.run(&["show", "lease-race"]).says("say Blocked");
+    let captions = trace.all(json!({"event": "caption"}));
+    assert!(!captions.is_empty(), "{trace}");
     assert!(
-        trace
-            .all(json!({"event": "caption"}))
+        captions
             .iter()
             .all(|caption| !caption["text"].as_str().unwrap().contains("locked"))
     );

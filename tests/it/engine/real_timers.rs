@@ -1,8 +1,6 @@
 //! The timers of real programs: those that follow the lab's clock, and those that cannot.
 #![cfg(target_os = "linux")]
 
-use serde_json::json;
-
 use crate::support::app::{app, home_with, play};
 use crate::support::{Home, PG_BIN, Ran, names, project};
 
@@ -39,14 +37,19 @@ fn each_kind_of_wait_ends_at_its_time_on_a_clock_that_begins_at_the_designs_star
 
 #[test]
 fn beside_a_wait_that_the_lab_cannot_end_progress_is_unknown() {
-    for (flags, argument) in [(&["-static"][..], ""), (&[], "raw")] {
+    let check = |flags: &[&str], argument: &str| {
         let home = home_with("");
         let waits = with_waits(&home, flags);
         let worker = format!("{waits} {argument} & {}", app("work needs-reaper"));
 
         let script = "spawn A\nuntil A work\nkill A";
-        let report = play(&home, script, &["--worker", &worker]).verdict();
-        assert_eq!(report["broken"], json!([]), "{flags:?}");
+        let report = play(&home, script, &["--worker", &worker]).breaks(&[]);
         assert!(names(&report["unknown"]).contains(&"progress"), "{report}");
-    }
+    };
+
+    // The lab gives such a wait ten seconds of real time, so the two run side by side.
+    std::thread::scope(|scope| {
+        scope.spawn(|| check(&["-static"], ""));
+        scope.spawn(|| check(&[], "raw"));
+    });
 }

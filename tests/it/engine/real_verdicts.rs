@@ -20,7 +20,7 @@ const A_TASK: &str = "-- name: task cancel\nUPDATE jobs SET state = 'failed' WHE
 
 #[test]
 fn a_correct_worker_that_blocks_breaks_nothing() {
-    let (report, trace) = play_app("", STALL, "work");
+    let (report, trace) = play_app("", STALL, "work", 0);
 
     assert_eq!(report["broken"], json!([]));
     assert_eq!(names(&report["unknown"]), ["single_delivery"]);
@@ -30,7 +30,7 @@ fn a_correct_worker_that_blocks_breaks_nothing() {
 #[test]
 fn a_late_completion_after_slow_work_is_seen_with_or_without_a_task_in_the_design() {
     for changes in ["", A_TASK] {
-        let (report, _) = play_app(changes, STALL, "work unfenced-complete");
+        let (report, _) = play_app(changes, STALL, "work unfenced-complete", 1);
         assert_eq!(
             names(&report["broken"]),
             ["no_stale_write", "single_effect"]
@@ -50,7 +50,7 @@ fn a_wait_for_a_row_hides_no_commit() {
         do cancel job=2
         wait 1s
         resume A";
-    let (report, trace) = play_app(A_TASK, script, "work-under-lock no-lock");
+    let (report, trace) = play_app(A_TASK, script, "work-under-lock no-lock", 1);
 
     assert_eq!(report["barriers_missed"], 0);
     trace.has_in_order(&[
@@ -64,7 +64,7 @@ fn a_wait_for_a_row_hides_no_commit() {
 #[test]
 fn a_takeover_that_shows_only_as_a_new_expiry_is_seen() {
     let jobs = "-- name: jobs\nSELECT id AS job, state, expires_at FROM jobs;";
-    let (report, _) = play_app(jobs, STALL, "work unfenced-complete");
+    let (report, _) = play_app(jobs, STALL, "work unfenced-complete", 1);
 
     assert!(
         names(&report["broken"]).contains(&"no_stale_write"),
@@ -78,7 +78,7 @@ fn a_late_failure_is_no_rescue_although_jobs_shows_no_expiry() {
     let script = STALL
         .must_replace("until A work", "until A complete\nfail A\nstep A")
         .must_replace("advance B done", "pause B\nadvance A done");
-    let (report, trace) = play_app(jobs, &script, "work unfenced-fail");
+    let (report, trace) = play_app(jobs, &script, "work unfenced-fail", 1);
 
     assert!(
         names(&report["broken"]).contains(&"no_stale_write"),
@@ -91,9 +91,9 @@ fn a_rule_that_compares_two_jobs_is_untested_by_one() {
     let rule = "-- name: invariant one_running
         SELECT a.id FROM jobs a JOIN jobs b ON a.id < b.id AND a.state = 'running' AND b.state = 'running';";
 
-    let (one, _) = play_app(rule, "spawn A", "work");
+    let (one, _) = play_app(rule, "spawn A", "work", 0);
     assert!(names(&one["untested"]).contains(&"one_running"), "{one}");
-    let (two, _) = play_app(rule, "enqueue 1\nspawn A", "work");
+    let (two, _) = play_app(rule, "enqueue 1\nspawn A", "work", 0);
     assert!(!names(&two["untested"]).contains(&"one_running"), "{two}");
 }
 
@@ -101,7 +101,7 @@ fn a_rule_that_compares_two_jobs_is_untested_by_one() {
 fn a_finally_rule_may_be_false_before_anything_has_happened() {
     let rule =
         "-- name: finally some_job_is_done\nSELECT 1 WHERE NOT EXISTS (SELECT FROM effects);";
-    let (report, _) = play_app(rule, "spawn A", "work");
+    let (report, _) = play_app(rule, "spawn A", "work", 0);
 
     assert_eq!(report["broken"], json!([]));
     assert!(!names(&report["unknown"]).contains(&"some_job_is_done"));

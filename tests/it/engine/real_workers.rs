@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{BINARY, Home, Ran, eventually, example, names, project};
 
@@ -14,10 +14,6 @@ const TAKEOVER: &str = "
     expire
     spawn B
     until B work";
-
-fn home() -> Home {
-    Home::new()
-}
 
 fn design() -> String {
     project("examples/worker.sql")
@@ -44,30 +40,22 @@ fn with_flaw(home: &Home, args: &[&str], flaw: &str) -> Ran {
 }
 
 /// Leaves the trace in `t.jsonl`.
-fn play(home: &Home, flaw: &str, script: &str) -> Value {
+fn play(home: &Home, flaw: &str, script: &str) -> Ran {
     home.scenario(&format!("design = {:?}", design()), script);
     let args = ["run", "s.toml", "--json", "--trace", "t.jsonl"];
 
-    with_flaw(home, &args, flaw).verdict()
+    with_flaw(home, &args, flaw)
 }
 
 #[track_caller]
 fn assert_breaks(flaw: &str, script: &str, broken: &[&str]) {
-    let home = home();
-    let report = play(&home, flaw, script);
-
-    assert_eq!(
-        names(&report["broken"]),
-        broken,
-        "{}",
-        home.trace("t.jsonl")
-    );
+    play(&Home::new(), flaw, script).breaks(broken);
 }
 
 #[test]
 fn the_example_passes_its_search() {
     let worker = format!("'{}'", example("worker"));
-    let report = on_guarded_tables(&home(), &["explore", &design(), "--json"], &worker)
+    let report = on_guarded_tables(&Home::new(), &["explore", &design(), "--json"], &worker)
         .exits(0)
         .json();
 
@@ -80,7 +68,7 @@ fn the_example_passes_its_search() {
 #[test]
 fn without_its_token_and_guards_it_fails_the_search() {
     let args = ["explore", &design(), "--json"];
-    let report = with_flaw(&home(), &args, "no-token-in-gate")
+    let report = with_flaw(&Home::new(), &args, "no-token-in-gate")
         .exits(1)
         .json();
 
@@ -89,14 +77,10 @@ fn without_its_token_and_guards_it_fails_the_search() {
 
 #[test]
 fn with_no_flaw_the_late_write_is_blocked() {
-    let home = home();
-    let report = play(
-        &home,
-        "none",
-        &format!("{TAKEOVER}\nresume A\nadvance A done"),
-    );
+    let home = Home::new();
+    let script = format!("{TAKEOVER}\nresume A\nadvance A done");
 
-    assert_eq!(report["broken"], json!([]));
+    play(&home, "none", &script).breaks(&[]);
     home.trace("t.jsonl")
         .one(json!({"event": "stale_write_blocked", "worker": "A"}));
 }
@@ -128,7 +112,9 @@ fn a_claim_that_keeps_the_token_breaks_rising_token() {
 #[test]
 fn a_requeue_after_a_refusal_breaks_stays_ended() {
     let script = format!("{TAKEOVER}\nadvance B done\nresume A");
-    let report = play(&home(), "requeues-when-refused", &script);
+    let report = play(&Home::new(), "requeues-when-refused", &script)
+        .exits(1)
+        .json();
 
     assert!(
         names(&report["broken"]).contains(&"stays_ended"),
@@ -139,7 +125,9 @@ fn a_requeue_after_a_refusal_breaks_stays_ended() {
 #[test]
 fn a_requeue_of_the_successors_job_after_a_refusal_is_a_stale_write() {
     let script = format!("{TAKEOVER}\npause B\nresume A\nadvance A done\nstep A");
-    let report = play(&home(), "requeues-when-refused", &script);
+    let report = play(&Home::new(), "requeues-when-refused", &script)
+        .exits(1)
+        .json();
 
     assert!(
         names(&report["broken"]).contains(&"no_stale_write"),
@@ -149,7 +137,7 @@ fn a_requeue_of_the_successors_job_after_a_refusal_is_a_stale_write() {
 
 #[test]
 fn the_proxy_carries_copy_notifications_and_cancels() {
-    let report = play(&home(), "tries-the-protocol", "spawn A");
+    let report = play(&Home::new(), "tries-the-protocol", "spawn A").breaks(&[]);
 
     assert_eq!(report["succeeded"], 1, "{report}");
 }
@@ -157,12 +145,12 @@ fn the_proxy_carries_copy_notifications_and_cancels() {
 #[test]
 fn a_partition_and_a_delay_hold_a_real_write_back_until_it_is_stale() {
     for (fault, cure) in [("partition A", "heal A"), ("delay A 10m", "wait 11m")] {
-        let home = home();
+        let home = Home::new();
         let script = format!(
             "spawn A\nuntil A complete\n{fault}\nexpire\nspawn B\nadvance B done\nadvance B done\n{cure}"
         );
 
-        assert_eq!(play(&home, "none", &script)["broken"], json!([]));
+        play(&home, "none", &script).breaks(&[]);
         home.trace("t.jsonl")
             .one(json!({"event": "stale_write_blocked", "worker": "A"}));
     }
@@ -172,9 +160,8 @@ fn a_partition_and_a_delay_hold_a_real_write_back_until_it_is_stale() {
 fn with_real_timers_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
     let script = "spawn A\nuntil A work\nkill A";
 
-    let real_time = home().with("LEASELAB_FAKETIME", "off");
-    let report = play(&real_time, "never-reclaims", script);
-    assert_eq!(report["broken"], json!([]));
+    let real_time = Home::new().with("LEASELAB_FAKETIME", "off");
+    let report = play(&real_time, "never-reclaims", script).breaks(&[]);
     assert!(names(&report["unknown"]).contains(&"progress"), "{report}");
     real_time
         .trace("t.jsonl")
@@ -187,27 +174,25 @@ fn with_real_timers_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
     ignore = "timers follow the lab on Linux only"
 )]
 fn a_job_that_is_never_reclaimed_breaks_progress() {
-    let home = home();
-    let report = play(&home, "never-reclaims", "spawn A\nuntil A work\nkill A");
-    assert_eq!(names(&report["broken"]), ["progress"]);
+    let script = "spawn A\nuntil A work\nkill A";
+    assert_breaks("never-reclaims", script, &["progress"]);
 }
 
 #[test]
 fn a_trace_is_checked_with_no_program() {
-    let home = home();
+    let home = Home::new();
     let script = format!("{TAKEOVER}\nresume A\nadvance A done");
-    let ran = play(&home, "no-token-in-gate", &script);
-    assert_eq!(names(&ran["broken"]), ["no_stale_write"]);
+    play(&home, "no-token-in-gate", &script).breaks(&["no_stale_write"]);
 
-    let checked = home.run(&["check", "t.jsonl", "--json"]).exits(1).json();
-    assert_eq!(checked["broken"], ran["broken"]);
+    home.run(&["check", "t.jsonl", "--json"])
+        .breaks(&["no_stale_write"]);
 }
 
 #[test]
 fn a_worker_that_exits_at_once_is_reported_with_its_last_output() {
     let worker = "echo no module $((6 * 7)) >&2; exit 7";
 
-    on_guarded_tables(&home(), &["explore", &design()], worker)
+    on_guarded_tables(&Home::new(), &["explore", &design()], worker)
         .exits(2)
         .says("ended at once")
         .says("no module 42");
@@ -215,7 +200,7 @@ fn a_worker_that_exits_at_once_is_reported_with_its_last_output() {
 
 #[test]
 fn a_worker_is_refused_with_a_database_url() {
-    let home = home();
+    let home = Home::new();
     let url = format!("host={}", home.path("no-server").display());
     let args = ["explore", &design(), "--database-url", &url];
 
@@ -227,7 +212,7 @@ fn a_worker_is_refused_with_a_database_url() {
 
 #[test]
 fn no_child_outlives_a_killed_lab() {
-    let home = home();
+    let home = Home::new();
     let program = example("worker");
     // A worker with a child of its own. Neither would end by itself, or for a lost connection.
     let worker = "sleep 600 & echo $$ $! > pids.new; mv pids.new pids; wait";

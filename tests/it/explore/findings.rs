@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::search::Verdict::Broken;
 use crate::support::search::{ONE_RECLAIM, cover, write_variant};
 use crate::support::{Home, Ran, names};
 
@@ -41,7 +42,7 @@ fn a_waiver_excuses_its_own_finding_and_hides_no_other() {
         &home,
         &format!("-- allows: no_stale_write in renew\n{TWO_FLAWS}"),
     );
-    let report = cover(&home, "d.sql", WITH_RENEWAL);
+    let report = cover(&home, "d.sql", WITH_RENEWAL, Broken);
 
     let counted = stale_write(&report, "complete");
     assert_eq!(counted["file"], "d.sql");
@@ -60,7 +61,8 @@ fn a_waiver_excuses_its_own_finding_and_hides_no_other() {
         let ran = home.run(&["run", scenario, "--json", "--trace", "t.jsonl"]);
         let checked = home.run(&["check", "t.jsonl", "--json"]);
 
-        for verdict in [ran.json(), checked.json()] {
+        for ran in [ran, checked] {
+            let verdict = ran.exits(if is_allowed { 0 } else { 1 }).json();
             assert!(names(&verdict["broken"]).contains(&"no_stale_write"));
             assert_eq!(
                 names(&verdict["allowed"]).contains(&"no_stale_write"),

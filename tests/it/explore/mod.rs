@@ -1,12 +1,11 @@
 //! The search: what it finds, what it may skip, and what its verdicts claim.
+//! These searches are small. The long ones are in `tests/corpus/`.
 
-mod example_slips;
 mod findings;
-mod model_cases;
-mod mutants;
 mod programs;
 mod reductions;
 mod reports;
+mod saved_races;
 mod search;
 mod search_cases;
 mod search_verdicts;

@@ -2,97 +2,24 @@
 
 use serde_json::json;
 
-use crate::support::search::{ONE_RECLAIM, assert_breaks, case, cover, search, write_variant};
-use crate::support::{Home, count, design, names, project};
-
-/// Returns what the pruned search reached.
-#[track_caller]
-fn assert_pruning_loses_nothing(design: &str, bound: &str) -> serde_json::Value {
-    let home = Home::new();
-
-    // Starting workers in order leaves out the states that differ only by a swap of names. A use of
-    // `worker` that the search cannot follow turns that off, wherever SQL is given a name.
-    home.write(
-        "named.sql",
-        format!("-- extends: {design}\n-- name: finally unused\nSELECT 'worker' WHERE false;"),
-    );
-    let pruned = cover(&home, "named.sql", bound);
-    let whole = cover(&home, "named.sql", &format!("{bound} --no-prune"));
-    let in_order = cover(&home, design, bound);
-
-    assert_eq!(in_order["broken"], whole["broken"], "{design} {bound}");
-    for key in ["end_states", "end_states_digest", "broken"] {
-        assert!(!whole[key].is_null(), "no {key} in {whole}");
-        assert_eq!(pruned[key], whole[key], "{key} of {design} {bound}");
-    }
-    assert!(pruned["end_states"].as_u64() > Some(1), "{pruned}");
-    assert!(
-        count(&pruned["states"]) < count(&whole["states"]),
-        "{design}"
-    );
-    pruned["reached"].clone()
-}
-
-#[test]
-fn pruning_keeps_every_end_state_with_renewals() {
-    let bound =
-        "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 0 --reaper-passes 0 --producers 0";
-
-    for design in ["fenced", &case("ignored-heartbeat.sql")] {
-        let reached = assert_pruning_loses_nothing(design, bound);
-        assert!(
-            count(&reached["renewals"]) > 0 && count(&reached["reclaims"]) > 0,
-            "{reached}"
-        );
-    }
-}
-
-#[test]
-fn pruning_keeps_every_end_state_with_a_stop() {
-    let bound =
-        "--claims 1 --expiries 1 --renewals 1 --faults 0 --stops 1 --reaper-passes 0 --producers 0";
-    let reached = assert_pruning_loses_nothing("unlocked-claim", bound);
-
-    for what in ["renewals", "stops", "lock_waits"] {
-        assert!(count(&reached[what]) > 0, "{reached}");
-    }
-}
-
-#[test]
-fn pruning_keeps_every_end_state_with_transactions_and_faults() {
-    for name in [
-        "visibility-timeout",
-        "list-then-rescue",
-        "state-only",
-        "serializable",
-        "write-skew",
-    ] {
-        assert_pruning_loses_nothing(&design(name), ONE_RECLAIM);
-    }
-
-    for (name, expiries) in [
-        ("owner-check", 1),
-        ("unfenced-fail", 1),
-        ("worker-clock", 0),
-    ] {
-        let bound = format!(
-            "--claims 1 --renewals 0 --stops 0 --faults 1 --expiries {expiries} --reaper-passes 0 --producers 0"
-        );
-        assert_pruning_loses_nothing(name, &bound);
-    }
-}
+use crate::support::search::Verdict::{Broken, NoPass, Pass};
+use crate::support::search::{
+    ONE_RECLAIM, assert_breaks, assert_pruning_loses_nothing, cover, search, write_variant,
+};
+use crate::support::{Home, count, names, project};
 
 #[test]
 fn pruning_keeps_every_end_state_with_producers() {
     let design = project("tests/cases/base.sql");
+    // With no expiry no job is taken over, so none of these searches is a pass.
     let bound = "--claims 1 --expiries 0 --renewals 0 --faults 0 --stops 0";
     let end_states = |producers: u8| {
         let bound = format!("{bound} --producers {producers}");
-        count(&cover(&Home::new(), &design, &bound)["end_states"])
+        count(&cover(&Home::new(), &design, &bound, NoPass)["end_states"])
     };
 
     assert!(end_states(2) > end_states(0));
-    assert_pruning_loses_nothing(&design, &format!("{bound} --producers 2"));
+    assert_pruning_loses_nothing(&design, &format!("{bound} --producers 2"), NoPass);
 }
 
 /// Ways to note `n` on the connection, and to set `seen` if it was noted there before.
@@ -131,7 +58,7 @@ INSERT INTO receipts SELECT id FROM done, generate_series(0, is_tainted::integer
         let home = Home::new();
         write_variant(&home, &(seen_before(memory) + rest));
 
-        let report = cover(&home, "d.sql", ONE_RECLAIM);
+        let report = cover(&home, "d.sql", ONE_RECLAIM, Pass);
         assert_eq!(report["broken"], json!([]), "{memory}");
         assert!(count(&report["reached"]["reclaims"]) > 0, "{memory}");
     }
@@ -152,7 +79,7 @@ RETURNING id AS job, attempt AS token, deadline AS expires_at;";
         write_variant(&home, &(seen_before(memory) + claim));
 
         let bound = "--claims 2 --expiries 0 --faults 0 --stops 0 --producers 0";
-        assert_breaks(&cover(&home, "d.sql", bound), "exclusive_lease");
+        assert_breaks(&cover(&home, "d.sql", bound, Broken), "exclusive_lease");
     }
 }
 
@@ -194,7 +121,7 @@ fn a_break_that_no_fresh_run_confirms_is_neither_broken_nor_a_pass() {
     let home = Home::new();
     write_unrepeatable_flaw(&home, 100);
 
-    let report = search(&home, "d.sql", ONE_RECLAIM);
+    let report = search(&home, "d.sql", ONE_RECLAIM, NoPass);
     assert_eq!(report["broken"], json!([]), "{report}");
     assert_eq!(names(&report["unconfirmed"]), ["single_effect"], "{report}");
     assert_eq!(report["complete"], false);
@@ -206,7 +133,12 @@ fn an_unconfirmed_break_hides_no_later_one() {
     let home = Home::new();
     write_unrepeatable_flaw(&home, 3);
 
-    let report = search(&home, "d.sql", "--faults 0 --stops 0 --producers 0 --first");
+    let report = search(
+        &home,
+        "d.sql",
+        "--faults 0 --stops 0 --producers 0 --first",
+        Broken,
+    );
     assert_eq!(names(&report["broken"]), ["single_effect"], "{report}");
     assert_eq!(report["unconfirmed"], json!([]));
 }

@@ -1,62 +1,15 @@
-//! The designs in `tests/cases/reports/`, modelled on public bug reports, and the faults that they need.
+//! The faults that the designs in `tests/cases/reports/` need. Those are modelled on public bug reports.
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::search::{ONE_RECLAIM, assert_breaks, cases_in, search, write_variant};
+use crate::support::search::Verdict::{Broken, Pass};
+use crate::support::search::{ONE_RECLAIM, assert_breaks, first_finding, search, write_variant};
 use crate::support::{Home, count, project};
 
 fn report_path(name: &str) -> String {
     project(&format!("tests/cases/reports/{name}.sql"))
-}
-
-fn first_finding(report: &Value) -> &Value {
-    let findings = report["findings"].as_array().unwrap();
-    let counts = |finding: &&Value| finding["allowed"] == false;
-    findings.iter().find(counts).unwrap()
-}
-
-#[test]
-fn every_flawed_report_is_found_with_no_bound_given() {
-    let blames = [
-        ("send-twice", "enqueue", "1"),
-        ("gap-then-max", "reap", "raise"),
-        ("recovery-erases-record", "reap", "erase"),
-        ("trigger-aba", "tick", "acquire"),
-    ];
-    let mut flawed = cases_in("reports");
-    flawed.retain(|case| case.verdict != "safe" && case.name != "hidden-clock");
-    assert!(flawed.len() >= 10, "{flawed:?}");
-
-    for case in flawed {
-        let flags = match case.name.as_str() {
-            // Its `progress` breaks first.
-            "decrement-then-pop" => "--stops 0 --faults 0 --expiries 0",
-            _ => "--first",
-        };
-        let report = search(&Home::new(), &case.path, flags);
-        assert_breaks(&report, &case.verdict);
-
-        if let Some((_, op, step)) = blames.iter().find(|(name, ..)| *name == case.name) {
-            let found = first_finding(&report);
-            assert_eq!([&found["operation"], &found["step"]], [op, step], "{found}");
-        }
-    }
-}
-
-#[test]
-fn every_mended_report_passes() {
-    let mut safe = cases_in("reports");
-    safe.retain(|case| case.verdict == "safe");
-    assert!(safe.len() >= 9, "{safe:?}");
-
-    for case in safe {
-        let report = search(&Home::new(), &case.path, "");
-
-        assert_eq!(report["broken"], report["allowed"], "{}", case.name);
-        assert_eq!(report["complete"], true, "{}", case.name);
-    }
 }
 
 #[test]
@@ -83,9 +36,9 @@ fn a_fault_that_is_ruled_out_is_not_tried() {
         format!("-- extends: {design}\n-- without: drop-ack\n"),
     );
 
-    assert_breaks(&search(&home, &design, small), "one_mail_per_order");
+    assert_breaks(&search(&home, &design, small, Broken), "one_mail_per_order");
     for (design, flags) in [(design.as_str(), "--without drop-ack"), ("d.sql", "")] {
-        let report = search(&home, design, &format!("{small} {flags}"));
+        let report = search(&home, design, &format!("{small} {flags}"), Pass);
         assert_eq!(report["broken"], json!([]), "{design}");
     }
 }
@@ -98,7 +51,7 @@ fn a_stop_section_that_hands_back_a_job_unfenced_is_found() {
 UPDATE jobs SET state = 'queued', lease_owner = NULL, lease_expires_at = NULL WHERE state = 'running'";
 
     home.write("d.sql", format!("{hand_back};"));
-    let report = search(&home, "d.sql", "--first --producers 0");
+    let report = search(&home, "d.sql", "--first --producers 0", Broken);
     assert!(
         first_finding(&report)["story"]
             .as_str()
@@ -107,7 +60,12 @@ UPDATE jobs SET state = 'queued', lease_owner = NULL, lease_expires_at = NULL WH
         "{report}"
     );
 
-    let report = search(&home, "d.sql", &format!("{ONE_RECLAIM} --without stop"));
+    let report = search(
+        &home,
+        "d.sql",
+        &format!("{ONE_RECLAIM} --without stop"),
+        Pass,
+    );
     assert_eq!(report["broken"], json!([]));
 }
 
@@ -154,9 +112,10 @@ fn tables_that_the_queue_never_touches_add_no_work() {
         .collect();
     let [plain, crowded] = [String::new(), format!("-- name: setup\n{tables}")].map(|sections| {
         write_variant(&home, &sections);
-        search(&home, "d.sql", ONE_RECLAIM)
+        search(&home, "d.sql", ONE_RECLAIM, Pass)
     });
 
     assert_eq!(count(&plain["states"]), count(&crowded["states"]));
+    assert!(plain["end_states_digest"].is_string(), "{plain}");
     assert_eq!(plain["end_states_digest"], crowded["end_states_digest"]);
 }

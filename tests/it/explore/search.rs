@@ -1,114 +1,8 @@
 //! The search finds what is there, says what it covered, and leaves tests behind.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::Stdio;
-
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
-use crate::support::search::{ONE_RECLAIM, assert_breaks, cover, search};
-use crate::support::{BINARY, Home, count, design, names};
-
-/// Searches until a line holds `words`, then presses Ctrl-C. Returns what was printed after that.
-#[track_caller]
-fn interrupt_after(home: &Home, args: &[&str], words: &str) -> String {
-    let mut child = home
-        .command(BINARY)
-        .args(["explore", "--time-limit", "1h"])
-        .args(args)
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut output = BufReader::new(child.stdout.take().unwrap());
-    let was_found = output
-        .by_ref()
-        .lines()
-        .any(|line| line.unwrap().contains(words));
-    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
-    let mut rest = String::new();
-    output.read_to_string(&mut rest).unwrap();
-    assert_eq!(
-        (
-            was_found,
-            child.wait().unwrap().code(),
-            home.temporary_folders()
-        ),
-        (true, Some(1), vec![]),
-        "{args:?}"
-    );
-    rest
-}
-
-#[test]
-fn designs_on_their_own_tables_break_what_they_should() {
-    let expected: [(&str, &[&str]); 4] = [
-        ("state-only", &["no_stale_write"]),
-        ("visibility-timeout", &["no_stale_write", "single_effect"]),
-        (
-            "late-failure",
-            &["exclusive_lease", "no_stale_write", "single_effect"],
-        ),
-        ("list-then-rescue", &["single_effect"]),
-    ];
-    for (name, broken) in expected {
-        assert_eq!(
-            names(&cover(&Home::new(), &design(name), "--stops 0 --producers 0")["broken"]),
-            broken,
-            "{name}"
-        );
-    }
-}
-
-/// For designs whose default bound takes minutes even in a release build. The benchmark runs that one.
-const PLAIN: &str = "--producers 0 --stops 0 --depth 0";
-
-#[test]
-fn the_safe_designs_on_their_own_tables_pass() {
-    for (name, flags) in [
-        ("attempt-fence", PLAIN),
-        ("receipts", ""),
-        ("serializable", PLAIN),
-    ] {
-        assert_eq!(
-            cover(&Home::new(), &design(name), flags)["broken"],
-            serde_json::json!([]),
-            "{name}"
-        );
-    }
-}
-
-#[test]
-fn the_safe_built_ins_pass() {
-    for (name, flags) in [("fenced", ""), ("locked-gate", PLAIN), ("no-lease", PLAIN)] {
-        assert_eq!(
-            cover(&Home::new(), name, flags)["broken"],
-            serde_json::json!([]),
-            "{name}"
-        );
-    }
-}
-
-#[test]
-fn every_flaw_within_the_bound_is_caught_with_no_hint() {
-    let expected = [
-        ("naive", "single_effect"),
-        ("expiry-check", "no_stale_write"),
-        ("unique-job", "no_stale_write"),
-        ("unique-epoch", "single_effect"),
-        ("owner-check", "no_stale_write"),
-        ("check-then-write", "single_effect"),
-        ("unlocked-gate", "no_stale_write"),
-        ("unfenced-fail", "no_stale_write"),
-        ("unfenced-renew", "no_stale_write"),
-        ("worker-clock", "exclusive_lease"),
-        ("wrapping-token", "rising_token"),
-        ("unlocked-claim", "exclusive_lease"),
-    ];
-    for (name, guarantee) in expected {
-        let printed = interrupt_after(&Home::new(), &[name], &format!("{name}-{guarantee}.toml"));
-        assert!(printed.contains("Broken: "), "{name}: {printed}");
-    }
-}
+use crate::support::search::Verdict::{Broken, Pass};
+use crate::support::search::{ONE_RECLAIM, assert_breaks, cover, interrupt_after, search};
+use crate::support::{Home, MustReplace, count, design, names};
 
 #[test]
 fn races_that_need_the_clock_between_deadlines_are_found() {
@@ -131,7 +25,8 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
                 &cover(
                     &home,
                     "d.sql",
-                    "--faults 0 --claims 1 --stops 0 --producers 0"
+                    "--faults 0 --claims 1 --stops 0 --producers 0",
+                    Broken
                 )["broken"]
             )
             .contains(&guarantee),
@@ -144,13 +39,14 @@ fn races_that_need_the_clock_between_deadlines_are_found() {
 fn write_skew_passes_repeatable_read_but_not_serializable() {
     let home = Home::new();
     let weaker = std::fs::read_to_string(design("write-skew")).unwrap();
-    let stricter = weaker.replace("REPEATABLE READ", "SERIALIZABLE");
+    let stricter = weaker.must_replace("REPEATABLE READ", "SERIALIZABLE");
     home.write(
         "d.sql",
-        stricter.replace("attempt-fence.sql", &design("attempt-fence")),
+        stricter.must_replace("attempt-fence.sql", &design("attempt-fence")),
     );
+    // Neither has a fence, so both let a stale write through.
     let pays_twice = |design: &str| {
-        names(&cover(&home, design, ONE_RECLAIM)["broken"]).contains(&"single_effect")
+        names(&cover(&home, design, ONE_RECLAIM, Broken)["broken"]).contains(&"single_effect")
     };
     assert_eq!(
         [pays_twice(&design("write-skew")), pays_twice("d.sql")],
@@ -167,10 +63,11 @@ fn a_session_lock_is_lost_unless_that_is_ruled_out() {
         &home,
         &design,
         &format!("{bound} --without disconnect,drop-ack,crash-db"),
+        Pass,
     );
     assert_eq!(report["broken"], serde_json::json!([]));
 
-    let report = cover(&home, &design, bound);
+    let report = cover(&home, &design, bound, Broken);
     assert_breaks(&report, "single_effect");
     let race = home.read(
         report["counterexamples"]["no_stale_write"]
@@ -183,7 +80,7 @@ fn a_session_lock_is_lost_unless_that_is_ruled_out() {
 #[test]
 fn a_session_lock_does_not_refresh_the_claims_snapshot() {
     let bound = "--claims 1 --expiries 0 --faults 0 --first";
-    let report = search(&Home::new(), &design("session-lock"), bound);
+    let report = search(&Home::new(), &design("session-lock"), bound, Broken);
 
     assert_breaks(&report, "single_effect");
 }
@@ -200,7 +97,7 @@ fn a_design_may_lock_a_whole_table() {
             design("attempt-fence")
         ),
     );
-    let report = cover(&home, "d.sql", ONE_RECLAIM);
+    let report = cover(&home, "d.sql", ONE_RECLAIM, Pass);
     assert!(
         names(&report["broken"]).is_empty() && count(&report["schedules_with_lock_waits"]) > 0,
         "{report}"
@@ -224,11 +121,11 @@ fn a_counterexample_fails_until_the_design_is_mended() {
     home.write(
         "my-queue.sql",
         template
-            .replace(
+            .must_replace(
                 "AND status = 'running';",
                 "AND status = 'running' AND attempt = :token;",
             )
-            .replace("step: finish", "step: gate"),
+            .must_replace("step: finish", "step: gate"),
     );
     assert!(
         !home
@@ -252,35 +149,6 @@ fn a_counterexample_fails_until_the_design_is_mended() {
 }
 
 #[test]
-fn the_class_exercises_have_the_solutions_given() {
-    let gate = "\n  AND fencing_token = :token AND state = 'running';";
-    for (name, flaw, fix) in [
-        (
-            "expiry-check",
-            "AND state = 'running'",
-            "AND state = 'running' AND fencing_token = :token",
-        ),
-        ("unfenced-fail", "; -- whoever asks", gate),
-        (
-            "unlocked-gate",
-            "clock_timestamp();",
-            "clock_timestamp() FOR UPDATE;",
-        ),
-    ] {
-        let home = Home::new();
-        home.write(
-            "mine.sql",
-            home.run(&["show", name]).stdout.replace(flaw, fix),
-        );
-        assert_eq!(
-            cover(&home, "mine.sql", "--claims 1 --renewals 0 --producers 0")["broken"],
-            serde_json::json!([]),
-            "{name}"
-        );
-    }
-}
-
-#[test]
 fn allowed_breaks_are_shown_but_pass() {
     let home = Home::new();
     home.write(
@@ -291,20 +159,24 @@ fn allowed_breaks_are_shown_but_pass() {
         ),
     );
     assert_eq!(
-        names(&cover(&home, "d.sql", ONE_RECLAIM)["allowed"]),
+        names(&cover(&home, "d.sql", ONE_RECLAIM, Pass)["allowed"]),
         ["no_stale_write", "single_effect"]
     );
 }
 
 #[test]
 fn only_an_idempotency_key_protects_the_outside_service() {
-    for (mode, broken) in [("token", &["single_delivery"][..]), ("key", &[])] {
+    for (mode, verdict, broken) in [
+        ("token", Broken, &["single_delivery"][..]),
+        ("key", Pass, &[]),
+    ] {
         assert_eq!(
             names(
                 &cover(
                     &Home::new(),
                     "fenced",
-                    &format!("--outside {mode} --claims 1 --renewals 0 --stops 0 --producers 0")
+                    &format!("--outside {mode} --claims 1 --renewals 0 --stops 0 --producers 0"),
+                    verdict
                 )["broken"]
             ),
             broken

@@ -1,63 +1,15 @@
 //! The designs in `tests/cases/search/`, each of which could draw a false verdict from a search.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::search::{Case, assert_breaks, case, cases_in, cover, right_verdict, search};
-use crate::support::{Home, count, names};
-
-/// Searches the default bound: to its end for a safe design, to the first finding for a flawed one.
-#[track_caller]
-fn assert_right_verdict(name: &str) -> Value {
-    let (home, path) = (Home::new(), case(&format!("{name}.sql")));
-    let verdict = right_verdict(&path).unwrap();
-
-    if verdict == "safe" {
-        let report = cover(&home, &path, "");
-        assert_eq!(report["broken"], json!([]), "{name}");
-        assert!(count(&report["reached"]["reclaims"]) > 0, "{name}");
-        return report;
-    }
-
-    // Another guarantee may break first.
-    let mut report = search(&home, &path, "--first");
-    if !names(&report["broken"]).contains(&verdict.as_str()) {
-        report = search(&home, &path, "");
-    }
-    assert_breaks(&report, &verdict);
-    report
-}
-
-#[test]
-fn every_flawed_case_breaks_its_guarantee() {
-    let mut flawed = cases_in("search");
-    flawed.retain(|case| case.verdict != "safe");
-    assert!(flawed.len() >= 7, "{flawed:?}");
-
-    for Case { name, .. } in flawed {
-        assert_right_verdict(&name);
-    }
-}
-
-#[test]
-fn every_safe_case_passes_and_says_what_it_could_not_judge() {
-    let mut safe = cases_in("search");
-    safe.retain(|case| case.verdict == "safe");
-    assert!(safe.len() >= 2, "{safe:?}");
-
-    for Case { name, .. } in safe {
-        let report = assert_right_verdict(&name);
-        assert_eq!(
-            names(&report["unknown"]).contains(&"exclusive_lease"),
-            name == "no-expiry-column",
-            "{name}: {report}"
-        );
-    }
-}
+use crate::support::search::Verdict::Broken;
+use crate::support::search::{assert_breaks, case, search};
+use crate::support::{Home, names};
 
 #[test]
 fn workers_are_not_interchangeable_when_their_names_are_compared() {
     let flags = "--claims 1 --faults 0 --first";
-    let report = search(&Home::new(), &case("name-order.sql"), flags);
+    let report = search(&Home::new(), &case("name-order.sql"), flags, Broken);
 
     assert_breaks(&report, "exclusive_lease");
 }

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use crate::support::search::Verdict::{Broken, NoPass, Pass};
 use crate::support::search::{ONE_RECLAIM, case, cover, search, write_variant};
-use crate::support::{Home, Ran, count, design, names};
+use crate::support::{Home, MustReplace, Ran, count, design, names};
 
 fn explore(home: &Home, design: &str, flags: &str) -> Ran {
     let mut args = vec!["explore", design];
@@ -34,7 +35,7 @@ fn a_pass_says_what_was_reached_and_what_was_left_out() {
         .says(" held")
         .says("No guarantee broke within this bound.");
 
-    let report = cover(&home, "fenced", ONE_RECLAIM);
+    let report = cover(&home, "fenced", ONE_RECLAIM, Pass);
     for what in ["claims", "reclaims", "stale_attempts"] {
         assert!(report["reached"][what].as_u64() > Some(0), "{report}");
     }
@@ -48,7 +49,7 @@ fn a_pass_says_what_was_reached_and_what_was_left_out() {
 #[test]
 fn a_bound_with_no_race_leaves_the_fence_untested() {
     let bound = "--workers 1 --claims 1 --expiries 0 --renewals 0 --faults 0 --stops 0";
-    let report = cover(&Home::new(), "fenced", bound);
+    let report = cover(&Home::new(), "fenced", bound, NoPass);
 
     assert_eq!(report["reached"]["stale_attempts"], 0);
     assert!(
@@ -96,7 +97,7 @@ SELECT id AS job, status AS state, holder AS owner, deadline AS expires_at, run_
         );
 
         // The one expiry is still there for the reclaim.
-        let report = cover(&home, "d.sql", ONE_RECLAIM);
+        let report = cover(&home, "d.sql", ONE_RECLAIM, Pass);
         assert_eq!(report["broken"], json!([]), "{report}");
         assert!(count(&report["reached"]["reclaims"]) > 0, "{report}");
     }
@@ -122,7 +123,7 @@ fn a_lease_that_has_ended_when_it_is_given_fails_the_happy_path() {
 fn first_stops_at_a_finding_and_claims_nothing_more() {
     let home = Home::new();
 
-    let report = search(&home, "naive", "--first");
+    let report = search(&home, "naive", "--first", Broken);
     assert!(!names(&report["broken"]).is_empty(), "{report}");
     assert_eq!(report["complete"], false);
 
@@ -141,25 +142,26 @@ fn first_goes_on_past_a_break_that_is_allowed() {
         format!("-- extends: {flawed}\n-- allows: no_stale_write"),
     );
 
-    let report = cover(&home, "d.sql", &format!("{ONE_RECLAIM} --first"));
+    let report = cover(&home, "d.sql", &format!("{ONE_RECLAIM} --first"), Pass);
     assert_eq!(names(&report["allowed"]), ["no_stale_write"]);
 }
 
 #[test]
 fn a_race_inside_a_statement_needs_a_stop_and_the_depth_for_it() {
     let home = Home::new();
-    let broken = |flags| {
+    let broken = |flags, verdict| {
         let bound = format!("--claims 1 --expiries 0 --faults 0 --producers 0 {flags}");
-        cover(&home, &case("unlocked-subselect.sql"), &bound)["broken"].clone()
+        cover(&home, &case("unlocked-subselect.sql"), &bound, verdict)["broken"].clone()
     };
 
     // The stalled claim takes the job while its rival holds it, or once its rival has paid.
     assert_eq!(
-        broken("--stops 1 --depth 1"),
+        broken("--stops 1 --depth 1", Broken),
         json!(["exclusive_lease", "single_effect"])
     );
-    assert_eq!(broken("--stops 0 --depth 1"), json!([]));
-    assert_eq!(broken("--stops 1 --depth 0"), json!([]));
+    // With no expiry no job is taken over, so these two are no pass either.
+    assert_eq!(broken("--stops 0 --depth 1", NoPass), json!([]));
+    assert_eq!(broken("--stops 1 --depth 0", NoPass), json!([]));
 }
 
 #[test]
@@ -180,10 +182,10 @@ fn finished_jobs_that_are_claimed_again_starve_a_backlog() {
     let safe = std::fs::read_to_string(design("attempt-fence")).unwrap();
     home.write(
         "mine.sql",
-        safe.replace("(status = 'running' AND deadline", "(deadline"),
+        safe.must_replace("(status = 'running' AND deadline", "(deadline"),
     );
 
     let bound =
         "--workers 1 --claims 1 --expiries 1 --faults 0 --renewals 0 --stops 0 --producers 1";
-    assert!(names(&cover(&home, "mine.sql", bound)["broken"]).contains(&"progress"));
+    assert!(names(&cover(&home, "mine.sql", bound, Broken)["broken"]).contains(&"progress"));
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::search::Verdict::Broken;
 use crate::support::search::{ONE_RECLAIM, assert_breaks, search};
 use crate::support::server::Server;
 use crate::support::{Home, PG_BIN, Ran, project};
@@ -60,7 +61,10 @@ fn run_with_setup(setup: &str) -> Ran {
 #[test]
 fn the_sample_dump_has_a_stale_write() {
     let design = project("tests/cases/model/from-pg-dump.sql");
-    assert_breaks(&search(&Home::new(), &design, "--first"), "no_stale_write");
+    assert_breaks(
+        &search(&Home::new(), &design, "--first", Broken),
+        "no_stale_write",
+    );
 }
 
 #[test]
@@ -69,7 +73,10 @@ fn a_real_dump_with_data_is_explored_unedited() {
     home.write("dump.sql", dump(&home, &shop(), ""));
     write_shop(&home, "-- include: dump.sql");
 
-    assert_breaks(&search(&home, "d.sql", ONE_RECLAIM), "no_stale_write");
+    assert_breaks(
+        &search(&home, "d.sql", ONE_RECLAIM, Broken),
+        "no_stale_write",
+    );
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn numbers_may_be_written_otherwise_but_an_unreadable_event_is_never_passed_over
     }
     home.write(
         "t",
-        text.replacen("\"lease_ms\":1000", "\"lease_ms\":\"n/a\"", 1),
+        text.must_replace_first("\"lease_ms\":1000", "\"lease_ms\":\"n/a\""),
     );
     home.run(&["check", "t"])
         .exits(2)
@@ -164,7 +164,7 @@ fn another_programs_log_is_judged_only_where_it_has_evidence() {
         .press("n")
         .see("can only be watched")
         .quit();
-    home.write("log", log.replace("\"token\": 2", "\"token\": 1"));
+    home.write("log", log.must_replace("\"token\": 2", "\"token\": 1"));
     assert_eq!(
         names(&home.run(&["check", "log", "--json"]).exits(1).json()["broken"]),
         ["rising_token"]

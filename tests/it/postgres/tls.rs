@@ -168,9 +168,16 @@ fn each_string_connects_as_it_does_in_psql() {
         assert_eq!(outcome(&psql), expected, "psql, {keys}: {}", psql.stderr);
         assert_eq!(outcome(&ours), expected, "{keys}: {}", ours.stderr);
         if expected.is_none() {
-            // A string is either refused as bad input or fails on connecting. A crash is neither.
-            let is_bad_input = ours.stderr.starts_with("error: --database-url: ");
+            // Two strings are refused as bad input. The others fail on connecting.
+            let is_bad_input = [
+                "gssencmode=require",
+                "hostaddr=127.0.0.1 sslmode=verify-full",
+            ]
+            .iter()
+            .any(|bad| keys.contains(bad));
             let code = if is_bad_input { 2 } else { 3 };
+            let is_blamed = ours.stderr.starts_with("error: --database-url: ");
+            assert_eq!(is_blamed, is_bad_input, "{keys}: {}", ours.stderr);
             assert_eq!(ours.code, Some(code), "{keys}: {}", ours.stderr);
         }
     }

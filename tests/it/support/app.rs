@@ -24,8 +24,12 @@ pub fn play(home: &Home, script: &str, programs: &[&str]) -> Ran {
 }
 
 /// The report and the trace of a script whose workers are the program with these arguments.
-pub fn play_app(changes: &str, script: &str, arguments: &str) -> (Value, Trace) {
+/// The run must exit with `code`.
+#[track_caller]
+pub fn play_app(changes: &str, script: &str, arguments: &str, code: i32) -> (Value, Trace) {
     let home = home_with(changes);
-    let report = play(&home, script, &["--worker", &app(arguments)]).verdict();
+    let report = play(&home, script, &["--worker", &app(arguments)])
+        .exits(code)
+        .json();
     (report, home.trace("t.jsonl"))
 }

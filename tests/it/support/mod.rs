@@ -1,8 +1,9 @@
 //! A home folder of its own for each test, and ways to read what the binary did there.
 
 pub mod app;
-pub mod mutate;
+pub mod programs;
 pub mod pty;
+pub mod scripts;
 pub mod search;
 pub mod server;
 pub mod solutions;
@@ -244,11 +245,11 @@ impl Ran {
         self
     }
 
-    /// The report of a command whose exit code must say whether a guarantee broke.
+    /// The report of a `--json` command, which must have broken these guarantees and no others.
     #[track_caller]
-    pub fn verdict(self) -> Value {
-        let report = self.json();
-        self.exits(i32::from(!names(&report["broken"]).is_empty()));
+    pub fn breaks(self, expected: &[&str]) -> Value {
+        let report = self.exits(i32::from(!expected.is_empty())).json();
+        assert_eq!(names(&report["broken"]), expected, "{report}");
         report
     }
 

@@ -1,20 +1,36 @@
 //! A PostgreSQL that stands for the user's own: on loopback, with passwords and TLS.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid};
 use tempfile::TempDir;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
-use super::{PG_BIN, eventually};
+use super::{PG_BIN, Ran, eventually};
 
 pub const PASSWORD: &str = "hunter2-s3cret";
 pub const NOBODY: u32 = 65534;
+
+/// A new cluster as a tar archive. `initdb` takes most of a second, so it runs once for all tests.
+static CLUSTER: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let dir = server_folder();
+    let flags = "--no-sync --username=postgres --locale=C --encoding=UTF8 --wal-segsize=2 data";
+    let made = program("initdb", dir.path())
+        .args(flags.split(' '))
+        .output();
+    Ran::from(made.unwrap()).exits(0);
+
+    let packed = tar(dir.path()).args(["cf", "-", "data"]).output().unwrap();
+    assert!(packed.status.success());
+    packed.stdout
+});
 
 pub struct Server {
     pub port: u16,
@@ -30,10 +46,7 @@ pub struct Session {
 impl Server {
     /// With a role `ann` that may create schemas, and one `bob` that needs no password and may not.
     pub fn start(settings: &[&str]) -> Self {
-        let dir = tempfile::Builder::new()
-            .prefix("server-")
-            .tempdir_in("/tmp")
-            .unwrap();
+        let dir = server_folder();
         let certified = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         let rules = "local all all trust\nhostnossl all plain 127.0.0.1/32 trust\nhostssl all plain 127.0.0.1/32 reject\nhost all bob 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
         for (name, text) in [
@@ -45,22 +58,8 @@ impl Server {
             fs::set_permissions(dir.path().join(name), fs::Permissions::from_mode(0o600)).unwrap();
             give(&dir.path().join(name));
         }
-        give(dir.path());
-        let made = program("initdb", dir.path())
-            .args([
-                "--no-sync",
-                "--username=postgres",
-                "--locale=C",
-                "--encoding=UTF8",
-                "data",
-            ])
-            .output()
-            .unwrap();
-        assert!(
-            made.status.success(),
-            "{}",
-            String::from_utf8_lossy(&made.stderr)
-        );
+        unpack_cluster(dir.path());
+
         let port = free_port();
         let server = Self {
             port,
@@ -202,6 +201,30 @@ impl Session {
     pub fn sql(&self, sql: &str) -> Vec<String> {
         self.try_sql(sql).unwrap()
     }
+}
+
+fn server_folder() -> TempDir {
+    let dir = tempfile::Builder::new()
+        .prefix("server-")
+        .tempdir_in("/tmp")
+        .unwrap();
+    give(dir.path());
+    dir
+}
+
+fn tar(folder: &Path) -> Command {
+    unprivileged(Command::new("tar"), folder)
+}
+
+fn unpack_cluster(folder: &Path) {
+    let mut tar = tar(folder)
+        .args(["xf", "-"])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+
+    tar.stdin.take().unwrap().write_all(&CLUSTER).unwrap();
+    assert!(tar.wait().unwrap().success());
 }
 
 fn give(path: &Path) {

@@ -5,7 +5,8 @@
 
 use std::fs;
 
-use crate::support::{Home, example, names, project};
+use crate::support::search::assert_breaks;
+use crate::support::{Home, Ran, example, project};
 
 /// Text that only one statement holds, and the part of it to blank out.
 type Slip = (&'static str, &'static str);
@@ -51,7 +52,8 @@ const HARMLESS: [Slip; 8] = [
     (FAIL, IS_VALID),
 ];
 
-fn broken_with((context, part): Slip, attempts: &str, flags: &[&str]) -> Vec<String> {
+/// Searches the example with this slip and this limit on attempts.
+fn search_with((context, part): Slip, attempts: &str, flags: &[&str]) -> Ran {
     let home = Home::new().with("MAX_ATTEMPTS", attempts);
     fs::copy(example("worker"), home.path("worker")).unwrap();
     let mut program = fs::read(home.path("worker")).unwrap();
@@ -78,38 +80,35 @@ fn broken_with((context, part): Slip, attempts: &str, flags: &[&str]) -> Vec<Str
         &programs,
     ]
     .concat();
-    let report = home.run(&args).verdict();
-    assert_eq!(report["complete"], true, "{report}");
-    names(&report["broken"])
-        .into_iter()
-        .map(String::from)
-        .collect()
+
+    println!("without `{part}` in `{context}`");
+    let ran = home.run(&args);
+    assert_eq!(ran.json()["complete"], true, "{}", ran.stdout);
+    ran
 }
 
 #[test]
 fn a_dropped_lock_token_or_state_test_is_caught() {
     for (slip, guarantee) in CAUGHT {
-        let broken = broken_with(slip, "5", &["--producers", "0"]);
-        assert!(
-            broken.iter().any(|name| name == guarantee),
-            "{slip:?}: {broken:?}"
-        );
+        let ran = search_with(slip, "5", &["--producers", "0"]);
+        assert_breaks(&ran.exits(1).json(), guarantee);
     }
 }
 
 #[test]
 fn a_condition_that_another_covers_can_be_dropped() {
     for slip in HARMLESS {
-        assert_eq!(broken_with(slip, "5", &[]), [""; 0], "{slip:?}");
+        search_with(slip, "5", &[]).breaks(&[]);
     }
 }
 
 #[test]
 fn the_reaper_of_last_attempts_needs_its_lock_and_no_more() {
-    assert!(broken_with((REAP, LOCK), "1", &[]).contains(&"stays_ended".into()));
+    let ran = search_with((REAP, LOCK), "1", &[]);
+    assert_breaks(&ran.exits(1).json(), "stays_ended");
 
     // A job that has ended is not queued, and has no expiry.
-    assert_eq!(broken_with((REAP, "is_open AND"), "1", &[]), [""; 0]);
+    search_with((REAP, "is_open AND"), "1", &[]).breaks(&[]);
     // It then fails a job that is still running. That wastes the attempt, whose write the gate refuses.
-    assert_eq!(broken_with((REAP, IS_FREE), "1", &[]), [""; 0]);
+    search_with((REAP, IS_FREE), "1", &[]).breaks(&[]);
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -14,15 +14,13 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
-use crate::engine::random_scripts::write_scripts;
-use crate::support::mutate::{Mutant, mutants};
+use crate::mutate::{Mutant, mutants};
+use crate::support::scripts::write_scripts;
 use crate::support::{BINARY, Home, Ran, design, names, project};
 
 const SEED: u64 = 1;
 const SAMPLE: usize = 6;
 const SCRIPTS: usize = 40;
-/// A mutant can keep `load` busy for ever. One that is cut off gives no evidence.
-const LOAD_LIMIT: Duration = Duration::from_secs(15);
 
 type Broken = BTreeSet<String>;
 
@@ -91,14 +89,13 @@ fn is_refused(ran: &Ran) -> bool {
     ran.code == Some(2) && ran.stderr.contains("mutant.sql:")
 }
 
+/// `load` ends by itself even if the mutant is stuck: it gives up once no job has ended for a while.
 fn broken_by_load(home: &Home) -> Broken {
-    let began = Instant::now();
-    let is_late = || began.elapsed() > LOAD_LIMIT;
     let args = "load --chaos --jobs 300 --design mutant.sql --json";
-    let ran = run_until(home, &args.split(' ').collect::<Vec<_>>(), is_late);
+    let ran = home.run(&args.split(' ').collect::<Vec<_>>());
 
-    if is_refused(&ran) || (is_late() && ran.stdout.is_empty()) {
-        println!("no verdict from `load`: {}", ran.stderr.trim());
+    if is_refused(&ran) {
+        println!("`load` refuses the mutant: {}", ran.stderr.trim());
         return Broken::new();
     }
     broken_in(&ran.json())
