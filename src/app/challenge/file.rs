@@ -67,7 +67,8 @@ struct File {
     title: String,
     kind: Spanned<KindName>,
     goal: String,
-    design: Spanned<String>,
+    design: Option<Spanned<String>>,
+    sql: Option<Spanned<String>>,
     guarantee: Option<Spanned<String>>,
     #[serde(default)]
     lesson: String,
@@ -147,8 +148,7 @@ fn parse(source: &Arc<Source>) -> Result<Challenge> {
     let file: File = source.toml()?;
     let name = dirs::slug(&source.name);
 
-    let written = builtin::DESIGNS.open(file.design.get_ref(), source.folder());
-    let written = written.map_err(|error| source.at(file.design.span().start).error(error))?;
+    let written = design_source(&file, source)?;
     let bare = Design::parse(&written)?.as_exercise(&file.title);
     let design = Design::parse(&Source::embedded(&name, &bare))?;
 
@@ -193,6 +193,25 @@ fn parse(source: &Arc<Source>) -> Result<Challenge> {
         guarantee,
         scenario,
     })
+}
+
+/// The design that the file names in `design`, or holds in `sql`.
+fn design_source(file: &File, source: &Arc<Source>) -> Result<Arc<Source>> {
+    match (&file.design, &file.sql) {
+        (Some(name), None) => builtin::DESIGNS
+            .open(name.get_ref(), source.folder())
+            .map_err(|error| source.at(name.span().start).error(error)),
+        (None, Some(sql)) if !file.edit.is_empty() => Err(source.at(sql.span().start).error(
+            "`edit` needs a `design` that the player's file can extend; move this SQL to a file",
+        )),
+        (None, Some(sql)) => {
+            let name = format!("the `sql` of {}", source.name);
+            Ok(Source::embedded(&name, sql.get_ref()))
+        }
+        _ => Err(source
+            .at(0)
+            .error("give it either a `design` (a name or a path) or `sql` (the design's text)")),
+    }
 }
 
 fn kind(file: &File, source: &Arc<Source>) -> Result<Kind> {
@@ -340,4 +359,43 @@ fn script(file: &File, source: &Arc<Source>) -> Result<Vec<Line>> {
         script.extend(pause.map(Line::from));
     }
     Ok(script)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Op;
+
+    #[test]
+    fn a_beginners_claim_fits_under_the_code_view_of_a_small_screen() {
+        let all = Challenge::built_in().unwrap();
+        let before_first_mend: Vec<_> = all
+            .iter()
+            .take_while(|challenge| !matches!(challenge.kind, Kind::Mend))
+            .collect();
+        assert!(before_first_mend.len() >= 3);
+
+        for challenge in before_first_mend {
+            let claim = challenge.scenario.design.steps(Op::Claim)[0].text.trim();
+            assert!(claim.lines().count() <= 6, "{claim}");
+            assert!(claim.lines().all(|line| line.len() <= 70), "{claim}");
+        }
+    }
+
+    #[test]
+    fn a_challenge_names_its_design_or_holds_it() {
+        let read = |keys: &str| {
+            let start = "title = 'T'\nkind = 'mend'\ngoal = 'G'\nguarantee = 'progress'\n";
+            let challenge = parse(&Source::embedded("mine", &format!("{start}{keys}")));
+            challenge.map(drop).map_err(|error| error.message())
+        };
+        let sql = "sql = '-- extends: naive'\n";
+
+        assert_eq!(read(sql), Ok(()));
+        assert!(read("").unwrap_err().contains("either"));
+        let both = read(&format!("{sql}design = 'naive'"));
+        assert!(both.unwrap_err().contains("either"));
+        let partial = read(&format!("{sql}edit = ['claim']"));
+        assert!(partial.unwrap_err().contains("`edit` needs a `design`"));
+    }
 }
