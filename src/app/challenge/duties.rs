@@ -222,30 +222,25 @@ fn fates(events: &[Event]) -> Vec<Fate> {
 impl Fate {
     /// How `got` differs, as a predicate of the job.
     fn difference(&self, got: &Self, lease: Millis) -> Option<String> {
-        let or_nobody = |names: String| {
-            if names.is_empty() {
-                "nobody".into()
-            } else {
-                names
-            }
-        };
-        let claimers =
-            |fate: &Self| or_nobody(text::list(fate.claims.iter().map(|(worker, _)| worker)));
-        let payers = |fate: &Self| or_nobody(text::list(&fate.effects));
+        let claimers = |fate: &Self| in_turn(fate.claims.iter().map(|(worker, _)| worker));
+        let payers = |fate: &Self| in_turn(&fate.effects);
         let state = |fate: &Self| {
             fate.state
                 .map_or_else(|| "missing".into(), |state| state.to_string())
         };
 
         let facts = [
-            ("be claimed by", claimers(self), claimers(got)),
-            ("be done by", payers(self), payers(got)),
-            ("end as", state(self), state(got)),
+            ("be claimed", "was claimed", claimers(self), claimers(got)),
+            ("be paid", "was paid", payers(self), payers(got)),
+            ("end as", "ended as", state(self), state(got)),
         ];
-        if let Some((verb, expected, got)) =
-            facts.into_iter().find(|(_, expected, got)| expected != got)
+        if let Some((should, did, expected, got)) = facts
+            .into_iter()
+            .find(|(.., expected, got)| expected != got)
         {
-            return Some(format!("should {verb} {expected}, not {got}"));
+            return Some(format!(
+                "should {should} {expected}, but with your SQL it {did} {got}"
+            ));
         }
 
         let mut times = self
@@ -256,9 +251,50 @@ impl Fate {
         let (expected, got) =
             times.find(|(expected, got)| (expected.0 - got.0).abs() > lease.0 / 2)?;
         Some(format!(
-            "should be claimed at {}, not at {}",
+            "should be claimed at {}, but with your SQL it was claimed at {}",
             expected.stamp(),
             got.stamp()
         ))
+    }
+}
+
+/// Who did something, in order: "once by A, then 3 times by B".
+fn in_turn<'a>(workers: impl IntoIterator<Item = &'a String>) -> String {
+    let workers: Vec<_> = workers.into_iter().collect();
+    let turns: Vec<_> = workers
+        .chunk_by(|one, next| one == next)
+        .map(|same| format!("{} by {}", text::times(same.len()), same[0]))
+        .collect();
+
+    match turns.is_empty() {
+        true => "by nobody".into(),
+        false => turns.join(", then "),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_claims_are_counted_and_not_listed() {
+        let claimed_by = |names: &str| Fate {
+            claims: names
+                .chars()
+                .map(|name| (name.into(), Millis::ZERO))
+                .collect(),
+            ..Fate::default()
+        };
+        let difference = |got| claimed_by("W").difference(&claimed_by(got), Millis(1000));
+
+        assert_eq!(difference("W"), None);
+        for (got, words) in [
+            ("WWWWW", "5 times by W"),
+            ("WXX", "once by W, then twice by X"),
+            ("", "by nobody"),
+        ] {
+            let start = "should be claimed once by W, but with your SQL it was claimed";
+            assert_eq!(difference(got), Some(format!("{start} {words}")));
+        }
     }
 }
