@@ -82,6 +82,22 @@ impl Guarantee {
         self.as_str().replace('_', " ")
     }
 
+    /// What went wrong when it broke. Its name will not do: "✗ no stale write" reads as good news.
+    pub fn breach(self) -> String {
+        let words = match self {
+            Self::SingleEffect => "a job was paid twice",
+            Self::NoStaleWrite => "a stale write got through",
+            Self::ExclusiveLease => "two workers held one job",
+            Self::RisingToken => "a token did not rise",
+            Self::NoLostJob => "a job was lost",
+            Self::Progress => "a job never ended",
+            Self::SingleDelivery => "a service acted twice",
+            Self::StaysEnded => "an ended job changed",
+            Self::Rule(name) => return format!("the rule {} broke", name.as_str()),
+        };
+        words.into()
+    }
+
     /// What it promises, for a newcomer.
     pub fn meaning(self) -> &'static str {
         match self {

@@ -157,7 +157,7 @@ impl App {
             self.notices.warn(NO_OTHER_DESIGN);
         } else if self.attempt.as_ref().is_some_and(Attempt::is_breaking) {
             self.notices
-                .warn("This challenge is won with its own design.");
+                .warn("In this challenge you choose the moves, and the SQL stays as it is.");
         } else {
             return false;
         }
@@ -231,12 +231,29 @@ impl App {
                 });
             }
             Intent::Lines(lines) => {
+                let lines = self.keeping_supply(lines);
                 let is_running = self.playhead().is_live || self.fork(run);
                 if is_running {
                     self.link.request(Request::Lines(lines));
                 }
             }
         }
+    }
+
+    /// In a script, `recover` also ends the supply of jobs, as the drain does. A person who types it
+    /// wants only the faults to end, so the supply is started again after it.
+    fn keeping_supply(&self, mut lines: Vec<Line>) -> Vec<Line> {
+        let is_recover = |line: &Line| line.command == Command::Recover;
+        if lines.last().is_some_and(is_recover)
+            && let Ok(script) = self.history.script(self.playhead().moment)
+            && !script.is_draining
+        {
+            let mut earlier = script.lines.into_iter();
+            let latest = earlier
+                .rfind(|line| is_recover(line) || matches!(line.command, Command::Supply(_)));
+            lines.extend(latest.filter(|line| !is_recover(line)));
+        }
+        lines
     }
 
     /// Plays the commands up to the moment on screen again, on a fresh schema and in a new trace.
@@ -282,7 +299,7 @@ impl App {
         };
 
         self.notices.inform(format!(
-            "Forked at {}. This is a new run; the old trace stays whole.",
+            "Forked at {}. This is a new run, which can end differently. The old one is kept: O lists it.",
             now.stamp()
         ));
         self.launch(run, launch);

@@ -86,7 +86,7 @@ impl Attempt {
                 None => won("Done.".into()),
             },
             (Kind::Break { par, .. }, _) if score.is_won => won(format!(
-                "You broke it, in {}; par is {par}.",
+                "You broke it, in {}. The shortest known way takes {par}.",
                 text::count(score.moves, "move")
             )),
             (Kind::Break { .. }, _) if is_finished => {
@@ -120,15 +120,17 @@ impl Attempt {
     pub fn status(&self, score: Score) -> String {
         let status = match (self.challenge.kind, &self.check) {
             (Kind::Guided { moves }, _) => format!("moves {} of {moves}", score.moves.min(moves)),
-            (Kind::Break { par, faults: 0 }, _) => format!("moves {} · par {par}", score.moves),
+            (Kind::Break { par, faults: 0 }, _) => {
+                format!("moves {} · can be won in {par}", score.moves)
+            }
             (Kind::Break { par, faults }, _) => {
                 format!(
-                    "moves {} · par {par} · faults {} of {faults}",
+                    "moves {} · can be won in {par} · faults {} of {faults}",
                     score.moves, score.faults
                 )
             }
             (_, CheckState::Searching(states)) => {
-                format!("trying schedules on PostgreSQL: {states} states so far…")
+                format!("searching for a race in this SQL: {states} states so far…")
             }
             (_, CheckState::Mended(_)) => "mended".into(),
             (_, CheckState::NotYet(_)) => "E: edit the design".into(),

@@ -146,9 +146,9 @@ impl App {
             Action::Challenges => challenges::choose(self)?,
             Action::Hint => match &mut self.attempt {
                 Some(attempt) => self.notices.inform(attempt.next_hint()),
-                None => self
-                    .notices
-                    .inform("Hints are for challenges, which G lists. ? is the help."),
+                None => self.notices.inform(
+                    "Only challenges have hints. Press G to list the challenges, or ? for help.",
+                ),
             },
             Action::Designs => self.choose_design("Start again under", Intent::Restart)?,
             Action::Compare if self.second.is_some() => self.stop_comparing(),

@@ -92,7 +92,7 @@ impl Menu {
 
         let actor_faults = [
             (ActorFault::Pause, "freeze the whole process"),
-            (ActorFault::Resume, "thaw it, or end a hang"),
+            (ActorFault::Resume, "let it go on after a pause or a hang"),
             (ActorFault::Kill, "die at once; the connection closes"),
             (ActorFault::Stop, "finish the job and leave"),
             (ActorFault::Restart, "come back under the same name"),
@@ -101,14 +101,11 @@ impl Menu {
                 "each statement arrives this much later",
             ),
             (ActorFault::Delay(Millis::ZERO), "take the delay away"),
-            (
-                ActorFault::Partition,
-                "the link goes silent, and keeps its locks",
-            ),
+            (ActorFault::Partition, "cut it off; it keeps its locks"),
             (ActorFault::Heal, "the link comes back"),
             (
                 ActorFault::Disconnect,
-                "the connection closes, and loses its locks",
+                "close its connection; it loses its locks",
             ),
             (
                 ActorFault::DropAck,
@@ -147,7 +144,7 @@ impl Menu {
             ),
             command_item(
                 Command::Recover,
-                "heal every fault, and clear the armed ones",
+                "end every fault, and cancel those still to come",
             ),
         ]);
 
@@ -165,11 +162,11 @@ impl Menu {
         let typed = [
             (
                 format!("until {target} "),
-                "run everything until it stands at a point",
+                "run everything until it reaches a step",
             ),
             ("wait ".into(), "let time pass"),
-            ("sql ".into(), "an operator's statement"),
-            ("say ".into(), "a caption"),
+            ("sql ".into(), "run SQL of your own"),
+            ("say ".into(), "show a caption"),
         ];
         let typed = typed_for_queue
             .into_iter()
@@ -181,7 +178,7 @@ impl Menu {
 
         Self {
             title: format!("Faults for {target}"),
-            footer: "Enter now  → arm it at a step  Esc close",
+            footer: "Enter do it now  → do it at a later step  Esc close",
             items,
             selected: 0,
             filter: Some(String::new()),
@@ -324,7 +321,7 @@ fn stops(step: &Step, in_transaction: bool, design: &Design) -> Vec<(Stop, &'sta
     }
 
     if step.kind == StepKind::Query && !in_transaction {
-        stops.push((Stop::Commit, "it has done all but commit"));
+        stops.push((Stop::Commit, "it has written, but not committed"));
     }
     stops
 }

@@ -158,10 +158,7 @@ pub fn phrase(event: &Event) -> String {
         EventKind::JobCompleted { .. } => format!("completed {job}"),
         EventKind::AttemptFailed { .. } => format!("reported that its work on {job} failed"),
         EventKind::EpochAbandoned { why, .. } => format!("gave up {job}: {why}"),
-        EventKind::StaleWriteBlocked(blocked) => {
-            let (act, _) = blocked.op.unwrap_or(Op::Complete).act();
-            format!("{act} {}: {} ({job})", blocked.fate(), why_blocked(blocked))
-        }
+        EventKind::StaleWriteBlocked(blocked) => refusal(blocked, &job),
         EventKind::AlreadyDone { .. } => format!("finds that its commit for {job} had landed"),
         EventKind::JobChanged(change) => row(&job, change),
         EventKind::EffectCommitted(_) => format!("an effect of {job} was committed"),
@@ -176,7 +173,7 @@ pub fn phrase(event: &Event) -> String {
         },
         EventKind::DrainAbandoned => "work is left, but the lab cannot move the workers' timers on to see whether it would get done".into(),
         EventKind::WorkerOutput { text, .. } => format!("printed: {text}"),
-        EventKind::DrainStarted => "the faults stop; the queue drains".into(),
+        EventKind::DrainStarted => "the faults stop, and the queue finishes its jobs".into(),
         EventKind::GuaranteeBroken {
             guarantee, detail, ..
         } => format!("{guarantee} broken. {detail}"),
@@ -190,14 +187,8 @@ pub fn sentence(event: &Event) -> String {
     let phrase = phrase(event);
     match (&event.kind, event.kind.worker().map(subject)) {
         (EventKind::GuaranteeBroken { detail, .. }, _) => detail.clone(),
-        (EventKind::StaleWriteBlocked(blocked), Some(worker)) => {
-            let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
-            format!(
-                "{worker}'s {act} {upon} {} was {}: {}.",
-                job(event),
-                blocked.fate(),
-                why_blocked(blocked)
-            )
+        (EventKind::StaleWriteBlocked(_), Some(worker)) => {
+            format!("{worker}'s {phrase}.")
         }
         (EventKind::JobChanged(change), Some(worker)) => {
             format!("{worker} marked job {} as {}.", change.job_id, change.state)
@@ -237,7 +228,30 @@ pub fn subject(name: &ActorName) -> String {
     }
 }
 
-/// The reason for a refusal, such as "token 1, now 2".
+/// Which write the database turned down, and why. It follows the worker's name: "A's …".
+fn refusal(blocked: &Blocked, job: &str) -> String {
+    let worker = &blocked.worker;
+    let (act, upon) = blocked.op.unwrap_or(Op::Complete).act();
+    let late = if blocked.rightful { "" } else { "late " };
+    let is_token_the_cause = !blocked.token_unsent || blocked.rightful;
+
+    let why = match (blocked.reason, &blocked.stale_token, &blocked.current_token) {
+        (_, Some(held), Some(current)) if held != current && is_token_the_cause => {
+            format!("{worker} holds token {held}; the job is now at token {current}")
+        }
+        (BlockReason::NotRunning, ..) => "the job is no longer running".into(),
+        _ if blocked.rightful => {
+            format!("{worker}'s lease is valid, but its SQL did not go through")
+        }
+        (BlockReason::LeaseExpired, ..) => format!("{worker}'s lease has run out"),
+        _ if blocked.token_unsent => "its SQL sends no token, but it matched no row".into(),
+        (BlockReason::TokenMismatch, ..) => format!("{worker}'s token is no longer the latest"),
+        (BlockReason::Other, ..) => "the database turned it down".into(),
+    };
+    format!("{late}{act} {upon} {job} was {}: {why}", blocked.fate())
+}
+
+/// The reason for a refusal in a few words, for a label on a lane.
 pub fn why_blocked(blocked: &Blocked) -> String {
     let token = blocked
         .stale_token

@@ -412,7 +412,7 @@ impl SvgWriter<'_> {
                 Standing::Broken => "harm",
                 Standing::Allowed | Standing::Untested | Standing::Unknown => "quiet",
             };
-            let words = format!("{} {}", standing.sign(), guarantee.words());
+            let words = standing.label(guarantee);
             let width = words.width() as f64 * 8.0;
             if x + width > WIDTH {
                 x = 20.0;

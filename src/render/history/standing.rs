@@ -1,5 +1,7 @@
 //! How a guarantee stands at some moment of a run.
 
+use crate::model::Guarantee;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     Held,
@@ -12,6 +14,16 @@ pub enum Standing {
 }
 
 impl Standing {
+    /// The sign and the guarantee's name, or what went wrong if the guarantee broke.
+    pub fn label(self, guarantee: Guarantee) -> String {
+        let sign = self.sign();
+        match self {
+            Self::Broken => format!("{sign} {}", guarantee.breach()),
+            Self::Allowed => format!("{sign} {} (allowed)", guarantee.breach()),
+            Self::Held | Self::Untested | Self::Unknown => format!("{sign} {}", guarantee.words()),
+        }
+    }
+
     pub fn sign(self) -> char {
         match self {
             Self::Held => '✓',

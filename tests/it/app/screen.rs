@@ -30,8 +30,8 @@ fn a_worker_paused_past_its_lease_has_its_write_blocked() {
     let home = Home::new();
     let mut pty = playground(&home, &[]);
     stall_a(&mut pty);
-    pty.see("was blocked: token 1, now 2")
-        .see("blocked 1")
+    pty.see("was blocked: A holds token 1; the job is now at token 2")
+        .see("1 late write blocked")
         .quit();
     let [path] = &home.stored("traces")[..] else {
         panic!("one run leaves one trace")
@@ -54,7 +54,7 @@ fn what_was_played_by_hand_runs_again_with_the_same_events() {
     let home = Home::new();
     let mut pty = playground(&home, &["--trace", "live.jsonl"]);
     stall_a(&mut pty);
-    pty.see("blocked 1")
+    pty.see("1 late write blocked")
         .see("space: go on")
         .press(" FF:sql SELECT nothing\r")
         .see("42703")
@@ -193,7 +193,7 @@ fn one_key_goes_to_both_designs() {
         .see("first difference")
         .see("paid twice")
         .press(" ")
-        .see("was blocked: token 1, now 2")
+        .see("was blocked: A holds token 1")
         .quit();
     let blocked = |path| {
         home.trace(path)
@@ -219,7 +219,7 @@ fn a_lesson_waits_at_each_caption() {
         .press(PAGE_DOWN)
         .see("Nobody has told A");
     pty.press("N")
-        .see("A lease alone pays twice")
+        .see("A lease and nothing else")
         .see("design naive")
         .press("D")
         .see("Start again under")
@@ -252,6 +252,26 @@ fn a_lesson_drops_its_captions_once_the_user_changes_the_run() {
             .iter()
             .all(|caption| !caption["text"].as_str().unwrap().contains("Blocked"))
     );
+}
+
+#[test]
+fn recovering_by_hand_ends_the_faults_and_keeps_the_jobs_coming() {
+    let home = Home::new();
+    playground(&home, &["--trace", "t"])
+        .press("p")
+        .see_lane("A paused")
+        .press(":recover\r")
+        .see_lane("A working")
+        .press(":wait 2s\r:say Later.\r")
+        .until(|screen| screen.contents().contains("│ Later."))
+        .quit();
+
+    home.trace("t").has_in_order(&[
+        json!({"event": "command", "text": "recover"}),
+        json!({"event": "job_enqueued"}),
+        json!({"event": "job_enqueued"}),
+        json!({"event": "caption", "text": "Later."}),
+    ]);
 }
 
 #[test]

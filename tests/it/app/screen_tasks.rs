@@ -27,7 +27,7 @@ fn two_tasks_stepped_by_hand_break_a_rule_and_show_its_rows() {
 
     pty.press("SS").see("scheduler.look →");
     pty.press(DOWN).press("p").see_lane("scheduler2 done");
-    pty.press("kp").see("✗ fired once").see(ROWS);
+    pty.press("kp").see("✗ the rule fired_once broke").see(ROWS);
     pty.press("\r")
         .see("What scheduler runs")
         .see("invariant fired_once")

@@ -76,7 +76,7 @@ fn a_trace_that_is_cut_off_opens_with_all_that_came_before() {
     );
     Pty::open(&home, &["replay", "cut"])
         .see("cut off")
-        .see("token 1, now 2")
+        .see("A's late write to job 1 was blocked")
         .quit();
 }
 
@@ -160,7 +160,7 @@ fn another_programs_log_is_judged_only_where_it_has_evidence() {
     Pty::open(&home, &["replay", "log"])
         .see("web-1")
         .see("2.60s")
-        .see("token 1, now 2")
+        .see("was blocked: web-1 holds token 1")
         .press("n")
         .see("can only be watched")
         .quit();

@@ -153,7 +153,7 @@ fn the_cast_plays_the_real_screen() {
     assert!(
         [
             "What happens when it writes?",
-            "blocked: token 1, now 2",
+            "A holds token 1; the job is now",
             "paid once: B"
         ]
         .iter()

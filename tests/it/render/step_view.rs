@@ -121,7 +121,9 @@ fn the_rightful_owners_refusal_is_no_blocked_stale_write() {
     assert_eq!(report["stale_writes_blocked"], 0);
 
     let mut pty = Pty::open(&home, &["replay"]);
-    pty.see("refused").see("⊘ blocked 0").quit();
+    pty.see("refused").see("q quit");
+    assert!(!pty.text().contains("write blocked"), "{}", pty.text());
+    pty.quit();
 }
 
 #[test]
@@ -214,7 +216,7 @@ fn starting_again_reads_an_edited_design_anew() {
         .see("After")
         .press("\ra++++")
         .see("finished")
-        .see("⊘ blocked 1")
+        .see("⊘ 1 late write blocked")
         .quit();
 }
 

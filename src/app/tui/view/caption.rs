@@ -15,8 +15,7 @@ use crate::render::history::{History, LaneStyle, Moment};
 use crate::util::error::Error;
 use crate::util::text;
 
-const REPLAY_HELP: &str =
-    "Space plays the trace from the start. ← and → step through it; [ and ] find its incidents.";
+const REPLAY_HELP: &str = "Space plays the trace from the start. ← and → step through it; [ and ] jump to blocked writes and broken guarantees.";
 
 pub struct Caption<'a> {
     pub history: &'a History,
@@ -90,17 +89,17 @@ impl Caption<'_> {
         let words = if playhead.is_running_line {
             "running your line · Esc: stop it"
         } else if is_pinned {
-            "space: go on ▸ · v: steps · F: when to stop"
+            "space: go on ▸ · v: see each step · F: when to freeze"
         } else if self.question().is_some() {
             "PgDn: next ▸"
         } else if playhead.at_caption && !playhead.is_animated {
             "space: go on ▸"
         } else if playhead.in_past && playhead.is_stopped && can_fork {
-            "act here to fork · End: back to the present"
+            "act now to try another ending · End: back to the present"
         } else if !playhead.in_past && self.history.is_finished() && header.real_workers {
             "the end · ←: rewind · q: quit"
         } else if !playhead.in_past && self.history.is_finished() && self.run.is_some() {
-            "the end · N: next lesson · D: another design · space: again"
+            "the end · N: next lesson · space: play again · M: menu"
         } else {
             return plain("");
         };
@@ -271,7 +270,7 @@ impl Caption<'_> {
                     return None;
                 }
                 format!(
-                    "{name} is paused. Press s to step it, S for a whole statement, or p to let it finish. ↑ ↓ select another."
+                    "{name} is paused. Press S to send its next statement, s to stop inside that, or p to let it finish. ↑ ↓ select another task."
                 )
             }
             (LaneStyle::Paused, None) => format!(
@@ -310,6 +309,6 @@ impl Caption<'_> {
         };
         let ours = describe(self.history, ours)?;
         let theirs = describe(self.second?, theirs)?;
-        Some(format!("▼ {ours} {theirs}"))
+        Some(format!("▼ The runs part here. Under {ours} Under {theirs}"))
     }
 }

@@ -7,8 +7,8 @@ use super::widgets::{self, span};
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::selection::Selection;
 use crate::app::tui::theme::Theme;
-use crate::format::trace::Event;
 use crate::format::trace::narrate::{self, Tone};
+use crate::format::trace::{Event, EventKind};
 use crate::render::history::{History, Moment};
 use crate::util::text;
 
@@ -59,6 +59,13 @@ fn describe(event: &Event, tone: Tone) -> String {
         sign => format!("{sign} "),
     };
     let who = match event.kind.worker() {
+        // The log is narrow, so a broken guarantee starts with what went wrong, and not with its name.
+        _ if let EventKind::GuaranteeBroken { detail, .. } = &event.kind => {
+            return format!("{sign}{}", text::clip(detail, 300));
+        }
+        Some(worker) if matches!(event.kind, EventKind::StaleWriteBlocked(_)) => {
+            format!("{worker}'s ")
+        }
         Some(worker) if tone != Tone::Command => format!("{worker} "),
         _ => String::new(),
     };

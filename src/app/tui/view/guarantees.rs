@@ -7,6 +7,7 @@ use super::widgets::{self, clip, span};
 use crate::app::tui::theme::Theme;
 use crate::model::Guarantee;
 use crate::render::history::Standing;
+use crate::util::text;
 
 pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     let Scene {
@@ -21,13 +22,15 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
         .iter()
         .filter(|(standing, _)| *standing == Standing::Broken);
     let broken_width: usize = broken.clone().map(|(_, label)| label.width()).sum();
-    let mut unlisted = broken.count();
+    let all_broken = broken.count();
+    let mut unlisted = all_broken;
     let mut line = Line::from(scene.design_tag());
 
     // The count of blocked writes is left out if the broken guarantees need its room.
-    let count = Line::from_iter(Some(blocked_count(scene)).filter(|count| {
-        history.has_queue() && line.width() + broken_width + count.width() <= area.width.into()
-    }));
+    let count = Line::from_iter(
+        blocked_count(scene)
+            .filter(|count| line.width() + broken_width + count.width() <= area.width.into()),
+    );
     let room = usize::from(area.width) - count.width();
 
     if scene.is_compared && history.violations.count(moment) == 0 {
@@ -35,7 +38,11 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     } else {
         for (standing, label) in labels {
             // Broken guarantees that do not fit are shown as a number, so room is kept for that.
-            let more = span(format!(" ✗ +{unlisted} "), style(Standing::Broken, theme));
+            let more = match unlisted == all_broken {
+                true => format!(" ✗ {unlisted} broken "),
+                false => format!(" ✗ {unlisted} more "),
+            };
+            let more = span(more, style(Standing::Broken, theme));
             let kept = if unlisted > 1 { more.width() } else { 0 };
 
             if line.width() + label.width() + kept > room {
@@ -68,7 +75,7 @@ fn labels(scene: &Scene) -> Vec<(Standing, Span<'static>)> {
 
     let label = |guarantee: Guarantee| {
         let standing = standing(guarantee);
-        let words = format!(" {} {} ", standing.sign(), guarantee.words());
+        let words = format!(" {} ", standing.label(guarantee));
         (standing, span(words, style(standing, scene.theme)))
     };
     guarantees.into_iter().map(label).collect()
@@ -83,14 +90,11 @@ pub fn style(standing: Standing, theme: &Theme) -> Style {
     }
 }
 
-fn blocked_count(scene: &Scene) -> Span<'static> {
-    let count = scene.history.blocked.count(scene.moment);
-    let label = if scene.is_compared { "" } else { "blocked " };
-    let style = if count > 0 {
-        scene.theme.good().bold()
-    } else {
-        scene.theme.quiet()
+fn blocked_count(scene: &Scene) -> Option<Span<'static>> {
+    let words = match scene.history.blocked.count(scene.moment) {
+        0 => return None,
+        count if scene.is_compared => format!(" ⊘ {count} blocked "),
+        count => format!(" ⊘ {} blocked ", text::count(count, "late write")),
     };
-
-    span(format!(" ⊘ {label}{count} "), style)
+    Some(span(words, scene.theme.good().bold()))
 }

@@ -208,9 +208,9 @@ impl<'a> Screen<'a> {
             [main, second] => Detail::Compared([self.inspector(main), self.inspector(second)]),
             _ if self.settings.shows_tables => {
                 let absence = match self.run {
-                    None => {
-                        Some("A trace holds no tables. Act in it to fork, and the fork has them.")
-                    }
+                    None => Some(
+                        "A recording holds no tables. Act in it to start a live run, which does.",
+                    ),
                     Some(_) if self.history.has_commit_after(playhead.moment) => {
                         Some("The tables have changed since this moment. End goes to the present.")
                     }
