@@ -57,7 +57,15 @@ pub fn render(history: &History, second: Option<&History>) -> String {
         _ => history.captions.all().first().map_or(end, |first| first.at),
     };
 
-    let data = json!({"opening": history.settled(opening).0, "left": picture.left, "scale": picture.scale, "guarantees": guarantees, "stops": stops, "steps": steps});
+    // A lesson asks before it answers, so its page hides whatever has not happened yet.
+    let is_lesson = !history.header.counterexample && history.captions.count(end) > 0;
+
+    let guarantees: Vec<_> = guarantees
+        .iter()
+        .map(|guarantee| json!({"name": guarantee.words(), "broken": guarantee.breach()}))
+        .collect();
+
+    let data = json!({"opening": history.settled(opening).0, "isLesson": is_lesson, "left": picture.left, "scale": picture.scale, "guarantees": guarantees, "stops": stops, "steps": steps});
 
     let fills = [
         xml(&history.header.title),

@@ -35,12 +35,16 @@ fn every_lesson_plays_as_written_and_repeats_exactly() {
             trace.all(json!({"event": "command_ignored"})).is_empty(),
             "{name}"
         );
+        let question = trace.0.iter().position(|event| {
+            event["event"] == "caption" && event["text"].as_str().unwrap().ends_with('?')
+        });
+        let outcome = trace.0.iter().rposition(|event| {
+            event["event"] == "guarantee_broken" || event["event"] == "stale_write_blocked"
+        });
+        assert!(question.is_some(), "{name} asks nothing");
         assert!(
-            trace
-                .all(json!({"event": "caption"}))
-                .iter()
-                .any(|caption| caption["text"].as_str().unwrap().ends_with('?')),
-            "{name} asks nothing"
+            outcome.is_none() || question < outcome,
+            "{name} shows its outcome before it asks"
         );
         assert!(
             course.contains(&format!("`{name}`")),

@@ -107,6 +107,19 @@ fn export_takes_the_newest_trace_and_one_job_of_it() {
         .says("1, 2, 3");
 }
 
+#[test]
+fn only_a_lessons_page_hides_what_is_still_to_come() {
+    let home = Home::new();
+
+    for (script, is_lesson) in [("spawn A\nsay What now?", true), ("spawn A", false)] {
+        home.scenario("", script);
+        home.run(&["run", "s.toml", "--trace", "t"]).exits(0);
+        home.run(&["export", "t", "--format", "html"])
+            .exits(0)
+            .says(&format!("\"isLesson\":{is_lesson}"));
+    }
+}
+
 /// These files stand for what teachers have stored. They are never edited.
 #[test]
 fn the_samples_still_open_whole() {
