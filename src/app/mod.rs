@@ -1,4 +1,4 @@
-//! What a person types and sees: the command line, the screen, challenges and playlists.
+//! What a person types and sees: the command line, the screen, lessons, challenges and playlists.
 //!
 //! `cli::main` is the program's entry point. It reads the arguments and calls one file for each
 //! subcommand; those that open the screen hand over to `tui`. Both turn what the person asks for
@@ -6,5 +6,7 @@
 
 pub mod challenge;
 pub mod cli;
+pub mod course;
 pub mod playlist;
+pub mod progress;
 pub mod tui;

@@ -2,17 +2,15 @@
 //!
 //! `Challenge::open` reads one from its TOML file. `breaking` scores a player's moves from a run's
 //! history, and `position` finds out whether they can still win. `mending` judges an edited design
-//! by its `duties` and by searching it. [`Progress`] stores the wins.
+//! by its `duties` and by searching it.
 
 mod breaking;
 mod duties;
 mod file;
 mod mending;
 mod position;
-mod progress;
 mod score;
 
 pub use file::{Challenge, Kind};
 pub use mending::Verdict;
-pub use progress::Progress;
 pub use score::Score;

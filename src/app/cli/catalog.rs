@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::output::{self, Output};
-use crate::app::challenge::{Challenge, Progress};
+use crate::app::challenge::Challenge;
+use crate::app::progress::Progress;
 use crate::format::builtin;
 use crate::format::design::Design;
 use crate::format::scenario::Scenario;

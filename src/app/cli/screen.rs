@@ -35,6 +35,10 @@ pub fn live(cli: &Cli, target: Target) -> Result<Exit> {
         scenario: scenario.into(),
         drains: cli.scenario.is_some(),
         trace: cli.trace.clone(),
+        // Whoever names a scenario, a design or a worker already knows where they want to go.
+        shows_start_menu: cli.scenario.is_none()
+            && cli.design.is_empty()
+            && target.programs.worker.is_none(),
     };
     show(cli, opening, target.resolved()?)
 }

@@ -24,6 +24,7 @@ use super::settings::{Settings, Stops, View};
 use super::tables::Tables;
 use super::theme::Theme;
 use super::view::{FrameLayout, Screen};
+use crate::app::progress::Progress;
 use crate::format::trace::{Event, EventKind, ResultRows, narrate};
 use crate::model::ActorName;
 use crate::render::history::{History, Moment};
@@ -54,6 +55,8 @@ pub struct App {
     /// How many checks of a player's design have been asked for.
     pub checks: u32,
     pub presentation: Option<Presentation>,
+    /// The lesson that was last saved as done, so that it is not saved again with every update.
+    pub lesson_saved: Option<String>,
     pub tables: Tables,
     pub external: Vec<ExternalAction>,
     /// The name of a design that has no file, and the copy that the person edits.
@@ -82,6 +85,7 @@ impl App {
             attempt: None,
             checks: 0,
             presentation: None,
+            lesson_saved: None,
             tables: Tables::default(),
             external: Vec::new(),
             design_copy: None,
@@ -93,6 +97,10 @@ impl App {
         let mut playhead = self.playback.playhead(&self.history, &self.link);
         playhead.is_stopped |= self.attempt.is_some() && playhead.is_live;
         playhead
+    }
+
+    pub fn is_playground(&self) -> bool {
+        self.attempt.is_none() && self.link.run.as_ref().is_some_and(|run| !run.drains)
     }
 
     /// Returns where the text cursor goes, if it is shown.
@@ -116,8 +124,12 @@ impl App {
         let cursor = screen.draw(buffer, &mut self.layout);
 
         // Only drawing finds out how long the text is.
-        if let Some(Overlay::Help(top) | Overlay::Inspector(top) | Overlay::Rows(_, top)) =
-            &mut self.overlay
+        if let Some(
+            Overlay::Help(top)
+            | Overlay::Inspector(top)
+            | Overlay::Rows(_, top)
+            | Overlay::SearchGuide(top),
+        ) = &mut self.overlay
             && let Some(most) = self.layout.max_scroll
         {
             *top = most.min(*top);
@@ -180,12 +192,10 @@ impl App {
     /// Freezes the playground at the event that has just come, if that is one to stop for.
     fn stop_if_notable(&mut self, violations_before: usize) {
         let at = self.history.end();
-        let is_playground =
-            self.attempt.is_none() && self.link.run.as_ref().is_some_and(|run| !run.drains);
         let Some(event) = self
             .history
             .event(at)
-            .filter(|_| is_playground && self.playback.pinned.is_none())
+            .filter(|_| self.is_playground() && self.playback.pinned.is_none())
         else {
             return;
         };
@@ -259,6 +269,9 @@ impl App {
                 // quits.
                 self.quits |= self.history.end() == Moment(0) && self.presentation.is_none();
                 self.link.failure.get_or_insert(error);
+                // The start menu would cover the caption that says what went wrong.
+                self.overlay
+                    .take_if(|overlay| matches!(overlay, Overlay::Start(_)));
                 self.link.is_launching = false;
                 self.pending.clear();
             }
@@ -354,6 +367,14 @@ impl App {
             }
             _ => {}
         }
+    }
+
+    /// The saved progress. If it cannot be read, a notice says so, and nothing counts as done.
+    pub fn progress(&mut self) -> Progress {
+        Progress::load().unwrap_or_else(|error| {
+            self.notices.warn(error.headline());
+            Progress::default()
+        })
     }
 
     pub fn saved(&mut self, path: PathBuf) {

@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::draft::Draft;
 use crate::app::challenge::{Challenge, Kind, Score};
-use crate::format::scenario::Line;
+use crate::format::scenario::{Line, Scenario};
 use crate::format::trace::narrate::Tone;
+use crate::util::error::Error;
 use crate::util::text;
 
 pub struct Attempt {
@@ -13,6 +15,10 @@ pub struct Attempt {
     /// The design that the player mends.
     pub file: Option<PathBuf>,
     pub check: CheckState,
+    /// The player's file, while there is no run of it to show.
+    pub draft: Option<Draft>,
+    /// The schedule that broke the player's last answer. It is played again once they have mended it.
+    pub counterexample: Option<Scenario>,
     /// The fewest moves among the wins saved since the challenge was opened.
     pub saved: Option<u32>,
     /// The script of the last position that was searched for a way to win.
@@ -38,6 +44,8 @@ impl Attempt {
             challenge,
             file,
             check: CheckState::Searching(0),
+            draft: None,
+            counterexample: None,
             saved: None,
             examined: Vec::new(),
             lost_after: None,
@@ -63,6 +71,16 @@ impl Attempt {
         let index = self.hints_given % hints.len();
         self.hints_given += 1;
         format!("Hint {} of {}: {}", index + 1, hints.len(), hints[index])
+    }
+
+    /// The state after the player's file has failed to load, or to run.
+    pub fn failure(&mut self, error: &Error) -> CheckState {
+        let why = match &mut self.draft {
+            Some(draft) => draft.point_at(error),
+            None => error.headline(),
+        };
+        let stop = if why.ends_with(['.', '?']) { "" } else { "." };
+        CheckState::NotYet(format!("✗ {why}{stop}"))
     }
 
     pub fn is_won(&self, score: Score) -> bool {
@@ -112,7 +130,7 @@ impl Attempt {
             (_, CheckState::Mended(schedules)) => won(format!(
                 "You mended it: nothing broke in {schedules} orders of steps and faults."
             )),
-            (_, CheckState::NotYet(why)) => (Tone::Caption, format!("{why} {goal}")),
+            (_, CheckState::NotYet(why)) => (Tone::Caption, format!("{why} Your task: {goal}")),
         }
     }
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use super::app::App;
 use super::attempt::{Attempt, CheckState};
+use super::draft::Draft;
 use super::intent::{ExternalAction, Question};
 use super::link::Run;
 use super::overlay::Overlay;
 use super::pickers;
 use super::protocol::CheckUpdate;
 use super::settings::View;
-use crate::app::challenge::{Challenge, Kind, Progress, Score, Verdict};
+use crate::app::challenge::{Challenge, Kind, Score, Verdict};
+use crate::app::progress::Progress;
 use crate::format::design::Design;
 use crate::format::scenario::{Command, Line, newcomers};
 use crate::model::ActorName;
@@ -49,10 +51,7 @@ pub fn open_list(app: &mut App) -> Result<()> {
 }
 
 pub fn choose(app: &mut App) -> Result<()> {
-    let progress = Progress::load().unwrap_or_else(|error| {
-        app.notices.warn(error.headline());
-        Progress::default()
-    });
+    let progress = app.progress();
     let here = app
         .attempt
         .as_ref()
@@ -61,6 +60,16 @@ pub fn choose(app: &mut App) -> Result<()> {
     let menu = pickers::challenges(&Challenge::built_in()?, &progress, here);
     app.overlay = Some(Overlay::Menu(menu));
     Ok(())
+}
+
+/// Shows the search at work: a challenge to mend begins with a search for the race in its design.
+pub fn open_first_mend(app: &mut App) -> Result<()> {
+    let mut all = Challenge::built_in()?.into_iter();
+
+    match all.find(|challenge| matches!(challenge.kind, Kind::Mend)) {
+        Some(challenge) if !app.refuses_lessons() => open(app, challenge),
+        _ => Ok(()),
+    }
 }
 
 pub fn open_next(app: &mut App, after: &str) -> Result<()> {
@@ -82,6 +91,7 @@ pub fn check(app: &mut App, file: &Path) {
     };
 
     app.checks += 1;
+    attempt.draft = Some(Draft::read(file));
     attempt.check = match Design::read(file) {
         Ok(design) => {
             let question = Question::IsMended(design);
@@ -89,7 +99,7 @@ pub fn check(app: &mut App, file: &Path) {
                 .push(ExternalAction::Check(attempt.challenge.clone(), question));
             CheckState::Searching(0)
         }
-        Err(error) => CheckState::NotYet(format!("✗ {}", error.headline())),
+        Err(error) => attempt.failure(&error),
     };
 }
 
@@ -105,7 +115,7 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
             attempt.check
         }
         CheckUpdate::Progress(states) => CheckState::Searching(states),
-        CheckUpdate::Done(Err(error)) => CheckState::NotYet(format!("✗ {}", error.headline())),
+        CheckUpdate::Done(Err(error)) => attempt.failure(&error),
         CheckUpdate::Done(Ok(Verdict::NoFix(why) | Verdict::Undecided(why))) => {
             CheckState::NotYet(format!("✗ {why}"))
         }
@@ -119,15 +129,18 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
             scenario.title.clone_from(&attempt.challenge.title);
             scenario.is_counterexample = true;
 
+            attempt.counterexample = Some(scenario.clone());
+            attempt.draft = None;
             app.open(Run::new(scenario, true), None);
             CheckState::NotYet(format!("✗ {}{aside}", found.story.verdict))
         }
         CheckUpdate::Done(Ok(Verdict::Mended(schedules))) => {
             // The schedule that broke the old design is played again under the mended one.
-            if let Some(run) = app.link.run.clone().filter(|run| run.drains)
+            if let Some(scenario) = &attempt.counterexample
                 && let Some(Ok(design)) = attempt.file.as_deref().map(Design::read)
             {
-                app.open(Run::new(run.scenario.under(design), true), None);
+                app.open(Run::new(scenario.under(design), true), None);
+                attempt.draft = None;
             }
             save_win(app, &mut attempt, 0);
             CheckState::Mended(schedules)
@@ -181,7 +194,7 @@ fn examine(app: &mut App, attempt: &mut Attempt, score: Score) {
 
 fn save_win(app: &mut App, attempt: &mut Attempt, moves: u32) {
     attempt.saved = Some(moves);
-    if let Err(error) = Progress::record(&attempt.challenge, moves) {
+    if let Err(error) = Progress::record_win(&attempt.challenge, moves) {
         app.notices
             .warn(format!("You won, but {}", error.headline()));
     }

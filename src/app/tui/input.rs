@@ -17,6 +17,7 @@ use super::presentation::Presentation;
 use super::prompt::Prompt;
 use super::protocol::Request;
 use super::selection::{Filter, Panel};
+use super::start::StartMenu;
 use super::view::ClickTarget;
 use super::{challenges, editor, library, pickers};
 use crate::engine::proxied;
@@ -55,6 +56,17 @@ impl App {
                 self.menu_key(menu, key.code)
             }
             (_, Some(Action::Quit)) => self.quits = true,
+            (Some(Overlay::Start(menu)), _) => self.start_menu_key(menu, action),
+            (Some(Overlay::SearchGuide(_)), Some(Action::Inspect)) => {
+                let opened = challenges::open_first_mend(self);
+                self.notices.report(opened);
+            }
+            (Some(Overlay::SearchGuide(_)), Some(Action::Close | Action::StartMenu)) => {
+                self.act(Action::StartMenu)
+            }
+            (Some(Overlay::SearchGuide(top)), _) => {
+                self.overlay = scrolled(top, key.code).map(Overlay::SearchGuide)
+            }
             (Some(Overlay::Menu(menu)), _) => self.menu_key(menu, key.code),
             (Some(Overlay::Consent(intent)), _) => {
                 if matches!(key.code, KeyCode::Char('y' | 'Y')) {
@@ -79,6 +91,22 @@ impl App {
         }
     }
 
+    fn start_menu_key(&mut self, mut menu: Box<StartMenu>, action: Option<Action>) {
+        match action {
+            Some(Action::Select(direction)) => {
+                menu.move_by(direction.sign());
+                self.overlay = Some(Overlay::Start(menu));
+            }
+            Some(Action::Inspect) => {
+                let opened = library::go_to(self, menu.destination());
+                self.notices.report(opened);
+            }
+            Some(Action::Close | Action::StartMenu) => {}
+            Some(action) => self.act(action),
+            None => self.overlay = Some(Overlay::Start(menu)),
+        }
+    }
+
     fn act(&mut self, action: Action) {
         let done = self.try_to_act(action);
         self.notices.report(done);
@@ -90,6 +118,24 @@ impl App {
             .as_ref()
             .and_then(Presentation::slide)
             .is_some();
+        let draft = self
+            .attempt
+            .as_mut()
+            .and_then(|attempt| attempt.draft.as_mut());
+
+        // The player's SQL covers the run, so keys that act on the run would do so unseen.
+        if let Some(draft) = draft {
+            match action {
+                Action::Select(direction) => draft.move_cursor(direction.sign()),
+                Action::Caption(direction) if self.presentation.is_some() => {
+                    library::step_playlist(self, direction)?
+                }
+                _ => {}
+            }
+            if !works_without_a_run(action) {
+                return Ok(());
+            }
+        }
 
         match action {
             Action::Caption(direction) | Action::Event(direction) if is_slide => {
@@ -127,7 +173,12 @@ impl App {
             Action::Filter => self.selection.toggle_filter(),
             Action::Sort => self.toggle_sort(),
             Action::Charts => self.settings.charts = Some(!self.layout.has_charts),
-            Action::Lessons => self.choose_lesson(),
+            Action::Lessons if self.refuses_lessons() => {}
+            Action::Lessons => library::choose_lesson(self)?,
+            Action::StartMenu if self.presentation.is_some() => self
+                .notices
+                .inform("A playlist has no menu. PageDown and PageUp move through it."),
+            Action::StartMenu => library::open_start_menu(self)?,
             Action::NextLesson => library::open_next(self)?,
             Action::View(view) => self.settings.view = self.settings.view.toggled(view),
             Action::Tables => {
@@ -230,12 +281,6 @@ impl App {
             None => self
                 .notices
                 .warn("This design has no tasks. A section `-- name: task NAME` adds one."),
-        }
-    }
-
-    fn choose_lesson(&mut self) {
-        if !self.refuses_lessons() {
-            self.open_menu(pickers::lessons(&self.history.header.scenario_name));
         }
     }
 
@@ -408,6 +453,10 @@ impl App {
             (ClickTarget::Item(selected), Some(Overlay::Menu(menu))) => {
                 self.menu_key(Menu { selected, ..menu }, KeyCode::Enter);
             }
+            (ClickTarget::Item(selected), Some(Overlay::Start(mut menu))) => {
+                menu.selected = selected.min(menu.entries.len() - 1);
+                self.start_menu_key(menu, Some(Action::Inspect));
+            }
             (ClickTarget::Worker(name), None) => {
                 self.selection.focus = Panel::Workers;
                 self.selection.worker = name;
@@ -422,6 +471,15 @@ impl App {
             _ => {}
         }
     }
+}
+
+fn works_without_a_run(action: Action) -> bool {
+    use Action::{Challenges, Edit, Help, Hint, Lessons, Mouse, NextLesson, PastRuns, StartMenu};
+
+    matches!(
+        action,
+        Edit | Hint | Help | StartMenu | Challenges | Lessons | NextLesson | PastRuns | Mouse
+    )
 }
 
 /// The inspector stays open while the moment changes under it.

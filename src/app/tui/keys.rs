@@ -42,6 +42,7 @@ pub enum Action {
     Autoplay,
     Mouse,
     Prompt,
+    StartMenu,
     Help,
     Close,
     Quit,
@@ -107,7 +108,32 @@ pub enum Hint {
     Rewind,
 }
 
+/// Where the help lists a binding.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    /// The few keys that a newcomer needs. Each gets a whole line of the help.
+    First,
+    Break,
+    Add,
+    Time,
+    Look,
+    Open,
+    Setting,
+}
+
+/// The groups and their headings, in the order of the help.
+pub const GROUPS: [(Group, &str); 7] = [
+    (Group::First, "Start with these"),
+    (Group::Break, "Cause trouble for the selected worker"),
+    (Group::Look, "Look closer"),
+    (Group::Time, "Move through time"),
+    (Group::Add, "Add work and workers"),
+    (Group::Open, "Open, change and save"),
+    (Group::Setting, "Set up the screen"),
+];
+
 pub struct Binding {
+    pub group: Group,
     keys: &'static [(KeyCode, Action)],
     pub label: &'static str,
     pub help: &'static str,
@@ -115,12 +141,14 @@ pub struct Binding {
 }
 
 const fn bind(
+    group: Group,
     keys: &'static [(KeyCode, Action)],
     label: &'static str,
     help: &'static str,
     hint: Hint,
 ) -> Binding {
     Binding {
+        group,
         keys,
         label,
         help,
@@ -130,56 +158,61 @@ const fn bind(
 
 use Action as A;
 use Direction::{Back, Forward};
+use Group::{Add, Break, First, Look, Open, Setting, Time};
 use Hint::{Always, Live, Never, Past};
 
-/// The hint line drops bindings from the end, but keeps the last two.
+/// The menu, the help and quitting, in that order.
+pub const ALWAYS_HINTED: usize = 3;
+
+/// The hint line drops bindings from the end, but keeps the last [`ALWAYS_HINTED`].
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
-    bind(&[(Char(' '), A::Freeze)], "space", "freeze or run the world", Hint::Freeze),
-    bind(&[(Char('r'), A::Tasks)], "r", "run one of the tasks", Hint::Tasks("task")),
-    bind(&[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause or resume a worker", Live("pause")),
-    bind(&[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
-    bind(&[(Char('v'), A::View(View::Steps))], "v", "step view, or timeline", Always("steps")),
-    bind(&[(Char('f'), A::Faults)], "f", "menu of every fault", Live("faults")),
-    bind(&[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
-    bind(&[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "one event back or on", Hint::Rewind),
-    bind(&[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(Forward))], "[ ]", "blocked or broken writes", Past("incidents")),
-    bind(&[(Home, A::Start), (End, A::Live)], "Home End", "the start, the present", Past("jump")),
-    bind(&[(Char('d'), A::KeyAction(KeyAction::Delay))], "d", "delay it, or stop that", Live("delay")),
-    bind(&[(Char('n'), A::KeyAction(KeyAction::Spawn))], "n", "new worker", Live("worker")),
-    bind(&[(Char(':'), A::Prompt)], ":", "type any script line", Live("command")),
-    bind(&[(Enter, A::Inspect)], "Enter", "inspect SQL, rows, design", Always("inspect")),
-    bind(&[(Char('s'), A::KeyAction(KeyAction::StepInto)), (Char('S'), A::KeyAction(KeyAction::Step))], "s", "step it (S: a whole step)", Live("step")),
-    bind(&[(Char('V'), A::View(View::Code))], "V", "code view, or timeline", Always("code")),
-    bind(&[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
-    bind(&[(Char('T'), A::Tables)], "T", "the tables' rows", Live("tables")),
-    bind(&[(Char('X'), A::KeyAction(KeyAction::Expire))], "X", "let the leases run out", Never),
-    bind(&[(Char('F'), A::Stops)], "F", "when to freeze by itself", Never),
-    bind(&[(Char('b'), A::Breakpoint)], "b", "set a breakpoint", Never),
-    bind(&[(Char('e'), A::KeyAction(KeyAction::Enqueue))], "e", "enqueue a job", Never),
-    bind(&[(Char('u'), submit(false)), (Char('U'), submit(true))], "u", "new producer (U: paused)", Never),
-    bind(&[(Char('C'), A::KeyAction(KeyAction::Chaos))], "C", "seeded chaos on or off", Never),
-    bind(&[(Up, A::Select(Back)), (Down, A::Select(Forward)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(Forward))], "↑ ↓ k j", "select a worker or job", Never),
-    bind(&[(Tab, A::Panel(Forward)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
-    bind(&[(Char('+'), A::Speed(Forward)), (Char('='), A::Speed(Forward)), (Char('-'), A::Speed(Back))], "+ -", "speed, 1/16× to 16×", Never),
-    bind(&[(PageDown, A::Caption(Forward)), (PageUp, A::Caption(Back))], "PgDn PgUp", "next, previous caption", Never),
-    bind(&[(Char('a'), A::Autoplay)], "a", "auto-play captions", Never),
-    bind(&[(Char('z'), A::Zoom(Forward)), (Char('Z'), A::Zoom(Back))], "z Z", "zoom in, out", Past("zoom")),
-    bind(&[(Char('/'), A::Filter)], "/", "only the selected", Past("filter")),
-    bind(&[(Char('t'), A::Sort)], "t", "troubled workers first", Never),
-    bind(&[(Char('g'), A::Charts)], "g", "show or hide the charts", Never),
-    bind(&[(Char('N'), A::NextLesson)], "N", "next lesson", Never),
-    bind(&[(Char('D'), A::Designs)], "D", "restart under a design", Never),
-    bind(&[(Char('E'), A::Edit)], "E", "edit the design", Never),
-    bind(&[(Char('G'), A::Challenges)], "G", "open a challenge", Never),
-    bind(&[(Char('h'), A::Hint)], "h", "a hint, in a challenge", Never),
-    bind(&[(Char('O'), A::PastRuns)], "O", "open a past run or fork", Never),
-    bind(&[(Char('W'), A::Export)], "W", "export as a web page", Never),
-    bind(&[(Char('w'), A::KeyAction(KeyAction::Save))], "w", "save as a scenario", Never),
-    bind(&[(Char('m'), A::Mouse)], "m", "mouse on or off", Never),
-    bind(&[(Esc, A::Close)], "Esc", "close", Never),
-    bind(&[(Char('?'), A::Help)], "?", "this help", Always("help")),
-    bind(&[(Char('q'), A::Quit)], "q", "quit (Ctrl-C too)", Always("quit")),
+    bind(First, &[(Char(' '), A::Freeze)], "space", "freeze everything, or let it run on", Hint::Freeze),
+    bind(Add, &[(Char('r'), A::Tasks)], "r", "run a task of the design", Hint::Tasks("task")),
+    bind(First, &[(Char('p'), A::KeyAction(KeyAction::Pause))], "p", "pause the selected worker, or wake it up", Live("pause")),
+    bind(Break, &[(Char('x'), A::KeyAction(KeyAction::Kill))], "x", "kill it, or bring it back", Live("kill")),
+    bind(Look, &[(Char('v'), A::View(View::Steps))], "v", "see every step, in order", Always("steps")),
+    bind(Break, &[(Char('f'), A::Faults)], "f", "choose from every fault", Live("faults")),
+    bind(Open, &[(Char('o'), A::Lessons)], "o", "open a lesson", Live("lessons")),
+    bind(First, &[(Left, A::Event(Back)), (Right, A::Event(Forward))], "← →", "rewind by one event, or go on; act there to try another ending", Hint::Rewind),
+    bind(Time, &[(Char('['), A::Incident(Back)), (Char(']'), A::Incident(Forward))], "[ ]", "jump between late writes", Past("late writes")),
+    bind(Time, &[(Home, A::Start), (End, A::Live)], "Home End", "go to the start, or now", Past("jump")),
+    bind(Break, &[(Char('d'), A::KeyAction(KeyAction::Delay))], "d", "slow its link, or mend it", Live("delay")),
+    bind(Add, &[(Char('n'), A::KeyAction(KeyAction::Spawn))], "n", "start a new worker", Live("new worker")),
+    bind(Add, &[(Char(':'), A::Prompt)], ":", "type any script line", Live("command")),
+    bind(First, &[(Enter, A::Inspect)], "Enter", "inspect the last SQL statement, the job's row and the design", Always("inspect")),
+    bind(Break, &[(Char('s'), A::KeyAction(KeyAction::StepInto)), (Char('S'), A::KeyAction(KeyAction::Step))], "s", "step it (S: a statement)", Live("step")),
+    bind(Look, &[(Char('V'), A::View(View::Code))], "V", "see each worker's code", Always("code")),
+    bind(Look, &[(Char('c'), A::Compare)], "c", "compare with a design", Always("compare")),
+    bind(Look, &[(Char('T'), A::Tables)], "T", "see the tables' rows", Live("tables")),
+    bind(Time, &[(Char('X'), A::KeyAction(KeyAction::Expire))], "X", "let the leases run out", Never),
+    bind(Setting, &[(Char('F'), A::Stops)], "F", "when to freeze by itself", Never),
+    bind(Break, &[(Char('b'), A::Breakpoint)], "b", "pause it at a chosen step", Never),
+    bind(Add, &[(Char('e'), A::KeyAction(KeyAction::Enqueue))], "e", "enqueue a job", Never),
+    bind(Add, &[(Char('u'), submit(false)), (Char('U'), submit(true))], "u", "add a producer (U: paused)", Never),
+    bind(Break, &[(Char('C'), A::KeyAction(KeyAction::Chaos))], "C", "random faults, on or off", Never),
+    bind(First, &[(Up, A::Select(Back)), (Down, A::Select(Forward)), (Char('k'), A::Select(Back)), (Char('j'), A::Select(Forward))], "↑ ↓ k j", "select a worker or a job", Never),
+    bind(Look, &[(Tab, A::Panel(Forward)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
+    bind(Time, &[(Char('+'), A::Speed(Forward)), (Char('='), A::Speed(Forward)), (Char('-'), A::Speed(Back))], "+ -", "run faster, or slower", Never),
+    bind(Time, &[(PageDown, A::Caption(Forward)), (PageUp, A::Caption(Back))], "PgDn PgUp", "next or previous caption", Never),
+    bind(Setting, &[(Char('a'), A::Autoplay)], "a", "play captions by themselves", Never),
+    bind(Look, &[(Char('z'), A::Zoom(Forward)), (Char('Z'), A::Zoom(Back))], "z Z", "zoom in, or out", Past("zoom")),
+    bind(Look, &[(Char('/'), A::Filter)], "/", "show only what is selected", Past("filter")),
+    bind(Setting, &[(Char('t'), A::Sort)], "t", "troubled workers first", Never),
+    bind(Setting, &[(Char('g'), A::Charts)], "g", "show or hide the charts", Never),
+    bind(Open, &[(Char('N'), A::NextLesson)], "N", "open the next lesson", Never),
+    bind(Open, &[(Char('D'), A::Designs)], "D", "restart with a new design", Never),
+    bind(Open, &[(Char('E'), A::Edit)], "E", "edit the design's SQL", Never),
+    bind(Open, &[(Char('G'), A::Challenges)], "G", "open a challenge", Never),
+    bind(Open, &[(Char('h'), A::Hint)], "h", "get a hint in a challenge", Never),
+    bind(Open, &[(Char('O'), A::PastRuns)], "O", "open a past run", Never),
+    bind(Open, &[(Char('W'), A::Export)], "W", "export this as a web page", Never),
+    bind(Open, &[(Char('w'), A::KeyAction(KeyAction::Save))], "w", "save this as a scenario", Never),
+    bind(Setting, &[(Char('m'), A::Mouse)], "m", "use the mouse, or not", Never),
+    bind(Look, &[(Esc, A::Close)], "Esc", "close, or go back to now", Never),
+    bind(First, &[(Char('M'), A::StartMenu)], "M", "open the menu: lessons, challenges and the search", Always("menu")),
+    bind(First, &[(Char('?'), A::Help)], "?", "show this help", Always("help")),
+    bind(First, &[(Char('q'), A::Quit)], "q", "quit (Ctrl-C does too)", Always("quit")),
 ];
 
 /// A key that matters in a challenge or on a slide: its label, its hint, and its line in the help.
@@ -206,6 +239,19 @@ pub const MENDING_KEYS: &[LocalKey] = &[
     ("Enter", "SQL", "read all of the SQL"),
     ("T", "tables", "see the rows of the tables"),
     ("G", "list", "list the challenges; N opens the next"),
+];
+#[rustfmt::skip]
+pub const DRAFT_KEYS: &[LocalKey] = &[
+    ("E", "edit", "(Shift+e) edit the SQL; it is judged when you leave the editor"),
+    ("h", "hint", "get a hint"),
+    ("↑↓", "scroll", "move through your SQL"),
+    ("G", "list", "list the challenges; N opens the next"),
+];
+#[rustfmt::skip]
+pub const START_KEYS: &[LocalKey] = &[
+    ("↑↓", "choose", "move through the menu"),
+    ("Enter", "open", "go there"),
+    ("Esc", "close", "close the menu"),
 ];
 #[rustfmt::skip]
 pub const SLIDE_KEYS: &[LocalKey] = &[

@@ -1,4 +1,5 @@
-//! Opening something else to play: a lesson, an item of a playlist, or a past run.
+//! Opening something else to play: a lesson, an item of a playlist, a past run, or whatever the
+//! start menu offers.
 
 use std::path::Path;
 
@@ -6,14 +7,74 @@ use super::app::App;
 use super::challenges;
 use super::keys::Direction;
 use super::link::Run;
+use super::overlay::Overlay;
+use super::pickers;
 use super::protocol::Request;
 use super::settings::View;
+use super::start::{Destination, StartMenu};
+use crate::app::challenge::Challenge;
+use crate::app::course;
 use crate::app::playlist::Content;
+use crate::app::progress::Progress;
 use crate::format::builtin;
 use crate::format::scenario::Scenario;
 use crate::model::ActorName;
 use crate::render::history::History;
 use crate::util::error::Result;
+
+pub fn open_start_menu(app: &mut App) -> Result<()> {
+    let menu = StartMenu::new(&app.progress(), &Challenge::built_in()?);
+    app.overlay = Some(Overlay::Start(menu.into()));
+    Ok(())
+}
+
+pub fn go_to(app: &mut App, destination: Destination) -> Result<()> {
+    match destination {
+        // The playground is running behind the menu, so it only has to be uncovered.
+        Destination::Playground if app.is_playground() => {}
+        Destination::Search => app.overlay = Some(Overlay::SearchGuide(0)),
+        _ if app.refuses_lessons() => {}
+        Destination::Playground => open_lesson(app, None)?,
+        Destination::FirstLesson => {
+            app.settings.view = View::Timeline;
+            open_lesson(app, builtin::SCENARIOS.names().first().copied())?
+        }
+        Destination::Lessons => choose_lesson(app)?,
+        Destination::Challenges => challenges::choose(app)?,
+    }
+    Ok(())
+}
+
+pub fn choose_lesson(app: &mut App) -> Result<()> {
+    let progress = app.progress();
+    let here = &app.history.header.scenario_name;
+
+    let menu = pickers::lessons(&course::chapters()?, &progress, here);
+    app.overlay = Some(Overlay::Menu(menu));
+    Ok(())
+}
+
+/// Saves a built-in lesson as done once it has reached its last caption, or its end.
+pub fn note_lesson_done(app: &mut App) {
+    let is_lesson = app.attempt.is_none() && !app.link.is_launching;
+    let Some(run) = app.link.run.as_ref().filter(|run| is_lesson && run.drains) else {
+        return;
+    };
+    let Scenario { name, script, .. } = &*run.home;
+
+    let captions = script.iter().filter(|line| line.command.is_caption());
+    let seen = app.history.captions.count(app.history.end());
+    let is_done = app.history.is_finished() || seen >= captions.count().max(1);
+
+    if is_done && app.lesson_saved.as_ref() != Some(name) && builtin::SCENARIOS.get(name).is_some()
+    {
+        app.lesson_saved = Some(name.clone());
+        // A notice would cover the lesson's last caption, which matters more than the tally.
+        if let Err(error) = Progress::record_lesson(name) {
+            tracing::warn!("{}", error.headline());
+        }
+    }
+}
 
 /// A built-in lesson, or with no name the playground.
 pub fn open_lesson(app: &mut App, name: Option<&str>) -> Result<()> {

@@ -25,6 +25,8 @@ pub struct Menu {
 pub struct Item {
     pub label: String,
     pub detail: String,
+    /// The title of its group, such as a lesson's chapter. It is drawn above the group's first item.
+    pub heading: Option<String>,
     pub pick: Pick,
 }
 
@@ -48,6 +50,7 @@ pub fn item(label: impl ToString, detail: impl ToString, pick: Pick) -> Item {
     Item {
         label: label.to_string(),
         detail: detail.to_string(),
+        heading: None,
         pick,
     }
 }
@@ -61,11 +64,12 @@ fn command_item(command: Command, detail: &str) -> Item {
 }
 
 impl Menu {
-    /// The items whose label has every word of the filter.
+    /// The items whose label or heading has every word of the filter.
     pub fn shown(&self) -> Vec<&Item> {
         let filter = self.filter.as_deref().unwrap_or_default().to_lowercase();
         let matches = |item: &&Item| {
-            let label = item.label.to_lowercase();
+            let heading = item.heading.as_deref().unwrap_or_default();
+            let label = format!("{} {heading}", item.label).to_lowercase();
             filter.split_whitespace().all(|word| label.contains(word))
         };
         self.items.iter().filter(matches).collect()

@@ -9,6 +9,7 @@ mod app;
 mod attempt;
 mod challenges;
 mod design_check;
+mod draft;
 mod editor;
 mod engine;
 mod engine_loop;
@@ -30,11 +31,11 @@ mod presentation;
 mod prompt;
 mod protocol;
 mod recording;
-mod tables;
-
 mod seek;
 mod selection;
 mod settings;
+mod start;
+mod tables;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -85,6 +86,7 @@ pub enum StartWith {
         scenario: Box<Scenario>,
         drains: bool,
         trace: Option<PathBuf>,
+        shows_start_menu: bool,
     },
     /// A challenge, or the list of challenges for `None`.
     Challenge(Option<Arc<Challenge>>),
@@ -138,6 +140,7 @@ fn open(app: &mut App, opening: StartWith, options: &Options) -> Result<()> {
             scenario,
             drains,
             trace,
+            shows_start_menu,
         } => {
             let run = Run {
                 home: Arc::from(home),
@@ -147,6 +150,9 @@ fn open(app: &mut App, opening: StartWith, options: &Options) -> Result<()> {
                 real_workers: options.target.programs.worker.is_some(),
             };
             app.open(run, trace);
+            if shows_start_menu {
+                library::open_start_menu(app)?;
+            }
         }
         StartWith::Challenge(Some(challenge)) => challenges::open(app, challenge)?,
         StartWith::Challenge(None) => challenges::open_list(app)?,
@@ -217,6 +223,7 @@ fn show(
                 Message::Engine(update) => {
                     app.apply(update);
                     challenges::note_move(app);
+                    library::note_lesson_done(app);
                 }
                 Message::Check(number, update) => challenges::take_update(app, number, update),
                 Message::Suspend => terminal.suspend()?,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::intent::Intent;
 use super::menu::{Item, Menu, Pick, item};
-use crate::app::challenge::{Challenge, Kind, Progress};
+use crate::app::challenge::{Challenge, Kind};
+use crate::app::course::Chapter;
+use crate::app::progress::Progress;
 use crate::format::builtin;
 use crate::format::design::Design;
 use crate::format::scenario::Scenario;
@@ -22,30 +24,43 @@ fn picker(title: &str, items: Vec<Item>, selected: usize) -> Menu {
     }
 }
 
-pub fn lessons(here: &str) -> Menu {
-    let lessons = Scenario::lessons().unwrap_or_default();
-    let lesson = |(number, lesson): (usize, &Scenario)| {
-        let star = if lesson.core { '*' } else { ' ' };
-        let label = format!("{number:>2} {star} {:<21} {}", lesson.name, lesson.title);
-        item(
-            label,
-            &lesson.about,
-            Pick::Lesson(Some(lesson.name.clone())),
-        )
-    };
-
+/// Starts on the lesson named `here`, or else on the first that is not done.
+pub fn lessons(chapters: &[Chapter], progress: &Progress, here: &str) -> Menu {
     let mut items = vec![item(
-        format!("     {:<21} Playground", "playground"),
+        format!("    {:<21} Playground", "playground"),
         "Three workers, a steady supply of jobs, and no script.",
         Pick::Lesson(None),
     )];
-    items.extend((1..).zip(&lessons).map(lesson));
+    let (mut current, mut first_to_do) = (None, None);
 
-    let place = lessons.iter().position(|lesson| lesson.name == here);
+    for (number, Chapter { title, lessons }) in (1..).zip(chapters) {
+        let is_done = |lesson: &Scenario| progress.has_done(&lesson.name);
+        let done = lessons.iter().filter(|lesson| is_done(lesson)).count();
+        let heading = format!("{number}. {title}  ({done} of {} done)", lessons.len());
+
+        for lesson in lessons {
+            if lesson.name == here {
+                current = Some(items.len());
+            }
+            if !is_done(lesson) {
+                first_to_do.get_or_insert(items.len());
+            }
+
+            let tick = if is_done(lesson) { '✓' } else { ' ' };
+            let star = if lesson.core { '*' } else { ' ' };
+            let label = format!("{tick} {star} {:<21} {}", lesson.name, lesson.title);
+            let pick = Pick::Lesson(Some(lesson.name.clone()));
+            items.push(Item {
+                heading: Some(heading.clone()),
+                ..item(label, &lesson.about, pick)
+            });
+        }
+    }
+
     picker(
-        "Lessons (* marks the core)",
+        "Lessons (* marks the core, ✓ those done)",
         items,
-        place.map_or(1, |place| place + 1),
+        current.or(first_to_do).unwrap_or(1),
     )
 }
 
@@ -77,6 +92,7 @@ pub fn designs(
     )
 }
 
+/// Starts on the challenge named `here`, or else on the first that is not won.
 pub fn challenges(all: &[Arc<Challenge>], progress: &Progress, here: Option<&str>) -> Menu {
     let entry = |challenge: &Arc<Challenge>| {
         let best = progress.best(challenge);
@@ -95,7 +111,11 @@ pub fn challenges(all: &[Arc<Challenge>], progress: &Progress, here: Option<&str
 
     let selected = all
         .iter()
-        .position(|challenge| Some(challenge.name.as_str()) == here);
+        .position(|challenge| Some(challenge.name.as_str()) == here)
+        .or_else(|| {
+            all.iter()
+                .position(|challenge| progress.best(challenge).is_none())
+        });
     picker(
         "Challenges (✓ marks those won)",
         all.iter().map(entry).collect(),

@@ -6,7 +6,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::*;
-use crate::model::ActorName;
+use crate::app::challenge::Verdict;
+use crate::model::{ActorName, Guarantee};
 use crate::render::history::Moment;
 use crate::util::seeded;
 
@@ -179,4 +180,74 @@ fn a_key_pressed_while_a_run_starts_goes_to_someone_in_it() {
         };
         assert_eq!(*worker, ActorName::from(expected));
     }
+}
+
+fn with_start_menu() -> App {
+    let mut app = App::new(sample(), Theme::for_recording(false));
+    app.open(Run::new(Scenario::playground().unwrap(), false), None);
+    let menu = start::StartMenu::new(&Default::default(), &Challenge::built_in().unwrap());
+    app.overlay = Some(overlay::Overlay::Start(menu.into()));
+    app
+}
+
+#[test]
+fn the_start_menu_shows_every_entry_at_every_size() {
+    let mut app = with_start_menu();
+
+    for (width, height) in [(60, 18), (61, 19), (80, 24), (160, 45), (300, 90)] {
+        let text = screen(&mut app, width, height);
+        for words in [
+            "its lease.",
+            "See it happen",
+            "Search a queue",
+            "0 of 18 won",
+            "Workers",
+        ] {
+            assert!(text.contains(words), "{words} at {width}×{height}");
+        }
+    }
+}
+
+#[test]
+fn a_key_that_the_start_menu_does_not_use_acts_at_once() {
+    let mut app = with_start_menu();
+    app.input(&Event::Key(Char('p').into()));
+
+    assert!(app.overlay.is_none());
+    assert!(matches!(
+        app.pending.front(),
+        Some(PendingAction::KeyAction(KeyAction::Pause, _))
+    ));
+}
+
+#[test]
+fn a_broken_guarantee_says_what_went_wrong() {
+    let mut app = app_after(&[]);
+    assert!(app.history.broken().contains(&Guarantee::NoStaleWrite));
+
+    let text = screen(&mut app, 200, 40);
+    assert!(text.contains("✗ a stale write got through"));
+    assert!(!text.contains("✗ no "));
+}
+
+#[test]
+fn a_wrong_answer_with_no_run_of_its_own_replaces_the_old_run_with_its_sql() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("answer.sql");
+    let answer = "-- extends: expiry-check\n-- name: complete\nSELECT 'my new answer';";
+    std::fs::write(&file, answer).unwrap();
+
+    let mut app = app_after(&[]);
+    let challenge = Challenge::open("one-line", None).unwrap();
+    app.attempt = Some(attempt::Attempt::new(challenge, Some(file.clone())));
+    assert!(screen(&mut app, 80, 24).contains("Workers"));
+
+    challenges::check(&mut app, &file);
+    let verdict = Verdict::NoFix("It pays nobody.".into());
+    let number = app.checks;
+    challenges::take_update(&mut app, number, protocol::CheckUpdate::Done(Ok(verdict)));
+
+    let text = screen(&mut app, 80, 24);
+    assert!(text.contains("SELECT 'my new answer';") && text.contains("✗ It pays nobody."));
+    assert!(!text.contains("Workers"));
 }

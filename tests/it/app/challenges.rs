@@ -186,7 +186,9 @@ fn a_mend_is_played_through_the_editor() {
     pty.press("E")
         .see("Which file")
         .press("typo.sql\r")
-        .see("`clam`");
+        .see("`clam`")
+        .see("✗  1  -- name: clam");
+    assert!(!pty.text().contains("Code:"), "{}", pty.text());
 
     // The built-in's comments give the answer away, so the player's copy must not have them.
     home.run(&["show", "expiry-check"])

@@ -394,7 +394,7 @@ fn plain_terminals_get_no_colour_and_only_ascii() {
     pty.press("++++")
         .see("finished")
         .press("?")
-        .press(PAGE_DOWN)
+        .press(&PAGE_DOWN.repeat(4))
         .see("a guarantee broke");
     assert!(pty.parser.screen().cell(0, 1).unwrap().inverse());
     pty.quit();

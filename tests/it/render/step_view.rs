@@ -199,7 +199,8 @@ fn after_a_fork_no_old_caption_comes_back() {
         .see("the past")
         .press("p")
         .see("Forked");
-    pty.press(":wait 10s\r").see("comes back to write");
+    pty.press(":wait 10s\r")
+        .see("A works for longer than its lease");
     assert!(!pty.text().contains("B took the job"));
     pty.quit();
 }

@@ -4,7 +4,7 @@ use ratatui::prelude::*;
 use ratatui::widgets::Paragraph;
 
 use super::widgets::{self, plain, span};
-use crate::app::tui::keys::{BINDINGS, Binding, Hint, LocalKey};
+use crate::app::tui::keys::{ALWAYS_HINTED, BINDINGS, Binding, Hint, LocalKey};
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::prompt::Prompt;
 use crate::app::tui::theme::Theme;
@@ -29,6 +29,8 @@ pub struct Hints<'a> {
     pub playhead: Playhead,
     pub is_replay: bool,
     pub has_tasks: bool,
+    /// False in a playlist, and while the start menu is open.
+    pub offers_menu: bool,
     /// If there are any, they replace the usual hints.
     pub local_keys: &'a [LocalKey],
     pub theme: &'a Theme,
@@ -40,7 +42,8 @@ impl Hints<'_> {
             .iter()
             .filter_map(|binding| self.hint(binding))
             .collect();
-        let (optional, always) = hints.split_at(hints.len().saturating_sub(2));
+        let (optional, always) = hints.split_at(hints.len().saturating_sub(ALWAYS_HINTED));
+        let always = &always[usize::from(!self.offers_menu)..];
 
         let own: Vec<_> = self
             .local_keys

@@ -73,9 +73,17 @@ fn labels(scene: &Scene) -> Vec<(Standing, Span<'static>)> {
         (rank, !matches!(guarantee, Guarantee::Rule(_)))
     });
 
+    // A bare `-` means nothing to a newcomer, so the untested guarantees get words.
+    let mut is_first_untested = true;
     let label = |guarantee: Guarantee| {
         let standing = standing(guarantee);
-        let words = format!(" {} ", standing.label(guarantee));
+        let words = match standing {
+            Standing::Untested if std::mem::take(&mut is_first_untested) => {
+                format!(" not tested yet: {} ", guarantee.words())
+            }
+            Standing::Untested => format!("· {} ", guarantee.words()),
+            _ => format!(" {} ", standing.label(guarantee)),
+        };
         (standing, span(words, style(standing, scene.theme)))
     };
     guarantees.into_iter().map(label).collect()

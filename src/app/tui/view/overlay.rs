@@ -6,7 +6,7 @@ use super::layout::FrameLayout;
 use super::popup::Popup;
 use super::scene::Scene;
 use super::screen::Screen;
-use super::{help, tables, widgets};
+use super::{help, search_guide, tables, widgets};
 use crate::app::tui::overlay::Overlay;
 use crate::util::text;
 
@@ -39,7 +39,12 @@ impl<'a> Screen<'a> {
         let scroll_keys = "↑↓ scroll  Esc close";
 
         let max_scroll = match self.overlay {
-            None | Some(Overlay::Prompt(_)) => 0,
+            None | Some(Overlay::Prompt(_) | Overlay::Start(_)) => 0,
+            Some(Overlay::SearchGuide(top)) => {
+                let lines = search_guide::lines(self.theme(), width);
+                let keys = "Enter watch a search  Esc back";
+                popup.page("Search a queue", keys, lines, *top, buffer)
+            }
             Some(Overlay::Menu(menu)) => {
                 layout.targets.extend(popup.menu(menu, buffer));
                 0

@@ -2,14 +2,13 @@
 
 use ratatui::prelude::*;
 use ratatui::widgets::{
-    BorderType, Borders, Clear, Padding, Row, Scrollbar, ScrollbarOrientation, ScrollbarState,
-    Table,
+    BorderType, Borders, Clear, Padding, Scrollbar, ScrollbarOrientation, ScrollbarState,
 };
 use unicode_width::UnicodeWidthStr;
 
 use super::layout::ClickTarget;
 use super::widgets::{self, clip, plain, span};
-use crate::app::tui::menu::Menu;
+use crate::app::tui::menu::{Item, Menu};
 use crate::app::tui::theme::Theme;
 
 const MAX_WIDTH: u16 = 110;
@@ -30,49 +29,63 @@ impl Popup<'_> {
         let is_beside = label_width * 2 < self.width();
         let (label_width, detail_rows) = match is_beside {
             true => (label_width, 0),
-            false => (self.text_width(), 2),
+            false => (self.text_width(), 3),
         };
         let detail_width = self.text_width() - label_width;
 
         // The height ignores the filter, so that the box does not move as the person types.
-        let area = self.area(menu.items.len().max(1) + detail_rows);
-        let rows = usize::from(area.height - 2).saturating_sub(detail_rows);
+        let all_rows = menu_rows(&menu.items.iter().collect::<Vec<_>>()).len();
+        let area = self.area(all_rows.max(1) + usize::from(detail_rows));
+        let height = usize::from((area.height - 2).saturating_sub(detail_rows));
         let items = menu.shown();
-        let last_top = items.len().saturating_sub(rows);
-        let top = menu.selected.saturating_sub(rows / 2).min(last_top);
+        let rows = menu_rows(&items);
+        let cursor = rows
+            .iter()
+            .position(|row| matches!(row, MenuRow::Item(index, _) if *index == menu.selected));
+        let last_top = rows.len().saturating_sub(height);
+        let top = cursor.unwrap_or(0).saturating_sub(height / 2).min(last_top);
 
         let title = match menu.filter.as_deref() {
             None | Some("") => menu.title.clone(),
             Some(filter) => format!("{}: {filter}▏", menu.title),
         };
-        let position = format!(" {}/{} ", menu.selected + 1, items.len());
-        let position = (last_top > 0).then(|| span(position, quiet));
-        let inside = self.open(&title, menu.footer, position, area, buffer);
+        let more = (top < last_top).then(|| " ↓ more ".bold());
+        let inside = self.open(&title, menu.footer, more, area, buffer);
         scrollbar(top, last_top, area, buffer);
+        let [list, below] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(detail_rows)]).areas(inside);
 
-        let visible = items.iter().enumerate().skip(top).take(rows);
-        let table_rows = visible.clone().map(|(index, item)| {
-            let label = match index == menu.selected {
-                true => plain(format!("▸ {} ", item.label)).bold().reversed(),
-                false => plain(format!("  {} ", item.label)),
-            };
-            let detail = span(&item.detail, quiet);
-            Row::new([clip(label, label_width), clip(detail, detail_width)])
-        });
-        let table = Table::new(table_rows, [label_width, detail_width]).column_spacing(0);
-        Widget::render(table, inside, buffer);
+        let mut targets = Vec::new();
+        for (row, area) in rows.iter().skip(top).zip(list.rows()) {
+            match *row {
+                MenuRow::Heading(words) => {
+                    clip(span(words, self.theme.keyword().bold()), area.width).render(area, buffer)
+                }
+                MenuRow::Item(index, item) => {
+                    let label = match index == menu.selected {
+                        true => plain(format!("▸ {} ", item.label)).bold().reversed(),
+                        false => plain(format!("  {} ", item.label)),
+                    };
+                    let [left, right] = Layout::horizontal([label_width, detail_width]).areas(area);
+                    clip(label, label_width).render(left, buffer);
+                    clip(span(&item.detail, quiet), detail_width).render(right, buffer);
+                    targets.push((area, ClickTarget::Item(index)));
+                }
+            }
+        }
 
         match items.get(menu.selected) {
             None => span("  nothing matches", quiet).render(inside, buffer),
-            Some(item) if !is_beside => {
-                let last_row = inside.rows().next_back().unwrap_or_default();
-                widgets::paragraph([span(&item.detail, quiet)], last_row, buffer);
+            Some(item) => {
+                // A blank row sets the detail apart, unless the detail needs that row too.
+                let mut lines = widgets::wrap(&item.detail, quiet, below.width);
+                if lines.len() < below.height.into() {
+                    lines.insert(0, Line::default());
+                }
+                widgets::paragraph(lines, below, buffer);
             }
-            Some(_) => {}
         }
-
-        let targets = visible.map(|(index, _)| ClickTarget::Item(index));
-        inside.rows().zip(targets).collect()
+        targets
     }
 
     /// Shows `lines` from the one at index `top`, and returns the highest useful value of `top`.
@@ -144,4 +157,26 @@ fn scrollbar(top: usize, last_top: usize, popup: Rect, buffer: &mut Buffer) {
             .track_symbol(None)
             .render(popup.inner(Margin::new(0, 1)), buffer, &mut state);
     }
+}
+
+enum MenuRow<'a> {
+    Heading(&'a str),
+    /// An item, with its index among those that pass the filter.
+    Item(usize, &'a Item),
+}
+
+/// The items, with a heading wherever a new group begins.
+fn menu_rows<'a>(items: &[&'a Item]) -> Vec<MenuRow<'a>> {
+    let mut rows = Vec::new();
+    let mut group = None;
+
+    for (index, item) in items.iter().enumerate() {
+        let heading = item.heading.as_deref();
+        if heading != group {
+            rows.extend(heading.map(MenuRow::Heading));
+            group = heading;
+        }
+        rows.push(MenuRow::Item(index, item));
+    }
+    rows
 }

@@ -20,7 +20,9 @@ use super::{charts, guarantees, slide, steps};
 use crate::app::playlist::Slide;
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::faults::PendingFaults;
-use crate::app::tui::keys::{BREAKING_KEYS, LocalKey, MENDING_KEYS, SLIDE_KEYS};
+use crate::app::tui::keys::{
+    BREAKING_KEYS, DRAFT_KEYS, LocalKey, MENDING_KEYS, SLIDE_KEYS, START_KEYS,
+};
 use crate::app::tui::link::Run;
 use crate::app::tui::notice::Notice;
 use crate::app::tui::overlay::Overlay;
@@ -77,6 +79,15 @@ impl<'a> Screen<'a> {
             match self.slide() {
                 Some((position, slide)) => {
                     slide::draw(slide, &position, self.theme(), buffer, header.union(body))
+                }
+                None if let Some(Overlay::Start(menu)) = self.overlay => {
+                    self.header().draw(buffer, header);
+                    self.draw_start(menu, buffer, body, layout);
+                }
+                None if let Some(attempt) = self.attempt
+                    && let Some(draft) = &attempt.draft =>
+                {
+                    self.draw_draft(attempt, draft, buffer, header.union(body), layout);
                 }
                 None => {
                     self.header().draw(buffer, header);
@@ -253,10 +264,16 @@ impl<'a> Screen<'a> {
             return Some(footer::draw_prompt(prompt, buffer, area));
         }
 
+        // A menu takes every letter for its filter, and names its own keys.
+        if matches!(self.overlay, Some(Overlay::Menu(_))) {
+            return None;
+        }
+
         let hints = Hints {
             playhead: self.playhead,
             is_replay: self.run.is_none(),
             local_keys: self.local_keys(),
+            offers_menu: self.presentation.is_none() && !self.shows_start_menu(),
             has_tasks: self
                 .history
                 .design()
@@ -275,10 +292,16 @@ impl<'a> Screen<'a> {
     pub(super) fn local_keys(&self) -> &'static [LocalKey] {
         match self.attempt {
             _ if self.slide().is_some() => SLIDE_KEYS,
+            _ if self.shows_start_menu() => START_KEYS,
+            Some(attempt) if attempt.draft.is_some() => DRAFT_KEYS,
             Some(attempt) if attempt.is_breaking() => BREAKING_KEYS,
             Some(_) => MENDING_KEYS,
             None => &[],
         }
+    }
+
+    fn shows_start_menu(&self) -> bool {
+        matches!(self.overlay, Some(Overlay::Start(_)))
     }
 
     fn has_charts(&self, height: u16) -> bool {
@@ -401,7 +424,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn caption(&self, layout: &FrameLayout) -> Caption<'a> {
+    pub(super) fn caption(&self, layout: &FrameLayout) -> Caption<'a> {
         Caption {
             history: self.history,
             second: self.second,

@@ -1,17 +1,20 @@
-//! Which challenges have been won, kept in the state folder.
+//! Which lessons have been done and which challenges won, kept in the state folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::file::Challenge;
+use super::challenge::Challenge;
 use crate::format::source::Source;
 use crate::util::error::{Context, Result};
 use crate::util::{dirs, replace};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
+    /// The names of the built-in lessons that have been played to their last caption.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    lessons: BTreeSet<String>,
     /// The fewest moves of a win, by challenge name. A mended design counts as no moves.
     #[serde(default)]
     won: BTreeMap<String, u32>,
@@ -29,13 +32,25 @@ impl Progress {
         self.won.get(&challenge.name).copied()
     }
 
+    pub fn has_done(&self, lesson: &str) -> bool {
+        self.lessons.contains(lesson)
+    }
+
+    pub fn record_win(challenge: &Challenge, moves: u32) -> Result<()> {
+        Self::update(|progress| {
+            let best = progress.won.entry(challenge.name.clone()).or_insert(moves);
+            *best = moves.min(*best);
+        })
+    }
+
+    pub fn record_lesson(name: &str) -> Result<()> {
+        Self::update(|progress| _ = progress.lessons.insert(name.into()))
+    }
+
     /// A file that cannot be read is left as it is.
-    pub fn record(challenge: &Challenge, moves: u32) -> Result<()> {
+    fn update(change: impl FnOnce(&mut Self)) -> Result<()> {
         let mut progress = Self::load()?;
-        let best = progress
-            .best(challenge)
-            .map_or(moves, |best| best.min(moves));
-        progress.won.insert(challenge.name.clone(), best);
+        change(&mut progress);
 
         let (folder, path) = (dirs::challenges()?, path()?);
         let text = toml::to_string(&progress).context("cannot save your progress")?;

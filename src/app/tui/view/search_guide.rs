@@ -1,0 +1,49 @@
+//! The page behind "Search a queue": what the search does, and the commands that start one.
+
+use ratatui::prelude::*;
+
+use super::widgets;
+use crate::app::tui::theme::Theme;
+
+/// Each paragraph, and the lines to type in a shell that go under it.
+const PARAGRAPHS: [(&str, &[&str]); 4] = [
+    (
+        "The search runs a queue on a real PostgreSQL many times, with its workers stalled or killed at different steps. If a job is lost or paid twice, it shows the few steps that did it, and the statement at fault.",
+        &[],
+    ),
+    (
+        "To search your own SQL, put it into the template, in a shell:",
+        &[
+            "leaselab show template > my-queue.sql",
+            "leaselab explore my-queue.sql --first",
+        ],
+    ),
+    (
+        "To search your worker program itself, in any language:",
+        &["leaselab explore queue.sql --worker CMD --setup CMD --submit CMD"],
+    ),
+    (
+        "Until leaselab is installed, type `cargo run --release --` in its place.",
+        &[],
+    ),
+];
+const INVITATION: &str =
+    "Press Enter to watch it search a small queue now, and then mend that one.";
+
+pub fn lines(theme: &Theme, width: u16) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+
+    for (words, commands) in PARAGRAPHS {
+        lines.extend(widgets::wrap(words, Style::new(), width));
+        for command in commands {
+            lines.extend(widgets::wrap(
+                &format!("  {command}"),
+                theme.keyword().bold(),
+                width,
+            ));
+        }
+        lines.push(Line::default());
+    }
+    lines.extend(widgets::wrap(INVITATION, Style::new().bold(), width));
+    lines
+}
