@@ -251,7 +251,7 @@ fn short_exercise(
         None => written.name.clone(),
     };
     let mut text = format!("-- extends: {parent}\n--\n");
-    for line in text::wrap(&format!("Your task: {}", text::printable(&file.goal)), 76) {
+    for line in text::wrap(&format!("Your task: {}", text::printable(&file.goal)), 64) {
         text += &format!("-- > {line}\n");
     }
 
