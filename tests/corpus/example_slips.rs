@@ -5,8 +5,11 @@
 
 use std::fs;
 
+use serde_json::json;
+
+use crate::support::example_worker::{design, on_guarded_tables, with_flaw};
 use crate::support::search::assert_breaks;
-use crate::support::{Home, Ran, example, project};
+use crate::support::{Home, Ran, example, names};
 
 /// Text that only one statement holds, and the part of it to blank out.
 type Slip = (&'static str, &'static str);
@@ -65,7 +68,7 @@ fn search_with((context, part): Slip, attempts: &str, flags: &[&str]) -> Ran {
     program[start + context.find(part).unwrap()..][..part.len()].fill(b' ');
     home.write("worker", program);
 
-    let design = project("examples/worker.sql");
+    let design = design();
     let programs = [
         "--worker",
         "./worker",
@@ -85,6 +88,33 @@ fn search_with((context, part): Slip, attempts: &str, flags: &[&str]) -> Ran {
     let ran = home.run(&args);
     assert_eq!(ran.json()["complete"], true, "{}", ran.stdout);
     ran
+}
+
+#[test]
+fn the_example_passes_its_search() {
+    let worker = format!("'{}'", example("worker"));
+    let report = on_guarded_tables(
+        &Home::new(),
+        &["explore", &design(), "--json", "--time-limit", "1h"],
+        &worker,
+    )
+    .exits(0)
+    .json();
+
+    assert_eq!(report["complete"], true);
+    assert_eq!(report["broken"], json!([]));
+    assert_eq!(names(&report["unknown"]), ["single_delivery"]);
+    assert!(report["reached"]["stale_attempts"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn without_its_token_and_guards_it_fails_the_search() {
+    let args = ["explore", &design(), "--json", "--time-limit", "1h"];
+    let report = with_flaw(&Home::new(), &args, "no-token-in-gate")
+        .exits(1)
+        .json();
+
+    assert_eq!(names(&report["broken"]), ["no_stale_write"]);
 }
 
 #[test]

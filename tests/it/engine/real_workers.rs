@@ -4,7 +4,8 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::support::{BINARY, Home, Ran, eventually, example, names, project};
+use crate::support::example_worker::{design, on_guarded_tables, with_flaw, with_programs};
+use crate::support::{BINARY, Home, Ran, eventually, example, names};
 
 /// A stalls with its result in hand, and B takes the job over.
 const TAKEOVER: &str = "
@@ -14,30 +15,6 @@ const TAKEOVER: &str = "
     expire
     spawn B
     until B work";
-
-fn design() -> String {
-    project("examples/worker.sql")
-}
-
-fn with_programs(home: &Home, args: &[&str], worker: &str, setup: &str) -> Ran {
-    let submit = format!("'{}' submit", example("worker"));
-    let programs = ["--worker", worker, "--setup", setup, "--submit", &submit];
-
-    home.run(&[args, &programs].concat())
-}
-
-fn on_guarded_tables(home: &Home, args: &[&str], worker: &str) -> Ran {
-    let setup = format!("'{}' setup", example("worker"));
-    with_programs(home, args, worker, &setup)
-}
-
-/// The example's tables, less the trigger and the constraint that would cover for the flaw.
-fn with_flaw(home: &Home, args: &[&str], flaw: &str) -> Ran {
-    let (right, wrong) = (example("worker"), example("wrong_worker"));
-    let setup = format!("'{right}' setup && '{wrong}' drop-guards");
-
-    with_programs(home, args, &format!("'{wrong}' {flaw}"), &setup)
-}
 
 /// Leaves the trace in `t.jsonl`.
 fn play(home: &Home, flaw: &str, script: &str) -> Ran {
@@ -50,29 +27,6 @@ fn play(home: &Home, flaw: &str, script: &str) -> Ran {
 #[track_caller]
 fn assert_breaks(flaw: &str, script: &str, broken: &[&str]) {
     play(&Home::new(), flaw, script).breaks(broken);
-}
-
-#[test]
-fn the_example_passes_its_search() {
-    let worker = format!("'{}'", example("worker"));
-    let report = on_guarded_tables(&Home::new(), &["explore", &design(), "--json"], &worker)
-        .exits(0)
-        .json();
-
-    assert_eq!(report["complete"], true);
-    assert_eq!(report["broken"], json!([]));
-    assert_eq!(names(&report["unknown"]), ["single_delivery"]);
-    assert!(report["reached"]["stale_attempts"].as_u64().unwrap() > 0);
-}
-
-#[test]
-fn without_its_token_and_guards_it_fails_the_search() {
-    let args = ["explore", &design(), "--json"];
-    let report = with_flaw(&Home::new(), &args, "no-token-in-gate")
-        .exits(1)
-        .json();
-
-    assert_eq!(names(&report["broken"]), ["no_stale_write"]);
 }
 
 #[test]

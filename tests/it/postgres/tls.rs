@@ -8,6 +8,13 @@ use crate::support::{Home, PG_BIN, Ran, eventually};
 
 const QUESTION: &str = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
 
+/// Strings with one of these are refused as bad input. Any other that fails does so on connecting.
+const BAD_INPUT: [&str; 3] = [
+    "gssencmode=require",
+    "hostaddr=127.0.0.1 sslmode=verify-full",
+    "sslmode=verify-ca",
+];
+
 /// Whether the link is encrypted, if there is one.
 fn outcome(ran: &Ran) -> Option<bool> {
     (ran.code == Some(0)).then(|| {
@@ -168,13 +175,7 @@ fn each_string_connects_as_it_does_in_psql() {
         assert_eq!(outcome(&psql), expected, "psql, {keys}: {}", psql.stderr);
         assert_eq!(outcome(&ours), expected, "{keys}: {}", ours.stderr);
         if expected.is_none() {
-            // Two strings are refused as bad input. The others fail on connecting.
-            let is_bad_input = [
-                "gssencmode=require",
-                "hostaddr=127.0.0.1 sslmode=verify-full",
-            ]
-            .iter()
-            .any(|bad| keys.contains(bad));
+            let is_bad_input = BAD_INPUT.iter().any(|bad| keys.contains(bad));
             let code = if is_bad_input { 2 } else { 3 };
             let is_blamed = ours.stderr.starts_with("error: --database-url: ");
             assert_eq!(is_blamed, is_bad_input, "{keys}: {}", ours.stderr);

@@ -1,6 +1,7 @@
 //! A home folder of its own for each test, and ways to read what the binary did there.
 
 pub mod app;
+pub mod example_worker;
 pub mod programs;
 pub mod pty;
 pub mod scripts;
