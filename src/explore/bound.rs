@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use clap::Parser;
+use clap::{Args, Parser};
 use serde::Serialize;
 
 use crate::format::design::Design;
@@ -20,12 +20,8 @@ pub const MAX_TASKS: usize = 16;
 pub const MAX_STOP_POINTS: usize = 8;
 
 // The bound as it was asked for. Defaults differ between SQL and programs, so none is filled in here.
-#[derive(Debug, Clone, Default, Parser)]
-#[command(
-    next_help_heading = "Bound",
-    no_binary_name = true,
-    disable_help_flag = true
-)]
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Bound")]
 pub struct BoundFlags {
     /// [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_WORKERS as i64))]
@@ -125,7 +121,15 @@ impl FromStr for BoundFlags {
     type Err = clap::Error;
 
     fn from_str(flags: &str) -> Result<Self, clap::Error> {
-        Self::try_parse_from(flags.split_whitespace())
+        // These settings must stay off `BoundFlags`, or `explore` would inherit them and lose `--help`.
+        #[derive(Parser)]
+        #[command(no_binary_name = true, disable_help_flag = true)]
+        struct Alone {
+            #[command(flatten)]
+            bound: BoundFlags,
+        }
+
+        Alone::try_parse_from(flags.split_whitespace()).map(|alone| alone.bound)
     }
 }
 

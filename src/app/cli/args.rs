@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use clap::{Args, Parser};
 
+use super::destination::Destination;
 use super::span::positive_span;
 use super::{explore, export};
 use crate::app::tui::ThemeName;
@@ -19,12 +20,12 @@ use crate::util::limits;
 
 const EXAMPLES: &str = "\
 Examples:
-  leaselab                                 the playground: pause a worker, watch its write bounce
+  leaselab                                 the playground: pause a worker, see its late write blocked
   leaselab lease-race                      the same race as a lesson
   leaselab challenge                       break a queue, or mend one
   leaselab run lease-race --design naive   no screen: the timeline and the verdict
   leaselab show template > my-queue.sql    a design of your own to start from
-  leaselab explore my-queue.sql            the shortest schedule that breaks it
+  leaselab explore my-queue.sql            search for a schedule that breaks it
   leaselab replay                          the last run again, with no database
 
 Exit codes: 0 as expected, 1 a guarantee broke (or an expected break did not happen),
@@ -45,9 +46,9 @@ pub struct Cli {
     #[arg(long, global = true, value_name = "DESIGN", help_heading = "General")]
     pub design: Vec<String>,
 
-    /// Write the trace here, and not under a new name in the state folder
+    /// Write the trace here, and not under a new name in the state folder (`-` for standard output)
     #[arg(long, global = true, value_name = "FILE", help_heading = "General")]
-    pub trace: Option<PathBuf>,
+    pub trace: Option<Destination>,
 
     /// Print one JSON object; progress goes to standard error
     #[arg(long, global = true, help_heading = "General")]
@@ -68,7 +69,7 @@ pub struct Cli {
 pub enum Subcommand {
     /// Run a scenario without a screen; print the timeline and the verdict
     #[command(
-        after_help = "Examples:\n  leaselab run lease-race --design naive\n  leaselab run my-race.toml --repeat 500 --json"
+        after_help = "Examples:\n  leaselab run lease-race --design naive\n  leaselab run my-race.toml --repeat 500 --json\n  leaselab run lease-race --trace - > race.jsonl"
     )]
     Run(RunArgs),
     /// Break a queue by scheduling its workers, or mend one by editing its SQL
@@ -94,36 +95,40 @@ pub enum Subcommand {
     List,
     /// Print a built-in scenario, design, challenge or playlist, ready to save and edit
     #[command(after_help = "Example:\n  leaselab show template > my-queue.sql")]
-    Show { name: String },
+    Show {
+        /// A name that `leaselab list` prints, or `template`
+        name: String,
+    },
     /// Run scenarios under several designs; print what broke in each
     #[command(
         after_help = "Example:\n  leaselab compare lease-race same-name --design fenced --design my-queue.sql"
     )]
     Compare {
-        /// [default: all the built-in ones]
+        /// Built-in names or paths [default: all the built-in ones]
         #[arg(value_name = "SCENARIO")]
         scenarios: Vec<String>,
     },
     /// Open a trace on screen; needs no database
     Replay {
-        /// [default: the newest]
+        /// The trace to open [default: the newest]
         #[arg(value_name = "TRACE")]
         file: Option<PathBuf>,
     },
     /// Judge a trace again from its events; needs no database
     Check {
+        /// A trace, or another program's log in JSON Lines
         #[arg(value_name = "TRACE")]
         file: PathBuf,
     },
     /// Turn a trace into a page, a picture, a diagram or a recording
     #[command(after_help = "Example:\n  leaselab export race.jsonl --format html --out race.html")]
     Export(export::Args),
-    /// Try every order of steps and faults within a bound; shrink what breaks
+    /// Search for races: try every order of steps and faults within a bound, and report what breaks
     #[command(
         after_help = "Examples:\n  leaselab explore my-queue.sql --out races\n  leaselab explore fenced --workers 3 --time-limit 5m"
     )]
     Explore(explore::Args),
-    /// Run free workers at full speed on the real clock
+    /// Measure throughput: run unscripted workers at full speed on the real clock
     #[command(
         after_help = "Examples:\n  leaselab load --jobs 50000 --workers 16\n  leaselab load --chaos --design naive"
     )]
@@ -161,6 +166,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub repeat: u32,
 
+    /// Whether time is simulated, and so skips ahead, or real
     #[arg(long, default_value = "sim")]
     pub clock: Clock,
 
@@ -168,20 +174,22 @@ pub struct RunArgs {
     #[arg(long)]
     pub steps: bool,
 
-    /// Exit with 4 if a barrier was missed or a fault never fired, and nothing else is wrong
+    /// Exit with 4 if nothing broke but the script did not play as written: it waited for something that never came, or a fault never fired
     #[arg(long)]
     pub strict: bool,
 
-    /// Write a JUnit report here, with a test case for each guarantee and rule
+    /// Write a JUnit report here, with a test case for each guarantee and rule (`-` for standard output)
     #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
+    pub junit: Option<Destination>,
 }
 
 #[derive(Args)]
 pub struct LoadArgs {
+    /// How many jobs to enqueue
     #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::LOAD_JOBS)))]
     pub jobs: u32,
 
+    /// How many workers run at once, each on its own connection
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=limits::WORKERS as i64))]
     pub workers: u16,
 
@@ -189,7 +197,7 @@ pub struct LoadArgs {
     #[arg(long)]
     pub chaos: bool,
 
-    /// For the faults of --chaos
+    /// The seed from which --chaos draws its faults
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
 
@@ -197,7 +205,7 @@ pub struct LoadArgs {
     #[arg(long, value_name = "DURATION", default_value = "0s")]
     pub work: Millis,
 
-    /// [default: 10s, or 200ms with --chaos; either way, plus twice the work]
+    /// How long a lease lasts [default: 10s, or 200ms with --chaos; either way, plus twice the work]
     #[arg(long, value_name = "DURATION", value_parser = positive_span)]
     pub lease: Option<Millis>,
 }
@@ -270,6 +278,27 @@ impl ServerArgs {
 }
 
 impl Cli {
+    /// Whether `--trace -` or `--junit -` takes standard output, so that the report must go to
+    /// standard error.
+    pub fn is_stdout_taken(&self) -> Result<bool> {
+        let (can_stream_trace, junit) = match &self.subcommand {
+            Some(Subcommand::Run(args)) => (true, &args.junit),
+            Some(Subcommand::Load(_)) => (true, &None),
+            Some(Subcommand::Explore(args)) => (false, &args.junit),
+            _ => (false, &None),
+        };
+
+        match [&self.trace, junit].map(|flag| *flag == Some(Destination::Stdout)) {
+            [true, _] if !can_stream_trace => Err(Error::input(
+                "`--trace -` writes the trace to standard output, which only `run` and `load` can do",
+            )),
+            [true, true] => Err(Error::input(
+                "--trace and --junit cannot both go to standard output; give one of them a file",
+            )),
+            [trace, junit] => Ok(trace || junit),
+        }
+    }
+
     pub fn one_design(&self) -> Result<Option<Arc<Design>>> {
         match &self.design[..] {
             [] => Ok(None),

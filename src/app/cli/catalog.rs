@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::destination::Destination;
 use super::exit::Exit;
 use super::output::{self, Output};
 use crate::app::challenge::Challenge;
@@ -104,7 +105,7 @@ pub fn show(name: &str, out: &Output) -> Result<Exit> {
     if out.json {
         out.object(&json!({"name": source.name, "text": source.text}))?;
     } else {
-        output::write(source.text.as_bytes())?;
+        Destination::Stdout.write(&source.text)?;
     }
     Ok(Exit::AsExpected)
 }

@@ -2,22 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
+use super::destination::Destination;
 use super::exit::Exit;
 use super::output;
 use crate::app::tui;
 use crate::format::trace;
 use crate::render::export::{self, Format, Input};
 use crate::render::history::History;
-use crate::util::error::{Context, Error, Result};
-use crate::util::replace;
+use crate::util::error::{Error, Result};
 use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the newest]
+    /// The trace to export [default: the newest]
     #[arg(value_name = "TRACE")]
     file: Option<PathBuf>,
 
+    /// What to make of it
     #[arg(long)]
     format: Format,
 
@@ -25,20 +26,16 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     job: Option<String>,
 
-    /// [default: standard output]
-    #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
+    /// The file to write, or `-` for standard output
+    #[arg(long, value_name = "FILE", default_value = "-")]
+    out: Destination,
 }
 
 pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
     let file = args.file.clone().map_or_else(trace::newest, Ok)?;
     let (mut history, reading) = History::open(&file)?;
     output::warn(&reading);
-    if args
-        .out
-        .as_ref()
-        .is_some_and(|out| is_same_file(out, &file))
-    {
+    if args.out.file().is_some_and(|out| is_same_file(out, &file)) {
         return Err(Error::input(
             "--out names the trace itself, which would be lost",
         ));
@@ -63,12 +60,7 @@ pub fn run(args: &Args, ascii: bool) -> Result<Exit> {
     };
     let text = export::render(input, args.format, ascii)?;
 
-    match &args.out {
-        Some(path) => {
-            replace::write(path, &text).context(format_args!("cannot write {}", path.display()))?
-        }
-        None => output::write(text.as_bytes())?,
-    }
+    args.out.write(&text)?;
     Ok(Exit::AsExpected)
 }
 

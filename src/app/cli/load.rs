@@ -8,6 +8,7 @@ use serde_json::json;
 use tracing::Instrument;
 
 use super::args::{Cli, LoadArgs};
+use super::destination::{self, Destination};
 use super::exit::Exit;
 use super::output::Output;
 use crate::engine::load::{self, Plan, Report};
@@ -15,7 +16,6 @@ use crate::engine::sim;
 use crate::format::builtin;
 use crate::format::design::{Design, Mode};
 use crate::format::scenario::{Scenario, Settings};
-use crate::format::trace::Recorder;
 use crate::format::trace::narrate::Tone;
 use crate::model::{Guarantee, Guarantees, Millis};
 use crate::postgres::{Host, Lab, Target};
@@ -24,10 +24,10 @@ use crate::util::{signals, text};
 
 pub fn run(cli: &Cli, args: &LoadArgs, target: &Target, out: &Output) -> Result<Exit> {
     let plan = plan(cli, args)?;
-    let trace = cli.trace.as_deref();
+    let trace = cli.trace.as_ref();
 
     let report = signals::block_on(signals::or_interrupted(execute(&plan, trace, target, out)))?;
-    print(&plan, &report, trace, out)?;
+    print(&plan, &report, trace.map(Destination::name), out)?;
 
     let allows = &plan.scenario.design.allows;
     let as_expected = out.expectation(&report.verdict.broken, &Guarantees::new(), allows)?;
@@ -70,7 +70,7 @@ fn plan(cli: &Cli, args: &LoadArgs) -> Result<Plan> {
 
 async fn execute(
     plan: &Plan,
-    trace: Option<&Path>,
+    trace: Option<&Destination>,
     target: &Target,
     out: &Output,
 ) -> Result<Report> {
@@ -80,7 +80,7 @@ async fn execute(
 
     let mut recorder = None;
     if trace.is_some() {
-        let recorder = recorder.insert(Recorder::create(trace, "load")?);
+        let recorder = recorder.insert(destination::recorder(trace, "load")?);
         recorder.record(&[sim::header(scenario, &lab)])?;
     }
 
@@ -184,7 +184,7 @@ fn print(plan: &Plan, report: &Report, trace: Option<&Path>, out: &Output) -> Re
         allows,
     )?;
     if let Some(path) = trace {
-        out.line(format_args!("\nTrace: {}", path.display()))?;
+        out.line(format_args!("\nTrace: {}", destination::describe(path)))?;
     }
     Ok(())
 }

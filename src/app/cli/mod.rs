@@ -9,6 +9,7 @@ mod challenge;
 mod check;
 mod ci;
 mod compare;
+mod destination;
 mod exit;
 mod explore;
 mod export;
@@ -25,8 +26,9 @@ use std::process::ExitCode;
 
 use args::{Cli, Subcommand};
 use clap::{CommandFactory, Parser};
+use destination::Destination;
 use exit::Exit;
-use output::Output;
+use output::{Output, Stream};
 
 use crate::app::challenge::Challenge;
 use crate::format::trace::narrate::Tone;
@@ -75,7 +77,11 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: &Cli) -> Result<Exit> {
-    let out = Output::new(cli.json, cli.ascii);
+    let out = Output::new(
+        cli.json,
+        cli.ascii,
+        Stream::for_report(cli.is_stdout_taken()?),
+    );
     let target = cli.server.target();
     check_programs(cli, &target)?;
 
@@ -128,7 +134,8 @@ fn run_command(cli: &Cli, target: Target, out: &Output) -> Result<Exit> {
         Subcommand::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "leaselab", &mut script);
-            output::write(&script).map(|()| Exit::AsExpected)
+            Destination::Stdout.write(&String::from_utf8_lossy(&script))?;
+            Ok(Exit::AsExpected)
         }
     }
 }

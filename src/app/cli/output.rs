@@ -1,4 +1,4 @@
-//! Standard output for people or for programs. Text from files is made harmless on its way out.
+//! A command's report, for people or for programs. Text from files is made harmless on its way out.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -7,11 +7,12 @@ use crossterm::style::Stylize;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::ci::{Reported, github};
+use super::destination::Destination;
 use crate::format::trace::narrate::{self, Tone};
 use crate::format::trace::{Event, Reading, Warning};
 use crate::model::{Guarantee, Guarantees};
 use crate::render::steps::{self, StepTable};
-use crate::util::error::{Context, Result};
+use crate::util::error::Result;
 use crate::util::text;
 
 /// For the step view, where there is no terminal to ask.
@@ -19,18 +20,43 @@ const STEPS_WIDTH: usize = 110;
 
 pub struct Output {
     pub json: bool,
+    stream: Stream,
     ascii: bool,
     colour: bool,
     /// Whether GitHub Actions reads the output for commands.
     is_watched: bool,
 }
 
-/// A closed pipe is not an error: the command still ends with its own exit code.
-pub fn write(bytes: &[u8]) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
+/// Where the report goes.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    pub fn for_report(is_stdout_taken: bool) -> Self {
+        match is_stdout_taken {
+            true => Self::Stderr,
+            false => Self::Stdout,
+        }
+    }
+
+    fn is_terminal(self) -> bool {
+        match self {
+            Self::Stdout => io::stdout().is_terminal(),
+            Self::Stderr => io::stderr().is_terminal(),
+        }
+    }
+
+    fn print(self, line: impl Display) -> Result<()> {
+        let line = format!("{line}\n");
+        match self {
+            Self::Stdout => Destination::Stdout.write(&line)?,
+            // If standard error cannot be written, there is nowhere left to say so.
+            Self::Stderr => _ = io::stderr().write_all(line.as_bytes()),
+        }
+        Ok(())
     }
 }
 
@@ -50,11 +76,12 @@ pub fn warn(reading: &Reading) {
 }
 
 impl Output {
-    pub fn new(json: bool, ascii: bool) -> Self {
+    pub fn new(json: bool, ascii: bool, stream: Stream) -> Self {
         Self {
             json,
+            stream,
             ascii,
-            colour: io::stdout().is_terminal() && crate::app::tui::wants_colour(),
+            colour: stream.is_terminal() && crate::app::tui::wants_colour(),
             is_watched: github::is_active(),
         }
     }
@@ -86,13 +113,13 @@ impl Output {
             Tone::Harm => line.dark_red().bold(),
             Tone::Plain | Tone::Command => line.stylize(),
         };
-        write(format!("{styled}\n").as_bytes())
+        self.stream.print(styled)
     }
 
     /// Prints nothing without `--json`.
     pub fn object(&self, object: &serde_json::Value) -> Result<()> {
         if self.json {
-            write(format!("{object}\n").as_bytes())
+            self.stream.print(object)
         } else {
             Ok(())
         }
@@ -124,7 +151,7 @@ impl Output {
     pub fn steps(&self, table: &StepTable) -> Result<()> {
         let terminal = crossterm::terminal::size()
             .ok()
-            .filter(|_| io::stdout().is_terminal());
+            .filter(|_| self.stream.is_terminal());
         let width = terminal.map_or(STEPS_WIDTH, |(columns, _)| {
             usize::from(columns).clamp(60, 160)
         });
@@ -144,7 +171,7 @@ impl Output {
         match github::annotation(reported) {
             // The GitHub Actions runner reads commands from standard error as well as standard output.
             Some(command) if self.json => note(command),
-            Some(command) => write(format!("{command}\n").as_bytes())?,
+            Some(command) => self.stream.print(command)?,
             None => {}
         }
         Ok(())

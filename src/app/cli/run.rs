@@ -12,6 +12,7 @@ use serde_json::json;
 use super::args::{Cli, RunArgs};
 use super::ci::junit::{Case, Outcome, Suite};
 use super::ci::{Reported, github};
+use super::destination;
 use super::exit::Exit;
 use super::output::Output;
 use super::timeline::Timeline;
@@ -60,7 +61,7 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
         let host = Rc::new(Host::start(target, mode).await?);
         let lab = Lab::install(host.clone(), &scenario).await?;
 
-        let mut recorder = Recorder::create(cli.trace.as_deref(), &scenario.label())?;
+        let mut recorder = destination::recorder(cli.trace.as_ref(), &scenario.label())?;
         recorder.record(&[sim::header(&scenario, &lab)])?;
 
         let heading = format!(
@@ -214,7 +215,7 @@ fn report_to_ci(
             out.annotate(reported)?;
         }
     }
-    let Some(path) = &args.junit else {
+    let Some(junit) = &args.junit else {
         return Ok(());
     };
 
@@ -244,7 +245,7 @@ fn report_to_ci(
         seconds: runs.seconds,
         cases: judged.into_iter().map(case).chain(script).collect(),
     };
-    suite.write(path)
+    suite.write(junit)
 }
 
 fn report(
@@ -285,7 +286,8 @@ fn report(
 
     if summary.counts.barriers_missed > 0 {
         let missed = text::count(summary.counts.barriers_missed, "barrier");
-        let doubt = "the script did not play as written, so its race may never have happened";
+        let doubt =
+            "the script waited for something that never came, so its race may not have happened";
         out.toned(Tone::Warning, format_args!("{missed} missed: {doubt}."))?;
     }
     if runs.count > 1 {
@@ -298,6 +300,6 @@ fn report(
     }
 
     let as_expected = out.expectation(&summary.broken, &scenario.expect_broken, allows)?;
-    out.line(format_args!("Trace: {}", trace.display()))?;
+    out.line(format_args!("Trace: {}", destination::describe(trace)))?;
     Ok(Exit::unless(as_expected))
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use clap::CommandFactory;
 
 use super::args::Cli;
+use super::destination::Destination;
 use super::exit::Exit;
-use super::output::{self, Output};
+use super::output::{self, Output, Stream};
 use crate::app::challenge::Challenge;
 use crate::app::playlist::Playlist;
 use crate::app::tui::{self, Options, StartWith, Theme};
@@ -34,11 +35,15 @@ pub fn live(cli: &Cli, target: Target) -> Result<Exit> {
         home: home.into(),
         scenario: scenario.into(),
         drains: cli.scenario.is_some(),
-        trace: cli.trace.clone(),
         // Whoever names a scenario, a design or a worker already knows where they want to go.
         shows_start_menu: cli.scenario.is_none()
             && cli.design.is_empty()
             && target.programs.worker.is_none(),
+        trace: cli
+            .trace
+            .as_ref()
+            .and_then(Destination::file)
+            .map(Into::into),
     };
     show(cli, opening, target.resolved()?)
 }
@@ -109,7 +114,7 @@ fn show(cli: &Cli, opening: StartWith, target: Target) -> Result<Exit> {
     };
     let (files, shown) = tui::run(opening, options);
 
-    let out = Output::new(false, cli.ascii);
+    let out = Output::new(false, cli.ascii, Stream::Stdout);
     let listed = files
         .iter()
         .try_for_each(|file| out.line(format_args!("{file}")));

@@ -50,7 +50,7 @@ enum Request {
     Flush(mpsc::Sender<()>),
 }
 
-fn serve(mut file: File, requests: mpsc::Receiver<Request>, failure: &OnceLock<io::Error>) {
+fn serve(mut file: impl Write, requests: mpsc::Receiver<Request>, failure: &OnceLock<io::Error>) {
     for request in requests {
         match request {
             Request::Write(bytes) => {
@@ -94,18 +94,26 @@ impl Recorder {
                 dirs::create_new(&dirs::traces()?, &stem, "jsonl")?
             }
         };
+
+        let mut recorder = Self::streaming(path, file);
+        recorder.replacement = replacement;
+        Ok(recorder)
+    }
+
+    /// Writes each line to `out` as it comes. `path` is only the name by which messages call it.
+    pub fn streaming(path: PathBuf, out: impl Write + Send + 'static) -> Self {
         let (writer, requests) = mpsc::sync_channel(BACKLOG);
         let failure = Arc::<OnceLock<io::Error>>::default();
         let reported = failure.clone();
-        std::thread::spawn(move || serve(file, requests, &reported));
+        std::thread::spawn(move || serve(out, requests, &reported));
 
-        Ok(Self {
+        Self {
             path,
             next_seq: 0,
             writer,
             failure,
-            replacement,
-        })
+            replacement: None,
+        }
     }
 
     pub fn path(&self) -> &Path {

@@ -1,6 +1,7 @@
 //! The terminal UI, and the challenges, playlists and lessons that it presents.
 
 mod challenges;
+mod command_line;
 mod first_minute;
 mod lessons;
 mod presenting;

@@ -1,11 +1,10 @@
 //! A JUnit report, with a test case for each guarantee and rule.
 
-use std::path::Path;
-
 use super::Reported;
+use crate::app::cli::destination::Destination;
 use crate::model::{Guarantee, Guarantees};
-use crate::util::error::{Context, Result};
-use crate::util::{replace, text};
+use crate::util::error::Result;
+use crate::util::text;
 
 #[derive(PartialEq)]
 pub enum Outcome {
@@ -90,12 +89,12 @@ impl Case {
 }
 
 impl Suite<'_> {
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || {
-            std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-            replace::write(path, &self.to_xml())
-        };
-        write().context(format_args!("cannot write {}", path.display()))
+    pub fn write(&self, destination: &Destination) -> Result<()> {
+        if let Some(folder) = destination.file().and_then(|path| path.parent()) {
+            // Writing the file reports whatever is wrong with its folder.
+            _ = std::fs::create_dir_all(folder);
+        }
+        destination.write(&self.to_xml())
     }
 
     fn to_xml(&self) -> String {

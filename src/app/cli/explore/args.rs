@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::app::cli::destination::{self, Destination};
 use crate::app::cli::span::positive_span;
 use crate::explore::{BoundFlags, Options};
 use crate::format::design::Design;
@@ -22,16 +23,16 @@ pub struct Args {
     pub subject: String,
 
     /// Write the counterexamples here, and not in the state folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = destination::folder())]
     pub out: Option<PathBuf>,
 
     /// Stop at the first finding that the design does not allow
     #[arg(long)]
     pub first: bool,
 
-    /// Write a JUnit report here, with a test case for each guarantee and rule
+    /// Write a JUnit report here, with a test case for each guarantee and rule (`-` for standard output)
     #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
+    pub junit: Option<Destination>,
 
     /// Have each job call an outside service that checks this
     #[arg(long, value_name = "MODE")]
@@ -41,11 +42,11 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = positive_span)]
     pub time_limit: Option<Millis>,
 
-    /// For the random schedules, which get the last quarter of the time if SQL's bound will not be covered [default: 0]
+    /// The seed for random schedules. If a search of SQL cannot finish in time, it spends its last quarter on those [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
 
-    /// Also run the orders that cannot differ, and remember no answer; far slower, and meant for checking the pruning
+    /// Take no shortcuts: run equivalent orders too, and cache no answers. Far slower; meant for checking the search itself
     #[arg(long)]
     pub no_prune: bool,
 

@@ -45,13 +45,13 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     let report = explore::explore(&design, options, &target, &mut printer)?;
     let seconds = printer.finish()?;
 
-    if let Some(path) = &args.junit {
+    if let Some(destination) = &args.junit {
         let suite = Suite {
             name: &design.name,
             seconds,
             cases: findings::cases(&report, &design, &printer.findings, report.doubt(&design)),
         };
-        suite.write(path)?;
+        suite.write(destination)?;
     }
     out.object(&object(&report, &design, &options.bound, &printer, seconds))?;
 
