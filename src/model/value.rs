@@ -100,6 +100,14 @@ impl Value {
         (!self.is_null()).then(|| self.to_lean_string())
     }
 
+    /// The elements of an array of one dimension.
+    pub fn elements(&self) -> Option<Vec<Self>> {
+        let Kind::Array(_) = self.ty.kind() else {
+            return None;
+        };
+        Vec::from_sql(&self.ty, self.raw.as_ref()?).ok()
+    }
+
     pub fn as_token(&self) -> Option<Token> {
         self.as_integer()
             .map(Token::Number)

@@ -24,3 +24,10 @@ pub const MOVES_PER_LINE: u32 = 1_000_000;
 pub const COPIES: u8 = 4;
 /// The rows of a `sql` line that its trace keeps.
 pub const SQL_ROWS: usize = 1000;
+/// The rows that a trace keeps in a step's `rows`.
+pub const STEP_ROWS: usize = 20;
+/// The values that a trace keeps of a step's `params`, and of each of its `rows`.
+pub const STEP_FIELDS: usize = 64;
+pub const STEP_VALUE_CHARS: usize = 500;
+/// How deeply the arrays and objects in such a value may be nested.
+pub const STEP_VALUE_DEPTH: usize = 32;

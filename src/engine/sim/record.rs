@@ -1,6 +1,7 @@
 //! What a statement meant to its sender, and what the trace says of it.
 
 use futures_util::FutureExt;
+use lean_string::LeanString;
 
 use super::scheduler::{RunMode, Scheduler};
 use super::world::Sender;
@@ -8,6 +9,7 @@ use crate::engine::client::Actors;
 use crate::engine::queue::HeldEpoch;
 use crate::engine::worker::{Operation, Progress};
 use crate::format::design::StepKind;
+use crate::format::trace::fields::{self, Fields};
 use crate::format::trace::{EventKind, Gate, ResultRows, StepRecord};
 use crate::model::value::{Timestamp, Value};
 use crate::model::{Op, Scope};
@@ -84,7 +86,22 @@ pub async fn record_step(
 
     let job = sender.operation.scope().job().or(outcome.jobs().next());
     let job = job.and_then(|job| scheduler.world.queue.jobs.get(&QueueId::of(job)));
+    // A search runs millions of steps and writes no trace of them, so it skips the typed values.
+    let (params, rows) = match scheduler.mode {
+        RunMode::Search => Default::default(),
+        _ => (
+            typed(&step.params, &request.values),
+            reply.as_ref().map(first_rows).unwrap_or_default(),
+        ),
+    };
     let record = StepRecord {
+        params,
+        rows,
+        row_count: reply
+            .as_ref()
+            .ok()
+            .filter(|_| step.kind == StepKind::Query)
+            .map(|rows| rows.count),
         worker: scheduler.world.actors.name(sender.actor),
         op: request.op,
         step: step.label.clone(),
@@ -154,6 +171,20 @@ async fn gate(
 
     let gate = explain_gate(scheduler.driver.lab(), sent, world.queue.origin);
     Ok(gate.boxed_local().await?.map(Box::new))
+}
+
+fn typed<'a>(names: impl IntoIterator<Item = &'a LeanString>, values: &[Value]) -> Fields {
+    fields::collect(
+        names
+            .into_iter()
+            .zip(values.iter().map(fields::from_binary)),
+    )
+}
+
+fn first_rows(rows: &Rows) -> Vec<Fields> {
+    let names = || rows.columns.iter().map(|(name, _)| name);
+    let first = rows.rows.iter().take(limits::STEP_ROWS);
+    first.map(|row| typed(names(), row)).collect()
 }
 
 fn kept(rows: &Rows, origin: Timestamp) -> ResultRows {

@@ -308,7 +308,7 @@ fn normalize(fields: &mut Map<String, Value>) {
             {
                 *value = whole(value).unwrap_or_else(|| given.to_string().into());
             }
-            ("version" | "epoch" | "number" | "of", _) => {
+            ("version" | "epoch" | "number" | "of" | "row_count", _) => {
                 *value = whole(value).unwrap_or_else(|| value.clone())
             }
             ("lease_ms" | "expires_ms" | "due_ms", _) if !value.is_i64() => {

@@ -5,6 +5,7 @@
 
 mod claims;
 mod event;
+pub mod fields;
 mod foreign;
 mod header;
 pub mod narrate;

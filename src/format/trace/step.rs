@@ -3,6 +3,7 @@
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
+use super::fields::Fields;
 use crate::model::{ActorName, JobId, Op, Token, TransactionNumber};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,13 +17,23 @@ pub struct StepRecord {
     pub job_id: Option<JobId>,
     /// The bound values: "job = 1, token = 2".
     pub values: String,
+    /// The same values with their types. Older traces have none.
+    #[serde(default)]
+    pub params: Fields,
     /// What a real program sent. A design's own SQL is in the header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<Box<str>>,
     /// A real program's transactions interleave, since it may have several connections.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transaction: Option<TransactionNumber>,
+    /// What came back, in words: "1 row: job = 1", "ok" or "error 23505: …".
     pub result: String,
+    /// The first rows that came back, with their types. Older traces have none.
+    #[serde(default)]
+    pub rows: Vec<Fields>,
+    /// How many rows it returned or changed. Absent after an error, and for `COMMIT` and the like.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_count: Option<u64>,
     pub refused: bool,
     /// The evaluated conditions of a write that was refused, or that a stale worker sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]

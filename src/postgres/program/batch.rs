@@ -1,10 +1,12 @@
 //! The unit that the lab holds back: a client's messages, up to where it waits for an answer.
 
 use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
 
 use super::secrets::Secrets;
+use super::typed::{Description, Exchange, Portal, Request, SharedDescription};
 use super::upstream::Upstream;
 use super::values;
 use super::wire::{Message, take_string};
@@ -24,6 +26,7 @@ pub struct Statement {
 pub struct Batch {
     pub messages: Vec<Message>,
     pub statement: Option<Statement>,
+    pub(super) exchange: Exchange,
     /// It opens a transaction.
     pub begins: bool,
     /// Which message begins to execute `statement`.
@@ -52,12 +55,12 @@ impl Batch {
 pub struct Batcher {
     respells_clock: bool,
     spares_extensions: bool,
-    credentials: Secrets,
+    credentials: Rc<Secrets>,
     /// A later use of a prepared statement carries no SQL.
-    prepared: HashMap<Bytes, String>,
+    prepared: HashMap<Bytes, (String, SharedDescription)>,
     /// Those that `PREPARE` has made.
     named: HashMap<String, String>,
-    portals: HashMap<Bytes, (String, String)>,
+    portals: HashMap<Bytes, (String, Portal)>,
     /// The start of the next batch.
     partial: Batch,
     /// It executes a `COPY`, whose go-ahead the server sends without being asked to flush.
@@ -69,7 +72,7 @@ impl Batcher {
         Self {
             respells_clock: upstream.has_clock_functions,
             spares_extensions: upstream.is_setup,
-            credentials: upstream.secrets.credentials(),
+            credentials: upstream.secrets.credentials().into(),
             ..Self::default()
         }
     }
@@ -78,6 +81,9 @@ impl Batcher {
     /// If the client `has_left`, that is all there will be.
     pub fn take(&mut self, messages: &mut VecDeque<Message>, has_left: bool) -> Option<Batch> {
         let mut batch = std::mem::take(&mut self.partial);
+        if batch.messages.is_empty() {
+            batch.exchange = Exchange::new(self.credentials.clone());
+        }
 
         while !batch.last_tag().is_some_and(|tag| b"QSFH".contains(&tag)) {
             match messages.pop_front() {
@@ -124,9 +130,9 @@ impl Batcher {
         match design::prepared(sql) {
             Some(Prepared::Definition { name, sql }) => _ = self.named.insert(name, sql.into()),
             Some(Prepared::Use { name, arguments }) if let Some(sql) = self.named.get(&name) => {
-                add_statement(batch, sql, &design::shape(sql), arguments)
+                add_statement(batch, sql, &design::shape(sql), arguments);
             }
-            _ => add_statement(batch, sql, &design::shape(sql), ""),
+            _ => _ = add_statement(batch, sql, &design::shape(sql), ""),
         }
     }
 
@@ -139,6 +145,7 @@ impl Batcher {
                 let sql = take_string(&mut body)?;
                 let text = String::from_utf8_lossy(&sql);
                 self.add_query(batch, &text);
+                batch.exchange.ask(Request::Query(Portal::default()));
                 message.body = [&self.respelled(&sql)[..], b"\0"].concat().into();
             }
             b'P' => {
@@ -146,20 +153,43 @@ impl Batcher {
                 message.body = [&name[..], b"\0", &self.respelled(&sql), b"\0", &body]
                     .concat()
                     .into();
+                let sql = String::from_utf8_lossy(&sql).into();
                 self.prepared
-                    .insert(name, String::from_utf8_lossy(&sql).into());
+                    .insert(name, (sql, Description::declared(body)));
             }
             b'B' => {
                 let (portal, name) = (take_string(&mut body)?, take_string(&mut body)?);
-                let sql = self.prepared.get(&name)?.clone();
-                self.portals
-                    .insert(portal, (sql, values::bound(body).unwrap_or_default()));
+                let (sql, description) = self.prepared.get(&name)?.clone();
+                let bound = Portal::bind(description, body).unwrap_or_default();
+                self.portals.insert(portal, (sql, bound));
+            }
+            b'D' => {
+                let (kind, name) = (body.try_get_u8().ok()?, take_string(&mut body)?);
+                let known = match kind {
+                    b'S' => self.prepared.get(&name).map(|(_, description)| description),
+                    _ => self
+                        .portals
+                        .get(&name)
+                        .map(|(_, portal)| &portal.description),
+                };
+                batch
+                    .exchange
+                    .ask(Request::Describe(known.cloned().unwrap_or_default()));
             }
             b'E' => {
-                let (sql, values) = self.portals.remove(&take_string(&mut body)?)?;
+                // A portal that is executed again, for its next rows, is no new statement.
+                let Some((sql, portal)) = self.portals.remove(&take_string(&mut body)?) else {
+                    batch.exchange.ask(Request::ExecuteUnrecorded);
+                    return None;
+                };
+                let values = values::bound(portal.params(), &self.credentials);
                 let shape = design::shape(&sql);
                 self.has_copy = shape.starts_with("copy ");
-                add_statement(batch, &sql, &shape, &values);
+                let request = match add_statement(batch, &sql, &shape, &values) {
+                    true => Request::Execute(portal),
+                    false => Request::ExecuteUnrecorded,
+                };
+                batch.exchange.ask(request);
             }
             b'C' => match body.try_get_u8().ok()? {
                 b'S' => _ = self.prepared.remove(&take_string(&mut body)?),
@@ -171,12 +201,13 @@ impl Batcher {
     }
 }
 
-fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) {
+/// Returns false for a statement that is left out: a `BEGIN`, or a lookup in the catalog.
+fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) -> bool {
     let mut words = shape.split(' ');
     batch.begins |= shape.starts_with("begin") || shape.starts_with("start ");
     let opens = matches!(words.next(), Some("" | "begin" | "start" | "deallocate"));
     if opens && !words.any(|word| word == ";") || design::is_catalog_lookup(shape) {
-        return;
+        return false;
     }
 
     batch.first_execute.get_or_insert(batch.messages.len());
@@ -191,4 +222,5 @@ fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) {
         }
         whole.push_str(more);
     }
+    true
 }

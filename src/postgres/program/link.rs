@@ -196,6 +196,7 @@ impl Link {
         reply.commits_itself =
             !self.in_transaction && batch.statement.as_ref().is_some_and(is_single);
         reply.statement = batch.statement;
+        reply.exchange = batch.exchange;
         self.sent = Some(reply);
     }
 

@@ -24,6 +24,7 @@ mod real_timers;
 mod reply;
 mod secrets;
 mod turn;
+mod typed;
 mod upstream;
 mod values;
 mod wire;

@@ -3,7 +3,8 @@
 use bytes::{Bytes, BytesMut};
 
 use super::batch::Statement;
-use super::values;
+use super::typed::Exchange;
+use super::values::{self, Column};
 use super::wire::{Message, take_text};
 use crate::model::Stop;
 
@@ -23,6 +24,8 @@ pub struct Reply {
     /// How many rows its statements returned or changed.
     pub rows: u64,
     pub first_row: Option<String>,
+    /// Its parameters and its first rows, with their types.
+    pub exchange: Exchange,
     /// "23505: duplicate key…".
     pub error: Option<String>,
     /// A transaction ended in it, although another may have begun.
@@ -34,7 +37,7 @@ pub struct Reply {
     /// What its points have shown of a lock that its text may not name.
     tried_lock: Option<AdvisoryLock>,
     last_notice: String,
-    columns: Vec<String>,
+    columns: Vec<Column>,
 }
 
 /// What a statement does with an advisory lock.
@@ -80,17 +83,21 @@ impl Reply {
 
     pub(super) fn add(&mut self, mut message: Message) {
         let body = message.body.clone();
+        self.exchange.note_answer(&message);
 
         match message.tag {
             b'N' if field(&body, 'C') == STOP_NOTICE => return self.note_stop(field(&body, 'M')),
-            b'T' => self.columns = values::column_names(body).unwrap_or_default(),
-            b'D' if self.first_row.is_none() => self.first_row = values::row(body, &self.columns),
+            b'T' => self.columns = values::columns(body).unwrap_or_default(),
+            b'D' if self.first_row.is_none() => {
+                self.first_row = values::row(body, &self.columns, self.exchange.credentials())
+            }
             b'C' => self.note_tag(take_text(&mut body.clone()).unwrap_or_default()),
             b'E' => {
                 if self.is_spoiled {
                     message.body = Bytes::from_static(MADE_TO_FAIL);
                 }
-                self.error = Some(error_text(&message.body));
+                let error = self.error.insert(error_text(&message.body));
+                self.exchange.credentials().hide(error);
             }
             b'Z' => self.ends_transaction |= body.first() == Some(&b'I'),
             _ => {}

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use serde_json::Value as Json;
+
 use crate::format::source::Source;
 
 /// Shorter values turn up in any text by chance.
@@ -83,6 +85,31 @@ impl Secrets {
             if text.contains(value) {
                 *text = text.replace(value, &format!("${name}"));
             }
+        }
+    }
+
+    /// Like [`Self::hide`], for every string, key and number inside a JSON value.
+    pub fn hide_in_json(&self, json: Json) -> Json {
+        let hidden = |mut text: String| {
+            self.hide(&mut text);
+            text
+        };
+
+        match json {
+            Json::String(text) => hidden(text).into(),
+            Json::Number(number) => match hidden(number.to_string()) {
+                text if text.contains('$') => text.into(),
+                _ => number.into(),
+            },
+            Json::Array(items) => items
+                .into_iter()
+                .map(|item| self.hide_in_json(item))
+                .collect(),
+            Json::Object(fields) => fields
+                .into_iter()
+                .map(|(key, value)| (hidden(key), self.hide_in_json(value)))
+                .collect(),
+            Json::Null | Json::Bool(_) => json,
         }
     }
 }

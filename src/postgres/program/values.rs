@@ -3,62 +3,80 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
+use tokio_postgres::types::Oid;
 
+use super::secrets::Secrets;
 use super::wire::take_text;
 use crate::model::value::{Timestamp, Value};
 use crate::util::text;
 
 const MAX_VALUES: usize = 16;
+const MAX_VALUE_WIDTH: usize = 60;
 /// The years 2016 to 2040, in PostgreSQL's microseconds. Counts from 1970 lie outside.
 const LIKELY_TIMES: Range<i64> = 505_000_000_000_000..1_290_000_000_000_000;
 
-/// From the rest of a `Bind` message: "$1 = 7, $2 = pay".
-pub fn bound(mut body: Bytes) -> Option<String> {
-    let formats = body.try_get_u16().ok()?;
-    body.try_copy_to_slice(&mut vec![0; usize::from(formats) * 2])
-        .ok()?;
+pub struct Column {
+    pub name: String,
+    pub ty: Oid,
+}
 
-    let values = (1..).zip(fields(body)?);
-    Some(text::list(
-        values.map(|(number, value)| format!("${number} = {value}")),
-    ))
+/// "$1 = 7, $2 = pay".
+pub fn bound(params: &[Option<Bytes>], credentials: &Secrets) -> String {
+    let values = (1..).zip(shown(params, credentials));
+    text::list(values.map(|(number, value)| format!("${number} = {value}")))
 }
 
 /// From a `RowDescription` message.
-pub fn column_names(mut body: Bytes) -> Option<Vec<String>> {
+pub fn columns(mut body: Bytes) -> Option<Vec<Column>> {
     let count = body.try_get_u16().ok()?;
-    let name = |_| {
+    let column = |_| {
         let name = take_text(&mut body)?;
-        body.try_copy_to_slice(&mut [0; 18]).ok()?;
-        Some(name)
+        // The column's table and number come before its type; its size, modifier and format after.
+        body.try_copy_to_slice(&mut [0; 6]).ok()?;
+        let ty = body.try_get_u32().ok()?;
+        body.try_copy_to_slice(&mut [0; 8]).ok()?;
+        Some(Column { name, ty })
     };
-    (0..count).map(name).collect()
+    (0..count).map(column).collect()
 }
 
 /// From a `DataRow` message: "id = 1, token = 2", or "1, 2" if the columns were not described.
-pub fn row(body: Bytes, names: &[String]) -> Option<String> {
-    let named = |(index, value): (usize, String)| match names.get(index) {
-        Some(name) => format!("{name} = {value}"),
+pub fn row(mut body: Bytes, columns: &[Column], credentials: &Secrets) -> Option<String> {
+    let named = |(index, value): (usize, String)| match columns.get(index) {
+        Some(column) => format!("{} = {value}", column.name),
         None => value,
     };
-    Some(text::list(fields(body)?.into_iter().enumerate().map(named)))
+    let cells = take_fields(&mut body)?;
+    Some(text::list(
+        shown(&cells, credentials).enumerate().map(named),
+    ))
 }
 
-fn fields(mut body: Bytes) -> Option<Vec<String>> {
-    let count = usize::from(body.try_get_u16().ok()?).min(MAX_VALUES);
+/// Takes the values of a `Bind` or a `DataRow` message off the front of `body`. `None` is null.
+pub fn take_fields(body: &mut Bytes) -> Option<Vec<Option<Bytes>>> {
+    let count = body.try_get_u16().ok()?;
     let field = |_| match usize::try_from(body.try_get_i32().ok()?) {
-        Ok(length) => (length <= body.len()).then(|| shown(&body.split_to(length))),
-        Err(_) => Some("NULL".into()),
+        Ok(length) => (length <= body.len()).then(|| Some(body.split_to(length))),
+        Err(_) => Some(None),
     };
     (0..count).map(field).collect()
 }
 
-/// A binary value does not say its type. One that is not text is taken for a number if it can be one.
-fn shown(mut bytes: &[u8]) -> String {
+/// Credentials are hidden before a value is cut short, as half of one would not be recognised.
+fn shown(fields: &[Option<Bytes>], credentials: &Secrets) -> impl Iterator<Item = String> {
+    fields.iter().take(MAX_VALUES).map(|field| {
+        let mut value = field.as_deref().map_or_else(|| "NULL".into(), guess);
+        credentials.hide(&mut value);
+        text::clip(&value, MAX_VALUE_WIDTH).into()
+    })
+}
+
+/// Shows a value whose type is not known. One that is not text is taken for a number if it can be one.
+pub fn guess(mut bytes: &[u8]) -> String {
     let is_binary = |c: char| c.is_control() && !c.is_ascii_whitespace();
 
     match str::from_utf8(bytes) {
-        Ok(text) if !text.contains(is_binary) => text::clip(text, 60).into(),
+        Ok(text) if !text.contains(is_binary) => text.into(),
         _ if bytes.len() == 8 => eight_bytes(bytes.get_i64()),
         _ if [1, 2, 4].contains(&bytes.len()) => bytes.get_int(bytes.len()).to_string(),
         _ => format!("({})", text::count(bytes.len(), "byte")),
@@ -81,9 +99,9 @@ mod tests {
 
     #[test]
     fn a_binary_value_is_shown_as_what_it_most_likely_is() {
-        assert_eq!(shown(&7_i64.to_be_bytes()), "7");
-        assert_eq!(shown(&(-7_i64).to_be_bytes()), "-7");
-        assert_eq!(shown(&0.25_f64.to_be_bytes()), "0.25");
-        assert!(shown(&946_771_200_000_000_i64.to_be_bytes()).starts_with("2030-01-01"));
+        assert_eq!(guess(&7_i64.to_be_bytes()), "7");
+        assert_eq!(guess(&(-7_i64).to_be_bytes()), "-7");
+        assert_eq!(guess(&0.25_f64.to_be_bytes()), "0.25");
+        assert!(guess(&946_771_200_000_000_i64.to_be_bytes()).starts_with("2030-01-01"));
     }
 }

@@ -5,3 +5,4 @@ mod dumps;
 mod files;
 mod stored;
 mod traces;
+mod typed_values;
