@@ -74,7 +74,7 @@ impl Violation {
             detail: format!(
                 "{worker} claimed job {job_id} while {holder}'s lease had {left} to run."
             ),
-            summary: format!("live lease on job {job_id} taken"),
+            summary: format!("job {job_id} taken while still leased"),
         }
     }
 

@@ -47,8 +47,8 @@ pub struct Playhead {
     pub is_live: bool,
     /// A typed line is still running.
     pub is_running_line: bool,
-    /// The speed is two to this power.
-    pub speed: i32,
+    /// How many times faster than real time the database's clock runs.
+    pub rate: f64,
 }
 
 impl Playback {
@@ -67,7 +67,7 @@ impl Playback {
             is_animated: self.autoplay && status.at_caption && !self.frozen && !has_failed,
             is_live: link.has_working_run() && is_under_way,
             is_running_line: status.is_running_line,
-            speed: self.speed,
+            rate: self.rate(history.header.lease_ms),
         };
         let Some(cursor) = self.cursor else {
             return present;

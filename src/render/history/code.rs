@@ -5,7 +5,7 @@ use super::lane::Lane;
 use super::track::Moment;
 use crate::format::design::Design;
 use crate::format::trace::narrate::Tone;
-use crate::format::trace::{Condition, EventKind, StepRecord};
+use crate::format::trace::{Condition, EventKind, Lease, StepRecord};
 use crate::model::{ActorName, Op};
 
 /// How many of a real program's statements are listed.
@@ -27,6 +27,11 @@ pub enum LineKind {
 pub struct CodeLine {
     pub kind: LineKind,
     pub label: String,
+    /// The name by which a script calls a real program's statement, such as `complete.1`. Its `label`
+    /// is its first words, which say nothing new once its SQL is shown.
+    pub point: Option<String>,
+    /// The statement, with the values that are known put in. Empty if the line sends none.
+    pub sql: String,
     pub result: Option<(Tone, String)>,
 }
 
@@ -71,6 +76,8 @@ impl History {
                 .take(3)
                 .collect::<Vec<_>>()
                 .join(" "),
+            point: Some(step.name()),
+            sql: self.sql(step).into(),
             result: Some(self.result_of(step, at, moment)),
         };
         let mut lines: Vec<_> = self
@@ -167,7 +174,40 @@ impl History {
         {
             lines[work].result = Some((Tone::Plain, "✓".into()));
         }
+
+        let lease = phase.and_then(|phase| phase.lease.as_deref());
+        for (place, line) in lines.iter_mut().enumerate() {
+            let LineKind::Step(op, index) = line.kind else {
+                continue;
+            };
+
+            // A step that has run shows the numbers that it was sent with, unless it is about to run again.
+            let mut steps = round.iter().rev().map(|(_, step)| step);
+            let sent = steps
+                .find(|step| step.op == op && step.number as usize == index + 1)
+                .filter(|_| cursor != Some(place));
+            line.sql = design.steps(op)[index].with_values(|param| {
+                let number = sent.and_then(|step| step.params.get(param)?.as_number());
+                number
+                    .map(ToString::to_string)
+                    .or_else(|| self.value_of(param, lane, lease))
+            });
+        }
         Code { lines, cursor }
+    }
+
+    /// A parameter's value as SQL, if it is known before the statement is sent.
+    fn value_of(&self, param: &str, lane: &Lane, lease: Option<&Lease>) -> Option<String> {
+        match param {
+            "job" => Some(lease?.job_id.to_string()),
+            "token" => lease?.token.as_ref().map(ToString::to_string),
+            "worker" => Some(format!(
+                "'{}'",
+                lane.alias.as_deref().unwrap_or(&lane.name.worker())
+            )),
+            "lease" => Some(format!("interval '{}'", self.header.lease_ms)),
+            _ => None,
+        }
     }
 
     /// What came of the step at `at`, as far as it is known by `moment`.
@@ -221,6 +261,8 @@ fn lines_of(design: &Design, op: Op) -> Vec<CodeLine> {
     let line = |kind, label| CodeLine {
         kind,
         label,
+        point: None,
+        sql: String::new(),
         result: None,
     };
     let mut lines = match design.steps(op) {

@@ -2,6 +2,7 @@
 
 use super::index::History;
 use super::track::Moment;
+use crate::format::design::lex;
 use crate::format::trace::narrate::{self, Tone};
 use crate::format::trace::{Event, EventKind, JobChange, Lease, StepRecord};
 use crate::model::{ActorName, Guarantee, JobId};
@@ -75,7 +76,7 @@ impl History {
             }
         };
 
-        let step = self.deciding_step(worker, at, tone == Tone::Harm)?;
+        let step = self.deciding_step(worker, job, at, tone == Tone::Harm)?;
         let (act, upon) = step.op.act();
         Some(Incident {
             title: format!("{worker}'s {act} {upon} job {job} was {fate}"),
@@ -90,6 +91,7 @@ impl History {
     fn deciding_step(
         &self,
         worker: &ActorName,
+        job: &JobId,
         at: Moment,
         has_landed: bool,
     ) -> Option<&StepRecord> {
@@ -101,11 +103,21 @@ impl History {
             .rev()
             .take(MAX_EVENT_DISTANCE);
         let mut steps = entries.filter_map(|entry| match &self.event(entry.at)?.kind {
-            EventKind::Step(step) => Some(&**step),
+            EventKind::Step(step) => Some((entry.at, &**step)),
             _ => None,
         });
 
-        let last = steps.next()?;
+        let (_, last) = steps.next()?;
+        if has_landed && last.sql.is_some() {
+            let takeover = self
+                .job_life(job, at)
+                .claims
+                .last()
+                .map(|(moment, _)| *moment);
+            return Some(unfenced_statement(last, steps, takeover));
+        }
+
+        let steps = steps.map(|(_, step)| step);
         if !has_landed || last.gate.is_some() || last.result != "ok" {
             return Some(last);
         }
@@ -138,4 +150,42 @@ impl History {
         }
         story
     }
+}
+
+/// Of the statements with which a real program made a stale write, the one that should have stopped it.
+///
+/// In `UPDATE jobs … WHERE id = 1; INSERT INTO effects …; COMMIT` that is the `UPDATE`: the program
+/// sent the rest only because it matched. `earlier` are the worker's steps before `last`, latest first.
+fn unfenced_statement<'a>(
+    last: &'a StepRecord,
+    earlier: impl Iterator<Item = (Moment, &'a StepRecord)>,
+    takeover: Option<Moment>,
+) -> &'a StepRecord {
+    let mut write = vec![last];
+    for (at, step) in earlier {
+        // A statement that committed by itself before the takeover was not stale.
+        let leads_up = step.op == last.op
+            && write.last().is_some_and(|later| step.number < later.number)
+            && Some(at) > takeover;
+        if step.transaction == last.transaction || leads_up {
+            write.push(step);
+        }
+    }
+    write.retain(|step| step.result != "ok" && !step.result.starts_with("0 rows"));
+
+    let first_with = |verbs| write.iter().rev().find(|step| has_verb(step, verbs));
+    let statement = first_with(&["update", "delete"]).or_else(|| first_with(&["insert"]));
+    statement.or(write.first()).unwrap_or(&last)
+}
+
+fn has_verb(step: &StepRecord, verbs: &[&str]) -> bool {
+    let code = lex::code(step.sql.as_deref().unwrap_or_default());
+
+    // The `UPDATE` of `FOR UPDATE` or `DO UPDATE` is no statement's verb.
+    (0..code.len()).any(|index| {
+        let is_first = code[..index]
+            .last()
+            .is_none_or(|before| before.is_any(&["(", ")", ";"]));
+        is_first && code[index].is_any(verbs)
+    })
 }

@@ -16,7 +16,7 @@ mod standing;
 mod style;
 mod track;
 
-pub use code::{Code, LineKind};
+pub use code::{Code, CodeLine, LineKind};
 pub use incident::Incident;
 pub use index::History;
 pub use job::{JobLife, JobPhase};

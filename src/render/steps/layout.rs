@@ -13,11 +13,13 @@ const MIN_NUMBER_WIDTH: usize = 3;
 const MIN_STAMP_WIDTH: usize = 8;
 /// If each actor would get fewer columns than this, all actors share one column.
 const MIN_COLUMN_WIDTH: usize = 15;
-const WIDEST: usize = 36;
+const WIDEST: usize = 52;
 /// The last actor's text cannot overflow into a next column, so its column is at least this wide.
 const MIN_LAST_WIDTH: usize = 22;
 /// A longer name is a statement's own text, which matters less than what it returned.
 const MAX_NAME_WIDTH: usize = 20;
+/// How far the lines below a row stand from the left of its column.
+const DETAIL_INDENT: usize = 4;
 
 pub struct StepLine {
     pub end: Moment,
@@ -79,6 +81,44 @@ pub fn lines<'a>(mut before: Option<&'a Row>, rows: &'a [Row], width: usize) -> 
         }
     };
     rows.iter().map(line).collect()
+}
+
+/// Where further lines about a row go: from its actor's column as far as the next open transaction.
+pub struct SpaceBelow {
+    /// What stands on each side of such a line: spaces, and the brackets of open transactions.
+    pub left: String,
+    pub right: String,
+    pub width: usize,
+}
+
+/// `row` is one of `rows`.
+pub fn space_below(row: &Row, rows: &[Row], width: usize) -> SpaceBelow {
+    let columns = Columns::of(rows, width);
+    let bracket = |actor: &&ActorName| if row.open.contains(actor) { "│" } else { "" };
+    let own = columns
+        .actors
+        .iter()
+        .position(|actor| Some(*actor) == row.actor.as_ref());
+    let (before, after) = columns.actors.split_at(own.map_or(0, |own| own + 1));
+    let cells = |actors: &[&ActorName]| -> String {
+        let cell = |actor| text::pad(bracket(actor), columns.actor_width);
+        actors.iter().map(cell).collect()
+    };
+
+    let start = columns.margin + own.unwrap_or(0) * columns.actor_width + DETAIL_INDENT;
+    let left = " ".repeat(columns.margin) + cells(before).trim_end();
+    let next_open = after.iter().position(|actor| !bracket(actor).is_empty());
+    let end = next_open.map_or(width, |next| {
+        columns.margin + (before.len() + next) * columns.actor_width - 1
+    });
+
+    SpaceBelow {
+        left: text::pad(&left, start),
+        right: next_open.map_or_else(String::new, |next| {
+            format!(" {}", cells(&after[next..]).trim_end())
+        }),
+        width: end.saturating_sub(start),
+    }
 }
 
 impl<'a> Columns<'a> {

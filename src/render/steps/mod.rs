@@ -8,5 +8,6 @@ mod repeats;
 mod row;
 mod table;
 
-pub use layout::{StepLine, heading, lines};
+pub use layout::{SpaceBelow, StepLine, heading, lines, space_below};
+pub use row::Row;
 pub use table::StepTable;

@@ -22,6 +22,7 @@ pub fn fold(rows: Vec<Row>) -> Vec<Row> {
             }),
             _ => folded.extend(repeats.last().map(|last| Row {
                 number: None,
+                statement: None,
                 actor: None,
                 words: format!("these {length} rows, {} more times", rounds - 1),
                 tone: Tone::Quiet,

@@ -10,6 +10,8 @@ pub struct Row {
     pub t: Millis,
     /// Only a statement has one.
     pub number: Option<u32>,
+    /// The moment of the statement's `step` event, which has its SQL and values.
+    pub statement: Option<Moment>,
     /// Absent for a row that runs across every column.
     pub actor: Option<ActorName>,
     pub words: String,

@@ -95,6 +95,7 @@ impl Builder<'_> {
             end: at,
             t,
             number: None,
+            statement: None,
             actor: actor.cloned(),
             words,
             tone: Tone::Plain,
@@ -153,6 +154,7 @@ impl Builder<'_> {
 
         let row = self.push(at, t, Some(actor), words);
         row.number = Some(number);
+        row.statement = Some(at);
         row.tone = match step.refused {
             _ if is_poll => Tone::Quiet,
             true => Tone::Warning,

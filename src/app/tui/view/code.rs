@@ -1,16 +1,18 @@
 //! The code view: each actor's steps with a cursor, beside what PostgreSQL holds.
+//!
+//! On a large screen each step has its SQL beneath it. On a small one there is room for only one
+//! statement, the selected actor's next, in a panel below.
 
 use ratatui::prelude::*;
-use unicode_width::UnicodeWidthStr;
 
 use super::layout::{ClickTarget, FrameLayout};
+use super::listing::Listing;
 use super::scene::Scene;
 use super::widgets::{self, plain, span};
 use super::{jobs, rules, sql};
 use crate::app::tui::selection::Panel;
 use crate::app::tui::theme::Theme;
-use crate::format::design::lex;
-use crate::format::trace::{Condition, EventKind};
+use crate::format::trace::Condition;
 use crate::model::{JobState, Millis};
 use crate::render::history::{Code, Lane, LineKind, Phase};
 use crate::util::text;
@@ -18,6 +20,8 @@ use crate::util::text;
 const DATABASE_WIDTH: u16 = 21;
 const MIN_COLUMN_WIDTH: u16 = 18;
 const MAX_COLUMN_WIDTH: u16 = 44;
+/// The least room in which a column shows its steps' SQL.
+const MIN_SQL_COLUMN: Size = Size::new(40, 22);
 const MAX_ACTORS: usize = 8;
 const MAX_JOBS: usize = 3;
 /// An actor's name, and what it believes.
@@ -25,11 +29,23 @@ const HEADING_ROWS: u16 = 2;
 
 pub struct CodeView<'a> {
     scene: &'a Scene<'a>,
-    columns: Vec<(&'a Lane, Code)>,
+    columns: Vec<Column<'a>>,
     selected: usize,
+    /// How many columns there is room for, and how wide each is.
+    visible: usize,
+    column_width: u16,
+    /// Whether the columns show their steps' SQL.
+    pub has_sql: bool,
+}
+
+struct Column<'a> {
+    lane: &'a Lane,
+    code: Code,
+    listing: Listing,
 }
 
 /// The statement at the selected actor's cursor.
+#[derive(Default)]
 pub struct NextStatement {
     pub title: String,
     sql: String,
@@ -38,7 +54,8 @@ pub struct NextStatement {
 }
 
 impl<'a> CodeView<'a> {
-    pub fn new(scene: &'a Scene<'a>) -> Self {
+    /// `most` is the size that it may grow to in order to show SQL.
+    pub fn new(scene: &'a Scene<'a>, most: Size) -> Self {
         let Scene {
             history,
             moment,
@@ -52,13 +69,40 @@ impl<'a> CodeView<'a> {
             .unwrap_or(0);
 
         let first = (selected + 1).saturating_sub(MAX_ACTORS);
-        let columns = lanes.into_iter().skip(first).take(MAX_ACTORS);
+        let lanes: Vec<_> = lanes.into_iter().skip(first).take(MAX_ACTORS).collect();
+
+        let room = most.width.saturating_sub(2 + DATABASE_WIDTH);
+        let visible = lanes.len().min((room / MIN_COLUMN_WIDTH).into()).max(1);
+        let share = room / visible as u16;
+        let body = Size::new(
+            share.saturating_sub(2),
+            most.height.saturating_sub(1 + HEADING_ROWS),
+        );
+        let has_sql = body.width >= MIN_SQL_COLUMN.width && body.height >= MIN_SQL_COLUMN.height;
+
+        let column = |lane| {
+            let code = history.code(lane, moment);
+            let listing = match has_sql {
+                true => Listing::with_sql(&code, cursor_note(&code), body, scene.theme),
+                false => Listing::of_steps(&code, scene.theme),
+            };
+            Column {
+                lane,
+                code,
+                listing,
+            }
+        };
         Self {
             scene,
-            columns: columns
-                .map(|lane| (lane, history.code(lane, moment)))
-                .collect(),
+            columns: lanes.into_iter().map(column).collect(),
             selected: selected - first,
+            visible,
+            column_width: if has_sql {
+                share
+            } else {
+                share.min(MAX_COLUMN_WIDTH)
+            },
+            has_sql,
         }
     }
 
@@ -67,7 +111,7 @@ impl<'a> CodeView<'a> {
         let code = self
             .columns
             .iter()
-            .map(|(_, code)| code.lines.len() as u16 + HEADING_ROWS);
+            .map(|column| column.listing.lines.len() as u16 + HEADING_ROWS);
         1 + code
             .max()
             .unwrap_or(0)
@@ -77,16 +121,14 @@ impl<'a> CodeView<'a> {
 
     pub fn draw(&self, buffer: &mut Buffer, area: Rect, layout: &mut FrameLayout) {
         let scene = self.scene;
-        let room = area.width.saturating_sub(2 + DATABASE_WIDTH);
-        let count = self
-            .columns
-            .len()
-            .min((room / MIN_COLUMN_WIDTH).into())
-            .max(1);
+        let count = self.visible;
         let first = (self.selected + 1).saturating_sub(count);
 
-        let title =
-            scene.design_tag() + scene.title("Code: ▸ marks each one's next step", Panel::Workers);
+        let words = match scene.history.header.real_workers {
+            true => "Code: ▸ marks the last statement that each program sent",
+            false => "Code: ▸ marks the step that comes next",
+        };
+        let title = scene.design_tag() + scene.title(words, Panel::Workers);
         let note = match self.columns.len().saturating_sub(count) {
             0 => String::new(),
             hidden => format!(" {hidden} more: ↑ ↓ "),
@@ -99,23 +141,22 @@ impl<'a> CodeView<'a> {
             buffer,
         );
 
-        let width = Constraint::Length((room / count as u16).min(MAX_COLUMN_WIDTH));
+        let width = Constraint::Length(self.column_width);
         let areas = Layout::horizontal(vec![width; count].into_iter().chain([Constraint::Fill(1)]))
             .split(inside);
-        for (index, (lane, code)) in self.columns.iter().enumerate().skip(first).take(count) {
+        for (index, column) in self.columns.iter().enumerate().skip(first).take(count) {
             let area = areas[index - first];
-            self.draw_column(lane, code, index == self.selected, buffer, area);
+            self.draw_column(column, index == self.selected, buffer, area);
             layout
                 .targets
-                .push((area, ClickTarget::Worker(lane.name.clone())));
+                .push((area, ClickTarget::Worker(column.lane.name.clone())));
         }
         widgets::paragraph(self.database(), areas[count], buffer);
     }
 
     fn draw_column(
         &self,
-        lane: &Lane,
-        code: &Code,
+        Column { lane, listing, .. }: &Column,
         is_selected: bool,
         buffer: &mut Buffer,
         area: Rect,
@@ -148,34 +189,10 @@ impl<'a> CodeView<'a> {
             buffer,
         );
 
-        let label_width = code
-            .lines
-            .iter()
-            .map(|line| line.label.width())
-            .max()
-            .unwrap_or(0);
-        let top = code
+        let top = listing
             .cursor
             .map_or(0, |cursor| (cursor + 1).saturating_sub(body.height.into()));
-        let lines = code
-            .lines
-            .iter()
-            .enumerate()
-            .skip(top)
-            .map(|(index, line)| {
-                let label = text::pad(&line.label, label_width);
-                let label = match line.kind {
-                    _ if code.cursor == Some(index) => plain(format!("▸ {label} ")).bold(),
-                    LineKind::Heading => span(format!("  {label} "), theme.quiet()),
-                    _ => plain(format!("  {label} ")),
-                };
-                let result = line
-                    .result
-                    .as_ref()
-                    .map(|(tone, words)| span(words, theme.tone(*tone)));
-                label + result.unwrap_or_default()
-            });
-        widgets::paragraph(lines, body, buffer);
+        widgets::paragraph(listing.lines.iter().skip(top).cloned(), body, buffer);
     }
 
     /// What matters most about an actor, apart from its place.
@@ -192,7 +209,7 @@ impl<'a> CodeView<'a> {
             _ if let Some(holder) = detail.and_then(|detail| detail.blocked_by.as_ref()) => {
                 format!("waits for {holder}'s lock")
             }
-            _ if is_inside => "stopped inside it".into(),
+            _ if is_inside => "stopped mid-step".into(),
             (_, Some(end)) if end < now => "its lease has ended".into(),
             (_, Some(end)) if end < Millis::NEVER => {
                 return span(format!("lease until {}", end.stamp()), theme.quiet());
@@ -215,7 +232,7 @@ impl<'a> CodeView<'a> {
         } = *self.scene;
         let mut lines = vec![Line::from("In PostgreSQL".bold())];
 
-        let lanes: Vec<_> = self.columns.iter().map(|(lane, _)| *lane).collect();
+        let lanes: Vec<_> = self.columns.iter().map(|column| column.lane).collect();
         for job in jobs::choose(self.scene, &lanes, MAX_JOBS) {
             let life = history.job_life(job, moment);
             let Some(row) = life.row else { continue };
@@ -255,83 +272,46 @@ impl<'a> CodeView<'a> {
     }
 
     pub fn next_statement(&self) -> NextStatement {
-        let Scene {
-            history, moment, ..
-        } = *self.scene;
-        let mut next = NextStatement {
-            title: "Next".into(),
-            sql: String::new(),
-            words: String::new(),
-        };
-        let Some((lane, code)) = self.columns.get(self.selected) else {
-            return next;
+        let Some(Column { lane, code, .. }) = self.columns.get(self.selected) else {
+            return NextStatement {
+                title: "Next".into(),
+                ..NextStatement::default()
+            };
         };
         let name = &lane.name;
-        next.title = format!("{name} does next");
+        let line = code.cursor.map(|cursor| &code.lines[cursor]);
 
-        match (
-            code.cursor.map(|cursor| code.lines[cursor].kind),
-            history.design(),
-        ) {
-            (Some(LineKind::Step(op, index)), Some(design)) => {
-                let lease = lane.phase(moment).and_then(|phase| phase.lease.as_deref());
-                let sql = design.steps(op)[index].with_values(|param| match param {
-                    "job" => lease.map(|lease| lease.job_id.to_string()),
-                    "token" => lease?.token.as_ref().map(ToString::to_string),
-                    "worker" => Some(format!(
-                        "'{}'",
-                        lane.alias.as_deref().unwrap_or(&name.worker())
-                    )),
-                    "lease" => Some(format!("interval '{}'", history.header.lease_ms)),
-                    _ => None,
-                });
-                next.sql = lex::without_comments(&sql);
-                next.title = format!("{name} sends next: {op}");
-            }
-            (Some(LineKind::Sent(at)), _) => {
-                if let Some(EventKind::Step(step)) = history.event(at).map(|event| &event.kind) {
-                    next.sql = history.sql(step).into();
-                }
-                next.title = format!("{name} sent last");
-            }
-            (Some(LineKind::Work), _) => {
-                next.words = format!(
+        NextStatement {
+            title: match line.map(|line| line.kind) {
+                Some(LineKind::Step(op, _)) => format!("{name} sends next: {op}"),
+                Some(LineKind::Sent(_)) => format!("{name} sent last"),
+                _ => format!("{name} does next"),
+            },
+            sql: line.map(|line| line.sql.clone()).unwrap_or_default(),
+            words: match line.map(|line| line.kind) {
+                Some(LineKind::Step(..) | LineKind::Sent(_)) => String::new(),
+                Some(LineKind::Work) => format!(
                     "{name} does the job's work. This step sends no SQL, so {name} learns nothing of what others have done meanwhile."
-                );
-            }
-            _ => next.words = format!("{name} has nothing to run."),
+                ),
+                _ => format!("{name} has nothing to run."),
+            },
         }
-        next
+    }
+}
+
+/// Goes beside the cursor. A real program's next statement is not known, so its cursor is at its last.
+fn cursor_note(code: &Code) -> &'static str {
+    match code.cursor.map(|cursor| code.lines[cursor].kind) {
+        Some(LineKind::Sent(_)) => "← sent last",
+        Some(LineKind::Work) => "← next; sends no SQL",
+        _ => "← next",
     }
 }
 
 impl NextStatement {
-    /// SQL that is too tall for its own line breaks is run together, so that all of it shows.
     pub fn draw(&self, theme: &Theme, buffer: &mut Buffer, area: Rect) {
-        let mut lines: Vec<String> = self
-            .sql
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .map(Into::into)
-            .collect();
-        if lines.len() > area.height.into()
-            || lines.iter().any(|line| line.width() > area.width.into())
-        {
-            lines = text::wrap(
-                &self.sql.split_whitespace().collect::<Vec<_>>().join(" "),
-                area.width.into(),
-            );
-        }
-        if lines.len() > area.height.into() {
-            let rest = lines.split_off(usize::from(area.height).saturating_sub(1));
-            lines.push(rest.join(" "));
-        }
-
-        let sql = lines.iter().map(|line| sql::coloured(line, theme));
-        widgets::paragraph(
-            sql.chain(widgets::wrap(&self.words, theme.quiet(), area.width)),
-            area,
-            buffer,
-        );
+        let mut lines = sql::fitted(&self.sql, area.width, area.height.into(), theme);
+        lines.extend(widgets::wrap(&self.words, theme.quiet(), area.width));
+        widgets::paragraph(lines, area, buffer);
     }
 }

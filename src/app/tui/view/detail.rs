@@ -4,7 +4,7 @@ use ratatui::layout::Spacing;
 use ratatui::prelude::*;
 use ratatui::symbols::{border, line};
 
-use super::code::NextStatement;
+use super::code::{CodeView, NextStatement};
 use super::events::EventLog;
 use super::gate::GateCard;
 use super::inspector::Inspector;
@@ -14,6 +14,8 @@ use super::tables;
 use super::widgets::{self, JOINED, plain};
 use crate::app::tui::selection::Panel;
 use crate::app::tui::tables::Tables;
+
+const ROWS_BELOW_CODE: u16 = 8;
 
 pub enum Detail<'a> {
     Log(EventLog<'a>, Inspector<'a>),
@@ -38,6 +40,27 @@ impl Detail<'_> {
                 (card.lines(width.saturating_sub(4)).len() as u16 + 1).min(room / 2)
             }
             Self::Tables(..) | Self::Next(_) => room * 3 / 5,
+        }
+    }
+
+    /// What takes the log's place below the code view, so that the next statement shows exactly once.
+    pub fn below(self, code: &CodeView) -> Self {
+        match self {
+            Self::Log(log, mut inspector) if code.has_sql => {
+                inspector.shows_sql = false;
+                Self::Log(log, inspector)
+            }
+            Self::Log(..) => Self::Next(code.next_statement()),
+            other => other,
+        }
+    }
+
+    /// The rows that it keeps when the code view above it grows to show SQL. The log and the gate's
+    /// card keep the same number, so that the code does not change its shape when the card comes up.
+    pub fn rows_below_code(&self, room: u16, width: u16) -> u16 {
+        match self {
+            Self::Log(..) | Self::Gate(_) => ROWS_BELOW_CODE,
+            _ => self.rows(room, width, true),
         }
     }
 

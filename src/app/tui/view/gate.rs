@@ -9,10 +9,25 @@ use super::widgets::{self, plain, span};
 use crate::app::tui::theme::Theme;
 use crate::format::trace::{Gate, GateCondition};
 use crate::render::history::{History, Incident};
+use crate::render::sql::Density;
 use crate::util::text;
 
-/// How many lines to show of a statement whose conditions could not be parsed.
-const SQL_LINES: usize = 6;
+/// The rows that a statement keeps on a short card, if its conditions could not be taken apart.
+const MIN_SQL_ROWS: usize = 3;
+const CAUSE: &str = "✗ the cause";
+
+/// Which lines a short card drops first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Importance {
+    Head,
+    Story,
+    Detail,
+    Result,
+    Failure,
+    Cause,
+}
+
+type RankedLine = (Importance, Line<'static>);
 
 pub struct GateCard<'a> {
     pub history: &'a History,
@@ -29,59 +44,86 @@ impl GateCard<'_> {
         )
     }
 
-    /// If rows are short, the conditions that failed are the last lines to be dropped.
     pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
-        let mut lines = self.ranked_lines(area.width);
-        while lines.len() > area.height.into() {
+        widgets::paragraph(self.fitted(area.width, area.height.into()), area, buffer);
+    }
+
+    /// All of the card, with nothing cut.
+    pub fn lines(&self, width: u16) -> Vec<Line<'static>> {
+        self.fitted(width, usize::MAX)
+    }
+
+    /// If rows are short, the conditions that failed are the last lines to be dropped.
+    fn fitted(&self, width: u16, height: usize) -> Vec<Line<'static>> {
+        let step = self.incident.step;
+        let facts = self.facts(width);
+        let room = height.saturating_sub(facts.len());
+
+        let mut lines = match &step.gate {
+            Some(gate) => Some(self.conditions(gate, width, usize::MAX))
+                .filter(|whole| whole.len() <= room)
+                .unwrap_or_else(|| self.conditions(gate, width, 1)),
+            None => {
+                let rows = room.max(MIN_SQL_ROWS.min(height));
+                let sql = sql::fitted(self.history.sql(step), width, rows, self.theme);
+                sql.into_iter()
+                    .map(|line| (Importance::Failure, line))
+                    .collect()
+            }
+        };
+        lines.extend(facts);
+
+        while lines.len() > height {
             let least = (0..lines.len()).rev().min_by_key(|index| lines[*index].0);
             lines.remove(least.unwrap_or_default());
         }
-
-        widgets::paragraph(lines.into_iter().map(|(_, line)| line), area, buffer);
+        lines.into_iter().map(|(_, line)| line).collect()
     }
 
-    pub fn lines(&self, width: u16) -> Vec<Line<'static>> {
-        self.ranked_lines(width)
-            .into_iter()
-            .map(|(_, line)| line)
-            .collect()
-    }
-
-    /// Each line with its importance. `draw` drops the lowest first.
-    fn ranked_lines(&self, width: u16) -> Vec<(u8, Line<'static>)> {
-        let step = self.incident.step;
+    /// What follows the SQL: the values, the row and the result if no conditions show them, and the story.
+    fn facts(&self, width: u16) -> Vec<RankedLine> {
+        let Incident {
+            step, row, story, ..
+        } = &self.incident;
         let mut lines = Vec::new();
+        let mut add = |importance, words: &str, style| {
+            let wrapped = widgets::wrap(words, style, width).into_iter();
+            lines.extend(wrapped.map(|line| (importance, line)));
+        };
 
-        match &step.gate {
-            Some(gate) => lines.extend(self.conditions(gate, width)),
-            None => {
-                let sql = self
-                    .history
-                    .sql(step)
-                    .lines()
-                    .filter(|line| !line.trim().is_empty());
-                lines.extend(
-                    sql.take(SQL_LINES)
-                        .map(|line| (1, sql::coloured(line, self.theme))),
+        if step.gate.is_none() {
+            if !step.values.is_empty() {
+                add(
+                    Importance::Detail,
+                    &format!("with {}", step.values),
+                    self.theme.quiet(),
                 );
-                let values = span(format!("with {}", step.values), self.theme.quiet());
-                lines.push((2, values.into()));
-                if let Some(row) = &self.incident.row {
-                    lines.push((2, plain(format!("row before: {}", row.describe())).into()));
-                }
+            }
+            if let Some(row) = row {
+                add(
+                    Importance::Detail,
+                    &format!("row before: {}", row.describe()),
+                    Style::new(),
+                );
             }
         }
+        let result = format!("→ {}", step.result);
         if step.is_error() {
-            let error = span(format!("→ {}", step.result), self.theme.warning());
-            lines.push((3, error.into()));
+            add(Importance::Result, &result, self.theme.warning());
+        } else if step.gate.is_none() {
+            add(Importance::Detail, &result, Style::new().bold());
         }
-
-        let story = widgets::wrap(&self.incident.story, self.theme.quiet(), width);
-        lines.extend(story.into_iter().map(|line| (1, line)));
+        if !story.is_empty() {
+            add(Importance::Story, story, self.theme.quiet());
+        }
         lines
     }
 
-    fn conditions(&self, gate: &Gate, room: u16) -> Vec<(u8, Line<'static>)> {
+    /// A table of the conditions, in which each may wrap to `rows_each` rows.
+    fn conditions(&self, gate: &Gate, width: u16, rows_each: usize) -> Vec<RankedLine> {
+        const LEAD: usize = "WHERE ".len();
+        const GAP: usize = 2;
+
         let longest = |text: fn(&GateCondition) -> &String| {
             let widths = gate
                 .conditions
@@ -89,7 +131,7 @@ impl GateCard<'_> {
                 .map(|condition| text(condition).width());
             widths.max().unwrap_or(0)
         };
-        let room = usize::from(room).saturating_sub("WHERE ".len() + " the cause".len() + 6);
+        let room = usize::from(width).saturating_sub(LEAD + 2 * GAP + CAUSE.width());
         let values_width = longest(|condition| &condition.values).min(room / 2);
         let sql_width = longest(|condition| &condition.sql).min(room - values_width);
 
@@ -98,22 +140,37 @@ impl GateCard<'_> {
             |condition: &GateCondition| !condition.holds && condition.sql.contains(":token");
         let has_cause = gate.conditions.iter().any(is_token);
 
-        let mut lines = vec![(0, sql::coloured(&gate.head, self.theme))];
-        for (index, condition) in gate.conditions.iter().enumerate() {
-            let lead = if index == 0 { "WHERE" } else { "  AND" };
-            let sql = format!("{lead} {}", text::clip(&condition.sql, sql_width));
-            let mut line = sql::coloured(&sql, self.theme);
-            let gap = (sql_width + 9).saturating_sub(line.width());
+        let head = match rows_each {
+            1 => sql::fitted(&gate.head, width, 1, self.theme),
+            _ => sql::lines(&gate.head, Density::Packed, width, self.theme),
+        };
+        let mut lines: Vec<_> = head
+            .into_iter()
+            .map(|line| (Importance::Head, line))
+            .collect();
 
-            let values = text::pad(&text::clip(&condition.values, values_width), values_width);
-            let (rank, sign, style) = match condition.holds {
-                true => (2, "✓", self.theme.quiet()),
-                false if is_token(condition) => (5, "✗ the cause", self.theme.harm()),
-                false if has_cause => (2, "✗", self.theme.quiet()),
-                false => (4, "✗", self.theme.harm()),
+        for (index, condition) in gate.conditions.iter().enumerate() {
+            let (importance, sign, style) = match condition.holds {
+                true => (Importance::Detail, "✓", self.theme.quiet()),
+                false if is_token(condition) => (Importance::Cause, CAUSE, self.theme.harm()),
+                false if has_cause => (Importance::Detail, "✗", self.theme.quiet()),
+                false => (Importance::Failure, "✗", self.theme.harm()),
             };
-            line.push_span(span(format!("{:gap$}{values}  {sign}", ""), style));
-            lines.push((rank, line));
+            let values = text::pad(&text::clip(&condition.values, values_width), values_width);
+            let mut parts =
+                sql::fitted(&condition.sql, sql_width as u16, rows_each, self.theme).into_iter();
+
+            let first = parts.next().unwrap_or_default();
+            let gap = (sql_width + GAP).saturating_sub(first.width());
+            let mut line = sql::coloured(if index == 0 { "WHERE " } else { "  AND " }, self.theme);
+            line.extend(first);
+            line.push_span(span(format!("{:gap$}{values}{:GAP$}{sign}", "", ""), style));
+            lines.push((importance, line));
+
+            for mut part in parts {
+                part.spans.insert(0, plain(" ".repeat(LEAD)));
+                lines.push((importance, part));
+            }
         }
         lines
     }

@@ -88,10 +88,8 @@ impl Header<'_> {
             span("running  ", alert)
         } else if playhead.at_caption || playhead.is_stopped {
             span("frozen  ", alert)
-        } else if playhead.speed < 0 {
-            span(format!("1/{}×  ", 1 << -playhead.speed), Style::new())
         } else {
-            span(format!("{}×  ", 1_u64 << playhead.speed), Style::new())
+            plain(format!("{}×  ", speed(playhead.rate)))
         }
     }
 
@@ -111,4 +109,19 @@ impl Header<'_> {
             span("● recording", self.theme.quiet())
         }
     }
+}
+
+/// A multiple of real time, in a few characters: "6", "1.5", "0.38" or "1/16".
+fn speed(rate: f64) -> String {
+    let slowdown = rate.recip();
+    if slowdown > 1.0 && slowdown.fract() == 0.0 {
+        return format!("1/{slowdown}");
+    }
+
+    let precision = match rate {
+        ..1.0 => 100.0,
+        ..10.0 => 10.0,
+        _ => 1.0,
+    };
+    ((rate * precision).round() / precision).to_string()
 }

@@ -14,6 +14,7 @@ use crate::format::design::{Design, Section};
 use crate::format::trace::{Condition, EventKind, StepRecord};
 use crate::model::{ActorName, JobId, Millis};
 use crate::render::history::{History, Moment};
+use crate::render::sql::Density;
 use crate::util::text;
 
 static REFERENCE: LazyLock<Option<std::sync::Arc<Design>>> =
@@ -30,6 +31,8 @@ pub struct Inspector<'a> {
     pub job: Option<&'a JobId>,
     /// A challenge hides the difference from `fenced`, which would give the answer away.
     pub is_challenge: bool,
+    /// False where the code view above already shows the statement.
+    pub shows_sql: bool,
     pub theme: &'a Theme,
 }
 
@@ -45,98 +48,107 @@ impl Inspector<'_> {
     /// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
     pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
         let area = Block::new().padding(Padding::left(1)).inner(area);
-        let mut lines = match self.job {
-            Some(job) => wrapped(self.job_lines(job), area.width),
+        let mut facts = match self.job {
+            Some(job) => self.job_lines(job),
             None => self.outcome(),
         };
+        let text = match self.step() {
+            _ if !self.shows_sql => String::new(),
+            Some(step) => self.history.sql(step).into(),
+            None if self.job.is_none() => self.operation_sql(),
+            None => String::new(),
+        };
+        if facts.is_empty() && text.is_empty() {
+            facts.push(span("no step on record", self.theme.quiet()));
+        }
 
+        // A long result is wrapped if that still leaves the SQL the rows that it needs.
+        let height = usize::from(area.height);
+        let sql_rows = sql::lines(&text, Density::Packed, area.width, self.theme).len();
+        let mut lines = wrapped(facts.clone(), area.width);
         if self.job.is_none() {
-            lines.extend(self.output_lines(1));
-        }
-        let room = usize::from(area.height).saturating_sub(lines.len());
-        let sql = self
-            .step()
-            .map_or_else(Vec::new, |step| self.sql_excerpt(step, room));
-        if self.job.is_none() && self.step().is_none() {
-            lines.extend(self.operation_lines());
-        }
-        if lines.is_empty() {
-            lines.push(span("no step on record", self.theme.quiet()));
+            if lines.len() + sql_rows > height {
+                lines = facts.into_iter().map(Line::from).collect();
+            }
+            lines.extend(self.output_lines(1).into_iter().map(Line::from));
         }
 
-        let lines = lines.into_iter().map(Line::from);
+        let sql = sql::fitted(
+            &text,
+            area.width,
+            height.saturating_sub(lines.len()),
+            self.theme,
+        );
         widgets::paragraph(sql.into_iter().chain(lines), area, buffer);
     }
 
     /// Everything, for the overlay.
     pub fn page(&self, width: u16) -> Vec<Line<'static>> {
-        let in_colour = |text: &str| {
-            let lines = wrapped(text.lines().map(plain).collect(), width).into_iter();
-            lines.map(|line| sql::coloured(&line.content, self.theme))
-        };
+        let mut lines = Vec::new();
 
-        let step = self.step();
-        let mut lines: Vec<_> = in_colour(step.map_or("", |step| self.history.sql(step))).collect();
-        if let Some(rows) = step.and_then(|step| step.returned.as_ref()) {
-            lines.extend(tables::result_lines(rows, width, self.theme));
+        if let Some(step) = self.step() {
+            lines.extend(self.sql_lines(self.history.sql(step), width));
+            if let Some(rows) = &step.returned {
+                lines.extend(tables::result_lines(rows, width, self.theme));
+            }
+            lines.extend(wrapped(self.outcome(), width));
+            lines.push(Line::default());
         }
-        lines.extend(wrapped(self.facts(), width).into_iter().map(Line::from));
+        lines.extend(self.facts(width));
 
         if let Some(design) = self.history.design().filter(|_| self.is_challenge) {
             for op in design.operations() {
                 let section = Section::Op(op);
-                lines.extend(in_colour(&format!(
-                    "-- name: {section}\n{}\n",
-                    design.section_text(section)
-                )));
+                let text = format!("-- name: {section}\n{}", design.section_text(section));
+                lines.extend(self.sql_lines(&text, width));
+                lines.push(Line::default());
             }
         }
         lines
     }
 
-    fn facts(&self) -> Vec<Span<'static>> {
-        let heading = |text: String| plain(text).bold().underlined();
+    fn sql_lines(&self, text: &str, width: u16) -> Vec<Line<'static>> {
+        sql::lines(text, Density::AsWritten, width, self.theme)
+    }
+
+    fn facts(&self, width: u16) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
+        let mut add = |heading: String, body: Vec<Line<'static>>| {
+            if !body.is_empty() {
+                lines.extend(wrapped(vec![plain(heading).bold().underlined()], width));
+                lines.extend(body);
+                lines.push(Line::default());
+            }
+        };
+        let (actor, now) = (self.actor, self.now.stamp());
 
-        let step = self.step();
-        if step.is_some() {
-            lines.extend(self.outcome());
-            lines.push(plain(""));
+        if self.job.is_none() {
+            let output = self.output_lines(OUTPUT_LINES);
+            add(format!("What {actor} printed"), wrapped(output, width));
         }
-
-        let output = self.output_lines(OUTPUT_LINES);
-        if self.job.is_none() && !output.is_empty() {
-            lines.push(heading(format!("What {} printed", self.actor)));
-            lines.extend(output);
-            lines.push(plain(""));
+        if let Some(job) = self
+            .job
+            .or(self.step().and_then(|step| step.job_id.as_ref()))
+        {
+            add(
+                format!("Job {job} at {now}"),
+                wrapped(self.job_lines(job), width),
+            );
         }
-
-        if let Some(job) = self.job.or(step.and_then(|step| step.job_id.as_ref())) {
-            lines.push(heading(format!("Job {job} at {}", self.now.stamp())));
-            lines.extend(self.job_lines(job));
-            lines.push(plain(""));
+        if self.job.is_none() {
+            add(
+                format!("What {actor} runs"),
+                self.sql_lines(&self.operation_sql(), width),
+            );
         }
-
-        let operation = self.operation_lines();
-        if self.job.is_none() && !operation.is_empty() {
-            lines.push(heading(format!("What {} runs", self.actor)));
-            lines.extend(operation);
-            lines.push(plain(""));
-        }
-
-        let rules = self.rule_lines();
-        if !rules.is_empty() {
-            lines.push(heading(format!("Rules at {}", self.now.stamp())));
-            lines.extend(rules);
-        }
+        add(format!("Rules at {now}"), self.rule_lines(width));
 
         if let Some(design) = self.history.design()
             && let Some(reference) = REFERENCE.as_ref().filter(|_| !self.is_challenge)
         {
-            lines.push(heading(format!("Design {}: {}", design.name, design.title)));
-            lines.extend(difference(self.theme, design, reference));
+            let changes = wrapped(difference(self.theme, design, reference), width);
+            add(format!("Design {}: {}", design.name, design.title), changes);
         }
-
         lines
     }
 
@@ -159,16 +171,16 @@ impl Inspector<'_> {
     }
 
     /// The SQL of a producer's or a task's one operation.
-    fn operation_lines(&self) -> Vec<Span<'static>> {
+    fn operation_sql(&self) -> String {
         let op = self
             .history
             .lane(self.actor)
             .and_then(|lane| lane.phase(self.moment)?.runs);
-        op.map_or_else(Vec::new, |op| self.section_lines(op.into()))
+        op.map_or_else(String::new, |op| self.section_sql(op.into()))
     }
 
     /// Each rule's standing, query and rows.
-    fn rule_lines(&self) -> Vec<Span<'static>> {
+    fn rule_lines(&self, width: u16) -> Vec<Line<'static>> {
         let Self {
             history,
             moment,
@@ -189,21 +201,23 @@ impl Inspector<'_> {
                 style,
             } = rules::result(history, rule.guarantee(), moment, theme);
 
-            lines.push(span(name, guarantees::style(standing, theme)));
-            lines.extend(self.section_lines(rule.into()));
-            lines.push(span(format!("→ {rows}"), style));
-            lines.push(plain(""));
+            if !lines.is_empty() {
+                lines.push(Line::default());
+            }
+            lines.push(span(name, guarantees::style(standing, theme)).into());
+            lines.extend(self.sql_lines(&self.section_sql(rule.into()), width));
+            lines.extend(wrapped(vec![span(format!("→ {rows}"), style)], width));
         }
         lines
     }
 
-    fn section_lines(&self, section: Section) -> Vec<Span<'static>> {
+    fn section_sql(&self, section: Section) -> String {
         let steps = self
             .history
             .design()
             .map_or(&[][..], |design| design.steps(section));
-        let lines = steps.iter().flat_map(|step| step.text.lines());
-        lines.map(plain).collect()
+        let texts: Vec<_> = steps.iter().map(|step| step.text.as_str()).collect();
+        texts.join(";\n")
     }
 
     /// The actor's last step, unless a job is shown in its place.
@@ -217,31 +231,6 @@ impl Inspector<'_> {
             EventKind::Step(step) => Some(step),
             _ => None,
         }
-    }
-
-    /// At most `room` lines of the statement. Those of a write start as near its conditions as they can.
-    fn sql_excerpt(&self, step: &StepRecord, room: usize) -> Vec<Line<'static>> {
-        let sql: Vec<_> = self
-            .history
-            .sql(step)
-            .lines()
-            .filter(|line| step.sql.is_none() || !line.trim().is_empty())
-            .collect();
-        let conditions = sql
-            .iter()
-            .position(|line| line.to_lowercase().contains("where"));
-        let first = match conditions {
-            Some(line) if !step.op.is_claim() => line.min(sql.len().saturating_sub(room)),
-            _ => 0,
-        };
-        let shown = &sql[first..sql.len().min(first + room)];
-
-        let indent_of = |line: &&str| line.len() - line.trim_start_matches(' ').len();
-        let indent = shown.iter().map(indent_of).min().unwrap_or(0);
-        shown
-            .iter()
-            .map(|line| sql::coloured(&line[indent..], self.theme))
-            .collect()
     }
 
     /// The bound values, the result, and where a stopped worker now stands.
@@ -304,8 +293,8 @@ impl Inspector<'_> {
     }
 }
 
-/// Wraps lines and marks each continuation, so that the end of a comment is not read as SQL.
-fn wrapped(lines: Vec<Span<'static>>, width: u16) -> Vec<Span<'static>> {
+/// Wraps lines and marks each continuation, so that it is not read as a line of its own.
+fn wrapped(lines: Vec<Span<'static>>, width: u16) -> Vec<Line<'static>> {
     const CONTINUATION: &str = "  … ";
     let wrap = |Span {
                     content: line,
@@ -323,7 +312,7 @@ fn wrapped(lines: Vec<Span<'static>>, width: u16) -> Vec<Span<'static>> {
         [first]
             .into_iter()
             .chain(rest)
-            .map(move |part| span(part, style))
+            .map(move |part| span(part, style).into())
     };
     lines.into_iter().flat_map(wrap).collect()
 }
@@ -342,7 +331,10 @@ fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Span<'s
         }
 
         lines.push(span(
-            format!("-- name: {section}  (against {})", reference.name),
+            format!(
+                "-- name: {section}  (- as in {}, + as in this design)",
+                reference.name
+            ),
             Style::new().bold(),
         ));
         lines.extend(
@@ -354,6 +346,12 @@ fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Span<'s
                     (ChangeTag::Equal, line) => span(format!("  {line}"), theme.quiet()),
                 }),
         );
+    }
+    if lines.is_empty() {
+        lines.push(span(
+            "The other designs are shown by how they differ from this SQL.",
+            theme.quiet(),
+        ));
     }
     lines
 }

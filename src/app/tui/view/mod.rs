@@ -24,6 +24,7 @@ mod help;
 mod inspector;
 mod jobs;
 mod layout;
+mod listing;
 mod marks;
 mod overlay;
 mod popup;

@@ -137,18 +137,21 @@ impl<'a> Screen<'a> {
         let mut detail = self.detail(&scenes);
         layout.has_gate = matches!(detail, Detail::Gate(_));
         let view = self.settings.view;
+        let least_detail = detail.rows_below_code(room, frame.width);
+        let code_size = Size::new(frame.width, room.saturating_sub(least_detail) / runs + 3);
         let codes: Vec<_> = scenes
             .iter()
             .filter(|_| view == View::Code)
-            .map(CodeView::new)
+            .map(|scene| CodeView::new(scene, code_size))
             .collect();
         let detail_rows = match &codes[..] {
+            [code] if code.has_sql => (room + 3).saturating_sub(code.height()).max(least_detail),
             // The code takes the rows that it needs, and its next statement gets the rest.
             [code] => (room + 3).saturating_sub(code.height()).max(room / 3),
             _ => detail.rows(room, frame.width, view != View::Timeline),
         };
-        if let ([code], Detail::Log(..)) = (&codes[..], &detail) {
-            detail = Detail::Next(code.next_statement());
+        if let [code] = &codes[..] {
+            detail = detail.below(code);
         }
         let share = room.saturating_sub(detail_rows) / runs;
 
@@ -417,6 +420,7 @@ impl<'a> Screen<'a> {
             history: scene.history,
             moment: scene.moment,
             is_challenge: self.attempt.is_some(),
+            shows_sql: true,
             now: self.playhead.now,
             actor: selection.subject.as_ref().unwrap_or(&selection.worker),
             job: selection.focused_job(),

@@ -1,38 +1,39 @@
-//! SQL in colour.
+//! SQL in colour, for every panel that shows some. `render::sql` decides where its lines break.
 
 use ratatui::prelude::*;
 
 use super::widgets::span;
 use crate::app::tui::theme::Theme;
-use crate::format::design::lex::{self, Kind};
+use crate::render::sql::{self, Density, Role, SqlLine};
 
-#[rustfmt::skip]
-const KEYWORDS: &[&str] = &[
-    "and", "as", "begin", "between", "by", "case", "commit", "conflict", "delete", "do", "else", "end",
-    "exists", "for", "from", "group", "having", "in", "insert", "into", "is", "join", "key", "limit",
-    "locked", "no", "not", "nothing", "null", "on", "or", "order", "returning", "select", "set", "skip",
-    "then", "update", "using", "values", "when", "where", "with",
-];
+/// All of a statement, wrapped to `width`.
+pub fn lines(text: &str, density: Density, width: u16, theme: &Theme) -> Vec<Line<'static>> {
+    styled(sql::lines(text, density, width.into()), theme)
+}
 
+/// A statement in the most readable form that fits in `height` rows.
+pub fn fitted(text: &str, width: u16, height: usize, theme: &Theme) -> Vec<Line<'static>> {
+    styled(sql::fitted(text, width.into(), height), theme)
+}
+
+/// One line, as it is.
 pub fn coloured(line: &str, theme: &Theme) -> Line<'static> {
-    let (tokens, _) = lex::lex(line);
-    let mut spans = Vec::new();
-    let mut end = 0;
+    styled_line(sql::highlighted(line), theme)
+}
 
-    for (index, token) in tokens.iter().enumerate() {
-        let follows_colon = tokens[..index].last().is_some_and(|last| last.is(":"));
-        let style = match token.kind {
-            _ if token.is(":") || follows_colon => theme.parameter(),
-            Kind::Word if token.is_any(KEYWORDS) => theme.keyword(),
-            Kind::Text => theme.literal(),
-            Kind::LineComment => theme.quiet(),
-            _ => Style::new(),
-        };
+pub fn styled(lines: Vec<SqlLine>, theme: &Theme) -> Vec<Line<'static>> {
+    let lines = lines.into_iter();
+    lines.map(|line| styled_line(line, theme)).collect()
+}
 
-        spans.push(span(&line[end..token.range.end], style));
-        end = token.range.end;
-    }
-
-    spans.push(span(&line[end..], Style::new()));
-    spans.into()
+fn styled_line(line: SqlLine, theme: &Theme) -> Line<'static> {
+    let style = |role| match role {
+        Role::Plain => Style::new(),
+        Role::Keyword => theme.keyword(),
+        Role::Parameter => theme.parameter(),
+        Role::Literal => theme.literal(),
+        Role::Comment => theme.quiet(),
+    };
+    let pieces = line.into_iter();
+    pieces.map(|(text, role)| span(text, style(role))).collect()
 }

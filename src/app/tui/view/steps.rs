@@ -1,15 +1,21 @@
-//! The step view: the latest rows up to the moment on screen.
+//! The step view: the latest rows up to the moment on screen. Rows that they leave free show the
+//! statements' SQL, the latest first.
 
 use ratatui::prelude::*;
 
 use super::layout::{ClickTarget, FrameLayout};
 use super::scene::Scene;
+use super::sql;
 use super::widgets::{self, plain, span};
 use crate::app::tui::selection::{Filter, Panel};
-use crate::render::steps::{self, StepTable};
+use crate::format::trace::{EventKind, StepRecord};
+use crate::render::sql::{Density, has_detail, sharing};
+use crate::render::steps::{self, Row, SpaceBelow, StepTable};
 
 /// How many events to look back over. In a longer run, the rows go without numbers.
 const LOOK_BACK: usize = 1500;
+/// SQL is not shown in a narrower space than this.
+const MIN_SQL_WIDTH: usize = 30;
 
 pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, layout: &mut FrameLayout) {
     let theme = scene.theme;
@@ -45,18 +51,89 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, layout: &mut FrameLa
     widgets::paragraph([plain(" ") + heading], top, buffer);
 
     let lines = steps::lines(hidden.last(), shown, width);
-    if scene.is_main {
-        let targets = lines.iter().map(|line| ClickTarget::Event(line.end));
-        layout.targets.extend(body.rows().zip(targets));
+    let spare = usize::from(body.height).saturating_sub(shown.len());
+    let (mut items, mut targets, mut cursor) = (Vec::new(), Vec::new(), None);
+
+    for (line, sql) in lines
+        .into_iter()
+        .zip(statements(scene, shown, width, spare))
+    {
+        let pieces = line.pieces.into_iter();
+        cursor = Some(items.len());
+        items.push(
+            pieces
+                .map(|(text, tone)| span(text, theme.tone(tone)))
+                .collect(),
+        );
+        items.extend(sql);
+        targets.resize(items.len(), ClickTarget::Event(line.end));
     }
 
-    let items = lines.into_iter().map(|line| {
-        let pieces = line.pieces.into_iter();
-        pieces
-            .map(|(text, tone)| span(text, theme.tone(tone)))
-            .collect()
-    });
-    widgets::list(items, shown.len().checked_sub(1), body, buffer);
+    if scene.is_main {
+        layout.targets.extend(body.rows().zip(targets));
+    }
+    widgets::list(items.into_iter(), cursor, body, buffer);
+}
+
+/// A row's statement, and the space below that row.
+struct Statement<'a> {
+    row: usize,
+    sql: &'a str,
+    space: SpaceBelow,
+}
+
+/// The SQL to show below each of `rows`, in `spare` lines in all. A statement that a later row
+/// already shows gets only the lines that all the others leave.
+fn statements(
+    scene: &Scene,
+    rows: &[Row],
+    width: usize,
+    mut spare: usize,
+) -> Vec<Vec<Line<'static>>> {
+    let (mut distinct, mut repeats) = (Vec::<Statement>::new(), Vec::new());
+    for (index, row) in rows.iter().enumerate().rev().filter(|_| spare > 0) {
+        // An operator's statement is already in its row.
+        let step = step_of(scene, row).filter(|step| !step.is_operators());
+        let statement = Statement {
+            row: index,
+            sql: step.map_or("", |step| scene.history.sql(step)),
+            space: steps::space_below(row, rows, width),
+        };
+
+        if has_detail(statement.sql) && statement.space.width >= MIN_SQL_WIDTH {
+            match distinct.iter().any(|later| later.sql == statement.sql) {
+                true => repeats.push(statement),
+                false => distinct.push(statement),
+            }
+        }
+    }
+
+    let mut below = vec![Vec::new(); rows.len()];
+    for group in [distinct, repeats] {
+        let texts: Vec<_> = group
+            .iter()
+            .map(|each| (each.sql, each.space.width))
+            .collect();
+        for (statement, lines) in group.iter().zip(sharing(&texts, Density::Packed, spare)) {
+            spare -= lines.len();
+            let lines = sql::styled(lines, scene.theme).into_iter();
+            below[statement.row] = lines.map(|line| placed(line, &statement.space)).collect();
+        }
+    }
+    below
+}
+
+fn step_of<'a>(scene: &Scene<'a>, row: &Row) -> Option<&'a StepRecord> {
+    match &scene.history.event(row.statement?)?.kind {
+        EventKind::Step(step) => Some(step),
+        _ => None,
+    }
+}
+
+fn placed(mut line: Line<'static>, space: &SpaceBelow) -> Line<'static> {
+    let gap = space.width.saturating_sub(line.width());
+    line.spans.insert(0, plain(&space.left));
+    line + plain(format!("{:gap$}{}", "", space.right))
 }
 
 /// Returns the rows, and whether they go back to the start of the run.

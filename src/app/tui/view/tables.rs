@@ -61,7 +61,10 @@ fn draw_table(tables: &Tables, table: &TableRows, theme: &Theme, buffer: &mut Bu
     let Rect { width, height, .. } = area;
     let name = plain(&table.name).bold();
     let Some(result) = &table.rows else {
-        let note = span("  a table lock hides its rows", theme.warning());
+        let note = span(
+            "  its rows cannot be read while the table is locked",
+            theme.warning(),
+        );
         return widgets::paragraph([name + note], area, buffer);
     };
 
