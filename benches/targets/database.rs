@@ -208,10 +208,11 @@ pub fn repeat() {
 
 pub fn explore() {
     for name in OWN_TABLE_DESIGNS {
+        let is_safe = name == "attempt-fence";
         let report = Home::new()
             .run(&["explore", &design(name), "--json"])
-            .verdict();
-        let is_safe = name == "attempt-fence";
+            .exits(if is_safe { 0 } else { 1 })
+            .json();
         assert_eq!(names(&report["broken"]).is_empty(), is_safe, "{report}");
         let (first, whole) = (
             report["first_counterexample_seconds"].as_f64(),
