@@ -319,6 +319,11 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
         return;
     };
 
+    // A second completion of a job adds an effect, but may leave its row as it was.
+    let is_second_completion =
+        op == Op::Complete && lease.stage != Stage::Over && current.state().has_ended();
+    let state = state.or(is_second_completion.then(|| current.state()));
+
     match (op, state) {
         (Op::Claim, _) => journal.emit(EventKind::ExecutionStarted {
             worker,

@@ -1,5 +1,7 @@
 //! SQL on the screen: shown whole where there is room, and the right statement on the gate's card.
 
+use serde_json::json;
+
 use crate::support::Home;
 use crate::support::app::{app, home_with, play};
 use crate::support::pty::{HOME, Pty};
@@ -49,6 +51,10 @@ fn the_gate_shows_a_programs_unfenced_update_and_the_header_its_true_speed() {
     let home = home_with("");
     let script = "spawn A\nuntil A work\npause A\nexpire\nspawn B\nuntil B complete\nwait 1s\nresume A\nadvance A done";
     play(&home, script, &["--worker", &app("work unfenced-complete")]).exits(1);
+
+    // Otherwise A's lane would show it at work for ever.
+    home.trace("t.jsonl")
+        .one(json!({"event": "job_completed", "worker": "A"}));
 
     let mut pty = Pty::sized(&home, &["replay", "t.jsonl"], (80, 24));
     pty.see("was stale, and got through")
