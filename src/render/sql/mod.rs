@@ -77,6 +77,12 @@ pub fn has_detail(sql: &str) -> bool {
     sql.trim().contains(char::is_whitespace)
 }
 
+/// One line of a file, with its indentation. It is broken only if it is wider than `width`.
+pub fn file_line(line: &str, width: usize) -> Vec<SqlLine> {
+    let line = text::printable(&line.replace('\t', "    ")).into_owned() + "\n";
+    wrap::lines(&Marked::of(&line), Density::AsWritten, width)
+}
+
 /// One line of SQL, highlighted but otherwise as it is.
 pub fn highlighted(line: &str) -> SqlLine {
     Marked::of(line).pieces(0..line.len())

@@ -7,7 +7,7 @@ use super::sql;
 use super::widgets::{self, plain, span};
 use crate::app::tui::draft::Draft;
 use crate::app::tui::theme::Theme;
-use crate::util::text;
+use crate::render::sql::file_line;
 
 const GUTTER_WIDTH: u16 = 6;
 
@@ -29,11 +29,9 @@ pub fn draw(draft: &Draft, theme: &Theme, buffer: &mut Buffer, area: Rect) {
             cursor_row = rows.len();
         }
 
-        for part in text::wrap(line, width) {
+        for part in sql::styled(file_line(line, width), theme) {
             let gutter = std::mem::replace(&mut gutter, plain(" ".repeat(GUTTER_WIDTH.into())));
-            rows.push(Line::from_iter(
-                [gutter].into_iter().chain(sql::coloured(&part, theme)),
-            ));
+            rows.push(Line::from_iter([gutter].into_iter().chain(part)));
         }
     }
 

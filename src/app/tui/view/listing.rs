@@ -93,7 +93,8 @@ impl Listing {
     }
 }
 
-/// Shows as many of the statements as fit with their clauses apart, and the start of each of the others.
+/// If the statements do not all fit with their clauses apart, the earlier ones stay readable and the
+/// later ones are run together or cut.
 fn whole_or_cut(statements: &[(&str, usize)], height: usize) -> Vec<Vec<SqlLine>> {
     let whole = sharing(statements, Density::Packed, height);
     if !whole.iter().any(Vec::is_empty) {
@@ -110,10 +111,7 @@ fn whole_or_cut(statements: &[(&str, usize)], height: usize) -> Vec<Vec<SqlLine>
 
     for (index, (sql, width)) in others.iter().enumerate() {
         let room = free.saturating_sub(EXCERPT_ROWS * (others.len() - index - 1));
-        let mut lines = sharing(&[(sql, *width)], Density::Packed, room).remove(0);
-        if lines.is_empty() {
-            lines = fitted(sql, *width, EXCERPT_ROWS.min(free));
-        }
+        let lines = fitted(sql, *width, room.max(EXCERPT_ROWS).min(free));
         free -= lines.len();
         shown.push(lines);
     }
