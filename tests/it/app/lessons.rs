@@ -38,7 +38,7 @@ fn every_lesson_plays_as_written_and_repeats_exactly() {
         let question = trace.0.iter().position(|event| {
             event["event"] == "caption" && event["text"].as_str().unwrap().ends_with('?')
         });
-        let outcome = trace.0.iter().rposition(|event| {
+        let outcome = trace.0.iter().position(|event| {
             event["event"] == "guarantee_broken" || event["event"] == "stale_write_blocked"
         });
         assert!(question.is_some(), "{name} asks nothing");
