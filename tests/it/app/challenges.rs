@@ -201,15 +201,51 @@ fn a_mend_is_played_through_the_editor() {
             && handed.lines().count() <= 32,
         "{handed}"
     );
-    home.write("fix.sql", solutions::mended("one-line", &handed));
     // The first question shows again as soon as the screen gives way, before the editor has started.
+    home.write(
+        "shut.sql",
+        handed.must_replace("WHERE id = :job", "WHERE id = :job AND false"),
+    );
     pty.press("E")
         .until(|screen| screen.contents().matches("Which file").count() == 2)
-        .press("fix.sql\r")
+        .press("shut.sql\r")
+        .see("job 1 should be claimed once by W")
+        .see("WHERE id = :job AND false")
+        .quit();
+}
+
+/// The design is tiny, because a win takes a whole search, and a queue's takes many seconds.
+#[test]
+fn a_mend_that_is_won_on_screen_replays_its_counterexample_and_is_kept() {
+    let design = "-- name: schema\nCREATE TABLE seats (owner text, seat int DEFAULT 1);\n\
+        -- name: task sit\n-- copies: 2\n\
+        INSERT INTO seats (owner) VALUES (:worker) ON CONFLICT DO NOTHING;\n\
+        -- name: invariant one_owner\nSELECT count(*) FROM seats HAVING count(*) > 1;";
+    let home = Home::new().with("EDITOR", "cp fix.sql");
+    home.write(
+        "fix.sql",
+        design.must_replace("DEFAULT 1", "DEFAULT 1 UNIQUE"),
+    );
+    home.write(
+        "seat.toml",
+        format!(
+            "title = 'T'\nkind = 'mend'\ngoal = 'G'\nguarantee = 'one_owner'\nsql = '''{design}'''"
+        ),
+    );
+
+    Pty::open(&home, &["challenge", "seat.toml"])
+        .see("✗ the rule one_owner broke")
+        .press("E")
         .see("You mended it")
+        .see("✓ one owner")
         .quit();
 
-    assert_eq!(listed(&home, "mend")[0]["won"], true);
+    let mut files = home.stored("challenges").into_iter();
+    let progress = files.find(|path| path.ends_with("progress.toml")).unwrap();
+    assert_eq!(
+        std::fs::read_to_string(progress).unwrap(),
+        "[won]\nseat = 0\n"
+    );
 }
 
 #[test]
