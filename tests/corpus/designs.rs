@@ -2,7 +2,7 @@
 
 use crate::support::search::Verdict::{Broken, Pass};
 use crate::support::search::{cover, interrupt_after};
-use crate::support::{Home, MustReplace, design, names};
+use crate::support::{Home, MustReplace, OWN_TABLE_DESIGNS, design, listed, names};
 
 /// For designs whose default bound takes minutes even in a release build. The benchmark runs that one.
 const PLAIN: &str = "--producers 0 --stops 0 --depth 0";
@@ -113,5 +113,45 @@ fn the_class_exercises_have_the_solutions_given() {
             serde_json::json!([]),
             "{name}"
         );
+    }
+}
+
+#[test]
+fn every_scenario_under_every_design_gets_a_verdict_or_a_refusal() {
+    let home = Home::new();
+    let mut designs: Vec<String> = listed(&home, "designs")
+        .iter()
+        .map(|design| design["name"].as_str().unwrap().into())
+        .collect();
+    designs.extend(OWN_TABLE_DESIGNS.map(design));
+    let args = ["compare", "--json"]
+        .into_iter()
+        .chain(designs.iter().flat_map(|design| ["--design", design]));
+    let report = home.run(&args.collect::<Vec<_>>()).exits(0).json();
+    let results = report["results"].as_array().unwrap();
+    assert_eq!(
+        results.len(),
+        designs.len() * listed(&home, "scenarios").len()
+    );
+    let refused = results
+        .iter()
+        .filter(|result| result["refused"].is_string());
+    assert!(refused.clone().all(|result| result["design"] != "fenced"));
+    assert!(refused.count() < results.len() / 4, "{report}");
+
+    for result in results {
+        match result["refused"].as_str() {
+            // Only a script whose own SQL names the built-in tables may be refused.
+            Some(why) => assert!(why.contains("\"jobs\" does not exist"), "{result}"),
+            None if result["design"] == "fenced" => {
+                assert!(
+                    names(&result["broken"])
+                        .iter()
+                        .all(|name| *name == "single_delivery"),
+                    "{result}"
+                )
+            }
+            None => assert!(!names(&result["unknown"]).contains(&"progress"), "{result}"),
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! `cargo test` leaves them out. `.ci/corpus [FILTER]` runs them on the release build.
 
 mod cases;
+mod challenges;
 mod designs;
 mod example_slips;
 mod mutants;

@@ -1,28 +1,17 @@
 //! Every challenge is won by its solution, and by nothing less.
+//! The fixes of the mend challenges take a whole search each, and are in `tests/corpus/`.
 
 use std::process::Stdio;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::support::challenges::{check, listed};
 use crate::support::pty::{DOWN, LEFT, Pty};
-use crate::support::{BINARY, Home, MustReplace, Ran, eventually, project, solutions};
+use crate::support::{BINARY, Home, MustReplace, Ran, eventually, solutions};
 
 const UP: &str = "\x1b[A";
-
-fn listed(home: &Home, kind: &str) -> Vec<Value> {
-    let list = home.run(&["list", "--json"]).exits(0).json();
-    let mut challenges = list["challenges"].as_array().unwrap().clone();
-
-    challenges.retain(|challenge| challenge["kind"] == kind);
-    challenges
-}
-
-fn check(home: &Home, challenge: &str, answer: &str) -> Ran {
-    home.write("answer", answer);
-    home.run(&["challenge", challenge, "--check", "answer", "--json"])
-}
 
 #[test]
 fn each_break_is_won_in_par_and_not_by_doing_nothing() {
@@ -45,31 +34,6 @@ fn each_break_is_won_in_par_and_not_by_doing_nothing() {
         assert_eq!(
             check(&home, name, "").exits(1).json()["won"],
             false,
-            "{name}"
-        );
-    }
-}
-
-#[test]
-fn each_mend_is_won_by_its_fix_and_not_by_doing_nothing() {
-    let home = Home::new();
-    let challenges = listed(&home, "mend");
-    assert!(challenges.len() >= 6);
-
-    for challenge in challenges {
-        let name = challenge["name"].as_str().unwrap();
-        let design = solutions::unmended(&home, name);
-
-        assert_eq!(
-            check(&home, name, &design).exits(1).json()["won"],
-            false,
-            "{name}"
-        );
-        assert_eq!(
-            check(&home, name, &solutions::mended(name, &design))
-                .exits(0)
-                .json()["won"],
-            true,
             "{name}"
         );
     }
@@ -281,31 +245,6 @@ fn an_answer_that_does_not_win_is_told_why() {
     home.run(&["challenge", "pay-twice", "--design", "fenced"])
         .exits(2)
         .says("names its own designs");
-}
-
-/// The part of each file's name before the dot is its challenge.
-#[test]
-fn each_sample_answer_is_judged_as_it_says() {
-    let home = Home::new();
-    let answers = std::fs::read_dir(project("tests/cases/answers")).unwrap();
-    let answers: Vec<_> = answers.map(|entry| entry.unwrap().path()).collect();
-    assert!(answers.len() >= 17);
-
-    for path in answers {
-        let name = path.file_name().unwrap().to_str().unwrap();
-        let text = std::fs::read_to_string(&path).unwrap();
-        let wins = text.contains("-- Wins: yes");
-
-        let ran = check(&home, name.split('.').next().unwrap(), &text);
-        assert_eq!(
-            ran.code,
-            Some(i32::from(!wins)),
-            "{name}: {}{}",
-            ran.stdout,
-            ran.stderr
-        );
-        assert_eq!(ran.json()["reason"].is_string(), !wins, "{name}");
-    }
 }
 
 #[test]

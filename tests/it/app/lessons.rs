@@ -1,15 +1,8 @@
 //! Every built-in scenario and design.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Home, MustReplace, OWN_TABLE_DESIGNS, design, names, project};
-
-fn listed(home: &Home, kind: &str) -> Vec<Value> {
-    let list = home.run(&["list", "--json"]).exits(0).json();
-    let items = list[kind].as_array().unwrap().clone();
-    assert!(items.len() >= 10, "too few {kind} in {list}");
-    items
-}
+use crate::support::{Home, MustReplace, OWN_TABLE_DESIGNS, design, listed, names, project};
 
 #[test]
 fn every_lesson_plays_as_written_and_repeats_exactly() {
@@ -78,46 +71,6 @@ fn each_flaw_shows_in_its_lesson_and_not_under_fenced() {
             "{design}"
         );
         home.run(&["run", lesson, "--design", "fenced"]).exits(0);
-    }
-}
-
-#[test]
-fn every_scenario_under_every_design_gets_a_verdict_or_a_refusal() {
-    let home = Home::new();
-    let mut designs: Vec<String> = listed(&home, "designs")
-        .iter()
-        .map(|design| design["name"].as_str().unwrap().into())
-        .collect();
-    designs.extend(OWN_TABLE_DESIGNS.map(design));
-    let args = ["compare", "--json"]
-        .into_iter()
-        .chain(designs.iter().flat_map(|design| ["--design", design]));
-    let report = home.run(&args.collect::<Vec<_>>()).exits(0).json();
-    let results = report["results"].as_array().unwrap();
-    assert_eq!(
-        results.len(),
-        designs.len() * listed(&home, "scenarios").len()
-    );
-    let refused = results
-        .iter()
-        .filter(|result| result["refused"].is_string());
-    assert!(refused.clone().all(|result| result["design"] != "fenced"));
-    assert!(refused.count() < results.len() / 4, "{report}");
-
-    for result in results {
-        match result["refused"].as_str() {
-            // Only a script whose own SQL names the built-in tables may be refused.
-            Some(why) => assert!(why.contains("\"jobs\" does not exist"), "{result}"),
-            None if result["design"] == "fenced" => {
-                assert!(
-                    names(&result["broken"])
-                        .iter()
-                        .all(|name| *name == "single_delivery"),
-                    "{result}"
-                )
-            }
-            None => assert!(!names(&result["unknown"]).contains(&"progress"), "{result}"),
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A home folder of its own for each test, and ways to read what the binary did there.
 
 pub mod app;
+pub mod challenges;
 pub mod example_worker;
 pub mod programs;
 pub mod pty;
@@ -267,6 +268,14 @@ pub fn names(list: &Value) -> Vec<&str> {
         .iter()
         .map(|name| name.as_str().unwrap())
         .collect()
+}
+
+/// The built-in `scenarios` or `designs`.
+pub fn listed(home: &Home, kind: &str) -> Vec<Value> {
+    let list = home.run(&["list", "--json"]).exits(0).json();
+    let items = list[kind].as_array().unwrap().clone();
+    assert!(items.len() >= 10, "too few {kind} in {list}");
+    items
 }
 
 /// A count in a report. A field that is missing fails here, where `!= 0` would pass.
