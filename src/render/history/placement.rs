@@ -12,6 +12,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use super::lane::Mark;
 use super::track::Moment;
 
 /// A mark may move by one column, so no more than two from one column can fit in a row.
@@ -48,51 +49,69 @@ impl Placement {
                 placement.add_if_it_fits(slot, width, last_place);
             }
         }
+        placement.set_incidents_apart(width, last_place);
         placement
     }
 
-    /// Puts `new` after the earlier marks, and moves the later ones out of its way. If that would
-    /// take any of them more than a column from its time, nothing changes.
+    /// Puts `new` after the earlier marks, unless it or a later mark would end up more than a column
+    /// from its time.
     fn add_if_it_fits(&mut self, new: Slot, width: u16, last_place: u16) {
-        let index = self
-            .0
-            .partition_point(|(slot, _)| (slot.at, slot.row) < (new.at, new.row));
-        if self.place(new.at, new.row).is_some() {
+        let key = |(slot, _): &(Slot, u16)| (slot.at, slot.row);
+        let Err(index) = self.0.binary_search_by_key(&(new.at, new.row), key) else {
             return;
-        }
-        let after = |slot: &Slot, (earlier, place): &(Slot, u16)| match earlier.row == slot.row {
-            true => place + width,
-            false => *place,
         };
-        let is_allowed = |slot: &Slot, place: u16| place <= last_place.min(slot.place + width);
-
-        let near = self.0[..index].iter().rev();
-        let place = near
+        let earlier = self.0[..index].iter().rev();
+        let place = earlier
             .take_while(|(_, place)| place + width > new.place)
-            .map(|earlier| after(&new, earlier))
+            .map(|earlier| first_place_after(earlier, &new, width))
             .fold(new.place, u16::max);
-        if !is_allowed(&new, place) {
-            return;
-        }
-
-        let mut moved = vec![(index, (new, place))];
-        for (later, (slot, old_place)) in (index + 1..).zip(&self.0[index..]) {
-            let places = moved.iter().map(|(_, earlier)| earlier.1);
-            if places.max().is_some_and(|last| last + width <= *old_place) {
-                break;
-            }
-            let pushed = moved.iter().map(|(_, earlier)| after(slot, earlier));
-            match pushed.max().filter(|place| place > old_place) {
-                Some(place) if is_allowed(slot, place) => moved.push((later, (*slot, place))),
-                Some(_) => return,
-                None => {}
-            }
-        }
 
         self.0.insert(index, (new, place));
+        if !self.try_move(index, place, width, last_place) {
+            self.0.remove(index);
+        }
+    }
+
+    /// A blocked or a harmful write often comes in the same instant as the claim that made it stale.
+    /// Where there is room it stands one column later, so that their order shows across the rows.
+    fn set_incidents_apart(&mut self, width: u16, last_place: u16) {
+        for index in 1..self.0.len() {
+            let [(earlier, earlier_place), (slot, place)] = [self.0[index - 1], self.0[index]];
+            if slot.priority >= Mark::Blocked.priority()
+                && earlier.at != slot.at
+                && earlier_place + width > place
+            {
+                self.try_move(index, earlier_place + width, width, last_place);
+            }
+        }
+    }
+
+    /// Moves the mark at `index` to `place`, and the later marks out of its way. If any would end up
+    /// more than a column from its time, nothing moves and the result is false.
+    fn try_move(&mut self, index: usize, place: u16, width: u16, last_place: u16) -> bool {
+        let is_allowed = |slot: &Slot, place| place <= last_place.min(slot.place + width);
+        if !is_allowed(&self.0[index].0, place) {
+            return false;
+        }
+
+        let mut moved = vec![(index, (self.0[index].0, place))];
+        for (later, (slot, old_place)) in self.0.iter().enumerate().skip(index + 1) {
+            if moved.iter().all(|(_, (_, new))| new + width <= *old_place) {
+                break;
+            }
+            let pushed = moved
+                .iter()
+                .map(|(_, earlier)| first_place_after(earlier, slot, width));
+            match pushed.max().filter(|place| place > old_place) {
+                Some(place) if !is_allowed(slot, place) => return false,
+                place => moved.extend(place.map(|place| (later, (*slot, place)))),
+            }
+        }
+
         for (index, placed) in moved {
             self.0[index] = placed;
         }
+        true
     }
 
     /// Where the mark of this event is drawn in this row, unless it is left out.
@@ -124,6 +143,14 @@ impl Placement {
     }
 }
 
+/// The first place at which `slot` can stand after an earlier mark.
+fn first_place_after((earlier, place): &(Slot, u16), slot: &Slot, width: u16) -> u16 {
+    match earlier.row == slot.row {
+        true => place + width,
+        false => *place,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -134,7 +161,7 @@ mod tests {
     /// Marks whose times rise by the given gaps. Most gaps are zero, so that marks crowd.
     fn slots(width: u16) -> impl Strategy<Value = Vec<Slot>> {
         let gap = prop_oneof![3 => Just(0), 2 => 0..=width, 1 => 0..4 * width];
-        let marks = proptest::collection::vec((gap, 0..4_usize, 0..4_usize), 1..80);
+        let marks = proptest::collection::vec((gap, 0..4_usize, 0..Mark::PRIORITIES), 1..80);
 
         marks.prop_map(|marks| {
             let mut place = 0;
