@@ -264,12 +264,10 @@ pub fn why_blocked(blocked: &Blocked) -> String {
             _ => "no row matched; it sends no token".into(),
         },
         (_, Some(current))
-            if blocked
-                .stale_token
-                .as_ref()
-                .is_some_and(|stale| stale != current) =>
+            if let Some(stale) = &blocked.stale_token
+                && stale != current =>
         {
-            format!("{token}now {current}")
+            format!("it holds token {stale}; the job is at token {current}")
         }
         (BlockReason::NotRunning, _) if blocked.rightful => "lease valid, job not running".into(),
         _ if blocked.rightful => "though the lease is valid".into(),

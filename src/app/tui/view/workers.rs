@@ -6,7 +6,7 @@ use super::scene::Scene;
 use super::strip::{self, Cell, MarkRow, Strip};
 use super::widgets::{plain, span};
 use crate::app::tui::selection::Panel;
-use crate::format::trace::{Condition, EventKind, narrate};
+use crate::format::trace::{BlockReason, Condition, EventKind, narrate};
 use crate::model::{Guarantee, Op, Token};
 use crate::render::history::{Entry, Lane, LaneStyle, Mark};
 
@@ -127,7 +127,11 @@ fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
     let words: &[&str] = match (entry.value, kind) {
         (Mark::Blocked, Some(EventKind::StaleWriteBlocked(blocked))) => {
             let why = narrate::why_blocked(blocked);
-            return vec![format!("blocked: {why}"), why, "blocked".into()];
+            let short = match blocked.reason {
+                BlockReason::TokenMismatch if !blocked.token_unsent => "blocked: old token",
+                _ => "late write blocked",
+            };
+            return vec![format!("blocked: {why}"), short.into(), "blocked".into()];
         }
         (Mark::Refused, _) => &[
             "refused, though its lease is valid",
