@@ -195,7 +195,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(Look, &[(Tab, A::Panel(Forward)), (BackTab, A::Panel(Back))], "Tab", "move between panels", Never),
     bind(Time, &[(Char('+'), A::Speed(Forward)), (Char('='), A::Speed(Forward)), (Char('-'), A::Speed(Back))], "+ -", "run faster, or slower", Never),
     bind(Time, &[(PageDown, A::Caption(Forward)), (PageUp, A::Caption(Back))], "PgDn PgUp", "next or previous caption", Never),
-    bind(Setting, &[(Char('a'), A::Autoplay)], "a", "play captions by themselves", Never),
+    bind(Setting, &[(Char('a'), A::Autoplay)], "a", "go on without a key press", Never),
     bind(Look, &[(Char('z'), A::Zoom(Forward)), (Char('Z'), A::Zoom(Back))], "z Z", "zoom in, or out", Past("zoom")),
     bind(Look, &[(Char('/'), A::Filter)], "/", "show only what is selected", Past("filter")),
     bind(Setting, &[(Char('t'), A::Sort)], "t", "troubled workers first", Never),
