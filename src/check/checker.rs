@@ -146,7 +146,8 @@ impl Checker {
 
         if self.can_confirm(rule) {
             self.evidenced.insert(rule);
-            let lacks_second_job = result.compares_rows && self.jobs.len() == 1;
+            let lacks_second_job =
+                result.compares_rows && self.jobs.len() == 1 && !self.coverage.has_seen_duplicate;
             let is_tested = self.coverage.has_seen_work() && !lacks_second_job;
             self.tested.extend(is_tested.then_some(rule));
         }

@@ -15,6 +15,8 @@ pub struct Coverage {
     /// The last commit whose reply was lost, which its worker will send again.
     unanswered: Option<(JobId, Op)>,
     has_seen_work: bool,
+    /// A second job was submitted, and the queue turned it away.
+    pub has_seen_duplicate: bool,
     /// Some job was taken from its holder, by another claim or by a rescue.
     pub has_seen_takeover: bool,
 }
@@ -24,6 +26,8 @@ impl Coverage {
     pub fn observe(&mut self, event: &Event, jobs: &Jobs) -> &'static [Guarantee] {
         self.has_seen_work |=
             matches!(event.kind, EventKind::Step(_) | EventKind::LeaseAcquired(_));
+
+        self.has_seen_duplicate |= matches!(event.kind, EventKind::NothingEnqueued { .. });
 
         let job = || jobs.get(event.kind.job()?);
         self.has_seen_takeover |= match &event.kind {

@@ -59,6 +59,11 @@ pub trait Backend: Sync {
         tally: &mut Tally,
     ) -> Option<Rank>;
 
+    /// The nodes to go on with once the frontier is empty. [`Self::admit`] may have kept them back.
+    fn reserve(&self, _visited: &mut Self::Visited) -> Vec<(Rank, Self::Node)> {
+        Vec::new()
+    }
+
     /// Whether the bound ends with this level, given how many nodes the next is expected to bring the total to.
     fn is_enough(&self, _level: u32, _expanded: u64, _expected: u64) -> bool {
         false

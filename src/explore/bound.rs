@@ -18,6 +18,8 @@ pub const MAX_WORKERS: usize = 8;
 pub const MAX_TASKS: usize = 16;
 /// A statement that writes in a loop is stopped at no more than this many points.
 pub const MAX_STOP_POINTS: usize = 8;
+/// For programs, unless `--depth` is given: how many schedules with two or three deviations are played.
+const DEEPER_SCHEDULES: u32 = 200;
 
 // The bound as it was asked for. Defaults differ between SQL and programs, so none is filled in here.
 #[derive(Debug, Clone, Default, Args)]
@@ -75,8 +77,8 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N")]
     stops: Option<u8>,
 
-    /// For programs: try every schedule with up to this many deviations [default: 1, and up to 3 at
-    /// statements that only a deviation brings out]. For SQL: the total of expiries, renewals, faults
+    /// For programs: try every schedule with up to this many deviations [default: 1, and then the 200
+    /// most promising with two or three]. For SQL: the total of expiries, renewals, faults
     /// and stops in a schedule that has a stop or a rare move of the clock [default: 3]
     #[arg(long, value_name = "N")]
     depth: Option<u8>,
@@ -99,9 +101,11 @@ pub struct Bound {
     pub disconnects: bool,
     pub stops: u8,
     pub depth: u8,
-    /// For programs: the limit on deviations where the last is at a statement that none was tried at.
+    /// For programs: how many schedules are played beyond `depth`, and the most deviations in one of them.
     #[serde(skip)]
-    pub depth_on_new_paths: u8,
+    pub deeper_schedules: u32,
+    #[serde(skip)]
+    pub deepest: u8,
     /// For SQL: what the search of every order has of `faults` and `disconnects`.
     #[serde(skip)]
     pub faults_in_every_order: u8,
@@ -159,7 +163,8 @@ impl BoundFlags {
             can_crash: false,
             is_fitted_to_size: false,
             is_awaited: false,
-            depth_on_new_paths: self.depth.unwrap_or(3),
+            deeper_schedules: 0,
+            deepest: self.depth.unwrap_or(3),
         }
     }
 
@@ -232,6 +237,8 @@ impl BoundFlags {
         Ok(Bound {
             task_runs: zero_unless(has_tasks, asked.task_runs),
             depth: self.depth.unwrap_or(1),
+            deeper_schedules: self.depth.map_or(DEEPER_SCHEDULES, |_| 0),
+            can_crash: true,
             ..asked
         })
     }
@@ -284,6 +291,8 @@ impl Bound {
             Command::Fault(Fault::CrashDb) => FaultKind::CrashDb,
             Command::Fault(Fault::On(_, fault)) => match fault {
                 ActorFault::Kill => FaultKind::Kill,
+                ActorFault::Restart if self.tries(FaultKind::Kill) => FaultKind::Namesake,
+                ActorFault::Restart => return false,
                 ActorFault::Stop => FaultKind::Stop,
                 ActorFault::Fail => FaultKind::Fail,
                 ActorFault::DropAck => FaultKind::DropAck,

@@ -17,4 +17,6 @@ pub struct Options {
     pub time_limit: Duration,
     /// The limit once there is a finding that the design does not allow.
     pub time_limit_after_finding: Duration,
+    /// How many more schedules are played at most, once there is such a finding.
+    pub schedules_after_finding: Option<u64>,
 }

@@ -105,6 +105,13 @@ impl Report {
 
     /// Why the search does not count as a pass, if the reason is not a finding.
     pub fn doubt(&self, design: &Design) -> Option<String> {
+        let judged = |guarantees: Guarantees| &guarantees - &design.allows;
+        let unseen = judged(
+            &self.tally.with_lost_evidence(&self.broken)
+                & &Guarantees::from_iter(design.guarantees()),
+        );
+        let untested = judged(self.tally.untested_rules(design));
+
         if self.failed_baseline.is_some() {
             Some("The happy path fails, so nothing was searched.".into())
         } else if !self.broken.is_subset(&self.excused(design)) {
@@ -113,6 +120,11 @@ impl Report {
             let unconfirmed = text::list(&self.unconfirmed);
             Some(format!(
                 "The search saw {unconfirmed} break, but no fresh run did."
+            ))
+        } else if self.tally.unrepeated > 0 && self.ending == Ending::Covered {
+            let schedules = text::count(self.tally.unrepeated, "schedule");
+            Some(format!(
+                "No guarantee broke in the schedules that were played, but {schedules} could not be reproduced."
             ))
         } else if !self.is_complete() {
             let but = self.allowed_clause();
@@ -123,6 +135,16 @@ impl Report {
             Some("No schedule reached a claim, so no guarantee was tested.".into())
         } else if self.tally.lacks_takeover(design) {
             Some("No schedule took a job over from a worker whose lease had ended, so the leases were not tested.".into())
+        } else if !unseen.is_empty() {
+            let unseen = text::list(unseen);
+            Some(format!(
+                "The lab cannot tell whether {unseen} held, because in some schedule it could not see all that happened."
+            ))
+        } else if !untested.is_empty() {
+            let untested = text::list(untested);
+            Some(format!(
+                "No schedule put {untested} to the test. A rule that counts or compares rows needs a second job: allow a producer, or give --jobs 2."
+            ))
         } else {
             None
         }

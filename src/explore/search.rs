@@ -47,6 +47,7 @@ pub fn search<B: Backend>(
             explained: BTreeSet::new(),
             deferred: Vec::new(),
             has_gap: false,
+            schedules_at_finding: None,
         }
         .run()
     });
@@ -54,6 +55,7 @@ pub fn search<B: Backend>(
     backend.describe(report);
     report.ending = match ending {
         Err(Error::Interrupted(_)) => Ending::Interrupted,
+        Err(Error::OutOfTime) => Ending::OutOfTime,
         ending => ending?,
     };
     Ok(())
@@ -77,6 +79,8 @@ struct Search<'a, 'scope, 'env, B: Backend, L> {
     deferred: Vec<(u64, Path, Finding)>,
     /// Some schedule could not be played or judged, so no greater depth can count as covered.
     has_gap: bool,
+    /// How many schedules had been played when the first finding that counts came.
+    schedules_at_finding: Option<u64>,
 }
 
 impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
@@ -152,7 +156,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         let walks_begin = self.began + self.backend.options().time_limit * 3 / 4;
 
         let mut expanded_before = 1;
-        while let Some(depth) = self.fewest_deviations() {
+        while let Some(depth) = self.next_depth() {
             let now = Instant::now();
             let is_end_near = matches!(self.report.work_left, Some(WorkLeft::About(left)) if now + left < self.deadline());
             if B::HAS_WALKS && now >= walks_begin && !is_end_near {
@@ -173,6 +177,9 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             if self.should_stop() {
                 return Ok(Ending::FirstFinding);
             }
+            if self.has_looked_enough_for_more() && self.next_depth().is_some() {
+                return Ok(Ending::EnoughFound);
+            }
 
             if let Some(level) = level.filter(|level| self.lowest_level() > Some(*level)) {
                 let expanded = self.report.states - self.frontier.len() as u64;
@@ -188,6 +195,17 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             }
         }
         Ok(Ending::Covered)
+    }
+
+    /// Whether a finding that counts has been followed by as many schedules as the options allow.
+    fn has_looked_enough_for_more(&mut self) -> bool {
+        let schedules = self.report.tally.schedules;
+        let more = self.backend.options().schedules_after_finding;
+
+        self.has_counting_finding()
+            && more.is_some_and(|more| {
+                schedules >= *self.schedules_at_finding.get_or_insert(schedules) + more
+            })
     }
 
     fn lowest_level(&self) -> Option<u32> {
@@ -339,14 +357,25 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
     }
 
     fn visit(&mut self, mut node: B::Node) {
-        let report = &mut *self.report;
-        if let Some(rank) = self
-            .backend
-            .admit(&mut self.visited, &mut node, &mut report.tally)
-        {
-            report.states += 1;
-            self.frontier.insert((rank, report.states), node);
+        let tally = &mut self.report.tally;
+        if let Some(rank) = self.backend.admit(&mut self.visited, &mut node, tally) {
+            self.add_to_frontier(rank, node);
         }
+    }
+
+    fn add_to_frontier(&mut self, rank: Rank, node: B::Node) {
+        self.report.states += 1;
+        self.frontier.insert((rank, self.report.states), node);
+    }
+
+    /// The fewest deviations of any node that is still to be expanded, if there is one.
+    fn next_depth(&mut self) -> Option<u32> {
+        if self.frontier.is_empty() {
+            for (rank, node) in self.backend.reserve(&mut self.visited) {
+                self.add_to_frontier(rank, node);
+            }
+        }
+        self.fewest_deviations()
     }
 
     /// Tries the first schedule for each finding; where a fresh run does not confirm it, the next.
@@ -363,8 +392,13 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 .map(|(path, finding)| (finding.clone(), Task::Confirm(path, finding)))
                 .unzip();
 
-            for (sought, outcome) in sought.into_iter().zip(self.pool.run(tasks, None, drop)?) {
-                *self.tries.entry(sought.clone()).or_default() += 1;
+            for finding in &sought {
+                *self.tries.entry(finding.clone()).or_default() += 1;
+            }
+            let outcomes = self.pool.run(tasks, None, drop);
+            let outcomes = outcomes.inspect_err(|_| self.note_unconfirmed())?;
+
+            for (sought, outcome) in sought.into_iter().zip(outcomes) {
                 let Outcome::Confirmation(Some(found)) = outcome else {
                     continue;
                 };
@@ -377,18 +411,19 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 }
             }
 
-            self.report.unconfirmed = self
-                .tries
-                .keys()
-                .filter(|finding| {
-                    self.would_change_verdict(finding) && !self.explained.contains(finding)
-                })
-                .map(|finding| finding.guarantee)
-                .collect();
+            self.note_unconfirmed();
 
             if Instant::now() >= self.began + self.backend.options().time_limit {
                 return Ok(());
             }
         }
+    }
+
+    fn note_unconfirmed(&mut self) {
+        let is_open = |finding: &&Finding| {
+            self.would_change_verdict(finding) && !self.explained.contains(finding)
+        };
+        let open = self.tries.keys().filter(is_open);
+        self.report.unconfirmed = open.map(|finding| finding.guarantee).collect();
     }
 }

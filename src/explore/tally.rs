@@ -22,6 +22,15 @@ pub struct Reached {
     pub stops: u64,
 }
 
+/// The races among real programs' operations that the search set out to reverse.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Races {
+    pub seen: u64,
+    pub reversed: u64,
+    /// The programs did not get to the race again, so its other order is not covered.
+    pub not_reproduced: u64,
+}
+
 #[derive(Debug, Default)]
 pub struct Tally {
     /// The schedules that ran to their end, or to a state that was already covered.
@@ -33,6 +42,9 @@ pub struct Tally {
     pub why_unrepeated: Option<String>,
     /// The schedules that left a job waiting on timers that the lab could not move.
     pub abandoned: u64,
+    /// The schedules of real programs that had more deviations than the bound's depth.
+    pub deeper_schedules: u64,
+    pub races: Races,
     pub reached: Reached,
     /// The digests of the tables in the states where every actor was idle.
     pub end_states: BTreeSet<Digest>,
@@ -85,6 +97,10 @@ impl Tally {
         self.unrepeated += other.unrepeated;
         self.why_unrepeated = other.why_unrepeated.or(self.why_unrepeated.take());
         self.abandoned += other.abandoned;
+        self.deeper_schedules += other.deeper_schedules;
+        self.races.seen += other.races.seen;
+        self.races.reversed += other.races.reversed;
+        self.races.not_reproduced += other.races.not_reproduced;
         self.end_states.extend(other.end_states);
         self.writers.extend(other.writers);
         self.completes_reclaimed |= other.completes_reclaimed;
@@ -125,6 +141,18 @@ impl Tally {
             .any(|step| step.params.iter().any(|param| param.starts_with("lease")));
         (claims_with_lease || self.evidenced.contains(&Guarantee::ExclusiveLease))
             && !self.has_seen_takeover
+    }
+
+    /// The unbroken guarantees that some schedule could not judge, because part of it went unseen.
+    pub fn with_lost_evidence(&self, broken: &Guarantees) -> Guarantees {
+        &self.doubted - broken
+    }
+
+    /// The design's own rules that no schedule could have broken.
+    pub fn untested_rules(&self, design: &Design) -> Guarantees {
+        let is_rule = |guarantee: &Guarantee| matches!(guarantee, Guarantee::Rule(_));
+        let rules = design.guarantees().into_iter().filter(is_rule);
+        rules.filter(|rule| !self.tested.contains(rule)).collect()
     }
 
     pub fn untested(&self, broken: &Guarantees) -> Guarantees {

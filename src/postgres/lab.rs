@@ -279,7 +279,20 @@ impl Lab {
         self.clock = None;
         (self.observer, self.snapshotter) =
             open_observer(&self.host, &self.design, &self.params).await?;
+        self.watcher.reconnect(&self.observer.conn);
         Ok(())
+    }
+
+    /// Call before a run that will crash the server, or its recovery would replay every earlier run too.
+    pub async fn checkpoint(&self) -> Result<()> {
+        self.host.as_superuser("CHECKPOINT").await
+    }
+
+    /// The observer's own commits are asynchronous, so a crash could undo the rows that it has
+    /// restored. This saves them, together with all that was committed before.
+    pub async fn flush_log(&self) -> Result<()> {
+        let sql = "SET LOCAL synchronous_commit = on; SELECT pg_logical_emit_message(true, 'leaselab', '')";
+        self.observer.conn.batch(sql).await.map_err(internal_error)
     }
 
     /// The definitions in the catalog, which show what `--setup` has made.

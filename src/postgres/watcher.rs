@@ -4,6 +4,7 @@ use super::backend::BackendId;
 use super::catalog::internal_error;
 use super::conn::Conn;
 use super::queue_names::QueueNames;
+use super::relations::Relations;
 use crate::format::design::Design;
 use crate::model::value::Value;
 use crate::util::error::Result;
@@ -11,6 +12,7 @@ use crate::util::error::Result;
 pub struct Watcher {
     conn: Conn,
     pub queue_names: QueueNames,
+    pub relations: Relations,
     /// Which transactions had ended when that was last asked.
     ended: Option<Value>,
     /// The tables that the install left.
@@ -23,6 +25,7 @@ impl Watcher {
         Self {
             conn: conn.clone(),
             queue_names: QueueNames::default(),
+            relations: Relations::default(),
             ended: None,
             installed: None,
         }
@@ -31,8 +34,14 @@ impl Watcher {
     pub(super) async fn new(conn: &Conn, design: &Design) -> Result<Self> {
         let mut watcher = Self::idle(conn);
         watcher.queue_names = QueueNames::read(conn, design).await?;
+        watcher.relations = Relations::read(conn).await?;
         watcher.installed = watcher.tables().await?;
         Ok(watcher)
+    }
+
+    /// After a crash, the observer has a new connection.
+    pub(super) fn reconnect(&mut self, conn: &Conn) {
+        self.conn = conn.clone();
     }
 
     async fn ask(&self, sql: &str, values: &[Value]) -> Result<Option<Value>> {

@@ -15,6 +15,9 @@ pub enum Error {
     /// Stopped by the signal with this number.
     #[error("interrupted")]
     Interrupted(i32),
+    /// A thread of a search was still busy after the search's time limit.
+    #[error("the time limit was reached")]
+    OutOfTime,
 }
 
 #[derive(Debug, Clone)]
@@ -93,6 +96,7 @@ impl Error {
         match self {
             Self::Input(_) => 2,
             Self::Environment(_) => 3,
+            Self::OutOfTime => 4,
             Self::Interrupted(signal) => 128 + *signal as u8,
         }
     }

@@ -1,6 +1,8 @@
 //! Turns the signals that end a program into a request to stop, so that clean-up always runs.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
@@ -9,6 +11,15 @@ use tokio::sync::watch;
 use crate::util::error::{Context, Error, Result};
 
 static RECEIVED: LazyLock<watch::Sender<Option<i32>>> = LazyLock::new(|| watch::Sender::new(None));
+
+thread_local! {
+    static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// From `deadline` on, [`check`] fails on this thread. Every long wait calls it, so none outlasts that.
+pub fn stop_thread_at(deadline: Instant) {
+    DEADLINE.set(Some(deadline));
+}
 
 /// Call before starting anything that must be cleaned up.
 pub fn catch() -> Result<()> {
@@ -27,7 +38,14 @@ pub fn raise(signal: i32) {
     RECEIVED.send_replace(Some(signal));
 }
 
+/// An error if the work in hand should stop.
 pub fn check() -> Result<()> {
+    if DEADLINE
+        .get()
+        .is_some_and(|deadline| Instant::now() >= deadline)
+    {
+        return Err(Error::OutOfTime);
+    }
     RECEIVED
         .borrow()
         .map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))

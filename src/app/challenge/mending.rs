@@ -168,6 +168,7 @@ fn search(
         seed: 0,
         time_limit: TIME_LIMIT,
         time_limit_after_finding: TIME_LIMIT,
+        schedules_after_finding: None,
     };
     let mut listener = SearchListener {
         design,

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
+use super::measure::Holdings;
 use super::points::{self, KnownStatement, Points};
 use super::sql_client::SqlClient;
 use crate::engine::queue::HeldEpoch;
@@ -58,6 +59,9 @@ pub struct Session {
     pub arrival: Option<(u64, Millis)>,
     /// Their places in the log, if one is kept.
     pub logged: Vec<usize>,
+    pub holdings: Holdings,
+    /// The statement in flight has been stopped or has had to wait, after passing this many points inside it.
+    pub waited_after: Option<usize>,
     /// The name of the statement in flight.
     pub sent: Option<Named>,
     /// The observer holds the lock that stops this backend inside a statement.
@@ -109,6 +113,8 @@ pub enum LostReply {
 pub struct HeldLease {
     pub held: HeldEpoch,
     pub stage: Stage,
+    /// The worker has called the outside service for it.
+    pub has_called: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]

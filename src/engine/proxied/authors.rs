@@ -8,7 +8,7 @@ use super::world::{Place, World};
 use crate::engine::queue::{self, Job, Row};
 use crate::engine::worker::Ending;
 use crate::format::trace::{Author, EventKind, JobChange};
-use crate::model::{Guarantee, JobId, JobState, Millis, Op};
+use crate::model::{JobId, JobState, Millis, Op};
 
 /// A transaction that has ended, with what the observer saw of it.
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub struct Commit {
     acts: Vec<(JobId, Act)>,
     /// It may have been a stale write or a takeover, and nothing shows whether it was.
     is_doubtful: bool,
+    /// It does more than move the end of a lease, as a renewal or anyone's heartbeat does.
+    changes_job: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,6 +105,12 @@ impl Facts<'_> {
         }
     }
 
+    fn extends_lease(&self) -> bool {
+        self.old.zip(self.new).is_some_and(|(old, new)| {
+            [old.state, new.state] == [JobState::Running; 2] && new.expires_ms > old.expires
+        })
+    }
+
     fn is_claim(&self, new: &JobChange) -> bool {
         let Some(old) = self.old.filter(|old| old.state == JobState::Running) else {
             return true;
@@ -169,10 +177,13 @@ impl Commit {
                 known_op: session.known_op,
                 is_routine,
             };
-            commit.acts.push((
-                job.clone(),
-                actor.runs.map_or_else(|| facts.act(), Act::Did),
-            ));
+            let act = actor.runs.map_or_else(|| facts.act(), Act::Did);
+            commit.changes_job |= match act {
+                Act::Did(Op::Renew) => false,
+                Act::Did(Op::Reap) => !facts.extends_lease(),
+                _ => true,
+            };
+            commit.acts.push((job.clone(), act));
         }
 
         // A takeover leaves no mark if `jobs` has no token, no owner and no expiry.
@@ -217,8 +228,10 @@ impl Commit {
 
     /// Emits the epochs that it began, its changes, and how the actor's epochs ended.
     pub fn report(self, world: &mut World, index: usize) {
-        if self.acts.iter().any(|(_, act)| act.op() != Op::Renew) {
+        if self.changes_job {
             world.note_change();
+        } else if !self.acts.is_empty() {
+            world.pacing.has_seen_renewal = true;
         }
         let length = world.scenario.lease();
         let World {
@@ -243,6 +256,7 @@ impl Commit {
                 actor.leases.push(HeldLease {
                     held,
                     stage: Stage::Working,
+                    has_called: false,
                 });
             }
         }
@@ -303,7 +317,6 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
         actors,
         queue,
         journal,
-        scenario,
         ..
     } = world;
     let Some(lease) = actors[index]
@@ -335,15 +348,6 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
             journal.emit(EventKind::LeaseRenewed(lease.held.lease.clone().into()));
         }
         (Op::Complete | Op::Fail, Some(state)) if state != JobState::Running || op == Op::Fail => {
-            // Whoever allows a late write has accepted that it takes the job from its holder.
-            if queue.is_superseded(held)
-                && scenario.design.allows.contains(&Guarantee::NoStaleWrite)
-            {
-                journal.emit(EventKind::LeaseReleased {
-                    job_id: job.clone(),
-                    epoch: current.epoch,
-                });
-            }
             queue.conclude_write(journal, worker, held, Ending::Committed(op));
             lease.stage = Stage::Over;
         }

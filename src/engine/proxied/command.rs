@@ -14,10 +14,9 @@ pub fn refusal(command: &Command) -> Option<&'static str> {
     Some(match command {
         Command::Fault(fault) | Command::Arm(fault, ..)
             if let Some(why) = match fault {
-                Fault::CrashDb => Some("the lab does not crash the server under a real program"),
                 Fault::On(_, ActorFault::Hang) => Some(OWN_WORK),
                 Fault::On(_, ActorFault::Skew(_)) => Some("all real workers share one clock"),
-                Fault::On(..) => None,
+                Fault::On(..) | Fault::CrashDb => None,
             } =>
         {
             why

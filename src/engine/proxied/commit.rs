@@ -43,7 +43,6 @@ pub async fn finish(
         has_written,
         op,
         adds_effect: commit.adds_effect(),
-        touches_queue: false,
     };
     log::note_reply(world, place, &reply, outcome);
     if reply.ends_transaction {
@@ -98,6 +97,7 @@ async fn note_statement(world: &mut World, place: Place, reply: &Reply) -> Resul
     session.transaction.push(statement.clone());
     world
         .pacing
+        .timers
         .note_statement(world.healthy.points.routine.contains(&statement.shape));
     *actor
         .repeats

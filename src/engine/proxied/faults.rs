@@ -8,6 +8,7 @@ use super::world::World;
 use crate::format::scenario::{ActorFault, Fault, Point};
 use crate::format::trace::{EventKind, ExitReason};
 use crate::model::ActorName;
+use crate::postgres::program::Instance;
 use crate::util::error::Result;
 
 /// Returns why it could not be done, if it could not.
@@ -61,6 +62,30 @@ pub async fn apply(
     Ok(None)
 }
 
+/// Crashes the server and lets it recover. Every connection is lost, and so is every commit that was not durable.
+pub async fn crash_database(world: &mut World) -> Result<()> {
+    // A suspended backend must run again in order to die. The crash follows at once, and no lock
+    // has been freed, so none of them gets any further.
+    for actor in &mut world.actors {
+        actor.sessions.clear();
+    }
+    world.lab.crash().await?;
+    world.set_time(world.now())?;
+
+    for actor in &mut world.actors {
+        actor.proxy.links.clear();
+        actor
+            .program_mut()
+            .into_iter()
+            .for_each(Instance::expect_work);
+    }
+    world.journal.emit(EventKind::DatabaseCrashed);
+    world.lab.watcher.has_new_commit().await?;
+    world.audit().await?;
+    world.note_change();
+    Ok(())
+}
+
 async fn restart(world: &mut World, name: &ActorName) -> Result<Option<String>> {
     if let Some(index) = world.find(name) {
         world.remove(index, ExitReason::Killed).await?;
@@ -83,15 +108,20 @@ pub async fn fire_armed(world: &mut World) -> Result<bool> {
             return Ok(has_fired);
         };
         let armed = world.armed.take(place);
+        let text = armed.fault.to_string();
+        has_fired = true;
         let Fault::On(target, fault) = &armed.fault else {
+            world
+                .journal
+                .emit(EventKind::FaultFired { text, worker: None });
+            crash_database(world).await?;
             continue;
         };
         world.journal.emit(EventKind::FaultFired {
-            text: armed.fault.to_string(),
+            text,
             worker: Some(target.clone()),
         });
         apply(world, target, *fault).await?;
-        has_fired = true;
 
         // At a statement with a label, it is that statement's reply that is lost.
         if let (ActorFault::DropAck, Point::Step(_, Some(_)), Some(index)) =

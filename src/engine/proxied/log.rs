@@ -1,11 +1,13 @@
-//! A record of each statement of a run, from which a search learns where it could deviate.
+//! Keeps the log of a run: an entry for each operation, in the order in which they took effect.
+//! Only a search asks for one.
 
 use super::actor::Actor;
-use super::authors;
-use super::sent::{Sent, Transaction};
+use super::footprint::{Access, Footprint, Resource};
+use super::sent::{Answer, Sent, Situation, Transaction};
 use super::world::{Place, World};
+use super::{authors, measure};
 use crate::format::scenario::Point;
-use crate::postgres::program::{LinkId, Reply, Statement};
+use crate::postgres::program::{LinkId, Reply};
 use crate::util::digest::Digest;
 
 /// The state, epoch and effects of each job. Times and owners are left out, as they vary with timers.
@@ -19,48 +21,43 @@ pub fn jobs_digest(world: &World) -> Digest {
     Digest::of(states)
 }
 
-/// Returns its place in the log, if one is kept.
-pub fn add(
-    world: &mut World,
-    index: usize,
-    point: &Point,
-    shape: &str,
-    connection: Option<LinkId>,
-) -> Option<usize> {
-    world.log.as_ref()?;
-    let actor = &world.actors[index];
-    let sent = Sent {
-        actor: actor.name.clone(),
-        runs: actor.runs,
-        point: point.clone(),
-        shape: shape.into(),
-        time: world.now(),
-        last_deadline: world.last_deadline,
+fn situation(world: &World, actor: &Actor) -> Situation {
+    let jobs = &world.queue.jobs;
+    let workers = world.actors.iter();
+
+    Situation {
         jobs: jobs_digest(world),
-        workers: world
-            .running()
-            .filter(|actor| Actor::is_willing_worker(actor))
-            .count(),
-        job_count: world.queue.jobs.all().len() as u32,
-        has_open_job: world.queue.jobs.open_count() > 0,
-        has_expired_lease: world
-            .queue
-            .jobs
-            .running()
-            .any(|job| authors::has_expired(world, job)),
+        job_count: jobs.all().len() as u32,
+        last_deadline: world.last_deadline,
+        has_expired_lease: jobs.running().any(|job| authors::has_expired(world, job)),
+        workers: workers.filter(|actor| actor.is_willing_worker()).count(),
         jobs_held: actor.open_leases().count(),
         lease_end: actor.open_leases().map(|lease| lease.held.end()).min(),
+    }
+}
+
+fn entry(world: &World, actor: &Actor, point: &Point, link: Option<LinkId>) -> Sent {
+    let has_timer = actor
+        .program()
+        .is_some_and(|program| program.next_deadline().is_some());
+
+    Sent {
+        runs: actor.runs,
+        connection: link,
+        is_in_transaction: link.is_some_and(|link| actor.proxy.links[&link].is_in_transaction()),
+        can_be_overtaken: has_timer || actor.proxy.links.len() > 1,
+        before: situation(world, actor),
+        ..Sent::new(actor.name.clone(), point.clone(), world.now())
+    }
+}
+
+/// Adds a statement that is about to be sent. Returns its place in the log, if one is kept.
+pub fn add_statement(world: &mut World, place: Place, point: &Point, shape: &str) -> Option<usize> {
+    world.log.as_ref()?;
+    let sent = Sent {
+        shape: Digest::of(shape),
         is_routine: world.healthy.points.routine.contains(shape),
-        connection,
-        is_in_transaction: connection
-            .is_some_and(|link| actor.proxy.links[&link].is_in_transaction()),
-        has_met_rows: false,
-        has_failed: false,
-        ends_transaction: false,
-        touches_queue: false,
-        stops: Vec::new(),
-        advisory_lock: None,
-        transaction: Transaction::default(),
+        ..entry(world, &world.actors[place.actor], point, Some(place.link))
     };
 
     let log = world.log.as_mut()?;
@@ -68,38 +65,82 @@ pub fn add(
     Some(log.len() - 1)
 }
 
-/// Adds what came of a batch to its statement, and to the earlier ones of its transaction.
-pub fn note_reply(world: &mut World, place: Place, reply: &Reply, mut outcome: Transaction) {
-    let session = world.actors[place.actor]
-        .sessions
-        .entry(place.link)
-        .or_default();
-    let Some(log) = &mut world.log else { return };
-    let names = &world.lab.watcher.queue_names;
-    let touches_queue = |statement: &Statement| names.are_used_by(&statement.sql);
+pub fn add_call(world: &mut World, actor: usize) {
+    let Some(index) = world.log.as_ref().map(Vec::len) else {
+        return;
+    };
+    let sent = Sent {
+        footprint: Footprint::from_iter([(Resource::OutsideService, Access::Write)]),
+        // The lab does not compare calls, so each counts as different from the last.
+        answer: Answer {
+            details: Digest::of(index),
+            ..Answer::default()
+        },
+        ..entry(world, &world.actors[actor], &Point::Send, None)
+    };
+    world.log.iter_mut().for_each(|log| log.push(sent.clone()));
+}
 
-    if let Some(sent) = session.logged.last().map(|index| &mut log[*index]) {
-        sent.ends_transaction = reply.ends_transaction;
-        if let Some(statement) = &reply.statement {
-            sent.has_met_rows =
-                reply.rows > 0 || reply.error.is_some() || reply.counts_rows && outcome.has_written;
-            sent.has_failed = reply.error.is_some();
-            sent.stops.clone_from(&reply.stops);
-            sent.advisory_lock = reply.advisory_lock();
-            sent.touches_queue = touches_queue(statement);
-            outcome.touches_queue = sent.touches_queue;
-        }
+/// Adds what came of a batch to its statement, and to the earlier ones of its transaction.
+/// A batch with no statement of its own, such as a lone `Sync`, counts as part of the last that had one.
+pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Transaction) {
+    if world.log.is_none() {
+        return;
+    }
+    let (now, before) = (world.now(), situation(world, &world.actors[place.actor]));
+    let actor = &mut world.actors[place.actor];
+    let session = actor.sessions.entry(place.link).or_default();
+    let waited_after = session.waited_after.take();
+    let (Some(log), Some(&last)) = (&mut world.log, session.logged.last()) else {
+        return;
+    };
+    if reply.statement.is_none() && !reply.ends_transaction {
+        return;
     }
 
-    outcome.touches_queue |= session
-        .logged
-        .first()
-        .is_some_and(|first| log[*first].transaction.touches_queue);
-    session
-        .logged
-        .iter()
-        .for_each(|index| log[*index].transaction = outcome);
+    let watcher = &world.lab.watcher;
+    let footprint = session
+        .holdings
+        .measure(reply, outcome.has_written, watcher);
+    let sent = &mut log[last];
+    sent.ends_transaction = reply.ends_transaction;
+    match &reply.statement {
+        None => sent.footprint.merge(&footprint),
+        Some(statement) => {
+            sent.footprint = footprint;
+            sent.reads_before_write = measure::reads_before_write(reply, watcher);
+            // No script can stop a statement at a point that it reaches only after a wait.
+            sent.stops.clone_from(&reply.stops);
+            sent.stops.truncate(waited_after.unwrap_or(usize::MAX));
+            sent.answer = Answer {
+                rows: reply.rows,
+                has_failed: reply.error.is_some(),
+                details: Digest::of((&statement.sql, &statement.values, &reply.first_row)),
+            };
+        }
+    }
+    for index in &session.logged {
+        log[*index].transaction = outcome;
+    }
+
+    if waited_after.is_some() || last + 1 < log.len() {
+        log.push(Sent {
+            is_continuation: true,
+            time: now,
+            before,
+            ..log[last].clone()
+        });
+    }
     if reply.ends_transaction {
         session.logged.clear();
+    }
+}
+
+/// A notification has reached a program. What that program does next may depend on exactly when it
+/// came, so the commit that sent it conflicts with everything.
+pub fn note_notification(world: &mut World) {
+    let log = world.log.iter_mut().flatten();
+    if let Some(commit) = log.rev().find(|sent| sent.commits_write()) {
+        commit.footprint = Footprint::UNKNOWN;
     }
 }

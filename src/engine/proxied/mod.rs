@@ -10,8 +10,10 @@ mod clock;
 mod command;
 mod commit;
 mod faults;
+mod footprint;
 mod healthy;
 mod log;
+mod measure;
 mod outlook;
 mod outside;
 mod pacing;
@@ -24,10 +26,15 @@ mod spawn;
 mod sql_client;
 mod statement;
 mod submit;
+mod timers;
 mod world;
 
 pub use command::refusal;
+pub use footprint::Access;
+#[cfg(test)]
+pub use footprint::{Footprint, Resource};
 pub use healthy::watch_healthy_run;
 pub use points::{HealthyRun, begin};
 pub use run::{RealRun, play};
+pub use running::SettleUntil;
 pub use sent::Sent;

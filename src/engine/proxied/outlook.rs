@@ -1,5 +1,6 @@
 //! Whether the queue has finished, is stuck, or may yet change while its programs sleep.
 
+use super::pacing::PATIENCE_FOR_QUEUED_JOBS;
 use super::scheduler;
 use super::world::World;
 use crate::engine::queue::rule_event;
@@ -48,12 +49,16 @@ impl Watch {
         }
         if jobs.open_count() > 0 {
             // A job that waits for a known time is not stuck. A lease that is renewed for ever is.
-            let has_deadline =
-                jobs.next_deadline(now).is_some() && !scheduler::workload(world).has_live_lease;
+            let has_deadline = jobs.next_deadline(now).is_some()
+                && !scheduler::workload(world).has_live_lease
+                && !world.pacing.has_seen_renewal;
             let is_circling = jobs
                 .all()
                 .any(|job| !job.state().has_ended() && job.epoch > MAX_EPOCHS);
-            let is_stuck = is_out_of_patience && !has_deadline || is_circling;
+            let may_be_backing_off = jobs.running().next().is_none()
+                && world.pacing.quiet_for(now) <= PATIENCE_FOR_QUEUED_JOBS;
+            let is_stuck =
+                is_out_of_patience && !has_deadline && !may_be_backing_off || is_circling;
             return Ok(if is_stuck {
                 Outlook::Stuck
             } else {

@@ -10,7 +10,7 @@ use crate::util::error::Result;
 
 /// Answers the actor's oldest call.
 pub fn answer(world: &mut World, index: usize) -> Result<()> {
-    log::add(world, index, &Point::Send, "", None);
+    log::add_call(world, index);
     let job = job_of(world, index);
     let actor = &mut world.actors[index];
     let Some(call) = actor.proxy.outside.take_call() else {
@@ -33,6 +33,15 @@ pub fn answer(world: &mut World, index: usize) -> Result<()> {
     let mock = world.lab.host.programs.outside_mock.as_ref();
     let has_acted = call.serve(mock, !loses_reply, world.lab.host.step_timeout)?;
     let accepted = has_acted && key.is_none_or(|key| world.delivered_keys.insert(key));
+
+    // Among several jobs, a call that was only a repeat says nothing of whose turn it is.
+    let is_placed = accepted || world.actors[index].open_leases().count() == 1;
+    for lease in &mut world.actors[index].leases {
+        lease.has_called |= is_placed
+            && job
+                .as_ref()
+                .is_some_and(|(job, _)| *job == lease.held.lease.job_id);
+    }
 
     match job {
         Some((job_id, epoch)) => world.journal.emit(EventKind::Delivered {
@@ -57,7 +66,11 @@ pub fn answer(world: &mut World, index: usize) -> Result<()> {
 }
 
 /// The job that the caller holds, or has last held. One whose row lock is its lease shows none, so
-/// its job is known only if no other is open. So is that of a worker who holds several.
+/// its job is known only if no other is open.
+///
+/// A worker that has lost its connection may drop a job without a word, and so seem to hold several.
+/// If just one of them has had no call yet, the call is put down to that one. Were that wrong, the
+/// call would be a second one for another job, so this raises no false alarm.
 fn job_of(world: &World, index: usize) -> Option<(JobId, Epoch)> {
     let actor = &world.actors[index];
     let mut open_jobs = world
@@ -73,7 +86,10 @@ fn job_of(world: &World, index: usize) -> Option<(JobId, Epoch)> {
         }
         0 => actor.leases.last(),
         1 => actor.open_leases().next(),
-        _ => None,
+        _ => {
+            let mut waiting = actor.open_leases().filter(|lease| !lease.has_called);
+            waiting.next().filter(|_| waiting.next().is_none())
+        }
     };
     lease.map(|lease| (lease.held.lease.job_id.clone(), lease.held.lease.epoch))
 }

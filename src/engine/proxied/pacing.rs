@@ -1,24 +1,29 @@
 //! How far the clock moves while everyone sleeps, and how long a job may stand still.
 //!
-//! The clock goes from one timer to the next, so that none is late. But a lease of hours holds
-//! thousands of polls, so once nothing has changed for a number of timers, it takes growing strides.
-//! To a program that is a short stall, after which its overdue timers fire.
+//! The clock goes from one timer to the next. It takes growing strides only over timers that may fire
+//! late, as `timers.rs` decides. To a program a stride is a short stall, after which its overdue timers fire.
+//!
+//! An event loop shows only the first of its timers, so a stride can pass a cron tick unseen, and cron
+//! libraries skip a tick that is a second late. So strides also stop just after each whole minute.
 
 use std::time::{Duration, Instant};
 
+use super::timers::{Sleep, Timers};
 use crate::model::Millis;
+use crate::model::value::Timestamp;
 
 /// Libraries look for lost jobs on timers of their own, of minutes or an hour.
 const MIN_PATIENCE: Millis = Millis::secs(2 * 3600);
-/// A cron library may pass over a tick that is a minute old.
-const MAX_IDLE_STRIDE: Millis = Millis::secs(30);
+/// A job that is queued may be waiting out a long backoff, so it gets this long.
+pub const PATIENCE_FOR_QUEUED_JOBS: Millis = Millis::secs(7 * 24 * 3600);
 
-/// How many timers fire on time after a change. Work may be a long row of short sleeps.
-const EXACT_TIMERS_AT_WORK: u32 = 1000;
-const EXACT_TIMERS: u32 = 64;
-/// A timer that leads to a statement counts for this many, and one that leads only to a poll for more.
-const STATEMENT_WEIGHT: u32 = 16;
-const POLL_WEIGHT_AT_WORK: u32 = 125;
+const MINUTE: Millis = Millis::secs(60);
+/// For this long after a change, strides stop at every minute, so that any hourly tick is met once.
+const EVERY_MINUTE_FOR: Millis = Millis::secs(65 * 60);
+/// Later, and while a lease is still to end, they stop at whole multiples of one of these.
+const CRON_PERIODS: [Millis; 3] = [Millis::secs(3600), Millis::secs(900), Millis::secs(300)];
+/// A tick that is set for a whole minute falls due within this much of it, and is not yet skipped.
+const AFTER_TICK: Millis = Millis(900);
 
 /// How much real time the timers that the lab cannot move get before a jump: while someone works,
 /// while a job waits for a poll, and otherwise.
@@ -29,11 +34,10 @@ const REAL_WAIT: Duration = Duration::from_millis(60);
 pub struct Pacing {
     lease: Millis,
     last_change: Millis,
-    /// The weighted count of timers since then.
-    timers: u32,
+    /// Since then, someone has moved the end of a lease.
+    pub has_seen_renewal: bool,
     stride: Millis,
-    /// Whether all the statements since the last timer were polls, if there were any.
-    has_only_polled: Option<bool>,
+    pub timers: Timers,
     /// The jumps since a job changed or a deadline passed, and when the last was made.
     jumps: u32,
     last_jump: Instant,
@@ -56,6 +60,8 @@ pub struct Workload {
     pub is_at_work: bool,
     /// Someone holds a lease that it may have to renew in time.
     pub has_live_lease: bool,
+    /// A lease will end, or a job fall due, at a known time.
+    pub has_deadline: bool,
     /// A job is neither held nor waiting for a known time, and a worker has yet to poll for it.
     pub awaits_poll: bool,
 }
@@ -76,9 +82,9 @@ impl Pacing {
         Self {
             lease,
             last_change: now,
-            timers: 0,
+            has_seen_renewal: false,
             stride: Millis::ZERO,
-            has_only_polled: None,
+            timers: Timers::default(),
             jumps: 0,
             last_jump: Instant::now(),
             reaper: restart,
@@ -87,39 +93,68 @@ impl Pacing {
     }
 
     pub fn reset(&mut self, now: Millis) {
-        *self = Self::new(self.lease, now);
+        self.timers.note_change();
+        *self = Self {
+            timers: std::mem::take(&mut self.timers),
+            ..Self::new(self.lease, now)
+        };
     }
 
-    pub fn note_statement(&mut self, is_poll: bool) {
-        *self.has_only_polled.get_or_insert(true) &= is_poll;
-    }
-
-    /// Where the clock goes next, given the `timer` that is due first.
-    pub fn next_time(&mut self, now: Millis, timer: Option<Millis>, workload: Workload) -> Millis {
-        self.timers += match self.has_only_polled.take() {
-            None => 1,
-            Some(true) if workload.is_at_work => POLL_WEIGHT_AT_WORK,
-            Some(_) => STATEMENT_WEIGHT,
-        };
-        let exact = if workload.is_at_work {
-            EXACT_TIMERS_AT_WORK
-        } else {
-            EXACT_TIMERS
-        };
-        let gap = timer
-            .map_or(self.patience(), |timer| timer - now)
-            .max(Millis::ONE);
-        if self.timers <= exact {
-            return now + gap;
-        }
+    /// Where the clock goes next, unless nobody sleeps. `origin` is the date at which the run began.
+    pub fn next_time(
+        &mut self,
+        now: Millis,
+        origin: Timestamp,
+        sleeps: &[Sleep],
+        workload: Workload,
+    ) -> Option<Millis> {
+        self.timers.note_sleeps(sleeps, now);
+        let first = sleeps.iter().map(|sleep| sleep.deadline).min()?;
+        let first = first.max(now + Millis::ONE);
+        let on_time = sleeps
+            .iter()
+            .filter(|sleep| !self.timers.may_be_late(sleep, workload.is_at_work));
+        let first_on_time = on_time.map(|sleep| sleep.deadline).min();
 
         // A live worker must not lose its lease, nor an idle one look dead, for want of a heartbeat.
-        let longest = match workload.has_live_lease {
-            true => self.lease / 3,
-            false => (self.lease / 4).max((self.quiet_for(now) / 8).min(MAX_IDLE_STRIDE)),
+        let quiet = self.quiet_for(now);
+        let longest =
+            match workload.has_live_lease || self.has_seen_renewal && workload.has_deadline {
+                true => self.lease / 3,
+                false if quiet > self.patience() => quiet / 2,
+                false => (self.lease / 4).max((quiet / 8).min(MINUTE)),
+            };
+        if first_on_time.is_none_or(|time| time > first) {
+            self.stride = (self.stride.max(first - now) * 2).min(longest);
+        }
+
+        let tick = self.next_cron_tick(now, origin, workload);
+        let stops = [tick].into_iter().chain(first_on_time);
+        let to = stops.fold(now + self.stride, Millis::min).max(first);
+        // A program that polls without a pause has no timer to fire, and has polled by now.
+        for sleep in sleeps.iter().filter(|sleep| sleep.thread.is_none()) {
+            self.timers.note_wake(sleep, to, true);
+        }
+        Some(to)
+    }
+
+    /// The next time at which a stride must stop for a cron tick that the lab cannot see.
+    fn next_cron_tick(&self, now: Millis, origin: Timestamp, workload: Workload) -> Millis {
+        let quiet = self.quiet_for(now);
+        let may_skip_minutes =
+            !workload.has_live_lease && (workload.has_deadline || quiet > EVERY_MINUTE_FOR);
+        let period = CRON_PERIODS
+            .into_iter()
+            .find(|period| may_skip_minutes && *period <= self.stride)
+            .unwrap_or(MINUTE);
+
+        // Of the ticks within a stride of several hours, the last one stands for the others.
+        let from = match quiet > self.patience() {
+            true => now + (self.stride - period).max(Millis::ZERO),
+            false => now,
         };
-        self.stride = (self.stride.max(gap) * 2).min(longest);
-        now + gap.max(self.stride)
+        let date = Millis(origin.plus(from - AFTER_TICK).0 / 1000);
+        from + period - Millis(date.0.rem_euclid(period.0))
     }
 
     /// Whether timers that the lab cannot move should get more real time before the next jump.

@@ -8,7 +8,7 @@ use tracing::{Instrument, Span};
 use super::clock::Clock;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
-use super::running::RunningCommand;
+use super::running::{RunningCommand, SettleUntil};
 use super::sent::Sent;
 use super::world::World;
 use super::{command, faults, log, spawn, submit};
@@ -80,6 +80,7 @@ impl RealRun {
         };
 
         world.set_time(Millis::ZERO)?;
+        world.lab.flush_log().await?;
         world.lab.watcher.has_new_commit().await?;
         // Only the healthy run has no points yet, and once is enough.
         if world.healthy.points.all().is_empty() {
@@ -109,6 +110,7 @@ impl RealRun {
             Command::Fault(Fault::On(name, fault)) => {
                 return faults::apply(world, name, *fault).await;
             }
+            Command::Fault(Fault::CrashDb) => faults::crash_database(world).await?,
             Command::Enqueue(jobs) => submit::enqueue(world, jobs.count).await?,
             Command::Supply(every) if *every > Millis::ZERO => {
                 return Ok(Some(
@@ -174,18 +176,18 @@ impl RealRun {
         self.world.log.as_deref().unwrap_or_default()
     }
 
-    /// See [`Sent::jobs`].
+    /// A digest of the state, epoch and effects of each job.
     pub fn jobs_digest(&self) -> Digest {
         log::jobs_digest(&self.world)
     }
 
-    /// Begins a `wait` of at most `limit`, which ends sooner if the queue has finished or is stuck.
+    /// Begins a `wait` of at most `limit`, which `until` may end sooner.
     /// The trace gets its line without a length, since that is not yet known.
-    pub fn begin_settling(&mut self, limit: Millis) {
+    pub fn begin_settling(&mut self, limit: Millis, until: SettleUntil) {
         self.world.journal.emit(EventKind::Command {
             text: "wait".into(),
         });
-        self.running = Some(RunningCommand::settling(limit, &self.world));
+        self.running = Some(RunningCommand::settling(limit, until, &self.world));
     }
 
     pub(super) fn can_stop_gracefully(&self) -> bool {

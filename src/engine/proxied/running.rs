@@ -27,12 +27,20 @@ const CLOCK_CHECKS: u8 = 4;
 const MAX_JUMPS: u32 = 20_000;
 const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
 
+/// What ends a search's `wait` before its time is up.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum SettleUntil {
+    /// The queue has finished or is stuck.
+    QueueIsDone,
+    /// That, or each actor that is not stalled has ended or waits for a lock.
+    NobodyCanMove,
+}
+
 pub struct RunningCommand {
     goal: Goal,
     line: Option<Line>,
     began: Millis,
-    /// Its `wait` ends early if the queue has finished or is stuck.
-    ends_when_settled: bool,
+    settles_until: Option<SettleUntil>,
     /// The actor that moves alone held a job at the start.
     held_job: bool,
     steps: u32,
@@ -41,7 +49,6 @@ pub struct RunningCommand {
     /// When the lab began to wait in real time for a program, if it is doing so.
     waiting_since: Option<Instant>,
     watch: Watch,
-    has_added_worker: bool,
 }
 
 impl RunningCommand {
@@ -51,19 +58,18 @@ impl RunningCommand {
             goal,
             line,
             began: world.now(),
-            ends_when_settled: false,
+            settles_until: None,
             steps: 0,
             jumps: 0,
             statements_since_jump: 0,
             waiting_since: None,
             watch: Watch::default(),
-            has_added_worker: false,
         }
     }
 
-    pub fn settling(limit: Millis, world: &World) -> Self {
+    pub fn settling(limit: Millis, until: SettleUntil, world: &World) -> Self {
         Self {
-            ends_when_settled: true,
+            settles_until: Some(until),
             ..Self::new(wait_until(world.now() + limit), None, world)
         }
     }
@@ -194,7 +200,7 @@ impl RunningCommand {
             Some(Move::Timer(actor)) => {
                 world.current = Some(world.actors[actor].name.clone());
                 self.statements_since_jump += 1;
-                scheduler::fire_timer(world, actor)?;
+                scheduler::fire_timer(world, actor).await?;
             }
             Some(Move::Send(place)) => self.send(world, place).await?,
             Some(Move::Call(actor)) => {
@@ -242,10 +248,8 @@ impl RunningCommand {
         };
         let mut end = limit;
         match &self.goal {
-            // One more millisecond makes it the same as a `wait` that is as long.
-            Goal::Wait { .. } if self.ends_when_settled && outlook != Outlook::Open => {
-                self.goal = wait_until(now + Millis::ONE);
-                return self.jump(world, now + Millis::ONE).await;
+            Goal::Wait { .. } if self.settles_until.is_some() && outlook != Outlook::Open => {
+                return self.end_wait(world).await;
             }
             Goal::Wait { end: own, .. } => end = end.min(*own),
             Goal::Until { target, .. }
@@ -274,6 +278,11 @@ impl RunningCommand {
         if has_started {
             return Ok(Progress::Moved);
         }
+        if self.settles_until == Some(SettleUntil::NobodyCanMove)
+            && world.running().all(Actor::is_waiting)
+        {
+            return self.end_wait(world).await;
+        }
         let to = match outlook {
             Outlook::LastJump if !matches!(self.goal, Goal::Free | Goal::Solo { .. }) => {
                 now + lease + Millis::ONE
@@ -301,13 +310,25 @@ impl RunningCommand {
         progress
     }
 
+    /// One more millisecond makes it the same as a script's `wait` that is as long.
+    async fn end_wait(&mut self, world: &mut World) -> Result<Progress> {
+        let end = world.now() + Millis::ONE;
+        self.goal = wait_until(end);
+        self.jump(world, end).await
+    }
+
     /// Whether the clock must wait for something that happens in real time.
     fn awaits_real_time(&mut self, world: &mut World) -> bool {
         if scheduler::awaits_program(world) {
             return true;
         }
         // Reading every thread's state is slow, so it is done only when a program is new to the run.
-        let is_new = |actor: &Actor| actor.clock_checks < CLOCK_CHECKS;
+        // A worker was checked in the healthy run, so once more is enough.
+        let is_known = !world.healthy.points.all().is_empty();
+        let is_new = |actor: &Actor| match actor.is_worker() && is_known {
+            true => actor.clock_checks == 0,
+            false => actor.clock_checks < CLOCK_CHECKS,
+        };
         if !world.clock.follows_real_time && world.running().any(is_new) {
             world.clock.follows_real_time = !scheduler::all_follow_clock(world);
             world
@@ -333,7 +354,7 @@ impl RunningCommand {
 
     /// Starts the reaper's pass, or a worker, when one is due and a job needs it.
     /// Returns whether it started one, and when the next is due.
-    fn supervise(&mut self, world: &mut World) -> Result<(bool, Option<Millis>)> {
+    fn supervise(&self, world: &mut World) -> Result<(bool, Option<Millis>)> {
         if world.queue.jobs.open_count() == 0 || matches!(self.goal, Goal::Solo { .. }) {
             return Ok((false, None));
         }
@@ -345,13 +366,10 @@ impl RunningCommand {
             .count();
         let is_drain = matches!(self.goal, Goal::Drain);
 
-        // The only worker may itself be what is stuck.
-        let needs_second =
-            workers == 1 && world.pacing.quiet_for(now) > world.pacing.patience() / 2;
+        // A worker joins only where there is none. Beside a healthy one, its start-up could free a
+        // job that would stay stuck in production.
         let replacement = Some(world.pacing.replacement.due).filter(|_| is_drain && workers == 0);
-        if replacement.is_some_and(|due| due <= now)
-            || is_drain && needs_second && !std::mem::replace(&mut self.has_added_worker, true)
-        {
+        if replacement.is_some_and(|due| due <= now) {
             return spawn::add_worker(world).map(|()| (true, None));
         }
 
@@ -429,16 +447,17 @@ fn wait_until(end: Millis) -> Goal {
 }
 
 fn next_time(world: &mut World) -> Millis {
-    let (now, timer, workload) = (
-        world.now(),
-        scheduler::first_timer(world),
-        scheduler::workload(world),
-    );
-
-    match world.clock.follows_real_time {
-        true => world.pacing.next_time_beside_real_timers(now),
-        false => world.pacing.next_time(now, timer, workload),
+    let now = world.now();
+    if world.clock.follows_real_time {
+        return world.pacing.next_time_beside_real_timers(now);
     }
+
+    let (sleeps, workload) = (scheduler::sleeps(world), scheduler::workload(world));
+    let next = world
+        .pacing
+        .next_time(now, world.queue.origin, &sleeps, workload);
+    next.or_else(|| Some(scheduler::first_server_timer(world)?.max(now + Millis::ONE)))
+        .unwrap_or_else(|| now + world.pacing.patience().max(world.pacing.quiet_for(now)))
 }
 
 fn out_of_reach(

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use super::actor::{Actor, Client, Wait};
 use super::pacing::Workload;
+use super::timers::Sleep;
 use super::world::{Place, World};
-use super::{points, statement};
+use super::{log, points, statement};
 use crate::format::design::TIMEOUTS;
 use crate::format::scenario::Point;
 use crate::format::trace::{EventKind, ExitReason};
 use crate::model::{JobState, Millis, Op};
-use crate::postgres::program::NEVER_CONNECTED;
+use crate::postgres::program::{Instance, NEVER_CONNECTED};
 use crate::util::error::Result;
 
 /// A program that sleeps without having connected gets this much of the lab's time, and then of real time.
@@ -98,8 +99,9 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
         return Ok(true);
     }
 
-    let mut over = None;
+    let (mut over, mut was_notified) = (None, false);
     for (id, link) in &mut actor.proxy.links {
+        was_notified |= std::mem::take(&mut link.was_notified);
         let session = actor.sessions.entry(*id).or_default();
         if link.next_batch().is_some() && session.arrival.is_none() {
             world.arrivals += 1;
@@ -120,6 +122,10 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
             });
         }
         over = over.or(link.is_over().then_some(*id));
+    }
+
+    if was_notified {
+        log::note_notification(world);
     }
 
     match over {
@@ -235,29 +241,57 @@ pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
     }
 }
 
-pub fn fire_timer(world: &mut World, index: usize) -> Result<()> {
-    let now = world.queue.origin.plus(world.now());
-    let program = world.actors[index].program_mut();
-    program
-        .map_or(Ok(false), |program| program.fire_timer(now))
-        .map(drop)
+/// Wakes the thread whose timer is due first, and notes whether that leads to a statement.
+pub async fn fire_timer(world: &mut World, index: usize) -> Result<()> {
+    let (origin, now, arrivals) = (world.queue.origin, world.now(), world.arrivals);
+    let actor = &mut world.actors[index];
+    let name = actor.name.clone();
+    let woken = actor
+        .program_mut()
+        .map_or(Ok(None), |program| program.fire_timer(origin.plus(now)))?;
+
+    if let Some((thread, deadline)) = woken {
+        settle(world).await?;
+        let sleep = Sleep {
+            actor: name,
+            thread: Some(thread),
+            deadline: deadline.since(origin),
+        };
+        let has_sent = world.arrivals > arrivals;
+        world.pacing.timers.note_wake(&sleep, now, has_sent);
+    }
+    Ok(())
 }
 
 fn next_timer(world: &World, actor: &Actor) -> Option<Millis> {
     Some(actor.program()?.next_deadline()?.since(world.queue.origin))
 }
 
-/// The first time at which a running actor has something to do. One with no timer of its own may
-/// be waiting for the server to end an idle session.
-pub fn first_timer(world: &World) -> Option<Millis> {
-    let first = |actor: &Actor| match actor.is_spinning() {
-        true => Some(world.now() + Millis::ONE),
-        false => next_timer(world, actor),
-    };
-    world.running().filter_map(first).min().or_else(|| {
-        let timers = statement::server_timers(world).into_iter();
-        timers.map(|(_, time, _)| time).min()
-    })
+/// The sleeps of the running actors. One that polls without a pause counts as sleeping for a millisecond.
+pub fn sleeps(world: &World) -> Vec<Sleep> {
+    let mut all = Vec::new();
+
+    for actor in world.running() {
+        let sleep = |thread, deadline| Sleep {
+            actor: actor.name.clone(),
+            thread,
+            deadline,
+        };
+        let own = actor.program().into_iter().flat_map(Instance::sleeps);
+        all.extend(own.map(|(thread, end)| sleep(Some(thread), end.since(world.queue.origin))));
+        all.extend(
+            actor
+                .is_spinning()
+                .then(|| sleep(None, world.now() + Millis::ONE)),
+        );
+    }
+    all
+}
+
+/// A program with no timer of its own may be waiting for the server to end an idle session.
+pub fn first_server_timer(world: &World) -> Option<Millis> {
+    let timers = statement::server_timers(world).into_iter();
+    timers.map(|(_, time, _)| time).min()
 }
 
 /// The first timeout of a statement or a transaction. The clock never passes one.
@@ -318,6 +352,7 @@ pub fn workload(world: &World) -> Workload {
     Workload {
         is_at_work: world.running().any(is_busy),
         has_live_lease: world.running().any(is_current),
+        has_deadline: queue.jobs.next_deadline(now).is_some(),
         awaits_poll: is_available
             && world
                 .running()

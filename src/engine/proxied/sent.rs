@@ -1,56 +1,74 @@
-//! What a search is told of each statement of a run.
+//! One entry of a run's log: an operation that an actor sent, and the state of the run at that time.
+//! The search reads nothing else of a run when it decides what to try next.
 
-use super::points;
+use super::footprint::Footprint;
 use crate::format::scenario::Point;
 use crate::model::{ActorName, Millis, Op, Stop};
-use crate::postgres::program::{AdvisoryLock, LinkId};
+use crate::postgres::program::LinkId;
 use crate::util::digest::Digest;
 
 /// A statement, or a call to the outside service.
 #[derive(Debug, Clone)]
 pub struct Sent {
     pub actor: ActorName,
-    /// The one operation of its actor, unless that is a worker.
+    /// What a producer, a task or a reaper runs. `None` for a worker.
     pub runs: Option<Op>,
-    pub point: Point,
-    pub shape: String,
-    pub time: Millis,
-    /// When a lease last ended or a job fell due.
-    pub last_deadline: Millis,
-    /// A digest of the state, epoch and effects of each job, before the statement.
-    pub jobs: Digest,
-    /// How many workers could run, its own among them.
-    pub workers: usize,
-    /// How many jobs the queue has had.
-    pub job_count: u32,
-    pub has_open_job: bool,
-    /// Some job is running under a lease that has ended.
-    pub has_expired_lease: bool,
-    pub jobs_held: usize,
-    /// When the first of their leases ends.
-    pub lease_end: Option<Millis>,
-    /// Workers also send it before they have any job, as they do their polls.
-    pub is_routine: bool,
     /// `None` for a call to the outside service.
     pub connection: Option<LinkId>,
-    /// A transaction was open on that connection when it was sent.
+    /// The name by which a script waits for it.
+    pub point: Point,
+    /// A digest of its text without its values. Two statements that differ only in their `WHERE` share a point.
+    pub shape: Digest,
+    pub time: Millis,
+    /// A statement that was stopped or had to wait has a second entry, at the place where it finished.
+    pub is_continuation: bool,
+    /// A transaction was open on its connection when it was sent.
     pub is_in_transaction: bool,
-    /// It is of a kind that meets rows, and it met some or failed.
-    pub has_met_rows: bool,
-    pub has_failed: bool,
-    pub ends_transaction: bool,
-    /// It can itself touch a table that the verdict reads.
-    pub touches_queue: bool,
+    /// Workers also send it before they have any job, as they do their polls.
+    pub is_routine: bool,
+    /// Its sender has a timer or another connection, and so could act while this is under way.
+    pub can_be_overtaken: bool,
+    pub before: Situation,
+    pub answer: Answer,
+    /// Unknown for a statement that never finished.
+    pub footprint: Footprint,
+    /// The part of `footprint` that comes before the first of its `stops`.
+    pub reads_before_write: Footprint,
+    /// The points inside it at which it can be stopped.
     pub stops: Vec<Stop>,
-    pub advisory_lock: Option<AdvisoryLock>,
+    pub ends_transaction: bool,
     pub transaction: Transaction,
+}
+
+/// The queue and the sender, just before an operation.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Situation {
+    /// A digest of the state, epoch and effects of each job.
+    pub jobs: Digest,
+    /// How many jobs the queue has had.
+    pub job_count: u32,
+    /// When a lease last ended or a job fell due.
+    pub last_deadline: Millis,
+    /// Some job is running under a lease that has ended.
+    pub has_expired_lease: bool,
+    /// How many workers are alive and have not been told to stop. Stalled ones count.
+    pub workers: usize,
+    /// How many jobs the sender believes that it holds, and when the first of their leases ends.
+    pub jobs_held: usize,
+    pub lease_end: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Answer {
+    pub rows: u64,
+    pub has_failed: bool,
+    /// A digest of the statement's text, its values and its first row.
+    pub details: Digest,
 }
 
 /// What came of the whole transaction that a statement was part of.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transaction {
-    /// Some statement of it can touch a table that the verdict reads.
-    pub touches_queue: bool,
     /// It wrote or locked a row.
     pub has_written: bool,
     pub adds_effect: bool,
@@ -59,26 +77,44 @@ pub struct Transaction {
 }
 
 impl Sent {
-    pub fn is_commit(&self) -> bool {
-        ["commit", "end"].contains(&self.shape.as_str())
+    /// An entry for an operation of which nothing more is known yet.
+    pub fn new(actor: ActorName, point: Point, time: Millis) -> Self {
+        Self {
+            actor,
+            runs: None,
+            connection: None,
+            point,
+            shape: Digest::default(),
+            time,
+            is_continuation: false,
+            is_in_transaction: false,
+            is_routine: false,
+            can_be_overtaken: false,
+            before: Situation::default(),
+            answer: Answer::default(),
+            footprint: Footprint::UNKNOWN,
+            reads_before_write: Footprint::UNKNOWN,
+            stops: Vec::new(),
+            ends_transaction: false,
+            transaction: Transaction::default(),
+        }
     }
 
-    pub fn is_read(&self) -> bool {
-        self.shape.starts_with("select ")
+    pub fn is_call(&self) -> bool {
+        self.point == Point::Send
     }
 
-    pub fn takes_lock(&self) -> bool {
-        self.advisory_lock
-            .is_some_and(|lock| lock != AdvisoryLock::Release)
+    pub fn is_by_worker(&self) -> bool {
+        self.runs.is_none()
     }
 
-    pub fn has_table(&self) -> bool {
-        self.shape
-            .split(' ')
-            .any(|word| ["update", "into", "from"].contains(&word))
+    pub fn commits_write(&self) -> bool {
+        self.ends_transaction && self.transaction.has_written
     }
 
-    pub fn table(&self) -> &str {
-        points::table(&self.shape)
+    /// Whether the clock moved between `earlier` and this by more than the commits in between can
+    /// explain. Each commit takes a millisecond, and nothing else takes any time but a sleep.
+    pub fn follows_sleep_since(&self, earlier: &Self) -> bool {
+        self.time - earlier.time >= Millis(50)
     }
 }

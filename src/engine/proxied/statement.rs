@@ -46,9 +46,10 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     let named = world.actors[place.actor].held_name(place.link, &world.healthy.points);
     let shape = link(world, place)
         .and_then(|link| Some(link.next_batch()?.statement.as_ref()?.shape.clone()));
-    let logged = named.as_ref().zip(shape).and_then(|(named, shape)| {
-        log::add(world, place.actor, &named.point, &shape, Some(place.link))
-    });
+    let logged = named
+        .as_ref()
+        .zip(shape)
+        .and_then(|(named, shape)| log::add_statement(world, place, &named.point, &shape));
 
     let actor = &mut world.actors[place.actor];
     let is_work = actor.holds_job() || actor.is_in_transaction() || !actor.is_worker();
@@ -76,6 +77,8 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     }
     if named.is_some() && is_work && !is_poll && std::mem::take(&mut actor.faults.must_fail) {
         link.send_spoiled();
+    } else if logged.is_some() {
+        link.send_measured();
     } else {
         link.send_next();
     }
@@ -267,11 +270,11 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
         }
     };
 
-    world.actors[place.actor]
-        .sessions
-        .entry(place.link)
-        .or_default()
-        .waits = Some(wait);
+    let passed = link(world, place).map_or(0, |link| link.stops().len());
+    let sessions = &mut world.actors[place.actor].sessions;
+    let session = sessions.entry(place.link).or_default();
+    session.waits = Some(wait);
+    session.waited_after.get_or_insert(passed);
     commit::note_wait(world, place).await
 }
 

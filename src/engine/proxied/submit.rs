@@ -21,6 +21,7 @@ pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
     let saved = known().get(&count).cloned();
     if let Some((rows, time)) = saved {
         world.lab.snapshotter.restore(&rows, true).await?;
+        world.lab.flush_log().await?;
         world.lab.watcher.has_new_commit().await?;
         world.audit().await?;
         world.set_time(time)?;

@@ -1,15 +1,14 @@
 //! Real programs as a back end of the search.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::chance::{self, Ending, Run};
+use super::order::Queued;
 use super::plan::{Plan, enqueue};
-use super::runner::{self, Played, Start};
-use super::schedule::Schedule;
-use super::{shrink, worlds};
+use super::runner::{self, Attempt, Played, Start};
+use super::schedule::{Purpose, Schedule};
+use super::{deviations, last_attempt, late_stall, reversals, setups, shrink};
 use crate::check::{self, Finding};
 use crate::engine::proxied;
 use crate::explore::backend::{Backend, Expansion, Outcome, Rank, Task};
@@ -24,11 +23,13 @@ use crate::format::scenario::{ActorFault, Command, Point};
 use crate::format::trace::{Event, EventKind};
 use crate::model::{ActorName, Guarantee, Guarantees};
 use crate::postgres::{Host, Lab, Target};
-use crate::util::digest::Digest;
 use crate::util::error::Result;
+use crate::util::signals;
 
 /// Programs whose timers run in real time mostly sleep, so this many run at once on any machine.
 const THREADS_FOR_REAL_TIMERS: usize = 16;
+/// A schedule stops at the time limit by itself, unless a program never pauses. This much later, it is broken off.
+const OVERTIME: Duration = Duration::from_secs(1);
 
 pub fn explore(
     design: &Arc<Design>,
@@ -46,10 +47,9 @@ pub fn explore(
 impl Backend for Plan {
     type Node = Schedule;
     type Runner = Lab;
-    /// The histories and the last deviations of the schedules so far.
-    type Visited = HashSet<Digest>;
+    type Visited = Queued;
 
-    const BATCH_SIZE: usize = 32;
+    const BATCH_SIZE: usize = 16;
     const NODES_TO_DEFER: u64 = 32;
     const HAS_WALKS: bool = false;
 
@@ -69,6 +69,7 @@ impl Backend for Plan {
     }
 
     async fn start(&self, target: &Target) -> Result<Lab> {
+        signals::stop_thread_at(self.deadline + OVERTIME);
         let host = Rc::new(Host::start(target, Mode::Programs).await?);
         Lab::install(host, &self.scenario).await
     }
@@ -84,11 +85,7 @@ impl Backend for Plan {
                 let (lab, baseline) = baseline(lab, self).await?;
                 (lab, Outcome::Baseline(baseline))
             }
-            Task::Expand(schedule) => {
-                let (lab, runs, ending) =
-                    chance::play(lab, self, schedule.clone(), deadline).await?;
-                (lab, outcome(runs, ending))
-            }
+            Task::Expand(schedule) => play(lab, self, schedule, deadline).await?,
             Task::Confirm(path, finding) => {
                 let (lab, found) = shrink::confirm(lab, self, path.commands(), finding).await?;
                 (lab, Outcome::Confirmation(found.map(Box::new)))
@@ -98,18 +95,22 @@ impl Backend for Plan {
     }
 
     fn roots(&self) -> Vec<Schedule> {
-        worlds::all(self)
+        setups::all(self)
     }
 
     fn admit(
         &self,
-        visited: &mut HashSet<Digest>,
+        queued: &mut Queued,
         schedule: &mut Schedule,
-        _: &mut Tally,
+        tally: &mut Tally,
     ) -> Option<Rank> {
-        let is_new = visited.insert(schedule.last_deviation);
-        ((is_new || !schedule.must_be_new) && visited.insert(schedule.history))
-            .then(|| schedule.rank())
+        let rank = queued.admit(schedule, &self.options.bound)?;
+        tally.races.seen += u64::from(is_reversal(schedule));
+        Some(rank)
+    }
+
+    fn reserve(&self, queued: &mut Queued) -> Vec<(Rank, Schedule)> {
+        queued.next_deeper(Self::BATCH_SIZE, &self.options.bound)
     }
 
     fn describe(&self, report: &mut Report) {
@@ -154,35 +155,100 @@ async fn measure_takeover(lab: Lab, plan: &Plan, opening: &[Command]) -> Result<
     Ok(lab)
 }
 
-fn outcome(runs: Vec<Run>, ending: Ending) -> Outcome<Schedule> {
+/// Plays a schedule, and then the plainest race of its stall, if it has one.
+async fn play(
+    lab: Lab,
+    plan: &Plan,
+    schedule: &Schedule,
+    deadline: Option<Instant>,
+) -> Result<(Lab, Outcome<Schedule>)> {
+    let (mut lab, attempt) = runner::play_with_retries(lab, plan, schedule, deadline).await?;
+    let Some(mut expansion) = outcome(plan, schedule, attempt) else {
+        return Ok((lab, Outcome::CutShort));
+    };
+
+    let is_first_run = !is_reversal(schedule) && !is_deeper(plan, schedule);
+    let mut children = expansion.children.iter_mut().filter(|_| is_first_run);
+    let race =
+        children.find_map(|child| child.priority.take_plainest_race().then(|| child.clone()));
+    if let Some(race) = race {
+        let attempt;
+        (lab, attempt) = runner::play_with_retries(lab, plan, &race, deadline).await?;
+        let Some(more) = outcome(plan, &race, attempt) else {
+            return Ok((lab, Outcome::CutShort));
+        };
+        expansion.breaks.splice(..0, more.breaks);
+        expansion.children.extend(more.children);
+        expansion.tally.add(more.tally);
+        expansion.tally.races.seen += 1;
+    }
+    Ok((lab, Outcome::Expansion(expansion)))
+}
+
+fn is_deeper(plan: &Plan, schedule: &Schedule) -> bool {
+    schedule.used.deviations() > plan.options.bound.depth
+}
+
+fn is_reversal(schedule: &Schedule) -> bool {
+    matches!(schedule.purpose, Purpose::Reversal(_))
+}
+
+/// `None` if the time ran out.
+fn outcome(plan: &Plan, schedule: &Schedule, attempt: Attempt) -> Option<Expansion<Schedule>> {
     let mut expansion = Expansion {
         children: Vec::new(),
         breaks: Vec::new(),
         tally: Tally::default(),
     };
-    match ending {
-        Ending::OutOfTime => return Outcome::CutShort,
-        Ending::Covered => {}
-        Ending::Unrepeated(why) => {
-            expansion.tally.unrepeated = 1;
-            expansion.tally.why_unrepeated = Some(why);
+    let races = u64::from(is_reversal(schedule));
+
+    match attempt {
+        Attempt::OutOfTime => return None,
+        Attempt::Played(played) => {
+            expansion = expand(plan, &played);
+            expansion.tally.races.reversed = races;
         }
+        Attempt::Unrepeated(..) if matches!(schedule.purpose, Purpose::LateStall) => {}
+        Attempt::Unrepeated(step, why) => match last_attempt::after_counting(schedule, step) {
+            Some(children) => expansion.children = children,
+            None => {
+                expansion.tally.races.not_reproduced = races;
+                expansion.tally.unrepeated = 1;
+                expansion.tally.why_unrepeated = Some(why);
+            }
+        },
+    }
+    // A race beyond the bound's depth counts as seen only once its reversal has had a turn.
+    if is_deeper(plan, schedule) {
+        expansion.tally.races.seen = races;
+        expansion.tally.deeper_schedules = 1;
+    }
+    Some(expansion)
+}
+
+fn expand(plan: &Plan, played: &Played) -> Expansion<Schedule> {
+    let Played { run, events, .. } = played;
+    let branches = deviations::branches(plan, run);
+
+    let mut children = reversals::of(plan, run);
+    children.extend(late_stall::instead_of(run, events));
+    children.extend(branches.iter().flat_map(|branch| branch.deviations()));
+    if matches!(run.schedule.purpose, Purpose::FirstSetup) {
+        children.extend(last_attempt::first_schedules(&branches));
     }
 
-    for Run { played, children } in runs {
-        expansion.tally.add(tally(&played));
-        expansion.children.extend(children);
-
-        let broken: Guarantees = played.events.iter().filter_map(check::broken_by).collect();
-        let findings = broken
-            .into_iter()
-            .flat_map(|guarantee| Finding::each(&played.events, guarantee));
-        let path = Path::default().then(played.script.clone());
-        expansion
-            .breaks
-            .extend(findings.map(|(_, finding)| (path.clone(), finding)));
+    let broken: Guarantees = events.iter().filter_map(check::broken_by).collect();
+    let findings = broken
+        .into_iter()
+        .flat_map(|guarantee| Finding::each(events, guarantee));
+    let path = Path::default().then(run.script.clone());
+    Expansion {
+        children,
+        breaks: findings
+            .map(|(_, finding)| (path.clone(), finding))
+            .collect(),
+        tally: tally(played),
     }
-    Outcome::Expansion(expansion)
 }
 
 fn tally(played: &Played) -> Tally {
@@ -200,6 +266,7 @@ fn tally(played: &Played) -> Tally {
             || check::broken_by(event) == Some(Guarantee::NoStaleWrite)
     });
     tally.abandoned = count(|event| event.kind == EventKind::DrainAbandoned);
+    tally.end_states.insert(played.end_state);
     tally.count_events(&played.events);
     tally.note_verdict(&played.checker);
     tally.count_schedule(tally.reached.lock_waits > 0);

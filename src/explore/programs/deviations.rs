@@ -1,356 +1,368 @@
-//! The schedules that follow from one that has been played: each is the same up to some statement,
-//! and there has one more deviation, or ends a stall sooner.
+//! The schedules that follow from a run by one more deviation. Each is the same as that run up to
+//! some place, and there has a stall or a fault. Nothing here reads a statement's text.
 
 use std::hash::Hash;
-use std::sync::{Arc, OnceLock};
 
+use super::locate;
+use super::order::{self, Kind};
+use super::places::{self, Place, Site};
 use super::plan::{Plan, producer, task_run};
-use super::runner::Played;
-use super::schedule::{Focus, Held, LateStall, Origin, Schedule, Step, Turn, Used, lines};
-use super::sites::{Site, Statement};
-use super::{late_stall, locate};
-use crate::format::scenario::{ActorFault, Command, Point};
-use crate::model::{ActorName, Op};
+use super::schedule::{Held, LateStall, Purpose, Run, Schedule, Step, Used, lines};
+use crate::engine::proxied::{Access, Sent, SettleUntil};
+use crate::format::scenario::{ActorFault, Command, Fault, Point};
+use crate::model::{ActorName, FaultKind, Op};
 use crate::util::digest::Digest;
 
-#[derive(Clone, Copy, Hash)]
-enum Kind {
-    Stall,
-    Fault,
-    /// A short stall, during which a producer or a task arrives.
-    Arrival,
-    SlowStatement,
+/// One place of a run, from which other schedules branch off.
+pub struct Branch<'a> {
+    pub plan: &'a Plan,
+    pub run: &'a Run,
+    pub place: Place,
+    /// Who was held while the run passed it.
+    held: &'a Held,
+    prunes: bool,
 }
 
-/// One statement of the played schedule, in a step in which its actors ran freely.
-struct Branch<'a> {
-    plan: &'a Plan,
-    parent: &'a Schedule,
-    played: &'a Played,
-    /// The index of that step. The drain comes after the last.
-    step: usize,
-    index: usize,
-    statement: Statement<'a>,
-}
-
-/// `plays` counts the runs of `parent` so far.
-pub fn children(plan: &Plan, parent: &Schedule, played: &Played, plays: u8) -> Vec<Schedule> {
-    let mut children = Vec::from_iter(late_stall::instead_of(parent, played));
-    let is_scripted = |name: &ActorName| {
-        name.is_reserved()
-            || played
-                .script
-                .iter()
-                .any(|line| line.newcomer() == Some(name))
+/// A branch for each place of `run` that comes after its last deviation.
+pub fn branches<'a>(plan: &'a Plan, run: &'a Run) -> Vec<Branch<'a>> {
+    let Schedule {
+        steps,
+        used,
+        purpose,
+        ..
+    } = &run.schedule;
+    if used.deviations() >= plan.options.bound.deepest {
+        return Vec::new();
+    }
+    let is_searched = |(step, _): &(usize, &Held)| {
+        *step < steps.len() || !matches!(purpose, Purpose::SetupThatJoinsAnother)
     };
 
-    for step in parent.fixed..=parent.steps.len() {
-        let held = match parent.steps.get(step) {
-            Some(Step::Line(_)) => continue,
-            Some(Step::Settle(_, held)) => held,
-            None => &Held::Nobody,
-        };
-        let mut has_news = false;
-
-        // A worker that the drain brings in by itself is in no script, so no script can follow it.
-        for index in played
-            .sent_in(step)
-            .take_while(|index| is_scripted(&played.log[*index].actor))
-        {
-            let statement = Statement::at(&played.log, index);
-            let branch = Branch {
-                plan,
-                parent,
-                played,
-                step,
-                index,
-                statement,
-            };
-
-            if statement.matters() {
-                // Before anything has happened, the end of a stall is as good as no stall.
-                has_news |= statement.sent.last_deadline > played.began(step);
-                children.extend(
-                    branch
-                        .earlier_release(held)
-                        .filter(|_| has_news && statement.can_be_raced()),
-                );
-                has_news = true;
-            }
-            children.extend(branch.deviations());
-        }
-    }
-
-    let origin = Arc::new(Origin {
-        parent: parent.clone(),
-        plays,
-        next_children: OnceLock::new(),
-    });
-    for child in &mut children {
-        child.origin = Some(origin.clone());
-    }
-    children
+    let in_step = |(step, held)| {
+        let places = places::in_step(run, step, plan.options.prunes).into_iter();
+        places.map(move |place| Branch {
+            plan,
+            run,
+            place,
+            held,
+            prunes: plan.prunes(used.deviations() + 1),
+        })
+    };
+    run.free_steps()
+        .filter(is_searched)
+        .flat_map(in_step)
+        .collect()
 }
 
 impl Branch<'_> {
-    fn actor(&self) -> &ActorName {
-        &self.statement.sent.actor
-    }
-
-    fn fault(&self, fault: ActorFault) -> Command {
-        Command::fault(self.actor(), fault)
-    }
-
-    /// A schedule that gets as far as this statement, and goes on with `steps`.
-    fn child(&self, steps: Vec<Step>, rest: &[Step], what: impl Hash) -> Schedule {
-        let sent = self.statement.sent;
-        let since = &self.played.log[self.played.sent_in(self.step).start..=self.index];
-        let mut all = lines(self.played.script[..self.step].iter().cloned());
-        all.extend(lines(locate::lines_to(since, self.played.began(self.step))));
-        let fixed = all.len();
-        all.extend(steps.into_iter().chain(rest.iter().cloned()));
-
-        // Workers differ only in name, and a statement that repeats on unchanged jobs is no new choice.
-        let place = (
-            sent.runs,
-            &sent.point,
-            sent.jobs_held,
-            sent.has_expired_lease,
-            &what,
-        );
-        let repeat = (!self.plan.options.prunes).then_some(self.index);
-        let is_takeover = sent.has_expired_lease && sent.jobs_held == 0;
-
-        Schedule {
-            steps: all,
-            fixed,
-            expected: Some((fixed, sent.jobs)),
-            history: Digest::of((self.parent.history, place, sent.jobs, repeat)),
-            last_deviation: Digest::of((
-                sent.runs,
-                &sent.point,
-                sent.transaction.op,
-                is_takeover,
-                what,
-            )),
-            must_be_new: false,
-            turn: Turn::Last,
-            late_stall: None,
-            origin: None,
-            ..*self.parent
-        }
-    }
-
-    /// The parent, with whoever is held let go just before this statement. That is the same deviation.
-    fn earlier_release(&self, held: &Held) -> Option<Schedule> {
-        let sent = self.statement.sent;
-        let can_race = match held {
-            Held::Nobody => false,
-            Held::Actor => true,
-            // The same stall with no newcomer races the workers' other statements.
-            Held::ActorForNewcomer => {
-                sent.runs.is_some() || sent.transaction.op == Some(Op::Claim) && sent.jobs_held == 0
-            }
-            // The statements of other actors are raced by a stall of the whole worker.
-            Held::StatementOf(owner) => owner == self.actor(),
-        };
-        can_race.then(|| self.child(Vec::new(), &self.parent.steps[self.step + 1..], "release"))
-    }
-
-    fn deviations(&self) -> Vec<Schedule> {
-        let statement = self.statement;
-        if !statement.matters() {
-            let fails = statement
-                .is_last_of_work()
-                .then(|| self.with_fault(ActorFault::Fail, Site::Before));
-            return fails.into_iter().flatten().collect();
-        }
-
+    pub fn deviations(&self) -> Vec<Schedule> {
         let mut children = Vec::new();
-        for site in statement.stalls() {
-            children.extend(self.with_stall(site, None));
-            for newcomer in self
-                .arrivals()
-                .into_iter()
-                .filter(|_| statement.suits_arrival(site))
-            {
-                children.extend(self.with_stall(site, Some(newcomer)));
-            }
+        if !(self.prunes && self.place.has_equal_stall) {
+            children.extend(self.stalls());
         }
-        for (fault, site) in statement.faults() {
-            children.extend(self.with_fault(fault, site));
+        if !matches!(self.place.site, Site::Inside(_)) {
+            children.extend(self.slow_statement());
+            children.extend(self.faults());
         }
-        children.extend(
-            statement
-                .can_be_overtaken()
-                .then(|| self.with_slow_statement())
-                .flatten(),
-        );
         children
     }
 
+    pub fn sent(&self) -> &Sent {
+        &self.run.log[self.place.index]
+    }
+
+    pub fn fault(&self, fault: ActorFault) -> Command {
+        Command::fault(&self.sent().actor, fault)
+    }
+
+    /// The steps of the run that come after this place. They begin with the one that it is in.
+    fn rest(&self) -> &[Step] {
+        &self.run.schedule.steps[self.place.step..]
+    }
+
+    /// A schedule that gets as far as this place, and goes on with `steps` and `rest`.
     /// Returns `None` if the bound has no room for it.
-    fn deviate(
+    pub fn child(
         &self,
         kind: Kind,
-        site: Site,
         used: Used,
         steps: Vec<Step>,
+        rest: &[Step],
         what: impl Hash,
     ) -> Option<Schedule> {
-        let bound = &self.plan.options.bound;
-        let is_deep = used.deviations() > bound.depth;
-        // While someone is held, the others take the paths that they also take after its death.
-        let is_in_stall = self.step < self.parent.steps.len();
-        let must_be_new = is_deep || !self.is_in_focus();
-        if used.deviations() > bound.depth_on_new_paths
-            || must_be_new && !self.statement.acts()
-            || is_deep && is_in_stall
-            || used.faults > bound.faults
+        let (bound, sent) = (&self.plan.options.bound, self.sent());
+        let is_allowed = |step: &Step| !matches!(step, Step::Line(line) if !bound.allows(line));
+        if used.faults > bound.faults
             || used.interruptions > bound.interruptions
             || used.stops > bound.stops
+            || !steps.iter().all(is_allowed)
         {
             return None;
         }
 
-        let approach = match (site, &self.statement.sent.point) {
-            (Site::Inside(stop), Point::Step(op, label)) => Some(Command::Advance(
-                self.actor().clone(),
-                Some(Point::Inside(*op, label.clone(), stop)),
-            )),
-            (Site::AtWork, _) => Some(Command::Until(self.actor().clone(), Point::Work)),
-            (Site::After, _) => Some(Command::Step(self.actor().clone(), 1)),
-            _ => None,
-        };
-        let steps = [lines(approach), steps].concat();
+        let Place {
+            step, index, site, ..
+        } = self.place;
+        let mut all = lines(locate::script_to(self.run, step, index));
+        let fixed = all.len();
+        all.extend(lines(self.approach()));
 
+        // A worker that the set-up would have started later may have joined already.
+        let joins_again = |later: &&Step| {
+            matches!(later, Step::Line(Command::Spawn(later)) if steps.iter().any(|step| {
+                matches!(step, Step::Line(Command::Spawn(spawn)) if spawn == later)
+            }))
+        };
+        let rest = rest.iter().filter(|later| !joins_again(later));
+        all.extend(steps.iter().chain(rest).cloned());
+
+        let what = Digest::of((kind, site, what));
         Some(Schedule {
+            steps: all,
+            fixed,
+            expected: Some((fixed, sent.before.jobs)),
             used,
-            turn: match (kind, site) {
-                (Kind::Stall, Site::AtWork) => Turn::First,
-                _ => Turn::Usual,
-            },
-            must_be_new,
-            ..self.child(steps, &self.parent.steps[self.step..], (kind, site, what))
+            id: Digest::of((self.run.schedule.id, index, what)),
+            id_without_stall: None,
+            priority: order::priority(kind, what, self.run, self.place, used),
+            purpose: Purpose::Other,
         })
     }
 
-    fn is_in_focus(&self) -> bool {
-        let sent = self.statement.sent;
-        match self.parent.focus {
-            Focus::All => true,
-            Focus::Claims => sent.transaction.op == Some(Op::Claim) || sent.jobs_held > 1,
-            Focus::Helpers => sent.runs.is_some(),
-            Focus::None => false,
+    /// The line that takes the sender from just before its operation to this place.
+    fn approach(&self) -> Option<Command> {
+        let sent = self.sent();
+        let actor = sent.actor.clone();
+
+        match (self.place.site, &sent.point) {
+            (Site::Inside(stop), Point::Step(op, label)) => {
+                let point = Point::Inside(*op, label.clone(), stop);
+                Some(Command::Advance(actor, Some(point)))
+            }
+            (Site::After, _) if begins_work(sent) => Some(Command::Until(actor, Point::Work)),
+            (Site::After, _) => Some(Command::Step(actor, 1)),
+            _ => None,
         }
     }
 
-    fn with_stall(&self, site: Site, newcomer: Option<Command>) -> Option<Schedule> {
-        let (plan, mut used) = (self.plan, self.parent.used);
-        let is_long = newcomer.is_none() && used.expiries < plan.options.bound.expiries;
+    /// The sender stalls, and someone else comes to run meanwhile.
+    fn stalls(&self) -> Vec<Schedule> {
+        let (bound, sent) = (&self.plan.options.bound, self.sent());
+        let workers = self.new_workers(match sent.is_by_worker() {
+            true => bound.workers.into(),
+            false => 1,
+        });
+
+        let mut stalls = Vec::from_iter(self.stall(Kind::Stall, workers, self.rest()));
+        if let Held::Actor(stalled) = self.held {
+            let resume = vec![Command::fault(stalled, ActorFault::Resume)];
+            stalls.extend(self.stall(Kind::StallInStall, resume, &self.rest()[2..]));
+        }
+        for helpers in self.helpers() {
+            stalls.extend(self.stall(Kind::Arrival, helpers, self.rest()));
+        }
+        stalls
+    }
+
+    fn stall(&self, kind: Kind, others: Vec<Command>, rest: &[Step]) -> Option<Schedule> {
+        let (plan, place, mut used) = (self.plan, self.place, self.run.schedule.used);
+        let is_long = kind != Kind::Arrival && used.expiries < plan.options.bound.expiries;
         used.interruptions += 1;
         used.expiries += u8::from(is_long);
-        used.stops += u8::from(matches!(site, Site::Inside(_)));
+        used.stops += u8::from(matches!(place.site, Site::Inside(_)));
 
-        let what = newcomer.as_ref().map(Command::to_string);
-        let (kind, held) = match newcomer {
-            Some(_) => (Kind::Arrival, Held::ActorForNewcomer),
-            None => (Kind::Stall, Held::Actor),
+        let (length, until) = match kind {
+            _ if is_long => (plan.long_stall(), SettleUntil::QueueIsDone),
+            _ => (plan.short_stall(), SettleUntil::NobodyCanMove),
         };
-        let workers = match self.statement.sent.runs {
-            None => plan.options.bound.workers.into(),
-            Some(_) => 1,
-        };
+        // Which worker joins makes no difference, and which task does.
+        let helpers = others.iter().filter(|_| kind == Kind::Arrival);
+        let what: Vec<_> = helpers.map(Command::to_string).collect();
 
-        let mut steps = lines([self.fault(ActorFault::Pause)].into_iter().chain(newcomer));
-        steps.extend(self.new_workers(workers));
+        let mut steps = lines([self.fault(ActorFault::Pause)].into_iter().chain(others));
         steps.push(Step::Settle(
-            if is_long {
-                plan.long_stall()
-            } else {
-                plan.short_stall()
-            },
-            held,
+            length,
+            until,
+            Held::Actor(self.sent().actor.clone()),
         ));
         steps.push(Step::Line(self.fault(ActorFault::Resume)));
+
+        let late = LateStall::before(self.run, place.step, place.index);
+        let late = late.filter(|_| kind == Kind::Stall && is_long && place.site != Site::After);
         Some(Schedule {
-            late_stall: LateStall::before(self.played, self.step, self.index)
-                .filter(|_| is_long && site != Site::AtWork),
-            ..self.deviate(kind, site, used, steps, what)?
+            purpose: late.map_or(Purpose::Other, Purpose::Stall),
+            id_without_stall: (self.prunes && *self.held == Held::Nobody)
+                .then(|| Digest::of((self.run.schedule.id, self.awake_since(), kind, &what))),
+            ..self.child(kind, used, steps, rest, &what)?
         })
     }
 
-    fn with_slow_statement(&self) -> Option<Schedule> {
-        let mut used = self.parent.used;
-        used.interruptions += 1;
-
-        let steps = vec![
-            Step::Line(self.fault(ActorFault::Hold)),
-            Step::Settle(
-                self.plan.short_stall(),
-                Held::StatementOf(self.actor().clone()),
-            ),
-            Step::Line(self.fault(ActorFault::Resume)),
-        ];
-        self.deviate(Kind::SlowStatement, Site::Before, used, steps, ())
+    /// The first of the operations that the sender has sent in a row, with no sleep and nobody else in between.
+    fn awake_since(&self) -> usize {
+        let log = &self.run.log;
+        let goes_on = |index: &usize| {
+            let (earlier, sent) = (&log[index - 1], &log[*index]);
+            earlier.actor == sent.actor && !sent.follows_sleep_since(earlier)
+        };
+        let later = self.run.sent_in(self.place.step).start + 1..=self.place.index;
+        self.place.index - later.rev().take_while(goes_on).count()
     }
 
-    fn with_fault(&self, fault: ActorFault, site: Site) -> Option<Schedule> {
-        let line = self.fault(fault);
-        // With no handler for the signal, a graceful stop is a kill.
-        let is_kill_again = fault == ActorFault::Stop && !self.plan.can_stop_gracefully();
-        if !self.plan.options.bound.allows(&line) || is_kill_again {
+    /// One statement is held back, while its sender's other threads go on.
+    fn slow_statement(&self) -> Option<Schedule> {
+        let sent = self.sent();
+        if self.place.site != Site::Before || !sent.can_be_overtaken || sent.is_call() {
             return None;
         }
-        let mut used = self.parent.used;
+        let mut used = self.run.schedule.used;
+        used.interruptions += 1;
+
+        let held = Held::StatementOf(sent.actor.clone());
+        let steps = vec![
+            Step::Line(self.fault(ActorFault::Hold)),
+            Step::Settle(self.plan.short_stall(), SettleUntil::QueueIsDone, held),
+            Step::Line(self.fault(ActorFault::Resume)),
+        ];
+        self.child(Kind::SlowStatement, used, steps, self.rest(), ())
+    }
+
+    fn faults(&self) -> Vec<Schedule> {
+        use ActorFault::*;
+
+        let (plan, place, sent) = (self.plan, self.place, self.sent());
+        let is_before = place.site == Site::Before;
+        let has_started = !is_before
+            || self.run.log[..place.index]
+                .iter()
+                .any(|earlier| earlier.actor == sent.actor);
+        let can_be_killed = has_started && !(self.prunes && place.has_equal_kill);
+        let is_worker = sent.is_by_worker();
+        let replacement = || Command::spawn(&self.unused_name(0));
+        let a_while = Command::Wait(plan.scenario.lease() * 2, None);
+        let rival = self.new_workers(plan.options.bound.workers.into());
+
+        let all = [
+            // A worker that dies gets one replacement: at once, once its lease has ended, or under its own name.
+            (
+                can_be_killed && is_worker,
+                vec![self.fault(Kill), replacement()],
+            ),
+            (
+                can_be_killed && is_worker,
+                vec![self.fault(Kill), a_while, replacement()],
+            ),
+            (can_be_killed && is_worker, vec![self.fault(Restart)]),
+            (can_be_killed && !is_worker, vec![self.fault(Kill)]),
+            // With no handler for the signal, a graceful stop is a kill.
+            (
+                is_worker && plan.can_stop_gracefully(),
+                vec![self.fault(Stop), replacement()],
+            ),
+            (is_before && self.is_work(), vec![self.fault(Fail)]),
+            (
+                is_before && (sent.is_call() || sent.commits_write()),
+                vec![self.fault(DropAck)],
+            ),
+            (is_before, vec![self.fault(Disconnect)]),
+            // A sleeper does not notice that its locks have gone, so another worker comes to take them.
+            (!is_before, [vec![self.fault(Disconnect)], rival].concat()),
+            // A crash loses every connection too, so whoever rules those out has ruled out a crash.
+            (
+                place.follows_commit && plan.options.bound.tries(FaultKind::Disconnect),
+                vec![Command::Fault(Fault::CrashDb)],
+            ),
+        ];
+
+        let mut used = self.run.schedule.used;
         used.faults += 1;
-
-        let mut steps = lines([line]);
-        // Another worker takes the place of one that is gone, or the lock that it has lost.
-        if (matches!(fault, ActorFault::Kill | ActorFault::Stop) || site == Site::After)
-            && self.statement.sent.runs.is_none()
-        {
-            steps.extend(self.new_workers(2));
-        }
-        self.deviate(Kind::Fault, site, used, steps, fault)
+        let possible = all
+            .into_iter()
+            .enumerate()
+            .filter(|(_, (is_possible, _))| *is_possible);
+        let child = |(number, (_, commands))| {
+            self.child(Kind::Fault, used, lines(commands), self.rest(), number)
+        };
+        possible.filter_map(child).collect()
     }
 
-    /// The lines that bring the number of workers up to `wanted`. This statement's sender counts.
-    fn new_workers(&self, wanted: usize) -> Vec<Step> {
+    /// Whether the operation is part of a job's own work, where an error means that the job fails.
+    /// That is an outside call, the transaction that writes the effect, or a use of a table that the
+    /// claim did not write. An error in the queue's own statements is a lost connection.
+    pub fn is_work(&self) -> bool {
+        let sent = self.sent();
+        let is_commit = sent.is_in_transaction && sent.ends_transaction;
+        let is_claim = matches!(sent.point, Point::Step(Op::Claim, _));
+        let can_fail = sent.before.jobs_held > 0 || sent.is_in_transaction;
+
+        let mut earlier = self.run.log[..self.place.index].iter().rev();
+        let claim = earlier.find(|earlier| earlier.actor == sent.actor && begins_work(earlier));
+        let uses_own_table = sent.before.jobs_held > 0
+            && !sent.is_routine
+            && sent.footprint.has(Access::Read)
+            && sent.transaction.op.is_none()
+            && !claim.is_some_and(|claim| claim.footprint.conflicts_with(&sent.footprint));
+
+        sent.is_call()
+            || sent.is_by_worker()
+                && can_fail
+                && !is_commit
+                && !is_claim
+                && (sent.transaction.adds_effect || uses_own_table)
+    }
+
+    /// The name of a worker that is yet to start: the first for 0, the second for 1.
+    pub fn unused_name(&self, more: usize) -> ActorName {
         let spawned = self.count_lines(|line| matches!(line, Command::Spawn(_)));
-        let missing = wanted.saturating_sub(self.statement.sent.workers);
-
-        lines((0..missing).map(|more| Command::spawn(&ActorName::nth(usize::from(spawned) + more))))
+        ActorName::nth(usize::from(spawned) + more)
     }
 
-    /// The producer and the tasks that could arrive while a worker stands here.
-    fn arrivals(&self) -> Vec<Command> {
-        let (bound, sent) = (&self.plan.options.bound, self.statement.sent);
-        if self.parent.focus != Focus::All
-            || sent.runs.is_some()
-            || self.parent.used.deviations() >= bound.depth
-        {
-            return Vec::new();
-        }
+    /// The lines that bring the number of living workers up to `wanted`.
+    fn new_workers(&self, wanted: usize) -> Vec<Command> {
+        let missing = wanted.saturating_sub(self.sent().before.workers);
+        (0..missing)
+            .map(|more| Command::spawn(&self.unused_name(more)))
+            .collect()
+    }
+
+    /// Each choice of producers or of a task that could arrive here. Beside one of their own kind,
+    /// all that the bound has left arrive at once.
+    fn helpers(&self) -> Vec<Vec<Command>> {
+        let (bound, sent) = (&self.plan.options.bound, self.sent());
+        let numbers = |op, used: u8, limit: u8| match sent.runs == Some(op) {
+            true => used..limit,
+            false => used..limit.min(used + 1),
+        };
 
         let submitted = self.count_lines(|line| matches!(line, Command::Submit(..)));
-        let mut arrivals = Vec::from_iter(
-            (submitted < bound.producers).then(|| Command::Submit(producer(submitted), None)),
-        );
+        let key = self.run.script.iter().find_map(|line| match line {
+            Command::Submit(_, key) => key.clone(),
+            _ => None,
+        });
+        let producers = numbers(Op::Enqueue, submitted, bound.producers);
+        let mut choices =
+            vec![Vec::from_iter(producers.map(|number| {
+                Command::Submit(producer(number), key.clone())
+            }))];
+
         for &(op, needs_job) in &self.plan.tasks {
             let runs = self.count_lines(|line| matches!(line, Command::Do(run) if run.op == op));
-            let jobs =
-                (1..=if needs_job { sent.job_count } else { 1 }).filter(|_| runs < bound.task_runs);
-            arrivals.extend(jobs.map(|job| task_run(op, runs, Some(job).filter(|_| needs_job))));
+            for job in 1..=if needs_job { sent.before.job_count } else { 1 } {
+                let run = |number| task_run(op, number, Some(job).filter(|_| needs_job));
+                choices.push(numbers(op, runs, bound.task_runs).map(run).collect());
+            }
         }
-        arrivals
+        choices.retain(|choice| !choice.is_empty());
+        choices
     }
 
+    /// Counts among the lines that come before this place.
     fn count_lines(&self, is_counted: impl Fn(&Command) -> bool) -> u8 {
-        self.played
-            .script
-            .iter()
-            .filter(|line| is_counted(line))
-            .count() as u8
+        let script = self.run.script[..self.place.step].iter();
+        script.filter(|line| is_counted(line)).count() as u8
     }
+}
+
+/// Whether the operation commits a claim.
+fn begins_work(sent: &Sent) -> bool {
+    sent.ends_transaction && sent.transaction.op == Some(Op::Claim)
 }

@@ -2,9 +2,7 @@
 //! So the worker first waits outside its transaction, where no timeout runs, until its lease has almost ended.
 
 use super::locate;
-use super::runner::Played;
-use super::schedule::{LateStall, Schedule, Step, Turn, lines};
-use super::sites::Statement;
+use super::schedule::{LateStall, Purpose, Run, Schedule, Step, lines};
 use crate::engine::proxied;
 use crate::format::scenario::{ActorFault, Command};
 use crate::format::trace::{Event, EventKind};
@@ -16,27 +14,29 @@ const MARGIN: Millis = Millis(50);
 
 impl LateStall {
     /// For the statement at `index` in the log, which was sent during `step`.
-    pub fn before(played: &Played, step: usize, index: usize) -> Option<Self> {
-        let start = played.sent_in(step).start;
-        let sent = &played.log[index];
-        let is_own = |other: &usize| {
-            played.log[*other].actor == sent.actor
-                && played.log[*other].connection == sent.connection
-        };
-        let in_transaction = Statement::at(&played.log, index)
-            .earlier_in_transaction()
-            .count();
-        let first = (start..=index).rev().filter(is_own).nth(in_transaction)?;
-        let early = played.log[first].lease_end? - played.log[first].time - MARGIN;
+    pub fn before(run: &Run, step: usize, index: usize) -> Option<Self> {
+        let (log, start) = (&run.log, run.sent_in(step).start);
+        let sent = &log[index];
+        let is_own =
+            |other: &usize| log[*other].actor == sent.actor && !log[*other].is_continuation;
 
-        let mut approach = played.script[..step].to_vec();
-        let lines_to = |last| locate::lines_to(&played.log[start..=last], played.began(step));
-        if played.log[first].is_in_transaction {
-            let previous = (start..first).rfind(|other| played.log[*other].actor == sent.actor);
-            approach.extend(previous.into_iter().flat_map(lines_to));
+        let same_connection = (start..index)
+            .rev()
+            .filter(is_own)
+            .filter(|other| log[*other].connection == sent.connection);
+        let transaction = same_connection.take_while(|earlier| !log[*earlier].ends_transaction);
+        let first = transaction.last().unwrap_or(index);
+        let early = log[first].before.lease_end? - log[first].time - MARGIN;
+
+        let mut approach;
+        if log[first].is_in_transaction {
+            approach = match (start..first).rfind(is_own) {
+                Some(previous) => locate::script_to(run, step, previous),
+                None => run.script[..step].to_vec(),
+            };
             approach.push(Command::UntilTurn(sent.actor.clone(), proxied::begin()));
         } else {
-            approach.extend(lines_to(first));
+            approach = locate::script_to(run, step, first);
         }
         approach.extend([
             Command::fault(&sent.actor, ActorFault::Pause),
@@ -52,24 +52,27 @@ impl LateStall {
 }
 
 /// The same stall at the end of the lease, and over just before the timeout, if one struck.
-pub fn instead_of(stall: &Schedule, played: &Played) -> Option<Schedule> {
-    let LateStall { actor, approach } = stall.late_stall.as_ref()?;
+pub fn instead_of(run: &Run, events: &[Event]) -> Option<Schedule> {
+    let stall = &run.schedule;
+    let Purpose::Stall(LateStall { actor, approach }) = &stall.purpose else {
+        return None;
+    };
     let is_pause = |step: &Step| matches!(step, Step::Line(line) if *line == Command::fault(actor, ActorFault::Pause));
-    let pause = stall.steps.iter().rposition(is_pause)?;
+    let pause = stall.fixed + stall.steps[stall.fixed..].iter().position(is_pause)?;
     let settle = pause
         + stall.steps[pause..]
             .iter()
             .position(|step| matches!(step, Step::Settle(..)))?;
 
     let is_timeout = |event: &&Event| matches!(&event.kind, EventKind::TimedOut { worker, .. } if worker == actor);
-    let limit = played.events.iter().find(is_timeout)?.t - played.began(settle);
+    let limit = events.iter().find(is_timeout)?.t - run.began(settle);
 
     let mut steps = lines(approach.iter().cloned());
     steps.extend_from_slice(&stall.steps[stall.fixed..=pause]);
     steps.push(Step::Line(Command::Wait(MARGIN * 2, None)));
     let fixed = steps.len();
     steps.extend_from_slice(&stall.steps[pause + 1..]);
-    if let Step::Settle(span, _) = &mut steps[fixed + settle - pause - 1] {
+    if let Step::Settle(span, ..) = &mut steps[fixed + settle - pause - 1] {
         *span = (limit - MARGIN * 3).max(Millis::ONE);
     }
 
@@ -77,12 +80,9 @@ pub fn instead_of(stall: &Schedule, played: &Played) -> Option<Schedule> {
         steps,
         fixed,
         expected: None,
-        turn: Turn::Last,
-        history: Digest::of((stall.history, "late")),
-        must_be_new: false,
-        late_stall: None,
-        is_guess: true,
-        origin: None,
+        id: Digest::of((stall.id, "late")),
+        id_without_stall: None,
+        purpose: Purpose::LateStall,
         ..*stall
     })
 }

@@ -1,5 +1,6 @@
 //! The script lines that bring a new run to the place where an earlier one sent some statement.
 
+use super::schedule::Run;
 use crate::engine::proxied::Sent;
 use crate::format::scenario::Command;
 use crate::model::{Millis, Op};
@@ -7,16 +8,24 @@ use crate::model::{Millis, Op};
 /// A statement that came more often than this is found from a later starting point.
 const MAX_REPEATS: usize = 2;
 
+/// The script of `run` before this step, and then the lines that lead to this entry of its log.
+pub fn script_to(run: &Run, step: usize, index: usize) -> Vec<Command> {
+    let since = &run.log[run.sent_in(step).start..=index];
+    let sent: Vec<_> = since.iter().filter(|sent| !sent.is_continuation).collect();
+
+    [&run.script[..step], &lines_to(&sent, run.began(step))].concat()
+}
+
 /// `sent` holds all that was sent since the time `began`, and ends with the statement that is meant.
 ///
 /// Programs add chance to their timers, so a count of polls or a time may not repeat. The lines
 /// therefore go by statements where they can, else by the end of a lease, and only else by the clock.
-pub fn lines_to(sent: &[Sent], began: Millis) -> Vec<Command> {
+fn lines_to(sent: &[&Sent], began: Millis) -> Vec<Command> {
     let Some((target, earlier)) = sent.split_last() else {
         return Vec::new();
     };
     let turns = |first: usize| {
-        let is_same = |other: &&Sent| other.actor == target.actor && other.point == target.point;
+        let is_same = |other: &&&Sent| other.actor == target.actor && other.point == target.point;
         let turn = Command::UntilTurn(target.actor.clone(), target.point.clone());
         vec![turn; earlier[first..].iter().filter(is_same).count() + 1]
     };
@@ -24,7 +33,7 @@ pub fn lines_to(sent: &[Sent], began: Millis) -> Vec<Command> {
         return turns(0);
     }
 
-    let changes_job = |sent: &Sent| {
+    let changes_job = |sent: &&Sent| {
         sent.ends_transaction && sent.transaction.op.is_some_and(|op| op != Op::Renew)
     };
     let (mut lines, first, now) = match earlier.iter().rposition(changes_job) {
@@ -38,7 +47,7 @@ pub fn lines_to(sent: &[Sent], began: Millis) -> Vec<Command> {
 
     let turns_from =
         |time: Millis| turns(first + earlier[first..].partition_point(|sent| sent.time < time));
-    let mut starts = [now, target.last_deadline.max(now)].into_iter();
+    let mut starts = [now, target.before.last_deadline.max(now)].into_iter();
     let start = starts
         .find(|time| turns_from(*time).len() <= MAX_REPEATS)
         .unwrap_or(target.time);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::engine::proxied::HealthyRun;
 use crate::explore::options::Options;
@@ -17,6 +18,8 @@ pub struct Plan {
     pub tasks: Vec<(Op, bool)>,
     /// The flags without which a saved scenario does not run.
     pub needs: String,
+    /// When the time limit is reached.
+    pub deadline: Instant,
     /// These two are learnt before the search begins.
     pub healthy: OnceLock<Arc<HealthyRun>>,
     pub long_stall: OnceLock<Millis>,
@@ -40,9 +43,16 @@ impl Plan {
                 .map(|op| (op, is_program(op) || design.needs_job(op)))
                 .collect(),
             needs: programs.flag_names(),
+            deadline: Instant::now() + options.time_limit,
             healthy: OnceLock::new(),
             long_stall: OnceLock::new(),
         }
+    }
+
+    /// Whether a schedule with this many deviations is left out if it equals another. Two equal schedules
+    /// need not have equal places for a further deviation, so this holds only where the bound has none left.
+    pub fn prunes(&self, deviations: u8) -> bool {
+        self.options.prunes && deviations >= self.options.bound.depth
     }
 
     /// A stall that is over before the lease is.

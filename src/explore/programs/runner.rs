@@ -1,39 +1,36 @@
 //! Plays schedules on one server.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::last_attempt;
 use super::plan::Plan;
-use super::schedule::{Schedule, Step, lines};
+use super::schedule::{Run, Schedule, Step, lines};
 use crate::check::Checker;
-use crate::engine::proxied::{RealRun, Sent};
+use crate::engine::proxied::RealRun;
 use crate::engine::script::{Limit, Playable};
 use crate::format::scenario::Command;
 use crate::format::trace::{Event, EventKind, narrate};
-use crate::model::Millis;
 use crate::postgres::Lab;
+use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
-/// How often a schedule is tried before it counts as not covered.
-const MAX_TRIES: u32 = 3;
+/// How often a schedule is tried before it counts as not reproduced. Programs add chance to their timers.
+const MAX_TRIES: u32 = 5;
 
-#[derive(Default)]
 pub struct Played {
-    /// A line for each step. Where that was a `Settle`, it is a `wait` of as long as that took.
-    pub script: Vec<Command>,
+    pub run: Arc<Run>,
     pub events: Vec<Event>,
-    pub log: Vec<Sent>,
-    /// The length of the log and the time at the start of each step, and of the drain.
-    marks: Vec<(usize, Millis)>,
     pub checker: Checker,
+    /// A digest of every row at the end.
+    pub end_state: Digest,
 }
 
 pub enum Attempt {
     Played(Box<Played>),
-    /// The programs did not do what the script expects of them, for this reason.
-    Unrepeated(String),
+    /// The programs did not do what the script expects of them at this step, for this reason.
+    Unrepeated(usize, String),
     OutOfTime,
 }
 
@@ -45,21 +42,6 @@ pub enum Start {
     Fresh,
 }
 
-impl Played {
-    /// The part of the log that belongs to a step.
-    pub fn sent_in(&self, step: usize) -> Range<usize> {
-        let end = self
-            .marks
-            .get(step + 1)
-            .map_or(self.log.len(), |(end, _)| *end);
-        self.marks[step].0..end
-    }
-
-    pub fn began(&self, step: usize) -> Millis {
-        self.marks[step].1
-    }
-}
-
 /// Tries until the schedule repeats. The last try starts its programs afresh, in case that is why not.
 pub async fn play_with_retries(
     mut lab: Lab,
@@ -69,15 +51,18 @@ pub async fn play_with_retries(
 ) -> Result<(Lab, Attempt)> {
     for _ in 1..MAX_TRIES {
         let attempt;
-        (lab, attempt) = play(lab, plan, schedule, Start::Forked, deadline).await?;
-        if !matches!(attempt, Attempt::Unrepeated(_)) {
-            return Ok((lab, attempt));
+        (lab, attempt) = play(lab, plan, schedule, Start::Forked, true, deadline).await?;
+        match attempt {
+            Attempt::Unrepeated(step, _)
+                if last_attempt::after_counting(schedule, step).is_none() => {}
+            _ => return Ok((lab, attempt)),
         }
     }
-    play(lab, plan, schedule, Start::Fresh, deadline).await
+    play(lab, plan, schedule, Start::Fresh, true, deadline).await
 }
 
-/// The events of a script, if it plays as written.
+/// The events of a script, if it plays as written. No footprints are measured, so the server gets
+/// exactly what the programs send.
 pub async fn play_script(
     lab: Lab,
     plan: &Plan,
@@ -88,10 +73,12 @@ pub async fn play_script(
         steps: lines(script.iter().cloned()),
         ..Schedule::default()
     };
-    Ok(match play(lab, plan, &schedule, start, None).await? {
-        (lab, Attempt::Played(played)) => (lab, Some(played.events)),
-        (lab, _) => (lab, None),
-    })
+    Ok(
+        match play(lab, plan, &schedule, start, false, None).await? {
+            (lab, Attempt::Played(played)) => (lab, Some(played.events)),
+            (lab, _) => (lab, None),
+        },
+    )
 }
 
 async fn play(
@@ -99,85 +86,100 @@ async fn play(
     plan: &Plan,
     schedule: &Schedule,
     start: Start,
+    keeps_log: bool,
     deadline: Option<Instant>,
 ) -> Result<(Lab, Attempt)> {
     let healthy = plan.healthy.get().expect("the baseline comes first");
     lab.launcher.forks = start == Start::Forked;
+    let crashes = |step: &Step| matches!(step, Step::Line(line) if line.crashes_database());
+    if schedule.steps.iter().any(crashes) {
+        lab.checkpoint().await?;
+    }
     let mut run = RealRun::start(lab, Arc::new(plan.scenario.clone()), healthy.clone()).await?;
-    run.keep_log();
+    if keeps_log {
+        run.keep_log();
+    }
 
     let limit = Limit {
         real_time: deadline,
         ..Limit::NONE
     };
-    let attempt = match follow(&mut run, schedule, limit).await {
+    let mut attempt = match follow(&mut run, schedule, limit).await {
         // The programs worked in the healthy run, so one slow or failed start need not end the search.
-        Err(error @ Error::Input(_)) => Attempt::Unrepeated(error.to_string()),
+        Err(error @ Error::Input(_)) => Attempt::Unrepeated(0, error.to_string()),
         attempt => attempt?,
     };
-    match &attempt {
-        Attempt::Played(played) => tracing::info!(
-            statements = played.log.len(),
-            "played {}",
-            text::list(&played.script)
-        ),
-        Attempt::Unrepeated(why) => tracing::warn!("a schedule did not repeat: {why}"),
+    let lab = run.into_lab().await?;
+
+    match &mut attempt {
+        Attempt::Played(played) => {
+            played.end_state =
+                Digest::of((lab.snapshotter.take(false).await?, played.checker.broken()));
+            let Run { script, log, .. } = &*played.run;
+            tracing::info!(statements = log.len(), "played {}", text::list(script))
+        }
+        Attempt::Unrepeated(_, why) => tracing::info!("a schedule was not followed: {why}"),
         Attempt::OutOfTime => {}
     }
-    Ok((run.into_lab().await?, attempt))
+    Ok((lab, attempt))
 }
 
 async fn follow(run: &mut RealRun, schedule: &Schedule, limit: Limit) -> Result<Attempt> {
-    let mut played = Played::default();
+    let (mut script, mut starts, mut events) = (Vec::new(), Vec::new(), Vec::new());
 
     for (index, step) in schedule.steps.iter().enumerate() {
-        if schedule
-            .expected
-            .is_some_and(|(steps, jobs)| steps == index && jobs != run.jobs_digest())
-        {
-            return Ok(Attempt::Unrepeated(format!(
-                "`{}` left the jobs in another state than before",
-                text::list(&played.script)
-            )));
+        let is_unexpected = |(steps, jobs)| steps == index && jobs != run.jobs_digest();
+        if schedule.expected.is_some_and(is_unexpected) {
+            let script = text::list(&script);
+            let why = format!("`{script}` left the jobs in another state than before");
+            return Ok(Attempt::Unrepeated(0, why));
         }
         let began = run.now();
-        played.marks.push((run.log().len(), began));
+        starts.push((run.log().len(), began));
 
         match step {
             Step::Line(command) => run.begin(&command.clone().into()).await?,
-            Step::Settle(span, _) => run.begin_settling(*span),
+            Step::Settle(span, until, _) => run.begin_settling(*span, *until),
         }
         if !run.advance(limit).await? {
             return Ok(Attempt::OutOfTime);
         }
-        played.script.push(match step {
+        script.push(match step {
             Step::Line(command) => command.clone(),
             Step::Settle(..) => Command::Wait(run.now() - began, None),
         });
 
         // A fault for an actor that has ended meanwhile changes nothing, as the end of its stall does not.
-        let events = run.take_events();
-        if let Some(missed) = events
-            .iter()
-            .find(|event| matches!(event.kind, EventKind::BarrierMissed { .. }))
-        {
-            return Ok(Attempt::Unrepeated(format!(
-                "it {}",
+        let new = run.take_events();
+        let is_miss = |event: &&Event| matches!(event.kind, EventKind::BarrierMissed { .. });
+        if let Some(missed) = new.iter().find(is_miss) {
+            let why = format!(
+                "after `{}`, it {}",
+                text::list(&script[..index]),
                 narrate::phrase(missed)
-            )));
+            );
+            return Ok(Attempt::Unrepeated(index, why));
         }
-        played.events.extend(events);
+        events.extend(new);
     }
 
-    played.marks.push((run.log().len(), run.now()));
+    starts.push((run.log().len(), run.now()));
     run.begin_drain().await?;
     if !run.advance(limit).await? {
         return Ok(Attempt::OutOfTime);
     }
     run.finish();
+    events.extend(run.take_events());
 
-    played.events.extend(run.take_events());
-    played.log = run.log().to_vec();
-    played.checker = run.checker().clone();
-    Ok(Attempt::Played(played.into()))
+    Ok(Attempt::Played(Box::new(Played {
+        run: Arc::new(Run {
+            schedule: schedule.clone(),
+            script,
+            log: run.log().to_vec(),
+            starts,
+        }),
+        events,
+        checker: run.checker().clone(),
+        end_state: Digest::default(),
+    })))
 }

@@ -1,8 +1,10 @@
 //! A schedule that is yet to be played.
 
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
+use std::sync::Arc;
 
-use crate::explore::backend::Rank;
+use super::priority::Priority;
+use crate::engine::proxied::{Sent, SettleUntil};
 use crate::format::scenario::Command;
 use crate::model::{ActorName, Millis};
 use crate::util::digest::Digest;
@@ -14,30 +16,36 @@ pub struct Schedule {
     pub fixed: usize,
     /// After this many steps the jobs must be as they were in its parent, or it has not repeated.
     pub expected: Option<(usize, Digest)>,
-    pub focus: Focus,
     pub used: Used,
-    pub turn: Turn,
-    /// Its world and its deviations. Two schedules with the same history are the same.
-    pub history: Digest,
-    /// Its last deviation alone, whatever came before.
-    pub last_deviation: Digest,
-    /// It is beyond the bound's depth or its world's focus, and so is tried only if no other schedule
-    /// has had its last deviation.
-    pub must_be_new: bool,
-    /// What to try instead, if a server timeout ends its stall. See `late_stall.rs`.
-    pub late_stall: Option<LateStall>,
-    /// Nothing says that the programs can follow it, so it is no gap in the search if they do not.
-    pub is_guess: bool,
-    pub origin: Option<Arc<Origin>>,
+    /// Its set-up and its deviations. Two schedules with the same id are the same.
+    pub id: Digest,
+    /// Its id if its last stall ends before anyone else has moved. The newcomers then start when the
+    /// stalled actor next sleeps, so this is the same for all the places between two of its sleeps.
+    pub id_without_stall: Option<Digest>,
+    pub priority: Priority,
+    pub purpose: Purpose,
 }
 
-/// The run that a schedule was derived from. See `chance.rs`.
-pub struct Origin {
-    pub parent: Schedule,
-    /// How often the parent had been played, with this run.
-    pub plays: u8,
-    /// What follows from its next run, once that has been needed.
-    pub next_children: OnceLock<Vec<Schedule>>,
+/// Why a schedule is played, where that decides what follows from it.
+#[derive(Clone, Default)]
+pub enum Purpose {
+    /// The first starting set-up: the jobs and one worker. Only here does a job always fail.
+    FirstSetup,
+    /// A starting set-up whose last step leaves things just as another set-up begins. Its drain is
+    /// therefore that other set-up, and gets its deviations there.
+    SetupThatJoinsAnother,
+    #[default]
+    Other,
+    /// A stall, with what to try instead if a server timeout ends it. See `late_stall.rs`.
+    Stall(LateStall),
+    /// That other try. Nothing says that the programs can follow it, so it is no gap if they do not.
+    LateStall,
+    /// It ends a stall sooner than the run that it comes from. See `reversals.rs`.
+    Reversal(Reversal),
+    /// It gives every attempt of a job the same fault. Each attempt's steps begin at one of these.
+    CountAttempts(Vec<usize>),
+    /// Its steps lead to a job's last attempt, or through the fault in that attempt.
+    LastAttempt,
 }
 
 #[derive(Clone)]
@@ -48,44 +56,28 @@ pub struct LateStall {
 }
 
 #[derive(Clone)]
+pub struct Reversal {
+    /// The run in which the stall had its full length, and the step that the stall was.
+    pub run: Arc<Run>,
+    pub step: usize,
+    /// The stall now ends before this entry of that run's log.
+    pub end: usize,
+}
+
+#[derive(Clone)]
 pub enum Step {
     Line(Command),
-    /// A `wait` of at most this long, which ends once the actors that can move have no more to do.
-    Settle(Millis, Held),
+    /// A `wait` of at most this long, in which the actors that are not held run freely.
+    Settle(Millis, SettleUntil, Held),
 }
 
 /// Who is held during a [`Step::Settle`], and let go by the step after it.
 #[derive(Clone, PartialEq)]
 pub enum Held {
     Nobody,
-    Actor,
-    /// An actor, while a producer or a task arrives.
-    ActorForNewcomer,
+    Actor(ActorName),
     /// Only one statement of this actor's.
     StatementOf(ActorName),
-}
-
-/// The order among schedules with as many deviations.
-#[derive(Clone, Copy, Default)]
-pub enum Turn {
-    /// A stall in the work. The first schedule to show a finding is its story, and none is plainer.
-    First,
-    #[default]
-    Usual,
-    /// It only ends a stall of its parent's sooner. There are many of these.
-    Last,
-}
-
-/// The statements at which a world is there to deviate. The first world covers the others.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Focus {
-    #[default]
-    All,
-    /// Those of claims, and of a worker that holds several jobs.
-    Claims,
-    /// Those of producers and tasks.
-    Helpers,
-    None,
 }
 
 /// How much of the bound a schedule has used. Each of its deviations is a fault or an interruption.
@@ -104,13 +96,46 @@ impl Used {
     }
 }
 
-impl Schedule {
-    pub fn rank(&self) -> Rank {
-        Rank {
-            deviations: self.used.deviations().into(),
-            level: self.used.deviations().into(),
-            tiebreak: self.turn as u32,
-        }
+/// A schedule that has been played, with what its actors sent.
+pub struct Run {
+    pub schedule: Schedule,
+    /// A line for each step. Where that was a `Settle`, it is a `wait` of as long as that took.
+    pub script: Vec<Command>,
+    pub log: Vec<Sent>,
+    /// The length of the log and the time at the start of each step, and of the drain.
+    pub starts: Vec<(usize, Millis)>,
+}
+
+impl Run {
+    /// The part of the log that belongs to a step. The drain comes after the last.
+    pub fn sent_in(&self, step: usize) -> Range<usize> {
+        let next = self.starts.get(step + 1);
+        self.starts[step].0..next.map_or(self.log.len(), |(start, _)| *start)
+    }
+
+    pub fn began(&self, step: usize) -> Millis {
+        self.starts[step].1
+    }
+
+    /// The steps after its last deviation in which its actors ran freely, each with who was held in it.
+    pub fn free_steps(&self) -> impl Iterator<Item = (usize, &Held)> {
+        let Schedule { steps, fixed, .. } = &self.schedule;
+        (*fixed..=steps.len()).filter_map(|step| match steps.get(step) {
+            Some(Step::Line(_)) => None,
+            Some(Step::Settle(.., held)) => Some((step, held)),
+            None => Some((step, &Held::Nobody)),
+        })
+    }
+
+    /// The part of a step's log that a script can lead to. It ends where the drain has brought in
+    /// a worker by itself, since no script names that worker.
+    pub fn reachable_in(&self, step: usize) -> Range<usize> {
+        let is_scripted = |sent: &&Sent| {
+            let mut newcomers = self.script.iter().filter_map(Command::newcomer);
+            sent.actor.is_reserved() || newcomers.any(|name| *name == sent.actor)
+        };
+        let all = self.sent_in(step);
+        all.start..all.start + self.log[all].iter().take_while(is_scripted).count()
     }
 }
 

@@ -1,7 +1,9 @@
 //! Shrinks a failing schedule of real programs, and confirms it with fresh processes.
 //!
 //! It already has the fewest deviations that show the finding, and each try costs a whole run. So
-//! only what its world brought along is taken away: actors, jobs, and the lines after the break.
+//! only what its set-up brought along is taken away: actors, jobs, and the lines after the break.
+
+use std::time::Instant;
 
 use super::plan::Plan;
 use super::runner::{Start, play_script};
@@ -56,7 +58,9 @@ async fn shrink(
 ) -> Result<(Lab, Vec<Command>)> {
     let mut candidates = smaller(&best);
 
-    while let Some(candidate) = candidates.pop() {
+    // Near the time limit, what is left of it goes to the run that confirms the finding.
+    let has_time = || Instant::now() + plan.options.time_limit / 10 < plan.deadline;
+    while let Some(candidate) = candidates.pop().filter(|_| has_time()) {
         let events;
         (lab, events) = play_script(lab, plan, &candidate, Start::Forked).await?;
 

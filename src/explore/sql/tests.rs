@@ -31,6 +31,7 @@ fn plan(design: &str, faults: u8) -> Plan {
         seed: 0,
         time_limit: Duration::ZERO,
         time_limit_after_finding: Duration::ZERO,
+        schedules_after_finding: None,
     };
     Plan::new(&design, options, Restoring::Snapshot)
 }

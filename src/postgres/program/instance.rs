@@ -238,9 +238,9 @@ impl Instance {
         self.clock.as_ref().map(SharedClock::latest_reading)
     }
 
-    /// The earliest of its timers. The table also holds those of threads that have ended.
-    fn next_timer(&self) -> Option<Timer> {
-        let is_live = |timer: &Timer| {
+    /// Its pending timers. The table also holds those of threads that have ended.
+    fn timers(&self) -> impl Iterator<Item = Timer> {
+        let is_live = move |timer: &Timer| {
             let mut threads = self
                 .activity
                 .members()
@@ -249,11 +249,19 @@ impl Instance {
             let signals = self.signalled.iter().filter(|sent| *sent == timer).count();
             signals < MAX_SIGNALS && threads.any(|(thread, _)| *thread == timer.thread)
         };
-        let timers = self.clock.as_ref()?.timers().into_iter();
+        let timers = self.clock.iter().flat_map(SharedClock::timers);
+        timers.filter(move |timer| timer.deadline().is_some() && is_live(timer))
+    }
 
-        timers
-            .filter(|timer| timer.deadline().is_some() && is_live(timer))
+    fn next_timer(&self) -> Option<Timer> {
+        self.timers()
             .min_by_key(|timer| (timer.deadline(), timer.thread))
+    }
+
+    /// Each thread that sleeps until some time, with that time.
+    pub fn sleeps(&self) -> impl Iterator<Item = (Pid, Timestamp)> {
+        self.timers()
+            .filter_map(|timer| Some((timer.thread, timer.deadline()?)))
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
@@ -261,12 +269,13 @@ impl Instance {
     }
 
     /// Fires its earliest timer, if that is due. One at a time, so that its threads do not race.
-    pub fn fire_timer(&mut self, now: Timestamp) -> Result<bool> {
+    /// Returns the thread that it woke, and the time until which that had meant to sleep.
+    pub fn fire_timer(&mut self, now: Timestamp) -> Result<Option<(Pid, Timestamp)>> {
         let due = self
             .next_timer()
             .filter(|timer| timer.deadline() <= Some(now));
         let (Some(timer), Some(clock)) = (due, &self.clock) else {
-            return Ok(false);
+            return Ok(None);
         };
 
         let present = clock.timers();
@@ -274,7 +283,7 @@ impl Instance {
         self.signalled.push(timer);
         clock.fire(&timer, now)?;
         self.activity.expect_work();
-        Ok(true)
+        Ok(timer.deadline().map(|deadline| (timer.thread, deadline)))
     }
 
     /// Whether every wait that it now stands in ends by the lab's clock.

@@ -11,6 +11,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use super::activity;
 use super::batch::{Batch, Batcher, Statement};
 use super::handshake::CANCEL_REQUEST;
+use super::locks;
 use super::reply::{self, Reply};
 use super::turn::Turn;
 use super::upstream::Upstream;
@@ -45,6 +46,8 @@ pub struct Link {
     has_delivered: bool,
     /// Why the server ended the session between two statements.
     pub fatal_error: Option<String>,
+    /// A notification has come since the caller last cleared this.
+    pub was_notified: bool,
 }
 
 impl Link {
@@ -71,6 +74,7 @@ impl Link {
             has_said_goodbye: false,
             has_delivered: false,
             fatal_error: None,
+            was_notified: false,
         };
         link.server.outgoing = startup;
 
@@ -146,9 +150,13 @@ impl Link {
         self.sent.as_ref()?.statement.as_ref()
     }
 
-    /// The last point inside the statement in flight that it has come to.
+    /// The points inside the statement in flight that it has come to.
+    pub fn stops(&self) -> &[Stop] {
+        self.sent.as_ref().map_or(&[], |sent| &sent.stops)
+    }
+
     pub fn last_stop(&self) -> Option<Stop> {
-        self.sent.as_ref()?.stops.last().copied()
+        self.stops().last().copied()
     }
 
     /// Moves bytes to and from the client. Returns whether any moved.
@@ -178,6 +186,17 @@ impl Link {
         self.held.iter_mut().for_each(Batch::spoil);
         self.send_next();
         self.sent.iter_mut().for_each(|sent| sent.is_spoiled = true);
+    }
+
+    /// Sends the next batch, and asks what it has locked. See `locks.rs`.
+    pub fn send_measured(&mut self) {
+        let request = self.held.as_mut().and_then(|batch| {
+            locks::Request::add(&mut batch.messages, &batch.statement.as_ref()?.shape)
+        });
+        self.send_next();
+        self.sent
+            .iter_mut()
+            .for_each(|sent| sent.locks_request = request);
     }
 
     pub fn send_next(&mut self) {
@@ -297,6 +316,7 @@ impl Link {
     fn take_from_server(&mut self, message: Message) {
         let tag = message.tag;
         self.turn.note_from_server(tag);
+        self.was_notified |= tag == b'A';
         if tag == b'Z' {
             self.in_transaction = message.body.first() != Some(&b'I');
         }

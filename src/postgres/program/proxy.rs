@@ -15,7 +15,7 @@ const FAILED: &str = "cannot open a port on loopback for the program";
 const MAX_HANDSHAKES: usize = 64;
 
 /// Links are numbered in the order in which they were opened.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(u32);
 
 pub struct Proxy {

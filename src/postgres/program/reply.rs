@@ -1,8 +1,10 @@
 //! The server's answer to one batch, and what the lab reads from it.
 
 use bytes::{Bytes, BytesMut};
+use tokio_postgres::types::Oid;
 
 use super::batch::Statement;
+use super::locks::{self, Locks};
 use super::typed::Exchange;
 use super::values::{self, Column};
 use super::wire::{Message, take_text};
@@ -34,36 +36,33 @@ pub struct Reply {
     pub stops: Vec<Stop>,
     /// It is one statement outside a transaction, and so has a point just before its commit.
     pub(super) commits_itself: bool,
-    /// What its points have shown of a lock that its text may not name.
-    tried_lock: Option<AdvisoryLock>,
+    /// The first word of each command tag: `SELECT`, `COMMIT`.
+    pub commands: Vec<String>,
+    /// Each write that it began, whether or not that met a row.
+    pub writes: Vec<Write>,
+    /// The session's locks at its end, if the lab asked for them and no error came first.
+    pub locks: Option<Locks>,
+    pub(super) locks_request: Option<locks::Request>,
+    /// The tags of the answers to that request that are still to come, and that the client must not see.
+    hidden_answers: &'static [u8],
+    /// The length of the last `CommandComplete` message, if nothing has been added after it.
+    last_tag_bytes: usize,
+    has_tried_advisory_lock: bool,
     last_notice: String,
     columns: Vec<Column>,
 }
 
-/// What a statement does with an advisory lock.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum AdvisoryLock {
-    ForSession,
-    ForTransaction,
-    Release,
-}
-
-impl AdvisoryLock {
-    fn named_in(text: &str) -> Option<Self> {
-        let kinds = [
-            ("advisory_lock", Self::ForSession),
-            ("advisory_xact_lock", Self::ForTransaction),
-            ("advisory_unlock", Self::Release),
-        ];
-        let (_, kind) = kinds.into_iter().find(|(name, _)| text.contains(name))?;
-        Some(kind)
-    }
+#[derive(Debug, Clone, Copy)]
+pub struct Write {
+    pub table: Oid,
+    pub is_insert: bool,
 }
 
 impl Reply {
-    pub fn advisory_lock(&self) -> Option<AdvisoryLock> {
-        self.tried_lock
-            .or_else(|| AdvisoryLock::named_in(&self.statement.as_ref()?.shape))
+    /// An advisory lock that was refused, or freed again at once, is not among its [`Self::locks`].
+    pub fn may_try_advisory_lock(&self) -> bool {
+        let names_one = |statement: &Statement| statement.shape.contains("advisory");
+        self.has_tried_advisory_lock || self.statement.as_ref().is_some_and(names_one)
     }
 
     /// The setting that cancelled its statement, if one did.
@@ -82,7 +81,10 @@ impl Reply {
     }
 
     pub(super) fn add(&mut self, mut message: Message) {
-        let body = message.body.clone();
+        if self.take_locks_answer(&message) {
+            return;
+        }
+        let (body, length) = (message.body.clone(), self.bytes.len());
         self.exchange.note_answer(&message);
 
         match message.tag {
@@ -103,6 +105,36 @@ impl Reply {
             _ => {}
         }
         message.write_to(&mut self.bytes);
+        self.last_tag_bytes = (self.bytes.len() - length) * usize::from(message.tag == b'C');
+    }
+
+    /// Returns whether the message answers the lab's request for the locks, and so is not the client's.
+    fn take_locks_answer(&mut self, message: &Message) -> bool {
+        let Some(request) = self.locks_request else {
+            return false;
+        };
+        let mut withhold =
+            |count: usize| self.bytes.truncate(self.bytes.len().saturating_sub(count));
+
+        match message.tag {
+            b'N' if field(&message.body, 'C') == locks::NOTICE => {
+                withhold(request.bytes_before_notice());
+                let [list, isolation] = ['M', 'D'].map(|kind| field(&message.body, kind));
+                self.locks = Some(Locks::parse(&list, &isolation));
+                self.hidden_answers = request.answers_after_notice();
+                true
+            }
+            // If a simple query fails at its commit, its last statement gets no `CommandComplete`.
+            b'E' if request == locks::Request::InQuery && !self.hidden_answers.is_empty() => {
+                withhold(self.last_tag_bytes);
+                false
+            }
+            tag if self.hidden_answers.first() == Some(&tag) => {
+                self.hidden_answers = &self.hidden_answers[1..];
+                true
+            }
+            _ => false,
+        }
     }
 
     fn note_tag(&mut self, tag: String) {
@@ -110,10 +142,21 @@ impl Reply {
         self.rows += rows.unwrap_or(0);
         self.ends_transaction |= tag == "COMMIT";
         self.counts_rows |= rows.is_some();
+        self.commands
+            .extend(tag.split(' ').next().map(String::from));
     }
 
     /// The parts of one statement raise the same notice. They share a snapshot, and so are one point.
     fn note_stop(&mut self, notice: String) {
+        // A trigger's notice ends with its write: "BEFORE 1234;UPDATE 16390".
+        let (notice, write) = notice.split_once(';').unwrap_or((&notice, ""));
+        if let Some((verb, table)) = write.split_once(' ')
+            && let Ok(table) = table.parse()
+        {
+            let is_insert = verb == "INSERT";
+            self.writes.push(Write { table, is_insert });
+        }
+
         if notice == self.last_notice {
             return;
         }
@@ -123,8 +166,8 @@ impl Reply {
         } else if self.commits_itself {
             self.stops.push(Stop::Commit);
         }
-        self.tried_lock = self.tried_lock.or(AdvisoryLock::named_in(&notice));
-        self.last_notice = notice;
+        self.has_tried_advisory_lock |= notice.contains("advisory");
+        self.last_notice = notice.into();
     }
 }
 

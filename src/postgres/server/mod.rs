@@ -14,6 +14,7 @@ mod suspended;
 
 use std::cell::OnceCell;
 use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -31,7 +32,7 @@ use self::folder::Folder;
 pub use self::folder::{clean as clean_folders, disk_full_hint};
 pub use self::install::{Install, MIN_MAJOR};
 pub use self::suspended::Suspended;
-use super::preload::Preload;
+use super::preload::{Preload, Timer};
 use crate::format::design::Mode;
 use crate::util::error::{Context, Error, Result};
 use crate::util::{limits, waiting};
@@ -197,11 +198,35 @@ impl Server {
         waiting::within(START_LIMIT, gone).await.ok_or_else(|| {
             Error::Environment("the private server did not notice its crash".into())
         })?;
-        let admin = self.admin().await?;
+        let admin = tokio::select! {
+            admin = self.admin() => admin?,
+            Err(error) = self.end_pauses_of_recovery() => return Err(error),
+        };
         if self.lockstep {
             self.process.stop_wal_writer(&admin).await?;
         }
         Ok(())
+    }
+
+    /// Recovery may pause for a few milliseconds, to wait for the checkpointer. On the lab's clock
+    /// that pause would never end. The caller of [`Self::crash`] must set the clock again afterwards.
+    async fn end_pauses_of_recovery(&self) -> Result<Infallible> {
+        let is_recovery = |timer: &Timer| {
+            let title = std::fs::read(format!("/proc/{}/cmdline", timer.process));
+            title.is_ok_and(|title| title.starts_with(b"postgres: startup"))
+        };
+
+        loop {
+            tokio::time::sleep(POLL).await;
+            let Some(clock) = self.preload.as_ref().map(|preload| &preload.server_clock) else {
+                continue;
+            };
+            for timer in clock.timers().into_iter().filter(is_recovery) {
+                if let Some(end) = timer.deadline() {
+                    clock.set(end).and_then(|()| clock.fire(&timer, end))?;
+                }
+            }
+        }
     }
 }
 

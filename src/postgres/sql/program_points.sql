@@ -35,3 +35,13 @@ BEGIN
         END LOOP;
     END LOOP;
 END $do$;
+
+-- In a search, the proxy calls this after each of a program's queries, in the same transaction.
+-- The notice lists the session's locks, which show what the query touched. See program/locks.rs.
+CREATE PROCEDURE pg_catalog.leaselab_report_locks() LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE INFO USING ERRCODE = 'LL002', DETAIL = current_setting('transaction_isolation'),
+        MESSAGE = array_to_string(ARRAY(
+            SELECT concat_ws(' ', locktype, mode, relation) FROM pg_lock_status() WHERE pid = pg_backend_pid()
+        ), ',');
+END $$;

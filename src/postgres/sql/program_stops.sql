@@ -7,7 +7,7 @@ BEGIN
     GET DIAGNOSTICS callers = PG_CONTEXT;
     -- The end of a write inside a function is no new point: the next write, or the commit, is.
     IF TG_WHEN = 'BEFORE' OR position(E'\n' IN callers) = 0 THEN
-        PERFORM leaselab_pass_point(TG_WHEN || ' ' || hashtext(callers));
+        PERFORM leaselab_pass_point(concat(TG_WHEN, ' ', hashtext(callers), ';', TG_OP, ' ', TG_RELID));
     END IF;
     RETURN NULL;
 END $$;

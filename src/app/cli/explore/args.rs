@@ -15,6 +15,7 @@ const TIME_LIMIT: Millis = Millis::secs(300);
 /// Someone who has a bug to mend should not wait minutes for the next.
 const SQL_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(8);
 const PROGRAMS_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(90);
+const PROGRAM_SCHEDULES_AFTER_FINDING: u64 = 150;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "MODE")]
     pub outside: Option<Outside>,
 
-    /// Stop after this long [default: 5m; once something has broken, 8s, or 90s with --worker]
+    /// Stop after this long [default: 5m; once something has broken, 8s; with --worker, 90s or 150 more schedules]
     #[arg(long, value_name = "DURATION", value_parser = positive_span)]
     pub time_limit: Option<Millis>,
 
@@ -81,6 +82,9 @@ impl Args {
             seed: self.seed.unwrap_or(0),
             time_limit: time_limit.to_duration(),
             time_limit_after_finding: self.time_limit.unwrap_or(after_finding).to_duration(),
+            schedules_after_finding: (self.time_limit.is_none()
+                && target.programs.worker.is_some())
+            .then_some(PROGRAM_SCHEDULES_AFTER_FINDING),
         })
     }
 }

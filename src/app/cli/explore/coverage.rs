@@ -55,6 +55,13 @@ pub fn print(
     }
 
     out.line(reached(report))?;
+    if design.has_real_workers() {
+        let races = report.tally.races;
+        out.line(format_args!(
+            "Races: {} seen, {} played in the other order too, {} not reproduced.",
+            races.seen, races.reversed, races.not_reproduced
+        ))?;
+    }
     out.line(search_statistics(report, options, seconds))?;
     for note in notes {
         out.line(format_args!("Note: {note}."))?;
@@ -141,13 +148,11 @@ fn advice(lower: &[String], report: &Report, seconds: f64) -> String {
                 rounded(left.as_secs_f64())
             )
         }
-        (Ending::OutOfTime, _) if lower.is_empty() => {
-            "No end was in sight yet: try a far longer --time-limit.".into()
-        }
-        (Ending::OutOfTime, _) => {
-            "No end was in sight yet, so a little more time will not help.".into()
-        }
-        _ => "More time will not help.".into(),
+        (Ending::OutOfTime, _) => format!(
+            "{} had yet to be tried, and each may lead to more.",
+            text::count(report.frontier, "known schedule")
+        ),
+        _ => "The search ran out of memory for states, and not out of time.".into(),
     };
     if !lower.is_empty() {
         advice += &format!(

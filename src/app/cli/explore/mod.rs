@@ -99,6 +99,8 @@ fn object(
         "covered_depth": report.covered_depth,
         "bound": bound,
         "reached": tally.reached,
+        "races": design.has_real_workers().then_some(tally.races),
+        "deeper_schedules": tally.deeper_schedules,
         "schedules": tally.schedules,
         "schedules_with_lock_waits": tally.schedules_with_lock_waits,
         "random_schedules": report.random_schedules,

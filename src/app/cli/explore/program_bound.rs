@@ -1,79 +1,112 @@
 //! The bound of a search of real programs, in words.
 
-use crate::explore::{Bound, Report};
+use crate::explore::{Bound, MAX_FAILURES, MAX_KILLS, Report};
 use crate::model::FaultKind;
 use crate::util::text;
 
-const FAULTS: [(FaultKind, &str); 5] = [
-    (FaultKind::Kill, "a kill"),
-    (FaultKind::Stop, "a graceful stop"),
-    (FaultKind::Fail, "failing work"),
-    (FaultKind::DropAck, "a lost reply"),
-    (FaultKind::Disconnect, "a lost connection"),
-];
-
 pub const LEFT_OUT: [&str; 4] = [
-    "more deviations",
-    "a database crash",
-    "two workers with one name",
+    "other schedules with more deviations",
+    "the later rounds of an idle loop",
+    "jobs with other payloads",
     "clocks that differ",
 ];
 
 pub fn clauses(bound: &Bound, report: &Report) -> Vec<String> {
     let mut clauses = vec![format!(
-        "{} and {}, with up to {} at the statements that can matter",
-        text::count(bound.workers, "worker"),
-        text::count(bound.jobs, "job"),
-        text::count(bound.depth, "deviation")
+        "every schedule with up to {}, starting from each of: {}",
+        text::count(bound.depth, "deviation"),
+        setups(bound).join("; ")
     )];
-    if bound.depth_on_new_paths > bound.depth {
+    if bound.deeper_schedules > 0 {
         clauses.push(format!(
-            "up to {} where the last is at a statement that only a deviation brings out, as in a rescue",
-            bound.depth_on_new_paths
+            "then up to {} schedules with two or three deviations, the most promising first ({} were played)",
+            bound.deeper_schedules, report.tally.deeper_schedules
         ));
     }
-
     if bound.interruptions > 0 {
-        let inside = if bound.stops > 0 {
-            "before or inside"
-        } else {
-            "before"
-        };
-        let length = match bound.expiries {
-            0 => "half a lease".into(),
-            _ => report.longest_stall.to_string(),
-        };
-        clauses.push(format!(
-            "a deviation is a stall {inside} a statement, of up to {length}, ended before each statement of the others"
-        ));
-        clauses.push("or one slow statement, while its worker's other threads go on".into());
+        clauses.extend(stalls(bound, report));
     }
-    let faults = FAULTS.iter().filter(|(kind, _)| bound.tries(*kind));
-    let faults = text::list(faults.map(|(_, words)| words));
+    let faults = faults(bound);
     if !faults.is_empty() {
-        clauses.push(format!("or a fault: {faults}"));
-    }
-
-    if bound.producers > 0 {
-        clauses.push(format!(
-            "also one more job, with deviations in the claims; a producer at any moment; {} at once",
-            text::count(bound.producers, "producer")
-        ));
-    }
-    if bound.task_runs > 0 {
-        clauses.push(format!(
-            "also each task at any moment, and {} of it at once",
-            text::count(bound.task_runs, "run")
-        ));
+        clauses.push(format!("a deviation may be a fault: {}", faults.join("; ")));
     }
     clauses
+}
+
+fn setups(bound: &Bound) -> Vec<String> {
+    let (jobs, workers) = (
+        text::count(bound.jobs, "job"),
+        text::count(bound.workers, "worker"),
+    );
+    let mut setups = vec![format!("one worker and {jobs}")];
+
+    setups.extend((bound.workers > 1).then(|| format!("{workers} and {jobs}")));
+    if bound.producers > 0 {
+        setups.extend([
+            format!(
+                "one worker and {}, or none",
+                text::count(bound.jobs + 1, "job")
+            ),
+            format!("a producer, with {jobs} waiting or none"),
+        ]);
+    }
+    setups.extend((bound.task_runs > 0).then(|| format!("each task, with {jobs} waiting")));
+    setups
+}
+
+fn stalls(bound: &Bound, report: &Report) -> [String; 2] {
+    let inside = if bound.stops > 0 { ", inside" } else { "" };
+    let length = match bound.expiries {
+        0 => "half a lease".into(),
+        _ => report.longest_stall.to_string(),
+    };
+    let helpers = [(bound.producers, "a producer"), (bound.task_runs, "a task")];
+    let helpers = helpers.into_iter().filter(|(limit, _)| *limit > 0);
+    let helpers: String = helpers.map(|(_, who)| format!(" or {who}")).collect();
+
+    [
+        format!(
+            "a deviation may be a stall before{inside} or after any statement, of up to {length}, while a worker{helpers} runs; \
+             it is also ended before each of their statements that it races with"
+        ),
+        "a deviation may be one slow statement, while its program's other threads go on".into(),
+    ]
+}
+
+fn faults(bound: &Bound) -> Vec<String> {
+    use FaultKind::*;
+
+    let all: [(&[FaultKind], String); 9] = [
+        (&[Kill], "a kill, with a new worker at once or late".into()),
+        (&[Kill, Namesake], "a restart under the same name".into()),
+        (&[Stop], "a graceful stop".into()),
+        (&[Fail], "failing work".into()),
+        (
+            &[Fail, Poison],
+            format!("a job that fails up to {MAX_FAILURES} times"),
+        ),
+        (
+            &[Kill, Poison],
+            format!("a job that kills up to {MAX_KILLS} workers"),
+        ),
+        (&[DropAck], "a lost reply".into()),
+        (&[Disconnect], "a lost connection".into()),
+        (
+            &[Disconnect, CrashDb],
+            "a database crash after any commit".into(),
+        ),
+    ];
+    let tried = all
+        .into_iter()
+        .filter(|(kinds, _)| kinds.iter().all(|kind| bound.tries(*kind)));
+    tried.map(|(_, words)| words).collect()
 }
 
 pub fn notes(report: &Report) -> Vec<String> {
     let tally = &report.tally;
     let unrepeated = tally.why_unrepeated.as_ref().map(|why| {
         format!(
-            "{} could not be played in three tries. In the last, {}",
+            "the programs did not follow {}, though each was tried several times. In the last one, {}",
             text::count(tally.unrepeated, "schedule"),
             text::printable_lines(why)
         )
