@@ -4,7 +4,8 @@
 use serde_json::{Value, json};
 
 use crate::support::app::{app, home_with};
-use crate::support::programs::{explore, finds, passes, worker};
+use crate::support::programs::{explore, finds, passes, rescuer, worker};
+use crate::support::random_programs;
 use crate::support::{MustReplace, count, project};
 
 /// Makes a test of each row, so that rows run side by side and can be chosen by name.
@@ -94,15 +95,42 @@ fn a_correct_worker_passes_and_the_report_says_how_deep() {
 }
 
 #[test]
-fn a_path_taken_once_by_chance_is_no_gap_but_a_program_that_never_repeats_is() {
-    let home = home_with("");
-    passes(&home, "--producers 0", &[worker("work differs-once")]);
-    assert!(home.path("differed").exists());
+fn a_path_that_no_later_run_takes_again_is_no_pass() {
+    for chance in ["differs-once", "always-differs"] {
+        let programs = [worker(&format!("work {chance}"))];
+        let report = explore(&home_with(""), "--producers 0", &programs)
+            .exits(4)
+            .json();
 
-    let programs = [worker("work always-differs")];
-    let report = explore(&home, "--producers 0", &programs).exits(4).json();
-    assert_eq!(report["complete"], false);
+        assert_eq!(
+            (&report["complete"], &report["broken"]),
+            (&json!(false), &json!([]))
+        );
+    }
 }
+
+#[track_caller]
+fn is_safe_rescuer(arguments: &str) {
+    passes(&home_with(""), "", &[rescuer(arguments)]);
+}
+
+// The mended twins of the flaws in `tests/it/explore/program_flaws.rs`.
+table!(is_safe_rescuer {
+    a_rescue_at_each_poll_passes: "";
+    a_last_attempt_that_is_buried_passes: "three-attempts";
+    a_worker_that_frees_its_own_jobs_at_its_start_passes: "by-heartbeat";
+});
+
+fn has_the_outcomes_of_the_oracle(seed: u64) {
+    random_programs::assert_pruning_loses_nothing(seed, 2);
+}
+
+table!(has_the_outcomes_of_the_oracle {
+    random_programs_1: 1;
+    random_programs_2: 2;
+    random_programs_3: 3;
+    random_programs_4: 4;
+});
 
 #[test]
 fn a_reaper_is_raced_as_a_program_and_as_the_designs_sql() {

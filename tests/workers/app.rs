@@ -3,8 +3,9 @@
 //!
 //! usage: app work|work-once|work-under-lock|work-and-record-failure|work-under-advisory-lock|reap|cancel|submit [OPTION...]
 
+mod database;
+
 use std::convert::Infallible;
-use std::error::Error;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -12,10 +13,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, process, thread};
 
-use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use database::{Database, Result, has};
 
 const POLL: Duration = Duration::from_secs(1);
 const WORK: Duration = Duration::from_secs(3);
@@ -24,16 +22,10 @@ const EXTEND: &str = "expires_at = now() + interval '30s'";
 const NEXT: &str = "SELECT id FROM jobs WHERE state = 'queued' ORDER BY id";
 const EXPIRED: &str = "state = 'running' AND expires_at < now()";
 
-struct Database(Runtime, Client);
-
 #[derive(Clone, Copy)]
 struct Job {
     id: i64,
     token: i64,
-}
-
-fn has(option: &str) -> bool {
-    env::args().any(|argument| argument == option)
 }
 
 fn main() -> Result<()> {
@@ -58,30 +50,6 @@ fn serve(round: fn(&Database) -> Result<()>) -> Result<Infallible> {
     let db = Database::connect()?;
     loop {
         round(&db)?;
-    }
-}
-
-impl Database {
-    fn connect() -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let url = env::var("DATABASE_URL")?;
-        let (client, connection) = runtime.block_on(tokio_postgres::connect(&url, NoTls))?;
-        runtime.spawn(connection);
-        Ok(Self(runtime, client))
-    }
-
-    /// The first column of each row.
-    fn query(&self, sql: &str) -> Result<Vec<String>> {
-        let replies = self.0.block_on(self.1.simple_query(sql))?;
-        let rows = replies.iter().filter_map(|reply| match reply {
-            SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
-            _ => None,
-        });
-        Ok(rows.collect())
-    }
-
-    fn run(&self, sql: &str) -> Result<()> {
-        self.query(sql).map(drop)
     }
 }
 

@@ -1,4 +1,4 @@
--- title: The tables of app.rs, whose logic is all in the program
+-- title: The tables of app.rs and rescuer.rs, whose logic is all in the program
 -- lease: 30s
 
 -- name: schema
@@ -6,7 +6,9 @@ CREATE TABLE jobs (
     id bigint PRIMARY KEY,
     state text NOT NULL DEFAULT 'queued',
     token bigint NOT NULL DEFAULT 0,
+    owner text,
     expires_at timestamptz,
+    run_at timestamptz NOT NULL DEFAULT now(),
     committed_at timestamptz
 );
 CREATE TABLE effects (job bigint NOT NULL);

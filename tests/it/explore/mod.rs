@@ -2,6 +2,8 @@
 //! These searches are small. The long ones are in `tests/corpus/`.
 
 mod findings;
+mod oracle;
+mod program_flaws;
 mod programs;
 mod reductions;
 mod reports;

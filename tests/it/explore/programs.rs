@@ -126,7 +126,11 @@ fn a_mock_on_loopback_answers_the_outside_calls() {
 fn the_bounds_flags_apply_or_are_refused() {
     let (home, flawed) = (home_with(""), [worker("work unfenced-fail")]);
 
-    let report = passes(&home, "--without fail,disconnect --producers 0", &flawed);
+    let report = passes(
+        &home,
+        "--without fail,disconnect --producers 0 --depth 1",
+        &flawed,
+    );
     assert_eq!(names(&report["bound"]["without"]), ["fail", "disconnect"]);
     let plain = |flags| count(&covers_plain(&home, flags, &flawed)["reached"]["claims"]);
     assert_eq!(plain("--producers 0 --workers 1 --jobs 3"), 3);

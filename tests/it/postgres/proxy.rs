@@ -60,10 +60,18 @@ fn script() -> String {
     project("tests/workers/talker/conversations.txt")
 }
 
-fn in_the_lab(programs: &[&str]) -> String {
+fn home() -> Home {
     let home = Home::new();
-    home.write("d.sql", format!("-- name: schema{TABLES}{SECTIONS}"));
+    home.write(
+        "d.sql",
+        format!("-- lease: 30s\n-- name: schema{TABLES}{SECTIONS}"),
+    );
     home.write("job.txt", ONE_JOB);
+    home
+}
+
+fn in_the_lab(programs: &[&str]) -> String {
+    let home = home();
     home.scenario("design = 'd.sql'", "spawn A");
 
     home.run(&[&["run", "s.toml"], programs].concat()).exits(0);
@@ -108,6 +116,20 @@ fn works() -> String {
 fn a_worker_gets_a_plain_servers_replies() {
     let worker = format!("{} && {}", talks(), works());
     assert_differs_only_in(DIFFER_FOR_A_WORKER, &in_the_lab(&["--worker", &worker]));
+}
+
+/// A search adds a call to each query, to measure what it touched. The one schedule here is its last run.
+#[test]
+fn a_worker_gets_the_same_replies_in_a_search() {
+    let (home, worker) = (home(), format!("{} && {}", talks(), works()));
+    let bound = "--depth 0 --producers 0 --workers 1 --json".split(' ');
+    let args: Vec<_> = ["explore", "d.sql", "--worker", &worker]
+        .into_iter()
+        .chain(bound)
+        .collect();
+
+    assert_eq!(home.run(&args).exits(0).json()["schedules"], 1);
+    assert_differs_only_in(DIFFER_FOR_A_WORKER, &home.read("transcript"));
 }
 
 #[test]

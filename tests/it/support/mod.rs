@@ -5,6 +5,7 @@ pub mod challenges;
 pub mod example_worker;
 pub mod programs;
 pub mod pty;
+pub mod random_programs;
 pub mod scripts;
 pub mod search;
 pub mod server;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::app::app;
-use super::{Home, Ran, count, names};
+use super::{Home, Ran, count, example, names};
 
 /// A flag that names a program, such as `--worker`, and its command line.
 pub type Program = (&'static str, String);
@@ -21,6 +21,11 @@ pub fn explore(home: &Home, flags: &str, programs: &[Program]) -> Ran {
 
 pub fn worker(arguments: &str) -> Program {
     ("--worker", app(arguments))
+}
+
+/// `tests/workers/rescuer.rs` with these arguments.
+pub fn rescuer(arguments: &str) -> Program {
+    ("--worker", format!("'{}' {arguments}", example("rescuer")))
 }
 
 #[track_caller]

@@ -1,0 +1,12 @@
+//! The search of real programs reaches the same outcomes as one that leaves nothing out.
+//! `tests/corpus/programs.rs` does the same with more actors.
+#![cfg(target_os = "linux")]
+
+use crate::support::random_programs::assert_pruning_loses_nothing;
+
+#[test]
+fn random_programs_have_the_same_outcomes_with_and_without_pruning() {
+    for seed in 1..=3 {
+        assert_pruning_loses_nothing(seed, 1);
+    }
+}
