@@ -1,6 +1,6 @@
 //! The search finds what is there, says what it covered, and leaves tests behind.
 
-use crate::support::search::Verdict::{Broken, Pass};
+use crate::support::search::Verdict::{Broken, NoPass, Pass};
 use crate::support::search::{ONE_RECLAIM, assert_breaks, cover, interrupt_after, search};
 use crate::support::{Home, MustReplace, count, design, names};
 
@@ -86,7 +86,7 @@ fn a_session_lock_does_not_refresh_the_claims_snapshot() {
 }
 
 #[test]
-fn a_design_may_lock_a_whole_table() {
+fn a_table_lock_that_hides_a_commit_is_searched_but_is_no_pass() {
     let home = Home::new();
     let claim = "BEGIN; LOCK TABLE tasks; UPDATE tasks SET status = 'running', deadline = now() + :lease, attempt = attempt + 1 \
                  WHERE status = 'queued' OR status = 'running' AND deadline < now() RETURNING id AS job, attempt AS token; COMMIT;";
@@ -97,7 +97,11 @@ fn a_design_may_lock_a_whole_table() {
             design("attempt-fence")
         ),
     );
-    let report = cover(&home, "d.sql", ONE_RECLAIM, Pass);
+    let report = cover(&home, "d.sql", ONE_RECLAIM, NoPass);
+    assert!(
+        names(&report["unknown"]).contains(&"no_stale_write"),
+        "{report}"
+    );
     assert!(
         names(&report["broken"]).is_empty() && count(&report["schedules_with_lock_waits"]) > 0,
         "{report}"

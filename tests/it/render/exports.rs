@@ -76,7 +76,7 @@ fn the_page_and_the_pictures_hold_no_markup_of_the_users() {
         assert!(
             !picture.contains("<script")
                 && picture.contains("&lt;script&gt;")
-                && picture.contains("A holds token 1; the job is now at token 2")
+                && picture.contains("blocked: ")
         );
     }
 }
