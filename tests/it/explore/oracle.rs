@@ -6,7 +6,8 @@ use crate::support::random_programs::assert_pruning_loses_nothing;
 
 #[test]
 fn random_programs_have_the_same_outcomes_with_and_without_pruning() {
-    for seed in 1..=3 {
+    // In these, the two programs meet in reads and writes, in row locks, and in transactions.
+    for seed in [2, 3, 6] {
         assert_pruning_loses_nothing(seed, 1);
     }
 }

@@ -21,7 +21,7 @@ INSERT INTO a VALUES (1, 1), (2, 2); INSERT INTO b TABLE a; INSERT INTO c TABLE 
 CREATE TABLE worker_saw (n int);
 CREATE TABLE task_saw (n int);
 CREATE VIEW total AS SELECT sum(n) FROM a;
-CREATE FUNCTION bump(by int) RETURNS text LANGUAGE sql AS 'UPDATE b SET n = n * 3 + by WHERE id = 1 RETURNING n::text';
+CREATE FUNCTION bump(by int) RETURNS text LANGUAGE sql AS 'UPDATE a SET n = n * 3 + by WHERE id = 1 RETURNING n::text';
 -- name: enqueue
 INSERT INTO jobs (id) VALUES (:job);
 -- name: jobs
@@ -50,12 +50,13 @@ const COMPLETION: &str = "WITH done AS (UPDATE jobs SET state = 'succeeded' WHER
 /// A few statements, of which some in a row may share a transaction, and then `last`.
 fn program(random: &mut ChaCha8Rng, length: usize, last: String) -> String {
     let statement = |_| {
-        let table = ["a", "a", "b", "c"].choose(random).unwrap();
+        // A wrong conflict test shows only where the programs meet several times, so one table is hot.
+        let table = ["a", "a", "a", "a", "b", "c"].choose(random).unwrap();
         STATEMENTS.choose(random).unwrap().replace("$table", table)
     };
     let mut lines: Vec<String> = (0..length).map(statement).collect();
 
-    if random.random_bool(0.7) {
+    if random.random_bool(0.5) {
         let begin = random.random_range(0..length - 1);
         lines.insert(random.random_range(begin + 2..=length), "COMMIT".into());
         lines.insert(begin, "BEGIN".into());
@@ -73,7 +74,7 @@ pub fn assert_pruning_loses_nothing(seed: u64, actors: u8) {
         4,
         format!("INSERT INTO worker_saw VALUES ($seen)\n{COMPLETION}"),
     );
-    let task = program(random, 3, "INSERT INTO task_saw VALUES ($seen)".into());
+    let task = program(random, 4, "INSERT INTO task_saw VALUES ($seen)".into());
     home.write("d.sql", DESIGN);
     home.write("worker.txt", &worker);
     home.write("task.txt", &task);
