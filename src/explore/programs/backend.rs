@@ -115,6 +115,7 @@ impl Backend for Plan {
 
     fn describe(&self, report: &mut Report) {
         report.restoring = Restoring::Replay;
+        report.max_failures = self.max_failures();
         report.longest_stall = self.long_stall();
         report.covered_depth = report
             .covered_depth
