@@ -34,11 +34,6 @@ pub trait Backend: Sync {
 
     fn options(&self) -> &Options;
 
-    /// How many threads are of use. It is asked again after the baseline.
-    fn threads(&self, target: &Target) -> usize {
-        target.parallel_runs()
-    }
-
     async fn start(&self, target: &Target) -> Result<Self::Runner>;
 
     async fn perform(

@@ -32,7 +32,7 @@ pub use bound::{BACKLOG, Bound, BoundFlags, poison_kills};
 pub use counterexample::Counterexample;
 pub use estimate::WorkLeft;
 pub use options::Options;
-pub use programs::MAX_KILLS;
+pub use programs::{MAX_FAILURES, MAX_KILLS};
 pub use report::{Ending, Listener, Reclaim, Report, Restoring};
 pub use story::Story;
 

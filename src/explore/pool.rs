@@ -66,7 +66,7 @@ impl<'scope, 'env, B: Backend> RunnerPool<'scope, 'env, B> {
         deadline: Option<Instant>,
         mut report: impl FnMut(usize),
     ) -> Result<Vec<Outcome<B::Node>>> {
-        while self.threads.len() < self.backend.threads(self.target) {
+        while self.threads.len() < self.target.parallel_runs() {
             self.add_thread();
         }
         let batch = Arc::new(Batch {

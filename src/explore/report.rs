@@ -79,8 +79,6 @@ pub struct Report {
     pub last_level: Option<u32>,
     /// How long a real worker was kept stalled, at most.
     pub longest_stall: Millis,
-    /// How often a real program's job was made to fail in a row, at most.
-    pub max_failures: usize,
 }
 
 /// Receives progress and counterexamples while the search runs.

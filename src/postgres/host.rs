@@ -1,6 +1,5 @@
 //! The server to run on: the lab's private one, or the user's.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,12 +7,11 @@ use tokio_postgres::{Client, NoTls};
 
 use super::backend::BackendId;
 use super::connect::External;
-use super::preload::{self, SharedClock};
 use super::server::{Install, Server, Suspended};
+use super::supervisor::SupervisedServer;
 use super::target::Target;
-use crate::format::design::{Confinement, Design, Mode, Step};
+use crate::format::design::{Confinement, Mode, Step};
 use crate::model::Millis;
-use crate::model::value::Timestamp;
 use crate::postgres::program::{Programs, Secrets, Upstream};
 use crate::util::error::{Context, Error, Result};
 
@@ -25,8 +23,6 @@ pub struct Host {
     pub step_timeout: Duration,
     pub programs: Rc<Programs>,
     secrets: Rc<Secrets>,
-    /// The programs read the real date, so the database should start there too.
-    pub(super) keeps_real_date: Cell<bool>,
     kind: Kind,
 }
 
@@ -64,7 +60,6 @@ impl Host {
             step_timeout: target.step_timeout,
             programs: target.programs.clone().into(),
             secrets: target.programs.secrets().into(),
-            keeps_real_date: Cell::new(!preload::is_offered_to_programs()),
             kind,
         };
 
@@ -112,8 +107,8 @@ impl Host {
         match &self.kind {
             Kind::Private(server) => Ok(Upstream {
                 socket: server.socket(),
-                preload: server.preload.clone(),
-                library: server.library()?,
+                folder: server.folder().into(),
+                server: server.supervised().cloned(),
                 has_clock_functions: self.mode == Mode::Simulated,
                 timeout: self.reply_timeout(),
                 programs: self.programs.clone(),
@@ -124,21 +119,11 @@ impl Host {
         }
     }
 
-    /// The server's own clock, if the lab sets it.
-    pub fn server_clock(&self) -> Option<&SharedClock> {
+    /// Present if the server runs on the lab's clock, as it does with real workers.
+    pub fn supervised(&self) -> Option<&SupervisedServer> {
         match &self.kind {
-            Kind::Private(server) => Some(&server.preload.as_ref()?.server_clock),
+            Kind::Private(server) => server.supervised().map(Rc::as_ref),
             Kind::External(_) => None,
-        }
-    }
-
-    /// When a run of `design` with real programs begins.
-    pub fn start_time(&self, design: &Design) -> Timestamp {
-        let real = || Timestamp(Timestamp::now().0 / 1000 * 1000);
-        match design.starts {
-            _ if self.server_clock().is_none() => real(),
-            None if self.keeps_real_date.get() => real(),
-            starts => starts.unwrap_or_default().timestamp(),
         }
     }
 

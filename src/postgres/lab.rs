@@ -16,7 +16,8 @@ use crate::format::design::{self, Design, Mode, Section, Step};
 use crate::format::scenario::Scenario;
 use crate::format::source::Source;
 use crate::model::{BuiltinParams, Millis};
-use crate::postgres::program::{self, Launcher, Upstream};
+use crate::postgres::program::{self, Launch, Launcher, Upstream};
+use crate::postgres::supervisor::Seed;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
@@ -90,9 +91,9 @@ impl Lab {
         if host.mode == Mode::Simulated {
             clock::install(&host, &conn, design.starts.unwrap_or_default()).await?;
         }
-        let starts = host.start_time(&design);
-        if let Some(clock) = host.server_clock() {
-            clock.set(starts)?;
+        let starts = design.starts.unwrap_or_default().timestamp();
+        if let Some(server) = host.supervised() {
+            server.set_time(starts);
         }
         plan.run(&connector, &conn).await?;
         if let Some(line) = &host.programs.setup {
@@ -100,7 +101,13 @@ impl Lab {
                 is_setup: true,
                 ..host.upstream()?
             };
-            program::run_to_end(line, "setup", upstream, starts)?;
+            let launch = Launch {
+                line: line.clone(),
+                name: "setup".into(),
+                job: None,
+                seed: Seed::default(),
+            };
+            program::run_to_end(&launch, upstream, starts)?;
         }
         if host.mode != Mode::Free {
             let stops = match host.mode {
@@ -182,11 +189,6 @@ impl Lab {
             self.snapshotter.restore(&self.fresh, true).await?;
         }
         Ok(self)
-    }
-
-    /// From the next run on, the database starts at the real date unless the design names another.
-    pub fn keep_real_date(&mut self) {
-        self.is_dirty |= !self.host.keeps_real_date.replace(true) && self.design.starts.is_none();
     }
 
     pub fn mark_dirty(&mut self) {

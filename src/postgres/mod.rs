@@ -3,8 +3,8 @@
 //! Start a [`Host`] (a private server, or a scratch schema on the user's), then install a design on
 //! it to get a [`Lab`]. The lab opens connections for actors, and has an observer connection that
 //! reads what was committed. `lockstep` sends a design's statements one at a time and follows their
-//! lock waits; `program` runs the user's own programs and carries their connections. Neither knows
-//! what a job is.
+//! lock waits; `program` runs the user's own programs and carries their connections, and `supervisor`
+//! controls their processes. None of them knows what a job is.
 
 mod backend;
 mod catalog;
@@ -18,7 +18,6 @@ mod host;
 mod lab;
 pub mod lockstep;
 mod observer;
-pub mod preload;
 pub mod program;
 mod queue_names;
 mod relations;
@@ -27,6 +26,7 @@ mod rules;
 mod schema;
 mod server;
 mod snapshot;
+pub mod supervisor;
 mod tables;
 mod target;
 mod watcher;

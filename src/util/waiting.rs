@@ -29,6 +29,20 @@ impl Stopwatch {
     }
 }
 
+/// Lets other processes run, while waiting for one that has been busy for `waited`.
+///
+/// The lab shares its core with them, so giving up its turn is the quickest way to hear of a short
+/// burst of work. After that it sleeps, for a small part of the time so far.
+pub fn give_way(waited: Duration) {
+    const SHORT_BURST: Duration = Duration::from_millis(2);
+    const LONGEST_NAP: Duration = Duration::from_millis(2);
+
+    match waited < SHORT_BURST {
+        true => std::thread::yield_now(),
+        false => std::thread::sleep((waited / 16).min(LONGEST_NAP)),
+    }
+}
+
 /// Returns `None` if `work` has not ended within `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     // Boxed, since its state would otherwise be part of every future above it.

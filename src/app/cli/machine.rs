@@ -8,7 +8,7 @@ use super::exit::Exit;
 use super::output::Output;
 use crate::format::design::Mode;
 use crate::format::scenario::Scenario;
-use crate::postgres::preload;
+use crate::postgres::supervisor;
 use crate::postgres::{self, Host, Lab, Target};
 use crate::util::error::Result;
 use crate::util::{dirs, log, replace, signals};
@@ -44,16 +44,16 @@ pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
         let traces = dirs::traces()?.display().to_string();
         let log = log::path()?.display().to_string();
         let cache = dirs::cache()?.display().to_string();
-        let faketime = preload::is_offered_to_programs().then_some("built in");
+        let supervisor = supervisor::check();
 
         out.line(format_args!(
             "PostgreSQL {} works: {}",
             lab.host.version(),
             bin.as_deref().unwrap_or("the server at --database-url")
         ))?;
-        out.line(match faketime {
-            Some(_) => "The timers of a --worker follow the lab's clock, unless it is written in Go or statically linked.",
-            None => "The timers of a --worker run in real time: LEASELAB_FAKETIME is off, or this is not Linux with glibc.",
+        out.line(match &supervisor {
+            Ok(()) => "Real programs (--worker) can run here, on the lab's clock.".into(),
+            Err(why) => format!("Not available: {why}."),
         })?;
         out.line(format_args!(
             "Traces: {traces}\nLog:    {log}\nCache:  {cache}"
@@ -61,7 +61,7 @@ pub fn doctor(target: &Target, out: &Output) -> Result<Exit> {
         out.object(&json!({
             "server_version": lab.host.version(),
             "pg_bin": bin,
-            "faketime": faketime,
+            "supervisor": supervisor.is_ok(),
             "traces": traces,
             "log": log,
             "cache": cache,

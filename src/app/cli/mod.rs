@@ -34,7 +34,7 @@ use crate::app::challenge::Challenge;
 use crate::format::trace::narrate::Tone;
 use crate::postgres;
 use crate::postgres::Target;
-use crate::postgres::preload;
+use crate::postgres::supervisor;
 use crate::util::error::{Error, Result};
 use crate::util::{log, signals, text};
 
@@ -163,15 +163,10 @@ fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
         ));
     }
 
-    if let Some(which) = (!programs.is_empty())
-        .then(preload::unconfined_programs)
-        .flatten()
-    {
-        output::note(format_args!(
-            "warning: on this system the lab cannot keep {which} from the network"
-        ));
+    match programs.is_empty() {
+        true => Ok(()),
+        false => supervisor::check(),
     }
-    Ok(())
 }
 
 /// What a command needs before it starts anything that must be cleaned up.

@@ -36,8 +36,6 @@ pub struct Actor {
     pub shown: Condition,
     /// When it was started, in the lab's time and in real time.
     pub started: (Millis, Instant),
-    /// How often the lab has checked that its timers follow the lab's clock.
-    pub clock_checks: u8,
     pub(super) is_frozen: bool,
 }
 
@@ -145,7 +143,6 @@ impl Actor {
             repeats: HashMap::new(),
             shown: Condition::Healthy,
             started: (now, Instant::now()),
-            clock_checks: 0,
             is_frozen: false,
         }
     }
@@ -181,7 +178,7 @@ impl Actor {
         if std::mem::replace(&mut self.is_frozen, is_frozen) != is_frozen
             && let Some(program) = self.program_mut()
         {
-            program.signal(if is_frozen {
+            program.processes.signal(if is_frozen {
                 Signal::SIGSTOP
             } else {
                 Signal::SIGCONT

@@ -15,7 +15,6 @@ pub fn refusal(command: &Command) -> Option<&'static str> {
         Command::Fault(fault) | Command::Arm(fault, ..)
             if let Some(why) = match fault {
                 Fault::On(_, ActorFault::Hang) => Some(OWN_WORK),
-                Fault::On(_, ActorFault::Skew(_)) => Some("all real workers share one clock"),
                 Fault::On(..) | Fault::CrashDb => None,
             } =>
         {

@@ -50,7 +50,7 @@ pub async fn finish(
     }
     // Two commits never share a timestamp, as on a real clock.
     if has_written {
-        world.set_time(world.now() + Millis::ONE)?;
+        world.set_time(world.now() + Millis::ONE);
     }
 
     let actor = &mut world.actors[place.actor];

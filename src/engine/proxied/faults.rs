@@ -8,7 +8,6 @@ use super::world::World;
 use crate::format::scenario::{ActorFault, Fault, Point};
 use crate::format::trace::{EventKind, ExitReason};
 use crate::model::ActorName;
-use crate::postgres::program::Instance;
 use crate::util::error::Result;
 
 /// Returns why it could not be done, if it could not.
@@ -43,7 +42,7 @@ pub async fn apply(
         ActorFault::Stop => {
             actor.faults.is_stopping = true;
             if let Client::Program(program) = &mut actor.client {
-                program.signal(Signal::SIGTERM);
+                program.processes.signal(Signal::SIGTERM);
             }
         }
         ActorFault::Delay(delay) => actor.faults.delay = delay,
@@ -53,8 +52,16 @@ pub async fn apply(
         ActorFault::Fail => actor.faults.must_fail = true,
         ActorFault::Disconnect => world.disconnect(index).await?,
         ActorFault::Kill => world.remove(index, ExitReason::Killed).await?,
-        // `command::refusal` has turned the last two away.
-        ActorFault::Restart | ActorFault::Hang | ActorFault::Skew(_) => {}
+        ActorFault::Skew(skew) => match actor.program() {
+            Some(program) => program.processes.set_skew(skew),
+            None => {
+                return Ok(Some(format!(
+                    "{name} is not a program, and has no clock of its own"
+                )));
+            }
+        },
+        // `command::refusal` has turned a hang away.
+        ActorFault::Restart | ActorFault::Hang => {}
     }
 
     world.note_change();
@@ -70,14 +77,13 @@ pub async fn crash_database(world: &mut World) -> Result<()> {
         actor.sessions.clear();
     }
     world.lab.crash().await?;
-    world.set_time(world.now())?;
+    world.set_time(world.now());
 
     for actor in &mut world.actors {
         actor.proxy.links.clear();
-        actor
-            .program_mut()
-            .into_iter()
-            .for_each(Instance::expect_work);
+        if let Some(program) = actor.program_mut() {
+            program.processes.expect_work();
+        }
     }
     world.journal.emit(EventKind::DatabaseCrashed);
     world.lab.watcher.has_new_commit().await?;

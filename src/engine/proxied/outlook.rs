@@ -76,10 +76,8 @@ impl Watch {
             });
         }
         Ok(match *idle_jumps {
-            0 if !world.clock.follows_real_time => Outlook::Open,
-            0 | 1 if world.clock.can_jump && now - *since <= world.scenario.lease() => {
-                Outlook::LastJump
-            }
+            0 => Outlook::Open,
+            1 if now - *since <= world.scenario.lease() => Outlook::LastJump,
             // A missing effect and a false `finally` rule get as long to come right as a job gets to end.
             _ if !is_out_of_patience
                 && (lacks_effect(world) || has_false_final_rule(world).await?) =>
@@ -105,18 +103,13 @@ fn is_false_final_rule(result: &RuleRows) -> bool {
     result.rule.is_final() && result.count != Some(0)
 }
 
-/// What is left undone may only be waiting for a timer that the lab could not move.
+/// Work that is left undone breaks nothing if the queue was still changing when the lab gave up.
 pub async fn end_drain(world: &mut World, outlook: Outlook) -> Result<()> {
     world.audit().await?;
     let results = world.ask_final_rules().await?;
     let is_undone = world.queue.jobs.open_count() > 0 || results.iter().any(is_false_final_rule);
-    let can_tell = || {
-        outlook != Outlook::Endless
-            && !world.clock.follows_real_time
-            && scheduler::all_follow_clock(world)
-    };
 
-    if is_undone && !can_tell() {
+    if is_undone && outlook == Outlook::Endless {
         world.journal.emit(EventKind::DrainAbandoned);
         return Ok(());
     }

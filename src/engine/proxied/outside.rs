@@ -17,7 +17,7 @@ pub fn answer(world: &mut World, index: usize) -> Result<()> {
         return Ok(());
     };
     if let Some(program) = actor.program_mut() {
-        program.expect_work();
+        program.processes.expect_work();
     }
 
     let worker = actor.name.clone();

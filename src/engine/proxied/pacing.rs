@@ -6,8 +6,6 @@
 //! An event loop shows only the first of its timers, so a stride can pass a cron tick unseen, and cron
 //! libraries skip a tick that is a second late. So strides also stop just after each whole minute.
 
-use std::time::{Duration, Instant};
-
 use super::timers::{Sleep, Timers};
 use crate::model::Millis;
 use crate::model::value::Timestamp;
@@ -25,12 +23,6 @@ const CRON_PERIODS: [Millis; 3] = [Millis::secs(3600), Millis::secs(900), Millis
 /// A tick that is set for a whole minute falls due within this much of it, and is not yet skipped.
 const AFTER_TICK: Millis = Millis(900);
 
-/// How much real time the timers that the lab cannot move get before a jump: while someone works,
-/// while a job waits for a poll, and otherwise.
-const REAL_WAIT_AT_WORK: Duration = Duration::from_secs(10);
-const REAL_WAIT_FOR_POLL: Duration = Duration::from_secs(6);
-const REAL_WAIT: Duration = Duration::from_millis(60);
-
 pub struct Pacing {
     lease: Millis,
     last_change: Millis,
@@ -38,9 +30,6 @@ pub struct Pacing {
     pub has_seen_renewal: bool,
     stride: Millis,
     pub timers: Timers,
-    /// The jumps since a job changed or a deadline passed, and when the last was made.
-    jumps: u32,
-    last_jump: Instant,
     /// When a reaper's next pass, or the replacement of the last worker, is due.
     pub reaper: Restart,
     pub replacement: Restart,
@@ -62,8 +51,6 @@ pub struct Workload {
     pub has_live_lease: bool,
     /// A lease will end, or a job fall due, at a known time.
     pub has_deadline: bool,
-    /// A job is neither held nor waiting for a known time, and a worker has yet to poll for it.
-    pub awaits_poll: bool,
 }
 
 impl Restart {
@@ -85,8 +72,6 @@ impl Pacing {
             has_seen_renewal: false,
             stride: Millis::ZERO,
             timers: Timers::default(),
-            jumps: 0,
-            last_jump: Instant::now(),
             reaper: restart,
             replacement: restart,
         }
@@ -155,27 +140,6 @@ impl Pacing {
         };
         let date = Millis(origin.plus(from - AFTER_TICK).0 / 1000);
         from + period - Millis(date.0.rem_euclid(period.0))
-    }
-
-    /// Whether timers that the lab cannot move should get more real time before the next jump.
-    pub fn awaits_real_timers(&self, workload: Workload) -> bool {
-        let wait = match self.jumps {
-            0 if workload.is_at_work => REAL_WAIT_AT_WORK.min(self.lease.to_duration()),
-            0 | 1 if workload.awaits_poll => REAL_WAIT_FOR_POLL,
-            _ => REAL_WAIT,
-        };
-        self.last_jump.elapsed() < wait
-    }
-
-    /// Where the clock goes next beside such timers. Each jump costs real time, so there are few.
-    pub fn next_time_beside_real_timers(&mut self, now: Millis) -> Millis {
-        self.stride = (self.stride * 2).max(self.lease + Millis::ONE);
-        now + self.stride
-    }
-
-    pub fn note_jump(&mut self) {
-        self.jumps += 1;
-        self.last_jump = Instant::now();
     }
 
     pub fn quiet_for(&self, now: Millis) -> Millis {

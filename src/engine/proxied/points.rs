@@ -23,8 +23,6 @@ pub type FirstJobs = Arc<Mutex<HashMap<u32, (Snapshot, Millis)>>>;
 pub struct HealthyRun {
     pub points: Points,
     pub(super) first_jobs: FirstJobs,
-    /// Some wait of the worker's does not end by the lab's clock.
-    pub has_real_timers: bool,
     /// The worker has a handler for `SIGTERM`. Without one, a stop is a kill.
     pub can_stop_gracefully: bool,
     pub summary: Summary,

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use nix::sys::signal::Signal;
 use tracing::{Instrument, Span};
 
-use super::clock::Clock;
+use super::clock::RealTime;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
 use super::running::{RunningCommand, SettleUntil};
@@ -33,7 +34,7 @@ pub struct RealRun {
 impl RealRun {
     /// Enqueues the scenario's first jobs. The script is the caller's to feed.
     pub async fn start(
-        mut lab: Lab,
+        lab: Lab,
         scenario: Arc<Scenario>,
         healthy: Arc<HealthyRun>,
     ) -> Result<Self> {
@@ -47,9 +48,6 @@ impl RealRun {
             .map_err(|why| scenario.error_in(line, why))?;
         }
 
-        if healthy.has_real_timers {
-            lab.keep_real_date();
-        }
         let lab = lab.ready_for(&scenario.design, scenario.params()).await?;
         let jobs = scenario.settings.jobs;
 
@@ -60,8 +58,9 @@ impl RealRun {
             newcomers: Vec::new(),
             armed: ArmedFaults::default(),
             journal: Journal::new(&scenario.design.guarantees()),
-            queue: Queue::new(lab.host.start_time(&scenario.design)),
-            clock: Clock::new(healthy.has_real_timers, lab.host.server_clock().is_some()),
+            queue: Queue::new(scenario.design.starts.unwrap_or_default().timestamp()),
+            real_time: RealTime::start(),
+            starts: Default::default(),
             pacing: Pacing::new(scenario.lease(), Millis::ZERO),
             current: None,
             log: None,
@@ -79,7 +78,7 @@ impl RealRun {
             scenario,
         };
 
-        world.set_time(Millis::ZERO)?;
+        world.set_time(Millis::ZERO);
         world.lab.flush_log().await?;
         world.lab.watcher.has_new_commit().await?;
         // Only the healthy run has no points yet, and once is enough.
@@ -192,11 +191,7 @@ impl RealRun {
 
     pub(super) fn can_stop_gracefully(&self) -> bool {
         let mut programs = self.world.actors.iter().filter_map(|actor| actor.program());
-        programs.all(|program| program.handles_termination())
-    }
-
-    pub(super) fn has_real_timers(&self) -> bool {
-        self.world.clock.follows_real_time
+        programs.all(|program| program.processes.handles(Signal::SIGTERM))
     }
 
     /// A worker that ended before it had done its job has said why, and that is the error.
@@ -255,12 +250,6 @@ impl Playable for RealRun {
                 text: line.text.clone(),
                 why,
             });
-        }
-        if self.world.clock.follows_real_time {
-            self.world
-                .actors
-                .iter_mut()
-                .for_each(|actor| actor.set_frozen(true));
         }
 
         let goal = Goal::of(&line.command, self.now(), || self.end_of_all_leases());

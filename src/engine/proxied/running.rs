@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::actor::Actor;
+use super::clock::RealTime;
 use super::outlook::{Outlook, Watch, end_drain};
 use super::scheduler::{self, Move};
 use super::statement::{self, Wishes};
@@ -21,8 +22,6 @@ const NAP: Duration = Duration::from_millis(1);
 const PEER_WAIT: Duration = Duration::from_millis(20);
 /// The clock follows a program that computes without a pause for this long, and then jumps all the same.
 const MAX_BUSY_TIME: Duration = Duration::from_secs(10);
-/// At how many of its first sleeps a program's timers are checked. They are again if a job is left.
-const CLOCK_CHECKS: u8 = 4;
 /// No barrier and no drain outlasts these, however often something changes.
 const MAX_JUMPS: u32 = 20_000;
 const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
@@ -80,12 +79,12 @@ impl RunningCommand {
 
     /// Returns whether it is done.
     pub async fn run(&mut self, world: &mut World, limit: Limit) -> Result<bool> {
-        world.clock.skip_real_time();
+        // The time for which the run stood still does not count.
+        world.real_time = RealTime::start();
         let is_done = self.run_steps(world, limit).await;
 
-        // Timers that the lab cannot move must not run on while the run stands still.
         for actor in &mut world.actors {
-            actor.set_frozen(actor.faults.is_paused || world.clock.follows_real_time);
+            actor.set_frozen(actor.faults.is_paused);
         }
         is_done
     }
@@ -318,26 +317,10 @@ impl RunningCommand {
     }
 
     /// Whether the clock must wait for something that happens in real time.
-    fn awaits_real_time(&mut self, world: &mut World) -> bool {
+    fn awaits_real_time(&mut self, world: &World) -> bool {
         if scheduler::awaits_program(world) {
             return true;
         }
-        // Reading every thread's state is slow, so it is done only when a program is new to the run.
-        // A worker was checked in the healthy run, so once more is enough.
-        let is_known = !world.healthy.points.all().is_empty();
-        let is_new = |actor: &Actor| match actor.is_worker() && is_known {
-            true => actor.clock_checks == 0,
-            false => actor.clock_checks < CLOCK_CHECKS,
-        };
-        if !world.clock.follows_real_time && world.running().any(is_new) {
-            world.clock.follows_real_time = !scheduler::all_follow_clock(world);
-            world
-                .actors
-                .iter_mut()
-                .filter(|actor| !actor.is_frozen())
-                .for_each(|actor| actor.clock_checks = actor.clock_checks.saturating_add(1));
-        }
-
         let waited = self
             .waiting_since
             .get_or_insert_with(Instant::now)
@@ -345,11 +328,8 @@ impl RunningCommand {
         let mut programs = world.running().filter_map(Actor::program);
         programs.any(|program| {
             program.is_computing() && waited < MAX_BUSY_TIME
-                || program.has_other_peer() && waited < PEER_WAIT
-        }) || world.clock.follows_real_time
-            && !self.is_free_time()
-            && world.running().next().is_some()
-            && world.pacing.awaits_real_timers(scheduler::workload(world))
+                || program.processes.has_other_peer() && waited < PEER_WAIT
+        })
     }
 
     /// Starts the reaper's pass, or a worker, when one is due and a job needs it.
@@ -396,14 +376,9 @@ impl RunningCommand {
 
     async fn jump(&mut self, world: &mut World, to: Millis) -> Result<Progress> {
         let from = world.now();
-        if !world.clock.can_jump {
-            std::thread::sleep(NAP);
-            return Ok(Progress::Moved);
-        }
         let deadline = world.queue.jobs.next_deadline(from);
 
-        world.set_time(to)?;
-        world.pacing.note_jump();
+        world.set_time(to);
         world
             .actors
             .iter_mut()
@@ -448,10 +423,6 @@ fn wait_until(end: Millis) -> Goal {
 
 fn next_time(world: &mut World) -> Millis {
     let now = world.now();
-    if world.clock.follows_real_time {
-        return world.pacing.next_time_beside_real_timers(now);
-    }
-
     let (sleeps, workload) = (scheduler::sleeps(world), scheduler::workload(world));
     let next = world
         .pacing

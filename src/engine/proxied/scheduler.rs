@@ -51,7 +51,7 @@ pub async fn settle(world: &mut World) -> Result<()> {
             .running()
             .filter_map(Actor::program)
             .any(|program| program.is_computing());
-        world.let_time_flow(is_computing)?;
+        world.let_time_flow(is_computing);
 
         if !(has_changed
             || statement::follow_freed(world).await?
@@ -150,7 +150,7 @@ fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
         return Ok(None);
     };
 
-    Ok(Some(match program.exit_status() {
+    Ok(Some(match program.processes.exit_status() {
         Some(status) if must_connect && !status.success() => {
             return Err(program.complaint(format_args!(
                 "ended at once ({status}), before it connected"
@@ -325,14 +325,6 @@ pub fn awaits_program(world: &World) -> bool {
     })
 }
 
-/// Whether every running program's timers follow the lab's clock, as of now.
-pub fn all_follow_clock(world: &World) -> bool {
-    world
-        .running()
-        .filter_map(Actor::program)
-        .all(|program| program.follows_clock())
-}
-
 pub fn workload(world: &World) -> Workload {
     let (queue, now) = (&world.queue, world.now());
     let is_current = |actor: &Actor| {
@@ -346,17 +338,11 @@ pub fn workload(world: &World) -> Workload {
                 && job.expires().is_none_or(|end| end > now)
         })
     };
-    let is_available = queue.jobs.open_count() > 0 && queue.jobs.next_deadline(now).is_none();
-    let has_polled = |actor: &Actor| actor.repeats.values().any(|count| *count > 1);
 
     Workload {
         is_at_work: world.running().any(is_busy),
         has_live_lease: world.running().any(is_current),
         has_deadline: queue.jobs.next_deadline(now).is_some(),
-        awaits_poll: is_available
-            && world
-                .running()
-                .any(|actor| actor.is_worker() && !has_polled(actor)),
     }
 }
 

@@ -8,6 +8,7 @@ use crate::format::trace::EventKind;
 use crate::model::value::Value;
 use crate::model::{ActorName, BuiltinParams, Op, Scope};
 use crate::postgres::program::{Launch, Proxy};
+use crate::postgres::supervisor::Seed;
 use crate::util::error::{Error, Result};
 use crate::util::limits;
 
@@ -42,7 +43,10 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
     ) {
         (Some(line), _) => {
             let job = job.and_then(|job| job.as_text());
+            let starts = world.starts.entry(name.clone()).or_default();
+            *starts += 1;
             let launch = Launch {
+                seed: Seed::for_start(world.scenario.settings.seed, name, *starts),
                 line: line.clone(),
                 name: label.into(),
                 job: job.map(Into::into),

@@ -10,10 +10,11 @@ use super::{commit, log};
 use crate::format::scenario::Point;
 use crate::format::trace::EventKind;
 use crate::model::{Millis, Op, Stop};
-use crate::postgres::program::{self, Link};
-use crate::postgres::{BackendId, preload};
+use crate::postgres::BackendId;
+use crate::postgres::program::Link;
+use crate::postgres::supervisor::Timer;
 use crate::util::error::{Error, Result};
-use crate::util::waiting::Stopwatch;
+use crate::util::waiting::{self, Stopwatch};
 use crate::util::{signals, text};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -141,21 +142,15 @@ pub async fn follow_freed(world: &mut World) -> Result<bool> {
 }
 
 /// The server's timers that belong to actors' connections, each with its place and its time.
-pub fn server_timers(world: &World) -> Vec<(Place, Millis, preload::Timer)> {
-    let timers = world
-        .lab
-        .host
-        .server_clock()
-        .map(|clock| clock.timers())
-        .unwrap_or_default();
+pub fn server_timers(world: &World) -> Vec<(Place, Millis, Timer)> {
+    let server = world.lab.host.supervised();
+    let timers = server.map(|server| server.timers()).unwrap_or_default();
     let mut own = Vec::new();
 
     for place in world.places() {
         let backend = world.actors[place.actor].proxy.links[&place.link].backend();
         let timers = timers.iter().filter(|timer| timer.process == backend.pid());
-        own.extend(timers.filter_map(|timer| {
-            Some((place, timer.deadline()?.since(world.queue.origin), *timer))
-        }));
+        own.extend(timers.map(|timer| (place, timer.deadline.since(world.queue.origin), *timer)));
     }
     own
 }
@@ -182,11 +177,9 @@ pub async fn fire_server_timer(world: &mut World) -> Result<bool> {
     Ok(true)
 }
 
-fn fire(world: &World, timer: &preload::Timer) -> Result<()> {
-    let clock = world.lab.host.server_clock();
-    clock.map_or(Ok(()), |clock| {
-        clock.fire(timer, world.queue.origin.plus(world.now()))
-    })
+fn fire(world: &World, timer: &Timer) -> Result<()> {
+    let server = world.lab.host.supervised();
+    server.map_or(Ok(()), |server| server.fire(timer))
 }
 
 /// An idle backend that has been signalled may be about to send a notification, or to end its session.
@@ -196,11 +189,11 @@ pub fn wait_until_asleep(world: &mut World, place: Place) -> Result<()> {
     };
     let mut stopwatch = Stopwatch::start();
 
-    while program::is_running(backend.pid()) {
+    while backend.is_running() {
         if stopwatch.read() > world.lab.host.step_timeout {
             return Err(Error::no_answer());
         }
-        std::thread::sleep(POLL_INTERVAL / 20);
+        waiting::give_way(stopwatch.read());
     }
     Ok(())
 }
@@ -236,7 +229,7 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
         if stopwatch.read() > world.lab.host.step_timeout {
             return Err(too_slow(world, place));
         }
-        if program::is_running(backend.pid()) {
+        if backend.is_running() {
             pass_time_in_statement(world, place, stopwatch.read())?;
             continue;
         }
@@ -256,14 +249,8 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
             if !was_waiting {
                 report_wait(world, place, &blockers);
             }
-            // Without the lab's clock, the server's own timers must be able to end the wait.
-            let suspended = world
-                .lab
-                .host
-                .suspend(backend)
-                .filter(|_| world.clock.can_jump);
             break Wait::Lock {
-                _suspended: suspended,
+                _suspended: world.lab.host.suspend(backend),
             };
         } else if awaits_client || world.lab.watcher.is_in_pg_sleep(backend).await? {
             break Wait::Idle;
@@ -279,7 +266,7 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
 }
 
 fn pass_time_in_statement(world: &mut World, place: Place, taken: Duration) -> Result<()> {
-    world.let_time_flow(taken > MAX_TIMELESS)?;
+    world.let_time_flow(taken > MAX_TIMELESS);
 
     for (owner, time, timer) in server_timers(world) {
         if owner == place && time <= world.now() && taken > MAX_TIMELESS {

@@ -8,7 +8,8 @@ use crate::format::trace::EventKind;
 use crate::model::value::Value;
 use crate::model::{BuiltinParams, Millis, Op, Scope};
 use crate::postgres::SessionKind;
-use crate::postgres::program;
+use crate::postgres::program::{self, Launch};
+use crate::postgres::supervisor::Seed;
 use crate::util::error::{Error, Result};
 
 pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
@@ -24,7 +25,7 @@ pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
         world.lab.flush_log().await?;
         world.lab.watcher.has_new_commit().await?;
         world.audit().await?;
-        world.set_time(time)?;
+        world.set_time(time);
         world.note_change();
         return Ok(());
     }
@@ -56,7 +57,7 @@ async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
             _ if now_known == known => world.journal.emit(EventKind::NothingEnqueued { key: None }),
             _ => world.note_change(),
         }
-        world.set_time(world.now() + Millis::ONE)?;
+        world.set_time(world.now() + Millis::ONE);
     }
     Ok(())
 }
@@ -70,8 +71,17 @@ fn by_program(world: &mut World) -> Result<()> {
     };
 
     let origin = world.queue.origin;
-    let end = program::run_to_end(line, "submit", host.upstream()?, origin.plus(world.now()))?;
-    world.set_time(end.since(origin))
+    // Each submission starts at a time of its own, and so draws other numbers.
+    let seed = Seed::for_start(world.scenario.settings.seed, "submit", world.now().0 as u64);
+    let launch = Launch {
+        line: line.clone(),
+        name: "submit".into(),
+        job: None,
+        seed,
+    };
+    let end = program::run_to_end(&launch, host.upstream()?, origin.plus(world.now()))?;
+    world.set_time(end.since(origin));
+    Ok(())
 }
 
 async fn by_design(world: &mut World, number: i64) -> Result<()> {

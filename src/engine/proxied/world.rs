@@ -1,10 +1,10 @@
 //! The state of a run with real workers, and what the observer adds to it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::actor::{Actor, Client};
-use super::clock::Clock;
+use super::clock::RealTime;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
 use super::sent::Sent;
@@ -28,10 +28,12 @@ pub struct World {
     pub learnt: Points,
     /// The line that brought in each actor, living or not.
     pub newcomers: Vec<Command>,
+    /// How often each actor has been started.
+    pub starts: HashMap<ActorName, u64>,
     pub armed: ArmedFaults,
     pub journal: Journal,
     pub queue: Queue,
-    pub clock: Clock,
+    pub real_time: RealTime,
     pub pacing: Pacing,
     /// Who moved last. It goes on until it must wait, before anyone else moves.
     pub current: Option<ActorName>,
@@ -108,39 +110,39 @@ impl World {
             .for_each(|actor| actor.repeats.clear());
     }
 
-    pub fn set_time(&mut self, to: Millis) -> Result<()> {
+    pub fn set_time(&mut self, to: Millis) {
         if to > self.now() {
             self.queue.expire_leases(&mut self.journal, to);
             self.journal.now = to;
         }
 
         let time = self.queue.origin.plus(self.now());
-        if let Some(clock) = self.lab.host.server_clock() {
-            clock.set(time)?;
+        if let Some(server) = self.lab.host.supervised() {
+            server.set_time(time);
         }
-        let mut programs = self.actors.iter().filter_map(Actor::program);
-        programs.try_for_each(|program| program.set_time(time))
+        let programs = self.actors.iter().filter_map(Actor::program);
+        programs.for_each(|program| program.processes.set_time(time));
     }
 
     /// Adds the real time that has passed, as far as the clock follows it.
-    pub fn let_time_flow(&mut self, is_someone_computing: bool) -> Result<()> {
-        let flowed = self.now() + self.clock.take_real_time(is_someone_computing);
+    pub fn let_time_flow(&mut self, is_someone_computing: bool) {
+        let flowed = self.now() + self.real_time.take(is_someone_computing);
         let readings = self
             .actors
             .iter()
-            .filter_map(|actor| actor.program()?.latest_reading());
+            .filter_map(|actor| Some(actor.program()?.processes.latest_reading()));
         let read = readings.map(|reading| reading.since(self.queue.origin));
 
-        match read.fold(flowed, Millis::max) {
-            to if to > self.now() => self.set_time(to),
-            _ => Ok(()),
+        let to = read.fold(flowed, Millis::max);
+        if to > self.now() {
+            self.set_time(to);
         }
     }
 
     /// Kills an actor's processes, and returns once its locks are free.
     pub async fn remove(&mut self, index: usize, reason: ExitReason) -> Result<()> {
         if let Some(program) = self.actors[index].program_mut() {
-            program.signal(nix::sys::signal::Signal::SIGKILL);
+            program.processes.end();
         }
         self.disconnect(index).await?;
 
@@ -184,7 +186,7 @@ impl World {
         }
         drop((session, link));
         if let Some(program) = actor.program_mut() {
-            program.expect_work();
+            program.processes.expect_work();
         }
 
         observer.wait_until_gone(backend).await?;

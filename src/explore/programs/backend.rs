@@ -26,8 +26,6 @@ use crate::postgres::{Host, Lab, Target};
 use crate::util::error::Result;
 use crate::util::signals;
 
-/// Programs whose timers run in real time mostly sleep, so this many run at once on any machine.
-const THREADS_FOR_REAL_TIMERS: usize = 16;
 /// A schedule stops at the time limit by itself, unless a program never pauses. This much later, it is broken off.
 const OVERTIME: Duration = Duration::from_secs(1);
 
@@ -59,13 +57,6 @@ impl Backend for Plan {
 
     fn options(&self) -> &Options {
         &self.options
-    }
-
-    fn threads(&self, target: &Target) -> usize {
-        match self.healthy.get() {
-            Some(healthy) if healthy.has_real_timers => THREADS_FOR_REAL_TIMERS,
-            _ => target.parallel_runs(),
-        }
     }
 
     async fn start(&self, target: &Target) -> Result<Lab> {
@@ -115,7 +106,6 @@ impl Backend for Plan {
 
     fn describe(&self, report: &mut Report) {
         report.restoring = Restoring::Replay;
-        report.max_failures = self.max_failures();
         report.longest_stall = self.long_stall();
         report.covered_depth = report
             .covered_depth
@@ -147,7 +137,7 @@ async fn measure_takeover(lab: Lab, plan: &Plan, opening: &[Command]) -> Result<
         Command::spawn(&second),
     ];
     let (lab, events) =
-        runner::play_script(lab, plan, &[opening, &death].concat(), Start::Forked).await?;
+        runner::play_script(lab, plan, &[opening, &death].concat(), Start::Copied).await?;
 
     let is_change = |event: &&Event| matches!(&event.kind, EventKind::JobChanged(change) if change.state.has_ended());
     if let Some(end) = events.iter().flatten().find(is_change) {

@@ -14,6 +14,8 @@ use crate::format::scenario::{ActorFault, Command};
 use crate::model::FaultKind;
 use crate::util::digest::Digest;
 
+/// One more than the 25 attempts that several libraries give.
+pub const MAX_FAILURES: usize = 26;
 /// Each kill starts another process, so there are fewer.
 pub const MAX_KILLS: usize = 6;
 
@@ -62,7 +64,7 @@ pub fn first_schedules(branches: &[Branch]) -> Vec<Schedule> {
     };
 
     let both = [
-        (0..branch.plan.max_failures()).map(failure).collect(),
+        (0..MAX_FAILURES).map(failure).collect(),
         (0..MAX_KILLS).map(kill).collect(),
     ];
     let is_tried = branch.plan.options.bound.tries(FaultKind::Poison);

@@ -39,4 +39,4 @@ mod setups;
 mod shrink;
 
 pub use backend::explore;
-pub use last_attempt::MAX_KILLS;
+pub use last_attempt::{MAX_FAILURES, MAX_KILLS};

@@ -55,15 +55,6 @@ impl Plan {
         self.options.prunes && deviations >= self.options.bound.depth
     }
 
-    /// How often a job that always fails does so, at most. That is one more than the 25 attempts that
-    /// several libraries give. Where each attempt takes real time, it is one more than the usual five.
-    pub fn max_failures(&self) -> usize {
-        match self.healthy.get() {
-            Some(healthy) if healthy.has_real_timers => 6,
-            _ => 26,
-        }
-    }
-
     /// A stall that is over before the lease is.
     pub fn short_stall(&self) -> Millis {
         self.scenario.lease() / 2

@@ -37,7 +37,7 @@ pub enum Attempt {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {
     /// As a copy of a process that has already loaded, where that is possible.
-    Forked,
+    Copied,
     /// As `leaselab run` starts them.
     Fresh,
 }
@@ -51,7 +51,7 @@ pub async fn play_with_retries(
 ) -> Result<(Lab, Attempt)> {
     for _ in 1..MAX_TRIES {
         let attempt;
-        (lab, attempt) = play(lab, plan, schedule, Start::Forked, true, deadline).await?;
+        (lab, attempt) = play(lab, plan, schedule, Start::Copied, true, deadline).await?;
         match attempt {
             Attempt::Unrepeated(step, _)
                 if last_attempt::after_counting(schedule, step).is_none() => {}
@@ -90,7 +90,7 @@ async fn play(
     deadline: Option<Instant>,
 ) -> Result<(Lab, Attempt)> {
     let healthy = plan.healthy.get().expect("the baseline comes first");
-    lab.launcher.forks = start == Start::Forked;
+    lab.launcher.copies = start == Start::Copied;
     let crashes = |step: &Step| matches!(step, Step::Line(line) if line.crashes_database());
     if schedule.steps.iter().any(crashes) {
         lab.checkpoint().await?;

@@ -62,7 +62,7 @@ async fn shrink(
     let has_time = || Instant::now() + plan.options.time_limit / 10 < plan.deadline;
     while let Some(candidate) = candidates.pop().filter(|_| has_time()) {
         let events;
-        (lab, events) = play_script(lab, plan, &candidate, Start::Forked).await?;
+        (lab, events) = play_script(lab, plan, &candidate, Start::Copied).await?;
 
         if let Some(events) = events
             && let Some(place) = sought.place_in(&events)

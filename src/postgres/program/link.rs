@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-use super::activity;
 use super::batch::{Batch, Batcher, Statement};
 use super::handshake::CANCEL_REQUEST;
 use super::locks;
@@ -270,7 +269,7 @@ impl Link {
         self.wants_cancel = false;
 
         let mut stopwatch = Stopwatch::start();
-        while activity::is_running(self.backend().pid()) && stopwatch.read() < CANCEL_DELAY {
+        while self.backend().is_running() && stopwatch.read() < CANCEL_DELAY {
             std::thread::sleep(CANCEL_DELAY / 500);
         }
 
@@ -291,9 +290,8 @@ impl Link {
     fn read_server(&mut self) {
         // Asked before the read: all that a sleeping backend has said is then known, so that no
         // message is passed on for a `COPY` that has already failed.
-        let is_asleep = self.is_copying()
-            && self.server.outgoing.is_empty()
-            && !activity::is_running(self.backend().pid());
+        let is_asleep =
+            self.is_copying() && self.server.outgoing.is_empty() && !self.backend().is_running();
         self.server.exchange();
 
         while !(self.is_in_flight() && self.turn.is_over())

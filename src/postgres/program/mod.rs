@@ -6,9 +6,8 @@
 //!
 //! Nothing here knows of jobs. Programs are named on the command line only, never in a file.
 
-mod activity;
 mod batch;
-mod fork_server;
+mod command_line;
 mod handshake;
 mod instance;
 mod launcher;
@@ -18,10 +17,9 @@ mod network;
 mod once;
 mod output;
 mod outside;
-mod process;
+
 mod programs;
 mod proxy;
-mod real_timers;
 mod reply;
 mod secrets;
 mod turn;
@@ -30,10 +28,9 @@ mod upstream;
 mod values;
 mod wire;
 
-pub use activity::is_running;
 pub use batch::Statement;
-pub use instance::{Instance, NEVER_CONNECTED};
-pub use launcher::{Launch, Launcher};
+pub use instance::{Instance, Launch, NEVER_CONNECTED};
+pub use launcher::Launcher;
 pub use link::Link;
 pub use locks::{LockMode, Locks};
 pub use once::run_to_end;

@@ -1,22 +1,25 @@
-//! What programs may connect to, and what they were kept from. `preload/sockets.c` enforces it.
+//! What programs may connect to, and what they were kept from. The supervisor enforces it.
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use tempfile::NamedTempFile;
-
-use super::process::Variables;
-use crate::util::error::{Context, Result};
+use crate::postgres::supervisor::{Access, Destination, Network};
 use crate::util::text;
 
 /// A report names no more addresses than this.
 const MAX_REFUSED: usize = 20;
+const DNS_PORT: u16 = 53;
+/// Local daemons that look up names for the C library.
+const RESOLVER_SOCKETS: [&str; 2] = [
+    "/run/nscd/socket",
+    "/run/systemd/resolve/io.systemd.Resolve",
+];
 
-/// `HOST:PORT` or a socket's path, spelt as the library spells it.
+/// `HOST:PORT` or a socket's path. Every name of loopback is spelt 127.0.0.1.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Address(String);
 
@@ -24,10 +27,12 @@ pub struct Address(String);
 #[derive(Debug, Clone, Default)]
 pub struct Refused(Arc<Mutex<BTreeSet<Address>>>);
 
-/// The file in which one program's processes note their sockets.
-pub struct Sockets {
-    file: NamedTempFile,
-    refused: Refused,
+/// Where one program may connect.
+pub struct Policy {
+    /// On loopback.
+    pub lab_ports: [u16; 2],
+    pub allowed: Vec<Address>,
+    pub refused: Refused,
 }
 
 impl FromStr for Address {
@@ -90,62 +95,78 @@ impl Refused {
 
     /// A sentence for each address.
     pub fn sentences(&self) -> Vec<String> {
-        let sentence = |address| {
-            format!(
+        let sentence = |address: &Address| match address.is_resolver() {
+            true => format!(
+                "A program tried to look up a host's name at {address}, and was refused. To let it reach that host, add --allow HOST:PORT"
+            ),
+            false => format!(
                 "A program tried to connect to {address}, and was refused. To permit that, add --allow {address}"
-            )
+            ),
         };
         self.all().iter().map(sentence).collect()
     }
 }
 
-impl Sockets {
-    pub fn create(folder: &Path, refused: &Refused) -> Result<Self> {
-        let file = tempfile::Builder::new()
-            .prefix("sockets")
-            .tempfile_in(folder);
-        Ok(Self {
-            file: file.context("cannot create a temporary file for a program")?,
-            refused: refused.clone(),
+impl Address {
+    fn of(destination: &Destination) -> Self {
+        Self(match destination {
+            Destination::Internet(address) => address.to_string(),
+            Destination::Path(path) => path.display().to_string(),
+            Destination::Abstract(name) => format!("@{name}"),
         })
     }
 
-    /// The environment that limits a program to the lab's `ports` on loopback, and to `allowed`.
-    pub fn variables(&self, ports: [u16; 2], allowed: &[Address]) -> Variables {
-        let own = ports.map(|port| format!("127.0.0.1:{port}"));
-        let lines: Vec<_> = own
-            .into_iter()
-            .chain(allowed.iter().map(|address| address.0.clone()))
-            .collect();
-        vec![
-            ("LEASELAB_ALLOWED", lines.join("\n").into()),
-            ("LEASELAB_SOCKETS", self.file.path().into()),
-        ]
+    fn is_resolver(&self) -> bool {
+        let socket = self.0.parse::<SocketAddr>();
+        socket.is_ok_and(|socket| socket.port() == DNS_PORT) || RESOLVER_SOCKETS.contains(&&*self.0)
     }
 
-    /// Adds what the program has been refused to the command's set.
-    pub fn collect(&self) {
-        let notes = std::fs::read(self.file.path()).unwrap_or_default();
-        let notes = String::from_utf8_lossy(&notes);
+    /// Whether its host is given by name, and must be looked up.
+    fn is_named(&self) -> bool {
+        !self.0.starts_with(['/', '@']) && self.0.parse::<SocketAddr>().is_err()
+    }
+
+    /// Looked up each time, since a host's addresses may change.
+    fn leads_to(&self, socket: SocketAddr) -> bool {
+        self.0.ends_with(&format!(":{}", socket.port()))
+            && self
+                .0
+                .to_socket_addrs()
+                .is_ok_and(|mut all| all.any(|own| own == socket))
+    }
+}
+
+impl Network for Policy {
+    fn access_to(&self, destination: &Destination) -> Access {
+        let address = Address::of(destination);
+        let mut named = self.allowed.iter().filter(|allowed| allowed.is_named());
+
+        match destination {
+            Destination::Internet(socket)
+                if socket.ip() == Ipv4Addr::LOCALHOST
+                    && self.lab_ports.contains(&socket.port()) =>
+            {
+                Access::Lab
+            }
+            _ if self.allowed.contains(&address) => Access::Allowed,
+            _ if address.is_resolver() && named.next().is_some() => Access::Allowed,
+            Destination::Internet(socket) if named.any(|allowed| allowed.leads_to(*socket)) => {
+                Access::Allowed
+            }
+            _ => Access::Refused,
+        }
+    }
+
+    fn note_refusal(&self, destination: &Destination) {
+        // Libraries connect to port 0 to learn their route, and send nothing.
+        let is_probe = matches!(destination, Destination::Internet(socket) if socket.port() == 0);
         let mut all = self
             .refused
             .0
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-
-        for address in notes
-            .lines()
-            .filter_map(|line| line.strip_prefix("refused "))
-        {
-            if all.len() < MAX_REFUSED {
-                all.insert(Address(address.into()));
-            }
+        if !is_probe && all.len() < MAX_REFUSED {
+            all.insert(Address::of(destination));
         }
-    }
-}
-
-impl Drop for Sockets {
-    fn drop(&mut self) {
-        self.collect();
     }
 }

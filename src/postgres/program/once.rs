@@ -2,16 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
-
-use super::activity;
-use super::instance::{Instance, NEVER_CONNECTED};
-use super::process::CommandLine;
+use super::instance::{Instance, Launch, NEVER_CONNECTED};
 use super::proxy::Proxy;
 use super::upstream::Upstream;
 use crate::model::Millis;
 use crate::model::value::Timestamp;
-use crate::postgres::preload::Timer;
 use crate::util::error::Result;
 use crate::util::waiting::Stopwatch;
 
@@ -21,23 +16,18 @@ const NAP: Duration = Duration::from_micros(200);
 const GRACE: Duration = Duration::from_millis(250);
 
 /// Starts it at the lab's time `now`. Returns the time at which it ended: the clock skips its sleeps.
-pub fn run_to_end(
-    line: &CommandLine,
-    name: &str,
-    upstream: Upstream,
-    mut now: Timestamp,
-) -> Result<Timestamp> {
-    let preload = upstream.preload.clone();
-    let mut proxy = Proxy::open(upstream, name)?;
-    let mut program = Instance::start(line, &proxy, Vec::new(), now, None)?;
+pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Result<Timestamp> {
+    let server = upstream.server.clone();
+    let mut proxy = Proxy::open(upstream, &launch.name)?;
+    let mut program = Instance::start(launch, &proxy, now, false)?;
     let mut stopwatch = Stopwatch::start();
     let mut last_news = Instant::now();
 
     loop {
         // Taken first, so that all that it sent before it ended is then read.
-        let status = program.exit_status();
+        let status = program.processes.exit_status();
         program.settle(&mut proxy)?;
-        if status.is_none() && program.exit_status().is_some() {
+        if status.is_none() && program.processes.exit_status().is_some() {
             continue;
         }
         let has_news = pass_on(&mut proxy)?;
@@ -62,44 +52,45 @@ pub fn run_to_end(
             _ => std::thread::sleep(NAP),
         }
 
-        let Some(preload) = &preload else { continue };
-        let backends: Vec<Pid> = proxy
-            .links
-            .values()
-            .map(|link| link.backend().pid())
-            .collect();
-        let is_working =
-            program.is_computing() || backends.iter().any(|id| activity::is_running(*id));
-        let mut timers = preload.server_clock.timers();
+        let backends: Vec<_> = proxy.links.values().map(|link| link.backend()).collect();
+        // A server that is not on the lab's clock may be asleep in a statement that will end by itself.
+        let is_working = program.is_computing()
+            || backends.iter().any(|backend| backend.is_running())
+            || is_in_flight && server.is_none();
+        let mut timers: Vec<_> = server.iter().flat_map(|server| server.timers()).collect();
         // An idle backend has timers too, for its statistics, and they are no reason to move the clock.
         let mut active = proxy.links.values();
         let is_active = active.any(|link| link.is_in_flight() || link.is_in_transaction());
-        timers.retain(|timer| backends.contains(&timer.process) && timer.deadline().is_some());
+        timers.retain(|timer| {
+            backends
+                .iter()
+                .any(|backend| backend.pid() == timer.process)
+        });
         if !is_active && program.next_deadline().is_none() && last_news.elapsed() < GRACE {
             continue;
         }
         let next = timers
             .iter()
-            .filter_map(Timer::deadline)
+            .map(|timer| timer.deadline)
             .chain(program.next_deadline());
 
-        let is_real = is_working || !program.follows_clock();
-        let must_wait = is_real || program.has_other_peer();
+        let must_wait = is_working || program.processes.has_other_peer();
         let waited = last_news.elapsed();
         if must_wait && waited < GRACE || proxy.exchange()? {
             continue;
         }
         now = match next.min() {
-            _ if is_real => now.plus(Millis::from(waited)),
+            _ if is_working => now.plus(Millis::from(waited)),
             Some(next) => now.max(next),
             None => continue,
         };
         last_news = Instant::now();
 
-        preload.server_clock.set(now)?;
-        program.set_time(now)?;
-        for timer in timers.iter().filter(|timer| timer.deadline() <= Some(now)) {
-            preload.server_clock.fire(timer, now)?;
+        program.processes.set_time(now);
+        if let Some(server) = &server {
+            server.set_time(now);
+            let mut due = timers.iter().filter(|timer| timer.deadline <= now);
+            due.try_for_each(|timer| server.fire(timer))?;
         }
         program.fire_timer(now)?;
     }

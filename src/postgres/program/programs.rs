@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use super::command_line::CommandLine;
 use super::network::{Address, Refused};
 use super::outside::Mock;
-use super::process::CommandLine;
 use super::secrets::Secrets;
 use crate::format::design::Design;
 use crate::model::Op;

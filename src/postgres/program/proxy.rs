@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
+use super::command_line::Variables;
 use super::handshake::{Handshake, Progress};
 use super::link::Link;
 use super::outside::Outside;
-use super::process::Variables;
 use super::upstream::Upstream;
 use crate::util::error::{Context, Result};
 

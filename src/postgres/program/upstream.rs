@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use super::programs::Programs;
 use super::secrets::Secrets;
-use crate::postgres::preload::Preload;
+use crate::postgres::supervisor::SupervisedServer;
 
 #[derive(Clone)]
 pub struct Upstream {
     pub socket: PathBuf,
+    /// The server's folder, which is removed when the lab ends.
+    pub folder: PathBuf,
     /// Present if the server itself runs on the lab's clock.
-    pub preload: Option<Rc<Preload>>,
-    /// The same library, which guards the network whichever clock the server has.
-    pub library: Option<Rc<Preload>>,
+    pub server: Option<Rc<SupervisedServer>>,
     /// The clock is made of SQL functions, so SQL that would escape them must be respelled.
     pub has_clock_functions: bool,
     /// How long the server may take over a new connection, or over one statement.

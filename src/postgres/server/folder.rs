@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use nix::sys::statvfs::{Statvfs, statvfs};
-use nix::unistd::{Uid, User};
+use nix::unistd::{Gid, Uid, User};
 use tempfile::TempDir;
 
 use crate::util::error::{Context, Result};
@@ -108,14 +108,23 @@ impl Folder {
         self.dir.path()
     }
 
-    /// Lets the server's account write to a file that the lab has made here.
-    pub fn give(&self, file: &Path) -> Result<()> {
-        set_owner(file, self.account)
-            .context(format_args!("cannot hand {} to the server", file.display()))
+    /// Who the server runs as, if that is not this process's user.
+    pub fn user(&self) -> Option<(Uid, Gid)> {
+        self.account
+            .map(|account| (account.uid.into(), account.gid.into()))
     }
 
     /// A command that runs as the server's account, out of reach of the terminal's signals.
     pub fn command(&self, program: &Path) -> Command {
+        let mut command = self.command_without_account(program);
+        if let Some(account) = self.account {
+            command.uid(account.uid).gid(account.gid);
+        }
+        command
+    }
+
+    /// The same, for a caller that changes the user itself.
+    pub fn command_without_account(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         let inherited = std::env::vars_os().filter(|(name, _)| {
             !name.to_string_lossy().starts_with("PG") && name != "LEASELAB_DATABASE_URL"
@@ -127,9 +136,6 @@ impl Folder {
             .current_dir(self.path())
             .stdin(Stdio::null())
             .process_group(0);
-        if let Some(account) = self.account {
-            command.uid(account.uid).gid(account.gid);
-        }
         command
     }
 

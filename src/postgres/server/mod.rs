@@ -1,7 +1,7 @@
 //! Owns the private server: started for one run, reachable by one user, and removed at the end.
 //!
 //! Find the programs with [`Install::find`], and pass them to [`Server::start`]. Dropping the
-//! [`Server`] stops it and deletes its folder; a watchdog does the same if this process is killed.
+//! [`Server`] stops it and deletes its folder; it is also stopped if this process is killed.
 
 mod advice;
 mod affinity;
@@ -10,16 +10,14 @@ mod cluster;
 mod download;
 mod folder;
 mod install;
+mod postmaster;
 mod suspended;
 
-use std::cell::OnceCell;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::fs::File;
-use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -31,14 +29,14 @@ use self::cluster::Template;
 use self::folder::Folder;
 pub use self::folder::{clean as clean_folders, disk_full_hint};
 pub use self::install::{Install, MIN_MAJOR};
+use self::postmaster::Postmaster;
 pub use self::suspended::Suspended;
-use super::preload::{Preload, Timer};
+use super::supervisor::{SupervisedServer, Timer};
 use crate::format::design::Mode;
 use crate::util::error::{Context, Error, Result};
 use crate::util::{limits, waiting};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
-const STOP_LIMIT: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_millis(2);
 
 const SETTINGS: &[&str] = &[
@@ -87,17 +85,13 @@ const FREE_RUNNING: &[&str] = &[
 pub struct Server {
     pub install: Install,
     lockstep: bool,
-    /// Present if it runs on the lab's clock.
-    pub preload: Option<Rc<Preload>>,
-    library: OnceCell<Option<Rc<Preload>>>,
     // Declared before `folder`, so that the server stops before its folder is deleted.
     process: Process,
     folder: Folder,
 }
 
 struct Process {
-    postmaster: RefCell<Child>,
-    watchdog: RefCell<Child>,
+    postmaster: Postmaster,
     /// Kept stopped in lockstep, so that an asynchronous commit stays unsaved until a crash loses it.
     stopped_wal_writer: Cell<Option<Pid>>,
 }
@@ -111,14 +105,7 @@ impl Server {
         folder::clean();
         let folder = Folder::create()?;
         let (bin, data) = (folder.reachable(&install.bin)?, folder.path().join("data"));
-        let mut preload = None;
-        if mode == Mode::Programs {
-            preload = Preload::install(folder.path())?;
-        }
-        if let Some(preload) = &preload {
-            folder.give(preload.server_clock.path())?;
-        }
-        let start = || Process::start(&folder, &bin, &data, &install, mode, preload.as_ref());
+        let start = || Process::start(&folder, &bin, &data, &install, mode);
 
         let template = Template::of(&install);
         let mut process = None;
@@ -143,11 +130,6 @@ impl Server {
             folder.path().display()
         );
         Ok(Self {
-            // The loader leaves the library out if, say, the folder's file system forbids running code.
-            preload: preload
-                .filter(|preload| !preload.server_clock.timers().is_empty())
-                .map(Rc::new),
-            library: OnceCell::new(),
             install,
             lockstep,
             process,
@@ -155,18 +137,13 @@ impl Server {
         })
     }
 
-    /// The library for programs, which is installed on first use if the server itself does without it.
-    pub fn library(&self) -> Result<Option<Rc<Preload>>> {
-        if let Some(known) = self
-            .preload
-            .as_ref()
-            .map(|_| &self.preload)
-            .or(self.library.get())
-        {
-            return Ok(known.clone());
-        }
-        let library = Preload::install(self.folder.path())?.map(Rc::new);
-        Ok(self.library.get_or_init(|| library).clone())
+    /// Present if it runs on the lab's clock.
+    pub fn supervised(&self) -> Option<&Rc<SupervisedServer>> {
+        self.process.postmaster.supervised()
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -218,13 +195,12 @@ impl Server {
 
         loop {
             tokio::time::sleep(POLL).await;
-            let Some(clock) = self.preload.as_ref().map(|preload| &preload.server_clock) else {
+            let Some(server) = self.supervised() else {
                 continue;
             };
-            for timer in clock.timers().into_iter().filter(is_recovery) {
-                if let Some(end) = timer.deadline() {
-                    clock.set(end).and_then(|()| clock.fire(&timer, end))?;
-                }
+            for timer in server.timers().into_iter().filter(is_recovery) {
+                server.set_time(timer.deadline);
+                server.fire(&timer)?;
             }
         }
     }
@@ -237,11 +213,10 @@ impl Process {
         data: &Path,
         install: &Install,
         mode: Mode,
-        preload: Option<&Preload>,
     ) -> Result<Self> {
         let log =
             File::create(folder.path().join("log")).context("cannot create the server's log")?;
-        let mut command = folder.command(&bin.join("postgres"));
+        let mut command = folder.command_without_account(&bin.join("postgres"));
         command.arg("-D").arg(data).arg(format!(
             "--unix_socket_directories=\"{}\"",
             folder.path().to_string_lossy().replace('"', "\"\"")
@@ -258,36 +233,13 @@ impl Process {
             Mode::Simulated | Mode::Real => [SETTINGS, LOCKSTEP, SIMULATED_WORKERS].concat(),
         };
         command.args(settings.iter().map(|setting| format!("--{setting}")));
-        if let Some(preload) = preload {
-            command.envs(preload.variables(Some(&preload.server_clock)));
-        }
         command.args((install.major >= 18).then_some("--io_method=sync"));
-        let mut postmaster = command
-            .stdout(Stdio::null())
-            .stderr(log)
-            .spawn()
-            .context("cannot start PostgreSQL")?;
-        let mut watchdog = Command::new("/bin/sh");
-        watchdog.args([
-            "-c",
-            include_str!("watchdog.sh"),
-            "watchdog",
-            &postmaster.id().to_string(),
-        ]);
-        watchdog
-            .env_clear()
-            .current_dir("/")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0);
-        let watchdog = watchdog
-            .spawn()
-            .inspect_err(|_| stop(&mut postmaster, None))
-            .context("cannot start /bin/sh")?;
+        command.stdout(Stdio::null()).stderr(log);
         let process = Self {
-            postmaster: postmaster.into(),
-            watchdog: watchdog.into(),
+            postmaster: match mode {
+                Mode::Programs => Postmaster::start_supervised(command, folder)?,
+                _ => Postmaster::start_plain(command, folder)?,
+            },
             stopped_wal_writer: Cell::new(None),
         };
         let admin = process.admin(folder).await?;
@@ -308,9 +260,7 @@ impl Process {
                 tokio::spawn(connection);
                 return Ok(client);
             }
-            if !matches!(self.postmaster.borrow_mut().try_wait(), Ok(None))
-                || began.elapsed() > START_LIMIT
-            {
+            if self.postmaster.has_ended() || began.elapsed() > START_LIMIT {
                 let log = std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
                 let last_error = log
                     .lines()
@@ -328,12 +278,7 @@ impl Process {
     async fn stop_wal_writer(&self, admin: &Client) -> Result<()> {
         loop {
             let pid = sleeping_wal_writer(admin).await?;
-            _ = self
-                .watchdog
-                .borrow_mut()
-                .stdin
-                .as_mut()
-                .map(|pipe| writeln!(pipe, "{pid}"));
+            self.postmaster.note_stopped(pid);
             self.stopped_wal_writer.set(Some(pid));
             kill(pid, Signal::SIGSTOP).context("cannot stop the WAL writer")?;
             // Stopped in the middle of a write, it would hold a lock that every commit needs.
@@ -347,27 +292,10 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        stop(self.postmaster.get_mut(), self.stopped_wal_writer.get());
-        let watchdog = self.watchdog.get_mut();
-        _ = watchdog.kill();
-        _ = watchdog.wait();
-    }
-}
-
-/// An immediate shutdown: the data is about to be deleted.
-fn stop(postmaster: &mut Child, stopped_wal_writer: Option<Pid>) {
-    _ = stopped_wal_writer.map(|pid| kill(pid, Signal::SIGCONT));
-    if matches!(postmaster.try_wait(), Ok(None)) {
-        // `SIGCONT` lets a suspended server handle the `SIGQUIT`. It then kills any children that
-        // do not exit.
-        let pid = Pid::from_raw(postmaster.id() as i32);
-        _ = kill(pid, Signal::SIGQUIT).and_then(|()| kill(pid, Signal::SIGCONT));
-
-        let began = Instant::now();
-        while matches!(postmaster.try_wait(), Ok(None)) && began.elapsed() < STOP_LIMIT {
-            std::thread::sleep(POLL / 4);
-        }
-        _ = postmaster.kill();
+        _ = self
+            .stopped_wal_writer
+            .get()
+            .map(|pid| kill(pid, Signal::SIGCONT));
     }
 }
 

@@ -1,6 +1,6 @@
 //! The bound of a search of real programs, in words.
 
-use crate::explore::{Bound, MAX_KILLS, Report};
+use crate::explore::{Bound, MAX_FAILURES, MAX_KILLS, Report};
 use crate::model::FaultKind;
 use crate::util::text;
 
@@ -26,7 +26,7 @@ pub fn clauses(bound: &Bound, report: &Report) -> Vec<String> {
     if bound.interruptions > 0 {
         clauses.extend(stalls(bound, report));
     }
-    let faults = faults(bound, report);
+    let faults = faults(bound);
     if !faults.is_empty() {
         clauses.push(format!("a deviation may be a fault: {}", faults.join("; ")));
     }
@@ -73,7 +73,7 @@ fn stalls(bound: &Bound, report: &Report) -> [String; 2] {
     ]
 }
 
-fn faults(bound: &Bound, report: &Report) -> Vec<String> {
+fn faults(bound: &Bound) -> Vec<String> {
     use FaultKind::*;
 
     let all: [(&[FaultKind], String); 9] = [
@@ -83,7 +83,7 @@ fn faults(bound: &Bound, report: &Report) -> Vec<String> {
         (&[Fail], "failing work".into()),
         (
             &[Fail, Poison],
-            format!("a job that fails up to {} times", report.max_failures),
+            format!("a job that fails up to {MAX_FAILURES} times"),
         ),
         (
             &[Kill, Poison],

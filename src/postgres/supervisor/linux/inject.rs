@@ -1,0 +1,114 @@
+//! Makes a stopped thread perform system calls for the supervisor.
+
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::arch::Registers;
+use super::clock::{CODE_ADDRESS, SCRATCH};
+use super::kernel::{self, Resume, Stop};
+use super::memory;
+
+/// Holds a thread with its signals blocked. End with [`Self::finish`], which gives it back as it was.
+pub struct Injector {
+    pub thread: Pid,
+    /// With these the thread goes on afterwards.
+    pub registers: Registers,
+    pub signal_mask: u64,
+    /// Where there is an instruction that makes a system call.
+    pub instruction: u64,
+    /// A request to stop came meanwhile, and has been put off.
+    was_told_to_stop: bool,
+}
+
+impl Injector {
+    /// The thread must be stopped, and not at the start of a call.
+    pub fn new(thread: Pid, registers: Registers) -> nix::Result<Self> {
+        Ok(Self {
+            signal_mask: kernel::swap_signal_mask(thread, u64::MAX)?,
+            thread,
+            registers,
+            instruction: CODE_ADDRESS,
+            was_told_to_stop: false,
+        })
+    }
+
+    /// The call must be one that does not block.
+    pub fn call(&mut self, number: i64, given: &[u64]) -> nix::Result<u64> {
+        let mut arguments = [0; 6];
+        arguments[..given.len()].copy_from_slice(given);
+        let registers = self.registers.calling(self.instruction, number, arguments);
+        registers.store(self.thread)?;
+
+        // It stops once as it enters the call, and once as it leaves.
+        let mut stops = 0;
+        while stops < 2 {
+            kernel::resume(self.thread, Resume::UntilCall)?;
+            match next_stop(self.thread)? {
+                Stop::Call => stops += 1,
+                Stop::Signal(nix::libc::SIGSTOP) | Stop::Suspended => self.was_told_to_stop = true,
+                // All others are blocked, so this one is a crash.
+                Stop::Signal(_) => return Err(Errno::EFAULT),
+                _ => {}
+            }
+        }
+
+        match Registers::of(self.thread)?.result() {
+            error @ -4095..0 => Err(Errno::from_raw(-error as i32)),
+            result => Ok(result as u64),
+        }
+    }
+
+    /// The same, with `input` at [`SCRATCH`].
+    pub fn call_with(&mut self, input: &[u8], number: i64, given: &[u64]) -> nix::Result<u64> {
+        memory::write(self.thread, SCRATCH, input)?;
+        self.call(number, given)
+    }
+
+    /// The thread stays stopped.
+    pub fn finish(self) -> nix::Result<()> {
+        self.registers.store(self.thread)?;
+        kernel::swap_signal_mask(self.thread, self.signal_mask)?;
+        match self.was_told_to_stop {
+            true => ptrace::interrupt(self.thread).and(kill(self.thread, Signal::SIGSTOP)),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Waits for a thread that is bound to stop or to end at once. Its end is left for its owner to see.
+pub fn next_stop(thread: Pid) -> nix::Result<Stop> {
+    loop {
+        match kernel::take_stop(thread) {
+            Some(end @ Stop::Ended(_)) => {
+                kernel::put_back(thread, end);
+                return Err(Errno::ESRCH);
+            }
+            Some(stop) => return Ok(stop),
+            None => kernel::fetch_stop(true).map(drop)?,
+        }
+    }
+}
+
+/// Lets a thread finish a call that does not block, and returns its registers at the end of that call.
+pub fn finish_call(thread: Pid) -> nix::Result<Registers> {
+    kernel::resume(thread, Resume::UntilCall)?;
+    next_stop(thread)?;
+    Registers::of(thread)
+}
+
+/// Waits for a thread that has just been made. An end under its id is left over from an earlier thread.
+pub fn first_stop(thread: Pid) -> nix::Result<Stop> {
+    forget_earlier_end(thread);
+    next_stop(thread)
+}
+
+/// Call with the id of a new thread. The end stays if it is this thread's own, as it is once the id is free again.
+pub fn forget_earlier_end(thread: Pid) {
+    if let Some(stop) = kernel::take_stop(thread)
+        && (!matches!(stop, Stop::Ended(_)) || kill(thread, None).is_err())
+    {
+        kernel::put_back(thread, stop);
+    }
+}

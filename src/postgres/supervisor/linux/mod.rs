@@ -1,0 +1,29 @@
+//! The supervisor on Linux.
+//!
+//! A seccomp filter stops a thread at the few system calls that concern the lab, and lets all others
+//! through at full speed. `tree` takes each stop and hands it to the module in `calls` that knows the
+//! call. Reading the clock needs no stop: `exec` points the vDSO at a counter in shared memory.
+//!
+//! Only the thread that started a process may use `ptrace` on it. The lab's own thread traces the
+//! programs, so they get past a stop only while the lab lets them run. The server has a thread to itself,
+//! because it must answer while the lab waits for it.
+
+mod activity;
+mod arch;
+mod calls;
+mod clock;
+mod copies;
+mod exec;
+mod filter;
+mod inject;
+mod kernel;
+mod memory;
+mod program;
+mod server;
+mod spawn;
+mod thread;
+mod timers;
+mod tree;
+
+pub use program::{Supervised, check};
+pub use server::SupervisedServer;

@@ -1,0 +1,55 @@
+//! What the supervisor knows of one traced thread.
+
+use std::fs::File;
+
+use nix::unistd::Pid;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::arch::Registers;
+use super::calls::AfterCall;
+use super::clock::Nanos;
+
+pub struct Thread {
+    pub id: Pid,
+    pub process: Pid,
+    /// The process that made its process.
+    pub parent: Option<Pid>,
+    /// Each thread has a stream of its own, so a race between two does not change what they draw.
+    pub random: ChaCha8Rng,
+    /// The call whose end the supervisor must see, with the registers as they were at its start.
+    pub call: Option<(Registers, AfterCall)>,
+    /// The deadline of a wait that a signal has cut short, and that the kernel is about to restart.
+    pub interrupted_wait: Option<Nanos>,
+    /// It stands stopped before it connects, and goes on with these registers.
+    pub held: Option<Registers>,
+    /// Its `stat` file in `/proc`, once that has been read.
+    pub stat: Option<File>,
+}
+
+impl Thread {
+    pub fn new(id: Pid, process: Pid, parent: Option<Pid>, random: ChaCha8Rng) -> Self {
+        Self {
+            id,
+            process,
+            parent,
+            random,
+            call: None,
+            interrupted_wait: None,
+            held: None,
+            stat: None,
+        }
+    }
+
+    pub fn child(&mut self, id: Pid, is_same_process: bool) -> Self {
+        let random = ChaCha8Rng::from_rng(&mut self.random);
+        match is_same_process {
+            true => Self::new(id, self.process, self.parent, random),
+            false => Self::new(id, id, Some(self.process), random),
+        }
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.id == self.process
+    }
+}

@@ -1,0 +1,79 @@
+//! What the supervisor is told about a program, and what it tells of it. These exist on every system.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::Pid;
+
+use crate::model::value::Timestamp;
+
+/// All of a program's random numbers follow from this.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Seed(pub u64);
+
+impl Seed {
+    /// For the `number`th start of `name` in a run. A restarted worker must not draw its old identity again.
+    pub fn for_start(run_seed: u64, name: &str, number: u64) -> Self {
+        let name = u64::from(crc32fast::hash(name.as_bytes()));
+        Self(run_seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ name << 32 ^ number)
+    }
+}
+
+pub struct Settings<'a> {
+    /// Where the file that holds the program's clock may go.
+    pub folder: &'a Path,
+    pub now: Timestamp,
+    pub seed: Seed,
+    pub network: Box<dyn Network>,
+    /// Keep the program as it is when it first connects to the lab, and run copies of it.
+    pub wants_copies: bool,
+}
+
+/// Decides what a program may connect to. It may always reach its own processes.
+pub trait Network: Send {
+    fn access_to(&self, destination: &Destination) -> Access;
+    fn note_refusal(&self, destination: &Destination);
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Destination {
+    /// Every way of naming this machine's loopback is given as 127.0.0.1.
+    Internet(SocketAddr),
+    /// A Unix socket, by its full path.
+    Path(PathBuf),
+    /// A Unix socket that has a name but no file.
+    Abstract(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Access {
+    Lab,
+    /// Some other service, which answers in real time.
+    Allowed,
+    Refused,
+}
+
+/// A wait or an alarm that ends only when the lab fires it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Timer {
+    pub thread: Pid,
+    pub process: Pid,
+    /// Rounded up to the lab's whole milliseconds.
+    pub deadline: Timestamp,
+    pub(super) id: TimerId,
+}
+
+/// In the order in which timers with the same deadline fire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum TimerId {
+    /// The copy begins where its template had slept its way to.
+    StartOfCopy,
+    Wait(Pid),
+    Alarm(usize),
+}
+
+/// The letter for the state in the start of a `/proc/PID/stat` file. It follows the name, which is in brackets.
+pub fn process_state(stat: &[u8]) -> Option<u8> {
+    let name_end = stat.iter().rposition(|byte| *byte == b')')?;
+    stat.get(name_end + 2).copied()
+}
