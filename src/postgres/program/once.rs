@@ -76,7 +76,12 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
 
         let must_wait = is_working || program.processes.has_other_peer();
         let waited = last_news.elapsed();
-        if must_wait && waited < GRACE || proxy.exchange()? {
+        if must_wait && waited < GRACE {
+            continue;
+        }
+        // A backend that has fallen asleep may have sent its reply just before.
+        if proxy.exchange()? || proxy.links.values().any(|link| link.has_reply()) {
+            program.processes.expect_work();
             continue;
         }
         now = match next.min() {
