@@ -1,4 +1,4 @@
-//! Installs the simulated clock.
+//! Installs the simulated clock, and the functions that make the server's random values follow a seed.
 
 use super::catalog::internal_error;
 use super::conn::Conn;
@@ -14,7 +14,8 @@ pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> 
 
     let functions = concat!(
         include_str!("sql/clock.sql"),
-        include_str!("sql/sessions.sql")
+        include_str!("sql/sessions.sql"),
+        include_str!("sql/uuid7.sql")
     )
     .replace("@schema", host.schema())
     .replace("@starts", &starts.to_string());
@@ -26,4 +27,14 @@ pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> 
         let functions = functions.replace("@functions", host.schema());
         conn.batch(&functions).await.map_err(internal_error)
     }
+}
+
+/// For real programs, whose server has the lab's time already. Run it again once extensions have been added.
+pub async fn seed_chance(host: &Host) -> Result<()> {
+    let functions = concat!(
+        include_str!("sql/uuid7.sql"),
+        include_str!("sql/program_chance.sql")
+    );
+    host.as_superuser(&functions.replace("@functions", "pg_catalog"))
+        .await
 }

@@ -12,7 +12,7 @@ use super::supervisor::SupervisedServer;
 use super::target::Target;
 use crate::format::design::{Confinement, Mode, Step};
 use crate::model::Millis;
-use crate::postgres::program::{Programs, Secrets, Upstream};
+use crate::postgres::program::{Programs, Secrets, Spares, Upstream};
 use crate::util::error::{Context, Error, Result};
 
 pub const CRASH_REFUSAL: &str =
@@ -22,6 +22,7 @@ pub struct Host {
     pub mode: Mode,
     pub step_timeout: Duration,
     pub programs: Rc<Programs>,
+    pub spares: Rc<Spares>,
     secrets: Rc<Secrets>,
     kind: Kind,
 }
@@ -59,6 +60,7 @@ impl Host {
             mode,
             step_timeout: target.step_timeout,
             programs: target.programs.clone().into(),
+            spares: Rc::default(),
             secrets: target.programs.secrets().into(),
             kind,
         };
@@ -112,6 +114,7 @@ impl Host {
                 has_clock_functions: self.mode == Mode::Simulated,
                 timeout: self.reply_timeout(),
                 programs: self.programs.clone(),
+                spares: self.spares.clone(),
                 secrets: self.secrets.clone(),
                 is_setup: false,
             }),

@@ -94,6 +94,10 @@ impl Lab {
         let starts = design.starts.unwrap_or_default().timestamp();
         if let Some(server) = host.supervised() {
             server.set_time(starts);
+            clock::seed_chance(&host).await?;
+            conn.batch(&program::seeding(Seed::default()))
+                .await
+                .map_err(internal_error)?;
         }
         plan.run(&connector, &conn).await?;
         if let Some(line) = &host.programs.setup {
@@ -108,6 +112,9 @@ impl Lab {
                 seed: Seed::default(),
             };
             program::run_to_end(&launch, upstream, starts)?;
+        }
+        if host.mode == Mode::Programs {
+            clock::seed_chance(&host).await?;
         }
         if host.mode != Mode::Free {
             let stops = match host.mode {
@@ -142,7 +149,7 @@ impl Lab {
             snapshotter.restore(&fresh, true).await?;
         }
 
-        Ok(Self {
+        let lab = Self {
             launcher: Launcher::default(),
             reuse: Reuse::of(&design),
             watcher: match host.mode {
@@ -161,7 +168,19 @@ impl Lab {
 
             is_used: false,
             is_dirty: false,
-        })
+        };
+        if lab.host.mode == Mode::Programs {
+            let installed = lab.installed().await?;
+            let steps = installed.iter().chain(lab.design.all_steps());
+            steps.for_each(|step| lab.host.spares.note_sql(&step.text));
+        }
+        Ok(lab)
+    }
+
+    /// With shortcuts, programs start as copies and their sessions are used again. Both only save time.
+    pub fn take_shortcuts(&mut self, takes_them: bool) {
+        self.launcher.copies = takes_them;
+        self.host.spares.set_wanted(takes_them);
     }
 
     /// Prepares for a run, by restoring the fresh tables if that is enough, or else by installing

@@ -39,7 +39,7 @@ fn situation(world: &World, actor: &Actor) -> Situation {
 fn entry(world: &World, actor: &Actor, point: &Point, link: Option<LinkId>) -> Sent {
     let has_timer = actor
         .program()
-        .is_some_and(|program| program.next_deadline().is_some());
+        .is_some_and(|program| !program.processes.timers().is_empty());
 
     Sent {
         runs: actor.runs,

@@ -1,7 +1,8 @@
 //! How far the clock moves while everyone sleeps, and how long a job may stand still.
 //!
 //! The clock goes from one timer to the next. It takes growing strides only over timers that may fire
-//! late, as `timers.rs` decides. To a program a stride is a short stall, after which its overdue timers fire.
+//! late, as `timers.rs` decides. Those are put off until the stride ends, while the others fire on time.
+//! To a thread a stride is a short stall.
 //!
 //! An event loop shows only the first of its timers, so a stride can pass a cron tick unseen, and cron
 //! libraries skip a tick that is a second late. So strides also stop just after each whole minute.
@@ -15,6 +16,8 @@ const MIN_PATIENCE: Millis = Millis::secs(2 * 3600);
 /// A job that is queued may be waiting out a long backoff, so it gets this long.
 pub const PATIENCE_FOR_QUEUED_JOBS: Millis = Millis::secs(7 * 24 * 3600);
 
+/// Each stride is this many times as long as the last.
+const GROWTH: i64 = 4;
 const MINUTE: Millis = Millis::secs(60);
 /// For this long after a change, strides stop at every minute, so that any hourly tick is met once.
 const EVERY_MINUTE_FOR: Millis = Millis::secs(65 * 60);
@@ -29,6 +32,8 @@ pub struct Pacing {
     /// Since then, someone has moved the end of a lease.
     pub has_seen_renewal: bool,
     stride: Millis,
+    /// When the present stride ends, and the sleeps that are put off until then.
+    put_off: (Millis, Vec<Sleep>),
     pub timers: Timers,
     /// When a reaper's next pass, or the replacement of the last worker, is due.
     pub reaper: Restart,
@@ -71,6 +76,7 @@ impl Pacing {
             last_change: now,
             has_seen_renewal: false,
             stride: Millis::ZERO,
+            put_off: (now, Vec::new()),
             timers: Timers::default(),
             reaper: restart,
             replacement: restart,
@@ -94,33 +100,59 @@ impl Pacing {
         workload: Workload,
     ) -> Option<Millis> {
         self.timers.note_sleeps(sleeps, now);
-        let first = sleeps.iter().map(|sleep| sleep.deadline).min()?;
-        let first = first.max(now + Millis::ONE);
-        let on_time = sleeps
-            .iter()
-            .filter(|sleep| !self.timers.may_be_late(sleep, workload.is_at_work));
-        let first_on_time = on_time.map(|sleep| sleep.deadline).min();
+        let may_be_late = |sleep: &Sleep| self.timers.may_be_late(sleep, workload.is_at_work);
+        let (late, on_time): (Vec<_>, Vec<_>) = sleeps.iter().cloned().partition(may_be_late);
+        let first = |sleeps: &[Sleep]| sleeps.iter().map(|sleep| sleep.deadline).min();
 
-        // A live worker must not lose its lease, nor an idle one look dead, for want of a heartbeat.
-        let quiet = self.quiet_for(now);
-        let longest =
-            match workload.has_live_lease || self.has_seen_renewal && workload.has_deadline {
-                true => self.lease / 3,
-                false if quiet > self.patience() => quiet / 2,
-                false => (self.lease / 4).max((quiet / 8).min(MINUTE)),
-            };
-        if first_on_time.is_none_or(|time| time > first) {
-            self.stride = (self.stride.max(first - now) * 2).min(longest);
-        }
+        let stride_end = first(&late).map(|first| match self.put_off.0 {
+            end if end > now => end.max(first),
+            _ => self.begin_stride(now, first, origin, workload),
+        });
+        let to = [stride_end, first(&on_time)].into_iter().flatten().min()?;
+        let to = to.max(now + Millis::ONE);
+        // A first timer that is far off, such as a request's timeout, must not put off the polls that follow it.
+        let end = stride_end.filter(|end| Some(*end) != first(&late));
+        self.put_off = (end.unwrap_or(now), late);
 
-        let tick = self.next_cron_tick(now, origin, workload);
-        let stops = [tick].into_iter().chain(first_on_time);
-        let to = stops.fold(now + self.stride, Millis::min).max(first);
         // A program that polls without a pause has no timer to fire, and has polled by now.
         for sleep in sleeps.iter().filter(|sleep| sleep.thread.is_none()) {
             self.timers.note_wake(sleep, to, true);
         }
         Some(to)
+    }
+
+    /// Returns the stride's end. `first` is the earliest deadline of the timers that may be late.
+    fn begin_stride(
+        &mut self,
+        now: Millis,
+        first: Millis,
+        origin: Timestamp,
+        workload: Workload,
+    ) -> Millis {
+        let quiet = self.quiet_for(now);
+        let needs_heartbeats =
+            workload.has_live_lease || self.has_seen_renewal && workload.has_deadline;
+        let longest = match () {
+            // A live worker must not lose its lease, nor an idle one look dead, for want of a heartbeat.
+            _ if needs_heartbeats => self.lease / 3,
+            _ if quiet > self.patience() => quiet / 2,
+            // The clock stops at the deadline in any case.
+            _ if workload.has_deadline => self.patience(),
+            _ => (self.lease / 4).max((quiet / 2).min(MINUTE)),
+        };
+
+        self.stride = (self.stride.max(first - now) * GROWTH).min(longest);
+        let tick = self.next_cron_tick(now, origin, workload);
+        (now + self.stride).min(tick).max(first)
+    }
+
+    pub fn is_put_off(&self, sleep: &Sleep, now: Millis) -> bool {
+        now < self.put_off.0 && self.put_off.1.contains(sleep)
+    }
+
+    /// Call when the clock goes somewhere other than [`Self::next_time`], and every timer that is due should fire there.
+    pub fn end_stride(&mut self) {
+        self.put_off = Default::default();
     }
 
     /// The next time at which a stride must stop for a cron tick that the lab cannot see.

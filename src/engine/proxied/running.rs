@@ -187,6 +187,7 @@ impl RunningCommand {
             }
             _ if alone.is_none() && world.now() >= limit => return Ok(Progress::AtLimit),
             Goal::Jump { end } => {
+                world.pacing.end_stride();
                 let to = scheduler::first_timeout(world).map_or(*end, |timeout| timeout.min(*end));
                 return self.jump(world, to.min(limit)).await;
             }
@@ -196,10 +197,10 @@ impl RunningCommand {
         match scheduler::next_move(world, alone)
             .filter(|_| self.statements_since_jump < MAX_STATEMENTS_PER_JUMP)
         {
-            Some(Move::Timer(actor)) => {
+            Some(Move::Timer(actor, timer)) => {
                 world.current = Some(world.actors[actor].name.clone());
                 self.statements_since_jump += 1;
-                scheduler::fire_timer(world, actor).await?;
+                scheduler::fire_timer(world, actor, &timer).await?;
             }
             Some(Move::Send(place)) => self.send(world, place).await?,
             Some(Move::Call(actor)) => {
@@ -284,6 +285,7 @@ impl RunningCommand {
         }
         let to = match outlook {
             Outlook::LastJump if !matches!(self.goal, Goal::Free | Goal::Solo { .. }) => {
+                world.pacing.end_stride();
                 now + lease + Millis::ONE
             }
             _ => next_time(world),

@@ -14,7 +14,8 @@ use crate::format::design::TIMEOUTS;
 use crate::format::scenario::Point;
 use crate::format::trace::{EventKind, ExitReason};
 use crate::model::{JobState, Millis, Op};
-use crate::postgres::program::{Instance, NEVER_CONNECTED};
+use crate::postgres::program::NEVER_CONNECTED;
+use crate::postgres::supervisor::Timer;
 use crate::util::error::Result;
 
 /// A program that sleeps without having connected gets this much of the lab's time, and then of real time.
@@ -23,8 +24,8 @@ const MAX_START_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 pub enum Move {
-    /// One of this actor's timers is due.
-    Timer(usize),
+    /// This timer of this actor's is due. They fire one at a time, so that its threads do not race.
+    Timer(usize, Timer),
     /// A batch is held here, or a statement stands stopped.
     Send(Place),
     /// This actor has called the outside service.
@@ -184,14 +185,18 @@ pub fn next_move(world: &World, alone: Option<usize>) -> Option<Move> {
     let mut order = current.into_iter().chain(0..world.actors.len());
 
     order.find_map(|index| {
-        move_of(world, index).filter(|_| alone.is_none_or(|alone| alone == index))
+        move_of(world, index, alone.is_some()).filter(|_| alone.is_none_or(|alone| alone == index))
     })
 }
 
-fn move_of(world: &World, index: usize) -> Option<Move> {
+fn move_of(world: &World, index: usize, is_alone: bool) -> Option<Move> {
     let actor = Some(&world.actors[index]).filter(|actor| !actor.is_frozen())?;
-    if next_timer(world, actor).is_some_and(|due| due <= world.now()) {
-        return Some(Move::Timer(index));
+    let is_due = |timer: &Timer| {
+        let sleep = sleep_of(world, actor, timer);
+        sleep.deadline <= world.now() && (is_alone || !world.pacing.is_put_off(&sleep, world.now()))
+    };
+    if let Some(timer) = timers(actor).find(is_due) {
+        return Some(Move::Timer(index, timer));
     }
     if actor.faults.is_partitioned || actor.is_spinning() {
         return None;
@@ -221,7 +226,7 @@ fn move_of(world: &World, index: usize) -> Option<Move> {
 /// The actor that would make the move, and where it stands for it.
 pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
     match next {
-        Move::Timer(_) => None,
+        Move::Timer(..) => None,
         Move::Call(actor) => Some((&world.actors[actor], Point::Send)),
         Move::Send(Place { actor, link }) => {
             let actor = &world.actors[actor];
@@ -241,30 +246,34 @@ pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
     }
 }
 
-/// Wakes the thread whose timer is due first, and notes whether that leads to a statement.
-pub async fn fire_timer(world: &mut World, index: usize) -> Result<()> {
-    let (origin, now, arrivals) = (world.queue.origin, world.now(), world.arrivals);
-    let actor = &mut world.actors[index];
-    let name = actor.name.clone();
-    let woken = actor
-        .program_mut()
-        .map_or(Ok(None), |program| program.fire_timer(origin.plus(now)))?;
-
-    if let Some((thread, deadline)) = woken {
-        settle(world).await?;
-        let sleep = Sleep {
-            actor: name,
-            thread: Some(thread),
-            deadline: deadline.since(origin),
-        };
-        let has_sent = world.arrivals > arrivals;
-        world.pacing.timers.note_wake(&sleep, now, has_sent);
+/// Wakes the timer's thread, and notes whether that leads to a statement.
+pub async fn fire_timer(world: &mut World, index: usize, timer: &Timer) -> Result<()> {
+    let (now, arrivals) = (world.now(), world.arrivals);
+    let sleep = sleep_of(world, &world.actors[index], timer);
+    if let Some(program) = world.actors[index].program_mut() {
+        program.processes.fire(timer)?;
     }
+
+    settle(world).await?;
+    let has_sent = world.arrivals > arrivals;
+    world.pacing.timers.note_wake(&sleep, now, has_sent);
     Ok(())
 }
 
-fn next_timer(world: &World, actor: &Actor) -> Option<Millis> {
-    Some(actor.program()?.next_deadline()?.since(world.queue.origin))
+/// Earliest first.
+fn timers(actor: &Actor) -> impl Iterator<Item = Timer> {
+    actor
+        .program()
+        .into_iter()
+        .flat_map(|program| program.processes.timers())
+}
+
+fn sleep_of(world: &World, actor: &Actor, timer: &Timer) -> Sleep {
+    Sleep {
+        actor: actor.name.clone(),
+        thread: Some(timer.thread),
+        deadline: timer.deadline.since(world.queue.origin),
+    }
 }
 
 /// The sleeps of the running actors. One that polls without a pause counts as sleeping for a millisecond.
@@ -272,18 +281,12 @@ pub fn sleeps(world: &World) -> Vec<Sleep> {
     let mut all = Vec::new();
 
     for actor in world.running() {
-        let sleep = |thread, deadline| Sleep {
+        all.extend(timers(actor).map(|timer| sleep_of(world, actor, &timer)));
+        all.extend(actor.is_spinning().then(|| Sleep {
             actor: actor.name.clone(),
-            thread,
-            deadline,
-        };
-        let own = actor.program().into_iter().flat_map(Instance::sleeps);
-        all.extend(own.map(|(thread, end)| sleep(Some(thread), end.since(world.queue.origin))));
-        all.extend(
-            actor
-                .is_spinning()
-                .then(|| sleep(None, world.now() + Millis::ONE)),
-        );
+            thread: None,
+            deadline: world.now() + Millis::ONE,
+        }));
     }
     all
 }
@@ -319,8 +322,9 @@ pub fn first_arrival(world: &World) -> Option<Millis> {
 /// Whether the clock must stand still for a program that has yet to connect, or that is computing.
 pub fn awaits_program(world: &World) -> bool {
     world.running().any(|actor| {
-        let has_short_sleep =
-            next_timer(world, actor).is_some_and(|due| due <= actor.started.0 + MAX_START_SLEEP);
+        let has_short_sleep = timers(actor).any(|timer| {
+            sleep_of(world, actor, &timer).deadline <= actor.started.0 + MAX_START_SLEEP
+        });
         !actor.proxy.was_reached() && !has_short_sleep
     })
 }

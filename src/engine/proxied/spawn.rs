@@ -35,6 +35,10 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
         job => job.and_then(Result::ok).map(|job| job.queue_id.clone()),
     };
 
+    let starts = world.starts.entry(name.clone()).or_default();
+    *starts += 1;
+    let seed = Seed::for_start(world.scenario.settings.seed, name, *starts);
+
     let host = world.lab.host.clone();
     let (label, now) = (label.unwrap_or(name), world.queue.origin.plus(world.now()));
     let (client, proxy) = match (
@@ -43,10 +47,8 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
     ) {
         (Some(line), _) => {
             let job = job.and_then(|job| job.as_text());
-            let starts = world.starts.entry(name.clone()).or_default();
-            *starts += 1;
             let launch = Launch {
-                seed: Seed::for_start(world.scenario.settings.seed, name, *starts),
+                seed,
                 line: line.clone(),
                 name: label.into(),
                 job: job.map(Into::into),
@@ -58,7 +60,7 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
             let mut scope = Scope::default();
             job.into_iter()
                 .for_each(|job| scope.set(&"job".into(), job));
-            let proxy = Proxy::open(host.upstream()?, label)?;
+            let proxy = Proxy::open(host.upstream()?, label, seed)?;
             (
                 Client::Sql(SqlClient::start(
                     &world.lab,

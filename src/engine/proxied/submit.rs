@@ -62,6 +62,11 @@ async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
     Ok(())
 }
 
+/// Each submission starts at a time of its own, and so draws other numbers.
+fn seed(world: &World) -> Seed {
+    Seed::for_start(world.scenario.settings.seed, "submit", world.now().0 as u64)
+}
+
 fn by_program(world: &mut World) -> Result<()> {
     let host = &world.lab.host;
     let Some(line) = &host.programs.submit else {
@@ -71,13 +76,11 @@ fn by_program(world: &mut World) -> Result<()> {
     };
 
     let origin = world.queue.origin;
-    // Each submission starts at a time of its own, and so draws other numbers.
-    let seed = Seed::for_start(world.scenario.settings.seed, "submit", world.now().0 as u64);
     let launch = Launch {
         line: line.clone(),
         name: "submit".into(),
         job: None,
-        seed,
+        seed: seed(world),
     };
     let end = program::run_to_end(&launch, host.upstream()?, origin.plus(world.now()))?;
     world.set_time(end.since(origin));
@@ -90,8 +93,12 @@ async fn by_design(world: &mut World, number: i64) -> Result<()> {
         worker_now: world.queue.origin.plus(world.journal.now),
         ..world.scenario.params()
     };
+    let seeding = program::seeding(seed(world));
     let lab = &mut world.lab;
     let conn = lab.connect(SessionKind::Plain, &params).await?;
+    conn.batch(&seeding)
+        .await
+        .map_err(|_| Error::server_gone())?;
     let mut operation = Operation::new(
         Op::Enqueue,
         lab.design.shared_steps(Op::Enqueue),

@@ -5,9 +5,10 @@
 //! seen to repeat to no effect: it has fired several times since any job last changed.
 //!
 //! The lab knows a timer by its actor and its length, since a shell starts a new process for each
-//! sleep, and an event loop has one thread for all of its timers.
+//! sleep. An event loop has one thread for all of its timers, and sleeps for whatever is left until the
+//! next. So the lab also counts by thread, for any sleep that fits between two of that thread's statements.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use nix::unistd::Pid;
 
@@ -23,6 +24,9 @@ const COUNTED_ROUNDS: u32 = 16;
 /// How often in a row a timer must lead to nothing at all. A loop may act only on every hundredth.
 const SILENT_WAKES: u32 = 256;
 const SILENT_WAKES_AT_WORK: u32 = 1000;
+
+/// A runtime may wake several times for one timer, as Go does. Wakes that are this close count as one.
+const SAME_WAKE: Millis = Millis(3);
 
 /// A sleep that has not ended yet.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -42,8 +46,16 @@ pub struct Timers {
     pending: HashMap<Sleep, TimerId>,
     repeats: HashMap<TimerId, Repeats>,
     threads: HashMap<Pid, Thread>,
+    /// The latest wakes, if they have led to no statement yet.
+    silent_wakes: Vec<Wake>,
     /// Since the last change, someone has sent a statement that is no poll.
     has_worked: bool,
+}
+
+struct Wake {
+    timer: TimerId,
+    thread: Option<Pid>,
+    time: Millis,
 }
 
 /// What a timer has done since a job last changed.
@@ -57,6 +69,7 @@ struct Repeats {
 
 #[derive(Default)]
 struct Thread {
+    repeats: Repeats,
     last_statement: Option<Millis>,
     /// The longest time between two of its statements while its timers were on time.
     usual_gap: Option<Millis>,
@@ -69,7 +82,8 @@ impl Timers {
     /// A job has changed, so each timer may have something new to do.
     pub fn note_change(&mut self) {
         self.has_worked = false;
-        for repeats in self.repeats.values_mut() {
+        let of_threads = self.threads.values_mut().map(|thread| &mut thread.repeats);
+        for repeats in self.repeats.values_mut().chain(of_threads) {
             repeats.is_known_poll |= repeats.with_statement >= POLLS;
             repeats.with_statement = 0;
             // A timer that has been silent for that long is no loop that is about to act.
@@ -86,6 +100,8 @@ impl Timers {
     /// Call before the clock moves, with every sleep of the running actors.
     pub fn note_sleeps(&mut self, sleeps: &[Sleep], now: Millis) {
         self.pending.retain(|sleep, _| sleeps.contains(sleep));
+        let next = sleeps.iter().map(|sleep| sleep.deadline).min();
+        self.close_silent_wakes(next.unwrap_or(now).max(now));
         for sleep in sleeps {
             let length = (sleep.deadline - now).0.max(1);
             let dropped_bits = length.ilog2().saturating_sub(1);
@@ -99,47 +115,96 @@ impl Timers {
         let Some(id) = self.pending.remove(sleep) else {
             return;
         };
-        let repeats = self.repeats.entry(id).or_default();
-        match has_sent {
-            true => {
-                (repeats.with_statement, repeats.silent_in_a_row) = (repeats.with_statement + 1, 0)
-            }
-            false => repeats.silent_in_a_row += 1,
-        }
+        let (late_by, length) = (now - sleep.deadline, Millis(id.1));
+        tracing::debug!(%now, actor = %sleep.actor, thread = ?sleep.thread, %length, %late_by, has_sent, "a timer fired");
 
-        let Some(thread) = sleep.thread else { return };
-        let thread = self.threads.entry(thread).or_default();
-        let gap = thread.last_statement.map(|last| now - last);
-        // The commits of other actors move the clock by a few milliseconds, which is not being late.
-        thread.was_late |= now - sleep.deadline > Millis(50);
+        if let Some(thread) = sleep.thread {
+            let thread = self.threads.entry(thread).or_default();
+            // The commits of other actors move the clock by a few milliseconds, which is not being late.
+            thread.was_late |= late_by > Millis(50);
+        }
+        if !has_sent {
+            self.repeats.entry(id.clone()).or_default().silent_in_a_row += 1;
+        }
+        self.silent_wakes.push(Wake {
+            timer: id,
+            thread: sleep.thread,
+            time: now,
+        });
         if has_sent {
-            if !std::mem::take(&mut thread.was_late) {
-                thread.usual_gap = thread.usual_gap.max(gap);
+            self.note_statement_after_wakes(&sleep.actor, now);
+        }
+    }
+
+    /// Those that are too long ago to lead to a statement now have led to none.
+    fn close_silent_wakes(&mut self, now: Millis) {
+        for wake in self
+            .silent_wakes
+            .extract_if(.., |wake| now - wake.time > SAME_WAKE)
+        {
+            if let Some(thread) = wake.thread.and_then(|id| self.threads.get_mut(&id)) {
+                thread.note_silence(wake.time);
             }
-            thread.last_statement = Some(now);
-        } else if let Some((gap, usual)) = gap.zip(thread.usual_gap) {
-            // Had it gone by the clock, its statement would have been overdue.
-            thread.counts_sleeps |= thread.was_late && gap > usual * 3 / 2;
+        }
+    }
+
+    fn note_statement_after_wakes(&mut self, actor: &ActorName, now: Millis) {
+        let wakes = self
+            .silent_wakes
+            .extract_if(.., |wake| wake.timer.0 == *actor);
+        let (timers, threads): (HashSet<_>, HashSet<_>) =
+            wakes.map(|wake| (wake.timer, wake.thread)).unzip();
+
+        for timer in timers {
+            let repeats = self.repeats.entry(timer).or_default();
+            (repeats.with_statement, repeats.silent_in_a_row) = (repeats.with_statement + 1, 0);
+        }
+        for thread in threads.into_iter().flatten() {
+            self.threads.entry(thread).or_default().note_statement(now);
         }
     }
 
     pub fn may_be_late(&self, sleep: &Sleep, is_at_work: bool) -> bool {
-        let Some(repeats) = self.pending.get(sleep).and_then(|id| self.repeats.get(id)) else {
+        let Some(id) = self.pending.get(sleep) else {
             return false;
         };
         let thread = sleep.thread.and_then(|thread| self.threads.get(&thread));
+        let fitting_thread = thread.filter(|thread| thread.usual_gap >= Some(Millis(id.1)));
 
-        let statements = match thread {
-            Some(thread) if thread.counts_sleeps => COUNTED_ROUNDS,
-            _ if is_at_work && self.has_worked => STATEMENTS_AT_WORK,
-            _ if repeats.is_known_poll => POLLS_AS_BEFORE,
-            _ => POLLS,
+        let has_repeated = |repeats: &Repeats| {
+            let statements = match thread {
+                Some(thread) if thread.counts_sleeps => COUNTED_ROUNDS,
+                _ if is_at_work && self.has_worked => STATEMENTS_AT_WORK,
+                _ if repeats.is_known_poll => POLLS_AS_BEFORE,
+                _ => POLLS,
+            };
+            let silent = match is_at_work {
+                true => SILENT_WAKES_AT_WORK,
+                false => SILENT_WAKES,
+            };
+            repeats.with_statement >= statements || repeats.silent_in_a_row >= silent
         };
-        let silent = match is_at_work {
-            true => SILENT_WAKES_AT_WORK,
-            false => SILENT_WAKES,
-        };
-        repeats.with_statement >= statements || repeats.silent_in_a_row >= silent
+        self.repeats.get(id).is_some_and(has_repeated)
+            || fitting_thread.is_some_and(|thread| has_repeated(&thread.repeats))
+    }
+}
+
+impl Thread {
+    fn note_statement(&mut self, now: Millis) {
+        let gap = self.last_statement.replace(now).map(|last| now - last);
+        if !std::mem::take(&mut self.was_late) {
+            self.usual_gap = self.usual_gap.max(gap);
+        }
+        self.repeats.with_statement += 1;
+    }
+
+    fn note_silence(&mut self, now: Millis) {
+        // Had it gone by the clock, its statement would have been overdue.
+        let gap = self.last_statement.map(|last| now - last);
+        let is_overdue = gap
+            .zip(self.usual_gap)
+            .is_some_and(|(gap, usual)| gap > usual * 3 / 2);
+        self.counts_sleeps |= self.was_late && is_overdue;
     }
 }
 

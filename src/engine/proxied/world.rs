@@ -184,12 +184,15 @@ impl World {
         if link.is_in_flight() {
             observer.terminate(backend).await?;
         }
-        drop((session, link));
+        drop(session);
+        let is_free = link.close(actor.proxy.upstream.timeout)?;
         if let Some(program) = actor.program_mut() {
             program.processes.expect_work();
         }
 
-        observer.wait_until_gone(backend).await?;
+        if !is_free {
+            observer.wait_until_gone(backend).await?;
+        }
         if has_stop_lock {
             observer.move_stop(backend, Some(1), None).await?;
         }

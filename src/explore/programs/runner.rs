@@ -90,7 +90,7 @@ async fn play(
     deadline: Option<Instant>,
 ) -> Result<(Lab, Attempt)> {
     let healthy = plan.healthy.get().expect("the baseline comes first");
-    lab.launcher.copies = start == Start::Copied;
+    lab.take_shortcuts(start == Start::Copied);
     let crashes = |step: &Step| matches!(step, Step::Line(line) if line.crashes_database());
     if schedule.steps.iter().any(crashes) {
         lab.checkpoint().await?;
@@ -110,6 +110,9 @@ async fn play(
         attempt => attempt?,
     };
     let lab = run.into_lab().await?;
+    if lab.host.spares.take_was_noticed() {
+        return Box::pin(play(lab, plan, schedule, start, keeps_log, deadline)).await;
+    }
 
     match &mut attempt {
         Attempt::Played(played) => {

@@ -17,11 +17,21 @@ const SHADOWED: &[&str] = &[
     "timeofday",
     "age",
     "random",
+    "random_normal",
+    "array_shuffle",
+    "array_sample",
 ];
 
 /// Extensions define their own versions of these, which the search path would find first.
-const UUID_MAKERS: &[&str] = &["gen_random_uuid", "uuid_generate_v4", "uuidv4"];
-const BYTE_MAKER: &str = "gen_random_bytes";
+const STAND_INS: &[(&str, &str)] = &[
+    ("gen_random_uuid", "leaselab_uuid"),
+    ("uuid_generate_v4", "leaselab_uuid"),
+    ("uuid_generate_v1", "leaselab_uuid7"),
+    ("uuid_generate_v1mc", "leaselab_uuid7"),
+    ("uuidv4", "leaselab_uuid"),
+    ("uuidv7", "leaselab_uuid7"),
+    ("gen_random_bytes", "leaselab_bytes"),
+];
 
 pub fn edits(sql: &str, mode: Mode) -> Vec<Edit> {
     match mode {
@@ -54,8 +64,9 @@ fn edits_at_depth(sql: &str, depth: u8, mode: Mode) -> Vec<Edit> {
     edits
 }
 
-fn makes_uuid(function: &Lexeme) -> bool {
-    UUID_MAKERS.iter().any(|name| function.names(name))
+fn stand_in_for(function: &Lexeme) -> Option<&'static str> {
+    let found = STAND_INS.iter().find(|(name, _)| function.names(name));
+    found.map(|(_, stand_in)| *stand_in)
 }
 
 /// The id of a backend differs from run to run, so these two go through `sql/sessions.sql`.
@@ -90,13 +101,9 @@ fn clock(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
             Some((schema.range.start..dot.range.end, String::new()))
         }
         [function, open, ..]
-            if (makes_uuid(function) || function.names(BYTE_MAKER)) && open.is("(") =>
+            if open.is("(")
+                && let Some(stand_in) = stand_in_for(function) =>
         {
-            let stand_in = if function.names(BYTE_MAKER) {
-                "leaselab_bytes"
-            } else {
-                "leaselab_uuid"
-            };
             let (before, start) = match before {
                 [before @ .., schema, dot] if dot.is(".") => (before, schema.range.start),
                 _ => (before, function.range.start),

@@ -5,8 +5,6 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use nix::unistd::Pid;
-
 use super::command_line::{CommandLine, Variables};
 use super::network::Policy;
 use super::output::Output;
@@ -136,27 +134,6 @@ impl Instance {
                 self.processes.expect_work();
             }
         }
-    }
-
-    /// Each thread that sleeps until some time, with that time.
-    pub fn sleeps(&self) -> impl Iterator<Item = (Pid, Timestamp)> {
-        let timers = self.processes.timers().into_iter();
-        timers.map(|timer| (timer.thread, timer.deadline))
-    }
-
-    pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.sleeps().next().map(|(_, deadline)| deadline)
-    }
-
-    /// Fires its earliest timer, if that is due. One at a time, so that its threads do not race.
-    /// Returns the thread that it woke, and the time until which that had meant to sleep.
-    pub fn fire_timer(&mut self, now: Timestamp) -> Result<Option<(Pid, Timestamp)>> {
-        let timers = self.processes.timers();
-        let Some(timer) = timers.first().filter(|timer| timer.deadline <= now) else {
-            return Ok(None);
-        };
-        self.processes.fire(timer)?;
-        Ok(Some((timer.thread, timer.deadline)))
     }
 
     /// An error that says `what` the program did, and shows its last output.

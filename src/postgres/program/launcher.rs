@@ -34,7 +34,7 @@ impl Launcher {
             instance.restart(now);
             return Ok((instance, proxy));
         }
-        let proxy = Proxy::open(upstream, &launch.name)?;
+        let proxy = Proxy::open(upstream, &launch.name, launch.seed)?;
         Ok((Instance::start(launch, &proxy, now, self.copies)?, proxy))
     }
 

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -12,12 +12,14 @@ use super::batch::{Batch, Batcher, Statement};
 use super::handshake::CANCEL_REQUEST;
 use super::locks;
 use super::reply::{self, Reply};
+use super::session::{self, Session, Spares};
 use super::turn::Turn;
 use super::upstream::Upstream;
 use super::wire::{Message, Wire};
 use crate::model::Stop;
 use crate::postgres::backend::BackendId;
-use crate::util::error::{Context, Error, Result};
+use crate::postgres::supervisor::Seed;
+use crate::util::error::{Context, Result};
 use crate::util::waiting::Stopwatch;
 
 /// A backend ignores a cancel that comes before it has read its statement, so a cancel waits until
@@ -26,9 +28,8 @@ const CANCEL_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Link {
     client: Wire<TcpStream>,
-    server: Wire<UnixStream>,
-    /// The backend's id, and the secret that a cancel must give.
-    key: Bytes,
+    server: Session,
+    spares: Rc<Spares>,
     batcher: Batcher,
     /// What the client has sent after `held`. How it is cut depends on the answers to what came before.
     unbatched: VecDeque<Message>,
@@ -52,16 +53,19 @@ pub struct Link {
 impl Link {
     /// Returns once the server has taken the connection or refused it.
     pub(super) fn open(
-        client: Wire<TcpStream>,
+        mut client: Wire<TcpStream>,
         startup: BytesMut,
         upstream: &Upstream,
+        seed: Seed,
     ) -> Result<Self> {
-        let stream = connect(upstream)?;
-        stream.set_nonblocking(true).context(FAILED)?;
-        let mut link = Self {
+        let spares = upstream.spares.clone();
+        let server = spares.session(&upstream.socket, startup.freeze(), seed, upstream.timeout)?;
+        client.outgoing.extend_from_slice(&server.greeting);
+
+        Ok(Self {
             client,
-            server: Wire::new(stream),
-            key: Bytes::new(),
+            server,
+            spares,
             batcher: Batcher::new(upstream),
             unbatched: VecDeque::new(),
             held: None,
@@ -74,30 +78,19 @@ impl Link {
             has_delivered: false,
             fatal_error: None,
             was_notified: false,
-        };
-        link.server.outgoing = startup;
+        })
+    }
 
-        let mut stopwatch = Stopwatch::start();
-        while stopwatch.read() < upstream.timeout {
-            link.server.exchange();
-            while let Some(message) = link.server.next_message() {
-                message.write_to(&mut link.client.outgoing);
-                match message.tag {
-                    b'K' => link.key = message.body,
-                    b'Z' => return Ok(link),
-                    _ => {}
-                }
-            }
-            if link.server.is_closed {
-                return Ok(link);
-            }
-            link.server.wait(Duration::from_millis(50));
+    /// Returns whether its locks are free already. If not, they are once its backend has gone.
+    pub fn close(self, timeout: Duration) -> Result<bool> {
+        match self.sent.is_none() && !self.turn.is_unfinished() {
+            true => self.spares.keep(self.server, self.in_transaction, timeout),
+            false => Ok(false),
         }
-        Err(Error::no_answer())
     }
 
     pub fn backend(&self) -> BackendId {
-        BackendId(self.key.clone().try_get_i32().unwrap_or_default())
+        BackendId(self.server.key.clone().try_get_i32().unwrap_or_default())
     }
 
     pub fn is_in_flight(&self) -> bool {
@@ -119,7 +112,7 @@ impl Link {
     }
 
     pub fn has_reply(&self) -> bool {
-        self.is_in_flight() && (self.turn.is_over() || self.server.is_closed)
+        self.is_in_flight() && (self.turn.is_over() || self.server.wire.is_closed)
     }
 
     fn has_client_left(&self) -> bool {
@@ -132,7 +125,7 @@ impl Link {
         match self.sent {
             Some(_) => has_left && self.awaits_client(),
             None => {
-                self.server.is_closed
+                self.server.wire.is_closed
                     || has_left && self.held.is_none() && self.unbatched.is_empty()
             }
         }
@@ -142,7 +135,7 @@ impl Link {
     pub fn next_batch(&self) -> Option<&Batch> {
         self.held
             .as_ref()
-            .filter(|_| self.sent.is_none() && !self.server.is_closed)
+            .filter(|_| self.sent.is_none() && !self.server.wire.is_closed)
     }
 
     pub fn statement_in_flight(&self) -> Option<&Statement> {
@@ -202,12 +195,16 @@ impl Link {
         let Some(batch) = self.held.take() else {
             return;
         };
+        batch
+            .statement
+            .iter()
+            .for_each(|statement| self.spares.note_sql(&statement.sql));
         self.turn.start_next();
         for message in &batch.messages {
             self.turn.note_from_client(message.tag);
-            message.write_to(&mut self.server.outgoing);
+            message.write_to(&mut self.server.wire.outgoing);
         }
-        self.server.exchange();
+        self.server.wire.exchange();
 
         let is_single = |statement: &Statement| !statement.shape.contains(" ; ");
         let mut reply = Reply::default();
@@ -222,7 +219,7 @@ impl Link {
     pub fn wait_for_server(&mut self, limit: Duration) {
         self.read_server();
         if self.is_in_flight() && !self.has_reply() && !self.awaits_client() {
-            self.server.wait(limit);
+            self.server.wire.wait(limit);
             self.read_server();
         }
     }
@@ -254,7 +251,7 @@ impl Link {
 
     /// A cancel for a batch that is still held counts as having come just after the batch.
     pub(super) fn note_cancel(&mut self, key: &Bytes) {
-        self.wants_cancel |= self.key == key && (self.sent.is_some() || self.held.is_some());
+        self.wants_cancel |= self.server.key == key && (self.sent.is_some() || self.held.is_some());
     }
 
     pub fn wants_cancel(&self) -> bool {
@@ -274,11 +271,11 @@ impl Link {
         }
 
         let mut request = BytesMut::new();
-        request.put_u32(self.key.len() as u32 + 8);
+        request.put_u32(self.server.key.len() as u32 + 8);
         request.put_u32(CANCEL_REQUEST);
-        request.put_slice(&self.key);
+        request.put_slice(&self.server.key);
 
-        let mut stream = connect(upstream)?;
+        let mut stream = session::connect(&upstream.socket)?;
         let sent = stream
             .set_read_timeout(Some(upstream.timeout))
             .and_then(|()| stream.write_all(&request))
@@ -290,12 +287,13 @@ impl Link {
     fn read_server(&mut self) {
         // Asked before the read: all that a sleeping backend has said is then known, so that no
         // message is passed on for a `COPY` that has already failed.
-        let is_asleep =
-            self.is_copying() && self.server.outgoing.is_empty() && !self.backend().is_running();
-        self.server.exchange();
+        let is_asleep = self.is_copying()
+            && self.server.wire.outgoing.is_empty()
+            && !self.backend().is_running();
+        self.server.wire.exchange();
 
         while !(self.is_in_flight() && self.turn.is_over())
-            && let Some(message) = self.server.next_message()
+            && let Some(message) = self.server.wire.next_message()
         {
             self.take_from_server(message);
         }
@@ -306,9 +304,9 @@ impl Link {
             && let Some(message) = self.unbatched.pop_front()
         {
             self.turn.note_from_client(message.tag);
-            message.write_to(&mut self.server.outgoing);
+            message.write_to(&mut self.server.wire.outgoing);
         }
-        self.server.write_pending();
+        self.server.wire.write_pending();
     }
 
     fn take_from_server(&mut self, message: Message) {
@@ -332,10 +330,4 @@ impl Link {
             self.release_part();
         }
     }
-}
-
-const FAILED: &str = "cannot connect to the private server";
-
-fn connect(upstream: &Upstream) -> Result<UnixStream> {
-    UnixStream::connect(&upstream.socket).context(FAILED)
 }

@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_millis(250);
 /// Starts it at the lab's time `now`. Returns the time at which it ended: the clock skips its sleeps.
 pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Result<Timestamp> {
     let server = upstream.server.clone();
-    let mut proxy = Proxy::open(upstream, &launch.name)?;
+    let mut proxy = Proxy::open(upstream, &launch.name, launch.seed)?;
     let mut program = Instance::start(launch, &proxy, now, false)?;
     let mut stopwatch = Stopwatch::start();
     let mut last_news = Instant::now();
@@ -46,6 +46,7 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
                 );
             }
             _ if has_news => {
+                program.processes.expect_work();
                 last_news = Instant::now();
                 continue;
             }
@@ -58,6 +59,7 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
             || backends.iter().any(|backend| backend.is_running())
             || is_in_flight && server.is_none();
         let mut timers: Vec<_> = server.iter().flat_map(|server| server.timers()).collect();
+        let own_timer = program.processes.timers().into_iter().next();
         // An idle backend has timers too, for its statistics, and they are no reason to move the clock.
         let mut active = proxy.links.values();
         let is_active = active.any(|link| link.is_in_flight() || link.is_in_transaction());
@@ -66,13 +68,10 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
                 .iter()
                 .any(|backend| backend.pid() == timer.process)
         });
-        if !is_active && program.next_deadline().is_none() && last_news.elapsed() < GRACE {
+        if !is_active && own_timer.is_none() && last_news.elapsed() < GRACE {
             continue;
         }
-        let next = timers
-            .iter()
-            .map(|timer| timer.deadline)
-            .chain(program.next_deadline());
+        let next = timers.iter().chain(&own_timer).map(|timer| timer.deadline);
 
         let must_wait = is_working || program.processes.has_other_peer();
         let waited = last_news.elapsed();
@@ -97,7 +96,9 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
             let mut due = timers.iter().filter(|timer| timer.deadline <= now);
             due.try_for_each(|timer| server.fire(timer))?;
         }
-        program.fire_timer(now)?;
+        if let Some(timer) = own_timer.filter(|timer| timer.deadline <= now) {
+            program.processes.fire(&timer)?;
+        }
     }
 }
 
@@ -121,6 +122,6 @@ fn pass_on(proxy: &mut Proxy) -> Result<bool> {
         }
         link.release_part();
     }
-    proxy.links.retain(|_, link| !link.is_over());
-    Ok(has_news)
+    let closed = proxy.links.extract_if(.., |_, link| link.is_over()).count();
+    Ok(has_news || closed > 0)
 }

@@ -8,6 +8,7 @@ use super::handshake::{Handshake, Progress};
 use super::link::Link;
 use super::outside::Outside;
 use super::upstream::Upstream;
+use crate::postgres::supervisor::Seed;
 use crate::util::error::{Context, Result};
 
 const FAILED: &str = "cannot open a port on loopback for the program";
@@ -22,6 +23,7 @@ pub struct Proxy {
     pub upstream: Upstream,
     /// What the program is told that it is called.
     name: String,
+    seed: Seed,
     listener: TcpListener,
     address: SocketAddr,
     password: String,
@@ -32,7 +34,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn open(upstream: Upstream, name: &str) -> Result<Self> {
+    pub fn open(upstream: Upstream, name: &str, seed: Seed) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(FAILED)?;
         listener.set_nonblocking(true).context(FAILED)?;
 
@@ -42,6 +44,7 @@ impl Proxy {
         Ok(Self {
             upstream,
             name: name.into(),
+            seed,
             address: listener.local_addr().context(FAILED)?,
             listener,
             password: format!("{:032x}", u128::from_be_bytes(secret)),
@@ -122,7 +125,8 @@ impl Proxy {
                 // It stays open for now. Once it closes, the program may send a statement that it does not mean.
                 Progress::Cancels(key) => cancels.push((key, handshake)),
                 Progress::Passed(startup) => {
-                    let link = Link::open(handshake.client, startup, &self.upstream)?;
+                    let seed = Seed::for_start(self.seed.0, "session", self.opened.into());
+                    let link = Link::open(handshake.client, startup, &self.upstream, seed)?;
                     self.opened += 1;
                     self.links.insert(LinkId(self.opened), link);
                 }

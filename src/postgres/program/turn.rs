@@ -33,6 +33,11 @@ impl Turn {
             }
     }
 
+    /// Whether the last batch ended without the server being ready for a new command, as after a `Flush`.
+    pub fn is_unfinished(&self) -> bool {
+        self.ending.is_some() && !self.is_ready
+    }
+
     /// Whether the client is in `COPY FROM STDIN`, or has yet to send the `Sync` that follows it.
     pub fn needs_client(&self) -> bool {
         !self.is_ready && (self.is_copying || self.ending.is_none())

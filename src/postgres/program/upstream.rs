@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::programs::Programs;
 use super::secrets::Secrets;
+use super::session::Spares;
 use crate::postgres::supervisor::SupervisedServer;
 
 #[derive(Clone)]
@@ -20,6 +21,7 @@ pub struct Upstream {
     /// How long the server may take over a new connection, or over one statement.
     pub timeout: Duration,
     pub programs: Rc<Programs>,
+    pub spares: Rc<Spares>,
     pub secrets: Rc<Secrets>,
     /// The program is `--setup`, whose migrations may ask for extensions that cannot be installed.
     pub is_setup: bool,

@@ -86,3 +86,24 @@ BEGIN
     END LOOP;
     RETURN substr(bytes, 1, count);
 END $$;
+
+CREATE OR REPLACE FUNCTION @functions.leaselab_draws() RETURNS bigint LANGUAGE sql
+AS 'SELECT pg_sequence_last_value(''@schema.leaselab_random'')';
+
+-- Newer versions have more functions that draw on the session's generator, such as random(1, 50).
+-- Each form that this server has gets a stand-in, which seeds the generator and then calls it.
+DO $$
+DECLARE
+    old record;
+BEGIN
+    FOR old IN
+        SELECT proname AS name, pg_get_function_arguments(oid) AS arguments, pg_get_function_result(oid) AS result,
+               (SELECT string_agg('$' || place, ', ') FROM generate_series(1, pronargs) AS place) AS passed
+        FROM pg_proc, unnest('{random,random_normal,array_shuffle,array_sample}'::text[]) AS usual_name
+        WHERE proname IN (usual_name::name, ('real_' || usual_name)::name) AND pronargs > 0 AND oid < 16384
+    LOOP
+        EXECUTE format('CREATE OR REPLACE FUNCTION @functions.%I(%s) RETURNS %s LANGUAGE sql AS %L',
+                       replace(old.name, 'real_', ''), old.arguments, old.result,
+                       format('SELECT setseed(@functions.random()); SELECT pg_catalog.%I(%s)', old.name, old.passed));
+    END LOOP;
+END $$;

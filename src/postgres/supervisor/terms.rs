@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use crate::model::value::Timestamp;
 
@@ -14,8 +16,14 @@ pub struct Seed(pub u64);
 impl Seed {
     /// For the `number`th start of `name` in a run. A restarted worker must not draw its old identity again.
     pub fn for_start(run_seed: u64, name: &str, number: u64) -> Self {
-        let name = u64::from(crc32fast::hash(name.as_bytes()));
-        Self(run_seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ name << 32 ^ number)
+        let mut random = ChaCha8Rng::seed_from_u64(run_seed);
+        random.set_stream(number << 32 | u64::from(crc32fast::hash(name.as_bytes())));
+        Self(random.next_u64())
+    }
+
+    /// A number from 0 to 1, which is the form that PostgreSQL's `setseed` takes.
+    pub fn as_fraction(self) -> f64 {
+        self.0 as f64 / u64::MAX as f64
     }
 }
 
