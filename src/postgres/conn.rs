@@ -67,7 +67,8 @@ impl Conn {
     }
 
     async fn start(host: &Host, role: Role) -> Result<Self> {
-        Self::set_up(host, host.connect(role).await?, role).await
+        let sql = format!("{}; SELECT pg_backend_pid()", Self::settings(host));
+        Self::set_up(host, host.connect(role).await?, role, &sql).await
     }
 
     /// A connection through a program's proxy, which answers only when the lab lets it.
@@ -75,13 +76,13 @@ impl Conn {
         let connected = tokio_postgres::connect(url, NoTls).await;
         let (client, connection) = connected.context("cannot connect to the lab's own proxy")?;
         tokio::spawn(connection);
-        Self::set_up(host, client, Role::Lab).await
+        // Its backend is known to the proxy, so it need not ask.
+        Self::set_up(host, client, Role::Lab, &Self::settings(host)).await
     }
 
-    async fn set_up(host: &Host, client: Client, role: Role) -> Result<Self> {
-        let sql = format!("{}; SELECT pg_backend_pid()", Self::settings(host));
+    async fn set_up(host: &Host, client: Client, role: Role, sql: &str) -> Result<Self> {
         let messages = client
-            .simple_query(&sql)
+            .simple_query(sql)
             .await
             .context("cannot set up a connection")?;
         let backend = BackendId(

@@ -177,6 +177,11 @@ impl Lab {
         Ok(lab)
     }
 
+    /// Whether the shortcuts may have changed the last run. They will not do so again.
+    pub fn take_needs_replay(&mut self) -> bool {
+        std::mem::take(&mut self.launcher.has_probed) | self.host.spares.take_was_noticed()
+    }
+
     /// With shortcuts, programs start as copies and their sessions are used again. Both only save time.
     pub fn take_shortcuts(&mut self, takes_them: bool) {
         self.launcher.copies = takes_them;

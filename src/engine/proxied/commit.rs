@@ -21,7 +21,14 @@ pub async fn finish(
     is_commanded: bool,
 ) -> Result<()> {
     let named = note_statement(world, place, &reply).await?;
-    let has_written = reply.ends_transaction && world.lab.watcher.has_new_commit().await?;
+    // Some drivers prepare each statement in a batch of its own, which runs nothing.
+    let has_run = !reply.commands.is_empty()
+        || reply.error.is_some()
+        || !world.actors[place.actor].sessions[&place.link]
+            .transaction
+            .is_empty();
+    let has_written =
+        reply.ends_transaction && has_run && world.lab.watcher.has_new_commit().await?;
     let commit = read_commit(world, place, has_written).await?;
     let op = commit.op();
 

@@ -184,12 +184,9 @@ fn fire(world: &World, timer: &Timer) -> Result<()> {
 
 /// An idle backend that has been signalled may be about to send a notification, or to end its session.
 pub fn wait_until_asleep(world: &mut World, place: Place) -> Result<()> {
-    let Some(backend) = link(world, place).map(|link| link.backend()) else {
-        return Ok(());
-    };
     let mut stopwatch = Stopwatch::start();
 
-    while backend.is_running() {
+    while link(world, place).is_some_and(|link| link.is_backend_running()) {
         if stopwatch.read() > world.lab.host.step_timeout {
             return Err(Error::no_answer());
         }
@@ -225,11 +222,12 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
         }
         link.pass_on_cancel(&upstream)?;
         let (backend, awaits_client) = (link.backend(), link.awaits_client());
+        let is_running = link.is_backend_running();
 
         if stopwatch.read() > world.lab.host.step_timeout {
             return Err(too_slow(world, place));
         }
-        if backend.is_running() {
+        if is_running {
             pass_time_in_statement(world, place, stopwatch.read())?;
             continue;
         }

@@ -120,7 +120,7 @@ impl World {
         if let Some(server) = self.lab.host.supervised() {
             server.set_time(time);
         }
-        let programs = self.actors.iter().filter_map(Actor::program);
+        let programs = self.actors.iter_mut().filter_map(Actor::program_mut);
         programs.for_each(|program| program.processes.set_time(time));
     }
 

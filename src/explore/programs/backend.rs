@@ -26,6 +26,8 @@ use crate::postgres::{Host, Lab, Target};
 use crate::util::error::Result;
 use crate::util::signals;
 
+/// The deeper schedules are chosen this many at a time, so that what they show can guide the next choice.
+const DEEPER_AT_ONCE: usize = 16;
 /// A schedule stops at the time limit by itself, unless a program never pauses. This much later, it is broken off.
 const OVERTIME: Duration = Duration::from_secs(1);
 
@@ -47,7 +49,7 @@ impl Backend for Plan {
     type Runner = Lab;
     type Visited = Queued;
 
-    const BATCH_SIZE: usize = 16;
+    const BATCH_SIZE: usize = 32;
     const NODES_TO_DEFER: u64 = 32;
     const HAS_WALKS: bool = false;
 
@@ -101,7 +103,7 @@ impl Backend for Plan {
     }
 
     fn reserve(&self, queued: &mut Queued) -> Vec<(Rank, Schedule)> {
-        queued.next_deeper(Self::BATCH_SIZE, &self.options.bound)
+        queued.next_deeper(DEEPER_AT_ONCE, &self.options.bound)
     }
 
     fn describe(&self, report: &mut Report) {

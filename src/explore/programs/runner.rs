@@ -109,8 +109,8 @@ async fn play(
         Err(error @ Error::Input(_)) => Attempt::Unrepeated(0, error.to_string()),
         attempt => attempt?,
     };
-    let lab = run.into_lab().await?;
-    if lab.host.spares.take_was_noticed() {
+    let mut lab = run.into_lab().await?;
+    if lab.take_needs_replay() {
         return Box::pin(play(lab, plan, schedule, start, keeps_log, deadline)).await;
     }
 

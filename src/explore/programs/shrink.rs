@@ -22,19 +22,22 @@ pub async fn confirm(
     sought: &Finding,
 ) -> Result<(Lab, Option<Counterexample>)> {
     let design = &plan.scenario.design;
-    let mut candidates = vec![script.clone()];
-    if !sought.is_allowed(&design.allows, &design.waivers) {
-        (lab, candidates[0]) = shrink(lab, plan, script.clone(), sought).await?;
+    let is_allowed = |finding: &Finding| finding.is_allowed(&design.allows, &design.waivers);
+    // A finding that the design allows changes no verdict, so it is not worth the time of a fresh start.
+    let mut first_try = (script.clone(), Start::Copied);
+    if !is_allowed(sought) {
+        (lab, first_try.0) = shrink(lab, plan, script.clone(), sought).await?;
+        first_try.1 = Start::Fresh;
     }
-    // The whole script gets a second try even if nothing was taken away, since programs use chance.
-    candidates.push(script);
 
+    // The whole script gets a second try even if nothing was taken away, since a program's threads may race.
     let mut best = None;
-    for script in candidates {
+    for (script, start) in [first_try, (script, Start::Fresh)] {
         let events;
-        (lab, events) = play_script(lab, plan, &script, Start::Fresh).await?;
+        (lab, events) = play_script(lab, plan, &script, start).await?;
         let found = events
-            .and_then(|events| Counterexample::nearest(sought, &plan.scenario, &script, &events));
+            .and_then(|events| Counterexample::nearest(sought, &plan.scenario, &script, &events))
+            .filter(|found| start == Start::Fresh || is_allowed(&found.finding));
 
         best = found.or(best);
         if best.as_ref().is_some_and(|best| best.is_as_sought) {

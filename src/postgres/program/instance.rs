@@ -9,9 +9,10 @@ use super::command_line::{CommandLine, Variables};
 use super::network::Policy;
 use super::output::Output;
 use super::proxy::Proxy;
+use super::stale_dates;
 use crate::model::Millis;
 use crate::model::value::Timestamp;
-use crate::postgres::supervisor::{Seed, Settings, Supervised};
+use crate::postgres::supervisor::{Copying, DateReading, Seed, Settings, Supervised};
 use crate::util::error::{Context, Error, Result};
 use crate::util::signals;
 use crate::util::waiting::Stopwatch;
@@ -39,6 +40,9 @@ pub struct Instance {
     pub(super) first_started: Timestamp,
     /// It has been computing for so long that the lab goes on beside it.
     is_computing: bool,
+    pub(super) is_probe: bool,
+    /// The earliest marked date that it has sent as a probe.
+    pub(super) leaked: Option<DateReading>,
 }
 
 impl Instance {
@@ -46,7 +50,7 @@ impl Instance {
         launch: &Launch,
         proxy: &Proxy,
         now: Timestamp,
-        wants_copies: bool,
+        copying: Copying,
     ) -> Result<Self> {
         const FAILED: &str = "cannot open a socket for a program's output";
         let upstream = &proxy.upstream;
@@ -69,7 +73,7 @@ impl Instance {
                 allowed: upstream.programs.allow.clone(),
                 refused: upstream.programs.refused.clone(),
             }),
-            wants_copies,
+            copying,
         };
         Ok(Self {
             launch: launch.clone(),
@@ -77,6 +81,8 @@ impl Instance {
             output: Output::new(output, upstream.secrets.clone()),
             first_started: now,
             is_computing: false,
+            is_probe: copying == Copying::Probe,
+            leaked: None,
         })
     }
 
@@ -110,7 +116,10 @@ impl Instance {
                 self.is_computing = !is_asleep;
                 if proxy.exchange()? | self.output.read() {
                     self.processes.expect_work();
-                } else if is_asleep && !self.processes.fire_short_timer()? {
+                    self.note_marked_dates(proxy);
+                } else if is_asleep
+                    && (proxy.holds_something() || !self.processes.fire_short_timer()?)
+                {
                     return Ok(());
                 }
                 if self.is_computing {
@@ -134,6 +143,16 @@ impl Instance {
                 self.processes.expect_work();
             }
         }
+    }
+
+    fn note_marked_dates(&mut self, proxy: &Proxy) {
+        let links = proxy.links.values().filter(|_| self.is_probe);
+        let statements = links.filter_map(|link| link.next_batch()?.statement.as_ref());
+        let texts = statements.flat_map(|statement| [&statement.sql, &statement.values]);
+        self.leaked = texts
+            .filter_map(|text| stale_dates::earliest_reading_in(text))
+            .chain(self.leaked)
+            .min();
     }
 
     /// An error that says `what` the program did, and shows its last output.

@@ -4,6 +4,7 @@ use super::instance::{Instance, Launch};
 use super::proxy::Proxy;
 use super::upstream::Upstream;
 use crate::model::value::Timestamp;
+use crate::postgres::supervisor::{Copying, DateReading};
 use crate::util::error::Result;
 
 /// The templates that wait on one server may take up this much memory, counting shared libraries each time.
@@ -14,6 +15,8 @@ const MAX_TEMPLATES: usize = 48;
 pub struct Launcher {
     /// Only a search asks for copies, and not to confirm a finding.
     pub copies: bool,
+    /// A program has been told false dates, so its run must be played again. See `stale_dates.rs`.
+    pub has_probed: bool,
     /// The one that has waited longest comes first. Each keeps its proxy, whose address it has read from its environment.
     templates: Vec<(Instance, Proxy)>,
 }
@@ -34,13 +37,35 @@ impl Launcher {
             instance.restart(now);
             return Ok((instance, proxy));
         }
+        let copying = match self.copies {
+            true => upstream.programs.copy_points.of(&launch.line),
+            false => Copying::Never,
+        };
+        tracing::debug!(?copying, "{} starts afresh", launch.name);
+        self.has_probed |= copying == Copying::Probe;
         let proxy = Proxy::open(upstream, &launch.name, launch.seed)?;
-        Ok((Instance::start(launch, &proxy, now, self.copies)?, proxy))
+        Ok((Instance::start(launch, &proxy, now, copying)?, proxy))
     }
 
     /// Ends a program, and keeps its template if it has one.
     pub fn retire(&mut self, mut instance: Instance, mut proxy: Proxy) {
         instance.processes.end();
+        if instance.is_probe {
+            // One that the false dates kept from connecting is copied before it reads any.
+            let leaked = instance
+                .leaked
+                .or((!proxy.was_reached()).then_some(DateReading(0)));
+            tracing::info!(
+                ?leaked,
+                "{} was probed for stale dates",
+                instance.launch.line
+            );
+            proxy
+                .upstream
+                .programs
+                .copy_points
+                .note_probe(&instance.launch.line, leaked);
+        }
         if instance.processes.template_bytes().is_none() {
             return;
         }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 
 use super::batch::{Batch, Batcher, Statement};
 use super::handshake::CANCEL_REQUEST;
@@ -90,7 +90,11 @@ impl Link {
     }
 
     pub fn backend(&self) -> BackendId {
-        BackendId(self.server.key.clone().try_get_i32().unwrap_or_default())
+        self.server.backend()
+    }
+
+    pub fn is_backend_running(&self) -> bool {
+        self.server.is_running()
     }
 
     pub fn is_in_flight(&self) -> bool {
@@ -266,7 +270,7 @@ impl Link {
         self.wants_cancel = false;
 
         let mut stopwatch = Stopwatch::start();
-        while self.backend().is_running() && stopwatch.read() < CANCEL_DELAY {
+        while self.server.is_running() && stopwatch.read() < CANCEL_DELAY {
             std::thread::sleep(CANCEL_DELAY / 500);
         }
 
@@ -287,9 +291,8 @@ impl Link {
     fn read_server(&mut self) {
         // Asked before the read: all that a sleeping backend has said is then known, so that no
         // message is passed on for a `COPY` that has already failed.
-        let is_asleep = self.is_copying()
-            && self.server.wire.outgoing.is_empty()
-            && !self.backend().is_running();
+        let is_asleep =
+            self.is_copying() && self.server.wire.outgoing.is_empty() && !self.server.is_running();
         self.server.wire.exchange();
 
         while !(self.is_in_flight() && self.turn.is_over())

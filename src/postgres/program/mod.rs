@@ -23,6 +23,7 @@ mod proxy;
 mod reply;
 mod secrets;
 mod session;
+mod stale_dates;
 mod turn;
 mod typed;
 mod upstream;

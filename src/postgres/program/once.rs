@@ -7,6 +7,7 @@ use super::proxy::Proxy;
 use super::upstream::Upstream;
 use crate::model::Millis;
 use crate::model::value::Timestamp;
+use crate::postgres::supervisor::Copying;
 use crate::util::error::Result;
 use crate::util::waiting::Stopwatch;
 
@@ -19,7 +20,7 @@ const GRACE: Duration = Duration::from_millis(250);
 pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Result<Timestamp> {
     let server = upstream.server.clone();
     let mut proxy = Proxy::open(upstream, &launch.name, launch.seed)?;
-    let mut program = Instance::start(launch, &proxy, now, false)?;
+    let mut program = Instance::start(launch, &proxy, now, Copying::Never)?;
     let mut stopwatch = Stopwatch::start();
     let mut last_news = Instant::now();
 
@@ -56,7 +57,7 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
         let backends: Vec<_> = proxy.links.values().map(|link| link.backend()).collect();
         // A server that is not on the lab's clock may be asleep in a statement that will end by itself.
         let is_working = program.is_computing()
-            || backends.iter().any(|backend| backend.is_running())
+            || proxy.links.values().any(|link| link.is_backend_running())
             || is_in_flight && server.is_none();
         let mut timers: Vec<_> = server.iter().flat_map(|server| server.timers()).collect();
         let own_timer = program.processes.timers().into_iter().next();

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::wire::Wire;
+use super::wire::{self, Wire};
 use crate::util::error::{Context, Result};
 
 const FAILED: &str = "cannot open a port on loopback for the outside service";
@@ -101,13 +101,11 @@ impl Outside {
     /// Returns whether any bytes moved.
     pub(super) fn exchange(&mut self) -> bool {
         let mut has_moved = false;
-        while let Ok((stream, _)) = self.listener.accept() {
-            if stream.set_nonblocking(true).is_ok() {
-                self.reading
-                    .drain(..self.reading.len().saturating_sub(MAX_READING));
-                self.reading.push((Wire::new(stream), false));
-                has_moved = true;
-            }
+        while let Some(stream) = wire::accept(&self.listener) {
+            self.reading
+                .drain(..self.reading.len().saturating_sub(MAX_READING));
+            self.reading.push((Wire::new(stream), false));
+            has_moved = true;
         }
 
         for (mut client, mut was_asked) in std::mem::take(&mut self.reading) {

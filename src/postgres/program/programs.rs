@@ -7,6 +7,7 @@ use super::command_line::CommandLine;
 use super::network::{Address, Refused};
 use super::outside::Mock;
 use super::secrets::Secrets;
+use super::stale_dates::CopyPoints;
 use crate::format::design::Design;
 use crate::model::Op;
 use crate::util::text;
@@ -49,6 +50,9 @@ pub struct Programs {
 
     #[arg(skip)]
     pub refused: Refused,
+
+    #[arg(skip)]
+    pub(super) copy_points: CopyPoints,
 }
 
 #[derive(Debug, Clone)]

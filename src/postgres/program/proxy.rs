@@ -8,6 +8,7 @@ use super::handshake::{Handshake, Progress};
 use super::link::Link;
 use super::outside::Outside;
 use super::upstream::Upstream;
+use super::wire;
 use crate::postgres::supervisor::Seed;
 use crate::util::error::{Context, Result};
 
@@ -99,21 +100,21 @@ impl Proxy {
         self.opened > 0
     }
 
+    /// Whether the program waits for the lab to pass something on.
+    pub(super) fn holds_something(&self) -> bool {
+        self.outside.next_call().is_some()
+            || self.links.values().any(|link| link.next_batch().is_some())
+    }
+
     /// Takes in new connections and moves bytes. Returns whether anything happened.
     pub fn exchange(&mut self) -> Result<bool> {
         let mut has_moved = self.outside.exchange();
 
-        while let Ok((stream, _)) = self.listener.accept() {
-            if stream
-                .set_nonblocking(true)
-                .and(stream.set_nodelay(true))
-                .is_ok()
-            {
-                self.handshakes
-                    .drain(..self.handshakes.len().saturating_sub(MAX_HANDSHAKES));
-                self.handshakes.push(Handshake::new(stream));
-                has_moved = true;
-            }
+        while let Some(stream) = wire::accept(&self.listener) {
+            self.handshakes
+                .drain(..self.handshakes.len().saturating_sub(MAX_HANDSHAKES));
+            self.handshakes.push(Handshake::new(stream));
+            has_moved = true;
         }
 
         let mut cancels = Vec::new();

@@ -9,12 +9,14 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 
 use super::wire::{Message, Wire};
 use crate::format::design::lex;
-use crate::postgres::supervisor::Seed;
+use crate::postgres::backend::BackendId;
+use crate::postgres::supervisor::{Seed, State, StateFile};
 use crate::util::error::{Context, Error, Result};
+use crate::util::text;
 use crate::util::waiting::Stopwatch;
 
 const FAILED: &str = "cannot connect to the private server";
@@ -31,6 +33,7 @@ pub struct Session {
     pub greeting: BytesMut,
     /// The backend's id, and the secret that a cancel must give.
     pub key: Bytes,
+    state: Option<StateFile>,
 }
 
 #[derive(Default)]
@@ -59,6 +62,7 @@ impl Session {
             wire: Wire::new(stream),
             greeting: BytesMut::new(),
             key: Bytes::new(),
+            state: None,
             startup,
         };
 
@@ -69,7 +73,21 @@ impl Session {
                 session.key = message.body;
             }
         }
+        let process = session.backend().pid();
+        session.state = Some(StateFile::open(process, process));
         Ok(session)
+    }
+
+    pub fn backend(&self) -> BackendId {
+        BackendId(self.key.clone().try_get_i32().unwrap_or_default())
+    }
+
+    /// A backend stops briefly for the supervisor as it runs. So one that is suspended counts as running too.
+    pub fn is_running(&self) -> bool {
+        matches!(
+            self.state.as_ref().map(StateFile::read),
+            Some(State::Running | State::Traced)
+        )
     }
 
     /// The messages up to the server's next "ready", or up to the end of the connection.
@@ -150,6 +168,10 @@ impl Spares {
     /// Call with all the SQL that could run on the server, before it does.
     pub fn note_sql(&self, sql: &str) {
         if !self.is_ruled_out.get() && could_tell_spare_from_new(sql) {
+            tracing::info!(
+                "sessions are not used again, because `{}` could tell the difference",
+                text::clip(sql, 80)
+            );
             self.is_ruled_out.set(true);
             self.was_noticed.set(self.is_wanted.get());
             self.waiting.borrow_mut().clear();

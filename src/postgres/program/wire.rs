@@ -1,6 +1,7 @@
 //! A socket that never blocks, and carries PostgreSQL's messages.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -94,6 +95,20 @@ impl<S: Read + Write + AsFd> Wire<S> {
             body: self.incoming.split_to(length).freeze().slice(5..),
         })
     }
+}
+
+/// Accepts a connection that is waiting. It asks first, since an `accept` that finds none takes much longer.
+pub fn accept(listener: &TcpListener) -> Option<TcpStream> {
+    let waiting = poll(
+        &mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)],
+        0_u8,
+    );
+    let (stream, _) = (waiting == Ok(1)).then(|| listener.accept())?.ok()?;
+    stream
+        .set_nonblocking(true)
+        .and(stream.set_nodelay(true))
+        .ok()
+        .map(|()| stream)
 }
 
 fn is_fatal(done: io::Result<()>) -> bool {

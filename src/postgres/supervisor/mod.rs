@@ -7,6 +7,7 @@
 //! Start a user's program as a [`Supervised`], and the private server as a [`SupervisedServer`].
 //! [`check`] says whether this machine allows either. Nothing here knows of SQL or of jobs.
 
+mod state;
 #[cfg(all(
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
@@ -21,5 +22,6 @@ mod system;
 mod system;
 mod terms;
 
+pub use state::{State, StateFile};
 pub use system::{Supervised, SupervisedServer, check};
-pub use terms::{Access, Destination, Network, Seed, Settings, Timer, process_state};
+pub use terms::{Access, Copying, DateReading, Destination, Network, Seed, Settings, Timer};

@@ -33,8 +33,45 @@ pub struct Settings<'a> {
     pub now: Timestamp,
     pub seed: Seed,
     pub network: Box<dyn Network>,
-    /// Keep the program as it is when it first connects to the lab, and run copies of it.
-    pub wants_copies: bool,
+    pub copying: Copying,
+}
+
+/// Whether to keep the program as a template and run copies of it, and from which point of its start.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Copying {
+    #[default]
+    Never,
+    /// No copies. Until it connects to the lab, each reading of the date gives a marked one.
+    Probe,
+    /// When it first connects to the lab.
+    AtConnection,
+    Before(DateReading),
+}
+
+/// One of the readings of the date that a program takes as it starts, numbered from zero.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DateReading(pub u32);
+
+impl DateReading {
+    /// Noon on 11 March 1981, a day that no program has a reason to name.
+    const FIRST_MARK: i64 = 353_160_000;
+    /// Later readings share the last mark, which is in 1994.
+    const LAST: u32 = 5000;
+    const DAY: i64 = 24 * 3600;
+
+    /// What a probe is told, in seconds since 1970: one day later for each reading.
+    pub fn marked_date(self) -> i64 {
+        Self::FIRST_MARK + i64::from(self.0.min(Self::LAST)) * Self::DAY
+    }
+
+    /// The reading whose mark is within half a day of this time.
+    pub fn marked_near(seconds: i64) -> Option<Self> {
+        let days = (seconds - Self::FIRST_MARK + Self::DAY / 2).div_euclid(Self::DAY);
+        u32::try_from(days)
+            .ok()
+            .filter(|days| *days <= Self::LAST)
+            .map(Self)
+    }
 }
 
 /// Decides what a program may connect to. It may always reach its own processes.
@@ -78,10 +115,4 @@ pub(super) enum TimerId {
     StartOfCopy,
     Wait(Pid),
     Alarm(usize),
-}
-
-/// The letter for the state in the start of a `/proc/PID/stat` file. It follows the name, which is in brackets.
-pub fn process_state(stat: &[u8]) -> Option<u8> {
-    let name_end = stat.iter().rposition(|byte| *byte == b')')?;
-    stat.get(name_end + 2).copied()
 }

@@ -1,14 +1,12 @@
 //! Whether a program has anything left to do just now.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 
 use super::thread::Thread;
 use super::tree::Tree;
-use crate::postgres::supervisor::terms::process_state;
+use crate::postgres::supervisor::state::{State, StateFile};
 use crate::util::waiting;
 
 pub struct Activity {
@@ -63,16 +61,10 @@ pub fn processor_time(tree: &Tree) -> Duration {
     tree.processes().filter_map(time).map(Duration::from).sum()
 }
 
-/// Waiting for a disk counts as running. So does a state that cannot be read, lest a busy program pass for a stuck one.
+/// A state that cannot be read counts as running, lest a busy program pass for a stuck one.
 fn is_running(thread: &mut Thread) -> bool {
-    if thread.stat.is_none() {
-        thread.stat = File::open(format!("/proc/{}/task/{}/stat", thread.process, thread.id)).ok();
-    }
-    let mut text = [0; 64];
-    let length = thread
-        .stat
-        .as_ref()
-        .and_then(|stat| stat.read_at(&mut text, 0).ok());
-    let state = process_state(&text[..length.unwrap_or(0)]);
-    !matches!(state, Some(b'S' | b'T' | b't' | b'Z'))
+    let file = thread
+        .state
+        .get_or_insert_with(|| StateFile::open(thread.process, thread.id));
+    matches!(file.read(), State::Running | State::Unknown)
 }

@@ -53,12 +53,14 @@ pub const UPTIME_AT_START: Nanos = 1_000_000 * SECOND;
 /// From 1970, where Linux counts from, to 2000, where PostgreSQL does.
 const EPOCH_MICROS: i64 = 946_684_800_000_000;
 
-/// The code in `arch` knows the places of the first three fields.
+/// The code in `arch` knows the places of the first four fields.
 #[repr(C)]
 struct Page {
     counter: AtomicI64,
     date_offset: AtomicI64,
     reading_time: AtomicI64,
+    /// Unless this is zero, the date is read by a system call, which the supervisor sees.
+    traps_dates: AtomicI64,
     far_ahead: [AtomicI64; 2],
     zero: [AtomicI64; 4],
 }
@@ -139,6 +141,10 @@ impl Clock {
     pub fn set_skew(&self, skew: Millis) {
         let offset = self.origin + skew.0 * MILLISECOND;
         self.page().date_offset.store(offset, SeqCst);
+    }
+
+    pub fn trap_dates(&self, traps: bool) {
+        self.page().traps_dates.store(traps.into(), SeqCst);
     }
 
     /// May go backwards, as the server's clock does between two runs.

@@ -13,9 +13,10 @@ use procfs::process::Process;
 use seccompiler::BpfProgram;
 
 use super::activity::{self, Activity};
+use super::calls::copy_point::CopyPoint;
 use super::calls::network::{self, Guard};
 use super::calls::{alarms, random, readings, waits};
-use super::clock::{Clock, MILLISECOND};
+use super::clock::{Clock, MILLISECOND, Nanos, UPTIME_AT_START};
 use super::copies::Template;
 use super::kernel::{self, Resume};
 use super::timers::{self, Pending};
@@ -55,6 +56,8 @@ pub struct Supervised {
     /// It has been restarted, and its copy is yet to be made.
     awaits_copy: bool,
     is_paused: bool,
+    /// How far the lab had moved its clock when the template was taken. A copy begins only then, as the original did.
+    slept_until: Nanos,
     /// When a thread was first held for the sake of a template.
     held_since: Option<Instant>,
 }
@@ -96,15 +99,22 @@ impl Supervised {
         let clock = Clock::for_program(settings.folder, settings.now)
             .context("cannot write a program's clock to a temporary file")?;
         let root = spawn::traced(command, &*FILTERS, None).context("cannot start a program")?;
-        let guard = Guard::new(settings.network, settings.wants_copies);
+        let mut tree = Tree::new(
+            root,
+            clock,
+            settings.seed,
+            Some(Guard::new(settings.network)),
+        );
+        tree.copy_point = CopyPoint::new(settings.copying, &tree.clock);
 
         Ok(Self {
-            tree: Tree::new(root, clock, settings.seed, Some(guard)),
+            tree,
             activity: Activity::new(),
             root,
             template: None,
             awaits_copy: false,
             is_paused: false,
+            slept_until: UPTIME_AT_START,
             held_since: None,
         })
     }
@@ -147,10 +157,7 @@ impl Supervised {
 
     /// Lets the threads go on that wait for the others to fall asleep, so that the program can be copied.
     fn give_up_copying(&mut self) {
-        self.tree
-            .guard
-            .iter_mut()
-            .for_each(|guard| guard.holds_connections = false);
+        self.tree.copy_point.pass(&self.tree.clock);
         for thread in &mut self.tree.threads {
             if let Some(registers) = thread.held.take() {
                 _ = registers
@@ -198,7 +205,9 @@ impl Supervised {
             self.template.iter_mut().for_each(Template::note_signal);
         }
         // A copy would not have been disturbed while it loaded.
-        self.give_up_copying();
+        if self.tree.copy_point.is_ahead() {
+            self.give_up_copying();
+        }
         self.tree
             .processes()
             .for_each(|process| _ = kill(process, signal));
@@ -239,8 +248,12 @@ impl Supervised {
             .is_some_and(|guard| guard.has_other_peer)
     }
 
-    pub fn set_time(&self, now: Timestamp) {
-        self.tree.clock.advance_to(self.tree.clock.counter_at(now));
+    pub fn set_time(&mut self, now: Timestamp) {
+        let counter = self.tree.clock.counter_at(now);
+        self.tree.clock.advance_to(counter);
+        if self.template.is_none() {
+            self.slept_until = counter;
+        }
     }
 
     pub fn set_skew(&self, skew: Millis) {
@@ -261,15 +274,15 @@ impl Supervised {
     }
 
     fn pending(&self) -> Vec<Pending> {
-        match self.template.as_ref().filter(|_| self.awaits_copy) {
-            Some(template) => vec![Pending {
+        match self.awaits_copy {
+            true => vec![Pending {
                 id: TimerId::StartOfCopy,
                 thread: self.root,
                 process: self.root,
-                deadline: template.taken_at,
+                deadline: self.slept_until,
                 is_short: true,
             }],
-            None => timers::pending(&self.tree),
+            false => timers::pending(&self.tree),
         }
     }
 

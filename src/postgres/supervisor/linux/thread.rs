@@ -1,7 +1,5 @@
 //! What the supervisor knows of one traced thread.
 
-use std::fs::File;
-
 use nix::unistd::Pid;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -9,6 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use super::arch::Registers;
 use super::calls::AfterCall;
 use super::clock::Nanos;
+use crate::postgres::supervisor::state::StateFile;
 
 pub struct Thread {
     pub id: Pid,
@@ -23,8 +22,7 @@ pub struct Thread {
     pub interrupted_wait: Option<Nanos>,
     /// It stands stopped before it connects, and goes on with these registers.
     pub held: Option<Registers>,
-    /// Its `stat` file in `/proc`, once that has been read.
-    pub stat: Option<File>,
+    pub state: Option<StateFile>,
 }
 
 impl Thread {
@@ -37,7 +35,7 @@ impl Thread {
             call: None,
             interrupted_wait: None,
             held: None,
-            stat: None,
+            state: None,
         }
     }
 

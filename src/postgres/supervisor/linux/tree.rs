@@ -13,6 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::arch::Registers;
 use super::calls::alarms::{Alarms, Kind};
+use super::calls::copy_point::CopyPoint;
 use super::calls::ids::Ids;
 use super::calls::network::Guard;
 use super::calls::{AfterCall, Call, Outcome, random, readings, waits};
@@ -31,6 +32,7 @@ pub struct Tree {
     pub ids: Ids,
     /// The server has none.
     pub guard: Option<Guard>,
+    pub copy_point: CopyPoint,
     /// The inodes of the two ends of each pair of sockets, which nothing else would tell.
     pub socket_pairs: Vec<[u64; 2]>,
     /// The processes without a parent in the tree, and copies, that have ended.
@@ -48,6 +50,7 @@ impl Tree {
             alarms: Alarms::default(),
             ids: Ids::default(),
             guard,
+            copy_point: CopyPoint::default(),
             socket_pairs: Vec::new(),
             ended: Vec::new(),
             failure: None,
@@ -138,7 +141,7 @@ impl Tree {
         let id = thread.id;
         // A thread that calls `exec` takes its leader's id, and no end is reported for its old one.
         let former = Pid::from_raw(ptrace::getevent(id)? as i32);
-        (thread.call, thread.interrupted_wait, thread.stat) = (None, None, None);
+        (thread.call, thread.interrupted_wait, thread.state) = (None, None, None);
 
         let prepared = exec::prepare(id, &self.clock, &mut thread.random);
         self.threads
@@ -187,34 +190,38 @@ impl Tree {
         let thread = &mut self.threads[index];
         let parent = thread.parent;
 
-        let outcome =
-            if let Some(wait) = waits::begin(call, &self.clock, thread.interrupted_wait.take())? {
-                wait
-            } else if let Some(bytes) = random::handle(call, &mut thread.random)? {
-                bytes
-            } else if let Some(reading) = readings::handle(call, &self.clock)? {
-                reading
-            } else if let Some(setting) = self.alarms.handle(call, &self.clock)? {
-                setting
-            } else if let Some(id) = self
-                .ids
-                .handle(call, self.processes().find(|id| Some(*id) == parent))
-            {
-                id
-            } else if call.number == libc::SYS_socketpair {
-                Outcome::Change(call.arguments, AfterCall::NoteSocketPair)
-            } else if let Some(guard) = &mut self.guard {
-                let processes = || {
-                    self.threads
-                        .iter()
-                        .filter(|thread| thread.is_leader())
-                        .map(|thread| thread.id)
-                        .collect()
-                };
-                guard.handle(call, processes)?.unwrap_or(Outcome::Proceed)
-            } else {
-                Outcome::Proceed
+        let outcome = if let Some(wait) =
+            waits::begin(call, &self.clock, thread.interrupted_wait.take())?
+        {
+            wait
+        } else if let Some(bytes) = random::handle(call, &mut thread.random)? {
+            bytes
+        } else if let Some(reading) = readings::handle(call, &self.clock, &mut self.copy_point)? {
+            reading
+        } else if let Some(setting) = self.alarms.handle(call, &self.clock)? {
+            setting
+        } else if let Some(id) = self
+            .ids
+            .handle(call, self.processes().find(|id| Some(*id) == parent))
+        {
+            id
+        } else if call.number == libc::SYS_socketpair {
+            Outcome::Change(call.arguments, AfterCall::NoteSocketPair)
+        } else if let Some(guard) = &mut self.guard {
+            let processes = || {
+                self.threads
+                    .iter()
+                    .filter(|thread| thread.is_leader())
+                    .map(|thread| thread.id)
+                    .collect()
             };
+            let on_reaching_lab = || self.copy_point.at_connection_to_lab(&self.clock);
+            guard
+                .handle(call, processes, on_reaching_lab)?
+                .unwrap_or(Outcome::Proceed)
+        } else {
+            Outcome::Proceed
+        };
         Ok(outcome)
     }
 
@@ -250,11 +257,7 @@ impl Tree {
                 }) => inode,
                 _ => 0,
             };
-        if self
-            .guard
-            .as_ref()
-            .is_some_and(|guard| guard.holds_connections)
-        {
+        if self.copy_point.is_ahead() {
             let both = memory::read_word(call.thread, call.arguments[3])?;
             self.socket_pairs.push([inode(both), inode(both >> 32)]);
         }

@@ -34,6 +34,9 @@ std::arch::global_asm!(
     "   mov rax, -{enosys}",
     "   ret",
     ".org leaselab_code + 128", // time
+    "   mov eax, {time}",
+    "   cmp dword ptr [{page} + 24], 0",
+    "   jne 9f",
     "   mov ecx, 1",
     "   call 8f",
     "   test rdi, rdi",
@@ -41,6 +44,9 @@ std::arch::global_asm!(
     "   mov [rdi], rax",
     "2: ret",
     ".org leaselab_code + 192", // gettimeofday
+    "   mov eax, {gettimeofday}",
+    "   cmp dword ptr [{page} + 24], 0",
+    "   jne 9f",
     "   test rdi, rdi",
     "   jz 2f",
     "   mov ecx, 1",
@@ -66,13 +72,15 @@ std::arch::global_asm!(
     "   mov eax, {date_clocks}",
     "   bt eax, edi",
     "   setc cl",
+    "   test [{page} + 24], ecx",
+    "   jnz 2f",
     "   call 8f",
     "   mov [rsi], rax",
     "   mov [rsi + 8], rdx",
     "   xor eax, eax",
     "   ret",
     "2: mov eax, {clock_gettime}",
-    "   syscall",
+    "9: syscall",
     "   ret",
     // One reading, of the date if rcx is 1. Seconds go to rax, and nanoseconds to rdx.
     "8: mov edx, {page}",
@@ -90,6 +98,8 @@ std::arch::global_asm!(
     lab_clocks = const LAB_CLOCKS,
     date_clocks = const DATE_CLOCKS,
     clock_gettime = const libc::SYS_clock_gettime,
+    gettimeofday = const libc::SYS_gettimeofday,
+    time = const libc::SYS_time,
     page = const PAGE_ADDRESS,
 );
 

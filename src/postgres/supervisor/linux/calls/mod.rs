@@ -2,6 +2,7 @@
 //! the code that handles them. To take over another call, add both there.
 
 pub mod alarms;
+pub mod copy_point;
 pub mod ids;
 pub mod network;
 mod outcome;

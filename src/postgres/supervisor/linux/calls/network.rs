@@ -26,8 +26,6 @@ const MAX_MESSAGES: u64 = 1024;
 
 pub struct Guard {
     network: Box<dyn Network>,
-    /// A thread that connects to the lab is held, so that its process can be copied first.
-    pub holds_connections: bool,
     pub has_other_peer: bool,
 }
 
@@ -41,10 +39,9 @@ pub fn rules() -> [Rule; 4] {
 }
 
 impl Guard {
-    pub fn new(network: Box<dyn Network>, holds_connections: bool) -> Self {
+    pub fn new(network: Box<dyn Network>) -> Self {
         Self {
             network,
-            holds_connections,
             has_other_peer: false,
         }
     }
@@ -54,6 +51,7 @@ impl Guard {
         &mut self,
         call: &Call,
         processes: impl Fn() -> Vec<Pid>,
+        on_reaching_lab: impl FnOnce() -> Outcome,
     ) -> nix::Result<Option<Outcome>> {
         let Some(addresses) = addresses_in(call)? else {
             return Ok(None);
@@ -69,7 +67,9 @@ impl Guard {
             };
 
             match self.network.access_to(&destination) {
-                Access::Lab if self.holds_connections => return Ok(Some(Outcome::Hold)),
+                Access::Lab if call.number == libc::SYS_connect => {
+                    return Ok(Some(on_reaching_lab()));
+                }
                 Access::Lab => {}
                 Access::Allowed => self.has_other_peer = true,
                 Access::Refused if is_own(&destination, &processes()) => {}

@@ -20,7 +20,8 @@ const LAST_DESCRIPTOR: i32 = 1023;
 const MAX_BYTES: u64 = 1 << 20;
 
 pub fn rules() -> [Rule; 4] {
-    let not_for_devices = libc::O_CREAT | libc::O_DIRECTORY;
+    // Ruby tries tens of thousands of files as it loads, each with `O_NONBLOCK`.
+    let not_for_devices = libc::O_CREAT | libc::O_DIRECTORY | libc::O_NONBLOCK;
     [
         on(libc::SYS_getrandom),
         on(libc::SYS_read).with_range(0, FIRST_DESCRIPTOR, LAST_DESCRIPTOR),

@@ -6,6 +6,7 @@ use super::super::arch::old;
 use super::super::clock::{Base, Clock, SECOND};
 use super::super::filter::{Rule, on};
 use super::super::memory;
+use super::copy_point::{CopyPoint, Reading};
 use super::outcome::{Call, Outcome, Unit};
 
 pub fn rules() -> Vec<Rule> {
@@ -16,22 +17,32 @@ pub fn rules() -> Vec<Rule> {
         .collect()
 }
 
-pub fn handle(call: &Call, clock: &Clock) -> nix::Result<Option<Outcome>> {
+pub fn handle(
+    call: &Call,
+    clock: &Clock,
+    copy_point: &mut CopyPoint,
+) -> nix::Result<Option<Outcome>> {
     let [first, second, ..] = call.arguments;
-    let mut result = 0;
+    let base = match call.number {
+        libc::SYS_clock_gettime if let Some(base) = Base::of(first) => base,
+        libc::SYS_gettimeofday | old::TIME => Base::Date,
+        _ => return Ok(None),
+    };
+    let time = match (base == Base::Date).then(|| copy_point.at_date_reading(call)) {
+        None | Some(Reading::True) => clock.read(base),
+        Some(Reading::Marked(date)) => date,
+        Some(Reading::Held) => return Ok(Some(Outcome::Hold)),
+    };
 
     match call.number {
-        libc::SYS_clock_gettime if let Some(base) = Base::of(first) => {
-            call.write_time(second, Unit::Nanos, clock.read(base))?;
-        }
-        libc::SYS_gettimeofday => call.write_time(first, Unit::Micros, clock.read(Base::Date))?,
-        old::TIME => {
-            result = clock.read(Base::Date) / SECOND;
-            if first != 0 {
-                memory::write_words(call.thread, first, &[result as u64])?;
-            }
-        }
-        _ => return Ok(None),
+        libc::SYS_clock_gettime => call.write_time(second, Unit::Nanos, time)?,
+        libc::SYS_gettimeofday => call.write_time(first, Unit::Micros, time)?,
+        _ if first != 0 => memory::write_words(call.thread, first, &[(time / SECOND) as u64])?,
+        _ => {}
     }
-    Ok(Some(Outcome::Answer(result)))
+    Ok(Some(Outcome::Answer(if call.number == old::TIME {
+        time / SECOND
+    } else {
+        0
+    })))
 }

@@ -60,7 +60,7 @@ pub struct Template {
     /// The ancestors have been sent a signal, so they are no longer as they were.
     is_disturbed: bool,
     copy: Option<Pid>,
-    pub taken_at: Nanos,
+    taken_at: Nanos,
     pub bytes: u64,
 }
 
