@@ -10,6 +10,7 @@ pub enum Verb {
     Submit,
     Do,
     Pause,
+    Suspend,
     Hold,
     Resume,
     Step,

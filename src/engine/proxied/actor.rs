@@ -90,6 +90,8 @@ pub struct Named {
 #[derive(Default)]
 pub struct Faults {
     pub is_paused: bool,
+    /// It is paused, and its timers stand still.
+    pub is_suspended: bool,
     pub is_partitioned: bool,
     pub is_stopping: bool,
     /// The connection whose statement is held back while the others go on.
@@ -113,6 +115,8 @@ pub struct HeldLease {
     pub stage: Stage,
     /// The worker has called the outside service for it.
     pub has_called: bool,
+    /// When the claim committed, which tells the jobs of one batch from those of another.
+    pub claimed_at: Millis,
 }
 
 #[derive(Clone, Copy, PartialEq)]

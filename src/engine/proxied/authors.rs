@@ -257,6 +257,7 @@ impl Commit {
                     held,
                     stage: Stage::Working,
                     has_called: false,
+                    claimed_at: journal.now,
                 });
             }
         }

@@ -25,7 +25,8 @@ pub async fn apply(
 
     let actor = &mut world.actors[index];
     match fault {
-        ActorFault::Pause => {
+        ActorFault::Pause | ActorFault::Suspend => {
+            actor.faults.is_suspended = fault == ActorFault::Suspend;
             actor.faults.is_paused = true;
             actor.set_frozen(true);
         }
@@ -35,7 +36,7 @@ pub async fn apply(
         },
         ActorFault::Resume => {
             actor.faults.woken_link = actor.faults.held_link.take().or(actor.oldest_batch());
-            actor.faults.is_paused = false;
+            (actor.faults.is_paused, actor.faults.is_suspended) = (false, false);
             actor.set_frozen(false);
             world.current = Some(actor.name.clone());
         }

@@ -5,7 +5,7 @@ use super::log;
 use super::world::World;
 use crate::format::scenario::Point;
 use crate::format::trace::EventKind;
-use crate::model::{Epoch, JobId};
+use crate::model::{Epoch, JobId, JobState};
 use crate::util::error::Result;
 
 /// Answers the actor's oldest call.
@@ -43,6 +43,7 @@ pub fn answer(world: &mut World, index: usize) -> Result<()> {
                 .is_some_and(|(job, _)| *job == lease.held.lease.job_id);
     }
 
+    world.deliveries += usize::from(accepted);
     match job {
         Some((job_id, epoch)) => world.journal.emit(EventKind::Delivered {
             job_id,
@@ -50,6 +51,9 @@ pub fn answer(world: &mut World, index: usize) -> Result<()> {
             epoch,
             accepted,
         }),
+        None if accepted && holds_single_claims(world, index) => {
+            world.unplaced_deliveries.push(worker.clone())
+        }
         None if accepted => world.journal.emit(EventKind::DeliveryUnplaced {
             worker: worker.clone(),
         }),
@@ -63,6 +67,30 @@ pub fn answer(world: &mut World, index: usize) -> Result<()> {
         });
     }
     Ok(())
+}
+
+/// Whether it seems to hold several jobs, each from a claim of its own. It has then probably dropped all but one.
+fn holds_single_claims(world: &World, index: usize) -> bool {
+    let claims: Vec<_> = world.actors[index]
+        .open_leases()
+        .map(|lease| lease.claimed_at)
+        .collect();
+    claims.len() > 1 && claims.windows(2).all(|pair| pair[0] != pair[1])
+}
+
+/// Call at the end of a run. Each job that has succeeded took one delivery, so if there were no more
+/// than that, none came twice, whichever job it was for.
+pub fn report_unplaced(world: &mut World) {
+    let succeeded = world
+        .queue
+        .jobs
+        .all()
+        .filter(|job| job.state() == JobState::Succeeded);
+    if world.deliveries > succeeded.count() {
+        for worker in std::mem::take(&mut world.unplaced_deliveries) {
+            world.journal.emit(EventKind::DeliveryUnplaced { worker });
+        }
+    }
 }
 
 /// The job that the caller holds, or has last held. One whose row lock is its lease shows none, so

@@ -12,7 +12,7 @@ use super::points::{HealthyRun, Points};
 use super::running::{RunningCommand, SettleUntil};
 use super::sent::Sent;
 use super::world::World;
-use super::{command, faults, log, spawn, submit};
+use super::{command, faults, log, outside, spawn, submit};
 use crate::check::Checker;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
@@ -67,6 +67,8 @@ impl RealRun {
             last_deadline: Millis::ZERO,
             is_at_turn: false,
             delivered_keys: Default::default(),
+            deliveries: 0,
+            unplaced_deliveries: Vec::new(),
             arrivals: 0,
             last_transaction: Default::default(),
             idle_steps: Default::default(),
@@ -298,6 +300,7 @@ impl Playable for RealRun {
 
     fn finish(&mut self) {
         self.interrupt();
+        outside::report_unplaced(&mut self.world);
 
         let journal = &mut self.world.journal;
         journal.emit(EventKind::RunFinished {

@@ -45,6 +45,9 @@ pub struct World {
     pub is_at_turn: bool,
     /// The `Idempotency-Key`s that the outside service has acted on.
     pub delivered_keys: HashSet<String>,
+    /// How many calls it has acted on, and who made those of them whose job is not known.
+    pub deliveries: usize,
+    pub unplaced_deliveries: Vec<ActorName>,
     /// How many batches have come from all actors.
     pub arrivals: u64,
     pub last_transaction: TransactionNumber,
@@ -120,8 +123,14 @@ impl World {
         if let Some(server) = self.lab.host.supervised() {
             server.set_time(time);
         }
-        let programs = self.actors.iter_mut().filter_map(Actor::program_mut);
-        programs.for_each(|program| program.processes.set_time(time));
+        for actor in &mut self.actors {
+            let is_suspended = actor.faults.is_suspended;
+            match actor.program_mut() {
+                Some(program) if is_suspended => program.processes.set_date_alone(time),
+                Some(program) => program.processes.set_time(time),
+                None => {}
+            }
+        }
     }
 
     /// Adds the real time that has passed, as far as the clock follows it.

@@ -30,7 +30,10 @@ impl Scheduler {
                     "{name} is gone; `restart {name}` brings it back"
                 )));
             }
-            ActorFault::Pause => _ = actor.faults.paused_at.get_or_insert(now),
+            // A simulated worker sets no timeout of its own.
+            ActorFault::Pause | ActorFault::Suspend => {
+                _ = actor.faults.paused_at.get_or_insert(now)
+            }
             ActorFault::Resume => actor.resume(now),
             ActorFault::Kill => self.remove(id, ExitReason::Killed).await?,
             ActorFault::Stop

@@ -8,7 +8,7 @@ use super::order::Queued;
 use super::plan::{Plan, enqueue};
 use super::runner::{self, Attempt, Played, Start};
 use super::schedule::{Purpose, Schedule};
-use super::{deviations, last_attempt, late_stall, reversals, setups, shrink};
+use super::{deviations, last_attempt, late_stall, own_timeout, reversals, setups, shrink};
 use crate::check::{self, Finding};
 use crate::engine::proxied;
 use crate::explore::backend::{Backend, Expansion, Outcome, Rank, Task};
@@ -225,6 +225,10 @@ fn expand(plan: &Plan, played: &Played) -> Expansion<Schedule> {
 
     let mut children = reversals::of(plan, run);
     children.extend(late_stall::instead_of(run, events));
+    let tally = tally(played);
+    if tally.reached.reclaims > 0 && tally.reached.stale_attempts == 0 {
+        children.extend(own_timeout::suspension_instead_of(run));
+    }
     children.extend(branches.iter().flat_map(|branch| branch.deviations()));
     if matches!(run.schedule.purpose, Purpose::FirstSetup) {
         children.extend(last_attempt::first_schedules(&branches));
@@ -240,7 +244,7 @@ fn expand(plan: &Plan, played: &Played) -> Expansion<Schedule> {
         breaks: findings
             .map(|(_, finding)| (path.clone(), finding))
             .collect(),
-        tally: tally(played),
+        tally,
     }
 }
 

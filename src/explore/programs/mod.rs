@@ -27,6 +27,7 @@ mod last_attempt;
 mod late_stall;
 mod locate;
 mod order;
+mod own_timeout;
 mod places;
 mod plan;
 mod priority;

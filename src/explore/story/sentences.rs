@@ -93,7 +93,7 @@ fn says_nothing(step: &StepRecord, is_first_of_transaction: bool) -> bool {
 
 /// A stop inside a statement has been told as a stall already.
 fn pauses_one_of(command: &Command, stopped: &[&ActorName]) -> bool {
-    matches!(command, Command::Fault(Fault::On(actor, ActorFault::Pause)) if stopped.contains(&actor))
+    matches!(command, Command::Fault(Fault::On(actor, ActorFault::Pause | ActorFault::Suspend)) if stopped.contains(&actor))
 }
 
 /// Leaves out polls that find nothing once more, and the later rounds of a drain that goes in circles.
@@ -319,6 +319,9 @@ fn tell_fault(actor: &str, fault: ActorFault) -> Option<String> {
         ActorFault::Restart => format!("{actor} was restarted."),
         ActorFault::Stop => format!("{actor} was told to stop."),
         ActorFault::Pause => format!("{actor} stalled."),
+        ActorFault::Suspend => {
+            format!("{actor} stalled, and its own timeouts did not run meanwhile.")
+        }
         ActorFault::Hold => format!("{actor}'s next statement was slow to arrive."),
         ActorFault::Resume => format!("{actor} woke up."),
         // These have events of their own.

@@ -83,6 +83,8 @@ pub enum Fault {
 #[strum(serialize_all = "kebab-case")]
 pub enum ActorFault {
     Pause,
+    /// A pause of a real program in which its own timers stand still too.
+    Suspend,
     /// One statement of a real program is held back, while its other connections go on.
     Hold,
     Resume,
@@ -115,6 +117,9 @@ impl Fault {
 
         match fault {
             ActorFault::Pause => format!("{name} is paused. The database clock runs on."),
+            ActorFault::Suspend => format!(
+                "{name} is suspended. Its own timers stand still, and the database clock runs on."
+            ),
             ActorFault::Hold => {
                 format!("{name}'s next statement is slow to arrive. Its other threads go on.")
             }

@@ -8,7 +8,7 @@ use crate::model::{ActorName, Millis, Op, Role, Verb};
 use crate::util::{limits, text};
 
 /// Each command, and how it is written.
-pub const USAGE: [(&str, &str); 31] = [
+pub const USAGE: [(&str, &str); 32] = [
     (
         "spawn",
         "spawn A [work=D] [lease=D] [heartbeat=D] [job=N] [name=S] [once]",
@@ -17,6 +17,7 @@ pub const USAGE: [(&str, &str); 31] = [
     ("submit", "submit P [key=K]"),
     ("do", "do TASK [as NAME] [job=N]"),
     ("pause", "pause A [at POINT]"),
+    ("suspend", "suspend A [at POINT]"),
     ("hold", "hold A [at POINT]"),
     ("resume", "resume A"),
     ("step", "step A [N|into]"),

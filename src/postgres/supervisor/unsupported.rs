@@ -48,6 +48,7 @@ impl Supervised {
         exit_status() -> Option<ExitStatus>;
         has_other_peer() -> bool;
         set_time(Timestamp) -> ();
+        set_date_alone(Timestamp) -> ();
         set_skew(Millis) -> ();
         latest_reading() -> Timestamp;
         timers() -> Vec<Timer>;

@@ -152,6 +152,13 @@ impl Clock {
         self.page().counter.store(self.counter_at(now), SeqCst);
     }
 
+    /// Moves the date forward by whole milliseconds, and not the counter.
+    pub fn skip_to(&mut self, now: Timestamp) {
+        let skipped = (nanos(now) - nanos(self.time_at(self.counter()))).max(0);
+        self.origin += skipped;
+        self.page().date_offset.fetch_add(skipped, SeqCst);
+    }
+
     pub fn advance_to(&self, counter: Nanos) {
         self.page().counter.fetch_max(counter, SeqCst);
     }

@@ -256,6 +256,11 @@ impl Supervised {
         }
     }
 
+    /// Moves its date to `now`, and leaves its timers as far from their end as they were.
+    pub fn set_date_alone(&mut self, now: Timestamp) {
+        self.tree.clock.skip_to(now);
+    }
+
     pub fn set_skew(&self, skew: Millis) {
         self.tree.clock.set_skew(skew);
     }
