@@ -14,6 +14,7 @@ final class Worker {
     private static final ScheduledExecutorService TIMER = Executors.newScheduledThreadPool(1);
 
     public static void main(String[] arguments) throws InterruptedException {
+        System.out.println("I am " + java.util.UUID.randomUUID());
         boolean isFenced = !java.util.List.of(arguments).contains("unfenced");
         while (true) {
             try (Connection db = connect()) {

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+import uuid
 
 import psycopg
 from psycopg.rows import TupleRow
@@ -33,6 +34,7 @@ def run(db: Connection, job: int, token: int) -> None:
 
 
 def main() -> None:
+    print("I am", uuid.uuid4(), flush=True)
     while True:
         try:
             with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as db:

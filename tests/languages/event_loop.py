@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import uuid
 
 import psycopg
 from psycopg.rows import TupleRow
@@ -32,6 +33,7 @@ async def poll(db: Connection) -> None:
 
 
 async def main() -> None:
+    print("I am", uuid.uuid4(), flush=True)
     url = os.environ["DATABASE_URL"]
     while True:
         try:

@@ -1,8 +1,9 @@
-// A polling worker on pgx, whose timers the lab cannot move. usage: worker [unfenced]
+// A polling worker on pgx. usage: worker [unfenced]
 package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log"
 	"os"
@@ -18,6 +19,12 @@ const (
 )
 
 func main() {
+	id := make([]byte, 16)
+	if _, err := rand.Read(id); err != nil {
+		log.Fatal(err)
+	}
+	log.Printf("I am %x", id)
+
 	isFenced := len(os.Args) < 2 || os.Args[1] != "unfenced"
 	for {
 		log.Print(serve(context.Background(), isFenced))

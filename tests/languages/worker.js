@@ -1,4 +1,5 @@
 // A polling worker with a heartbeat on an interval. usage: node worker.js [unfenced]
+const { randomUUID } = require('node:crypto')
 const { setTimeout: sleep } = require('node:timers/promises')
 const { Client } = require('pg')
 
@@ -16,6 +17,7 @@ async function run (db, { id, token }) {
 }
 
 async function main () {
+  console.log('I am', randomUUID())
   for (;;) {
     const db = new Client(process.env.DATABASE_URL).on('error', report)
     try {

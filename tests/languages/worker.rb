@@ -2,6 +2,7 @@
 
 # A polling worker that beats while a thread works. usage: ruby worker.rb [unfenced]
 require 'pg'
+require 'securerandom'
 
 POLL = 1
 HEARTBEAT = 2
@@ -14,6 +15,7 @@ def run(database, job, token)
   database.exec_params('SELECT complete($1, $2)', [job, FENCED ? token : nil])
 end
 
+warn "I am #{SecureRandom.uuid}"
 loop do
   database = PG.connect(ENV.fetch('DATABASE_URL'))
   loop do

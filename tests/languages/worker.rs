@@ -15,6 +15,10 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 const WORK: Duration = Duration::from_secs(3);
 
 fn main() {
+    println!(
+        "I am {:x}",
+        getrandom::u64().expect("the system has random numbers")
+    );
     let is_fenced = !std::env::args().any(|argument| argument == "unfenced");
     loop {
         let Err(error) = work(is_fenced);

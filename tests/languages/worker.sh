@@ -6,6 +6,7 @@ sql() {
     psql --no-psqlrc --no-align --tuples-only --command "$1"
 }
 
+echo "I am $(od -An -N16 -tx8 /dev/urandom)"
 while :; do
     if ! row=$(sql 'SELECT * FROM claim()') || [ -z "$row" ]; then
         sleep $POLL

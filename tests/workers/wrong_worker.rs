@@ -15,7 +15,6 @@ use tokio_postgres::{AsyncMessage, Client, NoTls, SimpleQueryMessage};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Short, for the tests that leave it its real timers.
 const POLL: Duration = Duration::from_millis(20);
 
 const DROP_GUARDS: &str = "

@@ -7,9 +7,7 @@ use crate::support::{Home, example, project};
 
 #[test]
 fn a_real_worker_paused_past_its_lease_has_its_write_blocked() {
-    let home = Home::new()
-        .with("LEASELAB_FAKETIME", "off")
-        .with("POLL_MS", "20");
+    let home = Home::new().with("POLL_MS", "20");
     let program = example("worker");
     let args = [
         "--trace=t.jsonl".into(),

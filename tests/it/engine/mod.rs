@@ -6,7 +6,6 @@ mod load;
 mod producers_and_tasks;
 mod race;
 mod random_scripts;
-mod real_timers;
 mod real_verdicts;
 mod real_workers;
 mod stops;

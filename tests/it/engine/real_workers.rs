@@ -111,18 +111,6 @@ fn a_partition_and_a_delay_hold_a_real_write_back_until_it_is_stale() {
 }
 
 #[test]
-fn with_real_timers_progress_is_unknown_for_a_job_that_is_never_reclaimed() {
-    let script = "spawn A\nuntil A work\nkill A";
-
-    let real_time = Home::new().with("LEASELAB_FAKETIME", "off");
-    let report = play(&real_time, "never-reclaims", script).breaks(&[]);
-    assert!(names(&report["unknown"]).contains(&"progress"), "{report}");
-    real_time
-        .trace("t.jsonl")
-        .one(json!({"event": "drain_abandoned"}));
-}
-
-#[test]
 #[cfg_attr(
     not(target_os = "linux"),
     ignore = "timers follow the lab on Linux only"
@@ -168,8 +156,8 @@ fn a_worker_is_refused_with_a_database_url() {
 fn no_child_outlives_a_killed_lab() {
     let home = Home::new();
     let program = example("worker");
-    // A worker with a child of its own. Neither would end by itself, or for a lost connection.
-    let worker = "sleep 600 & echo $$ $! > pids.new; mv pids.new pids; wait";
+    // A worker with a child that has left its group. Neither would end by itself, or for a lost connection.
+    let worker = "setsid sleep 600 & echo $$ $! > pids.new; mv pids.new pids; wait";
     let mut lab = home
         .command(BINARY)
         .args(["explore", &design(), "--worker", worker])

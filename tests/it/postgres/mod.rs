@@ -10,4 +10,5 @@ mod migrations;
 mod network;
 mod own_server;
 mod proxy;
+mod supervisor;
 mod tls;

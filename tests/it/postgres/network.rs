@@ -2,9 +2,8 @@
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
-use std::process::Command;
 
-use crate::support::{Home, PG_BIN, Ran, project};
+use crate::support::{Home, PG_BIN, Ran};
 
 /// Runs `command` as the start of `--setup`, which must then reach the lab.
 fn set_up(home: &Home, command: &str, flags: &[&str]) -> Ran {
@@ -26,10 +25,12 @@ fn listener() -> (TcpListener, u16) {
 
 #[test]
 fn a_connection_is_refused_and_named_until_it_is_allowed() {
-    for timers in ["on", "off"] {
-        let home = Home::new().with("LEASELAB_FAKETIME", timers);
+    // The second has no variable or library of the lab's.
+    for start in ["", "env -i PATH=\"$PATH\" "] {
+        let home = Home::new();
         let (server, port) = listener();
         let call = python(&home, &format!("create_connection(('localhost', {port}))"));
+        let call = &format!("{start}{call}");
 
         set_up(&home, call, &[])
             .exits(2)
@@ -91,37 +92,20 @@ fn a_program_reaches_its_own_processes() {
 }
 
 #[test]
-fn a_program_that_the_library_cannot_reach_is_confined_by_the_kernel_or_else_warned_of() {
+fn a_datagram_is_refused_however_it_is_addressed() {
     let home = Home::new();
-    let mut compile = Command::new("cc");
-    compile
-        .args(["-static", &project("tests/workers/dialer.c"), "-o"])
-        .arg(home.path("dialer"));
-    assert!(compile.status().unwrap().success());
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    udp.set_nonblocking(true).unwrap();
+    let port = udp.local_addr().unwrap().port();
 
-    let (server, port) = listener();
-    let spawn = python(
-        &home,
-        &format!(
-            "import os\nos.posix_spawn('./dialer', ['dialer', '{port}'], os.environ)\nexit(os.wait()[1] > 0)"
-        ),
-    );
-    for call in [
-        &format!("./dialer {port}"),
-        &format!("env ./dialer {port}"),
-        spawn,
+    for code in [
+        format!("socket(type=SOCK_DGRAM).sendmsg([b'x'], [], 0, ('127.0.0.1', {port}))"),
+        format!("s = socket(type=SOCK_DGRAM); s.connect(('0.0.0.0', {port})); s.send(b'x')"),
     ] {
-        let ran = set_up(&home, call, &[]);
-        let is_warned_of = ran.stderr.contains("cannot keep Go and static programs");
-        assert_eq!(
-            server.accept().is_ok(),
-            is_warned_of,
-            "{call}: {}",
-            ran.stderr
-        );
-
-        set_up(&home, call, &["--allow", &format!("127.0.0.1:{port}")]).exits(0);
-        assert!(server.accept().is_ok());
+        set_up(&home, python(&home, &code), &[])
+            .exits(2)
+            .says(&format!("--allow 127.0.0.1:{port}"));
+        assert!(udp.recv(&mut [0]).is_err());
     }
 }
 
