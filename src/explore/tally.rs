@@ -40,7 +40,7 @@ pub struct Tally {
     pub unrepeated: u64,
     /// Why the last of those could not be played.
     pub why_unrepeated: Option<String>,
-    /// The schedules that left a job waiting on timers that the lab could not move.
+    /// The schedules whose queue was still changing, with a job left, when the lab gave up.
     pub abandoned: u64,
     /// The schedules of real programs that had more deviations than the bound's depth.
     pub deeper_schedules: u64,

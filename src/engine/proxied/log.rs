@@ -109,9 +109,13 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
         Some(statement) => {
             sent.footprint = footprint;
             sent.reads_before_write = measure::reads_before_write(reply, watcher);
-            // No script can stop a statement at a point that it reaches only after a wait.
-            sent.stops.clone_from(&reply.stops);
-            sent.stops.truncate(waited_after.unwrap_or(usize::MAX));
+            // No script can stop a statement at a point that it reaches only after a wait. Nor one
+            // that is being cancelled, since the cancel takes effect as soon as it stops.
+            let stoppable = match reply.was_cancelled_early {
+                true => 0,
+                false => waited_after.unwrap_or(usize::MAX),
+            };
+            sent.stops = reply.stops.iter().copied().take(stoppable).collect();
             sent.answer = Answer {
                 rows: reply.rows,
                 has_failed: reply.error.is_some(),
@@ -133,6 +137,15 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
     }
     if reply.ends_transaction {
         session.logged.clear();
+    }
+}
+
+/// An actor has ended by itself.
+pub fn note_exit(world: &mut World, actor: usize) {
+    let (name, now) = (&world.actors[actor].name, world.journal.now);
+    let mut log = world.log.iter_mut().flatten();
+    if let Some(last) = log.rfind(|sent| sent.actor == *name) {
+        last.is_followed_by_exit = !last.has_slept_by(now);
     }
 }
 

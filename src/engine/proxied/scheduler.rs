@@ -96,6 +96,7 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
                 .values()
                 .all(|link| link.next_batch().is_none()))
     {
+        log::note_exit(world, index);
         world.remove(index, reason).await?;
         return Ok(true);
     }

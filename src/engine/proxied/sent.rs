@@ -38,6 +38,8 @@ pub struct Sent {
     pub stops: Vec<Stop>,
     pub ends_transaction: bool,
     pub transaction: Transaction,
+    /// Its sender then ended by itself, without another sleep.
+    pub is_followed_by_exit: bool,
 }
 
 /// The queue and the sender, just before an operation.
@@ -97,6 +99,7 @@ impl Sent {
             stops: Vec::new(),
             ends_transaction: false,
             transaction: Transaction::default(),
+            is_followed_by_exit: false,
         }
     }
 
@@ -115,6 +118,10 @@ impl Sent {
     /// Whether the clock moved between `earlier` and this by more than the commits in between can
     /// explain. Each commit takes a millisecond, and nothing else takes any time but a sleep.
     pub fn follows_sleep_since(&self, earlier: &Self) -> bool {
-        self.time - earlier.time >= Millis(50)
+        earlier.has_slept_by(self.time)
+    }
+
+    pub(super) fn has_slept_by(&self, time: Millis) -> bool {
+        time - self.time >= Millis(50)
     }
 }

@@ -106,13 +106,18 @@ pub fn in_step(run: &Run, step: usize, folds_repeats: bool) -> Vec<Place> {
     places
 }
 
-/// `next` is its sender's next operation. A producer or a task that has none has ended.
+/// `next` is its sender's next operation.
 fn sleeps_after(sent: &Sent, next: Option<&Sent>) -> bool {
-    next.map_or(sent.is_by_worker(), |next| {
+    next.map_or(lives_on_after(sent), |next| {
         next.follows_sleep_since(sent) && !next.is_continuation
     })
 }
 
 fn has_place_after(sent: &Sent, next: Option<&Sent>) -> bool {
-    next.is_some() || sent.is_by_worker()
+    next.is_some() || lives_on_after(sent)
+}
+
+/// For the last operation of its sender. A producer or a task has then ended, and so may a worker that was told to stop.
+fn lives_on_after(sent: &Sent) -> bool {
+    sent.is_by_worker() && !sent.is_followed_by_exit
 }

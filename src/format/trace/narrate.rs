@@ -171,7 +171,7 @@ pub fn phrase(event: &Event) -> String {
             ),
             None => format!("a table lock hid the rule {} from the lab", result.rule),
         },
-        EventKind::DrainAbandoned => "work is left, but the lab cannot move the workers' timers on to see whether it would get done".into(),
+        EventKind::DrainAbandoned => "work is left, and the lab stopped waiting before it could tell whether that would get done".into(),
         EventKind::WorkerOutput { text, .. } => format!("printed: {text}"),
         EventKind::DrainStarted => "the faults stop, and the queue finishes its jobs".into(),
         EventKind::GuaranteeBroken {

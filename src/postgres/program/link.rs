@@ -214,6 +214,7 @@ impl Link {
         let mut reply = Reply::default();
         reply.commits_itself =
             !self.in_transaction && batch.statement.as_ref().is_some_and(is_single);
+        reply.was_cancelled_early = self.wants_cancel;
         reply.statement = batch.statement;
         reply.exchange = batch.exchange;
         self.sent = Some(reply);

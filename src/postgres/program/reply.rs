@@ -21,6 +21,8 @@ pub struct Reply {
     pub(super) bytes: BytesMut,
     pub(super) is_spoiled: bool,
     pub statement: Option<Statement>,
+    /// The client had already asked to cancel it when it was sent.
+    pub was_cancelled_early: bool,
     /// Whether its statements are of a kind that meets rows, unlike `COMMIT` or `SET`.
     pub counts_rows: bool,
     /// How many rows its statements returned or changed.

@@ -113,7 +113,7 @@ pub fn notes(report: &Report) -> Vec<String> {
     });
     let abandoned = (tally.abandoned > 0).then(|| {
         format!(
-            "in {} a job was left, and the lab could not move the workers' timers on. Give them timers of a second or less",
+            "in {} a job was left, and the queue was still changing when the lab stopped waiting",
             text::count(tally.abandoned, "schedule")
         )
     });
