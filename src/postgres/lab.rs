@@ -109,6 +109,7 @@ impl Lab {
                 line: line.clone(),
                 name: "setup".into(),
                 job: None,
+                is_worker: false,
                 seed: Seed::default(),
             };
             program::run_to_end(&launch, upstream, starts)?;
@@ -179,7 +180,7 @@ impl Lab {
 
     /// Whether the shortcuts may have changed the last run. They will not do so again.
     pub fn take_needs_replay(&mut self) -> bool {
-        std::mem::take(&mut self.launcher.has_probed) | self.host.spares.take_was_noticed()
+        std::mem::take(&mut self.launcher.has_probed) | self.host.spares.take_needs_replay()
     }
 
     /// With shortcuts, programs start as copies and their sessions are used again. Both only save time.

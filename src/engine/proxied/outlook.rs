@@ -40,9 +40,13 @@ impl Watch {
         }
     }
 
-    pub async fn outlook(&mut self, world: &World) -> Result<Outlook> {
-        let (now, jobs) = (world.now(), &world.queue.jobs);
-        let is_out_of_patience = world.pacing.quiet_for(now) > world.pacing.patience();
+    pub async fn outlook(&mut self, world: &mut World) -> Result<Outlook> {
+        let now = world.now();
+        let is_out_of_patience = world.pacing.quiet_for(now) > world.pacing.patience() && {
+            let sleeps = scheduler::sleeps(world);
+            !world.pacing.awaits_counting_loop(now, &sleeps)
+        };
+        let jobs = &world.queue.jobs;
 
         if jobs.all().len() != std::mem::replace(&mut self.jobs_known, jobs.all().len()) {
             self.ended = None;

@@ -100,7 +100,11 @@ impl Pacing {
         workload: Workload,
     ) -> Option<Millis> {
         self.timers.note_sleeps(sleeps, now);
-        let may_be_late = |sleep: &Sleep| self.timers.may_be_late(sleep, workload.is_at_work);
+        let is_last_chance = self.quiet_for(now) > self.patience();
+        let may_be_late = |sleep: &Sleep| {
+            self.timers.may_be_late(sleep, workload.is_at_work)
+                && !(is_last_chance && self.timers.may_be_counting(sleep))
+        };
         let (late, on_time): (Vec<_>, Vec<_>) = sleeps.iter().cloned().partition(may_be_late);
         let first = |sleeps: &[Sleep]| sleeps.iter().map(|sleep| sleep.deadline).min();
 
@@ -144,6 +148,14 @@ impl Pacing {
         self.stride = (self.stride.max(first - now) * GROWTH).min(longest);
         let tick = self.next_cron_tick(now, origin, workload);
         (now + self.stride).min(tick).max(first)
+    }
+
+    /// Whether some program may be counting its way to a rescue, so that no job can be called stuck yet.
+    pub fn awaits_counting_loop(&mut self, now: Millis, sleeps: &[Sleep]) -> bool {
+        self.timers.note_sleeps(sleeps, now);
+        sleeps
+            .iter()
+            .any(|sleep| self.timers.may_be_counting(sleep))
     }
 
     pub fn is_put_off(&self, sleep: &Sleep, now: Millis) -> bool {

@@ -23,7 +23,7 @@ const PEER_WAIT: Duration = Duration::from_millis(20);
 /// The clock follows a program that computes without a pause for this long, and then jumps all the same.
 const MAX_BUSY_TIME: Duration = Duration::from_secs(10);
 /// No barrier and no drain outlasts these, however often something changes.
-const MAX_JUMPS: u32 = 20_000;
+const MAX_JUMPS: u32 = 50_000;
 const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
 
 /// What ends a search's `wait` before its time is up.

@@ -49,6 +49,7 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
             let job = job.and_then(|job| job.as_text());
             let launch = Launch {
                 seed,
+                is_worker: runs.is_none(),
                 line: line.clone(),
                 name: label.into(),
                 job: job.map(Into::into),

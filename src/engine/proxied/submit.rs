@@ -80,6 +80,7 @@ fn by_program(world: &mut World) -> Result<()> {
         line: line.clone(),
         name: "submit".into(),
         job: None,
+        is_worker: false,
         seed: seed(world),
     };
     let end = program::run_to_end(&launch, host.upstream()?, origin.plus(world.now()))?;

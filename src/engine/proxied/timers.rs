@@ -9,6 +9,7 @@
 //! next. So the lab also counts by thread, for any sleep that fits between two of that thread's statements.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 use nix::unistd::Pid;
 
@@ -19,11 +20,14 @@ const POLLS: u32 = 4;
 const POLLS_AS_BEFORE: u32 = 2;
 /// Work may be a long row of steps, each with a sleep and a statement.
 const STATEMENTS_AT_WORK: u32 = 64;
-/// For a thread that counts its sleeps, whose every statement comes later for each late timer.
+/// Replaces `POLLS` for a thread that acts on every Nth sleep. It is higher because each late wake delays that thread's next statement.
 const COUNTED_ROUNDS: u32 = 16;
 /// How often in a row a timer must lead to nothing at all. A loop may act only on every hundredth.
 const SILENT_WAKES: u32 = 256;
 const SILENT_WAKES_AT_WORK: u32 = 1000;
+/// Before a job is called stuck, timers of these lengths get this many wakes. An hourly sweep may be 3,600 sleeps of a second.
+const COUNTED_LENGTHS: RangeInclusive<i64> = 96..=5000;
+const SILENT_WAKES_BEFORE_STUCK: u32 = 4000;
 
 /// A runtime may wake several times for one timer, as Go does. Wakes that are this close count as one.
 const SAME_WAKE: Millis = Millis(3);
@@ -162,6 +166,18 @@ impl Timers {
         for thread in threads.into_iter().flatten() {
             self.threads.entry(thread).or_default().note_statement(now);
         }
+    }
+
+    /// Whether this may be one sleep of a long row, at whose end the program would act.
+    pub fn may_be_counting(&self, sleep: &Sleep) -> bool {
+        let id = self
+            .pending
+            .get(sleep)
+            .filter(|id| COUNTED_LENGTHS.contains(&id.1));
+        let repeats = id.and_then(|id| self.repeats.get(id));
+        repeats.is_some_and(|repeats| {
+            (SILENT_WAKES..SILENT_WAKES_BEFORE_STUCK).contains(&repeats.silent_in_a_row)
+        })
     }
 
     pub fn may_be_late(&self, sleep: &Sleep, is_at_work: bool) -> bool {

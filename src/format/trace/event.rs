@@ -163,7 +163,7 @@ pub enum EventKind {
     RuleChecked(Box<RuleResult>),
     DrainStarted,
     DrainFinished,
-    /// Jobs remained, but the real workers' timers could not be advanced to finish the drain.
+    /// Jobs remained, and the lab stopped waiting for the real workers before it could tell whether they were stuck.
     DrainAbandoned,
     /// A line that a real program printed.
     WorkerOutput {

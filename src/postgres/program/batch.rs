@@ -27,6 +27,8 @@ pub struct Batch {
     pub messages: Vec<Message>,
     pub statement: Option<Statement>,
     pub(super) exchange: Exchange,
+    /// The values that it binds, as they were sent.
+    pub(super) parameters: Vec<Bytes>,
     /// It opens a transaction.
     pub begins: bool,
     /// Which message begins to execute `statement`.
@@ -183,6 +185,9 @@ impl Batcher {
                     return None;
                 };
                 let values = values::bound(portal.params(), &self.credentials);
+                batch
+                    .parameters
+                    .extend(portal.params().iter().flatten().cloned());
                 let shape = design::shape(&sql);
                 self.has_copy = shape.starts_with("copy ");
                 let request = match add_statement(batch, &sql, &shape, &values) {

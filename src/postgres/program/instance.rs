@@ -30,6 +30,7 @@ pub struct Launch {
     pub name: String,
     pub job: Option<String>,
     pub seed: Seed,
+    pub is_worker: bool,
 }
 
 pub struct Instance {
@@ -147,12 +148,17 @@ impl Instance {
 
     fn note_marked_dates(&mut self, proxy: &Proxy) {
         let links = proxy.links.values().filter(|_| self.is_probe);
-        let statements = links.filter_map(|link| link.next_batch()?.statement.as_ref());
-        let texts = statements.flat_map(|statement| [&statement.sql, &statement.values]);
-        self.leaked = texts
-            .filter_map(|text| stale_dates::earliest_reading_in(text))
-            .chain(self.leaked)
-            .min();
+        for batch in links.filter_map(|link| link.next_batch()) {
+            let in_sql = batch
+                .statement
+                .iter()
+                .filter_map(|statement| stale_dates::earliest_reading_in(&statement.sql));
+            let in_values = batch
+                .parameters
+                .iter()
+                .filter_map(|value| stale_dates::earliest_reading_in_value(value));
+            self.leaked = in_sql.chain(in_values).chain(self.leaked).min();
+        }
     }
 
     /// An error that says `what` the program did, and shows its last output.

@@ -2,6 +2,7 @@
 
 use super::instance::{Instance, Launch};
 use super::proxy::Proxy;
+use super::stale_dates;
 use super::upstream::Upstream;
 use crate::model::value::Timestamp;
 use crate::postgres::supervisor::{Copying, DateReading};
@@ -51,10 +52,16 @@ impl Launcher {
     pub fn retire(&mut self, mut instance: Instance, mut proxy: Proxy) {
         instance.processes.end();
         if instance.is_probe {
-            // One that the false dates kept from connecting is copied before it reads any.
-            let leaked = instance
-                .leaked
-                .or((!proxy.was_reached()).then_some(DateReading(0)));
+            let times = instance.processes.times_from_dates_to_connection();
+            let leaked = match proxy.was_reached() {
+                true => stale_dates::first_live_reading(
+                    instance.leaked,
+                    times,
+                    instance.launch.is_worker,
+                ),
+                // The false dates may have kept it from connecting, so it is copied before it reads any.
+                false => Some(DateReading(0)),
+            };
             tracing::info!(
                 ?leaked,
                 "{} was probed for stale dates",
@@ -70,7 +77,7 @@ impl Launcher {
             return;
         }
         proxy.clear();
-        // One that started later could serve only some of the runs that this one can.
+        // One template is kept for each launch. This one started earliest, so it can serve every run that the other could.
         self.templates
             .retain(|(other, _)| other.launch != instance.launch);
         self.templates.push((instance, proxy));

@@ -39,8 +39,8 @@ pub struct Session {
 #[derive(Default)]
 pub struct Spares {
     is_wanted: Cell<bool>,
-    is_ruled_out: Cell<bool>,
-    was_noticed: Cell<bool>,
+    is_reuse_disabled: Cell<bool>,
+    needs_replay: Cell<bool>,
     waiting: RefCell<Vec<Session>>,
 }
 
@@ -157,7 +157,7 @@ impl Spares {
     ) -> Result<bool> {
         let rollback = if in_transaction { "ROLLBACK;" } else { "" };
         let is_kept = self.is_wanted.get()
-            && !self.is_ruled_out.get()
+            && !self.is_reuse_disabled.get()
             && self.waiting.borrow().len() < MAX_SPARES
             && session.run(&format!("{rollback}{RESET}"), timeout)?;
 
@@ -167,20 +167,20 @@ impl Spares {
 
     /// Call with all the SQL that could run on the server, before it does.
     pub fn note_sql(&self, sql: &str) {
-        if !self.is_ruled_out.get() && could_tell_spare_from_new(sql) {
+        if !self.is_reuse_disabled.get() && could_tell_spare_from_new(sql) {
             tracing::info!(
                 "sessions are not used again, because `{}` could tell the difference",
                 text::clip(sql, 80)
             );
-            self.is_ruled_out.set(true);
-            self.was_noticed.set(self.is_wanted.get());
+            self.is_reuse_disabled.set(true);
+            self.needs_replay.set(self.is_wanted.get());
             self.waiting.borrow_mut().clear();
         }
     }
 
     /// Whether a program may have seen a spare session since the last call. Its run must then be played again.
-    pub fn take_was_noticed(&self) -> bool {
-        self.was_noticed.take()
+    pub fn take_needs_replay(&self) -> bool {
+        self.needs_replay.take()
     }
 }
 

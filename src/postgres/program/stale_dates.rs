@@ -6,14 +6,22 @@
 //!
 //! So each program is first started as a probe. Until it connects, each reading of the date gives it
 //! another day of the last century. If one of those turns up in its SQL, templates are taken before that reading.
+//! They are also taken before any reading that comes shortly before the connection, since a program
+//! may compare a date with what it fetches, and never send it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::command_line::CommandLine;
 use crate::postgres::supervisor::{Copying, DateReading};
+
+/// Each copy repeats up to this much processor time, in order to take its last readings itself. A worker
+/// reads the date again at its next poll, but a reaper, a task or a producer acts on its first.
+const WORKER_WINDOW: Duration = Duration::from_millis(3);
+const ONE_PASS_WINDOW: Duration = Duration::from_millis(30);
 
 /// One for a whole search, however many servers it has.
 #[derive(Debug, Clone, Default)]
@@ -24,7 +32,7 @@ impl CopyPoints {
         self.all().get(line).copied().unwrap_or(Copying::Probe)
     }
 
-    /// `leaked` is the earliest reading that a probe has sent. Of several probes, the earliest counts.
+    /// `leaked` is the reading before which the probe should have been copied. Of several probes, the earliest counts.
     pub(super) fn note_probe(&self, line: &CommandLine, leaked: Option<DateReading>) {
         let mut all = self.all();
         let known = match all.get(line) {
@@ -41,6 +49,52 @@ impl CopyPoints {
     fn all(&self) -> MutexGuard<'_, HashMap<CommandLine, Copying>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The earliest reading that a copy must take for itself. `sent` is the earliest that was seen in SQL.
+pub(super) fn first_live_reading(
+    sent: Option<DateReading>,
+    times_to_connection: &[Duration],
+    is_worker: bool,
+) -> Option<DateReading> {
+    let window = if is_worker {
+        WORKER_WINDOW
+    } else {
+        ONE_PASS_WINDOW
+    };
+    let recent = times_to_connection.iter().position(|time| *time <= window);
+    // A mark that was never handed out comes from a sum, whose reading is not known.
+    let sent = sent.map(
+        |reading| match (reading.0 as usize) < times_to_connection.len() {
+            true => reading,
+            false => DateReading(0),
+        },
+    );
+    recent
+        .map(|index| DateReading(index as u32))
+        .into_iter()
+        .chain(sent)
+        .min()
+}
+
+/// The earliest marked reading in a parameter, which may be text, a binary timestamp or a binary number.
+pub(super) fn earliest_reading_in_value(value: &[u8]) -> Option<DateReading> {
+    const SECONDS_TO_2000: i64 = 946_684_800;
+    let binary = <[u8; 8]>::try_from(value).into_iter().flat_map(|bytes| {
+        let (whole, fraction) = (i64::from_be_bytes(bytes), f64::from_be_bytes(bytes));
+        [
+            whole / 1_000_000 + SECONDS_TO_2000,
+            whole,
+            whole / 1000,
+            whole / 1_000_000,
+            fraction as i64,
+        ]
+    });
+    let in_text = str::from_utf8(value).ok().and_then(earliest_reading_in);
+    binary
+        .filter_map(DateReading::marked_near)
+        .chain(in_text)
+        .min()
 }
 
 /// The earliest marked reading in `text`: as a date, or as seconds, milliseconds or microseconds since 1970.
@@ -84,5 +138,34 @@ mod tests {
             earliest_reading_in("SELECT '1970-01-01', '2000-01-01', 1893456000, 7"),
             None
         );
+    }
+
+    #[test]
+    fn a_marked_date_is_known_in_binary() {
+        let seconds = DateReading(7).marked_date();
+        let timestamp = (seconds - 946_684_800) * 1_000_000;
+
+        for value in [
+            timestamp.to_be_bytes(),
+            (seconds as f64).to_be_bytes(),
+            (seconds * 1000).to_be_bytes(),
+        ] {
+            assert_eq!(earliest_reading_in_value(&value), Some(DateReading(7)));
+        }
+        assert_eq!(earliest_reading_in_value(&7_i64.to_be_bytes()), None);
+    }
+
+    #[test]
+    fn a_copy_takes_the_readings_that_were_sent_or_came_just_before_the_connection() {
+        let times = [400, 200, 20, 1].map(Duration::from_millis);
+        let first = |sent: Option<u32>, is_worker| {
+            first_live_reading(sent.map(DateReading), &times, is_worker).map(|reading| reading.0)
+        };
+
+        assert_eq!(first(None, true), Some(3));
+        assert_eq!(first(None, false), Some(2));
+        assert_eq!(first(Some(1), true), Some(1));
+        assert_eq!(first(Some(30), true), Some(0));
+        assert_eq!(first_live_reading(None, &times[..2], false), None);
     }
 }

@@ -64,13 +64,15 @@ impl DateReading {
         Self::FIRST_MARK + i64::from(self.0.min(Self::LAST)) * Self::DAY
     }
 
-    /// The reading whose mark is within half a day of this time.
+    /// The reading whose mark is within half a day of this time. A time up to two years before all
+    /// marks comes from a subtraction, and counts as the first reading.
     pub fn marked_near(seconds: i64) -> Option<Self> {
-        let days = (seconds - Self::FIRST_MARK + Self::DAY / 2).div_euclid(Self::DAY);
-        u32::try_from(days)
-            .ok()
-            .filter(|days| *days <= Self::LAST)
-            .map(Self)
+        let days = seconds
+            .saturating_sub(Self::FIRST_MARK - Self::DAY / 2)
+            .div_euclid(Self::DAY);
+        (-730..=i64::from(Self::LAST))
+            .contains(&days)
+            .then(|| Self(days.max(0) as u32))
     }
 }
 

@@ -54,6 +54,7 @@ impl Supervised {
         timers() -> Vec<Timer>;
         fire(&Timer) -> Result<()>;
         end() -> ();
+        times_from_dates_to_connection() -> &[Duration];
         template_bytes() -> Option<u64>;
         restart(Timestamp) -> ();
     }

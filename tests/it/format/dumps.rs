@@ -189,6 +189,45 @@ fn random_values_come_from_the_seed_however_a_dump_names_the_function() {
 }
 
 #[test]
+fn the_random_functions_of_newer_servers_come_from_the_seed_too() {
+    // Each server is asked for those that it has. The oldest has only the first.
+    let draws = [
+        "random()",
+        "random_normal()",
+        "array_sample(ARRAY[1, 2, 3, 4, 5, 6, 7, 8], 4)",
+        "random(1, 1000000)",
+        "uuidv7()",
+    ];
+    let version = Home::new().play(
+        "jobs = 0",
+        "sql SELECT current_setting('server_version_num')::int / 10000 AS major",
+    );
+    let major: u32 = version.results()[0]
+        .rsplit(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    let known = draws
+        .iter()
+        .zip([14, 16, 16, 17, 18])
+        .filter(|(_, since)| *since <= major);
+    let lines: Vec<_> = known
+        .map(|(draw, _)| format!("sql SELECT {draw} AS drawn"))
+        .collect();
+
+    // `play` runs it five times, and expects one trace.
+    let trace = Home::new().play("jobs = 0", &lines.join("\n"));
+    assert!(
+        trace
+            .results()
+            .iter()
+            .all(|result| result.contains("drawn = ")),
+        "{trace}"
+    );
+}
+
+#[test]
 fn a_bad_start_is_refused_at_its_line() {
     for date in [
         "2026-02-30",

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use crate::support::app::{app, home_with, play};
-use crate::support::{BINARY, Home, Ran, names, project};
+use crate::support::{BINARY, Home, PG_BIN, Ran, names, project};
 
 fn quirk(name: &str) -> String {
     format!(
@@ -116,6 +116,41 @@ fn each_copy_has_the_threads_files_and_ids_that_its_template_had() {
 fn a_copy_never_sends_the_date_that_its_template_read() {
     let programs = ["--worker", &quirk("copied"), "--reaper", &quirk("reaper")];
     search(&Home::new(), "never-reclaims", ALL_BUT_KILLS, &programs).exits(0);
+}
+
+#[test]
+fn a_rescue_that_comes_after_thousands_of_short_sleeps_is_waited_for() {
+    let home = Home::new();
+    let design = project("tests/languages/never-reclaims.sql");
+    home.scenario(
+        &format!("design = '{design}'\njobs = 1"),
+        "spawn A\nuntil A work\nkill A",
+    );
+
+    let programs = [
+        "--worker",
+        &quirk("copied"),
+        "--reaper",
+        &quirk("slow_reaper"),
+    ];
+    let report = home.run(&[&["run", "s.toml", "--json"], &programs[..]].concat());
+    assert_eq!(report.exits(0).json()["succeeded"], 1);
+}
+
+#[test]
+fn a_program_that_reads_its_sql_from_a_pipe_gets_all_of_it_in_each_run() {
+    let home = Home::new();
+    let rescue = "UPDATE jobs SET state = 'queued' WHERE state = 'running' AND expires_at < now()";
+    home.write(
+        "reap.sh",
+        format!(
+            "exec '{}/psql' -X <<END\n{rescue};\nEND\n",
+            PG_BIN.display()
+        ),
+    );
+
+    let programs = ["--worker", &quirk("copied"), "--reaper", "sh reap.sh"];
+    search(&home, "never-reclaims", ALL_BUT_KILLS, &programs).exits(0);
 }
 
 #[test]

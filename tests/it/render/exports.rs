@@ -72,12 +72,13 @@ fn the_page_and_the_pictures_hold_no_markup_of_the_users() {
                 .unwrap()
                 .starts_with("</script><script>")
     }));
-    for picture in [export(&home, "svg"), export(&home, "movie")] {
-        assert!(
-            !picture.contains("<script")
-                && picture.contains("&lt;script&gt;")
-                && picture.contains("blocked: ")
-        );
+    for (format, blocked) in [
+        ("svg", "blocked: it holds token 1; the job is at token 2"),
+        ("movie", "blocked: old token"),
+    ] {
+        let picture = export(&home, format);
+        assert!(!picture.contains("<script") && picture.contains("&lt;script&gt;"));
+        assert!(picture.contains(blocked), "{format}");
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use nix::time::ClockId;
-
+use super::calls::copy_point;
 use super::thread::Thread;
 use super::tree::Tree;
 use crate::postgres::supervisor::state::{State, StateFile};
@@ -57,8 +56,7 @@ impl Activity {
 }
 
 pub fn processor_time(tree: &Tree) -> Duration {
-    let time = |process| ClockId::pid_cpu_clock_id(process).ok()?.now().ok();
-    tree.processes().filter_map(time).map(Duration::from).sum()
+    tree.processes().map(copy_point::processor_time).sum()
 }
 
 /// A state that cannot be read counts as running, lest a busy program pass for a stuck one.

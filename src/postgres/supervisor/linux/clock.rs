@@ -47,13 +47,15 @@ pub const DATE_CLOCKS: u32 = 1 << libc::CLOCK_REALTIME
     | 1 << libc::CLOCK_REALTIME_ALARM
     | 1 << libc::CLOCK_TAI;
 
-const READING_TIME: Nanos = 100;
+const READING_TIME: Nanos = 150;
+/// A reading has these bits set, so now and then two in a row are over a microsecond apart. .NET spins until it sees that.
+const ROUNDING: Nanos = 1023;
 /// The counter starts at this, since some runtimes cannot go back from a reading near zero.
 pub const UPTIME_AT_START: Nanos = 1_000_000 * SECOND;
 /// From 1970, where Linux counts from, to 2000, where PostgreSQL does.
 const EPOCH_MICROS: i64 = 946_684_800_000_000;
 
-/// The code in `arch` knows the places of the first four fields.
+/// The code in `arch` knows the places of the first five fields.
 #[repr(C)]
 struct Page {
     counter: AtomicI64,
@@ -61,6 +63,7 @@ struct Page {
     reading_time: AtomicI64,
     /// Unless this is zero, the date is read by a system call, which the supervisor sees.
     traps_dates: AtomicI64,
+    rounding: AtomicI64,
     far_ahead: [AtomicI64; 2],
     zero: [AtomicI64; 4],
 }
@@ -95,6 +98,7 @@ impl Clock {
     pub fn for_program(folder: &Path, now: Timestamp) -> io::Result<Self> {
         let mut clock = Self::create(folder)?;
         clock.page().reading_time.store(READING_TIME, SeqCst);
+        clock.page().rounding.store(ROUNDING, SeqCst);
         clock.restart(now);
         Ok(clock)
     }
@@ -180,7 +184,8 @@ impl Clock {
     /// One reading, as the program's own code would take it.
     pub fn read(&self, base: Base) -> Nanos {
         let step = self.page().reading_time.load(SeqCst);
-        self.page().counter.fetch_add(step, SeqCst) + self.offset(base)
+        let rounding = self.page().rounding.load(SeqCst);
+        (self.page().counter.fetch_add(step, SeqCst) | rounding) + self.offset(base)
     }
 
     /// The counter's value at a time that the program has named.

@@ -104,7 +104,8 @@ pub fn first_stop(thread: Pid) -> nix::Result<Stop> {
     next_stop(thread)
 }
 
-/// Call with the id of a new thread. The end stays if it is this thread's own, as it is once the id is free again.
+/// Drops an exit status left by an earlier thread with this id. Keeps it if the id no longer exists,
+/// since the new thread itself has then exited.
 pub fn forget_earlier_end(thread: Pid) {
     if let Some(stop) = kernel::take_stop(thread)
         && (!matches!(stop, Stop::Ended(_)) || kill(thread, None).is_err())

@@ -69,6 +69,13 @@ pub fn put_back(thread: Pid, stop: Stop) {
     STOPS.with_borrow_mut(|stops| stops.insert(thread, stop));
 }
 
+/// Those whose stop nobody has taken yet.
+pub fn stopped_threads() -> Vec<Pid> {
+    let is_alive =
+        |(thread, stop): (&Pid, &Stop)| (!matches!(stop, Stop::Ended(_))).then_some(*thread);
+    STOPS.with_borrow(|stops| stops.iter().filter_map(is_alive).collect())
+}
+
 pub fn has_stops() -> bool {
     STOPS.with_borrow(|stops| !stops.is_empty())
 }

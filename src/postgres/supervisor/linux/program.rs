@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::libc;
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid};
 use procfs::process::Process;
 use seccompiler::BpfProgram;
 
@@ -56,8 +56,8 @@ pub struct Supervised {
     /// It has been restarted, and its copy is yet to be made.
     awaits_copy: bool,
     is_paused: bool,
-    /// How far the lab had moved its clock when the template was taken. A copy begins only then, as the original did.
-    slept_until: Nanos,
+    /// The uptime that the lab had set when the template was taken. Each copy waits until then, so that its start takes as long as a fresh one.
+    copy_starts_at: Nanos,
     /// When a thread was first held for the sake of a template.
     held_since: Option<Instant>,
 }
@@ -114,7 +114,7 @@ impl Supervised {
             template: None,
             awaits_copy: false,
             is_paused: false,
-            slept_until: UPTIME_AT_START,
+            copy_starts_at: UPTIME_AT_START,
             held_since: None,
         })
     }
@@ -252,7 +252,7 @@ impl Supervised {
         let counter = self.tree.clock.counter_at(now);
         self.tree.clock.advance_to(counter);
         if self.template.is_none() {
-            self.slept_until = counter;
+            self.copy_starts_at = counter;
         }
     }
 
@@ -284,7 +284,7 @@ impl Supervised {
                 id: TimerId::StartOfCopy,
                 thread: self.root,
                 process: self.root,
-                deadline: self.slept_until,
+                deadline: self.copy_starts_at,
                 is_short: true,
             }],
             false => timers::pending(&self.tree),
@@ -317,12 +317,30 @@ impl Supervised {
         let kept = self.template.as_ref().map_or(&[][..], Template::ancestors);
 
         wait_until(&mut self.tree, |tree| {
-            let doomed = tree.processes().filter(|process| !kept.contains(process));
-            doomed.map(|process| kill(process, Signal::SIGKILL)).count() == 0
+            let doomed: Vec<_> = tree
+                .processes()
+                .filter(|process| !kept.contains(process))
+                .collect();
+            doomed
+                .iter()
+                .for_each(|process| _ = kill(*process, Signal::SIGKILL));
+            doomed.is_empty()
         });
+        // A child whose parent was killed in the middle of its `fork` was never added to the tree.
+        for orphan in kernel::stopped_threads() {
+            let is_known = self.tree.threads.iter().any(|thread| thread.id == orphan);
+            if !is_known && getpgid(Some(orphan)) == Ok(self.root) {
+                _ = kill(orphan, Signal::SIGKILL);
+            }
+        }
         // The last run may have ended while they were paused.
         kept.iter()
             .for_each(|process| _ = kill(*process, Signal::SIGCONT));
+    }
+
+    /// For a probe: how much processor time passed between each reading of the date and its first connection.
+    pub fn times_from_dates_to_connection(&self) -> &[Duration] {
+        &self.tree.copy_point.times_to_connection
     }
 
     /// The memory that its template takes up. Without a template it cannot be restarted.

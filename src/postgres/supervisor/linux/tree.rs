@@ -215,7 +215,7 @@ impl Tree {
                     .map(|thread| thread.id)
                     .collect()
             };
-            let on_reaching_lab = || self.copy_point.at_connection_to_lab(&self.clock);
+            let on_reaching_lab = || self.copy_point.at_connection_to_lab(call, &self.clock);
             guard
                 .handle(call, processes, on_reaching_lab)?
                 .unwrap_or(Outcome::Proceed)

@@ -60,6 +60,8 @@ std::arch::global_asm!(
     "   add x15, x14, x13",
     "   stxr w2, x15, [x11]",
     "   cbnz w2, 3b",
+    "   ldr x15, [x11, 32]",
+    "   orr x14, x14, x15",
     "   madd x14, x9, x12, x14",
     "   mov x12, 0xca00",
     "   movk x12, 0x3b9a, lsl 16",
@@ -72,7 +74,7 @@ std::arch::global_asm!(
     "2: mov x8, {clock_gettime}",
     "   svc 0",
     "   ret",
-    ".org leaselab_code + 384",
+    ".org leaselab_code + 400",
     ".popsection",
     enosys = const libc::ENOSYS,
     lab_clocks = const LAB_CLOCKS,
@@ -84,7 +86,7 @@ std::arch::global_asm!(
 // SAFETY: the assembly above defines exactly this many constant bytes under this name.
 unsafe extern "C" {
     #[link_name = "leaselab_code"]
-    pub safe static CODE: [u8; 384];
+    pub safe static CODE: [u8; 400];
 }
 
 /// `bti c; movz x16, high half; movk x16, low half; br x16`

@@ -86,13 +86,14 @@ std::arch::global_asm!(
     "8: mov edx, {page}",
     "   mov rax, [rdx + 16]",
     "   lock xadd [rdx], rax",
+    "   or rax, [rdx + 32]",
     "   imul rcx, [rdx + 8]",
     "   add rax, rcx",
     "   mov ecx, 1000000000",
     "   cqo",
     "   idiv rcx",
     "   ret",
-    ".org leaselab_code + 384",
+    ".org leaselab_code + 400",
     ".popsection",
     enosys = const libc::ENOSYS,
     lab_clocks = const LAB_CLOCKS,
@@ -106,7 +107,7 @@ std::arch::global_asm!(
 // SAFETY: the assembly above defines exactly this many constant bytes under this name.
 unsafe extern "C" {
     #[link_name = "leaselab_code"]
-    pub safe static CODE: [u8; 384];
+    pub safe static CODE: [u8; 400];
 }
 
 /// `mov eax, address; jmp rax`

@@ -13,9 +13,8 @@ use super::super::clock::{SCRATCH, SCRATCH_BYTES};
 use super::super::inject::Injector;
 use super::super::memory;
 
-/// States of a TCP socket.
+/// The state of a new TCP socket.
 const NOT_CONNECTED: u64 = 7;
-const LISTENING: u64 = 10;
 
 pub struct Files {
     calls: Vec<Step>,
@@ -37,6 +36,8 @@ struct Open {
     /// What `/proc/PID/fdinfo` says of it.
     info: String,
     flags: i32,
+    /// It is an ordinary file, which may have been deleted.
+    has_position: bool,
 }
 
 /// The descriptors with the same identity are duplicates, or the two ends of a pipe or a pair of sockets.
@@ -152,8 +153,12 @@ impl Files {
                     self.add_with(1_u64.to_ne_bytes().into(), libc::SYS_setsockopt, &no_delay);
                 }
                 // Such as the socket for its output. The template never reads, so it can be shared.
-                Ok(LISTENING) | Err(_) => return Ok(Vec::new()),
-                Ok(_) => return Err(io::Error::other("it has an open connection")),
+                Err(_) => return Ok(Vec::new()),
+                Ok(_) => {
+                    return Err(io::Error::other(
+                        "it has an open connection, or listens on a port",
+                    ));
+                }
             },
             Identity::EventFile(_) => {
                 let (count, semaphore) = (
@@ -185,7 +190,7 @@ impl Files {
         Ok(Vec::new())
     }
 
-    /// A pipe or a pair of sockets whose other end is in another process, or closed, stays shared.
+    /// A pipe that it only writes to stays shared, and so does one socket of a pair.
     fn add_pair(
         &mut self,
         (number, arguments): (i64, &[u64]),
@@ -195,6 +200,11 @@ impl Files {
     ) -> io::Result<Vec<Unread>> {
         let (second, first): (Vec<_>, Vec<_>) = group.iter().partition(|open| is_second_end(open));
         let mut unread = Vec::new();
+        if second.is_empty() && number == libc::SYS_pipe2 {
+            return Err(io::Error::other(
+                "it reads from a pipe, which the first copy would empty",
+            ));
+        }
         if first.is_empty() || second.is_empty() {
             return Ok(unread);
         }
@@ -284,6 +294,8 @@ impl Open {
             target,
             info: std::fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", process.pid))?,
             flags: 0,
+            has_position: std::path::Path::new(&format!("/proc/{}/fd/{descriptor}", process.pid))
+                .is_file(),
         };
         open.flags = open.number("flags", 8) as i32;
         Ok(open)
@@ -326,9 +338,7 @@ impl Open {
                 }
                 _ => return None,
             },
-            FDTarget::Path(path)
-                if self.flags & (libc::O_APPEND | libc::O_PATH) == 0 && path.is_file() =>
-            {
+            _ if self.has_position && self.flags & (libc::O_APPEND | libc::O_PATH) == 0 => {
                 Identity::Position(self.descriptor)
             }
             _ => return None,
