@@ -1,8 +1,6 @@
 //! What the supervisor knows of one traced thread.
 
 use nix::unistd::Pid;
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
 
 use super::arch::Registers;
 use super::calls::AfterCall;
@@ -14,8 +12,6 @@ pub struct Thread {
     pub process: Pid,
     /// The process that made its process.
     pub parent: Option<Pid>,
-    /// Each thread has a stream of its own, so a race between two does not change what they draw.
-    pub random: ChaCha8Rng,
     /// The call whose end the supervisor must see, with the registers as they were at its start.
     pub call: Option<(Registers, AfterCall)>,
     /// The deadline of a wait that a signal has cut short, and that the kernel is about to restart.
@@ -26,12 +22,11 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(id: Pid, process: Pid, parent: Option<Pid>, random: ChaCha8Rng) -> Self {
+    pub fn new(id: Pid, process: Pid, parent: Option<Pid>) -> Self {
         Self {
             id,
             process,
             parent,
-            random,
             call: None,
             interrupted_wait: None,
             held: None,
@@ -39,11 +34,10 @@ impl Thread {
         }
     }
 
-    pub fn child(&mut self, id: Pid, is_same_process: bool) -> Self {
-        let random = ChaCha8Rng::from_rng(&mut self.random);
+    pub fn child(&self, id: Pid, is_same_process: bool) -> Self {
         match is_same_process {
-            true => Self::new(id, self.process, self.parent, random),
-            false => Self::new(id, id, Some(self.process), random),
+            true => Self::new(id, self.process, self.parent),
+            false => Self::new(id, id, Some(self.process)),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A traced process with all its descendants, and what happens at each of their stops.
 
+use std::collections::HashMap;
 use std::process::ExitStatus;
 
 use nix::errno::Errno;
@@ -28,6 +29,8 @@ pub struct Tree {
     pub clock: Clock,
     /// In the order of their birth.
     pub threads: Vec<Thread>,
+    /// A stream for each process, and not for each thread, since Go moves its work between threads by chance.
+    pub random: HashMap<Pid, ChaCha8Rng>,
     pub alarms: Alarms,
     pub ids: Ids,
     /// The server has none.
@@ -46,7 +49,8 @@ impl Tree {
         let random = ChaCha8Rng::seed_from_u64(seed.0);
         Self {
             clock,
-            threads: vec![Thread::new(root, root, None, random)],
+            threads: vec![Thread::new(root, root, None)],
+            random: HashMap::from([(root, random)]),
             alarms: Alarms::default(),
             ids: Ids::default(),
             guard,
@@ -119,6 +123,7 @@ impl Tree {
         // The kernel reports a leader's end only after those of all its threads.
         if thread.is_leader() {
             self.alarms.forget(thread.process, |_| true);
+            self.random.remove(&thread.process);
             if thread.parent.is_none() || self.ids.0.iter().any(|(_, real)| *real == thread.id) {
                 self.ended.push((thread.process, status));
             }
@@ -126,12 +131,16 @@ impl Tree {
     }
 
     fn adopt_child(&mut self, index: usize) -> nix::Result<()> {
-        let parent = &mut self.threads[index];
+        let parent = &self.threads[index];
         let id = Pid::from_raw(ptrace::getevent(parent.id)? as i32);
         inject::forget_earlier_end(id);
 
         let is_same_process = kernel::signal_thread(parent.process, id, 0) != Err(Errno::ESRCH);
         let child = parent.child(id, is_same_process);
+        if !is_same_process {
+            let random = ChaCha8Rng::from_rng(stream(&mut self.random, parent.process)?);
+            self.random.insert(id, random);
+        }
         self.threads.push(child);
         Ok(())
     }
@@ -143,7 +152,7 @@ impl Tree {
         let former = Pid::from_raw(ptrace::getevent(id)? as i32);
         (thread.call, thread.interrupted_wait, thread.state) = (None, None, None);
 
-        let prepared = exec::prepare(id, &self.clock, &mut thread.random);
+        let prepared = exec::prepare(id, &self.clock, stream(&mut self.random, id)?);
         self.threads
             .retain(|thread| thread.id != former || former == id);
         self.alarms.forget(id, |kind| kind != Kind::Interval);
@@ -194,7 +203,7 @@ impl Tree {
             waits::begin(call, &self.clock, thread.interrupted_wait.take())?
         {
             wait
-        } else if let Some(bytes) = random::handle(call, &mut thread.random)? {
+        } else if let Some(bytes) = random::handle(call, stream(&mut self.random, call.process)?)? {
             bytes
         } else if let Some(reading) = readings::handle(call, &self.clock, &mut self.copy_point)? {
             reading
@@ -294,6 +303,11 @@ impl Tree {
             }
         }
     }
+}
+
+/// Only a process that is being killed has none.
+fn stream(all: &mut HashMap<Pid, ChaCha8Rng>, process: Pid) -> nix::Result<&mut ChaCha8Rng> {
+    all.get_mut(&process).ok_or(Errno::ESRCH)
 }
 
 fn has_handler(thread: Pid, signal: i32) -> bool {

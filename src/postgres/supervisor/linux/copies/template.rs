@@ -55,6 +55,7 @@ pub struct Template {
     files: Files,
     shared_memory: Vec<(u64, Vec<u8>)>,
     alarms: Alarms,
+    random: ChaCha8Rng,
     /// The processes between the lab and the program, such as a shell, nearest first. They wait for the template to end.
     ancestors: Vec<Pid>,
     /// The ancestors have been sent a signal, so they are no longer as they were.
@@ -73,7 +74,6 @@ struct SavedThread {
     signal_stack: Option<Vec<u8>>,
     /// The word that the kernel clears when the thread ends, which is how another thread joins it.
     id_address: u64,
-    random: ChaCha8Rng,
     interrupted_wait: Option<Nanos>,
 }
 
@@ -128,6 +128,7 @@ impl Template {
             files,
             shared_memory,
             alarms: std::mem::take(&mut tree.alarms),
+            random: tree.random[&id].clone(),
             ancestors,
             is_disturbed: false,
             copy: None,
@@ -155,6 +156,7 @@ impl Template {
         let parent = self.ancestors.first().copied();
         self.copy = Some(process);
         tree.ids = Ids::default();
+        tree.random.insert(process, self.random.clone());
         first.add_to(tree, process, process, parent);
         self.files.rebuild(&mut leader)?;
 
@@ -212,7 +214,7 @@ impl Template {
         let parent = self.ancestors.first().copied();
         let threads = self.threads.into_iter();
         tree.threads
-            .extend(threads.map(|saved| Thread::new(saved.id, process, parent, saved.random)));
+            .extend(threads.map(|saved| Thread::new(saved.id, process, parent)));
     }
 }
 
@@ -248,7 +250,6 @@ impl SavedThread {
             signal_stack: (stack_bytes > 0)
                 .then(|| [stack, 0, stack_bytes].map(u64::to_ne_bytes).concat()),
             id_address,
-            random: thread.random.clone(),
             interrupted_wait: thread.interrupted_wait,
         })
     }
@@ -272,7 +273,7 @@ impl SavedThread {
     }
 
     fn add_to(&self, tree: &mut Tree, id: Pid, process: Pid, parent: Option<Pid>) {
-        let mut thread = Thread::new(id, process, parent, self.random.clone());
+        let mut thread = Thread::new(id, process, parent);
         thread.interrupted_wait = self.interrupted_wait;
         tree.threads.push(thread);
         tree.ids.0.push((self.id, id));
