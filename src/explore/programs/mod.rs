@@ -10,6 +10,7 @@
 //! | `reversals` | The schedules that end a stall sooner, and so turn a race round |
 //! | `repeats` | Which operations only repeat an idle loop |
 //! | `last_attempt` | A job that always fails, which leads to its last attempt |
+//! | `late_stall`, `own_timeout` | Second tries at a stall that a timeout has cut short |
 //! | `order`, `priority` | Which schedule goes first, and which ones beyond the bound's depth are played |
 //!
 //! A schedule within the bound is left out for one reason only: it differs from a played one by
