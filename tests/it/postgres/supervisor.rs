@@ -104,10 +104,13 @@ fn each_copy_has_the_threads_files_and_ids_that_its_template_had() {
         let home = Home::new();
         search(&home, "queue", ALL_BUT_KILLS, &["--worker", &worker]).exits(0);
 
-        let (loads, checks) = (home.read("loads"), home.read("checks"));
-        assert!(checks.lines().all(|line| line == "True"), "{checks}");
-        // How many there are of each depends on the number of cores.
-        let is_copied = checks.lines().count() > loads.lines().count();
+        let checks = home.read("checks");
+        assert!(
+            checks.lines().all(|line| line.ends_with(" True")),
+            "{checks}"
+        );
+        // Copies of one template have one process id.
+        let is_copied = checks.lines().collect::<HashSet<_>>().len() < checks.lines().count();
         assert_eq!(is_copied, cfg!(target_arch = "x86_64"), "{worker}");
     }
 }

@@ -1,6 +1,6 @@
 """A worker that, before it connects, makes each thing that a copy must get anew. Then it uses them up.
 
-It adds a line to `loads` each time that it starts, and one to `checks` each time that it has connected.
+Each time that it has connected, it adds a line to `checks`: its process id, and whether all was as it should be.
 """
 
 import mmap
@@ -14,13 +14,6 @@ from queue import Queue
 
 from common import Database, libc, timespec
 
-
-def note(file, text):
-    with open(file, "a") as log:
-        print(text, file=log)
-
-
-note("loads", "loaded")
 process = os.getpid()
 reader, writer = os.pipe()
 os.write(writer, b"waiting")
@@ -60,7 +53,8 @@ checks = [
     len(signals) == 2,
 ]
 watched.unregister(right)
-note("checks", all(checks) or checks)
+with open("checks", "a") as log:
+    print(process, all(checks) or checks, file=log)
 
 while True:
     if job := database.ask("SELECT id || ', ' || token FROM claim()"):
