@@ -89,6 +89,9 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
     }
     let (now, before) = (world.now(), situation(world, &world.actors[place.actor]));
     let actor = &mut world.actors[place.actor];
+    let has_ended = actor
+        .program()
+        .is_some_and(|program| program.processes.exit_status().is_some());
     let session = actor.sessions.entry(place.link).or_default();
     let waited_after = session.waited_after.take();
     let (Some(log), Some(&last)) = (&mut world.log, session.logged.last()) else {
@@ -110,8 +113,8 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
             sent.footprint = footprint;
             sent.reads_before_write = measure::reads_before_write(reply, watcher);
             // No script can stop a statement at a point that it reaches only after a wait. Nor one
-            // that is being cancelled, since the cancel takes effect as soon as it stops.
-            let stoppable = match reply.was_cancelled_early {
+            // that is being cancelled, or whose program has ended, since it is cut off as soon as it stops.
+            let stoppable = match reply.was_cancelled_early || has_ended {
                 true => 0,
                 false => waited_after.unwrap_or(usize::MAX),
             };
