@@ -8,7 +8,7 @@ use super::facts::JobFacts;
 use super::rules;
 use super::violation::Violation;
 use crate::format::trace::{Author, Event, EventKind, Lease, RuleResult};
-use crate::model::{Guarantee, Guarantees, JobId, Millis, Token};
+use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, Millis, Token};
 
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
@@ -121,6 +121,12 @@ impl Checker {
     /// The state that later verdicts depend on, for the search's fingerprint.
     pub fn hashable_state(&self) -> impl std::hash::Hash {
         (&self.jobs, &self.false_rules)
+    }
+
+    /// The job's latest epoch and who claimed it, unless that epoch has ended.
+    pub fn holder_of(&self, job: &JobId) -> Option<(&ActorName, Epoch)> {
+        let job = self.jobs.get(job).filter(|job| job.is_held())?;
+        Some((&job.holder, job.epoch))
     }
 
     /// Whether any actor has done anything yet.

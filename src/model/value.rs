@@ -17,7 +17,8 @@ type Failure = Box<dyn std::error::Error + Sync + Send>;
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
-    const UNIX_OFFSET_US: i64 = 946_684_800_000_000;
+    /// From 1970, where Linux counts from, to 2000, where PostgreSQL does.
+    pub const UNIX_OFFSET_US: i64 = 946_684_800_000_000;
 
     pub fn now() -> Self {
         Self(jiff::Timestamp::now().as_microsecond() - Self::UNIX_OFFSET_US)

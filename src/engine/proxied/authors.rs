@@ -270,6 +270,9 @@ impl Commit {
         queue.report(journal, self.changes, |job| author(actor, &self.acts, job));
 
         for ((job, act), state) in self.acts.iter().zip(states) {
+            if *act == Act::Did(Op::Reap) && state == Some(JobState::Queued) {
+                release_if_own(world, index, job);
+            }
             conclude(world, index, job, act.op(), state);
         }
     }
@@ -310,6 +313,25 @@ pub fn has_expired(world: &World, job: &Job) -> bool {
     let end = job.expires().or(holder.map(|held| held.assumed_until));
 
     job.state() == JobState::Running && end.unwrap_or(Millis::ZERO) <= world.now()
+}
+
+/// A worker may free a job that stands under its own name, and that it is not working on: it never
+/// heard of its claim, or it has been restarted since. Nobody then believes in that lease any more.
+fn release_if_own(world: &mut World, index: usize, job: &JobId) {
+    let actor = &world.actors[index];
+    let is_at_work = actor
+        .open_leases()
+        .any(|lease| lease.held.lease.job_id == *job);
+
+    if let Some((holder, epoch)) = world.journal.checker().holder_of(job)
+        && *holder == actor.name
+        && !is_at_work
+    {
+        let job_id = job.clone();
+        world
+            .journal
+            .emit(EventKind::LeaseReleased { job_id, epoch });
+    }
 }
 
 /// `state` is what the commit left the job in, if it changed the job's row.

@@ -14,6 +14,7 @@ use crate::format::scenario::Command;
 use crate::format::trace::{Event, EventKind};
 use crate::postgres::Lab;
 use crate::util::error::Result;
+use crate::util::text;
 
 pub async fn confirm(
     mut lab: Lab,
@@ -31,7 +32,7 @@ pub async fn confirm(
     }
 
     // The whole script gets a second try even if nothing was taken away, since a program's threads may race.
-    let mut best = None;
+    let (mut best, whole) = (None, text::list(&script));
     for (script, start) in [first_try, (script, Start::Fresh)] {
         let events;
         (lab, events) = play_script(lab, plan, &script, start).await?;
@@ -45,6 +46,9 @@ pub async fn confirm(
         }
     }
 
+    if best.is_none() {
+        tracing::warn!("no fresh run showed {sought}, which came after {whole}");
+    }
     if let Some(Counterexample { scenario, .. }) = &mut best {
         scenario.about += &format!(" It needs:{}", plan.needs);
         // The design stays the same when the program is mended, so it cannot vouch for the captions.

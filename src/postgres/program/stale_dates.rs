@@ -16,6 +16,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::command_line::CommandLine;
+use crate::model::value;
 use crate::postgres::supervisor::{Copying, DateReading};
 
 /// Each copy repeats up to this much processor time, in order to take its last readings itself. A worker
@@ -79,7 +80,7 @@ pub(super) fn first_live_reading(
 
 /// The earliest marked reading in a parameter, which may be text, a binary timestamp or a binary number.
 pub(super) fn earliest_reading_in_value(value: &[u8]) -> Option<DateReading> {
-    const SECONDS_TO_2000: i64 = 946_684_800;
+    const SECONDS_TO_2000: i64 = value::Timestamp::UNIX_OFFSET_US / 1_000_000;
     let binary = <[u8; 8]>::try_from(value).into_iter().flat_map(|bytes| {
         let (whole, fraction) = (i64::from_be_bytes(bytes), f64::from_be_bytes(bytes));
         [

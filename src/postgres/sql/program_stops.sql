@@ -5,8 +5,10 @@ DECLARE
     callers text;
 BEGIN
     GET DIAGNOSTICS callers = PG_CONTEXT;
+    -- The first line names this function, with or without its schema, as the session first found it.
+    callers := coalesce(substring(callers FROM E'\n.*'), '');
     -- The end of a write inside a function is no new point: the next write, or the commit, is.
-    IF TG_WHEN = 'BEFORE' OR position(E'\n' IN callers) = 0 THEN
+    IF TG_WHEN = 'BEFORE' OR callers = '' THEN
         PERFORM leaselab_pass_point(concat(TG_WHEN, ' ', hashtext(callers), ';', TG_OP, ' ', TG_RELID));
     END IF;
     RETURN NULL;

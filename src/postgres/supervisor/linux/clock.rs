@@ -52,8 +52,6 @@ const READING_TIME: Nanos = 150;
 const ROUNDING: Nanos = 1023;
 /// The counter starts at this, since some runtimes cannot go back from a reading near zero.
 pub const UPTIME_AT_START: Nanos = 1_000_000 * SECOND;
-/// From 1970, where Linux counts from, to 2000, where PostgreSQL does.
-const EPOCH_MICROS: i64 = 946_684_800_000_000;
 
 /// The code in `arch` knows the places of the first five fields.
 #[repr(C)]
@@ -178,7 +176,7 @@ impl Clock {
     /// The lab's time, rounded down to a whole millisecond.
     pub fn time_at(&self, counter: Nanos) -> Timestamp {
         let millis = counter.saturating_add(self.origin).div_euclid(MILLISECOND);
-        Timestamp(millis * 1000 - EPOCH_MICROS)
+        Timestamp(millis * 1000 - Timestamp::UNIX_OFFSET_US)
     }
 
     /// One reading, as the program's own code would take it.
@@ -202,5 +200,5 @@ impl Clock {
 }
 
 fn nanos(time: Timestamp) -> Nanos {
-    (time.0 + EPOCH_MICROS).saturating_mul(1000)
+    (time.0 + Timestamp::UNIX_OFFSET_US).saturating_mul(1000)
 }

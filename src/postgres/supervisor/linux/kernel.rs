@@ -174,3 +174,9 @@ pub fn signal_from_timer(
     };
     Errno::result(result).map(drop)
 }
+
+/// Whether a system call's result is `EINTR`, or one of the codes by which the kernel tells itself to
+/// restart the call. Only a tracer ever sees those.
+pub fn means_interrupted(result: i64) -> bool {
+    matches!(-result, 4 | 512..=516)
+}

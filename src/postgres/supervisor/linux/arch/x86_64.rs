@@ -6,6 +6,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::super::clock::{DATE_CLOCKS, LAB_CLOCKS, PAGE_ADDRESS};
+use super::super::kernel;
 
 /// The calls that newer processors have only in a more general form.
 pub mod old {
@@ -181,6 +182,6 @@ impl Registers {
 
     /// Whether a call was cut short by the pause in which these were read, and is yet to be restarted.
     pub fn is_in_interrupted_call(&self) -> bool {
-        self.0.orig_rax != Self::NO_CALL && matches!(-self.result(), 4 | 512..=516)
+        self.0.orig_rax != Self::NO_CALL && kernel::means_interrupted(self.result())
     }
 }

@@ -8,7 +8,7 @@ use nix::libc;
 use super::super::arch::old;
 use super::super::clock::{Base, Clock, FAR_AHEAD, MILLISECOND, Nanos, ZERO_TIME};
 use super::super::filter::{Rule, on};
-use super::super::memory;
+use super::super::{kernel, memory};
 use super::outcome::{AfterCall, Call, Outcome, Unit, Wait};
 
 /// The kernel's own code for "fail with `EINTR` if a signal handler has run, and otherwise start again".
@@ -151,7 +151,7 @@ pub fn end(
     result: i64,
 ) -> nix::Result<(i64, Option<Nanos>)> {
     let (argument, form, timeout_error) = timeout_of(call).expect("the call began as a wait");
-    let is_interrupted = matches!(-result, 4 | 512..=516);
+    let is_interrupted = kernel::means_interrupted(result);
     let left = (wait.deadline - clock.counter()).max(0);
 
     if let Form::Countdown(unit) = form {
