@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::coverage::Coverage;
+use super::deliveries::Deliveries;
 use super::facts::JobFacts;
 use super::rules;
 use super::violation::Violation;
 use crate::format::trace::{Author, Event, EventKind, Lease, RuleResult};
-use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, Millis, Token};
+use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Token};
 
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
     /// What the run is judged by, unless that is the standard seven.
     judged: Option<Arc<[Guarantee]>>,
     jobs: BTreeMap<JobId, JobFacts>,
+    deliveries: Deliveries,
     /// The rules whose latest result had rows.
     false_rules: Guarantees,
     /// The guarantees that cannot be shown to hold, because part of the run was not observed.
@@ -220,6 +222,14 @@ impl Checker {
             EventKind::Delivered {
                 worker,
                 accepted: true,
+                call: Some(call),
+                ..
+            } => {
+                found.extend(self.deliveries.add(worker, id, call));
+            }
+            EventKind::Delivered {
+                worker,
+                accepted: true,
                 ..
             } if rules::breaks_single_delivery(job.deliveries) => {
                 found.push(Violation::single_delivery(id, worker, job.deliveries));
@@ -261,7 +271,15 @@ impl Checker {
         ))
     }
 
-    fn check_final_states(&self, found: &mut Vec<Violation>) {
+    fn check_final_states(&mut self, found: &mut Vec<Violation>) {
+        let has_succeeded =
+            |id: &JobId| self.jobs.get(id).and_then(|job| job.state) == Some(JobState::Succeeded);
+        if !self.broken.contains(&Guarantee::SingleDelivery)
+            && self.deliveries.may_hide_repeat(has_succeeded)
+        {
+            self.doubt(Guarantee::SingleDelivery);
+        }
+
         for (id, job) in &self.jobs {
             let Some(state) = job.state else { continue };
 

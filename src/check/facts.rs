@@ -51,7 +51,11 @@ impl JobFacts {
                 self.effects.push(effect.by.worker.clone());
             }
             EventKind::EffectRemoved(_) => _ = self.effects.pop(),
-            EventKind::Delivered { accepted: true, .. } => self.deliveries += 1,
+            EventKind::Delivered {
+                accepted: true,
+                call: None,
+                ..
+            } => self.deliveries += 1,
             _ => {}
         }
     }

@@ -5,10 +5,12 @@
 //! [`audit`] applies the same rules to `load`, where the order is only partly known, and [`blame`]
 //! names the step that caused a violation.
 
+mod attribution;
 pub mod audit;
 mod blame;
 mod checker;
 mod coverage;
+mod deliveries;
 mod facts;
 mod finding;
 pub mod journal;
@@ -18,6 +20,7 @@ mod steps;
 mod tests;
 mod violation;
 
+pub use attribution::share_out;
 pub use blame::{blame, rival};
 pub use checker::Checker;
 pub use finding::{Finding, broken_by, excused, findings};

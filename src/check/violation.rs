@@ -1,6 +1,8 @@
 //! A broken guarantee, and the words for each way of breaking one.
 
-use crate::format::trace::{Effect, EventKind, JobChange, Lease, RuleResult};
+use std::collections::BTreeSet;
+
+use crate::format::trace::{Delivery, Effect, EventKind, JobChange, Lease, RuleResult};
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis, Op};
 use crate::util::text;
 
@@ -101,6 +103,39 @@ impl Violation {
             worker: Some(worker.clone()),
             detail: format!("The outside service acted {times} for job {job}."),
             summary: format!("job {job} delivered again"),
+        }
+    }
+
+    /// `calls` are those that the service has acted on for the same jobs. The last is the one too many.
+    pub(super) fn repeated_call(job: &JobId, worker: &ActorName, calls: &[&Delivery]) -> Self {
+        let last = calls[calls.len() - 1];
+        let jobs: BTreeSet<&JobId> = calls.iter().flat_map(|call| &call.among).collect();
+        let whose = match (jobs.len(), last.usual) {
+            (1, 1) => format!("job {job}"),
+            (1, usual) => format!(
+                "job {job}, and {} in an undisturbed run",
+                text::times(usual)
+            ),
+            (jobs, usual) => format!(
+                "{jobs} jobs, and {} in an undisturbed run",
+                text::times(jobs * usual)
+            ),
+        };
+        let keys = calls
+            .iter()
+            .map(|call| call.request.key.as_deref().unwrap_or("none"));
+        let keys = match calls.iter().any(|call| call.request.key.is_some()) {
+            true => format!("The keys were {}", text::list(keys.take(MAX_AUTHORS_SHOWN))),
+            false => "The calls had no idempotency key".into(),
+        };
+
+        Self {
+            detail: format!(
+                "The outside service acted {} on {} for {whose}. {keys}.",
+                text::times(calls.len()),
+                last.route
+            ),
+            ..Self::single_delivery(job, worker, 0)
         }
     }
 

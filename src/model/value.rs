@@ -57,6 +57,11 @@ impl Value {
         Self::new(Type::TEXT, text.as_bytes())
     }
 
+    pub fn jsonb(text: &str) -> Self {
+        const FORMAT_VERSION: &[u8] = &[1];
+        Self::new(Type::JSONB, &[FORMAT_VERSION, text.as_bytes()].concat())
+    }
+
     pub fn integer(number: i32) -> Self {
         Self::new(Type::INT4, &number.to_be_bytes())
     }

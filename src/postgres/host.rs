@@ -100,6 +100,11 @@ impl Host {
         self.step_timeout + Duration::from_secs(more)
     }
 
+    /// The values that are never recorded, because their names say that they are secret.
+    pub fn credentials(&self) -> Secrets {
+        self.secrets.credentials()
+    }
+
     pub fn is_private(&self) -> bool {
         matches!(self.kind, Kind::Private(_))
     }

@@ -16,7 +16,7 @@ use crate::format::design::{self, Design, Mode, Section, Step};
 use crate::format::scenario::Scenario;
 use crate::format::source::Source;
 use crate::model::{BuiltinParams, Millis};
-use crate::postgres::program::{self, Launch, Launcher, Upstream};
+use crate::postgres::program::{self, Answer, Call, Launch, Launcher, Until, Upstream};
 use crate::postgres::supervisor::Seed;
 use crate::util::error::{Error, Result};
 use crate::util::text;
@@ -100,7 +100,14 @@ impl Lab {
                 .map_err(internal_error)?;
         }
         plan.run(&connector, &conn).await?;
-        if let Some(line) = &host.programs.setup {
+        // Many libraries make their tables when a worker first starts.
+        let worker = host
+            .programs
+            .worker
+            .as_ref()
+            .filter(|_| design.leaves_tables_to_programs());
+        let setup = host.programs.setup.as_ref().map(|line| (line, Until::End));
+        if let Some((line, until)) = setup.or(worker.map(|line| (line, Until::Idle))) {
             let upstream = Upstream {
                 is_setup: true,
                 ..host.upstream()?
@@ -112,7 +119,15 @@ impl Lab {
                 is_worker: false,
                 seed: Seed::default(),
             };
-            program::run_to_end(&launch, upstream, starts)?;
+            let serve = async |call: Call, _| {
+                let answer = match &host.programs.outside_mock {
+                    Some(mock) => mock.ask(&call.request, host.step_timeout)?,
+                    None => Answer::usual(&call.request, "id_setup"),
+                };
+                call.reply(&answer);
+                Ok(())
+            };
+            program::run_alone(&launch, upstream, starts, until, serve).await?;
         }
         if host.mode == Mode::Programs {
             clock::seed_chance(&host).await?;
@@ -214,6 +229,22 @@ impl Lab {
             self.snapshotter.restore(&self.fresh, true).await?;
         }
         Ok(self)
+    }
+
+    /// Gives each sequence a range of its own from now on. See `spread_sequences.sql`.
+    pub async fn spread_sequences(&mut self) -> Result<()> {
+        let sql = include_str!("sql/spread_sequences.sql");
+        self.observer
+            .conn
+            .batch(sql)
+            .await
+            .map_err(internal_error)?;
+        self.fresh = self
+            .snapshotter
+            .take(true)
+            .await?
+            .unwrap_or(self.fresh.clone());
+        Ok(())
     }
 
     pub fn mark_dirty(&mut self) {

@@ -12,6 +12,9 @@ use super::catalog::{self, internal_error, mistake};
 use super::conn::{Conn, Prepared};
 use super::escape::EscapeCheck;
 use super::host::{Host, Role};
+use super::program_queries::ProgramQueries;
+use super::queue_id::QueueId;
+use super::read_query::{OutsideCalls, Reader};
 use super::reply::Failure;
 use super::rules::RuleQueries;
 use crate::format::design::{Design, Mode, Section, Step};
@@ -22,16 +25,6 @@ use crate::util::waiting::Stopwatch;
 
 /// How long to poll without a pause for a backend's exit, which is normally quicker than this.
 const EAGER_WAIT: Duration = Duration::from_millis(10);
-
-/// A job's id in the queue's own tables, as text.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct QueueId(pub LeanString);
-
-impl QueueId {
-    pub fn of(value: &Value) -> Self {
-        Self(value.as_text().unwrap_or_default())
-    }
-}
 
 /// One row of the `jobs` query.
 #[derive(Debug, Clone, PartialEq)]
@@ -58,6 +51,11 @@ pub struct Observer {
     jobs: Option<Query>,
     effects: Option<Query>,
     pub rules: RuleQueries,
+    /// With real programs these stand in for `effects`.
+    pub for_programs: ProgramQueries,
+    pub outside_calls: OutsideCalls,
+    /// The type of the `job` column in the `jobs` query.
+    pub job_type: Type,
     blockers: Prepared,
 
     step_timeout: Duration,
@@ -98,8 +96,28 @@ impl Observer {
             None => Ok(None),
         };
         let jobs = query(Section::Jobs, &["job", "state"][..]).await?;
-        let effects = query(Section::Effects, &["job"][..]).await?;
-        let rules = RuleQueries::prepare(&conn, design, params, host.mode).await?;
+        let mut columns = jobs.iter().flat_map(|jobs| &*jobs.whole.columns);
+        let job_column = columns.find(|(name, _)| name == "job");
+        let reader = Reader {
+            conn: conn.clone(),
+            mode: host.mode,
+            params: params.clone(),
+            job_type: job_column.map_or(Type::TEXT, |(_, ty)| ty.clone()),
+            calls: OutsideCalls::new("[]".to_owned().into()),
+        };
+        let (effects, for_programs) = match (host.mode, design.steps(Section::Effects)) {
+            (Mode::Programs, _) => (None, ProgramQueries::prepare(&reader, design).await?),
+            (_, [_, second, ..]) => {
+                return Err(second
+                    .place
+                    .error("without --worker, the `effects` section must be a single query"));
+            }
+            _ => (
+                query(Section::Effects, &["job"][..]).await?,
+                ProgramQueries::default(),
+            ),
+        };
+        let rules = RuleQueries::prepare(&reader, design).await?;
 
         let blockers = conn
             .prepare("SELECT unnest(pg_blocking_pids($1))", &[Type::INT4])
@@ -113,8 +131,15 @@ impl Observer {
             jobs,
             effects,
             rules,
+            for_programs,
+            outside_calls: reader.calls,
+            job_type: reader.job_type,
             blockers,
         })
+    }
+
+    pub fn reads_outside_calls(&self) -> bool {
+        self.rules.read_outside_calls() || self.for_programs.read_outside_calls()
     }
 
     /// Reads the given jobs and their effects, or all of them.

@@ -143,10 +143,7 @@ impl fmt::Display for Failure {
 }
 
 /// Formats names and values as "job = 1, token = 2".
-pub fn assignments<'a>(
-    names: impl IntoIterator<Item = &'a LeanString>,
-    values: &[Value],
-) -> String {
+pub fn assignments(names: impl IntoIterator<Item = impl fmt::Display>, values: &[Value]) -> String {
     let pairs = names.into_iter().zip(values).take(16);
     text::list(
         pairs.map(|(name, value)| format!("{name} = {}", text::clip(&value.to_string(), 60))),

@@ -1,11 +1,12 @@
 //! A design's rules, asked on the observer's connection.
 
-use super::catalog::{self, internal_error, mistake};
-use super::conn::{Conn, Prepared};
+use super::catalog::internal_error;
+use super::conn::Conn;
+use super::read_query::{ReadQuery, Reader};
 use super::reply::assignments;
-use crate::format::design::{Design, Mode, Rule, RuleKind, Step};
+use crate::format::design::{Design, Rule, RuleKind};
+use crate::model::Scope;
 use crate::model::value::Value;
-use crate::model::{BuiltinParams, Scope};
 use crate::util::error::Result;
 use crate::util::text;
 
@@ -24,48 +25,37 @@ pub struct RuleRows {
 
 pub struct RuleQueries {
     conn: Conn,
-    mode: Mode,
     queries: Vec<Query>,
 }
 
 struct Query {
     rule: Rule,
-    step: Step,
-    values: Vec<Value>,
-    prepared: Prepared,
+    sql: ReadQuery,
     compares_rows: bool,
 }
 
 impl RuleQueries {
-    pub(super) async fn prepare(
-        conn: &Conn,
-        design: &Design,
-        params: &BuiltinParams,
-        mode: Mode,
-    ) -> Result<Self> {
+    pub(super) async fn prepare(reader: &Reader, design: &Design) -> Result<Self> {
         let mut queries = Vec::new();
-
         for rule in design.rules() {
-            let step = design.steps(rule)[0].clone();
-            let values = catalog::values(&step, &Scope::default(), params)?;
-            let types: Vec<_> = values.iter().map(|value| value.ty.clone()).collect();
-
-            let prepared = conn.prepare(&step.sql(mode), &types).await;
-            let prepared = prepared.map_err(|failure| mistake(&step, &failure, mode))?;
+            let step = &design.steps(rule)[0];
             queries.push(Query {
                 rule,
                 compares_rows: step.compares_rows(),
-                step,
-                values,
-                prepared,
+                sql: reader.prepare(step, &Scope::default()).await?,
             });
         }
 
         Ok(Self {
-            conn: conn.clone(),
-            mode,
+            conn: reader.conn.clone(),
             queries,
         })
+    }
+
+    pub(super) fn read_outside_calls(&self) -> bool {
+        self.queries
+            .iter()
+            .any(|query| query.sql.reads_outside_calls())
     }
 
     /// Runs the invariants, and with `is_end` the `finally` rules too.
@@ -115,7 +105,7 @@ impl RuleQueries {
             if let Some(result) = results.iter().find(|result| result.rule == query.rule)
                 && let Some(count @ 1..) = result.count
             {
-                return Err(query.step.place.error(format!(
+                return Err(query.sql.step.place.error(format!(
                     "the rule `{}` is false {when}: it returns {} ({}). Each row is a violation, so the query must select only rows that should never exist",
                     query.rule.name,
                     text::count(count, "row"),
@@ -127,23 +117,14 @@ impl RuleQueries {
     }
 
     async fn run(&self, query: &Query) -> Result<RuleRows> {
-        let names = || query.prepared.columns.iter().map(|(name, _)| name);
         let mut first = Vec::new();
         let keep = |row: Vec<Value>| {
             if first.len() < ROWS_SHOWN {
-                first.push(assignments(names(), &row));
+                first.push(assignments(query.sql.columns(), &row));
             }
         };
 
-        let count = match self
-            .conn
-            .for_each_row(&query.prepared, &query.values, keep)
-            .await
-        {
-            Ok(count) => Some(count),
-            Err(failure) if failure.is_lock_timeout() => None,
-            Err(failure) => return Err(mistake(&query.step, &failure, self.mode)),
-        };
+        let count = query.sql.run(&Scope::default(), keep).await?;
         Ok(RuleRows {
             rule: query.rule,
             count,

@@ -86,6 +86,19 @@ pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Resu
     Ok(path)
 }
 
+/// Like [`write_new`], but reuses a file of this name or of a later number that already holds the same text.
+pub fn write_once(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
+    let stem = dirs::slug(stem);
+    let names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+    let mut taken = names
+        .map(|name| folder.join(format!("{name}.{extension}")))
+        .take_while(|path| path.exists());
+    match taken.find(|path| fs::read_to_string(path).is_ok_and(|there| there == text)) {
+        Some(path) => Ok(path),
+        None => write_new(folder, &stem, extension, text),
+    }
+}
+
 fn records() -> Option<PathBuf> {
     Some(dirs::state().ok()?.join("unfinished"))
 }

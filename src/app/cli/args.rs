@@ -125,9 +125,15 @@ pub enum Subcommand {
     Export(export::Args),
     /// Search for races: try every order of steps and faults within a bound, and report what breaks
     #[command(
-        after_help = "Examples:\n  leaselab explore my-queue.sql --out races\n  leaselab explore fenced --workers 3 --time-limit 5m"
+        after_help = "Examples:\n  leaselab explore --setup './shop migrate' --submit './shop order' --worker './shop work'\n  leaselab explore my-queue.sql --out races\n  leaselab explore fenced --workers 3 --time-limit 5m"
     )]
     Explore(explore::Args),
+
+    /// Watch your programs, and write their design to leaselab.sql and their commands to leaselab.toml
+    #[command(
+        after_help = "Example:\n  leaselab init --setup './shop migrate' --submit './shop order' --worker './shop work'\n  leaselab explore"
+    )]
+    Init,
     /// Measure throughput: run unscripted workers at full speed on the real clock
     #[command(
         after_help = "Examples:\n  leaselab load --jobs 50000 --workers 16\n  leaselab load --chaos --design naive"

@@ -16,6 +16,7 @@ mod export;
 mod load;
 mod machine;
 mod output;
+mod project;
 mod run;
 mod screen;
 mod span;
@@ -60,7 +61,7 @@ pub fn main() -> ExitCode {
         .is_none_or(Subcommand::may_start_server);
     let _log = may_start_server.then(log::start);
 
-    match dispatch(&cli) {
+    match dispatch(cli) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             let mut message = text::without_passwords(&error.to_string());
@@ -76,17 +77,24 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(cli: &Cli) -> Result<Exit> {
+fn dispatch(mut cli: Cli) -> Result<Exit> {
     let out = Output::new(
         cli.json,
         cli.ascii,
         Stream::for_report(cli.is_stdout_taken()?),
     );
+    if let Some(Subcommand::Explore(args)) = &mut cli.subcommand {
+        args.subject = args.subject.take().or(cli.design.last().cloned());
+    }
+    let project = project::apply(&mut cli, &out)?;
     let target = cli.server.target();
-    check_programs(cli, &target)?;
+    check_programs(&cli, &target)?;
+    let _mock = project
+        .map(|project| project.start_mock(&target.programs))
+        .transpose()?;
 
     let refused = target.programs.refused.clone();
-    let exit = run_command(cli, target, &out);
+    let exit = run_command(&cli, target, &out);
     for sentence in refused.sentences() {
         match exit.is_ok() && !out.json {
             true => out.toned(Tone::Warning, sentence)?,
@@ -128,6 +136,7 @@ fn run_command(cli: &Cli, target: Target, out: &Output) -> Result<Exit> {
         Subcommand::Check { file } => check::run(file, out),
         Subcommand::Export(args) => export::run(args, cli.ascii),
         Subcommand::Explore(args) => explore::run(args, &target, out),
+        Subcommand::Init => project::init(&target, out),
         Subcommand::Load(args) => load::run(cli, args, &target, out),
         Subcommand::Clean => machine::clean(&target, out),
         Subcommand::Doctor => machine::doctor(&target, out),
@@ -143,6 +152,9 @@ fn run_command(cli: &Cli, target: Target, out: &Output) -> Result<Exit> {
 fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
     let programs = &target.programs;
 
+    if let Some(flag) = programs.flag_that_needs_worker() {
+        return Err(Error::input(format!("{flag} needs --worker CMD as well")));
+    }
     if programs.is_empty() && !programs.allow.is_empty() {
         return Err(Error::input(
             "--allow is for programs, and none is named: add --worker or --setup",
@@ -155,11 +167,11 @@ fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
     }
     let takes_workers = matches!(
         cli.subcommand,
-        None | Some(Subcommand::Run(_) | Subcommand::Explore(_))
+        None | Some(Subcommand::Run(_) | Subcommand::Explore(_) | Subcommand::Init)
     );
     if programs.worker.is_some() && !takes_workers {
         return Err(Error::input(
-            "--worker goes with the screen, `run` and `explore` only",
+            "--worker goes with the screen, `run`, `explore` and `init` only",
         ));
     }
 

@@ -251,6 +251,7 @@ impl Client<'_> {
                 worker,
                 epoch,
                 accepted,
+                call: None,
             });
         }
 

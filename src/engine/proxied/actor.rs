@@ -113,10 +113,6 @@ pub enum LostReply {
 pub struct HeldLease {
     pub held: HeldEpoch,
     pub stage: Stage,
-    /// The worker has called the outside service for it.
-    pub has_called: bool,
-    /// When the claim committed, which tells the jobs of one batch from those of another.
-    pub claimed_at: Millis,
 }
 
 #[derive(Clone, Copy, PartialEq)]

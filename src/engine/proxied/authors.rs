@@ -46,6 +46,8 @@ struct Facts<'a> {
     old: Option<&'a Row>,
     new: Option<&'a JobChange>,
     has_effect: bool,
+    /// An earlier commit or call has already given it its effect.
+    had_effect: bool,
     own: Option<&'a HeldLease>,
     is_superseded: bool,
     /// The job was running, and its lease had ended. With no expiry to go by, the design's `lease` says.
@@ -73,7 +75,7 @@ impl Facts<'_> {
 
         match state {
             _ if succeeds
-                && self.has_effect
+                && (self.has_effect || self.had_effect && self.own.is_none())
                 && !is_open
                 && was == Some(JobState::Queued)
                 && !self.is_superseded =>
@@ -171,6 +173,7 @@ impl Commit {
                 has_effect: commit.changes.iter().any(
                     |change| matches!(change, EventKind::EffectCommitted(effect) if effect.job_id == *job),
                 ),
+                had_effect: before.is_some_and(|job| job.effects() > 0),
                 own,
                 is_superseded: own.zip(before).is_some_and(|(own, job)| own.held.lease.epoch < job.epoch),
                 had_expired: before.is_some_and(|job| has_expired(world, job)),
@@ -256,8 +259,6 @@ impl Commit {
                 actor.leases.push(HeldLease {
                     held,
                     stage: Stage::Working,
-                    has_called: false,
-                    claimed_at: journal.now,
                 });
             }
         }

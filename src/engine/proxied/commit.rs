@@ -21,6 +21,9 @@ pub async fn finish(
     is_commanded: bool,
 ) -> Result<()> {
     let named = note_statement(world, place, &reply).await?;
+    if let Some(recording) = &mut world.recording {
+        recording.add_statement(world.journal.now, &world.actors[place.actor].name, &reply);
+    }
     // Some drivers prepare each statement in a batch of its own, which runs nothing.
     let has_run = !reply.commands.is_empty()
         || reply.error.is_some()
@@ -138,7 +141,7 @@ async fn read_commit(world: &mut World, place: Place, has_written: bool) -> Resu
         return Ok(Commit::default());
     }
     let before: Vec<_> = world.queue.jobs.all().cloned().collect();
-    let changes = world.observe().await?;
+    let changes = world.observe(Some(place.actor)).await?;
     let is_hidden = world.queue.coverage.note_commit();
 
     Ok(Commit::read(world, place, &before, changes, is_hidden))

@@ -1,25 +1,23 @@
 //! One healthy worker does one job. Its statements become the points of every later run.
+//! If it calls the outside service, a second run shows how those calls go with the number of jobs.
 
 use std::sync::Arc;
 
+use super::outside::Habits;
 use super::points::HealthyRun;
 use super::run::RealRun;
-use crate::engine::script::play_script;
-use crate::format::scenario::{Command, Scenario, Settings};
-use crate::model::ActorName;
+use crate::engine::script::{Playable, play_script};
+use crate::format::scenario::{Command, Enqueue, Scenario, Settings};
+use crate::model::{ActorName, Millis};
 use crate::postgres::Lab;
 use crate::util::error::Result;
 
 pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Arc<HealthyRun>)> {
-    let mut lone = scenario.with_script(vec![Command::spawn(&ActorName::nth(0)).into()]);
-    lone.settings = Settings {
-        jobs: 1,
-        ..scenario.settings.clone()
-    };
-
+    let worker = Command::spawn(&ActorName::nth(0));
     let nothing_known = HealthyRun::default();
     let first_jobs = nothing_known.first_jobs.clone();
-    let mut run = RealRun::start(lab, Arc::new(lone), nothing_known.into()).await?;
+    let one_job = undisturbed(scenario, 1, [worker.clone()]);
+    let mut run = RealRun::start(lab, one_job, nothing_known.into()).await?;
 
     let mut events = Vec::new();
     let summary = play_script(&mut run, &mut |new| {
@@ -28,12 +26,45 @@ pub async fn watch_healthy_run(lab: Lab, scenario: &Scenario) -> Result<(Lab, Ar
     })
     .await?;
 
-    let healthy = HealthyRun {
+    let mut healthy = HealthyRun {
         points: run.learnt_points()?,
         can_stop_gracefully: run.can_stop_gracefully(),
+        habits: Habits::default(),
         first_jobs,
         summary,
         events,
     };
+    let calls = run.outside().calls.clone();
+
+    if Habits::are_needed(&calls) && healthy.summary.succeeded > 0 {
+        let idle = Command::Wait(scenario.lease() + Millis::secs(1), None);
+        let two = Command::Enqueue(Enqueue {
+            count: 2,
+            ..Enqueue::default()
+        });
+        let known = HealthyRun {
+            points: healthy.points.clone(),
+            ..HealthyRun::default()
+        };
+        let two_jobs = undisturbed(scenario, 0, [worker, idle, two]);
+
+        run = RealRun::start(run.into_lab().await?, two_jobs, known.into()).await?;
+        play_script(&mut run, &mut |_| Ok(())).await?;
+        let jobs = run.summary().succeeded / healthy.summary.succeeded;
+        healthy.habits = Habits::learn(&calls, &run.outside().calls, jobs);
+    }
     Ok((run.into_lab().await?, healthy.into()))
+}
+
+fn undisturbed(
+    scenario: &Scenario,
+    jobs: u32,
+    script: impl IntoIterator<Item = Command>,
+) -> Arc<Scenario> {
+    let mut plain = scenario.with_script(script.into_iter().map(Into::into).collect());
+    plain.settings = Settings {
+        jobs,
+        ..scenario.settings.clone()
+    };
+    plain.into()
 }

@@ -69,8 +69,12 @@ pub fn add_call(world: &mut World, actor: usize) {
     let Some(index) = world.log.as_ref().map(Vec::len) else {
         return;
     };
+    let mut footprint = Footprint::from_iter([(Resource::OutsideService, Access::Write)]);
+    if world.lab.observer.reads_outside_calls() {
+        footprint.add(Resource::Verdict, Access::Write);
+    }
     let sent = Sent {
-        footprint: Footprint::from_iter([(Resource::OutsideService, Access::Write)]),
+        footprint,
         // The lab does not compare calls, so each counts as different from the last.
         answer: Answer {
             details: Digest::of(index),

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use super::outside::{Habits, Service};
 use crate::engine::script::Summary;
 use crate::format::scenario::Point;
 use crate::format::trace::{Event, LearntPoint};
@@ -14,14 +15,15 @@ use crate::postgres::Snapshot;
 use crate::postgres::program::Statement;
 use crate::util::text;
 
-/// For a number of jobs, the tables with just those in them and the time by then. It saves later
-/// runs their `--submit`.
-pub type FirstJobs = Arc<Mutex<HashMap<u32, (Snapshot, Millis)>>>;
+/// For a number of jobs: the tables with just those in them, the outside service, and the time by then.
+/// It saves later runs their `--submit`.
+pub type FirstJobs = Arc<Mutex<HashMap<u32, (Snapshot, Service, Millis)>>>;
 
 /// What one healthy worker did with one job.
 #[derive(Default)]
 pub struct HealthyRun {
     pub points: Points,
+    pub(super) habits: Habits,
     pub(super) first_jobs: FirstJobs,
     /// The worker has a handler for `SIGTERM`. Without one, a stop is a kill.
     pub can_stop_gracefully: bool,

@@ -1,5 +1,6 @@
 //! One run with real workers: script lines go in, and events come out.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,12 +8,14 @@ use nix::sys::signal::Signal;
 use tracing::{Instrument, Span};
 
 use super::clock::RealTime;
+use super::outside::Service;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
+use super::recording::Recording;
 use super::running::{RunningCommand, SettleUntil};
 use super::sent::Sent;
 use super::world::World;
-use super::{command, faults, log, outside, spawn, submit};
+use super::{command, faults, log, spawn, submit};
 use crate::check::Checker;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
@@ -21,9 +24,9 @@ use crate::format::scenario::{Command, Fault, Line, Scenario};
 use crate::format::trace::{Event, EventKind, ExitReason, narrate};
 use crate::model::value::Timestamp;
 use crate::model::{ActorName, Millis, Op};
-use crate::postgres::Lab;
+use crate::postgres::{Lab, Tables};
 use crate::util::digest::Digest;
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 pub struct RealRun {
     world: World,
@@ -66,9 +69,9 @@ impl RealRun {
             log: None,
             last_deadline: Millis::ZERO,
             is_at_turn: false,
-            delivered_keys: Default::default(),
-            deliveries: 0,
-            unplaced_deliveries: Vec::new(),
+            outside: Service::default(),
+            effects: Default::default(),
+            recording: None,
             arrivals: 0,
             last_transaction: Default::default(),
             idle_steps: Default::default(),
@@ -167,6 +170,30 @@ impl RealRun {
     /// From now on each statement is added to [`Self::log`].
     pub fn keep_log(&mut self) {
         self.world.log.get_or_insert_default();
+    }
+
+    /// From now on the run's statements, and its changes to these tables, are added to [`Self::recording`].
+    pub async fn record(&mut self, tables: Rc<Tables>) -> Result<()> {
+        self.world.recording = Some(Recording::start(tables, &self.world.lab).await?);
+        Ok(())
+    }
+
+    pub fn recording(&mut self) -> &mut Recording {
+        self.world.recording.as_mut().expect("`record` comes first")
+    }
+
+    /// With no design, only the caller knows when a job has changed, so that every timer must be on time again.
+    pub fn note_change(&mut self) {
+        self.world.note_change();
+    }
+
+    /// Why the last worker to end by itself did so, with its last output.
+    pub fn take_last_exit(&mut self) -> Option<Error> {
+        self.world.last_exit.take()
+    }
+
+    pub(super) fn outside(&self) -> &Service {
+        &self.world.outside
     }
 
     pub fn checker(&self) -> &Checker {
@@ -300,7 +327,6 @@ impl Playable for RealRun {
 
     fn finish(&mut self) {
         self.interrupt();
-        outside::report_unplaced(&mut self.world);
 
         let journal = &mut self.world.journal;
         journal.emit(EventKind::RunFinished {

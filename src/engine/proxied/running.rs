@@ -33,6 +33,8 @@ pub enum SettleUntil {
     QueueIsDone,
     /// That, or each actor that is not stalled has ended or waits for a lock.
     NobodyCanMove,
+    /// The run's recording holds a commit.
+    CommitIsRecorded,
 }
 
 pub struct RunningCommand {
@@ -135,6 +137,15 @@ impl RunningCommand {
     }
 
     fn is_reached(&self, world: &World) -> bool {
+        if self.settles_until == Some(SettleUntil::CommitIsRecorded)
+            && world
+                .recording
+                .as_ref()
+                .is_some_and(|recording| recording.has_commit())
+        {
+            return true;
+        }
+
         match &self.goal {
             Goal::Wait { end, .. } | Goal::Jump { end } => world.now() >= *end,
             Goal::Until {
@@ -207,7 +218,7 @@ impl RunningCommand {
                 world.current = Some(world.actors[actor].name.clone());
                 self.steps += 1;
                 self.statements_since_jump += 1;
-                outside::answer(world, actor)?;
+                outside::answer(world, actor).await?;
             }
             None => return self.when_all_wait(world, limit).await,
         }
@@ -244,6 +255,7 @@ impl RunningCommand {
         let (now, lease) = (world.now(), world.scenario.lease());
         let outlook = match self.jumps > MAX_JUMPS {
             true => Outlook::Endless,
+            false if world.recording.is_some() => Outlook::Open,
             false => self.watch.outlook(world).await?,
         };
         let mut end = limit;
@@ -337,7 +349,8 @@ impl RunningCommand {
     /// Starts the reaper's pass, or a worker, when one is due and a job needs it.
     /// Returns whether it started one, and when the next is due.
     fn supervise(&self, world: &mut World) -> Result<(bool, Option<Millis>)> {
-        if world.queue.jobs.open_count() == 0 || matches!(self.goal, Goal::Solo { .. }) {
+        let may_have_job = world.queue.jobs.open_count() > 0 || world.recording.is_some();
+        if !may_have_job || matches!(self.goal, Goal::Solo { .. }) {
             return Ok((false, None));
         }
         let now = world.now();

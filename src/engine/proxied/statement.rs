@@ -5,6 +5,7 @@ use std::time::Duration;
 use tracing::Instrument;
 
 use super::actor::Wait;
+use super::recording::Operation;
 use super::world::{Place, World};
 use super::{commit, log};
 use crate::format::scenario::Point;
@@ -47,6 +48,9 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     let named = world.actors[place.actor].held_name(place.link, &world.healthy.points);
     let shape = link(world, place)
         .and_then(|link| Some(link.next_batch()?.statement.as_ref()?.shape.clone()));
+    let is_failing = world.recording.as_ref().is_some_and(|recording| {
+        recording.failing.is_some() && recording.failing == shape.clone().map(Operation::Statement)
+    });
     let logged = named
         .as_ref()
         .zip(shape)
@@ -76,7 +80,9 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
         world.lab.observer.move_stop(backend, None, Some(1)).await?;
         session.has_stop_lock = true;
     }
-    if named.is_some() && is_work && !is_poll && std::mem::take(&mut actor.faults.must_fail) {
+    if is_failing
+        || named.is_some() && is_work && !is_poll && std::mem::take(&mut actor.faults.must_fail)
+    {
         link.send_spoiled();
     } else if logged.is_some() {
         link.send_measured();

@@ -2,13 +2,14 @@
 
 use std::sync::PoisonError;
 
+use super::outside::Caller;
 use super::world::World;
 use crate::engine::worker::Operation;
 use crate::format::trace::EventKind;
 use crate::model::value::Value;
-use crate::model::{BuiltinParams, Millis, Op, Scope};
+use crate::model::{ActorName, BuiltinParams, Millis, Op, Scope};
 use crate::postgres::SessionKind;
-use crate::postgres::program::{self, Launch};
+use crate::postgres::program::{self, Call, Launch, Until};
 use crate::postgres::supervisor::Seed;
 use crate::util::error::{Error, Result};
 
@@ -20,7 +21,8 @@ pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
     let first_jobs = world.healthy.first_jobs.clone();
     let known = || first_jobs.lock().unwrap_or_else(PoisonError::into_inner);
     let saved = known().get(&count).cloned();
-    if let Some((rows, time)) = saved {
+    if let Some((rows, outside, time)) = saved {
+        world.outside = outside;
         world.lab.snapshotter.restore(&rows, true).await?;
         world.lab.flush_log().await?;
         world.lab.watcher.has_new_commit().await?;
@@ -32,7 +34,7 @@ pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
 
     one_by_one(world, count).await?;
     let rows = world.lab.snapshotter.take(true).await?;
-    known().extend(rows.map(|rows| (count, (rows, world.now()))));
+    known().extend(rows.map(|rows| (count, (rows, world.outside.clone(), world.now()))));
     Ok(())
 }
 
@@ -41,7 +43,7 @@ async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
         let known = world.queue.jobs.all().len();
         match world.scenario.design.has(Op::Enqueue) {
             true => by_design(world, known as i64 + 1).await?,
-            false => by_program(world)?,
+            false => by_program(world).await?,
         }
         world.lab.watcher.has_new_commit().await?;
         world.audit().await?;
@@ -49,6 +51,7 @@ async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
         // A queue may turn a duplicate away, but not the first job of all.
         let now_known = world.queue.jobs.all().len();
         match now_known {
+            _ if world.recording.is_some() => world.note_change(),
             0 => {
                 return Err(Error::input(
                     "a job was submitted, but the `jobs` query shows none",
@@ -67,7 +70,7 @@ fn seed(world: &World) -> Seed {
     Seed::for_start(world.scenario.settings.seed, "submit", world.now().0 as u64)
 }
 
-fn by_program(world: &mut World) -> Result<()> {
+async fn by_program(world: &mut World) -> Result<()> {
     let host = &world.lab.host;
     let Some(line) = &host.programs.submit else {
         return Err(Error::input(
@@ -83,7 +86,22 @@ fn by_program(world: &mut World) -> Result<()> {
         is_worker: false,
         seed: seed(world),
     };
-    let end = program::run_to_end(&launch, host.upstream()?, origin.plus(world.now()))?;
+    let (upstream, now) = (host.upstream()?, origin.plus(world.now()));
+    world.share_outside_calls();
+    let serve = async |call: Call, time| {
+        let caller = Caller {
+            name: ActorName::PRODUCER,
+            time,
+            ..Caller::default()
+        };
+        let answer = world
+            .outside
+            .serve(&world.lab, &call.request, caller)
+            .await?;
+        call.reply(&answer);
+        Ok(())
+    };
+    let end = program::run_alone(&launch, upstream, now, Until::End, serve).await?;
     world.set_time(end.since(origin));
     Ok(())
 }

@@ -5,17 +5,20 @@ use std::sync::Arc;
 
 use super::actor::{Actor, Client};
 use super::clock::RealTime;
+use super::effects::Effects;
+use super::outside::Service;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
+use super::recording::Recording;
 use super::sent::Sent;
 use crate::check::journal::Journal;
 use crate::engine::queue::Queue;
 use crate::engine::script::ArmedFaults;
 use crate::format::scenario::{Command, Point, Scenario};
-use crate::format::trace::{Author, EventKind, ExitReason};
+use crate::format::trace::{EventKind, ExitReason};
 use crate::model::{ActorName, Millis, Op, TransactionNumber};
+use crate::postgres::Lab;
 use crate::postgres::program::LinkId;
-use crate::postgres::{Lab, Observation, RuleRows};
 use crate::util::error::{Error, Result};
 
 pub struct World {
@@ -43,11 +46,10 @@ pub struct World {
     pub last_deadline: Millis,
     /// Nothing has moved since an `until … sends` line found its move, which a second must not find again.
     pub is_at_turn: bool,
-    /// The `Idempotency-Key`s that the outside service has acted on.
-    pub delivered_keys: HashSet<String>,
-    /// How many calls it has acted on, and who made those of them whose job is not known.
-    pub deliveries: usize,
-    pub unplaced_deliveries: Vec<ActorName>,
+    pub outside: Service,
+    pub effects: Effects,
+    /// Present while a design is being inferred.
+    pub recording: Option<Recording>,
     /// How many batches have come from all actors.
     pub arrivals: u64,
     pub last_transaction: TransactionNumber,
@@ -231,46 +233,6 @@ impl World {
                 at: at.map(|at| at.to_string().into()),
                 blocked_by: None,
             });
-        }
-    }
-
-    /// Reports the changes that are nobody's, such as those that come with time.
-    pub async fn audit(&mut self) -> Result<()> {
-        let changes = self.observe().await?;
-        self.queue
-            .report(&mut self.journal, changes, |_| Author::default());
-        Ok(())
-    }
-
-    async fn is_blind(&self) -> Result<bool> {
-        Ok(self.actors.iter().any(Actor::is_in_transaction)
-            && self.lab.watcher.is_a_table_locked().await?)
-    }
-
-    /// How the jobs, the effects and the invariants differ from when they were last seen.
-    pub async fn observe(&mut self) -> Result<Vec<EventKind>> {
-        let observer = &self.lab.observer;
-        let (seen, results) = match self.is_blind().await? {
-            true => (
-                Observation {
-                    jobs: None,
-                    effects: None,
-                },
-                observer.rules.hidden(false),
-            ),
-            false => futures_util::try_join!(observer.observe(None), observer.rules.ask(false))?,
-        };
-
-        let mut changes = self.queue.absorb(&seen, self.journal.now, None, None);
-        changes.extend(self.queue.rules.absorb(results.into()));
-        Ok(changes)
-    }
-
-    /// All the rules, the `finally` ones too.
-    pub async fn ask_final_rules(&self) -> Result<Vec<RuleRows>> {
-        match self.is_blind().await? {
-            true => Ok(self.lab.observer.rules.hidden(true)),
-            false => self.lab.observer.rules.ask(true).await,
         }
     }
 }

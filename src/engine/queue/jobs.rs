@@ -143,6 +143,10 @@ impl Jobs {
         self.by_number.get(&number)
     }
 
+    pub fn by_id(&self, id: &JobId) -> Option<&Job> {
+        self.numbered(id.parse().ok()?)
+    }
+
     fn is_free(&self, number: u32) -> bool {
         !self.by_number.contains_key(&number) && !self.reserved.contains(&number)
     }

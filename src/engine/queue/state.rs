@@ -202,7 +202,7 @@ impl Queue {
         worker: &ActorName,
         length: Millis,
     ) -> Option<HeldEpoch> {
-        let id = QueueId::of(&self.jobs.numbered(job.parse().ok()?)?.queue_id);
+        let id = QueueId::of(&self.jobs.by_id(job)?.queue_id);
         let job = self.jobs.get_mut(&id)?;
         job.epoch = job.epoch.next();
         // A job that was claimed and ended in one commit shows no token of this epoch's.

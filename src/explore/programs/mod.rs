@@ -42,3 +42,4 @@ mod shrink;
 
 pub use backend::explore;
 pub use last_attempt::{MAX_FAILURES, MAX_KILLS};
+pub use plan::enqueue;

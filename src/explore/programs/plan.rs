@@ -11,6 +11,9 @@ use crate::format::scenario::{Command, Enqueue, Scenario, Settings, TaskRun};
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::program::Programs;
 
+/// For a design with no lease, this sets the scale of stalls and waits.
+const ASSUMED_LEASE: Millis = Millis::secs(30);
+
 pub struct Plan {
     pub scenario: Scenario,
     pub options: Options,
@@ -29,6 +32,7 @@ impl Plan {
     pub fn new(design: &Arc<Design>, options: Options, programs: &Programs) -> Self {
         let settings = Settings {
             jobs: 0,
+            lease: design.lease.unwrap_or(ASSUMED_LEASE),
             ..Settings::default()
         };
         let is_program = |op: Op| programs.tasks.iter().any(|task| task.op == op);

@@ -8,7 +8,7 @@ use super::lex;
 use super::section::{Rule, Section};
 use super::start_time::StartTime;
 use super::step::Step;
-use crate::model::{FaultKinds, Guarantee, Guarantees, Millis, Op, Waiver};
+use crate::model::{FaultKinds, Guarantee, Guarantees, Millis, Op, Route, Waiver};
 use crate::util::error::{Error, Result};
 
 /// The statements of one section, shared with the operations that are running them.
@@ -39,6 +39,10 @@ pub struct Design {
     pub without: FaultKinds,
     pub lease: Option<Millis>,
     pub starts: Option<StartTime>,
+    /// The only requests that count for `single_delivery`, if the design names them.
+    pub deliveries: Option<Vec<Route>>,
+    /// The header, or the field of the body, that holds a request's idempotency key.
+    pub idempotency_key: Option<String>,
     pub(super) sections: BTreeMap<Section, Steps>,
     pub(super) copies: BTreeMap<Op, u8>,
     /// Set by `for_search`: the design as it was written, and what its SQL reaches.
@@ -97,10 +101,6 @@ impl Design {
 
     /// Whether the design only describes the tables of a queue whose workers are real programs.
     pub fn is_for_programs(&self) -> bool {
-        self.only_describes_tables() && self.lease.is_some()
-    }
-
-    pub(super) fn only_describes_tables(&self) -> bool {
         let has_queries = [Section::Jobs, Section::Effects]
             .iter()
             .all(|section| !self.steps(*section).is_empty());
@@ -171,6 +171,22 @@ impl Design {
             Section::Rule(rule) => Some(rule),
             _ => None,
         })
+    }
+
+    /// The routes that it has a `reply` for. Those with a `*` come last, so that the closest match is the first.
+    pub fn replies(&self) -> Vec<Route> {
+        let route = |section| match section {
+            Section::Reply(route) => Some(route),
+            _ => None,
+        };
+        let mut routes: Vec<_> = self.sections().filter_map(route).collect();
+        routes.sort_by_key(|route| route.path().matches('*').count());
+        routes
+    }
+
+    /// Whether its `schema` section is there but empty, which says that the programs make all the tables.
+    pub fn leaves_tables_to_programs(&self) -> bool {
+        self.steps(Section::Schema).is_empty() && self.steps(Section::Setup).is_empty()
     }
 
     /// The guarantees that the design is judged by, in the order in which they are shown.

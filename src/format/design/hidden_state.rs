@@ -110,7 +110,11 @@ impl Site {
             Section::Schema | Section::Setup if defines => Self::Definition,
             Section::Schema | Section::Setup => Self::Install,
             Section::Connect => Self::Connect,
-            Section::Op(_) | Section::Jobs | Section::Effects | Section::Rule(_) => Self::Running,
+            Section::Op(_)
+            | Section::Jobs
+            | Section::Effects
+            | Section::Rule(_)
+            | Section::Reply(_) => Self::Running,
         }
     }
 }

@@ -20,18 +20,21 @@ const PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "
 
 /// The design's intervals: sorted, distinct and without signs. Unreadable ones are left out.
 pub fn intervals(design: &Design) -> Vec<Millis> {
-    let mut spans = BTreeSet::new();
-    for step in design.all_steps() {
-        lex::visit_pieces(&step.text, &mut |piece| {
-            let found = piece
-                .splits()
-                .filter_map(|(before, rest)| span(before, rest));
-            spans.extend(found.map(|ms| Millis(ms.abs().round() as i64)));
-        });
-    }
+    let spans = design.all_steps().flat_map(|step| intervals_in(&step.text));
+    Vec::from_iter(BTreeSet::from_iter(spans))
+}
 
+/// The intervals that one piece of SQL states, without signs.
+pub fn intervals_in(sql: &str) -> Vec<Millis> {
+    let mut spans = Vec::new();
+    lex::visit_pieces(sql, &mut |piece| {
+        let found = piece
+            .splits()
+            .filter_map(|(before, rest)| span(before, rest));
+        spans.extend(found.map(|ms| Millis(ms.abs().round() as i64)));
+    });
     spans.retain(|span| Millis::ZERO < *span && *span < Millis::NEVER);
-    spans.into_iter().collect()
+    spans
 }
 
 /// The interval that `rest` starts with, in milliseconds like every number in this file.

@@ -43,7 +43,7 @@ pub use gate::GateSql;
 pub use hidden_state::{
     SESSION_READERS, changes_timeouts, keeps_session_state, reads_transaction_ids,
 };
-pub use interval::intervals;
+pub use interval::{intervals, intervals_in};
 pub use mode::Mode;
 pub use names::treats_names_alike;
 pub use reach::CLOCK_WORDS;

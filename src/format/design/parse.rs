@@ -15,7 +15,7 @@ use super::step::{Guard, Step, StepKind};
 use super::{allows, default_schema, validate};
 use crate::format::builtin;
 use crate::format::source::{Place, Source};
-use crate::model::{FaultKind, Guarantee, Op};
+use crate::model::{FaultKind, Guarantee, Op, Route};
 use crate::util::error::{Error, Result};
 use crate::util::{limits, text};
 
@@ -120,6 +120,25 @@ impl File<'_> {
             }
             ("promises" | "promise", Some(names)) => self.promise(names, &place)?,
             ("without", Some(kinds)) => self.leave_out(kinds, &place)?,
+            // A comment of several words that starts like one of these two headers is prose.
+            ("deliveries", Some(list)) if list.contains(" /") || !list.contains(' ') => {
+                self.expect_header("deliveries", &place)?;
+                let routes = list
+                    .split(',')
+                    .map(str::parse::<Route>)
+                    .collect::<Result<Vec<_>, String>>();
+                let routes = routes.map_err(|why| place.error(why))?;
+                self.own.deliveries.get_or_insert_default().extend(routes);
+            }
+            ("idempotency-key" | "idempotency_key", Some(name)) if !name.contains(' ') => {
+                self.expect_header("idempotency-key", &place)?;
+                if name.is_empty() {
+                    return Err(place.error(
+                        "name the header or the field, as in `-- idempotency-key: X-Order-Id`",
+                    ));
+                }
+                self.own.idempotency_key = Some(name.into());
+            }
             ("optional", None) if in_op => self.set_guard(Guard::Optional, place),
             (key, Some(value)) if self.section.is_none() && HEADERS.contains(&key) => {
                 self.header(key, value, &place)?
@@ -151,6 +170,15 @@ impl File<'_> {
         Ok(())
     }
 
+    fn expect_header(&self, key: &str, place: &Place) -> Result<()> {
+        match self.section {
+            Some(_) => Err(place.error(format!(
+                "the header `{key}` must stand before the first section"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn set_copies(&mut self, count: &str, place: &Place) -> Result<()> {
         let Some(Section::Op(op @ (Op::Reap | Op::Task(_)))) = self.section else {
             return Err(place.error("`copies` belongs in a `task` or `reap` section"));
@@ -179,9 +207,7 @@ impl File<'_> {
         {
             return Ok(());
         }
-        if self.section.is_some() {
-            return Err(place.error("the header `promises` must stand before the first section"));
-        }
+        self.expect_header("promises", place)?;
 
         let promised = read(names)
             .map(|one| vec![one])
@@ -209,9 +235,7 @@ impl File<'_> {
         if !items.clone().any(|item| is_list(item) || is_near(item)) {
             return Ok(());
         }
-        if self.section.is_some() {
-            return Err(place.error("the header `without` must stand before the first section"));
-        }
+        self.expect_header("without", place)?;
 
         let kinds = items.flat_map(str::split_whitespace).map(str::parse);
         let all = kinds.chain(self.own.without.iter().map(Ok));
@@ -386,6 +410,8 @@ impl File<'_> {
             own.without = own.without.iter().chain(parent.without.iter()).collect();
             own.lease = own.lease.or(parent.lease);
             own.starts = own.starts.or(parent.starts);
+            own.deliveries = own.deliveries.or(parent.deliveries);
+            own.idempotency_key = own.idempotency_key.or(parent.idempotency_key);
             if allows.iter().all(|(header, _)| header.is_empty()) {
                 own.allows = parent.allows;
                 own.waivers = parent.waivers;
@@ -436,7 +462,8 @@ pub fn without_annotations(sql: &str) -> String {
         if Note::parse(comment).is_some_and(|note| {
             ANNOTATIONS.contains(&note.key.as_str())
                 || note.key.starts_with("promise")
-                || note.key == "without"
+                || ["without", "deliveries"].contains(&note.key.as_str())
+                || note.key.starts_with("idempotency")
         }) {
             let body = comment.text.trim_end();
             let range = comment.range.start..comment.range.start + body.len();

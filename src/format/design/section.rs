@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::model::{ActorName, Guarantee, Name, Op};
+use crate::model::{ActorName, Guarantee, Name, Op, Route};
 use crate::util::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +15,8 @@ pub enum Section {
     Jobs,
     Effects,
     Rule(Rule),
+    /// What the outside service answers on this route.
+    Reply(Route),
 }
 
 /// A query whose every row is a violation.
@@ -67,6 +69,7 @@ impl FromStr for Section {
                 Err(format!("give it a name, as in `-- name: {kind} my_name`"))
             }
             "task" => task(name),
+            "reply" => name.parse().map(Self::Reply),
             "invariant" => rule(RuleKind::Invariant, name),
             "finally" => rule(RuleKind::Finally, name),
             _ => {
@@ -118,6 +121,7 @@ impl fmt::Display for Section {
             Self::Op(Op::Task(name)) => return write!(f, "task {name}"),
             Self::Op(Op::OnStop) => "stop",
             Self::Op(op) => op.as_str(),
+            Self::Reply(route) => return write!(f, "reply {route}"),
             Self::Jobs => "jobs",
             Self::Effects => "effects",
             Self::Rule(Rule { kind, name }) => return write!(f, "{kind} {name}"),

@@ -29,7 +29,8 @@ impl<'a> Note<'a> {
         let (key, value) = body.split_once(':').map_or((body, None), |(key, value)| {
             (key.trim(), Some(value.trim()))
         });
-        let is_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+        let is_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
+            || key.eq_ignore_ascii_case("idempotency-key");
         (is_word && !dump::is_heading(body)).then(|| Self {
             key: key.to_lowercase(),
             value,

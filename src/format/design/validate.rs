@@ -37,20 +37,22 @@ fn check_sections(design: &Design, top: &Place) -> Result<()> {
         };
     }
 
-    if design.only_describes_tables() {
-        return Err(top.error("the design has no SQL for workers and no lease. For --worker, start it with your queue's lease, such as `-- lease: 30s`; otherwise add `-- name: claim` and `-- name: complete`"));
-    }
-
     match QUEUE.iter().find(|section| design.steps(**section).is_empty()) {
-        Some(missing) => Err(top.error(format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`. For --worker it needs only `jobs`, `effects` and `-- lease:`"))),
+        Some(missing) => Err(top.error(format!("the design has no `-- name: {missing}` section; add it, or start with `-- extends: fenced`. For --worker it needs only `jobs` and `effects`"))),
         None => Ok(()),
     }
 }
 
 fn check_queries(design: &Design) -> Result<()> {
-    for section in [Section::Jobs, Section::Effects]
-        .into_iter()
-        .chain(design.rules().map(Section::Rule))
+    let replies = design.replies().into_iter().map(Section::Reply);
+    let readers: Vec<_> = design.rules().map(Section::Rule).chain(replies).collect();
+    let effects = (!design.is_for_programs()).then_some(Section::Effects);
+
+    for section in readers
+        .iter()
+        .copied()
+        .chain(effects)
+        .chain([Section::Jobs])
     {
         if let Some(extra) = design.steps(section).get(1) {
             return Err(extra
@@ -59,14 +61,26 @@ fn check_queries(design: &Design) -> Result<()> {
         }
     }
 
-    for rule in design.rules() {
-        let step = &design.steps(rule)[0];
+    for section in readers {
+        let step = &design.steps(section)[0];
         let code = lex::code(&step.text);
         let first = code.iter().find(|token| !token.is("("));
         let is_query =
             first.is_some_and(|first| first.is_any(&["select", "with", "values", "table"]));
 
-        if !is_query || step.writes() || step.only_locks() {
+        let only_reads = is_query && !step.writes() && !step.only_locks();
+        let Section::Rule(rule) = section else {
+            match only_reads {
+                true => continue,
+                false => {
+                    return Err(step.place.error(
+                        "a `reply` must be a query that only reads, and returns one JSON value",
+                    ));
+                }
+            }
+        };
+
+        if !only_reads {
             return Err(step.place.error(format!("the rule `{}` must be a query that only reads, and returns a row for each violation", rule.name)));
         }
         if design

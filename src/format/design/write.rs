@@ -116,6 +116,12 @@ impl Design {
             _ = writeln!(out, "-- starts: {starts}");
         }
 
+        if let Some(routes) = &self.deliveries {
+            _ = writeln!(out, "-- deliveries: {}", text::list(routes));
+        }
+        if let Some(name) = &self.idempotency_key {
+            _ = writeln!(out, "-- idempotency-key: {name}");
+        }
         for section in sections {
             _ = write!(out, "\n-- name: {section}\n{}", self.section_text(section));
         }

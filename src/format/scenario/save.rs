@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use super::definition::Scenario;
 use crate::format::design::Design;
 use crate::util::error::{Context, Result};
-use crate::util::{dirs, replace};
+use crate::util::replace;
 
 impl Scenario {
     /// With `portable`, the design's path is relative, so that both can move together.
@@ -32,28 +32,17 @@ impl Scenario {
             None if is_built_in() => design.name.clone().into(),
             // The design came from a trace and has no file, so one is written.
             None => Path::new(".").join(
-                write_once(folder, stem, "sql", &design.flatten())?
+                replace::write_once(folder, stem, "sql", &design.flatten())?
                     .file_name()
                     .unwrap_or_default(),
             ),
         };
-        write_once(
+        replace::write_once(
             folder,
             stem,
             "toml",
             &self.to_toml(&named.to_string_lossy()),
         )
-    }
-}
-
-/// Writes a new file, unless one of this name already holds the same text.
-fn write_once(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
-    let stem = dirs::slug(stem);
-    let path = folder.join(format!("{stem}.{extension}"));
-    if std::fs::read_to_string(&path).is_ok_and(|there| there == text) {
-        Ok(path)
-    } else {
-        replace::write_new(folder, &stem, extension, text)
     }
 }
 

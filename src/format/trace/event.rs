@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
+use super::call::{Delivery, Request};
 use super::header::Header;
 use super::step::StepRecord;
 use crate::model::{
@@ -131,6 +132,14 @@ pub enum EventKind {
         #[serde(default)]
         epoch: Epoch,
         accepted: bool,
+        /// A real program's request.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<Box<Delivery>>,
+    },
+    /// A real program made a call that delivers no job, such as a `GET`.
+    OutsideCalled {
+        worker: ActorName,
+        request: Box<Request>,
     },
     /// A real program called the outside service, and the lab cannot tell for which job.
     DeliveryUnplaced {
@@ -372,6 +381,7 @@ impl EventKind {
             | Self::ReplyLost { worker, .. }
             | Self::ExecutionStarted { worker, .. }
             | Self::Delivered { worker, .. }
+            | Self::OutsideCalled { worker, .. }
             | Self::DeliveryUnplaced { worker }
             | Self::JobCompleted { worker, .. }
             | Self::AttemptFailed { worker, .. }

@@ -3,6 +3,7 @@
 //! A [`Recorder`] writes [`Event`]s, and [`read`] streams them back, from a trace or from another
 //! program's log. [`narrate`] gives the wording of each event.
 
+mod call;
 mod claims;
 mod event;
 pub mod fields;
@@ -16,6 +17,7 @@ mod step;
 mod tests;
 mod write;
 
+pub use call::{Delivery, Request};
 pub use event::*;
 pub use header::{Clock, Header, LearntPoint, VERSION};
 #[cfg(test)]

@@ -69,6 +69,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         EventKind::EffectCommitted(effect) if effect.by.op != Some(Op::Complete) => Tone::Quiet,
         EventKind::JobEnqueued { .. }
         | EventKind::ExecutionStarted { .. }
+        | EventKind::OutsideCalled { .. }
         | EventKind::LeaseRenewed(_)
         | EventKind::WorkerExit { .. }
         | EventKind::DrainStarted => Tone::Quiet,
@@ -149,6 +150,11 @@ pub fn phrase(event: &Event) -> String {
         },
         EventKind::LeaseExpired { .. } => format!("the lease on {job} ran out"),
         EventKind::ExecutionStarted { .. } => format!("started work on {job}"),
+        EventKind::OutsideCalled { request, .. } => format!("called {request}"),
+        EventKind::Delivered { call: Some(call), accepted, .. } => {
+            let outcome = if *accepted { "acted" } else { "did not act" };
+            format!("called {} for {}: the service {outcome}", call.request, call.jobs_in_words())
+        }
         EventKind::Delivered { accepted: true, .. } => {
             format!("called the outside service for {job}: it acted")
         }

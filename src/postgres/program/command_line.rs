@@ -56,6 +56,13 @@ impl CommandLine {
         }
     }
 
+    /// As typed, but for the values that are likely to be secrets.
+    pub(super) fn for_display(&self) -> String {
+        let mut line = self.0.clone();
+        Secrets::of([self.as_str()]).move_to_variables(&mut line);
+        text::without_passwords(&line)
+    }
+
     pub(super) fn as_str(&self) -> &str {
         &self.0
     }

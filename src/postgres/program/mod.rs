@@ -4,7 +4,8 @@
 //! [`Instance::settle`] lets it run until it waits. Each [`Link`] then holds the batch that the
 //! program sent on it, until the caller sends that on and releases the [`Reply`].
 //!
-//! Nothing here knows of jobs. Programs are named on the command line only, never in a file.
+//! Nothing here knows of jobs. Programs are named on the command line or in `leaselab.toml`, and
+//! never by a design, a scenario or a trace.
 
 mod batch;
 mod command_line;
@@ -19,6 +20,7 @@ mod output;
 mod outside;
 
 mod programs;
+mod project;
 mod proxy;
 mod reply;
 mod secrets;
@@ -35,8 +37,10 @@ pub use instance::{Instance, Launch, NEVER_CONNECTED};
 pub use launcher::Launcher;
 pub use link::Link;
 pub use locks::{LockMode, Locks};
-pub use once::run_to_end;
+pub use once::{Until, run_alone};
+pub use outside::{Answer, Call, Request};
 pub use programs::Programs;
+pub use project::{PROJECT_FILE, Project};
 pub use proxy::{LinkId, Proxy};
 pub use reply::Reply;
 pub use secrets::Secrets;

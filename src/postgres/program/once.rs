@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::instance::{Instance, Launch, NEVER_CONNECTED};
+use super::outside::Call;
 use super::proxy::Proxy;
 use super::upstream::Upstream;
 use crate::model::Millis;
@@ -16,8 +17,23 @@ const NAP: Duration = Duration::from_micros(200);
 /// While a statement runs, or an answer may come from elsewhere, the clock waits this long for it.
 const GRACE: Duration = Duration::from_millis(250);
 
+/// How long a program runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    End,
+    /// Or until it first sleeps after connecting, as a worker does once it has made its tables and found no job.
+    Idle,
+}
+
 /// Starts it at the lab's time `now`. Returns the time at which it ended: the clock skips its sleeps.
-pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Result<Timestamp> {
+/// `serve` answers its calls to the outside service.
+pub async fn run_alone(
+    launch: &Launch,
+    upstream: Upstream,
+    mut now: Timestamp,
+    until: Until,
+    mut serve: impl AsyncFnMut(Call, Timestamp) -> Result<()>,
+) -> Result<Timestamp> {
     let server = upstream.server.clone();
     let mut proxy = Proxy::open(upstream, &launch.name, launch.seed)?;
     let mut program = Instance::start(launch, &proxy, now, Copying::Never)?;
@@ -31,7 +47,11 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
         if status.is_none() && program.processes.exit_status().is_some() {
             continue;
         }
-        let has_news = pass_on(&mut proxy)?;
+        let mut has_news = pass_on(&mut proxy)?;
+        while let Some(call) = proxy.outside.take_call() {
+            serve(call, now).await?;
+            has_news = true;
+        }
         let is_in_flight = proxy.links.values().any(|link| link.is_in_flight());
 
         match status {
@@ -84,6 +104,9 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
             program.processes.expect_work();
             continue;
         }
+        if until == Until::Idle && proxy.was_reached() && !is_working && !is_active {
+            return Ok(now);
+        }
         now = match next.min() {
             _ if is_working => now.plus(Millis::from(waited)),
             Some(next) => now.max(next),
@@ -106,9 +129,6 @@ pub fn run_to_end(launch: &Launch, upstream: Upstream, mut now: Timestamp) -> Re
 /// Lets every statement, cancel and reply through. Returns whether there was any.
 fn pass_on(proxy: &mut Proxy) -> Result<bool> {
     let mut has_news = false;
-    while let Some(call) = proxy.outside.take_call() {
-        has_news = call.serve(None, true, proxy.upstream.timeout)?;
-    }
 
     for link in proxy.links.values_mut() {
         if link.next_batch().is_some() {

@@ -24,29 +24,28 @@ pub struct Programs {
     pub setup: Option<CommandLine>,
 
     /// Enqueue one job with this, where the design has no `enqueue`
-    #[arg(long, global = true, value_name = "CMD", requires = "worker")]
+    #[arg(long, global = true, value_name = "CMD")]
     pub submit: Option<CommandLine>,
 
     /// The rescue of lost jobs, if it is a program of its own; it may do one pass, or keep running
-    #[arg(long, global = true, value_name = "CMD", requires = "worker")]
+    #[arg(long, global = true, value_name = "CMD")]
     pub reaper: Option<CommandLine>,
 
     /// A task, such as a cancel, that can run at any moment for the job in LEASELAB_JOB; may be repeated
-    #[arg(
-        long = "task",
-        global = true,
-        value_name = "NAME=CMD",
-        requires = "worker"
-    )]
+    #[arg(long = "task", global = true, value_name = "NAME=CMD")]
     pub tasks: Vec<TaskProgram>,
 
     /// Pass calls to LEASELAB_OUTSIDE_URL on to your own mock, on loopback
-    #[arg(long, global = true, value_name = "URL", requires = "worker")]
+    #[arg(long, global = true, value_name = "URL")]
     pub outside_mock: Option<Mock>,
 
     /// Let programs connect there, or to the socket at this path; may be repeated
     #[arg(long, global = true, value_name = "HOST:PORT")]
     pub allow: Vec<Address>,
+
+    /// The flags whose commands came from `leaselab.toml`. A printed command line need not repeat those.
+    #[arg(skip)]
+    pub(super) from_project: Vec<String>,
 
     #[arg(skip)]
     pub refused: Refused,
@@ -58,7 +57,7 @@ pub struct Programs {
 #[derive(Debug, Clone)]
 pub struct TaskProgram {
     pub op: Op,
-    line: CommandLine,
+    pub(super) line: CommandLine,
 }
 
 impl FromStr for TaskProgram {
@@ -99,6 +98,20 @@ impl Programs {
         self.worker.is_none() && self.setup.is_none()
     }
 
+    /// A flag that was given, and that means nothing without `--worker`.
+    pub fn flag_that_needs_worker(&self) -> Option<&'static str> {
+        let flags = [
+            ("--submit", self.submit.is_some()),
+            ("--reaper", self.reaper.is_some()),
+            ("--task", !self.tasks.is_empty()),
+            ("--outside-mock", self.outside_mock.is_some()),
+        ];
+        let given = flags.into_iter().find(|(_, is_given)| *is_given);
+        given
+            .map(|(flag, _)| flag)
+            .filter(|_| self.worker.is_none())
+    }
+
     pub fn secrets(&self) -> Secrets {
         Secrets::of(self.commands().map(|(_, line)| line.as_str()))
     }
@@ -136,7 +149,10 @@ impl Programs {
     }
 
     fn flags_with(&self, secrets: &Secrets) -> String {
-        let commands = self.commands().map(|(flag, line)| {
+        let typed = self
+            .commands()
+            .filter(|(flag, _)| !self.from_project.contains(flag));
+        let commands = typed.map(|(flag, line)| {
             let mut line = line.as_str().to_owned();
             secrets.hide(&mut line);
             format!(" {flag}{}", text::shell_word(&line))
@@ -153,7 +169,7 @@ impl Programs {
     }
 
     /// Each command, with what stands before it on the lab's command line.
-    fn commands(&self) -> impl Iterator<Item = (String, &CommandLine)> {
+    pub fn commands(&self) -> impl Iterator<Item = (String, &CommandLine)> {
         let named = [
             ("worker", &self.worker),
             ("setup", &self.setup),

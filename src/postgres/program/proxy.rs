@@ -63,7 +63,7 @@ impl Proxy {
     pub fn url(&self) -> String {
         let (user, database) = (Upstream::USER, Upstream::DATABASE);
         format!(
-            "postgres://{user}:{}@{}/{database}",
+            "postgresql://{user}:{}@{}/{database}",
             self.password, self.address
         )
     }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value as Json;
 
 use crate::format::source::Source;
+use crate::util::text;
 
 /// Shorter values turn up in any text by chance.
 const MIN_LENGTH: usize = 6;
@@ -77,6 +78,33 @@ impl Secrets {
         let is_clear =
             |secret: &&Secret| is_credential(&secret.name) && secret.value.len() >= MIN_LENGTH;
         Self(self.0.iter().filter(is_clear).cloned().collect())
+    }
+
+    /// Rewrites a command line so that it reads each likely secret from a variable, and fails if that is
+    /// not set. Returns the variables' names. A plain setting, as in `RAILS_ENV=development`, stays.
+    pub fn move_to_variables(&self, line: &mut String) -> Vec<String> {
+        let looks_random = |value: &str| {
+            value.len() >= 12
+                && value.contains(|c: char| c.is_ascii_digit())
+                && !value.contains(['/', ' '])
+        };
+        let is_likely = |Secret { name, value }: &&Secret| {
+            is_credential(name) || looks_random(value) || text::without_passwords(value) != *value
+        };
+
+        let mut names = Vec::new();
+        for Secret { name, value } in self.0.iter().filter(is_likely) {
+            // A short value is replaced only where it is assigned, as it may also be part of a word.
+            let before = if value.len() < MIN_LENGTH { "=" } else { "" };
+            let variable = format!("${{{name}:?}}");
+            let rewritten = line
+                .replace(&format!("'{value}'"), &format!("\"{variable}\""))
+                .replace(&format!("{before}{value}"), &format!("{before}{variable}"));
+            if std::mem::replace(line, rewritten) != *line {
+                names.push(name.clone());
+            }
+        }
+        names
     }
 
     /// Puts `$NAME` in place of each value.

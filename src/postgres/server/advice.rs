@@ -81,16 +81,31 @@ pub fn with_missing_library(program: &Path, output: &str) -> String {
         .filter_map(|line| line.trim().strip_suffix(" => not found"));
     let libraries: BTreeSet<_> = others.chain([first]).collect();
 
-    let advice = |library: &&str| {
-        let command =
-            library_on(&system(), library).map(|command| format!("; install that with: {command}"));
-        format!(
-            "the system library {library}{}",
-            command.unwrap_or_default()
-        )
-    };
+    let advice = |library: &&str| advice_on(&system(), library);
     let advice: Vec<_> = libraries.iter().map(advice).collect();
     format!("it needs {}", advice.join("\nand "))
+}
+
+fn advice_on(system: &str, library: &str) -> String {
+    match library_on(system, library) {
+        Some(command) => format!("the system library {library}; install that with: {command}"),
+        None => format!(
+            "the system library {library}; your system's own PostgreSQL runs without it: {}",
+            postgres_on(system)
+        ),
+    }
+}
+
+/// Ubuntu 25.10 and Debian 14 have no package with `libxml2.so.2`. Debian's testing branch has no number.
+fn lacks_old_libxml2(system: &str) -> bool {
+    let version = system
+        .rsplit(' ')
+        .next()
+        .and_then(|version| version.parse::<f32>().ok());
+    match system.contains("ubuntu") {
+        true => version.is_some_and(|version| version > 25.05),
+        false => system.starts_with("debian") && version.is_none_or(|version| version >= 14.0),
+    }
 }
 
 fn library_on(system: &str, library: &str) -> Option<String> {
@@ -111,6 +126,14 @@ fn library_on(system: &str, library: &str) -> Option<String> {
     let (_, [debian, red_hat, homebrew]) = PACKAGES
         .iter()
         .find(|(start, _)| library.starts_with(start))?;
+
+    // These systems have moved on to a libxml2 with another file name, so their plain package is no help.
+    if library == "libxml2.so.2" && system.contains("arch") {
+        return Some("sudo pacman -S libxml2-legacy".into());
+    }
+    if library == "libxml2.so.2" && lacks_old_libxml2(system) {
+        return None;
+    }
 
     let commands = [
         ("debian", format!("sudo apt-get install {debian}")),
@@ -150,6 +173,25 @@ mod tests {
                 postgres_on(&system_of(release)).contains(command),
                 "{release}"
             );
+        }
+    }
+
+    #[test]
+    fn a_system_without_the_old_libxml2_gets_advice_that_works_there() {
+        for (release, command) in [
+            (
+                "ID=ubuntu\nID_LIKE=debian\nVERSION_ID=\"24.04\"",
+                "install libxml2",
+            ),
+            (
+                "ID=ubuntu\nID_LIKE=debian\nVERSION_ID=\"25.10\"",
+                "apt-get install postgresql",
+            ),
+            ("ID=debian\nVERSION_ID=\"13\"", "install libxml2"),
+            ("ID=arch", "pacman -S libxml2-legacy"),
+        ] {
+            let advice = advice_on(&system_of(release), "libxml2.so.2");
+            assert!(advice.ends_with(command), "{release}: {advice}");
         }
     }
 

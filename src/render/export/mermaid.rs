@@ -46,7 +46,7 @@ pub fn render(history: &History) -> String {
         _ = writeln!(out, "    participant w{index} as {}", escape(&title));
     }
     out += "    participant db as PostgreSQL\n";
-    if !history.outside.name.is_empty() {
+    if !history.outside.name.is_empty() || body.contains("->>outside:") {
         out += "    participant outside as Outside service\n";
     }
     out + &body
@@ -97,6 +97,7 @@ fn line(out: &mut String, event: &Event, who: Option<&str>) {
         (EventKind::Delivered { accepted, .. }, Some(who)) => {
             format!("{who}{}outside", if *accepted { "->>" } else { "-x" })
         }
+        (EventKind::OutsideCalled { .. }, Some(who)) => format!("{who}->>outside"),
         (EventKind::ReplyLost { .. }, Some(who)) => format!("db--x{who}"),
         (EventKind::Step(step), Some(who)) if step.refused && !step.is_operators() => {
             format!("{who}-xdb")

@@ -7,7 +7,7 @@ use super::index::History;
 use super::lane::{Mark, add_mark};
 use super::track::{Moment, Track};
 use crate::format::trace::{Effect, Event, EventKind, JobChange, Lease};
-use crate::model::{ActorName, JobId, JobState, Millis};
+use crate::model::{ActorName, Guarantee, JobId, JobState, Millis};
 
 #[derive(Debug, Clone, Copy)]
 pub struct JobPhase<'a> {
@@ -127,6 +127,22 @@ impl History {
 
             match &event.kind {
                 EventKind::JobEnqueued { .. } => {}
+                // A program's calls are judged by route, so only the verdict tells a repeat from a second kind of call.
+                EventKind::Delivered {
+                    accepted,
+                    call: Some(_),
+                    ..
+                } => {
+                    life.deliveries = life.deliveries.max(usize::from(*accepted));
+                    continue;
+                }
+                EventKind::GuaranteeBroken {
+                    guarantee: Guarantee::SingleDelivery,
+                    ..
+                } => {
+                    life.deliveries = life.deliveries.max(2);
+                    continue;
+                }
                 EventKind::Delivered { accepted, .. } => {
                     life.deliveries += usize::from(*accepted);
                     continue;

@@ -9,6 +9,7 @@ use crate::format::design::Design;
 use crate::format::scenario::Outside;
 use crate::model::Millis;
 use crate::postgres::Target;
+use crate::util::dirs;
 use crate::util::error::{Error, Result};
 
 const TIME_LIMIT: Millis = Millis::secs(300);
@@ -19,9 +20,9 @@ const PROGRAM_SCHEDULES_AFTER_FINDING: u64 = 150;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A built-in name or a path
+    /// A built-in name or a path [default: the one in leaselab.toml; with --worker, one that the lab works out]
     #[arg(value_name = "DESIGN")]
-    pub subject: String,
+    pub subject: Option<String>,
 
     /// Write the counterexamples here, and not in the state folder
     #[arg(long, value_name = "DIR", value_parser = destination::folder())]
@@ -56,6 +57,11 @@ pub struct Args {
 }
 
 impl Args {
+    /// Where findings and an inferred design are saved.
+    pub fn folder(&self) -> Result<PathBuf> {
+        self.out.clone().map_or_else(dirs::scenarios, Ok)
+    }
+
     pub fn options(&self, design: &Design, target: &Target) -> Result<Options> {
         let time_limit = self.time_limit.unwrap_or(TIME_LIMIT);
         let (bound, after_finding) = match target.programs.worker {

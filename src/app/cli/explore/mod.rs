@@ -9,11 +9,14 @@ mod findings;
 mod printer;
 mod program_bound;
 mod sql_bound;
+mod subject;
 
 use serde_json::json;
 
 pub use self::args::Args;
 use self::printer::Printer;
+use self::subject::Subject;
+pub use self::subject::infer;
 use super::ci::junit::Suite;
 use super::exit::Exit;
 use super::output::{self, Output};
@@ -29,7 +32,11 @@ use crate::util::text;
 const BASELINE_SENTENCES: usize = 8;
 
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
-    let (design, target) = (Design::open(&args.subject)?, target.clone().resolved()?);
+    let Subject {
+        design,
+        inferred,
+        target,
+    } = Subject::open(args, target, out)?;
     let design = explore::prepare(&design, &target)?;
     let options = args.options(&design, &target)?;
     out.toned(
@@ -53,7 +60,16 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         };
         suite.write(destination)?;
     }
-    out.object(&object(&report, &design, &options.bound, &printer, seconds))?;
+    let mut object = object(&report, &design, &options.bound, &printer, seconds);
+    object["design"] = json!(
+        design
+            .path
+            .as_ref()
+            .map_or(design.name.clone(), |path| path.display().to_string())
+    );
+    object["inferred"] = json!(inferred.as_ref().map(|inferred| &inferred.summary));
+    object["inference_seconds"] = json!(inferred.map(|inferred| inferred.took.as_secs_f64()));
+    out.object(&object)?;
 
     if let Some(baseline) = &report.failed_baseline {
         print_failed_baseline(baseline, &design, out)?;

@@ -16,7 +16,7 @@ use crate::format::trace::narrate::Tone;
 use crate::model::Guarantee;
 use crate::postgres::program::Programs;
 use crate::util::error::Result;
-use crate::util::{dirs, text};
+use crate::util::text;
 
 pub struct Printer<'a> {
     out: &'a Output,
@@ -63,7 +63,7 @@ impl<'a> Printer<'a> {
     }
 
     fn save(&self, scenario: &Scenario, name: &str) -> Result<String> {
-        let folder = self.args.out.clone().map_or_else(dirs::scenarios, Ok)?;
+        let folder = self.args.folder()?;
         let stem = format!("{}-{name}", scenario.design.name);
         let path = scenario.save(&folder, &stem, self.args.out.is_some())?;
 

@@ -1,0 +1,53 @@
+//! Judges real programs' calls to the outside service, each route by itself.
+//!
+//! `single_delivery` breaks when the service has acted on a route more often than it does for the same
+//! jobs in an undisturbed run.
+
+use std::collections::BTreeMap;
+
+use super::attribution::share_out;
+use super::violation::Violation;
+use crate::format::trace::Delivery;
+use crate::model::{ActorName, JobId, Route};
+
+/// The calls that the service has acted on.
+#[derive(Debug, Clone, Default)]
+pub struct Deliveries(BTreeMap<Route, Vec<Delivery>>);
+
+impl Deliveries {
+    pub fn add(&mut self, worker: &ActorName, job: &JobId, new: &Delivery) -> Option<Violation> {
+        let all = self.0.entry(new.route).or_default();
+        all.push(new.clone());
+
+        let candidates: Vec<&[JobId]> = all.iter().map(|call| &*call.among).collect();
+        if share_out(&candidates, new.usual).last()?.is_some() {
+            return None;
+        }
+        let shares_job = |call: &&Delivery| call.among.iter().any(|job| new.among.contains(job));
+        let related: Vec<_> = all.iter().filter(shares_job).collect();
+        Some(Violation::repeated_call(job, worker, &related))
+    }
+
+    /// Whether a repeat could hide behind a job that has not succeeded. Such a job may never have had its
+    /// call, and so have left room for another job's second.
+    pub fn may_hide_repeat(&self, has_succeeded: impl Fn(&JobId) -> bool) -> bool {
+        self.0.values().any(|all| {
+            let is_certain =
+                |call: &Delivery, job: &JobId| call.among.len() == 1 || has_succeeded(job);
+            let certain: Vec<Vec<JobId>> = all
+                .iter()
+                .map(|call| {
+                    call.among
+                        .iter()
+                        .filter(|job| is_certain(call, job))
+                        .cloned()
+                        .collect()
+                })
+                .collect();
+            let candidates: Vec<&[JobId]> = certain.iter().map(Vec::as_slice).collect();
+            let usual = all[0].usual;
+
+            all.len() > usual && share_out(&candidates, usual).contains(&None)
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! One call's turn: the faults that it meets, the jobs that it may be for, and its events in the trace.
+
+use super::super::actor::LostReply;
+use super::super::log;
+use super::super::recording::{EntryKind, Operation};
+use super::super::world::World;
+use super::habits::Habit;
+use super::service::{Call, Caller, Service};
+use crate::format::scenario::Point;
+use crate::format::trace::{Author, Delivery, EventKind};
+use crate::model::{JobId, Route};
+use crate::util::error::Result;
+
+/// Answers the actor's oldest call.
+pub async fn answer(world: &mut World, index: usize) -> Result<()> {
+    log::add_call(world, index);
+    let Some(call) = world.actors[index].proxy.outside.take_call() else {
+        return Ok(());
+    };
+    let route = Service::route_of(&call.request, &world.scenario.design);
+    let caller = caller(world, index, route);
+    let (worker, is_refused) = (caller.name.clone(), caller.is_refused);
+
+    let actor = &mut world.actors[index];
+    let is_lost =
+        |lost: &mut LostReply| [LostReply::OfNextCommit, LostReply::At(Point::Send)].contains(lost);
+    let loses_reply = !is_refused && actor.faults.lost_reply.take_if(is_lost).is_some();
+    if let Some(program) = actor.program_mut() {
+        program.processes.expect_work();
+    }
+
+    world.share_outside_calls();
+    let answer = world
+        .outside
+        .serve(&world.lab, &call.request, caller)
+        .await?;
+    if !loses_reply {
+        call.reply(&answer);
+    }
+
+    for event in events(world, index) {
+        world.journal.emit(event);
+    }
+    if world.lab.observer.reads_outside_calls() {
+        let changes = world.observe(None).await?;
+        let author = |_: &JobId| Author {
+            worker: Some(worker.clone()),
+            ..Author::default()
+        };
+        world.queue.report(&mut world.journal, changes, author);
+    }
+    if loses_reply {
+        let text = format!("drop-ack {worker} at send");
+        world.journal.emit(EventKind::FaultFired {
+            text,
+            worker: Some(worker),
+        });
+    }
+    Ok(())
+}
+
+fn caller(world: &mut World, index: usize, route: Option<Route>) -> Caller {
+    let may_follow_end =
+        route.is_some_and(|route| world.healthy.habits.is_called_outside_leases(route));
+    let among = world.jobs_at_hand(index, may_follow_end);
+    let job = among.first().and_then(|job| world.queue.jobs.by_id(job));
+    let queue_id = job.map(|job| job.queue_id.clone());
+    let time = world.queue.origin.plus(world.now());
+
+    let mut is_failing = false;
+    if let Some((recording, route)) = world.recording.as_mut().zip(route) {
+        recording.add(
+            world.journal.now,
+            Some(&world.actors[index].name),
+            EntryKind::Call(route),
+        );
+        is_failing = recording.failing == Some(Operation::Call(route));
+    }
+
+    let actor = &mut world.actors[index];
+    Caller {
+        name: actor.name.clone(),
+        time,
+        among,
+        queue_id,
+        is_worker: actor.is_worker(),
+        jobs_held: actor.open_leases().count(),
+        is_refused: std::mem::take(&mut actor.faults.must_fail) || is_failing,
+    }
+}
+
+/// What the trace says of the call that has just been served.
+fn events(world: &World, index: usize) -> Vec<EventKind> {
+    let (calls, habits) = (&world.outside.calls, &world.healthy.habits);
+    let Some((call, earlier)) = calls.split_last() else {
+        return Vec::new();
+    };
+    let Caller {
+        name: worker,
+        among,
+        ..
+    } = &call.caller;
+    let plain = EventKind::OutsideCalled {
+        worker: worker.clone(),
+        request: call.request.clone().into(),
+    };
+    let Some(route) = call.route else {
+        return vec![plain];
+    };
+
+    let delivered = |job: &JobId, among: Vec<JobId>| EventKind::Delivered {
+        job_id: job.clone(),
+        worker: worker.clone(),
+        epoch: world.actors[index]
+            .lease_of(job)
+            .map(|own| own.held.lease.epoch)
+            .unwrap_or_default(),
+        accepted: call.has_acted,
+        call: Some(Box::new(Delivery {
+            request: call.request.clone(),
+            route,
+            usual: habits.usual(route),
+            among,
+        })),
+    };
+    let is_named = world.scenario.design.deliveries.is_some();
+    let is_alike =
+        |other: &Call| other.has_acted && other.route == call.route && other.caller.among == *among;
+    let likely_job = world
+        .outside
+        .likely_jobs(|route| habits.usual(route))
+        .pop()
+        .flatten();
+
+    let is_in_doubt = match (habits.of(route), likely_job) {
+        (Some(Habit::Idle), _) if !is_named => false,
+        (Some(Habit::SomeJobs), _) if !is_named => earlier.iter().any(is_alike),
+        (Some(Habit::EachBatch(_)), Some(_)) => {
+            return among
+                .iter()
+                .map(|job| delivered(job, vec![job.clone()]))
+                .collect();
+        }
+        (_, Some(job)) => return vec![delivered(job, among.clone())],
+        // A producer or a task that calls a route of its own delivers no job.
+        (habit, None) => habit.is_some() || call.caller.is_worker,
+    };
+    let doubt = EventKind::DeliveryUnplaced {
+        worker: worker.clone(),
+    };
+    [plain]
+        .into_iter()
+        .chain((is_in_doubt && call.has_acted).then_some(doubt))
+        .collect()
+}

@@ -1,0 +1,145 @@
+//! Works out a design for real programs by watching them, for a user who has written none.
+//!
+//! [`infer`] plays a few runs and records every change to every table:
+//!
+//! | Run | Shows |
+//! | --- | --- |
+//! | A worker with no job | Which tables the queue writes for its own sake |
+//! | Two jobs, one after the other | The jobs table, its states, and what one job leaves behind |
+//! | A worker that dies in its job | The owner, the token and the lease |
+//! | A job that always fails | The states of a retry and of giving up, and which tables are only logs |
+//!
+//! The result is the text of an ordinary design, and nothing else in the lab knows that it was inferred.
+//! No library is known by name. Where the runs allow two readings, inference stops with an error that
+//! names both, because a wrong reading could turn into a false pass.
+//!
+//! Comparing a disturbed job with an undisturbed one is the idea of Sieve (Sun and others, OSDI 2022).
+
+mod effects;
+mod history;
+mod holder;
+mod job_view;
+mod jobs_table;
+mod key;
+mod last_failure;
+mod lease;
+mod lives;
+mod runs;
+mod states;
+mod table_effects;
+mod write;
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use self::effects::Effects;
+use self::history::Watched;
+use self::holder::Holder;
+use self::job_view::JobView;
+use self::last_failure::LastFailure;
+use self::lease::Lease;
+use self::lives::Lives;
+use self::runs::Runs;
+use self::states::States;
+use crate::postgres::Target;
+use crate::util::error::{Error, Result};
+use crate::util::signals;
+
+pub struct Inferred {
+    /// The design, as a file would hold it.
+    pub text: String,
+    /// How the tables were read, a sentence or two for each part of the design.
+    pub summary: Vec<String>,
+    pub took: Duration,
+}
+
+/// All that the runs have shown. `write.rs` turns it into SQL and into sentences.
+struct Reading {
+    view: JobView,
+    states: States,
+    holder: Holder,
+    lease: Lease,
+    effects: Effects,
+    last_failure: LastFailure,
+    /// The ids of the rows that `--setup` put in the table of subjects. They never had a job.
+    seeded_subjects: Vec<String>,
+}
+
+pub fn infer(target: &Target) -> Result<Inferred> {
+    if target.programs.submit.is_none() {
+        return Err(Error::input(
+            "with no design, the lab needs --submit CMD: a command that adds one job to the queue",
+        ));
+    }
+
+    let began = Instant::now();
+    let reading = signals::block_on(signals::or_interrupted(read(target)))?;
+    Ok(Inferred {
+        text: reading.design(),
+        summary: reading.summary(),
+        took: began.elapsed(),
+    })
+}
+
+async fn read(target: &Target) -> Result<Reading> {
+    let mut runs = Runs::start(target).await?;
+    let tables = runs.tables.clone();
+    let idle = runs.idle().await?;
+    let healthy = runs.healthy().await?;
+
+    let jobs_table = jobs_table::find(&tables, &idle, &healthy)?;
+    let mut view = JobView::new(tables, jobs_table, &idle, &healthy)?;
+    let mut effects = Effects::find(&view, &idle, &healthy)?;
+    if !effects.calls.is_empty() {
+        effects.keep_calls_of_each_job(&runs.two_at_once(&view).await?);
+    }
+    let work = effects.first_operation(&view, &healthy[0])?;
+
+    let (takeover, killed_at) = runs.takeover(&view, &idle, &healthy[0], &work).await?;
+    let (failing, has_given_up) = runs.failing(&view, &work).await?;
+    view.include(&healthy, [&takeover, &failing])?;
+
+    let lives = Lives::new(&view, &work, &healthy, &takeover, &failing, has_given_up);
+    let holder = Holder::find(&view, &lives);
+    let states = States::find(&view, &lives, &holder)?;
+    effects.leave_out_logs(&view, &lives, &failing)?;
+
+    Ok(Reading {
+        lease: Lease::find(&view, &holder, &lives, &takeover, killed_at, &work),
+        last_failure: LastFailure::find(&view, &lives, &healthy, &failing),
+        seeded_subjects: view.subjects_in(&healthy[0].start),
+        view,
+        states,
+        holder,
+        effects,
+    })
+}
+
+/// The error for runs that allow no reading, or more than one.
+fn unclear(why: impl Display) -> Error {
+    Error::input(format!(
+        "the lab cannot work out a design: {why}\n\
+         Write a design that says how to read your tables, and name it: `leaselab explore queue.sql ...`. \
+         The page docs/designs.md shows one for real programs."
+    ))
+}
+
+/// Whether a table's or a column's name holds a word that begins with one of these.
+fn is_named_like(name: &str, stems: &[&str]) -> bool {
+    let name = name.to_lowercase();
+    let mut words = name.split(|c: char| !c.is_alphabetic());
+    words.any(|word| {
+        stems
+            .iter()
+            .any(|stem| word.strip_prefix(stem).is_some_and(|rest| rest.len() <= 3))
+    })
+}
+
+/// The one value that `of` gives for all the runs, if they agree.
+fn agreed<T: PartialEq>(runs: &[Watched], of: impl Fn(&Watched) -> Option<T>) -> Option<T> {
+    let first = of(runs.first()?)?;
+    runs[1..]
+        .iter()
+        .all(|run| of(run).as_ref() == Some(&first))
+        .then_some(first)
+}
