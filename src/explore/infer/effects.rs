@@ -61,7 +61,9 @@ impl Effects {
                 table: &view.tables[id],
             };
             if idle.workers_write(id) && view.subject != Some(id) {
-                effects.ignored.push((id, "an idle worker writes it too"));
+                effects
+                    .ignored
+                    .push((id, "an idle worker writes there too"));
             } else if changed.is_archive() {
                 effects.ignored.push((id, "finished jobs are moved there"));
             } else {
@@ -179,12 +181,9 @@ impl Effects {
         let wholly_logs = logs
             .iter()
             .filter(|log| self.parts.iter().all(|part| part.table != log.table));
-        self.ignored.extend(wholly_logs.map(|log| {
-            (
-                log.table,
-                "it also grows when an attempt fails, so it is a log",
-            )
-        }));
+        self.ignored.extend(
+            wholly_logs.map(|log| (log.table, "a failed attempt writes there too, as to a log")),
+        );
         self.ignored.dedup();
         self.check_not_empty(view, None)
     }

@@ -4,6 +4,7 @@
 //! The token differs between two claims of one job: it is a number that rises, or a fresh random value.
 
 use super::history::{as_moment, as_text};
+use super::is_named_like;
 use super::job_view::{Field, JobView, Version};
 use super::lives::{Lives, in_state, is_state_number};
 use crate::model::JobState;
@@ -98,6 +99,7 @@ impl Holder {
 fn is_id_or_count(field: &Field, claim: &Version) -> bool {
     let value = field.of(claim);
     as_text(value).is_some()
+        && !is_named_like(&field.column.name, &["max", "limit"])
         && as_moment(value, claim.origin).is_none()
         && !is_state_number(field)
         && matches!(

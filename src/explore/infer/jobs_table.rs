@@ -6,9 +6,10 @@
 use std::cmp::Reverse;
 
 use super::history::{Watched, added};
+use super::job_view::JobView;
 use super::key::Key;
 use super::unclear;
-use crate::engine::proxied::RecordedStatement;
+use crate::engine::proxied::{Operation, RecordedStatement};
 use crate::format::design::lex;
 use crate::postgres::{Table, TableId, Tables};
 use crate::util::error::Result;
@@ -102,6 +103,37 @@ pub fn find(tables: &Tables, idle: &Watched, healthy: &[Watched]) -> Result<Tabl
             tables[best.table].sql
         ))),
         _ => Ok(best.table),
+    }
+}
+
+/// Refuses a job that ends before its `work`, having only handed that on to a second queue.
+/// The lease of that queue would go unmeasured, and so untested.
+pub fn check_does_work(
+    view: &JobView,
+    idle: &Watched,
+    run: &Watched,
+    work: &Operation,
+) -> Result<()> {
+    let tables = &*view.tables;
+    let (end, work) = (
+        view.versions(run).last().map_or(0, |last| last.entry),
+        run.places_of(work)[0],
+    );
+    let polls = || idle.entries.iter().filter_map(|entry| entry.statement());
+    let is_second_queue = |table: &TableId| {
+        run.entries[1..work]
+            .iter()
+            .any(|entry| added(entry.changes(), *table).next().is_some())
+            && (*table == view.table || !idle.workers_write(*table))
+            && polls().any(|poll| uses(poll, &tables[*table]))
+    };
+
+    match tables.ids().find(is_second_queue).filter(|_| end < work) {
+        Some(second) => Err(unclear(format!(
+            "the job may be the submitted row of {}, or the row that a worker then adds to {}, under which the work is done.",
+            tables[view.table].sql, tables[second].sql
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -14,13 +14,16 @@ use super::jobs_table::names;
 use super::key::literal;
 use super::lives::Lives;
 use crate::engine::proxied::{Entry, Operation};
-use crate::format::design::intervals_in;
+use crate::format::design::{intervals_in, lex};
 use crate::model::Millis;
 use crate::model::value::Timestamp;
 use crate::postgres::{Column, ColumnKind};
 
 /// Statements that are no further apart than this belong to one poll, or to one rescue.
 const ONE_POLL: Millis = Millis(500);
+
+/// A new worker has looked for a job by then.
+const LONGEST_START: Millis = Millis::secs(10);
 
 pub struct Lease {
     pub end: LeaseEnd,
@@ -32,8 +35,8 @@ pub enum LeaseEnd {
     /// Another worker had the job as soon as it looked, as happens where a lock is all that a worker holds.
     WithConnection,
     Never,
-    /// After this long. No column was seen to predict it.
-    After(Millis),
+    /// The job was taken over this soon, and no column was seen to predict when.
+    Within(Millis),
     /// The column holds the end itself.
     At(Time, Millis),
     /// This long after the time in the column.
@@ -69,7 +72,7 @@ impl Lease {
     pub fn length(&self) -> Option<Millis> {
         match self.end {
             LeaseEnd::WithConnection | LeaseEnd::Never => None,
-            LeaseEnd::After(length) | LeaseEnd::At(_, length) | LeaseEnd::Since(_, length) => {
+            LeaseEnd::Within(length) | LeaseEnd::At(_, length) | LeaseEnd::Since(_, length) => {
                 Some(length)
             }
         }
@@ -130,8 +133,10 @@ impl LeaseEnd {
                 .map(|other| other.time)
         };
 
+        let heartbeats = times.iter().filter(|time| time.is_heartbeat).map(|time| time.value);
+        let last_sign = heartbeats.max().unwrap_or(killed).min(killed);
         let window = |entry: &Entry| {
-            too_early(entry).unwrap_or(killed) - killed - ONE_POLL..=now - killed + ONE_POLL
+            too_early(entry).unwrap_or(killed) - killed - ONE_POLL..=now - last_sign + ONE_POLL
         };
         let stated = [Certainty::Typed, Certainty::PlainNumber]
             .into_iter()
@@ -147,40 +152,34 @@ impl LeaseEnd {
                     ))
                 })
             });
-        let measured = || {
-            poll.first()
-                .filter(|entry| too_early(entry).is_some())
-                .map(|entry| (*entry, roundest(*window(entry).start(), now - killed)))
-        };
-        let late = || {
-            poll.first()
-                .filter(|_| now - killed > Millis::secs(10))
-                .map(|entry| (*entry, rounded(now - killed)))
-        };
-        let Some((entry, length)) = stated
-            .or_else(measured)
-            .or_else(late)
-            .filter(|_| now - killed > ONE_POLL)
-        else {
-            return Self::WithConnection;
+        let earlier_poll = poll.first().filter(|entry| too_early(entry).is_some());
+        let measured =
+            earlier_poll.map(|entry| (*entry, roundest(*window(entry).start(), now - killed)));
+        let Some((entry, length)) = stated.or(measured).filter(|_| now - killed > ONE_POLL) else {
+            return match now - killed > LONGEST_START {
+                true => Self::Within(roundest((now - killed) / 2, now - killed)),
+                false => Self::WithConnection,
+            };
         };
 
-        let sql = entry
-            .statement()
-            .map_or("", |statement| &statement.sql)
-            .to_lowercase();
-        let condition = sql
-            .split_once("where")
-            .map_or("", |(_, condition)| condition);
+        let code = lex::code(entry.statement().map_or("", |statement| &statement.sql));
+        let is_compared = |column: &str| {
+            code.windows(2).any(|pair| {
+                pair[0].identifier().as_deref() == Some(column)
+                    && pair[1].text.starts_with(['<', '+'])
+            })
+        };
         let past = times.iter().filter(|time| time.value <= killed + ONE_POLL);
         let likeliest = past.rev().max_by_key(|time| {
+            let is_bookkeeping = is_named_like(&time.column, &["update", "modif", "create"]);
             (
-                names(condition, &time.column),
+                time.value > killed - LONGEST_START || time.is_heartbeat,
+                is_compared(&time.column),
                 time.is_heartbeat,
-                !is_named_like(&time.column, &["update", "modif", "create"]),
+                !is_bookkeeping,
             )
         });
-        likeliest.map_or(Self::After(length), |time| {
+        likeliest.map_or(Self::Within(length), |time| {
             Self::Since(time.clone(), length)
         })
     }
@@ -249,7 +248,7 @@ fn times_set_by_claim(
 enum Certainty {
     /// An interval, or a time in the past.
     Typed,
-    /// A number that may count seconds, milliseconds or minutes, or something else altogether.
+    /// A number that may count seconds or milliseconds, or something else altogether.
     PlainNumber,
 }
 
@@ -282,20 +281,20 @@ fn stated_lengths(
         match (as_moment(&value, origin), text.parse::<f64>(), certainty) {
             (Some(moment), _, Certainty::Typed) => lengths.push(rounded(entry.time - moment)),
             (None, Err(_), Certainty::Typed) => lengths.extend(intervals_in(&literal(&text))),
+            (None, Ok(number), Certainty::PlainNumber) if number % 1000.0 == 0.0 => {
+                lengths.extend([Millis(number as i64), Millis::secs(number as i64)])
+            }
             (None, Ok(number), Certainty::PlainNumber) if number % 5.0 == 0.0 => {
-                lengths.extend([1000.0, 1.0].map(|unit| Millis((number * unit) as i64)))
+                lengths.push(Millis::secs(number as i64))
             }
             _ => {}
         }
     }
     if certainty == Certainty::Typed {
-        // `$1 * interval '1 second'` states a unit, and not a length.
-        lengths.extend(
-            intervals_in(&statement.sql)
-                .into_iter()
-                .filter(|length| *length != Millis::secs(1)),
-        );
+        lengths.extend(intervals_in(&statement.sql));
     }
+    // `$1 * interval '1 second'` states a unit, and not a length.
+    lengths.retain(|length| *length != Millis::secs(1));
     lengths
 }
 

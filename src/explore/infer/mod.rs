@@ -95,6 +95,8 @@ async fn read(target: &Target) -> Result<Reading> {
     }
     let work = effects.first_operation(&view, &healthy[0])?;
 
+    jobs_table::check_does_work(&view, &idle, &healthy[0], &work)?;
+
     let (takeover, killed_at) = runs.takeover(&view, &idle, &healthy[0], &work).await?;
     let (failing, has_given_up) = runs.failing(&view, &work).await?;
     view.include(&healthy, [&takeover, &failing])?;

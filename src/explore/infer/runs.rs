@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::history::{Watched, as_moment};
 use super::job_view::JobView;
+use super::lives::looks_alike;
 use super::unclear;
 use crate::engine::proxied::{Entry, HealthyRun, Operation, RealRun, SettleUntil};
 use crate::engine::script::{Limit, Playable};
@@ -36,14 +37,16 @@ SELECT NULL::text AS job WHERE false;
 const MAX_ROWS: usize = 10_000;
 const MAX_REAL_TIME: Duration = Duration::from_secs(120);
 /// A queue that never gives up on a job is watched for this long in real time.
-const MAX_REAL_TIME_FAILING: Duration = Duration::from_secs(6);
+const MAX_REAL_TIME_FAILING: Duration = Duration::from_secs(5);
 /// A healthy job whose row changes more often than this never ends.
 const MAX_CHANGES: usize = 300;
 
-/// Long enough for an hourly task to show itself.
-const IDLE_TIME: Millis = Millis::secs(65 * 60);
+/// An idle worker is watched at the start, and again around this time, when an hourly task shows itself.
+const NEXT_HOUR: Millis = Millis::secs(3600);
+/// A worker has sent its first heartbeat by then.
+const START_TIME: Millis = Millis::secs(2);
 /// A job that has been still for this long has ended.
-const STILL_TIME: Millis = Millis::secs(20 * 60);
+const STILL_TIME: Millis = Millis::secs(11 * 60);
 /// How long a worker gets to take a job, or to take one over.
 pub const LONGEST_WAIT: Millis = Millis::secs(25 * 3600);
 /// The clock jumps this far before a failed job counts as given up.
@@ -125,6 +128,11 @@ impl Runs {
     }
 
     async fn end(&mut self, live: Live) -> Result<Watched> {
+        tracing::info!(
+            entries = live.watched.entries.len(),
+            "watched a run of {}",
+            live.run.now()
+        );
         let mut lab = live.run.into_lab().await?;
         lab.take_needs_replay();
         self.lab = Some(lab);
@@ -134,7 +142,9 @@ impl Runs {
     /// A worker with no job.
     pub async fn idle(&mut self) -> Result<Watched> {
         let mut live = self.begin([spawn(0)]).await?;
-        live.until(IDLE_TIME, |_| false).await?;
+        live.until(STILL_TIME, |_| false).await?;
+        live.play(Command::Jump(NEXT_HOUR - START_TIME - live.run.now())).await?;
+        live.until(Millis::secs(90), |_| false).await?;
         self.end(live).await
     }
 
@@ -151,12 +161,7 @@ impl Runs {
             return Err(live.why_no_work());
         }
 
-        let next = Watched {
-            origin: live.watched.origin,
-            start: live.watched.end().clone(),
-            entries: Vec::new(),
-        };
-        let first = std::mem::replace(&mut live.watched, next);
+        let first = live.start_afresh();
         live.play(enqueue(1)).await?;
         let has_second = live.watched.has_submission() && live.do_submitted_job(&tables).await?;
 
@@ -182,7 +187,15 @@ impl Runs {
         healthy: &Watched,
         work: &Operation,
     ) -> Result<(Watched, usize)> {
-        let mut live = self.begin([enqueue(1), spawn(0)]).await?;
+        // A worker that keeps a heartbeat must have begun it before it dies. For any other, the saved submission will do.
+        let has_heartbeat = self.tables.ids().any(|table| idle.workers_write(table));
+        let mut live = self.begin((!has_heartbeat).then(|| enqueue(1)).into_iter().chain([spawn(0)])).await?;
+        if has_heartbeat {
+            live.until(START_TIME, |_| false).await?;
+            live.start_afresh();
+            live.play(enqueue(1)).await?;
+        }
+
         let job = view.job_of(&live.watched);
         let is_progress = |entry: &Entry| view.is_step_of(entry, &job, idle);
 
@@ -208,15 +221,22 @@ impl Runs {
         live.play(spawn(1)).await?;
 
         live.deadline = Instant::now() + MAX_REAL_TIME_FAILING;
-        let has_given_up = match live.fail_until_given_up(view, work).await {
-            Err(_) if Instant::now() >= live.deadline => false,
-            has_given_up => has_given_up?,
-        };
+        let mut has_given_up = false;
+        match live.keep_failing(view, work, &mut has_given_up).await {
+            Err(_) if Instant::now() >= live.deadline => {}
+            ended => ended?,
+        }
         Ok((self.end(live).await?, has_given_up))
     }
 }
 
 impl Live {
+    /// Returns what has been watched so far, and starts a new record.
+    fn start_afresh(&mut self) -> Watched {
+        let next = Watched { origin: self.watched.origin, start: self.watched.end().clone(), entries: Vec::new() };
+        std::mem::replace(&mut self.watched, next)
+    }
+
     async fn play(&mut self, command: Command) -> Result<()> {
         self.run.begin(&command.into()).await?;
         self.advance().await
@@ -317,7 +337,13 @@ impl Live {
         ))
     }
 
-    async fn fail_until_given_up(&mut self, view: &JobView, work: &Operation) -> Result<bool> {
+    /// Keeps `has_given_up` true to what is known so far, since the time for this may run out.
+    async fn keep_failing(
+        &mut self,
+        view: &JobView,
+        work: &Operation,
+        has_given_up: &mut bool,
+    ) -> Result<()> {
         let job = view.job_of(&self.watched);
         let is_change = |entry: &Entry| view.changes_job(entry, &job);
         let mut has_jumped = false;
@@ -325,20 +351,26 @@ impl Live {
         // An attempt changes the row two or three times.
         for _ in 0..MAX_FAILURES * 3 {
             let failures = self.watched.places_of(work).len();
-            if self.until(STILL_TIME, is_change).await? {
-                has_jumped = false;
-                if self.watched.places_of(work).len() > failures {
-                    self.skip_backoff(view).await?;
+            let has_changed = self.until(STILL_TIME, is_change).await?;
+            let has_failed_again = self.watched.places_of(work).len() > failures;
+            *has_given_up = !has_changed && !has_failed_again;
+
+            match (
+                has_changed,
+                std::mem::replace(&mut has_jumped, !has_changed),
+            ) {
+                (true, _) if has_failed_again => self.skip_backoff(view).await?,
+                (true, _) => {}
+                (false, true) => break,
+                // After several attempts, a row that looks like none before it is not waiting for another.
+                (false, false) if failures > 1 && is_in_new_state(view, &self.watched) => break,
+                (false, false) => {
+                    self.play(Command::Jump(LONGEST_BACKOFF)).await?;
+                    self.run.note_change();
                 }
-            } else if has_jumped {
-                return Ok(self.watched.places_of(work).len() == failures);
-            } else {
-                self.play(Command::Jump(LONGEST_BACKOFF)).await?;
-                self.run.note_change();
-                has_jumped = true;
             }
         }
-        Ok(false)
+        Ok(())
     }
 
     /// Jumps to the first time in the job's row that is still to come.
@@ -362,6 +394,11 @@ impl Live {
         }
         Ok(())
     }
+}
+
+fn is_in_new_state(view: &JobView, run: &Watched) -> bool {
+    let versions = view.versions(run);
+    versions.split_last().is_some_and(|(last, earlier)| !earlier.iter().any(|other| looks_alike(view, last, other)))
 }
 
 fn spawn(worker: usize) -> Command {

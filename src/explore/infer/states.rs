@@ -56,6 +56,7 @@ impl States {
                 .flat_map(|state| lives.certain(*state).map(|version| (version, *state)))
                 .collect()
         };
+        let own_fields = &view.fields[..view.tables[view.table].columns.len()];
         let tries = [
             labelled,
             certain(&[Queued, Running, Succeeded, Failed]),
@@ -63,7 +64,10 @@ impl States {
         ];
         tries
             .iter()
-            .find_map(|labelled| by_conditions(view, labelled))
+            .find_map(|labelled| {
+                by_conditions(own_fields, labelled)
+                    .or_else(|| by_conditions(&view.fields, labelled))
+            })
             .ok_or_else(|| {
                 unclear(format!(
                     "no column of {} tells a waiting job from a running or a finished one.",
@@ -153,16 +157,20 @@ fn label<'a>(
                 });
         match (life[index].state, known) {
             // A worker that records its error, and leaves the job running, has not ended it.
-            (Some(Failed), Some(known @ (Running | Succeeded))) if column.is_some() => known,
-            (Some(state), _) | (None, Some(state)) => state,
-            (None, None) if is_claimed => Running,
-            (None, None) => Queued,
+            (Some(Failed), Some(known @ (Running | Succeeded))) if column.is_some() => Some(known),
+            (Some(state), _) | (None, Some(state)) => Some(state),
+            (None, None) if is_claimed => Some(Running),
+            // It was waiting, if it was taken again. Otherwise nothing is known of it.
+            (None, None) => life[index + 1..]
+                .iter()
+                .any(|later| !later.version.is_deleted())
+                .then_some(Queued),
         }
     };
 
     let present = (0..life.len()).filter(|index| !life[*index].version.is_deleted());
     present
-        .map(|index| (&life[index].version, state(index)))
+        .filter_map(|index| Some((&life[index].version, state(index)?)))
         .collect()
 }
 
@@ -183,8 +191,8 @@ fn by_column(column: &Field, labelled: &Labelled) -> Option<States> {
 }
 
 /// Takes the states one at a time, each with a condition that holds for it and for none that are left.
-fn by_conditions(view: &JobView, labelled: &Labelled) -> Option<States> {
-    let singles = conditions(view, labelled);
+fn by_conditions(fields: &[Field], labelled: &Labelled) -> Option<States> {
+    let singles = conditions(fields, labelled);
     let mut left: Vec<_> = [Succeeded, Failed, Running]
         .into_iter()
         .filter(|state| labelled.iter().any(|(_, own)| own == state))
@@ -236,19 +244,19 @@ fn by_conditions(view: &JobView, labelled: &Labelled) -> Option<States> {
 }
 
 /// Every condition on one or two fields that is worth a try. Those likeliest to be meant come first.
-fn conditions(view: &JobView, labelled: &Labelled) -> Vec<Condition> {
+fn conditions(fields: &[Field], labelled: &Labelled) -> Vec<Condition> {
     let mut all = Vec::new();
     let mut add = |field: &Field, test: String, holds: &dyn Fn(&Json, &Version) -> bool| {
         all.push(Condition {
             sql: format!("{} {test}", field.sql),
-            words: format!("{} {test}", field.name),
+            words: format!("{} {}", field.name, test.replace("j.", "")),
             holds: labelled
                 .iter()
                 .map(|(version, _)| holds(field.of(version), version))
                 .collect(),
         });
     };
-    let of_kind = |kind| view.fields.iter().filter(move |field| field.kind() == kind);
+    let of_kind = |kind| fields.iter().filter(move |field| field.kind() == kind);
     let values = |field: &Field| {
         let mut values: Vec<Json> = Vec::new();
         for (version, _) in labelled {
@@ -258,7 +266,7 @@ fn conditions(view: &JobView, labelled: &Labelled) -> Vec<Condition> {
     };
 
     for field in
-        of_kind(ColumnKind::Text).chain(view.fields.iter().filter(|field| is_state_number(field)))
+        of_kind(ColumnKind::Text).chain(fields.iter().filter(|field| is_state_number(field)))
     {
         for value in values(field)
             .into_iter()
@@ -272,7 +280,7 @@ fn conditions(view: &JobView, labelled: &Labelled) -> Vec<Condition> {
     for field in of_kind(ColumnKind::Boolean) {
         add(field, "IS TRUE".into(), &|own, _| *own == true);
     }
-    for field in of_kind(ColumnKind::Timestamp).chain(&view.fields) {
+    for field in of_kind(ColumnKind::Timestamp).chain(fields) {
         add(field, "IS NOT NULL".into(), &|own, _| !own.is_null());
     }
     for field in of_kind(ColumnKind::Number) {
@@ -289,7 +297,7 @@ fn conditions(view: &JobView, labelled: &Labelled) -> Vec<Condition> {
     for field in of_kind(ColumnKind::Boolean) {
         add(field, "IS NOT TRUE".into(), &|own, _| *own != true);
     }
-    for field in &view.fields {
+    for field in fields {
         add(field, "IS NULL".into(), &|own, _| own.is_null());
     }
     for field in of_kind(ColumnKind::Text) {

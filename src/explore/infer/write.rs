@@ -44,8 +44,8 @@ impl Reading {
             .map(|(route, _)| format!("calls {route}"));
         let parts = self.effects.parts.iter().map(|part| part.words.clone());
         lines.push(format!(
-            "A job {}. Each must happen exactly once.",
-            text::list(calls.chain(parts))
+            "A job must do this exactly once: it {}.",
+            Vec::from_iter(calls.chain(parts)).join(", and ")
         ));
 
         if let Some(subject) = self.view.subject.filter(|_| self.rule().is_some()) {
@@ -54,12 +54,12 @@ impl Reading {
                 tables[subject].sql
             ));
         }
-        lines.extend(
-            self.effects
-                .ignored
-                .iter()
-                .map(|(table, why)| format!("{} is not judged: {why}.", tables[*table].sql)),
-        );
+        let mut ignored = self.effects.ignored.clone();
+        ignored.sort_by_key(|(_, why)| *why);
+        for group in ignored.chunk_by(|one, other| one.1 == other.1) {
+            let names = text::list(group.iter().map(|(table, _)| &tables[*table].sql));
+            lines.push(format!("Not judged, because {}: {names}.", group[0].1));
+        }
         lines
     }
 
@@ -137,7 +137,9 @@ impl Reading {
             LeaseEnd::Never => {
                 format!("It has no lease: nobody took a dead worker's job over in {LONGEST_WAIT}.")
             }
-            LeaseEnd::After(length) => format!("Its lease lasts about {length}."),
+            LeaseEnd::Within(length) => {
+                format!("A dead worker's job was taken over within about {length}.")
+            }
             LeaseEnd::At(time, length) => format!("Its lease lasts {length}, until {}.", time.name),
             LeaseEnd::Since(time, length) => {
                 format!("Its lease lasts {length} from {}.", time.name)

@@ -2,7 +2,9 @@
 //! These searches are small. The long ones are in `tests/corpus/`.
 
 mod findings;
+mod inference;
 mod oracle;
+mod outside_calls;
 mod program_flaws;
 mod programs;
 mod reductions;

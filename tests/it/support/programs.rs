@@ -73,3 +73,51 @@ pub fn passes(home: &Home, flags: &str, programs: &[Program]) -> Value {
     assert!(count(&report["reached"]["claims"]) > 0);
     report
 }
+
+/// A queue for `tests/workers/scripted.rs`, whose programs send only this SQL.
+#[derive(Clone)]
+pub struct Scripted {
+    pub tables: &'static str,
+    pub submit: Vec<&'static str>,
+    pub claim: &'static str,
+    pub on_error: &'static str,
+    pub steps: Vec<&'static str>,
+}
+
+impl Scripted {
+    /// A correct queue with a lease of 45 s and a token. Each job is for an order, and adds a row to a ledger.
+    pub fn shop() -> Self {
+        Self {
+            tables: "CREATE TABLE orders (id serial PRIMARY KEY); CREATE TABLE ledger (order_id int); CREATE TABLE attempt_log (order_id int);
+                CREATE TABLE work (id serial PRIMARY KEY, args jsonb, phase text DEFAULT 'new', tries int DEFAULT 0, held_by text, held_until timestamptz)",
+            submit: vec!["WITH o AS (INSERT INTO orders DEFAULT VALUES RETURNING id) INSERT INTO work (args) SELECT jsonb_build_object('order', id) FROM o"],
+            claim: "UPDATE work SET phase = 'busy', tries = tries + 1, held_by = '$ME', held_until = now() + '45s'
+                WHERE id = (SELECT id FROM work WHERE phase = 'new' OR phase = 'busy' AND held_until < now() ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
+                RETURNING id * 1000 + tries",
+            on_error: "UPDATE work SET phase = CASE WHEN tries < 3 THEN 'new' ELSE 'given-up' END WHERE id * 1000 + tries = $1 AND phase = 'busy'",
+            steps: vec!["WITH done AS (UPDATE work SET phase = 'over' WHERE id * 1000 + tries = $1 AND phase = 'busy' RETURNING args)
+                INSERT INTO ledger SELECT (args->>'order')::int FROM done"],
+        }
+    }
+
+    /// The same queue, with these steps before its own.
+    pub fn after(mut self, steps: &[&'static str]) -> Self {
+        self.steps.splice(..0, steps.iter().copied());
+        self
+    }
+
+    pub fn programs(&self) -> Vec<Program> {
+        let line = |words: &[&str]| format!("'{}' {}", example("scripted"), shlex::try_join(words.iter().copied()).unwrap());
+        vec![
+            ("--setup", line(&["once", self.tables])),
+            ("--submit", line(&[&["once"], &self.submit[..]].concat())),
+            ("--worker", line(&[&["work", self.claim, self.on_error], &self.steps[..]].concat())),
+        ]
+    }
+
+    /// Searches every single deviation, with no design and with one starting job.
+    pub fn explore(&self, home: &Home) -> Ran {
+        let args = "explore --json --out races --first --depth 1 --producers 0 --stops 0 --time-limit 1h";
+        run(home, &args.split(' ').collect::<Vec<_>>(), &self.programs())
+    }
+}
