@@ -9,7 +9,7 @@ use super::facts::JobFacts;
 use super::rules;
 use super::violation::Violation;
 use crate::format::trace::{Author, Event, EventKind, Lease, RuleResult};
-use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Token};
+use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Millis, Op, Token};
 
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
@@ -22,6 +22,8 @@ pub struct Checker {
     /// The guarantees that cannot be shown to hold, because part of the run was not observed.
     doubted: Guarantees,
     free_running: bool,
+    /// The workers are real programs, whose intentions the lab can only guess. Its sentences then claim less.
+    has_programs: bool,
     /// The guarantees about which the trace has at least one relevant event.
     evidenced: Guarantees,
     coverage: Coverage,
@@ -62,9 +64,8 @@ impl Checker {
                 self.doubt(Guarantee::SingleEffect);
                 self.doubt(Guarantee::NoStaleWrite);
             }
-            EventKind::GuaranteeBroken { .. }
-            | EventKind::Step(_)
-            | EventKind::ExecutionStarted { .. } => {}
+            EventKind::Step(step) => self.has_programs |= step.sql.is_some(),
+            EventKind::GuaranteeBroken { .. } | EventKind::ExecutionStarted { .. } => {}
             kind => match kind.job() {
                 Some(id) if !id.is_empty() => self.check_job_event(id, event, &mut found),
                 // Claims that name no job cannot be told apart, so they prove nothing.
@@ -217,7 +218,11 @@ impl Checker {
             EventKind::EffectCommitted(effect)
                 if rules::breaks_single_effect(job.effects.len()) =>
             {
-                found.push(Violation::single_effect(effect, &job.effects));
+                found.push(Violation::single_effect(
+                    effect,
+                    &job.effects,
+                    !self.has_programs,
+                ));
             }
             EventKind::Delivered {
                 worker,
@@ -266,7 +271,7 @@ impl Checker {
         Some(Violation::no_stale_write(
             id,
             author.worker.as_ref(),
-            op,
+            if self.has_programs { Op::Complete } else { op },
             &job.holder,
         ))
     }

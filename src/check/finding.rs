@@ -6,6 +6,7 @@ use std::fmt;
 use lean_string::LeanString;
 
 use super::blame::blame;
+use crate::format::design;
 use crate::format::trace::{Event, EventKind};
 use crate::model::{Guarantee, Guarantees, Op, Waiver};
 
@@ -29,6 +30,8 @@ pub struct FaultyStep {
     pub index: usize,
     /// "complete.write", or "claim" where the operation has one step.
     pub name: String,
+    /// A real program's statement without its values. Two that differ only after their `WHERE` share a label.
+    pub shape: Option<String>,
 }
 
 impl Finding {
@@ -47,6 +50,7 @@ impl Finding {
             label: record.step.clone(),
             index: (record.number as usize).saturating_sub(1),
             name: record.name(),
+            shape: record.sql.as_deref().map(design::shape),
         });
 
         Some(Self { guarantee, step })

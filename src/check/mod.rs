@@ -24,4 +24,5 @@ pub use attribution::share_out;
 pub use blame::{blame, rival};
 pub use checker::Checker;
 pub use finding::{Finding, broken_by, excused, findings};
+pub use steps::commits;
 pub use violation::Violation;

@@ -27,12 +27,22 @@ impl Violation {
         self.summary.clone()
     }
 
-    /// `authors` has an entry for each effect of the job, this one included.
-    pub(super) fn single_effect(effect: &Effect, authors: &[Option<ActorName>]) -> Self {
+    /// `authors` has an entry for each effect of the job, this one included. The lab's own workers write
+    /// a ledger of payments. Nothing says what a real program's effect is.
+    pub(super) fn single_effect(
+        effect: &Effect,
+        authors: &[Option<ActorName>],
+        is_payment: bool,
+    ) -> Self {
         let job = &effect.job_id;
         let names = text::list(authors.iter().flatten().take(MAX_AUTHORS_SHOWN));
 
-        let mut paid = format!("paid {}", text::times(authors.len()));
+        let (was, verb) = if is_payment {
+            ("was ", "paid")
+        } else {
+            ("", "took effect")
+        };
+        let mut paid = format!("{verb} {}", text::times(authors.len()));
         if !names.is_empty() {
             paid = format!("{paid}: {names}");
         }
@@ -41,7 +51,7 @@ impl Violation {
             guarantee: Guarantee::SingleEffect,
             job: job.clone(),
             worker: effect.by.worker.clone(),
-            detail: format!("Job {job} was {paid}."),
+            detail: format!("Job {job} {was}{paid}."),
             summary: format!("job {job} {paid}"),
         }
     }
@@ -143,8 +153,8 @@ impl Violation {
         let JobChange {
             job_id, state, by, ..
         } = change;
-        let then = match by.worker.as_ref().zip(by.op) {
-            Some((worker, op)) => format!("{}'s {op} made it {state}", worker.worker()),
+        let then = match &by.worker {
+            Some(worker) => format!("{} marked it as {state}", worker.worker()),
             None => format!("it became {state}"),
         };
 

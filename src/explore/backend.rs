@@ -1,5 +1,7 @@
 //! What the search needs of a way to run schedules.
 
+use super::cell::StatementId;
+use super::tried::Statement;
 use std::time::Instant;
 
 use super::baseline::Baseline;
@@ -9,7 +11,7 @@ use super::path::Path;
 use super::report::Report;
 use super::tally::Tally;
 use crate::check::Finding;
-use crate::format::design::Design;
+use crate::format::scenario::Scenario;
 use crate::postgres::Target;
 use crate::util::error::Result;
 
@@ -30,7 +32,8 @@ pub trait Backend: Sync {
     /// Whether it can do a [`Task::Walk`].
     const HAS_WALKS: bool;
 
-    fn design(&self) -> &Design;
+    /// The design and the settings that every schedule runs under.
+    fn scenario(&self) -> &Scenario;
 
     fn options(&self) -> &Options;
 
@@ -63,6 +66,8 @@ pub trait Backend: Sync {
     fn is_enough(&self, _level: u32, _expanded: u64, _expected: u64) -> bool {
         false
     }
+
+    fn statement(&self, id: StatementId) -> Statement;
 
     /// Adds to the report what only this back end knows.
     fn describe(&self, report: &mut Report);
@@ -98,5 +103,7 @@ pub struct Expansion<Node> {
     pub children: Vec<Node>,
     /// Each finding that it showed, with the path that leads there.
     pub breaks: Vec<(Path, Finding)>,
+    /// The schedules that it has tried.
+    pub played: Vec<Path>,
     pub tally: Tally,
 }

@@ -1,6 +1,6 @@
 //! A finding as a fresh run has shown it, with its scenario and its story.
 
-use super::story::{self, Story};
+use super::story::{self, Evidence, Story};
 use crate::check::Finding;
 use crate::format::scenario::{Command, Scenario};
 use crate::format::trace::Event;
@@ -27,7 +27,7 @@ impl Counterexample {
 
         Some(Self {
             scenario: story::captioned(base, commands, events, finding.guarantee, place),
-            story: Story::tell(&base.design, events, place),
+            story: Story::tell(&base.design, events, place, Evidence::default()),
             is_as_sought: finding == *sought,
             finding,
         })

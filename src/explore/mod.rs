@@ -13,6 +13,7 @@
 mod backend;
 mod baseline;
 mod bound;
+mod cell;
 mod counterexample;
 mod estimate;
 mod infer;
@@ -25,18 +26,28 @@ mod search;
 mod sql;
 mod story;
 mod tally;
+mod tried;
 
+use crate::engine::proxied;
+use crate::engine::script::Summary;
+use crate::engine::sim::{self, RunMode};
+use crate::format::design::Mode;
+use crate::format::scenario::Scenario;
+use crate::postgres::{Host, Lab};
+use crate::util::signals;
 use std::sync::Arc;
 
 pub use baseline::{BaselineFailure, FailedBaseline};
 pub use bound::{BACKLOG, Bound, BoundFlags, poison_kills};
+pub use cell::{Deviation, StatementId};
 pub use counterexample::Counterexample;
 pub use estimate::WorkLeft;
 pub use infer::{Inferred, infer};
-pub use options::Options;
+pub use options::{Flags, Options};
 pub use programs::{MAX_FAILURES, MAX_KILLS};
-pub use report::{Ending, Listener, Reclaim, Report, Restoring};
-pub use story::Story;
+pub use report::{Conclusion, Ending, Listener, Reclaim, Report, Restoring};
+pub use story::{RaceOperation, Story};
+pub use tried::{Tried, TriedRow, TriedTable};
 
 use crate::format::design::Design;
 use crate::postgres::Target;
@@ -61,4 +72,24 @@ pub fn explore(
         true => programs::explore(design, options, target, listener),
         false => sql::explore(design, options, target, listener),
     }
+}
+
+/// Plays one schedule from its start, as `leaselab run` would.
+pub fn replay(scenario: Scenario, target: &Target) -> Result<Summary> {
+    signals::block_on(signals::or_interrupted(async {
+        let scenario = Arc::new(scenario);
+        let lab = Lab::install(
+            Host::start(target, Mode::Simulated).await?.into(),
+            &scenario,
+        )
+        .await?;
+        let (_, summary) = match scenario.design.has_real_workers() {
+            true => {
+                let (lab, healthy) = proxied::watch_healthy_run(lab, &scenario).await?;
+                proxied::play(lab, &scenario, &healthy, |_| Ok(())).await?
+            }
+            false => sim::play(lab, &scenario, RunMode::Script, |_| Ok(())).await?,
+        };
+        Ok(summary)
+    }))
 }

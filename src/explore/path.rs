@@ -1,5 +1,6 @@
 //! The script lines that lead to a place in the search.
 
+use super::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -8,19 +9,27 @@ use crate::model::ActorName;
 
 /// The choices that lead to a node, as a linked list that shares its prefix with other paths.
 #[derive(Clone, Default)]
-pub struct Path(Option<Arc<(Path, Vec<Command>)>>);
+pub struct Path {
+    last: Option<Arc<(Path, Vec<Command>)>>,
+    /// Where it counts in the table of what was tried, and how many deviations it has.
+    pub cell: Option<Cell>,
+    pub deviations: u32,
+}
 
 impl Path {
     pub fn then(&self, commands: Vec<Command>) -> Self {
-        Self(Some(Arc::new((self.clone(), commands))))
+        Self {
+            last: Some(Arc::new((self.clone(), commands))),
+            ..*self
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.last.is_none()
     }
 
     pub fn last_choice(&self) -> &[Command] {
-        self.0.as_ref().map_or(&[], |link| &link.1)
+        self.last.as_ref().map_or(&[], |link| &link.1)
     }
 
     pub fn has_rare_fault(&self) -> bool {
@@ -28,7 +37,8 @@ impl Path {
     }
 
     pub fn commands(&self) -> Vec<Command> {
-        let links = std::iter::successors(self.0.as_deref(), |(earlier, _)| earlier.0.as_deref());
+        let links =
+            std::iter::successors(self.last.as_deref(), |(earlier, _)| earlier.last.as_deref());
         let mut choices: Vec<&[Command]> = links.map(|(_, commands)| &commands[..]).collect();
 
         choices.reverse();

@@ -59,12 +59,13 @@ impl<'scope, 'env, B: Backend> RunnerPool<'scope, 'env, B> {
         self.threads.push(RunnerThread { batches, outcomes });
     }
 
-    /// Tasks that are not done by `deadline` are left out. Meanwhile `report` is told how many are.
+    /// Tasks that are not done by `deadline` are left out. Meanwhile `report` is told how many are done,
+    /// and says whether to go on.
     pub fn run(
         &mut self,
         tasks: Vec<Task<B::Node>>,
         deadline: Option<Instant>,
-        mut report: impl FnMut(usize),
+        mut report: impl FnMut(usize) -> bool,
     ) -> Result<Vec<Outcome<B::Node>>> {
         while self.threads.len() < self.target.parallel_runs() {
             self.add_thread();
@@ -85,7 +86,11 @@ impl<'scope, 'env, B: Backend> RunnerPool<'scope, 'env, B> {
             loop {
                 match thread.outcomes.recv_timeout(REPORT_EVERY) {
                     Ok(outcomes) => break done.extend(outcomes?),
-                    Err(RecvTimeoutError::Timeout) => report(batch.done.load(Ordering::Relaxed)),
+                    Err(RecvTimeoutError::Timeout)
+                        if report(batch.done.load(Ordering::Relaxed)) => {}
+                    Err(RecvTimeoutError::Timeout) => {
+                        batch.next.store(batch.tasks.len(), Ordering::Relaxed)
+                    }
                     Err(_) => return Err(Error::Environment("a search thread has stopped".into())),
                 }
             }

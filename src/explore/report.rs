@@ -1,5 +1,6 @@
 //! What a search has done and found.
 
+use super::tried::TriedTable;
 use std::collections::BTreeSet;
 
 use super::baseline::FailedBaseline;
@@ -60,6 +61,8 @@ pub struct Report {
     pub horizons: Vec<Millis>,
     pub failed_baseline: Option<FailedBaseline>,
     pub tally: Tally,
+    /// Empty unless the listener [shows it](Listener::shows_table).
+    pub table: TriedTable,
     pub random_schedules: u64,
     pub states: u64,
     /// States whose continuations have not been tried yet.
@@ -81,10 +84,21 @@ pub struct Report {
     pub longest_stall: Millis,
 }
 
+#[derive(Clone)]
+pub enum Conclusion {
+    Pass(String),
+    Broken(String),
+    CannotTell(String),
+}
+
 /// Receives progress and counterexamples while the search runs.
 pub trait Listener {
     fn progress(&mut self, report: &Report);
     fn found(&mut self, counterexample: Counterexample) -> Result<()>;
+
+    fn shows_table(&self) -> bool {
+        false
+    }
 
     /// Whether the caller has lost interest, in which case the search stops early.
     fn is_cancelled(&self) -> bool {
@@ -150,7 +164,22 @@ impl Report {
         }
     }
 
-    pub fn allowed_clause(&self) -> String {
+    /// The verdict in one sentence.
+    pub fn conclusion(&self, design: &Design) -> Conclusion {
+        let counted = &self.broken - &self.excused(design);
+        match self.doubt(design) {
+            _ if !counted.is_empty() => {
+                Conclusion::Broken(format!("Broken: {}.", text::list(counted)))
+            }
+            Some(doubt) => Conclusion::CannotTell(format!("{doubt} This is not a pass.")),
+            None => Conclusion::Pass(format!(
+                "No guarantee broke within this bound{}.",
+                self.allowed_clause()
+            )),
+        }
+    }
+
+    fn allowed_clause(&self) -> String {
         match self.broken.is_empty() {
             true => String::new(),
             false => format!(

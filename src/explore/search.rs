@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use super::backend::{Backend, Outcome, Rank, Task};
+use super::backend::{Backend, Expansion, Outcome, Rank, Task};
 use super::estimate::{Estimator, WorkLeft};
 use super::path::Path;
 use super::pool::RunnerPool;
@@ -135,7 +135,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
 
     fn baseline(&mut self) -> Result<()> {
         let Some(Outcome::Baseline(baseline)) =
-            self.pool.run(vec![Task::Baseline], None, drop)?.pop()
+            self.pool.run(vec![Task::Baseline], None, |_| true)?.pop()
         else {
             unreachable!("one baseline task was sent")
         };
@@ -273,7 +273,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
     }
 
     fn is_allowed(&self, finding: &Finding) -> bool {
-        let design = self.backend.design();
+        let design = &self.backend.scenario().design;
         finding.is_allowed(&design.allows, &design.waivers)
     }
 
@@ -312,12 +312,14 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         let outcomes = self.pool.run(tasks, Some(deadline), |done| {
             self.report.frontier = waiting - done;
             self.listener.progress(self.report);
+            !self.listener.is_cancelled()
         })?;
         let done = outcomes.len();
 
         let mut breaks = Vec::new();
         for outcome in outcomes {
             if let Outcome::Expansion(expansion) = outcome {
+                self.add_to_table(&expansion);
                 self.report.tally.add(expansion.tally);
                 breaks.extend(expansion.breaks);
                 expansion
@@ -332,6 +334,31 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         self.report.frontier = self.frontier.len();
         self.listener.progress(self.report);
         Ok(done)
+    }
+
+    fn add_to_table(&mut self, expansion: &Expansion<B::Node>) {
+        if !self.listener.shows_table() {
+            return;
+        }
+        let counted = expansion
+            .breaks
+            .iter()
+            .filter(|(_, finding)| !self.is_allowed(finding));
+        let breaks: Vec<_> = counted
+            .map(|(path, finding)| (path, Some(finding)))
+            .collect();
+        for (path, finding) in expansion
+            .played
+            .iter()
+            .map(|path| (path, None))
+            .chain(breaks)
+        {
+            self.report
+                .table
+                .add(self.backend.scenario(), path, finding, |id| {
+                    self.backend.statement(id)
+                });
+        }
     }
 
     /// A lost reply or a crash is one deviation, and a stall past the lease may be two. Yet the stall is
@@ -386,6 +413,9 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 return Ok(());
             }
 
+            // Of two findings with one cause, the first is told in full. That should be the one that users would notice.
+            breaks.sort_by_key(|(_, finding)| finding.guarantee.is_only_a_precaution());
+
             let mut tried = BTreeSet::new();
             let firsts = breaks.extract_if(.., |(_, finding)| tried.insert(finding.clone()));
             let (sought, tasks): (Vec<_>, Vec<_>) = firsts
@@ -395,7 +425,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             for finding in &sought {
                 *self.tries.entry(finding.clone()).or_default() += 1;
             }
-            let outcomes = self.pool.run(tasks, None, drop);
+            let outcomes = self.pool.run(tasks, None, |_| true);
             let outcomes = outcomes.inspect_err(|_| self.note_unconfirmed())?;
 
             for (sought, outcome) in sought.into_iter().zip(outcomes) {

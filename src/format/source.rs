@@ -77,6 +77,12 @@ impl Source {
         }
     }
 
+    /// The start of the line with this number, counted from 1.
+    pub fn at_line(self: &Arc<Self>, number: usize) -> Option<Place> {
+        let earlier = self.text.split_inclusive('\n').take(number.checked_sub(1)?);
+        Some(self.at(earlier.map(str::len).sum()))
+    }
+
     /// Reads it as TOML. A mistake is named at its line.
     pub fn toml<T: serde::de::DeserializeOwned>(self: &Arc<Self>) -> Result<T> {
         toml::from_str(&self.text).map_err(|error: toml::de::Error| {
@@ -148,7 +154,7 @@ impl Place {
         &self.source.text[..self.source.text.floor_char_boundary(self.offset)]
     }
 
-    fn line_number(&self) -> usize {
+    pub fn line_number(&self) -> usize {
         self.before().matches('\n').count() + 1
     }
 }

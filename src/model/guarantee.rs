@@ -32,6 +32,14 @@ impl Guarantee {
         matches!(self, Self::Rule(_) | Self::NoLostJob | Self::Progress)
     }
 
+    /// Whether it only guards against harm. It can break without any user noticing.
+    pub fn is_only_a_precaution(self) -> bool {
+        matches!(
+            self,
+            Self::NoStaleWrite | Self::ExclusiveLease | Self::RisingToken
+        )
+    }
+
     /// The guarantees that every queue is judged by, in the order in which they are shown.
     pub const STANDARD: [Self; 7] = [
         Self::SingleEffect,

@@ -67,6 +67,13 @@ impl Millis {
         format!("{}:{:02}:{:02}", secs / 3600, secs / 60 % 60, secs % 60)
     }
 
+    /// Like [`FromStr`], but refuses zero.
+    pub fn parse_positive(text: &str) -> Result<Self, String> {
+        Some(text.parse()?)
+            .filter(|span| *span > Self::ZERO)
+            .ok_or("it must be longer than 0s".into())
+    }
+
     /// Like [`FromStr`], but takes a sign.
     pub fn parse_signed(text: &str) -> Result<Self, String> {
         match text.strip_prefix('-') {

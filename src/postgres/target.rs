@@ -34,6 +34,17 @@ impl Target {
         Ok(self)
     }
 
+    /// The server for a design of SQL alone, such as a lesson's, on a screen that was started with `--worker`.
+    pub fn without_workers(&self) -> Self {
+        match self.programs.worker {
+            Some(_) => Self {
+                programs: Programs::default(),
+                ..self.clone()
+            },
+            None => self.clone(),
+        }
+    }
+
     /// How many runs to have under way at once. Each gets a private server of its own; on the
     /// user's server they would share advisory locks, so there is one at a time.
     pub fn parallel_runs(&self) -> usize {

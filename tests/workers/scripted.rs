@@ -39,8 +39,14 @@ fn serve(arguments: &[String]) -> Result<()> {
     loop {
         let job = db.query(&claim.replace("$ME", &name))?.pop();
         let send = |step: &String| {
-            let step = step.replace("$1", job.as_deref().unwrap_or_default()).replace("$ME", &name);
-            match step.split(' ').nth(1).is_some_and(|word| word.starts_with('/')) {
+            let step = step
+                .replace("$1", job.as_deref().unwrap_or_default())
+                .replace("$ME", &name);
+            match step
+                .split(' ')
+                .nth(1)
+                .is_some_and(|word| word.starts_with('/'))
+            {
                 true => call(&step),
                 false => db.run(&step),
             }
@@ -60,9 +66,15 @@ fn call(step: &str) -> Result<()> {
     let mut words = step.splitn(3, ' ');
     let [method, path, header] = [(); 3].map(|()| words.next().unwrap_or("Accept: */*"));
     let mut stream = TcpStream::connect(env::var("LEASELAB_OUTSIDE_URL")?.replace("http://", ""))?;
-    write!(stream, "{method} {path} HTTP/1.1\r\nHost: shop\r\nConnection: close\r\n{header}\r\nContent-Length: 0\r\n\r\n")?;
+    write!(
+        stream,
+        "{method} {path} HTTP/1.1\r\nHost: shop\r\nConnection: close\r\n{header}\r\nContent-Length: 0\r\n\r\n"
+    )?;
 
     let mut answer = String::new();
     stream.read_to_string(&mut answer)?;
-    answer.starts_with("HTTP/1.1 200").then_some(()).ok_or(answer.into())
+    answer
+        .starts_with("HTTP/1.1 200")
+        .then_some(())
+        .ok_or(answer.into())
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use clap::{Args, Parser};
 
 use super::destination::Destination;
-use super::span::positive_span;
 use super::{explore, export};
 use crate::app::tui::ThemeName;
 use crate::format::design::Design;
@@ -212,7 +211,7 @@ pub struct LoadArgs {
     pub work: Millis,
 
     /// How long a lease lasts [default: 10s, or 200ms with --chaos; either way, plus twice the work]
-    #[arg(long, value_name = "DURATION", value_parser = positive_span)]
+    #[arg(long, value_name = "DURATION", value_parser = Millis::parse_positive)]
     pub lease: Option<Millis>,
 }
 
@@ -254,7 +253,7 @@ pub struct ServerArgs {
     offline: bool,
 
     /// Cancel a statement that runs for longer than this, in real time
-    #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = positive_span)]
+    #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = Millis::parse_positive)]
     step_timeout: Millis,
 
     #[command(flatten)]

@@ -19,7 +19,6 @@ mod output;
 mod project;
 mod run;
 mod screen;
-mod span;
 mod timeline;
 
 use std::path::Path;
@@ -135,6 +134,7 @@ fn run_command(cli: &Cli, target: Target, out: &Output) -> Result<Exit> {
         Subcommand::Replay { file } => screen::replay(cli, file.as_deref(), target),
         Subcommand::Check { file } => check::run(file, out),
         Subcommand::Export(args) => export::run(args, cli.ascii),
+        Subcommand::Explore(args) if args.watch => screen::search(cli, args, &target, out),
         Subcommand::Explore(args) => explore::run(args, &target, out),
         Subcommand::Init => project::init(&target, out),
         Subcommand::Load(args) => load::run(cli, args, &target, out),

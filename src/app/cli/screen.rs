@@ -1,5 +1,6 @@
-//! The commands that open the screen: `leaselab [SCENARIO]`, `challenge`, `present` and `replay`.
+//! The commands that open the screen: `leaselab [SCENARIO]`, `challenge`, `present`, `replay` and `explore --watch`.
 
+use super::explore;
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -57,6 +58,12 @@ pub fn challenge(cli: &Cli, name: Option<&str>, target: Target) -> Result<Exit> 
     )?;
 
     show(cli, StartWith::Challenge(challenge), target.resolved()?)
+}
+
+pub fn search(cli: &Cli, args: &explore::Args, target: &Target, out: &Output) -> Result<Exit> {
+    need_terminal("leave --watch out to search without one")?;
+    let (request, target) = explore::for_screen(args, target, out)?;
+    show(cli, StartWith::Search(request), target)
 }
 
 pub fn present(cli: &Cli, playlist: &str, target: Target) -> Result<Exit> {

@@ -1,6 +1,7 @@
 //! The parts of the screen's state, and how the engine's updates reach them.
 //! There is no terminal and no database in here.
 
+use super::search::Search;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -52,7 +53,8 @@ pub struct App {
     pub files: Vec<WrittenFile>,
     pub quits: bool,
     pub attempt: Option<Attempt>,
-    /// How many checks of a player's design have been asked for.
+    pub search: Option<Search>,
+    /// How many searches, and checks of a player's design, have been asked for.
     pub checks: u32,
     pub presentation: Option<Presentation>,
     /// The lesson that was last saved as done, so that it is not saved again with every update.
@@ -83,6 +85,7 @@ impl App {
             files: Vec::new(),
             quits: false,
             attempt: None,
+            search: None,
             checks: 0,
             presentation: None,
             lesson_saved: None,
@@ -118,6 +121,7 @@ impl App {
             overlay: self.overlay.as_ref(),
             pinned: self.playback.pinned,
             attempt: self.attempt.as_ref(),
+            search: self.search.as_ref(),
             presentation: self.presentation.as_ref(),
             tables: &self.tables,
         };
@@ -143,7 +147,8 @@ impl App {
         let is_still = self.playback.frozen
             || self.playback.cursor.is_some()
             || self.link.run.is_none()
-            || self.attempt.is_some();
+            || self.attempt.is_some()
+            || self.search.as_ref().is_some_and(|search| search.is_shown);
         let rate = self.playback.rate(self.history.header.lease_ms);
         self.link.set_pace(if is_still { 0.0 } else { rate });
     }
@@ -267,7 +272,9 @@ impl App {
             Update::Failed(error) => {
                 // If the run failed before its first event there is nothing to show, so the screen
                 // quits.
-                self.quits |= self.history.end() == Moment(0) && self.presentation.is_none();
+                self.quits |= self.history.end() == Moment(0)
+                    && self.presentation.is_none()
+                    && self.search.is_none();
                 self.link.failure.get_or_insert(error);
                 // The start menu would cover the caption that says what went wrong.
                 self.overlay

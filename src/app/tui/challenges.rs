@@ -1,5 +1,6 @@
 //! Opens challenges, and records their results.
 
+use super::search_keys;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ pub fn open(app: &mut App, challenge: Arc<Challenge>) -> Result<()> {
 
     let first = newcomers(&challenge.scenario.script).next();
     app.selection.worker = first.cloned().unwrap_or(ActorName::nth(0));
+    search_keys::close(app);
     app.settings.view = View::Code;
     app.checks += 1;
     let run = Run::new(challenge.scenario.clone(), false);
@@ -60,16 +62,6 @@ pub fn choose(app: &mut App) -> Result<()> {
     let menu = pickers::challenges(&Challenge::built_in()?, &progress, here);
     app.overlay = Some(Overlay::Menu(menu));
     Ok(())
-}
-
-/// Shows the search at work: a challenge to mend begins with a search for the race in its design.
-pub fn open_first_mend(app: &mut App) -> Result<()> {
-    let mut all = Challenge::built_in()?.into_iter();
-
-    match all.find(|challenge| matches!(challenge.kind, Kind::Mend)) {
-        Some(challenge) if !app.refuses_lessons() => open(app, challenge),
-        _ => Ok(()),
-    }
 }
 
 pub fn open_next(app: &mut App, after: &str) -> Result<()> {

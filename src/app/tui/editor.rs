@@ -1,5 +1,7 @@
 //! Editing the design from the screen.
 
+use super::search_keys;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,6 +16,7 @@ pub fn ask_to_edit(app: &mut App) -> Result<()> {
     if app.refuses_other_designs() {
         return Ok(());
     }
+    search_keys::close(app);
 
     let file = match app
         .attempt
@@ -23,7 +26,7 @@ pub fn ask_to_edit(app: &mut App) -> Result<()> {
         Some(file) => file,
         None => design_file(app)?,
     };
-    app.external.push(ExternalAction::Edit(file));
+    app.external.push(ExternalAction::Edit(file, None));
     Ok(())
 }
 
@@ -56,7 +59,7 @@ fn design_file(app: &mut App) -> Result<PathBuf> {
 }
 
 /// Returns once the editor has ended. As for git, its name may come with arguments.
-pub fn run(file: &Path) -> Result<()> {
+pub fn run(file: &Path, line: Option<usize>) -> Result<()> {
     let named = |name| {
         std::env::var(name)
             .ok()
@@ -69,7 +72,7 @@ pub fn run(file: &Path) -> Result<()> {
     let mut command = Command::new("/bin/sh");
     command
         .args(["-c", &format!("{editor} \"$@\""), "editor"])
-        .arg(file);
+        .args(arguments(&editor, file, line));
     match command.status().context("cannot start /bin/sh")? {
         status if status.success() => Ok(()),
         status => Err(Error::input(format!(
@@ -79,9 +82,30 @@ pub fn run(file: &Path) -> Result<()> {
     }
 }
 
+/// Most editors take `+LINE FILE`. A few take `FILE:LINE`, and would open a file named `+LINE`.
+fn arguments(editor: &str, file: &Path, line: Option<usize>) -> Vec<OsString> {
+    // So that a name which begins with a dash or a plus is no option.
+    let file = Path::new(".").join(file).into_os_string();
+    let Some(line) = line else { return vec![file] };
+    let mut at_line = file.clone();
+    at_line.push(format!(":{line}"));
+
+    let program = editor
+        .split_whitespace()
+        .next()
+        .and_then(|program| program.rsplit('/').next());
+    match program {
+        Some("code" | "codium" | "cursor") => vec!["--goto".into(), at_line],
+        Some("subl" | "zed") => vec![at_line],
+        _ => vec![format!("+{line}").into(), file],
+    }
+}
+
 /// Checks or plays the design as its file now has it.
 pub fn read_again(app: &mut App, file: &Path) -> Result<()> {
-    if app.attempt.is_some() {
+    if app.search.is_some() {
+        search_keys::search_again(app)?;
+    } else if app.attempt.is_some() {
         challenges::check(app, file);
     } else {
         app.ask(PendingAction::Intent(Intent::Restart(Design::read(file)?)));

@@ -210,9 +210,16 @@ impl EngineLoop {
     }
 
     async fn open(&mut self, side: Side, launch: &Launch) -> Result<LiveRun> {
-        let host = match &self.hosts[side as usize] {
-            Some(host) => host.clone(),
-            None => Rc::new(Host::start(&self.target, Mode::Simulated).await?),
+        // The screen may go from a search of programs to a lesson, which needs a server without them.
+        let target = match launch.scenario.design.has_real_workers() {
+            true => self.target.clone(),
+            false => self.target.without_workers(),
+        };
+        let suits =
+            |host: &Rc<Host>| host.programs.worker.is_some() == target.programs.worker.is_some();
+        let host = match self.hosts[side as usize].take().filter(suits) {
+            Some(host) => host,
+            None => Rc::new(Host::start(&target, Mode::Simulated).await?),
         };
         self.hosts[side as usize] = Some(host.clone());
 

@@ -1,11 +1,9 @@
 //! What each key and click does.
 
+use super::search_keys;
 use std::sync::Arc;
 
-use crossterm::event::{
-    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
-};
-use ratatui::layout::{Position, Rect};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::app::App;
 use super::files::{WrittenFile, save_page};
@@ -18,7 +16,6 @@ use super::prompt::Prompt;
 use super::protocol::Request;
 use super::selection::{Filter, Panel};
 use super::start::StartMenu;
-use super::view::ClickTarget;
 use super::{challenges, editor, library, pickers};
 use crate::engine::proxied;
 use crate::format::design::Design;
@@ -37,7 +34,7 @@ impl App {
         }
     }
 
-    fn key(&mut self, key: KeyEvent) {
+    pub(super) fn key(&mut self, key: KeyEvent) {
         self.notices.clear();
 
         let is_chord = key
@@ -58,7 +55,8 @@ impl App {
             (_, Some(Action::Quit)) => self.quits = true,
             (Some(Overlay::Start(menu)), _) => self.start_menu_key(menu, action),
             (Some(Overlay::SearchGuide(_)), Some(Action::Inspect)) => {
-                let opened = challenges::open_first_mend(self);
+                let opened = Design::open("template")
+                    .map(|design| search_keys::start_with_defaults(self, design));
                 self.notices.report(opened);
             }
             (Some(Overlay::SearchGuide(_)), Some(Action::Close | Action::StartMenu)) => {
@@ -86,12 +84,21 @@ impl App {
             (Some(Overlay::Inspector(top)), _) => {
                 self.overlay = scrolled(top, key.code).map(Overlay::Inspector)
             }
+            (None, _) if !is_chord && self.search_key(key.code) => {}
             (None, Some(action)) => self.act(action),
             (None, None) => {}
         }
     }
 
-    fn start_menu_key(&mut self, mut menu: Box<StartMenu>, action: Option<Action>) {
+    /// Returns whether the search has taken the key.
+    fn search_key(&mut self, code: KeyCode) -> bool {
+        search_keys::press(self, code).unwrap_or_else(|error| {
+            self.notices.warn(error.headline());
+            true
+        })
+    }
+
+    pub(super) fn start_menu_key(&mut self, mut menu: Box<StartMenu>, action: Option<Action>) {
         match action {
             Some(Action::Select(direction)) => {
                 menu.move_by(direction.sign());
@@ -353,6 +360,10 @@ impl App {
 
         match text.as_str() {
             "q" | "quit" => self.quits = true,
+            "explore" => {
+                let started = search_keys::explore_this(self);
+                self.notices.report(started);
+            }
             "help" | "?" => self.overlay = Some(Overlay::Help(0)),
             _ => match text.parse::<Line>() {
                 Ok(line) => {
@@ -372,7 +383,7 @@ impl App {
         self.ask(PendingAction::Intent(Intent::Lines(vec![line])));
     }
 
-    fn menu_key(&mut self, mut menu: Menu, code: KeyCode) {
+    pub(super) fn menu_key(&mut self, mut menu: Menu, code: KeyCode) {
         let pick = menu
             .shown()
             .get(menu.selected)
@@ -417,59 +428,6 @@ impl App {
             Pick::Trace(path) => library::open_trace(self, &path)?,
         }
         Ok(())
-    }
-
-    fn mouse_event(&mut self, mouse: MouseEvent) {
-        let under = self
-            .layout
-            .target_at(Position::new(mouse.column, mouse.row));
-
-        match (mouse.kind, under) {
-            (MouseEventKind::ScrollUp, under) => self.wheel(KeyCode::Up, under),
-            (MouseEventKind::ScrollDown, under) => self.wheel(KeyCode::Down, under),
-            (MouseEventKind::Down(MouseButton::Left), Some((area, target))) => {
-                self.click(target, mouse.column - area.x)
-            }
-            _ => {}
-        }
-    }
-
-    /// Treats the mouse wheel as an arrow key in the panel under the pointer.
-    fn wheel(&mut self, arrow: KeyCode, under: Option<(Rect, ClickTarget)>) {
-        match under.map(|(_, target)| target) {
-            Some(ClickTarget::Worker(_)) => self.selection.focus = Panel::Workers,
-            Some(ClickTarget::Job(_)) => self.selection.focus = Panel::Jobs,
-            Some(ClickTarget::Event(_) | ClickTarget::Axis(_)) => {
-                self.selection.focus = Panel::Events
-            }
-            Some(ClickTarget::Item(_)) | None => {}
-        }
-        self.key(arrow.into());
-    }
-
-    /// `column` counts from the left of the target.
-    fn click(&mut self, target: ClickTarget, column: u16) {
-        match (target, self.overlay.take()) {
-            (ClickTarget::Item(selected), Some(Overlay::Menu(menu))) => {
-                self.menu_key(Menu { selected, ..menu }, KeyCode::Enter);
-            }
-            (ClickTarget::Item(selected), Some(Overlay::Start(mut menu))) => {
-                menu.selected = selected.min(menu.entries.len() - 1);
-                self.start_menu_key(menu, Some(Action::Inspect));
-            }
-            (ClickTarget::Worker(name), None) => {
-                self.selection.focus = Panel::Workers;
-                self.selection.worker = name;
-                self.selection.subject = None;
-            }
-            (ClickTarget::Job(id), None) => {
-                self.selection.focus = Panel::Jobs;
-                self.selection.job = Some(id);
-            }
-            (ClickTarget::Event(moment), None) => self.seek(moment),
-            (ClickTarget::Axis(axis), None) => self.seek_time(axis.time(column)),
-            _ => {}
-        }
     }
 }
 

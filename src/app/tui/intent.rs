@@ -1,5 +1,6 @@
 //! What a person can ask of a run.
 
+use super::search::{Recheck, SearchRequest};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,7 +20,10 @@ pub enum Intent {
 
 /// An action that only the main loop can perform, because it needs the terminal or a thread.
 pub enum ExternalAction {
-    Edit(PathBuf),
+    /// Opens the file in the person's editor, at this line.
+    Edit(PathBuf, Option<usize>),
+    Search(SearchRequest, Option<Box<Recheck>>),
+    StopSearch,
     Check(Arc<Challenge>, Question),
 }
 

@@ -179,7 +179,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(Time, &[(Home, A::Start), (End, A::Live)], "Home End", "go to the start, or now", Past("jump")),
     bind(Break, &[(Char('d'), A::KeyAction(KeyAction::Delay))], "d", "slow its link, or mend it", Live("delay")),
     bind(Add, &[(Char('n'), A::KeyAction(KeyAction::Spawn))], "n", "start a new worker", Live("new worker")),
-    bind(Add, &[(Char(':'), A::Prompt)], ":", "type any script line", Live("command")),
+    bind(Add, &[(Char(':'), A::Prompt)], ":", "a script line, or explore", Live("command")),
     bind(First, &[(Enter, A::Inspect)], "Enter", "inspect the last SQL statement, the job's row and the design", Always("inspect")),
     bind(Break, &[(Char('s'), A::KeyAction(KeyAction::StepInto)), (Char('S'), A::KeyAction(KeyAction::Step))], "s", "step it (S: a statement)", Live("step")),
     bind(Look, &[(Char('V'), A::View(View::Code))], "V", "see each worker's code", Always("code")),
@@ -253,6 +253,29 @@ pub const START_KEYS: &[LocalKey] = &[
     ("Enter", "open", "go there"),
     ("Esc", "close", "close the menu"),
 ];
+#[rustfmt::skip]
+pub const SEARCH_KEYS: &[LocalKey] = &[
+    ("Enter", "play", "play the finding or the cell, beside its source"),
+    ("e", "edit", "edit that line; the schedule is then played again, and the search starts anew"),
+    ("r", "again", "search again, as after an edit in another window"),
+    ("l", "lesson", "open the lesson on this kind of race"),
+    ("w", "test", "save the finding as a regression test"),
+    ("W", "page", "(Shift+w) save it as a web page, for a bug report"),
+    ("Tab", "next finding", "go to the next finding"),
+    ("←↑↓→", "cells", "choose a cell: ✓ held, ✗ broke a guarantee, · was not tried"),
+];
+
+/// While one of a search's schedules is on screen.
+#[rustfmt::skip]
+pub const PLAYED_KEYS: &[LocalKey] = &[
+    ("Esc", "back", "go back to the search"),
+    ("←→", "step", "go back and on through the schedule"),
+    ("e", "edit", "edit the source; the search then starts anew"),
+    ("v", "lanes", "change between the steps and the lanes"),
+    ("Enter", "inspect", "inspect the SQL statement and the job's row"),
+    ("space", "run", "play on from here, or freeze"),
+];
+
 #[rustfmt::skip]
 pub const SLIDE_KEYS: &[LocalKey] = &[
     ("PgDn", "next", "go on to the next slide or caption"),

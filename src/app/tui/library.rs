@@ -1,6 +1,7 @@
 //! Opening something else to play: a lesson, an item of a playlist, a past run, or whatever the
 //! start menu offers.
 
+use super::search_keys;
 use std::path::Path;
 
 use super::app::App;
@@ -31,7 +32,7 @@ pub fn open_start_menu(app: &mut App) -> Result<()> {
 pub fn go_to(app: &mut App, destination: Destination) -> Result<()> {
     match destination {
         // The playground is running behind the menu, so it only has to be uncovered.
-        Destination::Playground if app.is_playground() => {}
+        Destination::Playground if app.is_playground() => search_keys::close(app),
         Destination::Search => app.overlay = Some(Overlay::SearchGuide(0)),
         _ if app.refuses_lessons() => {}
         Destination::Playground => open_lesson(app, None)?,
@@ -85,6 +86,7 @@ pub fn open_lesson(app: &mut App, name: Option<&str>) -> Result<()> {
 }
 
 fn open_run(app: &mut App, run: Run) {
+    search_keys::close(app);
     if app.attempt.take().is_some() {
         app.settings.view = View::Timeline;
     }
@@ -167,6 +169,7 @@ pub fn open_item(app: &mut App, direction: Direction) -> Result<()> {
 pub fn open_trace(app: &mut App, path: &Path) -> Result<()> {
     let (history, reading) = History::open(path)?;
 
+    search_keys::close(app);
     app.replay(history);
     if let Some(warning) = reading.warnings.last() {
         app.notices.warn(format!(

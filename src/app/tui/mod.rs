@@ -22,6 +22,7 @@ mod library;
 mod link;
 mod live_run;
 mod menu;
+mod mouse;
 mod notice;
 mod overlay;
 mod pickers;
@@ -31,6 +32,9 @@ mod presentation;
 mod prompt;
 mod protocol;
 mod recording;
+mod search;
+mod search_keys;
+mod search_thread;
 mod seek;
 mod selection;
 mod settings;
@@ -42,6 +46,7 @@ mod tests;
 mod theme;
 mod view;
 
+use self::search_thread::SearchThread;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -59,6 +64,7 @@ use nix::unistd::Pid;
 use presentation::Presentation;
 use protocol::{Message, Request, Update};
 pub use recording::record;
+pub use search::SearchRequest;
 use terminal::Terminal;
 pub use theme::{Theme, ThemeName, wants_colour};
 
@@ -91,6 +97,7 @@ pub enum StartWith {
     /// A challenge, or the list of challenges for `None`.
     Challenge(Option<Arc<Challenge>>),
     Playlist(Playlist),
+    Search(SearchRequest),
     Replay {
         history: Box<History>,
         warning: Option<String>,
@@ -156,6 +163,7 @@ fn open(app: &mut App, opening: StartWith, options: &Options) -> Result<()> {
         }
         StartWith::Challenge(Some(challenge)) => challenges::open(app, challenge)?,
         StartWith::Challenge(None) => challenges::open_list(app)?,
+        StartWith::Search(request) => search_keys::start(app, request, None),
         StartWith::Playlist(playlist) => {
             app.presentation = Some(Presentation { playlist, place: 0 });
             library::open_item(app, keys::Direction::Forward)?;
@@ -177,9 +185,10 @@ fn show(
     sender: &mpsc::Sender<Message>,
     messages: &mpsc::Receiver<Message>,
 ) -> std::io::Result<()> {
-    // `check` is declared first so that it is dropped last: the terminal is restored before the wait
-    // for the search to stop.
+    // These two are declared first so that they are dropped last: the terminal is restored before the wait
+    // for a search to stop.
     let mut check = None;
+    let mut search: Option<SearchThread> = None;
     let mut terminal = Terminal::take()?;
     terminal::listen(sender)?;
 
@@ -187,14 +196,33 @@ fn show(
     while !app.quits {
         for action in std::mem::take(&mut app.external) {
             match action {
-                ExternalAction::Edit(file) => edit(app, engine, &mut terminal, &file)?,
+                ExternalAction::Edit(file, line) => edit(app, engine, &mut terminal, &file, line)?,
+                ExternalAction::StopSearch => search.iter().for_each(SearchThread::cancel),
+                ExternalAction::Search(request, recheck) => {
+                    let is_for_programs = request.design.has_real_workers()
+                        || !request.is_beside_run
+                        || request.design.is_for_programs();
+                    let target = if is_for_programs {
+                        target.clone()
+                    } else {
+                        target.without_workers()
+                    };
+                    search = Some(SearchThread::start(
+                        request,
+                        recheck,
+                        app.checks,
+                        target,
+                        sender.clone(),
+                        search.take(),
+                    ));
+                }
                 ExternalAction::Check(challenge, question) => {
                     check.take();
                     check = Some(DesignCheck::start(
                         challenge,
                         question,
                         app.checks,
-                        target.clone(),
+                        target.without_workers(),
                         sender.clone(),
                     ));
                 }
@@ -224,8 +252,16 @@ fn show(
                     app.apply(update);
                     challenges::note_move(app);
                     library::note_lesson_done(app);
+                    let saved = search_keys::save_page_if_played(app);
+                    app.notices.report(saved);
                 }
                 Message::Check(number, update) => challenges::take_update(app, number, update),
+                Message::Search(number, update) => {
+                    let latest = app.search.as_mut().filter(|search| search.number == number);
+                    if let Some(search) = latest {
+                        search.apply(update);
+                    }
+                }
                 Message::Suspend => terminal.suspend()?,
                 Message::Signalled => app.quits = true,
             }
@@ -251,11 +287,15 @@ fn edit(
     engine: &Engine,
     terminal: &mut Terminal,
     file: &Path,
+    line: Option<usize>,
 ) -> std::io::Result<()> {
     app.link.set_pace(0.0);
     send_requests(app, engine);
 
-    let edited = terminal.lend(|| editor::run(file))?;
+    let edited = terminal.lend(|| editor::run(file, line))?;
+    if let (Err(error), Some(search)) = (&edited, &mut app.search) {
+        search.stop_with(error);
+    }
     let read = edited.and_then(|()| editor::read_again(app, file));
     app.notices.report(read);
 

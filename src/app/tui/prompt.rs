@@ -74,7 +74,7 @@ impl Prompt {
         let listed = |words: &[&str]| Vec::from_iter(words.iter().map(ToString::to_string));
 
         let mut all = match *before {
-            [] => listed(&USAGE.map(|(verb, _)| verb)),
+            [] => [listed(&USAGE.map(|(verb, _)| verb)), listed(&["explore"])].concat(),
             ["spawn"] => {
                 vec![ActorName::first_free(|name| history.lane(name).is_some()).to_string()]
             }

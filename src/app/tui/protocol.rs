@@ -1,5 +1,6 @@
 //! What the screen and the engine say to each other.
 
+use super::search::SearchUpdate;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
@@ -20,6 +21,8 @@ pub enum Message {
     Engine(Update),
     /// An update from the design check that has this number.
     Check(u32, CheckUpdate),
+    /// An update from the search that has this number.
+    Search(u32, SearchUpdate),
     Suspend,
     Signalled,
 }

@@ -14,7 +14,6 @@ use ratatui::backend::CrosstermBackend;
 use signal_hook::consts::{SIGABRT, SIGHUP, SIGTSTP};
 use signal_hook::iterator::Signals;
 
-use super::keys::{self, Action};
 use super::protocol::Message;
 use crate::util::signals;
 
@@ -119,11 +118,11 @@ pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
     std::thread::spawn(move || {
         while let Ok(event) = event::read() {
             // What is typed after this key is the editor's to read.
-            let action = event
+            let may_edit = event
                 .as_key_press_event()
-                .and_then(|key| keys::action(key.code));
+                .is_some_and(|key| matches!(key.code.as_char(), Some('e' | 'E')));
             let (hold, released) = mpsc::channel();
-            let hold = Some(hold).filter(|_| action == Some(Action::Edit));
+            let hold = Some(hold).filter(|_| may_edit);
 
             if input.send(Message::Input(event, hold)).is_err() {
                 break;

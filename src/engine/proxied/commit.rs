@@ -2,6 +2,7 @@
 
 use super::actor::{LostReply, Named, Stage};
 use super::authors::{self, Commit};
+use super::details;
 use super::log;
 use super::sent::Transaction;
 use super::world::{Place, World};
@@ -35,13 +36,17 @@ pub async fn finish(
     let commit = read_commit(world, place, has_written).await?;
     let op = commit.op();
 
+    let mut is_recorded = false;
     if let (Some(named), Some(statement)) = (&named, &reply.statement)
         && (is_worth_recording(world, place, named, statement, &reply)
             || is_commanded
+            || world.details.is_some()
             || commit.has_changes())
     {
         record(world, place, named, statement, &reply, &commit);
+        is_recorded = true;
     }
+    details::note(world, place, &reply, is_recorded, has_written);
     if let Some(setting) = reply.timeout() {
         let worker = world.actors[place.actor].name.clone();
         world.journal.emit(EventKind::TimedOut {
@@ -255,7 +260,7 @@ fn record(
 fn result(reply: &Reply) -> String {
     let rows = text::count(reply.rows, "row");
 
-    match (&reply.error, &reply.first_row) {
+    match (&reply.error, &reply.exchange.first_row) {
         (Some(error), _) => format!("error {error}"),
         (None, Some(row)) if !row.is_empty() => format!("{rows}: {row}"),
         _ if reply.counts_rows => rows,

@@ -7,6 +7,8 @@ use super::sent::{Answer, Sent, Situation, Transaction};
 use super::world::{Place, World};
 use super::{authors, measure};
 use crate::format::scenario::Point;
+use crate::model::Route;
+use crate::postgres::program::Statement;
 use crate::postgres::program::{LinkId, Reply};
 use crate::util::digest::Digest;
 
@@ -52,10 +54,13 @@ fn entry(world: &World, actor: &Actor, point: &Point, link: Option<LinkId>) -> S
 }
 
 /// Adds a statement that is about to be sent. Returns its place in the log, if one is kept.
-pub fn add_statement(world: &mut World, place: Place, point: &Point, shape: &str) -> Option<usize> {
+pub fn add_statement(world: &mut World, place: Place, point: &Point) -> Option<usize> {
     world.log.as_ref()?;
+    let link = world.actors[place.actor].proxy.links.get(&place.link)?;
+    let Statement { sql, shape, .. } = link.next_batch()?.statement.as_ref()?;
     let sent = Sent {
         shape: Digest::of(shape),
+        text: sql.as_str().into(),
         is_routine: world.healthy.points.routine.contains(shape),
         ..entry(world, &world.actors[place.actor], point, Some(place.link))
     };
@@ -73,7 +78,14 @@ pub fn add_call(world: &mut World, actor: usize) {
     if world.lab.observer.reads_outside_calls() {
         footprint.add(Resource::Verdict, Access::Write);
     }
+    let call = world.actors[actor].proxy.outside.next_call();
+    let mut route = call
+        .map(|call| Route::of_request(&call.request.method, call.request.path()).to_string())
+        .unwrap_or_default();
+    world.lab.host.credentials().hide(&mut route);
     let sent = Sent {
+        shape: Digest::of(&route),
+        text: route.into(),
         footprint,
         // The lab does not compare calls, so each counts as different from the last.
         answer: Answer {
@@ -126,7 +138,7 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
             sent.answer = Answer {
                 rows: reply.rows,
                 has_failed: reply.error.is_some(),
-                details: Digest::of((&statement.sql, &statement.values, &reply.first_row)),
+                details: Digest::of((&statement.sql, &statement.values, &reply.exchange.first_row)),
             };
         }
     }

@@ -9,6 +9,7 @@ mod authors;
 mod clock;
 mod command;
 mod commit;
+mod details;
 mod effects;
 mod faults;
 mod footprint;
@@ -33,6 +34,7 @@ mod timers;
 mod world;
 
 pub use command::refusal;
+pub use details::{Details, StatementDetails};
 pub use footprint::Access;
 #[cfg(test)]
 pub use footprint::{Footprint, Resource};

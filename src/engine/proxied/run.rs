@@ -8,6 +8,7 @@ use nix::sys::signal::Signal;
 use tracing::{Instrument, Span};
 
 use super::clock::RealTime;
+use super::details::Details;
 use super::outside::Service;
 use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
@@ -72,6 +73,7 @@ impl RealRun {
             outside: Service::default(),
             effects: Default::default(),
             recording: None,
+            details: None,
             arrivals: 0,
             last_transaction: Default::default(),
             idle_steps: Default::default(),
@@ -176,6 +178,11 @@ impl RealRun {
     pub async fn record(&mut self, tables: Rc<Tables>) -> Result<()> {
         self.world.recording = Some(Recording::start(tables, &self.world.lab).await?);
         Ok(())
+    }
+
+    /// Set it to have the run fill it in. That needs [`Self::keep_log`] too.
+    pub fn details(&mut self) -> &mut Option<Details> {
+        &mut self.world.details
     }
 
     pub fn recording(&mut self) -> &mut Recording {

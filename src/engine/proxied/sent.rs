@@ -1,6 +1,8 @@
 //! One entry of a run's log: an operation that an actor sent, and the state of the run at that time.
 //! The search reads nothing else of a run when it decides what to try next.
 
+use std::sync::Arc;
+
 use super::footprint::Footprint;
 use crate::format::scenario::Point;
 use crate::model::{ActorName, Millis, Op, Stop};
@@ -19,6 +21,8 @@ pub struct Sent {
     pub point: Point,
     /// A digest of its text without its values. Two statements that differ only in their `WHERE` share a point.
     pub shape: Digest,
+    /// Its text, or for a call its route.
+    pub text: Arc<str>,
     pub time: Millis,
     /// A statement that was stopped or had to wait has a second entry, at the place where it finished.
     pub is_continuation: bool,
@@ -87,6 +91,7 @@ impl Sent {
             connection: None,
             point,
             shape: Digest::default(),
+            text: Arc::default(),
             time,
             is_continuation: false,
             is_in_transaction: false,

@@ -46,15 +46,19 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     }
 
     let named = world.actors[place.actor].held_name(place.link, &world.healthy.points);
-    let shape = link(world, place)
-        .and_then(|link| Some(link.next_batch()?.statement.as_ref()?.shape.clone()));
-    let is_failing = world.recording.as_ref().is_some_and(|recording| {
-        recording.failing.is_some() && recording.failing == shape.clone().map(Operation::Statement)
-    });
+    let held = world.actors[place.actor]
+        .proxy
+        .links
+        .get(&place.link)
+        .and_then(|link| link.next_batch()?.statement.as_ref());
+    let failing = world
+        .recording
+        .as_ref()
+        .and_then(|recording| recording.failing.as_ref());
+    let is_failing = matches!((failing, held), (Some(Operation::Statement(shape)), Some(held)) if held.shape == *shape);
     let logged = named
         .as_ref()
-        .zip(shape)
-        .and_then(|(named, shape)| log::add_statement(world, place, &named.point, &shape));
+        .and_then(|named| log::add_statement(world, place, &named.point));
 
     let actor = &mut world.actors[place.actor];
     let is_work = actor.holds_job() || actor.is_in_transaction() || !actor.is_worker();

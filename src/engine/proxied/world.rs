@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::actor::{Actor, Client};
 use super::clock::RealTime;
+use super::details::Details;
 use super::effects::Effects;
 use super::outside::Service;
 use super::pacing::Pacing;
@@ -50,6 +51,8 @@ pub struct World {
     pub effects: Effects,
     /// Present while a design is being inferred.
     pub recording: Option<Recording>,
+    /// Present while a finding is played in order to explain it.
+    pub details: Option<Details>,
     /// How many batches have come from all actors.
     pub arrivals: u64,
     pub last_transaction: TransactionNumber,

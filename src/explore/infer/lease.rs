@@ -133,7 +133,10 @@ impl LeaseEnd {
                 .map(|other| other.time)
         };
 
-        let heartbeats = times.iter().filter(|time| time.is_heartbeat).map(|time| time.value);
+        let heartbeats = times
+            .iter()
+            .filter(|time| time.is_heartbeat)
+            .map(|time| time.value);
         let last_sign = heartbeats.max().unwrap_or(killed).min(killed);
         let window = |entry: &Entry| {
             too_early(entry).unwrap_or(killed) - killed - ONE_POLL..=now - last_sign + ONE_POLL

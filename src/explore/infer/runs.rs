@@ -143,7 +143,8 @@ impl Runs {
     pub async fn idle(&mut self) -> Result<Watched> {
         let mut live = self.begin([spawn(0)]).await?;
         live.until(STILL_TIME, |_| false).await?;
-        live.play(Command::Jump(NEXT_HOUR - START_TIME - live.run.now())).await?;
+        live.play(Command::Jump(NEXT_HOUR - START_TIME - live.run.now()))
+            .await?;
         live.until(Millis::secs(90), |_| false).await?;
         self.end(live).await
     }
@@ -189,7 +190,14 @@ impl Runs {
     ) -> Result<(Watched, usize)> {
         // A worker that keeps a heartbeat must have begun it before it dies. For any other, the saved submission will do.
         let has_heartbeat = self.tables.ids().any(|table| idle.workers_write(table));
-        let mut live = self.begin((!has_heartbeat).then(|| enqueue(1)).into_iter().chain([spawn(0)])).await?;
+        let mut live = self
+            .begin(
+                (!has_heartbeat)
+                    .then(|| enqueue(1))
+                    .into_iter()
+                    .chain([spawn(0)]),
+            )
+            .await?;
         if has_heartbeat {
             live.until(START_TIME, |_| false).await?;
             live.start_afresh();
@@ -233,7 +241,11 @@ impl Runs {
 impl Live {
     /// Returns what has been watched so far, and starts a new record.
     fn start_afresh(&mut self) -> Watched {
-        let next = Watched { origin: self.watched.origin, start: self.watched.end().clone(), entries: Vec::new() };
+        let next = Watched {
+            origin: self.watched.origin,
+            start: self.watched.end().clone(),
+            entries: Vec::new(),
+        };
         std::mem::replace(&mut self.watched, next)
     }
 
@@ -398,7 +410,9 @@ impl Live {
 
 fn is_in_new_state(view: &JobView, run: &Watched) -> bool {
     let versions = view.versions(run);
-    versions.split_last().is_some_and(|(last, earlier)| !earlier.iter().any(|other| looks_alike(view, last, other)))
+    versions
+        .split_last()
+        .is_some_and(|(last, earlier)| !earlier.iter().any(|other| looks_alike(view, last, other)))
 }
 
 fn spawn(worker: usize) -> Command {

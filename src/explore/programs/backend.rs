@@ -1,7 +1,12 @@
 //! Real programs as a back end of the search.
 
+use crate::explore::cell::StatementId;
+use crate::explore::story::on_one_line;
+use crate::explore::tried::Statement;
+use crate::format::scenario::Scenario;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use super::order::Queued;
@@ -53,8 +58,28 @@ impl Backend for Plan {
     const NODES_TO_DEFER: u64 = 32;
     const HAS_WALKS: bool = false;
 
-    fn design(&self) -> &Design {
-        &self.scenario.design
+    fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
+    fn statement(&self, id: StatementId) -> Statement {
+        let known = self
+            .statements
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let (index, sent) = known
+            .iter()
+            .enumerate()
+            .find(|(_, sent)| StatementId::Shape(sent.shape) == id)
+            .expect("a cell's statement has been sent");
+        Statement {
+            text: on_one_line(&sent.text),
+            source: match sent.is_call() {
+                true => self.sources().find_request(&sent.text),
+                false => self.sources().find_in_own_files(&sent.text),
+            },
+            order: (usize::from(!sent.is_by_worker()), index),
+        }
     }
 
     fn options(&self) -> &Options {
@@ -172,6 +197,7 @@ async fn play(
         };
         expansion.breaks.splice(..0, more.breaks);
         expansion.children.extend(more.children);
+        expansion.played.extend(more.played);
         expansion.tally.add(more.tally);
         expansion.tally.races.seen += 1;
     }
@@ -191,6 +217,7 @@ fn outcome(plan: &Plan, schedule: &Schedule, attempt: Attempt) -> Option<Expansi
     let mut expansion = Expansion {
         children: Vec::new(),
         breaks: Vec::new(),
+        played: Vec::new(),
         tally: Tally::default(),
     };
     let races = u64::from(is_reversal(schedule));
@@ -238,12 +265,15 @@ fn expand(plan: &Plan, played: &Played) -> Expansion<Schedule> {
     let findings = broken
         .into_iter()
         .flat_map(|guarantee| Finding::each(events, guarantee));
-    let path = Path::default().then(run.script.clone());
+    let mut path = Path::default().then(run.script.clone());
+    (path.cell, path.deviations) = (run.schedule.cell, run.schedule.used.deviations().into());
+    plan.note_statements(&run.log);
     Expansion {
         children,
         breaks: findings
             .map(|(_, finding)| (path.clone(), finding))
             .collect(),
+        played: vec![path],
         tally,
     }
 }

@@ -1,6 +1,7 @@
 //! The schedules that follow from a run by one more deviation. Each is the same as that run up to
 //! some place, and there has a stall or a fault. Nothing here reads a statement's text.
 
+use crate::explore::cell::{Cell, Deviation, StatementId};
 use std::hash::Hash;
 
 use super::locate;
@@ -71,6 +72,14 @@ impl Branch<'_> {
         &self.run.log[self.place.index]
     }
 
+    /// The statement under which a deviation here is listed. One in a sleep comes before the statement that follows.
+    fn statement_at_hand(&self) -> &Sent {
+        let mut later = self.run.log[self.place.index + 1..].iter();
+        let next = later.find(|next| next.actor == self.sent().actor && !next.is_continuation);
+        next.filter(|_| self.place.site == Site::After)
+            .unwrap_or(self.sent())
+    }
+
     pub fn fault(&self, fault: ActorFault) -> Command {
         Command::fault(&self.sent().actor, fault)
     }
@@ -117,7 +126,15 @@ impl Branch<'_> {
         all.extend(steps.iter().chain(rest).cloned());
 
         let what = Digest::of((kind, site, what));
+        let deviation = steps.iter().find_map(|step| match step {
+            Step::Line(line) => Deviation::of(line),
+            Step::Settle(..) => None,
+        });
         Some(Schedule {
+            cell: deviation.map(|deviation| Cell {
+                statement: StatementId::Shape(self.statement_at_hand().shape),
+                deviation,
+            }),
             steps: all,
             fixed,
             expected: Some((fixed, sent.before.jobs)),

@@ -24,6 +24,7 @@
 
 mod backend;
 mod deviations;
+mod explain;
 mod last_attempt;
 mod late_stall;
 mod locate;

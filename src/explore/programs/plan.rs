@@ -1,11 +1,15 @@
 //! The options, and the facts about the programs, that all threads of a search share.
 
+use crate::engine::proxied::Sent;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use crate::engine::proxied::HealthyRun;
 use crate::explore::options::Options;
+use crate::explore::story::Sources;
 use crate::format::design::Design;
 use crate::format::scenario::{Command, Enqueue, Scenario, Settings, TaskRun};
 use crate::model::{ActorName, Millis, Op};
@@ -26,6 +30,11 @@ pub struct Plan {
     /// These two are learnt before the search begins.
     pub healthy: OnceLock<Arc<HealthyRun>>,
     pub long_stall: OnceLock<Millis>,
+    /// The first use of each statement that any run has sent.
+    pub statements: Mutex<Vec<Sent>>,
+    /// The words of the programs' commands, and the source files that they lead to.
+    words: Vec<String>,
+    sources: OnceLock<Sources>,
 }
 
 impl Plan {
@@ -50,7 +59,32 @@ impl Plan {
             deadline: Instant::now() + options.time_limit,
             healthy: OnceLock::new(),
             long_stall: OnceLock::new(),
+            statements: Mutex::default(),
+            words: programs.words(),
+            sources: OnceLock::new(),
         }
+    }
+
+    pub fn note_statements(&self, log: &[Sent]) {
+        let mut known = self
+            .statements
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        for sent in log {
+            if known.iter().all(|other| other.shape != sent.shape) {
+                known.push(sent.clone());
+            }
+        }
+    }
+
+    pub fn sources(&self) -> &Sources {
+        self.sources.get_or_init(|| {
+            Sources::read(
+                Path::new("."),
+                &self.words,
+                self.scenario.design.path.as_deref(),
+            )
+        })
     }
 
     /// Whether a schedule with this many deviations is left out if it equals another. Two equal schedules

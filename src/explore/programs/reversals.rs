@@ -177,6 +177,7 @@ impl<'a> Stall<'a> {
             fixed,
             expected: None,
             used: full.used,
+            cell: full.cell,
             id: Digest::of((full.id, "just before", end)),
             id_without_stall: None,
             priority: full.priority.of_reversal(is_plainest),

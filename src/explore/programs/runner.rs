@@ -7,10 +7,12 @@ use super::last_attempt;
 use super::plan::Plan;
 use super::schedule::{Run, Schedule, Step, lines};
 use crate::check::Checker;
+use crate::engine::proxied::Details;
 use crate::engine::proxied::RealRun;
 use crate::engine::script::{Limit, Playable};
 use crate::format::scenario::Command;
 use crate::format::trace::{Event, EventKind, narrate};
+use crate::model::ActorName;
 use crate::postgres::Lab;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
@@ -25,6 +27,7 @@ pub struct Played {
     pub checker: Checker,
     /// A digest of every row at the end.
     pub end_state: Digest,
+    pub details: Option<Details>,
 }
 
 pub enum Attempt {
@@ -42,6 +45,15 @@ pub enum Start {
     Fresh,
 }
 
+/// What a run keeps beside its events.
+#[derive(Clone, Copy)]
+enum Keeps<'a> {
+    Nothing,
+    Log,
+    /// The log, the details of each statement, and the stacks of these ones.
+    Details(&'a [(ActorName, String)]),
+}
+
 /// Tries until the schedule repeats. The last try starts its programs afresh, in case that is why not.
 pub async fn play_with_retries(
     mut lab: Lab,
@@ -51,14 +63,14 @@ pub async fn play_with_retries(
 ) -> Result<(Lab, Attempt)> {
     for _ in 1..MAX_TRIES {
         let attempt;
-        (lab, attempt) = play(lab, plan, schedule, Start::Copied, true, deadline).await?;
+        (lab, attempt) = play(lab, plan, schedule, Start::Copied, Keeps::Log, deadline).await?;
         match attempt {
             Attempt::Unrepeated(step, _)
                 if last_attempt::after_counting(schedule, step).is_none() => {}
             _ => return Ok((lab, attempt)),
         }
     }
-    play(lab, plan, schedule, Start::Fresh, true, deadline).await
+    play(lab, plan, schedule, Start::Fresh, Keeps::Log, deadline).await
 }
 
 /// The events of a script, if it plays as written. No footprints are measured, so the server gets
@@ -69,13 +81,34 @@ pub async fn play_script(
     script: &[Command],
     start: Start,
 ) -> Result<(Lab, Option<Vec<Event>>)> {
+    let (lab, played) = play_lines(lab, plan, script, start, Keeps::Nothing).await?;
+    Ok((lab, played.map(|played| played.events)))
+}
+
+/// Plays a script in order to explain it. The senders' stacks are read at the statements in `stacks`.
+pub async fn play_in_detail(
+    lab: Lab,
+    plan: &Plan,
+    script: &[Command],
+    stacks: &[(ActorName, String)],
+) -> Result<(Lab, Option<Box<Played>>)> {
+    play_lines(lab, plan, script, Start::Copied, Keeps::Details(stacks)).await
+}
+
+async fn play_lines(
+    lab: Lab,
+    plan: &Plan,
+    script: &[Command],
+    start: Start,
+    keeps: Keeps<'_>,
+) -> Result<(Lab, Option<Box<Played>>)> {
     let schedule = Schedule {
         steps: lines(script.iter().cloned()),
         ..Schedule::default()
     };
     Ok(
-        match play(lab, plan, &schedule, start, false, None).await? {
-            (lab, Attempt::Played(played)) => (lab, Some(played.events)),
+        match play(lab, plan, &schedule, start, keeps, None).await? {
+            (lab, Attempt::Played(played)) => (lab, Some(played)),
             (lab, _) => (lab, None),
         },
     )
@@ -86,7 +119,7 @@ async fn play(
     plan: &Plan,
     schedule: &Schedule,
     start: Start,
-    keeps_log: bool,
+    keeps: Keeps<'_>,
     deadline: Option<Instant>,
 ) -> Result<(Lab, Attempt)> {
     let healthy = plan.healthy.get().expect("the baseline comes first");
@@ -96,8 +129,14 @@ async fn play(
         lab.checkpoint().await?;
     }
     let mut run = RealRun::start(lab, Arc::new(plan.scenario.clone()), healthy.clone()).await?;
-    if keeps_log {
+    if !matches!(keeps, Keeps::Nothing) {
         run.keep_log();
+    }
+    if let Keeps::Details(stacks) = keeps {
+        *run.details() = Some(Details {
+            wanted_stacks: stacks.into(),
+            ..Details::default()
+        });
     }
 
     let limit = Limit {
@@ -111,7 +150,7 @@ async fn play(
     };
     let mut lab = run.into_lab().await?;
     if lab.take_needs_replay() {
-        return Box::pin(play(lab, plan, schedule, start, keeps_log, deadline)).await;
+        return Box::pin(play(lab, plan, schedule, start, keeps, deadline)).await;
     }
 
     match &mut attempt {
@@ -184,5 +223,6 @@ async fn follow(run: &mut RealRun, schedule: &Schedule, limit: Limit) -> Result<
         events,
         checker: run.checker().clone(),
         end_state: Digest::default(),
+        details: run.details().take(),
     })))
 }

@@ -1,5 +1,6 @@
 //! A schedule that is yet to be played.
 
+use crate::explore::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +24,8 @@ pub struct Schedule {
     /// stalled actor next sleeps, so this is the same for all the places between two of its sleeps.
     pub id_without_stall: Option<Digest>,
     pub priority: Priority,
+    /// Its last deviation, for the table of what was tried.
+    pub cell: Option<Cell>,
     pub purpose: Purpose,
 }
 

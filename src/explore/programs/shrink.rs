@@ -5,6 +5,7 @@
 
 use std::time::Instant;
 
+use super::explain;
 use super::plan::Plan;
 use super::runner::{Start, play_script};
 use crate::check::Finding;
@@ -32,7 +33,7 @@ pub async fn confirm(
     }
 
     // The whole script gets a second try even if nothing was taken away, since a program's threads may race.
-    let (mut best, whole) = (None, text::list(&script));
+    let (mut best, whole) = (None::<Counterexample>, text::list(&script));
     for (script, start) in [first_try, (script, Start::Fresh)] {
         let events;
         (lab, events) = play_script(lab, plan, &script, start).await?;
@@ -40,7 +41,14 @@ pub async fn confirm(
             .and_then(|events| Counterexample::nearest(sought, &plan.scenario, &script, &events))
             .filter(|found| start == Start::Fresh || is_allowed(&found.finding));
 
-        best = found.or(best);
+        if let Some(mut found) = found {
+            if !is_allowed(&found.finding) {
+                let story;
+                (lab, story) = explain::story(lab, plan, &script, &found.finding).await?;
+                found.story = story.unwrap_or(found.story);
+            }
+            best = Some(found);
+        }
         if best.as_ref().is_some_and(|best| best.is_as_sought) {
             break;
         }

@@ -1,5 +1,7 @@
 //! The design's SQL as a back end of the search.
 
+use crate::explore::cell::StatementId;
+use crate::explore::tried::Statement;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -101,8 +103,27 @@ impl Backend for Arc<Plan> {
     const NODES_TO_DEFER: u64 = 4000;
     const HAS_WALKS: bool = true;
 
-    fn design(&self) -> &Design {
-        &self.scenario.design
+    fn scenario(&self) -> &Scenario {
+        &self.scenario
+    }
+
+    fn statement(&self, id: StatementId) -> Statement {
+        let StatementId::Step(op, index) = id else {
+            unreachable!("a design's statements are its steps")
+        };
+        let design = &self.scenario.design;
+        let step = &design.steps(op)[index];
+        Statement {
+            text: format!("{op}: {}", step.summary()),
+            source: Some(step.place.clone()),
+            order: (
+                design
+                    .operations()
+                    .position(|other| other == op)
+                    .unwrap_or(0),
+                index,
+            ),
+        }
     }
 
     fn options(&self) -> &Options {
@@ -208,6 +229,11 @@ async fn identify(mut runner: Runner, found: RawExpansion) -> Result<(Runner, Ou
     }
 
     let expansion = Expansion {
+        played: found
+            .children
+            .iter()
+            .map(|child| child.path.clone())
+            .collect(),
         children: found.children,
         breaks,
         tally: found.tally,

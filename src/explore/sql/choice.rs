@@ -6,6 +6,7 @@ use super::plan::Plan;
 use super::situation::Situation;
 use super::{clock, setup};
 use crate::engine::sim::{ActorStatus, NextStatement};
+use crate::explore::cell::{Cell, Deviation, StatementId};
 use crate::format::design::StepKind;
 use crate::format::scenario::{ActorFault, Command, Fault, TaskRun};
 use crate::model::{ActorName, Op, Stop};
@@ -29,6 +30,39 @@ impl Choice {
             }
             _ => None,
         }
+    }
+
+    /// The cell in which schedules count from here on: that of their last fault, or else of their first stall.
+    pub fn cell(&self, parent: &Node, situation: &Situation) -> Option<Cell> {
+        let at_next_of = |name: &ActorName, deviation| {
+            let next = situation.status(name)?.next?;
+            Some(Cell {
+                statement: StatementId::Step(next.op, next.index),
+                deviation,
+            })
+        };
+        let fault = self.commands.iter().find_map(|command| {
+            let victim = command.targets().pop().or(parent.mid_operation.as_ref())?;
+            at_next_of(victim, Deviation::of(command)?)
+        });
+        let stall = || {
+            let mut busy = situation
+                .actors
+                .iter()
+                .filter(|(.., status)| !status.is_idle)
+                .map(|(name, ..)| name);
+            let interrupted = parent
+                .mid_operation
+                .as_ref()
+                .filter(|_| parent.is_interrupted_by(&self.commands));
+            at_next_of(
+                self.stopper()
+                    .or(interrupted)
+                    .or(busy.next().filter(|_| self.passes_time()))?,
+                Deviation::Stall,
+            )
+        };
+        fault.or(parent.path.cell).or_else(stall)
     }
 
     pub fn drops_ack(&self) -> bool {

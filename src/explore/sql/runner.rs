@@ -295,7 +295,7 @@ impl Runner {
         let is_ending =
             self.plan.options.prunes && reduction::is_silent_kill(&visit.situation, choice);
 
-        Node {
+        let mut child = Node {
             path: parent.path.then(commands),
             is_ending,
             parent: (self.plan.restoring != Restoring::Replay).then(|| visit.checkpoint.clone()),
@@ -310,7 +310,10 @@ impl Runner {
             },
             has_waited: parent.has_waited || waits,
             is_revisit: false,
-        }
+        };
+        child.path.deviations = child.weight();
+        child.path.cell = choice.cell(parent, &visit.situation);
+        child
     }
 
     fn count(&self, visit: &Visit<'_>, choice: &Choice, events: &[Event], tally: &mut Tally) {

@@ -1,21 +1,42 @@
-//! A counterexample in plain words: numbered sentences, the SQL at fault, and captions.
+//! Explains a finding: what happened, which operations raced, what kind of race it is, and where the code is.
+//!
+//! [`Story::tell`] takes a run's events and the index of a break. The files, in the order in which they are used:
+//!
+//! | File | Holds |
+//! | --- | --- |
+//! | `operations` | The run as reads and writes |
+//! | `race` | The few of those that made the difference |
+//! | `kind` | The kind of race, and its usual fix |
+//! | `stack`, `source` | The file and line of a real program's statement |
+//! | `sentences`, `brief` | The story of a design's SQL, and the shorter one of real programs |
 
+mod brief;
+mod kind;
+mod operations;
+mod race;
 mod sentences;
 mod source;
+mod stack;
 #[cfg(test)]
 mod tests;
 mod trim;
 
-use std::path::Path;
-
+use self::operations::Operation;
+use self::race::{Break, Race};
 use crate::check::{blame, rival};
+use crate::engine::proxied::Details;
+use crate::format::design;
 use crate::format::design::{Design, Step, StepKind};
 use crate::format::scenario::{Command, Line, Scenario};
 use crate::format::source::Place;
 use crate::format::trace::{Event, EventKind, StepRecord, narrate};
+use crate::model::ActorName;
 use crate::model::{Guarantee, Op};
-use crate::postgres::program::Programs;
 use crate::util::text;
+
+pub use kind::Kind;
+pub use source::Sources;
+pub use trim::statement as on_one_line;
 
 pub struct Story {
     pub sentences: Vec<String>,
@@ -23,35 +44,127 @@ pub struct Story {
     pub verdict: String,
     /// An assumption about the application that the violation needs, such as that it retries.
     pub caveat: Option<String>,
-    /// Whose step it was, and its SQL.
-    pub culprit: Option<(String, String)>,
-    /// The step of another actor's that it races with.
+    pub kind: Kind,
+    /// The operations whose order, or whose fault, made the difference.
+    pub race: Vec<RaceOperation>,
+    /// The statement to look at first.
+    pub culprit: Option<Culprit>,
+    /// The committed step of another actor's that it races with.
     pub rival: Option<String>,
 }
 
+#[derive(Clone)]
+pub struct RaceOperation {
+    pub actor: ActorName,
+    /// Its SQL, or for a call to the outside service its request.
+    pub text: String,
+    pub is_request: bool,
+    pub source: Option<Place>,
+    /// Its SQL without the values. It is empty for a call.
+    pub shape: String,
+    /// The index of its event.
+    place: usize,
+}
+
+pub struct Culprit {
+    /// Whose step it was, and which: "A's `complete.write`".
+    pub whose: String,
+    /// A design's step comes with the rest of its transaction.
+    pub sql: String,
+    pub source: Option<Place>,
+}
+
+/// What is known of real programs beyond their run's events.
+#[derive(Clone, Copy, Default)]
+pub struct Evidence<'a> {
+    pub details: Option<&'a Details>,
+    pub sources: Option<&'a Sources>,
+}
+
 impl Story {
-    /// Where the source of these programs has the statement at fault.
-    pub fn source(&self, design: &Design, programs: &Programs) -> Option<Place> {
-        let (_, sql) = self.culprit.as_ref()?;
-        source::find(
-            sql,
-            Path::new("."),
-            design.path.as_deref(),
-            &programs.files(),
-        )
+    /// Tells how the break at `place` came about.
+    pub fn tell(design: &Design, events: &[Event], place: usize, evidence: Evidence) -> Self {
+        let EventKind::GuaranteeBroken {
+            guarantee,
+            job_id: job,
+            ..
+        } = &events[place].kind
+        else {
+            unreachable!("a story is told of a break")
+        };
+        let operations = &operations::all(design, events, evidence.details);
+        let run = Break {
+            events,
+            operations,
+            place,
+            guarantee: *guarantee,
+            job,
+        };
+        let found = Race::find(run);
+        let kind = Kind::of(run, &found);
+        let race: Vec<_> = found
+            .operations()
+            .into_iter()
+            .map(|operation| RaceOperation::of(operation, design, evidence))
+            .collect();
+
+        let verdict = trim::verdict(&narrate::sentence(&events[place]));
+        if !design.has_real_workers() {
+            return Self {
+                sentences: sentences(&events[..place]),
+                caveat: retry_caveat(&events[..place]),
+                culprit: blame(events, place).and_then(|step| quote(design, step)),
+                rival: rival(events, place)
+                    .map(|step| format!("{}'s `{}`", step.worker, step.name())),
+                verdict,
+                kind,
+                race,
+            };
+        }
+
+        let check = found
+            .checks
+            .first()
+            .copied()
+            .filter(|_| kind.blames_check());
+        let act = found.act.filter(|_| kind == Kind::UnfencedWrite);
+        let last = found.operations().pop();
+        let culprit = check
+            .or(act)
+            .or(found.blamed)
+            .or(last)
+            .map(|culprit| Culprit {
+                whose: format!(
+                    "{}'s {}",
+                    culprit.actor,
+                    culprit.step.map_or("call".into(), StepRecord::in_words)
+                ),
+                sql: text::printable_lines(&culprit.text),
+                source: race
+                    .iter()
+                    .find(|own| own.place == culprit.place)
+                    .and_then(|own| own.source.clone()),
+            });
+        Self {
+            sentences: brief::tell(run, &race),
+            caveat: None,
+            rival: None,
+            culprit,
+            verdict,
+            kind,
+            race,
+        }
     }
 
-    /// Tells how the break at `place` came about.
-    pub fn tell(design: &Design, events: &[Event], place: usize) -> Self {
-        let culprit = blame(events, place);
-
-        Self {
-            rival: rival(events, place).map(|step| format!("{}'s `{}`", step.worker, step.name())),
-            sentences: sentences(&events[..place]),
-            verdict: trim::verdict(&narrate::sentence(&events[place])),
-            caveat: retry_caveat(&events[..place]).filter(|_| !design.has_real_workers()),
-            culprit: culprit.and_then(|step| quote(design, step)),
-        }
+    /// Whether one mistake explains both: they are of one kind, and have the same statement at fault.
+    pub fn has_same_cause(&self, other: &Self) -> bool {
+        let shape = |story: &Self| {
+            story
+                .culprit
+                .as_ref()
+                .map(|culprit| design::shape(&culprit.sql))
+        };
+        self.kind == other.kind && shape(self).is_some() && shape(self) == shape(other)
     }
 
     /// All of it but the SQL, a sentence to a line.
@@ -65,6 +178,39 @@ impl Story {
             .map(|line| text::printable(line))
             .collect::<Vec<_>>()
             .join("\n")
+    }
+}
+
+impl RaceOperation {
+    fn of(operation: &Operation, design: &Design, evidence: Evidence) -> Self {
+        let in_design = |step: &StepRecord| {
+            let own = design
+                .steps(step.op)
+                .get((step.number as usize).checked_sub(1)?)?;
+            // Beside real workers, the design's own SQL runs only the other operations.
+            (step.sql.is_none()
+                || !matches!(step.op, Op::Claim | Op::Complete | Op::Fail | Op::Renew))
+            .then(|| own.place.clone())
+        };
+        let stacks = operation.details.map_or(&[][..], |details| &details.stacks);
+        let source = match (operation.step, evidence.sources) {
+            (Some(step), _) if let Some(place) = in_design(step) => Some(place),
+            (Some(_), Some(sources)) => sources.find(&operation.text, &stack::callers(stacks)),
+            (None, Some(sources)) => sources.find_request(&operation.text),
+            (_, None) => None,
+        };
+
+        Self {
+            actor: operation.actor.clone(),
+            text: text::printable_lines(&operation.text),
+            is_request: operation.step.is_none(),
+            shape: operation
+                .details
+                .map(|details| details.shape.clone())
+                .unwrap_or_default(),
+            place: operation.place,
+            source,
+        }
     }
 }
 
@@ -96,18 +242,7 @@ pub fn sentences(events: &[Event]) -> Vec<String> {
 }
 
 /// The blamed step's sender and place in the design, and the SQL of its whole transaction.
-fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
-    if let Some(sql) = &record.sql {
-        let values = Some(&record.values).filter(|values| !values.is_empty());
-        let with = values
-            .map(|values| format!(" (with {})", trim::row(values)))
-            .unwrap_or_default();
-        return Some((
-            format!("{}'s `{}`{with}", record.worker, record.name()),
-            text::printable_lines(sql),
-        ));
-    }
-
+fn quote(design: &Design, record: &StepRecord) -> Option<Culprit> {
     let steps = design.steps(record.op);
     let index = record.number as usize - 1;
     let step = steps.get(index)?;
@@ -127,7 +262,11 @@ fn quote(design: &Design, record: &StepRecord) -> Option<(String, String)> {
         whose += &format!(", in the transaction at {}", quoted[0].place);
     }
 
-    Some((whose, trim::transaction(quoted, step)))
+    Some(Culprit {
+        whose,
+        sql: trim::transaction(quoted, step),
+        source: Some(step.place.clone()),
+    })
 }
 
 /// The steps of the transaction that contains `index`, or only that step if it is in none.

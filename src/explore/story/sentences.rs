@@ -271,7 +271,7 @@ fn is_empty_poll(step: &StepRecord) -> bool {
     is_poll && is_empty && !step.is_error()
 }
 
-fn tell_command(command: &Command) -> Option<String> {
+pub fn tell_command(command: &Command) -> Option<String> {
     match command {
         Command::Spawn(spawn) => {
             let name = spawn.name.as_ref()?;

@@ -1,13 +1,19 @@
 //! Finds the line of the user's source that a real program's statement comes from.
 
+use std::borrow::Borrow;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::format::design::lex;
 use crate::format::source::{Place, Source};
 
+const MAX_BINARY_BYTES: u64 = 64 << 20;
+/// How far from a call its SQL may be written.
+const NEARBY_BYTES: usize = 300;
 const MAX_FILES: usize = 20_000;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The share of a statement's three-word phrases that a passage must hold. The rest may be values,
@@ -23,19 +29,170 @@ const LIBRARY_FOLDERS: [&str; 3] = ["node_modules", "site-packages", "vendor"];
 
 type Phrase = [String; 3];
 
-/// Goes by a `path:line` in a comment, as sqlcommenter and Rails write it, or else by the text.
-/// `design` is a file that is not the program's, and those that its commands have `named` surely are.
-pub fn find(sql: &str, folder: &Path, design: Option<&Path>, named: &[PathBuf]) -> Option<Place> {
-    named_in_comment(sql, folder).or_else(|| {
-        let wanted: HashSet<Phrase> = phrases(sql).into_iter().map(|(_, phrase)| phrase).collect();
-        let design = design.and_then(|path| path.canonicalize().ok());
+/// The source files in a folder that the programs can have run.
+pub struct Sources {
+    folder: PathBuf,
+    own: Vec<File>,
+}
 
-        [false, true].into_iter().find_map(|in_libraries| {
-            let files = source_files(folder, in_libraries)
-                .filter(|file| file.path().canonicalize().ok() != design);
-            best_passage(&wanted, folder, files, named)
-        })
-    })
+struct File {
+    source: Arc<Source>,
+    phrases: Vec<(usize, Phrase)>,
+    /// A command names it, so it has surely run.
+    is_named: bool,
+}
+
+impl Sources {
+    /// `words` are those of the programs' commands. `design` is a file that is not theirs.
+    pub fn read(folder: &Path, words: &[String], design: Option<&Path>) -> Self {
+        let named: Vec<_> = words
+            .iter()
+            .filter_map(|word| folder.join(word).canonicalize().ok())
+            .filter(|path| path.is_file())
+            .collect();
+        let design = design.and_then(|path| path.canonicalize().ok());
+        let paths =
+            source_files(folder, false).filter(|file| file.path().canonicalize().ok() != design);
+        let files = paths.filter_map(|file| {
+            let is_named = file
+                .path()
+                .canonicalize()
+                .is_ok_and(|path| named.contains(&path));
+            Some(File::new(read(file.path(), folder)?, is_named))
+        });
+        Self {
+            folder: folder.into(),
+            own: reachable(files.collect(), words, &named, folder),
+        }
+    }
+
+    /// Goes by a `path:line` in a comment, as sqlcommenter and Rails write it; or else by the sender's
+    /// `callers`; or else by the text. No line is better than a wrong one.
+    pub fn find(&self, sql: &str, callers: &[Place]) -> Option<Place> {
+        let wanted = wanted(sql);
+        // A caller may be a helper that is handed its SQL. The line to show is then where that is written.
+        let holds_sql = |caller: &&Place| {
+            let text = &caller.source.text;
+            let nearby = &text[text.floor_char_boundary(caller.offset.saturating_sub(NEARBY_BYTES))
+                ..text.floor_char_boundary(caller.offset + NEARBY_BYTES)];
+            phrases(nearby)
+                .iter()
+                .any(|(_, phrase)| wanted.contains(phrase))
+        };
+        let in_libraries = || {
+            let files = source_files(&self.folder, true).filter(|file| {
+                file.path()
+                    .iter()
+                    .any(|part| LIBRARY_FOLDERS.iter().any(|name| part == *name))
+            });
+            best_passage(
+                &wanted,
+                files.filter_map(|file| Some(File::new(read(file.path(), &self.folder)?, false))),
+            )
+        };
+
+        named_in_comment(sql, &self.folder)
+            .or_else(|| {
+                callers
+                    .iter()
+                    .take(3)
+                    .find(holds_sql)
+                    .or(callers.first())
+                    .cloned()
+            })
+            .or_else(|| best_passage(&wanted, self.own.iter()))
+            .or_else(in_libraries)
+    }
+
+    /// Like [`Self::find`], but quick, since it leaves the libraries out.
+    pub fn find_in_own_files(&self, sql: &str) -> Option<Place> {
+        named_in_comment(sql, &self.folder).or_else(|| best_passage(&wanted(sql), self.own.iter()))
+    }
+
+    /// The only line that holds the path of a request such as `POST /v1/charges`.
+    pub fn find_request(&self, request: &str) -> Option<Place> {
+        let path = request
+            .split([' ', '*'])
+            .nth(1)
+            .filter(|path| path.len() > 3)?;
+        let mut places = self.own.iter().flat_map(|file| {
+            file.source
+                .text
+                .match_indices(path)
+                .map(|(offset, _)| file.source.at(offset))
+        });
+        places.next().filter(|_| places.next().is_none())
+    }
+}
+
+impl File {
+    fn new(source: Arc<Source>, is_named: bool) -> Self {
+        Self {
+            phrases: phrases(&source.text),
+            source,
+            is_named,
+        }
+    }
+}
+
+/// Keeps the files that a command names, and those whose name stands in a kept file or in a named binary.
+/// A copy such as `worker_old.py` drops out. If the commands lead to no source at all, as with `make run`, all are kept.
+fn reachable(mut left: Vec<File>, words: &[String], named: &[PathBuf], folder: &Path) -> Vec<File> {
+    let seeds = named
+        .iter()
+        .cloned()
+        .chain([folder.join("package.json")])
+        .filter(|path| {
+            path.metadata()
+                .is_ok_and(|file| file.len() <= MAX_BINARY_BYTES)
+        });
+    let mut names: HashSet<String> = words.iter().flat_map(|word| lex::words(word)).collect();
+    let mut in_binaries = HashSet::new();
+    for bytes in seeds.filter_map(|path| std::fs::read(path).ok()) {
+        match String::from_utf8(bytes) {
+            Ok(text) => names.extend(lex::words(&text)),
+            // A binary holds a great many words, so there the name must have its ending too.
+            Err(binary) => {
+                let parts = binary
+                    .as_bytes()
+                    .split(|byte| !byte.is_ascii_alphanumeric() && !b"_-.".contains(byte));
+                in_binaries.extend(
+                    parts
+                        .filter(|part| part.contains(&b'.'))
+                        .map(|part| String::from_utf8_lossy(part).into_owned()),
+                );
+            }
+        }
+    }
+
+    let mut kept = Vec::new();
+    loop {
+        let is_reached = |file: &mut File| {
+            let path = Path::new(&file.source.name);
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+            file.is_named
+                || ["index", "__init__", "mod"].contains(&&*stem)
+                || lex::words(&stem).all(|word| names.contains(&word))
+                || in_binaries
+                    .iter()
+                    .any(|name: &String| name.starts_with(&*file_name))
+        };
+        let reached: Vec<_> = left.extract_if(.., is_reached).collect();
+        if reached.is_empty() {
+            return if kept.is_empty() { left } else { kept };
+        }
+        names.extend(
+            reached
+                .iter()
+                .flat_map(|file| lex::words(&file.source.text)),
+        );
+        kept.extend(reached);
+    }
+}
+
+fn wanted(sql: &str) -> HashSet<Phrase> {
+    phrases(sql).into_iter().map(|(_, phrase)| phrase).collect()
 }
 
 fn named_in_comment(sql: &str, folder: &Path) -> Option<Place> {
@@ -51,18 +208,12 @@ fn named_in_comment(sql: &str, folder: &Path) -> Option<Place> {
                 .into_iter()
                 .map(|path| folder.join(path));
             let source = read(&paths.find(|path| path.is_file())?, folder)?;
-            let offset = source
-                .text
-                .split_inclusive('\n')
-                .take(line.checked_sub(1)?)
-                .map(str::len)
-                .sum();
-            Some(source.at(offset))
+            source.at_line(line)
         })
     })
 }
 
-fn read(path: &Path, folder: &Path) -> Option<std::sync::Arc<Source>> {
+fn read(path: &Path, folder: &Path) -> Option<Arc<Source>> {
     let is_here = folder == Path::new(".");
     Source::read(
         path.strip_prefix(folder)
@@ -98,23 +249,18 @@ fn source_files(folder: &Path, in_libraries: bool) -> impl Iterator<Item = DirEn
 /// The start of the passage that holds most of the phrases, which count twice in a named file. Of two that hold as many, the first.
 fn best_passage(
     wanted: &HashSet<Phrase>,
-    folder: &Path,
-    files: impl Iterator<Item = DirEntry>,
-    named: &[PathBuf],
+    files: impl Iterator<Item = impl Borrow<File>>,
 ) -> Option<Place> {
     let too_few = ((wanted.len() as f64 * MIN_SHARE) as usize).max(1);
     let mut most = 0;
     let mut best = None;
 
     for file in files {
-        let Some(source) = read(file.path(), folder) else {
-            continue;
-        };
-        let is_named = file
-            .path()
-            .canonicalize()
-            .is_ok_and(|path| named.contains(&path));
-        let all = phrases(&source.text);
+        let File {
+            source,
+            phrases: all,
+            is_named,
+        } = file.borrow();
         let hits: Vec<usize> = (0..all.len())
             .filter(|at| wanted.contains(&all[*at].1))
             .collect();
@@ -124,7 +270,7 @@ fn best_passage(
                 .iter()
                 .take_while(|at| **at < start + wanted.len() * 2);
             let held = near.map(|at| &all[*at].1).collect::<HashSet<_>>().len();
-            let weight = held * if is_named { 2 } else { 1 };
+            let weight = held * if *is_named { 2 } else { 1 };
             if held > too_few && weight > most {
                 (most, best) = (weight, Some(source.at(all[start].0)));
             }
@@ -172,7 +318,9 @@ db.execute(text("INSERT INTO log SELECT :job AS job, :note AS note, :place AS pl
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("app")).unwrap();
         std::fs::write(folder.path().join("app/work.py"), PROGRAM).unwrap();
-        find(sql, folder.path(), None, &[]).map(|place| place.location().line)
+        Sources::read(folder.path(), &[], None)
+            .find(sql, &[])
+            .map(|place| place.location().line)
     }
 
     #[test]
@@ -200,15 +348,26 @@ db.execute(text("INSERT INTO log SELECT :job AS job, :note AS note, :place AS pl
     }
 
     #[test]
-    fn the_file_that_a_command_names_comes_before_another_that_is_like_it() {
+    fn a_file_that_no_command_leads_to_is_never_named() {
         let folder = tempfile::tempdir().unwrap();
         let named = folder.path().canonicalize().unwrap().join("work.py");
-        std::fs::write(folder.path().join("old.py"), PROGRAM).unwrap();
+        let only_in_old = "db.execute('DELETE FROM archive WHERE ended_at < now()')";
+        std::fs::write(
+            folder.path().join("old.py"),
+            format!("{PROGRAM}{only_in_old}"),
+        )
+        .unwrap();
         std::fs::write(&named, format!("\n\n{PROGRAM}")).unwrap();
 
+        let sources = Sources::read(folder.path(), &["python".into(), "work.py".into()], None);
         let sql = "UPDATE jobs SET state = 'queued' WHERE id = 7";
-        let place = find(sql, folder.path(), None, &[named]).unwrap();
+        let place = sources.find(sql, &[]).unwrap();
         assert_eq!(place.location().line, 4);
+        assert!(
+            sources
+                .find("DELETE FROM archive WHERE ended_at < now()", &[])
+                .is_none()
+        );
     }
 
     #[test]

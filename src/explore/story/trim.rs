@@ -9,6 +9,8 @@ const ROW_WIDTH: usize = 160;
 const SENTENCE_WIDTH: usize = 400;
 
 const SQL_WIDTH: usize = 160;
+/// A statement that a sentence quotes.
+const QUOTE_WIDTH: usize = 110;
 /// A statement's start says what it changes, and its end says on what condition.
 const HEAD_LINES: usize = 10;
 const TAIL_LINES: usize = 14;
@@ -16,6 +18,16 @@ const TAIL_LINES: usize = 14;
 /// Each column is cut on its own, so that one payload does not crowd out the ids after it.
 pub fn row(row: &str) -> String {
     text::clip(&columns(row), ROW_WIDTH).into()
+}
+
+/// What came back for a statement, with only the start of its first row.
+pub fn result(result: &str) -> String {
+    let width = if result.starts_with("error") {
+        ROW_WIDTH
+    } else {
+        COLUMN_WIDTH
+    };
+    text::clip(result, width).into()
 }
 
 /// A verdict, which for a rule ends with its rows.
@@ -33,14 +45,17 @@ pub fn verdict(verdict: &str) -> String {
 pub fn statement(sql: &str) -> String {
     let sql = lex::one_line(&lex::code(sql));
     let line = sql.split_whitespace().collect::<Vec<_>>().join(" ");
-    let line: Vec<char> = match line.chars().count() > SQL_WIDTH {
+    let line: Vec<char> = match line.chars().count() > QUOTE_WIDTH {
         true => without_select_list(&line).chars().collect(),
         false => line.chars().collect(),
     };
-    if line.len() <= SQL_WIDTH {
+    if line.len() <= QUOTE_WIDTH {
         return line.into_iter().collect();
     }
-    let (start, end) = (&line[..SQL_WIDTH / 2], &line[line.len() - SQL_WIDTH / 2..]);
+    let (start, end) = (
+        &line[..QUOTE_WIDTH / 2],
+        &line[line.len() - QUOTE_WIDTH / 2..],
+    );
     format!("{} … {}", String::from_iter(start), String::from_iter(end))
 }
 

@@ -184,6 +184,14 @@ pub fn has_any(code: &[Lexeme], words: &[&str]) -> bool {
     code.iter().any(|token| token.is_any(words))
 }
 
+/// Where `INSERT`, `UPDATE`, `DELETE` and `MERGE` stand, but for the `UPDATE` of a lock clause.
+pub fn write_verbs(code: &[Lexeme]) -> impl Iterator<Item = usize> {
+    (0..code.len()).filter(|&index| {
+        let is_lock_clause = index > 0 && code[index - 1].is_any(&["for", "key"]);
+        code[index].is_any(&["insert", "update", "delete", "merge"]) && !is_lock_clause
+    })
+}
+
 /// Whether a statement can start after `before`, in SQL or in PL/pgSQL.
 pub fn starts_statement(before: &[Lexeme]) -> bool {
     before

@@ -10,7 +10,7 @@ impl Step {
     /// Whether its own text writes, whatever the functions that it calls may do.
     pub fn writes(&self) -> bool {
         let code = lex::code(&self.text);
-        write_verbs(&code).next().is_some() || code.iter().any(|token| token.is("into"))
+        lex::write_verbs(&code).next().is_some() || code.iter().any(|token| token.is("into"))
     }
     /// Whether its rows come in no promised order. What a function returns may have one.
     pub fn leaves_order_open(&self) -> bool {
@@ -61,7 +61,7 @@ impl Design {
     /// Whether `step` writes, or calls something of the design's that might.
     pub fn may_write(&self, step: &Step) -> bool {
         let code = lex::code(&step.text);
-        write_verbs(&code).next().is_some() || self.calls_own_routine(&code)
+        lex::write_verbs(&code).next().is_some() || self.calls_own_routine(&code)
     }
 
     /// Whether `step` calls a function or procedure of the design's, which may write many times.
@@ -80,7 +80,7 @@ impl Design {
         };
         let moves_sequence = code.iter().any(|f| f.names("nextval") || f.names("setval"));
 
-        write_verbs(&code).any(is_unseen)
+        lex::write_verbs(&code).any(is_unseen)
             || moves_sequence
             || self.calls_own_routine(&code)
             || self.any_definition(&["rule"], |_| true)
@@ -115,14 +115,6 @@ impl Design {
         self.all_steps()
             .any(|step| lex::any_piece(&step.text, |piece| piece.splits().any(passes)))
     }
-}
-
-/// Where `INSERT`, `UPDATE`, `DELETE` and `MERGE` stand, but for the `UPDATE` of a lock clause.
-fn write_verbs(code: &[Lexeme]) -> impl Iterator<Item = usize> {
-    (0..code.len()).filter(|&index| {
-        let is_lock_clause = index > 0 && code[index - 1].is_any(&["for", "key"]);
-        code[index].is_any(&["insert", "update", "delete", "merge"]) && !is_lock_clause
-    })
 }
 
 fn locks(first: &Lexeme, second: &Lexeme) -> bool {

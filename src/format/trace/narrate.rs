@@ -119,6 +119,9 @@ pub fn phrase(event: &Event) -> String {
         EventKind::NothingEnqueued { key: None } => "no new job".into(),
         EventKind::Step(step) if step.is_operators() => format!("→ {}", step.result),
         EventKind::Step(step) => format!("{} → {}", step.name(), step.result),
+        EventKind::LockWait { at, worker, blocked_by: Some(holder) } if holder == worker => {
+            format!("waits at {at} for a lock that another of its own connections holds")
+        }
         EventKind::LockWait {
             at,
             blocked_by: Some(holder),

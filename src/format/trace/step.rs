@@ -4,6 +4,7 @@ use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
 
 use super::fields::Fields;
+use crate::format::design::lex;
 use crate::model::{ActorName, JobId, Op, Token, TransactionNumber};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +101,14 @@ impl StepRecord {
         }
     }
 
+    /// What to call it in a sentence. A real program's statement has no name that its author would
+    /// know, so it goes by its verb and its table: "UPDATE jobs".
+    pub fn in_words(&self) -> String {
+        self.sql
+            .as_deref()
+            .map_or_else(|| self.name(), verb_and_table)
+    }
+
     /// Whether PostgreSQL raised an error, which `result` then holds.
     pub fn is_error(&self) -> bool {
         self.refused && self.result.starts_with("error ")
@@ -121,4 +130,30 @@ impl StepRecord {
             format!("{worker}: {op}")
         }
     }
+}
+
+/// The first write of a statement, or else its first verb; and the table or the function that follows.
+fn verb_and_table(sql: &str) -> String {
+    let code = lex::code(sql);
+    let start = lex::write_verbs(&code).next().unwrap_or(0);
+    let Some((verb, rest)) = code[start..].split_first() else {
+        return String::new();
+    };
+
+    let object = match rest
+        .iter()
+        .position(|token| token.is_any(&["from", "into"]))
+    {
+        Some(place) if !verb.is("update") => &rest[place + 1..],
+        _ => rest,
+    };
+    let name = match object {
+        [_, dot, name, ..] if dot.is(".") => name.identifier(),
+        [name, ..] => name.identifier(),
+        [] => None,
+    };
+    let verb = if verb.is("with") { "SELECT" } else { verb.text };
+    format!("{} {}", verb.to_uppercase(), name.unwrap_or_default())
+        .trim_end()
+        .into()
 }

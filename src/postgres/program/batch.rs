@@ -8,7 +8,6 @@ use bytes::{Buf, Bytes};
 use super::secrets::Secrets;
 use super::typed::{Description, Exchange, Portal, Request, SharedDescription};
 use super::upstream::Upstream;
-use super::values;
 use super::wire::{Message, take_string};
 use crate::format::design::{self, Prepared};
 
@@ -16,7 +15,7 @@ use crate::format::design::{self, Prepared};
 #[derive(Debug, Clone, Default)]
 pub struct Statement {
     pub sql: String,
-    /// "$1 = 7, $2 = pay".
+    /// "$1 = 7, $2 = pay". Bound values are added once the reply has come.
     pub values: String,
     /// The same for each use of this statement, whatever values are written into it.
     pub shape: String,
@@ -184,13 +183,12 @@ impl Batcher {
                     batch.exchange.ask(Request::ExecuteUnrecorded);
                     return None;
                 };
-                let values = values::bound(portal.params(), &self.credentials);
                 batch
                     .parameters
                     .extend(portal.params().iter().flatten().cloned());
                 let shape = design::shape(&sql);
                 self.has_copy = shape.starts_with("copy ");
-                let request = match add_statement(batch, &sql, &shape, &values) {
+                let request = match add_statement(batch, &sql, &shape, "") {
                     true => Request::Execute(portal),
                     false => Request::ExecuteUnrecorded,
                 };

@@ -89,6 +89,11 @@ impl Link {
         }
     }
 
+    /// The port at the program's end, by which the process that owns the connection can be found.
+    pub fn client_port(&self) -> Option<u16> {
+        Some(self.client.stream.peer_addr().ok()?.port())
+    }
+
     pub fn backend(&self) -> BackendId {
         self.server.backend()
     }
@@ -232,7 +237,14 @@ impl Link {
     /// The server's whole answer to the batch in flight. The client has not seen it.
     pub fn take_reply(&mut self) -> Option<Reply> {
         let has_reply = self.has_reply();
-        let sent = self.sent.take_if(|_| has_reply)?;
+        let mut sent = self.sent.take_if(|_| has_reply)?;
+        if let Some(statement) = sent
+            .statement
+            .as_mut()
+            .filter(|statement| statement.values.is_empty())
+        {
+            statement.values = sent.exchange.params_in_words();
+        }
         self.wants_cancel = false;
         Some(sent)
     }

@@ -1,6 +1,5 @@
 //! The programs that the command line names.
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::command_line::CommandLine;
@@ -116,14 +115,11 @@ impl Programs {
         Secrets::of(self.commands().map(|(_, line)| line.as_str()))
     }
 
-    /// The files that the commands name, by their full paths.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let words = self
-            .commands()
+    /// The words of all the commands, some of which name files.
+    pub fn words(&self) -> Vec<String> {
+        self.commands()
             .flat_map(|(_, line)| shlex::split(line.as_str()))
-            .flatten();
-        words
-            .filter_map(|word| std::fs::canonicalize(word).ok())
+            .flatten()
             .collect()
     }
 

@@ -6,7 +6,6 @@ use tokio_postgres::types::Oid;
 use super::batch::Statement;
 use super::locks::{self, Locks};
 use super::typed::Exchange;
-use super::values::{self, Column};
 use super::wire::{Message, take_text};
 use crate::model::Stop;
 
@@ -27,7 +26,6 @@ pub struct Reply {
     pub counts_rows: bool,
     /// How many rows its statements returned or changed.
     pub rows: u64,
-    pub first_row: Option<String>,
     /// Its parameters and its first rows, with their types.
     pub exchange: Exchange,
     /// "23505: duplicate key…".
@@ -51,7 +49,6 @@ pub struct Reply {
     last_tag_bytes: usize,
     has_tried_advisory_lock: bool,
     last_notice: String,
-    columns: Vec<Column>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -91,10 +88,6 @@ impl Reply {
 
         match message.tag {
             b'N' if field(&body, 'C') == STOP_NOTICE => return self.note_stop(field(&body, 'M')),
-            b'T' => self.columns = values::columns(body).unwrap_or_default(),
-            b'D' if self.first_row.is_none() => {
-                self.first_row = values::row(body, &self.columns, self.exchange.credentials())
-            }
             b'C' => self.note_tag(take_text(&mut body.clone()).unwrap_or_default()),
             b'E' => {
                 if self.is_spoiled {

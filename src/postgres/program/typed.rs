@@ -97,6 +97,8 @@ pub struct Exchange {
     unanswered: VecDeque<Request>,
     executed: Vec<Portal>,
     rows: Vec<Fields>,
+    /// The first of them in words, with its columns in their order.
+    pub first_row: Option<String>,
     credentials: Rc<Secrets>,
 }
 
@@ -136,7 +138,10 @@ impl Exchange {
             (Some(Request::Execute(portal) | Request::Query(portal)), b'D')
                 if self.rows.len() < limits::STEP_ROWS =>
             {
-                self.rows.push(self.row(portal, body))
+                let row = self.row(portal, body);
+                self.first_row
+                    .get_or_insert_with(|| values::assignments(row.iter().cloned()));
+                self.rows.push(fields::collect(row));
             }
             (Some(Request::Execute(_) | Request::ExecuteUnrecorded), b'C' | b'I' | b's') => {
                 self.unanswered.pop_front();
@@ -147,24 +152,33 @@ impl Exchange {
 
     /// The parameters, named `$1`, `$2` and so on.
     pub fn params(&self) -> Fields {
-        fields::collect(self.executed.iter().flat_map(|portal| {
+        fields::collect(self.named_params())
+    }
+
+    /// "$1 = 7, $2 = pay". Call it once the reply has come, since that may give their types.
+    pub fn params_in_words(&self) -> String {
+        values::assignments(self.named_params())
+    }
+
+    fn named_params(&self) -> impl Iterator<Item = (String, Json)> {
+        self.executed.iter().flat_map(move |portal| {
             portal.params.iter().enumerate().map(move |(index, raw)| {
                 let ty = portal.description.borrow().params.get(index).copied();
                 let is_binary = portal.param_formats.is_binary(index);
                 (format!("${}", index + 1), self.json(raw, ty, is_binary))
             })
-        }))
+        })
     }
 
     pub fn rows(&self) -> &[Fields] {
         &self.rows
     }
 
-    fn row(&self, portal: &Portal, mut body: Bytes) -> Fields {
+    fn row(&self, portal: &Portal, mut body: Bytes) -> Vec<(String, Json)> {
         let description = portal.description.borrow();
         let cells = values::take_fields(&mut body).unwrap_or_default();
 
-        fields::collect(cells.iter().enumerate().map(|(index, raw)| {
+        Vec::from_iter(cells.iter().enumerate().map(|(index, raw)| {
             let column = description.columns.get(index);
             let name = column.map_or_else(|| format!("column{}", index + 1), |c| c.name.clone());
             let is_binary = portal.result_formats.is_binary(index);

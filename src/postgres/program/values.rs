@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
+use serde_json::Value as Json;
 use tokio_postgres::types::Oid;
 
-use super::secrets::Secrets;
 use super::wire::take_text;
 use crate::model::value::{Timestamp, Value};
 use crate::util::text;
@@ -15,15 +15,24 @@ const MAX_VALUE_WIDTH: usize = 60;
 /// The years 2016 to 2040, in PostgreSQL's microseconds. Counts from 1970 lie outside.
 const LIKELY_TIMES: Range<i64> = 505_000_000_000_000..1_290_000_000_000_000;
 
+const LIKELY_UNIX_SECONDS: Range<f64> = 1.4e9..2.3e9;
+
 pub struct Column {
     pub name: String,
     pub ty: Oid,
 }
 
-/// "$1 = 7, $2 = pay".
-pub fn bound(params: &[Option<Bytes>], credentials: &Secrets) -> String {
-    let values = (1..).zip(shown(params, credentials));
-    text::list(values.map(|(number, value)| format!("${number} = {value}")))
+/// "id = 1, token = 2", from the first few of these names and values.
+pub fn assignments(values: impl Iterator<Item = (String, Json)>) -> String {
+    let assignment = |(name, value): (String, Json)| {
+        let value = match value {
+            Json::Null => "NULL".into(),
+            Json::String(text) => text,
+            other => other.to_string(),
+        };
+        format!("{name} = {}", text::clip(&value, MAX_VALUE_WIDTH))
+    };
+    text::list(values.take(MAX_VALUES).map(assignment))
 }
 
 /// From a `RowDescription` message.
@@ -40,18 +49,6 @@ pub fn columns(mut body: Bytes) -> Option<Vec<Column>> {
     (0..count).map(column).collect()
 }
 
-/// From a `DataRow` message: "id = 1, token = 2", or "1, 2" if the columns were not described.
-pub fn row(mut body: Bytes, columns: &[Column], credentials: &Secrets) -> Option<String> {
-    let named = |(index, value): (usize, String)| match columns.get(index) {
-        Some(column) => format!("{} = {value}", column.name),
-        None => value,
-    };
-    let cells = take_fields(&mut body)?;
-    Some(text::list(
-        shown(&cells, credentials).enumerate().map(named),
-    ))
-}
-
 /// Takes the values of a `Bind` or a `DataRow` message off the front of `body`. `None` is null.
 pub fn take_fields(body: &mut Bytes) -> Option<Vec<Option<Bytes>>> {
     let count = body.try_get_u16().ok()?;
@@ -60,15 +57,6 @@ pub fn take_fields(body: &mut Bytes) -> Option<Vec<Option<Bytes>>> {
         Err(_) => Some(None),
     };
     (0..count).map(field).collect()
-}
-
-/// Credentials are hidden before a value is cut short, as half of one would not be recognised.
-fn shown(fields: &[Option<Bytes>], credentials: &Secrets) -> impl Iterator<Item = String> {
-    fields.iter().take(MAX_VALUES).map(|field| {
-        let mut value = field.as_deref().map_or_else(|| "NULL".into(), guess);
-        credentials.hide(&mut value);
-        text::clip(&value, MAX_VALUE_WIDTH).into()
-    })
 }
 
 /// Shows a value whose type is not known. One that is not text is taken for a number if it can be one.
@@ -88,7 +76,12 @@ fn eight_bytes(number: i64) -> String {
     let fraction = f64::from_bits(number as u64);
     match fraction.to_string() {
         _ if LIKELY_TIMES.contains(&number) => Value::timestamp(Timestamp(number)).to_string(),
-        short if fraction.is_normal() && short.len() <= 8 => short,
+        short
+            if fraction.is_normal()
+                && (short.len() <= 8 || LIKELY_UNIX_SECONDS.contains(&fraction)) =>
+        {
+            short
+        }
         _ => number.to_string(),
     }
 }

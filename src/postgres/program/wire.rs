@@ -13,7 +13,7 @@ use postgres_protocol::message::backend::Header;
 const MAX_BYTES: usize = 256 << 20;
 
 pub struct Wire<S> {
-    stream: S,
+    pub stream: S,
     pub incoming: BytesMut,
     pub outgoing: BytesMut,
     pub is_closed: bool,

@@ -24,4 +24,6 @@ mod terms;
 
 pub use state::{State, StateFile};
 pub use system::{Supervised, SupervisedServer, check};
-pub use terms::{Access, Copying, DateReading, Destination, Network, Seed, Settings, Timer};
+pub use terms::{
+    Access, Copying, DateReading, Destination, Frame, Network, Seed, Settings, Stack, Timer,
+};

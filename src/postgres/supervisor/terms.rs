@@ -118,3 +118,12 @@ pub(super) enum TimerId {
     Wait(Pid),
     Alarm(usize),
 }
+
+/// The calls that one thread is in, the innermost first.
+pub type Stack = Vec<Frame>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Frame {
+    pub file: std::path::PathBuf,
+    pub line: usize,
+}

@@ -42,6 +42,7 @@ impl Supervised {
         run_for_a_moment() -> Result<bool>;
         fire_short_timer() -> Result<bool>;
         expect_work() -> ();
+        stacks(u16) -> Vec<super::terms::Stack>;
         processor_time() -> Duration;
         signal(Signal) -> ();
         handles(Signal) -> bool;

@@ -26,6 +26,8 @@ pub struct JobLife<'a> {
     pub effects: Vec<&'a Effect>,
     /// How often the outside service has acted for it.
     pub deliveries: usize,
+    /// Its effect is a real program's, and so need not be a payment.
+    is_of_program: bool,
     /// The moment and time of each claim.
     pub claims: Vec<(Moment, Millis)>,
 }
@@ -98,7 +100,10 @@ impl History {
     }
 
     pub fn job_life(&self, job: &JobId, moment: Moment) -> JobLife<'_> {
-        let mut life = JobLife::default();
+        let mut life = JobLife {
+            is_of_program: self.header.real_workers,
+            ..JobLife::default()
+        };
         let mut phase = JobPhase {
             state: JobState::Queued,
             lease: None,
@@ -203,6 +208,14 @@ impl JobLife<'_> {
         };
 
         match self.effects.len() {
+            times @ 1.. if self.is_of_program => Some(format!(
+                "took effect {}{by}",
+                crate::util::text::times(times)
+            )),
+            0 if self.is_of_program && self.deliveries > 0 => Some(format!(
+                "delivered {}",
+                crate::util::text::times(self.deliveries)
+            )),
             // The job's effect is a call to the outside service, so the ledger's rows are not payments.
             rows if self.deliveries > 0 => Some(format!(
                 "charged {}, {}",

@@ -130,7 +130,7 @@ impl Builder<'_> {
         } else if step.of > 1 && step.sql.is_none() {
             step.step.to_string()
         } else {
-            step.name()
+            step.in_words()
         };
         let resumes = self.stopped.extract_if(.., |known| known == actor).count() > 0;
         let lead = if resumes { "…" } else { "" };
@@ -179,7 +179,10 @@ impl Builder<'_> {
         let actor = event.kind.worker();
         self.stopped.extend(actor.cloned());
 
-        let step = step.rsplit('.').next().unwrap_or_default();
+        let step = match self.history.header.real_workers {
+            true => "a statement",
+            false => step.rsplit('.').next().unwrap_or_default(),
+        };
         let row = self.push(at, event.t, actor, format!("{step} {words}"));
         row.tone = Tone::Warning;
         row.holder = holder;

@@ -25,7 +25,7 @@ fn the_screen_alone_leads_from_the_first_race_to_a_won_challenge() {
     }
     pty.see("B's write lands").see("M menu").press("M");
 
-    pty.see("1 of 38 done").see("▸ Challenges").press("\r");
+    pty.see("1 of 41 done").see("▸ Challenges").press("\r");
     pty.see("Do one job").see("Enter choose").press("\r");
     for moves in 0..3 {
         pty.see(&format!("moves {moves} of 3")).see(" S").press("S");
@@ -43,7 +43,7 @@ fn progress_that_holds_only_wins_opens_whole_and_keeps_them() {
     std::fs::write(&file, won).unwrap();
 
     let mut pty = start(&home);
-    pty.see("0 of 38 done").see("2 of 18 won");
+    pty.see("0 of 41 done").see("2 of 18 won");
     pty.press(DOWN).press(DOWN).press("\r");
     pty.see("1. The race  (0 of 2 done)").press("slow-link\r");
     pty.see("A slow link").press("a++++").see("finished");

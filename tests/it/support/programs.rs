@@ -107,17 +107,27 @@ impl Scripted {
     }
 
     pub fn programs(&self) -> Vec<Program> {
-        let line = |words: &[&str]| format!("'{}' {}", example("scripted"), shlex::try_join(words.iter().copied()).unwrap());
+        let line = |words: &[&str]| {
+            format!(
+                "'{}' {}",
+                example("scripted"),
+                shlex::try_join(words.iter().copied()).unwrap()
+            )
+        };
         vec![
             ("--setup", line(&["once", self.tables])),
             ("--submit", line(&[&["once"], &self.submit[..]].concat())),
-            ("--worker", line(&[&["work", self.claim, self.on_error], &self.steps[..]].concat())),
+            (
+                "--worker",
+                line(&[&["work", self.claim, self.on_error], &self.steps[..]].concat()),
+            ),
         ]
     }
 
     /// Searches every single deviation, with no design and with one starting job.
     pub fn explore(&self, home: &Home) -> Ran {
-        let args = "explore --json --out races --first --depth 1 --producers 0 --stops 0 --time-limit 1h";
+        let args =
+            "explore --json --out races --first --depth 1 --producers 0 --stops 0 --time-limit 1h";
         run(home, &args.split(' ').collect::<Vec<_>>(), &self.programs())
     }
 }

@@ -13,6 +13,7 @@ use crate::postgres::program::Programs;
 use crate::util::text;
 
 /// A finding, with all that a report says of it.
+#[derive(Clone)]
 pub struct Reported {
     pub finding: Finding,
     /// The step at fault, or else the rule that broke.

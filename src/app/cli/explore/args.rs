@@ -1,22 +1,11 @@
-//! The flags of `leaselab explore`.
+//! The arguments of `leaselab explore`.
 
 use std::path::PathBuf;
 
 use crate::app::cli::destination::{self, Destination};
-use crate::app::cli::span::positive_span;
-use crate::explore::{BoundFlags, Options};
-use crate::format::design::Design;
-use crate::format::scenario::Outside;
-use crate::model::Millis;
-use crate::postgres::Target;
+use crate::explore::Flags;
 use crate::util::dirs;
-use crate::util::error::{Error, Result};
-
-const TIME_LIMIT: Millis = Millis::secs(300);
-/// Someone who has a bug to mend should not wait minutes for the next.
-const SQL_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(8);
-const PROGRAMS_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(90);
-const PROGRAM_SCHEDULES_AFTER_FINDING: u64 = 150;
+use crate::util::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,69 +17,21 @@ pub struct Args {
     #[arg(long, value_name = "DIR", value_parser = destination::folder())]
     pub out: Option<PathBuf>,
 
-    /// Stop at the first finding that the design does not allow
-    #[arg(long)]
-    pub first: bool,
+    /// Show the search on screen, where you can play a finding, edit the code and search again
+    #[arg(long, conflicts_with_all = ["json", "junit"])]
+    pub watch: bool,
 
     /// Write a JUnit report here, with a test case for each guarantee and rule (`-` for standard output)
     #[arg(long, value_name = "FILE")]
     pub junit: Option<Destination>,
 
-    /// Have each job call an outside service that checks this
-    #[arg(long, value_name = "MODE")]
-    pub outside: Option<Outside>,
-
-    /// Stop after this long [default: 5m; once something has broken, 8s; with --worker, 90s or 150 more schedules]
-    #[arg(long, value_name = "DURATION", value_parser = positive_span)]
-    pub time_limit: Option<Millis>,
-
-    /// The seed for random schedules. If a search of SQL cannot finish in time, it spends its last quarter on those [default: 0]
-    #[arg(long, value_name = "N")]
-    pub seed: Option<u64>,
-
-    /// Take no shortcuts: run equivalent orders too, and cache no answers. Far slower; meant for checking the search itself
-    #[arg(long)]
-    pub no_prune: bool,
-
     #[command(flatten)]
-    pub bound: BoundFlags,
+    pub flags: Flags,
 }
 
 impl Args {
     /// Where findings and an inferred design are saved.
     pub fn folder(&self) -> Result<PathBuf> {
         self.out.clone().map_or_else(dirs::scenarios, Ok)
-    }
-
-    pub fn options(&self, design: &Design, target: &Target) -> Result<Options> {
-        let time_limit = self.time_limit.unwrap_or(TIME_LIMIT);
-        let (bound, after_finding) = match target.programs.worker {
-            None => (
-                self.bound.for_sql(design, target),
-                SQL_TIME_LIMIT_AFTER_FINDING,
-            ),
-            Some(_) if self.outside.is_some() => {
-                return Err(Error::input(
-                    "--outside does not apply with --worker: have the program call LEASELAB_OUTSIDE_URL",
-                ));
-            }
-            Some(_) => (
-                self.bound.for_programs(design, &target.programs)?,
-                PROGRAMS_TIME_LIMIT_AFTER_FINDING,
-            ),
-        };
-
-        Ok(Options {
-            bound,
-            outside: self.outside,
-            prunes: !self.no_prune,
-            first_only: self.first,
-            seed: self.seed.unwrap_or(0),
-            time_limit: time_limit.to_duration(),
-            time_limit_after_finding: self.time_limit.unwrap_or(after_finding).to_duration(),
-            schedules_after_finding: (self.time_limit.is_none()
-                && target.programs.worker.is_some())
-            .then_some(PROGRAM_SCHEDULES_AFTER_FINDING),
-        })
     }
 }

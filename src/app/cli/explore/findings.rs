@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use crate::app::cli::ci::Reported;
 use crate::app::cli::ci::junit::{Case, Outcome};
-use crate::explore::Report;
+use crate::explore::{RaceOperation, Report, Story};
 use crate::format::design::Design;
 
-pub fn finding(reported: &Reported) -> Value {
+pub fn finding(reported: &Reported, story: &Story) -> Value {
+    let teaching = story.kind.teaching();
     let step = reported.finding.step.as_ref();
     let location = reported.place.as_ref().map(|place| place.location());
 
@@ -21,7 +22,25 @@ pub fn finding(reported: &Reported) -> Value {
         "story": reported.story,
         "scenario": reported.scenario,
         "allowed": reported.is_allowed,
+        "race": story.race.iter().map(race_operation).collect::<Vec<_>>(),
+        "kind": story.kind,
+        "advice": teaching.map(|teaching| teaching.advice),
+        "lesson": teaching.map(|teaching| teaching.lesson),
     })
+}
+
+fn race_operation(operation: &RaceOperation) -> Value {
+    let mut object = json!({"actor": operation.actor});
+    object[if operation.is_request {
+        "request"
+    } else {
+        "sql"
+    }] = json!(operation.text);
+    if let Some(place) = &operation.source {
+        object["file"] = json!(place.source.name);
+        object["line"] = json!(place.line_number());
+    }
+    object
 }
 
 /// `doubt` is why the search is no pass, whatever it found.

@@ -11,6 +11,7 @@ mod program_bound;
 mod sql_bound;
 mod subject;
 
+use crate::app::tui::SearchRequest;
 use serde_json::json;
 
 pub use self::args::Args;
@@ -20,7 +21,7 @@ pub use self::subject::infer;
 use super::ci::junit::Suite;
 use super::exit::Exit;
 use super::output::{self, Output};
-use crate::explore::{self, BaselineFailure, Bound, FailedBaseline, Report, WorkLeft};
+use crate::explore::{self, BaselineFailure, Bound, Conclusion, FailedBaseline, Report, WorkLeft};
 use crate::format::design::Design;
 use crate::format::trace::narrate::Tone;
 use crate::postgres::Target;
@@ -31,6 +32,27 @@ use crate::util::text;
 /// How many sentences to show when a single worker, with no faults, cannot finish a job.
 const BASELINE_SENTENCES: usize = 8;
 
+/// The search for `--watch`, and the server to run it on.
+pub fn for_screen(args: &Args, target: &Target, out: &Output) -> Result<(SearchRequest, Target)> {
+    let Subject {
+        design,
+        inferred,
+        target,
+    } = Subject::open(args, target, out)?;
+    // A mistake in the flags is named here, and not behind the screen.
+    args.flags.options(&design, &target)?;
+    let request = SearchRequest {
+        design,
+        flags: args.flags.clone(),
+        folder: args.out.clone(),
+        is_beside_run: false,
+        about: inferred
+            .map(|inferred| inferred.summary)
+            .unwrap_or_default(),
+    };
+    Ok((request, target))
+}
+
 pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
     let Subject {
         design,
@@ -38,7 +60,7 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         target,
     } = Subject::open(args, target, out)?;
     let design = explore::prepare(&design, &target)?;
-    let options = args.options(&design, &target)?;
+    let options = args.flags.options(&design, &target)?;
     out.toned(
         Tone::Caption,
         format_args!(
@@ -56,7 +78,17 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         let suite = Suite {
             name: &design.name,
             seconds,
-            cases: findings::cases(&report, &design, &printer.findings, report.doubt(&design)),
+            cases: findings::cases(
+                &report,
+                &design,
+                &Vec::from_iter(
+                    printer
+                        .findings
+                        .iter()
+                        .map(|(reported, _)| reported.clone()),
+                ),
+                report.doubt(&design),
+            ),
         };
         suite.write(destination)?;
     }
@@ -129,7 +161,7 @@ fn object(
         "first_counterexample_seconds": printer.first_seconds,
         "refused_connections": printer.programs.refused.all(),
         "counterexamples": printer.files,
-        "findings": printer.findings.iter().map(findings::finding).collect::<Vec<_>>(),
+        "findings": printer.findings.iter().map(|(reported, story)| findings::finding(reported, story)).collect::<Vec<_>>(),
     })
 }
 
@@ -163,21 +195,10 @@ fn print_failed_baseline(baseline: &FailedBaseline, design: &Design, out: &Outpu
 }
 
 fn conclude(report: &Report, design: &Design, out: &Output) -> Result<Exit> {
-    let counted = &report.broken - &report.excused(design);
-    if !counted.is_empty() {
-        out.toned(Tone::Harm, format_args!("Broken: {}.", text::list(counted)))?;
-        return Ok(Exit::Unexpected);
-    }
-
-    if let Some(doubt) = report.doubt(design) {
-        out.toned(Tone::Warning, format_args!("{doubt} This is not a pass."))?;
-        return Ok(Exit::CutShort);
-    }
-
-    let but = report.allowed_clause();
-    out.toned(
-        Tone::Caption,
-        format_args!("No guarantee broke within this bound{but}."),
-    )?;
-    Ok(Exit::AsExpected)
+    let (exit, tone, sentence) = match report.conclusion(design) {
+        Conclusion::Pass(sentence) => (Exit::AsExpected, Tone::Caption, sentence),
+        Conclusion::Broken(sentence) => (Exit::Unexpected, Tone::Harm, sentence),
+        Conclusion::CannotTell(sentence) => (Exit::CutShort, Tone::Warning, sentence),
+    };
+    out.toned(tone, sentence).map(|()| exit)
 }

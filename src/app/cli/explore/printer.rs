@@ -11,7 +11,6 @@ use crate::app::cli::ci::Reported;
 use crate::app::cli::output::Output;
 use crate::explore::{Counterexample, Listener, Options, Report, Story};
 use crate::format::scenario::Scenario;
-use crate::format::source::Place;
 use crate::format::trace::narrate::Tone;
 use crate::model::Guarantee;
 use crate::postgres::program::Programs;
@@ -26,7 +25,7 @@ pub struct Printer<'a> {
     began: Instant,
     time_limit: Duration,
     pub first_seconds: Option<f64>,
-    pub findings: Vec<Reported>,
+    pub findings: Vec<(Reported, Story)>,
     /// For each guarantee, the scenario that is named after it alone.
     pub files: BTreeMap<Guarantee, String>,
     /// The first waived finding of each guarantee, which gets that name if none that counts does.
@@ -59,6 +58,9 @@ impl<'a> Printer<'a> {
                 self.files.insert(guarantee, path);
             }
         }
+        self.findings
+            .sort_by_key(|(reported, _)| reported.is_allowed);
+        self.print_allowed()?;
         Ok(self.began.elapsed().as_secs_f64())
     }
 
@@ -70,39 +72,46 @@ impl<'a> Printer<'a> {
         Ok(path.display().to_string())
     }
 
-    fn print_story(&self, reported: &Reported, story: &Story, source: Option<Place>) -> Result<()> {
-        let (guarantee, path) = (reported.finding.guarantee, &reported.scenario);
-        let out = self.out;
-        let (tone, sign, aside) = match reported.is_allowed {
-            true => (Tone::Warning, '~', ", as this design allows"),
-            false => (Tone::Harm, '✗', ""),
-        };
-        out.toned(tone, format_args!("\n{sign} {guarantee} breaks{aside}\n"))?;
+    fn print_story(&self, reported: &Reported, story: &Story) -> Result<()> {
+        let (guarantee, path, out) = (reported.finding.guarantee, &reported.scenario, self.out);
+        let teaching = story.kind.teaching();
+        let name = teaching
+            .map(|teaching| format!(": {}", teaching.name))
+            .unwrap_or_default();
+        out.toned(Tone::Harm, format_args!("\n✗ {guarantee} breaks{name}\n"))?;
 
         for (number, sentence) in (1..).zip(&story.sentences) {
             out.line(format_args!("  {number:>2}. {}", text::printable(sentence)))?;
         }
         out.toned(
-            tone,
+            Tone::Harm,
             format_args!("   → {}\n", text::printable(&story.verdict)),
         )?;
-
         if let Some(caveat) = &story.caveat {
             out.line(format_args!("  {}\n", text::printable(caveat)))?;
         }
-        if let Some((whose, sql)) = &story.culprit {
-            // A program's SQL is indented like the code around it, but for its first line.
-            let sql = match sql.split_once('\n').filter(|_| reported.sql.is_some()) {
-                Some((first, rest)) => format!("{first}\n{}", textwrap::dedent(rest)),
-                None => sql.clone(),
-            };
-            let sql = sql.replace('\n', "\n      ");
-            let source = source.iter().map(|place| format!(", at {place}"));
-            let whose = whose.clone() + &source.collect::<String>();
-            out.line(format_args!(
-                "  The step at fault is {}:\n\n      {sql}\n",
-                text::printable(&whose)
-            ))?;
+
+        match &story.culprit {
+            // The story has quoted a program's statement already.
+            Some(culprit) if reported.sql.is_some() => {
+                let at = culprit
+                    .source
+                    .as_ref()
+                    .map(|place| format!(", at {place}"))
+                    .unwrap_or_default();
+                out.line(format_args!(
+                    "  The step at fault is {}{at}.",
+                    text::printable(&culprit.whose)
+                ))?;
+            }
+            Some(culprit) => {
+                let sql = culprit.sql.replace('\n', "\n      ");
+                out.line(format_args!(
+                    "  The step at fault is {}:\n\n      {sql}\n",
+                    text::printable(&culprit.whose)
+                ))?;
+            }
+            None => {}
         }
         if let Some(rival) = &story.rival {
             out.line(format_args!(
@@ -110,14 +119,71 @@ impl<'a> Printer<'a> {
                 text::printable(rival)
             ))?;
         }
+        if let Some(teaching) = teaching {
+            let advice = text::wrap(teaching.advice, 90).join("\n             ");
+            out.line(format_args!(
+                "  Usual fix: {advice}\n  Lesson:    leaselab {}",
+                teaching.lesson
+            ))?;
+        }
+
         out.line(format_args!(
             "  Watch it:  leaselab {path}{0}\n  Test it:   leaselab run {path}{0}",
             text::printable(&self.programs.flags())
         ))?;
-        if !reported.is_allowed && reported.finding.step.is_some() && reported.sql.is_none() {
+        if reported.finding.step.is_some() && reported.sql.is_none() {
             out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;
         }
-        out.annotate(reported)
+        Ok(())
+    }
+
+    /// A finding is told in full unless an earlier one has the same cause.
+    fn print(&self, reported: &Reported, story: &Story) -> Result<()> {
+        let mut counted = self
+            .findings
+            .iter()
+            .filter(|(earlier, _)| !earlier.is_allowed);
+        match counted.find(|(_, earlier)| earlier.has_same_cause(story)) {
+            Some((earlier, _)) => self.out.toned(
+                Tone::Harm,
+                format_args!(
+                    "\n✗ {} breaks too, from the same cause as {}: {}",
+                    reported.finding.guarantee, earlier.finding.guarantee, reported.scenario
+                ),
+            )?,
+            None => self.print_story(reported, story)?,
+        }
+        self.out.annotate(reported)
+    }
+
+    /// One line for each thing that the design allows, after the findings that count.
+    fn print_allowed(&self) -> Result<()> {
+        let mut allowed: Vec<_> = self
+            .findings
+            .iter()
+            .map(|(reported, _)| reported)
+            .filter(|reported| reported.is_allowed)
+            .collect();
+        allowed.sort_by_key(|reported| reported.finding.guarantee);
+        allowed.dedup_by_key(|reported| reported.finding.guarantee);
+
+        for (
+            index,
+            Reported {
+                finding, scenario, ..
+            },
+        ) in allowed.into_iter().enumerate()
+        {
+            let gap = if index == 0 { "\n" } else { "" };
+            self.out.toned(
+                Tone::Warning,
+                format_args!(
+                    "{gap}~ {} breaks, as this design allows: {scenario}",
+                    finding.guarantee
+                ),
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -173,15 +239,14 @@ impl Listener for Printer<'_> {
         let mut reported =
             Reported::new(design, finding, story.verdict.clone(), path, self.programs);
         reported.story = story.text();
-        let mut source = None;
-        if design.has_real_workers() {
-            source = story.source(design, self.programs);
-            reported.sql = story.culprit.as_ref().map(|(_, sql)| sql.clone());
-            reported.place = source.clone().or(reported.place);
+        if let Some(culprit) = story.culprit.as_ref().filter(|_| design.has_real_workers()) {
+            reported.sql = Some(culprit.sql.clone());
+            reported.place = culprit.source.clone().or(reported.place);
         }
-        self.bar
-            .suspend(|| self.print_story(&reported, &story, source))?;
-        self.findings.push(reported);
+        if !reported.is_allowed {
+            self.bar.suspend(|| self.print(&reported, &story))?;
+        }
+        self.findings.push((reported, story));
 
         if is_waived {
             self.waived.entry(guarantee).or_insert(scenario);

@@ -259,6 +259,7 @@ impl<'a> CodeView<'a> {
                     span(format!(" {outcome}"), theme.harm()).into()
                 }
                 Some(outcome) => plain(format!(" {outcome}")).into(),
+                None if history.header.real_workers => span(" no effect yet", theme.quiet()).into(),
                 None => span(" not paid", theme.quiet()).into(),
             });
         }

@@ -1,5 +1,9 @@
 //! Divides the screen among the panels, and gives each the state that it draws.
 
+use super::search::SearchView;
+use super::source;
+use crate::app::tui::keys::{PLAYED_KEYS, SEARCH_KEYS};
+use crate::app::tui::search::Search;
 use ratatui::prelude::*;
 use ratatui::widgets::{Block, BorderType, Paragraph, Wrap};
 use unicode_width::UnicodeWidthStr;
@@ -56,6 +60,7 @@ pub struct Screen<'a> {
     pub overlay: Option<&'a Overlay>,
     pub pinned: Option<Moment>,
     pub attempt: Option<&'a Attempt>,
+    pub search: Option<&'a Search>,
     pub presentation: Option<&'a Presentation>,
     pub tables: &'a Tables,
 }
@@ -84,6 +89,15 @@ impl<'a> Screen<'a> {
                     self.header().draw(buffer, header);
                     self.draw_start(menu, buffer, body, layout);
                 }
+                None if let Some(search) = self.search.filter(|search| search.is_shown) => {
+                    layout.targets.clear();
+                    SearchView {
+                        search,
+                        notice: self.notice,
+                        theme: self.theme(),
+                    }
+                    .draw(buffer, header, body);
+                }
                 None if let Some(attempt) = self.attempt
                     && let Some(draft) = &attempt.draft =>
                 {
@@ -91,6 +105,10 @@ impl<'a> Screen<'a> {
                 }
                 None => {
                     self.header().draw(buffer, header);
+                    let body = match self.search.and_then(|search| search.played_source.as_ref()) {
+                        Some(place) => source::draw_beside(place, self.theme(), buffer, body),
+                        None => body,
+                    };
                     self.draw_body(buffer, body, layout);
                 }
             }
@@ -296,6 +314,13 @@ impl<'a> Screen<'a> {
         match self.attempt {
             _ if self.slide().is_some() => SLIDE_KEYS,
             _ if self.shows_start_menu() => START_KEYS,
+            _ if let Some(search) = self.search => {
+                if search.is_shown {
+                    SEARCH_KEYS
+                } else {
+                    PLAYED_KEYS
+                }
+            }
             Some(attempt) if attempt.draft.is_some() => DRAFT_KEYS,
             Some(attempt) if attempt.is_breaking() => BREAKING_KEYS,
             Some(_) => MENDING_KEYS,

@@ -15,20 +15,19 @@ const PARAGRAPHS: [(&str, &[&str]); 4] = [
         "To search your own SQL, put it into the template, in a shell:",
         &[
             "leaselab show template > my-queue.sql",
-            "leaselab explore my-queue.sql --first",
+            "leaselab explore my-queue.sql --watch",
         ],
     ),
     (
         "To search your worker program itself, in any language:",
-        &["leaselab explore queue.sql --worker CMD --setup CMD --submit CMD"],
+        &["leaselab explore --watch --worker CMD --setup CMD --submit CMD"],
     ),
     (
         "Until leaselab is installed, type `cargo run --release --` in its place.",
         &[],
     ),
 ];
-const INVITATION: &str =
-    "Press Enter to watch it search a small queue now, and then mend that one.";
+const INVITATION: &str = "Press Enter to watch it search the template now. On any screen, type :explore to search the design that you see.";
 
 pub fn lines(theme: &Theme, width: u16) -> Vec<Line<'static>> {
     let mut lines = Vec::new();

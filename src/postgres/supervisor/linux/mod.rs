@@ -21,6 +21,7 @@ mod memory;
 mod program;
 mod server;
 mod spawn;
+mod stack;
 mod thread;
 mod timers;
 mod tree;

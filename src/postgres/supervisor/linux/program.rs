@@ -1,5 +1,7 @@
 //! A user's program under the supervisor.
 
+use super::stack;
+use crate::postgres::supervisor::terms::Stack;
 use std::io;
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
@@ -190,6 +192,11 @@ impl Supervised {
     /// Call after sending it bytes or closing one of its connections.
     pub fn expect_work(&mut self) {
         self.activity.expect_work();
+    }
+
+    /// The stacks of the process whose connection comes from this port. There are none unless it is Python or Ruby.
+    pub fn stacks(&self, port: u16) -> Vec<Stack> {
+        stack::of_owner(self.tree.processes(), port)
     }
 
     pub fn processor_time(&self) -> Duration {

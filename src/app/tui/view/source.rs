@@ -1,0 +1,82 @@
+//! A few lines of a source file, around the one that a finding is about.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+use ratatui::widgets::{BorderType, Borders, Widget};
+
+use super::sql;
+use super::widgets::{self, plain, span};
+use crate::app::tui::theme::Theme;
+use crate::format::source::Place;
+
+/// From this width on, the source stands beside a run and not under it.
+pub const WIDE_SCREEN: u16 = 130;
+const ROWS_UNDER_RUN: u16 = 5;
+/// The least height that leaves a run enough rows above the source.
+const MIN_HEIGHT: u16 = 21;
+
+pub fn lines(place: &Place, height: u16, theme: &Theme) -> Vec<Line<'static>> {
+    let marked = place.line_number();
+    // A statement goes on after its first line, so more is shown below that than above.
+    let first = marked.saturating_sub(usize::from(height / 4)).max(1);
+    let shown: Vec<_> = place
+        .source
+        .text
+        .lines()
+        .skip(first - 1)
+        .take(height.into())
+        .map(|line| line.replace('\t', "  "))
+        .collect();
+    let indents = shown
+        .iter()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| line.len() - line.trim_start_matches(' ').len());
+    let indent = indents.min().unwrap_or(0);
+    let is_sql = place
+        .source
+        .path
+        .as_ref()
+        .is_none_or(|path| path.extension().is_some_and(|ending| ending == "sql"));
+
+    let line = |(number, text): (usize, &String)| {
+        let text = text.get(indent..).unwrap_or_default();
+        let (gutter, style) = match number == marked {
+            true => (
+                span(format!("▸{number:>4}  "), theme.warning().bold()),
+                Style::new().bold(),
+            ),
+            false => (span(format!(" {number:>4}  "), theme.quiet()), Style::new()),
+        };
+        let code = if is_sql {
+            sql::coloured(text, theme)
+        } else {
+            span(text, style).into()
+        };
+        Line::from_iter([gutter].into_iter().chain(code))
+    };
+    (first..).zip(&shown).map(line).collect()
+}
+
+/// Takes a part of `body` for the source, and returns the rest.
+pub fn draw_beside(place: &Place, theme: &Theme, buffer: &mut Buffer, body: Rect) -> Rect {
+    let [rest, area] = match (body.width, body.height) {
+        (WIDE_SCREEN.., _) => {
+            Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]).areas(body)
+        }
+        (_, MIN_HEIGHT..) => {
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(ROWS_UNDER_RUN)]).areas(body)
+        }
+        _ => return body,
+    };
+
+    let title = plain(format!(" {place} ")).bold();
+    let block = widgets::titled(title, "", area.width - 2)
+        .borders(Borders::ALL)
+        .border_type(BorderType::Rounded);
+    block.border_style(theme.quiet()).render(area, buffer);
+    let inside = area.inner(Margin::new(1, 1));
+    widgets::paragraph(lines(place, inside.height, theme), inside, buffer);
+    rest
+}

@@ -1,0 +1,395 @@
+//! Finds the few operations whose order, or whose fault, made a guarantee break.
+//!
+//! Most races have one shape. An actor reads something (the *check*), and is then held up (the *gap*).
+//! Another actor commits a write in that gap (the *rival*). The first goes on to write (the *act*), as if
+//! nothing had changed. The last writer is often the least to blame, so all three are named.
+//!
+//! Where a fault did the harm, the race is its victim's last write and the operations that came of it.
+
+use std::collections::BTreeSet;
+
+use super::operations::Operation;
+use crate::check;
+use crate::format::scenario::{ActorFault, Command, Fault, Line};
+use crate::format::trace::{Condition, Event, EventKind};
+use crate::model::{ActorName, Guarantee, JobId, Op};
+
+/// How far back from a gap a program's check is looked for, in statements.
+const MAX_LOOK_BACK: usize = 12;
+const MAX_CHECKS: usize = 2;
+
+/// A run up to one break.
+#[derive(Clone, Copy)]
+pub struct Break<'a> {
+    pub events: &'a [Event],
+    pub operations: &'a [Operation<'a>],
+    /// The index of the event that reports the break.
+    pub place: usize,
+    pub guarantee: Guarantee,
+    /// Empty for a rule.
+    pub job: &'a JobId,
+}
+
+#[derive(Default)]
+pub struct Race<'a> {
+    /// The likeliest comes first. A statement that was stopped half-way is its own check.
+    pub checks: Vec<&'a Operation<'a>>,
+    pub rivals: Vec<&'a Operation<'a>>,
+    pub act: Option<&'a Operation<'a>>,
+    /// The step that [`check::blame`] names.
+    pub blamed: Option<&'a Operation<'a>>,
+    /// The last fault before the break, and its victim. A crash of the database has neither.
+    pub fault: Option<(&'a ActorName, ActorFault)>,
+    /// Whatever else a reader needs: the write before a fault, each of two effects, an error.
+    others: Vec<&'a Operation<'a>>,
+}
+
+/// The events between which an actor was held up.
+struct Gap<'a> {
+    actor: &'a ActorName,
+    from: usize,
+    to: usize,
+    is_inside_statement: bool,
+}
+
+impl<'a> Race<'a> {
+    pub fn find(run: Break<'a>) -> Self {
+        let blamed = check::blame(run.events, run.place).and_then(|blamed| {
+            run.operations.iter().find(|operation| {
+                operation
+                    .step
+                    .is_some_and(|step| std::ptr::eq(step, blamed))
+            })
+        });
+
+        // Of several gaps, the one that matters has a rival, and is the blamed actor's or else the last.
+        let races = run.gaps().into_iter().map(|gap| {
+            (
+                blamed.is_some_and(|blamed| blamed.actor == gap.actor && blamed.place >= gap.to),
+                run.across(&gap, blamed),
+            )
+        });
+        let best = races
+            .filter(|(_, race)| !race.rivals.is_empty())
+            .max_by_key(|(is_blamed, race)| (*is_blamed, !race.checks.is_empty()));
+
+        let mut race = best.map(|(_, race)| race).unwrap_or_default();
+        race.blamed = blamed.filter(|blamed| {
+            blamed.committed_at.is_some() || blamed.has_failed() || blamed.only_reads()
+        });
+        race.others.extend(run.consequences(race.blamed));
+        if let Some((place, victim, fault)) = run.last_fault() {
+            race.fault = Some((victim, fault));
+            let mut own = run
+                .operations
+                .iter()
+                .filter(|operation| operation.actor == victim);
+            race.others.extend(match fault {
+                ActorFault::Fail => own.find(|operation| operation.place > place),
+                _ => own.rfind(|operation| operation.place < place && operation.has_changed()),
+            });
+        }
+        race
+    }
+
+    /// In the order in which they happened.
+    pub fn operations(&self) -> Vec<&'a Operation<'a>> {
+        let parts = self
+            .checks
+            .iter()
+            .chain(&self.rivals)
+            .chain(&self.act)
+            .chain(&self.blamed)
+            .chain(&self.others);
+        let mut all: Vec<_> = parts.copied().collect();
+        all.sort_by_key(|operation| operation.place);
+        all.dedup_by_key(|operation| operation.place);
+        all
+    }
+}
+
+impl<'a> Break<'a> {
+    pub fn before(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (usize, &'a EventKind)> + Clone + use<'a> {
+        self.events[..self.place]
+            .iter()
+            .map(|event| &event.kind)
+            .enumerate()
+    }
+
+    pub fn of_job(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (usize, &'a EventKind)> + Clone + use<'a> {
+        let job = self.job;
+        self.before()
+            .filter(move |(_, kind)| kind.job() == Some(job))
+    }
+
+    fn by(
+        &self,
+        actor: &'a ActorName,
+    ) -> impl DoubleEndedIterator<Item = &'a Operation<'a>> + use<'a> {
+        self.operations
+            .iter()
+            .filter(move |operation| operation.actor == actor)
+    }
+
+    fn has_programs(&self) -> bool {
+        self.operations
+            .iter()
+            .any(|operation| operation.step.is_some_and(|step| step.sql.is_some()))
+    }
+
+    fn gaps(&self) -> Vec<Gap<'a>> {
+        let has_programs = self.has_programs();
+        let next_of = |actor, after| {
+            self.by(actor)
+                .find(|operation| operation.place > after)
+                .map_or(self.events.len(), |next| next.place)
+        };
+        let mut gaps: Vec<Gap> = Vec::new();
+
+        for (from, kind) in self.before() {
+            let (actor, to) = match kind {
+                EventKind::StatementStopped { worker, .. } => (worker, next_of(worker, from)),
+                EventKind::WorkerState {
+                    worker,
+                    state: Condition::Paused | Condition::Delayed,
+                    ..
+                } if has_programs => {
+                    let wakes = |event: &Event| matches!(&event.kind, EventKind::WorkerState { worker: other, .. } if other == worker);
+                    let woken = self.events[from + 1..]
+                        .iter()
+                        .position(wakes)
+                        .map_or(from, |later| from + 1 + later);
+                    (worker, next_of(worker, woken))
+                }
+                // The lab's own actors are never paused. They are held up wherever another takes a turn in the middle of their work.
+                EventKind::Step(step) if !has_programs => {
+                    let next = self.operations.iter().find(|next| {
+                        next.place > from && next.actor.worker() == step.worker.worker()
+                    });
+                    match next.filter(|next| {
+                        next.step
+                            .is_some_and(|next| next.number > 1 || next.op.is_write())
+                    }) {
+                        Some(next) => (next.actor, next.place),
+                        None => continue,
+                    }
+                }
+                _ => continue,
+            };
+            let is_inside_statement = matches!(kind, EventKind::StatementStopped { .. });
+            match gaps
+                .iter_mut()
+                .find(|gap| (gap.actor, gap.to) == (actor, to))
+            {
+                Some(same) => same.is_inside_statement |= is_inside_statement,
+                None => gaps.push(Gap {
+                    actor,
+                    from,
+                    to,
+                    is_inside_statement,
+                }),
+            }
+        }
+        gaps
+    }
+
+    fn across(&self, gap: &Gap<'a>, blamed: Option<&'a Operation<'a>>) -> Race<'a> {
+        let in_gap = || {
+            self.operations.iter().filter(|other| {
+                other.actor != gap.actor
+                    && (gap.from..gap.to.min(self.place)).contains(&other.place)
+            })
+        };
+        let writes: Vec<_> = in_gap()
+            .filter(|other| {
+                other.has_changed() && other.step.is_some() && other.committed_at < Some(gap.to)
+            })
+            .collect();
+
+        let later: Vec<_> = self
+            .by(gap.actor)
+            .filter(|own| own.place >= gap.to)
+            .take(MAX_LOOK_BACK)
+            .collect();
+        let first_write = later
+            .iter()
+            .find(|own| own.has_changed() && own.place < self.place);
+        let own_blamed = blamed.filter(|blamed| {
+            later.iter().any(|own| own.place == blamed.place) && !blamed.only_reads()
+        });
+        let act = own_blamed.or(first_write.or(later.first()).copied());
+
+        let is_overtaken = |read: &&Operation| {
+            read.only_reads() && writes.iter().any(|write| read.depends_on(write))
+        };
+        let mut checks: Vec<_> = self.leading_up_to(gap).filter(is_overtaken).collect();
+        // A read of what the actor then writes is the likelier check.
+        checks.sort_by_key(|read| {
+            (
+                read.locks_rows(),
+                !later
+                    .iter()
+                    .any(|own| own.has_changed() && read.depends_on(own)),
+            )
+        });
+        checks.truncate(MAX_CHECKS);
+        if gap.is_inside_statement {
+            checks.splice(..0, later.first().copied().filter(|_| checks.is_empty()));
+        }
+
+        let rival_of = |own: &Operation| writes.iter().find(|write| own.depends_on(write)).copied();
+        let mut rivals: Vec<_> = checks
+            .first()
+            .into_iter()
+            .chain(&act)
+            .filter_map(|own| rival_of(own))
+            .collect();
+
+        // A lock that is held through the gap does its harm by making others fail.
+        let refused = in_gap().find(|other| other.has_failed());
+        let lock = self
+            .leading_up_to(gap)
+            .find(|own| own.locks_rows())
+            .filter(|_| refused.is_some());
+        if rivals.is_empty() && lock.is_some() {
+            rivals.extend(writes.first());
+        }
+        Race {
+            checks,
+            rivals,
+            act,
+            others: refused.into_iter().chain(lock).collect(),
+            ..Race::default()
+        }
+    }
+
+    /// What the actor did before a gap as part of the same piece of work, the latest first.
+    fn leading_up_to(&self, gap: &Gap<'a>) -> impl Iterator<Item = &'a Operation<'a>> + use<'a> {
+        let (from, mut seen) = (gap.from, BTreeSet::new());
+        let next = self
+            .by(gap.actor)
+            .find(|own| own.place >= gap.to)
+            .and_then(|own| own.step);
+        let mut has_begun = false;
+        self.by(gap.actor)
+            .rev()
+            .filter(move |own| own.place <= from)
+            .take(MAX_LOOK_BACK)
+            .take_while(move |own| {
+                let Some(step) = own.step else { return true };
+                let belongs = match step.sql {
+                    // An earlier round of its loop, or the claim of the job that it has, ends the look.
+                    Some(_) => {
+                        seen.insert(own.details.map_or(&own.text, |details| &details.shape))
+                            || step.result == "ok"
+                    }
+                    None => {
+                        next.is_some_and(|next| next.op == step.op && step.number < next.number)
+                    }
+                };
+                let ends = std::mem::replace(
+                    &mut has_begun,
+                    step.sql.is_some() && step.op == Op::Claim && own.has_changed(),
+                );
+                belongs && !ends
+            })
+    }
+
+    /// The operations in which the harm shows.
+    fn consequences(&self, blamed: Option<&'a Operation<'a>>) -> Vec<&'a Operation<'a>> {
+        let earlier = || {
+            self.operations
+                .iter()
+                .filter(|operation| operation.place < self.place)
+        };
+        match self.guarantee {
+            Guarantee::SingleEffect => {
+                let effects = self
+                    .of_job()
+                    .filter(|(_, kind)| matches!(kind, EventKind::EffectCommitted(_)));
+                effects
+                    .filter_map(|(place, _)| self.writer_of_effect(place))
+                    .collect()
+            }
+            Guarantee::SingleDelivery => earlier()
+                .filter(|call| call.step.is_none() && call.has_changed())
+                .rev()
+                .take(2)
+                .collect(),
+            // An error after the job last moved, and the last look that a worker took and that did not find the job.
+            Guarantee::Progress if self.has_programs() => {
+                let since = || {
+                    earlier().filter(|later| blamed.is_none_or(|blamed| later.place > blamed.place))
+                };
+                let look = since().rfind(|look| {
+                    look.details.is_some() && blamed.is_some_and(|blamed| look.depends_on(blamed))
+                });
+                since()
+                    .find(|later| later.has_failed())
+                    .into_iter()
+                    .chain(look)
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The last `INSERT` of the transaction that had just committed at this event, or else its last write.
+    fn writer_of_effect(&self, place: usize) -> Option<&'a Operation<'a>> {
+        let commit = self
+            .operations
+            .iter()
+            .rfind(|operation| operation.place < place)?
+            .place;
+        let writes = self
+            .operations
+            .iter()
+            .filter(|write| write.has_changed() && write.committed_at == Some(commit));
+        writes.max_by_key(|write| write.text.to_lowercase().contains("insert"))
+    }
+
+    pub fn faults(&self) -> impl DoubleEndedIterator<Item = (usize, Fault)> + use<'a> {
+        self.before().filter_map(|(place, kind)| match kind {
+            EventKind::Command { text } | EventKind::FaultFired { text, .. } => {
+                match text.parse::<Line>().ok()?.command {
+                    Command::Fault(fault) => Some((place, fault)),
+                    _ => None,
+                }
+            }
+            _ => None,
+        })
+    }
+
+    fn last_fault(&self) -> Option<(usize, &'a ActorName, ActorFault)> {
+        use ActorFault::*;
+        self.faults().rev().find_map(|(place, fault)| {
+            let Fault::On(victim, fault @ (Kill | Restart | Stop | Disconnect | DropAck | Fail)) =
+                fault
+            else {
+                return None;
+            };
+            let own = self
+                .operations
+                .iter()
+                .find(|operation| *operation.actor == victim)?;
+            // A reply is lost some time after the line that asks for it.
+            let is_loss = |(later, kind): &(usize, &EventKind)| {
+                *later > place
+                    && matches!(
+                        kind,
+                        EventKind::ReplyLost { .. } | EventKind::FaultFired { .. }
+                    )
+            };
+            let place = self
+                .before()
+                .find(is_loss)
+                .filter(|_| fault == DropAck)
+                .map_or(place, |(lost, _)| lost);
+            Some((place, own.actor, fault))
+        })
+    }
+}

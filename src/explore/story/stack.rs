@@ -1,0 +1,97 @@
+//! Picks the line that sent a statement, from the stacks of the process that sent it.
+//!
+//! The innermost calls belong to a driver or an ORM. The first call outside those is the line to show: the
+//! user's own, or a queue library's if the statement is that library's. A thread counts only if it is
+//! plainly waiting for the database. An event loop is not, and its stack would name the line that started it.
+
+use std::path::Path;
+
+use crate::format::source::{Place, Source};
+use crate::postgres::supervisor::{Frame, Stack};
+
+/// Folders and files whose code only carries other code's statements.
+const CARRIERS: &[&str] = &[
+    "psycopg",
+    "psycopg2",
+    "psycopg_pool",
+    "pg8000",
+    "sqlalchemy",
+    "sqlmodel",
+    "peewee.py",
+    "playhouse",
+    "django/db",
+    "pg",
+    "sequel",
+    "active_record",
+    "active_support",
+    "active_model",
+];
+
+/// With a driver that is written in C, the innermost line is the caller's. It then holds one of these.
+const DRIVER_CALLS: &[&str] = &["execute", "commit", "callproc", ".exec", ".query"];
+
+/// The calls of the one thread that is waiting for the database, from the innermost that is no carrier's.
+pub fn callers(stacks: &[Stack]) -> Vec<Place> {
+    let mut waiting = stacks.iter().filter_map(|stack| {
+        let first = stack
+            .iter()
+            .position(|frame| !is_carrier(frame) && !is_runtime(frame))?;
+        let calls_driver = || {
+            place_of(&stack[0]).is_some_and(|place| {
+                DRIVER_CALLS
+                    .iter()
+                    .any(|call| place.location().excerpt.contains(call))
+            })
+        };
+        let is_in_driver =
+            stack[..first].iter().any(is_carrier) && !stack[..first].iter().any(is_event_loop);
+        (is_in_driver || first == 0 && calls_driver()).then(|| &stack[first..])
+    });
+
+    match (waiting.next(), waiting.next()) {
+        (Some(frames), None) => frames
+            .iter()
+            .filter(|frame| !is_carrier(frame) && !is_runtime(frame))
+            .map_while(place_of)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn is_carrier(frame: &Frame) -> bool {
+    let path = frame.file.to_string_lossy();
+    let in_library = ["-packages/", "/gems/", "/ruby/"]
+        .iter()
+        .filter_map(|mark| Some(path.rsplit_once(mark)?.1))
+        .min_by_key(|rest| rest.len());
+    in_library.is_some_and(|rest| {
+        let rest = format!("/{rest}/");
+        CARRIERS
+            .iter()
+            .any(|name| rest.contains(&format!("/{name}/")))
+    })
+}
+
+/// Whether it is in the language's own library.
+fn is_runtime(frame: &Frame) -> bool {
+    let path = frame.file.to_string_lossy();
+    let is_package =
+        path.contains("-packages/") || path.contains("/gems/") || path.contains("vendor_ruby");
+    !frame.file.is_file()
+        || !is_package && (path.contains("/lib/python") || path.contains("/lib/ruby/"))
+}
+
+fn is_event_loop(frame: &Frame) -> bool {
+    frame
+        .file
+        .components()
+        .any(|part| part.as_os_str() == "asyncio")
+}
+
+fn place_of(frame: &Frame) -> Option<Place> {
+    let here = std::env::current_dir().ok()?;
+    let file: &Path = frame.file.strip_prefix(here).unwrap_or(&frame.file);
+    Source::read(file.strip_prefix(".").unwrap_or(file))
+        .ok()?
+        .at_line(frame.line)
+}
