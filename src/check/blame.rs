@@ -4,7 +4,9 @@
 //! order of the schedule: one flaw names one step, however it was reached.
 
 use super::steps::{as_step, commits, held_up_statement, is_query, last_race, repeated_step};
+use crate::format::trace::ExitReason;
 use crate::format::trace::{Author, Event, EventKind, JobChange, StepRecord};
+use crate::model::ActorName;
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
 
 /// A drain that claims one job this often is in a loop.
@@ -231,8 +233,26 @@ fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
 
     checked
         .filter(|place| events[*place].kind.worker().is_some())
+        .or_else(|| last_commit_of_killed_helper(events))
         .or_else(|| held_up_statement(events))
         .or_else(|| last_commit(events))
+}
+
+/// A producer or a task that died between two commits has left its work half done.
+fn last_commit_of_killed_helper(events: &[Event]) -> Option<usize> {
+    let happened =
+        |is_it: &dyn Fn(&EventKind) -> bool| events.iter().any(|event| is_it(&event.kind));
+    let is_killed_helper = |name: &ActorName| {
+        happened(
+            &|kind| matches!(kind, EventKind::WorkerSpawned { worker, runs: Some(_) } if worker == name),
+        ) && happened(
+            &|kind| matches!(kind, EventKind::WorkerExit { worker, reason: ExitReason::Killed } if worker == name),
+        )
+    };
+    let last = commits(events)
+        .into_iter()
+        .rfind(|(_, step)| is_killed_helper(&step.worker));
+    last.map(|(place, _)| place)
 }
 
 /// The last step that committed rows. A `beat` is chosen only if there is no other, because beats

@@ -150,6 +150,12 @@ impl Place {
         }
     }
 
+    /// "worker.js:41".
+    pub fn without_folder(&self) -> String {
+        let file = self.source.name.rsplit('/').next().unwrap_or_default();
+        format!("{file}:{}", self.line_number())
+    }
+
     fn before(&self) -> &str {
         &self.source.text[..self.source.text.floor_char_boundary(self.offset)]
     }

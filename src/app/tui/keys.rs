@@ -262,7 +262,7 @@ pub const SEARCH_KEYS: &[LocalKey] = &[
     ("w", "test", "save the finding as a regression test"),
     ("W", "page", "(Shift+w) save it as a web page, for a bug report"),
     ("Tab", "next finding", "go to the next finding"),
-    ("←↑↓→", "cells", "choose a cell: ✓ held, ✗ broke a guarantee, · was not tried"),
+    ("←↑↓→", "cells", "choose a cell: ✓ showed nothing new, ✗ broke a guarantee, · was not tried"),
 ];
 
 /// While one of a search's schedules is on screen.

@@ -112,7 +112,7 @@ impl Backend for Arc<Plan> {
             unreachable!("a design's statements are its steps")
         };
         let design = &self.scenario.design;
-        let step = &design.steps(op)[index];
+        let step = &design.steps(op)[index.min(design.steps(op).len() - 1)];
         Statement {
             text: format!("{op}: {}", step.summary()),
             source: Some(step.place.clone()),

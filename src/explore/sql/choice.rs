@@ -36,8 +36,10 @@ impl Choice {
     pub fn cell(&self, parent: &Node, situation: &Situation) -> Option<Cell> {
         let at_next_of = |name: &ActorName, deviation| {
             let next = situation.status(name)?.next?;
+            // A `BEGIN` has no row of its own, as it has none for real programs.
+            let index = next.index + usize::from(next.kind == StepKind::Begin);
             Some(Cell {
-                statement: StatementId::Step(next.op, next.index),
+                statement: StatementId::Step(next.op, index),
                 deviation,
             })
         };

@@ -10,9 +10,8 @@ use crate::format::scenario::{ActorFault, Command, Fault, Line};
 use crate::format::trace::{EventKind, ExitReason, narrate};
 use crate::model::{ActorName, JobState, Op, Stop};
 
-/// A job that fails again and again makes a longer story, and its middle is then left out.
+/// A job that fails again and again makes a longer story, and its start is then left out.
 const MAX_SENTENCES: usize = 12;
-const FIRST_SENTENCES: usize = 4;
 
 struct Sentence {
     text: String,
@@ -31,6 +30,27 @@ pub fn tell(run: Break, race: &[RaceOperation]) -> Vec<String> {
             });
             continue;
         }
+        // A claim or a completion is told in one sentence with the statement that made it.
+        let is_outcome = matches!(
+            kind,
+            EventKind::LeaseAcquired(_) | EventKind::JobCompleted { .. }
+        );
+        let maker = race
+            .iter()
+            .rfind(|operation| operation.place < place)
+            .filter(|operation| is_outcome && Some(&operation.actor) == kind.worker());
+        if let Some((maker, last)) = maker.zip(story.last_mut())
+            && last.text == quote(run, maker)
+            && run.is_committed_just_before(maker.place, place)
+        {
+            let statement = last
+                .text
+                .rsplit_once(" → ")
+                .map_or(last.text.trim_end_matches('.'), |(statement, _)| statement);
+            last.text = format!("{statement}, and {}.", narrate::phrase(&run.events[place]));
+            continue;
+        }
+
         let concerns_job = run.job.is_empty() || kind.job().is_none_or(|job| job == run.job);
         for text in frame(run, place, &mut stalled)
             .into_iter()
@@ -52,7 +72,7 @@ fn quote(run: Break, operation: &RaceOperation) -> String {
     let at = operation
         .source
         .as_ref()
-        .map(|place| format!(" ({place})"))
+        .map(|place| format!(" ({})", place.without_folder()))
         .unwrap_or_default();
     let EventKind::Step(step) = &event.kind else {
         return format!("{} {}{at}.", operation.actor, narrate::phrase(event));
@@ -171,22 +191,18 @@ fn frame(run: Break, place: usize, stalled: &mut Vec<ActorName>) -> Vec<String> 
     Vec::from_iter(sentence)
 }
 
-fn shortened(story: Vec<Sentence>) -> Vec<String> {
-    let excess = story.len().saturating_sub(MAX_SENTENCES);
-    let mut to_drop = if excess > 1 { excess + 1 } else { 0 };
-    let mut kept: Vec<String> = Vec::new();
-
-    for (index, Sentence { text, quotes_race }) in story.into_iter().enumerate() {
-        if index < FIRST_SENTENCES || quotes_race || to_drop == 0 {
-            kept.push(text);
-            continue;
-        }
-        if to_drop == excess + 1 {
-            kept.push(format!(
-                "({to_drop} steps are left out. The saved scenario shows them.)"
-            ));
-        }
-        to_drop -= 1;
+fn shortened(mut story: Vec<Sentence>) -> Vec<String> {
+    let before_race = story
+        .iter()
+        .take_while(|sentence| !sentence.quotes_race)
+        .count();
+    if let left_out @ 2.. = (story.len() + 1)
+        .saturating_sub(MAX_SENTENCES)
+        .min(before_race)
+    {
+        story.drain(..left_out - 1);
+        story[0].text =
+            format!("({left_out} earlier steps are left out. The saved scenario shows them.)");
     }
-    kept
+    story.into_iter().map(|sentence| sentence.text).collect()
 }

@@ -8,6 +8,7 @@
 
 use super::operations::Operation;
 use super::race::{Break, Race};
+use crate::check;
 use crate::format::design::lex;
 use crate::format::scenario::{ActorFault, Fault};
 use crate::format::trace::{Author, EventKind};
@@ -120,7 +121,14 @@ impl Kind {
             });
         let has_lost_worker = race
             .fault
-            .is_some_and(|(_, fault)| fault != ActorFault::Fail);
+            .is_some_and(|(_, fault)| fault != ActorFault::Fail)
+            || matches!(
+                run.of_job().map(|(_, kind)| kind).rfind(|kind| matches!(
+                    kind,
+                    EventKind::LeaseAcquired(_) | EventKind::LeaseExpired { .. }
+                )),
+                Some(EventKind::LeaseExpired { .. })
+            ) && race.fault.is_some();
         let was_claimed = run
             .of_job()
             .any(|(_, kind)| matches!(kind, EventKind::LeaseAcquired(_)));
@@ -142,7 +150,16 @@ impl Kind {
             Rule(_) if race.rivals.is_empty() && stopped_half_way(run, race) => {
                 Self::SplitTransaction
             }
-            _ => Self::of_gap(run, race),
+            _ => match Self::of_gap(run, race) {
+                Self::Other
+                    if race
+                        .blamed
+                        .is_some_and(|blamed| is_stale_write(run, blamed)) =>
+                {
+                    Self::UnfencedWrite
+                }
+                kind => kind,
+            },
         }
     }
 
@@ -185,6 +202,17 @@ impl Kind {
             _ => Self::Other,
         }
     }
+}
+
+/// Whether the checker found the commit of `write` to be stale.
+fn is_stale_write(run: Break, write: &Operation) -> bool {
+    let after_commit = &run.events[write
+        .committed_at
+        .map_or(run.events.len(), |commit| commit + 1)..];
+    let mut consequences = after_commit
+        .iter()
+        .take_while(|event| !matches!(event.kind, EventKind::Step(_)));
+    consequences.any(|event| check::broken_by(event) == Some(Guarantee::NoStaleWrite))
 }
 
 fn last_state(run: Break) -> Option<JobState> {

@@ -204,10 +204,7 @@ impl RaceOperation {
             actor: operation.actor.clone(),
             text: text::printable_lines(&operation.text),
             is_request: operation.step.is_none(),
-            shape: operation
-                .details
-                .map(|details| details.shape.clone())
-                .unwrap_or_default(),
+            shape: operation.shape().unwrap_or_default().into(),
             place: operation.place,
             source,
         }

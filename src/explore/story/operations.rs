@@ -51,6 +51,11 @@ impl Operation<'_> {
                 .is_none_or(|step| !step.refused && !step.result.starts_with("0 rows"))
     }
 
+    /// A real program's statement without its values.
+    pub fn shape(&self) -> Option<&str> {
+        Some(&self.details?.shape)
+    }
+
     pub fn has_failed(&self) -> bool {
         self.step.is_some_and(StepRecord::is_error)
     }

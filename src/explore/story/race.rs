@@ -16,6 +16,8 @@ use crate::model::{ActorName, Guarantee, JobId, Op};
 
 /// How far back from a gap a program's check is looked for, in statements.
 const MAX_LOOK_BACK: usize = 12;
+/// Other threads' statements may stand between a read and the write that follows from it, so that pair gets more room.
+const MAX_LOOK_AROUND: usize = 60;
 const MAX_CHECKS: usize = 2;
 
 /// A run up to one break.
@@ -75,7 +77,12 @@ impl<'a> Race<'a> {
 
         let mut race = best.map(|(_, race)| race).unwrap_or_default();
         race.blamed = blamed.filter(|blamed| {
-            blamed.committed_at.is_some() || blamed.has_failed() || blamed.only_reads()
+            blamed.committed_at.is_some()
+                || blamed.has_failed()
+                || blamed.only_reads()
+                    && blamed
+                        .details
+                        .is_none_or(|details| !details.used.is_empty())
         });
         race.others.extend(run.consequences(race.blamed));
         if let Some((place, victim, fault)) = run.last_fault() {
@@ -124,6 +131,18 @@ impl<'a> Break<'a> {
         let job = self.job;
         self.before()
             .filter(move |(_, kind)| kind.job() == Some(job))
+    }
+
+    /// Whether the write at `write` was committed by the last statement before the event at `place`.
+    pub fn is_committed_just_before(&self, write: usize, place: usize) -> bool {
+        let last = self
+            .operations
+            .iter()
+            .rfind(|operation| operation.place < place)
+            .map(|operation| operation.place);
+        self.operations
+            .iter()
+            .any(|own| own.place == write && own.has_changed() && own.committed_at == last)
     }
 
     fn by(
@@ -236,6 +255,12 @@ impl<'a> Break<'a> {
                     .any(|own| own.has_changed() && read.depends_on(own)),
             )
         });
+        let read_then_written = self.read_then_written(gap).find(is_overtaken);
+        if let Some(read) =
+            read_then_written.filter(|read| checks.iter().all(|known| known.place != read.place))
+        {
+            checks.insert(0, read);
+        }
         checks.truncate(MAX_CHECKS);
         if gap.is_inside_statement {
             checks.splice(..0, later.first().copied().filter(|_| checks.is_empty()));
@@ -248,6 +273,20 @@ impl<'a> Break<'a> {
             .chain(&act)
             .filter_map(|own| rival_of(own))
             .collect();
+
+        // Where both actors did the same on the strength of that check, these are the two writes.
+        let decided = checks.first().and_then(|check| {
+            self.by(gap.actor)
+                .find(|own| own.place > check.place && own.has_changed() && own.place < self.place)
+        });
+        let twins = decided.and_then(|own| {
+            Some([
+                own,
+                *writes
+                    .iter()
+                    .find(|other| other.shape().is_some() && other.shape() == own.shape())?,
+            ])
+        });
 
         // A lock that is held through the gap does its harm by making others fail.
         let refused = in_gap().find(|other| other.has_failed());
@@ -262,9 +301,35 @@ impl<'a> Break<'a> {
             checks,
             rivals,
             act,
-            others: refused.into_iter().chain(lock).collect(),
+            others: refused
+                .into_iter()
+                .chain(lock)
+                .chain(twins.into_iter().flatten())
+                .collect(),
             ..Race::default()
         }
+    }
+
+    /// A program's reads before a gap that found rows in a table which the program next writes after the gap. The latest comes first.
+    fn read_then_written(&self, gap: &Gap<'a>) -> impl Iterator<Item = &'a Operation<'a>> {
+        let earlier = self
+            .by(gap.actor)
+            .rev()
+            .filter(|own| own.place <= gap.from)
+            .take(MAX_LOOK_AROUND);
+        let reads = earlier.filter(|own| {
+            own.only_reads()
+                && own.details.is_some()
+                && own.step.is_some_and(|step| !step.rows.is_empty())
+        });
+        reads.filter(|read| {
+            let mut later = self
+                .by(gap.actor)
+                .filter(|own| own.place > read.place)
+                .take(MAX_LOOK_AROUND * 2);
+            let write = later.find(|own| own.has_changed() && read.depends_on(own));
+            write.is_some_and(|write| write.place >= gap.to)
+        })
     }
 
     /// What the actor did before a gap as part of the same piece of work, the latest first.
@@ -283,10 +348,7 @@ impl<'a> Break<'a> {
                 let Some(step) = own.step else { return true };
                 let belongs = match step.sql {
                     // An earlier round of its loop, or the claim of the job that it has, ends the look.
-                    Some(_) => {
-                        seen.insert(own.details.map_or(&own.text, |details| &details.shape))
-                            || step.result == "ok"
-                    }
+                    Some(_) => seen.insert(own.shape().unwrap_or(&own.text)) || step.result == "ok",
                     None => {
                         next.is_some_and(|next| next.op == step.op && step.number < next.number)
                     }

@@ -91,7 +91,64 @@ fn is_event_loop(frame: &Frame) -> bool {
 fn place_of(frame: &Frame) -> Option<Place> {
     let here = std::env::current_dir().ok()?;
     let file: &Path = frame.file.strip_prefix(here).unwrap_or(&frame.file);
-    Source::read(file.strip_prefix(".").unwrap_or(file))
-        .ok()?
-        .at_line(frame.line)
+    let source = Source::read(file.strip_prefix(".").unwrap_or(file)).ok()?;
+    match &frame.callee {
+        Some(callee) => source.at_line(line_of_call(&source.text, frame.line, callee)?),
+        None => source.at_line(frame.line),
+    }
+}
+
+/// The only line that names `callee` in the Ruby method or block that ends at the line `last`.
+fn line_of_call(text: &str, last: usize, callee: &str) -> Option<usize> {
+    let lines: Vec<&str> = text.lines().take(last).collect();
+    let (end, earlier) = lines.split_last()?;
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let opens = |line: &&str| {
+        let is_clause = ["rescue", "ensure", "else", "#"]
+            .iter()
+            .any(|word| line.trim_start().starts_with(word));
+        !line.trim().is_empty() && indent(line) <= indent(end) && !is_clause
+    };
+    let first = match end.trim_start().starts_with("end") || end.trim_start().starts_with('}') {
+        true => earlier.iter().rposition(opens)? + 1,
+        false => earlier.len(),
+    };
+
+    let is_in_name = |c: char| c.is_alphanumeric() || "_!?".contains(c);
+    let mut calls = (first..lines.len()).filter(|index| {
+        lines[*index]
+            .split(|c| !is_in_name(c))
+            .any(|word| word == callee && !word.is_empty())
+    });
+    calls
+        .next()
+        .filter(|_| calls.next().is_none())
+        .map(|index| index + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RUBY: &str = "def other
+  update!(a: 1)
+end
+
+def settle!
+  receipts.create!(id: 1)
+  log; log
+  log
+  update!(status: :paid)
+rescue Error
+  retry
+end
+";
+
+    #[test]
+    fn a_ruby_call_is_found_in_its_own_method_or_not_at_all() {
+        assert_eq!(line_of_call(RUBY, 12, "create!"), Some(6));
+        assert_eq!(line_of_call(RUBY, 12, "update!"), Some(9));
+        assert_eq!(line_of_call(RUBY, 12, "log"), None);
+        assert_eq!(line_of_call(RUBY, 12, "find"), None);
+    }
 }

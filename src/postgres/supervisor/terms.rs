@@ -126,4 +126,6 @@ pub type Stack = Vec<Frame>;
 pub struct Frame {
     pub file: std::path::PathBuf,
     pub line: usize,
+    /// For Ruby, `line` is only the last line of the method, and this is the name of the method that it is calling.
+    pub callee: Option<String>,
 }

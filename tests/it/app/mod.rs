@@ -7,4 +7,5 @@ mod lessons;
 mod presenting;
 mod screen;
 mod screen_real_workers;
+mod screen_search;
 mod screen_tasks;

@@ -1,6 +1,7 @@
 //! The search: what it finds, what it may skip, and what its verdicts claim.
 //! These searches are small. The long ones are in `tests/corpus/`.
 
+mod advice;
 mod findings;
 mod inference;
 mod oracle;

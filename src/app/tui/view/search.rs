@@ -1,5 +1,6 @@
 //! The search on screen: a table of what was tried, above the finding or the cell that has the focus.
 
+use crate::format::source::Place;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::{Style, Stylize};
@@ -17,7 +18,7 @@ use crate::explore::{Conclusion, Deviation, TriedRow};
 use crate::util::text;
 
 const BAR_WIDTH: usize = 16;
-const MAX_PLACE_WIDTH: usize = 22;
+const MAX_PLACE_WIDTH: usize = 26;
 
 pub struct SearchView<'a> {
     pub search: &'a Search,
@@ -187,13 +188,11 @@ impl SearchView<'_> {
 
 /// "worker.js:41", or nothing where the line is not known.
 fn place(row: &TriedRow) -> String {
-    let place = row.statement.source.as_ref().map(|place| {
-        let file = place.source.name.rsplit('/').next().unwrap_or_default();
-        format!(
-            "{}:{}",
-            text::clip(file, MAX_PLACE_WIDTH),
-            place.line_number()
-        )
-    });
-    place.unwrap_or_default()
+    let place = row
+        .statement
+        .source
+        .as_ref()
+        .map(Place::without_folder)
+        .unwrap_or_default();
+    text::clip(&place, MAX_PLACE_WIDTH).into()
 }

@@ -16,7 +16,7 @@ const LEAST_SOURCE_ROWS: u16 = 3;
 
 const ABOUT: [&str; 2] = [
     "Each row is a statement, and each column is something that can go wrong there. The lab plays them on a real PostgreSQL, and checks what was committed.",
-    "✓ held, ✗ broke a guarantee, · was not tried. The arrow keys choose a cell, and Enter plays it.",
+    "✓ showed nothing new, ✗ broke a guarantee, · was not tried. The arrow keys choose a cell, and Enter plays it.",
 ];
 
 pub fn draw(search: &Search, theme: &Theme, buffer: &mut Buffer, area: Rect) {
@@ -48,11 +48,7 @@ pub fn draw(search: &Search, theme: &Theme, buffer: &mut Buffer, area: Rect) {
     };
 
     let mut lines = vec![span(place.to_string(), theme.quiet()).into()];
-    lines.extend(source::lines(
-        place,
-        source_area.height.saturating_sub(1),
-        theme,
-    ));
+    lines.extend(source::lines(place, source_area.as_size(), theme));
     widgets::paragraph(lines, source_area, buffer);
     widgets::paragraph(words(search, theme, words_area), words_area, buffer);
 }

@@ -1,8 +1,9 @@
 //! A few lines of a source file, around the one that a finding is about.
 
+use crate::util::text;
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Margin, Rect};
-use ratatui::style::{Style, Stylize};
+use ratatui::layout::{Constraint, Layout, Margin, Rect, Size};
+use ratatui::style::Stylize;
 use ratatui::text::Line;
 use ratatui::widgets::{BorderType, Borders, Widget};
 
@@ -17,7 +18,7 @@ const ROWS_UNDER_RUN: u16 = 5;
 /// The least height that leaves a run enough rows above the source.
 const MIN_HEIGHT: u16 = 21;
 
-pub fn lines(place: &Place, height: u16, theme: &Theme) -> Vec<Line<'static>> {
+pub fn lines(place: &Place, Size { width, height }: Size, theme: &Theme) -> Vec<Line<'static>> {
     let marked = place.line_number();
     // A statement goes on after its first line, so more is shown below that than above.
     let first = marked.saturating_sub(usize::from(height / 4)).max(1);
@@ -42,21 +43,36 @@ pub fn lines(place: &Place, height: u16, theme: &Theme) -> Vec<Line<'static>> {
 
     let line = |(number, text): (usize, &String)| {
         let text = text.get(indent..).unwrap_or_default();
-        let (gutter, style) = match number == marked {
-            true => (
-                span(format!("▸{number:>4}  "), theme.warning().bold()),
-                Style::new().bold(),
+        let is_marked = number == marked;
+        let mut gutter = match is_marked {
+            true => span(format!("▸{number:>4}  "), theme.warning().bold()),
+            false => span(format!(" {number:>4}  "), theme.quiet()),
+        };
+
+        // The marked line is shown whole, since the mistake is often at its end.
+        let parts = match is_marked {
+            true => text::wrap(
+                text,
+                usize::from(width).saturating_sub(gutter.width()).max(1),
             ),
-            false => (span(format!(" {number:>4}  "), theme.quiet()), Style::new()),
+            false => vec![text.to_owned()],
         };
-        let code = if is_sql {
-            sql::coloured(text, theme)
-        } else {
-            span(text, style).into()
+        let line = |part: String| {
+            let code = match (is_sql, is_marked) {
+                (true, _) => sql::coloured(&part, theme),
+                (false, true) => plain(part).bold().into(),
+                (false, false) => plain(part).into(),
+            };
+            let blank = plain(" ".repeat(gutter.width()));
+            Line::from_iter(
+                [std::mem::replace(&mut gutter, blank)]
+                    .into_iter()
+                    .chain(code),
+            )
         };
-        Line::from_iter([gutter].into_iter().chain(code))
+        Vec::from_iter(parts.into_iter().map(line))
     };
-    (first..).zip(&shown).map(line).collect()
+    (first..).zip(&shown).flat_map(line).collect()
 }
 
 /// Takes a part of `body` for the source, and returns the rest.
@@ -77,6 +93,6 @@ pub fn draw_beside(place: &Place, theme: &Theme, buffer: &mut Buffer, body: Rect
         .border_type(BorderType::Rounded);
     block.border_style(theme.quiet()).render(area, buffer);
     let inside = area.inner(Margin::new(1, 1));
-    widgets::paragraph(lines(place, inside.height, theme), inside, buffer);
+    widgets::paragraph(lines(place, inside.as_size(), theme), inside, buffer);
     rest
 }

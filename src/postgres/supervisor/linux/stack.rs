@@ -3,8 +3,6 @@
 //! The process is asleep while the proxy holds its statement, so its memory can be read without stopping
 //! it. That matters, because a process can have only one tracer, and the supervisor is that already.
 
-use std::path::PathBuf;
-
 use nix::unistd::Pid;
 use procfs::process::{FDTarget, Process};
 use py_spy::config::LockingStrategy;
@@ -34,9 +32,10 @@ pub fn of_owner(processes: impl Iterator<Item = Pid>, port: u16) -> Vec<Stack> {
 
 fn read(process: &Process) -> Option<Vec<Stack>> {
     let (program, folder) = (process.exe().ok()?, process.cwd().ok()?);
-    let frame = |file: &str, line: usize| Frame {
-        file: folder.join(PathBuf::from(file)),
+    let frame = |file: &str, line, callee| Frame {
+        file: folder.join(file),
         line,
+        callee,
     };
     let failed =
         |error| tracing::info!("cannot read the stack of {}: {error:#}", program.display());
@@ -53,7 +52,7 @@ fn read(process: &Process) -> Option<Vec<Stack>> {
                 thread
                     .frames
                     .iter()
-                    .map(|own| frame(&own.filename, own.line as usize))
+                    .map(|own| frame(&own.filename, own.line as usize, None))
                     .collect()
             };
             Some(
@@ -70,10 +69,20 @@ fn read(process: &Process) -> Option<Vec<Stack>> {
             let thread = rbspy::recorder::snapshot(process.pid, false, None, false)
                 .map_err(failed)
                 .ok()??;
+            let callees = std::iter::once("").chain(thread.trace.iter().map(|inner| &*inner.name));
             let frames = thread
                 .trace
                 .iter()
-                .filter_map(|own| Some(frame(own.absolute_path.as_ref()?, own.lineno?)));
+                .zip(callees)
+                .filter_map(|(own, callee)| {
+                    // A name may come as "Order#pay", or as "exec [c function]".
+                    let callee = callee.split(' ').next()?.rsplit(['#', '.']).next()?;
+                    Some(frame(
+                        own.absolute_path.as_ref()?,
+                        own.lineno?,
+                        Some(callee.into()),
+                    ))
+                });
             Some(vec![frames.collect()])
         }
         _ => None,
