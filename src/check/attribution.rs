@@ -1,13 +1,14 @@
-//! Shares out calls or effects among jobs, where the lab knows only a few candidates for each.
+//! Assigns calls or effects to jobs, where the lab knows only a few candidate jobs for each.
 //!
-//! A worker that holds a batch does not say which job a call is for. But if its calls cannot be shared
-//! out so that each job gets no more than an undisturbed one does, then some job got too many. This is a
-//! bipartite matching, found by augmenting paths.
+//! A worker that holds a batch does not say which job a call is for. But if there is no assignment in
+//! which each job gets at most as many calls as in a run without faults, then some job got too many.
+//! For example, with room for one call each, calls for "1 or 2" and "1" fit, and a third for "2" does
+//! not. This is a bipartite matching, found by augmenting paths.
 
 use crate::model::JobId;
 
-/// A job for each item, from among its `candidates`, with at most `room` items for one job.
-/// An item gets `None` if it does not fit beside the earlier ones, however they are moved.
+/// Picks a job for each item from among its `candidates`, with at most `room` items for one job. An
+/// item gets `None` if it does not fit beside the earlier ones, however they are reassigned.
 pub fn share_out<'a>(candidates: &[&'a [JobId]], room: usize) -> Vec<Option<&'a JobId>> {
     let mut jobs = vec![None; candidates.len()];
     for item in 0..candidates.len() {
@@ -16,7 +17,8 @@ pub fn share_out<'a>(candidates: &[&'a [JobId]], room: usize) -> Vec<Option<&'a 
     jobs
 }
 
-/// Returns whether the item has found a job. `full` holds the jobs that this attempt has looked at.
+/// Finds a job for `item`, moving other items to make room if needed, and returns whether it succeeded.
+/// `full` holds the jobs where this attempt has already tried to make room, so that it cannot loop.
 fn place<'a>(
     item: usize,
     candidates: &[&'a [JobId]],

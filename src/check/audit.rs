@@ -1,8 +1,11 @@
-//! The unordered audit: the verdict on free-running workers.
+//! The verdict for `load`, whose workers run freely, so that the order of their commits is not known.
 //!
-//! Effects and final states are read from the database. The guarantees that compare one commit with
-//! another are judged from PostgreSQL's replies, and only where their order is certain: one reply
-//! had arrived before the other statement was sent. Any other case makes the guarantee unknown.
+//! During the run, the workers report each claim and write to the `Audit`. Afterwards the rows are read
+//! from the database into `see_job` and `see_effect`, and `verdict` gives the result.
+//!
+//! The guarantees that compare one commit with another are judged from PostgreSQL's replies, and only
+//! where their order is certain: one reply had arrived before the other statement was sent. If the
+//! verdict would depend on the order of two statements that overlapped, the guarantee is unknown.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -24,13 +27,14 @@ impl From<Duration> for Tick {
     }
 }
 
-/// A statement took effect somewhere between these two.
+/// When a statement was sent and when its reply came. It took effect somewhere in between.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Span {
     pub sent: Tick,
     pub replied: Tick,
 }
 
+/// What a worker knows of a claim that returned a job.
 pub struct Claim {
     pub span: Span,
     pub token: Option<i64>,
@@ -60,7 +64,7 @@ struct Record {
     state: Option<JobState>,
 }
 
-/// What one reclaim shows of one guarantee.
+/// What a reclaim (any claim of a job after its first) shows about one guarantee.
 enum Finding {
     Held,
     Broken,
@@ -70,12 +74,15 @@ enum Finding {
 
 #[derive(Default)]
 pub struct Audit {
-    /// The jobs' records, keyed by a hash of the job's id.
+    /// The jobs' records. The key is a 64-bit hash of the job's id, to save memory. Two ids with the
+    /// same hash would be taken for one job, which is very unlikely even among millions.
     records: HashMap<u64, Record>,
     /// The lease that claims are known to give, if the design takes it from the lab.
     lease: Option<Duration>,
     has_tokens: bool,
     broken: Guarantees,
+    /// The guarantees that may have broken unseen. They are reported as unknown unless they are
+    /// `broken`.
     doubted: Guarantees,
     /// The guarantees that something could have broken.
     tested: Guarantees,
@@ -132,7 +139,7 @@ impl Record {
         };
 
         let was_live = match claim.expires {
-            // An expiry tells when its claim ran, on the database's own clock.
+            // The expiry minus the lease is the time of the claim, on the database's own clock.
             Some(expires) if self.claim.is_certainly_before(claim.span) => {
                 let claimed_at = expires.0.saturating_sub(lease.as_micros() as i64);
                 if !rules::breaks_exclusive_lease(claimed_at, self.expires.0) {
@@ -155,7 +162,8 @@ impl Record {
         }
     }
 
-    /// An effect that no answered commit explains came from an epoch that may have been stale.
+    /// Whether the job has more effects than confirmed commits, and the `complete` that lost its
+    /// connection was not from the latest epoch. That `complete` may then have been a stale write.
     fn has_unexplained_effect(&self) -> bool {
         let Some(unanswered) = self.unanswered else {
             return false;
@@ -181,6 +189,7 @@ impl Audit {
         }
     }
 
+    /// Records a claim, judges it against the job's previous one, and returns its epoch.
     pub fn claimed(&mut self, job: &str, claim: &Claim) -> Epoch {
         let record = self.records.entry(key(job)).or_default();
         self.has_tokens |= claim.token.is_some();
@@ -228,7 +237,7 @@ impl Audit {
         }
     }
 
-    /// A `complete` committed.
+    /// Records a `complete` that committed.
     pub fn wrote(&mut self, job: &str, epoch: Epoch, span: Span) {
         let record = self.records.entry(key(job)).or_default();
         record.written = span.replied;
@@ -246,14 +255,14 @@ impl Audit {
         }
     }
 
-    /// A write was refused.
+    /// Records a write that the design refused. If the writer was stale, this tests `no_stale_write`.
     pub fn refused(&mut self, job: &str, epoch: Epoch) {
         if self.is_superseded(job, epoch) {
             self.tested.insert(Guarantee::NoStaleWrite);
         }
     }
 
-    /// A `complete` that had committed was sent again.
+    /// Records that a `complete` which had committed was sent again.
     pub fn repeated(&mut self) {
         self.tested.insert(Guarantee::SingleEffect);
     }
@@ -272,12 +281,13 @@ impl Audit {
         Some((record.epoch(), token))
     }
 
-    /// A job's row, as the run left it.
+    /// Records a job's row as the run left it.
     pub fn see_job(&mut self, job: &str, state: JobState, token: Option<&Token>) {
         let record = self.records.entry(key(job)).or_default();
         record.state = Some(state);
 
-        // A claim whose reply was lost in a crash came after the last one that anybody saw.
+        // A token above any that a worker saw means that a later claim committed, and lost its reply in
+        // a crash. The job's write may have come after that claim.
         let has_unseen_claim = token
             .and_then(Token::number)
             .is_some_and(|token| token > record.token);
@@ -295,7 +305,8 @@ impl Audit {
     pub fn verdict(mut self, jobs: u32, has_drained: bool) -> Verdict {
         let records = std::mem::take(&mut self.records);
 
-        // A job that left the table unclaimed has no record, which says the same as an empty one.
+        // A job that left the table without being claimed has no record. It is judged as an empty one:
+        // succeeded, with no effect, and therefore lost.
         let vanished = (jobs as usize).saturating_sub(records.len());
         let empty = std::iter::repeat_with(Record::default).take(vanished);
 

@@ -1,7 +1,12 @@
-//! Finds the statement that is at fault for a broken guarantee.
+//! Finds the step (one SQL statement of an operation) that is at fault for a broken guarantee.
 //!
-//! Findings are told apart by this step. So the blame follows what happened to the job, and not the
-//! order of the schedule: one flaw names one step, however it was reached.
+//! The step in which a violation shows is often not its cause. If a job is paid twice because a stale
+//! worker's write was accepted, that write is at fault, even if it was the first payment. So `blame`
+//! first picks the event that caused the violation from the job's history, and then the statement of
+//! that operation which made the decision (`deciding_step`).
+//!
+//! Findings are told apart by the blamed step. The blame therefore follows what happened to the job,
+//! and not the order of the schedule, so that one flaw names the same step however it was reached.
 
 use super::steps::{as_step, commits, held_up_statement, is_query, last_race, repeated_step};
 use crate::format::trace::ExitReason;
@@ -9,7 +14,7 @@ use crate::format::trace::{Author, Event, EventKind, JobChange, StepRecord};
 use crate::model::ActorName;
 use crate::model::{Epoch, Guarantee, JobId, JobState, Millis, Op, Token};
 
-/// A drain that claims one job this often is in a loop.
+/// If the drain claims one job this many times, the job is taken to be in an endless loop of retries.
 const LOOPING_CLAIMS: usize = 3;
 
 /// The step whose SQL allowed the violation at index `place`, or `None` if no SQL could prevent it.
@@ -61,7 +66,7 @@ pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
     repeated.or(raced).or(Some(step))
 }
 
-/// The other actor's step that came in between, if the operation at fault was overtaken.
+/// If the operation at fault lost a race, the other actor's step that committed in the middle of it.
 pub fn rival(events: &[Event], place: usize) -> Option<&StepRecord> {
     let (step, race) = (blame(events, place)?, last_race(&events[..place])?);
     let is_own = (&race.step.worker, race.step.op) == (&step.worker, step.op);
@@ -69,7 +74,8 @@ pub fn rival(events: &[Event], place: usize) -> Option<&StepRecord> {
     deciding_step(&events[..=race.commit], Guarantee::Progress).filter(|_| is_own)
 }
 
-/// The events before a violation. The methods return the index of an event whose step is to blame.
+/// The events before a violation, and the job that it concerns. Most methods return the index of an
+/// event whose step is to blame.
 struct JobHistory<'a> {
     events: &'a [Event],
     job: &'a JobId,
@@ -154,6 +160,7 @@ impl<'a> JobHistory<'a> {
         earlier.token_reset().or_else(|| earlier.last_step())
     }
 
+    /// The last change that lowered the job's token.
     fn token_reset(&self) -> Option<usize> {
         let token = |change: &JobChange| change.token.as_ref().and_then(Token::number);
 
@@ -191,7 +198,8 @@ impl<'a> JobHistory<'a> {
             .or_else(|| self.last_change(|old, new| old.state != new.state))
     }
 
-    /// A step that fails even for healthy workers, or else the one that left the job where it is.
+    /// The cause of a job that never ended: a step that failed during the drain, when no faults are
+    /// injected, or else the step that left the job in its last state.
     fn stuck_job(&self) -> Option<usize> {
         let drain = self
             .events
@@ -225,7 +233,8 @@ impl<'a> JobHistory<'a> {
     }
 }
 
-/// The commit that made a rule false. A `finally` rule has no such commit, so it gets a likely one.
+/// The commit that made a rule false. A `finally` rule is checked only at the end, so for it this
+/// guesses the most likely commit.
 fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
     let checked = events.iter().rposition(
         |event| matches!(&event.kind, EventKind::RuleChecked(result) if result.rule == rule),
@@ -238,7 +247,7 @@ fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
         .or_else(|| last_commit(events))
 }
 
-/// A producer or a task that died between two commits has left its work half done.
+/// The last commit of a producer or a task that was killed, and so may have left its work half done.
 fn last_commit_of_killed_helper(events: &[Event]) -> Option<usize> {
     let happened =
         |is_it: &dyn Fn(&EventKind) -> bool| events.iter().any(|event| is_it(&event.kind));
@@ -264,8 +273,9 @@ fn last_commit(events: &[Event]) -> Option<usize> {
     ranked.max().map(|(_, place)| place)
 }
 
-/// The step that caused the last of `events`. A `COMMIT` decides nothing, so for a transaction this
-/// is the first statement that read the job and let the later ones run.
+/// The step that caused the last of `events`. A `COMMIT` decides nothing, so if the actor's last step
+/// is not a query, this is the first query of its transaction that read the job and let the later ones
+/// run.
 fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> {
     let worker = events.last()?.kind.worker()?;
     let mut steps = events
@@ -301,7 +311,8 @@ fn deciding_step(events: &[Event], guarantee: Guarantee) -> Option<&StepRecord> 
         .or(Some(last))
 }
 
-/// Takes a design's steps, latest first, back to the `begin` or the first step before `last`.
+/// The steps of the same operation that came before `last`, back to its `begin` or its first step. Both
+/// `steps` and the result are ordered latest first.
 fn earlier_in_operation<'a>(
     steps: impl Iterator<Item = &'a StepRecord>,
     last: &StepRecord,

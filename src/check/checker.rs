@@ -1,4 +1,11 @@
-//! The verdict on a trace, as a fold over its events.
+//! Judges a run by reading its events one at a time, in the order of their commits.
+//!
+//! Call `Checker::observe` with each event, and ask for `broken`, `tested`, `untested` and `unknown` at
+//! any moment. The same code judges a live run, a saved trace and another program's log.
+//!
+//! A guarantee never holds by default. It needs at least one event that bears on it (see `evidence`),
+//! and it becomes unknown if the trace says that a relevant part of the run was not observed (see
+//! `doubt`).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +20,8 @@ use crate::model::{ActorName, Epoch, Guarantee, Guarantees, JobId, JobState, Mil
 
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
-    /// What the run is judged by, unless that is the standard seven.
+    /// The guarantees that the run is judged by. `None` if there was no list, as in another program's
+    /// log; `Guarantee::STANDARD` then applies.
     judged: Option<Arc<[Guarantee]>>,
     jobs: BTreeMap<JobId, JobFacts>,
     deliveries: Deliveries,
@@ -21,8 +29,10 @@ pub struct Checker {
     false_rules: Guarantees,
     /// The guarantees that cannot be shown to hold, because part of the run was not observed.
     doubted: Guarantees,
+    /// The trace comes from `load`, so its events are not in the order of their commits.
     free_running: bool,
-    /// The workers are real programs, whose intentions the lab can only guess. Its sentences then claim less.
+    /// The workers are real programs. The lab can only guess what their statements are for, so the
+    /// sentences of violations are worded more generally.
     has_programs: bool,
     /// The guarantees about which the trace has at least one relevant event.
     evidenced: Guarantees,
@@ -121,7 +131,8 @@ impl Checker {
             .collect()
     }
 
-    /// The state that later verdicts depend on, for the search's fingerprint.
+    /// The state that later verdicts depend on. The search hashes it, so that it does not merge two
+    /// runs whose tables are equal but whose histories would be judged differently.
     pub fn hashable_state(&self) -> impl std::hash::Hash {
         (&self.jobs, &self.false_rules)
     }
@@ -137,6 +148,7 @@ impl Checker {
         self.coverage.has_seen_work()
     }
 
+    /// Whether some job was taken from its holder, by another claim or by a rescue.
     pub fn has_seen_takeover(&self) -> bool {
         self.coverage.has_seen_takeover
     }
@@ -145,7 +157,7 @@ impl Checker {
         self.judged.as_deref().unwrap_or(&Guarantee::STANDARD)
     }
 
-    /// A rule breaks each time that it turns false, and not again while it stays so.
+    /// Reports a violation when a rule turns false, and not again while it stays false.
     fn check_rule(&mut self, result: &RuleResult) -> Option<Violation> {
         let rule = result.rule;
         let Some(count) = result.count else {
@@ -169,6 +181,7 @@ impl Checker {
             .then(|| Violation::rule(result, count))
     }
 
+    /// Makes a guarantee unknown for the rest of the run. It can still be found broken.
     fn doubt(&mut self, guarantee: Guarantee) {
         self.doubted.insert(guarantee);
         self.evidenced.remove(&guarantee);
@@ -191,7 +204,7 @@ impl Checker {
     }
 
     fn check_job_event(&mut self, id: &JobId, event: &Event, found: &mut Vec<Violation>) {
-        // Writes and claims are judged by what held before them.
+        // Writes and claims are judged against the job's facts from before this event.
         if let Some(author) = event.kind.author() {
             found.extend(self.check_write(id, author));
         }
@@ -213,7 +226,7 @@ impl Checker {
 
         job.apply(&event.kind);
 
-        // Effects and deliveries are counted with this one among them.
+        // Effects and deliveries are judged afterwards, so that the count includes this one.
         match &event.kind {
             EventKind::EffectCommitted(effect)
                 if rules::breaks_single_effect(job.effects.len()) =>
@@ -248,7 +261,8 @@ impl Checker {
         self.judged.is_none()
     }
 
-    /// A renewal to an unknown time, or a claim of a job whose last lease had no known end.
+    /// Whether the event renews a lease to an unknown time, or claims a job whose last lease had no
+    /// known end. Nothing then shows whether two leases overlapped.
     fn lacks_expiry(&self, id: &JobId, kind: &EventKind) -> bool {
         match kind {
             EventKind::LeaseRenewed(lease) => lease.expires_ms.is_none(),
@@ -314,7 +328,8 @@ fn check_claim(job: &JobFacts, claim: &Lease, now: Millis, found: &mut Vec<Viola
     }
 }
 
-/// The guarantees for which an event of this kind is evidence.
+/// The guarantees that an event of this kind gives information about. A guarantee with no such event in
+/// the whole run is reported as unknown.
 fn evidence(kind: &EventKind) -> &'static [Guarantee] {
     use Guarantee::*;
 

@@ -1,4 +1,9 @@
-//! Decides which guarantees a run has exercised: those that some event could have broken.
+//! Decides which guarantees a run has tested: those that some event could have broken.
+//!
+//! A run in which one worker finishes one job breaks nothing, but says nothing about stale writes
+//! either. `no_stale_write` counts as tested only once a worker has tried to write to a job that was
+//! claimed again. The `Checker` calls `Coverage::observe` with each event, before it updates its facts.
+//! Coverage only separates "held" from "untested", and never decides whether a guarantee broke.
 
 use std::collections::BTreeMap;
 
@@ -90,6 +95,8 @@ impl Coverage {
         self.has_seen_work
     }
 
+    /// Whether the last lost reply was that of `op` on this job, so that its worker is sending it
+    /// again.
     fn repeats(&self, job: &JobId, op: Op) -> bool {
         matches!(&self.unanswered, Some((id, lost)) if id == job && *lost == op)
     }
@@ -118,7 +125,8 @@ fn meets_live_lease(step: &StepRecord, now: Millis, jobs: &Jobs) -> bool {
     step.op.is_claim() && step.refused && !step.is_error() && jobs.values().any(is_live)
 }
 
-/// A write that was refused only because its lease had ended could not have been a stale one.
+/// Whether the refused writer's job had been claimed again. A write that was refused only because its
+/// lease had ended was not stale, and so does not test `no_stale_write`.
 fn was_superseded(blocked: &Blocked, job: &JobFacts) -> bool {
     let has_old_token = blocked.stale_token != blocked.current_token;
     let has_other_holder = blocked.worker.worker() != job.holder;

@@ -1,7 +1,9 @@
-//! Judges real programs' calls to the outside service, each route by itself.
+//! Judges real programs' calls to the outside service, which stands in for an API such as a payment
+//! provider's. A *delivery* is a call that the service acted on, and a *route* is a method and a path.
 //!
-//! `single_delivery` breaks when the service has acted on a route more often than it does for the same
-//! jobs in an undisturbed run.
+//! One job may rightly make several calls, so each route is counted by itself. `single_delivery` breaks
+//! when the service has acted on a route more often than it does for the same jobs in a run without
+//! faults. The `Checker` calls `add` for each delivery, and `may_hide_repeat` after the drain.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +17,7 @@ use crate::model::{ActorName, JobId, Route};
 pub struct Deliveries(BTreeMap<Route, Vec<Delivery>>);
 
 impl Deliveries {
+    /// Records a delivery. It is a violation if no job that it may be for has room for another.
     pub fn add(&mut self, worker: &ActorName, job: &JobId, new: &Delivery) -> Option<Violation> {
         let all = self.0.entry(new.route).or_default();
         all.push(new.clone());
@@ -28,8 +31,9 @@ impl Deliveries {
         Some(Violation::repeated_call(job, worker, &related))
     }
 
-    /// Whether a repeat could hide behind a job that has not succeeded. Such a job may never have had its
-    /// call, and so have left room for another job's second.
+    /// Whether a repeated call could have gone unnoticed. Suppose that a worker holds jobs 1 and 2 and
+    /// makes two calls, and job 2 never succeeds. Both calls may have been for job 1, although they can
+    /// be assigned to one job each.
     pub fn may_hide_repeat(&self, has_succeeded: impl Fn(&JobId) -> bool) -> bool {
         self.0.values().any(|all| {
             let is_certain =

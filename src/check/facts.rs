@@ -1,4 +1,11 @@
-//! What the checker remembers of one job.
+//! What the checker remembers of one job: its latest claim, its lease, its tokens and its effects.
+//!
+//! The `Checker` passes each of the job's events to `JobFacts::apply`. The lease here is the one that
+//! the holder was promised, which may differ from the job's row: if a reaper clears a lease early, it
+//! still counts as valid, so that the next claim breaks `exclusive_lease`.
+//!
+//! The search hashes these facts into its state, so a field that no verdict needs makes it visit more
+//! states.
 
 use crate::format::trace::{EventKind, JobChange};
 use crate::model::{ActorName, Epoch, JobState, Millis, Op, Token};
@@ -12,12 +19,16 @@ pub struct JobFacts {
     pub holder: ActorName,
     /// The end of the latest epoch's lease, or `None` if it is unknown or was released.
     pub valid_until: Option<Millis>,
+    /// The latest epoch has ended: its holder finished or gave up the job, or the operator changed the
+    /// row.
     released: bool,
     pub highest_token: Option<i64>,
     /// The stale epoch that was reported last, so that one write is reported once.
     pub reported_stale: Option<Epoch>,
     /// Who committed each effect.
     pub effects: Vec<Option<ActorName>>,
+    /// How often the outside service acted for it. Real programs' calls are counted in `Deliveries`
+    /// instead.
     pub deliveries: u32,
 }
 

@@ -1,4 +1,9 @@
 //! Groups violations by the step at fault, and says which of them a design allows.
+//!
+//! A search meets the same flaw in many schedules. A `Finding`, such as "single_effect in
+//! complete.write", is equal for all of them, so the flaw is reported once. A design can accept a known
+//! flaw by allowing the whole guarantee, or by a `Waiver`, which allows it in one operation or step
+//! only.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,8 +15,10 @@ use crate::format::design;
 use crate::format::trace::{Event, EventKind};
 use crate::model::{Guarantee, Guarantees, Op, Waiver};
 
-/// Blaming a violation reads the whole run before it, so only this many are blamed for each
-/// guarantee, unless a waiver depends on the blame.
+/// Blaming a violation reads the whole run before it, so only this many are blamed for each guarantee.
+/// A step that is first at fault in a later violation goes unnamed, but the guarantee is reported as
+/// broken anyway. The limit is lifted if the guarantee has a waiver, since the verdict then depends on
+/// the blame.
 const MAX_BLAMED: usize = 100;
 
 /// A broken guarantee and the step at fault: one flaw, however many schedules show it.
@@ -30,7 +37,8 @@ pub struct FaultyStep {
     pub index: usize,
     /// "complete.write", or "claim" where the operation has one step.
     pub name: String,
-    /// A real program's statement without its values. Two that differ only after their `WHERE` share a label.
+    /// A real program's statement without its values. It tells apart two statements that differ only
+    /// after their `WHERE`, which have the same `label`.
     pub shape: Option<String>,
 }
 
@@ -56,7 +64,7 @@ impl Finding {
         Some(Self { guarantee, step })
     }
 
-    /// Each break of `guarantee` in a run, with its place.
+    /// Each violation of `guarantee` in a run, with its index in `events`.
     pub fn each(events: &[Event], guarantee: Guarantee) -> impl Iterator<Item = (usize, Self)> {
         (0..events.len())
             .filter(move |place| broken_by(&events[*place]) == Some(guarantee))
@@ -93,7 +101,7 @@ impl fmt::Display for Finding {
     }
 }
 
-/// The findings of a run, each with the sentence of its first break.
+/// The findings of a run, each with the sentence of its first violation.
 pub fn findings(events: &[Event], waivers: &[Waiver]) -> BTreeMap<Finding, String> {
     let broken: Guarantees = events.iter().filter_map(broken_by).collect();
     let mut found = BTreeMap::new();
@@ -111,7 +119,8 @@ pub fn findings(events: &[Event], waivers: &[Waiver]) -> BTreeMap<Finding, Strin
     found
 }
 
-/// The guarantees that do not count: those in `allows`, and those whose every finding is waived.
+/// The guarantees whose violations do not fail the run: those in `allows`, and those whose every
+/// finding is waived.
 pub fn excused<'a>(
     findings: impl IntoIterator<Item = &'a Finding>,
     allows: &Guarantees,

@@ -1,4 +1,8 @@
-//! The run's clock and its events, judged as they are written.
+//! The event log of a running lab, together with the run's current time.
+//!
+//! The engine calls `emit` for everything that happens. The journal passes each event to its `Checker`,
+//! and appends a `GuaranteeBroken` event for each violation, so a verdict always follows its cause in
+//! the trace. Whoever shows or saves the run collects the new events with `take_events`.
 
 use super::checker::Checker;
 use crate::format::trace::narrate::{self, Tone};
@@ -9,10 +13,12 @@ use crate::model::{Guarantee, Millis};
 pub struct Journal {
     pub now: Millis,
     checker: Checker,
+    /// The events that `take_events` has not yet returned.
     unread: Vec<Event>,
     /// The number of events so far for which `EventKind::is_story` holds.
     story_length: u64,
-    /// The most notable event since the last caption, from which `narrate` makes its caption.
+    /// The most notable event since the last `take_headline`. The next caption on the screen describes
+    /// it.
     headline: Option<(Tone, Event)>,
     counts: Counts,
 }
@@ -44,12 +50,12 @@ impl Journal {
         self.story_length
     }
 
-    /// The events since the last call.
     /// The latest step among the events that have not been taken.
     pub fn last_step(&self) -> Option<&StepRecord> {
         self.unread.iter().rev().find_map(super::steps::as_step)
     }
 
+    /// The events since the last call.
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.unread)
     }
@@ -68,7 +74,8 @@ impl Journal {
         }
     }
 
-    /// Events that happened as one, such as the changes of a commit. Their verdicts follow them all.
+    /// Records events that happened at once, such as the changes of one commit. Any violations are
+    /// recorded after the last of them.
     pub fn emit_together(&mut self, kinds: Vec<EventKind>) {
         let mut verdicts = Vec::new();
         for kind in kinds {
@@ -80,7 +87,7 @@ impl Journal {
         }
     }
 
-    /// Returns the events that report what this one broke.
+    /// Records one event, and returns a `GuaranteeBroken` for each violation that it causes.
     fn record(&mut self, t: Millis, kind: EventKind) -> Vec<EventKind> {
         let event = Event { t, kind };
         self.count(&event.kind);

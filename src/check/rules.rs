@@ -1,4 +1,8 @@
-//! The condition that breaks each guarantee. The caller must supply the facts in commit order.
+//! The condition that breaks each guarantee, as one small function of plain values.
+//!
+//! Both the `Checker` and the `Audit` of `load` call these, so that a guarantee means the same in every
+//! kind of run. The functions keep no state: the caller must supply the facts as they were at the
+//! moment of the commit that it judges.
 
 use crate::model::{Epoch, Guarantee, JobState, Op};
 
@@ -19,7 +23,8 @@ pub fn breaks_no_stale_write(writer: Epoch, latest: Epoch) -> bool {
     writer < latest
 }
 
-/// `valid_until` is the end of an earlier lease that was not given up, on the claim's clock.
+/// `valid_until` is the end of an earlier lease that was not given up. Both times must be on the same
+/// clock.
 pub fn breaks_exclusive_lease<Time: Ord>(claimed_at: Time, valid_until: Time) -> bool {
     claimed_at < valid_until
 }
@@ -28,7 +33,8 @@ pub fn breaks_rising_token(token: i64, earlier_token: i64) -> bool {
     token <= earlier_token
 }
 
-/// The operator and the design's tasks may reopen a job on purpose.
+/// A script's own SQL (`Op::Sql`) and the design's tasks are exempt, since they may reopen a job on
+/// purpose.
 pub fn breaks_stays_ended(before: JobState, after: JobState, by: Option<Op>) -> bool {
     before.has_ended() && after != before && !matches!(by, Some(Op::Sql | Op::Task(_)))
 }

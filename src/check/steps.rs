@@ -1,23 +1,30 @@
-//! What a trace's steps show of each other: which committed, which were overtaken, which were repeated.
+//! Finds patterns among the steps of a trace: which committed, which lost a race, and which were
+//! repeated.
+//!
+//! A step is one SQL statement that an actor ran. `blame.rs` uses these patterns when a violation shows
+//! only some time after its cause. They are read from the recorded labels and results of the steps
+//! alone, so they work on a saved trace too.
 
 use std::collections::HashMap;
 
 use crate::format::trace::{Condition, Event, EventKind, StepRecord};
 use crate::model::Op;
 
-/// An operation looked, another actor committed, and the operation went on with `step`.
+/// An operation read some rows, another actor committed, and the operation then went on with `step`.
+/// `commit` is the index of the other actor's event.
 pub struct Race<'a> {
     pub step: &'a StepRecord,
     pub commit: usize,
 }
 
-/// Only an order that the script has forced counts, and not how the drain happens to take turns.
+/// The last race in a run. Commits during the drain are ignored, because their order was not chosen by
+/// the script and is only an accident of how the workers take turns.
 pub fn last_race(events: &[Event]) -> Option<Race<'_>> {
     let drain = events
         .iter()
         .position(|event| event.kind == EventKind::DrainStarted);
     let commits = commits(&events[..drain.unwrap_or(events.len())]);
-    // For each actor in the middle of an operation, where it last looked.
+    // For each actor in the middle of an operation, the index of its last read.
     let mut looked = HashMap::new();
     let mut last = None;
 
@@ -51,8 +58,8 @@ pub fn last_race(events: &[Event]) -> Option<Race<'_>> {
     last
 }
 
-/// A real program's statement that acted on what it had seen too long before: the first that waited
-/// for a lock, or else the first after a stall.
+/// A real program's statement that may have acted on outdated data: the first that waited for a lock,
+/// or else the first after its worker was paused.
 pub fn held_up_statement(events: &[Event]) -> Option<usize> {
     let statement_after = |is_delay: fn(&EventKind) -> bool| {
         let delay = events.iter().position(|event| is_delay(&event.kind))?;
@@ -98,7 +105,7 @@ fn has_rows(step: &StepRecord) -> bool {
     is_query(step) && !step.refused && !step.result.starts_with("0 rows")
 }
 
-/// The steps that committed rows, with their places.
+/// The steps that committed rows, with their indexes in `events`.
 pub fn commits(events: &[Event]) -> Vec<(usize, &StepRecord)> {
     // For each actor in a transaction, whether any of its statements has touched rows.
     let mut open = HashMap::new();

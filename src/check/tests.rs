@@ -1,4 +1,5 @@
-//! Each rule fires when it should, and not one event sooner.
+//! Feeds short lists of events to a `Checker`. Each guarantee must break at the event that violates it
+//! and not before, and must count as tested only if something could have broken it.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,8 @@
-//! A broken guarantee, and the words for each way of breaking one.
+//! A broken guarantee, and the words that report it.
+//!
+//! The `Checker` decides that a guarantee broke, and calls one of the constructors here for the text.
+//! Each makes a sentence, such as "Job 1 was paid twice: A, B.", and a summary for narrow places on the
+//! screen. The `Journal` turns a violation into a `GuaranteeBroken` event, which keeps the sentence.
 
 use std::collections::BTreeSet;
 
@@ -27,8 +31,9 @@ impl Violation {
         self.summary.clone()
     }
 
-    /// `authors` has an entry for each effect of the job, this one included. The lab's own workers write
-    /// a ledger of payments. Nothing says what a real program's effect is.
+    /// `authors` has an entry for each effect of the job, this one included. `is_payment` is set for
+    /// simulated workers, whose effect is a payment. A real program's effect could be anything, so its
+    /// wording is neutral.
     pub(super) fn single_effect(
         effect: &Effect,
         authors: &[Option<ActorName>],
