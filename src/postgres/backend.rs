@@ -1,4 +1,7 @@
-//! The server's side of a connection.
+//! Identifies a backend, the server process behind one connection.
+//!
+//! The observer needs the id to ask who blocks a statement, and to cancel it. Ids differ from run to
+//! run, so `lockstep` names its sessions by a `SessionId` instead.
 
 /// The process id of a backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

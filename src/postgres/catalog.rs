@@ -1,5 +1,11 @@
-//! Has PostgreSQL parse every step before the run, so that an error in the SQL is reported at once,
-//! with its line. This also gives the types of the parameters.
+//! Has PostgreSQL parse every step of a design before the run, so that an error in the SQL is reported
+//! at once, with its line.
+//!
+//! A step's parameters, such as `:token`, are the columns that earlier steps returned. So `check`
+//! prepares the operations in the order in which a worker runs them, and carries the columns' types
+//! forward in a `Scope`. The resulting `Catalog` binds the values of each step during a run.
+//!
+//! `mistake` and `internal_error`, which turn a `Failure` into an error for the user, are also here.
 
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
@@ -65,6 +71,7 @@ pub async fn check(
     Ok(Catalog { returned, job_type })
 }
 
+/// The types that PostgreSQL found for a design's parameters.
 #[derive(Clone)]
 pub struct Catalog {
     /// A null of the right type for every parameter that some step returns.
@@ -74,7 +81,8 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// The values for a step. One that no step has returned yet, such as a renewal's, is null.
+    /// The values for a step's parameters. A parameter that no step has returned yet, such as a column
+    /// of `renew` before the first renewal, is a null of the right type.
     pub fn bind(&self, step: &Step, scope: &Scope, params: &BuiltinParams) -> Vec<Value> {
         let value = |name: &str| {
             scope

@@ -1,4 +1,9 @@
-//! Installs the simulated clock, and the functions that make the server's random values follow a seed.
+//! Installs the SQL functions that make time and random values repeatable.
+//!
+//! For simulated workers, `install` replaces `now()`, `random()` and their relatives with functions
+//! that read two sequences (`sql/clock.sql`). `Lab::set_clock` sets the time, and `Lab::begin_run` the
+//! seed. On the private server the functions go into `pg_catalog`, where any search path finds them. On
+//! the user's server they go into the scratch schema, which the search path lists first.
 
 use super::catalog::internal_error;
 use super::conn::Conn;
@@ -29,7 +34,9 @@ pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> 
     }
 }
 
-/// For real programs, whose server has the lab's time already. Run it again once extensions have been added.
+/// Makes UUIDs and random bytes follow the session's seed, for real programs. Their server needs no
+/// clock functions, because the supervisor gives its processes the lab's time. Call this again after
+/// extensions have been added, so that their functions are replaced too.
 pub async fn seed_chance(host: &Host) -> Result<()> {
     let functions = concat!(
         include_str!("sql/uuid7.sql"),

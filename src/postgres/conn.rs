@@ -1,4 +1,12 @@
-//! One connection. Driver errors become replies here, and nowhere else.
+//! One connection to PostgreSQL, with its cache of prepared statements.
+//!
+//! `Conn::run` sends a step of the design. `batch`, `first_value` and `for_each_row` send the lab's own
+//! SQL. Errors of `tokio_postgres` become a `Failure` in `Conn::failure`, which removes what differs
+//! between runs.
+//!
+//! Where the scheduler applies the timeouts, the server's own are switched off, because they count real
+//! time. A design's `SET lock_timeout` is redirected to `leaselab.lock_timeout`, and so on for the
+//! others, and `Conn::timeouts` reads those settings back.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -35,7 +43,8 @@ struct Inner {
     backend: BackendId,
     mode: Mode,
     schema: String,
-    /// How long the lab's own statements may go unanswered. The scheduler limits a design's.
+    /// How long a statement may go unanswered. Only the observer has this limit, because an actor's
+    /// statement may wait for a lock for as long as the scheduler wants.
     reply_timeout: Option<Duration>,
     prepared: RefCell<HashMap<(Op, usize), Prepared>>,
     own_queries: RefCell<HashMap<String, Prepared>>,
@@ -47,7 +56,7 @@ pub(super) struct Prepared {
     pub columns: Arc<[(LeanString, Type)]>,
 }
 
-/// The timeouts that a design has set on a connection. The scheduler applies them in run time.
+/// The timeouts that a design has set on a connection. The scheduler applies them on the run's clock.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Timeouts {
     pub idle_in_transaction: Option<Millis>,
@@ -76,7 +85,7 @@ impl Conn {
         let connected = tokio_postgres::connect(url, NoTls).await;
         let (client, connection) = connected.context("cannot connect to the lab's own proxy")?;
         tokio::spawn(connection);
-        // Its backend is known to the proxy, so it need not ask.
+        // The proxy knows the backend's id, so it is not queried here, and `backend` returns 0.
         Self::set_up(host, client, Role::Lab, &Self::settings(host)).await
     }
 
@@ -102,6 +111,7 @@ impl Conn {
         })))
     }
 
+    /// The SQL that sets up a new connection, or one that has just run `RESET ALL`.
     pub(super) fn settings(host: &Host) -> String {
         // Unlike UTC, GMT needs no time zone files.
         let mut sql = format!(
@@ -137,7 +147,7 @@ impl Conn {
         self.answer(self.0.client.batch_execute(sql)).await
     }
 
-    /// The first value that one of the lab's own queries returns. Its plan is kept.
+    /// The first value that one of the lab's own queries returns. The query is prepared only once.
     pub(super) async fn first_value(
         &self,
         sql: &str,
@@ -195,7 +205,8 @@ impl Conn {
             .map_err(|error| (self.failure(&error), copied_line(&error)))
     }
 
-    /// Runs a step with its values bound. With a `key`, its plan is kept for next time.
+    /// Runs a step with its values bound. With a `key` (the operation and the step's index), the
+    /// prepared statement is reused for as long as the types of the values stay the same.
     pub async fn run(&self, key: Option<(Op, usize)>, step: &Step, values: &[Value]) -> Reply {
         let types = || values.iter().map(|value| &value.ty);
         let known = key.and_then(|key| self.0.prepared.borrow().get(&key).cloned());
@@ -270,7 +281,8 @@ impl Conn {
             .is_some_and(|has| !has.fails_guard()))
     }
 
-    /// `SHOW` takes no snapshot, so asking changes nothing for a transaction.
+    /// The timeouts that the design has set. They are read with `SHOW`, which takes no snapshot, so
+    /// asking does not change what an open transaction will see.
     pub async fn timeouts(&self) -> Result<Timeouts, Failure> {
         let sql = TIMEOUTS
             .map(|timeout| format!("SHOW leaselab.{timeout}"))

@@ -1,4 +1,8 @@
 //! Opens connections for a design's actors, and decides which failures end the run.
+//!
+//! A worker's connection first runs the design's `connect` section, as an application's pool would. A
+//! `Connector` comes from `Lab::connector`. It holds only the host and the design, so it can be cloned
+//! and used while the `Lab` is borrowed elsewhere.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -81,7 +85,9 @@ impl Connector {
         catalog::mistake(step, failure, self.host.mode)
     }
 
-    /// The error for a failure that is a mistake in the SQL or a fault of the machine, if it is.
+    /// The error that ends the run, if the failure is a mistake in the SQL or the server ran out of a
+    /// resource. Any other failure, such as a deadlock, is part of the queue's behaviour and gives
+    /// `None`.
     pub fn fatal(&self, step: &Step, failure: &Failure) -> Option<Error> {
         (failure.is_mistake() || failure.is_exhaustion()).then(|| self.mistake(step, failure))
     }

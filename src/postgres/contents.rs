@@ -1,4 +1,5 @@
-//! Every table that an application has made, and all its rows, for working out a design from them.
+//! Reads every table that an application has made, and all its rows. `explore/infer` watches how they
+//! change while the application runs, in order to work out a design for it.
 //!
 //! Read the [`Tables`] once. [`Tables::contents`] then gives the committed rows as JSON, and
 //! [`Tables::changes`] the differences between two such readings.
@@ -125,7 +126,8 @@ impl Table {
         self.columns.iter().find(|column| column.name == *name)
     }
 
-    /// The same for every version of one row.
+    /// A text that identifies a row across updates: the values of its key. In a table with no key it is
+    /// the whole row, so an update looks like a delete and an insert.
     pub fn identity(&self, row: &Row) -> String {
         let in_key = row
             .iter()
@@ -139,7 +141,8 @@ impl Contents {
         self.0.iter().map(|rows| rows.len()).sum()
     }
 
-    /// Keeps one copy of each table that is the same in `earlier`, since a recording holds many readings.
+    /// Shares the rows of each table that has not changed since `earlier`. This saves memory, since a
+    /// recording holds many readings.
     pub fn share_with(&mut self, earlier: &Self) {
         for (rows, old) in self.0.iter_mut().zip(&earlier.0) {
             if rows == old {

@@ -1,5 +1,12 @@
-//! Keeps a design inside its scratch schema on the user's server. Before a transaction commits,
-//! PostgreSQL is asked whether it has changed anything outside.
+//! Keeps a design inside its scratch schema on the user's server.
+//!
+//! `Confinement` refuses SQL whose text names anything outside, but a function can hide what it
+//! touches. So each statement runs in a transaction, and before the commit PostgreSQL is asked what
+//! that transaction has locked and written (`sql/reach.sql`, `sql/dropped.sql`). If any of it is
+//! outside, the run ends with an error and the transaction is never committed.
+//!
+//! No rollback undoes `nextval` or `setval`, so `sql/sequences.sql` guards those separately. All of
+//! this protects against accidents, and not against hostile SQL.
 
 use super::catalog::internal_error;
 use super::conn::Conn;
@@ -26,6 +33,7 @@ impl EscapeCheck {
         Ok(Some(Self::beside(host, observer)))
     }
 
+    /// Like `open`, but with an observer connection that exists already.
     pub(super) fn beside(host: &Host, observer: Conn) -> Self {
         Self {
             observer,
@@ -58,8 +66,8 @@ impl EscapeCheck {
         in_transaction: bool,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // These statements cannot be wrapped in a transaction, and no function can hide them from
-        // the check of the SQL text.
+        // These statements are not wrapped: some cannot run in a transaction, and their text shows what
+        // they touch, so `Confinement` has checked them already.
         if step.kind != StepKind::Query && !step.is_call() || step.is_concurrent_ddl() {
             return work.await;
         }

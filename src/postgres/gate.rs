@@ -1,4 +1,9 @@
-//! Evaluates each condition of a write's `WHERE` clause, to show why it was accepted or refused.
+//! Shows why a write was accepted or refused, by evaluating each condition of its `WHERE` clause.
+//!
+//! The lab calls that clause the write's *gate*. For `WHERE id = :job AND token = :token`, the result
+//! might say that the first condition holds, and that the second fails as `2 = 1`. `engine/sim` records
+//! this with the step. The conditions run on the observer's connection and are rolled back, so
+//! explaining a write does not change the run.
 
 use super::catalog::internal_error;
 use super::lab::Lab;

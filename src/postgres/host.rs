@@ -1,4 +1,10 @@
-//! The server to run on: the lab's private one, or the user's.
+//! The server to run on: the lab's private one, or a scratch schema on the user's.
+//!
+//! `Host` hides the difference from the rest of the lab. It is started once, and one `Lab` after
+//! another can be installed on it. Dropping it stops the private server, or drops the scratch schema.
+//!
+//! Only the private server may be crashed, have its processes signalled, run SQL as a superuser or
+//! serve real programs. Each method that does one of these checks the kind of server itself.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -22,6 +28,7 @@ pub struct Host {
     pub mode: Mode,
     pub step_timeout: Duration,
     pub programs: Rc<Programs>,
+    /// Server sessions that real programs have finished with, kept for reuse.
     pub spares: Rc<Spares>,
     secrets: Rc<Secrets>,
     kind: Kind,
@@ -32,6 +39,9 @@ enum Kind {
     External(Box<External>),
 }
 
+/// Whom a connection is for. On the private server each has a database role of its own, and the
+/// observer's bypasses row security and triggers (`sql/bootstrap.sql`). On the user's server both log
+/// in as the user.
 #[derive(Clone, Copy)]
 pub enum Role {
     Lab,
@@ -109,7 +119,7 @@ impl Host {
         matches!(self.kind, Kind::Private(_))
     }
 
-    /// Where a real program's connections lead.
+    /// What the proxy needs in order to pass a real program's connections on to the server.
     pub fn upstream(&self) -> Result<Upstream> {
         match &self.kind {
             Kind::Private(server) => Ok(Upstream {
@@ -149,6 +159,7 @@ impl Host {
         }
     }
 
+    /// The limits on what a design's SQL may say on this host.
     pub fn confinement(&self) -> Confinement {
         let foreign_schemas = match &self.kind {
             Kind::Private(_) => None,
@@ -211,7 +222,7 @@ impl Host {
         }
     }
 
-    /// The error for a statement that outran `--step-timeout`.
+    /// The error for a statement that took longer than `--step-timeout`.
     pub fn too_slow(&self, step: &Step, name: &str) -> Error {
         let limit = Millis::from(self.step_timeout);
         let clock = if self.mode == Mode::Simulated {

@@ -1,4 +1,13 @@
 //! A design installed on a host, ready for one run after another.
+//!
+//! `Lab::install` empties the host and installs, in order: the clock functions, the design's schema,
+//! the tables that a real program's setup makes, and the triggers that can stop a statement halfway. It
+//! then takes a snapshot of the fresh tables, and has PostgreSQL parse every step.
+//!
+//! Call `ready_for` before each run. A run must not be able to tell that others came before it.
+//! Restoring the snapshot is usually enough for that, and is much faster than installing again.
+//! Connections are kept too, and are reset or closed if the design's SQL could leave state on them (see
+//! `Reuse`).
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -24,7 +33,7 @@ use crate::util::text;
 use crate::model::value::{Timestamp, Value};
 
 pub struct Lab {
-    // First, so that its programs end before their server does.
+    // Declared first, and so dropped first: the programs must end before their server does.
     pub launcher: Launcher,
     pub host: Rc<Host>,
     pub design: Arc<Design>,
@@ -36,9 +45,12 @@ pub struct Lab {
     /// The tables as the design's schema left them.
     fresh: Snapshot,
 
+    /// The time that the server's simulated clock was last set to, if that is known.
     clock: Option<Millis>,
+    /// Idle connections that can be given to the next actor.
     spare: Vec<(SessionKind, Conn)>,
     reuse: Reuse,
+    /// A run has had these tables, so they must be restored before the next.
     is_used: bool,
     /// Something other than rows may have changed, so the next run must install the schema again.
     is_dirty: bool,
@@ -148,7 +160,8 @@ impl Lab {
             conn.batch(&stops).await.map_err(internal_error)?;
         }
 
-        // The snapshot comes first, so that what `connect` writes below belongs to no run.
+        // The snapshot is taken before `connect` runs below, so that any rows that it writes can be
+        // undone.
         let (observer, snapshotter) = open_observer(&host, &design, &params).await?;
         let Some(fresh) = snapshotter.take(true).await? else {
             return Err(Error::Environment(
@@ -193,12 +206,15 @@ impl Lab {
         Ok(lab)
     }
 
-    /// Whether the shortcuts may have changed the last run. They will not do so again.
+    /// Whether a shortcut (see `take_shortcuts`) may have affected the last run, which must then be
+    /// played again. The same cause will not affect the replay.
     pub fn take_needs_replay(&mut self) -> bool {
         std::mem::take(&mut self.launcher.has_probed) | self.host.spares.take_needs_replay()
     }
 
-    /// With shortcuts, programs start as copies and their sessions are used again. Both only save time.
+    /// Turns two shortcuts for real programs on or off: starting a program as a copy of a loaded
+    /// process, and reusing server sessions. Both only save time; check `take_needs_replay` after each
+    /// run.
     pub fn take_shortcuts(&mut self, takes_them: bool) {
         self.launcher.copies = takes_them;
         self.host.spares.set_wanted(takes_them);
@@ -231,7 +247,8 @@ impl Lab {
         Ok(self)
     }
 
-    /// Gives each sequence a range of its own from now on. See `spread_sequences.sql`.
+    /// Gives each sequence a range of its own in all later runs, so that two columns hold the same id
+    /// only if one was copied from the other. Inferring a design relies on that.
     pub async fn spread_sequences(&mut self) -> Result<()> {
         let sql = include_str!("sql/spread_sequences.sql");
         self.observer
@@ -247,6 +264,8 @@ impl Lab {
         Ok(())
     }
 
+    /// Makes the next run install the design again. Call it when arbitrary SQL runs, which may change
+    /// the schema.
     pub fn mark_dirty(&mut self) {
         self.is_dirty = true;
     }
@@ -260,7 +279,7 @@ impl Lab {
         if self.host.mode != Mode::Simulated {
             return self.observer.real_time().await;
         }
-        // Durable, so that a crash cannot take the run back to before its start.
+        // The commit is synchronous, so that a crash during the run cannot undo the seed.
         let start = (seed % (1 << 30) + 1) << 32;
         let sql =
             format!("SET LOCAL synchronous_commit = on; SELECT setval('leaselab_random', {start})");
@@ -282,6 +301,7 @@ impl Lab {
         Ok(())
     }
 
+    /// A connection for an actor: a spare one of the same kind if there is one, or else a new one.
     pub async fn connect(&mut self, kind: SessionKind, params: &BuiltinParams) -> Result<Conn> {
         self.spare.retain(|(_, conn)| !conn.is_closed());
         let Some(spare) = self.spare.iter().rposition(|(spare, _)| *spare == kind) else {
@@ -301,7 +321,8 @@ impl Lab {
         }
     }
 
-    /// Keeps a connection for the next run: a new one costs more than a whole short scenario.
+    /// Takes back an actor's connection and frees its locks. It is kept for reuse if that is safe,
+    /// because opening a new one takes longer than a whole short scenario.
     pub async fn release(
         &mut self,
         kind: SessionKind,
@@ -346,14 +367,15 @@ impl Lab {
         self.host.as_superuser("CHECKPOINT").await
     }
 
-    /// The observer's own commits are asynchronous, so a crash could undo the rows that it has
-    /// restored. This saves them, together with all that was committed before.
+    /// Flushes the WAL, which makes every commit so far survive a crash. The observer's own commits are
+    /// asynchronous, so without this a crash could undo the rows that it has restored.
     pub async fn flush_log(&self) -> Result<()> {
         let sql = "SET LOCAL synchronous_commit = on; SELECT pg_logical_emit_message(true, 'leaselab', '')";
         self.observer.conn.batch(sql).await.map_err(internal_error)
     }
 
-    /// The definitions in the catalog, which show what `--setup` has made.
+    /// The definitions of the installed tables, routines and triggers, read from the catalog. They show
+    /// what `--setup` has made, and are only to be scanned, never run.
     pub async fn installed(&self) -> Result<Vec<Step>> {
         let conn = &self.observer.conn;
         let rows = conn

@@ -1,4 +1,13 @@
-//! The lab's own connection. It sees only what has been committed, which is what verdicts rest on.
+//! The lab's own connection, which reads what the actors have committed.
+//!
+//! The engine calls `observe` after commits to run the design's `jobs` and `effects` queries. Verdicts
+//! rest on these rows, so they never depend on a change that is later rolled back. `lockstep` also uses
+//! the observer to ask who blocks a statement, to cancel one, and to hold the locks that stop one
+//! halfway.
+//!
+//! The observer must not change the run. It does not flush the WAL, and in lockstep it gives up on a
+//! locked table instead of waiting, because the lock's holder cannot move until the observer has
+//! returned.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -51,7 +60,7 @@ pub struct Observer {
     jobs: Option<Query>,
     effects: Option<Query>,
     pub rules: RuleQueries,
-    /// With real programs these stand in for `effects`.
+    /// The queries of a run with real programs, in which `effects` above is `None`.
     pub for_programs: ProgramQueries,
     pub outside_calls: OutsideCalls,
     /// The type of the `job` column in the `jobs` query.
@@ -154,8 +163,8 @@ impl Observer {
         })
     }
 
-    /// Streams the rows, so that an audit of millions needs no memory for them. Says which of
-    /// the two queries could run.
+    /// Like `observe`, but streams the rows, so that an audit of millions needs no memory for them.
+    /// Returns whether `jobs` and `effects` could each be read, which a table lock prevents.
     pub async fn scan(
         &self,
         only: Option<&[&QueueId]>,
@@ -251,10 +260,10 @@ impl Observer {
         Ok(())
     }
 
-    /// Waits until a closed connection's locks are free, which takes a moment longer than the
-    /// socket.
+    /// Waits until a closed connection's locks are free. The backend keeps them for a moment after its
+    /// socket has closed, and the next statement must not race with that.
     pub async fn wait_until_gone(&self, backend: BackendId) -> Result<()> {
-        // A pooler keeps the backend, and only frees its locks.
+        // On the user's server a pooler may keep the backend alive, so only its locks are awaited.
         let query = match self.escape {
             Some(_) => "SELECT 1 FROM pg_locks WHERE pid = $1",
             None => {
@@ -276,7 +285,8 @@ impl Observer {
         Ok(())
     }
 
-    /// Whether a backend has written or locked a row in its open transaction. Cheaper than [`Self::holds_locks`].
+    /// Whether a backend has written or locked a row in its open transaction. This is cheaper than
+    /// [`Self::holds_locks`].
     pub async fn has_transaction_id(&self, backend: BackendId) -> Result<bool> {
         let query = "SELECT 1 FROM pg_stat_get_activity($1) WHERE backend_xid IS NOT NULL";
         self.finds_row(query, backend).await
@@ -288,8 +298,10 @@ impl Observer {
         self.finds_row(query, backend).await
     }
 
-    /// Moves a backend's stop from one write to another, by swapping the advisory lock that the
-    /// observer holds. The keys are those of `sql/stops.sql`.
+    /// Changes the write before which a backend's statement stops. Before each write, a trigger waits
+    /// for an advisory lock whose key is made of the backend's id and the write's number
+    /// (`sql/stops.sql`). The observer takes the lock for `to` before it frees the one for `from`, so
+    /// the statement cannot slip past.
     pub async fn move_stop(
         &self,
         backend: BackendId,

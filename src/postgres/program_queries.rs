@@ -1,4 +1,9 @@
-//! The queries that only a design for real programs has: several for `effects`, and the stand-in's replies.
+//! The queries that only a design for real programs has.
+//!
+//! Its `effects` section may hold several queries, since an application may write its results to
+//! several tables. It may also have `reply` sections, each of which computes the JSON that the lab's
+//! outside service answers on one route. All of them are prepared with the `Observer`, and run on its
+//! connection.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +20,8 @@ use crate::util::error::Result;
 /// What one query of the `effects` section returned.
 pub enum EffectRows {
     ByJob(BTreeMap<QueueId, u32>),
-    /// The query has no column, so the lab must tell whose rows they are by who committed them.
+    /// The number of rows of a query that returns no column. The lab must work out their jobs from who
+    /// committed them.
     Unnamed(usize),
 }
 

@@ -1,8 +1,12 @@
-//! Which of a real program's statements can bear on the verdict, going by the catalog.
+//! Tells which of a real program's statements can affect the verdict, going by the names in the
+//! catalog.
 //!
 //! The verdict reads the tables behind `jobs`, `effects` and the rules. A statement can touch one of
-//! them only by naming it, or a view, routine or table whose definition leads to it. Names are
-//! compared without their schemas and also inside strings, which can only add to the set.
+//! them only by naming it, or by naming a view, routine or table whose definition leads to it.
+//! `QueueNames` is the set of all such names, and `are_used_by` looks for them in a statement.
+//!
+//! Names are compared without their schemas, and also inside strings. That can make a statement count
+//! which does not matter, but cannot hide one that does.
 
 use std::collections::HashSet;
 
@@ -22,8 +26,9 @@ pub struct QueueNames {
 struct Definition {
     name: String,
     is_table: bool,
+    /// The words of a view's or a routine's text, and the names of a table's parents and children.
     reads: HashSet<String>,
-    /// What a write to it sets off: triggers, rules and cascades.
+    /// The words of whatever a write to it sets off: triggers, rules and cascading foreign keys.
     sets_off: HashSet<String>,
 }
 
@@ -35,7 +40,8 @@ impl QueueNames {
         let definitions: Vec<_> = rows
             .iter()
             .map(|row| Definition {
-                // A name with other signs in it is split in SQL too, so its longest part stands for it.
+                // `words` splits a name such as "job-queue" into parts, here and in a statement alike.
+                // The longest part stands for the whole name.
                 name: words(row.get("name"))
                     .max_by_key(String::len)
                     .unwrap_or_default(),
@@ -54,6 +60,8 @@ impl QueueNames {
         ))
     }
 
+    /// Follows the definitions down from the words in `read` to the tables behind them, and then back
+    /// up to everything that leads to one of those tables.
     fn reached_from(mut read: HashSet<String>, definitions: &[Definition]) -> Self {
         let mut unread: Vec<_> = definitions.iter().collect();
         while let Some(index) = unread.iter().position(|next| read.contains(&next.name)) {

@@ -1,7 +1,9 @@
-//! One of a design's queries that only read: a rule, an `effects` query or a `reply`.
+//! One of a design's queries that only read: a rule, a real program's `effects` query or a `reply`.
 //!
-//! With real programs such a query may read `outside_calls`. That is no table. The calls are handed to the
-//! query as a parameter, so they survive a crash of the server, and recording one commits nothing.
+//! With real programs such a query may select from `outside_calls`, the calls that the programs have
+//! made to the outside service. That is not a real table: the query is wrapped in a `WITH` clause that
+//! reads the calls from a JSON parameter. So they survive a crash of the server, and recording one
+//! commits nothing.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -65,7 +67,8 @@ impl Reader {
         })
     }
 
-    /// An application's own table of that name comes first.
+    /// Whether the step needs the lab's `outside_calls`. If the application has a table of that name,
+    /// the step reads that table instead.
     async fn reads_outside_calls(&self, step: &Step) -> Result<bool> {
         if self.mode != Mode::Programs
             || !lex::words(&step.text).any(|word| word == "outside_calls")
@@ -107,7 +110,8 @@ impl ReadQuery {
     }
 }
 
-/// PostgreSQL counts the prefix when it says where a mistake is.
+/// The error for a failed query. PostgreSQL's position includes the prefix, which the user did not
+/// write, so its length is subtracted.
 fn error_in(step: &Step, prefix: &str, mut failure: Failure, mode: Mode) -> Error {
     if let Failure::Raised {
         position: Some(position),

@@ -1,6 +1,8 @@
-//! What each relation id stands for, so that a lock can be read as an access to a named table.
+//! Maps the relation ids in `pg_locks` to the names of tables and sequences.
 //!
-//! Ids differ between the servers of one search, and names do not.
+//! A search of real programs learns what a statement touched from the locks that it holds afterwards.
+//! Ids differ between the servers of one search and names do not, so the search compares names. The map
+//! is read once, when the design is installed.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,9 @@
-//! What came back for one step.
+//! What came back for one step: its rows, or a failure.
+//!
+//! A `Reply` is a plain value that can be cloned and hashed, so a search can remember it. A step that
+//! succeeds may still count as *refused*, which its `Guard` decides: an `UPDATE` with a stale token,
+//! for example, changes no row. The methods of `Failure` sort errors into those that a worker retries,
+//! and those that end the run.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

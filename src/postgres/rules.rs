@@ -1,4 +1,8 @@
-//! A design's rules, asked on the observer's connection.
+//! Runs a design's rules on the observer's connection.
+//!
+//! A rule is a query that must return no row. An `invariant` is checked after commits throughout the
+//! run, and a `finally` rule only at its end. Call `validate` before a run, and `ask` for each check.
+//! This file only returns the rows; `check` turns them into a verdict.
 
 use super::catalog::internal_error;
 use super::conn::Conn;
@@ -19,7 +23,9 @@ pub struct RuleRows {
     pub rule: Rule,
     /// The number of rows, or `None` if a table lock blocked the query.
     pub count: Option<u64>,
+    /// The first few rows, as text.
     pub first: Vec<String>,
+    /// The query sets rows against each other, so a run with a single job may not test it.
     pub compares_rows: bool,
 }
 
@@ -100,6 +106,7 @@ impl RuleQueries {
         Ok(results)
     }
 
+    /// Fails with an error at the first rule that returned rows. `when` goes into the message.
     pub fn refuse_false(&self, results: &[RuleRows], when: &str) -> Result<()> {
         for query in &self.queries {
             if let Some(result) = results.iter().find(|result| result.rule == query.rule)

@@ -1,4 +1,9 @@
-//! Runs a design's `schema` and `setup`.
+//! Runs a design's `schema` and `setup` sections, which create its tables and their first rows.
+//!
+//! `InstallPlan::checked` scans all of the design's SQL before anything is sent, and `run` then sends
+//! the two sections. They may hold the output of `pg_dump`, some of whose statements are skipped or
+//! replaced (see `InstallAction`). On the user's server the statements also go through the
+//! `EscapeCheck`.
 
 use std::collections::HashSet;
 use std::ptr;
@@ -68,7 +73,8 @@ struct Installer<'a> {
     conn: &'a Conn,
     escape: Option<EscapeCheck>,
     in_transaction: bool,
-    /// Extensions of a dump that could not be installed. Most serve monitoring, and are never missed.
+    /// The extensions of a dump that could not be installed. Most only serve monitoring, so they are
+    /// mentioned only if a later statement fails.
     left_out: Vec<&'a str>,
 }
 

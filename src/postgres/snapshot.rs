@@ -1,4 +1,13 @@
-//! Every row and sequence of a queue, read out and put back, so that one schema serves many runs.
+//! Reads every row and sequence of a queue and puts them back, so that one schema serves many runs.
+//!
+//! A `Snapshot` has one *part*, a text, for each table and sequence, and a *place* is the index of a
+//! part. The `Lab` restores a snapshot between runs. A search also restores them to go back to an
+//! earlier state, and compares them to recognise a state that it has seen. Restoring fires none of the
+//! design's triggers.
+//!
+//! In a search, tables that no SQL of the design can reach are left out, since they can neither change
+//! nor be seen. A snapshot never holds transaction ids, and holds the order of rows on disk only on
+//! request. `lockstep/tracker.rs` says what happens if the SQL depends on those.
 
 use std::fmt::Write;
 use std::hash::Hash;
@@ -23,6 +32,7 @@ pub struct Snapshot(Arc<[LeanString]>);
 /// PostgreSQL logs a sequence this many values ahead, and goes on from there after a crash.
 const VALUES_LOGGED_AHEAD: i64 = 32;
 
+/// What a crash of the server does to one part. An unlogged table or sequence loses its contents.
 #[derive(Clone, Copy)]
 enum CrashEffect {
     None,
@@ -31,7 +41,7 @@ enum CrashEffect {
     SkipsValues { increment: i64 },
 }
 
-/// A table or a sequence, and the table that it belongs to.
+/// The name of a table or a sequence, and of the table that owns it. For a table the two are the same.
 struct Names {
     own: String,
     table: String,
@@ -69,7 +79,9 @@ pub struct Snapshotter {
     in_row_order: Prepared,
     delete: Prepared,
     insert: Prepared,
-    /// Where the role cannot silence triggers and rules, these switch them off and on again.
+    /// The SQL that disables the design's triggers and rules, and the SQL that enables them again. Both
+    /// are empty on the private server, where the observer's `session_replication_role` keeps them from
+    /// firing.
     triggers: (String, String),
 }
 
@@ -173,7 +185,7 @@ impl Snapshotter {
         Ok(snapshotter)
     }
 
-    /// The places, in a snapshot, of the tables and sequences that are reached.
+    /// The indexes, in a snapshot, of the tables and sequences that SQL with this reach can touch.
     pub fn places(&self, reach: &Reach) -> Vec<usize> {
         (0..self.parts.len())
             .filter(|place| self.parts[*place].0.is_reached(reach))
@@ -209,8 +221,9 @@ impl Snapshotter {
         }
     }
 
-    /// What a crash leaves of `saved`, in a run that began with `first`. A search works this out, since
-    /// it cannot go back past a real crash. The run that confirms a finding has a real one.
+    /// The tables after a crash, given the `saved` ones that were on disk and the `first` ones of the
+    /// run. A search computes this instead of crashing the server, because it could not go back past a
+    /// real crash. The run that confirms a finding does crash the server.
     pub fn after_crash(&self, saved: &Snapshot, first: &Snapshot) -> Snapshot {
         let last_value = |text: &str| text.split(' ').next()?.parse::<i64>().ok();
         let parts = self
@@ -235,7 +248,9 @@ impl Snapshotter {
         Snapshot(parts.map(part).collect())
     }
 
-    /// `exact` is slower, but leaves the rows in their order and no dead ones behind.
+    /// Replaces all rows and sequences with the snapshot's. With `exact` the tables are emptied by
+    /// `TRUNCATE` instead of `DELETE`, which is slower, but keeps the rows' order on disk and leaves no
+    /// dead rows.
     pub async fn restore(&self, snapshot: &Snapshot, exact: bool) -> Result<()> {
         let values: Vec<Value> = snapshot.0.iter().map(|text| Value::text(text)).collect();
         let conn = &self.conn;
@@ -246,7 +261,8 @@ impl Snapshotter {
                 conn.batch(sql).await
             }
         };
-        // The observer does not wait for locks, but these must: on the user's server a vacuum may hold one.
+        // The observer has a short `lock_timeout`, but these statements must wait: on the user's server
+        // a vacuum may hold a lock.
         let without_lock_timeout = |sql: &str| {
             if sql.is_empty() {
                 String::new()
@@ -280,8 +296,8 @@ impl Snapshotter {
         .map_err(internal_error)
     }
 
-    /// Restores the rows in their order. It vacuums if it can, because `TRUNCATE` invalidates every
-    /// cached plan.
+    /// Restores the rows in their order on disk. Where it can, it uses `DELETE` and `VACUUM`, because
+    /// `TRUNCATE` invalidates every cached plan.
     pub async fn restore_in_order(&self, snapshot: &Snapshot) -> Result<()> {
         if !self.is_private || !self.triggers.0.is_empty() {
             return self.restore(snapshot, true).await;
@@ -295,7 +311,8 @@ impl Snapshotter {
         self.restore(snapshot, false).await
     }
 
-    /// Lockstep runs have no autovacuum, so a long one clears its dead rows at points of its own.
+    /// Clears dead rows. In lockstep the private server has no autovacuum, so a long run calls this at
+    /// repeatable points instead.
     pub async fn vacuum(&self, analyze: bool) -> Result<()> {
         if self.tables.is_empty() {
             return Ok(());

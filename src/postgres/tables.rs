@@ -1,4 +1,7 @@
-//! The committed rows of the queue's tables, for a person to look at.
+//! Reads the committed rows of the queue's tables, for the screen to show.
+//!
+//! Only the most recently written rows are read, and no verdict depends on them. So a table that cannot
+//! be read is shown as such, and is never an error.
 
 use super::lab::Lab;
 use crate::format::trace::ResultRows;
@@ -16,7 +19,7 @@ pub struct TableRows {
     pub writers: Vec<i64>,
 }
 
-/// The table that was written last comes first.
+/// Reads the tables, with the most recently written one first. Times are shown relative to `origin`.
 pub async fn read_tables(lab: &Lab, origin: Timestamp) -> Vec<TableRows> {
     let mut tables = Vec::new();
     for name in lab.snapshotter.tables().iter().take(MAX_TABLES) {

@@ -1,4 +1,7 @@
-//! Which server to use.
+//! The command line's choice of server and programs, before anything has been started.
+//!
+//! A `Target` is plain data, so each thread of a search can take a copy and start a `Host` of its own
+//! from it. Call `resolved` once before that.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,7 +23,8 @@ pub struct Target {
 }
 
 impl Target {
-    /// Finds PostgreSQL now, so that a download does not happen behind a screen or in several threads.
+    /// Finds PostgreSQL's programs at once, so that a download does not start under the full-screen
+    /// interface, or in several threads together.
     pub fn resolved(mut self) -> Result<Self> {
         if self.database_url.is_none() {
             self.pg_bin = Some(
@@ -34,7 +38,8 @@ impl Target {
         Ok(self)
     }
 
-    /// The server for a design of SQL alone, such as a lesson's, on a screen that was started with `--worker`.
+    /// This target without the user's programs. A screen that was started with `--worker` needs it to
+    /// run a design with simulated workers, such as a lesson's.
     pub fn without_workers(&self) -> Self {
         match self.programs.worker {
             Some(_) => Self {

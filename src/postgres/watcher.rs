@@ -1,4 +1,8 @@
-//! What the observer's connection is asked only in runs with real programs.
+//! The questions that the observer's connection is asked only in runs with real programs.
+//!
+//! The lab knows a design's SQL beforehand, but a real program may send anything. So `engine/proxied`
+//! asks the server what a statement did: whether a transaction ended, whether a table is locked, and
+//! whether a backend sleeps. The `Watcher` also keeps what was read from the catalog at the install.
 
 use super::backend::BackendId;
 use super::catalog::internal_error;
@@ -13,14 +17,14 @@ pub struct Watcher {
     conn: Conn,
     pub queue_names: QueueNames,
     pub relations: Relations,
-    /// Which transactions had ended when that was last asked.
+    /// The result of `pg_current_snapshot()` at the last `has_new_commit`.
     ended: Option<Value>,
-    /// The tables that the install left.
+    /// The ids of the tables and sequences that existed right after the install.
     installed: Option<Value>,
 }
 
 impl Watcher {
-    /// For a lab with no real workers, where nothing asks it.
+    /// An empty watcher, for a lab with simulated workers, which never uses it.
     pub(super) fn idle(conn: &Conn) -> Self {
         Self {
             conn: conn.clone(),
@@ -60,7 +64,8 @@ impl Watcher {
     /// Whether reading some table would have to wait. The observer cannot find that out by a
     /// `lock_timeout`, since the server's clock stands still meanwhile.
     pub async fn is_a_table_locked(&self) -> Result<bool> {
-        // Whoever waits for a row holds a lock of the same mode on its tuple, which keeps no reader out.
+        // Only locks on relations count. A session that waits for a row may hold an
+        // `AccessExclusiveLock` on the tuple, which blocks no reader.
         let sql = "SELECT 1 FROM pg_locks JOIN pg_class c ON c.oid = relation \
                    WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock' AND relpersistence <> 't'";
         Ok(self.ask(sql, &[]).await?.is_some())

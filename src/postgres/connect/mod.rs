@@ -1,8 +1,14 @@
-//! Owns the use of a server given by `--database-url`.
+//! Uses the user's own server, given by `--database-url`, and leaves nothing behind on it.
 //!
-//! [`External::open`] checks that the server is suitable and picks a name for a scratch schema,
-//! which holds everything that the lab creates and is dropped with the `External`. [`clean`] drops
-//! the schemas that killed runs left behind.
+//! [`External::open`] checks that the server is suitable and picks a random name for a scratch schema.
+//! That schema holds everything that the lab creates, and is dropped with the `External`. The run's
+//! connections have the same name as their `application_name`, and no others are ever ended.
+//!
+//! A live run holds an advisory lock on its schema's name. If the run is killed the lock is freed, and
+//! the next run or [`clean`] then knows that the schema is abandoned and drops it.
+//!
+//! `url.rs` parses the connection string, `route.rs` tries its hosts in turn, and `tls.rs` checks
+//! certificates. To support another libpq key, start with the lists at the top of `url.rs`.
 
 mod route;
 pub(super) mod tls;
@@ -35,6 +41,7 @@ pub struct External {
     pub schema: String,
     pub version: String,
     pub other_schemas: Vec<String>,
+    /// The thread that runs `hold_lock`. Dropping the sender tells it to drop the schema and end.
     lock_holder: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -115,6 +122,7 @@ impl Drop for External {
 }
 
 /// Holds an advisory lock while the run lives, which tells other instances to leave its schema alone.
+/// Drops the schema once `stopped` fires.
 async fn hold_lock(
     route: &Route,
     schema: &str,
@@ -159,6 +167,7 @@ async fn hold_lock(
         .unwrap_or_else(|| Err(Error::no_answer()))
 }
 
+/// Returns the server's version, or an error if it is too old or read-only.
 async fn inspect(client: &Client) -> Result<String> {
     let query = "SELECT split_part(current_setting('server_version'), ' ', 1), current_setting('server_version_num')::int / 10000, \
                  pg_is_in_recovery(), current_setting('transaction_read_only')::bool";

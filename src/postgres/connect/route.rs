@@ -1,4 +1,9 @@
-//! The ways to a server that a connection string allows, in the order that psql would try them.
+//! Tries the ways to a server that a connection string allows, in the order that psql would.
+//!
+//! A `Route` is one host, with TLS or without. For example, `host=a,b sslmode=prefer` gives four: `a`
+//! with TLS, `a` without, and the same for `b`. The second route to a host is tried only if the host
+//! answered the first. `url.rs` builds the list, and `Route::choose` picks the one that the whole run
+//! then uses.
 
 use std::time::Duration;
 
@@ -90,7 +95,8 @@ fn connect_failure(error: &tokio_postgres::Error) -> ConnectFailure {
         _ => "cannot connect to --database-url",
     };
 
-    // psql accepts both kinds of certificate, so neither may cause a fallback to plain text.
+    // psql would use TLS with either of these certificates, so leaselab's failure to read one must not
+    // cause a fallback to plain text.
     let advice = if cause.contains("UnsupportedCertVersion") {
         "; the server's certificate is X.509 version 1, which leaselab cannot read: make it again with a subjectAltName"
     } else if cause.contains("not valid for any names") {

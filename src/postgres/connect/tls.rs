@@ -1,4 +1,9 @@
-//! libpq's `sslmode`s on top of rustls.
+//! Implements libpq's `sslmode`s on top of rustls.
+//!
+//! rustls normally checks both the certificate's chain and the host's name. libpq checks the name only
+//! under `verify-full`, and the chain only under `verify-ca` and above, or if there is a root
+//! certificate. `Verifier` makes the same choices. A check that cannot be made here, such as that of a
+//! revocation list, is an error, so that the connection is not weaker than the user asked for.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

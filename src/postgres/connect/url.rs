@@ -1,4 +1,10 @@
-//! Connection strings as psql takes them. No message here repeats a value: it might be the password.
+//! Parses a connection string as psql does, either as a URL or as `key=value` pairs.
+//!
+//! `routes` gathers the keys, fills the gaps from `PGHOST` and the other variables, and returns the
+//! `Route`s to try. A key is used, ignored as harmless, or refused, according to the lists below.
+//!
+//! No error message may repeat a part of the string, because in a malformed one any part may be the
+//! password.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,8 @@
-//! What to install on this system.
+//! Writes the install commands that error messages suggest.
+//!
+//! `postgres` gives the command that installs a recent enough PostgreSQL on this operating system.
+//! `with_missing_library` explains why a PostgreSQL program could not start, which for a downloaded
+//! build is usually a missing shared library. The commands are only printed, and never run.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -69,7 +73,8 @@ pub fn with_missing_library(program: &Path, output: &str) -> String {
         return output.into();
     };
 
-    // The loader stops at the first that it misses. With this variable, glibc's lists them all.
+    // The loader names only the first missing library. With this variable set, glibc's loader lists
+    // them all.
     let listing = Command::new(program)
         .arg("--version")
         .env("LD_TRACE_LOADED_OBJECTS", "1")
@@ -96,7 +101,8 @@ fn advice_on(system: &str, library: &str) -> String {
     }
 }
 
-/// Ubuntu 25.10 and Debian 14 have no package with `libxml2.so.2`. Debian's testing branch has no number.
+/// Whether the system has no package with `libxml2.so.2`, as from Ubuntu 25.10 and Debian 14 on. A
+/// Debian without a version number is the testing branch, and counts as new.
 fn lacks_old_libxml2(system: &str) -> bool {
     let version = system
         .rsplit(' ')

@@ -1,8 +1,12 @@
-//! In lockstep the scheduler and its server take turns, so one core serves both. Waking each other
-//! across two can cost more than the statements do, above all in a virtual machine.
+//! Keeps a run and its server on one processor core, on Linux.
+//!
+//! In lockstep the lab and its server take turns, so one core serves both. Waking each other across two
+//! cores can cost more than the statements do, above all in a virtual machine. `Server::start` calls
+//! this before it starts the server, whose processes inherit the setting.
 
-/// Keeps this thread, and the processes that it starts, on one core: for the first caller the one
-/// that the scheduler gave it, and for each later caller the next.
+/// Keeps this thread, and the processes that it starts, on one core. The first caller stays on the core
+/// that it is running on. Each later caller gets the next allowed core, so that parallel runs spread
+/// out.
 #[cfg(target_os = "linux")]
 pub fn keep_to_one_core() -> nix::Result<()> {
     use std::sync::OnceLock;

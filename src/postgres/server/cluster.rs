@@ -1,4 +1,10 @@
-//! The private server's data directory. `initdb` is slow, so its result is cached for each install.
+//! Creates the private server's data directory.
+//!
+//! `initdb` is slow, so its result, with the roles of `sql/bootstrap.sql` added, is kept in the user's
+//! cache. `Server::start` first tries `Template::copy`, and falls back to `Template::initialise`.
+//!
+//! The cache is safe to delete. Its name depends on the install, its version and the bootstrap SQL, so
+//! an outdated copy is never picked. A checksum detects a damaged one.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -16,6 +22,7 @@ const BOOTSTRAP: &str = include_str!("../sql/bootstrap.sql");
 
 const CHECKSUM: &str = "leaselab-checksum";
 
+/// The path of the cached data directory, or `None` if the user has no cache folder.
 pub struct Template(Option<PathBuf>);
 
 impl Template {
@@ -29,7 +36,8 @@ impl Template {
         )
     }
 
-    /// Whether the cache had a whole data directory to copy to `data`. A cache cleaner or a crash may have damaged it.
+    /// Copies the cached data directory to `data`, and returns whether that gave an intact one. A cache
+    /// cleaner or a crash may have damaged it.
     pub fn copy(&self, folder: &Folder, data: &Path) -> bool {
         let is_whole = |cached: &PathBuf| {
             copy_tree(cached, data, folder.account)?;
@@ -83,7 +91,8 @@ fn checksum(folder: &Path) -> std::io::Result<String> {
     Ok(format!("{:08x}", sum.finalize()))
 }
 
-/// The rename is atomic: another instance sees a whole directory or none.
+/// Copies `data` into the cache. It is moved into place by a rename, so that another instance sees
+/// either a whole directory or none.
 fn store(data: &Path, cached: &Path) -> std::io::Result<()> {
     let cache = cached.parent().unwrap_or(cached);
     fs::create_dir_all(cache)?;

@@ -1,4 +1,8 @@
-//! Fetches a pinned PostgreSQL build into the user's cache.
+//! Downloads a fixed version of PostgreSQL into the user's cache, if none is installed.
+//!
+//! `Install::find` calls `fetch` as its last resort. The archive is checked against the SHA-256 that is
+//! published beside it. An interrupted download leaves nothing that a later run would use, and a second
+//! instance waits for the first. `LEASELAB_PG_MIRROR` replaces the address.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Read;
@@ -51,7 +55,7 @@ pub async fn fetch(folder: &Path) -> Result<PathBuf> {
     Ok(bin)
 }
 
-/// A second instance waits here, and then finds the first one's download.
+/// Locks the download folder. A second instance waits here, and then finds the first one's download.
 async fn lock(folder: &Path) -> Result<File> {
     let lock = File::create(folder.join("lock")).context("cannot lock the download folder")?;
     let wait = async {
@@ -86,7 +90,7 @@ fn verified(url: &str) -> Result<Vec<u8>> {
     Ok(archive)
 }
 
-/// Unpacked aside and renamed, so a folder with the final name is always whole.
+/// Unpacks into `staging` and then renames, so that `home` is never left half written.
 fn unpack(archive: &[u8], staging: &Path, home: &Path) -> Result<()> {
     for leftover in [staging, home] {
         _ = fs::remove_dir_all(leftover);

@@ -1,4 +1,11 @@
 //! The private server's temporary folder, and the account that owns it.
+//!
+//! The folder holds the data directory, the socket and the log. The server asks for no password, so
+//! what keeps other users out is that only the owner may enter the folder. If the lab runs as root, the
+//! owner is `postgres`, or else `nobody`.
+//!
+//! Dropping a `Folder` deletes it. A live run holds a file lock on its folder, so `clean` can tell the
+//! folders of killed runs from those in use.
 
 use std::fs::{self, File};
 use std::io;
@@ -20,9 +27,10 @@ const MARKER: &str = "leaselab-run";
 /// A socket's whole path must fit in about 104 bytes.
 const MAX_PARENT_LENGTH: usize = 68;
 
-/// A file system with fewer free bytes counts as full. The server's log grows by files of 2 MiB.
+/// A file system with fewer free bytes counts as full. The server's WAL grows by files of 2 MiB.
 const MIN_FREE_BYTES: u128 = 4 << 20;
 
+/// The temporary directory that was found to be full, if any, for `disk_full_hint`.
 static FULL: OnceLock<PathBuf> = OnceLock::new();
 
 /// Who the server runs as, where that is not this process's user: PostgreSQL refuses to run as root.
@@ -123,7 +131,7 @@ impl Folder {
         command
     }
 
-    /// The same, for a caller that changes the user itself.
+    /// Like `command`, for a caller that switches to the server's account itself.
     pub fn command_without_account(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         let inherited = std::env::vars_os().filter(|(name, _)| {
@@ -139,7 +147,9 @@ impl Folder {
         command
     }
 
-    /// `bin`, or a linked copy in this folder if the account cannot read it, as under root's home.
+    /// A folder from which the server's account can run the programs in `bin`. That is `bin` itself,
+    /// unless the account cannot enter it, as under root's home. The install is then hard-linked or
+    /// copied into this folder.
     pub fn reachable(&self, bin: &Path) -> Result<PathBuf> {
         let (Some(home), Some(false)) = (
             bin.parent(),

@@ -1,4 +1,12 @@
 //! Finds PostgreSQL's programs on this machine.
+//!
+//! `Install::find` takes the first of these that has `postgres` and `initdb` of a supported version:
+//!
+//! 1. The folder given by `--pg-bin`. If that is wrong, it is an error and the search ends.
+//! 2. The first folder on `PATH`.
+//! 3. The newest version in the usual places. `LEASELAB_PG_SEARCH` replaces this step and the one
+//!    before.
+//! 4. An earlier download, or else a new one.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -41,7 +49,7 @@ pub struct Install {
 }
 
 impl Install {
-    /// `--pg-bin`, else the first on `PATH`, else the newest anywhere else, else a download.
+    /// Looks for PostgreSQL in the order given above. With `offline` it downloads nothing.
     pub async fn find(pg_bin: Option<&Path>, offline: bool) -> Result<Self> {
         if let Some(bin) = pg_bin {
             return Self::at(bin)

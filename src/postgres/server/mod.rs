@@ -1,7 +1,23 @@
-//! Owns the private server: started for one run, reachable by one user, and removed at the end.
+//! The private server: a throwaway PostgreSQL that the lab starts in a temporary folder.
 //!
-//! Find the programs with [`Install::find`], and pass them to [`Server::start`]. Dropping the
-//! [`Server`] stops it and deletes its folder; it is also stopped if this process is killed.
+//! Find the programs with [`Install::find`], and pass them to [`Server::start`]. The server listens
+//! only on a socket in that folder, which other users cannot enter. Dropping the [`Server`] stops it
+//! and deletes the folder; it is also stopped if this process is killed.
+//!
+//! Except under `load`, the server runs in *lockstep*: it must do nothing unless the lab tells it to,
+//! or runs would not repeat. So autovacuum is off, and the WAL writer is kept stopped. An asynchronous
+//! commit then stays unsaved until a later commit flushes the WAL, and `Server::crash` loses it
+//! reliably.
+//!
+//! # Files
+//!
+//! - `install.rs` finds PostgreSQL, `download.rs` fetches it, and `advice.rs` says how to install it.
+//! - `folder.rs` makes the temporary folder, and `cluster.rs` the data directory in it.
+//! - `postmaster.rs` and `watchdog.sh` start and stop the server's processes.
+//! - `suspended.rs` pauses one backend, and `affinity.rs` keeps a run on one core.
+//!
+//! A new server setting goes in one of the lists below. `Process::start` picks the lists for each
+//! `Mode`.
 
 mod advice;
 mod affinity;
@@ -45,7 +61,8 @@ const SETTINGS: &[&str] = &[
     // Unlike UTC, GMT needs no time zone files.
     "timezone=GMT",
     "log_timezone=GMT",
-    // The default would put a program's tables in the lab's own schema, which is named as its role.
+    // The default path begins with "$user". The role and the lab's schema are both called `leaselab`,
+    // so a program's tables would end up in that schema.
     "search_path=public",
     "jit=off",
     "dynamic_shared_memory_type=mmap",
@@ -60,20 +77,23 @@ const SETTINGS: &[&str] = &[
     "log_min_messages=fatal",
 ];
 
-/// Nothing may happen on a timer: no vacuum, no flush, and no deadlock check before the scheduler's.
+/// In lockstep nothing may happen on a timer, so there is no autovacuum and no background flush.
 const LOCKSTEP: &[&str] = &[
     "shared_buffers=32MB",
     "autovacuum=off",
     "bgwriter_lru_maxpages=0",
     "checkpoint_timeout=1d",
 ];
+/// The scheduler finds deadlocks itself, because the server's choice of a victim depends on real time.
 const SIMULATED_WORKERS: &[&str] = &["deadlock_timeout=1d"];
-/// A checkpoint that paced itself would wait for timers that nobody fires.
+/// With real programs the server runs on the lab's clock. A checkpoint must not spread its writes over
+/// time, since it would wait for a clock that stands still.
 const REAL_WORKERS: &[&str] = &[
     "checkpoint_completion_target=0",
     "shared_preload_libraries=plpgsql",
 ];
-/// A queue that turns over in seconds needs a vacuum each second, and then small samples for its statistics.
+/// Under `load` a queue's rows are all replaced within seconds, so autovacuum runs every second. Small
+/// samples keep its `ANALYZE` cheap.
 const FREE_RUNNING: &[&str] = &[
     "shared_buffers=256MB",
     "autovacuum_naptime=1s",
@@ -92,7 +112,8 @@ pub struct Server {
 
 struct Process {
     postmaster: Postmaster,
-    /// Kept stopped in lockstep, so that an asynchronous commit stays unsaved until a crash loses it.
+    /// The WAL writer, if it is stopped. It would otherwise save asynchronous commits at unpredictable
+    /// times.
     stopped_wal_writer: Cell<Option<Pid>>,
 }
 
@@ -137,7 +158,7 @@ impl Server {
         })
     }
 
-    /// Present if it runs on the lab's clock.
+    /// The server's supervisor, which it has only with real programs, where it runs on the lab's clock.
     pub fn supervised(&self) -> Option<&Rc<SupervisedServer>> {
         self.process.postmaster.supervised()
     }
@@ -159,7 +180,8 @@ impl Server {
         self.process.admin(&self.folder).await
     }
 
-    /// Kills one of the server's processes, on which it drops everything and recovers from its log.
+    /// Crashes the server, and returns once it has recovered. Killing the WAL writer is enough:
+    /// PostgreSQL then ends every session, discards its shared memory and replays the WAL.
     pub async fn crash(&self) -> Result<()> {
         let witness = self.admin().await?;
         let victim = match self.process.stopped_wal_writer.take() {
@@ -185,8 +207,9 @@ impl Server {
         Ok(())
     }
 
-    /// Recovery may pause for a few milliseconds, to wait for the checkpointer. On the lab's clock
-    /// that pause would never end. The caller of [`Self::crash`] must set the clock again afterwards.
+    /// Fires the recovery process's timers until this future is dropped. Recovery may pause for a few
+    /// milliseconds to wait for the checkpointer, and on the lab's clock that pause would never end.
+    /// This moves the clock, so the caller of [`Self::crash`] must set it again afterwards.
     async fn end_pauses_of_recovery(&self) -> Result<Infallible> {
         let is_recovery = |timer: &Timer| {
             let title = std::fs::read(format!("/proc/{}/cmdline", timer.process));
@@ -249,7 +272,7 @@ impl Process {
         Ok(process)
     }
 
-    /// Waits for a server that is starting or recovering.
+    /// Connects as the superuser, and keeps trying while the server is starting or recovering.
     async fn admin(&self, folder: &Folder) -> Result<Client> {
         let began = Instant::now();
         loop {
@@ -281,7 +304,8 @@ impl Process {
             self.postmaster.note_stopped(pid);
             self.stopped_wal_writer.set(Some(pid));
             kill(pid, Signal::SIGSTOP).context("cannot stop the WAL writer")?;
-            // Stopped in the middle of a write, it would hold a lock that every commit needs.
+            // If it woke just before the signal, it may hold a lock that every commit needs. In that
+            // case it is resumed and stopped again.
             if wal_writer_if_asleep(admin).await? == Some(pid) {
                 return Ok(());
             }

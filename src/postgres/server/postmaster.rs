@@ -1,4 +1,9 @@
-//! The private server's first process, which is stopped however the lab ends.
+//! The private server's first process, which must be stopped however the lab ends.
+//!
+//! Normally, and in a panic, dropping the `Postmaster` stops it. No destructor runs after `SIGKILL`, so
+//! a plain server also gets a watchdog (`watchdog.sh`). That shell reads a pipe from the lab, and stops
+//! the server when the pipe closes. A server for real programs is started by the `supervisor` module
+//! instead.
 
 use std::cell::RefCell;
 use std::io::Write;
@@ -52,7 +57,7 @@ impl Postmaster {
             Ok(watchdog) => (Some(watchdog), Ok(())),
             Err(error) => (None, Err(error)),
         };
-        // Made in either case, so that dropping it stops the server.
+        // This is built even if the watchdog failed to start, so that dropping it stops the server.
         let postmaster = Self::Plain {
             process: process.into(),
             watchdog,
@@ -79,7 +84,8 @@ impl Postmaster {
         }
     }
 
-    /// Tells the watchdog of a process that is kept stopped, and that must run again in order to exit.
+    /// Tells the watchdog that the lab keeps this process stopped. The watchdog must resume it, or it
+    /// could not exit.
     pub fn note_stopped(&self, process: Pid) {
         if let Self::Plain {
             watchdog: Some(Child {
@@ -103,7 +109,7 @@ impl Postmaster {
     }
 }
 
-/// An immediate shutdown: the data is about to be deleted.
+/// Shuts down in immediate mode, with no checkpoint, because the data is about to be deleted.
 impl Drop for Postmaster {
     fn drop(&mut self) {
         // `SIGCONT` lets a suspended server handle the `SIGQUIT`. It then kills any children that do not exit.

@@ -1,4 +1,8 @@
-//! One of the private server's processes, kept from running.
+//! Pauses one of the private server's processes with `SIGSTOP`.
+//!
+//! When a lock is freed, any of the backends that wait for it may be the first to run. To make the
+//! winner repeatable, the lab suspends each backend that waits, and resumes them one at a time. Get a
+//! `Suspended` from `Host::suspend`, which never signals a process of the user's server.
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
