@@ -1,4 +1,9 @@
-//! A request to PostgreSQL and its answer, as values, so that they can be memoized and replayed.
+//! One request to PostgreSQL and its answer, as plain values.
+//!
+//! `Sessions` makes one or more `Call`s for each statement: for example a `Send` that is answered by
+//! `Blocked`, later a `Follow`, and then a `COMMIT`. A search hashes calls to look them up in the memo,
+//! and keeps them to replay on another connection. So they name sessions by `SessionId`, and hold no
+//! real process id.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -24,6 +29,9 @@ pub struct Call {
     pub action: Action,
 }
 
+/// One of the run's sessions, as SQL that reads `pg_stat_activity` or `pg_backend_pid()` sees it in a
+/// search. Real process ids differ between servers, so each session gets a made-up one
+/// (`sql/sessions.sql`).
 #[derive(Debug, Clone)]
 pub struct Peer {
     pub session: SessionId,
@@ -50,9 +58,10 @@ pub enum Action {
     Begin(String),
     /// Other SQL that has no parameters and no rows.
     SendText(String),
-    /// Looks again at a statement that waited for a lock.
+    /// Checks whether a statement that waited for a lock can go on, and follows it if so.
     Follow,
-    /// Lets a stopped statement continue, up to the write of this number.
+    /// Lets a stopped statement continue. It stops again before the write of this number, if one is
+    /// given.
     Resume(Option<u8>),
     Cancel,
     /// Ends the session by a rollback, and keeps its connection.
@@ -61,9 +70,9 @@ pub enum Action {
     },
     Close,
     ReadTimeouts,
-    /// Has it written or locked anything that another session could run into?
+    /// Asks whether the session has written or locked anything that another session could run into.
     HoldsLocks,
-    /// Would its commit change anything outside the scratch schema?
+    /// Asks whether the session's commit would change anything outside the scratch schema.
     CheckEscape,
 }
 
@@ -90,6 +99,7 @@ pub type JobFilter<'a> = Option<&'a [&'a QueueId]>;
 pub type SharedObservation = Arc<Observation>;
 
 impl Action {
+    /// Whether this is only a question of the lab's, which leaves the database's state as it is.
     pub fn only_reads(&self) -> bool {
         matches!(
             self,

@@ -1,4 +1,8 @@
 //! Estimates PostgreSQL's clock from this process's, so that no statement is spent on reading it.
+//!
+//! Only runs on the real clock (`Mode::Real`) use this. The database's time is read once, at the start
+//! of the run, and the duration of that query bounds the error. Sleeps are longer by that much, so a
+//! lease that the lab has waited out has expired for PostgreSQL too.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,11 @@
-//! The real connections. Each call returns once PostgreSQL has answered, or says that it must wait.
+//! The real connections behind the sessions. The `Driver` passes each call to `Connections::execute`.
+//!
+//! A blocked statement sends no reply, so while one runs the observer polls `pg_blocking_pids`. The
+//! call returns when the reply arrives, or when PostgreSQL names a blocker. A statement is never taken
+//! to be blocked merely because it is slow, so the polling delays below affect only the speed of a run.
+//!
+//! A *stop* holds a statement before one of its writes. It is a lock wait too: a trigger waits for an
+//! advisory lock that the observer holds (`sql/stops.sql`).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,7 +33,8 @@ const FIRST_POLL_DELAY: Duration = Duration::from_micros(600);
 const FIRST_POLL_DELAY_FOR_STOP: Duration = Duration::from_micros(200);
 /// The number of polls made with no pause, so that a likely lock wait is found at once.
 const EAGER_POLLS: u32 = 50;
-/// Added to a step's index to name the plan of its stoppable form.
+/// Added to a step's index in the cache of prepared statements, to keep the form that `stoppable` makes
+/// apart from the plain one.
 const STOPPABLE_PLAN_OFFSET: usize = 1 << 20;
 
 pub struct Connections {
@@ -39,11 +47,13 @@ pub struct Connections {
 struct Connection {
     conn: Conn,
     login: Arc<Login>,
+    /// The reply to come, while a statement is blocked or stopped.
     running: Option<LocalBoxFuture<'static, Reply>>,
     /// The number of the write before which the observer's advisory lock stops the statement.
     stop: Option<u8>,
-    /// Set while the backend waits for a lock. Of two waiters either could win, so each is
-    /// suspended and runs only in its turn.
+    /// Set while the backend waits for a lock. Of two waiters either could win, so each is suspended
+    /// and runs only in its turn. That is not possible on the user's server, where PostgreSQL picks the
+    /// winner.
     suspended: Option<Suspended>,
 }
 
@@ -93,7 +103,8 @@ impl Connections {
         Ok(())
     }
 
-    /// Makes a call. If `likely_held` by a lock or a stop, the server is polled without pauses.
+    /// Makes a call. `likely_held` says that it will probably wait for a lock or reach a stop, and
+    /// makes the first polls come without pauses.
     pub async fn execute(&mut self, call: &Call, likely_held: bool) -> Result<Answer> {
         let session = call.session;
         match call.action {
@@ -161,7 +172,8 @@ impl Connections {
         self.follow(session, likely_held).await
     }
 
-    /// Opens their connections, and returns the SQL that tells `sql/sessions.sql` of them.
+    /// Opens the peers' connections, and returns the SQL that maps their real process ids to the
+    /// made-up ones, for `sql/sessions.sql` to read.
     async fn introduce(&mut self, peers: &[Peer]) -> Result<String> {
         let mut pids = Vec::new();
         for Peer {
@@ -222,6 +234,7 @@ impl Connections {
             .await
     }
 
+    /// Waits until the session's statement replies, is blocked or stopped, or exceeds the step timeout.
     async fn follow(&mut self, session: SessionId, likely_held: bool) -> Result<Answer> {
         let Some((backend, mut running)) = self.take_running(session) else {
             return Ok(Answer::Reply(Err(Failure::LinkLost)));
@@ -262,8 +275,9 @@ impl Connections {
         Ok(Answer::TooSlow)
     }
 
-    /// What holds a statement, given its blockers. A blocker that is neither a session nor the
-    /// observer, such as a vacuum, is ignored because it will finish by itself.
+    /// The answer for a statement with these blockers, or `None` to keep waiting. A blocker that is
+    /// neither a session nor the observer, such as a vacuum, is ignored because it will finish by
+    /// itself.
     fn held_by(&self, session: SessionId, blockers: &[BackendId]) -> Option<Answer> {
         if blockers.contains(&self.lab.observer.backend()) {
             return self.open[&session].stop.map(Answer::Stopped);
@@ -318,7 +332,8 @@ impl Connections {
         }
     }
 
-    /// Ends whatever these sessions have under way. The other sessions must hold nothing.
+    /// Cancels the statements of the `busy` sessions and rolls them back. No other session may hold a
+    /// lock.
     pub async fn reset(&mut self, busy: &[SessionId]) -> Result<()> {
         // All are cancelled before any lock is freed, so that none of them runs on.
         for session in busy {
@@ -364,7 +379,8 @@ async fn send(conn: Conn, request: Request, before: String, is_stoppable: bool) 
         } else {
             0
         };
-    // The operator's statements all have the same op and index, so their plans cannot be cached.
+    // A script's own SQL (`Op::Sql`) has different texts under the same op and index, so it is not
+    // cached.
     let key = (request.op != Op::Sql).then_some((request.op, index));
 
     let statement = conn.run(
@@ -380,7 +396,9 @@ async fn send(conn: Conn, request: Request, before: String, is_stoppable: bool) 
         }
     };
 
-    // The order that PostgreSQL happens to give depends on where the rows lie, which no snapshot keeps.
+    // Without `ORDER BY`, the order of a result depends on where the rows lie on disk, which a restore
+    // may change. Sorting makes the reply repeatable, at the price that the other orders are never
+    // tried.
     if rows.rows.len() > 1 && request.op != Op::Sql && request.step().leaves_order_open() {
         let key = |value: &Value| (value.as_integer(), value.as_timestamp(), value.to_string());
         rows.rows

@@ -1,8 +1,12 @@
-//! Digests that represent open transactions, whose state cannot be read from outside.
+//! Digests (hashes) that stand for open transactions, whose state cannot be read from outside.
 //!
-//! Each open session has a digest of the statements that it has sent, and of everything that they
-//! could have seen. Leaving something out lets the search merge more states, but leaving out
-//! something that a transaction can observe would hide races.
+//! A search must recognise a state that it has seen before. It can read the committed rows, but not
+//! another session's uncommitted writes, locks or snapshot. Those follow from the statements that the
+//! session has sent, and from everything that the statements could have seen. So each open session has
+//! a digest of these inputs, and two sessions with equal digests are taken to be in the same state.
+//!
+//! Leaving an input out lets the search merge more states, but leaving out one that a transaction can
+//! observe would hide races. An input too many only costs time.
 
 use std::hash::Hash;
 
@@ -22,7 +26,7 @@ struct Session {
     digest: Digest,
     /// Only serializable transactions record conflicts with each other.
     is_serializable: bool,
-    /// It has sent more than `BEGIN`, and so may have a snapshot.
+    /// The session has sent more than `BEGIN`, and so may have a snapshot.
     has_begun_work: bool,
     /// A serializable transaction has committed since this one began.
     has_outlived_a_commit: bool,
@@ -93,9 +97,10 @@ impl SessionDigests {
             self.0[place].has_begun_work |= request.step().kind != StepKind::Begin;
         }
 
-        // Under `SERIALIZABLE`, the order of statements matters only once some transaction has
-        // outlived another's commit. Before that, conflicts are only recorded, in any order.
-        // A transaction that is alone has no order to keep but that of the commits, which it notes anyway.
+        // Under `SERIALIZABLE`, the order of two sessions' statements can decide which of them fails.
+        // That is so only once some transaction has outlived another's commit; until then PostgreSQL
+        // only records the conflicts, and their order makes no difference. With no other serializable
+        // transaction open, only the order of the commits matters, and `note_commit` adds that.
         let has_rival = self
             .0
             .iter()
@@ -127,6 +132,8 @@ impl SessionDigests {
         }
     }
 
+    /// Adds a commit to the digests of the other open transactions. Above `READ COMMITTED`, it can make
+    /// their later statements fail even if the tables end up as they were.
     pub fn note_commit(&mut self, committer: SessionId, features: &SqlFeatures) {
         if features.isolation == Isolation::ReadCommitted {
             return;

@@ -1,7 +1,13 @@
-//! Sends each call to PostgreSQL.
+//! Answers each call of `Sessions`, either from PostgreSQL or from the [`Memo`].
 //!
-//! In a search the driver tracks the database's state, and looks in the [`Memo`] first. The server
-//! then lags behind the run, and is brought to the run's state only for a call that the memo lacks.
+//! In an ordinary run every call goes straight to the server. A search first calls `Driver::track`. The
+//! driver then keeps the run's `DatabaseState`, and looks each call up in the memo. A remembered answer
+//! advances that state but not the server, which lags behind until `catch_up` brings it to the run's
+//! state for a call that the memo lacks.
+//!
+//! Two things must stay true. The key of a call (`Driver::key`) covers all that its answer can depend
+//! on. And while a run is tracked, no question about its rows goes to the server without `catch_up`
+//! first.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -95,7 +101,8 @@ impl Driver {
         self.clock = now;
     }
 
-    /// From now on the state is tracked. No session may hold anything yet.
+    /// Starts to track the database's state and to use `memo`. No session may hold a lock or a
+    /// transaction yet.
     pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
         self.tracker =
             Some(Tracker::start(self.lab(), &self.features, memo, has_several_jobs).await?);
@@ -107,7 +114,8 @@ impl Driver {
         self.tracker.as_ref().map(|tracker| &tracker.state)
     }
 
-    /// Goes back to a state that this driver, or another with the same design, has been in.
+    /// Goes back to a state that this driver, or another with the same design, has been in. The server
+    /// is left as it is until a call needs it.
     pub fn rewind(&mut self, to: &DatabaseState) {
         if let Some(tracker) = &mut self.tracker {
             let left = std::mem::replace(&mut tracker.state, to.clone());
@@ -200,11 +208,12 @@ impl Driver {
         Ok(outcome)
     }
 
-    /// Lock-free statements: answers a call from the state without the other sessions, if it locks
-    /// no row there.
+    /// Answers a call as if the other sessions did not exist, provided that it then locks no row and
+    /// changes nothing. Otherwise returns `None`, and the call must be made in the true state.
     ///
-    /// Such a statement has no lock to wait for or to skip, so it does the same whatever the other
-    /// sessions hold, and one memoized answer serves all those states.
+    /// A statement that locks no row has no lock to wait for or to skip, and cannot see uncommitted
+    /// rows. So it does the same whatever the other sessions hold, and one remembered answer serves all
+    /// those states. `SqlFeatures::may_be_lock_free` excludes the SQL for which that is not true.
     async fn outcome_if_lock_free(&mut self, call: &Call) -> Result<Option<Arc<Outcome>>> {
         let may_be = self.tracker().memo.remembers()
             && matches!(
@@ -231,6 +240,11 @@ impl Driver {
     }
 
     /// The memo's key for a call: a digest of the call and of all that its answer can depend on.
+    ///
+    /// In general that is the tables and the time within its footprint, and the open sessions that it
+    /// can observe. Three kinds of call need less. Timeouts that only `connect` sets are always the
+    /// same. A `BEGIN` reads nothing, and neither does the end of a transaction that holds no lock. A
+    /// rollback leaves the committed rows as they are, whatever the time and the other sessions.
     fn key(&self, call: &Call) -> Digest {
         let Tracker {
             state, footprints, ..
@@ -294,6 +308,8 @@ impl Driver {
         })
     }
 
+    /// Makes a call on the server, reads the tables that it leaves, and keeps both in the memo under
+    /// `key`.
     async fn ask(&mut self, key: Digest, call: &Call, likely_held: bool) -> Result<Arc<Outcome>> {
         let answer = self.execute(call, likely_held).await?;
         let tracker = self.tracker();
@@ -385,6 +401,7 @@ impl Driver {
         }
     }
 
+    /// The tables that a crash at this moment would leave, or `None` if the state is not tracked.
     fn after_crash(&self) -> Option<Snapshot> {
         let tracker = self.tracker.as_ref()?;
         Some(
@@ -398,6 +415,7 @@ impl Driver {
         self.after_crash() != self.tracker().state.tables.snapshot
     }
 
+    /// Crashes the server. A search only moves to the state that a crash would leave.
     pub(super) async fn crash(&mut self) -> Result<()> {
         let Some(left) = self.after_crash() else {
             return self.connections.crash().await;

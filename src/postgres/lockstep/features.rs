@@ -1,5 +1,9 @@
-//! The features of a design's SQL that make an optimisation unsafe. They are found by scanning the
-//! text, and when in doubt a feature counts as present.
+//! Finds the features of a design's SQL that make one of the lab's shortcuts unsafe.
+//!
+//! For example, a search normally ignores a session that has only read, but must not if the SQL looks
+//! at `pg_locks`. `Driver::start` scans the design's text once, and each shortcut checks the flags that
+//! concern it. When in doubt a feature counts as present: a false alarm only costs time, while a missed
+//! feature could hide a race.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +27,8 @@ const CHANGES_SCHEMA: &[&str] = &[
     "refresh materialized",
 ];
 
-/// SQL that can wait for another's row, or tell that it is locked, and lock nothing itself.
+/// SQL that can wait for another session's row, or tell that it is locked, without taking a lock
+/// itself.
 const SEES_LOCKS_WITHOUT_LOCKING: &[&str] = &["on conflict", "xmax", "pg_try_advisory"];
 
 /// The strictest isolation level that any of a design's transactions may have.
@@ -47,18 +52,24 @@ pub struct SqlFeatures {
     pub reads_statement_time: bool,
     pub takes_session_locks: bool,
     pub has_advisory_locks: bool,
+    /// The SQL can leave something on its connection that outlasts the transaction, such as a temporary
+    /// table.
     pub keeps_session_state: bool,
+    /// An idle worker may write, so skipping its polls could change the tables.
     pub polls_may_write: bool,
     /// `connect` does more than `SET`.
     pub connect_may_write: bool,
     pub connect_has_params: bool,
-    /// Some `LIMIT` has no `ORDER BY`, or one that may leave ties, and so can see the order of the rows on disk.
+    /// Some `LIMIT` has no `ORDER BY`, or one that may leave ties, so its result can depend on the
+    /// order of the rows on disk.
     pub sees_row_order: bool,
     /// A session could notice another that has written nothing and locked no row.
     pub sees_readers: bool,
     pub locks_tables: bool,
-    /// The SQL asks which sessions there are, and a search can give them ids that repeat.
+    /// The SQL reads `pg_stat_activity` or `pg_backend_pid()`, and a search is to show it made-up
+    /// process ids that are the same in every run (see `Peer`).
     pub reads_sessions: bool,
+    /// For each step that calls a routine with a `lock_timeout` of its own, that timeout.
     pub routine_lock_timeouts: BTreeMap<(Op, usize), Millis>,
     async_commits: BTreeSet<Op>,
     procedures_commit: bool,
@@ -158,7 +169,8 @@ impl SqlFeatures {
     }
 }
 
-/// The last setting wins: the operation's own, or else that of `connect`, which producers do not run.
+/// Whether the operation commits with `synchronous_commit` off. The last setting wins: the operation's
+/// own, or else that of `connect`, which producers do not run.
 fn is_async(design: &Design, op: Op) -> bool {
     let connect = design
         .steps(Section::Connect)
@@ -170,6 +182,8 @@ fn is_async(design: &Design, op: Op) -> bool {
     setting.is_some_and(|step| design::mentions(step, &["off", "false"]))
 }
 
+/// Whether the step has a `LIMIT` or `FETCH` whose order may leave ties. Only an `ORDER BY` that ends
+/// in `id` is trusted to leave none.
 fn has_unordered_limit(step: &Step) -> bool {
     const LIMITS: &[&str] = &["limit", "fetch"];
 
@@ -190,6 +204,7 @@ fn has_unordered_limit(step: &Step) -> bool {
     })
 }
 
+/// The operation and index of each step that may run SQL with one of these phrases.
 fn steps_that_may_run(design: &Design, phrases: &[&str]) -> BTreeSet<(Op, usize)> {
     // A function in the schema can hide such SQL from the step that calls it, so then every step
     // counts.

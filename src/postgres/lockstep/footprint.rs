@@ -1,6 +1,12 @@
-//! Independence: what an operation does cannot depend on a table that its SQL never reaches, nor on
-//! the time if it reads no clock. So one answer serves all the states that differ only in those, and
-//! an open transaction is the same in all of them.
+//! An operation's *footprint*: the tables and sequences that its SQL can reach, and whether it reads
+//! the time.
+//!
+//! What an operation does cannot depend on anything outside its footprint. So the memo's key leaves the
+//! rest out, and one answer serves all the states that differ only there. For example, a renewal that
+//! touches only `jobs` is asked once, whatever the table of payments holds.
+//!
+//! Footprints are read from the SQL's text, and `Tracker::check_footprint` verifies that no call writes
+//! outside its own. A design for which the argument may not hold gets no footprints at all.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +19,13 @@ use crate::util::digest::Digest;
 
 #[derive(Debug)]
 pub struct Footprint {
-    /// The parts of a snapshot that it can read or write.
+    /// The indexes, in a `Snapshot`, of the tables and sequences that the operation can read or write.
     pub places: Vec<usize>,
     pub reads_clock: bool,
 }
 
-/// What has no footprint here may depend on anything.
+/// The footprints of the operations and of the observer's queries. One that is missing here is taken to
+/// depend on every table and on the time.
 #[derive(Default)]
 pub struct Footprints {
     pub operations: BTreeMap<Op, Footprint>,
@@ -43,8 +50,10 @@ impl Footprints {
 
     pub fn of(lab: &Lab, features: &SqlFeatures) -> Self {
         let design = &lab.design;
-        // A session that outlasts its operations carries what one saw over to the next. On the
-        // user's server, a freed statement may run during another session's call. A lock on a whole table hides all rows.
+        // Footprints are unsafe in three cases. State on a session can carry what one operation saw
+        // over to the next. A lock on a whole table prevents snapshots, so they cannot be compared in
+        // parts. And on the user's server, a freed statement may run and write during another session's
+        // call.
         if features.keeps_session_state
             || features.takes_session_locks
             || features.connect_may_write

@@ -1,6 +1,12 @@
-//! What PostgreSQL has answered, shared by all the servers of a search.
+//! The answers that PostgreSQL has given, shared by all the threads and servers of a search.
 //!
-//! Most schedules ask the same question again: the same call, at the same time, in the same state.
+//! Most schedules repeat calls of earlier ones: the same call, at the same time, in the same state. The
+//! `Driver` makes a digest of those three as the key, and asks the server only if the memo lacks it.
+//!
+//! This loses nothing as long as the key covers all that the answer depends on, and no two 64-bit keys
+//! collide. If a replayed call shows that the key missed something, the `Tracker` marks the memo as
+//! diverged. `explore` then starts over with `Memo::with_row_order`, and if that diverges too, with the
+//! memo off.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,7 +24,8 @@ const MAX_ANSWERS: usize = 1_000_000;
 pub struct Memo {
     /// If set, nothing is remembered, and PostgreSQL is asked every time.
     is_off: bool,
-    /// States differ by the order of their rows on disk, whatever the SQL seems to need.
+    /// Two states count as different if their rows lie in another order on disk, even if no SQL seems
+    /// to depend on that order.
     pub(super) keeps_row_order: bool,
     known: Mutex<Known>,
     asked: AtomicU64,
@@ -58,7 +65,8 @@ impl Memo {
         self.asked.load(Ordering::Relaxed)
     }
 
-    /// Whether a call has been made again in the same state, and got another answer.
+    /// Whether a replayed call got another answer than before, or a call wrote outside its footprint.
+    /// The remembered answers cannot be trusted then.
     pub fn has_diverged(&self) -> bool {
         self.has_diverged.load(Ordering::Relaxed)
     }

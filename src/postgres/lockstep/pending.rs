@@ -1,4 +1,9 @@
-//! A statement that is under way, and the SQL that the lab sends around it.
+//! A statement that has not finished, and the SQL that the lab sends around it.
+//!
+//! A statement that would commit by itself may be *wrapped*: the lab sends `BEGIN` before it, and
+//! `COMMIT` as a separate call. The lab can then choose the moment of the commit, even if the statement
+//! was waiting for a lock. `first_action` also sets the time that `now()` returns, and turns on the
+//! triggers that stop a statement before a write.
 
 use super::call::{Action, Peer};
 use super::features::SqlFeatures;
@@ -10,6 +15,7 @@ use crate::postgres::Rows;
 #[derive(Debug, Clone, Hash)]
 pub struct PendingStatement<T> {
     pub request: Request,
+    /// The caller's context, which is returned with the reply.
     pub sender: T,
     /// The statement runs in a transaction that the lab opened and has not yet committed.
     pub is_wrapped: bool,

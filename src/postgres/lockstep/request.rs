@@ -1,4 +1,7 @@
-//! What is sent, and on which session.
+//! The arguments of `Sessions::send`: which session, which step with which values, and where to stop.
+//!
+//! A statement can be stopped before one of its writes or before its commit. Other sessions can then
+//! run in the middle of it, which is how the lab reaches races inside a single statement or function.
 
 use std::hash::{Hash, Hasher};
 
@@ -22,6 +25,7 @@ pub struct Request {
     pub steps: Steps,
     pub index: usize,
     pub values: Vec<Value>,
+    /// The run's time when the statement was sent. Its timeouts count from here.
     pub sent: Millis,
 }
 
@@ -55,7 +59,8 @@ pub enum StopAt {
 }
 
 impl StopAt {
-    /// The write to stop before, for a statement that has come to `passed` of them.
+    /// The number of the write to stop before, for a statement that has already reached write number
+    /// `passed`. Writes count from 1.
     pub(super) fn write(self, passed: u8) -> Option<u8> {
         match self {
             Self::Next => passed.checked_add(1),

@@ -1,4 +1,9 @@
-//! One connection's transaction, and the times from which its timeouts count.
+//! What the lab remembers of one session: whether it is in a transaction, and when its timeouts will
+//! fire.
+//!
+//! PostgreSQL would count a timeout in real time. So the server's own are off, and `Session::deadlines`
+//! works out when each would fire on the run's clock. `Sessions::timeouts` gathers those for the
+//! scheduler.
 
 use std::sync::Arc;
 
@@ -10,16 +15,17 @@ use crate::postgres::Timeouts;
 #[derive(Debug, Clone)]
 pub struct Session {
     pub login: Arc<Login>,
-    /// Inside a transaction that its owner began.
+    /// The session is in a transaction that its owner began. One that the lab wraps around a statement
+    /// does not count.
     pub in_transaction: bool,
     /// The owner has closed the socket, which PostgreSQL notices only at its next read or write.
     pub is_abandoned: bool,
-    /// See [`super::call::Peer`].
+    /// The made-up process id that the SQL sees in a search. See [`super::call::Peer`].
     pub pid: Option<u32>,
     /// The operation of its latest statement.
     pub op: Option<Op>,
     pub timeouts: Timeouts,
-    /// That of a routine which its latest statement calls. It overrules the session's.
+    /// The `lock_timeout` of a routine that its latest statement calls, which overrides the session's.
     pub routine_lock_timeout: Option<Millis>,
     idle_since: Millis,
     /// When its latest transaction began.
@@ -51,7 +57,8 @@ impl Session {
         self.idle_since = now;
     }
 
-    /// When each timeout strikes, if it is running. `sent` is the time of the statement under way.
+    /// When each timeout will fire, if it is running. `sent` is when the unfinished statement was sent,
+    /// if there is one.
     pub fn deadlines(
         &self,
         sent: Option<Millis>,

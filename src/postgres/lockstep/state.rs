@@ -1,4 +1,12 @@
-//! A state of the database: how to recognise it, and how to bring a server to it.
+//! A state of the database in a search: how to recognise it, and how to bring a server to it.
+//!
+//! The database is *at rest* when no session holds a transaction, a lock or any other state, so that a
+//! snapshot of the tables describes it fully. Any other state is recognised by the committed tables
+//! plus a digest of each open session. It is rebuilt from `base`, the tables at the last moment of
+//! rest, and the log of calls since then.
+//!
+//! The `Driver` calls `advance` with the outcome of each call. Copies share their snapshots and their
+//! log, so a search can keep many.
 
 use std::sync::Arc;
 
@@ -28,7 +36,7 @@ impl Tables {
     }
 }
 
-/// What came of a call.
+/// The result of a call, as the memo keeps it.
 pub(super) struct Outcome {
     pub answer: Answer,
     /// The tables afterwards, or `None` if the call cannot have changed them.
@@ -43,9 +51,10 @@ pub struct DatabaseState {
     pub(super) sessions: SessionDigests,
     /// The tables when no session last held anything.
     pub(super) base: Snapshot,
-    /// Kept only if some commits do not wait for the disk.
+    /// What a crash would keep. It is tracked only if the design has asynchronous commits, since
+    /// otherwise every commit is on disk.
     saved: Option<Saved>,
-    /// The calls since then.
+    /// The calls since `base`, as a list that starts with the newest.
     log: Option<Arc<Logged>>,
 }
 
@@ -84,7 +93,8 @@ impl DatabaseState {
         }
     }
 
-    /// A commit that writes, and waits for the disk, also saves all those before it.
+    /// Records a commit. A synchronous commit that changed the tables flushes the WAL, and so also
+    /// saves all the asynchronous commits before it.
     pub(super) fn note_commit(
         &mut self,
         session: SessionId,
@@ -110,7 +120,8 @@ impl DatabaseState {
         tables.snapshot.as_ref().unwrap_or(&self.base)
     }
 
-    /// Differs between two states that a crash would tell apart, and nothing else.
+    /// A digest of the tables that a crash would keep, or `None` if every commit is synchronous. It
+    /// tells apart states that have the same `id` but would differ after a crash.
     pub fn unsaved(&self) -> Option<Digest> {
         self.saved.as_ref().map(|saved| saved.tables.digest)
     }
@@ -172,6 +183,7 @@ impl DatabaseState {
         std::iter::successors(self.log.as_deref(), |logged| logged.earlier.as_deref())
     }
 
+    /// Whether the session has any state that the tables do not show, such as an open transaction.
     pub fn holds(&self, session: SessionId) -> bool {
         self.sessions.ids().contains(&session)
     }
@@ -204,7 +216,8 @@ impl DatabaseState {
 
         self.sessions.set_holds_no_locks(session, *holds_no_locks);
 
-        // The outcome may come from a state that differs outside the footprint.
+        // A remembered outcome may come from a state that differs outside the footprint, so only the
+        // tables inside the footprint are taken from it.
         let after = tables.as_ref().map(|tables| {
             match (footprint, &self.tables.snapshot, &tables.snapshot) {
                 (Some(footprint), Some(own), Some(theirs))
@@ -233,6 +246,8 @@ impl DatabaseState {
         }
     }
 
+    /// Drops a session that holds nothing any more. If it was the last, this state becomes the new
+    /// `base`.
     pub(super) fn forget(&mut self, session: SessionId) {
         self.sessions.forget(session);
 

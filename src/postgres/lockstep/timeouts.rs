@@ -1,14 +1,20 @@
-//! The server's timeouts, which count the run's time and not real time.
+//! PostgreSQL's four timeouts, as the lab applies them on the run's clock.
+//!
+//! `Sessions::timeouts` lists those that are running. When the clock reaches one, the scheduler passes
+//! it to `Sessions::time_out`, which cancels the statement and gives it the failure that PostgreSQL
+//! would have. The two timeouts on transactions end the whole session.
 
 use tokio_postgres::error::SqlState;
 
 use super::request::SessionId;
 use crate::postgres::Failure;
 
-/// Within one instant, sessions are ended before statements are cancelled, and older waits before newer.
+/// One timeout of one session. The order of the fields sorts those that fire at the same instant:
+/// sessions are ended before statements are cancelled, and older lock waits come before newer ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timeout {
     pub(super) is_cancel: bool,
+    /// The session's position among those that wait for a lock, oldest first.
     pub(super) place: usize,
     pub session: SessionId,
     pub setting: Setting,

@@ -1,4 +1,10 @@
-//! The state that a search has reached, and the way to bring the server to it.
+//! Keeps the state that a search has reached, and brings the server to it when the `Driver` needs that.
+//!
+//! `restore` puts back the tables of the last state at rest and replays the calls since then, which
+//! rebuilds the open transactions, lock waits and stops. Each replayed call must get the same answer as
+//! before. If one does not, the SQL depends on something that a snapshot lacks, such as the order of
+//! rows on disk. The memo is then marked as diverged, and `explore` starts over in a slower and more
+//! exact way.
 
 use std::sync::Arc;
 
@@ -14,12 +20,15 @@ use crate::util::error::{Error, Result};
 
 /// A restore by `DELETE` leaves dead rows, so every so often a slower `TRUNCATE` is used.
 const RESTORES_PER_TRUNCATE: u32 = 500;
-/// Predicate locks cover whole pages, so dead rows must not push live ones onto another page.
+/// Under `SERIALIZABLE` with several jobs, tables are truncated more often. Predicate locks can cover
+/// whole pages, so dead rows that pushed live ones onto another page would change which transactions
+/// conflict.
 const SERIALIZABLE_RESTORES_PER_TRUNCATE: u32 = 12;
 
 pub struct Tracker {
     pub memo: Arc<Memo>,
     pub footprints: Footprints,
+    /// The tables when tracking began.
     pub first: Snapshot,
     /// The state that the run has reached.
     pub state: DatabaseState,
@@ -65,8 +74,9 @@ impl Tracker {
         })
     }
 
-    /// The footprints are read from the SQL's text, so each call is held to its own. A table lock
-    /// hides the rows, and what was hidden cannot be pieced together.
+    /// Fails if the call changed a table outside its footprint, which is possible because footprints
+    /// are only read from the SQL's text. It also fails if a table lock prevented the snapshot before
+    /// or after the call, because outcomes are combined table by table, which needs both.
     pub fn check_footprint(&self, call: &Call, after: Option<&Snapshot>) -> Result<()> {
         let Some(footprint) = self.footprints.of_call(call) else {
             return Ok(());
@@ -86,7 +96,9 @@ impl Tracker {
         }
     }
 
-    /// Puts back the tables of the last state at rest, and makes the calls since then again.
+    /// Restores the tables of the last state at rest, and makes the calls since then again. Connections
+    /// are opened first, including that of `to_open`, so that the restore undoes whatever their
+    /// `connect` writes.
     pub async fn restore(
         &mut self,
         connections: &mut Connections,

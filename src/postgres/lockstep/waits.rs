@@ -1,4 +1,11 @@
-//! Who waits for whose lock, as PostgreSQL last reported it.
+//! The graph of which session waits for whose lock, as PostgreSQL last reported it.
+//!
+//! `Sessions` records a wait with `block`. Whenever a session finishes a statement, stops or closes, it
+//! calls `moved`, and then rechecks that session's waiters, oldest first. The other waiters need no
+//! recheck, since none of their blockers has done anything.
+//!
+//! The lab finds deadlocks in this graph, because PostgreSQL's own choice of a victim depends on real
+//! time.
 
 use super::request::SessionId;
 
@@ -22,7 +29,8 @@ impl WaitGraph {
         self.waits.iter().map(|wait| wait.session)
     }
 
-    /// A session that already waits keeps its place. Returns whether the wait is new.
+    /// Records that `session` waits for `blockers`, and returns whether the wait is new. A session that
+    /// was already waiting keeps its place in the order.
     pub fn block(&mut self, session: SessionId, blockers: Vec<SessionId>) -> bool {
         // If it now waits for another lock, it may have left the queue for the previous one, so
         // those behind it must be checked again.
@@ -90,8 +98,9 @@ impl WaitGraph {
         reached.contains(&session)
     }
 
-    /// The session whose lock `session` waits for. A blocker that `holds_nothing` is only ahead in
-    /// the same queue, so its own blocker is returned.
+    /// The session whose lock `session` waits for. PostgreSQL also names those that are merely ahead in
+    /// the queue for the lock. So for a blocker that waits too and `holds_nothing`, its own blocker is
+    /// returned.
     pub fn holder(
         &self,
         session: SessionId,

@@ -1,7 +1,11 @@
-//! Owns the open sessions, with their pending statements and lock waits.
+//! The open sessions of a run, with their unfinished statements and lock waits.
 //!
-//! Use [`Sessions::connect`] to get an actor's session, [`Sessions::send`] to run a statement on
-//! it, and [`Sessions::end_statement`] once the reply has been handled.
+//! Use [`Sessions::connect`] to get an actor's session, [`Sessions::send`] to run a statement on it,
+//! and [`Sessions::end_statement`] once the reply has been handled. Then call `recheck` until it
+//! returns `None`, so that the statements which were waiting for it can go on.
+//!
+//! This file opens and closes sessions, and `statement.rs` follows one statement. `Sessions` is plain
+//! data that a search copies and hashes, so each method that needs the database takes the `Driver`.
 
 mod statement;
 
@@ -28,7 +32,8 @@ pub struct Sessions<T> {
     /// The statements that wait for a lock, or stand at a stop.
     pending: BTreeMap<SessionId, Box<PendingStatement<T>>>,
     waits: WaitGraph,
-    /// For each owner, how many sessions with a `pid` it has had.
+    /// For each owner, how many made-up process ids it has been given, so that a new session gets a new
+    /// one.
     opened: BTreeMap<usize, u32>,
 }
 
@@ -74,7 +79,7 @@ impl<T> Sessions<T> {
         })
     }
 
-    /// The session that `owner` is connected by.
+    /// The current session of `owner`, not counting those that it has abandoned.
     pub fn of(&self, owner: usize) -> Option<SessionId> {
         let first = SessionId { owner, number: 0 };
         let own = self
@@ -112,7 +117,7 @@ impl<T> Sessions<T> {
         !self.pending.is_empty()
     }
 
-    /// Where its statement stands still, if it does.
+    /// The point at which the session's statement is stopped, if it is.
     pub fn stopped(&self, session: SessionId) -> Option<Stop> {
         self.pending.get(&session)?.stopped
     }
@@ -123,7 +128,7 @@ impl<T> Sessions<T> {
             .holder(session, |ahead| !self.in_transaction(ahead))
     }
 
-    /// When each timeout that is running will strike.
+    /// Each timeout that is running, with the time at which it will fire.
     pub fn timeouts(&self) -> impl Iterator<Item = (Millis, Timeout)> {
         self.open.iter().flat_map(|(id, session)| {
             let sent = self.pending(*id).map(|request| request.sent);
@@ -197,7 +202,8 @@ impl<T> Sessions<T> {
         self.open
             .insert(id, Session::new(Login { kind, params }, pid));
 
-        // Where `connect` only sets things, the connection can wait for its first statement.
+        // A `connect` that may write must run at this point of the schedule. One that only changes
+        // settings can wait for the first statement, which in a search may never reach the server.
         if driver.features.connect_may_write {
             self.call(driver, id, Action::Connect).await?;
         }
@@ -206,6 +212,8 @@ impl<T> Sessions<T> {
         Ok(id)
     }
 
+    /// Whether a statement of `session` might have to wait for another session's lock. It errs towards
+    /// yes.
     fn could_block(&self, driver: &Driver, session: SessionId) -> bool {
         let holds_no_locks = |id| driver.state().is_some_and(|state| state.holds_no_locks(id));
         let holds_locks = |(id, other): (&SessionId, &Session)| {
@@ -250,7 +258,8 @@ impl<T> Sessions<T> {
         Ok(())
     }
 
-    /// After a statement: the session is idle from `now`, and whoever waited for it may be free.
+    /// Call this once a statement's reply has been handled. It starts the session's idle timeouts at
+    /// `now`, and marks the sessions that waited for it for a recheck.
     pub async fn end_statement(
         &mut self,
         driver: &mut Driver,
@@ -275,7 +284,7 @@ impl<T> Sessions<T> {
         Ok(())
     }
 
-    /// The owner goes away, and leaves its statement to run on.
+    /// Records that the owner has disconnected. Its statement runs on, as it would in PostgreSQL.
     pub fn abandon(&mut self, id: SessionId) {
         self.open
             .entry(id)

@@ -1,9 +1,11 @@
-//! A statement from the moment it is sent until it has an answer: stops, lock waits and deadlocks.
+//! Follows a statement from the moment it is sent until it has an answer: stops, lock waits and
+//! deadlocks.
 //!
-//! Sending in one order is not yet determinism. Three more rules make it so:
+//! Sending statements in a fixed order is not enough to make a run repeatable, because those that wait
+//! for a lock wake up by themselves. Three more rules are needed:
 //!
-//! - A statement that could be freed by someone else's commit is wrapped in a transaction, so that
-//!   commits happen, and are observed, one at a time.
+//! - A statement that could block is wrapped in a transaction. When another session's commit frees it,
+//!   it then cannot commit before the observer has seen that first commit.
 //! - Freed statements go on one at a time, the oldest first.
 //! - Deadlocks are found here, and the statement that closed the cycle is cancelled.
 
@@ -19,6 +21,7 @@ use crate::postgres::lockstep::timeouts::Timeout;
 use crate::postgres::{Failure, Reply, escape_refusal};
 use crate::util::error::Result;
 
+/// How far a statement got before control returned to the scheduler.
 pub enum Turn<T> {
     Finished(Box<Finished<T>>),
     Stopped(SessionId, Stop),
@@ -42,6 +45,9 @@ pub struct Finished<T> {
 }
 
 impl<T> Sessions<T> {
+    /// Sends a statement, and follows it until it finishes, waits for a lock or reaches `stop_at`. A
+    /// statement that cannot run inside a transaction, such as a `CALL` that may commit, is never
+    /// stopped.
     pub async fn send(
         &mut self,
         driver: &mut Driver,
@@ -62,7 +68,8 @@ impl<T> Sessions<T> {
         let can_wrap = driver.features.can_wrap(request.step());
         let stop_at = if can_wrap { stop_at } else { StopAt::Nowhere };
         let may_be_held = stop_at != StopAt::Nowhere || self.could_block(driver, session);
-        // On the user's server, nothing commits before it has been checked.
+        // On the user's server, statements are wrapped so that `check_escape` can run before they
+        // commit.
         let is_checked = !driver.lab().host.is_private();
         let is_wrapped = can_wrap && (may_be_held || is_checked) && !self.in_transaction(session);
 
@@ -246,7 +253,7 @@ impl<T> Sessions<T> {
         }))
     }
 
-    /// Ends the statement under way, as the server would have by now.
+    /// Cancels the session's unfinished statement, and gives it the failure that this timeout causes.
     pub async fn time_out(&mut self, driver: &mut Driver, timeout: Timeout) -> Result<Turn<T>> {
         let session = timeout.session;
         let Some(pending) = self.pending.remove(&session) else {
