@@ -5,8 +5,8 @@
 //! the observer to ask who blocks a statement, to cancel one, and to hold the locks that stop one
 //! halfway.
 //!
-//! The observer must not change the run. It does not flush the WAL, and in lockstep it gives up on a
-//! locked table instead of waiting, because the lock's holder cannot move until the observer has
+//! The observer must not change the run, so its own commits do not flush the WAL. With simulated
+//! workers it gives up on a locked table, because the lock's holder cannot move until the observer has
 //! returned.
 
 use std::collections::BTreeMap;

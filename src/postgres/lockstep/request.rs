@@ -43,7 +43,7 @@ impl Request {
     }
 }
 
-/// `steps` is determined by `op`, so it is not hashed.
+/// `steps` is not hashed, because for a design's operations it is determined by `op`.
 impl Hash for Request {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.op, self.index, &self.values).hash(state);
