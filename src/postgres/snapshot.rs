@@ -3,7 +3,7 @@
 //! A `Snapshot` has one *part*, a text, for each table and sequence, and a *place* is the index of a
 //! part. The `Lab` restores a snapshot between runs. A search also restores them to go back to an
 //! earlier state, and compares them to recognise a state that it has seen. Restoring fires none of the
-//! design's triggers.
+//! design's triggers, except those that are set to `ENABLE ALWAYS` or `ENABLE REPLICA`.
 //!
 //! In a search, tables that no SQL of the design can reach are left out, since they can neither change
 //! nor be seen. A snapshot never holds transaction ids, and holds the order of rows on disk only on

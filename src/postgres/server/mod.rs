@@ -244,7 +244,8 @@ impl Process {
             "--unix_socket_directories=\"{}\"",
             folder.path().to_string_lossy().replace('"', "\"\"")
         ));
-        // Each worker may have a heartbeat, and a dead one may leave a statement waiting. A program has a pool.
+        // Each worker may have a heartbeat, and a dead one may leave a statement waiting. A program has
+        // a pool.
         let connections = match mode {
             Mode::Programs => 25 * limits::REAL_WORKERS,
             _ => 2 * limits::WORKERS + 50,

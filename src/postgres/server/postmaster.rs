@@ -112,7 +112,8 @@ impl Postmaster {
 /// Shuts down in immediate mode, with no checkpoint, because the data is about to be deleted.
 impl Drop for Postmaster {
     fn drop(&mut self) {
-        // `SIGCONT` lets a suspended server handle the `SIGQUIT`. It then kills any children that do not exit.
+        // `SIGCONT` lets a suspended server handle the `SIGQUIT`. It then kills any children that do
+        // not exit.
         self.signal(Signal::SIGQUIT);
         self.signal(Signal::SIGCONT);
 
