@@ -1,4 +1,8 @@
-//! The one time axis that every lane shares.
+//! The timeline's time axis, which maps clock times to columns and draws the tick labels.
+//!
+//! `Screen::scenes` makes one `Axis` for each frame, and all lanes share it, so a column is the same time
+//! in each of them. The scale is chosen in lease lengths. It stays fixed while a run is under way, so
+//! that what is already drawn scrolls but does not shrink.
 
 use ratatui::prelude::*;
 use ratatui::widgets::Clear;
@@ -23,7 +27,7 @@ pub enum Extent {
     Endless,
     /// A lesson or a challenge that is being played.
     Growing,
-    /// The same, once it has ended.
+    /// A lesson or a challenge that has ended.
     Ended,
     /// A trace, whose length is known from its first frame.
     Recorded,
@@ -43,7 +47,8 @@ impl Axis {
         let Playhead { now, present, .. } = playhead;
         let width = i64::from(columns.max(1));
 
-        // Another program's log does not say how long its leases are.
+        // A log imported from another program does not give the lease length, so a third of the run
+        // stands in for it.
         let lease = match lease > Millis::ZERO {
             true => lease,
             false => present / 3,

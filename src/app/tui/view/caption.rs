@@ -1,4 +1,8 @@
 //! The caption panel: one message that says what is happening, or what to do next.
+//!
+//! Many things compete for it, such as help for the prompt, a notice, a failure, a challenge's goal and a
+//! lesson's `say` line. `Caption::words` chooses among them by priority. `Screen` calls `rows` to size
+//! the panel, and then `draw`.
 
 use ratatui::prelude::*;
 
@@ -20,7 +24,7 @@ const REPLAY_HELP: &str = "Space plays the trace from the start. ← and → ste
 pub struct Caption<'a> {
     pub history: &'a History,
     pub second: Option<&'a History>,
-    /// Where the two runs part, once they have.
+    /// The first events that differ between two compared runs, as a moment in each.
     pub difference: Option<(Moment, Moment)>,
     pub playhead: Playhead,
     pub run: Option<&'a Run>,
@@ -195,7 +199,7 @@ impl Caption<'_> {
         latest.map_or_else(String::new, |(_, event)| narrate::sentence(event))
     }
 
-    /// What broke, or else what was blocked, at this very moment.
+    /// Describes the guarantee that broke at the moment `at`, or else the write that was blocked there.
     fn incident(&self, at: Moment) -> Option<(Tone, String)> {
         match self
             .history
@@ -255,7 +259,8 @@ impl Caption<'_> {
         }
     }
 
-    /// In the playground, what the selected worker's pause is leading up to.
+    /// In the playground, a hint that guides the person from pausing the selected worker to its stale
+    /// write.
     fn pause_hint(&self) -> Option<String> {
         if !self.playhead.is_live || self.run?.drains || self.chaos {
             return None;

@@ -1,4 +1,7 @@
-//! The strip of charts: jobs a second, queue depth and blocked writes, over the visible time.
+//! Three small charts: jobs completed each second, the queue's depth, and blocked stale writes.
+//!
+//! They cover the same span of time as the timeline's axis, and each is scaled to its own highest value
+//! in view. `Screen::has_charts` decides whether they are shown.
 
 use ratatui::prelude::*;
 use ratatui::widgets::Sparkline;
@@ -14,7 +17,7 @@ enum Chart {
     Blocked,
 }
 
-/// With three rows each chart has one, on the lanes' axis. With fewer they share the first.
+/// Given three rows, each chart gets one, aligned with the lanes. Given fewer, they stand side by side.
 pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     let Scene { axis, theme, .. } = *scene;
     let end = scene.now + Millis::ONE;
@@ -67,7 +70,8 @@ impl Chart {
 
         match self {
             Self::Rate => {
-                // A rate over one column would only flicker between nothing and a lot.
+                // The rate is averaged over a fifth of the axis. Over one column it would jump between
+                // zero and a peak.
                 let window = axis.step * i64::from(axis.columns / 5).max(1);
                 let completed = history.completions.between(moment, to - window, to).len();
                 completed as f64 / window.min(to).max(Millis::ONE).as_secs_f64()

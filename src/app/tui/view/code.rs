@@ -24,7 +24,7 @@ const MAX_COLUMN_WIDTH: u16 = 44;
 const MIN_SQL_COLUMN: Size = Size::new(40, 22);
 const MAX_ACTORS: usize = 8;
 const MAX_JOBS: usize = 3;
-/// An actor's name, and what it believes.
+/// The rows above a listing: one for the actor's name and job, and one for its state.
 const HEADING_ROWS: u16 = 2;
 
 pub struct CodeView<'a> {
@@ -49,12 +49,13 @@ struct Column<'a> {
 pub struct NextStatement {
     pub title: String,
     sql: String,
-    /// Said in place of SQL.
+    /// An explanation to show when the next step sends no SQL.
     words: String,
 }
 
 impl<'a> CodeView<'a> {
-    /// `most` is the size that it may grow to in order to show SQL.
+    /// Lays the view out. `most` is the largest size that it may take, which decides whether SQL is
+    /// shown.
     pub fn new(scene: &'a Scene<'a>, most: Size) -> Self {
         let Scene {
             history,
@@ -195,7 +196,8 @@ impl<'a> CodeView<'a> {
         widgets::paragraph(listing.lines.iter().skip(top).cloned(), body, buffer);
     }
 
-    /// What matters most about an actor, apart from its place.
+    /// The most important fact about an actor's state, such as a lock that it waits for or a lease that
+    /// has ended.
     fn state(&self, phase: &Phase) -> Span<'static> {
         let Scene { theme, now, .. } = *self.scene;
         let detail = phase.detail.as_deref();
@@ -222,6 +224,7 @@ impl<'a> CodeView<'a> {
         span(words, theme.warning())
     }
 
+    /// The lines of the right-hand column: a few jobs as PostgreSQL holds them, and the design's rules.
     fn database(&self) -> Vec<Line<'static>> {
         let Scene {
             history,
@@ -300,7 +303,8 @@ impl<'a> CodeView<'a> {
     }
 }
 
-/// Goes beside the cursor. A real program's next statement is not known, so its cursor is at its last.
+/// The note beside the cursor. A real program's next statement is not known, so its cursor marks the last
+/// one that it sent.
 fn cursor_note(code: &Code) -> &'static str {
     match code.cursor.map(|cursor| code.lines[cursor].kind) {
         Some(LineKind::Sent(_)) => "← sent last",

@@ -1,4 +1,7 @@
-//! The two layouts that cover the usual panels: the start menu, and a player's SQL.
+//! Lays out two screens that replace the usual panels: the start menu, and a player's SQL in a challenge.
+//!
+//! `Screen::draw` calls one of these in place of `draw_body`. They only divide the area; `start` and
+//! `draft` draw the content.
 
 use ratatui::prelude::*;
 use ratatui::widgets::{Block, BorderType};
@@ -18,7 +21,7 @@ use crate::render::history::Moment;
 const PLAYGROUND_TIP: &str = "Or try it on the live workers above: press p to pause A, wait until its lease has run out, and press p again.";
 
 impl Screen<'_> {
-    /// The lanes go on running above the menu.
+    /// Draws the start menu, with the timeline of the current run still moving above it.
     pub(super) fn draw_start(
         &self,
         menu: &StartMenu,
@@ -50,7 +53,8 @@ impl Screen<'_> {
         layout.targets.extend(start.draw(buffer, panel));
     }
 
-    /// `area` includes the header's row, because the usual header describes the run.
+    /// Draws the player's SQL above the caption. `area` includes the header's row, because the usual
+    /// header describes a run, and none is shown here.
     pub(super) fn draw_draft(
         &self,
         attempt: &Attempt,

@@ -1,4 +1,7 @@
-//! The panel above the caption: the log and the inspector, the explained gate, or the tables.
+//! The panel between the timeline and the caption, whose content depends on the situation.
+//!
+//! It usually holds the event log beside the inspector. `Screen::detail` chooses a `Detail` for each
+//! frame, and `Screen::draw_body` asks it how many rows it wants before drawing it.
 
 use ratatui::layout::Spacing;
 use ratatui::prelude::*;
@@ -21,15 +24,16 @@ pub enum Detail<'a> {
     Log(EventLog<'a>, Inspector<'a>),
     /// The same actor's last step in each of two runs.
     Compared([Inspector<'a>; 2]),
+    /// The explanation of the write that has just been blocked, or has broken a guarantee.
     Gate(GateCard<'a>),
     /// What the selected actor sends next, under the code view.
     Next(NextStatement),
-    /// The tables, and the reason for hiding their rows if those are not of the moment on screen.
+    /// The tables' rows. If they do not belong to the moment on screen, the message to show instead.
     Tables(&'a Tables, Option<&'static str>),
 }
 
 impl Detail<'_> {
-    /// How many of `room` rows it asks for, with its title.
+    /// How many of the `room` rows this panel wants, including its title.
     pub fn rows(&self, room: u16, width: u16, is_beside_steps: bool) -> u16 {
         match self {
             Self::Log(..) if is_beside_steps && room < 22 => 0,
@@ -43,7 +47,8 @@ impl Detail<'_> {
         }
     }
 
-    /// What takes the log's place below the code view, so that the next statement shows exactly once.
+    /// Adapts the log to stand below the code view, so that the next statement is shown exactly once: in
+    /// the code view if that has room for SQL, and otherwise here.
     pub fn below(self, code: &CodeView) -> Self {
         match self {
             Self::Log(log, mut inspector) if code.has_sql => {

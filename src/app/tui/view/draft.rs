@@ -1,4 +1,7 @@
-//! The player's SQL with line numbers, in place of a run.
+//! Draws the SQL that a player has written for a mending challenge, with line numbers.
+//!
+//! It takes the run's place until there is a run of that SQL to show. The text scrolls to keep the
+//! cursor's line in view, and the line that an error points at is marked with `✗`.
 
 use ratatui::prelude::*;
 use ratatui::symbols::border;

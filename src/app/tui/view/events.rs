@@ -1,4 +1,7 @@
-//! The log: the latest events up to the moment on screen.
+//! The event log: one line for each of the latest events, up to the moment on screen.
+//!
+//! It is the left half of `Detail::Log`. It has no scroll position of its own: it always ends at the
+//! moment on screen, and a click on a line rewinds to that event.
 
 use ratatui::prelude::*;
 
@@ -37,7 +40,8 @@ impl EventLog<'_> {
         area.rows().zip(targets).collect()
     }
 
-    /// Oldest first. Captions have their own place on the screen.
+    /// The last `most` events that have a line, oldest first. Captions are left out, as they have their
+    /// own panel.
     fn latest(&self, most: usize) -> Vec<(Moment, &Event, Tone)> {
         let mut lines: Vec<_> = self
             .history

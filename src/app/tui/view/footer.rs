@@ -1,4 +1,7 @@
-//! The bottom line: the hints, or the prompt.
+//! The bottom line of the screen: hints for the keys, or the `:` prompt while that is open.
+//!
+//! The hints come from `keys::BINDINGS`, in its order and as many as fit. Those for the menu, the help
+//! and quitting stand at the right, and are not dropped to make room.
 
 use ratatui::prelude::*;
 use ratatui::widgets::Paragraph;
@@ -31,7 +34,7 @@ pub struct Hints<'a> {
     pub has_tasks: bool,
     /// False in a playlist, and while the start menu is open.
     pub offers_menu: bool,
-    /// If there are any, they replace the usual hints.
+    /// The keys of a special screen, such as a challenge. If there are any, they replace the usual hints.
     pub local_keys: &'a [LocalKey],
     pub theme: &'a Theme,
 }
@@ -81,7 +84,7 @@ impl Hints<'_> {
             Hint::Tasks(_) | Hint::Live(_) | Hint::Past(_) | Hint::Never => return None,
         };
 
-        // Signs can stand side by side, but the names of two keys need a slash.
+        // Symbols can stand side by side, as in "←→", but two key names need a slash, as in "Home/End".
         let separator = if binding.label.len() > 7 { "/" } else { "" };
         let keys = binding.label.replace(' ', separator);
         Some(self.spans(&keys, words))

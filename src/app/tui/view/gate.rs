@@ -1,5 +1,11 @@
-//! Explains a write's gate, the `WHERE` clause that should stop a stale write: each condition, its
-//! values, and whether it held.
+//! A card that explains why a write was blocked, or why it got through.
+//!
+//! A write's *gate* is the `WHERE` clause that should stop a worker which has lost its job. The card
+//! lists each condition with its values and whether it held. If the clause could not be split into
+//! conditions, it shows the statement and its result instead.
+//!
+//! `Screen::detail` shows the card while time stands still at an incident, and the inspector's page has
+//! it too.
 
 use ratatui::prelude::*;
 use unicode_width::UnicodeWidthStr;
@@ -16,7 +22,7 @@ use crate::util::text;
 const MIN_SQL_ROWS: usize = 3;
 const CAUSE: &str = "✗ the cause";
 
-/// Which lines a short card drops first.
+/// How much a line matters, least first. A card that is short of rows drops lines in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Importance {
     Head,
@@ -80,7 +86,8 @@ impl GateCard<'_> {
         lines.into_iter().map(|(_, line)| line).collect()
     }
 
-    /// What follows the SQL: the values, the row and the result if no conditions show them, and the story.
+    /// The lines below the SQL: any error, and the story of the incident. If there is no table of
+    /// conditions, they also give the bound values, the job's row and the result.
     fn facts(&self, width: u16) -> Vec<RankedLine> {
         let Incident {
             step, row, story, ..
@@ -135,7 +142,8 @@ impl GateCard<'_> {
         let values_width = longest(|condition| &condition.values).min(room / 2);
         let sql_width = longest(|condition| &condition.sql).min(room - values_width);
 
-        // After a takeover, the job's state and lease may fail too, but only as a matter of timing.
+        // A failed token check is named as the cause. After another worker's claim, conditions on the
+        // job's state and lease may fail too, but whether they do depends on timing.
         let is_token =
             |condition: &GateCondition| !condition.holds && condition.sql.contains(":token");
         let has_cause = gate.conditions.iter().any(is_token);

@@ -1,4 +1,7 @@
-//! The bottom border: how each guarantee stands, and how many writes were blocked.
+//! Writes on the frame's bottom border whether each guarantee has held, and how many writes were blocked.
+//!
+//! The standings are those at the moment on screen, so they change as the person rewinds. On a narrow
+//! screen, broken guarantees get the room first, and those that do not fit are shown as a count.
 
 use ratatui::prelude::*;
 
@@ -56,8 +59,8 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     widgets::titled(clip(line, room), count, area.width).render(area, buffer);
 }
 
-/// Broken guarantees come first, so that a narrow screen never hides one. Among those that stand alike,
-/// the design's own rules come first.
+/// A label for each guarantee. Broken ones come first, so that they are the last to be cut off. Among
+/// those with the same standing, the design's own rules come first.
 fn labels(scene: &Scene) -> Vec<(Standing, Span<'static>)> {
     let standing = |guarantee| scene.history.standing(guarantee, scene.moment);
 

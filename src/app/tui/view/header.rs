@@ -1,4 +1,7 @@
-//! The top line: what is playing, under which design, and at what time.
+//! The top line of the screen: what is playing, under which design, and at what time.
+//!
+//! The clock, the speed and the run's state stand at the right and keep their room. The title and the
+//! facts about the design share what is left.
 
 use ratatui::prelude::*;
 
@@ -51,7 +54,7 @@ impl Header<'_> {
         widgets::titled(clip(line, width), status, area.width).render(area, buffer);
     }
 
-    /// Until a live run's first event comes, its scenario has the title.
+    /// The title in the trace's header, or the scenario's own until that header has arrived.
     fn title(&self) -> &str {
         match self.run {
             Some(run) if self.header.title.is_empty() => &run.scenario.title,

@@ -1,4 +1,8 @@
-//! The text behind `?`: the keys in groups, and then signs, words and script lines.
+//! The text of the help page, which `?` opens: keys, the lanes' symbols, terms, guarantees and script
+//! lines.
+//!
+//! Only the terms are written here. The rest is built from the tables that the program itself uses
+//! (`BINDINGS`, `GLYPHS`, `MARKS` and `USAGE`), so a new entry in one of those appears by itself.
 
 use ratatui::prelude::*;
 

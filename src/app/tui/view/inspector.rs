@@ -1,4 +1,10 @@
-//! A step's SQL, values and result; a job's row and ledger; and how the design differs from `fenced`.
+//! The inspector, which shows the details of the selected actor's last step, or of the selected job.
+//!
+//! For a step, those are its SQL, bound values and result. For a job, they are its row and its entries in
+//! the *ledger*, the table that gets a row each time that a job's effect is committed.
+//!
+//! `draw` makes the small panel beside the event log. `page` makes the full text that Enter opens, which
+//! adds the design's rules, and how the design differs from the default one, `fenced`.
 
 use std::sync::LazyLock;
 
@@ -26,7 +32,7 @@ pub struct Inspector<'a> {
     pub history: &'a History,
     pub moment: Moment,
     pub now: Millis,
-    /// Whose last step is shown, unless a job is selected.
+    /// The actor whose last step is shown, unless a job is selected.
     pub actor: &'a ActorName,
     pub job: Option<&'a JobId>,
     /// A challenge hides the difference from `fenced`, which would give the answer away.
@@ -45,7 +51,7 @@ impl Inspector<'_> {
         }
     }
 
-    /// The panel beside the log. Short of room, it keeps the result and the SQL's conditions.
+    /// Draws the panel beside the log. If rows are short, it keeps the result and the SQL's conditions.
     pub fn draw(&self, buffer: &mut Buffer, area: Rect) {
         let area = Block::new().padding(Padding::left(1)).inner(area);
         let mut facts = match self.job {
@@ -82,7 +88,7 @@ impl Inspector<'_> {
         widgets::paragraph(sql.into_iter().chain(lines), area, buffer);
     }
 
-    /// Everything, for the overlay.
+    /// The full text, with nothing cut, for the overlay that scrolls.
     pub fn page(&self, width: u16) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
 
@@ -317,6 +323,7 @@ fn wrapped(lines: Vec<Span<'static>>, width: u16) -> Vec<Line<'static>> {
     lines.into_iter().flat_map(wrap).collect()
 }
 
+/// A line diff from `reference` to `design`, for each section that differs.
 fn difference(theme: &Theme, design: &Design, reference: &Design) -> Vec<Span<'static>> {
     if design.section_text(Section::Schema) != reference.section_text(Section::Schema) {
         return vec![span("It has its own tables.", theme.quiet())];

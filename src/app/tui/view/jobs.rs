@@ -1,4 +1,8 @@
-//! The lower half: what PostgreSQL holds.
+//! The lower half of the timeline: a lane for each job, as PostgreSQL has committed it.
+//!
+//! Comparing these lanes with the workers' above shows where a worker's belief is out of date. A run can
+//! have far more jobs than there are rows, so `Timeline` first calls `choose`, and then `draw` for each
+//! job chosen.
 
 use std::collections::HashSet;
 
@@ -13,10 +17,12 @@ use crate::model::{Guarantee, JobId, JobState};
 use crate::render::history::{JobLife, JobPhase, Lane, LaneStyle};
 use crate::util::text;
 
-/// How many events to look back over for jobs to show.
+/// How many of the latest events are scanned for jobs to show. This bounds the cost of a frame. A job
+/// with only older events is left out, unless it is `notable`.
 const LOOK_BACK: usize = 2000;
 
-/// Up to `most` jobs, in the order enqueued.
+/// Chooses up to `most` jobs: the notable ones, and then the most recently active. A filter narrows the
+/// choice. They are returned in the order enqueued.
 pub fn choose<'a>(scene: &Scene<'a>, lanes: &[&'a Lane], most: usize) -> Vec<&'a JobId> {
     let Scene {
         history,
@@ -195,7 +201,8 @@ pub fn titles(scene: &Scene, shown: usize, width: u16) -> (Line<'static>, Span<'
     )
 }
 
-/// A violation stays in view for as long as the run lasts; until there is one, the ledger does.
+/// The panel's right title: a broken guarantee if there is one, and otherwise the number of effects
+/// committed. A job that was paid twice is preferred to other recent violations.
 fn ledger(scene: &Scene) -> Span<'static> {
     let Scene {
         history,

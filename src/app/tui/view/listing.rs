@@ -1,4 +1,7 @@
 //! One actor's column in the code view: its steps, and on a large screen the SQL of each.
+//!
+//! `CodeView` builds a `Listing` for each actor before it draws, to learn how many rows it needs. Every
+//! step gets a line, and the rows that remain go to SQL, starting with the statement at the cursor.
 
 use std::cmp::Reverse;
 
@@ -39,7 +42,7 @@ impl Listing {
         let width = usize::from(room.width).saturating_sub(MARGIN.len());
         let spare = usize::from(room.height).saturating_sub(code.lines.len());
 
-        // The statements nearest to the cursor have first call on the rows, and of two the later.
+        // The statements nearest to the cursor get rows first. At equal distance, the later one does.
         let mut order: Vec<usize> = (0..code.lines.len()).collect();
         order.retain(|index| has_detail(&code.lines[*index].sql));
         order.sort_by_key(|index| (index.abs_diff(code.cursor.unwrap_or(0)), Reverse(*index)));
@@ -93,15 +96,16 @@ impl Listing {
     }
 }
 
-/// If the statements do not all fit with their clauses apart, the earlier ones stay readable and the
-/// later ones are run together or cut.
+/// Lays out `statements`, each with its width, in `height` rows in all. If they do not all fit with a
+/// line for each clause, the earlier ones stay readable and the later ones are run together or cut.
 fn whole_or_cut(statements: &[(&str, usize)], height: usize) -> Vec<Vec<SqlLine>> {
     let whole = sharing(statements, Density::Packed, height);
     if !whole.iter().any(Vec::is_empty) {
         return whole;
     }
 
-    // The first statement may take all the rows that the others' starts leave, and at least half.
+    // The first statement may take every row that is not needed for excerpts of the others, and at least
+    // half of the rows.
     let (first, others) = (statements[0], &statements[1..]);
     let room = height
         .saturating_sub(EXCERPT_ROWS * others.len())

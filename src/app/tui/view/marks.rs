@@ -1,4 +1,8 @@
-//! Places the marks of all the lanes on screen together, so that their order shows across lanes.
+//! Chooses a column for each mark, the symbol that stands for one event, such as a claim or a commit.
+//!
+//! Several events often fall in one column, so a later mark may be moved to the right, and in a crowd
+//! those of low priority are dropped. The marks of all lanes are placed together, so that left to right
+//! is the order of events even across lanes. `Timeline` calls `place` before it draws any lane.
 
 use super::scene::Scene;
 use super::strip;
@@ -22,7 +26,8 @@ pub fn place(scene: &Scene, lanes: &[&Lane], jobs: &[(&JobId, JobLife)]) -> Plac
         }));
     }
 
-    // A claim has no sign in its job's lane, but it keeps a column free so that its epoch shows.
+    // A claim has no symbol in its job's lane, but it reserves a column there, so that even a very short
+    // lease is visible.
     for (row, (_, life)) in (lanes.len()..).zip(jobs) {
         slots.extend(life.claims.iter().filter_map(|&(at, t)| {
             Some(Slot {

@@ -1,4 +1,7 @@
-//! What is drawn over the panels: a menu, the help, a query's rows, the inspector's page, a question.
+//! Draws the open `Overlay` in a box on top of the panels: a menu, a page of text, or a question.
+//!
+//! `Screen::draw` calls `draw_overlay` after the panels. This file gathers the content, and `popup` draws
+//! the box. The prompt and the start menu are not boxes; `footer` and `covers` draw those.
 
 use ratatui::prelude::*;
 
@@ -11,7 +14,8 @@ use crate::app::tui::overlay::Overlay;
 use crate::util::text;
 
 impl<'a> Screen<'a> {
-    /// For each run, its explained gate and then its inspector.
+    /// The inspector's full page: for each run on screen, its gate card if it has one, and then its
+    /// details.
     fn page(&self, scenes: &[Scene<'a>], width: u16) -> Vec<Line<'static>> {
         let mut lines = Vec::new();
 

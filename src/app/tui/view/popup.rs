@@ -1,4 +1,8 @@
-//! The boxes that open over the screen: menus, and pages of text that scroll.
+//! The boxes that open in the middle of the screen: menus, and pages of text that scroll.
+//!
+//! `overlay` supplies the content. A box is as tall as its content, up to the height of the screen.
+//! `menu` returns its clickable rows and `page` its scroll limit, for the caller to keep in
+//! `FrameLayout`.
 
 use ratatui::prelude::*;
 use ratatui::widgets::{

@@ -1,4 +1,7 @@
-//! The design's own rules: how each stands, and the rows that it returns.
+//! Shows the design's own rules: whether each holds, and the rows that it returns.
+//!
+//! A *rule* is a query in an `invariant` or `finally` section of a design, which is broken if it returns
+//! any row. The inspector and the code view also use `result`.
 
 use ratatui::prelude::*;
 
@@ -10,7 +13,7 @@ use crate::model::Guarantee;
 use crate::render::history::{History, Moment, Standing};
 use crate::util::text;
 
-/// The lower half, for a design that has no jobs.
+/// Draws the rules as the lower half of the timeline, for a design that has no jobs.
 pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect) {
     let Scene {
         history,

@@ -1,4 +1,7 @@
-//! One run at one moment, on the shared axis: what every panel of the timeline draws from.
+//! `Scene`: one run at one moment, with the axis, selection and theme that its panels draw with.
+//!
+//! `Screen::scenes` makes one for each frame, or two while designs are compared. Its `History` may go on
+//! past `moment`, so a panel must look things up as of `moment`, or a rewound run would show its future.
 
 use ratatui::prelude::*;
 use ratatui::symbols::border;
@@ -28,12 +31,13 @@ pub struct Scene<'a> {
     pub theme: &'a Theme,
 }
 
-/// The columns to the left of the axis.
+/// The width of the margin to the left of the axis, which holds each lane's cursor, name and state.
 pub fn margin_width(name_width: u16) -> u16 {
     name_width + STATUS_WIDTH + 3
 }
 
 impl Scene<'_> {
+    /// A panel's title, which is underlined while that panel has the focus.
     pub fn title(&self, words: &str, panel: Panel) -> Span<'static> {
         let mut style = Style::new().bold();
         if self.selection.focus == panel {
@@ -51,7 +55,7 @@ impl Scene<'_> {
         }
     }
 
-    /// Says which of two compared runs this is.
+    /// The design's name, to tell two compared runs apart. It is empty if there is only one run.
     pub fn design_tag(&self) -> Span<'static> {
         let tag = if self.is_compared {
             format!(" {} ", self.history.header.design_name)

@@ -1,4 +1,10 @@
-//! Divides the screen among the panels, and gives each the state that it draws.
+//! Lays out one frame: it divides the terminal among the panels, and gives each the state that it draws.
+//!
+//! `Screen::draw` first chooses what fills the body: a slide, the start menu, the search, a player's SQL,
+//! or the usual panels of a run (`draw_body`). The overlay and the footer are drawn last.
+//!
+//! Below `MIN_WIDTH` by `MIN_HEIGHT`, only a message is drawn. The panels rely on that minimum when they
+//! subtract their borders from a size.
 
 use super::search::SearchView;
 use super::source;
@@ -122,6 +128,8 @@ impl<'a> Screen<'a> {
         cursor
     }
 
+    /// Draws the panels of a run. The caption, the charts and the detail panel are sized first, and the
+    /// runs share the rows that remain for their timeline, steps or code.
     fn draw_body(&self, buffer: &mut Buffer, frame: Rect, layout: &mut FrameLayout) {
         let screen = buffer.area;
         Block::bordered()
@@ -231,6 +239,7 @@ impl<'a> Screen<'a> {
         }
     }
 
+    /// Chooses what the panel above the caption shows.
     fn detail(&self, scenes: &[Scene<'a>]) -> Detail<'a> {
         let playhead = self.playhead;
         let is_still =
@@ -260,6 +269,8 @@ impl<'a> Screen<'a> {
         }
     }
 
+    /// The card for the incident at which the playground froze, or else for one that has only just
+    /// happened.
     pub(super) fn gate_card(&self, scene: &Scene<'a>) -> Option<GateCard<'a>> {
         let Scene {
             history,
@@ -345,7 +356,7 @@ impl<'a> Screen<'a> {
         self.second.is_none() && self.settings.charts.unwrap_or(by_default)
     }
 
-    /// The main run, and the second if there is one.
+    /// The scene of the main run, followed by that of the compared run if there is one.
     pub(super) fn scenes(&self, width: u16, shown_jobs: &[JobId]) -> Vec<Scene<'a>> {
         let Playhead { moment, now, .. } = self.playhead;
         let name_width = name_width(&self.history.lanes, shown_jobs, width);
@@ -358,7 +369,8 @@ impl<'a> Screen<'a> {
         };
         let lease = self.history.header.lease_ms;
         let axis = Axis::new(self.playhead, lease, extent, self.settings.zoom, columns);
-        // The scale changes at an incident only if its story would otherwise be cut off.
+        // At an incident, the scale changes only if the job's first claim would otherwise be off the left
+        // edge.
         let axis = match self.incident_start() {
             Some(start) if start < axis.start => Axis::around(start, now, columns),
             _ => axis,

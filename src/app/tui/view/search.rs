@@ -1,4 +1,8 @@
-//! The search on screen: a table of what was tried, above the finding or the cell that has the focus.
+//! Draws the search screen: a table of what was tried, the progress, and the selected finding or cell.
+//!
+//! The table has a row for each statement, and a column for each thing that can go wrong there. A cell is
+//! `✗` if that broke a guarantee, `✓` if it showed nothing new, and `·` if it was not tried. The state is
+//! in `tui/search.rs`, and `search_detail` draws the lower panel.
 
 use crate::format::source::Place;
 use ratatui::buffer::Buffer;

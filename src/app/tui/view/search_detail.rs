@@ -1,4 +1,7 @@
-//! The lower panel of the search: the finding or the cell that has the focus, with its source.
+//! The lower panel of the search screen, which explains the selected finding or cell.
+//!
+//! If the statement's source is known, the lines around it are shown beside the text, or above it on a
+//! narrow screen. With nothing selected, the panel explains how to read the table.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -115,7 +118,8 @@ fn words(search: &Search, theme: &Theme, area: Rect) -> Vec<Line<'static>> {
     }
 }
 
-/// The verdict and the fix always. The story too if all of it fits, and otherwise Enter shows it.
+/// The text for a finding: its verdict and the usual fix. The numbered steps that led to it come first,
+/// but only if they all fit; otherwise the person can press Enter to play them.
 fn finding(found: &Counterexample, theme: &Theme, area: Rect) -> Vec<Line<'static>> {
     let story = &found.story;
     let mut lines = widgets::wrap(&story.verdict, theme.harm(), area.width);

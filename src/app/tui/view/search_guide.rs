@@ -1,4 +1,7 @@
-//! The page behind "Search a queue": what the search does, and the commands that start one.
+//! The page that the start menu's "Search a queue" opens.
+//!
+//! It says what the search does, and gives the shell commands that start one on the person's own SQL or
+//! program. `overlay` shows these lines in a box.
 
 use ratatui::prelude::*;
 

@@ -1,4 +1,7 @@
-//! A playlist's slide: a title, text, and SQL with one line marked.
+//! Draws a playlist's slide: a title, some SQL with one line marked, and text.
+//!
+//! A slide replaces the header and all the panels. It does not scroll, so if it is too tall, its last row
+//! says how many lines are missing.
 
 use ratatui::prelude::*;
 use ratatui::widgets::{Block, BorderType};

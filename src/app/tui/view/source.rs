@@ -1,4 +1,7 @@
-//! A few lines of a source file, around the one that a finding is about.
+//! Shows a few lines of a source file, around the statement that a search points at.
+//!
+//! The file is a design's SQL, or the code of a real worker. `search_detail` puts `lines` in its own
+//! panel, and `Screen::draw` calls `draw_beside` while one of the search's schedules is being played.
 
 use crate::util::text;
 use ratatui::buffer::Buffer;
@@ -75,7 +78,8 @@ pub fn lines(place: &Place, Size { width, height }: Size, theme: &Theme) -> Vec<
     (first..).zip(&shown).flat_map(line).collect()
 }
 
-/// Takes a part of `body` for the source, and returns the rest.
+/// Draws the source beside or under the run, if `body` is large enough. Returns the area left for the
+/// run.
 pub fn draw_beside(place: &Place, theme: &Theme, buffer: &mut Buffer, body: Rect) -> Rect {
     let [rest, area] = match (body.width, body.height) {
         (WIDE_SCREEN.., _) => {

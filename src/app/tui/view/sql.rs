@@ -1,4 +1,7 @@
-//! SQL in colour, for every panel that shows some. `render::sql` decides where its lines break.
+//! Turns SQL into coloured ratatui lines, for every panel that shows some.
+//!
+//! `render::sql` decides where lines break and what role each word has, such as keyword or parameter.
+//! This file only maps those roles to the theme's styles.
 
 use ratatui::prelude::*;
 
@@ -16,7 +19,7 @@ pub fn fitted(text: &str, width: u16, height: usize, theme: &Theme) -> Vec<Line<
     styled(sql::fitted(text, width.into(), height), theme)
 }
 
-/// One line, as it is.
+/// One line in colour, neither wrapped nor cut.
 pub fn coloured(line: &str, theme: &Theme) -> Line<'static> {
     styled_line(sql::highlighted(line), theme)
 }

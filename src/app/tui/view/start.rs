@@ -1,4 +1,7 @@
-//! The start menu, under the lanes of whatever is running: what a lease is, and where to go.
+//! Draws the start menu's panel: two sentences that introduce leases, the entries, and a tip.
+//!
+//! `Screen::draw_start` (in `covers`) puts it under the lanes of whatever is running. The entries come
+//! from `tui/start.rs`, and the layout here assumes that there are five.
 
 use ratatui::prelude::*;
 
@@ -12,7 +15,7 @@ const MAX_WIDTH: u16 = 74;
 const NAME_WIDTH: usize = 17;
 const QUESTION: &str = "What if the worker stalls for longer, and another one takes the job?";
 const INTRODUCTION: &str = "A worker holds a job for a limited time: its lease.";
-/// The two lines above, the five entries, two lines of tip, and a blank line between the parts.
+/// Two lines of introduction, five entries, two lines of tip, and a blank line between the parts.
 const CONTENT_ROWS: u16 = 11;
 
 pub struct StartPanel<'a> {

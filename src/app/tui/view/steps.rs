@@ -1,5 +1,8 @@
-//! The step view: the latest rows up to the moment on screen. Rows that they leave free show the
-//! statements' SQL, the latest first.
+//! The step view: a table of the latest steps, in the order that PostgreSQL saw them.
+//!
+//! It replaces the timeline, which cannot tell apart steps that share one instant. `render::steps` builds
+//! and lays out the rows. This file shows as many as fit, up to the moment on screen, and fills any spare
+//! lines with the statements' SQL, starting from the latest.
 
 use ratatui::prelude::*;
 
@@ -12,7 +15,8 @@ use crate::format::trace::{EventKind, StepRecord};
 use crate::render::sql::{Density, has_detail, sharing};
 use crate::render::steps::{self, Row, SpaceBelow, StepTable};
 
-/// How many events to look back over. In a longer run, the rows go without numbers.
+/// How many of the latest events the table is built from, which bounds the cost of a frame. In a longer
+/// run the rows have no numbers, because the earlier rows were not counted.
 const LOOK_BACK: usize = 1500;
 /// SQL is not shown in a narrower space than this.
 const MIN_SQL_WIDTH: usize = 30;
@@ -92,7 +96,7 @@ fn statements(
 ) -> Vec<Vec<Line<'static>>> {
     let (mut distinct, mut repeats) = (Vec::<Statement>::new(), Vec::new());
     for (index, row) in rows.iter().enumerate().rev().filter(|_| spare > 0) {
-        // An operator's statement is already in its row.
+        // The text of a `sql` line is already in its row.
         let step = step_of(scene, row).filter(|step| !step.is_operators());
         let statement = Statement {
             row: index,

@@ -1,5 +1,14 @@
-//! Draws one lane cell by cell: first its stretches (runs of columns in one state), then marks for
-//! single events, then labels wherever there is room.
+//! Draws one lane of the timeline cell by cell, for `workers` and `jobs`.
+//!
+//! A lane is drawn in three layers, in this order:
+//!
+//! 1. `Strip::paint` draws the *stretches*, which are runs of columns in one state, such as working or
+//!    paused.
+//! 2. `lease_ends` and `marks` draw the symbols for single events, such as a claim or a commit.
+//! 3. `annotate`, `label` and `append` write words where there is room. Each takes several wordings,
+//!    longest first, and uses the first that fits.
+//!
+//! Words never cover a symbol or earlier words, so the caller writes the most important ones first.
 
 use std::ops::Range;
 
@@ -17,6 +26,7 @@ pub const LEASE_END: char = '┥';
 /// Stands for a claim whose token is not a small number, or has no room.
 pub const CLAIM_WITHOUT_TOKEN: &str = "+";
 
+/// The character that fills a stretch in each state, and its description in the help.
 pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Working, '━', "working, lease valid"),
     (LaneStyle::Overrun, '╍', "working, lease gone"),
@@ -30,6 +40,7 @@ pub const GLYPHS: [(LaneStyle, char, &str); 10] = [
     (LaneStyle::Hung, '▓', "hung"),
 ];
 
+/// Each mark's description in the help.
 pub const MARKS: [(Mark, &str); 13] = [
     (Mark::Claim, "claim, with its token"),
     (Mark::Renewal, "renewal"),
@@ -78,7 +89,7 @@ impl Cell<'_> {
     }
 }
 
-/// Where the marks of all the lanes on screen stand, and which row of them this lane is.
+/// The placement of the marks of all lanes on screen, and this lane's row number in it.
 #[derive(Clone, Copy)]
 pub struct MarkRow<'a> {
     pub placement: &'a Placement,
@@ -95,7 +106,7 @@ pub struct Strip<'a> {
     instants: Vec<(Moment, Millis)>,
     /// The columns that a mark or a word has taken.
     taken: Vec<bool>,
-    /// In a job's lane a valid lease is a solid block.
+    /// Whether a valid lease is drawn as a solid block, as it is in a job's lane.
     solid: bool,
 }
 
@@ -140,7 +151,7 @@ impl<'a> Strip<'a> {
                 None => (moment, t),
             };
 
-            // However soon an epoch ends, the column of its claim shows it.
+            // A lease may begin and end within one column. The column of its claim shows it all the same.
             let begins_epoch = |at: &Moment| {
                 let lease = |at| cell(at, history.time(at)).0.lease;
                 lease(*at).is_some() && lease(*at) != lease(at.previous())
@@ -270,13 +281,15 @@ impl<'a> Strip<'a> {
         fits
     }
 
-    /// Words for the mark at `column`: after it if the lane is quiet there, or else before it.
+    /// Writes the first of `texts` that fits beside the mark at `column`: after it if the lane is idle
+    /// there, or else before it.
     pub fn annotate(&mut self, buffer: &mut Buffer, column: u16, texts: &[String], style: Style) {
         let after = (usize::from(column)..self.taken.len())
             .find(|column| !self.taken[*column])
             .unwrap_or(usize::MAX / 2);
         let is_quiet = |lane_style| matches!(lane_style, LaneStyle::Absent | LaneStyle::Idle);
-        // A pause or another fault is the cause of what the words tell, so it must stay in view.
+        // Words may not cover a pause or another fault, since that is the cause of the event that they
+        // describe.
         let is_no_cause = |lane_style| is_quiet(lane_style) || lane_style == LaneStyle::Overrun;
 
         for text in texts {
@@ -292,7 +305,7 @@ impl<'a> Strip<'a> {
         }
     }
 
-    /// Words after everything else in the lane.
+    /// Writes the first of `texts` that fits after everything else in the lane.
     pub fn append(&mut self, buffer: &mut Buffer, texts: &[String], style: Style) {
         let is_used = |column: &usize| {
             self.taken[*column] || self.cells[*column].lane_style != LaneStyle::Absent
@@ -354,7 +367,8 @@ impl<'a> Strip<'a> {
 /// A mark and its column.
 type Placed<'m> = (u16, &'m Entry<Mark>);
 
-/// The marks on the axis, highest priority first, and no more than two of a priority in a column.
+/// The marks that fall on the axis, highest priority first. Only the first two of each priority in a
+/// column are returned, which bounds the work when zoomed out. The others are not drawn.
 pub fn in_view(marks: &[Track<Mark>], moment: Moment, axis: Axis) -> Vec<Placed<'_>> {
     let mut found = Vec::new();
     for track in marks.iter().rev() {

@@ -1,4 +1,8 @@
-//! Rows in columns: those of the queue's tables, and those that a `sql` line returned.
+//! Draws database rows in columns.
+//!
+//! `draw` is the tables panel. It shows the queue's tables, marks the rows of the last commit, and
+//! highlights the cells that changed. Rows and columns that do not fit are counted in each table's title.
+//! `result_lines` lays out the rows that a statement returned, for the pages that scroll.
 
 use std::iter::once;
 
@@ -38,7 +42,7 @@ pub fn draw(
             return widgets::paragraph([note], rest, buffer);
         }
 
-        // Each later table is left a line, and the next one room for a row.
+        // This table leaves one line for each later table, and two more so that the next can show a row.
         let share = rest
             .height
             .saturating_sub(later + if later > 0 { 2 } else { 0 })
@@ -166,7 +170,8 @@ pub fn result_lines(result: &ResultRows, width: u16, theme: &Theme) -> Vec<Line<
     lines
 }
 
-/// Those of `wanted` that fit, in the table's order, each with its width.
+/// Takes the columns that fit, trying them in the order of `wanted`. Returns the index and width of each,
+/// in the table's own order.
 fn fitting(
     result: &ResultRows,
     rows: &[Vec<String>],

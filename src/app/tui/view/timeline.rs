@@ -1,4 +1,8 @@
-//! Both halves of one run: the workers' lanes over the jobs'.
+//! The timeline of one run: the workers' lanes above the jobs' lanes, on one time axis.
+//!
+//! The upper half shows what each worker believes, and the lower half what PostgreSQL holds.
+//! `Timeline::new` divides the rows between them, so that `Screen` can ask for the `height` before it
+//! calls `draw`. This file chooses which lanes are in view, and `workers` and `jobs` draw each one.
 
 use ratatui::prelude::*;
 
@@ -188,7 +192,8 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// What is armed, and why some lanes are missing or out of order.
+    /// The note in the title: the faults that wait to strike, and why some lanes are missing or
+    /// reordered.
     fn note(&self, first: usize, shown: usize, all: usize, hidden: usize) -> String {
         let selection = self.scene.selection;
         let mut notes = Vec::new();

@@ -1,4 +1,8 @@
-//! Draws the lanes of random runs, and compares the cells with what the runs were made of.
+//! Property tests of the timeline and its axis.
+//!
+//! They generate random leases, turn them into events, and draw those on the screen or as an SVG. Each
+//! symbol must then be at the time of the event that it stands for. The expected positions come from the
+//! generated leases, and not from the drawing code.
 
 use proptest::prelude::*;
 use ratatui::prelude::*;

@@ -1,5 +1,8 @@
-//! What the panels add to ratatui's widgets: text that is safe to print, an ellipsis where a line
-//! is cut, and borders that join the panel above.
+//! Helpers that the panels share, on top of ratatui's widgets.
+//!
+//! They provide text that is safe to print, an ellipsis where a line is cut, and borders that join the
+//! panel above. A typical panel calls `panel` for its border, builds lines with `span` and `plain`, and
+//! draws them with `paragraph`.
 
 use ratatui::prelude::*;
 use ratatui::symbols::{border, line};
@@ -15,8 +18,8 @@ pub const JOINED: border::Set = border::Set {
     ..border::ROUNDED
 };
 
-/// Text from a trace, a design or a database may hold escape sequences. Every span is made here,
-/// so that none of them reaches the terminal.
+/// Makes a span that is safe to print. Text from a trace, a design or a database may hold escape
+/// sequences, so all such text must pass through here before it reaches the terminal.
 pub fn span(words: impl Into<String>, style: Style) -> Span<'static> {
     let words = words.into();
     match text::printable(&words) {
@@ -74,7 +77,7 @@ pub fn list<'a>(
     StatefulWidget::render(list, area, buffer, &mut state);
 }
 
-/// A block with a title at each end of `width` columns. The left title has first call on the room.
+/// A block with a title at each end of `width` columns. If both do not fit, the right one is cut first.
 pub fn titled<'a>(left: impl Into<Line<'a>>, right: impl Into<Line<'a>>, width: u16) -> Block<'a> {
     let left = clip(left, width);
     let right = clip(right, usize::from(width).saturating_sub(left.width()));

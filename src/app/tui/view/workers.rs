@@ -1,4 +1,8 @@
-//! The upper half: what each worker believes.
+//! The upper half of the timeline: a lane for each actor, which shows what that actor believes.
+//!
+//! A worker's lane goes on showing its job after the lease has ended, because the worker does not know
+//! that it has lost it. `Timeline` calls `draw` for each lane in view. This file chooses the symbols and
+//! words, including those for each broken guarantee (`words`), and `strip` paints them.
 
 use ratatui::prelude::*;
 
@@ -71,7 +75,7 @@ pub fn draw(scene: &Scene, buffer: &mut Buffer, area: Rect, lane: &Lane, marks: 
     });
 }
 
-/// A claim shows its token, in its epoch's colour.
+/// The symbol for a mark. A claim shows its fencing token, in the colour of that lease.
 fn sign(scene: &Scene, entry: &Entry<Mark>) -> Span<'static> {
     match scene.history.event(entry.at).map(|event| &event.kind) {
         Some(EventKind::LeaseAcquired(lease)) if entry.value == Mark::Claim => {
@@ -92,7 +96,8 @@ fn sign(scene: &Scene, entry: &Entry<Mark>) -> Span<'static> {
     }
 }
 
-/// What a producer or a task did last, longest first. Words for every step would bury its lane.
+/// Wordings for the last step of a producer or a task, longest first. Only the last is labelled, since
+/// words for every step would hide the lane.
 fn last_step_words(scene: &Scene, lane: &Lane) -> Vec<String> {
     let last = lane.steps.latest(scene.moment);
     let event = last.and_then(|entry| scene.history.event(entry.at));
@@ -110,7 +115,7 @@ fn last_step_words(scene: &Scene, lane: &Lane) -> Vec<String> {
     }
 }
 
-/// What to write beside a mark, longest first.
+/// Wordings for the text beside a mark, longest first.
 fn words(scene: &Scene, entry: &Entry<Mark>) -> Vec<String> {
     let broken = || {
         scene
