@@ -1,4 +1,12 @@
-//! Acting on a run. Acting on its past, or on a run that is over, forks it first.
+//! Carries out the person's requests to change a run: faults, typed lines, restarts and comparisons.
+//!
+//! `input` hands each request to `App::ask`, which queues it. When its turn comes, a key is translated
+//! into script lines, a challenge may forbid those lines, and the rest go to the engine in the order
+//! asked.
+//!
+//! Only the present of a live run can be changed. Acting on the past, or on a run that is over, first
+//! forks it: a new run replays the script up to the moment on screen. A trace may come from anyone, so
+//! the SQL stored in one is never run until the person has agreed.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +34,7 @@ const NO_LESSONS: &str =
     "The lessons bring their own designs. Start leaselab without --worker for them.";
 
 impl App {
+    /// Queues an action behind those that already wait, and runs all that are ready.
     pub fn ask(&mut self, pending: PendingAction) {
         self.pending.push_back(pending);
         self.run_pending();
@@ -50,6 +59,8 @@ impl App {
         }
     }
 
+    /// Translates a key into script lines, according to the state of `worker` at the moment on screen.
+    /// For example, the pause key resumes a worker that is already paused.
     fn run_key_action(&mut self, action: KeyAction, worker: ActorName) {
         let lane = self.history.lane(&worker);
         let phase = lane.and_then(|lane| lane.phase(self.playhead().moment));
@@ -124,6 +135,7 @@ impl App {
         self.submit(Intent::Lines(lines));
     }
 
+    /// Names a new producer or task actor, and returns the commands that start it.
     fn start_actor(&mut self, NewActor { op, job, is_paused }: NewActor) -> Vec<Command> {
         let actor = self.history.name_for(op, self.playhead().moment);
         let mut commands = vec![match op {
@@ -203,6 +215,7 @@ impl App {
         challenge.validate(score, lines).map(drop)
     }
 
+    /// Executes `intent` after the person has agreed to run the SQL of the trace on screen.
     pub fn consent(&mut self, intent: Intent) {
         if let Ok(run) = self.current_run() {
             self.execute(intent, run);
@@ -256,8 +269,8 @@ impl App {
         lines
     }
 
-    /// Plays the commands up to the moment on screen again, on a fresh schema and in a new trace.
-    /// Returns whether it could.
+    /// Starts a new run, with a fresh schema and trace, that replays the commands up to the moment on
+    /// screen. Returns false, with a notice, if the events do not yield a script.
     fn fork(&mut self, run: Run) -> bool {
         let Playhead { moment, now, .. } = self.playhead();
         let mut script = match self.history.script(moment) {
@@ -306,7 +319,7 @@ impl App {
         true
     }
 
-    /// The live run, or the one that the trace on screen records.
+    /// The live run or, in a replay, a run rebuilt from the scenario and design that the trace stores.
     fn current_run(&self) -> Result<Run> {
         if let Some(run) = &self.link.run {
             return Ok(run.clone());

@@ -1,5 +1,10 @@
-//! The parts of the screen's state, and how the engine's updates reach them.
-//! There is no terminal and no database in here.
+//! `App`, which holds all of the screen's state, and the code that applies the engine's updates to it.
+//!
+//! The main loop passes terminal events to `App::input` and engine updates to `App::apply`, and then
+//! calls `App::draw`. More methods of `App` are in `input`, `mouse`, `actions` and `seek`.
+//!
+//! `App` touches neither the terminal nor the database. It leaves requests in `link` and `external` for
+//! the main loop to carry out, so tests and `recording` can drive it without either.
 
 use super::search::Search;
 use std::collections::VecDeque;
@@ -31,12 +36,14 @@ use crate::model::ActorName;
 use crate::render::history::{History, Moment};
 use crate::render::steps::StepTable;
 
-/// How much of a live run stays in memory to rewind through. The trace file has all of it.
+/// How many events of a live run stay in memory. Older ones cannot be rewound to, but the trace file has
+/// them all.
 const LIVE_EVENTS: usize = 50_000;
 
 pub struct App {
+    /// The events of the run on screen.
     pub history: History,
-    /// The same commands under a second design.
+    /// During a comparison, the events of the same commands played under a second design.
     pub second: Option<History>,
     pub link: EngineLink,
     pub playback: Playback,
@@ -47,19 +54,23 @@ pub struct App {
     pub overlay: Option<Overlay>,
     /// Where things were drawn last, for the mouse and for scrolling.
     pub layout: FrameLayout,
-    /// The prompt's earlier lines.
+    /// The lines entered at the `:` prompt, oldest first, for the arrow keys to recall.
     pub typed: Vec<String>,
+    /// Actions that wait for the engine to catch up, in the order asked.
     pub pending: VecDeque<PendingAction>,
     pub files: Vec<WrittenFile>,
     pub quits: bool,
+    /// The challenge that is open, if any.
     pub attempt: Option<Attempt>,
     pub search: Option<Search>,
-    /// How many searches, and checks of a player's design, have been asked for.
+    /// The number of the latest search or challenge check. Their updates carry a number, so raising this
+    /// one makes late updates of an earlier check recognisable.
     pub checks: u32,
     pub presentation: Option<Presentation>,
     /// The lesson that was last saved as done, so that it is not saved again with every update.
     pub lesson_saved: Option<String>,
     pub tables: Tables,
+    /// Work for the main loop to do before it draws the next frame.
     pub external: Vec<ExternalAction>,
     /// The name of a design that has no file, and the copy that the person edits.
     pub design_copy: Option<(String, PathBuf)>,
@@ -96,6 +107,8 @@ impl App {
         }
     }
 
+    /// The position in the run that this frame shows. A live challenge always counts as stopped, because
+    /// its clock moves only when the player does.
     pub fn playhead(&self) -> Playhead {
         let mut playhead = self.playback.playhead(&self.history, &self.link);
         playhead.is_stopped |= self.attempt.is_some() && playhead.is_live;
@@ -106,7 +119,7 @@ impl App {
         self.attempt.is_none() && self.link.run.as_ref().is_some_and(|run| !run.drains)
     }
 
-    /// Returns where the text cursor goes, if it is shown.
+    /// Draws one frame. Returns where the text cursor goes, if it is shown.
     pub fn draw(&mut self, buffer: &mut Buffer) -> Option<Position> {
         let screen = Screen {
             history: &self.history,
@@ -127,7 +140,7 @@ impl App {
         };
         let cursor = screen.draw(buffer, &mut self.layout);
 
-        // Only drawing finds out how long the text is.
+        // The length of an overlay's text is known only after drawing, so its scrolling is limited here.
         if let Some(
             Overlay::Help(top)
             | Overlay::Inspector(top)
@@ -187,14 +200,15 @@ impl App {
         }
     }
 
-    /// Lets the other jobs back on screen.
+    /// Forgets the incident at which the playground froze, and removes the filter to that incident's job.
     pub fn unpin(&mut self) {
         if self.playback.pinned.take().is_some() {
             self.selection.filter = None;
         }
     }
 
-    /// Freezes the playground at the event that has just come, if that is one to stop for.
+    /// Freezes the playground, and filters it to one job, if the latest event is an incident that
+    /// `Settings::stops` asks to stop at.
     fn stop_if_notable(&mut self, violations_before: usize) {
         let at = self.history.end();
         let Some(event) = self
@@ -355,7 +369,8 @@ impl App {
                 self.playback.caption_age = Duration::ZERO;
                 self.notices.clear();
             }
-            // The log is too narrow for the answer to a typed line.
+            // The result of a `sql` line is too wide for the log, so it gets a notice, or an overlay if
+            // it is large.
             EventKind::Step(step) if step.is_operators() => {
                 self.selection.subject = Some(ActorName::OPERATOR);
                 self.notices.inform(narrate::phrase(event));

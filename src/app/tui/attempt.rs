@@ -1,4 +1,8 @@
-//! How far the player has got with a challenge.
+//! The player's progress in the challenge that is open, and the words that report it.
+//!
+//! `challenges` creates an `Attempt` and updates it after each move or check, and the caption panel shows
+//! its `caption` and `status`. The score is not stored here. It is computed from the events up to the
+//! moment on screen, so rewinding takes moves back.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +16,7 @@ use crate::util::text;
 
 pub struct Attempt {
     pub challenge: Arc<Challenge>,
-    /// The design that the player mends.
+    /// In a mending challenge, the design file that the player edits.
     pub file: Option<PathBuf>,
     pub check: CheckState,
     /// The player's file, while there is no run of it to show.
@@ -53,7 +57,7 @@ impl Attempt {
         }
     }
 
-    /// Whether the player is the scheduler.
+    /// Whether the player chooses the workers' steps, as in every kind of challenge except mending.
     pub fn is_breaking(&self) -> bool {
         !matches!(self.challenge.kind, Kind::Mend)
     }

@@ -1,4 +1,10 @@
-//! Opens challenges, and records their results.
+//! Opens challenges, has the player's answers checked, and saves wins.
+//!
+//! In a mending challenge, `check` starts a search of the player's SQL on opening and after each edit. In
+//! a breaking challenge, `note_move` runs after each engine update, and may start a search for whether a
+//! win is still possible. Both searches run in `design_check`, and report to `take_update`.
+//!
+//! Whatever makes a running search obsolete must raise `App::checks`, so that its result is ignored.
 
 use super::search_keys;
 use std::path::Path;
@@ -95,6 +101,7 @@ pub fn check(app: &mut App, file: &Path) {
     };
 }
 
+/// Applies an update from the check with this `number`, unless a later check has replaced it.
 pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
     let is_latest = number == app.checks;
     let Some(mut attempt) = app.attempt.take_if(|_| is_latest) else {
@@ -141,7 +148,8 @@ pub fn take_update(app: &mut App, number: u32, update: CheckUpdate) {
     app.attempt = Some(attempt);
 }
 
-/// Follows a breaking challenge: saves each better win, and has other positions searched for one.
+/// In a breaking challenge, saves a win that took fewer moves than the earlier ones. If the player has
+/// not won yet, it has the position examined.
 pub fn note_move(app: &mut App) {
     let is_settled = !app.link.is_waiting();
     let Some(mut attempt) = app
@@ -161,6 +169,7 @@ pub fn note_move(app: &mut App) {
     app.attempt = Some(attempt);
 }
 
+/// Starts a search for whether the player can still win, if the script has changed since the last call.
 fn examine(app: &mut App, attempt: &mut Attempt, score: Score) {
     let Ok(script) = app.history.script(app.history.end()) else {
         return;
@@ -174,8 +183,8 @@ fn examine(app: &mut App, attempt: &mut Attempt, score: Score) {
     attempt.examined = script.lines;
     app.checks += 1;
 
-    // While no job has ended and no fault is spent, the player can always let the leases run out and
-    // begin anew.
+    // The search is skipped until a job has ended or a fault has been used. Before that, the player can
+    // always let the leases run out and begin anew, so the position cannot be lost.
     let is_committed = score.faults > 0 || app.history.completions.count(app.history.end()) > 0;
     if is_committed && attempt.lost_after.is_none() {
         let question = Question::IsLost(attempt.examined.clone(), score.moves);

@@ -1,4 +1,7 @@
-//! The thread that searches a player's design or position, so that the screen never waits for it.
+//! The thread that answers a `Question` about a challenge, so that keys keep working during the search.
+//!
+//! The main loop starts one for each `ExternalAction::Check`, after waiting for the previous one to stop,
+//! so at most one runs at a time. Its progress and result come back as `Message::Check`.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -16,7 +19,7 @@ pub struct DesignCheck {
 }
 
 impl DesignCheck {
-    /// Each update carries `number`, which tells it from those of an earlier check.
+    /// Each update carries `number`, so that the screen can ignore late updates of an earlier check.
     pub fn start(
         challenge: Arc<Challenge>,
         question: Question,

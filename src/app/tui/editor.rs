@@ -1,4 +1,7 @@
-//! Editing the design from the screen.
+//! Lets the person edit the design's SQL in their own editor, without leaving the screen.
+//!
+//! `ask_to_edit` chooses the file and queues an `ExternalAction::Edit`. The main loop then hands over the
+//! terminal and calls `run`. When the editor exits, `read_again` puts the new SQL to use.
 
 use super::search_keys;
 use std::ffi::OsString;
@@ -30,7 +33,7 @@ pub fn ask_to_edit(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-/// A design that has no file of its own is copied to one.
+/// The file to edit. A design that has none, such as a built-in one, is first copied to a new file.
 fn design_file(app: &mut App) -> Result<PathBuf> {
     let live = app.link.run.as_ref().map(|run| &run.scenario.design);
     let design = live.or(app.history.design());
@@ -58,7 +61,8 @@ fn design_file(app: &mut App) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Returns once the editor has ended. As for git, its name may come with arguments.
+/// Runs the editor and waits for it to exit. It runs through the shell because, as with git, `EDITOR` may
+/// include arguments.
 pub fn run(file: &Path, line: Option<usize>) -> Result<()> {
     let named = |name| {
         std::env::var(name)
@@ -84,7 +88,7 @@ pub fn run(file: &Path, line: Option<usize>) -> Result<()> {
 
 /// Most editors take `+LINE FILE`. A few take `FILE:LINE`, and would open a file named `+LINE`.
 fn arguments(editor: &str, file: &Path, line: Option<usize>) -> Vec<OsString> {
-    // So that a name which begins with a dash or a plus is no option.
+    // The `./` keeps the editor from reading a name that begins with `-` or `+` as an option.
     let file = Path::new(".").join(file).into_os_string();
     let Some(line) = line else { return vec![file] };
     let mut at_line = file.clone();
@@ -101,7 +105,7 @@ fn arguments(editor: &str, file: &Path, line: Option<usize>) -> Vec<OsString> {
     }
 }
 
-/// Checks or plays the design as its file now has it.
+/// After an edit, restarts whatever was using the design: the search, the challenge's check, or the run.
 pub fn read_again(app: &mut App, file: &Path) -> Result<()> {
     if app.search.is_some() {
         search_keys::search_again(app)?;

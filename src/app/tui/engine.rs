@@ -1,4 +1,7 @@
-//! The thread that talks to PostgreSQL, so that the screen never waits for it.
+//! The handle of the engine thread, which plays live runs so that the screen never waits for PostgreSQL.
+//!
+//! `tui::run` starts one `Engine`, sends it `Request`s, and stops it on exit. The thread runs an
+//! `EngineLoop`, and answers on the main loop's message channel.
 
 use std::sync::mpsc;
 
@@ -43,7 +46,7 @@ impl Engine {
         }
     }
 
-    /// Fails if a trace could not be written to its end.
+    /// Ends the runs and waits for the thread. Fails if a trace could not be written to its end.
     pub fn stop(&mut self) -> Result<()> {
         if self.requests.take().is_none() {
             return Ok(());

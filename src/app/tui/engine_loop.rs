@@ -1,4 +1,12 @@
-//! Serves the screen's requests, and moves the live runs on frame by frame.
+//! The body of the engine thread: it serves the screen's requests, and advances the live runs.
+//!
+//! Runs use a simulated clock. About 30 times a second, `serve` advances it by the real time that has
+//! passed, multiplied by the pace that the screen has set. After each such frame and each request, it
+//! sends the screen the new events and a `Status`.
+//!
+//! During a comparison there are two runs, which get the same lines under different designs. Their leases
+//! may differ in length, so times are scaled for the second run. The screen's clock is always the main
+//! run's.
 
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
@@ -20,6 +28,7 @@ use crate::util::signals;
 const FRAME: Duration = Duration::from_millis(33);
 /// How often to check that the server is alive while the run is frozen.
 const LIVENESS_CHECK: Duration = Duration::from_millis(500);
+/// The real time allowed for draining the runs when the screen quits. Each of the two may take half.
 pub const FINAL_DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 const MAIN: usize = Side::Main as usize;
@@ -32,15 +41,17 @@ pub struct EngineLoop {
     /// Each side has its own server, so that a crash or an advisory lock on one never affects the
     /// other.
     hosts: [Option<Rc<Host>>; 2],
+    /// Database milliseconds for each real one. Zero freezes the runs.
     pace: f64,
     /// The fraction of a millisecond that the last frame could not spend.
     leftover_ms: f64,
-    /// How many captions the presenter has gone on from.
+    /// How many captions the person has dismissed. A run waits once it has played more than this.
     captions_passed: usize,
     status: Status,
+    /// The status that was last sent, so that an unchanged one is not sent again.
     sent: Status,
     watches_tables: bool,
-    /// The screen has not had the rows since the last event.
+    /// Whether there have been events since the tables' rows were last sent to the screen.
     are_tables_stale: bool,
 }
 
@@ -61,6 +72,8 @@ impl EngineLoop {
         }
     }
 
+    /// Serves requests until the screen closes `inbox`, and then drains the runs. A failure ends the runs
+    /// and is reported to the screen, which can then launch another.
     pub async fn serve(&mut self, mut inbox: UnboundedReceiver<Request>) -> Result<()> {
         let mut last_frame = Instant::now();
         loop {
@@ -115,7 +128,7 @@ impl EngineLoop {
         self.runs.iter().flatten()
     }
 
-    /// From the screen's time, which is the main run's, to the time of `side`.
+    /// The conversion from the main run's time to the time of `side`, by the ratio of their leases.
     fn scale(&self, side: usize) -> TimeScale {
         let lease = |run: &LiveRun| run.runner.scenario().lease();
 
@@ -253,6 +266,7 @@ impl EngineLoop {
         Ok(())
     }
 
+    /// Ends the second run and, given a design, starts a new one that catches up with the main run.
     async fn compare(&mut self, design: Option<Arc<Design>>) -> Result<()> {
         if let Some(second) = self.runs[SECOND].take() {
             second.close()?;
@@ -296,6 +310,7 @@ impl EngineLoop {
         second.play(until(now), self.captions_passed).await
     }
 
+    /// Runs the typed lines and, if `is_moving`, advances the runs by `elapsed` times the pace.
     async fn frame(&mut self, elapsed: Duration, is_moving: bool) -> Result<()> {
         let mut step = 0.0;
         if is_moving {
@@ -387,7 +402,7 @@ impl EngineLoop {
 
     pub fn close(&mut self) -> Result<()> {
         let mut closed = Ok(());
-        // The main run last, so that its trace is the newest.
+        // The main run is closed last, so that its trace is the newest file.
         for side in [SECOND, MAIN] {
             if let Some(run) = self.runs[side].take() {
                 closed = closed.and(run.close());

@@ -1,4 +1,8 @@
-//! The faults that a live run still has coming.
+//! Tracks the faults that may still strike a live run, so that the screen can list them.
+//!
+//! These are random faults (`chaos on`) and armed faults. An armed fault, such as `kill A at work`, waits
+//! until an actor reaches a given point. `App` passes every event of the main run to `observe`. This
+//! state is only for display; the engine keeps its own.
 
 use crate::format::scenario::{Command, Line};
 use crate::format::trace::EventKind;

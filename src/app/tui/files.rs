@@ -1,4 +1,7 @@
-//! The files that the screen lists when it closes.
+//! Saves a run as a web page or as a scenario, and names the files that were written.
+//!
+//! `App::files` collects a `WrittenFile` for each trace, scenario and page. The list is printed after the
+//! screen closes, since nothing that was on the screen stays in the terminal.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -39,7 +42,7 @@ pub fn save_page(history: &History, second: Option<&History>) -> Result<PathBuf>
     )
 }
 
-/// Writes `script` as a scenario that expects what has broken.
+/// Saves `script` as a scenario that expects the guarantees in `broken` to break when it is run again.
 pub fn save_scenario(
     scenario: &Scenario,
     script: Vec<Line>,

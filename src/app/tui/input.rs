@@ -1,4 +1,8 @@
-//! What each key and click does.
+//! Dispatches each terminal event to the code that handles it.
+//!
+//! `App::input` is the entry point. A key goes to the open overlay if there is one, and otherwise to the
+//! search if there is one. Any other key is looked up in `keys`, and `App::try_to_act` performs its
+//! `Action`. An action that fails shows a notice; it never ends the program.
 
 use super::search_keys;
 use std::sync::Arc;
@@ -23,6 +27,7 @@ use crate::format::scenario::{ActorFault, Command, Fault, Line};
 use crate::format::trace;
 use crate::util::error::{Error, Result};
 
+/// How many lines PageUp and PageDown scroll in an overlay.
 const PAGE: isize = 10;
 
 impl App {
@@ -251,6 +256,7 @@ impl App {
         self.open_menu(menu);
     }
 
+    /// Announces that the setting `what` has been switched, and returns its new value.
     fn toggled(&mut self, what: &str, was_on: bool) -> bool {
         let state = if was_on { "off" } else { "on" };
         self.notices.inform(format!("{what} is {state}."));
@@ -316,7 +322,7 @@ impl App {
         Ok(())
     }
 
-    /// Asks where `fault` should wait.
+    /// Opens the menu of the points at which `fault` can be armed.
     fn choose_point(&mut self, fault: &Fault) {
         let watched = match fault {
             Fault::On(target, _) => target,
@@ -431,6 +437,7 @@ impl App {
     }
 }
 
+/// Whether the action stays available while a challenge shows the player's SQL in place of a run.
 fn works_without_a_run(action: Action) -> bool {
     use Action::{Challenges, Edit, Help, Hint, Lessons, Mouse, NextLesson, PastRuns, StartMenu};
 
@@ -440,7 +447,7 @@ fn works_without_a_run(action: Action) -> bool {
     )
 }
 
-/// The inspector stays open while the moment changes under it.
+/// Whether the action steps or changes the run. The inspector stays open for those, to show their effect.
 fn keeps_inspector_open(action: Action) -> bool {
     matches!(
         action,

@@ -1,4 +1,10 @@
-//! One table gives the keys, the hint line and the help.
+//! The key bindings, and the actions that they stand for.
+//!
+//! `BINDINGS` is the one source for what a key does (`action`), for the hints on the bottom line and for
+//! the help, so the three cannot disagree. No key may be bound twice.
+//!
+//! The `*_KEYS` tables below it are only text. They replace the hints on special screens, such as a
+//! challenge or the search, and must be kept in step with the code that handles those keys.
 
 use crossterm::event::KeyCode::{
     self, BackTab, Char, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Tab, Up,
@@ -7,6 +13,7 @@ use crossterm::event::KeyCode::{
 use super::settings::View;
 use crate::model::Op;
 
+/// What a key asks for. The help text of its row in `BINDINGS` says what each variant does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Select(Direction),
@@ -48,7 +55,8 @@ pub enum Action {
     Quit,
 }
 
-/// An action whose script line depends on how the run stands.
+/// An action that depends on the state of the run, and so waits until the engine has caught up. For
+/// example, `Pause` becomes `pause A` or `resume A`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum KeyAction {
     Pause,
@@ -98,7 +106,9 @@ impl Direction {
 pub enum Hint {
     Never,
     Always(&'static str),
+    /// At the present of a live run.
     Live(&'static str),
+    /// In a replay, or while a run is rewound.
     Past(&'static str),
     /// In a live run of a design that has tasks.
     Tasks(&'static str),
@@ -161,10 +171,12 @@ use Direction::{Back, Forward};
 use Group::{Add, Break, First, Look, Open, Setting, Time};
 use Hint::{Always, Live, Never, Past};
 
-/// The menu, the help and quitting, in that order.
+/// How many bindings at the end of `BINDINGS` keep their hint on a narrow screen: the menu, the help and
+/// quit, which must stay in that order.
 pub const ALWAYS_HINTED: usize = 3;
 
-/// The hint line drops bindings from the end, but keeps the last [`ALWAYS_HINTED`].
+/// Every key binding, with the most useful hints first. A narrow hint line drops bindings from the end,
+/// but keeps the last [`ALWAYS_HINTED`].
 #[rustfmt::skip]
 pub const BINDINGS: &[Binding] = &[
     bind(First, &[(Char(' '), A::Freeze)], "space", "freeze everything, or let it run on", Hint::Freeze),
@@ -215,7 +227,7 @@ pub const BINDINGS: &[Binding] = &[
     bind(First, &[(Char('q'), A::Quit)], "q", "quit (Ctrl-C does too)", Always("quit")),
 ];
 
-/// A key that matters in a challenge or on a slide: its label, its hint, and its line in the help.
+/// Describes a key of a special screen: its label, its hint, and its line in the help.
 pub type LocalKey = (&'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
@@ -265,7 +277,7 @@ pub const SEARCH_KEYS: &[LocalKey] = &[
     ("←↑↓→", "cells", "choose a cell: ✓ showed nothing new, ✗ broke a guarantee, · was not tried"),
 ];
 
-/// While one of a search's schedules is on screen.
+/// The keys that matter while one of a search's schedules is being played.
 #[rustfmt::skip]
 pub const PLAYED_KEYS: &[LocalKey] = &[
     ("Esc", "back", "go back to the search"),

@@ -1,5 +1,8 @@
-//! Opening something else to play: a lesson, an item of a playlist, a past run, or whatever the
-//! start menu offers.
+//! Replaces what is on screen with a lesson, the playground, a playlist item or a past run.
+//!
+//! `input` calls these functions for keys and menu choices, and `tui::run` for the first screen. Opening
+//! a run or a trace ends any search or challenge that was open. This module also records which lessons
+//! the person has finished.
 
 use super::search_keys;
 use std::path::Path;
@@ -77,7 +80,7 @@ pub fn note_lesson_done(app: &mut App) {
     }
 }
 
-/// A built-in lesson, or with no name the playground.
+/// Opens the named lesson, or the playground for `None`.
 pub fn open_lesson(app: &mut App, name: Option<&str>) -> Result<()> {
     let scenario = name.map_or_else(Scenario::playground, Scenario::open)?;
 
@@ -94,7 +97,7 @@ fn open_run(app: &mut App, run: Run) {
     app.open(run, None);
 }
 
-/// The next item of the playlist, the next challenge, or the next lesson.
+/// Opens the next playlist item, challenge or lesson, according to which of those is on screen.
 pub fn open_next(app: &mut App) -> Result<()> {
     if app.presentation.is_some() {
         return step_playlist(app, Direction::Forward);
@@ -141,7 +144,8 @@ pub fn step_playlist(app: &mut App, direction: Direction) -> Result<()> {
     Ok(())
 }
 
-/// The item at which the playlist stands. Going back, a lesson opens at its end, where it was left.
+/// Opens the playlist's current item. When the person goes back, a lesson opens at its end, where they
+/// left it.
 pub fn open_item(app: &mut App, direction: Direction) -> Result<()> {
     let Some(presentation) = &app.presentation else {
         return Ok(());

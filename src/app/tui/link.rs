@@ -1,4 +1,8 @@
-//! The screen's end of the link to the engine: what was asked, and how far the engine has got.
+//! The screen's record of what it has asked of the engine thread, and of how far that thread has got.
+//!
+//! `App` adds requests to an outbox, which the main loop empties with `take_requests`. The engine handles
+//! them in order, and reports in each `Status` how many it has handled. Comparing the two counts tells
+//! whether the screen's state is up to date, so requests must go through `EngineLink::request`.
 
 use std::sync::Arc;
 
@@ -13,11 +17,12 @@ use crate::util::error::Error;
 pub struct Run {
     /// The scenario as it was opened, under its own design.
     pub home: Arc<Scenario>,
+    /// The scenario that is played: `home`, possibly under another design.
     pub scenario: Arc<Scenario>,
     /// Whether the queue is drained when the script ends. A lesson drains; the playground runs on.
     pub drains: bool,
     pub compared: Option<Arc<Design>>,
-    /// Its workers are the program that `--worker` names.
+    /// Whether the workers are processes of the program that `--worker` names.
     pub real_workers: bool,
 }
 
@@ -37,21 +42,22 @@ impl Run {
 
 #[derive(Default)]
 pub struct EngineLink {
-    /// Absent in a replay, until it is forked.
+    /// The live run. It is `None` while a trace is replayed, until the person forks that trace.
     pub run: Option<Run>,
     pub status: Status,
     pub failure: Option<Error>,
-    /// A new run has been asked for, and has not begun.
+    /// Whether a new run has been requested but has not begun, so that the old run is still on screen.
     pub is_launching: bool,
     outbox: Vec<Request>,
+    /// How many requests have been made, including those still in the outbox.
     requests: u64,
-    /// The number of the last request to go on from a caption.
+    /// The value of `requests` just after the latest `Request::Proceed`.
     proceeded: u64,
     pace: f64,
 }
 
 impl EngineLink {
-    /// With no run yet, and the clock at `now`.
+    /// A link that has no run yet, and whose clock shows `now`.
     pub fn new(now: Millis) -> Self {
         let status = Status {
             now,
@@ -67,7 +73,7 @@ impl EngineLink {
         self.run.is_some() && self.failure.is_none()
     }
 
-    /// The engine has requests that it has not dealt with yet.
+    /// Whether the engine has requests that it has not handled yet.
     pub fn is_waiting(&self) -> bool {
         self.status.handled < self.requests && self.failure.is_none()
     }
@@ -99,7 +105,7 @@ impl EngineLink {
         self.run = Some(run);
     }
 
-    /// Runs the same commands under `design` too, or with none stops doing so.
+    /// Runs the same commands under `design` too. `None` ends the comparison.
     pub fn compare(&mut self, design: Option<Arc<Design>>) {
         if let Some(run) = &mut self.run {
             run.compared = design.clone();
@@ -118,7 +124,7 @@ impl EngineLink {
         self.status.at_caption = false;
     }
 
-    /// Goes on, if the run stands at a caption.
+    /// Lets the run continue, if it is waiting at a caption.
     pub fn leave_caption(&mut self) {
         if self.status.at_caption {
             self.status.at_caption = false;

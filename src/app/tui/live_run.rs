@@ -1,4 +1,10 @@
-//! One live run: a simulation, its trace, and the lines still to play.
+//! One run on the engine thread: its simulated or real workers, its trace, and the lines still to play.
+//!
+//! `EngineLoop` opens a `LiveRun`, and in each frame calls `run_typed_lines`, `play` and `take_events`.
+//! Lines come from the scenario's script and from the person. A typed line interrupts the script's
+//! current line, whose remainder is played afterwards.
+//!
+//! Every event is written to the trace before the screen gets it.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -16,6 +22,7 @@ use crate::postgres::{Host, Lab};
 use crate::render::history::{Script, ScriptEvent};
 use crate::util::error::Result;
 
+/// How far the run has got, which decides what happens when its script has no more lines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum RunPhase {
     /// When the lines run out, time goes on.
@@ -34,12 +41,15 @@ pub struct LiveRun {
     /// The lines that the person typed. They run before the script's, at full speed, even while the run
     /// is frozen.
     typed_lines: VecDeque<Line>,
+    /// Whether the runner's current line is one that the person typed.
     is_running_line: bool,
     /// Whether the script's current line only lets time pass.
     is_passing_time: bool,
     /// How many `say` lines have been played.
     pub captions: usize,
+    /// The events from which the script played so far can be rebuilt, to save it or to compare designs.
     script_events: Vec<ScriptEvent>,
+    /// The events that the screen has not had yet.
     unsent: Vec<Event>,
 }
 
@@ -123,6 +133,7 @@ impl LiveRun {
         }
     }
 
+    /// Interrupts the current line, and puts what remains of it back at the front of the script.
     fn pause_script(&mut self) {
         if let Some(rest) = self.runner.interrupt() {
             self.script.push_front(rest);
@@ -181,8 +192,10 @@ impl LiveRun {
         self.play(Limit::NONE, usize::MAX).await
     }
 
-    /// For real workers, a barrier or a drain gives up after so many jumps of the clock. Cut into
-    /// frames, the jumps would run out early, and the verdict would depend on the speed.
+    /// The limit for the script's current line. With real workers, a line that waits for something (such
+    /// as `until`) or a drain gives up after a fixed number of clock jumps. Stopping the clock at each
+    /// frame would use those up early, and the verdict would depend on the playback speed. So such lines
+    /// keep only the limit on real time.
     fn script_limit(&self, limit: Limit) -> Limit {
         let is_paced = self.is_passing_time && self.phase != RunPhase::Draining;
         let has_real_workers = self.runner.lab().host.programs.worker.is_some();
@@ -208,7 +221,8 @@ impl LiveRun {
         self.runner.begin(&line).await
     }
 
-    /// Plays the script at full speed, and stops at the moment where its story has `story` events.
+    /// Replays a fork's past at full speed. It stops within the last line, at `time` and after `story`
+    /// events. Only events for which `EventKind::is_story` holds are counted.
     pub async fn catch_up(&mut self, story: u64, time: Millis) -> Result<()> {
         while self.script.len() > 1 {
             self.begin_next().await?;
@@ -289,7 +303,7 @@ impl LiveRun {
     }
 }
 
-/// Also returns the first line of the run's trace.
+/// Starts the simulated or the real workers. Also returns the header event, which opens the run's trace.
 async fn start(lab: Lab, scenario: Arc<Scenario>) -> Result<(Box<dyn Playable>, Event)> {
     let mut first = sim::header(&scenario, &lab);
     if lab.host.programs.worker.is_none() {

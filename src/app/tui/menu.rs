@@ -1,4 +1,8 @@
-//! The menu type, and the menus of faults, points and tasks.
+//! The pop-up `Menu`, and the menus that act on a run: faults, points and tasks.
+//!
+//! A *point* is a place in an actor's code at which a fault can be set to strike, such as `work` or
+//! `complete.check`. Each item carries a `Pick`, which `input` performs when the item is chosen. The
+//! menus of things to open are in `pickers`, and `view/popup.rs` draws them all.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,6 +34,7 @@ pub struct Item {
     pub pick: Pick,
 }
 
+/// What choosing an item does.
 #[derive(Clone)]
 pub enum Pick {
     /// Injects the fault now, or arms it at a point that a second menu asks for.
@@ -189,7 +194,7 @@ impl Menu {
         }
     }
 
-    /// Where `fault` can wait for `watched`.
+    /// The menu that arms `fault` to strike when `watched` reaches the chosen point.
     pub fn points(fault: &Fault, watched: &ActorName, history: &History) -> Self {
         let arm = |(point, detail): (Point, String)| {
             let command = Command::Arm(fault.clone(), watched.clone(), point.clone());
@@ -205,7 +210,8 @@ impl Menu {
         }
     }
 
-    /// A task that acts on a job takes `job`, or asks for one at the prompt.
+    /// The menu of the design's tasks. A task that needs a job uses `job`, or else asks for one at the
+    /// prompt.
     pub fn tasks(design: &Design, job: Option<u32>) -> Self {
         let mut items = Vec::new();
 
@@ -254,7 +260,8 @@ pub fn points_of(actor: &ActorName, history: &History) -> Vec<(Point, String)> {
         .map_or_else(Vec::new, |design| points(actor, only, design))
 }
 
-/// The statements of a real worker's healthy run, with `work` after those of its claim.
+/// The points of a real worker: the statements that it sent in a first run without faults, with `work`
+/// between those of its claim and those of its completion.
 fn learnt_points(history: &History) -> Vec<(Point, String)> {
     let of = |op: Op| {
         let learnt = history
@@ -277,7 +284,8 @@ fn learnt_points(history: &History) -> Vec<(Point, String)> {
         .collect()
 }
 
-/// `only` is the one operation of a producer or of a task's actor.
+/// The points of a simulated actor. For a producer or a task's actor, `only` is the one operation that it
+/// runs.
 fn points(actor: &ActorName, only: Option<Op>, design: &Design) -> Vec<(Point, String)> {
     let is_worker = !actor.is_heartbeat() && !actor.is_reserved();
     let runs = |op: &Op| match op {
@@ -315,7 +323,8 @@ fn points(actor: &ActorName, only: Option<Op>, design: &Design) -> Vec<(Point, S
     points
 }
 
-/// The points inside `step`. Only running it tells whether it has a second write.
+/// The points inside the statement `step`. Only its first write is offered, because whether it has a
+/// second is known only once it runs.
 fn stops(step: &Step, in_transaction: bool, design: &Design) -> Vec<(Stop, &'static str)> {
     let mut stops = Vec::new();
     if design.may_write(step) {

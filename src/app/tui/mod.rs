@@ -1,8 +1,63 @@
-//! The terminal UI: it owns the terminal, the screen's state and the thread that runs the engine.
+//! The terminal UI, called "the screen" throughout: its state, its keys, and the threads that work for
+//! it.
 //!
-//! [`run`] is the main loop. Keys (`input`) and the engine's updates (`protocol`) change the state in
-//! `app`, and `view` draws that state. Runs are drawn from a `History` alone, so a live run, a replay
-//! and a recording ([`record`]) look the same.
+//! [`run`] is the entry point. Its main loop draws a frame, waits for a message, and applies that message
+//! to `App`, which holds all of the state. The loop never talks to PostgreSQL; other threads do:
+//!
+//! ```text
+//!  terminal ── keys, clicks ──▶ App ── Request ──▶ engine thread ──▶ PostgreSQL
+//!     ▲                         │ ▲                     │
+//!     └──── view ◀── Screen ────┘ └─────── Update ──────┘
+//! ```
+//!
+//! A run is drawn from its `History` (the events so far), so a live run, a replayed trace and a recording
+//! ([`record`]) look the same.
+//!
+//! # Terms
+//!
+//! - A *design* is the SQL of one queue. A *scenario* is a script of steps and faults to play under a
+//!   design, and a *trace* is the file of events that a run writes.
+//! - An *actor* is a worker, its heartbeat, a producer, a reaper or a task. Each has a *lane*, which is
+//!   its row on the timeline. *Real workers* are the user's own programs, run with `--worker`.
+//! - A *moment* is a position in a run, counted in events. Many moments can share one clock time.
+//! - The *drain* ends a scripted run: the faults stop, and the queue must finish its jobs.
+//! - A *lesson* is a built-in scenario. Its `say` lines are *captions*, at which the run waits for a key.
+//!   The *playground* is a run with no drain, which goes on until it is closed.
+//! - In a *breaking* challenge the player chooses the workers' steps in order to break a guarantee. In a
+//!   *mending* challenge the player edits the SQL until a search finds no race in it.
+//! - A *fork* is a new run that repeats an old one up to some moment, and can then end differently.
+//! - An *incident* is a stale write that was blocked, or a guarantee that broke.
+//!
+//! # Files
+//!
+//! - State: `app`, and its parts `playback`, `selection`, `settings`, `notice`, `overlay`, `faults`,
+//!   `tables` and `presentation`.
+//! - Input: `terminal` reads it, `keys` maps a key to an action, and `input` and `mouse` dispatch it.
+//!   `seek` moves through time, and `actions` changes the run, as an `intent` describes.
+//! - Menus and the command line: `menu`, `pickers`, `start` and `prompt`.
+//! - Opening and saving: `library`, `playground`, `editor` and `files`.
+//! - The engine thread: `protocol` has the messages, and `link` is the screen's end. `engine` starts the
+//!   thread, in which `engine_loop` drives one or two of `live_run`.
+//! - Challenges: `challenges`, `attempt`, `draft`, and the thread in `design_check`.
+//! - The search: `search`, `search_keys` and `search_thread`.
+//! - Output: `view` draws a frame in the colours of `theme`, and `recording` draws frames for an export.
+//!
+//! # Adding a key
+//!
+//! 1. In `keys.rs`, add a variant to `Action` and a row to `BINDINGS`. That row also puts the key in the
+//!    help and, if it has a hint, on the bottom line.
+//! 2. In `input.rs`, handle the variant in `App::try_to_act`. If the key must work while a challenge
+//!    shows the player's SQL in place of a run, also list it in `works_without_a_run`.
+//! 3. If the key changes what is drawn, keep that state in `settings.rs` or `selection.rs`, which `view`
+//!    can read. `Action::Charts` is a small example to follow.
+//! 4. If it needs the database, add a `Request` in `protocol.rs`, send it with `EngineLink::request`, and
+//!    serve it in `EngineLoop::handle`. `Action::Tables` does this.
+//! 5. Describe the key in `docs/screen.md`, and test it in `tests.rs`, or in `tests/it/app/screen.rs` if
+//!    the test needs a real terminal and database.
+//!
+//! A key that sends a script line, as pause and kill do, is a `KeyAction` instead of an `Action`. It gets
+//! the same row in `BINDINGS`, and is handled in `App::run_key_action` (`actions.rs`). A key of the
+//! search screen goes in `search_keys::press`, with its hint and help in `SEARCH_KEYS` (`keys.rs`).
 
 mod actions;
 mod app;
@@ -76,6 +131,7 @@ use crate::render::history::History;
 use crate::util::error::{Context, Result};
 use crate::util::signals;
 
+/// The longest wait between two frames while the screen is animated.
 const FRAME: Duration = Duration::from_millis(33);
 
 pub struct Options {
@@ -85,8 +141,10 @@ pub struct Options {
     pub mouse: bool,
 }
 
+/// What the screen shows first, as chosen on the command line.
 pub enum StartWith {
-    /// `scenario` is `home` under the design that was asked for.
+    /// A live run. `home` is the scenario under its own design, and `scenario` is the same one under the
+    /// design that the person asked for.
     Live {
         home: Box<Scenario>,
         scenario: Box<Scenario>,
@@ -104,7 +162,7 @@ pub enum StartWith {
     },
 }
 
-/// Returns the files that were written, whether or not all went well.
+/// Shows the screen until the person quits. Returns the files that were written, even after a failure.
 pub fn run(opening: StartWith, options: Options) -> (Vec<WrittenFile>, Result<()>) {
     let mut app = App::new(History::default(), options.theme);
     if let Err(error) = open(&mut app, opening, &options) {
@@ -178,6 +236,8 @@ fn open(app: &mut App, opening: StartWith, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// The main loop. Each pass performs the `ExternalAction`s, draws a frame, applies every message that has
+/// arrived, and sends the resulting requests to the engine.
 fn show(
     app: &mut App,
     engine: &Engine,
@@ -192,6 +252,8 @@ fn show(
     let mut terminal = Terminal::take()?;
     terminal::listen(sender)?;
 
+    // The input thread reads nothing more while one of these is held. They are dropped only after the
+    // external actions have run, so that an editor has the keyboard to itself.
     let mut input_holds = Vec::new();
     while !app.quits {
         for action in std::mem::take(&mut app.external) {
@@ -304,7 +366,8 @@ fn edit(
     Ok(())
 }
 
-/// Waits for a message, but for no more than a frame while the screen moves by itself.
+/// Waits for a message. While the screen is animated, it waits one frame at most and advances the
+/// animation.
 fn wait(app: &mut App, messages: &mpsc::Receiver<Message>) -> Option<Message> {
     if !app.playhead().is_animated {
         return messages.recv().ok();

@@ -1,4 +1,7 @@
-//! What the mouse does. Each frame records what it has drawn where, and a click goes by that.
+//! Handles mouse clicks and the wheel.
+//!
+//! While it draws, each panel records its clickable areas in `App::layout`. A click is looked up there,
+//! so it acts on what the person saw in the last frame, even if the run has moved on since.
 
 use crossterm::event::{KeyCode, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::{Position, Rect};

@@ -1,4 +1,7 @@
-//! A message that takes the caption's place for a while.
+//! A short message to the person, such as "Saved …" or the reason why a key did nothing.
+//!
+//! The caption panel shows it in place of its usual text. There is only one at a time: a new notice
+//! replaces the old one.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +16,8 @@ pub struct Notice {
     since: Instant,
 }
 
-/// Keeps the latest notice until the next key or caption, or for a few seconds while the world moves.
+/// Keeps the latest notice until the next key or caption. New events also clear it, once it is older than
+/// `LIFETIME`.
 #[derive(Default)]
 pub struct Notices {
     current: Option<Notice>,
@@ -32,7 +36,7 @@ impl Notices {
         self.show(Tone::Warning, text.into());
     }
 
-    /// Tells of a failure, if there was one.
+    /// Shows a warning if `outcome` is an error.
     pub fn report(&mut self, outcome: Result<()>) {
         if let Err(error) = outcome {
             self.warn(error.headline());

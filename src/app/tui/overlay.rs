@@ -1,4 +1,7 @@
-//! What can be open over the screen, and takes the keys while it is.
+//! The menus, pages and prompts that can be open on top of the panels.
+//!
+//! At most one is open, in `App::overlay`, and it gets each key first (`App::key` in `input`).
+//! `view/overlay.rs` draws those that are pop-up boxes.
 
 use super::intent::Intent;
 use super::menu::Menu;
@@ -12,9 +15,10 @@ pub enum Overlay {
     Inspector(usize),
     Rows(Box<ResultRows>, usize),
     Menu(Menu),
-    /// It takes only the keys that move and choose. Any other key closes it, and then acts as usual.
+    /// The start menu. It uses only the keys that move and choose; any other bound key closes it, and
+    /// then acts as usual.
     Start(Box<StartMenu>),
-    /// How to search a queue of one's own, and the index of that page's top line.
+    /// The page that explains how to search one's own queue, with the index of its top line.
     SearchGuide(usize),
     Prompt(Prompt),
     /// Asks whether the SQL stored in a trace may be run.

@@ -1,4 +1,7 @@
-//! The lists of things to open, which filter as the person types.
+//! Builds the menus of things to open: lessons, designs, challenges and past runs.
+//!
+//! Each function returns a `Menu` that filters as the person types, with the most likely choice selected.
+//! The caller shows it as an overlay, and `input` acts on the choice.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -123,7 +126,8 @@ pub fn challenges(all: &[Arc<Challenge>], progress: &Progress, here: Option<&str
     )
 }
 
-/// A trace's name says when it was made, of what, and whether it is a fork.
+/// Lists traces by file name alone. A name holds the time, the scenario and whether the run is a fork, so
+/// no file has to be opened.
 pub fn past_runs(traces: Vec<PathBuf>) -> Menu {
     let entry = |path: PathBuf| {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();

@@ -1,4 +1,8 @@
-//! Where in the run the screen stands, and how fast it moves.
+//! Which moment of a run the screen shows, and how fast time passes there.
+//!
+//! The screen shows either the present, which the engine advances, or the past, at a `Cursor` that `seek`
+//! moves. `Playback::playhead` turns both cases into one `Playhead`, from which the panels draw. The live
+//! run is frozen while the past is on screen (`App::sync_pace`).
 
 use std::time::Duration;
 
@@ -7,10 +11,11 @@ use super::link::EngineLink;
 use crate::model::Millis;
 use crate::render::history::{History, Moment};
 
+/// A position in the run's past.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Cursor {
     pub moment: Moment,
-    /// In milliseconds; it runs on between events while the past is playing.
+    /// The clock, in milliseconds. It also advances between events while the past is playing.
     pub time: f64,
     pub is_playing: bool,
     pub at_caption: bool,
@@ -39,11 +44,12 @@ pub struct Playhead {
     pub present: Millis,
     pub in_past: bool,
     pub at_caption: bool,
-    /// The person has stopped time.
+    /// Whether time is frozen.
     pub is_stopped: bool,
-    /// The screen changes with real time alone.
+    /// Whether the picture changes with no message arriving, so that the main loop must keep drawing
+    /// frames.
     pub is_animated: bool,
-    /// A key acts on a run that is under way, with no fork.
+    /// Whether this is the present of a run that is under way, so that acting on it needs no fork.
     pub is_live: bool,
     /// A typed line is still running.
     pub is_running_line: bool,
@@ -85,7 +91,8 @@ impl Playback {
         }
     }
 
-    /// Database milliseconds for each real one. A lease of hours passes as fast as one of seconds.
+    /// Database milliseconds for each real one. At normal speed, a long lease is sped up to pass in five
+    /// seconds.
     pub fn rate(&self, lease: Millis) -> f64 {
         let base = (lease.as_secs_f64() / 5.0).max(1.0);
         base * 2_f64.powi(self.speed)

@@ -1,10 +1,13 @@
 //! Playground scripts for the cases that the built-in one does not fit: a design with only tasks, and
 //! real workers.
+//!
+//! `App::open` replaces the playground's script with one of these before it launches the run.
 
 use crate::format::scenario::{ActorFault, Command, Line, Scenario, TaskRun};
 use crate::model::ActorName;
 
-/// Real jobs finish at once and each one runs `--submit`, so a key enqueues them, not `supply`.
+/// Starts two workers and no steady supply of jobs. Real jobs finish at once, and each one costs a run of
+/// `--submit`, so the person enqueues them with a key.
 pub fn for_real_workers(playground: &Scenario) -> Scenario {
     let spawn = |nth| Command::spawn(&ActorName::nth(nth)).into();
 
@@ -13,7 +16,8 @@ pub fn for_real_workers(playground: &Scenario) -> Scenario {
     scenario
 }
 
-/// Each copy of each task waits before its first step, for the person to interleave them.
+/// Starts each copy of each task that needs no job, paused before its first step, so that the person can
+/// interleave them.
 pub fn for_tasks(playground: &Scenario) -> Scenario {
     let design = &playground.design;
     let mut script = Vec::new();

@@ -1,4 +1,7 @@
 //! A playlist that is being presented, and which of its items is on screen.
+//!
+//! A playlist is a sequence of slides, lessons, challenges and playgrounds, for a talk or a class.
+//! `library::step_playlist` moves through it, and keeps `place` a valid index into its items.
 
 use crate::app::playlist::{Content, Item, Playlist, Slide};
 

@@ -1,4 +1,8 @@
-//! The `:` prompt: a line editor with history, and completion of commands, workers and points.
+//! The `:` prompt, at which the person types a script line such as `pause A at work`.
+//!
+//! It is a line editor that recalls earlier lines, and completes commands, workers and points. `input`
+//! passes keys to `Prompt::edit`, and parses the line on Enter. The completions are written out in
+//! `candidates`, separately from the parser, so a new option of a command must be added there too.
 
 use crossterm::event::{Event, KeyCode, KeyEvent};
 use tui_input::Input;
@@ -14,7 +18,7 @@ pub struct Prompt {
     pub input: Input,
     /// Why the last try at this line was refused.
     pub error: Option<String>,
-    /// How far back in the typed lines it is.
+    /// How many lines back the arrow keys have gone among the earlier lines. Zero is a new line.
     recalled: usize,
 }
 
@@ -43,7 +47,7 @@ impl Prompt {
         self.input = Input::new(line.cloned().unwrap_or_default());
     }
 
-    /// How the command that is being typed is written.
+    /// The syntax of the command that is being typed, once its first word is complete.
     pub fn usage(&self) -> Option<&'static str> {
         let (verb, _) = self.input.value().trim_start().split_once(' ')?;
         USAGE

@@ -1,4 +1,8 @@
-//! What the screen and the engine say to each other.
+//! The messages between the screen's main loop and its other threads.
+//!
+//! The screen sends `Request`s to the engine thread, which handles them in order and answers with
+//! `Update`s. Those updates, terminal input, signals and the results of searches all arrive as a
+//! `Message` on one channel, so the main loop has only one thing to wait for.
 
 use super::search::SearchUpdate;
 use std::path::PathBuf;
@@ -23,10 +27,13 @@ pub enum Message {
     Check(u32, CheckUpdate),
     /// An update from the search that has this number.
     Search(u32, SearchUpdate),
+    /// The process got `SIGTSTP`, as from Ctrl-Z.
     Suspend,
+    /// The process got a signal that asks it to exit.
     Signalled,
 }
 
+/// What the screen asks of the engine thread.
 pub enum Request {
     Launch(Launch),
     Lines(Vec<Line>),
@@ -47,7 +54,7 @@ pub enum Request {
     Close,
 }
 
-/// How the search of a player's design goes.
+/// The progress or the result of a challenge's check (`design_check`).
 pub enum CheckUpdate {
     /// The search has seen this many states.
     Progress(u64),
@@ -56,14 +63,17 @@ pub enum CheckUpdate {
     LostAfter(u32),
 }
 
+/// A run for the engine to start, in place of any current one.
 pub struct Launch {
     pub scenario: Arc<Scenario>,
+    /// Whether the run ends with a drain once its script is over. If not, time goes on.
     pub drains: bool,
+    /// Where to write the trace, if not in the default place.
     pub trace: Option<PathBuf>,
     pub catch_up: Option<CatchUp>,
 }
 
-/// How much of its past a fork plays at once.
+/// How much of the old run a fork replays at full speed, before the person takes over.
 #[derive(Clone, Copy)]
 pub struct CatchUp {
     /// How many events to replay, counting only those for which `EventKind::is_story` holds.
@@ -79,6 +89,7 @@ pub enum Side {
     Second = 1,
 }
 
+/// What the engine thread tells the screen.
 pub enum Update {
     /// A new run's first events follow.
     Began {

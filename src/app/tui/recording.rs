@@ -1,4 +1,7 @@
-//! The real screen playing a trace, frame by frame, for the exports that record it.
+//! Plays a trace on an off-screen `App` and collects the frames, for the animated formats of `export`.
+//!
+//! The frames come from the same drawing code as the interactive screen. Time advances by a fixed step
+//! for each frame, so a recording needs no terminal and does not depend on the machine's speed.
 
 use std::time::Duration;
 
@@ -10,7 +13,7 @@ use crate::render::frames::{self, Frames};
 use crate::render::history::History;
 
 const FRAME: Duration = Duration::from_millis(100);
-/// How much longer than its caption the first explained gate is shown.
+/// The extra time for which the first gate card, which explains a stale write's `WHERE` clause, stays up.
 const GATE_PAUSE: Duration = Duration::from_secs(4);
 /// A long run is played faster, to about this many seconds besides its captions.
 const MAX_SECS: f64 = 60.0;

@@ -1,7 +1,11 @@
-//! The state of the search on screen: what has been tried, what was found, and what the person is looking at.
+//! The state of the search on screen: what has been tried, what was found, and what is selected.
 //!
-//! The search itself runs in `search_thread`, whose updates arrive at [`Search::apply`]. `search_keys` has
-//! what the keys do, and `view/search.rs` draws it.
+//! The search plays many *schedules*, each an order of steps and faults. The screen sums them up in a
+//! table with a row for each statement, and a column for each *deviation*: something that can go wrong at
+//! that statement, such as a stall or a kill. A *finding* is a schedule that broke a guarantee.
+//!
+//! The search itself runs in `search_thread`, whose updates arrive at [`Search::apply`]. `search_keys`
+//! handles the keys, and `view/search.rs` draws this state.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,11 +24,11 @@ use crate::util::error::{Error, Result};
 pub struct SearchRequest {
     pub design: Arc<Design>,
     pub flags: Flags,
-    /// Where regression tests are saved, if `--out` has said.
+    /// The folder for regression tests, if `--out` named one.
     pub folder: Option<PathBuf>,
-    /// How an inferred design reads the tables.
+    /// If the design was inferred from the user's programs, sentences that say how it reads their tables.
     pub about: Vec<String>,
-    /// It was started from another screen, to which Esc goes back.
+    /// Whether the search was started from another screen, to which Esc goes back.
     pub is_beside_run: bool,
 }
 
@@ -56,18 +60,19 @@ pub struct SearchProgress {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Focus {
-    /// The finding with this index, or the first that is yet to come.
+    /// The finding with this index. Before anything is found, index 0 stands for the first one to come.
     Finding(usize),
     Cell(StatementId, Deviation),
 }
 
 pub struct Search {
     pub request: SearchRequest,
-    /// Tells its updates from those of an earlier search.
+    /// Only updates that carry this number are applied, so that those of an earlier search are ignored.
     pub number: u32,
     pub progress: SearchProgress,
-    /// Those that the design does not allow, one for each cause.
+    /// The findings that the design does not declare as allowed, one for each distinct cause.
     pub findings: Vec<Counterexample>,
+    /// After an edit, whether the earlier finding's schedule passes, and a sentence that says so.
     pub rechecked: Option<(bool, String)>,
     /// `None` while it runs.
     pub conclusion: Option<Conclusion>,
@@ -116,6 +121,7 @@ impl Search {
         }
     }
 
+    /// Shows the search as ended by `error`. No search has the number 0, so later updates are ignored.
     pub fn stop_with(&mut self, error: &Error) {
         self.number = 0;
         self.rechecked = None;
@@ -129,7 +135,8 @@ impl Search {
         &self.progress.table.rows
     }
 
-    /// The indexes of the row and the column that the cursor is on. For a finding, that is a cell which shows it.
+    /// The indexes of the cursor's row and column. If a finding has the focus, this is the first cell
+    /// that led to it.
     pub fn cursor(&self) -> Option<(usize, usize)> {
         let mut rows = self.rows().iter().enumerate();
         match self.focus {
@@ -170,7 +177,8 @@ impl Search {
         }
     }
 
-    /// The line that the focus is about.
+    /// The source line to show: the one that the focused finding blames, or else that of the focused
+    /// cell's statement.
     pub fn source(&self) -> Option<&Place> {
         let at_fault = self
             .finding()

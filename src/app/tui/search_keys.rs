@@ -1,4 +1,9 @@
-//! The loop around a search on screen: start it, play a finding, edit the code, and search again.
+//! The keys of the search screen, and the cycle that they drive: search, play a finding, edit, search
+//! again.
+//!
+//! While a search is open, `input` offers each key to `press` before the usual bindings. The functions
+//! here change `App::search`, and leave it to the main loop to start the thread or the editor. The hints
+//! for these keys are `SEARCH_KEYS` and `PLAYED_KEYS` in `keys`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -75,7 +80,8 @@ pub fn close(app: &mut App) {
     }
 }
 
-/// Acts on a key, and returns whether it was one of the search's. A played schedule keeps most of its own.
+/// Acts on a key, and returns whether the search has consumed it. While a schedule is being played, only
+/// `e` and Esc are consumed, and the other keys act on that run as usual.
 pub fn press(app: &mut App, code: KeyCode) -> Result<bool> {
     let Some(search) = &mut app.search else {
         return Ok(false);
@@ -106,6 +112,8 @@ pub fn press(app: &mut App, code: KeyCode) -> Result<bool> {
     Ok(true)
 }
 
+/// Plays the focused schedule. With `as_page`, it plays behind the search screen, to be saved as a web
+/// page.
 fn play(app: &mut App, as_page: bool) -> Result<()> {
     let Some(search) = &mut app.search else {
         return Ok(());
@@ -127,7 +135,8 @@ fn play(app: &mut App, as_page: bool) -> Result<()> {
     Ok(())
 }
 
-/// Call after each update of the engine's.
+/// Saves the web page that `play` was asked for, once its run has finished. The main loop calls this
+/// after each engine update.
 pub fn save_page_if_played(app: &mut App) -> Result<()> {
     let is_played = !app.link.is_launching && app.history.is_finished();
     if let Some(search) = app
@@ -217,7 +226,8 @@ fn edit(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-/// A built-in's SQL is in no file, so the whole design is copied to one. Gives the copy, and the line of `place` in it.
+/// Copies the whole design to a file, because built-in SQL has none to edit, and makes `design` that
+/// copy. Returns the file, and the line in it that corresponds to `place`.
 fn copy_to_edit(design: &mut Arc<Design>, place: Option<&Place>) -> Result<(PathBuf, usize)> {
     let name = format!("my-{}", dirs::slug(&design.name));
     let path = replace::write_new(&dirs::designs()?, &name, "sql", &design.as_editable())?;

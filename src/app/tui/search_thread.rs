@@ -1,4 +1,8 @@
-//! The thread that runs the search for the screen, so that keys never wait for it.
+//! The thread that runs `explore` for the search screen, so that keys never wait for it.
+//!
+//! The main loop starts one for each `ExternalAction::Search`. After an edit, the thread first plays the
+//! earlier finding's schedule under the new code, which gives a quick first answer, and then runs the
+//! full search. Everything that it learns comes back as `Message::Search`.
 
 use crate::util::signals;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +23,7 @@ pub struct SearchThread {
     thread: Option<JoinHandle<()>>,
 }
 
+/// Forwards the search's progress and findings to the screen.
 struct Reporter {
     number: u32,
     messages: mpsc::Sender<Message>,
@@ -27,7 +32,8 @@ struct Reporter {
 }
 
 impl SearchThread {
-    /// It is the new thread that waits for the `earlier` search to stop.
+    /// Cancels the `earlier` search and starts a new one. The new thread waits for the old one to stop,
+    /// so that the screen does not have to.
     pub fn start(
         request: SearchRequest,
         recheck: Option<Box<Recheck>>,
@@ -47,7 +53,8 @@ impl SearchThread {
 
         let thread = std::thread::spawn(move || {
             if let Some(recheck) = recheck {
-                // A server keeps its thread to one core, and the search's threads would inherit that.
+                // The replay gets a thread of its own. Starting a server pins the calling thread to one
+                // core, and the search's threads would inherit that.
                 let update = std::thread::scope(|scope| {
                     signals::join(scope.spawn(|| play_again(&recheck, &request.design, &target)))
                 });

@@ -1,4 +1,8 @@
-//! Moving through a run's past, and going on from captions.
+//! Moves the screen through time: rewinding, stepping, freezing, and going from caption to caption.
+//!
+//! `input` and `mouse` call these methods, and the main loop calls `tick` to animate playback. Looking at
+//! the past only moves `Playback::cursor` over events that are already recorded, and runs no SQL.
+//! Changing the past takes a fork, which is in `actions`.
 
 use std::time::Duration;
 
@@ -42,6 +46,7 @@ impl App {
         self.playback.caption_age = Duration::ZERO;
     }
 
+    /// Shows the run at the clock time `t`, or the present if the run has not passed `t`.
     pub fn seek_time(&mut self, t: Millis) {
         if t >= self.link.status.now {
             return self.go_live();
@@ -55,6 +60,7 @@ impl App {
         });
     }
 
+    /// Leaves the past, and shows the present or the end of the run.
     pub fn go_live(&mut self) {
         self.playback.cursor = None;
         self.selection.subject = None;
@@ -107,7 +113,8 @@ impl App {
         earlier.next().map(|(moment, _)| moment)
     }
 
-    /// The nearest entry in that direction, not counting one that the cursor stands on.
+    /// The nearest entry of `track` in that direction that passes the filter, other than the one on
+    /// screen.
     fn neighbour<T>(&self, track: &Track<T>, direction: Direction) -> Option<Moment> {
         let playhead = self.playhead();
         let is_admitted = |at: &Moment| {
@@ -158,7 +165,7 @@ impl App {
         let is_presentation = self.presentation.is_some();
 
         match (self.neighbour(&self.history.captions, direction), direction) {
-            // What is on screen is about to be replaced.
+            // A new run is about to replace the one on screen, so the key is ignored.
             _ if self.link.is_launching => {}
             (Some(moment), _) => self.seek(moment),
             (None, Direction::Back) if is_presentation => library::step_playlist(self, direction)?,

@@ -1,4 +1,7 @@
-//! Which panel, worker and job the person is looking at, and what is filtered out.
+//! Which panel, worker and job the person has selected, and what is filtered out.
+//!
+//! Keys and clicks change the `Selection`, and keys such as pause act on its worker. The panels and the
+//! arrow keys both take their lanes from `Selection::lanes`, so the cursor moves in the order drawn.
 
 use super::keys::Direction;
 use crate::format::scenario::{Line, newcomers};
@@ -46,6 +49,7 @@ pub struct Selection {
     /// The actor that the current event is about. It is cleared when the person selects another.
     pub subject: Option<ActorName>,
     pub filter: Option<Filter>,
+    /// Whether lanes are sorted by `trouble_rank`.
     pub troubled_first: bool,
 }
 
@@ -133,6 +137,7 @@ impl Selection {
         };
     }
 
+    /// Whether the event passes the filter.
     pub fn admits(&self, event: &Event) -> bool {
         self.filter
             .as_ref()

@@ -1,4 +1,7 @@
-//! How the person wants the screen drawn.
+//! The display options that the person can change, such as the zoom, the view and the charts.
+//!
+//! They start from defaults and command-line flags, keys change them in `input`, and `view` reads them in
+//! each frame. They are not saved when the screen closes.
 
 use super::theme::Theme;
 
@@ -23,7 +26,8 @@ pub enum View {
 }
 
 impl View {
-    /// The view after the key for `other`, which goes back to the timeline if that is on screen.
+    /// The view after pressing the key for `other`. Pressing it while `other` is shown returns to the
+    /// timeline.
     pub fn toggled(self, other: Self) -> Self {
         if self == other { Self::Timeline } else { other }
     }
@@ -32,6 +36,7 @@ impl View {
 /// When the playground freezes by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stops {
+    /// At the first blocked write, and whenever a guarantee breaks.
     AtFirst,
     Always,
     Never,

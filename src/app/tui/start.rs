@@ -1,4 +1,7 @@
-//! The start menu: where a newcomer can go from here, and how far they have got.
+//! The start menu: the places that a newcomer can go to, and how many lessons and challenges are done.
+//!
+//! `library::open_start_menu` builds it from the saved progress, `view/start.rs` draws it, and
+//! `library::go_to` opens the chosen `Destination`.
 
 use std::sync::Arc;
 
@@ -88,7 +91,7 @@ impl StartMenu {
         }
     }
 
-    /// Moves the cursor by `rows`, and round at either end.
+    /// Moves the cursor by `rows`, wrapping around at either end.
     pub fn move_by(&mut self, rows: isize) {
         let count = self.entries.len() as isize;
         self.selected = (self.selected as isize + rows).rem_euclid(count) as usize;

@@ -1,4 +1,8 @@
-//! The rows of the queue's tables, and how they stood before their last change.
+//! The rows of the queue's tables, as they are and as they were before their last change.
+//!
+//! While the tables panel is open, the engine sends the rows after each batch of events. The previous
+//! rows are kept so that `view/tables.rs` can highlight the cells that changed. Rows are not part of a
+//! trace, so only the present of a live run has them.
 
 use crate::postgres::TableRows;
 
@@ -15,12 +19,14 @@ impl Tables {
         }
     }
 
-    /// Whether the latest commit to any table wrote this row.
+    /// Whether the latest commit to any table wrote this row. Tables and rows arrive with the most
+    /// recently written first, so that commit wrote the first row of the first table.
     pub fn is_newest(&self, table: &TableRows, row: usize) -> bool {
         table.writers.get(row) == self.now.first().and_then(|first| first.writers.first())
     }
 
-    /// The row as it was before, going by its first column.
+    /// The row as it was before the last change. Primary keys are not known here, so this is an identical
+    /// row, or else one with the same first column.
     pub fn earlier(&self, table: &TableRows, row: &[String]) -> Option<&[String]> {
         let before = self
             .before

@@ -1,4 +1,8 @@
-//! Takes over the terminal, hears from it, and gives it back however the program ends.
+//! Puts the terminal into raw mode, reads its input, and restores it however the program ends.
+//!
+//! The main loop calls `Terminal::take`, then `listen`, and then `draw` for each frame. The terminal is
+//! restored on drop, on a panic in any thread, and for as long as an editor runs or the process is
+//! suspended. `IS_TAKEN` is global because the panic hook has no access to the `Terminal`.
 
 use std::io::{self, BufWriter, Stdout};
 use std::mem::ManuallyDrop;
@@ -17,7 +21,8 @@ use signal_hook::iterator::Signals;
 use super::protocol::Message;
 use crate::util::signals;
 
-/// Presses and the wheel only. crossterm's own command also reports every move of the pointer.
+/// Turns on reports of button presses and the wheel only. crossterm's own command would also report every
+/// move of the pointer.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
@@ -59,7 +64,7 @@ impl Terminal {
         self.inner.draw(draw).map(drop)
     }
 
-    /// Returns once the shell has brought the program back.
+    /// Suspends the process, as Ctrl-Z does, and returns once the shell has resumed it.
     pub fn suspend(&mut self) -> io::Result<()> {
         self.lend(|| signal_hook::low_level::emulate_default_handler(SIGTSTP))?
     }
@@ -74,7 +79,8 @@ impl Terminal {
         self.repaint().map(|()| done)
     }
 
-    /// Forgets what is on the screen. Unlike a clear, it does not ask the terminal where its cursor is.
+    /// Makes the next frame redraw every cell. Unlike ratatui's `clear`, this does not ask the terminal
+    /// where its cursor is.
     pub fn repaint(&mut self) -> io::Result<()> {
         self.inner.swap_buffers();
         self.inner.swap_buffers();
@@ -112,12 +118,14 @@ fn give_back() {
     }
 }
 
-/// These threads are never joined: crossterm's reader may spin for ever once the terminal is gone.
+/// Starts the threads that turn input, a closed terminal and signals into messages. They are never
+/// joined, because crossterm's reader may spin for ever once the terminal is gone.
 pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
     let input = messages.clone();
     std::thread::spawn(move || {
         while let Ok(event) = event::read() {
-            // What is typed after this key is the editor's to read.
+            // These keys may open an editor, which must get whatever is typed next. So this thread reads
+            // no more until the main loop drops `hold`.
             let may_edit = event
                 .as_key_press_event()
                 .is_some_and(|key| matches!(key.code.as_char(), Some('e' | 'E')));
@@ -132,7 +140,8 @@ pub fn listen(messages: &Sender<Message>) -> io::Result<()> {
         signals::raise(SIGHUP);
     });
 
-    // A closed terminal sends no signal to a program that it does not control.
+    // A terminal that closes sends no `SIGHUP` unless it is the process's controlling terminal, so this
+    // thread watches for the hang-up itself.
     std::thread::spawn(|| {
         let stdin = io::stdin();
         let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::empty())];

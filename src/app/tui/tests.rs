@@ -1,3 +1,8 @@
+//! Tests of the screen that need no terminal and no database.
+//!
+//! They press keys on an `App`, most often one that replays a stored trace, and inspect its state or the
+//! text that it draws. The tests that drive the real binary are in `tests/it/app/`.
+
 use std::path::Path;
 
 use crossterm::event::KeyCode::{self, Char};
@@ -91,7 +96,8 @@ fn a_trimmed_history_draws_and_forks_like_a_whole_one() {
     );
     assert_eq!(trimmed.history.script(end), whole.history.script(end));
     let last_lines = |app: &mut App| {
-        // Forgotten jobs and steps leave the other panels, so this is the end of the log and all below it.
+        // Trimming removes old jobs and steps from the other panels, so only the end of the log and the
+        // rows below it are compared.
         let cells: Vec<char> = screen(app, 100, 30).chars().collect();
         cells
             .chunks(100)

@@ -1,4 +1,8 @@
-//! Colours. The terminal keeps its own foreground and background, and colour never carries meaning alone.
+//! The screen's colours, named by what they mean: good, warning, harm and so on.
+//!
+//! Panels ask the `Theme` for a style, and never name a colour. Ordinary text keeps the terminal's own
+//! foreground and background. Colour must never be the only carrier of a meaning, because there is none
+//! under `NO_COLOR`.
 
 use ratatui::style::{Color, Modifier, Style};
 
@@ -14,7 +18,8 @@ pub enum ThemeName {
     Light,
 }
 
-/// Indexes into the 256-colour palette, which themes leave alone.
+/// Indexes into the 256-colour palette. Terminal themes usually redefine only its first 16 colours, which
+/// are not used here.
 #[derive(Debug, Clone, Copy)]
 struct Palette {
     epochs: [u8; Theme::HUES],
@@ -88,6 +93,8 @@ impl Theme {
         })
     }
 
+    /// The colour of an epoch, which is one claim of one job. It is the same in the worker's lane and the
+    /// job's.
     pub fn epoch(&self, lease: &Lease) -> Style {
         self.colour(|palette| palette.epochs[history::hue(lease, Self::HUES)])
     }
