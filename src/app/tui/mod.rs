@@ -1,5 +1,4 @@
-//! The terminal UI, called "the screen" throughout: its state, its keys, and the threads that work for
-//! it.
+//! The terminal UI, called "the screen" throughout: its state, its keys and its threads.
 //!
 //! [`run`] is the entry point. Its main loop draws a frame, waits for a message, and applies that message
 //! to `App`, which holds all of the state. The loop never talks to PostgreSQL; other threads do:
@@ -34,7 +33,7 @@
 //!   `tables` and `presentation`.
 //! - Input: `terminal` reads it, `keys` maps a key to an action, and `input` and `mouse` dispatch it.
 //!   `seek` moves through time, and `actions` changes the run, as an `intent` describes.
-//! - Menus and the command line: `menu`, `pickers`, `start` and `prompt`.
+//! - Menus and the `:` prompt: `menu`, `pickers`, `start` and `prompt`.
 //! - Opening and saving: `library`, `playground`, `editor` and `files`.
 //! - The engine thread: `protocol` has the messages, and `link` is the screen's end. `engine` starts the
 //!   thread, in which `engine_loop` drives one or two of `live_run`.
@@ -44,8 +43,8 @@
 //!
 //! # Adding a key
 //!
-//! 1. In `keys.rs`, add a variant to `Action` and a row to `BINDINGS`. That row also puts the key in the
-//!    help and, if it has a hint, on the bottom line.
+//! 1. In `keys.rs`, add a variant to `Action`, and a row to `BINDINGS` above its last three. That row
+//!    also puts the key in the help and, if it has a hint, on the bottom line.
 //! 2. In `input.rs`, handle the variant in `App::try_to_act`. If the key must work while a challenge
 //!    shows the player's SQL in place of a run, also list it in `works_without_a_run`.
 //! 3. If the key changes what is drawn, keep that state in `settings.rs` or `selection.rs`, which `view`
