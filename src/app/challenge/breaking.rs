@@ -1,4 +1,10 @@
-//! The rules of a challenge in which the player is the scheduler.
+//! The rules of the challenges in which the player decides who moves next: `Kind::Break` and
+//! `Kind::Guided`.
+//!
+//! A run starts with the challenge's own opening script, and every command after that is the player's.
+//! Call `validate` before playing a command, to refuse an illegal move, and `score` afterwards, to count
+//! the moves and see whether they have won. `score` works from the history alone, so it stays right when
+//! the player rewinds.
 
 use super::file::{Challenge, Kind};
 use super::score::Score;
@@ -24,7 +30,8 @@ impl Challenge {
             .any(|rule| Some(rule.guarantee()) == self.guarantee && rule.kind == RuleKind::Finally)
     }
 
-    /// The score after `lines`, or why they may not be played.
+    /// Returns the score after playing `lines`, or a message for the player if one of them is not a move,
+    /// is not the move that the guide asks for, or uses more faults than the challenge allows.
     pub fn validate(&self, mut score: Score, lines: &[Line]) -> Result<Score, String> {
         let faults = match self.kind {
             Kind::Guided { .. } => u32::MAX,
@@ -74,8 +81,10 @@ impl Challenge {
             .collect()
     }
 
-    /// Counts the moves up to the win, or up to `moment`. The player's own moves must cause the break:
-    /// one that happens during the drain counts only if the guarantee needs the drain.
+    /// Counts the player's moves up to the win, or up to `moment` if they have not won by then.
+    ///
+    /// The player's own moves must cause the break. One that happens during the drain, when the lab runs
+    /// the workers, counts only if the guarantee cannot be judged any earlier (see `needs_drain`).
     pub fn score(&self, history: &History, moment: Moment) -> Score {
         let mut violations = history.violations.all().iter();
         let broke_at = violations

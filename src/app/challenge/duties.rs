@@ -1,5 +1,12 @@
-//! Whether a mended design still does its job. A queue that does nothing breaks no guarantee, so a
-//! search alone would let it win.
+//! Checks that a mended design still does its work. A queue that does nothing has no races, so a search
+//! for races is not enough to judge a fix.
+//!
+//! `Challenge::judge` makes two checks with this module. Each returns a sentence that tells the player
+//! what is wrong, or `None`.
+//!
+//! - `plain_difference` plays fixed scripts without races under both the original and the edited design,
+//!   and compares what became of each job.
+//! - `unmet` plays the challenge's own `[[must]]` scripts, its *duties*, under the edited design.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -14,19 +21,23 @@ use crate::postgres::{Host, Lab, Target};
 use crate::util::error::Result;
 use crate::util::{signals, text};
 
-/// The column by which the answer to an `expect` line is told from other queries.
+/// The name of the result column of an `expect` line's query. It tells that query from the script's other
+/// `sql` lines.
 const EXPECTED: &str = "as_expected";
 
-/// A script in which a mended design must break nothing, miss no barrier, and meet each `expect`.
+/// A `[[must]]` of a challenge's file: a script that a mended design must play correctly. No guarantee
+/// may break, every point that the script waits for must be reached, and every `expect` must be true.
 pub struct Duty {
-    /// A clause that says what is asked: "a node leads for its whole term".
+    /// What is required, such as "a node leads for its whole term". It completes the sentence "It must be
+    /// true that…".
     pub that: String,
     pub jobs: u32,
     pub script: Vec<Line>,
 }
 
-/// Runs without a race, in which any queue must do just as the original does. Each has the operation
-/// that it is about, what happens in it, its number of jobs, and its script.
+/// Scripts without a race, in which an edited design must behave like the original. Each entry holds the
+/// operation that it tests (it is skipped if the original lacks that), a description for the player, the
+/// number of jobs at the start, and the script.
 #[rustfmt::skip]
 const PLAIN_RUNS: &[(Op, &str, u32, &[&str])] = &[
     (Op::Claim, "one worker has five jobs to do", 5, &["spawn W name=web-7"]),
@@ -46,13 +57,16 @@ const PLAIN_RUNS: &[(Op, &str, u32, &[&str])] = &[
 /// What became of one job.
 #[derive(Default)]
 struct Fate {
+    /// Who claimed the job, and when.
     claims: Vec<(String, Millis)>,
+    /// The worker that committed each of the job's effects.
     effects: Vec<String>,
     state: Option<JobState>,
 }
 
 impl Duty {
-    /// The script line for `expect CONDITION`.
+    /// Turns `expect CONDITION` into a `sql` line whose query returns 1 if the condition is true, and
+    /// otherwise 0.
     pub fn expect(condition: &str) -> Line {
         let query = format!("SELECT (({condition}) IS TRUE)::int AS {EXPECTED}");
         Command::Sql(query).into()
@@ -78,7 +92,7 @@ impl Duty {
     }
 }
 
-/// Plays scripts under one design, on one installation of it.
+/// Plays scripts under one design. It installs the design once, and reuses that for each script.
 struct Player {
     host: Rc<Host>,
     lab: Option<Lab>,
@@ -118,7 +132,7 @@ impl Player {
     }
 }
 
-/// The first way in which `edited` falls short of `original` where there is no race, as a sentence.
+/// Plays `PLAIN_RUNS` under both designs, and describes the first difference in what became of a job.
 pub fn plain_difference(
     original: &Arc<Design>,
     edited: &Arc<Design>,
@@ -139,7 +153,7 @@ pub fn plain_difference(
                 .map(|line| line.parse().expect("it is a script line"))
                 .collect();
             let expected = before.play(*jobs, script.clone()).await?;
-            // Here the original shows its flaw, so it is no model.
+            // The original misbehaves in this script, so a correct fix may well behave differently.
             if expected.iter().any(|event| {
                 matches!(
                     event.kind,
@@ -165,7 +179,7 @@ pub fn plain_difference(
     })
 }
 
-/// The first of `duties` that `edited` does not meet, as a sentence.
+/// Describes the first of `duties` that `edited` does not meet.
 pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<Option<String>> {
     if duties.is_empty() {
         return Ok(None);
@@ -186,13 +200,15 @@ pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<O
     })
 }
 
-/// Starting a server keeps a thread to one core, and the caller's search needs them all.
+/// Runs `work` on a new thread. Starting a server pins the calling thread to one core, and the search
+/// that the caller runs afterwards needs all the cores.
 fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
     let run = || signals::block_on(signals::or_interrupted(work()));
     std::thread::scope(|scope| signals::join(scope.spawn(run)))
 }
 
-/// In the order in which the jobs were enqueued, since an answer may give them other ids.
+/// What became of each job, in the order in which the jobs were enqueued. Two runs are compared by that
+/// order and not by id, because an edited design may give the jobs other ids.
 fn fates(events: &[Event]) -> Vec<Fate> {
     let mut places: BTreeMap<&JobId, usize> = BTreeMap::new();
     let mut fates: Vec<Fate> = Vec::new();
@@ -220,7 +236,8 @@ fn fates(events: &[Event]) -> Vec<Fate> {
 }
 
 impl Fate {
-    /// How `got` differs, as a predicate of the job.
+    /// How `got` differs from this expected fate, in words that can follow "job 1". The times of two
+    /// claims count as equal if they are within half a lease.
     fn difference(&self, got: &Self, lease: Millis) -> Option<String> {
         let claimers = |fate: &Self| in_turn(fate.claims.iter().map(|(worker, _)| worker));
         let payers = |fate: &Self| in_turn(&fate.effects);

@@ -1,4 +1,9 @@
-//! A challenge, and the TOML file that it is read from.
+//! A `Challenge`, and the TOML file that it is read from.
+//!
+//! `Challenge::open` parses the file into `File`, checks it, and builds the scenario in which the player
+//! starts. Values are read as `Spanned`, so that an error can point at its line. The comments of the
+//! design's SQL are removed, because they could give the flaw away. `docs/challenges.md` describes each
+//! key.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,18 +29,19 @@ pub struct Challenge {
     pub title: String,
     pub goal: String,
     pub hints: Vec<String>,
-    /// What a win has shown.
+    /// The explanation that the player is shown after winning.
     pub lesson: String,
     /// The guarantee that the player must break, or make hold. A guided challenge has none.
     pub guarantee: Option<Guarantee>,
     pub kind: Kind,
     /// The moves of a guided challenge, in order.
     pub guide: Vec<GuidedMove>,
-    /// The text of the file that the player mends.
+    /// The initial text of the SQL file that the player edits in a mend challenge.
     pub exercise: String,
     /// What a mended design must still do.
     pub duties: Vec<Duty>,
-    /// The bound of a second search, which a mended design must pass as well as the default one.
+    /// The limits of a second search, such as `--workers 3`. A mended design must pass it as well as the
+    /// default search.
     pub bound: Option<BoundFlags>,
     /// The scenario in which the player starts. Comments are stripped from its design.
     pub scenario: Scenario,
@@ -47,6 +53,8 @@ pub enum Kind {
     Guided {
         moves: u32,
     },
+    /// The player schedules the workers so that the guarantee breaks. `par` is the fewest moves known to
+    /// win, and `faults` is how many faults the player may use.
     Break {
         par: u32,
         faults: u32,
@@ -55,6 +63,7 @@ pub enum Kind {
 }
 
 pub struct GuidedMove {
+    /// The instruction that asks the player for this move.
     pub say: String,
     pub command: Command,
 }
@@ -89,6 +98,7 @@ struct File {
     guide: Vec<FileMove>,
 }
 
+/// A `[[must]]` table of the file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct FileDuty {
@@ -98,6 +108,7 @@ struct FileDuty {
     script: Vec<Spanned<String>>,
 }
 
+/// A `[[guide]]` table of the file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct FileMove {
@@ -236,7 +247,8 @@ fn kind(file: &File, source: &Arc<Source>) -> Result<Kind> {
     }
 }
 
-/// A file that has only the sections named in `edit`, and extends the design for the rest.
+/// The text of a player's file that holds only the sections named in `edit`, and inherits the rest with
+/// `-- extends:`.
 fn short_exercise(
     file: &File,
     design: &Design,
@@ -345,7 +357,8 @@ fn settings(file: &File, source: &Arc<Source>) -> Result<Settings> {
     })
 }
 
-/// The opening script. Every actor that it starts waits for the player's first move.
+/// The script that runs before the player's first move. A `pause` is added after each line that brings in
+/// an actor, so that the actor moves only when the player steps it.
 fn script(file: &File, source: &Arc<Source>) -> Result<Vec<Line>> {
     let mut script = Vec::new();
 

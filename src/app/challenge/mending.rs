@@ -1,4 +1,13 @@
-//! Judges a player's edit of a design: it must do the original's job, and pass the default search.
+//! Judges a player's edit of a flawed design, for a challenge of `Kind::Mend`.
+//!
+//! An edit can avoid every race by doing less work, so `Challenge::judge` asks for more than a clean
+//! search. It checks these in order, and reports the first that fails:
+//!
+//! 1. The edit keeps the original's operations, and behaves like the original where there is no race.
+//! 2. The default search finds nothing, although it put the challenge's guarantee to the test, and every
+//!    operation that changed rows in the original still does.
+//! 3. The challenge's second search, if it has one, finds nothing.
+//! 4. The edit meets the challenge's duties, and its SQL does not name the search's workers.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,11 +22,13 @@ use crate::postgres::Target;
 use crate::util::error::Result;
 use crate::util::{dirs, replace, signals};
 
+/// The limit for each search. A search that reaches it gives `Verdict::Undecided`.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub enum Verdict {
     /// Nothing broke in this many schedules.
     Mended(u64),
+    /// The search found a schedule that breaks a guarantee.
     Broken(Box<Counterexample>),
     /// Nothing broke, but the edit is no fix, for this reason.
     NoFix(String),
@@ -34,7 +45,7 @@ struct SearchListener<'a> {
 }
 
 impl Challenge {
-    /// The player's copy of the design, which is made if there is none.
+    /// The path of the file that the player edits. It is created on first use, and never overwritten.
     pub fn design_file(&self) -> Result<PathBuf> {
         let folder = dirs::challenges()?;
         let path = folder.join(format!("{}.sql", self.name));
@@ -45,6 +56,8 @@ impl Challenge {
         replace::write_new(&folder, &self.name, "sql", &self.exercise)
     }
 
+    /// Judges `edited` by the original design's queries and rules, so that weakening them gains nothing.
+    /// `on_progress` is given the number of states searched, and cancels the search by returning false.
     pub fn judge(
         &self,
         edited: &Design,
@@ -52,7 +65,8 @@ impl Challenge {
         on_progress: &mut dyn FnMut(u64) -> bool,
     ) -> Result<Verdict> {
         let original = &self.scenario.design;
-        // A file that replaces `claim` does not inherit `claim_by_id`, which no search uses.
+        // `claim_by_id` is not required: a file that replaces `claim` does not inherit it, and no search
+        // uses it.
         let mut needed = original.operations().filter(|op| *op != Op::ClaimById);
         if let Some(op) = needed.find(|op| !edited.has(*op)) {
             return Ok(Verdict::NoFix(format!("The design must keep its `{op}`.")));
@@ -77,7 +91,8 @@ impl Challenge {
                 }));
             }
 
-            // Only the default search is sure to reach what these two look for.
+            // These two checks ask whether certain things happened during the search. They apply only to
+            // the first, default search, because a challenge's own bound may leave those things out.
             if schedules == 0 {
                 let why = match self.why_no_fix(&report, &design) {
                     None => self.idle_operation(&report, target, on_progress)?,
@@ -95,8 +110,10 @@ impl Challenge {
         Ok(why.map_or(Verdict::Mended(schedules), Verdict::NoFix))
     }
 
-    /// An edit could pass by making an operation do nothing. If one did nothing, the original design is
-    /// searched too, for comparison.
+    /// Names an operation that changes rows in the original design, but never did in the search of the
+    /// edit. An edit could otherwise pass by making an operation do nothing.
+    ///
+    /// The original is searched for comparison only if some operation that may write changed no rows.
     fn idle_operation(
         &self,
         report: &Report,
@@ -150,7 +167,8 @@ impl Challenge {
     }
 }
 
-/// Also returns the first finding that counts.
+/// Searches `design` within `bound`. Returns the report, and the first counterexample that the design
+/// does not allow.
 fn search(
     design: &Arc<Design>,
     bound: &BoundFlags,
@@ -181,7 +199,8 @@ fn search(
     Ok((report, listener.found))
 }
 
-/// The search calls its workers A and B, so a fix for those names alone would pass it.
+/// Refuses an edit whose SQL adds the literal `'A'` or `'B'`. Those are the names of the search's
+/// workers, so a fix that works for them alone would pass the search.
 fn named_worker(edited: &Design, original: &Design) -> Option<String> {
     let names = |design: &Design, name: &ActorName| {
         let mut steps = design.sections().flat_map(|section| design.steps(section));

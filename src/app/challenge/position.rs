@@ -1,4 +1,11 @@
-//! Whether a player can still break a design from where they stand, found by trying every move.
+//! Finds out whether a player can still win a challenge, so that the screen can tell them when to rewind.
+//!
+//! `Challenge::is_lost` replays the moves so far, and then searches breadth first through further moves
+//! for a state in which the guarantee is broken. A state is expanded once for each number of faults
+//! spent. The number of moves is ignored, because no challenge limits it.
+//!
+//! Whenever the search gives up, it answers "not lost". It tries only one length of `jump` (see `moves`),
+//! so it can miss a win that needs the clock to stop at some other time.
 
 use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
@@ -16,11 +23,12 @@ use crate::postgres::{Host, Lab, Target};
 use crate::util::error::Result;
 use crate::util::signals;
 
-/// A position with more continuations than this counts as one that can be won.
+/// The search gives up after this many distinct states, and assumes that the player can still win.
 const MAX_STATES: usize = 600;
 
 impl Challenge {
-    /// Whether no moves after `script`, which includes the opening, lead to a win.
+    /// Whether no further moves can win after `script`, which holds the challenge's opening and the
+    /// player's moves. The search gives up as soon as `is_wanted` returns false.
     pub fn is_lost(
         &self,
         script: &[Line],
@@ -77,6 +85,7 @@ impl Challenge {
     }
 }
 
+/// The moves to try in the current state. The caller drops those that the challenge does not allow.
 fn moves(sim: &Sim, actors: &[ActorName]) -> Vec<Line> {
     use ActorFault::{Disconnect, DropAck, Fail, Kill, Pause, Restart};
 
@@ -98,7 +107,7 @@ fn moves(sim: &Sim, actors: &[ActorName]) -> Vec<Line> {
         );
     }
 
-    // Tasks may wait for times that no job shows.
+    // A task may wait for a deadline that is not a job's lease, which `expire` would never reach.
     if sim.scenario().design.tasks().next().is_some() {
         moves.push(Command::Jump(sim.scenario().lease() * 2));
     }

@@ -1,4 +1,7 @@
-//! What counts as a move, and what each costs.
+//! Which script commands count as moves in a challenge, and what each costs.
+//!
+//! Each step of an actor, each move of the clock and each restart costs one move. A fault costs one move,
+//! and also one of the faults that the challenge allows. A pause is free. Any other command is illegal.
 
 use crate::format::scenario::{ActorFault, Command, Fault};
 
