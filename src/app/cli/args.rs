@@ -1,4 +1,11 @@
-//! The arguments, and the help that comes from them.
+//! The subcommands and flags of `leaselab`, as `clap` parses them.
+//!
+//! The doc comments on these types are the help text, so write them for users. `-h` shows the first
+//! paragraph of each, and `--help` shows all of it. The tests run the examples in the help, so those must
+//! work as written.
+//!
+//! `explore` and `export` declare their own flags in their modules, and the flags that name the user's
+//! programs are in `Programs`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,7 +37,10 @@ Examples:
 Exit codes: 0 as expected, 1 a guarantee broke (or an expected break did not happen),
 2 bad usage or input, 3 the environment failed, 4 a search was cut short.";
 
-/// Watch lease races and fencing tokens on a real PostgreSQL, and find the races in your own queue's SQL
+/// Find the races in a PostgreSQL job queue, and watch leases and fencing tokens at work
+///
+/// A design is a file with a queue's SQL. A scenario is a script of workers and faults to run against a
+/// design. A trace is the record of one run. Everything runs on a real PostgreSQL.
 #[derive(Parser)]
 #[command(name = "leaselab", version, after_help = EXAMPLES, max_term_width = 110)]
 #[command(override_usage = "leaselab [OPTIONS] [SCENARIO]\n       leaselab [OPTIONS] <COMMAND>")]
@@ -41,15 +51,20 @@ pub struct Cli {
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,
 
-    /// Use this design: a built-in name or a path (`compare` takes several)
+    /// The design (a queue's SQL) to use: a built-in name or a path
+    ///
+    /// Only `compare` takes this flag more than once.
     #[arg(long, global = true, value_name = "DESIGN", help_heading = "General")]
     pub design: Vec<String>,
 
-    /// Write the trace here, and not under a new name in the state folder (`-` for standard output)
+    /// Write the trace (the record of the run) to this file, or `-` for standard output
+    ///
+    /// By default the trace gets a new name in the state folder, usually ~/.local/state/leaselab. `load`
+    /// writes a trace only if you give this flag.
     #[arg(long, global = true, value_name = "FILE", help_heading = "General")]
     pub trace: Option<Destination>,
 
-    /// Print one JSON object; progress goes to standard error
+    /// Print the result as one JSON object; progress goes to standard error
     #[arg(long, global = true, help_heading = "General")]
     pub json: bool,
 
@@ -66,12 +81,14 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
-    /// Run a scenario without a screen; print the timeline and the verdict
+    /// Run a scenario, and print what happened and which guarantees held
+    ///
+    /// This needs no interactive screen, so it suits scripts and CI.
     #[command(
         after_help = "Examples:\n  leaselab run lease-race --design naive\n  leaselab run my-race.toml --repeat 500 --json\n  leaselab run lease-race --trace - > race.jsonl"
     )]
     Run(RunArgs),
-    /// Break a queue by scheduling its workers, or mend one by editing its SQL
+    /// Play a puzzle: break a queue by scheduling its workers, or mend one by editing its SQL
     #[command(
         after_help = "Examples:\n  leaselab challenge\n  leaselab challenge one-line --check answer.sql"
     )]
@@ -80,11 +97,16 @@ pub enum Subcommand {
         #[arg(value_name = "NAME")]
         name: Option<String>,
 
-        /// Judge this answer with no screen: a design, a move on each line, or a saved run; or each file in a folder
+        /// Judge the answer in this file, or each file in this folder, without opening the screen
+        ///
+        /// An answer is an edited design, a text file with one move on each line, or a run that you saved
+        /// from the screen.
         #[arg(long, value_name = "FILE|FOLDER", requires = "name")]
         check: Option<PathBuf>,
     },
-    /// Play a playlist, which a presenter's clicker can follow from end to end
+    /// Give a talk from a playlist of slides, lessons and challenges
+    ///
+    /// A presenter's clicker is enough to go through it from start to end.
     Present {
         /// A built-in name or a path
         #[arg(default_value = "class")]
@@ -98,7 +120,7 @@ pub enum Subcommand {
         /// A name that `leaselab list` prints, or `template`
         name: String,
     },
-    /// Run scenarios under several designs; print what broke in each
+    /// Run scenarios under several designs, and print a table of what broke
     #[command(
         after_help = "Example:\n  leaselab compare lease-race same-name --design fenced --design my-queue.sql"
     )]
@@ -107,28 +129,34 @@ pub enum Subcommand {
         #[arg(value_name = "SCENARIO")]
         scenarios: Vec<String>,
     },
-    /// Open a trace on screen; needs no database
+    /// Play back a recorded run (a trace) on screen; needs no database
     Replay {
         /// The trace to open [default: the newest]
         #[arg(value_name = "TRACE")]
         file: Option<PathBuf>,
     },
-    /// Judge a trace again from its events; needs no database
+    /// Check the guarantees against the events of a trace; needs no database
     Check {
         /// A trace, or another program's log in JSON Lines
         #[arg(value_name = "TRACE")]
         file: PathBuf,
     },
-    /// Turn a trace into a page, a picture, a diagram or a recording
+    /// Turn a trace into a web page, a picture, a diagram or a recording
     #[command(after_help = "Example:\n  leaselab export race.jsonl --format html --out race.html")]
     Export(export::Args),
-    /// Search for races: try every order of steps and faults within a bound, and report what breaks
+    /// Search a design, or your own programs, for races
+    ///
+    /// The search tries every order of steps and faults within a bound (limits on the number of workers,
+    /// jobs, faults and so on), and reports each guarantee that breaks.
     #[command(
         after_help = "Examples:\n  leaselab explore --setup './shop migrate' --submit './shop order' --worker './shop work'\n  leaselab explore my-queue.sql --out races\n  leaselab explore fenced --workers 3 --time-limit 5m"
     )]
     Explore(explore::Args),
 
-    /// Watch your programs, and write their design to leaselab.sql and their commands to leaselab.toml
+    /// Set up this folder, so that `leaselab explore` searches your programs
+    ///
+    /// This runs your programs a few times to learn how they use their tables. It writes what it learnt
+    /// to leaselab.sql, as a design, and the commands that start them to leaselab.toml.
     #[command(
         after_help = "Example:\n  leaselab init --setup './shop migrate' --submit './shop order' --worker './shop work'\n  leaselab explore"
     )]
@@ -138,9 +166,9 @@ pub enum Subcommand {
         after_help = "Examples:\n  leaselab load --jobs 50000 --workers 16\n  leaselab load --chaos --design naive"
     )]
     Load(LoadArgs),
-    /// Remove what killed runs left behind
+    /// Remove the server folders, scratch schemas and temporary files that killed runs left behind
     Clean,
-    /// Start PostgreSQL once, and say which one it is and where files go
+    /// Check the installation: start PostgreSQL once, and show which one it is and where files go
     Doctor,
     /// Print a completion script for your shell
     #[command(
@@ -150,6 +178,7 @@ pub enum Subcommand {
 }
 
 impl Subcommand {
+    /// False for the subcommands that only read and write files. Those keep no log and catch no signals.
     pub fn may_start_server(&self) -> bool {
         !matches!(
             self,
@@ -167,19 +196,24 @@ pub struct RunArgs {
     /// A built-in name or a path
     pub scenario: String,
 
-    /// Run it this many times and count the distinct traces; the first is the one that is kept
+    /// Run the scenario this many times, and count how many different traces result
+    ///
+    /// Only the first run's trace is saved.
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub repeat: u32,
 
-    /// Whether time is simulated, and so skips ahead, or real
+    /// Use a simulated clock, which skips over waits, or the real one
     #[arg(long, default_value = "sim")]
     pub clock: Clock,
 
-    /// Print a column for each actor and a row for each statement, in place of the timeline
+    /// Print a table in place of the timeline: a column for each worker, and a row for each statement
     #[arg(long)]
     pub steps: bool,
 
-    /// Exit with 4 if nothing broke but the script did not play as written: it waited for something that never came, or a fault never fired
+    /// Exit with code 4 if nothing broke, but the script did not play as written
+    ///
+    /// That is the case if the script waited for something that never happened, or if one of its faults
+    /// never fired.
     #[arg(long)]
     pub strict: bool,
 
@@ -198,11 +232,14 @@ pub struct LoadArgs {
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=limits::WORKERS as i64))]
     pub workers: u16,
 
-    /// Pause and kill workers, cut links, drop replies and crash the private server
+    /// Inject random faults
+    ///
+    /// These pause and kill workers, cut their connections, drop replies, and crash the server if
+    /// leaselab started it.
     #[arg(long)]
     pub chaos: bool,
 
-    /// The seed from which --chaos draws its faults
+    /// The random seed for the faults of --chaos
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
 
@@ -210,7 +247,7 @@ pub struct LoadArgs {
     #[arg(long, value_name = "DURATION", default_value = "0s")]
     pub work: Millis,
 
-    /// How long a lease lasts [default: 10s, or 200ms with --chaos; either way, plus twice the work]
+    /// How long a lease lasts [default: twice --work, plus 10s (or plus 200ms with --chaos)]
     #[arg(long, value_name = "DURATION", value_parser = Millis::parse_positive)]
     pub lease: Option<Millis>,
 }
@@ -222,11 +259,11 @@ pub struct ScreenArgs {
     #[arg(long, global = true, env = "LEASELAB_THEME", default_value = "auto")]
     pub theme: ThemeName,
 
-    /// Go on from each caption without waiting for a key
+    /// Move on from each caption without waiting for a key
     #[arg(long, global = true)]
     pub autoplay: bool,
 
-    /// Leave the mouse to the terminal, so that it selects text
+    /// Do not capture the mouse, so that you can select text in the terminal
     #[arg(long, global = true)]
     pub no_mouse: bool,
 }
@@ -234,7 +271,9 @@ pub struct ScreenArgs {
 #[derive(Args)]
 #[command(next_help_heading = "PostgreSQL")]
 pub struct ServerArgs {
-    /// Use this server, inside a scratch schema, and not a private one
+    /// Use this server instead of starting a private one
+    ///
+    /// leaselab works inside a scratch schema that it creates there.
     #[arg(
         long,
         global = true,
@@ -304,6 +343,7 @@ impl Cli {
         }
     }
 
+    /// Opens the design that `--design` names, if any. More than one is an error.
     pub fn one_design(&self) -> Result<Option<Arc<Design>>> {
         match &self.design[..] {
             [] => Ok(None),
@@ -312,7 +352,7 @@ impl Cli {
         }
     }
 
-    /// `scenario`, under `--design` if that was given.
+    /// Applies `--design` and `--worker` to `scenario`.
     pub fn with_design(&self, scenario: Scenario) -> Result<Scenario> {
         let mut scenario = match self.one_design()? {
             Some(design) => scenario.under(design),
@@ -321,7 +361,8 @@ impl Cli {
 
         if self.server.programs.worker.is_some() {
             scenario.design = scenario.design.with_real_workers()?;
-            // A finding's captions tell what a program once did, and it may since have been mended.
+            // The captions of a saved counterexample describe what the program did when it was found. The
+            // program may have been fixed since, so they cannot be trusted.
             scenario.own_design &= !scenario.is_finding();
         }
         Ok(scenario)

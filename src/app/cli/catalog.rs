@@ -1,4 +1,7 @@
-//! `leaselab list` and `leaselab show`
+//! `leaselab list` and `leaselab show`, which print the files that are built into the program.
+//!
+//! `list` names the scenarios, designs and challenges. `show` prints the text of one unchanged, so that a
+//! user can redirect it to a file and edit it. Neither needs a database.
 
 use std::sync::Arc;
 

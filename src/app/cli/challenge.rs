@@ -1,4 +1,9 @@
-//! `leaselab challenge NAME --check FILE`: judges an answer, or a folder of them, with no screen.
+//! `leaselab challenge NAME --check FILE`: judges an answer, or a folder of answers, without the screen.
+//!
+//! For a mend challenge the answer is a design, which `Challenge::judge` searches. For the other kinds it
+//! is a list of moves, which is played after the challenge's opening script and then scored. Either may
+//! come as a scenario that was saved from the screen. No progress is saved, so a teacher can mark a
+//! class's answers.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -20,13 +25,14 @@ use crate::render::history::History;
 use crate::util::error::{Error, Result};
 use crate::util::{signals, text};
 
-/// What is said of one answer.
+/// The result of judging one answer.
 struct Mark {
     exit: Exit,
     moves: Option<u32>,
     /// One sentence: how it won, or why it did not.
     sentence: String,
-    /// What led to the loss.
+    /// Details to print below the sentence: the steps of a counterexample, or the moves that did not play
+    /// as written.
     story: Vec<String>,
 }
 
@@ -84,7 +90,8 @@ pub fn check(challenge: &Challenge, answer: &Path, target: Target, out: &Output)
     Ok(mark.exit)
 }
 
-/// A lost answer is a result like any other, so only one that could not be judged changes the exit code.
+/// Judges every file in `folder`. A wrong answer is an ordinary result here, so only an answer that could
+/// not be judged makes the exit code non-zero.
 fn check_folder(
     challenge: &Challenge,
     folder: &Path,
@@ -159,7 +166,7 @@ fn mark(challenge: &Challenge, answer: &Path, target: &Target) -> Result<Mark> {
     }
 }
 
-/// The scenario in a file that `w` has saved.
+/// Opens `answer` as a scenario if it is a `.toml` file, such as the screen's `w` key saves.
 fn saved_run(answer: &Path) -> Result<Option<Scenario>> {
     let is_scenario = answer
         .extension()
@@ -225,7 +232,8 @@ fn mark_design(challenge: &Challenge, answer: &Path, target: &Target) -> Result<
     )
 }
 
-/// The player's own moves in a saved run, which begins with the challenge's opening.
+/// The player's own moves in a saved run: its script without the challenge's opening, captions and waits
+/// of zero length.
 fn saved_moves(challenge: &Challenge, saved: &Scenario) -> Result<Vec<Line>> {
     let opening = &challenge.scenario.script;
     let shared = saved
@@ -246,7 +254,7 @@ fn saved_moves(challenge: &Challenge, saved: &Scenario) -> Result<Vec<Line>> {
     Ok(moves)
 }
 
-/// One script line on each line of the file.
+/// Reads a text file with one move on each line. An illegal move is reported with its line number.
 fn moves(challenge: &Challenge, answer: &Arc<Source>) -> Result<Vec<Line>> {
     let mut moves = Vec::new();
     let mut score = Score::default();

@@ -1,4 +1,8 @@
-//! `leaselab check`
+//! `leaselab check`: judges a recorded trace, or another program's log, without a database.
+//!
+//! Each event goes through a new `Checker`, so the verdict comes from what happened and not from the
+//! verdicts stored in the trace. Events are kept in memory only if the design has waivers, which allow a
+//! guarantee to break at one named step.
 
 use std::path::Path;
 
@@ -25,8 +29,8 @@ pub fn run(path: &Path, out: &Output) -> Result<Exit> {
     let reading = trace::read(path, |event| {
         let violations = checker.observe(&event);
 
-        // The step at fault is needed only to match waivers. It is found from this check's verdicts,
-        // not from those stored in the trace.
+        // The history is needed only to find the step at fault, which is matched against the waivers. The
+        // violations stored in the trace are replaced by those that this check finds.
         if !header.waivers.is_empty() && check::broken_by(&event).is_none() {
             history.push(event.clone());
             history.extend(violations.iter().map(|violation| Event {

@@ -1,4 +1,8 @@
-//! `leaselab compare`
+//! `leaselab compare`: plays each scenario under each design, and prints a table of what broke.
+//!
+//! The table has a row for each scenario and a column for each design. A cell holds a letter for each
+//! guarantee that broke. The designs are divided among threads, each with its own `Host`. A broken
+//! guarantee is an ordinary result here, so it does not change the exit code.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -74,7 +78,7 @@ pub fn run(
     Ok(Exit::AsExpected)
 }
 
-/// Those that are named, or else all the built-in ones.
+/// Opens each of `names`, or every built-in if `names` is empty.
 fn open_all<T>(
     names: &[String],
     builtins: &builtin::Builtins,
@@ -97,7 +101,9 @@ async fn columns(
 
     let mut columns = Vec::new();
     for design in designs {
-        // A design that cannot be installed at all ends the command. A refused run consumes its lab.
+        // A design that cannot be installed at all ends the command. Otherwise its `Lab` is reused from
+        // one scenario to the next. A refused run does not hand the `Lab` back, so the next installs a
+        // new one.
         let first = scenarios[0].under(design.clone());
         let mut spare_lab = Some(Lab::install(host.clone(), &first).await?);
 
@@ -126,7 +132,8 @@ async fn columns(
     Ok(columns)
 }
 
-/// A letter for each guarantee that broke anywhere. Rules get lower-case letters until those run out.
+/// Assigns a letter to each guarantee that broke in any cell. A built-in guarantee has a fixed letter.
+/// The designs' own rules get `a` to `z`, until those run out.
 fn letters(columns: &[Vec<Cell>]) -> Vec<(Guarantee, char)> {
     let summaries = columns.iter().flatten().flatten();
     let broken: Guarantees = summaries

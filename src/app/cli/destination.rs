@@ -42,7 +42,7 @@ impl Destination {
         self.file().unwrap_or(Path::new(DASH))
     }
 
-    /// An older file is replaced whole or not at all.
+    /// Writes `text`. An existing file is replaced whole, or left as it was if the write fails.
     pub fn write(&self, text: &str) -> Result<()> {
         match self {
             Self::Stdout => Stdout

@@ -1,4 +1,7 @@
-//! `leaselab export`
+//! `leaselab export`: converts a trace into another format, without a database.
+//!
+//! The formats are written by `render::export`. Two of them are recordings of the screen, and `render`
+//! may not depend on `app`. So for those, this file first has `tui::record` play the trace into frames.
 
 use std::path::{Path, PathBuf};
 
@@ -18,11 +21,11 @@ pub struct Args {
     #[arg(value_name = "TRACE")]
     file: Option<PathBuf>,
 
-    /// What to make of it
+    /// The format to write
     #[arg(long)]
     format: Format,
 
-    /// Only this job, and the workers that had to do with it
+    /// Export only this job, and the workers that touched it
     #[arg(long, value_name = "ID")]
     job: Option<String>,
 

@@ -1,4 +1,7 @@
-//! `leaselab load`
+//! `leaselab load`: measures a design's throughput, with unscripted workers on the real clock.
+//!
+//! This file turns the flags into a `Plan`, has `engine::load` run it, and prints the speed and the
+//! verdict. Unlike `run`, it writes a trace only if `--trace` is given.
 
 use std::path::Path;
 use std::rc::Rc;

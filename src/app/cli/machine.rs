@@ -1,4 +1,8 @@
-//! `leaselab clean` and `leaselab doctor`
+//! `leaselab clean` and `leaselab doctor`, the two commands that look after the user's machine.
+//!
+//! `clean` removes what a killed process could not: servers' folders, temporary files and, with
+//! `--database-url`, scratch schemas. `doctor` starts a server and installs the playground's design, as a
+//! real run would, and then reports the version and the paths in use.
 
 use std::rc::Rc;
 

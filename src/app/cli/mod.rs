@@ -1,7 +1,23 @@
-//! The command line: it owns the arguments, the printed output and the exit codes.
+//! The command line: the arguments, the printed output and the exit codes.
 //!
-//! `main` parses the arguments that `args` declares, and calls the file named after the subcommand.
-//! Subcommands print through `output`, and write reports for CI systems through `ci`.
+//! `main` parses the arguments, and `dispatch` completes them from `leaselab.toml` and checks them.
+//! `run_command` then calls the subcommand, which returns an `Exit` or an `Error`. Only `main` turns
+//! those into an exit code, after everything that the subcommand started has been cleaned up.
+//!
+//! - `args` declares the subcommands and flags.
+//! - `run`, `check`, `compare`, `explore`, `export`, `load` and `challenge` each hold that subcommand.
+//! - `catalog` holds `list` and `show`, `machine` holds `clean` and `doctor`, and `project` holds `init`.
+//! - `screen` holds the commands that open the full-screen interface.
+//! - `output` prints a report as text or JSON, `timeline` prints a run's events, and `ci` writes findings
+//!   for CI systems.
+//! - `destination` is a file name that may be `-`, and `exit` has the exit codes.
+//!
+//! To add a subcommand:
+//!
+//! 1. Add a variant to `Subcommand` in `args.rs`. If it starts no server, list it in `may_start_server`.
+//! 2. Write a file here with a function that prints through `Output` and returns an `Exit`.
+//! 3. Call it from `run_command`. If it takes `--worker`, allow that in `check_programs`.
+//! 4. Give it a row in `docs/commands.md`.
 
 mod args;
 mod catalog;
@@ -92,6 +108,7 @@ fn dispatch(mut cli: Cli) -> Result<Exit> {
         .map(|project| project.start_mock(&target.programs))
         .transpose()?;
 
+    // Whatever the outcome, tell the user which addresses their programs were not allowed to reach.
     let refused = target.programs.refused.clone();
     let exit = run_command(&cli, target, &out);
     for sentence in refused.sentences() {
@@ -149,6 +166,8 @@ fn run_command(cli: &Cli, target: Target, out: &Output) -> Result<Exit> {
     }
 }
 
+/// Refuses combinations of flags under which the user's own programs cannot run. If any program is named,
+/// this also checks that the machine can supervise it.
 fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
     let programs = &target.programs;
 
@@ -181,11 +200,12 @@ fn check_programs(cli: &Cli, target: &Target) -> Result<()> {
     }
 }
 
-/// What a command needs before it starts anything that must be cleaned up.
+/// Raises the limit on open files and starts catching signals. Call it before starting anything that must
+/// be cleaned up.
 fn prepare() -> Result<()> {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-    // Each worker is a socket, and some systems allow only 256 by default.
+    // Each worker needs a socket, and some systems allow only 256 open files by default.
     if let Ok((soft @ ..4096, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard.min(4096).max(soft), hard);
     }

@@ -1,4 +1,10 @@
-//! A command's report, for people or for programs. Text from files is made harmless on its way out.
+//! Prints a command's report, as text for people or as JSON.
+//!
+//! A subcommand calls both `Output::line` (or `toned`) and `Output::object` without checking `--json`;
+//! only one of the two prints anything. Warnings and errors go to standard error through `note`.
+//!
+//! Text may come from a user's files or programs, so control characters are replaced before it is
+//! printed.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -15,7 +21,7 @@ use crate::render::steps::{self, StepTable};
 use crate::util::error::Result;
 use crate::util::text;
 
-/// For the step view, where there is no terminal to ask.
+/// The width of the step view when the output is not a terminal.
 const STEPS_WIDTH: usize = 110;
 
 pub struct Output {
@@ -23,7 +29,8 @@ pub struct Output {
     stream: Stream,
     ascii: bool,
     colour: bool,
-    /// Whether GitHub Actions reads the output for commands.
+    /// Whether this runs under GitHub Actions, which would act on a line that looks like one of its
+    /// commands.
     is_watched: bool,
 }
 
@@ -60,7 +67,7 @@ impl Stream {
     }
 }
 
-/// A line on standard error.
+/// Prints a line on standard error, even under `--json`.
 pub fn note(message: impl Display) {
     _ = writeln!(
         io::stderr(),
@@ -69,6 +76,7 @@ pub fn note(message: impl Display) {
     );
 }
 
+/// Prints the warnings that came up while a trace was read.
 pub fn warn(reading: &Reading) {
     for Warning { line, message } in &reading.warnings {
         note(format_args!("warning: {}:{line}: {message}", reading.file));
@@ -90,7 +98,7 @@ impl Output {
         self.toned(Tone::Plain, line)
     }
 
-    /// Prints nothing under `--json`.
+    /// Prints a line in the colour of `tone`. Under `--json` it prints nothing.
     pub fn toned(&self, tone: Tone, line: impl Display) -> Result<()> {
         if self.json {
             return Ok(());
@@ -116,7 +124,7 @@ impl Output {
         self.stream.print(styled)
     }
 
-    /// Prints nothing without `--json`.
+    /// Prints the command's JSON result. Without `--json` it prints nothing.
     pub fn object(&self, object: &serde_json::Value) -> Result<()> {
         if self.json {
             self.stream.print(object)
@@ -125,13 +133,13 @@ impl Output {
         }
     }
 
-    /// One line of a timeline, if the event is worth one.
+    /// Prints an event as one line of a timeline. Bookkeeping events, which have no tone, are skipped.
     pub fn event(&self, event: &Event) -> Result<()> {
         let Some(tone) = narrate::tone(&event.kind) else {
             return Ok(());
         };
 
-        // A command names its worker itself.
+        // The text of a command already contains its worker's name.
         let who = match event.kind.worker() {
             Some(worker) if tone != Tone::Command => format!("{} ", text::printable(worker)),
             _ => String::new(),
@@ -177,7 +185,7 @@ impl Output {
         Ok(())
     }
 
-    /// A line for each guarantee.
+    /// Prints a line for each guarantee in `judged`, which says whether it held.
     pub fn verdict(
         &self,
         judged: &[Guarantee],
@@ -214,7 +222,8 @@ impl Output {
         Ok(())
     }
 
-    /// What the exit code will say, in words.
+    /// Compares what broke with what the scenario expects to break, prints the result, and returns
+    /// whether they match. Guarantees that the design allows to break are ignored on both sides.
     pub fn expectation(
         &self,
         broken: &Guarantees,

@@ -1,4 +1,9 @@
-//! `leaselab init`, and the use of the `leaselab.toml` that it writes.
+//! `leaselab init`, and the `leaselab.toml` that it writes.
+//!
+//! That file remembers the commands that start a user's programs, and the design that describes their
+//! tables, so that a bare `leaselab explore` works in their folder. `apply` runs before every subcommand
+//! and fills in the arguments from it. It prints what it filled in, because those commands are about to
+//! be run.
 
 use std::io::Write;
 use std::path::Path;
@@ -61,7 +66,8 @@ pub fn init(target: &Target, out: &Output) -> Result<Exit> {
     Ok(Exit::AsExpected)
 }
 
-/// Completes the arguments from `leaselab.toml`, if the command needs programs and the folder has that file.
+/// Completes the arguments from `leaselab.toml`, if the command needs the user's programs and the current
+/// folder has that file.
 pub fn apply(cli: &mut Cli, out: &Output) -> Result<Option<Project>> {
     let Some(mut project) = needs_programs(cli)
         .then(Project::read)
@@ -94,7 +100,8 @@ pub fn apply(cli: &mut Cli, out: &Output) -> Result<Option<Project>> {
     Ok(Some(project))
 }
 
-/// A design or a scenario that cannot be opened needs none. The command itself will say what is wrong with it.
+/// Whether the command will run the user's programs. A design or a scenario that cannot be opened counts
+/// as not needing them, and the command itself reports the error later.
 fn needs_programs(cli: &Cli) -> bool {
     let is_for_programs = |design: &Design| design.check_has_workers().is_err();
     let scenario_does = |name: &str| {

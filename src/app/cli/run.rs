@@ -1,4 +1,9 @@
-//! `leaselab run`
+//! `leaselab run`: plays a scenario without the screen, and prints its timeline and its verdict.
+//!
+//! `play` runs the scenario `--repeat` times, with simulated workers (`engine::sim`) or, under
+//! `--worker`, with the user's programs (`engine::proxied`). `report` prints the verdict and chooses the
+//! exit code, and `report_to_ci` writes the annotations and the JUnit report. A run succeeds if the
+//! guarantees that broke are exactly those that the scenario expects to break.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hasher};
@@ -34,12 +39,13 @@ use crate::util::{signals, text};
 /// What came of playing one scenario one or more times.
 struct Runs {
     count: u32,
-    /// The first run's, with every guarantee that any run broke.
+    /// The summary of the first run, to which every guarantee that a later run broke is added.
     summary: Summary,
     /// The findings of every run, each with its verdict. Empty unless a waiver or a report needs them.
     findings: BTreeMap<Finding, String>,
     distinct_traces: usize,
-    /// How many runs missed a barrier, or left a fault unfired.
+    /// How many runs did not follow the script: they never reached a point that it waits for (a barrier),
+    /// or one of its faults never fired.
     off_script: u32,
     seconds: f64,
 }
@@ -91,7 +97,8 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
     }))
 }
 
-/// Only the first run is recorded and printed. The others are compared with it by a digest.
+/// Plays the scenario `--repeat` times. Only the first run is recorded and printed. Each run's events are
+/// hashed, so that distinct traces can be counted without being kept.
 async fn play(
     mut lab: Lab,
     scenario: &Arc<Scenario>,
@@ -184,7 +191,8 @@ async fn play(
     })
 }
 
-/// As for the exit code, a break that the scenario expects is no failure, and its absence is one.
+/// Writes the GitHub annotations and the JUnit report. They follow the same rule as the exit code: a
+/// break that the scenario expects passes, and an expected break that did not happen fails.
 fn report_to_ci(
     cli: &Cli,
     scenario: &Scenario,

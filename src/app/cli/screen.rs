@@ -1,4 +1,8 @@
-//! The commands that open the screen: `leaselab [SCENARIO]`, `challenge`, `present`, `replay` and `explore --watch`.
+//! The commands that open the full-screen interface: `leaselab [SCENARIO]`, `challenge`, `present`,
+//! `replay` and `explore --watch`.
+//!
+//! Each loads its files and checks for a terminal before it calls `tui::run`, so that a mistake is
+//! reported as an ordinary error. When the screen closes, the files that it wrote are listed.
 
 use super::explore;
 use std::io::IsTerminal;
@@ -78,7 +82,7 @@ pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
     let (history, reading) = History::open(&path)?;
     output::warn(&reading);
     need_terminal("`leaselab check` and `leaselab export` read a trace without one")?;
-    // The file's name is long, and the screen shows only two lines.
+    // The screen has only two lines for this warning, so the file's name is left out.
     let warning = reading
         .warnings
         .last()
@@ -93,6 +97,8 @@ pub fn replay(cli: &Cli, file: Option<&Path>, target: Target) -> Result<Exit> {
     )
 }
 
+/// A word that is not a subcommand is parsed as a scenario's name. If it looks like a misspelt
+/// subcommand, as in `leaselab explor`, this returns an error that suggests the right one.
 fn mistaken_command(word: &str) -> Option<Error> {
     let cli = Cli::command();
     let near = text::nearest(word, cli.get_subcommands().map(clap::Command::get_name))
@@ -102,6 +108,7 @@ fn mistaken_command(word: &str) -> Option<Error> {
     )))
 }
 
+/// Fails unless there is a terminal to draw on. `instead` tells the user what they can do without one.
 fn need_terminal(instead: &str) -> Result<()> {
     let is_capable = std::env::var_os("TERM").is_none_or(|name| name != "dumb");
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && is_capable {

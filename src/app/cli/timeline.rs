@@ -1,4 +1,7 @@
-//! The timeline that `run` prints, with repeats folded.
+//! The timeline that `run` prints: one line for each event, as it happens.
+//!
+//! Idle polls and retries can repeat hundreds of times. After the first few, they are counted and
+//! replaced by one line such as "(40 more lines of the same)". The trace still holds every event.
 
 use super::output::Output;
 use crate::format::scenario::Scenario;
@@ -7,12 +10,14 @@ use crate::format::trace::{Event, EventKind, Repeats};
 use crate::util::error::Result;
 use crate::util::text;
 
-/// Enough to show each attempt of a job, at the default of `max_attempts`.
+/// How many repeats are printed before the rest are only counted. It is enough to show each attempt of a
+/// job under the default `max_attempts`.
 const MAX_REPEATS: u32 = 5;
 
 pub struct Timeline<'a> {
     out: &'a Output,
-    /// A caption made from the events would only repeat the line above it.
+    /// False if the scenario's captions were written for another design. The captions are then generated
+    /// from the events, and would only repeat the line above them.
     shows_captions: bool,
     repeats: Repeats,
     /// How many lines were left out since the last that was printed.

@@ -1,4 +1,9 @@
-//! Annotations, which GitHub Actions shows beside the line at fault.
+//! Annotations for GitHub Actions, which shows them beside the line at fault.
+//!
+//! The Actions runner reads a job's output, and treats a line such as
+//! `::error file=queue.sql,line=7,title=…::message` as a command. `annotation` builds such a line for a
+//! finding. `escape_commands` keeps ordinary output, which may quote a user's text, from being read as
+//! one.
 
 use std::path::Path;
 
@@ -10,13 +15,14 @@ pub fn is_active() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }
 
-/// The runner's command for a finding that counts.
+/// The `::error` line for a finding. Returns `None` outside GitHub Actions, or if the design allows the
+/// finding.
 pub fn annotation(reported: &Reported) -> Option<String> {
     if !is_active() || reported.is_allowed {
         return None;
     }
 
-    // A built-in's SQL is in no file of the repository.
+    // A built-in design has no file in the repository, so its annotation has no location.
     let mut properties = String::new();
     if let Some(place) = &reported.place
         && let Some(path) = &place.source.path
@@ -32,7 +38,7 @@ pub fn annotation(reported: &Reported) -> Option<String> {
     ))
 }
 
-/// Keeps the runner from taking a user's text for a command, in either of its two syntaxes.
+/// Breaks up `::command` and `##[command]`, the two forms that the runner would act on.
 pub fn escape_commands(lines: &str) -> String {
     let defuse_line = |line: &str| match line.trim_start().starts_with("::") {
         true => line.replacen("::", ": :", 1),
@@ -43,7 +49,8 @@ pub fn escape_commands(lines: &str) -> String {
     lines.join("\n").replace("##[", "## [")
 }
 
-/// GitHub matches a path only if it is plain, and starts at the repository's root.
+/// `path` relative to the repository's root and without `..` or links, which is the only form that GitHub
+/// matches to a file. A path outside the repository is returned as it is.
 fn from_workspace(path: &Path) -> String {
     let root = std::env::var_os("GITHUB_WORKSPACE").unwrap_or_else(|| ".".into());
     let inside = || {

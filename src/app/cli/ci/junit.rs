@@ -1,4 +1,8 @@
-//! A JUnit report, with a test case for each guarantee and rule.
+//! The JUnit XML report that `--junit` writes, with a test case for each guarantee and rule.
+//!
+//! `run` and `explore` choose an `Outcome` for each guarantee, make a `Case` of it, and write the cases
+//! as one `Suite`. A guarantee that was never put to the test is skipped and not passed, so that the
+//! report claims no more than the run showed.
 
 use super::Reported;
 use crate::app::cli::destination::Destination;
@@ -28,7 +32,7 @@ pub struct Suite<'a> {
 }
 
 impl Outcome {
-    /// For a guarantee that did not break.
+    /// The outcome for a guarantee that did not break.
     pub fn held(guarantee: Guarantee, unknown: &Guarantees, untested: &Guarantees) -> Self {
         if unknown.contains(&guarantee) {
             Self::Skipped("unknown: no evidence either way")
@@ -39,7 +43,8 @@ impl Outcome {
         }
     }
 
-    /// For a guarantee that broke: it fails by its first finding that counts.
+    /// The outcome for a guarantee that broke. It fails with the first finding that the design does not
+    /// allow, and passes if the design allows them all.
     pub fn broken(guarantee: Guarantee, findings: &[Reported]) -> Self {
         findings
             .iter()
@@ -91,7 +96,7 @@ impl Case {
 impl Suite<'_> {
     pub fn write(&self, destination: &Destination) -> Result<()> {
         if let Some(folder) = destination.file().and_then(|path| path.parent()) {
-            // Writing the file reports whatever is wrong with its folder.
+            // If the folder cannot be created, the write below fails and reports it.
             _ = std::fs::create_dir_all(folder);
         }
         destination.write(&self.to_xml())

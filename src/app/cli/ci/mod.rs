@@ -1,7 +1,9 @@
-//! Findings in the forms that CI systems read.
+//! Reports findings in the forms that CI systems read. A finding is a broken guarantee, together with the
+//! step that is to blame for it.
 //!
-//! A subcommand describes each finding as a [`Reported`]. `github` turns that into an annotation, and
-//! `junit` into a test case.
+//! `run` and `explore` describe each finding as a [`Reported`]. `github` turns that into an annotation,
+//! and `junit` into part of a test case. To support another system, add a file beside those two, and call
+//! it from `cli/run.rs` and `cli/explore/`.
 
 pub mod github;
 pub mod junit;
@@ -16,19 +18,21 @@ use crate::util::text;
 #[derive(Clone)]
 pub struct Reported {
     pub finding: Finding,
-    /// The step at fault, or else the rule that broke.
+    /// Where the step at fault is written or, if no step is to blame, the rule that broke.
     pub place: Option<Place>,
     /// The statement at fault, as a real program sent it.
     pub sql: Option<String>,
+    /// Whether the design allows this finding, so that it is not a failure.
     pub is_allowed: bool,
     /// What broke, in one sentence.
     pub verdict: String,
-    /// How it came about. It ends with the verdict.
+    /// The events that led to the break, in sentences. The last one is the verdict.
     pub story: String,
-    /// The scenario that shows it.
+    /// The name or path of a scenario that reproduces the finding.
     pub scenario: String,
-    /// The flags that `run` needs beside it: as a log may show them, and as a file may store them.
+    /// The flags that `leaselab run` needs to reproduce the finding, with secrets hidden, for a CI log.
     pub flags: String,
+    /// The same flags with placeholders such as `CMD` for the programs, for a report that is stored.
     pub flag_names: String,
 }
 
@@ -62,7 +66,7 @@ impl Reported {
         }
     }
 
-    /// For a scenario that was run under another design than its own.
+    /// Adds `--design` to the flags, if the scenario was run under a design other than its own.
     pub fn under(mut self, design: Option<&String>) -> Self {
         if let Some(design) = design {
             for flags in [&mut self.flags, &mut self.flag_names] {
@@ -72,7 +76,7 @@ impl Reported {
         self
     }
 
-    /// The story, and how to see it again.
+    /// The story, followed by the command that reproduces it.
     fn details(&self, flags: &str) -> String {
         format!(
             "{}\nTest it: leaselab run {}{flags}",

@@ -1,4 +1,7 @@
-//! The arguments of `leaselab explore`.
+//! The arguments of `leaselab explore`. Their doc comments are the help text.
+//!
+//! Those here say what to search and where the results go. The flags that shape the search itself are in
+//! `explore::Flags`, which the screen uses too.
 
 use std::path::PathBuf;
 
@@ -9,15 +12,20 @@ use crate::util::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A built-in name or a path [default: the one in leaselab.toml; with --worker, one that the lab works out]
+    /// The design to search: a built-in name or a path
+    ///
+    /// By default this is the design that leaselab.toml names. If there is none and you give --worker,
+    /// leaselab infers a design by watching your programs.
     #[arg(value_name = "DESIGN")]
     pub subject: Option<String>,
 
-    /// Write the counterexamples here, and not in the state folder
+    /// Save the counterexamples in this folder instead of the state folder
+    ///
+    /// A counterexample is a scenario that reproduces a race that the search found.
     #[arg(long, value_name = "DIR", value_parser = destination::folder())]
     pub out: Option<PathBuf>,
 
-    /// Show the search on screen, where you can play a finding, edit the code and search again
+    /// Show the search on screen, where you can replay a race, edit the code and search again
     #[arg(long, conflicts_with_all = ["json", "junit"])]
     pub watch: bool,
 

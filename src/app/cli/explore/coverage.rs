@@ -1,4 +1,9 @@
-//! What a search covered, what it reached, and what it left out.
+//! Prints the summary that follows a search, so that the user knows how much a pass is worth.
+//!
+//! The summary says why the search ended, what its bound (its limits on workers, faults and so on)
+//! includes and leaves out, and how often it reached situations such as a reclaim or a lock wait.
+//! `sql_bound` and `program_bound` supply the words for the two kinds of search. The verdict on each
+//! guarantee is printed only if the search was complete.
 
 use super::{program_bound, sql_bound};
 use crate::app::cli::output::Output;
@@ -138,7 +143,8 @@ fn search_statistics(report: &Report, options: &Options, seconds: f64) -> String
     )
 }
 
-/// Suggests how to cover the bound: more time if the search was near its end, or one of the `lower` flags.
+/// Suggests how to finish a search that ran out of time or memory: a longer time limit, if the work left
+/// can be estimated, and the flags in `lower`, each of which makes the bound smaller.
 fn advice(lower: &[String], report: &Report, seconds: f64) -> String {
     let mut advice = match (report.ending, report.work_left) {
         (Ending::OutOfTime, Some(WorkLeft::About(left))) => {

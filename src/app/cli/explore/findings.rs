@@ -1,4 +1,7 @@
-//! A search's findings for programs: in the JSON, and as a JUnit report.
+//! A search's findings in machine-readable form.
+//!
+//! `finding` builds one entry of the `findings` array of `--json`. Its fields are a stable interface, so
+//! they may only be added to. `cases` builds the test cases of `--junit`.
 
 use serde_json::{Value, json};
 
@@ -43,7 +46,8 @@ fn race_operation(operation: &RaceOperation) -> Value {
     object
 }
 
-/// `doubt` is why the search is no pass, whatever it found.
+/// A test case for each guarantee. `doubt` is the reason, other than a finding, why the search is not a
+/// pass.
 pub fn cases(
     report: &Report,
     design: &Design,
@@ -65,7 +69,7 @@ pub fn cases(
         Case::of(guarantee, outcome, findings)
     };
 
-    // Most CI systems show a suite of skipped cases as green.
+    // Most CI systems show a suite of skipped cases as green, so such a search gets a case with an error.
     let search = doubt.map(|why| Case::error("the search", why));
     design
         .guarantees()

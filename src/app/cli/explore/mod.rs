@@ -1,7 +1,16 @@
-//! `leaselab explore`: runs a search and reports on it.
+//! `leaselab explore`: runs a search and reports on it. The search itself is in `crate::explore`.
 //!
-//! `args` has the flags. `printer` shows progress and findings while the search runs, `coverage` prints
-//! the summary afterwards, with the bound in the words of `sql_bound` or `program_bound`, and `findings` gives them to the JSON and JUnit outputs.
+//! `run` opens the design, searches it while a `Printer` shows the findings, and then prints the summary
+//! and chooses the exit code. Under `--watch`, `for_screen` hands the same search to the screen instead.
+//!
+//! - `args` declares the flags.
+//! - `subject` opens the design to search, or infers one from the user's programs.
+//! - `printer` shows progress and findings during the search, and saves the counterexamples.
+//! - `coverage` prints the summary afterwards. `sql_bound` and `program_bound` describe the bound for it.
+//! - `findings` converts the findings for `--json` and `--junit`.
+//!
+//! To report a new fact about a search, print it in `coverage.rs`, add it to the JSON in `object` below,
+//! and list the field in `docs/commands.md`.
 
 mod args;
 mod coverage;
@@ -39,7 +48,7 @@ pub fn for_screen(args: &Args, target: &Target, out: &Output) -> Result<(SearchR
         inferred,
         target,
     } = Subject::open(args, target, out)?;
-    // A mistake in the flags is named here, and not behind the screen.
+    // Check the flags before the screen opens, so that a mistake is reported as an ordinary error.
     args.flags.options(&design, &target)?;
     let request = SearchRequest {
         design,
@@ -108,13 +117,14 @@ pub fn run(args: &Args, target: &Target, out: &Output) -> Result<Exit> {
         return Ok(Exit::Unexpected);
     }
 
-    // In the verdict, a guarantee whose every finding is waived stands as allowed.
+    // If every finding of a guarantee is waived, the verdict shows that guarantee as allowed.
     let mut judged = Design::clone(&design);
     judged.allows = report.excused(&design);
     coverage::print(&report, &judged, &options, seconds, out)?;
     conclude(&report, &design, out)
 }
 
+/// The object that `--json` prints.
 fn object(
     report: &Report,
     design: &Design,
@@ -165,6 +175,7 @@ fn object(
     })
 }
 
+/// Explains that nothing was searched, because the queue fails even with one worker and no faults.
 fn print_failed_baseline(baseline: &FailedBaseline, design: &Design, out: &Output) -> Result<()> {
     let (what, advice) = match baseline.reason {
         BaselineFailure::NeverCompletes => (

@@ -1,4 +1,11 @@
-//! Shows a search as it goes: its progress, and each finding as soon as it is confirmed.
+//! Shows a search as it runs: a progress bar, and each finding as soon as it is confirmed.
+//!
+//! `Printer` is the search's `Listener`. It saves every finding at once, as a scenario that reproduces
+//! it. Findings that the design allows are held back until `finish`, which gives one line to each of
+//! their guarantees.
+//!
+//! The first finding of a guarantee is saved as `DESIGN-GUARANTEE.toml`. The names of later findings, and
+//! of those that the design waives by naming their step, also include the step at fault.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -24,11 +31,13 @@ pub struct Printer<'a> {
     bar: ProgressBar,
     began: Instant,
     time_limit: Duration,
+    /// How long the search took to reach its first finding.
     pub first_seconds: Option<f64>,
     pub findings: Vec<(Reported, Story)>,
-    /// For each guarantee, the scenario that is named after it alone.
+    /// For each broken guarantee, the path of its `DESIGN-GUARANTEE.toml`.
     pub files: BTreeMap<Guarantee, String>,
-    /// The first waived finding of each guarantee, which gets that name if none that counts does.
+    /// The first waived finding of each guarantee. `finish` saves it as `DESIGN-GUARANTEE.toml` if no
+    /// other finding has taken that name.
     waived: BTreeMap<Guarantee, Scenario>,
 }
 
@@ -48,7 +57,8 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// Returns how many seconds the search took.
+    /// Call this after the search. It prints the allowed findings, and returns how many seconds the
+    /// search took.
     pub fn finish(&mut self) -> Result<f64> {
         self.bar.finish_and_clear();
 
@@ -137,7 +147,7 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    /// A finding is told in full unless an earlier one has the same cause.
+    /// Prints a finding in full, or in one line if an earlier finding has the same cause.
     fn print(&self, reported: &Reported, story: &Story) -> Result<()> {
         let mut counted = self
             .findings
@@ -156,7 +166,7 @@ impl<'a> Printer<'a> {
         self.out.annotate(reported)
     }
 
-    /// One line for each thing that the design allows, after the findings that count.
+    /// Prints one line for each guarantee that broke in a way that the design allows.
     fn print_allowed(&self) -> Result<()> {
         let mut allowed: Vec<_> = self
             .findings

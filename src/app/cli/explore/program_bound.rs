@@ -1,9 +1,14 @@
-//! The bound of a search of real programs, in words.
+//! Describes the bound of a search of real programs, for the summary that `coverage` prints.
+//!
+//! That search starts from a few set-ups, such as one worker with one job, and adds *deviations* to a
+//! healthy run: a stall, a slow statement or a fault. The sentences here are not derived from the search,
+//! so update them whenever `explore/programs` changes what it tries.
 
 use crate::explore::{Bound, MAX_FAILURES, MAX_KILLS, Report};
 use crate::model::FaultKind;
 use crate::util::text;
 
+/// What every search of programs leaves out.
 pub const LEFT_OUT: [&str; 4] = [
     "other schedules with more deviations",
     "the later rounds of an idle loop",
@@ -11,6 +16,7 @@ pub const LEFT_OUT: [&str; 4] = [
     "clocks that differ",
 ];
 
+/// What the search tries, as the lines under "Covered:".
 pub fn clauses(bound: &Bound, report: &Report) -> Vec<String> {
     let mut clauses = vec![format!(
         "every schedule with up to {}, starting from each of: {}",
@@ -120,7 +126,8 @@ pub fn notes(report: &Report) -> Vec<String> {
     unrepeated.into_iter().chain(abandoned).collect()
 }
 
-/// Flags for a bound that this search has already covered, and for one in between.
+/// Flags to suggest after a search that did not finish: the depth that it did cover, and the next depth
+/// without producers and without stops inside statements.
 pub fn smaller(bound: &Bound, report: &Report) -> Vec<String> {
     let next = report
         .covered_depth

@@ -1,4 +1,8 @@
-//! The bound of a search of SQL, in words.
+//! Describes the bound of a search of a design's SQL, for the summary that `coverage` prints.
+//!
+//! `clauses` says what the search tries, `left_out` what it does not, and `notes` what was unusual about
+//! this design. The sentences here are not derived from the search, so update them whenever `explore/sql`
+//! changes what it tries.
 
 use crate::explore::{BACKLOG, Bound, Options, Reclaim, Report, Restoring, poison_kills};
 use crate::format::design::Design;
@@ -102,6 +106,7 @@ fn days_or_less(span: Millis) -> String {
     }
 }
 
+/// The faults that the search tries, without those that cannot affect this design.
 fn faults(bound: &Bound, design: &Design) -> Vec<&'static str> {
     let all = [
         (FaultKind::Kill, "a kill", true),

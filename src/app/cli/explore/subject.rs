@@ -1,4 +1,8 @@
-//! The design that `explore` searches: the one that is named, or else one that the lab infers.
+//! Chooses the design that `explore` searches.
+//!
+//! That is the design named on the command line or in `leaselab.toml`, if there is one. Otherwise the lab
+//! watches the user's programs and infers a design. It saves that to a file and reads it back, so that
+//! the user can correct exactly what was searched.
 
 use std::sync::Arc;
 
@@ -14,7 +18,7 @@ use crate::util::replace;
 pub struct Subject {
     pub design: Arc<Design>,
     pub inferred: Option<Inferred>,
-    /// With its PostgreSQL found.
+    /// The target, with its PostgreSQL installation already located.
     pub target: Target,
 }
 
@@ -49,7 +53,7 @@ impl Subject {
     }
 }
 
-/// Watches the programs, and says how it has read their tables.
+/// Infers a design from a few runs of the user's programs, and prints a summary for the user to check.
 pub fn infer(target: &Target, out: &Output) -> Result<Inferred> {
     out.toned(
         Tone::Caption,
