@@ -1,4 +1,8 @@
-//! The built-in lessons, in chapters. `assets/chapters.toml` says where each chapter begins.
+//! The built-in lessons, grouped into chapters for the screen's list of lessons.
+//!
+//! A lesson is a scenario in `scenarios/`, and the numbers in the files' names give the teaching order.
+//! `assets/chapters.toml` names only the first lesson of each chapter, so a new lesson joins the chapter
+//! of the one before it. A test checks that `docs/course.md` has the same chapters.
 
 use serde::Deserialize;
 

@@ -1,4 +1,8 @@
-//! Playlist files: slides, lessons, comparisons, challenges and the playground, in the order of a talk.
+//! Reads the playlist files that `leaselab present` plays.
+//!
+//! A playlist is a TOML file with one `[[item]]` for each part of a talk: a slide, a lesson (alone, or
+//! beside a second design), a challenge or the playground. `Playlist::open` checks the file and loads
+//! everything that it names. Paths in it are relative to the playlist's own folder.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +18,7 @@ use crate::util::error::{Error, Result};
 
 const VERSION: u32 = 1;
 
-/// It has at least one item.
+/// The items of a talk, in order. There is always at least one.
 pub struct Playlist {
     pub items: Vec<Item>,
 }
@@ -30,6 +34,7 @@ pub struct Item {
 pub enum Content {
     Lesson {
         scenario: Arc<Scenario>,
+        /// A second design, under which the same scenario is played beside the first.
         compared: Option<Arc<Design>>,
     },
     Playground,
@@ -42,7 +47,7 @@ pub struct Slide {
     pub title: String,
     pub text: String,
     pub sql: String,
-    /// The line of `sql` to point at, from 1.
+    /// The number of the line of `sql` to point at, counted from 1.
     pub mark: Option<usize>,
 }
 
@@ -73,7 +78,8 @@ struct FileItem {
 }
 
 impl Playlist {
-    /// Opens a built-in playlist or a file. Every item is read now, so that none fails during the talk.
+    /// Opens a built-in playlist or a file. Every item is loaded here, so that a mistake in one shows
+    /// before the talk and not during it.
     pub fn open(name: &str) -> Result<Self> {
         let source = builtin::PLAYLISTS.open(name, Some(Path::new("")))?;
         source.check_version(VERSION)?;

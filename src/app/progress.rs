@@ -1,4 +1,8 @@
-//! Which lessons have been done and which challenges won, kept in the state folder.
+//! Which lessons the user has done and which challenges they have won.
+//!
+//! The record is `challenges/progress.toml` in the state folder. The screen writes it, and both the
+//! screen and `leaselab list` read it to tick off their lists. Each update reads the file afresh, so that
+//! it keeps what another leaselab process has saved in the meantime.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,7 +19,8 @@ pub struct Progress {
     /// The names of the built-in lessons that have been played to their last caption.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     lessons: BTreeSet<String>,
-    /// The fewest moves of a win, by challenge name. A mended design counts as no moves.
+    /// For each challenge that has been won, by name, the fewest moves that it took. A win by mending a
+    /// design is stored as 0.
     #[serde(default)]
     won: BTreeMap<String, u32>,
 }
@@ -47,7 +52,8 @@ impl Progress {
         Self::update(|progress| _ = progress.lessons.insert(name.into()))
     }
 
-    /// A file that cannot be read is left as it is.
+    /// Loads, changes and saves the record. If the file cannot be read, this fails without overwriting
+    /// it.
     fn update(change: impl FnOnce(&mut Self)) -> Result<()> {
         let mut progress = Self::load()?;
         change(&mut progress);
