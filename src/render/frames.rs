@@ -1,4 +1,8 @@
-//! Pictures of the screen over time: `tui` records them, and `export` writes them out.
+//! A recording of the screen: a list of pictures, each with the time at which it appears.
+//!
+//! `tui::record` makes one by playing a trace, and the `cast` and `movie` exports write it out. The type
+//! lives here because `render` may not depend on `app`. A frame that equals the one before it is not
+//! stored, since the earlier one simply stays on show.
 
 use std::time::Duration;
 

@@ -1,3 +1,6 @@
+//! Checks that a trace whose lines are shuffled, and whose numbers are absurd, can still be indexed and
+//! exported.
+
 use proptest::prelude::*;
 
 use super::export;

@@ -1,4 +1,7 @@
-//! asciicast v2 of the real screen.
+//! Writes a recording of the screen in asciicast v2, the format of asciinema.
+//!
+//! The file is a JSON header followed by one line for each frame: `[seconds, "o", text]`. The text holds
+//! the escape sequences that turn the previous frame into this one, as the real screen would send them.
 
 use ratatui::backend::Backend;
 use ratatui::backend::CrosstermBackend;
@@ -10,7 +13,8 @@ use crate::render::frames::{Frames, SIZE};
 use crate::util::text;
 
 pub fn render(title: &str, frames: &Frames) -> String {
-    // `NO_COLOR` is about this terminal, not about whichever one plays the recording.
+    // Keep the colours even under `NO_COLOR`, which applies to this terminal and not to the one that will
+    // play the recording.
     crossterm::style::force_color_output(true);
 
     let header = json!({

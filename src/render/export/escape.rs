@@ -1,4 +1,7 @@
-//! Makes a user's text safe inside each format.
+//! Escapes text from a trace for the formats that embed it.
+//!
+//! Names, captions and SQL come from whoever wrote the trace. They must not become markup or script in a
+//! browser, or escape sequences in a terminal that the export is printed to.
 
 use crate::util::text;
 
@@ -7,7 +10,8 @@ pub fn xml(text: &str) -> String {
     html_escape::encode_quoted_attribute(&text::printable(text)).into_owned()
 }
 
-/// JSON in which no character can mean anything to a terminal or to an HTML parser.
+/// Serialises `value` with `\u` escapes for the characters that a terminal or an HTML parser would act
+/// on. The result is safe inside a `<script>` element.
 pub fn inert_json(value: &serde_json::Value) -> String {
     let mut out = String::new();
     for c in value.to_string().chars() {

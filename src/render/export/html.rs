@@ -1,4 +1,9 @@
-//! One page that needs nothing else: the picture, a scrubber, captions, steps and the verdict.
+//! Writes a run as one web page that makes no network requests.
+//!
+//! The template is `page.html`. Each `@@` in it is replaced by the next entry of `fills` in `render`, so
+//! the two must stay in the same order. The page holds the picture and the step view of the whole run.
+//! Its slider moves between *stops*, one for each event worth narrating, and its script uses the
+//! `data-at` attributes to tell what has happened by then.
 
 use serde_json::json;
 
@@ -76,7 +81,8 @@ pub fn render(history: &History, second: Option<&History>) -> String {
         second.map_or_else(String::new, compared),
         inert_json(&data),
     ];
-    // Filled in one pass, so that a user's text is never searched for a placeholder.
+    // The template is filled in one pass, so that a `@@` in a user's text is never taken for a
+    // placeholder.
     include_str!("page.html")
         .split("@@")
         .zip(fills.iter().map(String::as_str).chain([""]))
@@ -107,7 +113,7 @@ fn verdict(history: &History) -> String {
         .join(" ")
 }
 
-/// The second run is shown whole.
+/// The section for the run under the second design. It is shown whole, and does not follow the slider.
 fn compared(history: &History) -> String {
     format!(
         "<section id=\"compared\"><h1>The same commands under {}</h1>{}<pre class=\"steps\">{}</pre><p>{}</p>\
@@ -120,6 +126,7 @@ fn compared(history: &History) -> String {
     )
 }
 
+/// The conditions of a refused or stale write, one on each line, with whether each one held.
 fn gate_lines(record: &StepRecord) -> String {
     let conditions = record.gate.iter().flat_map(|gate| &gate.conditions);
     let line = |condition: &GateCondition| {

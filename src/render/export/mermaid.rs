@@ -1,4 +1,8 @@
-//! A sequence diagram. Participants get made-up ids, so that no name can be taken for a keyword.
+//! Writes a run as a Mermaid sequence diagram, with arrows from the workers to PostgreSQL.
+//!
+//! Participants get generated ids (`w0`, `w1`), so that a worker's name can never be taken for a Mermaid
+//! keyword. A run that is too long for Mermaid is cut, and ends with a note of how many events are
+//! missing.
 
 use std::fmt::Write;
 

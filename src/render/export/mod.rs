@@ -1,6 +1,16 @@
-//! Writes a run as a page, a picture, a diagram or a recording, with a file for each format.
+//! Writes a run as a web page, a picture, a diagram or a recording.
 //!
-//! Call [`render`] with a history and a [`Format`]. It returns the document, and writes no file.
+//! Call [`render`] with a history and a [`Format`]. It returns the document, and writes no file. A trace
+//! may come from anyone, so each format must escape all the text that it takes from one.
+//!
+//! - `html`, `svg`, `mermaid` and `perfetto` each draw a history in that format.
+//! - `cast` and `movie` write out recorded frames of the screen.
+//! - `rows` and `steps` prepare the timeline and the step view for the formats that share them.
+//! - `escape` makes text safe inside XML, HTML and JSON.
+//!
+//! To add a format, write its file, add a `Format` (whose doc comment is its help text) and an arm in
+//! `render`, and give it a row in `docs/commands.md`. If it is made from frames, list it in
+//! `needs_frames`.
 
 mod cast;
 mod escape;
@@ -19,17 +29,17 @@ use crate::util::limits;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// One page with the timeline, a scrubber, captions, steps and the verdict; no network use
+    /// One offline web page with the timeline, a time slider, captions, statements and the verdict
     Html,
-    /// The timeline and the steps, for slides
+    /// A picture of the timeline and the statements, for slides
     Svg,
     /// A sequence diagram, for a pull request
     Mermaid,
     /// Chrome trace JSON, for ui.perfetto.dev
     Perfetto,
-    /// The real screen, as asciicast v2
+    /// A recording of the screen playing the trace, for asciinema (asciicast v2)
     Cast,
-    /// The real screen, as an animated SVG
+    /// A recording of the screen playing the trace, as an animated SVG
     Movie,
 }
 
@@ -56,7 +66,7 @@ impl From<History> for Input {
     }
 }
 
-/// The HTML page of a run, and of the one that it is compared with.
+/// The HTML page of a run. If the run is being compared with a `second` one, that is shown too.
 pub fn page(history: &History, second: Option<&History>) -> Result<String> {
     Ok(html::render(
         drawable(history)?,
@@ -64,6 +74,7 @@ pub fn page(history: &History, second: Option<&History>) -> Result<String> {
     ))
 }
 
+/// Refuses a history that has too many events for a format that draws each one.
 fn drawable(history: &History) -> Result<&History> {
     let (events, limit) = (history.end().0, limits::DRAWN_EVENTS);
     if events > limit {

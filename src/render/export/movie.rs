@@ -1,4 +1,8 @@
-//! The real screen as an animated SVG, which a README can show with no player.
+//! Writes a recording of the screen as an animated SVG, which a README can show without a player.
+//!
+//! Each frame is cut into *pieces*: runs of cells in one row that share a style. Most pieces are the same
+//! in many frames, so each distinct piece is written once, with an `<animate>` element that shows and
+//! hides it at the right times.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -22,7 +26,8 @@ pub fn render(title: &str, frames: &Frames) -> String {
     let poster = frames.poster.unwrap_or(frames.end());
     let length = (frames.end() + END_PAUSE).as_secs_f64();
 
-    // Each piece is drawn once, with the times at which it appears and disappears.
+    // For each piece, the times at which it appears and disappears, alternately. An odd number of times
+    // so far means that it is visible.
     let mut pieces: BTreeMap<String, Vec<Duration>> = BTreeMap::new();
     for (at, screen) in frames.all() {
         let shown = self::pieces(screen);
@@ -63,7 +68,8 @@ pub fn render(title: &str, frames: &Frames) -> String {
             .map(|at| format!(";{:.4}", at.as_secs_f64() / length))
             .collect();
 
-        // A viewer that does not animate shows the poster.
+        // The static `visibility` is what a viewer without animation shows, so it is set as in the poster
+        // frame.
         _ = writeln!(
             out,
             "<g visibility=\"{}\"><animate attributeName=\"visibility\" calcMode=\"discrete\" dur=\"{length}s\" repeatCount=\"indefinite\" values=\"{}\" keyTimes=\"0{times}\"/>{piece}</g>",
@@ -164,7 +170,8 @@ fn line_drawing(symbol: &str, x: u16, y: u16, width: u16) -> Option<String> {
     Some(format!("d=\"{path}\"{extra}"))
 }
 
-/// The 256-colour palette: a cube of six levels, then greys.
+/// Converts a colour of the 256-colour terminal palette to hex. Entries 16 to 231 are a 6×6×6 colour
+/// cube, and those above are greys. Any other colour becomes the default foreground.
 fn colour(colour: Color) -> String {
     let level = |n: u8| if n == 0 { 0 } else { 55 + 40 * n };
     let [r, g, b] = match colour {

@@ -1,4 +1,9 @@
-//! Chrome trace JSON. Leases of one job overlap without nesting, so each is an async slice.
+//! Writes a run as Chrome trace JSON, which ui.perfetto.dev opens.
+//!
+//! The trace has two "processes": the workers, with a thread for each, and the jobs. The `ph` field gives
+//! an entry's kind: `M` is a name, `X` a slice, `i` an instant, and `b` and `e` the ends of an async
+//! slice. Ordinary slices must nest, but two workers' leases on one job can overlap, so leases are async
+//! slices.
 
 use std::collections::HashMap;
 
@@ -76,7 +81,8 @@ pub fn render(history: &History) -> String {
     )
 }
 
-/// Each epoch from its claim until its worker let go of it, which may be long after the next began.
+/// Each lease, with the time of its claim and the time at which its worker let go of it. A stale worker
+/// may let go long after the job's next claim.
 fn leases(history: &History) -> Vec<(&Lease, Millis, Millis)> {
     let end = rows::end(history);
     let mut leases: Vec<(&Lease, Millis, Millis)> = Vec::new();

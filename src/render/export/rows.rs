@@ -1,4 +1,8 @@
-//! A whole run as rows of spans and marks, for the formats that are not drawn in cells.
+//! Turns a whole history into the rows of a timeline, for the `svg` and `perfetto` exports.
+//!
+//! There is a row for each actor and for each job. A row has *spans*, which are stretches of time in one
+//! state, and *marks*, which are instants such as a claim or a commit. Positions are times; each format
+//! scales them itself.
 
 use crate::format::trace::Lease;
 use crate::model::Millis;
@@ -9,6 +13,7 @@ pub struct Row {
     pub spans: Vec<Span>,
     /// In the order that they happened.
     pub marks: Vec<(Moment, Millis, Mark)>,
+    /// For a job, how it ended, such as "paid twice: A, B".
     pub outcome: Option<String>,
 }
 
@@ -17,11 +22,12 @@ pub struct Span {
     pub to: Millis,
     pub lane_style: LaneStyle,
     pub lease: Option<Lease>,
-    /// Longest first.
+    /// Alternative labels, longest first, so that a format can take the first that fits.
     pub labels: Vec<String>,
 }
 
-/// A little past the last event, so that what holds at the end has a width.
+/// The time at which the timeline ends. It is a little past the last event, so that the final state has a
+/// visible width.
 pub fn end(history: &History) -> Millis {
     let last = history.time(history.end());
     last + (last / 12).max(Millis(10))
@@ -76,6 +82,8 @@ pub fn jobs(history: &History) -> Vec<Row> {
     history.job_ids().into_iter().map(row).collect()
 }
 
+/// Turns phases into spans. A phase is split where its lease expires, because it looks different from
+/// then on. Neighbours with the same style and the same claim are merged.
 fn spans<P>(
     phases: &Track<P>,
     end: Millis,

@@ -1,4 +1,7 @@
-//! The step view in a page and in a picture.
+//! Writes the step view (a row for each statement) for the `html` and `svg` exports.
+//!
+//! `render::steps` lays the table out as lines of monospaced text, as for a terminal. This file escapes
+//! them, and wraps each piece in an element whose CSS class is its tone.
 
 use std::fmt::Write;
 
@@ -26,7 +29,7 @@ pub fn html(table: &StepTable) -> String {
     out + &rest
 }
 
-/// Drawn down from `y`. Also returns where they end.
+/// Draws the table downwards from `y`. Returns the SVG, and the `y` of its last line.
 pub fn svg(table: &StepTable, mut y: f64) -> (String, f64) {
     let (heading, lines, rest) = first_lines(table, MAX_ROWS_IN_PICTURE);
     let lines = lines.iter().map(|line| pieces(line, "tspan"));

@@ -1,4 +1,10 @@
-//! The timeline as one picture.
+//! Draws a run's timeline as one SVG picture, for the `svg` export and for the HTML page.
+//!
+//! Time runs from left to right. The upper half has a row for each worker, and shows what the worker
+//! believes. The lower half has a row for each job, and shows what PostgreSQL holds. The verdict follows.
+//!
+//! Each mark carries its moment in a `data-at` attribute, which the page's script reads. Lengths are in
+//! pixels. No font is at hand to measure, so the width of text is estimated from `LETTER`.
 
 use std::cmp::Reverse;
 use std::fmt::Write;
@@ -21,7 +27,7 @@ const RIGHT: f64 = 150.0;
 const ROW: f64 = 44.0;
 const MARK: f64 = 20.0;
 const LETTER: f64 = 7.0;
-/// Rows beyond this many in one half are counted, not drawn.
+/// The most workers, and the most jobs, that are drawn. The rest are only counted.
 const MAX_ROWS: usize = 200;
 const HUES: [&str; 5] = ["#1f63b5", "#a8327f", "#0b7a80", "#8a6414", "#6641b8"];
 const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1c2128}.title{font-size:20px;font-weight:700}\
@@ -30,8 +36,9 @@ const STYLE: &str = "text{font:13px system-ui,sans-serif;fill:#1c2128}.title{fon
 
 pub struct Picture {
     pub document: String,
-    /// Where time zero stands, and how far one millisecond goes.
+    /// The x coordinate of time zero.
     pub left: f64,
+    /// Pixels for each millisecond.
     pub scale: f64,
 }
 
@@ -40,6 +47,7 @@ struct SvgWriter<'a> {
     out: String,
     y: f64,
     scale: f64,
+    /// Where each mark is drawn, after crowded ones have been moved or left out.
     placement: Placement,
     /// How many rows have been drawn.
     rows: usize,
@@ -72,7 +80,8 @@ pub fn render(history: &History, with_steps: bool) -> Picture {
         writer.section("Jobs: what PostgreSQL holds", &jobs, true);
     }
 
-    // The axis goes under the lanes, but its height is known only after them.
+    // The grid lines must come first in the document, to lie behind the lanes. Their length is known only
+    // once the lanes have been drawn.
     let lanes = std::mem::take(&mut writer.out);
     let bottom = writer.y;
     writer.axis(end, bottom);
@@ -114,7 +123,7 @@ pub fn render(history: &History, with_steps: bool) -> Picture {
     }
 }
 
-/// An epoch that is too short to have a box gets its claim's mark.
+/// Adds a mark to a job's row for each claim whose span is too narrow to be seen.
 fn show_short_epochs(history: &History, row: &mut Row, job: &JobId, scale: f64) {
     for (at, t) in history.job_life(job, history.end()).claims {
         let is_wide = |span: &Span| {
@@ -259,7 +268,8 @@ impl SvgWriter<'_> {
         marks
     }
 
-    /// Words above a mark, unless others are there already. Its tooltip has them in any case.
+    /// Writes `words` above a mark, unless they would overlap an earlier label. The mark's tooltip still
+    /// describes the event.
     fn words_above(&mut self, x: f64, y: f64, class: &str, words: &str) {
         let width = words.width() as f64 * (LETTER + 1.0);
         let x = x.min(WIDTH - width - 4.0);

@@ -1,4 +1,9 @@
-//! An actor's code as a list of lines, with what each has returned and where the actor stands.
+//! Lists an actor's code as a debugger would, for the screen's code view: each statement, what it
+//! returned, and a cursor on the one that runs next.
+//!
+//! For a simulated actor the lines are the design's steps, with the results of the actor's current
+//! *round*: the steps since a worker last began a claim, or since another actor began its operation. A
+//! real program's code is not known, so its lines are the last statements that it sent.
 
 use super::index::History;
 use super::lane::Lane;
@@ -10,15 +15,16 @@ use crate::model::{ActorName, Op};
 
 /// How many of a real program's statements are listed.
 const SENT_LINES: usize = 12;
-/// How many events to look back over for the actor's current round.
+/// How many of the actor's steps to look back over, to find the start of its current round.
 const LOOK_BACK: usize = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LineKind {
     /// The name of an operation that has several steps.
     Heading,
-    /// The step at this index.
+    /// The step of this operation at this index, counted from 0.
     Step(Op, usize),
+    /// The job's own work, between the claim and the completion. It sends no SQL.
     Work,
     /// What a real program sent at this moment.
     Sent(Moment),
@@ -27,10 +33,10 @@ pub enum LineKind {
 pub struct CodeLine {
     pub kind: LineKind,
     pub label: String,
-    /// The name by which a script calls a real program's statement, such as `complete.1`. Its `label`
-    /// is its first words, which say nothing new once its SQL is shown.
+    /// For a real program's statement, the name that a script uses for it, such as `complete.1`. A view
+    /// that shows the SQL can show this in place of `label`, which only repeats the SQL's first words.
     pub point: Option<String>,
-    /// The statement, with the values that are known put in. Empty if the line sends none.
+    /// The statement, with each known parameter replaced by its value. Empty if the line sends no SQL.
     pub sql: String,
     pub result: Option<(Tone, String)>,
 }
@@ -67,6 +73,7 @@ impl History {
             })
     }
 
+    /// The listing for a real program: its latest statements, with the cursor on the last.
     fn sent_code(&self, lane: &Lane, moment: Moment) -> Code {
         let line = |(at, step): (Moment, &StepRecord)| CodeLine {
             kind: LineKind::Sent(at),
@@ -94,12 +101,14 @@ impl History {
         }
     }
 
+    /// The listing for an actor that runs the design's own SQL.
     fn written_code(&self, design: &Design, lane: &Lane, moment: Moment) -> Code {
         let phase = lane.phase(moment);
         let stands_at = phase.and_then(|phase| phase.detail.as_ref()?.at.as_deref());
         let stands_at = stands_at.map(|point| point.split('@').next().unwrap_or(point));
 
-        // The round is the steps since the actor last began at the top.
+        // Collect the current round: walk back to the first step of a worker's claim, or to the first
+        // step of any other actor's operation.
         let is_worker =
             lane.runs().is_none() && !lane.name.is_heartbeat() && !lane.name.is_reserved();
         let mut round = Vec::new();
@@ -181,7 +190,8 @@ impl History {
                 continue;
             };
 
-            // A step that has run shows the numbers that it was sent with, unless it is about to run again.
+            // A step that has run shows the numeric parameters that it was sent with. If it is about to
+            // run again, it shows the actor's current values instead.
             let mut steps = round.iter().rev().map(|(_, step)| step);
             let sent = steps
                 .find(|step| step.op == op && step.number as usize == index + 1)
@@ -210,7 +220,8 @@ impl History {
         }
     }
 
-    /// What came of the step at `at`, as far as it is known by `moment`.
+    /// A short result for the step at `at`, such as "✓ token 2" or "⊘ blocked". It comes from the step's
+    /// reply and from the events that directly follow it, up to `moment`.
     fn result_of(&self, step: &StepRecord, at: Moment, moment: Moment) -> (Tone, String) {
         let own = self.events_after(at).take_while(|(later, event)| {
             *later <= moment

@@ -1,4 +1,8 @@
-//! Lines two runs of the same commands up with each other.
+//! Aligns two runs of the same commands, so that the screen can show two designs side by side.
+//!
+//! Moments cannot be compared across runs, because different designs produce different numbers of events.
+//! `alongside` matches the runs by time and by command instead, and `first_difference` finds where their
+//! outcomes first differ.
 
 use std::mem::discriminant;
 
@@ -8,8 +12,8 @@ use crate::format::trace::{Event, EventKind};
 use crate::model::Millis;
 
 impl History {
-    /// The moment of this run that goes with `moment` of `other`, which is at `now`. Within one
-    /// instant, the two are matched by the commands that they have begun.
+    /// The moment of this run that corresponds to `moment` of `other`, when the time is `now`. Several
+    /// commands can run at one instant, so this stops before the first that `other` has not yet begun.
     pub fn alongside(&self, other: &Self, moment: Moment, now: Millis) -> Moment {
         let begun = other
             .script_events
@@ -22,7 +26,8 @@ impl History {
         next.map_or_else(|| self.moment_at(now), |next| next.at.previous())
     }
 
-    /// The first moment of each run at which the two tell a different story.
+    /// The first outcome in which the two runs differ, as a moment of this run and a moment of `other`.
+    /// Returns `None` if they agree until the shorter one ends.
     pub fn first_difference(&self, other: &Self) -> Option<(Moment, Moment)> {
         let mut pairs = outcomes(self).zip(outcomes(other));
         let ((ours, _), (theirs, _)) =
@@ -31,7 +36,8 @@ impl History {
     }
 }
 
-/// Only what workers were told is compared, because steps and rows differ between any two designs.
+/// The events by which two runs are compared: what the workers were told, and what broke. Statements and
+/// row changes are left out, because they differ between any two designs.
 fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
     history.events_until(history.end()).filter(|(_, event)| {
         task_result(event).is_some()
@@ -49,7 +55,7 @@ fn outcomes(history: &History) -> impl Iterator<Item = (Moment, &Event)> {
     })
 }
 
-/// A task is compared by its steps' results, since it is told nothing else.
+/// The result of a task's step. A task has no claims or completions, so these results are its outcomes.
 fn task_result(event: &Event) -> Option<&str> {
     match &event.kind {
         EventKind::Step(step) if step.op.is_task() => Some(&step.result),

@@ -1,4 +1,8 @@
-//! A write that was refused, or a stale one that got through, with what led up to it.
+//! Explains an *incident*: a write that was refused, or a stale write that got through. A write is stale
+//! if the job has been claimed again since the writer's own claim.
+//!
+//! The screen calls `fresh_incident` to learn whether there is one to show, and then `incident` for the
+//! details: the statement that decided it, the job's row at the time, and who had claimed the job.
 
 use super::index::History;
 use super::track::Moment;
@@ -7,14 +11,15 @@ use crate::format::trace::narrate::{self, Tone};
 use crate::format::trace::{Event, EventKind, JobChange, Lease, StepRecord};
 use crate::model::{ActorName, Guarantee, JobId};
 
-/// The most events that may lie between an incident and its step, or the moment on screen.
+/// How far back to look: in events for an incident, and in the worker's steps for the statement that
+/// decided it. Anything older is not shown.
 const MAX_EVENT_DISTANCE: usize = 200;
 
 pub struct Incident<'a> {
     pub title: String,
     pub tone: Tone,
     pub step: &'a StepRecord,
-    /// The job's row as the write met it.
+    /// The job's row just before the write.
     pub row: Option<&'a JobChange>,
     /// Who claimed the job, and when.
     pub story: String,
@@ -87,7 +92,9 @@ impl History {
         })
     }
 
-    /// The step that was refused. For a write that landed, the operation's gate, or else its last write.
+    /// The step to show for an incident. For a refused write, that is the step that was refused. For a
+    /// write that got through, it is the step whose conditions (its gate) should have stopped it, or else
+    /// the operation's last write.
     fn deciding_step(
         &self,
         worker: &ActorName,
@@ -126,6 +133,7 @@ impl History {
         gate.or(earlier.first()).copied().or(Some(last))
     }
 
+    /// For example: "A claimed at …. B took over at ….", with each claim's time and token.
     fn claims_story(&self, worker: &ActorName, job: &JobId, at: Moment) -> String {
         let claims: Vec<(&Event, &Lease)> = self
             .job_events(job, at)

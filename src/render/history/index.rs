@@ -1,4 +1,9 @@
-//! Takes in a run's events one by one, and answers questions about any moment of it.
+//! `History`: takes in a run's events one by one, and answers questions about any moment of the run.
+//!
+//! `push` stores each event and adds it to the indexes: a `Lane` for each actor, a list of moments for
+//! each job, and a `Track` for each thing that is counted. Events must come in order of time, because
+//! every lookup is a binary search. Each event also goes through the history's own `Checker`, so the
+//! verdict never rests on what a trace says about itself.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -21,28 +26,30 @@ use crate::format::trace::{
 
 #[derive(Debug, Default)]
 pub struct History {
-    /// Empty, with version 0, for another program's log.
+    /// The trace's first line. Another program's log has none, and gets an empty header with version 0.
     pub header: Header,
     events: Vec<Event>,
-    /// How many events were dropped from the front, and how many of those were story.
+    /// How many events `trim` has dropped from the front. Moments still count them.
     forgotten: u32,
+    /// How many of the dropped events count towards `story_length`.
     forgotten_story: u64,
-    /// In the order of first appearance.
+    /// A lane for each actor, in the order of first appearance.
     pub lanes: Vec<Lane>,
     lane_index: HashMap<ActorName, usize>,
     /// Calls to the outside service.
     pub outside: Lane,
     pub(super) jobs: HashMap<JobId, JobIndex>,
     checker: Checker,
-    /// From this history's own checker, whatever the trace claims.
+    /// The violations that this history's own checker found. Those stored in the trace are not used.
     pub violations: Track<Violation>,
     first_broken: HashMap<Guarantee, Moment>,
     first_evidence: HashMap<Guarantee, Moment>,
     first_tested: HashMap<Guarantee, Moment>,
     rule_results: HashMap<Guarantee, Track<RuleResult>>,
+    /// The stale writes that were refused.
     pub blocked: Track<()>,
     pub enqueued: Track<()>,
-    /// The lines that did something to an actor, or to the server.
+    /// The faults that the script applied to an actor or to the server.
     pub faults: Track<Fault>,
     pub effects: Track<()>,
     pub completions: Track<()>,
@@ -57,6 +64,7 @@ pub struct History {
 #[derive(Debug, Default)]
 pub(super) struct JobIndex {
     pub moments: Vec<Moment>,
+    /// Whether the job has yet to end, and so counts towards `depth`.
     is_open: bool,
 }
 
@@ -79,8 +87,9 @@ impl History {
         self.index(event, violations);
     }
 
-    /// Takes in an event at the pace of a run whose lease is `lease`, so that both fit one axis.
-    /// It is judged first, since scaling rounds its times.
+    /// Like `push`, for the second of two compared runs. It scales the event's times as if this run's
+    /// lease were `lease`, so that both runs fit one axis. The event is judged first, because scaling
+    /// rounds its times and could change the verdict.
     pub fn push_beside(&mut self, mut event: Event, lease: Millis) {
         let violations = self.checker.observe(&event);
         event.rescale(TimeScale::between(self.header.lease_ms, lease));
@@ -120,7 +129,8 @@ impl History {
         self.events.push(event);
     }
 
-    /// A worker's second name is only in the line that spawns it, which comes just before.
+    /// Records the name that a worker sends as `:worker`, from `spawn A name=web-7`. Only the command
+    /// holds that name, and it is the event just before the worker's `WorkerSpawned`.
     fn index_alias(&mut self, kind: &EventKind) {
         if let EventKind::WorkerSpawned { worker, .. } = kind
             && let Some(EventKind::Command { text }) = self.events.last().map(|event| &event.kind)
@@ -159,6 +169,8 @@ impl History {
         else {
             return;
         };
+        // An event with an author is a change that the lab saw in the tables, and not something that the
+        // actor was told. It affects a lane only if it is a heartbeat's extension of a lease.
         if let Some(author) = event.kind.author() {
             if author.op == Some(Op::Beat)
                 && let EventKind::JobChanged(change) = &event.kind
@@ -261,7 +273,8 @@ impl History {
         Moment(self.forgotten + self.events.len() as u32)
     }
 
-    /// The event that brought `moment` about.
+    /// The event that ends at `moment`. Returns `None` for moment 0, and for an event that `trim` has
+    /// dropped.
     pub fn event(&self, moment: Moment) -> Option<&Event> {
         self.events
             .get(moment.0.checked_sub(self.forgotten + 1)? as usize)
@@ -292,7 +305,8 @@ impl History {
             .filter_map(|at| Some((Moment(at), self.event(Moment(at))?)))
     }
 
-    /// `moment`, moved on past the bookkeeping that belongs to its event.
+    /// Advances `moment` past the bookkeeping events that follow its event in the same instant, such as
+    /// row changes. A view of the result shows the event together with its consequences.
     pub fn settled(&self, moment: Moment) -> Moment {
         let t = self.time(moment);
         let belongs = |(_, event): &(Moment, &Event)| {
@@ -333,12 +347,14 @@ impl History {
         all.filter(|guarantee| matches!(guarantee, Guarantee::Rule(_)))
     }
 
-    /// False for a design of tasks and rules alone.
+    /// Whether the run has workers that claim jobs. It is false for a design that has only tasks and
+    /// rules.
     pub fn has_queue(&self) -> bool {
         self.header.real_workers || self.design().is_none_or(|design| design.has_queue())
     }
 
-    /// A name for one more actor to run `op`. One that has finished hands on its name and lane.
+    /// Chooses the name for a new actor that is to run `op`. The name of one that has finished `op` is
+    /// used again, so that the timeline does not gain a lane for each run of a task.
     pub fn name_for(&self, op: Op, moment: Moment) -> ActorName {
         let first = ActorName::from(match op {
             Op::Enqueue => "P",
@@ -406,6 +422,8 @@ impl History {
         }
     }
 
+    /// Whether the actor is inside a transaction after `step`. That is read from the design, so it is
+    /// always false for a real program's statement.
     pub fn leaves_transaction_open(&self, step: &StepRecord) -> bool {
         let is_open =
             |design: &Arc<Design>| design.is_in_transaction_after(step.op, step.number as usize);
@@ -413,8 +431,11 @@ impl History {
         !step.refused && step.sql.is_none() && self.design().is_some_and(is_open)
     }
 
-    /// Keeps memory bounded in a long live run: past `most` events, the oldest quarter goes.
-    /// The trace file keeps them all.
+    /// Keeps memory bounded in a long live run. With more than `most` events, it keeps only the latest
+    /// three quarters of `most`, and drops the jobs that ended before those.
+    ///
+    /// Earlier moments can then not be shown, and a job's life lacks its dropped events. The counts, the
+    /// verdict and the script are kept, and the trace file still has every event.
     pub fn trim(&mut self, most: usize) {
         if self.events.len() <= most {
             return;
@@ -453,13 +474,14 @@ impl History {
         self.violations.forget(horizon);
     }
 
-    /// The script as far as `moment`.
+    /// The script that would replay the run up to `moment`.
     pub fn script(&self, moment: Moment) -> Result<Script, ScriptError> {
         let entries = self.script_events.until(moment);
         Script::from_events(entries.iter().map(|entry| &entry.value))
     }
 
-    /// How many events of the story had happened by `moment`; see [`EventKind::is_story`].
+    /// How many events had happened to the queue and its workers by `moment`, not counting those about
+    /// the script; see [`EventKind::is_story`].
     pub fn story_length(&self, moment: Moment) -> u64 {
         self.forgotten_story
             + self
@@ -480,7 +502,8 @@ fn fault(kind: &EventKind) -> Option<Fault> {
     }
 }
 
-/// Keeps the moment at which each of `current` first appeared. One that was withdrawn is forgotten.
+/// Records `at` for each guarantee that is new in `current`, and forgets any that has left it. The
+/// checker removes a guarantee from its sets when it loses evidence about it.
 fn note_firsts(firsts: &mut HashMap<Guarantee, Moment>, current: &Guarantees, at: Moment) {
     if current.len() == firsts.len() {
         return;

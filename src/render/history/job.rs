@@ -1,5 +1,8 @@
-//! What PostgreSQL held for one job, over time. A job has few events, so its life is rebuilt from them
-//! each time that it is drawn.
+//! What PostgreSQL held for one job over time: its state, its leases and its effects.
+//!
+//! This is the counterpart of a `Lane`, which holds what a worker believed. `History` stores only the
+//! moments of each job's events. A job has few events, so `job_life` rebuilds its life from them on every
+//! call.
 
 use std::collections::HashSet;
 
@@ -9,6 +12,7 @@ use super::track::{Moment, Track};
 use crate::format::trace::{Effect, Event, EventKind, JobChange, Lease};
 use crate::model::{ActorName, Guarantee, JobId, JobState, Millis};
 
+/// The state of a job between two of its changes.
 #[derive(Debug, Clone, Copy)]
 pub struct JobPhase<'a> {
     pub state: JobState,
@@ -26,7 +30,8 @@ pub struct JobLife<'a> {
     pub effects: Vec<&'a Effect>,
     /// How often the outside service has acted for it.
     pub deliveries: usize,
-    /// Its effect is a real program's, and so need not be a payment.
+    /// Whether real programs ran the job. `outcome` calls a simulated job's effect a payment, but a real
+    /// program's effect could be anything.
     is_of_program: bool,
     /// The moment and time of each claim.
     pub claims: Vec<(Moment, Millis)>,
@@ -48,7 +53,8 @@ impl History {
         self.jobs.get(job)?.moments.first().copied()
     }
 
-    /// The run as far as it concerns one job: that job's events, and those of its workers that name no other.
+    /// The events up to `moment` that concern `job`. Those are its own events, and the events that name
+    /// no job and belong either to one of its workers or to no worker.
     pub fn story_of<'a>(
         &'a self,
         job: &'a JobId,
@@ -68,7 +74,7 @@ impl History {
             })
     }
 
-    /// A history of that story alone. Its verdict is the job's.
+    /// A new history of only the events that concern `job`. It is judged afresh from those events.
     pub fn only(&self, job: &JobId) -> Self {
         let mut only = Self::default();
         for (_, event) in self.story_of(job, self.end()) {
@@ -92,7 +98,7 @@ impl History {
             .filter_map(|at| Some((*at, self.event(*at)?)))
     }
 
-    /// Everyone who has had to do with a job.
+    /// The actor of each of the job's events up to `moment`. A name may appear more than once.
     pub fn workers_of(&self, job: &JobId, moment: Moment) -> Vec<&ActorName> {
         self.job_events(job, moment)
             .filter_map(|(_, event)| event.kind.worker())
@@ -132,7 +138,9 @@ impl History {
 
             match &event.kind {
                 EventKind::JobEnqueued { .. } => {}
-                // A program's calls are judged by route, so only the verdict tells a repeat from a second kind of call.
+                // A real program may make several different calls for one job, such as a charge and an
+                // email, so its calls cannot simply be added up. They count as one delivery, and as two
+                // once the checker reports a repeat.
                 EventKind::Delivered {
                     accepted,
                     call: Some(_),
@@ -165,9 +173,8 @@ impl History {
                     phase.expires = change.expires_ms;
                     life.row = Some(change);
                 }
-                // The rows of free-running workers are read only at the end, so until then the job's
-                // state comes from what the workers report. Another program's log has only such
-                // reports.
+                // Under `load` the jobs' rows are read only at the end, so until then a job's state comes
+                // from what the workers report. Another program's log has only such reports.
                 EventKind::LeaseReleased { .. } if phase.state == JobState::Running => {
                     phase.state = JobState::Queued
                 }
@@ -193,7 +200,8 @@ impl History {
 }
 
 impl JobLife<'_> {
-    /// "paid once: B", "paid twice: A, B", or nothing while there is nothing to say.
+    /// A summary of the job's effects, such as "paid once: B" or "paid twice: A, B". Returns `None` while
+    /// the job has no effect and has not failed.
     pub fn outcome(&self) -> Option<String> {
         let payers = crate::util::text::list(
             self.effects

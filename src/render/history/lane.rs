@@ -1,4 +1,12 @@
-//! What one actor believed, and what it did, over time.
+//! A `Lane` is one actor's row of the timeline: what the actor believed and what it did, over time.
+//!
+//! `History` passes each of the actor's events to `Lane::apply`. The lane keeps *phases*, which are
+//! stretches of time such as "paused while holding job 1", and *marks*, which are instants such as a
+//! claim.
+//!
+//! A lane follows what the actor was told, and not what the database holds. A paused worker keeps its
+//! lease here after another worker has taken the job, and that difference is what the timeline is meant
+//! to show.
 
 use std::sync::Arc;
 
@@ -8,23 +16,27 @@ use super::track::{Entry, Moment, Track};
 use crate::format::trace::{Condition, Event, EventKind, ExitReason, JobChange, Lease};
 use crate::model::{ActorName, JobId, Millis, Op};
 
-/// One commit makes at most this many events: its changes, their verdicts and its outcome.
+/// The most events that one commit produces: its row changes, their violations and its outcome. A mark
+/// within this many events of a `Harm`, at the same time, is taken to come from the same write.
 const SAME_WRITE: u32 = 4;
 
 /// A stretch of a lane that looks the same throughout.
 #[derive(Debug, Clone, Default)]
 pub struct Phase {
     pub condition: Condition,
-    /// The lease that it is working under, as it was last told.
+    /// The lease that the actor is working under, as the actor last heard of it.
     pub lease: Option<Arc<Lease>>,
     pub detail: Option<Arc<Detail>>,
-    /// The one operation of a producer, of a task's actor, or of a further reaper.
+    /// The single operation that a producer, a task's actor or an additional reaper runs. `None` for a
+    /// worker.
     pub runs: Option<Op>,
 }
 
 #[derive(Debug)]
 pub struct Detail {
+    /// The point in its code at which the actor stands, such as `complete.write`.
     pub at: Option<LeanString>,
+    /// The actor whose lock it is waiting for.
     pub blocked_by: Option<ActorName>,
 }
 
@@ -35,14 +47,18 @@ pub enum Mark {
     Renewal,
     Commit,
     Step,
+    /// The outside service acted on a call.
     Delivery,
+    /// The outside service received a call, and did not act on it.
     Deduplicated,
     Failure,
+    /// The reply was lost, so the worker cannot know whether its statement committed.
     OutcomeUnknown,
     AlreadyDone,
     Death,
+    /// A stale worker's write was refused, as it should be.
     Blocked,
-    /// The job's rightful owner was turned away.
+    /// A write by the job's current owner was refused.
     Refused,
     /// A guarantee broke here.
     Harm,
@@ -114,14 +130,15 @@ impl Mark {
 #[derive(Debug, Default)]
 pub struct Lane {
     pub name: ActorName,
+    /// The moment at which the actor first appears.
     pub born: Moment,
     /// What it sends as `:worker`, if that is not its own name.
     pub alias: Option<String>,
     pub phases: Track<Phase>,
     /// The marks, in one track for each priority.
     pub marks: [Track<Mark>; Mark::PRIORITIES],
-    /// The leases that ran out while it held them, at the times when they did. One that runs out in
-    /// the latest phase is added only when the next phase begins; see [`Self::lease_ending`].
+    /// The leases that ran out while the actor held them, each at the time of its expiry. One that runs
+    /// out in the latest phase is added only when the next phase begins; see [`Self::lease_ending`].
     ended_leases: Track<Arc<Lease>>,
     pub steps: Track<()>,
     /// The lines that a real worker printed.
@@ -131,7 +148,8 @@ pub struct Lane {
     held: Vec<Arc<Lease>>,
 }
 
-/// A write that did harm gets that one mark, however many guarantees it broke, and no sign of success.
+/// Adds a mark, unless it is a `Harm` or a `Commit` from a write that already has a `Harm`. A write that
+/// broke several guarantees thus gets one cross, and no sign of success.
 pub fn add_mark(marks: &mut [Track<Mark>; Mark::PRIORITIES], at: Moment, t: Millis, mark: Mark) {
     let follows_harm = marks[Mark::Harm.priority()]
         .all()
@@ -163,7 +181,10 @@ impl Lane {
         add_mark(&mut self.marks, at, t, mark);
     }
 
-    /// With `exclusive`, a claim ends the one before it: other programs' logs never say when they let go.
+    /// Updates the lane for one of its actor's events.
+    ///
+    /// With `exclusive`, a new claim replaces every lease that the actor held. That is for other
+    /// programs' logs, which do not record when a worker gives up a job.
     pub fn apply(&mut self, at: Moment, event: &Event, exclusive: bool) {
         match &event.kind {
             EventKind::Step(_) => return self.steps.push(at, event.t, ()),
@@ -241,8 +262,8 @@ impl Lane {
         self.phases.push(at, t, self.current.clone());
     }
 
-    /// A lease that ran out between `from` and `to` while the worker held it, or that will if nothing
-    /// changes after `moment`. A lease that was renewed or given up in time has no end.
+    /// A lease that ran out between `from` and `to` while the worker held it, or that will do so if
+    /// nothing changes after `moment`. A lease that was renewed or given up in time is not returned.
     pub fn lease_ending(&self, moment: Moment, from: Millis, to: Millis) -> Option<&Lease> {
         let past = self.ended_leases.between(moment, from, to).last();
         let latest = self.phases.latest(moment).and_then(lease_end);
@@ -253,7 +274,8 @@ impl Lane {
             .or(past.map(|entry| &*entry.value))
     }
 
-    /// A heartbeat that extends a lease which the worker holds counts as a renewal.
+    /// Moves the expiry of a held lease after the worker's `beat` has changed the job's row. It does
+    /// nothing if the row has another token than the worker's.
     pub fn extend_lease(&mut self, at: Moment, t: Millis, change: &JobChange) {
         let is_same =
             |held: &&mut Arc<Lease>| held.job_id == change.job_id && held.token == change.token;
@@ -273,7 +295,7 @@ impl Lane {
         self.phases.latest(moment).map(|entry| &entry.value)
     }
 
-    /// What its actor was last brought in to run. A worker has no one operation.
+    /// The single operation that the actor was last started for. `None` for a worker, which runs several.
     pub fn runs(&self) -> Option<Op> {
         self.current.runs
     }
@@ -289,13 +311,13 @@ impl Lane {
         }
     }
 
-    /// Whether it came to run one operation, and has left.
+    /// Whether the actor was started for a single operation, and has finished and left.
     pub fn is_done(&self, moment: Moment) -> bool {
         self.phase(moment)
             .is_some_and(|phase| phase.runs.is_some() && phase.condition == Condition::Left)
     }
 
-    /// A reaper that has found nothing to do, and to which nothing has been done.
+    /// Whether this is a reaper with no recorded step and no fault so far. Such a lane is hidden.
     pub fn is_idle_reaper(&self, moment: Moment) -> bool {
         let mut phases = self.phases.until(moment).iter();
 

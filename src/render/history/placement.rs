@@ -15,7 +15,8 @@ use std::collections::HashMap;
 use super::lane::Mark;
 use super::track::Moment;
 
-/// A mark may move by one column, so no more than two from one column can fit in a row.
+/// A mark may move by only one column, so at most two of a column's marks can fit in a row. Only the two
+/// most important are tried, which keeps a crowded timeline cheap to place.
 const MAX_PER_COLUMN: u8 = 2;
 
 /// One mark in one row. An event may have a mark in a worker's row and another in a job's.

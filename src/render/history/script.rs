@@ -1,4 +1,7 @@
-//! The script that a run amounts to, whether it was read from a file or played by hand.
+//! Recovers the script of a run from its events, whether the run came from a file or was played by hand.
+//!
+//! Every command is recorded as an event, so the script up to any moment can be rebuilt. The screen uses
+//! that to save a run as a scenario, and to play it again after a rewind or under another design.
 
 use std::fmt;
 
@@ -10,7 +13,9 @@ use crate::util::error::Error;
 #[derive(Debug)]
 pub enum ScriptEvent {
     Line(String),
+    /// The last command was interrupted. This line does just the part of it that ran.
     Cut(String),
+    /// The drain began: the faults stop, and the queue is left to finish its jobs.
     Drain,
 }
 
@@ -32,7 +37,7 @@ pub struct Script {
     pub is_draining: bool,
 }
 
-/// A trace records a command that is no script line.
+/// The error for a trace in which a command cannot be parsed as a script line.
 #[derive(Debug, PartialEq)]
 pub struct ScriptError {
     why: String,
@@ -63,7 +68,8 @@ impl Script {
 
     fn apply(&mut self, event: &ScriptEvent) -> Result<(), ScriptError> {
         if self.is_draining {
-            // A drain that something else followed stands as `recover`, which is what it begins with.
+            // A script has no line for a drain in its middle. If more commands follow one, it is written
+            // as `recover`, the command with which a drain begins.
             self.is_draining = false;
             self.lines.push(Command::Recover.into());
         } else if matches!(event, ScriptEvent::Cut(_)) {

@@ -1,4 +1,7 @@
-//! How a guarantee stands at some moment of a run.
+//! The status of one guarantee at some moment of a run, with the sign and the words that show it.
+//!
+//! `History::standing` works it out. Not being broken is not enough for `Held`: the run must also have
+//! given evidence about the guarantee, and put it to the test.
 
 use crate::model::Guarantee;
 
@@ -10,6 +13,7 @@ pub enum Standing {
     Allowed,
     /// Not broken, but nothing has happened that could have broken it.
     Untested,
+    /// Not broken, but the events give no evidence either way.
     Unknown,
 }
 

@@ -1,4 +1,8 @@
-//! What a lane looks like at an instant, for every medium that draws one.
+//! Decides how a stretch of a worker's or a job's row looks, and which words are written on it.
+//!
+//! The screen and the exports all use these rules, so they agree; each only chooses its own characters or
+//! colours for a `LaneStyle`. The style depends on the time as well as on the phase, because a lease can
+//! run out in the middle of a phase.
 
 use super::job::JobPhase;
 use super::lane::Phase;
@@ -8,6 +12,7 @@ use crate::model::{JobState, Millis};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LaneStyle {
+    /// Nothing is drawn: the actor is dead or has left, or the job has ended.
     Absent,
     Idle,
     /// Under a valid lease.
@@ -18,13 +23,15 @@ pub enum LaneStyle {
     PausedOverrun,
     Delayed,
     CutOff,
+    /// Waiting for a lock.
     Waiting,
     Hung,
     /// The part of a lease that is still to come.
     Promised,
 }
 
-/// Which of the `hues` colours an epoch has. A job's successive epochs always differ.
+/// The index, below `hues`, of the colour for one claim of a job. Successive claims of a job get
+/// different colours, so that a takeover is easy to see.
 pub fn hue(lease: &Lease, hues: usize) -> usize {
     let job = lease.job_id.bytes().fold(0_usize, |sum, byte| {
         sum.wrapping_mul(11).wrapping_add(byte.into())

@@ -1,4 +1,10 @@
-//! A list of things that happened, searchable by position and by time.
+//! `Track`: a list of things that happened in a run, searchable by position and by time.
+//!
+//! A run has two scales. A `Moment` counts events, and `Millis` is the time on the run's clock. Many
+//! events can share one time, so only a moment names a state exactly. Most queries take a moment and
+//! ignore the entries after it, which is how a view shows the past.
+//!
+//! Entries must be pushed in order on both scales, because every query is a binary search.
 
 use crate::model::Millis;
 
@@ -56,24 +62,26 @@ impl<T> Track<T> {
         self.until(moment).last()
     }
 
+    /// How many entries there had been by `moment`, including those that `forget` has dropped.
     pub fn count(&self, moment: Moment) -> usize {
         self.forgotten + self.until(moment).len()
     }
 
-    /// Those from `start` up to, but not at, `end`.
+    /// The entries up to `moment` whose time is at least `start` and less than `end`.
     pub fn between(&self, moment: Moment, start: Millis, end: Millis) -> &[Entry<T>] {
         let entries = self.until(moment);
         let entries = &entries[entries.partition_point(|entry| entry.t < start)..];
         &entries[..entries.partition_point(|entry| entry.t < end)]
     }
 
-    /// The entry in force at `t`.
+    /// The last entry, up to `moment`, whose time is at or before `t`.
     pub fn as_of(&self, moment: Moment, t: Millis) -> Option<&Entry<T>> {
         let entries = self.until(moment);
         entries[..entries.partition_point(|entry| entry.t <= t)].last()
     }
 
-    /// Drops what came by `moment`, but for the last entry, which may still be in force.
+    /// Drops the entries up to `moment`, except the last of them, which may still describe the current
+    /// state.
     pub fn forget(&mut self, moment: Moment) {
         let old = self.until(moment).len().saturating_sub(1);
         self.entries.drain(..old);

@@ -1,17 +1,22 @@
-//! The forms that a statement can take, from the author's own to the one that needs the fewest rows.
+//! The forms in which a statement can be shown, from the author's own layout to the most compact.
+//!
+//! `fitted` and `sharing` compare and iterate over the variants of `Density`, so they must stay in that
+//! order. `rewrite` changes the text for a form, and `wrap.rs` then breaks it into lines. The result is
+//! only for display, and is never sent to the database.
 
 use crate::format::design::lex;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
 pub enum Density {
     AsWritten,
-    /// The author's lines, less comments and blank lines.
+    /// The author's lines, without comments and blank lines.
     WithoutComments,
     /// As many whole clauses on each line as fit.
     Packed,
     /// As many words on each line as fit.
     Filled,
-    /// Filled, with `…` for what an `UPDATE` sets: its `WHERE` is what decides a race.
+    /// Like `Filled`, with `…` in place of the first `SET` list. The `WHERE` is kept, because that is
+    /// what decides a race.
     Abridged,
 }
 

@@ -1,4 +1,8 @@
-//! Marks up SQL with the lexer: what each part is, and where a line may be broken.
+//! Annotates SQL for display: the role of each byte, for highlighting, and the places where a line may be
+//! broken, for `wrap.rs`.
+//!
+//! It works from the lexer's tokens and from lists of words, without parsing, so it accepts any text. A
+//! wrong guess costs only a colour or an awkward line break.
 
 use std::ops::Range;
 
@@ -15,6 +19,7 @@ const KEYWORDS: &[&str] = &[
     "union", "update", "using", "values", "when", "where", "with",
 ];
 
+/// The words that begin a clause.
 #[rustfmt::skip]
 const CLAUSES: &[&str] = &[
     "cross", "delete", "except", "for", "from", "group", "having", "inner", "insert", "intersect", "join",
@@ -39,7 +44,7 @@ pub enum Role {
 
 pub type SqlLine = Vec<(String, Role)>;
 
-/// What a new line would begin with, the best place for a break first.
+/// What the line after a break would begin with. The variants are in order of preference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Start {
     Comment,
@@ -61,7 +66,7 @@ pub struct Break {
 
 pub struct Marked<'a> {
     pub sql: &'a str,
-    /// One for each byte.
+    /// The role of each byte of `sql`.
     roles: Vec<Role>,
     /// In the order of the text.
     pub breaks: Vec<Break>,

@@ -1,3 +1,5 @@
+//! Tests of how SQL is wrapped, shortened and highlighted.
+
 use proptest::prelude::*;
 use unicode_width::UnicodeWidthStr;
 

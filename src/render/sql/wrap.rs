@@ -1,4 +1,8 @@
-//! Breaks lines of SQL that are too long, at the best places first.
+//! Breaks lines of SQL that are too long for their width.
+//!
+//! A line that does not fit is cut at all of its best-ranked breaks, such as each outermost clause. Each
+//! part that is still too long is cut again in the same way, and one with no break left is cut at spaces.
+//! No text is dropped, apart from white space.
 
 use std::ops::Range;
 
@@ -12,7 +16,7 @@ const SHORT_STATEMENT: usize = 48;
 /// Inside more brackets than this, lines are broken at any space. It bounds the recursion.
 const MAX_DEPTH: i32 = 8;
 const INDENT: usize = 2;
-/// For the rest of a list, an expression or a string.
+/// The indent for the continuation of a list, an expression or a string.
 const HANGING_INDENT: usize = 4;
 
 pub fn lines(marked: &Marked, density: Density, width: usize) -> Vec<SqlLine> {
@@ -136,6 +140,7 @@ impl<'a> Wrapper<'a> {
     }
 }
 
+/// Splits `range` at each of `breaks`.
 fn cut<'a>(range: Range<usize>, breaks: impl Iterator<Item = &'a Break>) -> Vec<Range<usize>> {
     let mut start = range.start;
     let ends = breaks.map(|at| at.offset).chain([range.end]);
@@ -143,7 +148,8 @@ fn cut<'a>(range: Range<usize>, breaks: impl Iterator<Item = &'a Break>) -> Vec<
         .collect()
 }
 
-/// How many bytes of `text` go on a line of `room` columns: at least one character's.
+/// How many bytes of `text` go on a line of `room` columns. It is at least one character, so that the
+/// caller always makes progress.
 fn first_line(text: &str, room: usize) -> usize {
     let mut used = 0;
     let overflow = text.char_indices().find(|(offset, c)| {

@@ -1,4 +1,11 @@
-//! Sets the rows out in columns of a given width.
+//! Lays out the rows of the step view as lines of text of a given width.
+//!
+//! From left to right, a line has the statement's number, its time if there is room, a column for each
+//! actor, and what changed in PostgreSQL. A bracket (`╭`, `│`, `╰`) down an actor's column marks an open
+//! transaction.
+//!
+//! The columns are computed from the rows that are passed in. Give `heading`, `lines` and `space_below`
+//! the same rows and width, or they will not line up.
 
 use unicode_width::UnicodeWidthStr;
 
@@ -16,7 +23,8 @@ const MIN_COLUMN_WIDTH: usize = 15;
 const WIDEST: usize = 52;
 /// The last actor's text cannot overflow into a next column, so its column is at least this wide.
 const MIN_LAST_WIDTH: usize = 22;
-/// A longer name is a statement's own text, which matters less than what it returned.
+/// A step's name that is longer than this is taken to be SQL text. It is shortened to leave room for the
+/// result, which matters more.
 const MAX_NAME_WIDTH: usize = 20;
 /// How far the lines below a row stand from the left of its column.
 const DETAIL_INDENT: usize = 4;
@@ -41,7 +49,7 @@ struct Columns<'a> {
     stamp_width: Option<usize>,
     margin: usize,
     actor_width: usize,
-    /// Of all the actors' columns together.
+    /// The width of all the actors' columns together.
     actors_width: usize,
     database_width: usize,
 }
@@ -61,7 +69,8 @@ pub fn heading(table: &StepTable, rows: &[Row], width: usize) -> String {
     }
 }
 
-/// `before` is the row ahead of the first, which may have opened a transaction.
+/// One line for each of `rows`. `before` is the row just above them, if any, which says whose
+/// transactions are already open.
 pub fn lines<'a>(mut before: Option<&'a Row>, rows: &'a [Row], width: usize) -> Vec<StepLine> {
     let columns = Columns::of(rows, width);
 
@@ -83,7 +92,8 @@ pub fn lines<'a>(mut before: Option<&'a Row>, rows: &'a [Row], width: usize) -> 
     rows.iter().map(line).collect()
 }
 
-/// Where further lines about a row go: from its actor's column as far as the next open transaction.
+/// The space for extra lines below a row, such as its SQL. It runs from the actor's column to the next
+/// column that has an open transaction, so that no bracket is interrupted.
 pub struct SpaceBelow {
     /// What stands on each side of such a line: spaces, and the brackets of open transactions.
     pub left: String,
@@ -91,7 +101,7 @@ pub struct SpaceBelow {
     pub width: usize,
 }
 
-/// `row` is one of `rows`.
+/// The space below `row`, which must be one of `rows`.
 pub fn space_below(row: &Row, rows: &[Row], width: usize) -> SpaceBelow {
     let columns = Columns::of(rows, width);
     let bracket = |actor: &&ActorName| if row.open.contains(actor) { "│" } else { "" };
@@ -194,7 +204,8 @@ impl<'a> Columns<'a> {
         let mut pieces = Vec::new();
         let mut index = 0;
         while let Some(&column) = self.actors.get(index) {
-            // Words run on as far as the next bracket, or the next thing that the database says.
+            // The actor's text may overflow into the columns to its right, up to the next one with a
+            // bracket. It may also use the database's column, if that is empty.
             let is_blank = |other: &&&ActorName| column == actor && bracket(other) == "  ";
             let next = index + 1 + self.actors[index + 1..].iter().take_while(is_blank).count();
             let mut room = start_of(next) - start_of(index) - 2;
@@ -212,7 +223,7 @@ impl<'a> Columns<'a> {
         pieces
     }
 
-    /// A wait points at the column of the lock's holder.
+    /// The row's text. If the actor waits for a lock, an arrow points towards the holder's column.
     fn with_wait_arrow(&self, row: &Row) -> String {
         let place = |name: &Option<ActorName>| {
             let name = name.as_ref()?;
@@ -227,7 +238,8 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// The sign is the last thing to be cut off, and the values that came back are the first.
+/// Fits `words` into `width`, followed by the row's sign or its repeat count. If they are too long, a
+/// long name and the returned values are cut first. The sign is always kept.
 fn signed(row: &Row, words: &str, width: usize) -> String {
     let sign = match row.tone {
         Tone::Harm | Tone::Blocked => format!(" {}", row.tone.sign()),
@@ -279,7 +291,8 @@ fn full_width_text(row: &Row, width: usize) -> String {
     )
 }
 
-/// If the text does not all fit, a broken guarantee is shown first.
+/// The database's column of a row. If its facts do not all fit, a broken guarantee is shown first, and
+/// then the latest facts.
 fn database(row: &Row, width: usize) -> Vec<(String, Tone)> {
     let mut facts: Vec<_> = row.database.iter().collect();
     if facts

@@ -1,4 +1,9 @@
-//! Folds rows that repeat with no effect into one, so that they do not hide the rows that matter.
+//! Folds rows of the step view that repeat with no effect, so that they do not hide the rows that matter.
+//!
+//! A single row that repeats gets a count, such as "×12". A repeating sequence of rows, a *round*, is
+//! shown once and followed by "these 3 rows, 11 more times". A row that changed the database, was blocked
+//! or broke a guarantee is never folded, so only the numbers, times and parameters of idle statements are
+//! lost.
 
 use super::row::Row;
 use crate::format::trace::narrate::Tone;
@@ -34,7 +39,8 @@ pub fn fold(rows: Vec<Row>) -> Vec<Row> {
     folded
 }
 
-/// The length of the round that `rows` begin with, and how many times it comes in all.
+/// Finds the shortest round that repeats at the start of `rows`. Returns its length and how many times it
+/// occurs, or `(1, 1)` if there is nothing to fold.
 fn leading_rounds(rows: &[Row]) -> (usize, usize) {
     let rounds = |length: usize| {
         let is_same = |round: &&[Row]| round.iter().zip(rows).all(|(a, b)| is_repeat(a, b));

@@ -1,14 +1,17 @@
-//! One row of the step view.
+//! One row of the step view, before it is laid out for a width.
+//!
+//! Most rows are one statement with its result. The others show a fault, a wait for a lock, or something
+//! that belongs to no actor, such as the end of a lease.
 
 use crate::format::trace::narrate::Tone;
 use crate::model::{ActorName, Millis};
 use crate::render::history::Moment;
 
 pub struct Row {
-    /// The moment at which all of it has happened.
+    /// The moment of the last event that the row covers.
     pub end: Moment,
     pub t: Millis,
-    /// Only a statement has one.
+    /// The statement's number in the table, counted from 1. `None` if the row is not a statement.
     pub number: Option<u32>,
     /// The moment of the statement's `step` event, which has its SQL and values.
     pub statement: Option<Moment>,
@@ -20,8 +23,8 @@ pub struct Row {
     pub holder: Option<ActorName>,
     /// What its commit changed.
     pub database: Vec<(String, Tone)>,
-    /// Who is in a transaction once it has happened.
+    /// The actors that have a transaction open after this row.
     pub open: Vec<ActorName>,
-    /// How many times in a row it happened.
+    /// How many identical, consecutive rows this one stands for.
     pub times: usize,
 }

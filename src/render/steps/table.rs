@@ -1,4 +1,8 @@
-//! Folds events into rows: each statement, with what came of it.
+//! Builds the rows of the step view from a run's events.
+//!
+//! One statement produces several events: its `Step`, then the changes that it committed, what the worker
+//! learnt, and any guarantee that it broke. `Builder` starts a row at the `Step`, and merges the later
+//! events into it if they have the same actor and time. Any other event worth showing gets its own row.
 
 use super::repeats;
 use super::row::Row;
@@ -22,7 +26,8 @@ impl Row {
 }
 
 impl StepTable {
-    /// `events` are in order, and may leave some of the run's out.
+    /// Builds the table of `events`, which must be in order. They may be only some of the run's events,
+    /// such as those of one job.
     pub fn of<'a>(
         history: &'a History,
         events: impl Iterator<Item = (Moment, &'a Event)> + Clone,
@@ -59,8 +64,10 @@ impl StepTable {
 struct Builder<'a> {
     history: &'a History,
     rows: Vec<Row>,
+    /// Whether a row must say which job it is about. If there is only one job, the heading names it.
     names_jobs: bool,
     statements: u32,
+    /// The actors that have a transaction open.
     open: Vec<ActorName>,
     /// The actors whose current statement began in an earlier row.
     stopped: Vec<ActorName>,
@@ -106,7 +113,8 @@ impl Builder<'_> {
         })
     }
 
-    /// The last row, if `event` is a consequence of it.
+    /// The last row, if `event` is a consequence of its statement. That row is then extended to end at
+    /// `at`.
     fn cause(&mut self, at: Moment, event: &Event) -> Option<&mut Row> {
         let actor = event.kind.worker();
         let row = self.rows.last_mut()?;
@@ -162,7 +170,8 @@ impl Builder<'_> {
         };
     }
 
-    /// The first part of a statement that stops, or waits.
+    /// Adds a row for a statement that is stopped part of the way through, or waits for a lock. The
+    /// statement gets a second row, which begins with "…", when it finishes.
     fn begin_statement(&mut self, at: Moment, event: &Event) {
         let (step, words, holder) = match &event.kind {
             EventKind::StatementStopped { at, before, .. } => match before {
@@ -241,6 +250,8 @@ impl Builder<'_> {
         self.database(at, event, words);
     }
 
+    /// Adds `words` to the database's column, in the row of the statement that caused `event` or in a new
+    /// row.
     fn database(&mut self, at: Moment, event: &Event, words: String) {
         let job = event.kind.job().filter(|_| self.names_jobs);
         let prefix = job.map(|job| format!("job {job} ")).unwrap_or_default();
@@ -259,7 +270,9 @@ impl Builder<'_> {
         row.database.push((format!("{prefix}{words}"), Tone::Plain));
     }
 
-    /// What an actor learnt from its statement. Another program's log has no statements, only these.
+    /// Shows what an actor learnt, such as the token of its claim, in the row of the statement that told
+    /// it. Without such a row the event gets its own, as in another program's log, which has no
+    /// statements.
     fn outcome(&mut self, at: Moment, event: &Event) {
         let Some(tone) = narrate::tone(&event.kind) else {
             return;
@@ -324,7 +337,7 @@ impl Builder<'_> {
                 return;
             };
             row.tone = Tone::Harm;
-            // A cross beside the bare word would read as a commit that had failed.
+            // "commit ✗" would look like a commit that failed, when the trouble is that it succeeded.
             if row.words == "commit" {
                 row.words = "commit → harm done".into();
             }
