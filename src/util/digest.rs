@@ -1,4 +1,9 @@
-//! A 64-bit hash by which equal states are recognised. It is stable only within one process.
+//! A 64-bit hash by which equal states are recognised without being stored.
+//!
+//! The search treats two states with the same digest as the same state. A collision could therefore make
+//! it skip a state, but among a million states the chance of any collision is about 1 in 37 million.
+//!
+//! The hash function may change with the Rust release, so do not store a digest for later use.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

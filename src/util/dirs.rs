@@ -1,4 +1,8 @@
-//! Where the user's traces, logs and caches go, and how new files get their names.
+//! Where leaselab keeps its files, and how new files get their names.
+//!
+//! Whatever the user may want to keep, such as traces and saved scenarios, goes in the *state folder*,
+//! usually `~/.local/state/leaselab`. Whatever can be made or downloaded again goes in the cache folder.
+//! The functions that return these paths do not create the folders.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -45,7 +49,7 @@ pub fn cache() -> Result<PathBuf> {
     Ok(base()?.cache_dir().join("leaselab"))
 }
 
-/// The last part of a name or path, fit to be part of a file name.
+/// Makes a name or a path safe to use in a file name: `designs/my queue.sql` becomes `my-queue`.
 pub fn slug(name: &str) -> String {
     let stem = Path::new(name)
         .file_stem()
@@ -63,7 +67,8 @@ pub fn slug(name: &str) -> String {
         .collect()
 }
 
-/// Creates `stem.extension`, or `stem-2.extension` and so on: never a file that exists.
+/// Creates `stem.extension` in `folder` or, if that exists, `stem-2.extension` and so on. It never opens
+/// an existing file, even if another process is choosing a name at the same time.
 pub fn create_new(folder: &Path, stem: &str, extension: &str) -> Result<(PathBuf, File)> {
     fs::create_dir_all(folder).context(format_args!("cannot create {}", folder.display()))?;
     let mut path = folder.join(format!("{stem}.{extension}"));

@@ -1,4 +1,8 @@
-//! The error type, with a variant for each exit code.
+//! The one error type, with a variant for each exit code.
+//!
+//! Choose the variant by who can fix the problem. Use `Error::input` for a mistake in the user's flags or
+//! files, and `.context("cannot …")` for a failure of the machine. A broken guarantee is a result and not
+//! an error, so it has no variant here.
 
 use std::fmt::{self, Display};
 
@@ -9,7 +13,7 @@ pub enum Error {
     /// Bad usage or a bad input file.
     #[error("{0}")]
     Input(Box<InputError>),
-    /// No PostgreSQL, no connection, no room for the trace.
+    /// The machine failed: for example, there is no PostgreSQL, no connection, or no room for the trace.
     #[error("{0}")]
     Environment(String),
     /// Stopped by the signal with this number.
@@ -75,7 +79,7 @@ impl Error {
         Self::Environment("the PostgreSQL server has stopped answering".into())
     }
 
-    /// What is wrong, without where.
+    /// The message alone, without the file and line.
     pub fn message(&self) -> String {
         match self {
             Self::Input(error) => error.message.clone(),
@@ -83,7 +87,7 @@ impl Error {
         }
     }
 
-    /// What is wrong and where, without the excerpt.
+    /// The message with its file and line, but without the quoted text of that line.
     pub fn headline(&self) -> String {
         match self {
             Self::Input(error) if let Some(Location { file, line, .. }) = &error.location => {
@@ -113,9 +117,9 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     }
 }
 
-/// An error's message followed by those of its causes, where drivers keep the useful part.
+/// An error's message followed by those of its causes. Libraries often keep the useful detail in a cause.
 pub fn with_causes(error: &dyn std::error::Error) -> String {
-    // What the driver puts before the server's own message adds nothing to it.
+    // `tokio_postgres` puts only "db error" before the server's message, so that part is left out.
     if let Some(cause) = error.source()
         && cause.is::<tokio_postgres::error::DbError>()
     {

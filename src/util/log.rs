@@ -21,7 +21,8 @@ pub fn path() -> Result<PathBuf> {
     Ok(dirs::state()?.join(FILE_NAME))
 }
 
-/// Logs until the guard is dropped, which writes the lines that are still queued.
+/// Starts logging. Keep the guard until the program ends; dropping it writes the lines that are still
+/// queued.
 ///
 /// The log is only a convenience, so a run goes ahead without one if it cannot be written.
 pub fn start() -> Option<WorkerGuard> {
@@ -43,14 +44,16 @@ pub fn start() -> Option<WorkerGuard> {
     Some(guard)
 }
 
-/// Rotates by size. The appender's own rotation goes by time, which puts no bound on a busy hour.
+/// A log file that is rotated by size. `tracing_appender` rotates only by time, which would not limit the
+/// size of a busy run's log.
 struct CappedLog {
     folder: PathBuf,
 }
 
 impl Write for CappedLog {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        // Other labs write to the same file, and may have filled or rotated it since the last line.
+        // Other leaselab processes share this file, and may have filled or rotated it since the last
+        // line. So it is measured and opened afresh for each line.
         let path = self.folder.join(FILE_NAME);
         if path
             .metadata()

@@ -1,6 +1,11 @@
-//! Small helpers that know nothing of queues: errors, limits, folders, the log, signals and text.
+//! Small helpers that know nothing of queues. Every other module may use them, and they use no other.
 //!
-//! Every other module may use these. Something belongs here only if several modules need it.
+//! - `error` has the error type, and `limits` the bounds on input.
+//! - `dirs` says where files go, `replace` writes a file atomically, and `log` keeps the diagnostic log.
+//! - `signals` turns Ctrl-C into an orderly stop, and `waiting` has timeouts that survive Ctrl-Z.
+//! - `text` formats text for people, and `digest` hashes states.
+//!
+//! Add something here only if several modules need it.
 
 pub mod digest;
 pub mod dirs;

@@ -1,4 +1,10 @@
-//! Replaces a file whole or not at all, by writing beside it and renaming.
+//! Replaces a file whole or not at all, so that a full disk or a kill never leaves half of one.
+//!
+//! The new contents go to a temporary file in the same folder, which is then renamed over the old one.
+//! Call `write` for text that is ready, or use a `Replacement` to write bit by bit.
+//!
+//! A process that is killed with `SIGKILL` cannot remove its temporary file. So each one is recorded by a
+//! symbolic link in the state folder, which `leaselab clean` follows.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -22,7 +28,8 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    /// `None` if `path` is a device or a pipe, which can only be written to.
+    /// Begins to replace `path`. Returns `None` if it is not a regular file, such as a device or a pipe;
+    /// the caller must then write to it directly.
     pub fn of(path: &Path) -> io::Result<Option<Self>> {
         let old = fs::metadata(path).ok();
         if old.as_ref().is_some_and(|old| !old.is_file())
@@ -32,11 +39,11 @@ impl Replacement {
             return Ok(None);
         }
         if old.is_some() {
-            // A rename would succeed even if the file is protected from writing.
+            // Check that the file may be written, because a rename would replace even a read-only file.
             File::options().append(true).open(path)?;
         }
 
-        // A link stays a link.
+        // If `path` is a symbolic link, replace the file that it points to and keep the link.
         let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let file = tempfile::Builder::new()
             .prefix(PREFIX)
@@ -46,7 +53,8 @@ impl Replacement {
         if let Some(old) = old {
             file.as_file().set_permissions(old.permissions())?;
         }
-        // Tells `clean` that it is in use. Some file systems have no locks.
+        // The lock tells `clean` that the file is in use. Failure is ignored, as some file systems have
+        // no locks.
         _ = file.as_file().try_lock();
 
         Ok(Some(Self {
@@ -77,7 +85,8 @@ pub fn write(path: &Path, text: &str) -> io::Result<()> {
     }
 }
 
-/// Writes `text` under a name that is free.
+/// Writes `text` to a new file, `stem.extension` or else `stem-2.extension` and so on, and returns its
+/// path.
 pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
     let (path, _) = dirs::create_new(folder, stem, extension)?;
     write(&path, text)
@@ -86,7 +95,8 @@ pub fn write_new(folder: &Path, stem: &str, extension: &str, text: &str) -> Resu
     Ok(path)
 }
 
-/// Like [`write_new`], but reuses a file of this name or of a later number that already holds the same text.
+/// Like [`write_new`], but if one of the numbered files already holds `text`, it returns that one.
+/// Repeating a command then does not pile up copies.
 pub fn write_once(folder: &Path, stem: &str, extension: &str, text: &str) -> Result<PathBuf> {
     let stem = dirs::slug(stem);
     let names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
@@ -103,7 +113,8 @@ fn records() -> Option<PathBuf> {
     Some(dirs::state().ok()?.join("unfinished"))
 }
 
-/// Exports must work with no home folder, so this may fail.
+/// Links to `temporary` from the state folder, so that `clean` can find it. A failure is not an error,
+/// because `export` must work without a home folder.
 fn record(temporary: &Path) -> Option<TempPath> {
     let folder = records()?;
     fs::create_dir_all(&folder).ok()?;
@@ -111,7 +122,7 @@ fn record(temporary: &Path) -> Option<TempPath> {
     link.ok().map(NamedTempFile::into_temp_path)
 }
 
-/// Removes the temporary files of runs that were killed, and says which.
+/// Removes the temporary files that killed processes left behind, and returns their paths.
 pub fn clean() -> Vec<PathBuf> {
     let is_ours = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -1,4 +1,10 @@
-//! Turns the signals that end a program into a request to stop, so that clean-up always runs.
+//! Turns the signals that would end the program into a request to stop, so that clean-up always runs.
+//!
+//! After `catch`, a signal such as Ctrl-C is only recorded. Blocking code notices it by calling `check`,
+//! and async code by running inside `or_interrupted`. Both give `Error::Interrupted`, and as that error
+//! travels up, destructors stop the servers and remove their files. The request is never cleared.
+//!
+//! A command's async work is usually run as `block_on(or_interrupted(work))`.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -16,12 +22,13 @@ thread_local! {
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// From `deadline` on, [`check`] fails on this thread. Every long wait calls it, so none outlasts that.
+/// Makes [`check`] fail on this thread from `deadline` on. Every long wait calls `check`, so the thread
+/// cannot stay blocked past the deadline.
 pub fn stop_thread_at(deadline: Instant) {
     DEADLINE.set(Some(deadline));
 }
 
-/// Call before starting anything that must be cleaned up.
+/// Starts catching signals. Call it before starting anything that must be cleaned up.
 pub fn catch() -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ])
         .context("cannot catch signals")?;
@@ -34,11 +41,12 @@ pub fn catch() -> Result<()> {
     Ok(())
 }
 
+/// Requests a stop, as if `signal` had arrived. No real signal is sent.
 pub fn raise(signal: i32) {
     RECEIVED.send_replace(Some(signal));
 }
 
-/// An error if the work in hand should stop.
+/// Fails if a signal has arrived, or if this thread's deadline has passed.
 pub fn check() -> Result<()> {
     if DEADLINE
         .get()
@@ -63,7 +71,8 @@ pub async fn or_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<
     }
 }
 
-/// A thread's result. Its panic becomes this thread's, so that everything unwinds and cleans up.
+/// Waits for a thread and returns its result. If it panicked, the panic continues on this thread, so that
+/// this thread's destructors run too.
 pub fn join<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
     thread
         .join()

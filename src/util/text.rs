@@ -1,4 +1,8 @@
-//! Small helpers for text that people read.
+//! Small helpers for text that people read: escaping, fitting to a width, plurals and suggestions.
+//!
+//! Widths are in terminal columns and not in bytes or characters, so "工" counts as two. Text from a file,
+//! a database or a program may hold escape sequences, and must go through `printable` or
+//! `printable_lines` before it reaches a terminal.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -11,7 +15,8 @@ fn is_unsafe(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// One line that is safe to send to a terminal.
+/// Makes `text` one line that is safe for a terminal. Line breaks and tabs become spaces, and other
+/// unsafe characters become `?`.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_unsafe) {
         return text.into();
@@ -69,7 +74,8 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
         .collect()
 }
 
-/// The stand-in for one of the lab's own signs under `--ascii`. Users' letters stay as they are.
+/// The ASCII replacement, under `--ascii`, for a symbol that leaselab draws. Any other character, such as
+/// a letter in a user's text, is returned as it is.
 pub fn to_ascii(c: char) -> char {
     match c {
         '━' | '█' | '▅' | '▆' => '=',
@@ -187,6 +193,7 @@ pub fn without_passwords(text: &str) -> String {
         .join("\n")
 }
 
+/// Quotes `text` if needed, so that a user can paste it into a shell as one argument.
 pub fn shell_word(text: &str) -> Cow<'_, str> {
     shlex::try_quote(text).unwrap_or(text.into())
 }

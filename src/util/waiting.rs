@@ -1,4 +1,8 @@
-//! Limits on waiting that do not count the time for which this process was suspended.
+//! Timeouts that do not count the time for which this process was suspended.
+//!
+//! After Ctrl-Z and `fg`, an ordinary timeout would fire at once and blame a server that did nothing
+//! wrong. A `Stopwatch` notices the long gap between two readings, and counts it as a single tick. Use
+//! `within` to limit a future, and a `Stopwatch` directly in a polling loop.
 
 use std::time::{Duration, Instant};
 
@@ -29,10 +33,10 @@ impl Stopwatch {
     }
 }
 
-/// Lets other processes run, while waiting for one that has been busy for `waited`.
+/// Gives up the processor while polling for another process, which has so far been busy for `waited`.
 ///
-/// The lab shares its core with them, so giving up its turn is the quickest way to hear of a short
-/// burst of work. After that it sleeps, for a small part of the time so far.
+/// The lab shares one core with that process. At first it only yields, which is the quickest way to
+/// notice the end of a short burst of work. Later it sleeps for a small fraction of `waited`.
 pub fn give_way(waited: Duration) {
     const SHORT_BURST: Duration = Duration::from_millis(2);
     const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -45,7 +49,8 @@ pub fn give_way(waited: Duration) {
 
 /// Returns `None` if `work` has not ended within `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    // Boxed, since its state would otherwise be part of every future above it.
+    // The future is boxed, because its state would otherwise add to the size of every future that awaits
+    // it.
     let mut work = Box::pin(work);
     let mut stopwatch = Stopwatch::start();
 
