@@ -1,4 +1,8 @@
-//! Who takes part in a run.
+//! The actors of a run. An actor is anyone who holds a connection to the database.
+//!
+//! Scripts and traces refer to an actor by name alone, so its role is derived from the name: `reaper`,
+//! `operator` and `producer` are reserved, and `A.heartbeat` is the heartbeat of worker A. Every other
+//! name has the role `Worker`, even if the actor is a task, a named producer or a second reaper.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -13,8 +17,11 @@ pub enum Role {
     Worker,
     /// Renews a worker's lease, on a connection of its own.
     Heartbeat,
+    /// Runs the design's `reap`, which recovers the jobs whose leases have expired.
     Reaper,
+    /// Sends a script's `sql` lines.
     Operator,
+    /// Enqueues the jobs of a script's `enqueue` lines.
     Producer,
 }
 
@@ -61,7 +68,7 @@ impl ActorName {
             .unwrap_or_default()
     }
 
-    /// The name of one of several who do the same: reaper, reaper2, reaper3.
+    /// The name of copy number `index`, from 0, of an actor that has several: reaper, reaper2, reaper3.
     pub fn copy(&self, index: u8) -> Self {
         match index {
             0 => self.clone(),
@@ -84,7 +91,7 @@ impl ActorName {
         self.role == Role::Heartbeat
     }
 
-    /// The worker that this heartbeat belongs to; any other actor is its own.
+    /// The worker that this heartbeat belongs to. For any other actor, the actor itself.
     pub fn worker(&self) -> Self {
         match self.role {
             Role::Heartbeat => self.text[..self.len() - Self::HEARTBEAT_SUFFIX.len()].into(),

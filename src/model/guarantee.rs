@@ -1,4 +1,11 @@
-//! What a run is judged by: the built-in guarantees, and a design's own rules.
+//! The guarantees that a run is judged by: the built-in ones, and the rules that a design defines.
+//!
+//! This file has only their names and descriptions; `Guarantee::meaning` says what each promises. The
+//! conditions that break them are in `check`. Traces, scenarios and `--json` hold the names that
+//! `as_str` gives, so those must not change.
+//!
+//! To add a built-in guarantee, add a variant and list it in `STANDARD` or `ON_REQUEST`. Then follow "A
+//! built-in guarantee" in `docs/architecture.md`.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -21,18 +28,20 @@ pub enum Guarantee {
     SingleDelivery,
     SingleEffect,
     StaysEnded,
+    /// An `invariant` or `finally` section of the design.
     Rule(Name),
 }
 
 pub type Guarantees = BTreeSet<Guarantee>;
 
 impl Guarantee {
-    /// Whether a break shows only after its cause, and often in a step that does nothing wrong itself.
+    /// Whether a violation shows only some time after its cause, often in a step that is itself
+    /// correct.
     pub fn shows_later(self) -> bool {
         matches!(self, Self::Rule(_) | Self::NoLostJob | Self::Progress)
     }
 
-    /// Whether it only guards against harm. It can break without any user noticing.
+    /// Whether it is only a means of preventing harm, so that it can break without any user noticing.
     pub fn is_only_a_precaution(self) -> bool {
         matches!(
             self,
@@ -58,7 +67,7 @@ impl Guarantee {
         Self::STANDARD.into_iter().chain(Self::ON_REQUEST)
     }
 
-    /// The one among `known` that a person means by `name`.
+    /// Finds `name` among `known`, ignoring case and accepting `-` or a space for `_`.
     pub fn parse(name: &str, known: impl Iterator<Item = Self> + Clone) -> Result<Self, String> {
         let plain = name.trim().to_lowercase().replace(['-', ' '], "_");
         let found = known.clone().find(|known| known.as_str() == plain);
@@ -90,7 +99,8 @@ impl Guarantee {
         self.as_str().replace('_', " ")
     }
 
-    /// What went wrong when it broke. Its name will not do: "✗ no stale write" reads as good news.
+    /// Says what went wrong when it broke. The name would mislead: "✗ no stale write" reads as good
+    /// news.
     pub fn breach(self) -> String {
         let words = match self {
             Self::SingleEffect => "a job was paid twice",

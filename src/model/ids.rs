@@ -1,4 +1,8 @@
 //! Identifiers of jobs, epochs and tokens, and the states of a job.
+//!
+//! An epoch and a token both tell one claim of a job from the next, but they have different sources.
+//! The token comes from the design under test, and may be missing or wrong. The epoch is counted by the
+//! lab, so it can be trusted to say which claim is the latest.
 
 use std::fmt;
 use std::ops::Deref;
@@ -7,7 +11,7 @@ use lean_string::{LeanString, ToLeanString};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-/// A job's number in the order enqueued. In another program's log, any text.
+/// A job's number, in the order of enqueueing. In another program's log it can be any text.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct JobId(LeanString);
@@ -38,7 +42,7 @@ impl From<u32> for JobId {
     }
 }
 
-/// Which claim of its job this is, from 1. The lab counts it, whatever token the design gives.
+/// The number of a claim among the claims of its job, from 1.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]

@@ -1,4 +1,6 @@
-//! What a design calls one of its tasks or rules.
+//! The name that a design gives to one of its tasks or rules.
+//!
+//! Names are normalised when they are parsed, so `Cancel-Job` and `cancel_job` are the same name.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -7,7 +9,7 @@ use internment::Intern;
 
 use crate::util::{limits, text};
 
-/// One lower-case word. It is interned, so that operations and guarantees stay small values.
+/// One lower-case word. It is interned, so that `Op` and `Guarantee`, which hold one, can be `Copy`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(Intern<String>);
 

@@ -1,4 +1,8 @@
-//! The things that an actor can ask of the database.
+//! The operations that an actor can ask of the database.
+//!
+//! A design gives the SQL for an operation in the section of the same name, as one or more statements,
+//! called steps. A worker typically runs `claim`, works while its heartbeat runs `renew`, and ends with
+//! `complete` or `fail`. Scripts and traces use the names that `as_str` gives.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,20 +17,21 @@ use super::name::Name;
 #[serde(into = "&str", try_from = "LeanString")]
 pub enum Op {
     Enqueue,
-    /// Once in a worker's life, before its first claim.
+    /// Runs when a worker starts or restarts, before its first claim.
     Start,
     Claim,
     ClaimById,
-    /// A worker's own heartbeat, with or without a job.
+    /// Says that a worker is alive, whether or not it has a job. `Renew` extends the lease of one job.
     Beat,
     Renew,
     Complete,
     Fail,
     Reap,
-    /// What a worker does on its way out. Its section is `stop`, a name that a task may have too.
+    /// Runs when a worker is stopped gracefully. Its section is called `stop`, but scripts and traces
+    /// call it `on-stop`, because a task may be named `stop` too.
     OnStop,
     Task(Name),
-    /// The operator's own statement.
+    /// A statement of a script's `sql` line, or one of a real program's that fits no other operation.
     Sql,
 }
 
@@ -79,7 +84,8 @@ impl Op {
         }
     }
 
-    /// Whether it acts in the name of an epoch, and so can be stale.
+    /// Whether a worker sends it on behalf of one claim of a job, so that it is stale once the job has
+    /// been claimed again. Other operations write too, but cannot be stale in this sense.
     pub fn is_write(self) -> bool {
         matches!(self, Self::Renew | Self::Complete | Self::Fail)
     }

@@ -1,4 +1,8 @@
-//! Parameters: those that steps returned, and those that the run supplies.
+//! The values that a design's `:name` parameters are bound to.
+//!
+//! They have two sources. `BuiltinParams` are supplied by the run, such as `:worker` and `:lease`. A
+//! `Scope` holds the columns that earlier steps returned: after a claim that ends in
+//! `RETURNING id AS job, fencing_token AS token`, the later steps can use `:job` and `:token`.
 
 use lean_string::LeanString;
 use tokio_postgres::types::Type;
@@ -7,7 +11,7 @@ use crate::model::Millis;
 
 use crate::model::value::{Timestamp, Value};
 
-/// The columns that an epoch's steps have returned so far.
+/// The columns that earlier steps have returned, by name. A later value replaces an earlier one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Scope(Vec<(LeanString, Value)>);
 
@@ -46,6 +50,7 @@ impl Scope {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct BuiltinParams {
     pub worker: LeanString,
+    /// The worker's own clock, which a `skew` fault moves away from the database's.
     pub worker_now: Timestamp,
     pub lease: Millis,
     /// The job to enqueue, or to claim by id.

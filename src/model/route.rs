@@ -1,7 +1,9 @@
-//! A method and a path of the outside service, such as `POST /v1/charges`.
+//! A route of the outside service: an HTTP method and a path, such as `POST /v1/charges`.
 //!
-//! Each route is judged by itself, so a charge and then a receipt are not two charges. A `*` in the
-//! path stands for any one segment, which is how `/orders/7/pay` and `/orders/8/pay` are one route.
+//! The outside service is the lab's stand-in for an API that real workers call. `single_delivery`
+//! counts the calls of each route separately, so a charge followed by a receipt is not taken for two
+//! charges. A `*` in the path stands for any one segment, so `/orders/7/pay` and `/orders/8/pay` are
+//! one route.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,13 +14,14 @@ use serde::{Deserialize, Serialize};
 const ANY: &str = "*";
 const METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
 
-/// It is interned, so that a design's section can be named after one and stay a small value.
+/// A method and a path. It is interned, so that `Section`, which can hold one, can be `Copy`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", from = "String")]
 pub struct Route(Intern<String>);
 
 impl Route {
-    /// The route of a request that no design has named. Whatever looks like an id is taken for one.
+    /// The route of a request that the design does not name. Each segment that looks like an id becomes
+    /// `*`.
     pub fn of_request(method: &str, path: &str) -> Self {
         Self::with_wildcards(method, path, looks_like_id)
     }
@@ -65,7 +68,7 @@ fn looks_like_id(segment: &str) -> bool {
         && (segment.len() >= 24 || segment.contains(|c: char| c.is_ascii_digit() || c == '@'))
 }
 
-/// As a design writes it. `{id}` and `:id` mean the same as `*`.
+/// Parses a route as a design writes it. `{id}` and `:id` mean the same as `*`.
 impl FromStr for Route {
     type Err = String;
 

@@ -1,4 +1,7 @@
 //! Converts times from a run with one length of lease to a run with another.
+//!
+//! Some designs fix their lease in their SQL. To play a scenario under such a design, or to compare the
+//! two runs, all times are scaled by the ratio of the two leases.
 
 use super::time::Millis;
 
@@ -43,7 +46,8 @@ impl TimeScale {
         Millis(size.min(Millis::NEVER.0 as u128) as i64) * time.0.signum()
     }
 
-    /// As [`Self::time`], but no longer than a file may say, so that it can be read back.
+    /// Like [`Self::time`], but capped at the longest duration that a file may hold, so that a scaled
+    /// scenario can be saved and read back.
     pub fn duration(self, span: Millis) -> Millis {
         self.time(span)
             .clamp(Millis::MAX_DURATION * -1, Millis::MAX_DURATION)

@@ -1,4 +1,8 @@
-//! Where a statement can be stopped while it runs.
+//! The points at which the lab can hold a statement while it runs.
+//!
+//! Some races happen inside one statement, for example between its snapshot and its write. A script
+//! names such a point after an `@`, as in `claim@write` or `complete@commit`. `postgres/sql/stops.sql`
+//! does the holding. This is unrelated to the `stop` fault, which shuts a worker down.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,8 @@
 //! Time in a run, in whole milliseconds.
+//!
+//! `Millis` is time on the database's clock, which is usually simulated. It is a separate type from
+//! `Duration` so that it is not mixed up with the real time that the lab waits for. It parses from and
+//! prints as the text that files and flags use, such as `1.5s` or `200ms`.
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Div, Mul, Sub};
@@ -43,7 +47,7 @@ impl Millis {
         tick * (self.0.div_euclid(tick.0) + 1)
     }
 
-    /// The next of 1, 2, 5, 10, 20 and so on: a step that suits an axis.
+    /// Rounds up to 1, 2, 5, 10, 20, 50 and so on, for the distance between the marks on an axis.
     pub fn round_up(self) -> Self {
         let round =
             (0..18).flat_map(|power| [1, 2, 5].map(|digit| Self(digit * 10_i64.pow(power))));

@@ -1,4 +1,8 @@
-//! Values of any PostgreSQL type, kept as the bytes that came so that they can be bound again.
+//! Values of any PostgreSQL type.
+//!
+//! A design may return a job id or a token of any type, and the lab must bind it to later statements
+//! unchanged. So a `Value` keeps the type and the bytes of the binary wire format, and sends those same
+//! bytes back. It is decoded only to be shown or examined. A type that cannot be decoded prints as hex.
 
 use std::fmt::{self, Write};
 
@@ -85,7 +89,7 @@ impl Value {
         self.raw.is_none()
     }
 
-    /// Whether it is null, false or zero.
+    /// Whether it is null, false or zero, which makes a step with `-- guard: COLUMN` count as refused.
     pub fn fails_guard(&self) -> bool {
         self.raw.as_ref().is_none_or(|raw| is_zero(&self.ty, raw))
     }
@@ -131,7 +135,7 @@ impl Value {
         }
     }
 
-    /// Whether PostgreSQL reads this type back from the way it is displayed here.
+    /// Whether PostgreSQL parses the displayed text of a value of this type back to the same value.
     pub fn displays_exactly(ty: &Type) -> bool {
         matches!(
             *ty,

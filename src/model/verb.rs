@@ -1,4 +1,8 @@
-//! The word that a script line starts with.
+//! The word that a script line starts with, such as `spawn` or `drop-ack`.
+//!
+//! `format/scenario/line.rs` parses the rest of the line, and needs a row of `USAGE` for every verb.
+//! Traces store commands as text, so views use `Verb::read` to tell what kind a command is. The verb of
+//! a fault must have the same name as its `ActorFault`.
 
 use strum::{AsRefStr, EnumString};
 
@@ -40,7 +44,8 @@ pub enum Verb {
 }
 
 impl Verb {
-    /// A script line's verb and the rest of the line, or else the word that is no verb.
+    /// Splits a script line into its verb and the rest. The error is the first word, if that is not a
+    /// verb.
     pub fn read(line: &str) -> Result<(Self, &str), &str> {
         let line = line.trim();
         let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));

@@ -1,4 +1,8 @@
 //! Permission for one operation, or one step of it, to break a guarantee.
+//!
+//! A design grants it with a header such as `-- allows: single_effect in complete.pay`. The search then
+//! accepts the findings that are blamed on that step, and still reports any other violation of the same
+//! guarantee.
 
 use std::fmt;
 
