@@ -1,4 +1,11 @@
-//! The `allows` header: guarantees that may break anywhere, and those that may break in one place.
+//! The `allows` header, which lists the guarantees that a design is allowed to break.
+//!
+//! ```sql
+//! -- allows: single_delivery, single_effect in complete.pay
+//! ```
+//!
+//! The first entry may break anywhere, and goes into `Design::allows`. The second becomes a `Waiver`,
+//! which excuses only the findings that are blamed on that operation or step.
 
 use super::definition::Design;
 use crate::model::{Guarantee, Op, Waiver};
@@ -34,7 +41,7 @@ fn waiver(guarantee: Guarantee, place: &str, design: &Design) -> Result<Waiver, 
     let (name, label) = place
         .split_once('.')
         .map_or((place, None), |(name, label)| (name, Some(label)));
-    // A real program's statements are numbered as a healthy run shows them.
+    // A real program's statements are not known until it has run, so the step cannot be checked here.
     if let Ok(op) = name.parse::<Op>()
         && design.is_for_programs()
         && !op.is_task()

@@ -1,8 +1,14 @@
-//! Refuses statements that would leave the scratch schema or the simulated clock, and timeouts that
-//! PostgreSQL would refuse if it saw them.
+//! Refuses SQL that would escape from the lab, before any of it is run.
 //!
-//! This only scans the SQL text. `postgres/escape.rs` adds a check of what a transaction really
-//! did.
+//! `postgres/schema.rs` checks each statement of a design before it installs the design. Three things
+//! are refused:
+//!
+//! - On the user's own server, anything that reaches outside the scratch schema, which is the temporary
+//!   schema that a run works in. `outside.rs` has more of these cases.
+//! - On the simulated clock, anything that would read the real time or reset the clock's settings.
+//! - A timeout value that PostgreSQL would refuse. It never sees the value, as `timeout.rs` explains.
+//!
+//! This only scans the SQL text. `postgres/escape.rs` adds a check of what a transaction really did.
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
@@ -12,12 +18,14 @@ use crate::util::error::Result;
 #[derive(Debug, Clone, Default)]
 pub struct Confinement {
     pub simulated_clock: bool,
-    /// On the user's server, the schemas that it already has. `None` on the private server.
+    /// The schemas that already exist on the user's server. `None` on the private server that the lab
+    /// starts for itself, where there is nothing to protect.
     pub foreign_schemas: Option<Vec<String>>,
 }
 
 const PRIVATE: &str = "this runs on the private server only, so leave out --database-url";
 
+/// The words after `CREATE`, `ALTER`, `DROP` or `REASSIGN` that name something outside any one schema.
 const SERVER_WIDE: &[&str] = &[
     "schema",
     "database",
@@ -42,7 +50,8 @@ const SERVER_WIDE: &[&str] = &[
 
 impl Confinement {
     pub fn check(&self, step: &Step) -> Result<()> {
-        // The lab's own migrations use `EXECUTE`, to name the schema that they are in.
+        // `EXECUTE` is refused on the user's server, but the lab's own migrations need it to name their
+        // schema, and are known to be safe.
         if self.foreign_schemas.is_some() && step.starts_with("do") && default_schema::has(step) {
             return Ok(());
         }

@@ -1,4 +1,8 @@
 //! `COPY ... FROM stdin`, whose rows follow it in the file and are not SQL.
+//!
+//! A dump from `pg_dump` holds its data in this form. The rows must be kept away from the lexer, since
+//! a quote or a semicolon in them means nothing. `split.rs` uses `awaits_rows` and `rows_length` to
+//! step over them, and `Step::plain` then separates them from the statement with `CopyRows::split_off`.
 
 use super::lex::{self, Kind, Lexeme};
 

@@ -1,4 +1,7 @@
-//! The lab's own migrations, which a design with no `schema` section gets.
+//! The default schema: the lab's own migrations, which a design gets if it has no `schema` section.
+//!
+//! The files are in `migrations/`, and `parse.rs` adds their statements to the design. Other modules
+//! ask `has` whether a statement is one of them, because these are trusted where a user's SQL is not.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -21,7 +24,8 @@ pub fn steps() -> Vec<Step> {
         .collect()
 }
 
-/// Goes by the text, since a trace or an edited copy holds the migrations as its own `schema`.
+/// Whether `step` is a statement of the lab's migrations. The text is compared, not the origin, because
+/// a design from a trace or an editor holds the migrations in its own `schema` section.
 pub fn has(step: &Step) -> bool {
     static ALL: LazyLock<HashSet<String>> = LazyLock::new(|| steps().iter().map(plain).collect());
     ALL.contains(&plain(step))
@@ -32,8 +36,8 @@ fn plain(step: &Step) -> String {
 }
 
 impl Design {
-    /// Whether it has the default schema, but is written for other tables. That schema's `jobs` and
-    /// `schema_migrations` would be in the way of an application's own.
+    /// Whether the design has the default schema, but its SQL is written for other tables. The default
+    /// `jobs` and `schema_migrations` would then clash with the tables that an application creates.
     pub fn has_unused_default_schema(&self) -> bool {
         let own = self
             .sections()

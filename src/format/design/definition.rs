@@ -1,4 +1,11 @@
-//! A parsed design, and what can be learned from it without a database.
+//! A parsed design, and the simple facts that can be learned from it without a database.
+//!
+//! A design is one of three kinds. It can be a whole queue, whose `claim` and `complete` are run by
+//! simulated workers (`has_queue`). It can describe only the tables of a queue whose workers are real
+//! programs (`is_for_programs`). Or it can consist of tasks and rules alone, with no workers.
+//!
+//! The checks that are built on `mentions` are plain substring searches, which match inside comments
+//! and strings too. They may answer yes wrongly, so use them only where a wrong yes is harmless.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,29 +21,33 @@ use crate::util::error::{Error, Result};
 /// The statements of one section, shared with the operations that are running them.
 pub type Steps = Arc<Vec<Step>>;
 
+/// Which parts of the schema some SQL can reach. `reach.rs` computes it.
 #[derive(Debug, Clone, Default)]
 pub struct Reach {
-    /// The tables, views, routines and sequences that are defined, and that nothing leads to.
+    /// The sorted names of the tables, views, routines and sequences that are defined but never
+    /// reached.
     pub unreached: Vec<String>,
-    /// Every word of the SQL that can run. It is empty if that could be anything.
+    /// Every word of the SQL that can run. Empty means unknown: the SQL could reach anything.
     pub words: Vec<String>,
 }
 
 /// A design with all that it inherits and includes.
 #[derive(Debug, Clone, Default)]
 pub struct Design {
-    /// Set for runs with `--worker`. It is no part of the file.
+    /// Set for runs with `--worker`. This does not come from the file.
     pub(super) has_real_workers: bool,
-    /// A built-in's name, or a file's without its folder and ending.
+    /// The name of a built-in, or the file name without its folder and extension.
     pub name: String,
     pub path: Option<PathBuf>,
     pub title: String,
     /// The guarantees that may break in any step. `waivers` allow that in one operation or step.
     pub allows: Guarantees,
     pub waivers: Vec<Waiver>,
+    /// The guarantees of `Guarantee::ON_REQUEST` that the design asks to be judged by.
     pub promises: Guarantees,
-    /// The kinds of fault that cannot happen to its users, which a search leaves out.
+    /// The kinds of fault that the author rules out, and that a search therefore does not try.
     pub without: FaultKinds,
+    /// The length of a lease, if the SQL fixes it instead of using `:lease`.
     pub lease: Option<Millis>,
     pub starts: Option<StartTime>,
     /// The only requests that count for `single_delivery`, if the design names them.
@@ -74,7 +85,7 @@ impl Design {
             })
     }
 
-    /// The sections that it has, in the order of a file.
+    /// The sections that are not empty, in the order in which `flatten` writes them.
     pub fn sections(&self) -> impl Iterator<Item = Section> + Clone {
         self.sections
             .iter()
@@ -134,6 +145,7 @@ impl Design {
         }))
     }
 
+    /// For a run without `--worker`: fails if the design has nothing to run without a real program.
     pub fn check_has_workers(&self) -> Result<()> {
         let is_tasks_alone = self.tasks().next().is_some() && !self.guarantees().is_empty();
         match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs() && !is_tasks_alone) {
@@ -151,7 +163,8 @@ impl Design {
         self.copies.get(&op).copied().unwrap_or(1)
     }
 
-    /// Whether a task must be told which job to act on.
+    /// Whether a task must be told which job to act on: it uses `:job` before any of its steps could
+    /// have returned a column of that name.
     pub fn needs_job(&self, op: Op) -> bool {
         let first_use = self
             .steps(op)
@@ -173,7 +186,8 @@ impl Design {
         })
     }
 
-    /// The routes that it has a `reply` for. Those with a `*` come last, so that the closest match is the first.
+    /// The routes that have a `reply` section. Those with fewer `*` come first, so that the first match
+    /// is the closest.
     pub fn replies(&self) -> Vec<Route> {
         let route = |section| match section {
             Section::Reply(route) => Some(route),
@@ -184,7 +198,8 @@ impl Design {
         routes
     }
 
-    /// Whether its `schema` section is there but empty, which says that the programs make all the tables.
+    /// Whether `schema` and `setup` are both empty, which says that the programs create all the tables.
+    /// A design that has no `schema` section gets the default schema, so it does not count.
     pub fn leaves_tables_to_programs(&self) -> bool {
         self.steps(Section::Schema).is_empty() && self.steps(Section::Setup).is_empty()
     }
@@ -236,7 +251,8 @@ impl Design {
         self.all_steps().any(|step| mentions(step, phrases))
     }
 
-    /// Whether `op`, or anything in the schema that it could set off, reads the time of its `BEGIN`.
+    /// Whether `op`, or a trigger, default or routine that it could run, may read the time at which its
+    /// transaction began, as `now()` does.
     pub fn may_read_transaction_time(&self, op: Op) -> bool {
         const WORDS: &[&str] = &[
             "now",
@@ -291,7 +307,8 @@ impl Design {
         self.mentions(&["advisory_lock"])
     }
 
-    /// The step of `op` that `label` names. `commit` stands in for the last one where there is no `COMMIT`.
+    /// The index of the step of `op` that `label` names, by its label or by its number from 1. If no
+    /// step is labelled `commit`, that word means the last step, which then commits by itself.
     pub fn find_step(&self, op: Op, label: &str) -> Option<usize> {
         let steps = self.steps(op);
         let named = steps
@@ -309,6 +326,7 @@ impl Design {
     }
 }
 
+/// Whether the step's text contains one of these lower-case phrases, ignoring case and spacing.
 pub fn mentions(step: &Step, phrases: &[&str]) -> bool {
     let words = step
         .text

@@ -1,19 +1,22 @@
-//! What to do with each statement of a schema that was written for another server.
+//! Decides how to install each statement of a schema that was written for another server.
 //!
-//! The output of `pg_dump` names roles, tablespaces and settings that the lab's server lacks. None
-//! of them bears on a race, so the statements that only speak of them are left out.
+//! The output of `pg_dump` names roles, tablespaces and settings that the lab's server lacks. The lab
+//! runs everything as one role, so the statements that only concern those are left out. A run therefore
+//! cannot find a problem with privileges. `postgres/schema.rs` carries out the actions.
 
 use super::lex::{self, Lexeme};
 use super::step::Step;
 
-/// The comment that ends a dump. It is kept as a statement, so that a flattened design has it too.
+/// The comment that ends a dump. It is kept as a statement, so that the end of the dump is still marked
+/// when the design is written out as one file.
 pub(super) const END_COMMENT: &str = "-- PostgreSQL database dump complete";
 
 /// How a statement of `schema` or `setup` is installed.
 #[derive(Debug, Clone)]
 pub enum InstallAction {
     Run,
-    /// A dump's `INSERT`. It holds only literals, and `'now'` among them is never a time.
+    /// Runs a dump's `INSERT` with no rewriting. It holds only literals, and a `'now'` among them is
+    /// data.
     RunVerbatim,
     /// Runs this in its place.
     RunAs(Step),
@@ -83,6 +86,7 @@ fn starts_any(code: &[Lexeme], phrases: &[&str]) -> bool {
     phrases.iter().any(|words| starts(code, words))
 }
 
+/// Whether this is one of a dump's `SET` lines that could fail or do harm on the lab's server.
 fn is_foreign_setting(code: &[Lexeme]) -> bool {
     starts_any(
         code,

@@ -1,8 +1,13 @@
-//! Lets a migration go on without an extension that the private server cannot install, as a dump does.
+//! Lets a real program's migration continue when the private server cannot install an extension.
+//!
+//! Applications often create extensions that their queue does not use. The proxy passes such SQL
+//! through `with_optional_extensions`, which turns the failure into a warning. SQL that really needs
+//! the extension still fails later. `dump.rs` does the same for a design's own schema.
 
 use super::lex;
 
-/// Only a superuser may install it; the server lacks it, on old and new versions; it was left out before.
+/// The errors that are tolerated, in this order: only a superuser may install the extension; the server
+/// lacks it (as older and as newer versions report that); an earlier statement failed to create it.
 const EXCUSES: &str =
     "insufficient_privilege OR undefined_file OR feature_not_supported OR undefined_object";
 

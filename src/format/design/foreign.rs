@@ -1,4 +1,8 @@
-//! SQL that a real program sends, which is in no design.
+//! Reads and rewrites the SQL that a real program sends, which is not part of any design.
+//!
+//! The proxy in `postgres/program` calls these functions as statements pass through it. `shape` gives a
+//! statement an identity that is the same in every run, `prepared` and `is_catalog_lookup` classify it,
+//! and `on_lab_clock` rewrites the statements of a `--setup` command.
 
 use super::lex::{self, Kind, Lexeme};
 use super::mode::Mode;
@@ -13,10 +17,11 @@ const CLOCK_KEYWORDS: &[&str] = &[
     "localtime",
 ];
 
-/// For a `--setup` whose tables and routines will be used by simulated workers.
+/// Rewrites the SQL of a `--setup` command, whose tables and routines simulated workers will use.
 ///
-/// What it defines is respelled as a design's own SQL would be. What it only runs keeps its real
-/// timeouts and the names of its columns, and just reads the lab's clock.
+/// Definitions (`CREATE`, `ALTER` and `DO`) are rewritten in full, like a design's own SQL, because
+/// they take effect during the run. Any other statement is only made to read the lab's clock. It keeps
+/// its real timeouts and the names of its result columns, which the program may rely on.
 pub fn on_lab_clock(sql: &str) -> String {
     let code = lex::code(sql);
     let mut edits = redirect::edits(sql, Mode::Simulated);
@@ -35,7 +40,8 @@ pub fn on_lab_clock(sql: &str) -> String {
             return !sets_default(statement.next());
         }
 
-        // A cast of a function's result is named after the function.
+        // PostgreSQL names the column of a cast after the function inside it. Calling a function with
+        // the keyword's name keeps the column's name.
         let keyword = rest.first().filter(|word| word.is_any(CLOCK_KEYWORDS));
         if let Some(keyword) = keyword {
             *text = text.replace("now()", &format!("\"{}\"()", keyword.text.to_lowercase()));
@@ -45,8 +51,9 @@ pub fn on_lab_clock(sql: &str) -> String {
     lex::edited(sql, edits)
 }
 
-/// Its words, without what differs from one use or one process to the next: values that a driver
-/// has written into it, the length of a list, and the names of savepoints and cursors.
+/// The words of a statement, with `?` for whatever differs between uses or processes: literal values,
+/// parameters, and the names of savepoints and cursors. A list of values shrinks to one item, so
+/// `WHERE id IN (1, 2)` becomes `where id in ( ? )`.
 pub fn shape(sql: &str) -> String {
     let code = lex::code(sql);
     let mut words: Vec<String> = Vec::new();
@@ -113,7 +120,7 @@ pub fn prepared(sql: &str) -> Option<Prepared<'_>> {
     })
 }
 
-/// Whether a [`shape`] only asks what the tables look like, as an ORM does when it first meets a model.
+/// Whether a [`shape`] only reads the system catalog, as an ORM does when it first uses a model.
 pub fn is_catalog_lookup(shape: &str) -> bool {
     const CATALOGS: &[&str] = &[
         "information_schema",

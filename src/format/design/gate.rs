@@ -1,4 +1,10 @@
-//! Takes a write's `WHERE` apart, so that PostgreSQL can judge each condition by itself.
+//! Splits the `WHERE` clause of a write into its conditions, so that each can be evaluated separately.
+//!
+//! The *gate* is the clause that decides whether a worker's write goes through. `postgres/gate.rs` runs
+//! `GateSql::query` to show the user which condition stopped a write. For
+//! `UPDATE jobs SET ... WHERE id = :job AND token = :token`, the query returns the truth of both
+//! conditions and the values on both sides of each. This is only an explanation, and no verdict depends
+//! on it.
 
 use std::ops::Range;
 
@@ -23,7 +29,7 @@ const AFTER_WHERE: &[&str] = &[
 ];
 const COMPARISONS: &[&str] = &["=", "<>", "!=", "<", ">", "<=", ">="];
 
-/// The `WHERE` clause that names the job.
+/// The first `WHERE` clause of a statement that uses `:job`.
 #[derive(Debug, PartialEq)]
 pub struct GateSql {
     /// The statement from its verb up to the clause.
@@ -31,7 +37,7 @@ pub struct GateSql {
     pub conditions: Vec<ConditionSql>,
     /// The tables that the conditions read.
     source: String,
-    /// The condition that finds the job's row.
+    /// The index of the condition that uses `:job`, and so finds the job's row.
     finder: usize,
 }
 
@@ -115,7 +121,7 @@ impl ConditionSql {
     }
 }
 
-/// How many tokens come before the bracket that closes around them.
+/// The number of tokens before the first unmatched closing bracket, which ends the enclosing subquery.
 fn extent(code: &[Lexeme]) -> usize {
     let mut depth = 0;
     let closes = |token| {
@@ -125,7 +131,7 @@ fn extent(code: &[Lexeme]) -> usize {
     code.iter().position(closes).unwrap_or(code.len())
 }
 
-/// The places of the tokens that stand in no bracket of their own.
+/// The indexes of the tokens that are not nested in brackets, up to the end of the enclosing subquery.
 fn top_level<'c>(code: &'c [Lexeme]) -> impl Iterator<Item = usize> + 'c {
     let mut depth = 0;
     (0..extent(code)).filter(move |index| {
@@ -134,7 +140,8 @@ fn top_level<'c>(code: &'c [Lexeme]) -> impl Iterator<Item = usize> + 'c {
     })
 }
 
-/// The lexer gives each sign by itself, so `->>` is three tokens that touch.
+/// The token range of each operator outside brackets. The lexer gives each character of an operator as
+/// a token, so `->>` is three tokens with no gap between them.
 fn operators<'c>(code: &'c [Lexeme]) -> impl Iterator<Item = Range<usize>> + 'c {
     let is_sign = |index: &usize| "<>=!-@#~&".contains(code[*index].text);
     let mut signs = top_level(code).filter(is_sign).peekable();
@@ -152,7 +159,8 @@ fn operators<'c>(code: &'c [Lexeme]) -> impl Iterator<Item = Range<usize>> + 'c 
     })
 }
 
-/// The tokens from the verb that owns the `WHERE` which follows `before`.
+/// The end of `before`, from the `SELECT`, `UPDATE` or `DELETE` that the following `WHERE` belongs to.
+/// `None` for the `WHERE` of a `FILTER` or an `ON CONFLICT`.
 fn head<'c, 'a>(before: &'c [Lexeme<'a>]) -> Option<&'c [Lexeme<'a>]> {
     let mut depth = 0;
     for (index, token) in before.iter().enumerate().rev() {
@@ -167,6 +175,7 @@ fn head<'c, 'a>(before: &'c [Lexeme<'a>]) -> Option<&'c [Lexeme<'a>]> {
     None
 }
 
+/// The tables of a statement's `UPDATE`, `FROM` and `USING` clauses, as one `FROM` list.
 fn source(head: &[Lexeme]) -> Option<String> {
     let find = |word| {
         top_level(head).find(|index| head[*index].is(word) && !head[index - 1].is("distinct"))

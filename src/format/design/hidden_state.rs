@@ -1,14 +1,18 @@
 //! Detects state that a design keeps outside its rows: on a connection, or in the server.
 //!
-//! A true answer turns an optimisation off. A needless true costs time, but a wrong false can hide
-//! a finding, so the answer is true when in doubt.
+//! The lab reuses connections, and a search restores a state by copying rows back. Both are right only
+//! if the rows are all that the SQL can depend on. A session setting, a temporary table or a
+//! transaction id breaks that assumption, and the functions here look for such things.
+//!
+//! A true answer turns an optimisation off. A needless true costs time, but a wrong false can hide a
+//! finding, so the answer is true when in doubt.
 
 use super::definition::{Design, mentions};
 use super::lex::{self, Kind, Lexeme};
 use super::section::Section;
 use super::timeout;
 
-/// Names, or their beginnings, whose values differ between a run and a copy of its rows.
+/// The prefixes of functions and views whose results cannot be restored by copying rows back.
 const SERVER_STATE_PREFIXES: &[&str] = &[
     "txid_",
     "pg_current_",
@@ -24,7 +28,8 @@ const SERVER_STATE_PREFIXES: &[&str] = &[
     "pg_blocking_pids",
 ];
 
-/// The ways to ask about sessions for which a search has stand-ins. See `sql/sessions.sql`.
+/// The two ways to ask about sessions that a search can make repeatable, by substituting backend ids
+/// that are the same in every run. See `postgres/sql/sessions.sql`.
 pub const SESSION_READERS: [&str; 2] = ["pg_backend_pid", "pg_stat_activity"];
 
 /// Whether an operation, or a routine that it could call, can leave something on its
@@ -53,7 +58,9 @@ pub fn changes_timeouts(design: &Design) -> bool {
     })
 }
 
-/// Whether results can depend on state that a copy of the rows does not hold.
+/// Whether results can depend on server state that a copy of the rows does not hold: transaction ids,
+/// but also row addresses, WAL positions, locks and statistics. `SESSION_READERS` count only if the
+/// queries that judge the run use them.
 pub fn reads_transaction_ids(design: &Design) -> bool {
     let mut queries = design
         .sections()
@@ -89,14 +96,16 @@ fn any_token(design: &Design, test: impl Fn(Site, &[Lexeme], &[Lexeme]) -> bool)
     })
 }
 
-/// When a piece of SQL runs.
+/// When a piece of SQL runs, which decides whether the state that it leaves matters.
 #[derive(Clone, Copy)]
 enum Site {
     /// During a run: an operation, or the body of a routine.
     Running,
     /// A `CREATE` or `ALTER`, whose defaults, views and unquoted bodies are evaluated during a run.
     Definition,
+    /// Once on each new connection.
     Connect,
+    /// Once while the schema is installed, before any run.
     Install,
 }
 
@@ -179,7 +188,8 @@ fn may_set_timeout(rest: &[Lexeme]) -> bool {
         }
 }
 
-/// `xmax = 0` tells an upsert's insert from its update, whatever the ids are.
+/// `xmax = 0` is the usual way to tell whether an upsert inserted or updated. Its result does not
+/// depend on the value of any transaction id.
 fn is_compared_with_zero(after: &[Lexeme]) -> bool {
     let signs = after
         .iter()

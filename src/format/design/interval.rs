@@ -1,5 +1,8 @@
-//! Finds the intervals written in a design's SQL. The search moves the clock past each, because the
-//! design may behave differently once one has passed.
+//! Finds the intervals that are written in a design's SQL, such as `interval '5 minutes'`.
+//!
+//! A design may behave differently once such an interval has passed, so the search tries a jump of the
+//! clock past each, and the end of a run waits for them. Only constants are read. An interval that
+//! comes from a table or a variable is missed, and no jump is aimed at it.
 
 use std::collections::BTreeSet;
 
@@ -37,7 +40,7 @@ pub fn intervals_in(sql: &str) -> Vec<Millis> {
     spans
 }
 
-/// The interval that `rest` starts with, in milliseconds like every number in this file.
+/// The length of the interval that `rest` starts with. All lengths in this file are in milliseconds.
 fn span(before: &[Lexeme], rest: &[Lexeme]) -> Option<f64> {
     if rest[0].names("make_interval") {
         let after = &rest[1 + lex::closing(&rest[1..])? + 1..];
@@ -49,7 +52,7 @@ fn span(before: &[Lexeme], rest: &[Lexeme]) -> Option<f64> {
         return None;
     }
 
-    // A bare number is a span only where its type says so.
+    // A string such as '5', with no unit, is an interval only if its type is stated.
     let (before, after, unit_of_number) = match (before, &rest[1..]) {
         ([before @ .., ty], after) if ty.is("interval") => {
             match after.first().and_then(|field| unit(field.text)) {
@@ -66,7 +69,8 @@ fn span(before: &[Lexeme], rest: &[Lexeme]) -> Option<f64> {
     Some(read(&text.to_lowercase(), unit_of_number)? * factor(before, after))
 }
 
-/// The number that multiplies what stands between `before` and `after`.
+/// The constant that an interval is multiplied by, as in `2 * interval '1 day'`, or else 1. `before`
+/// and `after` are the tokens on either side of the interval.
 fn factor(before: &[Lexeme], after: &[Lexeme]) -> f64 {
     let left = match before {
         [.., number, times] if times.is("*") => number.number(),

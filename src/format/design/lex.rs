@@ -1,4 +1,12 @@
-//! Splits SQL into tokens with byte ranges, so that edits can leave the rest of the text unchanged.
+//! Splits SQL into tokens, and has the helpers that all scans of SQL share.
+//!
+//! Each token keeps its byte range, so an `Edit` can change a few tokens and leave the rest of the text
+//! as it was. Use `code` for the tokens of one statement, and `visit_pieces` to look inside function
+//! bodies and `EXECUTE` strings too.
+//!
+//! Many scans take a pair `(before, rest)`: the tokens before some position, and those from it on.
+//! `rest[0]` is the token in question. Operators come as one token for each character, except `::` and
+//! `||`.
 
 use std::ops::Range;
 
@@ -73,7 +81,8 @@ impl<'a> Lexeme<'a> {
     }
 }
 
-/// The tokens up to the first mistake, without white space and block comments; then that mistake.
+/// The tokens, without white space and block comments. Lexing stops at an unterminated string, name or
+/// comment, whose offset and description are then returned too.
 pub fn lex(sql: &str) -> (Vec<Lexeme<'_>>, Option<(usize, &'static str)>) {
     lex_until(sql, |_| false)
 }
@@ -97,7 +106,8 @@ pub fn lex_until(
             Err(mistake) => return (lexemes, Some((range.start, mistake))),
         };
 
-        // The lexer gives each sign by itself, but `::` must not be taken for the start of a parameter.
+        // The lexer gives each character of an operator as a token. `::` and `||` are joined again, the
+        // first so that a cast is not taken for a `:name` parameter.
         let is_doubled = |last: &mut Lexeme| {
             last.range.end == range.start
                 && last.is_any(&[":", "|"])
@@ -151,7 +161,7 @@ fn classify(token: TokenKind) -> Result<Option<Kind>, &'static str> {
     }
 }
 
-/// The tokens that PostgreSQL would act on.
+/// The tokens without any comments.
 pub fn code(sql: &str) -> Vec<Lexeme<'_>> {
     let mut lexemes = lex(sql).0;
     lexemes.retain(|lexeme| lexeme.kind != Kind::LineComment);
@@ -184,7 +194,8 @@ pub fn has_any(code: &[Lexeme], words: &[&str]) -> bool {
     code.iter().any(|token| token.is_any(words))
 }
 
-/// Where `INSERT`, `UPDATE`, `DELETE` and `MERGE` stand, but for the `UPDATE` of a lock clause.
+/// The indexes of `INSERT`, `UPDATE`, `DELETE` and `MERGE`, leaving out the `UPDATE` in `FOR UPDATE`
+/// and `FOR NO KEY UPDATE`.
 pub fn write_verbs(code: &[Lexeme]) -> impl Iterator<Item = usize> {
     (0..code.len()).filter(|&index| {
         let is_lock_clause = index > 0 && code[index - 1].is_any(&["for", "key"]);
@@ -216,7 +227,7 @@ pub fn one_line(code: &[Lexeme]) -> String {
     line
 }
 
-/// `sql` less its line comments, those in a routine's body too.
+/// `sql` without its line comments, including those in a dollar-quoted body.
 pub fn without_comments(sql: &str) -> String {
     let edit = |token: Lexeme| match (token.kind, token.contents()) {
         (Kind::LineComment, _) => {
@@ -244,7 +255,7 @@ pub fn depth(before: &[Lexeme]) -> i32 {
     before.iter().map(nesting).sum()
 }
 
-/// Where the parenthesis that `tokens` start with is closed.
+/// The index of the `)` that closes the `(` which `tokens` start with.
 pub fn closing(tokens: &[Lexeme]) -> Option<usize> {
     tokens.first().filter(|open| open.is("("))?;
 
@@ -279,13 +290,14 @@ pub struct Piece<'t> {
 }
 
 impl<'t> Piece<'t> {
-    /// For each token, those before it, and the rest from it on.
+    /// The pair `(before, rest)` for each token in turn. `rest` starts with that token, so is never
+    /// empty.
     pub fn splits(&self) -> impl Iterator<Item = (&'t [Lexeme<'t>], &'t [Lexeme<'t>])> + use<'t> {
         let code = self.code;
         (0..code.len()).map(move |index| code.split_at(index))
     }
 
-    /// Where to point in the statement for one of this piece's tokens.
+    /// The byte offset in the whole statement at which to report an error about `token`.
     pub fn offset_of(&self, token: &Lexeme) -> usize {
         self.copied_from.unwrap_or(token.range.start)
     }
@@ -319,9 +331,11 @@ fn visit_copy(sql: &str, depth: u8, copied_from: Option<usize>, visit: &mut dyn 
     }
 }
 
-/// Visits the pieces that can be read in place, in SQL that is nested in `depth` strings. Ranges
-/// count from the start of `sql`. Pieces with doubled quotes are not visited, but returned with
-/// their range and an unescaped copy.
+/// Calls `visit` with the tokens of `sql`, and of each piece of SQL quoted inside it. `depth` is the
+/// number of strings that `sql` itself is nested in, and ranges count from the start of `sql`.
+///
+/// A string with doubled quotes (`''`) cannot be lexed in place. It is not visited, but returned with
+/// its range and an unescaped copy, for the caller to handle.
 pub fn visit_code<'a>(
     sql: &'a str,
     depth: u8,
@@ -364,7 +378,8 @@ fn descend<'a>(
     }
 }
 
-/// Inside a function, any string may end up in `EXECUTE`, unless it is a message or a lone word of data.
+/// Whether a string inside a routine's body could be run by `EXECUTE`. Any string could, unless it is
+/// part of a `RAISE`, or is a single word in a statement that does not build SQL.
 fn may_be_sql(before: &[Lexeme], text: &str) -> bool {
     let statement = || before.iter().rev().take_while(|token| !token.is(";"));
     let is_assembled = || statement().any(|token| token.is_any(&["execute", "format", "||"]));

@@ -1,9 +1,12 @@
-//! Decides whether the search may treat workers as interchangeable, apart from their names
-//! differing.
+//! Decides whether workers are interchangeable, which lets the search use symmetry reduction.
 //!
-//! A name is followed from `:worker` into each column that it is stored in. Storing it and
-//! comparing it for equality are symmetric. Any other use, or one that is not understood, may order
-//! the names.
+//! If swapping the names A and B changes nothing else, a schedule in which B moves first mirrors one in
+//! which A does, and only one of them needs to be tried. That holds if the SQL only stores names and
+//! compares them for equality. It fails for SQL such as `ORDER BY lease_owner` or `hashtext(:worker)`.
+//!
+//! The name is followed from `:worker` into each column or variable that it is stored in or compared
+//! with. Those are its *carriers*. Any use of a carrier that is not understood turns the reduction off,
+//! so a doubt costs time and loses no schedule.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +14,8 @@ use super::definition::Design;
 use super::lex::{self, Lexeme};
 use super::section::Section;
 
+/// A carrier is a whole operand, and not part of a larger expression, only if one of these tokens comes
+/// before it and one of `AFTER_OPERAND` comes after it.
 const BEFORE_OPERAND: &[&str] = &[",", "(", "set", "where", "and", "or", "not", "on", "when"];
 const AFTER_OPERAND: &[&str] = &[
     ",",
@@ -58,7 +63,8 @@ pub fn treats_names_alike(design: &Design) -> bool {
     }
 }
 
-/// Adds what the `known` carriers spread to. Returns whether every use of them is understood.
+/// Adds to `carriers` whatever the `known` carriers spread to in `code`. Returns whether every use of
+/// them is understood.
 fn follow(
     code: &[Lexeme],
     section: Section,
@@ -85,7 +91,8 @@ fn follow(
     is_clear
 }
 
-/// Whether it copies or sorts columns without naming them.
+/// Whether `code` could copy or sort a carrier without naming it, as `INSERT ... SELECT *` and
+/// `ORDER BY 2` do.
 fn hides_columns(code: &[Lexeme]) -> bool {
     let has_star = code
         .windows(2)
@@ -179,7 +186,8 @@ fn spread_to(other: &Lexeme) -> Use {
     }
 }
 
-/// An index on the names would give them an order.
+/// Whether `definition` defines a table's column that is neither a primary key nor unique. An index on
+/// the names would give them an order.
 fn is_plain_column(code: &[Lexeme], definition: &[Lexeme]) -> bool {
     let mut own = definition.iter().take_while(|token| !token.is(","));
 
@@ -187,7 +195,8 @@ fn is_plain_column(code: &[Lexeme], definition: &[Lexeme]) -> bool {
         && !own.any(|token| token.is_any(&["primary", "unique"]))
 }
 
-/// The use of an operand at `place` that is a whole item of an `INSERT`'s columns or values.
+/// Classifies an operand at `place` that is a whole item in the column list or the values of an
+/// `INSERT`. A value spreads to the column at the same position.
 fn use_in_insert(code: &[Lexeme], place: usize) -> Option<Use> {
     let insert = code[..place].iter().rposition(|token| token.is("insert"))?;
     let open = insert

@@ -1,9 +1,13 @@
-//! SQL that could act outside the scratch schema in a way that no rollback undoes, or that a reading
-//! of its text cannot rule out. On the user's server it is refused.
+//! Recognises SQL that could act outside the run's scratch schema, on the user's own server.
+//!
+//! `confine.rs` refuses whatever is found here. There are two kinds. Some SQL has effects that a
+//! rollback does not undo or that belong to no schema, such as `dblink` or `COPY ... TO PROGRAM`. Other
+//! SQL cannot be checked by reading it, such as `EXECUTE` of a string that is built at run time.
+//! Despite the file's name, this has nothing to do with the outside service that jobs call.
 
 use super::lex::{self, Kind, Lexeme};
 
-/// The starts of the `pg_` functions that only read or wait. Any other might act on the whole server.
+/// The prefixes of the `pg_` functions that only read, lock or wait. Any other might act on the server.
 #[rustfmt::skip]
 const HARMLESS_FUNCTIONS: &[&str] = &[
     "pg_advisory_", "pg_try_advisory_", "pg_sleep", "pg_backend_pid", "pg_blocking_pids", "pg_typeof", "pg_current_",
@@ -11,7 +15,7 @@ const HARMLESS_FUNCTIONS: &[&str] = &[
     "pg_column_", "pg_relation_", "pg_table_", "pg_total_", "pg_size_", "pg_trigger_depth", "pg_my_temp_schema",
     "pg_postmaster_start_time", "pg_stat_clear_snapshot", "pg_wal_lsn_diff", "pg_last_",
 ];
-/// The starts of other functions that run a string as SQL, or write where no schema reaches.
+/// The prefixes of other functions that run a string as SQL, or can write outside the schema.
 #[rustfmt::skip]
 const ACTING_FUNCTIONS: &[&str] = &[
     "dblink", "lo_", "lowrite", "query_to_xml", "cursor_to_xml", "table_to_xml", "schema_to_xml", "database_to_xml",
@@ -19,11 +23,13 @@ const ACTING_FUNCTIONS: &[&str] = &[
 ];
 const STATEMENT_OPENERS: &[&str] = &[";", "begin", "then", "else", "loop"];
 
-/// What the SQL at the start of `rest` is called, if it could act outside.
+/// Describes the SQL at the start of `rest` for an error message, if it could act outside the schema.
+/// `is_quoted` says that the SQL is inside a string, such as a function's body.
 pub fn acting_outside(before: &[Lexeme], rest: &[Lexeme], is_quoted: bool) -> Option<String> {
     let previous = before.last();
     let starts_statement = previous.is_none_or(|token| token.is_any(STATEMENT_OPENERS));
-    // A string that begins with such a word is most often no statement.
+    // A string that starts with a word such as "load" is usually prose, so quoted text counts as a
+    // statement only if a semicolon follows.
     let is_statement = starts_statement && (!is_quoted || rest.iter().any(|token| token.is(";")));
     let own = rest.split(|token| token.is(";")).next().unwrap_or_default();
     let is_text = |token: &Lexeme| token.contents().is_some();

@@ -1,4 +1,12 @@
-//! Reads headers and sections, and resolves `extends` and `include`.
+//! Builds a `Design` from the pieces that `split.rs` cuts a file into.
+//!
+//! Some comments are instructions. *Headers*, such as `-- extends: fenced`, stand before the first
+//! section and apply to the whole design. *Annotations*, such as `-- name: claim` or `-- guard`, start
+//! a section or apply to a statement. Every other comment is prose, so a comment that only happens to
+//! start with such a word should not be an error, while a likely typo should be.
+//!
+//! A parent (`extends`) is parsed as a file of its own, and `File::finish` merges it in section by
+//! section. `validate.rs` then checks the merged design.
 
 use std::cell::Cell;
 use std::path::Path;
@@ -23,7 +31,7 @@ const HEADERS: [&str; 6] = ["title", "extends", "allows", "lease", "starts", "ve
 const ANNOTATIONS: [&str; 5] = ["name", "step", "guard", "optional", "include"];
 
 impl Design {
-    /// A built-in, or a path from the current folder.
+    /// Opens the built-in of this name, or else the file at this path.
     pub fn open(name: &str) -> Result<Arc<Self>> {
         Self::parse(&builtin::DESIGNS.open(name, Some(Path::new("")))?)
     }
@@ -73,8 +81,10 @@ fn parse_file(source: &Arc<Source>, depth: usize, bytes_read: &Cell<usize>) -> R
     file.finish()
 }
 
+/// The parser's state for one file.
 struct File<'a> {
     source: &'a Arc<Source>,
+    /// How many `extends` headers led to this file.
     depth: usize,
     /// The total size of the files that the design includes and extends.
     bytes_read: &'a Cell<usize>,
@@ -86,6 +96,7 @@ struct File<'a> {
     /// Annotations that wait for their statement.
     label: Option<(LeanString, Place)>,
     guard: Option<(Guard, Place)>,
+    /// The offset at which the latest statement ended.
     last_end: usize,
 }
 
@@ -120,7 +131,7 @@ impl File<'_> {
             }
             ("promises" | "promise", Some(names)) => self.promise(names, &place)?,
             ("without", Some(kinds)) => self.leave_out(kinds, &place)?,
-            // A comment of several words that starts like one of these two headers is prose.
+            // For this header and the next, a value that reads like a sentence is taken to be prose.
             ("deliveries", Some(list)) if list.contains(" /") || !list.contains(' ') => {
                 self.expect_header("deliveries", &place)?;
                 let routes = list
@@ -221,7 +232,8 @@ impl File<'_> {
         Ok(())
     }
 
-    /// Reads a `without` header. A comment that names no kind of fault, nor nearly one, is prose.
+    /// Reads a `without` header. The comment is prose if no item in it is a kind of fault or close to
+    /// one.
     fn leave_out(&mut self, list: &str, place: &Place) -> Result<()> {
         let items = list
             .split(',')
@@ -245,7 +257,8 @@ impl File<'_> {
         Ok(())
     }
 
-    /// A guard that trails a statement on its last line belongs to that statement.
+    /// A guard on the same line as the end of a statement belongs to that statement. Any other guard
+    /// belongs to the next statement.
     fn set_guard(&mut self, guard: Guard, place: Place) {
         let trails = !starts_line(self.source, place.offset)
             && !self.source.text[self.last_end..place.offset].contains('\n');
@@ -417,7 +430,8 @@ impl File<'_> {
                 own.waivers = parent.waivers;
                 keep_what_applies(&mut own);
             }
-            // A built-in may come to promise more, and a stored file must keep its verdict.
+            // Promises are not inherited from a built-in. A later release may add one there, and that
+            // must not change the verdict of a user's file.
             if parent.path.is_some() {
                 own.promises.extend(parent.promises);
             }
@@ -434,7 +448,7 @@ impl File<'_> {
     }
 }
 
-/// Drops the inherited `allows` entries that name a rule or step which the design no longer has.
+/// Drops the inherited `allows` entries that name a rule or a step which this design does not have.
 fn keep_what_applies(design: &mut Design) {
     let whole = design.clone();
     let is_judged = |guarantee: Guarantee| whole.guarantee(guarantee.as_str()).is_ok();

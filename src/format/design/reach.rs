@@ -1,7 +1,12 @@
-//! Which parts of a schema a design's SQL can reach. A company's dump has hundreds of tables that the
-//! queue never touches, and a search must neither restore those nor take their SQL for the queue's.
+//! Works out which parts of a schema a design's SQL can reach.
 //!
-//! Names are compared without their schemas, and also inside strings. That can only add to what is reached.
+//! A company's dump has hundreds of tables that the queue never touches. A search should not spend time
+//! restoring them, nor turn an optimisation off because of SQL in them that never runs.
+//!
+//! The analysis starts with the words of the operations and queries. A definition is reached if its
+//! name is among the words, and then adds its own words, until nothing changes. Names are compared
+//! without their schemas and also inside strings, which can only make more count as reached. If
+//! `EXECUTE` is reached, everything is.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -12,6 +17,7 @@ use super::lex::{self, Lexeme, words};
 use super::section::Section;
 use super::step::Step;
 
+/// The functions, keywords and date strings through which SQL can read the clock.
 pub const CLOCK_WORDS: [&str; 15] = [
     "now",
     "age",
@@ -31,16 +37,19 @@ pub const CLOCK_WORDS: [&str; 15] = [
 ];
 const DEFINING: [Section; 2] = [Section::Schema, Section::Setup];
 
+/// One statement of `schema` or `setup`.
 struct Definition {
-    /// What it defines or fills. With none, the statement always counts.
+    /// The object that the statement defines or fills. If `None`, the statement always counts as
+    /// reached.
     subject: Option<String>,
     words: HashSet<String>,
     adds_rows: bool,
 }
 
 impl Design {
-    /// The design as a search analyses it: with the definitions that `--setup` has `installed`, and
-    /// without those that no operation or query can reach. It is still installed [`Self::as_written`].
+    /// The design as a search should analyse it. The definitions that `--setup` has `installed` are
+    /// added, and those that no operation or query can reach are removed. What is installed in the
+    /// database is still the whole design, [`Self::as_written`].
     pub fn for_search(self: &Arc<Self>, installed: Vec<Step>) -> Arc<Self> {
         let mut design = Self::clone(self);
         Arc::make_mut(design.sections.entry(Section::Setup).or_default()).extend(installed);
@@ -64,7 +73,7 @@ impl Design {
         self.analysed.as_ref().map_or(self, |analysed| &analysed.0)
     }
 
-    /// What these sections alone can reach. `None` outside a search.
+    /// What these sections alone can reach. `None` unless the design came from `for_search`.
     pub fn reach_of(&self, sections: impl IntoIterator<Item = Section>) -> Option<Reach> {
         self.analysed
             .as_ref()
@@ -90,7 +99,9 @@ impl Reach {
                 .any(|word| CLOCK_WORDS.contains(&word.as_str()))
     }
 
-    /// `any_may_be_filled` says that other SQL may have put rows in a table that this SQL never names.
+    /// What the `running` sections can reach. `any_may_be_filled` says that other sections may have put
+    /// rows in any table. Without it, a table that is not reached has rows only if the schema inserts
+    /// them.
     fn of(
         design: &Design,
         running: impl Iterator<Item = Section>,
@@ -113,7 +124,8 @@ impl Reach {
             .collect();
 
         loop {
-            // A delete cascades to the rows that refer to its own, or is refused for them.
+            // A table with a foreign key to a reached table is reached too, if it can have rows: a
+            // delete would cascade to them, or be refused because of them.
             let refers_to_reached = |next: &Definition, subject: &String| {
                 (any_may_be_filled || filled.contains(subject))
                     && next.words.contains("references")
@@ -153,8 +165,9 @@ impl Definition {
         let starts_with = |verbs: &[&str]| code.first().is_some_and(|verb| verb.is_any(verbs));
         let mut words: HashSet<String> = words(&step.text).collect();
 
-        // These name what they are about, and make nothing run. The `EXECUTE` of a trigger or of the
-        // lab's own migration builds no name.
+        // `GRANT`, `COMMENT` and the like name objects without making them run, so their words do not
+        // count. Nor does the `EXECUTE` in a trigger's definition or in the lab's own migrations, since
+        // neither can lead to an object that the text does not name.
         if starts_with(&["grant", "revoke", "comment"])
             || code.iter().any(|token| token.is_any(&["setval", "owned"]))
                 && subject(&code).is_none()
@@ -174,6 +187,9 @@ impl Definition {
     }
 }
 
+/// The name of the object that a statement defines, alters or fills. For an index, a trigger or a
+/// policy, that is its table. `None` if it is unclear, or if the table is a partition or a child, since
+/// those can be used through their parent without being named.
 pub(super) fn subject(code: &[Lexeme]) -> Option<String> {
     const OWN_NAME: &[&str] = &[
         "table",
@@ -209,7 +225,7 @@ pub(super) fn subject(code: &[Lexeme]) -> Option<String> {
         [name, ..] => name,
         [] => return None,
     };
-    // Any other name would not be found as one word.
+    // Reached names are collected by `words`, which would never produce a name such as "My Table".
     name.identifier()
         .filter(|name| words(name).eq([name.clone()]))
 }

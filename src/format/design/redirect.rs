@@ -1,14 +1,21 @@
-//! Rewrites the SQL that would escape the lab's clock.
+//! Rewrites the SQL that would escape the lab's clock or make a run unrepeatable.
 //!
-//! `now()` and similar functions are replaced on the private server, and shadowed through the
-//! search path on any other. Keywords such as `current_timestamp` escape both, qualified names
-//! escape the second, and server timeouts count real time. Those are rewritten before they are
-//! sent.
+//! Calls of `now()` and similar functions need no rewriting: the private server replaces them, and on
+//! any other server the search path finds the lab's versions first. `Step::sql` applies the edits from
+//! here for what remains:
+//!
+//! - Keywords such as `current_timestamp` become casts of `now()`.
+//! - `pg_catalog.now()` loses its schema, which would bypass the search path.
+//! - Random UUIDs and backend ids come from functions of the lab's, which give the same in every run.
+//! - Strings such as `'today'` are handled by `relative_time.rs`, and timeouts by `timeout.rs`.
+//!
+//! An edit must not add or remove a line, because `Step::error_at` maps errors back by line number.
 
 use super::lex::{self, Edit, Lexeme};
 use super::mode::Mode;
 use super::{relative_time, timeout};
 
+/// The functions of `pg_catalog` that the lab has its own versions of, under the same names.
 const SHADOWED: &[&str] = &[
     "now",
     "transaction_timestamp",
@@ -22,7 +29,8 @@ const SHADOWED: &[&str] = &[
     "array_sample",
 ];
 
-/// Extensions define their own versions of these, which the search path would find first.
+/// Functions that are renamed to the lab's own. Shadowing would not do for these, because extensions
+/// define versions of them that the search path would find first.
 const STAND_INS: &[(&str, &str)] = &[
     ("gen_random_uuid", "leaselab_uuid"),
     ("uuid_generate_v4", "leaselab_uuid"),
@@ -69,7 +77,8 @@ fn stand_in_for(function: &Lexeme) -> Option<&'static str> {
     found.map(|(_, stand_in)| *stand_in)
 }
 
-/// The id of a backend differs from run to run, so these two go through `sql/sessions.sql`.
+/// Redirects `pg_backend_pid()` and `pg_stat_activity` to the versions in `postgres/sql/sessions.sql`,
+/// because the id of a backend differs from run to run.
 fn sessions(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
     let (before, start) = match before {
         [before @ .., schema, dot] if schema.names("pg_catalog") && dot.is(".") => {

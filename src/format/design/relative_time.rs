@@ -1,9 +1,10 @@
-//! Handles strings such as `'now'` and `'today'`, which PostgreSQL reads from the real clock when
-//! they are used as times.
+//! Handles strings such as `'now'` and `'today'`, which PostgreSQL reads from the real clock when they
+//! are used as times.
 //!
-//! Whether such a string is a time depends on its context. If the context gives its type, or an
-//! expression of the same type, the string is rewritten to use the lab's clock. Otherwise it is
-//! refused.
+//! Whether such a string is a time depends on its context: it is in `due < 'now'`, but not in
+//! `status = 'now'`. If the context gives its type, or an expression of the same type, `edit` rewrites
+//! the string to use the lab's clock. If the context does not tell, `refusal` asks the user to be
+//! explicit. The functions that the edits call are in `postgres/sql/clock.sql`.
 
 use super::lex::{self, Edit, Lexeme};
 
@@ -30,13 +31,16 @@ const SIGNS: &[&str] = &[
     "<", ">", "=", "!", ":", "-", "+", "*", "/", "@", "&", "~", "?", "#", "||",
 ];
 
+/// What a string turns out to be, in its context.
 enum Reading {
+    /// Not a time, so it is left alone.
     Text,
-    /// A time, which a cast around it makes from text.
+    /// A time, because of a cast around it, as in `'now'::date`.
     Cast,
-    /// A time of this type. Its spelling starts at this offset.
+    /// A time of this type, as in `date 'now'`. The text to replace starts at this offset.
     Typed(String, usize),
-    /// Of the same type as this expression.
+    /// Of the same type as this expression. `leaselab_like` is overloaded, so PostgreSQL itself decides
+    /// whether that is a time.
     Like(String),
     Unknown,
 }
@@ -79,7 +83,7 @@ fn reading(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
     }
 
     let reading = stated_type(before, rest).unwrap_or_else(|| {
-        // "try again tomorrow" is no time, and nor is `{"now": 1}`.
+        // Neither "try again tomorrow" nor `{"now": 1}` is a time.
         let has_zone_name = text.contains('/') && words().next().is_some_and(is_part_of_time);
         if (has_zone_name || words().all(is_part_of_time)) && !text.contains("\":") {
             implied_type(before, rest)
@@ -88,7 +92,7 @@ fn reading(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
         }
     });
 
-    // The times inside a range or an array are not respelled.
+    // A time inside a range or an array cannot be rewritten, so it is refused.
     match reading {
         Reading::Like(_) if text.starts_with(['[', '(', '{']) => Reading::Unknown,
         reading => reading,
@@ -109,7 +113,8 @@ fn is_part_of_time(word: &str) -> bool {
 fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
     let prefixed = (before.len().saturating_sub(9)..before.len())
         .find(|start| time_type(&before[*start..]) == Some(before.len() - start));
-    // `AT TIME ZONE 'x'` has a type's words too, but never ends in a whole type.
+    // The type stands before the string, as in `timestamp 'now'`. `AT TIME ZONE 'x'` does not match,
+    // because `TIME ZONE` is not a whole type.
     if let Some(start) = prefixed {
         let ty = spelled(&before[start..], " ");
         return Some(Reading::Typed(ty, before[start].range.start));
@@ -118,7 +123,8 @@ fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
     // Follow the casts outwards, as in `('now'::text)::date`.
     let (mut before, mut after) = (before, &rest[1..]);
     let mut is_text = before.last().is_some_and(|ty| ty.is_any(TEXT_TYPES));
-    // The time, once spelled out, would not fit into `varchar(5)`.
+    // The result if a cast to a time follows. It becomes `Unknown` after a cast such as `varchar(5)`,
+    // which would cut off the full timestamp that replaces the word.
     let mut time = Reading::Cast;
     loop {
         let is_in_cast = matches!(before, [.., cast, open] if cast.is("cast") && open.is("("));
@@ -298,7 +304,8 @@ fn other_operand<'t, 'a>(
     };
     let (lead, name) = head.split_at(head.len().checked_sub(length)?);
 
-    // The name of an argument is no value, and in an upsert a bare column could be either row's.
+    // Two names cannot be used as an expression: that of an argument, as in `f(due := 'now')`, and an
+    // unqualified column in `ON CONFLICT`, which could belong to either row.
     let is_argument = operator.len() == 2 && operator[0].is(":") && !lex::starts_statement(lead);
     let is_ambiguous = length == 1 && lex::statement(lead).iter().any(|word| word.is("conflict"));
     (starts_operand(lead) && is_name(name) && !is_argument && !is_ambiguous).then_some(name)
@@ -317,6 +324,7 @@ fn is_name(tokens: &[Lexeme]) -> bool {
     tokens.last().is_some_and(is_name)
 }
 
+/// The number of operator characters at the end of `before`.
 fn signs_ending(before: &[Lexeme]) -> usize {
     let signs = before.iter().rev().take_while(|sign| sign.is_any(SIGNS));
     signs.count()

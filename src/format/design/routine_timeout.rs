@@ -1,5 +1,9 @@
-//! A routine's own `SET lock_timeout`. It cannot be read from outside while the routine runs, so it
-//! is read from the SQL. The other timeouts mean nothing there: they start before or after a routine.
+//! Finds the `SET lock_timeout` clauses of functions and procedures.
+//!
+//! The scheduler applies timeouts itself (see `timeout.rs`), but it cannot read a routine's setting
+//! from outside while the routine runs. So the value is taken from the SQL, and is applied to the whole
+//! of each step that calls the routine. The other timeouts have no effect in such a clause, because
+//! their timers start before or after the routine.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +16,8 @@ use super::timeout::{read_timeout, unquoted};
 use crate::model::{Millis, Op};
 
 impl Design {
-    /// The timeout of each step that calls such a routine, also by way of others. Zero means off.
+    /// The lock timeout of each step that calls such a routine, directly or through other routines. The
+    /// key is the operation and the step's index. Zero means off.
     pub fn routine_lock_timeouts(&self) -> BTreeMap<(Op, usize), Millis> {
         let defining = [Section::Schema, Section::Setup].into_iter();
         let mut callers: Vec<(String, &Step)> = defining

@@ -1,4 +1,8 @@
-//! The named parts of a design file.
+//! The named parts of a design file, each of which starts with a line such as `-- name: claim`.
+//!
+//! Some sections prepare the database, some are operations that actors run, and some are queries from
+//! which the lab judges a run. A section must print as a name that parses back. The order of the
+//! variants is the order in which a design is written out, so changing it changes `Design::digest`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,18 +12,23 @@ use crate::util::text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
+    /// Creates the tables and routines.
     Schema,
+    /// Runs once after the schema.
     Setup,
+    /// Runs on each new connection of an actor.
     Connect,
     Op(Op),
+    /// The query that lists each job and its state.
     Jobs,
+    /// The query that returns a row for each effect of a job, such as a payment.
     Effects,
     Rule(Rule),
     /// What the outside service answers on this route.
     Reply(Route),
 }
 
-/// A query whose every row is a violation.
+/// A guarantee that the design defines itself: a query that returns a row for each violation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rule {
     pub kind: RuleKind,
@@ -31,7 +40,7 @@ pub struct Rule {
 pub enum RuleKind {
     /// Judged after every commit.
     Invariant,
-    /// Judged once, after the drain.
+    /// Judged once, at the end of the run, when the queue has had time to finish its jobs.
     Finally,
 }
 
@@ -88,7 +97,8 @@ impl FromStr for Section {
     }
 }
 
-/// A task's name also names its actor and its points in scripts.
+/// A task's name is also the name of its actor and of its points in scripts, so it must not be a word
+/// that already has a meaning there.
 fn task(name: &str) -> Result<Section, String> {
     let op: Op = Name::parse(name)?.as_str().parse()?;
     let is_taken = !op.is_task()

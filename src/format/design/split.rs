@@ -1,4 +1,8 @@
 //! Cuts a file into statements and the `-- key: value` comments between them.
+//!
+//! This is the first stage of reading a design; `parse.rs` gives the comments their meaning. Files that
+//! were written for psql must work unedited, so psql's backslash commands are skipped and the rows
+//! after a `COPY` stay with their statement.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -46,7 +50,8 @@ impl<'a> Note<'a> {
     }
 }
 
-/// With `annotated`, a section's start also ends a statement that lacks its semicolon.
+/// Cuts `source` into pieces, in order. Notes are returned only if the file is `annotated`, that is, a
+/// design. There the start of a section also ends a statement that lacks its semicolon.
 pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
     let lexemes = sql_tokens(source)?;
     let mut pieces = Vec::new();
@@ -106,7 +111,7 @@ pub fn split(source: &Arc<Source>, annotated: bool) -> Result<Vec<Piece<'_>>> {
     Ok(pieces)
 }
 
-/// The statements of a file that knows nothing of annotations.
+/// The statements of a plain SQL file, in which all comments are prose.
 pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
     let step = |piece| match piece {
         Piece::Statement(range) => Some(Step::plain(
@@ -118,8 +123,8 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Step>> {
     Ok(split(source, false)?.into_iter().filter_map(step).collect())
 }
 
-/// The tokens of a file that was written for psql. A line such as `\echo`, and the rows after a
-/// `COPY`, are no SQL, so reading starts afresh after them.
+/// The tokens of a file that may have been written for psql. A line such as `\echo` and the rows after
+/// a `COPY` are not SQL, so the lexer is stopped before them and started again after them.
 fn sql_tokens(source: &Arc<Source>) -> Result<Vec<Lexeme<'_>>> {
     const MAX_COMMANDS: usize = 100;
     let is_command = |tokens: &[Lexeme]| tokens.last().is_some_and(|last| last.is("\\"));

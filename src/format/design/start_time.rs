@@ -1,4 +1,7 @@
 //! The `starts` header: the instant at which the simulated clock starts.
+//!
+//! A design whose SQL depends on the date can write `-- starts: 2026-06-01 23:59:30` to run across
+//! midnight. The default is a fixed date, so that runs are repeatable.
 
 use std::fmt;
 use std::str::FromStr;

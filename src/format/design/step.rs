@@ -1,4 +1,9 @@
-//! One statement of a design, and the text that PostgreSQL gets for it.
+//! A step: one statement of a design, and the text that PostgreSQL gets for it.
+//!
+//! A step keeps its SQL as written, with named parameters such as `:job`, for display and for errors.
+//! `Step::sql` gives the text to send. The methods on transactions (`commits`,
+//! `leaves_transaction_open`) go by the step's first word, and are the one place where the lab decides
+//! whether a step commits.
 
 use std::ops::Range;
 
@@ -21,19 +26,25 @@ pub enum StepKind {
     Query,
 }
 
-/// The condition under which a step that raised no error counts as refused.
+/// When a step that raised no error still counts as refused, as a fenced `UPDATE` that matches no row
+/// does. An annotation on the statement chooses the guard.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Guard {
     /// Refused if it has result columns and returns no row.
     #[default]
     ReturnsRow,
+    /// `-- optional`: never refused.
     Optional,
+    /// `-- guard`: refused if it changes no row.
     ChangesRow,
+    /// `-- guard: COLUMN`: refused unless this column is true or non-zero in some row.
     Column(LeanString),
 }
 
 #[derive(Debug, Clone)]
 pub struct Step {
+    /// Its name in scripts, as in `complete.write`. It comes from `-- step: NAME`, and is otherwise
+    /// `begin`, `commit`, `rollback` or the step's number.
     pub label: LeanString,
     pub kind: StepKind,
     pub guard: Guard,
@@ -49,7 +60,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// Whether the query sets rows against each other: by an aggregate, a window, or a table named twice.
+    /// Whether the query compares rows with each other: by an aggregate, a window or a self-join.
     pub fn compares_rows(&self) -> bool {
         let code = lex::code(&self.text);
         let starts = (1..code.len()).filter(|index| code[index - 1].is_any(&["from", "join", ","]));
@@ -69,7 +80,7 @@ impl Step {
             || (1..tables.len()).any(|index| tables[..index].contains(&tables[index]))
     }
 
-    /// A statement without parameters: part of a schema, or the operator's.
+    /// A statement in which `:name` is not a parameter, such as one of a schema or of a `sql` line.
     pub fn plain(text: &str, place: Place) -> Self {
         let (text, rows) = match CopyRows::split_off(text) {
             Some((sql, rows)) => (sql, Some(rows)),
@@ -163,7 +174,8 @@ impl Step {
         self.text.len() + self.rows.as_ref().map_or(0, |rows| rows.text.len())
     }
 
-    /// The SQL as written, with each parameter replaced by its value if `value_of` knows it. For display only.
+    /// For display: the SQL as written, with each parameter replaced by its value if `value_of` knows
+    /// it.
     pub fn with_values(&self, value_of: impl Fn(&str) -> Option<String>) -> String {
         let mut text = self.text.clone();
         for (range, param) in self.uses.iter().rev() {
@@ -226,7 +238,7 @@ impl Step {
         self.kind == StepKind::Begin || (in_transaction && !self.ends_transaction())
     }
 
-    /// The text to send: `$n` for each `:name`, and the lab's clock in place of what would escape it.
+    /// The text to send, with `$n` in place of each `:name`, and with the edits of `redirect.rs`.
     pub fn sql(&self, mode: Mode) -> String {
         let mut edits = redirect::edits(&self.text, mode);
         edits.extend(
@@ -238,7 +250,8 @@ impl Step {
         lex::edited(&self.text, edits)
     }
 
-    /// An error at the character of [`Step::sql`] that PostgreSQL names, counted from 1.
+    /// An error at the line of the design file that PostgreSQL complained about. `position` is the one
+    /// in its error: a character of [`Step::sql`], counted from 1.
     pub fn error_at(
         &self,
         position: Option<u32>,

@@ -1,9 +1,14 @@
-//! The server's timeouts, which count real time. The lab keeps their values, and applies them itself.
+//! Takes the server's timeouts away from PostgreSQL, so that the lab's scheduler can apply them.
+//!
+//! PostgreSQL counts timeouts in real time, so they would fire unpredictably in a run. `edits`
+//! therefore turns `SET lock_timeout = '1s'` into `SET leaselab.lock_timeout = '1s'`, a custom setting
+//! that only the scheduler reads. PostgreSQL accepts any text there, so `read_timeout` and `refusal`
+//! must parse and refuse values exactly as it would.
 
 use super::lex::{self, Edit, Kind, Lexeme};
 use crate::model::Millis;
 
-/// The settings that the scheduler applies itself. A design's value lands in `leaselab.NAME`.
+/// The settings that the scheduler applies itself. A design's value is stored in `leaselab.NAME`.
 pub const TIMEOUTS: [&str; 4] = [
     "idle_in_transaction_session_timeout",
     "lock_timeout",
@@ -80,7 +85,7 @@ pub(super) fn unquoted<'a>(token: &Lexeme<'a>) -> &'a str {
         .map_or(token.text.trim_matches('"'), |(_, text)| text)
 }
 
-/// Where `leaselab.` goes, if `token` names a timeout as a setting.
+/// The offset at which to insert `leaselab.`, if `token` names a timeout and is used as a setting.
 fn setting_start(before: &[Lexeme], token: &Lexeme) -> Option<usize> {
     if !is_named_by(token) {
         return None;
@@ -146,9 +151,9 @@ fn is_routine_clause(before: &[Lexeme]) -> bool {
     statement.windows(2).any(defines) && !statement.iter().any(|word| word.is("atomic"))
 }
 
-/// Neutralises a timeout in a routine's `SET` clause. Only a superuser may put the lab's setting
-/// there, and the real one would count real time, so the clause sets `client_min_messages` to the
-/// value that it has already. `routine_timeout.rs` gives it its effect.
+/// Disables a timeout in a routine's `SET` clause. The real setting would count real time, and only a
+/// superuser may put the lab's setting there. So the clause is made to set `client_min_messages` to the
+/// value that it already has. The scheduler gets the timeout from `routine_timeout.rs` instead.
 fn without_effect(before: &[Lexeme], rest: &[Lexeme]) -> Vec<Edit> {
     let mut edits = vec![(rest[0].range.clone(), "client_min_messages".to_owned())];
 

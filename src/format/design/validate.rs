@@ -1,4 +1,8 @@
-//! What a whole design must have, and must not.
+//! Checks a whole design once it has been parsed and merged with its parent.
+//!
+//! It must have the sections that its kind of design needs, its rules and replies must be single
+//! queries that only read, and each transaction must end. Whether the SQL itself is valid is left to
+//! PostgreSQL.
 
 use super::definition::Design;
 use super::lex;
@@ -8,6 +12,7 @@ use crate::format::source::Place;
 use crate::model::Op;
 use crate::util::error::Result;
 
+/// The sections that a design needs if simulated workers are to run it.
 const QUEUE: [Section; 5] = [
     Section::Op(Op::Enqueue),
     Section::Op(Op::Claim),
@@ -16,7 +21,7 @@ const QUEUE: [Section; 5] = [
     Section::Effects,
 ];
 
-/// `top` is where a missing section is reported.
+/// Returns the first mistake. A missing section is reported at `top`, the start of the file.
 pub fn check(design: &Design, top: &Place) -> Result<()> {
     check_sections(design, top)?;
     check_queries(design)?;

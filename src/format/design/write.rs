@@ -1,4 +1,8 @@
-//! A design as the text of a file.
+//! Writes a design back as the text of a file.
+//!
+//! `flatten` gives one self-contained file, which traces store, and which must parse back to the same
+//! design. Saved counterexamples hold a `digest` of that text, so any change to its layout makes them
+//! lose their captions. The other forms are for editing, on screen and in challenges.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -39,8 +43,8 @@ impl Design {
         out
     }
 
-    /// A hash of the flattened design. It is FNV-1a, because stored files need the same in every
-    /// build.
+    /// A hash of the flattened design. It uses FNV-1a, not Rust's default hasher, because files store
+    /// the hash and it must be the same in every build.
     pub fn digest(&self) -> String {
         let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         format!(

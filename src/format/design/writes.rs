@@ -1,5 +1,8 @@
-//! Decides from its text whether a statement can write or lock. When in doubt, it counts as a
-//! write.
+//! Decides from its text whether a statement can write or take locks.
+//!
+//! The main use is `Design::polls_may_write`. At the end of a run the lab skips idle time, and with it
+//! the polls that idle workers would have sent. That loses nothing if a poll which finds no job changes
+//! nothing. So when in doubt, a statement counts as a write.
 
 use super::definition::Design;
 use super::lex::{self, Lexeme};
@@ -7,12 +10,13 @@ use super::step::{Guard, Step};
 use crate::model::Op;
 
 impl Step {
-    /// Whether its own text writes, whatever the functions that it calls may do.
+    /// Whether the statement's own text writes. The functions that it calls are not considered.
     pub fn writes(&self) -> bool {
         let code = lex::code(&self.text);
         lex::write_verbs(&code).next().is_some() || code.iter().any(|token| token.is("into"))
     }
-    /// Whether its rows come in no promised order. What a function returns may have one.
+    /// Whether PostgreSQL may return its rows in any order, so that the lab can sort them to keep runs
+    /// repeatable. Rows that come from a function are assumed to be in a deliberate order.
     pub fn leaves_order_open(&self) -> bool {
         let code = lex::code(&self.text);
         let outer = || (0..code.len()).filter(|index| lex::depth(&code[..*index]) == 0);
@@ -38,8 +42,11 @@ impl Step {
 }
 
 impl Design {
-    /// Whether an idle worker writes anything that it could not catch up on after a skip of the clock.
-    /// One `beat` makes up for all that were skipped, unless it works only while it is on time.
+    /// Whether skipping an idle worker's polls could lose a write.
+    ///
+    /// That is so if a claim can write without returning a job. Skipped `beat`s are harmless, because
+    /// the next one makes up for them, unless it may be refused for being late. A `beat` with `<`, `>`
+    /// or `BETWEEN` in its `WHERE`, or one that calls a routine, is assumed to be of that kind.
     pub fn polls_may_write(&self) -> bool {
         let may_come_too_late = |step: &Step| {
             let code = lex::code(&step.text);
@@ -87,6 +94,8 @@ impl Design {
             || self.any_definition(&["trigger"], |trigger| fires_unseen(trigger, &code))
     }
 
+    /// Whether `code` may call a routine that the design defines. A view can hide a call, so using any
+    /// of the design's views counts too, if the design has a routine at all.
     fn calls_own_routine(&self, code: &[Lexeme]) -> bool {
         const ROUTINES: &[&str] = &["function", "procedure"];
         let is_used = |definition: &[Lexeme]| is_named_in(defined_name(definition), code);
@@ -100,7 +109,8 @@ impl Design {
             || through_view()
     }
 
-    /// Asks `test` about what follows each `CREATE` of one of these kinds, up to the statement's end.
+    /// Whether `test` holds for any `CREATE` of one of these kinds of object. It is given the tokens
+    /// from the object's name to the end of the statement.
     fn any_definition(&self, kinds: &[&str], test: impl Fn(&[Lexeme]) -> bool) -> bool {
         let passes = |(before, rest): (&[Lexeme], &[Lexeme])| {
             let is_created = before
@@ -137,7 +147,8 @@ fn fires_unseen(trigger: &[Lexeme], claim: &[Lexeme]) -> bool {
         || (has(&["before", "instead"]) && is_named_in(table.and_then(defined_name), claim))
 }
 
-/// The name that `tokens` start with, less its schema. Nothing if `format` fills it in.
+/// The name that `tokens` start with, without its schema. `None` if it is not a plain name, as when
+/// `format` fills it in.
 fn defined_name(tokens: &[Lexeme]) -> Option<String> {
     let end = tokens
         .iter()
