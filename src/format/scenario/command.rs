@@ -1,4 +1,11 @@
-//! Commands: the common language of scripts, key presses, the prompt and the search.
+//! The commands that drive a run, such as `spawn A` or `kill A at complete.commit`.
+//!
+//! Scripts, key presses, the prompt and the search all produce the same `Command`s, which is why any
+//! run can be saved as a scenario. So every command must print as a line that `line.rs` parses back to
+//! the same command; a property test in `tests.rs` checks that.
+//!
+//! A *move* is one action of an actor: a statement, the end of its work, or its call to the outside
+//! service. A *point* is a place where an actor can stand between or inside moves.
 
 use std::fmt;
 
@@ -8,33 +15,41 @@ use crate::model::{ActorName, Millis, Op, Stop};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
+    /// Starts a worker.
     Spawn(Spawn),
     Enqueue(Enqueue),
-    /// A producer of this name runs `enqueue` once, step by step, with this key.
+    /// Starts a producer of this name, which runs `enqueue` once, step by step, with this idempotency
+    /// key.
     Submit(ActorName, Option<LeanString>),
     Do(TaskRun),
     /// Enqueues a job at this interval; zero stops it.
     Supply(Millis),
     Fault(Fault),
-    /// A fault that waits until this actor reaches this point.
+    /// A fault that is applied later, when this actor reaches this point.
     Arm(Fault, ActorName, Point),
+    /// Lets one actor make this many moves.
     Step(ActorName, u32),
-    /// One move, which ends at the next point inside a statement if it comes to one.
+    /// One move, which stops early if it reaches a point inside a statement.
     StepInto(ActorName),
+    /// A barrier: runs everyone until this actor stands at this point.
     Until(ActorName, Point),
     /// As `Until`, but it must also be the actor's turn to move.
     UntilTurn(ActorName, Point),
     /// Runs one actor up to a point, or without one, to the end of its operation.
     Advance(ActorName, Option<Point>),
-    /// Lets time pass. The number limits the moves that are made in the last instant.
+    /// Lets time pass. If a number is given, at most that many moves are made in the final instant.
     Wait(Millis, Option<u32>),
+    /// Moves the clock just past the end of the leases that are held, while everyone stands still.
     Expire,
     /// Moves the clock while everyone stands still.
     Jump(Millis),
+    /// Turns random faults, drawn from the scenario's seed, on or off.
     Chaos(bool),
-    /// Ends every fault, as the drain does, and lets the script go on.
+    /// Ends every fault, as happens at the end of a run, and then lets the script go on.
     Recover,
+    /// A statement that the operator sends on a connection of its own.
     Sql(String),
+    /// A caption to show.
     Say(String),
     /// A caption made from the events since the last one.
     Narrate,
@@ -46,23 +61,28 @@ pub struct Spawn {
     pub work: Option<Millis>,
     pub lease: Option<Millis>,
     pub heartbeat: Option<Millis>,
+    /// The job to claim by id, instead of the next one in the queue.
     pub job: Option<u32>,
-    /// What `:worker` is bound to.
+    /// The value of `:worker`, if not the actor's name. This is how two workers can share one name.
     pub name: Option<LeanString>,
+    /// The worker exits after one claim of a job has ended.
     pub once: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Enqueue {
     pub count: u32,
+    /// The idempotency key, bound to `:key`.
     pub key: Option<LeanString>,
+    /// The job's work fails this many times, and then succeeds.
     pub fails: u32,
-    /// It kills this many workers, and then goes well.
+    /// The job kills this many workers, and then succeeds.
     pub kills: u32,
+    /// The job kills every worker that takes it.
     pub poison: bool,
 }
 
-/// One run of a task, or one pass of a reaper of its own.
+/// One run of a design's `task` section, or one extra pass of `reap`, by a new actor.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TaskRun {
     pub op: Op,
@@ -76,7 +96,9 @@ pub enum Fault {
     CrashDb,
 }
 
-/// What can be done to one actor, including the commands that end a lasting fault.
+/// What can be done to one actor, including the commands that end a lasting fault. `Fault::caption`
+/// describes each. A variant's name in kebab case must equal its `Verb`, because the parser matches
+/// them by name. `model/fault_kind.rs` lists every place that a new fault must be added to.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Hash, strum::AsRefStr, strum::EnumString, strum::EnumIter,
 )]
@@ -102,14 +124,14 @@ pub enum ActorFault {
 }
 
 impl ActorFault {
-    /// Whether it takes the actor's transaction and locks away.
+    /// Whether it closes the actor's connection, which rolls back its transaction and frees its locks.
     pub fn ends_session(self) -> bool {
         matches!(self, Self::Kill | Self::Disconnect)
     }
 }
 
 impl Fault {
-    /// What it does, in a sentence or two.
+    /// Describes the fault to the user, in a sentence or two.
     pub fn caption(&self) -> String {
         let Self::On(name, fault) = self else {
             return "PostgreSQL crashes and recovers. Every open transaction is lost.".into();
@@ -156,25 +178,27 @@ impl Fault {
     }
 }
 
-/// Where an actor can stand.
+/// A place where an actor can stand, written like `complete`, `complete.write` or `claim@commit`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Point {
-    /// Before a step; without a label, before the first.
+    /// Before the step with this label. Without a label, before the operation's first step.
     Step(Op, Option<LeanString>),
-    /// Inside a step; without a label, inside the first.
+    /// Inside the statement of the step with this label. Without a label, inside the first step.
     Inside(Op, Option<LeanString>, Stop),
+    /// At the job's own work, between the claim and the completion.
     Work,
+    /// At the call to the outside service.
     Send,
 }
 
-/// A command together with the words it was given in.
+/// A command together with its text as it was written, which traces and saved scenarios keep.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Line {
     pub text: String,
     pub command: Command,
 }
 
-/// The actors that `lines` bring in, in order.
+/// The actors that `lines` start, in order.
 pub fn newcomers(lines: &[Line]) -> impl Iterator<Item = &ActorName> {
     lines.iter().filter_map(|line| line.command.newcomer())
 }
@@ -200,7 +224,7 @@ impl Command {
         })
     }
 
-    /// The actor that it brings in.
+    /// The actor that this command starts, if any.
     pub fn newcomer(&self) -> Option<&ActorName> {
         match self {
             Self::Spawn(spawn) => Some(&spawn.worker),
@@ -239,7 +263,8 @@ impl Command {
         matches!(self, Self::Say(_) | Self::Narrate)
     }
 
-    /// Whether it is a fault that happens less often than a stall, a death or failed work.
+    /// Whether this is a fault that is rarer in production than a stall, a kill or failed work. The
+    /// search of SQL designs has a separate budget for these.
     pub fn is_rare_fault(&self) -> bool {
         match self {
             Self::Fault(Fault::On(_, fault)) => matches!(

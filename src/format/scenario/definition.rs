@@ -1,4 +1,9 @@
-//! A scenario: its design, its settings and its script.
+//! A parsed scenario: its design, its settings and its script.
+//!
+//! A scenario is written for one design, but can be run under any other with `Scenario::under`. Its
+//! captions (`say` lines) may then be false, so runners play `truthful_script`, and its durations may
+//! need scaling to the other design's lease. Take the lease from `Scenario::lease`, not from the
+//! settings, because a design may fix its own.
 
 use std::sync::Arc;
 
@@ -11,17 +16,18 @@ use crate::util::error::Error;
 
 #[derive(Debug, Clone)]
 pub struct Scenario {
-    /// A built-in's name, or a file's without its folder and ending.
+    /// The name of a built-in, or the file name without its folder and extension.
     pub name: String,
     pub title: String,
     pub about: String,
-    /// Whether the lesson picker marks it as one of the core.
+    /// Whether the lesson picker marks it as a core lesson.
     pub core: bool,
     /// The design that it runs under, which need not be the one that it was written for.
     pub design: Arc<Design>,
-    /// Whether its captions are true of `design`.
+    /// Whether `design` is the one that the captions were written for.
     pub own_design: bool,
-    /// The captions describe this exact text of the design, and are dropped once it is edited.
+    /// Whether saving writes a digest of the design as `captions_for`. If the design is edited later,
+    /// the digest stops matching and the captions are replaced.
     pub pins_captions: bool,
     /// The scenario was read from a file that `explore` wrote.
     pub is_counterexample: bool,
@@ -33,7 +39,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// What the `about` of a scenario for real programs holds.
+    /// A scenario whose `about` contains this text is meant for real worker programs.
     pub const NEEDS_WORKER: &str = " --worker ";
     /// How the `about` of a counterexample begins.
     pub const FOUND_BY: &str = "Found by leaselab explore.";
@@ -84,7 +90,8 @@ impl Scenario {
         }
     }
 
-    /// The script, with `narrate` in place of each caption if the design is not the scenario's own.
+    /// The script to play. Under a design that the captions were not written for, each caption is
+    /// replaced by `narrate`, which describes what really happened.
     pub fn truthful_script(&self) -> Vec<Line> {
         let truthful = |line: &Line| {
             if line.command.is_caption() && !self.own_design {
@@ -96,12 +103,13 @@ impl Scenario {
         self.script.iter().map(truthful).collect()
     }
 
-    /// Whether `explore` wrote it, in this release or an earlier one.
+    /// Whether `explore` wrote this scenario. A file without `captions_for` is recognised by its
+    /// `about`.
     pub fn is_finding(&self) -> bool {
         self.is_counterexample || self.about.starts_with(Self::FOUND_BY)
     }
 
-    /// What to call its trace.
+    /// The name for its trace, which includes the design's name if that is not the scenario's own.
     pub fn label(&self) -> String {
         if self.own_design {
             self.name.clone()
@@ -110,12 +118,12 @@ impl Scenario {
         }
     }
 
-    /// The lease that holds: a design that fixes its own overrules the scenario.
+    /// The length of a lease in this run. A design's `lease` header overrules the scenario's setting.
     pub fn lease(&self) -> Millis {
         self.design.lease.unwrap_or(self.settings.lease)
     }
 
-    /// The parameters that hold for everyone, before an actor adds its own.
+    /// The statement parameters that all actors share. Each actor adds its own, such as `:worker`.
     pub fn params(&self) -> BuiltinParams {
         let settings = &self.settings;
         let lease = self.lease();

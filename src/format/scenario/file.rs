@@ -1,4 +1,9 @@
-//! The TOML form of a scenario, read and written.
+//! Reads and writes the TOML form of a scenario.
+//!
+//! The keys are read one by one instead of through serde, so that every mistake, even in one line of
+//! the script, is reported at its line. Keys ignore case, and `-` equals `_`. What `to_toml` writes
+//! must read back with the same settings and script, because traces and counterexamples store that
+//! text.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -43,7 +48,8 @@ const KEYS: [&str; 19] = [
     "script",
 ];
 
-/// With `stored`, that design is used in place of the one that the file names.
+/// Parses and lints a scenario. `stored` is the design that a trace holds. If it is given, it replaces
+/// the design that the text names, no other file is read, and the script is not linted.
 pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenario> {
     let table = toml::de::DeTable::parse(&source.text).map_err(|error| {
         let hint = if source.name.ends_with(".sql") {
@@ -65,7 +71,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     let mut expect_broken = None;
 
     let mut entries: Vec<_> = table.get_ref().iter().collect();
-    // The version comes first: a newer file should be named as that, not for its new keys.
+    // `version` is read first, so that a newer file is reported as newer and not for its unknown keys.
     entries.sort_by_key(|(key, _)| {
         (
             !key.get_ref().eq_ignore_ascii_case("version"),
@@ -126,7 +132,7 @@ pub fn parse(source: &Arc<Source>, stored: Option<Arc<Design>>) -> Result<Scenar
     Ok(scenario)
 }
 
-/// `place` is where the key `script` stands.
+/// Parses the script's lines into `scenario`. `place` is the position of the key `script`.
 fn read_script(scenario: &mut Scenario, script: &DeValue, place: &Place) -> Result<()> {
     let Some(items) = script.as_array() else {
         return Err(place.error("`script` is a list of lines: script = [\"spawn A\", \"wait 1s\"]"));
@@ -222,7 +228,7 @@ fn whole(value: &Value, min: u32, max: u32) -> Result<u32, String> {
 }
 
 impl Scenario {
-    /// A built-in, or a path from the current folder.
+    /// Opens the built-in of this name, or else the file at this path.
     pub fn open(name: &str) -> Result<Self> {
         Self::open_from(name, Some(Path::new("")))
     }
@@ -248,7 +254,7 @@ impl Scenario {
         parse(&Source::embedded(name, text), Some(design))
     }
 
-    /// The file that reads back as this scenario, given how it should name its design.
+    /// The text of a file for this scenario. `design` is the name or path to write for its design.
     pub fn to_toml(&self, design: &str) -> String {
         let settings = &self.settings;
         let default = Settings::default();

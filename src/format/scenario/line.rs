@@ -1,4 +1,7 @@
-//! Parses one script line.
+//! Parses one script line, such as `delay A 500ms at complete`, into a `Command`.
+//!
+//! The first word is a `Verb`, and `Words` consumes the rest from left to right. Only the syntax is
+//! checked here. Whether the workers, tasks and steps that a line names exist is checked by `lint.rs`.
 
 use std::collections::VecDeque;
 use std::str::FromStr;
@@ -7,7 +10,8 @@ use super::command::{ActorFault, Command, Enqueue, Fault, Line, Point, Spawn, Ta
 use crate::model::{ActorName, Millis, Op, Role, Verb};
 use crate::util::{limits, text};
 
-/// Each command, and how it is written.
+/// Each verb and its syntax, for error messages, the help and the prompt's completion. Every `Verb`
+/// needs a row here, or parsing a line with that verb panics.
 pub const USAGE: [(&str, &str); 32] = [
     (
         "spawn",
@@ -85,6 +89,7 @@ impl FromStr for Line {
     }
 }
 
+/// The words of a line that are still to be read, and the usage to show if they are wrong.
 struct Words<'a> {
     rest: VecDeque<&'a str>,
     usage: &'static str,
@@ -178,6 +183,8 @@ impl<'a> Words<'a> {
         Ok(Command::Wait(span, Some(moves)))
     }
 
+    /// Parses any verb that `command` has no arm for. The verb is matched to the `ActorFault` of the
+    /// same name, and a verb that matches none is taken to be `crash-db`.
     fn fault(&mut self, verb: Verb) -> Parsed<Command> {
         let fault = match verb.as_ref().parse() {
             Ok(ActorFault::Delay(_)) => {
@@ -195,6 +202,7 @@ impl<'a> Words<'a> {
             return Ok(Command::Fault(fault));
         }
 
+        // `kill A at work` watches A itself, and `kill A at B work` watches B.
         let watched = match &fault {
             Fault::On(target, _) if self.rest.len() < 2 => target.clone(),
             _ => self.target()?,
@@ -202,6 +210,7 @@ impl<'a> Words<'a> {
         Ok(Command::Arm(fault, watched, self.point()?))
     }
 
+    /// Reads the name of a new actor, which must not be a reserved name or a heartbeat's.
     fn newcomer(&mut self) -> Parsed<ActorName> {
         let name = self.target()?;
         if name.role() != Role::Worker {
@@ -303,6 +312,7 @@ impl<'a> Words<'a> {
         )))
     }
 
+    /// Reads an actor's name. Reserved names and the `.heartbeat` suffix are accepted in any case.
     fn target(&mut self) -> Parsed<ActorName> {
         let word = self.next()?;
         let lower = word.to_ascii_lowercase();
@@ -363,6 +373,7 @@ impl<'a> Words<'a> {
         text
     }
 
+    /// Consumes the next word if it is `word`.
     fn take(&mut self, word: &str) -> bool {
         self.rest
             .pop_front_if(|next| next.eq_ignore_ascii_case(word))

@@ -1,4 +1,8 @@
-//! Mistakes in a script that show without running it.
+//! Finds the mistakes in a script that show without running it.
+//!
+//! `check` runs when a scenario file is read. It refuses unknown workers, tasks and steps, and more
+//! workers or jobs than the limits allow. It must never refuse a script that could run, so where the
+//! script alone does not tell, as after `chaos on`, the line is accepted.
 
 use super::command::{Command, Fault, Point, TaskRun};
 use super::definition::Scenario;
@@ -9,7 +13,8 @@ use crate::util::{limits, text};
 
 pub fn check(scenario: &Scenario) -> Result<()> {
     let mut workers: Vec<&ActorName> = Vec::new();
-    // The workers that stay until a later line applies a fault to them.
+    // The workers that are sure to be alive at this line: not `once`, and not yet the target of a
+    // fault.
     let mut staying: Vec<&ActorName> = Vec::new();
     let mut jobs = scenario.settings.jobs;
     // Chaos and recovery bring in workers that the script never spawned.
@@ -55,7 +60,7 @@ pub fn check(scenario: &Scenario) -> Result<()> {
                 return Err(place.error(text::unknown("worker", &worker, known)));
             }
         }
-        // A real program's tasks and points are checked when it is there.
+        // A real program's statements are not known until it runs, so its names are checked then.
         if !scenario.design.is_for_programs() && !scenario.about.contains(Scenario::NEEDS_WORKER) {
             check_names(&line.command, &scenario.design).map_err(|message| place.error(message))?;
         }
@@ -79,7 +84,8 @@ pub fn check_names(command: &Command, design: &Design) -> Result<(), String> {
     }
 }
 
-/// Whether `design` has the step that `point` names. A missing built-in operation is only a missed barrier.
+/// Checks that `design` has the step that `point` names. A built-in operation that the design lacks is
+/// not an error, so that a script can run under any design: the point is simply never reached.
 fn check_point(point: &Point, design: &Design) -> Result<(), String> {
     if let Point::Step(op @ (Op::Task(_) | Op::Sql), _)
     | Point::Inside(op @ (Op::Task(_) | Op::Sql), ..) = point

@@ -1,4 +1,7 @@
-//! Writes a scenario next to others without overwriting any, with a design that it can find again.
+//! Saves a scenario to a new file, without overwriting any other.
+//!
+//! The saved file must find its design again. It names the design by its path if that is a file, and by
+//! its name if it is an unchanged built-in. Otherwise the design is written to a `.sql` file beside it.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -8,7 +11,8 @@ use crate::util::error::{Context, Result};
 use crate::util::replace;
 
 impl Scenario {
-    /// With `portable`, the design's path is relative, so that both can move together.
+    /// Saves into `folder` under a name that starts with `stem`, and returns the path. With `portable`,
+    /// the design's path is written as a relative one, so that the two files can be moved together.
     pub fn save(&self, folder: &Path, stem: &str, portable: bool) -> Result<PathBuf> {
         std::fs::create_dir_all(folder)
             .context(format_args!("cannot create {}", folder.display()))?;
@@ -46,7 +50,8 @@ impl Scenario {
     }
 }
 
-/// Starts with `.` or `..`, so that it is never taken for a built-in's name.
+/// The path that leads from the folder `from` to `path`. It starts with `.` or `..`, so that it is
+/// never taken for the name of a built-in.
 fn relative(path: &Path, from: &Path) -> PathBuf {
     let shared = path
         .components()

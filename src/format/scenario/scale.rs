@@ -1,4 +1,9 @@
 //! Scales a scenario's durations, for a design that fixes its own lease.
+//!
+//! A lesson that waits 2s for a 1s lease to end would show nothing under a design whose SQL says
+//! `interval '4 hours'`. So `Scenario::under` keeps each duration in proportion to the lease, and the
+//! wait becomes 8h. Every setting and command that holds a duration must be listed here; the compiler
+//! does not check that. Times inside `sql` lines are not scaled.
 
 use super::command::{ActorFault, Command, Fault, Line};
 use super::settings::Settings;

@@ -1,4 +1,7 @@
-//! The numbers and switches of a scenario.
+//! The settings of a scenario, and their defaults. `docs/scenarios.md` describes each key.
+//!
+//! The *reaper* is the actor that returns expired jobs to the queue. The *drain* is the end of each
+//! run, when the faults stop and the queue must finish its jobs.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +10,9 @@ use crate::model::Millis;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
     pub lease: Millis,
+    /// How long a worker works on a job, between its claim and its completion.
     pub work: Millis,
+    /// The number of jobs that are enqueued at the start.
     pub jobs: u32,
     /// The interval between renewals. Zero turns them off.
     pub heartbeat: Millis,
@@ -18,7 +23,9 @@ pub struct Settings {
     pub backoff: Millis,
     /// The value of `:max_runtime`, by default a hundred leases.
     pub max_runtime: Option<Millis>,
+    /// The outside service that each job calls after its work, if there is one.
     pub outside: Option<Outside>,
+    /// The seed for `chaos`, and for `random()` in SQL.
     pub seed: u64,
     /// A mistake in a `sql` line is shown as its result, and does not end the run.
     pub keep_going: bool,
