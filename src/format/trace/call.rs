@@ -1,5 +1,8 @@
-//! What a trace records of a real program's call to the outside service. It never holds a header
-//! other than the key, a query or a body, since those may hold credentials.
+//! What a trace records of a real program's HTTP call to the outside service.
+//!
+//! The outside service is the lab's stand-in for something like a payment API. Only the method, the
+//! path and the idempotency key are recorded. The other headers, the query string and the body are left
+//! out, because they may hold credentials and traces get shared.
 
 use std::fmt;
 
@@ -15,15 +18,15 @@ pub struct Request {
     pub key: Option<String>,
 }
 
-/// A call that counts for `single_delivery`, with all that it takes to judge it.
+/// A call that counts towards `single_delivery`, with everything that the checker needs to judge it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     #[serde(flatten)]
     pub request: Request,
     pub route: Route,
-    /// How often the service acts on this route for one undisturbed job.
+    /// How many times the service acts on this route for one job in a run without faults.
     pub usual: usize,
-    /// The jobs that it may be for. There are several if its sender holds a batch.
+    /// The jobs that the call may be for. There are several if its sender has claimed a batch.
     pub among: Vec<JobId>,
 }
 

@@ -1,4 +1,10 @@
 //! Follows the claims in another program's log, and fills in what its lines leave out.
+//!
+//! Such a log has no epochs (the lab's count of a job's claims), and a line may lack its worker or its
+//! job. `foreign.rs` passes the lines to `Claims::follow` in time order, which matches each to an
+//! earlier claim and returns complete events. For example, `commit_ok` with only `"token": 7` is
+//! credited to the worker that claimed with token 7. A commit that has no matching claim and no numeric
+//! token gets an `Unobserved` event, so that the checker reports "unknown" instead of "held".
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -6,13 +12,14 @@ use std::sync::Arc;
 use super::event::{Author, Effect, EventKind, ExitReason, Lease};
 use crate::model::{ActorName, Epoch, JobId, Millis, Op, Token};
 
-/// A line that names no worker is matched against this many of the latest claims.
+/// A line is matched against only this many of the latest claims, which keeps a long log quick to read.
+/// A line that refers to an older claim is treated as if that claim were not in the log.
 const MAX_RECENT_CLAIMS: usize = 1000;
 
 /// A line of the log, before its missing fields are filled in.
 pub enum Entry {
     Event(EventKind),
-    /// `commit_ok`: the job's effect.
+    /// A `commit_ok` line, which says that the job's effect was committed.
     Commit {
         worker: ActorName,
         job: JobId,
@@ -24,6 +31,7 @@ pub enum Entry {
         job: JobId,
         token: Option<Token>,
         reason: ExitReason,
+        /// The exit's reason says that the worker's leases have ended with it.
         gives_back: bool,
     },
 }
@@ -40,11 +48,14 @@ pub struct Claims {
     /// The claims that were inferred from a commit, with their time. In joined logs the claim's own
     /// line may still follow within the same instant, and is then skipped.
     inferred: HashSet<(Millis, JobId, Option<Token>)>,
+    /// The number of claims that named no worker. Their workers are called `?1`, `?2` and so on.
     unnamed: u32,
 }
 
 struct Holder {
     lease: Arc<Lease>,
+    /// A write of this claim was blocked, so an unnamed worker that exits as `stale` is probably this
+    /// one.
     was_blocked: bool,
 }
 
@@ -86,6 +97,7 @@ impl Claims {
         }
     }
 
+    /// Fills in the worker and the job of an event that may lack them.
     fn complete(&mut self, kind: &mut EventKind) {
         match kind {
             EventKind::ExecutionStarted {
@@ -128,6 +140,7 @@ impl Claims {
             .collect()
     }
 
+    /// Records a new claim, and gives it the job's next epoch.
     fn claim(&mut self, shared: &mut Arc<Lease>) {
         let lease = Arc::make_mut(shared);
         if lease.worker.is_empty() {
@@ -224,7 +237,8 @@ impl Claims {
         let highest = self.latest(&job).and_then(|latest| number(&latest.token));
         let mut claim = self.claim_of(&worker, &job, &token);
 
-        // The log lacks this claim. All that is known of it is its token, and that it came before now.
+        // A token above the job's latest means that the log lacks a claim. One is made up, and the
+        // previous lease is released first, because the log does not show that the two overlapped.
         if claim.is_none() && !job.is_empty() && number(&token) > highest {
             self.inferred.insert((t, job.clone(), token.clone()));
             events.extend(self.latest(&job).map(release));
@@ -299,7 +313,8 @@ impl Claims {
         lease.map_or_else(|| "?".into(), |lease| lease.worker.clone())
     }
 
-    /// The latest leases that `worker` holds and is leaving: all of them, unless a job or a token says which.
+    /// Forgets the claims that an exiting worker held: all of them, unless `job` or `token` picks some.
+    /// Returns those that are still the latest claim of their job.
     fn leave(&mut self, worker: &ActorName, job: &JobId, token: &Option<Token>) -> Vec<Arc<Lease>> {
         let is_meant = |lease: &Lease| {
             lease.worker == *worker

@@ -1,4 +1,13 @@
 //! The events of a run. `docs/traces.md` describes each one.
+//!
+//! These types are the trace format: serde writes their names as they stand here, so renaming a variant
+//! or a field breaks stored traces. A new field needs a default, so that older traces still open.
+//!
+//! Some events say what a worker was told, such as `LeaseAcquired` and `JobCompleted`. Others say what
+//! the *observer*, the lab's own connection, found committed, such as `JobChanged` and
+//! `EffectCommitted`. An *epoch* is one claim of one job, and an *effect* is a row of the design's
+//! `effects` query, such as a payment. The *drain* ends each run: the faults stop, and the queue must
+//! finish its jobs.
 
 use std::sync::Arc;
 
@@ -26,7 +35,8 @@ pub enum EventKind {
     Command {
         text: String,
     },
-    /// The last command was interrupted, and what it had done equals this line.
+    /// The last command was interrupted. `text` is a script line that does just the part that was
+    /// played.
     CommandCut {
         text: String,
     },
@@ -34,6 +44,7 @@ pub enum EventKind {
         text: String,
         why: String,
     },
+    /// A line such as `until A complete` ended without its actor reaching the point.
     BarrierMissed {
         text: String,
         why: String,
@@ -42,17 +53,19 @@ pub enum EventKind {
         text: String,
         worker: Option<ActorName>,
     },
-    /// An armed fault, or one of chaos, took effect.
+    /// A fault that was waiting for its point, or a random one from `chaos`, took effect.
     FaultFired {
         text: String,
         worker: Option<ActorName>,
     },
+    /// A fault was waiting for a point that was never reached.
     FaultUnfired {
         text: String,
     },
     WorkerSpawned {
         worker: ActorName,
-        /// The one operation of a named producer, of a task's actor, or of a further reaper.
+        /// The only operation that this actor runs, if it is a named producer, a task or an extra
+        /// reaper.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         runs: Option<Op>,
     },
@@ -75,14 +88,15 @@ pub enum EventKind {
         key: Option<LeanString>,
     },
     Step(Box<StepRecord>),
-    /// A statement stands still at a point inside it. Its `step` event comes once it has finished.
+    /// A statement is being held partway through. Its `step` event comes once it has finished.
     StatementStopped {
         worker: ActorName,
         /// The step: `claim`, `complete.write`.
         at: LeanString,
         before: Stop,
     },
-    /// The drain moved the clock past polls that would have written, which may have freed a job.
+    /// The drain moved the clock past polls that would have written. The skip itself may have let a
+    /// lease expire, so this run cannot show that `progress` holds.
     PollsSkipped,
     LockWait {
         worker: ActorName,
@@ -103,7 +117,8 @@ pub enum EventKind {
         op: Op,
         job_id: Option<JobId>,
     },
-    /// A commit that a table lock hid from the observer.
+    /// The lab cannot tell what this commit did, for example because a table lock hid it from the
+    /// observer.
     Unobserved {
         worker: ActorName,
         op: Op,
@@ -115,7 +130,7 @@ pub enum EventKind {
         job_id: JobId,
         epoch: Epoch,
     },
-    /// In another program's log: the lease was over before its expiry.
+    /// A lease ended before its expiry. This comes only from a real worker or another program's log.
     LeaseReleased {
         job_id: JobId,
         epoch: Epoch,
@@ -162,6 +177,7 @@ pub enum EventKind {
         why: String,
     },
     StaleWriteBlocked(Box<Blocked>),
+    /// The worker sent a completion again, and it was refused because the first one had committed.
     AlreadyDone {
         worker: ActorName,
         job_id: JobId,
@@ -172,7 +188,8 @@ pub enum EventKind {
     RuleChecked(Box<RuleResult>),
     DrainStarted,
     DrainFinished,
-    /// Jobs remained, and the lab stopped waiting for the real workers before it could tell whether they were stuck.
+    /// Jobs remained, and the lab stopped waiting for the real workers before it could tell whether
+    /// they were stuck.
     DrainAbandoned,
     /// A line that a real program printed.
     WorkerOutput {
@@ -188,11 +205,12 @@ pub enum EventKind {
     RunFinished {
         broken: Guarantees,
     },
+    /// An event that this release does not know. Readers skip it.
     #[serde(other)]
     Unknown,
 }
 
-/// One epoch, as its worker was told of it.
+/// One claim of one job, with the token and the expiry that its worker was given.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lease {
@@ -200,11 +218,12 @@ pub struct Lease {
     pub job_id: JobId,
     pub epoch: Epoch,
     pub token: Option<Token>,
-    /// Claimed by id.
+    /// The job was claimed by its id, instead of being picked by the queue.
     pub forced: bool,
     pub expires_ms: Option<Millis>,
 }
 
+/// A renewal, completion or failure report that the database refused.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Blocked {
@@ -214,7 +233,7 @@ pub struct Blocked {
     pub current_token: Option<Token>,
     pub reason: BlockReason,
     pub op: Option<Op>,
-    /// The worker held the job's latest lease, and that was valid. So this was no stale write.
+    /// The worker held the job's latest lease, which was still valid, so the write was not stale.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rightful: bool,
     /// The refused statement was not given the worker's token, so something else stopped it.
@@ -222,7 +241,7 @@ pub struct Blocked {
     pub token_unsent: bool,
 }
 
-/// A job's row as the observer saw it, and who made it so.
+/// A job's row as the observer saw it after a change, and who made the change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobChange {
     pub job_id: JobId,
@@ -252,17 +271,19 @@ pub struct RuleResult {
     pub rule: Guarantee,
     /// The number of rows, or `None` if a table lock blocked the query.
     pub count: Option<u64>,
-    /// The first few: "entry_id = 1, times = 2".
+    /// The first few rows, each written like "entry_id = 1, times = 2".
     #[serde(default)]
     pub rows: Vec<String>,
-    /// It counts rows or joins a table to itself, so a single job may be unable to break it.
+    /// The rule counts rows or joins a table to itself, so a run with one job may be unable to break
+    /// it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub compares_rows: bool,
     #[serde(flatten)]
     pub by: Author,
 }
 
-/// Whose commit a change came with. Empty when it came with time, a crash or the final audit.
+/// Whose commit made a change. All fields are `None` if no commit did: the change came from time
+/// passing or from a crash, or was first seen in the audit at the end of the run.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Author {
     pub worker: Option<ActorName>,
@@ -337,7 +358,7 @@ impl Blocked {
 }
 
 impl Event {
-    /// Moves every time in it to another clock.
+    /// Scales every time in the event, to match a run with another length of lease.
     pub fn rescale(&mut self, scale: TimeScale) {
         if scale.changes_nothing() {
             return;
@@ -432,8 +453,8 @@ impl EventKind {
         }
     }
 
-    /// Whether it happened to the queue and its workers, as opposed to the script around them.
-    /// Two runs that differ only in how their commands were phrased have the same story.
+    /// Whether the event is about the queue and its workers, as opposed to the script that drives them.
+    /// Two runs that differ only in how their commands were phrased have the same such events.
     pub fn is_story(&self) -> bool {
         !matches!(
             self,

@@ -13,8 +13,8 @@ use crate::util::limits;
 /// A statement's parameters, or one of its rows, by name.
 pub type Fields = Map<String, Json>;
 
-/// Collects the first values, each within the limit on its size. A name that is taken, as
-/// `?column?` often is, gets a number: `?column?_2`.
+/// Collects up to `limits::STEP_FIELDS` values, and shortens the long ones. A name that comes twice, as
+/// `?column?` often does, gets a number: `?column?_2`.
 pub fn collect<N: AsRef<str>>(values: impl IntoIterator<Item = (N, Json)>) -> Fields {
     let mut fields = Fields::new();
 

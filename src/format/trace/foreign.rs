@@ -1,4 +1,9 @@
-//! Reads lines that another program wrote, or a person edited.
+//! The lenient parser, for lines that another program wrote or a person edited.
+//!
+//! `read.rs` sends a line here if no header has come yet, or if its fast parser fails. Field names and
+//! types are normalised first, so `"worker_id": 7` reads as `"worker": "7"`. A line of leaselab's own
+//! trace is then returned at once. A line of another program's log is kept until `take_events`, which
+//! sorts the lines by time and has `claims.rs` fill in what they lack.
 
 use std::mem::discriminant;
 use std::sync::Arc;
@@ -11,7 +16,7 @@ use super::event::{Event, EventKind, ExitReason};
 use super::header::VERSION;
 use crate::model::{ActorName, JobId, Millis, Token};
 
-/// Lines with no time of their own are drawn this far apart.
+/// In a log with no times at all, the lines are placed this far apart.
 const UNTIMED_GAP: Millis = Millis(100);
 /// The events that other programs are known to write. A malformed line with another name is
 /// skipped, since the name may mean something else there.
@@ -38,11 +43,11 @@ pub enum LineError {
     NotAnObject {
         column: usize,
     },
-    /// One of our events that cannot be read. Passing over it could change the verdict.
+    /// The line names a known event, but cannot be read. Skipping it could change the verdict.
     Malformed(String),
 }
 
-/// A time in a log, in microseconds: two lines of one millisecond still have an order.
+/// A time in a log. It is in microseconds, so that two lines within one millisecond keep their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum LogTime {
     SinceStart(i64),
@@ -55,7 +60,7 @@ struct LogLine {
     entry: Entry,
 }
 
-/// The fields of the events that only other programs write, or that say more there.
+/// The fields of `commit_ok` and `worker_exit` in another program's log.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Named {
@@ -65,7 +70,8 @@ struct Named {
     reason: Value,
 }
 
-/// Keeps a log's lines until it has them all, since people join several hosts' logs end to end.
+/// Keeps a log's lines until it has them all. They must be sorted, because people join the logs of
+/// several hosts end to end.
 #[derive(Default)]
 pub struct ForeignParser {
     lines: Vec<LogLine>,
@@ -74,7 +80,8 @@ pub struct ForeignParser {
 }
 
 impl ForeignParser {
-    /// `ours` says whether a header has come before this line. Returns an event only if it is ours.
+    /// Parses one line. `ours` says whether a leaselab header has come before it. The event is returned
+    /// for a header and for the lines after one. Any other known event is kept for `take_events`.
     pub fn parse(
         &mut self,
         line: &str,
@@ -138,7 +145,8 @@ impl ForeignParser {
         self.lines.len()
     }
 
-    /// The events of the lines so far, in the order of their times. A line with none stays after the one before it.
+    /// The events of the kept lines, sorted by time. A line with no time stays after the line before
+    /// it.
     pub fn take_events(&mut self) -> impl Iterator<Item = Event> + use<> {
         let mut lines = std::mem::take(&mut self.lines);
         let mut latest = lines.iter().find_map(|line| line.time);
@@ -186,6 +194,7 @@ impl ForeignParser {
 }
 
 impl LogTime {
+    /// A number above 10^12, which is over 31 years, is taken to count from 1970.
     fn of_millis(ms: f64) -> Self {
         match (ms * 1000.0).round() as i64 {
             micros if ms > 1e12 => Self::Since1970(micros),
@@ -206,8 +215,8 @@ impl LogTime {
         Some(Self::Since1970(time.as_microsecond()))
     }
 
-    /// Whether both times count from the same origin. An expiry is usable only if its line's time
-    /// does.
+    /// Whether both times count from the same origin. An expiry can be compared with the time of its
+    /// line only if they do.
     fn has_same_origin(self, other: Self) -> bool {
         discriminant(&self) == discriminant(&other)
     }

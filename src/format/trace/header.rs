@@ -1,4 +1,7 @@
-//! The first line of a trace: all that it takes to judge the run, and to run it again.
+//! The first line of a trace, which holds everything needed to judge the run and to play it again.
+//!
+//! It contains the whole text of the scenario and of the design, so a trace does not depend on any
+//! other file. A field that is missing takes its default, which is how older traces keep opening.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,10 +16,10 @@ pub struct Header {
     pub version: u32,
     pub title: String,
     pub scenario_name: String,
-    /// The scenario file, whole.
+    /// The whole text of the scenario.
     pub scenario: String,
     pub design_name: String,
-    /// The design with all that it inherits and includes.
+    /// The whole text of the design, with everything that it inherits and includes.
     pub design: String,
     /// Whether the scenario's captions were written for this design.
     pub own_design: bool,
@@ -25,7 +28,7 @@ pub struct Header {
     pub allows: Guarantees,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waivers: Vec<Waiver>,
-    /// What the run is judged by, unless that is the standard seven.
+    /// The guarantees and rules that the run is judged by. `None` means `Guarantee::STANDARD`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judged: Option<Vec<Guarantee>>,
     pub clock: Clock,
@@ -34,17 +37,17 @@ pub struct Header {
     /// The workers were programs, named by `--worker`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub real_workers: bool,
-    /// Where the screen can stop a real worker.
+    /// The statements at which the terminal UI can stop a real worker.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub points: Vec<LearntPoint>,
-    /// The scenario came from `explore`, so the screen opens on the step at fault.
+    /// The scenario came from `explore`, so the terminal UI opens at the step that is to blame.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub counterexample: bool,
     pub server_version: String,
     pub started_at: String,
 }
 
-/// A statement of a real worker's healthy run.
+/// A statement that a real worker was seen to send in a run without faults.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LearntPoint {
     pub op: Op,

@@ -1,4 +1,9 @@
-//! Events in plain words: the one wording that the screen, the timeline and the exports share.
+//! Puts events into plain words, so that the screen, the timeline and the exports all say the same.
+//!
+//! `tone` decides whether an event gets a line, and how the line is highlighted. `phrase` gives the
+//! words for a view that shows the worker's name separately ("claimed job 1 with token 2"), and
+//! `sentence` adds the name ("A claimed job 1 with token 2."). Every event that has a tone needs a
+//! phrase.
 
 use super::event::{BlockReason, Blocked, Event, EventKind, ExitReason, JobChange};
 use crate::model::{ActorName, JobState, Op, Stop, Token, Verb};
@@ -32,7 +37,7 @@ impl Tone {
     }
 }
 
-/// The tone of an event that is worth a line of its own.
+/// The tone of the event's line, or `None` if the event is not worth a line of its own.
 pub fn tone(kind: &EventKind) -> Option<Tone> {
     Some(match kind {
         EventKind::Command { text } => match Verb::read(text) {
@@ -51,7 +56,7 @@ pub fn tone(kind: &EventKind) -> Option<Tone> {
         {
             Tone::Quiet
         }
-        // The lab's own producer has no lane, and its job says enough.
+        // The lab's own producer gets no line for its statement, because `JobEnqueued` says enough.
         EventKind::Step(step) if step.op == Op::Enqueue && step.worker != ActorName::PRODUCER => {
             Tone::Quiet
         }
@@ -228,7 +233,7 @@ fn job(event: &Event) -> String {
         .map_or_else(|| "a job".into(), |id| format!("job {id}"))
 }
 
-/// A name as it starts a sentence.
+/// An actor's name as the subject of a sentence: "A", or "The reaper".
 pub fn subject(name: &ActorName) -> String {
     if name.is_reserved() {
         format!("The {name}")
@@ -260,7 +265,7 @@ fn refusal(blocked: &Blocked, job: &str) -> String {
     format!("{late}{act} {upon} {job} was {}: {why}", blocked.fate())
 }
 
-/// The reason for a refusal in a few words, for a label on a lane.
+/// The reason for a refusal in a few words, for a label on a worker's row of the timeline.
 pub fn why_blocked(blocked: &Blocked) -> String {
     let token = blocked
         .stale_token

@@ -1,4 +1,11 @@
-//! Reads a trace as a stream, so that memory goes to the events and not to their text.
+//! Reads a trace, or another program's log, as a stream of events.
+//!
+//! Only one line of text is held at a time, since a trace can be very large. Lines after a leaselab
+//! header go through `parse_fast`, and all others through the lenient parser in `foreign.rs`.
+//!
+//! The times of the events that come out never decrease. A last line that is cut off gives only a
+//! warning, so the trace of a run that crashed still opens. After a header, any other unreadable line
+//! is an error, because skipping it could change the verdict.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -18,12 +25,12 @@ use crate::util::{dirs, limits, signals, text};
 pub struct Reading {
     /// The trace's name in messages.
     pub file: String,
-    /// The lines that held an event. One of another program's may amount to several.
+    /// The number of lines that held a known event. A line of another program's log may give several.
     pub known_lines: usize,
     pub warnings: Vec<Warning>,
 }
 
-/// A line that could not be read, and that reading went on without.
+/// A problem in a line that did not stop the reading.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Warning {
     pub line: usize,
@@ -171,7 +178,7 @@ impl Lines {
         Ok(())
     }
 
-    /// Hands over what another program's lines amount to.
+    /// Passes on the events for the lines of another program's log that have been kept so far.
     fn flush(&mut self, take: &mut impl FnMut(Event)) {
         self.known += self.foreign.kept_lines();
         for event in self.foreign.take_events() {
@@ -189,8 +196,11 @@ impl Lines {
     }
 }
 
-/// The fast path, for lines that need no normalising. Searching the text for a key is safe, because
-/// a quote inside a JSON string is escaped.
+/// The fast path, for lines that need no normalising. On `None` the caller tries the lenient parser.
+///
+/// A search of the text for a key cannot match inside a JSON string, where quotes are escaped. It can
+/// match inside a step's `params` or `rows`, but `encode` writes `event` first and `t_ms` last, so the
+/// first `event` and the last `t_ms` are the right ones.
 fn parse_fast(line: &str) -> Option<(Option<Millis>, EventKind)> {
     let t = line
         .rsplit_once("\"t_ms\":")?
@@ -213,7 +223,7 @@ fn parse_fast(line: &str) -> Option<(Option<Millis>, EventKind)> {
     Some((Some(Millis(t.parse().ok()?)), kind.ok()?))
 }
 
-/// The traces in the state folder, the one written last first.
+/// The traces in the state folder, newest first.
 pub fn stored() -> Result<Vec<PathBuf>> {
     let folder = dirs::traces()?;
     let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();

@@ -1,4 +1,10 @@
-//! Detects events that repeat earlier ones: empty polls, and the rounds of a drain that loops.
+//! Detects events that only repeat earlier ones, so that the timeline and the stories can leave them
+//! out.
+//!
+//! Two things repeat: polls that find no job, and the rounds of a drain (the end of a run) that is
+//! stuck in a loop. Before the drain, any event that is not an empty poll starts the counts afresh.
+//! This only shortens what is shown: the trace keeps every event, and a broken guarantee is never a
+//! repeat.
 
 use std::collections::HashMap;
 
@@ -7,7 +13,7 @@ use super::narrate::{self, Tone};
 use crate::model::{JobId, Op};
 
 pub struct Repeats {
-    /// How often the same thing is told before it counts as a repeat.
+    /// How many times the same thing is shown before it counts as a repeat.
     max_times: u32,
     is_draining: bool,
     /// Counts by job and wording. The worker is left out, since a drain replaces workers that die.
@@ -23,7 +29,7 @@ impl Repeats {
         }
     }
 
-    /// Takes each event that is about to be told, in order.
+    /// Call this in order with each event that is about to be shown.
     pub fn is_repeat(&mut self, event: &Event) -> bool {
         let is_poll = match &event.kind {
             EventKind::Step(step) => {
@@ -41,7 +47,7 @@ impl Repeats {
             return false;
         }
 
-        // Tokens and times differ from round to round.
+        // Only the letters are compared, because tokens and times differ from round to round.
         let mut wording = narrate::phrase(event);
         wording.retain(char::is_alphabetic);
 

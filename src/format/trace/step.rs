@@ -1,4 +1,7 @@
-//! What a trace records of one statement.
+//! What a trace records of one statement: who sent it, with which values, and what came back.
+//!
+//! A `StepRecord` is the content of a `step` event, for simulated and real workers alike. Values are
+//! kept twice: in words for people (`values`, `result`), and typed for programs (`params`, `rows`).
 
 use lean_string::LeanString;
 use serde::{Deserialize, Serialize};
@@ -14,6 +17,7 @@ pub struct StepRecord {
     pub step: LeanString,
     /// The step's position in its operation, from 1.
     pub number: u32,
+    /// The number of steps in the operation.
     pub of: u32,
     pub job_id: Option<JobId>,
     /// The bound values: "job = 1, token = 2".
@@ -24,7 +28,8 @@ pub struct StepRecord {
     /// What a real program sent. A design's own SQL is in the header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<Box<str>>,
-    /// A real program's transactions interleave, since it may have several connections.
+    /// Which transaction of a real program this belongs to. A program may have several connections, so
+    /// its transactions can interleave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transaction: Option<TransactionNumber>,
     /// What came back, in words: "1 row: job = 1", "ok" or "error 23505: …".
@@ -35,6 +40,7 @@ pub struct StepRecord {
     /// How many rows it returned or changed. Absent after an error, and for `COMMIT` and the like.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row_count: Option<u64>,
+    /// The statement raised an error, or its result failed the step's `Guard`.
     pub refused: bool,
     /// The evaluated conditions of a write that was refused, or that a stale worker sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,7 +50,8 @@ pub struct StepRecord {
     pub returned: Option<Box<ResultRows>>,
 }
 
-/// A write's `WHERE`, as PostgreSQL judged it for the job's row.
+/// The `WHERE` clause of a write, with each condition evaluated against the job's row. It shows which
+/// condition blocked a stale write, or that none did.
 #[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Gate {
     /// The statement from its verb up to the `WHERE`.
@@ -55,7 +62,7 @@ pub struct Gate {
 #[derive(Debug, Clone, PartialEq, Hash, Serialize, Deserialize)]
 pub struct GateCondition {
     pub sql: String,
-    /// "2 = 1". Empty unless it is a comparison.
+    /// The comparison with both sides evaluated, such as "2 = 1". Empty for any other condition.
     pub values: String,
     pub holds: bool,
 }
@@ -75,7 +82,7 @@ impl Gate {
 }
 
 impl StepRecord {
-    /// False only if its values are known, and none of them is `token`.
+    /// Whether `token` may be among the bound values. This is true if no values were recorded.
     pub fn may_have_sent(&self, token: &Token) -> bool {
         let mut values = self
             .values
@@ -101,8 +108,8 @@ impl StepRecord {
         }
     }
 
-    /// What to call it in a sentence. A real program's statement has no name that its author would
-    /// know, so it goes by its verb and its table: "UPDATE jobs".
+    /// What to call the statement in a sentence. The author of a real program would not know the lab's
+    /// name for it, so there it is called by its verb and its table: "UPDATE jobs".
     pub fn in_words(&self) -> String {
         self.sql
             .as_deref()
@@ -132,7 +139,7 @@ impl StepRecord {
     }
 }
 
-/// The first write of a statement, or else its first verb; and the table or the function that follows.
+/// The verb of a statement's first write, or else its first word, followed by its table or function.
 fn verb_and_table(sql: &str) -> String {
     let code = lex::code(sql);
     let start = lex::write_verbs(&code).next().unwrap_or(0);

@@ -1,4 +1,8 @@
-//! Writes a trace off the scheduler's thread, with no line dropped and no error hidden.
+//! Writes a trace from a thread of its own, so that a slow disk does not hold up the run.
+//!
+//! Create a `Recorder`, call `record` with each batch of events, and call `finish` at the end. No line
+//! is dropped: if the backlog is full, `record` waits. A failed write is reported by a later `record`
+//! or by `finish`. An existing file at the same path is replaced only by `finish`.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -13,7 +17,8 @@ use crate::util::dirs;
 use crate::util::error::{Context, Error, Result};
 use crate::util::replace::Replacement;
 
-/// Appends one line of a trace.
+/// Appends the line for one event to `out`. The fast path in `read.rs` relies on `event` being the
+/// first key and `t_ms` the last.
 pub fn encode(event: &Event, seq: u64, out: &mut Vec<u8>) {
     #[derive(Serialize)]
     struct Line<'a> {
@@ -40,7 +45,7 @@ pub struct Recorder {
     writer: mpsc::SyncSender<Request>,
     /// The first write that failed.
     failure: Arc<OnceLock<io::Error>>,
-    /// Holds the lines until the run is over, if `path` is an older file.
+    /// If a file exists at `path`, the temporary file that takes the lines until `finish` replaces it.
     replacement: Option<Replacement>,
 }
 
@@ -64,7 +69,8 @@ fn serve(mut file: impl Write, requests: mpsc::Receiver<Request>, failure: &Once
 }
 
 impl Recorder {
-    /// At `path` if the user named one; otherwise under a new name in the state folder.
+    /// Starts a trace at `path` if the user named one, and otherwise under a new name in the state
+    /// folder.
     pub fn create(path: Option<&Path>, scenario: &str) -> Result<Self> {
         let mut replacement = None;
         let (path, file) = match path {
@@ -120,7 +126,7 @@ impl Recorder {
         &self.path
     }
 
-    /// Fails if an earlier write did.
+    /// Queues the events for writing. Fails if an earlier write has failed.
     pub fn record(&mut self, events: &[Event]) -> Result<()> {
         let mut bytes = Vec::new();
         for event in events {
