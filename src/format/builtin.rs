@@ -1,4 +1,8 @@
-//! The migrations, designs and scenarios that are compiled into the binary.
+//! The migrations, designs, scenarios, challenges and playlists that are compiled into the binary.
+//!
+//! Users ask for them by name: `fenced` is the file `NN-fenced.sql` in `assets/designs/`. Wherever a
+//! name or a path may be given, `Builtins::open` resolves it, and a built-in wins over a file of the
+//! same name. To add a built-in, put a numbered file in its folder; no list here needs to change.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -47,7 +51,7 @@ pub const DEFAULT_DESIGN: &str = "fenced";
 pub const PLAYGROUND: &str = include_str!("../../assets/playground.toml");
 
 impl Builtins {
-    /// Each file's name and text, in order.
+    /// The name and text of each file, in teaching order. The name has no number and no extension.
     pub fn entries(&self) -> Vec<(&'static str, &'static str)> {
         let mut files: Vec<_> = self.dir.files().collect();
         files.sort_by_key(|file| file.path());
@@ -74,7 +78,9 @@ impl Builtins {
         found.map(|(name, text)| Source::embedded(name, text))
     }
 
-    /// The built-in of this name, or else the file at this path, counted from `folder`.
+    /// The built-in of this name, or else the file at this path relative to `folder`. Without a
+    /// `folder` only built-ins are found, so text that is not a file itself cannot make the lab read
+    /// files.
     pub fn open(&self, name: &str, folder: Option<&Path>) -> Result<Arc<Source>> {
         if let Some(source) = self.get(name) {
             return Ok(source);

@@ -1,4 +1,9 @@
-//! Text files as people save them, and errors that point at a line.
+//! Reads text files as people save them, and makes errors that point at a line.
+//!
+//! A `Source` is the whole text of one file, converted to UTF-8 with `\n` line ends and checked against
+//! the size limits. Parsers keep a `Place` (a source and a byte offset) beside what they read, so a
+//! mistake that is found much later, even by PostgreSQL, can still be shown at its line. Traces are too
+//! large to hold as text, and are streamed through `open_text` instead.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -15,12 +20,13 @@ use crate::util::{limits, text};
 #[derive(Debug)]
 pub struct Source {
     pub name: String,
-    /// `None` for built-ins and for text stored in a trace, which may not include other files.
+    /// `None` for built-ins and for text stored in a trace. Such a source cannot include other files.
     pub path: Option<PathBuf>,
     pub text: String,
 }
 
 impl Source {
+    /// A source for text that is not read from a file, such as a built-in or a part of a trace.
     pub fn embedded(name: &str, text: &str) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
@@ -83,7 +89,7 @@ impl Source {
         Some(self.at(earlier.map(str::len).sum()))
     }
 
-    /// Reads it as TOML. A mistake is named at its line.
+    /// Parses the text as TOML, and reports a mistake at its line.
     pub fn toml<T: serde::de::DeserializeOwned>(self: &Arc<Self>) -> Result<T> {
         toml::from_str(&self.text).map_err(|error: toml::de::Error| {
             let place = self.at(error.span().map_or(0, |span| span.start));
@@ -91,7 +97,8 @@ impl Source {
         })
     }
 
-    /// Refuses a TOML file that a later release wrote, before any key of that release is met.
+    /// Refuses a TOML file whose `version` is above `known`. Call this before parsing the rest, so that
+    /// the user is told to upgrade instead of being told about an unknown key.
     pub fn check_version(self: &Arc<Self>, known: u32) -> Result<()> {
         #[derive(serde::Deserialize)]
         struct Versioned {
@@ -109,7 +116,7 @@ impl Source {
         }
     }
 
-    /// A built-in's name, or a file's without its folder and extension.
+    /// The name of a built-in, or the file name without its folder and extension.
     pub fn short_name(&self) -> String {
         match self.path {
             Some(_) => crate::util::dirs::slug(&self.name),
@@ -150,7 +157,7 @@ impl Place {
         }
     }
 
-    /// "worker.js:41".
+    /// The file name and the line number, such as "worker.js:41".
     pub fn without_folder(&self) -> String {
         let file = self.source.name.rsplit('/').next().unwrap_or_default();
         format!("{file}:{}", self.line_number())
