@@ -1,4 +1,9 @@
-//! One actor of a run with real workers: its program, its connections, and what has been done to it.
+//! One actor of a run with real workers: its program, its connections, its leases and its faults.
+//!
+//! An actor is a worker, a producer, a reaper or a task, and has a proxy of its own. The proxy keeps a
+//! `Link` for each connection, which handles the bytes. This file keeps a `Session` under the same id, with
+//! what the lab has concluded about that connection. It also names the statement at which an actor stands,
+//! so that a line such as `until A complete.2` can be matched.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
@@ -20,19 +25,23 @@ const MAX_REPEATS: u32 = 20;
 
 pub struct Actor {
     pub name: ActorName,
-    /// The one operation of a producer, a reaper or a task. A worker has none.
+    /// The single operation that this actor runs if it is a producer, a reaper or a task. `None` for a
+    /// worker.
     pub runs: Option<Op>,
-    // In this order: a suspended backend must run again to learn that its client has gone.
+    // `sessions` must be dropped before `proxy`: a suspended backend has to run again in order to notice
+    // that its client has gone.
     pub sessions: BTreeMap<LinkId, Session>,
     pub client: Client,
     pub proxy: Proxy,
     pub faults: Faults,
-    /// Its latest epoch of each job that it has claimed. Whatever it writes to that job speaks for it.
+    /// The actor's latest epoch (one claim of one job) for each job that it has claimed. Its later writes
+    /// to that job are attributed to this epoch, even after the epoch has ended.
     pub leases: Vec<HeldLease>,
-    /// The last statement of the healthy run that it sent.
+    /// The last statement it sent that the healthy run has numbered, such as `complete.1`.
     pub last_known: Option<KnownStatement>,
     /// How often it has sent each statement since the clock last jumped or a job changed.
     pub repeats: HashMap<u32, u32>,
+    /// The condition that was last written to the trace.
     pub shown: Condition,
     /// When it was started, in the lab's time and in real time.
     pub started: (Millis, Instant),
@@ -49,16 +58,19 @@ pub enum Client {
 pub struct Session {
     /// The statements of the transaction so far.
     pub transaction: Vec<Statement>,
-    /// The operation of the healthy run that some of them belong to.
+    /// The operation (`claim` or `complete`) whose numbered statements this transaction has sent, if any.
     pub known_op: Option<Op>,
-    /// Its number, once some of them are in the trace. Its end then belongs there too.
+    /// The transaction's number in the trace, once one of its statements has been recorded. From then on
+    /// its `COMMIT` or `ROLLBACK` must be recorded too.
     pub recorded_as: Option<TransactionNumber>,
-    /// When the batch that is held came: its place in the order of all batches, and the time.
+    /// When the batch that the proxy holds arrived: its position among all batches of the run, and the
+    /// time.
     pub arrival: Option<(u64, Millis)>,
-    /// Their places in the log, if one is kept.
+    /// The indexes of this transaction's statements in the run's log, if one is kept.
     pub logged: Vec<usize>,
     pub holdings: Holdings,
-    /// The statement in flight has been stopped or has had to wait, after passing this many points inside it.
+    /// Set if the statement in flight has been stopped or has had to wait: the number of stop points inside
+    /// it that it had reached when that first happened.
     pub waited_after: Option<usize>,
     /// The name of the statement in flight.
     pub sent: Option<Named>,
@@ -69,7 +81,7 @@ pub struct Session {
 
 /// Why a statement that has been sent has not finished.
 pub enum Wait {
-    /// Its backend is suspended, so that it goes on only in its turn.
+    /// It waits for a lock. Its backend is suspended, so that it goes on only when the scheduler says so.
     Lock {
         _suspended: Option<Suspended>,
     },
@@ -78,12 +90,13 @@ pub enum Wait {
     Stopped(Stop),
 }
 
-/// A statement's name.
+/// The name by which scripts and traces refer to a statement.
 #[derive(Clone)]
 pub struct Named {
     pub point: Point,
     pub known: Option<KnownStatement>,
-    /// Its place in its operation, or else in its transaction; and the operation's length, or zero.
+    /// The statement's number in its operation, and the number of statements in that operation. For a
+    /// statement outside a known operation: its number in its transaction, and zero.
     pub place: (u32, u32),
 }
 
@@ -96,7 +109,8 @@ pub struct Faults {
     pub is_stopping: bool,
     /// The connection whose statement is held back while the others go on.
     pub held_link: Option<LinkId>,
-    /// The transaction that it was sending when it woke goes first, ahead of an overdue heartbeat.
+    /// The connection on which the actor was sending when it was resumed. That transaction goes first, so
+    /// that an overdue heartbeat does not overtake it.
     pub woken_link: Option<LinkId>,
     /// The next statement of its work is to raise an error.
     pub must_fail: bool,
@@ -119,7 +133,7 @@ pub struct HeldLease {
 pub enum Stage {
     Working,
     Completing,
-    /// It has ended the job, was refused, or never heard that it had the job.
+    /// The worker has ended the job, has had its write refused, or never got the reply to its claim.
     Over,
 }
 
@@ -225,6 +239,8 @@ impl Actor {
         arrivals.min().map(|(_, link)| link)
     }
 
+    /// Whether it polls without sleeping. It then sends nothing more until the clock moves or a job
+    /// changes.
     pub fn is_spinning(&self) -> bool {
         self.repeats.values().any(|count| *count >= MAX_REPEATS)
     }
@@ -318,15 +334,16 @@ impl Actor {
         }
     }
 
-    /// Whether a script's `point` names `own`. The name of its one operation, with no label, stands
-    /// for any of its statements.
+    /// Whether `point`, as a script writes it, refers to `own`, the point at which this actor stands. For a
+    /// producer, reaper or task, the bare name of its operation matches any of its statements.
     pub fn is_meant_by(&self, point: &Point, own: &Point, points: &Points) -> bool {
         match (point, own) {
             (Point::Step(op, None), Point::Step(..)) if self.runs == Some(*op) => true,
             (Point::Inside(op, None, stop), Point::Inside(.., own)) if self.runs == Some(*op) => {
                 stop == own
             }
-            // A trace calls an unnumbered statement after what it did, as in `fail.update_jobs_3fa2`.
+            // A trace prefixes an unnumbered statement with what it did, as in `fail.update_jobs_3fa2`.
+            // Before it runs it is `sql.update_jobs_3fa2`, so only the labels are compared.
             (Point::Step(_, Some(label)), Point::Step(Op::Sql, Some(own))) => label == own,
             (Point::Inside(_, Some(label), stop), Point::Inside(Op::Sql, Some(own), at)) => {
                 (label, stop) == (own, at)

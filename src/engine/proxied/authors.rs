@@ -1,7 +1,11 @@
-//! What a real program's commit meant, read off the changes in `jobs` and `effects`.
+//! Decides whether a real program's commit was a claim, a renewal, a completion, a failure or a rescue.
 //!
-//! The program says nothing of its intentions. The lab has three things to go by: the rows before and
-//! after, the leases that the actor has held, and whether it knows the transaction's statements.
+//! A rescue (`Op::Reap`) frees a job that its worker is thought to have lost. A program does not say which
+//! of these it intends, so the lab infers it from three things: the rows of `jobs` and `effects` before and
+//! after, the leases that the actor has held, and whether the healthy run sent the same statements.
+//!
+//! `commit.rs` calls `Commit::read` to classify the changes, and later `Commit::report` to emit them. If a
+//! commit could be either a stale write or a rescue, it is reported as unobserved and not as a violation.
 
 use super::actor::{Actor, HeldLease, Stage};
 use super::world::{Place, World};
@@ -16,18 +20,20 @@ pub struct Commit {
     changes: Vec<EventKind>,
     /// Each changed job, with what was done to it.
     acts: Vec<(JobId, Act)>,
-    /// It may have been a stale write or a takeover, and nothing shows whether it was.
+    /// The commit may have been a stale write or a takeover, but the rows cannot show whether it was.
     is_doubtful: bool,
-    /// It does more than move the end of a lease, as a renewal or anyone's heartbeat does.
+    /// The commit did more than extend a lease. Only then does it count as a change that restarts the
+    /// pacing.
     changes_job: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Act {
     Did(Op),
-    /// It claimed and completed the job in one transaction, with the row lock for a lease.
+    /// The actor claimed and completed the job in one transaction, with the row lock serving as its lease.
     TookAndCompleted,
-    /// A superseded worker freed the job. That may be the library's rescue, or its own late failure.
+    /// A worker freed a job that has been claimed again since its own claim. That may be the library
+    /// rescuing the job, or the worker reporting its own failure too late.
     Unclear,
 }
 
@@ -41,20 +47,22 @@ impl Act {
     }
 }
 
-/// What is known of one job's part in a commit.
+/// The evidence from which the lab infers what a commit did to one job.
 struct Facts<'a> {
     old: Option<&'a Row>,
     new: Option<&'a JobChange>,
     has_effect: bool,
-    /// An earlier commit or call has already given it its effect.
+    /// The job already had an effect before this commit.
     had_effect: bool,
     own: Option<&'a HeldLease>,
     is_superseded: bool,
-    /// The job was running, and its lease had ended. With no expiry to go by, the design's `lease` says.
+    /// The job was running and its lease had ended. If its row shows no expiry, the lease is assumed to
+    /// last for the scenario's `lease` from the claim.
     had_expired: bool,
     /// The operation of the healthy run that the transaction belongs to.
     known_op: Option<Op>,
-    /// Workers send the same statements before they have any job, so they speak for no epoch.
+    /// Workers send all of this transaction's statements before they have any job, as they do a poll or a
+    /// rescue. So sending them is no sign that the worker acts as this job's holder.
     is_routine: bool,
 }
 
@@ -86,20 +94,22 @@ impl Facts<'_> {
                 Act::Did(Op::Complete)
             }
             _ if self.old.is_none() => Act::Did(Op::Enqueue),
-            // A row that leaves the table long after has only been pruned.
+            // An actor that never held the job can only be rescuing it. Deleting the row of a job that the
+            // actor has already finished with is clean-up, and no write of that epoch.
             _ if self.own.is_none() || is_gone && !is_open => Act::Did(Op::Reap),
             Some(JobState::Running) => self.act_on_running_job(),
             _ if self.known_op == Some(Op::Complete) && !self.is_routine => Act::Did(Op::Fail),
             _ if self.is_routine && (self.is_superseded || self.had_expired || !is_open) => {
                 Act::Did(Op::Reap)
             }
-            // No rescue has any business with a live lease, or with a job that has succeeded.
+            // A rescue would not touch a live lease or a job that has succeeded. So a superseded worker
+            // that does is reporting its own failure, which is a stale write.
             _ if self.is_superseded => match was {
                 Some(JobState::Succeeded) => Act::Did(Op::Fail),
                 Some(JobState::Running) if !self.had_expired => Act::Did(Op::Fail),
                 _ => Act::Unclear,
             },
-            // After a refused completion, the job is still its holder's to give back.
+            // A worker whose completion was refused may still give the job back while the lease is live.
             _ if is_open || was == Some(JobState::Running) && !self.had_expired => {
                 Act::Did(Op::Fail)
             }
@@ -119,7 +129,8 @@ impl Facts<'_> {
         };
         let is_later = new.expires_ms > old.expires;
         let has_new_owner = new.owner.is_some() && old.owner != new.owner;
-        // Some queues raise a version with each renewal.
+        // Some queues raise the token with each renewal. So a new token from the current holder of a live
+        // lease is not by itself a claim.
         let is_rightful = self.own.is_some_and(|own| own.stage != Stage::Over)
             && !self.is_superseded
             && !self.had_expired;
@@ -143,7 +154,8 @@ impl Facts<'_> {
 }
 
 impl Commit {
-    /// `before` holds the jobs as they were. `is_hidden` says that a table lock kept the observer out.
+    /// Classifies the `changes` that the observer saw after the commit at `place`. `before` holds the jobs
+    /// as they were. `is_hidden` says that a table lock kept the observer from reading.
     pub fn read(
         world: &World,
         place: Place,
@@ -229,7 +241,7 @@ impl Commit {
             .any(|(_, act)| *act == Act::TookAndCompleted)
     }
 
-    /// Emits the epochs that it began, its changes, and how the actor's epochs ended.
+    /// Emits the epochs that the commit began, then its changes, then how the actor's epochs ended.
     pub fn report(self, world: &mut World, index: usize) {
         if self.changes_job {
             world.note_change();
@@ -279,7 +291,8 @@ impl Commit {
     }
 }
 
-/// A rule belongs to no job, and is put down to the first thing that the commit did.
+/// Attributes the change of `job` to the actor and its epoch. A changed rule result belongs to no job, so
+/// it is attributed to the first thing that the commit did.
 fn author(actor: &Actor, acts: &[(JobId, Act)], job: &JobId) -> Author {
     let act = acts.iter().find(|(known, _)| known == job).or(acts.first());
     let op = act
@@ -316,8 +329,9 @@ pub fn has_expired(world: &World, job: &Job) -> bool {
     job.state() == JobState::Running && end.unwrap_or(Millis::ZERO) <= world.now()
 }
 
-/// A worker may free a job that stands under its own name, and that it is not working on: it never
-/// heard of its claim, or it has been restarted since. Nobody then believes in that lease any more.
+/// Ends the lease if a worker frees a job that it claimed itself but is not working on, because it never
+/// got the claim's reply or has been restarted since. Nobody relies on that lease, so nothing was taken
+/// away.
 fn release_if_own(world: &mut World, index: usize, job: &JobId) {
     let actor = &world.actors[index];
     let is_at_work = actor
@@ -335,7 +349,8 @@ fn release_if_own(world: &mut World, index: usize, job: &JobId) {
     }
 }
 
-/// `state` is what the commit left the job in, if it changed the job's row.
+/// Updates the actor's lease on `job` after `op`, and emits the matching event. `state` is the job's new
+/// state, if the commit changed its row.
 fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<JobState>) {
     let World {
         actors,
@@ -379,7 +394,8 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
     }
 }
 
-/// The healthy run's completion has changed nothing. `is_last` says that all of it has been sent.
+/// Handles a transaction that had the statements of a completion but changed nothing. For a stale epoch,
+/// that is a blocked write. `is_last` says that the completion's last statement has succeeded.
 pub fn report_idle_completion(world: &mut World, index: usize, is_last: bool) {
     let World {
         actors,

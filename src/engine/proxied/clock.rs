@@ -19,7 +19,7 @@ impl RealTime {
         }
     }
 
-    /// The real time since the last call, if someone is computing.
+    /// The real time since the last call if someone is computing, and otherwise zero.
     pub fn take(&mut self, is_someone_computing: bool) -> Millis {
         if !is_someone_computing {
             *self = Self::start();

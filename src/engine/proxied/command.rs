@@ -1,4 +1,9 @@
-//! Which script lines real workers can play.
+//! Decides which script lines real workers can play.
+//!
+//! The lab cannot reach inside a program, so it cannot make its work hang or pause only its heartbeat.
+//! `refusal` lists such lines. `validate` also checks a line against the programs that were given and the
+//! statements that they send. `RealRun` calls it for the whole script before it starts, and for each typed
+//! line.
 
 use super::points::Points;
 use crate::format::scenario::{ActorFault, Command, Fault, Point, Scenario};
@@ -74,7 +79,8 @@ pub fn validate(
     let (Some(Point::Step(op, label)) | Some(Point::Inside(op, label, _))) = command.point() else {
         return Ok(());
     };
-    // A finding may name a statement that the mended program no longer has. It then means the last.
+    // A saved finding may name a statement that the mended program lacks. That is accepted, and
+    // `Points::resolve` maps it to the operation's last statement.
     let is_numbered = |label: &str| {
         label == "commit"
             || label

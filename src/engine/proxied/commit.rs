@@ -1,4 +1,9 @@
-//! A batch that has finished: observed, recorded, and then answered.
+//! Handles a batch that the server has answered, before its sender sees the reply.
+//!
+//! `statement.rs` calls `finish`. If the batch committed a write, the observer reads the tables. The
+//! statement is then recorded in the trace, the commit's changes are reported, and last the reply is
+//! released, or dropped if a fault says so. The sender gets no reply before the observer has looked, so its
+//! next statement cannot be confused with this one.
 
 use super::actor::{LostReply, Named, Stage};
 use super::authors::{self, Commit};
@@ -15,6 +20,8 @@ use crate::util::text;
 
 const MAX_SQL_CHARS: usize = 4000;
 
+/// `is_commanded` says that a script's `step` asked for this batch, so it is recorded even if it finds
+/// nothing.
 pub async fn finish(
     world: &mut World,
     place: Place,
@@ -82,7 +89,8 @@ pub async fn finish(
     Ok(())
 }
 
-/// A procedure, or a batch of several transactions, may have committed before it came to wait.
+/// Call when a statement begins to wait. A procedure, or a batch of several transactions, may have
+/// committed something before that, and this reports it.
 pub async fn note_wait(world: &mut World, place: Place) -> Result<()> {
     if world.lab.watcher.has_new_commit().await? {
         let commit = read_commit(world, place, true).await?;
@@ -182,7 +190,8 @@ fn end_transaction(
     commit.report(world, place.actor);
 }
 
-/// A statement that changed no job is shown if it may bear on one, and has not just been shown.
+/// Whether a statement that changed no job belongs in the trace. It does if it may concern a job, unless
+/// the same outcome has been recorded since the last change. That keeps repeated polls out.
 fn is_worth_recording(
     world: &mut World,
     place: Place,
@@ -229,7 +238,7 @@ fn record(
         return;
     };
 
-    // A statement with no number is called after what it turned out to do.
+    // An unnumbered statement is recorded under the operation that it turned out to perform.
     let done = commit.op().or(actor.runs).filter(|_| *named_op == Op::Sql);
     let record = StepRecord {
         worker: actor.name.clone(),
@@ -256,7 +265,7 @@ fn record(
     world.journal.emit(EventKind::Step(record.into()));
 }
 
-/// In the words that a design's steps have.
+/// Describes the reply in the same words as `sim` uses for a design's steps.
 fn result(reply: &Reply) -> String {
     let rows = text::count(reply.rows, "row");
 

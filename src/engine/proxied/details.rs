@@ -13,7 +13,7 @@ use crate::postgres::Relation;
 use crate::postgres::program::{LockMode, Reply};
 use crate::postgres::supervisor::Stack;
 
-/// Reading a stack takes tens of milliseconds, so a poll's is read only this often.
+/// Reading a stack takes tens of milliseconds, so for a repeated statement it is read only this many times.
 const MAX_READS_OF_ONE_STATEMENT: usize = 3;
 
 #[derive(Default)]

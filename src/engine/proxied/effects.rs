@@ -1,7 +1,9 @@
-//! Counts each job's effects, from the queries of a design for real programs.
+//! Counts each job's effects (the rows that its work writes), for `observe.rs` after each commit.
 //!
-//! Each query is one part of a job's work, and is judged by itself. A job has its effect once every
-//! part is there, and has had it twice as soon as any one part is there twice.
+//! A design for real programs may have several effect queries, one for each part of a job's work, such as a
+//! payment and an email. A job has one effect once every part is there, and two as soon as any one part is
+//! there twice. If a query does not say which job a row belongs to, its rows are spread over the jobs that
+//! they may be for, so that a duplicate is counted only when a row has no other job to go to.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +19,8 @@ pub struct Effects {
 }
 
 impl Effects {
-    /// Any new row that names no job is put down to one of the jobs `at_hand`.
+    /// Returns each job's number of effects, given the result of each query. A new row that names no job is
+    /// attributed to one of the jobs `at_hand`.
     pub fn count(
         &mut self,
         parts: Vec<EffectRows>,

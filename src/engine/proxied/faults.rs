@@ -1,4 +1,9 @@
-//! What each fault does to a real program.
+//! Applies faults to real programs, and ends them.
+//!
+//! Some act at once: a pause is `SIGSTOP`, a stop is `SIGTERM`, and a disconnect closes the connections.
+//! The others only set a field of the actor's `Faults`, which is obeyed when its next batch is chosen, sent
+//! or answered. `run.rs` calls `apply` for a script line, and `recover` before the drain. `running.rs`
+//! calls `fire_armed` before every move, for the faults that wait until an actor reaches a point.
 
 use nix::sys::signal::Signal;
 
@@ -10,7 +15,7 @@ use crate::format::trace::{EventKind, ExitReason};
 use crate::model::ActorName;
 use crate::util::error::Result;
 
-/// Returns why it could not be done, if it could not.
+/// Applies a fault to the named actor. Returns the reason if it cannot be applied.
 pub async fn apply(
     world: &mut World,
     name: &ActorName,
@@ -61,7 +66,7 @@ pub async fn apply(
                 )));
             }
         },
-        // `command::refusal` has turned a hang away.
+        // `Restart` is handled above, and `command::refusal` rejects `Hang`.
         ActorFault::Restart | ActorFault::Hang => {}
     }
 
@@ -70,7 +75,8 @@ pub async fn apply(
     Ok(None)
 }
 
-/// Crashes the server and lets it recover. Every connection is lost, and so is every commit that was not durable.
+/// Crashes the server and lets it recover. Every connection is lost, and so is every commit that was not
+/// durable.
 pub async fn crash_database(world: &mut World) -> Result<()> {
     // A suspended backend must run again in order to die. The crash follows at once, and no lock
     // has been freed, so none of them gets any further.
@@ -130,7 +136,7 @@ pub async fn fire_armed(world: &mut World) -> Result<bool> {
         });
         apply(world, target, *fault).await?;
 
-        // At a statement with a label, it is that statement's reply that is lost.
+        // If the point names one statement, drop that statement's reply and not the next commit's.
         if let (ActorFault::DropAck, Point::Step(_, Some(_)), Some(index)) =
             (fault, &armed.point, world.find(target))
             && *target == armed.watched
@@ -141,7 +147,7 @@ pub async fn fire_armed(world: &mut World) -> Result<bool> {
     }
 }
 
-/// Ends every lasting fault, and gives up on those that have not come.
+/// Ends every lasting fault, and discards the armed faults that have not fired.
 pub fn recover(world: &mut World) {
     world.armed.disarm(&mut world.journal);
     for actor in &mut world.actors {
@@ -150,7 +156,7 @@ pub fn recover(world: &mut World) {
             is_stopping: old.is_stopping,
             must_fail: old.must_fail,
             lost_reply: old.lost_reply,
-            // A longer script must see what the drain saw.
+            // Kept, so that the drain sends statements in the same order as a script that went on would.
             woken_link: old.woken_link,
             ..Faults::default()
         };

@@ -24,7 +24,8 @@ pub enum Resource {
     Verdict,
 }
 
-/// How a resource is used. Each of these conflicts with all that the one before it does.
+/// How a resource is used, from weakest to strongest. A stronger access conflicts with everything that a
+/// weaker one does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Access {
     /// A plain read, which sees only what is committed and waits for no row.

@@ -1,5 +1,8 @@
-//! One healthy worker does one job. Its statements become the points of every later run.
-//! If it calls the outside service, a second run shows how those calls go with the number of jobs.
+//! The healthy run: one worker does one job with no fault, before any script is played.
+//!
+//! The statements with which it claims and completes the job are numbered, and become the points at which
+//! later scripts can stop a worker (`points.rs`). If it calls the outside service, a second run with two
+//! jobs shows how the number of calls depends on the number of jobs (`outside/habits.rs`).
 
 use std::sync::Arc;
 

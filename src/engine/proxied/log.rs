@@ -1,5 +1,8 @@
-//! Keeps the log of a run: an entry for each operation, in the order in which they took effect.
-//! Only a search asks for one.
+//! Keeps the log of a run: a `Sent` for each statement or outside call, in the order in which they ran.
+//!
+//! Only a search asks for a log. `add_statement` makes an entry just before the statement is sent, and
+//! `note_reply` fills in its answer and footprint. If the statement had to wait, or another entry was added
+//! meanwhile, it gets a second entry at the place where it finished.
 
 use super::actor::Actor;
 use super::footprint::{Access, Footprint, Resource};
@@ -12,8 +15,8 @@ use crate::postgres::program::Statement;
 use crate::postgres::program::{LinkId, Reply};
 use crate::util::digest::Digest;
 
-/// The state, epoch and effects of each job. Times and owners are left out, as they vary with timers.
-/// So is which job is which, as that varies with random ids.
+/// A digest of the state, epoch and effects of each job, for comparing two runs. It leaves out times and
+/// owners, which vary with timers, and which job is which, which varies with random ids.
 pub fn jobs_digest(world: &World) -> Digest {
     let jobs = world.queue.jobs.all();
     let mut states: Vec<_> = jobs
@@ -159,7 +162,7 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
     }
 }
 
-/// An actor has ended by itself.
+/// Call when an actor's program has exited. Marks its last entry, unless it has slept since.
 pub fn note_exit(world: &mut World, actor: usize) {
     let (name, now) = (&world.actors[actor].name, world.journal.now);
     let mut log = world.log.iter_mut().flatten();

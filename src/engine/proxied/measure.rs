@@ -1,8 +1,9 @@
-//! Turns what the server reported of a statement into its [`Footprint`].
+//! Turns the locks that the server reported after a statement into its [`Footprint`], for `log.rs`.
 //!
-//! The report lists all the locks of the transaction so far, so a later statement seems to touch
-//! what the earlier ones did. That claims too much, which is safe. One thing is missed: a table
-//! that is only read inside a PL/pgSQL block whose error is caught, as the block's locks go with it.
+//! The report lists all the locks of the transaction so far, so a later statement seems to touch what the
+//! earlier ones did. That claims too much, which only makes the search try more orders. One thing is
+//! missed: a table that is only read inside a PL/pgSQL block whose error is caught, because the block's
+//! locks are released when it is rolled back.
 
 use tokio_postgres::types::Oid;
 
@@ -64,7 +65,8 @@ impl Holdings {
             return Footprint::UNKNOWN;
         }
 
-        // A write whose error was caught has lost its lock, but its trigger has told of it.
+        // A write whose error was caught has released its table lock, but the lab's trigger has reported
+        // it.
         let writes = reply.writes.iter();
         let writes = writes.map(|write| (write.table, LockMode::RowExclusive));
         let mut footprint = Footprint::default();

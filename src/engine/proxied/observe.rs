@@ -1,4 +1,8 @@
-//! The observer's look at the tables after a commit, in a run with real workers.
+//! Reads the jobs, the effects and the rules through the observer, in a run with real workers.
+//!
+//! `World::observe` is called after each commit that wrote, and returns the differences for the caller to
+//! attribute. `World::audit` is for moments when nobody can be blamed. If an actor has locked a whole
+//! table, the observer would block, so nothing is read and the queue is told that this look is missing.
 
 use super::actor::Actor;
 use super::world::World;
@@ -8,7 +12,7 @@ use crate::postgres::{Observation, QueueId, RuleRows};
 use crate::util::error::Result;
 
 impl World {
-    /// Reports the changes that are nobody's, such as those that come with time.
+    /// Reads the tables, and reports any changes with no author, such as those that come with time alone.
     pub async fn audit(&mut self) -> Result<()> {
         let changes = self.observe(None).await?;
         self.queue
@@ -16,6 +20,7 @@ impl World {
         Ok(())
     }
 
+    /// Whether an actor's table lock would block the observer's queries.
     pub async fn is_blind(&self) -> Result<bool> {
         Ok(self.actors.iter().any(Actor::is_in_transaction)
             && self.lab.watcher.is_a_table_locked().await?)
@@ -89,7 +94,7 @@ impl World {
         let mut all: Vec<_> = self.queue.jobs.all().collect();
         all.sort_by_key(|job| job.state().has_ended());
 
-        // Where a lock is the lease, no commit shows which job a worker has.
+        // If the queue uses a row lock as its lease, no commit shows a claim, so the job could be any.
         let shows_claims = self.healthy.points.count(Op::Claim) > 0;
         let mut jobs: Vec<&JobId> = match () {
             _ if !actor.is_worker() => Vec::new(),
@@ -105,7 +110,7 @@ impl World {
         jobs.into_iter().cloned().collect()
     }
 
-    /// Brings `outside_calls` up to date, if any of the design's queries reads it.
+    /// Updates the `outside_calls` relation with the calls so far, if any of the design's queries reads it.
     pub fn share_outside_calls(&self) {
         if self.lab.observer.reads_outside_calls() {
             let rows = self
@@ -115,7 +120,7 @@ impl World {
         }
     }
 
-    /// All the rules, the `finally` ones too.
+    /// Evaluates every rule, including the `finally` rules that need only hold at the end.
     pub async fn ask_final_rules(&self) -> Result<Vec<RuleRows>> {
         self.share_outside_calls();
         match self.is_blind().await? {

@@ -1,4 +1,9 @@
-//! Whether the queue has finished, is stuck, or may yet change while its programs sleep.
+//! Decides whether the queue has finished, is stuck, or may still change.
+//!
+//! A real program never says that it is done: it may rescue a job on a timer an hour later. So each time
+//! that all programs sleep, `running.rs` asks `Watch::outlook` whether to go on waiting. Jobs count as
+//! stuck when nothing has changed for `Pacing::patience` and no known deadline is ahead, or when one has
+//! been claimed too often.
 
 use super::pacing::PATIENCE_FOR_QUEUED_JOBS;
 use super::scheduler;
@@ -9,14 +14,15 @@ use crate::model::{Epoch, JobState, Millis};
 use crate::postgres::RuleRows;
 use crate::util::error::Result;
 
-/// A job that has been claimed this often is going in circles.
+/// A job that has been claimed more often than this without ending counts as stuck.
 const MAX_EPOCHS: Epoch = Epoch(50);
 
-/// What has become of the queue, as far as a command that waits for it is concerned.
+/// The state of the queue, for a command that waits for it to finish.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outlook {
+    /// Something may still happen.
     Open,
-    /// Every job has ended. One long jump follows, for whatever a timer does to ended jobs.
+    /// Every job has ended. The clock jumps one more lease ahead, in case a timer changes an ended job.
     LastJump,
     Finished,
     Stuck,
@@ -24,6 +30,7 @@ pub enum Outlook {
     Endless,
 }
 
+/// What one command has seen of the queue so far.
 #[derive(Default)]
 pub struct Watch {
     /// When every job was first found ended, and how often the clock has moved since with nobody busy.
@@ -52,7 +59,8 @@ impl Watch {
             self.ended = None;
         }
         if jobs.open_count() > 0 {
-            // A job that waits for a known time is not stuck. A lease that is renewed for ever is.
+            // A job that waits for a known time is not stuck. But a lease that keeps being renewed always
+            // has its end ahead, so that does not count as such a time.
             let has_deadline = jobs.next_deadline(now).is_some()
                 && !scheduler::workload(world).has_live_lease
                 && !world.pacing.has_seen_renewal;
@@ -82,7 +90,8 @@ impl Watch {
         Ok(match *idle_jumps {
             0 => Outlook::Open,
             1 if now - *since <= world.scenario.lease() => Outlook::LastJump,
-            // A missing effect and a false `finally` rule get as long to come right as a job gets to end.
+            // An effect may come after its job has ended, and a `finally` rule may become true late. Wait
+            // as long for those as for a job to end.
             _ if !is_out_of_patience
                 && (lacks_effect(world) || has_false_final_rule(world).await?) =>
             {
@@ -107,7 +116,8 @@ fn is_false_final_rule(result: &RuleRows) -> bool {
     result.rule.is_final() && result.count != Some(0)
 }
 
-/// Work that is left undone breaks nothing if the queue was still changing when the lab gave up.
+/// Ends the drain with a last check of every rule. If work is left but the queue was still changing at the
+/// lab's limits, the drain is recorded as abandoned, since that work might yet have been done.
 pub async fn end_drain(world: &mut World, outlook: Outlook) -> Result<()> {
     world.audit().await?;
     let results = world.ask_final_rules().await?;

@@ -1,17 +1,20 @@
-//! How far the clock moves while everyone sleeps, and how long a job may stand still.
+//! Decides how far the clock moves while every program sleeps, and how long to wait for a job to change.
 //!
-//! The clock goes from one timer to the next. It takes growing strides only over timers that may fire
-//! late, as `timers.rs` decides. Those are put off until the stride ends, while the others fire on time.
-//! To a thread a stride is a short stall.
+//! Normally the clock goes from one timer to the next. That would be too slow for hours of idle polling, so
+//! `timers.rs` picks the timers that may fire late. The clock passes those in *strides*: jumps that grow
+//! while nothing changes. Such a timer fires when the stride ends, and all others still fire on time. To
+//! its thread a stride looks like a stall, which could also happen in production. What is lost is the polls
+//! in between.
 //!
 //! An event loop shows only the first of its timers, so a stride can pass a cron tick unseen, and cron
-//! libraries skip a tick that is a second late. So strides also stop just after each whole minute.
+//! libraries skip a tick that is a second late. So strides also stop just after each whole minute, or after
+//! a longer period when `next_cron_tick` allows it.
 
 use super::timers::{Sleep, Timers};
 use crate::model::Millis;
 use crate::model::value::Timestamp;
 
-/// Libraries look for lost jobs on timers of their own, of minutes or an hour.
+/// The shortest wait before a job counts as stuck. Libraries may look for lost jobs only once an hour.
 const MIN_PATIENCE: Millis = Millis::secs(2 * 3600);
 /// A job that is queued may be waiting out a long backoff, so it gets this long.
 pub const PATIENCE_FOR_QUEUED_JOBS: Millis = Millis::secs(7 * 24 * 3600);
@@ -21,7 +24,7 @@ const GROWTH: i64 = 4;
 const MINUTE: Millis = Millis::secs(60);
 /// For this long after a change, strides stop at every minute, so that any hourly tick is met once.
 const EVERY_MINUTE_FOR: Millis = Millis::secs(65 * 60);
-/// Later, and while a lease is still to end, they stop at whole multiples of one of these.
+/// After that, or while waiting for a known deadline, strides stop only at multiples of one of these.
 const CRON_PERIODS: [Millis; 3] = [Millis::secs(3600), Millis::secs(900), Millis::secs(300)];
 /// A tick that is set for a whole minute falls due within this much of it, and is not yet skipped.
 const AFTER_TICK: Millis = Millis(900);
@@ -29,7 +32,7 @@ const AFTER_TICK: Millis = Millis(900);
 pub struct Pacing {
     lease: Millis,
     last_change: Millis,
-    /// Since then, someone has moved the end of a lease.
+    /// Someone has extended a lease since `last_change`.
     pub has_seen_renewal: bool,
     stride: Millis,
     /// When the present stride ends, and the sleeps that are put off until then.
@@ -40,7 +43,8 @@ pub struct Pacing {
     pub replacement: Restart,
 }
 
-/// Starts a program after each change, and then at doubling intervals, as a supervisor or cron would.
+/// When to start a program again: at once after each change, and then at doubling intervals. It stands in
+/// for a process supervisor or cron.
 #[derive(Clone, Copy)]
 pub struct Restart {
     pub due: Millis,
@@ -91,7 +95,8 @@ impl Pacing {
         };
     }
 
-    /// Where the clock goes next, unless nobody sleeps. `origin` is the date at which the run began.
+    /// The time to which the clock should move next, or `None` if no program has a timer. `origin` is the
+    /// date at which the run began.
     pub fn next_time(
         &mut self,
         now: Millis,
@@ -114,7 +119,8 @@ impl Pacing {
         });
         let to = [stride_end, first(&on_time)].into_iter().flatten().min()?;
         let to = to.max(now + Millis::ONE);
-        // A first timer that is far off, such as a request's timeout, must not put off the polls that follow it.
+        // If the stride only reaches the first timer, which may be a distant one such as a request's
+        // timeout, do not keep it: polls that begin meanwhile must not be put off until then.
         let end = stride_end.filter(|end| Some(*end) != first(&late));
         self.put_off = (end.unwrap_or(now), late);
 
@@ -137,7 +143,8 @@ impl Pacing {
         let needs_heartbeats =
             workload.has_live_lease || self.has_seen_renewal && workload.has_deadline;
         let longest = match () {
-            // A live worker must not lose its lease, nor an idle one look dead, for want of a heartbeat.
+            // Heartbeats must come often enough that a live worker keeps its lease, and that an idle one is
+            // not taken for dead.
             _ if needs_heartbeats => self.lease / 3,
             _ if quiet > self.patience() => quiet / 2,
             // The clock stops at the deadline in any case.
@@ -150,7 +157,8 @@ impl Pacing {
         (now + self.stride).min(tick).max(first)
     }
 
-    /// Whether some program may be counting its way to a rescue, so that no job can be called stuck yet.
+    /// Whether some program may be in a loop that rescues jobs only on every Nth sleep. No job can be
+    /// called stuck until that loop has had its turn.
     pub fn awaits_counting_loop(&mut self, now: Millis, sleeps: &[Sleep]) -> bool {
         self.timers.note_sleeps(sleeps, now);
         sleeps
@@ -162,7 +170,8 @@ impl Pacing {
         now < self.put_off.0 && self.put_off.1.contains(sleep)
     }
 
-    /// Call when the clock goes somewhere other than [`Self::next_time`], and every timer that is due should fire there.
+    /// Call when the clock goes somewhere other than [`Self::next_time`], so that every timer that is due
+    /// there fires.
     pub fn end_stride(&mut self) {
         self.put_off = Default::default();
     }
@@ -177,7 +186,7 @@ impl Pacing {
             .find(|period| may_skip_minutes && *period <= self.stride)
             .unwrap_or(MINUTE);
 
-        // Of the ticks within a stride of several hours, the last one stands for the others.
+        // Once patience has run out, strides last for hours. Only the last tick within one is played.
         let from = match quiet > self.patience() {
             true => now + (self.stride - period).max(Millis::ZERO),
             false => now,

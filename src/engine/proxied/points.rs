@@ -1,7 +1,8 @@
-//! The names of a real program's statements.
+//! Names a real program's statements, so that a script can stop a worker at one. Such a name is a *point*.
 //!
-//! Those with which a healthy worker claims and completes a job are numbered: `claim.1`, `complete.2`.
-//! Any other is named after its text: `sql.update_jobs_3fa2`.
+//! The statements with which the healthy worker claims and completes a job are numbered: `claim.1`,
+//! `complete.2`. They are recognized later by their *shape* (the text without its values) and by the
+//! statement before them. Any other statement is named after its text: `sql.update_jobs_3fa2`.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -15,8 +16,8 @@ use crate::postgres::Snapshot;
 use crate::postgres::program::Statement;
 use crate::util::text;
 
-/// For a number of jobs: the tables with just those in them, the outside service, and the time by then.
-/// It saves later runs their `--submit`.
+/// A cache of the state just after a run's first jobs were enqueued, by their number: the tables, the
+/// outside service and the time. Later runs restore it instead of running `--submit` again.
 pub type FirstJobs = Arc<Mutex<HashMap<u32, (Snapshot, Service, Millis)>>>;
 
 /// What one healthy worker did with one job.
@@ -46,7 +47,8 @@ pub struct KnownStatement {
     shape: String,
     /// The statement before it in its transaction. A `COMMIT` is known only by that.
     after: Option<String>,
-    /// The worker held a job when it sent this. It does not if its row lock is its lease.
+    /// Only a worker that holds a job sends this. False for a claim, and for a completion that takes the
+    /// job in the same transaction.
     needs_job: bool,
 }
 
@@ -96,8 +98,10 @@ impl Points {
         self.known.iter().filter(|known| known.op == op).count() as u32
     }
 
-    /// Which it is, given what came before it in its transaction. Only who holds a job starts
-    /// to complete one, but the `previous` statement may have ended the job ahead of its effect.
+    /// Finds the numbered statement that `statement` is, given the `earlier` ones of its transaction.
+    ///
+    /// A completion's statement matches only if the worker holds a job, or if it directly follows
+    /// `previous`. The second case is a worker that marks the job done first, and then writes the effect.
     pub(super) fn find(
         &self,
         statement: &Statement,
@@ -117,7 +121,7 @@ impl Points {
                 && (holds_job || !known.needs_job || follows(known))
         });
 
-        // An ORM may send one statement for both. The completion comes later in the list.
+        // An ORM may send the same statement to claim and to complete. Completions are later in the list.
         if holds_job {
             alike.next_back()
         } else {
@@ -125,8 +129,8 @@ impl Points {
         }
     }
 
-    /// The name that a statement at `point` goes by. With no label it is an operation's first, and
-    /// with one that the program lacks, such as `commit`, its last.
+    /// Turns a script's point into the name of an actual statement. No label means the operation's first
+    /// statement. A label that the program lacks, such as `commit`, means its last.
     pub(super) fn resolve(&self, point: &Point) -> Point {
         let label = |op: Op, label: Option<&str>| match (self.count(op), label) {
             (0, _) => label.map(Into::into),
@@ -161,7 +165,8 @@ pub fn label(statement: &Statement, earlier: &[Statement]) -> Point {
     Point::Step(Op::Sql, Some(name(statement).into()))
 }
 
-/// A `BEGIN` that is sent by itself. It is no step, and only `until A sends` stops at it.
+/// The point of a `BEGIN` that is sent in a batch of its own. It is not recorded as a step, and only `until
+/// A sends` can stop at it.
 pub fn begin() -> Point {
     Point::Step(Op::Sql, Some("begin".into()))
 }

@@ -1,7 +1,8 @@
-//! What programs do to all their tables, for a run that has no design to say what a job is.
+//! Records what programs do to all their tables, so that a design can be inferred from it.
 //!
-//! A run with a [`Recording`] reads every table after each commit. It can also make one statement, or
-//! one route of the outside service, fail each time.
+//! Such a run has no `jobs` query yet. So a run with a [`Recording`] reads every table after each commit,
+//! and lists the statements, outside calls and row changes in order. It can also make one statement, or one
+//! route of the outside service, fail each time, which shows how the program handles a failed job.
 
 use std::rc::Rc;
 

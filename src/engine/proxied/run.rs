@@ -1,4 +1,8 @@
-//! One run with real workers: script lines go in, and events come out.
+//! `RealRun`, the entry point of one run with real workers.
+//!
+//! Call `RealRun::start`, feed it script lines through `Playable`, and end with `into_lab`, which kills the
+//! programs. `play` does all of that for a whole scenario. The immediate effect of a line is applied here,
+//! and the part that takes time is a `RunningCommand`.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -36,7 +40,8 @@ pub struct RealRun {
 }
 
 impl RealRun {
-    /// Enqueues the scenario's first jobs. The script is the caller's to feed.
+    /// Checks the script, resets the database and enqueues the first jobs. The caller then feeds it the
+    /// script.
     pub async fn start(
         lab: Lab,
         scenario: Arc<Scenario>,
@@ -88,7 +93,7 @@ impl RealRun {
         world.set_time(Millis::ZERO);
         world.lab.flush_log().await?;
         world.lab.watcher.has_new_commit().await?;
-        // Only the healthy run has no points yet, and once is enough.
+        // The rules need validating only once, so it is done in the healthy run, which has no points yet.
         if world.healthy.points.all().is_empty() {
             world.lab.observer.rules.validate().await?;
         }
@@ -102,7 +107,7 @@ impl RealRun {
         })
     }
 
-    /// Returns why it could not be done, if it could not.
+    /// Applies a line's immediate effect. Returns the reason if the line is ignored.
     async fn apply(&mut self, line: &Line) -> Result<Option<String>> {
         let world = &mut self.world;
         world.is_at_turn &=
@@ -169,18 +174,18 @@ impl RealRun {
         Ok(self.world.lab)
     }
 
-    /// From now on each statement is added to [`Self::log`].
+    /// Starts adding each statement to [`Self::log`].
     pub fn keep_log(&mut self) {
         self.world.log.get_or_insert_default();
     }
 
-    /// From now on the run's statements, and its changes to these tables, are added to [`Self::recording`].
+    /// Starts adding the run's statements, and its changes to these tables, to [`Self::recording`].
     pub async fn record(&mut self, tables: Rc<Tables>) -> Result<()> {
         self.world.recording = Some(Recording::start(tables, &self.world.lab).await?);
         Ok(())
     }
 
-    /// Set it to have the run fill it in. That needs [`Self::keep_log`] too.
+    /// Set this to `Some` to have the run collect `Details`. That needs [`Self::keep_log`] too.
     pub fn details(&mut self) -> &mut Option<Details> {
         &mut self.world.details
     }
@@ -189,7 +194,8 @@ impl RealRun {
         self.world.recording.as_mut().expect("`record` comes first")
     }
 
-    /// With no design, only the caller knows when a job has changed, so that every timer must be on time again.
+    /// Makes every timer fire on time again. A run with no design cannot see that a job has changed, so its
+    /// caller must say so.
     pub fn note_change(&mut self) {
         self.world.note_change();
     }
@@ -230,7 +236,8 @@ impl RealRun {
         programs.all(|program| program.processes.handles(Signal::SIGTERM))
     }
 
-    /// A worker that ended before it had done its job has said why, and that is the error.
+    /// The statements that this run has numbered. If the worker exited before it completed a job, the error
+    /// holds its last output.
     pub(super) fn learnt_points(&mut self) -> Result<Points> {
         match self.world.last_exit.take() {
             Some(error) if self.world.learnt.count(Op::Complete) == 0 => Err(error),

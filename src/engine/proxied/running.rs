@@ -1,4 +1,9 @@
-//! A command that takes time: actors move one at a time, and the clock moves when none can.
+//! The main loop of a run with real workers, which plays a command that takes time, such as `wait 5s`.
+//!
+//! Each round lets the programs run until they sleep, checks whether the command's goal is reached, and
+//! fires the armed faults. It then makes one move: it fires a timer, sends a batch or answers an outside
+//! call. If no actor can move, `when_all_wait` starts a reaper or a worker that is due, or else moves the
+//! clock.
 
 use std::time::{Duration, Instant};
 
@@ -22,7 +27,7 @@ const NAP: Duration = Duration::from_millis(1);
 const PEER_WAIT: Duration = Duration::from_millis(20);
 /// The clock follows a program that computes without a pause for this long, and then jumps all the same.
 const MAX_BUSY_TIME: Duration = Duration::from_secs(10);
-/// No barrier and no drain outlasts these, however often something changes.
+/// Limits that end any `until` or drain, even if the queue never stops changing.
 const MAX_JUMPS: u32 = 50_000;
 const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
 
@@ -31,7 +36,8 @@ const MAX_STATEMENTS_PER_JUMP: u32 = 2000;
 pub enum SettleUntil {
     /// The queue has finished or is stuck.
     QueueIsDone,
-    /// That, or each actor that is not stalled has ended or waits for a lock.
+    /// The queue has finished or is stuck, or every actor that is not paused has exited or waits for a
+    /// lock.
     NobodyCanMove,
     /// The run's recording holds a commit.
     CommitIsRecorded,
@@ -42,7 +48,7 @@ pub struct RunningCommand {
     line: Option<Line>,
     began: Millis,
     settles_until: Option<SettleUntil>,
-    /// The actor that moves alone held a job at the start.
+    /// For a command that moves one actor alone: whether that actor held a job when the command began.
     held_job: bool,
     steps: u32,
     jumps: u32,
@@ -81,7 +87,7 @@ impl RunningCommand {
 
     /// Returns whether it is done.
     pub async fn run(&mut self, world: &mut World, limit: Limit) -> Result<bool> {
-        // The time for which the run stood still does not count.
+        // Real time that passed between two calls must not count on the run's clock.
         world.real_time = RealTime::start();
         let is_done = self.run_steps(world, limit).await;
 
@@ -103,7 +109,8 @@ impl RunningCommand {
             }
             scheduler::settle(world).await?;
 
-            // A barrier counts as reached even if a fault armed for the same point then takes its actor away.
+            // Checked before the armed faults fire, so that a point counts as reached even if a fault there
+            // kills the actor.
             let is_reached = self.is_reached(world);
             if faults::fire_armed(world).await? && !is_reached {
                 continue;
@@ -168,7 +175,8 @@ impl RunningCommand {
                 goal: SoloGoal::Into,
                 ..
             } => self.steps > 0,
-            // Until a worker has a job if it had none, or else until it has none; until any other has ended.
+            // A worker is done when it has gained a job or finished with its jobs. Any other actor is done
+            // when it has exited.
             Goal::Solo {
                 target,
                 goal: SoloGoal::EndOfOperation,
@@ -187,7 +195,8 @@ impl RunningCommand {
         world.is_at_turn = false;
 
         match &self.goal {
-            // The reaper comes back for each pass, and so does a worker that does one and exits.
+            // A reaper, or a worker that exited by itself, will be started again. So it is not gone for
+            // good.
             Goal::Until { target, .. }
                 if *target == ActorName::REAPER && spawn::has_reaper(world) => {}
             Goal::Until { target, .. } if world.exited.as_ref() == Some(target) => {}
@@ -323,7 +332,8 @@ impl RunningCommand {
         progress
     }
 
-    /// One more millisecond makes it the same as a script's `wait` that is as long.
+    /// Ends a search's `wait` early. The clock moves one more millisecond, so that a script's `wait` of the
+    /// same length, which stops before the moves of its last instant, replays the same moves.
     async fn end_wait(&mut self, world: &mut World) -> Result<Progress> {
         let end = world.now() + Millis::ONE;
         self.goal = wait_until(end);
@@ -361,14 +371,14 @@ impl RunningCommand {
             .count();
         let is_drain = matches!(self.goal, Goal::Drain);
 
-        // A worker joins only where there is none. Beside a healthy one, its start-up could free a
-        // job that would stay stuck in production.
+        // The drain adds a worker only if there is none. Beside a healthy one, the new worker's start-up
+        // could free a job that would stay stuck in production.
         let replacement = Some(world.pacing.replacement.due).filter(|_| is_drain && workers == 0);
         if replacement.is_some_and(|due| due <= now) {
             return spawn::add_worker(world).map(|()| (true, None));
         }
 
-        // Cron or a supervisor starts a worker again that has ended by itself.
+        // A worker that has exited by itself is started again, as cron or a process supervisor would do.
         let is_missed =
             !is_drain && world.exited.is_some() && !world.running().any(Actor::is_willing_worker);
         let restart = Some(world.pacing.replacement.due).filter(|_| is_missed);
@@ -412,7 +422,7 @@ impl RunningCommand {
         Ok(Progress::Moved)
     }
 
-    /// Records what the command amounted to. Returns the line that would finish it.
+    /// Records how far the command got. Returns the line that would finish it.
     pub fn interrupt(self, journal: &mut Journal) -> Option<Line> {
         let now = journal.now;
         let text = Command::Wait(now - self.began, None).to_string();

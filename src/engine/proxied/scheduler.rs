@@ -1,7 +1,9 @@
-//! Who moves next, and where the clock goes when nobody can.
+//! Decides which actor moves next, and tells `running.rs` which timers are pending when none can.
 //!
-//! The actor that moved last goes on until it must wait. Then the first in the order of spawning
-//! that has something to do takes over.
+//! Call `settle` before `next_move`. It waits until the programs sleep, so that the choice does not depend
+//! on which process was faster. The actor that moved last goes on until it must wait. Then the first actor
+//! in the order of spawning that has something to do takes over. Within one actor, a due timer goes first,
+//! then its oldest batch, then an outside call.
 
 use std::time::Duration;
 
@@ -18,21 +20,23 @@ use crate::postgres::program::NEVER_CONNECTED;
 use crate::postgres::supervisor::Timer;
 use crate::util::error::Result;
 
-/// A program that sleeps without having connected gets this much of the lab's time, and then of real time.
+/// Before a program has connected, its timers are followed for this much of the lab's time. It must connect
+/// within `MAX_START_WAIT` of real time.
 const MAX_START_SLEEP: Millis = Millis::secs(60);
 const MAX_START_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 pub enum Move {
-    /// This timer of this actor's is due. They fire one at a time, so that its threads do not race.
+    /// A timer of the actor with this index is due. Timers fire one at a time, so that threads do not race.
     Timer(usize, Timer),
-    /// A batch is held here, or a statement stands stopped.
+    /// The proxy holds a batch on this connection, or its statement is stopped at a point inside it.
     Send(Place),
     /// This actor has called the outside service.
     Call(usize),
 }
 
-/// Lets every program run until it sleeps, and takes in what came of that.
+/// Lets every program run until it sleeps. Then handles exits, closed connections, freed lock waits and the
+/// server's timers, and repeats until none is left.
 pub async fn settle(world: &mut World) -> Result<()> {
     loop {
         // A notification goes from backend to backend, and must be here before its listener is judged idle.
@@ -64,7 +68,8 @@ pub async fn settle(world: &mut World) -> Result<()> {
     }
 }
 
-/// Returns whether it has ended, or lost a connection.
+/// Lets one actor run until it sleeps, and notes its new batches. Returns whether it has exited or lost a
+/// connection.
 async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
     let actor = &mut world.actors[index];
     let is_frozen = actor.is_frozen();
@@ -86,7 +91,7 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
         }
     };
 
-    // What it sent before it ended still reaches the server.
+    // An actor that has exited stays until the batches that it sent have reached the server.
     let actor = &mut world.actors[index];
     if let Some(reason) = exit
         && (actor.faults.is_stopping
@@ -139,7 +144,8 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
     }
 }
 
-/// An error if the program has ended, or has taken too long, without ever connecting.
+/// Why the actor's program has exited, if it has. It is an error if the program exited, or took too long,
+/// without ever connecting.
 fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
     let actor = &mut world.actors[index];
     let (is_worker, is_stopping) = (actor.is_worker(), actor.faults.is_stopping);
@@ -224,7 +230,7 @@ fn move_of(world: &World, index: usize, is_alone: bool) -> Option<Move> {
     send.or(actor.proxy.outside.next_call().map(|_| Move::Call(index)))
 }
 
-/// The actor that would make the move, and where it stands for it.
+/// The actor that would make the move, and the point at which it stands. `None` for a timer.
 pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
     match next {
         Move::Timer(..) => None,
@@ -261,7 +267,7 @@ pub async fn fire_timer(world: &mut World, index: usize, timer: &Timer) -> Resul
     Ok(())
 }
 
-/// Earliest first.
+/// The actor's pending timers, earliest first.
 fn timers(actor: &Actor) -> impl Iterator<Item = Timer> {
     actor
         .program()
@@ -320,7 +326,8 @@ pub fn first_arrival(world: &World) -> Option<Millis> {
     times.filter(|time| *time > world.now()).min()
 }
 
-/// Whether the clock must stand still for a program that has yet to connect, or that is computing.
+/// Whether the clock must stand still for a program that has not connected yet, and has no timer that would
+/// wake it soon.
 pub fn awaits_program(world: &World) -> bool {
     world.running().any(|actor| {
         let has_short_sleep = timers(actor).any(|timer| {
@@ -351,7 +358,8 @@ pub fn workload(world: &World) -> Workload {
     }
 }
 
-/// Whether it is in the middle of a job, a transaction or its one operation. A reaper may never end.
+/// Whether the actor is in the middle of a job, a transaction or a task. A reaper's pass does not count,
+/// since a reaper may loop for ever.
 pub fn is_busy(actor: &Actor) -> bool {
     actor.holds_job() || actor.is_in_transaction() || actor.runs.is_some_and(|op| op != Op::Reap)
 }

@@ -1,5 +1,7 @@
-//! One entry of a run's log: an operation that an actor sent, and the state of the run at that time.
-//! The search reads nothing else of a run when it decides what to try next.
+//! One entry of a run's log: a statement or outside call that an actor sent, and the state at that time.
+//!
+//! `log.rs` writes the entries. From them the search in `explore/programs` decides where to try a fault,
+//! and which two statements to try in the other order. It reads nothing else of a run for that.
 
 use std::sync::Arc;
 
@@ -19,12 +21,13 @@ pub struct Sent {
     pub connection: Option<LinkId>,
     /// The name by which a script waits for it.
     pub point: Point,
-    /// A digest of its text without its values. Two statements that differ only in their `WHERE` share a point.
+    /// A digest of its text without its values. This is finer than `point`, which two statements share if
+    /// they differ only in their `WHERE`.
     pub shape: Digest,
     /// Its text, or for a call its route.
     pub text: Arc<str>,
     pub time: Millis,
-    /// A statement that was stopped or had to wait has a second entry, at the place where it finished.
+    /// This is the second entry of a statement that was stopped or had to wait. It marks where it finished.
     pub is_continuation: bool,
     /// A transaction was open on its connection when it was sent.
     pub is_in_transaction: bool,
@@ -120,8 +123,8 @@ impl Sent {
         self.ends_transaction && self.transaction.has_written
     }
 
-    /// Whether the clock moved between `earlier` and this by more than the commits in between can
-    /// explain. Each commit takes a millisecond, and nothing else takes any time but a sleep.
+    /// Whether someone slept between `earlier` and this entry. Each commit takes a millisecond and only a
+    /// sleep takes more, so a gap of 50 ms or more is taken for a sleep.
     pub fn follows_sleep_since(&self, earlier: &Self) -> bool {
         earlier.has_slept_by(self.time)
     }

@@ -1,4 +1,8 @@
-//! Brings actors into a run: workers, producers, tasks and the reaper.
+//! Starts the actors of a run: workers, producers, tasks and the reaper.
+//!
+//! Each gets a proxy of its own. It is one of the user's programs if one was given for its operation, and
+//! otherwise the design's SQL (`sql_client.rs`). Its random seed comes from the scenario's seed, its name
+//! and how often it has been started, so that a run repeats and yet a restart draws new numbers.
 
 use super::actor::{Actor, Client};
 use super::sql_client::SqlClient;
@@ -98,7 +102,7 @@ fn params(world: &World, command: &Command) -> BuiltinParams {
         .unwrap_or_default();
     params.worker_now = world.queue.origin.plus(world.now());
 
-    // Each producer that is still at work has taken one of the next numbers.
+    // `:job` is the next job number, after those that the producers still running have taken.
     if let Command::Submit(_, key) = command {
         let producers = world
             .actors

@@ -1,6 +1,7 @@
-//! One of the design's own operations, run beside real workers.
+//! Runs one of the design's SQL sections, such as `reap` or a task, as an actor beside real workers.
 //!
-//! It connects through a proxy as a program does, so it can be held, stopped and killed in the same way.
+//! It connects through a proxy as a program does, so it can be held, stopped and killed in the same way. It
+//! is a future inside this process, and makes progress only while the scheduler calls `settle`.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -85,7 +86,7 @@ impl SqlClient {
         Some((point, index as u32 + 1, self.steps.len() as u32))
     }
 
-    /// Runs it until it has ended, or waits for an answer that only the lab can bring.
+    /// Polls the client until it has ended, or until the proxy holds its next batch or awaits the reply.
     pub async fn settle(&mut self, proxy: &mut Proxy) -> Result<()> {
         let mut stopwatch = Stopwatch::start();
 

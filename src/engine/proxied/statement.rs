@@ -1,4 +1,9 @@
-//! One batch on the server: sent, and followed until it has finished, must wait, or is stopped.
+//! Sends one batch to the server, and follows it until it has finished, must wait, or is stopped.
+//!
+//! A finished batch goes to `commit.rs`. A backend that waits for a lock is suspended, and `follow_freed`
+//! resumes such backends one at a time, so that they do not race when the lock is freed. To stop a
+//! statement at a point inside it, the observer holds an advisory lock that the lab's trigger waits for. So
+//! a backend that is blocked by the observer is at such a point.
 
 use std::time::Duration;
 
@@ -22,14 +27,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// A statement that computes for longer than this moves the clock, so that its timeouts can fire.
 const MAX_TIMELESS: Duration = Duration::from_millis(500);
 
-/// What the command in hand wants of a statement.
+/// What the running command asks for when a statement is sent.
 #[derive(Clone, Default)]
 pub struct Wishes {
     /// It goes into the trace even if it finds nothing.
     pub is_commanded: bool,
     /// It stops at the first point inside it.
     pub steps_into: bool,
-    /// Points of its actor's at which something is waiting.
+    /// The points of this actor for which the command or an armed fault is waiting.
     pub barriers: Vec<Point>,
 }
 
@@ -99,7 +104,8 @@ pub async fn send(world: &mut World, place: Place, wishes: &Wishes) -> Result<()
     follow(world, place, wishes).await
 }
 
-/// Lets a backend past the point where it stands, and keeps the next closed. See `program_points.sql`.
+/// Lets a backend past the point where it is stopped, and takes the lock that stops it at the next one. See
+/// `program_points.sql`.
 async fn pass_point(world: &World, backend: BackendId) -> Result<()> {
     world
         .lab
@@ -192,7 +198,8 @@ fn fire(world: &World, timer: &Timer) -> Result<()> {
     server.map_or(Ok(()), |server| server.fire(timer))
 }
 
-/// An idle backend that has been signalled may be about to send a notification, or to end its session.
+/// Waits until the connection's backend sleeps. An idle backend that has been signalled may be about to
+/// send a notification, or to end its session.
 pub fn wait_until_asleep(world: &mut World, place: Place) -> Result<()> {
     let mut stopwatch = Stopwatch::start();
 
@@ -215,7 +222,7 @@ async fn follow_in_span(world: &mut World, place: Place, wishes: &Wishes) -> Res
         .sessions
         .entry(place.link)
         .or_default();
-    // Taking it lets a suspended backend run.
+    // Dropping the `Wait` resumes a suspended backend.
     let was_waiting = matches!(session.waits.take(), Some(Wait::Lock { .. }));
     let upstream = world.actors[place.actor].proxy.upstream.clone();
     let mut stopwatch = Stopwatch::start();

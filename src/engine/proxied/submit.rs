@@ -1,4 +1,9 @@
-//! New jobs for real workers: by the design's `enqueue`, or else by `--submit`.
+//! Enqueues jobs for real workers, with the design's `enqueue` section, or else with the `--submit`
+//! program.
+//!
+//! Each submission runs to its end at once, outside the scheduler, so no fault can hit it. (A `submit` line
+//! starts an actor instead; see `spawn.rs`.) The state after a run's first jobs is cached, and later runs
+//! restore it. That loses nothing, since no actor has started yet and the seed and the time are the same.
 
 use std::sync::PoisonError;
 
@@ -48,7 +53,7 @@ async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
         world.lab.watcher.has_new_commit().await?;
         world.audit().await?;
 
-        // A queue may turn a duplicate away, but not the first job of all.
+        // A queue may reject a later job as a duplicate. If it has no job at all, the design is wrong.
         let now_known = world.queue.jobs.all().len();
         match now_known {
             _ if world.recording.is_some() => world.note_change(),
@@ -65,7 +70,7 @@ async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
     Ok(())
 }
 
-/// Each submission starts at a time of its own, and so draws other numbers.
+/// The seed includes the time, so that each submission draws different random numbers.
 fn seed(world: &World) -> Seed {
     Seed::for_start(world.scenario.settings.seed, "submit", world.now().0 as u64)
 }

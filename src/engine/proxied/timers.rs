@@ -15,17 +15,21 @@ use nix::unistd::Pid;
 
 use crate::model::{ActorName, Millis};
 
-/// How often a timer must lead to a statement to no effect. Fewer are enough once that is its habit.
+/// How many times a timer must lead to a statement, with no job changing, before it may be late.
+/// `POLLS_AS_BEFORE` is enough if it already did so before the last change.
 const POLLS: u32 = 4;
 const POLLS_AS_BEFORE: u32 = 2;
-/// Work may be a long row of steps, each with a sleep and a statement.
+/// Replaces `POLLS` while someone is at work, since a job may be many steps of a sleep and a statement.
 const STATEMENTS_AT_WORK: u32 = 64;
-/// Replaces `POLLS` for a thread that acts on every Nth sleep. It is higher because each late wake delays that thread's next statement.
+/// Replaces `POLLS` for a thread that acts on every Nth sleep. It is higher because each late wake delays
+/// that thread's next statement.
 const COUNTED_ROUNDS: u32 = 16;
-/// How often in a row a timer must lead to nothing at all. A loop may act only on every hundredth.
+/// How many times in a row a timer must lead to no statement before it may be late. It is high because a
+/// loop may act only on every hundredth wake.
 const SILENT_WAKES: u32 = 256;
 const SILENT_WAKES_AT_WORK: u32 = 1000;
-/// Before a job is called stuck, timers of these lengths get this many wakes. An hourly sweep may be 3,600 sleeps of a second.
+/// Before a job is called stuck, silent timers of these lengths (in milliseconds) get
+/// `SILENT_WAKES_BEFORE_STUCK` wakes. An hourly sweep may be 3,600 sleeps of a second.
 const COUNTED_LENGTHS: RangeInclusive<i64> = 96..=5000;
 const SILENT_WAKES_BEFORE_STUCK: u32 = 4000;
 
@@ -41,7 +45,7 @@ pub struct Sleep {
     pub deadline: Millis,
 }
 
-/// An actor, and a length of sleep to within about a third.
+/// Identifies a timer: its actor, and the length of its sleep rounded down to its two highest bits.
 type TimerId = (ActorName, i64);
 
 #[derive(Default)]
@@ -90,7 +94,8 @@ impl Timers {
         for repeats in self.repeats.values_mut().chain(of_threads) {
             repeats.is_known_poll |= repeats.with_statement >= POLLS;
             repeats.with_statement = 0;
-            // A timer that has been silent for that long is no loop that is about to act.
+            // A timer that has been silent for `SILENT_WAKES` is unlikely to act soon, so it keeps its
+            // count.
             if repeats.silent_in_a_row < SILENT_WAKES {
                 repeats.silent_in_a_row = 0;
             }
@@ -140,7 +145,7 @@ impl Timers {
         }
     }
 
-    /// Those that are too long ago to lead to a statement now have led to none.
+    /// Counts as silent the wakes that are too long ago to be the cause of a later statement.
     fn close_silent_wakes(&mut self, now: Millis) {
         for wake in self
             .silent_wakes
@@ -168,7 +173,7 @@ impl Timers {
         }
     }
 
-    /// Whether this may be one sleep of a long row, at whose end the program would act.
+    /// Whether this sleep may belong to a loop that acts only after many sleeps, and has not got there yet.
     pub fn may_be_counting(&self, sleep: &Sleep) -> bool {
         let id = self
             .pending
@@ -215,7 +220,8 @@ impl Thread {
     }
 
     fn note_silence(&mut self, now: Millis) {
-        // Had it gone by the clock, its statement would have been overdue.
+        // A thread that read the clock after a late wake would have sent its statement by this time. If it
+        // has not, it must be counting its sleeps.
         let gap = self.last_statement.map(|last| now - last);
         let is_overdue = gap
             .zip(self.usual_gap)

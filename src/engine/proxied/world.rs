@@ -1,4 +1,9 @@
-//! The state of a run with real workers, and what the observer adds to it.
+//! All the state of a run with real workers, which the other files of this folder read and change.
+//!
+//! It also has the basic operations on that state: setting the time for the server and every program, and
+//! closing connections. Closing one returns only when its locks are free, so that the next move does not
+//! race with a dying backend. Unlike the `World` of `sim`, this one holds live processes and cannot be
+//! copied.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -23,12 +28,12 @@ use crate::postgres::program::LinkId;
 use crate::util::error::{Error, Result};
 
 pub struct World {
-    // In this order: the actors go before their server.
+    // `actors` must be dropped before `lab`, which owns their server.
     pub actors: Vec<Actor>,
     pub lab: Lab,
     pub scenario: Arc<Scenario>,
     pub healthy: Arc<HealthyRun>,
-    /// What this run would teach, were it the healthy one.
+    /// The statements that this run has seen so far. Those of the healthy run become `HealthyRun::points`.
     pub learnt: Points,
     /// The line that brought in each actor, living or not.
     pub newcomers: Vec<Command>,
@@ -45,7 +50,8 @@ pub struct World {
     pub log: Option<Vec<Sent>>,
     /// When a lease last ended or a job fell due.
     pub last_deadline: Millis,
-    /// Nothing has moved since an `until … sends` line found its move, which a second must not find again.
+    /// An `until … sends` line has just stopped before a move, and nothing has moved since. A second such
+    /// line must wait for a later move.
     pub is_at_turn: bool,
     pub outside: Service,
     pub effects: Effects,
@@ -56,7 +62,8 @@ pub struct World {
     /// How many batches have come from all actors.
     pub arrivals: u64,
     pub last_transaction: TransactionNumber,
-    /// The steps that changed nothing, and that the trace has shown since a job last changed.
+    /// The steps that changed nothing and have been recorded since a job last changed, as actor, point and
+    /// row count. They are not recorded again.
     pub idle_steps: HashSet<(ActorName, Point, u64)>,
     /// A lock may have been freed since the waiters were last looked at.
     pub may_be_freed: bool,
@@ -88,7 +95,7 @@ impl World {
         self.find(name).map(|index| &self.actors[index])
     }
 
-    /// Those that are not paused, and one that a command moves although it is.
+    /// The actors that are not frozen. That includes a paused actor while a command moves it alone.
     pub fn running(&self) -> impl Iterator<Item = &Actor> {
         self.actors.iter().filter(|actor| !actor.is_frozen())
     }
@@ -109,7 +116,8 @@ impl World {
             .is_some_and(|actor| actor.stands_at(point, &self.healthy.points))
     }
 
-    /// A job has changed or an actor has come or gone, so what was idle may have something to do.
+    /// Call when a job has changed or an actor has come or gone. Idle programs may then have something to
+    /// do, so their timers fire on time again.
     pub fn note_change(&mut self) {
         self.pacing.reset(self.journal.now);
         self.idle_steps.clear();
@@ -138,7 +146,8 @@ impl World {
         }
     }
 
-    /// Adds the real time that has passed, as far as the clock follows it.
+    /// Moves the clock by the real time that has passed if someone is computing, and at least to the latest
+    /// time that any program has read.
     pub fn let_time_flow(&mut self, is_someone_computing: bool) {
         let flowed = self.now() + self.real_time.take(is_someone_computing);
         let readings = self
@@ -184,8 +193,8 @@ impl World {
         Ok(())
     }
 
-    /// Returns once the connection's locks are free. A statement that waits is cancelled, since
-    /// nobody could be blamed for what it did later.
+    /// Closes a connection, and returns once its locks are free. A statement in flight is terminated,
+    /// because a later commit of it could not be attributed to anyone.
     pub async fn close(&mut self, place: Place) -> Result<()> {
         let actor = &mut self.actors[place.actor];
         let session = actor.sessions.remove(&place.link).unwrap_or_default();
@@ -211,7 +220,7 @@ impl World {
             observer.move_stop(backend, Some(1), None).await?;
         }
         self.may_be_freed = true;
-        // Its transaction was rolled back, which is nobody's commit.
+        // Take note of the rollback here, so that it is not mistaken for a commit by the next sender.
         self.lab.watcher.has_new_commit().await.map(drop)
     }
 
@@ -223,7 +232,7 @@ impl World {
                 continue;
             }
 
-            // A library may go on polling while it works.
+            // A library may go on polling while it works. Show the work then, and not the poll.
             let is_poll =
                 |point: &Point| matches!(point, Point::Step(Op::Claim, _)) && actor.holds_job();
             let held = actor

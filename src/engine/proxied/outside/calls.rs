@@ -1,4 +1,8 @@
-//! One call's turn: the faults that it meets, the jobs that it may be for, and its events in the trace.
+//! Serves one held call to the outside service, applies any fault to it, and records it in the trace.
+//!
+//! The lab does not read from a request which job it is for. It goes by the jobs that the caller holds, and
+//! by the route's `Habit`. A call that may be a delivery but cannot be matched to a job gets a
+//! `DeliveryUnplaced` event.
 
 use super::super::actor::LostReply;
 use super::super::log;

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use super::service::Call;
 use crate::model::Route;
 
+/// How calls to one route depend on the number of jobs.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Habit {
     /// Each job calls it this often.

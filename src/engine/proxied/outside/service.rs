@@ -1,5 +1,8 @@
-//! The stand-in for the outside service. It acts once for each key, gives a repeat the same answer
-//! again, and keeps the record that a design reads as `outside_calls`.
+//! The stand-in for the outside service.
+//!
+//! It acts on a request once for each idempotency key, and a repeat gets the same answer again. A request
+//! with no key acts each time. If the user has given a mock, the mock supplies every answer. All calls are
+//! kept, and a design's queries can read them as `outside_calls`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -165,7 +168,8 @@ impl Service {
         )
     }
 
-    /// A job for each call. The calls of a worker with a batch are shared out evenly among its jobs.
+    /// The job that each call was most likely for. The calls of a worker that holds several jobs are spread
+    /// evenly over them.
     pub fn likely_jobs(&self, usual: impl Fn(Route) -> usize) -> Vec<Option<&JobId>> {
         let mut jobs: Vec<_> = self
             .calls
