@@ -1,4 +1,8 @@
-//! Seeded chaos in lockstep: the same seed and commands give the same faults.
+//! Draws random faults while `chaos on` is in force. The same seed and commands give the same faults.
+//!
+//! The scheduler asks `due` for the time of the next fault or recovery, and calls `draw` at that time. A
+//! fault hits a healthy worker in the middle of its work. A lasting one is undone after 1.1 to 1.8 leases,
+//! which is long enough for the lease to run out.
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -1,4 +1,8 @@
-//! Starts a script line: applies its immediate effect, and returns the goal that takes time.
+//! Starts a script line: applies its immediate effect, and returns the goal of the part that takes time.
+//!
+//! For example, `pause A` is finished when `begin` returns, while `wait 5s` only gives a `Goal` for
+//! `running.rs` to pursue. A line that cannot apply, such as a fault on a dead worker, is recorded as
+//! ignored and does not end the run.
 
 use std::sync::Arc;
 
@@ -16,7 +20,7 @@ use crate::postgres::{CRASH_REFUSAL, Host};
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
-/// Whether this server lets the command run at all.
+/// Fails if the command is not allowed on this server, such as a crash of a server that is not the lab's.
 pub fn permitted(command: &Command, host: &Host) -> Result<()> {
     if command.crashes_database() && !host.is_private() {
         return Err(Error::input(CRASH_REFUSAL));
@@ -31,7 +35,7 @@ pub fn permitted(command: &Command, host: &Host) -> Result<()> {
     Ok(())
 }
 
-/// Whether the actors and the point that a command names exist.
+/// Fails unless the actors and the point that a command names exist.
 pub fn check_names_exist(command: &Command, world: &World) -> Result<()> {
     let actors = &world.actors;
     if let Some(unknown) = command
@@ -104,7 +108,8 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
         Command::Say(caption) if world.scenario.own_design || scheduler.mode == RunMode::Person => {
             say(world, caption)
         }
-        // Under another design the script's words may be false, so the events speak instead.
+        // The caption was written for the scenario's own design and may be false under this one. So
+        // describe the most notable recent event instead.
         Command::Say(_) | Command::Narrate => say_headline(world),
         Command::Step(..)
         | Command::StepInto(_)

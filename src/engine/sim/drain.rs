@@ -1,4 +1,8 @@
-//! The end of a run: the faults stop, and the queue gets a fair, bounded chance to finish its jobs.
+//! The drain: after the script the faults stop, and the queue gets a bounded chance to finish its jobs.
+//!
+//! Actors move as usual, and the drain helps in two ways. It adds a healthy worker if no living one could
+//! finish a job, and it skips idle time when everyone is waiting. It ends when every job has ended, or when
+//! a bound in `engine/queue/drain.rs` is passed.
 
 use super::world::World;
 use crate::engine::client::{ActorId, Faults, HelperKind, Role};
@@ -81,10 +85,12 @@ impl World {
         }
     }
 
-    /// Wakes the idle when something could next happen. `tables` is given if their polls may write.
+    /// Skips idle time, by setting the idle actors to wake when something could next happen.
     ///
-    /// A poll that writes may be what keeps a dead worker's job from being rescued. Skipping it
-    /// would stall a live worker, and cure what in real life stays stuck.
+    /// Skipping polls that only read loses nothing. But a poll that writes may be what keeps a dead
+    /// worker's job from being rescued, and skipping it would free a job that stays stuck in production. So
+    /// if polls may write, `tables` is a digest of the tables, from which `Drain::judge_polls` tells
+    /// whether they did.
     pub fn skip_ahead(&mut self, tables: Option<Digest>) {
         let now = self.now();
         let lease = self.scenario.lease();
@@ -100,7 +106,8 @@ impl World {
             drain.judge_polls(now, tables, deadline)
         });
         let target = match polls {
-            // A deadline that comes and goes with nothing done is one that a live worker's beats move on.
+            // Several deadlines have passed with no claim, so a live worker's beats are pushing them on.
+            // Ignore them, and skip further each time.
             Polls::Harmless if has_beats && drain.has_waited_in_vain() => {
                 drain.skip(now, None, lease)
             }
@@ -144,7 +151,7 @@ impl World {
             || design::intervals(design).last() > Some(&ahead)
     }
 
-    /// Every job has ended, and no epoch or pass is open.
+    /// Whether every job has ended, and no actor is in the middle of an operation.
     pub fn is_settled(&self) -> bool {
         !self.has_work_left() && self.is_at_rest()
     }

@@ -1,4 +1,8 @@
-//! Applies faults and recovers from them. Each acts on the real connection.
+//! Applies faults to simulated actors, and recovers from them.
+//!
+//! A fault comes from a script line, from a line that armed it for a point, or from chaos, and all go
+//! through `apply_fault`. A kill, a disconnect or a crash acts on the real connection, so PostgreSQL
+//! decides what is rolled back. The others set a field of the actor, which is obeyed at its later moves.
 
 use super::scheduler::{RunMode, Scheduler};
 use crate::engine::client::{ActorId, Actors, Faults, Life, Role, Shown};
@@ -30,7 +34,7 @@ impl Scheduler {
                     "{name} is gone; `restart {name}` brings it back"
                 )));
             }
-            // A simulated worker sets no timeout of its own.
+            // These differ only in what happens to a program's timers, and a simulated worker has none.
             ActorFault::Pause | ActorFault::Suspend => {
                 _ = actor.faults.paused_at.get_or_insert(now)
             }
@@ -226,7 +230,7 @@ impl Scheduler {
         self.audit().await
     }
 
-    /// Heals every fault and resumes everyone.
+    /// Ends every fault, restarts dead heartbeats and reapers, and begins the drain's bookkeeping.
     pub async fn recover(&mut self) -> Result<()> {
         self.world.armed.disarm(&mut self.world.journal);
         self.world.supply = None;

@@ -1,4 +1,8 @@
-//! What a search needs from a run: the status of each actor, a fingerprint, and checkpoints.
+//! What the search (`explore/sql`) needs from a run: each actor's status, a fingerprint, and checkpoints.
+//!
+//! The search calls `Sim::track` first. In each state it takes a `checkpoint`, reads each actor's `status`
+//! to list its choices, plays one, and later calls `rewind` to try another. It skips a state whose
+//! `fingerprint` it has seen, so anything that is missing from the fingerprint can hide a schedule.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -16,7 +20,7 @@ use crate::postgres::lockstep::{DatabaseState, Memo};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 
-/// A moment of a tracked run, to which any run of the same design can go.
+/// A saved moment of a tracked run. Any run of the same design can `rewind` to it.
 pub struct Checkpoint {
     world: World,
     database: DatabaseState,
@@ -32,7 +36,8 @@ pub struct ActorStatus {
     pub is_waiting: bool,
     /// The actor's session holds uncommitted state or locks, which the tables do not show.
     pub holds_session: bool,
-    /// Something would be lost with its connection: locks, an operation under way, or its being seen.
+    /// Closing its connection would matter: it holds locks, is partway through an operation, or the
+    /// design's SQL reads the list of sessions or writes when it connects.
     pub needs_connection: bool,
     pub stopped: Option<Stop>,
     /// The actor is retrying its operation.
@@ -67,7 +72,7 @@ impl NextStatement {
 }
 
 impl Sim {
-    /// From now on the database's state is tracked, and `memo` answers what it can.
+    /// Starts tracking the database's state, so that `memo` can answer statements that it has seen before.
     pub async fn track(&mut self, memo: Arc<Memo>, has_several_jobs: bool) -> Result<()> {
         self.scheduler.driver.track(memo, has_several_jobs).await
     }
@@ -175,7 +180,7 @@ impl Sim {
             .collect()
     }
 
-    /// Whether a crash would do more than close one connection, which is a fault of its own.
+    /// Whether a crash would do more than close one connection. If not, it is the same as a `disconnect`.
     pub fn is_exposed_to_crash(&self) -> bool {
         let world = &self.scheduler.world;
         let names = world.actors.iter().map(|actor| &actor.name);
@@ -203,7 +208,8 @@ impl Sim {
         self.scheduler.world.end_of_all_leases()
     }
 
-    /// Each expiry and due time that is not past, in order: the table's, superseded ones, and those that workers believe.
+    /// Every expiry and due time that is not past, in order: those in the table, those that a renewal or
+    /// claim has replaced, and those that workers believe in.
     pub fn deadlines(&self) -> Vec<Millis> {
         let world = &self.scheduler.world;
         let all = world

@@ -1,4 +1,8 @@
-//! What a statement meant to its sender, and what the trace says of it.
+//! Writes a finished statement to the trace, as a `Step` event. `statement.rs` calls it.
+//!
+//! A write that was refused, or was sent for a stale epoch, also gets a *gate*: each condition of the
+//! statement, evaluated by itself, so that the reader sees which one stopped the write or why none did.
+//! Gates and typed values are only for display, so a search leaves them out.
 
 use futures_util::FutureExt;
 use lean_string::LeanString;
@@ -132,7 +136,7 @@ pub async fn record_step(
     Ok(())
 }
 
-/// The conditions of a write that is about to be sent, if its sender's epoch is over.
+/// Evaluates the conditions of a write that is about to be sent, if its sender's epoch is stale.
 pub async fn gate_if_stale(
     scheduler: &Scheduler,
     session: SessionId,
@@ -201,7 +205,7 @@ fn kept(rows: &Rows, origin: Timestamp) -> ResultRows {
     }
 }
 
-/// The epoch in whose name a write was sent.
+/// The epoch that a write was sent for: the sender's claim of the job in `:job`. `None` for other steps.
 pub fn own_epoch(sender: &Sender) -> Option<&HeldEpoch> {
     if !sender.operation.op.is_write() {
         return None;

@@ -1,4 +1,8 @@
-//! One run: script lines go in, and events come out.
+//! `Sim`, the entry point of one simulated run: script lines go in, and events come out.
+//!
+//! Call `Sim::start`, feed it lines through `Playable`, and end with `into_lab`, so that the next run can
+//! use the same database. `play` does all of that for a whole scenario. Only one command runs at a time,
+//! and beginning another interrupts it.
 
 use std::sync::Arc;
 

@@ -1,4 +1,8 @@
-//! A command that takes time. It can be run to its end, paced, or cut short.
+//! Plays a command that takes time, such as `wait 5s`, `step A` or `until A complete`.
+//!
+//! Each round either moves the clock or makes one move, until the command's `Goal` is reached or cannot be.
+//! The caller can stop it at a `Limit` and go on later, which is how the screen paces a run. If it is
+//! interrupted, the trace gets the command that it amounted to, so that a replay stops at the same move.
 
 use super::scheduler::{Cause, Scheduler};
 use super::turns::Move;
@@ -21,7 +25,7 @@ pub struct RunningCommand {
     /// When an `until` gives up.
     give_up: Millis,
     moves: u32,
-    /// The moves made in the instant that the clock now shows.
+    /// How many moves have been made since the clock last moved.
     moves_now: u32,
     is_reached: bool,
 }
@@ -140,7 +144,8 @@ impl RunningCommand {
         self.step_towards(scheduler, next, end, limit).await
     }
 
-    /// Moves the clock to the `next` move, or makes that move; with none before `end`, goes there.
+    /// Moves the clock to the `next` move, or makes that move if it is due. If there is no move by `end`,
+    /// moves the clock to `end`.
     async fn step_towards(
         &mut self,
         scheduler: &mut Scheduler,
@@ -173,7 +178,8 @@ impl RunningCommand {
         })
     }
 
-    /// A barrier counts as reached even if a fault armed for the same point then takes its actor away.
+    /// Settles a move, and checks the goal. That comes before the armed faults fire, so that a point counts
+    /// as reached even if a fault there kills the actor.
     async fn after_move(&mut self, scheduler: &mut Scheduler) -> Result<()> {
         scheduler.settle().await?;
         scheduler.world.note_move();

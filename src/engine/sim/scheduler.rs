@@ -1,4 +1,8 @@
-//! Makes one move at a time, and keeps the database's clock and the observer in step with it.
+//! Makes one move at a time: a statement, the end of a worker's work, a timeout, a fault or a new job.
+//!
+//! `running.rs` passes the move that `turns.rs` chose to `Scheduler::make`, and then calls `settle`, which
+//! runs its consequences. Before a statement is sent, `sync_clock` gives the database the simulated time.
+//! After a commit, the observer (the lab's own connection) reads the jobs, so each change has one author.
 
 use super::turns::Move;
 use super::world::{Supply, World};
@@ -35,9 +39,10 @@ pub enum Cause {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RunMode {
     Script,
-    /// A slip at the prompt does not end the run, and a typed caption is always shown.
+    /// A person at the screen. A mistake in typed SQL does not end the run, and a typed caption is always
+    /// shown.
     Person,
-    /// A killed worker's connection is rolled back and used again, where it would be closed.
+    /// A search. For speed, a killed worker's connection is rolled back and used again instead of closed.
     Search,
 }
 
@@ -125,7 +130,8 @@ impl Scheduler {
         Ok(())
     }
 
-    /// A worker that gave up without a step, as when work fails, may still hold its claim's transaction.
+    /// Finds an idle actor whose transaction is still open. That happens when a worker drops a job without
+    /// sending a statement, as when its work fails and the design has no `fail`.
     fn idle_with_transaction(&self) -> Option<ActorId> {
         let world = &self.world;
         let mut owners = world.sessions.ids().map(|session| ActorId(session.owner));
@@ -277,7 +283,7 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Audits a queue that has too many jobs for an ordinary look to take in.
+    /// Reads every job, if the queue is so large that the look after each commit covers only some of them.
     pub async fn audit_if_large(&mut self) -> Result<()> {
         if self.world.queue.jobs.watch_list().is_some() {
             self.audit().await?;
@@ -285,7 +291,8 @@ impl Scheduler {
         Ok(())
     }
 
-    /// What has changed among the watched jobs and those in `also`; without `also`, among all jobs.
+    /// Returns what has changed among the jobs on the watch list, the held jobs and those in `also`. If
+    /// `also` is `None`, it reads every job.
     pub async fn observe(
         &mut self,
         also: Option<&[QueueId]>,

@@ -1,4 +1,9 @@
-//! One statement: sent for its actor, and once it has finished, observed, recorded and answered.
+//! Sends one actor's statement, and handles its result.
+//!
+//! `send` hands the statement to `lockstep`, which reports that it has finished, waits for a lock, or is
+//! stopped at a point inside it. Once it has finished, the order is fixed: the observer reads what it
+//! committed, the trace gets the step and its changes, the actor gets the reply unless a fault drops it,
+//! and a transaction that the actor has given up is rolled back.
 
 use futures_util::FutureExt;
 use lean_string::LeanString;
@@ -138,7 +143,7 @@ impl Scheduler {
         }
     }
 
-    /// Follows every statement that may have been freed.
+    /// Goes on with each waiting statement whose lock may have been freed, one at a time.
     pub async fn follow_freed(&mut self) -> Result<()> {
         while let Some(turn) = self.world.sessions.recheck(&mut self.driver).await? {
             self.take_turn(turn).await?;
@@ -204,7 +209,8 @@ impl Scheduler {
 
         let scenario = &self.world.scenario;
         let step = done.request.step();
-        // With no key there is no duplicate, so a queue has no good reason to turn a job away.
+        // Only a job with a key can be a duplicate. So an error in enqueueing any other is a mistake in the
+        // design, unless a script's `sql` line has changed the database.
         let must_succeed = done
             .sender
             .order
@@ -299,7 +305,8 @@ impl Scheduler {
         let mut also: Vec<QueueId> = outcome.jobs().chain(asked).map(QueueId::of).collect();
         also.extend(sender.held.iter().map(|held| held.id.clone()));
 
-        // The operator or a task can change anything, and a queue that keeps its ids to itself can add any job.
+        // Read every job after the operator or a task, which can change anything, and after an `enqueue`
+        // that does not say which id its job has.
         let names_job = outcome.jobs().next().is_some() || done.request.step().uses_param("job");
         let could_be_any = sender.actor == Actors::OPERATOR
             || done.request.op.is_task()
@@ -333,7 +340,8 @@ impl Scheduler {
         }
     }
 
-    /// Handles an `enqueue` that has ended although the observer has seen no new job.
+    /// Call when an `enqueue` has ended. If the observer has seen no new job, this decides whether the job
+    /// was turned away or lost.
     async fn conclude_enqueue(&mut self, sender: &Sender, outcome: &ReplyOutcome) -> Result<()> {
         let jobs = &mut self.world.queue.jobs;
         let Some((order, number)) = sender
@@ -413,7 +421,7 @@ impl Scheduler {
         self.world.emit(EventKind::ReplyLost { worker, op, job_id });
     }
 
-    /// Rolls back if the sender is done with its transaction, and frees whoever waited on it.
+    /// Rolls back if the sender has given up its transaction, and closes the connection if it `is_cut`.
     async fn end_statement(
         &mut self,
         done: &Finished<Sender>,

@@ -1,4 +1,7 @@
-//! Decides which move comes next.
+//! Decides which move comes next when no script line picks one.
+//!
+//! The earliest move goes first. Ties go by the order of `Move`'s variants, and among actors by the order
+//! of spawning. Nothing here depends on real time, which is why a run repeats.
 
 use super::world::World;
 use crate::engine::client::{ActorId, HelperKind};
@@ -17,7 +20,7 @@ pub enum Move {
 }
 
 impl World {
-    /// What the server does by itself, even while every actor stands still.
+    /// The next timeout that the server would apply. It fires even while every actor stands still.
     pub fn next_timeout(&self) -> Option<(Millis, Move)> {
         let timeouts = self.sessions.timeouts();
         self.first(timeouts.map(|(at, timeout)| (at, Move::Timeout(timeout))))

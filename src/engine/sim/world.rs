@@ -1,4 +1,8 @@
-//! All the state of a run but its connections. It can be copied and put back.
+//! All the state of a simulated run except the database and its connections.
+//!
+//! The search goes back by cloning a `World` and putting it back later, so it must hold only plain data.
+//! The methods here answer questions about that state, such as whether an actor can move or stands at a
+//! point. None of them talks to PostgreSQL; `Scheduler` does that.
 
 use std::sync::Arc;
 
@@ -35,7 +39,7 @@ pub struct Sender {
     pub operation: Operation,
     pub held: Vec<HeldEpoch>,
     pub order: Option<EnqueueRequest>,
-    /// How a stale write's conditions stood when it was sent, since it may change what they read.
+    /// For a stale write: the value of each of its conditions, taken before it ran and changed the rows.
     pub gate: Option<Box<Gate>>,
 }
 
@@ -171,7 +175,8 @@ impl World {
         is_there && self.actors[id].stands_at(point, &self.scenario.design)
     }
 
-    /// The first point ahead, inside an actor's statement, that an armed fault or `barrier` waits for.
+    /// Where the actor's statement must stop: at the next point inside it for which an armed fault or
+    /// `barrier` is waiting, if there is one.
     pub fn wanted_stop(&self, id: ActorId, barrier: Option<(&ActorName, &Point)>) -> StopAt {
         let wanted = self.armed.barriers().chain(barrier);
 
