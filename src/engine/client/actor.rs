@@ -1,5 +1,9 @@
 //! An actor is anything that holds a connection: a worker, or a helper such as its heartbeat, the
 //! reaper or a producer. This file has its state and the faults that apply to it.
+//!
+//! A worker's next step comes from its `Worker` state machine, and a helper's from a queue of operations.
+//! An actor knows only what its replies have told it, so it may believe in a lease or a transaction that is
+//! gone.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,7 +18,7 @@ use crate::format::trace::{Condition, ExitReason};
 use crate::model::{ActorName, BuiltinParams, Millis, Op, Scope};
 use crate::postgres::{QueueId, SessionKind};
 
-/// An actor's place in the order of spawning, which is also the order in which ties go.
+/// An actor's index in the order of spawning. Of two actors that are due together, the lower moves first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ActorId(pub usize);
 
@@ -33,9 +37,9 @@ pub struct Actor {
     pub link_lost: bool,
     /// Set when the actor is to exit, which it does as soon as its current operation allows.
     pub leaving: Option<ExitReason>,
-    /// It is to run the design's `stop`, as soon as it is idle or at work.
+    /// It has been told to stop, and runs the design's `stop` once it is between operations.
     pub must_stop: bool,
-    /// The epochs that it holds, as the lab knows them.
+    /// The epochs that it holds. This can include one whose claim has not yet returned to the worker.
     pub held: Vec<HeldEpoch>,
     /// The state last written to the trace. `None` until the actor has a lane in the timeline.
     pub shown: Option<Shown>,
@@ -227,8 +231,8 @@ impl Actor {
         }
     }
 
-    /// Its connection has gone between two statements. It learns of that at the next, if anything was
-    /// under way: an open transaction is begun again, and an operation that has committed a part ends.
+    /// Records that the connection was cut between two statements. If anything was under way, the next step
+    /// fails: an open transaction is then retried, and an operation that has committed a part is given up.
     pub fn lose_link(&mut self, was_in_transaction: bool) {
         self.link_lost |= was_in_transaction;
         let operation = match &mut self.role {
@@ -274,7 +278,7 @@ impl Actor {
             return self.is_alive() && self.point().as_ref() == Some(point);
         };
         let same_op = operation.op == *op || (operation.op.is_claim() && op.is_claim());
-        // Under a design that lacks the label, the nearest thing is the moment before the commit.
+        // A script can be played under a design that lacks its label. The point then means the commit.
         let find = |label: &str| {
             design
                 .find_step(operation.op, label)

@@ -1,4 +1,8 @@
-//! All the actors of a run, in the order of spawning.
+//! All the actors of a simulated run, in the order of spawning.
+//!
+//! The first two are always the producer, which runs `enqueue` lines, and the operator, which runs `sql`
+//! lines. The reapers follow, and then the actors that the script starts. No actor is ever removed, so an
+//! `ActorId` stays valid after a kill or a restart.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};

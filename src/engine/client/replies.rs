@@ -1,4 +1,7 @@
-//! How an actor reacts to a reply, and the moves that need no statement.
+//! How a simulated actor reacts to a reply, and its moves that send no statement, such as ending its work.
+//!
+//! `sim` calls `Client::deliver` with each reply. That advances the actor's operation, sets the time of its
+//! next move, and emits what it has learnt, such as a completed job or a blocked write.
 
 use lean_string::LeanString;
 
@@ -13,7 +16,7 @@ use crate::format::trace::{EventKind, ExitReason, Lease};
 use crate::model::{ActorName, Millis, Op, Scope, Token};
 use crate::postgres::{QueueId, Reply};
 
-/// The actors, with what they need in order to act.
+/// The actors, borrowed together with the parts of the run that their reactions change.
 pub struct Client<'a> {
     pub scenario: &'a Scenario,
     pub actors: &'a mut Actors,
@@ -175,7 +178,8 @@ impl Client<'_> {
             return job.poison;
         }
 
-        // Such deaths come to an end, so the drain may be as patient after each as after the first.
+        // A job with `kills` kills only that many workers. Start the drain's limits afresh, so that it does
+        // not give up on the job before then.
         job.kills -= 1;
         if let Some(drain) = &mut self.queue.drain {
             *drain = Drain::new(self.queue.jobs.open_count());
@@ -271,7 +275,8 @@ impl Client<'_> {
 
         let next_tick = self.journal.now.next_tick(self.actors.tick);
         let actor = &mut self.actors[worker];
-        // A transaction that was lost belonged to this epoch.
+        // If a transaction was lost, it belonged to the epoch that has ended, and must not fail the next
+        // step.
         actor.link_lost = false;
 
         if matches!(&actor.role, Role::Worker { spawn, .. } if spawn.once) {

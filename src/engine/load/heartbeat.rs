@@ -1,4 +1,7 @@
 //! A free-running worker's `beat`, sent on a connection of its own.
+//!
+//! `beat` is the design's section by which a worker shows that it is alive. None is sent while the worker
+//! is paused, or before its `start` has run.
 
 use super::shared::SharedState;
 use crate::engine::worker::BEATS_PER_LEASE;

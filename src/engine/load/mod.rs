@@ -1,7 +1,18 @@
-//! Owns `leaselab load`: workers that run concurrently on the real clock, with no scheduler. It
-//! measures what a design costs, and audits whether its guarantees hold.
+//! `leaselab load`: workers that run concurrently on the real clock, with no scheduler. It measures what a
+//! design costs, and audits whether its guarantees hold.
 //!
-//! Call [`run`] with an installed `Lab` and a [`Plan`]. It returns a [`Report`].
+//! Call [`run`] with an installed `Lab` and a [`Plan`]. It returns a [`Report`]. The tables are not read
+//! after each commit, so the audit goes by the workers' replies and by the final rows.
+//!
+//! | Files | Subject |
+//! | --- | --- |
+//! | `plan`, `shared` | The input and the report, and the state that all tasks share |
+//! | `producer` | Fills the queue before the clock starts |
+//! | `worker`, `heartbeat`, `reaper` | The tasks that send the design's SQL |
+//! | `supervisor`, `rules` | Watch the run, sample the invariants, and decide when it is over |
+//! | `scan` | Reads the final rows |
+//!
+//! To add a fault on a worker, list it in `FAULTS` and apply it in `inject`, both in `worker.rs`.
 
 mod heartbeat;
 mod plan;

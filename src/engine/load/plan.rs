@@ -7,7 +7,7 @@ use crate::format::scenario::Scenario;
 use crate::model::Millis;
 use crate::postgres::RuleRows;
 
-/// A lease longer than this is not waited out.
+/// The run does not wait for a longer lease than this to expire, so a killed worker's job may stay open.
 pub const MAX_AWAITED_LEASE: Millis = Millis::secs(10);
 
 pub struct Plan {

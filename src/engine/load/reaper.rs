@@ -1,4 +1,6 @@
-//! The free-running reaper, and its copies.
+//! Runs the design's `reap`, which frees expired jobs, at intervals during a load run.
+//!
+//! If the design asks for several copies of the reaper, they run concurrently, so that they can race.
 
 use futures_util::future::try_join_all;
 

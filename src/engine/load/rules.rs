@@ -1,4 +1,7 @@
-//! The design's rules under load: invariants are sampled, and every rule is asked at the end.
+//! Checks the design's rules during a load run.
+//!
+//! A check after every commit would slow the workers, so invariants are only sampled, and one that is false
+//! only between two samples is missed. The rules are checked once more at the end.
 
 use std::collections::BTreeMap;
 use std::time::Instant;

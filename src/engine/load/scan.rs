@@ -8,7 +8,8 @@ use crate::model::value::Timestamp;
 use crate::postgres::{JobRow, Lab, QueueId};
 use crate::util::error::Result;
 
-/// More events than this are written out, so that memory does not grow with the tables.
+/// The events are written out whenever more than this many wait, so that memory does not grow with the
+/// tables.
 const MAX_PENDING_EVENTS: usize = 1000;
 
 /// `origin` is the database's time at the start of the trace.

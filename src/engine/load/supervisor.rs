@@ -1,4 +1,7 @@
 //! Watches the workers: shows progress, crashes the server under chaos, and says when the run is over.
+//!
+//! It runs beside the workers as a task, and the run ends when it returns: either every job has ended, or
+//! none has for about two leases and some seconds.
 
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};

@@ -1,4 +1,7 @@
-//! One worker under load. It drives the same state machine as `sim`, without a scheduler.
+//! One worker under load. It drives the same state machine as `sim`, but sends each step at once.
+//!
+//! It tells the audit when each claim and commit was sent and answered, which is all that is known of their
+//! order. Under chaos it injects faults into itself, during `complete`.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -159,7 +162,7 @@ impl<'a> LoadWorker<'a> {
     }
 
     async fn pause(&mut self) {
-        // Some pauses must outlast the reaper's next pass, or a design that needs it is never raced.
+        // Some pauses must outlast the reaper's next pass, or no paused worker would lose its job to it.
         let lease = self.params.lease;
         let extra = Millis(self.random.random_range(0..=reaper::interval(lease).0));
         let pause = (lease * 3 / 2 + extra).to_duration().min(MAX_PAUSE);
@@ -185,7 +188,8 @@ impl<'a> LoadWorker<'a> {
         self.set_beating(true);
     }
 
-    /// The heartbeat shares its worker's pauses, and waits for each life's `start`.
+    /// Switches the heartbeat on or off. It stays off until the worker's `start` has run, also after a
+    /// restart.
     fn set_beating(&self, is_awake: bool) {
         let start_scope = self.machine.start_scope().filter(|_| is_awake);
         self.shared.start_scopes.borrow_mut()[self.number] = start_scope.cloned();

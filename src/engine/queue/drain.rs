@@ -1,5 +1,8 @@
 //! The bounds of the drain, the phase after the script in which healthy workers finish the queue.
 //! The drain gives up after many tries in which no job has ended.
+//!
+//! `sim/drain.rs` reports each move and claim here, and asks what to do at each *stall*: a moment when
+//! every actor is idle until some later time. The counts start afresh when the number of open jobs falls.
 
 use crate::model::Millis;
 use crate::util::digest::Digest;
@@ -7,6 +10,7 @@ use crate::util::digest::Digest;
 /// The limit on skips made with no known expiry or due time. Each is twice as long as the last, so
 /// that a delay that the `jobs` query does not show is still outlasted.
 const MAX_BLIND_SKIPS: u32 = 24;
+/// After this many skips with no claim, waiting for the next deadline is taken to be useless.
 const SKIPS_IN_VAIN: u32 = 4;
 const MAX_SKIP: Millis = Millis::secs(30 * 86_400);
 

@@ -32,8 +32,8 @@ pub struct Claim<'a> {
     pub in_transaction: bool,
 }
 
-/// Attributes a change of job `changed`: a write to its `own` epoch, and a claim to the epoch that
-/// it began on that job.
+/// The author of a change to the job `changed`. A renewal, completion or failure is attributed to `own`,
+/// the epoch that it was sent for. A claim is attributed to the epoch in `held` that it began on that job.
 pub fn author(
     worker: &ActorName,
     op: Op,

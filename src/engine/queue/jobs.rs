@@ -1,4 +1,8 @@
-//! The jobs as the observer last saw them, and the differences that a new look shows.
+//! The jobs as the observer last read them. `Jobs::absorb` turns a new reading into an event for each
+//! change.
+//!
+//! A job has two ids: its `QueueId` in the design's tables, and a small number (`JobId`) that scripts and
+//! traces use. A job whose row has left the `jobs` query counts as succeeded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,8 +15,9 @@ use crate::model::value::{Timestamp, Value};
 use crate::model::{Epoch, JobId, JobState, Millis, Op, Token};
 use crate::postgres::{JobRow, Observation, QueueId};
 
-/// Up to this many jobs, every look takes in the whole queue. Beyond it a look covers the running
-/// jobs and this many of the oldest waiting ones, so that a long run does not slow down.
+/// Up to this many jobs, the observer reads the whole queue each time. Beyond that it reads the running
+/// jobs and this many of the oldest open ones, so that a long run does not slow down. A change to another
+/// job may then be seen late, or only in its final state.
 const MAX_WATCHED: usize = 64;
 
 #[derive(Debug, Clone, Hash)]
@@ -26,6 +31,7 @@ pub struct Job {
     /// The latest epoch, and its token.
     pub epoch: Epoch,
     pub token: Option<Token>,
+    /// How many more attempts at its work will fail.
     pub fails: u32,
     /// How many more workers it kills.
     pub kills: u32,
@@ -316,7 +322,7 @@ impl Jobs {
         changes
     }
 
-    /// Registers the jobs that show for the first time, if only by an effect.
+    /// Registers the jobs that appear for the first time, including those that have an effect but no row.
     fn register_new(
         &mut self,
         seen: &Observation,

@@ -1,4 +1,8 @@
-//! The queue as the observer has seen it, and the events that each new look gives.
+//! `Queue`: the jobs as the observer has seen them, and the events that describe each epoch's life.
+//!
+//! An epoch begins with `begin_epochs` for a simulated claim, or `begin_seen_epoch` for a real program's.
+//! `conclude_write` reports how its write ended. An epoch is *stale* once its job has been claimed again or
+//! its lease has run out.
 
 use std::collections::BTreeSet;
 
@@ -60,7 +64,8 @@ impl Queue {
         self.jobs.absorb(seen, scope, self.origin, now, order)
     }
 
-    /// Emits what the observer saw, in the name of whoever committed it.
+    /// Emits `changes`, each with its `author`. If they include commits that a table lock had hidden, the
+    /// jobs and effects get no author, since an earlier commit may have changed them.
     pub fn report(
         &self,
         journal: &mut Journal,
@@ -194,7 +199,7 @@ impl Queue {
         })
     }
 
-    /// An epoch that is known only from the job's row, as a real worker's is.
+    /// Begins an epoch from the job's row alone, since the lab does not interpret a real worker's replies.
     pub fn begin_seen_epoch(
         &mut self,
         journal: &mut Journal,
@@ -205,7 +210,7 @@ impl Queue {
         let id = QueueId::of(&self.jobs.by_id(job)?.queue_id);
         let job = self.jobs.get_mut(&id)?;
         job.epoch = job.epoch.next();
-        // A job that was claimed and ended in one commit shows no token of this epoch's.
+        // If the job was claimed and ended in one commit, the row's token need not be this epoch's.
         let row = job
             .row
             .as_ref()

@@ -1,4 +1,7 @@
-//! Faults that wait until an actor stands at a point.
+//! Armed faults: those that a script asks for in advance, to fire when an actor reaches a point.
+//!
+//! A runner checks `barriers` between moves, and calls `take` for a fault that is due, so each fires once.
+//! The drain discards the rest, and the trace says that they never fired.
 
 use crate::check::journal::Journal;
 use crate::format::scenario::{Command, Fault, Line, Point};
@@ -38,7 +41,7 @@ impl ArmedFaults {
         self.0.iter().map(|armed| (&armed.watched, &armed.point))
     }
 
-    /// `index` is its place among the [`Self::barriers`].
+    /// Removes a fault in order to fire it. `index` is its place among the [`Self::barriers`].
     pub fn take(&mut self, index: usize) -> Armed {
         self.0.remove(index)
     }

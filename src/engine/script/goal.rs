@@ -1,4 +1,7 @@
-//! What a script line that takes time is to achieve.
+//! The goal of a script line that takes time: the condition under which it is done.
+//!
+//! For example, `wait 5s` is done at a time, and `until A complete` when A stands at that point. Each
+//! runner has its own way to get there.
 
 use std::time::Instant;
 
@@ -11,7 +14,7 @@ pub enum Goal {
         end: Millis,
         last_moves: Option<u32>,
     },
-    /// Nobody moves meanwhile.
+    /// The clock moves to `end`, and no actor moves meanwhile.
     Jump {
         end: Millis,
     },
@@ -44,7 +47,7 @@ pub enum SoloGoal {
 #[derive(Debug, Clone, Copy)]
 pub struct Limit {
     pub time: Millis,
-    /// Stop once the journal's story has this many events.
+    /// Stop once the journal has this many events for which `EventKind::is_story` holds.
     pub story: Option<u64>,
     pub real_time: Option<Instant>,
 }
@@ -64,7 +67,7 @@ impl Limit {
     }
 }
 
-/// What came of one turn towards a goal.
+/// The result of one round of a runner's loop. `Missed` gives the reason why the goal cannot be reached.
 pub enum Progress {
     Moved,
     AtLimit,

@@ -1,6 +1,16 @@
 //! What `sim` and `proxied` have in common: the goal of a script line, and the interface of a run.
 //!
 //! Drive either through [`Playable`], or hand it to [`play_script`] for a whole scenario.
+//!
+//! | File | Holds |
+//! | --- | --- |
+//! | `playable` | The interface of a run |
+//! | `goal` | When a line that takes time is done |
+//! | `armed` | Faults that wait for an actor to reach a point |
+//! | `summary` | The verdict and counts of a run |
+//!
+//! To add a line that takes time, map it in `Goal::of`. A new `Goal` must be pursued in both
+//! `sim/running.rs` and `proxied/running.rs`.
 
 mod armed;
 mod goal;

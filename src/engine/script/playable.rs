@@ -1,4 +1,7 @@
 //! The interface of a run, whether its workers are the design's SQL or real programs.
+//!
+//! For each line, call `begin`, and then `advance` until it returns true. End with `begin_drain`, `advance`
+//! and `finish`. `take_events` can be called in between. `play_script` is the simplest such caller.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -57,7 +60,7 @@ pub trait Playable {
     fn finish(&mut self);
 }
 
-/// The span that a run's lines of the log go in.
+/// The `tracing` span under which a run writes to the log.
 pub fn run_span(scenario: &Scenario) -> Span {
     tracing::info_span!("run", scenario = ?scenario.name, design = ?scenario.design.name)
 }

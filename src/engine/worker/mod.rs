@@ -1,7 +1,14 @@
-//! Owns a worker's protocol, as a state machine with no I/O and no clock.
+//! A worker's protocol, as a state machine with no I/O and no clock.
 //!
-//! The caller sends the step that [`Worker::operation`] names, and passes the reply to
-//! [`Worker::take`], which returns an [`Outcome`]. Both `sim` and `load` drive it this way.
+//! ```text
+//! start (once) -> claim -> work -> outside call (if any) -> complete or fail -> claim -> ...
+//! ```
+//!
+//! The caller sends the step that [`Worker::operation`] names, and passes the reply to [`Worker::take`],
+//! which returns an [`Outcome`]. Both `sim` and `load` drive it this way. When there is no operation, the
+//! worker is at work, and the caller ends that with `succeed` or `fail`.
+//!
+//! This file decides which section of the design runs next, and `operation.rs` which step within it.
 
 mod operation;
 
@@ -34,7 +41,7 @@ pub struct Worker {
 
 #[derive(Debug, Clone, Hash)]
 pub enum Phase {
-    /// An idle worker stands before the first step of its claim, or of `start`.
+    /// Sending an operation's steps. An idle worker is in this phase too, before its claim or `start`.
     Running(Operation),
     Working,
     /// About to call the outside service.
@@ -178,7 +185,7 @@ impl Worker {
         };
     }
 
-    /// The work failed. With no way to report that, the worker just lets go.
+    /// The work failed. If the design has no `fail`, the worker abandons the job without a statement.
     pub fn fail(&mut self, design: &Design) -> Outcome {
         if !design.has(Op::Fail) {
             return self.end_epoch(design, Ending::Abandoned("its work failed"));
@@ -209,7 +216,7 @@ impl Worker {
         }
     }
 
-    /// Takes over what a renewal returned, such as a new receipt.
+    /// Keeps the columns that a renewal returned, such as a new token, for the job's later steps.
     pub fn renewed(&mut self, design: &Design, renewal: &Scope) {
         if let Some(scope) = self
             .held

@@ -1,5 +1,8 @@
-//! One execution of a design's section, such as `claim`: it names the next step and takes the
-//! reply.
+//! One execution of a design's section, such as `claim`: it names the next step and takes the reply.
+//!
+//! The columns that a step returns go into a `Scope`, from which later steps take their parameters. A step
+//! that returns several rows can fork the operation into one branch for each. For example, a `reap` of
+//! `list; fix` sends `list` once, and then `fix` for each job that it listed.
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
@@ -9,7 +12,8 @@ use crate::model::value::Value;
 use crate::model::{Op, Scope};
 use crate::postgres::{Failure, Reply, Rows};
 
-/// How often a deadlock, a serialization failure or a lost connection is met before giving up.
+/// An operation is tried at most this often if it meets deadlocks, serialization failures or lost
+/// connections.
 const MAX_TRIES: u8 = 8;
 
 #[derive(Debug, Clone)]
@@ -17,7 +21,7 @@ pub struct Operation {
     pub op: Op,
     steps: Steps,
     start: Scope,
-    /// It began inside another's transaction, or has committed a part, and so cannot start over.
+    /// It began inside another operation's transaction, or has committed a part, and so cannot start over.
     cannot_repeat: bool,
     in_transaction: bool,
     /// A claim, a task or a reaper pass continues once for each row that a step returns. The first
@@ -97,7 +101,7 @@ impl Operation {
             .map_or(&self.start, |branch| &branch.scope)
     }
 
-    /// The scope of every row that is still in play.
+    /// The scope of every branch that has finished or is still running.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         self.finished
             .iter()
@@ -196,7 +200,8 @@ impl Operation {
         }
     }
 
-    /// Retires finished rows. Rows that share a transaction all do their part before it commits.
+    /// Sets finished branches aside, and picks the next. Branches that share a transaction all reach its
+    /// `COMMIT` before that is sent.
     fn choose_branch(&mut self) {
         let steps = &self.steps;
         while let Some(done) = self
