@@ -1,4 +1,10 @@
-//! The design's SQL as a back end of the search.
+//! The search of SQL as a `Backend` of the main loop.
+//!
+//! `explore` starts with the cheapest way of getting back to a state, which is to restore a snapshot of the
+//! rows and repeat the calls made since. If a repeated call gets a different answer, the SQL depends on
+//! something that the snapshot lacks. The search then starts over with snapshots that keep the rows' order
+//! on disk. If that fails too, it plays every schedule from its start and remembers no answers. SQL that
+//! reads transaction ids is searched that way from the outset.
 
 use crate::explore::cell::StatementId;
 use crate::explore::tried::Statement;
@@ -25,11 +31,13 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::signals;
 
-/// With no flags, every schedule up to this weight is tried. The search goes on to the next weight
-/// while that is expected to leave it under `MAX_STATES`, which take about a quarter of a minute.
+/// If the user named no limit, every schedule up to this weight is tried (see `Used::weight`). The search
+/// goes on to each further weight if it expects to stay within `MAX_STATES`, which take about a quarter of
+/// a minute. This does leave schedules out, so the report gives the last weight covered.
 const MIN_WEIGHT: u32 = 3;
 const MAX_STATES: u64 = 25_000;
-/// About half a minute of PostgreSQL's answers, on two cores.
+/// A search that judges a challenge ends one short of `MIN_WEIGHT` if it expects to need more calls to
+/// PostgreSQL than this. They take about half a minute on two cores.
 const MAX_AWAITED_CALLS: u64 = 60_000;
 
 pub fn explore(
@@ -54,8 +62,9 @@ pub fn explore(
     loop {
         let plan = Arc::new(Plan::new(design, options, restoring));
         match search(&plan, target, listener, began, &mut report) {
-            // A replayed call got another answer, so the SQL depends on something that the snapshots
-            // lack. Start over in the next dearer way, and keep the confirmed findings.
+            // A repeated call got a different answer, so the SQL depends on something that the snapshots
+            // lack. Start over with the next slower way of restoring. Confirmed findings stand, because
+            // their fresh runs used no snapshot.
             Err(_) if plan.memo.has_diverged() && restoring != Restoring::Replay => {
                 restoring = match restoring {
                     Restoring::Snapshot => Restoring::OrderedSnapshot,
@@ -71,6 +80,7 @@ pub fn explore(
     }
 }
 
+/// What `--setup` installs in the database, as SQL read back from the catalog. Empty without `--setup`.
 pub fn installed(design: &Arc<Design>, target: &Target) -> Result<Vec<Step>> {
     if target.programs.setup.is_none() {
         return Ok(Vec::new());
@@ -88,7 +98,8 @@ pub fn installed(design: &Arc<Design>, target: &Target) -> Result<Vec<Step>> {
         }))
     };
 
-    // A server keeps its thread to one core, and the search's threads would inherit that.
+    // Starting a server pins the calling thread to one core, and the search's threads would inherit that.
+    // So this runs on a thread of its own.
     let done = std::thread::scope(|scope| scope.spawn(read).join());
     done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
@@ -217,6 +228,8 @@ impl Backend for Arc<Plan> {
     }
 }
 
+/// Turns each break into findings. Blame needs the events of the whole run, so the break's path is
+/// replayed.
 async fn identify(mut runner: Runner, found: RawExpansion) -> Result<(Runner, Outcome<Node>)> {
     let mut breaks = Vec::new();
     for unconfirmed in found.breaks {

@@ -1,4 +1,8 @@
-//! Baseline runs before the search: does the design work at all, and when can a job be reclaimed?
+//! The trial runs before a search of SQL. They answer two questions.
+//!
+//! Can one healthy worker complete a job? If not, nothing is searched. And when can a second worker take
+//! over the job of one that has gone silent? That time is stored in `Plan::reclaim`, so that `clock.rs` can
+//! move the clock there even if it is not the end of the lease.
 
 use super::runner::Runner;
 use super::{due, shrink};

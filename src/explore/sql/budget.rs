@@ -1,4 +1,14 @@
 //! How much of the bound one schedule has used.
+//!
+//! Each choice spends some `Budget`s, and each node carries the totals in a `Used`. `Used::plus` refuses a
+//! choice that would exceed the bound, which is what makes the search finite.
+//!
+//! A schedule begins in the search of every order, where interruptions are free. It moves to the wide
+//! search for good when it uses something that only the wide search has, such as producers or a second
+//! fault (see `explore/bound.rs`). Its interruptions then count, the earlier ones included.
+//!
+//! The totals also give a schedule its *weight*: one for each deviation, and one more for each unusual
+//! thing, such as a rare fault or a worker's second claim. Lighter schedules are searched first.
 
 use crate::explore::bound::{Bound, MAX_TASKS, MAX_WORKERS};
 
@@ -7,17 +17,18 @@ const SINGLE_SLOTS: usize = 14;
 /// One thing that the bound limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Budget {
+    /// A move of the clock to or past a deadline.
     Expiry,
     /// Spent in addition to `Expiry` when the clock lands exactly on a deadline, or far ahead.
     RareTime,
+    /// A stop inside a statement. A graceful stop of a worker is a `Fault`.
     Stop,
     ReaperPass,
     Renewal,
     Fault,
-    /// Spent in addition to `Fault` by any but a kill, a stop or failed work.
+    /// Spent in addition to `Fault` by a lost reply, a lost connection, a crash, skew or a shared name.
     RareFault,
-    /// Spent by a schedule with producers, or with a fault that the search of every order leaves out.
-    /// Its deviations then share one limit.
+    /// Marks a schedule as part of the wide search, where all its deviations share one limit.
     Wide,
     /// Spent at the start by a schedule whose jobs come from producers.
     Producers,
@@ -29,8 +40,11 @@ pub enum Budget {
     PoisonJob,
     /// Spent at the start by the schedule in which many jobs wait for one worker.
     Backlog,
+    /// A run of `start` by the worker with this index.
     Start(usize),
+    /// A claim attempt by the worker with this index.
     Claim(usize),
+    /// A run of the task with this index.
     Task(usize),
 }
 
@@ -97,8 +111,9 @@ impl Used {
         self.0[budget.slot()]
     }
 
-    /// How unusual the schedule is, apart from the interruptions that nothing limits. Lighter ones are
-    /// searched first. A worker's `start` and first claim, and the reaper's first pass, weigh nothing.
+    /// How unusual the schedule is. A worker's `start` and first claim, the reaper's first pass and a
+    /// task's first two runs weigh nothing. `Node::weight` adds the interruptions that are not counted
+    /// here.
     pub fn weight(&self) -> u32 {
         let beyond = |free: u8| move |budget| self.of(budget).saturating_sub(free);
         let each = [
@@ -128,7 +143,8 @@ impl Used {
         self.0.iter().copied().map(u32::from).sum()
     }
 
-    /// The same schedule as one of the wide search, in which its interruptions count.
+    /// Moves the schedule to the wide search, and charges it for the `interruptions` that were free until
+    /// now.
     pub fn widened(mut self, interruptions: u32) -> Self {
         self.0[Budget::Wide.slot()] = 1;
         self.0[Budget::Interruption.slot()] += interruptions.min(100) as u8;
@@ -155,7 +171,8 @@ impl Used {
         (!is_too_deep).then_some(self)
     }
 
-    /// A third job counts as one, since each job multiplies the orders in which all could run.
+    /// The number of deviations. A third submitted job counts as one too, since each job multiplies the
+    /// number of possible orders.
     pub fn deviations(&self) -> u32 {
         let counted = [
             Budget::Expiry,
@@ -170,6 +187,7 @@ impl Used {
             + u32::from(self.of(Budget::Submission) > 2)
     }
 
+    /// The total that `--depth` limits, in a schedule that has a stop or a rare move of the clock.
     fn depth(&self) -> u32 {
         let counted = [
             Budget::Expiry,

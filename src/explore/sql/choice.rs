@@ -1,4 +1,17 @@
-//! What can happen next, as script lines.
+//! Lists what can happen next in a state, as script lines.
+//!
+//! `all` offers each actor's next step and the faults that it can meet, the arrival of a producer or a
+//! task, a database crash, and the moves of the clock. A statement can be sent in up to three ways:
+//!
+//! ```text
+//! step A                 run it whole
+//! drop-ack A, step A     run it whole, and lose the reply to its commit
+//! step A into            stop inside it, before a write or before its commit
+//! ```
+//!
+//! Choices that exceed the bound are left out here, and redundant ones afterwards, by `reduction.rs`. A
+//! step that no other actor can observe, such as the end of a job's work, is joined with the statement that
+//! follows it. That loses nothing: whatever others could do between the two, they can do before both.
 
 use super::budget::{Budget, Used};
 use super::node::Node;
@@ -32,11 +45,11 @@ impl Choice {
         }
     }
 
-    /// The cell in which schedules count from here on: that of their last fault, or else of their first stall.
+    /// The child's cell in the table of what was tried: that of its last fault, or else of its first stall.
     pub fn cell(&self, parent: &Node, situation: &Situation) -> Option<Cell> {
         let at_next_of = |name: &ActorName, deviation| {
             let next = situation.status(name)?.next?;
-            // A `BEGIN` has no row of its own, as it has none for real programs.
+            // The table has no row for a `BEGIN`, so the statement after it is used.
             let index = next.index + usize::from(next.kind == StepKind::Begin);
             Some(Cell {
                 statement: StatementId::Step(next.op, index),
@@ -139,6 +152,8 @@ struct Choices<'a> {
 }
 
 impl Choices<'_> {
+    /// Adds a choice if the bound has room for its `costs`, and for what it implies: a move to the wide
+    /// search, a rare fault, or an interruption.
     fn add(
         &mut self,
         commands: Vec<Command>,

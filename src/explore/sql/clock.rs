@@ -1,5 +1,17 @@
-//! The times to which the search moves the clock. SQL compares times with deadlines, so all times
-//! between two deadlines behave alike, and only those on or just past one are tried.
+//! The times to which the search moves the clock.
+//!
+//! Time stands still unless a choice moves it. Queue SQL mostly compares the time with a deadline, such as
+//! the end of a lease, so all times between two deadlines behave alike and one of them is enough. The
+//! search tries:
+//!
+//! - 1 ms past each deadline, and past the next server timeout;
+//! - the measured time at which a silent worker's job is reclaimed, if that is not the end of its lease;
+//! - exactly on each deadline, which tells `<` from `<=`;
+//! - far ahead, past the long intervals that the SQL names.
+//!
+//! The last two are *rare* moves, of which a schedule may have one. Deadlines that the `jobs` query does
+//! not show are guessed from `Plan::spans`. A race that needs the clock to be between two thresholds that
+//! the search does not know of is missed.
 
 use super::budget::Budget;
 use super::plan::Plan;
@@ -38,7 +50,7 @@ pub fn moves(plan: &Plan, situation: &Situation) -> Vec<(Command, &'static [Budg
         .filter(|_| plan.workers.is_empty())
         .map(|span| now + *span / 2);
 
-    // These are the deadlines of whatever began at time zero, before the clock first moved.
+    // A hidden deadline may also have been set at time zero, before the clock first moved.
     let earlier = plan.spans.iter().map(|span| *span + Millis::ONE);
 
     let plain = just_past

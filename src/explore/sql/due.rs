@@ -1,5 +1,8 @@
-//! Finds how long a queued job takes to become claimable. The `jobs` query need not show a due
-//! time, so the delay is measured by trial claims.
+//! Finds how long a queued job takes to become claimable, as after a retry with a delay.
+//!
+//! The `jobs` query need not show a due time, so the delay is measured: move the clock, try a claim, and
+//! rewind. `runner.rs` offers the shortest wait that works as a choice that costs nothing. Without it, a
+//! schedule would have to spend one of its few clock moves just to let the queue carry on.
 
 use crate::engine::script::Playable;
 use crate::engine::sim::{Checkpoint, Sim};
@@ -17,8 +20,9 @@ pub fn probe_delays() -> impl DoubleEndedIterator<Item = Millis> {
     [Millis::ONE].into_iter().chain(doublings)
 }
 
-/// The commands after which a queued job can be claimed. Returns `None` if one can be claimed now,
-/// or if no delay helps. `sim` must be at `here`, and the caller must rewind it afterwards.
+/// The commands after which a queued job can be claimed. Returns `None` if one can be claimed now, if no
+/// delay helps, or if a transaction is open. `sim` must be at `here`, and the caller must rewind it
+/// afterwards.
 pub async fn until_due(
     sim: &mut Sim,
     here: &Checkpoint,

@@ -1,4 +1,12 @@
-//! A state of the search, and how to get back to it.
+//! A state of the search, how to get back to it, and when a second visit to it can be skipped.
+//!
+//! Two nodes are the same state if their fingerprints match. A fingerprint covers the time, every actor's
+//! position, every committed row and sequence, and what each open transaction has sent and could have seen.
+//! The same steps have the same results from both.
+//!
+//! But the two may have different amounts of the bound left, and the one with more can go further. So
+//! `admit` in `backend.rs` drops a node only if an earlier visit `covers` it, and otherwise expands the
+//! state again.
 
 use std::sync::Arc;
 
@@ -25,7 +33,8 @@ pub struct Node {
     pub interruptions: u32,
     /// Some statement on the path waited for a lock.
     pub has_waited: bool,
-    /// Only kills and the drain are left to try.
+    /// The last choice was a silent kill, so only another, a restart or the drain may follow. See
+    /// `kills_last` in `reduction.rs`.
     pub is_ending: bool,
     /// The state was reached before with another budget, so its drain need not be run again.
     pub is_revisit: bool,
@@ -40,8 +49,13 @@ pub struct RemainingBudget {
 }
 
 impl RemainingBudget {
-    /// Whether every continuation that `other` allows from a state is also allowed by `self`. If
-    /// so, a visit with `other` can be skipped.
+    /// Whether a visit with `self` can go on in every way that one with `other` can, so that `other` can be
+    /// skipped.
+    ///
+    /// No counter of `self` may be higher. If `self` left an actor in mid-operation and `other` did not
+    /// leave the same one, then a next step that is free for `other` may be an interruption for `self`. So
+    /// `self` is charged one before the comparison. The interruptions that `Used` does not count are
+    /// compared only through the weight.
     pub fn covers(&self, other: &Self) -> bool {
         let must_interrupt =
             self.mid_operation.is_some() && self.mid_operation != other.mid_operation;
@@ -62,7 +76,8 @@ impl Node {
         self.used.weight() + self.interruptions
     }
 
-    /// If the search may stop at some weight, then every interruption uses up something.
+    /// What this node has left of the bound. If the search may end at some weight, then the weight is part
+    /// of that, and so even an interruption that no counter limits has a cost.
     pub fn remaining_budget(&self, is_weight_limited: bool) -> RemainingBudget {
         RemainingBudget {
             used: self.used,

@@ -1,4 +1,8 @@
-//! What is to be searched, and how.
+//! The options and the facts about the design that all the threads of a search of SQL share.
+//!
+//! `Plan::new` scans the SQL once for what decides the choices and the reductions: which intervals it
+//! names, whether it can tell workers apart by name, and which clocks it reads. A reduction is applied only
+//! if the scan says that it is safe, so a scan that is in doubt must assume that the feature is there.
 
 use std::sync::{Arc, OnceLock};
 
@@ -27,10 +31,13 @@ pub struct Plan {
     /// The possible lengths of deadlines that the `jobs` query does not show, such as a leader's.
     pub spans: Vec<Millis>,
     pub restoring: Restoring,
+    /// PostgreSQL's remembered answers, shared by all the servers.
     pub memo: Arc<Memo>,
     /// Some statement is given a worker's name.
     pub uses_names: bool,
+    /// The SQL only stores workers' names and compares them for equality, so workers are interchangeable.
     pub treats_names_alike: bool,
+    /// The operations whose result may depend on when their transaction began, as through `now()`.
     pub reads_transaction_time: Vec<Op>,
     /// The steps, by operation and index, that can learn something after their snapshot: they run a
     /// routine of the design's, or read a clock that moves within a statement.
@@ -95,7 +102,7 @@ impl Plan {
         }
     }
 
-    /// The lines that put the first jobs in the queue, where no producers do.
+    /// The lines that fill the queue at the start of a schedule that has no producers.
     pub fn opening(&self) -> Vec<Command> {
         let jobs = Enqueue {
             count: self.bound.jobs.into(),
@@ -112,6 +119,9 @@ fn copies(name: &ActorName, count: u8) -> Vec<ActorName> {
     (0..count).map(|index| name.copy(index)).collect()
 }
 
+/// Tasks, `start` and `beat` may keep deadlines of their own, such as a leader's lease. Their lengths are
+/// guessed from the SQL: the lease if they use it, and the design's shortest intervals if they could use
+/// one.
 fn spans(design: &Design, lease: Millis) -> Vec<Millis> {
     let own_time = |op: &Op| op.is_task() || matches!(op, Op::Start | Op::Beat);
     let steps = || {

@@ -1,5 +1,22 @@
-//! The reductions: choices that the search skips. Each has a name, and a comment that says why
-//! skipping loses no violation. All are off when `Options::prunes` is false.
+//! The reductions: rules by which the search of SQL skips a choice.
+//!
+//! A choice may be skipped only if every schedule through it has a twin that is still searched and that
+//! breaks the same guarantees. Each rule below has a name, and a comment that says what the twin is. There
+//! are three sorts of argument:
+//!
+//! - Symmetry: the twin has the names of two actors swapped (`starts_in_order`, `takes_first_free_copy`).
+//! - Independence: nobody else can observe a step, so the twin takes it at one fixed place
+//!   (`follows_begin`, `kills_last`, `eager_retry_steps`).
+//! - Same result: another choice leads to the same place (`resumes_at_once`,
+//!   `cuts_off_a_stopped_statement`, `no_op_trial`).
+//!
+//! `runner.rs` calls `prune` on the choices of each node. It applies `eager_retry_steps` and `no_op_trial`
+//! itself, because those need statements to be run. Every rule is off when `Options::prunes` is false.
+//!
+//! To add a rule, write a function with its argument, call it from `prune`, and put any fact that it needs
+//! about the SQL in `Plan`. If it depends on how a state was reached, that must be part of the node's
+//! fingerprint, as `openers` and `is_ending` are, or the twin may be dropped as a repeat. Then add a design
+//! that exercises it to `tests/corpus/pruning.rs`, which compares end states with and without `--no-prune`.
 
 use super::budget::Budget;
 use super::choice::Choice;
@@ -101,11 +118,12 @@ fn cuts_off_a_stopped_statement(situation: &Situation, choice: &Choice) -> bool 
         .is_some_and(|status| status.stopped.is_some())
 }
 
-/// Silent kills last: after a silent kill, only another silent kill or a restart may follow.
+/// Silent kills last: after a silent kill, only another silent kill, a restart or the drain may follow. A
+/// kill is *silent* if the victim's sessions hold nothing, such as a lock, whose release others could
+/// notice.
 ///
-/// To the other actors, the death of one whose session holds nothing looks like a stall that never
-/// ends, and schedules in which it stalls are tried. Only the drain can tell the two apart, so the
-/// kill can be moved to the end of the schedule.
+/// To the other actors, such a death looks like a stall that never ends. Only the drain can tell the two
+/// apart. So "kill A, then B's steps" has the twin "B's steps, then kill A", which is searched.
 fn kills_last(node: &Node, situation: &Situation, choice: &Choice) -> bool {
     let is_restart = matches!(
         choice.commands[..],
@@ -135,16 +153,17 @@ pub fn is_silent_kill(situation: &Situation, choice: &Choice) -> bool {
 
 /// Late `BEGIN`: a `BEGIN` must be followed by its sender's next step, or by a move of the clock.
 ///
-/// `BEGIN` takes no snapshot and no lock. It only fixes `now()`, so it commutes with every step of
-/// the other actors. A clock move after it matters only if the transaction reads its start time,
-/// which is what `awaits_time` says.
+/// `BEGIN` takes no snapshot and no lock, so "A begins, B steps" has the twin "B steps, A begins". All that
+/// it does is fix `now()`. A clock move after it therefore matters only if the transaction reads its start
+/// time. `awaits_time` says that this holds for all the `openers`, and that the clock can still move.
 fn follows_begin(choice: &Choice, openers: &[(ActorName, Op)], awaits_time: bool) -> bool {
     let Some((first, _)) = openers.first() else {
         return true;
     };
     let is_first = |name: &ActorName| name.worker() == first.worker();
 
-    // Others may begin too, so that all of them see the same time pass.
+    // While the clock can still move, other actors may begin too, so that one move falls inside all their
+    // transactions.
     if choice.passes_time() || choice.opener().is_some() {
         return awaits_time || choice.targets().any(is_first);
     }
@@ -166,11 +185,15 @@ pub fn eager_retry_steps(plan: &Plan, choice: &Choice, sim: &Sim) -> Vec<Command
     actors.map(|name| Command::Step(name, 1)).collect()
 }
 
-/// Stop in a no-op: for a choice that stops inside a statement, the commands that run the statement
-/// whole with every other session disconnected. The stop is skipped if they change nothing.
+/// Stop in a no-op: a statement that would change nothing is not stopped half-way.
 ///
-/// In that case the statement's snapshot holds no row for it to write, however long it is stopped.
-/// This does not hold for `Plan::late_readers`, so their stops are always tried.
+/// For a choice that stops inside a statement, this returns a trial: commands that run the statement whole,
+/// after disconnecting every other session that holds something, so that no lock hides a row. If the trial
+/// changes nothing, the caller skips the stop. The statement's snapshot then holds no row for it to write,
+/// however long it is stopped.
+///
+/// Returns `None` if the stop must be tried anyway. That is so for `Plan::late_readers`, which can learn
+/// something after their snapshot, and wherever the trial cannot be set up.
 pub fn no_op_trial(plan: &Plan, situation: &Situation, choice: &Choice) -> Option<Vec<Command>> {
     let (sender, Some(next)) = choice
         .sender

@@ -1,7 +1,11 @@
 //! Expands nodes on one server: restores a state, makes each choice, and returns the new states.
 //!
-//! Two schedules that reach the same state need only be followed once. A state is the scheduler's
-//! world, every committed row and sequence, and what the open sessions have sent and seen.
+//! Each thread of the pool has one `Runner`. `expand` tries every choice of one node, and `walk` follows
+//! random choices from the start to the end of one schedule. Most guarantees are checked as each step runs.
+//! Those that concern the end of a run, such as `progress`, need the drain. It is run wherever no choice is
+//! left, and (when pruning) once in each state in which every actor is idle or dead.
+//!
+//! Making a choice changes the simulation, so `return_to` must be called before the next one.
 
 use std::sync::Arc;
 
@@ -27,7 +31,7 @@ use crate::postgres::Lab;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 
-/// What trying one node's choices, or one random walk, turned up. Its breaks are not yet blamed on steps.
+/// The result of expanding one node, or of one random walk. Its breaks are not yet blamed on steps.
 #[derive(Default)]
 pub struct RawExpansion {
     pub children: Vec<Node>,
@@ -106,7 +110,9 @@ impl Runner {
             self.try_choice(&visit, choice, &mut expansion).await?;
         }
 
-        // A schedule can end in any state where every actor is idle, so each such state is drained.
+        // Drain where the schedule cannot go on, unless only a reduction's wait (after a `BEGIN` or a
+        // silent kill) has left it without choices. A schedule can also end wherever every actor is idle,
+        // so drain each such state on its first visit.
         let is_last = visit.choices.is_empty() && node.openers.is_empty() && !node.is_ending;
         if is_last
             || (self.plan.options.prunes && is_at_rest && !node.is_revisit && !node.path.is_empty())
@@ -118,6 +124,7 @@ impl Runner {
         Ok(expansion)
     }
 
+    /// Plays one random schedule. The seed and `number` alone decide which, so it can be repeated.
     pub async fn walk(&mut self, number: u64) -> Result<RawExpansion> {
         let mut random = ChaCha8Rng::seed_from_u64(self.plan.options.seed);
         random.set_stream(number);
@@ -164,7 +171,7 @@ impl Runner {
         Ok(())
     }
 
-    /// The run must already be at `node`.
+    /// Saves the state and lists its choices. The run must already be at `node`.
     async fn visit<'a>(&mut self, node: &'a Node) -> Result<Visit<'a>> {
         let checkpoint = self.sim.checkpoint();
         let tables = self.sim.database().tables();

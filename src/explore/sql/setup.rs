@@ -1,5 +1,9 @@
-//! The ways in which a schedule can begin: where its jobs come from, and which faults are present
-//! from the start.
+//! The ways in which a schedule can begin. These are the choices of the root node.
+//!
+//! An ordinary setup combines a source of jobs (a filled queue, or producers), the workers' names
+//! (distinct, or two that share one), and the workers' clocks (right, or one of them skewed). Two more
+//! setups, the poison job and the backlog, need far more steps than the bound allows. They do not branch:
+//! the drain plays each in a single order.
 
 use super::budget::Budget;
 use super::plan::Plan;
@@ -23,11 +27,12 @@ pub fn all(plan: &Plan) -> Vec<InitialSetup> {
     setups
 }
 
-/// A job that kills the workers that take it. The fault budget is too small to use up a job's
-/// attempts, so this setup is how the drain gets to show what happens after the last attempt.
+/// A job that kills the workers that take it. The fault budget is too small to use up a job's attempts, so
+/// only this setup shows what happens after the last attempt.
 ///
-/// The limit may be a literal or a row, or there may be none, which is no flaw. So the job relents in
-/// the end, unless the claim's `:max_attempts` says that there is a limit.
+/// If the claim uses `:max_attempts`, there is a limit, and the job kills every worker. Otherwise a limit
+/// may be hidden in a literal or a row, or there may be none, which is no flaw. The job then stops killing
+/// after `poison_kills` workers, so that a queue that retries for ever can still finish.
 fn poison_job(plan: &Plan) -> Option<InitialSetup> {
     let poison = plan.scenario.design.claim_limits_attempts();
     let job = Command::Enqueue(Enqueue {

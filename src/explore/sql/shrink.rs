@@ -1,4 +1,9 @@
-//! Shrinks a failing schedule until no line can be removed, and confirms it with a fresh run.
+//! Shrinks a failing schedule, and confirms it with a fresh run.
+//!
+//! The main loop asks for this through `Task::Confirm`. The shrinker keeps removing and reordering lines
+//! for as long as the finding still shows, and then rewrites the script to read well. Those trials use the
+//! search's shortcuts, so they prove nothing. The proof is `fresh_run`, which plays the script as a user
+//! would. If the shrunk script does not show the finding there, the original is tried.
 
 use std::sync::Arc;
 
@@ -73,7 +78,8 @@ pub async fn confirm(
     Ok((lab, best))
 }
 
-/// The steps that it takes to break a guarantee: all of them, and those that are left to the drain.
+/// The size of a counterexample: the faults in its script, the steps before the break, and how many of
+/// those steps were taken by the drain.
 #[derive(Clone, Copy)]
 struct Length {
     faults: usize,
@@ -107,7 +113,8 @@ impl Length {
 struct Shrinker<'a> {
     runner: &'a mut Runner,
     finding: Finding,
-    /// Its step is one that another actor overtook. If the break does not need that, the blame moves.
+    /// The finding blames a step only because another actor's commit overtook it. A smaller schedule may
+    /// break the guarantee without that race, and is then accepted although it blames another step.
     is_blamed_on_order: bool,
     best: Vec<Command>,
     length: Option<Length>,

@@ -1,4 +1,7 @@
 //! The facts about a state from which its choices are computed.
+//!
+//! `runner.rs` reads a `Situation` off the simulation once for each node. `choice.rs` and `clock.rs` work
+//! from this plain data and never from the simulation, so `tests.rs` can check them without a database.
 
 use super::budget::Budget;
 use super::plan::Plan;
@@ -20,6 +23,7 @@ pub struct Situation {
     /// The expiries and due times that are not past, in order.
     pub deadlines: Vec<Millis>,
     pub next_timeout: Option<Millis>,
+    /// A database crash is worth trying in this state.
     pub is_exposed_to_crash: bool,
     /// The commands that make a queued job claimable, if none is claimable now.
     pub until_due: Option<Vec<Command>>,

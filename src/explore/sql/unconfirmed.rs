@@ -1,4 +1,8 @@
 //! A violation as the search first sees it, before it is blamed on a step and confirmed.
+//!
+//! While it expands a node, the runner has only the events of the last choice. They say which guarantee
+//! broke, but not which earlier step caused it. So the violation is noted here, and `backend.rs` replays
+//! its path afterwards and calls `identify`.
 
 use crate::check::{self, Finding};
 use crate::explore::path::Path;
