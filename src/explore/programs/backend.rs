@@ -1,4 +1,11 @@
-//! Real programs as a back end of the search.
+//! The search of real programs as a `Backend` of the main loop.
+//!
+//! A node is a whole `Schedule`. Expanding it means playing it, and `expand` then derives its children from
+//! the run's log. The baseline must come first: it watches a healthy run, from which the programs'
+//! statements get their names, and measures how long a stall must last.
+//!
+//! A schedule that the programs do not follow is counted as `unrepeated`, which prevents a pass. The two
+//! exceptions, both in `outcome`, are schedules that were only a guess.
 
 use crate::explore::cell::StatementId;
 use crate::explore::story::on_one_line;
@@ -33,7 +40,8 @@ use crate::util::signals;
 
 /// The deeper schedules are chosen this many at a time, so that what they show can guide the next choice.
 const DEEPER_AT_ONCE: usize = 16;
-/// A schedule stops at the time limit by itself, unless a program never pauses. This much later, it is broken off.
+/// A schedule normally notices the time limit by itself, but cannot while a program never pauses. This long
+/// after the limit, its thread is stopped.
 const OVERTIME: Duration = Duration::from_secs(1);
 
 pub fn explore(
@@ -155,7 +163,8 @@ async fn baseline(lab: Lab, plan: &Plan) -> Result<(Lab, Baseline)> {
     Ok((lab, baseline))
 }
 
-/// A library may look for lost jobs long after their leases end, so the length of a stall is measured.
+/// Sets the length of a long stall, by killing a worker in its job and timing how long another takes to end
+/// that job. The lease alone would not do, because a library may look for lost jobs long after it ends.
 async fn measure_takeover(lab: Lab, plan: &Plan, opening: &[Command]) -> Result<Lab> {
     let (first, second) = (ActorName::nth(0), ActorName::nth(1));
     let death = [
@@ -173,7 +182,8 @@ async fn measure_takeover(lab: Lab, plan: &Plan, opening: &[Command]) -> Result<
     Ok(lab)
 }
 
-/// Plays a schedule, and then the plainest race of its stall, if it has one.
+/// Plays a schedule. If it has a stall, the simplest reversal of that stall is played straight away, and
+/// its breaks are reported first. See `Priority::take_plainest_race`.
 async fn play(
     lab: Lab,
     plan: &Plan,
@@ -212,7 +222,7 @@ fn is_reversal(schedule: &Schedule) -> bool {
     matches!(schedule.purpose, Purpose::Reversal(_))
 }
 
-/// `None` if the time ran out.
+/// The expansion that an attempt amounts to, or `None` if the time ran out.
 fn outcome(plan: &Plan, schedule: &Schedule, attempt: Attempt) -> Option<Expansion<Schedule>> {
     let mut expansion = Expansion {
         children: Vec::new(),
@@ -238,7 +248,8 @@ fn outcome(plan: &Plan, schedule: &Schedule, attempt: Attempt) -> Option<Expansi
             }
         },
     }
-    // A race beyond the bound's depth counts as seen only once its reversal has had a turn.
+    // Most schedules beyond the depth are never played, so a race there counts as seen only once its
+    // reversal has been tried.
     if is_deeper(plan, schedule) {
         expansion.tally.races.seen = races;
         expansion.tally.deeper_schedules = 1;

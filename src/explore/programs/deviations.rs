@@ -1,5 +1,19 @@
-//! The schedules that follow from a run by one more deviation. Each is the same as that run up to
-//! some place, and there has a stall or a fault. Nothing here reads a statement's text.
+//! The schedules that follow from a run by one more deviation.
+//!
+//! `branches` gives a `Branch` for each place in the run, and `Branch::deviations` gives the stalls and
+//! faults that can happen there. Each child repeats the run up to that place, deviates, and then goes on
+//! with the parent's remaining steps. A stall looks like this:
+//!
+//! ```text
+//! enqueue, spawn A, until A sends ...    as in the parent, up to the place
+//! pause A, spawn B                       the deviation
+//! (the others run freely)                a `Step::Settle`
+//! resume A
+//! ```
+//!
+//! A child deviates only after its parent's last deviation. That loses nothing, because the same two
+//! deviations are reached by adding the earlier one first. Nothing here reads a statement's text, so the
+//! search does not depend on how a library words its SQL.
 
 use crate::explore::cell::{Cell, Deviation, StatementId};
 use std::hash::Hash;
@@ -19,8 +33,9 @@ pub struct Branch<'a> {
     pub plan: &'a Plan,
     pub run: &'a Run,
     pub place: Place,
-    /// Who was held while the run passed it.
+    /// Who was stalled when the run passed this place.
     held: &'a Held,
+    /// Whether a deviation here may be skipped when a neighbouring place gives the same result.
     prunes: bool,
 }
 
@@ -72,7 +87,8 @@ impl Branch<'_> {
         &self.run.log[self.place.index]
     }
 
-    /// The statement under which a deviation here is listed. One in a sleep comes before the statement that follows.
+    /// The row for a deviation here, in the table of what was tried. A deviation in a sleep is listed under
+    /// the sender's next statement.
     fn statement_at_hand(&self) -> &Sent {
         let mut later = self.run.log[self.place.index + 1..].iter();
         let next = later.find(|next| next.actor == self.sent().actor && !next.is_continuation);
@@ -89,8 +105,9 @@ impl Branch<'_> {
         &self.run.schedule.steps[self.place.step..]
     }
 
-    /// A schedule that gets as far as this place, and goes on with `steps` and `rest`.
-    /// Returns `None` if the bound has no room for it.
+    /// A schedule that repeats the run up to this place, and goes on with `steps` and then `rest`. `what`
+    /// tells it from the other deviations of the same `kind` here. Returns `None` if the bound has no room
+    /// for it.
     pub fn child(
         &self,
         kind: Kind,
@@ -162,7 +179,8 @@ impl Branch<'_> {
         }
     }
 
-    /// The sender stalls, and someone else comes to run meanwhile.
+    /// The stalls at this place, which differ in who runs meanwhile: other workers, an actor that was
+    /// itself stalled until now, or newly arrived producers or a task.
     fn stalls(&self) -> Vec<Schedule> {
         let (bound, sent) = (&self.plan.options.bound, self.sent());
         let workers = self.new_workers(match sent.is_by_worker() {
@@ -181,6 +199,8 @@ impl Branch<'_> {
         stalls
     }
 
+    /// Pauses the sender, and plays the lines in `others`. The stall outlasts the lease if the bound has an
+    /// expiry left, unless it is for the arrival of a producer or a task.
     fn stall(&self, kind: Kind, others: Vec<Command>, rest: &[Step]) -> Option<Schedule> {
         let (plan, place, mut used) = (self.plan, self.place, self.run.schedule.used);
         let is_long = kind != Kind::Arrival && used.expiries < plan.options.bound.expiries;
@@ -192,7 +212,7 @@ impl Branch<'_> {
             _ if is_long => (plan.long_stall(), SettleUntil::QueueIsDone),
             _ => (plan.short_stall(), SettleUntil::NobodyCanMove),
         };
-        // Which worker joins makes no difference, and which task does.
+        // Workers are interchangeable, so only the producers or the task that arrive become part of the id.
         let helpers = others.iter().filter(|_| kind == Kind::Arrival);
         let what: Vec<_> = helpers.map(Command::to_string).collect();
 
@@ -214,7 +234,8 @@ impl Branch<'_> {
         })
     }
 
-    /// The first of the operations that the sender has sent in a row, with no sleep and nobody else in between.
+    /// The log index at which the sender's current burst of operations began. A burst has no sleep in it,
+    /// and no operation of another actor.
     fn awake_since(&self) -> usize {
         let log = &self.run.log;
         let goes_on = |index: &usize| {
@@ -259,7 +280,8 @@ impl Branch<'_> {
         let rival = self.new_workers(plan.options.bound.workers.into());
 
         let all = [
-            // A worker that dies gets one replacement: at once, once its lease has ended, or under its own name.
+            // A worker that dies gets one replacement: at once, once its lease has ended, or under
+            // its own name.
             (
                 can_be_killed && is_worker,
                 vec![self.fault(Kill), replacement()],
@@ -281,7 +303,8 @@ impl Branch<'_> {
                 vec![self.fault(DropAck)],
             ),
             (is_before, vec![self.fault(Disconnect)]),
-            // A sleeper does not notice that its locks have gone, so another worker comes to take them.
+            // A sleeping worker does not notice that its connection and its locks have gone, so another
+            // worker is started to take them.
             (!is_before, [vec![self.fault(Disconnect)], rival].concat()),
             // A crash loses every connection too, so whoever rules those out has ruled out a crash.
             (
@@ -341,8 +364,9 @@ impl Branch<'_> {
             .collect()
     }
 
-    /// Each choice of producers or of a task that could arrive here. Beside one of their own kind,
-    /// all that the bound has left arrive at once.
+    /// The ways in which producers or a task could arrive here, each as script lines. Normally one arrives.
+    /// If the stalled actor is itself a producer, or runs that task, then all that the bound has left
+    /// arrive together.
     fn helpers(&self) -> Vec<Vec<Command>> {
         let (bound, sent) = (&self.plan.options.bound, self.sent());
         let numbers = |op, used: u8, limit: u8| match sent.runs == Some(op) {
@@ -372,7 +396,7 @@ impl Branch<'_> {
         choices
     }
 
-    /// Counts among the lines that come before this place.
+    /// How many of the script lines before this place are of the given sort.
     fn count_lines(&self, is_counted: impl Fn(&Command) -> bool) -> u8 {
         let script = self.run.script[..self.place.step].iter();
         script.filter(|line| is_counted(line)).count() as u8

@@ -1,8 +1,9 @@
-//! Plays a confirmed finding again, to learn what its story needs.
+//! Plays a confirmed finding twice more, to collect what its story needs. `shrink.rs` calls this.
 //!
-//! The run that confirms a finding sends exactly what the programs send, and so cannot ask the server what
-//! each statement touched. A first run here does ask, which shows the race. A second reads the senders'
-//! stacks, at the statements of that race only.
+//! The run that confirms a finding sends exactly what the programs send, so it cannot ask the server what
+//! each statement touched. The first run here does ask, which shows the statements that raced. The second
+//! also reads the senders' call stacks at just those statements, which gives their lines in the source. If
+//! these runs do not show the finding, it still stands, with a less detailed story.
 
 use super::plan::Plan;
 use super::runner::{Played, play_in_detail};

@@ -1,10 +1,12 @@
-//! A job that always fails, or that kills each worker that takes it. That is one deviation, however
-//! many attempts it takes, and it leads to code that runs only on a job's last attempt.
+//! The schedules in which a job always fails, or kills each worker that takes it. They lead to code that
+//! runs only on a job's last attempt. Each counts as one deviation, however many attempts it takes.
 //!
-//! The lab does not know how many attempts a queue gives. So a first schedule gives every attempt the
-//! same fault, and sees how far it gets. Two more follow from that: one in which the last attempt
-//! has the fault too, and one in which it does not, so that other deviations can be tried there.
-//! A queue that never gives up is not at fault, so after the most attempts the job goes well.
+//! The lab does not know how many attempts a queue gives. So `first_schedules` scripts the same fault for
+//! more attempts than most queues allow, and the attempt that never comes reveals the limit.
+//! `after_counting` then makes two schedules: one in which the last attempt has the fault too, and one in
+//! which it does not, so that other deviations can be tried in it.
+//!
+//! A queue that never gives up is not at fault. Once the scripted faults have run out, its job succeeds.
 
 use super::deviations::Branch;
 use super::order::Kind;
@@ -19,7 +21,8 @@ pub const MAX_FAILURES: usize = 26;
 /// Each kill starts another process, so there are fewer.
 pub const MAX_KILLS: usize = 6;
 
-/// For the plain run of the first set-up. The fault comes at the last operation of the job's work.
+/// The schedules that count a job's attempts: one with failures, and one with kills. `branches` are those
+/// of the first set-up's undisturbed run. The fault comes at the last operation of the job's work.
 pub fn first_schedules(branches: &[Branch]) -> Vec<Schedule> {
     let is_work = |branch: &&Branch| branch.place.site == Site::Before && branch.is_work();
     let mut work = branches.iter().filter(is_work);
@@ -74,7 +77,8 @@ pub fn first_schedules(branches: &[Branch]) -> Vec<Schedule> {
         .collect()
 }
 
-/// What follows if `schedule` counts attempts, and the one that begins at the step `missed` never came.
+/// The schedules to play once the attempt that begins at step `missed` has failed to come. Returns `None`
+/// if `schedule` does not count attempts, or if it went wrong at some other step.
 pub fn after_counting(schedule: &Schedule, missed: usize) -> Option<Vec<Schedule>> {
     let Purpose::CountAttempts(starts) = &schedule.purpose else {
         return None;

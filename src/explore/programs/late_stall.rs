@@ -1,5 +1,12 @@
-//! A stall that a server timeout cuts short can still span the end of a lease, if it begins late enough.
-//! So the worker first waits outside its transaction, where no timeout runs, until its lease has almost ended.
+//! A second try at a stall that a server timeout cut short.
+//!
+//! Suppose that the lease is 30 s and `idle_in_transaction_session_timeout` is 5 s. A long stall inside a
+//! transaction is then harmless, because the server ends the transaction. But a stall of 4 s can still span
+//! the end of the lease, if it begins late enough. So in the second try, the worker first waits outside its
+//! transaction, where no timeout runs, until its lease has almost ended.
+//!
+//! `LateStall::before` prepares those lines when the stall is first scheduled, and `instead_of` uses them
+//! if its run shows a timeout.
 
 use super::locate;
 use super::schedule::{LateStall, Purpose, Run, Schedule, Step, lines};
@@ -13,7 +20,8 @@ use crate::util::digest::Digest;
 const MARGIN: Millis = Millis(50);
 
 impl LateStall {
-    /// For the statement at `index` in the log, which was sent during `step`.
+    /// Prepares a late stall at the statement at `index` in the log, which was sent during `step`. Returns
+    /// `None` if the sender has no lease with time left to wait.
     pub fn before(run: &Run, step: usize, index: usize) -> Option<Self> {
         let (log, start) = (&run.log, run.sent_in(step).start);
         let sent = &log[index];
@@ -51,7 +59,8 @@ impl LateStall {
     }
 }
 
-/// The same stall at the end of the lease, and over just before the timeout, if one struck.
+/// If a server timeout struck the stalled actor in `run`, returns the same stall moved to the end of the
+/// lease, and shortened so that it ends just before the timeout.
 pub fn instead_of(run: &Run, events: &[Event]) -> Option<Schedule> {
     let stall = &run.schedule;
     let Purpose::Stall(LateStall { actor, approach }) = &stall.purpose else {

@@ -1,11 +1,15 @@
-//! The script lines that bring a new run to the place where an earlier one sent some statement.
+//! Writes the script lines that bring a new run to the place where an earlier run sent some statement.
+//!
+//! A child schedule must repeat its parent up to the place where it deviates, but the parent's programs ran
+//! freely there. So the place is described by lines such as `until A sends ...`, one for each time that A
+//! sent that statement. `runner.rs` checks that the jobs are then as they were in the parent.
 
 use super::schedule::Run;
 use crate::engine::proxied::Sent;
 use crate::format::scenario::Command;
 use crate::model::{Millis, Op};
 
-/// A statement that came more often than this is found from a later starting point.
+/// The most `until` lines in a row. A statement that was sent more often is counted from a later point.
 const MAX_REPEATS: usize = 2;
 
 /// The script of `run` before this step, and then the lines that lead to this entry of its log.
@@ -16,10 +20,11 @@ pub fn script_to(run: &Run, step: usize, index: usize) -> Vec<Command> {
     [&run.script[..step], &lines_to(&sent, run.began(step))].concat()
 }
 
-/// `sent` holds all that was sent since the time `began`, and ends with the statement that is meant.
+/// `sent` holds all that was sent since the time `began`, and ends with the statement to be reached.
 ///
-/// Programs add chance to their timers, so a count of polls or a time may not repeat. The lines
-/// therefore go by statements where they can, else by the end of a lease, and only else by the clock.
+/// Programs add jitter to their timers, so neither the number of polls nor an exact time is sure to repeat.
+/// The lines therefore count from the last change to a job where they can, or else from the end of a lease.
+/// Only as a last resort do they wait for the time at which the statement was sent.
 fn lines_to(sent: &[&Sent], began: Millis) -> Vec<Command> {
     let Some((target, earlier)) = sent.split_last() else {
         return Vec::new();

@@ -1,8 +1,10 @@
-//! The order in which schedules are played.
+//! Decides the order in which schedules are played, and which of the deeper ones are played at all.
 //!
-//! Within the bound's depth every schedule is played, so the order decides only how soon a flaw is
-//! found. Beyond that depth a fixed number are played, so there it decides which. In both, the order
-//! follows from the logs alone, and never from the machine's speed.
+//! `priority` rates a schedule when it is created, and `Queued::admit` turns that into a place in the
+//! frontier. Within the bound's depth every schedule is played, so the order decides only how soon a flaw
+//! is found. Beyond that depth only `Bound::deeper_schedules` are played, and the rest are dropped.
+//!
+//! The order follows from the logs alone, so what a pass covers does not depend on the machine's speed.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,7 +16,8 @@ use crate::explore::bound::Bound;
 use crate::model::Op;
 use crate::util::digest::Digest;
 
-/// How many schedules of each of the two best novelties are played early, and at which [`Priority::turn`].
+/// Up to this many deeper schedules of each of the two best `Novelty` values are played early, among those
+/// within the depth. `EARLY_TURN` is the [`Priority::turn`] that they get.
 const EARLY_PER_NOVELTY: u32 = 16;
 const EARLY_TURN: u32 = 3;
 
@@ -32,7 +35,7 @@ pub enum Kind {
     EveryAttempt,
 }
 
-/// For a deviation at `place` in `run`. `what` tells it from the others that can come there.
+/// Rates a deviation at `place` in `run`. `what` tells it from the other deviations that can happen there.
 pub fn priority(kind: Kind, what: Digest, run: &Run, place: Place, used: Used) -> Priority {
     let sent = &run.log[place.index];
     let (before, op) = (sent.before, sent.transaction.op);
@@ -77,7 +80,9 @@ pub fn priority(kind: Kind, what: Digest, run: &Run, place: Place, used: Used) -
 /// What has been queued and played so far.
 #[derive(Default)]
 pub struct Queued {
+    /// The id of every schedule seen, so that one reached in two ways is played once.
     ids: HashSet<Digest>,
+    /// Every `Priority::deviation` and `Priority::pair` seen, from which a schedule's novelty follows.
     tried: HashSet<Digest>,
     /// The best schedules beyond the bound's depth, and no more than can still be played.
     deeper: BTreeMap<(Novelty, u8, u32, usize), Schedule>,
@@ -113,8 +118,8 @@ impl Queued {
             return Some(rank(deviations, turn));
         }
 
-        // A few of the best would be played in any case, and they find more than the last schedules
-        // within the depth do. So they go ahead of those.
+        // The best deeper schedules will be played in any case, and they find more flaws than the least
+        // promising ones within the depth. So a few of them go ahead of those.
         let is_among_best = deviations == bound.depth + 1
             && priority.novelty <= Novelty::TwoHolders
             && priority.promise <= Promise::NearJob;
@@ -134,13 +139,15 @@ impl Queued {
         None
     }
 
+    /// Drops the worst waiting schedule if more are waiting than can still be played.
     fn make_room(&mut self, bound: &Bound) {
         if self.deeper.len() as u32 + self.deeper_played > bound.deeper_schedules {
             self.deeper.pop_last();
         }
     }
 
-    /// The next few schedules beyond the bound's depth. Their runs may bring better ones than those that wait.
+    /// The next few schedules beyond the bound's depth. Their runs may bring better ones than those
+    /// that wait.
     pub fn next_deeper(&mut self, count: usize, bound: &Bound) -> Vec<(Rank, Schedule)> {
         let depth = u32::from(bound.depth) + 1;
         let rank = Rank {

@@ -1,15 +1,16 @@
-//! A stall that a program's own timeout turns into a harmless error.
+//! A second try at a stall that the program's own timeout made harmless.
 //!
-//! A worker with a timeout of five seconds on its last transaction wakes from a long stall, gives that
-//! transaction up, and so never makes its stale write. But the stall could have come a moment sooner,
-//! before the timeout was set. The lab cannot stop a program there. So it plays the stall again as a
-//! suspension, in which the program's timers stand still, as they also do in a suspended virtual machine.
+//! Take a worker with a timeout of five seconds on its last transaction. It wakes from a long stall, gives
+//! that transaction up, and so never makes its stale write. But the stall could have come a moment sooner,
+//! before the timeout was set, and the lab cannot stop a program there. So it plays the stall again as a
+//! suspension, in which the program's timers stand still, as they do in a suspended virtual machine.
 
 use super::schedule::{Held, Purpose, Run, Schedule, Step};
 use crate::format::scenario::{ActorFault, Command};
 use crate::util::digest::Digest;
 
-/// Call for a run in which a job was taken over, and yet nobody tried a stale write.
+/// The schedule of `run` with `suspend` in place of `pause`, if it stalled a worker that may have had a
+/// job. Call it for a run in which a job was taken over, and yet nobody tried a stale write.
 pub fn suspension_instead_of(run: &Run) -> Option<Schedule> {
     let stall = &run.schedule;
     let (settle, actor) = run.free_steps().find_map(|(step, held)| match held {

@@ -1,8 +1,10 @@
-//! The places in a run at which an actor can be stalled or meet a fault: before each operation,
-//! inside it, and in the sleep that follows it.
+//! The places in a run at which an actor can be stalled or meet a fault: before each operation, inside it,
+//! and in the sleep that follows it. `deviations.rs` builds its schedules on these.
 //!
-//! Two places next to each other can be equal for a stall, or for a kill. Each field that says so
-//! also says why nothing is lost by trying only the first of them.
+//! Two neighbouring places can be equivalent. If A sends a statement that touches no table, then stalling A
+//! before it or after it looks the same to everyone else. One of the two is marked with `has_equal_stall`
+//! or `has_equal_kill`, and is skipped when the search prunes. The comments on those fields say why that
+//! loses nothing. A place must be marked only if its neighbour is itself searched, or is marked in turn.
 
 use super::repeats;
 use super::schedule::Run;
@@ -10,7 +12,7 @@ use crate::engine::proxied::{Access, Sent};
 use crate::explore::bound::MAX_STOP_POINTS;
 use crate::model::Stop;
 
-/// Where the sender of an operation stands.
+/// Where an actor stands, relative to one of its operations.
 #[derive(Debug, Clone, Copy, PartialEq, Hash)]
 pub enum Site {
     Before,
@@ -21,16 +23,17 @@ pub enum Site {
 
 #[derive(Clone, Copy)]
 pub struct Place {
-    /// The step of the schedule, and the operation's place in the log.
+    /// The index of the schedule's step in which the operation was sent.
     pub step: usize,
+    /// The operation's index in the log.
     pub index: usize,
     pub site: Site,
-    /// What its sender did between a neighbouring place and this one conflicts with nothing, as it
-    /// touches nothing. So it can be swapped with all that others do during a stall, and a stall here
-    /// equals a stall there.
+    /// A stall here has the same result as a stall at a neighbouring place. What the sender does between
+    /// the two places conflicts with nothing, so it makes no difference whether the others run before or
+    /// after it.
     pub has_equal_stall: bool,
-    /// Since the last place, its sender has only done things that die with it, and nobody else has
-    /// done anything. So a kill here equals a kill there.
+    /// A kill here has the same result as a kill at the previous place. In between, the sender has
+    /// committed no write, so all that it did is undone by its death, and nobody else has done anything.
     pub has_equal_kill: bool,
     /// It is the first place after its sender committed a write.
     pub follows_commit: bool,
@@ -66,13 +69,15 @@ pub fn in_step(run: &Run, step: usize, folds_repeats: bool) -> Vec<Place> {
         let awake_since = previous.map(|previous| &log[previous]);
         let awake_since = awake_since.filter(|previous| !sent.follows_sleep_since(previous));
         places.push(Place {
-            // A `BEGIN` in between fixes the time that `now()` gives.
+            // The previous operation touched nothing, and no sleep followed it. A `BEGIN` does not qualify,
+            // because it fixes the time that `now()` gives.
             has_equal_stall: adjacent.is_some_and(|previous| {
                 previous.footprint.is_empty()
                     && awake_since.is_some()
                     && previous.is_in_transaction == sent.is_in_transaction
             }),
-            // After a sleep, the place in that sleep is the last one.
+            // If the sender has slept since its previous operation, the previous place is in that sleep,
+            // and so already comes after any write. No lease may have ended in between.
             has_equal_kill: adjacent.is_some_and(|previous| {
                 (awake_since.is_none() || !previous.footprint.has(Access::Write))
                     && previous.before.last_deadline == sent.before.last_deadline
@@ -86,7 +91,8 @@ pub fn in_step(run: &Run, step: usize, folds_repeats: bool) -> Vec<Place> {
                 has_equal_stall: match stop {
                     Stop::Write(1) => sent.reads_before_write.is_empty(),
                     Stop::Write(_) => false,
-                    // A commit with nothing to commit and no lock to free: this is the place after it.
+                    // With nothing to commit and no lock to free, a stall before the commit equals a stall
+                    // at the next place.
                     Stop::Commit => {
                         !sent.footprint.has(Access::Lock) && has_place_after(sent, next)
                     }
@@ -106,7 +112,7 @@ pub fn in_step(run: &Run, step: usize, folds_repeats: bool) -> Vec<Place> {
     places
 }
 
-/// `next` is its sender's next operation.
+/// Whether the sender sleeps after `sent`. `next` is its next operation, if it has one.
 fn sleeps_after(sent: &Sent, next: Option<&Sent>) -> bool {
     next.map_or(lives_on_after(sent), |next| {
         next.follows_sleep_since(sent) && !next.is_continuation
@@ -117,7 +123,8 @@ fn has_place_after(sent: &Sent, next: Option<&Sent>) -> bool {
     next.is_some() || lives_on_after(sent)
 }
 
-/// For the last operation of its sender. A producer or a task has then ended, and so may a worker that was told to stop.
+/// Whether the sender is still running after `sent`, its last operation in the log. A producer or a task
+/// has ended by then, and a worker that was told to stop may have too.
 fn lives_on_after(sent: &Sent) -> bool {
     sent.is_by_worker() && !sent.is_followed_by_exit
 }

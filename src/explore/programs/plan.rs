@@ -1,4 +1,8 @@
-//! The options, and the facts about the programs, that all threads of a search share.
+//! The options and the facts about the programs that all the threads of a search share.
+//!
+//! Little is known of a program before it runs. The baseline fills in `healthy` and `long_stall` before any
+//! schedule is played. `statements` and `sources` are filled as they are needed, and serve only to describe
+//! statements to the user.
 
 use crate::engine::proxied::Sent;
 use std::collections::BTreeSet;
@@ -27,8 +31,9 @@ pub struct Plan {
     pub needs: String,
     /// When the time limit is reached.
     pub deadline: Instant,
-    /// These two are learnt before the search begins.
+    /// The baseline's run with one healthy worker.
     pub healthy: OnceLock<Arc<HealthyRun>>,
+    /// Measured by the baseline, if a dead worker's job was taken over there.
     pub long_stall: OnceLock<Millis>,
     /// The first use of each statement that any run has sent.
     pub statements: Mutex<Vec<Sent>>,
@@ -87,8 +92,11 @@ impl Plan {
         })
     }
 
-    /// Whether a schedule with this many deviations is left out if it equals another. Two equal schedules
-    /// need not have equal places for a further deviation, so this holds only where the bound has none left.
+    /// Whether a schedule with this many deviations may be left out because an equivalent one is played.
+    ///
+    /// Two equivalent schedules end alike, but need not offer the same places for a further deviation.
+    /// Dropping one could therefore lose its children. So nothing is pruned while the depth has room for
+    /// another deviation. Beyond the depth the search only samples, and promises nothing.
     pub fn prunes(&self, deviations: u8) -> bool {
         self.options.prunes && deviations >= self.options.bound.depth
     }

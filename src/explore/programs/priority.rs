@@ -1,4 +1,8 @@
-//! How promising a schedule is. `order.rs` works that out, and plays schedules by it.
+//! The ratings by which `order.rs` sorts schedules.
+//!
+//! `Promise` says how likely a schedule is to show a flaw, and orders those with the same number of
+//! deviations. `Novelty` says what it tries for the first time, and chooses among those beyond the bound's
+//! depth. Both are heuristics. A poor rating delays a schedule within the depth, but never drops it.
 
 use crate::util::digest::Digest;
 
@@ -14,25 +18,28 @@ pub enum Promise {
     NearJob,
     /// A deviation at another write, as to a table of locks.
     NearWrite,
-    /// A slow statement, or a producer or a task that arrives, at one of those two.
+    /// A slow statement, or the arrival of a producer or a task, at a `NearJob` or `NearWrite` place.
     Arrival,
+    /// Any other reversal of a stall near a job.
     OtherRaceNearJob,
     /// A deviation at an idle poll, or in the start-up.
     Idle,
+    /// A reversal of one of the less promising stalls.
     OtherRace,
 }
 
 /// For a schedule beyond the bound's depth: what it tries for the first time.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Novelty {
-    /// A statement that only a deviation brings out, as in a rescue or in a job's last attempt.
+    /// This deviation has not been tried at this statement. Usually the statement is one that only an
+    /// earlier deviation brings out, as in a rescue or in a job's last attempt.
     #[default]
     Statement,
     /// Two workers that believe that they hold a job, each stalled while the other runs.
     TwoHolders,
-    /// Another order in one of those two.
+    /// A reversal of a `Statement` or `TwoHolders` schedule.
     Reversal,
-    /// A known statement, after another kind of deviation than before.
+    /// This deviation has been tried at this statement, but not after the same earlier deviation.
     Pair,
     None,
 }
@@ -41,20 +48,21 @@ pub enum Novelty {
 pub struct Priority {
     pub promise: Promise,
     pub novelty: Novelty,
-    /// Its last deviation and the statement that it is at, whatever came before.
+    /// A digest of the schedule's last deviation and of the statement at which it happens.
     pub deviation: Digest,
-    /// The same, with the deviation before it.
+    /// A digest of `deviation` together with the deviation before it.
     pub pair: Digest,
     pub has_two_holders: bool,
     /// The same deviation has been tried at the same statement, in another set-up or for another job.
     pub is_second_try: bool,
     pub is_reversal: bool,
+    /// It was played straight after its parent, and so must not be queued.
     pub is_played: bool,
 }
 
 impl Priority {
-    /// Its place among the schedules with as many deviations. A second try waits for the first tries
-    /// that are nearly as promising.
+    /// The schedule's position among those with as many deviations; lower goes first. A second try is put
+    /// back, behind first tries that are somewhat less promising.
     pub fn turn(self) -> u32 {
         let first_try = match self.promise {
             Promise::StallInWork | Promise::PlainestRace => return 0,
@@ -68,15 +76,18 @@ impl Priority {
         first_try + 4 * u32::from(self.is_second_try)
     }
 
-    /// Whether this is a stall's plainest race, which is not queued but played at once. The run of the
-    /// whole stall has only shown where the other actor writes. It is reported after this one, since
-    /// a long stall can hide the race, or make a longer story of it.
+    /// If this is the simplest reversal of a stall, marks it as played and returns true. The caller must
+    /// then play it at once.
+    ///
+    /// That reversal is "A reads, B writes, A goes on". The full stall had to be played first, to learn
+    /// where B writes. But a long stall can hide the race, or make a longer story of it, so the reversal's
+    /// breaks are reported ahead of the stall's.
     pub fn take_plainest_race(&mut self) -> bool {
         self.is_played = self.promise == Promise::PlainestRace;
         self.is_played
     }
 
-    /// For a schedule that ends this one's stall sooner.
+    /// The priority of a reversal of this schedule's stall.
     pub fn of_reversal(self, is_plainest: bool) -> Self {
         Self {
             promise: match self.promise {

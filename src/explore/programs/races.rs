@@ -1,8 +1,13 @@
-//! The races of a run: the pairs of operations whose order could have been different, and matters.
+//! Finds the races in a log: the pairs of operations whose order could have been different, and matters.
+//!
+//! `reversals.rs` plays the other order of each race, and of nothing else. So a pair that is wrongly left
+//! out here can hide a flaw, while one too many only costs a run. Footprints err on the safe side: they
+//! name whole tables and not rows, and one that could not be measured conflicts with any that touches
+//! something.
 
 use crate::engine::proxied::Sent;
 
-/// Two places in a log.
+/// The log indexes of two conflicting operations.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Race {
     pub first: usize,

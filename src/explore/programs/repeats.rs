@@ -1,9 +1,13 @@
-//! Finds the operations of a log that only repeat an idle loop.
+//! Finds the operations of a log that only repeat an idle loop. `places.rs` and `reversals.rs` skip those.
 //!
-//! A worker polls and sends heartbeats for ever, so a search must stop somewhere. This is part of its
-//! bound: a loop is searched in its first round, and again after anything that could make the next
-//! round different. That is a change to a job, the end of a lease, another number of rows, or a write
-//! by another actor to something that the loop touches. A write that is itself a repeat does not count.
+//! A worker polls and sends heartbeats for ever, so a search must stop somewhere. A loop is searched in its
+//! first round, and again after anything that could make the next round different: a change to a job, the
+//! end of a lease, a different number of rows in the answer, or another actor's write to something that the
+//! loop touches. A write that is itself a repeat does not count, or two heartbeats would keep each other
+//! new.
+//!
+//! This is part of the bound, and not a lossless reduction. It misses a flaw that shows only in a later
+//! round, as in a program that counts its polls, or at the fourth row of a loop over rows.
 
 use std::collections::{HashMap, HashSet};
 
@@ -47,8 +51,9 @@ pub fn are_new(log: &[Sent]) -> Vec<bool> {
         let is_same_round = |earlier: &&Sent| {
             let has_slept = sent.follows_sleep_since(earlier);
             let is_identical = earlier.answer == *answer;
-            // A poll often holds the time, and so is never identical. A statement that is sent twice
-            // with no sleep in between may be a second look, unless it is a poll.
+            // A poll often has the current time among its values, so after a sleep it is a repeat even if
+            // it is not identical. With no sleep in between, an identical statement may be a deliberate
+            // second check, and so is a repeat only if it is a poll.
             has_slept && (sent.is_routine || is_identical) || sent.is_routine && is_identical
         };
         let is_new = earlier.len() < MAX_ROUNDS && !earlier.iter().any(is_same_round);

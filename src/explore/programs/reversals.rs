@@ -1,12 +1,21 @@
-//! Turns races round, by ending a stall sooner.
+//! Plays the other order of each race, by ending a stall sooner.
 //!
-//! A stall is first played at its full length, so all that the others do comes before the stalled
-//! actor's next operations. Ending it just before one of their operations reverses the races of that
-//! operation. If the operation has none, the schedule equals the one that ends the stall just after
-//! it, and is left out. Woken sooner, the actor may do other things than before. So the run of each
-//! reversal is looked at again, for races with the operations that are still inside the stall.
+//! A stall is first played at its full length, so all that the others do comes before the stalled actor's
+//! next operation. Ending it just before one of their operations lets the stalled actor go first:
 //!
-//! Time counts as one more operation: where a lease ends during a stall, the stall is also ended before that.
+//! ```text
+//! full stall    A pauses   B1  B2  B3   A resumes: A1
+//! reversal      A pauses   B1           A resumes: A1   B2  B3
+//! ```
+//!
+//! The reversal before B2 is played only if B2 conflicts with something that is sent after the stall. If it
+//! does not, swapping them changes nothing, and the schedule equals the one that ends the stall just after
+//! B2.
+//!
+//! An actor that wakes sooner may take another branch, and send operations that the full run never showed.
+//! So the run of each reversal is checked again for races with the operations still inside the stall.
+//!
+//! Time counts as one more operation: if a lease ends during a stall, the stall is also ended before that.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -25,10 +34,12 @@ struct Stall<'a> {
     run: &'a Arc<Run>,
     step: usize,
     held: &'a Held,
-    /// The places in the log of the operations in it, but for repeats.
+    /// The log indexes of the operations sent during the stall, without the repeats of idle loops.
     operations: Vec<usize>,
 }
 
+/// The reversals of the stalls in `run`. If `run` is itself a reversal, also those that its log newly calls
+/// for.
 pub fn of(plan: &Plan, run: &Arc<Run>) -> Vec<Schedule> {
     let prunes = plan.prunes(run.schedule.used.deviations());
     let mut reversals = Vec::new();
@@ -74,19 +85,23 @@ impl<'a> Stall<'a> {
         }
     }
 
-    /// `later` is all that was sent after the stall, in a run that ended it before the entry `end`.
+    /// A reversal for each operation in the stall, before the log index `end`, that races with one in
+    /// `later`. `later` is all that was sent after the stall, in a run that ended it at `end`.
     fn reverse_races(&self, end: usize, later: &[Sent]) -> Vec<Schedule> {
         let inside = &self.operations[..self.operations.partition_point(|index| *index < end)];
         let mut log: Vec<&Sent> = inside.iter().map(|index| &self.run.log[*index]).collect();
 
-        // A later operation adds nothing if one just like it is there already.
+        // Races depend only on the connection and the footprint, so one later operation of each sort is
+        // enough.
         let mut known = HashSet::new();
         let is_first = |sent: &&'_ Sent| {
             known.insert(Digest::of((&sent.actor, sent.connection, &sent.footprint)))
         };
         log.extend(later.iter().filter(is_first));
 
-        // The end of a stall moves the held operations, and whatever those set off in a third actor.
+        // Ending the stall sooner moves the held operations forward, and with them whatever they set off in
+        // a third actor. It cannot swap two operations of one actor, unless just one of its statements was
+        // held.
         let is_moved = |first: &Sent, second: &Sent| {
             first.actor != second.actor || *self.held == Held::StatementOf(first.actor.clone())
         };
@@ -99,9 +114,10 @@ impl<'a> Stall<'a> {
         self.end_before(&Vec::from_iter(raced))
     }
 
+    /// For each of these log indexes, a schedule that ends the stall just before that operation.
     fn end_before(&self, operations: &[usize]) -> Vec<Schedule> {
-        // "A reads, B writes, A goes on": the stall ends as soon as another actor has changed a job,
-        // or else as soon as it has written anything.
+        // The simplest race is "A reads, B writes, A goes on". It is the first of these reversals after
+        // another actor has changed a job or, if none does, has written anything.
         let log = &self.run.log;
         let first = |is_wanted: &dyn Fn(&Sent) -> bool| {
             self.operations

@@ -1,4 +1,11 @@
-//! Plays schedules on one server.
+//! Plays one schedule of real programs on one server, from its start to the end of the drain.
+//!
+//! The search uses `play_with_retries`, which keeps a log with footprints. Shrinking and confirming use
+//! `play_script`, and `explain.rs` uses `play_in_detail`.
+//!
+//! Real programs do not always act the same way twice. If a script line waits for a statement that never
+//! comes, or the jobs differ from the parent's at the branching point, the attempt is `Unrepeated`. Its
+//! events are not used, because the run was not the schedule that was asked for.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,14 +25,15 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
-/// How often a schedule is tried before it counts as not reproduced. Programs add chance to their timers.
+/// How often a schedule is tried before it counts as not reproduced. Programs add jitter to their timers,
+/// so another try may succeed.
 const MAX_TRIES: u32 = 5;
 
 pub struct Played {
     pub run: Arc<Run>,
     pub events: Vec<Event>,
     pub checker: Checker,
-    /// A digest of every row at the end.
+    /// A digest of every row at the end, and of the guarantees that broke.
     pub end_state: Digest,
     pub details: Option<Details>,
 }
@@ -37,6 +45,7 @@ pub enum Attempt {
     OutOfTime,
 }
 
+/// How the programs' processes are started.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {
     /// As a copy of a process that has already loaded, where that is possible.
@@ -50,11 +59,13 @@ pub enum Start {
 enum Keeps<'a> {
     Nothing,
     Log,
-    /// The log, the details of each statement, and the stacks of these ones.
+    /// The log, the details of each statement, and the call stacks at the statements given by sender and
+    /// shape.
     Details(&'a [(ActorName, String)]),
 }
 
-/// Tries until the schedule repeats. The last try starts its programs afresh, in case that is why not.
+/// Plays a schedule until the programs follow it, up to `MAX_TRIES` times. The last try uses fresh
+/// processes, in case the copied ones were the trouble.
 pub async fn play_with_retries(
     mut lab: Lab,
     plan: &Plan,
@@ -191,7 +202,8 @@ async fn follow(run: &mut RealRun, schedule: &Schedule, limit: Limit) -> Result<
             Step::Settle(..) => Command::Wait(run.now() - began, None),
         });
 
-        // A fault for an actor that has ended meanwhile changes nothing, as the end of its stall does not.
+        // Only a line that waited in vain means that the schedule was not followed. A fault or a `resume`
+        // for an actor that has already exited does nothing, and is no reason to give up.
         let new = run.take_events();
         let is_miss = |event: &&Event| matches!(event.kind, EventKind::BarrierMissed { .. });
         if let Some(missed) = new.iter().find(is_miss) {

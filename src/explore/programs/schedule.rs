@@ -1,4 +1,9 @@
-//! A schedule that is yet to be played.
+//! A schedule of real programs before it is played (`Schedule`), and after (`Run`).
+//!
+//! A schedule is a list of steps. A step is either a script line, or a `Settle`, in which the programs run
+//! freely for a while. The drain follows the last step, and is addressed as one more step. Children branch
+//! off only where the programs ran freely, and a child replaces the part before its branching point with
+//! script lines that lead there (`locate.rs`).
 
 use crate::explore::cell::Cell;
 use std::ops::Range;
@@ -13,15 +18,17 @@ use crate::util::digest::Digest;
 #[derive(Clone, Default)]
 pub struct Schedule {
     pub steps: Vec<Step>,
-    /// How many of the steps are settled. Its children deviate later: in a `Settle`, or in the drain.
+    /// How many leading steps its children must keep. They deviate later: in a `Settle`, or in the drain.
     pub fixed: usize,
-    /// After this many steps the jobs must be as they were in its parent, or it has not repeated.
+    /// A number of steps, and the digest of the jobs that the parent had at that point. If the jobs differ,
+    /// the programs have not repeated the parent's run.
     pub expected: Option<(usize, Digest)>,
     pub used: Used,
-    /// Its set-up and its deviations. Two schedules with the same id are the same.
+    /// A digest of its set-up and its deviations. Of two schedules with the same id, only one is played.
     pub id: Digest,
-    /// Its id if its last stall ends before anyone else has moved. The newcomers then start when the
-    /// stalled actor next sleeps, so this is the same for all the places between two of its sleeps.
+    /// The id for the reversal that ends this schedule's stall before anyone else has moved. The actors
+    /// that the stall brought in then start only when the stalled actor next sleeps. So that reversal is
+    /// the same run for all the places between two sleeps, and sharing an id has it played once.
     pub id_without_stall: Option<Digest>,
     pub priority: Priority,
     /// Its last deviation, for the table of what was tried.
@@ -34,18 +41,20 @@ pub struct Schedule {
 pub enum Purpose {
     /// The first starting set-up: the jobs and one worker. Only here does a job always fail.
     FirstSetup,
-    /// A starting set-up whose last step leaves things just as another set-up begins. Its drain is
-    /// therefore that other set-up, and gets its deviations there.
+    /// A set-up whose last step leaves things just as another set-up begins. No deviations are added in its
+    /// drain, because the other set-up covers them.
     SetupThatJoinsAnother,
     #[default]
     Other,
     /// A stall, with what to try instead if a server timeout ends it. See `late_stall.rs`.
     Stall(LateStall),
-    /// That other try. Nothing says that the programs can follow it, so it is no gap if they do not.
+    /// The second try at such a stall. It is only a guess that the programs can follow it, so their failing
+    /// to does not prevent a pass.
     LateStall,
     /// It ends a stall sooner than the run that it comes from. See `reversals.rs`.
     Reversal(Reversal),
-    /// It gives every attempt of a job the same fault. Each attempt's steps begin at one of these.
+    /// It gives every attempt of a job the same fault, and holds the index of each attempt's first step.
+    /// See `last_attempt.rs`.
     CountAttempts(Vec<usize>),
     /// Its steps lead to a job's last attempt, or through the fault in that attempt.
     LastAttempt,
@@ -63,7 +72,7 @@ pub struct Reversal {
     /// The run in which the stall had its full length, and the step that the stall was.
     pub run: Arc<Run>,
     pub step: usize,
-    /// The stall now ends before this entry of that run's log.
+    /// The reversal ends the stall before this entry of that run's log.
     pub end: usize,
 }
 
@@ -88,8 +97,9 @@ pub enum Held {
 pub struct Used {
     pub faults: u8,
     pub interruptions: u8,
-    /// The interruptions that outlast a lease, and those inside a statement.
+    /// The interruptions that outlast a lease.
     pub expiries: u8,
+    /// The interruptions that are inside a statement.
     pub stops: u8,
 }
 

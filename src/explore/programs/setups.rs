@@ -1,7 +1,8 @@
-//! The starting set-ups: how many jobs are waiting, and who begins. Each is a schedule with no deviation.
+//! The set-ups from which the search of programs starts: how many jobs are waiting, and who begins. Each is
+//! a schedule with no deviation, and together they are the roots of the search.
 //!
-//! Most have one actor. The others arrive when it is stalled: a worker, a producer or any task. So
-//! each kind of actor is stalled in some set-up, and each kind runs during that stall.
+//! Most begin with one actor. The others (a worker, a producer or a task) arrive when a deviation stalls
+//! it. So each kind of actor is stalled in some set-up, and each kind gets to run during that stall.
 
 use super::plan::{Plan, enqueue, producer, task_run};
 use super::schedule::{Held, Purpose, Schedule, Step, lines};
@@ -41,7 +42,9 @@ pub fn all(plan: &Plan) -> Vec<Schedule> {
         setups.push(plain(vec![enqueue(bound.jobs + 1), worker.clone()]));
         setups.push(plain(vec![worker.clone()]));
 
-        // `enqueue` runs the same producer, so these two end as the set-ups with one worker begin.
+        // A producer on an empty queue, and one beside the first jobs. The `enqueue` line runs that same
+        // producer, so once it is done, the state may be the one in which a set-up above begins. What
+        // follows is then searched only there.
         for (start, joins) in [(vec![], bound.jobs == 1), (vec![jobs.clone()], true)] {
             let mut setup = then_a_worker([start, vec![submit(None)]].concat());
             if joins && plan.options.prunes {

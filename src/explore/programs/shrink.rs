@@ -1,7 +1,10 @@
-//! Shrinks a failing schedule of real programs, and confirms it with fresh processes.
+//! Shrinks a failing schedule of real programs, and confirms it with freshly started processes.
 //!
-//! It already has the fewest deviations that show the finding, and each try costs a whole run. So
-//! only what its set-up brought along is taken away: actors, jobs, and the lines after the break.
+//! Schedules with few deviations are played first, and each trial costs a whole run. So shrinking tries
+//! only a few large cuts: a whole actor, one of the jobs, and the lines after the break.
+//!
+//! A finding that the design does not allow is reported only if fresh processes show it, with nothing added
+//! to their SQL. That rules out a break caused by the search's own shortcuts.
 
 use std::time::Instant;
 
@@ -59,7 +62,8 @@ pub async fn confirm(
     }
     if let Some(Counterexample { scenario, .. }) = &mut best {
         scenario.about += &format!(" It needs:{}", plan.needs);
-        // The design stays the same when the program is mended, so it cannot vouch for the captions.
+        // Captions are tied to the design that they were written for. Fixing the program does not change
+        // the design, so that tie could not tell when they have stopped being true.
         scenario.pins_captions = false;
     }
     Ok((lab, best))
@@ -107,7 +111,7 @@ fn smaller(script: &[Command]) -> Vec<Vec<Command>> {
         candidates.push([&[Command::Enqueue(fewer)], rest].concat());
     }
 
-    // With no worker of its own, a script leaves the story to the drain.
+    // A script with no worker would leave all the action to the drain, which makes a poor story.
     let has_worker =
         |script: &Vec<Command>| script.iter().any(|line| matches!(line, Command::Spawn(_)));
     candidates.retain(|script| spawns_its_actors(script) && has_worker(script));
