@@ -1,7 +1,9 @@
-//! The story of a finding in real programs, in about ten lines.
+//! The story of a finding in real programs, in about ten lines. `Story::tell` calls `tell` once it has the
+//! race.
 //!
-//! Programs send far more than a reader needs. So this quotes only the statements of the race, and adds
-//! what frames them: the claims of the job, the stalls and faults, and what became of the job.
+//! Programs send far more statements than a reader needs. So this quotes only those of the race, and adds
+//! the events that give them context: the claims of the job, the stalls and faults, and what became of the
+//! job.
 
 use super::race::Break;
 use super::sentences::tell_command;
@@ -10,7 +12,8 @@ use crate::format::scenario::{ActorFault, Command, Fault, Line};
 use crate::format::trace::{EventKind, ExitReason, narrate};
 use crate::model::{ActorName, JobState, Op, Stop};
 
-/// A job that fails again and again makes a longer story, and its start is then left out.
+/// A longer story, as of a job that keeps failing, loses sentences from its start, but none from the race
+/// on.
 const MAX_SENTENCES: usize = 12;
 
 struct Sentence {

@@ -1,10 +1,21 @@
-//! Sorts a finding into a kind of race, and says how that kind is usually mended.
+//! Sorts a finding into a kind of race, and says how that kind is usually fixed.
 //!
-//! The kind follows from the shape of the schedule, never from a name. Wrong advice is worse than none, so
-//! whatever fits no shape well is [`Kind::Other`].
+//! `Story::tell` calls [`Kind::of`] with the run and the race that `race.rs` found in it. The kind follows
+//! from what happened in the run, never from the name of a design or a table. Wrong advice is worse than
+//! none, so whatever fits no pattern well is [`Kind::Other`], which has no advice.
 //!
-//! To add a kind: add a variant with its words below, give it an arm in [`Kind::of`], write a lesson that
-//! shows it, and add its flawed and mended design to `tests/it/explore/advice.rs`.
+//! # Adding a kind
+//!
+//! 1. Add a variant to `Kind`. Its name in snake case becomes the `kind` in the JSON report, so it cannot
+//!    be changed later.
+//! 2. Give it a name, a lesson and advice in `Kind::teaching`. The report and the screen take their words
+//!    from there. The lesson must be a built-in one, from `scenarios/`.
+//! 3. Recognise it. If it follows from the broken guarantee or from a fault, add an arm to `Kind::of`, with
+//!    a predicate such as `is_passed_over`. If it is a case of "A reads, B writes, A writes", add the arm
+//!    to `Kind::of_gap`. In both, the first arm that matches wins.
+//! 4. If the statement to change is the read and not the write, list it in `Kind::blames_check`.
+//! 5. In `tests/it/explore/advice.rs`, call `is_mended` with a flawed design and the edit that the advice
+//!    asks for. That checks the kind, the lesson, and that the advice works.
 
 use super::operations::Operation;
 use super::race::{Break, Race};
@@ -17,14 +28,23 @@ use crate::model::{Guarantee, JobState, Op};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
+    /// A worker's write was accepted after another worker had taken over its job.
     UnfencedWrite,
+    /// An actor read something, another changed it, and the first then wrote as if it had not changed.
     CheckThenAct,
+    /// Two workers both saw a job as free, and both claimed it.
     UnlockedClaim,
+    /// An actor wrote back a number computed from an old read, overwriting another's change.
     LostUpdate,
+    /// Two writes that belong together were committed separately, and a fault or a stall came between them.
     SplitTransaction,
+    /// The outside service acted twice for one job.
     UnstableKey,
+    /// A job stayed running for ever after it lost its worker.
     NeverRescued,
+    /// A job arrived just after a worker had looked for one, and nobody looked again.
     LostWakeup,
+    /// A job committed after a later one, and was never claimed.
     SkippedRow,
     Other,
 }
@@ -104,9 +124,11 @@ impl Kind {
         )
     }
 
+    /// Picks the kind. The arms go from the most specific evidence to the least, so their order matters.
     pub(super) fn of(run: Break, race: &Race) -> Self {
         use Guarantee::*;
-        // After these, the SQL that looks wrong may be right.
+        // After a crash, a skewed clock or a token that did not rise, even correct SQL can look like one of
+        // these kinds, so the advice could be wrong.
         let has_other_cause = run
             .faults()
             .any(|(_, fault)| matches!(fault, Fault::CrashDb | Fault::On(_, ActorFault::Skew(_))))
@@ -163,6 +185,8 @@ impl Kind {
         }
     }
 
+    /// The kinds in which another actor wrote while this one was held up. `race.rs` explains the terms
+    /// check, gap, rival and act.
     fn of_gap(run: Break, race: &Race) -> Self {
         let Some(act) = race
             .act
@@ -222,7 +246,8 @@ fn last_state(run: Break) -> Option<JobState> {
     })
 }
 
-/// Whether the job's producer was overtaken by another, whose job was done while this one was not yet committed.
+/// Whether another job was enqueued while this job's producer was still under way, and some job was
+/// completed while this one was not. A reader that remembers only the last id leaves that trace.
 fn is_passed_over(run: Break) -> bool {
     let Some((appeared, _)) = run.of_job().next() else {
         return false;
@@ -302,7 +327,8 @@ fn stopped_half_way(run: Break, race: &Race) -> bool {
     })
 }
 
-/// Whether `act` sets a column to a number of its own making, after `check` had read that column.
+/// Whether `check` read a number from a column, and `act` then set that column without referring to it:
+/// `SET n = 5`, and not `SET n = n + 1`.
 fn overwrites(act: &Operation, check: &Operation) -> bool {
     let code = lex::code(&act.text);
     let assignments = code

@@ -1,14 +1,25 @@
-//! Explains a finding: what happened, which operations raced, what kind of race it is, and where the code is.
+//! Explains a finding: what happened, which operations raced, what kind of race it is, and where the code
+//! is.
 //!
-//! [`Story::tell`] takes a run's events and the index of a break. The files, in the order in which they are used:
+//! [`Story::tell`] takes a run's events and the index of the event that reports the break. In this folder,
+//! a `place` of type `usize` is such an index, while a `Place` is a position in a source file. `captioned`
+//! turns the same run into a scenario that the user can replay.
+//!
+//! A story rests on heuristics, and never affects whether a guarantee counts as broken. Where it is unsure
+//! of a kind or of a source line, it gives none. The files, in the order in which they are used:
 //!
 //! | File | Holds |
 //! | --- | --- |
-//! | `operations` | The run as reads and writes |
+//! | `operations` | The run as a list of reads and writes |
 //! | `race` | The few of those that made the difference |
 //! | `kind` | The kind of race, and its usual fix |
 //! | `stack`, `source` | The file and line of a real program's statement |
 //! | `sentences`, `brief` | The story of a design's SQL, and the shorter one of real programs |
+//! | `trim` | Shortens long SQL and rows for quoting |
+//!
+//! A new kind of finding goes in `kind.rs`, which lists the steps. A new fault needs a sentence in
+//! `tell_fault` (`sentences.rs`), and a mention in `last_fault` (`race.rs`) if it can be the cause of a
+//! break.
 
 mod brief;
 mod kind;
@@ -49,7 +60,7 @@ pub struct Story {
     pub race: Vec<RaceOperation>,
     /// The statement to look at first.
     pub culprit: Option<Culprit>,
-    /// The committed step of another actor's that it races with.
+    /// For a design's SQL: the other actor's committed step that the culprit races with.
     pub rival: Option<String>,
 }
 
@@ -69,7 +80,7 @@ pub struct RaceOperation {
 pub struct Culprit {
     /// Whose step it was, and which: "A's `complete.write`".
     pub whose: String,
-    /// A design's step comes with the rest of its transaction.
+    /// The statement. For a design's step, this includes the rest of its transaction.
     pub sql: String,
     pub source: Option<Place>,
 }
@@ -167,7 +178,7 @@ impl Story {
         self.kind == other.kind && shape(self).is_some() && shape(self) == shape(other)
     }
 
-    /// All of it but the SQL, a sentence to a line.
+    /// The sentences, the caveat and the verdict, one to a line.
     pub fn text(&self) -> String {
         let lines = self
             .sentences

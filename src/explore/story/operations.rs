@@ -1,8 +1,9 @@
-//! A run as a list of operations, each with what it read and wrote, and whether that was committed.
+//! A run as a list of operations, each with what it read and wrote, and whether that was committed. An
+//! operation is a statement or a call to the outside service. `race.rs` and `kind.rs` work on this list.
 //!
-//! For real programs the server has said which tables those are. For a design's own SQL the lab goes by
-//! the text, and takes every read to conflict with every write. That is close enough, because the
-//! schedule has been shrunk until each of its steps is needed.
+//! For real programs, the server has reported which tables each statement used. For a design's own SQL, the
+//! lab goes by the text, and assumes that every read conflicts with every write. That is close enough,
+//! because the schedule has been shrunk, and so has few steps that play no part.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -42,7 +43,8 @@ impl Operation<'_> {
                 .is_some_and(|step| step.result != "ok" && !step.is_error())
     }
 
-    /// Whether it changed rows, or made the outside service act, and that stood.
+    /// Whether it had a lasting effect: a committed change to rows, or a call that the outside service
+    /// accepted.
     pub fn has_changed(&self) -> bool {
         self.is_write
             && self.committed_at.is_some()
@@ -141,7 +143,8 @@ pub fn all<'a>(
     operations
 }
 
-/// The server lists the tables of the whole transaction. A statement's own are the new ones, and those that it names.
+/// The tables that one statement used. The server lists those of the whole transaction so far, so this
+/// keeps the ones that are new since `earlier`, that the SQL names, or that it wrote.
 fn own_tables(sql: &str, details: &StatementDetails, earlier: Option<&Tables>) -> Tables {
     let words: BTreeSet<String> = lex::words(sql).collect();
     let is_own = |table: &&LeanString| {
@@ -171,7 +174,8 @@ fn note_commits(operations: &mut [Operation], events: &[Event], details: Option<
                 .get(&transaction)
                 .copied()
                 .filter(|_| details.is_none_or(|details| details.committed.contains(&transaction))),
-            // Its actor's next commit, unless the actor began something else before that.
+            // With no transaction number, take the actor's next commit, unless it began another transaction
+            // first.
             None => {
                 let next = commits.iter().find(|(place, commit)| {
                     *place >= operation.place && commit.worker == step.worker

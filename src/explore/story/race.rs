@@ -1,10 +1,18 @@
 //! Finds the few operations whose order, or whose fault, made a guarantee break.
 //!
-//! Most races have one shape. An actor reads something (the *check*), and is then held up (the *gap*).
-//! Another actor commits a write in that gap (the *rival*). The first goes on to write (the *act*), as if
-//! nothing had changed. The last writer is often the least to blame, so all three are named.
+//! Most races have one shape, and this folder names its parts as follows:
 //!
-//! Where a fault did the harm, the race is its victim's last write and the operations that came of it.
+//! ```text
+//! A: SELECT ...    the check   A reads something
+//!                  the gap     A is held up
+//! B: UPDATE ...    the rival   another actor commits a write during the gap
+//! A: UPDATE ...    the act     A writes as if nothing had changed
+//! ```
+//!
+//! `Race::find` lists every gap in the run, looks for the other three parts around each, and keeps the best
+//! match. The last writer is often the least to blame, so the story quotes all three statements. If there
+//! was a fault, the victim's last write before it is added, and so are the operations in which the harm
+//! shows.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +24,8 @@ use crate::model::{ActorName, Guarantee, JobId, Op};
 
 /// How far back from a gap a program's check is looked for, in statements.
 const MAX_LOOK_BACK: usize = 12;
-/// Other threads' statements may stand between a read and the write that follows from it, so that pair gets more room.
+/// The same limit for a read of a table that the program later writes. It is larger, because other threads'
+/// statements may come between the two.
 const MAX_LOOK_AROUND: usize = 60;
 const MAX_CHECKS: usize = 2;
 
@@ -34,7 +43,8 @@ pub struct Break<'a> {
 
 #[derive(Default)]
 pub struct Race<'a> {
-    /// The likeliest comes first. A statement that was stopped half-way is its own check.
+    /// The reads that may be the check, the likeliest first. A statement that was stopped half-way can be
+    /// its own check, since it read before the stop and wrote after it.
     pub checks: Vec<&'a Operation<'a>>,
     pub rivals: Vec<&'a Operation<'a>>,
     pub act: Option<&'a Operation<'a>>,
@@ -184,7 +194,8 @@ impl<'a> Break<'a> {
                         .map_or(from, |later| from + 1 + later);
                     (worker, next_of(worker, woken))
                 }
-                // The lab's own actors are never paused. They are held up wherever another takes a turn in the middle of their work.
+                // Simulated actors are never paused. So any two consecutive steps in the middle of an
+                // actor's work have a gap between them.
                 EventKind::Step(step) if !has_programs => {
                     let next = self.operations.iter().find(|next| {
                         next.place > from && next.actor.worker() == step.worker.worker()
@@ -216,6 +227,7 @@ impl<'a> Break<'a> {
         gaps
     }
 
+    /// The check, the rivals and the act around one gap. If it finds no rival, the gap played no part.
     fn across(&self, gap: &Gap<'a>, blamed: Option<&'a Operation<'a>>) -> Race<'a> {
         let in_gap = || {
             self.operations.iter().filter(|other| {
@@ -274,7 +286,8 @@ impl<'a> Break<'a> {
             .filter_map(|own| rival_of(own))
             .collect();
 
-        // Where both actors did the same on the strength of that check, these are the two writes.
+        // If the actor's first write after its check is a statement that another actor also sent in the
+        // gap, then both probably passed the same check. Show both writes.
         let decided = checks.first().and_then(|check| {
             self.by(gap.actor)
                 .find(|own| own.place > check.place && own.has_changed() && own.place < self.place)
@@ -310,7 +323,8 @@ impl<'a> Break<'a> {
         }
     }
 
-    /// A program's reads before a gap that found rows in a table which the program next writes after the gap. The latest comes first.
+    /// A program's reads before the gap that found rows in a table which it next writes only after the gap.
+    /// The latest comes first.
     fn read_then_written(&self, gap: &Gap<'a>) -> impl Iterator<Item = &'a Operation<'a>> {
         let earlier = self
             .by(gap.actor)
@@ -347,7 +361,8 @@ impl<'a> Break<'a> {
             .take_while(move |own| {
                 let Some(step) = own.step else { return true };
                 let belongs = match step.sql {
-                    // An earlier round of its loop, or the claim of the job that it has, ends the look.
+                    // Stop looking back at a statement that was seen already, which belongs to an earlier
+                    // round of a loop. The claim of the current job is the last one included.
                     Some(_) => seen.insert(own.shape().unwrap_or(&own.text)) || step.result == "ok",
                     None => {
                         next.is_some_and(|next| next.op == step.op && step.number < next.number)
@@ -382,7 +397,8 @@ impl<'a> Break<'a> {
                 .rev()
                 .take(2)
                 .collect(),
-            // An error after the job last moved, and the last look that a worker took and that did not find the job.
+            // Show the first error after the blamed step, and the last statement that read what that step
+            // wrote, which is usually a poll that failed to find the job.
             Guarantee::Progress if self.has_programs() => {
                 let since = || {
                     earlier().filter(|later| blamed.is_none_or(|blamed| later.place > blamed.place))

@@ -1,4 +1,8 @@
-//! Events as the sentences of a story.
+//! Turns a run's events into sentences, such as "B claimed job 1."
+//!
+//! `tell` writes a sentence for each event that a reader needs, and `fold` then drops the repeats. The
+//! result is the story of a finding in a design's SQL, or of a failed baseline. The captions of a saved
+//! scenario come from `tell` alone. A step is left out if the next event already says what it did.
 
 use std::collections::HashSet;
 use std::mem::discriminant;
@@ -13,7 +17,7 @@ use crate::util::text;
 /// A drain that never ends repeats itself, so the story shows only this many repeats of an event.
 const MAX_REPEATS: u32 = 2;
 const MAX_DRAIN_SENTENCES: usize = 20;
-/// A drain of real programs that is no longer than this is told with its repeats.
+/// For real programs, a drain of up to this many sentences is told in full, repeats included.
 const MAX_WHOLE_DRAIN: usize = 40;
 
 pub struct Sentence {
@@ -80,7 +84,8 @@ pub fn tell(events: &[Event]) -> Vec<Sentence> {
     told
 }
 
-/// A program's savepoint, or a `COMMIT` whose statements the trace leaves out.
+/// Whether a program's statement is not worth a sentence: a savepoint, or a `COMMIT` whose earlier
+/// statements are not in the trace.
 fn says_nothing(step: &StepRecord, is_first_of_transaction: bool) -> bool {
     let code = lex::code(step.sql.as_deref().unwrap_or_default());
     let is_alone = !code.iter().rev().skip(1).any(|token| token.is(";"));
@@ -91,12 +96,14 @@ fn says_nothing(step: &StepRecord, is_first_of_transaction: bool) -> bool {
         && !step.refused
 }
 
-/// A stop inside a statement has been told as a stall already.
+/// Whether `command` pauses an actor that is stopped inside a statement. The stop has already been told as
+/// a stall, so the pause needs no sentence.
 fn pauses_one_of(command: &Command, stopped: &[&ActorName]) -> bool {
     matches!(command, Command::Fault(Fault::On(actor, ActorFault::Pause | ActorFault::Suspend)) if stopped.contains(&actor))
 }
 
-/// Leaves out polls that find nothing once more, and the later rounds of a drain that goes in circles.
+/// Drops repeated empty polls, a program's repeated renewals, and the later rounds of a drain that never
+/// ends.
 pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let drain = events
         .iter()
@@ -109,7 +116,8 @@ pub fn fold(told: Vec<Sentence>, events: &[Event]) -> Vec<String> {
     let has_programs = events
         .iter()
         .any(|event| matches!(&event.kind, EventKind::Step(step) if step.sql.is_some()));
-    // A program's break often comes in the drain, from the same statements that another has just sent.
+    // In real programs the break often comes in the drain, when one worker repeats what another has just
+    // sent. Dropping repeats would hide it.
     let in_drain = |sentence: &&Sentence| drain.is_some_and(|drain| sentence.place >= drain);
     let is_told_whole = has_programs && told.iter().filter(in_drain).count() <= MAX_WHOLE_DRAIN;
     let mut drain_sentences = 0;

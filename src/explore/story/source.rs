@@ -1,4 +1,10 @@
 //! Finds the line of the user's source that a real program's statement comes from.
+//!
+//! `Sources::read` collects the source files that the programs' commands lead to. `Sources::find` then
+//! tries a `path:line` in the statement's comment, the sender's call stack (`stack.rs`), and last a search
+//! for the text. The source seldom holds a statement exactly as it was sent, so that search compares
+//! *phrases* of three words, with the values left out. A weak match gives no line, which is better than a
+//! wrong one.
 
 use std::borrow::Borrow;
 use std::collections::HashSet;
@@ -38,12 +44,13 @@ pub struct Sources {
 struct File {
     source: Arc<Source>,
     phrases: Vec<(usize, Phrase)>,
-    /// A command names it, so it has surely run.
+    /// One of the programs' commands names this file, so it has surely run.
     is_named: bool,
 }
 
 impl Sources {
-    /// `words` are those of the programs' commands. `design` is a file that is not theirs.
+    /// Reads the source files in `folder`. `words` are the words of the programs' commands. The `design`
+    /// file is left out, because its SQL is not the programs'.
     pub fn read(folder: &Path, words: &[String], design: Option<&Path>) -> Self {
         let named: Vec<_> = words
             .iter()
@@ -66,8 +73,8 @@ impl Sources {
         }
     }
 
-    /// Goes by a `path:line` in a comment, as sqlcommenter and Rails write it; or else by the sender's
-    /// `callers`; or else by the text. No line is better than a wrong one.
+    /// Where `sql` is written. It tries a `path:line` in a comment, as sqlcommenter and Rails write it,
+    /// then the sender's `callers`, then the text of the user's files, and then that of libraries.
     pub fn find(&self, sql: &str, callers: &[Place]) -> Option<Place> {
         let wanted = wanted(sql);
         // A caller may be a helper that is handed its SQL. The line to show is then where that is written.
@@ -135,8 +142,9 @@ impl File {
     }
 }
 
-/// Keeps the files that a command names, and those whose name stands in a kept file or in a named binary.
-/// A copy such as `worker_old.py` drops out. If the commands lead to no source at all, as with `make run`, all are kept.
+/// Keeps the files that a command names, and those whose name appears in a kept file or in a binary that a
+/// command names. An unused copy such as `worker_old.py` drops out. If the commands lead to no source at
+/// all, as with `make run`, every file is kept.
 fn reachable(mut left: Vec<File>, words: &[String], named: &[PathBuf], folder: &Path) -> Vec<File> {
     let seeds = named
         .iter()
@@ -246,7 +254,8 @@ fn source_files(folder: &Path, in_libraries: bool) -> impl Iterator<Item = DirEn
         .filter(is_source)
 }
 
-/// The start of the passage that holds most of the phrases, which count twice in a named file. Of two that hold as many, the first.
+/// The start of the passage that holds the most of the `wanted` phrases. They count twice in a file that a
+/// command names. In a tie, the first passage wins.
 fn best_passage(
     wanted: &HashSet<Phrase>,
     files: impl Iterator<Item = impl Borrow<File>>,

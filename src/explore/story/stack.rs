@@ -1,8 +1,9 @@
-//! Picks the line that sent a statement, from the stacks of the process that sent it.
+//! Picks the line that sent a statement, from the call stacks of the process that sent it.
 //!
-//! The innermost calls belong to a driver or an ORM. The first call outside those is the line to show: the
-//! user's own, or a queue library's if the statement is that library's. A thread counts only if it is
-//! plainly waiting for the database. An event loop is not, and its stack would name the line that started it.
+//! The innermost calls belong to a driver or an ORM, which this file calls *carriers*. The first call
+//! outside those is the line to show: the user's own, or a queue library's if the statement is that
+//! library's. A thread counts only if it is clearly waiting for the database. An event loop does not count,
+//! because its stack would name the line that started the loop. `source.rs` uses the result.
 
 use std::path::Path;
 
@@ -30,7 +31,8 @@ const CARRIERS: &[&str] = &[
 /// With a driver that is written in C, the innermost line is the caller's. It then holds one of these.
 const DRIVER_CALLS: &[&str] = &["execute", "commit", "callproc", ".exec", ".query"];
 
-/// The calls of the one thread that is waiting for the database, from the innermost that is no carrier's.
+/// The calls of the thread that is waiting for the database, innermost first, without those in carriers or
+/// in the language's own library. Empty unless exactly one thread is waiting.
 pub fn callers(stacks: &[Stack]) -> Vec<Place> {
     let mut waiting = stacks.iter().filter_map(|stack| {
         let first = stack

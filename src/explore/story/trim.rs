@@ -1,4 +1,7 @@
 //! Cuts long rows and long SQL down to what a story needs.
+//!
+//! A payload or an ORM's list of columns can fill a screen. These functions keep the parts that a reader
+//! looks for: the start of each value, and both ends of a statement.
 
 use crate::format::design::Step;
 use crate::format::design::lex;
@@ -41,7 +44,8 @@ pub fn verdict(verdict: &str) -> String {
     }
 }
 
-/// A statement on one line, with its start, which says what it changes, and its end, which says when.
+/// A statement on one line. A long one keeps its start, which says what it changes, and its end, which
+/// holds its condition.
 pub fn statement(sql: &str) -> String {
     let sql = lex::one_line(&lex::code(sql));
     let line = sql.split_whitespace().collect::<Vec<_>>().join(" ");
