@@ -14,7 +14,8 @@ use crate::model::{JobState, Route};
 use crate::postgres::TableId;
 use crate::util::error::Result;
 
-/// A name alone never makes a table a log. It only decides where the failing run fails, so that a log can show itself.
+/// Words that suggest a log table. A name alone never makes a table a log. It steers the failing run to
+/// fail at some other statement, so that a log is still written and can be recognised by that.
 const LOG_WORDS: &[&str] = &[
     "log",
     "audit",
@@ -95,7 +96,8 @@ impl Effects {
         Ok(effects)
     }
 
-    /// `error` is one that a healthy job met, and so the likely reason.
+    /// Fails if a job has no effect that could be judged. `error` is an SQL error that a healthy job met,
+    /// which is then the likely reason.
     fn check_not_empty(&self, view: &JobView, error: Option<&str>) -> Result<()> {
         if !self.parts.is_empty() || !self.calls.is_empty() {
             return Ok(());
@@ -123,7 +125,8 @@ impl Effects {
             .retain(|(route, times)| two_jobs.calls_to(*route) >= times * 2 || !has_other_effect);
     }
 
-    /// The first statement or call of a job's own work. The claim and a log's insert are chosen only if there is no other.
+    /// The job's work: its first statement or call that produces an effect. One that comes before the claim
+    /// has committed, or that writes only to a likely log, is chosen only if there is no other.
     pub fn first_operation(&self, view: &JobView, run: &Watched) -> Result<Operation> {
         let claim = view.versions(run).get(1).map_or(0, |version| version.entry);
         let writes = |oids: &[_]| {
@@ -154,7 +157,8 @@ impl Effects {
             .ok_or_else(|| unclear("it cannot see which statement does a job's work."))
     }
 
-    /// Leaves out what a failed attempt does too, since a correct worker does that once for each attempt.
+    /// Drops the effects that a failed attempt has too. A correct worker repeats those on each attempt, so
+    /// they must not be judged as happening exactly once.
     pub fn leave_out_logs(
         &mut self,
         view: &JobView,

@@ -1,4 +1,8 @@
-//! What one watched run did: every statement, call and commit, in order.
+//! The record of one watched run: every statement, call and commit, in order.
+//!
+//! `runs.rs` produces a `Watched`, and the rest of inference only reads it. An entry with no actor comes
+//! from the submission of a job, and the others come from workers. Rows are held as JSON, so the helpers at
+//! the end of the file read ids and times from JSON values.
 
 use std::rc::Rc;
 

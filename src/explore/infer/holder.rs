@@ -10,7 +10,8 @@ use super::lives::{Lives, in_state, is_state_number};
 use crate::model::JobState;
 use crate::postgres::ColumnKind;
 
-/// A number below this is a count. Ids are above it, since inference moves every sequence past it.
+/// A number up to this is taken for a count. Ids are larger, because inference first moves every sequence
+/// past it.
 const SMALLEST_ID: f64 = 100.0;
 
 #[derive(Default)]

@@ -19,17 +19,19 @@ use crate::util::error::Result;
 pub struct JobView {
     pub tables: Rc<Tables>,
     pub table: TableId,
-    /// What a job goes by. Where it has a subject, this is the subject's id, which outlives the job's row.
+    /// Where a job's row holds the id by which the design names the job. If the job has a subject, this is
+    /// the subject's id, which outlives the job's row.
     pub id: Key,
     /// The table of the row that is submitted with the job and that the job refers to, such as an order.
     pub subject: Option<TableId>,
-    /// It leaves out the jobs that workers add for themselves.
+    /// A condition that picks the submitted jobs, if workers also add jobs of their own to the table.
     pub filter: Option<Filter>,
     /// A retry is a new row, so one job may have several.
     pub has_row_for_each_attempt: bool,
     pub fields: Vec<Field>,
     /// Each side table, with its column that holds the id of the job's row.
     sides: Vec<(TableId, Column)>,
+    /// The rows that workers added to the jobs table and that are not the user's jobs.
     others: Vec<Row>,
 }
 
@@ -149,7 +151,8 @@ impl JobView {
         Ok(view)
     }
 
-    /// Adds what the `disturbed` runs show: more side tables, and more kinds of row that are not the user's jobs.
+    /// Adds what the `disturbed` runs show: more side tables, and more kinds of row that are not
+    /// the user's jobs.
     pub fn include<const N: usize>(
         &mut self,
         healthy: &[Watched],
@@ -201,7 +204,8 @@ impl JobView {
         )
     }
 
-    /// The column by which `side` is a side table: it has at most one row for a job, and none once the job has succeeded.
+    /// If `side` is a side table, its column that refers to the job. A side table has at most one row for a
+    /// job, and none once the job has succeeded.
     fn side_column(&self, side: TableId, healthy: &[Watched], runs: &[&Watched]) -> Option<Column> {
         let is_link = |column: &&Column| {
             let rows = |run: &Watched, contents: &Contents| {
@@ -314,7 +318,8 @@ impl JobView {
         })
     }
 
-    /// The versions of the job that `run` begins by submitting. If the job has several rows, the newest counts.
+    /// The versions of the job that `run` begins by submitting. If the job has several rows, the
+    /// newest counts.
     pub fn versions(&self, run: &Watched) -> Vec<Version> {
         let (job, own) = (self.job_of(run), &self.tables[self.table]);
         let mut rows_by_age: Vec<String> = Vec::new();
@@ -384,7 +389,8 @@ impl JobView {
                 .any(|change| is_for_jobs_only(change.table))
     }
 
-    /// How many such steps a healthy worker commits before its `work`, not counting one that ends the job.
+    /// How many commits that pass `is_step_of` a healthy worker makes before its `work`. One that ends the
+    /// job is not counted.
     pub fn steps_before_work(&self, healthy: &Watched, idle: &Watched, work: &Operation) -> usize {
         let last_version = self.versions(healthy).last().map(|version| version.entry);
         let end = healthy

@@ -106,8 +106,8 @@ pub fn find(tables: &Tables, idle: &Watched, healthy: &[Watched]) -> Result<Tabl
     }
 }
 
-/// Refuses a job that ends before its `work`, having only handed that on to a second queue.
-/// The lease of that queue would go unmeasured, and so untested.
+/// Fails if the job ends before its `work` is done, having only passed that work on to a second queue. The
+/// lease of the second queue would not be measured, and so would not be tested.
 pub fn check_does_work(
     view: &JobView,
     idle: &Watched,

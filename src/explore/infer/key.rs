@@ -1,6 +1,8 @@
-//! Values that tie rows together, and conditions that tell rows apart.
+//! Values that tie rows together (`Key`), and conditions that tell rows apart (`Filter`).
 //!
-//! Each has two forms that must agree: one reads a watched row, and the other is SQL for the design.
+//! For example, a job may name its order as `{"order_id": 7}` in a JSON column. `Key::find` discovers that
+//! path from rows whose ids are known. Each type has two forms that must agree: one reads a watched row
+//! during inference, and the other is the SQL that goes into the design.
 
 use postgres_protocol::escape::escape_literal;
 use serde_json::Value as Json;
@@ -32,7 +34,8 @@ impl Key {
         }
     }
 
-    /// The key that gives each row the id that it is paired with.
+    /// Finds a place in the table's rows at which every row in `pairs` holds the id that it is paired with.
+    /// A whole column is preferred to a path, and a path to a part of a text.
     pub fn find(table: &Table, pairs: &[(&Row, String)]) -> Option<Self> {
         let (row, id) = pairs.first()?;
         let mut keys = Vec::new();

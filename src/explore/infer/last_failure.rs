@@ -1,6 +1,8 @@
-//! What a queue does with a job whose last attempt has failed.
+//! Finds what a queue does with a job whose last attempt has failed, from the end of the failing run.
 //!
-//! To the lab, a job whose row is gone has succeeded. So a queue that deletes a failed job needs a word in the design.
+//! The lab takes a job whose row is gone to have succeeded, and then expects its effect. So if a queue
+//! deletes failed jobs, the design must say where they are recorded, or else leave out the job that always
+//! fails. Otherwise a deliberate policy would be reported as a lost job.
 
 use super::history::{Watched, added};
 use super::job_view::JobView;
@@ -23,7 +25,8 @@ pub enum LastFailure {
     },
     /// The row is deleted after many attempts, as the queue's policy says, and nothing records it.
     Discards { attempts: usize },
-    /// The same after only a few attempts. That loses a job, and the search will say so.
+    /// The row is deleted after only a few attempts, and nothing records it. The search will report a lost
+    /// job.
     LosesJob,
 }
 

@@ -1,8 +1,10 @@
 //! Finds how long a dead worker keeps its job, and the column that predicts the end of that time.
 //!
-//! The takeover run gives a window: the job was not yet free at one poll, and was free at the next. A rescue
-//! may poll rarely, so the window can be wide. The exact length is then taken from what the rescue's own SQL
-//! states, such as `interval '30 seconds'` or a time that it passes as a parameter.
+//! If the claim wrote a future time, and the job was not taken over before it, that time is the end of the
+//! lease. Otherwise the takeover run gives a window: the job was not yet free at one poll, and was free at
+//! the next. Polls can be rare, so the window can be wide. The exact length is then taken from the SQL that
+//! freed the job, such as `interval '30 seconds'` or a time passed as a parameter. Failing that, it is the
+//! roundest length in the window.
 
 use serde_json::Value as Json;
 
@@ -22,7 +24,7 @@ use crate::postgres::{Column, ColumnKind};
 /// Statements that are no further apart than this belong to one poll, or to one rescue.
 const ONE_POLL: Millis = Millis(500);
 
-/// A new worker has looked for a job by then.
+/// A new worker is assumed to look for a job within this long of its start.
 const LONGEST_START: Millis = Millis::secs(10);
 
 pub struct Lease {
@@ -31,6 +33,7 @@ pub struct Lease {
     pub due: Option<Time>,
 }
 
+/// When a dead worker's job becomes free. Each `Millis` is the length of the lease.
 pub enum LeaseEnd {
     /// Another worker had the job as soon as it looked, as happens where a lock is all that a worker holds.
     WithConnection,
@@ -350,7 +353,7 @@ impl Time {
     }
 }
 
-/// Without the few milliseconds that commits take.
+/// Rounds away the few milliseconds that commits add to a measured length.
 fn rounded(length: Millis) -> Millis {
     let unit = if length > Millis::secs(3) { 1000 } else { 100 };
     Millis((length.0 + unit / 2) / unit * unit)

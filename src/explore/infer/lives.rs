@@ -1,7 +1,10 @@
-//! The versions of the job's row in each run, each with its state where the run itself makes that certain.
+//! A job's *life* in each run: the versions of its row, labelled with a state where the run makes that
+//! certain.
 //!
-//! A row is queued as it was submitted, and running while a worker does the job's work. It has succeeded
-//! at the end of a healthy run, and failed at the end of the run in which every attempt fails.
+//! A row is queued as it was submitted, and running while a worker does the job's work. It has succeeded at
+//! the end of a healthy run, and failed at the end of the run in which every attempt fails. The other
+//! versions stay unlabelled. `holder.rs`, `states.rs` and `lease.rs` learn from these examples what the
+//! columns mean.
 
 use serde_json::Value as Json;
 

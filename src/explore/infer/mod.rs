@@ -4,16 +4,35 @@
 //!
 //! | Run | Shows |
 //! | --- | --- |
-//! | A worker with no job | Which tables the queue writes for its own sake |
-//! | Two jobs, one after the other | The jobs table, its states, and what one job leaves behind |
-//! | A worker that dies in its job | The owner, the token and the lease |
-//! | A job that always fails | The states of a retry and of giving up, and which tables are only logs |
+//! | Idle: a worker with no job | Which tables the queue writes for its own sake |
+//! | Healthy: two jobs, one after the other | The jobs table, its states, and what one job leaves behind |
+//! | Takeover: a worker dies in its job | The owner, the token and the lease |
+//! | Failing: a job that always fails | The states of a retry and of giving up, and which tables are logs |
 //!
-//! The result is the text of an ordinary design, and nothing else in the lab knows that it was inferred.
-//! No library is known by name. Where the runs allow two readings, inference stops with an error that
-//! names both, because a wrong reading could turn into a false pass.
+//! The result is the text of an ordinary design, and nothing else in the lab knows that it was inferred. No
+//! library is known by name. Where the runs allow two readings, inference stops with an error that names
+//! both, because a wrong reading could turn into a false pass.
 //!
 //! Comparing a disturbed job with an undisturbed one is the idea of Sieve (Sun and others, OSDI 2022).
+//!
+//! A job's *work* is here the first statement or call that produces its effect. Its *subject* is an
+//! application row that is submitted with it and that it refers to, such as an order. `read` calls the
+//! files below in about this order:
+//!
+//! | File | Holds |
+//! | --- | --- |
+//! | `runs`, `history` | Plays the runs, and keeps what each did |
+//! | `jobs_table` | Which table is the queue |
+//! | `job_view`, `key` | One job's columns over time, and how other rows refer to it |
+//! | `effects`, `table_effects` | What a job must do exactly once |
+//! | `lives` | The state of the job at each commit, where the run makes that certain |
+//! | `holder`, `states`, `lease` | The owner and token, the SQL for the state, and the lease |
+//! | `last_failure` | What happens to a job that has used up its attempts |
+//! | `write` | The design's text, and a summary for the user |
+//!
+//! To infer a new fact, write a `find` function over the watched runs, call it from `read`, and keep its
+//! result in `Reading`. In `write.rs`, put it in both the design and the summary, so that the user can
+//! check it. Tests go in `tests/it/explore/inference.rs`.
 
 mod effects;
 mod history;
@@ -126,7 +145,7 @@ fn unclear(why: impl Display) -> Error {
     ))
 }
 
-/// Whether a table's or a column's name holds a word that begins with one of these.
+/// Whether a table's or a column's name has a word that is one of `stems`, plus at most three more letters.
 fn is_named_like(name: &str, stems: &[&str]) -> bool {
     let name = name.to_lowercase();
     let mut words = name.split(|c: char| !c.is_alphabetic());

@@ -24,7 +24,8 @@ use crate::postgres::{Host, Lab, Tables, Target};
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
-/// Its short lease keeps the clock's steps small, so that times are measured closely.
+/// The design under which the runs are watched. Its short lease keeps the clock's steps small, so that
+/// times are measured closely.
 const BLANK_DESIGN: &str = "-- lease: 4s
 -- name: schema
 -- name: jobs
@@ -180,7 +181,8 @@ impl Runs {
         self.end(live).await
     }
 
-    /// A worker is killed just before its `work`, and another starts. Also gives the number of entries before the kill.
+    /// Kills a worker just before its `work`, and starts another. Also returns the number of entries before
+    /// the kill.
     pub async fn takeover(
         &mut self,
         view: &JobView,
@@ -188,7 +190,8 @@ impl Runs {
         healthy: &Watched,
         work: &Operation,
     ) -> Result<(Watched, usize)> {
-        // A worker that keeps a heartbeat must have begun it before it dies. For any other, the saved submission will do.
+        // A worker that keeps a heartbeat must have sent one before it dies, so it starts before its job is
+        // submitted. Otherwise the job can come first, which reuses the saved submission.
         let has_heartbeat = self.tables.ids().any(|table| idle.workers_write(table));
         let mut live = self
             .begin(
@@ -225,7 +228,7 @@ impl Runs {
     pub async fn failing(&mut self, view: &JobView, work: &Operation) -> Result<(Watched, bool)> {
         let mut live = self.begin([enqueue(1)]).await?;
         live.run.recording().failing = Some(work.clone());
-        // Under another name than before, so that a column which holds the worker's name shows itself.
+        // The worker gets another name than in the healthy run, which reveals a column that holds the name.
         live.play(spawn(1)).await?;
 
         live.deadline = Instant::now() + MAX_REAL_TIME_FAILING;
@@ -349,7 +352,8 @@ impl Live {
         ))
     }
 
-    /// Keeps `has_given_up` true to what is known so far, since the time for this may run out.
+    /// Lets the job fail until the queue gives up. `has_given_up` is updated on every round, because the
+    /// real-time limit can end this with an error at any point.
     async fn keep_failing(
         &mut self,
         view: &JobView,
@@ -374,7 +378,8 @@ impl Live {
                 (true, _) if has_failed_again => self.skip_backoff(view).await?,
                 (true, _) => {}
                 (false, true) => break,
-                // After several attempts, a row that looks like none before it is not waiting for another.
+                // After several attempts, a row that looks unlike any earlier version is in a final state,
+                // and not waiting for a retry.
                 (false, false) if failures > 1 && is_in_new_state(view, &self.watched) => break,
                 (false, false) => {
                     self.play(Command::Jump(LONGEST_BACKOFF)).await?;

@@ -84,7 +84,7 @@ impl States {
     }
 }
 
-/// Whether a field has one value for each state of a healthy job, and another for each other state.
+/// Whether a field has one fixed value for each state of a healthy job, and a different one for each state.
 fn is_state_column(field: &Field, lives: &Lives) -> bool {
     let values = |state| Vec::from_iter(lives.certain(state).map(|version| field.of(version)));
     let mut by_state = [Queued, Running, Succeeded].map(values).to_vec();
@@ -109,7 +109,8 @@ fn label<'a>(
     column: Option<&Field>,
     holder: &Holder,
 ) -> Labelled<'a> {
-    // What a claim or a completion sets or clears. Other columns, such as an error's text, say nothing of the state.
+    // What a claim or a completion sets or clears. Other columns, such as an error's text, say
+    // nothing of the state.
     let mark = |field: &Field, version: &Version| {
         field
             .of(version)
@@ -190,7 +191,8 @@ fn by_column(column: &Field, labelled: &Labelled) -> Option<States> {
     Some(States::Column(column.clone(), values))
 }
 
-/// Takes the states one at a time, each with a condition that holds for it and for none that are left.
+/// Builds the arms of a `CASE`. Each arm has one condition, or two joined by `AND`, that holds for every
+/// version in one state and for none in a state that has no arm yet.
 fn by_conditions(fields: &[Field], labelled: &Labelled) -> Option<States> {
     let singles = conditions(fields, labelled);
     let mut left: Vec<_> = [Succeeded, Failed, Running]

@@ -1,7 +1,10 @@
-//! What a healthy job does to one table, as queries that count how often it has happened.
+//! What a healthy job does to one table, as queries for the design's `effects` section. `effects.rs` calls
+//! this for each table that jobs change.
 //!
-//! A query names the job if the table's rows hold the job's id. If not, it has no column, and the lab
-//! goes by which worker committed the row.
+//! A job may add rows, set a status, or move a number such as a balance. Each query returns one row for
+//! each time that this has happened, so a balance that moved by twice a job's amount gives two rows. The
+//! query has a `job` column if the table's rows hold the job's id. If not, it has no column, and the lab
+//! attributes each row to the worker that committed it.
 
 use serde_json::Value as Json;
 
@@ -83,7 +86,8 @@ impl Changed<'_> {
         }
     }
 
-    /// Where each run's `rows` hold the id of that run's job. Rows from before the first job have no job to name.
+    /// Where each run's `rows` hold the id of that run's job. Returns `None` if the table had rows before
+    /// the first job, since those belong to no job, unless it is the table of subjects.
     fn link(&self, rows: &[Vec<Row>]) -> Option<Key> {
         let with_ids = self.healthy.iter().zip(rows).flat_map(|(run, rows)| {
             let id = self.view.job_of(run).id.unwrap_or_default();
@@ -179,7 +183,8 @@ impl Changed<'_> {
         self.healthy.iter().map(update).collect()
     }
 
-    /// A column of a row that each job takes to the same value, or fills in.
+    /// The effect in which each job updates one row, by setting a column to a fixed value or filling in a
+    /// null.
     fn status(&self) -> Option<Part> {
         let updates = self.updates()?;
         let (old, new): (Vec<_>, Vec<_>) = updates.iter().map(|(old, new)| (old, new)).unzip();
@@ -313,7 +318,8 @@ impl Changed<'_> {
     }
 }
 
-/// Queries with a row for each `step` in `amount`. Rounding down shows a part that is missing, and rounding up one too many.
+/// Queries that return one row for each `step` in `amount`. If a part of a step is possible, there are two:
+/// rounding down reveals an effect that is incomplete, and rounding up reveals a partial repeat.
 fn counted(amount: &str, step: f64) -> Vec<String> {
     let roundings: &[&str] = if step.abs() == 1.0 {
         &["round"]

@@ -1,4 +1,8 @@
-//! Writes down a reading of the tables, twice: as a design, and as a few sentences for the user to check.
+//! Writes out what inference has found, in two forms: the text of a design, and a few sentences from which
+//! the user can check that the tables were read correctly.
+//!
+//! The design has a `jobs` query, the `effects` queries and, where it can, a rule that every subject gets
+//! its job. The sentences also go into its opening comment. The two forms must say the same thing.
 
 use super::Reading;
 use super::key::{literal, value_sql};
@@ -311,7 +315,8 @@ impl Reading {
         format!("CASE{subject}{arms}{BREAK}ELSE {otherwise} END")
     }
 
-    /// The submitted rows, such as orders, that have neither a job nor its effect.
+    /// The query of the `nothing_forgotten` rule. It returns the subjects, such as orders, that have
+    /// neither a job nor its effect.
     fn rule(&self) -> Option<String> {
         let table = &self.view.tables[self.view.subject?];
         let id = &table.id_column()?.sql;
