@@ -1,4 +1,11 @@
-//! What the search needs of a way to run schedules.
+//! The interface between the main loop and the two ways of running schedules, `sql` and `programs`.
+//!
+//! The loop first has a `Task::Baseline` performed, and then asks for the `roots`. Every node, root or
+//! child, passes through `admit`, which drops it or gives it a place in the *frontier*: the queue of nodes
+//! still to be expanded. Expanding a node returns its children and the breaks that it showed.
+//!
+//! `start` and `perform` run on the pool's threads. The other methods run on the main loop's thread, in an
+//! order that does not depend on which thread finished first.
 
 use super::cell::StatementId;
 use super::tried::Statement;
@@ -15,19 +22,20 @@ use crate::format::scenario::Scenario;
 use crate::postgres::Target;
 use crate::util::error::Result;
 
-/// It is shared by all the threads of a search.
+/// A way to run schedules. One value is shared by all the threads of a search.
 pub trait Backend: Sync {
     /// A piece of work: for SQL a state whose choices are to be tried, and for programs a whole schedule.
     type Node: Send + Sync;
     /// One thread's server, and what runs on it.
     type Runner;
-    /// What is remembered of the nodes so far.
+    /// What `admit` remembers of earlier nodes, in order to recognise a repeat.
     type Visited: Default;
 
     /// The number of nodes expanded together. It is the same on every machine, so that the result
     /// does not depend on the number of cores.
     const BATCH_SIZE: usize;
-    /// For how many nodes a break that needs a rare fault waits for a plainer schedule.
+    /// A break that needs a rare fault is held back while this many more nodes are expanded, in case a
+    /// simpler schedule shows the same finding.
     const NODES_TO_DEFER: u64;
     /// Whether it can do a [`Task::Walk`].
     const HAS_WALKS: bool;
@@ -49,7 +57,8 @@ pub trait Backend: Sync {
     /// The nodes with which the search begins, once the baseline is known.
     fn roots(&self) -> Vec<Self::Node>;
 
-    /// Returns `None` if an earlier node covers this one.
+    /// Gives the node its place in the frontier. Returns `None` if an earlier node makes it redundant, or
+    /// if it is kept back for `reserve`.
     fn admit(
         &self,
         visited: &mut Self::Visited,
@@ -62,18 +71,20 @@ pub trait Backend: Sync {
         Vec::new()
     }
 
-    /// Whether the bound ends with this level, given how many nodes the next is expected to bring the total to.
+    /// Whether the search should end now that `level` is covered. `expanded` nodes have been expanded so
+    /// far, and the next level is expected to raise that total to `expected`.
     fn is_enough(&self, _level: u32, _expanded: u64, _expected: u64) -> bool {
         false
     }
 
+    /// Describes a statement for its row in the table of what was tried.
     fn statement(&self, id: StatementId) -> Statement;
 
     /// Adds to the report what only this back end knows.
     fn describe(&self, report: &mut Report);
 }
 
-/// Nodes are expanded in this order.
+/// A node's place in the frontier. The lowest rank goes first, comparing the fields in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     /// All nodes of one level are expanded before any of the next.
@@ -101,9 +112,9 @@ pub enum Outcome<Node> {
 
 pub struct Expansion<Node> {
     pub children: Vec<Node>,
-    /// Each finding that it showed, with the path that leads there.
+    /// Each finding that the expansion showed, with the path that leads there. None is confirmed yet.
     pub breaks: Vec<(Path, Finding)>,
-    /// The schedules that it has tried.
+    /// The schedules that were played, for the table of what was tried.
     pub played: Vec<Path>,
     pub tally: Tally,
 }

@@ -1,4 +1,8 @@
-//! The run before a search: can one healthy worker do a job at all?
+//! The result of the run before a search, which checks that one healthy worker can do a job at all.
+//!
+//! A design that never completes a job would pass most guarantees without testing them. So each back end
+//! first plays a run with no faults, and `FailedBaseline::of` judges it. If it fails, nothing is searched,
+//! and the user gets the story of that run instead.
 
 use super::story;
 use crate::engine::script::Summary;
@@ -47,7 +51,7 @@ impl FailedBaseline {
 fn last_output(events: &[Event]) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for event in events {
-        // A worker that fails again and again says the same each time.
+        // A worker that keeps failing prints the same lines each time, so each is kept once.
         if let EventKind::WorkerOutput { text, .. } = &event.kind
             && !lines.contains(text)
         {

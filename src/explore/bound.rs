@@ -1,4 +1,15 @@
-//! The limits of a search: how many actors, claims, faults and clock moves a schedule may have.
+//! The limits of a search: how many actors, claims, faults and clock moves one schedule may have.
+//!
+//! `BoundFlags` holds what the user typed. `for_sql` or `for_programs` fills in the defaults, and sets to
+//! zero whatever the design has no SQL for. The resulting `Bound` is both what the search obeys and what
+//! the report prints, so a pass never claims more than was tried.
+//!
+//! A search of SQL has two parts, which `sql/budget.rs` enforces:
+//!
+//! - The *search of every order* does not limit interruptions. To stay small, it has no producers, and by
+//!   default one fault and no lost connection.
+//! - The *wide search* adds producers, more faults, lost connections, graceful stops and database crashes.
+//!   In return, all the deviations of a schedule together must fit within `Bound::wide_depth`.
 
 use std::str::FromStr;
 
@@ -21,7 +32,7 @@ pub const MAX_STOP_POINTS: usize = 8;
 /// For programs, unless `--depth` is given: how many schedules with two or three deviations are played.
 const DEEPER_SCHEDULES: u32 = 200;
 
-// The bound as it was asked for. Defaults differ between SQL and programs, so none is filled in here.
+// The bound as the user asked for it. Defaults differ between SQL and programs, so none is filled in here.
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Bound")]
 pub struct BoundFlags {
@@ -41,7 +52,8 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=8))]
     producers: Option<u8>,
 
-    /// With producers or programs: how often an actor in the middle of something must wait for another [default: 2]
+    /// With producers or programs: how often an actor in the middle of something must wait for
+    /// another [default: 2]
     #[arg(long, value_name = "N")]
     interruptions: Option<u8>,
 
@@ -65,7 +77,8 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N")]
     faults: Option<u8>,
 
-    /// Leave out these kinds of fault: kill, stop, fail, drop-ack, disconnect, crash-db, namesake, skew, poison
+    /// Leave out these kinds of fault: kill, stop, fail, drop-ack, disconnect, crash-db, namesake,
+    /// skew, poison
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     without: Vec<FaultKind>,
 
@@ -84,7 +97,8 @@ pub struct BoundFlags {
     depth: Option<u8>,
 }
 
-/// The bound as it is searched: what the design has no part for is zero.
+/// The bound as it is searched. A limit is zero if the design has nothing that could use it. Fields without
+/// a comment mean the same as the flags in `BoundFlags`.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Bound {
     pub workers: u8,
@@ -98,25 +112,31 @@ pub struct Bound {
     pub renewals: u8,
     pub faults: u8,
     pub without: FaultKinds,
+    /// Lost connections are tried, at least in the wide search.
     pub disconnects: bool,
     pub stops: u8,
     pub depth: u8,
-    /// For programs: how many schedules are played beyond `depth`, and the most deviations in one of them.
+    /// For programs: how many schedules with more than `depth` deviations are played.
     #[serde(skip)]
     pub deeper_schedules: u32,
+    /// For programs: the most deviations that any schedule may have, those beyond `depth` included.
     #[serde(skip)]
     pub deepest: u8,
-    /// For SQL: what the search of every order has of `faults` and `disconnects`.
+    /// For SQL: the limit on faults in the search of every order. `faults` is the limit in the wide search.
     #[serde(skip)]
     pub faults_in_every_order: u8,
+    /// For SQL: lost connections are tried in the search of every order, and not only in the wide search.
     #[serde(skip)]
     pub disconnects_in_every_order: bool,
+    /// The server is the lab's private one, so the lab may crash it.
     #[serde(skip)]
     pub can_crash: bool,
-    /// For SQL: if the bound turns out to be large, its heaviest schedules are left out.
+    /// For SQL: the user named no limit, so the search may leave out the most unusual schedules if there
+    /// are too many. See `is_enough` in `sql/backend.rs`.
     #[serde(skip)]
     pub is_fitted_to_size: bool,
-    /// For SQL: someone waits at the screen, so a design that is very costly to search ends one weight sooner.
+    /// For SQL: a player is waiting for a challenge to be judged, so a very slow search may end one weight
+    /// sooner.
     #[serde(skip)]
     pub is_awaited: bool,
 }
@@ -186,7 +206,8 @@ impl BoundFlags {
         self.disconnects || limits.iter().any(Option::is_some)
     }
 
-    /// Raises the limits on reaper passes and task runs so that every copy gets a turn.
+    /// The bound for a design's own SQL. The limits on reaper passes and task runs are raised so that every
+    /// copy of the reaper or of a task gets a turn.
     pub fn for_sql(&self, design: &Design, target: &Target) -> Bound {
         let asked = self.with_defaults(design);
         let max_copies = design.tasks().map(|task| design.copies(task)).max();
@@ -244,8 +265,8 @@ impl BoundFlags {
     }
 }
 
-/// How many workers a job kills in the schedule that looks for a limit on attempts: more than any
-/// number in the SQL that could be one.
+/// How many workers the poison job kills. Any number up to 50 in the SQL could be a limit on attempts, so
+/// this is more than all of those, and at least 11.
 pub fn poison_kills(design: &Design) -> u32 {
     let numbers = design
         .reach()
@@ -276,7 +297,8 @@ impl Bound {
             && (kind != FaultKind::CrashDb || self.can_crash)
     }
 
-    /// Whether a line may stand in a schedule of SQL whose interruptions have no limit.
+    /// Whether the search of every order may use this script line. If not, the line moves its schedule to
+    /// the wide search.
     pub fn has_in_every_order(&self, command: &Command) -> bool {
         match command {
             Command::Fault(Fault::On(_, ActorFault::Disconnect)) => self.disconnects_in_every_order,

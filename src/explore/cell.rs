@@ -1,4 +1,8 @@
-//! Where a schedule belongs in the table of what was tried: at which statement it deviates, and how.
+//! Where a schedule is counted in the table of what was tried (`tried.rs`).
+//!
+//! The row is the statement at which the schedule deviates, and the column is the kind of deviation. The
+//! back ends attach a `Cell` to each `Path`. It serves only the display, and never affects what is
+//! searched.
 
 use crate::format::scenario::{ActorFault, Command, Fault};
 use crate::model::Op;
@@ -37,7 +41,7 @@ impl Deviation {
         Self::LostConnection,
     ];
 
-    /// The deviation that a script line is, if it is one.
+    /// The column for a script line, or `None` if the line has no column.
     pub fn of(command: &Command) -> Option<Self> {
         use ActorFault::*;
         match command {

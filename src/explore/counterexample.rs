@@ -1,4 +1,7 @@
-//! A finding as a fresh run has shown it, with its scenario and its story.
+//! A finding that a fresh run has confirmed, with a scenario that replays it and a story that explains it.
+//!
+//! Each back end's `shrink.rs` builds one from the events of the confirming run, and the main loop hands it
+//! to the `Listener`.
 
 use super::story::{self, Evidence, Story};
 use crate::check::Finding;
@@ -9,7 +12,8 @@ pub struct Counterexample {
     pub finding: Finding,
     pub scenario: Scenario,
     pub story: Story,
-    /// The schedule that was to be confirmed has shrunk to this one, whatever step it first seemed to blame.
+    /// The run showed the finding that was looked for, and not just another break of the same guarantee. If
+    /// shrinking moved the blame to another step, the finding looked for is the one after that move.
     pub is_as_sought: bool,
 }
 

@@ -1,4 +1,7 @@
 //! Estimates the time that a search still needs, from the rate at which it finds new states.
+//!
+//! The main loop adds a sample after each batch. The estimate is shown as progress. It also decides whether
+//! a search that is short of time carries on, or switches to random schedules.
 
 use std::time::{Duration, Instant};
 

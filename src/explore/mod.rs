@@ -1,14 +1,50 @@
-//! The search: tries the orders of steps and faults within a bound, on real PostgreSQL.
+//! The search behind `leaselab explore`: it tries many orders of statements and faults on a real
+//! PostgreSQL, and reports those that break a guarantee.
 //!
-//! Call [`explore`] with a design, [`Options`] and a [`Listener`]. It returns a [`Report`], in which
-//! each broken guarantee has a shrunk and confirmed [`Counterexample`].
+//! Call `prepare` on a design, build [`Options`] for the result, and pass both to [`explore`] with a
+//! [`Listener`]. The listener receives a [`Counterexample`] for each finding, and the call returns a
+//! [`Report`]. Nothing is reported as broken until a fresh run, outside the search, has shown it again.
 //!
-//! The *plain* schedule runs each actor until it would wait. A *deviation* is anything else: an
-//! interruption, a fault, a stop inside a statement, a move of the clock past a lease. Schedules with
-//! fewer deviations go first, since most races need one or two.
+//! # Terms
 //!
-//! `search` is the one loop. Behind its `Backend` are `sql`, which can go back to any state, and
-//! `programs`, which plays each schedule from its start.
+//! - A *schedule* is one run, written as the lines of a scenario script. It ends with the *drain*, in which
+//!   the faults stop and healthy workers must finish the queue.
+//! - A *deviation* is a departure from the undisturbed run: a fault, a move of the clock past a deadline, a
+//!   stop inside a statement, or an *interruption* (an actor could go on with its operation, and something
+//!   else happens first). Schedules with few deviations go first, because most races need only one or two.
+//! - The *bound* limits the actors and deviations in one schedule. A pass says nothing beyond it.
+//! - A *break* is one violation of a guarantee in one run. A *finding* is the guarantee together with the
+//!   step that is blamed for it, so many breaks can be the same finding.
+//!
+//! # Files
+//!
+//! | File | Holds |
+//! | --- | --- |
+//! | `search`, `pool` | The main loop, and the threads that work for it |
+//! | `backend` | The trait through which that loop runs schedules |
+//! | `sql` | The back end for a design's own SQL, which can go back to any state |
+//! | `programs` | The back end for real programs, which plays each schedule from its start |
+//! | `options`, `bound` | The flags and their defaults |
+//! | `baseline` | The check, before the search, that one healthy worker can do a job |
+//! | `path` | The script lines that lead to a point in the search |
+//! | `report`, `tally`, `estimate` | The verdict, what was exercised, and the time still needed |
+//! | `tried`, `cell` | The table of statements and deviations that the screen shows |
+//! | `counterexample`, `story` | A confirmed finding, and its explanation |
+//! | `infer` | Writes a design for real programs by watching them |
+//!
+//! # Adding things
+//!
+//! To have a new fault searched, once the engine can apply it:
+//!
+//! 1. Give it a `FaultKind` (`model/fault_kind.rs`), and map it to that in `Bound::allows`, so that
+//!    `--without` can leave it out.
+//! 2. Offer it in `faults_of` (`sql/choice.rs`) and in `faults` (`programs/deviations.rs`).
+//! 3. Give it a column in `Deviation::of` (`cell.rs`), and a sentence in `tell_fault`
+//!    (`story/sentences.rs`).
+//! 4. Name it in the report's description of the bound (`app/cli/explore/`).
+//!
+//! A new kind of finding, with its advice, goes in `story/kind.rs`. A new reduction, which is a rule for
+//! skipping schedules that cannot show anything new, goes in `sql/reduction.rs` or `programs/places.rs`.
 
 mod backend;
 mod baseline;
@@ -53,7 +89,9 @@ use crate::format::design::Design;
 use crate::postgres::Target;
 use crate::util::error::Result;
 
-/// The design to make a bound for and to search. What `--setup` makes is read from the catalog.
+/// Returns the design as the search needs it. Call this before building the bound, which depends on what
+/// the SQL can reach: for a design's own SQL, that includes whatever `--setup` installs, as read from the
+/// catalog.
 pub fn prepare(design: &Arc<Design>, target: &Target) -> Result<Arc<Design>> {
     match target.programs.worker {
         Some(_) => design.with_real_workers(),

@@ -1,4 +1,7 @@
-//! What a caller asks of a search.
+//! What a caller asks of a search: the bound, the time limits, and when to stop.
+//!
+//! `Flags` is the command line as typed. `Flags::options` fills in the defaults, which differ between a
+//! design's SQL and real programs, and refuses flags that do not apply.
 
 use super::bound::BoundFlags;
 use crate::format::design::Design;
@@ -27,7 +30,8 @@ pub struct Options {
 }
 
 const TIME_LIMIT: Millis = Millis::secs(300);
-/// Someone who has a bug to mend should not wait minutes for the next.
+/// The default limit once something has broken. It is short, because a user who already has a bug to fix
+/// should not wait minutes for the next one.
 const SQL_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(8);
 const PROGRAMS_TIME_LIMIT_AFTER_FINDING: Millis = Millis::secs(90);
 const PROGRAM_SCHEDULES_AFTER_FINDING: u64 = 150;
@@ -43,15 +47,18 @@ pub struct Flags {
     #[arg(long, value_name = "MODE")]
     pub outside: Option<Outside>,
 
-    /// Stop after this long [default: 5m; once something has broken, 8s; with --worker, 90s or 150 more schedules]
+    /// Stop after this long [default: 5m; once something has broken, 8s; with --worker, 90s or 150
+    /// more schedules]
     #[arg(long, value_name = "DURATION", value_parser = Millis::parse_positive)]
     pub time_limit: Option<Millis>,
 
-    /// The seed for random schedules. If a search of SQL cannot finish in time, it spends its last quarter on those [default: 0]
+    /// The seed for random schedules. If a search of SQL cannot finish in time, it spends its last
+    /// quarter on those [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
 
-    /// Take no shortcuts: run equivalent orders too, and cache no answers. Far slower; meant for checking the search itself
+    /// Take no shortcuts: run equivalent orders too, and cache no answers. Far slower; meant for
+    /// checking the search itself
     #[arg(long)]
     pub no_prune: bool,
 

@@ -1,4 +1,8 @@
-//! The script lines that lead to a place in the search.
+//! The script lines that lead to a point in the search, and helpers for editing such scripts.
+//!
+//! A `Path` grows by one choice at a time. The frontier can hold hundreds of thousands, so paths share
+//! their common beginning. `Path::commands` gives the whole script for a replay. The free functions serve
+//! the two shrinkers, which remove actors from a failing script.
 
 use super::cell::Cell;
 use std::collections::BTreeSet;
@@ -11,8 +15,9 @@ use crate::model::ActorName;
 #[derive(Clone, Default)]
 pub struct Path {
     last: Option<Arc<(Path, Vec<Command>)>>,
-    /// Where it counts in the table of what was tried, and how many deviations it has.
+    /// Where the schedule is counted in the table of what was tried.
     pub cell: Option<Cell>,
+    /// How unusual the schedule is, for that table: its deviations for programs, and its weight for SQL.
     pub deviations: u32,
 }
 
@@ -53,6 +58,7 @@ pub fn actors(command: &Command) -> Vec<&ActorName> {
         .map_or_else(|| command.targets(), |name| vec![name])
 }
 
+/// Whether every actor that the script names is also started by it, or is built in, as the reaper is.
 pub fn spawns_its_actors(commands: &[Command]) -> bool {
     let spawned: Vec<&ActorName> = commands.iter().filter_map(Command::newcomer).collect();
     let mut needed = commands
@@ -63,7 +69,7 @@ pub fn spawns_its_actors(commands: &[Command]) -> bool {
     needed.all(|name| name.is_reserved() || spawned.contains(&&name))
 }
 
-/// The script without all of one actor's lines, for each actor.
+/// One candidate script for each actor, with all of that actor's lines removed.
 pub fn without_each_actor(commands: &[Command]) -> Vec<Vec<Command>> {
     let names: BTreeSet<&ActorName> = commands.iter().flat_map(actors).collect();
     let without = |name: &ActorName| {

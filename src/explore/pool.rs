@@ -1,5 +1,8 @@
-//! Runs search tasks on several threads, each with a server of its own. Outcomes come back in the
-//! order of the tasks, so the search does not depend on which thread was faster.
+//! Runs the search's tasks on several threads, each with a PostgreSQL server of its own.
+//!
+//! The main loop calls `RunnerPool::run` with one batch at a time, and each thread takes the next free task
+//! until none is left. Outcomes come back in the order of the tasks, so the search does not depend on which
+//! thread was faster.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -59,8 +62,8 @@ impl<'scope, 'env, B: Backend> RunnerPool<'scope, 'env, B> {
         self.threads.push(RunnerThread { batches, outcomes });
     }
 
-    /// Tasks that are not done by `deadline` are left out. Meanwhile `report` is told how many are done,
-    /// and says whether to go on.
+    /// Runs a batch. Tasks that are not done by `deadline` are missing from the result. While waiting, this
+    /// calls `report` with the number done so far, and hands out no more tasks if that returns false.
     pub fn run(
         &mut self,
         tasks: Vec<Task<B::Node>>,

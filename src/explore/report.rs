@@ -1,4 +1,9 @@
-//! What a search has done and found.
+//! What a search has done and found, and the verdict that follows from it.
+//!
+//! The main loop keeps a `Report` up to date, and shows it to the `Listener` as progress. At the end,
+//! `Report::conclusion` says pass, broken or cannot tell. Finding nothing is not enough for a pass: the
+//! bound must be covered, and the schedules must have put the guarantees to the test. `Report::doubt` holds
+//! every reason for withholding one.
 
 use super::tried::TriedTable;
 use std::collections::BTreeSet;
@@ -18,14 +23,16 @@ use crate::util::text;
 pub enum Restoring {
     #[default]
     Snapshot,
-    /// Keep the rows in their order on disk too: a statement that writes several locks them in that order.
+    /// Restore snapshots that also keep the rows' order on disk. That order matters to a statement that
+    /// writes several rows, because it locks them as it meets them.
     OrderedSnapshot,
     /// Replay the path from the start, for SQL that depends on more than the rows in the tables.
     Replay,
 }
 
-/// When a silent worker's job goes to another. A reaper's threshold need not be the lease's end,
-/// and a search whose clock stopped only there would never see such a design's races.
+/// When another worker can take over the job of one that has gone silent, relative to the end of its lease.
+/// This is measured, because a reaper may use a threshold of its own. If the clock stopped only at the
+/// lease's end, the search would miss the races of such a design.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Reclaim {
     #[default]
@@ -58,6 +65,7 @@ pub struct Report {
     /// How many jobs the queue took at the start.
     pub jobs: usize,
     pub reclaim: Reclaim,
+    /// For SQL: how far past the last lease the clock's long jumps go.
     pub horizons: Vec<Millis>,
     pub failed_baseline: Option<FailedBaseline>,
     pub tally: Tally,
@@ -78,7 +86,8 @@ pub struct Report {
     pub unconfirmed: Guarantees,
     /// The number of deviations up to which every schedule was tried and judged.
     pub covered_depth: Option<u32>,
-    /// The weight at which the bound was made to end, if it was too large to cover in full.
+    /// For SQL: the last weight that was covered, if the search ended there to keep its size down.
+    /// `sql/budget.rs` defines weight.
     pub last_level: Option<u32>,
     /// How long a real worker was kept stalled, at most.
     pub longest_stall: Millis,
@@ -112,7 +121,8 @@ impl Report {
         check::excused(&self.findings, &design.allows, &design.waivers)
     }
 
-    /// The guarantees that the search can say nothing of. One that broke once, and not again, is among them.
+    /// The guarantees on which the search has no verdict. That includes any that broke in the search but
+    /// not in a fresh run.
     pub fn unknown(&self, design: &Design) -> Guarantees {
         &self.tally.unknown(design, &self.broken) | &(&self.unconfirmed - &self.broken)
     }
@@ -198,7 +208,7 @@ impl Report {
 }
 
 impl Reclaim {
-    /// One more place for the clock to stop, counted from the end of the leases held.
+    /// An extra time to which the search must move the clock, as an offset from the end of the leases held.
     pub fn stop(self) -> Option<Millis> {
         match self {
             Self::Early => Some(Millis(-1)),

@@ -1,4 +1,17 @@
-//! The main loop: keeps the frontier, and has findings confirmed.
+//! The main loop, which both back ends share. It goes through these stages:
+//!
+//! 1. Play the baseline, and stop if one healthy worker cannot do a job.
+//! 2. Take the lowest-ranked nodes from the frontier, have the pool expand them, and add their children.
+//!    Repeat until the frontier is empty or a limit is met. Simple schedules rank lowest, so the first
+//!    schedule to show a finding is usually the easiest to read.
+//! 3. After each batch, have each new break shrunk and confirmed by a fresh run. Only then is it a finding
+//!    that the listener hears of.
+//! 4. For SQL, if the bound cannot be covered, spend the remaining time on random schedules, called
+//!    *walks*.
+//!
+//! A finding *counts* if the design does not allow it. Once one does, the verdict is settled, and a shorter
+//! time limit applies. A break that no fresh run confirms is not forgotten: if it could change the verdict,
+//! it goes into `Report::unconfirmed`, which prevents a pass.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -16,6 +29,7 @@ const WALKS_PER_BATCH: u64 = 32;
 const MAX_FRONTIER: usize = 500_000;
 /// How many schedules are tried for a finding that could not change the verdict.
 const MAX_CONFIRM_TRIES: u32 = 3;
+/// How many schedules are tried for a finding that turned into another one when it was shrunk.
 const MAX_TRIES_IF_EXPLAINED: u32 = 50;
 
 /// Searches, and fills in `report`. The time limit counts from `began`. Findings that the report
@@ -73,9 +87,10 @@ struct Search<'a, 'scope, 'env, B: Backend, L> {
     estimator: Estimator,
     /// How many schedules have been tried for each finding that is not confirmed.
     tries: BTreeMap<Finding, u32>,
-    /// Those of them that turned out to be another finding, once their schedule was shrunk.
+    /// The findings in `tries` that are accounted for: a fresh run confirmed them, possibly with the blame
+    /// moved to another step by shrinking. They are not reported as unconfirmed.
     explained: BTreeSet<Finding>,
-    /// Breaks that wait in case a plainer schedule shows them too, each with the number of expanded nodes at which it stops waiting.
+    /// Breaks that `defer_rare` holds back, each with the count of expanded nodes at which it is released.
     deferred: Vec<(u64, Path, Finding)>,
     /// Some schedule could not be played or judged, so no greater depth can count as covered.
     has_gap: bool,
@@ -150,6 +165,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         Ok(())
     }
 
+    /// Expands the frontier until it is empty or a limit is met.
     fn cover(&mut self) -> Result<Ending> {
         // The last quarter of the time is kept for random walks, which go deeper than the frontier,
         // unless the search expects to finish.
@@ -186,7 +202,8 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 let expected =
                     expanded * expanded / std::mem::replace(&mut expanded_before, expanded);
                 tracing::debug!("weight {level} is covered, in {expanded} states");
-                // The limit is there to give a pass in good time. A flawed design has its own.
+                // Ending early serves only to give a pass in good time. After a finding that counts, the
+                // shorter time limit ends the search instead.
                 if self.backend.is_enough(level, expanded, expected) && !self.has_counting_finding()
                 {
                     (self.report.last_level, self.report.states) = (Some(level), expanded);
@@ -225,7 +242,8 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             .min()
     }
 
-    /// A batch of nodes with at least `depth` deviations is done.
+    /// Updates the covered depth and the estimate, after a batch whose nodes had at least `depth`
+    /// deviations.
     fn note_progress(&mut self, depth: u32) {
         let covered = self
             .fewest_deviations()
@@ -285,8 +303,12 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         })
     }
 
-    /// A break that shows only later can be traced to several steps of the operation at fault. The
-    /// plainest schedule comes first, so its step stands for the others.
+    /// Whether this finding, or one that stands for it, has been reported already.
+    ///
+    /// Some guarantees, such as `progress`, break long after their cause, and different schedules then
+    /// blame different steps of the same operation. Only the first of those is reported, since it comes
+    /// from the simplest schedule. This never changes the verdict, because the known finding counts and has
+    /// the same guarantee.
     fn is_known(&self, finding: &Finding) -> bool {
         let op = |finding: &Finding| finding.step.as_ref().map(|step| step.op);
         let stands_for_it = |known: &Finding| {
@@ -361,8 +383,12 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         }
     }
 
-    /// A lost reply or a crash is one deviation, and a stall past the lease may be two. Yet the stall is
-    /// the better story, so the others wait a little. Returns the breaks that are to be confirmed now.
+    /// Holds back breaks that need a rare fault, and returns those that are to be confirmed now.
+    ///
+    /// A lost reply or a crash is one deviation, while a stall past the lease may be two, so the rare fault
+    /// is found first. But the stall is likelier in production and easier to follow, so it gets a chance to
+    /// show the same finding. A few schedules are kept for each finding, and they are tried later if it is
+    /// still unknown.
     fn defer_rare(&mut self, mut breaks: Vec<(Path, Finding)>) -> Vec<(Path, Finding)> {
         let expanded = self.report.states - self.frontier.len() as u64;
         let may_be_plainer = self.fewest_deviations().is_some_and(|depth| depth <= 2);
@@ -405,7 +431,8 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         self.fewest_deviations()
     }
 
-    /// Tries the first schedule for each finding; where a fresh run does not confirm it, the next.
+    /// Confirms breaks by fresh runs. For each finding it tries the first schedule, and the next only if
+    /// that fails.
     fn confirm(&mut self, mut breaks: Vec<(Path, Finding)>) -> Result<()> {
         loop {
             breaks.retain(|(_, finding)| self.is_worth_confirming(finding));
@@ -413,7 +440,8 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
                 return Ok(());
             }
 
-            // Of two findings with one cause, the first is told in full. That should be the one that users would notice.
+            // Of two findings with one cause, only the first is explained in full. So put first the one
+            // that users would notice, such as a double effect before the stale write that caused it.
             breaks.sort_by_key(|(_, finding)| finding.guarantee.is_only_a_precaution());
 
             let mut tried = BTreeSet::new();

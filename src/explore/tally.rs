@@ -1,4 +1,8 @@
-//! Counts of what the schedules have exercised. A pass means little without them.
+//! Counts of what the schedules have exercised. A pass means little without them: a search in which no job
+//! was ever taken over has not tested the leases.
+//!
+//! Each expansion fills a `Tally` of its own, and the main loop adds those up. `report.rs` uses the total
+//! to tell a guarantee that held from one that was untested or could not be judged.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +40,8 @@ pub struct Tally {
     /// The schedules that ran to their end, or to a state that was already covered.
     pub schedules: u64,
     pub schedules_with_lock_waits: u64,
-    /// The schedules in which real programs did not do again what they had done before.
+    /// The schedules that could not be played, because real programs did not act as in the run that the
+    /// schedule was derived from.
     pub unrepeated: u64,
     /// Why the last of those could not be played.
     pub why_unrepeated: Option<String>,
@@ -53,8 +58,11 @@ pub struct Tally {
     /// Some job was completed by a worker that had reclaimed it, in a step or in the drain.
     pub completes_reclaimed: bool,
     has_seen_takeover: bool,
+    /// The guarantees for which some schedule had the events needed to judge them.
     evidenced: Guarantees,
+    /// The guarantees that some schedule could have broken.
     tested: Guarantees,
+    /// The guarantees that some schedule could not judge, because part of it went unseen.
     doubted: Guarantees,
 }
 
@@ -155,6 +163,7 @@ impl Tally {
         rules.filter(|rule| !self.tested.contains(rule)).collect()
     }
 
+    /// The unbroken guarantees that could be judged, but that no schedule put to the test.
     pub fn untested(&self, broken: &Guarantees) -> Guarantees {
         &(&(&self.evidenced - &self.doubted) - &self.tested) - broken
     }

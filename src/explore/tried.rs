@@ -1,7 +1,9 @@
 //! The table of what a search has tried: a row for each statement, and a column for each kind of deviation.
 //!
-//! A cell counts as broken only if no schedule with fewer deviations shows the same finding. Otherwise one
-//! flaw would mark every harmless deviation that was added to it.
+//! The main loop fills it only if the listener shows it. Each cell keeps one example schedule, which the
+//! user can play. A cell is marked as broken only if its schedule has no more deviations than the first
+//! that showed the same finding. Otherwise one flaw would mark every harmless deviation that was added to
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +17,8 @@ use crate::format::source::Place;
 #[derive(Clone, Default)]
 pub struct TriedTable {
     pub rows: Vec<TriedRow>,
-    /// For each finding, the fewest deviations that have shown it.
+    /// For each finding, the deviations of the first schedule that showed it. Simple schedules go first, so
+    /// that is usually the fewest.
     fewest: BTreeMap<Finding, u32>,
     /// The design and the settings that every schedule runs under.
     base: Option<Scenario>,
@@ -32,7 +35,7 @@ pub struct TriedRow {
 /// What a back end can say of one of its statements.
 #[derive(Clone)]
 pub struct Statement {
-    /// On one line.
+    /// The statement's text, on one line.
     pub text: String,
     pub source: Option<Place>,
     /// Rows are sorted by this, so that they read in the order in which the statements are sent.
@@ -48,7 +51,8 @@ pub struct Tried {
 }
 
 impl TriedTable {
-    /// Counts a schedule, and the `finding` that it has shown, if it has.
+    /// With no `finding`, counts a played schedule. With one, marks the cell of the schedule that showed
+    /// it.
     pub(super) fn add(
         &mut self,
         base: &Scenario,
@@ -96,7 +100,8 @@ impl TriedTable {
             }
             None => {
                 tried.schedules += 1;
-                // Of the plainest schedules, a later one has got further.
+                // Among equally simple schedules, a later one has run further, and so is the better
+                // example.
                 if tried.finding.is_none() && path.deviations <= tried.example.deviations {
                     tried.example = path.clone();
                 }
