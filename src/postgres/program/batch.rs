@@ -1,4 +1,14 @@
-//! The unit that the lab holds back: a client's messages, up to where it waits for an answer.
+//! Groups a client's protocol messages into batches, which are the units that the lab schedules.
+//!
+//! A batch is everything that the client sends before it waits for an answer: one `Query`, one
+//! `FunctionCall`, or extended-protocol messages up to a `Sync` or a `Flush`. For example, `Parse`, `Bind`,
+//! `Execute`, `Sync` is one batch. Each `Link` has a `Batcher`, which tracks the connection's prepared
+//! statements and portals so that it can tell what SQL a batch executes.
+//!
+//! The batcher changes SQL in two cases. A `--setup` program's statements about extensions are made
+//! optional. And where the clock is made of SQL functions (`--setup` without `--worker`),
+//! `CURRENT_TIMESTAMP` and similar keywords are rewritten to call those functions. The program can see that
+//! in the text of column defaults and in the positions of errors.
 
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
@@ -11,26 +21,29 @@ use super::upstream::Upstream;
 use super::wire::{Message, take_string};
 use crate::format::design::{self, Prepared};
 
-/// What a batch executes, less a `BEGIN` that opens it and an ORM's lookups in the catalog.
+/// The SQL that a batch executes. Several statements are joined into one text. A lone `BEGIN` or
+/// `DEALLOCATE` and an ORM's lookups in the catalog are left out.
 #[derive(Debug, Clone, Default)]
 pub struct Statement {
     pub sql: String,
     /// "$1 = 7, $2 = pay". Bound values are added once the reply has come.
     pub values: String,
-    /// The same for each use of this statement, whatever values are written into it.
+    /// The SQL without its literal values, so that every use of one statement has the same shape.
     pub shape: String,
 }
 
+/// The messages that a client sends before it waits for an answer.
 #[derive(Default)]
 pub struct Batch {
     pub messages: Vec<Message>,
+    /// `None` if the batch executes nothing that the lab records, as when it only prepares a statement.
     pub statement: Option<Statement>,
     pub(super) exchange: Exchange,
     /// The values that it binds, as they were sent.
     pub(super) parameters: Vec<Bytes>,
-    /// It opens a transaction.
+    /// Whether the batch opens a transaction.
     pub begins: bool,
-    /// Which message begins to execute `statement`.
+    /// The index in `messages` of the `Query` or `Execute` that starts `statement`.
     first_execute: Option<usize>,
 }
 
@@ -54,17 +67,20 @@ impl Batch {
 /// Cuts a client's messages into batches, and knows what each executes.
 #[derive(Default)]
 pub struct Batcher {
+    /// Whether to rewrite SQL so that it reads the lab's clock. See `Upstream::has_clock_functions`.
     respells_clock: bool,
+    /// Whether to turn a failure to install an extension into a warning.
     spares_extensions: bool,
     credentials: Rc<Secrets>,
-    /// A later use of a prepared statement carries no SQL.
+    /// Each prepared statement's SQL and types, by name. A later `Bind` gives only the name.
     prepared: HashMap<Bytes, (String, SharedDescription)>,
-    /// Those that `PREPARE` has made.
+    /// The SQL of each statement that the SQL command `PREPARE` has made, by name.
     named: HashMap<String, String>,
     portals: HashMap<Bytes, (String, Portal)>,
-    /// The start of the next batch.
+    /// The messages that have arrived so far of the next batch.
     partial: Batch,
-    /// It executes a `COPY`, whose go-ahead the server sends without being asked to flush.
+    /// Whether the batch executes a `COPY`. The server then asks for data without waiting for a `Flush`, so
+    /// the client may send neither that nor a `Sync`.
     has_copy: bool,
 }
 
@@ -78,8 +94,10 @@ impl Batcher {
         }
     }
 
-    /// Takes messages off the front of `messages`, and returns a batch once all of it has come.
-    /// If the client `has_left`, that is all there will be.
+    /// Takes messages off the front of `messages`, and returns a batch once all of it has arrived.
+    ///
+    /// If the client `has_left`, or waits to start a `COPY`, no closing message will come. The batch is
+    /// then closed with a `Flush` of the lab's own.
     pub fn take(&mut self, messages: &mut VecDeque<Message>, has_left: bool) -> Option<Batch> {
         let mut batch = std::mem::take(&mut self.partial);
         if batch.messages.is_empty() {
@@ -88,7 +106,7 @@ impl Batcher {
 
         while !batch.last_tag().is_some_and(|tag| b"QSFH".contains(&tag)) {
             match messages.pop_front() {
-                // The rest of a COPY that failed. The server would pass over it too.
+                // Data that is left over from a `COPY` that failed. The server would ignore it too.
                 Some(message) if batch.messages.is_empty() && b"dcf".contains(&message.tag) => {}
                 Some(mut message) => {
                     self.read(&mut message, &mut batch);
@@ -126,7 +144,8 @@ impl Batcher {
         }
     }
 
-    /// An `EXECUTE` stands for the statement that it names, as a later use in the protocol does.
+    /// Records a simple query. `EXECUTE name` is recorded as the SQL that was prepared under that name,
+    /// just as a `Bind` of a prepared statement is.
     fn add_query(&mut self, batch: &mut Batch, sql: &str) {
         match design::prepared(sql) {
             Some(Prepared::Definition { name, sql }) => _ = self.named.insert(name, sql.into()),
@@ -137,7 +156,8 @@ impl Batcher {
         }
     }
 
-    /// A message that makes no sense goes on as it is, for the server to refuse.
+    /// Records in `batch` what the message does, and rewrites its SQL if needed. A malformed message is
+    /// forwarded unchanged, for the server to refuse.
     fn read(&mut self, message: &mut Message, batch: &mut Batch) -> Option<()> {
         let mut body = message.body.clone();
 
@@ -204,7 +224,8 @@ impl Batcher {
     }
 }
 
-/// Returns false for a statement that is left out: a `BEGIN`, or a lookup in the catalog.
+/// Appends `sql` to the batch's statement. Returns false if it is left out: an empty query, a lone `BEGIN`
+/// or `DEALLOCATE`, or a lookup in the catalog.
 fn add_statement(batch: &mut Batch, sql: &str, shape: &str, values: &str) -> bool {
     let mut words = shape.split(' ');
     batch.begins |= shape.starts_with("begin") || shape.starts_with("start ");

@@ -1,4 +1,7 @@
-//! A command line that the user has given, and the shell command that runs it.
+//! A command line that the user has given, such as the value of `--worker`.
+//!
+//! `CommandLine::command` turns it into a `/bin/sh` command for the supervisor to start. The line may
+//! contain secrets, so messages and logs must show it through `Display` or `for_display`, which hide them.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -27,7 +30,8 @@ impl FromStr for CommandLine {
 }
 
 impl CommandLine {
-    /// It inherits no variable that could lead it to another database, and no signal from the terminal.
+    /// The shell command that runs this line with `variables` set. It inherits no variable that could lead
+    /// it to another database. It has its own process group, so Ctrl-C at the terminal does not reach it.
     pub(super) fn command(&self, variables: Variables) -> Command {
         let mut command = Command::new("/bin/sh");
         for (name, _) in std::env::vars_os() {
@@ -44,8 +48,9 @@ impl CommandLine {
         command
     }
 
-    /// What the shell is given. A graceful stop must not end the shell before the program, so a single
-    /// command takes the shell's place, and after any other the shell waits.
+    /// The script for `sh -c`. A graceful stop sends `SIGTERM` to every process, and the shell must not
+    /// exit before the program has. So a single command replaces the shell with `exec`. Anything else runs
+    /// under a `trap`, which the shell acts on only after its current command has ended.
     fn script(&self) -> String {
         let has_operator = unquoted(&self.0).any(|c| ";&|(`\n".contains(c));
         let is_built_in = |word| [".", "!", "command", "eval", "exec", "exit"].contains(&word);
@@ -56,7 +61,7 @@ impl CommandLine {
         }
     }
 
-    /// As typed, but for the values that are likely to be secrets.
+    /// The line as typed, with each likely secret replaced by a reference to a variable.
     pub(super) fn for_display(&self) -> String {
         let mut line = self.0.clone();
         Secrets::of([self.as_str()]).move_to_variables(&mut line);

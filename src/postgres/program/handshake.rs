@@ -1,4 +1,12 @@
-//! A new connection, until it has given the password.
+//! The start-up of a client's connection to the proxy, until the client has given the password.
+//!
+//! `Proxy::exchange` calls `Handshake::advance` as bytes arrive, and opens a `Link` once it has passed. The
+//! proxy answers this phase itself, and differs from a plain server in three ways:
+//!
+//! - It declines TLS and GSSAPI encryption.
+//! - It negotiates newer protocols down to 3.0, whose cancel keys have a fixed length.
+//! - It replaces the user and the database that the client asks for with the lab's own, because the lab
+//!   observes only one database. The client's other settings are passed on.
 
 use std::net::TcpStream;
 
@@ -16,16 +24,16 @@ const MAX_STARTUP: usize = 10_000;
 
 pub struct Handshake {
     pub client: Wire<TcpStream>,
-    /// What it asked for, once it has been asked for the password.
+    /// The parameters of the client's startup message, once that has arrived.
     parameters: Option<Vec<(String, String)>>,
 }
 
 pub enum Progress {
     Waits,
     Failed,
-    /// With the backend's id and key.
+    /// The connection is a cancel request, with this backend id and secret key.
     Cancels(Bytes),
-    /// With the first message for the server.
+    /// The password was right. This is the startup message to send to the server.
     Passed(BytesMut),
 }
 
@@ -81,7 +89,7 @@ impl Handshake {
         None
     }
 
-    /// Whoever it says it is, it gets the lab's own role and database.
+    /// Whatever user and database the client named, it gets the lab's own.
     fn check_password(&mut self, password: &str) -> Option<Progress> {
         let mut message = self.client.next_message()?;
         if message.tag != b'p' || take_text(&mut message.body).as_deref() != Some(password) {
@@ -111,7 +119,7 @@ impl Handshake {
     }
 }
 
-/// Tells a client that asks for more than version 3.0 of the protocol what it cannot have.
+/// The `NegotiateProtocolVersion` message, if the client asks for anything other than plain protocol 3.0.
 fn negotiation(version: u32, parameters: &[(String, String)]) -> Option<Message> {
     let names = parameters.iter().map(|(name, _)| name);
     let extensions: Vec<_> = names.filter(|name| name.starts_with("_pq_")).collect();

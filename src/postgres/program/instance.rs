@@ -1,4 +1,8 @@
-//! One running program of the user's: its processes, what it prints, and when it has come to rest.
+//! One running program of the user's: its supervised processes and its output.
+//!
+//! The `Launcher` or `run_alone` starts an `Instance`. Whenever the caller has given the program something
+//! to react to, such as a reply or a fired timer, it calls `Instance::settle`, which runs the program until
+//! it waits again. Letting one program run at a time, up to such a point, is what makes a run repeatable.
 
 use std::fmt::Display;
 use std::os::fd::OwnedFd;
@@ -17,13 +21,15 @@ use crate::util::error::{Context, Error, Result};
 use crate::util::signals;
 use crate::util::waiting::Stopwatch;
 
-/// A program that has connected, and then works for this long without a pause, is not waited for.
+/// Once a program has connected, `settle` stops waiting for it after this much processor time without a
+/// pause, or ten times as much real time.
 const MAX_BURST: Duration = Duration::from_secs(1);
 const MAX_START_TIME: Duration = Duration::from_secs(120);
 
 pub const NEVER_CONNECTED: &str = "never connected to the lab's database. It must use the DATABASE_URL or the PG… variables that it is given, and not a .env file of its own. Any other connection is refused, unless --allow names it";
 
-/// All that can differ between two starts of a program. Two that are equal can be copies of one another.
+/// Everything that can differ between two starts of a program. If two launches are equal, the second can be
+/// a copy of the first one's template.
 #[derive(Clone, PartialEq)]
 pub struct Launch {
     pub line: CommandLine,
@@ -39,10 +45,12 @@ pub struct Instance {
     output: Output,
     /// When its processes first began. A copy cannot start earlier, or its clock would go backwards.
     pub(super) first_started: Timestamp,
-    /// It has been computing for so long that the lab goes on beside it.
+    /// Whether `settle` has stopped waiting for the program to sleep. See `MAX_BURST`.
     is_computing: bool,
+    /// Whether the program is given false, marked dates as it starts. See `stale_dates.rs`.
     pub(super) is_probe: bool,
-    /// The earliest marked date that it has sent as a probe.
+    /// For a probe: the earliest reading of the date whose marked value it has sent in SQL or in a
+    /// parameter.
     pub(super) leaked: Option<DateReading>,
 }
 
@@ -102,10 +110,11 @@ impl Instance {
         self.is_computing
     }
 
-    /// Waits until all its threads sleep and it has nothing more to say or to hear.
+    /// Runs the program until all its threads sleep and no bytes are left to move to or from it.
     ///
-    /// Bytes are moved only while it sleeps. So it sees the same things in the same order in every
-    /// run, however busy the machine is.
+    /// Bytes are moved only while it sleeps. So it sees the same things in the same order in every run,
+    /// however busy the machine is. The exception is a program that computes without a pause: this then
+    /// returns early, and `is_computing` is true.
     pub fn settle(&mut self, proxy: &mut Proxy) -> Result<()> {
         let mut stopwatch = Stopwatch::start();
         let mut burst_began = None;
@@ -140,7 +149,8 @@ impl Instance {
                 let limit = Millis::from(MAX_START_TIME);
                 return Err(self.complaint(format_args!("was still starting after {limit}")));
             } else if waited > MAX_BURST && proxy.exchange()? {
-                // It has connected, although some thread of it never sleeps.
+                // A program with a thread that never sleeps could not connect unless its bytes were moved
+                // here.
                 self.processes.expect_work();
             }
         }

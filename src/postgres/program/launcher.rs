@@ -1,4 +1,9 @@
-//! Starts programs, as copies where a template is waiting.
+//! Starts programs, and keeps their templates so that later runs of a search start faster.
+//!
+//! A template is a process that has loaded and is frozen; a copy of it skips the start-up (see
+//! `supervisor/linux/copies`). Call `Launcher::start` for each program of a run, and `Launcher::retire`
+//! when the run is done with it. A template is used only for an equal `Launch`, and never at a time before
+//! its own start. Dropping a template loses only speed, since the program then starts afresh.
 
 use super::instance::{Instance, Launch};
 use super::proxy::Proxy;
@@ -14,11 +19,13 @@ const MAX_TEMPLATES: usize = 48;
 
 #[derive(Default)]
 pub struct Launcher {
-    /// Only a search asks for copies, and not to confirm a finding.
+    /// Whether to use templates. Searches and inference do, but a finding is confirmed without them.
     pub copies: bool,
-    /// A program has been told false dates, so its run must be played again. See `stale_dates.rs`.
+    /// Whether a program has been given false dates, so that its run must be played again. See
+    /// `stale_dates.rs`.
     pub has_probed: bool,
-    /// The one that has waited longest comes first. Each keeps its proxy, whose address it has read from its environment.
+    /// The least recently used comes first. Each keeps its proxy, because the template has already read
+    /// that proxy's address and password from its environment.
     templates: Vec<(Instance, Proxy)>,
 }
 
@@ -77,7 +84,8 @@ impl Launcher {
             return;
         }
         proxy.clear();
-        // One template is kept for each launch. This one started earliest, so it can serve every run that the other could.
+        // One template is kept for each launch. A second is made only for a run that starts too early for
+        // the first, so this one can serve every run that the other could.
         self.templates
             .retain(|(other, _)| other.launch != instance.launch);
         self.templates.push((instance, proxy));

@@ -1,4 +1,14 @@
-//! One connection of a program's. Its batches go to the server, and replies come back, only when the lab says so.
+//! One connection of a program's: the client's socket, and the server session that it leads to.
+//!
+//! Nothing passes by itself. For each batch, the caller takes these steps:
+//!
+//! 1. `next_batch` shows what the client has sent, which the link is holding.
+//! 2. `send_next`, `send_measured` or `send_spoiled` sends it to the server. It is then *in flight*.
+//! 3. `wait_for_server` reads the answer, and `take_reply` returns it once it is complete.
+//! 4. `release` gives it to the client. Before that, the caller can look at what was committed.
+//!
+//! At most one batch is in flight. Messages that the server sends between batches, such as notifications,
+//! go straight to the client. The data of a `COPY FROM STDIN` passes as part of its batch.
 
 use std::collections::VecDeque;
 use std::io::{Read, Write};
@@ -31,22 +41,24 @@ pub struct Link {
     server: Session,
     spares: Rc<Spares>,
     batcher: Batcher,
-    /// What the client has sent after `held`. How it is cut depends on the answers to what came before.
+    /// The client's messages after `held`. They are cut into batches later, since the answers to earlier
+    /// ones decide whether they are the data of a `COPY`.
     unbatched: VecDeque<Message>,
+    /// The next batch, which is complete but has not been sent to the server.
     held: Option<Batch>,
     /// The reply so far to the batch in flight.
     sent: Option<Reply>,
     turn: Turn,
-    /// The backend has dealt with all that the client has sent of a `COPY`.
+    /// Whether the backend has consumed all the `COPY` data that the client has sent, and waits for more.
     is_starved: bool,
     in_transaction: bool,
     wants_cancel: bool,
     has_said_goodbye: bool,
-    /// The client has been given bytes since `exchange` last said so.
+    /// Whether the client has been given bytes since the last call of `exchange`.
     has_delivered: bool,
-    /// Why the server ended the session between two statements.
+    /// The error with which the server ended the session between two statements, if it did.
     pub fatal_error: Option<String>,
-    /// A notification has come since the caller last cleared this.
+    /// Whether a `NOTIFY` has arrived since the caller last cleared this.
     pub was_notified: bool,
 }
 
@@ -81,7 +93,8 @@ impl Link {
         })
     }
 
-    /// Returns whether its locks are free already. If not, they are once its backend has gone.
+    /// Closes the connection, and returns whether the session's locks are already free. If not, the caller
+    /// must wait for the backend to exit.
     pub fn close(self, timeout: Duration) -> Result<bool> {
         match self.sent.is_none() && !self.turn.is_unfinished() {
             true => self.spares.keep(self.server, self.in_transaction, timeout),
@@ -115,7 +128,7 @@ impl Link {
         self.is_copying() && self.is_starved
     }
 
-    /// The client's messages then pass straight through.
+    /// Whether a `COPY FROM STDIN` is in flight, during which the client's messages are not batched.
     fn is_copying(&self) -> bool {
         self.is_in_flight() && self.turn.needs_client()
     }
@@ -128,7 +141,8 @@ impl Link {
         self.client.is_closed || self.has_said_goodbye
     }
 
-    /// What a client sent before it hung up still reaches the server.
+    /// Whether the connection has nothing left to do. A client's hanging up is not enough, because what it
+    /// sent before that must still reach the server.
     pub fn is_over(&self) -> bool {
         let has_left = self.has_client_left();
         match self.sent {
@@ -151,7 +165,7 @@ impl Link {
         self.sent.as_ref()?.statement.as_ref()
     }
 
-    /// The points inside the statement in flight that it has come to.
+    /// The points inside the statement in flight, such as just before a write, that it has reached so far.
     pub fn stops(&self) -> &[Stop] {
         self.sent.as_ref().map_or(&[], |sent| &sent.stops)
     }
@@ -189,7 +203,7 @@ impl Link {
         self.sent.iter_mut().for_each(|sent| sent.is_spoiled = true);
     }
 
-    /// Sends the next batch, and asks what it has locked. See `locks.rs`.
+    /// Sends the next batch, with a call added that reports the session's locks. See `locks.rs`.
     pub fn send_measured(&mut self) {
         let request = self.held.as_mut().and_then(|batch| {
             locks::Request::add(&mut batch.messages, &batch.statement.as_ref()?.shape)
@@ -266,7 +280,8 @@ impl Link {
         self.client.write_pending();
     }
 
-    /// A cancel for a batch that is still held counts as having come just after the batch.
+    /// Records a cancel request if `key` is this session's. One for a batch that is still held is passed on
+    /// after that batch has been sent, since the client believes that it is running.
     pub(super) fn note_cancel(&mut self, key: &Bytes) {
         self.wants_cancel |= self.server.key == key && (self.sent.is_some() || self.held.is_some());
     }
@@ -302,8 +317,8 @@ impl Link {
     }
 
     fn read_server(&mut self) {
-        // Asked before the read: all that a sleeping backend has said is then known, so that no
-        // message is passed on for a `COPY` that has already failed.
+        // The backend's state is read before the socket. If it was asleep, the read below gets all that it
+        // has sent, so no data is forwarded for a `COPY` that has already failed.
         let is_asleep =
             self.is_copying() && self.server.wire.outgoing.is_empty() && !self.server.is_running();
         self.server.wire.exchange();
@@ -341,7 +356,7 @@ impl Link {
         };
         sent.add(message);
 
-        // The client decides what to send next by these.
+        // The client waits for `CopyInResponse` before it sends data, and stops sending at an error.
         if self.is_copying() && b"GE".contains(&tag) {
             self.release_part();
         }

@@ -1,12 +1,6 @@
-//! Asks the server what a program's query touched, without the program noticing.
-//!
-//! PostgreSQL locks every relation that a query reads or writes, through any view, function or
-//! trigger, and keeps those locks until the transaction ends. So the proxy adds one call to the end
-//! of the query's batch, where it runs in the same transaction. The call reports the session's
-//! [`Locks`] in a notice, and the proxy takes all of its answers out of the reply.
-//!
-//! Only a query or a write gets the call. After any other statement it could change the outcome:
-//! `VACUUM` refuses company in a batch, and `LOCK TABLE` must come before the first snapshot.
+//! The call is added only after a query or a write. After any other statement it could change the outcome:
+//! `VACUUM` cannot share a batch, and `LOCK TABLE` must come before the first snapshot. Only a search adds
+//! the call, and it confirms each finding without it.
 
 use bytes::{BufMut, Bytes, BytesMut};
 use tokio_postgres::types::Oid;
@@ -92,7 +86,8 @@ pub struct Locks {
     /// A transaction gets an id when it first writes or locks a row.
     pub has_transaction_id: bool,
     pub has_advisory_lock: bool,
-    /// Above `READ COMMITTED`, every query of a transaction reads as of its first.
+    /// Whether the isolation level is above `READ COMMITTED`, so that every query of the transaction uses
+    /// the snapshot of its first.
     pub keeps_snapshot: bool,
 }
 
@@ -109,7 +104,8 @@ pub enum LockMode {
 }
 
 impl Locks {
-    /// From the notice's two fields.
+    /// Parses the notice. `list` is like "relation RowShareLock 16390,advisory ExclusiveLock", and
+    /// `isolation` is the value of `transaction_isolation`.
     pub(super) fn parse(list: &str, isolation: &str) -> Self {
         let mut locks = Self {
             keeps_snapshot: !isolation.starts_with("read "),

@@ -1,4 +1,9 @@
-//! What programs may connect to, and what they were kept from. The supervisor enforces it.
+//! Decides which addresses a program may connect to, and records those that were refused.
+//!
+//! A program may reach the lab's two ports (the proxy and the outside service) and each address of
+//! `--allow`. If one of those is a host name, the program may also reach name resolvers. Each `Instance`
+//! gives a `Policy` to the supervisor, which asks it about each connection and enforces the answer
+//! (`supervisor/linux/calls/network.rs`). The report lists the `Refused` addresses afterwards.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -23,13 +28,14 @@ const RESOLVER_SOCKETS: [&str; 2] = [
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Address(String);
 
-/// One set for a whole command, however many servers and programs it starts.
+/// The addresses that programs were refused. Clones share one set, so that it covers all the servers and
+/// programs of a command.
 #[derive(Debug, Clone, Default)]
 pub struct Refused(Arc<Mutex<BTreeSet<Address>>>);
 
 /// Where one program may connect.
 pub struct Policy {
-    /// On loopback.
+    /// The loopback ports of the proxy and of the outside service.
     pub lab_ports: [u16; 2],
     pub allowed: Vec<Address>,
     pub refused: Refused,
@@ -126,7 +132,8 @@ impl Address {
         !self.0.starts_with(['/', '@']) && self.0.parse::<SocketAddr>().is_err()
     }
 
-    /// Looked up each time, since a host's addresses may change.
+    /// Whether this address resolves to `socket`. It is looked up each time, since a host's addresses may
+    /// change.
     fn leads_to(&self, socket: SocketAddr) -> bool {
         self.0.ends_with(&format!(":{}", socket.port()))
             && self

@@ -1,4 +1,9 @@
-//! A program that runs to its end with nobody else about: `--setup`, and `--submit` in `enqueue`.
+//! Runs one program by itself, with no faults and no scheduling.
+//!
+//! This is how `--setup` makes the tables (`postgres/lab.rs`), and how `--submit` enqueues a job
+//! (`engine/proxied/submit.rs`). Every statement and reply passes at once. The program is still on the
+//! lab's clock: when it and its backends only wait, the clock jumps to the earliest timer, so a migration
+//! that sleeps for a minute does not take one.
 
 use std::time::{Duration, Instant};
 
@@ -14,19 +19,21 @@ use crate::util::waiting::Stopwatch;
 
 const MAX_RUN_TIME: Duration = Duration::from_secs(120);
 const NAP: Duration = Duration::from_micros(200);
-/// While a statement runs, or an answer may come from elsewhere, the clock waits this long for it.
+/// While a statement runs, or an allowed service may answer, this much real time passes before the clock
+/// moves.
 const GRACE: Duration = Duration::from_millis(250);
 
 /// How long a program runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Until {
     End,
-    /// Or until it first sleeps after connecting, as a worker does once it has made its tables and found no job.
+    /// Until it ends, or until it first sleeps after connecting, as a worker does once it has made its
+    /// tables and found no job.
     Idle,
 }
 
-/// Starts it at the lab's time `now`. Returns the time at which it ended: the clock skips its sleeps.
-/// `serve` answers its calls to the outside service.
+/// Starts the program at the lab's time `now`, and returns the lab's time at which it ended. `serve`
+/// answers its calls to the outside service.
 pub async fn run_alone(
     launch: &Launch,
     upstream: Upstream,
@@ -41,7 +48,8 @@ pub async fn run_alone(
     let mut last_news = Instant::now();
 
     loop {
-        // Taken first, so that all that it sent before it ended is then read.
+        // The status is read before the sockets, so that everything that the program sent before it ended
+        // is passed on.
         let status = program.processes.exit_status();
         program.settle(&mut proxy)?;
         if status.is_none() && program.processes.exit_status().is_some() {

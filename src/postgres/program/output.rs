@@ -1,4 +1,8 @@
 //! What a program prints, as lines that are safe to show and to store.
+//!
+//! A program's standard output and standard error share one socket, which `Instance::settle` reads. Each
+//! line has its secrets hidden, is cut short and is made printable. The first lines go to the trace, and
+//! the last few are kept for error messages, so memory stays bounded however much it prints.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -9,12 +13,14 @@ use super::secrets::Secrets;
 use crate::util::text;
 
 const LAST_LINES: usize = 12;
-/// A trace keeps the first so many.
+/// A trace keeps only this many of a program's lines, from the start.
 const FIRST_LINES: usize = 200;
 const KEPT_BYTES: usize = 400;
-/// More is read than is kept, so that the cut leaves no half of a secret.
+/// A line is read up to this length, far beyond `KEPT_BYTES`. Secrets are hidden before the cut, so that it
+/// cannot leave half of one in view.
 const LINE_BYTES: usize = 16_384;
-/// A program that writes without end gets no more of the lab's time than this many reads a turn.
+/// The most reads in one call of `Output::read`, so that a program that prints without end cannot stall the
+/// lab.
 const READS_PER_TURN: usize = 8;
 
 pub struct Output {
@@ -88,7 +94,7 @@ impl Output {
         std::mem::take(&mut self.untaken)
     }
 
-    /// Its last lines, as a sentence of a message.
+    /// The program's last lines, worded to follow a sentence in an error message.
     pub fn tail(&mut self) -> String {
         self.read();
         if !self.unfinished_line.is_empty() {

@@ -1,4 +1,9 @@
-//! The programs that the command line names.
+//! The flags that name the user's programs: `--worker`, `--setup` and the rest.
+//!
+//! `clap` fills in `Programs`, and `Project::fill_in` adds what `leaselab.toml` gives. The engine then asks
+//! `for_operation` which program, if any, runs an operation. Reports print the flags again so that a
+//! finding can be replayed. Commands may contain secrets, so there are three forms: `flags`,
+//! `flags_without_secrets` and `flag_names`.
 
 use std::str::FromStr;
 
@@ -128,12 +133,12 @@ impl Programs {
         self.flags_with(&Secrets::default())
     }
 
-    /// The same, with `$NAME` for each value of a variable. This is what a CI log is given.
+    /// Like `flags`, with `$NAME` in place of each variable's value. This form is for CI logs.
     pub fn flags_without_secrets(&self) -> String {
         self.flags_with(&self.secrets())
     }
 
-    /// The same with no values at all. This is what files are given.
+    /// Like `flags`, with placeholders such as `CMD` for all values. This form is for files.
     pub fn flag_names(&self) -> String {
         let commands = self.commands().map(|(flag, _)| format!(" {flag}CMD"));
         let mock = self
@@ -164,7 +169,7 @@ impl Programs {
         commands.chain(mock).chain(allowed).collect()
     }
 
-    /// Each command, with what stands before it on the lab's command line.
+    /// Each command, with the text that precedes it on leaselab's command line, such as `--task cancel=`.
     pub fn commands(&self) -> impl Iterator<Item = (String, &CommandLine)> {
         let named = [
             ("worker", &self.worker),

@@ -139,11 +139,13 @@ impl Project {
         })
     }
 
-    /// Adds the file's programs wherever `flags` name none. Returns a line for each command that it has added.
+    /// Adds the file's programs wherever `flags` name none. Returns a line for each command that it has
+    /// added.
     pub fn fill_in(&mut self, flags: &mut Programs) -> Vec<String> {
         let named: Vec<_> = flags.commands().map(|(flag, _)| flag).collect();
         let own = self.programs.clone();
-        // A mock at another address is the user's to start.
+        // If a flag overrules the file's `outside-mock`, the file's `mock` command is not run: the user
+        // starts that mock.
         self.mock = self
             .mock
             .take()
@@ -186,7 +188,8 @@ impl Project {
             )));
         };
 
-        // The shell waits for the lab's end of the pipe to close, and then ends its whole group.
+        // The shell waits for the lab's end of the pipe to close, and then kills its whole process group.
+        // The pipe also closes if the lab is killed, so the mock never outlives it.
         let mut shell = Command::new("/bin/sh");
         shell.args([
             "-c",
@@ -217,7 +220,8 @@ impl Project {
         Ok(Some(running))
     }
 
-    /// The file for these programs, and the variables that its commands read in place of secrets.
+    /// The text of a `leaselab.toml` for these programs, and the names of the variables that its commands
+    /// read in place of secrets.
     pub fn text(design: &str, programs: &Programs) -> (String, BTreeSet<String>) {
         let (secrets, mut variables) = (programs.secrets(), BTreeSet::new());
         let quoted = |text: &str| toml::Value::from(text).to_string();
@@ -255,7 +259,7 @@ impl Project {
 
 impl Drop for RunningMock {
     fn drop(&mut self) {
-        // Waiting closes the pipe first.
+        // `wait` first closes the shell's standard input, which makes the shell kill the mock.
         _ = self.0.wait();
     }
 }

@@ -1,4 +1,9 @@
-//! One program's way to the private server: a port on loopback, behind a password of its own.
+//! The loopback port at which one program reaches the private server.
+//!
+//! Each program has its own `Proxy`, with its own port and random password, so the lab knows whose every
+//! connection is. The program learns both from its environment (`variables`). Nothing runs in the
+//! background: connections are accepted and bytes move only in `exchange`. A connection starts as a
+//! `Handshake`, and becomes a `Link` once it has given the password.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -13,7 +18,7 @@ use crate::postgres::supervisor::Seed;
 use crate::util::error::{Context, Result};
 
 const FAILED: &str = "cannot open a port on loopback for the program";
-/// Connections that have not given the password. The oldest makes room for the next.
+/// The limit on connections that have not yet given the password. Beyond it, the oldest is dropped.
 const MAX_HANDSHAKES: usize = 64;
 
 /// Links are numbered in the order in which they were opened.
@@ -22,7 +27,7 @@ pub struct LinkId(u32);
 
 pub struct Proxy {
     pub upstream: Upstream,
-    /// What the program is told that it is called.
+    /// The program's name in the run, which it gets as `LEASELAB_WORKER`.
     name: String,
     seed: Seed,
     listener: TcpListener,
@@ -87,7 +92,7 @@ impl Proxy {
         variables.map(|(name, value)| (name, value.into())).into()
     }
 
-    /// Forgets its last program, so that the next can have the same address.
+    /// Drops all connections, so that the next copy of the program can use the same address.
     pub(super) fn clear(&mut self) {
         while self.listener.accept().is_ok() {}
         self.handshakes.clear();
@@ -123,7 +128,9 @@ impl Proxy {
             match handshake.advance(&self.password) {
                 Progress::Waits => self.handshakes.push(handshake),
                 Progress::Failed => {}
-                // It stays open for now. Once it closes, the program may send a statement that it does not mean.
+                // The socket stays open until the links have noted the cancel, below. A client takes its
+                // closing to mean that the cancel is done, and the cancel must not hit the statement that
+                // it sends next.
                 Progress::Cancels(key) => cancels.push((key, handshake)),
                 Progress::Passed(startup) => {
                     let seed = Seed::for_start(self.seed.0, "session", self.opened.into());

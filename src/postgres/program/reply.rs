@@ -1,4 +1,13 @@
 //! The server's answer to one batch, and what the lab reads from it.
+//!
+//! A `Link` passes each message to `Reply::add`, which keeps it for the client and notes row counts, errors
+//! and the end of a transaction. Messages that only the lab caused are removed, so the client never sees
+//! them. Those are the answers to the call of `locks.rs`, and the notices of *points*.
+//!
+//! A point is a place inside a statement where the lab can stop it. Each table has two statement-level
+//! triggers, `leaselab_before` and `leaselab_after`, and the `pg_try_advisory_lock` and
+//! `pg_try_advisory_xact_lock` functions are wrapped. Each of them raises a notice, and then waits if the
+//! lab holds a certain advisory lock. See `postgres/sql/program_points.sql`.
 
 use bytes::{Bytes, BytesMut};
 use tokio_postgres::types::Oid;
@@ -20,25 +29,27 @@ pub struct Reply {
     pub(super) bytes: BytesMut,
     pub(super) is_spoiled: bool,
     pub statement: Option<Statement>,
-    /// The client had already asked to cancel it when it was sent.
+    /// Whether the client had already asked to cancel the batch when the batch was sent.
     pub was_cancelled_early: bool,
-    /// Whether its statements are of a kind that meets rows, unlike `COMMIT` or `SET`.
+    /// Whether any command tag had a row count, as that of `UPDATE` has and that of `COMMIT` or `SET` has
+    /// not.
     pub counts_rows: bool,
     /// How many rows its statements returned or changed.
     pub rows: u64,
     /// Its parameters and its first rows, with their types.
     pub exchange: Exchange,
-    /// "23505: duplicate key…".
+    /// The SQLSTATE and the message, as in "23505: duplicate key…".
     pub error: Option<String>,
-    /// A transaction ended in it, although another may have begun.
+    /// Whether the batch had a `COMMIT`, or left the session outside a transaction. After
+    /// `COMMIT AND CHAIN`, another transaction is already open.
     pub ends_transaction: bool,
-    /// The points inside it that it has come to.
+    /// The points inside the statement that it has reached, in order.
     pub stops: Vec<Stop>,
-    /// It is one statement outside a transaction, and so has a point just before its commit.
+    /// Whether the batch is one statement outside a transaction, and so has a point just before its commit.
     pub(super) commits_itself: bool,
     /// The first word of each command tag: `SELECT`, `COMMIT`.
     pub commands: Vec<String>,
-    /// Each write that it began, whether or not that met a row.
+    /// Each write that the batch began, whether or not it changed a row.
     pub writes: Vec<Write>,
     /// The session's locks at its end, if the lab asked for them and no error came first.
     pub locks: Option<Locks>,
@@ -58,7 +69,8 @@ pub struct Write {
 }
 
 impl Reply {
-    /// An advisory lock that was refused, or freed again at once, is not among its [`Self::locks`].
+    /// Whether the batch may have used an advisory lock. [`Self::locks`] cannot tell, because it lacks a
+    /// lock that was refused, or released again at once.
     pub fn may_try_advisory_lock(&self) -> bool {
         let names_one = |statement: &Statement| statement.shape.contains("advisory");
         self.has_tried_advisory_lock || self.statement.as_ref().is_some_and(names_one)
@@ -119,7 +131,8 @@ impl Reply {
                 self.hidden_answers = request.answers_after_notice();
                 true
             }
-            // If a simple query fails at its commit, its last statement gets no `CommandComplete`.
+            // If a simple query fails at its commit, its last statement gets no `CommandComplete`. Here the
+            // lab's call came last, so the program's own statement got one, which must be taken back.
             b'E' if request == locks::Request::InQuery && !self.hidden_answers.is_empty() => {
                 withhold(self.last_tag_bytes);
                 false
@@ -141,7 +154,8 @@ impl Reply {
             .extend(tag.split(' ').next().map(String::from));
     }
 
-    /// The parts of one statement raise the same notice. They share a snapshot, and so are one point.
+    /// Records the notice of a point. The parts of one statement, such as two writes in one `WITH`, raise
+    /// the same notice. They share a snapshot, and so count as one point.
     fn note_stop(&mut self, notice: String) {
         // A trigger's notice ends with its write: "BEFORE 1234;UPDATE 16390".
         let (notice, write) = notice.split_once(';').unwrap_or((&notice, ""));

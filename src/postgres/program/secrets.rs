@@ -1,4 +1,9 @@
-//! Keeps the values of variables out of what the lab stores or quotes of a program.
+//! Keeps secrets out of what the lab stores or quotes of a program.
+//!
+//! `Secrets::of` collects the values that a program might know: those of the environment, of `.env` files
+//! and of its command line. `hide` then replaces each with its name, so that `sk_live_123` becomes
+//! `$STRIPE_KEY`. Output and command lines are checked for all the values, but SQL and rows only for the
+//! `credentials`. Values are matched literally, so one that the program encodes is not hidden.
 
 use std::cmp::Reverse;
 
@@ -19,7 +24,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "AUTH",
     "DSN",
 ];
-/// These describe the machine, and their values are part of every stack trace.
+/// Variables that are never hidden. They describe the machine, and their values are part of every stack
+/// trace.
 #[rustfmt::skip]
 const PUBLIC: &[&str] = &[
     "PATH", "HOME", "PWD", "OLDPWD", "SHELL", "USER", "LOGNAME", "TERM", "LANG", "TMPDIR", "VIRTUAL_ENV", "_",
@@ -41,7 +47,8 @@ fn is_credential(name: &str) -> bool {
 }
 
 impl Secrets {
-    /// Those of the lab's own environment, of `.env` files here, and those that these command lines set.
+    /// The values in the lab's own environment, in the current folder's `.env` files, and in these command
+    /// lines.
     pub fn of<'a>(lines: impl IntoIterator<Item = &'a str>) -> Self {
         let inherited = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -73,7 +80,8 @@ impl Secrets {
         Self(secrets)
     }
 
-    /// Only those whose names say that they are secret. Any other may well be a word of the SQL.
+    /// Only the values whose names mark them as secret, such as `API_KEY`. Any other value may well be an
+    /// ordinary word of the SQL, which must stay readable.
     pub fn credentials(&self) -> Self {
         let is_clear =
             |secret: &&Secret| is_credential(&secret.name) && secret.value.len() >= MIN_LENGTH;

@@ -1,8 +1,13 @@
-//! The server's end of a program's connection, and the spare ones that a search uses again.
+//! The server's end of a program's connection, and the pool of spare sessions that a search reuses.
 //!
-//! A new backend costs more than most of what a schedule asks of it. So in a search, a session whose
-//! program has left is reset and kept. A program could tell the difference only by looking at other
-//! sessions or at a setting of its own invention. Once any SQL might do that, no more are kept.
+//! `Link::open` gets a `Session` from `Spares::session`, and `Link::close` offers it back. Each session is
+//! seeded with `setseed` before the program gets it. `gen_random_uuid()`, `uuidv7()` and the like are
+//! redefined to draw on `random()` (`postgres/sql/program_chance.sql`), so their values repeat too.
+//!
+//! Starting a backend costs more than most of what a schedule asks of it. So in a search, a session whose
+//! program has left is reset and kept. A program could tell it from a new one only by looking at the
+//! server's sessions or at a custom setting such as `app.tenant`. Once any SQL might do that, reuse stops
+//! for good and the current run is played again. Findings are confirmed on new sessions.
 
 use std::cell::{Cell, RefCell};
 use std::os::unix::net::UnixStream;
@@ -22,14 +27,14 @@ use crate::util::waiting::Stopwatch;
 const FAILED: &str = "cannot connect to the private server";
 const MAX_SPARES: usize = 16;
 
-/// `DISCARD ALL`, but for the cached plans.
+/// What `DISCARD ALL` does, except that cached plans are kept.
 const RESET: &str = "RESET ALL; RESET ROLE; CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES; SELECT pg_advisory_unlock_all()";
 
 pub struct Session {
     pub wire: Wire<UnixStream>,
     /// The message that opened it, which holds the client's settings.
     startup: Bytes,
-    /// The server's answer to that, which the client is given.
+    /// The server's answer to `startup`, which each client of this session is given.
     pub greeting: BytesMut,
     /// The backend's id, and the secret that a cancel must give.
     pub key: Bytes,
@@ -82,7 +87,8 @@ impl Session {
         BackendId(self.key.clone().try_get_i32().unwrap_or_default())
     }
 
-    /// A backend stops briefly for the supervisor as it runs. So one that is suspended counts as running too.
+    /// Whether the backend is working. A supervised backend stops briefly for its tracer as it works, and
+    /// `/proc` shows a suspended one in the same state, so both count as running.
     pub fn is_running(&self) -> bool {
         matches!(
             self.state.as_ref().map(StateFile::read),
@@ -121,7 +127,7 @@ impl Session {
 }
 
 impl Spares {
-    /// Only a search wants them, and not to confirm a finding.
+    /// Turns reuse on or off. Searches and inference turn it on, but a finding is confirmed without it.
     pub fn set_wanted(&self, is_wanted: bool) {
         self.is_wanted.set(is_wanted);
     }
@@ -137,7 +143,7 @@ impl Spares {
         let mut waiting = self.waiting.borrow_mut();
         let suits = |spare: &Session| self.is_wanted.get() && spare.startup == startup;
 
-        // One that fails was ended by a crash of the server.
+        // A spare that fails here was ended by a crash of the server, and is dropped.
         while let Some(index) = waiting.iter().rposition(suits) {
             let mut spare = waiting.remove(index);
             if spare.run(&seeding(seed), timeout)? {
@@ -148,7 +154,8 @@ impl Spares {
         session.run(&seeding(seed), timeout).map(|_| session)
     }
 
-    /// The session must be between two batches. Returns whether it was kept, in which case its locks are free.
+    /// Resets the session and keeps it as a spare, if spares are wanted. It must be between two batches.
+    /// Returns whether it was kept, in which case its locks are free.
     pub(super) fn keep(
         &self,
         mut session: Session,
@@ -165,7 +172,8 @@ impl Spares {
         Ok(is_kept)
     }
 
-    /// Call with all the SQL that could run on the server, before it does.
+    /// Stops reuse if `sql` could tell a spare session from a new one. Call it with all SQL that could run
+    /// on the server, before that SQL runs.
     pub fn note_sql(&self, sql: &str) {
         if !self.is_reuse_disabled.get() && could_tell_spare_from_new(sql) {
             tracing::info!(
@@ -178,13 +186,16 @@ impl Spares {
         }
     }
 
-    /// Whether a program may have seen a spare session since the last call. Its run must then be played again.
+    /// Whether reuse has been stopped since the last call. The current run may have seen a spare session,
+    /// and must then be played again.
     pub fn take_needs_replay(&self) -> bool {
         self.needs_replay.take()
     }
 }
 
-/// A spare session is still listed, has the id of an earlier one, and gives '' and not null for a custom setting.
+/// A spare session differs from a new one in three ways. It is listed in `pg_stat_activity` while it waits,
+/// it has the process id of an earlier session, and a custom setting that was once set reads as '' and not
+/// as null.
 fn could_tell_spare_from_new(sql: &str) -> bool {
     let sql = sql.to_ascii_lowercase();
     // PostgreSQL's own settings have no dot in their names.

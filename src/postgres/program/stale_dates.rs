@@ -1,13 +1,19 @@
-//! Finds out where a program can be copied without the copy holding a stale date.
+//! Finds the point of a program's start-up at which it can be copied without keeping a stale date.
 //!
-//! A template is best taken as late as possible, when the program first connects. But an ORM connects
-//! only once it has a query to send, and that query may already have the date in it. Every copy would
-//! then send the template's date, and a reaper would never see a lease run out.
+//! A template (the frozen process that copies are made from) is best taken as late as possible, when the
+//! program first connects. But an ORM connects only once it has a query to send, and that query may already
+//! contain the date. Every copy would then send the template's date, and a reaper would never see a lease
+//! run out.
 //!
-//! So each program is first started as a probe. Until it connects, each reading of the date gives it
-//! another day of the last century. If one of those turns up in its SQL, templates are taken before that reading.
-//! They are also taken before any reading that comes shortly before the connection, since a program
-//! may compare a date with what it fetches, and never send it.
+//! So each command is first started as a *probe*, in a run that is then played again. Until the probe
+//! connects, each reading of the date gives it a different day of the 1980s or 1990s, called a *mark*. If a
+//! mark turns up in its SQL, templates are taken before that reading. They are also taken before any
+//! reading that comes shortly before the connection, since a program may compare a date with what it
+//! fetches, and never send it.
+//!
+//! This can miss a date that is read early, kept, and never sent in a form that is recognised here. A copy
+//! then has the template's date. That cannot cause a false finding, because findings are confirmed without
+//! copies, but it can hide a true one.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,12 +25,14 @@ use super::command_line::CommandLine;
 use crate::model::value;
 use crate::postgres::supervisor::{Copying, DateReading};
 
-/// Each copy repeats up to this much processor time, in order to take its last readings itself. A worker
-/// reads the date again at its next poll, but a reaper, a task or a producer acts on its first.
+/// A reading within this much processor time before the connection is repeated by each copy. The window is
+/// short for a worker, which reads the date again at its next poll. It is longer for a reaper, a task or a
+/// producer, which acts on its first reading.
 const WORKER_WINDOW: Duration = Duration::from_millis(3);
 const ONE_PASS_WINDOW: Duration = Duration::from_millis(30);
 
-/// One for a whole search, however many servers it has.
+/// Where to take the template of each command. Clones share one map, so all the servers of a search use
+/// what any of them has learned.
 #[derive(Debug, Clone, Default)]
 pub struct CopyPoints(Arc<Mutex<HashMap<CommandLine, Copying>>>);
 
@@ -33,7 +41,8 @@ impl CopyPoints {
         self.all().get(line).copied().unwrap_or(Copying::Probe)
     }
 
-    /// `leaked` is the reading before which the probe should have been copied. Of several probes, the earliest counts.
+    /// `leaked` is the reading before which the probe should have been copied. Of several probes, the
+    /// earliest counts.
     pub(super) fn note_probe(&self, line: &CommandLine, leaked: Option<DateReading>) {
         let mut all = self.all();
         let known = match all.get(line) {
@@ -64,7 +73,8 @@ pub(super) fn first_live_reading(
         ONE_PASS_WINDOW
     };
     let recent = times_to_connection.iter().position(|time| *time <= window);
-    // A mark that was never handed out comes from a sum, whose reading is not known.
+    // A mark that the probe was never given comes from arithmetic on some other mark. Which one is not
+    // known, so the first is assumed.
     let sent = sent.map(
         |reading| match (reading.0 as usize) < times_to_connection.len() {
             true => reading,

@@ -1,17 +1,23 @@
-//! Whose turn it is to speak on a connection, as the messages in both directions tell.
+//! Tells when the server has finished answering a batch, from the tags of the messages in both directions.
+//!
+//! Waiting for `ReadyForQuery` is not enough. A batch that ends with `Flush` never gets one, so its answers
+//! must be counted. After an error the server skips messages until the next `Sync`, and during
+//! `COPY FROM STDIN` it waits for the client. A `Link` calls `start_next` for each batch, and then reports
+//! every message that it sends or receives.
 
 /// One batch, from its first message to the last answer that the server owes for it.
 #[derive(Default)]
 pub struct Turn {
     /// The `Parse`, `Bind`, `Describe`, `Execute` and `Close` messages that are unanswered.
     requests: usize,
-    /// The last `Query`, `FunctionCall`, `Sync` or `Flush` that the server heeds.
+    /// The tag of the last `Query`, `FunctionCall`, `Sync` or `Flush` that the server will act on.
     ending: Option<u8>,
-    /// The ends of copies that were sent ahead of the server's go-ahead.
+    /// How many `CopyDone` or `CopyFail` messages were sent before the server's `CopyInResponse`.
     early_copy_ends: usize,
     is_copying: bool,
-    /// After an error in an extended query, the server passes over all but `Sync`.
+    /// After an error in an extended query, the server ignores every message until `Sync`.
     skips_to_sync: bool,
+    /// Whether `ReadyForQuery` has arrived.
     is_ready: bool,
 }
 
@@ -23,7 +29,7 @@ impl Turn {
         };
     }
 
-    /// Whether the server has said all that it will.
+    /// Whether the server has sent all that it will send for this batch.
     pub fn is_over(&self) -> bool {
         self.is_ready
             || match self.ending {
@@ -63,11 +69,14 @@ impl Turn {
             b'G' if self.early_copy_ends > 0 => self.early_copy_ends -= 1,
             b'G' => {
                 self.is_copying = true;
-                // The copy swallows the batch's own `Sync`, unless it fails before it reads.
+                // The server ignores a `Sync` during `COPY FROM STDIN`, so the batch's own does not end it,
+                // unless the copy fails before it reads that far.
                 self.ending.take_if(|_| self.requests > 0);
             }
             b'Z' => (self.is_ready, self.skips_to_sync) = (true, false),
-            // Each of these is the last answer to a request.
+            // Each of these is the last answer to a request: `ParseComplete`, `BindComplete`,
+            // `CloseComplete`, `RowDescription`, `NoData`, `CommandComplete`, `EmptyQueryResponse` and
+            // `PortalSuspended`.
             b'1' | b'2' | b'3' | b'T' | b'n' | b'C' | b'I' | b's' => {
                 self.requests = self.requests.saturating_sub(1)
             }

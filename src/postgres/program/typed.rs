@@ -97,7 +97,7 @@ pub struct Exchange {
     unanswered: VecDeque<Request>,
     executed: Vec<Portal>,
     rows: Vec<Fields>,
-    /// The first of them in words, with its columns in their order.
+    /// The first row as text, such as "id = 1, token = 2", with the columns in the query's order.
     pub first_row: Option<String>,
     credentials: Rc<Secrets>,
 }

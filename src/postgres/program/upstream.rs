@@ -1,4 +1,8 @@
-//! The private server, as a program's connections reach it.
+//! What a proxy needs to know about the private server that it forwards to.
+//!
+//! `postgres/host.rs` makes an `Upstream`, and each `Proxy` has a clone. Every program connects as the same
+//! role to the same database. That role is no superuser, so that a program cannot reach the machine through
+//! the server.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -16,14 +20,16 @@ pub struct Upstream {
     pub folder: PathBuf,
     /// Present if the server itself runs on the lab's clock.
     pub server: Option<Rc<SupervisedServer>>,
-    /// The clock is made of SQL functions, so SQL that would escape them must be respelled.
+    /// Whether the lab's clock is made of SQL functions, as it is without `--worker`. Keywords such as
+    /// `CURRENT_TIMESTAMP` would bypass those functions, so the proxy must rewrite them.
     pub has_clock_functions: bool,
     /// How long the server may take over a new connection, or over one statement.
     pub timeout: Duration,
     pub programs: Rc<Programs>,
     pub spares: Rc<Spares>,
     pub secrets: Rc<Secrets>,
-    /// The program is `--setup`, whose migrations may ask for extensions that cannot be installed.
+    /// Whether the program is run to make the tables. Its migrations may ask for extensions that cannot be
+    /// installed.
     pub is_setup: bool,
 }
 

@@ -1,4 +1,7 @@
-//! The values that a program binds and gets back, as text for a story.
+//! Reads values out of protocol messages, and writes them as short text such as "id = 1, token = 2".
+//!
+//! `typed.rs` uses this for a statement's parameters and rows. If a value is binary and its type is not
+//! known, `guess` picks the most likely reading of its bytes.
 
 use std::ops::Range;
 
@@ -71,7 +74,8 @@ pub fn guess(mut bytes: &[u8]) -> String {
     }
 }
 
-/// An id or a hash is all but never a time of these years, or a fraction of few digits.
+/// Shows eight bytes as a timestamp or a float if that is plausible, and otherwise as an integer. An id or
+/// a hash almost never looks like a recent time or like a float of few digits.
 fn eight_bytes(number: i64) -> String {
     let fraction = f64::from_bits(number as u64);
     match fraction.to_string() {

@@ -1,4 +1,16 @@
-//! A socket that never blocks, and carries PostgreSQL's messages.
+//! A buffered, non-blocking socket, and the framing of PostgreSQL's messages.
+//!
+//! Write to `Wire::outgoing`, call `exchange` to move bytes, and take whole messages with `next_message`. A
+//! message is a one-byte tag, a length and a body. This folder matches on these tags:
+//!
+//! ```text
+//! from the client   Q Query      P Parse      B Bind       D Describe   E Execute    C Close
+//!                   S Sync       H Flush      F FunctionCall            X Terminate  p password
+//!                   d CopyData   c CopyDone   f CopyFail
+//! from the server   Z ReadyForQuery     C CommandComplete    E ErrorResponse     N NoticeResponse
+//!                   T RowDescription    D DataRow            n NoData            t ParameterDescription
+//!                   G CopyInResponse    A a notification     K BackendKeyData    R authentication
+//! ```
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -9,7 +21,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use nix::poll::{PollFd, PollFlags, poll};
 use postgres_protocol::message::backend::Header;
 
-/// A peer that sends more than this with no pause is cut off.
+/// A peer is treated as gone once this many of its bytes wait in `incoming`.
 const MAX_BYTES: usize = 256 << 20;
 
 pub struct Wire<S> {
@@ -48,7 +60,8 @@ impl<S: Read + Write + AsFd> Wire<S> {
         (self.incoming.len(), self.outgoing.len()) != before
     }
 
-    /// What cannot be written to a peer that has gone is dropped. Its last words are still read.
+    /// Writes what it can. Bytes for a peer that has gone are dropped, but what that peer sent can still be
+    /// read.
     pub fn write_pending(&mut self) {
         if is_fatal(self.write()) {
             self.outgoing.clear();
@@ -97,7 +110,8 @@ impl<S: Read + Write + AsFd> Wire<S> {
     }
 }
 
-/// Accepts a connection that is waiting. It asks first, since an `accept` that finds none takes much longer.
+/// Accepts a connection if one is waiting. It polls first, since an `accept` that finds none is much
+/// slower.
 pub fn accept(listener: &TcpListener) -> Option<TcpStream> {
     let waiting = poll(
         &mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)],

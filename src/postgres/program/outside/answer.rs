@@ -1,4 +1,7 @@
-//! What the outside service sends back.
+//! The HTTP response that a program gets from the outside service.
+//!
+//! The caller picks one of the lab's own (`usual`, `json` or `unavailable`) or gets one from `Mock::ask`,
+//! and sends it with `Call::reply`.
 
 use serde_json::json;
 

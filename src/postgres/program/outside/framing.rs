@@ -1,6 +1,7 @@
-//! Finds the end of an HTTP request in the bytes that have come so far.
+//! Parses an HTTP request from the bytes that have arrived so far, or says why it cannot yet.
 //!
-//! The lab moves a program's bytes only at moments of its own choosing, so no HTTP server can own the socket.
+//! A run repeats only if the lab moves a program's bytes at moments of its own choosing. An HTTP server
+//! library would read the socket by itself, so `port.rs` does the reading and calls `read_request`.
 
 use httparse::{EMPTY_HEADER, Status};
 

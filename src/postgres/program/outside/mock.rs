@@ -1,4 +1,7 @@
-//! The user's own stand-in for the outside service, to which calls are passed on.
+//! The user's own stand-in for the outside service, named by `--outside-mock`.
+//!
+//! `Mock::ask` forwards one request on a new connection, and blocks until the whole response has arrived.
+//! The mock must be on loopback, which guards against sending a test's calls to a real service.
 
 use std::fmt;
 use std::io::{self, Read, Write};
@@ -12,7 +15,7 @@ use crate::util::error::{Context, Result};
 
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
-/// These describe one connection, and do not hold for the next.
+/// Headers that describe the program's connection to the lab, and so are not forwarded to the mock.
 const OWN_HEADERS: [&str; 6] = [
     "host",
     "connection",

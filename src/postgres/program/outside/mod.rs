@@ -3,6 +3,13 @@
 //! Each program has an [`Outside`] port of its own. A whole request waits there as a [`Call`] until
 //! the lab gives it an [`Answer`]: one of its own, or that of the user's [`Mock`].
 //! Nothing here knows of jobs, or remembers an earlier call.
+//!
+//! - `port`: accepts connections and queues the calls.
+//! - `framing`: finds the end of a request.
+//! - `request`: reads a request's idempotency key and body. Add a provider's name for its key to
+//!   `KEY_NAMES` there.
+//! - `answer`: the lab's own responses.
+//! - `mock`: forwards a request to the user's server.
 
 mod answer;
 mod framing;

@@ -1,4 +1,7 @@
 //! A port on loopback, whose requests wait until the lab answers them.
+//!
+//! `Proxy::exchange` calls `Outside::exchange`, which queues each complete request as a `Call`. The lab
+//! takes a call when it chooses, and either replies or drops it. Each connection carries one request.
 
 use std::collections::VecDeque;
 use std::io::Write;
@@ -13,14 +16,14 @@ use crate::util::error::{Context, Result};
 
 const FAILED: &str = "cannot open a port on loopback for the outside service";
 
-/// Requests that are not yet whole. The oldest makes room for the next.
+/// The limit on connections whose request is incomplete. Beyond it, the oldest is dropped.
 const MAX_READING: usize = 64;
 const MAX_SEND_TIME: Duration = Duration::from_secs(1);
 
 pub struct Outside {
     listener: TcpListener,
     address: SocketAddr,
-    /// Each with whether it has been told to send its body.
+    /// The connections whose request is incomplete, each with whether it has been sent `100 Continue`.
     reading: Vec<(Wire<TcpStream>, bool)>,
     calls: VecDeque<Call>,
 }
@@ -94,7 +97,7 @@ impl Outside {
 }
 
 impl Call {
-    /// A caller that has gone or does not read gets nothing, as from any server.
+    /// Sends the answer and closes the connection. A client that has gone or does not read is no error.
     pub fn reply(self, Answer(bytes): &Answer) {
         let blank_line = bytes.windows(4).position(|four| four == b"\r\n\r\n");
         let length = match blank_line {

@@ -1,9 +1,14 @@
-//! One HTTP request to the outside service, and what can be read from it.
+//! One HTTP request to the outside service, and what the lab reads from it.
+//!
+//! The engine asks whether a request only reads, whether it asks for an OAuth token, and what its
+//! idempotency key is. Requests often carry credentials, so the headers, the query and the raw body are
+//! private to this folder. A trace gets `path` and `body_without_credentials`.
 
 use serde_json::Value as Json;
 
-/// Providers' names for a key, in lower case and without `-` or `_`. So is any name that holds "idempoten".
-/// `X-Request-Id` is not among them: it names a request in the logs, and stops no repeat.
+/// Providers' names for an idempotency key, in lower case and without `-` or `_`. Any name that contains
+/// "idempoten" counts too. `X-Request-Id` does not: it identifies a request in logs, and does not make the
+/// service ignore a repeat.
 const KEY_NAMES: [&str; 7] = [
     "paypalrequestid",
     "repeatabilityrequestid",
@@ -72,7 +77,8 @@ impl Request {
         ["GET", "HEAD", "OPTIONS"].contains(&&*self.method)
     }
 
-    /// Every OAuth token request names a grant type. Some providers' own variants have only the path in common.
+    /// Every OAuth token request names a grant type. Some providers' own variants have only the path in
+    /// common.
     pub fn asks_for_token(&self) -> bool {
         let path = self.path().trim_end_matches('/').to_lowercase();
 
@@ -82,8 +88,10 @@ impl Request {
             || path.contains("oauth") && path.ends_with("token")
     }
 
-    /// The key by which the service tells a repeat: from a header, the body or the query.
-    /// `named` is where the design says that it is; `a.b` is the field `b` inside the field `a`.
+    /// The key by which the service recognises a repeated request, from a header, the body or the query.
+    ///
+    /// `named` is the key's name if the design gives one, and then no other name counts. `a.b` means the
+    /// field `b` inside the field `a`.
     pub fn idempotency_key(&self, named: Option<&str>) -> Option<String> {
         let headers = self.headers.iter().cloned().collect();
         let is_key = |name: &str| match named {
