@@ -6,6 +6,14 @@
 //!
 //! Start a user's program as a [`Supervised`], and the private server as a [`SupervisedServer`].
 //! [`check`] says whether this machine allows either. Nothing here knows of SQL or of jobs.
+//!
+//! - `terms`: the types that callers pass in and get back.
+//! - `state`: whether a thread is running, as `/proc` shows it.
+//! - `linux`: the implementation, with a map of its own files.
+//! - `unsupported`: the same interface for other systems, where starting anything fails.
+//!
+//! A public method that is added to `linux/program.rs` or `linux/server.rs` needs a line in
+//! `unsupported.rs` too, or the crate does not compile on other systems.
 
 mod state;
 #[cfg(all(

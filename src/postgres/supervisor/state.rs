@@ -1,4 +1,7 @@
 //! Reads whether a thread is running, from `/proc`.
+//!
+//! The supervisor uses this to tell when a program has fallen asleep, and the proxy to tell whether a
+//! backend is still working on a statement.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;

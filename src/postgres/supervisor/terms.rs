@@ -1,4 +1,8 @@
-//! What the supervisor is told about a program, and what it tells of it. These exist on every system.
+//! The types that callers pass to the supervisor and get back from it.
+//!
+//! `Settings` says how to start a program: its time, its `Seed`, the `Network` that it may reach, and
+//! whether to copy it. `Timer` and `Stack` describe a program that is running. These types are outside
+//! `linux` so that callers compile on every system.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -14,7 +18,8 @@ use crate::model::value::Timestamp;
 pub struct Seed(pub u64);
 
 impl Seed {
-    /// For the `number`th start of `name` in a run. A restarted worker must not draw its old identity again.
+    /// The seed for the `number`th start of `name` in a run. Each start has its own, because a restarted
+    /// worker must not draw the same random id as before.
     pub fn for_start(run_seed: u64, name: &str, number: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(run_seed);
         random.set_stream(number << 32 | u64::from(crc32fast::hash(name.as_bytes())));
@@ -41,10 +46,12 @@ pub struct Settings<'a> {
 pub enum Copying {
     #[default]
     Never,
-    /// No copies. Until it connects to the lab, each reading of the date gives a marked one.
+    /// No copies. Until the program connects to the lab, each reading of the date gives a false one that
+    /// identifies the reading (`DateReading::marked_date`). See `postgres/program/stale_dates.rs`.
     Probe,
     /// When it first connects to the lab.
     AtConnection,
+    /// Just before this reading of the date, or at the first connection if that comes sooner.
     Before(DateReading),
 }
 
@@ -113,7 +120,8 @@ pub struct Timer {
 /// In the order in which timers with the same deadline fire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TimerId {
-    /// The copy begins where its template had slept its way to.
+    /// Makes the next copy. It is due when as much of the lab's time has passed as the template took to
+    /// start.
     StartOfCopy,
     Wait(Pid),
     Alarm(usize),
@@ -126,6 +134,7 @@ pub type Stack = Vec<Frame>;
 pub struct Frame {
     pub file: std::path::PathBuf,
     pub line: usize,
-    /// For Ruby, `line` is only the last line of the method, and this is the name of the method that it is calling.
+    /// For Ruby, the name of the method that this frame is calling. Ruby's `line` is only the last line of
+    /// the frame's method, so this name is needed to find the line of the call.
     pub callee: Option<String>,
 }

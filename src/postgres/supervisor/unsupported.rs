@@ -1,4 +1,7 @@
-//! Stands in for the supervisor where it cannot run. Nothing can be started, so no other method is ever called.
+//! Stands in for the supervisor on systems where it cannot run.
+//!
+//! It has the same interface as `linux`, so callers need no `cfg`. `check` and both `start` functions
+//! return an error that tells the user what to do. No value can be made, so no other method is ever called.
 
 use std::convert::Infallible;
 use std::path::Path;

@@ -1,4 +1,9 @@
-//! Whether a program has anything left to do just now.
+//! Tells whether every thread of a program is asleep.
+//!
+//! The lab moves a program's bytes, and moves the clock, only while the program sleeps. A wrong "asleep"
+//! would make a run depend on how busy the machine is, so when in doubt the answer is "awake".
+//! `Supervised::run_for_a_moment` asks `Activity::falls_asleep`, which reads each thread's state in
+//! `/proc`.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +14,8 @@ use crate::postgres::supervisor::state::{State, StateFile};
 use crate::util::waiting;
 
 pub struct Activity {
-    /// The processor time at which it was found asleep, unless it has been given work since.
+    /// The program's processor time when it was found asleep, or `None` if it has been given work since.
+    /// While that time is unchanged no thread has run, so the states need not be read again.
     asleep_at: Option<Duration>,
     /// When it was last given work, or let past a stop.
     woken_at: Instant,
@@ -28,11 +34,12 @@ impl Activity {
         *self = Self::new();
     }
 
-    /// Lets it run for a moment, and returns whether every thread then waits. A thread that has stopped
-    /// for the supervisor is dealt with, and does not count as waiting.
+    /// Lets the program run for a moment, and returns whether every thread then waits. A thread that has
+    /// stopped for the supervisor is handled, and does not count as waiting.
     ///
-    /// The threads are read one after another, so one that has been read could be woken by one that
-    /// has not. But the waker would use processor time, and that is compared before and after.
+    /// The threads' states are read one after another, so a thread that was read as asleep could be woken
+    /// by one that is read later. But the waker would use processor time, so that is compared before and
+    /// after.
     pub fn falls_asleep(&mut self, tree: &mut Tree) -> bool {
         if self
             .asleep_at
@@ -59,7 +66,7 @@ pub fn processor_time(tree: &Tree) -> Duration {
     tree.processes().map(copy_point::processor_time).sum()
 }
 
-/// A state that cannot be read counts as running, lest a busy program pass for a stuck one.
+/// A state that cannot be read counts as running, so that a busy program is not mistaken for a stuck one.
 fn is_running(thread: &mut Thread) -> bool {
     let file = thread
         .state

@@ -47,13 +47,16 @@ pub const DATE_CLOCKS: u32 = 1 << libc::CLOCK_REALTIME
     | 1 << libc::CLOCK_REALTIME_ALARM
     | 1 << libc::CLOCK_TAI;
 
+/// How far each reading moves a program's counter.
 const READING_TIME: Nanos = 150;
-/// A reading has these bits set, so now and then two in a row are over a microsecond apart. .NET spins until it sees that.
+/// Each reading has these low bits set, so now and then two readings in a row are over a microsecond apart.
+/// .NET spins until it sees such a step.
 const ROUNDING: Nanos = 1023;
-/// The counter starts at this, since some runtimes cannot go back from a reading near zero.
+/// The counter starts at this, since some runtimes fail when they subtract from a reading near zero.
 pub const UPTIME_AT_START: Nanos = 1_000_000 * SECOND;
 
-/// The code in `arch` knows the places of the first five fields.
+/// The shared page. The assembly in `arch` reads the first five fields by their offsets, so keep their
+/// order.
 #[repr(C)]
 struct Page {
     counter: AtomicI64,
@@ -110,7 +113,8 @@ impl Clock {
 
     fn create(folder: &Path) -> io::Result<Self> {
         let mut file = NamedTempFile::with_prefix_in("clock", folder)?;
-        // Written out, since a page of a sparse file that finds the disk full kills its process.
+        // The zeros are really written. With a sparse file, a process that touches the page while the disk
+        // is full would be killed by `SIGBUS`.
         file.write_all(&[0; PAGE_BYTES])?;
 
         let clock = Self {
@@ -132,7 +136,7 @@ impl Clock {
         self.file.path()
     }
 
-    /// Readies it for a program that starts at `now`.
+    /// Resets the clock for a program that starts at `now`.
     pub fn restart(&mut self, now: Timestamp) {
         self.origin = nanos(now) - UPTIME_AT_START;
         self.page().counter.store(UPTIME_AT_START, SeqCst);
@@ -154,7 +158,7 @@ impl Clock {
         self.page().counter.store(self.counter_at(now), SeqCst);
     }
 
-    /// Moves the date forward by whole milliseconds, and not the counter.
+    /// Moves the date forward to `now` and leaves the counter alone, as when a machine is suspended.
     pub fn skip_to(&mut self, now: Timestamp) {
         let skipped = (nanos(now) - nanos(self.time_at(self.counter()))).max(0);
         self.origin += skipped;

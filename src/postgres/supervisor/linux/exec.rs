@@ -2,6 +2,10 @@
 //!
 //! Programs read the time through the vDSO, a few functions that the kernel maps into each process.
 //! Here they are made to jump to the supervisor's own, which read the lab's [`Clock`].
+//!
+//! `Tree` calls `prepare` at each `exec`. It maps the supervisor's code and the clock's page into the
+//! process, patches the vDSO, and replaces the kernel's start-up random bytes with seeded ones. The vDSO's
+//! `getrandom` is made to fail, so that the C library falls back on the system call, which is trapped.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -19,7 +23,8 @@ use super::clock::{CODE_ADDRESS, Clock, PAGE_ADDRESS, PAGE_BYTES, REGION_BYTES};
 use super::inject::{self, Injector};
 use super::memory;
 
-/// Their replacements follow the instruction for system calls in [`CODE`], in this order.
+/// The vDSO functions that are replaced. [`CODE`] has a system call instruction and then their
+/// replacements, in this order, each `ENTRY_BYTES` after the last.
 const REPLACED: [&str; 4] = ["getrandom", "time", "gettimeofday", "clock_gettime"];
 const ENTRY_BYTES: u64 = 64;
 
@@ -45,7 +50,8 @@ pub fn prepare(thread: Pid, clock: &Clock, random: &mut impl Rng) -> nix::Result
     let registers = inject::finish_call(thread)?;
     let start = registers.instruction();
 
-    // The process has no instruction of the supervisor's yet, so its first one is borrowed.
+    // The supervisor's code is not mapped yet, so the program's first instruction is overwritten with a
+    // system call instruction, and restored afterwards.
     let borrowed = memory::read(thread, start, SYSCALL_INSTRUCTION.len())?;
     memory::write(thread, start, SYSCALL_INSTRUCTION)?;
     let mut injector = Injector::new(thread, registers)?;
@@ -86,7 +92,8 @@ fn map_code_and_clock(injector: &mut Injector, clock: &Clock) -> nix::Result<()>
         private,
         u64::MAX,
     )?;
-    // The path follows the code, and the zeros after it end it.
+    // The path of the clock's file goes after the code. The new mapping is all zeros, which ends the
+    // string.
     let path = clock.path().as_os_str().as_bytes();
     memory::write(injector.thread, CODE_ADDRESS, &[&CODE[..], path].concat())?;
 

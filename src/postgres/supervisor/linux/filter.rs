@@ -1,4 +1,13 @@
-//! Builds the seccomp filters that choose the calls at which a thread stops for the supervisor.
+//! Builds the seccomp filters that choose the system calls at which a thread stops for the supervisor.
+//!
+//! Each stop is slow, so a `Rule` matches as little as it can. This one traps `poll` only if it has a
+//! timeout:
+//!
+//! ```text
+//! on(old::POLL).with_range(2, 1, i32::MAX)
+//! ```
+//!
+//! The modules in `calls` supply the rules, and `spawn.rs` installs the filters, which children inherit.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +31,7 @@ pub fn on(call: i64) -> Rule {
 }
 
 impl Rule {
+    /// Matches only if this argument is not null.
     pub fn with_pointer(self, argument: usize) -> Self {
         self.when(argument, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)
     }
@@ -58,13 +68,15 @@ pub fn trapping(rules: impl IntoIterator<Item = Rule>) -> BpfProgram {
     compile(rules, SeccompAction::Trace(0))
 }
 
-/// These calls would escape the supervisor. Runtimes do without them, as they do on older kernels.
+/// Makes these calls fail with `ENOSYS`, because their waits and connections would bypass the supervisor.
+/// Runtimes do without them, as they do on older kernels.
 pub fn missing_calls() -> BpfProgram {
     let calls = [libc::SYS_io_uring_setup, libc::SYS_futex_waitv];
     compile(calls.map(on), SeccompAction::Errno(libc::ENOSYS as u32))
 }
 
-/// These calls succeed and do nothing. One would keep memory out of a copy, and the other hide it from the supervisor.
+/// Makes these calls succeed and do nothing. `MADV_DONTFORK` would keep memory out of a copy, and
+/// `PR_SET_DUMPABLE` could hide the process's memory from the supervisor.
 pub fn ignored_calls() -> BpfProgram {
     let rules = [
         on(libc::SYS_madvise).with_value(2, libc::MADV_DONTFORK),

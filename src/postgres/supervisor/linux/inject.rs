@@ -1,4 +1,9 @@
 //! Makes a stopped thread perform system calls for the supervisor.
+//!
+//! Some things can be done only from inside a process, such as mapping memory or duplicating a descriptor.
+//! An `Injector` points the thread's registers at a system call instruction, lets it run that one call, and
+//! reads the result. Use `new`, then any number of `call`s, then `finish`. The program must not notice, so
+//! its signals are blocked meanwhile, and its registers and signal mask are restored at the end.
 
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -13,12 +18,12 @@ use super::memory;
 /// Holds a thread with its signals blocked. End with [`Self::finish`], which gives it back as it was.
 pub struct Injector {
     pub thread: Pid,
-    /// With these the thread goes on afterwards.
+    /// The registers with which the thread continues after `finish`.
     pub registers: Registers,
     pub signal_mask: u64,
-    /// Where there is an instruction that makes a system call.
+    /// The address of a system call instruction in the process.
     pub instruction: u64,
-    /// A request to stop came meanwhile, and has been put off.
+    /// Whether a `SIGSTOP`, which cannot be blocked, arrived meanwhile. `finish` sends it again.
     was_told_to_stop: bool,
 }
 
@@ -48,7 +53,7 @@ impl Injector {
             match next_stop(self.thread)? {
                 Stop::Call => stops += 1,
                 Stop::Signal(nix::libc::SIGSTOP) | Stop::Suspended => self.was_told_to_stop = true,
-                // All others are blocked, so this one is a crash.
+                // Every other signal is blocked, so this one comes from a fault.
                 Stop::Signal(_) => return Err(Errno::EFAULT),
                 _ => {}
             }
@@ -60,7 +65,7 @@ impl Injector {
         }
     }
 
-    /// The same, with `input` at [`SCRATCH`].
+    /// Like `call`, but first writes `input` at [`SCRATCH`].
     pub fn call_with(&mut self, input: &[u8], number: i64, given: &[u64]) -> nix::Result<u64> {
         memory::write(self.thread, SCRATCH, input)?;
         self.call(number, given)
@@ -77,7 +82,8 @@ impl Injector {
     }
 }
 
-/// Waits for a thread that is bound to stop or to end at once. Its end is left for its owner to see.
+/// Waits for a thread that is certain to stop or to end at once. If it ends, this fails with `ESRCH`, and
+/// leaves the exit status for its `Tree` to collect.
 pub fn next_stop(thread: Pid) -> nix::Result<Stop> {
     loop {
         match kernel::take_stop(thread) {
@@ -98,7 +104,7 @@ pub fn finish_call(thread: Pid) -> nix::Result<Registers> {
     Registers::of(thread)
 }
 
-/// Waits for a thread that has just been made. An end under its id is left over from an earlier thread.
+/// Waits for the first stop of a thread that has just been created.
 pub fn first_stop(thread: Pid) -> nix::Result<Stop> {
     forget_earlier_end(thread);
     next_stop(thread)

@@ -1,4 +1,9 @@
-//! The requests that `nix` does not offer, or offers only for signals below 32. Runtimes use higher ones.
+//! Safe wrappers for `waitpid`, and for the `ptrace` and signal requests that `nix` lacks. `nix` also knows
+//! only the signals below 32, and runtimes use higher ones.
+//!
+//! One thread of the lab traces several programs, and `waitpid` may report a stop of any of them. So
+//! `fetch_stop` stores each stop under its thread's id, and the `Tree` that owns the thread claims it with
+//! `take_stop`.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -20,6 +25,7 @@ pub enum Stop {
     Call,
     /// It has made a thread or a process.
     Cloned,
+    /// It has loaded a new program with `exec`.
     Executed,
     /// It is about to be given this signal.
     Signal(c_int),
@@ -69,7 +75,7 @@ pub fn put_back(thread: Pid, stop: Stop) {
     STOPS.with_borrow_mut(|stops| stops.insert(thread, stop));
 }
 
-/// Those whose stop nobody has taken yet.
+/// The living threads whose stop has been fetched but not yet taken.
 pub fn stopped_threads() -> Vec<Pid> {
     let is_alive =
         |(thread, stop): (&Pid, &Stop)| (!matches!(stop, Stop::Ended(_))).then_some(*thread);

@@ -1,7 +1,7 @@
 //! Reads and writes the memory of a stopped thread.
 //!
-//! It goes word by word through `ptrace`. The faster ways are closed to root in a container, once the
-//! process has changed its user as the server does.
+//! It goes word by word through `ptrace`, which can also write to read-only pages such as the vDSO. The
+//! faster ways are denied to root in a container once the process has changed its user, as the server does.
 
 use nix::sys::ptrace;
 use nix::unistd::Pid;

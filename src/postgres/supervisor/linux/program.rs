@@ -1,4 +1,12 @@
 //! A user's program under the supervisor.
+//!
+//! After `Supervised::start`, the caller repeats `run_for_a_moment` until the program is asleep. It then
+//! wakes the program by sending it bytes (followed by `expect_work`), or by moving its clock with
+//! `set_time` and calling `fire` on one of its `timers`. Moving the clock fires nothing by itself.
+//!
+//! If copies were asked for, `run_for_a_moment` takes a template on the way, and the run goes on in a copy.
+//! `end` kills the copy and keeps the template, and `restart` prepares the next copy. A copy is made when
+//! its `StartOfCopy` timer is fired.
 
 use super::stack;
 use crate::postgres::supervisor::terms::Stack;
@@ -31,7 +39,8 @@ use crate::util::error::{Context, Error, Result};
 use crate::util::waiting::{self, Stopwatch};
 
 const LOST_CONTROL: &str = "cannot keep one of the program's processes on the lab's clock. A process that is 32-bit, or has changed its user, cannot be supervised";
-/// A thread that connects waits this long for the others to fall asleep. If one does not, there are no copies.
+/// How long a thread is held at the copy point while the others fall asleep. If one does not, the program
+/// is not copied.
 const MAX_HOLD: Duration = Duration::from_secs(2);
 /// A process that has been killed is waited for this long.
 const MAX_EXIT_TIME: Duration = Duration::from_secs(10);
@@ -55,10 +64,11 @@ pub struct Supervised {
     /// The process whose end is the program's end.
     root: Pid,
     template: Option<Template>,
-    /// It has been restarted, and its copy is yet to be made.
+    /// Whether there is a template whose next copy has yet to be made.
     awaits_copy: bool,
     is_paused: bool,
-    /// The uptime that the lab had set when the template was taken. Each copy waits until then, so that its start takes as long as a fresh one.
+    /// The clock's counter as the lab had last set it when the template was taken. Each copy waits until
+    /// then, so that on the lab's clock its start takes as long as a fresh one.
     copy_starts_at: Nanos,
     /// When a thread was first held for the sake of a template.
     held_since: Option<Instant>,
@@ -96,7 +106,7 @@ pub fn check() -> Result<()> {
 }
 
 impl Supervised {
-    /// Only the calling thread can use it afterwards.
+    /// Starts the program. The calling thread becomes its tracer, so no other thread can use the result.
     pub fn start(command: Command, settings: Settings) -> Result<Self> {
         let clock = Clock::for_program(settings.folder, settings.now)
             .context("cannot write a program's clock to a temporary file")?;
@@ -141,7 +151,8 @@ impl Supervised {
             self.give_up_copying();
             return Ok(false);
         }
-        // A shell that started the program goes on when that has ended, so the template must end like its copy.
+        // A shell that started the program waits for the template, not for the copy. So when the copy ends,
+        // the template must end with the same status, or the shell would never continue.
         let status = self
             .template
             .as_ref()
@@ -157,7 +168,7 @@ impl Supervised {
         Ok(is_asleep)
     }
 
-    /// Lets the threads go on that wait for the others to fall asleep, so that the program can be copied.
+    /// Stops looking for a copy point, and resumes every thread of the tree that is held.
     fn give_up_copying(&mut self) {
         self.tree.copy_point.pass(&self.tree.clock);
         for thread in &mut self.tree.threads {
@@ -170,9 +181,11 @@ impl Supervised {
         }
     }
 
-    /// Fires a timer that ends within the lab's present millisecond, if that is its next. Returns whether it did.
+    /// Fires the program's next timer if it is a wait of under a millisecond that ends within the current
+    /// millisecond. Returns whether it did.
     ///
-    /// Runtimes take such naps between their own threads, as Go does after each system call.
+    /// Runtimes take such naps to coordinate their own threads, as Go does after each system call. The
+    /// lab's time is in whole milliseconds, so it does not move.
     pub fn fire_short_timer(&mut self) -> Result<bool> {
         let now = self.tree.clock.counter();
         let next = self
@@ -194,7 +207,8 @@ impl Supervised {
         self.activity.expect_work();
     }
 
-    /// The stacks of the process whose connection comes from this port. There are none unless it is Python or Ruby.
+    /// The stacks of the process whose connection comes from this port. There are none unless it is
+    /// Python or Ruby.
     pub fn stacks(&self, port: u16) -> Vec<Stack> {
         stack::of_owner(self.tree.processes(), port)
     }
@@ -203,7 +217,7 @@ impl Supervised {
         activity::processor_time(&self.tree)
     }
 
-    /// Reaches every one of its processes.
+    /// Sends `signal` to every process of the program.
     pub fn signal(&mut self, signal: Signal) {
         if matches!(signal, Signal::SIGSTOP | Signal::SIGCONT) {
             self.is_paused = signal == Signal::SIGSTOP;
@@ -211,7 +225,8 @@ impl Supervised {
             _ = self.make_copy();
             self.template.iter_mut().for_each(Template::note_signal);
         }
-        // A copy would not have been disturbed while it loaded.
+        // A template must not be taken of a program that got a signal as it loaded, since later runs would
+        // inherit the effect.
         if self.tree.copy_point.is_ahead() {
             self.give_up_copying();
         }
@@ -221,7 +236,8 @@ impl Supervised {
         self.expect_work();
     }
 
-    /// Whether some process of it catches, blocks or ignores `signal`. If it has none left, it may have.
+    /// Whether some process of the program catches, blocks or ignores `signal`. This is also true if no
+    /// process is left, since it cannot then be ruled out.
     pub fn handles(&self, signal: Signal) -> bool {
         let handles = |process: Pid| {
             let status = Process::new(process.as_raw()).and_then(|process| process.status());
@@ -263,7 +279,8 @@ impl Supervised {
         }
     }
 
-    /// Moves its date to `now`, and leaves its timers as far from their end as they were.
+    /// Moves the program's date to `now` but not its monotonic clock, as for a suspended machine. Its
+    /// timers have as long left to run as before.
     pub fn set_date_alone(&mut self, now: Timestamp) {
         self.tree.clock.skip_to(now);
     }

@@ -1,4 +1,8 @@
-//! The private server under the supervisor. Only its time is controlled.
+//! The private PostgreSQL server under the supervisor. Only its time is controlled.
+//!
+//! The server reads the lab's clock, so `now()` agrees with the programs. Its timeouts, such as
+//! `statement_timeout`, are listed by `timers` and expire only when the lab calls `fire`. A thread of its
+//! own traces the server, and shares the `Tree` with the lab's thread through a mutex.
 
 use std::path::Path;
 use std::process::Command;
@@ -70,7 +74,8 @@ impl SupervisedServer {
     }
 
     pub fn fire(&self, timer: &Timer) -> Result<()> {
-        // This is not the tracing thread, so it cannot interrupt. A signal that PostgreSQL ignores does as well.
+        // Only the tracing thread can use `ptrace::interrupt`. A signal that PostgreSQL ignores also ends
+        // the wait.
         let wake = |thread| kernel::signal_thread(thread, thread, libc::SIGWINCH);
         timers::fire(&mut lock(&self.tree), timer, wake)
             .context("cannot fire a timer of the server's")

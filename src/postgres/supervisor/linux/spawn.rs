@@ -1,4 +1,8 @@
-//! Starts a process that is traced, and behind its filters, before it runs any code of its own.
+//! Starts a process that is traced, and has its seccomp filters, before it runs any code of its own.
+//!
+//! Between `fork` and `exec`, the child sends its id over a socket and waits. The lab attaches to it and
+//! answers. The child then changes its user if asked to, installs the filters, and calls `exec`. The order
+//! matters, because a trapped call fails if the process has no tracer.
 #![allow(unsafe_code)]
 
 use std::io::{self, Read, Write};
@@ -48,10 +52,12 @@ pub fn traced(
             .map(|filter| seccompiler::apply_filter(filter));
         applied.try_for_each(|result| result.map_err(|_| io::Error::last_os_error()))
     };
-    // SAFETY: the closure only makes system calls. It takes no lock and allocates nothing, as is required after `fork`.
+    // SAFETY: the closure only makes system calls. It takes no lock and allocates nothing, as is
+    // required after `fork`.
     unsafe { command.pre_exec(before_exec) };
 
-    // `spawn` returns only at the `exec`, and the child waits for this thread before that.
+    // `spawn` returns only at the `exec`, and before that the child waits for this thread to attach. So
+    // `spawn` must run on another thread.
     std::thread::scope(|scope| {
         let spawner = scope.spawn(move || command.spawn().map(drop));
         let attached = attach(&mut lab_end);

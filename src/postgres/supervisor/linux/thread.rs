@@ -1,4 +1,7 @@
 //! What the supervisor knows of one traced thread.
+//!
+//! A `Tree` has a `Thread` for each, from its creation until its end is reported. A process is represented
+//! by its *leader*, the main thread, whose id is the process id.
 
 use nix::unistd::Pid;
 
@@ -16,7 +19,8 @@ pub struct Thread {
     pub call: Option<(Registers, AfterCall)>,
     /// The deadline of a wait that a signal has cut short, and that the kernel is about to restart.
     pub interrupted_wait: Option<Nanos>,
-    /// It stands stopped before it connects, and goes on with these registers.
+    /// Set while the thread is kept stopped for a template. These are the registers with which it
+    /// continues.
     pub held: Option<Registers>,
     pub state: Option<StateFile>,
 }

@@ -1,4 +1,8 @@
 //! Lists the timers of a [`Tree`], and fires them.
+//!
+//! A timer is a thread's timed wait (`calls/waits.rs`) or an armed alarm (`calls/alarms.rs`). Neither
+//! expires by itself. The lab reads `pending`, moves the clock, and calls `fire` for one timer at a time,
+//! so the order of wake-ups is the same in every run. Programs and the server both use this.
 
 use nix::errno::Errno;
 use nix::libc;
@@ -121,9 +125,11 @@ fn fire_alarm(tree: &mut Tree, index: usize, process: Pid) -> nix::Result<()> {
     }
 }
 
-/// Only the process itself can reach its timerfd, so one of its threads is borrowed to set it to a time long past.
+/// Makes a timerfd readable. Only its own process can reach the descriptor, so one of that process's
+/// threads is made to set it to a time long past.
 fn expire_timer_file(tree: &mut Tree, process: Pid, descriptor: i32) -> nix::Result<()> {
-    // The youngest, because a leader that has ended stays in the list until the others have too.
+    // The youngest thread is used, because a leader that has ended stays in the list until the others have
+    // ended too.
     let index = tree
         .threads
         .iter()

@@ -1,4 +1,11 @@
 //! A traced process with all its descendants, and what happens at each of their stops.
+//!
+//! `Supervised` and `SupervisedServer` each own a `Tree`, and call `handle_stops` to keep it going. That
+//! follows new threads and processes, prepares a process after `exec`, delivers signals, and passes each
+//! trapped system call to the handlers in `calls`.
+//!
+//! Each stop ends with the thread resumed, unless it is held for a template or suspended. A process that
+//! cannot be kept under control is killed and `failure` is set, so that it never runs on in real time.
 
 use std::collections::HashMap;
 use std::process::ExitStatus;
@@ -29,16 +36,18 @@ pub struct Tree {
     pub clock: Clock,
     /// In the order of their birth.
     pub threads: Vec<Thread>,
-    /// A stream for each process, and not for each thread, since Go moves its work between threads by chance.
+    /// The seeded random stream of each process. It is not kept for each thread, because Go moves work
+    /// between its threads unpredictably.
     pub random: HashMap<Pid, ChaCha8Rng>,
     pub alarms: Alarms,
     pub ids: Ids,
-    /// The server has none.
+    /// Checks where a program connects. The server has no guard.
     pub guard: Option<Guard>,
     pub copy_point: CopyPoint,
-    /// The inodes of the two ends of each pair of sockets, which nothing else would tell.
+    /// The inodes of the two ends of each `socketpair`. A copy must recreate the pairs, and `/proc` does
+    /// not show which sockets belong together.
     pub socket_pairs: Vec<[u64; 2]>,
-    /// The processes without a parent in the tree, and copies, that have ended.
+    /// The exit status of the root process and of each copy, once it has ended.
     pub ended: Vec<(Pid, ExitStatus)>,
     /// Why a process could not be kept under control. It has been killed.
     pub failure: Option<Errno>,
@@ -107,7 +116,8 @@ impl Tree {
             Stop::Cloned => self.adopt_child(index).map(|()| Resume::Freely)?,
             Stop::Executed => self.prepare_program(index).map(|()| Resume::Freely)?,
             Stop::Signal(signal) => {
-                // After a handler the wait fails, and the program's next one is a new wait.
+                // If a handler runs, the wait fails with `EINTR` and is not restarted, so its deadline must
+                // not carry over to the program's next wait.
                 let wait = &mut self.threads[index].interrupted_wait;
                 wait.take_if(|_| has_handler(id, signal));
                 Resume::WithSignal(signal)
@@ -305,7 +315,7 @@ impl Tree {
     }
 }
 
-/// Only a process that is being killed has none.
+/// The random stream of a process. Only a process that is being killed has none.
 fn stream(all: &mut HashMap<Pid, ChaCha8Rng>, process: Pid) -> nix::Result<&mut ChaCha8Rng> {
     all.get_mut(&process).ok_or(Errno::ESRCH)
 }

@@ -1,4 +1,7 @@
-//! aarch64.
+//! The registers, the system call numbers and the clock's machine code for aarch64.
+//!
+//! Programs cannot be copied on this processor, so its clock code ignores `traps_dates` (see `clock.rs`),
+//! which serves only to find the point at which to copy.
 #![allow(unsafe_code)]
 
 use nix::libc::{self, user_regs_struct};
@@ -8,7 +11,7 @@ use nix::unistd::Pid;
 use super::super::clock::{DATE_CLOCKS, LAB_CLOCKS, PAGE_ADDRESS};
 use super::super::kernel;
 
-/// This processor never had these calls, so each has a number that no call has.
+/// aarch64 does not have these older calls. Each gets a negative number, which `filter.rs` leaves out.
 pub mod old {
     pub const ALARM: i64 = -2;
     pub const EPOLL_WAIT: i64 = -3;
@@ -21,7 +24,8 @@ pub mod old {
 /// `svc 0`
 pub const SYSCALL_INSTRUCTION: &[u8] = &0xd400_0001_u32.to_le_bytes();
 pub const VDSO_PREFIX: &str = "__kernel_";
-/// Programs are not copied here. A thread also has keys for signing pointers, and scalable vectors.
+/// `None` means that programs are not copied. A thread here also has pointer authentication keys and
+/// scalable vector registers, which the supervisor does not save.
 pub const VECTOR_STATE: Option<usize> = None;
 const NT_ARM_SYSTEM_CALL: usize = 0x404;
 
@@ -154,13 +158,14 @@ impl Registers {
         self.with_arguments(arguments)
     }
 
-    /// Registers that make the call again at whose start these were read.
+    /// Registers that repeat the current call. `self` must have been read at the start of that call.
     pub fn repeating_call(mut self) -> Self {
         self.0.pc -= SYSCALL_INSTRUCTION.len() as u64;
         self
     }
 
-    /// This kernel has already set a call up for its restart when it pauses the thread.
+    /// Always false: on aarch64 the kernel prepares an interrupted call for its restart before it pauses
+    /// the thread.
     pub fn is_in_interrupted_call(&self) -> bool {
         false
     }

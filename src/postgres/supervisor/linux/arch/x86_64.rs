@@ -1,4 +1,7 @@
-//! x86-64.
+//! The registers, the system call numbers and the clock's machine code for x86-64.
+//!
+//! The assembly reads the `Page` of `clock.rs` by offset: 0 is `counter`, 8 is `date_offset`, 16 is
+//! `reading_time`, 24 is `traps_dates` and 32 is `rounding`.
 #![allow(unsafe_code)]
 
 use nix::libc::{self, user_regs_struct};
@@ -174,13 +177,13 @@ impl Registers {
         self.with_arguments(arguments)
     }
 
-    /// Registers that make the call again in which these were read.
+    /// Registers that repeat the call during which `self` was read.
     pub fn repeating_call(self) -> Self {
         let address = self.0.rip - SYSCALL_INSTRUCTION.len() as u64;
         self.calling(address, self.call(), self.arguments())
     }
 
-    /// Whether a call was cut short by the pause in which these were read, and is yet to be restarted.
+    /// Whether pausing the thread interrupted a call, which the kernel has yet to restart.
     pub fn is_in_interrupted_call(&self) -> bool {
         self.0.orig_rax != Self::NO_CALL && kernel::means_interrupted(self.result())
     }

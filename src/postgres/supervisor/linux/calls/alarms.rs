@@ -1,6 +1,10 @@
-//! Timers that run while the program does something else: `alarm` and `setitimer`, POSIX timers, and timerfds.
+//! Timers that run while the program does something else: `alarm` and `setitimer`, POSIX timers, and
+//! timerfds.
 //!
 //! The supervisor keeps their settings, and the kernel's own timers stay disarmed.
+//!
+//! An armed `Alarm` is listed by `timers.rs`, which delivers its signal or makes its descriptor readable
+//! when the lab fires it. So an alarm follows the lab's clock, and never goes off by itself.
 
 use nix::errno::Errno;
 use nix::libc;
@@ -12,7 +16,8 @@ use super::super::filter::{Rule, on};
 use super::super::memory;
 use super::outcome::{AfterCall, Call, Outcome, Unit};
 
-/// The kernel numbers its own POSIX timers from zero. It keeps those that count processor time.
+/// The supervisor's ids for POSIX timers start here, far above the kernel's, which start at zero. Timers
+/// that count processor time are left to the kernel.
 const FIRST_POSIX_ID: i32 = 1 << 24;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -160,7 +165,8 @@ impl Alarms {
         memory::write(call.thread, call.arguments[2], &id.to_ne_bytes())
     }
 
-    /// An alarm with the same descriptor belonged to a timerfd that has been closed.
+    /// Records a new timerfd. Any alarm with the same descriptor belonged to a timerfd that has been
+    /// closed, so it is dropped.
     pub fn note_timer_file(&mut self, call: &Call, descriptor: i32) {
         self.forget(call.process, |kind| kind == Kind::File(descriptor));
         let base = Base::of(call.arguments[0]).unwrap_or(Base::Uptime);
@@ -203,7 +209,7 @@ impl Alarm {
         });
     }
 
-    /// At least a microsecond while it is armed, since zero would mean that it is not.
+    /// At least a microsecond while the alarm is armed, since a program reads zero as disarmed.
     fn time_left(&self, clock: &Clock) -> Nanos {
         self.deadline
             .map_or(0, |deadline| (deadline - clock.counter()).max(1000))

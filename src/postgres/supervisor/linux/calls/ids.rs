@@ -2,6 +2,9 @@
 //!
 //! Runtimes remember their ids. One that sees a new process id takes itself for a forked child: Rails
 //! then drops its connections, and asyncio its event loop.
+//!
+//! So in a copy, `getpid`, `getppid` and `gettid` return the template's ids. The calls that send a signal
+//! have those ids translated back to the real ones.
 
 use nix::libc;
 use nix::unistd::Pid;
@@ -9,7 +12,7 @@ use nix::unistd::Pid;
 use super::super::filter::{Rule, on};
 use super::outcome::{AfterCall, Call, Outcome};
 
-/// Each thread of the template, with the thread of the copy that stands for it.
+/// Pairs of ids: a thread of the template, which the program is shown, and the copy's real thread.
 #[derive(Default)]
 pub struct Ids(pub Vec<(Pid, Pid)>);
 

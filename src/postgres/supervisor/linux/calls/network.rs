@@ -2,6 +2,9 @@
 //!
 //! This guards against accidents, such as a worker that finds the real payment service. It is no sandbox
 //! against a program that means to get out.
+//!
+//! `Guard::handle` reads the address of each `connect` or send, and asks the program's `Network` about it.
+//! A refused call fails with `EACCES`.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -26,6 +29,7 @@ const MAX_MESSAGES: u64 = 1024;
 
 pub struct Guard {
     network: Box<dyn Network>,
+    /// Whether the program has reached an allowed service other than the lab, which answers in real time.
     pub has_other_peer: bool,
 }
 
@@ -83,7 +87,8 @@ impl Guard {
     }
 }
 
-/// Each socket address that the call names, as a pointer and a length. A message header begins with those two.
+/// Each socket address that the call names, as a pointer and a length. A message header begins with
+/// those two.
 fn addresses_in(call: &Call) -> nix::Result<Option<Vec<[u64; 2]>>> {
     let [_, second, third, _, fifth, sixth] = call.arguments;
     let header = |index| memory::read_words(call.thread, second + index * MESSAGE_BYTES);
@@ -123,7 +128,8 @@ fn parse(bytes: &[u8], thread: Pid) -> nix::Result<Option<Destination>> {
         ))),
         (libc::AF_UNIX, path) => {
             let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
-            // Libraries try such daemons as syslog, and do without them. That is no refusal.
+            // Libraries try the sockets of daemons such as syslog, and do without them. A path that does
+            // not exist fails as it normally would, and is not reported as a refusal.
             let path = full_path(thread, OsStr::from_bytes(path).as_ref()).ok_or(Errno::ENOENT)?;
             Ok(Some(Destination::Path(path)))
         }

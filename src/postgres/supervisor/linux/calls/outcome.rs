@@ -1,4 +1,8 @@
-//! What the supervisor can do with a call that it has trapped.
+//! What the supervisor can do with a system call that it has trapped.
+//!
+//! `Tree::begin_call` gives each trapped `Call` to the handlers, and carries out the `Outcome` that one of
+//! them returns. After `Outcome::Change` the thread stops again when the call returns, and `Tree::end_call`
+//! does what its `AfterCall` says.
 
 use nix::errno::Errno;
 use nix::unistd::Pid;
@@ -20,7 +24,7 @@ pub enum Outcome {
     Proceed,
     /// The call is not made, and has this result.
     Answer(i64),
-    /// The kernel makes the call with these arguments. The thread gets its own back afterwards.
+    /// The kernel makes the call with these arguments. The original arguments are restored afterwards.
     Change([u64; 6], AfterCall),
     /// The thread stays stopped, and makes the call later.
     Hold,
@@ -40,7 +44,7 @@ pub enum AfterCall {
 #[derive(Clone, Copy)]
 pub struct Wait {
     pub deadline: Nanos,
-    /// It is shorter than the lab's smallest step of time.
+    /// Whether it lasts less than a millisecond, which is the lab's smallest step of time.
     pub is_short: bool,
     pub is_fired: bool,
 }

@@ -20,7 +20,8 @@ const LAST_DESCRIPTOR: i32 = 1023;
 const MAX_BYTES: u64 = 1 << 20;
 
 pub fn rules() -> [Rule; 4] {
-    // Ruby tries tens of thousands of files as it loads, each with `O_NONBLOCK`.
+    // An `open` with any of these flags is not trapped, for speed: Ruby tries tens of thousands of files as
+    // it loads, each with `O_NONBLOCK`. A random device that is opened that way gives real random bytes.
     let not_for_devices = libc::O_CREAT | libc::O_DIRECTORY | libc::O_NONBLOCK;
     [
         on(libc::SYS_getrandom),
@@ -60,10 +61,11 @@ fn watch_opening(call: &Call, path: u64) -> Option<Outcome> {
         .then_some(Outcome::Change(call.arguments, AfterCall::MoveRandomDevice))
 }
 
-/// `registers` are those at the end of the call that opened the device. Returns its new descriptor.
+/// Moves a random device that has just been opened to the trapped range, and returns its new descriptor.
+/// `registers` are those at the end of the call that opened it.
 pub fn move_device(call: &Call, registers: Registers) -> nix::Result<i64> {
     let opened = registers.result();
-    // A program that has closed its standard input relies on getting that number.
+    // The call failed, or reopened a standard stream, in which case the program relies on that number.
     if opened <= 2 {
         return Ok(opened);
     }

@@ -1,4 +1,8 @@
-//! Readings of the clock that go to the kernel, past the vDSO.
+//! Answers the readings of the clock that are made by a system call and not through the vDSO.
+//!
+//! Most readings never come here (see `exec.rs`). These do: those of a program that makes the call itself,
+//! and readings of the date while `Clock::trap_dates` is on. `CopyPoint` may answer one of the latter with
+//! a marked date, or hold the thread.
 
 use nix::libc;
 

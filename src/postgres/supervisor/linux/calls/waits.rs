@@ -1,7 +1,9 @@
-//! The calls that wait with a timeout.
+//! Puts the system calls that wait with a timeout on the lab's clock.
 //!
-//! The supervisor notes the deadline and takes the timeout off. When the lab fires the timer, the thread
-//! is interrupted, and the call is given the result that a timeout has.
+//! `begin` notes the deadline and removes the timeout, so the kernel waits without limit. The call can
+//! still return as usual, for example when a socket becomes readable. If the lab fires the timer first, the
+//! thread is interrupted, and `end` gives the call the result that a timeout has. So `poll(fds, 1, 5000)`
+//! returns 0 when five seconds have passed on the lab's clock, however long that takes in real time.
 
 use nix::libc;
 
@@ -23,18 +25,20 @@ const FUTEX_WAITS: [i32; 5] = [
     libc::FUTEX_LOCK_PI2,
 ];
 
+/// How a call gives its timeout.
 #[derive(Clone, Copy)]
 enum Form {
     Millis,
     /// A pointer to a length of time.
     Span,
-    /// The same, and the kernel writes the time that is left there.
+    /// A pointer to a length of time, which the kernel overwrites with the time that is left.
     Countdown(Unit),
-    /// A pointer to a time.
+    /// A pointer to an absolute time.
     Until(Base),
 }
 
-/// A call, which argument is its timeout and in what form, and its error when that has run out.
+/// Each row has a call, the index of its timeout argument, the timeout's form, and the error that the call
+/// returns when it times out (0 for none).
 const WAITS: &[(i64, usize, Form, i32)] = &[
     (old::EPOLL_WAIT, 3, Form::Millis, 0),
     (libc::SYS_epoll_pwait, 3, Form::Millis, 0),
@@ -76,7 +80,8 @@ pub fn rules() -> Vec<Rule> {
     rules.collect()
 }
 
-/// The server waits for its timeouts in `epoll`. Its other sleeps back off from a spinlock or the like, and stay real.
+/// The server waits for its timeouts in `epoll`, so only that is trapped. Its other sleeps, such as the
+/// back-off from a spinlock, stay in real time.
 pub fn server_rules() -> [Rule; 2] {
     [old::EPOLL_WAIT, libc::SYS_epoll_pwait].map(|call| on(call).with_range(3, 1, i32::MAX))
 }
@@ -102,7 +107,8 @@ fn timeout_of(call: &Call) -> Option<(usize, Form, i32)> {
     Some((argument, form, error))
 }
 
-/// `earlier` is the deadline that this wait had before the kernel restarted it.
+/// Takes over the timeout of a wait. If the kernel is restarting the wait, `earlier` is its original
+/// deadline.
 pub fn begin(call: &Call, clock: &Clock, earlier: Option<Nanos>) -> nix::Result<Option<Outcome>> {
     let Some((argument, form, _)) = timeout_of(call) else {
         return Ok(None);
@@ -174,7 +180,8 @@ pub fn end(
         }
         _ => {}
     }
-    // Even a signal that the program ignores wakes a traced thread, and that must not show.
+    // A traced thread is woken even by a signal that the program ignores. The program must not notice that,
+    // so the wait restarts unless a handler runs.
     Ok((RESTART_UNLESS_HANDLED, Some(wait.deadline)))
 }
 

@@ -1,7 +1,13 @@
 //! Gives a copy open files of its own, in the state in which the template has them.
 //!
-//! After a `fork` both have the same pipes, sockets, eventfds and epoll sets. What one copy wrote to or
-//! registered with them would be there for the next. So the template's are listed once, as the calls that make them anew.
+//! After a `fork`, the copy and the template share the same pipes, sockets, eventfds and epoll sets. What
+//! one copy wrote to them or registered with them would still be there for the next. So `Files::of`
+//! inspects the template's descriptors once, and records the system calls that recreate them.
+//! `Files::rebuild` replays those calls in each copy.
+//!
+//! A descriptor that cannot be recreated, such as an open TCP connection or a locked file, makes
+//! `Files::of` fail, and the program is then not copied. An unconnected TCP socket is recreated with
+//! `TCP_NODELAY` set, and loses any other option.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,7 +19,7 @@ use super::super::clock::{SCRATCH, SCRATCH_BYTES};
 use super::super::inject::Injector;
 use super::super::memory;
 
-/// The state of a new TCP socket.
+/// `TCP_CLOSE`, the state that `TCP_INFO` gives for a socket that has not connected.
 const NOT_CONNECTED: u64 = 7;
 
 pub struct Files {
@@ -36,7 +42,7 @@ struct Open {
     /// What `/proc/PID/fdinfo` says of it.
     info: String,
     flags: i32,
-    /// It is an ordinary file, which may have been deleted.
+    /// Whether it is an ordinary file, which may have been deleted.
     has_position: bool,
 }
 
@@ -49,7 +55,7 @@ enum Identity {
     EventFile(String),
     TimerFile(u64),
     Position(u64),
-    /// Last, because it names other descriptors.
+    /// An epoll set refers to other descriptors, so it sorts last and is recreated after them.
     Epoll(Vec<String>, Option<u64>),
 }
 
@@ -152,7 +158,8 @@ impl Files {
                     ];
                     self.add_with(1_u64.to_ne_bytes().into(), libc::SYS_setsockopt, &no_delay);
                 }
-                // Such as the socket for its output. The template never reads, so it can be shared.
+                // Not a TCP socket: the one for the program's output, for example. The template never reads
+                // from it, so it can be shared.
                 Err(_) => return Ok(Vec::new()),
                 Ok(_) => {
                     return Err(io::Error::other(
@@ -190,7 +197,8 @@ impl Files {
         Ok(Vec::new())
     }
 
-    /// A pipe that it only writes to stays shared, and so does one socket of a pair.
+    /// Records the calls that recreate a pipe or a pair of sockets, and returns the bytes that wait in it.
+    /// If the program has only the writing end of a pipe, or one socket of a pair, that stays shared.
     fn add_pair(
         &mut self,
         (number, arguments): (i64, &[u64]),
@@ -280,7 +288,7 @@ impl Files {
     }
 }
 
-/// Bytes that wait at one end of a pipe, and the end to which they were written.
+/// A number of bytes that wait to be read at the descriptor `from`, and were written at `to`.
 struct Unread {
     from: u64,
     to: u64,
@@ -330,7 +338,8 @@ impl Open {
                 ),
                 "[timerfd]" => Identity::TimerFile(self.descriptor),
                 "[eventpoll]" => {
-                    // Two descriptors that watch exactly the same are taken for duplicates.
+                    // Two epoll descriptors with exactly the same, non-empty watch list are assumed to be
+                    // duplicates of one set.
                     let lines = self.info.lines().filter(|line| line.starts_with("tfd:"));
                     let watched: Vec<_> = lines.map(String::from).collect();
                     let own = watched.is_empty().then_some(self.descriptor);

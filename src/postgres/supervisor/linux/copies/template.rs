@@ -1,4 +1,9 @@
 //! Takes a template of a process, and makes copies of it.
+//!
+//! `Template::take` pauses every thread and saves its registers and signal state. `fork` copies only the
+//! calling thread, so `make_copy` forks the main thread (the *leader*), creates the other threads with
+//! `clone`, and gives each its saved state. It also restores the alarms, the random stream and the shared
+//! memory, so that every copy starts in the same state. Where that cannot be done, `take` says why.
 
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -22,7 +27,8 @@ use super::super::tree::Tree;
 use super::super::{filter, memory, timers};
 use super::files::Files;
 
-/// Memory that is mapped as shared is written back before each copy, so there may not be much of it.
+/// Shared mappings are restored before each copy, which takes time. A program with more than this is not
+/// copied.
 const MAX_SHARED_BYTES: u64 = 1 << 20;
 const MAX_VECTOR_BYTES: usize = 1 << 15;
 const NEW_THREAD: i32 = libc::CLONE_VM
@@ -56,9 +62,11 @@ pub struct Template {
     shared_memory: Vec<(u64, Vec<u8>)>,
     alarms: Alarms,
     random: ChaCha8Rng,
-    /// The processes between the lab and the program, such as a shell, nearest first. They wait for the template to end.
+    /// The processes between the lab and the program, such as a shell, nearest first. They wait for the
+    /// template to end.
     ancestors: Vec<Pid>,
-    /// The ancestors have been sent a signal, so they are no longer as they were.
+    /// Whether the ancestors have been sent a signal. Their state may have changed, so the template is not
+    /// used again.
     is_disturbed: bool,
     copy: Option<Pid>,
     taken_at: Nanos,
@@ -82,8 +90,9 @@ fn refuse<T>(why: &str) -> io::Result<T> {
 }
 
 impl Template {
-    /// The tree must be asleep, with a thread that is held. On success that process is no longer part of
-    /// the tree. Otherwise any number of its threads are held, and the error says why it cannot be copied.
+    /// Every thread must be asleep, except for one that is held at the copy point. On success, that
+    /// thread's process is removed from the tree. On failure, the error says why it cannot be copied, and
+    /// any number of its threads may be left held for the caller to resume.
     pub fn take(tree: &mut Tree) -> io::Result<Self> {
         let held = tree.threads.iter().find(|thread| thread.held.is_some());
         let id = held.expect("the caller has seen one").process;
@@ -149,7 +158,7 @@ impl Template {
             }
         }
 
-        // The template could not wait for a child, so the copy becomes its sibling.
+        // The template never runs, so it could not reap a child. `CLONE_PARENT` makes the copy its sibling.
         let (first, others) = self.threads.split_first().expect("a process has a thread");
         let mut leader = first.revive(&mut self.leader, libc::CLONE_PARENT)?;
         let process = leader.thread;
@@ -202,7 +211,8 @@ impl Template {
         !self.is_disturbed
     }
 
-    /// Gives its process back to the tree, to end there. With the `status` of a copy, its parent sees that end.
+    /// Ends the template's process, and returns its threads to the tree so that their end is collected. If
+    /// `status` has a copy's exit code, the template exits with it, so that a waiting shell sees that code.
     pub fn end(mut self, tree: &mut Tree, status: Option<ExitStatus>) {
         let process = self.leader.thread;
         if let Some(code) = status.and_then(|status| status.code()) {
@@ -224,7 +234,7 @@ impl SavedThread {
         let Some(vectors) = VECTOR_STATE else {
             return refuse("that is not supported on this processor");
         };
-        // Only the kernel knows what that call goes on with.
+        // `restart_syscall` continues from state that only the kernel has, and a new thread would lack it.
         if registers.result() == libc::SYS_restart_syscall {
             return refuse("one of its threads is in a call that has been restarted");
         }
@@ -254,7 +264,8 @@ impl SavedThread {
         })
     }
 
-    /// Has `maker` call `clone`, and gives the new thread this one's state. It runs once it is finished and resumed.
+    /// Makes `maker` call `clone`, and gives the new thread this saved state. The new thread runs only
+    /// after the caller has finished its `Injector` and resumed it.
     fn revive(&self, maker: &mut Injector, flags: i32) -> nix::Result<Injector> {
         let flags = (flags | libc::CLONE_CHILD_CLEARTID) as u64;
         let id = maker.call(libc::SYS_clone, &[flags, 0, 0, self.id_address])?;
@@ -280,7 +291,8 @@ impl SavedThread {
     }
 }
 
-/// Every other process of the tree must be one of them, and must do nothing but wait.
+/// The processes between the lab and `process`, nearest first. Only `process` is copied, so this fails if
+/// the tree has any other process, or if an ancestor has a timer.
 fn ancestors(tree: &Tree, process: Pid) -> io::Result<Vec<Pid>> {
     let parent = |id: &Pid| tree.threads.iter().find(|thread| thread.id == *id)?.parent;
     let ancestors: Vec<_> = std::iter::successors(parent(&process), parent).collect();
