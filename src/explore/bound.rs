@@ -90,9 +90,10 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N")]
     stops: Option<u8>,
 
-    /// For programs: try every schedule with up to this many deviations [default: 1, and then the 200
-    /// most promising with two or three]. For SQL: the total of expiries, renewals, faults
-    /// and stops in a schedule that has a stop or a rare move of the clock [default: 3]
+    /// The most deviations (stalls, faults and expired leases) in one schedule [default: 3; for programs 1]
+    ///
+    /// Without this flag, programs also get the 200 most promising schedules with two or three. In SQL,
+    /// cheap schedules are exempt: those with no stop inside a statement and no rare move of the clock.
     #[arg(long, value_name = "N")]
     depth: Option<u8>,
 }

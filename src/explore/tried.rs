@@ -94,7 +94,8 @@ impl TriedTable {
                     .fewest
                     .entry(finding.clone())
                     .or_insert(path.deviations);
-                if path.deviations <= *fewest && tried.finding.is_none() {
+                *fewest = path.deviations.min(*fewest);
+                if path.deviations == *fewest && tried.finding.is_none() {
                     (tried.finding, tried.example) = (Some(finding.clone()), path.clone());
                 }
             }

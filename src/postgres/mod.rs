@@ -72,7 +72,7 @@ pub use lab::Lab;
 pub use observer::{JobRow, Observation};
 pub use program_queries::EffectRows;
 pub use queue_id::QueueId;
-pub use relations::Relation;
+pub use relations::{Relation, Relations};
 pub use reply::{Failure, Reply, Rows, assignments};
 pub use rules::RuleRows;
 pub use server::{Suspended, clean_folders, disk_full_hint};

@@ -5,8 +5,9 @@
 //! | `once SQL...` | Sends each in turn, and exits |
 //! | `work CLAIM ON_ERROR STEP...` | Polls with `CLAIM`. For each job it sends the steps, and `ON_ERROR` if one fails. |
 //!
-//! `$1` stands for the first value that `CLAIM` returned, and `$ME` for the worker's name. A step such as
-//! `POST /v1/charges Idempotency-Key: k$1` is a request to the outside service, with one header.
+//! `$1` stands for the first value that `CLAIM` returned, `$JOB` for that value without its last three
+//! digits, and `$ME` for the worker's name. A step such as `POST /v1/charges Idempotency-Key: k$1` is a
+//! request to the outside service, with one header.
 
 mod database;
 
@@ -39,8 +40,10 @@ fn serve(arguments: &[String]) -> Result<()> {
     loop {
         let job = db.query(&claim.replace("$ME", &name))?.pop();
         let send = |step: &String| {
+            let job = job.as_deref().unwrap_or_default();
             let step = step
-                .replace("$1", job.as_deref().unwrap_or_default())
+                .replace("$1", job)
+                .replace("$JOB", &job[..job.len().saturating_sub(3)])
                 .replace("$ME", &name);
             match step
                 .split(' ')

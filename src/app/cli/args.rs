@@ -26,7 +26,7 @@ use crate::util::limits;
 
 const EXAMPLES: &str = "\
 Examples:
-  leaselab                                 the playground: pause a worker, see its late write blocked
+  leaselab                                 the playground, where you stall and kill workers
   leaselab lease-race                      the same race as a lesson
   leaselab challenge                       break a queue, or mend one
   leaselab run lease-race --design naive   no screen: the timeline and the verdict
@@ -35,7 +35,7 @@ Examples:
   leaselab replay                          the last run again, with no database
 
 Exit codes: 0 as expected, 1 a guarantee broke (or an expected break did not happen),
-2 bad usage or input, 3 the environment failed, 4 a search was cut short.";
+2 bad usage or input, 3 the environment failed, 4 the lab cannot tell.";
 
 /// Find the races in a PostgreSQL job queue, and watch leases and fencing tokens at work
 ///

@@ -99,7 +99,11 @@ fn dispatch(mut cli: Cli) -> Result<Exit> {
         Stream::for_report(cli.is_stdout_taken()?),
     );
     if let Some(Subcommand::Explore(args)) = &mut cli.subcommand {
-        args.subject = args.subject.take().or(cli.design.last().cloned());
+        let named: Vec<_> = args.subject.iter().chain(&cli.design).collect();
+        if named.iter().any(|design| *design != named[0]) {
+            return Err(Error::input(format!("`explore` searches one design, but several are named: {}", text::list(named))));
+        }
+        args.subject = named.first().copied().cloned();
     }
     let project = project::apply(&mut cli, &out)?;
     let target = cli.server.target();

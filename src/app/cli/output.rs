@@ -69,11 +69,11 @@ impl Stream {
 
 /// Prints a line on standard error, even under `--json`.
 pub fn note(message: impl Display) {
-    _ = writeln!(
-        io::stderr(),
-        "{}",
-        text::printable_lines(&message.to_string())
-    );
+    let mut lines = text::printable_lines(&message.to_string()).to_string();
+    if github::is_active() {
+        lines = github::escape_commands(&lines);
+    }
+    _ = writeln!(io::stderr(), "{lines}");
 }
 
 /// Prints the warnings that came up while a trace was read.
@@ -178,7 +178,7 @@ impl Output {
     pub fn annotate(&self, reported: &Reported) -> Result<()> {
         match github::annotation(reported) {
             // The GitHub Actions runner reads commands from standard error as well as standard output.
-            Some(command) if self.json => note(command),
+            Some(command) if self.json => _ = writeln!(io::stderr(), "{command}"),
             Some(command) => self.stream.print(command)?,
             None => {}
         }

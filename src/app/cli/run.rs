@@ -59,7 +59,7 @@ pub fn run(cli: &Cli, args: &RunArgs, target: &Target, out: &Output) -> Result<E
 
     if mode == Mode::Real && target.programs.worker.is_some() {
         return Err(Error::input(
-            "--clock real cannot go with --worker: real workers run on real time, plus the lab's jumps",
+            "--clock real cannot go with --worker: real programs always run on the lab's clock",
         ));
     }
 

@@ -70,6 +70,7 @@ impl App {
             (Some(Overlay::SearchGuide(top)), _) => {
                 self.overlay = scrolled(top, key.code).map(Overlay::SearchGuide)
             }
+            (Some(Overlay::Menu(menu)), _) if is_chord => self.overlay = Some(Overlay::Menu(menu)),
             (Some(Overlay::Menu(menu)), _) => self.menu_key(menu, key.code),
             (Some(Overlay::Consent(intent)), _) => {
                 if matches!(key.code, KeyCode::Char('y' | 'Y')) {

@@ -7,7 +7,6 @@
 
 use super::actor::{LostReply, Named, Stage};
 use super::authors::{self, Commit};
-use super::details;
 use super::log;
 use super::sent::Transaction;
 use super::world::{Place, World};
@@ -53,7 +52,10 @@ pub async fn finish(
         record(world, place, named, statement, &reply, &commit);
         is_recorded = true;
     }
-    details::note(world, place, &reply, is_recorded, has_written);
+    if let Some(details) = &mut world.details {
+        let sender = (&world.actors[place.actor], place.link);
+        details.note(sender, &reply, &world.lab.watcher.relations, is_recorded, has_written);
+    }
     if let Some(setting) = reply.timeout() {
         let worker = world.actors[place.actor].name.clone();
         world.journal.emit(EventKind::TimedOut {

@@ -7,10 +7,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use lean_string::LeanString;
 
-use super::world::{Place, World};
+use super::actor::Actor;
 use crate::model::{ActorName, TransactionNumber};
-use crate::postgres::Relation;
-use crate::postgres::program::{LockMode, Reply};
+use crate::postgres::{Relation, Relations};
+use crate::postgres::program::{LinkId, LockMode, Reply};
 use crate::postgres::supervisor::Stack;
 
 /// Reading a stack takes tens of milliseconds, so for a repeated statement it is read only this many times.
@@ -38,23 +38,20 @@ pub struct StatementDetails {
     pub stacks: Vec<Stack>,
 }
 
+impl Details {
 /// Call once for each batch, after its statement has been recorded and while its sender still waits.
-pub fn note(world: &mut World, place: Place, reply: &Reply, is_recorded: bool, has_written: bool) {
-    let Some(details) = &mut world.details else {
-        return;
-    };
-    let actor = &world.actors[place.actor];
+pub fn note(&mut self, (actor, link): (&Actor, LinkId), reply: &Reply, relations: &Relations, is_recorded: bool, has_written: bool) {
     let is_undone =
         reply.error.is_some() || reply.commands.iter().any(|command| command == "ROLLBACK");
-    let transaction = actor.sessions[&place.link].recorded_as;
-    details
+    let transaction = actor.sessions[&link].recorded_as;
+    self
         .committed
         .extend(transaction.filter(|_| has_written && !is_undone));
 
     let Some(statement) = reply.statement.as_ref().filter(|_| is_recorded) else {
         return;
     };
-    let table = |id| match world.lab.watcher.relations.get(id) {
+    let table = |id| match relations.get(id) {
         Relation::Table(name) => Some(name.clone()),
         _ => None,
     };
@@ -62,24 +59,24 @@ pub fn note(world: &mut World, place: Place, reply: &Reply, is_recorded: bool, h
 
     let is_same =
         |name: &ActorName, shape: &String| *name == actor.name && *shape == statement.shape;
-    let reads = details
+    let reads = self
         .statements
         .iter()
         .filter(|other| is_same(&other.actor, &other.shape))
         .count();
     let is_wanted = reads < MAX_READS_OF_ONE_STATEMENT
-        && details
+        && self
             .wanted_stacks
             .iter()
             .any(|(name, shape)| is_same(name, shape));
     let port = actor
         .proxy
         .links
-        .get(&place.link)
+        .get(&link)
         .and_then(|link| link.client_port());
     let sender = actor.program().zip(port).filter(|_| is_wanted);
 
-    details.statements.push(StatementDetails {
+    self.statements.push(StatementDetails {
         actor: actor.name.clone(),
         shape: statement.shape.clone(),
         used: locks().filter_map(|(id, _)| table(*id)).collect(),
@@ -96,4 +93,5 @@ pub fn note(world: &mut World, place: Place, reply: &Reply, is_recorded: bool, h
             .map(|(program, port)| program.processes.stacks(port))
             .unwrap_or_default(),
     });
+}
 }

@@ -8,7 +8,7 @@ use super::job_view::JobView;
 use super::key::literal;
 use super::lives::Lives;
 use super::table_effects::{Change, Changed, Part, sum};
-use super::{agreed, is_named_like, unclear};
+use super::evidence::{agreed, is_named_like, unclear};
 use crate::engine::proxied::{EntryKind, Operation};
 use crate::model::{JobState, Route};
 use crate::postgres::TableId;

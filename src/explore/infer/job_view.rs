@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 
 use super::history::{Watched, as_text};
 use super::key::{Filter, Key};
-use super::unclear;
+use super::evidence::unclear;
 use crate::engine::proxied::{Entry, Operation};
 use crate::model::value::Timestamp;
 use crate::model::{ActorName, Millis};

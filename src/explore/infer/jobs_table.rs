@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use super::history::{Watched, added};
 use super::job_view::JobView;
 use super::key::Key;
-use super::unclear;
+use super::evidence::unclear;
 use crate::engine::proxied::{Operation, RecordedStatement};
 use crate::format::design::lex;
 use crate::postgres::{Table, TableId, Tables};

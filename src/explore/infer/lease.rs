@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use super::history::{Watched, as_moment, as_text, epoch_unit};
 use super::holder::Holder;
-use super::is_named_like;
+use super::evidence::is_named_like;
 use super::job_view::{JobView, Version};
 use super::jobs_table::names;
 use super::key::literal;

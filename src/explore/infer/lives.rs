@@ -9,7 +9,7 @@
 use serde_json::Value as Json;
 
 use super::history::Watched;
-use super::is_named_like;
+use super::evidence::is_named_like;
 use super::job_view::{Field, JobView, Version};
 use super::key::is_word;
 use crate::engine::proxied::Operation;

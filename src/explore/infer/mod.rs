@@ -35,6 +35,7 @@
 //! check it. Tests go in `tests/it/explore/inference.rs`.
 
 mod effects;
+mod evidence;
 mod history;
 mod holder;
 mod job_view;
@@ -48,11 +49,9 @@ mod states;
 mod table_effects;
 mod write;
 
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use self::effects::Effects;
-use self::history::Watched;
 use self::holder::Holder;
 use self::job_view::JobView;
 use self::last_failure::LastFailure;
@@ -60,6 +59,7 @@ use self::lease::Lease;
 use self::lives::Lives;
 use self::runs::Runs;
 use self::states::States;
+use self::write::Reading;
 use crate::postgres::Target;
 use crate::util::error::{Error, Result};
 use crate::util::signals;
@@ -70,18 +70,6 @@ pub struct Inferred {
     /// How the tables were read, a sentence or two for each part of the design.
     pub summary: Vec<String>,
     pub took: Duration,
-}
-
-/// All that the runs have shown. `write.rs` turns it into SQL and into sentences.
-struct Reading {
-    view: JobView,
-    states: States,
-    holder: Holder,
-    lease: Lease,
-    effects: Effects,
-    last_failure: LastFailure,
-    /// The ids of the rows that `--setup` put in the table of subjects. They never had a job.
-    seeded_subjects: Vec<String>,
 }
 
 pub fn infer(target: &Target) -> Result<Inferred> {
@@ -134,33 +122,4 @@ async fn read(target: &Target) -> Result<Reading> {
         holder,
         effects,
     })
-}
-
-/// The error for runs that allow no reading, or more than one.
-fn unclear(why: impl Display) -> Error {
-    Error::input(format!(
-        "the lab cannot work out a design: {why}\n\
-         Write a design that says how to read your tables, and name it: `leaselab explore queue.sql ...`. \
-         The page docs/designs.md shows one for real programs."
-    ))
-}
-
-/// Whether a table's or a column's name has a word that is one of `stems`, plus at most three more letters.
-fn is_named_like(name: &str, stems: &[&str]) -> bool {
-    let name = name.to_lowercase();
-    let mut words = name.split(|c: char| !c.is_alphabetic());
-    words.any(|word| {
-        stems
-            .iter()
-            .any(|stem| word.strip_prefix(stem).is_some_and(|rest| rest.len() <= 3))
-    })
-}
-
-/// The one value that `of` gives for all the runs, if they agree.
-fn agreed<T: PartialEq>(runs: &[Watched], of: impl Fn(&Watched) -> Option<T>) -> Option<T> {
-    let first = of(runs.first()?)?;
-    runs[1..]
-        .iter()
-        .all(|run| of(run).as_ref() == Some(&first))
-        .then_some(first)
 }

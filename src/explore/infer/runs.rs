@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::history::{Watched, as_moment};
 use super::job_view::JobView;
 use super::lives::looks_alike;
-use super::unclear;
+use super::evidence::unclear;
 use crate::engine::proxied::{Entry, HealthyRun, Operation, RealRun, SettleUntil};
 use crate::engine::script::{Limit, Playable};
 use crate::explore::MAX_FAILURES;

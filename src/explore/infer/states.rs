@@ -11,7 +11,7 @@ use super::holder::Holder;
 use super::job_view::{Field, JobView, Version};
 use super::key::{is_word, value_sql};
 use super::lives::{Lives, Sample, is_state_number};
-use super::unclear;
+use super::evidence::unclear;
 use crate::model::JobState::{self, *};
 use crate::postgres::ColumnKind;
 use crate::util::error::Result;

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use super::history::{Watched, added, epoch_unit};
 use super::job_view::JobView;
 use super::key::{Filter, Key, value_sql};
-use super::{agreed, is_named_like, unclear};
+use super::evidence::{agreed, is_named_like, unclear};
 use crate::postgres::{Column, ColumnKind, Row, Table, TableId};
 use crate::util::error::Result;
 use crate::util::text;

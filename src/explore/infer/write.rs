@@ -4,10 +4,12 @@
 //! The design has a `jobs` query, the `effects` queries and, where it can, a rule that every subject gets
 //! its job. The sentences also go into its opening comment. The two forms must say the same thing.
 
-use super::Reading;
+use super::effects::Effects;
+use super::holder::Holder;
+use super::job_view::JobView;
 use super::key::{literal, value_sql};
 use super::last_failure::LastFailure;
-use super::lease::LeaseEnd;
+use super::lease::{Lease, LeaseEnd};
 use super::runs::LONGEST_WAIT;
 use super::states::States;
 use crate::model::JobState;
@@ -29,6 +31,18 @@ const HOW_TO_ADD_A_RULE: &str = "
      AND NOT EXISTS (SELECT FROM outside_calls WHERE acted AND key = 'order-' || orders.id);
 */
 ";
+
+/// All that the runs have shown. This file turns it into SQL and into sentences.
+pub struct Reading {
+    pub view: JobView,
+    pub states: States,
+    pub holder: Holder,
+    pub lease: Lease,
+    pub effects: Effects,
+    pub last_failure: LastFailure,
+    /// The ids of the rows that `--setup` put in the table of subjects. They never had a job.
+    pub seeded_subjects: Vec<String>,
+}
 
 impl Reading {
     pub fn summary(&self) -> Vec<String> {
@@ -335,12 +349,13 @@ impl Reading {
                 .map(|id| format!("({})", literal(id)));
             rule += &format!("\nEXCEPT VALUES {}", text::list(ids));
         }
-        if let LastFailure::RecordsIn { table, job, .. } = &self.last_failure {
+        if let LastFailure::RecordsIn { table, job, filter } = &self.last_failure {
             rule += &format!(
                 "\nEXCEPT SELECT {} FROM {}",
                 job.sql(""),
                 self.view.tables[*table].sql
             );
+            rule.extend(filter.iter().map(|filter| format!(" WHERE {}", filter.sql())));
         }
         Some(rule)
     }

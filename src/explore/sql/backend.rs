@@ -190,7 +190,7 @@ impl Backend for Arc<Plan> {
     ) -> Option<Rank> {
         if self.options.prunes {
             let earlier = visited.entry(node.fingerprint).or_default();
-            let remaining_budget = node.remaining_budget(self.bound.is_fitted_to_size);
+            let remaining_budget = node.remaining_budget(&self.bound);
             if earlier.iter().any(|known| known.covers(&remaining_budget)) {
                 tally.count_schedule(node.has_waited);
                 return None;

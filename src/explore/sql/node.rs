@@ -8,6 +8,7 @@
 //! `admit` in `backend.rs` drops a node only if an earlier visit `covers` it, and otherwise expands the
 //! state again.
 
+use crate::explore::bound::Bound;
 use std::sync::Arc;
 
 use super::budget::Used;
@@ -44,6 +45,8 @@ pub struct Node {
 pub struct RemainingBudget {
     used: Used,
     weight: u32,
+    /// The free interruptions so far, for which the wide search would charge.
+    interruptions: u32,
     /// The actor that can continue without spending an interruption, if those are limited.
     mid_operation: Option<ActorName>,
 }
@@ -54,8 +57,8 @@ impl RemainingBudget {
     ///
     /// No counter of `self` may be higher. If `self` left an actor in mid-operation and `other` did not
     /// leave the same one, then a next step that is free for `other` may be an interruption for `self`. So
-    /// `self` is charged one before the comparison. The interruptions that `Used` does not count are
-    /// compared only through the weight.
+    /// `self` is charged one before the comparison. The interruptions that `Used` does not count yet are
+    /// compared too, because the schedule may still move to the wide search.
     pub fn covers(&self, other: &Self) -> bool {
         let must_interrupt =
             self.mid_operation.is_some() && self.mid_operation != other.mid_operation;
@@ -67,7 +70,7 @@ impl RemainingBudget {
             true => (self.used, self.weight + 1),
             false => (self.used, self.weight),
         };
-        weight <= other.weight && used.leaves_as_much_as(&other.used)
+        weight <= other.weight && self.interruptions <= other.interruptions && used.leaves_as_much_as(&other.used)
     }
 }
 
@@ -78,9 +81,14 @@ impl Node {
 
     /// What this node has left of the bound. If the search may end at some weight, then the weight is part
     /// of that, and so even an interruption that no counter limits has a cost.
-    pub fn remaining_budget(&self, is_weight_limited: bool) -> RemainingBudget {
+    pub fn remaining_budget(&self, bound: &Bound) -> RemainingBudget {
+        let is_weight_limited = bound.is_fitted_to_size;
+        // Past this many, no wide schedule is within the bound, so more make no difference.
+        let most = if is_weight_limited || self.used.is_wide() { 0 } else { u32::from(bound.interruptions) + 1 };
+
         RemainingBudget {
             used: self.used,
+            interruptions: self.interruptions.min(most),
             weight: if is_weight_limited { self.weight() } else { 0 },
             mid_operation: self
                 .mid_operation

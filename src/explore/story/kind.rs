@@ -22,7 +22,7 @@ use super::race::{Break, Race};
 use crate::check;
 use crate::format::design::lex;
 use crate::format::scenario::{ActorFault, Fault};
-use crate::format::trace::{Author, EventKind};
+use crate::format::trace::{Author, EventKind, ExitReason};
 use crate::model::{Guarantee, JobState, Op};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -141,6 +141,8 @@ impl Kind {
                     }
                 )
             });
+        // A poison job kills its worker with no fault in the script.
+        let has_death = run.before().any(|(_, kind)| matches!(kind, EventKind::WorkerExit { reason: ExitReason::Killed, .. }));
         let has_lost_worker = race
             .fault
             .is_some_and(|(_, fault)| fault != ActorFault::Fail)
@@ -150,7 +152,7 @@ impl Kind {
                     EventKind::LeaseAcquired(_) | EventKind::LeaseExpired { .. }
                 )),
                 Some(EventKind::LeaseExpired { .. })
-            ) && race.fault.is_some();
+            ) && (race.fault.is_some() || has_death);
         let was_claimed = run
             .of_job()
             .any(|(_, kind)| matches!(kind, EventKind::LeaseAcquired(_)));

@@ -10,6 +10,7 @@
 //!
 //! This only scans the SQL text. `postgres/escape.rs` adds a check of what a transaction really did.
 
+use super::hidden_state;
 use super::lex::{self, Lexeme};
 use super::step::Step;
 use super::{default_schema, dump, outside, relative_time, timeout};
@@ -92,11 +93,11 @@ impl Confinement {
                     "the output of pg_dump names its own schemas, which are outside the scratch schema; {PRIVATE}"
                 ));
             }
-            if sets_search_path(before, rest) || resets_all(before, rest) {
+            if sets_search_path(before, rest) || hidden_state::resets_all(before, rest) {
                 return Some("changing `search_path` would leave the scratch schema; qualify the names instead".into());
             }
         }
-        if self.simulated_clock && resets_all(before, rest) {
+        if self.simulated_clock && hidden_state::resets_all(before, rest) {
             return Some("this would also reset the settings that the simulated clock keeps; reset yours by name, or use --clock real".into());
         }
         if self.simulated_clock
@@ -186,7 +187,3 @@ fn sets_search_path(before: &[Lexeme], rest: &[Lexeme]) -> bool {
     }
 }
 
-fn resets_all(before: &[Lexeme], rest: &[Lexeme]) -> bool {
-    before.last().is_none_or(|token| token.is(";"))
-        && matches!(rest, [verb, all, ..] if verb.is_any(&["reset", "discard"]) && all.is("all"))
-}

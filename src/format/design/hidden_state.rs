@@ -174,7 +174,7 @@ fn caches_sequence(rest: &[Lexeme]) -> bool {
     matches!(rest, [cache, size, ..] if cache.is("cache") && size.number() > Some(1.0))
 }
 
-fn resets_all(before: &[Lexeme], rest: &[Lexeme]) -> bool {
+pub(super) fn resets_all(before: &[Lexeme], rest: &[Lexeme]) -> bool {
     lex::starts_statement(before)
         && matches!(rest, [verb, all, ..] if verb.is_any(&["reset", "discard"]) && all.is("all"))
 }

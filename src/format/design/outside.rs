@@ -21,13 +21,12 @@ const ACTING_FUNCTIONS: &[&str] = &[
     "dblink", "lo_", "lowrite", "query_to_xml", "cursor_to_xml", "table_to_xml", "schema_to_xml", "database_to_xml",
     "ts_stat", "ts_rewrite", "brin_", "gin_clean_",
 ];
-const STATEMENT_OPENERS: &[&str] = &[";", "begin", "then", "else", "loop"];
 
 /// Describes the SQL at the start of `rest` for an error message, if it could act outside the schema.
 /// `is_quoted` says that the SQL is inside a string, such as a function's body.
 pub fn acting_outside(before: &[Lexeme], rest: &[Lexeme], is_quoted: bool) -> Option<String> {
     let previous = before.last();
-    let starts_statement = previous.is_none_or(|token| token.is_any(STATEMENT_OPENERS));
+    let starts_statement = lex::starts_statement(before);
     // A string that starts with a word such as "load" is usually prose, so quoted text counts as a
     // statement only if a semicolon follows.
     let is_statement = starts_statement && (!is_quoted || rest.iter().any(|token| token.is(";")));
@@ -39,9 +38,7 @@ pub fn acting_outside(before: &[Lexeme], rest: &[Lexeme], is_quoted: bool) -> Op
             if verb.is("execute")
                 && is_quoted
                 && !next.is_any(&["function", "procedure", "on"])
-                && previous.is_some_and(|token| {
-                    token.is_any(STATEMENT_OPENERS) || token.is_any(&["in", "for", "query"])
-                }) =>
+                && previous.is_some_and(|token| starts_statement || token.is_any(&["in", "for", "query"])) =>
         {
             "SQL that `EXECUTE` builds at run time"
         }

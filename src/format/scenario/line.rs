@@ -183,8 +183,7 @@ impl<'a> Words<'a> {
         Ok(Command::Wait(span, Some(moves)))
     }
 
-    /// Parses any verb that `command` has no arm for. The verb is matched to the `ActorFault` of the
-    /// same name, and a verb that matches none is taken to be `crash-db`.
+    /// Parses `crash-db`, or a verb that has the name of an `ActorFault`.
     fn fault(&mut self, verb: Verb) -> Parsed<Command> {
         let fault = match verb.as_ref().parse() {
             Ok(ActorFault::Delay(_)) => {
@@ -195,7 +194,8 @@ impl<'a> Words<'a> {
                 ActorFault::Skew(Millis::parse_signed(&self.duration()?)?),
             ),
             Ok(fault) => Fault::On(self.target()?, fault),
-            Err(_) => Fault::CrashDb,
+            Err(_) if verb == Verb::CrashDb => Fault::CrashDb,
+            Err(_) => unreachable!("the verb `{}` has no parser", verb.as_ref()),
         };
 
         if !self.take("at") {

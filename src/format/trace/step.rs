@@ -90,8 +90,14 @@ impl StepRecord {
             .filter_map(|pair| pair.trim().split_once(" = "));
         let token = token.to_string();
 
+        // A long token is shown cut short.
+        let is_token = |value: &str| match token.strip_suffix('…') {
+            Some(start) => value.starts_with(start),
+            None => value == token,
+        };
+
         self.values.is_empty()
-            || values.any(|(name, value)| name != "job" && value.trim_matches(['\'', '"']) == token)
+            || values.any(|(name, value)| name != "job" && is_token(value.trim_matches(['\'', '"'])))
     }
 
     /// Whether this is a script's `sql` line, whose text is in `values`. A real worker's

@@ -43,10 +43,13 @@ impl Request {
     }
 }
 
-/// `steps` is not hashed, because for a design's operations it is determined by `op`.
+/// A design's statement is determined by `op` and `index`. Only a script's `sql` line needs its text hashed.
 impl Hash for Request {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (self.op, self.index, &self.values).hash(state);
+        if self.op == Op::Sql {
+            self.step().text.hash(state);
+        }
     }
 }
 

@@ -82,6 +82,12 @@ impl FromStr for Address {
     }
 }
 
+impl Address {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl fmt::Display for Address {
     /// As a word for the shell.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

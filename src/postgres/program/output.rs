@@ -85,6 +85,7 @@ impl Output {
     pub fn restart(&mut self) {
         self.read();
         self.lines_read = 0;
+        self.unfinished_line.clear();
         self.untaken.clear();
         self.last_lines.clear();
     }

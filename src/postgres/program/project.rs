@@ -249,7 +249,7 @@ impl Project {
                     programs
                         .allow
                         .iter()
-                        .map(|address| quoted(&address.to_string()))
+                        .map(|address| quoted(address.as_str()))
                 )
             );
         }

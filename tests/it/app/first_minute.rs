@@ -63,8 +63,8 @@ fn the_search_entry_gives_its_commands_and_shows_a_search() {
     start(&home)
         .press(&DOWN.repeat(4))
         .press("\r")
-        .see("leaselab explore my-queue.sql --first")
+        .see("leaselab explore my-queue.sql --watch")
         .press("\r")
-        .see("stale, and got through")
+        .see("a write with no fence")
         .quit();
 }

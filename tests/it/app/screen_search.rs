@@ -61,7 +61,7 @@ fn the_loop_goes_from_a_finding_through_an_edit_to_a_pass() {
     home.run(&["run", "races/q-no_stale_write.toml"]).exits(0);
 
     // A cell that passed can be played too.
-    pty.press(DOWN)
+    pty.press(&DOWN.repeat(2))
         .see("Enter plays one")
         .press("\r")
         .see("Steps:");
@@ -116,7 +116,7 @@ fn real_programs_are_searched_on_screen_with_no_design() {
     let mut pty = Pty::sized(&home, &args, (160, 45));
     pty.see("✗ single_effect").see("INSERT INTO ledger");
     pty.press("\r")
-        .see("took effect twice")
+        .see("A's write to job 1 went through")
         .press(ESCAPE)
         .see("What was tried");
     pty.press("l").see("lease 1s");

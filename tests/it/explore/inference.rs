@@ -127,7 +127,7 @@ fn a_lease_in_a_table_of_its_own_is_found() {
 fn an_order_whose_job_is_enqueued_afterwards_can_be_forgotten() {
     let submit = vec![
         "INSERT INTO orders DEFAULT VALUES",
-        "INSERT INTO work (args) VALUES (jsonb_build_object('order', lastval()))",
+        "INSERT INTO work (args) VALUES (jsonb_build_object('order', currval('orders_id_seq')))",
     ];
     let programs = Scripted {
         submit,
@@ -150,7 +150,7 @@ fn runs_that_allow_two_readings_or_none_are_refused() {
         tables: "CREATE TABLE left_ (id serial PRIMARY KEY); CREATE TABLE right_ (id serial PRIMARY KEY); CREATE TABLE done (n int)",
         submit: vec!["INSERT INTO left_ DEFAULT VALUES; INSERT INTO right_ DEFAULT VALUES"],
         claim: "DELETE FROM left_; DELETE FROM right_ RETURNING id",
-        on_error: "SELECT",
+        on_error: "SELECT 1",
         steps: vec!["INSERT INTO done VALUES ($1)"],
     };
     let no_effect = Scripted {
@@ -162,7 +162,7 @@ fn runs_that_allow_two_readings_or_none_are_refused() {
         ..Scripted::shop()
     };
     let no_tables = Scripted {
-        tables: "SELECT",
+        tables: "SELECT 1",
         ..Scripted::shop()
     };
 

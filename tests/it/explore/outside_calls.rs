@@ -33,8 +33,8 @@ fn a_token_a_lookup_and_a_receipt_are_no_second_charge() {
     let steps = [
         "POST /oauth/token",
         "GET /v1/customers/7",
-        KEYED_CHARGE,
-        "POST /v1/receipts Idempotency-Key: only-order",
+        "POST /v1/charges X-Idempotency-Key: charge-$JOB",
+        "POST /v1/receipts Idempotency-Key: receipt-$JOB",
     ];
     let report = search("", "", &steps).exits(0).json();
     assert!(

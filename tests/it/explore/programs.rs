@@ -43,7 +43,7 @@ fn a_select_followed_by_an_update_is_told_with_its_sql_and_its_line() {
         finding["sql"]
             .as_str()
             .unwrap()
-            .starts_with("UPDATE jobs SET state = 'running'")
+            .starts_with("SELECT id FROM jobs")
     );
     assert!(
         finding["story"]
@@ -58,7 +58,8 @@ fn a_select_followed_by_an_update_is_told_with_its_sql_and_its_line() {
         .lines()
         .nth(count(&finding["line"]) as usize - 1)
         .unwrap();
-    assert!(line.contains("SET state = 'running'"), "{line}");
+    assert!(line.contains("SELECT id FROM jobs"), "{line}");
+    assert_eq!(finding["kind"], "unlocked_claim");
 }
 
 #[test]
@@ -67,7 +68,7 @@ fn a_finding_is_told_with_one_plain_stall_and_up_to_its_last_commit() {
         ("unfenced-complete", "A stalled."),
         (
             "unlocked-subselect",
-            "A stalled inside claim.1, after its snapshot and before it wrote.",
+            "A stalled inside its UPDATE jobs, after it had read and before it wrote.",
         ),
     ] {
         let programs = [worker(&format!("work {flaw}"))];

@@ -255,16 +255,3 @@ fn a_step_that_never_returns_is_cancelled_and_named() {
     .says("d.sql:5: A's step `complete.nap` did not return");
     assert!(home.temporary_folders().is_empty());
 }
-
-#[test]
-fn a_design_for_programs_is_asked_for_its_lease() {
-    let home = Home::new();
-    home.write(
-        "d.sql",
-        "-- name: jobs\nSELECT id AS job, state FROM t;\n-- name: effects\nSELECT job FROM e;",
-    );
-
-    home.run(&["explore", "d.sql", "--worker", "true"])
-        .exits(2)
-        .says("such as `-- lease: 30s`");
-}

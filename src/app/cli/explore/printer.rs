@@ -138,8 +138,9 @@ impl<'a> Printer<'a> {
         }
 
         out.line(format_args!(
-            "  Watch it:  leaselab {path}{0}\n  Test it:   leaselab run {path}{0}",
-            text::printable(&self.programs.flags())
+            "  Watch it:  leaselab {1}{0}\n  Test it:   leaselab run {1}{0}",
+            text::printable(&self.programs.flags()),
+            text::shell_word(path)
         ))?;
         if reported.finding.step.is_some() && reported.sql.is_none() {
             out.line(format_args!("  Waive it:  -- allows: {}", reported.finding))?;

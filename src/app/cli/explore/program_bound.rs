@@ -5,7 +5,7 @@
 //! so update them whenever `explore/programs` changes what it tries.
 
 use crate::explore::{Bound, MAX_FAILURES, MAX_KILLS, Report};
-use crate::model::FaultKind;
+use crate::model::{FaultKind, Millis};
 use crate::util::text;
 
 /// What every search of programs leaves out.
@@ -19,9 +19,8 @@ pub const LEFT_OUT: [&str; 4] = [
 /// What the search tries, as the lines under "Covered:".
 pub fn clauses(bound: &Bound, report: &Report) -> Vec<String> {
     let mut clauses = vec![format!(
-        "every schedule with up to {}, starting from each of: {}",
+        "every schedule with up to {}, each a stall or a fault",
         text::count(bound.depth, "deviation"),
-        setups(bound).join("; ")
     )];
     if bound.deeper_schedules > 0 {
         clauses.push(format!(
@@ -29,12 +28,13 @@ pub fn clauses(bound: &Bound, report: &Report) -> Vec<String> {
             bound.deeper_schedules, report.tally.deeper_schedules
         ));
     }
+    clauses.push(format!("starting from each of: {}", setups(bound).join("; ")));
     if bound.interruptions > 0 {
         clauses.extend(stalls(bound, report));
     }
     let faults = faults(bound);
     if !faults.is_empty() {
-        clauses.push(format!("a deviation may be a fault: {}", faults.join("; ")));
+        clauses.push(format!("faults: {}", faults.join("; ")));
     }
     clauses
 }
@@ -64,6 +64,8 @@ fn stalls(bound: &Bound, report: &Report) -> [String; 2] {
     let inside = if bound.stops > 0 { ", inside" } else { "" };
     let length = match bound.expiries {
         0 => "half a lease".into(),
+        // A few commits add their milliseconds to a stall, which is no news.
+        _ if report.longest_stall > Millis::secs(10) => Millis::secs(report.longest_stall.0 / 1000).to_string(),
         _ => report.longest_stall.to_string(),
     };
     let helpers = [(bound.producers, "a producer"), (bound.task_runs, "a task")];
@@ -72,10 +74,9 @@ fn stalls(bound: &Bound, report: &Report) -> [String; 2] {
 
     [
         format!(
-            "a deviation may be a stall before{inside} or after any statement, of up to {length}, while a worker{helpers} runs; \
-             it is also ended before each of their statements that it races with"
+            "stalls: before{inside} or after any statement, for up to {length}, while a worker{helpers} runs"
         ),
-        "a deviation may be one slow statement, while its program's other threads go on".into(),
+        "slow statements: one is held back, while its program's other threads go on".into(),
     ]
 }
 

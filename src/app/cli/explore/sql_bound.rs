@@ -39,7 +39,7 @@ pub fn clauses(report: &Report, design: &Design, options: &Options) -> Vec<Strin
         "every order of steps: {}",
         text::list(one_job.into_iter().flatten())
     ));
-    clauses.push(format!("  with a stop or a rare move of the clock, at most {} of these and renewals; such a move counts as two", bound.depth));
+    clauses.push(format!("  a schedule with such a stop, or with a rare move of the clock, has at most {} deviations (--depth)", bound.depth));
 
     if bound.producers + bound.faults > 0 {
         let wide = [
@@ -50,7 +50,7 @@ pub fn clauses(report: &Report, design: &Design, options: &Options) -> Vec<Strin
             some(bound.producers, "job").map(|jobs| format!("{jobs} submitted step by step")),
         ];
         clauses.push(format!(
-            "up to {} out of: {}",
+            "with more jobs or faults, up to {} out of: {}",
             text::count(bound.wide_depth(), "deviation"),
             text::list(wide.into_iter().flatten())
         ));
