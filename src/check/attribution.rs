@@ -9,7 +9,7 @@ use crate::model::JobId;
 
 /// Picks a job for each item from among its `candidates`, with at most `room` items for one job. An
 /// item gets `None` if it does not fit beside the earlier ones, however they are reassigned.
-pub fn share_out<'a>(candidates: &[&'a [JobId]], room: usize) -> Vec<Option<&'a JobId>> {
+pub fn assign_to_jobs<'a>(candidates: &[&'a [JobId]], room: usize) -> Vec<Option<&'a JobId>> {
     let mut jobs = vec![None; candidates.len()];
     for item in 0..candidates.len() {
         place(item, candidates, room, &mut jobs, &mut Vec::new());
@@ -55,7 +55,7 @@ mod tests {
             .iter()
             .map(|jobs| jobs.iter().map(|job| JobId::from(*job)).collect())
             .collect();
-        let jobs = share_out(&Vec::from_iter(ids.iter().map(Vec::as_slice)), room);
+        let jobs = assign_to_jobs(&Vec::from_iter(ids.iter().map(Vec::as_slice)), room);
         jobs.iter().map(|job| job.map_or("-", |job| job)).collect()
     }
 

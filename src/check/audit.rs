@@ -65,7 +65,7 @@ struct Record {
 }
 
 /// What a reclaim (any claim of a job after its first) shows about one guarantee.
-enum Finding {
+enum ReclaimResult {
     Held,
     Broken,
     /// The answer depends on the order of statements that overlapped.
@@ -109,33 +109,33 @@ impl Record {
         Epoch(self.epochs.into())
     }
 
-    fn rising_token(&self, claim: &Claim) -> Finding {
+    fn rising_token(&self, claim: &Claim) -> ReclaimResult {
         let Some(token) = claim.token else {
-            return Finding::Held;
+            return ReclaimResult::Held;
         };
 
         // Equal tokens give the same answer in either order.
         if !self.claim.is_certainly_before(claim.span) && token != self.token {
-            Finding::Uncertain
+            ReclaimResult::Uncertain
         } else if rules::breaks_rising_token(token, self.token) {
-            Finding::Broken
+            ReclaimResult::Broken
         } else {
-            Finding::Held
+            ReclaimResult::Held
         }
     }
 
     /// A write that was answered after this claim was sent may have committed after it.
-    fn no_stale_write(&self, claim: &Claim) -> Finding {
+    fn no_stale_write(&self, claim: &Claim) -> ReclaimResult {
         if self.written <= claim.span.sent {
-            Finding::Held
+            ReclaimResult::Held
         } else {
-            Finding::Uncertain
+            ReclaimResult::Uncertain
         }
     }
 
-    fn exclusive_lease(&self, claim: &Claim, lease: Option<Duration>) -> Finding {
+    fn exclusive_lease(&self, claim: &Claim, lease: Option<Duration>) -> ReclaimResult {
         let Some(lease) = lease else {
-            return Finding::Uncertain;
+            return ReclaimResult::Uncertain;
         };
 
         let was_live = match claim.expires {
@@ -143,7 +143,7 @@ impl Record {
             Some(expires) if self.claim.is_certainly_before(claim.span) => {
                 let claimed_at = expires.0.saturating_sub(lease.as_micros() as i64);
                 if !rules::breaks_exclusive_lease(claimed_at, self.expires.0) {
-                    return Finding::Held;
+                    return ReclaimResult::Held;
                 }
                 true
             }
@@ -156,9 +156,9 @@ impl Record {
         let may_be_released = self.written > self.claim.replied || self.unanswered.is_some();
 
         if was_live && !may_be_released {
-            Finding::Broken
+            ReclaimResult::Broken
         } else {
-            Finding::Uncertain
+            ReclaimResult::Uncertain
         }
     }
 
@@ -214,9 +214,9 @@ impl Audit {
             ];
             for (guarantee, finding) in findings {
                 match finding {
-                    Finding::Held => {}
-                    Finding::Broken => _ = self.broken.insert(guarantee),
-                    Finding::Uncertain => _ = self.doubted.insert(guarantee),
+                    ReclaimResult::Held => {}
+                    ReclaimResult::Broken => _ = self.broken.insert(guarantee),
+                    ReclaimResult::Uncertain => _ = self.doubted.insert(guarantee),
                 }
             }
         }

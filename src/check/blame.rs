@@ -44,7 +44,7 @@ pub fn blame(events: &[Event], place: usize) -> Option<&StepRecord> {
         Guarantee::StaysEnded => history
             .last_change(|old, new| old.state.has_ended() && old.state != new.state)
             .or_else(|| history.last_step()),
-        Guarantee::Rule(_) => rule_breaker(history.events, guarantee),
+        Guarantee::Rule(_) => commit_that_broke_rule(history.events, guarantee),
     };
 
     let Some(step) = cause.and_then(|cause| deciding_step(&events[..=cause], guarantee)) else {
@@ -235,7 +235,7 @@ impl<'a> JobHistory<'a> {
 
 /// The commit that made a rule false. A `finally` rule is checked only at the end, so for it this
 /// guesses the most likely commit.
-fn rule_breaker(events: &[Event], rule: Guarantee) -> Option<usize> {
+fn commit_that_broke_rule(events: &[Event], rule: Guarantee) -> Option<usize> {
     let checked = events.iter().rposition(
         |event| matches!(&event.kind, EventKind::RuleChecked(result) if result.rule == rule),
     );

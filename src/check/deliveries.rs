@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use super::attribution::share_out;
+use super::attribution::assign_to_jobs;
 use super::violation::Violation;
 use crate::format::trace::Delivery;
 use crate::model::{ActorName, JobId, Route};
@@ -23,7 +23,7 @@ impl Deliveries {
         all.push(new.clone());
 
         let candidates: Vec<&[JobId]> = all.iter().map(|call| &*call.among).collect();
-        if share_out(&candidates, new.usual).last()?.is_some() {
+        if assign_to_jobs(&candidates, new.usual).last()?.is_some() {
             return None;
         }
         let shares_job = |call: &&Delivery| call.among.iter().any(|job| new.among.contains(job));
@@ -51,7 +51,7 @@ impl Deliveries {
             let candidates: Vec<&[JobId]> = certain.iter().map(Vec::as_slice).collect();
             let usual = all[0].usual;
 
-            all.len() > usual && share_out(&candidates, usual).contains(&None)
+            all.len() > usual && assign_to_jobs(&candidates, usual).contains(&None)
         })
     }
 }

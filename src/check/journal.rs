@@ -107,7 +107,9 @@ impl Journal {
         match kind {
             kind if kind.is_stale_write_blocked() => self.counts.stale_writes_blocked += 1,
             EventKind::EffectCommitted(_) => self.counts.effects += 1,
-            EventKind::EffectRemoved(_) => self.counts.effects = self.counts.effects.saturating_sub(1),
+            EventKind::EffectRemoved(_) => {
+                self.counts.effects = self.counts.effects.saturating_sub(1)
+            }
             EventKind::BarrierMissed { .. } => self.counts.barriers_missed += 1,
             EventKind::FaultUnfired { .. } => self.counts.faults_unfired += 1,
             _ => {}

@@ -61,7 +61,7 @@ mod steps;
 mod tests;
 mod violation;
 
-pub use attribution::share_out;
+pub use attribution::assign_to_jobs;
 pub use blame::{blame, rival};
 pub use checker::Checker;
 pub use finding::{Finding, broken_by, excused, findings};

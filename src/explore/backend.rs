@@ -103,7 +103,7 @@ pub enum Task<Node> {
 
 pub enum Outcome<Node> {
     Baseline(Baseline),
-    Expansion(Expansion<Node>),
+    Expansion(Box<Expansion<Node>>),
     /// `None` if a fresh run did not break the guarantee.
     Confirmation(Option<Box<Counterexample>>),
     /// The deadline came first.

@@ -135,11 +135,11 @@ pub struct Bound {
     /// For SQL: the user named no limit, so the search may leave out the most unusual schedules if there
     /// are too many. See `is_enough` in `sql/backend.rs`.
     #[serde(skip)]
-    pub is_fitted_to_size: bool,
+    pub has_weight_limit: bool,
     /// For SQL: a player is waiting for a challenge to be judged, so a very slow search may end one weight
     /// sooner.
     #[serde(skip)]
-    pub is_awaited: bool,
+    pub is_for_challenge: bool,
 }
 
 impl FromStr for BoundFlags {
@@ -182,8 +182,8 @@ impl BoundFlags {
             faults_in_every_order: self.faults.unwrap_or(1),
             disconnects_in_every_order: self.disconnects,
             can_crash: false,
-            is_fitted_to_size: false,
-            is_awaited: false,
+            has_weight_limit: false,
+            is_for_challenge: false,
             deeper_schedules: 0,
             deepest: self.depth.unwrap_or(3),
         }
@@ -228,7 +228,7 @@ impl BoundFlags {
                 asked.task_runs > 0,
                 max_copies.map_or(0, |copies| copies.max(asked.task_runs)),
             ),
-            is_fitted_to_size: !self.names_a_limit(),
+            has_weight_limit: !self.names_a_limit(),
             can_crash: target.database_url.is_none(),
             ..asked
         }

@@ -60,7 +60,7 @@ pub fn search<B: Backend>(
             tries: BTreeMap::new(),
             explained: BTreeSet::new(),
             deferred: Vec::new(),
-            has_gap: false,
+            has_unjudged_schedule: false,
             schedules_at_finding: None,
         }
         .run()
@@ -93,7 +93,7 @@ struct Search<'a, 'scope, 'env, B: Backend, L> {
     /// Breaks that `defer_rare` holds back, each with the count of expanded nodes at which it is released.
     deferred: Vec<(u64, Path, Finding)>,
     /// Some schedule could not be played or judged, so no greater depth can count as covered.
-    has_gap: bool,
+    has_unjudged_schedule: bool,
     /// How many schedules had been played when the first finding that counts came.
     schedules_at_finding: Option<u64>,
 }
@@ -249,8 +249,8 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
             .fewest_deviations()
             .map_or(Some(depth), |next| next.checked_sub(1));
         let report = &mut *self.report;
-        self.has_gap |= report.tally.unrepeated + report.tally.abandoned > 0;
-        if !self.has_gap {
+        self.has_unjudged_schedule |= report.tally.unrepeated + report.tally.abandoned > 0;
+        if !self.has_unjudged_schedule {
             report.covered_depth = report.covered_depth.max(covered);
         }
 

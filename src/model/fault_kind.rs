@@ -22,7 +22,7 @@
 //! To make it happen:
 //!
 //! 5. `engine/sim/fault.rs`: apply it to a simulated worker (checked). If it lasts or acts later, keep
-//!    it in `Faults` (`engine/client/actor.rs`), which `World::heal` clears at the end of a run.
+//!    it in `Faults` (`engine/client/actor.rs`), which `SimState::heal` clears at the end of a run.
 //! 6. `engine/proxied/faults.rs`: apply it to a real program (checked), whose own `Faults` are in
 //!    `engine/proxied/actor.rs`. If it cannot work there, refuse it in `engine/proxied/command.rs`.
 //!

@@ -24,7 +24,7 @@ pub async fn check(
     params: &BuiltinParams,
     mode: Mode,
 ) -> Result<Catalog> {
-    let checker = Checker {
+    let checker = StepParser {
         conn,
         design,
         params,
@@ -98,14 +98,14 @@ impl Catalog {
     }
 }
 
-struct Checker<'a> {
+struct StepParser<'a> {
     conn: &'a Conn,
     design: &'a Design,
     params: &'a BuiltinParams,
     mode: Mode,
 }
 
-impl Checker<'_> {
+impl StepParser<'_> {
     /// Returns the scope that the operation ends with.
     async fn operation(&self, op: Op, mut scope: Scope) -> Result<Scope> {
         for step in self.design.steps(op) {

@@ -37,7 +37,7 @@ pub async fn install(host: &Host, conn: &Conn, starts: StartTime) -> Result<()> 
 /// Makes UUIDs and random bytes follow the session's seed, for real programs. Their server needs no
 /// clock functions, because the supervisor gives its processes the lab's time. Call this again after
 /// extensions have been added, so that their functions are replaced too.
-pub async fn seed_chance(host: &Host) -> Result<()> {
+pub async fn install_seeded_random(host: &Host) -> Result<()> {
     let functions = concat!(
         include_str!("sql/uuid7.sql"),
         include_str!("sql/program_chance.sql")

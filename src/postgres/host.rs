@@ -18,7 +18,7 @@ use super::supervisor::SupervisedServer;
 use super::target::Target;
 use crate::format::design::{Confinement, Mode, Step};
 use crate::model::Millis;
-use crate::postgres::program::{Programs, Secrets, Spares, Upstream};
+use crate::postgres::program::{Programs, Secrets, SessionPool, Upstream};
 use crate::util::error::{Context, Error, Result};
 
 pub const CRASH_REFUSAL: &str =
@@ -29,7 +29,7 @@ pub struct Host {
     pub step_timeout: Duration,
     pub programs: Rc<Programs>,
     /// Server sessions that real programs have finished with, kept for reuse.
-    pub spares: Rc<Spares>,
+    pub spares: Rc<SessionPool>,
     secrets: Rc<Secrets>,
     kind: Kind,
 }

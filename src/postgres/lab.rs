@@ -106,7 +106,7 @@ impl Lab {
         let starts = design.starts.unwrap_or_default().timestamp();
         if let Some(server) = host.supervised() {
             server.set_time(starts);
-            clock::seed_chance(&host).await?;
+            clock::install_seeded_random(&host).await?;
             conn.batch(&program::seeding(Seed::default()))
                 .await
                 .map_err(internal_error)?;
@@ -142,7 +142,7 @@ impl Lab {
             program::run_alone(&launch, upstream, starts, until, serve).await?;
         }
         if host.mode == Mode::Programs {
-            clock::seed_chance(&host).await?;
+            clock::install_seeded_random(&host).await?;
         }
         if host.mode != Mode::Free {
             let stops = match host.mode {

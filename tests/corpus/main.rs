@@ -13,3 +13,4 @@ mod pruning;
 #[allow(dead_code, reason = "shared with `tests/it`, which uses the rest")]
 #[path = "../it/support/mod.rs"]
 mod support;
+mod tutorial;

@@ -56,7 +56,7 @@ const PLAIN_RUNS: &[(Op, &str, u32, &[&str])] = &[
 
 /// What became of one job.
 #[derive(Default)]
-struct Fate {
+struct JobOutcome {
     /// Who claimed the job, and when.
     claims: Vec<(String, Millis)>,
     /// The worker that committed each of the job's effects.
@@ -93,13 +93,13 @@ impl Duty {
 }
 
 /// Plays scripts under one design. It installs the design once, and reuses that for each script.
-struct Player {
+struct ScriptRunner {
     host: Rc<Host>,
     lab: Option<Lab>,
     design: Arc<Design>,
 }
 
-impl Player {
+impl ScriptRunner {
     async fn start(design: &Arc<Design>, target: &Target) -> Result<Self> {
         Ok(Self {
             host: Rc::new(Host::start(target, Mode::Simulated).await?),
@@ -144,8 +144,8 @@ pub fn plain_difference(
     let lease = original.lease.unwrap_or(Settings::default().lease);
 
     on_own_thread(async || {
-        let mut before = Player::start(original, target).await?;
-        let mut after = Player::start(edited, target).await?;
+        let mut before = ScriptRunner::start(original, target).await?;
+        let mut after = ScriptRunner::start(edited, target).await?;
 
         for (_, when, jobs, script) in PLAIN_RUNS.iter().filter(|(op, ..)| original.has(*op)) {
             let script: Vec<Line> = script
@@ -166,7 +166,7 @@ pub fn plain_difference(
             let (expected, got) = (fates(&expected), fates(&after.play(*jobs, script).await?));
             for (index, expected) in expected.iter().enumerate() {
                 if let Some(difference) =
-                    expected.difference(got.get(index).unwrap_or(&Fate::default()), lease)
+                    expected.difference(got.get(index).unwrap_or(&JobOutcome::default()), lease)
                 {
                     return Ok(Some(format!(
                         "When {when}, job {} {difference}.",
@@ -186,7 +186,7 @@ pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<O
     }
 
     on_own_thread(async || {
-        let mut player = Player::start(edited, target).await?;
+        let mut player = ScriptRunner::start(edited, target).await?;
         for duty in duties {
             let events = player.play(duty.jobs, duty.script.clone()).await?;
             if !duty.is_met_by(&events, edited) {
@@ -209,16 +209,16 @@ fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Resul
 
 /// What became of each job, in the order in which the jobs were enqueued. Two runs are compared by that
 /// order and not by id, because an edited design may give the jobs other ids.
-fn fates(events: &[Event]) -> Vec<Fate> {
+fn fates(events: &[Event]) -> Vec<JobOutcome> {
     let mut places: BTreeMap<&JobId, usize> = BTreeMap::new();
-    let mut fates: Vec<Fate> = Vec::new();
+    let mut fates: Vec<JobOutcome> = Vec::new();
 
     for event in events {
         let Some(job) = event.kind.job() else {
             continue;
         };
         let place = *places.entry(job).or_insert_with(|| {
-            fates.push(Fate::default());
+            fates.push(JobOutcome::default());
             fates.len() - 1
         });
 
@@ -235,7 +235,7 @@ fn fates(events: &[Event]) -> Vec<Fate> {
     fates
 }
 
-impl Fate {
+impl JobOutcome {
     /// How `got` differs from this expected fate, in words that can follow "job 1". The times of two
     /// claims count as equal if they are within half a lease.
     fn difference(&self, got: &Self, lease: Millis) -> Option<String> {
@@ -295,12 +295,12 @@ mod tests {
 
     #[test]
     fn repeated_claims_are_counted_and_not_listed() {
-        let claimed_by = |names: &str| Fate {
+        let claimed_by = |names: &str| JobOutcome {
             claims: names
                 .chars()
                 .map(|name| (name.into(), Millis::ZERO))
                 .collect(),
-            ..Fate::default()
+            ..JobOutcome::default()
         };
         let difference = |got| claimed_by("W").difference(&claimed_by(got), Millis(1000));
 

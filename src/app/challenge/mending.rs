@@ -94,7 +94,7 @@ impl Challenge {
             // These two checks ask whether certain things happened during the search. They apply only to
             // the first, default search, because a challenge's own bound may leave those things out.
             if schedules == 0 {
-                let why = match self.why_no_fix(&report, &design) {
+                let why = match self.reason_not_mended(&report, &design) {
                     None => self.idle_operation(&report, target, on_progress)?,
                     why => why,
                 };
@@ -146,7 +146,7 @@ impl Challenge {
 
     /// Why a search that found nothing is still not a pass, if it is not. For example, a queue that
     /// never reclaims a job has no stale writes, but it has not been mended.
-    fn why_no_fix(&self, report: &Report, design: &Design) -> Option<String> {
+    fn reason_not_mended(&self, report: &Report, design: &Design) -> Option<String> {
         if let Some(baseline) = &report.failed_baseline {
             let last = baseline.sentences.last().map_or("", String::as_str);
             return Some(format!("Even one healthy worker fails: {last}"));
@@ -177,7 +177,7 @@ fn search(
 ) -> Result<(Report, Option<Counterexample>)> {
     let options = Options {
         bound: Bound {
-            is_awaited: true,
+            is_for_challenge: true,
             ..bound.for_sql(design, target)
         },
         outside: None,

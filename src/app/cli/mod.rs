@@ -101,7 +101,10 @@ fn dispatch(mut cli: Cli) -> Result<Exit> {
     if let Some(Subcommand::Explore(args)) = &mut cli.subcommand {
         let named: Vec<_> = args.subject.iter().chain(&cli.design).collect();
         if named.iter().any(|design| *design != named[0]) {
-            return Err(Error::input(format!("`explore` searches one design, but several are named: {}", text::list(named))));
+            return Err(Error::input(format!(
+                "`explore` searches one design, but several are named: {}",
+                text::list(named)
+            )));
         }
         args.subject = named.first().copied().cloned();
     }

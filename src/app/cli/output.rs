@@ -12,7 +12,7 @@ use std::io::{self, IsTerminal, Write};
 use crossterm::style::Stylize;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::ci::{Reported, github};
+use super::ci::{FindingReport, github};
 use super::destination::Destination;
 use crate::format::trace::narrate::{self, Tone};
 use crate::format::trace::{Event, Reading, Warning};
@@ -31,7 +31,7 @@ pub struct Output {
     colour: bool,
     /// Whether this runs under GitHub Actions, which would act on a line that looks like one of its
     /// commands.
-    is_watched: bool,
+    is_github_actions: bool,
 }
 
 /// Where the report goes.
@@ -90,7 +90,7 @@ impl Output {
             stream,
             ascii,
             colour: stream.is_terminal() && crate::app::tui::wants_colour(),
-            is_watched: github::is_active(),
+            is_github_actions: github::is_active(),
         }
     }
 
@@ -108,7 +108,7 @@ impl Output {
         if self.ascii {
             line = line.chars().map(text::to_ascii).collect();
         }
-        if self.is_watched {
+        if self.is_github_actions {
             line = github::escape_commands(&line);
         }
 
@@ -175,7 +175,7 @@ impl Output {
         Ok(())
     }
 
-    pub fn annotate(&self, reported: &Reported) -> Result<()> {
+    pub fn annotate(&self, reported: &FindingReport) -> Result<()> {
         match github::annotation(reported) {
             // The GitHub Actions runner reads commands from standard error as well as standard output.
             Some(command) if self.json => _ = writeln!(io::stderr(), "{command}"),

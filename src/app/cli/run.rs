@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::args::{Cli, RunArgs};
 use super::ci::junit::{Case, Outcome, Suite};
-use super::ci::{Reported, github};
+use super::ci::{FindingReport, github};
 use super::destination;
 use super::exit::Exit;
 use super::output::Output;
@@ -203,11 +203,11 @@ fn report_to_ci(
 ) -> Result<()> {
     let (design, summary) = (&scenario.design, &runs.summary);
     let expected = &scenario.expect_broken - &design.allows;
-    let findings: Vec<Reported> = runs
+    let findings: Vec<FindingReport> = runs
         .findings
         .iter()
         .map(|(finding, verdict)| {
-            Reported::new(
+            FindingReport::new(
                 design,
                 finding.clone(),
                 verdict.clone(),

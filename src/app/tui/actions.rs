@@ -167,7 +167,7 @@ impl App {
     pub fn refuses_other_designs(&mut self) -> bool {
         if self.has_real_workers() {
             self.notices.warn(NO_OTHER_DESIGN);
-        } else if self.attempt.as_ref().is_some_and(Attempt::is_breaking) {
+        } else if self.attempt.as_ref().is_some_and(Attempt::player_schedules) {
             self.notices
                 .warn("In this challenge you choose the moves, and the SQL stays as it is.");
         } else {
@@ -244,7 +244,7 @@ impl App {
                 });
             }
             Intent::Lines(lines) => {
-                let lines = self.keeping_supply(lines);
+                let lines = self.restart_supply_after_recover(lines);
                 let is_running = self.playhead().is_live || self.fork(run);
                 if is_running {
                     self.link.request(Request::Lines(lines));
@@ -255,7 +255,7 @@ impl App {
 
     /// In a script, `recover` also ends the supply of jobs, as the drain does. A person who types it
     /// wants only the faults to end, so the supply is started again after it.
-    fn keeping_supply(&self, mut lines: Vec<Line>) -> Vec<Line> {
+    fn restart_supply_after_recover(&self, mut lines: Vec<Line>) -> Vec<Line> {
         let is_recover = |line: &Line| line.command == Command::Recover;
         if lines.last().is_some_and(is_recover)
             && let Ok(script) = self.history.script(self.playhead().moment)
@@ -290,7 +290,7 @@ impl App {
         let opening = self
             .attempt
             .as_ref()
-            .filter(|attempt| attempt.is_breaking());
+            .filter(|attempt| attempt.player_schedules());
         let opening = opening.map_or(&[][..], |attempt| &attempt.challenge.scenario.script);
         let is_before_opening = script.lines.len() <= opening.len() && !opening.is_empty();
         if is_before_opening {

@@ -58,7 +58,7 @@ impl Attempt {
     }
 
     /// Whether the player chooses the workers' steps, as in every kind of challenge except mending.
-    pub fn is_breaking(&self) -> bool {
+    pub fn player_schedules(&self) -> bool {
         !matches!(self.challenge.kind, Kind::Mend)
     }
 
@@ -88,7 +88,7 @@ impl Attempt {
     }
 
     pub fn is_won(&self, score: Score) -> bool {
-        (self.is_breaking() && score.is_won) || matches!(self.check, CheckState::Mended(_))
+        (self.player_schedules() && score.is_won) || matches!(self.check, CheckState::Mended(_))
     }
 
     pub fn caption(&self, score: Score, is_finished: bool) -> (Tone, String) {

@@ -154,7 +154,7 @@ pub fn note_move(app: &mut App) {
     let is_settled = !app.link.is_waiting();
     let Some(mut attempt) = app
         .attempt
-        .take_if(|attempt| is_settled && attempt.is_breaking())
+        .take_if(|attempt| is_settled && attempt.player_schedules())
     else {
         return;
     };

@@ -228,10 +228,10 @@ pub const BINDINGS: &[Binding] = &[
 ];
 
 /// Describes a key of a special screen: its label, its hint, and its line in the help.
-pub type LocalKey = (&'static str, &'static str, &'static str);
+pub type KeyDescription = (&'static str, &'static str, &'static str);
 
 #[rustfmt::skip]
-pub const BREAKING_KEYS: &[LocalKey] = &[
+pub const BREAKING_KEYS: &[KeyDescription] = &[
     ("↑↓", "select", "select a worker"),
     ("S", "step", "(Shift+s) let it take the step at its cursor"),
     ("X", "expire", "(Shift+x) move the clock on until the leases have ended"),
@@ -243,7 +243,7 @@ pub const BREAKING_KEYS: &[LocalKey] = &[
     ("G", "list", "list the challenges; N opens the next"),
 ];
 #[rustfmt::skip]
-pub const MENDING_KEYS: &[LocalKey] = &[
+pub const MENDING_KEYS: &[KeyDescription] = &[
     ("E", "edit", "(Shift+e) edit the SQL; it is judged when you leave the editor"),
     ("h", "hint", "get a hint"),
     ("←→", "step", "go back and on through the schedule that breaks it"),
@@ -253,20 +253,20 @@ pub const MENDING_KEYS: &[LocalKey] = &[
     ("G", "list", "list the challenges; N opens the next"),
 ];
 #[rustfmt::skip]
-pub const DRAFT_KEYS: &[LocalKey] = &[
+pub const DRAFT_KEYS: &[KeyDescription] = &[
     ("E", "edit", "(Shift+e) edit the SQL; it is judged when you leave the editor"),
     ("h", "hint", "get a hint"),
     ("↑↓", "scroll", "move through your SQL"),
     ("G", "list", "list the challenges; N opens the next"),
 ];
 #[rustfmt::skip]
-pub const START_KEYS: &[LocalKey] = &[
+pub const START_KEYS: &[KeyDescription] = &[
     ("↑↓", "choose", "move through the menu"),
     ("Enter", "open", "go there"),
     ("Esc", "close", "close the menu"),
 ];
 #[rustfmt::skip]
-pub const SEARCH_KEYS: &[LocalKey] = &[
+pub const SEARCH_KEYS: &[KeyDescription] = &[
     ("Enter", "play", "play the finding or the cell, beside its source"),
     ("e", "edit", "edit that line; the schedule is then played again, and the search starts anew"),
     ("r", "again", "search again, as after an edit in another window"),
@@ -279,7 +279,7 @@ pub const SEARCH_KEYS: &[LocalKey] = &[
 
 /// The keys that matter while one of a search's schedules is being played.
 #[rustfmt::skip]
-pub const PLAYED_KEYS: &[LocalKey] = &[
+pub const PLAYED_KEYS: &[KeyDescription] = &[
     ("Esc", "back", "go back to the search"),
     ("←→", "step", "go back and on through the schedule"),
     ("e", "edit", "edit the source; the search then starts anew"),
@@ -289,7 +289,7 @@ pub const PLAYED_KEYS: &[LocalKey] = &[
 ];
 
 #[rustfmt::skip]
-pub const SLIDE_KEYS: &[LocalKey] = &[
+pub const SLIDE_KEYS: &[KeyDescription] = &[
     ("PgDn", "next", "go on to the next slide or caption"),
     ("PgUp", "back", "undo that"),
 ];

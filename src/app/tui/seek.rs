@@ -87,7 +87,7 @@ impl App {
         let attempt = self
             .attempt
             .as_ref()
-            .filter(|attempt| attempt.is_breaking())?;
+            .filter(|attempt| attempt.player_schedules())?;
         Some(attempt.challenge.turns(&self.history))
     }
 
@@ -194,7 +194,7 @@ impl App {
 
         if self.playhead().is_live {
             match &self.attempt {
-                Some(attempt) if attempt.is_breaking() && attempt.challenge.needs_drain() => {
+                Some(attempt) if attempt.player_schedules() && attempt.challenge.needs_drain() => {
                     self.link.request(Request::Drain)
                 }
                 Some(_) => self

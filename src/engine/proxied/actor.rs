@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
-use super::measure::Holdings;
+use super::measure::HeldLocks;
 use super::points::{self, KnownStatement, Points};
 use super::sql_client::SqlClient;
 use crate::engine::queue::HeldEpoch;
@@ -68,12 +68,12 @@ pub struct Session {
     pub arrival: Option<(u64, Millis)>,
     /// The indexes of this transaction's statements in the run's log, if one is kept.
     pub logged: Vec<usize>,
-    pub holdings: Holdings,
+    pub holdings: HeldLocks,
     /// Set if the statement in flight has been stopped or has had to wait: the number of stop points inside
     /// it that it had reached when that first happened.
     pub waited_after: Option<usize>,
     /// The name of the statement in flight.
-    pub sent: Option<Named>,
+    pub sent: Option<StatementName>,
     /// The observer holds the lock that stops this backend inside a statement.
     pub has_stop_lock: bool,
     pub waits: Option<Wait>,
@@ -92,7 +92,7 @@ pub enum Wait {
 
 /// The name by which scripts and traces refer to a statement.
 #[derive(Clone)]
-pub struct Named {
+pub struct StatementName {
     pub point: Point,
     pub known: Option<KnownStatement>,
     /// The statement's number in its operation, and the number of statements in that operation. For a
@@ -166,7 +166,7 @@ impl Actor {
     }
 
     /// Whether it is a worker that has not been told to stop.
-    pub fn is_willing_worker(&self) -> bool {
+    pub fn is_unstopped_worker(&self) -> bool {
         self.is_worker() && !self.faults.is_stopping
     }
 
@@ -258,7 +258,7 @@ impl Actor {
     }
 
     /// The name of the statement that the proxy holds back on `link`.
-    pub fn held_name(&self, link: LinkId, points: &Points) -> Option<Named> {
+    pub fn held_name(&self, link: LinkId, points: &Points) -> Option<StatementName> {
         let statement = self
             .proxy
             .links
@@ -268,7 +268,7 @@ impl Actor {
             .as_ref()?;
         if let Client::Sql(client) = &self.client {
             let (point, number, count) = client.step()?;
-            return Some(Named {
+            return Some(StatementName {
                 point,
                 known: None,
                 place: (number, count),
@@ -286,12 +286,12 @@ impl Actor {
             self.last_known.as_ref(),
         );
         Some(match known.filter(|_| self.is_worker()) {
-            Some(known) => Named {
+            Some(known) => StatementName {
                 point: known.point(),
                 place: (known.number, points.count(known.op)),
                 known: Some(known.clone()),
             },
-            None => Named {
+            None => StatementName {
                 point: points::label(statement, earlier),
                 place: (earlier.len() as u32 + 1, 0),
                 known: None,
@@ -304,7 +304,7 @@ impl Actor {
         let session = self.sessions.get(&link);
         match session.and_then(|session| session.sent.as_ref().zip(session.waits.as_ref())) {
             Some((
-                Named {
+                StatementName {
                     point: Point::Step(op, label),
                     ..
                 },

@@ -8,7 +8,7 @@
 //! commit could be either a stale write or a rescue, it is reported as unobserved and not as a violation.
 
 use super::actor::{Actor, HeldLease, Stage};
-use super::world::{Place, World};
+use super::state::{Place, RealState};
 use crate::engine::queue::{self, Job, Row};
 use crate::engine::worker::Ending;
 use crate::format::trace::{Author, EventKind, JobChange};
@@ -48,7 +48,7 @@ impl Act {
 }
 
 /// The evidence from which the lab infers what a commit did to one job.
-struct Facts<'a> {
+struct JobEvidence<'a> {
     old: Option<&'a Row>,
     new: Option<&'a JobChange>,
     has_effect: bool,
@@ -66,7 +66,7 @@ struct Facts<'a> {
     is_routine: bool,
 }
 
-impl Facts<'_> {
+impl JobEvidence<'_> {
     fn act(&self) -> Act {
         let state = self.new.map(|new| new.state);
         if let Some(new) = self.new.filter(|_| state == Some(JobState::Running))
@@ -157,15 +157,15 @@ impl Commit {
     /// Classifies the `changes` that the observer saw after the commit at `place`. `before` holds the jobs
     /// as they were. `is_hidden` says that a table lock kept the observer from reading.
     pub fn read(
-        world: &World,
+        state: &RealState,
         place: Place,
         before: &[Job],
         changes: Vec<EventKind>,
         is_hidden: bool,
     ) -> Self {
-        let actor = &world.actors[place.actor];
+        let actor = &state.actors[place.actor];
         let session = &actor.sessions[&place.link];
-        let routine = [&world.healthy.points.routine, &world.learnt.routine];
+        let routine = [&state.healthy.points.routine, &state.records.learnt.routine];
         let mut shapes = session.transaction.iter().map(|statement| &statement.shape);
         let is_routine = shapes.all(|shape| routine.iter().any(|known| known.contains(shape)));
         let mut commit = Self {
@@ -179,7 +179,7 @@ impl Commit {
             }
             let before = before.iter().find(|old| old.id == *job);
             let own = actor.lease_of(job);
-            let facts = Facts {
+            let facts = JobEvidence {
                 old: before.and_then(|job| job.row.as_ref()),
                 new: row_of(&commit.changes, job),
                 has_effect: commit.changes.iter().any(
@@ -188,7 +188,7 @@ impl Commit {
                 had_effect: before.is_some_and(|job| job.effects() > 0),
                 own,
                 is_superseded: own.zip(before).is_some_and(|(own, job)| own.held.lease.epoch < job.epoch),
-                had_expired: before.is_some_and(|job| has_expired(world, job)),
+                had_expired: before.is_some_and(|job| has_expired(state, job)),
                 known_op: session.known_op,
                 is_routine,
             };
@@ -206,7 +206,7 @@ impl Commit {
             |row: &Row| row.token.is_none() && row.owner.is_none() && row.expires.is_none();
         let is_unseen_takeover = session.known_op == Some(Op::Claim)
             && commit.acts.is_empty()
-            && world
+            && state
                 .queue
                 .jobs
                 .running()
@@ -242,19 +242,19 @@ impl Commit {
     }
 
     /// Emits the epochs that the commit began, then its changes, then how the actor's epochs ended.
-    pub fn report(self, world: &mut World, index: usize) {
+    pub fn report(self, state: &mut RealState, index: usize) {
         if self.changes_job {
-            world.note_change();
+            state.note_change();
         } else if !self.acts.is_empty() {
-            world.pacing.has_seen_renewal = true;
+            state.pacing.has_seen_renewal = true;
         }
-        let length = world.scenario.lease();
-        let World {
+        let length = state.scenario.lease();
+        let RealState {
             actors,
             queue,
             journal,
             ..
-        } = world;
+        } = state;
         let actor = &mut actors[index];
         if self.is_doubtful {
             journal.emit(EventKind::Unobserved {
@@ -275,18 +275,18 @@ impl Commit {
             }
         }
 
-        let states: Vec<_> = self
+        let job_states: Vec<_> = self
             .acts
             .iter()
             .map(|(job, _)| row_of(&self.changes, job).map(|row| row.state))
             .collect();
         queue.report(journal, self.changes, |job| author(actor, &self.acts, job));
 
-        for ((job, act), state) in self.acts.iter().zip(states) {
-            if *act == Act::Did(Op::Reap) && state == Some(JobState::Queued) {
-                release_if_own(world, index, job);
+        for ((job, act), job_state) in self.acts.iter().zip(job_states) {
+            if *act == Act::Did(Op::Reap) && job_state == Some(JobState::Queued) {
+                release_if_own(state, index, job);
             }
-            conclude(world, index, job, act.op(), state);
+            conclude(state, index, job, act.op(), job_state);
         }
     }
 }
@@ -316,8 +316,8 @@ fn row_of<'a>(changes: &'a [EventKind], job: &JobId) -> Option<&'a JobChange> {
     })
 }
 
-pub fn has_expired(world: &World, job: &Job) -> bool {
-    let leases = world
+pub fn has_expired(state: &RealState, job: &Job) -> bool {
+    let leases = state
         .actors
         .iter()
         .filter_map(|actor| actor.lease_of(&job.id));
@@ -326,24 +326,24 @@ pub fn has_expired(world: &World, job: &Job) -> bool {
         .find(|held| held.lease.epoch == job.epoch);
     let end = job.expires().or(holder.map(|held| held.assumed_until));
 
-    job.state() == JobState::Running && end.unwrap_or(Millis::ZERO) <= world.now()
+    job.state() == JobState::Running && end.unwrap_or(Millis::ZERO) <= state.now()
 }
 
 /// Ends the lease if a worker frees a job that it claimed itself but is not working on, because it never
 /// got the claim's reply or has been restarted since. Nobody relies on that lease, so nothing was taken
 /// away.
-fn release_if_own(world: &mut World, index: usize, job: &JobId) {
-    let actor = &world.actors[index];
+fn release_if_own(state: &mut RealState, index: usize, job: &JobId) {
+    let actor = &state.actors[index];
     let is_at_work = actor
         .open_leases()
         .any(|lease| lease.held.lease.job_id == *job);
 
-    if let Some((holder, epoch)) = world.journal.checker().holder_of(job)
+    if let Some((holder, epoch)) = state.journal.checker().holder_of(job)
         && *holder == actor.name
         && !is_at_work
     {
         let job_id = job.clone();
-        world
+        state
             .journal
             .emit(EventKind::LeaseReleased { job_id, epoch });
     }
@@ -351,13 +351,13 @@ fn release_if_own(world: &mut World, index: usize, job: &JobId) {
 
 /// Updates the actor's lease on `job` after `op`, and emits the matching event. `state` is the job's new
 /// state, if the commit changed its row.
-fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<JobState>) {
-    let World {
+fn conclude(state: &mut RealState, index: usize, job: &JobId, op: Op, job_state: Option<JobState>) {
+    let RealState {
         actors,
         queue,
         journal,
         ..
-    } = world;
+    } = state;
     let Some(lease) = actors[index]
         .leases
         .iter_mut()
@@ -374,9 +374,9 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
     // A second completion of a job adds an effect, but may leave its row as it was.
     let is_second_completion =
         op == Op::Complete && lease.stage != Stage::Over && current.state().has_ended();
-    let state = state.or(is_second_completion.then(|| current.state()));
+    let job_state = job_state.or(is_second_completion.then(|| current.state()));
 
-    match (op, state) {
+    match (op, job_state) {
         (Op::Claim, _) => journal.emit(EventKind::ExecutionStarted {
             worker,
             job_id: job.clone(),
@@ -386,7 +386,9 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
             lease.held.lease.expires_ms = current.expires();
             journal.emit(EventKind::LeaseRenewed(lease.held.lease.clone().into()));
         }
-        (Op::Complete | Op::Fail, Some(state)) if state != JobState::Running || op == Op::Fail => {
+        (Op::Complete | Op::Fail, Some(job_state))
+            if job_state != JobState::Running || op == Op::Fail =>
+        {
             queue.conclude_write(journal, worker, held, Ending::Committed(op));
             lease.stage = Stage::Over;
         }
@@ -396,13 +398,13 @@ fn conclude(world: &mut World, index: usize, job: &JobId, op: Op, state: Option<
 
 /// Handles a transaction that had the statements of a completion but changed nothing. For a stale epoch,
 /// that is a blocked write. `is_last` says that the completion's last statement has succeeded.
-pub fn report_idle_completion(world: &mut World, index: usize, is_last: bool) {
-    let World {
+pub fn report_noop_completion(state: &mut RealState, index: usize, is_last: bool) {
+    let RealState {
         actors,
         queue,
         journal,
         ..
-    } = world;
+    } = state;
     let now = journal.now;
 
     for lease in actors[index]

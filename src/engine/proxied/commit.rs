@@ -5,11 +5,11 @@
 //! released, or dropped if a fault says so. The sender gets no reply before the observer has looked, so its
 //! next statement cannot be confused with this one.
 
-use super::actor::{LostReply, Named, Stage};
+use super::actor::{LostReply, Stage, StatementName};
 use super::authors::{self, Commit};
 use super::log;
 use super::sent::Transaction;
-use super::world::{Place, World};
+use super::state::{Place, RealState};
 use crate::format::scenario::Point;
 use crate::format::trace::{EventKind, StepRecord};
 use crate::model::{JobId, Millis, Op};
@@ -22,43 +22,49 @@ const MAX_SQL_CHARS: usize = 4000;
 /// `is_commanded` says that a script's `step` asked for this batch, so it is recorded even if it finds
 /// nothing.
 pub async fn finish(
-    world: &mut World,
+    state: &mut RealState,
     place: Place,
     reply: Reply,
     is_commanded: bool,
 ) -> Result<()> {
-    let named = note_statement(world, place, &reply).await?;
-    if let Some(recording) = &mut world.recording {
-        recording.add_statement(world.journal.now, &world.actors[place.actor].name, &reply);
+    let named = note_statement(state, place, &reply).await?;
+    if let Some(recording) = &mut state.records.recording {
+        recording.add_statement(state.journal.now, &state.actors[place.actor].name, &reply);
     }
     // Some drivers prepare each statement in a batch of its own, which runs nothing.
     let has_run = !reply.commands.is_empty()
         || reply.error.is_some()
-        || !world.actors[place.actor].sessions[&place.link]
+        || !state.actors[place.actor].sessions[&place.link]
             .transaction
             .is_empty();
     let has_written =
-        reply.ends_transaction && has_run && world.lab.watcher.has_new_commit().await?;
-    let commit = read_commit(world, place, has_written).await?;
+        reply.ends_transaction && has_run && state.lab.watcher.has_new_commit().await?;
+    let commit = read_commit(state, place, has_written).await?;
     let op = commit.op();
 
     let mut is_recorded = false;
     if let (Some(named), Some(statement)) = (&named, &reply.statement)
-        && (is_worth_recording(world, place, named, statement, &reply)
+        && (is_worth_recording(state, place, named, statement, &reply)
             || is_commanded
-            || world.details.is_some()
+            || state.records.details.is_some()
             || commit.has_changes())
     {
-        record(world, place, named, statement, &reply, &commit);
+        record(state, place, named, statement, &reply, &commit);
         is_recorded = true;
     }
-    if let Some(details) = &mut world.details {
-        let sender = (&world.actors[place.actor], place.link);
-        details.note(sender, &reply, &world.lab.watcher.relations, is_recorded, has_written);
+    if let Some(details) = &mut state.records.details {
+        let sender = (&state.actors[place.actor], place.link);
+        details.note(
+            sender,
+            &reply,
+            &state.lab.watcher.relations,
+            is_recorded,
+            has_written,
+        );
     }
     if let Some(setting) = reply.timeout() {
-        let worker = world.actors[place.actor].name.clone();
-        world.journal.emit(EventKind::TimedOut {
+        let worker = state.actors[place.actor].name.clone();
+        state.journal.emit(EventKind::TimedOut {
             worker,
             setting: setting.into(),
         });
@@ -68,22 +74,22 @@ pub async fn finish(
         op,
         adds_effect: commit.adds_effect(),
     };
-    log::note_reply(world, place, &reply, outcome);
+    log::note_reply(state, place, &reply, outcome);
     if reply.ends_transaction {
-        end_transaction(world, place, commit, named.as_ref(), reply.error.is_some());
+        end_transaction(state, place, commit, named.as_ref(), reply.error.is_some());
     }
     // Two commits never share a timestamp, as on a real clock.
     if has_written {
-        world.set_time(world.now() + Millis::ONE);
+        state.set_time(state.now() + Millis::ONE);
     }
 
-    let actor = &mut world.actors[place.actor];
+    let actor = &mut state.actors[place.actor];
     let lost = actor.faults.lost_reply.take_if(|lost| match lost {
         LostReply::OfNextCommit => has_written,
         LostReply::At(point) => named.is_some_and(|named| named.point == *point),
     });
     if lost.is_some() {
-        return lose_reply(world, place, op).await;
+        return lose_reply(state, place, op).await;
     }
     if let Some(link) = actor.proxy.links.get_mut(&place.link) {
         link.release(reply);
@@ -93,37 +99,41 @@ pub async fn finish(
 
 /// Call when a statement begins to wait. A procedure, or a batch of several transactions, may have
 /// committed something before that, and this reports it.
-pub async fn note_wait(world: &mut World, place: Place) -> Result<()> {
-    if world.lab.watcher.has_new_commit().await? {
-        let commit = read_commit(world, place, true).await?;
-        commit.report(world, place.actor);
+pub async fn note_wait(state: &mut RealState, place: Place) -> Result<()> {
+    if state.lab.watcher.has_new_commit().await? {
+        let commit = read_commit(state, place, true).await?;
+        commit.report(state, place.actor);
     }
-    if let Some(link) = world.actors[place.actor].proxy.links.get_mut(&place.link) {
+    if let Some(link) = state.actors[place.actor].proxy.links.get_mut(&place.link) {
         link.release_part();
     }
-    world.show_conditions();
+    state.show_conditions();
     Ok(())
 }
 
 /// Adds the statement to its session, and returns its name.
-async fn note_statement(world: &mut World, place: Place, reply: &Reply) -> Result<Option<Named>> {
-    let actor = &mut world.actors[place.actor];
+async fn note_statement(
+    state: &mut RealState,
+    place: Place,
+    reply: &Reply,
+) -> Result<Option<StatementName>> {
+    let actor = &mut state.actors[place.actor];
     let session = actor.sessions.entry(place.link).or_default();
     if std::mem::take(&mut session.has_stop_lock) {
         let backend = actor.proxy.links[&place.link].backend();
-        world.lab.observer.move_stop(backend, Some(1), None).await?;
+        state.lab.observer.move_stop(backend, Some(1), None).await?;
     }
-    world.may_be_freed = true;
+    state.order.may_be_freed = true;
 
     let named = session.sent.take();
     let Some(statement) = &reply.statement else {
         return Ok(named);
     };
     session.transaction.push(statement.clone());
-    world
+    state
         .pacing
         .timers
-        .note_statement(world.healthy.points.routine.contains(&statement.shape));
+        .note_statement(state.healthy.points.routine.contains(&statement.shape));
     *actor
         .repeats
         .entry(crc32fast::hash(
@@ -132,9 +142,9 @@ async fn note_statement(world: &mut World, place: Place, reply: &Reply) -> Resul
         .or_default() += 1;
     if actor.runs.is_none()
         && actor.leases.is_empty()
-        && !world.learnt.routine.contains(&statement.shape)
+        && !state.records.learnt.routine.contains(&statement.shape)
     {
-        world.learnt.routine.insert(statement.shape.clone());
+        state.records.learnt.routine.insert(statement.shape.clone());
     }
 
     if let Some(known) = named.as_ref().and_then(|named| named.known.as_ref()) {
@@ -151,25 +161,25 @@ async fn note_statement(world: &mut World, place: Place, reply: &Reply) -> Resul
     Ok(named)
 }
 
-async fn read_commit(world: &mut World, place: Place, has_written: bool) -> Result<Commit> {
+async fn read_commit(state: &mut RealState, place: Place, has_written: bool) -> Result<Commit> {
     if !has_written {
         return Ok(Commit::default());
     }
-    let before: Vec<_> = world.queue.jobs.all().cloned().collect();
-    let changes = world.observe(Some(place.actor)).await?;
-    let is_hidden = world.queue.coverage.note_commit();
+    let before: Vec<_> = state.queue.jobs.all().cloned().collect();
+    let changes = state.observe(Some(place.actor)).await?;
+    let is_hidden = state.queue.coverage.note_commit();
 
-    Ok(Commit::read(world, place, &before, changes, is_hidden))
+    Ok(Commit::read(state, place, &before, changes, is_hidden))
 }
 
 fn end_transaction(
-    world: &mut World,
+    state: &mut RealState,
     place: Place,
     commit: Commit,
-    named: Option<&Named>,
+    named: Option<&StatementName>,
     has_failed: bool,
 ) {
-    let actor = &mut world.actors[place.actor];
+    let actor = &mut state.actors[place.actor];
     let held_job = actor.holds_job();
     actor.faults.woken_link.take_if(|link| *link == place.link);
     let session = actor.sessions.entry(place.link).or_default();
@@ -178,35 +188,40 @@ fn end_transaction(
     session.recorded_as = None;
 
     match commit.op() {
-        Some(Op::Claim) if actor.is_worker() => world.learnt.learn(Op::Claim, &transaction, false),
+        Some(Op::Claim) if actor.is_worker() => {
+            state.records.learnt.learn(Op::Claim, &transaction, false)
+        }
         Some(Op::Complete) if actor.is_worker() => {
             let needs_job = held_job || !commit.takes_job_unseen();
-            world.learnt.learn(Op::Complete, &transaction, needs_job)
+            state
+                .records
+                .learnt
+                .learn(Op::Complete, &transaction, needs_job)
         }
         None if completes => {
             let is_last = named.is_some_and(|named| named.place.0 == named.place.1) && !has_failed;
-            authors::report_idle_completion(world, place.actor, is_last)
+            authors::report_noop_completion(state, place.actor, is_last)
         }
         _ => {}
     }
-    commit.report(world, place.actor);
+    commit.report(state, place.actor);
 }
 
 /// Whether a statement that changed no job belongs in the trace. It does if it may concern a job, unless
 /// the same outcome has been recorded since the last change. That keeps repeated polls out.
 fn is_worth_recording(
-    world: &mut World,
+    state: &mut RealState,
     place: Place,
-    named: &Named,
+    named: &StatementName,
     statement: &Statement,
     reply: &Reply,
 ) -> bool {
-    let actor = &world.actors[place.actor];
+    let actor = &state.actors[place.actor];
     let is_poll = matches!(named.point, Point::Step(Op::Claim, _));
     let is_busy = actor.holds_job() && !is_poll || !actor.is_worker();
     let has_met_something = reply.rows > 0 || reply.error.is_some();
     let is_related =
-        named.known.is_some() || world.lab.watcher.queue_names.are_used_by(&statement.sql);
+        named.known.is_some() || state.lab.watcher.queue_names.are_used_by(&statement.sql);
 
     let is_recorded = actor.sessions[&place.link].recorded_as.is_some();
     if is_recorded && (is_related || reply.ends_transaction) {
@@ -218,24 +233,25 @@ fn is_worth_recording(
         reply.rows
     };
     (is_related && (has_met_something || is_busy) || is_busy && reply.error.is_some())
-        && world
+        && state
+            .records
             .idle_steps
             .insert((actor.name.clone(), named.point.clone(), outcome))
 }
 
 fn record(
-    world: &mut World,
+    state: &mut RealState,
     place: Place,
-    named: &Named,
+    named: &StatementName,
     statement: &Statement,
     reply: &Reply,
     commit: &Commit,
 ) {
-    let actor = &mut world.actors[place.actor];
+    let actor = &mut state.actors[place.actor];
     let session = actor.sessions.entry(place.link).or_default();
     let transaction = *session
         .recorded_as
-        .get_or_insert_with(|| world.last_transaction.advance());
+        .get_or_insert_with(|| state.records.last_transaction.advance());
     let Point::Step(named_op, Some(label)) = &named.point else {
         return;
     };
@@ -264,7 +280,7 @@ fn record(
         gate: None,
         returned: None,
     };
-    world.journal.emit(EventKind::Step(record.into()));
+    state.journal.emit(EventKind::Step(record.into()));
 }
 
 /// Describes the reply in the same words as `sim` uses for a design's steps.
@@ -279,8 +295,8 @@ fn result(reply: &Reply) -> String {
     }
 }
 
-async fn lose_reply(world: &mut World, place: Place, op: Option<Op>) -> Result<()> {
-    let actor = &mut world.actors[place.actor];
+async fn lose_reply(state: &mut RealState, place: Place, op: Option<Op>) -> Result<()> {
+    let actor = &mut state.actors[place.actor];
     let worker = actor.name.clone();
     let job_id: Option<JobId> = actor.latest_job();
     if op == Some(Op::Claim)
@@ -289,12 +305,12 @@ async fn lose_reply(world: &mut World, place: Place, op: Option<Op>) -> Result<(
         lease.stage = Stage::Over;
     }
 
-    world.journal.emit(match op {
+    state.journal.emit(match op {
         Some(op) => EventKind::ReplyLost { worker, op, job_id },
         None => EventKind::FaultFired {
             text: format!("disconnect {worker}"),
             worker: Some(worker),
         },
     });
-    world.close(place).await
+    state.close(place).await
 }

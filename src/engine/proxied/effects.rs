@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::check::share_out;
+use crate::check::assign_to_jobs;
 use crate::engine::queue::Jobs;
 use crate::model::JobId;
 use crate::postgres::{EffectRows, QueueId};
@@ -50,7 +50,7 @@ fn shared_out(candidates: &[Vec<JobId>], jobs: &Jobs) -> BTreeMap<QueueId, u32> 
     let candidates: Vec<&[JobId]> = candidates.iter().map(Vec::as_slice).collect();
     let mut counts = BTreeMap::new();
 
-    for (job, own) in share_out(&candidates, 1).into_iter().zip(&candidates) {
+    for (job, own) in assign_to_jobs(&candidates, 1).into_iter().zip(&candidates) {
         if let Some(job) = job.or(own.first()).and_then(|job| jobs.by_id(job)) {
             *counts.entry(QueueId::of(&job.queue_id)).or_default() += 1;
         }

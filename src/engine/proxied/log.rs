@@ -6,8 +6,8 @@
 
 use super::actor::Actor;
 use super::footprint::{Access, Footprint, Resource};
-use super::sent::{Answer, Sent, Situation, Transaction};
-use super::world::{Place, World};
+use super::sent::{Answer, Sent, StateBefore, Transaction};
+use super::state::{Place, RealState};
 use super::{authors, measure};
 use crate::format::scenario::Point;
 use crate::model::Route;
@@ -17,8 +17,8 @@ use crate::util::digest::Digest;
 
 /// A digest of the state, epoch and effects of each job, for comparing two runs. It leaves out times and
 /// owners, which vary with timers, and which job is which, which varies with random ids.
-pub fn jobs_digest(world: &World) -> Digest {
-    let jobs = world.queue.jobs.all();
+pub fn jobs_digest(state: &RealState) -> Digest {
+    let jobs = state.queue.jobs.all();
     let mut states: Vec<_> = jobs
         .map(|job| Digest::of((job.state(), job.epoch, job.effects())))
         .collect();
@@ -26,22 +26,22 @@ pub fn jobs_digest(world: &World) -> Digest {
     Digest::of(states)
 }
 
-fn situation(world: &World, actor: &Actor) -> Situation {
-    let jobs = &world.queue.jobs;
-    let workers = world.actors.iter();
+fn situation(state: &RealState, actor: &Actor) -> StateBefore {
+    let jobs = &state.queue.jobs;
+    let workers = state.actors.iter();
 
-    Situation {
-        jobs: jobs_digest(world),
+    StateBefore {
+        jobs: jobs_digest(state),
         job_count: jobs.all().len() as u32,
-        last_deadline: world.last_deadline,
-        has_expired_lease: jobs.running().any(|job| authors::has_expired(world, job)),
-        workers: workers.filter(|actor| actor.is_willing_worker()).count(),
+        last_deadline: state.records.last_deadline,
+        has_expired_lease: jobs.running().any(|job| authors::has_expired(state, job)),
+        workers: workers.filter(|actor| actor.is_unstopped_worker()).count(),
         jobs_held: actor.open_leases().count(),
         lease_end: actor.open_leases().map(|lease| lease.held.end()).min(),
     }
 }
 
-fn entry(world: &World, actor: &Actor, point: &Point, link: Option<LinkId>) -> Sent {
+fn entry(state: &RealState, actor: &Actor, point: &Point, link: Option<LinkId>) -> Sent {
     let has_timer = actor
         .program()
         .is_some_and(|program| !program.processes.timers().is_empty());
@@ -51,41 +51,41 @@ fn entry(world: &World, actor: &Actor, point: &Point, link: Option<LinkId>) -> S
         connection: link,
         is_in_transaction: link.is_some_and(|link| actor.proxy.links[&link].is_in_transaction()),
         can_be_overtaken: has_timer || actor.proxy.links.len() > 1,
-        before: situation(world, actor),
-        ..Sent::new(actor.name.clone(), point.clone(), world.now())
+        before: situation(state, actor),
+        ..Sent::new(actor.name.clone(), point.clone(), state.now())
     }
 }
 
 /// Adds a statement that is about to be sent. Returns its place in the log, if one is kept.
-pub fn add_statement(world: &mut World, place: Place, point: &Point) -> Option<usize> {
-    world.log.as_ref()?;
-    let link = world.actors[place.actor].proxy.links.get(&place.link)?;
+pub fn add_statement(state: &mut RealState, place: Place, point: &Point) -> Option<usize> {
+    state.records.log.as_ref()?;
+    let link = state.actors[place.actor].proxy.links.get(&place.link)?;
     let Statement { sql, shape, .. } = link.next_batch()?.statement.as_ref()?;
     let sent = Sent {
         shape: Digest::of(shape),
         text: sql.as_str().into(),
-        is_routine: world.healthy.points.routine.contains(shape),
-        ..entry(world, &world.actors[place.actor], point, Some(place.link))
+        is_routine: state.healthy.points.routine.contains(shape),
+        ..entry(state, &state.actors[place.actor], point, Some(place.link))
     };
 
-    let log = world.log.as_mut()?;
+    let log = state.records.log.as_mut()?;
     log.push(sent);
     Some(log.len() - 1)
 }
 
-pub fn add_call(world: &mut World, actor: usize) {
-    let Some(index) = world.log.as_ref().map(Vec::len) else {
+pub fn add_call(state: &mut RealState, actor: usize) {
+    let Some(index) = state.records.log.as_ref().map(Vec::len) else {
         return;
     };
     let mut footprint = Footprint::from_iter([(Resource::OutsideService, Access::Write)]);
-    if world.lab.observer.reads_outside_calls() {
+    if state.lab.observer.reads_outside_calls() {
         footprint.add(Resource::Verdict, Access::Write);
     }
-    let call = world.actors[actor].proxy.outside.next_call();
+    let call = state.actors[actor].proxy.outside.next_call();
     let mut route = call
         .map(|call| Route::of_request(&call.request.method, call.request.path()).to_string())
         .unwrap_or_default();
-    world.lab.host.credentials().hide(&mut route);
+    state.lab.host.credentials().hide(&mut route);
     let sent = Sent {
         shape: Digest::of(&route),
         text: route.into(),
@@ -95,32 +95,36 @@ pub fn add_call(world: &mut World, actor: usize) {
             details: Digest::of(index),
             ..Answer::default()
         },
-        ..entry(world, &world.actors[actor], &Point::Send, None)
+        ..entry(state, &state.actors[actor], &Point::Send, None)
     };
-    world.log.iter_mut().for_each(|log| log.push(sent.clone()));
+    state
+        .records
+        .log
+        .iter_mut()
+        .for_each(|log| log.push(sent.clone()));
 }
 
 /// Adds what came of a batch to its statement, and to the earlier ones of its transaction.
 /// A batch with no statement of its own, such as a lone `Sync`, counts as part of the last that had one.
-pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Transaction) {
-    if world.log.is_none() {
+pub fn note_reply(state: &mut RealState, place: Place, reply: &Reply, outcome: Transaction) {
+    if state.records.log.is_none() {
         return;
     }
-    let (now, before) = (world.now(), situation(world, &world.actors[place.actor]));
-    let actor = &mut world.actors[place.actor];
+    let (now, before) = (state.now(), situation(state, &state.actors[place.actor]));
+    let actor = &mut state.actors[place.actor];
     let has_ended = actor
         .program()
         .is_some_and(|program| program.processes.exit_status().is_some());
     let session = actor.sessions.entry(place.link).or_default();
     let waited_after = session.waited_after.take();
-    let (Some(log), Some(&last)) = (&mut world.log, session.logged.last()) else {
+    let (Some(log), Some(&last)) = (&mut state.records.log, session.logged.last()) else {
         return;
     };
     if reply.statement.is_none() && !reply.ends_transaction {
         return;
     }
 
-    let watcher = &world.lab.watcher;
+    let watcher = &state.lab.watcher;
     let footprint = session
         .holdings
         .measure(reply, outcome.has_written, watcher);
@@ -163,9 +167,9 @@ pub fn note_reply(world: &mut World, place: Place, reply: &Reply, outcome: Trans
 }
 
 /// Call when an actor's program has exited. Marks its last entry, unless it has slept since.
-pub fn note_exit(world: &mut World, actor: usize) {
-    let (name, now) = (&world.actors[actor].name, world.journal.now);
-    let mut log = world.log.iter_mut().flatten();
+pub fn note_exit(state: &mut RealState, actor: usize) {
+    let (name, now) = (&state.actors[actor].name, state.journal.now);
+    let mut log = state.records.log.iter_mut().flatten();
     if let Some(last) = log.rfind(|sent| sent.actor == *name) {
         last.is_followed_by_exit = !last.has_slept_by(now);
     }
@@ -173,8 +177,8 @@ pub fn note_exit(world: &mut World, actor: usize) {
 
 /// A notification has reached a program. What that program does next may depend on exactly when it
 /// came, so the commit that sent it conflicts with everything.
-pub fn note_notification(world: &mut World) {
-    let log = world.log.iter_mut().flatten();
+pub fn note_notification(state: &mut RealState) {
+    let log = state.records.log.iter_mut().flatten();
     if let Some(commit) = log.rev().find(|sent| sent.commits_write()) {
         commit.footprint = Footprint::UNKNOWN;
     }

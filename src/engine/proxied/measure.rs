@@ -28,18 +28,19 @@ const ENDING_COMMANDS: [&str; 2] = ["COMMIT", "ROLLBACK"];
 
 /// What a connection held after its last statement.
 #[derive(Default)]
-pub struct Holdings {
+pub struct HeldLocks {
     /// All that its open transaction has touched.
     transaction: Footprint,
     has_advisory_lock: bool,
 }
 
-impl Holdings {
+impl HeldLocks {
     /// The footprint of the batch that got `reply`. `has_written` says that it committed a write.
     pub fn measure(&mut self, reply: &Reply, has_written: bool, watcher: &Watcher) -> Footprint {
-        let is_ending = |command: &String| ENDING_COMMANDS.contains(&command.as_str());
-        let is_known = |command| is_ending(command) || PRIVATE_COMMANDS.contains(&&**command);
-        let has_ending = reply.commands.iter().any(is_ending);
+        let follows_silent_kill = |command: &String| ENDING_COMMANDS.contains(&command.as_str());
+        let is_known =
+            |command| follows_silent_kill(command) || PRIVATE_COMMANDS.contains(&&**command);
+        let has_ending = reply.commands.iter().any(follows_silent_kill);
 
         let mut footprint = match &reply.locks {
             _ if reply.error.is_some() => Footprint::UNKNOWN,

@@ -14,11 +14,11 @@
 //! | Files | Subject |
 //! | --- | --- |
 //! | `run`, `command`, `running` | Starting a run, checking a script line, and the loop that plays it |
-//! | `world`, `actor` | The state of the run, and of each program in it |
-//! | `spawn`, `submit`, `sql_client`, `faults` | Starting actors, enqueueing jobs, and applying faults |
+//! | `state`, `actor` | The state of the run, and of each program in it |
+//! | `spawn`, `restarts`, `submit`, `sql_client`, `faults` | Starting actors, adding jobs, applying faults |
 //! | `scheduler`, `statement`, `commit` | Choosing a batch, sending it, and handling its reply |
 //! | `observe`, `effects`, `authors` | What a commit changed, and whether it was a claim, a rescue, etc. |
-//! | `clock`, `timers`, `pacing`, `outlook` | How far the clock moves, and when to stop waiting |
+//! | `clock`, `timers`, `pacing`, `queue_status` | How far the clock moves, and when to stop waiting |
 //! | `healthy`, `points` | The run with no fault, and the statement names that it gives |
 //! | `log`, `sent`, `measure`, `footprint` | The log of statements from which a search picks its next runs |
 //! | `details`, `recording` | Extra records, for explaining a finding and for inferring a design |
@@ -40,21 +40,22 @@ mod healthy;
 mod log;
 mod measure;
 mod observe;
-mod outlook;
 mod outside;
 mod pacing;
 mod points;
+mod queue_status;
 mod recording;
+mod restarts;
 mod run;
 mod running;
 mod scheduler;
 mod sent;
 mod spawn;
 mod sql_client;
+mod state;
 mod statement;
 mod submit;
 mod timers;
-mod world;
 
 pub use command::refusal;
 pub use details::{Details, StatementDetails};

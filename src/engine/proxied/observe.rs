@@ -1,17 +1,17 @@
 //! Reads the jobs, the effects and the rules through the observer, in a run with real workers.
 //!
-//! `World::observe` is called after each commit that wrote, and returns the differences for the caller to
-//! attribute. `World::audit` is for moments when nobody can be blamed. If an actor has locked a whole
+//! `RealState::observe` is called after each commit that wrote, and returns the differences for the caller to
+//! attribute. `RealState::audit` is for moments when nobody can be blamed. If an actor has locked a whole
 //! table, the observer would block, so nothing is read and the queue is told that this look is missing.
 
 use super::actor::Actor;
-use super::world::World;
+use super::state::RealState;
 use crate::format::trace::{Author, EventKind};
 use crate::model::{JobId, Op};
 use crate::postgres::{Observation, QueueId, RuleRows};
 use crate::util::error::Result;
 
-impl World {
+impl RealState {
     /// Reads the tables, and reports any changes with no author, such as those that come with time alone.
     pub async fn audit(&mut self) -> Result<()> {
         let changes = self.observe(None).await?;
@@ -49,7 +49,7 @@ impl World {
         &mut self,
         committer: Option<usize>,
     ) -> Result<(Observation, Vec<RuleRows>)> {
-        if let Some(recording) = &mut self.recording {
+        if let Some(recording) = &mut self.records.recording {
             let actor = committer.map(|index| &self.actors[index].name);
             recording
                 .add_commit(&self.lab, self.journal.now, actor)
@@ -66,7 +66,7 @@ impl World {
 
         let mut at_hand = self.jobs_ended_in(&seen);
         if let Some(index) = committer.filter(|_| at_hand.is_empty()) {
-            at_hand = self.jobs_at_hand(index, false);
+            at_hand = self.candidate_jobs(index, false);
         }
         seen.effects = parts.map(|parts| self.effects.count(parts, &at_hand, &self.queue.jobs));
         Ok((seen, results))
@@ -87,7 +87,7 @@ impl World {
     /// The jobs that an actor's call or effect may be for, the likeliest first. Naming too many could only
     /// delay a finding, while naming too few could raise a false alarm.
     /// `may_follow_end` says that workers are known to do this for a job that they have already ended.
-    pub fn jobs_at_hand(&self, index: usize, may_follow_end: bool) -> Vec<JobId> {
+    pub fn candidate_jobs(&self, index: usize, may_follow_end: bool) -> Vec<JobId> {
         let actor = &self.actors[index];
         let held = actor.open_leases().map(|own| &own.held.lease.job_id);
         let earlier = actor.leases.iter().rev().map(|own| &own.held.lease.job_id);

@@ -11,20 +11,16 @@ use async_trait::async_trait;
 use nix::sys::signal::Signal;
 use tracing::{Instrument, Span};
 
-use super::clock::RealTime;
 use super::details::Details;
 use super::outside::Service;
-use super::pacing::Pacing;
 use super::points::{HealthyRun, Points};
 use super::recording::Recording;
 use super::running::{RunningCommand, SettleUntil};
 use super::sent::Sent;
-use super::world::World;
+use super::state::RealState;
 use super::{command, faults, log, spawn, submit};
 use crate::check::Checker;
-use crate::check::journal::Journal;
-use crate::engine::queue::Queue;
-use crate::engine::script::{ArmedFaults, Goal, Limit, Playable, Summary, play_script, run_span};
+use crate::engine::script::{Goal, Limit, Playable, Summary, play_script, run_span};
 use crate::format::scenario::{Command, Fault, Line, Scenario};
 use crate::format::trace::{Event, EventKind, ExitReason, narrate};
 use crate::model::value::Timestamp;
@@ -34,7 +30,7 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
 pub struct RealRun {
-    world: World,
+    state: RealState,
     running: Option<RunningCommand>,
     span: Span,
 }
@@ -61,47 +57,20 @@ impl RealRun {
         let jobs = scenario.settings.jobs;
 
         let span = run_span(&scenario);
-        let mut world = World {
-            actors: Vec::new(),
-            learnt: Points::default(),
-            newcomers: Vec::new(),
-            armed: ArmedFaults::default(),
-            journal: Journal::new(&scenario.design.guarantees()),
-            queue: Queue::new(scenario.design.starts.unwrap_or_default().timestamp()),
-            real_time: RealTime::start(),
-            starts: Default::default(),
-            pacing: Pacing::new(scenario.lease(), Millis::ZERO),
-            current: None,
-            log: None,
-            last_deadline: Millis::ZERO,
-            is_at_turn: false,
-            outside: Service::default(),
-            effects: Default::default(),
-            recording: None,
-            details: None,
-            arrivals: 0,
-            last_transaction: Default::default(),
-            idle_steps: Default::default(),
-            may_be_freed: false,
-            last_exit: None,
-            exited: None,
-            lab,
-            healthy,
-            scenario,
-        };
+        let mut state = RealState::new(lab, scenario, healthy);
 
-        world.set_time(Millis::ZERO);
-        world.lab.flush_log().await?;
-        world.lab.watcher.has_new_commit().await?;
+        state.set_time(Millis::ZERO);
+        state.lab.flush_log().await?;
+        state.lab.watcher.has_new_commit().await?;
         // The rules need validating only once, so it is done in the healthy run, which has no points yet.
-        if world.healthy.points.all().is_empty() {
-            world.lab.observer.rules.validate().await?;
+        if state.healthy.points.all().is_empty() {
+            state.lab.observer.rules.validate().await?;
         }
-        world.audit().await?;
-        submit::enqueue(&mut world, jobs).await?;
+        state.audit().await?;
+        submit::enqueue(&mut state, jobs).await?;
 
         Ok(Self {
-            world,
+            state,
             running: None,
             span,
         })
@@ -109,41 +78,41 @@ impl RealRun {
 
     /// Applies a line's immediate effect. Returns the reason if the line is ignored.
     async fn apply(&mut self, line: &Line) -> Result<Option<String>> {
-        let world = &mut self.world;
-        world.is_at_turn &=
+        let state = &mut self.state;
+        state.order.is_at_turn &=
             line.command.is_caption() || matches!(line.command, Command::UntilTurn(..));
 
         match &line.command {
             Command::Spawn(_) | Command::Submit(..) | Command::Do(_) => {
-                world.note_change();
-                return spawn::bring_in(world, &line.command);
+                state.note_change();
+                return spawn::start_actor(state, &line.command);
             }
             Command::Fault(Fault::On(name, fault)) => {
-                return faults::apply(world, name, *fault).await;
+                return faults::apply(state, name, *fault).await;
             }
-            Command::Fault(Fault::CrashDb) => faults::crash_database(world).await?,
-            Command::Enqueue(jobs) => submit::enqueue(world, jobs.count).await?,
+            Command::Fault(Fault::CrashDb) => faults::crash_database(state).await?,
+            Command::Enqueue(jobs) => submit::enqueue(state, jobs.count).await?,
             Command::Supply(every) if *every > Millis::ZERO => {
                 return Ok(Some(
                     "with --worker, jobs come by `enqueue` and `submit` only".into(),
                 ));
             }
-            Command::Arm(..) => world.armed.add(line),
+            Command::Arm(..) => state.armed.add(line),
             Command::Step(name, _) | Command::StepInto(name) | Command::Advance(name, _)
                 if *name == ActorName::REAPER =>
             {
-                spawn::start_reaper(world)?;
+                spawn::start_reaper(state)?;
             }
-            Command::Recover => faults::recover(world),
-            Command::Say(text) if world.scenario.own_design => {
-                world.journal.emit(EventKind::Caption {
+            Command::Recover => faults::recover(state),
+            Command::Say(text) if state.scenario.own_design => {
+                state.journal.emit(EventKind::Caption {
                     text: text.clone(),
                     worker: None,
                 })
             }
             Command::Say(_) | Command::Narrate => {
-                if let Some(event) = world.journal.take_headline() {
-                    world.journal.emit(EventKind::Caption {
+                if let Some(event) = state.journal.take_headline() {
+                    state.journal.emit(EventKind::Caption {
                         text: narrate::sentence(&event),
                         worker: event.kind.worker().cloned(),
                     });
@@ -157,7 +126,7 @@ impl RealRun {
     fn end_of_all_leases(&self) -> Option<Millis> {
         let assumed = self.now() + self.scenario().lease();
         let ends = self
-            .world
+            .state
             .queue
             .jobs
             .running()
@@ -168,80 +137,84 @@ impl RealRun {
 
     /// Ends the programs, and hands the lab back for the next run.
     pub async fn into_lab(mut self) -> Result<Lab> {
-        while !self.world.actors.is_empty() {
-            self.world.remove(0, ExitReason::Stopped).await?;
+        while !self.state.actors.is_empty() {
+            self.state.remove(0, ExitReason::Stopped).await?;
         }
-        Ok(self.world.lab)
+        Ok(self.state.lab)
     }
 
     /// Starts adding each statement to [`Self::log`].
     pub fn keep_log(&mut self) {
-        self.world.log.get_or_insert_default();
+        self.state.records.log.get_or_insert_default();
     }
 
     /// Starts adding the run's statements, and its changes to these tables, to [`Self::recording`].
     pub async fn record(&mut self, tables: Rc<Tables>) -> Result<()> {
-        self.world.recording = Some(Recording::start(tables, &self.world.lab).await?);
+        self.state.records.recording = Some(Recording::start(tables, &self.state.lab).await?);
         Ok(())
     }
 
     /// Set this to `Some` to have the run collect `Details`. That needs [`Self::keep_log`] too.
     pub fn details(&mut self) -> &mut Option<Details> {
-        &mut self.world.details
+        &mut self.state.records.details
     }
 
     pub fn recording(&mut self) -> &mut Recording {
-        self.world.recording.as_mut().expect("`record` comes first")
+        self.state
+            .records
+            .recording
+            .as_mut()
+            .expect("`record` comes first")
     }
 
     /// Makes every timer fire on time again. A run with no design cannot see that a job has changed, so its
     /// caller must say so.
     pub fn note_change(&mut self) {
-        self.world.note_change();
+        self.state.note_change();
     }
 
     /// Why the last worker to end by itself did so, with its last output.
     pub fn take_last_exit(&mut self) -> Option<Error> {
-        self.world.last_exit.take()
+        self.state.roster.last_exit.take()
     }
 
     pub(super) fn outside(&self) -> &Service {
-        &self.world.outside
+        &self.state.outside
     }
 
     pub fn checker(&self) -> &Checker {
-        self.world.journal.checker()
+        self.state.journal.checker()
     }
 
     pub fn log(&self) -> &[Sent] {
-        self.world.log.as_deref().unwrap_or_default()
+        self.state.records.log.as_deref().unwrap_or_default()
     }
 
     /// A digest of the state, epoch and effects of each job.
     pub fn jobs_digest(&self) -> Digest {
-        log::jobs_digest(&self.world)
+        log::jobs_digest(&self.state)
     }
 
     /// Begins a `wait` of at most `limit`, which `until` may end sooner.
     /// The trace gets its line without a length, since that is not yet known.
     pub fn begin_settling(&mut self, limit: Millis, until: SettleUntil) {
-        self.world.journal.emit(EventKind::Command {
+        self.state.journal.emit(EventKind::Command {
             text: "wait".into(),
         });
-        self.running = Some(RunningCommand::settling(limit, until, &self.world));
+        self.running = Some(RunningCommand::settling(limit, until, &self.state));
     }
 
     pub(super) fn can_stop_gracefully(&self) -> bool {
-        let mut programs = self.world.actors.iter().filter_map(|actor| actor.program());
+        let mut programs = self.state.actors.iter().filter_map(|actor| actor.program());
         programs.all(|program| program.processes.handles(Signal::SIGTERM))
     }
 
     /// The statements that this run has numbered. If the worker exited before it completed a job, the error
     /// holds its last output.
     pub(super) fn learnt_points(&mut self) -> Result<Points> {
-        match self.world.last_exit.take() {
-            Some(error) if self.world.learnt.count(Op::Complete) == 0 => Err(error),
-            _ => Ok(self.world.learnt.clone()),
+        match self.state.roster.last_exit.take() {
+            Some(error) if self.state.records.learnt.count(Op::Complete) == 0 => Err(error),
+            _ => Ok(self.state.records.learnt.clone()),
         }
     }
 }
@@ -249,69 +222,69 @@ impl RealRun {
 #[async_trait(?Send)]
 impl Playable for RealRun {
     fn scenario(&self) -> &Arc<Scenario> {
-        &self.world.scenario
+        &self.state.scenario
     }
 
     fn lab(&self) -> &Lab {
-        &self.world.lab
+        &self.state.lab
     }
 
     fn now(&self) -> Millis {
-        self.world.now()
+        self.state.now()
     }
 
     fn take_events(&mut self) -> Vec<Event> {
-        self.world.journal.take_events()
+        self.state.journal.take_events()
     }
 
     fn origin(&self) -> Timestamp {
-        self.world.queue.origin
+        self.state.queue.origin
     }
 
     fn summary(&self) -> Summary {
-        Summary::of(&self.world.journal, &self.world.queue)
+        Summary::of(&self.state.journal, &self.state.queue)
     }
 
     fn validate(&self, command: &Command) -> Result<(), String> {
-        let world = &self.world;
+        let state = &self.state;
         command::validate(
             command,
-            &world.scenario,
-            &world.lab.host.programs,
-            &world.healthy.points,
+            &state.scenario,
+            &state.lab.host.programs,
+            &state.healthy.points,
         )
     }
 
     async fn begin(&mut self, line: &Line) -> Result<()> {
         self.interrupt();
-        self.world.journal.emit(EventKind::Command {
+        self.state.journal.emit(EventKind::Command {
             text: line.text.clone(),
         });
 
         if let Some(why) = self.apply(line).await? {
-            self.world.journal.emit(EventKind::CommandIgnored {
+            self.state.journal.emit(EventKind::CommandIgnored {
                 text: line.text.clone(),
                 why,
             });
         }
 
         let goal = Goal::of(&line.command, self.now(), || self.end_of_all_leases());
-        self.running = goal.map(|goal| RunningCommand::new(goal, Some(line.clone()), &self.world));
+        self.running = goal.map(|goal| RunningCommand::new(goal, Some(line.clone()), &self.state));
         Ok(())
     }
 
     async fn begin_drain(&mut self) -> Result<()> {
         self.interrupt();
-        self.world.journal.emit(EventKind::DrainStarted);
-        faults::recover(&mut self.world);
+        self.state.journal.emit(EventKind::DrainStarted);
+        faults::recover(&mut self.state);
 
-        self.running = Some(RunningCommand::new(Goal::Drain, None, &self.world));
+        self.running = Some(RunningCommand::new(Goal::Drain, None, &self.state));
         Ok(())
     }
 
     fn run_free(&mut self) {
         self.running
-            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, &self.world));
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, &self.state));
     }
 
     fn is_busy(&self) -> bool {
@@ -326,7 +299,7 @@ impl Playable for RealRun {
         };
 
         let is_done = running
-            .run(&mut self.world, limit)
+            .run(&mut self.state, limit)
             .instrument(self.span.clone())
             .await?;
         if !is_done {
@@ -336,13 +309,13 @@ impl Playable for RealRun {
     }
 
     fn interrupt(&mut self) -> Option<Line> {
-        self.running.take()?.interrupt(&mut self.world.journal)
+        self.running.take()?.interrupt(&mut self.state.journal)
     }
 
     fn finish(&mut self) {
         self.interrupt();
 
-        let journal = &mut self.world.journal;
+        let journal = &mut self.state.journal;
         journal.emit(EventKind::RunFinished {
             broken: journal.checker().broken().clone(),
         });

@@ -1,4 +1,4 @@
-//! Decides which actor moves next, and tells `running.rs` which timers are pending when none can.
+//! Decides which actor moves next, and tells `running/` which timers are pending when none can.
 //!
 //! Call `settle` before `next_move`. It waits until the programs sleep, so that the choice does not depend
 //! on which process was faster. The actor that moved last goes on until it must wait. Then the first actor
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::actor::{Actor, Client, Wait};
 use super::pacing::Workload;
+use super::state::{Place, RealState};
 use super::timers::Sleep;
-use super::world::{Place, World};
 use super::{log, points, statement};
 use crate::format::design::TIMEOUTS;
 use crate::format::scenario::Point;
@@ -37,32 +37,32 @@ pub enum Move {
 
 /// Lets every program run until it sleeps. Then handles exits, closed connections, freed lock waits and the
 /// server's timers, and repeats until none is left.
-pub async fn settle(world: &mut World) -> Result<()> {
+pub async fn settle(state: &mut RealState) -> Result<()> {
     loop {
         // A notification goes from backend to backend, and must be here before its listener is judged idle.
-        if world.may_be_freed {
-            for place in world.places() {
-                if statement::link(world, place).is_some_and(|link| !link.is_in_flight()) {
-                    statement::wait_until_asleep(world, place)?;
+        if state.order.may_be_freed {
+            for place in state.places() {
+                if statement::link(state, place).is_some_and(|link| !link.is_in_flight()) {
+                    statement::wait_until_asleep(state, place)?;
                 }
             }
         }
 
         let mut has_changed = false;
-        for index in (0..world.actors.len()).rev() {
-            has_changed |= settle_actor(world, index).await?;
+        for index in (0..state.actors.len()).rev() {
+            has_changed |= settle_actor(state, index).await?;
         }
-        let is_computing = world
+        let is_computing = state
             .running()
             .filter_map(Actor::program)
             .any(|program| program.is_computing());
-        world.let_time_flow(is_computing);
+        state.let_time_flow(is_computing);
 
         if !(has_changed
-            || statement::follow_freed(world).await?
-            || statement::fire_server_timer(world).await?)
+            || statement::follow_freed(state).await?
+            || statement::fire_server_timer(state).await?)
         {
-            world.show_conditions();
+            state.show_conditions();
             return Ok(());
         }
     }
@@ -70,8 +70,8 @@ pub async fn settle(world: &mut World) -> Result<()> {
 
 /// Lets one actor run until it sleeps, and notes its new batches. Returns whether it has exited or lost a
 /// connection.
-async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
-    let actor = &mut world.actors[index];
+async fn settle_actor(state: &mut RealState, index: usize) -> Result<bool> {
+    let actor = &mut state.actors[index];
     let is_frozen = actor.is_frozen();
     let exit = match &mut actor.client {
         Client::Sql(_) if is_frozen => None,
@@ -82,17 +82,17 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
         Client::Program(program) => {
             program.settle(&mut actor.proxy)?;
             for text in program.take_output() {
-                world.journal.emit(EventKind::WorkerOutput {
+                state.journal.emit(EventKind::WorkerOutput {
                     worker: actor.name.clone(),
                     text,
                 });
             }
-            exit_reason(world, index)?
+            exit_reason(state, index)?
         }
     };
 
     // An actor that has exited stays until the batches that it sent have reached the server.
-    let actor = &mut world.actors[index];
+    let actor = &mut state.actors[index];
     if let Some(reason) = exit
         && (actor.faults.is_stopping
             || actor
@@ -101,8 +101,8 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
                 .values()
                 .all(|link| link.next_batch().is_none()))
     {
-        log::note_exit(world, index);
-        world.remove(index, reason).await?;
+        log::note_exit(state, index);
+        state.remove(index, reason).await?;
         return Ok(true);
     }
 
@@ -111,8 +111,8 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
         was_notified |= std::mem::take(&mut link.was_notified);
         let session = actor.sessions.entry(*id).or_default();
         if link.next_batch().is_some() && session.arrival.is_none() {
-            world.arrivals += 1;
-            session.arrival = Some((world.arrivals, world.journal.now));
+            state.order.arrivals += 1;
+            session.arrival = Some((state.order.arrivals, state.journal.now));
         }
         let error = link
             .fatal_error
@@ -123,7 +123,7 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
             .iter()
             .find(|name| error.contains(name.trim_end_matches("_session_timeout")))
         {
-            world.journal.emit(EventKind::TimedOut {
+            state.journal.emit(EventKind::TimedOut {
                 worker: actor.name.clone(),
                 setting: (*setting).into(),
             });
@@ -132,11 +132,11 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
     }
 
     if was_notified {
-        log::note_notification(world);
+        log::note_notification(state);
     }
 
     match over {
-        Some(link) => world
+        Some(link) => state
             .close(Place { actor: index, link })
             .await
             .map(|()| true),
@@ -146,8 +146,8 @@ async fn settle_actor(world: &mut World, index: usize) -> Result<bool> {
 
 /// Why the actor's program has exited, if it has. It is an error if the program exited, or took too long,
 /// without ever connecting.
-fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
-    let actor = &mut world.actors[index];
+fn exit_reason(state: &mut RealState, index: usize) -> Result<Option<ExitReason>> {
+    let actor = &mut state.actors[index];
     let (is_worker, is_stopping) = (actor.is_worker(), actor.faults.is_stopping);
     if actor.is_frozen() {
         actor.started.1 = std::time::Instant::now();
@@ -176,9 +176,9 @@ fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
         None => return Ok(None),
         Some(_) if is_stopping => ExitReason::Stopped,
         Some(status) if is_worker => {
-            world.last_exit =
+            state.roster.last_exit =
                 Some(program.complaint(format_args!("ended ({status}) before it had done a job")));
-            world.exited = Some(world.actors[index].name.clone());
+            state.roster.exited = Some(state.actors[index].name.clone());
             ExitReason::Other
         }
         Some(status) if status.success() => ExitReason::Success,
@@ -187,20 +187,24 @@ fn exit_reason(world: &mut World, index: usize) -> Result<Option<ExitReason>> {
 }
 
 /// With `alone`, only that actor moves.
-pub fn next_move(world: &World, alone: Option<usize>) -> Option<Move> {
-    let current = world.current.as_ref().and_then(|name| world.find(name));
-    let mut order = current.into_iter().chain(0..world.actors.len());
+pub fn next_move(state: &RealState, alone: Option<usize>) -> Option<Move> {
+    let current = state
+        .order
+        .current
+        .as_ref()
+        .and_then(|name| state.find(name));
+    let mut order = current.into_iter().chain(0..state.actors.len());
 
     order.find_map(|index| {
-        move_of(world, index, alone.is_some()).filter(|_| alone.is_none_or(|alone| alone == index))
+        move_of(state, index, alone.is_some()).filter(|_| alone.is_none_or(|alone| alone == index))
     })
 }
 
-fn move_of(world: &World, index: usize, is_alone: bool) -> Option<Move> {
-    let actor = Some(&world.actors[index]).filter(|actor| !actor.is_frozen())?;
+fn move_of(state: &RealState, index: usize, is_alone: bool) -> Option<Move> {
+    let actor = Some(&state.actors[index]).filter(|actor| !actor.is_frozen())?;
     let is_due = |timer: &Timer| {
-        let sleep = sleep_of(world, actor, timer);
-        sleep.deadline <= world.now() && (is_alone || !world.pacing.is_put_off(&sleep, world.now()))
+        let sleep = sleep_of(state, actor, timer);
+        sleep.deadline <= state.now() && (is_alone || !state.pacing.is_put_off(&sleep, state.now()))
     };
     if let Some(timer) = timers(actor).find(is_due) {
         return Some(Move::Timer(index, timer));
@@ -219,7 +223,7 @@ fn move_of(world: &World, index: usize, is_alone: bool) -> Option<Move> {
                 } else {
                     order
                 };
-                (time + actor.faults.delay <= world.now()).then_some((order, *link))
+                (time + actor.faults.delay <= state.now()).then_some((order, *link))
             }
             _ => None,
         }
@@ -231,12 +235,12 @@ fn move_of(world: &World, index: usize, is_alone: bool) -> Option<Move> {
 }
 
 /// The actor that would make the move, and the point at which it stands. `None` for a timer.
-pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
+pub fn point_of(state: &RealState, next: Move) -> Option<(&Actor, Point)> {
     match next {
         Move::Timer(..) => None,
-        Move::Call(actor) => Some((&world.actors[actor], Point::Send)),
+        Move::Call(actor) => Some((&state.actors[actor], Point::Send)),
         Move::Send(Place { actor, link }) => {
-            let actor = &world.actors[actor];
+            let actor = &state.actors[actor];
             let begins = || {
                 actor.proxy.links[&link]
                     .next_batch()?
@@ -246,7 +250,7 @@ pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
             Some((
                 actor,
                 actor
-                    .point_on(link, &world.healthy.points)
+                    .point_on(link, &state.healthy.points)
                     .or_else(begins)?,
             ))
         }
@@ -254,16 +258,16 @@ pub fn point_of(world: &World, next: Move) -> Option<(&Actor, Point)> {
 }
 
 /// Wakes the timer's thread, and notes whether that leads to a statement.
-pub async fn fire_timer(world: &mut World, index: usize, timer: &Timer) -> Result<()> {
-    let (now, arrivals) = (world.now(), world.arrivals);
-    let sleep = sleep_of(world, &world.actors[index], timer);
-    if let Some(program) = world.actors[index].program_mut() {
+pub async fn fire_timer(state: &mut RealState, index: usize, timer: &Timer) -> Result<()> {
+    let (now, arrivals) = (state.now(), state.order.arrivals);
+    let sleep = sleep_of(state, &state.actors[index], timer);
+    if let Some(program) = state.actors[index].program_mut() {
         program.processes.fire(timer)?;
     }
 
-    settle(world).await?;
-    let has_sent = world.arrivals > arrivals;
-    world.pacing.timers.note_wake(&sleep, now, has_sent);
+    settle(state).await?;
+    let has_sent = state.order.arrivals > arrivals;
+    state.pacing.timers.note_wake(&sleep, now, has_sent);
     Ok(())
 }
 
@@ -275,42 +279,42 @@ fn timers(actor: &Actor) -> impl Iterator<Item = Timer> {
         .flat_map(|program| program.processes.timers())
 }
 
-fn sleep_of(world: &World, actor: &Actor, timer: &Timer) -> Sleep {
+fn sleep_of(state: &RealState, actor: &Actor, timer: &Timer) -> Sleep {
     Sleep {
         actor: actor.name.clone(),
         thread: Some(timer.thread),
-        deadline: timer.deadline.since(world.queue.origin),
+        deadline: timer.deadline.since(state.queue.origin),
     }
 }
 
 /// The sleeps of the running actors. One that polls without a pause counts as sleeping for a millisecond.
-pub fn sleeps(world: &World) -> Vec<Sleep> {
+pub fn sleeps(state: &RealState) -> Vec<Sleep> {
     let mut all = Vec::new();
 
-    for actor in world.running() {
-        all.extend(timers(actor).map(|timer| sleep_of(world, actor, &timer)));
+    for actor in state.running() {
+        all.extend(timers(actor).map(|timer| sleep_of(state, actor, &timer)));
         all.extend(actor.is_spinning().then(|| Sleep {
             actor: actor.name.clone(),
             thread: None,
-            deadline: world.now() + Millis::ONE,
+            deadline: state.now() + Millis::ONE,
         }));
     }
     all
 }
 
 /// A program with no timer of its own may be waiting for the server to end an idle session.
-pub fn first_server_timer(world: &World) -> Option<Millis> {
-    let timers = statement::server_timers(world).into_iter();
+pub fn first_server_timer(state: &RealState) -> Option<Millis> {
+    let timers = statement::server_timers(state).into_iter();
     timers.map(|(_, time, _)| time).min()
 }
 
 /// The first timeout of a statement or a transaction. The clock never passes one.
-pub fn first_timeout(world: &World) -> Option<Millis> {
+pub fn first_timeout(state: &RealState) -> Option<Millis> {
     let is_active = |place: &Place| {
-        let link = &world.actors[place.actor].proxy.links[&place.link];
+        let link = &state.actors[place.actor].proxy.links[&place.link];
         link.is_in_transaction() || link.is_in_flight()
     };
-    let timers = statement::server_timers(world).into_iter();
+    let timers = statement::server_timers(state).into_iter();
     timers
         .filter(|(place, ..)| is_active(place))
         .map(|(_, time, _)| time)
@@ -318,27 +322,27 @@ pub fn first_timeout(world: &World) -> Option<Millis> {
 }
 
 /// When the first batch that is delayed arrives.
-pub fn first_arrival(world: &World) -> Option<Millis> {
-    let times = world.running().flat_map(|actor| {
+pub fn first_arrival(state: &RealState) -> Option<Millis> {
+    let times = state.running().flat_map(|actor| {
         let sessions = actor.sessions.values();
         sessions.filter_map(|session| Some(session.arrival?.1 + actor.faults.delay))
     });
-    times.filter(|time| *time > world.now()).min()
+    times.filter(|time| *time > state.now()).min()
 }
 
 /// Whether the clock must stand still for a program that has not connected yet, and has no timer that would
 /// wake it soon.
-pub fn awaits_program(world: &World) -> bool {
-    world.running().any(|actor| {
+pub fn awaits_program(state: &RealState) -> bool {
+    state.running().any(|actor| {
         let has_short_sleep = timers(actor).any(|timer| {
-            sleep_of(world, actor, &timer).deadline <= actor.started.0 + MAX_START_SLEEP
+            sleep_of(state, actor, &timer).deadline <= actor.started.0 + MAX_START_SLEEP
         });
         !actor.proxy.was_reached() && !has_short_sleep
     })
 }
 
-pub fn workload(world: &World) -> Workload {
-    let (queue, now) = (&world.queue, world.now());
+pub fn workload(state: &RealState) -> Workload {
+    let (queue, now) = (&state.queue, state.now());
     let is_current = |actor: &Actor| {
         let mut leases = actor
             .leases
@@ -352,8 +356,8 @@ pub fn workload(world: &World) -> Workload {
     };
 
     Workload {
-        is_at_work: world.running().any(is_busy),
-        has_live_lease: world.running().any(is_current),
+        is_at_work: state.running().any(is_busy),
+        has_live_lease: state.running().any(is_current),
         has_deadline: queue.jobs.next_deadline(now).is_some(),
     }
 }

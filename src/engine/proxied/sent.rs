@@ -35,7 +35,7 @@ pub struct Sent {
     pub is_routine: bool,
     /// Its sender has a timer or another connection, and so could act while this is under way.
     pub can_be_overtaken: bool,
-    pub before: Situation,
+    pub before: StateBefore,
     pub answer: Answer,
     /// Unknown for a statement that never finished.
     pub footprint: Footprint,
@@ -51,7 +51,7 @@ pub struct Sent {
 
 /// The queue and the sender, just before an operation.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Situation {
+pub struct StateBefore {
     /// A digest of the state, epoch and effects of each job.
     pub jobs: Digest,
     /// How many jobs the queue has had.
@@ -100,7 +100,7 @@ impl Sent {
             is_in_transaction: false,
             is_routine: false,
             can_be_overtaken: false,
-            before: Situation::default(),
+            before: StateBefore::default(),
             answer: Answer::default(),
             footprint: Footprint::UNKNOWN,
             reads_before_write: Footprint::UNKNOWN,

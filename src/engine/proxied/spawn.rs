@@ -6,7 +6,7 @@
 
 use super::actor::{Actor, Client};
 use super::sql_client::SqlClient;
-use super::world::World;
+use super::state::RealState;
 use crate::format::scenario::{Command, Spawn, TaskRun};
 use crate::format::trace::EventKind;
 use crate::model::value::Value;
@@ -17,36 +17,36 @@ use crate::util::error::{Error, Result};
 use crate::util::limits;
 
 /// Starts the actor that a `spawn`, `submit` or `do` line names. Returns why not, if it cannot.
-pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> {
+pub fn start_actor(state: &mut RealState, command: &Command) -> Result<Option<String>> {
     let (name, runs, label, job) = match command {
         Command::Spawn(spawn) => (&spawn.worker, None, spawn.name.as_deref(), None),
         Command::Submit(producer, _) => (producer, Some(Op::Enqueue), None, None),
         Command::Do(run) => (&run.actor, Some(run.op), None, run.job),
         _ => return Ok(None),
     };
-    if world.find(name).is_some() {
+    if state.find(name).is_some() {
         return Ok(Some(format!("{name} is already running")));
     }
-    let workers = world.actors.iter().filter(|actor| actor.is_worker());
+    let workers = state.actors.iter().filter(|actor| actor.is_worker());
     if runs.is_none() && workers.count() >= limits::REAL_WORKERS {
         return Err(Error::input(format!(
             "{name} cannot start: the limit is {} real workers at once",
             limits::REAL_WORKERS
         )));
     }
-    let job = match job.map(|number| world.queue.jobs.numbered(number).ok_or(number)) {
+    let job = match job.map(|number| state.queue.jobs.numbered(number).ok_or(number)) {
         Some(Err(number)) => return Ok(Some(format!("there is no job {number}"))),
         job => job.and_then(Result::ok).map(|job| job.queue_id.clone()),
     };
 
-    let starts = world.starts.entry(name.clone()).or_default();
+    let starts = state.roster.starts.entry(name.clone()).or_default();
     *starts += 1;
-    let seed = Seed::for_start(world.scenario.settings.seed, name, *starts);
+    let seed = Seed::for_start(state.scenario.settings.seed, name, *starts);
 
-    let host = world.lab.host.clone();
-    let (label, now) = (label.unwrap_or(name), world.queue.origin.plus(world.now()));
+    let host = state.lab.host.clone();
+    let (label, now) = (label.unwrap_or(name), state.queue.origin.plus(state.now()));
     let (client, proxy) = match (
-        host.programs.for_operation(runs, &world.scenario.design),
+        host.programs.for_operation(runs, &state.scenario.design),
         runs,
     ) {
         (Some(line), _) => {
@@ -58,21 +58,21 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
                 name: label.into(),
                 job: job.map(Into::into),
             };
-            let (program, proxy) = world.lab.launcher.start(&launch, host.upstream()?, now)?;
+            let (program, proxy) = state.lab.launcher.start(&launch, host.upstream()?, now)?;
             (Client::Program(program.into()), proxy)
         }
-        (None, Some(op)) if world.scenario.design.has(op) => {
+        (None, Some(op)) if state.scenario.design.has(op) => {
             let mut scope = Scope::default();
             job.into_iter()
                 .for_each(|job| scope.set(&"job".into(), job));
             let proxy = Proxy::open(host.upstream()?, label, seed)?;
             (
                 Client::Sql(SqlClient::start(
-                    &world.lab,
+                    &state.lab,
                     &proxy,
                     op,
                     scope,
-                    params(world, command),
+                    params(state, command),
                 )),
                 proxy,
             )
@@ -80,49 +80,50 @@ pub fn bring_in(world: &mut World, command: &Command) -> Result<Option<String>> 
         (None, _) => return Ok(Some(format!("there is no program and no SQL for {name}"))),
     };
 
-    world
+    state
         .actors
-        .push(Actor::new(name, runs, client, proxy, world.now()));
-    world
+        .push(Actor::new(name, runs, client, proxy, state.now()));
+    state
+        .roster
         .newcomers
         .retain(|known| known.newcomer() != Some(name));
-    world.newcomers.push(command.clone());
-    world.journal.emit(EventKind::WorkerSpawned {
+    state.roster.newcomers.push(command.clone());
+    state.journal.emit(EventKind::WorkerSpawned {
         worker: name.clone(),
         runs,
     });
     Ok(None)
 }
 
-fn params(world: &World, command: &Command) -> BuiltinParams {
-    let mut params = world.scenario.params();
+fn params(state: &RealState, command: &Command) -> BuiltinParams {
+    let mut params = state.scenario.params();
     params.worker = command
         .newcomer()
         .map(|name| (&**name).into())
         .unwrap_or_default();
-    params.worker_now = world.queue.origin.plus(world.now());
+    params.worker_now = state.queue.origin.plus(state.now());
 
     // `:job` is the next job number, after those that the producers still running have taken.
     if let Command::Submit(_, key) = command {
-        let producers = world
+        let producers = state
             .actors
             .iter()
             .filter(|actor| actor.runs == Some(Op::Enqueue));
-        let taken = world.queue.jobs.all().len() + producers.count();
+        let taken = state.queue.jobs.all().len() + producers.count();
         params.job = Some(Value::bigint(taken as i64 + 1));
         params.key = key.clone();
     }
     params
 }
 
-pub fn has_reaper(world: &World) -> bool {
-    let design = &world.scenario.design;
-    design.has(Op::Reap) || world.lab.host.programs.reaper.is_some()
+pub fn has_reaper(state: &RealState) -> bool {
+    let design = &state.scenario.design;
+    design.has(Op::Reap) || state.lab.host.programs.reaper.is_some()
 }
 
 /// Starts a pass of the reaper, unless one is running or there is none. Returns whether it did.
-pub fn start_reaper(world: &mut World) -> Result<bool> {
-    if !has_reaper(world) || world.find(&ActorName::REAPER).is_some() {
+pub fn start_reaper(state: &mut RealState) -> Result<bool> {
+    if !has_reaper(state) || state.find(&ActorName::REAPER).is_some() {
         return Ok(false);
     }
     let pass = TaskRun {
@@ -130,37 +131,37 @@ pub fn start_reaper(world: &mut World) -> Result<bool> {
         actor: ActorName::REAPER,
         job: None,
     };
-    bring_in(world, &Command::Do(pass))?;
-    world.pacing.reaper.note_start(world.journal.now);
+    start_actor(state, &Command::Do(pass))?;
+    state.pacing.reaper.note_start(state.journal.now);
     Ok(true)
 }
 
 /// Starts an actor again, as its own script line did. Returns why not, if it cannot.
-pub fn again(world: &mut World, name: &ActorName) -> Result<Option<String>> {
-    let mut lines = world.newcomers.iter();
+pub fn again(state: &mut RealState, name: &ActorName) -> Result<Option<String>> {
+    let mut lines = state.roster.newcomers.iter();
     let line = lines.find(|line| {
         line.newcomer()
             .is_some_and(|own| own.eq_ignore_ascii_case(name))
     });
     match line.cloned() {
-        Some(line) => bring_in(world, &line),
+        Some(line) => start_actor(state, &line),
         None => Ok(Some(format!("there is no {name} in this run"))),
     }
 }
 
 /// Starts a worker under a name that this run has not used.
-pub fn add_worker(world: &mut World) -> Result<()> {
-    let names = || world.newcomers.iter().filter_map(Command::newcomer);
+pub fn add_worker(state: &mut RealState) -> Result<()> {
+    let names = || state.roster.newcomers.iter().filter_map(Command::newcomer);
     let worker =
         ActorName::first_free(|name| names().any(|known| known.eq_ignore_ascii_case(name)));
 
-    bring_in(
-        world,
+    start_actor(
+        state,
         &Command::Spawn(Spawn {
             worker,
             ..Spawn::default()
         }),
     )?;
-    world.pacing.replacement.note_start(world.journal.now);
+    state.pacing.replacement.note_start(state.journal.now);
     Ok(())
 }

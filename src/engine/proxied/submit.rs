@@ -8,7 +8,7 @@
 use std::sync::PoisonError;
 
 use super::outside::Caller;
-use super::world::World;
+use super::state::RealState;
 use crate::engine::worker::Operation;
 use crate::format::trace::EventKind;
 use crate::model::value::Value;
@@ -18,107 +18,107 @@ use crate::postgres::program::{self, Call, Launch, Until};
 use crate::postgres::supervisor::Seed;
 use crate::util::error::{Error, Result};
 
-pub async fn enqueue(world: &mut World, count: u32) -> Result<()> {
-    if count == 0 || world.now() > Millis::ZERO || !world.newcomers.is_empty() {
-        return one_by_one(world, count).await;
+pub async fn enqueue(state: &mut RealState, count: u32) -> Result<()> {
+    if count == 0 || state.now() > Millis::ZERO || !state.roster.newcomers.is_empty() {
+        return one_by_one(state, count).await;
     }
 
-    let first_jobs = world.healthy.first_jobs.clone();
+    let first_jobs = state.healthy.first_jobs.clone();
     let known = || first_jobs.lock().unwrap_or_else(PoisonError::into_inner);
     let saved = known().get(&count).cloned();
     if let Some((rows, outside, time)) = saved {
-        world.outside = outside;
-        world.lab.snapshotter.restore(&rows, true).await?;
-        world.lab.flush_log().await?;
-        world.lab.watcher.has_new_commit().await?;
-        world.audit().await?;
-        world.set_time(time);
-        world.note_change();
+        state.outside = outside;
+        state.lab.snapshotter.restore(&rows, true).await?;
+        state.lab.flush_log().await?;
+        state.lab.watcher.has_new_commit().await?;
+        state.audit().await?;
+        state.set_time(time);
+        state.note_change();
         return Ok(());
     }
 
-    one_by_one(world, count).await?;
-    let rows = world.lab.snapshotter.take(true).await?;
-    known().extend(rows.map(|rows| (count, (rows, world.outside.clone(), world.now()))));
+    one_by_one(state, count).await?;
+    let rows = state.lab.snapshotter.take(true).await?;
+    known().extend(rows.map(|rows| (count, (rows, state.outside.clone(), state.now()))));
     Ok(())
 }
 
-async fn one_by_one(world: &mut World, count: u32) -> Result<()> {
+async fn one_by_one(state: &mut RealState, count: u32) -> Result<()> {
     for _ in 0..count {
-        let known = world.queue.jobs.all().len();
-        match world.scenario.design.has(Op::Enqueue) {
-            true => by_design(world, known as i64 + 1).await?,
-            false => by_program(world).await?,
+        let known = state.queue.jobs.all().len();
+        match state.scenario.design.has(Op::Enqueue) {
+            true => by_design(state, known as i64 + 1).await?,
+            false => by_program(state).await?,
         }
-        world.lab.watcher.has_new_commit().await?;
-        world.audit().await?;
+        state.lab.watcher.has_new_commit().await?;
+        state.audit().await?;
 
         // A queue may reject a later job as a duplicate. If it has no job at all, the design is wrong.
-        let now_known = world.queue.jobs.all().len();
+        let now_known = state.queue.jobs.all().len();
         match now_known {
-            _ if world.recording.is_some() => world.note_change(),
+            _ if state.records.recording.is_some() => state.note_change(),
             0 => {
                 return Err(Error::input(
                     "a job was submitted, but the `jobs` query shows none",
                 ));
             }
-            _ if now_known == known => world.journal.emit(EventKind::NothingEnqueued { key: None }),
-            _ => world.note_change(),
+            _ if now_known == known => state.journal.emit(EventKind::NothingEnqueued { key: None }),
+            _ => state.note_change(),
         }
-        world.set_time(world.now() + Millis::ONE);
+        state.set_time(state.now() + Millis::ONE);
     }
     Ok(())
 }
 
 /// The seed includes the time, so that each submission draws different random numbers.
-fn seed(world: &World) -> Seed {
-    Seed::for_start(world.scenario.settings.seed, "submit", world.now().0 as u64)
+fn seed(state: &RealState) -> Seed {
+    Seed::for_start(state.scenario.settings.seed, "submit", state.now().0 as u64)
 }
 
-async fn by_program(world: &mut World) -> Result<()> {
-    let host = &world.lab.host;
+async fn by_program(state: &mut RealState) -> Result<()> {
+    let host = &state.lab.host;
     let Some(line) = &host.programs.submit else {
         return Err(Error::input(
             "nothing can enqueue a job: give --submit CMD, or add a `-- name: enqueue` section to the design",
         ));
     };
 
-    let origin = world.queue.origin;
+    let origin = state.queue.origin;
     let launch = Launch {
         line: line.clone(),
         name: "submit".into(),
         job: None,
         is_worker: false,
-        seed: seed(world),
+        seed: seed(state),
     };
-    let (upstream, now) = (host.upstream()?, origin.plus(world.now()));
-    world.share_outside_calls();
+    let (upstream, now) = (host.upstream()?, origin.plus(state.now()));
+    state.share_outside_calls();
     let serve = async |call: Call, time| {
         let caller = Caller {
             name: ActorName::PRODUCER,
             time,
             ..Caller::default()
         };
-        let answer = world
+        let answer = state
             .outside
-            .serve(&world.lab, &call.request, caller)
+            .serve(&state.lab, &call.request, caller)
             .await?;
         call.reply(&answer);
         Ok(())
     };
     let end = program::run_alone(&launch, upstream, now, Until::End, serve).await?;
-    world.set_time(end.since(origin));
+    state.set_time(end.since(origin));
     Ok(())
 }
 
-async fn by_design(world: &mut World, number: i64) -> Result<()> {
+async fn by_design(state: &mut RealState, number: i64) -> Result<()> {
     let params = BuiltinParams {
         job: Some(Value::bigint(number)),
-        worker_now: world.queue.origin.plus(world.journal.now),
-        ..world.scenario.params()
+        worker_now: state.queue.origin.plus(state.journal.now),
+        ..state.scenario.params()
     };
-    let seeding = program::seeding(seed(world));
-    let lab = &mut world.lab;
+    let seeding = program::seeding(seed(state));
+    let lab = &mut state.lab;
     let conn = lab.connect(SessionKind::Plain, &params).await?;
     conn.batch(&seeding)
         .await

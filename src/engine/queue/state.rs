@@ -121,7 +121,7 @@ impl Queue {
 
     /// Whether a vacuum is due: many jobs have ended since the last one, or the table has doubled,
     /// so that PostgreSQL's cached plans may scan all of it. A true answer resets the counters.
-    pub fn take_vacuum_turn(&mut self) -> bool {
+    pub fn take_due_vacuum(&mut self) -> bool {
         let ended = self.jobs.all().len() - self.jobs.open_count();
         let has_doubled = self.jobs.all().len() >= (self.planned_for * 2).max(FEW_JOBS);
         let is_due = has_doubled || ended >= self.vacuumed_at + VACUUM_EVERY;

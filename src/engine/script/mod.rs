@@ -10,7 +10,7 @@
 //! | `summary` | The verdict and counts of a run |
 //!
 //! To add a line that takes time, map it in `Goal::of`. A new `Goal` must be pursued in both
-//! `sim/running.rs` and `proxied/running.rs`.
+//! `sim/running.rs` and `proxied/running/`.
 
 mod armed;
 mod goal;

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::scheduler::{RunMode, Scheduler};
-use super::world::{Supply, World};
+use super::state::{SimState, Supply};
 use crate::engine::client::{Actors, QueuedOperation};
 use crate::engine::script::Goal;
 use crate::engine::worker::Operation;
@@ -36,8 +36,8 @@ pub fn permitted(command: &Command, host: &Host) -> Result<()> {
 }
 
 /// Fails unless the actors and the point that a command names exist.
-pub fn check_names_exist(command: &Command, world: &World) -> Result<()> {
-    let actors = &world.actors;
+pub fn check_names_exist(command: &Command, state: &SimState) -> Result<()> {
+    let actors = &state.actors;
     if let Some(unknown) = command
         .targets()
         .into_iter()
@@ -47,7 +47,7 @@ pub fn check_names_exist(command: &Command, world: &World) -> Result<()> {
         return Err(Error::input(text::unknown("worker", unknown, known)));
     }
 
-    scenario::check_names(command, &world.scenario.design).map_err(Error::input)
+    scenario::check_names(command, &state.scenario.design).map_err(Error::input)
 }
 
 fn statements(sql: &str) -> Result<Vec<Step>> {
@@ -55,8 +55,8 @@ fn statements(sql: &str) -> Result<Vec<Step>> {
 }
 
 pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal>> {
-    let world = &mut scheduler.world;
-    world.emit(EventKind::Command {
+    let state = &mut scheduler.state;
+    state.emit(EventKind::Command {
         text: line.text.clone(),
     });
 
@@ -65,12 +65,12 @@ pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal
         Command::Wait(..) | Command::Until(..) | Command::UntilTurn(..)
     ) || line.command.is_caption();
     if !only_watches {
-        world.queue.drain = None;
+        state.queue.drain = None;
     }
 
-    let goal = Goal::of(&line.command, world.now(), || world.end_of_all_leases());
+    let goal = Goal::of(&line.command, state.now(), || state.end_of_all_leases());
     if let Some(why) = apply(scheduler, line).await? {
-        scheduler.world.emit(EventKind::CommandIgnored {
+        scheduler.state.emit(EventKind::CommandIgnored {
             text: line.text.clone(),
             why,
         });
@@ -83,34 +83,34 @@ pub async fn begin(scheduler: &mut Scheduler, line: &Line) -> Result<Option<Goal
 
 /// Applies a line's immediate effect. Returns the reason if the line is ignored.
 async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>> {
-    let world = &mut scheduler.world;
-    let now = world.now();
+    let state = &mut scheduler.state;
+    let now = state.now();
 
     match &line.command {
-        Command::Spawn(spawn) => return Ok(self::spawn(world, spawn)),
+        Command::Spawn(spawn) => return Ok(self::spawn(state, spawn)),
         Command::Enqueue(order) => return scheduler.enqueue(order.clone()).await,
         Command::Submit(producer, key) => {
-            return Ok(world.client().submit(producer, key.clone()).err());
+            return Ok(state.client().submit(producer, key.clone()).err());
         }
-        Command::Do(run) => return Ok(world.client().begin_task(run).err()),
+        Command::Do(run) => return Ok(state.client().begin_task(run).err()),
         Command::Fault(fault) => return scheduler.apply_fault(fault).await,
-        Command::Supply(Millis::ZERO) => world.supply = None,
+        Command::Supply(Millis::ZERO) => state.supply = None,
         &Command::Supply(every) => {
-            world.supply = Some(Supply {
+            state.supply = Some(Supply {
                 every,
                 next: now + every,
             })
         }
-        Command::Arm(..) => world.armed.add(line),
-        Command::Chaos(on) => world.chaos.switch(*on, now),
+        Command::Arm(..) => state.armed.add(line),
+        Command::Chaos(on) => state.chaos.switch(*on, now),
         Command::Recover => scheduler.recover().await?,
         Command::Sql(sql) => run_sql(scheduler, sql).await?,
-        Command::Say(caption) if world.scenario.own_design || scheduler.mode == RunMode::Person => {
-            say(world, caption)
+        Command::Say(caption) if state.scenario.own_design || scheduler.mode == RunMode::Person => {
+            say(state, caption)
         }
         // The caption was written for the scenario's own design and may be false under this one. So
         // describe the most notable recent event instead.
-        Command::Say(_) | Command::Narrate => say_headline(world),
+        Command::Say(_) | Command::Narrate => say_headline(state),
         Command::Step(..)
         | Command::StepInto(_)
         | Command::Advance(..)
@@ -123,17 +123,17 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
     Ok(None)
 }
 
-fn spawn(world: &mut World, spawn: &Spawn) -> Option<String> {
-    if !world.scenario.design.has_queue() {
+fn spawn(state: &mut SimState, spawn: &Spawn) -> Option<String> {
+    if !state.scenario.design.has_queue() {
         return Some("this design has no `claim`, so a worker has nothing to do".into());
     }
-    if let Err(why) = world.actors.admit(&spawn.worker) {
+    if let Err(why) = state.actors.admit(&spawn.worker) {
         return Some(why);
     }
 
-    world
+    state
         .actors
-        .spawn(&world.scenario, spawn, &mut world.journal);
+        .spawn(&state.scenario, spawn, &mut state.journal);
     None
 }
 
@@ -155,30 +155,30 @@ async fn run_sql(scheduler: &mut Scheduler, sql: &str) -> Result<()> {
 
 /// Emits a caption. It is attached to the first actor that it names, or else to the actor of the
 /// most notable recent event.
-fn say(world: &mut World, caption: &str) {
-    let headline = world.journal.take_headline();
+fn say(state: &mut SimState, caption: &str) {
+    let headline = state.journal.take_headline();
     let headline_actor = headline.and_then(|event| event.kind.worker().cloned());
 
     let mut words = caption
         .split([' ', ',', ':', '\'', '?'])
         .map(|word| word.trim_end_matches('.'));
     let with_lane = |word: &str| {
-        world
+        state
             .actors
             .iter()
             .find(|actor| *actor.name == *word && actor.shown.is_some())
     };
     let named = words.find_map(with_lane).map(|actor| actor.name.clone());
 
-    world.emit(EventKind::Caption {
+    state.emit(EventKind::Caption {
         text: caption.into(),
         worker: named.or(headline_actor),
     });
 }
 
-fn say_headline(world: &mut World) {
-    if let Some(event) = world.journal.take_headline() {
-        world.emit(EventKind::Caption {
+fn say_headline(state: &mut SimState) {
+    if let Some(event) = state.journal.take_headline() {
+        state.emit(EventKind::Caption {
             text: narrate::sentence(&event),
             worker: event.kind.worker().cloned(),
         });

@@ -4,7 +4,7 @@
 //! finish a job, and it skips idle time when everyone is waiting. It ends when every job has ended, or when
 //! a bound in `engine/queue/drain.rs` is passed.
 
-use super::world::World;
+use super::state::SimState;
 use crate::engine::client::{ActorId, Faults, HelperKind, Role};
 use crate::engine::queue::Polls;
 use crate::format::design;
@@ -13,7 +13,7 @@ use crate::format::trace::EventKind;
 use crate::model::{JobState, Millis, Op};
 use crate::util::digest::Digest;
 
-impl World {
+impl SimState {
     /// Ends an actor's faults, and has it look for work at once.
     pub fn heal(&mut self, id: ActorId) {
         let now = self.now();

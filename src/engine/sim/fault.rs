@@ -21,12 +21,12 @@ impl Scheduler {
             self.crash().await?;
             return Ok(None);
         };
-        let Some(id) = self.world.actors.find(name) else {
+        let Some(id) = self.state.actors.find(name) else {
             return Ok(Some(format!("there is no {name} in this run")));
         };
 
-        let now = self.world.now();
-        let actor = &mut self.world.actors[id];
+        let now = self.state.now();
+        let actor = &mut self.state.actors[id];
         match *fault {
             ActorFault::Restart => return self.restart(id).await,
             _ if !actor.is_alive() => {
@@ -41,7 +41,7 @@ impl Scheduler {
             ActorFault::Resume => actor.resume(now),
             ActorFault::Kill => self.remove(id, ExitReason::Killed).await?,
             ActorFault::Stop
-                if actor.machine().is_some() && self.world.scenario.design.has(Op::OnStop) =>
+                if actor.machine().is_some() && self.state.scenario.design.has(Op::OnStop) =>
             {
                 actor.must_stop = true
             }
@@ -69,7 +69,7 @@ impl Scheduler {
             ActorFault::Hang => actor.faults.hung = true,
             ActorFault::Skew(skew) => {
                 actor.faults.skew = skew;
-                self.world.client().wake_idle();
+                self.state.client().wake_idle();
             }
         }
         Ok(None)
@@ -78,14 +78,14 @@ impl Scheduler {
     /// Makes a worker's work fail: at once if it has finished but not yet sent `complete`, and
     /// otherwise when the work next ends.
     fn fail(&mut self, worker: ActorId) {
-        let next = self.world.actors[worker].operation();
+        let next = self.state.actors[worker].operation();
         let is_unsent = next
             .is_some_and(|next| next.op == Op::Complete && next.is_at_start() && !next.was_tried());
 
-        if is_unsent && !self.world.is_mid_statement(worker) {
-            self.world.client().finish_work(worker, true);
+        if is_unsent && !self.state.is_mid_statement(worker) {
+            self.state.client().finish_work(worker, true);
         } else {
-            self.world.actors[worker].faults.fails = true;
+            self.state.actors[worker].faults.fails = true;
         }
     }
 
@@ -95,17 +95,17 @@ impl Scheduler {
             ExitReason::Killed => (Life::Dead, Condition::Dead),
             _ => (Life::Left, Condition::Left),
         };
-        self.world.emit(EventKind::WorkerExit {
-            worker: self.world.actors.name(id),
+        self.state.emit(EventKind::WorkerExit {
+            worker: self.state.actors.name(id),
             reason,
         });
-        self.world.actors[id].shown = Some(Shown {
+        self.state.actors[id].shown = Some(Shown {
             condition,
             ..Shown::default()
         });
 
-        for id in [id].into_iter().chain(self.world.actors.heartbeat_of(id)) {
-            let actor = &mut self.world.actors[id];
+        for id in [id].into_iter().chain(self.state.actors.heartbeat_of(id)) {
+            let actor = &mut self.state.actors[id];
             actor.life = life;
             actor.faults = Faults::default();
             (actor.leaving, actor.must_stop) = (None, false);
@@ -119,33 +119,33 @@ impl Scheduler {
             } else {
                 self.end_session(id).await?;
             }
-            self.world.actors[id].link_lost = false;
+            self.state.actors[id].link_lost = false;
         }
         Ok(())
     }
 
     async fn restart(&mut self, id: ActorId) -> Result<Option<String>> {
-        let holder = self.world.actors.holder(id);
-        if holder != id && !self.world.actors[holder].is_alive() {
+        let holder = self.state.actors.holder(id);
+        if holder != id && !self.state.actors[holder].is_alive() {
             return Ok(Some("its worker is gone".into()));
         }
-        if self.world.actors[id].is_alive() {
+        if self.state.actors[id].is_alive() {
             self.remove(id, ExitReason::Killed).await?;
         }
 
-        let world = &mut self.world;
-        if let Role::Worker { spawn, .. } = world.actors[id].role.clone() {
-            world
+        let state = &mut self.state;
+        if let Role::Worker { spawn, .. } = state.actors[id].role.clone() {
+            state
                 .actors
-                .spawn(&world.scenario, &spawn, &mut world.journal);
+                .spawn(&state.scenario, &spawn, &mut state.journal);
         } else {
-            let actor = &mut world.actors[id];
+            let actor = &mut state.actors[id];
             actor.life = Life::Alive;
             if let Role::Helper { queued, .. } = &mut actor.role {
                 queued.extend(actor.sole_operation.as_deref().cloned());
             }
-            world.actors.announce(id, &mut world.journal);
-            world.client().schedule_pass(id);
+            state.actors.announce(id, &mut state.journal);
+            state.client().schedule_pass(id);
         }
         Ok(None)
     }
@@ -153,24 +153,24 @@ impl Scheduler {
     /// Cuts an actor's connection. A statement that is under way is left to run on without it.
     pub async fn disconnect(&mut self, actor: ActorId) -> Result<()> {
         self.sync_clock().await?;
-        let world = &mut self.world;
-        let Some(session) = world.session(actor) else {
+        let state = &mut self.state;
+        let Some(session) = state.session(actor) else {
             return Ok(());
         };
 
-        if world.is_mid_statement(actor) {
-            world.sessions.abandon(session);
-            if world.actors[actor].is_alive() {
-                world.client().deliver(actor, &Err(Failure::LinkLost), None);
+        if state.is_mid_statement(actor) {
+            state.sessions.abandon(session);
+            if state.actors[actor].is_alive() {
+                state.client().deliver(actor, &Err(Failure::LinkLost), None);
             }
-            if world.sessions.stopped(session).is_some() {
+            if state.sessions.stopped(session).is_some() {
                 self.resume(session, StopAt::Nowhere).await?;
             }
             return Ok(());
         }
 
         if actor != Actors::OPERATOR {
-            world.actors[actor].lose_link(world.sessions.in_transaction(session));
+            state.actors[actor].lose_link(state.sessions.in_transaction(session));
         }
         self.close(session).await
     }
@@ -178,9 +178,9 @@ impl Scheduler {
     /// Ends an actor's session cleanly. A connection that holds no lock is kept for reuse.
     async fn end_session(&mut self, actor: ActorId) -> Result<()> {
         let Some(session) = self
-            .world
+            .state
             .session(actor)
-            .filter(|_| !self.world.is_mid_statement(actor))
+            .filter(|_| !self.state.is_mid_statement(actor))
         else {
             return self.disconnect(actor).await;
         };
@@ -188,7 +188,7 @@ impl Scheduler {
         if self.may_hold_locks(session) {
             return self.close(session).await;
         }
-        self.world
+        self.state
             .sessions
             .close(&mut self.driver, session, true)
             .await
@@ -196,82 +196,82 @@ impl Scheduler {
 
     pub async fn close(&mut self, session: SessionId) -> Result<()> {
         if self.may_hold_locks(session) {
-            self.world.client().wake_idle();
+            self.state.client().wake_idle();
         }
 
         let keeps_connection = self.mode == RunMode::Search;
-        self.world
+        self.state
             .sessions
             .close(&mut self.driver, session, keeps_connection)
             .await
     }
 
     fn may_hold_locks(&self, session: SessionId) -> bool {
-        self.world.sessions.in_transaction(session) || self.driver.features.takes_session_locks
+        self.state.sessions.in_transaction(session) || self.driver.features.takes_session_locks
     }
 
     async fn crash(&mut self) -> Result<()> {
         self.sync_clock().await?;
-        let lost = self.world.sessions.crash(&mut self.driver).await?;
-        self.world.emit(EventKind::DatabaseCrashed);
+        let lost = self.state.sessions.crash(&mut self.driver).await?;
+        self.state.emit(EventKind::DatabaseCrashed);
 
         for session in lost.ids().filter(|session| !lost.is_abandoned(*session)) {
             let actor = ActorId(session.owner);
             if lost.pending(session).is_some() {
-                self.world
+                self.state
                     .client()
                     .deliver(actor, &Err(Failure::LinkLost), None);
             } else if actor != Actors::OPERATOR {
-                self.world.actors[actor].lose_link(lost.in_transaction(session));
+                self.state.actors[actor].lose_link(lost.in_transaction(session));
             }
         }
 
-        self.world.client().wake_idle();
+        self.state.client().wake_idle();
         self.audit().await
     }
 
     /// Ends every fault, restarts dead heartbeats and reapers, and begins the drain's bookkeeping.
     pub async fn recover(&mut self) -> Result<()> {
-        self.world.armed.disarm(&mut self.world.journal);
-        self.world.supply = None;
-        self.world.chaos.switch(false, self.world.journal.now);
+        self.state.armed.disarm(&mut self.state.journal);
+        self.state.supply = None;
+        self.state.chaos.switch(false, self.state.journal.now);
         self.disconnect(Actors::OPERATOR).await?;
 
-        for id in self.world.actors.ids() {
-            let actor = &self.world.actors[id];
+        for id in self.state.actors.ids() {
+            let actor = &self.state.actors[id];
             if actor.helper_kind().is_some() && actor.sole_operation.is_none() && !actor.is_alive()
             {
                 self.restart(id).await?;
             }
-            self.world.heal(id);
+            self.state.heal(id);
         }
 
         self.audit_if_large().await?;
-        self.world.queue.drain = Some(Drain::new(self.world.queue.jobs.open_count()));
+        self.state.queue.drain = Some(Drain::new(self.state.queue.jobs.open_count()));
         Ok(())
     }
 
     /// Fires each armed fault whose actor stands at its point.
     pub async fn fire_armed(&mut self) -> Result<()> {
         loop {
-            let world = &mut self.world;
-            let due = world
+            let state = &mut self.state;
+            let due = state
                 .armed
                 .barriers()
-                .position(|(name, point)| world.stands_at(name, point));
+                .position(|(name, point)| state.stands_at(name, point));
             let Some(place) = due else { return Ok(()) };
 
-            let armed = world.armed.take(place);
+            let armed = state.armed.take(place);
             self.fire(&armed.fault).await?;
         }
     }
 
     pub async fn fire_chaos(&mut self) -> Result<()> {
-        let world = &mut self.world;
+        let state = &mut self.state;
 
-        match world
+        match state
             .chaos
-            .draw(world.journal.now, world.scenario.lease(), &world.actors)
+            .draw(state.journal.now, state.scenario.lease(), &state.actors)
         {
             Some(fault) => self.fire(&fault).await,
             None => Ok(()),
@@ -280,7 +280,7 @@ impl Scheduler {
 
     /// Applies an armed or chaos fault. No script line is running it, so it gets its own event.
     async fn fire(&mut self, fault: &Fault) -> Result<()> {
-        let actors = &self.world.actors;
+        let actors = &self.state.actors;
         let event = match fault {
             // The line may have had the name in another letter case.
             Fault::On(name, fault) if let Some(id) = actors.find(name) => EventKind::FaultFired {
@@ -292,10 +292,10 @@ impl Scheduler {
                 worker: None,
             },
         };
-        self.world.emit(event);
+        self.state.emit(event);
 
         if let Some(why) = self.apply_fault(fault).await? {
-            self.world.emit(EventKind::CommandIgnored {
+            self.state.emit(EventKind::CommandIgnored {
                 text: fault.to_string(),
                 why,
             });

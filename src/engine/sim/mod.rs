@@ -11,7 +11,7 @@
 //! | --- | --- |
 //! | `run` | `Sim`, the entry point |
 //! | `command`, `running` | The immediate effect of a script line, and the part of it that takes time |
-//! | `world` | The state of the run, which can be copied |
+//! | `state` | The state of the run, which can be copied |
 //! | `turns`, `scheduler` | Choosing the next move, and making it |
 //! | `statement`, `record` | Sending one statement, and writing it to the trace |
 //! | `fault`, `chaos` | Applying faults, and drawing them at random |
@@ -21,7 +21,7 @@
 //! To add a script command, add a `Command` in `format/scenario` and apply it in `command.rs`. If it takes
 //! time, map it to a `Goal` in `engine/script/goal.rs` and pursue that in `running.rs`. To add a fault,
 //! apply it in `fault.rs`; if it lasts, keep it in `Faults` (`engine/client/actor.rs`). Any new state that
-//! affects later moves of a search must be in `World`, and in the fingerprint in `probe.rs`.
+//! affects later moves of a search must be in `SimState`, and in the fingerprint in `probe.rs`.
 
 mod chaos;
 mod command;
@@ -32,9 +32,9 @@ mod record;
 mod run;
 mod running;
 mod scheduler;
+mod state;
 mod statement;
 mod turns;
-mod world;
 
 pub use probe::{ActorStatus, Checkpoint, NextStatement};
 pub use run::{Sim, header, play};

@@ -8,7 +8,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::run::Sim;
-use super::world::World;
+use super::state::SimState;
 use crate::check::Checker;
 use crate::engine::client::Role;
 use crate::engine::queue::HeldEpoch;
@@ -22,7 +22,7 @@ use crate::util::error::Result;
 
 /// A saved moment of a tracked run. Any run of the same design can `rewind` to it.
 pub struct Checkpoint {
-    world: World,
+    state: SimState,
     database: DatabaseState,
 }
 
@@ -86,16 +86,16 @@ impl Sim {
 
     pub fn checkpoint(&self) -> Arc<Checkpoint> {
         Arc::new(Checkpoint {
-            world: self.scheduler.world.clone(),
+            state: self.scheduler.state.clone(),
             database: self.database().clone(),
         })
     }
 
     pub fn rewind(&mut self, to: &Checkpoint) {
         self.running = None;
-        self.scheduler.world = to.world.clone();
+        self.scheduler.state = to.state.clone();
         self.scheduler.driver.rewind(&to.database);
-        self.scheduler.driver.set_clock(to.world.now());
+        self.scheduler.driver.set_clock(to.state.now());
     }
 
     /// Runs commands without formatting their text for the trace, which the search does not read.
@@ -111,47 +111,47 @@ impl Sim {
     }
 
     pub fn checker(&self) -> &Checker {
-        self.scheduler.world.journal.checker()
+        self.scheduler.state.journal.checker()
     }
 
     pub fn status(&self, name: &ActorName) -> Option<ActorStatus> {
-        let world = &self.scheduler.world;
-        let id = world
+        let state = &self.scheduler.state;
+        let id = state
             .actors
             .find(name)
-            .filter(|id| world.actors[*id].is_alive())?;
-        let actor = &world.actors[id];
+            .filter(|id| state.actors[*id].is_alive())?;
+        let actor = &state.actors[id];
 
         let next = match actor.operation() {
             Some(operation) => Some((operation.op, operation.index())),
-            None if actor.is_heartbeat() && world.scenario.design.has(Op::Beat) => {
+            None if actor.is_heartbeat() && state.scenario.design.has(Op::Beat) => {
                 Some((Op::Beat, 0))
             }
             None if actor.is_heartbeat() => Some((Op::Renew, 0)),
             None if actor.is_idle() => Some((Op::Reap, 0)),
-            None if actor.is_working() && world.scenario.settings.outside.is_none() => {
+            None if actor.is_working() && state.scenario.settings.outside.is_none() => {
                 Some((Op::Complete, 0))
             }
             None => None,
         };
-        let in_transaction = world
+        let in_transaction = state
             .session(id)
-            .is_some_and(|session| world.sessions.in_transaction(session));
-        let design = &world.scenario.design;
+            .is_some_and(|session| state.sessions.in_transaction(session));
+        let design = &state.scenario.design;
         let next =
             next.and_then(|(op, index)| NextStatement::of(design, op, index, in_transaction));
 
-        let held = &world.actors[world.actors.holder(id)].held;
+        let held = &state.actors[state.actors.holder(id)].held;
 
         Some(ActorStatus {
-            can_move: world.obstacle(id).is_none(),
-            is_idle: actor.is_idle() && !world.is_mid_statement(id),
+            can_move: state.obstacle(id).is_none(),
+            is_idle: actor.is_idle() && !state.is_mid_statement(id),
             is_working: actor.is_working(),
-            is_waiting: world.is_waiting(id),
-            holds_session: world
+            is_waiting: state.is_waiting(id),
+            holds_session: state
                 .session(id)
                 .is_some_and(|session| self.database().holds(session)),
-            needs_connection: world.session(id).is_some_and(|session| {
+            needs_connection: state.session(id).is_some_and(|session| {
                 self.database().holds(session)
                     || actor
                         .operation()
@@ -159,11 +159,11 @@ impl Sim {
                     || self.scheduler.driver.features.reads_sessions
                     || self.scheduler.driver.features.connect_may_write
             }),
-            stopped: world.stopped(id),
+            stopped: state.stopped(id),
             is_retrying: actor
                 .operation()
                 .is_some_and(|operation| operation.was_tried()),
-            is_superseded: held.iter().any(|held| world.queue.is_superseded(held)),
+            is_superseded: held.iter().any(|held| state.queue.is_superseded(held)),
             next,
             next_on_failure: NextStatement::of(design, Op::Fail, 0, in_transaction),
         })
@@ -171,7 +171,7 @@ impl Sim {
 
     /// The actors that have lost their transaction, and will retry once they learn of it.
     pub fn about_to_start_over(&self) -> Vec<ActorName> {
-        let actors = self.scheduler.world.actors.iter();
+        let actors = self.scheduler.state.actors.iter();
 
         actors
             .filter(|actor| actor.is_alive() && actor.link_lost)
@@ -182,8 +182,8 @@ impl Sim {
 
     /// Whether a crash would do more than close one connection. If not, it is the same as a `disconnect`.
     pub fn is_exposed_to_crash(&self) -> bool {
-        let world = &self.scheduler.world;
-        let names = world.actors.iter().map(|actor| &actor.name);
+        let state = &self.scheduler.state;
+        let names = state.actors.iter().map(|actor| &actor.name);
         let connected = names
             .filter_map(|name| self.status(name))
             .filter(|status| status.needs_connection);
@@ -192,33 +192,33 @@ impl Sim {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        self.scheduler.world.is_at_rest()
+        self.scheduler.state.is_at_rest()
     }
 
     pub fn job_count(&self) -> u32 {
-        self.scheduler.world.queue.jobs.all().len() as u32
+        self.scheduler.state.queue.jobs.all().len() as u32
     }
 
     pub fn has_open_transaction(&self) -> bool {
-        let sessions = &self.scheduler.world.sessions;
+        let sessions = &self.scheduler.state.sessions;
         sessions.has_pending() || sessions.ids().any(|id| sessions.in_transaction(id))
     }
 
     pub fn end_of_all_leases(&self) -> Option<Millis> {
-        self.scheduler.world.end_of_all_leases()
+        self.scheduler.state.end_of_all_leases()
     }
 
     /// Every expiry and due time that is not past, in order: those in the table, those that a renewal or
     /// claim has replaced, and those that workers believe in.
     pub fn deadlines(&self) -> Vec<Millis> {
-        let world = &self.scheduler.world;
-        let all = world
+        let state = &self.scheduler.state;
+        let all = state
             .queue
             .jobs
             .deadlines()
-            .chain(world.actors.held().map(HeldEpoch::end));
+            .chain(state.actors.held().map(HeldEpoch::end));
         let mut ahead: Vec<Millis> = all
-            .filter(|at| (world.now()..Millis::NEVER).contains(at))
+            .filter(|at| (state.now()..Millis::NEVER).contains(at))
             .collect();
 
         ahead.sort();
@@ -228,14 +228,14 @@ impl Sim {
 
     /// When the server next times someone out.
     pub fn next_timeout(&self) -> Option<Millis> {
-        self.scheduler.world.next_timeout().map(|(at, _)| at)
+        self.scheduler.state.next_timeout().map(|(at, _)| at)
     }
 
     /// The jobs that wait to be claimed, each with its due time if the design shows one.
     pub fn queued_jobs(&self) -> Vec<(JobId, Option<Millis>)> {
         let queued = self
             .scheduler
-            .world
+            .state
             .queue
             .jobs
             .all()
@@ -246,34 +246,34 @@ impl Sim {
     /// A digest of everything that the rest of the run can depend on, apart from idle timers. The
     /// search treats two states with the same fingerprint as one.
     pub fn fingerprint(&self) -> Digest {
-        let world = &self.scheduler.world;
+        let state = &self.scheduler.state;
 
-        Digest::build(|state| {
+        Digest::build(|hasher| {
             (
-                world.now(),
+                state.now(),
                 self.database().id(),
                 self.database().unsaved(),
-                &world.sessions,
+                &state.sessions,
             )
-                .hash(state);
+                .hash(hasher);
             (
-                world.queue.coverage,
-                &world.armed,
+                state.queue.coverage,
+                &state.armed,
                 self.checker().hashable_state(),
             )
-                .hash(state);
+                .hash(hasher);
 
-            for job in world.queue.jobs.all() {
-                job.hash(state);
+            for job in state.queue.jobs.all() {
+                job.hash(hasher);
             }
 
-            for id in world.actors.targets() {
-                let actor = &world.actors[id];
+            for id in state.actors.targets() {
+                let actor = &state.actors[id];
                 if actor.sole_operation.is_some() && !actor.is_alive() {
                     continue;
                 }
 
-                (&actor.name, actor.life).hash(state);
+                (&actor.name, actor.life).hash(hasher);
                 if !actor.is_alive() {
                     continue;
                 }
@@ -285,13 +285,13 @@ impl Sim {
                     actor.must_stop,
                     &actor.held,
                 )
-                    .hash(state);
+                    .hash(hasher);
                 match &actor.role {
-                    Role::Worker { machine, .. } => machine.hash(state),
-                    Role::Helper { queued, .. } => queued.hash(state),
+                    Role::Worker { machine, .. } => machine.hash(hasher),
+                    Role::Helper { queued, .. } => queued.hash(hasher),
                 }
                 if self.scheduler.driver.features.connect_may_write {
-                    world.session(id).hash(state);
+                    state.session(id).hash(hasher);
                 }
             }
         })

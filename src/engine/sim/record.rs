@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use lean_string::LeanString;
 
 use super::scheduler::{RunMode, Scheduler};
-use super::world::Sender;
+use super::state::Sender;
 use crate::engine::client::Actors;
 use crate::engine::queue::HeldEpoch;
 use crate::engine::worker::{Operation, Progress};
@@ -86,10 +86,10 @@ pub async fn record_step(
             .filter(|gate| !gate.is_open()),
         _ => sender.gate.clone().filter(|gate| gate.is_open()),
     };
-    let origin = scheduler.world.queue.origin;
+    let origin = scheduler.state.queue.origin;
 
     let job = sender.operation.scope().job().or(outcome.jobs().next());
-    let job = job.and_then(|job| scheduler.world.queue.jobs.get(&QueueId::of(job)));
+    let job = job.and_then(|job| scheduler.state.queue.jobs.get(&QueueId::of(job)));
     // A search runs millions of steps and writes no trace of them, so it skips the typed values.
     let (params, rows) = match scheduler.mode {
         RunMode::Search => Default::default(),
@@ -106,7 +106,7 @@ pub async fn record_step(
             .ok()
             .filter(|_| step.kind == StepKind::Query)
             .map(|rows| rows.count),
-        worker: scheduler.world.actors.name(sender.actor),
+        worker: scheduler.state.actors.name(sender.actor),
         op: request.op,
         step: step.label.clone(),
         number: request.index as u32 + 1,
@@ -132,7 +132,7 @@ pub async fn record_step(
             .map(|rows| kept(rows, origin).into()),
     };
 
-    scheduler.world.emit(EventKind::Step(record.into()));
+    scheduler.state.emit(EventKind::Step(record.into()));
     Ok(())
 }
 
@@ -143,9 +143,9 @@ pub async fn gate_if_stale(
     request: &Request,
     sender: &Sender,
 ) -> Result<Option<Box<Gate>>> {
-    let world = &scheduler.world;
+    let state = &scheduler.state;
 
-    match own_epoch(sender).filter(|own| world.queue.is_stale(own, world.now())) {
+    match own_epoch(sender).filter(|own| state.queue.is_stale(own, state.now())) {
         Some(_) => gate(scheduler, session, request, sender).await,
         None => Ok(None),
     }
@@ -162,8 +162,8 @@ async fn gate(
         return Ok(None);
     }
 
-    let world = &scheduler.world;
-    let began = world
+    let state = &scheduler.state;
+    let began = state
         .sessions
         .began(session)
         .filter(|_| sender.operation.in_transaction());
@@ -173,7 +173,7 @@ async fn gate(
         transaction_began: began.unwrap_or(request.sent),
     };
 
-    let gate = explain_gate(scheduler.driver.lab(), sent, world.queue.origin);
+    let gate = explain_gate(scheduler.driver.lab(), sent, state.queue.origin);
     Ok(gate.boxed_local().await?.map(Box::new))
 }
 

@@ -12,7 +12,7 @@ use tracing::{Instrument, Span};
 use super::command;
 use super::running::RunningCommand;
 use super::scheduler::{RunMode, Scheduler};
-use super::world::World;
+use super::state::SimState;
 use crate::engine::script::{Goal, Limit, Summary};
 use crate::engine::script::{Playable, play_script, run_span};
 use crate::format::design::Mode;
@@ -54,7 +54,7 @@ impl Sim {
         };
         let (driver, origin) = Driver::start(lab, scenario.settings.seed).await?;
         let mut scheduler = Scheduler {
-            world: World::new(scenario, origin),
+            state: SimState::new(scenario, origin),
             driver,
             mode,
             barrier: None,
@@ -85,15 +85,15 @@ impl Sim {
 
     /// Hands the lab back, for the next run.
     pub async fn into_lab(self) -> Result<Lab> {
-        let Scheduler { world, driver, .. } = self.scheduler;
-        world.sessions.into_lab(driver).await
+        let Scheduler { state, driver, .. } = self.scheduler;
+        state.sessions.into_lab(driver).await
     }
 }
 
 #[async_trait(?Send)]
 impl Playable for Sim {
     fn scenario(&self) -> &Arc<Scenario> {
-        &self.scheduler.world.scenario
+        &self.scheduler.state.scenario
     }
 
     fn lab(&self) -> &Lab {
@@ -101,24 +101,24 @@ impl Playable for Sim {
     }
 
     fn now(&self) -> Millis {
-        self.scheduler.world.now()
+        self.scheduler.state.now()
     }
 
     fn take_events(&mut self) -> Vec<Event> {
-        self.scheduler.world.journal.take_events()
+        self.scheduler.state.journal.take_events()
     }
 
     fn origin(&self) -> Timestamp {
-        self.scheduler.world.queue.origin
+        self.scheduler.state.queue.origin
     }
 
     fn summary(&self) -> Summary {
-        self.scheduler.world.summary()
+        self.scheduler.state.summary()
     }
 
     fn validate(&self, command: &Command) -> Result<(), String> {
         command::permitted(command, &self.lab().host)
-            .and_then(|()| command::check_names_exist(command, &self.scheduler.world))
+            .and_then(|()| command::check_names_exist(command, &self.scheduler.state))
             .map_err(|error| error.message())
     }
 
@@ -132,7 +132,7 @@ impl Playable for Sim {
             self.running = Some(RunningCommand::new(
                 goal,
                 Some(line.clone()),
-                &self.scheduler.world,
+                &self.scheduler.state,
             ));
         }
         Ok(())
@@ -141,21 +141,21 @@ impl Playable for Sim {
     async fn begin_drain(&mut self) -> Result<()> {
         self.interrupt();
 
-        self.scheduler.world.emit(EventKind::DrainStarted);
+        self.scheduler.state.emit(EventKind::DrainStarted);
         self.scheduler.recover().await?;
         self.scheduler.settle().await?;
 
         self.running = Some(RunningCommand::new(
             Goal::Drain,
             None,
-            &self.scheduler.world,
+            &self.scheduler.state,
         ));
         Ok(())
     }
 
     fn run_free(&mut self) {
         self.running
-            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, &self.scheduler.world));
+            .get_or_insert_with(|| RunningCommand::new(Goal::Free, None, &self.scheduler.state));
     }
 
     fn is_busy(&self) -> bool {
@@ -180,13 +180,13 @@ impl Playable for Sim {
     }
 
     fn interrupt(&mut self) -> Option<Line> {
-        self.running.take()?.interrupt(&mut self.scheduler.world)
+        self.running.take()?.interrupt(&mut self.scheduler.state)
     }
 
     fn finish(&mut self) {
         self.interrupt();
 
-        let journal = &mut self.scheduler.world.journal;
+        let journal = &mut self.scheduler.state.journal;
         journal.emit(EventKind::RunFinished {
             broken: journal.checker().broken().clone(),
         });

@@ -5,8 +5,8 @@
 //! interrupted, the trace gets the command that it amounted to, so that a replay stops at the same move.
 
 use super::scheduler::{Cause, Scheduler};
+use super::state::SimState;
 use super::turns::Move;
-use super::world::World;
 use crate::engine::client::{Actor, ActorId, Role};
 use crate::engine::script::{Goal, Limit, Progress, SoloGoal};
 use crate::format::scenario::{Command, Line, Point};
@@ -31,11 +31,11 @@ pub struct RunningCommand {
 }
 
 impl RunningCommand {
-    pub fn new(goal: Goal, line: Option<Line>, world: &World) -> Self {
-        let began = world.now();
+    pub fn new(goal: Goal, line: Option<Line>, state: &SimState) -> Self {
+        let began = state.now();
         Self {
             give_up: match goal {
-                Goal::Until { .. } => began + until_timeout(world),
+                Goal::Until { .. } => began + until_timeout(state),
                 _ => began,
             },
             goal,
@@ -64,17 +64,17 @@ impl RunningCommand {
     async fn run_steps(&mut self, scheduler: &mut Scheduler, limit: Limit) -> Result<bool> {
         while !self.is_reached {
             signals::check()?;
-            if limit.is_spent(&scheduler.world.journal) {
+            if limit.is_spent(&scheduler.state.journal) {
                 return Ok(false);
             }
 
             match self.step(scheduler, limit.time).await? {
-                Progress::Moved => self.check_length(&scheduler.world)?,
+                Progress::Moved => self.check_length(&scheduler.state)?,
                 Progress::AtLimit => return Ok(false),
                 Progress::Done => break,
                 Progress::Missed(why) => {
                     if let Some(line) = &self.line {
-                        scheduler.world.emit(EventKind::BarrierMissed {
+                        scheduler.state.emit(EventKind::BarrierMissed {
                             text: line.text.clone(),
                             why,
                         });
@@ -86,7 +86,7 @@ impl RunningCommand {
         Ok(true)
     }
 
-    fn check_length(&self, world: &World) -> Result<()> {
+    fn check_length(&self, state: &SimState) -> Result<()> {
         match &self.line {
             Some(line) if self.moves > limits::MOVES_PER_LINE => {
                 let message = format!(
@@ -94,51 +94,51 @@ impl RunningCommand {
                     line.text,
                     limits::MOVES_PER_LINE
                 );
-                Err(world.scenario.error_in(line, message))
+                Err(state.scenario.error_in(line, message))
             }
             _ => Ok(()),
         }
     }
 
     async fn step(&mut self, scheduler: &mut Scheduler, limit: Millis) -> Result<Progress> {
-        let world = &scheduler.world;
+        let state = &scheduler.state;
 
         let (next, end) = match &self.goal {
             Goal::Solo { target, goal } => {
-                return match world.actors.find(target) {
+                return match state.actors.find(target) {
                     Some(actor) => self.step_solo(scheduler, actor, goal.clone()).await,
                     None => Ok(Progress::Missed(format!("this run has no {target}"))),
                 };
             }
-            Goal::Jump { end } => (world.next_timeout(), *end),
+            Goal::Jump { end } => (state.next_timeout(), *end),
             &Goal::Wait { end, last_moves } => {
-                let made = if world.now() == end {
+                let made = if state.now() == end {
                     self.moves_now
                 } else {
                     0
                 };
                 let may_move_at_end = last_moves.is_none_or(|most| made < most);
                 (
-                    world
+                    state
                         .next_move()
                         .filter(|(at, _)| *at < end || may_move_at_end),
                     end,
                 )
             }
-            Goal::Until { target, point, .. } if world.stands_at(target, point) => {
+            Goal::Until { target, point, .. } if state.stands_at(target, point) => {
                 return Ok(Progress::Done);
             }
-            Goal::Until { target, point, .. } => match out_of_reach(world, target, point) {
+            Goal::Until { target, point, .. } => match out_of_reach(state, target, point) {
                 Some(why) => return Ok(Progress::Missed(why)),
-                None => (world.next_move(), self.give_up),
+                None => (state.next_move(), self.give_up),
             },
             Goal::Drain
-                if world.is_settled() || world.has_given_up() || world.next_move().is_none() =>
+                if state.is_settled() || state.has_given_up() || state.next_move().is_none() =>
             {
                 scheduler.check_last_state().await?;
                 return Ok(Progress::Done);
             }
-            Goal::Drain | Goal::Free => (world.next_move(), Limit::NONE.time),
+            Goal::Drain | Goal::Free => (state.next_move(), Limit::NONE.time),
         };
 
         self.step_towards(scheduler, next, end, limit).await
@@ -153,7 +153,7 @@ impl RunningCommand {
         end: Millis,
         limit: Millis,
     ) -> Result<Progress> {
-        let now = scheduler.world.now();
+        let now = scheduler.state.now();
         let next = next.filter(|(at, _)| *at <= end.max(now));
         let to = next.map_or(end, |(at, _)| at);
 
@@ -182,13 +182,13 @@ impl RunningCommand {
     /// as reached even if a fault there kills the actor.
     async fn after_move(&mut self, scheduler: &mut Scheduler) -> Result<()> {
         scheduler.settle().await?;
-        scheduler.world.note_move();
+        scheduler.state.note_move();
         self.moves = self.moves.saturating_add(1);
         self.moves_now += 1;
 
-        let world = &scheduler.world;
+        let state = &scheduler.state;
         self.is_reached = match (self.goal.barrier(), self.goal.solo()) {
-            (Some((target, point)), _) => world.stands_at(target, point),
+            (Some((target, point)), _) => state.stands_at(target, point),
             (_, Some(SoloGoal::Steps(steps))) => self.moves >= *steps,
             (_, goal) => matches!(goal, Some(SoloGoal::Into)),
         };
@@ -202,14 +202,14 @@ impl RunningCommand {
         id: ActorId,
         goal: SoloGoal,
     ) -> Result<Progress> {
-        let name = scheduler.world.actors.name(id);
-        let is_there = |world: &World| matches!(&goal, SoloGoal::Point(point) if world.stands_at(&name, point));
+        let name = scheduler.state.actors.name(id);
+        let is_there = |state: &SimState| matches!(&goal, SoloGoal::Point(point) if state.stands_at(&name, point));
         let missed = |why: &str| Progress::Missed(format!("{name} {why}"));
 
-        if is_there(&scheduler.world) {
+        if is_there(&scheduler.state) {
             return Ok(Progress::Done);
         }
-        if let Some(obstacle) = scheduler.world.obstacle(id) {
+        if let Some(obstacle) = scheduler.state.obstacle(id) {
             // A step that ran into a lock or a fault still counts as taken.
             let is_short = matches!(goal, SoloGoal::Point(_)) || self.moves == 0;
             return Ok(if is_short {
@@ -219,33 +219,33 @@ impl RunningCommand {
             });
         }
 
-        let actor = &scheduler.world.actors[id];
+        let actor = &scheduler.state.actors[id];
         if actor.is_idle() && actor.helper_kind().is_some() {
-            scheduler.world.client().begin_pass(id, true);
-            let was_there = is_there(&scheduler.world);
+            scheduler.state.client().begin_pass(id, true);
+            let was_there = is_there(&scheduler.state);
             scheduler.settle().await?;
             scheduler.fire_armed().await?;
 
-            let world = &scheduler.world;
-            if was_there || world.obstacle(id).is_some() || world.actors[id].is_idle() {
+            let state = &scheduler.state;
+            if was_there || state.obstacle(id).is_some() || state.actors[id].is_idle() {
                 return Ok(Progress::Done);
             }
         }
 
-        let jobs_held = |world: &World| {
-            world.actors[id]
+        let jobs_held = |state: &SimState| {
+            state.actors[id]
                 .machine()
                 .map_or(0, |machine| machine.held().len())
         };
-        let is_paused = |world: &World| world.actors[id].faults.paused_at.is_some();
-        let is_starting = |world: &World| {
-            world.actors[id]
+        let is_paused = |state: &SimState| state.actors[id].faults.paused_at.is_some();
+        let is_starting = |state: &SimState| {
+            state.actors[id]
                 .machine()
                 .is_some_and(|machine| machine.start_scope().is_none())
         };
-        let was_starting = is_starting(&scheduler.world);
-        let held_before = jobs_held(&scheduler.world);
-        let was_paused = is_paused(&scheduler.world);
+        let was_starting = is_starting(&scheduler.state);
+        let held_before = jobs_held(&scheduler.state);
+        let was_paused = is_paused(&scheduler.state);
         let cause = if matches!(goal, SoloGoal::Into) {
             Cause::StepInto
         } else {
@@ -254,20 +254,20 @@ impl RunningCommand {
         scheduler.act(id, cause).await?;
 
         // The operation is over when the actor is idle again and not about to retry.
-        let world = &scheduler.world;
-        let actor = &world.actors[id];
+        let state = &scheduler.state;
+        let actor = &state.actors[id];
         let is_retrying = actor
             .operation()
             .is_some_and(|operation| operation.was_tried());
         // Finishing `start` does not count, since it only leads up to the first claim.
-        let has_just_started = was_starting && !is_starting(world);
-        let is_over = !world.is_mid_statement(id)
+        let has_just_started = was_starting && !is_starting(state);
+        let is_over = !state.is_mid_statement(id)
             && !has_just_started
-            && ((actor.is_idle() && !is_retrying) || jobs_held(world) != held_before);
+            && ((actor.is_idle() && !is_retrying) || jobs_held(state) != held_before);
         let found_nothing = is_over && held_before == 0 && actor.is_idle();
 
         self.after_move(scheduler).await?;
-        let was_stopped = !was_paused && is_paused(&scheduler.world);
+        let was_stopped = !was_paused && is_paused(&scheduler.state);
 
         Ok(match goal {
             _ if self.is_reached => Progress::Done,
@@ -280,17 +280,17 @@ impl RunningCommand {
     }
 
     /// Records how far the command got. Returns the line that would finish it.
-    pub fn interrupt(self, world: &mut World) -> Option<Line> {
-        let now = world.now();
+    pub fn interrupt(self, state: &mut SimState) -> Option<Line> {
+        let now = state.now();
         let passed = now - self.began;
-        let is_mid_instant = world.next_move().is_some_and(|(at, _)| at <= now);
+        let is_mid_instant = state.next_move().is_some_and(|(at, _)| at <= now);
         let waited = Command::Wait(passed, is_mid_instant.then_some(self.moves_now));
 
         let rest = self.goal.rest(now).map(Line::from);
         let (amounted_to, rest) = match self.goal {
             Goal::Free => {
                 if passed > Millis::ZERO || self.moves > 0 {
-                    world.emit(EventKind::Command {
+                    state.emit(EventKind::Command {
                         text: waited.to_string(),
                     });
                 }
@@ -305,7 +305,7 @@ impl RunningCommand {
             Goal::Until { .. } | Goal::Drain => (waited, self.line),
         };
 
-        world.emit(EventKind::CommandCut {
+        state.emit(EventKind::CommandCut {
             text: amounted_to.to_string(),
         });
         rest
@@ -313,24 +313,24 @@ impl RunningCommand {
 }
 
 /// The reason why the actor can never reach `point`, if that is already certain.
-fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String> {
+fn out_of_reach(state: &SimState, name: &ActorName, point: &Point) -> Option<String> {
     let exists = match point {
         Point::Step(op, _) | Point::Inside(op, ..) => {
-            op.is_claim() || world.scenario.design.has(*op)
+            op.is_claim() || state.scenario.design.has(*op)
         }
-        Point::Send => world.scenario.settings.outside.is_some(),
+        Point::Send => state.scenario.settings.outside.is_some(),
         Point::Work => true,
     };
-    let Some(id) = world.actors.find(name).filter(|_| exists) else {
+    let Some(id) = state.actors.find(name).filter(|_| exists) else {
         return Some(format!("this run has no {name} {point}"));
     };
 
-    let actor = &world.actors[id];
-    let may_be_revived = world.chaos.due().is_some() || !world.armed.is_empty();
+    let actor = &state.actors[id];
+    let may_be_revived = state.chaos.due().is_some() || !state.armed.is_empty();
     if !may_be_revived && !actor.is_alive() {
         return Some(format!("{name} is gone"));
     }
-    if !may_be_revived && world.actors.faults(id).paused_at.is_some() && !world.is_waiting(id) {
+    if !may_be_revived && state.actors.faults(id).paused_at.is_some() && !state.is_waiting(id) {
         return Some(format!("{name} is paused"));
     }
 
@@ -341,14 +341,14 @@ fn out_of_reach(world: &World, name: &ActorName, point: &Point) -> Option<String
         Point::Work | Point::Send => false,
     };
     let needs_a_job = (actor.machine().is_some() || actor.is_heartbeat()) && !comes_anyway;
-    (needs_a_job && world.is_settled() && world.supply.is_none())
+    (needs_a_job && state.is_settled() && state.supply.is_none())
         .then(|| "every job has ended".into())
 }
 
 /// How long `until` waits: enough for everyone to work, lose a lease and be retried several times.
-fn until_timeout(world: &World) -> Millis {
-    let now = world.now();
-    let settings = &world.scenario.settings;
+fn until_timeout(state: &SimState) -> Millis {
+    let now = state.now();
+    let settings = &state.scenario.settings;
 
     let turn = |actor: &Actor| {
         let work = if let Role::Worker { work, .. } = actor.role {
@@ -359,19 +359,19 @@ fn until_timeout(world: &World) -> Millis {
         let asleep = (actor.wake - now).max(Millis::ZERO);
         actor.params.lease + work + actor.faults.delay * 8 + asleep
     };
-    let slowest = world
+    let slowest = state
         .actors
         .iter()
         .filter(|actor| actor.is_alive())
         .map(turn)
         .max();
 
-    let timeout = world.next_timeout().map(|(at, _)| at);
-    let deadline = world.queue.jobs.next_deadline(now).max(timeout);
+    let timeout = state.next_timeout().map(|(at, _)| at);
+    let deadline = state.queue.jobs.next_deadline(now).max(timeout);
     let pending = deadline
         .map_or(Millis::ZERO, |at| at - now)
         .min(Millis::secs(3600));
-    let backlog = settings.work * world.queue.jobs.open_count() as i64;
+    let backlog = settings.work * state.queue.jobs.open_count() as i64;
 
     slowest.unwrap_or_default() * 8 + backlog + settings.backoff * 32 + pending
 }

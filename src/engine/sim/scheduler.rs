@@ -4,8 +4,8 @@
 //! runs its consequences. Before a statement is sent, `sync_clock` gives the database the simulated time.
 //! After a commit, the observer (the lab's own connection) reads the jobs, so each change has one author.
 
+use super::state::{SimState, Supply};
 use super::turns::Move;
-use super::world::{Supply, World};
 use crate::engine::client::{ActorId, Actors, QueuedOperation, Role};
 use crate::engine::queue::{EnqueueRequest, rule_event};
 use crate::engine::worker::Phase;
@@ -18,7 +18,7 @@ use crate::util::error::Result;
 use crate::util::{limits, signals};
 
 pub struct Scheduler {
-    pub world: World,
+    pub state: SimState,
     pub driver: Driver,
     pub mode: RunMode,
     /// The point that the running command waits for.
@@ -53,23 +53,23 @@ impl Scheduler {
             Move::Chaos => self.fire_chaos().await?,
             Move::Supply => self.supply().await?,
             Move::Act(actor) => self.act(actor, Cause::OwnAccord).await?,
-            Move::Drain if self.world.needs_worker() => self.world.spawn_healthy_worker(),
+            Move::Drain if self.state.needs_worker() => self.state.spawn_healthy_worker(),
             Move::Drain if self.driver.features.polls_may_write => {
                 let tables = self.driver.tables_digest().await?;
-                self.world.skip_ahead(tables);
+                self.state.skip_ahead(tables);
             }
-            Move::Drain => self.world.skip_ahead(None),
+            Move::Drain => self.state.skip_ahead(None),
         }
         Ok(())
     }
 
     /// Makes one move of an actor: sends a statement, ends its work, or begins a pass.
     pub async fn act(&mut self, id: ActorId, cause: Cause) -> Result<()> {
-        if self.world.actors[id].operation().is_some() {
+        if self.state.actors[id].operation().is_some() {
             return self.send(id, cause).await;
         }
 
-        let mut client = self.world.client();
+        let mut client = self.state.client();
         match client.actors[id].machine().map(|machine| machine.phase()) {
             Some(Phase::Working) => match client.is_killed_by_job(id) {
                 true => self.remove(id, ExitReason::Killed).await?,
@@ -84,22 +84,22 @@ impl Scheduler {
     async fn time_out(&mut self, timeout: Timeout) -> Result<()> {
         let session = timeout.session;
         let event = EventKind::TimedOut {
-            worker: self.world.owner(session),
+            worker: self.state.owner(session),
             setting: timeout.setting.as_ref().into(),
         };
 
-        if self.world.sessions.pending(session).is_none() {
-            self.world.emit(event);
+        if self.state.sessions.pending(session).is_none() {
+            self.state.emit(event);
             return self.disconnect(ActorId(session.owner)).await;
         }
 
         self.sync_clock().await?;
         let turn = self
-            .world
+            .state
             .sessions
             .time_out(&mut self.driver, timeout)
             .await?;
-        self.world.emit(event);
+        self.state.emit(event);
         self.take_turn(turn).await
     }
 
@@ -111,14 +111,14 @@ impl Scheduler {
 
             if let Some(actor) = self.idle_with_transaction() {
                 self.disconnect(actor).await?;
-                self.world.actors[actor].link_lost = false;
+                self.state.actors[actor].link_lost = false;
             } else if let Some(worker) = self.next_to_stop() {
                 // The claim's transaction, if it is still open, is given up with the work.
-                if self.world.is_idle_in_transaction(worker) {
+                if self.state.is_idle_in_transaction(worker) {
                     self.disconnect(worker).await?;
                 }
-                self.world.actors[worker].link_lost = false;
-                self.world.client().begin_stop(worker);
+                self.state.actors[worker].link_lost = false;
+                self.state.client().begin_stop(worker);
             } else if let Some((actor, reason)) = self.next_to_leave() {
                 self.remove(actor, reason).await?;
             } else {
@@ -126,38 +126,38 @@ impl Scheduler {
             }
         }
 
-        self.world.show_conditions();
+        self.state.show_conditions();
         Ok(())
     }
 
     /// Finds an idle actor whose transaction is still open. That happens when a worker drops a job without
     /// sending a statement, as when its work fails and the design has no `fail`.
     fn idle_with_transaction(&self) -> Option<ActorId> {
-        let world = &self.world;
-        let mut owners = world.sessions.ids().map(|session| ActorId(session.owner));
+        let state = &self.state;
+        let mut owners = state.sessions.ids().map(|session| ActorId(session.owner));
 
         owners.find(|id| {
             *id != Actors::OPERATOR
-                && world.actors[*id].is_idle()
-                && world.is_idle_in_transaction(*id)
+                && state.actors[*id].is_idle()
+                && state.is_idle_in_transaction(*id)
         })
     }
 
     fn next_to_stop(&self) -> Option<ActorId> {
-        self.world.actors.ids().find(|id| {
-            let actor = &self.world.actors[*id];
+        self.state.actors.ids().find(|id| {
+            let actor = &self.state.actors[*id];
             actor.must_stop
                 && (actor.is_idle() || actor.operation().is_none())
-                && !self.world.is_mid_statement(*id)
+                && !self.state.is_mid_statement(*id)
         })
     }
 
     fn next_to_leave(&self) -> Option<(ActorId, ExitReason)> {
-        self.world.actors.ids().find_map(|id| {
-            let actor = &self.world.actors[id];
+        self.state.actors.ids().find_map(|id| {
+            let actor = &self.state.actors[id];
             let reason = actor.leaving?;
 
-            let is_busy = !actor.is_idle() || self.world.is_mid_statement(id);
+            let is_busy = !actor.is_idle() || self.state.is_mid_statement(id);
             let stays = !actor.is_alive() || (reason == ExitReason::Stopped && is_busy);
             (!stays).then_some((id, reason))
         })
@@ -169,25 +169,25 @@ impl Scheduler {
         if order.count == 0 {
             return Ok(None);
         }
-        if !self.world.scenario.design.has(Op::Enqueue) {
+        if !self.state.scenario.design.has(Op::Enqueue) {
             return Ok(Some("this design has no `enqueue`".into()));
         }
-        if self.world.queue.jobs.all().len() + order.count as usize > limits::JOBS as usize {
+        if self.state.queue.jobs.all().len() + order.count as usize > limits::JOBS as usize {
             return Ok(Some(format!("the limit is {} jobs in a run", limits::JOBS)));
         }
 
-        let operation = QueuedOperation::enqueue(&self.world.scenario.design, order);
+        let operation = QueuedOperation::enqueue(&self.state.scenario.design, order);
         self.run_at_once(Actors::PRODUCER, [operation]).await?;
         Ok(None)
     }
 
     async fn supply(&mut self) -> Result<()> {
-        let Some(Supply { every, .. }) = self.world.supply else {
+        let Some(Supply { every, .. }) = self.state.supply else {
             return Ok(());
         };
-        self.world.supply = Some(Supply {
+        self.state.supply = Some(Supply {
             every,
-            next: self.world.now() + every,
+            next: self.state.now() + every,
         });
 
         if let Some(why) = self
@@ -197,8 +197,8 @@ impl Scheduler {
             })
             .await?
         {
-            self.world.supply = None;
-            self.world.emit(EventKind::CommandIgnored {
+            self.state.supply = None;
+            self.state.emit(EventKind::CommandIgnored {
                 text: Command::Supply(every).to_string(),
                 why,
             });
@@ -212,11 +212,11 @@ impl Scheduler {
         helper: ActorId,
         new: impl IntoIterator<Item = QueuedOperation>,
     ) -> Result<()> {
-        if let Role::Helper { queued, .. } = &mut self.world.actors[helper].role {
+        if let Role::Helper { queued, .. } = &mut self.state.actors[helper].role {
             queued.extend(new);
         }
 
-        while self.world.obstacle(helper).is_none() {
+        while self.state.obstacle(helper).is_none() {
             signals::check()?;
             self.act(helper, Cause::OwnAccord).await?;
             self.follow_freed().await?;
@@ -225,27 +225,27 @@ impl Scheduler {
     }
 
     pub async fn move_clock(&mut self, to: Millis) {
-        let to = self.driver.pass_time(self.world.now(), to).await;
+        let to = self.driver.pass_time(self.state.now(), to).await;
 
-        if to > self.world.now() {
-            self.world.queue.expire_leases(&mut self.world.journal, to);
-            self.world.queue.jobs.pass_time(to);
-            self.world.journal.now = to;
+        if to > self.state.now() {
+            self.state.queue.expire_leases(&mut self.state.journal, to);
+            self.state.queue.jobs.pass_time(to);
+            self.state.journal.now = to;
         }
     }
 
     /// Tells the database the time. A `jobs` query may answer differently with time alone, so the
     /// observer looks too: otherwise the next commit would be blamed for the change.
     pub async fn sync_clock(&mut self) -> Result<()> {
-        self.move_clock(self.world.now()).await;
-        self.driver.set_clock(self.world.now());
+        self.move_clock(self.state.now()).await;
+        self.driver.set_clock(self.state.now());
 
-        if self.world.queue.observed_at != Some(self.world.now()) {
+        if self.state.queue.observed_at != Some(self.state.now()) {
             let changes = self.observe(Some(&[]), None).await?;
-            self.world.report(changes, |_| Author::default());
+            self.state.report(changes, |_| Author::default());
         }
 
-        if self.world.queue.take_vacuum_turn() {
+        if self.state.queue.take_due_vacuum() {
             self.driver.lab().snapshotter.vacuum(false).await?;
         }
         Ok(())
@@ -253,9 +253,9 @@ impl Scheduler {
 
     pub async fn check_first_state(&mut self) -> Result<()> {
         let results = self.driver.lab().observer.rules.validate().await?;
-        let changes = self.world.queue.rules.absorb(results.into());
+        let changes = self.state.queue.rules.absorb(results.into());
 
-        self.world.journal.emit_together(changes);
+        self.state.journal.emit_together(changes);
         Ok(())
     }
 
@@ -263,14 +263,14 @@ impl Scheduler {
     pub async fn check_last_state(&mut self) -> Result<()> {
         self.audit_if_large().await?;
 
-        if self.world.scenario.design.rules().next().is_some() {
+        if self.state.scenario.design.rules().next().is_some() {
             self.sync_clock().await?;
             let results = self.driver.ask_rules(true).await?;
-            self.world
+            self.state
                 .journal
                 .emit_together(results.iter().map(rule_event).collect());
         }
-        self.world.emit(EventKind::DrainFinished);
+        self.state.emit(EventKind::DrainFinished);
         Ok(())
     }
 
@@ -279,13 +279,13 @@ impl Scheduler {
         self.sync_clock().await?;
 
         let changes = self.observe(None, None).await?;
-        self.world.report(changes, |_| Author::default());
+        self.state.report(changes, |_| Author::default());
         Ok(())
     }
 
     /// Reads every job, if the queue is so large that the look after each commit covers only some of them.
     pub async fn audit_if_large(&mut self) -> Result<()> {
-        if self.world.queue.jobs.watch_list().is_some() {
+        if self.state.queue.jobs.watch_list().is_some() {
             self.audit().await?;
         }
         Ok(())
@@ -298,19 +298,19 @@ impl Scheduler {
         also: Option<&[QueueId]>,
         order: Option<&EnqueueRequest>,
     ) -> Result<Vec<EventKind>> {
-        let world = &mut self.world;
+        let state = &mut self.state;
         let scope = also.and_then(|also| {
-            let mut scope = world.queue.jobs.watch_list()?;
+            let mut scope = state.queue.jobs.watch_list()?;
             scope.extend(also.iter().cloned());
-            scope.extend(world.actors.held().map(|held| held.id.clone()));
+            scope.extend(state.actors.held().map(|held| held.id.clone()));
             Some(scope)
         });
 
         let only = scope.as_ref().map(|scope| scope.iter().collect::<Vec<_>>());
         let seen = self.driver.observe(only.as_deref()).await?;
 
-        Ok(world
+        Ok(state
             .queue
-            .absorb(&seen, world.journal.now, scope.as_ref(), order))
+            .absorb(&seen, state.journal.now, scope.as_ref(), order))
     }
 }

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::record::{self, ReplyOutcome, own_epoch};
 use super::scheduler::{Cause, RunMode, Scheduler};
-use super::world::Sender;
+use super::state::Sender;
 use crate::engine::client::{ActorId, Actors, Role};
 use crate::engine::queue::{self, Claim, HeldEpoch};
 use crate::engine::worker::{Ending, Progress};
@@ -20,15 +20,15 @@ use crate::format::scenario::{Command, Line};
 use crate::format::trace::{Author, EventKind};
 use crate::model::Op;
 use crate::model::value::Value;
-use crate::postgres::lockstep::{Finished, Request, SessionId, StopAt, Turn};
+use crate::postgres::lockstep::{Finished, Request, SessionId, StatementProgress, StopAt};
 use crate::postgres::{Failure, QueueId};
 use crate::util::error::{Error, Result};
 
 impl Scheduler {
     /// Sends an actor's next statement, or lets the one that it is stopped in go on.
     pub async fn send(&mut self, id: ActorId, cause: Cause) -> Result<()> {
-        if std::mem::take(&mut self.world.actors[id].link_lost) {
-            self.world
+        if std::mem::take(&mut self.state.actors[id].link_lost) {
+            self.state
                 .client()
                 .deliver(id, &Err(Failure::LinkLost), None);
             return Ok(());
@@ -38,25 +38,25 @@ impl Scheduler {
         let stop_at = match cause {
             Cause::StepInto => StopAt::Next,
             _ => self
-                .world
+                .state
                 .wanted_stop(id, self.barrier.as_ref().map(|(name, point)| (name, point))),
         };
         if let Some(session) = self
-            .world
+            .state
             .session(id)
-            .filter(|_| self.world.stopped(id).is_some())
+            .filter(|_| self.state.stopped(id).is_some())
         {
             return self.resume(session, stop_at).await;
         }
 
         self.update_params(id);
 
-        let world = &mut self.world;
-        let actor = &world.actors[id];
+        let state = &mut self.state;
+        let actor = &state.actors[id];
         let Some(operation) = actor.operation().cloned() else {
             return Ok(());
         };
-        let session = world
+        let session = state
             .sessions
             .connect(&mut self.driver, id.0, actor.session_kind(), &actor.params)
             .await?;
@@ -70,7 +70,7 @@ impl Scheduler {
                 operation.scope(),
                 &actor.params,
             ),
-            sent: world.journal.now,
+            sent: state.journal.now,
         };
         let mut sender = Sender {
             actor: id,
@@ -86,7 +86,7 @@ impl Scheduler {
         sender.gate = record::gate_if_stale(self, session, &request, &sender).await?;
 
         let turn = self
-            .world
+            .state
             .sessions
             .send(&mut self.driver, session, request, sender, stop_at)
             .await?;
@@ -95,7 +95,7 @@ impl Scheduler {
 
     pub async fn resume(&mut self, session: SessionId, stop_at: StopAt) -> Result<()> {
         let turn = self
-            .world
+            .state
             .sessions
             .resume(&mut self.driver, session, stop_at)
             .await?;
@@ -103,7 +103,7 @@ impl Scheduler {
     }
 
     fn pending_label(&self, session: SessionId) -> LeanString {
-        self.world
+        self.state
             .sessions
             .pending(session)
             .map(Request::label)
@@ -113,12 +113,12 @@ impl Scheduler {
 
     /// Fills in the parameters that depend on the moment.
     fn update_params(&mut self, id: ActorId) {
-        let world = &mut self.world;
-        let worker_now = world
+        let state = &mut self.state;
+        let worker_now = state
             .queue
             .origin
-            .plus(world.now() + world.actors.faults(id).skew);
-        let actor = &mut world.actors[id];
+            .plus(state.now() + state.actors.faults(id).skew);
+        let actor = &mut state.actors[id];
         actor.params.worker_now = worker_now;
 
         match &mut actor.role {
@@ -126,7 +126,7 @@ impl Scheduler {
                 actor.params.job =
                     spawn
                         .job
-                        .map(|number| match world.queue.jobs.numbered(number) {
+                        .map(|number| match state.queue.jobs.numbered(number) {
                             Some(job) => job.queue_id.clone(),
                             None => Value::null(self.driver.lab().catalog.job_type.clone()),
                         });
@@ -135,7 +135,7 @@ impl Scheduler {
                 if let Some(order) = queued.front_mut().and_then(|next| next.order.as_mut()) {
                     let number = *order
                         .number
-                        .get_or_insert_with(|| world.queue.jobs.reserve());
+                        .get_or_insert_with(|| state.queue.jobs.reserve());
                     actor.params.key = order.jobs.key.clone();
                     actor.params.job = Some(Value::bigint(number.into()));
                 }
@@ -145,46 +145,46 @@ impl Scheduler {
 
     /// Goes on with each waiting statement whose lock may have been freed, one at a time.
     pub async fn follow_freed(&mut self) -> Result<()> {
-        while let Some(turn) = self.world.sessions.recheck(&mut self.driver).await? {
+        while let Some(turn) = self.state.sessions.recheck(&mut self.driver).await? {
             self.take_turn(turn).await?;
         }
         Ok(())
     }
 
-    pub async fn take_turn(&mut self, turn: Turn<Sender>) -> Result<()> {
+    pub async fn take_turn(&mut self, turn: StatementProgress<Sender>) -> Result<()> {
         match turn {
-            Turn::Finished(done) => {
-                let span = tracing::debug_span!("actor", name = %self.world.owner(done.session));
+            StatementProgress::Finished(done) => {
+                let span = tracing::debug_span!("actor", name = %self.state.owner(done.session));
                 let finished = self.finish_statement(*done).instrument(span);
                 finished.boxed_local().await
             }
-            Turn::StillWaits => Ok(()),
-            Turn::BeganToWait(session) => {
-                self.world.emit(EventKind::LockWait {
-                    worker: self.world.owner(session),
+            StatementProgress::StillWaits => Ok(()),
+            StatementProgress::BeganToWait(session) => {
+                self.state.emit(EventKind::LockWait {
+                    worker: self.state.owner(session),
                     at: self.pending_label(session),
-                    blocked_by: self.world.blocker_of(ActorId(session.owner)),
+                    blocked_by: self.state.blocker_of(ActorId(session.owner)),
                 });
                 Ok(())
             }
-            Turn::Stopped(session, before) => {
-                let worker = self.world.owner(session);
-                self.world.emit(EventKind::StatementStopped {
+            StatementProgress::Stopped(session, before) => {
+                let worker = self.state.owner(session);
+                self.state.emit(EventKind::StatementStopped {
                     worker,
                     at: self.pending_label(session),
                     before,
                 });
                 Ok(())
             }
-            Turn::TooSlow(session, request) => {
-                let name = format!("{}'s step `{}`", self.world.owner(session), request.label());
+            StatementProgress::TooSlow(session, request) => {
+                let name = format!("{}'s step `{}`", self.state.owner(session), request.label());
                 Err(self.driver.lab().host.too_slow(request.step(), &name))
             }
         }
     }
 
     async fn finish_statement(&mut self, mut done: Finished<Sender>) -> Result<()> {
-        self.move_clock(self.world.now()).await;
+        self.move_clock(self.state.now()).await;
         self.fail_on_fatal_error(&done)?;
 
         let outcome = ReplyOutcome::of(&done);
@@ -207,7 +207,7 @@ impl Scheduler {
         let lab = self.driver.lab();
         lab.check_alive()?;
 
-        let scenario = &self.world.scenario;
+        let scenario = &self.state.scenario;
         let step = done.request.step();
         // Only a job with a key can be a duplicate. So an error in enqueueing any other is a mistake in the
         // design, unless a script's `sql` line has changed the database.
@@ -245,14 +245,14 @@ impl Scheduler {
         outcome: &ReplyOutcome,
     ) -> Result<bool> {
         let op = done.request.op;
-        let worker = self.world.actors.name(done.sender.actor);
+        let worker = self.state.actors.name(done.sender.actor);
 
         let mut changes = Vec::new();
         let mut is_unobserved = false;
         if done.committed {
             changes = self.observe_commit(done, outcome).await?;
             changes.extend(self.check_invariants(done).await?);
-            is_unobserved = self.world.queue.coverage.note_commit();
+            is_unobserved = self.state.queue.coverage.note_commit();
         }
         let has_changes = !changes.is_empty();
 
@@ -265,34 +265,34 @@ impl Scheduler {
         // for that.
         let is_drift = self.driver.has_real_clock() && outcome.progress == Progress::Refused;
         let own = own_epoch(&done.sender);
-        self.world.report(changes, |job| match is_drift {
+        self.state.report(changes, |job| match is_drift {
             true => Author::default(),
             false => queue::author(&worker, op, own, &done.sender.held, job),
         });
 
         if is_unobserved && op.is_write() {
-            self.world.emit(EventKind::Unobserved { worker, op });
+            self.state.emit(EventKind::Unobserved { worker, op });
         }
         Ok(has_changes)
     }
 
     async fn check_invariants(&mut self, done: &Finished<Sender>) -> Result<Vec<EventKind>> {
-        if self.world.scenario.design.rules().next().is_none() {
+        if self.state.scenario.design.rules().next().is_none() {
             return Ok(Vec::new());
         }
         let results = self.driver.ask_rules(false).await?;
 
-        let world = &mut self.world;
+        let state = &mut self.state;
         let is_first_job =
-            done.sender.actor == Actors::PRODUCER && world.queue.jobs.all().len() == 1;
-        if is_first_job && !world.journal.checker().has_seen_work() {
+            done.sender.actor == Actors::PRODUCER && state.queue.jobs.all().len() == 1;
+        if is_first_job && !state.journal.checker().has_seen_work() {
             self.driver
                 .lab()
                 .observer
                 .rules
                 .refuse_false(&results, "as soon as there is a job")?;
         }
-        Ok(world.queue.rules.absorb(results))
+        Ok(state.queue.rules.absorb(results))
     }
 
     async fn observe_commit(
@@ -301,7 +301,7 @@ impl Scheduler {
         outcome: &ReplyOutcome,
     ) -> Result<Vec<EventKind>> {
         let sender = &done.sender;
-        let asked = self.world.actors[sender.actor].params.job.iter();
+        let asked = self.state.actors[sender.actor].params.job.iter();
         let mut also: Vec<QueueId> = outcome.jobs().chain(asked).map(QueueId::of).collect();
         also.extend(sender.held.iter().map(|held| held.id.clone()));
 
@@ -322,8 +322,8 @@ impl Scheduler {
         outcome: &ReplyOutcome,
         changes: &mut Vec<EventKind>,
     ) {
-        let world = &mut self.world;
-        let actor = &mut world.actors[done.sender.actor];
+        let state = &mut self.state;
+        let actor = &mut state.actors[done.sender.actor];
         let claim = Claim {
             worker: &actor.name,
             operation: &outcome.operation,
@@ -332,9 +332,9 @@ impl Scheduler {
             in_transaction: done.in_transaction,
         };
 
-        world
+        state
             .queue
-            .begin_epochs(&mut world.journal, &claim, &mut done.sender.held, changes);
+            .begin_epochs(&mut state.journal, &claim, &mut done.sender.held, changes);
         if !done.is_abandoned {
             actor.held.clone_from(&done.sender.held);
         }
@@ -343,7 +343,7 @@ impl Scheduler {
     /// Call when an `enqueue` has ended. If the observer has seen no new job, this decides whether the job
     /// was turned away or lost.
     async fn conclude_enqueue(&mut self, sender: &Sender, outcome: &ReplyOutcome) -> Result<()> {
-        let jobs = &mut self.world.queue.jobs;
+        let jobs = &mut self.state.queue.jobs;
         let Some((order, number)) = sender
             .order
             .as_ref()
@@ -363,14 +363,14 @@ impl Scheduler {
         let taken = outcome.jobs().next().or(was_accepted.then_some(&asked));
         let Some(id) = taken.filter(|id| jobs.get(&QueueId::of(id)).is_none()) else {
             jobs.release(number);
-            self.world.emit(EventKind::NothingEnqueued {
+            self.state.emit(EventKind::NothingEnqueued {
                 key: order.jobs.key.clone(),
             });
             return Ok(());
         };
 
         let enqueued = jobs.register(id, Some(order));
-        self.world.emit(enqueued);
+        self.state.emit(enqueued);
         self.audit().await
     }
 
@@ -392,12 +392,12 @@ impl Scheduler {
         let took_effect = done.committed && outcome.progress != Progress::Refused && matters;
         let is_lost = took_effect
             && (done.is_abandoned
-                || std::mem::take(&mut self.world.actors[actor].faults.drops_ack));
+                || std::mem::take(&mut self.state.actors[actor].faults.drops_ack));
         if is_lost {
             self.report_lost_reply(actor, op, own);
         }
 
-        let mut client = self.world.client();
+        let mut client = self.state.client();
         match own {
             Some(own) if done.is_abandoned && outcome.progress == Progress::Refused => {
                 client.conclude_write(actor, own, Ending::stopped_by(op, &done.reply));
@@ -411,14 +411,14 @@ impl Scheduler {
 
     fn report_lost_reply(&mut self, actor: ActorId, op: Op, own: Option<&HeldEpoch>) {
         if let Some(own) = own
-            && let Some(job) = self.world.queue.jobs.get_mut(&own.id)
+            && let Some(job) = self.state.queue.jobs.get_mut(&own.id)
         {
             job.unacknowledged = Some((own.lease.epoch, op));
         }
 
-        let worker = self.world.actors.name(actor);
+        let worker = self.state.actors.name(actor);
         let job_id = own.map(|own| own.lease.job_id.clone());
-        self.world.emit(EventKind::ReplyLost { worker, op, job_id });
+        self.state.emit(EventKind::ReplyLost { worker, op, job_id });
     }
 
     /// Rolls back if the sender has given up its transaction, and closes the connection if it `is_cut`.
@@ -428,31 +428,31 @@ impl Scheduler {
         outcome: &ReplyOutcome,
         is_cut: bool,
     ) -> Result<()> {
-        let world = &mut self.world;
+        let state = &mut self.state;
         let actor = done.sender.actor;
 
         // An error outside a transaction also gets a rollback, because PostgreSQL reports the error
         // before it frees the locks, and the round trip waits for that.
         let wants_transaction =
-            !is_cut && (actor == Actors::OPERATOR || world.actors[actor].in_transaction());
+            !is_cut && (actor == Actors::OPERATOR || state.actors[actor].in_transaction());
         if done.reply.is_err() || (done.in_transaction && !wants_transaction) {
-            world
+            state
                 .sessions
                 .roll_back(&mut self.driver, done.session)
                 .await?;
         }
 
         let held_rows = done.was_in_transaction && outcome.operation.has_touched_rows();
-        if held_rows && !world.sessions.in_transaction(done.session) {
-            world.client().wake_idle();
+        if held_rows && !state.sessions.in_transaction(done.session) {
+            state.client().wake_idle();
         }
 
         if is_cut {
             return self.close(done.session).await;
         }
-        world
+        state
             .sessions
-            .end_statement(&mut self.driver, done.session, world.journal.now)
+            .end_statement(&mut self.driver, done.session, state.journal.now)
             .await
     }
 }

@@ -3,7 +3,7 @@
 //! The earliest move goes first. Ties go by the order of `Move`'s variants, and among actors by the order
 //! of spawning. Nothing here depends on real time, which is why a run repeats.
 
-use super::world::World;
+use super::state::SimState;
 use crate::engine::client::{ActorId, HelperKind};
 use crate::model::Millis;
 use crate::postgres::lockstep::Timeout;
@@ -19,7 +19,7 @@ pub enum Move {
     Drain,
 }
 
-impl World {
+impl SimState {
     /// The next timeout that the server would apply. It fires even while every actor stands still.
     pub fn next_timeout(&self) -> Option<(Millis, Move)> {
         let timeouts = self.sessions.timeouts();

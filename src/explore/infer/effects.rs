@@ -3,12 +3,12 @@
 //! Each becomes a query of the `effects` section, which returns a row for each time that it has happened.
 //! Tables that the queue keeps for itself, and logs, are left out. The user is told which, and why.
 
-use super::history::{Watched, added};
+use super::evidence::{agreed, is_named_like, unclear};
+use super::history::{WatchedRun, added};
 use super::job_view::JobView;
 use super::key::literal;
 use super::lives::Lives;
 use super::table_effects::{Change, Changed, Part, sum};
-use super::evidence::{agreed, is_named_like, unclear};
 use crate::engine::proxied::{EntryKind, Operation};
 use crate::model::{JobState, Route};
 use crate::postgres::TableId;
@@ -39,7 +39,7 @@ pub struct Effects {
 }
 
 impl Effects {
-    pub fn find(view: &JobView, idle: &Watched, healthy: &[Watched]) -> Result<Self> {
+    pub fn find(view: &JobView, idle: &WatchedRun, healthy: &[WatchedRun]) -> Result<Self> {
         let mut effects = Self {
             parts: Vec::new(),
             calls: Vec::new(),
@@ -119,7 +119,7 @@ impl Effects {
     }
 
     /// Drops the calls that a worker makes once for a whole batch. `single_delivery` still judges those.
-    pub fn keep_calls_of_each_job(&mut self, two_jobs: &Watched) {
+    pub fn keep_calls_of_each_job(&mut self, two_jobs: &WatchedRun) {
         let has_other_effect = !self.parts.is_empty();
         self.calls
             .retain(|(route, times)| two_jobs.calls_to(*route) >= times * 2 || !has_other_effect);
@@ -127,7 +127,7 @@ impl Effects {
 
     /// The job's work: its first statement or call that produces an effect. One that comes before the claim
     /// has committed, or that writes only to a likely log, is chosen only if there is no other.
-    pub fn first_operation(&self, view: &JobView, run: &Watched) -> Result<Operation> {
+    pub fn first_operation(&self, view: &JobView, run: &WatchedRun) -> Result<Operation> {
         let claim = view.versions(run).get(1).map_or(0, |version| version.entry);
         let writes = |oids: &[_]| {
             Vec::from_iter(
@@ -163,7 +163,7 @@ impl Effects {
         &mut self,
         view: &JobView,
         lives: &Lives,
-        failing: &Watched,
+        failing: &WatchedRun,
     ) -> Result<()> {
         // A worker may swallow the error and finish the job. What it wrote then is no log.
         let has_failed =

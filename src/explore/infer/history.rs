@@ -1,6 +1,6 @@
 //! The record of one watched run: every statement, call and commit, in order.
 //!
-//! `runs.rs` produces a `Watched`, and the rest of inference only reads it. An entry with no actor comes
+//! `runs.rs` produces a `WatchedRun`, and the rest of inference only reads it. An entry with no actor comes
 //! from the submission of a job, and the others come from workers. Rows are held as JSON, so the helpers at
 //! the end of the file read ids and times from JSON values.
 
@@ -14,14 +14,14 @@ use crate::model::{Millis, Route};
 use crate::postgres::{Contents, Row, RowChange, TableId, Tables};
 
 /// A run, or the part of a run that belongs to one job. That part begins with the job's submission.
-pub struct Watched {
+pub struct WatchedRun {
     /// The date at which the run's clock stood at zero.
     pub origin: Timestamp,
     pub start: Rc<Contents>,
     pub entries: Vec<Entry>,
 }
 
-impl Watched {
+impl WatchedRun {
     pub fn end(&self) -> &Rc<Contents> {
         self.entries
             .iter()

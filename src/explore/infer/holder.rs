@@ -3,8 +3,8 @@
 //! The owner is the same when one worker claims two jobs, and differs for another worker.
 //! The token differs between two claims of one job: it is a number that rises, or a fresh random value.
 
-use super::history::{as_moment, as_text};
 use super::evidence::is_named_like;
+use super::history::{as_moment, as_text};
 use super::job_view::{Field, JobView, Version};
 use super::lives::{Lives, in_state, is_state_number};
 use crate::model::JobState;

@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use serde_json::Value as Json;
 
-use super::history::{Watched, as_text};
-use super::key::{Filter, Key};
 use super::evidence::unclear;
+use super::history::{WatchedRun, as_text};
+use super::key::{Filter, Key};
 use crate::engine::proxied::{Entry, Operation};
 use crate::model::value::Timestamp;
 use crate::model::{ActorName, Millis};
@@ -87,8 +87,8 @@ impl JobView {
     pub fn new(
         tables: Rc<Tables>,
         table: TableId,
-        idle: &Watched,
-        healthy: &[Watched],
+        idle: &WatchedRun,
+        healthy: &[WatchedRun],
     ) -> Result<Self> {
         let own = &tables[table];
         let key_column = own
@@ -155,8 +155,8 @@ impl JobView {
     /// the user's jobs.
     pub fn include<const N: usize>(
         &mut self,
-        healthy: &[Watched],
-        disturbed: [&Watched; N],
+        healthy: &[WatchedRun],
+        disturbed: [&WatchedRun; N],
     ) -> Result<()> {
         let tables = self.tables.clone();
         for run in disturbed {
@@ -196,7 +196,7 @@ impl JobView {
         Ok(())
     }
 
-    fn row_id(&self, run: &Watched) -> Option<String> {
+    fn row_id(&self, run: &WatchedRun) -> Option<String> {
         as_text(
             self.tables[self.table]
                 .id_column()?
@@ -206,9 +206,14 @@ impl JobView {
 
     /// If `side` is a side table, its column that refers to the job. A side table has at most one row for a
     /// job, and none once the job has succeeded.
-    fn side_column(&self, side: TableId, healthy: &[Watched], runs: &[&Watched]) -> Option<Column> {
+    fn side_column(
+        &self,
+        side: TableId,
+        healthy: &[WatchedRun],
+        runs: &[&WatchedRun],
+    ) -> Option<Column> {
         let is_link = |column: &&Column| {
-            let rows = |run: &Watched, contents: &Contents| {
+            let rows = |run: &WatchedRun, contents: &Contents| {
                 let id = self.row_id(run);
                 contents[side]
                     .iter()
@@ -283,7 +288,7 @@ impl JobView {
         table == self.table || self.sides.iter().any(|(side, _)| *side == table)
     }
 
-    pub fn job_of(&self, run: &Watched) -> FollowedJob {
+    pub fn job_of(&self, run: &WatchedRun) -> FollowedJob {
         FollowedJob {
             id: run
                 .submitted(self.table)
@@ -320,7 +325,7 @@ impl JobView {
 
     /// The versions of the job that `run` begins by submitting. If the job has several rows, the
     /// newest counts.
-    pub fn versions(&self, run: &Watched) -> Vec<Version> {
+    pub fn versions(&self, run: &WatchedRun) -> Vec<Version> {
         let (job, own) = (self.job_of(run), &self.tables[self.table]);
         let mut rows_by_age: Vec<String> = Vec::new();
         let mut versions: Vec<Version> = Vec::new();
@@ -380,7 +385,7 @@ impl JobView {
     }
 
     /// Whether a commit is a step in this job's life, and not one that an idle worker makes too.
-    pub fn is_step_of(&self, entry: &Entry, job: &FollowedJob, idle: &Watched) -> bool {
+    pub fn is_step_of(&self, entry: &Entry, job: &FollowedJob, idle: &WatchedRun) -> bool {
         let is_for_jobs_only = |table| !self.has_table(table) && !idle.workers_write(table);
         self.changes_job(entry, job)
             || entry
@@ -391,7 +396,12 @@ impl JobView {
 
     /// How many commits that pass `is_step_of` a healthy worker makes before its `work`. One that ends the
     /// job is not counted.
-    pub fn steps_before_work(&self, healthy: &Watched, idle: &Watched, work: &Operation) -> usize {
+    pub fn steps_before_work(
+        &self,
+        healthy: &WatchedRun,
+        idle: &WatchedRun,
+        work: &Operation,
+    ) -> usize {
         let last_version = self.versions(healthy).last().map(|version| version.entry);
         let end = healthy
             .places_of(work)

@@ -5,10 +5,10 @@
 
 use std::cmp::Reverse;
 
-use super::history::{Watched, added};
+use super::evidence::unclear;
+use super::history::{WatchedRun, added};
 use super::job_view::JobView;
 use super::key::Key;
-use super::evidence::unclear;
 use crate::engine::proxied::{Operation, RecordedStatement};
 use crate::format::design::lex;
 use crate::postgres::{Table, TableId, Tables};
@@ -21,7 +21,7 @@ struct Candidate {
     is_deleted: bool,
 }
 
-pub fn find(tables: &Tables, idle: &Watched, healthy: &[Watched]) -> Result<TableId> {
+pub fn find(tables: &Tables, idle: &WatchedRun, healthy: &[WatchedRun]) -> Result<TableId> {
     let in_every_run = |table: &TableId| {
         healthy
             .iter()
@@ -110,8 +110,8 @@ pub fn find(tables: &Tables, idle: &Watched, healthy: &[Watched]) -> Result<Tabl
 /// lease of the second queue would not be measured, and so would not be tested.
 pub fn check_does_work(
     view: &JobView,
-    idle: &Watched,
-    run: &Watched,
+    idle: &WatchedRun,
+    run: &WatchedRun,
     work: &Operation,
 ) -> Result<()> {
     let tables = &*view.tables;
@@ -137,7 +137,7 @@ pub fn check_does_work(
     }
 }
 
-fn candidate(tables: &Tables, run: &Watched, table: TableId) -> Option<Candidate> {
+fn candidate(tables: &Tables, run: &WatchedRun, table: TableId) -> Option<Candidate> {
     let identity = |row| tables[table].identity(row);
     let submitted: Vec<_> = run.submitted(table).into_iter().map(identity).collect();
     let mut candidate = Candidate {
@@ -166,7 +166,7 @@ fn candidate(tables: &Tables, run: &Watched, table: TableId) -> Option<Candidate
 }
 
 /// Whether a commit adds a row that is gone again by the end of the run.
-fn adds_passing_row(tables: &Tables, run: &Watched, commit: usize) -> bool {
+fn adds_passing_row(tables: &Tables, run: &WatchedRun, commit: usize) -> bool {
     tables.ids().any(|table| {
         let identity = |row| tables[table].identity(row);
         added(run.entries[commit].changes(), table).any(|row| {

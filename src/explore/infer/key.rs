@@ -7,7 +7,7 @@
 use postgres_protocol::escape::escape_literal;
 use serde_json::Value as Json;
 
-use super::history::{Watched, as_text};
+use super::history::{WatchedRun, as_text};
 use crate::postgres::{Column, ColumnKind, Row, Table, TableId, Tables};
 
 /// Where a row holds an id: in a column, at a path inside JSON, or after some words inside a text.
@@ -53,7 +53,7 @@ impl Key {
     /// Where each submission's row in `from` holds the id of its row in `to`.
     pub fn reference(
         tables: &Tables,
-        runs: &[Watched],
+        runs: &[WatchedRun],
         from: TableId,
         to: TableId,
     ) -> Option<Self> {

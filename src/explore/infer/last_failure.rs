@@ -4,7 +4,7 @@
 //! deletes failed jobs, the design must say where they are recorded, or else leave out the job that always
 //! fails. Otherwise a deliberate policy would be reported as a lost job.
 
-use super::history::{Watched, added};
+use super::history::{WatchedRun, added};
 use super::job_view::JobView;
 use super::key::{Filter, Key};
 use super::lives::Lives;
@@ -31,7 +31,12 @@ pub enum LastFailure {
 }
 
 impl LastFailure {
-    pub fn find(view: &JobView, lives: &Lives, healthy: &[Watched], failing: &Watched) -> Self {
+    pub fn find(
+        view: &JobView,
+        lives: &Lives,
+        healthy: &[WatchedRun],
+        failing: &WatchedRun,
+    ) -> Self {
         let is_marked = lives.certain(JobState::Failed).next().is_some();
         let deletion = lives
             .failing

@@ -8,9 +8,9 @@
 
 use serde_json::Value as Json;
 
-use super::history::{Watched, as_moment, as_text, epoch_unit};
-use super::holder::Holder;
 use super::evidence::is_named_like;
+use super::history::{WatchedRun, as_moment, as_text, epoch_unit};
+use super::holder::Holder;
 use super::job_view::{JobView, Version};
 use super::jobs_table::names;
 use super::key::literal;
@@ -62,7 +62,7 @@ impl Lease {
         view: &JobView,
         holder: &Holder,
         lives: &Lives,
-        run: &Watched,
+        run: &WatchedRun,
         killed_at: usize,
         work: &Operation,
     ) -> Self {
@@ -87,7 +87,7 @@ impl LeaseEnd {
         view: &JobView,
         holder: &Holder,
         lives: &Lives,
-        run: &Watched,
+        run: &WatchedRun,
         killed_at: usize,
         work: &Operation,
     ) -> Self {

@@ -8,8 +8,8 @@
 
 use serde_json::Value as Json;
 
-use super::history::Watched;
 use super::evidence::is_named_like;
+use super::history::WatchedRun;
 use super::job_view::{Field, JobView, Version};
 use super::key::is_word;
 use crate::engine::proxied::Operation;
@@ -35,9 +35,9 @@ impl Lives {
     pub fn new(
         view: &JobView,
         work: &Operation,
-        healthy: &[Watched],
-        takeover: &Watched,
-        failing: &Watched,
+        healthy: &[WatchedRun],
+        takeover: &WatchedRun,
+        failing: &WatchedRun,
         has_given_up: bool,
     ) -> Self {
         let healthy: Vec<_> = healthy
@@ -106,7 +106,7 @@ pub fn in_state(life: &[Sample], state: JobState) -> impl DoubleEndedIterator<It
         .map(|sample| &sample.version)
 }
 
-fn samples(view: &JobView, run: &Watched, work: &Operation) -> Vec<Sample> {
+fn samples(view: &JobView, run: &WatchedRun, work: &Operation) -> Vec<Sample> {
     let sample = |version| Sample {
         version,
         state: None,

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::history::{Watched, as_moment};
+use super::evidence::unclear;
+use super::history::{WatchedRun, as_moment};
 use super::job_view::JobView;
 use super::lives::looks_alike;
-use super::evidence::unclear;
 use crate::engine::proxied::{Entry, HealthyRun, Operation, RealRun, SettleUntil};
 use crate::engine::script::{Limit, Playable};
 use crate::explore::MAX_FAILURES;
@@ -66,7 +66,7 @@ pub struct Runs {
 /// One run that is under way.
 struct Live {
     run: RealRun,
-    watched: Watched,
+    watched: WatchedRun,
     deadline: Instant,
 }
 
@@ -112,7 +112,7 @@ impl Runs {
         let mut run = RealRun::start(lab, self.scenario.clone(), self.shared.clone()).await?;
         run.record(self.tables.clone()).await?;
 
-        let watched = Watched {
+        let watched = WatchedRun {
             origin: run.origin(),
             start: run.recording().contents.clone(),
             entries: Vec::new(),
@@ -128,7 +128,7 @@ impl Runs {
         Ok(live)
     }
 
-    async fn end(&mut self, live: Live) -> Result<Watched> {
+    async fn end(&mut self, live: Live) -> Result<WatchedRun> {
         tracing::info!(
             entries = live.watched.entries.len(),
             "watched a run of {}",
@@ -141,7 +141,7 @@ impl Runs {
     }
 
     /// A worker with no job.
-    pub async fn idle(&mut self) -> Result<Watched> {
+    pub async fn idle(&mut self) -> Result<WatchedRun> {
         let mut live = self.begin([spawn(0)]).await?;
         live.until(STILL_TIME, |_| false).await?;
         live.play(Command::Jump(NEXT_HOUR - START_TIME - live.run.now()))
@@ -151,7 +151,7 @@ impl Runs {
     }
 
     /// One worker does a job, and then another. The second is left out if the queue turns it away.
-    pub async fn healthy(&mut self) -> Result<Vec<Watched>> {
+    pub async fn healthy(&mut self) -> Result<Vec<WatchedRun>> {
         let tables = self.tables.clone();
         let mut live = self.begin([enqueue(1), spawn(0)]).await?;
         if !live.watched.has_submission() {
@@ -175,7 +175,7 @@ impl Runs {
     }
 
     /// A worker finds two jobs waiting, which it may take as one batch.
-    pub async fn two_at_once(&mut self, view: &JobView) -> Result<Watched> {
+    pub async fn two_at_once(&mut self, view: &JobView) -> Result<WatchedRun> {
         let mut live = self.begin([enqueue(1), enqueue(1), spawn(0)]).await?;
         live.until_still(|entry| view.is_changed_by(entry)).await?;
         self.end(live).await
@@ -186,10 +186,10 @@ impl Runs {
     pub async fn takeover(
         &mut self,
         view: &JobView,
-        idle: &Watched,
-        healthy: &Watched,
+        idle: &WatchedRun,
+        healthy: &WatchedRun,
         work: &Operation,
-    ) -> Result<(Watched, usize)> {
+    ) -> Result<(WatchedRun, usize)> {
         // A worker that keeps a heartbeat must have sent one before it dies, so it starts before its job is
         // submitted. Otherwise the job can come first, which reuses the saved submission.
         let has_heartbeat = self.tables.ids().any(|table| idle.workers_write(table));
@@ -225,7 +225,11 @@ impl Runs {
     }
 
     /// Each attempt of a job fails at its `work`. Also says whether the queue gave up on the job.
-    pub async fn failing(&mut self, view: &JobView, work: &Operation) -> Result<(Watched, bool)> {
+    pub async fn failing(
+        &mut self,
+        view: &JobView,
+        work: &Operation,
+    ) -> Result<(WatchedRun, bool)> {
         let mut live = self.begin([enqueue(1)]).await?;
         live.run.recording().failing = Some(work.clone());
         // The worker gets another name than in the healthy run, which reveals a column that holds the name.
@@ -243,8 +247,8 @@ impl Runs {
 
 impl Live {
     /// Returns what has been watched so far, and starts a new record.
-    fn start_afresh(&mut self) -> Watched {
-        let next = Watched {
+    fn start_afresh(&mut self) -> WatchedRun {
+        let next = WatchedRun {
             origin: self.watched.origin,
             start: self.watched.end().clone(),
             entries: Vec::new(),
@@ -413,7 +417,7 @@ impl Live {
     }
 }
 
-fn is_in_new_state(view: &JobView, run: &Watched) -> bool {
+fn is_in_new_state(view: &JobView, run: &WatchedRun) -> bool {
     let versions = view.versions(run);
     versions
         .split_last()

@@ -6,12 +6,12 @@
 
 use serde_json::Value as Json;
 
+use super::evidence::unclear;
 use super::history::as_moment;
 use super::holder::Holder;
 use super::job_view::{Field, JobView, Version};
 use super::key::{is_word, value_sql};
 use super::lives::{Lives, Sample, is_state_number};
-use super::evidence::unclear;
 use crate::model::JobState::{self, *};
 use crate::postgres::ColumnKind;
 use crate::util::error::Result;

@@ -8,10 +8,10 @@
 
 use serde_json::Value as Json;
 
-use super::history::{Watched, added, epoch_unit};
+use super::evidence::{agreed, is_named_like, unclear};
+use super::history::{WatchedRun, added, epoch_unit};
 use super::job_view::JobView;
 use super::key::{Filter, Key, value_sql};
-use super::evidence::{agreed, is_named_like, unclear};
 use crate::postgres::{Column, ColumnKind, Row, Table, TableId};
 use crate::util::error::Result;
 use crate::util::text;
@@ -39,7 +39,7 @@ pub enum Change {
 /// What the healthy jobs did to one table.
 pub struct Changed<'a> {
     pub view: &'a JobView,
-    pub healthy: &'a [Watched],
+    pub healthy: &'a [WatchedRun],
     pub id: TableId,
     pub table: &'a Table,
 }
@@ -100,7 +100,7 @@ impl Changed<'_> {
 
     fn added_rows(&self) -> Result<Option<Part>> {
         let name = &self.table.sql;
-        let new_rows = |run: &Watched| {
+        let new_rows = |run: &WatchedRun| {
             Vec::from_iter(added(&run.net_changes(&self.view.tables), self.id).cloned())
         };
         let rows: Vec<_> = self.healthy.iter().map(new_rows).collect();
@@ -172,7 +172,7 @@ impl Changed<'_> {
 
     /// The one row that each job changed, as it was and as it became.
     fn updates(&self) -> Option<Vec<(Row, Row)>> {
-        let update = |run: &Watched| {
+        let update = |run: &WatchedRun| {
             let changes = run
                 .net_changes(&self.view.tables)
                 .into_iter()
@@ -193,17 +193,16 @@ impl Changed<'_> {
                 .iter()
                 .all(|(old, new)| column.of(old).is_null() && !column.of(new).is_null())
         };
-        let (condition, holds): (_, Box<dyn Fn(&Row) -> bool>) =
-            match Filter::separating(self.table, &new, &old) {
-                Some(filter) => (filter.sql(), Box::new(move |row| filter.holds(row))),
-                None => {
-                    let column = self.table.columns.iter().find(is_filled)?;
-                    (
-                        format!("{} IS NOT NULL", column.sql),
-                        Box::new(|row| !column.of(row).is_null()),
-                    )
-                }
-            };
+        let filter = Filter::separating(self.table, &new, &old);
+        let filled = self.table.columns.iter().find(is_filled);
+        let condition = match &filter {
+            Some(filter) => filter.sql(),
+            None => format!("{} IS NOT NULL", filled?.sql),
+        };
+        let holds = |row: &Row| match &filter {
+            Some(filter) => filter.holds(row),
+            None => filled.is_some_and(|column| !column.of(row).is_null()),
+        };
 
         let seeded = self.healthy[0].start[self.id]
             .iter()
@@ -238,7 +237,7 @@ impl Changed<'_> {
     fn moved_number(&self, column: &Column) -> Result<Option<Part>> {
         let (table, name) = (&self.table.sql, &column.sql);
         let total = |rows: &[Row]| sum(column, rows);
-        let step = |run: &Watched| {
+        let step = |run: &WatchedRun| {
             tidy(total(&run.end()[self.id]) - total(&run.after_submission()[self.id]))
         };
         let updates = self.updates().unwrap_or_default();

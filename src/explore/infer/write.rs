@@ -355,7 +355,11 @@ impl Reading {
                 job.sql(""),
                 self.view.tables[*table].sql
             );
-            rule.extend(filter.iter().map(|filter| format!(" WHERE {}", filter.sql())));
+            rule.extend(
+                filter
+                    .iter()
+                    .map(|filter| format!(" WHERE {}", filter.sql())),
+            );
         }
         Some(rule)
     }

@@ -183,7 +183,7 @@ async fn measure_takeover(lab: Lab, plan: &Plan, opening: &[Command]) -> Result<
 }
 
 /// Plays a schedule. If it has a stall, the simplest reversal of that stall is played straight away, and
-/// its breaks are reported first. See `Priority::take_plainest_race`.
+/// its breaks are reported first. See `Priority::mark_played_if_simplest_race`.
 async fn play(
     lab: Lab,
     plan: &Plan,
@@ -197,8 +197,12 @@ async fn play(
 
     let is_first_run = !is_reversal(schedule) && !is_deeper(plan, schedule);
     let mut children = expansion.children.iter_mut().filter(|_| is_first_run);
-    let race =
-        children.find_map(|child| child.priority.take_plainest_race().then(|| child.clone()));
+    let race = children.find_map(|child| {
+        child
+            .priority
+            .mark_played_if_simplest_race()
+            .then(|| child.clone())
+    });
     if let Some(race) = race {
         let attempt;
         (lab, attempt) = runner::play_with_retries(lab, plan, &race, deadline).await?;
@@ -211,7 +215,7 @@ async fn play(
         expansion.tally.add(more.tally);
         expansion.tally.races.seen += 1;
     }
-    Ok((lab, Outcome::Expansion(expansion)))
+    Ok((lab, Outcome::Expansion(expansion.into())))
 }
 
 fn is_deeper(plan: &Plan, schedule: &Schedule) -> bool {

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::places::{Place, Site};
-use super::priority::{Novelty, Priority, Promise};
+use super::priority::{FlawLikelihood, Novelty, Priority};
 use super::schedule::{Purpose, Run, Schedule, Used};
 use crate::explore::backend::Rank;
 use crate::explore::bound::Bound;
@@ -41,14 +41,14 @@ pub fn priority(kind: Kind, what: Digest, run: &Run, place: Place, used: Used) -
     let (before, op) = (sent.before, sent.transaction.op);
     let is_near_job = op.is_some() || sent.is_call();
     let promise = match (kind, place.site) {
-        (Kind::Stall, Site::After) if op == Some(Op::Claim) => Promise::StallInWork,
-        _ if !sent.is_by_worker() => Promise::NearJob,
+        (Kind::Stall, Site::After) if op == Some(Op::Claim) => FlawLikelihood::StallInWork,
+        _ if !sent.is_by_worker() => FlawLikelihood::NearJob,
         _ if !is_near_job && !sent.transaction.has_written && before.jobs_held == 0 => {
-            Promise::Idle
+            FlawLikelihood::Idle
         }
-        (Kind::Arrival | Kind::SlowStatement, _) => Promise::Arrival,
-        _ if is_near_job => Promise::NearJob,
-        _ => Promise::NearWrite,
+        (Kind::Arrival | Kind::SlowStatement, _) => FlawLikelihood::Arrival,
+        _ if is_near_job => FlawLikelihood::NearJob,
+        _ => FlawLikelihood::NearWrite,
     };
 
     let is_takeover = before.has_expired_lease && before.jobs_held == 0 && op.is_some();
@@ -122,7 +122,7 @@ impl Queued {
         // promising ones within the depth. So a few of them go ahead of those.
         let is_among_best = deviations == bound.depth + 1
             && priority.novelty <= Novelty::TwoHolders
-            && priority.promise <= Promise::NearJob;
+            && priority.promise <= FlawLikelihood::NearJob;
         if is_among_best
             && self.deeper_played < bound.deeper_schedules
             && let Some(count @ ..EARLY_PER_NOVELTY) = self.early.get_mut(priority.novelty as usize)

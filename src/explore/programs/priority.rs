@@ -1,6 +1,6 @@
 //! The ratings by which `order.rs` sorts schedules.
 //!
-//! `Promise` says how likely a schedule is to show a flaw, and orders those with the same number of
+//! `FlawLikelihood` says how likely a schedule is to show a flaw, and orders those with the same number of
 //! deviations. `Novelty` says what it tries for the first time, and chooses among those beyond the bound's
 //! depth. Both are heuristics. A poor rating delays a schedule within the depth, but never drops it.
 
@@ -8,11 +8,11 @@ use crate::util::digest::Digest;
 
 /// How likely a schedule is to show a flaw, going by where it deviates. The likeliest come first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
+pub enum FlawLikelihood {
     /// The lease race itself: a worker stalls in its work, and another takes the job over.
     #[default]
     StallInWork,
-    /// "A reads, B writes, A goes on". See [`Priority::take_plainest_race`].
+    /// "A reads, B writes, A goes on". See [`Priority::mark_played_if_simplest_race`].
     PlainestRace,
     /// A deviation in or around a transaction that changes a job, or in a producer or a task.
     NearJob,
@@ -46,7 +46,7 @@ pub enum Novelty {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Priority {
-    pub promise: Promise,
+    pub promise: FlawLikelihood,
     pub novelty: Novelty,
     /// A digest of the schedule's last deviation and of the statement at which it happens.
     pub deviation: Digest,
@@ -65,13 +65,13 @@ impl Priority {
     /// back, behind first tries that are somewhat less promising.
     pub fn turn(self) -> u32 {
         let first_try = match self.promise {
-            Promise::StallInWork | Promise::PlainestRace => return 0,
-            Promise::NearJob => 1,
-            Promise::NearWrite => 2,
-            Promise::Arrival => 4,
-            Promise::OtherRaceNearJob => 9,
-            Promise::Idle => 10,
-            Promise::OtherRace => 11,
+            FlawLikelihood::StallInWork | FlawLikelihood::PlainestRace => return 0,
+            FlawLikelihood::NearJob => 1,
+            FlawLikelihood::NearWrite => 2,
+            FlawLikelihood::Arrival => 4,
+            FlawLikelihood::OtherRaceNearJob => 9,
+            FlawLikelihood::Idle => 10,
+            FlawLikelihood::OtherRace => 11,
         };
         first_try + 4 * u32::from(self.is_second_try)
     }
@@ -82,8 +82,8 @@ impl Priority {
     /// That reversal is "A reads, B writes, A goes on". The full stall had to be played first, to learn
     /// where B writes. But a long stall can hide the race, or make a longer story of it, so the reversal's
     /// breaks are reported ahead of the stall's.
-    pub fn take_plainest_race(&mut self) -> bool {
-        self.is_played = self.promise == Promise::PlainestRace;
+    pub fn mark_played_if_simplest_race(&mut self) -> bool {
+        self.is_played = self.promise == FlawLikelihood::PlainestRace;
         self.is_played
     }
 
@@ -91,9 +91,13 @@ impl Priority {
     pub fn of_reversal(self, is_plainest: bool) -> Self {
         Self {
             promise: match self.promise {
-                Promise::NearJob | Promise::NearWrite if is_plainest => Promise::PlainestRace,
-                Promise::Idle | Promise::NearWrite | Promise::Arrival => Promise::OtherRace,
-                _ => Promise::OtherRaceNearJob,
+                FlawLikelihood::NearJob | FlawLikelihood::NearWrite if is_plainest => {
+                    FlawLikelihood::PlainestRace
+                }
+                FlawLikelihood::Idle | FlawLikelihood::NearWrite | FlawLikelihood::Arrival => {
+                    FlawLikelihood::OtherRace
+                }
+                _ => FlawLikelihood::OtherRaceNearJob,
             },
             novelty: self.novelty.max(Novelty::Reversal),
             is_reversal: true,

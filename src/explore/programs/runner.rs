@@ -56,7 +56,7 @@ pub enum Start {
 
 /// What a run keeps beside its events.
 #[derive(Clone, Copy)]
-enum Keeps<'a> {
+enum RecordLevel<'a> {
     Nothing,
     Log,
     /// The log, the details of each statement, and the call stacks at the statements given by sender and
@@ -74,14 +74,30 @@ pub async fn play_with_retries(
 ) -> Result<(Lab, Attempt)> {
     for _ in 1..MAX_TRIES {
         let attempt;
-        (lab, attempt) = play(lab, plan, schedule, Start::Copied, Keeps::Log, deadline).await?;
+        (lab, attempt) = play(
+            lab,
+            plan,
+            schedule,
+            Start::Copied,
+            RecordLevel::Log,
+            deadline,
+        )
+        .await?;
         match attempt {
             Attempt::Unrepeated(step, _)
                 if last_attempt::after_counting(schedule, step).is_none() => {}
             _ => return Ok((lab, attempt)),
         }
     }
-    play(lab, plan, schedule, Start::Fresh, Keeps::Log, deadline).await
+    play(
+        lab,
+        plan,
+        schedule,
+        Start::Fresh,
+        RecordLevel::Log,
+        deadline,
+    )
+    .await
 }
 
 /// The events of a script, if it plays as written. No footprints are measured, so the server gets
@@ -92,7 +108,7 @@ pub async fn play_script(
     script: &[Command],
     start: Start,
 ) -> Result<(Lab, Option<Vec<Event>>)> {
-    let (lab, played) = play_lines(lab, plan, script, start, Keeps::Nothing).await?;
+    let (lab, played) = play_lines(lab, plan, script, start, RecordLevel::Nothing).await?;
     Ok((lab, played.map(|played| played.events)))
 }
 
@@ -103,7 +119,14 @@ pub async fn play_in_detail(
     script: &[Command],
     stacks: &[(ActorName, String)],
 ) -> Result<(Lab, Option<Box<Played>>)> {
-    play_lines(lab, plan, script, Start::Copied, Keeps::Details(stacks)).await
+    play_lines(
+        lab,
+        plan,
+        script,
+        Start::Copied,
+        RecordLevel::Details(stacks),
+    )
+    .await
 }
 
 async fn play_lines(
@@ -111,7 +134,7 @@ async fn play_lines(
     plan: &Plan,
     script: &[Command],
     start: Start,
-    keeps: Keeps<'_>,
+    keeps: RecordLevel<'_>,
 ) -> Result<(Lab, Option<Box<Played>>)> {
     let schedule = Schedule {
         steps: lines(script.iter().cloned()),
@@ -130,7 +153,7 @@ async fn play(
     plan: &Plan,
     schedule: &Schedule,
     start: Start,
-    keeps: Keeps<'_>,
+    keeps: RecordLevel<'_>,
     deadline: Option<Instant>,
 ) -> Result<(Lab, Attempt)> {
     let healthy = plan.healthy.get().expect("the baseline comes first");
@@ -140,10 +163,10 @@ async fn play(
         lab.checkpoint().await?;
     }
     let mut run = RealRun::start(lab, Arc::new(plan.scenario.clone()), healthy.clone()).await?;
-    if !matches!(keeps, Keeps::Nothing) {
+    if !matches!(keeps, RecordLevel::Nothing) {
         run.keep_log();
     }
-    if let Keeps::Details(stacks) = keeps {
+    if let RecordLevel::Details(stacks) = keeps {
         *run.details() = Some(Details {
             wanted_stacks: stacks.into(),
             ..Details::default()

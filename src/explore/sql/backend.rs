@@ -54,7 +54,7 @@ pub fn explore(
 
     let began = Instant::now();
     let mut report = Report::default();
-    let mut restoring = match design::reads_transaction_ids(design) {
+    let mut restoring = match design::reads_server_state(design) {
         true => Restoring::Replay,
         false => Restoring::Snapshot,
     };
@@ -212,12 +212,12 @@ impl Backend for Arc<Plan> {
         let is_too_large = match level {
             MIN_WEIGHT.. => expected > MAX_STATES,
             _ => {
-                self.bound.is_awaited
+                self.bound.is_for_challenge
                     && level + 1 == MIN_WEIGHT
                     && self.memo.asked() * expected / expanded > MAX_AWAITED_CALLS
             }
         };
-        self.bound.is_fitted_to_size && self.options.prunes && is_too_large
+        self.bound.has_weight_limit && self.options.prunes && is_too_large
     }
 
     fn describe(&self, report: &mut Report) {
@@ -251,5 +251,5 @@ async fn identify(mut runner: Runner, found: RawExpansion) -> Result<(Runner, Ou
         breaks,
         tally: found.tally,
     };
-    Ok((runner, Outcome::Expansion(expansion)))
+    Ok((runner, Outcome::Expansion(expansion.into())))
 }

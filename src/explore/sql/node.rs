@@ -36,7 +36,7 @@ pub struct Node {
     pub has_waited: bool,
     /// The last choice was a silent kill, so only another, a restart or the drain may follow. See
     /// `kills_last` in `reduction.rs`.
-    pub is_ending: bool,
+    pub follows_silent_kill: bool,
     /// The state was reached before with another budget, so its drain need not be run again.
     pub is_revisit: bool,
 }
@@ -70,7 +70,9 @@ impl RemainingBudget {
             true => (self.used, self.weight + 1),
             false => (self.used, self.weight),
         };
-        weight <= other.weight && self.interruptions <= other.interruptions && used.leaves_as_much_as(&other.used)
+        weight <= other.weight
+            && self.interruptions <= other.interruptions
+            && used.leaves_as_much_as(&other.used)
     }
 }
 
@@ -82,9 +84,13 @@ impl Node {
     /// What this node has left of the bound. If the search may end at some weight, then the weight is part
     /// of that, and so even an interruption that no counter limits has a cost.
     pub fn remaining_budget(&self, bound: &Bound) -> RemainingBudget {
-        let is_weight_limited = bound.is_fitted_to_size;
+        let is_weight_limited = bound.has_weight_limit;
         // Past this many, no wide schedule is within the bound, so more make no difference.
-        let most = if is_weight_limited || self.used.is_wide() { 0 } else { u32::from(bound.interruptions) + 1 };
+        let most = if is_weight_limited || self.used.is_wide() {
+            0
+        } else {
+            u32::from(bound.interruptions) + 1
+        };
 
         RemainingBudget {
             used: self.used,

@@ -15,7 +15,7 @@
 //!
 //! To add a rule, write a function with its argument, call it from `prune`, and put any fact that it needs
 //! about the SQL in `Plan`. If it depends on how a state was reached, that must be part of the node's
-//! fingerprint, as `openers` and `is_ending` are, or the twin may be dropped as a repeat. Then add a design
+//! fingerprint, as `openers` and `follows_silent_kill` are, or the twin may be dropped as a repeat. Then add a design
 //! that exercises it to `tests/corpus/pruning.rs`, which compares end states with and without `--no-prune`.
 
 use super::budget::Budget;
@@ -130,7 +130,7 @@ fn kills_last(node: &Node, situation: &Situation, choice: &Choice) -> bool {
         [Command::Fault(Fault::On(_, ActorFault::Restart))]
     );
 
-    !node.is_ending || is_restart || is_silent_kill(situation, choice)
+    !node.follows_silent_kill || is_restart || is_silent_kill(situation, choice)
 }
 
 /// Whether `choice` kills an actor whose sessions hold nothing that others could observe. Killing a

@@ -113,7 +113,8 @@ impl Runner {
         // Drain where the schedule cannot go on, unless only a reduction's wait (after a `BEGIN` or a
         // silent kill) has left it without choices. A schedule can also end wherever every actor is idle,
         // so drain each such state on its first visit.
-        let is_last = visit.choices.is_empty() && node.openers.is_empty() && !node.is_ending;
+        let is_last =
+            visit.choices.is_empty() && node.openers.is_empty() && !node.follows_silent_kill;
         if is_last
             || (self.plan.options.prunes && is_at_rest && !node.is_revisit && !node.path.is_empty())
         {
@@ -176,7 +177,7 @@ impl Runner {
         let checkpoint = self.sim.checkpoint();
         let tables = self.sim.database().tables();
         let mut situation = Situation::of(&self.plan, &self.sim, !node.path.is_empty());
-        if situation.has_begun && !node.is_ending {
+        if situation.has_begun && !node.follows_silent_kill {
             situation.until_due =
                 due::until_due(&mut self.sim, &checkpoint, &self.plan.workers).await?;
         }
@@ -299,14 +300,14 @@ impl Runner {
             .iter()
             .any(|event| matches!(event.kind, EventKind::LockWait { .. }));
 
-        let is_ending =
+        let follows_silent_kill =
             self.plan.options.prunes && reduction::is_silent_kill(&visit.situation, choice);
 
         let mut child = Node {
             path: parent.path.then(commands),
-            is_ending,
+            follows_silent_kill,
             parent: (self.plan.restoring != Restoring::Replay).then(|| visit.checkpoint.clone()),
-            fingerprint: Digest::of((self.sim.fingerprint(), &openers, is_ending)),
+            fingerprint: Digest::of((self.sim.fingerprint(), &openers, follows_silent_kill)),
             used: choice.used,
             openers,
             mid_operation,

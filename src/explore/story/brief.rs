@@ -5,7 +5,7 @@
 //! the events that give them context: the claims of the job, the stalls and faults, and what became of the
 //! job.
 
-use super::race::Break;
+use super::race::BrokenRun;
 use super::sentences::tell_command;
 use super::{RaceOperation, trim};
 use crate::format::scenario::{ActorFault, Command, Fault, Line};
@@ -21,7 +21,7 @@ struct Sentence {
     quotes_race: bool,
 }
 
-pub fn tell(run: Break, race: &[RaceOperation]) -> Vec<String> {
+pub fn tell(run: BrokenRun, race: &[RaceOperation]) -> Vec<String> {
     let mut story: Vec<Sentence> = Vec::new();
     let mut stalled: Vec<ActorName> = Vec::new();
 
@@ -70,7 +70,7 @@ pub fn tell(run: Break, race: &[RaceOperation]) -> Vec<String> {
     shortened(story)
 }
 
-fn quote(run: Break, operation: &RaceOperation) -> String {
+fn quote(run: BrokenRun, operation: &RaceOperation) -> String {
     let event = &run.events[operation.place];
     let at = operation
         .source
@@ -92,7 +92,7 @@ fn quote(run: Break, operation: &RaceOperation) -> String {
 }
 
 /// The sentences for an event that is not part of the race.
-fn frame(run: Break, place: usize, stalled: &mut Vec<ActorName>) -> Vec<String> {
+fn frame(run: BrokenRun, place: usize, stalled: &mut Vec<ActorName>) -> Vec<String> {
     let event = &run.events[place];
     let next_statement = |actor: &ActorName| {
         let next = run

@@ -18,7 +18,7 @@
 //!    asks for. That checks the kind, the lesson, and that the advice works.
 
 use super::operations::Operation;
-use super::race::{Break, Race};
+use super::race::{BrokenRun, Race};
 use crate::check;
 use crate::format::design::lex;
 use crate::format::scenario::{ActorFault, Fault};
@@ -125,7 +125,7 @@ impl Kind {
     }
 
     /// Picks the kind. The arms go from the most specific evidence to the least, so their order matters.
-    pub(super) fn of(run: Break, race: &Race) -> Self {
+    pub(super) fn of(run: BrokenRun, race: &Race) -> Self {
         use Guarantee::*;
         // After a crash, a skewed clock or a token that did not rise, even correct SQL can look like one of
         // these kinds, so the advice could be wrong.
@@ -142,7 +142,15 @@ impl Kind {
                 )
             });
         // A poison job kills its worker with no fault in the script.
-        let has_death = run.before().any(|(_, kind)| matches!(kind, EventKind::WorkerExit { reason: ExitReason::Killed, .. }));
+        let has_death = run.before().any(|(_, kind)| {
+            matches!(
+                kind,
+                EventKind::WorkerExit {
+                    reason: ExitReason::Killed,
+                    ..
+                }
+            )
+        });
         let has_lost_worker = race
             .fault
             .is_some_and(|(_, fault)| fault != ActorFault::Fail)
@@ -189,7 +197,7 @@ impl Kind {
 
     /// The kinds in which another actor wrote while this one was held up. `race.rs` explains the terms
     /// check, gap, rival and act.
-    fn of_gap(run: Break, race: &Race) -> Self {
+    fn of_gap(run: BrokenRun, race: &Race) -> Self {
         let Some(act) = race
             .act
             .filter(|act| act.has_changed() && act.place < run.place)
@@ -231,7 +239,7 @@ impl Kind {
 }
 
 /// Whether the checker found the commit of `write` to be stale.
-fn is_stale_write(run: Break, write: &Operation) -> bool {
+fn is_stale_write(run: BrokenRun, write: &Operation) -> bool {
     let after_commit = &run.events[write
         .committed_at
         .map_or(run.events.len(), |commit| commit + 1)..];
@@ -241,7 +249,7 @@ fn is_stale_write(run: Break, write: &Operation) -> bool {
     consequences.any(|event| check::broken_by(event) == Some(Guarantee::NoStaleWrite))
 }
 
-fn last_state(run: Break) -> Option<JobState> {
+fn last_state(run: BrokenRun) -> Option<JobState> {
     run.of_job().rev().find_map(|(_, kind)| match kind {
         EventKind::JobChanged(change) => Some(change.state),
         _ => None,
@@ -250,7 +258,7 @@ fn last_state(run: Break) -> Option<JobState> {
 
 /// Whether another job was enqueued while this job's producer was still under way, and some job was
 /// completed while this one was not. A reader that remembers only the last id leaves that trace.
-fn is_passed_over(run: Break) -> bool {
+fn is_passed_over(run: BrokenRun) -> bool {
     let Some((appeared, _)) = run.of_job().next() else {
         return false;
     };
@@ -290,7 +298,7 @@ fn missed_its_job(race: &Race) -> bool {
 }
 
 /// Whether the job's holder committed its effect and left the job open, so that the next holder did it again.
-fn effect_came_first(run: Break) -> bool {
+fn effect_came_first(run: BrokenRun) -> bool {
     let mut effects = run.of_job().filter_map(|(place, kind)| match kind {
         EventKind::EffectCommitted(effect) => Some((place, &effect.by)),
         _ => None,
@@ -314,14 +322,14 @@ fn effect_came_first(run: Break) -> bool {
 }
 
 /// Whether the victim of the fault had ended the job before it had written the effect.
-fn ended_by_own_worker(run: Break, race: &Race) -> bool {
+fn ended_by_own_worker(run: BrokenRun, race: &Race) -> bool {
     run.of_job().any(|(_, kind)| {
         matches!(kind, EventKind::JobChanged(change) if change.state == JobState::Succeeded && change.by.worker.as_ref() == race.fault.map(|(victim, _)| victim))
     })
 }
 
 /// Whether a producer or a task was cut off after one of its commits, and so never made the next.
-fn stopped_half_way(run: Break, race: &Race) -> bool {
+fn stopped_half_way(run: BrokenRun, race: &Race) -> bool {
     race.fault.is_some_and(|(victim, fault)| {
         let is_helper = run.before().any(|(_, kind)| matches!(kind, EventKind::WorkerSpawned { worker, runs: Some(_) } if worker == victim));
         let commits = run.operations.iter().filter(|own| own.actor == victim && own.has_changed());

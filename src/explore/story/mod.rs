@@ -33,7 +33,7 @@ mod tests;
 mod trim;
 
 use self::operations::Operation;
-use self::race::{Break, Race};
+use self::race::{BrokenRun, Race};
 use crate::check::{blame, rival};
 use crate::engine::proxied::Details;
 use crate::format::design;
@@ -104,7 +104,7 @@ impl Story {
             unreachable!("a story is told of a break")
         };
         let operations = &operations::all(design, events, evidence.details);
-        let run = Break {
+        let run = BrokenRun {
             events,
             operations,
             place,

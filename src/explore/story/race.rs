@@ -31,7 +31,7 @@ const MAX_CHECKS: usize = 2;
 
 /// A run up to one break.
 #[derive(Clone, Copy)]
-pub struct Break<'a> {
+pub struct BrokenRun<'a> {
     pub events: &'a [Event],
     pub operations: &'a [Operation<'a>],
     /// The index of the event that reports the break.
@@ -65,7 +65,7 @@ struct Gap<'a> {
 }
 
 impl<'a> Race<'a> {
-    pub fn find(run: Break<'a>) -> Self {
+    pub fn find(run: BrokenRun<'a>) -> Self {
         let blamed = check::blame(run.events, run.place).and_then(|blamed| {
             run.operations.iter().find(|operation| {
                 operation
@@ -125,7 +125,7 @@ impl<'a> Race<'a> {
     }
 }
 
-impl<'a> Break<'a> {
+impl<'a> BrokenRun<'a> {
     pub fn before(
         &self,
     ) -> impl DoubleEndedIterator<Item = (usize, &'a EventKind)> + Clone + use<'a> {

@@ -4,7 +4,7 @@
 //! are refused:
 //!
 //! - On the user's own server, anything that reaches outside the scratch schema, which is the temporary
-//!   schema that a run works in. `outside.rs` has more of these cases.
+//!   schema that a run works in. `schema_escape.rs` has more of these cases.
 //! - On the simulated clock, anything that would read the real time or reset the clock's settings.
 //! - A timeout value that PostgreSQL would refuse. It never sees the value, as `timeout.rs` explains.
 //!
@@ -13,7 +13,7 @@
 use super::hidden_state;
 use super::lex::{self, Lexeme};
 use super::step::Step;
-use super::{default_schema, dump, outside, relative_time, timeout};
+use super::{default_schema, dump, relative_time, schema_escape, timeout};
 use crate::util::error::Result;
 
 #[derive(Debug, Clone, Default)]
@@ -80,7 +80,7 @@ impl Confinement {
         is_quoted: bool,
     ) -> Option<String> {
         self.foreign_schemas.as_ref()?;
-        let what = outside::acting_outside(before, rest, is_quoted)?;
+        let what = schema_escape::acting_outside(before, rest, is_quoted)?;
         Some(format!(
             "{what} could act outside the scratch schema; {PRIVATE}"
         ))
@@ -186,4 +186,3 @@ fn sets_search_path(before: &[Lexeme], rest: &[Lexeme]) -> bool {
         _ => false,
     }
 }
-

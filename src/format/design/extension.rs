@@ -8,7 +8,7 @@ use super::lex;
 
 /// The errors that are tolerated, in this order: only a superuser may install the extension; the server
 /// lacks it (as older and as newer versions report that); an earlier statement failed to create it.
-const EXCUSES: &str =
+const TOLERATED_ERRORS: &str =
     "insufficient_privilege OR undefined_file OR feature_not_supported OR undefined_object";
 
 /// Wraps each statement about an extension in a block that turns those errors into a warning.
@@ -27,7 +27,7 @@ pub fn with_optional_extensions(sql: &str) -> String {
         {
             let range = first.range.start..last.range.end;
             let block = format!(
-                "DO $leaselab$ BEGIN {}; EXCEPTION WHEN {EXCUSES} THEN RAISE WARNING 'left out by leaselab: %', SQLERRM; END $leaselab$",
+                "DO $leaselab$ BEGIN {}; EXCEPTION WHEN {TOLERATED_ERRORS} THEN RAISE WARNING 'left out by leaselab: %', SQLERRM; END $leaselab$",
                 &sql[range.clone()]
             );
             wrapped.replace_range(range, &block);

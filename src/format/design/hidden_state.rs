@@ -61,7 +61,7 @@ pub fn changes_timeouts(design: &Design) -> bool {
 /// Whether results can depend on server state that a copy of the rows does not hold: transaction ids,
 /// but also row addresses, WAL positions, locks and statistics. `SESSION_READERS` count only if the
 /// queries that judge the run use them.
-pub fn reads_transaction_ids(design: &Design) -> bool {
+pub fn reads_server_state(design: &Design) -> bool {
     let mut queries = design
         .sections()
         .filter(|section| matches!(section, Section::Jobs | Section::Effects | Section::Rule(_)));

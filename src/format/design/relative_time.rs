@@ -32,7 +32,7 @@ const SIGNS: &[&str] = &[
 ];
 
 /// What a string turns out to be, in its context.
-enum Reading {
+enum LiteralType {
     /// Not a time, so it is left alone.
     Text,
     /// A time, because of a cast around it, as in `'now'::date`.
@@ -49,18 +49,20 @@ pub fn edit(before: &[Lexeme], rest: &[Lexeme]) -> Option<Edit> {
     let Lexeme { text, range, .. } = &rest[0];
 
     match reading(before, rest) {
-        Reading::Text | Reading::Unknown => None,
-        Reading::Cast => Some((range.clone(), format!(" leaselab_time_text({text})"))),
-        Reading::Typed(ty, start) => Some((
+        LiteralType::Text | LiteralType::Unknown => None,
+        LiteralType::Cast => Some((range.clone(), format!(" leaselab_time_text({text})"))),
+        LiteralType::Typed(ty, start) => Some((
             start..range.end,
             format!(" CAST(leaselab_time_text({text}) AS {ty})"),
         )),
-        Reading::Like(other) => Some((range.clone(), format!(" leaselab_like({other}, {text})"))),
+        LiteralType::Like(other) => {
+            Some((range.clone(), format!(" leaselab_like({other}, {text})")))
+        }
     }
 }
 
 pub fn refusal(before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
-    matches!(reading(before, rest), Reading::Unknown).then(|| {
+    matches!(reading(before, rest), LiteralType::Unknown).then(|| {
         let text = crate::util::text::clip(rest[0].text, 40);
         format!(
             "if {text} is a time here, it would escape the simulated clock; \
@@ -69,9 +71,9 @@ pub fn refusal(before: &[Lexeme], rest: &[Lexeme]) -> Option<String> {
     })
 }
 
-fn reading(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
+fn reading(before: &[Lexeme], rest: &[Lexeme]) -> LiteralType {
     let Some((_, text)) = rest[0].contents() else {
-        return Reading::Text;
+        return LiteralType::Text;
     };
     let text = text.trim().to_lowercase();
     let words = || {
@@ -79,7 +81,7 @@ fn reading(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
             .filter(|word| !word.is_empty())
     };
     if !words().any(|word| WORDS.contains(&word)) {
-        return Reading::Text;
+        return LiteralType::Text;
     }
 
     let reading = stated_type(before, rest).unwrap_or_else(|| {
@@ -88,13 +90,13 @@ fn reading(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
         if (has_zone_name || words().all(is_part_of_time)) && !text.contains("\":") {
             implied_type(before, rest)
         } else {
-            Reading::Text
+            LiteralType::Text
         }
     });
 
     // A time inside a range or an array cannot be rewritten, so it is refused.
     match reading {
-        Reading::Like(_) if text.starts_with(['[', '(', '{']) => Reading::Unknown,
+        LiteralType::Like(_) if text.starts_with(['[', '(', '{']) => LiteralType::Unknown,
         reading => reading,
     }
 }
@@ -110,14 +112,14 @@ fn is_part_of_time(word: &str) -> bool {
 }
 
 /// The string's type, if a cast in any of its forms states it.
-fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
+fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<LiteralType> {
     let prefixed = (before.len().saturating_sub(9)..before.len())
         .find(|start| time_type(&before[*start..]) == Some(before.len() - start));
     // The type stands before the string, as in `timestamp 'now'`. `AT TIME ZONE 'x'` does not match,
     // because `TIME ZONE` is not a whole type.
     if let Some(start) = prefixed {
         let ty = spelled(&before[start..], " ");
-        return Some(Reading::Typed(ty, before[start].range.start));
+        return Some(LiteralType::Typed(ty, before[start].range.start));
     }
 
     // Follow the casts outwards, as in `('now'::text)::date`.
@@ -125,7 +127,7 @@ fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
     let mut is_text = before.last().is_some_and(|ty| ty.is_any(TEXT_TYPES));
     // The result if a cast to a time follows. It becomes `Unknown` after a cast such as `varchar(5)`,
     // which would cut off the full timestamp that replaces the word.
-    let mut time = Reading::Cast;
+    let mut time = LiteralType::Cast;
     loop {
         let is_in_cast = matches!(before, [.., cast, open] if cast.is("cast") && open.is("("));
         match (before, after) {
@@ -137,7 +139,7 @@ fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
                     return Some(time);
                 }
                 if !name.last()?.is_any(TEXT_TYPES) {
-                    return Some(Reading::Like(format!("NULL::{}", spelled(name, ""))));
+                    return Some(LiteralType::Like(format!("NULL::{}", spelled(name, ""))));
                 }
 
                 is_text = true;
@@ -147,7 +149,7 @@ fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
                 }
                 if let Some(close) = lex::closing(after) {
                     after = &after[close + 1..];
-                    time = Reading::Unknown;
+                    time = LiteralType::Unknown;
                 }
             }
             ([outer @ .., open], [close, later @ ..]) if open.is("(") && close.is(")") => {
@@ -166,7 +168,7 @@ fn stated_type(before: &[Lexeme], rest: &[Lexeme]) -> Option<Reading> {
         }
     }
 
-    is_text.then_some(Reading::Text)
+    is_text.then_some(LiteralType::Text)
 }
 
 fn is_keyword(word: &Lexeme) -> bool {
@@ -199,15 +201,15 @@ fn time_type(tokens: &[Lexeme]) -> Option<usize> {
 }
 
 /// The type of a string without a cast, inferred from its context.
-fn implied_type(before: &[Lexeme], rest: &[Lexeme]) -> Reading {
+fn implied_type(before: &[Lexeme], rest: &[Lexeme]) -> LiteralType {
     let after = &rest[1..];
     if is_plainly_text(before, after) {
-        return Reading::Text;
+        return LiteralType::Text;
     }
 
     declared_type(before, &rest[0])
-        .or_else(|| other_operand(before, after).map(|name| Reading::Like(spelled(name, ""))))
-        .unwrap_or(Reading::Unknown)
+        .or_else(|| other_operand(before, after).map(|name| LiteralType::Like(spelled(name, ""))))
+        .unwrap_or(LiteralType::Unknown)
 }
 
 fn is_plainly_text(before: &[Lexeme], after: &[Lexeme]) -> bool {
@@ -237,7 +239,7 @@ fn is_plainly_text(before: &[Lexeme], after: &[Lexeme]) -> bool {
 }
 
 /// The type in `name type DEFAULT 'now'`, or in a variable's `name type := 'now'`.
-fn declared_type(before: &[Lexeme], literal: &Lexeme) -> Option<Reading> {
+fn declared_type(before: &[Lexeme], literal: &Lexeme) -> Option<LiteralType> {
     let head = match before {
         [.., set, default] if set.is("set") && default.is("default") => return None,
         [head @ .., default] if default.is("default") => head,
@@ -262,10 +264,10 @@ fn declared_type(before: &[Lexeme], literal: &Lexeme) -> Option<Reading> {
     let name = type_name(ty);
     let is_borrowed = ty.iter().any(|token| token.is("%"));
     Some(match time_type(ty) {
-        Some(length) => Reading::Typed(spelled(&ty[..length], " "), literal.range.start),
-        None if name.last()?.is_any(TEXT_TYPES) => Reading::Text,
+        Some(length) => LiteralType::Typed(spelled(&ty[..length], " "), literal.range.start),
+        None if name.last()?.is_any(TEXT_TYPES) => LiteralType::Text,
         None if is_borrowed || name[0].identifier().is_none() => return None,
-        None => Reading::Like(format!("NULL::{}", spelled(name, ""))),
+        None => LiteralType::Like(format!("NULL::{}", spelled(name, ""))),
     })
 }
 

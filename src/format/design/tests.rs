@@ -171,7 +171,7 @@ fn the_time_of_a_begin_is_read_in_each_spelling() {
 #[test]
 fn reading_the_servers_own_state_is_told_from_the_usual_idioms() {
     assert_answers(
-        reads_transaction_ids,
+        reads_server_state,
         &[
             ("setup", "CREATE TABLE t (x bigint DEFAULT txid_current())"),
             ("setup", &function("PERFORM pg_current_wal_lsn()")),

@@ -97,7 +97,8 @@ impl StepRecord {
         };
 
         self.values.is_empty()
-            || values.any(|(name, value)| name != "job" && is_token(value.trim_matches(['\'', '"'])))
+            || values
+                .any(|(name, value)| name != "job" && is_token(value.trim_matches(['\'', '"'])))
     }
 
     /// Whether this is a script's `sql` line, whose text is in `values`. A real worker's

@@ -123,7 +123,7 @@ impl SqlFeatures {
                 || locks_tables,
             locks_tables,
             reads_sessions: design.mentions(&design::SESSION_READERS)
-                && !design::reads_transaction_ids(design),
+                && !design::reads_server_state(design),
             routine_lock_timeouts: design.routine_lock_timeouts(),
             async_commits: design
                 .operations()

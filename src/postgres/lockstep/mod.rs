@@ -3,7 +3,7 @@
 //! for a job.
 //!
 //! [`Sessions::send`] follows a statement until it finishes, waits for a lock, or stops at a point
-//! inside it, and returns that as a [`Turn`]. [`Sessions`] holds no connection, so it can be copied. It
+//! inside it, and returns that as a [`StatementProgress`]. [`Sessions`] holds no connection, so it can be copied. It
 //! turns each statement into one or more *calls*, which the [`Driver`] makes on PostgreSQL.
 //!
 //! ```text
@@ -56,6 +56,6 @@ mod waits;
 pub use driver::Driver;
 pub use memo::Memo;
 pub use request::{Request, SessionId, StopAt};
-pub use sessions::{Finished, Sessions, Turn};
+pub use sessions::{Finished, Sessions, StatementProgress};
 pub use state::DatabaseState;
 pub use timeouts::Timeout;

@@ -16,7 +16,7 @@ use std::rc::Rc;
 use bytes::{Buf, Bytes};
 
 use super::secrets::Secrets;
-use super::typed::{Description, Exchange, Portal, Request, SharedDescription};
+use super::typed::{Description, Portal, Request, SharedDescription, TypedValues};
 use super::upstream::Upstream;
 use super::wire::{Message, take_string};
 use crate::format::design::{self, Prepared};
@@ -38,7 +38,7 @@ pub struct Batch {
     pub messages: Vec<Message>,
     /// `None` if the batch executes nothing that the lab records, as when it only prepares a statement.
     pub statement: Option<Statement>,
-    pub(super) exchange: Exchange,
+    pub(super) exchange: TypedValues,
     /// The values that it binds, as they were sent.
     pub(super) parameters: Vec<Bytes>,
     /// Whether the batch opens a transaction.
@@ -68,9 +68,9 @@ impl Batch {
 #[derive(Default)]
 pub struct Batcher {
     /// Whether to rewrite SQL so that it reads the lab's clock. See `Upstream::has_clock_functions`.
-    respells_clock: bool,
+    rewrites_clock: bool,
     /// Whether to turn a failure to install an extension into a warning.
-    spares_extensions: bool,
+    makes_extensions_optional: bool,
     credentials: Rc<Secrets>,
     /// Each prepared statement's SQL and types, by name. A later `Bind` gives only the name.
     prepared: HashMap<Bytes, (String, SharedDescription)>,
@@ -87,8 +87,8 @@ pub struct Batcher {
 impl Batcher {
     pub fn new(upstream: &Upstream) -> Self {
         Self {
-            respells_clock: upstream.has_clock_functions,
-            spares_extensions: upstream.is_setup,
+            rewrites_clock: upstream.has_clock_functions,
+            makes_extensions_optional: upstream.is_setup,
             credentials: upstream.secrets.credentials().into(),
             ..Self::default()
         }
@@ -101,7 +101,7 @@ impl Batcher {
     pub fn take(&mut self, messages: &mut VecDeque<Message>, has_left: bool) -> Option<Batch> {
         let mut batch = std::mem::take(&mut self.partial);
         if batch.messages.is_empty() {
-            batch.exchange = Exchange::new(self.credentials.clone());
+            batch.exchange = TypedValues::new(self.credentials.clone());
         }
 
         while !batch.last_tag().is_some_and(|tag| b"QSFH".contains(&tag)) {
@@ -135,10 +135,10 @@ impl Batcher {
         let Ok(mut sql) = str::from_utf8(sql).map(String::from) else {
             return sql.into();
         };
-        if self.spares_extensions {
+        if self.makes_extensions_optional {
             sql = design::with_optional_extensions(&sql);
         }
-        match self.respells_clock {
+        match self.rewrites_clock {
             true => design::on_lab_clock(&sql).into(),
             false => sql.into(),
         }

@@ -22,8 +22,8 @@ use super::batch::{Batch, Batcher, Statement};
 use super::handshake::CANCEL_REQUEST;
 use super::locks;
 use super::reply::{self, Reply};
-use super::session::{self, Session, Spares};
-use super::turn::Turn;
+use super::reply_tracker::ReplyTracker;
+use super::session::{self, Session, SessionPool};
 use super::upstream::Upstream;
 use super::wire::{Message, Wire};
 use crate::model::Stop;
@@ -39,7 +39,7 @@ const CANCEL_DELAY: Duration = Duration::from_millis(100);
 pub struct Link {
     client: Wire<TcpStream>,
     server: Session,
-    spares: Rc<Spares>,
+    spares: Rc<SessionPool>,
     batcher: Batcher,
     /// The client's messages after `held`. They are cut into batches later, since the answers to earlier
     /// ones decide whether they are the data of a `COPY`.
@@ -48,9 +48,9 @@ pub struct Link {
     held: Option<Batch>,
     /// The reply so far to the batch in flight.
     sent: Option<Reply>,
-    turn: Turn,
+    turn: ReplyTracker,
     /// Whether the backend has consumed all the `COPY` data that the client has sent, and waits for more.
-    is_starved: bool,
+    awaits_copy_data: bool,
     in_transaction: bool,
     wants_cancel: bool,
     has_said_goodbye: bool,
@@ -82,8 +82,8 @@ impl Link {
             unbatched: VecDeque::new(),
             held: None,
             sent: None,
-            turn: Turn::default(),
-            is_starved: false,
+            turn: ReplyTracker::default(),
+            awaits_copy_data: false,
             in_transaction: false,
             wants_cancel: false,
             has_said_goodbye: false,
@@ -125,7 +125,7 @@ impl Link {
 
     /// Whether the statement in flight can go no further until the client sends more.
     pub fn awaits_client(&self) -> bool {
-        self.is_copying() && self.is_starved
+        self.is_copying() && self.awaits_copy_data
     }
 
     /// Whether a `COPY FROM STDIN` is in flight, during which the client's messages are not batched.
@@ -329,7 +329,7 @@ impl Link {
             self.take_from_server(message);
         }
 
-        self.is_starved = is_asleep && self.unbatched.is_empty();
+        self.awaits_copy_data = is_asleep && self.unbatched.is_empty();
         while is_asleep
             && self.is_copying()
             && let Some(message) = self.unbatched.pop_front()

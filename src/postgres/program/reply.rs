@@ -14,7 +14,7 @@ use tokio_postgres::types::Oid;
 
 use super::batch::Statement;
 use super::locks::{self, Locks};
-use super::typed::Exchange;
+use super::typed::TypedValues;
 use super::wire::{Message, take_text};
 use crate::model::Stop;
 
@@ -37,7 +37,7 @@ pub struct Reply {
     /// How many rows its statements returned or changed.
     pub rows: u64,
     /// Its parameters and its first rows, with their types.
-    pub exchange: Exchange,
+    pub exchange: TypedValues,
     /// The SQLSTATE and the message, as in "23505: duplicate key…".
     pub error: Option<String>,
     /// Whether the batch had a `COMMIT`, or left the session outside a transaction. After

@@ -1,6 +1,6 @@
 //! The server's end of a program's connection, and the pool of spare sessions that a search reuses.
 //!
-//! `Link::open` gets a `Session` from `Spares::session`, and `Link::close` offers it back. Each session is
+//! `Link::open` gets a `Session` from `SessionPool::session`, and `Link::close` offers it back. Each session is
 //! seeded with `setseed` before the program gets it. `gen_random_uuid()`, `uuidv7()` and the like are
 //! redefined to draw on `random()` (`postgres/sql/program_chance.sql`), so their values repeat too.
 //!
@@ -42,7 +42,7 @@ pub struct Session {
 }
 
 #[derive(Default)]
-pub struct Spares {
+pub struct SessionPool {
     is_wanted: Cell<bool>,
     is_reuse_disabled: Cell<bool>,
     needs_replay: Cell<bool>,
@@ -126,7 +126,7 @@ impl Session {
     }
 }
 
-impl Spares {
+impl SessionPool {
     /// Turns reuse on or off. Searches and inference turn it on, but a finding is confirmed without it.
     pub fn set_wanted(&self, is_wanted: bool) {
         self.is_wanted.set(is_wanted);

@@ -2,7 +2,7 @@
 //!
 //! On the wire a value does not say its type. The types come in the server's answer to a
 //! `Describe`, which many drivers send only once for a statement that they then run many times. So
-//! each prepared statement has one [`Description`], which all its uses share, and an [`Exchange`]
+//! each prepared statement has one [`Description`], which all its uses share, and an [`TypedValues`]
 //! follows the server's answers to fill it in.
 
 use std::cell::RefCell;
@@ -92,7 +92,7 @@ pub enum Request {
 
 /// One batch's requests, and the rows that have come back for them.
 #[derive(Default)]
-pub struct Exchange {
+pub struct TypedValues {
     /// The server answers requests in order, so its next message belongs to the first of these.
     unanswered: VecDeque<Request>,
     executed: Vec<Portal>,
@@ -102,7 +102,7 @@ pub struct Exchange {
     credentials: Rc<Secrets>,
 }
 
-impl Exchange {
+impl TypedValues {
     pub fn new(credentials: Rc<Secrets>) -> Self {
         Self {
             credentials,

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::programs::Programs;
 use super::secrets::Secrets;
-use super::session::Spares;
+use super::session::SessionPool;
 use crate::postgres::supervisor::SupervisedServer;
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Upstream {
     /// How long the server may take over a new connection, or over one statement.
     pub timeout: Duration,
     pub programs: Rc<Programs>,
-    pub spares: Rc<Spares>,
+    pub spares: Rc<SessionPool>,
     pub secrets: Rc<Secrets>,
     /// Whether the program is run to make the tables. Its migrations may ask for extensions that cannot be
     /// installed.

@@ -18,6 +18,8 @@ mod html;
 mod mermaid;
 mod movie;
 mod perfetto;
+#[cfg(test)]
+mod readme_movie;
 mod rows;
 mod steps;
 mod svg;

@@ -18,7 +18,7 @@ use crate::model::{ActorName, JobId, Millis, Op};
 
 /// The most events that one commit produces: its row changes, their violations and its outcome. A mark
 /// within this many events of a `Harm`, at the same time, is taken to come from the same write.
-const SAME_WRITE: u32 = 4;
+const MAX_EVENTS_PER_COMMIT: u32 = 4;
 
 /// A stretch of a lane that looks the same throughout.
 #[derive(Debug, Clone, Default)]
@@ -154,7 +154,7 @@ pub fn add_mark(marks: &mut [Track<Mark>; Mark::PRIORITIES], at: Moment, t: Mill
     let follows_harm = marks[Mark::Harm.priority()]
         .all()
         .last()
-        .is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= SAME_WRITE);
+        .is_some_and(|harm| harm.t == t && at.0 - harm.at.0 <= MAX_EVENTS_PER_COMMIT);
     if !(follows_harm && matches!(mark, Mark::Harm | Mark::Commit)) {
         marks[mark.priority()].push(at, t, mark);
     }

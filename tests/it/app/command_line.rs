@@ -106,6 +106,12 @@ fn readers_home() -> Home {
         format!("#!/bin/sh\nexec '{worker}' ${{2#work}}\n"),
     );
     fs::set_permissions(home.path("bin/node"), fs::Permissions::from_mode(0o755)).unwrap();
+    // It also stands in for the tutorial's shop, whose modes have other names.
+    home.write(
+        "shop",
+        format!("#!/bin/sh\ncase $1 in migrate) mode=setup;; order) mode=submit;; esac\nexec '{worker}' $mode\n"),
+    );
+    fs::set_permissions(home.path("shop"), fs::Permissions::from_mode(0o755)).unwrap();
     fs::copy(project("examples/worker.sql"), home.path("queue.sql")).unwrap();
 
     for (file, builtin) in [("my-queue.sql", "template"), ("my-race.toml", "lease-race")] {
@@ -129,6 +135,7 @@ fn is_long(words: &[&str]) -> bool {
 /// Runs a line as a shell would. A long one is interrupted once its server is up.
 fn try_line(home: &Home, line: &str) {
     let line = line
+        .replace("python shop.py", "./shop")
         .replace("--worker CMD", "--worker 'node worker.js work'")
         .replace("--setup CMD", "--setup 'node worker.js setup'")
         .replace("--submit CMD", "--submit 'node worker.js submit'");
@@ -186,7 +193,10 @@ fn every_command_line_in_the_readme_and_the_help_runs() {
         );
     }
 
-    for line in BTreeSet::from_iter(readme.into_iter().chain(help)) {
+    // `leaselab explore` alone reads what `init` has written.
+    let mut lines = Vec::from_iter(BTreeSet::from_iter(readme.into_iter().chain(help)));
+    lines.sort_by_key(|line| !line.starts_with("leaselab init"));
+    for line in lines {
         println!("$ {line}");
         try_line(&home, &line);
     }

@@ -4,6 +4,7 @@ mod challenges;
 mod command_line;
 mod first_minute;
 mod lessons;
+mod manual;
 mod presenting;
 mod screen;
 mod screen_real_workers;

@@ -10,6 +10,7 @@ pub mod scripts;
 pub mod search;
 pub mod server;
 pub mod solutions;
+pub mod tutorial;
 
 use std::ffi::OsString;
 use std::fs;

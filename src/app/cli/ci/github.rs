@@ -7,7 +7,7 @@
 
 use std::path::Path;
 
-use super::Reported;
+use super::FindingReport;
 
 use crate::util::text;
 
@@ -17,7 +17,7 @@ pub fn is_active() -> bool {
 
 /// The `::error` line for a finding. Returns `None` outside GitHub Actions, or if the design allows the
 /// finding.
-pub fn annotation(reported: &Reported) -> Option<String> {
+pub fn annotation(reported: &FindingReport) -> Option<String> {
     if !is_active() || reported.is_allowed {
         return None;
     }

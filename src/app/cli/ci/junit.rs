@@ -4,7 +4,7 @@
 //! as one `Suite`. A guarantee that was never put to the test is skipped and not passed, so that the
 //! report claims no more than the run showed.
 
-use super::Reported;
+use super::FindingReport;
 use crate::app::cli::destination::Destination;
 use crate::model::{Guarantee, Guarantees};
 use crate::util::error::Result;
@@ -45,7 +45,7 @@ impl Outcome {
 
     /// The outcome for a guarantee that broke. It fails with the first finding that the design does not
     /// allow, and passes if the design allows them all.
-    pub fn broken(guarantee: Guarantee, findings: &[Reported]) -> Self {
+    pub fn broken(guarantee: Guarantee, findings: &[FindingReport]) -> Self {
         findings
             .iter()
             .find(|reported| reported.finding.guarantee == guarantee && !reported.is_allowed)
@@ -54,7 +54,7 @@ impl Outcome {
 }
 
 impl Case {
-    pub fn of(guarantee: Guarantee, outcome: Outcome, findings: &[Reported]) -> Self {
+    pub fn of(guarantee: Guarantee, outcome: Outcome, findings: &[FindingReport]) -> Self {
         let own = findings
             .iter()
             .filter(|reported| reported.finding.guarantee == guarantee);
@@ -125,7 +125,7 @@ impl Suite<'_> {
     }
 }
 
-fn describe(reported: &Reported) -> String {
+fn describe(reported: &FindingReport) -> String {
     let mut heading = reported.finding.to_string();
     if let Some(place) = &reported.place {
         heading += &format!(" ({place})");

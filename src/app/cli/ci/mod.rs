@@ -1,7 +1,7 @@
 //! Reports findings in the forms that CI systems read. A finding is a broken guarantee, together with the
 //! step that is to blame for it.
 //!
-//! `run` and `explore` describe each finding as a [`Reported`]. `github` turns that into an annotation,
+//! `run` and `explore` describe each finding as a [`FindingReport`]. `github` turns that into an annotation,
 //! and `junit` into part of a test case. To support another system, add a file beside those two, and call
 //! it from `cli/run.rs` and `cli/explore/`.
 
@@ -16,7 +16,7 @@ use crate::util::text;
 
 /// A finding, with all that a report says of it.
 #[derive(Clone)]
-pub struct Reported {
+pub struct FindingReport {
     pub finding: Finding,
     /// Where the step at fault is written or, if no step is to blame, the rule that broke.
     pub place: Option<Place>,
@@ -36,7 +36,7 @@ pub struct Reported {
     pub flag_names: String,
 }
 
-impl Reported {
+impl FindingReport {
     pub fn new(
         design: &Design,
         finding: Finding,

@@ -71,7 +71,10 @@ pub fn print(
     for note in notes {
         out.line(format_args!("Note: {note}."))?;
     }
-    if let Some(depth) = report.covered_depth.filter(|depth| *depth > 0 && !report.is_complete()) {
+    if let Some(depth) = report
+        .covered_depth
+        .filter(|depth| *depth > 0 && !report.is_complete())
+    {
         out.line(format_args!(
             "Every schedule with up to {} was tried.",
             text::count(depth, "deviation")

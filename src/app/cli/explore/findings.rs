@@ -5,12 +5,12 @@
 
 use serde_json::{Value, json};
 
-use crate::app::cli::ci::Reported;
+use crate::app::cli::ci::FindingReport;
 use crate::app::cli::ci::junit::{Case, Outcome};
 use crate::explore::{RaceOperation, Report, Story};
 use crate::format::design::Design;
 
-pub fn finding(reported: &Reported, story: &Story) -> Value {
+pub fn finding(reported: &FindingReport, story: &Story) -> Value {
     let teaching = story.kind.teaching();
     let step = reported.finding.step.as_ref();
     let location = reported.place.as_ref().map(|place| place.location());
@@ -51,7 +51,7 @@ fn race_operation(operation: &RaceOperation) -> Value {
 pub fn cases(
     report: &Report,
     design: &Design,
-    findings: &[Reported],
+    findings: &[FindingReport],
     doubt: Option<String>,
 ) -> Vec<Case> {
     let unknown = report.unknown(design);

@@ -14,7 +14,7 @@ use indicatif::ProgressBar;
 
 use super::args::Args;
 use super::coverage;
-use crate::app::cli::ci::Reported;
+use crate::app::cli::ci::FindingReport;
 use crate::app::cli::output::Output;
 use crate::explore::{Counterexample, Listener, Options, Report, Story};
 use crate::format::scenario::Scenario;
@@ -33,7 +33,7 @@ pub struct Printer<'a> {
     time_limit: Duration,
     /// How long the search took to reach its first finding.
     pub first_seconds: Option<f64>,
-    pub findings: Vec<(Reported, Story)>,
+    pub findings: Vec<(FindingReport, Story)>,
     /// For each broken guarantee, the path of its `DESIGN-GUARANTEE.toml`.
     pub files: BTreeMap<Guarantee, String>,
     /// The first waived finding of each guarantee. `finish` saves it as `DESIGN-GUARANTEE.toml` if no
@@ -82,7 +82,7 @@ impl<'a> Printer<'a> {
         Ok(path.display().to_string())
     }
 
-    fn print_story(&self, reported: &Reported, story: &Story) -> Result<()> {
+    fn print_story(&self, reported: &FindingReport, story: &Story) -> Result<()> {
         let (guarantee, path, out) = (reported.finding.guarantee, &reported.scenario, self.out);
         let teaching = story.kind.teaching();
         let name = teaching
@@ -149,7 +149,7 @@ impl<'a> Printer<'a> {
     }
 
     /// Prints a finding in full, or in one line if an earlier finding has the same cause.
-    fn print(&self, reported: &Reported, story: &Story) -> Result<()> {
+    fn print(&self, reported: &FindingReport, story: &Story) -> Result<()> {
         let mut counted = self
             .findings
             .iter()
@@ -180,7 +180,7 @@ impl<'a> Printer<'a> {
 
         for (
             index,
-            Reported {
+            FindingReport {
                 finding, scenario, ..
             },
         ) in allowed.into_iter().enumerate()
@@ -248,7 +248,7 @@ impl Listener for Printer<'_> {
         };
 
         let mut reported =
-            Reported::new(design, finding, story.verdict.clone(), path, self.programs);
+            FindingReport::new(design, finding, story.verdict.clone(), path, self.programs);
         reported.story = story.text();
         if let Some(culprit) = story.culprit.as_ref().filter(|_| design.has_real_workers()) {
             reported.sql = Some(culprit.sql.clone());

@@ -28,7 +28,10 @@ pub fn clauses(bound: &Bound, report: &Report) -> Vec<String> {
             bound.deeper_schedules, report.tally.deeper_schedules
         ));
     }
-    clauses.push(format!("starting from each of: {}", setups(bound).join("; ")));
+    clauses.push(format!(
+        "starting from each of: {}",
+        setups(bound).join("; ")
+    ));
     if bound.interruptions > 0 {
         clauses.extend(stalls(bound, report));
     }
@@ -65,7 +68,9 @@ fn stalls(bound: &Bound, report: &Report) -> [String; 2] {
     let length = match bound.expiries {
         0 => "half a lease".into(),
         // A few commits add their milliseconds to a stall, which is no news.
-        _ if report.longest_stall > Millis::secs(10) => Millis::secs(report.longest_stall.0 / 1000).to_string(),
+        _ if report.longest_stall > Millis::secs(10) => {
+            Millis::secs(report.longest_stall.0 / 1000).to_string()
+        }
         _ => report.longest_stall.to_string(),
     };
     let helpers = [(bound.producers, "a producer"), (bound.task_runs, "a task")];

@@ -7,7 +7,7 @@ use ratatui::prelude::*;
 use ratatui::widgets::Paragraph;
 
 use super::widgets::{self, plain, span};
-use crate::app::tui::keys::{ALWAYS_HINTED, BINDINGS, Binding, Hint, LocalKey};
+use crate::app::tui::keys::{ALWAYS_HINTED, BINDINGS, Binding, Hint, KeyDescription};
 use crate::app::tui::playback::Playhead;
 use crate::app::tui::prompt::Prompt;
 use crate::app::tui::theme::Theme;
@@ -35,7 +35,7 @@ pub struct Hints<'a> {
     /// False in a playlist, and while the start menu is open.
     pub offers_menu: bool,
     /// The keys of a special screen, such as a challenge. If there are any, they replace the usual hints.
-    pub local_keys: &'a [LocalKey],
+    pub local_keys: &'a [KeyDescription],
     pub theme: &'a Theme,
 }
 

@@ -8,7 +8,7 @@ use ratatui::prelude::*;
 
 use super::strip;
 use super::widgets::{plain, span};
-use crate::app::tui::keys::{BINDINGS, GROUPS, Group, LocalKey};
+use crate::app::tui::keys::{BINDINGS, GROUPS, Group, KeyDescription};
 use crate::app::tui::theme::Theme;
 use crate::format::scenario::USAGE;
 use crate::model::Guarantee;
@@ -55,7 +55,7 @@ const TERM_WIDTH: usize = 17;
 
 pub fn lines(
     theme: &Theme,
-    local_keys: &[LocalKey],
+    local_keys: &[KeyDescription],
     guarantees: &[Guarantee],
     width: u16,
 ) -> Vec<Line<'static>> {

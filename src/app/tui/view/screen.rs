@@ -31,7 +31,7 @@ use crate::app::playlist::Slide;
 use crate::app::tui::attempt::Attempt;
 use crate::app::tui::faults::PendingFaults;
 use crate::app::tui::keys::{
-    BREAKING_KEYS, DRAFT_KEYS, LocalKey, MENDING_KEYS, SLIDE_KEYS, START_KEYS,
+    BREAKING_KEYS, DRAFT_KEYS, KeyDescription, MENDING_KEYS, SLIDE_KEYS, START_KEYS,
 };
 use crate::app::tui::link::Run;
 use crate::app::tui::notice::Notice;
@@ -321,7 +321,7 @@ impl<'a> Screen<'a> {
         Some((presentation.position(), presentation.slide()?))
     }
 
-    pub(super) fn local_keys(&self) -> &'static [LocalKey] {
+    pub(super) fn local_keys(&self) -> &'static [KeyDescription] {
         match self.attempt {
             _ if self.slide().is_some() => SLIDE_KEYS,
             _ if self.shows_start_menu() => START_KEYS,
@@ -333,7 +333,7 @@ impl<'a> Screen<'a> {
                 }
             }
             Some(attempt) if attempt.draft.is_some() => DRAFT_KEYS,
-            Some(attempt) if attempt.is_breaking() => BREAKING_KEYS,
+            Some(attempt) if attempt.player_schedules() => BREAKING_KEYS,
             Some(_) => MENDING_KEYS,
             None => &[],
         }

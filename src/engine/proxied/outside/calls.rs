@@ -7,7 +7,7 @@
 use super::super::actor::LostReply;
 use super::super::log;
 use super::super::recording::{EntryKind, Operation};
-use super::super::world::World;
+use super::super::state::RealState;
 use super::habits::Habit;
 use super::service::{Call, Caller, Service};
 use crate::format::scenario::Point;
@@ -16,16 +16,16 @@ use crate::model::{JobId, Route};
 use crate::util::error::Result;
 
 /// Answers the actor's oldest call.
-pub async fn answer(world: &mut World, index: usize) -> Result<()> {
-    log::add_call(world, index);
-    let Some(call) = world.actors[index].proxy.outside.take_call() else {
+pub async fn answer(state: &mut RealState, index: usize) -> Result<()> {
+    log::add_call(state, index);
+    let Some(call) = state.actors[index].proxy.outside.take_call() else {
         return Ok(());
     };
-    let route = Service::route_of(&call.request, &world.scenario.design);
-    let caller = caller(world, index, route);
+    let route = Service::route_of(&call.request, &state.scenario.design);
+    let caller = caller(state, index, route);
     let (worker, is_refused) = (caller.name.clone(), caller.is_refused);
 
-    let actor = &mut world.actors[index];
+    let actor = &mut state.actors[index];
     let is_lost =
         |lost: &mut LostReply| [LostReply::OfNextCommit, LostReply::At(Point::Send)].contains(lost);
     let loses_reply = !is_refused && actor.faults.lost_reply.take_if(is_lost).is_some();
@@ -33,29 +33,29 @@ pub async fn answer(world: &mut World, index: usize) -> Result<()> {
         program.processes.expect_work();
     }
 
-    world.share_outside_calls();
-    let answer = world
+    state.share_outside_calls();
+    let answer = state
         .outside
-        .serve(&world.lab, &call.request, caller)
+        .serve(&state.lab, &call.request, caller)
         .await?;
     if !loses_reply {
         call.reply(&answer);
     }
 
-    for event in events(world, index) {
-        world.journal.emit(event);
+    for event in events(state, index) {
+        state.journal.emit(event);
     }
-    if world.lab.observer.reads_outside_calls() {
-        let changes = world.observe(None).await?;
+    if state.lab.observer.reads_outside_calls() {
+        let changes = state.observe(None).await?;
         let author = |_: &JobId| Author {
             worker: Some(worker.clone()),
             ..Author::default()
         };
-        world.queue.report(&mut world.journal, changes, author);
+        state.queue.report(&mut state.journal, changes, author);
     }
     if loses_reply {
         let text = format!("drop-ack {worker} at send");
-        world.journal.emit(EventKind::FaultFired {
+        state.journal.emit(EventKind::FaultFired {
             text,
             worker: Some(worker),
         });
@@ -63,25 +63,25 @@ pub async fn answer(world: &mut World, index: usize) -> Result<()> {
     Ok(())
 }
 
-fn caller(world: &mut World, index: usize, route: Option<Route>) -> Caller {
+fn caller(state: &mut RealState, index: usize, route: Option<Route>) -> Caller {
     let may_follow_end =
-        route.is_some_and(|route| world.healthy.habits.is_called_outside_leases(route));
-    let among = world.jobs_at_hand(index, may_follow_end);
-    let job = among.first().and_then(|job| world.queue.jobs.by_id(job));
+        route.is_some_and(|route| state.healthy.habits.is_called_outside_leases(route));
+    let among = state.candidate_jobs(index, may_follow_end);
+    let job = among.first().and_then(|job| state.queue.jobs.by_id(job));
     let queue_id = job.map(|job| job.queue_id.clone());
-    let time = world.queue.origin.plus(world.now());
+    let time = state.queue.origin.plus(state.now());
 
     let mut is_failing = false;
-    if let Some((recording, route)) = world.recording.as_mut().zip(route) {
+    if let Some((recording, route)) = state.records.recording.as_mut().zip(route) {
         recording.add(
-            world.journal.now,
-            Some(&world.actors[index].name),
+            state.journal.now,
+            Some(&state.actors[index].name),
             EntryKind::Call(route),
         );
         is_failing = recording.failing == Some(Operation::Call(route));
     }
 
-    let actor = &mut world.actors[index];
+    let actor = &mut state.actors[index];
     Caller {
         name: actor.name.clone(),
         time,
@@ -94,8 +94,8 @@ fn caller(world: &mut World, index: usize, route: Option<Route>) -> Caller {
 }
 
 /// What the trace says of the call that has just been served.
-fn events(world: &World, index: usize) -> Vec<EventKind> {
-    let (calls, habits) = (&world.outside.calls, &world.healthy.habits);
+fn events(state: &RealState, index: usize) -> Vec<EventKind> {
+    let (calls, habits) = (&state.outside.calls, &state.healthy.habits);
     let Some((call, earlier)) = calls.split_last() else {
         return Vec::new();
     };
@@ -115,7 +115,7 @@ fn events(world: &World, index: usize) -> Vec<EventKind> {
     let delivered = |job: &JobId, among: Vec<JobId>| EventKind::Delivered {
         job_id: job.clone(),
         worker: worker.clone(),
-        epoch: world.actors[index]
+        epoch: state.actors[index]
             .lease_of(job)
             .map(|own| own.held.lease.epoch)
             .unwrap_or_default(),
@@ -127,10 +127,10 @@ fn events(world: &World, index: usize) -> Vec<EventKind> {
             among,
         })),
     };
-    let is_named = world.scenario.design.deliveries.is_some();
+    let is_named = state.scenario.design.deliveries.is_some();
     let is_alike =
         |other: &Call| other.has_acted && other.route == call.route && other.caller.among == *among;
-    let likely_job = world
+    let likely_job = state
         .outside
         .likely_jobs(|route| habits.usual(route))
         .pop()

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value as Json, json};
 use tokio_postgres::types::Type;
 
-use crate::check::share_out;
+use crate::check::assign_to_jobs;
 use crate::engine::queue::Jobs;
 use crate::format::design::Design;
 use crate::format::trace;
@@ -190,7 +190,7 @@ impl Service {
                 .collect();
             for (index, job) in indexes
                 .into_iter()
-                .zip(share_out(&candidates, usual(route)))
+                .zip(assign_to_jobs(&candidates, usual(route)))
             {
                 jobs[index] = job.or(jobs[index]);
             }

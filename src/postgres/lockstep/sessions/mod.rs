@@ -9,7 +9,7 @@
 
 mod statement;
 
-pub use statement::{Finished, Turn};
+pub use statement::{Finished, StatementProgress};
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};

@@ -22,7 +22,7 @@ use crate::postgres::{Failure, Reply, escape_refusal};
 use crate::util::error::Result;
 
 /// How far a statement got before control returned to the scheduler.
-pub enum Turn<T> {
+pub enum StatementProgress<T> {
     Finished(Box<Finished<T>>),
     Stopped(SessionId, Stop),
     BeganToWait(SessionId),
@@ -55,7 +55,7 @@ impl<T> Sessions<T> {
         request: Request,
         sender: T,
         stop_at: StopAt,
-    ) -> Result<Turn<T>> {
+    ) -> Result<StatementProgress<T>> {
         if let Some(open) = self.open.get_mut(&session) {
             open.op = Some(request.op);
             let timeouts = &driver.features.routine_lock_timeouts;
@@ -97,9 +97,9 @@ impl<T> Sessions<T> {
         driver: &mut Driver,
         session: SessionId,
         stop_at: StopAt,
-    ) -> Result<Turn<T>> {
+    ) -> Result<StatementProgress<T>> {
         let Some(mut pending) = self.pending.remove(&session) else {
-            return Ok(Turn::StillWaits);
+            return Ok(StatementProgress::StillWaits);
         };
         pending.stop_at = stop_at;
 
@@ -111,7 +111,7 @@ impl<T> Sessions<T> {
     }
 
     /// Follows the oldest statement that may have been freed.
-    pub async fn recheck(&mut self, driver: &mut Driver) -> Result<Option<Turn<T>>> {
+    pub async fn recheck(&mut self, driver: &mut Driver) -> Result<Option<StatementProgress<T>>> {
         let next = self.waits.to_recheck().next();
         let Some((session, pending)) = next.and_then(|session| self.pending.remove_entry(&session))
         else {
@@ -129,7 +129,7 @@ impl<T> Sessions<T> {
         session: SessionId,
         mut pending: Box<PendingStatement<T>>,
         mut action: Action,
-    ) -> Result<Turn<T>> {
+    ) -> Result<StatementProgress<T>> {
         // An abandoned statement is never stopped, because nothing would resume it.
         let may_stop = !self.is_abandoned(session);
 
@@ -162,7 +162,7 @@ impl<T> Sessions<T> {
                     let reply = reply.map(|last| pending.rows.take().unwrap_or(last));
                     return Ok(self.finish(driver, session, *pending, reply));
                 }
-                _ => return Ok(Turn::TooSlow(session, pending.request)),
+                _ => return Ok(StatementProgress::TooSlow(session, pending.request)),
             };
         }
     }
@@ -190,13 +190,13 @@ impl<T> Sessions<T> {
         session: SessionId,
         mut pending: Box<PendingStatement<T>>,
         stop: Stop,
-    ) -> Turn<T> {
+    ) -> StatementProgress<T> {
         pending.stopped = Some(stop);
         self.pending.insert(session, pending);
         self.waits.unblock(session);
         self.waits.moved(session);
 
-        Turn::Stopped(session, stop)
+        StatementProgress::Stopped(session, stop)
     }
 
     async fn block(
@@ -205,7 +205,7 @@ impl<T> Sessions<T> {
         session: SessionId,
         pending: Box<PendingStatement<T>>,
         blockers: Vec<SessionId>,
-    ) -> Result<Turn<T>> {
+    ) -> Result<StatementProgress<T>> {
         if self.waits.closes_cycle(session, &blockers) {
             self.call(driver, session, Action::Cancel).await?;
             let deadlock = Failure::raised(SqlState::T_R_DEADLOCK_DETECTED, "deadlock detected");
@@ -215,9 +215,9 @@ impl<T> Sessions<T> {
         self.pending.insert(session, pending);
         let is_new = self.waits.block(session, blockers);
         Ok(if is_new {
-            Turn::BeganToWait(session)
+            StatementProgress::BeganToWait(session)
         } else {
-            Turn::StillWaits
+            StatementProgress::StillWaits
         })
     }
 
@@ -227,7 +227,7 @@ impl<T> Sessions<T> {
         id: SessionId,
         pending: PendingStatement<T>,
         reply: Reply,
-    ) -> Turn<T> {
+    ) -> StatementProgress<T> {
         let step = pending.request.step();
         let was_in_transaction = self.in_transaction(id);
         let in_transaction = step.leaves_transaction_open(was_in_transaction);
@@ -241,7 +241,7 @@ impl<T> Sessions<T> {
             driver.note_commit(id, pending.request.op);
         }
 
-        Turn::Finished(Box::new(Finished {
+        StatementProgress::Finished(Box::new(Finished {
             session: id,
             committed,
             was_in_transaction,
@@ -254,10 +254,14 @@ impl<T> Sessions<T> {
     }
 
     /// Cancels the session's unfinished statement, and gives it the failure that this timeout causes.
-    pub async fn time_out(&mut self, driver: &mut Driver, timeout: Timeout) -> Result<Turn<T>> {
+    pub async fn time_out(
+        &mut self,
+        driver: &mut Driver,
+        timeout: Timeout,
+    ) -> Result<StatementProgress<T>> {
         let session = timeout.session;
         let Some(pending) = self.pending.remove(&session) else {
-            return Ok(Turn::StillWaits);
+            return Ok(StatementProgress::StillWaits);
         };
 
         self.call(driver, session, Action::Cancel).await?;

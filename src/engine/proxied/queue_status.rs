@@ -1,13 +1,13 @@
 //! Decides whether the queue has finished, is stuck, or may still change.
 //!
 //! A real program never says that it is done: it may rescue a job on a timer an hour later. So each time
-//! that all programs sleep, `running.rs` asks `Watch::outlook` whether to go on waiting. Jobs count as
+//! that all programs sleep, `running/` asks `QueueMonitor::queue_status` whether to go on waiting. Jobs count as
 //! stuck when nothing has changed for `Pacing::patience` and no known deadline is ahead, or when one has
 //! been claimed too often.
 
 use super::pacing::PATIENCE_FOR_QUEUED_JOBS;
 use super::scheduler;
-use super::world::World;
+use super::state::RealState;
 use crate::engine::queue::rule_event;
 use crate::format::trace::EventKind;
 use crate::model::{Epoch, JobState, Millis};
@@ -19,7 +19,7 @@ const MAX_EPOCHS: Epoch = Epoch(50);
 
 /// The state of the queue, for a command that waits for it to finish.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outlook {
+pub enum QueueStatus {
     /// Something may still happen.
     Open,
     /// Every job has ended. The clock jumps one more lease ahead, in case a timer changes an ended job.
@@ -32,28 +32,28 @@ pub enum Outlook {
 
 /// What one command has seen of the queue so far.
 #[derive(Default)]
-pub struct Watch {
+pub struct QueueMonitor {
     /// When every job was first found ended, and how often the clock has moved since with nobody busy.
     ended: Option<(Millis, u32)>,
     jobs_known: usize,
 }
 
-impl Watch {
-    pub fn note_jump(&mut self, world: &World) {
+impl QueueMonitor {
+    pub fn note_jump(&mut self, state: &RealState) {
         if let Some((_, idle_jumps)) = &mut self.ended
-            && !world.running().any(scheduler::is_busy)
+            && !state.running().any(scheduler::is_busy)
         {
             *idle_jumps += 1;
         }
     }
 
-    pub async fn outlook(&mut self, world: &mut World) -> Result<Outlook> {
-        let now = world.now();
-        let is_out_of_patience = world.pacing.quiet_for(now) > world.pacing.patience() && {
-            let sleeps = scheduler::sleeps(world);
-            !world.pacing.awaits_counting_loop(now, &sleeps)
+    pub async fn queue_status(&mut self, state: &mut RealState) -> Result<QueueStatus> {
+        let now = state.now();
+        let is_out_of_patience = state.pacing.quiet_for(now) > state.pacing.patience() && {
+            let sleeps = scheduler::sleeps(state);
+            !state.pacing.awaits_counting_loop(now, &sleeps)
         };
-        let jobs = &world.queue.jobs;
+        let jobs = &state.queue.jobs;
 
         if jobs.all().len() != std::mem::replace(&mut self.jobs_known, jobs.all().len()) {
             self.ended = None;
@@ -62,53 +62,53 @@ impl Watch {
             // A job that waits for a known time is not stuck. But a lease that keeps being renewed always
             // has its end ahead, so that does not count as such a time.
             let has_deadline = jobs.next_deadline(now).is_some()
-                && !scheduler::workload(world).has_live_lease
-                && !world.pacing.has_seen_renewal;
+                && !scheduler::workload(state).has_live_lease
+                && !state.pacing.has_seen_renewal;
             let is_circling = jobs
                 .all()
                 .any(|job| !job.state().has_ended() && job.epoch > MAX_EPOCHS);
             let may_be_backing_off = jobs.running().next().is_none()
-                && world.pacing.quiet_for(now) <= PATIENCE_FOR_QUEUED_JOBS;
+                && state.pacing.quiet_for(now) <= PATIENCE_FOR_QUEUED_JOBS;
             let is_stuck =
                 is_out_of_patience && !has_deadline && !may_be_backing_off || is_circling;
             return Ok(if is_stuck {
-                Outlook::Stuck
+                QueueStatus::Stuck
             } else {
-                Outlook::Open
+                QueueStatus::Open
             });
         }
 
         let (since, idle_jumps) = self.ended.get_or_insert((now, 0));
-        if world.running().any(scheduler::is_busy) {
-            let has_had_its_time = now - *since > world.scenario.lease() * 4;
+        if state.running().any(scheduler::is_busy) {
+            let has_had_its_time = now - *since > state.scenario.lease() * 4;
             return Ok(if has_had_its_time {
-                Outlook::Finished
+                QueueStatus::Finished
             } else {
-                Outlook::Open
+                QueueStatus::Open
             });
         }
         Ok(match *idle_jumps {
-            0 => Outlook::Open,
-            1 if now - *since <= world.scenario.lease() => Outlook::LastJump,
+            0 => QueueStatus::Open,
+            1 if now - *since <= state.scenario.lease() => QueueStatus::LastJump,
             // An effect may come after its job has ended, and a `finally` rule may become true late. Wait
             // as long for those as for a job to end.
             _ if !is_out_of_patience
-                && (lacks_effect(world) || has_false_final_rule(world).await?) =>
+                && (lacks_effect(state) || has_false_final_rule(state).await?) =>
             {
-                Outlook::Open
+                QueueStatus::Open
             }
-            _ => Outlook::Finished,
+            _ => QueueStatus::Finished,
         })
     }
 }
 
-fn lacks_effect(world: &World) -> bool {
-    let mut jobs = world.queue.jobs.all();
+fn lacks_effect(state: &RealState) -> bool {
+    let mut jobs = state.queue.jobs.all();
     jobs.any(|job| job.state() == JobState::Succeeded && job.effects() == 0)
 }
 
-async fn has_false_final_rule(world: &World) -> Result<bool> {
-    let results = world.ask_final_rules().await?;
+async fn has_false_final_rule(state: &RealState) -> Result<bool> {
+    let results = state.ask_final_rules().await?;
     Ok(results.iter().any(is_false_final_rule))
 }
 
@@ -118,18 +118,18 @@ fn is_false_final_rule(result: &RuleRows) -> bool {
 
 /// Ends the drain with a last check of every rule. If work is left but the queue was still changing at the
 /// lab's limits, the drain is recorded as abandoned, since that work might yet have been done.
-pub async fn end_drain(world: &mut World, outlook: Outlook) -> Result<()> {
-    world.audit().await?;
-    let results = world.ask_final_rules().await?;
-    let is_undone = world.queue.jobs.open_count() > 0 || results.iter().any(is_false_final_rule);
+pub async fn end_drain(state: &mut RealState, queue_status: QueueStatus) -> Result<()> {
+    state.audit().await?;
+    let results = state.ask_final_rules().await?;
+    let is_undone = state.queue.jobs.open_count() > 0 || results.iter().any(is_false_final_rule);
 
-    if is_undone && outlook == Outlook::Endless {
-        world.journal.emit(EventKind::DrainAbandoned);
+    if is_undone && queue_status == QueueStatus::Endless {
+        state.journal.emit(EventKind::DrainAbandoned);
         return Ok(());
     }
-    world
+    state
         .journal
         .emit_together(results.iter().map(rule_event).collect());
-    world.journal.emit(EventKind::DrainFinished);
+    state.journal.emit(EventKind::DrainFinished);
     Ok(())
 }

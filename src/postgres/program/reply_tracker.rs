@@ -7,7 +7,7 @@
 
 /// One batch, from its first message to the last answer that the server owes for it.
 #[derive(Default)]
-pub struct Turn {
+pub struct ReplyTracker {
     /// The `Parse`, `Bind`, `Describe`, `Execute` and `Close` messages that are unanswered.
     requests: usize,
     /// The tag of the last `Query`, `FunctionCall`, `Sync` or `Flush` that the server will act on.
@@ -21,7 +21,7 @@ pub struct Turn {
     is_ready: bool,
 }
 
-impl Turn {
+impl ReplyTracker {
     pub fn start_next(&mut self) {
         *self = Self {
             skips_to_sync: self.skips_to_sync,

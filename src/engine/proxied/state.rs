@@ -2,7 +2,7 @@
 //!
 //! It also has the basic operations on that state: setting the time for the server and every program, and
 //! closing connections. Closing one returns only when its locks are free, so that the next move does not
-//! race with a dying backend. Unlike the `World` of `sim`, this one holds live processes and cannot be
+//! race with a dying backend. Unlike `SimState`, this one holds live processes and cannot be
 //! copied.
 
 use std::collections::{HashMap, HashSet};
@@ -27,50 +27,68 @@ use crate::postgres::Lab;
 use crate::postgres::program::LinkId;
 use crate::util::error::{Error, Result};
 
-pub struct World {
+pub struct RealState {
     // `actors` must be dropped before `lab`, which owns their server.
     pub actors: Vec<Actor>,
     pub lab: Lab,
     pub scenario: Arc<Scenario>,
     pub healthy: Arc<HealthyRun>,
-    /// The statements that this run has seen so far. Those of the healthy run become `HealthyRun::points`.
-    pub learnt: Points,
-    /// The line that brought in each actor, living or not.
-    pub newcomers: Vec<Command>,
-    /// How often each actor has been started.
-    pub starts: HashMap<ActorName, u64>,
     pub armed: ArmedFaults,
     pub journal: Journal,
     pub queue: Queue,
     pub real_time: RealTime,
     pub pacing: Pacing,
-    /// Who moved last. It goes on until it must wait, before anyone else moves.
-    pub current: Option<ActorName>,
-    /// Every statement so far, if a search has asked for them.
-    pub log: Option<Vec<Sent>>,
-    /// When a lease last ended or a job fell due.
-    pub last_deadline: Millis,
-    /// An `until … sends` line has just stopped before a move, and nothing has moved since. A second such
-    /// line must wait for a later move.
-    pub is_at_turn: bool,
     pub outside: Service,
     pub effects: Effects,
-    /// Present while a design is being inferred.
-    pub recording: Option<Recording>,
-    /// Present while a finding is played in order to explain it.
-    pub details: Option<Details>,
-    /// How many batches have come from all actors.
-    pub arrivals: u64,
-    pub last_transaction: TransactionNumber,
-    /// The steps that changed nothing and have been recorded since a job last changed, as actor, point and
-    /// row count. They are not recorded again.
-    pub idle_steps: HashSet<(ActorName, Point, u64)>,
-    /// A lock may have been freed since the waiters were last looked at.
-    pub may_be_freed: bool,
+    pub roster: Roster,
+    pub order: MoveOrder,
+    pub records: Records,
+}
+
+/// Who has been started, and who has left.
+#[derive(Default)]
+pub struct Roster {
+    /// The line that brought in each actor, living or not.
+    pub newcomers: Vec<Command>,
+    /// How often each actor has been started.
+    pub starts: HashMap<ActorName, u64>,
     /// Why the last worker to end of its own accord did so.
     pub last_exit: Option<Error>,
     /// The worker that last ended by itself, until it is started again.
     pub exited: Option<ActorName>,
+}
+
+/// What the scheduler remembers in order to choose the next move.
+#[derive(Default)]
+pub struct MoveOrder {
+    /// Who moved last. It goes on until it must wait, before anyone else moves.
+    pub current: Option<ActorName>,
+    /// An `until … sends` line has just stopped before a move, and nothing has moved since. A second such
+    /// line must wait for a later move.
+    pub is_at_turn: bool,
+    /// How many batches have come from all actors.
+    pub arrivals: u64,
+    /// A lock may have been freed since the waiters were last looked at.
+    pub may_be_freed: bool,
+}
+
+/// What is written down beside the trace, and what decides which steps get into the trace.
+#[derive(Default)]
+pub struct Records {
+    /// The statements that this run has seen so far. Those of the healthy run become `HealthyRun::points`.
+    pub learnt: Points,
+    /// Every statement so far, if a search has asked for them.
+    pub log: Option<Vec<Sent>>,
+    /// When a lease last ended or a job fell due.
+    pub last_deadline: Millis,
+    /// Present while a design is being inferred.
+    pub recording: Option<Recording>,
+    /// Present while a finding is played in order to explain it.
+    pub details: Option<Details>,
+    pub last_transaction: TransactionNumber,
+    /// The steps that changed nothing and have been recorded since a job last changed, as actor, point and
+    /// row count. They are not recorded again.
+    pub idle_steps: HashSet<(ActorName, Point, u64)>,
 }
 
 /// One connection of one actor.
@@ -80,7 +98,26 @@ pub struct Place {
     pub link: LinkId,
 }
 
-impl World {
+impl RealState {
+    pub fn new(lab: Lab, scenario: Arc<Scenario>, healthy: Arc<HealthyRun>) -> Self {
+        Self {
+            actors: Vec::new(),
+            armed: ArmedFaults::default(),
+            journal: Journal::new(&scenario.design.guarantees()),
+            queue: Queue::new(scenario.design.starts.unwrap_or_default().timestamp()),
+            real_time: RealTime::start(),
+            pacing: Pacing::new(scenario.lease(), Millis::ZERO),
+            outside: Service::default(),
+            effects: Effects::default(),
+            roster: Roster::default(),
+            order: MoveOrder::default(),
+            records: Records::default(),
+            lab,
+            healthy,
+            scenario,
+        }
+    }
+
     pub fn now(&self) -> Millis {
         self.journal.now
     }
@@ -120,7 +157,7 @@ impl World {
     /// do, so their timers fire on time again.
     pub fn note_change(&mut self) {
         self.pacing.reset(self.journal.now);
-        self.idle_steps.clear();
+        self.records.idle_steps.clear();
         self.actors
             .iter_mut()
             .for_each(|actor| actor.repeats.clear());
@@ -219,7 +256,7 @@ impl World {
         if has_stop_lock {
             observer.move_stop(backend, Some(1), None).await?;
         }
-        self.may_be_freed = true;
+        self.order.may_be_freed = true;
         // Take note of the rollback here, so that it is not mistaken for a commit by the next sender.
         self.lab.watcher.has_new_commit().await.map(drop)
     }

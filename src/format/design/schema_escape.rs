@@ -38,7 +38,9 @@ pub fn acting_outside(before: &[Lexeme], rest: &[Lexeme], is_quoted: bool) -> Op
             if verb.is("execute")
                 && is_quoted
                 && !next.is_any(&["function", "procedure", "on"])
-                && previous.is_some_and(|token| starts_statement || token.is_any(&["in", "for", "query"])) =>
+                && previous.is_some_and(|token| {
+                    starts_statement || token.is_any(&["in", "for", "query"])
+                }) =>
         {
             "SQL that `EXECUTE` builds at run time"
         }

@@ -1,6 +1,6 @@
 //! All the state of a simulated run except the database and its connections.
 //!
-//! The search goes back by cloning a `World` and putting it back later, so it must hold only plain data.
+//! The search goes back by cloning a `SimState` and putting it back later, so it must hold only plain data.
 //! The methods here answer questions about that state, such as whether an actor can move or stands at a
 //! point. None of them talks to PostgreSQL; `Scheduler` does that.
 
@@ -19,7 +19,7 @@ use crate::model::{ActorName, JobId, Millis, Op, Stop};
 use crate::postgres::lockstep::{SessionId, Sessions, StopAt};
 
 #[derive(Debug, Clone)]
-pub struct World {
+pub struct SimState {
     pub scenario: Arc<Scenario>,
     pub journal: Journal,
     pub sessions: Sessions<Sender>,
@@ -50,7 +50,7 @@ pub struct Supply {
     pub next: Millis,
 }
 
-impl World {
+impl SimState {
     pub fn new(scenario: Arc<Scenario>, origin: Timestamp) -> Self {
         let mut journal = Journal::new(&scenario.design.guarantees());
 
