@@ -64,6 +64,16 @@ impl Journal {
         self.headline.take().map(|(_, event)| event)
     }
 
+    /// Emits a caption that describes the most notable event since the last caption.
+    pub fn narrate(&mut self) {
+        if let Some(event) = self.take_headline() {
+            self.emit(EventKind::Caption {
+                text: narrate::sentence(&event),
+                worker: event.kind.worker().cloned(),
+            });
+        }
+    }
+
     pub fn emit(&mut self, kind: EventKind) {
         self.emit_at(self.now, kind);
     }

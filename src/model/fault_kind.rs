@@ -13,8 +13,8 @@
 //!
 //! 1. `model/verb.rs`: add a `Verb`.
 //! 2. `format/scenario/command.rs`: add an `ActorFault` with the same name, and its `caption`
-//!    (checked). The parser matches the two by name, and reads a verb with no match as `crash-db`. Add
-//!    it to `ends_session` and `is_rare_fault` if they apply.
+//!    (checked). The parser matches the two by name. Add it
+//!    to `ends_session` and `is_rare_fault` if they apply.
 //! 3. `format/scenario/line.rs`: add a row to `USAGE`, or parsing the verb panics.
 //! 4. If it takes a duration: parse that in `Words::fault` (`line.rs`), print it in the `Display` of
 //!    `Fault` (`command.rs`), and scale it in `format/scenario/scale.rs`.

@@ -3,7 +3,7 @@
 //! A `Snapshot` has one *part*, a text, for each table and sequence, and a *place* is the index of a
 //! part. The `Lab` restores a snapshot between runs. A search also restores them to go back to an
 //! earlier state, and compares them to recognise a state that it has seen. Restoring fires none of the
-//! design's triggers, except those that are set to `ENABLE ALWAYS` or `ENABLE REPLICA`.
+//! design's triggers.
 //!
 //! In a search, tables that no SQL of the design can reach are left out, since they can neither change
 //! nor be seen. A snapshot never holds transaction ids, and holds the order of rows on disk only on
@@ -80,8 +80,8 @@ pub struct Snapshotter {
     delete: Prepared,
     insert: Prepared,
     /// The SQL that disables the design's triggers and rules, and the SQL that enables them again. Both
-    /// are empty on the private server, where the observer's `session_replication_role` keeps them from
-    /// firing.
+    /// are usually empty on the private server, where the observer's `session_replication_role` keeps ordinary
+    /// triggers from firing.
     triggers: (String, String),
 }
 
@@ -141,7 +141,10 @@ impl Snapshotter {
                 deletes.push(format!("d{n} AS (DELETE FROM ONLY {name})"));
                 inserts.push(format!("i{n} AS (INSERT INTO {name} ({columns}) OVERRIDING SYSTEM VALUE SELECT {columns} FROM unnest(${n}::{name}[]))"));
                 for trigger in relation.get::<_, Vec<String>>("triggers") {
-                    _ = write!(triggers.0, "ALTER TABLE ONLY {name} DISABLE {trigger};");
+                    let plain = trigger
+                        .trim_start_matches("ALWAYS ")
+                        .trim_start_matches("REPLICA ");
+                    _ = write!(triggers.0, "ALTER TABLE ONLY {name} DISABLE {plain};");
                     _ = write!(triggers.1, "ALTER TABLE ONLY {name} ENABLE {trigger};");
                 }
                 tables.push(name);

@@ -143,7 +143,7 @@ pub fn plain_difference(
     }
     let lease = original.lease.unwrap_or(Settings::default().lease);
 
-    on_own_thread(async || {
+    interruptibly(async || {
         let mut before = ScriptRunner::start(original, target).await?;
         let mut after = ScriptRunner::start(edited, target).await?;
 
@@ -185,7 +185,7 @@ pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<O
         return Ok(None);
     }
 
-    on_own_thread(async || {
+    interruptibly(async || {
         let mut player = ScriptRunner::start(edited, target).await?;
         for duty in duties {
             let events = player.play(duty.jobs, duty.script.clone()).await?;
@@ -200,11 +200,9 @@ pub fn unmet(duties: &[Duty], edited: &Arc<Design>, target: &Target) -> Result<O
     })
 }
 
-/// Runs `work` on a new thread. Starting a server pins the calling thread to one core, and the search
-/// that the caller runs afterwards needs all the cores.
-fn on_own_thread<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
-    let run = || signals::block_on(signals::or_interrupted(work()));
-    std::thread::scope(|scope| signals::join(scope.spawn(run)))
+/// Runs `work` to its end, unless the user interrupts it.
+fn interruptibly<T>(work: impl AsyncFnOnce() -> Result<T>) -> Result<T> {
+    signals::block_on(signals::or_interrupted(work()))
 }
 
 /// What became of each job, in the order in which the jobs were enqueued. Two runs are compared by that

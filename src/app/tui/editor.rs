@@ -3,17 +3,15 @@
 //! `ask_to_edit` chooses the file and queues an `ExternalAction::Edit`. The main loop then hands over the
 //! terminal and calls `run`. When the editor exits, `read_again` puts the new SQL to use.
 
-use super::search_keys;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::app::App;
-use super::challenges;
 use super::intent::{ExternalAction, Intent, PendingAction};
+use super::{challenges, files, search_keys};
 use crate::format::design::Design;
 use crate::util::error::{Context, Error, Result};
-use crate::util::{dirs, replace};
 
 pub fn ask_to_edit(app: &mut App) -> Result<()> {
     if app.refuses_other_designs() {
@@ -50,13 +48,7 @@ fn design_file(app: &mut App) -> Result<PathBuf> {
     {
         return Ok(path.clone());
     }
-    let text = design.as_editable();
-    let path = replace::write_new(
-        &dirs::designs()?,
-        &format!("my-{}", dirs::slug(&design.name)),
-        "sql",
-        &text,
-    )?;
+    let path = files::save_copy(design)?;
     app.design_copy = Some((design.name.clone(), path.clone()));
     Ok(path)
 }

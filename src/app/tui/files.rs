@@ -3,6 +3,7 @@
 //! `App::files` collects a `WrittenFile` for each trace, scenario and page. The list is printed after the
 //! screen closes, since nothing that was on the screen stays in the terminal.
 
+use crate::format::design::Design;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -60,4 +61,10 @@ pub fn save_scenario(
 
     let name = format!("{}-saved", scenario.name.trim_end_matches("-saved"));
     saved.save(&dirs::scenarios()?, &name, false)
+}
+
+/// Copies a design that has no file, such as a built-in one, to a new file in the state folder.
+pub fn save_copy(design: &Design) -> Result<PathBuf> {
+    let name = format!("my-{}", dirs::slug(&design.name));
+    replace::write_new(&dirs::designs()?, &name, "sql", &design.as_editable())
 }

@@ -38,7 +38,7 @@
 //! - The engine thread: `protocol` has the messages, and `link` is the screen's end. `engine` starts the
 //!   thread, in which `engine_loop` drives one or two of `live_run`.
 //! - Challenges: `challenges`, `attempt`, `draft`, and the thread in `design_check`.
-//! - The search: `search`, `search_keys` and `search_thread`.
+//! - The search: `search`, `search_keys` and `search_thread`. Both kinds of thread use `background`.
 //! - Output: `view` draws a frame in the colours of `theme`, and `recording` draws frames for an export.
 //!
 //! # Adding a key
@@ -61,6 +61,7 @@
 mod actions;
 mod app;
 mod attempt;
+mod background;
 mod challenges;
 mod design_check;
 mod draft;
@@ -100,14 +101,13 @@ mod tests;
 mod theme;
 mod view;
 
-use self::search_thread::SearchThread;
+use self::background::Background;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use app::App;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
-use design_check::DesignCheck;
 use engine::Engine;
 use files::WrittenFile;
 use intent::{ExternalAction, PendingAction};
@@ -247,7 +247,7 @@ fn show(
     // These two are declared first so that they are dropped last: the terminal is restored before the wait
     // for a search to stop.
     let mut check = None;
-    let mut search: Option<SearchThread> = None;
+    let mut search: Option<Background> = None;
     let mut terminal = Terminal::take()?;
     terminal::listen(sender)?;
 
@@ -258,7 +258,7 @@ fn show(
         for action in std::mem::take(&mut app.external) {
             match action {
                 ExternalAction::Edit(file, line) => edit(app, engine, &mut terminal, &file, line)?,
-                ExternalAction::StopSearch => search.iter().for_each(SearchThread::cancel),
+                ExternalAction::StopSearch => search.iter().for_each(Background::cancel),
                 ExternalAction::Search(request, recheck) => {
                     let is_for_programs = request.design.has_real_workers()
                         || !request.is_beside_run
@@ -268,7 +268,7 @@ fn show(
                     } else {
                         target.without_workers()
                     };
-                    search = Some(SearchThread::start(
+                    search = Some(search_thread::start(
                         request,
                         recheck,
                         app.checks,
@@ -278,13 +278,13 @@ fn show(
                     ));
                 }
                 ExternalAction::Check(challenge, question) => {
-                    check.take();
-                    check = Some(DesignCheck::start(
+                    check = Some(design_check::start(
                         challenge,
                         question,
                         app.checks,
                         target.without_workers(),
                         sender.clone(),
+                        check.take(),
                     ));
                 }
             }

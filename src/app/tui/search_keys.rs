@@ -11,7 +11,7 @@ use std::sync::Arc;
 use crossterm::event::KeyCode;
 
 use super::app::App;
-use super::files::{WrittenFile, save_page};
+use super::files::{WrittenFile, save_copy, save_page};
 use super::intent::ExternalAction;
 use super::keys::{self, Action};
 use super::link::Run;
@@ -22,7 +22,7 @@ use crate::format::design::Design;
 use crate::format::scenario::Scenario;
 use crate::format::source::Place;
 use crate::util::error::{Error, Result};
-use crate::util::{dirs, replace, text};
+use crate::util::{dirs, text};
 
 /// Regression tests go here, unless `--out` names a folder.
 const TESTS_FOLDER: &str = "races";
@@ -229,8 +229,7 @@ fn edit(app: &mut App) -> Result<()> {
 /// Copies the whole design to a file, because built-in SQL has none to edit, and makes `design` that
 /// copy. Returns the file, and the line in it that corresponds to `place`.
 fn copy_to_edit(design: &mut Arc<Design>, place: Option<&Place>) -> Result<(PathBuf, usize)> {
-    let name = format!("my-{}", dirs::slug(&design.name));
-    let path = replace::write_new(&dirs::designs()?, &name, "sql", &design.as_editable())?;
+    let path = save_copy(design)?;
     let copy = Design::read(&path)?;
 
     let is_at = |own: &Place| {

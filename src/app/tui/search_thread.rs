@@ -4,12 +4,10 @@
 //! earlier finding's schedule under the new code, which gives a quick first answer, and then runs the
 //! full search. Everything that it learns comes back as `Message::Search`.
 
-use crate::util::signals;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 use std::time::Instant;
 
+use super::background::{Background, Cancellation};
 use super::protocol::Message;
 use super::search::{Recheck, SearchProgress, SearchRequest, SearchUpdate};
 use crate::explore::{self, Conclusion, Counterexample, Listener, Report};
@@ -17,69 +15,37 @@ use crate::format::design::Design;
 use crate::postgres::Target;
 use crate::util::error::Result;
 
-/// Dropping this cancels the search, and waits until its servers have stopped.
-pub struct SearchThread {
-    is_cancelled: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
 /// Forwards the search's progress and findings to the screen.
 struct Reporter {
     number: u32,
     messages: mpsc::Sender<Message>,
-    is_cancelled: Arc<AtomicBool>,
+    cancellation: Cancellation,
     began: Instant,
 }
 
-impl SearchThread {
-    /// Cancels the `earlier` search and starts a new one. The new thread waits for the old one to stop,
-    /// so that the screen does not have to.
-    pub fn start(
-        request: SearchRequest,
-        recheck: Option<Box<Recheck>>,
-        number: u32,
-        target: Target,
-        messages: mpsc::Sender<Message>,
-        earlier: Option<Self>,
-    ) -> Self {
-        earlier.iter().for_each(Self::cancel);
-        let is_cancelled = Arc::new(AtomicBool::new(false));
+/// Cancels the `earlier` search and starts a new one.
+pub fn start(
+    request: SearchRequest,
+    recheck: Option<Box<Recheck>>,
+    number: u32,
+    target: Target,
+    messages: mpsc::Sender<Message>,
+    earlier: Option<Background>,
+) -> Background {
+    Background::start(earlier, move |cancellation, earlier| {
         let mut reporter = Reporter {
             number,
             messages,
-            is_cancelled: is_cancelled.clone(),
+            cancellation,
             began: Instant::now(),
         };
-
-        let thread = std::thread::spawn(move || {
-            if let Some(recheck) = recheck {
-                // The replay gets a thread of its own. Starting a server pins the calling thread to one
-                // core, and the search's threads would inherit that.
-                let update = std::thread::scope(|scope| {
-                    signals::join(scope.spawn(|| play_again(&recheck, &request.design, &target)))
-                });
-                reporter.send(update);
-            }
-            drop(earlier);
-            let conclusion = reporter.search(&request, &target);
-            reporter.send(SearchUpdate::Done(conclusion));
-        });
-        Self {
-            is_cancelled,
-            thread: Some(thread),
+        if let Some(recheck) = recheck {
+            reporter.send(play_again(&recheck, &request.design, &target));
         }
-    }
-
-    pub fn cancel(&self) {
-        self.is_cancelled.store(true, Ordering::Relaxed);
-    }
-}
-
-impl Drop for SearchThread {
-    fn drop(&mut self) {
-        self.cancel();
-        _ = self.thread.take().map(JoinHandle::join);
-    }
+        drop(earlier);
+        let conclusion = reporter.search(&request, &target);
+        reporter.send(SearchUpdate::Done(conclusion));
+    })
 }
 
 fn play_again(recheck: &Recheck, design: &Arc<Design>, target: &Target) -> SearchUpdate {
@@ -137,6 +103,6 @@ impl Listener for Reporter {
     }
 
     fn is_cancelled(&self) -> bool {
-        self.is_cancelled.load(Ordering::Relaxed)
+        self.cancellation.is_cancelled()
     }
 }

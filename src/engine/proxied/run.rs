@@ -20,10 +20,11 @@ use super::sent::Sent;
 use super::state::RealState;
 use super::{command, faults, log, spawn, submit};
 use crate::check::Checker;
+use crate::check::journal::Journal;
+use crate::engine::queue::Queue;
 use crate::engine::script::{Goal, Limit, Playable, Summary, play_script, run_span};
 use crate::format::scenario::{Command, Fault, Line, Scenario};
-use crate::format::trace::{Event, EventKind, ExitReason, narrate};
-use crate::model::value::Timestamp;
+use crate::format::trace::{Event, EventKind, ExitReason};
 use crate::model::{ActorName, Millis, Op};
 use crate::postgres::{Lab, Tables};
 use crate::util::digest::Digest;
@@ -110,14 +111,7 @@ impl RealRun {
                     worker: None,
                 })
             }
-            Command::Say(_) | Command::Narrate => {
-                if let Some(event) = state.journal.take_headline() {
-                    state.journal.emit(EventKind::Caption {
-                        text: narrate::sentence(&event),
-                        worker: event.kind.worker().cloned(),
-                    });
-                }
-            }
+            Command::Say(_) | Command::Narrate => state.journal.narrate(),
             _ => {}
         }
         Ok(None)
@@ -229,20 +223,16 @@ impl Playable for RealRun {
         &self.state.lab
     }
 
-    fn now(&self) -> Millis {
-        self.state.now()
+    fn journal(&self) -> &Journal {
+        &self.state.journal
     }
 
-    fn take_events(&mut self) -> Vec<Event> {
-        self.state.journal.take_events()
+    fn journal_mut(&mut self) -> &mut Journal {
+        &mut self.state.journal
     }
 
-    fn origin(&self) -> Timestamp {
-        self.state.queue.origin
-    }
-
-    fn summary(&self) -> Summary {
-        Summary::of(&self.state.journal, &self.state.queue)
+    fn queue(&self) -> &Queue {
+        &self.state.queue
     }
 
     fn validate(&self, command: &Command) -> Result<(), String> {
@@ -310,15 +300,6 @@ impl Playable for RealRun {
 
     fn interrupt(&mut self) -> Option<Line> {
         self.running.take()?.interrupt(&mut self.state.journal)
-    }
-
-    fn finish(&mut self) {
-        self.interrupt();
-
-        let journal = &mut self.state.journal;
-        journal.emit(EventKind::RunFinished {
-            broken: journal.checker().broken().clone(),
-        });
     }
 }
 

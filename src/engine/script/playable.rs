@@ -11,8 +11,10 @@ use tracing::Span;
 
 use super::goal::Limit;
 use super::summary::Summary;
+use crate::check::journal::Journal;
+use crate::engine::queue::Queue;
 use crate::format::scenario::{Command, Line, Scenario};
-use crate::format::trace::Event;
+use crate::format::trace::{Event, EventKind};
 use crate::model::Millis;
 use crate::model::value::Timestamp;
 use crate::postgres::Lab;
@@ -27,15 +29,29 @@ pub trait Playable {
 
     fn lab(&self) -> &Lab;
 
-    fn now(&self) -> Millis;
+    fn journal(&self) -> &Journal;
+
+    fn journal_mut(&mut self) -> &mut Journal;
+
+    fn queue(&self) -> &Queue;
+
+    fn now(&self) -> Millis {
+        self.journal().now
+    }
 
     /// The database's time at the start of the run.
-    fn origin(&self) -> Timestamp;
+    fn origin(&self) -> Timestamp {
+        self.queue().origin
+    }
 
     /// The events since the last call.
-    fn take_events(&mut self) -> Vec<Event>;
+    fn take_events(&mut self) -> Vec<Event> {
+        self.journal_mut().take_events()
+    }
 
-    fn summary(&self) -> Summary;
+    fn summary(&self) -> Summary {
+        Summary::of(self.journal(), self.queue())
+    }
 
     /// Checks a line that a person typed, and gives the reason if it cannot run.
     fn validate(&self, command: &Command) -> Result<(), String>;
@@ -57,7 +73,11 @@ pub trait Playable {
     fn interrupt(&mut self) -> Option<Line>;
 
     /// Writes the verdict. Without a drain before it, `no_lost_job` and `progress` stay unjudged.
-    fn finish(&mut self);
+    fn finish(&mut self) {
+        self.interrupt();
+        let broken = self.journal().checker().broken().clone();
+        self.journal_mut().emit(EventKind::RunFinished { broken });
+    }
 }
 
 /// The `tracing` span under which a run writes to the log.

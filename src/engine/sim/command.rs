@@ -14,7 +14,7 @@ use crate::engine::worker::Operation;
 use crate::format::design::{self, Guard, Step};
 use crate::format::scenario::{self, Command, Line, Spawn};
 use crate::format::source::Source;
-use crate::format::trace::{EventKind, narrate};
+use crate::format::trace::EventKind;
 use crate::model::{Millis, Op, Scope};
 use crate::postgres::{CRASH_REFUSAL, Host};
 use crate::util::error::{Error, Result};
@@ -110,7 +110,7 @@ async fn apply(scheduler: &mut Scheduler, line: &Line) -> Result<Option<String>>
         }
         // The caption was written for the scenario's own design and may be false under this one. So
         // describe the most notable recent event instead.
-        Command::Say(_) | Command::Narrate => say_headline(state),
+        Command::Say(_) | Command::Narrate => state.journal.narrate(),
         Command::Step(..)
         | Command::StepInto(_)
         | Command::Advance(..)
@@ -174,13 +174,4 @@ fn say(state: &mut SimState, caption: &str) {
         text: caption.into(),
         worker: named.or(headline_actor),
     });
-}
-
-fn say_headline(state: &mut SimState) {
-    if let Some(event) = state.journal.take_headline() {
-        state.emit(EventKind::Caption {
-            text: narrate::sentence(&event),
-            worker: event.kind.worker().cloned(),
-        });
-    }
 }

@@ -13,12 +13,13 @@ use super::command;
 use super::running::RunningCommand;
 use super::scheduler::{RunMode, Scheduler};
 use super::state::SimState;
+use crate::check::journal::Journal;
+use crate::engine::queue::Queue;
 use crate::engine::script::{Goal, Limit, Summary};
 use crate::engine::script::{Playable, play_script, run_span};
 use crate::format::design::Mode;
 use crate::format::scenario::{self, Command, Enqueue, Line, Scenario};
 use crate::format::trace::{self, Clock, Event, EventKind, Header};
-use crate::model::value::Timestamp;
 use crate::model::{Guarantee, Millis, Op};
 use crate::postgres::Lab;
 use crate::postgres::lockstep::Driver;
@@ -100,20 +101,16 @@ impl Playable for Sim {
         self.scheduler.driver.lab()
     }
 
-    fn now(&self) -> Millis {
-        self.scheduler.state.now()
+    fn journal(&self) -> &Journal {
+        &self.scheduler.state.journal
     }
 
-    fn take_events(&mut self) -> Vec<Event> {
-        self.scheduler.state.journal.take_events()
+    fn journal_mut(&mut self) -> &mut Journal {
+        &mut self.scheduler.state.journal
     }
 
-    fn origin(&self) -> Timestamp {
-        self.scheduler.state.queue.origin
-    }
-
-    fn summary(&self) -> Summary {
-        self.scheduler.state.summary()
+    fn queue(&self) -> &Queue {
+        &self.scheduler.state.queue
     }
 
     fn validate(&self, command: &Command) -> Result<(), String> {
@@ -181,15 +178,6 @@ impl Playable for Sim {
 
     fn interrupt(&mut self) -> Option<Line> {
         self.running.take()?.interrupt(&mut self.scheduler.state)
-    }
-
-    fn finish(&mut self) {
-        self.interrupt();
-
-        let journal = &mut self.scheduler.state.journal;
-        journal.emit(EventKind::RunFinished {
-            broken: journal.checker().broken().clone(),
-        });
     }
 }
 

@@ -10,7 +10,7 @@ use super::chaos::Chaos;
 use crate::check::journal::Journal;
 use crate::engine::client::{ActorId, Actors, Client, HelperKind, Life, Shown};
 use crate::engine::queue::{EnqueueRequest, HeldEpoch, Queue};
-use crate::engine::script::{ArmedFaults, Summary};
+use crate::engine::script::ArmedFaults;
 use crate::engine::worker::Operation;
 use crate::format::scenario::{Point, Scenario};
 use crate::format::trace::{Author, Condition, EventKind, Gate};
@@ -244,9 +244,5 @@ impl SimState {
                 blocked_by: shown.blocked_by,
             });
         }
-    }
-
-    pub fn summary(&self) -> Summary {
-        Summary::of(&self.journal, &self.queue)
     }
 }

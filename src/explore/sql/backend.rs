@@ -91,17 +91,10 @@ pub fn installed(design: &Arc<Design>, target: &Target) -> Result<Vec<Step>> {
         Settings::default(),
         Vec::new(),
     );
-    let read = || {
-        signals::block_on(signals::or_interrupted(async {
-            let host = Rc::new(Host::start(target, Mode::Simulated).await?);
-            Lab::install(host, &scenario).await?.installed().await
-        }))
-    };
-
-    // Starting a server pins the calling thread to one core, and the search's threads would inherit that.
-    // So this runs on a thread of its own.
-    let done = std::thread::scope(|scope| scope.spawn(read).join());
-    done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    signals::block_on(signals::or_interrupted(async {
+        let host = Rc::new(Host::start(target, Mode::Simulated).await?);
+        Lab::install(host, &scenario).await?.installed().await
+    }))
 }
 
 impl Backend for Arc<Plan> {

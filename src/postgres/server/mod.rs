@@ -41,6 +41,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio_postgres::{Client, Config, NoTls};
 
+use self::affinity::OneCore;
 use self::cluster::Template;
 use self::folder::Folder;
 pub use self::folder::{clean as clean_folders, disk_full_hint};
@@ -108,6 +109,7 @@ pub struct Server {
     // Declared before `folder`, so that the server stops before its folder is deleted.
     process: Process,
     folder: Folder,
+    _one_core: Option<Rc<OneCore>>,
 }
 
 struct Process {
@@ -120,9 +122,10 @@ struct Process {
 impl Server {
     pub async fn start(install: Install, mode: Mode) -> Result<Self> {
         let lockstep = mode != Mode::Free;
-        if lockstep && let Err(error) = affinity::keep_to_one_core() {
-            tracing::warn!("cannot keep to one core: {error}");
-        }
+        let one_core = lockstep.then(OneCore::keep).and_then(|kept| {
+            kept.inspect_err(|error| tracing::warn!("cannot keep to one core: {error}"))
+                .ok()
+        });
         folder::clean();
         let folder = Folder::create()?;
         let (bin, data) = (folder.reachable(&install.bin)?, folder.path().join("data"));
@@ -155,6 +158,7 @@ impl Server {
             lockstep,
             process,
             folder,
+            _one_core: one_core,
         })
     }
 

@@ -11,15 +11,17 @@ SELECT format('%I.%I', n.nspname, c.relname) AS name,
        (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum)
         FROM pg_attribute
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '') AS columns,
-       ARRAY(SELECT 'TRIGGER ' || quote_ident(tgname)
-             FROM pg_trigger
-             WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname <> 'leaselab_stop' AND tgenabled = 'O'
-               AND current_setting('session_replication_role') <> 'replica'
-             UNION ALL
-             SELECT 'RULE ' || quote_ident(rulename)
-             FROM pg_rewrite
-             WHERE ev_class = c.oid AND ev_enabled = 'O'
-               AND current_setting('session_replication_role') <> 'replica') AS triggers
+       -- The triggers and rules that this session would fire, each as it is written after ENABLE.
+       ARRAY(SELECT CASE mode WHEN 'A' THEN 'ALWAYS ' WHEN 'R' THEN 'REPLICA ' ELSE '' END || name
+             FROM (SELECT 'TRIGGER ' || quote_ident(tgname), tgenabled
+                   FROM pg_trigger
+                   WHERE tgrelid = c.oid AND NOT tgisinternal AND tgname <> 'leaselab_stop'
+                   UNION ALL
+                   SELECT 'RULE ' || quote_ident(rulename), ev_enabled
+                   FROM pg_rewrite
+                   WHERE ev_class = c.oid) AS own (name, mode)
+             WHERE mode::text IN ('A', CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END)
+       ) AS triggers
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'S') AND c.relpersistence <> 't' AND c.relname <> 'leaselab_clock'

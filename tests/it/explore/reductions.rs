@@ -142,3 +142,24 @@ fn an_unconfirmed_break_hides_no_later_one() {
     assert_eq!(names(&report["broken"]), ["single_effect"], "{report}");
     assert_eq!(report["unconfirmed"], json!([]));
 }
+
+#[test]
+fn going_back_fires_no_trigger_that_is_always_enabled() {
+    let home = Home::new();
+    home.write(
+        "d.sql",
+        "-- extends: fenced
+        -- name: setup
+        CREATE TABLE births (job bigint);
+        CREATE FUNCTION note_birth() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO births VALUES (NEW.id); RETURN NULL; END $$;
+        CREATE TRIGGER born AFTER INSERT ON jobs FOR EACH ROW EXECUTE FUNCTION note_birth();
+        ALTER TABLE jobs ENABLE ALWAYS TRIGGER born;
+        -- name: invariant born_once
+        SELECT id FROM jobs WHERE (SELECT sum(1) FROM births WHERE job = id) IS DISTINCT FROM 1;",
+    );
+
+    let args = "explore d.sql --json --producers 0 --stops 0 --depth 0 --faults 0 --renewals 0";
+    let report = home.run(&args.split(' ').collect::<Vec<_>>()).json();
+    assert_eq!(report["complete"], true, "{report}");
+    assert_eq!(report["broken"], serde_json::json!([]), "{report}");
+}
