@@ -4,6 +4,13 @@
 //! interface. This library exposes only its entry point.
 //!
 //! Commands go in and events come out. Each module uses only those below it in this list.
+//!
+//! | To add | Start at |
+//! | --- | --- |
+//! | A fault | `model/fault_kind.rs` |
+//! | A kind of finding | `explore/story/kind.rs` |
+//! | A guarantee | `check/mod.rs` |
+//! | A panel on the screen | `app/tui/view/mod.rs` |
 
 mod app; // What a person types and sees
 

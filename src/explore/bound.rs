@@ -90,10 +90,10 @@ pub struct BoundFlags {
     #[arg(long, value_name = "N")]
     stops: Option<u8>,
 
-    /// The most deviations (stalls, faults and expired leases) in one schedule [default: 3; for programs 1]
+    /// The most deviations that a costly schedule may combine [default: 3; for programs 1]
     ///
-    /// Without this flag, programs also get the 200 most promising schedules with two or three. In SQL,
-    /// cheap schedules are exempt: those with no stop inside a statement and no rare move of the clock.
+    /// For programs every schedule is costly; without this flag, they also get the 200 most promising with
+    /// two or three. In SQL the costly ones have a stop inside a statement, or a rare move of the clock.
     #[arg(long, value_name = "N")]
     depth: Option<u8>,
 }

@@ -34,14 +34,7 @@
 //!
 //! # Adding things
 //!
-//! To have a new fault searched, once the engine can apply it:
-//!
-//! 1. Give it a `FaultKind` (`model/fault_kind.rs`), and map it to that in `Bound::allows`, so that
-//!    `--without` can leave it out.
-//! 2. Offer it in `faults_of` (`sql/choice.rs`) and in `faults` (`programs/deviations.rs`).
-//! 3. Give it a column in `Deviation::of` (`cell.rs`), and a sentence in `tell_fault`
-//!    (`story/sentences.rs`).
-//! 4. Name it in the report's description of the bound (`app/cli/explore/`).
+//! `model/fault_kind.rs` lists the places that a new fault needs, here and elsewhere.
 //!
 //! A new kind of finding, with its advice, goes in `story/kind.rs`. A new reduction, which is a rule for
 //! skipping schedules that cannot show anything new, goes in `sql/reduction.rs` or `programs/places.rs`.

@@ -54,7 +54,7 @@
 //! 17. If wanted, add it to the random faults of `chaos on` (`engine/sim/chaos.rs`) and of
 //!     `load --chaos` (`engine/load/worker.rs`), and to the legal moves of a challenge
 //!     (`app/challenge/score.rs`, `position.rs` and `breaking.rs`).
-//! 18. Describe it in `docs/scenarios.md`, `docs/real-workers.md` and `docs/check-your-queue.md`, and
+//! 18. Describe it in `docs/scenarios.md`, `docs/real-workers.md` and `docs/search.md`, and
 //!     test it in `tests/it/engine/faults.rs`.
 //!
 //! A fault of the whole server is a variant of `Fault` instead of `ActorFault`; follow `CrashDb`.

@@ -4,8 +4,8 @@
 //! conditions that break them are in `check`. Traces, scenarios and `--json` hold the names that
 //! `as_str` gives, so those must not change.
 //!
-//! To add a built-in guarantee, add a variant and list it in `STANDARD` or `ON_REQUEST`. Then follow "A
-//! built-in guarantee" in `docs/architecture.md`.
+//! To add a built-in guarantee, add a variant and list it in `STANDARD` or `ON_REQUEST`. Then follow
+//! "Adding a guarantee" in `check/mod.rs`.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;

@@ -8,8 +8,8 @@
 //!
 //! 1. Add a variant to `Kind`. Its name in snake case becomes the `kind` in the JSON report, so it cannot
 //!    be changed later.
-//! 2. Give it a name, a lesson and advice in `Kind::teaching`. The report and the screen take their words
-//!    from there. The lesson must be a built-in one, from `scenarios/`.
+//! 2. Give it a row in `docs/search.md`, and a name, a lesson and advice in `Kind::teaching`. The report
+//!    and the screen take their words from there. The lesson must be a built-in one, from `scenarios/`.
 //! 3. Recognise it. If it follows from the broken guarantee or from a fault, add an arm to `Kind::of`, with
 //!    a predicate such as `is_passed_over`. If it is a case of "A reads, B writes, A writes", add the arm
 //!    to `Kind::of_gap`. In both, the first arm that matches wins.

@@ -147,8 +147,8 @@ impl Design {
 
     /// For a run without `--worker`: fails if the design has nothing to run without a real program.
     pub fn check_has_workers(&self) -> Result<()> {
-        let is_tasks_alone = self.tasks().next().is_some() && !self.guarantees().is_empty();
-        match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs() && !is_tasks_alone) {
+        let has_judged_tasks = self.tasks().next().is_some() && !self.guarantees().is_empty();
+        match self.steps(Section::Jobs).first().filter(|_| self.is_for_programs() && !has_judged_tasks) {
             Some(jobs) => Err(jobs.place.error("the design has no `-- name: claim` section; add it and `complete`, or name a real program with --worker CMD")),
             None => Ok(()),
         }
