@@ -11,6 +11,7 @@ use crate::util::error::{Error, Result};
 use std::time::Duration;
 
 use super::bound::Bound;
+use super::estimate::WorkLeft;
 use crate::format::scenario::Outside;
 
 #[derive(Debug, Clone, Copy)]
@@ -23,10 +24,24 @@ pub struct Options {
     pub first_only: bool,
     pub seed: u64,
     pub time_limit: Duration,
+    /// How much longer a search may run if, near its time limit, it expects to finish within that.
+    pub overtime: Duration,
     /// The limit once there is a finding that the design does not allow.
     pub time_limit_after_finding: Duration,
     /// How many more schedules are played at most, once there is such a finding.
     pub schedules_after_finding: Option<u64>,
+}
+
+impl Options {
+    /// The time limit, with the overtime if the search expects to finish within that.
+    pub(super) fn time_allowed(&self, elapsed: Duration, left: Option<WorkLeft>) -> Duration {
+        match left {
+            Some(WorkLeft::About(left)) if elapsed + left < self.time_limit + self.overtime => {
+                self.time_limit + self.overtime
+            }
+            _ => self.time_limit,
+        }
+    }
 }
 
 const TIME_LIMIT: Millis = Millis::secs(300);
@@ -47,8 +62,10 @@ pub struct Flags {
     #[arg(long, value_name = "MODE")]
     pub outside: Option<Outside>,
 
-    /// Stop after this long [default: 5m; once something has broken, 8s; with --worker, 90s or 150
-    /// more schedules]
+    /// Stop after this long [default: 5m]
+    ///
+    /// Without this flag, a search of programs that is near its end gets up to 5m more. A search that has a
+    /// finding ends after 8s; for programs, after 90s or 150 more schedules.
     #[arg(long, value_name = "DURATION", value_parser = Millis::parse_positive)]
     pub time_limit: Option<Millis>,
 
@@ -85,6 +102,8 @@ impl Flags {
             ),
         };
 
+        let is_default_for_programs = self.time_limit.is_none() && target.programs.worker.is_some();
+
         Ok(Options {
             bound,
             outside: self.outside,
@@ -92,10 +111,15 @@ impl Flags {
             first_only: self.first,
             seed: self.seed.unwrap_or(0),
             time_limit: time_limit.to_duration(),
+            // Minutes of work should not end in "cannot tell" just before the end. SQL needs no overtime,
+            // because its default bound is fitted to the design's size.
+            overtime: match is_default_for_programs {
+                true => TIME_LIMIT.to_duration(),
+                false => Duration::ZERO,
+            },
             time_limit_after_finding: self.time_limit.unwrap_or(after_finding).to_duration(),
-            schedules_after_finding: (self.time_limit.is_none()
-                && target.programs.worker.is_some())
-            .then_some(PROGRAM_SCHEDULES_AFTER_FINDING),
+            schedules_after_finding: is_default_for_programs
+                .then_some(PROGRAM_SCHEDULES_AFTER_FINDING),
         })
     }
 }

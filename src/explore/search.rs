@@ -14,7 +14,7 @@
 //! it goes into `Report::unconfirmed`, which prevents a pass.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::backend::{Backend, Expansion, Outcome, Rank, Task};
 use super::estimate::{Estimator, WorkLeft};
@@ -54,6 +54,7 @@ pub fn search<B: Backend>(
             listener,
             report,
             began,
+            time_limit: backend.options().time_limit,
             visited: B::Visited::default(),
             frontier: BTreeMap::new(),
             estimator: Estimator::default(),
@@ -81,6 +82,8 @@ struct Search<'a, 'scope, 'env, B: Backend, L> {
     listener: &'a mut L,
     report: &'a mut Report,
     began: Instant,
+    /// The options' time limit, and their overtime once that has been granted.
+    time_limit: Duration,
     visited: B::Visited,
     /// Ordered by rank, and then by the order of discovery.
     frontier: BTreeMap<(Rank, u64), B::Node>,
@@ -137,12 +140,12 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
         let options = self.backend.options();
         match self.has_counting_finding() {
             true => self.began + options.time_limit_after_finding,
-            false => self.began + options.time_limit,
+            false => self.began + self.time_limit,
         }
     }
 
     fn out_of_time(&self) -> Ending {
-        match self.deadline() < self.began + self.backend.options().time_limit {
+        match self.deadline() < self.began + self.time_limit {
             true => Ending::EnoughFound,
             false => Ending::OutOfTime,
         }
@@ -169,14 +172,21 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
     fn cover(&mut self) -> Result<Ending> {
         // The last quarter of the time is kept for random walks, which go deeper than the frontier,
         // unless the search expects to finish.
-        let walks_begin = self.began + self.backend.options().time_limit * 3 / 4;
+        let last_quarter = self.began + self.backend.options().time_limit * 3 / 4;
 
         let mut expanded_before = 1;
         while let Some(depth) = self.next_depth() {
             let now = Instant::now();
             let is_end_near = matches!(self.report.work_left, Some(WorkLeft::About(left)) if now + left < self.deadline());
-            if B::HAS_WALKS && now >= walks_begin && !is_end_near {
+            if B::HAS_WALKS && now >= last_quarter && !is_end_near {
                 return Ok(Ending::OutOfTime);
+            }
+            if now >= last_quarter {
+                self.time_limit = self.time_limit.max(
+                    self.backend
+                        .options()
+                        .time_allowed(now - self.began, self.report.work_left),
+                );
             }
             if self.frontier.len() > MAX_FRONTIER {
                 return Ok(Ending::OutOfRoom);
@@ -471,7 +481,7 @@ impl<B: Backend, L: Listener> Search<'_, '_, '_, B, L> {
 
             self.note_unconfirmed();
 
-            if Instant::now() >= self.began + self.backend.options().time_limit {
+            if Instant::now() >= self.began + self.time_limit {
                 return Ok(());
             }
         }

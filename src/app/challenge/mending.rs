@@ -185,6 +185,7 @@ fn search(
         first_only: true,
         seed: 0,
         time_limit: TIME_LIMIT,
+        overtime: Duration::ZERO,
         time_limit_after_finding: TIME_LIMIT,
         schedules_after_finding: None,
     };

@@ -61,7 +61,7 @@ impl Plan {
                 .map(|op| (op, is_program(op) || design.needs_job(op)))
                 .collect(),
             needs: programs.flag_names(),
-            deadline: Instant::now() + options.time_limit,
+            deadline: Instant::now() + options.time_limit + options.overtime,
             healthy: OnceLock::new(),
             long_stall: OnceLock::new(),
             statements: Mutex::default(),

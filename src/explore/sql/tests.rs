@@ -30,6 +30,7 @@ fn plan(design: &str, faults: u8) -> Plan {
         first_only: false,
         seed: 0,
         time_limit: Duration::ZERO,
+        overtime: Duration::ZERO,
         time_limit_after_finding: Duration::ZERO,
         schedules_after_finding: None,
     };
@@ -212,5 +213,27 @@ fn workers_start_in_any_order_if_the_sql_may_order_their_names() {
         reduction::prune(&plan, &Node::default(), &situation, &mut choices);
 
         assert_eq!(lines(&choices).contains(&"step B".into()), may_order);
+    }
+}
+
+#[test]
+fn overtime_is_granted_only_to_a_search_that_will_end_within_it() {
+    use crate::explore::WorkLeft::{About, AtLeast};
+    let minutes = |count: u64| Duration::from_secs(60 * count);
+    let options = Options {
+        time_limit: minutes(5),
+        overtime: minutes(5),
+        ..plan("fenced", 0).options
+    };
+
+    for (left, allowed) in [
+        (About(minutes(2)), 10),
+        (About(minutes(7)), 5),
+        (AtLeast(minutes(2)), 5),
+    ] {
+        assert_eq!(
+            options.time_allowed(minutes(4), Some(left)),
+            minutes(allowed)
+        );
     }
 }
