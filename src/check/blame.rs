@@ -167,7 +167,7 @@ impl<'a> JobHistory<'a> {
         self.last_change(|old, new| token(new).is_some() && token(new) < token(old))
     }
 
-    /// The reaper pass or stale write that freed the job while its lease was valid.
+    /// The reaper pass, submission, task or stale write that freed the job while its lease was valid.
     fn early_release(&self) -> Option<usize> {
         let (granted, _) = self.claims().nth_back(1)?;
         let now = self.events.last()?.t;
@@ -176,8 +176,10 @@ impl<'a> JobHistory<'a> {
             change.state != JobState::Running || change.expires_ms.is_none_or(|end| end <= now)
         };
         let is_foreign_write = |place, by: &Author| {
-            by.op
-                .is_some_and(|op| op == Op::Reap || op.is_write() && self.is_stale(place, by))
+            by.op.is_some_and(|op| {
+                matches!(op, Op::Reap | Op::Enqueue | Op::Task(_))
+                    || op.is_write() && self.is_stale(place, by)
+            })
         };
 
         self.changes()

@@ -175,6 +175,7 @@ impl Kind {
                 Some(JobState::Queued) if !was_claimed && missed_its_job(race) => Self::LostWakeup,
                 _ => Self::Other,
             },
+            _ if race.has_twin_claims => Self::UnlockedClaim,
             SingleEffect if effect_came_first(run) => Self::SplitTransaction,
             NoLostJob if race.fault.is_some() && ended_by_own_worker(run, race) => {
                 Self::SplitTransaction

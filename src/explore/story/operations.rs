@@ -147,8 +147,13 @@ pub fn all<'a>(
 /// keeps the ones that are new since `earlier`, that the SQL names, or that it wrote.
 fn own_tables(sql: &str, details: &StatementDetails, earlier: Option<&Tables>) -> Tables {
     let words: BTreeSet<String> = lex::words(sql).collect();
+    // A driver may ask about settings or types after it has prepared the real statement, and so locked its
+    // tables.
+    let is_housekeeping = ["current_setting", "set_config", "pg_catalog"]
+        .iter()
+        .any(|word| words.contains(*word));
     let is_own = |table: &&LeanString| {
-        earlier.is_none_or(|earlier| !earlier.contains(*table))
+        !is_housekeeping && earlier.is_none_or(|earlier| !earlier.contains(*table))
             || words.contains(&table.as_str().to_lowercase())
     };
     details

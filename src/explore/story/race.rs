@@ -48,6 +48,8 @@ pub struct Race<'a> {
     pub checks: Vec<&'a Operation<'a>>,
     pub rivals: Vec<&'a Operation<'a>>,
     pub act: Option<&'a Operation<'a>>,
+    /// After its check the actor sent a claim, and a rival had sent the same statement in the gap.
+    pub has_twin_claims: bool,
     /// The step that [`check::blame`] names.
     pub blamed: Option<&'a Operation<'a>>,
     /// The last fault before the break, and its victim. A crash of the database has neither.
@@ -86,6 +88,17 @@ impl<'a> Race<'a> {
             .max_by_key(|(is_blamed, race)| (*is_blamed, !race.checks.is_empty()));
 
         let mut race = best.map(|(_, race)| race).unwrap_or_default();
+        // A program's transaction is blamed on its first query, which may be a harmless `COUNT`. Unless
+        // that query is the check of the race, its first write says more.
+        let blamed = blamed.map(|blamed| {
+            let is_bystander = blamed.details.is_some()
+                && blamed.only_reads()
+                && race.checks.iter().all(|check| check.place != blamed.place);
+            let mut own = run
+                .by(blamed.actor)
+                .filter(|own| is_bystander && own.committed_at == blamed.committed_at);
+            own.find(|own| own.has_changed()).unwrap_or(blamed)
+        });
         race.blamed = blamed.filter(|blamed| {
             blamed.committed_at.is_some()
                 || blamed.has_failed()
@@ -158,7 +171,7 @@ impl<'a> BrokenRun<'a> {
     fn by(
         &self,
         actor: &'a ActorName,
-    ) -> impl DoubleEndedIterator<Item = &'a Operation<'a>> + use<'a> {
+    ) -> impl DoubleEndedIterator<Item = &'a Operation<'a>> + Clone + use<'a> {
         self.operations
             .iter()
             .filter(move |operation| operation.actor == actor)
@@ -288,18 +301,28 @@ impl<'a> BrokenRun<'a> {
 
         // If the actor's first write after its check is a statement that another actor also sent in the
         // gap, then both probably passed the same check. Show both writes.
-        let decided = checks.first().and_then(|check| {
-            self.by(gap.actor)
-                .find(|own| own.place > check.place && own.has_changed() && own.place < self.place)
+        let check = checks.first();
+        let mut own = self
+            .by(gap.actor)
+            .filter(|own| own.has_changed() && check.is_none_or(|check| own.place > check.place));
+        let after_gap = own
+            .clone()
+            .find(|own| own.place >= gap.to && check.is_none_or(|check| check.depends_on(own)));
+        let twins = after_gap.or(check.and(own.next())).and_then(|own| {
+            let same = writes
+                .iter()
+                .find(|other| other.shape().is_some() && other.shape() == own.shape())?;
+            Some([own, *same])
         });
-        let twins = decided.and_then(|own| {
-            Some([
-                own,
-                *writes
-                    .iter()
-                    .find(|other| other.shape().is_some() && other.shape() == own.shape())?,
-            ])
-        });
+        let has_twin_claims = checks
+            .first()
+            .zip(twins)
+            .is_some_and(|(check, [own, other])| {
+                own.place >= gap.to
+                    && check.only_reads()
+                    && !check.locks_rows()
+                    && other.step.is_some_and(|step| step.op == Op::Claim)
+            });
 
         // A lock that is held through the gap does its harm by making others fail.
         let refused = in_gap().find(|other| other.has_failed());
@@ -314,6 +337,7 @@ impl<'a> BrokenRun<'a> {
             checks,
             rivals,
             act,
+            has_twin_claims,
             others: refused
                 .into_iter()
                 .chain(lock)
@@ -323,8 +347,8 @@ impl<'a> BrokenRun<'a> {
         }
     }
 
-    /// A program's reads before the gap that found rows in a table which it next writes only after the gap.
-    /// The latest comes first.
+    /// A program's reads before the gap that found rows, of which it writes at least one only after the gap,
+    /// as a loop over those rows would. The latest comes first.
     fn read_then_written(&self, gap: &Gap<'a>) -> impl Iterator<Item = &'a Operation<'a>> {
         let earlier = self
             .by(gap.actor)
@@ -337,12 +361,15 @@ impl<'a> BrokenRun<'a> {
                 && own.step.is_some_and(|step| !step.rows.is_empty())
         });
         reads.filter(|read| {
-            let mut later = self
+            let later = self
                 .by(gap.actor)
                 .filter(|own| own.place > read.place)
                 .take(MAX_LOOK_AROUND * 2);
-            let write = later.find(|own| own.has_changed() && read.depends_on(own));
-            write.is_some_and(|write| write.place >= gap.to)
+            let rows = |own: &Operation| own.step.and_then(|step| step.row_count).unwrap_or(1);
+            let (before, after): (Vec<_>, Vec<_>) = later
+                .filter(|own| own.has_changed() && read.depends_on(own))
+                .partition(|write| write.place < gap.to);
+            !after.is_empty() && before.into_iter().map(rows).sum::<u64>() < rows(read)
         })
     }
 
