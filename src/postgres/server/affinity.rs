@@ -42,11 +42,9 @@ mod linux {
     use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
     use nix::unistd::Pid;
 
-    use super::OneCore;
-
     const THIS_THREAD: Pid = Pid::from_raw(0);
 
-    impl OneCore {
+    impl super::OneCore {
         /// The first caller stays on the core that it is running on. Each later caller gets the next
         /// allowed core, so that parallel runs spread out.
         pub(super) fn choose() -> nix::Result<Self> {
@@ -68,7 +66,7 @@ mod linux {
         }
     }
 
-    impl Drop for OneCore {
+    impl Drop for super::OneCore {
         fn drop(&mut self) {
             _ = sched_setaffinity(THIS_THREAD, &self.allowed);
         }
@@ -79,7 +77,10 @@ mod linux {
         let cores = || std::thread::available_parallelism().unwrap().get();
         let before = cores();
 
-        let (first, second) = (OneCore::keep().unwrap(), OneCore::keep().unwrap());
+        let (first, second) = (
+            super::OneCore::keep().unwrap(),
+            super::OneCore::keep().unwrap(),
+        );
         drop(first);
         assert_eq!(cores(), 1);
         drop(second);

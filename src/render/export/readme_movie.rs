@@ -98,7 +98,10 @@ fn record() {
         "python shop.py order",
     ]);
     command.args(["--worker", "python shop.py work"]);
-    command.env("EDITOR", "vim --clean -c 'syntax off' -c 'set number'");
+    command.env(
+        "EDITOR",
+        "vim --clean -c 'syntax off' -c 'set number linebreak breakindent'",
+    );
     command.env("TERM", "xterm-256color");
     command.cwd(folder.path());
     let mut child = pty.slave.spawn_command(command).unwrap();
@@ -132,7 +135,7 @@ fn record() {
     recording.show("f%2li AND", "%s AND", 0.3);
     recording.show(" attempt", "AND attempt", 0.3);
     recording.show(" = %s\x1b", "attempt = %s", 0.5);
-    recording.show("f]i, attempt\x1b", "[job, attempt]", 2.0);
+    recording.show("f]i, attempt\x1b", "attempt])", 2.0);
     recording.show(":wq\r", "no longer breaks", 1.5);
     recording.show("", "No guarantee broke", 1.0);
     recording.keyboard.write_all(b"q").unwrap();
