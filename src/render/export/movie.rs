@@ -44,7 +44,7 @@ pub fn render(title: &str, frames: &Frames) -> String {
     let width = SIZE.width * CELL_WIDTH + 24;
     let height = SIZE.height * CELL_HEIGHT + 24;
     let mut out = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"-12 -12 {width} {height}\" width=\"{width}\" height=\"{height}\" role=\"img\" \
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"-12 -12 {width} {height}\" width=\"{width}\" height=\"{height}\" role=\"img\" xml:space=\"preserve\" \
          font-family=\"Menlo,'DejaVu Sans Mono',Consolas,monospace\" font-size=\"15\">\n<title>{title}</title>\
          <style>text{{white-space:pre}}path{{fill:none}}</style><rect x=\"-12\" y=\"-12\" width=\"100%\" height=\"100%\" rx=\"8\" fill=\"{BACKGROUND}\"/>\n"
     );
